@@ -1,0 +1,3 @@
+from drift_bot.cli.main import main
+
+main()

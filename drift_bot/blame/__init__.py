@@ -1,0 +1,1 @@
+"""The search for the packages behind a drift. Pure functions only."""

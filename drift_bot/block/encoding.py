@@ -1,0 +1,22 @@
+"""The one way in which JSON values become bytes, and places in them become pointers."""
+
+import hashlib
+import json
+from typing import Any
+
+Json = Any
+
+
+def compact(value: Json, *, sort_keys: bool = False) -> bytes:
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, sort_keys=sort_keys)
+    # A lone surrogate has no UTF-8 form; its backslash form is JSON's own escape.
+    return text.encode(errors="backslashreplace")
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def pointer(*steps: str | int) -> str:
+    """An RFC 6901 pointer. Pointers are joined by concatenation."""
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)

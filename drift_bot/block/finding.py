@@ -1,0 +1,40 @@
+"""One change between two blocks, or one remark about them."""
+
+from typing import Any
+
+import msgspec
+
+from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.verdict import Verdict
+
+_SHOWN_CHARS = 4000
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    rule: str
+    """A stable id, which is also the rule's anchor in docs/verdicts.md."""
+    verdict: Verdict = "clean"
+    """The verdict that this finding alone would give; `clean` for a remark."""
+    message: str = ""
+    """One plain sentence fragment without the tool's name, so that repeats can be folded."""
+    tool: str | None = None
+    pointer: str | None = None
+    """Relative to the tool, so that it survives other tools being added or moved."""
+    old: str | None = None
+    new: str | None = None
+    """`old` and `new` are JSON text, from `shown`; None where there is no value."""
+    witness: dict[str, Any] | None = None
+    """Arguments that base accepts and head rejects."""
+    undecided: bool = False
+
+    @property
+    def digest(self) -> str:
+        """What an acceptance is bound to. Stored in comment markers, so it must never change."""
+        return sha256(compact([self.rule, self.tool, self.pointer, self.old, self.new]))[:16]
+
+
+def shown(value: Json) -> str:
+    """A value as JSON text. A long one is cut, and ends in a hash that keeps it distinct."""
+    data = compact(value)
+    text = data.decode()
+    return text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS]}… {sha256(data)[:16]}"

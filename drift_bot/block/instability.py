@@ -1,0 +1,18 @@
+"""A place where a block differs from itself."""
+
+from typing import Literal
+
+import msgspec
+
+Cause = Literal["set-order", "timestamp", "random-id", "unknown", "date", "working-folder"]
+
+
+class Instability(msgspec.Struct, frozen=True, kw_only=True):
+    cause: Cause
+    """`date` and `working-folder` are spotted in one sample; the rest by comparing samples."""
+    tool: str | None = None
+    pointer: str | None = None
+    """Relative to the tool."""
+    every_run: bool = False
+    """It differs even under one hash seed."""
+    examples: tuple[str, ...] = ()

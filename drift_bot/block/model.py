@@ -1,0 +1,95 @@
+"""A tool block and its parts."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+
+from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.request import Request
+
+Dialect = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock", "mcp"]
+
+
+class BlockError(ValueError):
+    """The value is not a tool list, or is past a limit."""
+
+
+class Span(msgspec.Struct, frozen=True):
+    """One row of the offset map: a tool's bytes are `block[start:end]`."""
+
+    name: str
+    start: int
+    end: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    """A built-in tool with no name is named after its type."""
+    dialect: Dialect
+    path: tuple[str | int, ...]
+    """From the block to `value`."""
+    value: dict[str, Json]
+    """The whole tool, envelope included."""
+    declaration: dict[str, Json]
+    """The object inside `value` that holds the name, description and flags."""
+    schema_path: tuple[str, ...] | None
+    """From `value` to the input schema; None for a tool that has none."""
+    builtin: bool = False
+    """Defined by the provider (web search and the like), not by the user."""
+    mcp_fields: dict[str, Json] = field(default_factory=dict)
+    """What an MCP server listed and a host does not forward."""
+
+    @property
+    def schema(self) -> Json:
+        if self.schema_path is None:
+            return None
+        node = self.value
+        for step in self.schema_path:
+            node = node[step]
+        return node
+
+
+@dataclass(frozen=True)
+class Breakpoint:
+    items: int
+    """How many items of the block come before the cache marker."""
+    marker: Json
+
+
+@dataclass(frozen=True)
+class Block:
+    items: list[Json]
+    tools: tuple[Tool, ...]
+    breakpoints: tuple[Breakpoint, ...] = ()
+    request: Request | None = None
+    """The rest of the request, when the tools came in a whole request body."""
+
+    @cached_property
+    def data(self) -> bytes:
+        return compact(self.items)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return sha256(self.data)
+
+    @cached_property
+    def content_fingerprint(self) -> str:
+        """Ignores key order, tool order, and `1` against `1.0`, as thinking signatures do."""
+        tools = sorted((t.name, compact(_whole(t.value), sort_keys=True)) for t in self.tools)
+        return sha256(b"[" + b",".join(data for _, data in tools) + b"]")
+
+    @property
+    def dialect(self) -> Dialect | None:
+        return min(self.tools, key=lambda tool: tool.builtin).dialect if self.tools else None
+
+
+def _whole(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _whole(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

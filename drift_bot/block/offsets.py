@@ -1,0 +1,92 @@
+"""Where things are in a block's bytes: the offset map, and the first difference."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from drift_bot.block.encoding import Json, compact, pointer, sha256
+from drift_bot.block.model import Block, Span
+
+_Path = tuple[str | int, ...]
+_BYTES_BEFORE = 48
+_BYTES_AFTER = 112
+
+
+class Divergence(msgspec.Struct, frozen=True):
+    offset: int
+    tool: str | None
+    pointer: str
+    base_excerpt: str = ""
+    head_excerpt: str = ""
+
+
+def offset_map(block: Block) -> tuple[Span, ...]:
+    wanted = {tool.path for tool in block.tools}
+    parents = {path[:length] for path in wanted for length in range(len(path))}
+    ranges: dict[_Path, tuple[int, int]] = {}
+
+    def visit(node: Json, path: _Path, start: int) -> None:
+        for step, _, begin, end in _children(node, start):
+            ranges[*path, step] = begin, end
+            if (*path, step) in parents:
+                visit(node[step], (*path, step), begin)
+
+    visit(block.items, (), 0)
+    return tuple(
+        Span(tool.name, *ranges[tool.path], sha256(block.data[slice(*ranges[tool.path])]))
+        for tool in block.tools
+    )
+
+
+def divergence(base: Block, head: Block) -> Divergence | None:
+    if base.data == head.data:
+        return None
+    offset = _first_difference(base.data, head.data)
+    # Where one side has closed a container and the other goes on, the longer path says more.
+    block, path = max(
+        ((block, _path_at(block.items, offset)) for block in (head, base)),
+        key=lambda found: len(found[1]),
+    )
+    owners = [tool.name for tool in block.tools if path[: len(tool.path)] == tool.path]
+    return Divergence(
+        offset,
+        owners[-1] if owners else None,
+        pointer(*path),
+        _excerpt(base.data, offset),
+        _excerpt(head.data, offset),
+    )
+
+
+def _first_difference(old: bytes, new: bytes) -> int:
+    low, high = 0, min(len(old), len(new))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if old[low:middle] == new[low:middle] else (low, middle - 1)
+    return low
+
+
+def _children(node: Json, start: int) -> Iterator[tuple[Json, int, int, int]]:
+    """Each child's key, where its comma or key begins, and where its value begins and ends."""
+    if not isinstance(node, dict | list):
+        return
+    end = start + 1
+    for index, (step, value) in enumerate(
+        node.items() if isinstance(node, dict) else enumerate(node)
+    ):
+        lead = end
+        begin = lead + (index > 0) + (len(compact(step)) + 1 if isinstance(node, dict) else 0)
+        end = begin + len(compact(value))
+        yield step, lead, begin, end
+
+
+def _path_at(node: Json, offset: int, start: int = 0) -> _Path:
+    for step, lead, begin, end in _children(node, start):
+        if lead <= offset < end:
+            return (step, *_path_at(node[step], offset, begin))
+    return ()
+
+
+def _excerpt(data: bytes, offset: int) -> str:
+    start, end = max(0, offset - _BYTES_BEFORE), offset + _BYTES_AFTER
+    text = data[start:end].decode(errors="ignore")  # drops a character that the cut split
+    return f"{'…' if start else ''}{text}{'…' if end < len(data) else ''}"

@@ -1,0 +1,1 @@
+"""The use cases. Each wires the layers together for one command."""

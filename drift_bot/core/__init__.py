@@ -1,0 +1,1 @@
+"""Configuration, errors, limits, the process runner and the types that layers share."""

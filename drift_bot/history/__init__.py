@@ -1,0 +1,1 @@
+"""Stored tool calls, checked against a block."""

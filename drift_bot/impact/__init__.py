@@ -1,0 +1,1 @@
+"""What a change costs: the cache's minutes and the conversations' weeks."""

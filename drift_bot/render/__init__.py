@@ -1,0 +1,1 @@
+"""Running an installed tree to get its tool block."""

@@ -1,0 +1,1 @@
+"""The frozen report, the gate and label policy, and the views."""

@@ -1,0 +1,1 @@
+"""Checkouts, installers and the cache: everything that puts a side on disk."""
