@@ -1,0 +1,1 @@
+"""The configuration: its tables, and reading them from TOML."""

@@ -1,0 +1,54 @@
+"""What the command line adds to a repository's config."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+
+from drift_bot.core.config.load import convert, find_config, read_config
+from drift_bot.core.config.model import Config, SourceKind, Target
+
+_SOURCE_KEYS = get_args(SourceKind)
+_FLAGS = "the command line"
+
+
+@dataclass(frozen=True)
+class Selection:
+    config_file: Path | None = None
+    names: tuple[str, ...] = ()
+    """Only these targets; all when empty."""
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    """Target keys given as flags. With a source they define a target; else they amend each."""
+    config: Config | None = None
+    """Stands in for the repository's own config."""
+
+    @cached_property
+    def _given(self) -> Config | None:
+        return read_config(self.config_file) if self.config_file else self.config
+
+    def resolve(self, read: Callable[[str], bytes | None]) -> Config | None:
+        """The config in force for a side whose root files `read` gives."""
+        config = self._given or find_config(read)
+        if any(key in self.keys for key in _SOURCE_KEYS):
+            config = config or Config()
+            name = self.names[0] if self.names else "default"
+            known = config.targets.get(name) if self.names else None
+            return msgspec.structs.replace(config, targets={name: self._amended(known)})
+        if config is None:
+            return None
+        targets = {
+            name: self._amended(target)
+            for name, target in config.targets.items()
+            if name in self.names or not self.names
+        }
+        return msgspec.structs.replace(config, targets=targets)
+
+    def _amended(self, target: Target | None) -> Target:
+        table = msgspec.to_builtins(target) if target else {}
+        if any(key in self.keys for key in _SOURCE_KEYS):
+            table = {key: value for key, value in table.items() if key not in _SOURCE_KEYS}
+        env = {**table.get("env", {}), **self.keys.get("env", {})}
+        return convert({**table, **self.keys, "env": env}, Target, _FLAGS)

@@ -1,0 +1,216 @@
+"""The one runner: every child gets a time limit, bounded output, and no survivors."""
+
+import atexit
+import contextlib
+import itertools
+import os
+import selectors
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self, cast
+
+from drift_bot.core import limits, reaper
+from drift_bot.core.errors import Undetermined
+
+# A string is a user's command line, and runs in `sh`.
+Command = str | Sequence[str | Path]
+
+_POLL_SECONDS = 0.02
+_CHUNK_BYTES = 1 << 16
+
+
+class Interrupted(BaseException):
+    """Raised in worker threads once the user has asked the run to stop."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace").strip()
+
+    @property
+    def output(self) -> str:
+        """The end of what the child said, for an error message."""
+        return _quote(self.stdout, self.stderr)
+
+
+def _quote(stdout: bytes | bytearray, stderr: bytes | bytearray) -> str:
+    said = (stdout[-_CHUNK_BYTES:].strip() + b"\n" + stderr[-_CHUNK_BYTES:]).decode(
+        errors="replace"
+    )
+    said = said.strip()
+    if len(said) <= limits.QUOTED_OUTPUT_CHARS:
+        return said
+    # Start at a word, so that no secret is cut in half and thereby hidden from redaction.
+    return "… " + said[-limits.QUOTED_OUTPUT_CHARS :].split(maxsplit=1)[-1]
+
+
+class _Supervisor:
+    """Tells the reaper process which groups are alive, and carries the request to stop."""
+
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self._tag = os.urandom(12).hex()
+        self._serial = itertools.count()
+        self._lock = threading.Lock()
+        self._reaper: subprocess.Popen[bytes] | None = None
+
+    def new_tag(self) -> str:
+        with self._lock:
+            if self._reaper is None:
+                self._reaper = subprocess.Popen(
+                    [sys.executable, "-I", "-S", reaper.__file__, self._tag],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    bufsize=0,
+                    start_new_session=True,
+                )
+                atexit.register(self._reaper.communicate)
+            return f"{self._tag}.{next(self._serial)}."
+
+    def tell(self, line: str) -> None:
+        assert self._reaper and self._reaper.stdin
+        with contextlib.suppress(BrokenPipeError, ValueError):
+            self._reaper.stdin.write(f"{line}\n".encode())
+
+
+_supervisor = _Supervisor()
+
+
+def interrupt() -> None:
+    """Make every running and future child end, whichever thread waits for it."""
+    _supervisor.stopping.set()
+
+
+class Child:
+    """A running process. Leaving the `with` block kills it and all that it started."""
+
+    def __init__(
+        self,
+        command: Command,
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float,
+        stdin: bool = False,
+    ) -> None:
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [*map(str, command)]
+        self._name = command if isinstance(command, str) else Path(argv[0]).name
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._tag = _supervisor.new_tag()
+        self._stdout, self._stderr, self._unsent = bytearray(), bytearray(), bytearray()
+        self._received = 0
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env={**env, reaper.TAG_VARIABLE: self._tag},
+                stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Undetermined(f"cannot start `{self._name}`: {error}") from error
+        _supervisor.tell(f"+{self._process.pid}")
+        self._selector = selectors.DefaultSelector()
+        pipes = (self._process.stdout, self._stdout), (self._process.stderr, self._stderr)
+        for pipe, buffer in pipes:
+            self._selector.register(cast(IO[bytes], pipe), selectors.EVENT_READ, buffer)
+        if self._process.stdin:
+            os.set_blocking(self._process.stdin.fileno(), False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        reaper.kill_group(self._process.pid)
+        reaper.kill_tagged(self._tag)
+        _supervisor.tell(f"-{self._process.pid}")
+        self._selector.close()
+        self._process.__exit__(None, None, None)
+
+    @property
+    def output(self) -> str:
+        """The end of what the child has said and the caller has not consumed."""
+        return _quote(self._stdout, self._stderr)
+
+    def send(self, data: bytes) -> None:
+        """Queue input. It is written while the caller waits, so a deaf child cannot block us."""
+        self._unsent += data
+
+    def read_line(self, until: Callable[[], bool] = bool) -> bytes | None:
+        """The next line of stdout; None once the child has ended, or `until()` is true."""
+        searched = 0
+        while (end := self._stdout.find(b"\n", searched)) < 0:
+            searched = len(self._stdout)
+            if until():
+                return None
+            if not self._pump():
+                end = len(self._stdout) - 1
+                break
+        line = bytes(self._stdout[: end + 1])
+        del self._stdout[: end + 1]
+        return line or None
+
+    def wait(self, until: Callable[[], bool] = bool) -> Finished | None:
+        """Run to the end; None if `until()` became true while the child was still running."""
+        while self._pump():
+            if until():
+                return None
+        return Finished(self._process.returncode, bytes(self._stdout), bytes(self._stderr))
+
+    def _pump(self) -> bool:
+        """Move bytes for a moment. False once the child has ended and its pipes are drained."""
+        if _supervisor.stopping.is_set():
+            raise Interrupted
+        if time.monotonic() > self._deadline:
+            raise Undetermined(f"`{self._name}` timed out after {self._timeout:g} s", self.output)
+        self._write()
+        ended = self._process.poll() is not None
+        if ended:
+            # What it forked may hold the pipes open, and may go on writing.
+            reaper.kill_group(self._process.pid)
+        elif not self._selector.get_map():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_POLL_SECONDS)
+            return True
+        ready = self._selector.select(0 if ended else _POLL_SECONDS)
+        for key, _ in ready:
+            self._read(key)
+        return bool(ready) or not ended
+
+    def _write(self) -> None:
+        if self._unsent and self._process.stdin:
+            with contextlib.suppress(BlockingIOError, BrokenPipeError):
+                del self._unsent[: os.write(self._process.stdin.fileno(), self._unsent)]
+
+    def _read(self, key: selectors.SelectorKey) -> None:
+        chunk = os.read(key.fd, _CHUNK_BYTES)
+        if not chunk:
+            self._selector.unregister(key.fileobj)
+        key.data.extend(chunk)
+        del self._stderr[:-_CHUNK_BYTES]
+        self._received += len(chunk)
+        if self._received > limits.CHILD_OUTPUT_BYTES:
+            megabytes = limits.CHILD_OUTPUT_BYTES // limits.MEGABYTE
+            raise Undetermined(f"`{self._name}` printed more than the limit of {megabytes} MB")
+
+
+def run(command: Command, *, cwd: Path, env: Mapping[str, str], timeout: float) -> Finished:
+    """Run a child to its end, with empty input. A time-out or a flood raises Undetermined."""
+    with Child(command, cwd=cwd, env=env, timeout=timeout) as child:
+        return cast(Finished, child.wait())

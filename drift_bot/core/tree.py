@@ -1,0 +1,18 @@
+"""One side of a comparison, installed and ready to run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: Path
+    """A scratch folder that holds everything below, and that no other tree shares."""
+    checkout: Path
+    project: Path
+    """The target's folder inside the checkout: the working folder of its commands."""
+    env: Mapping[str, str] = field(repr=False)
+    """The whole environment of the user's program: no credentials, the tree first on PATH."""
+    python: Path | None = None
+    """The tree's own interpreter; None in a tree that has only Node."""

@@ -1,0 +1,134 @@
+"""The report: everything that a run found out. Every output is a view of it.
+
+Format 1 only ever gains fields, and each new field has a default, so old reports stay readable.
+"""
+
+from typing import Literal
+
+import msgspec
+
+from drift_bot.block.finding import Finding
+from drift_bot.block.instability import Instability
+from drift_bot.block.model import Dialect, Span
+from drift_bot.block.offsets import Divergence
+from drift_bot.block.verdict import Verdict
+from drift_bot.history.model import Replay
+from drift_bot.impact.model import Impact
+
+Cause = Literal["dependencies", "source", "both"]
+Fix = Literal["cures-instability", "mends-rule"]
+
+
+class Commits(msgspec.Struct, frozen=True):
+    base: str | None = None
+    head: str | None = None
+    pr_head: str | None = None
+
+
+class Side(msgspec.Struct, frozen=True, kw_only=True):
+    """One side's block."""
+
+    fingerprint: str
+    bytes: int
+    stable: bool | None = None
+    """None where only one sample exists, as in `diff`."""
+    content_fingerprint: str | None = None
+    dialect: Dialect | None = None
+    offset_map: tuple[Span, ...] = ()
+    samples: int = 1
+    instabilities: tuple[Instability, ...] = ()
+    runtime: str | None = None
+    """Such as "python 3.12.1"."""
+    lock: str | None = None
+    locked: bool = True
+    """False when the installer chose some versions at the time of the run."""
+    cached: bool = False
+
+
+class PackageChange(msgspec.Struct, frozen=True):
+    """A version is None on the side that lacks the package."""
+
+    name: str
+    base: str | None
+    head: str | None
+
+
+class Culprit(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    base: str | None
+    head: str | None
+    moves_with: tuple[str, ...] = ()
+    """Packages that it pins exactly, or that came or went with it."""
+    via: tuple[str, ...] = ()
+    """The direct dependencies that pull it in; empty when it is one itself."""
+
+
+class Blame(msgspec.Struct, frozen=True, kw_only=True):
+    culprits: tuple[Culprit, ...] = ()
+    suspects: tuple[str, ...] = ()
+    """Neither convicted nor cleared, for the reason in `note`."""
+    innocent: int = 0
+    confirmed: bool = False
+    """Head with the culprits held back was seen to give base's bytes."""
+    hold: str | None = None
+    """The command or constraint that holds the culprits back."""
+    renders: int = 0
+    note: str | None = None
+
+
+class Failure(msgspec.Struct, frozen=True, kw_only=True):
+    side: Literal["base", "head"]
+    stage: Literal["checkout", "install", "build", "render"]
+    message: str
+    output: str = ""
+
+
+class DependencyEffect(msgspec.Struct, frozen=True, kw_only=True):
+    """Head's source on base's dependencies, against head: what the gate judges in a mixed PR."""
+
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    fix: Fix | None = None
+
+
+class TargetReport(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    verdict: Verdict
+    """Base against head, whatever caused the difference."""
+    label: str | None = None
+    passes: bool = False
+    cause: Cause | None = None
+    """None when nothing differs. `source` means that the dependencies did nothing."""
+    skipped: bool = False
+    path: str = "."
+    base: Side | None = None
+    head: Side | None = None
+    divergence: Divergence | None = None
+    findings: tuple[Finding, ...] = ()
+    fix: Fix | None = None
+    dependency_effect: DependencyEffect | None = None
+    """Set when source and dependencies both changed and could be told apart."""
+    dependency_digest: str | None = None
+    """Of head's dependency files: what an acceptance is bound to when head has no block."""
+    pinned: bool = False
+    """This change updates the pin file, and the pin matches head's block."""
+    failures: tuple[Failure, ...] = ()
+    packages: tuple[PackageChange, ...] = ()
+    culprits: tuple[str, ...] = ()
+    blame: Blame | None = None
+    canonical_absorbs: bool | None = None
+    """Whether both blocks have one canonical form; None when there is no drift."""
+    impact: Impact | None = None
+    replay: Replay | None = None
+    not_measured: tuple[str, ...] = ()
+    """Dependency or runtime files that changed and that the install does not read."""
+    notes: tuple[str, ...] = ()
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    format: Literal[1]
+    verdict: Verdict
+    commits: Commits
+    targets: tuple[TargetReport, ...]
+    version: str | None = None
+    """Of the drift-bot that measured."""
