@@ -1,0 +1,19 @@
+import os
+
+import pytest
+
+# Nothing under test may phone home, or download an interpreter.
+os.environ.update(
+    UV_PYTHON_DOWNLOADS="never",
+    AWS_EC2_METADATA_DISABLED="true",
+    NPM_CONFIG_UPDATE_NOTIFIER="false",
+    DO_NOT_TRACK="1",
+)
+# The suite also runs inside Actions, whose own event and token are not the tests' business.
+for name in [name for name in os.environ if name.startswith("GITHUB_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("DRIFT_BOT_CACHE", str(tmp_path / "drift-bot-cache"))

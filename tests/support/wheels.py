@@ -1,0 +1,37 @@
+"""Tiny real wheels, for tests that need particular versions and no registry."""
+
+import base64
+import hashlib
+import zipfile
+
+
+def wheel(folder, name, version, source="", requires=(), files=None):
+    """Write NAME-VERSION, whose module has `__version__` and then `source`."""
+    module = name.replace("-", "_")
+    info = f"{module}-{version}.dist-info"
+    metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    contents = {
+        f"{module}/__init__.py": f"__version__ = {version!r}\n{source}\n",
+        **(files or {}),
+        f"{info}/METADATA": "\n".join(metadata + [f"Requires-Dist: {r}" for r in requires]) + "\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    record = [
+        f"{path},sha256={_digest(text)},{len(text.encode())}" for path, text in contents.items()
+    ]
+    contents[f"{info}/RECORD"] = "\n".join([*record, f"{info}/RECORD,,", ""])
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{module}-{version}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, text in contents.items():
+            archive.writestr(zipfile.ZipInfo(member), text)
+    return path
+
+
+def offline(folder):
+    """The first lines of a requirements file that installs from `folder` alone."""
+    return f"--no-index\n--find-links {folder.as_uri()}\n"
+
+
+def _digest(text):
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
