@@ -3,7 +3,46 @@
 import msgspec
 
 
+class ThinkingWarning(msgspec.Struct, frozen=True, kw_only=True):
+    """The model binds its reasoning to the prefix, so this change reaches open conversations."""
+
+    message: str
+    """Whole sentences, which belong near the top of a report."""
+    remedies: tuple[str, ...] = ()
+
+
 class Impact(msgspec.Struct, frozen=True, kw_only=True):
+    """A figure is None where it does not apply or its inputs are missing. Text is plain text."""
+
     per_miss_usd: float | None = None
+    """What one request pays extra for writing the lost tokens, against reading them."""
     one_off_usd: float | None = None
+    """`shared_prefix_usd` plus `open_conversations_usd`, whichever are known."""
     retirement_days: int | None = None
+    """For a breaking change: the fewest days until the old shape can stop arriving."""
+    model: str | None = None
+    tokens_lost: int | None = None
+    """Cached prefix tokens that must be written again."""
+    tokens_surviving: int | None = None
+    """Cached prefix tokens that are still read from the cache."""
+    tokens_estimated: bool = True
+    """False when `prefix-tokens` gave the count. Show estimates with a `~`."""
+    shared_prefix_usd: float | None = None
+    open_conversations_usd: float | None = None
+    rolling_bound_usd: float | None = None
+    """The most that a rolling deploy adds to `one_off_usd`."""
+    growth_tokens: int | None = None
+    """Estimated tokens added to every request; negative when the prefix shrank."""
+    monthly_growth_usd: float | None = None
+    """What `growth_tokens` cost in 30 days; negative for a saving."""
+    unstable_per_start_usd: float | None = None
+    """For an unstable block: what each new process pays to warm a prefix of its own."""
+    unstable_monthly_bound_usd: float | None = None
+    """For an unstable block: the most that it costs in 30 days, were every request to miss."""
+    reason: str | None = None
+    """Why the dollar figures are zero or missing, and how to get them. Whole sentences."""
+    retirement_reason: str | None = None
+    """The sum behind `retirement_days`, or what is missing for it. Whole sentences."""
+    thinking: ThinkingWarning | None = None
+    arithmetic: tuple[str, ...] = ()
+    """How each figure was reached and what it assumes, one line a step."""
