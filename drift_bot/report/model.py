@@ -17,6 +17,7 @@ from drift_bot.impact.model import Impact
 
 Cause = Literal["dependencies", "source", "both"]
 Fix = Literal["cures-instability", "mends-rule"]
+Waiver = Literal["source", "security", "fix", "fail-on", "pinned", "accepted"]
 
 
 class Commits(msgspec.Struct, frozen=True):
@@ -97,6 +98,8 @@ class TargetReport(msgspec.Struct, frozen=True, kw_only=True):
     """Base against head, whatever caused the difference."""
     label: str | None = None
     passes: bool = False
+    waiver: Waiver | None = None
+    """Why the gate passes a target that is neither clean nor new."""
     cause: Cause | None = None
     """None when nothing differs. `source` means that the dependencies did nothing."""
     skipped: bool = False

@@ -1,0 +1,78 @@
+"""A report as JSON, and back. What is read is untrusted: the job that wrote it ran foreign code."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from drift_bot.core import files, limits
+from drift_bot.core.errors import InputError
+from drift_bot.report.model import Report
+from drift_bot.report.phrases import clipped
+
+FORMAT = 1
+REPORT_BYTES = limits.JSON_FILE_BYTES
+_DEPTH = 200
+
+T = TypeVar("T")
+
+
+def dump_report(report: msgspec.Struct) -> str:
+    """ASCII JSON that an Actions log does not obey."""
+    data = msgspec.to_builtins(report)
+    try:
+        text = json.dumps(data, indent=2, allow_nan=False)
+    except ValueError:  # JSON has no NaN or infinity
+        text = json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None), indent=2)
+    return text.replace("##[", "##\\u005b").replace("<!--", "\\u003c!--")
+
+
+def load_report(path: Path) -> Report:
+    return parse_report(files.read_bytes(path, REPORT_BYTES), str(path))
+
+
+def parse_report(data: bytes, origin: str) -> Report:
+    return parse_versioned(data, origin, Report, "`drift-bot check --format json`")
+
+
+def parse_versioned(data: bytes, origin: str, kind: type[T], writer: str) -> T:
+    """Read a JSON document that `writer` wrote. Fields that a later release added are ignored."""
+    if len(data) > REPORT_BYTES:
+        raise InputError(f"{origin}: larger than the limit of {REPORT_BYTES >> 20} MB.")
+    remedy = f"It must be the output of {writer}."
+    if not data.strip():
+        raise InputError(f"{origin}: is empty. {remedy}")
+    document = files.parse_json(data, origin)
+    version = document.get("format") if isinstance(document, dict) else None
+    if type(version) is int and version > FORMAT:
+        raise InputError(
+            f"{origin}: has format {clipped(str(version), 20)}, and this drift-bot reads format "
+            f"{FORMAT}. Use the same release of drift-bot to write it and to read it."
+        )
+    try:
+        _check_bounds(document, _DEPTH)
+        return msgspec.convert(document, kind)
+    except (msgspec.ValidationError, ValueError) as error:
+        problem, at, place = str(error).rpartition(" - at ")
+        raise InputError(f"{origin}: {clipped(problem, 200)}{at}{place[:200]}. {remedy}") from error
+
+
+def _check_bounds(value: object, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if depth == 0:
+            raise ValueError(f"nested more than {_DEPTH} levels deep")
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_bounds(item, depth - 1)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is not a JSON number")
+
+
+def report_schema() -> dict[str, Any]:
+    schema = msgspec.json.schema(Report)
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"drift-bot report, format {FORMAT}",
+        **schema,
+    }
