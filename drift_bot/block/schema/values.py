@@ -1,0 +1,45 @@
+"""JSON values as JSON Schema sees them, and the bound on work over them."""
+
+from collections.abc import Hashable
+from fractions import Fraction
+
+from drift_bot.block.encoding import Json
+
+
+class CannotTell(Exception):
+    """The answer needs something that is not at hand, or more work than is allowed."""
+
+
+class Budget:
+    """Work is bounded in steps, not seconds, so that every machine gives the same verdict."""
+
+    def __init__(self, steps: int) -> None:
+        self._left = steps
+
+    def spend(self, steps: int = 1) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise CannotTell("the schema is too intricate")
+
+
+def identity(value: Json) -> Hashable:
+    """Equal for values that JSON holds equal: `1` is `1.0` but not `true`; key order is nothing."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict):
+        return frozenset((key, identity(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return ("array", *map(identity, value))
+    if isinstance(value, bool) or value != value:
+        return ("literal", repr(value))
+    number_or_null: Hashable = value
+    return number_or_null
+
+
+def exact(number: float) -> Fraction:
+    """The decimal that was written, not its nearest binary fraction."""
+    return Fraction(repr(number)) if isinstance(number, float) else Fraction(number)
+
+
+def plain(number: Fraction) -> float:
+    return int(number) if number.denominator == 1 else float(number)

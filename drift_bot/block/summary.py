@@ -1,0 +1,111 @@
+"""Findings made short enough to read: folded repeats, word diffs and lost text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import Literal
+
+from drift_bot.block.finding import Finding
+from drift_bot.block.verdict import WORST_FIRST, Verdict
+
+Edit = tuple[Literal["same", "removed", "added"], str]
+
+_NAMED_TOOLS = 3
+_ALIGNED_TOKENS = 600
+_SEARCHED_PAIRS = 200_000
+_KEPT_SHARE = 0.6
+_TOKEN = re.compile(r"\s+|\w+|[^\w\s]")
+_WORD = re.compile(r"\w+")
+_SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n")
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Findings that say the same thing."""
+
+    rule: str
+    verdict: Verdict
+    message: str
+    subject: str
+    """Such as "all 27 tools" or "search, fetch"; empty for a finding about the whole block."""
+    tools: tuple[str, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def text(self) -> str:
+        return f"{self.subject}: {self.message}" if self.subject else self.message
+
+
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda finding: WORST_FIRST.index(finding.verdict)))
+
+
+def fold(findings: Iterable[Finding], tool_count: int) -> list[Fold]:
+    groups: dict[tuple[str, Verdict, str], list[Finding]] = {}
+    for finding in worst_first(findings):
+        groups.setdefault((finding.rule, finding.verdict, finding.message), []).append(finding)
+    folds = []
+    for key, group in groups.items():
+        tools = tuple(dict.fromkeys(each.tool for each in group if each.tool is not None))
+        folds.append(Fold(*key, _subject(tools, tool_count), tools, tuple(group)))
+    return folds
+
+
+def _subject(tools: tuple[str, ...], tool_count: int) -> str:
+    if len(tools) == tool_count > 1:
+        return f"all {tool_count:,} tools"
+    return ", ".join(tools) if len(tools) <= _NAMED_TOOLS else f"{len(tools):,} tools"
+
+
+def word_diff(old: str, new: str) -> list[Edit]:
+    """Runs of text: the same and removed ones join to `old`, the same and added ones to `new`."""
+    before, after = _TOKEN.findall(old), _TOKEN.findall(new)
+    start = _shared_length(before, after)
+    end = _shared_length(before[start:][::-1], after[start:][::-1])
+    edits: list[Edit] = [
+        ("same", "".join(before[:start])),
+        *_aligned(before[start : len(before) - end], after[start : len(after) - end]),
+        ("same", "".join(before[len(before) - end :])),
+    ]
+    runs = groupby((edit for edit in edits if edit[1]), key=lambda edit: edit[0])
+    return [(kind, "".join(text for _, text in run)) for kind, run in runs]
+
+
+def _shared_length(old: list[str], new: list[str]) -> int:
+    differing = (i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differing, min(len(old), len(new)))
+
+
+def _aligned(old: list[str], new: list[str]) -> Iterable[Edit]:
+    # Alignment is cubic at worst, so a long text is aligned by lines, and a very long one not at all.
+    if max(len(old), len(new)) > _ALIGNED_TOKENS:
+        old, new = ("".join(side).splitlines(keepends=True) for side in (old, new))
+    if max(len(old), len(new)) > _ALIGNED_TOKENS:
+        old, new = ["".join(old)], ["".join(new)]
+    for tag, i, j, k, m in SequenceMatcher(lambda token: token == " ", old, new).get_opcodes():
+        if tag == "equal":
+            yield "same", "".join(old[i:j])
+        else:
+            yield "removed", "".join(old[i:j])
+            yield "added", "".join(new[k:m])
+
+
+def lost_text(old: str, remaining: Sequence[str]) -> list[str]:
+    """The sentences of `old` that none of a tool's `remaining` texts says, even reworded."""
+    sentences = [sentence.strip() for sentence in _SENTENCE_END.split(old)]
+    texts = [_words(text) for text in remaining]
+    if len(sentences) * len(texts) > _SEARCHED_PAIRS:
+        texts = [set().union(*texts)]
+    return [
+        sentence
+        for sentence in sentences
+        if (words := _words(sentence))
+        and not (len(words) == 1 and sentence.endswith(":"))  # a heading, such as "Args:"
+        and not any(len(words & text) >= _KEPT_SHARE * len(words) for text in texts)
+    ]
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(text.casefold()))
