@@ -1,0 +1,84 @@
+"""The parts of GitHub's objects that drift-bot reads. Replies and event payloads share them."""
+
+from datetime import datetime
+
+import msgspec
+
+
+class User(msgspec.Struct, frozen=True):
+    login: str
+    type: str = "User"
+
+
+class Label(msgspec.Struct, frozen=True):
+    name: str
+
+
+class RepositoryInfo(msgspec.Struct, frozen=True):
+    full_name: str
+    default_branch: str = "main"
+
+
+class Branch(msgspec.Struct, frozen=True):
+    sha: str
+    ref: str
+    repo: RepositoryInfo | None = None
+    """None once a fork has been deleted."""
+
+
+class Pull(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    head: Branch
+    base: Branch
+    state: str = "open"
+    title: str = ""
+    body: str | None = None
+    user: User | None = None
+    labels: tuple[Label, ...] = ()
+    draft: bool = False
+    created_at: datetime | None = None
+    merged_at: datetime | None = None
+
+    @property
+    def same_repository(self) -> bool:
+        head, base = self.head.repo, self.base.repo
+        return head is not None and base is not None and head.full_name == base.full_name
+
+    def has_label(self, name: str) -> bool:
+        return any(label.name.casefold() == name.casefold() for label in self.labels)
+
+
+class Comment(msgspec.Struct, frozen=True, kw_only=True):
+    id: int
+    updated_at: datetime
+    body: str = ""
+    user: User | None = None
+    html_url: str = ""
+
+
+class IssueEvent(msgspec.Struct, frozen=True, kw_only=True):
+    id: int
+    event: str
+    created_at: datetime
+    actor: User | None = None
+    label: Label | None = None
+
+
+class Commit(msgspec.Struct, frozen=True):
+    sha: str
+
+
+class Ref(msgspec.Struct, frozen=True):
+    ref: str
+    object: Commit
+
+
+class WorkflowRun(msgspec.Struct, frozen=True, kw_only=True):
+    id: int
+    event: str
+    head_sha: str
+    path: str = ""
+    status: str | None = None
+    conclusion: str | None = None
+    head_branch: str | None = None
+    head_repository: RepositoryInfo | None = None

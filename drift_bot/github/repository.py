@@ -1,0 +1,148 @@
+"""The requests that drift-bot makes of one repository."""
+
+import base64
+import contextlib
+import re
+from collections.abc import Callable
+from urllib.parse import quote
+
+import msgspec
+
+from drift_bot.core.errors import InputError
+from drift_bot.github.client import Client, GitHubError, NotFound
+from drift_bot.github.model import (
+    Comment,
+    Commit,
+    IssueEvent,
+    Pull,
+    Ref,
+    RepositoryInfo,
+    WorkflowRun,
+)
+
+_READ_CODE = "contents: read"
+_READ_PULLS = "pull-requests: read"
+_WRITE_PULLS = "pull-requests: write"
+_STATUS_CHARS = 140
+
+
+class _File(msgspec.Struct):
+    type: str
+    content: str = ""
+    encoding: str = ""
+
+
+class _Permission(msgspec.Struct):
+    permission: str
+
+
+class Repository:
+    def __init__(self, client: Client, name: str) -> None:
+        if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", name, re.ASCII):
+            raise InputError(f"{name!r} is not a repository. Write it as owner/name.")
+        self.client = client
+        self.name = name
+        self.path = f"/repos/{name}"
+
+    def default_branch(self) -> str:
+        return self.client.get(self.path, RepositoryInfo, needs="metadata: read").default_branch
+
+    def read(self, file: str, ref: str) -> bytes | None:
+        """A file at a branch or commit; None where there is none."""
+        try:
+            found = self.client.get(
+                f"{self.path}/contents/{quote(file)}", object, needs=_READ_CODE, ref=ref
+            )
+        except NotFound:
+            return None
+        entry = msgspec.convert(found, _File) if isinstance(found, dict) else _File("dir")
+        if entry.type != "file" or entry.encoding != "base64":
+            raise InputError(f"{file}: must be a file of at most 1 MB.")
+        return base64.b64decode(entry.content)
+
+    def commits_between(self, base: str, head: str) -> list[str]:
+        path = f"{self.path}/compare/{quote(base)}...{quote(head)}"
+        return [c.sha for c in self.client.pages(path, Commit, needs=_READ_CODE, key="commits")]
+
+    def branches_under(self, prefix: str) -> list[Ref]:
+        path = f"{self.path}/git/matching-refs/heads/{quote(prefix)}"
+        return self.client.get(path, list[Ref], needs=_READ_CODE)
+
+    def can_write(self, login: str) -> bool:
+        path = f"{self.path}/collaborators/{quote(login)}/permission"
+        try:
+            found = self.client.get(path, _Permission, needs="metadata: read")
+        except NotFound:
+            return False
+        # GitHub reports maintain as write here, and triage as read.
+        return found.permission in ("admin", "write")
+
+    def pull(self, number: int) -> Pull:
+        return self.client.get(f"{self.path}/pulls/{number}", Pull, needs=_READ_PULLS)
+
+    def open_pulls(self, **filters: str) -> list[Pull]:
+        path = f"{self.path}/pulls"
+        return list(self.client.pages(path, Pull, needs=_READ_PULLS, state="open", **filters))
+
+    def pulls_with(self, commit: str) -> list[Pull]:
+        path = f"{self.path}/commits/{commit}/pulls"
+        return list(self.client.pages(path, Pull, needs=_READ_PULLS))
+
+    def events(self, number: int) -> list[IssueEvent]:
+        path = f"{self.path}/issues/{number}/events"
+        return list(self.client.pages(path, IssueEvent, needs=_READ_PULLS))
+
+    def comments(self, number: int) -> list[Comment]:
+        path = f"{self.path}/issues/{number}/comments"
+        return list(self.client.pages(path, Comment, needs=_READ_PULLS))
+
+    def add_comment(self, number: int, body: str, find: Callable[[], Comment | None]) -> Comment:
+        path = f"{self.path}/issues/{number}/comments"
+        return self.client.create(path, {"body": body}, Comment, needs=_WRITE_PULLS, find=find)
+
+    def edit_comment(self, comment: Comment, body: str) -> None:
+        path = f"{self.path}/issues/comments/{comment.id}"
+        self.client.send("PATCH", path, {"body": body}, needs=_WRITE_PULLS)
+
+    def define_label(self, name: str, colour: str, description: str) -> None:
+        """Create a label, unless the repository has it."""
+        with contextlib.suppress(NotFound):
+            self.client.get(f"{self.path}/labels/{quote(name, safe='')}", dict, needs=_READ_PULLS)
+            return
+        label = {"name": name, "color": colour, "description": description}
+        try:
+            self.client.send("POST", f"{self.path}/labels", label, needs="issues: write")
+        except GitHubError as error:
+            if error.status != 422:  # another run made it first
+                raise
+
+    def add_label(self, number: int, name: str) -> None:
+        path = f"{self.path}/issues/{number}/labels"
+        self.client.send("POST", path, {"labels": [name]}, needs=_WRITE_PULLS)
+
+    def remove_label(self, number: int, name: str) -> None:
+        path = f"{self.path}/issues/{number}/labels/{quote(name, safe='')}"
+        with contextlib.suppress(NotFound):
+            self.client.send("DELETE", path, needs=_WRITE_PULLS)
+
+    def set_status(
+        self, commit: str, context: str, state: str, description: str, url: str | None
+    ) -> None:
+        status = {
+            "context": context,
+            "state": state,
+            "description": description[:_STATUS_CHARS],
+            "target_url": url,
+        }
+        self.client.send("POST", f"{self.path}/statuses/{commit}", status, needs="statuses: write")
+
+    def runs(self, commit: str) -> list[WorkflowRun]:
+        path = f"{self.path}/actions/runs"
+        return list(
+            self.client.pages(
+                path, WorkflowRun, needs="actions: read", key="workflow_runs", head_sha=commit
+            )
+        )
+
+    def rerun(self, run: WorkflowRun) -> None:
+        self.client.send("POST", f"{self.path}/actions/runs/{run.id}/rerun", needs="actions: write")

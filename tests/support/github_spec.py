@@ -1,0 +1,102 @@
+"""GitHub's own OpenAPI description, as the referee of the loopback GitHub."""
+
+import json
+import subprocess
+import tarfile
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+from openapi_schema_validator import OAS30Validator
+
+from tests.support.optional import need_program
+
+DOWNLOADS = platformdirs.user_cache_path("drift-bot-tests")
+_VERSION = "24.0.0"
+_BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": []}
+
+
+@cache
+def description():
+    saved = DOWNLOADS / f"github-openapi-{_VERSION}.json"
+    if not saved.exists():
+        DOWNLOADS.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=DOWNLOADS) as scratch:
+            pack = [need_program("npm"), "pack", "--ignore-scripts", f"@octokit/openapi@{_VERSION}"]
+            subprocess.run(pack, cwd=scratch, check=True, capture_output=True)
+            with tarfile.open(next(Path(scratch).glob("*.tgz"))) as package:
+                data = package.extractfile("package/generated/api.github.com.json").read()
+            (Path(scratch) / "new").write_bytes(data)
+            (Path(scratch) / "new").replace(saved)
+    return json.loads(saved.read_bytes())
+
+
+def check_request(method, template, query, body):
+    operation = description()["paths"][template][method.lower()]
+    declared = {p["name"]: p for p in map(_resolve, operation.get("parameters", []))}
+    for name, value in query.items():
+        assert declared.get(name, {}).get("in") == "query", f"{template} takes no ?{name}"
+        schema = declared[name]["schema"]
+        _validate(int(value) if schema.get("type") == "integer" else value, schema)
+    expected = operation.get("requestBody", {})
+    if body is not None or expected.get("required"):
+        _validate(body, expected["content"]["application/json"]["schema"])
+
+
+def checked_reply(method, template, status, reply):
+    """The reply with every required field that it lacks filled in, once it has been validated."""
+    return json.loads(_checked_reply(method, template, status, json.dumps(reply)))
+
+
+@cache
+def _checked_reply(method, template, status, text):
+    response = _resolve(description()["paths"][template][method.lower()]["responses"][str(status)])
+    if "content" not in response:
+        assert text == "null", f"{template} has no body with {status}"
+        return text
+    schema = response["content"]["application/json"]["schema"]
+    reply = _complete(json.loads(text), schema)
+    _validate(reply, schema)
+    return json.dumps(reply)
+
+
+def _validate(value, schema):
+    OAS30Validator({**schema, "components": description()["components"]}).validate(value)
+
+
+def _resolve(node):
+    while "$ref" in node:
+        _, section, kind, name = node["$ref"].split("/")
+        node = description()[section][kind][name]
+    return node
+
+
+def _complete(value, schema):
+    schema = _resolve(schema)
+    if isinstance(value, list):
+        options = map(_resolve, schema.get("oneOf", [schema]))
+        items = next(option["items"] for option in options if "items" in option)
+        return [_complete(item, items) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if options := schema.get("oneOf") or schema.get("anyOf"):
+        fitting = (o for o in options if value.keys() <= _resolve(o).get("properties", {}).keys())
+        return _complete(value, next(fitting))
+    properties = schema.get("properties", {})
+    assert value.keys() <= properties.keys(), f"GitHub has no {value.keys() - properties.keys()}"
+    blanks = {name: _blank(properties[name]) for name in schema.get("required", [])}
+    return blanks | {name: _complete(item, properties[name]) for name, item in value.items()}
+
+
+def _blank(schema):
+    schema = _resolve(schema)
+    if "enum" in schema:
+        return schema["enum"][0]
+    if options := schema.get("oneOf") or schema.get("anyOf"):
+        return _blank(options[0])
+    if schema.get("nullable"):
+        return None
+    if schema.get("format") == "date-time":
+        return "2020-01-01T00:00:00Z"
+    return _BLANKS[schema["type"]] if schema.get("type") in _BLANKS else _complete({}, schema)

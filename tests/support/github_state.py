@@ -1,0 +1,187 @@
+"""What the loopback GitHub remembers, and what people and bots do to it."""
+
+from dataclasses import dataclass, field
+
+from tests.support.repos import Repo
+
+
+def user(login):
+    return {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
+
+
+class FakeRepository:
+    def __init__(self, hub, name, private=True, archived=False, topics=()):
+        self.hub = hub
+        self.name = name
+        self.private = private
+        self.archived = archived
+        self.topics = list(topics)
+        self.git = Repo(hub.folder / name)
+        self.roles = {"maintainer": "maintain", "triager": "triage"}
+        self.labels = {}
+        self.pulls = {}
+        self.issues = {}
+        self.statuses = []
+        self.runs = []
+        self.reruns = []
+
+    @property
+    def tip(self):
+        return self.git.git("rev-parse", "main")
+
+    def json(self, name=None):
+        owner, short = (name or self.name).split("/")
+        return {
+            "name": short,
+            "full_name": f"{owner}/{short}",
+            "owner": user(owner),
+            "private": self.private,
+            "archived": self.archived,
+            "topics": self.topics,
+            "default_branch": "main",
+            "html_url": f"{self.hub.url}/{owner}/{short}",
+            "clone_url": f"{self.hub.url}/{owner}/{short}.git",
+        }
+
+    def next_number(self):
+        return len(self.pulls) + len(self.issues) + 1
+
+    def open_pull(self, files, *, days_ago=0, **settings):
+        number = self.next_number()
+        pull = self.pulls[number] = FakePull(self, number, self.hub.now(days_ago), **settings)
+        pull.rebase(files)
+        return pull
+
+    def merge_commit(self, base, head):
+        self.git.git("checkout", "-q", "--detach", base)
+        self.git.git("merge", "-q", "--no-ff", "-m", "Merge", head)
+        merged = self.git.git("rev-parse", "HEAD")
+        self.git.git("checkout", "-q", "main")
+        return merged
+
+    def enqueue(self, *pulls):
+        """Build the merge queue's branches, and return the event for the whole group."""
+        base = head = self.tip
+        for pull in pulls:
+            ref = f"refs/heads/gh-readonly-queue/main/pr-{pull.number}-{head}"
+            head = self.merge_commit(head, pull.head)
+            self.git.git("update-ref", ref, head)
+        group = {"base_sha": base, "base_ref": "refs/heads/main", "head_sha": head, "head_ref": ref}
+        return {"action": "checks_requested", "merge_group": group, "repository": self.json()}
+
+    def push_event(self, before):
+        pushed = {"ref": "refs/heads/main", "before": before, "after": self.tip}
+        return {**pushed, "repository": self.json()}
+
+
+@dataclass
+class FakePull:
+    repository: FakeRepository
+    number: int
+    created_at: str
+    author: str = "dependabot[bot]"
+    title: str = "Update dependencies"
+    body: str | None = None
+    fork: str | None = None
+    """The owner of the fork that it comes from."""
+    draft: bool = False
+    state: str = "open"
+    head: str = ""
+    base: str = ""
+    merged_at: str | None = None
+    merged_as: str | None = None
+    labels: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    comments: list = field(default_factory=list)
+
+    @property
+    def branch(self):
+        return f"update-{self.number}"
+
+    @property
+    def head_repository(self):
+        name = self.repository.name
+        return self.repository.json(f"{self.fork}/{name.split('/')[1]}" if self.fork else name)
+
+    def rebase(self, files):
+        """Force-push one commit on top of main, as the update bots do."""
+        git = self.repository.git
+        self.base = self.repository.tip
+        git.git("checkout", "-q", "--detach", "main")
+        git.write(files)
+        git.git("add", "-A")
+        git.git("commit", "-q", "--allow-empty", "-m", f"Update {next(self.repository.hub.ids)}")
+        self.head = git.git("rev-parse", "HEAD")
+        git.git("update-ref", f"refs/pull/{self.number}/head", self.head)
+        git.git("checkout", "-q", "main")
+
+    def test_merge(self):
+        merged = self.repository.merge_commit("main", self.head)
+        self.repository.git.git("update-ref", f"refs/pull/{self.number}/merge", merged)
+        return merged
+
+    def merge(self):
+        """Squash it into main, and return the push event."""
+        before = self.repository.tip
+        self.repository.git.git("merge", "-q", "--squash", self.head)
+        self.merged_as = self.repository.git.commit()
+        self.state, self.merged_at = "closed", self.repository.hub.now()
+        return self.repository.push_event(before)
+
+    def label(self, name, by="maintainer"):
+        if name not in self.labels:
+            self.labels.append(name)
+            self._record("labeled", name, by)
+
+    def unlabel(self, name, by="maintainer"):
+        self.labels.remove(name)
+        self._record("unlabeled", name, by)
+
+    def _record(self, event, name, by):
+        hub = self.repository.hub
+        what = {"event": event, "actor": user(by), "label": {"name": name}}
+        self.events.append({"id": next(hub.ids), "created_at": hub.now(), **what})
+
+    def comment(self, body, by):
+        hub = self.repository.hub
+        number, now = next(hub.ids), hub.now()
+        url = f"{hub.url}/{self.repository.name}/pull/{self.number}#issuecomment-{number}"
+        times = {"created_at": now, "updated_at": now}
+        self.comments.append(
+            {"id": number, "body": body, "user": user(by), "html_url": url} | times
+        )
+        return self.comments[-1]
+
+    def json(self):
+        return {
+            "number": self.number,
+            "state": self.state,
+            "title": self.title,
+            "body": self.body,
+            "user": user(self.author),
+            "draft": self.draft,
+            "labels": [{"name": name} for name in self.labels],
+            "created_at": self.created_at,
+            "merged_at": self.merged_at,
+            "head": {"sha": self.head, "ref": self.branch, "repo": self.head_repository},
+            "base": {"sha": self.base, "ref": "main", "repo": self.repository.json()},
+        }
+
+    def event(self, action="synchronize"):
+        about = {"number": self.number, "pull_request": self.json()}
+        return {"action": action, **about, "repository": self.repository.json()}
+
+    def add_run(self, path, status="completed", conclusion="failure"):
+        """Record a run of a `pull_request` workflow on the current head."""
+        run = {
+            "id": next(self.repository.hub.ids),
+            "path": path,
+            "event": "pull_request",
+            "status": status,
+            "conclusion": conclusion,
+            "head_sha": self.head,
+            "head_branch": self.branch,
+            "head_repository": self.head_repository,
+        }
+        self.repository.runs.append(run)
+        return run
