@@ -9,24 +9,24 @@ import re
 from markupsafe import Markup
 
 from drift_bot.core.text import inert, printable
+from drift_bot.report.prose import Added, Code, Line, Removed, Strong
 
 _BREAK = "&#8203;"  # a zero-width space
 
-_SYNTAX = re.compile(
-    r"""[\\`*\[\]<>&|~"]
-      | (?<![^\W_])_ | _(?![^\W_])     # inside a word, an underscore is plain
-      | ^[-+=:\ ] | [!:]$ | \ $        # would join the template's own text to start something
-      | (?:(?<=\d)[.)])(?=\ |$)        # would number a list
-    """,
-    re.VERBOSE,
-)
-# GitHub makes links, mentions and emoji from the rendered text, so escaping does not stop them.
-_LINKED = re.compile(r"[@#]|:(?=[\w+/-])|www(?=\.)|gh-(?=\d)", re.IGNORECASE)
-_MATH = re.compile(r"\$(?!\d)")
 _IN_TEXT = re.compile(
-    f"(?P<linked>{_LINKED.pattern}) | (?P<math>{_MATH.pattern}) | {_SYNTAX.pattern}",
+    r"""
+    # GitHub finds links, mentions and emoji in the rendered text, so escaping does not stop them.
+      (?P<linked> [@\#] | :(?=//|[\w+-]{1,60}:) | www(?=\.) | gh-(?=\d) )
+    | (?P<math> \$(?!\d) )
+    | (?P<list> ^\d{1,9} ) [.)] (?=\ |$)
+    | [\\`*\[\]<>&|]
+    | (?<=\S)~ | ~(?![\d$])          # "~$12" can open a strike-through, but nothing can close it
+    | (?<![^\W_])_ | _(?![^\W_])     # inside a word, an underscore is plain
+    | ^[-+=:] | ^\ (?![^\W\d]) | !$  # these would start a block, or an image
+    """,
     re.VERBOSE | re.IGNORECASE,
 )
+_TAGS: dict[type, str] = {Strong: "b", Removed: "del", Added: "ins"}
 _PLAIN_CODE = re.compile(r"[^`|<@#\s]([^`|<@#]*[^`|<@#\s])?")
 
 
@@ -34,13 +34,25 @@ def escape(value: object) -> Markup:
     """Text on one line, safe in a paragraph, heading, list item, table cell or <summary>."""
     if isinstance(value, Markup):
         return value
-    return Markup(_IN_TEXT.sub(_defuse, printable(re.sub(r"\r?\n|\t", " ", str(value)))))
+    if isinstance(value, Line):
+        return Markup("".join(map(escape, value.runs())))
+    if isinstance(value, Code):
+        return code(value)
+    if tag := _TAGS.get(type(value)):
+        return Markup(f"<{tag}>{_text(str(value))}</{tag}>")
+    return _text(str(value))
+
+
+def _text(value: str) -> Markup:
+    return Markup(_IN_TEXT.sub(_defuse, printable(re.sub(r"\r?\n|\t", " ", value))))
 
 
 def _defuse(match: re.Match[str]) -> str:
     if match["linked"]:
         return (_entity(match[0]) if match[0] in "#:" else match[0]) + _BREAK
-    return "<span>$</span>" if match["math"] else _entity(match[0])
+    if match["math"]:
+        return "<span>$</span>"
+    return (match["list"] or "") + _entity(match[0][-1])
 
 
 def _entity(character: str) -> str:

@@ -1,6 +1,4 @@
-"""Figures and lists as a reader would say them."""
-
-from collections.abc import Sequence
+"""Figures as a reader would say them."""
 
 
 def number(amount: float) -> str:
@@ -22,14 +20,6 @@ def usd(amount: float) -> str:
     if size < 0.1:
         return f"{sign}${size:.2g}" if len(f"{size:.2g}") > 3 else f"{sign}${size:.2f}"
     return f"{sign}${size:,.2f}" if size < 100 else f"{sign}${size:,.0f}"
-
-
-def listed(names: Sequence[str], most: int = 4) -> str:
-    """Such as "a, b and c", or "a, b, c and 9 more"."""
-    shown = list(names) if len(names) <= most else [*names[: most - 1]]
-    if len(shown) < len(names):
-        shown.append(f"{len(names) - len(shown):,} more")
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def clipped(text: str, most: int) -> str:

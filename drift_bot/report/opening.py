@@ -1,0 +1,194 @@
+"""The three lines that open a report: what happened, why, and what to do."""
+
+from drift_bot.block.verdict import Verdict
+from drift_bot.core.config.model import Config
+from drift_bot.report.model import Culprit, PackageChange, TargetReport
+from drift_bot.report.phrases import counted
+from drift_bot.report.policy import judged
+from drift_bot.report.prose import Code, Line, Strong, joined, names, say, series
+
+_HAPPENED: dict[Verdict, str] = {
+    "broken": "The agent's tools stop working",
+    "error": "Could not tell whether the agent's tools change",
+    "breaking": "Tool calls that work today would break",
+    "unstable": "The agent's tools now differ from one process to the next",
+    "interface": "The tools offered to the model change",
+    "cosmetic": "Tool definitions change, same interface",
+    "new": "New target: nothing was compared",
+    "clean": "The agent's tools are unchanged",
+}
+_WAIVED = {
+    "source": "not caused by dependencies",
+    "security": "ship this security update now",
+    "fix": "ship this fix now",
+    "fail-on": "allowed by this repository's policy",
+    "pinned": "accepted in the pin file",
+    "accepted": "accepted",
+}
+_STAGES = {"checkout": "be checked out", "install": "be installed", "build": "be built"}
+
+
+def leading_verdict(target: TargetReport) -> Verdict:
+    """What the gate judged where that is a drift, or else what the two sides show."""
+    verdict = judged(target).verdict
+    return target.verdict if verdict == "clean" else verdict
+
+
+def headline(target: TargetReport, *, gated: bool) -> str:
+    """`gated` is false where there is no change to merge, as in `diff` and `forecast`."""
+    verdict = leading_verdict(target)
+    if not gated or verdict in ("clean", "new", "error"):
+        advice = _WAIVED.get(target.waiver or "") if gated else None
+    elif target.waiver:
+        advice = _WAIVED[target.waiver]
+    elif verdict == "cosmetic":
+        advice = "ship it with the next batch"
+    else:
+        advice = "review, then batch it" if verdict == "interface" else "hold this update"
+    return ": ".join(filter(None, [_HAPPENED[verdict], advice]))
+
+
+def why(target: TargetReport) -> Line:
+    verdict = leading_verdict(target)
+    if target.skipped:
+        return say("None of this target's inputs changed, so it was not installed or rendered.")
+    if verdict == "error":
+        return joined([_what_failed(target), "This is not evidence that the update is safe."])
+    if verdict == "new":
+        return say("Base has no tool block for this target, so there was nothing to compare with.")
+    if verdict == "clean":
+        updates = f" across {counted(len(target.packages), 'package update')}"
+        return say("Both sides send the same bytes{}.", updates if target.packages else "")
+    subject, plural = _subject(target)
+    verb, rest = _deed(target, verdict)
+    sentence = say("{} {} {}.", subject, verb if plural else f"{verb}s", rest)
+    return joined([sentence, _others(target), _share(target)])
+
+
+def action(target: TargetReport, config: Config, *, gated: bool) -> Line:
+    """What the reader should do. It ends in a colon when the hold-back command follows."""
+    verdict = leading_verdict(target)
+    if not gated:
+        return say("To keep today's tools, hold it back:") if hold_command(target) else Line()
+    if target.passes:
+        return _why_it_passes(target)
+    accept = say("add the label {}", Code(config.labels.accepted))
+    if verdict == "error":
+        return say("Run the check again. To merge without a measurement, {}.", accept)
+    if verdict in ("cosmetic", "interface"):
+        choice = say("Leave it for the next batch, or {} to merge now.", accept)
+    else:
+        choice = say("Do not merge it as it is; if the change is intended, {}.", accept)
+    if not hold_command(target):
+        return choice
+    rest = "To take the other updates" if target.blame and target.blame.innocent else "To avoid it"
+    return say("{} {}, hold back {}:", choice, rest, names(_culprit_names(target)))
+
+
+def hold_command(target: TargetReport) -> str | None:
+    return target.blame.hold if target.blame else None
+
+
+def moved(package: PackageChange | Culprit) -> str:
+    if package.base and package.head:
+        return f"{package.name} {package.base} → {package.head}"
+    return (
+        f"{'adding' if package.head else 'removing'} {package.name} {package.head or package.base}"
+    )
+
+
+def _culprit_names(target: TargetReport) -> list[str]:
+    return [*target.culprits] or [c.name for c in (target.blame.culprits if target.blame else ())]
+
+
+def _subject(target: TargetReport) -> tuple[Line, bool]:
+    """Who did it, and whether they are several."""
+    if judged(target).verdict == "clean":
+        return say("The source change"), False
+    if target.blame and (culprits := target.blame.culprits):
+        return series(map(_culprit, culprits)), len(culprits) > 1
+    if named := [package for package in target.packages if package.name in target.culprits]:
+        return series(Strong(moved(package)) for package in named), len(named) > 1
+    if not target.packages or (target.cause == "both" and not target.dependency_effect):
+        return say("This change"), False
+    packages = series((Strong(moved(package)) for package in target.packages), 3)
+    return say("The update ({})", packages), False
+
+
+def _culprit(culprit: Culprit) -> Line:
+    via = say("(pulled in by {})", names(culprit.via, 3)) if culprit.via else None
+    return joined([Strong(moved(culprit)), via])
+
+
+def _deed(target: TargetReport, verdict: Verdict) -> tuple[str, str]:
+    if not target.head:
+        stages = [failure.stage for failure in target.failures if failure.side == "head"]
+        if not stages:
+            return ("break", "this target") if verdict == "broken" else ("remove", "this target")
+        doing = {"render": "listing its tools", "build": "building"}.get(stages[0], "installing")
+        return "stop", f"the project from {doing}"
+    if verdict == "unstable":
+        return "make", "the tool definitions vary between processes, which cannot share a cache"
+    if not target.base:
+        return "give", "tools that a provider would refuse"
+    old = {span.name: span.sha256 for span in target.base.offset_map}
+    new = {span.name: span.sha256 for span in target.head.offset_map}
+    changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+    if target.dependency_effect and (findings := judged(target).findings):
+        changed = {f.tool for f in findings if f.tool and f.verdict != "clean"}
+    if total := len(old.keys() | new.keys()) if changed else 0:
+        share = f"{len(changed):,} of {counted(total, 'tool')}"
+        everything = {1: "the only tool", 2: "both tools"}.get(total, f"all {total:,} tools")
+        return "change", f"{everything if len(changed) >= total else share} sent to the model"
+    if target.base.fingerprint == target.head.fingerprint:
+        return "change", "the request around the tools"
+    return "change", "the order of the tools" if list(old) != list(new) else "the tool definitions"
+
+
+def _others(target: TargetReport) -> Line:
+    if not (blame := target.blame):
+        return Line()
+    cleared = {0: "", 1: "The other update changes nothing."}.get(
+        blame.innocent, f"The other {blame.innocent:,} updates change nothing."
+    )
+    if not blame.suspects:
+        return say("{}", cleared)
+    cleared = f"{counted(blame.innocent, 'update')} cleared; still" if blame.innocent else "Still"
+    return say("{} suspected: {}.", cleared, names(blame.suspects, 6))
+
+
+def _share(target: TargetReport) -> str:
+    if target.cause != "both":
+        return ""
+    if target.dependency_effect:
+        return "The source changed too; the check judges only what the dependencies did."
+    return "Source and dependencies could not be told apart, so all of the difference counts."
+
+
+def _what_failed(target: TargetReport) -> str:
+    sides = {failure.side for failure in target.failures}
+    if not sides:
+        return "The measurement is incomplete."
+    if len(sides) > 1:
+        return "Neither side could be measured."
+    [failure, *_] = target.failures
+    return f"{failure.side.title()} could not {_STAGES.get(failure.stage, 'list its tools')}."
+
+
+def _why_it_passes(target: TargetReport) -> Line:
+    fixes = {"cures-instability": "cures an instability", "mends-rule": "mends a provider rule"}
+    match target.waiver:
+        case "source":
+            return say("The check passes: it judges only what dependencies do.")
+        case "security":
+            return say("Merge it on its own: cache cost never holds back a security fix.")
+        case "fix":
+            return say("Merge it on its own: it {}.", fixes[judged(target).fix or "mends-rule"])
+        case "fail-on":
+            verdict = Code(judged(target).verdict)
+            return say("The check passes: {} is not in {}.", verdict, Code("fail-on"))
+        case "pinned":
+            return say("The check passes: {} records the new block.", Code("drift-bot.lock"))
+        case "accepted":
+            return say("The check passes for as long as no new finding appears.")
+    return Line()

@@ -1,0 +1,75 @@
+"""A decided report as terminal text, Markdown or JSON."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from drift_bot.core.config.model import Config
+from drift_bot.report.codec import dump_report
+from drift_bot.report.model import Report
+from drift_bot.report.phrases import clipped
+from drift_bot.report.story import Detail, tell
+from drift_bot.report.terminal import set_story
+
+COMMENT_BYTES = 58_000
+_ON_A_TERMINAL = Detail(sections=1000, changes=100, rows=1000, output=3000)
+_FULLEST_FIRST = (
+    Detail(sections=10, changes=100, rows=100, output=3000),
+    Detail(sections=10, changes=30, rows=60, output=1500),
+    Detail(sections=4, changes=20, rows=60, output=1000),
+    Detail(sections=2, changes=10, rows=20, output=500),
+    Detail(sections=1, changes=3, rows=5, output=200),
+    Detail(sections=1, changes=1, rows=0, output=0),
+    Detail(sections=0, changes=0, rows=0, output=0),
+)
+
+
+def show(report: Report, output_format: str, *, config: Config, colour: bool) -> str:
+    if output_format == "json":
+        return dump_report(report)
+    if output_format == "markdown":
+        return markdown(report, config=config)
+    return text(report, config=config, colour=colour)
+
+
+def text(report: Report, *, config: Config, colour: bool) -> str:
+    return set_story(tell(report, config, _ON_A_TERMINAL), colour)
+
+
+def markdown(
+    report: Report,
+    *,
+    config: Config,
+    template: str | None = None,
+    notices: Sequence[str] = (),
+    limit: int = COMMENT_BYTES,
+) -> str:
+    """The fullest comment that fits in `limit` bytes. `template` is a user's own, as source."""
+    from drift_bot.report.templating import render_override, render_template
+
+    if template is not None:
+        try:
+            if comment := _fit(partial(render_override, template), report, config, notices, limit):
+                return comment
+            problem = "its output is empty or too long"
+        except Exception as error:  # a template can raise whatever the objects it uses can
+            line = getattr(error, "lineno", None)
+            problem = f"line {line}: {error}" if line else str(error)
+        notices = [*notices, f"The custom comment template was not used: {problem}."]
+    ours = partial(render_template, "comment.md.j2")
+    bare = f"drift-bot: {report.verdict}"
+    return _fit(ours, report, config, notices, limit) or (bare if len(bare) <= limit else "")
+
+
+def _fit(
+    render: Callable[..., str], report: Report, config: Config, notices: Sequence[str], limit: int
+) -> str | None:
+    for detail in _FULLEST_FIRST:
+        comment = render(
+            report=report,
+            config=config,
+            story=tell(report, config, detail),
+            notices=[clipped(notice, 500) for notice in notices[: detail.changes * 4]],
+        ).strip()
+        if len(comment.encode()) <= limit:
+            return comment
+    return None
