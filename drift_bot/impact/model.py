@@ -39,6 +39,8 @@ class Impact(msgspec.Struct, frozen=True, kw_only=True):
     """For an unstable block: what each new process pays to warm a prefix of its own."""
     unstable_monthly_bound_usd: float | None = None
     """For an unstable block: the most that it costs in 30 days, were every request to miss."""
+    uncached_monthly_usd: float | None = None
+    """When head turns caching off: what the prefix costs extra in 30 days. `reason` says it too."""
     reason: str | None = None
     """Why the dollar figures are zero or missing, and how to get them. Whole sentences."""
     retirement_reason: str | None = None

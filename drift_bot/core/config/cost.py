@@ -1,30 +1,97 @@
 """The tables that price a change and date a retirement."""
 
-from drift_bot.core.config.table import Amount, Count, Table
+from typing import Annotated, Literal
+
+import msgspec
+
+from drift_bot.core.config.table import Amount, Count, Table, Text
+
+AtLeastOne = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
+Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
+
+PrefixPart = Literal["tools", "system", "output-schema"]
+Survives = Literal["nothing", "breakpoints", "blocks"]
+Breakpoints = Literal["required", "optional"]
+DeferredTools = Literal["outside", "names", "inside"]
+Thinking = Literal["unbound", "rejected", "rejected-or-dropped", "dropped", "unknown"]
+Fields = Text | tuple[Text, ...]
 
 
 class Traffic(Table, frozen=True):
     requests_per_minute: Amount | None = None
     seconds_to_first_token: Amount | None = None
-    prefixes: Count | None = None
+    prefixes: AtLeastOne | None = None
     prefix_tokens: Count | None = None
     open_conversations: Count | None = None
     history_tokens: Count | None = None
+    rollout_minutes: Amount | None = None
+    tokens_per_turn: Count | None = None
 
 
 class Retention(Table, frozen=True):
-    session_days: Count | None = None
-    retry_days: Count | None = None
-    transcript_days: Count | None = None
+    session_days: Days | None = None
+    retry_days: Days | None = None
+    transcript_days: Days | None = None
 
 
 class Prices(Table, frozen=True):
     """`[prices."MODEL"]`, in dollars per million tokens."""
 
+    input: Amount
+    cache_read: Amount
+    cache_write: Amount | None = None
+
+    def __post_init__(self) -> None:
+        if self.cache_read > min(self.input, self.write):
+            raise ValueError("cache-read cannot be more than input or cache-write")
+
+    @property
+    def write(self) -> float:
+        return self.input if self.cache_write is None else self.cache_write
+
 
 class CacheRules(Table, frozen=True):
     """`[cache-rules."MODEL"]`: overrides of the bundled provider rules."""
 
+    order: tuple[PrefixPart, ...] | None = None
+    survives: Survives | None = None
+    block_tokens: AtLeastOne | None = None
+    minimum_tokens: Count | None = None
+    ttl_seconds: AtLeastOne | None = None
+    hour_write_factor: Annotated[float, msgspec.Meta(ge=1, le=1000)] | None = None
+    breakpoints: Breakpoints | None = None
+    deferred_tools: DeferredTools | None = None
+    requests_per_minute_per_cache: Count | None = None
+    bytes_per_token: Annotated[float, msgspec.Meta(ge=0.1, le=1000)] | None = None
+    thinking: Thinking | None = None
+
+    def __post_init__(self) -> None:
+        order = self.order
+        if order is not None and ("tools" not in order or len(set(order)) < len(order)):
+            raise ValueError('order must include "tools", and name each part once')
+
+
+class Sources(Table, frozen=True):
+    """`[history.sources]`: the values that mean each source. `[]` says that there is none."""
+
+    live: tuple[Text, ...] = ("live",)
+    retry: tuple[Text, ...] = ("retry",)
+    replay: tuple[Text, ...] = ("replay",)
+
+    def __post_init__(self) -> None:
+        values = [value.lower() for value in self.live + self.retry + self.replay]
+        if not values or len(set(values)) < len(values):
+            raise ValueError("give at least one value, and each to one source only")
+
 
 class History(Table, frozen=True):
-    """`[history]`: how to read stored transcripts."""
+    """`[history]`: how to read stored transcripts. The first four are dotted paths."""
+
+    time: Text | None = None
+    conversation: Text | None = None
+    source: Text | None = None
+    started: Text | None = None
+    quiet_days: Annotated[int, msgspec.Meta(ge=1, le=3650)] = 7
+    sources: Sources = Sources()
+    replacements: dict[str, Fields | dict[str, Fields]] = {}
+    """From a field to its replacements, or from a tool to such a table."""

@@ -1,0 +1,119 @@
+"""From lost tokens to dollars, writing down each step."""
+
+import math
+from dataclasses import dataclass, field
+
+from drift_bot.core.config.cost import Traffic
+from drift_bot.impact.loss import Loss
+from drift_bot.impact.prices import MILLION, Rates
+from drift_bot.impact.rules import Rules
+from drift_bot.impact.window import extra_misses
+
+_MINUTES_IN_30_DAYS = 30 * 24 * 60
+
+
+@dataclass
+class Bill:
+    """Each method gives one figure, or None where the traffic for it was not given."""
+
+    loss: Loss
+    rules: Rules
+    traffic: Traffic
+    rates: Rates
+    history_rates: Rates
+    """A long history can reach a dearer tier, and can have a TTL of its own."""
+    steps: list[str] = field(default_factory=list)
+
+    def per_miss(self, tokens: int, label: str) -> float:
+        return self._charge(label, f"{tokens:,} tokens", tokens, self.rates.gap)
+
+    def shared_prefix(self) -> float | None:
+        per_minute, wait = self.traffic.requests_per_minute, self.traffic.seconds_to_first_token
+        if per_minute is None:
+            return None
+        if self._prefix_is_short:
+            self.steps.append("Shared prefix: too short to be cached on its own, so $0")
+            return 0.0
+        caches = self.traffic.prefixes or 1
+        if load := self.rules.requests_per_minute_per_cache:
+            caches = max(caches, math.ceil(per_minute / load))
+            self.steps.append(f"Caches: at least one for every {load} requests a minute")
+        ttl = self.loss.head.ttl
+        misses = extra_misses(per_minute, wait or 0, caches, ttl)
+        self.steps.append(
+            f"Extra misses: {misses:,.2f}, from {per_minute:,g} requests a minute over {caches:,} "
+            f"{'cache' if caches == 1 else 'caches'}, {wait or 0:g} s to the first token and "
+            + (f"a TTL of {ttl:,} s" if ttl else "no known TTL, so each cache is taken as warm")
+        )
+        factors = f"{misses:,.2f} misses × {self.loss.lost:,} tokens"
+        return self._charge("Shared prefix", factors, misses * self.loss.lost, self.rates.gap)
+
+    def open_conversations(self) -> float | None:
+        count, history = self.traffic.open_conversations, self.traffic.history_tokens
+        if count is None or history is None:
+            return 0.0 if count == 0 else None
+        if not self.loss.head.caches_history:
+            self.steps.append("Open conversations: the request does not cache its turns, so $0")
+            return 0.0
+        each = history + (self.loss.lost if self._prefix_is_short else 0)
+        factors = f"{count:,} × {each:,} tokens"
+        return self._charge("Open conversations", factors, count * each, self.history_rates.gap)
+
+    def rolling_bound(self) -> float | None:
+        per_minute, minutes = self.traffic.requests_per_minute, self.traffic.rollout_minutes
+        added = self.traffic.tokens_per_turn
+        if per_minute is None or minutes is None or added is None:
+            return None
+        if not self.loss.head.caches_history:
+            return 0.0
+        factors = f"{per_minute:,g} requests a minute × {minutes:,g} minutes × {added:,} tokens"
+        tokens = per_minute * minutes * added
+        return self._charge("Rolling deploy, at most", factors, tokens, self.history_rates.gap)
+
+    def growth(self) -> float | None:
+        if not self.loss.growth:
+            return None
+        # A bare tool list that is under the minimum may well start a prompt that is over it.
+        uncached = self.loss.case in ("off", "turned-off") or (
+            self.loss.case == "short" and self.loss.whole
+        )
+        label, rate = ("uncached", self.rates.input) if uncached else ("read", self.rates.read)
+        return self._monthly(f"Growth, {label}", self.loss.growth, rate)
+
+    def unstable_bound(self) -> float | None:
+        tokens = self.loss.cached + self._history
+        return self._monthly("If every request missed", tokens, self.history_rates.gap)
+
+    def uncached(self) -> tuple[float, float | None]:
+        """Per request and per month, for a prefix that was cached and no longer is."""
+        tokens, rate = self.loss.lost, self.rates.input - self.rates.read
+        each = self._charge("Each request, uncached", f"{tokens:,} tokens", tokens, rate)
+        return each, self._monthly("The prefix, uncached", tokens, rate)
+
+    @property
+    def _prefix_is_short(self) -> bool:
+        return self.loss.cached < self.rules.minimum_tokens
+
+    @property
+    def _history(self) -> int:
+        return (self.traffic.history_tokens or 0) if self.loss.head.caches_history else 0
+
+    def _monthly(self, label: str, tokens: int, rate: float) -> float | None:
+        if (per_minute := self.traffic.requests_per_minute) is None:
+            return None
+        factors = f"{tokens:,} tokens × {per_minute:,g} requests a minute × 30 days"
+        return self._charge(label, factors, tokens * per_minute * _MINUTES_IN_30_DAYS, rate)
+
+    def _charge(self, label: str, factors: str, tokens: float, rate: float) -> float:
+        amount = round(tokens * rate / MILLION, 8)
+        self.steps.append(f"{label}: {factors} × {dollars(rate)} a million = {dollars(amount)}")
+        return amount
+
+
+def dollars(amount: float) -> str:
+    """Cents, and up to four decimals for less than a dollar."""
+    size = abs(amount)
+    if 0 < size < 0.00005:
+        return "under $0.0001"
+    digits = f"{size:,.2f}" if size >= 1 else f"{size:.4f}".removesuffix("0").removesuffix("0")
+    return f"{'-' if amount < 0 else ''}${digits}"
