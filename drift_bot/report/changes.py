@@ -1,25 +1,131 @@
-"""Findings as a list that a person can read: worst first, repeats folded."""
+"""Findings as a list that a person can read: worst first, repeats folded, wording as a diff."""
 
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from drift_bot.block.encoding import compact
 from drift_bot.block.finding import Finding
+from drift_bot.block.summary import Fold, fold, word_diff
 from drift_bot.block.verdict import WORST_FIRST
-from drift_bot.report.prose import Code, Line, say
+from drift_bot.report.phrases import clipped
+from drift_bot.report.prose import Added, Code, Line, Removed, joined, names, say
+
+_WORDING = ("wording", "text-lost")
+_EXAMPLES = 3
+_EDITS = 24
+_CONTEXT_CHARS = 40
+_VALUE_CHARS = 120
+_EDIT_CHARS = 300
+_WITNESS_CHARS = 1000
+_ENVELOPE = re.compile(
+    r"^(/function|/toolSpec)?(/input_schema|/inputSchema(/json)?|/parameters\w*)?(?=/|$)"
+)
 
 
 @dataclass(frozen=True)
 class Change:
     kind: str
+    """The verdict that it alone would give, or "note"."""
     rule: str
     summary: Line
-    detail: Line
-    witness: str | None
+    details: Sequence[Line]
+    witness: Line
+    """A call that base accepts and head rejects."""
 
 
-def changes(findings: Sequence[Finding], tools: int, most: int) -> tuple[list[Change], int]:
-    ordered = sorted(findings, key=lambda f: WORST_FIRST.index(f.verdict))
-    return [
-        Change(f.verdict, f.rule, say("{}: {}", Code(f.tool or ""), f.message), Line(), None)
-        for f in ordered[:most]
-    ], len(ordered)
+def changes(findings: Sequence[Finding], tool_count: int, most: int) -> tuple[list[Change], int]:
+    """The first `most` changes, and how many there are."""
+    folds = sorted(fold(findings, tool_count), key=_rank)
+    return [_change(each, tool_count) for each in folds[:most]], len(folds)
+
+
+def place(pointer: str) -> str:
+    """A pointer into a tool as a reader names it: `rows.items`, without the envelope."""
+    steps = re.sub(r"/properties(/[^/]*)", r"\1", _ENVELOPE.sub("", pointer)).split("/")[1:]
+    return ".".join(step.replace("~1", "/").replace("~0", "~") for step in steps)
+
+
+def _rank(each: Fold) -> tuple[int, bool, bool]:
+    """Among equals, wording leads: it steers the model, and lost text most of all."""
+    return WORST_FIRST.index(each.verdict), each.rule != "text-lost", each.rule != "wording"
+
+
+def _change(each: Fold, tool_count: int) -> Change:
+    findings = each.findings
+    everywhere = len(each.tools) == tool_count > 2
+    subject = say("{}", each.subject) if everywhere else names(each.tools, 3)
+    if len(findings) == 1:
+        subject = _where(findings[0])
+    message = each.message or each.rule
+    count = f"({len(findings):,} places)" if len(findings) > max(1, len(each.tools)) else None
+    undecided = "(undecided)" if any(finding.undecided for finding in findings) else None
+    proven = next((finding for finding in findings if finding.witness is not None), None)
+    return Change(
+        kind="note" if each.verdict == "clean" else each.verdict,
+        rule=clipped(each.rule, 40),
+        summary=joined([joined([subject, message], ": "), count, undecided]),
+        details=_details(each),
+        witness=_call(proven) if proven else Line(),
+    )
+
+
+def _where(finding: Finding) -> Line:
+    inside = place(finding.pointer or "")
+    parts = [Code(clipped(part, _VALUE_CHARS)) for part in (finding.tool, inside) if part]
+    return joined(parts, " at ")
+
+
+def _details(each: Fold) -> list[Line]:
+    if each.rule in _WORDING:
+        examples, describe = each.findings[:_EXAMPLES], _reworded
+    else:
+        examples, describe = each.findings[:1], _values
+    if len(each.findings) == 1:
+        return [line for line in map(describe, examples) if line]
+    return [joined([_where(f), line], ": ") for f in examples if (line := describe(f))]
+
+
+def _values(finding: Finding) -> Line:
+    old, new = (text and Code(clipped(text, _VALUE_CHARS)) for text in (finding.old, finding.new))
+    if old and new:
+        return say("{} → {}", old, new) if old != new else Line()
+    return say("was {}", old) if old else say("now {}", new) if new else Line()
+
+
+def _reworded(finding: Finding) -> Line:
+    edits = word_diff(_string(finding.old), _string(finding.new))
+    if all(kind == "same" or text.isspace() for kind, text in edits):
+        return say("Only white space differs.") if len(edits) > 1 else Line()
+    parts: list[str] = []
+    for index, (kind, text) in enumerate(edits[:_EDITS]):
+        text = re.sub(r"\s+", " ", text)
+        if kind == "same":
+            parts.append(_context(text, first=index == 0, last=index == len(edits) - 1))
+        else:
+            parts.append((Removed if kind == "removed" else Added)(clipped(text, _EDIT_CHARS)))
+    return Line((*parts, "…" if len(edits) > _EDITS else ""))
+
+
+def _string(shown: str | None) -> str:
+    """The text in a finding's value, which is JSON unless it was too long and has been cut."""
+    if not shown or not shown.startswith('"'):
+        return shown or ""
+    try:
+        return str(json.loads(shown))
+    except ValueError:
+        return shown[1:].replace("\\n", "\n")
+
+
+def _context(text: str, *, first: bool, last: bool) -> str:
+    if len(text) <= 2 * _CONTEXT_CHARS:
+        return text
+    before = "" if first else text[:_CONTEXT_CHARS].rsplit(" ", 1)[0] + " "
+    after = "" if last else " " + text[-_CONTEXT_CHARS:].split(" ", 1)[-1]
+    return f"{before}…{after}"
+
+
+def _call(finding: Finding) -> Line:
+    call = f"{finding.tool or ''}({compact(finding.witness).decode()})"
+    return Line((Code(clipped(call, _WITNESS_CHARS)),))

@@ -55,7 +55,7 @@ def parse_versioned(data: bytes, origin: str, kind: type[T], writer: str) -> T:
         _check_bounds(document, _DEPTH)
         return msgspec.convert(document, kind)
     except (msgspec.ValidationError, ValueError) as error:
-        problem, at, place = str(error).rpartition(" - at ")
+        problem, at, place = str(error).partition(" - at `$")
         raise InputError(f"{origin}: {clipped(problem, 200)}{at}{place[:200]}. {remedy}") from error
 
 

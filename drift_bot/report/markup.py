@@ -22,7 +22,7 @@ _IN_TEXT = re.compile(
     | [\\`*\[\]<>&|]
     | (?<=\S)~ | ~(?![\d$])          # "~$12" can open a strike-through, but nothing can close it
     | (?<![^\W_])_ | _(?![^\W_])     # inside a word, an underscore is plain
-    | ^[-+=:] | ^\ (?![^\W\d]) | !$  # these would start a block, or an image
+    | ^[-+=] | ^:(?!\ |$) | ^\ (?![^\W\d]|\() | !$  # these would start a block, or an image
     """,
     re.VERBOSE | re.IGNORECASE,
 )

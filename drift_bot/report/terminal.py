@@ -89,10 +89,9 @@ def _changes(changes: Some[Change]) -> Iterator[str]:
         yield ""
     for change in changes.shown:
         yield f"{change.kind:<9}  {styled(change.summary)} {styled(f'[{change.rule}]')}"
-        if change.detail:
-            yield f"{'':<11}{styled(change.detail)}"
+        yield from (f"{'':<11}{styled(detail)}" for detail in change.details)
         if change.witness:
-            yield f"{'':<11}{styled(say('now rejected: {}', Code(change.witness)))}"
+            yield f"{'':<11}{styled(say('Works today, now rejected: {}', change.witness))}"
     if changes.more:
         yield f"and {changes.more:,} more: see --format json"
 

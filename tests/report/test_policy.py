@@ -1,0 +1,187 @@
+import random
+
+import pytest
+
+from drift_bot.block.verdict import WORST_FIRST
+from drift_bot.core.config.github import Labels
+from drift_bot.core.config.model import Config
+from drift_bot.report.model import Commits, DependencyEffect
+from drift_bot.report.policy import acceptance_digests, decide, exit_code, pull_label
+from tests.report.samples import CONFIG, decided, finding, replace, report, side, target
+
+HOLD, BATCH, ALONE = "prefix:hold", "prefix:batch", "prefix:ship-alone"
+FAILING = ["broken", "error", "breaking", "unstable", "interface", "cosmetic"]
+
+
+def outcome(*targets, config=CONFIG, **circumstances):
+    result = decided(*targets, config=config, **circumstances)
+    return result.verdict, pull_label(result, config), exit_code(result)
+
+
+def accepting(*targets):
+    return acceptance_digests(report(*targets), CONFIG)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "label", "code"),
+    [
+        ("broken", HOLD, 1),
+        ("error", None, 3),
+        ("breaking", HOLD, 1),
+        ("unstable", HOLD, 1),
+        ("interface", BATCH, 1),
+        ("cosmetic", BATCH, 1),
+        ("new", None, 0),
+        ("clean", None, 0),
+    ],
+)
+def test_each_verdict_has_its_label_and_exit_code(verdict, label, code):
+    assert outcome(target(verdict)) == (verdict, label, code)
+
+
+def test_fail_on_picks_the_verdicts_that_fail_but_cannot_excuse_an_error():
+    config = Config(fail_on=("breaking", "new"))
+    codes = {verdict: outcome(target(verdict), config=config)[2] for verdict in WORST_FIRST}
+    assert {verdict: code for verdict, code in codes.items() if code} == {
+        "error": 3,
+        "breaking": 1,
+        "new": 1,
+    }
+    assert outcome(target("cosmetic"), config=config)[1] == BATCH
+
+
+@pytest.mark.parametrize("verdict", FAILING)
+def test_what_the_source_did_is_reported_and_passes(verdict):
+    assert outcome(target(verdict, cause="source")) == (verdict, None, 0)
+
+
+@pytest.mark.parametrize(
+    ("effect", "label", "code"),
+    [("clean", None, 0), ("cosmetic", BATCH, 1), ("error", None, 3), (None, HOLD, 1)],
+)
+def test_a_mixed_change_is_judged_by_what_the_dependencies_did(effect, label, code):
+    part = effect and DependencyEffect(verdict=effect)
+    mixed = target("breaking", cause="both", dependency_effect=part)
+    assert outcome(mixed) == ("breaking", label, code)
+
+
+@pytest.mark.parametrize(
+    ("forged", "verdict"),
+    [
+        (target("breaking", passes=True, label=ALONE, waiver="accepted"), "breaking"),
+        (target("cosmetic", findings=(finding("breaking"),)), "breaking"),
+        (target("clean", head=side("1")), "interface"),
+        (target("new", base=side("0")), "interface"),
+        (target("clean", head=None), "error"),
+        (target("clean", base=None), "error"),
+        (target("clean", base=None, head=None), "error"),
+        (target("new", head=None), "error"),
+        (target("breaking", dependency_effect=DependencyEffect(verdict="clean")), "breaking"),
+        (
+            target(
+                "breaking",
+                cause="both",
+                dependency_effect=DependencyEffect(verdict="clean", findings=(finding(),)),
+            ),
+            "breaking",
+        ),
+    ],
+)
+def test_a_report_that_contradicts_itself_does_not_pass(forged, verdict):
+    result = decided(forged)
+    assert (result.verdict, result.targets[0].passes) == (verdict, False)
+    assert result.targets[0].label != ALONE
+
+
+def test_a_skipped_target_passes_and_a_report_of_nothing_does_not():
+    assert outcome(target("clean", base=None, head=None, skipped=True)) == ("clean", None, 0)
+    assert outcome() == ("error", None, 3)
+
+
+def test_a_removed_target_is_an_interface_change():
+    gone = target("interface", head=None, findings=(finding("interface", rule="target-removed"),))
+    assert outcome(gone) == ("interface", BATCH, 1)
+
+
+@pytest.mark.parametrize("verdict", FAILING)
+def test_only_mild_fixes_travel_alone(verdict):
+    mild = verdict in ("cosmetic", "interface")
+    expected = (verdict, ALONE, 0) if mild else outcome(target(verdict))
+    assert outcome(target(verdict), security=True) == expected
+    assert outcome(target(verdict, fix="cures-instability")) == expected
+
+
+def test_an_undecided_change_never_travels_alone():
+    undecided = target("interface", findings=(finding("interface", undecided=True),))
+    assert outcome(undecided, security=True) == ("interface", BATCH, 1)
+    assert outcome(target("clean", head=side("1")), security=True) == ("interface", BATCH, 1)
+
+
+@pytest.mark.parametrize("verdict", FAILING)
+def test_the_pin_file_accepts_mild_changes_from_the_same_repository(verdict):
+    pinned = target(verdict, pinned=True)
+    assert (outcome(pinned)[2] == 0) == (verdict in ("cosmetic", "interface"))
+    assert outcome(pinned, same_repository=False)[2] != 0
+
+
+@pytest.mark.parametrize("verdict", FAILING)
+def test_every_failure_can_be_accepted(verdict):
+    for failing in (target(verdict), target(verdict, findings=(), dependency_digest=None)):
+        assert outcome(failing)[2] != 0
+        assert decided(failing, accepted=accepting(failing)).targets[0].waiver == "accepted"
+
+
+def test_acceptance_follows_the_findings_and_not_the_bytes():
+    first, second = finding(pointer="/a"), finding(pointer="/b")
+    accepted = accepting(target(findings=(first, second)))
+    rebased = target(base=side("7"), head=side("8"), dependency_digest="other")
+
+    def passes(*findings, **fields):
+        return outcome(replace(rebased, findings=findings, **fields), accepted=accepted)[2] == 0
+
+    assert passes(second)
+    assert passes(first, second, finding("clean", rule="a-remark"))
+    assert not passes(first, finding(pointer="/c"))
+    assert not passes(first, name="another-target")
+    assert not passes(first, verdict="unstable")
+
+
+def test_without_a_block_acceptance_is_bound_to_the_dependency_files():
+    broken = target("broken")
+    accepted = accepting(broken)
+    assert outcome(broken, accepted=accepted, commits=Commits("x", "y", "z"))[2] == 0
+    assert outcome(replace(broken, dependency_digest="other"), accepted=accepted)[2] == 1
+    assert outcome(broken, accepted=accepting(target("error")))[2] == 1
+
+
+def test_digests_stored_in_comments_never_change():
+    assert accepting(target("cosmetic"), target("broken", name="other")) == {
+        "1a64c0394cca7e26",
+        "8a303cdd5b5082e7",
+    }
+
+
+def test_many_targets_get_one_label_and_one_exit_code():
+    fix, error = target(fix="mends-rule", name="fix"), target("error", name="error")
+    assert outcome(fix, target("clean")) == ("cosmetic", ALONE, 0)
+    assert outcome(fix, target()) == ("cosmetic", BATCH, 1)
+    assert outcome(fix, error) == ("error", ALONE, 3)
+    assert outcome(target(), error, target("unstable")) == ("error", HOLD, 1)
+    assert outcome(target(), config=Config(labels=Labels(batch="later")))[1] == "later"
+
+
+def test_deciding_twice_changes_nothing():
+    rng = random.Random(1)
+    for _ in range(500):
+        made = target(
+            rng.choice(WORST_FIRST),
+            base=rng.choice([None, side("0")]),
+            head=rng.choice([None, side("0"), side("1")]),
+            cause=rng.choice([None, "source", "dependencies", "both"]),
+            findings=tuple(map(finding, rng.sample(WORST_FIRST, rng.randrange(3)))),
+            dependency_effect=rng.choice([None, DependencyEffect(verdict=rng.choice(WORST_FIRST))]),
+        )
+        once = decided(made)
+        assert decide(once, CONFIG) == once
+        assert accepting(made) == acceptance_digests(once, CONFIG)
+        assert exit_code(decided(made, accepted=accepting(made))) == 0
