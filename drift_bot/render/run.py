@@ -1,0 +1,78 @@
+"""What every source is given, and the ways of failing that they share."""
+
+import json
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from drift_bot.block.encoding import Json
+from drift_bot.core import limits
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.process import Child, Command, Finished
+from drift_bot.core.tree import Tree
+from drift_bot.render.stand_in import StandIn
+
+_DISK_FULL = ("No space left on device", "ENOSPC", "Disk quota exceeded")
+
+
+class Result(NamedTuple):
+    document: Json
+    output: str = ""
+    """What the program said, in case the document turns out to be no tool list."""
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    tree: Tree
+    source: str
+    """The value of the target's source key."""
+    env: Mapping[str, str] = field(repr=False)
+    timeout: float
+    stand_in: StandIn
+
+    @property
+    def out_file(self) -> Path:
+        return Path(self.env["DRIFT_BOT_OUT"])
+
+    def start(self, command: Command | None = None, *, stdin: bool = False) -> Child:
+        return Child(
+            command or self.source,
+            cwd=self.tree.project,
+            env=self.env,
+            timeout=self.timeout,
+            stdin=stdin,
+        )
+
+    def read_out_file(self, output: str) -> Result:
+        with self.out_file.open("rb") as file:
+            return self.parse(file.read(limits.JSON_FILE_BYTES + 1), output)
+
+    def parse(self, data: bytes, output: str) -> Result:
+        if len(data) > limits.JSON_FILE_BYTES:
+            raise self.too_large()
+        try:
+            return Result(json.loads(data), output)
+        except RecursionError as error:
+            raise Undetermined(f"`{self.source}` gave JSON that is nested too deeply") from error
+        except ValueError as error:
+            raise Broken(f"`{self.source}` did not write JSON: {error}", output) from error
+
+    def too_large(self) -> Undetermined:
+        megabytes = limits.JSON_FILE_BYTES // limits.MEGABYTE
+        return Undetermined(f"`{self.source}` gave more than the limit of {megabytes} MB of JSON")
+
+    def ended(self, finished: Finished, without: str) -> DriftBotError:
+        """The error for a program that ended before it gave a result."""
+        if finished.code and any(sign in finished.output for sign in _DISK_FULL):
+            return Undetermined(f"the disk filled up while `{self.source}` ran", finished.output)
+        # A shell reports its child's signal as 128 + n.
+        if finished.code in (-signal.SIGKILL, 128 + signal.SIGKILL):
+            return Undetermined(
+                f"`{self.source}` was killed, perhaps for lack of memory", finished.output
+            )
+        how = f"died of signal {-finished.code}" if finished.code < 0 else None
+        how = how or f"exited with code {finished.code}"
+        return Broken(f"`{self.source}` {how} {without}".rstrip(), finished.output)

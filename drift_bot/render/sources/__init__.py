@@ -1,0 +1,1 @@
+"""One module for each source key. Each has `read(run: Run) -> Result`."""
