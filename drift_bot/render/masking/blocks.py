@@ -1,0 +1,130 @@
+"""Places and masks for whole blocks. A tool's places go by its name, wherever the tool moves."""
+
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.model import Block
+from drift_bot.block.parse import parse_block
+from drift_bot.block.request import Request
+from drift_bot.render.masking.clock import Window
+from drift_bot.render.masking.places import Place, Rule, apply, places
+
+_ToolKey = tuple[str, int]
+"""A tool's name, and how many tools before it have that name too."""
+_TOOL_KEYS = ("tools", "toolConfig")
+
+
+def parts(block: Block) -> dict[_ToolKey | None, Json]:
+    """All that is compared: each tool and, under None, the rest of a captured request."""
+    found: dict[_ToolKey | None, Json] = {}
+    seen: Counter[str] = Counter()
+    for tool in block.tools:
+        found[tool.name, seen[tool.name]] = tool.value
+        seen[tool.name] += 1
+    if request := block.request:
+        found[None] = {
+            "system": request.system,
+            "output_schema": request.output_schema,
+            "model": request.model,
+        }
+    return found
+
+
+def block_places(blocks: Sequence[Block], window: Window) -> Iterator[tuple[str | None, Place]]:
+    """Where the blocks differ or tell the time, with the name of the tool that is in."""
+    names = [[tool.name for tool in block.tools] for block in blocks]
+    if len(set(map(tuple, names))) > 1:
+        yield None, Place("", "set-order" if _are_shuffled(blocks) else "unknown", names)
+    for key, found in _places_by_part(blocks, window):
+        yield key and key[0], found
+
+
+def _places_by_part(
+    blocks: Sequence[Block], window: Window
+) -> Iterator[tuple[_ToolKey | None, Place]]:
+    tables = [parts(block) for block in blocks]
+    for key in tables[0]:
+        for found in places([table[key] for table in tables if key in table], window):
+            yield key, found
+
+
+def _are_shuffled(blocks: Sequence[Block]) -> bool:
+    orders = {tuple(tool.name for tool in block.tools) for block in blocks}
+    return len(orders) > 1 and len({tuple(sorted(order)) for order in orders}) == 1
+
+
+@dataclass
+class Mask:
+    """Evens out, in any block, what differs between some runs of one tree."""
+
+    tools: dict[_ToolKey, dict[str, list[Rule]]] = field(default_factory=dict)
+    body: dict[str, list[Rule]] = field(default_factory=dict)
+    shuffled: bool = False
+
+    def learn(self, blocks: Sequence[Block], window: Window) -> None:
+        """Add what differs among `blocks`. A place that is known already keeps its rules."""
+        self.shuffled |= _are_shuffled(blocks)
+        found: defaultdict[_ToolKey | None, list[Place]] = defaultdict(list)
+        for key, place in _places_by_part(blocks, window):
+            found[key].append(place)
+        for key, its_places in found.items():
+            if key:
+                self.tools[key] = _rules(its_places) | self.tools.get(key, {})
+        if None in found:
+            bodies = [_without_tools(block.request.body) for block in blocks if block.request]
+            self.body = _rules(list(places(bodies, window))) | self.body
+
+    def __call__(self, block: Block) -> Block:
+        items = copy.deepcopy(block.items)
+        for key, tool in zip(parts(block), block.tools, strict=False):
+            # A namespace's or a Gemini group's own fields are not a whole item.
+            holder = _at(items, tool.path[:-1])
+            if key in self.tools and holder[tool.path[-1]] == tool.value:
+                holder[tool.path[-1]] = apply(self.tools[key], tool.value)
+        if self.shuffled:
+            _sort_tools(items, block)
+        listed = {tool.name: tool for tool in block.tools if tool.dialect == "mcp"}
+        tools = tuple(
+            replace(tool, dialect="mcp", mcp_fields=listed[tool.name].mcp_fields)
+            if tool.name in listed
+            else tool
+            for tool in parse_block(items).tools
+        )
+        request = block.request and Request(
+            apply(self.body, block.request.body), block.request.path
+        )
+        return Block(items, tools, block.breakpoints, request)
+
+
+def _rules(found: list[Place]) -> dict[str, list[Rule]]:
+    rules: dict[str, list[Rule]] = {}
+    for place in found:
+        if place.rule:
+            rules.setdefault(place.pointer, []).append(place.rule)
+    return rules
+
+
+def _without_tools(body: dict[str, Json]) -> dict[str, Json]:
+    return {key: body[key] for key in sorted(body) if key not in _TOOL_KEYS}
+
+
+def _at(node: Json, path: Sequence[str | int]) -> Json:
+    for step in path:
+        node = node[step]
+    return node
+
+
+def _sort_tools(items: list[Json], block: Block) -> None:
+    names: defaultdict[tuple[str | int, ...], dict[int, str]] = defaultdict(dict)
+    for tool in block.tools:
+        for depth, step in enumerate(tool.path):
+            if isinstance(step, int):
+                siblings = names[tool.path[:depth]]
+                siblings[step] = min(tool.name, siblings.get(step, tool.name))
+    for path in sorted(names, key=len, reverse=True):
+        array = _at(items, path)
+        order = sorted(range(len(array)), key=lambda index: names[path].get(index, ""))
+        array[:] = [array[index] for index in order]

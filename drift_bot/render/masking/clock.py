@@ -1,0 +1,126 @@
+"""Timestamps in text: their extent, their shape, and whether they show the time of the render."""
+
+import calendar
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
+_WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*"
+_ORDINAL = r"(?:st|nd|rd|th)"
+_DATE = (
+    rf"(?:{_WEEKDAY},? )?(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
+    rf"|{_MONTH} +\d\d?{_ORDINAL}?,? \d{{4}}|\d\d?{_ORDINAL}? {_MONTH},? \d{{4}})"
+    rf"(?:,? {_WEEKDAY}| \({_WEEKDAY}\))?"
+)
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm]\b)?"
+_ZONE = r"(?:Z\b| ?(?:UTC|GMT)?[+-]\d\d:?\d\d| [A-Z]{1,3}T\b| UTC)?"
+_EPOCH = r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?"
+_PACKED = r"(20\d\d)([01]\d)([0-3]\d)[T_-]?([0-2]\d)([0-5]\d)([0-5]\d)?"
+_FORMS = (
+    rf"{_DATE}(?:(?:T|,? | at |_){_TIME}{_ZONE}|[T ]\d\d(?![\d:]| ?[a-z]))?",
+    rf"{_WEEKDAY} {_MONTH} +\d\d? {_TIME}{_ZONE} \d{{4}}",
+    rf"{_TIME}{_ZONE}(?:(?:,? | on ){_DATE})?",
+    _PACKED.replace("(", "(?:"),
+    _EPOCH,
+)
+TIMESTAMP = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_FORMS)})(?!\d)")
+
+_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)?(?:\s?([AaPp])[Mm]\b)?")
+_SAYS_NOW = re.compile(r"(?i)\b(now|current(ly)?|time is|as of|it is|generated)\b[^.]*$")
+_SHAPE_PARTS = re.compile(
+    rf"(?P<fraction>(?<=:\d\d)[.,]\d+|(?<=\d{{10}})\.\d+)|(?P<number> *\d+{_ORDINAL}?)"
+    rf"|(?P<name>{_MONTH}|{_WEEKDAY}|[AaPp][Mm]\b|(?<= )[A-Z]{{1,3}}T\b)|(?s:.)"
+)
+_HOUR = 3600
+_DAY = 24 * _HOUR
+
+
+def shape(timestamp: str) -> str:
+    """A pattern for the same format at any other moment. Another format does not match it."""
+    pattern = ""
+    for part in _SHAPE_PARTS.finditer(timestamp):
+        if part["fraction"]:
+            pattern += r"(?:[.,]\d+)?"
+        elif part["number"]:
+            pattern += rf"{' +' if part[0][0] == ' ' else ''}\d++{_ORDINAL}?"
+        else:
+            pattern += "[A-Za-z]+" if part["name"] else re.escape(part[0])
+    return pattern
+
+
+@dataclass(frozen=True)
+class Window:
+    """When a render ran, in Unix time."""
+
+    started: float
+    finished: float
+
+    def current_times(self, text: str) -> Iterator[re.Match[str]]:
+        """The timestamps that tell the time of the render, however coarsely."""
+        for match in TIMESTAMP.finditer(text):
+            if self._is_current(match[0], text[max(0, match.start() - 40) : match.start()]):
+                yield match
+
+    def todays_dates(self, text: str) -> Iterator[str]:
+        days = {datetime.fromtimestamp(at, UTC).date() for at in (self.started, self.finished)}
+        return (match[0] for match in re.finditer(_DATE, text) if days & set(_dates(match[0])))
+
+    def _is_current(self, stamp: str, before: str) -> bool:
+        if re.fullmatch(_EPOCH, stamp) and self._is_near(int(stamp[:10]), 1):
+            return True
+        seconds, step = _time_of_day(stamp)
+        if seconds is None:
+            return False
+        if days := list(_dates(stamp)):
+            return any(self._is_near(calendar.timegm(d.timetuple()) + seconds, step) for d in days)
+        # A bare time of day is usually an example, so its sentence must say otherwise.
+        return bool(_SAYS_NOW.search(before)) and self._recurs(seconds, step, _DAY)
+
+    def _is_near(self, moment: int, step: int) -> bool:
+        age = self.finished - moment
+        if 0 <= age < _HOUR + self.finished - self.started:
+            return True  # now, perhaps rounded down
+        if abs(age) <= 14 * _HOUR and self._recurs(moment, step, _HOUR // 2):
+            return True  # now, in another time zone
+        # "A week ago", to the second. Examples that people type end in :00.
+        return abs(age) <= 32 * _DAY and moment % 60 > 0 and self._recurs(moment, step, _DAY)
+
+    def _recurs(self, moment: int, step: int, period: int) -> bool:
+        return (self.finished - moment) % period < self.finished - self.started + step
+
+
+def _time_of_day(stamp: str) -> tuple[int | None, int]:
+    """Seconds since midnight, and how many seconds the last field shown stands for."""
+    if packed := re.fullmatch(_PACKED, stamp):
+        hour, minute, second, half = *packed.groups()[3:], None
+    elif clock := _CLOCK.search(stamp):
+        hour, minute, second, half = clock.groups()
+    elif only_hour := re.fullmatch(rf"{_DATE}[T ](\d\d)", stamp):
+        return int(only_hour[1]) * _HOUR, _HOUR
+    else:
+        return None, _DAY
+    hours = int(hour) % 12 + 12 * (half in "Pp") if half else int(hour)
+    step = 1 if second and int(second) else 60 if int(minute) else _HOUR
+    return hours * _HOUR + int(minute) * 60 + int(second or 0), step
+
+
+def _dates(stamp: str) -> Iterator[date]:
+    """Each reading of the date: 01/02/2026 has two."""
+    packed = re.fullmatch(_PACKED, stamp)
+    numbers = (
+        packed.groups()[:3] if packed else re.findall(r"\d+", re.sub(_TIME + _ZONE, "", stamp))
+    )
+    year = next((int(number) for number in numbers if len(number) == 4), None)
+    others = [int(number) for number in numbers if len(number) <= 2]
+    if name := re.search(_MONTH, stamp):
+        others.insert(0, _MONTHS.index(name[0][:3]) + 1)
+    if year is None or len(others) < 2:
+        return
+    readings = [others[:2]] if name or len(numbers[0]) == 4 else [others[:2], others[1::-1]]
+    for month, day in readings:
+        with contextlib.suppress(ValueError):
+            yield date(year, month, day)
