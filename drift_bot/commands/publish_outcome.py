@@ -1,0 +1,48 @@
+"""What publishing a report comes to, whichever event it was for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from drift_bot.github import marker
+from drift_bot.github.base_policy import BasePolicy
+from drift_bot.github.client import GitHubError
+from drift_bot.github.thread import COMMENT_BYTES
+from drift_bot.report import views
+from drift_bot.report.model import Report
+
+
+@dataclass
+class Outcome:
+    report: Report
+    """Decided by the base side's policy."""
+    policy: BasePolicy
+    preface: str = ""
+    """Our own Markdown, to go above the report."""
+    notices: list[str] = field(default_factory=list)
+    """For whoever reads the report."""
+    warnings: list[str] = field(default_factory=list)
+    """For whoever looks after the workflow."""
+    outdated: bool = False
+    comment_url: str = ""
+
+    @contextmanager
+    def attempt(self, action: str) -> Iterator[None]:
+        """A write that fails leaves the gate as it is."""
+        try:
+            yield
+        except GitHubError as error:
+            self.warnings.append(f"Could not {action}. {error.message}")
+
+    def markdown(self, limit: int, *, with_warnings: bool = False) -> str:
+        return self.preface + views.markdown(
+            self.report,
+            config=self.policy.config,
+            template=self.policy.template,
+            notices=[*self.notices, *self.policy.notices, *(self.warnings * with_warnings)],
+            limit=limit - len(self.preface.encode()),
+        )
+
+    def comment(self, remembered: marker.Marker, purpose: marker.Purpose = "check") -> str:
+        first_line = marker.line(remembered, purpose)
+        return first_line + self.markdown(COMMENT_BYTES - len(first_line.encode()))

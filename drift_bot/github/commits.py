@@ -1,0 +1,61 @@
+"""The two commits that a workflow run compares, fetched where the checkout lacks them."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from drift_bot.core import limits, process
+from drift_bot.core.errors import InputError, Undetermined
+from drift_bot.github.event import MergeGroup, Push, Run
+from drift_bot.github.model import Pull
+
+
+def commits_to_compare(run: Run, checkout: Path) -> tuple[str, str]:
+    """Base and head."""
+    head, event = _git(checkout, "rev-parse", "--verify", "HEAD"), run.event
+    if head is None:
+        raise InputError("There is no git checkout here. Run actions/checkout before this step.")
+    parents = _parents(checkout)
+    if isinstance(event, Pull):
+        # Not the event's `base.sha`, which can be older than the base of GitHub's test merge.
+        if parents[1:] != [event.head.sha]:
+            raise InputError(
+                "The checkout is not GitHub's test merge of this pull request. Trigger on "
+                "`pull_request`, and give actions/checkout no `ref`."
+            )
+        base = parents[0]
+    elif isinstance(event, MergeGroup):
+        base = event.base_sha
+    elif isinstance(event, Push):
+        base = parents[0] if parents else head
+        if event.previous:
+            # After a forced push, the old tip may be gone.
+            with contextlib.suppress(Undetermined):
+                _fetch_if_missing(run, checkout, event.previous, event.previous, depth=1)
+                base = event.previous
+    else:
+        raise InputError("Never measure on `workflow_run`: it runs with the repository's secrets.")
+    if parents:
+        _fetch_if_missing(run, checkout, "HEAD^1", head, depth=2)
+    _fetch_if_missing(run, checkout, base, base, depth=1)
+    return base, head
+
+
+def _parents(checkout: Path) -> list[str]:
+    """From the commit itself, since a shallow clone hides them from `git log`."""
+    header = (_git(checkout, "cat-file", "commit", "HEAD") or "").partition("\n\n")[0]
+    return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
+
+
+def _fetch_if_missing(run: Run, checkout: Path, needed: str, commit: str, depth: int) -> None:
+    if _git(checkout, "rev-parse", "--verify", f"{needed}^{{commit}}") is None:
+        shallow = _git(checkout, "rev-parse", "--is-shallow-repository") == "true"
+        limit = [f"--depth={depth}"] if shallow else []
+        run.server.fetch(run.repository, ["--no-tags", *limit, commit], into=checkout)
+
+
+def _git(checkout: Path, *arguments: str) -> str | None:
+    done = process.run(
+        ["git", *arguments], cwd=checkout, env=os.environ, timeout=limits.GIT_SECONDS
+    )
+    return None if done.code else done.text

@@ -1,0 +1,65 @@
+"""The hidden first line of our comment: all that drift-bot remembers about a pull request."""
+
+import re
+from collections.abc import Collection
+from typing import Literal
+
+import msgspec
+
+from drift_bot.block.encoding import compact, sha256
+
+Purpose = Literal["check", "merged"]
+
+MOST_DIGESTS = 400
+# Only at the very start: other workflows post as the same bot, and may quote strangers.
+_LINE = re.compile(r"<!-- drift-bot:(\w+) (.*?) -->\r?(?:\n|\Z)")
+
+
+class Marker(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: Literal[1]
+    head: str | None = None
+    """The commit that the comment is about."""
+    workflow: str | None = None
+    passes: bool = False
+    batchable: bool = False
+    published: tuple[str, ...] = ()
+    """Digests of the change that the comment shows."""
+    accepted: tuple[str, ...] = ()
+    accepted_by: str | None = None
+    in_batch: bool = False
+    label_event: int | None = None
+    """The addition of the acceptance label that `accepted` answers to. Each counts only once."""
+
+
+EMPTY = Marker(format=1)
+
+
+def line(marker: Marker, purpose: Purpose = "check") -> str:
+    data = msgspec.json.encode(marker).decode().replace("<", "\\u003c").replace(">", "\\u003e")
+    return f"<!-- drift-bot:{purpose} {data} -->\n"
+
+
+def parse(body: str, purpose: Purpose = "check") -> Marker | None:
+    """None if the comment is not ours. A damaged or newer marker is ours, and holds nothing."""
+    match = _LINE.match(body)
+    if not match or match[1] != purpose:
+        return None
+    try:
+        return msgspec.json.decode(match[2], type=Marker)
+    except (ValueError, RecursionError):
+        return EMPTY
+
+
+def replaced(body: str, marker: Marker) -> str:
+    return line(marker) + body.partition("\n")[2]
+
+
+def fold(digests: Collection[str]) -> tuple[str, ...]:
+    """Digests to store. Too many for a comment become one, which stands for exactly that set."""
+    ordered = tuple(sorted(digests))
+    return ordered if len(ordered) <= MOST_DIGESTS else (sha256(compact(list(ordered))),)
+
+
+def unfold(stored: Collection[str], current: frozenset[str]) -> frozenset[str]:
+    """Which of the current digests the stored ones cover."""
+    return current if set(fold(current)) <= set(stored) else current.intersection(stored)
