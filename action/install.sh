@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Installs drift-bot's dependencies, pinned by hash, into a folder of their own, and sets the step
+# output `python`. Run drift-bot as `"$python" -I -m drift_bot`: -I keeps a `drift_bot` folder in
+# the workspace from standing in for ours. The job's own PATH and Python stay as they are.
+set -euo pipefail
+
+source=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+requirements=$source/requirements/runtime.txt
+# Outside the workspace, whose uv.toml and .python-version are the pull request's to choose.
+cd "$(mktemp -d "$RUNNER_TEMP/drift-bot-install.XXXXXX")"
+
+if ! uv=$(command -v uv); then
+  awk '/^[^ #]/ { wanted = /^uv==/ } wanted' "$requirements" >uv.txt
+  pip=(python3 -I -m pip)
+  if ! "${pip[@]}" --version >/dev/null 2>&1; then
+    python3 -I -m venv with-pip
+    pip=(with-pip/bin/python -I -m pip)
+  fi
+  "${pip[@]}" install --quiet --disable-pip-version-check --no-compile --no-deps \
+    --only-binary :all: --require-hashes --target bootstrap --requirement uv.txt
+  uv=$PWD/bootstrap/bin/uv
+fi
+
+python=$PWD/venv/bin/python
+"$uv" venv --quiet --no-project --python '>=3.11' venv
+"$uv" pip install --quiet --python "$python" --only-binary :all: --require-hashes --no-deps \
+  --requirement "$requirements"
+site=(venv/lib/python*/site-packages)
+echo "$source" >"${site[0]}/drift-bot.pth"
+
+echo "python=$python" >>"$GITHUB_OUTPUT"

@@ -1,0 +1,98 @@
+"""The steps of action.yml: `prepare` picks the commits, and `run` runs the mode's command."""
+
+import contextlib
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from drift_bot.cli.main import main as drift_bot
+from drift_bot.core.errors import DriftBotError, InputError
+from drift_bot.github import runner
+from drift_bot.github.commits import commits_to_compare
+from drift_bot.github.event import MergeGroup, read_run
+from drift_bot.github.model import Pull
+from drift_bot.report.codec import load_report
+
+MODES = ("measure", "publish", "batch", "release")
+
+
+def prepare() -> None:
+    """A step of its own: it has the token, to fetch with, and the step that measures has not."""
+    cache = os.environ.get("DRIFT_BOT_CACHE") or f"{os.environ['RUNNER_TEMP']}/drift-bot-cache"
+    outputs = {"cache": cache}
+    if not any(argument.partition("=")[0] == "--base" for argument in _arguments()):
+        run = read_run(os.environ)
+        base, head = commits_to_compare(run, Path.cwd())
+        outputs |= {"base": base, "head": head}
+        # Later runs look the cache up by their base. Nothing ever reads a merge queue's.
+        if not isinstance(run.event, MergeGroup):
+            outputs["save-as"] = base if isinstance(run.event, Pull) else head
+    runner.write_outputs(os.environ, outputs)
+
+
+def run() -> None:
+    mode = _input("mode")
+    if mode not in MODES:
+        raise InputError(f"The input `mode` must be one of: {', '.join(MODES)}.")
+    report = Path(_input("report") or f"{os.environ['RUNNER_TEMP']}/drift-bot/report.json")
+    runner.write_outputs(os.environ, {"report": str(report.absolute())})
+    if mode == "publish":
+        _drift_bot("publish", str(report), *(["--status"] if _switch("status") else []))
+    if mode == "release":
+        _drift_bot(
+            "batch", "--release", str(report), *(["--dry-run"] if _switch("dry-run") else [])
+        )
+    if mode == "batch":
+        _measure(report, "batch")
+        return
+    commits = [f"--{side}={_input(side)}" for side in ("base", "head") if _input(side)]
+    _measure(report, "check", *commits, *([] if _switch("cache") else ["--no-cache"]))
+    measured = load_report(report)
+    rendered = any(target.head or target.base for target in measured.targets if not target.skipped)
+    runner.write_outputs(
+        os.environ, {"verdict": measured.verdict, "rendered": str(rendered).lower()}
+    )
+
+
+def _measure(report: Path, *command: str) -> None:
+    """Succeeds whenever there is a report: what it says is for the next job to judge."""
+    report.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with report.open("w", encoding="utf-8") as file, contextlib.redirect_stdout(file):
+            _drift_bot(*command, "--format", "json")
+    except SystemExit as ended:
+        if ended.code not in (0, 1, 3) or not report.stat().st_size:
+            report.unlink()
+            sys.exit(ended.code or 3)
+
+
+def _drift_bot(*command: str) -> NoReturn:
+    sys.argv[1:] = [*command, *_arguments()]
+    drift_bot()
+
+
+def _arguments() -> list[str]:
+    try:
+        return shlex.split(_input("args"))
+    except ValueError as error:
+        raise InputError(f"The input `args` cannot be split into words: {error}.") from error
+
+
+def _input(name: str) -> str:
+    return os.environ.get(f"DRIFT_BOT_INPUT_{name.upper().replace('-', '_')}", "").strip()
+
+
+def _switch(name: str) -> bool:
+    if _input(name).lower() not in ("true", "false", ""):
+        raise InputError(f"The input `{name}` must be true or false.")
+    return _input(name).lower() == "true"
+
+
+if __name__ == "__main__":
+    try:
+        {"prepare": prepare, "run": run}[sys.argv[1]]()
+    except DriftBotError as error:
+        print(runner.annotation(os.environ, "error", f"{error.message}\n{error.output}".strip()))
+        sys.exit(2 if isinstance(error, InputError) else 3)

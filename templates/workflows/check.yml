@@ -1,0 +1,57 @@
+name: drift-bot
+
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, labeled, unlabeled]
+  merge_group:
+  push:
+    branches: [main]
+
+permissions: {}
+
+concurrency:
+  group: drift-bot-${{ github.event.pull_request.number || github.sha }}
+  cancel-in-progress: true
+
+jobs:
+  # Runs the new dependencies, so it can only read.
+  measure:
+    if: github.event.pull_request.state != 'closed'
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+      - id: measure
+        uses: OWNER/drift-bot@v1
+        with:
+          mode: measure
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: drift-bot
+          path: ${{ steps.measure.outputs.report }}
+          overwrite: true
+
+  # Make this job a required check. It always runs, because a skipped check passes.
+  drift-bot:
+    needs: measure
+    if: always() && github.event.pull_request.state != 'closed'
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      contents: read
+      pull-requests: write
+      issues: write # to create the labels
+    steps:
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        continue-on-error: true # the next step fails, and says why
+        with:
+          name: drift-bot
+          path: ${{ runner.temp }}/drift-bot
+      - uses: OWNER/drift-bot@v1
+        with:
+          mode: publish
