@@ -1,3 +1,17 @@
 """Find out what a dependency update does to an LLM agent's tool block."""
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from drift_bot.block.canonical import canonicalise
+
+__all__ = ["__version__", "canonicalise"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name != "canonicalise":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from drift_bot.block.canonical import canonicalise
+
+    return canonicalise

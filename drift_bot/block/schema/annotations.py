@@ -1,0 +1,119 @@
+"""Changes to the keywords that reject nothing: wording, defaults, formats and the like."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from drift_bot.block.encoding import Json, compact, pointer
+from drift_bot.block.finding import Finding, shown
+from drift_bot.block.schema.document import Schema, reachable
+from drift_bot.block.schema.shape import Term
+from drift_bot.block.schema.values import identity
+from drift_bot.block.schema.witness import Place
+from drift_bot.block.summary import lost_text
+
+TITLES = frozenset({"title"})
+_EXAMPLES = frozenset({"examples", "example", "$comment", "markdownDescription", "errorMessage"})
+LAYOUT = frozenset(
+    {"$schema", "$id", "$anchor", "$dynamicAnchor", "discriminator", "propertyOrdering"}
+)
+_PRESENTATION = TITLES | _EXAMPLES | LAYOUT | {"description"}
+_FLAGS = ("deprecated", "readOnly", "writeOnly")
+_RULES = {
+    "default": "default-changed",
+    **dict.fromkeys(("format", "contentEncoding", "contentMediaType"), "format-changed"),
+    **dict.fromkeys(_FLAGS, "flag-changed"),
+}
+_QUOTED_CHARS = 120
+
+Texts = Callable[[], Sequence[str]]
+"""Gives all the wording of head's tool."""
+
+
+def in_place(term: Term) -> list[Schema]:
+    return reachable(term, ("allOf", "anyOf", "oneOf"))
+
+
+def annotation_changes(place: Place, texts: Texts) -> Iterator[Finding]:
+    old, new = _notes(place, 0), _notes(place, 1)
+    for keyword in new | old:
+        had, has = old.get(keyword, {}), new.get(keyword, {})
+        if had.keys() == has.keys() or keyword in LAYOUT:
+            continue
+        gone = [value for key, (value, _) in had.items() if key not in has]
+        come = [value for key, (value, _) in has.items() if key not in had]
+        holder = next(s for key, (_, s) in (has | had).items() if (key in had) != (key in has))
+        where = holder.pointer + pointer(keyword)
+        if keyword == "description":
+            before, after = ("\n".join(map(str, side)) for side in (gone, come))
+            yield wording_change(before, after, where, texts)
+        else:
+            yield _change(keyword, gone, come, where, place.label)
+
+
+def wording_change(old: str, new: str, where: str, texts: Texts) -> Finding:
+    rule, message = "wording", "description reworded" if old else "description added"
+    if old.split() == new.split():
+        message = "white space changed in a description"
+    elif old and (lost := " ".join(lost_text(old, texts()))):
+        cut = "…" if len(lost) > _QUOTED_CHARS else ""
+        rule, message = "text-lost", f'description lost "{lost[:_QUOTED_CHARS]}{cut}"'
+    elif not new:
+        message = "description moved within the tool"
+    return Finding(
+        rule=rule,
+        verdict="cosmetic",
+        message=message,
+        pointer=where,
+        old=shown(old),
+        new=shown(new),
+    )
+
+
+def behaviour_below(schemas: Sequence[Schema]) -> set[Hashable]:
+    """Every default, format and flag under some schemas, for where members cannot be lined up."""
+    found: set[Hashable] = set()
+    for schema in reachable(schemas):
+        for keyword, name, child in [("", None, schema), *schema.children()]:
+            for each in in_place((child,)):
+                notes = ((k, identity(v)) for k, v in each.notes.items() if k not in _PRESENTATION)
+                owner = name if keyword == "properties" else None
+                found.update((owner, note) for note in notes if note != ("default", None))
+    return found
+
+
+def _notes(place: Place, side: int) -> dict[str, dict[Hashable, tuple[Json, Schema]]]:
+    notes: dict[str, dict[Hashable, tuple[Json, Schema]]] = {}
+    term = (place.old, place.new)[side]
+    for schema in in_place(term):
+        for keyword, value in schema.notes.items():
+            if not (keyword in _FLAGS and value is False):
+                notes.setdefault(keyword, {}).setdefault(identity(value), (value, schema))
+    if len(defaults := notes.get("default", {})) > 1:  # the outermost wins, unless in a branch
+        first = next(iter(defaults))
+        if defaults[first][1] in reachable(term, ("allOf",)):
+            defaults = notes["default"] = {first: defaults[first]}
+    if place.holders and place.key not in place.holders[side].required:
+        defaults.pop(None, None)  # says no more than that the parameter may be left out
+    return notes
+
+
+def _change(keyword: str, gone: list[Json], come: list[Json], where: str, label: str) -> Finding:
+    old, new = (
+        shown(side[0] if len(side) == 1 else sorted(side, key=compact)) if side else None
+        for side in (gone, come)
+    )
+    verb = "changed" if gone and come else "added" if come else "removed"
+    if keyword in _PRESENTATION:
+        rule = "title" if keyword in TITLES else "examples"
+        message = f"{'titles' if keyword in TITLES else keyword} {verb}"
+        return Finding(
+            rule=rule, verdict="cosmetic", message=message, pointer=where, old=old, new=new
+        )
+    return Finding(
+        rule=_RULES.get(keyword, "undecided"),
+        verdict="interface",
+        message=f"{label}{': ' if label else ''}{keyword} {verb}",
+        pointer=where,
+        old=old,
+        new=new,
+        undecided=keyword not in _RULES,
+    )

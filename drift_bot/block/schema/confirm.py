@@ -1,0 +1,69 @@
+"""The last word on a witness, from jsonschema: code that had no part in finding it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.schema.document import UNRESOLVED, Schema
+from drift_bot.block.schema.patterns import Matcher
+from drift_bot.block.schema.values import Budget, CannotTell
+
+_STEPS = 50_000
+
+
+class Referee:
+    """Holds no `$ref` by the time it sees a schema, so it has nothing to fetch."""
+
+    def __init__(self) -> None:
+        self._matcher = Matcher()
+        self._budget = Budget(_STEPS)
+        bounded = {
+            "pattern": self._pattern,
+            "patternProperties": self._pattern_properties,
+            "additionalProperties": self._additional_properties,
+            "allOf": self._all_of,
+            UNRESOLVED: self._unresolved,
+        }
+        self._validator = validators.extend(Draft202012Validator, bounded)  # type: ignore[no-untyped-call]
+
+    def confirms(self, old: Schema, new: Schema, arguments: Json) -> bool:
+        self._budget = Budget(_STEPS)
+        try:
+            accepted = self._validator(old).is_valid(arguments)
+            return bool(accepted and not self._validator(new).is_valid(arguments))
+        except (CannotTell, RecursionError, OverflowError):
+            return False
+
+    def _matches(self, pattern: str, text: str) -> bool:
+        # The search read it as ECMA-262, so a witness holds for validators of both families.
+        return self._matcher.search(pattern, text, as_python=True)
+
+    def _pattern(self, _: Any, pattern: str, value: Json, __: Schema) -> Iterator[Any]:
+        if isinstance(value, str) and not self._matches(pattern, value):
+            yield ValidationError("does not match")
+
+    def _pattern_properties(
+        self, validator: Any, by: Json, value: Json, _: Schema
+    ) -> Iterator[Any]:
+        for key in value if isinstance(value, dict) else ():
+            for pattern, subschema in by.items():
+                if self._matches(pattern, key):
+                    yield from validator.descend(value[key], subschema)
+
+    def _additional_properties(
+        self, validator: Any, subschema: Schema, value: Json, schema: Schema
+    ) -> Iterator[Any]:
+        for key in value if isinstance(value, dict) else ():
+            patterned = any(self._matches(p, key) for p in schema.get("patternProperties", ()))
+            if not patterned and key not in schema.get("properties", ()):
+                yield from validator.descend(value[key], subschema)
+
+    def _all_of(self, validator: Any, parts: list[Schema], value: Json, _: Schema) -> Iterator[Any]:
+        for part in parts:
+            self._budget.spend()  # every reference passes through here
+            yield from validator.descend(value, part)
+
+    def _unresolved(self, *_: Any) -> Iterator[Any]:
+        raise CannotTell("a reference leads outside the schema")

@@ -1,0 +1,99 @@
+"""Words and values for findings about schemas."""
+
+from collections.abc import Iterable
+
+from drift_bot.block.encoding import Json, compact
+from drift_bot.block.finding import shown
+from drift_bot.block.schema.document import Schema, reachable
+from drift_bot.block.schema.inclusion import Others
+from drift_bot.block.schema.shape import Case, Term
+from drift_bot.block.schema.witness import Place
+
+_NAMED_VALUES = 4
+_VALUE_CHARS = 40
+_FAMILIES = {
+    "minimum": ("minimum", "exclusiveMinimum"),
+    "maximum": ("maximum", "exclusiveMaximum"),
+    "multipleOf": ("multipleOf", "type"),
+    "maxItems": ("maxItems",),
+    "if": ("if", "then", "else"),
+    "contains": ("contains", "minContains", "maxContains"),
+}
+
+
+def about(place: Place, statement: str) -> str:
+    return f"{place.label}: {statement}" if place.label else statement
+
+
+def closure(place: Place, closed: bool) -> str:
+    """For a place that accepts nothing on one side."""
+    if isinstance(place.key, Others) and place.parent:
+        return about(place.parent, f"{'closed' if closed else 'opened'} to extra keys")
+    return about(place, "accepts no value" if closed else "accepts values again")
+
+
+def listing(values: list[Json], cases: list[Case]) -> str:
+    names = [_cut(compact(value).decode()) for value in values]
+    names += dict.fromkeys(map(_case_name, cases))
+    more = len(names) - _NAMED_VALUES
+    return ", ".join(names[:_NAMED_VALUES]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _VALUE_CHARS else f"{text[:_VALUE_CHARS]}…"
+
+
+def _case_name(case: Case) -> str:
+    for name, values in case.tags.items():
+        if len(values) == 1 and isinstance(tag := next(iter(values)), str):
+            return f'objects with {name} "{_cut(tag)}"'
+    return "integers" if case.kind == "number" and case.step == 1 else f"{case.kind}s"
+
+
+def limit(case: Case, keyword: str) -> str | None:
+    """What a case says on one subject, as JSON text."""
+    found: dict[str, list[Json]] = {}
+    for name in _FAMILIES.get(keyword, (keyword,)):
+        if values := case.all(name):
+            found[name] = [_spelled(v[0] if name == "type" and len(v) == 1 else v) for v in values]
+    if keyword == "maxItems" and case.most < min(found.get(keyword, [float("inf")])):
+        found[keyword] = [case.most]
+    return shown({k: v[0] if len(v) == 1 else v for k, v in found.items()}) if found else None
+
+
+def limit_change(place: Place, keyword: str, old: Case, new: Case, narrower: bool) -> str:
+    if keyword == "multipleOf" and (new if narrower else old).step == 1:
+        return about(place, "no longer accepts fractions" if narrower else "now accepts fractions")
+    had, has = limit(old, keyword), limit(new, keyword)
+    changed = "changed" if keyword == "pattern" else "tightened" if narrower else "loosened"
+    verb = "added" if had is None else "removed" if has is None else changed
+    return about(place, f"{keyword} {verb}")
+
+
+def written(term: Term) -> str | None:
+    """The schemas as JSON text, with what they refer to, so that any change in them shows."""
+    return shown(_spelled(term[0] if len(term) == 1 else list(term))) if term else None
+
+
+def _spelled(value: Json) -> Json:
+    if isinstance(value, Schema):
+        return _with_targets(value)
+    if isinstance(value, dict):
+        return {key: _spelled(item) for key, item in value.items()}
+    return [_spelled(item) for item in value] if isinstance(value, list) else value
+
+
+def _with_targets(schema: Schema) -> Json:
+    if schema.raw is True and schema:  # made here, not written by anyone
+        return not schema.is_false and _spelled(dict(schema))
+    if schema.form is not None or not isinstance(schema.raw, dict):
+        return schema.raw
+    targets = dict(_outside(schema))
+    return {**schema.raw, "$defs": targets} if targets else schema.raw
+
+
+def _outside(schema: Schema) -> Iterable[tuple[str, Json]]:
+    for each in reachable([schema]):
+        for _, _, child in each.children():
+            if not f"{child.pointer}/".startswith((f"{each.pointer}/", f"{schema.pointer}/")):
+                yield child.pointer.rpartition("/")[2], child.raw

@@ -1,0 +1,238 @@
+"""Values to try as witnesses, the plausible ones first. Only a validator makes one a witness."""
+
+import math
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import chain, islice
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.schema import scalars, syntax
+from drift_bot.block.schema.document import Schema
+from drift_bot.block.schema.inclusion import OPAQUE, Others
+from drift_bot.block.schema.shape import Case, Shapes, Term
+from drift_bot.block.schema.values import identity, plain
+
+_LONGEST_STRING = 131_073
+_MOST_MEMBERS = 10_001
+_VARIATIONS = 8
+_TRIES = 600
+_UUID = "123e4567-e89b-42d3-a456-426614174000"
+# Each is valid in its format. The later ones are those that a generated pattern tends to forget.
+_FORMATTED = {
+    "date": ["2025-01-15", "2024-02-29"],
+    "date-time": ["2025-01-15T09:30:00Z", "2025-01-15T09:30:00+02:00", "2025-01-15t09:30:00z"],
+    "time": ["09:30:00Z", "09:30:00+02:00", "09:30:00"],
+    "duration": ["P1D", "PT1H30M", "P1W"],
+    "email": ["ada@example.com", "ada+x@example.com", "a=b@example.com", "ada@localhost"],
+    "hostname": ["example.com", "localhost"],
+    "ipv4": ["192.0.2.1"],
+    "ipv6": ["2001:db8::1", "::ffff:192.0.2.1"],
+    "uri": ["https://example.com/a", "mailto:ada@example.com"],
+    "uuid": [_UUID, _UUID.upper(), "12345678-1234-0234-1234-123456789012"],
+}
+_TEXTS = ("example", "Two words", "a", "A", "1", "a-1", "a_b", "a.b", "a/b", "é", "", " ", "a\nb")
+_KEYS = ("extra", "Extra-1", "x", "1", "_")
+
+
+class Examples:
+    def __init__(self, shapes: Shapes) -> None:
+        self._shapes = shapes
+        self._building: list[Case] = []
+
+    def of(self, term: Term, count: int) -> list[Json]:
+        """Up to `count` different values that the term accepts."""
+        shape = self._shapes.of(term)
+        # A case that is already being built would lead a recursive schema round for ever.
+        cases = [case for case in shape.cases if case not in self._building]
+        listed = list(islice(shape.values.values(), count + 1))
+        found = {identity(value): value for value in listed if value is not None}
+        for case in cases:
+            if len(found) >= count:
+                break
+            self._building.append(case)
+            try:
+                share = -(-count // len(cases))
+                valid = self._valid(term, self.of_case(case))
+                found.update((identity(value), value) for value in islice(valid, share))
+            finally:
+                self._building.pop()
+        return [*found.values(), *[None] * (None in shape.values)][:count]
+
+    def _valid(self, term: Term, values: Iterable[Json]) -> Iterator[Json]:
+        seen = set()
+        for value in islice(values, _TRIES):
+            if (key := identity(value)) not in seen and self._shapes.accepts(term, value):
+                seen.add(key)
+                yield value
+
+    def of_case(self, case: Case) -> Iterator[Json]:
+        if case.kind == "number":
+            yield from _numbers(case)
+        elif case.kind == "string":
+            yield from _strings(case)
+        elif case.kind == "array":
+            for size in (max(case.least, 1), case.least, case.least + 2):
+                yield from self._array(case, size, {})
+            for member in self.of(case.member(0), _VARIATIONS):
+                yield from self._array(case, max(case.least, 1), {0: member})
+        else:
+            yield from self._objects(case, {})
+            for name in [*case.parameters, *islice(self.keys(case, case, Others(None)), 1)]:
+                for member in self.of(case.member(name), _VARIATIONS):
+                    yield from self._object(case, {name: member}, ())
+
+    def probes(self, old: Case, new: Case, keyword: str) -> Iterator[Json]:
+        """Values of `old` that may fail one keyword of `new`."""
+        size = new.least - 1 if keyword.startswith("min") and old.kind != "number" else None
+        if keyword.startswith("max") and old.kind != "number":
+            size = int(new.most) + 1
+        if keyword in OPAQUE:
+            yield from self._around(old, new, keyword)
+        elif old.kind == "number":
+            yield from _near_bounds(old, new, keyword)
+        elif size is not None:
+            yield from self._sized(old, max(size, old.least))
+        elif keyword == "uniqueItems":
+            for member in self.of(old.member(0) + old.member(1), _VARIATIONS):
+                yield from self._array(old, max(old.least, 2), {0: member, 1: member})
+        elif keyword == "propertyNames":
+            for key in self.keys(old, old, Others(None)):
+                for member in self.of(old.member(key), 1):
+                    yield from self.holding(old, key, member)
+        yield from islice(self.of_case(old), _TRIES)
+        if old.kind == "string":
+            yield from scalars.string_probes(old, new, keyword)
+
+    def holding(self, case: Case, key: str | int, member: Json) -> Iterator[Json]:
+        if isinstance(key, str):
+            return self._objects(case, {key: member})
+        return self._array(case, max(case.least, key + 1), {key: member})
+
+    def keys(self, old: Case, new: Case, others: Others) -> Iterator[str]:
+        """Keys that neither case declares."""
+        patterns = [others.pattern] if others.pattern is not None else []
+        for key in chain(*map(syntax.samples, patterns), _KEYS, self._named_keys(old), ["k" * 256]):
+            if key not in old.declared and key not in new.declared:
+                yield key
+
+    def _named_keys(self, case: Case) -> Iterator[str]:
+        yield from self.of(case.key_term, 2 * _VARIATIONS)
+        yield from chain(*map(syntax.samples, case.key_patterns))
+
+    def _around(self, old: Case, new: Case, keyword: str) -> Iterator[Json]:
+        """Values of `old` that also fit the subschemas of a keyword, one or two at a time."""
+        for argument in new.all(keyword):
+            if keyword.startswith("dependent"):
+                for name in argument:
+                    for member in self.of(old.member(name), 1):
+                        yield from self.holding(old, name, member)
+                continue
+            branches: list[Schema] = argument if isinstance(argument, list) else [argument]
+            for index, branch in enumerate(branches):
+                for also in [(), *((other,) for other in branches[:index])]:
+                    yield from self.of((*old.parts, branch, *also), 4 * _VARIATIONS)
+
+    def _sized(self, case: Case, size: int) -> Iterator[Json]:
+        if case.kind == "array":
+            yield from self._array(case, size, {})
+        elif case.kind == "string":
+            yield from _stretched(case, size)
+        elif size <= _MOST_MEMBERS:
+            names = [*case.required, *case.parameters, *(f"extra{i}" for i in range(size))]
+            yield from self._object(case, {}, list(dict.fromkeys(names))[:size])
+
+    def _objects(self, case: Case, given: dict[str, Json]) -> Iterator[Json]:
+        yield from self._object(case, given, ())
+        if case.least > len(case.required):
+            yield from (value | given for value in self._sized(case, case.least))
+        yield from self._object(case, given, case.parameters)
+
+    def _object(self, case: Case, given: dict[str, Json], wanted: Iterable[str]) -> Iterator[Json]:
+        needs = [
+            n for each in case.all("dependentRequired") for k in given for n in each.get(k, ())
+        ]
+        value = {}
+        for name in (*case.required, *needs, *wanted):
+            self._shapes.budget.spend()
+            if name in given:
+                value[name] = given[name]
+            elif name not in value and (found := self.of(case.member(name), 1)):
+                value[name] = found[0]
+            elif name not in value and name in case.required:
+                return
+        yield value | given
+
+    def _array(self, case: Case, size: int, given: dict[int, Json]) -> Iterator[Json]:
+        if size > _MOST_MEMBERS:
+            return
+        unique = any(case.all("uniqueItems"))
+        used = set(map(identity, given.values()))
+        value = []
+        for index in range(size):
+            self._shapes.budget.spend()
+            term = case.member(index) + tuple(case.all("contains") if index == size - 1 else ())
+            options = [given[index]] if index in given else self.of(term, size if unique else 1)
+            if unique and index not in given:
+                options = [option for option in options if identity(option) not in used]
+                used.update(map(identity, options[:1]))
+            if not options:
+                return
+            value.append(options[0])
+        yield value
+
+
+def _numbers(case: Case) -> Iterator[float]:
+    step = case.step or Fraction(1)
+    low, high = case.bound(1), case.bound(-1)
+    edges = [sign * bound.value for sign, bound in ((1, low), (-1, high)) if bound]
+    candidates = [step, *(edge + shift * step for edge in edges for shift in (0, 1, -1))]
+    if case.step is None:
+        candidates += [Fraction(3, 2), *(edge + Fraction(n, 2) for edge in edges for n in (1, -1))]
+        candidates.append(Fraction(sum(edges), 2))
+    start = (edges[0] // step) * step if edges else 0
+    candidates += [Fraction(0), -step]
+    yield from _finite(candidates)
+    yield from _finite(start + (n if low or not high else -n) * step for n in range(_TRIES))
+
+
+def _near_bounds(old: Case, new: Case, keyword: str) -> Iterator[float]:
+    sign = 1 if keyword == "minimum" else -1
+    if keyword == "multipleOf" or (bound := new.bound(sign)) is None:
+        return
+    step = old.step or Fraction(1)
+    edge = sign * (bound.value // step) * step
+    yield from _finite([edge, edge - sign * step, sign * bound.value])
+    if had := old.bound(sign):
+        yield from _finite([sign * had.value, sign * (had.value + bound.value) / 2])
+
+
+def _finite(numbers: Iterable[Fraction]) -> Iterator[float]:
+    return (plain(number) for number in numbers if abs(number) < 10**308)
+
+
+def _strings(case: Case) -> Iterator[str]:
+    for part in case.parts:
+        yield from _FORMATTED.get(str(part.notes.get("format")), ())
+        if isinstance(default := part.notes.get("default"), str):
+            yield default
+    for pattern in case.all("pattern"):
+        yield from syntax.samples(pattern)
+    yield from _TEXTS
+    yield from _stretched(case, case.least)
+    if case.most < math.inf:
+        yield from _stretched(case, int(case.most))
+    if case.all("pattern") and isinstance(found := scalars.outside(case, None), str):
+        yield found
+    yield from (f"item{number}" for number in range(_TRIES))
+
+
+def _stretched(case: Case, size: int) -> Iterator[str]:
+    """Strings of one length, made from typical ones by cutting, or by repeating one character."""
+    if size > _LONGEST_STRING:
+        return
+    typical = [text for pattern in case.all("pattern") for text in syntax.samples(pattern)[:3]]
+    for part in case.parts:
+        typical += _FORMATTED.get(str(part.notes.get("format")), [])[:1]
+    for text in (*typical, "a"):
+        for index in reversed(range(min(len(text), 40))):
+            yield (text[:index] + text[index] * (size - len(text)) + text[index:])[:size]

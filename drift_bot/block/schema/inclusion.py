@@ -1,0 +1,260 @@
+"""Proving that one schema keeps every call of another. A failed proof shows nothing."""
+
+from collections.abc import Hashable, Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+from drift_bot.block.schema import scalars
+from drift_bot.block.schema.document import UNRESOLVED, Schema
+from drift_bot.block.schema.keywords import ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP
+from drift_bot.block.schema.shape import SIZE_WORDS, Case, Shapes, Term, refuses_all
+from drift_bot.block.schema.values import CannotTell, identity
+
+OPAQUE = {
+    "oneOf": None,
+    "not": None,
+    "if": None,
+    "contains": "array",
+    "unevaluatedItems": "array",
+    "dependentRequired": "object",
+    "dependentSchemas": "object",
+    "unevaluatedProperties": "object",
+}
+"""The keywords that a Case does not model, with the only kind that each bears on."""
+
+
+class Others(NamedTuple):
+    """The undeclared keys that match a pattern, or that match none."""
+
+    pattern: str | None
+
+
+class Slot(NamedTuple):
+    key: str | int | Others
+    old: Term
+    new: Term
+
+
+def slots(old: Case, new: Case) -> Iterator[Slot]:
+    """What each of two cases of one kind asks of each member."""
+    if old.kind == "array":
+        for index in range(int(min(max(old.prefix, new.prefix) + 1, old.most, new.most))):
+            yield Slot(index, old.member(index), new.member(index))
+    elif old.kind == "object":
+        for name in new.declared | old.declared | new.required | old.required:
+            yield Slot(name, old.member(name), new.member(name))
+        for pattern in (None, *(old.key_patterns | new.key_patterns)):
+            yield Slot(Others(pattern), old.others(pattern), new.others(pattern, at_worst=True))
+
+
+def newly_declared(slot: Slot, old: Case, new: Case) -> bool:
+    """Nobody sends a key that an open object never mentioned, so declaring it narrows nothing."""
+    unheard_of = slot.key not in old.declared and slot.key not in old.required
+    return unheard_of and slot.key in new.parameters and not any(slot.old)
+
+
+def apart(one: Case, other: Case) -> bool:
+    """Whether two cases surely share no value."""
+    if one.kind != other.kind:
+        return True
+    if one.kind == "object" and (
+        any(
+            name in other.tags and tag.isdisjoint(other.tags[name])
+            for name, tag in one.tags.items()
+        )
+        or any(
+            refuses_all(b.member(n)) for a, b in ((one, other), (other, one)) for n in a.required
+        )
+    ):
+        return True
+    return Case(one.kind, one.parts + other.parts, one.shapes).is_empty
+
+
+class Prover:
+    """`new` keeps `old` when it accepts all of its values and still declares all its parameters."""
+
+    def __init__(self, shapes: Shapes) -> None:
+        self._shapes = shapes
+        self._held: dict[tuple[Term, Term], None] = {}
+        self._failed: set[tuple[Term, Term]] = set()
+        self._exclusive: dict[Schema, bool] = {}
+
+    def keeps(self, old: Term, new: Term) -> bool:
+        old, new = tuple(filter(None, old)), tuple(filter(None, new))
+        forms = [schema.form for schema in old]
+        if (old, new) in self._held or (None not in forms and forms == [s.form for s in new]):
+            return True
+        if (old, new) in self._failed:
+            return False
+        # Recursion: assume the claim while proving it, and withdraw what rested on it if it fails.
+        assumed = len(self._held)
+        self._held[old, new] = None
+        if self._proves(old, new):
+            return True
+        while len(self._held) > assumed:
+            self._held.popitem()
+        self._failed.add((old, new))
+        return False
+
+    def _proves(self, old: Term, new: Term) -> bool:
+        try:
+            self._shapes.budget.spend()
+            shape = self._shapes.of(old)
+            return not self.lost_values(old, new) and all(
+                self.keeps_case(case, new) for case in shape.cases
+            )
+        except CannotTell:
+            return len(old) == len(new) and all(map(self._same_layout, old, new))
+
+    def lost_values(self, old: Term, new: Term) -> list[Hashable]:
+        listed = self._shapes.of(new).values
+        return [
+            key
+            for key, value in self._shapes.of(old).values.items()
+            if key not in listed and not self._shapes.accepts(new, value)
+        ]
+
+    def keeps_case(self, old: Case, new: Term) -> bool:
+        shape = self._shapes.of(new)
+        if any(self.covers(old, case) for case in self.rivals(old, shape.cases)):
+            return True
+        if old.kind == "number" and (numbers := scalars.few_numbers(old)):
+            return all(self._shapes.accepts(new, number) for number in numbers)
+        return old.kind == "string" and scalars.is_listed(old, shape)
+
+    def rivals(self, case: Case, others: list[Case]) -> list[Case]:
+        """Those of `others` that may share a value with it."""
+        alike = [other for other in others if other.kind == case.kind]
+        self._shapes.budget.spend(len(alike) // 8)
+        return alike if len(alike) < 2 else [other for other in alike if not apart(case, other)]
+
+    def covers(self, old: Case, new: Case) -> bool:
+        self._shapes.budget.spend()
+        if next(self.gaps(old, new), None):
+            return False
+        if old.kind == "object" and not old.parameters.keys() <= new.parameters.keys():
+            return False
+        return all(
+            (old.kind == "object" and newly_declared(slot, old, new))
+            or self.keeps(slot.old, slot.new)
+            for slot in slots(old, new)
+        )
+
+    def gaps(self, old: Case, new: Case) -> Iterator[str]:
+        """The keywords of `new`, its members' aside, that `old` is not shown to satisfy."""
+        if old.kind == "number":
+            yield from scalars.number_gaps(old, new)
+        elif old.kind == "string":
+            yield from scalars.string_gaps(old, new)
+        else:
+            yield from self._container_gaps(old, new)
+        for part in new.parts:
+            for keyword in part:
+                bears = keyword in OPAQUE and OPAQUE[keyword] in (None, old.kind)
+                if bears and not self._satisfies(old, keyword, part):
+                    yield keyword
+
+    def _container_gaps(self, old: Case, new: Case) -> Iterator[str]:
+        word = SIZE_WORDS[old.kind]
+        if old.least < max(new.all(f"min{word}"), default=0):
+            yield f"min{word}"
+        # A closed object's size is its members' business.
+        if old.most > new.most and (old.kind == "array" or new.most in new.all(f"max{word}")):
+            yield f"max{word}"
+        if old.kind == "array":
+            if any(new.all("uniqueItems")) and not any(old.all("uniqueItems")) and old.most > 1:
+                yield "uniqueItems"
+            return
+        if not new.required.keys() <= old.required.keys():
+            yield "required"
+        if new.key_term[1:] and not old.is_closed and not self.keeps(old.key_term, new.key_term):
+            yield "propertyNames"
+
+    def _satisfies(self, case: Case, keyword: str, holder: Schema) -> bool:
+        if keyword == "oneOf" and self._is_exclusive(holder):
+            return True
+        if keyword == "dependentRequired":
+            return all(
+                name in case.required or any(name in had.get(key, ()) for had in case.all(keyword))
+                for key, names in holder[keyword].items()
+                for name in names
+            )
+        if any(self._same(keyword, part, holder) for part in case.parts if keyword in part):
+            return True
+        if keyword == "not":
+            refused = self._shapes.of((holder["not"],))
+            listed = any(self._shapes.accepts(case.parts, v) for v in refused.values.values())
+            return not listed and all(apart(case, other) for other in refused.cases)
+        return False
+
+    def _is_exclusive(self, holder: Schema) -> bool:
+        """Whether no value fits two branches, which makes `oneOf` an `anyOf`."""
+        if holder not in self._exclusive:
+            self._exclusive[holder] = all(
+                self._share_nothing((one,), (other,))
+                for one, other in combinations(holder["oneOf"], 2)
+            )
+        return self._exclusive[holder]
+
+    def _share_nothing(self, one: Term, other: Term) -> bool:
+        first, second = self._shapes.of(one), self._shapes.of(other)
+        self._shapes.budget.spend(1 + len(first.cases) * len(second.cases))
+        return (
+            not any(self._shapes.accepts(other, value) for value in first.values.values())
+            and not any(self._shapes.accepts(one, value) for value in second.values.values())
+            and all(apart(a, b) for a in first.cases for b in second.cases)
+        )
+
+    def _equal(self, one: Schema | None, other: Schema | None) -> bool:
+        a, b = (() if schema is None else (schema,) for schema in (one, other))
+        return self.keeps(a, b) and self.keeps(b, a)
+
+    def _same(self, keyword: str, one: Schema, other: Schema) -> bool:
+        a, b = one[keyword], other[keyword]
+        if keyword == "oneOf":
+            left = list(b)
+            for branch in a:
+                if (
+                    twin := next((each for each in left if self._equal(branch, each)), None)
+                ) is None:
+                    return False
+                left.remove(twin)
+            return not left
+        if keyword == "if":
+            return all(self._equal(one.get(k), other.get(k)) for k in ("if", "then", "else"))
+        if keyword == "dependentSchemas":
+            return all(self._equal(a.get(name), b.get(name)) for name in a | b)
+        if keyword.startswith("unevaluated"):
+            return self._same_layout(one, other)
+        counts = [(s.get("minContains", 1), s.get("maxContains")) for s in (one, other)]
+        return (keyword == "not" or counts[0] == counts[1]) and self._equal(a, b)
+
+    def _same_layout(self, one: Schema, other: Schema) -> bool:
+        """The same assertions in the same arrangement: enough even where meaning is out of reach."""
+        pairs = [(one, other)]
+        seen = set(pairs)
+        for a, b in pairs:
+            self._shapes.budget.spend()
+            if _outline(a) != _outline(b) or a.get(UNRESOLVED, "") is None:
+                return False
+            for pair in zip(_ordered_children(a), _ordered_children(b), strict=True):
+                if pair not in seen:
+                    seen.add(pair)
+                    pairs.append(pair)
+        return True
+
+
+def _outline(schema: Schema) -> dict[str, Hashable]:
+    outline: dict[str, Hashable] = {}
+    for keyword, value in schema.items():
+        if keyword in ONE_SCHEMA or keyword in SCHEMA_LIST:
+            outline[keyword] = keyword in SCHEMA_LIST and len(value)
+        elif keyword in SCHEMA_MAP or keyword in ("required", "enum", "type"):
+            outline[keyword] = frozenset(map(identity, value))
+        else:
+            outline[keyword] = identity(value)
+    return outline
+
+
+def _ordered_children(schema: Schema) -> list[Schema]:
+    return [child for *_, child in sorted(schema.children(), key=lambda c: (c[0], c[1] or ""))]

@@ -1,0 +1,243 @@
+"""A schema's meaning in one form, however it was spelled: some listed values, and some cases."""
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.schema.document import UNRESOLVED, Schema
+from drift_bot.block.schema.evaluate import accepts, member_schemas
+from drift_bot.block.schema.patterns import Matcher
+from drift_bot.block.schema.values import Budget, CannotTell, exact, identity
+
+Term = tuple[Schema, ...]
+"""Schemas that all apply to one value. The empty term accepts everything."""
+
+SIZE_WORDS = {"string": "Length", "array": "Items", "object": "Properties"}
+_KINDS = ("string", "number", "object", "array")
+_LISTED = {"boolean": [True, False], "null": [None]}
+
+
+def only(**assertions: Json) -> Schema:
+    schema = Schema()
+    schema.update(assertions)
+    return schema
+
+
+NOTHING = only(type=[])
+STRINGS = only(type=["string"])
+OBJECTS = only(type=["object"])
+
+
+def refuses_all(term: Term) -> bool:
+    return any(schema.is_false for schema in term)
+
+
+class Bound(NamedTuple):
+    """A lower bound. An upper one is the lower bound of the negated numbers."""
+
+    value: Fraction
+    exclusive: bool
+
+
+class Case:
+    """The values of one kind that satisfy all of `parts`, whose unions are already chosen."""
+
+    def __init__(self, kind: str, parts: Term, shapes: "Shapes") -> None:
+        self.kind = kind
+        self.parts = parts
+        self.shapes = shapes
+
+    def all(self, keyword: str) -> list[Json]:
+        return [part[keyword] for part in self.parts if keyword in part]
+
+    @cached_property
+    def step(self) -> Fraction | None:
+        """What every number is a multiple of."""
+        steps = [exact(step) for step in self.all("multipleOf")]
+        if any("number" not in names for names in self.all("type")):
+            steps.append(Fraction(1))
+        if not steps:
+            return None
+        numerator = math.lcm(*(step.numerator for step in steps))
+        return Fraction(numerator, math.gcd(*(step.denominator for step in steps)))
+
+    def bound(self, sign: int) -> Bound | None:
+        """The lower bound for 1; for -1, the upper bound, negated."""
+        word = "inimum" if sign == 1 else "aximum"
+        bounds = [Bound(sign * exact(value), False) for value in self.all(f"m{word}")]
+        bounds += [Bound(sign * exact(value), True) for value in self.all(f"exclusiveM{word}")]
+        if not bounds or self.step is None:
+            return max(bounds, default=None)
+        value, exclusive = max(bounds)
+        multiple = value // self.step + 1 if exclusive else math.ceil(value / self.step)
+        return Bound(multiple * self.step, False)
+
+    @cached_property
+    def least(self) -> int:
+        """The smallest length, or number of members."""
+        return int(max([len(self.required), *self.all(f"min{SIZE_WORDS[self.kind]}")]))
+
+    @cached_property
+    def most(self) -> float:
+        sizes: list[float] = [math.inf, *map(int, self.all(f"max{SIZE_WORDS[self.kind]}"))]
+        if self.kind == "array":
+            sizes += [i for i in range(self.prefix + 1) if refuses_all(self.member(i))]
+        elif self.kind == "object" and self.is_closed:
+            sizes.append(len(self.parameters))
+        return min(sizes)
+
+    @cached_property
+    def prefix(self) -> int:
+        return max(map(len, self.all("prefixItems")), default=0)
+
+    @cached_property
+    def required(self) -> dict[str, None]:
+        listed = self.all("required") if self.kind == "object" else []
+        return {name: None for names in listed for name in names}
+
+    @cached_property
+    def declared(self) -> dict[str, None]:
+        names = {name: None for properties in self.all("properties") for name in properties}
+        return names | dict.fromkeys(self._only_keys or ())
+
+    @cached_property
+    def parameters(self) -> dict[str, None]:
+        return {name: None for name in self.declared if not refuses_all(self.member(name))}
+
+    @cached_property
+    def key_patterns(self) -> dict[str, None]:
+        return {pattern: None for each in self.all("patternProperties") for pattern in each}
+
+    @cached_property
+    def key_term(self) -> Term:
+        return (*self.all("propertyNames"), STRINGS)
+
+    @cached_property
+    def _only_keys(self) -> list[str] | None:
+        if len(self.key_term) == 1:
+            return None
+        keys = self.shapes.of(self.key_term)
+        return None if keys.cases else list(keys.values.values())
+
+    @property
+    def is_closed(self) -> bool:
+        return all(refuses_all(self.others(pattern)) for pattern in (None, *self.key_patterns))
+
+    def member(self, key: str | int) -> Term:
+        matcher = self.shapes.matcher
+        if isinstance(key, str) and self.key_term[1:] and not accepts(self.key_term, key, matcher):
+            return (NOTHING,)
+        return tuple(sub for part in self.parts for _, sub in member_schemas(part, key, matcher))
+
+    def others(self, pattern: str | None, *, at_worst: bool = False) -> Term:
+        """What surely applies to an undeclared key that matches `pattern`, or that matches none.
+
+        Such a key may match other patterns too; `at_worst` adds what then applies.
+        """
+        if self._only_keys is not None:
+            return (NOTHING,)
+        term: list[Schema] = []
+        for part in self.parts:
+            by_pattern = part.get("patternProperties", {})
+            fallback = [part["additionalProperties"]] if "additionalProperties" in part else []
+            if pattern in by_pattern:
+                term.append(by_pattern[pattern])
+            elif pattern is None or not by_pattern or at_worst:
+                term += fallback
+        return tuple(term)
+
+    @cached_property
+    def tags(self) -> dict[str, frozenset[Hashable]]:
+        """The required properties that take only listed values, as a tagged union's do."""
+        shapes = {name: self.shapes.of(self.member(name)) for name in self.required}
+        return {name: frozenset(each.values) for name, each in shapes.items() if not each.cases}
+
+    @property
+    def is_empty(self) -> bool:
+        if self.kind != "number":
+            return self.least > self.most or any(refuses_all(self.member(n)) for n in self.required)
+        low, high = self.bound(1), self.bound(-1)
+        if low is None or high is None:
+            return False
+        return (low.value + high.value, low.exclusive or high.exclusive) > (0, False)
+
+
+@dataclass(frozen=True)
+class Shape:
+    values: dict[Hashable, Json]
+    """By identity. They come from `enum`, `const`, and the types boolean and null."""
+    cases: list[Case]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.values and not self.cases
+
+
+class Shapes:
+    """Works out the shapes of one comparison, each once, within its budget."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.matcher = Matcher()
+        self._shapes: dict[Term, Shape] = {}
+        self._alternatives: dict[Schema, list[Term] | None] = {}
+
+    def accepts(self, term: Term, value: Json) -> bool:
+        self.budget.spend(1 + (len(value) // 8 if isinstance(value, dict | list) else 0))
+        return accepts(term, value, self.matcher)
+
+    def of(self, term: Term) -> Shape:
+        if term not in self._shapes:
+            shape = Shape({}, [])
+            for parts in self._product([self._choose(schema) for schema in term]):
+                listed, kinds = _split(parts)
+                shape.values.update((identity(v), v) for v in listed if self.accepts(term, v))
+                cases = (Case(kind, parts, self) for kind in kinds)
+                shape.cases.extend(case for case in cases if not case.is_empty)
+            self._shapes[term] = shape
+        return self._shapes[term]
+
+    def _choose(self, schema: Schema) -> list[Term]:
+        """Each way to take one branch of every union that applies in place."""
+        if UNRESOLVED in schema:
+            raise CannotTell("a reference cannot be followed")
+        if schema.keys().isdisjoint(("allOf", "anyOf", "oneOf")):
+            return [(schema,)]
+        if schema not in self._alternatives:
+            self._alternatives[schema] = None
+            self._alternatives[schema] = self._product(list(self._factors(schema)))
+        if (found := self._alternatives[schema]) is None:
+            raise CannotTell("references go round in a circle, or cannot be followed")
+        return found
+
+    def _factors(self, schema: Schema) -> Iterator[list[Term]]:
+        yield [(schema,)]
+        yield from map(self._choose, schema.get("allOf", ()))
+        for keyword in ("anyOf", "oneOf"):
+            if keyword in schema:
+                yield [parts for branch in schema[keyword] for parts in self._choose(branch)]
+
+    def _product(self, factors: list[list[Term]]) -> list[Term]:
+        product: list[Term] = [()]
+        for factor in factors:
+            self.budget.spend(len(product) * sum(1 + len(parts) for parts in factor))
+            joined = (tuple(dict.fromkeys(a + b)) for a in product for b in factor)
+            product = list(dict.fromkeys(joined))
+        return product
+
+
+def _split(parts: Term) -> tuple[list[Json], list[str]]:
+    """The values that `parts` may list, and the kinds that it leaves open."""
+    kinds = [*_KINDS, *_LISTED]
+    for part in parts:
+        if "const" in part or "enum" in part:
+            return [part["const"]] if "const" in part else part["enum"], []
+        if "type" in part:
+            allowed = ["number" if name == "integer" else name for name in part["type"]]
+            kinds = [kind for kind in kinds if kind in allowed]
+    listed = [value for kind in kinds for value in _LISTED.get(kind, ())]
+    return listed, [kind for kind in kinds if kind in _KINDS]

@@ -1,0 +1,90 @@
+"""From a value that tells two subschemas apart to a whole call that tells two tools apart."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.schema.document import Schema, reachable
+from drift_bot.block.schema.examples import Examples
+from drift_bot.block.schema.inclusion import Others
+from drift_bot.block.schema.shape import Case, Shapes, Term
+from drift_bot.block.schema.values import CannotTell
+
+_CANDIDATES = 2000
+_CALLS_PER_VALUE = 32
+_VALUES_PLACED = 12
+_per_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a pair of subschemas stands in the arguments."""
+
+    old: Term
+    new: Term
+    pointer: str = ""
+    parent: "Place | None" = None
+    holders: tuple[Case, Case] | None = None
+    """The old and new cases that it is a member of."""
+    key: str | int | Others = ""
+
+    @property
+    def label(self) -> str:
+        """Such as `rows[].name`; empty for the arguments themselves."""
+        if self.parent is None or self.holders is None:
+            return ""
+        outer = self.parent.label
+        if isinstance(self.key, int):
+            listed = self.key < max(case.prefix for case in self.holders)
+            return f"{outer}[{self.key if listed else ''}]"
+        name = "*" if isinstance(self.key, Others) else self.key
+        return f"{outer}.{name}" if outer else name
+
+
+class Witnesses:
+    def __init__(self, old: Schema, new: Schema, shapes: Shapes) -> None:
+        self._old, self._new = old, new
+        self._shapes = shapes
+        self.examples = Examples(shapes)
+
+    def find(self, place: Place, values: Iterable[Json]) -> dict[str, Json] | None:
+        """A confirmed call that holds, at `place`, one of the values that only base accepts."""
+        with suppress(CannotTell):
+            telling = (
+                v for v in islice(values, _CANDIDATES) if self._tells(place.old, place.new, v)
+            )
+            for value in islice(telling, _VALUES_PLACED):
+                for call in islice(self._calls(place, value), _CALLS_PER_VALUE):
+                    if self._tells((self._old,), (self._new,), call) and self._confirmed(call):
+                        return dict(call)
+        return None
+
+    def _tells(self, old: Term, new: Term, value: Json) -> bool:
+        return self._shapes.accepts(old, value) and not self._shapes.accepts(new, value)
+
+    def _calls(self, place: Place, value: Json) -> Iterator[Json]:
+        if place.parent is None or place.holders is None:
+            yield value
+            return
+        keys: Iterable[str | int] = (
+            self.examples.keys(*place.holders, place.key)
+            if isinstance(place.key, Others)
+            else [place.key]
+        )
+        for key in keys:
+            for holder in self.examples.holding(place.holders[0], key, value):
+                if self._shapes.accepts(place.parent.old, holder):
+                    yield from self._calls(place.parent, holder)
+
+    def _confirmed(self, call: Json) -> bool:
+        used = {keyword for schema in reachable([self._old, self._new]) for keyword in schema}
+        if {"unevaluatedProperties", "patternProperties"} <= used:
+            return False  # together, jsonschema matches the patterns with no time limit
+        if not hasattr(_per_thread, "referee"):
+            from drift_bot.block.schema.confirm import Referee
+
+            _per_thread.referee = Referee()
+        return bool(_per_thread.referee.confirms(self._old, self._new, call))

@@ -1,0 +1,99 @@
+"""The changes between two versions of one tool."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from msgspec.structs import replace
+
+from drift_bot.block.encoding import Json, compact, pointer
+from drift_bot.block.finding import Finding, shown
+from drift_bot.block.model import Tool
+from drift_bot.block.schema.annotations import wording_change
+from drift_bot.block.schema.changes import schema_changes
+from drift_bot.block.schema.document import Document
+from drift_bot.block.schema.spelling import key_order
+from drift_bot.block.schema.values import identity
+
+_EXAMPLES = ("input_examples",)
+_OFF_WHEN_ABSENT = ("strict", "defer_loading")
+
+
+def tool_changes(old: Tool, new: Tool, before: Document, after: Document) -> list[Finding]:
+    """Never empty for tools whose bytes differ."""
+    texts = cache(lambda: _wording(new, after))
+    findings = list(_flag_changes(old, new))
+    had, has = (tool.declaration.get("description") or "" for tool in (old, new))
+    if identity(had) != identity(has):
+        findings.append(wording_change(str(had), str(has), _field(new, "description"), texts))
+    if before.draft != after.draft or compact(old.schema) != compact(new.schema):
+        root = pointer(*(new.schema_path or old.schema_path or ()))
+        for finding in schema_changes(before, after, texts):
+            findings.append(replace(finding, pointer=f"{root}{finding.pointer}"))
+    if reordered := list(key_order(old.value, new.value)):
+        orders = [shown({row[0]: row[side] for row in reordered}) for side in (1, 2)]
+        findings.append(_cosmetic("key-order", "keys reordered", reordered[0][0], *orders))
+    if not findings:
+        message = "same meaning, other spelling"
+        findings.append(_cosmetic("respelled", message, "", shown(old.value), shown(new.value)))
+    named = (replace(finding, tool=new.name) for finding in findings)
+    distinct: dict[object, Finding] = {}
+    for finding in named:
+        distinct.setdefault((finding.rule, finding.pointer, finding.old, finding.new), finding)
+    return list(distinct.values())
+
+
+def _cosmetic(rule: str, message: str, where: str, old: str | None, new: str | None) -> Finding:
+    return Finding(rule=rule, verdict="cosmetic", message=message, pointer=where, old=old, new=new)
+
+
+def _wording(tool: Tool, document: Document) -> list[str]:
+    """Each description, after the name of what it describes."""
+    return [str(tool.declaration.get("description") or "")] + [
+        f"{schema.pointer.rpartition('/')[2]} {schema.notes['description']}"
+        for schema in document.schemas.values()
+        if "description" in schema.notes
+    ]
+
+
+def _field(tool: Tool, key: str) -> str:
+    envelope = [name for name, value in tool.value.items() if value is tool.declaration]
+    return pointer(*envelope, key)
+
+
+def _flags(tool: Tool) -> dict[str, Json]:
+    """Whatever is neither name, description nor schema, less what only spells out a default."""
+    outer = {key: value for key, value in tool.value.items() if value is not tool.declaration}
+    flags = {key: value for key, value in (outer | tool.declaration).items() if value is not None}
+    path = tool.schema_path or ()
+    for key in ("name", "description", *path[tool.declaration is not tool.value :][:1]):
+        flags.pop(key, None)
+    if tool.schema_path and flags.get("type") in ("custom", "function"):
+        del flags["type"]
+    for key in _OFF_WHEN_ABSENT:
+        # The Responses API tries strict mode unless it is told not to.
+        if flags.get(key) is False and (key, tool.dialect) != ("strict", "openai-responses"):
+            del flags[key]
+    return flags
+
+
+def _flag_changes(old: Tool, new: Tool) -> Iterator[Finding]:
+    if old.dialect != new.dialect and {old.dialect, new.dialect} != {"mcp", "anthropic"}:
+        yield Finding(
+            rule="dialect-changed",
+            verdict="interface",
+            message=f"sent as {new.dialect}, no longer as {old.dialect}",
+            old=shown(old.dialect),
+            new=shown(new.dialect),
+        )
+    had, has = _flags(old), _flags(new)
+    for key in has | had:
+        if identity(had.get(key)) != identity(has.get(key)):
+            verb = "added" if key not in had else "removed" if key not in has else "changed"
+            yield Finding(
+                rule="examples" if key in _EXAMPLES else "flag-changed",
+                verdict="cosmetic" if key in _EXAMPLES else "interface",
+                message=f"{key} {verb}",
+                pointer=_field(new, key),
+                old=shown(had[key]) if key in had else None,
+                new=shown(has[key]) if key in has else None,
+            )
