@@ -104,26 +104,30 @@ class Child:
         env: Mapping[str, str],
         timeout: float,
         stdin: bool = False,
+        name: str | None = None,
     ) -> None:
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [*map(str, command)]
-        self._name = command if isinstance(command, str) else Path(argv[0]).name
+        self._name = name or (command if isinstance(command, str) else Path(argv[0]).name)
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
         self._tag = _supervisor.new_tag()
         self._stdout, self._stderr, self._unsent = bytearray(), bytearray(), bytearray()
         self._received = 0
+        self._killed = False
+        # When drift-bot runs drift-bot, the outer run must still know its grandchildren.
+        tags = os.environ.get(reaper.TAG_VARIABLE, "") + self._tag
         try:
             self._process = subprocess.Popen(
                 argv,
                 cwd=cwd,
-                env={**env, reaper.TAG_VARIABLE: self._tag},
+                env={**env, reaper.TAG_VARIABLE: tags},
                 stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
                 start_new_session=True,
             )
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise Undetermined(f"cannot start `{self._name}`: {error}") from error
         _supervisor.tell(f"+{self._process.pid}")
         self._selector = selectors.DefaultSelector()
@@ -137,9 +141,7 @@ class Child:
         return self
 
     def __exit__(self, *_: object) -> None:
-        reaper.kill_group(self._process.pid)
-        reaper.kill_tagged(self._tag)
-        _supervisor.tell(f"-{self._process.pid}")
+        self._kill()
         self._selector.close()
         self._process.__exit__(None, None, None)
 
@@ -183,7 +185,7 @@ class Child:
         ended = self._process.poll() is not None
         if ended:
             # What it forked may hold the pipes open, and may go on writing.
-            reaper.kill_group(self._process.pid)
+            self._kill()
         elif not self._selector.get_map():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_POLL_SECONDS)
@@ -192,6 +194,13 @@ class Child:
         for key, _ in ready:
             self._read(key)
         return bool(ready) or not ended
+
+    def _kill(self) -> None:
+        if not self._killed:
+            reaper.kill_tagged(self._tag)
+            reaper.kill_group(self._process.pid)
+            _supervisor.tell(f"-{self._process.pid}")
+            self._killed = True
 
     def _write(self) -> None:
         if self._unsent and self._process.stdin:

@@ -8,6 +8,7 @@ import contextlib
 import os
 import signal
 import sys
+from collections.abc import Iterator
 
 TAG_VARIABLE = "DRIFT_BOT_CHILD"
 
@@ -18,23 +19,46 @@ def kill_group(group: int) -> None:
 
 
 def kill_tagged(tag: str) -> None:
-    """Kill descendants that left their process group. They still carry our random tag."""
-    needle = f"{TAG_VARIABLE}={tag}".encode()
+    """Kill what left its process group: it still carries our random tag, or its parent does.
+
+    Call this first. Once a parent is dead, nothing links its children to it.
+    """
+    killed: set[int] = set()
+    # One of them may fork between the search and the kill.
+    while found := _with_descendants(_tagged(tag)) - killed:
+        for pid in found:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+        killed |= found
+
+
+def _each_process(name: str) -> Iterator[tuple[int, bytes]]:
     with contextlib.suppress(FileNotFoundError):  # no /proc on macOS
-        for entry in os.scandir("/proc"):
-            if entry.name.isdigit():
-                with contextlib.suppress(OSError), open(f"{entry.path}/environ", "rb") as file:  # noqa: PTH123
-                    if needle in file.read():
-                        os.kill(int(entry.name), signal.SIGKILL)
+        for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:  # noqa: PTH123
+                yield int(pid), file.read()
+
+
+def _tagged(tag: str) -> set[int]:
+    return {pid for pid, environment in _each_process("environ") if tag.encode() in environment}
+
+
+def _with_descendants(pids: set[int]) -> set[int]:
+    """MCP clients start servers in a session of their own and with a bare environment."""
+    stats = _each_process("stat") if pids else ()
+    parents = {pid: int(stat.rpartition(b")")[2].split()[1]) for pid, stat in stats if stat}
+    while children := {pid for pid, parent in parents.items() if parent in pids} - pids:
+        pids |= children
+    return pids
 
 
 def _watch(tag: str) -> None:
     groups: set[int] = set()
     for line in sys.stdin:
         (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
+    kill_tagged(tag)
     for group in groups:
         kill_group(group)
-    kill_tagged(tag)
 
 
 if __name__ == "__main__":
