@@ -44,6 +44,7 @@ class Run:
             env=self.env,
             timeout=self.timeout,
             stdin=stdin,
+            name=self.source,
         )
 
     def read_out_file(self, output: str) -> Result:

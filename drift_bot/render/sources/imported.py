@@ -37,8 +37,8 @@ def read(run: Run) -> Result:
 
 
 def _unfaithful(source: str, kind: str) -> InputError:
+    server = " Name the server object itself." if kind.startswith(("mcp", "fastmcp")) else ""
     return InputError(
-        f'import = "{source}" gives a {kind}, and what that becomes on the wire cannot be told '
-        'from the object. Use capture = "COMMAND", with a command that runs the program, to '
-        "record the request that it really sends."
+        f'import = "{source}" gives an object ({kind}) that does not show what is sent for it.'
+        + (server or ' Use capture = "COMMAND", to record the request that the program sends.')
     )

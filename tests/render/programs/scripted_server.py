@@ -1,0 +1,66 @@
+"""An MCP server that misbehaves in the way that its argument names."""
+
+import json
+import sys
+
+MODE = sys.argv[1]
+PAGES = {None: ("a", "2"), "2": ("b", "3"), "3": ("c", None)}
+
+
+def send(message, before="", after=""):
+    print(before + json.dumps({"jsonrpc": "2.0", **message}) + after, flush=True)
+
+
+def page(name, cursor):
+    return {"result": {"tools": [{"name": name, "inputSchema": {}}], "nextCursor": cursor}}
+
+
+def error(code, **data):
+    return {"error": {"code": code, "message": "no", "data": data}}
+
+
+def greet(method, params):
+    if MODE in ("stateless", "refuses"):
+        return (
+            {"result": {}} if (MODE, method) == ("stateless", "server/discover") else error(-32601)
+        )
+    if MODE == "old" and params["protocolVersion"] != "2024-11-05":
+        return error(-32602, supported=["2024-11-05"])
+    if MODE == "asks":
+        for number, question in enumerate(["ping", "roots/list", "sampling/createMessage"]):
+            send({"id": number, "method": question})
+            assert json.loads(input())["id"] == number
+    return {"result": {}}
+
+
+def list_tools(params):
+    cursor = params.get("cursor")
+    if MODE == "stateless":
+        assert params["_meta"]["io.modelcontextprotocol/protocolVersion"] == "2026-07-28"
+    special = {
+        "loops": page("a", "again"),
+        "endless": page("a", f"{int(cursor or 0) + 1}") if MODE == "endless" else None,
+        "empty-cursor-ends": page("a", ""),
+        "empty-cursor-continues": page("a", "") if cursor is None else page("b", None),
+        "second-page-fails": page("a", "2") if cursor is None else error(-32603),
+        "no-tools": {"result": {"tools": []}},
+        "no-array": {"result": {}},
+    }
+    return special.get(MODE) or page(*PAGES[cursor])
+
+
+for line in sys.stdin:
+    request = json.loads(line)
+    if "id" not in request:
+        continue
+    method, params = request["method"], request["params"]
+    reply = list_tools(params) if method == "tools/list" else greet(method, params)
+    reply = {"id": request["id"], **reply}
+    if MODE == "noisy":
+        print("got", line, '{"id": 1, "result": {"tools": []}}\n[1]\n{"jsonrpc": \n{{{{')
+        send({"method": "notifications/message", "params": reply})
+        send(reply, before='{"id": progress... ', after=" done\r")
+    elif MODE == "cut-short":
+        print(json.dumps({"jsonrpc": "2.0", **reply})[:-2], flush=True)
+    else:
+        send(reply)

@@ -1,0 +1,13 @@
+import asyncio
+
+import litellm
+from shop import SYSTEM, Address
+
+tool = {"name": "reroute", "parameters": Address.model_json_schema()}
+asyncio.run(
+    litellm.acompletion(
+        model="anthropic/claude-x",
+        messages=[{"role": "system", "content": SYSTEM}, {"role": "user", "content": "hi"}],
+        tools=[{"type": "function", "function": tool}],
+    )
+)

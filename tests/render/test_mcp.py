@@ -1,0 +1,78 @@
+import json
+import random
+
+import pytest
+
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.render.sources import mcp
+from tests.render.fuzz import mutated
+from tests.render.trees import program, render
+
+
+def names(root, mode):
+    command = f"python scripted_server.py {mode}"
+    block = render(root, "mcp", command, program("scripted_server.py")).block()
+    assert block.dialect == "mcp"
+    return "".join(tool.name for tool in block.tools)
+
+
+@pytest.mark.parametrize("mode", ["plain", "noisy", "stateless", "old", "asks"])
+def test_every_page_is_read(tmp_path, mode):
+    assert names(tmp_path, mode) == "abc"
+
+
+def test_an_empty_cursor_is_followed_only_if_it_leads_somewhere(tmp_path):
+    assert names(tmp_path, "empty-cursor-ends") == "a"
+    assert names(tmp_path, "empty-cursor-continues") == "ab"
+
+
+@pytest.mark.parametrize(
+    ("mode", "message"),
+    [
+        ("refuses", "answered initialize with the error .* and server/discover with"),
+        ("loops", "in a loop"),
+        ("second-page-fails", "answered tools/list with the error .*-32603"),
+        ("no-tools", "lists no tools"),
+        ("no-array", 'no "tools" array'),
+        ("cut-short", "not one line of JSON"),
+    ],
+)
+def test_a_faulty_server_is_broken(tmp_path, mode, message):
+    with pytest.raises(Broken, match=message):
+        names(tmp_path, mode)
+
+
+def test_endless_pages_stop_at_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(mcp, "MAX_TOOLS", 50)
+    with pytest.raises(Undetermined, match="limit of 50"):
+        names(tmp_path, "endless")
+
+
+def test_a_server_that_never_answers_is_undetermined(tmp_path):
+    with pytest.raises(Undetermined, match=r"timed out .* no answer to initialize"):
+        render(tmp_path, "mcp", "cat > /dev/null", timeout=0.3)
+
+
+def test_what_a_dying_server_printed_is_kept(tmp_path):
+    with pytest.raises(Broken, match="code 1 before it answered initialize") as caught:
+        render(tmp_path, "mcp", "echo Set JIRA_URL first; exit 1")
+    assert caught.value.output == "Set JIRA_URL first"
+
+
+def test_mangled_replies_give_tools_or_a_named_failure(tmp_path):
+    tool = {"name": "a", "description": "é", "inputSchema": {"type": "object"}}
+    results = [{}, {"tools": [tool], "nextCursor": "2"}, {"tools": [tool]}]
+    replies = [{"jsonrpc": "2.0", "id": 70_001 + n, "result": r} for n, r in enumerate(results)]
+    replies.insert(1, {"jsonrpc": "2.0", "id": 1, "method": "ping"})
+    rng, outcomes = random.Random(0), set()
+    for _ in range(250):
+        lines = [json.dumps(reply).encode() for reply in replies]
+        victim = rng.randrange(len(lines))
+        lines[victim] = mutated(rng, replies[victim])
+        (tmp_path / "replies").write_bytes(b"\n".join(lines))
+        try:
+            assert render(tmp_path, "mcp", "cat ../replies").block().tools
+            outcomes.add("tools")
+        except DriftBotError as error:
+            outcomes.add(type(error))
+    assert outcomes == {"tools", Broken, Undetermined}

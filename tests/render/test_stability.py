@@ -1,0 +1,96 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.render.stability import masked, sample_side
+from tests.render.trees import make_tree, target
+
+both_ways = pytest.mark.parametrize("parallel", [True, False], ids=["parallel", "in-turn"])
+
+
+def side(root, description="'fixed'", setup="", parallel=False, **keys):
+    source = f"""
+import datetime, fcntl, os, socket, time, uuid
+with open("runs", "a") as runs: runs.write(os.environ["PYTHONHASHSEED"] + " ")
+{setup}
+it = [{{"name": "a", "description": {description}, "input_schema": {{}}}}]
+"""
+    tree = make_tree(root, {"app.py": source}, env=keys.get("env"))
+    return sample_side(tree, target("import", "app:it", **keys), parallel=parallel)
+
+
+def runs(root):
+    return sorted((root / "checkout/runs").read_text().split())
+
+
+def causes(rendering):
+    return [(one.cause, one.every_run) for one in rendering.instabilities]
+
+
+@both_ways
+def test_a_stable_side_takes_two_renders(tmp_path, parallel):
+    rendering = side(tmp_path, parallel=parallel)
+    assert (rendering.stable, rendering.instabilities) == (True, ())
+    assert runs(tmp_path) == ["0", "212"]
+
+
+def test_set_order(tmp_path):
+    rendering = side(tmp_path, "', '.join({'low', 'medium', 'high'})")
+    assert (causes(rendering), len(rendering.samples)) == ([("set-order", False)], 6)
+    assert masked(rendering.block, rendering).data == rendering.block.data
+
+
+def test_a_target_that_fixes_its_seed_is_stable(tmp_path):
+    assert side(tmp_path, "str(set('abcdefgh'))", env={"PYTHONHASHSEED": "7"}).stable
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("str(uuid.uuid4())", "random-id"),
+        ("str(datetime.datetime.now())", "timestamp"),
+        ("time.strftime('%F %H:%M')", "timestamp"),
+    ],
+)
+def test_values_that_change_on_every_run(tmp_path, value, cause):
+    base, head = (side(tmp_path / name, value, parallel=True) for name in ("base", "head"))
+    assert causes(base) == [(cause, True)]
+    assert masked(base.block, base).data == masked(head.block, base).data
+
+
+def test_the_date_and_the_working_folder(tmp_path):
+    rendering = side(tmp_path, "f'{datetime.date.today()} in {os.getcwd()}'")
+    assert causes(rendering) == [("date", False), ("working-folder", False)]
+
+
+def test_a_lock_file_is_retried_in_turn(tmp_path):
+    lock = "f = open('lock', 'w'); fcntl.flock(f, fcntl.LOCK_EX | fcntl.LOCK_NB); time.sleep(0.5)"
+    assert side(tmp_path, setup=lock, parallel=True).stable
+
+
+def test_two_sides_that_want_one_port(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    listen = f"held = socket.create_server(('127.0.0.1', {port})); time.sleep(0.3)"
+    with ThreadPoolExecutor() as pool:
+        sides = pool.map(lambda name: side(tmp_path / name, setup=listen, parallel=True), "ab")
+        assert [rendering.stable for rendering in sides] == [True, True]
+
+
+@both_ways
+def test_a_crash_under_one_seed_is_broken(tmp_path, parallel):
+    with pytest.raises(Broken, match="PYTHONHASHSEED=212"):
+        side(tmp_path, setup="assert os.environ['PYTHONHASHSEED'] == '0'", parallel=parallel)
+
+
+def test_a_plain_crash_is_not_retried(tmp_path):
+    with pytest.raises(Broken):
+        side(tmp_path, setup="1 / 0")
+    assert runs(tmp_path) == ["0"]
+
+
+def test_a_time_out_is_never_instability(tmp_path):
+    with pytest.raises(Undetermined, match="timed out"):
+        side(tmp_path, setup="time.sleep(int(os.environ['PYTHONHASHSEED']))", timeout=1)
