@@ -6,7 +6,7 @@ from drift_bot.block.instability import Instability
 from drift_bot.history.model import Replay
 from drift_bot.impact.model import Impact
 from drift_bot.report.model import Side, TargetReport
-from drift_bot.report.phrases import counted, usd
+from drift_bot.report.phrases import about_usd, counted, usd
 from drift_bot.report.prose import Code, Line, Strong, joined, names, say, series
 
 Fact = tuple[str, Line]
@@ -87,11 +87,15 @@ def _stability(target: TargetReport) -> Line:
         cured = base and head and base.stable is False and head.stable
         return say("Base differed between processes; head does not.") if cured else Line()
     old = "Base has this too." if base and _varies(base, like=head) else None
-    places = series(map(_place, head.instabilities), 3)
-    if head.stable is not False:
-        return joined([say("The block holds {}, so it will not stay the same.", places), old])
+    return joined([instability(head), old])
+
+
+def instability(side: Side) -> Line:
+    places = series(map(_place, side.instabilities), 3)
+    if side.stable is not False:
+        return say("The block holds {}, so it will not stay the same.", places)
     where = say(": {}", places) if places else ""
-    return joined([say("Differs across {}{}.", counted(head.samples, "sample"), where), old])
+    return say("The block differs across {}{}.", counted(side.samples, "sample"), where)
 
 
 def _varies(side: Side, *, like: Side) -> bool:
@@ -108,22 +112,17 @@ def _place(instability: Instability) -> Line:
     )
 
 
-def _about(amount: float) -> str:
-    text = usd(amount)
-    return f"~{text}" if amount and text.startswith("$") else text
-
-
 def _running_cost(impact: Impact) -> Line:
     sentences = []
     if impact.unstable_per_start_usd:
-        sentences.append(f"Each new process pays {_about(impact.unstable_per_start_usd)}.")
+        sentences.append(f"Each new process pays {about_usd(impact.unstable_per_start_usd)}.")
     if impact.unstable_monthly_bound_usd:
-        bound = _about(impact.unstable_monthly_bound_usd)
+        bound = about_usd(impact.unstable_monthly_bound_usd)
         sentences.append(f"At most {bound} a month, were every request to miss.")
     if tokens := impact.growth_tokens:
         size = f"~{counted(abs(tokens), 'token')} {'more' if tokens > 0 else 'fewer'} a request"
         if monthly := impact.monthly_growth_usd:
-            size += f": {'saves ' if monthly < 0 else ''}{_about(abs(monthly))} a month"
+            size += f": {'saves ' if monthly < 0 else ''}{about_usd(abs(monthly))} a month"
         sentences.append(f"{size}.")
     return joined(sentences)
 
@@ -138,12 +137,12 @@ def _cache(impact: Impact) -> Line:
         )
     dollars = []
     if impact.per_miss_usd is not None:
-        dollars.append(f"{_about(impact.per_miss_usd)} a miss")
+        dollars.append(f"{about_usd(impact.per_miss_usd)} a miss")
     if impact.one_off_usd:
-        dollars.append(f"{_about(impact.one_off_usd)} once for this deploy{_split(impact)}")
+        dollars.append(f"{about_usd(impact.one_off_usd)} once for this deploy{_split(impact)}")
     cost = joined([tokens, joined(dollars, ", ")], ": ")
     bound = impact.rolling_bound_usd
-    rolling = f"A rolling deploy adds at most {_about(bound)}." if bound else None
+    rolling = f"A rolling deploy adds at most {about_usd(bound)}." if bound else None
     return joined([cost and say("{}.", cost), rolling, impact.reason])
 
 

@@ -26,7 +26,6 @@ _IN_TEXT = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_TAGS: dict[type, str] = {Strong: "b", Removed: "del", Added: "ins"}
 _PLAIN_CODE = re.compile(r"[^`|<@#\s]([^`|<@#]*[^`|<@#\s])?")
 
 
@@ -38,8 +37,8 @@ def escape(value: object) -> Markup:
         return Markup("".join(map(escape, value.runs())))
     if isinstance(value, Code):
         return code(value)
-    if tag := _TAGS.get(type(value)):
-        return Markup(f"<{tag}>{_text(str(value))}</{tag}>")
+    if isinstance(value, Strong | Removed | Added):
+        return Markup(f"<{value.tag}>{_text(str(value))}</{value.tag}>")
     return _text(str(value))
 
 

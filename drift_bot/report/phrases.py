@@ -22,5 +22,10 @@ def usd(amount: float) -> str:
     return f"{sign}${size:,.2f}" if size < 100 else f"{sign}${size:,.0f}"
 
 
+def about_usd(amount: float) -> str:
+    text = usd(amount)
+    return f"~{text}" if amount and text.startswith("$") else text
+
+
 def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"

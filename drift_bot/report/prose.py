@@ -10,19 +10,19 @@ _PART_CHARS = 500
 
 
 class Code(str):
-    pass
+    tag = "code"
 
 
 class Strong(str):
-    pass
+    tag = "b"
 
 
 class Removed(str):
-    pass
+    tag = "del"
 
 
 class Added(str):
-    pass
+    tag = "ins"
 
 
 @dataclass(frozen=True)

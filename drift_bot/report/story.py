@@ -89,8 +89,9 @@ class Story:
     """Names the targets that are clean or were skipped."""
 
 
-def tell(report: Report, config: Config, detail: Detail) -> Story:
-    gated = report.commits.base is not None
+def tell(report: Report, config: Config, detail: Detail, *, gated: bool = True) -> Story:
+    """`gated` says that there is a change to merge. A report without commits has none."""
+    gated = gated and report.commits.base is not None
     several = len(report.targets) > 1
     ranked = sorted(report.targets, key=_rank)
     told = [target for target in ranked if not several or _noteworthy(target)]

@@ -67,7 +67,9 @@ def everything(text):
     """A target with every field filled, and `text` in each one that holds free text."""
     varies = Instability(cause="set-order", tool=text, pointer=text, examples=(text,))
     found = [
-        finding("breaking", rule=text, message=text, tool=text, pointer=text, witness={text: text}),
+        finding(
+            "breaking", rule=text, message=text, tool=text, pointer=f"/{text}", witness={text: text}
+        ),
         finding(rule="wording", tool=text, old=_json(f"a {text}"), new=_json(f"{text} b")),
         finding("interface", rule="default", message=text, old=text, new=text, undecided=True),
     ]

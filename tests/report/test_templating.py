@@ -19,7 +19,7 @@ PLACES = [
     "{{ value | code }} and {{ value }}",
     "| a | b |\n|---|---|\n| {{ value | code }} | end |",
     "{{ value | fence }}\n\nafter",
-    "{{ 'x' | code ~ ' ' ~ value }} {{ 'x' | code + value }} {{ ['x' | code, value] | join(', ') }}",
+    "{{ 'x' | code ~ value }} {{ 'x' | code + value }} {{ ['x' | code, value] | join(', ') }}",
     "{% macro bold(text) %}<b>{{ text }}</b>{% endmacro %}{{ bold(value) }}",
 ]
 

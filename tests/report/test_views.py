@@ -1,0 +1,248 @@
+import json
+import subprocess
+import sys
+
+import click
+import pytest
+
+from drift_bot.block.instability import Instability
+from drift_bot.block.model import Span
+from drift_bot.block.verdict import WORST_FIRST
+from drift_bot.core.config.github import Labels
+from drift_bot.core.config.model import Config
+from drift_bot.impact.model import Impact, ThinkingWarning
+from drift_bot.report import views
+from drift_bot.report.changes import place
+from drift_bot.report.model import Blame, Commits, Culprit, DependencyEffect, PackageChange
+from tests.report.page import HOSTILE, Page, assert_inert
+from tests.report.samples import CONFIG, decided, everything, finding, side, target
+
+BLAMED = {
+    "packages": (PackageChange("anyio", "4.0", "4.1"), PackageChange("pydantic", "2.10", "2.11")),
+    "culprits": ("pydantic",),
+    "blame": Blame(
+        culprits=(Culprit(name="pydantic", base="2.10", head="2.11", via=("mcp",)),),
+        innocent=6,
+        confirmed=True,
+        hold="uv lock --upgrade-package 'pydantic==2.10'",
+    ),
+}
+
+
+def comment(*targets, **circumstances):
+    return Page(views.markdown(decided(*targets, **circumstances), config=CONFIG))
+
+
+@pytest.fixture(params=["markdown", "text"])
+def shown(request):
+    """What a reader sees, in each view."""
+
+    def show(*targets, config=CONFIG, **circumstances):
+        report = decided(*targets, config=config, **circumstances)
+        output = views.show(report, request.param, config=config, colour=False)
+        return Page(output).text if request.param == "markdown" else output
+
+    return show
+
+
+def test_three_lines_say_what_happened_why_and_what_to_do():
+    assert comment(target(**BLAMED)).text.splitlines()[:4] == [
+        "❌ Tool definitions change, same interface: ship it with the next batch",
+        "pydantic 2.10 → 2.11 (pulled in by mcp) changes 1 of 2 tools sent to the model. "
+        "The other 6 updates change nothing.",
+        "Leave it for the next batch, or add the label prefix:accepted to merge now. "
+        "To take the other updates, hold back pydantic:",
+        "uv lock --upgrade-package 'pydantic==2.10'",
+    ]
+
+
+def test_every_verdict_has_a_headline_of_its_own():
+    headlines = {comment(target(verdict)).inside("h3")[0] for verdict in WORST_FIRST}
+    assert len(headlines) == len(WORST_FIRST)
+    assert sum(headline.startswith("✅") for headline in headlines) == 2
+
+
+def test_breakage_leads_then_instability_then_cost(shown):
+    varies = Instability(cause="set-order", tool="search")
+    text = shown(
+        target(
+            "breaking",
+            head=side("1", stable=False, samples=5, instabilities=(varies,)),
+            findings=(finding(), finding("breaking", rule="narrowed", witness={"amount": "1e3"})),
+            impact=Impact(
+                tokens_lost=9000,
+                per_miss_usd=0.031,
+                one_off_usd=12.5,
+                rolling_bound_usd=14.4,
+                growth_tokens=-200,
+                monthly_growth_usd=-518.0,
+                thinking=ThinkingWarning(message="HTTP 400 may follow.", remedies=("Resend.",)),
+            ),
+            canonical_absorbs=False,
+        )
+    )
+    in_order = [
+        "HTTP 400 may follow.",
+        "Resend.",
+        'Works today, now rejected: refund({"amount":"1e3"})',
+        "differs across 5 samples: set order in search.",
+        "~200 tokens fewer a request: saves ~$518 a month.",
+        "~9,000 cached tokens to write again: ~$0.031 a miss, ~$12.50 once for this deploy.",
+        "A rolling deploy adds at most ~$14.40.",
+        "Would not have absorbed this change. Adopting it costs one cold cache window.",
+    ]
+    assert sorted(in_order, key=text.index) == in_order
+
+
+@pytest.mark.parametrize(
+    ("made", "said"),
+    [
+        (target("new"), "nothing was compared"),
+        (target("error"), "not evidence that the update is safe"),
+        (target("broken"), "ImportError"),
+        (target("clean", base=None, head=None, skipped=True), "not installed or rendered"),
+        (target("clean", not_measured=("Dockerfile",)), "Not measured: Dockerfile"),
+        (target("clean", head=side("0", locked=False)), "Head is unlocked"),
+        (target("clean", base=side("0", stable=False), head=side("0", stable=False)), "Base has"),
+        (target("breaking", cause="source"), "it judges only what dependencies do"),
+        (target("breaking", cause="both"), "all of the difference counts"),
+        (target(fix="cures-instability"), "it cures an instability"),
+        (target(pinned=True), "drift-bot.lock records the new block"),
+        (target(canonical_absorbs=True), "Would have absorbed this change"),
+        (target(blame=Blame(suspects=("a", "b"), innocent=2)), "cleared; still suspected: a and b"),
+        (target(impact=Impact(tokens_lost=5, tokens_estimated=False)), "5 cached tokens"),
+        (target(impact=Impact(per_miss_usd=0, reason="Caching is off.")), "$0 a miss. Caching is"),
+        (target("breaking", impact=Impact(retirement_days=44)), "keep arriving for 44 days"),
+    ],
+)
+def test_what_a_reader_must_know_is_said_alone_and_among_other_targets(shown, made, said):
+    assert said in shown(made)
+    if not made.skipped:
+        assert said in shown(target("unstable", name="other"), made)
+
+
+def test_quiet_targets_take_one_line(shown):
+    skipped = target("clean", name="docs", base=None, head=None, skipped=True)
+    text = shown(skipped, target("clean", name="api"), target())
+    assert "(1 of 3 targets)" in text
+    assert "Same bytes: api. Skipped, as no input changed: docs." in text
+
+
+def test_a_mixed_change_leads_with_what_the_dependencies_did(shown):
+    removed = finding("breaking", message="is gone", tool="search")
+    effect = DependencyEffect(verdict="cosmetic", findings=(finding(),))
+    both = {"cause": "both", "dependency_effect": effect, "findings": (removed, finding())}
+    text = shown(target("breaking", **both))
+    in_order = ["same interface", "keys are in another order", "From the source", "search: is gone"]
+    assert sorted(in_order, key=text.index) == in_order
+
+
+def test_advice_uses_the_configured_label_and_only_where_there_is_a_change_to_merge(shown):
+    assert "add the label ok to" in shown(target(), config=Config(labels=Labels(accepted="ok")))
+    assert "prefix:" not in shown(target(), commits=Commits())
+
+
+def test_wording_is_a_word_diff_and_lost_text_comes_first():
+    def wording(rule, old, new):
+        return finding(rule=rule, message=rule, old=json.dumps(old), new=json.dumps(new))
+
+    findings = (
+        finding(),
+        wording("wording", "Refund an order in full.", "Refund an invoice in full."),
+        wording("text-lost", "Find. Never guess.", "Find."),
+    )
+    page = comment(target(findings=findings))
+    assert (page.inside("del"), page.inside("ins")) == ([" Never guess.", "order"], ["invoice"])
+    text = views.text(decided(target(findings=findings)), config=CONFIG, colour=False)
+    assert "Refund an [-order-]{+invoice+} in full." in text
+
+
+def test_repeats_are_folded(shown):
+    spans = tuple(Span(f"tool{n}", n, n + 1, "x") for n in range(27))
+    findings = tuple(finding(tool=span.name, message="closed to extra keys") for span in spans)
+    text = shown(target(head=side("1", offset_map=spans), findings=findings))
+    assert text.count("closed to extra keys") == text.count("all 27 tools: closed to extra") == 1
+
+
+@pytest.mark.parametrize(
+    ("pointer", "named"),
+    [
+        ("/input_schema/properties/rows/items", "rows.items"),
+        ("/function/parameters/properties/properties/properties/a~1b", "properties.a/b"),
+        ("/toolSpec/inputSchema/json/required", "required"),
+        ("/function/description", "description"),
+        ("/input_schema", ""),
+    ],
+)
+def test_a_place_is_named_without_its_envelope(pointer, named):
+    assert place(pointer) == named
+
+
+@pytest.mark.parametrize("text", HOSTILE)
+def test_hostile_text_in_every_field_stays_text(text):
+    def views_of(text):
+        report = decided(everything(text), everything(text), commits=Commits(text, text, text))
+        terminal = views.text(report, config=CONFIG, colour=True)
+        return views.markdown(report, config=CONFIG, notices=[text]), click.unstyle(terminal)
+
+    def structure(page):
+        return [tag for tag in page.tags if tag not in ("span", "ins", "del")]
+
+    markdown, terminal = views_of(text)
+    assert structure(Page(markdown)) == structure(Page(views_of("word")[0]))
+    assert (Page(markdown).live, "<!--" in markdown) == ([], False)
+    assert_inert(markdown + "\n" + terminal)
+
+
+def test_a_huge_report_sheds_detail_and_keeps_its_worst_news():
+    many = tuple(finding(tool=f"t{n}", message=f"<change> {n} " * 20) for n in range(5000))
+    targets = [target(name=f"service-{n}", findings=many[:100], **BLAMED) for n in range(59)]
+    worst = target("breaking", findings=(*many, finding("breaking", message="is gone")))
+    report = decided(*targets, worst)
+    for limit in (58_000, 9_000, 2_000):
+        markdown = views.markdown(report, config=CONFIG, limit=limit)
+        assert len(markdown.encode()) <= limit
+        text = Page(markdown).text
+        assert "refund: is gone" in text
+        assert "5,000 more changes" in text or "4,998 more changes" in text
+        assert ("service-58" in text) == (limit == 58_000)
+    assert views.markdown(report, config=CONFIG, limit=40) == "drift-bot: breaking"
+
+
+def test_an_override_can_extend_the_template():
+    template = (
+        '{% extends "comment.md.j2" %}'
+        "{% block footer %}Ask about {{ report.targets[0].name }}. {{ super() }}{% endblock %}"
+    )
+    page = Page(views.markdown(decided(target(name="@team")), config=CONFIG, template=template))
+    assert "same interface" in page.text
+    assert "Ask about @team. drift-bot" in page.text
+    assert page.live == []
+
+
+@pytest.mark.parametrize(
+    ("template", "problem"),
+    [
+        ("ok\n{% if %}", "line 2"),
+        ("{{ nothing }}", "'nothing' is undefined"),
+        ("{{ 1 / 0 }}", "division by zero"),
+        ("{{ config.__class__.__init__.__globals__ }}", "unsafe"),
+        ("{{ 'x' * 70000 }}", "too long"),
+        (" ", "empty"),
+    ],
+)
+def test_a_faulty_override_gives_our_comment_and_says_why(template, problem):
+    text = Page(views.markdown(decided(target()), config=CONFIG, template=template)).text
+    assert "same interface" in text
+    assert problem in text.partition("The custom comment template was not used: ")[2]
+
+
+def test_colour_adds_nothing_but_colour():
+    report = decided(everything("word"))
+    coloured, plain = (views.text(report, config=CONFIG, colour=on) for on in (True, False))
+    assert coloured != plain == click.unstyle(coloured)
+
+
+def test_the_text_and_json_views_import_no_heavy_library():
+    code = "import sys, drift_bot.report.views; print({'jinja2', 'jsonschema'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
