@@ -1,0 +1,205 @@
+"""Real workflows and the real Action under act, against the loopback GitHub and nothing else.
+
+Import the `actions` fixture, with `hub`, into a conftest.py to use it.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+import yaml
+from uv import find_uv_bin
+
+from tests.support.cli import ROOT
+from tests.support.github_spec import DOWNLOADS
+from tests.support.optional import missing, need_program
+
+WORKFLOWS = ROOT / "templates/workflows"
+_STAND_INS = Path(__file__).with_name("act_stand_ins")
+_CHATTER = re.compile(r"^LocalRepositoryCache|(Run|Success -) (Pre|Post) ")
+_SHIPPED = ("action.yml", "action", "scan", "drift_bot", "templates", "requirements", ".github")
+
+
+@pytest.fixture
+def actions(hub, tmp_path):
+    return Actions(hub, tmp_path / "actions")
+
+
+def wheelhouse(requirements):
+    """A folder of the wheels that a requirements file pins, downloaded once."""
+    key = hashlib.sha256(requirements.read_bytes() + sys.version.encode()).hexdigest()[:16]
+    folder = DOWNLOADS / f"wheels-{key}"
+    if not folder.exists():
+        scratch = tempfile.mkdtemp(dir=DOWNLOADS)
+        pip = [find_uv_bin(), "tool", "run", "--quiet", "--python", sys.executable, "pip"]
+        download = ["download", "-q", "--no-deps", "--only-binary", ":all:", "-d", scratch]
+        subprocess.run([*pip, *download, "-r", requirements], check=True)
+        try:
+            Path(scratch).rename(folder)
+        except OSError:  # another test was quicker
+            shutil.rmtree(scratch)
+    return folder
+
+
+@cache
+def _isolation():
+    command = [need_program("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    if subprocess.run([*command, "true"], capture_output=True).returncode:
+        missing("this user cannot make a network namespace, which act must run in")
+    return command
+
+
+def granted(workflow, job=None):
+    """What a workflow asks for its token: for one job, or for all, since act has only one token."""
+    jobs = yaml.safe_load(workflow.read_text())["jobs"]
+    asked = [
+        pair
+        for name in jobs
+        if job in (None, name)
+        for pair in jobs[name].get("permissions", {}).items()
+    ]
+    return dict(sorted(asked))  # "write" sorts last, and so wins
+
+
+@dataclass
+class WorkflowResult:
+    id: int
+    code: int
+    log: str
+    jobs: dict
+    """Each job that ran, and its result."""
+    outputs: dict
+    """The last value that any step gave each output."""
+    artifacts: Path
+
+
+class Actions:
+    def __init__(self, hub, folder):
+        self.hub = hub
+        self.folder = folder
+        self.store = folder / "store"
+        self._act = need_program("act")
+        self._isolation = _isolation()
+        self.wheels = [wheelhouse(ROOT / "requirements/runtime.txt")]
+        """Folders of wheels. Nothing else can be installed."""
+        self.source = folder / "drift-bot"
+        self.source.mkdir(parents=True)
+        for name in _SHIPPED:
+            if (ROOT / name).exists():
+                copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
+                copy(ROOT / name, self.source / name)
+        (folder / "bin").mkdir()
+        (folder / "bin/uv").symlink_to(find_uv_bin())
+        (folder / "bin/python3").symlink_to(Path(sys.executable).resolve())
+
+    def on_pull(self, workflow, pull, action="synchronize", **settings):
+        """Run a workflow on GitHub's test merge, and record the run as GitHub would."""
+        about = {"sha": pull.test_merge(), "ref": f"refs/pull/{pull.number}/merge"} | settings
+        result = self.run(workflow, "pull_request", pull.event(action), pull.repository, **about)
+        conclusion = "failure" if result.code else "success"
+        pull.add_run(f".github/workflows/{workflow.name}", conclusion=conclusion)["id"] = result.id
+        return result
+
+    def run(self, workflow, name, event, repository, *, sha=None, ref=None, token=None, options=()):
+        """`token` defaults to one with the permissions that the workflow asks for."""
+        run_id = next(self.hub.ids)
+        home = self._home(run_id)
+        (home / "event.json").write_text(json.dumps(event))
+        variables = {
+            "GITHUB_SERVER_URL": self.hub.url,
+            "GITHUB_API_URL": self.hub.api_url,
+            "GITHUB_GRAPHQL_URL": f"{self.hub.url}/api/graphql",
+            "GITHUB_REPOSITORY": repository.name,
+            "GITHUB_REF": ref or "refs/heads/main",
+            "GITHUB_RUN_ID": run_id,
+            "GITHUB_WORKFLOW_REF": f"{repository.name}/.github/workflows/{workflow.name}@main",
+            "SHA_REF": sha or repository.tip,
+            "STAND_IN_STORE": self.store,
+        }
+        command = [
+            *(self._act, name, "--json", "-W", workflow, "-e", home / "event.json"),
+            *("-P", "ubuntu-latest=-self-hosted", "--container-daemon-socket", "-"),
+            *("--no-cache-server", "--action-offline-mode", "--no-skip-checkout"),
+            *("-s", f"GITHUB_TOKEN={token or self.hub.add_token(granted(workflow))}"),
+            *(f"--env={key}={value}" for key, value in variables.items()),
+            *(f"--local-repository={use}={path}" for use, path in self._local_copies(workflow)),
+            *options,
+        ]
+        code, printed = self._isolated(command, home)
+        return _result(run_id, code, printed, self.store / f"artifacts/{run_id}")
+
+    def _home(self, run_id):
+        home = self.folder / f"home-{run_id}"
+        (home / ".config/uv").mkdir(parents=True)
+        (home / "empty").mkdir()
+        links = json.dumps([str(folder) for folder in self.wheels])
+        (home / ".config/uv/uv.toml").write_text(f"no-index = true\nfind-links = {links}\n")
+        return home
+
+    def _local_copies(self, workflow):
+        files = [
+            workflow,
+            *self.source.glob("**/action.yml"),
+            self.source / ".github/workflows/reusable.yml",
+        ]
+        text = "\n".join(file.read_text() for file in files)
+        for owner, name, ref in set(re.findall(r"uses: ([\w-]+)/([\w-]+)\S*@(\w+)", text)):
+            ours = name == "drift-bot"
+            yield f"{owner}/{name}@{ref}", self.source if ours else _STAND_INS / name
+
+    def _isolated(self, command, home):
+        env = {
+            "PATH": f"{self.folder / 'bin'}:{Path(need_program('git')).parent}:/usr/bin:/bin",
+            "HOME": str(home),
+            "ACT_DISABLE_VERSION_CHECK": "1",
+            "UV_CACHE_DIR": str(DOWNLOADS / "uv-cache"),
+            "UV_PYTHON_DOWNLOADS": "never",
+        }
+        ip = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin:/sbin") or need_program("ip")
+        ours, theirs = socket.socketpair()
+        launcher = [sys.executable, "-I", Path(__file__).with_name("act_namespace.py")]
+        argv = [*self._isolation, *launcher, theirs.fileno(), self.hub.port, ip, *command]
+        with (
+            ours,
+            theirs,
+            subprocess.Popen(
+                list(map(str, argv)),
+                cwd=home / "empty",
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                pass_fds=[theirs.fileno()],
+            ) as act,
+        ):
+            theirs.close()
+            _, descriptors, _, _ = socket.recv_fds(ours, 100, 1)
+            assert descriptors, act.communicate()[0]
+            with self.hub.also_serve(socket.socket(fileno=descriptors[0])):
+                try:
+                    printed, _ = act.communicate(timeout=400)
+                finally:
+                    act.kill()
+        return act.returncode, printed
+
+
+def _result(run_id, code, printed, artifacts):
+    lines = printed.splitlines()
+    records = [json.loads(line) if line.startswith("{") else {"msg": line} for line in lines]
+    records = [record for record in records if not _CHATTER.search(record["msg"])]
+    log = "\n".join(f"[{record.get('jobID', '')}] {record['msg'].rstrip()}" for record in records)
+    jobs = {record["jobID"]: record["jobResult"] for record in records if "jobResult" in record}
+    outputs = {r["name"]: r["arg"] for r in records if r.get("command") == "set-output"}
+    print(log)  # pytest shows it when the test fails
+    return WorkflowResult(run_id, code, log, jobs, outputs, artifacts)
