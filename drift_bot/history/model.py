@@ -1,6 +1,13 @@
 """What stored calls say about a block. Counts and names only, never an argument's value."""
 
+import datetime
+from typing import Literal
+
 import msgspec
+
+Source = Literal["live", "retry", "replay", "other"]
+"""`other` is a value that `[history.sources]` does not name."""
+SOURCES: tuple[Source, ...] = ("live", "retry", "replay")
 
 
 class Tally(msgspec.Struct, frozen=True, kw_only=True):
@@ -20,7 +27,7 @@ class Replay(msgspec.Struct, frozen=True, kw_only=True):
     rejected: int
     """Calls that base accepted and head does not."""
     legacy: int = 0
-    """Calls that use a removed or deprecated field or tool, whether or not head accepts them."""
+    """Calls that use a removed or deprecated field or tool, accepted or not; hybrids apart."""
     hybrid: int = 0
     """Calls that carry a legacy field and its replacement. They can be silently wrong."""
     already_rejected: int = 0
@@ -31,3 +38,93 @@ class Replay(msgspec.Struct, frozen=True, kw_only=True):
     """Lines or records that could not be read."""
     rejections: tuple[Tally, ...] = ()
     """The commonest reasons behind `rejected`."""
+
+
+class BadRecord(msgspec.Struct, frozen=True, kw_only=True):
+    file: str
+    line: int
+    problem: str
+
+
+class LegacyField(msgspec.Struct, frozen=True, kw_only=True):
+    tool: str
+    field: str | None
+    """A dotted name; None when the whole tool is legacy."""
+    why: Literal["removed", "deprecated", "replaced"]
+    replaced_by: tuple[str, ...]
+    calls: int
+
+
+class Day(msgspec.Struct, frozen=True, kw_only=True):
+    """One source on one UTC day. A day without data has no row."""
+
+    date: datetime.date
+    source: Source
+    calls: int
+    legacy: int
+    """Hybrids included, here and in `Age`."""
+
+
+class Age(msgspec.Struct, frozen=True, kw_only=True):
+    """Live calls made when their conversation was this many days old."""
+
+    from_days: int
+    to_days: int | None
+    calls: int
+    legacy: int
+
+
+class Rebound(msgspec.Struct, frozen=True, kw_only=True):
+    """A source whose legacy rate went back up."""
+
+    source: Source
+    dates: tuple[datetime.date, ...]
+    period_days: int | None
+
+
+class Outlook(msgspec.Struct, frozen=True, kw_only=True):
+    source: Source
+    state: Literal["quiet", "waiting", "sending", "no-data", "absent"]
+    last_legacy: datetime.date | None = None
+    quiet_on: datetime.date | None = None
+    """When its quiet period ended or, unless it is `quiet`, an estimate of when it will."""
+    detail: str = ""
+
+
+class Retirement(msgspec.Struct, frozen=True, kw_only=True):
+    safe: bool
+    date: datetime.date | None = None
+    """When it became safe or, if it is not, an estimate of when it will."""
+    blockers: tuple[str, ...] = ()
+
+
+class Survey(msgspec.Struct, frozen=True, kw_only=True):
+    """What `drift-bot history` finds. Format 1 only ever gains fields."""
+
+    format: Literal[1]
+    calls: int
+    """The sum of the five kinds that follow."""
+    valid: int
+    rejected: int
+    legacy: int
+    hybrid: int
+    unchecked: int
+    resent: int
+    """Further sendings of calls that are already counted."""
+    refused: int
+    """All that the new tools reject: `rejected`, and some legacy and hybrid calls."""
+    newly_refused: int | None
+    """Of those, what the old tools accepted; None if they were not given."""
+    rejections: tuple[Tally, ...]
+    fields: tuple[LegacyField, ...]
+    days: tuple[Day, ...]
+    undated: int
+    ages: tuple[Age, ...]
+    rebounds: tuple[Rebound, ...]
+    quiet_days: int
+    sources: tuple[Outlook, ...]
+    retirement: Retirement | None
+    """None when no field or tool is legacy."""
+    bad_records: int
+    first_bad_records: tuple[BadRecord, ...]
+    notes: tuple[str, ...]

@@ -30,7 +30,7 @@ def token_steps(loss: Loss, rules: Rules, traffic: Traffic) -> Iterator[str]:
         kept = {
             "nothing": "no part of a changed prefix is counted as reusable",
             "breakpoints": "the cache keeps only what ends at a breakpoint before the change",
-            "blocks": f"the cache keeps whole {rules.block_tokens:,}-token blocks before the change",
+            "blocks": f"the cache keeps {rules.block_tokens:,}-token blocks before the change",
         }[rules.survives]
         yield f"Surviving: {loss.surviving:,} tokens, as {kept}"
     if not loss.whole and rules.breakpoints == "required":

@@ -62,7 +62,7 @@ def lay_out(block: Block, rules: Rules) -> Prefix:
 
 
 def shared_bytes(base: Prefix, head: Prefix) -> int:
-    return len(commonprefix([base.data, head.data]))
+    return len(commonprefix([base.data, head.data]))  # noqa: RUF071 (bytes, not paths)
 
 
 def surviving_tokens(base: Prefix, head: Prefix, rules: Rules, unseen: int = 0) -> int:

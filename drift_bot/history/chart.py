@@ -1,0 +1,57 @@
+"""Legacy use as lines of text, which read the same in a terminal and in a code block."""
+
+import datetime
+import math
+from collections.abc import Sequence
+from typing import get_args
+
+from drift_bot.history.model import Age, Day, Source
+
+_WIDTH = 70
+_LEVELS = "▁▂▃▄▅▆▇█"
+_ZERO, _NO_DATA = "·", " "
+_BAR = 30
+
+
+def by_day(rows: Sequence[Day]) -> list[str]:
+    """A character a day for the last ten weeks, and a row a source, each on its own scale."""
+    if not rows:
+        return []
+    last = rows[-1].date
+    span = min(_WIDTH, (last - rows[0].date).days + 1)
+    dates = [last - datetime.timedelta(days=back) for back in reversed(range(span))]
+    lines = []
+    for source in get_args(Source):
+        counts = {row.date: row.legacy for row in rows if row.source == source}
+        if counts:
+            shown = [counts.get(date) for date in dates]
+            peak = max(count or 0 for count in shown)
+            marks = "".join(_mark(count, peak) for count in shown)
+            lines.append(f"{source:<7}|{marks}| peak {peak:,}")
+    mondays = "".join("M" if date.weekday() == 0 else " " for date in dates)
+    return [
+        *lines,
+        f"{'':8}{mondays}".rstrip(),
+        f"{'':8}{dates[0]} to {last}; M Monday, {_ZERO} zero, blank no data",
+    ]
+
+
+def _mark(count: int | None, peak: int) -> str:
+    if not count:
+        return _NO_DATA if count is None else _ZERO
+    return _LEVELS[math.ceil(count * len(_LEVELS) / peak) - 1]
+
+
+def by_age(ages: Sequence[Age]) -> list[str]:
+    """The share of calls that are legacy."""
+    return [
+        f"{_band(age):<11}|{'█' * math.ceil(_BAR * age.legacy / age.calls):<{_BAR}}| "
+        f"{age.legacy / age.calls:4.0%}  {age.legacy:,} of {age.calls:,}"
+        for age in ages
+    ]
+
+
+def _band(age: Age) -> str:
+    if age.to_days is None:
+        return f"{age.from_days}+ days"
+    return {0: "same day", 1: "1 day"}.get(age.to_days, f"{age.from_days}-{age.to_days} days")

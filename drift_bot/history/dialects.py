@@ -1,0 +1,81 @@
+"""How each provider writes a tool call down."""
+
+import json
+from typing import NamedTuple
+
+from drift_bot.block.encoding import Json
+
+# Definitions, results and stream fragments can look like calls, or quote them.
+NOT_CALLS_UNDER = frozenset(
+    {"tools", "functions", "toolConfig", "delta"}
+    | {"functionResponse", "function_response", "toolResult", "toolUseResult"}
+)
+_NOT_CALLS = (
+    "tool_result",
+    "mcp_tool_result",
+    "function_call_output",
+    "server_tool_use",
+    "mcp_approval_request",
+    "content_block_start",
+    "response.output_item.added",
+    "response.function_call_arguments.done",
+)
+_TELLTALES = frozenset(
+    {"name", "function", "custom", "toolUse", "functionCall", "function_call", "method"}
+)
+
+
+class Call(NamedTuple):
+    id: Json
+    name: str
+    arguments: Json
+    """None for the free text of a custom tool, which no schema judges."""
+
+
+def holds_no_calls(node: dict[str, Json]) -> bool:
+    if node.get("type") in _NOT_CALLS or node.get("role") == "tool":
+        return True
+    return "jsonrpc" in node and node.get("method") != "tools/call"
+
+
+def call_in(node: dict[str, Json]) -> Call | None:
+    if _TELLTALES.isdisjoint(node):
+        return None
+    kind = node.get("type")
+    if kind in ("tool_use", "mcp_tool_use"):
+        return _call(node.get("id"), node, "input")
+    if kind in ("function_call", "mcp_call", "custom_tool_call") and "name" in node:
+        key = None if kind == "custom_tool_call" else "arguments"
+        return _call(node.get("call_id") or node.get("id"), node, key)
+    if isinstance(inner := node.get("function"), dict) and "arguments" in inner:
+        return _call(node.get("id"), inner, "arguments")
+    if isinstance(inner := node.get("custom"), dict) and "input" in inner:
+        return _call(node.get("id"), inner, None)
+    if isinstance(inner := node.get("toolUse"), dict):
+        return _call(inner.get("toolUseId"), inner, "input")
+    if isinstance(inner := node.get("functionCall") or node.get("function_call"), dict):
+        return _call(inner.get("id"), inner, "arguments" if "arguments" in inner else "args")
+    if node.get("method") == "tools/call" and isinstance(inner := node.get("params"), dict):
+        # A JSON-RPC id starts again with each connection, and MCP re-sends nothing.
+        return _call(None, inner, "arguments")
+    # An MCP call's bare parameters, and LangChain's form.
+    if isinstance(node.get("arguments"), dict | str):
+        return _call(node.get("id"), node, "arguments")
+    return _call(node.get("id"), node, "args") if isinstance(node.get("args"), dict) else None
+
+
+def _call(id_: Json, holder: dict[str, Json], key: str | None) -> Call | None:
+    if not isinstance(name := holder.get("name"), str):
+        return None
+    if isinstance(namespace := holder.get("namespace"), str):
+        name = f"{namespace}.{name}"
+    return Call(id_, name, None if key is None else _arguments(holder.get(key)))
+
+
+def _arguments(value: Json) -> Json:
+    if isinstance(value, str):
+        try:
+            value = json.loads(value) if value.strip() else None
+        except ValueError:
+            return value
+    return {} if value is None else value

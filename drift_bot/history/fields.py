@@ -1,0 +1,145 @@
+"""Which fields of a tool are legacy: gone since the old schema, or deprecated in the new one."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.model import Tool
+from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
+
+Why = Literal["removed", "deprecated", "replaced"]
+
+PLACES = 20_000
+_SAME_VALUE = ("allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas")
+# Providers drop the `deprecated` keyword, so people also say it first in the description.
+_SAYS_DEPRECATED = re.compile(r"\W{0,9}deprecated\b", re.IGNORECASE)
+
+_Schemas = frozenset[Schema]
+
+
+@dataclass(eq=False)
+class _Place:
+    """An object or array in the arguments. Arrays add nothing to a field's dotted name."""
+
+    legacy: dict[str, Why] = field(default_factory=dict)
+    members: "dict[str, _Place]" = field(default_factory=dict)
+    others: "_Place | None" = None
+    items: "_Place | None" = None
+
+
+class Fields:
+    def __init__(self, old: Tool | None, new: Tool) -> None:
+        self.legacy: dict[str, Why] = {}
+        """By dotted name. A definition that is used twice is named after its first use."""
+        self.complete = True
+        self._old = _applying([Document(old).root] if old else [])
+        self._new = _applying([Document(new).root])
+        self._places: dict[tuple[_Schemas, _Schemas], _Place] = {}
+        self._waiting: list[tuple[_Place, _Schemas, _Schemas, str]] = []
+        self._root = self._place(self._old, self._new, "")
+        for waiting in self._waiting:  # grows as it is read
+            self._fill(*waiting)
+
+    def used_by(self, arguments: Json) -> dict[str, Why]:
+        return dict(_used(self._root, arguments, "")) if self.legacy else {}
+
+    def declares(self, name: str, side: Literal["old", "new"]) -> bool:
+        schemas = self._old if side == "old" else self._new
+        for step in name.split("."):
+            schemas = _applying(_declared(schemas | _items(schemas)).get(step, ()))
+        return bool(schemas)
+
+    def _place(self, old: _Schemas, new: _Schemas, prefix: str) -> _Place | None:
+        if not new or any(UNRESOLVED in schema for schema in new):
+            return None
+        if (old, new) not in self._places:
+            if len(self._places) == PLACES:
+                self.complete = False
+                return None
+            self._places[old, new] = _Place()
+            self._waiting.append((self._places[old, new], old, new, prefix))
+        return self._places[old, new]
+
+    def _fill(self, place: _Place, old: _Schemas, new: _Schemas, prefix: str) -> None:
+        before, after = _declared(old), _declared(new)
+        place.legacy = dict.fromkeys(sorted(before.keys() - after.keys()), "removed")
+        for key, schemas in sorted(after.items()):
+            if all(map(_is_deprecated, schemas)):
+                place.legacy[key] = "deprecated"
+            elif member := self._place(
+                _applying(before.get(key, ())), _applying(schemas), f"{prefix}{key}."
+            ):
+                place.members[key] = member
+        self.legacy.update({prefix + key: why for key, why in place.legacy.items()})
+        place.items = self._place(_items(old), _items(new), prefix)
+        place.others = self._place(_others(old), _others(new), f"{prefix}*.")
+
+
+def _used(place: _Place | None, value: Json, prefix: str) -> Iterator[tuple[str, Why]]:
+    if place is None:
+        return
+    if type(value) is list:
+        for item in value if place.items else ():
+            yield from _used(place.items, item, prefix)
+    elif type(value) is dict:
+        for key, member in value.items():
+            if why := place.legacy.get(key):
+                # Strict mode makes a model send null for a field that it does not use.
+                if member is not None or why == "removed":
+                    yield prefix + key, why
+            elif type(member) is dict or type(member) is list:
+                # An undeclared key is the caller's data, so it stays out of the name.
+                step = key if key in place.members else "*"
+                yield from _used(place.members.get(key, place.others), member, f"{prefix}{step}.")
+
+
+def carries(arguments: Json, name: str) -> bool:
+    """Whether the field with this dotted name has a value other than null."""
+    if type(arguments) is list:
+        return any(carries(item, name) for item in arguments)
+    if type(arguments) is not dict:
+        return False
+    first, dot, rest = name.partition(".")
+    return arguments.get(name) is not None or (bool(dot) and carries(arguments.get(first), rest))
+
+
+def is_deprecated(tool: Tool) -> bool:
+    return _marked(tool.declaration)
+
+
+def _is_deprecated(schema: Schema) -> bool:
+    return any(_marked(each.notes) for each in reachable([schema], ("allOf",)))
+
+
+def _marked(notes: dict[str, Json]) -> bool:
+    said = _SAYS_DEPRECATED.match(str(notes.get("description")))
+    return notes.get("deprecated") is True or bool(said)
+
+
+def _applying(schemas: Iterable[Schema]) -> _Schemas:
+    return frozenset(reachable(schemas, _SAME_VALUE))
+
+
+def _declared(schemas: _Schemas) -> dict[str, list[Schema]]:
+    found: dict[str, list[Schema]] = {}
+    for schema in schemas:
+        for key, member in schema.get("properties", {}).items():
+            if not member.is_false:
+                found.setdefault(key, []).append(member)
+    return found
+
+
+def _items(schemas: _Schemas) -> _Schemas:
+    return _below(schemas, ("items", "prefixItems"))
+
+
+def _others(schemas: _Schemas) -> _Schemas:
+    return _below(schemas, ("additionalProperties", "patternProperties"))
+
+
+def _below(schemas: _Schemas, keywords: tuple[str, ...]) -> _Schemas:
+    return _applying(
+        child for each in schemas for keyword, _, child in each.children() if keyword in keywords
+    )

@@ -1,0 +1,67 @@
+"""One pass over the transcripts."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from drift_bot.core.config.cost import History
+from drift_bot.core.errors import Undetermined
+from drift_bot.core.progress import Advance, Progress
+from drift_bot.history.extract import Extractor
+from drift_bot.history.judge import Judge, Outcome
+from drift_bot.history.ledger import Ledger
+from drift_bot.history.model import BadRecord, Tally
+from drift_bot.history.reader import Unreadable, records
+
+_LOCATED = 100
+
+
+@dataclass
+class Intake:
+    ledger: Ledger
+    bad_count: int = 0
+    bad: list[BadRecord] = field(default_factory=list)
+    """The first of them."""
+
+    def read(self, path: Path, extractor: Extractor, advance: Advance) -> None:
+        for line, record in records(path, advance):
+            if not isinstance(record, Unreadable):
+                try:
+                    self.ledger.add(*extractor.extract(record))
+                    continue
+                except RecursionError:
+                    record = Unreadable("is nested too deeply")
+            self.bad_count += 1
+            if len(self.bad) < _LOCATED:
+                self.bad.append(BadRecord(file=str(path), line=line, problem=record.problem))
+
+
+@contextmanager
+def take_in(
+    paths: Sequence[Path], judge: Judge, settings: History, progress: Progress
+) -> Iterator[Intake]:
+    distinct = list({path.absolute(): path for path in paths}.values())
+    size = sum(path.stat().st_size for path in distinct if path.is_file())
+    extractor = Extractor(settings)
+    try:
+        with closing(Ledger(judge.outcome)) as ledger:
+            intake = Intake(ledger)
+            with progress.step("Reading transcripts", total=size or None) as advance:
+                for path in distinct:
+                    intake.read(path, extractor, advance)
+            yield intake
+    except sqlite3.OperationalError as error:
+        raise Undetermined(f"cannot keep count of calls in a temporary file: {error}.") from error
+
+
+def tallies(outcomes: dict[Outcome, int], most: int) -> tuple[Tally, ...]:
+    """The commonest reasons for rejection."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for outcome, calls in outcomes.items():
+        if outcome.rejection:
+            counts[outcome.tool, outcome.rejection] += calls
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:most]
+    return tuple(Tally(tool=tool, reason=reason, calls=calls) for (tool, reason), calls in ranked)

@@ -1,0 +1,139 @@
+"""Sorts one call into valid, rejected, legacy or hybrid."""
+
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.model import Block, Tool
+from drift_bot.block.validate import Validator, validator_for
+from drift_bot.core.config.cost import History
+from drift_bot.history.dialects import Call
+from drift_bot.history.fields import Fields, Why, carries, is_deprecated
+from drift_bot.history.replacements import Replacements, replacements_in
+
+Kind = Literal["valid", "rejected", "legacy", "hybrid", "unchecked"]
+
+WHOLE_TOOL = ""
+"""Stands for a field's name when the tool itself is removed or deprecated."""
+_UNKNOWN_NAMES = 100
+_NAME_CHARS = 64
+
+
+class Outcome(NamedTuple):
+    """Made from the schemas' words alone, so that few are distinct and all can be shown."""
+
+    tool: str
+    kind: Kind
+    fields: tuple[tuple[str, Why], ...] = ()
+    rejection: str | None = None
+    """Why the new tools reject the call, which they may do to a legacy one as well."""
+    newly: bool = False
+    """It is rejected, and the old tools accepted it."""
+    undecided: bool = False
+
+    @property
+    def is_old(self) -> bool:
+        return self.kind in ("legacy", "hybrid")
+
+
+class ToolJudge:
+    def __init__(self, name: str, old: Tool | None, new: Tool | None, settings: History) -> None:
+        self.name, self._old, self.new, self._settings = name, old, new, settings
+
+    @cached_property
+    def fields(self) -> Fields:
+        assert self.new
+        return Fields(self._old, self.new)
+
+    @cached_property
+    def replacements(self) -> Replacements:
+        return replacements_in(self._settings, self.name, self.fields) if self.new else {}
+
+    @cached_property
+    def _whole(self) -> dict[str, Why]:
+        if self.new is None:
+            return {WHOLE_TOOL: "removed"}
+        return {WHOLE_TOOL: "deprecated"} if is_deprecated(self.new) else {}
+
+    @cached_property
+    def legacy(self) -> dict[str, Why]:
+        named: dict[str, Why] = dict.fromkeys(self.replacements, "replaced")
+        return self._whole | named | (self.fields.legacy if self.new else {})
+
+    @cached_property
+    def _validators(self) -> tuple[Validator | None, ...]:
+        return tuple(validator_for(tool) if tool else None for tool in (self._old, self.new))
+
+    def outcome(self, arguments: Json) -> Outcome:
+        used = self._whole | self.fields.used_by(arguments) if self.new else dict(self._whole)
+        hybrid = False
+        for old, new in self.replacements.items():
+            if carries(arguments, old):
+                used[old] = self.legacy[old]
+                hybrid = hybrid or any(carries(arguments, name) for name in new)
+        accepted, rejection = self._check(arguments)
+        before = self._accepted_before(arguments) if accepted is False else False
+        plain: Kind = "valid" if accepted else "unchecked" if accepted is None else "rejected"
+        return Outcome(
+            self.name,
+            "hybrid" if hybrid else "legacy" if used else plain,
+            tuple(sorted(used.items())),
+            rejection,
+            newly=bool(before),
+            undecided=accepted is None or before is None,
+        )
+
+    def _check(self, arguments: Json) -> tuple[bool | None, str | None]:
+        if (validator := self._validators[1]) is None:
+            return False, "the tool is gone"
+        if arguments is not None and type(arguments) is not dict:
+            return False, "the arguments are not a JSON object"
+        if arguments is None or (accepted := validator.accepts(arguments)):
+            return True, None
+        error = None if accepted is None else validator.first_error(arguments)
+        if error is None:
+            return None, None
+        return False, self._reason(error.keyword, error.location, arguments)
+
+    def _accepted_before(self, arguments: Json) -> bool | None:
+        if (validator := self._validators[0]) is None:
+            return False
+        return arguments is None or (type(arguments) is dict and validator.accepts(arguments))
+
+    def _reason(self, keyword: str, location: str, arguments: dict[str, Json]) -> str:
+        assert self.new
+        if location:
+            return f'fails "{keyword}" at {location}'
+        if keyword == "required":
+            required = self.new.schema.get("required", ())
+            if missing := next((key for key in required if key not in arguments), None):
+                return f"lacks {missing}, which is required"
+        if keyword == "additionalProperties":
+            return "has a field that is not declared"
+        return f'fails "{keyword}"'
+
+
+class Judge:
+    def __init__(self, old: Block | None, new: Block, settings: History) -> None:
+        before = {tool.name: tool for tool in old.tools} if old else {}
+        after = {tool.name: tool for tool in new.tools}
+        self.tools = {
+            name: ToolJudge(name, before.get(name), after.get(name), settings)
+            for name in after | before
+        }
+        self._unknown: set[str] = set()
+
+    def outcome(self, call: Call) -> Outcome:
+        tool = self.tools.get(call.name)
+        if tool is None and call.name.startswith("mcp__"):  # a host's "mcp__SERVER__TOOL"
+            tool = self.tools.get(call.name.split("__", 2)[-1])
+        if tool:
+            return tool.outcome(call.arguments)
+        return Outcome(self._shown(call.name), "rejected", rejection="there is no such tool")
+
+    def _shown(self, name: str) -> str:
+        """Models sometimes write the arguments into the name, so only a plain name is kept."""
+        is_plain = len(name) <= _NAME_CHARS and name.replace("-", "_").isidentifier()
+        if is_plain and len(self._unknown) < _UNKNOWN_NAMES:
+            self._unknown.add(name)
+        return name if name in self._unknown else "(other names)"

@@ -1,0 +1,183 @@
+"""Streams the records of a file: JSON Lines, one JSON array, or JSON values one after another."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from drift_bot.block.encoding import Json
+from drift_bot.core import limits
+from drift_bot.core.errors import InputError
+from drift_bot.core.progress import Advance
+
+RECORD_CHARS = limits.JSON_FILE_BYTES
+_CHUNK_CHARS = 1 << 15
+_HOPELESS_AFTER = 1000
+
+# A byte-order mark turns up between records when files are concatenated.
+_GAP = re.compile(r"[ \t\n,\ufeff]*")
+_ARRAY = re.compile(r"\[\s*[\[{\]]")
+_PRETTY = re.compile(r"[\[{][ \t]*\n")
+_decode = json.JSONDecoder().raw_decode
+
+# JSON allows NUL nowhere, so a bad byte spoils its own record and no other.
+_SPOIL = "drift-bot.spoil"
+codecs.register_error(_SPOIL, lambda error: ("\0", error.end))
+
+
+class Unreadable(NamedTuple):
+    """Stands in for a record. The problem quotes nothing from the file."""
+
+    problem: str
+
+
+def records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Unreadable]]:
+    """Each record after its line number. `advance` hears of the file's bytes as they are read."""
+    try:
+        with path.open("rb") as raw:
+            data = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if path.suffix == ".gz" else raw
+            encoding = json.detect_encoding(data.peek(4)[:4])
+            with io.TextIOWrapper(data, encoding, errors=_SPOIL) as text:
+                scanner = _Scanner(text, str(path))
+                reported = 0
+                for count, found in enumerate(_unless_hopeless(scanner.records(), path)):
+                    yield found
+                    if count % 256 == 0 and raw.seekable():
+                        advance(raw.tell() - reported)
+                        reported = raw.tell()
+    except (OSError, EOFError, zlib.error) as error:
+        why = getattr(error, "strerror", None) or "it is not a whole gzip file"
+        raise InputError(f"{path}: cannot be read: {why}.") from error
+
+
+def _unless_hopeless(found: Iterator[tuple[int, Json]], path: Path) -> Iterator[tuple[int, Json]]:
+    """A file in which nothing can be read is the wrong file, not one with bad lines."""
+    bad: list[tuple[int, Unreadable]] = []
+    for line, record in found:
+        if not isinstance(record, Unreadable):
+            yield from (*bad, (line, record))
+            yield from found
+            return
+        bad.append((line, record))
+        if len(bad) == _HOPELESS_AFTER:
+            break
+    if bad:
+        raise InputError(
+            f"{path}: no record can be read. The one at line {bad[0][0]} {bad[0][1].problem}. "
+            "Give JSON Lines, or a JSON array of records."
+        )
+
+
+class _Scanner:
+    def __init__(self, file: TextIO, origin: str) -> None:
+        self._file, self._origin = file, origin
+        self._text, self._at, self._line = "", 0, 1
+        self._indent: str | None = ""
+        """What precedes the position on its line; None if that is more than white space."""
+
+    def records(self) -> Iterator[tuple[int, Json | Unreadable]]:
+        in_array = self._skip_gap() and self._opens_array()
+        if in_array:
+            self._move(self._at + 1)
+            self._indent = None
+        while self._skip_gap():
+            line = self._line
+            if in_array and self._text[self._at] == "]":
+                in_array = False
+                self._move(self._at + 1)
+                continue
+            record = self._record()
+            if isinstance(record, Unreadable):
+                self._skip_record(record, in_array)
+            self._indent = None
+            yield line, record
+        if in_array:
+            yield self._line, Unreadable("ends before the array does")
+
+    def _opens_array(self) -> bool:
+        """The file is one array of records, and not lines that each hold an array."""
+        if self._text[self._at] != "[":
+            return False
+        while len(self._text) < limits.MEGABYTE and self._read():
+            pass
+        first, _, rest = self._text[self._at :].partition("\n")
+        is_a_line = first.rstrip().endswith("]") and rest.lstrip()[:1] not in ("", ",", "]")
+        return bool(_ARRAY.match(self._text, self._at)) and not is_a_line
+
+    def _record(self) -> Json | Unreadable:
+        if self._text[self._at] not in "{[":
+            return Unreadable("is not a JSON object")
+        while True:
+            try:
+                record, end = _decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                # No token spans lines, so an error is final once its line has ended.
+                if self._text.find("\n", error.pos) >= 0:
+                    return self._describe(error.msg, error.pos)
+                if len(self._text) - self._at > RECORD_CHARS:
+                    return Unreadable(f"is larger than the limit of {RECORD_CHARS >> 20} MB")
+                ahead = error.pos - self._at
+                if not self._read():
+                    return self._describe(error.msg, self._at + ahead)
+            except RecursionError:
+                return Unreadable("is nested too deeply")
+            except ValueError:
+                return Unreadable("holds a number with thousands of digits")
+            else:
+                self._move(end)
+                return record
+
+    def _describe(self, message: str, position: int) -> Unreadable:
+        if self._text[position : position + 1] == "\0":
+            return Unreadable("holds bytes that are not UTF-8 text")
+        below = self._text.count("\n", self._at, position)
+        where = f" at line {self._line + below}" if _PRETTY.match(self._text, self._at) else ""
+        return Unreadable(f"is not valid JSON ({message.removesuffix(' at').lower()}{where})")
+
+    def _skip_record(self, bad: Unreadable, in_array: bool) -> None:
+        if in_array and self._indent is None:
+            raise InputError(
+                f"{self._origin}: a record on line {self._line} {bad.problem}, and those after it "
+                "cannot be told apart. Mend it, or export one record a line."
+            )
+        # A pretty-printed record ends where the next starts at its indent, or the array closes.
+        pretty = _PRETTY.match(self._text, self._at)
+        indent = self._indent or ""
+        closing = r"|\]" if in_array else ""
+        boundary = re.compile(rf"\n(?={indent}[\[{{]{closing})" if pretty else "\n")
+        while not (found := boundary.search(self._text, self._at)):
+            self._move(max(self._at, len(self._text) - len(indent) - 1))
+            if not self._read():
+                self._move(len(self._text))
+                return
+        self._move(found.start())
+
+    def _skip_gap(self) -> bool:
+        """Go to the next value; False at the end of the file."""
+        while True:
+            gap = _GAP.match(self._text, self._at)
+            assert gap
+            _, newline, indent = gap[0].rpartition("\n")
+            if newline or self._indent is not None:
+                self._indent = (indent if newline else f"{self._indent}{indent}")[:256]
+            self._move(gap.end())
+            if self._at < len(self._text):
+                return True
+            if not self._read():
+                return False
+
+    def _move(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _read(self) -> bool:
+        """Double what is held, so that a long record is parsed only a few times over."""
+        kept = self._text[self._at :]
+        more = self._file.read(max(_CHUNK_CHARS, min(len(kept), RECORD_CHARS + 1 - len(kept))))
+        self._text, self._at = kept + more, 0
+        return bool(more)

@@ -1,0 +1,148 @@
+"""Which stored calls no longer fit, and when the old shape can be retired."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from drift_bot.block.model import Block
+from drift_bot.core.config.cost import History, Retention
+from drift_bot.core.errors import InputError
+from drift_bot.core.progress import Progress
+from drift_bot.history.fields import PLACES, Why
+from drift_bot.history.intake import take_in, tallies
+from drift_bot.history.judge import Judge, Outcome
+from drift_bot.history.ledger import Uses
+from drift_bot.history.model import Age, LegacyField, Survey
+from drift_bot.history.outlook import expiry, outlooks, retirement
+from drift_bot.history.replacements import mistake_in
+from drift_bot.history.timeline import Timeline, to_date
+
+_AGES_FROM = (0, 1, 2, 4, 8, 15, 31)
+_REASONS = 100
+
+
+def survey(
+    paths: Sequence[Path],
+    old: Block | None,
+    new: Block,
+    settings: History,
+    retention: Retention,
+    progress: Progress,
+) -> Survey:
+    judge = Judge(old, new, settings)
+    _check_config(judge, settings, has_old=old is not None)
+    with take_in(paths, judge, settings, progress) as intake:
+        ledger = intake.ledger
+        outcomes, uses = ledger.outcomes(), ledger.uses()
+    if not outcomes:
+        raise InputError(
+            f"{', '.join(map(str, paths[:3]))}: no tool call found. Give stored requests, replies "
+            "or messages of Anthropic, OpenAI, Gemini or Bedrock, or MCP tools/call messages."
+        )
+    timeline = Timeline(uses, ledger.days_with_data, settings.quiet_days)
+    fields = _legacy_fields(judge, outcomes)
+    sources = outlooks(timeline, settings.sources, retention) if fields else ()
+    verdict = retirement(timeline, sources) if fields else None
+    notes = list(_gaps(fields, timeline, has_old=old is not None))
+    if verdict and verdict.safe:
+        notes += _cautions(timeline, retention, ledger.old_last_sent, intake.bad_count)
+    kinds: Counter[str] = Counter()
+    for outcome, calls in outcomes.items():
+        kinds[outcome.kind] += calls
+    return Survey(
+        format=1,
+        calls=outcomes.total(),
+        valid=kinds["valid"],
+        rejected=kinds["rejected"],
+        legacy=kinds["legacy"],
+        hybrid=kinds["hybrid"],
+        unchecked=kinds["unchecked"],
+        resent=ledger.sendings - outcomes.total(),
+        refused=sum(calls for outcome, calls in outcomes.items() if outcome.rejection),
+        newly_refused=sum(calls for o, calls in outcomes.items() if o.newly) if old else None,
+        rejections=tallies(outcomes, _REASONS),
+        fields=fields,
+        days=timeline.rows(),
+        undated=sum(use.calls for use in uses if use.day is None),
+        ages=_ages(uses),
+        rebounds=tuple(timeline.rebounds.values()),
+        quiet_days=settings.quiet_days,
+        sources=sources,
+        retirement=verdict,
+        bad_records=intake.bad_count,
+        first_bad_records=tuple(intake.bad),
+        notes=tuple(notes),
+    )
+
+
+def _check_config(judge: Judge, settings: History, *, has_old: bool) -> None:
+    tools = {name: tool.fields for name, tool in judge.tools.items() if tool.new}
+    if mistake := mistake_in(settings, tools, has_old=has_old):
+        raise InputError(f"[history.replacements]: {mistake}")
+    for name, fields in tools.items():
+        if not fields.complete:
+            raise InputError(f"the tool {name} has more than the limit of {PLACES:,} subschemas.")
+
+
+def _legacy_fields(judge: Judge, outcomes: Counter[Outcome]) -> tuple[LegacyField, ...]:
+    counts: Counter[tuple[str, str, Why]] = Counter(
+        {(name, *field): 0 for name, tool in judge.tools.items() for field in tool.legacy.items()}
+    )
+    for outcome, calls in outcomes.items():
+        counts.update({(outcome.tool, *field): calls for field in outcome.fields})
+    return tuple(
+        LegacyField(
+            tool=tool,
+            field=field or None,
+            why=why,
+            replaced_by=judge.tools[tool].replacements.get(field, ()),
+            calls=calls,
+        )
+        for (tool, field, why), calls in sorted(counts.items(), key=lambda i: (-i[1], i[0]))
+    )
+
+
+def _ages(uses: list[Uses]) -> tuple[Age, ...]:
+    calls: Counter[int] = Counter()
+    legacy: Counter[int] = Counter()
+    for use in uses:
+        if use.age is not None and use.source == "live":
+            band = bisect_right(_AGES_FROM, use.age) - 1
+            calls[band] += use.calls
+            legacy[band] += use.calls if use.is_old else 0
+    ends = [*(start - 1 for start in _AGES_FROM[1:]), None]
+    return tuple(
+        Age(from_days=_AGES_FROM[band], to_days=ends[band], calls=calls[band], legacy=legacy[band])
+        for band in sorted(calls)
+    )
+
+
+def _gaps(fields: tuple[LegacyField, ...], timeline: Timeline, *, has_old: bool) -> Iterator[str]:
+    """What the input leaves unknown."""
+    if not has_old:
+        yield "Without --old, a removed field is legacy only if [history.replacements] names it."
+    if any(field.field and field.calls for field in fields) and not any(
+        field.replaced_by for field in fields
+    ):
+        yield "To find hybrid calls, name each field's successors in [history.replacements]."
+    if timeline.series["other"]:
+        yield "Some records have a source that [history.sources] does not name. They are 'other'."
+
+
+def _cautions(
+    timeline: Timeline, retention: Retention, last_sent: int, bad_records: int
+) -> Iterator[str]:
+    """What a reader of "safe to retire" should still know."""
+    end = timeline.days[-1]
+    if last_sent > end - timeline.quiet_days:
+        yield (
+            f"Open conversations still re-sent old calls on {to_date(last_sent)}, without making "
+            "new ones. Their histories hold the old shape until they end."
+        )
+    for source in ("retry", "replay"):
+        key, expires = expiry(timeline, source, retention)
+        if expires and expires > end:
+            yield f"By {key}, old calls stay in storage until {to_date(expires)}."
+    if bad_records:
+        yield "Records that could not be read may hold legacy calls."
