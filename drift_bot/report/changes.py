@@ -5,7 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from drift_bot.block.encoding import compact
+from msgspec.structs import replace
+
+from drift_bot.block.encoding import compact, pointer
 from drift_bot.block.finding import Finding
 from drift_bot.block.summary import Fold, fold, word_diff
 from drift_bot.block.verdict import WORST_FIRST
@@ -14,6 +16,7 @@ from drift_bot.report.prose import Added, Code, Line, Removed, joined, names, sa
 
 _WORDING = ("wording", "text-lost")
 _EXAMPLES = 3
+_PLACES = 20
 _EDITS = 24
 _CONTEXT_CHARS = 40
 _VALUE_CHARS = 120
@@ -37,7 +40,7 @@ class Change:
 
 def changes(findings: Sequence[Finding], tool_count: int, most: int) -> tuple[list[Change], int]:
     """The first `most` changes, and how many there are."""
-    folds = sorted(fold(findings, tool_count), key=_rank)
+    folds = sorted(fold(map(_foldable, findings), tool_count), key=_rank)
     return [_change(each, tool_count) for each in folds[:most]], len(folds)
 
 
@@ -52,13 +55,32 @@ def _rank(each: Fold) -> tuple[int, bool, bool]:
     return WORST_FIRST.index(each.verdict), each.rule != "text-lost", each.rule != "wording"
 
 
+def _split(finding: Finding) -> tuple[str, str]:
+    """Where in its tool a finding is, and what happened there. A message may start with where."""
+    inside = place(finding.pointer or "")
+    parameter, colon, rest = finding.message.partition(": ")
+    if colon and parameter.rpartition(".")[2].removesuffix("[]") in inside.split("."):
+        return parameter, rest
+    return inside, finding.message
+
+
+def _foldable(finding: Finding) -> Finding:
+    """One change to many parameters becomes one line, unless each has a witness to show."""
+    if finding.witness is not None:
+        return finding
+    where, what = _split(finding)
+    if what == finding.message:
+        return finding
+    return replace(finding, message=what, pointer=pointer("input_schema", "properties", where))
+
+
 def _change(each: Fold, tool_count: int) -> Change:
     findings = each.findings
     everywhere = len(each.tools) == tool_count > 2
     subject = say("{}", each.subject) if everywhere else names(each.tools, 3)
-    if len(findings) == 1:
-        subject = _where(findings[0])
     message = each.message or each.rule
+    if len(findings) == 1:
+        subject, message = _where(findings[0]), _split(findings[0])[1] or each.rule
     count = f"({len(findings):,} places)" if len(findings) > max(1, len(each.tools)) else None
     undecided = "(undecided)" if any(finding.undecided for finding in findings) else None
     proven = next((finding for finding in findings if finding.witness is not None), None)
@@ -72,18 +94,21 @@ def _change(each: Fold, tool_count: int) -> Change:
 
 
 def _where(finding: Finding) -> Line:
-    inside = place(finding.pointer or "")
-    parts = [Code(clipped(part, _VALUE_CHARS)) for part in (finding.tool, inside) if part]
-    return joined(parts, " at ")
+    parts = finding.tool, _split(finding)[0]
+    return joined([Code(clipped(part, _VALUE_CHARS)) for part in parts if part], " at ")
 
 
 def _details(each: Fold) -> list[Line]:
-    if each.rule in _WORDING:
-        examples, describe = each.findings[:_EXAMPLES], _reworded
-    else:
-        examples, describe = each.findings[:1], _values
-    if len(each.findings) == 1:
-        return [line for line in map(describe, examples) if line]
+    findings = each.findings
+    if each.rule == "key-order":  # the excerpt shows it better than its values do
+        return []
+    describe = _reworded if each.rule in _WORDING else _values
+    if len(findings) == 1:
+        return [line for line in map(describe, findings) if line]
+    places = {(finding.tool, _split(finding)[0]) for finding in findings}
+    if each.verdict not in ("cosmetic", "clean") and len({where for _, where in places}) > 1:
+        return [names((".".join(filter(None, p)) for p in sorted(places, key=str)), _PLACES)]
+    examples = findings[: _EXAMPLES if each.rule in _WORDING else 1]
     return [joined([_where(f), line], ": ") for f in examples if (line := describe(f))]
 
 
@@ -97,7 +122,7 @@ def _values(finding: Finding) -> Line:
 def _reworded(finding: Finding) -> Line:
     edits = word_diff(_string(finding.old), _string(finding.new))
     if all(kind == "same" or text.isspace() for kind, text in edits):
-        return say("Only white space differs.") if len(edits) > 1 else Line()
+        return Line()
     parts: list[str] = []
     for index, (kind, text) in enumerate(edits[:_EDITS]):
         text = re.sub(r"\s+", " ", text)

@@ -26,11 +26,11 @@ def facts(target: TargetReport) -> list[Fact]:
     rows = {
         "Stored calls": _replay(target.replay) if target.replay else None,
         "Old calls": _retirement(impact),
-        "Stability": _stability(target),
-        "Running cost": _running_cost(impact),
+        "Stability": joined([_stability(target), _unstable_cost(impact)]),
         "Prompt cache": _cache(impact),
+        "Size": _growth(impact),
         "First difference": _divergence(target),
-        "Canonical form": _canonical(target),
+        "Canonicalising": _canonical(target),
     }
     return [(name, line) for name, line in rows.items() if line]
 
@@ -112,19 +112,20 @@ def _place(instability: Instability) -> Line:
     )
 
 
-def _running_cost(impact: Impact) -> Line:
-    sentences = []
-    if impact.unstable_per_start_usd:
-        sentences.append(f"Each new process pays {about_usd(impact.unstable_per_start_usd)}.")
-    if impact.unstable_monthly_bound_usd:
-        bound = about_usd(impact.unstable_monthly_bound_usd)
-        sentences.append(f"At most {bound} a month, were every request to miss.")
-    if tokens := impact.growth_tokens:
-        size = f"~{counted(abs(tokens), 'token')} {'more' if tokens > 0 else 'fewer'} a request"
-        if monthly := impact.monthly_growth_usd:
-            size += f": {'saves ' if monthly < 0 else ''}{about_usd(abs(monthly))} a month"
-        sentences.append(f"{size}.")
-    return joined(sentences)
+def _unstable_cost(impact: Impact) -> Line:
+    start, bound = impact.unstable_per_start_usd, impact.unstable_monthly_bound_usd
+    each = f"Each new process pays {about_usd(start)}." if start else None
+    most = f"At most {about_usd(bound)} a month, were every request to miss." if bound else None
+    return joined([each, most])
+
+
+def _growth(impact: Impact) -> Line:
+    if not (tokens := impact.growth_tokens):
+        return Line()
+    size = f"~{counted(abs(tokens), 'token')} {'more' if tokens > 0 else 'fewer'} a request"
+    if monthly := impact.monthly_growth_usd:
+        size += f": {'saves ' if monthly < 0 else ''}{about_usd(abs(monthly))} a month"
+    return say("{}.", size)
 
 
 def _cache(impact: Impact) -> Line:

@@ -62,7 +62,9 @@ def why(target: TargetReport) -> Line:
     subject, plural = _subject(target)
     verb, rest = _deed(target, verdict)
     sentence = say("{} {} {}.", subject, verb if plural else f"{verb}s", rest)
-    return joined([sentence, _others(target), _share(target)])
+    cools = verdict in ("cosmetic", "interface") and target.impact and target.impact.tokens_lost
+    cache = "Tools start every request, so this resets the prompt cache." if cools else None
+    return joined([sentence, cache, _others(target), _share(target)])
 
 
 def action(target: TargetReport, config: Config, *, gated: bool) -> Line:
@@ -104,13 +106,13 @@ def _culprit_names(target: TargetReport) -> list[str]:
 def _subject(target: TargetReport) -> tuple[Line, bool]:
     """Who did it, and whether they are several."""
     if judged(target).verdict == "clean":
-        return say("The source change"), False
+        return say("The source edit"), False
     if target.blame and (culprits := target.blame.culprits):
         return series(map(_culprit, culprits)), len(culprits) > 1
     if named := [package for package in target.packages if package.name in target.culprits]:
         return series(Strong(moved(package)) for package in named), len(named) > 1
     if not target.packages or (target.cause == "both" and not target.dependency_effect):
-        return say("This change"), False
+        return say("This update"), False
     packages = series((Strong(moved(package)) for package in target.packages), 3)
     return say("The update ({})", packages), False
 

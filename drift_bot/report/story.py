@@ -19,6 +19,8 @@ from drift_bot.report.prose import Line, joined, names, say
 
 T = TypeVar("T")
 
+_EXCERPT_CHARS = 104  # what fits across a comment
+
 
 @dataclass(frozen=True)
 class Detail:
@@ -186,7 +188,7 @@ def _excerpt(target: TargetReport) -> str | None:
     if not place or not (place.base_excerpt or place.head_excerpt):
         return None
     old, new = (
-        printable(clipped(text, 300)).replace("\n", "\\n")
+        printable(clipped(text, _EXCERPT_CHARS)).replace("\n", "\\n")
         for text in (place.base_excerpt, place.head_excerpt)
     )
     return f"- {old}\n+ {new}"

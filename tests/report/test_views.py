@@ -47,7 +47,7 @@ def shown(request):
 
 def test_three_lines_say_what_happened_why_and_what_to_do():
     assert comment(target(**BLAMED)).text.splitlines()[:4] == [
-        "❌ Tool definitions change, same interface: ship it with the next batch",
+        "⏸️ Tool definitions change, same interface: ship it with the next batch",
         "pydantic 2.10 → 2.11 (pulled in by mcp) changes 1 of 2 tools sent to the model. "
         "The other 6 updates change nothing.",
         "Leave it for the next batch, or add the label prefix:accepted to merge now. "
@@ -86,9 +86,9 @@ def test_breakage_leads_then_instability_then_cost(shown):
         "Resend.",
         'Works today, now rejected: refund({"amount":"1e3"})',
         "differs across 5 samples: set order in search.",
-        "~200 tokens fewer a request: saves ~$518 a month.",
         "~9,000 cached tokens to write again: ~$0.031 a miss, ~$12.50 once for this deploy.",
         "A rolling deploy adds at most ~$14.40.",
+        "~200 tokens fewer a request: saves ~$518 a month.",
         "Would not have absorbed this change. Adopting it costs one cold cache window.",
     ]
     assert sorted(in_order, key=text.index) == in_order
@@ -162,6 +162,18 @@ def test_repeats_are_folded(shown):
     findings = tuple(finding(tool=span.name, message="closed to extra keys") for span in spans)
     text = shown(target(head=side("1", offset_map=spans), findings=findings))
     assert text.count("closed to extra keys") == text.count("all 27 tools: closed to extra") == 1
+
+
+def test_one_change_to_many_parameters_is_one_line_that_names_them(shown):
+    def removed(tool, name):
+        where = {"tool": tool, "pointer": f"/input_schema/properties/{name}"}
+        return finding("breaking", rule="removed", message=f"{name}: parameter removed", **where)
+
+    findings = removed("refund", "amount"), removed("refund", "id"), removed("search", "query")
+    text = shown(target("breaking", findings=findings))
+    assert text.count("parameter removed") == 1
+    assert "refund.amount, refund.id and search.query" in text
+    assert "refund at id: parameter removed" in shown(target("breaking", findings=findings[1:2]))
 
 
 @pytest.mark.parametrize(
