@@ -12,6 +12,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -41,6 +42,8 @@ _ONE |= {"not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties
 _LISTS = {"allOf", "anyOf", "any_of", "oneOf", "prefixItems", "items"}
 _DEFINITIONS = ("$defs", "definitions")
 _MAPS = {"properties", "patternProperties", "dependentSchemas", "dependencies", *_DEFINITIONS}
+_HOLDERS = _ONE | _LISTS | _MAPS
+_HOLDERS_IN_USE = _HOLDERS - set(_DEFINITIONS)
 _NOTES = {"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"}
 _NOTES |= {"$comment", "discriminator"}
 # With one of these, moving a subschema can change what validates, so the layout is left alone.
@@ -55,8 +58,11 @@ _IDLE: dict[str, tuple[Any, ...]] = {
     "propertyNames": ({"type": "string"},),
     "required": ([],),
 }
+_text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 _MOST_INLINED = 1000
 _DEEPEST_INLINED = 60
+_IDENTIFIER = re.compile(r"[\w.-]+(\[.*\])?")
+_SEPARATORS = re.compile(r"[\W_]")
 
 
 def canonicalise(
@@ -124,10 +130,6 @@ def moved_tools(pinned: list[tuple[str, str]], current: list[tuple[str, str]]) -
     return found or [f"{name} moved" for name in moved[:1]] or ["their wrapping changed"]
 
 
-def _text(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-
-
 def _hash(value: Any) -> str:
     return hashlib.sha256(_text(value).encode(errors="backslashreplace")).hexdigest()
 
@@ -142,7 +144,7 @@ def _block(tools: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
         if "inputSchema" in tool
         else {key: value for key, value in tool.items() if key != "cache_control"}
         for tool in tools
-        if "cachePoint" not in tool
+        if list(tool) != ["cachePoint"]
     ]
 
 
@@ -172,8 +174,12 @@ def _sort_key(item: dict[str, Any]) -> tuple[str, str]:
 
 
 def _ordered(mapping: dict[str, Any], first: tuple[str, ...] = ()) -> dict[str, Any]:
-    keys = [key for key in first if key in mapping]
-    return {key: mapping[key] for key in keys + sorted(mapping.keys() - set(keys))}
+    return {key: mapping[key] for key in _key_order(tuple(mapping), first)}
+
+
+@lru_cache(maxsize=1024)
+def _key_order(keys: tuple[str, ...], first: tuple[str, ...]) -> list[str]:
+    return [key for key in first if key in keys] + sorted(set(keys) - set(first))
 
 
 def _data(value: Any) -> Any:
@@ -183,7 +189,8 @@ def _data(value: Any) -> Any:
 
 
 def _tool(item: dict[str, Any], drop_titles: bool, sort_tools: bool) -> dict[str, Any]:
-    tool, group = {}, _group_key(item)
+    tool: dict[str, Any] = {}
+    group = _group_key(item)
     for key, value in item.items():
         if key == group:
             tool[key] = canonicalise(value, drop_titles=drop_titles, sort_tools=sort_tools)
@@ -198,8 +205,9 @@ def _tool(item: dict[str, Any], drop_titles: bool, sort_tools: bool) -> dict[str
     return _ordered(tool, _TOOL_KEYS)
 
 
-def _children(node: dict[str, Any]) -> Iterator[Any]:
-    for keyword, value in node.items():
+def _children(node: dict[str, Any], *, definitions: bool) -> Iterator[Any]:
+    for keyword in node.keys() & (_HOLDERS if definitions else _HOLDERS_IN_USE):
+        value = node[keyword]
         if keyword in _LISTS and isinstance(value, list):
             yield from value
         elif keyword in _MAPS and isinstance(value, dict):
@@ -211,8 +219,8 @@ def _children(node: dict[str, Any]) -> Iterator[Any]:
 def _nodes(root: Any, *, definitions: bool = True) -> list[dict[str, Any]]:
     found = [root] if isinstance(root, dict) else []
     for node in found:
-        own = node if definitions else {k: v for k, v in node.items() if k not in _DEFINITIONS}
-        found.extend(child for child in _children(own) if isinstance(child, dict))
+        if not _HOLDERS.isdisjoint(node):
+            found += [c for c in _children(node, definitions=definitions) if isinstance(c, dict)]
     return found
 
 
@@ -242,7 +250,8 @@ class _Schema:
         draft = str(self._root.get("$schema", ""))
         if re.search("draft-0[0-4]", draft):
             return False
-        for node in _nodes(self._root):
+        nodes = _nodes(self._root)
+        for node in nodes:
             beside_ref = "$ref" in node and node.keys() - _NOTES - {
                 "$ref",
                 "$schema",
@@ -255,7 +264,7 @@ class _Schema:
                 or ("draft-0" in draft and beside_ref)
             ):
                 return False
-        return self._plan_references()
+        return not any("$ref" in node for node in nodes) or self._plan_references()
 
     def _plan_references(self) -> bool:
         pending = ["#"]
@@ -283,10 +292,11 @@ class _Schema:
         return start in seen
 
     def _inlines_little(self) -> bool:
+        depths = {reference: _depth(self._target(reference)) for reference in self._uses}
         pending = [(reference, 0) for reference in ("#", *self._kept)]
         for reference, depth in pending:
             inlined = [r for r in self._uses[reference] if r != "#" and r not in self._kept]
-            depth += _depth(self._target(reference))
+            depth += depths[reference]
             pending += [(each, depth) for each in inlined]
             if len(pending) > _MOST_INLINED or (inlined and depth > _DEEPEST_INLINED):
                 return False
@@ -308,9 +318,11 @@ class _Schema:
             return _data(node)
         result: dict[str, Any] = {}
         for keyword, value in node.items():
-            if keyword in _DEFINITIONS and self._rewrite:
+            if not isinstance(value, (dict, list)):
+                result[keyword] = value
+            elif keyword in _DEFINITIONS and self._rewrite:
                 continue
-            if keyword in _LISTS and isinstance(value, list):
+            elif keyword in _LISTS and isinstance(value, list):
                 result[keyword] = [self._node(item, name) for item in value]
             elif keyword in _MAPS and isinstance(value, dict):
                 members = value if keyword == "properties" else _ordered(value)
@@ -321,7 +333,7 @@ class _Schema:
             del result["title"]
         if self._rewrite:
             result = _unified(self._referred(result, name))
-        return _ordered(_sorted_sets(result), _ORDER)
+        return _ordered(result if self._rewrite else _sorted_sets(result), _ORDER)
 
     def _referred(self, node: dict[str, Any], name: str | None) -> dict[str, Any]:
         reference = node.get("$ref", "#")
@@ -341,8 +353,7 @@ def _as_list(value: Any) -> list[Any]:
 def _depth(node: Any) -> int:
     if not isinstance(node, dict):
         return 0
-    own = {key: value for key, value in node.items() if key not in _DEFINITIONS}
-    return 1 + max(map(_depth, _children(own)), default=0)
+    return 1 + max(map(_depth, _children(node, definitions=False)), default=0)
 
 
 def _is_draft_bound(node: dict[str, Any]) -> bool:
@@ -353,13 +364,14 @@ def _is_generated(title: Any, name: str | None) -> bool:
     """Generators make a title from the property's name, or from a class's or function's."""
     if not isinstance(title, str):
         return False
-    letters = [re.sub(r"[\W_]", "", text).lower() for text in (title, name or "")]
-    return letters[0] == letters[1] or re.fullmatch(r"[\w.-]+(\[.*\])?", title) is not None
+    if _IDENTIFIER.fullmatch(title):
+        return True
+    return _SEPARATORS.sub("", title).lower() == _SEPARATORS.sub("", name or "").lower()
 
 
 def _sorted_sets(node: dict[str, Any]) -> dict[str, Any]:
     for keyword in ("type", "required", "enum"):
-        if isinstance(node.get(keyword), list):
+        if keyword in node and isinstance(node[keyword], list) and len(node[keyword]) > 1:
             node[keyword] = sorted({_text(v): v for v in node[keyword]}.values(), key=_value_order)
     return node
 
@@ -373,6 +385,8 @@ def _value_order(value: Any) -> tuple[bool, bool, float, str]:
 def _unified(node: dict[str, Any]) -> dict[str, Any]:
     """One spelling of a node whose subschemas already have theirs."""
     _respell(node)
+    if node.keys().isdisjoint(("allOf", "anyOf", "oneOf")):
+        return node
     for keyword in ("anyOf", "oneOf"):
         if isinstance(node.get(keyword), list):
             node[keyword] = sorted(node[keyword], key=_value_order)
@@ -409,16 +423,16 @@ def _respell(node: dict[str, Any]) -> None:
     _sorted_sets(node)
     if isinstance(node.get("type"), list) and len(node["type"]) == 1:
         node["type"] = node["type"][0]
-    for keyword in _OF_TYPE["number"]:
+    for keyword in node.keys() & _OF_TYPE["number"]:
         if (
-            isinstance(node.get(keyword), float)
+            isinstance(node[keyword], float)
             and node[keyword].is_integer()
             and abs(node[keyword]) < 2**53
         ):
             node[keyword] = int(node[keyword])
-    for keyword, idle in _IDLE.items():
-        if keyword in node and any(
-            node[keyword] == v and type(node[keyword]) is type(v) for v in idle
+    for keyword in node.keys() & _IDLE:
+        if any(
+            node[keyword] == idle and type(node[keyword]) is type(idle) for idle in _IDLE[keyword]
         ):
             del node[keyword]
     if isinstance(node.get("discriminator"), dict):  # its mapping names definitions, which move

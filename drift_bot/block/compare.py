@@ -1,13 +1,13 @@
 """What a change of the block means."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from drift_bot.block.canonical import canonicalise
-from drift_bot.block.encoding import compact, pointer
+from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, shown
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.offsets import Divergence, divergence
@@ -48,7 +48,22 @@ def compare(base: Block, head: Block) -> Comparison:
 
 
 def _absorbs(base: Block, head: Block) -> bool:
-    return compact(canonicalise(base.items)) == compact(canonicalise(head.items))
+    """Goes name by name, so as to skip what is unchanged and stop at the first difference."""
+    old, new = _items_by_name(base), _items_by_name(head)
+    return old.keys() == new.keys() and all(
+        compact(items) == compact(new[name])
+        or compact(canonicalise(items)) == compact(canonicalise(new[name]))
+        for name, items in old.items()
+    )
+
+
+def _items_by_name(block: Block) -> dict[str | None, list[Json]]:
+    """Items that hold several tools come under None."""
+    names = {tool.path[0]: tool.name for tool in block.tools if len(tool.path) == 1}
+    items: dict[str | None, list[Json]] = {}
+    for index, item in enumerate(block.items):
+        items.setdefault(names.get(index), []).append(item)
+    return items
 
 
 def _by_key(block: Block) -> dict[_Key, Tool]:
@@ -89,23 +104,17 @@ def _block_changes(
     base: Block, head: Block, old: dict[_Key, Tool], new: dict[_Key, Tool]
 ) -> list[Finding]:
     # Imported here so that a run in which nothing changed never loads the schema machinery.
-    from drift_bot.block.provider_rules import block_violations, tool_violations
+    from drift_bot.block.provider_rules import block_violations, rule_changes, tool_violations
     from drift_bot.block.schema.document import Document
     from drift_bot.block.tool_changes import tool_changes
 
-    findings = list(_rule_changes(block_violations(base), block_violations(head)))
+    findings = list(rule_changes(block_violations(base), block_violations(head)))
     for key, tool in new.items():
         if key not in old:
             findings.append(_presence("tool-added", "interface", tool))
-            findings += _named(tool, _rule_changes((), tool_violations(tool, Document(tool))))
+            findings += [replace(f, tool=tool.name) for f in tool_violations(tool, Document(tool))]
         elif compact(old[key].value) != compact(tool.value):
-            before, after = Document(old[key]), Document(tool)
-            rules = _named(
-                tool, _rule_changes(tool_violations(old[key], before), tool_violations(tool, after))
-            )
-            changes = tool_changes(old[key], tool, before, after)
-            mended = any(finding.rule == "rule-mended" for finding in rules)
-            findings += rules + (list(map(_excused, changes)) if mended else changes)
+            findings += tool_changes(old[key], tool)
     for key, tool in old.items():
         if key not in new:  # a name that another tool still has can still be called
             verdict: Verdict = "interface" if (tool.name, 0) in new else "breaking"
@@ -114,10 +123,6 @@ def _block_changes(
     if worst(finding.verdict for finding in findings) == "clean":
         findings.append(_regrouped(base, head))
     return findings
-
-
-def _named(tool: Tool, findings: Iterable[Finding]) -> list[Finding]:
-    return [replace(finding, tool=tool.name) for finding in findings]
 
 
 def _presence(rule: str, verdict: Verdict, tool: Tool) -> Finding:
@@ -129,33 +134,6 @@ def _presence(rule: str, verdict: Verdict, tool: Tool) -> Finding:
         tool=tool.name,
         new=shown(tool.value) if added else None,
     )
-
-
-def _rule_changes(before: Iterable[Finding], after: Iterable[Finding]) -> Iterator[Finding]:
-    """The violations that are new, and a remark for each kind that is gone."""
-    had = {(finding.rule, finding.tool, finding.message): finding for finding in before}
-    has = set()
-    for finding in after:
-        has.add(kind := (finding.rule, finding.tool, finding.message))
-        if kind not in had:
-            yield finding
-    for kind, finding in had.items():
-        if kind not in has and finding.verdict == "broken":
-            message = f"mended: {finding.message}"
-            yield Finding(
-                rule="rule-mended",
-                message=message,
-                tool=finding.tool,
-                pointer=finding.pointer,
-                old=shown(finding.rule),
-            )
-
-
-def _excused(finding: Finding) -> Finding:
-    """The provider refused the old tool, so no call was ever made that could now be rejected."""
-    if finding.rule in ("narrowed", "undecided"):
-        return replace(finding, verdict="interface", undecided=False)
-    return finding
 
 
 def _moved(old: dict[_Key, Tool], new: dict[_Key, Tool]) -> Iterator[Finding]:

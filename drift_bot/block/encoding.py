@@ -6,9 +6,14 @@ from typing import Any
 
 Json = Any
 
+_ENCODERS = {
+    sort_keys: json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, sort_keys=sort_keys)
+    for sort_keys in (False, True)
+}
+
 
 def compact(value: Json, *, sort_keys: bool = False) -> bytes:
-    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, sort_keys=sort_keys)
+    text = _ENCODERS[sort_keys].encode(value)
     # A lone surrogate has no UTF-8 form; its backslash form is JSON's own escape.
     return text.encode(errors="backslashreplace")
 

@@ -26,7 +26,7 @@ def parse_block(document: Json, path: str | None = None) -> Block:
     for index, item in enumerate(listed):
         if not isinstance(item, dict):
             raise BlockError(f"item {index} of the tool list is not a JSON object")
-        if "cachePoint" in item:
+        if item.keys() == {"cachePoint"}:
             breakpoints.append(Breakpoint(len(items), item["cachePoint"]))
             continue
         if item.get("cache_control"):
@@ -76,7 +76,10 @@ def _mcp_tool(listed: dict[str, Json], index: int) -> Tool:
         "input_schema": listed.get("inputSchema"),
     }
     others = {key: item for key, item in listed.items() if key not in _MCP_FORWARDED}
-    return Tool(value["name"], "mcp", (index,), value, value, ("input_schema",), mcp_fields=others)
+    # A Bedrock tool spec outside its envelope looks like this too.
+    wrapped = isinstance(value["input_schema"], dict) and value["input_schema"].keys() == {"json"}
+    schema_path = ("input_schema", "json") if wrapped else ("input_schema",)
+    return Tool(value["name"], "mcp", (index,), value, value, schema_path, mcp_fields=others)
 
 
 def _tools_in(item: dict[str, Json], path: tuple[str | int, ...]) -> Iterator[Tool]:

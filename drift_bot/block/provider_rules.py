@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from drift_bot.block.encoding import Json, pointer
 from drift_bot.block.finding import Finding, shown
@@ -29,7 +29,27 @@ _LARGE_ENUM = 250
 
 
 def is_strict(tool: Tool) -> bool:
-    return tool.declaration.get("strict") is True and not tool.builtin
+    return tool.declaration.get("strict") is True and tool.dialect != "gemini"
+
+
+def rule_changes(before: Iterable[Finding], after: Iterable[Finding]) -> Iterator[Finding]:
+    """The violations that are new, and a remark for each kind that is gone."""
+    had = {(finding.rule, finding.tool, finding.message): finding for finding in before}
+    has = set()
+    for finding in after:
+        has.add(kind := (finding.rule, finding.tool, finding.message))
+        if kind not in had:
+            yield finding
+    for kind, finding in had.items():
+        if kind not in has and finding.verdict == "broken":
+            message = f"mended: {finding.message}"
+            yield Finding(
+                rule="rule-mended",
+                message=message,
+                tool=finding.tool,
+                pointer=finding.pointer,
+                old=shown(finding.rule),
+            )
 
 
 def block_violations(block: Block) -> Iterator[Finding]:

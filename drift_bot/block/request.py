@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from drift_bot.block.encoding import Json
 
@@ -32,7 +33,7 @@ class Request:
         """Bedrock, Vertex and Gemini name the model in the path, not in the body."""
         if isinstance(model := self.body.get("model") or self.body.get("modelId"), str):
             return model.removeprefix("models/")
-        path = self.path or ""
+        path = unquote(self.path or "")
         if "/models/" in path:
             return path.rpartition("/models/")[2].partition(":")[0]
         return path.partition("/model/")[2].rpartition("/")[0] or None

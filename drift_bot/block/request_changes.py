@@ -49,11 +49,16 @@ def _body_changes(base: Request, head: Request) -> Iterator[Finding]:
         unknown = (
             part == "model" and None in (old, new) and (base.path is None) != (head.path is None)
         )
-        if compact(old) != compact(new) and not unknown:
+        # A model reads a schema's keys in order, but only the text of a system prompt.
+        had, has = (compact(value, sort_keys=part == "system") for value in (old, new))
+        if had != has and not unknown:
             yield Finding(
                 rule=rule, verdict="interface", message=message, old=shown(old), new=shown(new)
             )
-    had, has = [k for k in base.body if k in head.body], [k for k in head.body if k in base.body]
-    if had != has:
+    before = [key for key in base.body if key in head.body]
+    after = [key for key in head.body if key in base.body]
+    if before != after:
         message = "the request's top-level keys are in another order"
-        yield Finding(rule="request-key-order", message=message, old=shown(had), new=shown(has))
+        yield Finding(
+            rule="request-key-order", message=message, old=shown(before), new=shown(after)
+        )

@@ -79,7 +79,7 @@ def _shared_length(old: list[str], new: list[str]) -> int:
 
 
 def _aligned(old: list[str], new: list[str]) -> Iterable[Edit]:
-    # Alignment is cubic at worst, so a long text is aligned by lines, and a very long one not at all.
+    # Alignment is cubic at worst, so long texts are aligned by lines, and longer ones not at all.
     if max(len(old), len(new)) > _ALIGNED_TOKENS:
         old, new = ("".join(side).splitlines(keepends=True) for side in (old, new))
     if max(len(old), len(new)) > _ALIGNED_TOKENS:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, shown
 from drift_bot.block.model import Tool
+from drift_bot.block.provider_rules import rule_changes, tool_violations
 from drift_bot.block.schema.annotations import wording_change
 from drift_bot.block.schema.changes import schema_changes
 from drift_bot.block.schema.document import Document
@@ -18,28 +19,48 @@ _EXAMPLES = ("input_examples",)
 _OFF_WHEN_ABSENT = ("strict", "defer_loading")
 
 
-def tool_changes(old: Tool, new: Tool, before: Document, after: Document) -> list[Finding]:
+def tool_changes(old: Tool, new: Tool) -> list[Finding]:
     """Never empty for tools whose bytes differ."""
-    texts = cache(lambda: _wording(new, after))
-    findings = list(_flag_changes(old, new))
-    had, has = (tool.declaration.get("description") or "" for tool in (old, new))
-    if identity(had) != identity(has):
-        findings.append(wording_change(str(had), str(has), _field(new, "description"), texts))
-    if before.draft != after.draft or compact(old.schema) != compact(new.schema):
-        root = pointer(*(new.schema_path or old.schema_path or ()))
-        for finding in schema_changes(before, after, texts):
-            findings.append(replace(finding, pointer=f"{root}{finding.pointer}"))
+    findings: list[Finding] = []
+    if old.dialect != new.dialect or _sorted(old.value) != _sorted(new.value):
+        before, after = Document(old), Document(new)
+        findings += rule_changes(tool_violations(old, before), tool_violations(new, after))
+        mended = any(finding.rule == "rule-mended" for finding in findings)
+        changes = _content_changes(old, new, before, after)
+        findings += map(_excused, changes) if mended else changes
     if reordered := list(key_order(old.value, new.value)):
         orders = [shown({row[0]: row[side] for row in reordered}) for side in (1, 2)]
         findings.append(_cosmetic("key-order", "keys reordered", reordered[0][0], *orders))
-    if not findings:
+    if all(finding.verdict == "clean" for finding in findings):
         message = "same meaning, other spelling"
         findings.append(_cosmetic("respelled", message, "", shown(old.value), shown(new.value)))
-    named = (replace(finding, tool=new.name) for finding in findings)
     distinct: dict[object, Finding] = {}
-    for finding in named:
+    for finding in findings:
         distinct.setdefault((finding.rule, finding.pointer, finding.old, finding.new), finding)
-    return list(distinct.values())
+    return [replace(finding, tool=new.name) for finding in distinct.values()]
+
+
+def _sorted(value: Json) -> bytes:
+    return compact(value, sort_keys=True)
+
+
+def _content_changes(old: Tool, new: Tool, before: Document, after: Document) -> Iterator[Finding]:
+    yield from _flag_changes(old, new)
+    texts = cache(lambda: _wording(new, after))
+    had, has = (tool.declaration.get("description") or "" for tool in (old, new))
+    if identity(had) != identity(has):
+        yield wording_change(str(had), str(has), _field(new, "description"), texts)
+    if before.draft != after.draft or _sorted(old.schema) != _sorted(new.schema):
+        root = pointer(*(new.schema_path or old.schema_path or ()))
+        for finding in schema_changes(before, after, texts):
+            yield replace(finding, pointer=f"{root}{finding.pointer}")
+
+
+def _excused(finding: Finding) -> Finding:
+    """The provider refused the old tool, so no call was ever made that could now be rejected."""
+    if finding.rule in ("narrowed", "undecided"):
+        return replace(finding, verdict="interface", undecided=False)
+    return finding
 
 
 def _cosmetic(rule: str, message: str, where: str, old: str | None, new: str | None) -> Finding:

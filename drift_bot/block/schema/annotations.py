@@ -22,14 +22,15 @@ _RULES = {
     **dict.fromkeys(("format", "contentEncoding", "contentMediaType"), "format-changed"),
     **dict.fromkeys(_FLAGS, "flag-changed"),
 }
+_IN_PLACE = frozenset({"allOf", "anyOf", "oneOf"})
 _QUOTED_CHARS = 120
 
 Texts = Callable[[], Sequence[str]]
 """Gives all the wording of head's tool."""
 
 
-def in_place(term: Term) -> list[Schema]:
-    return reachable(term, ("allOf", "anyOf", "oneOf"))
+def in_place(term: Term) -> Sequence[Schema]:
+    return term if all(map(_IN_PLACE.isdisjoint, term)) else reachable(term, _IN_PLACE)
 
 
 def annotation_changes(place: Place, texts: Texts) -> Iterator[Finding]:
@@ -68,8 +69,12 @@ def wording_change(old: str, new: str, where: str, texts: Texts) -> Finding:
     )
 
 
-def behaviour_below(schemas: Sequence[Schema]) -> set[Hashable]:
-    """Every default, format and flag under some schemas, for where members cannot be lined up."""
+def behaviour_differs(place: Place) -> bool:
+    """Compares every default, format and flag below, for where members cannot be lined up."""
+    return _behaviour(place.old) != _behaviour(place.new)
+
+
+def _behaviour(schemas: Term) -> set[Hashable]:
     found: set[Hashable] = set()
     for schema in reachable(schemas):
         for keyword, name, child in [("", None, schema), *schema.children()]:

@@ -35,7 +35,7 @@ def distinguish(matching: tuple[str, ...], failing: str | None) -> str | bool:
 
 def _join(operator: str, formulas: Iterable[_Formula]) -> _Formula:
     decisive = operator == "or"
-    members = set()
+    members: set[_Formula] = set()
     for formula in formulas:
         if formula is decisive:
             return decisive
@@ -145,7 +145,7 @@ class _Automaton:
         if isinstance(formula, bool):
             return formula
         if (formula, character) not in self._steps:
-            self._steps[formula, character] = self._advance(*formula, character)
+            self._steps[formula, character] = self._advance(formula[0], formula[1], character)
         return self._steps[formula, character]
 
     def _advance(self, operator: str, inner: Any, character: str) -> _Formula:

@@ -4,26 +4,42 @@ The walk locates and words the changes. Whether the schemas are the same is the 
 a difference that the walk cannot locate is still reported, as undecided.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from drift_bot.block.encoding import Json, pointer
 from drift_bot.block.finding import Finding
 from drift_bot.block.schema import describe
-from drift_bot.block.schema.annotations import Texts, annotation_changes, behaviour_below
-from drift_bot.block.schema.document import Document
-from drift_bot.block.schema.inclusion import OPAQUE, Others, Prover, Slot, newly_declared, slots
-from drift_bot.block.schema.shape import OBJECTS, Case, Shapes, refuses_all
+from drift_bot.block.schema.annotations import (
+    Texts,
+    annotation_changes,
+    behaviour_differs,
+    in_place,
+)
+from drift_bot.block.schema.document import UNRESOLVED, Document
+from drift_bot.block.schema.inclusion import OPAQUE, Prover, Slot, newly_declared, slots
+from drift_bot.block.schema.keywords import HOLDERS
+from drift_bot.block.schema.ledger import Ledger
+from drift_bot.block.schema.pairing import member_place, pair_cases
+from drift_bot.block.schema.shape import OBJECTS, Case, Shapes, Term, refuses_all
 from drift_bot.block.schema.spelling import respelling
 from drift_bot.block.schema.values import Budget, CannotTell
 from drift_bot.block.schema.witness import Place, Witnesses
 
 _STEPS = 200_000
 _STEPS_PER_SCHEMA = 100
-# Decimal and its kin are "a number or a string", and this is a string that they do parse.
-_NUMERIC_TEXTS = ("1e3", "1.5", "-1")
-_Settled = tuple[bool, bool]
-"""Whether something that encloses a place is shown to lose nothing, and to gain nothing."""
+_UNWALKED = {*OPAQUE, "propertyNames"} - {"oneOf"}
+_MEMBER_HOLDERS = (HOLDERS | {UNRESOLVED}) - {"allOf", "anyOf", "oneOf"}
+# A decimal is "a number or a string", and these are strings that its parser takes.
+_NUMERIC_TEXTS = ("1e3", "1.5", "-1", "1.23456789", "123456789012")
+
+
+class _Shown(NamedTuple):
+    """What is proved of a place, or of something that encloses it."""
+
+    loses_nothing: bool = False
+    gains_nothing: bool = False
 
 
 def schema_changes(old: Document, new: Document, texts: Texts) -> list[Finding]:
@@ -31,11 +47,19 @@ def schema_changes(old: Document, new: Document, texts: Texts) -> list[Finding]:
     root = Place((old.root, OBJECTS), (new.root, OBJECTS))
     walk = _Walk(old, new, texts)
     try:
-        walk.visit(root, (False, False))
-        walk.finish(root)
+        walk.run(root)
+        walk.account_for(root)
     except (CannotTell, RecursionError):
-        walk.undecided(root, "too intricate to compare in full")
-    return walk.findings
+        walk.ledger.undecided(root, "too intricate to compare in full")
+    return walk.ledger.findings
+
+
+def _all_cosmetic(findings: list[Finding]) -> bool:
+    return all(each.verdict == "cosmetic" for each in findings)
+
+
+def _has_members(place: Place) -> bool:
+    return not all(map(_MEMBER_HOLDERS.isdisjoint, in_place(place.old + place.new)))
 
 
 class _Walk:
@@ -44,245 +68,146 @@ class _Walk:
         self._shapes = Shapes(Budget(steps))
         self._prover = Prover(self._shapes)
         # A search that runs out of steps must not take the rest of the walk down with it.
-        self._witnesses = Witnesses(old.root, new.root, Shapes(Budget(steps)))
-        self._examples = self._witnesses.examples
+        witnesses = Witnesses(old.root, new.root, Shapes(Budget(steps)))
+        self._examples = witnesses.examples
         self._texts = texts
-        self._visited: set[object] = set()
-        self.findings: list[Finding] = []
+        self._one_draft = old.draft == new.draft
+        self.ledger = Ledger(witnesses)
 
-    def visit(self, place: Place, settled: _Settled) -> None:
-        optional = place.holders and [place.key in case.required for case in place.holders]
-        if (key := (place.old, place.new, settled, str(optional))) in self._visited:
+    def run(self, root: Place) -> None:
+        """Breadth first, so that a shared definition is reported by its shortest path."""
+        queue, visited = [(root, _Shown())], set()
+        for place, shown in queue:
+            required = tuple(place.key in case.required for case in place.holders or ())
+            if (key := (place.old, place.new, shown, required)) not in visited:
+                visited.add(key)
+                self._shapes.budget.spend()
+                comparable = self._one_draft and len(set(required)) == 1
+                if not (comparable and self._prover.layouts.untouched(place.old, place.new)):
+                    queue += self._visit(place, shown)
+
+    def account_for(self, root: Place) -> None:
+        findings = self.ledger.findings
+        if any(each.undecided or each.verdict == "breaking" for each in findings):
             return
-        self._visited.add(key)
-        self._shapes.budget.spend()
-        keeps = settled[0] or self._prover.keeps(place.old, place.new)
-        adds_nothing = settled[1] or self._prover.keeps(place.new, place.old)
-        self.findings += annotation_changes(place, self._texts)
-        before = len(self.findings)
-        members: list[tuple[Place, _Settled]] = []
+        if not self._prover.keeps(root.old, root.new):
+            calls = chain(*map(self._examples.of_case, self._shapes.of(root.old).cases))
+            self.ledger.narrowed(
+                root, calls, "", "the accepted calls changed", describe.sides(root)
+            )
+        elif _all_cosmetic(findings) and not self._prover.keeps(root.new, root.old):
+            self.ledger.undecided(root, "may accept more calls")
+
+    def _visit(self, place: Place, enclosing: _Shown) -> list[tuple[Place, _Shown]]:
+        shown = _Shown(
+            enclosing.loses_nothing or self._prover.keeps(place.old, place.new),
+            enclosing.gains_nothing or self._prover.keeps(place.new, place.old),
+        )
+        findings = self.ledger.findings
+        before = len(findings)
+        findings += annotation_changes(place, self._texts)
+        members = []
         try:
-            if any(place.old) or any(place.new):
-                members = list(self._compare(place, (keeps, adds_nothing)))
+            if not all(shown) or _has_members(place):
+                members = list(self._compare(place, shown))
         except CannotTell as reason:
-            if not (keeps and adds_nothing) or _behaviour_differs(place):
-                self.undecided(place, str(reason))
-        if len(self.findings) == before and (members or (keeps and adds_nothing)):
-            self.findings += respelling(place)
-        for member in members:
-            self.visit(*member)
+            if not all(shown) or behaviour_differs(place):
+                self.ledger.undecided(place, str(reason))
+        if _all_cosmetic(findings[before:]):
+            findings += respelling(place, same_members=all(shown))
+        return members
 
-    def finish(self, root: Place) -> None:
-        verdicts = {"breaking" if each.undecided else each.verdict for each in self.findings}
-        if "breaking" not in verdicts and not self._prover.keeps(root.old, root.new):
-            cases = self._shapes.of(root.old).cases
-            values = chain.from_iterable(map(self._examples.of_case, cases))
-            self._narrowed(root, "accepts fewer calls", values, *_both(root))
-        elif verdicts <= {"cosmetic"} and not self._prover.keeps(root.new, root.old):
-            self.undecided(root, "may accept more calls")
-
-    def undecided(self, place: Place, reason: str) -> None:
-        self._add("undecided", place.pointer, describe.about(place, reason), *_both(place))
-
-    def _compare(self, place: Place, settled: _Settled) -> Iterator[tuple[Place, _Settled]]:
-        old, new = self._shapes.of(place.old), self._shapes.of(place.new)
-        pairs = dict.fromkeys(
-            [(a, b) for a in old.cases if (b := self._partner(a, new.cases))]
-            + [
-                (a, b)
-                for b in new.cases[: len(new.cases) * (len(new.cases) > 1)]
-                if (a := self._twin(b, old.cases))
-            ]
-        )
-        if not settled[0]:
-            self._lost(place, [a for a in old.cases if all(a is not each for each, _ in pairs)])
-        if not settled[1]:
-            self._gained(place, [b for b in new.cases if all(b is not each for _, each in pairs)])
+    def _compare(self, place: Place, shown: _Shown) -> Iterator[tuple[Place, _Shown]]:
+        old, new = self._shapes.of(place.old).cases, self._shapes.of(place.new).cases
+        pairs = pair_cases(old, new, self._prover)
         paired = {case for pair in pairs for case in pair}
-        stray = any(
-            c not in paired and c.kind in ("object", "array") for c in old.cases + new.cases
+        if not shown.loses_nothing:
+            self._lost(place, [case for case in old if case not in paired])
+        if not shown.gains_nothing:
+            self._gained(place, [case for case in new if case not in paired])
+        hidden = any(
+            case not in paired or not all(map(_UNWALKED.isdisjoint, case.parts))
+            for case in old + new
         )
-        opaque = any(_has_opaque(case) for case in paired)
-        if all(settled) and (stray or opaque) and _behaviour_differs(place):
-            self.undecided(place, "a default, format or flag changed in a branch")
+        if all(shown) and hidden and behaviour_differs(place):
+            self.ledger.undecided(place, "a default, format or flag changed in a branch")
         for a, b in pairs:
-            keeps = settled[0] or self._prover.keeps_case(a, place.new)
-            adds_nothing = settled[1] or self._prover.keeps_case(b, place.old)
-            self._limits(place, a, b, (keeps, adds_nothing))
+            of_pair = _Shown(
+                shown.loses_nothing or self._prover.keeps_case(a, place.new),
+                shown.gains_nothing or self._prover.keeps_case(b, place.old),
+            )
+            self._limits(place, a, b, of_pair)
             for slot in slots(a, b):
-                member = _member(place, a, b, slot)
-                if a.kind != "object" or self._parameter(member, slot, a, b, keeps, adds_nothing):
-                    yield member, (keeps, adds_nothing)
+                member = member_place(place, a, b, slot)
+                if not isinstance(slot.key, str) or self._parameter(member, slot, of_pair):
+                    yield member, of_pair
 
-    def _partner(self, case: Case, others: list[Case]) -> Case | None:
-        """The case that this one most likely became."""
-        rivals = self._prover.rivals(case, others)
-        if len(rivals) < 2:
-            return rivals[0] if rivals else None
-        covers = self._prover.covers
-        return max(rivals, key=lambda b: (covers(case, b), covers(b, case), _likeness(case, b)))
-
-    def _twin(self, case: Case, others: list[Case]) -> Case | None:
-        """A case that this one is a part of, as when a branch is split or repeated."""
-        found = self._partner(case, others)
-        return found if found and self._prover.covers(case, found) else None
+    def _missing(self, old: Term, new: Term, unpaired: list[Case]) -> tuple[list[Json], list[Case]]:
+        cases = [case for case in unpaired if not self._prover.keeps_case(case, new)]
+        return self._prover.lost_values(old, new), cases
 
     def _lost(self, place: Place, unpaired: list[Case]) -> None:
-        listed = self._shapes.of(place.old).values
-        values = [listed[key] for key in self._prover.lost_values(place.old, place.new)]
-        cases = [case for case in unpaired if not self._prover.keeps_case(case, place.new)]
+        values, cases = self._missing(place.old, place.new, unpaired)
         if values or cases:
-            remaining = self._shapes.of(place.new)
-            what = f"no longer accepts {describe.listing(values, cases)}"
-            if (
-                not values
-                and {c.kind for c in cases} == {"string"}
-                and remaining.values.keys() - {None}
-            ):
-                what = "now accepts only listed values"
-            message = (
-                describe.closure(place, True) if remaining.is_empty else describe.about(place, what)
-            )
-            candidates = chain(*map(self._examples.of_case, cases))
-            self._narrowed(
-                place,
-                message,
-                chain(values, candidates) if not cases else chain(candidates, values),
-                *_both(place),
-            )
+            message = describe.loss(place, values, cases, self._shapes.of(place.new))
+            typical = chain(*(self._examples.some(case) for case in cases), values)
+            candidates = chain(typical, *map(self._examples.of_case, cases))
+            self.ledger.narrowed(place, candidates, place.pointer, message, describe.sides(place))
 
     def _gained(self, place: Place, unpaired: list[Case]) -> None:
-        listed = self._shapes.of(place.new).values
-        values = [listed[key] for key in self._prover.lost_values(place.new, place.old)]
-        cases = [case for case in unpaired if not self._prover.keeps_case(case, place.old)]
+        values, cases = self._missing(place.new, place.old, unpaired)
         if values or cases:
-            message = describe.about(place, f"now accepts {describe.listing(values, cases)}")
-            if self._shapes.of(place.old).is_empty:
-                message = describe.closure(place, False)
-            self._add("widened", place.pointer, message, *_both(place))
+            message = describe.gain(place, values, cases, self._shapes.of(place.old))
+            self.ledger.add("widened", place.pointer, message, describe.sides(place))
 
-    def _limits(self, place: Place, old: Case, new: Case, settled: _Settled) -> None:
-        tighter = dict.fromkeys(() if settled[0] else self._prover.gaps(old, new))
-        looser = dict.fromkeys(() if settled[1] else self._prover.gaps(new, old))
+    def _limits(self, place: Place, old: Case, new: Case, shown: _Shown) -> None:
+        tighter = dict.fromkeys(() if shown.loses_nothing else self._prover.gaps(old, new))
+        looser = dict.fromkeys(() if shown.gains_nothing else self._prover.gaps(new, old))
         for keyword in tighter | looser:
             if keyword == "required":
-                self._required(place, old, new, settled)
+                self._required(place, old, new, shown)
                 continue
-            holder = next((p for p in new.parts + old.parts if keyword in p), None)
-            where = holder.pointer + pointer(keyword) if holder else place.pointer
+            holder = next((part for part in new.parts + old.parts if keyword in part), None)
+            where = place.pointer if holder is None else holder.pointer + pointer(keyword)
             message = describe.limit_change(place, keyword, old, new, keyword in tighter)
             sides = describe.limit(old, keyword), describe.limit(new, keyword)
-            if keyword not in tighter:
-                self._add("widened", where, message, *sides)
-                continue
-            values = self._examples.probes(old, new, keyword)
-            if keyword == "pattern" and any(
-                c.kind == "number" for c in self._shapes.of(place.old).cases
-            ):
-                values = chain(_NUMERIC_TEXTS, values)
-            self._narrowed(place, message, values, *sides, where=where)
+            if keyword in tighter:
+                kinds = {case.kind for case in self._shapes.of(place.old).cases}
+                numeric = _NUMERIC_TEXTS if keyword == "pattern" and "number" in kinds else ()
+                values = chain(numeric, self._examples.probes(old, new, keyword))
+                self.ledger.narrowed(place, values, where, message, sides)
+            else:
+                self.ledger.add("widened", where, message, sides)
 
-    def _required(self, place: Place, old: Case, new: Case, settled: _Settled) -> None:
+    def _required(self, place: Place, old: Case, new: Case, shown: _Shown) -> None:
         for name in new.required | old.required:
-            member = _member(place, old, new, Slot(name, old.member(name), new.member(name)))
-            if name not in old.required and not settled[0]:
-                without = (v for v in self._examples.of_case(old) if name not in v)
+            member = member_place(place, old, new, Slot(name, old.member(name), new.member(name)))
+            where = member.pointer if name in new.named else place.pointer + pointer(name)
+            removed = name in old.named and name not in new.parameters
+            if name not in old.required and not shown.loses_nothing:
+                without = (value for value in self._examples.of_case(old) if name not in value)
                 message = describe.about(member, "now required")
-                self._narrowed(place, message, without, '"optional"', '"required"', member.pointer)
-            elif name not in new.required and not settled[1] and name in new.parameters:
+                self.ledger.narrowed(place, without, where, message, ('"optional"', '"required"'))
+            elif name not in new.required and not shown.gains_nothing and not removed:
                 message = describe.about(member, "no longer required")
-                self._add("widened", member.pointer, message, '"required"', '"optional"')
+                self.ledger.add("widened", where, message, ('"required"', '"optional"'))
 
-    def _parameter(
-        self, place: Place, slot: Slot, old: Case, new: Case, keeps: bool, adds_nothing: bool
-    ) -> bool:
+    def _parameter(self, place: Place, slot: Slot, shown: _Shown) -> bool:
         """Report a parameter that came or went, and say whether there is more to compare."""
-        if slot.key in old.parameters and slot.key not in new.parameters:
-            assert place.parent
+        assert place.parent and place.holders
+        old, new = place.holders
+        if slot.key in old.named and slot.key not in new.parameters:
             rivals = self._prover.rivals(old, self._shapes.of(place.parent.new).cases)
-            if not keeps and not any(slot.key in rival.parameters for rival in rivals):
-                message = describe.about(place, "parameter removed")
-                self._add(
-                    "parameter-removed", place.pointer, message, describe.written(slot.old), None
-                )
+            if shown.loses_nothing or any(slot.key in rival.parameters for rival in rivals):
+                return False
+            message = describe.about(place, "parameter removed")
+            sides = describe.written(slot.old), None
+            self.ledger.add("parameter-removed", place.pointer, message, sides)
             return False
-        if slot.key in new.parameters and slot.key not in old.parameters:
-            if not adds_nothing:
+        if slot.key in new.named and slot.key not in old.parameters:
+            if not shown.gains_nothing:
                 message = describe.about(place, "parameter added")
-                self._add(
-                    "parameter-added", place.pointer, message, None, describe.written(slot.new)
-                )
+                added = None, describe.written(slot.new)
+                self.ledger.add("parameter-added", place.pointer, message, added)
             return not newly_declared(slot, old, new) and not refuses_all(slot.old)
         return True
-
-    def _narrowed(
-        self,
-        place: Place,
-        message: str,
-        values: Iterable[Json],
-        old: str | None,
-        new: str | None,
-        where: str | None = None,
-    ) -> None:
-        witness = self._witnesses.find(place, values)
-        rule = "undecided" if witness is None else "narrowed"
-        self._add(rule, place.pointer if where is None else where, message, old, new, witness)
-
-    def _add(
-        self,
-        rule: str,
-        where: str,
-        message: str,
-        old: str | None,
-        new: str | None,
-        witness: Json = None,
-    ) -> None:
-        self.findings.append(
-            Finding(
-                rule=rule,
-                verdict="breaking" if rule in ("narrowed", "parameter-removed") else "interface",
-                message=message,
-                pointer=where,
-                old=old,
-                new=new,
-                witness=witness,
-                undecided=rule == "undecided",
-            )
-        )
-
-
-def _member(place: Place, old: Case, new: Case, slot: Slot) -> Place:
-    if isinstance(slot.key, Others):
-        unwritten = "/additionalProperties"
-    else:
-        unwritten = "/items" if isinstance(slot.key, int) else pointer("properties", slot.key)
-    own = (
-        slot.old + slot.new
-        if slot.key in old.declared.keys() - new.declared.keys()
-        else slot.new + slot.old
-    )
-    where = next((schema.pointer for schema in own if schema.pointer), place.pointer + unwritten)
-    return Place(slot.old, slot.new, where, place, (old, new), slot.key)
-
-
-def _both(place: Place) -> tuple[str | None, str | None]:
-    old, new = (tuple(s for s in term if s is not OBJECTS) for term in (place.old, place.new))
-    return describe.written(old), describe.written(new)
-
-
-def _likeness(one: Case, other: Case) -> int:
-    if one.kind == "object":
-        return 2 * len(one.parameters.keys() & other.parameters.keys()) - len(
-            one.parameters.keys() ^ other.parameters.keys()
-        )
-    return sum(a.raw == b.raw for a in one.parts for b in other.parts)
-
-
-def _has_opaque(case: Case) -> bool:
-    return any(
-        k in OPAQUE or k == "propertyNames" for part in case.parts for k in part if k != "oneOf"
-    )
-
-
-def _behaviour_differs(place: Place) -> bool:
-    return behaviour_below(place.old) != behaviour_below(place.new)

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.finding import shown
 from drift_bot.block.schema.document import Schema, reachable
+from drift_bot.block.schema.evaluate import type_of
 from drift_bot.block.schema.inclusion import Others
-from drift_bot.block.schema.shape import Case, Term
+from drift_bot.block.schema.shape import OBJECTS, Case, Shape, Term
 from drift_bot.block.schema.witness import Place
 
 _NAMED_VALUES = 4
@@ -15,7 +16,6 @@ _FAMILIES = {
     "minimum": ("minimum", "exclusiveMinimum"),
     "maximum": ("maximum", "exclusiveMaximum"),
     "multipleOf": ("multipleOf", "type"),
-    "maxItems": ("maxItems",),
     "if": ("if", "then", "else"),
     "contains": ("contains", "minContains", "maxContains"),
 }
@@ -25,16 +25,36 @@ def about(place: Place, statement: str) -> str:
     return f"{place.label}: {statement}" if place.label else statement
 
 
-def closure(place: Place, closed: bool) -> str:
+def loss(place: Place, values: list[Json], cases: list[Case], left: Shape) -> str:
+    if left.is_empty:
+        return _closure(place, closed=True)
+    listed_kinds = {type_of(value).replace("integer", "number") for value in left.values.values()}
+    if any(case.kind in listed_kinds for case in cases):
+        return about(place, f"now accepts only {_listing(list(left.values.values()), left.cases)}")
+    return about(place, f"no longer accepts {_listing(values, cases)}")
+
+
+def gain(place: Place, values: list[Json], cases: list[Case], had: Shape) -> str:
+    if had.is_empty:
+        return _closure(place, closed=False)
+    return about(place, f"now accepts {_listing(values, cases)}")
+
+
+def sides(place: Place) -> tuple[str | None, str | None]:
+    old, new = (tuple(s for s in term if s is not OBJECTS) for term in (place.old, place.new))
+    return written(old), written(new)
+
+
+def _closure(place: Place, *, closed: bool) -> str:
     """For a place that accepts nothing on one side."""
     if isinstance(place.key, Others) and place.parent:
         return about(place.parent, f"{'closed' if closed else 'opened'} to extra keys")
     return about(place, "accepts no value" if closed else "accepts values again")
 
 
-def listing(values: list[Json], cases: list[Case]) -> str:
-    names = [_cut(compact(value).decode()) for value in values]
-    names += dict.fromkeys(map(_case_name, cases))
+def _listing(values: list[Json], cases: list[Case]) -> str:
+    names = list(dict.fromkeys(map(_case_name, cases)))
+    names += [_cut(compact(value).decode()) for value in values]
     more = len(names) - _NAMED_VALUES
     return ", ".join(names[:_NAMED_VALUES]) + (f" and {more:,} more" if more > 0 else "")
 
@@ -86,7 +106,7 @@ def _spelled(value: Json) -> Json:
 def _with_targets(schema: Schema) -> Json:
     if schema.raw is True and schema:  # made here, not written by anyone
         return not schema.is_false and _spelled(dict(schema))
-    if schema.form is not None or not isinstance(schema.raw, dict):
+    if not schema.refers or not isinstance(schema.raw, dict):
         return schema.raw
     targets = dict(_outside(schema))
     return {**schema.raw, "$defs": targets} if targets else schema.raw

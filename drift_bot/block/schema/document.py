@@ -1,6 +1,6 @@
 """A tool's input schema as a graph in 2020-12's terms, with every local reference followed."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from urllib.parse import unquote, urljoin
@@ -8,7 +8,13 @@ from urllib.parse import unquote, urljoin
 from drift_bot.block.encoding import Json, pointer
 from drift_bot.block.model import Tool
 from drift_bot.block.schema import keywords
-from drift_bot.block.schema.keywords import ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, WELL_FORMED
+from drift_bot.block.schema.keywords import (
+    HOLDERS,
+    ONE_SCHEMA,
+    SCHEMA_LIST,
+    SCHEMA_MAP,
+    WELL_FORMED,
+)
 from drift_bot.block.schema.values import identity
 
 UNRESOLVED = "$unresolved"
@@ -32,8 +38,8 @@ class Schema(dict[str, Json]):
         """Where it was written, from the root of the input schema."""
         self.notes: dict[str, Json] = {}
         """The keywords that reject nothing: annotations, and unknown or malformed ones."""
-        self.form: Hashable = None
-        """Equal for schemas with the same assertions; None for those that hold a reference."""
+        self.refers = False
+        """It holds a `$ref`, at some depth."""
 
     def __repr__(self) -> str:
         return f"<schema at {self.pointer!r}>"
@@ -57,7 +63,7 @@ class Schema(dict[str, Json]):
                 yield from ((keyword, name, child) for name, child in value.items())
 
 
-def reachable(starts: Iterable[Schema], through: tuple[str, ...] | None = None) -> list[Schema]:
+def reachable(starts: Iterable[Schema], through: Container[str] | None = None) -> list[Schema]:
     """The schemas and those below them, outermost first; only `through` some keywords, if given."""
     found = list(dict.fromkeys(starts))
     seen = set(found)
@@ -89,11 +95,13 @@ class Document:
         if where in self.schemas:
             return self.schemas[where]
         schema = self.schemas[where] = Schema(raw, where)
+        references = len(self._references)
         if raw is False:
             schema["type"] = []
         elif isinstance(raw, dict):
             self._fill(schema, self._register(schema, base))
-        schema.form = _form(schema)
+        schema.refers = len(self._references) > references
+
         return schema
 
     def _register(self, schema: Schema, base: str) -> str:
@@ -107,10 +115,11 @@ class Document:
         return base
 
     def _fill(self, schema: Schema, base: str) -> None:
+        old = self.draft == "draft-07"
         for keyword, (written, value) in keywords.modernise(schema.raw, self.draft).items():
             if keyword in keywords.DEFINITIONS and isinstance(value, dict):
                 self._subschemas("properties", value, schema.pointer + pointer(written), base)
-            elif keyword not in WELL_FORMED or keywords.is_inert(written, schema.raw, self.draft):
+            elif keyword not in WELL_FORMED or (old and keywords.is_inert(written, schema.raw)):
                 schema.notes[keyword] = value
             elif not WELL_FORMED[keyword](value):
                 schema.notes[keyword] = value
@@ -119,9 +128,11 @@ class Document:
                 schema[UNRESOLVED] = value if keyword == "$ref" else None
                 if keyword == "$ref":
                     self._references.append((schema, value, base))
-            else:
+            elif keyword in HOLDERS:
                 where = f"{schema.pointer}/{written}"
                 schema[keyword] = self._subschemas(keyword, value, where, base)
+            else:
+                schema[keyword] = value
         _simplify(schema)
         if self.draft == "gemini" and schema.notes.pop("nullable", None) is True:
             _admit_null(schema)
@@ -131,11 +142,7 @@ class Document:
             return self._load(value, where, base)
         if keyword in SCHEMA_LIST:
             return [self._load(item, f"{where}/{index}", base) for index, item in enumerate(value)]
-        if keyword in SCHEMA_MAP:
-            return {
-                key: self._load(item, where + pointer(key), base) for key, item in value.items()
-            }
-        return value
+        return {key: self._load(item, where + pointer(key), base) for key, item in value.items()}
 
     def _link(self, schema: Schema, reference: str, base: str) -> None:
         address, _, fragment = _joined(base, reference).partition("#")
@@ -187,22 +194,6 @@ def _admit_null(schema: Schema) -> None:
     inner, null = Schema(pointer=schema.pointer), Schema(pointer=schema.pointer)
     inner.update(schema)
     null["type"] = ["null"]
-    inner.form, null.form = _form(inner), _form(null)
+
     schema.clear()
     schema["anyOf"] = [inner, null]
-
-
-def _form(schema: Schema) -> Hashable:
-    parts: list[Hashable] = []
-    for keyword, value in schema.items():
-        if keyword in ONE_SCHEMA:
-            forms = {None: value.form}
-        elif keyword in SCHEMA_LIST or keyword in SCHEMA_MAP:
-            named: Json = value.items() if keyword in SCHEMA_MAP else enumerate(value)
-            forms = {name: child.form for name, child in named}
-        else:
-            forms = {None: None if keyword == UNRESOLVED else (identity(value),)}
-        if None in forms.values():
-            return None
-        parts.append((keyword, frozenset(forms.items())))
-    return frozenset(parts)

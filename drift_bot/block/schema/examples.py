@@ -1,36 +1,18 @@
 """Values to try as witnesses, the plausible ones first. Only a validator makes one a witness."""
 
-import math
 from collections.abc import Iterable, Iterator
-from fractions import Fraction
 from itertools import chain, islice
 
 from drift_bot.block.encoding import Json
-from drift_bot.block.schema import scalars, syntax
+from drift_bot.block.schema import scalar_examples, scalars, syntax
 from drift_bot.block.schema.document import Schema
 from drift_bot.block.schema.inclusion import OPAQUE, Others
 from drift_bot.block.schema.shape import Case, Shapes, Term
-from drift_bot.block.schema.values import identity, plain
+from drift_bot.block.schema.values import identity
 
-_LONGEST_STRING = 131_073
 _MOST_MEMBERS = 10_001
 _VARIATIONS = 8
 _TRIES = 600
-_UUID = "123e4567-e89b-42d3-a456-426614174000"
-# Each is valid in its format. The later ones are those that a generated pattern tends to forget.
-_FORMATTED = {
-    "date": ["2025-01-15", "2024-02-29"],
-    "date-time": ["2025-01-15T09:30:00Z", "2025-01-15T09:30:00+02:00", "2025-01-15t09:30:00z"],
-    "time": ["09:30:00Z", "09:30:00+02:00", "09:30:00"],
-    "duration": ["P1D", "PT1H30M", "P1W"],
-    "email": ["ada@example.com", "ada+x@example.com", "a=b@example.com", "ada@localhost"],
-    "hostname": ["example.com", "localhost"],
-    "ipv4": ["192.0.2.1"],
-    "ipv6": ["2001:db8::1", "::ffff:192.0.2.1"],
-    "uri": ["https://example.com/a", "mailto:ada@example.com"],
-    "uuid": [_UUID, _UUID.upper(), "12345678-1234-0234-1234-123456789012"],
-}
-_TEXTS = ("example", "Two words", "a", "A", "1", "a-1", "a_b", "a.b", "a/b", "é", "", " ", "a\nb")
 _KEYS = ("extra", "Extra-1", "x", "1", "_")
 
 
@@ -67,9 +49,9 @@ class Examples:
 
     def of_case(self, case: Case) -> Iterator[Json]:
         if case.kind == "number":
-            yield from _numbers(case)
+            yield from scalar_examples.numbers(case)
         elif case.kind == "string":
-            yield from _strings(case)
+            yield from scalar_examples.strings(case)
         elif case.kind == "array":
             for size in (max(case.least, 1), case.least, case.least + 2):
                 yield from self._array(case, size, {})
@@ -81,6 +63,9 @@ class Examples:
                 for member in self.of(case.member(name), _VARIATIONS):
                     yield from self._object(case, {name: member}, ())
 
+    def some(self, case: Case) -> Iterator[Json]:
+        return islice(self.of_case(case), 2 * _VARIATIONS)
+
     def probes(self, old: Case, new: Case, keyword: str) -> Iterator[Json]:
         """Values of `old` that may fail one keyword of `new`."""
         size = new.least - 1 if keyword.startswith("min") and old.kind != "number" else None
@@ -89,7 +74,7 @@ class Examples:
         if keyword in OPAQUE:
             yield from self._around(old, new, keyword)
         elif old.kind == "number":
-            yield from _near_bounds(old, new, keyword)
+            yield from scalar_examples.near_bounds(old, new, keyword)
         elif size is not None:
             yield from self._sized(old, max(size, old.least))
         elif keyword == "uniqueItems":
@@ -136,7 +121,7 @@ class Examples:
         if case.kind == "array":
             yield from self._array(case, size, {})
         elif case.kind == "string":
-            yield from _stretched(case, size)
+            yield from scalar_examples.stretched(case, size)
         elif size <= _MOST_MEMBERS:
             names = [*case.required, *case.parameters, *(f"extra{i}" for i in range(size))]
             yield from self._object(case, {}, list(dict.fromkeys(names))[:size])
@@ -179,60 +164,3 @@ class Examples:
                 return
             value.append(options[0])
         yield value
-
-
-def _numbers(case: Case) -> Iterator[float]:
-    step = case.step or Fraction(1)
-    low, high = case.bound(1), case.bound(-1)
-    edges = [sign * bound.value for sign, bound in ((1, low), (-1, high)) if bound]
-    candidates = [step, *(edge + shift * step for edge in edges for shift in (0, 1, -1))]
-    if case.step is None:
-        candidates += [Fraction(3, 2), *(edge + Fraction(n, 2) for edge in edges for n in (1, -1))]
-        candidates.append(Fraction(sum(edges), 2))
-    start = (edges[0] // step) * step if edges else 0
-    candidates += [Fraction(0), -step]
-    yield from _finite(candidates)
-    yield from _finite(start + (n if low or not high else -n) * step for n in range(_TRIES))
-
-
-def _near_bounds(old: Case, new: Case, keyword: str) -> Iterator[float]:
-    sign = 1 if keyword == "minimum" else -1
-    if keyword == "multipleOf" or (bound := new.bound(sign)) is None:
-        return
-    step = old.step or Fraction(1)
-    edge = sign * (bound.value // step) * step
-    yield from _finite([edge, edge - sign * step, sign * bound.value])
-    if had := old.bound(sign):
-        yield from _finite([sign * had.value, sign * (had.value + bound.value) / 2])
-
-
-def _finite(numbers: Iterable[Fraction]) -> Iterator[float]:
-    return (plain(number) for number in numbers if abs(number) < 10**308)
-
-
-def _strings(case: Case) -> Iterator[str]:
-    for part in case.parts:
-        yield from _FORMATTED.get(str(part.notes.get("format")), ())
-        if isinstance(default := part.notes.get("default"), str):
-            yield default
-    for pattern in case.all("pattern"):
-        yield from syntax.samples(pattern)
-    yield from _TEXTS
-    yield from _stretched(case, case.least)
-    if case.most < math.inf:
-        yield from _stretched(case, int(case.most))
-    if case.all("pattern") and isinstance(found := scalars.outside(case, None), str):
-        yield found
-    yield from (f"item{number}" for number in range(_TRIES))
-
-
-def _stretched(case: Case, size: int) -> Iterator[str]:
-    """Strings of one length, made from typical ones by cutting, or by repeating one character."""
-    if size > _LONGEST_STRING:
-        return
-    typical = [text for pattern in case.all("pattern") for text in syntax.samples(pattern)[:3]]
-    for part in case.parts:
-        typical += _FORMATTED.get(str(part.notes.get("format")), [])[:1]
-    for text in (*typical, "a"):
-        for index in reversed(range(min(len(text), 40))):
-            yield (text[:index] + text[index] * (size - len(text)) + text[index:])[:size]

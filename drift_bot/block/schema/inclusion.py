@@ -1,14 +1,15 @@
 """Proving that one schema keeps every call of another. A failed proof shows nothing."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
+from drift_bot.block.encoding import Json
 from drift_bot.block.schema import scalars
-from drift_bot.block.schema.document import UNRESOLVED, Schema
-from drift_bot.block.schema.keywords import ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP
-from drift_bot.block.schema.shape import SIZE_WORDS, Case, Shapes, Term, refuses_all
-from drift_bot.block.schema.values import CannotTell, identity
+from drift_bot.block.schema.document import Schema
+from drift_bot.block.schema.layout import Layouts
+from drift_bot.block.schema.shape import SIZE_WORDS, Case, Shapes, Term
+from drift_bot.block.schema.values import CannotTell
 
 OPAQUE = {
     "oneOf": None,
@@ -57,17 +58,10 @@ def apart(one: Case, other: Case) -> bool:
     """Whether two cases surely share no value."""
     if one.kind != other.kind:
         return True
-    if one.kind == "object" and (
-        any(
-            name in other.tags and tag.isdisjoint(other.tags[name])
-            for name, tag in one.tags.items()
-        )
-        or any(
-            refuses_all(b.member(n)) for a, b in ((one, other), (other, one)) for n in a.required
-        )
-    ):
+    if any(tag.isdisjoint(other.tags.get(name, tag)) for name, tag in one.tags.items()):
         return True
-    return Case(one.kind, one.parts + other.parts, one.shapes).is_empty
+    both = Case(one.kind, one.parts + other.parts, one.shapes)
+    return both.is_empty or any(one.shapes.of(both.member(n)).is_empty for n in both.required)
 
 
 class Prover:
@@ -75,14 +69,14 @@ class Prover:
 
     def __init__(self, shapes: Shapes) -> None:
         self._shapes = shapes
+        self.layouts = Layouts(shapes.budget)
         self._held: dict[tuple[Term, Term], None] = {}
         self._failed: set[tuple[Term, Term]] = set()
         self._exclusive: dict[Schema, bool] = {}
 
     def keeps(self, old: Term, new: Term) -> bool:
         old, new = tuple(filter(None, old)), tuple(filter(None, new))
-        forms = [schema.form for schema in old]
-        if (old, new) in self._held or (None not in forms and forms == [s.form for s in new]):
+        if (old, new) in self._held or self.layouts.same(old, new):
             return True
         if (old, new) in self._failed:
             return False
@@ -104,12 +98,12 @@ class Prover:
                 self.keeps_case(case, new) for case in shape.cases
             )
         except CannotTell:
-            return len(old) == len(new) and all(map(self._same_layout, old, new))
+            return False
 
-    def lost_values(self, old: Term, new: Term) -> list[Hashable]:
+    def lost_values(self, old: Term, new: Term) -> list[Json]:
         listed = self._shapes.of(new).values
         return [
-            key
+            value
             for key, value in self._shapes.of(old).values.items()
             if key not in listed and not self._shapes.accepts(new, value)
         ]
@@ -118,7 +112,7 @@ class Prover:
         shape = self._shapes.of(new)
         if any(self.covers(old, case) for case in self.rivals(old, shape.cases)):
             return True
-        if old.kind == "number" and (numbers := scalars.few_numbers(old)):
+        if old.kind == "number" and (numbers := scalars.few_numbers(old)) is not None:
             return all(self._shapes.accepts(new, number) for number in numbers)
         return old.kind == "string" and scalars.is_listed(old, shape)
 
@@ -132,7 +126,7 @@ class Prover:
         self._shapes.budget.spend()
         if next(self.gaps(old, new), None):
             return False
-        if old.kind == "object" and not old.parameters.keys() <= new.parameters.keys():
+        if old.kind == "object" and not old.named <= new.parameters.keys():
             return False
         return all(
             (old.kind == "object" and newly_declared(slot, old, new))
@@ -167,11 +161,12 @@ class Prover:
             return
         if not new.required.keys() <= old.required.keys():
             yield "required"
-        if new.key_term[1:] and not old.is_closed and not self.keeps(old.key_term, new.key_term):
+        limits_keys = new.key_term[1:] and new.only_keys is None
+        if limits_keys and not old.is_closed and not self.keeps(old.key_term, new.key_term):
             yield "propertyNames"
 
     def _satisfies(self, case: Case, keyword: str, holder: Schema) -> bool:
-        if keyword == "oneOf" and self._is_exclusive(holder):
+        if keyword == "oneOf" and (self._is_exclusive(holder) or self._fits_one(case, holder)):
             return True
         if keyword == "dependentRequired":
             return all(
@@ -181,11 +176,7 @@ class Prover:
             )
         if any(self._same(keyword, part, holder) for part in case.parts if keyword in part):
             return True
-        if keyword == "not":
-            refused = self._shapes.of((holder["not"],))
-            listed = any(self._shapes.accepts(case.parts, v) for v in refused.values.values())
-            return not listed and all(apart(case, other) for other in refused.cases)
-        return False
+        return keyword == "not" and self._excludes(case, holder["not"])
 
     def _is_exclusive(self, holder: Schema) -> bool:
         """Whether no value fits two branches, which makes `oneOf` an `anyOf`."""
@@ -195,6 +186,16 @@ class Prover:
                 for one, other in combinations(holder["oneOf"], 2)
             )
         return self._exclusive[holder]
+
+    def _fits_one(self, case: Case, holder: Schema) -> bool:
+        """Whether all but one branch are ruled out for a case, however the others overlap."""
+        return sum(not self._excludes(case, branch) for branch in holder["oneOf"]) <= 1
+
+    def _excludes(self, case: Case, schema: Schema) -> bool:
+        shape = self._shapes.of((schema,))
+        self._shapes.budget.spend(len(shape.cases))
+        listed = any(self._shapes.accepts(case.parts, value) for value in shape.values.values())
+        return not listed and all(apart(case, other) for other in shape.cases)
 
     def _share_nothing(self, one: Term, other: Term) -> bool:
         first, second = self._shapes.of(one), self._shapes.of(other)
@@ -225,36 +226,6 @@ class Prover:
         if keyword == "dependentSchemas":
             return all(self._equal(a.get(name), b.get(name)) for name in a | b)
         if keyword.startswith("unevaluated"):
-            return self._same_layout(one, other)
+            return self.layouts.same([one], [other])
         counts = [(s.get("minContains", 1), s.get("maxContains")) for s in (one, other)]
         return (keyword == "not" or counts[0] == counts[1]) and self._equal(a, b)
-
-    def _same_layout(self, one: Schema, other: Schema) -> bool:
-        """The same assertions in the same arrangement: enough even where meaning is out of reach."""
-        pairs = [(one, other)]
-        seen = set(pairs)
-        for a, b in pairs:
-            self._shapes.budget.spend()
-            if _outline(a) != _outline(b) or a.get(UNRESOLVED, "") is None:
-                return False
-            for pair in zip(_ordered_children(a), _ordered_children(b), strict=True):
-                if pair not in seen:
-                    seen.add(pair)
-                    pairs.append(pair)
-        return True
-
-
-def _outline(schema: Schema) -> dict[str, Hashable]:
-    outline: dict[str, Hashable] = {}
-    for keyword, value in schema.items():
-        if keyword in ONE_SCHEMA or keyword in SCHEMA_LIST:
-            outline[keyword] = keyword in SCHEMA_LIST and len(value)
-        elif keyword in SCHEMA_MAP or keyword in ("required", "enum", "type"):
-            outline[keyword] = frozenset(map(identity, value))
-        else:
-            outline[keyword] = identity(value)
-    return outline
-
-
-def _ordered_children(schema: Schema) -> list[Schema]:
-    return [child for *_, child in sorted(schema.children(), key=lambda c: (c[0], c[1] or ""))]

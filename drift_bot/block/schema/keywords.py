@@ -16,6 +16,7 @@ ONE_SCHEMA = frozenset(
 )
 SCHEMA_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 SCHEMA_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
+HOLDERS = ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP
 DEFINITIONS = ("$defs", "definitions", "defs")
 
 _COUNTS = frozenset(
@@ -66,11 +67,9 @@ def draft_of(root: Json) -> Draft:
     return "draft-07" if isinstance(declared, str) and "/draft-0" in declared else "2020-12"
 
 
-def is_inert(keyword: str, raw: dict[str, Json], draft: Draft) -> bool:
+def is_inert(keyword: str, raw: dict[str, Json]) -> bool:
     """Draft-07 ignores the later drafts' keywords, and whatever stands beside a `$ref`."""
-    return draft == "draft-07" and (
-        keyword in _AFTER_DRAFT_07 or ("$ref" in raw and keyword != "$ref")
-    )
+    return keyword in _AFTER_DRAFT_07 or ("$ref" in raw and keyword != "$ref")
 
 
 def modernise(raw: dict[str, Json], draft: Draft) -> dict[str, tuple[str, Json]]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from drift_bot.block.schema.automaton import distinguish
 from drift_bot.block.schema.shape import Case, Shape
@@ -22,7 +22,7 @@ def number_gaps(old: Case, new: Case) -> Iterator[str]:
         yield "multipleOf"
 
 
-def few_numbers(case: Case) -> list[float] | None:
+def few_numbers(case: Case) -> Iterable[float] | None:
     low, high = case.bound(1), case.bound(-1)
     if low is None or high is None:
         return None
@@ -30,7 +30,8 @@ def few_numbers(case: Case) -> list[float] | None:
         return [plain(low.value)]
     if case.step is None or (count := (-high.value - low.value) // case.step) >= _LISTED_NUMBERS:
         return None
-    return [plain(low.value + index * case.step) for index in range(count + 1)]
+    # The highest comes early, since the ends are the likeliest to have been cut off.
+    return (plain(low.value + index * case.step) for index in (count, *range(count)))
 
 
 def string_gaps(old: Case, new: Case) -> Iterator[str]:

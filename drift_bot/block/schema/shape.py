@@ -11,14 +11,14 @@ from drift_bot.block.encoding import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.evaluate import accepts, member_schemas
 from drift_bot.block.schema.patterns import Matcher
-from drift_bot.block.schema.values import Budget, CannotTell, exact, identity
+from drift_bot.block.schema.values import Budget, CannotTell, Exact, exact, identity
 
 Term = tuple[Schema, ...]
 """Schemas that all apply to one value. The empty term accepts everything."""
 
 SIZE_WORDS = {"string": "Length", "array": "Items", "object": "Properties"}
 _KINDS = ("string", "number", "object", "array")
-_LISTED = {"boolean": [True, False], "null": [None]}
+_LISTED: dict[str, list[Json]] = {"boolean": [True, False], "null": [None]}
 
 
 def only(**assertions: Json) -> Schema:
@@ -39,7 +39,7 @@ def refuses_all(term: Term) -> bool:
 class Bound(NamedTuple):
     """A lower bound. An upper one is the lower bound of the negated numbers."""
 
-    value: Fraction
+    value: Exact
     exclusive: bool
 
 
@@ -50,18 +50,19 @@ class Case:
         self.kind = kind
         self.parts = parts
         self.shapes = shapes
+        self._members: dict[str | int, Term] = {}
 
     def all(self, keyword: str) -> list[Json]:
         return [part[keyword] for part in self.parts if keyword in part]
 
     @cached_property
-    def step(self) -> Fraction | None:
+    def step(self) -> Exact | None:
         """What every number is a multiple of."""
         steps = [exact(step) for step in self.all("multipleOf")]
         if any("number" not in names for names in self.all("type")):
-            steps.append(Fraction(1))
-        if not steps:
-            return None
+            steps.append(1)
+        if len(steps) < 2:
+            return steps[0] if steps else None
         numerator = math.lcm(*(step.numerator for step in steps))
         return Fraction(numerator, math.gcd(*(step.denominator for step in steps)))
 
@@ -73,7 +74,7 @@ class Case:
         if not bounds or self.step is None:
             return max(bounds, default=None)
         value, exclusive = max(bounds)
-        multiple = value // self.step + 1 if exclusive else math.ceil(value / self.step)
+        multiple = value // self.step + 1 if exclusive else -(-value // self.step)
         return Bound(multiple * self.step, False)
 
     @cached_property
@@ -102,11 +103,16 @@ class Case:
     @cached_property
     def declared(self) -> dict[str, None]:
         names = {name: None for properties in self.all("properties") for name in properties}
-        return names | dict.fromkeys(self._only_keys or ())
+        return names | dict.fromkeys(self.only_keys or ())
 
     @cached_property
     def parameters(self) -> dict[str, None]:
         return {name: None for name in self.declared if not refuses_all(self.member(name))}
+
+    @cached_property
+    def named(self) -> set[str]:
+        """The parameters under `properties`, as against the keys that a map is limited to."""
+        return {name for each in self.all("properties") for name in each if name in self.parameters}
 
     @cached_property
     def key_patterns(self) -> dict[str, None]:
@@ -117,7 +123,7 @@ class Case:
         return (*self.all("propertyNames"), STRINGS)
 
     @cached_property
-    def _only_keys(self) -> list[str] | None:
+    def only_keys(self) -> list[str] | None:
         if len(self.key_term) == 1:
             return None
         keys = self.shapes.of(self.key_term)
@@ -128,6 +134,11 @@ class Case:
         return all(refuses_all(self.others(pattern)) for pattern in (None, *self.key_patterns))
 
     def member(self, key: str | int) -> Term:
+        if key not in self._members:
+            self._members[key] = self._member(key)
+        return self._members[key]
+
+    def _member(self, key: str | int) -> Term:
         matcher = self.shapes.matcher
         if isinstance(key, str) and self.key_term[1:] and not accepts(self.key_term, key, matcher):
             return (NOTHING,)
@@ -138,7 +149,7 @@ class Case:
 
         Such a key may match other patterns too; `at_worst` adds what then applies.
         """
-        if self._only_keys is not None:
+        if self.only_keys is not None:
             return (NOTHING,)
         term: list[Schema] = []
         for part in self.parts:
@@ -163,7 +174,8 @@ class Case:
         low, high = self.bound(1), self.bound(-1)
         if low is None or high is None:
             return False
-        return (low.value + high.value, low.exclusive or high.exclusive) > (0, False)
+        overlap = -high.value - low.value
+        return overlap < 0 or (overlap == 0 and (low.exclusive or high.exclusive))
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,16 @@ from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, shown
 from drift_bot.block.schema.annotations import LAYOUT, in_place
 from drift_bot.block.schema.document import Schema
-from drift_bot.block.schema.keywords import DEFINITIONS, ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP
+from drift_bot.block.schema.keywords import (
+    DEFINITIONS,
+    HOLDERS,
+    ONE_SCHEMA,
+    SCHEMA_LIST,
+    SCHEMA_MAP,
+)
 from drift_bot.block.schema.witness import Place
 
+_HOLDERS = HOLDERS | {*DEFINITIONS, "additionalItems"}
 _NAMED_KEYWORDS = 4
 
 
@@ -27,18 +34,23 @@ def key_order(old: Json, new: Json, where: str = "") -> Iterator[tuple[str, list
             yield from key_order(*pair, f"{where}/{index}")
 
 
-def respelling(place: Place) -> Iterator[Finding]:
+def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
     """The outermost difference at a place whose own limits are the same on both sides."""
     for old, new in zip_longest(in_place(place.old), in_place(place.new), fillvalue=Schema()):
         had, has = _own(old), _own(new)
+        if repr(had) == repr(has):
+            continue
         differing = sorted(k for k in had | has if repr(had.get(k, ...)) != repr(has.get(k, ...)))
+        if not same_members:
+            differing = [keyword for keyword in differing if keyword not in _HOLDERS]
         if differing:
             before, after = ({k: side[k] for k in differing if k in side} for side in (had, has))
+            named = ", ".join(differing[:_NAMED_KEYWORDS])
             if compact(before, sort_keys=True) != compact(after, sort_keys=True):
                 yield Finding(
                     rule="respelled",
                     verdict="cosmetic",
-                    message=f"same meaning, other spelling ({', '.join(differing[:_NAMED_KEYWORDS])})",
+                    message=f"same meaning, other spelling ({named})",
                     pointer=new.pointer or place.pointer,
                     old=shown(before),
                     new=shown(after),

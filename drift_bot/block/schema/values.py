@@ -5,6 +5,8 @@ from fractions import Fraction
 
 from drift_bot.block.encoding import Json
 
+Exact = Fraction | int
+
 
 class CannotTell(Exception):
     """The answer needs something that is not at hand, or more work than is allowed."""
@@ -36,10 +38,10 @@ def identity(value: Json) -> Hashable:
     return number_or_null
 
 
-def exact(number: float) -> Fraction:
+def exact(number: float) -> Exact:
     """The decimal that was written, not its nearest binary fraction."""
-    return Fraction(repr(number)) if isinstance(number, float) else Fraction(number)
+    return Fraction(repr(number)) if isinstance(number, float) else number
 
 
-def plain(number: Fraction) -> float:
+def plain(number: Exact) -> float:
     return int(number) if number.denominator == 1 else float(number)

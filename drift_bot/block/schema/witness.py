@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from drift_bot.block.encoding import Json
@@ -31,7 +32,7 @@ class Place:
     """The old and new cases that it is a member of."""
     key: str | int | Others = ""
 
-    @property
+    @cached_property
     def label(self) -> str:
         """Such as `rows[].name`; empty for the arguments themselves."""
         if self.parent is None or self.holders is None:
@@ -79,10 +80,15 @@ class Witnesses:
                 if self._shapes.accepts(place.parent.old, holder):
                     yield from self._calls(place.parent, holder)
 
+    @cached_property
+    def _can_confirm(self) -> bool:
+        """With both of these keywords, jsonschema matches the patterns with no time limit."""
+        used = set().union(*reachable([self._old, self._new]))
+        return not {"unevaluatedProperties", "patternProperties"} <= used
+
     def _confirmed(self, call: Json) -> bool:
-        used = {keyword for schema in reachable([self._old, self._new]) for keyword in schema}
-        if {"unevaluatedProperties", "patternProperties"} <= used:
-            return False  # together, jsonschema matches the patterns with no time limit
+        if not self._can_confirm:
+            return False
         if not hasattr(_per_thread, "referee"):
             from drift_bot.block.schema.confirm import Referee
 
