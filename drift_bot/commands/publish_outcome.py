@@ -44,5 +44,5 @@ class Outcome:
         )
 
     def comment(self, remembered: marker.Marker, purpose: marker.Purpose = "check") -> str:
-        first_line = marker.line(remembered, purpose)
-        return first_line + self.markdown(COMMENT_BYTES - len(first_line.encode()))
+        text = self.markdown(COMMENT_BYTES - marker.RESERVED_BYTES)
+        return marker.line(remembered, purpose) + text

@@ -2,7 +2,7 @@
 
 from drift_bot.commands.publish_outcome import Outcome
 from drift_bot.github import labels, marker
-from drift_bot.github.acceptance import Acceptance
+from drift_bot.github.acceptance import Acceptance, is_batchable
 from drift_bot.github.base_policy import BasePolicy
 from drift_bot.github.client import Forbidden
 from drift_bot.github.model import Pull
@@ -14,12 +14,10 @@ from drift_bot.report.policy import (
     acceptance_digests,
     decide,
     exit_code,
-    judged,
     pull_label,
 )
 
 OUTDATED = "The pull request has been pushed to or closed since, so nothing was written to it."
-_BATCHABLE = ("interface", "cosmetic", "new", "clean")
 _FORK = (
     "A fork's run cannot comment, and a change can only be accepted once it is in a comment. "
     "The fork-comment workflow in drift-bot's docs posts it."
@@ -50,11 +48,6 @@ def publish_on_pull(
     if outcome.warnings and not measured.same_repository and not thread.comment:
         outcome.notices.append(_FORK)
     return outcome
-
-
-def holds_only_batchable_changes(report: Report) -> bool:
-    """Whether a batch may accept this report with nobody looking."""
-    return all(judged(target).verdict in _BATCHABLE for target in report.targets)
 
 
 def _decide(thread: Thread, report: Report, policy: BasePolicy) -> Report:
@@ -96,7 +89,7 @@ def _marker(
         head=thread.pull.head.sha,
         workflow=workflow,
         passes=exit_code(report) == 0,
-        batchable=holds_only_batchable_changes(report),
+        batchable=is_batchable(report),
         published=marker.fold(acceptance_digests(report, config)),
         accepted=acceptance.digests,
         accepted_by=acceptance.by,

@@ -6,6 +6,8 @@ from datetime import datetime
 
 from drift_bot.github.marker import Marker
 from drift_bot.github.model import IssueEvent
+from drift_bot.report.model import Report
+from drift_bot.report.policy import judged
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,12 @@ class Acceptance:
     label_event: int | None = None
     refusal: str | None = None
     """Why the label accepts nothing."""
+
+
+def is_batchable(report: Report) -> bool:
+    """Whether a batch may accept this report with nobody looking."""
+    verdicts = {judged(target).verdict for target in report.targets}
+    return bool(verdicts) and verdicts <= {"interface", "cosmetic", "new", "clean"}
 
 
 def weigh_label(

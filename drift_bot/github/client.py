@@ -17,6 +17,7 @@ from drift_bot.core.errors import Undetermined
 
 ACTIONS_BOT = "github-actions[bot]"
 ATTEMPTS = 4
+FIRST_WAIT_SECONDS = 1
 LONGEST_WAIT_SECONDS = 90
 _SECONDARY_LIMIT_SECONDS = 60
 _TIMEOUT_SECONDS = 20
@@ -124,7 +125,7 @@ class Client:
             try:
                 return attempt()
             except _Transient as error:
-                wait = max(error.wait, 2 ** (count - 1))
+                wait = max(error.wait, FIRST_WAIT_SECONDS * 2 ** (count - 1))
                 if wait > LONGEST_WAIT_SECONDS:
                     raise GitHubError(f"{error.message} It resets in {wait:.0f} s.") from error
                 if count == ATTEMPTS:

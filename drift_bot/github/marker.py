@@ -11,6 +11,9 @@ from drift_bot.block.encoding import compact, sha256
 Purpose = Literal["check", "merged"]
 
 MOST_DIGESTS = 400
+MOST_ACCEPTED = 2 * MOST_DIGESTS  # a batch accepts several sets
+# Always kept free in a comment, so that a batch can rewrite the marker and leave the text.
+RESERVED_BYTES = 19 * (MOST_DIGESTS + MOST_ACCEPTED) + 1000
 # Only at the very start: other workflows post as the same bot, and may quote strangers.
 _LINE = re.compile(r"<!-- drift-bot:(\w+) (.*?) -->\r?(?:\n|\Z)")
 

@@ -85,7 +85,8 @@ def _complete(value, schema):
         return _complete(value, next(fitting))
     properties = schema.get("properties", {})
     assert value.keys() <= properties.keys(), f"GitHub has no {value.keys() - properties.keys()}"
-    blanks = {name: _blank(properties[name]) for name in schema.get("required", [])}
+    undescribed = {"nullable": True}  # the description requires a few fields that it does not list
+    blanks = {key: _blank(properties.get(key, undescribed)) for key in schema.get("required", [])}
     return blanks | {name: _complete(item, properties[name]) for name, item in value.items()}
 
 
@@ -93,7 +94,7 @@ def _blank(schema):
     schema = _resolve(schema)
     if "enum" in schema:
         return schema["enum"][0]
-    if options := schema.get("oneOf") or schema.get("anyOf"):
+    if options := schema.get("oneOf") or schema.get("anyOf") or schema.get("allOf"):
         return _blank(options[0])
     if schema.get("nullable"):
         return None

@@ -1,0 +1,92 @@
+"""Reports made to order, and `publish` run on them as a workflow's job would."""
+
+import json
+from dataclasses import dataclass
+
+from drift_bot.block.encoding import sha256
+from drift_bot.block.finding import Finding
+from drift_bot.commands.publish import PublishOptions, publish
+from drift_bot.report.codec import dump_report
+from drift_bot.report.model import Commits, Report, Side, TargetReport
+from drift_bot.report.policy import exit_code
+from tests.support.act import WORKFLOWS, granted
+
+GATE_WORKFLOW = ".github/workflows/check.yml"
+
+
+def change(tool, verdict="cosmetic"):
+    return Finding(rule="wording", verdict=verdict, tool=tool, message="its wording changed")
+
+
+def target(*findings, **fields):
+    """A target that is clean, or that the dependencies changed by these findings."""
+    sides = {
+        "base": Side(fingerprint=sha256(b""), bytes=10),
+        "head": Side(fingerprint=sha256(b"changed" if findings else b""), bytes=10),
+    }
+    usual = {"name": "agent", "verdict": "clean", "cause": "dependencies" if findings else None}
+    return TargetReport(**usual | sides | fields, findings=findings)
+
+
+def report(*targets, **commits):
+    """It claims to be clean whatever it holds: the publisher must not believe that."""
+    return Report(format=1, verdict="clean", commits=Commits(**commits), targets=targets)
+
+
+@dataclass
+class Published:
+    code: int
+    outputs: dict
+    summary: str
+    warnings: str
+
+
+class Publisher:
+    def __init__(self, repository, folder):
+        self.repository = repository
+        self.hub = repository.hub
+        self.token = self.hub.add_token(granted(WORKFLOWS / "check.yml", "drift-bot"))
+        self.report_file = folder / "report.json"
+        self.summary_file = folder / "summary.md"
+        self.outputs_file = folder / "outputs"
+        self._event_file = folder / "event.json"
+
+    def env(self, name, event, token=None):
+        self._event_file.write_text(json.dumps(event))
+        self.summary_file.write_text("")
+        self.outputs_file.write_text("")
+        return self.hub.env(token or self.token) | {
+            "GITHUB_ACTIONS": "true",
+            "GITHUB_REPOSITORY": self.repository.name,
+            "GITHUB_EVENT_NAME": name,
+            "GITHUB_EVENT_PATH": str(self._event_file),
+            "GITHUB_STEP_SUMMARY": str(self.summary_file),
+            "GITHUB_OUTPUT": str(self.outputs_file),
+            "GITHUB_RUN_ID": "42",
+            "GITHUB_WORKFLOW_REF": f"{self.repository.name}/{GATE_WORKFLOW}@refs/pull/1/merge",
+        }
+
+    @property
+    def outputs(self):
+        return dict(line.split("=", 1) for line in self.outputs_file.read_text().splitlines())
+
+    def run(self, name, event, measured, token=None, **options):
+        self.report_file.write_text(dump_report(measured))
+        env = self.env(name, event, token)
+        outcome = publish(self.report_file, PublishOptions(**options), env)
+        summary, warnings = self.summary_file.read_text(), " ".join(outcome.warnings)
+        return Published(exit_code(outcome.report), self.outputs, summary, warnings)
+
+    def pull(self, pull, *targets, **options):
+        return self.run(
+            "pull_request", pull.event(), report(*targets, pr_head=pull.head), **options
+        )
+
+    def queue(self, pulls, *targets, **options):
+        event = self.repository.enqueue(*pulls)
+        group = event["merge_group"]
+        measured = report(*targets, base=group["base_sha"], head=group["head_sha"])
+        return self.run("merge_group", event, measured, **options)
+
+    def push(self, event, *targets, **options):
+        return self.run("push", event, report(*targets, head=event["after"]), **options)
