@@ -6,3 +6,7 @@ rules:
         OWNER/drift-bot: ref-pin
         OWNER/drift-bot/*: ref-pin
         "*": hash-pin
+  # act and actionlint do not know `uses: $/`, and the tests run this workflow under both.
+  self-repository:
+    ignore:
+      - self-test.yml

@@ -12,6 +12,11 @@ from drift_bot.github.model import Pull
 
 def commits_to_compare(run: Run, checkout: Path) -> tuple[str, str]:
     """Base and head."""
+    if run.trigger in ("pull_request_target", "workflow_run"):
+        raise InputError(
+            f"Never measure on `{run.trigger}`, which holds the repository's secrets even for a "
+            "fork. Trigger on `pull_request`."
+        )
     head, event = _git(checkout, "rev-parse", "--verify", "HEAD"), run.event
     if head is None:
         raise InputError("There is no git checkout here. Run actions/checkout before this step.")
@@ -20,21 +25,19 @@ def commits_to_compare(run: Run, checkout: Path) -> tuple[str, str]:
         # Not the event's `base.sha`, which can be older than the base of GitHub's test merge.
         if parents[1:] != [event.head.sha]:
             raise InputError(
-                "The checkout is not GitHub's test merge of this pull request. Trigger on "
-                "`pull_request`, and give actions/checkout no `ref`."
+                "The checkout is not GitHub's test merge of this pull request. "
+                "Give actions/checkout no `ref`."
             )
         base = parents[0]
     elif isinstance(event, MergeGroup):
         base = event.base_sha
-    elif isinstance(event, Push):
+    else:
         base = parents[0] if parents else head
-        if event.previous:
+        if isinstance(event, Push) and event.previous:
             # After a forced push, the old tip may be gone.
             with contextlib.suppress(Undetermined):
                 _fetch_if_missing(run, checkout, event.previous, event.previous, depth=1)
                 base = event.previous
-    else:
-        raise InputError("Never measure on `workflow_run`: it runs with the repository's secrets.")
     if parents:
         _fetch_if_missing(run, checkout, "HEAD^1", head, depth=2)
     _fetch_if_missing(run, checkout, base, base, depth=1)

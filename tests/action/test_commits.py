@@ -1,0 +1,54 @@
+"""Which commits the Action compares, from the shallow checkout that it is given."""
+
+import pytest
+
+from drift_bot.core.errors import InputError
+from drift_bot.github.commits import commits_to_compare
+from drift_bot.github.event import read_run
+from tests.support.github_reports import Publisher
+from tests.support.repos import Repo
+
+
+@pytest.fixture
+def compare(repository, tmp_path):
+    def in_a_checkout_of(commit, name, event):
+        checkout = Repo(tmp_path / f"checkout-{next(repository.hub.ids)}")
+        checkout.git("fetch", "-q", "--depth=1", repository.git.path.as_uri(), commit)
+        checkout.git("checkout", "-q", "FETCH_HEAD")
+        env = Publisher(repository, tmp_path).env(name, event) | {"GITHUB_SHA": commit}
+        base, head = commits_to_compare(read_run(env), checkout.path)
+        assert head == commit
+        checkout.git("diff", base, head)
+        return base
+
+    return in_a_checkout_of
+
+
+def test_a_pull_request_is_compared_with_the_base_of_its_test_merge(compare, repository):
+    pull = repository.open_pull({"a": ""})
+    newer = repository.git.commit({"b": ""})
+    assert compare(pull.test_merge(), "pull_request", pull.event()) == newer != pull.base
+    with pytest.raises(InputError, match="no `ref`"):
+        compare(pull.head, "pull_request", pull.event())
+
+
+def test_a_merge_group_is_compared_with_its_base(compare, repository):
+    event = repository.enqueue(repository.open_pull({"a": ""}), repository.open_pull({"b": ""}))
+    assert compare(event["merge_group"]["head_sha"], "merge_group", event) == repository.tip
+
+
+def test_a_push_is_compared_with_the_old_tip_or_else_its_parent(compare, repository):
+    root = repository.tip
+    assert compare(root, "push", repository.push_event("0" * 40)) == root
+    *_, parent, tip = (repository.git.commit({name: ""}) for name in "abc")
+    assert compare(tip, "push", repository.push_event(root)) == root
+    assert compare(tip, "push", repository.push_event("1" * 40)) == parent
+    assert compare(tip, "workflow_dispatch", {}) == parent
+
+
+def test_a_privileged_event_is_never_measured(compare, repository):
+    pull = repository.open_pull({"a": ""})
+    with pytest.raises(InputError, match="Never measure"):
+        compare(pull.head, "workflow_run", {"workflow_run": pull.add_run("x.yml")})
+    with pytest.raises(InputError, match="Never measure"):
+        compare(pull.test_merge(), "pull_request_target", pull.event())
