@@ -19,7 +19,7 @@ _KEYS = {
             f"{provider}_API_KEY"
             for provider in (
                 *("OPENAI", "GEMINI", "GOOGLE", "GOOGLE_GENERATIVE_AI", "DEEPSEEK", "OPENROUTER"),
-                *("GROQ", "MISTRAL", "XAI", "TOGETHER", "FIREWORKS", "AI_GATEWAY"),
+                *("GROQ", "MISTRAL", "XAI", "TOGETHER", "FIREWORKS", "AI_GATEWAY", "TAVILY"),
             )
         ),
         "sk-dummy",
