@@ -1,0 +1,54 @@
+"""What is installed on one side, in terms that suit any ecosystem."""
+
+import msgspec
+
+INTERPRETER = "python"
+
+
+class Need(msgspec.Struct, frozen=True, array_like=True):
+    name: str
+    spec: str
+    exact: bool = False
+
+
+class Package(msgspec.Struct, frozen=True, array_like=True):
+    versions: tuple[str, ...]
+    """Node can hold several at once."""
+    needs: tuple[Need, ...] = ()
+    origin: str = ""
+    """Tells apart builds that share a version, such as two git commits."""
+
+    @property
+    def label(self) -> str:
+        return ", ".join(self.versions) + (f" ({self.origin})" if self.origin else "")
+
+
+class Inventory(msgspec.Struct, frozen=True):
+    packages: dict[str, Package]
+    """Without the repository's own projects, and with the interpreter."""
+    direct: frozenset[str] = frozenset()
+    runtime: str | None = None
+    locked: bool = True
+
+    def label(self, name: str) -> str | None:
+        return self.packages[name].label if name in self.packages else None
+
+    def needs(self, name: str) -> tuple[Need, ...]:
+        return self.packages[name].needs if name in self.packages else ()
+
+    def dependents(self, name: str) -> set[str]:
+        return {other for other in self.packages if any(n.name == name for n in self.needs(other))}
+
+    def pulled_in_by(self, name: str) -> tuple[str, ...]:
+        """The direct dependencies that lead to `name`; none if it is one itself."""
+        if name in self.direct:
+            return ()
+        reached = [name]
+        for package in reached:
+            reached += self.dependents(package).difference(reached)
+        return tuple(sorted(self.direct.intersection(reached)))
+
+
+def changed_names(base: Inventory, head: Inventory) -> list[str]:
+    names = base.packages.keys() | head.packages.keys()
+    return sorted(name for name in names if base.label(name) != head.label(name))

@@ -1,0 +1,111 @@
+"""Which changed packages can move on their own, and what each one drags along."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from drift_bot.blame.inventory import Inventory, Need, changed_names
+
+Accepts = Callable[[str, str], bool]
+"""Whether a specifier accepts a version."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    leads: tuple[str, ...]
+    """What to name as the culprit. Several only where their bounds tie them to each other."""
+    members: frozenset[str]
+    """The leads and the packages that they pin."""
+    followers: frozenset[str]
+    """Packages that are there only because a member needs them."""
+    forces: frozenset[str]
+    """The other units that must be at head whenever this one is, directly or not."""
+
+
+@dataclass(frozen=True)
+class Update:
+    base: Inventory
+    head: Inventory
+    units: Mapping[str, Unit]
+
+    def held_packages(self, moved: frozenset[str]) -> frozenset[str]:
+        """The packages to put back as base has them, when only the `moved` units are at head."""
+        held = [unit for name, unit in self.units.items() if name not in moved]
+        followers = {name for unit in held for name in unit.followers}
+        still_needed = {name for unit in moved for name in self.units[unit].followers}
+        gone = followers - self.head.packages.keys()
+        new = followers - self.base.packages.keys() - still_needed
+        return frozenset(gone | new).union(*(unit.members for unit in held))
+
+
+def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) -> Update:
+    """`nests`: every package can have a private copy of what it needs, as in Node."""
+    changed = set(changed_names(base, head))
+    followers = _followers(base, head, changed, nests)
+    movers = changed - followers
+    forces: dict[str, set[str]] = {name: set() for name in movers}
+    pinned, trailing = set(), {name: set[str]() for name in movers}
+    for side, other in ((head, base), (base, head)):
+        for name in movers:
+            needs = _needs_through(side, name, followers)
+            trailing[name] |= {need.name for need in needs} & followers
+            for need in (need for need in needs if need.name in movers - {name}):
+                offered = other.packages[need.name].versions if need.name in other.packages else ()
+                if need.exact:
+                    pinned.add(need.name)
+                    forces[name].add(need.name)
+                    forces[need.name].add(name)
+                elif not any(accepts(need.spec, version) for version in offered):
+                    # Head's version needs the update; or base's version cannot live with it.
+                    mover, forced = (name, need.name) if side is head else (need.name, name)
+                    forces[mover].add(forced)
+    return Update(base, head, _units(forces, pinned, trailing))
+
+
+def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool) -> set[str]:
+    needs = [need for side in (base, head) for name in side.packages for need in side.needs(name)]
+    ranged = {need.name for need in needs if not need.exact}
+    candidates = {
+        name
+        for name in changed - base.direct - head.direct
+        if name not in base.packages or name not in head.packages or (nests and name not in ranged)
+    }
+    # One that no other change brings along is an update of its own.
+    return candidates & {
+        need.name
+        for side in (base, head)
+        for name in changed - candidates
+        for need in _needs_through(side, name, candidates)
+    }
+
+
+def _needs_through(side: Inventory, name: str, followers: set[str]) -> list[Need]:
+    reached = _reach([name], lambda n: (d.name for d in side.needs(n) if d.name in followers))
+    return [need for package in reached for need in side.needs(package)]
+
+
+def _reach(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        found = set(step(pending.pop())) - reached
+        reached |= found
+        pending += found
+    return reached
+
+
+def _units(
+    forces: Mapping[str, set[str]], pinned: set[str], trailing: Mapping[str, set[str]]
+) -> dict[str, Unit]:
+    closure = {name: _reach([name], forces.__getitem__) for name in forces}
+    members = {name: {o for o in closure[name] if name in closure[o]} for name in forces}
+    leads = {name: tuple(sorted(members[name] - pinned or members[name])) for name in forces}
+    return {
+        name: Unit(
+            leads[name],
+            frozenset(members[name]),
+            frozenset().union(*(trailing[member] for member in members[name])),
+            frozenset(leads[other][0] for other in closure[name] - members[name]),
+        )
+        for name in sorted(forces)
+        if leads[name][0] == name
+    }
