@@ -1,0 +1,86 @@
+"""A bounded store of files by key.
+
+Entries appear by rename and are never edited, so concurrent runs and `kill -9` cannot leave a
+partial one. Nothing here may fail a run: a cache that cannot be used is an empty one.
+"""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
+
+from drift_bot.core import limits
+
+_ABANDONED_SECONDS = 3600
+_PARTIAL = "partial-"
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("DRIFT_BOT_CACHE") or platformdirs.user_cache_dir("drift-bot"))
+
+
+def key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+class Cache:
+    def __init__(self, folder: Path) -> None:
+        # A folder of our own, so that cleaning is safe wherever the user points the cache.
+        self._entries = folder.absolute() / "entries-v1"
+
+    def find(self, name: str) -> Path | None:
+        try:
+            os.utime(self._entries / name)  # the least recently used go first
+        except OSError:
+            return None
+        return self._entries / name
+
+    def read(self, name: str) -> bytes | None:
+        with contextlib.suppress(OSError):
+            return path.read_bytes() if (path := self.find(name)) else None
+        return None
+
+    def write(self, name: str, data: bytes) -> None:
+        with contextlib.suppress(OSError), self.writing(name) as path:
+            path.write_bytes(data)
+
+    @contextlib.contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """A path to fill, which becomes the entry if the block ends without an error."""
+        self._entries.mkdir(parents=True, exist_ok=True)
+        handle, partial = tempfile.mkstemp(prefix=_PARTIAL, dir=self._entries)
+        os.close(handle)
+        try:
+            yield Path(partial)
+            Path(partial).replace(self._entries / name)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+
+    def size(self) -> int:
+        return sum(status.st_size for _, status in self._listing())
+
+    def trim(self, limit: int = limits.CACHE_BYTES) -> None:
+        kept = 0
+        for path, status in sorted(self._listing(), key=lambda entry: -entry[1].st_mtime):
+            if path.name.startswith(_PARTIAL):
+                keep = time.time() - status.st_mtime < _ABANDONED_SECONDS
+            elif keep := kept + status.st_size <= limit:
+                kept += status.st_size
+            if not keep:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
+    def clean(self) -> None:
+        shutil.rmtree(self._entries, ignore_errors=True)
+
+    def _listing(self) -> Iterator[tuple[Path, os.stat_result]]:
+        with contextlib.suppress(OSError):
+            for path in self._entries.iterdir():
+                with contextlib.suppress(OSError):
+                    yield path, path.stat()

@@ -1,0 +1,1 @@
+"""One module per installer. Each fits `protocol.Installer` and is listed in `registry`."""

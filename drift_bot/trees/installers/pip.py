@@ -1,0 +1,66 @@
+"""What the installers that use uv's pip interface share."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from drift_bot.core.errors import Broken
+from drift_bot.core.process import Finished
+from drift_bot.trees.documents import dig, document
+from drift_bot.trees.installers.protocol import Hold
+from drift_bot.trees.installers.site import Site, each
+from drift_bot.trees.revision import ancestors, join
+
+# uv does not read pip's settings, and these projects are mostly installed with pip.
+_PIP_SETTINGS = {"PIP_INDEX_URL": "UV_INDEX_URL", "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL"}
+
+
+def uv_pip(site: Site, verb: str, *arguments: str | Path, cwd: Path | None = None) -> Finished:
+    given = {own: os.environ[name] for name, own in _PIP_SETTINGS.items() if name in os.environ}
+    env = {name: value for name, value in given.items() if name not in os.environ}
+    return site.uv("pip", verb, "--python", site.venv.python, *arguments, cwd=cwd, **env)
+
+
+def install_as_of_moment(site: Site, *arguments: str | Path) -> None:
+    if not _has_own_cutoff(site):
+        try:
+            uv_pip(site, "install", f"--exclude-newer={site.moment}", *arguments)
+        except Broken as error:
+            # On an index that publishes no upload times, a cut-off excludes everything.
+            if "No solution" not in error.output and "upload date" not in error.output:
+                raise
+        else:
+            return
+    uv_pip(site, "install", *arguments)
+
+
+def _has_own_cutoff(site: Site) -> bool:
+    files = (join(f, n) for f in ancestors(site.recipe.root) for n in ("pyproject.toml", "uv.toml"))
+    in_files = any("exclude-newer" in site.revision.text(file) for file in files)
+    return in_files or "UV_EXCLUDE_NEWER" in os.environ
+
+
+def selection(site: Site) -> list[str]:
+    return each("--extra", site.target.extras) + each("--group", site.target.groups)
+
+
+def is_package(site: Site) -> bool:
+    declared = document(site.revision, join(site.recipe.project, "pyproject.toml"))
+    if dig(declared, "tool", "uv", "package") is False:
+        return False
+    builds = "build-system" in declared or (site.project / "setup.py").exists()
+    return builds or bool(dig(declared, "project", "scripts"))
+
+
+def add_project(site: Site) -> None:
+    """Lists of requirements often leave out the project, whose scripts and src/ are needed."""
+    installed = {found.folder for found in site.venv.distributions().values()}
+    if is_package(site) and site.project not in installed:
+        # Nobody asked for it, so it may never have been meant to build.
+        with contextlib.suppress(Broken):
+            uv_pip(site, "install", "--no-deps", "--editable", site.project)
+
+
+def pins(packages: Sequence[Hold]) -> str:
+    return " ".join(f"{package.name}=={package.version}" for package in packages)

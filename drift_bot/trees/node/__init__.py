@@ -1,0 +1,1 @@
+"""What is particular to Node projects, whichever installer they use."""

@@ -1,0 +1,108 @@
+"""A virtual environment on disk, and the distributions in it."""
+
+import csv
+import json
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from packaging.utils import canonicalize_name
+
+
+@dataclass(frozen=True)
+class Distribution:
+    info: Path
+    """Its .dist-info folder."""
+
+    @cached_property
+    def _headers(self) -> list[tuple[str, str]]:
+        # The `email` parser takes a tenth of a second on the long descriptions of a typical tree.
+        text = (self.info / "METADATA").read_text(errors="replace").partition("\n\n")[0]
+        return [line.partition(": ")[::2] for line in text.splitlines()]
+
+    def values(self, header: str) -> list[str]:
+        return [value.strip() for name, value in self._headers if name == header]
+
+    @cached_property
+    def name(self) -> str:
+        return canonicalize_name(self.values("Name")[0])
+
+    @cached_property
+    def record(self) -> dict[str, str]:
+        """Each file, relative to site-packages, with its hash."""
+        with (self.info / "RECORD").open(newline="", errors="replace") as file:
+            return {row[0]: row[1] for row in csv.reader(file) if len(row) > 1}
+
+    @cached_property
+    def direct_url(self) -> dict[str, Any]:
+        path = self.info / "direct_url.json"
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+    @property
+    def folder(self) -> Path | None:
+        """The source folder, for a project that was installed from one."""
+        if "dir_info" not in self.direct_url:
+            return None
+        return Path(unquote(urlsplit(self.direct_url["url"]).path))
+
+
+@dataclass(frozen=True)
+class Venv:
+    path: Path
+
+    @property
+    def python(self) -> Path:
+        return self.path / "bin" / "python"
+
+    @cached_property
+    def site_packages(self) -> Path:
+        return next(self.path.glob("lib/*/site-packages"))
+
+    @cached_property
+    def version(self) -> str:
+        rows = (self.path / "pyvenv.cfg").read_text().splitlines()
+        value = next(row for row in rows if row.startswith("version")).partition("=")[2]
+        return ".".join(value.strip().split(".")[:3])
+
+    def distributions(self) -> dict[str, Distribution]:
+        found = (Distribution(info) for info in sorted(self.site_packages.glob("*.dist-info")))
+        whole = (
+            d for d in found if (d.info / "METADATA").exists() and (d.info / "RECORD").exists()
+        )
+        return {distribution.name: distribution for distribution in whole}
+
+    def graft(self, donor: "Venv", names: Collection[str]) -> None:
+        """Make these packages what they are in `donor`, which has the same interpreter.
+
+        Copying needs no index, so it works alike for every installer, private index and git URL.
+        """
+        own, given = self.distributions(), donor.distributions()
+        shared = {file for name in own.keys() - names for file in own[name].record}
+        for name in own.keys() & names:
+            for file in own[name].record.keys() - shared:
+                self._remove(self.site_packages / file)
+        for name in given.keys() & names:
+            for file in given[name].record:
+                self._copy(donor, file)
+
+    def _remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
+        # An empty folder would still import, as a namespace package.
+        for folder in path.parents:
+            if folder == self.site_packages or (folder.exists() and any(folder.iterdir())):
+                break
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _copy(self, donor: "Venv", file: str) -> None:
+        source, copy = donor.site_packages / file, self.site_packages / file
+        if not source.is_file() or file.endswith(".pyc"):
+            return
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, copy)
+        if file.startswith("..") and (script := copy.read_bytes()).startswith(b"#!"):
+            copy.write_bytes(script.replace(bytes(donor.path), bytes(self.path)))

@@ -1,0 +1,70 @@
+"""The files of one commit, readable without a checkout."""
+
+import json
+import os
+import posixpath
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+SYMLINK = "120000"
+SUBMODULE = "160000"
+_MAX_LINKS = 10
+
+
+class Entry(NamedTuple):
+    mode: str
+    oid: str
+
+
+@dataclass(frozen=True, eq=False)
+class Revision:
+    commit: str
+    files: Mapping[str, Entry]
+    blob: Callable[[str], bytes]
+
+    def read(self, path: str) -> bytes | None:
+        for _ in range(_MAX_LINKS):
+            entry = self.files.get(path)
+            if entry is None or entry.mode == SUBMODULE:
+                return None
+            if entry.mode != SYMLINK:
+                return self.blob(entry.oid)
+            path = self.link_target(path)
+        return None
+
+    def text(self, path: str) -> str:
+        return decode(self.read(path) or b"")
+
+    def link_target(self, path: str) -> str:
+        return join(parent(path), os.fsdecode(self.blob(self.files[path].oid)))
+
+    def below(self, folder: str) -> list[str]:
+        return [path for path in self.files if is_within(path, folder)]
+
+    def changed_from(self, other: "Revision") -> frozenset[str]:
+        return frozenset(path for path, _ in self.files.items() ^ other.files.items())
+
+
+def decode(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+# Paths in a revision are relative to the repository's root, which is ".".
+
+
+def join(folder: str, *names: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, *names))
+
+
+def parent(path: str) -> str:
+    return posixpath.dirname(path) or "."
+
+
+def ancestors(folder: str) -> list[str]:
+    """`folder` first, the root last."""
+    return [folder] if folder == "." else [folder, *ancestors(parent(folder))]
+
+
+def is_within(path: str, folder: str) -> bool:
+    return folder in (".", path) or path.startswith(folder + "/")
