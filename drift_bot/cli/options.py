@@ -7,8 +7,6 @@ from typing import Any
 
 import click
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 output_format = click.option(
@@ -24,6 +22,12 @@ config_file = click.option(
 )
 no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 no_blame = click.option("--no-blame", is_flag=True, help="Do not search for the culprit packages.")
+transcripts = click.option(
+    "--transcripts",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    help="Stored conversations, to count the real calls that head would reject.",
+)
 
 _TARGET_KEYS: dict[str, dict[str, Any]] = {
     "import": {"metavar": "MODULE:NAME", "help": "Source: tools, or a callable that gives them."},

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -15,6 +15,9 @@ from drift_bot.core.text import inert
 if TYPE_CHECKING:
     import rich.progress
 
+    from drift_bot.core.config.model import Config
+    from drift_bot.report.model import Report
+
 
 def wants_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
@@ -23,6 +26,15 @@ def wants_colour() -> bool:
 def write(result: str) -> None:
     """Write a finished view. It is UTF-8 whatever the locale, since files and CI expect that."""
     click.echo(result.rstrip("\n").encode(errors="backslashreplace"))
+
+
+def finish(report: "Report", config: "Config", output_format: str) -> NoReturn:
+    """Write a report, and exit by its gate."""
+    from drift_bot.report.policy import exit_code
+    from drift_bot.report.views import show
+
+    write(show(report, output_format, config=config, colour=wants_colour()))
+    sys.exit(exit_code(report))
 
 
 class _Lines(Progress):

@@ -73,6 +73,8 @@ class Blame(msgspec.Struct, frozen=True, kw_only=True):
     """Head with the culprits held back was seen to give base's bytes."""
     hold: str | None = None
     """The command or constraint that holds the culprits back."""
+    held: tuple[str, ...] = ()
+    """Every package that stays behind when the culprits are held back."""
     renders: int = 0
     note: str | None = None
 
@@ -90,6 +92,25 @@ class DependencyEffect(msgspec.Struct, frozen=True, kw_only=True):
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
     fix: Fix | None = None
+
+
+class FirstDrift(msgspec.Struct, frozen=True, kw_only=True):
+    """A bisection of one culprit's releases. Drift can revert: others were not measured."""
+
+    name: str
+    first_drifting: str | None = None
+    newest_safe: str | None = None
+    """Measured to change nothing. Only `unmeasured` releases lie between it and the first."""
+    safe: tuple[str, ...] = ()
+    drifting: tuple[str, ...] = ()
+    unmeasured: tuple[str, ...] = ()
+    note: str | None = None
+
+
+class Forecast(msgspec.Struct, frozen=True, kw_only=True):
+    bisections: tuple[FirstDrift, ...] = ()
+    free: tuple[PackageChange, ...] = ()
+    """Updates that were measured, together, to change nothing."""
 
 
 class TargetReport(msgspec.Struct, frozen=True, kw_only=True):
@@ -123,6 +144,7 @@ class TargetReport(msgspec.Struct, frozen=True, kw_only=True):
     """Whether both blocks have one canonical form; None when there is no drift."""
     impact: Impact | None = None
     replay: Replay | None = None
+    forecast: Forecast | None = None
     not_measured: tuple[str, ...] = ()
     """Dependency or runtime files that changed and that the install does not read."""
     notes: tuple[str, ...] = ()

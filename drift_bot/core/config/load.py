@@ -41,14 +41,14 @@ def local_config(path: Path | None) -> Config:
     if path:
         return read_config(path)
     for folder in (Path.cwd(), *Path.cwd().parents):
-        if config := find_config(_reader(folder)):
+        if config := find_config(folder_reader(folder)):
             return config
         if (folder / ".git").exists():
             break
     return Config()
 
 
-def _reader(folder: Path) -> Callable[[str], bytes | None]:
+def folder_reader(folder: Path) -> Callable[[str], bytes | None]:
     return lambda name: (folder / name).read_bytes() if (folder / name).is_file() else None
 
 

@@ -1,0 +1,1 @@
+"""Measuring one target: the steps that `check`, `render` and `forecast` share."""

@@ -1,0 +1,107 @@
+"""Installing and rendering one side, and both at once."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from drift_bot.blame.inventory import Inventory
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.progress import Progress
+from drift_bot.measure import stored
+from drift_bot.render.stability import Rendering, sample_side
+from drift_bot.trees import environment
+from drift_bot.trees.install import Installed, install
+from drift_bot.trees.python.staleness import unmet_changes
+from drift_bot.trees.revision import Revision
+from drift_bot.trees.workbench import Plan, Workbench
+
+Stage = Literal["install", "build", "render"]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A side with a rendering, or with the error that stopped it at `stage`."""
+
+    plan: Plan
+    stage: Stage = "install"
+    error: DriftBotError | None = None
+    inventory: Inventory | None = None
+    rendering: Rendering | None = None
+    installed: Installed | None = None
+    """None for a side that came from the cache."""
+
+    @property
+    def crashed(self) -> bool:
+        """It installed, and then failed by its own fault."""
+        return isinstance(self.error, Broken) and self.stage != "install"
+
+
+@dataclass(frozen=True)
+class Measurer:
+    bench: Workbench
+    progress: Progress
+    name: str
+
+    def one(
+        self,
+        plan: Plan,
+        side: str,
+        *,
+        after: Revision | None = None,
+        alone: bool = True,
+    ) -> Measured:
+        """`after` is the revision whose manifest this side's lock must have kept up with."""
+        found = Measured(plan)
+        try:
+            with self.progress.step(f"{self.name}: install {side}"):
+                installed = install(self.bench, plan, reviewed=side == "base")
+                found = replace(found, installed=installed, inventory=installed.inventory())
+                _require_current_lock(installed, after)
+                found = replace(found, stage="build")
+                installed.build()
+            found = replace(found, stage="render")
+            with self.progress.step(f"{self.name}: render {side}"):
+                rendering = sample_side(installed.tree, plan.target, parallel=alone)
+        except DriftBotError as error:
+            return replace(found, error=_redacted(error))
+        except OSError as error:
+            return replace(found, error=Undetermined(f"{error.strerror or error}"))
+        assert found.inventory
+        stored.save(self.bench, plan, rendering, found.inventory)
+        if side == "base":
+            installed.keep_bytecode()
+        return replace(found, rendering=rendering)
+
+    def both(self, base: Plan, head: Plan) -> tuple[Measured, Measured]:
+        if old := self.remembered(base):
+            return old, self.one(head, "head", after=base.revision)
+        with ThreadPoolExecutor(1) as pool:
+            pending = pool.submit(self.one, base, "base", alone=False)
+            new = self.one(head, "head", after=base.revision, alone=False)
+        return self._again(pending.result(), "base"), self._again(new, "head")
+
+    def remembered(self, plan: Plan) -> Measured | None:
+        try:
+            found = stored.load(self.bench, plan)
+        except Undetermined:  # no interpreter: measuring will say so
+            return None
+        return found and Measured(plan, "render", rendering=found[0], inventory=found[1])
+
+    def _again(self, first: Measured, side: str) -> Measured:
+        """A side may have failed only because the other held its port or its lock file."""
+        return self.one(first.plan, side) if first.crashed else first
+
+
+def _require_current_lock(installed: Installed, after: Revision | None) -> None:
+    site = installed.site
+    if not (after and installed.venv and site.recipe.has_lock):
+        return
+    if unmet := unmet_changes(after, site.revision, site.target, site.recipe, installed.venv):
+        raise Undetermined(
+            f"the manifest now asks for {', '.join(unmet)}, which {site.recipe.lock} does not "
+            "provide. Lock again, or the change cannot be measured."
+        )
+
+
+def _redacted(error: DriftBotError) -> DriftBotError:
+    return type(error)(environment.redact(error.message), environment.redact(error.output))

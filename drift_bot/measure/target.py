@@ -1,0 +1,160 @@
+"""One target's report: measure both sides, find the cause, name the culprits, price it."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from drift_bot.blame.inventory import changed_names
+from drift_bot.core.config.model import Config
+from drift_bot.core.errors import InputError
+from drift_bot.history.model import Replay
+from drift_bot.impact.assess import Unstable, assess
+from drift_bot.impact.model import Impact
+from drift_bot.impact.prices import preload
+from drift_bot.measure import culprits
+from drift_bot.measure.describe import side_of
+from drift_bot.measure.difference import Difference, difference
+from drift_bot.measure.scope import Scope, dependency_digest, on_base_dependencies
+from drift_bot.measure.side import Measured, Measurer
+from drift_bot.report.model import (
+    Blame,
+    Cause,
+    DependencyEffect,
+    Failure,
+    PackageChange,
+    TargetReport,
+)
+from drift_bot.trees.workbench import Plan
+
+
+@dataclass(frozen=True)
+class _Attribution:
+    cause: Cause | None
+    before: Measured | None = None
+    """Head's source on base's dependencies, where there is such a thing and it runs."""
+    effect: Difference | None = None
+
+
+@dataclass(frozen=True)
+class Examiner:
+    measurer: Measurer
+    config: Config
+    blame: bool = True
+    transcripts: Sequence[Path] = ()
+
+    def examine(self, base: Plan | None, head: Plan, scope: Scope) -> TargetReport:
+        if self.config.model or head.target.model or head.target.capture:
+            threading.Thread(target=preload, daemon=True).start()
+        if base is None:
+            return self.report(None, self.measurer.one(head, "head"), scope)
+        return self.report(*self.measurer.both(base, head), scope)
+
+    def report(self, base: Measured | None, head: Measured, scope: Scope) -> TargetReport:
+        if isinstance(head.error, InputError) and not (base and base.rendering):
+            raise head.error
+        found = difference(base, head)
+        packages = _package_changes(base, head)
+        attribution = self._attribute(base, head, scope, found, bool(packages))
+        effect = attribution.effect if attribution.cause == "both" else None
+        blame = self._blame(base, head, attribution)
+        return TargetReport(
+            name=self.measurer.name,
+            path=head.plan.target.folder,
+            verdict=found.verdict,
+            cause=attribution.cause,
+            base=side_of(base, found.base),
+            head=side_of(head, found.head),
+            divergence=found.comparison.divergence if found.comparison else None,
+            findings=found.findings,
+            fix=found.fix,
+            dependency_effect=_as_reported(effect) if effect else None,
+            dependency_digest=dependency_digest(head.plan),
+            failures=_failures(base, head),
+            packages=packages,
+            culprits=tuple(culprit.name for culprit in blame.culprits) if blame else (),
+            blame=blame,
+            canonical_absorbs=found.comparison.canonical_absorbs if found.comparison else None,
+            impact=self._impact(head, found),
+            replay=self._replay(found),
+        )
+
+    def _attribute(
+        self, base: Measured | None, head: Measured, scope: Scope, found: Difference, moved: bool
+    ) -> _Attribution:
+        if found.verdict == "clean":
+            return _Attribution(None)
+        if not scope.dependencies_changed:
+            # An `install` command can take versions from a file that we did not know it reads.
+            return _Attribution("both" if moved and head.plan.target.install else "source")
+        if not scope.source_changed:
+            return _Attribution("dependencies", base)
+        if not (base and base.rendering) or found.verdict == "error":
+            return _Attribution("both")
+        plan = on_base_dependencies(self.measurer.bench, base.plan, head.plan, scope)
+        mix = plan and self.measurer.one(plan, "head's source on base's dependencies")
+        if not (mix and mix.rendering):
+            return _Attribution("both")
+        effect = difference(mix, head)
+        if effect.verdict == "clean":
+            return _Attribution("source")
+        innocent_source = difference(base, mix).verdict == "clean"
+        return _Attribution("dependencies" if innocent_source else "both", mix, effect)
+
+    def _blame(
+        self, base: Measured | None, head: Measured, attribution: _Attribution
+    ) -> Blame | None:
+        measured = base and base.rendering and (head.rendering or head.crashed)
+        if not (self.blame and base and measured and attribution.cause in ("dependencies", "both")):
+            return None
+        if attribution.before is None:
+            return culprits.unseparated(base, head)
+        return culprits.blame(self.measurer, attribution.before, head, self.config.blame_seconds)
+
+    def _impact(self, head: Measured, found: Difference) -> Impact | None:
+        if not (found.base and found.head and head.rendering):
+            return None
+        unstable: Unstable | None = None
+        if not head.rendering.stable:
+            every_run = any(one.every_run for one in head.rendering.instabilities)
+            unstable = "per-request" if every_run else "per-process"
+        return assess(
+            found.base,
+            found.head,
+            verdict=found.verdict,
+            config=self.config,
+            target=head.plan.target,
+            unstable=unstable,
+        )
+
+    def _replay(self, found: Difference) -> Replay | None:
+        if not (self.transcripts and found.base and found.head):
+            return None
+        from drift_bot.history.replay import replay
+
+        settings, progress = self.config.history, self.measurer.progress
+        return replay(self.transcripts, found.base, found.head, settings, progress)
+
+
+def _as_reported(effect: Difference) -> DependencyEffect:
+    return DependencyEffect(verdict=effect.verdict, findings=effect.findings, fix=effect.fix)
+
+
+def _package_changes(base: Measured | None, head: Measured) -> tuple[PackageChange, ...]:
+    if not (base and base.inventory and head.inventory):
+        return ()
+    old, new = base.inventory, head.inventory
+    return tuple(PackageChange(n, old.label(n), new.label(n)) for n in changed_names(old, new))
+
+
+def _failures(base: Measured | None, head: Measured) -> tuple[Failure, ...]:
+    return tuple(
+        Failure(
+            side="head" if side is head else "base",
+            stage=side.stage,
+            message=side.error.message,
+            output=side.error.output,
+        )
+        for side in (base, head)
+        if side and side.error
+    )
