@@ -1,7 +1,9 @@
 """When, in which conversation and from which source a record was sent."""
 
 import datetime
-from typing import NamedTuple
+from collections.abc import Collection
+
+import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
@@ -15,17 +17,19 @@ _CONVERSATION = (
 )
 _SOURCE = ("source",)
 _STARTED = ("conversation_started_at", "session_started_at")
-_HOLDERS = ("metadata", "meta", "requestMetadata")
+HOLDERS = ("metadata", "meta", "requestMetadata")
 
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _FIRST_DAY = datetime.date(2000, 1, 1).toordinal()
 _LAST_DAY = datetime.date(2100, 1, 1).toordinal()
 
-_Paths = dict[str, list[list[str]]]
-"""From a first key to the rests of the paths that start with it, in order of preference."""
+_Paths = list[list[str]]
+"""In order of preference."""
+Places = tuple[_Paths, ...]
+"""Where to look for the time, the conversation, the source and the conversation's start."""
 
 
-class Context(NamedTuple):
+class Context(msgspec.Struct, frozen=True, gc=False):
     """Days are ordinals, in UTC."""
 
     day: int | None = None
@@ -38,49 +42,50 @@ class Contexts:
     """Reads a context from any object of a record, so that wrappers and turns both add to it."""
 
     def __init__(self, settings: History) -> None:
-        self._time = _paths(settings.time, _TIME)
-        self._conversation = _paths(settings.conversation, _CONVERSATION)
-        self._source = _paths(settings.source, _SOURCE)
-        self._started = _paths(settings.started, _STARTED)
-        self.keys = frozenset({*self._time, *self._conversation, *self._source, *self._started})
+        self._places = (
+            _paths(settings.time, _TIME),
+            _paths(settings.conversation, _CONVERSATION),
+            _paths(settings.source, _SOURCE),
+            _paths(settings.started, _STARTED),
+        )
         self._sources = {
             value.lower(): source
             for source in SOURCES
             for value in getattr(settings.sources, source)
         }
 
-    def within(self, outer: Context, node: dict[str, Json]) -> Context:
-        day, conversation, source, started = outer
+    def places(self, keys: Collection[str]) -> Places | None:
+        """Those that an object with these keys can have."""
+        found = tuple([path for path in paths if path[0] in keys] for paths in self._places)
+        return found if any(found) else None
+
+    def within(self, outer: Context, node: dict[str, Json], places: Places) -> Context:
+        times, conversations, sources, starts = places
+        day, conversation, source = outer.day, outer.conversation, outer.source
         # A replayed turn keeps the time at which it was first sent; the replay's time is wanted.
-        if day is None or source in (None, "live"):
-            day = to_day(_find(node, self._time)) or day
-        if conversation is None and (value := _find(node, self._conversation)) is not None:
+        if times and (day is None or source in (None, "live")):
+            day = to_day(_find(node, times)) or day
+        if conversation is None and (value := _find(node, conversations)) is not None:
             conversation = str(value)
-        if source is None and (value := _find(node, self._source)) is not None:
+        if source is None and (value := _find(node, sources)) is not None:
             source = self._sources.get(str(value).strip().lower(), "other")
-        if started is None:
-            started = to_day(_find(node, self._started))
+        started = outer.started or (to_day(_find(node, starts)) if starts else None)
         return Context(day, conversation, source, started)
 
 
 def _paths(configured: str | None, usual: tuple[str, ...]) -> _Paths:
-    if not configured:
-        direct: _Paths = {key: [[]] for key in usual}
-        return direct | {holder: [[key] for key in usual] for holder in _HOLDERS}
-    first, *rest = configured.split(".")
-    return {first: [rest], configured: [[]]}  # some loggers put the dots in the key itself
+    if configured:
+        return [configured.split("."), [configured]]  # some loggers put dots in the key itself
+    return [[key] for key in usual] + [[holder, key] for holder in HOLDERS for key in usual]
 
 
 def _find(node: dict[str, Json], paths: _Paths) -> Json:
-    for first in paths:
-        if first not in node:
-            continue
-        for rest in paths[first]:
-            value = node[first]
-            for step in rest:
-                value = value.get(step) if isinstance(value, dict) else None
-            if isinstance(value, str | int | float) and value != "":
-                return value
+    for path in paths:
+        value: Json = node
+        for step in path:
+            value = value.get(step) if type(value) is dict else None
+        if type(value) in (str, int, float) and value != "":
+            return value
     return None
 
 
@@ -90,14 +95,15 @@ def to_day(value: Json) -> int | None:
         return None
     try:
         text = str(value).strip()
-        if len(text) > 8 and text.replace(".", "", 1).isdigit():
+        if len(text) > 8 and text[4] != "-" and text.replace(".", "", 1).isdigit():
             seconds = float(text)
             while 1e11 < seconds < 1e20:
                 seconds /= 1000
             day = _EPOCH + int(seconds // 86_400)
         else:
             moment = datetime.datetime.fromisoformat(text.replace(" UTC", "Z").upper())
-            day = (moment.astimezone(datetime.UTC) if moment.tzinfo else moment).toordinal()
+            offset = moment.utcoffset()
+            day = (moment - offset if offset else moment).toordinal()
     except (ValueError, OverflowError):
         return None
     return day if _FIRST_DAY <= day < _LAST_DAY else None

@@ -1,7 +1,8 @@
 """How each provider writes a tool call down."""
 
 import json
-from typing import NamedTuple
+
+import msgspec
 
 from drift_bot.block.encoding import Json
 
@@ -20,12 +21,14 @@ _NOT_CALLS = (
     "response.output_item.added",
     "response.function_call_arguments.done",
 )
-_TELLTALES = frozenset(
+DISCLAIMERS = frozenset({"type", "tool_call_id", "jsonrpc"})
+"""`holds_no_calls` needs one of these keys, and `call_in` one of the next."""
+TELLTALES = frozenset(
     {"name", "function", "custom", "toolUse", "functionCall", "function_call", "method"}
 )
 
 
-class Call(NamedTuple):
+class Call(msgspec.Struct, gc=False):
     id: Json
     name: str
     arguments: Json
@@ -33,14 +36,12 @@ class Call(NamedTuple):
 
 
 def holds_no_calls(node: dict[str, Json]) -> bool:
-    if node.get("type") in _NOT_CALLS or node.get("role") == "tool":
+    if node.get("type") in _NOT_CALLS or (node.get("role") == "tool" and "tool_call_id" in node):
         return True
     return "jsonrpc" in node and node.get("method") != "tools/call"
 
 
 def call_in(node: dict[str, Json]) -> Call | None:
-    if _TELLTALES.isdisjoint(node):
-        return None
     kind = node.get("type")
     if kind in ("tool_use", "mcp_tool_use"):
         return _call(node.get("id"), node, "input")

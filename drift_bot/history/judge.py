@@ -1,7 +1,10 @@
 """Sorts one call into valid, rejected, legacy or hybrid."""
 
+from collections.abc import Hashable
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block, Tool
@@ -10,16 +13,18 @@ from drift_bot.core.config.cost import History
 from drift_bot.history.dialects import Call
 from drift_bot.history.fields import Fields, Why, carries, is_deprecated
 from drift_bot.history.replacements import Replacements, replacements_in
+from drift_bot.history.shapes import Shapes
 
 Kind = Literal["valid", "rejected", "legacy", "hybrid", "unchecked"]
 
 WHOLE_TOOL = ""
 """Stands for a field's name when the tool itself is removed or deprecated."""
+_SHAPES = 256
 _UNKNOWN_NAMES = 100
 _NAME_CHARS = 64
 
 
-class Outcome(NamedTuple):
+class Outcome(msgspec.Struct, frozen=True, cache_hash=True):
     """Made from the schemas' words alone, so that few are distinct and all can be shown."""
 
     tool: str
@@ -39,6 +44,7 @@ class Outcome(NamedTuple):
 class ToolJudge:
     def __init__(self, name: str, old: Tool | None, new: Tool | None, settings: History) -> None:
         self.name, self._old, self.new, self._settings = name, old, new, settings
+        self._by_shape: dict[Hashable, Outcome] = {}
 
     @cached_property
     def fields(self) -> Fields:
@@ -64,7 +70,35 @@ class ToolJudge:
     def _validators(self) -> tuple[Validator | None, ...]:
         return tuple(validator_for(tool) if tool else None for tool in (self._old, self.new))
 
+    @cached_property
+    def _shapes(self) -> tuple[Shapes, Shapes]:
+        return Shapes(self._old), Shapes(self.new)
+
     def outcome(self, arguments: Json) -> Outcome:
+        """What `work_out` gives, remembered by the call's shape."""
+        old, new = self._shapes
+        # A shape does not look inside a value, where a legacy field may be.
+        shape = (
+            new.shape(arguments, flat_only=bool(self.legacy)) if type(arguments) is dict else None
+        )
+        if shape is None:
+            return self.work_out(arguments)
+        found = self._remembered(shape, arguments)
+        if not found.rejection:
+            return found
+        before = old.shape(arguments, flat_only=False)
+        if before is None:
+            return self.work_out(arguments)
+        return self._remembered((shape, before), arguments)
+
+    def _remembered(self, shape: Hashable, arguments: Json) -> Outcome:
+        if (found := self._by_shape.get(shape)) is None:
+            if len(self._by_shape) == _SHAPES:
+                self._by_shape.clear()
+            found = self._by_shape[shape] = self.work_out(arguments)
+        return found
+
+    def work_out(self, arguments: Json) -> Outcome:
         used = self._whole | self.fields.used_by(arguments) if self.new else dict(self._whole)
         hybrid = False
         for old, new in self.replacements.items():

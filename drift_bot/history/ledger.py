@@ -70,12 +70,13 @@ class Ledger:
         self._database.close()
 
     def add(self, calls: Iterable[Sent], contexts: Iterable[Context]) -> None:
-        for day, conversation, source, started in contexts:
-            if day:
-                self.days_with_data.add((source or "live", day))
-            if conversation and (first := started or day):
-                key = hash(conversation)
-                self._started[key] = min(first, self._started.get(key, first))
+        for context in contexts:
+            if context.day:
+                self.days_with_data.add((context.source or "live", context.day))
+            if context.conversation and (first := context.started or context.day):
+                key = hash(context.conversation)
+                if first <= self._started.get(key, first):
+                    self._started[key] = first
         for sent in calls:
             self._add_call(*sent)
         if len(self._uses) + len(self._started) >= _BATCH:

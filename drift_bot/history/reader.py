@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+import msgspec
+
 from drift_bot.block.encoding import Json
 from drift_bot.core import limits
 from drift_bot.core.errors import InputError
@@ -23,6 +25,7 @@ _HOPELESS_AFTER = 1000
 _GAP = re.compile(r"[ \t\n,\ufeff]*")
 _ARRAY = re.compile(r"\[\s*[\[{\]]")
 _PRETTY = re.compile(r"[\[{][ \t]*\n")
+_decode_line = msgspec.json.Decoder(dict[str, Json]).decode
 _decode = json.JSONDecoder().raw_decode
 
 # JSON allows NUL nowhere, so a bad byte spoils its own record and no other.
@@ -96,8 +99,22 @@ class _Scanner:
                 self._skip_record(record, in_array)
             self._indent = None
             yield line, record
+            if not in_array:
+                yield from self._plain_lines()
         if in_array:
             yield self._line, Unreadable("ends before the array does")
+
+    def _plain_lines(self) -> Iterator[tuple[int, Json]]:
+        """The quick way through lines that each hold one object. Anything else ends it."""
+        text = self._text
+        while text.startswith("\n{", self._at) and (end := text.find("\n", self._at + 1)) > 0:
+            try:
+                record = _decode_line(text[self._at : end])
+            except (ValueError, RecursionError):
+                return
+            self._at = end
+            self._line += 1
+            yield self._line, record
 
     def _opens_array(self) -> bool:
         """The file is one array of records, and not lines that each hold an array."""

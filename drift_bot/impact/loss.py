@@ -51,7 +51,7 @@ def measure(base: Block, head: Block, rules: Rules, traffic: Traffic) -> Loss:
         case,
         new,
         cached,
-        lost=cached - surviving if case in ("cold", "turned-off", "short") else 0,
+        lost=cached - surviving if case in ("cold", "turned-off") else 0,
         surviving=surviving,
         prompt=prompt,
         growth=rules.tokens(grown),

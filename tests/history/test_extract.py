@@ -1,0 +1,118 @@
+import datetime
+
+import pytest
+
+from drift_bot.history.context import to_day
+from tests.history.migration import DIALECTS, anthropic, chat, date, gemini
+
+ARGUMENTS = {"query": "q", "days_back": 3}
+TEXT = '{"query": "q", "days_back": 3}'
+NAME = "search_logs"
+USE = {"type": "tool_use", "id": "toolu_0123456789abcdef", "name": NAME, "input": ARGUMENTS}
+MCP = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"} | {
+    "params": {"name": NAME, "arguments": ARGUMENTS}
+}
+REPLY = {
+    "candidates": [{"content": {"parts": [{"functionCall": {"name": NAME, "args": ARGUMENTS}}]}}]
+}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"role": "assistant", "content": [USE]},
+        {"content": [USE | {"name": f"mcp__logs__{NAME}"}]},
+        {"choices": [{"message": {"function_call": {"name": NAME, "arguments": TEXT}}}]},
+        {"output": [{"type": "mcp_call", "id": "m", "name": NAME, "arguments": TEXT}]},
+        {"parts": [{"function_call": {"id": None, "name": NAME, "args": ARGUMENTS}, "text": None}]},
+        {"tool_calls": [{"name": NAME, "args": ARGUMENTS, "id": "a", "type": "tool_call"}]},
+        REPLY,
+        MCP,
+        MCP["params"],
+    ],
+)
+def test_each_way_of_writing_a_call(run, record):
+    found = run([record])
+    assert (found.calls, found.legacy) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"tools": [{"name": NAME, "arguments": {}}]},
+        {"content": [{"type": "tool_result", "content": [USE | {"id": "x"}]}]},
+        {"jsonrpc": "2.0", "id": 1, "result": {"structuredContent": MCP["params"]}},
+        MCP | {"method": "prompts/get"},
+        {"type": "content_block_start", "content_block": USE | {"input": {}}},
+        {"content": [USE | {"type": "server_tool_use", "id": "x"}]},
+    ],
+)
+def test_what_only_looks_like_a_call(run, record):
+    assert run([record, USE]).calls == 1
+
+
+@pytest.mark.parametrize("conversation", [{}, {"session_id": 7}])
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_resent_calls_count_once_and_repeated_ones_do_not(run, dialect, conversation):
+    calls = [(f"call_{n}", NAME, ARGUMENTS) for n in range(3)]
+    found = run([conversation | dialect(calls[:turn]) for turn in (1, 2, 3, 3)])
+    assert (found.calls, found.resent) == (3, 6)
+
+
+def test_a_call_is_the_same_in_another_dialect_and_key_order(run):
+    turned = dict(reversed(ARGUMENTS.items()))
+    assert run([anthropic([("a", NAME, ARGUMENTS)]), chat([("a", NAME, turned)])]).calls == 1
+
+
+def test_short_ids_belong_to_their_conversation(run):
+    assert run([chat([("call_0", NAME, ARGUMENTS)]) | {"thread_id": n} for n in (1, 2)]).calls == 2
+
+
+def test_a_reply_with_no_id_is_recognised_in_the_next_request(run):
+    requests = [gemini([(None, NAME, ARGUMENTS)] * turn) for turn in range(3)]
+    assert run([{"request": request, "response": REPLY} for request in requests]).calls == 3
+    apart = [part | {"session": "s"} for request in requests for part in (request, REPLY)]
+    assert run(apart).calls == 3
+
+
+def test_mcp_resends_nothing(run):
+    assert run([MCP, MCP]).calls == 2
+
+
+def test_the_config_says_where_things_are(run):
+    toml = """
+        [history]
+        time = "log.at"
+        conversation = "chat.id"
+        source = "log.via"
+        started = "log.opened"
+        sources.live = ["Web"]
+    """
+    log = {"at": "2026-03-20", "via": "web", "opened": "2026-03-10"}
+    found = run([{"log": log, "chat.id": "c", "source": "replay", "content": [USE]}], toml=toml)
+    assert [(str(day.date), day.source) for day in found.days] == [("2026-03-20", "live")]
+    assert [(age.from_days, age.to_days) for age in found.ages] == [(8, 14)]
+
+
+@pytest.mark.parametrize(("source", "day"), [("live", 0), ("replay", 9)])
+def test_a_turns_own_time_dates_it_unless_it_is_replayed(run, source, day):
+    turn = {"role": "assistant", "timestamp": str(date(0)), "content": [USE]}
+    found = run([{"metadata": {"time": str(date(9)), "source": source}, "messages": [turn]}])
+    assert [row.date for row in found.days if row.legacy] == [date(day)]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("2026-03-03", "2026-03-03 23:59:59", "2026-03-02T20:00:00-08:00", "20260303"),
+        *("2026-03-03T01:02:03.123456789Z", "2026-03-03 01:02:03 UTC", "1772496000"),
+        *(1772496000, 1772496000.5, 1772496000_000, 1772496000_000_000_000),
+    ],
+)
+def test_times(value):
+    assert to_day(value) == datetime.date(2026, 3, 3).toordinal()
+
+
+@pytest.mark.parametrize("value", ["03/04/2026", "12:00", 0.25, 0, "0001-01-01", float("inf")])
+def test_what_is_not_clearly_a_time_is_not_guessed(value):
+    assert to_day(value) is None

@@ -1,0 +1,134 @@
+import random
+
+import pytest
+
+from drift_bot.block.parse import parse_block
+from drift_bot.commands.history import view
+from drift_bot.core.config.cost import History
+from drift_bot.core.errors import InputError
+from drift_bot.history.dialects import Call
+from drift_bot.history.judge import Judge
+from tests.history.migration import NEW, OLD, SECRET, tools
+
+REPLACED = History(replacements={"days_back": ("since", "until")})
+
+
+def judge(old, new, settings=REPLACED):
+    return Judge(old and parse_block(old), parse_block(new), settings)
+
+
+def outcome(arguments, old=OLD, new=NEW, settings=REPLACED, name="search_logs"):
+    return judge(old, new, settings).outcome(Call(None, name, arguments))
+
+
+def record(arguments, name="search_logs"):
+    return {"name": name, "arguments": arguments}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind", "rejection"),
+    [
+        ({"query": "q", "since": "2026-01-01"}, "valid", None),
+        ({"query": "q", "since": "today"}, "rejected", 'fails "pattern" at /properties/since'),
+        ({}, "rejected", "lacks query, which is required"),
+        ('{"query": "cut', "rejected", "the arguments are not a JSON object"),
+        ({"query": "q", "days_back": 0}, "legacy", None),
+        ({"days_back": 1}, "legacy", "lacks query, which is required"),
+        ({"query": "q", "days_back": 1, "until": "2026-01-01"}, "hybrid", None),
+    ],
+)
+def test_kinds(arguments, kind, rejection):
+    found = outcome(arguments)
+    assert (found.kind, found.rejection) == (kind, rejection)
+
+
+@pytest.mark.parametrize("mark", [{"deprecated": True}, {"description": "[DEPRECATED] Use since"}])
+def test_deprecated_fields_need_no_old_tools_and_null_is_not_use(mark):
+    new = tools(days_back=mark, since={"description": "Replaces the deprecated days_back"})
+    calls = {"days_back": 1, "since": None}, {"days_back": None, "since": "x"}
+    assert [outcome(call, None, new, History()).kind for call in calls] == ["legacy", "valid"]
+    assert [outcome(call, None, new).kind for call in calls] == ["legacy", "valid"]
+
+
+def test_nested_fields_through_references_unions_arrays_and_maps():
+    def side(*names):
+        node = {"$ref": "#/$defs/Filter"}
+        [tool] = tools(all={"anyOf": [{"items": node}]}, by={"additionalProperties": node})
+        tool["input_schema"]["$defs"] = {"Filter": {"properties": dict.fromkeys(names, node)}}
+        return [tool]
+
+    arguments = {"all": [{}, {"not": {"age": {}}}], "by": {SECRET: {"age": {}}}, "age": 1}
+    found = outcome(arguments, side("not", "age"), side("not"))
+    assert dict(found.fields) == {"all.not.age": "removed", "by.*.age": "removed"}
+
+
+def test_a_removed_tool_is_legacy_and_an_unknown_one_is_not():
+    gone, unknown = (
+        outcome({"query": "q"}, new=tools("find"), name=n) for n in ("search_logs", "x")
+    )
+    assert (gone.kind, gone.newly) == ("legacy", True)
+    assert (unknown.kind, unknown.newly) == ("rejected", False)
+
+
+def test_a_bare_replacement_spares_tools_that_kept_the_field():
+    assert outcome({"days_back": 1}, None, tools(days_back={})).kind == "valid"
+
+
+@pytest.mark.parametrize("schema", [{"$ref": "other.json"}, {"pattern": r"^(a|aa)+\1$"}])
+def test_what_cannot_be_judged_is_not_called_valid(schema):
+    assert outcome({"query": "a" * 90 + "!"}, new=tools(query=schema)).kind == "unchecked"
+
+
+def test_the_short_cut_gives_the_long_ways_answer():
+    rng = random.Random(0)
+    schemas = [{}, False, {"type": "integer"}, {"enum": [1, "x"]}, {"minimum": 1}]
+    schemas += [{"deprecated": True}, {"properties": {"a": {"type": "string"}}}, {"maxLength": 1}]
+    values = [None, True, 1, 1.0, 0, 1.5, "x", "xy", "x" * 50, [], {}, {"a": 1}, {"a": "x"}]
+    names = ["a", "days_back", "since"]
+
+    def some(choices):
+        return {name: rng.choice(choices) for name in rng.sample(names, rng.randrange(4))}
+
+    kinds = set()
+    for _ in range(60):
+        sides = [
+            tools(required=[*some([0])][:1], closed=rng.random() < 0.5, **some(schemas))
+            for _ in range(2)
+        ]
+        tool = judge(*sides).tools["search_logs"]
+        for arguments in (some(values) for _ in range(150)):
+            assert tool.outcome(arguments) == tool.work_out(arguments)
+            kinds.add(tool.outcome(arguments).kind)
+    assert kinds == {"valid", "rejected", "legacy", "hybrid"}
+
+
+@pytest.mark.parametrize("output_format", ["text", "markdown", "json"])
+def test_data_in_keys_or_names_is_never_shown(run, output_format):
+    new = tools(closed=True, by={"additionalProperties": {"type": "integer"}})
+    calls = [record({SECRET: 1}), record({"by": {SECRET: SECRET}}), record({}, f"f({SECRET})")]
+    found = run(calls, old=None, new=new, toml="")
+    assert (found.rejected, found.retirement) == (3, None)
+    assert SECRET not in view(found, output_format)
+
+
+@pytest.mark.parametrize("output_format", ["text", "markdown"])
+def test_hostile_names_stay_text(run, output_format):
+    name = "x\n::error::\x1b[2J##[group]</td>@octocat"
+    found = run([record({name: 1}, name)], old=tools(name, **{name: {}}), new=tools(name), toml="")
+    shown = view(found, output_format)
+    assert "octocat" in shown
+    assert not any(bad in shown for bad in ("\n::", "\x1b", "##["))
+    assert output_format == "text" or not ("</td>" in shown or "@octocat" in shown)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('day_back = "since"', "have a field day_back"),
+        ('days_back = ["snice"]', "no field snice"),
+        ('search_log.days_back = ["since"]', "no new tool is named search_log"),
+    ],
+)
+def test_a_mistyped_replacement_is_refused(run, line, message):
+    with pytest.raises(InputError, match=message):
+        run([record({})], toml=f"[history.replacements]\n{line}")

@@ -1,0 +1,76 @@
+import datetime
+import random
+
+import pytest
+
+from drift_bot.block.parse import parse_block
+from drift_bot.commands.history import view
+from drift_bot.core.config.cost import History
+from drift_bot.core.progress import Progress
+from drift_bot.history import ledger
+from drift_bot.history.replay import replay
+from tests.history.migration import OLD, SECRET, Migration, lines, save_inputs, tools
+from tests.support.cli import drift_bot
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fifty_days_give_what_they_were_generated_with(run, seed):
+    migration = Migration(seed)
+    found = run(migration.records)
+    assert {kind: getattr(found, kind) for kind in migration.kinds} == migration.kinds
+    assert found.calls == migration.kinds.total()
+    assert {(d.source, d.date): d.legacy for d in found.days if d.legacy} == migration.legacy
+    assert found.retirement.safe
+    assert found.retirement.date == migration.safe_on == datetime.date(2026, 4, 20)
+    [rebound] = found.rebounds
+    assert (rebound.source, rebound.period_days) == ("replay", 7)
+    assert {date.weekday() for date in rebound.dates} == {0}
+    assert [(age.from_days, age.legacy) for age in found.ages][:2] == [(0, 42), (1, 39)]
+
+
+@pytest.mark.parametrize("days", [8, 20, 35, 48])
+def test_it_is_not_safe_earlier_and_the_estimate_is_close(run, days):
+    retirement = run(Migration(days=days).records).retirement
+    assert not retirement.safe
+    assert 0 <= (retirement.date - Migration().safe_on).days <= 3
+
+
+def test_order_files_and_batching_change_nothing(run, monkeypatch):
+    records = Migration(days=20).records
+    expected = run(records)
+    random.Random(0).shuffle(records)
+    monkeypatch.setattr(ledger, "_BATCH", 7)
+    monkeypatch.setattr(ledger, "_REMEMBERED", 3)
+    assert run(records[:100], records[100:]) == expected
+
+
+@pytest.mark.parametrize("output_format", ["text", "markdown", "json"])
+def test_views_hold_no_argument(run, output_format):
+    shown = view(run(Migration().records), output_format)
+    assert "days_back" in shown
+    assert SECRET not in shown
+    assert output_format == "json" or "every 7 days, on Mondays" in shown
+
+
+def test_the_command(tmp_path):
+    path = tmp_path / "calls.jsonl"
+    path.write_text("{oops\n" + lines(Migration().records))
+    ran = drift_bot("history", path, *save_inputs(tmp_path), "--format", "json")
+    assert (ran.code, ran.json["format"]) == (0, 1)
+    assert ran.json["retirement"] == {"safe": True, "date": "2026-04-20", "blockers": []}
+    assert ran.json["first_bad_records"][0]["line"] == 1
+    missing = drift_bot("history", tmp_path / "absent.jsonl", *save_inputs(tmp_path))
+    assert missing.code == 2
+    assert "absent.jsonl: cannot be read" in missing.stderr
+
+
+def test_replay_blames_head_only_for_what_base_accepted(tmp_path):
+    migration = Migration(days=10)
+    path = tmp_path / "calls.jsonl"
+    path.write_text(lines(migration.records))
+    head = tools(closed=True, query={}, since={}, until={}, limit={"maximum": 99})
+    found = replay([path], parse_block(OLD), parse_block(head), History(), Progress())
+    kinds = migration.kinds
+    assert (found.calls, found.already_rejected) == (kinds.total(), kinds["rejected"])
+    assert found.rejected == found.legacy == kinds["legacy"] + kinds["hybrid"]
+    assert [tally.reason for tally in found.rejections] == ["has a field that is not declared"]

@@ -1,0 +1,108 @@
+"""A source is written as a character a day: L a legacy call, 0 a valid call, a blank no record."""
+
+import math
+import random
+
+import pytest
+
+from drift_bot.history import trend
+from tests.history.migration import CONFIG, anthropic, arguments_for, date
+
+LIVE_ONLY = CONFIG + "[history.sources]\nretry = []\nreplay = []\n"
+
+
+def records(**sources):
+    return [
+        {"time": str(date(day)), "source": source}
+        | anthropic([(f"{source}{day}", "search_logs", arguments_for(kind, day))])
+        for source, marks in sources.items()
+        for day, mark in enumerate(marks)
+        if (kind := {"L": "legacy", "0": "valid"}.get(mark))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("live", "retry", "replay", "safe_on"),
+    [
+        ("L0000000", "00000000", "00000000", 7),
+        ("L000000", "0000000", "0000000", None),
+        ("L000000000", "00L0000000", "0000000000", 9),
+        ("L00000000", "00L000000", "000000000", None),
+        ("L0000000", "00000000", "", None),
+        ("L0000000", "00000000", "00000", None),
+        ("L       0", "0       0", "0       0", None),
+        ("L000 0000", "0000 0000", "0000 0000", None),
+        ("L000 0000000", "0000 0000000", "0000 0000000", 11),
+        ("L00000000", "000000000", "0000 0000", None),
+        ("L", "00000000", "00000000", None),
+        ("00000000L0000000", "00000000", "0000000000000000", None),
+        ("000000000000000", "000000000000000", "L      L      0", 14),
+        ("000000000000000", "000000000000000", "L      L", None),
+        ("0" * 29, "0" * 29, "L         L         L", None),
+        ("0" * 31, "0" * 31, "L         L         L         0", 30),
+    ],
+)
+def test_safe_only_after_a_full_period_of_zeros_from_all(run, live, retry, replay, safe_on):
+    retirement = run(records(live=live, retry=retry, replay=replay)).retirement
+    assert retirement.safe == (safe_on is not None) == (not retirement.blockers)
+    assert safe_on is None or retirement.date == date(safe_on)
+
+
+def test_a_source_can_be_declared_absent_and_the_period_set(run):
+    assert not run(records(live="L0000000")).retirement.safe
+    assert run(records(live="L0000000"), toml=LIVE_ONLY).retirement.safe
+    assert run(records(live="L00"), toml=LIVE_ONLY + "[history]\nquiet-days = 2").retirement.safe
+
+
+def test_a_record_without_calls_is_data(run):
+    idle = [{"time": str(date(day))} for day in range(1, 8)]
+    assert run(records(live="L") + idle, toml=LIVE_ONLY).retirement.safe
+
+
+def test_a_legacy_call_that_has_no_date_or_an_unknown_source_blocks(run):
+    quiet = records(live="L0000000")
+    undated = anthropic([("x", "search_logs", arguments_for("legacy", 0))])
+    assert not run([*quiet, undated], toml=LIVE_ONLY).retirement.safe
+    assert not run(quiet + records(cron="      L"), toml=LIVE_ONLY).retirement.safe
+    assert not run([undated], toml=LIVE_ONLY).retirement.safe
+
+
+def test_a_replay_of_a_counted_call_is_use_and_a_resend_is_a_note(run):
+    quiet = records(live="L0000000")
+    again = quiet[0] | {"time": str(date(7))}
+    resent = run([*quiet, again], toml=LIVE_ONLY)
+    assert resent.retirement.safe
+    assert any("still re-sent" in note for note in resent.notes)
+    replayed = run([*quiet, again | {"source": "replay"}], toml=LIVE_ONLY + "[history]")
+    assert not replayed.retirement.safe
+
+
+def test_a_source_that_outlives_its_retention_is_named(run):
+    found = run(records(live="L" + "0" * 11, retry="L" * 12))
+    assert "although retry-days ran out" in found.sources[1].detail
+    assert found.retirement.date is None
+
+
+def noisy(seed, rate):
+    rng = random.Random(seed)
+    totals = [rng.randrange(100, 400) for _ in range(50)]
+    return {d: (sum(rng.random() < rate(d) for _ in range(n)), n) for d, n in enumerate(totals)}
+
+
+def test_noise_on_a_decay_is_not_a_rebound():
+    assert not any(trend.rises(noisy(s, lambda d: 0.6 * 0.93**d), 7) for s in range(40))
+
+
+@pytest.mark.parametrize("period", [3, 7, 10])
+def test_a_peak_on_a_decay_gives_its_period(period):
+    series = noisy(0, lambda day: 0.5 * 0.85**day + 0.3 * (day % period == 2))
+    assert trend.period(trend.rises(series, 7)) == period
+
+
+def test_irregular_peaks_have_no_period():
+    assert trend.period([3, 9, 20, 28]) is None
+
+
+def test_a_decay_is_carried_forward_and_a_plateau_is_not():
+    assert trend.fades_on({d: (round(1000 * math.exp(-d / 4)), 1000) for d in range(10)}) == 27
+    assert trend.fades_on(dict.fromkeys(range(10), (5, 10))) is None
