@@ -1,0 +1,112 @@
+"""action.yml itself: its inputs and outputs, its install step, and what the linters say."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.act import WORKFLOWS, wheelhouse
+from tests.support.cli import ROOT
+from tests.support.optional import need_program
+
+OURS = [
+    *(WORKFLOWS / name for name in ("check.yml", "batch.yml", "fork-comment.yml")),
+    *(ROOT / ".github/workflows" / name for name in ("reusable.yml", "self-test.yml")),
+]
+SNOOPING = """
+import json, os, pathlib
+pathlib.Path({!r}).write_text(json.dumps(dict(os.environ)))
+"""
+
+
+def test_every_input_and_output_of_a_check(hub, actions, project, repository, tmp_path):
+    snooping = SNOOPING.format(str(tmp_path / "environment.json"))
+    repository.git.commit({"tools.py": project.files()["tools.py"] + snooping})
+    pull = repository.open_pull(project.pins(alpha=2))
+    app = hub.add_token(hub.tokens[hub.token].permissions, "my-app[bot]")
+    workflow = Path(__file__).with_name("data") / "every-input.yml"
+    run = actions.on_pull(workflow, pull, token=hub.read_token, options=["-s", f"APP_TOKEN={app}"])
+
+    assert run.jobs == {"all": "success"}
+    measure, publish = json.loads((actions.store / "outputs.json").read_text())
+    assert measure["verdict"] == "cosmetic" and measure["report"].endswith("/é dir/found.json")
+    [comment] = pull.comments
+    assert publish == {
+        "report": measure["report"],
+        "verdict": "cosmetic",
+        "passes": "false",
+        "label": "prefix:batch",
+        "comment-url": comment["html_url"],
+        "released": "",
+    }
+    assert comment["user"]["login"] == "my-app[bot]"
+    assert [status["state"] for status in repository.statuses] == ["failure"]
+    assert not (actions.store / "caches").exists()
+    seen = json.loads((tmp_path / "environment.json").read_text())
+    assert seen["NOTE"] == "two words $HOME"
+    assert hub.read_token not in str(seen)
+    assert not seen.keys() & {"GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "problem"),
+    [
+        ({}, "`mode` must be one of"),
+        ({"MODE": "publish", "STATUS": "yes"}, "`status` must be true or false"),
+        ({"MODE": "publish", "ARGS": "'open"}, "`args` cannot be split"),
+    ],
+)
+def test_a_bad_input_is_named(inputs, problem, tmp_path):
+    env = {f"DRIFT_BOT_INPUT_{name}": value for name, value in inputs.items()}
+    done = subprocess.run(
+        [sys.executable, ROOT / "action/main.py", "run"],
+        env=os.environ | env | {"RUNNER_TEMP": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2 and problem in done.stdout
+
+
+def test_the_install_step_fetches_uv_where_the_job_has_none(tmp_path):
+    (tmp_path / "python3").symlink_to(Path(sys.executable).resolve())
+    (tmp_path / "pip.py").write_text("raise SystemExit('shadowed')")
+    wheels = str(wheelhouse(ROOT / "requirements/runtime.txt"))
+    env = {
+        "PATH": f"{tmp_path}:/usr/bin:/bin",
+        "HOME": str(tmp_path),
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_OUTPUT": str(tmp_path / "outputs"),
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": wheels,
+        "UV_OFFLINE": "1",
+        "UV_FIND_LINKS": wheels,
+    }
+    subprocess.run([ROOT / "action/install.sh"], cwd=tmp_path, env=env, check=True)
+    python = (tmp_path / "outputs").read_text().strip().removeprefix("python=")
+    version = subprocess.check_output([python, "-I", "-m", "drift_bot", "--version"], cwd=tmp_path)
+    assert version.startswith(b"drift-bot ")
+
+
+def test_the_linters_find_nothing():
+    schema = [sys.executable, "-m", "check_jsonschema", "--builtin-schema"]
+    zizmor = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection"]
+    for command in (
+        [*schema, "vendor.github-actions", "action.yml"],
+        [*schema, "vendor.github-workflows", *OURS],
+        [*zizmor, "--config", ".github/zizmor.yml", "action.yml", *OURS],
+        [need_program("actionlint"), *OURS],
+    ):
+        subprocess.run(command, cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize("workflow", OURS[:4], ids=lambda path: path.name)
+def test_no_job_that_runs_unreviewed_code_can_write(workflow):
+    for job in yaml.safe_load(workflow.read_text())["jobs"].values():
+        modes = {step.get("with", {}).get("mode") for step in job["steps"]}
+        checks_out = any("checkout" in step["uses"] for step in job["steps"])
+        runs_their_code = checks_out or bool(modes & {"measure", "batch"})
+        assert runs_their_code != ("write" in job["permissions"].values())

@@ -1,0 +1,108 @@
+"""The workflows that users copy, on the real Action, under act."""
+
+import json
+import shutil
+
+from tests.support.act import WORKFLOWS, wheelhouse
+from tests.support.cli import ROOT
+
+CHECK = WORKFLOWS / "check.yml"
+ACCEPTED = "prefix:accepted"
+PASSED = {"measure": "success", "drift-bot": "success"}
+FAILED = {"measure": "success", "drift-bot": "failure"}
+
+
+def measured(run):
+    [target] = json.loads((run.artifacts / "drift-bot/report.json").read_text())["targets"]
+    return target
+
+
+def test_a_real_pydantic_update_fails_and_a_harmless_one_passes(hub, actions, tmp_path):
+    example = ROOT / "examples/pydantic-update"
+    base, head = (
+        {file.name: file.read_text() for file in (example / side).iterdir() if file.is_file()}
+        for side in ("base", "head")
+    )
+    harmless = base["requirements.txt"].replace("extensions==4.15.0", "extensions==4.14.1")
+    assert harmless != base["requirements.txt"]
+    (tmp_path / "harmless.txt").write_text(harmless)
+    pins = [tmp_path / "harmless.txt", *example.glob("*/requirements.txt")]
+    actions.wheels += map(wheelhouse, pins)
+    repository = hub.add_repository("acme/example", base)
+
+    pull = repository.open_pull(head)
+    run = actions.on_pull(CHECK, pull, "opened")
+    assert (run.jobs, pull.labels) == (FAILED, ["prefix:hold"])
+    [comment] = pull.comments
+    assert "pydantic" in comment["body"] and measured(run)["culprits"] == ["pydantic"]
+
+    pull = repository.open_pull({"requirements.txt": harmless})
+    run = actions.on_pull(CHECK, pull, "opened")
+    assert (run.jobs, pull.labels, pull.comments) == (PASSED, [], [])
+    assert not measured(run)["skipped"]
+
+
+def test_drift_accept_rebase_new_drift_queue_and_push(actions, project, repository):
+    pull = repository.open_pull(project.pins(alpha=2))
+    assert actions.on_pull(CHECK, pull, "opened").jobs == FAILED
+    assert pull.labels == ["prefix:batch"]
+
+    pull.label(ACCEPTED)
+    repository.git.commit(project.pins(gamma=3))
+    pull.rebase(project.pins(alpha=2, gamma=3))
+    assert actions.on_pull(CHECK, pull).jobs == PASSED
+
+    event = repository.enqueue(pull)
+    group = {"sha": event["merge_group"]["head_sha"], "ref": event["merge_group"]["head_ref"]}
+    queued = actions.run(CHECK, "merge_group", event, repository, **group)
+    assert (queued.jobs, queued.outputs["verdict"]) == (PASSED, "cosmetic")
+
+    pull.rebase(project.pins(alpha=2, beta=2, gamma=3))
+    assert actions.on_pull(CHECK, pull).jobs == FAILED
+    assert (pull.labels, len(pull.comments)) == (["prefix:batch"], 1)
+
+    # It is merged over the failed check, in a push of several commits.
+    before = pull.merge()["before"]
+    repository.git.commit({"README.md": "one"})
+    repository.git.commit({"README.md": "two"})
+    assert actions.run(CHECK, "push", repository.push_event(before), repository).jobs == FAILED
+    assert "already merged" in pull.comments[1]["body"]
+
+    later = repository.open_pull(project.pins(alpha=2, beta=2, gamma=2), fork="stranger")
+    read_only = repository.hub.read_token
+    run = actions.on_pull(CHECK, later, token=read_only)
+    assert (run.jobs, later.comments) == (FAILED, [])
+    assert measured(run)["base"]["cached"]
+
+    event = {"action": "completed", "workflow_run": repository.runs[-1]}
+    commented = actions.run(WORKFLOWS / "fork-comment.yml", "workflow_run", event, repository)
+    assert commented.jobs == {"comment": "success"}
+    assert (len(later.comments), later.labels) == (1, ["prefix:batch"])
+
+
+def test_a_missing_measurement_fails_the_gate(actions, repository):
+    run = actions.on_pull(CHECK, repository.open_pull({"drift-bot.toml": "not toml"}))
+    assert run.jobs == {"measure": "failure", "drift-bot": "failure"}
+    assert "not valid TOML" in run.log and "there is no measurement" in run.log
+
+
+def test_a_security_update_through_the_reusable_workflow(actions, project, repository, tmp_path):
+    manual = (ROOT / "docs/github.md").read_text().split("```yaml\n")
+    [caller] = (block.partition("```")[0] for block in manual[1:] if "reusable.yml@v1" in block)
+    (tmp_path / "caller.yml").write_text(caller)
+    title = "Update dependency alpha to v2 [SECURITY]"
+    pull = repository.open_pull(project.pins(alpha=2), author="renovate[bot]", title=title)
+    run = actions.on_pull(tmp_path / "caller.yml", pull, "opened")
+    assert (run.code, run.jobs["gate"], pull.labels) == (0, "success", ["prefix:ship-alone"])
+
+
+def test_the_self_test_passes(hub, actions):
+    actions.wheels += map(wheelhouse, ROOT.glob("examples/pydantic-update/*/requirements.txt"))
+    repository = hub.add_repository("acme/drift-bot")
+    shutil.copytree(actions.source, repository.git.path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "examples", repository.git.path / "examples")
+    repository.git.commit()
+    workflow = ROOT / ".github/workflows/self-test.yml"
+    event, options = repository.push_event("0" * 40), ["--matrix", "os:ubuntu-latest"]
+    run = actions.run(workflow, "push", event, repository, options=options)
+    assert run.jobs == {"example": "success"}
