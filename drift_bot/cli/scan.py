@@ -1,0 +1,146 @@
+"""`drift-bot scan`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from drift_bot.cli import options
+
+if TYPE_CHECKING:
+    from drift_bot.commands.scan import Scan
+    from drift_bot.core.config.selection import Selection
+    from drift_bot.core.progress import Progress
+    from drift_bot.scan.plan import Plan
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command("scan", short_help="Forecast and watch many repositories.")
+@click.argument("repositories", metavar="[REPO]...", nargs=-1)
+@click.option("--list", "lists", type=options.FILE, multiple=True, help="A file of repositories.")
+@click.option("--org", "organisations", metavar="NAME", multiple=True, help="An organisation.")
+@click.option("--topic", "topics", multiple=True, help="Of --org, only those with this topic.")
+@click.option("--latest", is_flag=True, help="Forecast past the manifests' bounds.")
+@click.option("--jobs", type=click.IntRange(1, 256), default=1, help="Repositories at a time.")
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(0, 86_400, min_open=True),
+    metavar="SECONDS",
+    help="For one repository.  [default: 1800]",
+)
+@click.option("--state", type=_FOLDER, help="Where to remember this scan for the next.")
+@click.option("--issues", is_flag=True, help="Keep a tracking issue in each repository.")
+@click.option("--issue-in", metavar="OWNER/NAME", help="Keep one tracking issue for all, here.")
+@click.option("--html", type=options.FILE, help="Also write the report as a web page.")
+@click.option(
+    "--stage",
+    type=click.Choice(["plan", "fetch", "measure", "publish"]),
+    help="Run one stage only, on the files in --work.",
+)
+@click.option("--work", type=_FOLDER, help="The folder that the stages share.")
+@click.option("--shards", type=click.IntRange(1, 256), help="How many shards to plan.")
+@click.option("--shard", type=click.IntRange(0), help="The shard to fetch or measure.")
+@options.no_blame
+@options.no_cache
+@options.output_format
+@options.targets
+def command(selection: "Selection", stage: str | None, work: Path | None, **given: Any) -> None:
+    """Report each repository's forecast, instability, stale pins, and drift since the last scan.
+
+    A REPO is a path, a git URL or owner/name; the default is the repository here. --config is the
+    scan's own config, which gives targets to repositories that are not set up.
+    """
+    import os
+    import sys
+
+    from drift_bot.cli import output
+    from drift_bot.commands.scan import Scan
+    from drift_bot.scan import store
+    from drift_bot.scan.plan import Plan
+    from drift_bot.trees.cache import default_folder
+    from drift_bot.trees.scratch import scratch_folder
+
+    _check_usage(stage, work, given)
+    with scratch_folder() as scratch, output.progress() as progress:
+        workspace = store.Workspace(work or scratch)
+        if stage in (None, "plan"):
+            plan = _plan(selection, given, progress)
+        else:
+            plan = store.read(workspace.plan, Plan)
+        state = given["state"] or default_folder() / "scans"
+        scan = Scan(plan, workspace, state, given["jobs"], os.environ, progress)
+        shown, code = _run(scan, stage, given)
+    if shown:
+        output.write(shown)
+    sys.exit(code)
+
+
+def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) -> None:
+    import math
+    import os
+
+    from drift_bot.github.repository import Repository
+    from drift_bot.github.server import Server
+
+    if bool(stage) != bool(work):
+        raise click.UsageError("--stage and --work go together.")
+    if given["topics"] and not given["organisations"]:
+        raise click.UsageError("--topic filters an organisation: add --org.")
+    if given["shard"] is not None and stage not in ("fetch", "measure"):
+        raise click.UsageError("--shard is for --stage fetch and --stage measure.")
+    if math.isnan(given["time_limit"] or 0):
+        raise click.UsageError("--time-limit must be a number of seconds.")
+    if (given["issues"] or given["issue_in"]) and stage in (None, "publish"):
+        server = Server.from_environment(os.environ)
+        if not server.token:
+            raise click.UsageError("Tracking issues need GITHUB_TOKEN, with `issues: write`.")
+        if given["issue_in"]:
+            Repository(server.client(), given["issue_in"])  # refuses a bad name before the work
+
+
+def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -> "Plan":
+    import os
+    from dataclasses import replace
+
+    from drift_bot.commands.scan_plan import Scope, make_plan
+    from drift_bot.github.server import Server
+    from drift_bot.scan.plan import REPOSITORY_SECONDS, Settings
+
+    replace(selection, config_file=None).resolve(lambda _: None)  # refuses bad target flags now
+    asked = ("repositories", "lists", "organisations", "topics", "shards")
+    scope = Scope(config_file=selection.config_file, **{name: given[name] for name in asked})
+    settings = Settings(
+        time_limit=given["time_limit"] or REPOSITORY_SECONDS,
+        latest=given["latest"],
+        blame=not given["no_blame"],
+        cache=not given["no_cache"],
+        names=selection.names,
+        keys=dict(selection.keys),
+    )
+    return make_plan(scope, settings, Server.from_environment(os.environ), progress)
+
+
+def _run(scan: "Scan", stage: str | None, given: dict[str, Any]) -> tuple[str, int]:
+    """What to print, and the exit code."""
+    import json
+
+    from drift_bot.commands.scan_publish import Destinations, publish
+    from drift_bot.github import runner
+    from drift_bot.scan import views
+
+    if stage == "plan":
+        scan.save_plan()
+        shards = list(range(scan.plan.shards))
+        runner.write_outputs(scan.env, {"shards": json.dumps(shards)})
+        return json.dumps({"shard": shards}), 0
+    if stage in ("fetch", "measure"):
+        (scan.fetch if stage == "fetch" else scan.measure)(given["shard"])
+        return "", 0
+    if stage is None:
+        scan.fetch_and_measure()
+    to = Destinations(scan.state, given["html"], given["issues"], given["issue_in"])
+    published = publish(scan.plan, scan.workspace, to, scan.env, scan.progress)
+    for failure in published.failures:
+        click.echo(runner.annotation(scan.env, "error", failure), err=True)
+    return views.show(published.report, given["output_format"]), published.exit_code

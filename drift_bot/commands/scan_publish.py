@@ -1,0 +1,125 @@
+"""A scan's last stage: merge the results and tell people. It may hold a write token."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from drift_bot.core.errors import InputError
+from drift_bot.core.progress import Progress
+from drift_bot.github import issues, runner
+from drift_bot.github.client import GitHubError
+from drift_bot.github.server import Server
+from drift_bot.scan import fleet, store, views
+from drift_bot.scan.model import FleetReport, RepositoryReport, Result
+from drift_bot.scan.plan import Plan, Source
+
+_TITLES: dict[issues.Scope, str] = {
+    "repository": "drift-bot: the agent's tool definitions need attention",
+    "fleet": "drift-bot: scan of agents' tool definitions",
+}
+
+
+@dataclass(frozen=True)
+class Destinations:
+    state: Path
+    html: Path | None = None
+    issues: bool = False
+    issue_in: str | None = None
+
+
+@dataclass(frozen=True)
+class Published:
+    report: FleetReport
+    failures: list[str]
+    """What could not be published."""
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.failures else fleet.exit_code(self.report)
+
+
+def publish(
+    plan: Plan,
+    workspace: store.Workspace,
+    to: Destinations,
+    env: Mapping[str, str],
+    progress: Progress,
+) -> Published:
+    sources = [entry.source for entry in plan.entries]
+    rows = [_row(plan, index, workspace) for index in range(len(sources))]
+    report = fleet.merge((row for row, _ in rows), plan.skipped)
+    published = Published(report, [])
+    untold: set[str] = set()
+    if to.issues or to.issue_in:
+        hosted = {source.name for source in sources if source.kind == "github"}
+        if to.issues and len(hosted) < len(sources):
+            progress.note("Only a repository given as owner/name can have an issue of its own.")
+        published, untold = _track(report, hosted, to, Server.from_environment(env), progress)
+    # Drift that nobody was told of must be found again by the next scan.
+    for source, (_, result) in zip(sources, rows, strict=True):
+        if result and result.snapshot and not (source.name in untold and result.snapshot.drift):
+            store.write(store.snapshot_file(to.state, source), result.snapshot)
+    store.write(workspace.report, published.report)
+    if to.html:
+        to.html.parent.mkdir(parents=True, exist_ok=True)
+        to.html.write_text(views.html(published.report), encoding="utf-8")
+    if env.get("GITHUB_STEP_SUMMARY"):
+        runner.write_summary(env, views.markdown(published.report, limit=runner.SUMMARY_BYTES))
+    runner.write_outputs(env, {"verdict": report.verdict})
+    return published
+
+
+def _row(
+    plan: Plan, index: int, workspace: store.Workspace
+) -> tuple[RepositoryReport, Result | None]:
+    source: Source = plan.entries[index].source
+    absent = f"Shard {index % plan.shards} delivered no result for it."
+    if not workspace.result(source).exists():
+        return fleet.missing(source.name, absent), None
+    try:
+        result = store.read(workspace.result(source), Result)
+    except InputError as error:
+        return fleet.missing(source.name, f"Its result is unusable: {error.message}"), None
+    if result.plan != plan.id or result.repository.name != source.name:
+        return fleet.missing(source.name, f"{absent} The one there is from another run."), None
+    return fleet.assess(result.repository), result
+
+
+def _track(
+    report: FleetReport, hosted: set[str], to: Destinations, server: Server, progress: Progress
+) -> tuple[Published, set[str]]:
+    """Update the issues. Also gives the repositories whose news did not reach one."""
+    tracker = issues.Tracker(server.client(seconds_between_writes=issues.SECONDS_BETWEEN_WRITES))
+    failures: list[str] = []
+    untold: set[str] = set()
+
+    def update(name: str, scope: issues.Scope, about: FleetReport) -> str | None:
+        try:
+            return tracker.update(name, _news(scope, about))
+        except GitHubError as error:
+            failures.append(f"The issue in {name} was not updated. {error.message}")
+            untold.update(repository.name for repository in about.repositories)
+            return None
+
+    with progress.step("Updating issues"):
+        fleet_url = update(to.issue_in, "fleet", report) if to.issue_in else None
+        rows = []
+        for row in report.repositories:
+            tracked = to.issues and row.name in hosted and row.verdict != "missing"
+            url = update(row.name, "repository", fleet.merge([row], ())) if tracked else None
+            rows.append(msgspec.structs.replace(row, issue_url=url))
+    report = msgspec.structs.replace(report, repositories=tuple(rows), issue_url=fleet_url)
+    return Published(report, failures), untold
+
+
+def _news(scope: issues.Scope, about: FleetReport) -> issues.News:
+    return issues.News(
+        scope=scope,
+        gist=fleet.gist(about.repositories),
+        conclusive=fleet.exit_code(about) != 3 or any(r.passes for r in about.repositories),
+        title=_TITLES[scope],
+        body=partial(views.markdown, about),
+    )

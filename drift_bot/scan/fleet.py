@@ -1,0 +1,183 @@
+"""From measurements to a fleet report: each repository's problems, and the sums over all."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+
+from drift_bot import __version__
+from drift_bot.block.encoding import compact, sha256
+from drift_bot.block.verdict import WORST_FIRST, worst
+from drift_bot.impact.model import Impact
+from drift_bot.report import facts, opening
+from drift_bot.report.model import Report, TargetReport
+from drift_bot.report.phrases import clipped
+from drift_bot.report.policy import judged
+from drift_bot.scan.model import (
+    Cost,
+    CurrentTarget,
+    FleetReport,
+    FleetVerdict,
+    PackageDrift,
+    Problem,
+    RepositoryReport,
+    Skipped,
+)
+
+VERDICTS: tuple[FleetVerdict, ...] = (*WORST_FIRST[:2], "missing", *WORST_FIRST[2:])
+UNKNOWN: tuple[FleetVerdict, ...] = ("error", "missing")
+
+
+def assess(measured: RepositoryReport) -> RepositoryReport:
+    """The repository with its problems, verdict and cost worked out from what was measured."""
+    problems = sorted(_problems(measured), key=lambda p: (p.passes, VERDICTS.index(p.verdict)))
+    return msgspec.structs.replace(
+        measured,
+        verdict=_worst(problem.verdict for problem in problems),
+        passes=all(problem.passes for problem in problems),
+        problems=tuple(problems),
+        cost=_total([_cost(target.impact) for target in _drifting(measured.forecast)]),
+        issue_url=None,
+    )
+
+
+def missing(name: str, reason: str) -> RepositoryReport:
+    problem = Problem(kind="failure", verdict="missing", summary=reason)
+    return RepositoryReport(name=name, problems=(problem,))
+
+
+def merge(repositories: Iterable[RepositoryReport], skipped: Sequence[Skipped]) -> FleetReport:
+    ranked = sorted(repositories, key=lambda r: (VERDICTS.index(r.verdict), r.name.casefold()))
+    return FleetReport(
+        format=1,
+        verdict=_worst(repository.verdict for repository in ranked),
+        repositories=tuple(ranked),
+        packages=_packages(ranked),
+        cost=_total([repository.cost for repository in ranked]),
+        skipped=tuple(skipped),
+        version=__version__,
+    )
+
+
+def exit_code(fleet: FleetReport) -> int:
+    failing = {p.verdict for r in fleet.repositories for p in r.problems if not p.passes}
+    return 0 if not failing else 3 if failing.issubset(UNKNOWN) else 1
+
+
+def gist(repositories: Iterable[RepositoryReport]) -> str | None:
+    """A digest of what there is to say, or None for nothing.
+
+    It leaves out what moves while the news stays the same: commits, error output, prices, and
+    the versions of the newest releases.
+    """
+    news = [
+        [
+            repository.name.casefold(),
+            sorted(
+                [p.kind, p.verdict, p.target or ""] for p in repository.problems if not p.passes
+            ),
+            [_substance(report) for report in (repository.drift, repository.forecast)],
+            [target.pin_mismatch for target in repository.targets if target.pin_mismatch],
+        ]
+        for repository in repositories
+        if not repository.passes
+    ]
+    return sha256(compact(news))[:32] if news else None
+
+
+def _substance(report: Report | None) -> list[object]:
+    return [
+        [
+            target.name,
+            sorted(target.culprits),
+            sorted(f.digest for f in target.findings if f.verdict != "clean"),
+        ]
+        for target in _drifting(report)
+        if not target.passes
+    ]
+
+
+def _worst(verdicts: Iterable[FleetVerdict]) -> FleetVerdict:
+    return min(verdicts, key=VERDICTS.index, default="clean")
+
+
+def _drifting(report: Report | None) -> list[TargetReport]:
+    targets = report.targets if report else ()
+    return [target for target in targets if judged(target).verdict not in ("clean", "new", "error")]
+
+
+def _problems(repository: RepositoryReport) -> Iterator[Problem]:
+    rendered = {target.name for target in repository.targets if target.side}
+    forecast = repository.forecast.targets if repository.forecast else ()
+    if repository.error or not repository.targets or rendered - {t.name for t in forecast}:
+        summary = clipped(repository.error or "The scan did not finish.", 500)
+        yield Problem(kind="failure", verdict="error", summary=summary)
+    for current in repository.targets:
+        yield from _problems_today(current)
+    drift = repository.drift.targets if repository.drift else ()
+    for kind, targets in (("drift", drift), ("forecast", forecast)):
+        for target in targets:
+            if (verdict := opening.leading_verdict(target)) not in ("clean", "new"):
+                yield Problem(
+                    kind="drift" if kind == "drift" else "forecast",
+                    verdict=verdict,
+                    summary=str(opening.why(target)),
+                    target=target.name,
+                    passes=target.passes and verdict != "error",
+                )
+
+
+def _problems_today(current: CurrentTarget) -> Iterator[Problem]:
+    name = current.name
+    if current.side is None:
+        said = clipped(current.failure.message, 500) if current.failure else "No tools were listed."
+        verdict: FleetVerdict = "broken" if current.broken else "error"
+        yield Problem(kind="failure", verdict=verdict, summary=said, target=name)
+    elif current.side.stable is False:
+        summary = str(facts.instability(current.side))
+        yield Problem(kind="unstable", verdict="unstable", summary=summary, target=name)
+    if current.pin_mismatch:
+        # A pin holds hashes, so the change cannot be shown to be cosmetic.
+        summary = clipped(current.pin_mismatch, 500)
+        yield Problem(kind="pin", verdict="interface", summary=summary, target=name)
+
+
+def _cost(impact: Impact | None) -> Cost:
+    if impact is None or impact.per_miss_usd is None:
+        return Cost(unpriced=1)
+    return Cost(
+        per_miss_usd=impact.per_miss_usd,
+        one_off_usd=impact.one_off_usd,
+        monthly_growth_usd=impact.monthly_growth_usd,
+    )
+
+
+def _total(costs: Sequence[Cost]) -> Cost:
+    def total(figures: Iterable[float | None]) -> float | None:
+        known = [figure for figure in figures if figure is not None]
+        return sum(known) if known else None
+
+    return Cost(
+        per_miss_usd=total(cost.per_miss_usd for cost in costs),
+        one_off_usd=total(cost.one_off_usd for cost in costs),
+        monthly_growth_usd=total(cost.monthly_growth_usd for cost in costs),
+        unpriced=sum(cost.unpriced for cost in costs),
+    )
+
+
+def _packages(repositories: Sequence[RepositoryReport]) -> tuple[PackageDrift, ...]:
+    cases = defaultdict(list)
+    for repository in repositories:
+        for target in (*_drifting(repository.forecast), *_drifting(repository.drift)):
+            for package in target.culprits:
+                cases[package].append((repository.name, judged(target).verdict))
+    packages = [
+        PackageDrift(
+            name=package,
+            verdict=worst(verdict for _, verdict in seen),
+            repositories=tuple(sorted({name for name, _ in seen})),
+        )
+        for package, seen in cases.items()
+    ]
+    packages.sort(key=lambda p: (-len(p.repositories), VERDICTS.index(p.verdict), p.name))
+    return tuple(packages)

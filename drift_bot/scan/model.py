@@ -1,0 +1,108 @@
+"""What a scan finds, and what it remembers. Format 1 only ever gains fields that have defaults."""
+
+from typing import Literal
+
+import msgspec
+
+from drift_bot.block.verdict import Verdict
+from drift_bot.report.model import Failure, Report, Side
+
+FleetVerdict = Literal[Verdict, "missing"]
+
+
+class CurrentTarget(msgspec.Struct, frozen=True, kw_only=True):
+    """A target as the default branch renders it today."""
+
+    name: str
+    side: Side | None = None
+    failure: Failure | None = None
+    broken: bool = False
+    """The failure is the tree's own, and not a time-out or an outage."""
+    pin_mismatch: str | None = None
+
+
+class Problem(msgspec.Struct, frozen=True, kw_only=True):
+    kind: Literal["failure", "drift", "unstable", "pin", "forecast"]
+    verdict: FleetVerdict
+    summary: str
+    target: str | None = None
+    passes: bool = False
+    """The repository's own policy allows it, or its source alone caused it."""
+
+
+class Cost(msgspec.Struct, frozen=True, kw_only=True):
+    """Of taking the forecast updates, summed over the targets that have each figure."""
+
+    per_miss_usd: float | None = None
+    one_off_usd: float | None = None
+    monthly_growth_usd: float | None = None
+    unpriced: int = 0
+    """Drifting targets with no dollar figure."""
+
+
+class RepositoryReport(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    verdict: FleetVerdict = "missing"
+    passes: bool = False
+    problems: tuple[Problem, ...] = ()
+    cost: Cost = Cost()
+    commit: str | None = None
+    targets: tuple[CurrentTarget, ...] = ()
+    forecast: Report | None = None
+    drift: Report | None = None
+    """The last scan against this one. It stays until the branch or the block moves again."""
+    first_scan: bool = False
+    """There was no earlier scan, so drift on the branch could not be looked for."""
+    error: str | None = None
+    """Why the scan of this repository did not finish."""
+    output: str = ""
+    issue_url: str | None = None
+
+
+class PackageDrift(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    verdict: Verdict
+    """The worst among the targets in which it is a culprit."""
+    repositories: tuple[str, ...]
+
+
+class Skipped(msgspec.Struct, frozen=True):
+    name: str
+    reason: str
+
+
+class FleetReport(msgspec.Struct, frozen=True, kw_only=True):
+    format: Literal[1]
+    verdict: FleetVerdict
+    repositories: tuple[RepositoryReport, ...]
+    """Worst first."""
+    packages: tuple[PackageDrift, ...] = ()
+    cost: Cost = Cost()
+    skipped: tuple[Skipped, ...] = ()
+    issue_url: str | None = None
+    version: str | None = None
+
+
+class SeenTarget(msgspec.Struct, frozen=True, kw_only=True):
+    side: Side
+    block: str
+    """As JSON text, with the values that change on every run masked."""
+    packages: dict[str, str] = {}
+
+
+class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
+    """What the next scan of a repository compares with."""
+
+    format: Literal[1]
+    commit: str
+    targets: dict[str, SeenTarget] = {}
+    drift: Report | None = None
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    """What a measuring process hands back. It ran scanned code, so this is untrusted."""
+
+    format: Literal[1]
+    plan: str
+    repository: RepositoryReport
+    snapshot: Snapshot | None = None

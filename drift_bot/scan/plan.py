@@ -1,0 +1,79 @@
+"""What a scan covers, how it is split into shards, and each repository's share of it."""
+
+import math
+import re
+from typing import Any, Literal
+
+import msgspec
+
+from drift_bot.block.encoding import compact, sha256
+from drift_bot.core.config.model import Config
+from drift_bot.scan.model import Skipped, Snapshot
+
+MOST_SHARDS = 256  # GitHub's limit on the jobs of one matrix
+REPOSITORY_SECONDS = 1800
+_REPOSITORIES_PER_SHARD = 10  # all of them can time out within a job's six hours
+
+
+class Source(msgspec.Struct, frozen=True, kw_only=True):
+    """Where one repository is."""
+
+    kind: Literal["github", "url", "path"]
+    name: str
+    """As reports show it: `owner/name`, a URL without credentials, or a path as it was given."""
+    location: str
+
+    @property
+    def key(self) -> str:
+        """A file name that is the same however the repository was spelled."""
+        identity = self.location if self.kind == "path" else self.name.casefold()
+        readable = re.sub(r"[^a-z0-9]+", "-", identity.lower())[-40:].strip("-")
+        return f"{readable}-{sha256(compact(identity))[:12]}"
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """How every repository is measured."""
+
+    time_limit: float = REPOSITORY_SECONDS
+    latest: bool = False
+    blame: bool = True
+    cache: bool = True
+    names: tuple[str, ...] = ()
+    keys: dict[str, Any] = {}
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    source: Source
+    config: Config | None = None
+    """For use if the repository is not set up."""
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    format: Literal[1]
+    id: str
+    """Results carry it, so that those of another run are never taken for this one's."""
+    entries: tuple[Entry, ...]
+    settings: Settings
+    shards: int = 1
+    skipped: tuple[Skipped, ...] = ()
+
+    def shard(self, index: int | None) -> tuple[Entry, ...]:
+        return self.entries if index is None else self.entries[index :: self.shards]
+
+
+class Job(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a measuring process is told. It holds no address and no credential."""
+
+    format: Literal[1]
+    plan: str
+    name: str
+    settings: Settings
+    config: Config | None = None
+    previous: Snapshot | None = None
+    fetch_error: str | None = None
+    fetch_output: str = ""
+
+
+def shard_count(repositories: int, wanted: int | None) -> int:
+    usual = math.ceil(repositories / _REPOSITORIES_PER_SHARD)
+    return min(wanted or usual, repositories, MOST_SHARDS)

@@ -1,0 +1,115 @@
+"""A fleet report as terminal text, Markdown, JSON or one web page."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from drift_bot.core.config.model import Config
+from drift_bot.report.codec import dump_report
+from drift_bot.report.model import Report
+from drift_bot.report.phrases import about_usd, counted
+from drift_bot.report.story import Detail, Section, tell
+from drift_bot.report.templating import render_template
+from drift_bot.report.views import COMMENT_BYTES
+from drift_bot.scan.fleet import UNKNOWN, VERDICTS
+from drift_bot.scan.model import Cost, FleetReport
+from drift_bot.scan.strip import strip
+
+_KINDS = {
+    "failure": "Today",
+    "unstable": "Unstable",
+    "pin": "Pin file",
+    "drift": "Since the last scan",
+    "forecast": "Forecast",
+}
+
+
+@dataclass(frozen=True)
+class _Extent:
+    rows: int
+    detailed: int
+    """How many repositories are shown in full."""
+    detail: Detail
+
+
+_FULLEST_FIRST = (
+    _Extent(1000, 100, Detail(sections=10, changes=30, rows=60, output=1500)),
+    _Extent(500, 20, Detail(sections=4, changes=10, rows=20, output=500)),
+    _Extent(150, 5, Detail(sections=2, changes=5, rows=10, output=200)),
+    _Extent(100, 1, Detail(sections=1, changes=3, rows=0, output=0)),
+    _Extent(25, 0, Detail(sections=0, changes=0, rows=0, output=0)),
+    _Extent(0, 0, Detail(sections=0, changes=0, rows=0, output=0)),
+)
+_EVERYTHING = _Extent(10_000, 10_000, Detail(sections=60, changes=50, rows=100, output=3000))
+
+
+def show(fleet: FleetReport, output_format: str) -> str:
+    if output_format == "json":
+        return dump_report(fleet)
+    if output_format == "markdown":
+        return markdown(fleet)
+    return render_template("fleet.txt.j2", **_context(fleet, _EVERYTHING))
+
+
+def markdown(fleet: FleetReport, limit: int = COMMENT_BYTES) -> str:
+    for extent in _FULLEST_FIRST:
+        text = render_template("fleet.md.j2", **_context(fleet, extent)).strip()
+        if len(text.encode()) <= limit:
+            break
+    return text
+
+
+def html(fleet: FleetReport) -> str:
+    return render_template("fleet.html.j2", strip=strip, **_context(fleet, _EVERYTHING))
+
+
+def _context(fleet: FleetReport, extent: _Extent) -> dict[str, Any]:
+    def sections(report: Report | None) -> list[Section]:
+        if report is None:
+            return []
+        told = tell(report, Config(), extent.detail, gated=False).sections.shown
+        return [section for section in told if section.target.verdict != "clean" or section.caveats]
+
+    counts = Counter(repository.verdict for repository in fleet.repositories)
+    return {
+        "fleet": fleet,
+        "headline": _headline(fleet),
+        "counts": [(verdict, counts[verdict]) for verdict in VERDICTS if counts[verdict]],
+        "troubled": [repository for repository in fleet.repositories if repository.problems],
+        "clean": [repository for repository in fleet.repositories if not repository.problems],
+        "first_scans": sum(repository.first_scan for repository in fleet.repositories),
+        "extent": extent,
+        "kinds": _KINDS,
+        "sections": sections,
+        "cost": _cost,
+    }
+
+
+def _headline(fleet: FleetReport) -> str:
+    rows = fleet.repositories
+    unknown = sum(
+        not r.passes and all(p.passes or p.verdict in UNKNOWN for p in r.problems) for r in rows
+    )
+    troubled = sum(not row.passes for row in rows) - unknown
+    if len(rows) == 1:
+        state = "needs attention" if troubled else "could not be measured" if unknown else "is fine"
+        return f"The agent's tool block {state}"
+    everything = counted(len(rows), "repository", "repositories")
+    if not troubled and not unknown:
+        return f"None of {everything} needs attention"
+    attention = f"{troubled:,} of {everything} {'needs' if troubled == 1 else 'need'} attention"
+    return attention + (f", and {unknown:,} could not be measured" if unknown else "")
+
+
+def _cost(cost: Cost) -> str:
+    """Such as "~$12 once, ~$40 a month"."""
+    parts = []
+    if cost.one_off_usd is not None:
+        parts.append(f"{about_usd(cost.one_off_usd)} once")
+    elif cost.per_miss_usd is not None:
+        parts.append(f"{about_usd(cost.per_miss_usd)} a miss")
+    if monthly := cost.monthly_growth_usd:
+        parts.append(f"{'saves ' if monthly < 0 else ''}{about_usd(abs(monthly))} a month")
+    if cost.unpriced and parts:
+        parts.append(f"{counted(cost.unpriced, 'target')} not priced")
+    return ", ".join(parts) or ("not priced" if cost.unpriced else "")

@@ -1,0 +1,190 @@
+"""Whole scans: real git, real installs, and the loopback GitHub."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from drift_bot.scan import store
+from drift_bot.scan.model import Snapshot
+from drift_bot.scan.plan import Plan
+from tests.report.page import Page
+from tests.scan.projects import CONFIG, STATIC, TOOLS, project, release, with_future
+from tests.support.cli import drift_bot
+from tests.support.repos import Repo
+
+HANGS = "import os, time\nopen({!r}, 'w').write(str(os.getpid()))\ntime.sleep(600)\n"
+UNSTABLE = "SCHEMA['properties']['query']['enum'] = list({'a', 'b', 'c', 'd', 'e', 'f'})\n" + TOOLS
+
+
+@pytest.fixture
+def wheels(tmp_path):
+    return tmp_path / "wheels"
+
+
+@pytest.fixture
+def scan(hub, tmp_path):
+    def run(*arguments):
+        return drift_bot("scan", *arguments, "--format", "json", cwd=tmp_path, env=hub.env())
+
+    return run
+
+
+def outcomes(ran):
+    return {
+        row["name"]: (row["verdict"], *(problem["kind"] for problem in row["problems"]))
+        for row in ran.json["repositories"]
+    }
+
+
+def test_a_fleet_of_30_is_reported_and_a_second_scan_writes_nothing(hub, scan, wheels, tmp_path):
+    steady, pid_file = with_future(wheels, "same"), tmp_path / "pid"
+    hangs = {"tools.py": HANGS.format(str(pid_file))}
+    fleet = {
+        **{f"fine-{n}": (STATIC, "clean") for n in range(21)},
+        "fine-with-updates": (steady, "clean"),
+        "reordered": (with_future(wheels, "cosmetic"), "cosmetic", "forecast"),
+        "narrowed": (with_future(wheels, "breaking"), "breaking", "forecast"),
+        "will-crash": (with_future(wheels, "broken"), "broken", "forecast"),
+        "crashes": (steady | {"tools.py": "raise KeyError('@octocat')"}, "broken", "failure"),
+        "unstable": (project(wheels, "lib_same", tools=UNSTABLE), "unstable", "unstable"),
+        "stale-pin": (
+            steady | {"drift-bot.lock": '{"format": 1, "targets": {}}'},
+            "interface",
+            "pin",
+        ),
+        "mistyped": (steady | {"drift-bot.toml": "modle = 1"}, "error", "failure"),
+        "hangs": (steady | hangs | {"drift-bot.toml": CONFIG + "timeout = 2"}, "error", "failure"),
+    }
+    for name, (files, *_) in fleet.items():
+        hub.add_repository(f"acme/{name}", files)
+    arguments = "--org", "acme", "--jobs", "3", "--issues", "--html", "fleet.html"
+
+    first = scan(*arguments)
+
+    assert outcomes(first) == {f"acme/{name}": tuple(case[1:]) for name, case in fleet.items()}
+    assert first.code == 1
+    assert [p["name"] for p in first.json["packages"]] == [
+        "lib-broken",
+        "lib-breaking",
+        "lib-cosmetic",
+    ]
+    assert not Path(f"/proc/{pid_file.read_text()}").exists()
+    assert (tmp_path / "fleet.html").read_text().count('class="divergence"') == 2
+    opened = {name for name, repository in hub.repositories.items() if repository.issues}
+    assert opened == {f"acme/{name}" for name in fleet if not name.startswith("fine")}
+    narrowed = Page(hub.repositories["acme/narrowed"].issues[1]["body"]).text
+    assert "lib-breaking 1.0 → 2.0 changes the only tool" in narrowed
+    assert "now rejected: search(" in narrowed
+    assert Page(hub.repositories["acme/crashes"].issues[1]["body"]).live == []
+
+    hub.writes.clear()
+    assert outcomes(scan(*arguments)) == outcomes(first)
+    assert hub.writes == []
+
+
+def test_an_unlocked_project_drifts_with_no_commit_and_the_issue_follows(hub, scan, wheels):
+    release(wheels, "lib", "1.0")
+    app = hub.add_repository("acme/app", project(wheels, "lib", pin=""))
+    tracker = hub.add_repository("acme/tracker")
+    arguments = "acme/app", "--issue-in", "acme/tracker"
+    first = scan(*arguments)
+    assert (first.code, first.json["repositories"][0]["first_scan"], hub.writes) == (0, True, [])
+
+    release(wheels, "lib", "2.0", "breaking")
+    [drifted] = scan(*arguments).json["repositories"]
+    assert [(p["kind"], p["verdict"]) for p in drifted["problems"]] == [("drift", "breaking")]
+    assert drifted["drift"]["targets"][0]["culprits"] == ["lib"]
+    assert (scan(*arguments).code, len(hub.writes)) == (1, 1)
+
+    app.git.commit({"README.md": "Life goes on."})
+    assert scan(*arguments).code == 0
+    assert [issue["state"] for issue in tracker.issues.values()] == ["closed"]
+
+
+def test_merged_drift_is_blamed_and_a_local_repository_is_left_as_it_was(scan, wheels, tmp_path):
+    repo = Repo(tmp_path / "mon dépôt")
+    repo.commit(with_future(wheels, "cosmetic"))
+    assert repo.run("pin").code == 0
+    repo.commit()
+    assert outcomes(scan(repo.path.name, "--no-blame")) == {"mon dépôt": ("cosmetic", "forecast")}
+
+    repo.commit(project(wheels, "lib_cosmetic", pin="==2.0"))
+    repo.write({"tools.py": "unfinished("})
+    before = {path: path.read_bytes() for path in repo.path.rglob("*") if path.is_file()}
+    [row] = scan(repo.path).json["repositories"]
+
+    assert [problem["summary"] for problem in row["problems"]] == [
+        "drift-bot.lock no longer matches: search changed.",
+        "lib-cosmetic 1.0 → 2.0 changes the only tool sent to the model. "
+        "Tools start every request, so this resets the prompt cache.",
+    ]
+    assert before == {path: path.read_bytes() for path in repo.path.rglob("*") if path.is_file()}
+
+
+def test_failures_are_rows_and_scanned_code_finds_no_credential(hub, scan, tmp_path):
+    # An `install` command gets more of the environment than the program does.
+    seen = tmp_path / "seen"
+    look = f'env > {seen}; cat "$TMPDIR"/../job.json "$TMPDIR"/../clone/.git/config >> {seen}'
+    tools = {"tools.json": STATIC["tools.json"]}
+    hub.add_repository("acme/legacy", tools | {"look.sh": look})
+    hub.add_repository("acme/plain", tools)
+    hub.add_repository("acme/empty")
+    url = f"http://me:{hub.read_token}@127.0.0.1:{hub.port}/acme/legacy.git"
+    config = tmp_path / "scan.toml"
+    target = 'targets.a = { command = "cat tools.json", install = "sh look.sh" }'
+    config.write_text(f'[repositories."acme/legacy"]\n{target}')
+
+    ran = scan(url, "acme/plain", "acme/empty", "acme/gone", "./typo", "--config", config)
+
+    errors = {row["name"]: row["error"] for row in ran.json["repositories"]}
+    assert errors.pop("acme/legacy") is None
+    assert {name: error.partition(".")[0] for name, error in errors.items()} == {
+        "./typo": "There is no such folder",
+        "acme/empty": "Its default branch has no commit",
+        "acme/gone": "It could not be cloned",
+        "acme/plain": "It is not set up",
+    }
+    assert ran.code == 3
+    assert '[remote "origin"]' in seen.read_text()
+    assert "ghs_" not in seen.read_text() + ran.stdout + ran.stderr
+
+
+def test_the_time_limit_ends_a_repository_and_what_it_started(hub, scan, tmp_path):
+    pid_file = tmp_path / "pid"
+    config = f'[targets.a]\ncommand = "echo $$ > {pid_file}; exec sleep 600"'
+    hub.add_repository("acme/hangs", {"drift-bot.toml": config})
+    [row] = scan("acme/hangs", "--time-limit", "4").json["repositories"]
+    assert (row["verdict"], row["error"]) == ("error", "It ran past the time limit of 4 s.")
+    assert not Path(f"/proc/{pid_file.read_text().strip()}").exists()
+
+
+def test_a_lost_damaged_or_stale_shard_is_missing_and_never_clean(hub, scan, tmp_path):
+    names = [f"acme/r{n}" for n in range(4)]
+    hub.add_repository(names[0], STATIC)
+
+    def stage(name, *arguments):
+        return scan("--stage", name, "--work", "work", *arguments)
+
+    assert stage("plan", *names, "--shards", "4").json == {"shard": [0, 1, 2, 3]}
+    assert (stage("fetch", "--shard", "0").code, stage("measure").code) == (0, 0)
+    [good] = (tmp_path / "work/results").iterdir()
+    workspace = store.Workspace(tmp_path / "work")
+    entries = store.read(workspace.plan, Plan).entries
+    workspace.result(entries[1].source).write_text(good.read_text()[:500])
+    stale = good.read_text().replace("acme/r0", "acme/r2").replace('"plan": "', '"plan": "old')
+    workspace.result(entries[2].source).write_text(stale)
+
+    ran = stage("publish", "--issues")
+
+    assert outcomes(ran) == {
+        "acme/r0": ("clean",),
+        **dict.fromkeys(names[1:], ("missing", "failure")),
+    }
+    assert (ran.code, hub.writes) == (3, [])
+
+
+def test_format_1_state_stays_readable():
+    snapshot = store.read(Path(__file__).parent / "data/state-format-1.json", Snapshot)
+    assert json.loads(snapshot.targets["agent"].block)[0]["name"] == "search"
+    assert snapshot.targets["agent"].packages["lib"] == "1.0"

@@ -1,0 +1,57 @@
+"""The shipped scan workflows and their Action, under act."""
+
+import json
+
+import yaml
+
+from tests.scan.projects import STATIC, project, release, with_future
+from tests.support.act import WORKFLOWS
+
+ORGANISATION = WORKFLOWS / "scan-organisation.yml"
+
+
+def test_the_sharded_workflow_scans_an_organisation(hub, actions, tmp_path):
+    wheels = tmp_path / "wheels"
+    fine = hub.add_repository("acme/fine", STATIC)
+    narrowed = hub.add_repository("acme/narrowed", with_future(wheels, "breaking"))
+    home = hub.add_repository("acme/scans", {"README.md": ""})
+    workflow = tmp_path / ORGANISATION.name
+    workflow.write_text(ORGANISATION.read_text().replace("args: --org", "args: --shards 2 --org"))
+    key = f"{hub.add_token({'contents': 'read'})},{hub.add_token({'issues': 'write'}, 'app[bot]')}"
+    options = ["-s", f"DRIFT_BOT_PRIVATE_KEY={key}", "--env=GITHUB_REPOSITORY_OWNER=acme"]
+
+    result = actions.run(workflow, "schedule", {}, home, options=options)
+
+    assert result.jobs == dict.fromkeys(("plan", "fetch", "measure", "publish"), "success")
+    assert (result.outputs["shards"], result.outputs["verdict"]) == ("[0, 1]", "breaking")
+    report = json.loads((result.artifacts / "fleet-report/fleet.json").read_text())
+    assert [row["verdict"] for row in report["repositories"]] == ["breaking", "clean"]
+    assert "acme/narrowed" in (result.artifacts / "fleet-report/fleet.html").read_text()
+    assert (len(narrowed.issues), len(fine.issues)) == (1, 0)
+    passed_on = [file.read_bytes() for file in result.artifacts.rglob("*") if file.is_file()]
+    assert not any(b"ghs_" in data or b"extraheader" in data for data in passed_on)
+
+
+def test_the_workflow_for_one_repository_remembers_its_last_scan(hub, actions, tmp_path):
+    wheels = tmp_path / "wheels"
+    release(wheels, "lib", "1.0")
+    app = hub.add_repository("acme/app", project(wheels, "lib", pin=""))
+    first = actions.run(WORKFLOWS / "scan.yml", "schedule", {}, app)
+    assert (first.code, first.outputs["verdict"], app.issues) == (0, "clean", {})
+
+    release(wheels, "lib", "2.0", "cosmetic")
+    second = actions.run(WORKFLOWS / "scan.yml", "schedule", {}, app)
+    assert (second.code, second.outputs["verdict"]) == (0, "cosmetic")
+    assert "Since the last scan" in app.issues[1]["body"]
+
+
+def test_jobs_that_run_scanned_code_hold_no_secret_and_cannot_write():
+    for file, permissions in ((ORGANISATION, {}), (WORKFLOWS / "scan.yml", {"contents": "read"})):
+        workflow = yaml.safe_load(file.read_text())
+        [job] = [
+            job
+            for job in workflow["jobs"].values()
+            if any("measure" in step.get("with", {}).get("stages", "") for step in job["steps"])
+        ]
+        assert job.get("permissions", workflow["permissions"]) == permissions
+        assert "secrets." not in json.dumps(job)
