@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from drift_bot.block.instability import Instability
 from drift_bot.history.model import Replay
 from drift_bot.impact.model import Impact
-from drift_bot.report.model import Side, TargetReport
+from drift_bot.report.model import FirstDrift, Forecast, Side, TargetReport
+from drift_bot.report.opening import moved
 from drift_bot.report.phrases import about_usd, counted, usd
 from drift_bot.report.prose import Code, Line, Strong, joined, names, say, series
 
 Fact = tuple[str, Line]
 
+_MOST_BISECTIONS = 10
+_MOST_FREE = 40
 _CAUSES = {
     "set-order": "set order",
     "timestamp": "a timestamp",
@@ -23,7 +26,10 @@ _CAUSES = {
 
 def facts(target: TargetReport) -> list[Fact]:
     impact = target.impact or Impact()
+    forecast = target.forecast or Forecast()
     rows = {
+        "First to drift": joined(map(_first_drift, forecast.bisections[:_MOST_BISECTIONS])),
+        "Free to take": series(map(moved, forecast.free), _MOST_FREE),
         "Stored calls": _replay(target.replay) if target.replay else None,
         "Old calls": _retirement(impact),
         "Stability": joined([_stability(target), _unstable_cost(impact)]),
@@ -53,6 +59,16 @@ def _caveats(target: TargetReport) -> Iterator[Line]:
             yield say("{}", blame.note)
         elif blame.culprits and not blame.confirmed:
             yield say("Holding the culprits back was not seen to restore base's bytes.")
+
+
+def _first_drift(found: FirstDrift) -> Line:
+    if not found.first_drifting:
+        return joined([say("{}: not found.", Code(found.name)), found.note])
+    first = Strong(f"{found.name} {found.first_drifting}")
+    safe = say("; {} is the newest safe version", found.newest_safe) if found.newest_safe else ""
+    measured = counted(len(found.safe) + len(found.drifting), "release")
+    unsure = say("; {} could not be", series(found.unmeasured)) if found.unmeasured else ""
+    return joined([say("{}{} ({} measured{}).", first, safe, measured, unsure), found.note])
 
 
 def _replay(replay: Replay) -> Line:

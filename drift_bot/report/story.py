@@ -92,8 +92,8 @@ class Story:
 
 
 def tell(report: Report, config: Config, detail: Detail, *, gated: bool = True) -> Story:
-    """`gated` says that there is a change to merge. A report without commits has none."""
-    gated = gated and report.commits.base is not None
+    """`gated` says that there is a change to merge. A report with no head commit has none."""
+    gated = gated and bool(report.commits.head or report.commits.pr_head)
     several = len(report.targets) > 1
     ranked = sorted(report.targets, key=_rank)
     told = [target for target in ranked if not several or _noteworthy(target)]

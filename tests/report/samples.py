@@ -15,6 +15,8 @@ from drift_bot.report.model import (
     Culprit,
     DependencyEffect,
     Failure,
+    FirstDrift,
+    Forecast,
     PackageChange,
     Report,
     Side,
@@ -104,6 +106,10 @@ def everything(text):
             arithmetic=(text,),
         ),
         replay=Replay(calls=9, rejected=2, rejections=(Tally(tool=text, reason=text, calls=2),)),
+        forecast=Forecast(
+            bisections=(FirstDrift(name=text, first_drifting=text, newest_safe=text, note=text),),
+            free=(PackageChange(text, text, text),),
+        ),
         not_measured=(text,),
         notes=(text,),
     )

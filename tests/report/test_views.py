@@ -13,7 +13,15 @@ from drift_bot.core.config.model import Config
 from drift_bot.impact.model import Impact, ThinkingWarning
 from drift_bot.report import views
 from drift_bot.report.changes import place
-from drift_bot.report.model import Blame, Commits, Culprit, DependencyEffect, PackageChange
+from drift_bot.report.model import (
+    Blame,
+    Commits,
+    Culprit,
+    DependencyEffect,
+    FirstDrift,
+    Forecast,
+    PackageChange,
+)
 from tests.report.page import HOSTILE, Page, assert_inert
 from tests.report.samples import CONFIG, decided, everything, finding, side, target
 
@@ -119,6 +127,20 @@ def test_what_a_reader_must_know_is_said_alone_and_among_other_targets(shown, ma
     assert said in shown(made)
     if not made.skipped:
         assert said in shown(target("unstable", name="other"), made)
+
+
+def test_a_forecast_names_the_first_drifting_release_and_the_free_updates(shown):
+    found = {"first_drifting": "2.12.0", "newest_safe": "2.11.10", "unmeasured": ("2.11.11",)}
+    forecast = Forecast(
+        bisections=(FirstDrift(name="pydantic", safe=("2.11.10",), drifting=("2.12.0",), **found),),
+        free=(PackageChange("anyio", "4.0", "4.1"),),
+    )
+    text = shown(target(forecast=forecast, **BLAMED), commits=Commits("a" * 40))
+    assert (
+        "pydantic 2.12.0; 2.11.10 is the newest safe version (2 releases measured; 2.11.11" in text
+    )
+    assert "anyio 4.0 → 4.1" in text.partition("Free")[2]
+    assert ("--upgrade-package" in text, "prefix:" in text) == (True, False)
 
 
 def test_quiet_targets_take_one_line(shown):
