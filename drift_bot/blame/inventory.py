@@ -13,7 +13,7 @@ class Need(msgspec.Struct, frozen=True, array_like=True):
 
 class Package(msgspec.Struct, frozen=True, array_like=True):
     versions: tuple[str, ...]
-    """Node can hold several at once."""
+    """Oldest first. Node can hold several at once."""
     needs: tuple[Need, ...] = ()
     origin: str = ""
     """Tells apart builds that share a version, such as two git commits."""

@@ -8,11 +8,10 @@ import msgspec
 from drift_bot.block.canonical import canonicalise
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
-from drift_bot.core.config.load import folder_reader
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
 from drift_bot.measure.describe import side_of, side_of_block
-from drift_bot.measure.plans import plan_all, require_targets
+from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.side import Measurer
 from drift_bot.render.stability import Rendering, assess, masked
 from drift_bot.report.model import Side
@@ -38,16 +37,8 @@ def render_targets(
 ) -> Rendered:
     """Of `ref`, or else of the working tree. Raises the error of a target that does not render."""
     with workbench(start, cache=cache) as bench:
-        repository = bench.repository
-        revision = repository.revision(
-            repository.resolve(ref) if ref else repository.working_tree()
-        )
-        config = selection.resolve(revision.read) or selection.resolve(
-            folder_reader(repository.root)
-        )
-        require_targets(selection, config)
-        assert config
-        rendered = Rendered(repository.root, {}, {}, {})
+        revision, config = config_at(bench.repository, ref, selection)
+        rendered = Rendered(bench.repository.root, {}, {}, {})
         for name, plan in plan_all(revision, config).items():
             found = Measurer(bench, progress, name).one(plan, ref or "the working tree")
             if found.error:

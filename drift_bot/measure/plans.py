@@ -1,9 +1,10 @@
 """From a revision and the command line to the targets that there are to measure."""
 
-from drift_bot.core.config.load import CONFIG_FILE, suggest
+from drift_bot.core.config.load import CONFIG_FILE, folder_reader, suggest
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError
+from drift_bot.trees.git import Repository
 from drift_bot.trees.revision import Revision
 from drift_bot.trees.workbench import Plan
 
@@ -18,6 +19,17 @@ def require_targets(selection: Selection, *configs: Config | None) -> None:
             f"no targets: found none in {CONFIG_FILE} or in pyproject.toml's [tool.drift-bot]. "
             "Run `drift-bot init`, or name a source with --import, --mcp, --command or --capture."
         )
+
+
+def config_at(
+    repository: Repository, ref: str | None, selection: Selection
+) -> tuple[Revision, Config]:
+    """Of `ref`, or else of the working tree. A commit older than the config borrows today's."""
+    revision = repository.revision(repository.resolve(ref) if ref else repository.working_tree())
+    config = selection.resolve(revision.read) or selection.resolve(folder_reader(repository.root))
+    require_targets(selection, config)
+    assert config
+    return revision, config
 
 
 def plan_all(revision: Revision, config: Config) -> dict[str, Plan]:

@@ -45,7 +45,7 @@ class Workbench:
         self.run_cache = Cache(scratch / "cache")
         """For what unreviewed code has had its hands on. It ends with the run."""
         self.tools = scratch / "tools"
-        self.tools.mkdir()
+        self.tools.mkdir(parents=True)
         self._trees = scratch / "trees"
         self._serial = itertools.count(1000)
 

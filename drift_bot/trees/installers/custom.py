@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from drift_bot.core.errors import InputError
+from drift_bot.core.errors import Undetermined
 from drift_bot.trees.installers import pip
 from drift_bot.trees.installers.protocol import Hold
 from drift_bot.trees.installers.site import Site
@@ -16,7 +16,7 @@ def install(site: Site) -> None:
 
 
 def relock(site: Site) -> None:
-    raise InputError("a target with no lock file or manifest of its own cannot be upgraded.")
+    raise Undetermined("a target with its own `install` cannot be upgraded")
 
 
 def hold(packages: Sequence[Hold]) -> str:

@@ -83,12 +83,16 @@ def read_packages(projects: Iterable[Path]) -> tuple[dict[str, Package], set[str
             by_name.setdefault(copy.name, []).append(copy)
     packages = {
         name: Package(
-            tuple(sorted({copy.version for copy in group})),
+            tuple(sorted({copy.version for copy in group}, key=_release)),
             tuple(dict.fromkeys(need for copy in group for need in _needs(copy))),
         )
         for name, group in by_name.items()
     }
     return packages, {name for copy in copies if copy.is_own for name in copy.specs}
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)]
 
 
 def _needs(copy: Copy) -> Iterator[Need]:

@@ -13,7 +13,7 @@ _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
 _LOCAL = re.compile(
     r"(?:.*?file:(?://)?(?:/?\$\{PROJECT_ROOT\}/?)?|[\w.-]+\s*@\s*|\{root:uri\}/?)?"
 )
-_INDEX_OPTIONS = (
+INDEX_OPTIONS = (
     *("-i", "--index-url", "--extra-index-url", "--no-index"),
     *("-f", "--find-links", "--trusted-host", "--only-binary", "--no-binary"),
 )
@@ -27,6 +27,8 @@ class RequirementsFile:
     constraints: list[Requirement] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
     """Everything that may name a local project, archive or folder of wheels."""
+    references: list[str] = field(default_factory=list)
+    """The lines that name a URL, a path or an editable project."""
     index_options: list[str] = field(default_factory=list)
 
 
@@ -49,7 +51,8 @@ def read_requirements(revision: Revision, path: str, cwd: str) -> RequirementsFi
             elif value:
                 starts = {cwd} if option in ("", "-e", "--editable") else {cwd, parent(file)}
                 found.paths += [join(start, local_path(value)) for start in starts]
-            if option in _INDEX_OPTIONS:
+                found.references += [line] if option in ("", "-e", "--editable") else []
+            if option in INDEX_OPTIONS:
                 found.index_options.append(line)
     return found
 
