@@ -24,7 +24,8 @@ _LOOKED_FOR = """\
 It looks, outside test and example folders, for
   - MCP servers: console scripts, programs and server objects in Python, and stdio servers in Node
   - agents: programs that use a model SDK, and the agent objects of LangChain and others
-  - Python lists and functions with names like TOOLS or get_tools"""
+  - Python lists and functions with names like TOOLS or get_tools
+  - Node scripts that print tool schemas"""
 _WHAT_TO_WRITE = f"""\
 Give the source yourself, as in `drift-bot init --mcp "python server.py"`, adding --path, --build
 or --env as needed. Or write {CONFIG_FILE}, with one of these four:
@@ -143,9 +144,7 @@ def _search(
 def _failure_line(trial: Trial) -> str:
     assert isinstance(trial.outcome, DriftBotError)
     message = trial.outcome.message.removeprefix(f"`{trial.target.source[1]}` ")
-    said = [line.strip()[:200] for line in trial.outcome.output.splitlines() if line.strip()]
-    # Node prints its stack and its version after the error.
-    cause = next((line for line in reversed(said) if "Error" in line), said[-1] if said else "")
+    cause = trial.outcome.output.strip().rpartition("\n")[2][:200]
     return f"  - {trial.description}: {message}" + (f"\n      {cause}" if cause else "")
 
 

@@ -1,6 +1,7 @@
 """What every source is given, and the ways of failing that they share."""
 
 import json
+import re
 import signal
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,6 +16,9 @@ from drift_bot.core.tree import Tree
 from drift_bot.render.stand_in import StandIn
 
 _DISK_FULL = ("No space left on device", "ENOSPC", "Disk quota exceeded")
+# What Node, and Python's exception groups, print after the error itself.
+_TRAILER = re.compile(r"Node\.js v[\d.]+|\s+at .*|}|[\s+-]+")
+_ERROR = re.compile(r"^[ |]*([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 
 
 class Result(NamedTuple):
@@ -76,4 +80,11 @@ class Run:
             )
         how = f"died of signal {-finished.code}" if finished.code < 0 else None
         how = how or f"exited with code {finished.code}"
-        return Broken(f"`{self.source}` {how} {without}".rstrip(), finished.output)
+        return Broken(f"`{self.source}` {how} {without}".rstrip(), _cause_last(finished.output))
+
+
+def _cause_last(output: str) -> str:
+    """Reports quote the last line."""
+    errors = _ERROR.findall(output)
+    buried = errors and _TRAILER.fullmatch(output.rpartition("\n")[2])
+    return f"{output}\n{errors[-1]}" if buried else output

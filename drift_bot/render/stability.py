@@ -12,7 +12,7 @@ from drift_bot.block.model import Block
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
 from drift_bot.render.masking.blocks import Mask, block_places, parts
-from drift_bot.render.masking.clock import Window
+from drift_bot.render.masking.clock import HINT, Window
 from drift_bot.render.masking.stretches import shared_start
 from drift_bot.render.sample import CHECKOUT_TOKEN, TREE_TOKEN, Sample
 from drift_bot.render.sampling import take_samples
@@ -72,6 +72,9 @@ def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
     """What makes head `unstable`: it differs from itself between processes, and base did not."""
     if head.stable or not base.stable:
         return ()
+    # A fixed text can pass for the current time. It is fixed if it was there at base's time too.
+    if all(_compared(_parsed(sample)) == _compared(base.block) for sample in head.samples):
+        return ()
     return tuple(one for one in head.instabilities if one.cause not in ("date", "working-folder"))
 
 
@@ -97,8 +100,8 @@ def _by_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], Window]]:
 @functools.lru_cache(maxsize=4)
 def _mask(samples: tuple[Sample, ...]) -> Mask:
     mask = Mask()
-    for blocks, window in _by_seed(samples):
-        mask.learn(blocks, window)
+    for index, (blocks, window) in enumerate(_by_seed(samples)):
+        mask.learn(blocks, window, other_seed=index > 0)
     return mask
 
 
@@ -143,6 +146,9 @@ def _remarks(sample: Sample) -> Iterator[Instability]:
     window = _window(sample)
     for key, value in parts(_parsed(sample)).items():
         tool = key[0] if key else None
+        whole = compact(value).decode()
+        if not (HINT.search(whole) or CHECKOUT_TOKEN in whole or TREE_TOKEN in whole):
+            continue
         for at, text in _strings(value):
             if today := next(window.todays_dates(text), None):
                 yield Instability(cause="date", tool=tool, pointer=at, examples=(today,))

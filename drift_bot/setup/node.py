@@ -17,6 +17,8 @@ _AGENT_SDK = re.compile(
     r"""(from|require\()\s*["'](ai|openai|langchain|@(anthropic-ai|openai|langchain|mastra)/.*"""
     r"""|@google/genai|@aws-sdk/client-bedrock-runtime)["']"""
 )
+_PRINTS_JSON = re.compile(r"(console\.log|stdout\.write)\(\s*JSON\.stringify|DRIFT_BOT_OUT")
+_SCHEMA = re.compile(r"input_schema|inputSchema|toJSONSchema|zodToJsonSchema")
 _RUNS_A_FILE = re.compile(r"(node|tsx|ts-node)( --[\w=./-]+)* [\w./-]+( [\w=-]+)*")
 _MOST_PROGRAMS = 3
 
@@ -37,7 +39,10 @@ def candidates(project: Project) -> list[Candidate]:
     agents = [file for file, text in texts.items() if _AGENT_SDK.search(text) and "tools" in text]
     if agents:
         found += [Candidate("capture", c, keys) for c in _programs(project, manifest, agents)]
-    return found
+    printers = [
+        file for file, text in texts.items() if _PRINTS_JSON.search(text) and _SCHEMA.search(text)
+    ]
+    return found + [Candidate("command", _run(project, manifest, file), keys) for file in printers]
 
 
 def _manifest(project: Project, folder: str) -> dict[str, Any]:

@@ -47,12 +47,13 @@ def _programs(modules: list[Module], manifest: dict[str, Any]) -> list[tuple[Can
         module = by_name.get(str(entry).partition(":")[0].strip())
         if len(scripts) == 1 or _ENTRY_NAMES.search(script) or (module and module.servers):
             found.append((Candidate("mcp", shlex.quote(script)), module.text if module else ""))
-            started.add(module.file if module else "")
+            package = str(entry).partition(":")[0].partition(".")[0].strip()
+            started |= {module.name if module else "", f"{package}.__main__"}
     for module in modules:
         stem = module.file.rpartition("/")[2]
         uses_tools = any(map(SDK.fullmatch, module.imports)) and "tool" in module.text
         likely = uses_tools or module.servers or module.agent_calls or _ENTRY_NAMES.search(stem)
-        if likely and (module.is_program or stem == "__main__.py") and module.file not in started:
+        if likely and (module.is_program or stem == "__main__.py") and module.name not in started:
             found.append((_run_module(module, by_name, manifest), module.text))
     return found[:_MOST_PROGRAMS]
 

@@ -229,6 +229,7 @@ def test_bad_flags(repo, flags):
         ({"package.json": '{"bin": {"x": "./cli.js"}}', "cli.js": NODE_SERVER}, ["node cli.js"]),
         ({"package.json": '{"devDependencies": {"tsx": "4"}}', "a.ts": NODE_SERVER}, ["tsx a.ts"]),
         ({"package.json": "{", "a.mjs": "import {} from 'ai'; ({ tools })"}, ["node a.mjs"]),
+        ({"t.mjs": "console.log(JSON.stringify([{ input_schema }]))"}, ["node t.mjs"]),
     ],
 )
 def test_guesses(files, expected):

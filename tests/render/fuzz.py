@@ -8,13 +8,13 @@ _BYTES = [b"", b"\0", b"\xff", b"\n", b'"', b"{", b"}", b"[" * 5000, b"9" * 5000
 
 def mutated(rng, message):
     if rng.random() < 0.6:
-        return json.dumps(_with_other_value(rng, message)).encode()
+        return json.dumps(with_other_value(rng, message)).encode()
     data = json.dumps(message).encode()
     at = rng.choice([index + 1 for index, byte in enumerate(data) if byte in b':,{"'])
     return data[:at] + rng.choice(_BYTES) + data[at + rng.choice([0, 1, 7, len(data)]) :]
 
 
-def _with_other_value(rng, value):
+def with_other_value(rng, value):
     if not value or not isinstance(value, dict | list) or rng.random() < 0.15:
         return rng.choice(_VALUES)
     copy = value.copy()
@@ -22,5 +22,5 @@ def _with_other_value(rng, value):
     if rng.random() < 0.15:
         del copy[key]
     else:
-        copy[key] = _with_other_value(rng, value[key])
+        copy[key] = with_other_value(rng, value[key])
     return copy

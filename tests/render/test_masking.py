@@ -10,8 +10,10 @@ from datetime import UTC, datetime, timedelta, timezone
 import msgspec
 import pytest
 
+from drift_bot.block.model import BlockError
 from drift_bot.render.sample import Sample
 from drift_bot.render.stability import SEEDS, Rendering, assess, masked, worse_than
+from tests.render.fuzz import with_other_value
 
 NOW = datetime(2026, 12, 31, 23, 59, 10, 123456, UTC)
 LATER = [timedelta(seconds=55), timedelta(hours=9, seconds=7), timedelta(days=130, hours=13)]
@@ -243,6 +245,7 @@ def test_a_fixed_example_is_stable_and_the_block_is_returned_itself(text):
     [
         ("Today is 2026-12-31.", "date"),
         ("Today is Thursday, December 31, 2026.", "date"),
+        ("From 2026-12-31T00:00:00Z", "date"),
         ("Heute: 31.12.2026", "date"),
         ("Reads <checkout>/data", "working-folder"),
     ],
@@ -265,3 +268,37 @@ def test_a_rendering_survives_json_with_its_key_order():
     stored = msgspec.json.decode(msgspec.json.encode(base, order="sorted"), type=Rendering)
     assert stored == base
     assert b'{"z":{},"a":{}}' in stored.block.data
+
+
+def test_a_fixed_time_that_comes_to_pass_is_not_worse():
+    listed = [tool("The sale ends at 2026-12-31 23:59.")]
+    cached = side(lambda *_: listed, count=2, now=NOW - timedelta(hours=20))
+    assert worse_than(side(lambda *_: listed, count=2), cached) == ()
+
+
+def test_samples_that_differ_in_any_way_are_unstable_and_can_be_masked():
+    rng = random.Random(5)
+    members = [{"type": "function", "name": "inner", "parameters": {"enum": [1, "a b", None]}}]
+    tools = [
+        tool("Reads a, b or c.", properties={"x": {"default": 1.5}}),
+        {"functionDeclarations": [{"name": "g", "description": "G"}], "googleSearch": {}},
+        {"type": "namespace", "name": "space", "description": "N", "tools": members},
+    ]
+    request = {"model": "m", "system": [{"text": "Hi"}], "tools": tools}
+
+    def variant():
+        while True:
+            try:
+                if (found := sample(with_other_value(rng, request))).block().tools:
+                    return found
+            except BlockError:
+                pass
+
+    for _ in range(500):
+        samples = [sample(request), variant(), variant()]
+        base = assess(samples)
+        assert not base.stable or len({one.block().data for one in samples}) == 1
+        assert base.stable or base.instabilities
+        for one in (*samples, variant()):
+            names = sorted(listed.name for listed in one.block().tools)
+            assert sorted(listed.name for listed in masked(one.block(), base).tools) == names

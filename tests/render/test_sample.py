@@ -138,3 +138,17 @@ def test_loaded_npm_packages(tmp_path):
 def test_a_forked_helper_neither_delays_the_result_nor_survives(tmp_path):
     render(tmp_path, "command", f"sleep 600 & echo $! > pid; echo '{TOOLS}'")
     wait_until_gone(int((tmp_path / "checkout/pid").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("""node -e 'require("gone")'""", "Error: Cannot find module 'gone'"),
+        ("""python -c 'raise ExceptionGroup("", [KeyError("k")])'""", "KeyError: 'k'"),
+    ],
+)
+def test_the_last_line_is_the_cause_even_where_the_runtime_buries_it(tmp_path, command, cause):
+    need_program("node")
+    with pytest.raises(Broken) as caught:
+        render(tmp_path, "mcp", command)
+    assert caught.value.output.splitlines()[-1] == cause

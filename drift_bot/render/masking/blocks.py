@@ -1,15 +1,16 @@
 """Places and masks for whole blocks. A tool's places go by its name, wherever the tool moves."""
 
 import copy
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from drift_bot.block.encoding import Json
+from drift_bot.block.encoding import Json, compact
 from drift_bot.block.model import Block
 from drift_bot.block.parse import parse_block
 from drift_bot.block.request import Request
-from drift_bot.render.masking.clock import Window
+from drift_bot.render.masking.clock import HINT, Window
 from drift_bot.render.masking.places import Place, Rule, apply, places
 
 _ToolKey = tuple[str, int]
@@ -47,8 +48,10 @@ def _places_by_part(
 ) -> Iterator[tuple[_ToolKey | None, Place]]:
     tables = [parts(block) for block in blocks]
     for key in tables[0]:
-        for found in places([table[key] for table in tables if key in table], window):
-            yield key, found
+        values = [table[key] for table in tables if key in table]
+        texts = set(map(compact, values))
+        if len(texts) > 1 or HINT.search(texts.pop().decode()):
+            yield from ((key, found) for found in places(values, window))
 
 
 def _are_shuffled(blocks: Sequence[Block]) -> bool:
@@ -64,7 +67,7 @@ class Mask:
     body: dict[str, list[Rule]] = field(default_factory=dict)
     shuffled: bool = False
 
-    def learn(self, blocks: Sequence[Block], window: Window) -> None:
+    def learn(self, blocks: Sequence[Block], window: Window, *, other_seed: bool) -> None:
         """Add what differs among `blocks`. A place that is known already keeps its rules."""
         self.shuffled |= _are_shuffled(blocks)
         found: defaultdict[_ToolKey | None, list[Place]] = defaultdict(list)
@@ -72,10 +75,10 @@ class Mask:
             found[key].append(place)
         for key, its_places in found.items():
             if key:
-                self.tools[key] = _rules(its_places) | self.tools.get(key, {})
+                self.tools[key] = _rules(its_places, other_seed) | self.tools.get(key, {})
         if None in found:
             bodies = [_without_tools(block.request.body) for block in blocks if block.request]
-            self.body = _rules(list(places(bodies, window))) | self.body
+            self.body = _rules(list(places(bodies, window)), other_seed) | self.body
 
     def __call__(self, block: Block) -> Block:
         items = copy.deepcopy(block.items)
@@ -99,10 +102,11 @@ class Mask:
         return Block(items, tools, block.breakpoints, request)
 
 
-def _rules(found: list[Place]) -> dict[str, list[Rule]]:
+def _rules(found: list[Place], other_seed: bool) -> dict[str, list[Rule]]:
     rules: dict[str, list[Rule]] = {}
     for place in found:
-        if place.rule:
+        # Under another seed, an index may stand for another item than it does under seed 0.
+        if place.rule and not (other_seed and re.search(r"/\d+(/|$)", place.pointer)):
             rules.setdefault(place.pointer, []).append(place.rule)
     return rules
 

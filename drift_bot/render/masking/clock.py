@@ -29,6 +29,9 @@ _FORMS = (
 )
 TIMESTAMP = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_FORMS)})(?!\d)")
 
+# Far quicker, and found in every text that tells a date or a time.
+HINT = re.compile(r"\d(?::\d\d|\d{3})")
+
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)?(?:\s?([AaPp])[Mm]\b)?")
 _SAYS_NOW = re.compile(r"(?i)\b(now|current(ly)?|time is|as of|it is|generated)\b[^.]*$")
 _SHAPE_PARTS = re.compile(
@@ -61,7 +64,7 @@ class Window:
 
     def current_times(self, text: str) -> Iterator[re.Match[str]]:
         """The timestamps that tell the time of the render, however coarsely."""
-        for match in TIMESTAMP.finditer(text):
+        for match in TIMESTAMP.finditer(text) if HINT.search(text) else ():
             if self._is_current(match[0], text[max(0, match.start() - 40) : match.start()]):
                 yield match
 
@@ -73,8 +76,8 @@ class Window:
         if re.fullmatch(_EPOCH, stamp) and self._is_near(int(stamp[:10]), 1):
             return True
         seconds, step = _time_of_day(stamp)
-        if seconds is None:
-            return False
+        if not seconds:
+            return False  # a date alone, or spelled with its midnight
         if days := list(_dates(stamp)):
             return any(self._is_near(calendar.timegm(d.timetuple()) + seconds, step) for d in days)
         # A bare time of day is usually an example, so its sentence must say otherwise.
@@ -94,17 +97,17 @@ class Window:
 
 
 def _time_of_day(stamp: str) -> tuple[int | None, int]:
-    """Seconds since midnight, and how many seconds the last field shown stands for."""
+    """Seconds since midnight, and how far behind the clock that may be."""
     if packed := re.fullmatch(_PACKED, stamp):
         hour, minute, second, half = *packed.groups()[3:], None
     elif clock := _CLOCK.search(stamp):
         hour, minute, second, half = clock.groups()
     elif only_hour := re.fullmatch(rf"{_DATE}[T ](\d\d)", stamp):
-        return int(only_hour[1]) * _HOUR, _HOUR
+        return int(only_hour[1]) * _HOUR, 60
     else:
         return None, _DAY
     hours = int(hour) % 12 + 12 * (half in "Pp") if half else int(hour)
-    step = 1 if second and int(second) else 60 if int(minute) else _HOUR
+    step = 1 if second and int(second) else 60
     return hours * _HOUR + int(minute) * 60 + int(second or 0), step
 
 
