@@ -42,6 +42,8 @@ def holds_no_calls(node: dict[str, Json]) -> bool:
 
 
 def call_in(node: dict[str, Json]) -> Call | None:
+    if "messages" in node:  # a request, whose own `function_call` is a choice of tool
+        return None
     kind = node.get("type")
     if kind in ("tool_use", "mcp_tool_use"):
         return _call(node.get("id"), node, "input")
@@ -59,15 +61,23 @@ def call_in(node: dict[str, Json]) -> Call | None:
     if node.get("method") == "tools/call" and isinstance(inner := node.get("params"), dict):
         # A JSON-RPC id starts again with each connection, and MCP re-sends nothing.
         return _call(None, inner, "arguments")
-    # An MCP call's bare parameters, and LangChain's form.
-    if isinstance(node.get("arguments"), dict | str):
-        return _call(node.get("id"), node, "arguments")
-    return _call(node.get("id"), node, "args") if isinstance(node.get("args"), dict) else None
+    return _bare_call(node)
 
 
-def _call(id_: Json, holder: dict[str, Json], key: str | None) -> Call | None:
+def _bare_call(node: dict[str, Json]) -> Call | None:
+    """An MCP call's parameters, or LangChain's form. A traced model request has these keys too."""
+    key = "arguments" if "arguments" in node else "args"
+    value = node.get(key)
+    if isinstance(value, dict):
+        is_call = not ("model" in value and ("messages" in value or "contents" in value))
+    else:
+        is_call = key == "arguments" and isinstance(value, str)
+    return _call(node.get("id"), node, key) if is_call and "name" in node else None
+
+
+def _call(id_: Json, holder: dict[str, Json], key: str | None) -> Call:
     if not isinstance(name := holder.get("name"), str):
-        return None
+        name = ""
     if isinstance(namespace := holder.get("namespace"), str):
         name = f"{namespace}.{name}"
     return Call(id_, name, None if key is None else _arguments(holder.get(key)))

@@ -29,6 +29,8 @@ REPLY = {
         REPLY,
         MCP,
         MCP["params"],
+        chat([("a", NAME, ARGUMENTS)]) | {"function_call": {"name": NAME}},
+        {"name": "llm", "args": {"model": "m"} | chat([("a", NAME, ARGUMENTS)])},
     ],
 )
 def test_each_way_of_writing_a_call(run, record):
@@ -73,6 +75,10 @@ def test_a_reply_with_no_id_is_recognised_in_the_next_request(run):
     assert run([{"request": request, "response": REPLY} for request in requests]).calls == 3
     apart = [part | {"session": "s"} for request in requests for part in (request, REPLY)]
     assert run(apart).calls == 3
+
+
+def test_a_call_with_no_name_is_rejected_and_not_lost(run):
+    assert run([USE | {"name": None}]).rejected == 1
 
 
 def test_mcp_resends_nothing(run):
