@@ -196,8 +196,8 @@ def _tool(item: dict[str, Any], drop_titles: bool, sort_tools: bool) -> dict[str
             tool[key] = canonicalise(value, drop_titles=drop_titles, sort_tools=sort_tools)
         elif key in _ENVELOPES and isinstance(value, dict):
             tool[key] = _tool(value, drop_titles, sort_tools)
-        elif key == "inputSchema" and isinstance(value, dict) and list(value) == ["json"]:
-            tool[key] = {"json": _Schema(value["json"], drop_titles).canonical()}
+        elif key == "inputSchema" and isinstance(value, dict) and "json" in value:
+            tool[key] = {**_data(value), "json": _Schema(value["json"], drop_titles).canonical()}
         elif key in (*_SCHEMA_KEYS, *_GEMINI_SCHEMA_KEYS, "outputSchema", "output_schema"):
             tool[key] = _Schema(value, drop_titles).canonical()
         else:
@@ -372,6 +372,8 @@ def _is_generated(title: Any, name: str | None) -> bool:
 def _sorted_sets(node: dict[str, Any]) -> dict[str, Any]:
     for keyword in ("type", "required", "enum"):
         if keyword in node and isinstance(node[keyword], list) and len(node[keyword]) > 1:
+            if keyword == "enum" and sum("enum" in key.lower() for key in node) > 1:
+                continue  # a list such as `enumNames` runs parallel to it
             node[keyword] = sorted({_text(v): v for v in node[keyword]}.values(), key=_value_order)
     return node
 
@@ -423,7 +425,7 @@ def _respell(node: dict[str, Any]) -> None:
     _sorted_sets(node)
     if isinstance(node.get("type"), list) and len(node["type"]) == 1:
         node["type"] = node["type"][0]
-    for keyword in node.keys() & _OF_TYPE["number"]:
+    for keyword in node.keys() & _TYPED:
         if (
             isinstance(node[keyword], float)
             and node[keyword].is_integer()
@@ -446,6 +448,6 @@ def _respell(node: dict[str, Any]) -> None:
     for name, member in (
         node["properties"].items() if isinstance(node.get("properties"), dict) else ()
     ):
-        optional = name not in _as_list(node.get("required"))
-        if optional and isinstance(member, dict) and member.get("default", 0) is None:
+        null_default = isinstance(member, dict) and member.get("default", 0) is None
+        if null_default and name not in _as_list(node.get("required")):
             del member["default"]

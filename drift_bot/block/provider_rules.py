@@ -62,14 +62,10 @@ def block_violations(block: Block) -> Iterator[Finding]:
     if block.dialect in _MOST_TOOLS:
         yield from _over("tools", len(functions), _MOST_TOOLS[block.dialect])
     if strict := [tool for tool in functions if tool.dialect == "anthropic" and is_strict(tool)]:
-        members = [
-            (name in schema.get("required", ()), member)
-            for tool in strict
-            for schema in reachable([Document(tool).root])
-            for name, member in schema.get("properties", {}).items()
-        ]
-        unions = sum("anyOf" in each or len(each.get("type", ())) > 1 for _, each in members)
-        optional = sum(not required for required, _ in members)
+        schemas = reachable(Document(tool).root for tool in strict)
+        members = [each for schema in schemas for each in schema.get("properties", {}).values()]
+        unions = sum("anyOf" in each or len(each.get("type", ())) > 1 for each in members)
+        optional = sum(len(_optional(schema)) for schema in schemas)
         yield from _over("strict tools", len(strict), 20)
         yield from _over("optional parameters in strict tools", optional, 24)
         yield from _over("union parameters in strict tools", unions, 16)
@@ -117,7 +113,7 @@ def _strict(tool: Tool, schema: Schema) -> Iterator[Finding]:
     raw = schema.raw if isinstance(schema.raw, dict) else {}
     if "object" in schema.get("type", ()) and raw.get("additionalProperties") is not False:
         yield _broken("strict-open-object", "an open object in a strict tool", tool, schema, raw)
-    optional = [n for n in schema.get("properties", ()) if n not in schema.get("required", ())]
+    optional = _optional(schema)
     if optional and tool.dialect in _OPENAI:
         yield _broken("strict-optional", "an optional key in a strict tool", tool, schema, optional)
     for keyword in _UNSUPPORTED_BY_OPENAI if tool.dialect in _OPENAI else _UNSUPPORTED_BY_ANTHROPIC:
@@ -147,6 +143,10 @@ def _openai_sizes(document: Document, schemas: list[Schema]) -> Iterator[Finding
     yield from _over("characters of names and values in a strict tool", text, 120_000)
     yield from _over(f"characters in an enum of over {_LARGE_ENUM} values", large, 15_000)
     yield from _over("levels of objects in a strict tool", _levels(document.root), 10)
+
+
+def _optional(schema: Schema) -> list[str]:
+    return sorted(schema.get("properties", {}).keys() - schema.get("required", ()))
 
 
 def _length(values: list[Json]) -> int:

@@ -11,7 +11,7 @@ from drift_bot.core.files import parse_json
 
 PIN_FILE = "drift-bot.lock"
 _FORMAT = 1
-_REMEDY = "Delete it and run `drift-bot pin`."
+_REMEDY = "Run `drift-bot pin` to write it afresh."
 
 _Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 

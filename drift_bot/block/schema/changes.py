@@ -59,7 +59,16 @@ def _all_cosmetic(findings: list[Finding]) -> bool:
 
 
 def _has_members(place: Place) -> bool:
-    return not all(map(_MEMBER_HOLDERS.isdisjoint, in_place(place.old + place.new)))
+    """Or branches with formats of their own, which must be lined up in the same way."""
+    whole = place.old + place.new
+    return any(
+        not _MEMBER_HOLDERS.isdisjoint(each) or ("format" in each.notes and each not in whole)
+        for each in in_place(whole)
+    )
+
+
+def _formats(cases: list[Case]) -> set[str]:
+    return {name for case in cases for name in case.formats}
 
 
 class _Walk:
@@ -68,7 +77,7 @@ class _Walk:
         self._shapes = Shapes(Budget(steps))
         self._prover = Prover(self._shapes)
         # A search that runs out of steps must not take the rest of the walk down with it.
-        witnesses = Witnesses(old.root, new.root, Shapes(Budget(steps)))
+        witnesses = Witnesses(old.root, new.root, Shapes(Budget(steps // 2)))
         self._examples = witnesses.examples
         self._texts = texts
         self._one_draft = old.draft == new.draft
@@ -137,6 +146,9 @@ class _Walk:
                 shown.gains_nothing or self._prover.keeps_case(b, place.old),
             )
             self._limits(place, a, b, of_pair)
+            if a.kind == "string" and a.formats != b.formats and _formats(old) == _formats(new):
+                message = describe.about(place, "format moved to another branch")
+                self.ledger.add("format-changed", place.pointer, message, describe.sides(place))
             for slot in slots(a, b):
                 member = member_place(place, a, b, slot)
                 if not isinstance(slot.key, str) or self._parameter(member, slot, of_pair):

@@ -10,7 +10,7 @@ from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.patterns import Matcher
 from drift_bot.block.schema.values import Budget, CannotTell
 
-_STEPS = 50_000
+_STEPS = 20_000
 
 
 class Referee:
@@ -19,6 +19,7 @@ class Referee:
     def __init__(self) -> None:
         self._matcher = Matcher()
         self._budget = Budget(_STEPS)
+        self._valid: dict[tuple[Schema, int], bool] = {}
         bounded = {
             "pattern": self._pattern,
             "patternProperties": self._pattern_properties,
@@ -29,7 +30,7 @@ class Referee:
         self._validator = validators.extend(Draft202012Validator, bounded)  # type: ignore[no-untyped-call]
 
     def confirms(self, old: Schema, new: Schema, arguments: Json) -> bool:
-        self._budget = Budget(_STEPS)
+        self._budget, self._valid = Budget(_STEPS), {}
         try:
             accepted = self._validator(old).is_valid(arguments)
             return bool(accepted and not self._validator(new).is_valid(arguments))
@@ -63,7 +64,10 @@ class Referee:
     def _all_of(self, validator: Any, parts: list[Schema], value: Json, _: Schema) -> Iterator[Any]:
         for part in parts:
             self._budget.spend()  # every reference passes through here
-            yield from validator.descend(value, part)
+            if (key := (part, id(value))) not in self._valid:
+                self._valid[key] = not any(True for _ in validator.descend(value, part))
+            if not self._valid[key]:
+                yield ValidationError("does not fit")
 
     def _unresolved(self, *_: Any) -> Iterator[Any]:
         raise CannotTell("a reference leads outside the schema")

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from drift_bot.block.encoding import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.patterns import Matcher
-from drift_bot.block.schema.values import CannotTell, exact, identity
+from drift_bot.block.schema.values import Budget, CannotTell, exact, identity
 
 Failure: TypeAlias = tuple[str, Schema]
 """A keyword that rejects the value, and the schema that holds it."""
@@ -103,24 +103,25 @@ def member_schemas(schema: Schema, key: str | int, matcher: Matcher) -> list[tup
     return found
 
 
-def accepts(schemas: Iterable[Schema], value: Json, matcher: Matcher) -> bool:
-    return all(first_failure(schema, value, matcher) is None for schema in schemas)
-
-
-def first_failure(schema: Schema, value: Json, matcher: Matcher) -> Failure | None:
+def first_failure(
+    schema: Schema, value: Json, matcher: Matcher, budget: Budget | None = None
+) -> Failure | None:
     try:
-        return _Run(matcher).failure(schema, value)
+        return _Run(matcher, budget).failure(schema, value)
     except RecursionError as error:
         raise CannotTell("references go round in a circle, or too deep") from error
 
 
 class _Run:
-    def __init__(self, matcher: Matcher) -> None:
+    def __init__(self, matcher: Matcher, budget: Budget | None) -> None:
+        self._budget = budget
         self._matcher = matcher
         # Without this, definitions that each use the next twice take exponential time.
         self._known: dict[tuple[Schema, int], Failure | None] = {}
 
     def failure(self, schema: Schema, value: Json) -> Failure | None:
+        if self._budget:
+            self._budget.spend()
         kind = type(value)
         tests = _TESTS.get(kind, _ANY)
         for keyword, argument in schema.items():

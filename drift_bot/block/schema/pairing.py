@@ -1,14 +1,22 @@
 """Lining up the branches of two unions, and the members of two branches."""
 
+from collections import Counter
+
 from drift_bot.block.encoding import pointer
-from drift_bot.block.schema.inclusion import Others, Prover, Slot
+from drift_bot.block.schema.inclusion import Others, Prover, Slot, apart
 from drift_bot.block.schema.shape import Case
 from drift_bot.block.schema.witness import Place
 
 
 def pair_cases(old: list[Case], new: list[Case], prover: Prover) -> list[tuple[Case, Case]]:
     """Each old case with the one that it most likely became, and with any split off from it."""
-    pairs = [(a, b) for a in old if (b := _partner(a, new, prover))]
+    kinds = Counter(case.kind for case in old)
+    # The only cases of their kind are each other's partners even when they share no value.
+    pairs = [
+        (a, b)
+        for a in old
+        if (b := _partner(a, new, prover)) and (kinds[a.kind] == 1 or not apart(a, b))
+    ]
     taken = {b for _, b in pairs}
     for b in new:
         if b not in taken and (a := _partner(b, old, prover)) and prover.covers(b, a):
@@ -31,11 +39,15 @@ def _partner(case: Case, others: list[Case], prover: Prover) -> Case | None:
     rivals = prover.rivals(case, others)
     if len(rivals) < 2:
         return rivals[0] if rivals else None
+    if twins := [each for each in rivals if prover.layouts.same(case.parts, each.parts)]:
+        return max(twins, key=lambda twin: _likeness(case, twin))
     covers = prover.covers
     return max(rivals, key=lambda b: (covers(case, b), covers(b, case), _likeness(case, b)))
 
 
-def _likeness(one: Case, other: Case) -> tuple[int, int, int]:
+def _likeness(one: Case, other: Case) -> tuple[int, ...]:
     had, has = one.parameters.keys(), other.parameters.keys()
-    same_parts = sum(a.raw == b.raw for a in one.parts for b in other.parts)
-    return len(had & has), -len(had ^ has), same_parts
+    same_parts = sum(
+        a.raw == b.raw for a, b in zip(one.parts[::-1], other.parts[::-1], strict=False)
+    )
+    return len(had & has), -len(had ^ has), one.formats == other.formats, same_parts

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from itertools import islice
 
 from drift_bot.block.schema import scalars, syntax
 from drift_bot.block.schema.shape import Case
-from drift_bot.block.schema.values import Exact, plain
+from drift_bot.block.schema.values import Exact, exact, plain
 
 _LONGEST_STRING = 131_073
 _TRIES = 600
@@ -48,6 +49,9 @@ def numbers(case: Case) -> Iterator[float]:
 
 def near_bounds(old: Case, new: Case, keyword: str) -> Iterator[float]:
     sign = 1 if keyword == "minimum" else -1
+    if keyword == "multipleOf" and new.step:
+        half = Fraction(new.step, 2)
+        yield from _finite(exact(number) + half for number in islice(numbers(new), 8))
     if keyword == "multipleOf" or (bound := new.bound(sign)) is None:
         return
     step = old.step or 1
@@ -62,8 +66,9 @@ def _finite(numbers: Iterable[Exact]) -> Iterator[float]:
 
 
 def strings(case: Case) -> Iterator[str]:
+    for name in case.formats:
+        yield from _FORMATTED.get(name, ())
     for part in case.parts:
-        yield from _FORMATTED.get(str(part.notes.get("format")), ())
         if isinstance(default := part.notes.get("default"), str):
             yield default
     for pattern in case.all("pattern"):
@@ -82,8 +87,7 @@ def stretched(case: Case, size: int) -> Iterator[str]:
     if size > _LONGEST_STRING:
         return
     typical = [text for pattern in case.all("pattern") for text in syntax.samples(pattern)[:3]]
-    for part in case.parts:
-        typical += _FORMATTED.get(str(part.notes.get("format")), [])[:1]
+    typical += [_FORMATTED[name][0] for name in case.formats if name in _FORMATTED]
     for text in (*typical, "a"):
         for index in reversed(range(min(len(text), 40))):
             yield (text[:index] + text[index] * (size - len(text)) + text[index:])[:size]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
-from drift_bot.block.schema.evaluate import accepts, member_schemas
+from drift_bot.block.schema.evaluate import first_failure, member_schemas
 from drift_bot.block.schema.patterns import Matcher
 from drift_bot.block.schema.values import Budget, CannotTell, Exact, exact, identity
 
@@ -92,6 +92,10 @@ class Case:
         return min(sizes)
 
     @cached_property
+    def formats(self) -> list[str]:
+        return sorted({str(part.notes["format"]) for part in self.parts if "format" in part.notes})
+
+    @cached_property
     def prefix(self) -> int:
         return max(map(len, self.all("prefixItems")), default=0)
 
@@ -140,7 +144,11 @@ class Case:
 
     def _member(self, key: str | int) -> Term:
         matcher = self.shapes.matcher
-        if isinstance(key, str) and self.key_term[1:] and not accepts(self.key_term, key, matcher):
+        if (
+            isinstance(key, str)
+            and self.key_term[1:]
+            and not self.shapes.accepts(self.key_term, key)
+        ):
             return (NOTHING,)
         return tuple(sub for part in self.parts for _, sub in member_schemas(part, key, matcher))
 
@@ -199,8 +207,7 @@ class Shapes:
         self._alternatives: dict[Schema, list[Term] | None] = {}
 
     def accepts(self, term: Term, value: Json) -> bool:
-        self.budget.spend(1 + (len(value) // 8 if isinstance(value, dict | list) else 0))
-        return accepts(term, value, self.matcher)
+        return not any(first_failure(each, value, self.matcher, self.budget) for each in term)
 
     def of(self, term: Term) -> Shape:
         if term not in self._shapes:

@@ -1,0 +1,102 @@
+"""Input that would take for ever without a bound. The tests have no clock: they just finish."""
+
+import pytest
+
+from drift_bot import canonicalise
+from drift_bot.block.encoding import compact
+from drift_bot.block.model import BlockError
+from drift_bot.block.parse import MAX_DEPTH, MAX_TOOLS, parse_block
+from drift_bot.block.validate import validator_for
+from tests.block.helpers import (
+    INTEGER,
+    STRING,
+    compared,
+    compared_parameters,
+    obj,
+    ref,
+    rules,
+    tool,
+)
+
+DOUBLINGS = {
+    "properties": lambda each: obj("a", "b", a=each, b=each),
+    "allOf": lambda each: {"allOf": [each, each]},
+    "anyOf": lambda each: {"anyOf": [each, each]},
+    "oneOf": lambda each: {"oneOf": [each, {"not": each}]},
+    "items": lambda each: {"type": "array", "items": each, "minItems": 9},
+}
+
+
+def chain(link, leaf, length=40):
+    definitions = {f"D{n}": link(ref(f"D{n + 1}")) for n in range(length)}
+    return tool(obj("x", x=ref("D0")) | {"$defs": definitions | {f"D{length}": leaf}})
+
+
+@pytest.mark.parametrize("keyword", DOUBLINGS)
+def test_references_that_double_at_every_level(keyword):
+    old = chain(DOUBLINGS[keyword], STRING)
+    assert (
+        compared([old], [chain(DOUBLINGS[keyword], STRING | {"title": "S"})]).verdict == "cosmetic"
+    )
+    assert compared([old], [chain(DOUBLINGS[keyword], INTEGER)]).verdict in (
+        "breaking",
+        "interface",
+    )
+    assert validator_for(parse_block([old]).tools[0]).accepts({"x": 1}) is (keyword == "oneOf")
+    assert len(compact(canonicalise([old]))) < 2 * len(compact(old))
+
+
+def test_a_chain_of_references_longer_than_the_stack():
+    old, new = (chain(dict, leaf, length=3000) for leaf in (STRING, INTEGER))
+    assert rules(compared([old], [new])) == ["undecided"]
+
+
+def test_references_that_only_refer_to_each_other():
+    loop = tool(obj(x=ref("A")) | {"$defs": {"A": ref("B"), "B": ref("A")}})
+    assert compared([tool()], [loop]).findings[0].undecided
+    assert validator_for(parse_block([loop]).tools[0]).accepts({"x": 1}) is None
+
+
+def test_unions_that_multiply():
+    unions = [{"anyOf": [obj(f"a{n}"), obj(f"b{n}")]} for n in range(30)]
+    assert compared_parameters({"allOf": unions}, {"allOf": unions[1:]}).findings[0].undecided
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["^(a|a)+$", "^(a*)*b$", "((a{999}){999}){999}", "a.{200}$", "(" * 2000 + ")" * 2000 + "a"],
+    ids=lambda pattern: pattern[:20],
+)
+def test_catastrophic_patterns(pattern):
+    old, new = ({"type": "string", "minLength": 40, "pattern": p} for p in ("^a+!$", pattern))
+    for pair in ((old, new), (new, old)):
+        assert compared(*([tool(obj(x=each))] for each in pair)).verdict != "cosmetic"
+
+
+def test_a_runaway_match_is_not_a_rejection():
+    slow = tool(obj(x={"pattern": "^(a|aa|a?)+(?<!b)\\1$"}))
+    validator = validator_for(parse_block([slow]).tools[0])
+    assert {validator.accepts({"x": "a" * 200 + "!"}) for _ in range(1000)} == {None}
+
+
+def test_a_wide_union_is_still_decided():
+    branches = [obj("k", k={"const": n}, v=STRING) for n in range(200)]
+    comparison = compared_parameters({"oneOf": branches}, {"oneOf": branches[:0:-1]})
+    assert [finding.witness for finding in comparison.findings] == [{"x": {"k": 0}}]
+
+
+def test_the_deepest_schema_that_is_allowed():
+    def nested(leaf, levels):
+        for _ in range(levels):
+            leaf = {"type": "array", "items": leaf}
+        return [tool(obj(x=leaf))]
+
+    deepest = MAX_DEPTH - 5
+    assert compared(nested(STRING, deepest), nested(INTEGER, deepest)).verdict != "cosmetic"
+    with pytest.raises(BlockError, match="128 levels"):
+        parse_block(nested(STRING, deepest + 1))
+
+
+def test_too_many_tools_are_refused():
+    with pytest.raises(BlockError, match="20,000 tools"):
+        parse_block([tool()] * (MAX_TOOLS + 1))
