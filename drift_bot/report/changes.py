@@ -15,6 +15,8 @@ from drift_bot.report.phrases import clipped
 from drift_bot.report.prose import Added, Code, Line, Removed, joined, names, say
 
 _WORDING = ("wording", "text-lost")
+# The excerpt and the stability row say more than these rules' values do.
+_SHOWN_ELSEWHERE = ("key-order", "unstable", "unstable-base", "instability-cured")
 _EXAMPLES = 3
 _PLACES = 20
 _EDITS = 24
@@ -100,7 +102,7 @@ def _where(finding: Finding) -> Line:
 
 def _details(each: Fold) -> list[Line]:
     findings = each.findings
-    if each.rule == "key-order":  # the excerpt shows it better than its values do
+    if each.rule in _SHOWN_ELSEWHERE:
         return []
     describe = _reworded if each.rule in _WORDING else _values
     if len(findings) == 1:

@@ -67,6 +67,14 @@ def code(value: object) -> Markup:
     return Markup(f"<code>{spelled.replace('@', '<span>@</span>')}</code>")
 
 
+def ticked(value: object) -> Markup:
+    """One of our own messages, in which backticks mark code."""
+    parts = re.split(r"`([^`]+)`(?!`)", str(value))
+    return Markup(
+        "".join((code if index % 2 else escape)(part) for index, part in enumerate(parts))
+    )
+
+
 def fence(value: object, language: str = "") -> Markup:
     """A fenced block. It must start a line, outside any list or quotation."""
     text = inert(str(value).replace("\r\n", "\n")).replace("<!--", "<\u200b!--")

@@ -45,7 +45,9 @@ def headline(target: TargetReport, *, gated: bool) -> str:
         advice = "ship it with the next batch"
     else:
         advice = "review, then batch it" if verdict == "interface" else "hold this update"
-    return ": ".join(filter(None, [_HAPPENED[verdict], advice]))
+    varies = verdict == "clean" and target.head and target.head.stable is False
+    happened = _HAPPENED[verdict] + (", but differ between processes" if varies else "")
+    return f"{happened}: {advice}" if advice else happened
 
 
 def why(target: TargetReport) -> Line:
@@ -58,7 +60,10 @@ def why(target: TargetReport) -> Line:
         return say("Base has no tool block for this target, so there was nothing to compare with.")
     if verdict == "clean":
         updates = f" across {counted(len(target.packages), 'package update')}"
-        return say("Both sides send the same bytes{}.", updates if target.packages else "")
+        apart = (
+            ", apart from what varies anyway" if target.head and target.head.stable is False else ""
+        )
+        return say("Both sides send the same bytes{}{}.", updates if target.packages else "", apart)
     subject, plural = _subject(target)
     verb, rest = _deed(target, verdict)
     sentence = say("{} {} {}.", subject, verb if plural else f"{verb}s", rest)
@@ -76,15 +81,15 @@ def action(target: TargetReport, config: Config, *, gated: bool) -> Line:
         return _why_it_passes(target)
     accept = say("add the label {}", Code(config.labels.accepted))
     if verdict == "error":
-        return say("Run the check again. To merge without a measurement, {}.", accept)
+        return say("Mend the cause or run the check again. To merge unmeasured, {}.", accept)
     if verdict in ("cosmetic", "interface"):
         choice = say("Leave it for the next batch, or {} to merge now.", accept)
     else:
-        choice = say("Do not merge it as it is; if the change is intended, {}.", accept)
+        choice = say("Do not merge it as it is. If the change is intended, {}.", accept)
     if not hold_command(target):
         return choice
-    rest = "To take the other updates" if target.blame and target.blame.innocent else "To avoid it"
-    return say("{} {}, hold back {}:", choice, rest, names(_culprit_names(target)))
+    rest = " and take the other updates" if target.blame and target.blame.innocent else ""
+    return say("{} Or hold back {}{}:", choice, names(target.culprits) or "the cause", rest)
 
 
 def hold_command(target: TargetReport) -> str | None:
@@ -97,10 +102,6 @@ def moved(package: PackageChange | Culprit) -> str:
     return (
         f"{'adding' if package.head else 'removing'} {package.name} {package.head or package.base}"
     )
-
-
-def _culprit_names(target: TargetReport) -> list[str]:
-    return [*target.culprits] or [c.name for c in (target.blame.culprits if target.blame else ())]
 
 
 def _subject(target: TargetReport) -> tuple[Line, bool]:

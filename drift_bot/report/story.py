@@ -142,6 +142,8 @@ def _quiet(targets: Sequence[TargetReport]) -> Line:
 
 def _section(target: TargetReport, config: Config, detail: Detail, gated: bool) -> Section:
     findings = judged(target).findings if target.cause != "source" else target.findings
+    if target.failures:  # the failure itself is shown, with its output
+        findings = tuple(finding for finding in findings if finding.rule != "head-fails")
     digests = {finding.digest for finding in findings} if target.dependency_effect else None
     others = [f for f in target.findings if digests is not None and f.digest not in digests]
     tools = len(target.head.offset_map) if target.head else 0

@@ -1,8 +1,8 @@
 """Jinja's sandbox, set up so that a value is text unless the template says otherwise.
 
 A template's name picks the escaping: `NAME.md.j2` is Markdown, `NAME.html.j2` is HTML, and any
-other is plain text for a terminal or a log. Markdown templates have the filters `code` and
-`fence`, and all have `counted`, `number` and `usd`.
+other is plain text for a terminal or a log. Markdown templates have the filters `code`, `fence`
+and `ticked`, and all have `counted`, `number` and `usd`.
 """
 
 from collections.abc import Callable, Iterable
@@ -89,5 +89,5 @@ def _environment(kind: str) -> _Sandbox:
         join=_joiner(escape), counted=phrases.counted, number=phrases.number, usd=phrases.usd
     )
     if kind == "md":
-        environment.filters.update(code=markup.code, fence=markup.fence)
+        environment.filters.update(code=markup.code, fence=markup.fence, ticked=markup.ticked)
     return environment

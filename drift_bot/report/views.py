@@ -1,5 +1,6 @@
 """A decided report as terminal text, Markdown or JSON."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -60,6 +61,11 @@ def markdown(
     return _fit(ours, report, config, notices, limit) or (bare if len(bare) <= limit else "")
 
 
+def tidy(comment: str) -> str:
+    """Templates leave a blank line for each part that had nothing to say."""
+    return re.sub(r"\n{3,}", "\n\n", comment).strip()
+
+
 def _fit(
     render: Callable[..., str], report: Report, config: Config, notices: Sequence[str], limit: int
 ) -> str | None:
@@ -69,7 +75,8 @@ def _fit(
             config=config,
             story=tell(report, config, detail),
             notices=[clipped(notice, 500) for notice in notices[: detail.changes * 4]],
-        ).strip()
+        )
+        comment = tidy(comment)
         if len(comment.encode()) <= limit:
             return comment
     return None

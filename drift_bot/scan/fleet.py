@@ -13,6 +13,7 @@ from drift_bot.report import facts, opening
 from drift_bot.report.model import Report, TargetReport
 from drift_bot.report.phrases import clipped
 from drift_bot.report.policy import judged
+from drift_bot.report.prose import joined
 from drift_bot.scan.model import (
     Cost,
     CurrentTarget,
@@ -121,10 +122,19 @@ def _problems(repository: RepositoryReport) -> Iterator[Problem]:
                 yield Problem(
                     kind="drift" if kind == "drift" else "forecast",
                     verdict=verdict,
-                    summary=str(opening.why(target)),
+                    summary=_summary(target),
                     target=target.name,
                     passes=target.passes and verdict != "error",
                 )
+
+
+def _summary(target: TargetReport) -> str:
+    firsts = [
+        f"The first release to drift is {found.name} {found.first_drifting}."
+        for found in (target.forecast.bisections[:3] if target.forecast else ())
+        if found.first_drifting
+    ]
+    return str(joined([opening.why(target), *firsts]))
 
 
 def _problems_today(current: CurrentTarget) -> Iterator[Problem]:

@@ -10,7 +10,7 @@ from drift_bot.report.model import Report
 from drift_bot.report.phrases import about_usd, counted
 from drift_bot.report.story import Detail, Section, tell
 from drift_bot.report.templating import render_template
-from drift_bot.report.views import COMMENT_BYTES
+from drift_bot.report.views import COMMENT_BYTES, tidy
 from drift_bot.scan.fleet import UNKNOWN, VERDICTS
 from drift_bot.scan.model import Cost, FleetReport
 from drift_bot.scan.strip import strip
@@ -53,7 +53,7 @@ def show(fleet: FleetReport, output_format: str) -> str:
 
 def markdown(fleet: FleetReport, limit: int = COMMENT_BYTES) -> str:
     for extent in _FULLEST_FIRST:
-        text = render_template("fleet.md.j2", **_context(fleet, extent)).strip()
+        text = tidy(render_template("fleet.md.j2", **_context(fleet, extent)))
         if len(text.encode()) <= limit:
             break
     return text
@@ -92,7 +92,13 @@ def _headline(fleet: FleetReport) -> str:
     )
     troubled = sum(not row.passes for row in rows) - unknown
     if len(rows) == 1:
-        state = "needs attention" if troubled else "could not be measured" if unknown else "is fine"
+        state = (
+            "needs attention"
+            if troubled
+            else "could not be measured"
+            if unknown
+            else "needs no action"
+        )
         return f"The agent's tool block {state}"
     everything = counted(len(rows), "repository", "repositories")
     if not troubled and not unknown:
@@ -112,4 +118,4 @@ def _cost(cost: Cost) -> str:
         parts.append(f"{'saves ' if monthly < 0 else ''}{about_usd(abs(monthly))} a month")
     if cost.unpriced and parts:
         parts.append(f"{counted(cost.unpriced, 'target')} not priced")
-    return ", ".join(parts) or ("not priced" if cost.unpriced else "")
+    return ", ".join(parts)

@@ -54,6 +54,13 @@ def test_text_reads_as_it_was_written_and_code_copies_out_exactly():
         assert ("".join(page.inside("code")), structure(page)) == (spelled, ["p", "code"])
 
 
+def test_backticks_in_a_message_mark_code_and_nothing_else():
+    assert render_override("{{ m | ticked }}", m="Run `a b` now") == "Run `a b` now"
+    for value in [*HOSTILE, *random_texts(200)]:
+        page = Page(render_override("{{ value | ticked }}", value=value))
+        assert (set(page.tags) - {"code", "span"}, page.live) == ({"p"}, []), value
+
+
 def test_ordinary_text_is_left_readable():
     text = "append_rows 2.10.6 → 2.11.0 (byte 9,300): ~$0.03 a miss, ~$12. See anthropic:claude."
     assert render_override("{{ text }}", text=text) == text

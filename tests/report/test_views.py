@@ -59,7 +59,7 @@ def test_three_lines_say_what_happened_why_and_what_to_do():
         "pydantic 2.10 → 2.11 (pulled in by mcp) changes 1 of 2 tools sent to the model. "
         "The other 6 updates change nothing.",
         "Leave it for the next batch, or add the label prefix:accepted to merge now. "
-        "To take the other updates, hold back pydantic:",
+        "Or hold back pydantic and take the other updates:",
         "uv lock --upgrade-package 'pydantic==2.10'",
     ]
 
@@ -220,7 +220,7 @@ def test_hostile_text_in_every_field_stays_text(text):
         return views.markdown(report, config=CONFIG, notices=[text]), click.unstyle(terminal)
 
     def structure(page):
-        return [tag for tag in page.tags if tag not in ("span", "ins", "del")]
+        return [tag for tag in page.tags if tag not in ("span", "ins", "del", "code")]
 
     markdown, terminal = views_of(text)
     assert structure(Page(markdown)) == structure(Page(views_of("word")[0]))
