@@ -60,6 +60,8 @@ _IDLE: dict[str, tuple[Any, ...]] = {
 }
 _text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 _MOST_INLINED = 1000
+_MOST_INLINED_CHARS = 1_000_000
+_FEW_COPIES = 4
 _DEEPEST_INLINED = 60
 _IDENTIFIER = re.compile(r"[\w.-]+(\[.*\])?")
 _SEPARATORS = re.compile(r"[\W_]")
@@ -300,7 +302,11 @@ class _Schema:
             pending += [(each, depth) for each in inlined]
             if len(pending) > _MOST_INLINED or (inlined and depth > _DEEPEST_INLINED):
                 return False
-        return True
+        copies = [reference for reference, depth in pending if depth]
+        if len(copies) <= _FEW_COPIES:
+            return True
+        weights = {reference: _weight(self._target(reference)) for reference in set(copies)}
+        return sum(weights[reference] for reference in copies) <= _MOST_INLINED_CHARS
 
     def _target(self, reference: str) -> Any:
         start, *steps = unquote(reference).split("/")
@@ -318,7 +324,7 @@ class _Schema:
             return _data(node)
         result: dict[str, Any] = {}
         for keyword, value in node.items():
-            if not isinstance(value, (dict, list)):
+            if type(value) not in (dict, list):
                 result[keyword] = value
             elif keyword in _DEFINITIONS and self._rewrite:
                 continue
@@ -329,14 +335,14 @@ class _Schema:
                 result[keyword] = {key: self._node(item, key) for key, item in members.items()}
             else:
                 result[keyword] = self._node(value, None) if keyword in _ONE else _data(value)
-        if self._drop_titles and _is_generated(result.get("title"), name):
+        if self._drop_titles and "title" in result and _is_generated(result["title"], name):
             del result["title"]
         if self._rewrite:
-            result = _unified(self._referred(result, name))
+            result = _unified(self._referred(result, name) if "$ref" in result else result)
         return _ordered(result if self._rewrite else _sorted_sets(result), _ORDER)
 
     def _referred(self, node: dict[str, Any], name: str | None) -> dict[str, Any]:
-        reference = node.get("$ref", "#")
+        reference = node["$ref"]
         if reference in self._kept:
             node["$ref"] = f"#/$defs/{self._kept[reference]}"
         elif reference != "#":
@@ -356,6 +362,15 @@ def _depth(node: Any) -> int:
     return 1 + max(map(_depth, _children(node, definitions=False)), default=0)
 
 
+def _weight(root: dict[str, Any]) -> int:
+    """Roughly its length, counted so that sorting it and dropping its titles change nothing."""
+    weight = 0
+    for node in _nodes(root, definitions=False):
+        values = (value for key, value in node.items() if key not in _HOLDERS and key != "title")
+        weight += 10 + sum(len(text) for each in values for text in set(map(_text, _as_list(each))))
+    return weight
+
+
 def _is_draft_bound(node: dict[str, Any]) -> bool:
     return not _DRAFT_BOUND.isdisjoint(node) or isinstance(node.get("items"), list)
 
@@ -370,8 +385,8 @@ def _is_generated(title: Any, name: str | None) -> bool:
 
 
 def _sorted_sets(node: dict[str, Any]) -> dict[str, Any]:
-    for keyword in ("type", "required", "enum"):
-        if keyword in node and isinstance(node[keyword], list) and len(node[keyword]) > 1:
+    for keyword in node.keys() & {"type", "required", "enum"}:
+        if isinstance(node[keyword], list) and len(node[keyword]) > 1:
             if keyword == "enum" and sum("enum" in key.lower() for key in node) > 1:
                 continue  # a list such as `enumNames` runs parallel to it
             node[keyword] = sorted({_text(v): v for v in node[keyword]}.values(), key=_value_order)
@@ -425,13 +440,9 @@ def _respell(node: dict[str, Any]) -> None:
     _sorted_sets(node)
     if isinstance(node.get("type"), list) and len(node["type"]) == 1:
         node["type"] = node["type"][0]
-    for keyword in node.keys() & _TYPED:
-        if (
-            isinstance(node[keyword], float)
-            and node[keyword].is_integer()
-            and abs(node[keyword]) < 2**53
-        ):
-            node[keyword] = int(node[keyword])
+    for keyword, value in node.items():
+        if type(value) is float and keyword in _TYPED and value.is_integer() and abs(value) < 2**53:
+            node[keyword] = int(value)
     for keyword in node.keys() & _IDLE:
         if any(
             node[keyword] == idle and type(node[keyword]) is type(idle) for idle in _IDLE[keyword]
@@ -440,7 +451,7 @@ def _respell(node: dict[str, Any]) -> None:
     if isinstance(node.get("discriminator"), dict):  # its mapping names definitions, which move
         node["discriminator"].pop("mapping", None)
     # OpenAI asks for these even when they are empty.
-    if "array" in _as_list(node.get("type")):
+    if "type" in node and "array" in _as_list(node["type"]):
         node.setdefault("items", {})
     if node.get("additionalProperties") is False:
         node.setdefault("properties", {})

@@ -35,6 +35,10 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
 def shown(value: Json) -> str:
     """A value as JSON text. A long one is cut, and ends in a hash that keeps it distinct."""
-    data = compact(value)
-    text = data.decode()
-    return text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS]}… {sha256(data)[:16]}"
+    return shortened(compact(value).decode())
+
+
+def shortened(text: str) -> str:
+    if len(text) <= _SHOWN_CHARS:
+        return text
+    return f"{text[:_SHOWN_CHARS]}… {sha256(text.encode())[:16]}"

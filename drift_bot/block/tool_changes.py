@@ -6,7 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, shown
+from drift_bot.block.finding import Finding, shortened, shown
 from drift_bot.block.model import Tool
 from drift_bot.block.provider_rules import rule_changes, tool_violations
 from drift_bot.block.schema.annotations import wording_change
@@ -15,6 +15,7 @@ from drift_bot.block.schema.document import Document
 from drift_bot.block.schema.spelling import key_order
 from drift_bot.block.schema.values import identity
 
+_EVERYWHERE = ("title", "respelled")
 _EXAMPLES = ("input_examples",)
 _OFF_WHEN_ABSENT = ("strict", "defer_loading")
 
@@ -34,10 +35,28 @@ def tool_changes(old: Tool, new: Tool) -> list[Finding]:
     if all(finding.verdict == "clean" for finding in findings):
         message = "same meaning, other spelling"
         findings.append(_cosmetic("respelled", message, "", shown(old.value), shown(new.value)))
-    distinct: dict[object, Finding] = {}
-    for finding in findings:
-        distinct.setdefault((finding.rule, finding.pointer, finding.old, finding.new), finding)
-    return [replace(finding, tool=new.name) for finding in distinct.values()]
+    return [replace(finding, tool=new.name) for finding in _merged(findings)]
+
+
+def _merged(findings: list[Finding]) -> Iterator[Finding]:
+    """Without repeats. What generators change at every node is one finding for the whole tool."""
+    groups: dict[object, dict[object, Finding]] = {}
+    for each in findings:
+        key = (each.rule, each.pointer, each.old, each.new)
+        group = (each.rule, each.message) if each.rule in _EVERYWHERE else key
+        groups.setdefault(group, {}).setdefault(key, each)
+    for members in groups.values():
+        first, *others = same = list(members.values())
+        if others:
+            old = _by_pointer([(each.pointer, each.old) for each in same])
+            new = _by_pointer([(each.pointer, each.new) for each in same])
+            first = replace(first, old=old, new=new)
+        yield first
+
+
+def _by_pointer(values: list[tuple[str | None, str | None]]) -> str | None:
+    members = [f"{shown(where)}:{text}" for where, text in values if text is not None]
+    return shortened(f"{{{','.join(members)}}}") if members else None
 
 
 def _sorted(value: Json) -> bytes:

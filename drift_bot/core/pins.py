@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -33,7 +33,7 @@ class Pin(msgspec.Struct, frozen=True):
 
 
 class _PinFile(msgspec.Struct):
-    format: int
+    format: Literal[1]
     targets: dict[str, Pin]
 
 
@@ -41,9 +41,10 @@ def read_pins(data: bytes, origin: str) -> dict[str, Pin]:
     if b"\n<<<<<<< " in b"\n" + data:
         raise InputError(f"{origin}: holds an unresolved merge conflict. {_REMEDY}")
     document = parse_json(data, origin)
-    if isinstance(document, dict) and document.get("format", _FORMAT) != _FORMAT:
+    written = document.get("format") if isinstance(document, dict) else None
+    if isinstance(written, int) and written > _FORMAT:
         raise InputError(
-            f"{origin}: is in format {document['format']!r}, and this drift-bot reads format "
+            f"{origin}: is in format {written}, and this drift-bot reads format "
             f"{_FORMAT}. Upgrade drift-bot."
         )
     try:

@@ -97,6 +97,12 @@ def test_the_deepest_schema_that_is_allowed():
         parse_block(nested(STRING, deepest + 1))
 
 
+def test_a_large_definition_is_not_inlined_many_times():
+    members = {f"p{n}": ref("Big") for n in range(500)}
+    large = [tool(obj(**members) | {"$defs": {"Big": {"description": "a" * 10_000}}})]
+    assert len(compact(canonicalise(large))) == len(compact(large))
+
+
 def test_too_many_tools_are_refused():
     with pytest.raises(BlockError, match="20,000 tools"):
         parse_block([tool()] * (MAX_TOOLS + 1))

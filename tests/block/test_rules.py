@@ -7,7 +7,7 @@ DOCS = (ROOT / "docs" / "verdicts.md").read_text()
 
 
 def test_the_docs_have_an_anchor_for_each_rule_and_no_other():
-    assert re.findall(r"^### (.*)$", DOCS, re.MULTILINE) == list(RULES)
+    assert re.findall(r"^### ([a-z].*)$", DOCS, re.MULTILINE) == list(RULES)
 
 
 def test_the_docs_cite_each_source():

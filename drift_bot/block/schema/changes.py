@@ -31,6 +31,7 @@ _STEPS = 200_000
 _STEPS_PER_SCHEMA = 100
 _UNWALKED = {*OPAQUE, "propertyNames"} - {"oneOf"}
 _MEMBER_HOLDERS = (HOLDERS | {UNRESOLVED}) - {"allOf", "anyOf", "oneOf"}
+_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "allOf"}
 # A decimal is "a number or a string", and these are strings that its parser takes.
 _NUMERIC_TEXTS = ("1e3", "1.5", "-1", "1.23456789", "123456789012")
 
@@ -117,7 +118,9 @@ class _Walk:
         findings += annotation_changes(place, self._texts)
         members = []
         try:
-            if not all(shown) or _has_members(place):
+            if (plain := self._plain_members(place)) is not None:
+                members = [(member, shown) for member in plain]
+            elif not all(shown) or _has_members(place):
                 members = list(self._compare(place, shown))
         except CannotTell as reason:
             if not all(shown) or behaviour_differs(place):
@@ -125,6 +128,17 @@ class _Walk:
         if _all_cosmetic(findings[before:]):
             findings += respelling(place, same_members=all(shown))
         return members
+
+    def _plain_members(self, place: Place) -> list[Place] | None:
+        """A short cut for the commonest change: annotations alone, in an object with no unions."""
+        if not self._prover.layouts.same(place.old, place.new):
+            return None
+        sides = [tuple(in_place(term)) for term in (place.old, place.new)]
+        keywords = set().union(*sides[0])
+        if "properties" not in keywords or not keywords <= _PLAIN_OBJECT:
+            return None
+        old, new = (Case("object", parts, self._shapes) for parts in sides)
+        return [member_place(place, old, new, slot) for slot in slots(old, new)]
 
     def _compare(self, place: Place, shown: _Shown) -> Iterator[tuple[Place, _Shown]]:
         old, new = self._shapes.of(place.old).cases, self._shapes.of(place.new).cases

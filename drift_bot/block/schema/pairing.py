@@ -10,6 +10,8 @@ from drift_bot.block.schema.witness import Place
 
 def pair_cases(old: list[Case], new: list[Case], prover: Prover) -> list[tuple[Case, Case]]:
     """Each old case with the one that it most likely became, and with any split off from it."""
+    if len(old) == len(new) == 1 and old[0].kind == new[0].kind:
+        return [(old[0], new[0])]
     kinds = Counter(case.kind for case in old)
     # The only cases of their kind are each other's partners even when they share no value.
     pairs = [

@@ -68,6 +68,13 @@ class Case:
 
     def bound(self, sign: int) -> Bound | None:
         """The lower bound for 1; for -1, the upper bound, negated."""
+        return self._bounds[sign]
+
+    @cached_property
+    def _bounds(self) -> dict[int, Bound | None]:
+        return {sign: self._bound(sign) for sign in (1, -1)}
+
+    def _bound(self, sign: int) -> Bound | None:
         word = "inimum" if sign == 1 else "aximum"
         bounds = [Bound(sign * exact(value), False) for value in self.all(f"m{word}")]
         bounds += [Bound(sign * exact(value), True) for value in self.all(f"exclusiveM{word}")]
@@ -178,7 +185,9 @@ class Case:
     @property
     def is_empty(self) -> bool:
         if self.kind != "number":
-            return self.least > self.most or any(refuses_all(self.member(n)) for n in self.required)
+            return (self.least > 0 and self.least > self.most) or any(
+                refuses_all(self.member(n)) for n in self.required
+            )
         low, high = self.bound(1), self.bound(-1)
         if low is None or high is None:
             return False

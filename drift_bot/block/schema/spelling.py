@@ -37,6 +37,8 @@ def key_order(old: Json, new: Json, where: str = "") -> Iterator[tuple[str, list
 def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
     """The outermost difference at a place whose own limits are the same on both sides."""
     for old, new in zip_longest(in_place(place.old), in_place(place.new), fillvalue=Schema()):
+        if old is new:
+            continue
         had, has = _own(old), _own(new)
         if repr(had) == repr(has):
             continue

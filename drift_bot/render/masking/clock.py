@@ -30,7 +30,7 @@ _FORMS = (
 TIMESTAMP = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_FORMS)})(?!\d)")
 
 # Far quicker, and found in every text that tells a date or a time.
-HINT = re.compile(r"\d(?::\d\d|\d{3})")
+HINT = re.compile(r"\d:\d\d|20\d\d|[12]\d{9}")
 
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)?(?:\s?([AaPp])[Mm]\b)?")
 _SAYS_NOW = re.compile(r"(?i)\b(now|current(ly)?|time is|as of|it is|generated)\b[^.]*$")
