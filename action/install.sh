@@ -4,12 +4,20 @@
 # the workspace from standing in for ours. The job's own PATH and Python stay as they are.
 set -euo pipefail
 
+if [ "${RUNNER_OS:-}" = Windows ]; then
+  echo "::error title=drift-bot::drift-bot needs a Linux or macOS runner."
+  exit 2
+fi
+# The job sets these for its own project.
+unset UV_CONSTRAINT UV_OVERRIDE UV_EXCLUDE_NEWER PIP_CONSTRAINT PIP_REQUIRE_VIRTUALENV PIP_USER
+
 source=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 requirements=$source/requirements/runtime.txt
 # Outside the workspace, whose uv.toml and .python-version are the pull request's to choose.
 cd "$(mktemp -d "$RUNNER_TEMP/drift-bot-install.XXXXXX")"
 
-if ! uv=$(command -v uv); then
+uv=uv
+if ! uv --version >/dev/null 2>&1; then
   awk '/^[^ #]/ { wanted = /^uv==/ } wanted' "$requirements" >uv.txt
   pip=(python3 -I -m pip)
   if ! "${pip[@]}" --version >/dev/null 2>&1; then

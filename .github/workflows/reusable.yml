@@ -21,7 +21,7 @@ permissions: {}
 
 jobs:
   measure:
-    if: github.event.pull_request.state != 'closed'
+    if: github.event.pull_request.merged != true
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 45
     permissions:
@@ -44,7 +44,7 @@ jobs:
 
   gate:
     needs: measure
-    if: always() && github.event.pull_request.state != 'closed'
+    if: always() && github.event.pull_request.merged != true
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 10
     permissions:

@@ -3,7 +3,6 @@
 It runs their code, and writes nothing to GitHub or to the user's repository.
 """
 
-import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -15,17 +14,20 @@ import msgspec
 
 from drift_bot.commands.batch_figures import age_days, with_figures
 from drift_bot.commands.batch_model import BatchReport, Queued
-from drift_bot.core import limits, process
+from drift_bot.commands.check import CheckOptions, check
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.errors import DriftBotError, InputError, Undetermined
+from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.core.progress import Progress
 from drift_bot.github.acceptance import is_batchable
 from drift_bot.github.base_policy import read_config
+from drift_bot.github.client import NotFound
 from drift_bot.github.model import Pull
 from drift_bot.github.repository import Repository
 from drift_bot.github.server import Server
 from drift_bot.report.model import Report
+from drift_bot.trees.combine import combine
+from drift_bot.trees.git import git, try_git
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,10 @@ def open_queue(env: Mapping[str, str], name: str | None, config_file: str | None
     server = Server.from_environment(env)
     name = name or env.get("GITHUB_REPOSITORY") or _origin()
     repository = Repository(server.client(), name)
-    branch = repository.default_branch()
+    try:
+        branch = repository.default_branch()
+    except NotFound as error:
+        raise InputError(f"{name} does not exist, or GITHUB_TOKEN cannot see it.") from error
     config = read_config(repository, branch, config_file)
     if config is None:
         raise InputError(
@@ -54,8 +59,6 @@ def open_queue(env: Mapping[str, str], name: str | None, config_file: str | None
 
 
 def why_not_queued(pull: Pull, config: Config) -> str | None:
-    if pull.state != "open":
-        return "it is closed"
     if not pull.has_label(config.labels.batch):
         return f"it is not labelled {config.labels.batch}"
     if pull.has_label(config.labels.accepted):
@@ -120,13 +123,13 @@ class _Bench:
 
     def fetch(self, pulls: Sequence[Queued]) -> None:
         name, server = self.queue.repository.name, self.queue.server
-        _git(self.scratch, "init", "--quiet", "clone")
-        _git(self.clone, "remote", "add", "origin", server.clone_url(name))
+        git(self.scratch, "init", "--quiet", "clone")
+        git(self.clone, "remote", "add", "origin", server.clone_url(name))
         refspecs = [f"refs/heads/{self.queue.branch}:refs/heads/batch/base"]
         refspecs += [f"{pull.head}:refs/heads/batch/{pull.number}" for pull in pulls]
         with self.progress.step(f"Fetching {name}"):
             server.fetch(name, refspecs, into=self.clone)
-        self.base = _git(self.clone, "rev-parse", "refs/heads/batch/base")
+        self.base = git(self.clone, "rev-parse", "refs/heads/batch/base").decode().strip()
 
     def measure_alone(self, pull: Queued) -> Queued:
         if pull.left_out:
@@ -158,9 +161,6 @@ class _Bench:
         return msgspec.structs.replace(batch, pulls=pulls, combined=combined)
 
     def _measure(self, heads: list[str], *, blame: bool) -> tuple[Report | None, dict[str, str]]:
-        from drift_bot.commands.check import CheckOptions, check
-        from drift_bot.trees.combine import combine
-
         config = self.queue.config
         with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
             combined = combine(self.clone, self.base, heads, config, Path(scratch))
@@ -174,17 +174,7 @@ class _Bench:
 
 
 def _origin() -> str:
-    try:
-        url = _git(Path.cwd(), "remote", "get-url", "origin")
-    except Undetermined:
-        url = ""
+    url = try_git(Path.cwd(), "remote", "get-url", "origin").text
     if match := re.search(r"[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?$", url):
         return match[1]
     raise InputError("Cannot tell which repository is meant. Give it as --repo OWNER/NAME.")
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    done = process.run(["git", *arguments], cwd=folder, env=os.environ, timeout=limits.GIT_SECONDS)
-    if done.code:
-        raise Undetermined(f"`git {arguments[0]}` failed", done.output)
-    return done.text

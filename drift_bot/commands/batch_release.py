@@ -36,13 +36,7 @@ def release_batch(queue: Queue, file: Path, options: ReleaseOptions, now: dateti
     batch = msgspec.structs.replace(_load(file, queue), release=release)
     if batch.combined is None or not is_batchable(batch.combined):
         return batch
-    ready = []
-    for member in batch.members:
-        thread = Thread(queue.repository, queue.repository.pull(member.number), queue.config)
-        if reason := _why_kept_back(queue, member, thread):
-            release.kept_back[member.number] = reason
-        else:
-            ready.append(thread)
+    ready = _ready(queue, batch, release)
     schedule = queue.config.batch
     if options.max_wait_days is not None:
         schedule = msgspec.structs.replace(schedule, max_wait_days=options.max_wait_days)
@@ -70,10 +64,25 @@ def _load(file: Path, queue: Queue) -> BatchReport:
     return with_figures(batch, queue.config)
 
 
+def _ready(queue: Queue, batch: BatchReport, release: Release) -> list[Thread]:
+    still_open = {pull.number: pull for pull in queue.repository.open_pulls(base=queue.branch)}
+    ready = []
+    for member in batch.members:
+        if member.number not in still_open:
+            release.kept_back[member.number] = f"it is no longer open against {queue.branch}"
+            continue
+        thread = Thread(queue.repository, still_open[member.number], queue.config)
+        if reason := _why_kept_back(queue, member, thread):
+            release.kept_back[member.number] = reason
+        else:
+            ready.append(thread)
+    return ready
+
+
 def _why_kept_back(queue: Queue, member: Queued, thread: Thread) -> str | None:
     if reason := why_not_queued(thread.pull, queue.config):
         return reason
-    if thread.pull.head.sha != member.head or thread.pull.base.ref != queue.branch:
+    if thread.pull.head.sha != member.head:
         return "it has changed since the batch was measured"
     # The label alone proves nothing, since triage can add it.
     if thread.marker.head != member.head or not thread.marker.batchable:

@@ -51,10 +51,13 @@ class Server:
 
     def fetch(self, repository: str, arguments: Sequence[str], *, into: Path) -> None:
         """`git fetch` from `owner/name`; `arguments` are options and refspecs."""
+        # Inside a git hook, these would point the fetch at the user's own repository.
+        elsewhere = ("GIT_DIR", "GIT_OBJECT_DIRECTORY")
+        inherited = {name: value for name, value in os.environ.items() if name not in elsewhere}
         fetched = process.run(
             ["git", "fetch", "--quiet", self.clone_url(repository), *arguments],
             cwd=into,
-            env={**os.environ, **self.git_credentials(), "GIT_TERMINAL_PROMPT": "0"},
+            env={**inherited, **self.git_credentials(), "GIT_TERMINAL_PROMPT": "0"},
             timeout=limits.GIT_SECONDS,
         )
         if fetched.code:

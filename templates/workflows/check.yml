@@ -16,7 +16,7 @@ concurrency:
 jobs:
   # Runs the new dependencies, so it can only read.
   measure:
-    if: github.event.pull_request.state != 'closed'
+    if: github.event.pull_request.merged != true
     runs-on: ubuntu-latest
     timeout-minutes: 45
     permissions:
@@ -36,10 +36,10 @@ jobs:
           path: ${{ steps.measure.outputs.report }}
           overwrite: true
 
-  # Make this job a required check. It always runs, because a skipped check passes.
+  # Make this job a required check. It runs even if `measure` fails, as a skipped check passes.
   drift-bot:
     needs: measure
-    if: always() && github.event.pull_request.state != 'closed'
+    if: always() && github.event.pull_request.merged != true
     runs-on: ubuntu-latest
     timeout-minutes: 10
     permissions:

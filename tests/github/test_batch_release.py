@@ -194,6 +194,12 @@ def test_what_changed_since_or_was_only_labelled_by_hand_is_kept_back(publisher,
     assert not any(ACCEPTED in pull.labels for pull in waiting.pulls)
 
 
+def test_a_pull_request_merged_since_does_not_make_the_rest_due(waiting):
+    waiting.pulls[0].merge()
+    release = waiting.release().release
+    assert (release.due, list(release.kept_back)) == (None, [1])
+
+
 def test_the_command_names_a_missing_permission(hub, publisher, waiting):
     token = hub.add_token({"contents": "read", "pull-requests": "write", "actions": "read"})
     ran = drift_bot("batch", "--release", waiting.file, env=publisher.env("schedule", {}, token))

@@ -3,9 +3,11 @@
 Import the `actions` fixture, with `hub`, into a conftest.py to use it.
 """
 
+import compileall
 import hashlib
 import json
 import os
+import py_compile
 import re
 import shutil
 import socket
@@ -27,7 +29,7 @@ from tests.support.optional import missing, need_program
 WORKFLOWS = ROOT / "templates/workflows"
 _STAND_INS = Path(__file__).with_name("act_stand_ins")
 _CHATTER = re.compile(r"^LocalRepositoryCache|(Run|Success -) (Pre|Post) ")
-_SHIPPED = ("action.yml", "action", "scan", "drift_bot", "templates", "requirements", ".github")
+_SHIPPED = ("action", "scan", "drift_bot", "templates", "requirements", ".github")
 
 
 @pytest.fixture
@@ -48,6 +50,23 @@ def wheelhouse(requirements):
             Path(scratch).rename(folder)
         except OSError:  # another test was quicker
             shutil.rmtree(scratch)
+    return folder
+
+
+def _uv_cache(requirements):
+    """A cache whose packages come with bytecode, or each job would spend seconds compiling it."""
+    folder, wheels = DOWNLOADS / "uv-cache", wheelhouse(requirements)
+    compiled = wheels / "compiled"
+    if not (compiled.exists() and folder.exists()):
+        with tempfile.TemporaryDirectory() as scratch:
+            install = [find_uv_bin(), "pip", "install", "-q", "--python", sys.executable]
+            places = ["--cache-dir", folder, "--no-index", "-f", wheels, "--target", scratch]
+            subprocess.run([*install, *places, "-r", requirements], check=True)
+        unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+        unused = re.compile("/(pygments|pydantic|markdown_it|tomlkit|pycparser)/")
+        for unpacked in folder.glob("archive-*"):
+            compileall.compile_dir(unpacked, rx=unused, quiet=2, invalidation_mode=unchecked)
+        compiled.touch()
     return folder
 
 
@@ -90,14 +109,16 @@ class Actions:
         self.store = folder / "store"
         self._act = need_program("act")
         self._isolation = _isolation()
+        self._uv_cache = _uv_cache(ROOT / "requirements/runtime.txt")
         self.wheels = [wheelhouse(ROOT / "requirements/runtime.txt")]
         """Folders of wheels. Nothing else can be installed."""
         self.source = folder / "drift-bot"
         self.source.mkdir(parents=True)
+        shutil.copy(ROOT / "action.yml", self.source)
+        no_bytecode = shutil.ignore_patterns("__pycache__")
         for name in _SHIPPED:
             if (ROOT / name).exists():
-                copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
-                copy(ROOT / name, self.source / name)
+                shutil.copytree(ROOT / name, self.source / name, ignore=no_bytecode)
         (folder / "bin").mkdir()
         (folder / "bin/uv").symlink_to(find_uv_bin())
         (folder / "bin/python3").symlink_to(Path(sys.executable).resolve())
@@ -162,7 +183,7 @@ class Actions:
             "PATH": f"{self.folder / 'bin'}:{Path(need_program('git')).parent}:/usr/bin:/bin",
             "HOME": str(home),
             "ACT_DISABLE_VERSION_CHECK": "1",
-            "UV_CACHE_DIR": str(DOWNLOADS / "uv-cache"),
+            "UV_CACHE_DIR": str(self._uv_cache),
             "UV_PYTHON_DOWNLOADS": "never",
         }
         ip = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin:/sbin") or need_program("ip")

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 from drift_bot.block.encoding import sha256
 from drift_bot.block.finding import Finding
+from drift_bot.commands.check import CheckOptions, check
 from drift_bot.commands.publish import PublishOptions, publish
+from drift_bot.core.config.selection import Selection
+from drift_bot.core.progress import Progress
 from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Commits, Report, Side, TargetReport
 from drift_bot.report.policy import exit_code
@@ -80,6 +83,15 @@ class Publisher:
     def pull(self, pull, *targets, **options):
         return self.run(
             "pull_request", pull.event(), report(*targets, pr_head=pull.head), **options
+        )
+
+    def measured(self, pull):
+        """Both jobs of the check workflow, on the pull request's real files, without act's cost."""
+        merged, checkout = pull.test_merge(), self.repository.git.path
+        options = CheckOptions(base=f"{merged}^1", head=merged)
+        pull.add_run(GATE_WORKFLOW)
+        return self.run(
+            "pull_request", pull.event(), check(checkout, Selection(), options, Progress())
         )
 
     def queue(self, pulls, *targets, **options):
