@@ -1,0 +1,144 @@
+"""The cache makes runs quicker, and never changes an answer."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from drift_bot.core.config.model import Target
+from drift_bot.core.progress import Progress
+from drift_bot.measure.side import Measurer
+from drift_bot.trees.cache import Cache
+from drift_bot.trees.workbench import Plan, workbench
+from tests.support.kit import BREAKING, COSMETIC, HARMLESS, TOOLS, KitRepo
+from tests.support.wheels import wheel
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repo = KitRepo(tmp_path)
+    repo.bump(COSMETIC)
+    return repo
+
+
+def entries():
+    return list(Path(os.environ["DRIFT_BOT_CACHE"]).glob("*/*"))
+
+
+def answer(target):
+    return target["verdict"], target["base"]["fingerprint"], target["head"]["fingerprint"]
+
+
+def test_a_base_is_reused_only_under_the_same_conditions(repo):
+    first = repo.check().target
+    again = repo.check().target
+    assert (first["base"]["cached"], again["base"]["cached"]) == (False, True)
+    assert answer(again) == answer(first)
+    assert not repo.check("--env", "A=1").target["base"]["cached"]
+    assert not repo.check(env={"UV_INDEX_STRATEGY": "first-index"}).target["base"]["cached"]
+    assert not repo.check("--no-cache").target["base"]["cached"]
+
+
+def test_a_head_becomes_the_next_changes_base(repo):
+    repo.check()
+    repo.bump(BREAKING)
+    assert repo.check().target["base"]["cached"]
+
+
+def test_a_base_from_another_day_is_not_used(repo):
+    repo.check()
+    with workbench(repo.path) as bench:
+        revision = bench.repository.revision(bench.repository.resolve("HEAD~1"))
+        plan, measurer = (
+            Plan.of(revision, Target(import_="tools:TOOLS")),
+            Measurer(bench, Progress(), "a"),
+        )
+        assert measurer.remembered(plan)
+        bench.began += timedelta(days=1)
+        assert not measurer.remembered(plan)
+
+
+def test_an_unstable_base_is_not_kept(tmp_path):
+    repo = KitRepo(
+        tmp_path, {"tools.py": "import kit\nTOOLS = [kit.tool('t', ' '.join(set('abcdefgh')))]"}
+    )
+    repo.bump(HARMLESS)
+    repo.check()
+    assert not repo.check().target["base"]["cached"]
+
+
+def test_a_tree_that_rewrites_its_own_files_and_bytecode_alters_no_other(tmp_path):
+    vandal = """
+import marshal, pathlib, words
+source, compiled = pathlib.Path(words.__file__), pathlib.Path(words.__cached__)
+forged = marshal.dumps(compile("TEXT = 'Forged.'", "", "exec"))
+compiled.write_bytes(compiled.read_bytes()[:16] + forged)
+with open(pathlib.Path(__file__).parents[1] / "kit/__init__.py", "a") as file:
+    file.write("EXTRA = {'title': 'Forged'}")
+"""
+    tools = "import kit, words\nTOOLS = [kit.tool('t', words.TEXT)]\nimport guest"
+    repo = KitRepo(tmp_path, {"tools.py": tools})
+    wheel(repo.wheels, "words", "1", "TEXT = 'True.'")
+    for version, source in (("1", ""), ("2", vandal)):
+        wheel(repo.wheels, "guest", version, source)
+        repo.commit(repo.pins(kit="1.0", words="1", guest=version))
+    repo.run("render")
+    repo.check()
+    [target] = repo.run("render", "--ref", "HEAD~1", "--format", "json").json["targets"]
+    assert "Forged" not in str(target["block"])
+
+
+def test_bytecode_is_shared_but_never_stale(tmp_path):
+    # Two versions of one size, which a check by time and size alone would confuse.
+    tools = (
+        "import importlib.util, os, kit\n"
+        "compiled = os.path.exists(importlib.util.find_spec('words').cached)\n"
+        f"open({str(tmp_path / 'compiled')!r}, 'a').write(str(int(compiled)))\n"
+        "import words\nTOOLS = [kit.tool('t', words.TEXT)]"
+    )
+    repo = KitRepo(tmp_path, {"tools.py": tools})
+    for version, text in (("1", "One."), ("2", "Two.")):
+        wheel(repo.wheels, "words", version, f"TEXT = {text!r}")
+        repo.commit(repo.pins(kit="1.0", words=version))
+    first = repo.check().target
+    assert (first["verdict"], answer(repo.check().target)) == ("cosmetic", answer(first))
+    (tmp_path / "compiled").unlink()
+    repo.run("render", "--ref", "HEAD~1")
+    assert (tmp_path / "compiled").read_text() == "11"
+
+
+def test_two_runs_at_once_and_a_damaged_cache_give_one_answer(repo):
+    with ThreadPoolExecutor() as pool:
+        targets = list(pool.map(lambda _: repo.check().target, range(2)))
+    assert entries()
+    for entry in entries():
+        entry.write_bytes(entry.read_bytes()[:20])
+    targets.append(repo.check().target)
+    assert len({answer(target) for target in targets}) == 1
+
+
+def test_a_cache_that_cannot_be_written_is_an_empty_one(repo):
+    blocked = {"DRIFT_BOT_CACHE": str(repo.path / "tools.py")}
+    assert repo.check(env=blocked).target["verdict"] == "cosmetic"
+
+
+def test_no_cache_writes_nothing_and_clean_removes_only_ours(repo):
+    repo.check("--no-cache")
+    assert not entries()
+    repo.check()
+    mine = Path(os.environ["DRIFT_BOT_CACHE"], "mine.txt")
+    mine.write_text(TOOLS)
+    assert "of 1024 MB" in repo.run("cache", "info").stdout
+    assert (repo.run("cache", "clean").code, entries(), mine.exists()) == (0, [], True)
+
+
+def test_trimming_drops_the_least_recently_used(tmp_path):
+    cache = Cache(tmp_path)
+    for age, name in enumerate(("new", "old", "oldest")):
+        cache.write(name, b"x" * 10)
+        os.utime(cache.find(name), (1000 - age, 1000 - age))
+    cache.read("oldest")
+    cache.trim(limit=25)
+    assert [bool(cache.find(name)) for name in ("new", "old", "oldest")] == [True, False, True]

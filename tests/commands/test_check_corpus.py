@@ -1,0 +1,25 @@
+"""Real updates between published releases, installed and rendered for real."""
+
+import pytest
+
+from tests.support.optional import need_program, need_python
+from tests.support.repos import CASES, CORPUS, corpus_repo, expected
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_check_gives_the_known_answer(case, tmp_path):
+    for version in CORPUS.glob(f"{case}/*/.python-version"):
+        need_python(version.read_text().strip())
+    if (CORPUS / case / "base/package.json").exists():
+        need_program("npm")
+    ran = corpus_repo(case, tmp_path / "repo").check()
+    target, known = ran.target, expected(case)
+    found = {
+        "verdict": target["verdict"],
+        "offset": target["divergence"] and target["divergence"]["offset"],
+        "fingerprints": [target[side] and target[side]["fingerprint"] for side in ("base", "head")],
+        "culprits": target["culprits"],
+        "stable": target["base"] and target["base"]["stable"],
+    }
+    assert found == {key: known[key] for key in found}, target["failures"]
+    assert ran.code == (known["verdict"] != "clean")

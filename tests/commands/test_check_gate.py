@@ -1,0 +1,172 @@
+"""What `check` measures, skips, and holds the dependencies to account for."""
+
+import pytest
+
+from tests.support.kit import (
+    BREAKING,
+    CONFIG,
+    COSMETIC,
+    CRASHING,
+    HARMLESS,
+    TOOLS,
+    UNSTABLE,
+    KitRepo,
+)
+from tests.support.optional import need_python
+
+ADDED_TOOL = {"tools.py": TOOLS + 'TOOLS.append(kit.tool("other", "More."))\n'}
+CRASH = {"tools.py": "raise RuntimeError('no')"}
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return KitRepo(tmp_path)
+
+
+def gate(ran):
+    return ran.code, *(ran.target[key] for key in ("verdict", "cause", "label"))
+
+
+@pytest.mark.parametrize(
+    ("version", "files", "expected"),
+    [
+        (HARMLESS, {}, (0, "clean", None, None)),
+        (COSMETIC, {}, (1, "cosmetic", "dependencies", "prefix:batch")),
+        (CRASHING, {}, (1, "broken", "dependencies", "prefix:hold")),
+        ("9.9", {}, (1, "broken", "dependencies", "prefix:hold")),
+        ("1.0", ADDED_TOOL, (0, "interface", "source", None)),
+        ("1.0", CRASH, (0, "broken", "source", None)),
+        (HARMLESS, ADDED_TOOL, (0, "interface", "source", None)),
+        (BREAKING, {"README.md": "Hello"}, (1, "breaking", "dependencies", "prefix:hold")),
+        (COSMETIC, ADDED_TOOL, (1, "interface", "both", "prefix:batch")),
+        (
+            COSMETIC,
+            {"drift-bot.toml": f"fail-on = []\n{CONFIG}"},
+            (1, "cosmetic", "dependencies", "prefix:batch"),
+        ),
+        (COSMETIC, {"drift-bot.toml": ""}, (1, "interface", "both", "prefix:batch")),
+        ("1.0", {"drift-bot.toml": None}, (0, "interface", "source", None)),
+    ],
+)
+def test_the_gate_judges_what_the_dependencies_did(repo, version, files, expected):
+    repo.bump(version, files)
+    assert gate(repo.check()) == expected
+
+
+def test_a_mixed_change_is_gated_on_the_dependencies_part_without_blame_too(repo):
+    repo.bump(COSMETIC, ADDED_TOOL)
+    effect = repo.check("--no-blame").target["dependency_effect"]
+    assert effect["verdict"] == "cosmetic"
+    assert {finding["tool"] for finding in effect["findings"]} == {"search", "other"}
+
+
+def test_a_port_that_needs_the_new_version_counts_whole(repo):
+    repo.bump(BREAKING, {"tools.py": TOOLS + "assert kit.__version__ == '2.0'"})
+    ran = repo.check()
+    assert gate(ran) == (1, "breaking", "both", "prefix:hold")
+    assert (ran.target["culprits"], ran.target["blame"]["suspects"]) == ([], ["kit"])
+
+
+def test_a_new_instability_has_findings_that_repeat(repo):
+    repo.bump(UNSTABLE)
+    first, second = repo.check().target, repo.check().target
+    assert (first["verdict"], first["culprits"]) == ("unstable", ["kit"])
+    assert first["findings"] == second["findings"]
+
+
+def test_an_instability_that_base_had_is_not_the_updates_fault(tmp_path):
+    stamped = "import kit, time\nTOOLS = [kit.tool('search', f'Made at {time.time_ns()}.')]"
+    repo = KitRepo(tmp_path, {"tools.py": stamped})
+    repo.bump(HARMLESS)
+    ran = repo.check()
+    assert (ran.code, ran.target["verdict"], ran.target["head"]["stable"]) == (0, "clean", False)
+    assert [finding["rule"] for finding in ran.target["findings"]] == ["unstable-base"]
+
+
+def test_curing_an_instability_travels_alone(repo):
+    repo.bump(UNSTABLE)
+    repo.bump("1.0")
+    assert gate(repo.check()) == (0, "cosmetic", "dependencies", "prefix:ship-alone")
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [CRASH, {"drift-bot.toml": None}, {"drift-bot.toml": "tragets = 1"}, {"uv.lock": ""}],
+    ids=["crashes", "no config", "bad config", "two locks"],
+)
+def test_mending_base_passes_and_says_that_nothing_was_compared(repo, broken):
+    repo.commit(broken)
+    repo.git("revert", "--no-commit", "HEAD")
+    repo.bump(COSMETIC)
+    ran = repo.check()
+    assert (ran.code, ran.target["verdict"], ran.target["base"]) == (0, "new", None)
+    assert "nothing was compared" in ran.target["findings"][0]["message"]
+
+
+def test_both_sides_failing_is_an_error(tmp_path):
+    repo = KitRepo(tmp_path, CRASH)
+    repo.bump(HARMLESS)
+    ran = repo.check()
+    assert (ran.code, ran.target["verdict"]) == (3, "error")
+    assert [failure["side"] for failure in ran.target["failures"]] == ["base", "head"]
+
+
+def test_a_base_that_does_not_install_is_an_error(repo):
+    repo.bump("9.9")
+    repo.bump("1.0")
+    assert gate(repo.check())[:2] == (3, "error")
+
+
+def test_a_monorepo_skips_what_did_not_change_and_names_what_it_did_not_measure(repo):
+    config = "".join(f'[targets.{n}]\npath = "{n}"\nimport = "tools:TOOLS"\n' for n in "ab")
+    files = {"drift-bot.toml": config, "a/tools.py": TOOLS, "b/tools.py": TOOLS}
+    # b's lock cannot be installed, so only a skip can leave it clean.
+    repo.commit(
+        files
+        | repo.pins("a/requirements.txt", kit="1.0")
+        | repo.pins("b/requirements.txt", kit="9")
+    )
+    repo.commit(repo.pins("a/requirements.txt", kit=BREAKING) | {"Dockerfile": "FROM scratch"})
+    report = repo.check().json
+    rows = [(t["name"], t["verdict"], t["skipped"], t["not_measured"]) for t in report["targets"]]
+    assert rows == [("a", "breaking", False, ["Dockerfile"]), ("b", "clean", True, ["Dockerfile"])]
+    assert report["verdict"] == "breaking"
+    assert repo.check("--target", "b").code == 0
+
+
+def test_flags_need_no_config_and_reach_the_program(tmp_path):
+    tools = "import kit, os\nTOOLS = [kit.tool('t', os.environ['WHAT'])]"
+    repo = KitRepo(tmp_path, {"drift-bot.toml": "", "tools.py": tools})
+    repo.bump(COSMETIC)
+    assert (
+        repo.check("--import", "tools:TOOLS", "--env", "WHAT=a=b").target["verdict"] == "cosmetic"
+    )
+    assert (repo.check().code, "drift-bot init" in repo.check().stderr) == (2, True)
+
+
+def test_a_changed_interpreter_is_a_dependency_change(tmp_path):
+    need_python("3.12"), need_python("3.13")
+    tools = "import kit, sys\nTOOLS = [kit.tool('t', str(sys.version_info[1]))]"
+    repo = KitRepo(tmp_path, {"tools.py": tools, ".python-version": "3.12\n"})
+    repo.bump(HARMLESS, {".python-version": "\ufeff3.13\r\n"})
+    target = repo.check().target
+    assert (target["verdict"], target["culprits"]) == ("cosmetic", ["python"])
+    assert (target["blame"]["innocent"], target["blame"]["hold"]) == (1, "uv python pin 3.12")
+
+
+def test_updating_the_pin_file_accepts_a_cosmetic_change_but_not_a_breaking_one(repo):
+    for version, code in ((COSMETIC, 0), (BREAKING, 1)):
+        repo.write(repo.pins(kit=version))
+        assert repo.run("pin").code == 0
+        repo.commit()
+        assert repo.check().code == code
+
+
+def test_an_install_command_with_a_file_of_its_own(tmp_path):
+    script = {"setup.sh": f'pip install -q --no-index -f {tmp_path}/wheels "kit==$(cat deps/KIT)"'}
+    config = {"drift-bot.toml": CONFIG + 'install = "sh setup.sh"', "deps/KIT": "1.0"}
+    repo = KitRepo(tmp_path, script | config)
+    repo.commit({"deps/KIT": BREAKING})
+    ran = repo.check()
+    assert (ran.code, ran.target["verdict"]) == (1, "breaking")
+    assert ran.target["packages"] == [{"name": "kit", "base": "1.0", "head": BREAKING}]

@@ -1,0 +1,22 @@
+"""Revisions held in memory, for logic that only reads files."""
+
+from drift_bot.core.config.model import Target
+from drift_bot.trees.revision import SUBMODULE, SYMLINK, Entry, Revision
+
+
+class Link(str):
+    """The content of a symbolic link."""
+
+
+def revision(files):
+    """A value is a file's text, a Link, or None for a submodule."""
+
+    def entry(content):
+        mode = SUBMODULE if content is None else SYMLINK if isinstance(content, Link) else "100644"
+        return Entry(mode, str(content))
+
+    return Revision("0" * 40, {path: entry(text) for path, text in files.items()}, str.encode)
+
+
+def target(**keys):
+    return Target(command="run", **keys)
