@@ -1,0 +1,200 @@
+"""`check --no-blame` against a plain script that installs and renders each side once, in turn.
+
+Arguments name corpus cases, in place of the default four. Run it on an idle machine.
+"""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+
+from uv import find_uv_bin
+
+CORPUS = Path(__file__).parents[1] / "tests" / "corpus"
+CASES = (
+    "mcp-titles-dropped",
+    "langchain-grouped-one-culprit",
+    "pydantic-ai-empty-properties",
+    "ai-patch-required-and-record",
+)
+PEER = "mcp-server-diff@3.0.0"
+RUNS = 5
+DRIFT_BOT = str(Path(sys.executable).with_name("drift-bot"))
+# The peak that `wait` reports would be that of the largest child.
+REPORTING_MEMORY = """
+import atexit, resource, sys
+from drift_bot.cli.main import main
+unit = 1 if sys.platform == "darwin" else 1024
+atexit.register(lambda: print(unit * resource.getrusage(0).ru_maxrss, file=sys.stderr))
+main()
+"""
+os.environ.update(npm_config_update_notifier="false", DO_NOT_TRACK="1")
+
+
+def run(*command, cwd=None, check=True, **env):
+    return subprocess.run(
+        command, cwd=cwd, env=os.environ | env, check=check, capture_output=True, text=True
+    )
+
+
+class Case:
+    """A repository with the project in service/, and a branch for each kind of change."""
+
+    def __init__(self, name, folder):
+        self.name, self.folder, self.repository = name, folder, folder / "repository"
+        self.expected = json.loads((CORPUS / name / "expected.json").read_text())
+        config = (CORPUS / name / "base/drift-bot.toml").read_text()
+        [self.target] = tomllib.loads(config)["targets"].values()
+        self.is_node = (CORPUS / name / "base/package.json").exists()
+        project = self.repository / "service"
+
+        shutil.copytree(CORPUS / name / "base", project)
+        (self.repository / "drift-bot.toml").write_text(f'{config}\npath = "service"\n')
+        self.git("init")
+        self.commit("base")
+        (self.repository / "README.md").write_text("Not an input.\n")
+        self.commit("unrelated")
+        (project / "NOTES.md").write_text("An input.\n")
+        self.commit("earlier")
+        shutil.copytree(CORPUS / name / "head", project, dirs_exist_ok=True)
+        self.commit("head")
+
+    def git(self, *arguments):
+        identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
+        run("git", *identity, "-c", "commit.gpgSign=false", *arguments, cwd=self.repository)
+
+    def commit(self, branch):
+        self.git("add", "--all")
+        self.git("commit", "--message", branch)
+        self.git("branch", branch)
+
+    def fresh(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def install(self, side):
+        checkout = self.fresh()
+        self.git("worktree", "add", "--detach", checkout, side)
+        project = checkout / "service"
+        if self.is_node:
+            options = ("--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
+            run("npm", "ci", *options, cwd=project)
+        else:
+            run(find_uv_bin(), "venv", "--no-project", "--python", sys.executable, cwd=project)
+            install = ("pip", "install", "--python", ".venv", "-r", "requirements.txt")
+            run(find_uv_bin(), *install, cwd=project)
+        return project
+
+    def check(self, head, cache, program=(DRIFT_BOT,)):
+        arguments = ("--base", "base", "--head", head, "--no-blame", "--format", "json")
+        done = run(
+            *program, "check", *arguments, cwd=self.repository, check=False, DRIFT_BOT_CACHE=cache
+        )
+        verdict = self.expected["verdict"] if head == "head" else "clean"
+        assert json.loads(done.stdout)["verdict"] == verdict, done.stdout + done.stderr
+        return done
+
+
+def plain_script(case):
+    for side in ("base", "head"):
+        project = case.install(side)
+        python = project / ".venv/bin/python"
+        if "mcp" in case.target:
+            list_tools([python, *case.target["mcp"].split()[1:]], project)
+        elif "import" in case.target:
+            module, name = case.target["import"].split(":")
+            code = f"import json, {module}; print(json.dumps({module}.{name}()))"
+            run(python, "-c", code, cwd=project)
+        else:
+            run(*case.target["command"].split(), cwd=project)
+
+
+def list_tools(command, project):
+    client = {"name": "benchmark", "version": "1"}
+    hello = {"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": client}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=project, text=True, **pipes) as server:
+        for message in (
+            {"id": 1, "method": "initialize", "params": hello},
+            {"method": "notifications/initialized"},
+            {"id": 2, "method": "tools/list"},
+        ):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+            if "id" in message:
+                assert "result" in json.loads(server.stdout.readline())
+        server.kill()
+
+
+def peer_script(case, program):
+    """The peer's command line compares two servers that are already installed."""
+    script = case.target["mcp"].split()[1]
+    base, head = (case.install(side) for side in ("base", "head"))
+    old, new = (f"{side}/.venv/bin/python {side / script}" for side in (base, head))
+    done = run(program, "--base", old, "--target", new, "--output", "json", "--quiet", check=False)
+    [result] = json.loads(done.stdout)["results"]
+    assert not result.get("error"), result["error"]
+
+
+def install_peer(folder):
+    done = run("npm", "install", "--ignore-scripts", "--prefix", folder, PEER, check=False)
+    if done.returncode:
+        print(f"{PEER} is not measured: {done.stderr.splitlines()[0]}")
+        return None
+    return folder / "node_modules/.bin/mcp-server-diff"
+
+
+def seconds(action, *arguments):
+    os.sync()  # or one method pays for the writes of the one before
+    started = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - started
+
+
+def one_round(case, peer):
+    seen = str(case.fresh())
+    case.check("earlier", seen)
+    return {
+        "plain": seconds(plain_script, case),
+        "empty": seconds(case.check, "head", str(case.fresh())),
+        "seen": seconds(case.check, "head", seen),
+        "unchanged": seconds(case.check, "unrelated", seen),
+        **({"peer": seconds(peer_script, case, peer)} if peer and "mcp" in case.target else {}),
+    }
+
+
+def measure(case, peer):
+    plain_script(case)  # warms the installer's download cache
+    rounds = [one_round(case, peer) for _ in range(RUNS)]
+    took = {method: statistics.median(one[method] for one in rounds) for method in rounds[0]}
+    ratios = [
+        f"{took[method] / took['plain']:.2f}" if method in took else "-"
+        for method in ("empty", "seen", "peer")
+    ]
+    done = case.check("head", str(case.fresh()), (sys.executable, "-c", REPORTING_MEMORY))
+    megabytes = int(done.stderr.split()[-1]) / 1e6
+    row(case.name, f"{took['plain']:.1f}", *ratios, f"{took['unchanged']:.2f}", f"{megabytes:.0f}")
+
+
+def row(name, *figures):
+    print(f"{name:<32}", *(f"{figure:>12}" for figure in figures), flush=True)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        peer = install_peer(Path(folder))
+        row("case", "plain, s", "empty cache", "base seen", "peer", "unchanged, s", "own MB")
+        row("target", "", "0.85", "0.40", "", "0.50", "150")
+        for name in sys.argv[1:] or CASES:
+            with tempfile.TemporaryDirectory() as scratch:
+                measure(Case(name, Path(scratch)), peer)
+    took = statistics.median(seconds(run, DRIFT_BOT, "--help") for _ in range(RUNS))
+    print(f"--help: {took:.2f} s (target 0.15)")
+
+
+if __name__ == "__main__":
+    main()
