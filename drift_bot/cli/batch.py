@@ -53,19 +53,19 @@ def command(
     from datetime import UTC, datetime
 
     from drift_bot.cli import output
-    from drift_bot.commands import batch, batch_release, batch_views
+    from drift_bot.commands.batch import measure, release, views
 
     if measurement is None and (now or max_wait_days is not None):
         raise click.UsageError("--now and --max-wait-days need --release.")
-    queue = batch.open_queue(os.environ, repo, config_file)
+    queue = measure.open_queue(os.environ, repo, config_file)
     if measurement is None:
         with output.progress() as progress:
-            found = batch.measure_batch(
+            found = measure.measure_batch(
                 queue, datetime.now(UTC), progress, blame=not no_blame, cache=not no_cache
             )
     else:
-        asked = batch_release.ReleaseOptions(max_wait_days, now, dry_run)
-        found = batch_release.release_batch(queue, measurement, asked, datetime.now(UTC))
-        batch_views.tell_runner(found, queue.config, os.environ)
-    output.write(batch_views.show(found, output_format, queue.config))
-    sys.exit(batch.exit_code(found))
+        asked = release.ReleaseOptions(max_wait_days, now, dry_run)
+        found = release.release_batch(queue, measurement, asked, datetime.now(UTC))
+        views.tell_runner(found, queue.config, os.environ)
+    output.write(views.show(found, output_format, queue.config))
+    sys.exit(measure.exit_code(found))

@@ -8,7 +8,7 @@ import click
 from drift_bot.cli import options
 
 if TYPE_CHECKING:
-    from drift_bot.commands.scan import Scan
+    from drift_bot.commands.scan.stages import Scan
     from drift_bot.core.config.selection import Selection
     from drift_bot.core.progress import Progress
     from drift_bot.scan.plan import Plan
@@ -55,7 +55,7 @@ def command(selection: "Selection", stage: str | None, work: Path | None, **give
     import sys
 
     from drift_bot.cli import output
-    from drift_bot.commands.scan import Scan
+    from drift_bot.commands.scan.stages import Scan
     from drift_bot.scan import store
     from drift_bot.scan.plan import Plan
     from drift_bot.trees.cache import default_folder
@@ -103,7 +103,7 @@ def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -
     import os
     from dataclasses import replace
 
-    from drift_bot.commands.scan_plan import Scope, make_plan
+    from drift_bot.commands.scan.plan import Scope, make_plan
     from drift_bot.github.server import Server
     from drift_bot.scan.plan import REPOSITORY_SECONDS, Settings
 
@@ -125,7 +125,7 @@ def _run(scan: "Scan", stage: str | None, given: dict[str, Any]) -> tuple[str, i
     """What to print, and the exit code."""
     import json
 
-    from drift_bot.commands.scan_publish import Destinations, publish
+    from drift_bot.commands.scan.publish import Destinations, publish
     from drift_bot.github import runner
     from drift_bot.scan import views
 

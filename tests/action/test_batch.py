@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from drift_bot.commands.batch import open_queue
+from drift_bot.commands.batch.measure import open_queue
 from drift_bot.core.errors import InputError
 from tests.support.act import WORKFLOWS
 from tests.support.cli import drift_bot

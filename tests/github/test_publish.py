@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from drift_bot.commands.publish import PublishOptions, publish
+from drift_bot.commands.publish.run import PublishOptions, publish
 from drift_bot.core.errors import InputError
 from drift_bot.github.client import GitHubError
 from drift_bot.report.codec import dump_report

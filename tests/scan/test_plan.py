@@ -1,7 +1,7 @@
 import pytest
 
-from drift_bot.commands.scan_measure import without_credentials
-from drift_bot.commands.scan_plan import Scope, make_plan
+from drift_bot.commands.scan.measure import without_credentials
+from drift_bot.commands.scan.plan import Scope, make_plan
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.github.server import Server

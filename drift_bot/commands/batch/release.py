@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot.commands.batch import Queue, why_not_queued
-from drift_bot.commands.batch_figures import age_days, why_due, with_figures
-from drift_bot.commands.batch_model import BatchReport, Queued, Release
+from drift_bot.commands.batch.figures import age_days, why_due, with_figures
+from drift_bot.commands.batch.measure import Queue, why_not_queued
+from drift_bot.commands.batch.model import BatchReport, Queued, Release
 from drift_bot.core import files
 from drift_bot.core.errors import InputError
 from drift_bot.github import labels, marker

@@ -6,8 +6,8 @@ from typing import get_args
 
 import msgspec
 
-from drift_bot.commands.batch_grouping import grouping
-from drift_bot.commands.batch_model import BatchReport, Cost, Queued
+from drift_bot.commands.batch.grouping import grouping
+from drift_bot.commands.batch.model import BatchReport, Cost, Queued
 from drift_bot.core.config.github import Batch, Weekday
 from drift_bot.core.config.model import Config
 from drift_bot.github.acceptance import is_batchable

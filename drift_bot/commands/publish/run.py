@@ -1,13 +1,13 @@
-"""`drift-bot publish`: from an untrusted report to the gate, a comment, labels and a summary."""
+"""What publishing does on every event: check the report, judge it, and tell the runner."""
 
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from drift_bot.commands.publish_group import publish_on_group, publish_on_push
-from drift_bot.commands.publish_outcome import Outcome
-from drift_bot.commands.publish_pull import OUTDATED, publish_on_pull
+from drift_bot.commands.publish.group import publish_on_group, publish_on_push
+from drift_bot.commands.publish.outcome import Outcome
+from drift_bot.commands.publish.pull import OUTDATED, publish_on_pull
 from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.github import membership, runner
 from drift_bot.github.base_policy import read_policy

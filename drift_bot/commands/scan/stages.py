@@ -1,4 +1,4 @@
-"""`drift-bot scan`: plan, fetch, measure and publish, on one machine or one stage to a job."""
+"""Running a plan's repositories side by side: on one machine, or one stage to a job."""
 
 import shutil
 import tarfile
@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from drift_bot.commands import scan_fetch, scan_measure
+from drift_bot.commands.scan.fetch import fetch
+from drift_bot.commands.scan.measure import measure
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.github.server import Server
@@ -41,7 +42,7 @@ class Scan:
 
         def work(entry: Entry, scratch: Path) -> None:
             job = self._fetch(entry, scratch / "clone")
-            self._keep(entry, scan_measure.measure(job, scratch / "clone", scratch))
+            self._keep(entry, measure(job, scratch / "clone", scratch))
 
         self._for_each(self.plan.entries, "Scanning", work)
 
@@ -64,7 +65,7 @@ class Scan:
                 archive = self.workspace.archive(entry.source)
                 shutil.unpack_archive(archive, scratch / "clone", filter="data")
                 archive.unlink()
-            return self._keep(entry, scan_measure.measure(job, scratch / "clone", scratch))
+            return self._keep(entry, measure(job, scratch / "clone", scratch))
 
         self._for_each(self._shard(shard), "Measuring", work)
 
@@ -75,7 +76,7 @@ class Scan:
 
     def _fetch(self, entry: Entry, into: Path) -> Job:
         server = Server.from_environment(self.env)
-        return scan_fetch.fetch(
+        return fetch(
             entry, self.plan, into, server=server, state=self.state, progress=self.progress
         )
 

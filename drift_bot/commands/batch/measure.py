@@ -12,8 +12,8 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot.commands.batch_figures import age_days, with_figures
-from drift_bot.commands.batch_model import BatchReport, Queued
+from drift_bot.commands.batch.figures import age_days, with_figures
+from drift_bot.commands.batch.model import BatchReport, Queued
 from drift_bot.commands.check import CheckOptions, check
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection

@@ -1,6 +1,6 @@
 """Publishing on a pull request: its gate, our one comment, and our labels."""
 
-from drift_bot.commands.publish_outcome import Outcome
+from drift_bot.commands.publish.outcome import Outcome
 from drift_bot.github import labels, marker
 from drift_bot.github.acceptance import Acceptance, is_batchable
 from drift_bot.github.base_policy import BasePolicy

@@ -33,7 +33,7 @@ def measure(job: Job, clone: Path, scratch: Path) -> Result:
     store.write(job_file, job)
     temporary.mkdir()
     # With -P, no module in the working folder, which may be a scanned one, can shadow ours.
-    child = [sys.executable, "-P", "-m", "drift_bot.commands.scan_child"]
+    child = [sys.executable, "-P", "-m", "drift_bot.commands.scan.child"]
     try:
         done = process.run(
             [*child, job_file, clone, result_file],

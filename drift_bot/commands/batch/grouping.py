@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from drift_bot.commands.batch_model import Grouping
+from drift_bot.commands.batch.model import Grouping
 from drift_bot.core.config.github import Batch
 from drift_bot.report.model import Report, TargetReport
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from drift_bot.commands.batch_model import BatchReport, Cost, Queued, Release
+from drift_bot.commands.batch.model import BatchReport, Cost, Queued, Release
 from drift_bot.core.config.model import Config
 from drift_bot.github import runner
 from drift_bot.report.codec import dump_report

@@ -11,7 +11,7 @@ import msgspec
 
 from drift_bot.block.canonical import moved_tools
 from drift_bot.commands.forecast import ForecastOptions, forecast
-from drift_bot.commands.scan_drift import drift_since
+from drift_bot.commands.scan.drift import drift_since
 from drift_bot.core import process
 from drift_bot.core.config.load import find_config
 from drift_bot.core.config.model import Config, SourceKind

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from drift_bot.commands.publish_outcome import Outcome
+from drift_bot.commands.publish.outcome import Outcome
 from drift_bot.github import marker, membership
 from drift_bot.github.base_policy import BasePolicy
 from drift_bot.github.event import MergeGroup, Push

@@ -1,0 +1,1 @@
+"""`drift-bot batch`: measuring the queued pull requests as one, and releasing them."""

@@ -1,0 +1,1 @@
+"""`drift-bot publish`: from an untrusted report to the gate, a comment, labels and a summary."""

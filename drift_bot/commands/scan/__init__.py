@@ -1,0 +1,1 @@
+"""`drift-bot scan`: plan, fetch, measure and publish."""
