@@ -2,16 +2,18 @@ name: drift-bot
 
 on:
   pull_request:
-    types: [opened, synchronize, reopened, labeled, unlabeled]
+    # `edited` is for a change of base branch, which would otherwise keep the old result.
+    types: [opened, synchronize, reopened, edited, labeled, unlabeled]
   merge_group:
   push:
     branches: [main]
 
 permissions: {}
 
+# Only a push cancels: a run cancelled on the same commit would leave a failed check there.
 concurrency:
   group: drift-bot-${{ github.event.pull_request.number || github.sha }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
   # Runs the new dependencies, so it can only read.
