@@ -35,6 +35,7 @@ atexit.register(lambda: print(unit * resource.getrusage(0).ru_maxrss, file=sys.s
 main()
 """
 os.environ.update(npm_config_update_notifier="false", DO_NOT_TRACK="1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed drift-bot has its bytecode
 
 
 def run(*command, cwd=None, check=True, **env):

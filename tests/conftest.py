@@ -9,6 +9,8 @@ os.environ.update(
     NPM_CONFIG_UPDATE_NOTIFIER="false",
     DO_NOT_TRACK="1",
 )
+# Tests start drift-bot hundreds of times, and it should be compiled once.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # The suite also runs inside Actions, whose own event and token are not the tests' business.
 for name in [name for name in os.environ if name.startswith("GITHUB_")]:
     del os.environ[name]
