@@ -6,7 +6,7 @@ from datetime import datetime
 
 from drift_bot.github.marker import Marker
 from drift_bot.github.model import IssueEvent
-from drift_bot.report.model import Report
+from drift_bot.report.model import Report, TargetReport
 from drift_bot.report.policy import judged
 
 
@@ -22,8 +22,15 @@ class Acceptance:
 
 def is_batchable(report: Report) -> bool:
     """Whether a batch may accept this report with nobody looking."""
-    verdicts = {judged(target).verdict for target in report.targets}
-    return bool(verdicts) and verdicts <= {"interface", "cosmetic", "new", "clean"}
+    return bool(report.targets) and all(map(_is_mild, report.targets))
+
+
+def _is_mild(target: TargetReport) -> bool:
+    verdict = judged(target).verdict
+    # A removed target is `interface`, though nobody saw what the update does to its tools.
+    return verdict in ("new", "clean") or (
+        verdict in ("interface", "cosmetic") and bool(target.head)
+    )
 
 
 def weigh_label(
@@ -46,7 +53,8 @@ def weigh_label(
     if not can_write(login):
         refusal = f"{login}, who added it, does not have write access"
         return Acceptance(label_event=added.id, refusal=refusal)
-    too_early = published_at is None or added.created_at < published_at
+    # GitHub's times are whole seconds, so in a tie the label may have come first.
+    too_early = published_at is None or added.created_at <= published_at
     if too_early or marker.label_event == added.id or not marker.published:
         refusal = "it was added before this change was published in a comment"
         return Acceptance(label_event=added.id, refusal=refusal)

@@ -61,8 +61,14 @@ class Repository:
         return base64.b64decode(entry.content)
 
     def commits_between(self, base: str, head: str) -> list[str]:
-        path = f"{self.path}/compare/{quote(base)}...{quote(head)}"
+        path = f"{self.path}/compare/{quote(base, safe='')}...{quote(head, safe='')}"
         return [c.sha for c in self.client.pages(path, Commit, needs=_READ_CODE, key="commits")]
+
+    def is_on(self, branch: str, commit: str) -> bool:
+        try:
+            return not self.commits_between(branch, commit)
+        except NotFound:
+            return False
 
     def branches_under(self, prefix: str) -> list[Ref]:
         path = f"{self.path}/git/matching-refs/heads/{quote(prefix)}"

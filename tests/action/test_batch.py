@@ -1,11 +1,13 @@
 """`drift-bot batch` on real pull requests, from the command line and through its workflow."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
-from drift_bot.commands.batch.measure import open_queue
+from drift_bot.commands.batch.measure import measure_batch, open_queue
 from drift_bot.core.errors import InputError
+from drift_bot.core.progress import Progress
 from tests.support.act import WORKFLOWS
 from tests.support.cli import drift_bot
 from tests.support.github_reports import Publisher
@@ -68,6 +70,18 @@ def test_what_cannot_join_is_named_and_left_out(hub, project, repository, tmp_pa
     for other, reason in zip(others, ["notes.txt", "fork", "draft", "broken"], strict=True):
         assert reason in other["left_out"]
     assert ran.json["grouping"]["packages"][0] == "alpha"
+
+
+def test_an_update_that_hides_behind_a_renamed_target_is_left_out(
+    hub, project, repository, tmp_path
+):
+    renamed = project.files()["drift-bot.toml"].replace("targets.agent", "targets.other")
+    pull = repository.open_pull(project.pins(alpha=2) | {"drift-bot.toml": renamed})
+    assert Publisher(repository, tmp_path).measured(pull).code == 1
+    batch = measure_batch(open_queue(hub.env(), "acme/demo", None), datetime.now(UTC), Progress())
+    assert [queued.left_out for queued in batch.pulls] == [
+        "it removes a target, so a person must accept it"
+    ]
 
 
 def test_an_empty_queue_and_a_repository_that_is_not_set_up(hub, repository, tmp_path):

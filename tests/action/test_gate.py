@@ -20,7 +20,7 @@ def test_the_pull_request_that_mends_a_broken_base_passes(project, repository, t
 
 def test_a_pull_request_cannot_loosen_its_gate_or_drop_its_target(project, repository, tmp_path):
     publisher, config = Publisher(repository, tmp_path), project.files()["drift-bot.toml"]
-    for loosened in (config + "fail-on = []\n", config.replace("targets.agent", "targets.other")):
+    for loosened in (config + "fail-on = []\n", config.replace("targets.agent.import", "#")):
         pull = repository.open_pull(project.pins(alpha=2) | {"drift-bot.toml": loosened})
         assert publisher.measured(pull).code == 1
 

@@ -6,7 +6,7 @@ import pytest
 
 from drift_bot.core.errors import InputError
 from drift_bot.github import marker
-from tests.support.github_reports import GATE_WORKFLOW, change, report, target
+from tests.support.github_reports import GATE_WORKFLOW, change, report, report_on, target
 
 ACCEPTED = "prefix:accepted"
 A, B, C = change("a"), change("b"), change("c")
@@ -65,6 +65,13 @@ def test_a_label_that_raced_with_the_comment_accepts_nothing(publisher, pull):
     pull.labels.append(seen_late[0])
     pull.events.append(seen_late[1])
     assert publisher.pull(pull, target(B)).code == 1
+
+
+def test_a_label_in_the_same_second_as_the_comment_accepts_nothing(publisher, pull):
+    publisher.pull(pull, target(A))
+    pull.label(ACCEPTED)
+    pull.events[-1]["created_at"] = pull.comments[0]["updated_at"]
+    assert publisher.pull(pull, target(A)).code == 1
 
 
 def test_removing_the_label_withdraws_the_acceptance(publisher, pull):
@@ -137,7 +144,7 @@ def test_a_fork_is_commented_on_and_accepted_through_the_second_workflow(
 
     event, measured = (
         {"workflow_run": pull.add_run(GATE_WORKFLOW)},
-        report(target(A), pr_head=pull.head),
+        report_on(pull, target(A)),
     )
     publisher.run("workflow_run", event, measured)
     assert (len(pull.comments), pull.labels) == (1, ["prefix:batch"])
@@ -154,7 +161,7 @@ def test_a_forks_report_cannot_name_another_pull_request(repository, publisher, 
     fork = repository.open_pull({"x": ""}, fork="stranger")
     event = {"workflow_run": fork.add_run(GATE_WORKFLOW)}
     with pytest.raises(InputError, match="another commit"):
-        publisher.run("workflow_run", event, report(target(A), pr_head=pull.head))
+        publisher.run("workflow_run", event, report_on(pull, target(A)))
     assert pull.comments == fork.comments == []
 
 
@@ -196,6 +203,15 @@ def test_a_push_reports_only_drift_that_nobody_accepted(repository, publisher, p
     assert [publisher.push(event, target(B)).code for _ in range(2)] == [1, 1]
     [comment] = innocent.comments
     assert "already merged, and nobody accepted it" in comment["body"]
+
+
+def test_a_push_that_was_measured_in_part_says_so(repository, publisher):
+    before = repository.tip
+    parent, tip = (repository.git.commit({name: ""}) for name in "ab")
+    event = repository.push_event(before)
+    assert publisher.push(event, target()).warnings == ""
+    partial = publisher.run("push", event, report(target(), base=parent, head=tip))
+    assert "may not cover the whole push" in partial.summary
 
 
 def test_a_direct_push_cannot_loosen_its_own_gate(hub, repository, publisher):

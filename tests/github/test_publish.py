@@ -9,7 +9,7 @@ from drift_bot.core.errors import InputError
 from drift_bot.github.client import GitHubError
 from drift_bot.report.codec import dump_report
 from tests.support.cli import drift_bot
-from tests.support.github_reports import change, report, target
+from tests.support.github_reports import change, report, report_on, target
 
 DRIFT = target(change("search"))
 BREAK = target(change("search", "breaking"))
@@ -158,11 +158,20 @@ def test_the_status_goes_on_the_head_commit(hub, publisher, pull):
 
 @pytest.mark.parametrize("since", ["pushed", "closed"])
 def test_an_outdated_run_writes_nothing(hub, publisher, pull, since):
-    event, measured = pull.event(), report(DRIFT, pr_head=pull.head)
+    event, measured = pull.event(), report_on(pull, DRIFT)
     pull.rebase({"requirements.txt": "2"}) if since == "pushed" else pull.merge()
     published = publisher.run("pull_request", event, measured, token=hub.token, status=True)
     assert (published.code, hub.writes) == (1, [])
     assert "nothing was written" in published.summary
+
+
+def test_a_measurement_against_another_base_fails(hub, repository, publisher, pull):
+    stacked_on = repository.open_pull({"requirements.txt": "2"})
+    for base in (stacked_on.head, "0" * 40, "../../pulls", None):
+        measured = report(target(), base=base, pr_head=pull.head)
+        with pytest.raises(InputError, match="not on main"):
+            publisher.run("pull_request", pull.event("edited"), measured)
+    assert hub.writes == []
 
 
 def test_a_report_of_no_targets_fails(publisher, pull):
@@ -214,7 +223,7 @@ def test_a_vast_change_fits_in_a_comment_and_can_be_accepted(publisher, pull):
 
 
 def test_the_command_prints_the_report_and_exits_with_the_gate(hub, publisher, pull):
-    publisher.report_file.write_text(dump_report(report(DRIFT, pr_head=pull.head)))
+    publisher.report_file.write_text(dump_report(report_on(pull, DRIFT)))
     env = publisher.env("pull_request", pull.event(), hub.read_token)
     ran = drift_bot("publish", publisher.report_file, env=env)
     assert ran.code == 1 and "search" in ran.stdout

@@ -130,7 +130,7 @@ def test_hostile_text_in_every_field_stays_text(publisher, pull):
         failures=(with_hostile_text(Failure, side="head", stage="render"),),
         blame=with_hostile_text(Blame, culprits=(with_hostile_text(Culprit, via=(HOSTILE,)),)),
     )
-    measured = report(hostile, base=HOSTILE, head=HOSTILE, pr_head=pull.head)
+    measured = report(hostile, base=pull.base, head=HOSTILE, pr_head=pull.head)
     publisher.report_file.write_text(
         dump_report(msgspec.structs.replace(measured, version=HOSTILE))
     )

@@ -36,6 +36,10 @@ def report(*targets, **commits):
     return Report(format=1, verdict="clean", commits=Commits(**commits), targets=targets)
 
 
+def report_on(pull, *targets):
+    return report(*targets, base=pull.base, pr_head=pull.head)
+
+
 @dataclass
 class Published:
     code: int
@@ -81,9 +85,7 @@ class Publisher:
         return Published(exit_code(outcome.report), self.outputs, summary, warnings)
 
     def pull(self, pull, *targets, **options):
-        return self.run(
-            "pull_request", pull.event(), report(*targets, pr_head=pull.head), **options
-        )
+        return self.run("pull_request", pull.event(), report_on(pull, *targets), **options)
 
     def measured(self, pull):
         """Both jobs of the check workflow, on the pull request's real files, without act's cost."""
@@ -101,4 +103,5 @@ class Publisher:
         return self.run("merge_group", event, measured, **options)
 
     def push(self, event, *targets, **options):
-        return self.run("push", event, report(*targets, head=event["after"]), **options)
+        measured = report(*targets, base=event["before"], head=event["after"])
+        return self.run("push", event, measured, **options)

@@ -143,6 +143,8 @@ class _Bench:
         reason = left_out.get(pull.head)
         if report and not is_batchable(report):
             reason = f"alone on today's {self.queue.branch}, its verdict is {report.verdict}"
+            if report.verdict == "interface":
+                reason = "it removes a target, so a person must accept it"
         failed = report is not None and report.verdict == "error" and reason is not None
         return msgspec.structs.replace(
             pull, report=report, left_out=reason, measurement_failed=failed

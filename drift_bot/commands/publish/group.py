@@ -41,6 +41,10 @@ def publish_on_push(
     outcome, pulls = _judge(
         repository, report, policy, lambda: membership.pulls_of_push(repository, push)
     )
+    if push.previous and report.commits.base != push.previous:
+        outcome.warnings.append(
+            "This was not compared with the branch's old tip, so it may not cover the whole push."
+        )
     if exit_code(outcome.report) != 1:
         return outcome
     outcome.preface = _MERGED

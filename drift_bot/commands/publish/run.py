@@ -36,8 +36,7 @@ def publish(report_file: Path, options: PublishOptions, env: Mapping[str, str]) 
     run = read_run(env)
     repository = Repository(run.server.client(), run.repository)
     try:
-        report = _measurement(report_file, run.event)
-        outcome = _publish(repository, run, report, options)
+        outcome = _publish(repository, run, _measurement(report_file, run.event), options)
     except DriftBotError as error:
         _report_failure(error, env)
         if options.status:
@@ -102,10 +101,17 @@ def _publish(repository: Repository, run: Run, report: Report, options: PublishO
         return publish_on_push(repository, event, report, policy)
     pull = event if isinstance(event, Pull) else membership.pull_of_run(repository, event)
     # The branch, since a pull request's `base.sha` can be days old.
-    policy = read_policy(repository, pull.base.ref if pull else repository.default_branch(), file)
+    branch = pull.base.ref if pull else repository.default_branch()
+    policy = read_policy(repository, branch, file)
     if pull is None:
         decided = decide(report, policy.config, Circumstances(same_repository=False))
         return Outcome(decided, policy, notices=[OUTDATED], outdated=True)
+    # After a change of base, or a forced push to it, GitHub's test merge can be the old one.
+    if not (report.commits.base and repository.is_on(branch, report.commits.base)):
+        raise InputError(
+            f"The measurement is against a commit that is not on {branch}. "
+            "Update the pull request's branch."
+        )
     return publish_on_pull(repository, pull, report, policy, run.workflow)
 
 
