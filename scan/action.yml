@@ -7,8 +7,9 @@ branding:
 inputs:
   stages:
     description: >-
-      Any of `plan`, `fetch`, `measure` and `publish`, separated by spaces. `measure` runs the
-      scanned code: keep it in a job that has no write token and no App key.
+      Any of `recall`, `plan`, `fetch`, `measure` and `publish`, separated by spaces. `measure` runs
+      the scanned code, and `recall` unpacks a cache that such code can write to: keep both in jobs
+      that have no write token and no App key.
     required: true
   args:
     description: >-
@@ -47,7 +48,7 @@ runs:
         DRIFT_BOT_INPUT_STAGES: ${{ inputs.stages }}
 
     - name: Restore what the last scan saw
-      if: contains(inputs.stages, 'fetch') || contains(inputs.stages, 'publish')
+      if: contains(inputs.stages, 'recall')
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ steps.prepare.outputs.state }}

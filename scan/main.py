@@ -10,7 +10,7 @@ from drift_bot.cli.main import main as drift_bot
 from drift_bot.core.errors import InputError
 from drift_bot.github import runner
 
-STAGES = ("plan", "fetch", "measure", "publish")
+STAGES = ("recall", "plan", "fetch", "measure", "publish")
 WORK = Path(os.environ["RUNNER_TEMP"], "drift-bot-scan")
 STATE = Path(os.environ["RUNNER_TEMP"], "drift-bot-scan-state")
 
@@ -19,13 +19,18 @@ def asked() -> list[str]:
     stages = os.environ["DRIFT_BOT_INPUT_STAGES"].replace(",", " ").split()
     if not stages or not set(stages) <= set(STAGES):
         raise InputError(f"The input `stages` takes: {', '.join(STAGES)}.")
-    if "measure" in stages and "publish" in stages:
-        raise InputError("`measure` runs scanned code, so it cannot share a job with `publish`.")
+    if "publish" in stages and {"recall", "measure"}.intersection(stages):
+        raise InputError(
+            "`publish` can write, so it cannot share a job with `recall` or `measure`."
+        )
     return stages
 
 
 def prepare() -> None:
     asked()
+    # An artifact cannot be empty, and the first scan has nothing to recall.
+    STATE.mkdir(exist_ok=True)
+    (STATE / "README").write_text("What drift-bot's last scan saw.\n")
     workflow = sha256(compact(os.environ.get("GITHUB_WORKFLOW")))[:12]
     runner.write_outputs(os.environ, {"state": str(STATE), "key": f"drift-bot-scan-{workflow}"})
 

@@ -109,7 +109,11 @@ def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -
 
     replace(selection, config_file=None).resolve(lambda _: None)  # refuses bad target flags now
     asked = ("repositories", "lists", "organisations", "topics", "shards")
-    scope = Scope(config_file=selection.config_file, **{name: given[name] for name in asked})
+    scope = Scope(
+        config_file=selection.config_file,
+        home=os.environ.get("GITHUB_REPOSITORY"),
+        **{name: given[name] for name in asked},
+    )
     settings = Settings(
         time_limit=given["time_limit"] or REPOSITORY_SECONDS,
         latest=given["latest"],

@@ -15,6 +15,7 @@ class Listed(msgspec.Struct, frozen=True):
     full_name: str
     default_branch: str = "main"
     archived: bool = False
+    private: bool = False
     topics: tuple[str, ...] = ()
 
 

@@ -19,6 +19,7 @@ from drift_bot.scan.model import (
     CurrentTarget,
     FleetReport,
     FleetVerdict,
+    NoForecast,
     PackageDrift,
     Problem,
     RepositoryReport,
@@ -27,6 +28,16 @@ from drift_bot.scan.model import (
 
 VERDICTS: tuple[FleetVerdict, ...] = (*WORST_FIRST[:2], "missing", *WORST_FIRST[2:])
 UNKNOWN: tuple[FleetVerdict, ...] = ("error", "missing")
+_NO_FORECAST: dict[NoForecast, tuple[FleetVerdict, str]] = {
+    "no-dependencies": (
+        "clean",
+        "Not made: it has no dependency file that drift-bot reads.",
+    ),
+    "own-install": (
+        "error",
+        "Not made: drift-bot cannot upgrade a target's own `install`.",
+    ),
+}
 
 
 def assess(measured: RepositoryReport) -> RepositoryReport:
@@ -108,9 +119,9 @@ def _drifting(report: Report | None) -> list[TargetReport]:
 
 
 def _problems(repository: RepositoryReport) -> Iterator[Problem]:
-    rendered = {target.name for target in repository.targets if target.side}
+    due = {target.name for target in repository.targets if target.can_be_forecast}
     forecast = repository.forecast.targets if repository.forecast else ()
-    if repository.error or not repository.targets or rendered - {t.name for t in forecast}:
+    if repository.error or not repository.targets or due - {t.name for t in forecast}:
         summary = clipped(repository.error or "The scan did not finish.", 500)
         yield Problem(kind="failure", verdict="error", summary=summary)
     for current in repository.targets:
@@ -129,12 +140,14 @@ def _problems(repository: RepositoryReport) -> Iterator[Problem]:
 
 
 def _summary(target: TargetReport) -> str:
-    firsts = [
-        f"The first release to drift is {found.name} {found.first_drifting}."
+    if target.verdict == "error" and target.failures:
+        return clipped(target.failures[0].message, 500)
+    firsts = ", ".join(
+        f"{found.name} {found.first_drifting}"
         for found in (target.forecast.bisections[:3] if target.forecast else ())
         if found.first_drifting
-    ]
-    return str(joined([opening.why(target), *firsts]))
+    )
+    return str(joined([opening.why(target), firsts and f"First to drift: {firsts}."]))
 
 
 def _problems_today(current: CurrentTarget) -> Iterator[Problem]:
@@ -150,6 +163,10 @@ def _problems_today(current: CurrentTarget) -> Iterator[Problem]:
         # A pin holds hashes, so the change cannot be shown to be cosmetic.
         summary = clipped(current.pin_mismatch, 500)
         yield Problem(kind="pin", verdict="interface", summary=summary, target=name)
+    if current.no_forecast:
+        # It is so every day, and an issue that can never close teaches people to ignore them.
+        verdict, summary = _NO_FORECAST[current.no_forecast]
+        yield Problem(kind="forecast", verdict=verdict, summary=summary, target=name, passes=True)
 
 
 def _cost(impact: Impact | None) -> Cost:
@@ -159,6 +176,7 @@ def _cost(impact: Impact | None) -> Cost:
         per_miss_usd=impact.per_miss_usd,
         one_off_usd=impact.one_off_usd,
         monthly_growth_usd=impact.monthly_growth_usd,
+        without_traffic=int(impact.one_off_usd is None),
     )
 
 
@@ -172,6 +190,7 @@ def _total(costs: Sequence[Cost]) -> Cost:
         one_off_usd=total(cost.one_off_usd for cost in costs),
         monthly_growth_usd=total(cost.monthly_growth_usd for cost in costs),
         unpriced=sum(cost.unpriced for cost in costs),
+        without_traffic=sum(cost.without_traffic for cost in costs),
     )
 
 

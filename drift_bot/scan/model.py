@@ -8,6 +8,7 @@ from drift_bot.block.verdict import Verdict
 from drift_bot.report.model import Failure, Report, Side
 
 FleetVerdict = Literal[Verdict, "missing"]
+NoForecast = Literal["no-dependencies", "own-install"]
 
 
 class CurrentTarget(msgspec.Struct, frozen=True, kw_only=True):
@@ -19,6 +20,11 @@ class CurrentTarget(msgspec.Struct, frozen=True, kw_only=True):
     broken: bool = False
     """The failure is the tree's own, and not a time-out or an outage."""
     pin_mismatch: str | None = None
+    no_forecast: NoForecast | None = None
+
+    @property
+    def can_be_forecast(self) -> bool:
+        return self.side is not None and self.no_forecast is None
 
 
 class Problem(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,7 +33,7 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     summary: str
     target: str | None = None
     passes: bool = False
-    """The repository's own policy allows it, or its source alone caused it."""
+    """Its own policy allows it, its source alone caused it, or it could never be measured."""
 
 
 class Cost(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,6 +44,8 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
     monthly_growth_usd: float | None = None
     unpriced: int = 0
     """Drifting targets with no dollar figure."""
+    without_traffic: int = 0
+    """Those with a price for a miss and none for the deploy."""
 
 
 class RepositoryReport(msgspec.Struct, frozen=True, kw_only=True):

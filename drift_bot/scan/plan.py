@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -52,9 +52,9 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     format: Literal[1]
     id: str
     """Results carry it, so that those of another run are never taken for this one's."""
-    entries: tuple[Entry, ...]
+    entries: Annotated[tuple[Entry, ...], msgspec.Meta(min_length=1)]
     settings: Settings
-    shards: int = 1
+    shards: Annotated[int, msgspec.Meta(ge=1, le=MOST_SHARDS)] = 1
     skipped: tuple[Skipped, ...] = ()
 
     def shard(self, index: int | None) -> tuple[Entry, ...]:

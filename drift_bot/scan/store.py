@@ -36,11 +36,8 @@ def snapshot_file(state: Path, source: Source) -> Path:
 
 
 def read(path: Path, kind: type[T]) -> T:
-    return parse(files.read_bytes(path, REPORT_BYTES), str(path), kind)
-
-
-def parse(data: bytes, origin: str, kind: type[T]) -> T:
-    return parse_versioned(data, origin, kind, "`drift-bot scan`")
+    data = files.read_bytes(path, REPORT_BYTES)
+    return parse_versioned(data, str(path), kind, "`drift-bot scan`")
 
 
 def write(path: Path, document: msgspec.Struct) -> None:

@@ -12,7 +12,7 @@ from drift_bot.report.story import Detail, Section, tell
 from drift_bot.report.templating import render_template
 from drift_bot.report.views import COMMENT_BYTES, tidy
 from drift_bot.scan.fleet import UNKNOWN, VERDICTS
-from drift_bot.scan.model import Cost, FleetReport
+from drift_bot.scan.model import Cost, FleetReport, RepositoryReport
 from drift_bot.scan.strip import strip
 
 _KINDS = {
@@ -82,7 +82,14 @@ def _context(fleet: FleetReport, extent: _Extent) -> dict[str, Any]:
         "kinds": _KINDS,
         "sections": sections,
         "cost": _cost,
+        "outputs": _outputs,
     }
+
+
+def _outputs(repository: RepositoryReport) -> list[str]:
+    """What was printed by whatever failed today."""
+    failures = [target.failure for target in repository.targets if target.failure]
+    return [output for output in (repository.output, *(f.output for f in failures)) if output]
 
 
 def _headline(fleet: FleetReport) -> str:
@@ -109,13 +116,14 @@ def _headline(fleet: FleetReport) -> str:
 
 def _cost(cost: Cost) -> str:
     """Such as "~$12 once, ~$40 a month"."""
-    parts = []
+    parts, left_out = [], cost.unpriced
     if cost.one_off_usd is not None:
         parts.append(f"{about_usd(cost.one_off_usd)} once")
+        left_out += cost.without_traffic
     elif cost.per_miss_usd is not None:
         parts.append(f"{about_usd(cost.per_miss_usd)} a miss")
     if monthly := cost.monthly_growth_usd:
         parts.append(f"{'saves ' if monthly < 0 else ''}{about_usd(abs(monthly))} a month")
-    if cost.unpriced and parts:
-        parts.append(f"{counted(cost.unpriced, 'target')} not priced")
+    if left_out and parts:
+        parts.append(f"{counted(left_out, 'target')} not priced")
     return ", ".join(parts)

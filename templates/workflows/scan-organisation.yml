@@ -15,6 +15,21 @@ concurrency:
   group: drift-bot-organisation-scan
 
 jobs:
+  # Unpacks a cache that scanned code could have written, so it has no secret and no permission.
+  recall:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: OWNER/drift-bot/scan@v1
+        with:
+          stages: recall
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: state
+          path: ${{ runner.temp }}/drift-bot-scan-state
+          overwrite: true
+          retention-days: 1
+
   plan:
     runs-on: ubuntu-latest
     timeout-minutes: 30
@@ -43,7 +58,7 @@ jobs:
 
   # Holds the clone credential, and runs none of what it clones.
   fetch:
-    needs: plan
+    needs: [recall, plan]
     runs-on: ubuntu-latest
     timeout-minutes: 55
     strategy:
@@ -62,6 +77,10 @@ jobs:
         with:
           name: plan
           path: ${{ runner.temp }}/drift-bot-scan
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: state
+          path: ${{ runner.temp }}/drift-bot-scan-state
       - uses: OWNER/drift-bot/scan@v1
         with:
           stages: fetch
@@ -124,6 +143,10 @@ jobs:
           pattern: results-*
           merge-multiple: true
           path: ${{ runner.temp }}/drift-bot-scan/results
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: state
+          path: ${{ runner.temp }}/drift-bot-scan-state
       - uses: OWNER/drift-bot/scan@v1
         with:
           stages: publish

@@ -22,12 +22,18 @@ jobs:
     steps:
       - uses: OWNER/drift-bot/scan@v1
         with:
-          stages: plan fetch measure
+          stages: recall plan fetch measure
           args: ${{ github.repository }}
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: drift-bot-scan
           path: ${{ runner.temp }}/drift-bot-scan
+          overwrite: true
+          retention-days: 1
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: state
+          path: ${{ runner.temp }}/drift-bot-scan-state
           overwrite: true
           retention-days: 1
 
@@ -42,6 +48,10 @@ jobs:
         with:
           name: drift-bot-scan
           path: ${{ runner.temp }}/drift-bot-scan
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: state
+          path: ${{ runner.temp }}/drift-bot-scan-state
       - uses: OWNER/drift-bot/scan@v1
         with:
           stages: publish

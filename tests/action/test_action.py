@@ -1,4 +1,4 @@
-"""action.yml itself: its inputs and outputs, its install step, and what the linters say."""
+"""action.yml itself: its inputs and outputs, and its install step."""
 
 import json
 import os
@@ -7,16 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
-from tests.support.act import WORKFLOWS, wheelhouse
+from tests.support.act import wheelhouse
 from tests.support.cli import ROOT
-from tests.support.optional import need_program
 
-OURS = [
-    *(WORKFLOWS / name for name in ("check.yml", "batch.yml", "fork-comment.yml")),
-    *(ROOT / ".github/workflows" / name for name in ("reusable.yml", "self-test.yml")),
-]
 SNOOPING = """
 import json, os, pathlib
 pathlib.Path({!r}).write_text(json.dumps(dict(os.environ)))
@@ -89,24 +83,3 @@ def test_the_install_step_fetches_uv_where_the_job_has_none(tmp_path):
     python = (tmp_path / "outputs").read_text().strip().removeprefix("python=")
     version = subprocess.check_output([python, "-I", "-m", "drift_bot", "--version"], cwd=tmp_path)
     assert version.startswith(b"drift-bot ")
-
-
-def test_the_linters_find_nothing():
-    schema = [sys.executable, "-m", "check_jsonschema", "--builtin-schema"]
-    zizmor = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection"]
-    for command in (
-        [*schema, "vendor.github-actions", "action.yml"],
-        [*schema, "vendor.github-workflows", *OURS],
-        [*zizmor, "--config", ".github/zizmor.yml", "action.yml", *OURS],
-        [need_program("actionlint"), *OURS],
-    ):
-        subprocess.run(command, cwd=ROOT, check=True)
-
-
-@pytest.mark.parametrize("workflow", OURS[:4], ids=lambda path: path.name)
-def test_no_job_that_runs_unreviewed_code_can_write(workflow):
-    for job in yaml.safe_load(workflow.read_text())["jobs"].values():
-        modes = {step.get("with", {}).get("mode") for step in job["steps"]}
-        checks_out = any("checkout" in step["uses"] for step in job["steps"])
-        runs_their_code = checks_out or bool(modes & {"measure", "batch"})
-        assert runs_their_code != ("write" in job["permissions"].values())

@@ -3,7 +3,7 @@ import pytest
 from drift_bot.core.config.model import Config
 from drift_bot.impact.model import Impact
 from drift_bot.report.model import Failure, PackageChange
-from drift_bot.scan import fleet
+from drift_bot.scan import fleet, views
 from drift_bot.scan.model import Cost
 from tests.report.samples import decided, finding, replace, side, target
 from tests.scan.samples import row
@@ -26,6 +26,8 @@ FAILURE = Failure(side="head", stage="render", message="It crashed.")
         (row(drift=decided(target("breaking", cause="source"))), "breaking", ["drift"], 0),
         (row(verdict="cosmetic", error="Timed out."), "error", ["failure", "forecast"], 1),
         (row(current={"name": "never-forecast"}), "error", ["failure"], 3),
+        (row(current={"name": "x", "no_forecast": "own-install"}), "error", ["forecast"], 0),
+        (row(current={"name": "x", "no_forecast": "no-dependencies"}), "clean", ["forecast"], 0),
         (row(targets=(), passes=True), "error", ["failure"], 3),
         (fleet.missing("acme/app", "No result."), "missing", ["failure"], 3),
     ],
@@ -57,7 +59,8 @@ def test_packages_are_ranked_and_only_known_costs_are_summed():
         ("zod", "breaking", ("c",)),
         ("mcp", "cosmetic", ("a",)),
     ]
-    assert merged.cost == Cost(per_miss_usd=0.75, one_off_usd=2, unpriced=1)
+    assert merged.cost == Cost(per_miss_usd=0.75, one_off_usd=2, unpriced=1, without_traffic=1)
+    assert "~$2.00 once, 2 targets not priced" in views.show(merged, "text")
 
 
 def test_the_gist_moves_with_the_findings_and_not_with_commits_or_releases():

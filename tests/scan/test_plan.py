@@ -115,6 +115,17 @@ def test_an_organisation_is_listed_across_pages_and_filtered(hub, tmp_path):
         planned(hub, organisations=("nobody",))
 
 
+def test_a_public_repository_refuses_to_scan_private_ones(hub):
+    hub.add_repository("acme/home", private=False)
+    hub.add_repository("acme/open", {"drift-bot.toml": CONFIG}, private=False, topics=["open"])
+    hub.add_repository("acme/secret", {"drift-bot.toml": CONFIG})
+    with pytest.raises(InputError, match="acme/home is public"):
+        planned(hub, organisations=("acme",), home="acme/home")
+    only_open = planned(hub, organisations=("acme",), home="acme/home", topics=("open",))
+    assert names(only_open.entries) == ["acme/open"]
+    assert len(planned(hub, organisations=("acme",), home="acme/secret").entries) == 2
+
+
 def test_a_token_is_withheld_under_any_name_and_index_settings_stay():
     env = {
         "GITHUB_TOKEN": "ghs_12345678",

@@ -41,7 +41,7 @@ def test_a_fleet_of_30_is_reported_and_a_second_scan_writes_nothing(hub, scan, w
     steady, pid_file = with_future(wheels, "same"), tmp_path / "pid"
     hangs = {"tools.py": HANGS.format(str(pid_file))}
     fleet = {
-        **{f"fine-{n}": (STATIC, "clean") for n in range(21)},
+        **{f"fine-{n}": (STATIC, "clean", "forecast") for n in range(21)},
         "fine-with-updates": (steady, "clean"),
         "reordered": (with_future(wheels, "cosmetic"), "cosmetic", "forecast"),
         "narrowed": (with_future(wheels, "breaking"), "breaking", "forecast"),
@@ -76,7 +76,8 @@ def test_a_fleet_of_30_is_reported_and_a_second_scan_writes_nothing(hub, scan, w
     narrowed = Page(hub.repositories["acme/narrowed"].issues[1]["body"]).text
     assert "lib-breaking 1.0 → 2.0 changes the only tool" in narrowed
     assert "now rejected: search(" in narrowed
-    assert Page(hub.repositories["acme/crashes"].issues[1]["body"]).live == []
+    crashes = Page(hub.repositories["acme/crashes"].issues[1]["body"])
+    assert crashes.live == [] and "KeyError" in crashes.text
 
     hub.writes.clear()
     assert outcomes(scan(*arguments)) == outcomes(first)
@@ -137,6 +138,7 @@ def test_failures_are_rows_and_scanned_code_finds_no_credential(hub, scan, tmp_p
 
     ran = scan(url, "acme/plain", "acme/empty", "acme/gone", "./typo", "--config", config)
 
+    assert outcomes(ran)["acme/legacy"] == ("error", "forecast")  # an `install` is not upgraded
     errors = {row["name"]: row["error"] for row in ran.json["repositories"]}
     assert errors.pop("acme/legacy") is None
     assert {name: error.partition(".")[0] for name, error in errors.items()} == {
@@ -178,7 +180,7 @@ def test_a_lost_damaged_or_stale_shard_is_missing_and_never_clean(hub, scan, tmp
     ran = stage("publish", "--issues")
 
     assert outcomes(ran) == {
-        "acme/r0": ("clean",),
+        "acme/r0": ("clean", "forecast"),
         **dict.fromkeys(names[1:], ("missing", "failure")),
     }
     assert (ran.code, hub.writes) == (3, [])

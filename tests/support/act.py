@@ -98,7 +98,7 @@ class WorkflowResult:
     jobs: dict
     """Each job that ran, and its result."""
     outputs: dict
-    """The last value that any step gave each output."""
+    """The last value that any step gave each output, leaving out empty ones."""
     artifacts: Path
 
 
@@ -221,6 +221,8 @@ def _result(run_id, code, printed, artifacts):
     records = [record for record in records if not _CHATTER.search(record["msg"])]
     log = "\n".join(f"[{record.get('jobID', '')}] {record['msg'].rstrip()}" for record in records)
     jobs = {record["jobID"]: record["jobResult"] for record in records if "jobResult" in record}
-    outputs = {r["name"]: r["arg"] for r in records if r.get("command") == "set-output"}
+    outputs = {
+        r["name"]: r["arg"] for r in records if r.get("command") == "set-output" and r["arg"]
+    }
     print(log)  # pytest shows it when the test fails
     return WorkflowResult(run_id, code, log, jobs, outputs, artifacts)

@@ -25,7 +25,14 @@ from drift_bot.measure.side import Measured, Measurer
 from drift_bot.render.stability import masked
 from drift_bot.report.model import Failure, Side
 from drift_bot.scan import store
-from drift_bot.scan.model import CurrentTarget, RepositoryReport, Result, SeenTarget, Snapshot
+from drift_bot.scan.model import (
+    CurrentTarget,
+    NoForecast,
+    RepositoryReport,
+    Result,
+    SeenTarget,
+    Snapshot,
+)
 from drift_bot.scan.plan import Job
 from drift_bot.trees.git import git, try_git
 from drift_bot.trees.revision import Revision
@@ -79,8 +86,8 @@ def _steps(job: Job, clone: Path) -> Iterator[tuple[RepositoryReport, Snapshot |
         snapshot = msgspec.structs.replace(snapshot, targets=kept | today.seen, drift=drift)
     yield report, snapshot
 
-    if today.seen:
-        selection = Selection(names=tuple(today.seen), config=today.config)
+    if names := tuple(target.name for target in today.targets if target.can_be_forecast):
+        selection = Selection(names=names, config=today.config)
         settings = job.settings
         options = ForecastOptions(
             ref="HEAD", latest=settings.latest, blame=settings.blame, cache=settings.cache
@@ -142,8 +149,19 @@ def _measure(
     side = side_of(found, block)
     assert side
     packages = {package: held.label for package, held in found.inventory.packages.items()}
-    current = CurrentTarget(name=name, side=side, pin_mismatch=_pin_mismatch(revision, name, side))
+    current = CurrentTarget(
+        name=name,
+        side=side,
+        pin_mismatch=_pin_mismatch(revision, name, side),
+        no_forecast=_why_no_forecast(plan),
+    )
     return current, SeenTarget(side=side, block=block.data.decode(), packages=packages)
+
+
+def _why_no_forecast(plan: Plan) -> NoForecast | None:
+    if plan.target.install:
+        return "own-install"
+    return None if plan.recipe.lock else "no-dependencies"
 
 
 def _failed(name: str, found: Measured) -> CurrentTarget:

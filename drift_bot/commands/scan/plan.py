@@ -26,6 +26,8 @@ class Scope:
     topics: tuple[str, ...] = ()
     config_file: Path | None = None
     shards: int | None = None
+    home: str | None = None
+    """The repository whose workflow this runs in."""
 
 
 def make_plan(scope: Scope, settings: Settings, server: Server, progress: Progress) -> Plan:
@@ -40,7 +42,7 @@ def make_plan(scope: Scope, settings: Settings, server: Server, progress: Progre
     skipped: list[Skipped] = []
     for organisation in scope.organisations:
         with progress.step(f"Listing {organisation}"):
-            for source, reason in _list(organisation, scope.topics, config, server):
+            for source, reason in _list(organisation, scope, config, server):
                 if reason:
                     skipped.append(Skipped(source.name, reason))
                 else:
@@ -63,15 +65,21 @@ def make_plan(scope: Scope, settings: Settings, server: Server, progress: Progre
 
 
 def _list(
-    organisation: str, topics: tuple[str, ...], config: ScanConfig, server: Server
+    organisation: str, scope: Scope, config: ScanConfig, server: Server
 ) -> list[tuple[Source, str | None]]:
     """The repositories that have one of the topics, each with the reason to skip it, if any."""
     client = server.client()
-    wanted = {topic.lower() for topic in topics}
+    topics = {topic.lower() for topic in scope.topics}
+    everything = list(listing.repositories_of(client, organisation))
+    wanted = [listed for listed in everything if not topics or topics.intersection(listed.topics)]
+    in_public = any(listed.full_name == scope.home and not listed.private for listed in everything)
+    if in_public and any(listed.private for listed in wanted):
+        raise InputError(
+            f"{scope.home} is public, so its logs and artifacts would publish the private "
+            f"repositories of {organisation}. Run the scan from a private repository."
+        )
     found: list[tuple[Source, str | None]] = []
-    for listed in listing.repositories_of(client, organisation):
-        if wanted and wanted.isdisjoint(listed.topics):
-            continue
+    for listed in wanted:
         source = Source(kind="github", name=listed.full_name, location=listed.full_name)
         if listed.archived:
             found.append((source, "archived"))

@@ -1,6 +1,5 @@
 """Running a plan's repositories side by side: on one machine, or one stage to a job."""
 
-import shutil
 import tarfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -62,9 +61,11 @@ class Scan:
                 return self.progress.note(f"{entry.source.name}: was not fetched")
             job = store.read(self.workspace.job(entry.source), Job)
             if not job.fetch_error:
-                archive = self.workspace.archive(entry.source)
-                shutil.unpack_archive(archive, scratch / "clone", filter="data")
-                archive.unlink()
+                packed = self.workspace.archive(entry.source)
+                with tarfile.open(packed) as archive:
+                    archive.extraction_filter = getattr(tarfile, "data_filter", None)  # 3.11.4 on
+                    archive.extractall(scratch / "clone")
+                packed.unlink()
             return self._keep(entry, measure(job, scratch / "clone", scratch))
 
         self._for_each(self._shard(shard), "Measuring", work)

@@ -14,5 +14,5 @@ runs:
       run: |
         for key in $KEYS; do
           newest=$(ls -dt "$STAND_IN_STORE/caches/$key"* 2>/dev/null | head -1) || true
-          if [ -n "$newest" ]; then exec cp -R "$newest" "$FOLDER"; fi
+          if [ -n "$newest" ]; then exec cp -R "$newest/." "$FOLDER"; fi
         done
