@@ -74,7 +74,9 @@ class Measurer:
 
     def both(self, base: Plan, head: Plan) -> tuple[Measured, Measured]:
         if old := self.remembered(base):
-            return old, self.one(head, "head", after=base.revision)
+            new = self.one(head, "head", after=base.revision)
+            # The failure is head's own only if base still works on this machine, now.
+            return (self.one(base, "base") if isinstance(new.error, Broken) else old), new
         with ThreadPoolExecutor(1) as pool:
             pending = pool.submit(self.one, base, "base", alone=False)
             new = self.one(head, "head", after=base.revision, alone=False)

@@ -6,7 +6,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
+from uv import find_uv_bin
+
 from drift_bot.trees.git import HOOK_VARIABLES
+
+# Found before any thread starts: the `sysconfig` behind it is not thread-safe on Python 3.11.
+UV = find_uv_bin()
 
 _HIDDEN_FROM_INSTALLERS = re.compile(
     r"GITHUB_(TOKEN|OUTPUT|ENV|PATH|STATE|STEP_SUMMARY)|GH_(ENTERPRISE_)?TOKEN|ACTIONS_.*|INPUT_.*"

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
-from uv import find_uv_bin
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory, Package
 from drift_bot.core import process
@@ -45,7 +44,7 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> Site:
     needed = inputs_of(plan.revision, plan.target, plan.recipe).covers
     check_out_submodules(site.checkout, bench.repository.root, needed)
     site.bin.mkdir()
-    (site.bin / "uv").symlink_to(find_uv_bin())
+    (site.bin / "uv").symlink_to(environment.UV)
     if plan.recipe.ecosystem == "node":
         return site
     python = interpreter.of(plan)

@@ -54,8 +54,8 @@ def test_a_newly_added_direct_dependency_is_a_unit():
 
 
 def test_in_node_two_pinners_of_one_package_stay_apart():
-    base = side(a="1 util:==1", b="1 util:==1", util="1")
-    head = side(a="2 util:==2", b="2 util:==2", util="2")
+    base = side("a b", a="1 util:==1", b="1 util:==1", util="1")
+    head = side("a b", a="2 util:==2", b="2 util:==2", util="2")
     assert set(update(base, head, nests=True).units) == {"a", "b"}
     assert [unit.leads for unit in update(base, head).units.values()] == [("a", "b")]
 

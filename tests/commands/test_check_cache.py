@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from drift_bot.core.config.model import Target
+from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
+from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.side import Measurer
 from drift_bot.trees.cache import Cache
-from drift_bot.trees.workbench import Plan, workbench
+from drift_bot.trees.workbench import workbench
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, TOOLS, KitRepo
 from tests.support.wheels import wheel
 
@@ -47,14 +48,20 @@ def test_a_head_becomes_the_next_changes_base(repo):
     assert repo.check().target["base"]["cached"]
 
 
+def test_a_fault_of_the_machine_is_not_blamed_on_head_because_base_was_cached(tmp_path):
+    (needed := tmp_path / "system library").touch()
+    repo = KitRepo(tmp_path, {"tools.py": f"open({str(needed)!r})\n{TOOLS}"})
+    repo.bump(HARMLESS)
+    assert repo.check().target["verdict"] == "clean"
+    needed.unlink()
+    assert repo.check().target["verdict"] == "error"
+
+
 def test_a_base_from_another_day_is_not_used(repo):
     repo.check()
     with workbench(repo.path) as bench:
-        revision = bench.repository.revision(bench.repository.resolve("HEAD~1"))
-        plan, measurer = (
-            Plan.of(revision, Target(import_="tools:TOOLS")),
-            Measurer(bench, Progress(), "a"),
-        )
+        [plan] = plan_all(*config_at(bench.repository, "HEAD~1", Selection())).values()
+        measurer = Measurer(bench, Progress(), "agent")
         assert measurer.remembered(plan)
         bench.began += timedelta(days=1)
         assert not measurer.remembered(plan)

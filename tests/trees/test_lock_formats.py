@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 
@@ -23,7 +24,7 @@ def fingerprint(extra):
 
 
 def tool(requirement, *arguments):
-    name = requirement.partition(">")[0]
+    name = re.match(r"\w+", requirement)[0]
     return [UV, "tool", "run", "--python", sys.executable, "--from", requirement, name, *arguments]
 
 
@@ -64,7 +65,7 @@ FORMATS = {
             "[tool.pdm]\ndistribution = false\n"
             f'[[tool.pdm.source]]\nname = "pypi"\nurl = "{url}"\n',
         ),
-        tool("pdm>=2.20,<3", "lock"),
+        tool("pdm[locked]>=2.20,<3", "lock"),
     ),
     "Pipfile.lock": (
         lambda kit, url: {

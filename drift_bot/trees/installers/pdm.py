@@ -22,8 +22,10 @@ def hold(packages: Sequence[Hold]) -> str:
 
 
 def _pdm(site: Site, *arguments: str) -> None:
+    # `locked`: PDM's own bounds admit releases of its dependencies that it cannot start with.
+    program = site.python_tool("pdm", "pdm[locked]>=2.20,<3")
     site.run(
-        [site.python_tool("pdm", "pdm>=2.20,<3"), *arguments, "--lockfile", site.lock],
+        [program, *arguments, "--lockfile", site.lock],
         PDM_PYTHON=str(site.venv.python),
         PDM_NON_INTERACTIVE="1",
         PDM_INSTALL_CACHE="false",  # it would link every tree to one copy

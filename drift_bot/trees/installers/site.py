@@ -6,13 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from uv import find_uv_bin
-
 from drift_bot.core import process
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.trees.cache import Cache
-from drift_bot.trees.environment import installer_environment
+from drift_bot.trees.environment import UV, installer_environment
 from drift_bot.trees.installers.failures import classify
 from drift_bot.trees.locks import Recipe
 from drift_bot.trees.python.interpreter import search_path
@@ -78,7 +76,7 @@ class Site:
         return done
 
     def uv(self, *arguments: str | Path, cwd: Path | None = None, **env: str) -> process.Finished:
-        return self.run([find_uv_bin(), *arguments], cwd, **env)
+        return self.run([UV, *arguments], cwd, **env)
 
     def python_tool(self, name: str, requirement: str) -> Path:
         """The user's own Poetry, PDM or Pipenv, and otherwise one from uv's cache."""

@@ -103,12 +103,20 @@ def _write_source(site: Site, pins: Mapping[str, str], rebound: _Rebound) -> Non
 
     limits = site.folder / "constraints.txt"
     limits.write_text("".join(f"{_rebound_line(r, bound)}\n" for r in wanted.constraints))
-    lines = [*dict.fromkeys(locked.index_options + wanted.index_options), *wanted.references]
+    lines = [*_merged(locked.index_options, wanted.index_options), *wanted.references]
     lines += [_rebound_line(requirement, bound) for requirement in wanted.requirements]
     lines += [f"{name}=={version}" for name, version in pins.items()]
     preferred = [str(r) for r in locked.requirements + locked.constraints if is_pin(r)]
     site.lock.write_text("\n".join([*preferred, ""]))
     site.lock.with_suffix(".in").write_text("\n".join([*lines, f"-c {limits.as_uri()}", ""]))
+
+
+def _merged(locked: list[str], wanted: list[str]) -> list[str]:
+    """A compiler respells the manifest's options in the lock, and uv takes only one main index."""
+    main = ("-i", "--index-url")
+    if any(option.startswith(main) for option in wanted):
+        locked = [option for option in locked if not option.startswith(main)]
+    return list(dict.fromkeys(locked + wanted))
 
 
 def _is_fully_pinned(listed: RequirementsFile) -> bool:

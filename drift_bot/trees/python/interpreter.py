@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from uv import find_uv_bin
-
 from drift_bot.core import limits, process
 from drift_bot.core.errors import Undetermined
-from drift_bot.trees.environment import installer_environment
+from drift_bot.trees.environment import UV, installer_environment
 from drift_bot.trees.python import manifest
 from drift_bot.trees.python.requirements_file import lines
 from drift_bot.trees.revision import ancestors, join
@@ -36,7 +34,7 @@ def _requested(plan: Plan) -> str | None:
 def _find(request: str, path: str) -> Path:
     def uv_python(*arguments: str) -> process.Finished:
         return process.run(
-            [find_uv_bin(), "python", *arguments, "--no-config", "--", request],
+            [UV, "python", *arguments, "--no-config", "--", request],
             cwd=Path(os.sep),  # where no .python-version of the user's applies
             env={**installer_environment(), "PATH": path},
             timeout=limits.INSTALL_SECONDS,
