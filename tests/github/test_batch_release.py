@@ -167,12 +167,11 @@ def test_an_apps_label_starts_the_check_by_itself(hub, repository, publisher, wa
 
 
 def test_nothing_is_written_early_or_in_a_dry_run(hub, waiting):
-    assert waiting.release(max_wait_days=9).release.due is None
-    assert waiting.release(max_wait_days=9, at_once=True, dry_run=True).release.released == [
-        1,
-        2,
-        3,
-    ]
+    early = waiting.release(max_wait_days=9)
+    assert "It will be once a pull request is 9 days old." in show(early, "text", Config())
+    assert waiting.release(at_once=True, dry_run=True).release.released == [1, 2, 3]
+    waiting.pulls[0].repository.git.commit({"drift-bot.toml": ""})
+    assert "never due by itself" in show(waiting.release(), "text", Config())
     assert hub.writes == []
 
 

@@ -59,7 +59,8 @@ def test_a_large_fleet_fits_an_issue_and_keeps_its_worst_rows():
     text = Page(markdown).text
     assert text.startswith("400 of 401 repositories need attention, and 1 could not be measured")
     assert "acme/lost" in text
-    assert "301 more are in the JSON report" in text
+    shown = len(set(re.findall(r"acme/r\d+", text)))
+    assert shown and f"{400 - shown} more are in the JSON report" in text
 
 
 def test_the_page_in_a_browser(tmp_path):

@@ -20,9 +20,8 @@ def test_the_sharded_workflow_scans_an_organisation(hub, actions, tmp_path):
 
     result = actions.run(workflow, "schedule", {}, home, options=options)
 
-    assert result.jobs == dict.fromkeys(
-        ("recall", "plan", "fetch", "measure", "publish"), "success"
-    )
+    stages = "recall", "plan", "fetch", "measure", "publish"
+    assert result.jobs == dict.fromkeys(stages, "success")
     assert (result.outputs["shards"], result.outputs["verdict"]) == ("[0, 1]", "breaking")
     report = json.loads((result.artifacts / "fleet-report/fleet.json").read_text())
     assert [row["verdict"] for row in report["repositories"]] == ["breaking", "clean"]

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from drift_bot.core.config.github import Batch
 from drift_bot.report.model import Report
 
 
@@ -38,6 +39,7 @@ class Grouping(msgspec.Struct, frozen=True, kw_only=True):
 
 class Release(msgspec.Struct, kw_only=True):
     dry_run: bool
+    schedule: Batch
     due: str | None = None
     """Why the batch is due; None if it is not."""
     released: list[int] = []

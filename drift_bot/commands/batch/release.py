@@ -32,14 +32,14 @@ class ReleaseOptions:
 
 
 def release_batch(queue: Queue, file: Path, options: ReleaseOptions, now: datetime) -> BatchReport:
-    release = Release(dry_run=options.dry_run)
+    schedule = queue.config.batch
+    if options.max_wait_days is not None:
+        schedule = msgspec.structs.replace(schedule, max_wait_days=options.max_wait_days)
+    release = Release(dry_run=options.dry_run, schedule=schedule)
     batch = msgspec.structs.replace(_load(file, queue), release=release)
     if batch.combined is None or not is_batchable(batch.combined):
         return batch
     ready = _ready(queue, batch, release)
-    schedule = queue.config.batch
-    if options.max_wait_days is not None:
-        schedule = msgspec.structs.replace(schedule, max_wait_days=options.max_wait_days)
     ages = [age_days(thread.pull, now) for thread in ready]
     release.due = "it was asked for" if options.at_once and ready else why_due(ages, schedule, now)
     reports = [batch.combined, *(member.report for member in batch.members if member.report)]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 
 from drift_bot.commands.batch.model import BatchReport, Cost, Queued, Release
+from drift_bot.core.config.github import Batch
 from drift_bot.core.config.model import Config
 from drift_bot.github import runner
 from drift_bot.report.codec import dump_report
@@ -97,10 +98,19 @@ def _saving(separately: Cost, together: Cost, saving: float | None) -> str:
 def _release(release: Release, batch: BatchReport) -> list[str]:
     if release.due is None:
         waiting = batch.together and len(release.kept_back) < len(batch.members)
-        return ["The batch is not due yet." if waiting else "Nothing was released."]
+        return [_not_due(release.schedule) if waiting else "Nothing was released."]
     pulls = counted(len(release.released), "pull request")
     done = f"A dry run: {pulls} would be accepted" if release.dry_run else f"Accepted {pulls}"
     return [f"The batch is due, since {release.due}. {done}.", *release.failures]
+
+
+def _not_due(schedule: Batch) -> str:
+    times = [f"on {day.title()}" for day in schedule.days]
+    if schedule.max_wait_days is not None:
+        times.append(f"once a pull request is {schedule.max_wait_days:g} days old")
+    if not times:
+        return "The batch is never due by itself. Set `days` or `max-wait-days` under [batch]."
+    return f"The batch is not due yet. It will be {' or '.join(times)}."
 
 
 def _changes(report: Report) -> list[str]:
