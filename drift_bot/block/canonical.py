@@ -38,7 +38,7 @@ _ORDER = (
     *("anyOf", "oneOf", "allOf", "default", "$defs"),
 )
 _ONE = {"items", "additionalItems", "contains", "additionalProperties", "propertyNames"}
-_ONE |= {"not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties"}
+_ONE |= {"not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties", "contentSchema"}
 _LISTS = {"allOf", "anyOf", "any_of", "oneOf", "prefixItems", "items"}
 _DEFINITIONS = ("$defs", "definitions")
 _MAPS = {"properties", "patternProperties", "dependentSchemas", "dependencies", *_DEFINITIONS}
@@ -48,7 +48,10 @@ _NOTES = {"title", "description", "default", "examples", "deprecated", "readOnly
 _NOTES |= {"$comment", "discriminator"}
 # With one of these, moving a subschema can change what validates, so the layout is left alone.
 _LAYOUT_BOUND = {"$id", "$anchor", "$dynamicRef", "$recursiveRef", "$dynamicAnchor"}
-_LAYOUT_BOUND |= {"unevaluatedProperties", "unevaluatedItems"}
+_LAYOUT_BOUND |= {"unevaluatedProperties", "unevaluatedItems", "nullable"}
+_IDLE_BESIDE_REF = {"$ref", "$schema", *_NOTES, *_DEFINITIONS}
+_UNDERSTOOD = {*_ORDER, *_HOLDERS, *_NOTES}
+_NULLABLE = {"type", "enum", *_TYPED, *_NOTES}
 _DRAFT_BOUND = {"additionalItems", "dependencies", "prefixItems", "minContains", "maxContains"}
 _DRAFT_BOUND |= {"dependentRequired", "dependentSchemas"}
 _IDLE: dict[str, tuple[Any, ...]] = {
@@ -63,7 +66,7 @@ _MOST_INLINED = 1000
 _MOST_INLINED_CHARS = 1_000_000
 _FEW_COPIES = 4
 _DEEPEST_INLINED = 60
-_IDENTIFIER = re.compile(r"[\w.-]+(\[.*\])?")
+_IDENTIFIER = re.compile(r"[\w.-]+(\[.*\])?", re.ASCII)
 _SEPARATORS = re.compile(r"[\W_]")
 
 
@@ -83,14 +86,9 @@ def canonicalise(
     result = [_tool(item, drop_titles, sort_tools) for item in items]
     if not sort_tools:
         return result
-    # A cache marker covers what comes before it, so it keeps its position while the tools move.
-    markers = [item.pop("cache_control", None) for item in result]
-    ordered = iter(sorted((item for item in result if "cachePoint" not in item), key=_sort_key))
-    result = [item if "cachePoint" in item else next(ordered) for item in result]
-    return [
-        _ordered({**item, "cache_control": markers[index]}, _TOOL_KEYS) if markers[index] else item
-        for index, item in enumerate(result)
-    ]
+    # A deferred tool may not carry a cache marker, so those go last.
+    deferred = sorted((item for item in result if item.get("defer_loading")), key=_sort_key)
+    return _sorted_tools([item for item in result if not item.get("defer_loading")]) + deferred
 
 
 def fingerprint(tools: Iterable[dict[str, Any]]) -> str:
@@ -171,6 +169,17 @@ def _name(item: dict[str, Any]) -> str:
     return str(inner.get("name") or item.get("type") or "+".join(sorted(item)))
 
 
+def _sorted_tools(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    # A cache marker covers what comes before it, so it keeps its position while the tools move.
+    markers = [item.pop("cache_control", None) for item in tools]
+    ordered = iter(sorted((item for item in tools if "cachePoint" not in item), key=_sort_key))
+    tools = [item if "cachePoint" in item else next(ordered) for item in tools]
+    return [
+        _ordered({**item, "cache_control": markers[index]}, _TOOL_KEYS) if markers[index] else item
+        for index, item in enumerate(tools)
+    ]
+
+
 def _sort_key(item: dict[str, Any]) -> tuple[str, str]:
     return _name(item), _text(item)
 
@@ -242,6 +251,8 @@ class _Schema:
         if self._kept:
             kept = {n: self._node(self._target(ref), n) for ref, n in self._kept.items()}
             result["$defs"] = _ordered(kept)
+        for node in _nodes(result)[1:]:
+            _spell_out_union(node)
         if "$schema" in result and not any(map(_is_draft_bound, _nodes(result))):
             del result["$schema"]
         if result.get("type") == "object":
@@ -254,18 +265,12 @@ class _Schema:
             return False
         nodes = _nodes(self._root)
         for node in nodes:
-            beside_ref = "$ref" in node and node.keys() - _NOTES - {
-                "$ref",
-                "$schema",
-                *_DEFINITIONS,
-            }
-            older_gemini = str(node.get("type")).isupper() or "nullable" in node
-            if (
-                older_gemini
-                or not _LAYOUT_BOUND.isdisjoint(node)
-                or ("draft-0" in draft and beside_ref)
-            ):
+            if str(node.get("type")).isupper() or not _LAYOUT_BOUND.isdisjoint(node):
                 return False
+            if "draft-0" in draft and "$ref" in node and node.keys() - _IDLE_BESIDE_REF:
+                return False
+            if any('"$ref":' in _text(node[key]) for key in node.keys() - _UNDERSTOOD):
+                return False  # an unknown keyword points at a definition, which must stay
         return not any("$ref" in node for node in nodes) or self._plan_references()
 
     def _plan_references(self) -> bool:
@@ -335,7 +340,7 @@ class _Schema:
                 result[keyword] = {key: self._node(item, key) for key, item in members.items()}
             else:
                 result[keyword] = self._node(value, None) if keyword in _ONE else _data(value)
-        if self._drop_titles and "title" in result and _is_generated(result["title"], name):
+        if self._drop_titles and _has_generated_title(result, name):
             del result["title"]
         if self._rewrite:
             result = _unified(self._referred(result, name) if "$ref" in result else result)
@@ -375,11 +380,13 @@ def _is_draft_bound(node: dict[str, Any]) -> bool:
     return not _DRAFT_BOUND.isdisjoint(node) or isinstance(node.get("items"), list)
 
 
-def _is_generated(title: Any, name: str | None) -> bool:
+def _has_generated_title(node: dict[str, Any], name: str | None) -> bool:
     """Generators make a title from the property's name, or from a class's or function's."""
-    if not isinstance(title, str):
+    if not isinstance(title := node.get("title"), str):
         return False
-    if _IDENTIFIER.fullmatch(title):
+    # On a single value, a title is the label that says what the value means.
+    is_label = "const" in node or len(_as_list(node.get("enum", []))) == 1
+    if _IDENTIFIER.fullmatch(title) and not is_label:
         return True
     return _SEPARATORS.sub("", title).lower() == _SEPARATORS.sub("", name or "").lower()
 
@@ -410,9 +417,39 @@ def _unified(node: dict[str, Any]) -> dict[str, Any]:
     for keyword in ("allOf", "anyOf", "oneOf"):
         rest = {key: value for key, value in node.items() if key != keyword}
         single = _as_one(keyword, node.get(keyword))
-        if single is not None and rest.keys() <= _NOTES | {"$schema"}:
+        if single is not None and _can_merge(keyword, single, rest):
             return _unified({**single, **rest})
     return node
+
+
+def _can_merge(keyword: str, inner: dict[str, Any], outer: dict[str, Any]) -> bool:
+    if keyword == "anyOf" and "$ref" in inner:
+        return False  # OpenAI refuses a keyword beside `$ref`, and this is the way round that
+    return all(_is_note(key) or (key == "type" and outer[key] == inner.get(key)) for key in outer)
+
+
+def _is_note(keyword: str) -> bool:
+    return keyword in _NOTES or keyword == "$schema" or keyword.startswith("x-")
+
+
+def _spell_out_union(node: dict[str, Any]) -> None:
+    """Type lists are only for merging: Gemini refuses them, and a null in an enum too."""
+    types, listed = node.get("type"), _as_list(node.get("enum", []))
+    if not isinstance(types, list) or len(types) < 2 or not all(type(t) is str for t in types):
+        return
+    notes = {key: value for key, value in node.items() if _is_note(key)}
+    limits = {key: value for key, value in node.items() if key not in notes and key != "type"}
+    if limits.keys() - _NULLABLE:
+        return
+    if not limits:
+        branches = sorted(({"type": name} for name in types), key=_value_order)
+    elif types[1:] == ["null"] and ("enum" not in node or listed[1:][-1:] == [None]):
+        values = {"enum": listed[:-1]} if listed else {}
+        branches = [{"type": types[0], **limits, **values}, {"type": "null"}]
+    else:
+        return
+    node.clear()
+    node.update(_ordered({**notes, "anyOf": branches}, _ORDER))
 
 
 def _as_one(keyword: str, branches: Any) -> dict[str, Any] | None:
@@ -428,7 +465,7 @@ def _as_one(keyword: str, branches: Any) -> dict[str, Any] | None:
     if not rich:
         return {"type": types}
     only = rich[0]
-    if branches != [only, {"type": "null"}] or only.keys() - {"type", "enum", *_TYPED, *_NOTES}:
+    if branches != [only, {"type": "null"}] or only.keys() - _NULLABLE:
         return None
     listed = {"enum": [*_as_list(only["enum"]), None]} if "enum" in only else {}
     return {**only, "type": types, **listed}

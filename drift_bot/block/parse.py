@@ -1,6 +1,7 @@
 """From a tool list or a request body, in any dialect, to a Block."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block, BlockError, Breakpoint, Dialect, Tool
@@ -61,12 +62,17 @@ def _unwrap(document: Json, path: str | None) -> tuple[list[Json], Request | Non
     if isinstance(document, list):
         return document, None
     if isinstance(document, dict):
+        if any(group in document for group in _GEMINI_GROUPS):
+            return [document], None
         for holder in (document, document.get("toolConfig"), document.get("result")):
             if isinstance(holder, dict) and isinstance(holder.get("tools"), list):
                 if holder.get("nextCursor"):
                     raise BlockError("this is one page of a longer list; join all of its pages")
                 return holder["tools"], Request(document, path) if is_request(document) else None
-    raise BlockError('expected a JSON array of tools, or an object with a "tools" array')
+    raise BlockError(
+        'expected a JSON array of tools, or an object with a "tools" array. '
+        "`drift-bot render --raw` writes one"
+    )
 
 
 def _mcp_tool(listed: dict[str, Json], index: int) -> Tool:
@@ -83,10 +89,12 @@ def _mcp_tool(listed: dict[str, Json], index: int) -> Tool:
 
 
 def _tools_in(item: dict[str, Json], path: tuple[str | int, ...]) -> Iterator[Tool]:
-    if group := next((key for key in _GEMINI_GROUPS if key in item), None):
+    # Gemini's SDK objects, when dumped, spell out every field that is not set.
+    given = {key: value for key, value in item.items() if value is not None}
+    if group := next((key for key in _GEMINI_GROUPS if key in given), None):
         for index, member in enumerate(_members(item, group, path)):
             yield _declared(member, "gemini", (*path, group, index), _GEMINI_SCHEMAS)
-        for key, value in item.items():
+        for key, value in given.items():
             if key != group:
                 settings = value if isinstance(value, dict) else {key: value}
                 yield Tool(key, "gemini", (*path, key), settings, settings, None, builtin=True)
@@ -102,7 +110,7 @@ def _namespace(item: dict[str, Json], path: tuple[str | int, ...]) -> Iterator[T
     yield Tool(name, "openai-responses", path, header, header, None, builtin=True)
     for index, member in enumerate(_members(item, "tools", path)):
         tool = _single(member, (*path, "tools", index))
-        yield Tool(**{**vars(tool), "name": f"{name}.{tool.name}"})
+        yield replace(tool, name=f"{name}.{tool.name}")
 
 
 def _single(item: dict[str, Json], path: tuple[str | int, ...]) -> Tool:
@@ -131,9 +139,10 @@ def _builtin(item: dict[str, Json], path: tuple[str | int, ...]) -> Tool:
         name = item.get("name") or (f"{kind}:{label}" if label else kind)
         dialect: Dialect = "anthropic" if "name" in item else "openai-responses"
         return Tool(str(name), dialect, path, item, item, None, builtin=True)
-    if kind is None and item and all(isinstance(value, dict) for value in item.values()):
+    given = sorted(key for key, value in item.items() if value is not None)
+    if kind is None and given and all(isinstance(item[key], dict) for key in given):
         dialect = "bedrock" if "systemTool" in item else "gemini"
-        return Tool("+".join(sorted(item)), dialect, path, item, item, None, builtin=True)
+        return Tool("+".join(given), dialect, path, item, item, None, builtin=True)
     raise BlockError(f"item {path[0]} is not a tool in any known dialect: it has no name or type")
 
 

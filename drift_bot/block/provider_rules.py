@@ -1,4 +1,4 @@
-"""What makes a provider refuse a request for its tools. rules.py cites each rule's source."""
+"""What makes a provider refuse a request for its tools. docs/verdicts.md cites the sources."""
 
 import re
 from collections import Counter
@@ -20,15 +20,19 @@ _NAMES: dict[Dialect, str] = {
     "openai-responses": "[a-zA-Z0-9_-]{1,128}",
 }
 _MOST_TOOLS: dict[Dialect | None, int] = {"openai-chat": 128, "gemini": 512}
-_UNSUPPORTED_BY_OPENAI = ("allOf", "not", "dependentRequired", "dependentSchemas", "if")
+_UNSUPPORTED_BY_OPENAI = (
+    *("allOf", "oneOf", "not", "if", "dependentRequired", "dependentSchemas"),
+    *("propertyNames", "minProperties", "maxProperties", "unevaluatedProperties"),
+    *("contains", "uniqueItems", "unevaluatedItems"),
+)
 _UNSUPPORTED_BY_ANTHROPIC = (
-    *("oneOf", "not"),
-    *("minimum", "maximum", "multipleOf", "minLength", "maxLength"),
+    *("oneOf", "not", "minLength", "maxLength", "maxItems", "uniqueItems"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 )
 _LARGE_ENUM = 250
 
 
-def is_strict(tool: Tool) -> bool:
+def _is_strict(tool: Tool) -> bool:
     return tool.declaration.get("strict") is True and tool.dialect != "gemini"
 
 
@@ -61,7 +65,7 @@ def block_violations(block: Block) -> Iterator[Finding]:
             yield Finding(rule="duplicate-name", verdict="broken", message=message, tool=name)
     if block.dialect in _MOST_TOOLS:
         yield from _over("tools", len(functions), _MOST_TOOLS[block.dialect])
-    if strict := [tool for tool in functions if tool.dialect == "anthropic" and is_strict(tool)]:
+    if strict := [tool for tool in functions if tool.dialect == "anthropic" and _is_strict(tool)]:
         schemas = reachable(Document(tool).root for tool in strict)
         members = [each for schema in schemas for each in schema.get("properties", {}).values()]
         unions = sum("anyOf" in each or len(each.get("type", ())) > 1 for each in members)
@@ -84,7 +88,7 @@ def tool_violations(tool: Tool, document: Document) -> Iterator[Finding]:
     for schema, keyword in document.malformed:
         message = f"{keyword} has a value that JSON Schema does not allow"
         yield _broken("invalid-schema", message, tool, schema, schema.raw[keyword])
-    if is_strict(tool):
+    if _is_strict(tool):
         schemas = reachable([document.root])
         for schema in schemas:
             yield from _strict(tool, schema)
@@ -102,7 +106,7 @@ def _root(tool: Tool, document: Document) -> Iterator[Finding]:
     if not is_object and not may_be_empty:
         message = 'the schema\'s root is not of type "object"'
         yield _broken("root-not-object", message, tool, root, tool.schema)
-    elif is_object and (tool.dialect == "anthropic" or is_strict(tool)):
+    elif is_object and (tool.dialect == "anthropic" or _is_strict(tool)):
         for keyword in ("anyOf", "oneOf", "allOf"):
             if keyword in root.raw:
                 message = f"{keyword} at the schema's root"
@@ -116,8 +120,8 @@ def _strict(tool: Tool, schema: Schema) -> Iterator[Finding]:
     optional = _optional(schema)
     if optional and tool.dialect in _OPENAI:
         yield _broken("strict-optional", "an optional key in a strict tool", tool, schema, optional)
-    for keyword in _UNSUPPORTED_BY_OPENAI if tool.dialect in _OPENAI else _UNSUPPORTED_BY_ANTHROPIC:
-        if keyword in raw and tool.dialect != "bedrock":
+    for keyword in _unsupported(tool, schema):
+        if keyword in raw:
             message = f"{keyword} in a strict tool"
             yield _broken("strict-keyword", message, tool, schema, {keyword: raw[keyword]})
     if looks_around(schema.get("pattern", "")):
@@ -127,6 +131,14 @@ def _strict(tool: Tool, schema: Schema) -> Iterator[Finding]:
             pointer=f"{pointer(*tool.schema_path or ())}{schema.pointer}/pattern",
             new=shown(schema["pattern"]),
         )
+
+
+def _unsupported(tool: Tool, schema: Schema) -> tuple[str, ...]:
+    if tool.dialect in _OPENAI:
+        return _UNSUPPORTED_BY_OPENAI
+    if tool.dialect != "anthropic":
+        return ()
+    return _UNSUPPORTED_BY_ANTHROPIC + (("minItems",) if schema.get("minItems", 0) > 1 else ())
 
 
 def _openai_sizes(document: Document, schemas: list[Schema]) -> Iterator[Finding]:

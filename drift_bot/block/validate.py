@@ -39,7 +39,3 @@ class Validator:
         except CannotTell:
             return None
         return Rejection(failure[0], failure[1].pointer) if failure else None
-
-
-def validator_for(tool: Tool) -> Validator:
-    return Validator(tool)

@@ -8,7 +8,7 @@ import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block, Tool
-from drift_bot.block.validate import Validator, validator_for
+from drift_bot.block.validate import Validator
 from drift_bot.core.config.cost import History
 from drift_bot.history.dialects import Call
 from drift_bot.history.fields import Fields, Why, carries, is_deprecated
@@ -68,7 +68,7 @@ class ToolJudge:
 
     @cached_property
     def _validators(self) -> tuple[Validator | None, ...]:
-        return tuple(validator_for(tool) if tool else None for tool in (self._old, self.new))
+        return tuple(Validator(tool) if tool else None for tool in (self._old, self.new))
 
     @cached_property
     def _shapes(self) -> tuple[Shapes, Shapes]:

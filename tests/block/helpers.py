@@ -1,11 +1,15 @@
 """Short ways to write tools and to compare them."""
 
+import re
+
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
 from drift_bot.block.compare import compare
 from drift_bot.block.parse import parse_block
+from tests.support.cli import ROOT
 
+DOCUMENTED_RULES = set(re.findall(r"\n### ([a-z].*)", (ROOT / "docs/verdicts.md").read_text()))
 STRING = {"type": "string"}
 INTEGER = {"type": "integer"}
 NULL = {"type": "null"}

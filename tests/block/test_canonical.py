@@ -92,6 +92,36 @@ def test_a_marker_keeps_its_place_while_the_tools_are_sorted():
     assert canonicalise([B, A], sort_tools=False) == [B, A]
 
 
+def test_a_deferred_tool_never_gets_the_marker():
+    marker, later = {"cache_control": {"type": "ephemeral"}}, {"defer_loading": True}
+    assert canonicalise([A | later, tool(), B | marker]) == [B, tool() | marker, A | later]
+
+
+@pytest.mark.parametrize("member", [{"const": 1, "title": "Low"}, {"title": "订单的编号"}])
+def test_a_title_that_a_person_wrote_stays(member):
+    assert schema_of(obj(x=member))["properties"]["x"]["title"] == member["title"]
+
+
+@pytest.mark.parametrize("note", [{}, {"description": "D", "x-order": 1}])
+@pytest.mark.parametrize("branches", [[STRING | {"enum": ["a", "b"]}, NULL], [INTEGER, STRING]])
+def test_no_type_list_or_null_in_an_enum_is_brought_in(branches, note):
+    schema = obj(x={"anyOf": branches} | note)
+    assert schema_of(schema) == schema
+
+
+def test_a_typed_reference_at_the_root_does_not_become_an_intersection():
+    assert schema_of(ref("A") | {"type": "object", "$defs": {"A": obj(x=STRING)}}) == obj(x=STRING)
+
+
+def test_no_reference_is_left_dangling():
+    embedded, custom = (
+        schema_of(obj(x={keyword: ref("A")}) | {"$defs": {"A": STRING}})
+        for keyword in ("contentSchema", "x-shape")
+    )
+    assert embedded == obj(x={"contentSchema": STRING})
+    assert custom["$defs"] == {"A": STRING}
+
+
 def test_an_enum_stays_in_step_with_its_names():
     member = {"enum": [2, 1], "enumNames": ["two", "one"]}
     assert schema_of(obj(x=member))["properties"]["x"] == member
@@ -99,7 +129,8 @@ def test_an_enum_stays_in_step_with_its_names():
 
 def test_a_strict_tool_stays_lawful():
     members = {"a": closed(obj()) | {"required": []}, "b": {"type": "array", "items": {}}}
-    tools = [chat_tool(closed(obj("a", "b", **members)), strict=True)]
+    members["c"] = {"anyOf": [{"$ref": "#"}], "description": "Not beside the reference."}
+    tools = [chat_tool(closed(obj(*members, **members)), strict=True)]
     assert canonicalise(tools) == tools
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from drift_bot.block.compare import compare
 from drift_bot.block.parse import parse_block
-from drift_bot.block.validate import validator_for
+from drift_bot.block.validate import Validator
 from tests.block.helpers import compared, valid
 from tests.support.repos import CASES, CORPUS, expected
 
@@ -40,7 +40,7 @@ def test_real_updates(case):
     assert not any(finding.undecided for finding in comparison.findings)
     if witness := known.get("witness"):
         tools = [t for block in (base, head) for t in block.tools if t.name == witness["tool"]]
-        assert [validator_for(t).accepts(witness["arguments"]) for t in tools] == [True, False]
+        assert [Validator(t).accepts(witness["arguments"]) for t in tools] == [True, False]
 
 
 def test_a_decimals_witness_is_one_that_its_handler_would_take():

@@ -14,7 +14,7 @@ from drift_bot.block.model import BlockError
 from drift_bot.block.offsets import offset_map
 from drift_bot.block.parse import parse_block
 from drift_bot.block.schema.keywords import WELL_FORMED
-from drift_bot.block.validate import validator_for
+from drift_bot.block.validate import Validator
 from tests.block import generate
 from tests.block.helpers import chat_tool, tool
 from tests.support.repos import CORPUS
@@ -110,5 +110,5 @@ def test_damaged_tool_lists_are_refused_or_compared():
         once = canonicalise(head.items)
         assert compact(canonicalise(once)) == compact(once), seed
         for each in head.tools:
-            assert validator_for(each).accepts({"a": rng.choice(ODD)}) in (True, False, None)
+            assert Validator(each).accepts({"a": rng.choice(ODD)}) in (True, False, None)
     assert 0 < refused < len(SEEDS) / 2

@@ -6,7 +6,7 @@ from drift_bot import canonicalise
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError
 from drift_bot.block.parse import MAX_DEPTH, MAX_TOOLS, parse_block
-from drift_bot.block.validate import validator_for
+from drift_bot.block.validate import Validator
 from tests.block.helpers import (
     INTEGER,
     STRING,
@@ -42,7 +42,7 @@ def test_references_that_double_at_every_level(keyword):
         "breaking",
         "interface",
     )
-    assert validator_for(parse_block([old]).tools[0]).accepts({"x": 1}) is (keyword == "oneOf")
+    assert Validator(parse_block([old]).tools[0]).accepts({"x": 1}) is (keyword == "oneOf")
     assert len(compact(canonicalise([old]))) < 2 * len(compact(old))
 
 
@@ -54,7 +54,7 @@ def test_a_chain_of_references_longer_than_the_stack():
 def test_references_that_only_refer_to_each_other():
     loop = tool(obj(x=ref("A")) | {"$defs": {"A": ref("B"), "B": ref("A")}})
     assert compared([tool()], [loop]).findings[0].undecided
-    assert validator_for(parse_block([loop]).tools[0]).accepts({"x": 1}) is None
+    assert Validator(parse_block([loop]).tools[0]).accepts({"x": 1}) is None
 
 
 def test_unions_that_multiply():
@@ -75,7 +75,7 @@ def test_catastrophic_patterns(pattern):
 
 def test_a_runaway_match_is_not_a_rejection():
     slow = tool(obj(x={"pattern": "^(a|aa|a?)+(?<!b)\\1$"}))
-    validator = validator_for(parse_block([slow]).tools[0])
+    validator = Validator(parse_block([slow]).tools[0])
     assert {validator.accepts({"x": "a" * 200 + "!"}) for _ in range(1000)} == {None}
 
 

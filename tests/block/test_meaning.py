@@ -14,6 +14,7 @@ from tests.block.helpers import (
     obj,
     ref,
     rules,
+    tool,
 )
 
 NUMBER = {"type": "number"}
@@ -56,6 +57,14 @@ SAME = {
     "look-ahead": (matching("^(?!a)[a-c]$"), matching("^[bc]$")),
     "implied length": (matching("^a{3}$"), matching("^a{3}$", maxLength=3)),
     "listed pattern": (matching("^(a|b)$"), {"enum": ["a", "b"]}),
+    "respelled key pattern": (
+        OBJECT | {"patternProperties": {"^(.*)$": INTEGER}, "additionalProperties": False},
+        OBJECT | {"patternProperties": {"^.*$": INTEGER}, "additionalProperties": False},
+    ),
+    "closed intersection": (
+        {"allOf": [CAT], "unevaluatedProperties": False},
+        {"allOf": [CAT], "unevaluatedProperties": False} | OBJECT,
+    ),
     "null default": (obj(a=STRING), obj(a=STRING | {"default": None})),
     "respelled under not": ({"not": {"const": 1}}, {"not": {"enum": [1]}}),
     "remote reference": ({"$ref": "other:///a"}, {"$ref": "other:///a", "title": "A"}),
@@ -103,6 +112,10 @@ NARROWER = {
     "alternative": (matching("^(ab|cd|ef)$"), matching("^(ab|cd)$")),
     "end of a class": (matching("^[a-f]{4}$"), matching("^[a-e]{4}$")),
     "two choices at once": (matching("^[ab]x[ab]$"), matching("^(axa|axb|bxa)$")),
+    "key pattern": (
+        OBJECT | {"patternProperties": {"^a$": INTEGER}},
+        OBJECT | {"patternProperties": {"^[ab]$": INTEGER}},
+    ),
     "look-behind": (matching("^[ab]c$"), matching("^[ab](?<!b)c$")),
     "length under a pattern": (matching(r"^ID-\d+$"), matching(r"^ID-\d+$", maxLength=1000)),
 }
@@ -137,11 +150,26 @@ def test_a_narrowing_has_a_witness(name):
         ({"$ref": "other:///a"}, {"$ref": "other:///b"}, "undecided"),
         ({"contains": {"default": 1}}, {"contains": {"default": 2}}, "undecided"),
         (matching(r"^(a)\1$"), matching("^aa$"), "undecided"),
+        (
+            {"allOf": [closed(CAT), closed(obj("a", a=STRING))]},
+            {"allOf": [closed(CAT), closed(obj("b", b=STRING))]},
+            "undecided",
+        ),
     ],
 )
 def test_changes_that_reject_no_known_call(old, new, rule):
     comparison = compared_parameters(old, new)
     assert (comparison.verdict, rules(comparison)) == ("interface", [rule])
+
+
+def test_a_dash_after_a_set_makes_no_range():
+    sides = ([tool(obj(x=matching(pattern)))] for pattern in (r"^[\w-~]$", r"^[\w_-~]$"))
+    assert compared(*sides).findings[0].witness == {"x": "-"}
+
+
+def test_a_model_does_not_stand_in_for_any_object():
+    either = {"anyOf": [obj(a=STRING), OBJECT]}
+    assert rules(compared_parameters(either, obj(a=STRING)))[0] == "undecided"
 
 
 def test_formats_that_swap_branches_are_a_change():
@@ -185,15 +213,23 @@ def test_a_keyword_beside_a_reference_starts_to_count_when_the_draft_moves():
     assert compared_schemas(DRAFT_07 | schema, schema).verdict == "breaking"
 
 
+def test_what_embedded_json_refers_to_is_compared():
+    schema = obj(x=STRING | {"contentSchema": ref("A")})
+    sides = (schema | {"$defs": {"A": leaf}} for leaf in (STRING, INTEGER))
+    assert rules(compared_schemas(*sides)) == ["undecided"]
+
+
 def test_geminis_older_dialect():
     old = {
         "type": "OBJECT",
         "properties": {
             "a": {"type": "STRING", "format": "enum", "enum": ["x"], "nullable": True},
             "b": {"type": "ARRAY", "min_items": "1", "items": {"type": "INTEGER", "enum": ["7"]}},
+            "c": {"type": "OBJECT", "any_of": [{"type": "INTEGER"}, {"type": "STRING"}]},
         },
     }
     new = obj(a={"enum": ["x", None]}, b=ARRAY | {"minItems": 1, "items": {"const": 7}})
+    new["properties"]["c"] = {"anyOf": [INTEGER, STRING]}
     sides = [
         [{"functionDeclarations": [{"name": "t", key: schema}]}]
         for key, schema in (("parameters", old), ("parametersJsonSchema", new))

@@ -29,6 +29,13 @@ def test_each_dialect_gives_the_tool_and_its_bytes(dialect):
     assert json.loads(block.data[span.start : span.end]) == only.value
 
 
+def test_a_dumped_gemini_tool_may_spell_out_its_unset_fields():
+    declared = {"function_declarations": [{"name": "t"}], "google_search": None}
+    search = {"function_declarations": None, "google_search": {}}
+    assert [t.name for t in parse_block([declared, search]).tools] == ["t", "google_search"]
+    assert parse_block(declared).data == parse_block([declared]).data
+
+
 def test_markers_leave_the_bytes_but_a_tool_that_mentions_one_does_not():
     marked = [tool(cache_control={"type": "ephemeral"}), {"cachePoint": {"type": "default"}}]
     assert parse_block(marked).data == compact([tool()])

@@ -10,10 +10,9 @@ import pytest
 from drift_bot import canonicalise
 from drift_bot.block.encoding import compact
 from drift_bot.block.parse import parse_block
-from drift_bot.block.rules import RULES
-from drift_bot.block.validate import validator_for
+from drift_bot.block.validate import Validator
 from tests.block import generate
-from tests.block.helpers import compared_schemas, rules, tool, valid
+from tests.block.helpers import DOCUMENTED_RULES, compared_schemas, rules, tool, valid
 
 SEEDS = range(int(os.environ.get("DRIFT_BOT_TEST_SEEDS", "200")))
 both_kinds = pytest.mark.parametrize("exotic", [False, True])
@@ -39,7 +38,7 @@ def test_no_verdict_is_milder_than_a_known_call_shows(exotic):
     for rng, old in schemas(exotic):
         new = generate.rewritten(rng, generate.edited(rng, old, exotic))
         comparison = compared_schemas(old, new)
-        assert set(rules(comparison)) <= RULES.keys()
+        assert set(rules(comparison)) <= DOCUMENTED_RULES
         outcomes = {(valid(old, c), valid(new, c)) for c in generate.calls(rng, old, new, count=15)}
         if outcomes & {(True, False), (False, True)}:
             assert comparison.verdict in ("interface", "breaking"), json.dumps([old, new])
@@ -56,7 +55,7 @@ def test_no_verdict_is_milder_than_a_known_call_shows(exotic):
 def test_the_validator_agrees_with_jsonschema(exotic):
     answers = set()
     for rng, schema in schemas(exotic):
-        validator = validator_for(parse_block([tool(schema)]).tools[0])
+        validator = Validator(parse_block([tool(schema)]).tools[0])
         for call in generate.calls(rng, schema, count=15):
             answers.add(expected := valid(schema, call))
             assert validator.accepts(call) is expected, json.dumps([schema, call])

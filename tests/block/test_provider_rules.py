@@ -52,6 +52,12 @@ BREACHES = [
     ("strict-open-object", [strict(x=STRING)], [strict(x={"type": "object"})]),
     ("strict-optional", [strict(x=STRING)], [chat_tool(closed(obj(x=STRING)), strict=True)]),
     ("strict-keyword", [strict(x=STRING)], [strict(x={"allOf": [STRING]})]),
+    (
+        "strict-keyword",
+        [strict(x={"anyOf": [STRING, NULL]})],
+        [strict(x={"oneOf": [STRING, NULL]})],
+    ),
+    ("strict-keyword", *([strict_claude(obj(x={"minItems": n}))] for n in (1, 2))),
     ("strict-keyword", [strict_claude(obj(x=STRING))], [strict_claude(obj(x={"oneOf": [STRING]}))]),
     *(
         ("over-limit", build(limit), build(limit + 1))

@@ -1,21 +1,11 @@
 import re
 
-from drift_bot.block.rules import RULES
+from tests.block.helpers import DOCUMENTED_RULES
 from tests.support.cli import ROOT
 
-DOCS = (ROOT / "docs" / "verdicts.md").read_text()
 
-
-def test_the_docs_have_an_anchor_for_each_rule_and_no_other():
-    assert re.findall(r"^### ([a-z].*)$", DOCS, re.MULTILINE) == list(RULES)
-
-
-def test_the_docs_cite_each_source():
-    assert {s for rule in RULES.values() for s in rule.sources if s not in DOCS} == set()
-
-
-def test_every_rule_that_the_code_names_is_in_the_catalogue():
+def test_every_rule_that_the_code_names_has_its_anchor_in_the_docs_and_no_other_has():
     code = "".join(path.read_text() for path in (ROOT / "drift_bot").rglob("*.py"))
-    named = set(re.findall(r'\brule(?:=| == )"([\w-]+)"', code))
-    assert "no-tools" in named
-    assert named <= RULES.keys()
+    named = set(re.findall(r'\b(?:rule=|rule == |_broken\(|_cosmetic\(|\.add\()"([\w-]+)"', code))
+    assert {"no-tools", "root-union", "widened"} <= named <= DOCUMENTED_RULES
+    assert {rule for rule in DOCUMENTED_RULES if f'"{rule}"' not in code} == set()

@@ -1,14 +1,14 @@
 import pytest
 
 from drift_bot.block.parse import parse_block
-from drift_bot.block.validate import validator_for
+from drift_bot.block.validate import Validator
 from tests.block.helpers import INTEGER, STRING, chat_tool, closed, obj, ref, tool
 
 SCHEMA = closed(obj("x", x=ref("N"))) | {"$defs": {"N": INTEGER | {"maximum": 5}}}
 
 
 def validator(item):
-    return validator_for(parse_block([item]).tools[0])
+    return Validator(parse_block([item]).tools[0])
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from drift_bot.block.schema.annotations import (
     behaviour_differs,
     in_place,
 )
-from drift_bot.block.schema.document import UNRESOLVED, Document
+from drift_bot.block.schema.document import UNRESOLVED, Document, reachable
 from drift_bot.block.schema.inclusion import OPAQUE, Prover, Slot, newly_declared, slots
 from drift_bot.block.schema.keywords import HOLDERS
 from drift_bot.block.schema.ledger import Ledger
@@ -68,6 +68,10 @@ def _has_members(place: Place) -> bool:
     )
 
 
+def _declared(term: Term) -> set[str]:
+    return {name for schema in reachable(term) for name in schema.get("properties", ())}
+
+
 def _formats(cases: list[Case]) -> set[str]:
     return {name for case in cases for name in case.formats}
 
@@ -100,12 +104,17 @@ class _Walk:
         findings = self.ledger.findings
         if any(each.undecided or each.verdict == "breaking" for each in findings):
             return
-        if not self._prover.keeps(root.old, root.new):
+        prover = self._prover
+        if prover.keeps(root.old, root.new) and _all_cosmetic(findings):
+            prover.keeps(root.new, root.old)
+            if prover.met_new_parameter:  # none was added, so one branch stood in for another
+                prover = Prover(self._shapes, allow_new_parameters=False)
+        if not prover.keeps(root.old, root.new):
             calls = chain(*map(self._examples.of_case, self._shapes.of(root.old).cases))
             self.ledger.narrowed(
                 root, calls, "", "the accepted calls changed", describe.sides(root)
             )
-        elif _all_cosmetic(findings) and not self._prover.keeps(root.new, root.old):
+        elif _all_cosmetic(findings) and not prover.keeps(root.new, root.old):
             self.ledger.undecided(root, "may accept more calls")
 
     def _visit(self, place: Place, enclosing: _Shown) -> list[tuple[Place, _Shown]]:
@@ -152,6 +161,9 @@ class _Walk:
             case not in paired or not all(map(_UNWALKED.isdisjoint, case.parts))
             for case in old + new
         )
+        # Closed objects that a generator intersects accept nothing, yet models fill them in.
+        if self._accepts_nothing(place) and _declared(place.old) != _declared(place.new):
+            self.ledger.undecided(place, "accepts no value, and its parameters changed")
         if all(shown) and hidden and behaviour_differs(place):
             self.ledger.undecided(place, "a default, format or flag changed in a branch")
         for a, b in pairs:
@@ -167,6 +179,9 @@ class _Walk:
                 member = member_place(place, a, b, slot)
                 if not isinstance(slot.key, str) or self._parameter(member, slot, of_pair):
                     yield member, of_pair
+
+    def _accepts_nothing(self, place: Place) -> bool:
+        return self._shapes.of(place.old).is_empty and self._shapes.of(place.new).is_empty
 
     def _missing(self, old: Term, new: Term, unpaired: list[Case]) -> tuple[list[Json], list[Case]]:
         cases = [case for case in unpaired if not self._prover.keeps_case(case, new)]

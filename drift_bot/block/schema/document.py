@@ -101,7 +101,6 @@ class Document:
         elif isinstance(raw, dict):
             self._fill(schema, self._register(schema, base))
         schema.refers = len(self._references) > references
-
         return schema
 
     def _register(self, schema: Schema, base: str) -> str:
@@ -194,6 +193,5 @@ def _admit_null(schema: Schema) -> None:
     inner, null = Schema(pointer=schema.pointer), Schema(pointer=schema.pointer)
     inner.update(schema)
     null["type"] = ["null"]
-
     schema.clear()
     schema["anyOf"] = [inner, null]

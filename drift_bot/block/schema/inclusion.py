@@ -8,13 +8,14 @@ from drift_bot.block.encoding import Json
 from drift_bot.block.schema import scalars
 from drift_bot.block.schema.document import Schema
 from drift_bot.block.schema.layout import Layouts
-from drift_bot.block.schema.shape import SIZE_WORDS, Case, Shapes, Term
+from drift_bot.block.schema.shape import SIZE_WORDS, Case, Shapes, Term, only
 from drift_bot.block.schema.values import CannotTell
 
 OPAQUE = {
     "oneOf": None,
     "not": None,
     "if": None,
+    "contentSchema": "string",
     "contains": "array",
     "unevaluatedItems": "array",
     "dependentRequired": "object",
@@ -67,8 +68,11 @@ def apart(one: Case, other: Case) -> bool:
 class Prover:
     """`new` keeps `old` when it accepts all of its values and still declares all its parameters."""
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: Shapes, *, allow_new_parameters: bool = True) -> None:
         self._shapes = shapes
+        self._allow_new_parameters = allow_new_parameters
+        self.met_new_parameter = False
+        """Some proof may rest on `newly_declared`, and so not hold for every value."""
         self.layouts = Layouts(shapes.budget)
         self._held: dict[tuple[Term, Term], None] = {}
         self._failed: set[tuple[Term, Term]] = set()
@@ -128,11 +132,13 @@ class Prover:
             return False
         if old.kind == "object" and not old.named <= new.parameters.keys():
             return False
-        return all(
-            (old.kind == "object" and newly_declared(slot, old, new))
-            or self.keeps(slot.old, slot.new)
-            for slot in slots(old, new)
-        )
+        return all(self._keeps_member(slot, old, new) for slot in slots(old, new))
+
+    def _keeps_member(self, slot: Slot, old: Case, new: Case) -> bool:
+        if self._allow_new_parameters and old.kind == "object" and newly_declared(slot, old, new):
+            self.met_new_parameter = True
+            return True
+        return self.keeps(slot.old, slot.new)
 
     def gaps(self, old: Case, new: Case) -> Iterator[str]:
         """The keywords of `new`, its members' aside, that `old` is not shown to satisfy."""
@@ -226,6 +232,8 @@ class Prover:
         if keyword == "dependentSchemas":
             return all(self._equal(a.get(name), b.get(name)) for name in a | b)
         if keyword.startswith("unevaluated"):
-            return self.layouts.same([one], [other])
+            # A type evaluates no member, and the case has its own.
+            untyped = ({k: v for k, v in each.items() if k != "type"} for each in (one, other))
+            return self.layouts.same(*([only(**each)] for each in untyped))
         counts = [(s.get("minContains", 1), s.get("maxContains")) for s in (one, other)]
         return (keyword == "not" or counts[0] == counts[1]) and self._equal(a, b)

@@ -12,7 +12,7 @@ Draft = Literal["draft-07", "2020-12", "gemini"]
 TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 ONE_SCHEMA = frozenset(
     {"items", "contains", "unevaluatedItems", "not", "if", "then", "else"}
-    | {"additionalProperties", "propertyNames", "unevaluatedProperties"}
+    | {"additionalProperties", "propertyNames", "unevaluatedProperties", "contentSchema"}
 )
 SCHEMA_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 SCHEMA_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
@@ -75,7 +75,8 @@ def is_inert(keyword: str, raw: dict[str, Json]) -> bool:
 def modernise(raw: dict[str, Json], draft: Draft) -> dict[str, tuple[str, Json]]:
     """Each keyword by its 2020-12 name, with the name that it was written under and its value."""
     if draft == "gemini":
-        found = {_gemini_name(key): (key, value) for key, value in raw.items() if value is not None}
+        given = ((key, value) for key, value in raw.items() if value is not None or key == "const")
+        found = {_gemini_name(key): (key, value) for key, value in given}
         _gemini_values(found)
     else:
         found = {key: (key, value) for key, value in raw.items()}
@@ -113,6 +114,9 @@ def _gemini_values(found: dict[str, tuple[str, Json]]) -> None:
             found[keyword] = written, value.lower()
         elif keyword in _COUNTS:
             found[keyword] = written, _unquoted(value)
+    # Google's SDK writes OBJECT beside every union, even one of numbers and strings.
+    if "anyOf" in found and "properties" not in found and found.get("type") == ("type", "object"):
+        del found["type"]
     # Its enums hold only strings, so those of numbers are quoted, as its 64-bit counts are.
     written, values = found.get("enum", ("enum", None))
     if isinstance(values, list) and found.get("type", ("", ""))[1] in ("integer", "number"):

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _CLASS_TOKEN = re.compile(rf"{_ESCAPE}|.", re.DOTALL)
+_SET = re.compile(r"\\[dwspDWSP]")
 _SETS = {
     "d": "[0-9]",
     "w": "[A-Za-z0-9_]",
@@ -105,12 +107,19 @@ def _translated(token: str) -> str:
     if token in _OUTSIDE_CLASSES:
         return _OUTSIDE_CLASSES[token]
     if token.startswith("[") and token != "[":
-        return "[" + "".join(map(_in_class, _CLASS_TOKEN.findall(token[1:-1]))) + "]"
+        return f"[{''.join(_class_members(_CLASS_TOKEN.findall(token[1:-1])))}]"
     if token.startswith(r"\k<"):
         return f"(?P={token[3:-1]})"
     if token.startswith((r"\p{", r"\P{")):
         return f"[{_ranges_of(token)}]"
     return _character(token)
+
+
+def _class_members(tokens: list[str]) -> Iterator[str]:
+    for index, token in enumerate(tokens):
+        # A set cannot end a range, so the dash in `[\w-.]` is a dash.
+        beside_set = any(map(_SET.match, tokens[max(0, index - 1) : index + 2]))
+        yield r"\-" if token == "-" and beside_set else _in_class(token)
 
 
 def _in_class(token: str) -> str:

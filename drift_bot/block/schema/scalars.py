@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 from drift_bot.block.schema.automaton import distinguish
-from drift_bot.block.schema.shape import Case, Shape
+from drift_bot.block.schema.shape import HARD_PATTERN_STEPS, Case, Shape
 from drift_bot.block.schema.values import plain
 
 _LISTED_NUMBERS = 256
 _COUNTED_LENGTH = 300
-_HARD_PATTERN_STEPS = 20_000
 
 
 def number_gaps(old: Case, new: Case) -> Iterator[str]:
@@ -62,7 +61,7 @@ def outside(case: Case, pattern: str | None) -> str | bool:
         most = case.most if case.most <= _COUNTED_LENGTH else math.inf
         found = distinguish((*own, _sized(min(case.least, _COUNTED_LENGTH), most)), pattern)
     if found is True:
-        case.shapes.budget.spend(_HARD_PATTERN_STEPS)
+        case.shapes.budget.spend(HARD_PATTERN_STEPS)
     return found
 
 

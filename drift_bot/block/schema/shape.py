@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
+from drift_bot.block.schema.automaton import distinguish
 from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.evaluate import first_failure, member_schemas
 from drift_bot.block.schema.patterns import Matcher
@@ -17,6 +18,8 @@ Term = tuple[Schema, ...]
 """Schemas that all apply to one value. The empty term accepts everything."""
 
 SIZE_WORDS = {"string": "Length", "array": "Items", "object": "Properties"}
+HARD_PATTERN_STEPS = 20_000
+_PATTERN_STEPS = 200
 _KINDS = ("string", "number", "object", "array")
 _LISTED: dict[str, list[Json]] = {"boolean": [True, False], "null": [None]}
 
@@ -170,11 +173,21 @@ class Case:
         for part in self.parts:
             by_pattern = part.get("patternProperties", {})
             fallback = [part["additionalProperties"]] if "additionalProperties" in part else []
-            if pattern in by_pattern:
+            if pattern is None:
+                term += fallback
+            elif pattern in by_pattern:
                 term.append(by_pattern[pattern])
-            elif pattern is None or not by_pattern or at_worst:
+            elif wider := [s for key, s in by_pattern.items() if self._none((pattern,), key)]:
+                term += wider
+            elif at_worst or all(self._none((pattern, key), None) for key in by_pattern):
                 term += fallback
         return tuple(term)
+
+    def _none(self, matching: tuple[str, ...], failing: str | None) -> bool:
+        """Whether surely no key matches the first patterns and fails the other."""
+        found = distinguish(matching, failing)
+        self.shapes.budget.spend(HARD_PATTERN_STEPS if found is True else _PATTERN_STEPS)
+        return found is False
 
     @cached_property
     def tags(self) -> dict[str, frozenset[Hashable]]:
