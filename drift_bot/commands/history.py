@@ -22,7 +22,7 @@ def history(
 ) -> Survey:
     tools = read_block(new)
     if not tools.tools:
-        raise InputError(f"{new}: lists no tools. Give the output of `drift-bot render`.")
+        raise InputError(f"{new}: lists no tools. Give the output of `drift-bot render --raw`.")
     before = read_block(old) if old else None
     return survey(paths, before, tools, config.history, config.retention, progress)
 
@@ -33,7 +33,7 @@ def view(found: Survey, output_format: str) -> str:
     return render_template(
         _TEMPLATES[output_format],
         survey=found,
-        by_day=chart.by_day(found.days) if found.fields else [],
-        by_age=chart.by_age(found.ages) if found.fields else [],
+        by_day=chart.by_day(found.days) if found.retirement else [],
+        by_age=chart.by_age(found.ages) if found.retirement else [],
         rows=_ROWS,
     )

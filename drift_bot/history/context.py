@@ -9,7 +9,10 @@ from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
 from drift_bot.history.model import SOURCES, Source
 
-_TIME = ("timestamp", "time", "ts", "@timestamp", "created_at", "createdAt", "created", "date")
+_TIME = (
+    *("timestamp", "time", "ts", "@timestamp"),
+    *("updated_at", "updatedAt", "created_at", "createdAt", "created", "date"),
+)
 _CONVERSATION = (
     *(f"{noun}{id_}" for noun in ("conversation", "session", "thread") for id_ in ("_id", "Id")),
     "conversation",
@@ -59,12 +62,17 @@ class Contexts:
         found = tuple([path for path in paths if path[0] in keys] for paths in self._places)
         return found if any(found) else None
 
-    def within(self, outer: Context, node: dict[str, Json], places: Places) -> Context:
+    def within(
+        self, outer: Context, node: dict[str, Json], places: Places, listed: bool
+    ) -> Context:
+        """`listed` says that the node is an item of an array, as a turn is."""
         times, conversations, sources, starts = places
         day, conversation, source = outer.day, outer.conversation, outer.source
         # A replayed turn keeps the time at which it was first sent; the replay's time is wanted.
         if times and (day is None or source in (None, "live")):
-            day = to_day(_find(node, times)) or day
+            own = to_day(_find(node, times)) or day
+            # A holder's time, such as a thread's `created_at`, is older than the calls in it.
+            day = own if listed or not (own and day) else max(own, day)
         if conversation is None and (value := _find(node, conversations)) is not None:
             conversation = str(value)
         if source is None and (value := _find(node, sources)) is not None:

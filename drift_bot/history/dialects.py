@@ -13,6 +13,7 @@ NOT_CALLS_UNDER = frozenset(
 )
 _NOT_CALLS = (
     "tool_result",
+    "tool-result",
     "mcp_tool_result",
     "function_call_output",
     "server_tool_use",
@@ -25,6 +26,7 @@ DISCLAIMERS = frozenset({"type", "tool_call_id", "jsonrpc"})
 """`holds_no_calls` needs one of these keys, and `call_in` one of the next."""
 TELLTALES = frozenset(
     {"name", "function", "custom", "toolUse", "functionCall", "function_call", "method"}
+    | {"toolName", "tool_name"}
 )
 
 
@@ -33,10 +35,12 @@ class Call(msgspec.Struct, gc=False):
     name: str
     arguments: Json
     """None for the free text of a custom tool, which no schema judges."""
+    guessed: bool = False
+    """It only has a call's keys, so its name may be somebody's data."""
 
 
 def holds_no_calls(node: dict[str, Json]) -> bool:
-    if node.get("type") in _NOT_CALLS or (node.get("role") == "tool" and "tool_call_id" in node):
+    if node.get("type") in _NOT_CALLS or ("tool_call_id" in node and "content" in node):
         return True
     return "jsonrpc" in node and node.get("method") != "tools/call"
 
@@ -61,7 +65,16 @@ def call_in(node: dict[str, Json]) -> Call | None:
     if node.get("method") == "tools/call" and isinstance(inner := node.get("params"), dict):
         # A JSON-RPC id starts again with each connection, and MCP re-sends nothing.
         return _call(None, inner, "arguments")
-    return _bare_call(node)
+    return _framework_call(node) or _bare_call(node)
+
+
+def _framework_call(node: dict[str, Json]) -> Call | None:
+    """The AI SDK's and Pydantic AI's stored messages."""
+    if "tool-call" not in (node.get("type"), node.get("part_kind")):
+        return None
+    holder = node | {"name": node.get("toolName") or node.get("tool_name")}
+    id_ = node.get("toolCallId") or node.get("tool_call_id")
+    return _call(id_, holder, "input" if "input" in node else "args")
 
 
 def _bare_call(node: dict[str, Json]) -> Call | None:
@@ -72,7 +85,9 @@ def _bare_call(node: dict[str, Json]) -> Call | None:
         is_call = not ("model" in value and ("messages" in value or "contents" in value))
     else:
         is_call = key == "arguments" and isinstance(value, str)
-    return _call(node.get("id"), node, key) if is_call and "name" in node else None
+    if not is_call or "name" not in node:
+        return None
+    return msgspec.structs.replace(_call(node.get("id"), node, key), guessed=True)
 
 
 def _call(id_: Json, holder: dict[str, Json], key: str | None) -> Call:

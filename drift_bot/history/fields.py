@@ -33,6 +33,8 @@ class Fields:
     def __init__(self, old: Tool | None, new: Tool) -> None:
         self.legacy: dict[str, Why] = {}
         """By dotted name. A definition that is used twice is named after its first use."""
+        self.added: set[str] = set()
+        """The fields that only the new schema declares, if there is an old one."""
         self.complete = True
         self._old = _applying([Document(old).root] if old else [])
         self._new = _applying([Document(new).root])
@@ -73,6 +75,8 @@ class Fields:
             ):
                 place.members[key] = member
         self.legacy.update({prefix + key: why for key, why in place.legacy.items()})
+        if self._old:
+            self.added.update(prefix + key for key in after.keys() - before.keys())
         place.items = self._place(_items(old), _items(new), prefix)
         place.others = self._place(_others(old), _others(new), f"{prefix}*.")
 

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.progress import Advance, Progress
@@ -28,15 +29,19 @@ class Intake:
 
     def read(self, path: Path, extractor: Extractor, advance: Advance) -> None:
         for line, record in records(path, advance):
-            if not isinstance(record, Unreadable):
-                try:
-                    self.ledger.add(*extractor.extract(record))
-                    continue
-                except RecursionError:
-                    record = Unreadable("is nested too deeply")
-            self.bad_count += 1
-            if len(self.bad) < _LOCATED:
-                self.bad.append(BadRecord(file=str(path), line=line, problem=record.problem))
+            if problem := self._take(record, extractor):
+                self.bad_count += 1
+                if len(self.bad) < _LOCATED:
+                    self.bad.append(BadRecord(file=str(path), line=line, problem=problem))
+
+    def _take(self, record: Json | Unreadable, extractor: Extractor) -> str | None:
+        if isinstance(record, Unreadable):
+            return record.problem
+        try:
+            self.ledger.add(*extractor.extract(record))
+        except RecursionError:
+            return "is nested too deeply"
+        return "holds calls in a string that is not whole JSON" if extractor.damaged else None
 
 
 @contextmanager

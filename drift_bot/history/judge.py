@@ -1,5 +1,6 @@
 """Sorts one call into valid, rejected, legacy or hybrid."""
 
+import re
 from collections.abc import Hashable
 from functools import cached_property
 from typing import Literal
@@ -22,6 +23,9 @@ WHOLE_TOOL = ""
 _SHAPES = 256
 _UNKNOWN_NAMES = 100
 _NAME_CHARS = 64
+_OTHER_NAMES = "(other names)"
+# As in "mcp__logs__search", "logs__search" and "default_api.search".
+_HOST_PREFIX = re.compile(r"(?:mcp__)?.+?(?:__|[.:/])")
 
 
 class Outcome(msgspec.Struct, frozen=True, cache_hash=True):
@@ -35,10 +39,12 @@ class Outcome(msgspec.Struct, frozen=True, cache_hash=True):
     newly: bool = False
     """It is rejected, and the old tools accepted it."""
     undecided: bool = False
+    outdated: bool = False
+    """It is newly rejected and has no new field, as after a narrowing."""
 
     @property
     def is_old(self) -> bool:
-        return self.kind in ("legacy", "hybrid")
+        return self.outdated or self.kind in ("legacy", "hybrid")
 
 
 class ToolJudge:
@@ -67,6 +73,11 @@ class ToolJudge:
         return self._whole | named | (self.fields.legacy if self.new else {})
 
     @cached_property
+    def _looks_inside(self) -> bool:
+        """A shape does not look inside a value, where a legacy or a new field may be."""
+        return bool(self.legacy) or any("." in name for name in self.fields.added)
+
+    @cached_property
     def _validators(self) -> tuple[Validator | None, ...]:
         return tuple(Validator(tool) if tool else None for tool in (self._old, self.new))
 
@@ -77,9 +88,8 @@ class ToolJudge:
     def outcome(self, arguments: Json) -> Outcome:
         """What `work_out` gives, remembered by the call's shape."""
         old, new = self._shapes
-        # A shape does not look inside a value, where a legacy field may be.
         shape = (
-            new.shape(arguments, flat_only=bool(self.legacy)) if type(arguments) is dict else None
+            new.shape(arguments, flat_only=self._looks_inside) if type(arguments) is dict else None
         )
         if shape is None:
             return self.work_out(arguments)
@@ -115,7 +125,12 @@ class ToolJudge:
             rejection,
             newly=bool(before),
             undecided=accepted is None or before is None,
+            outdated=bool(before) and not used and not self._has_new_field(arguments),
         )
+
+    def _has_new_field(self, arguments: dict[str, Json]) -> bool:
+        """An open object accepted such a field too, but only the new tools lead to it."""
+        return any(carries(arguments, name) for name in self.fields.added)
 
     def _check(self, arguments: Json) -> tuple[bool | None, str | None]:
         if (validator := self._validators[1]) is None:
@@ -159,15 +174,16 @@ class Judge:
 
     def outcome(self, call: Call) -> Outcome:
         tool = self.tools.get(call.name)
-        if tool is None and call.name.startswith("mcp__"):  # a host's "mcp__SERVER__TOOL"
-            tool = self.tools.get(call.name.split("__", 2)[-1])
+        if tool is None and (prefix := _HOST_PREFIX.match(call.name)):
+            tool = self.tools.get(call.name[prefix.end() :])
         if tool:
             return tool.outcome(call.arguments)
-        return Outcome(self._shown(call.name), "rejected", rejection="there is no such tool")
+        name = _OTHER_NAMES if call.guessed else self._shown(call.name)
+        return Outcome(name, "rejected", rejection="there is no such tool")
 
     def _shown(self, name: str) -> str:
         """Models sometimes write the arguments into the name, so only a plain name is kept."""
         is_plain = len(name) <= _NAME_CHARS and name.replace("-", "_").isidentifier()
         if is_plain and len(self._unknown) < _UNKNOWN_NAMES:
             self._unknown.add(name)
-        return name if name in self._unknown else "(other names)"
+        return name if name in self._unknown else _OTHER_NAMES

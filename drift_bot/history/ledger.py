@@ -57,6 +57,8 @@ class Ledger:
         self.days_with_data: set[tuple[Source, int]] = set()
         self.old_last_sent = 0
         """The last day on which any request held a legacy call, new or re-sent."""
+        self.old_last_unsure = 0
+        """The same, for calls of which a re-sending cannot be told from a new call."""
         self._judge = judge
         self._ids: dict[Outcome, int] = {}
         self._recent: dict[int, tuple[int, bool, Context]] = {}
@@ -82,7 +84,7 @@ class Ledger:
         if len(self._uses) + len(self._started) >= _BATCH:
             self._flush()
 
-    def _add_call(self, key: int, call: Call, context: Context) -> None:
+    def _add_call(self, key: int, unsure: bool, call: Call, context: Context) -> None:
         if recent := self._recent.get(key):
             number, is_old, last_context = recent
         else:
@@ -97,6 +99,7 @@ class Ledger:
         day, source = context.day, context.source or "live"
         if is_old and day:
             self.old_last_sent = max(self.old_last_sent, day)
+            self.old_last_unsure = max(self.old_last_unsure, day if unsure else 0)
         repeat = (day or 0) if source in ("retry", "replay") else 0
         conversation = hash(context.conversation) if context.conversation else None
         self._uses.append((key, source, repeat, day, conversation, number))

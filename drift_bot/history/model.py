@@ -62,7 +62,7 @@ class Day(msgspec.Struct, frozen=True, kw_only=True):
     source: Source
     calls: int
     legacy: int
-    """Hybrids included, here and in `Age`."""
+    """Here and in `Age`, with hybrids, and calls that fit the old tools and not the new ones."""
 
 
 class Age(msgspec.Struct, frozen=True, kw_only=True):
@@ -124,7 +124,7 @@ class Survey(msgspec.Struct, frozen=True, kw_only=True):
     quiet_days: int
     sources: tuple[Outlook, ...]
     retirement: Retirement | None
-    """None when no field or tool is legacy."""
+    """None when no field, tool or call is of the old shape."""
     bad_records: int
     first_bad_records: tuple[BadRecord, ...]
     notes: tuple[str, ...]

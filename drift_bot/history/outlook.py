@@ -97,6 +97,12 @@ def retirement(timeline: Timeline, sources: tuple[Outlook, ...]) -> Retirement:
     if timeline.undated_legacy:
         blockers.append(f"{timeline.undated_legacy:,} of the legacy calls cannot be dated")
         dates.append(None)
+    if timeline.last_unsure > max(after, timeline.days[-1] - timeline.quiet_days):
+        blockers.append(
+            f"an old call with no id of its own was sent on {to_date(timeline.last_unsure)}, "
+            "and may be new and not re-sent"
+        )
+        dates.append(timeline.last_unsure + timeline.quiet_days)
     for outlook in sources:
         if outlook.state == "absent":
             continue

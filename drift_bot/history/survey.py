@@ -13,7 +13,7 @@ from drift_bot.history.fields import PLACES, Why
 from drift_bot.history.intake import take_in, tallies
 from drift_bot.history.judge import Judge, Outcome
 from drift_bot.history.ledger import Uses
-from drift_bot.history.model import Age, LegacyField, Survey
+from drift_bot.history.model import Age, LegacyField, Retirement, Survey
 from drift_bot.history.outlook import expiry, outlooks, retirement
 from drift_bot.history.replacements import mistake_in
 from drift_bot.history.timeline import Timeline, to_date
@@ -40,13 +40,16 @@ def survey(
             f"{', '.join(map(str, paths[:3]))}: no tool call found. Give stored requests, replies "
             "or messages of Anthropic, OpenAI, Gemini or Bedrock, or MCP tools/call messages."
         )
-    timeline = Timeline(uses, ledger.days_with_data, settings.quiet_days)
+    timeline = Timeline(uses, ledger, settings.quiet_days)
     fields = _legacy_fields(judge, outcomes)
-    sources = outlooks(timeline, settings.sources, retention) if fields else ()
-    verdict = retirement(timeline, sources) if fields else None
+    has_old_shape = bool(fields) or any(outcome.is_old for outcome in outcomes)
+    sources = outlooks(timeline, settings.sources, retention) if has_old_shape else ()
+    verdict = retirement(timeline, sources) if has_old_shape else None
+    if verdict and not any(outcome.tool in judge.tools for outcome in outcomes):
+        verdict = Retirement(safe=False, blockers=("no stored call is to any of these tools",))
     notes = list(_gaps(fields, timeline, has_old=old is not None))
     if verdict and verdict.safe:
-        notes += _cautions(timeline, retention, ledger.old_last_sent, intake.bad_count)
+        notes += _cautions(timeline, retention, intake.bad_count)
     kinds: Counter[str] = Counter()
     for outcome, calls in outcomes.items():
         kinds[outcome.kind] += calls
@@ -130,11 +133,9 @@ def _gaps(fields: tuple[LegacyField, ...], timeline: Timeline, *, has_old: bool)
         yield "Some records have a source that [history.sources] does not name. They are 'other'."
 
 
-def _cautions(
-    timeline: Timeline, retention: Retention, last_sent: int, bad_records: int
-) -> Iterator[str]:
+def _cautions(timeline: Timeline, retention: Retention, bad_records: int) -> Iterator[str]:
     """What a reader of "safe to retire" should still know."""
-    end = timeline.days[-1]
+    end, last_sent = timeline.days[-1], timeline.last_sent
     if last_sent > end - timeline.quiet_days:
         yield (
             f"Open conversations still re-sent old calls on {to_date(last_sent)}, without making "

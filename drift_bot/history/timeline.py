@@ -9,22 +9,21 @@ from itertools import pairwise
 from typing import get_args
 
 from drift_bot.history import trend
-from drift_bot.history.ledger import Uses
+from drift_bot.history.ledger import Ledger, Uses
 from drift_bot.history.model import Day, Rebound, Source
 
 to_date = datetime.date.fromordinal
 
 
 class Timeline:
-    def __init__(
-        self, uses: Iterable[Uses], with_data: Iterable[tuple[Source, int]], quiet_days: int
-    ) -> None:
+    def __init__(self, uses: Iterable[Uses], ledger: Ledger, quiet_days: int) -> None:
         self.quiet_days = quiet_days
+        self.last_sent, self.last_unsure = ledger.old_last_sent, ledger.old_last_unsure
         self.series: dict[Source, dict[int, tuple[int, int]]] = {s: {} for s in get_args(Source)}
         self.undated_legacy = 0
         self.newest_legacy_conversation = 0
         self._calls: Counter[int] = Counter()
-        for source, day in with_data:
+        for source, day in ledger.days_with_data:
             self.series[source][day] = 0, 0
         for use in uses:
             self._add(use)

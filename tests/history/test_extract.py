@@ -1,4 +1,5 @@
 import datetime
+import json
 
 import pytest
 
@@ -26,6 +27,10 @@ REPLY = {
         {"output": [{"type": "mcp_call", "id": "m", "name": NAME, "arguments": TEXT}]},
         {"parts": [{"function_call": {"id": None, "name": NAME, "args": ARGUMENTS}, "text": None}]},
         {"tool_calls": [{"name": NAME, "args": ARGUMENTS, "id": "a", "type": "tool_call"}]},
+        {"content": [{"type": "tool-call", "toolName": NAME, "input": ARGUMENTS}]},
+        {"parts": [{"part_kind": "tool-call", "tool_name": NAME, "args": TEXT}]},
+        {"content": [USE | {"name": f"default_api.{NAME}"}]},
+        {"stream": "stdout", "log": json.dumps({"content": json.dumps([USE])}) + "\n"},
         REPLY,
         MCP,
         MCP["params"],
@@ -45,6 +50,8 @@ def test_each_way_of_writing_a_call(run, record):
         {"content": [{"type": "tool_result", "content": [USE | {"id": "x"}]}]},
         {"jsonrpc": "2.0", "id": 1, "result": {"structuredContent": MCP["params"]}},
         MCP | {"method": "prompts/get"},
+        {"type": "tool", "tool_call_id": "x", "content": json.dumps(MCP)},
+        {"content": [{"type": "text", "text": json.dumps(MCP)}]},
         {"type": "content_block_start", "content_block": USE | {"input": {}}},
         {"content": [USE | {"type": "server_tool_use", "id": "x"}]},
     ],
@@ -79,6 +86,22 @@ def test_a_reply_with_no_id_is_recognised_in_the_next_request(run):
 
 def test_a_call_with_no_name_is_rejected_and_not_lost(run):
     assert run([USE | {"name": None}]).rejected == 1
+
+
+def test_calls_in_a_truncated_body_are_a_bad_record(run):
+    found = run([USE, {"body": json.dumps(USE)[:-5]}, {"body": '{"cut": "but no call'}])
+    assert [bad.line for bad in found.first_bad_records] == [2]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"time": str(date(9)), "thread": {"created_at": str(date(0)), "messages": [USE]}},
+        {"created_at": str(date(0)), "updated_at": str(date(9)), "messages": [USE]},
+    ],
+)
+def test_a_conversations_start_does_not_date_its_calls(run, record):
+    assert [row.date for row in run([record]).days if row.legacy] == [date(9)]
 
 
 def test_mcp_resends_nothing(run):

@@ -105,10 +105,11 @@ def test_the_short_cut_gives_the_long_ways_answer():
 @pytest.mark.parametrize("output_format", ["text", "markdown", "json"])
 def test_data_in_keys_or_names_is_never_shown(run, output_format):
     new = tools(closed=True, by={"additionalProperties": {"type": "integer"}})
-    calls = [record({SECRET: 1}), record({"by": {SECRET: SECRET}}), record({}, f"f({SECRET})")]
+    calls = [record({SECRET: 1}), record({"by": {SECRET: SECRET}}), record({}, "Ada")]
+    calls.append({"type": "tool_use", "name": f"f({SECRET})"})
     found = run(calls, old=None, new=new, toml="")
-    assert (found.rejected, found.retirement) == (3, None)
-    assert SECRET not in view(found, output_format)
+    assert (found.rejected, found.retirement) == (4, None)
+    assert not any(data in view(found, output_format) for data in (SECRET, "Ada"))
 
 
 @pytest.mark.parametrize("output_format", ["text", "markdown"])

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from drift_bot.history import trend
-from tests.history.migration import CONFIG, anthropic, arguments_for, date
+from tests.history.migration import CONFIG, anthropic, arguments_for, chat, date, gemini, tools
 
 LIVE_ONLY = CONFIG + "[history.sources]\nretry = []\nreplay = []\n"
 
@@ -14,7 +14,7 @@ LIVE_ONLY = CONFIG + "[history.sources]\nretry = []\nreplay = []\n"
 def records(**sources):
     return [
         {"time": str(date(day)), "source": source}
-        | anthropic([(f"{source}{day}", "search_logs", arguments_for(kind, day))])
+        | anthropic([(f"toolu_{source}{day:016}", "search_logs", arguments_for(kind, day))])
         for source, marks in sources.items()
         for day, mark in enumerate(marks)
         if (kind := {"L": "legacy", "0": "valid"}.get(mark))
@@ -75,6 +75,32 @@ def test_a_replay_of_a_counted_call_is_use_and_a_resend_is_a_note(run):
     assert any("still re-sent" in note for note in resent.notes)
     replayed = run([*quiet, again | {"source": "replay"}], toml=LIVE_ONLY + "[history]")
     assert not replayed.retirement.safe
+
+
+@pytest.mark.parametrize(
+    ("dialect", "id_"), [(gemini, None), (chat, "call_0"), (chat, "functions.search_logs:0")]
+)
+def test_a_daily_job_that_repeats_one_call_is_not_taken_for_a_resend(run, dialect, id_):
+    request = dialect([(id_, "search_logs", arguments_for("legacy", 0))])
+    found = run([{"time": str(date(day))} | request for day in range(9)], toml=LIVE_ONLY)
+    assert (found.retirement.safe, found.retirement.date) == (False, date(15))
+
+
+@pytest.mark.parametrize(
+    ("last", "safe"), [({"level": "warn"}, False), ({"level": "info"}, True), ({"since": 1}, True)]
+)
+def test_a_value_that_only_the_old_tools_take_is_the_old_shape_too(run, last, safe):
+    old = tools(required=[], level={"enum": ["info", "warn"]})
+    new = tools(required=[], level={"enum": ["info"]}, since={"type": "string"})
+    sent = [{"level": "warn"}, *[{"level": "info"}] * 7, last]
+    log = [{"time": str(date(d)), "name": "search_logs", "args": a} for d, a in enumerate(sent)]
+    found = run(log, old=old, new=new, toml="[history.sources]\nretry = []\nreplay = []")
+    assert found.retirement.safe is safe
+
+
+def test_another_agents_transcripts_show_nothing(run):
+    log = [{"time": str(date(day))} | anthropic([(day, "other", {})]) for day in range(9)]
+    assert not run(log, toml=LIVE_ONLY).retirement.safe
 
 
 def test_a_source_that_outlives_its_retention_is_named(run):
