@@ -85,15 +85,15 @@ class Examiner:
         if found.verdict == "clean":
             return _Attribution(None)
         if not scope.dependencies_changed:
-            # An `install` command can take versions from a file that we did not know it reads.
-            return _Attribution("both" if moved and head.plan.target.install else "source")
+            # setup.py or `install` can take versions from a file that we did not know it reads.
+            return _Attribution("both" if moved else "source")
         if not scope.source_changed:
             return _Attribution("dependencies", base)
         if not (base and base.rendering) or found.verdict == "error":
             return _Attribution("both")
         plan = on_base_dependencies(self.measurer.bench, base.plan, head.plan, scope)
         mix = plan and self.measurer.one(plan, "head's source on base's dependencies")
-        if not (mix and mix.rendering):
+        if not (mix and mix.rendering) or _package_changes(base, mix):
             return _Attribution("both")
         effect = difference(mix, head)
         if effect.verdict == "clean":

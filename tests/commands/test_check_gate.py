@@ -170,3 +170,15 @@ def test_an_install_command_with_a_file_of_its_own(tmp_path):
     ran = repo.check()
     assert (ran.code, ran.target["verdict"]) == (1, "breaking")
     assert ran.target["packages"] == [{"name": "kit", "base": "1.0", "head": BREAKING}]
+
+
+@pytest.mark.parametrize("also", [{}, {"setup.cfg": ""}])
+def test_versions_that_setup_py_takes_from_a_source_file_are_not_waived_as_source(tmp_path, also):
+    setup = (
+        "import setuptools\nsetuptools.setup(name='agent', py_modules=[], "
+        "install_requires=['kit==' + open('KIT').read()])"
+    )
+    repo = KitRepo(tmp_path, {"requirements.txt": None, "setup.py": setup, "KIT": "1.0"})
+    repo.commit({"KIT": BREAKING, **also})
+    ran = repo.check(env={"UV_FIND_LINKS": str(repo.wheels)})
+    assert (ran.code, ran.target["verdict"]) == (1, "breaking"), ran.target["failures"]

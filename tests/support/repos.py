@@ -37,7 +37,7 @@ class Repo:
             path = self.path / name
             path.parent.mkdir(parents=True, exist_ok=True)
             if content is None:
-                path.unlink()
+                path.unlink(missing_ok=True)
             else:
                 path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
