@@ -20,6 +20,7 @@ MODES = ("measure", "publish", "batch", "release")
 
 def prepare() -> None:
     """A step of its own: it has the token, to fetch with, and the step that measures has not."""
+    _refuse_privileged_event()
     cache = os.environ.get("DRIFT_BOT_CACHE") or f"{os.environ['RUNNER_TEMP']}/drift-bot-cache"
     outputs = {"cache": cache}
     if not any(argument.partition("=")[0] == "--base" for argument in _arguments()):
@@ -44,6 +45,7 @@ def run() -> None:
         _drift_bot(
             "batch", "--release", str(report), *(["--dry-run"] if _switch("dry-run") else [])
         )
+    _refuse_privileged_event()
     if mode == "batch":
         _measure(report, "batch")
         return
@@ -54,6 +56,14 @@ def run() -> None:
     runner.write_outputs(
         os.environ, {"verdict": measured.verdict, "rendered": str(rendered).lower()}
     )
+
+
+def _refuse_privileged_event() -> None:
+    if (event := os.environ.get("GITHUB_EVENT_NAME")) in ("pull_request_target", "workflow_run"):
+        raise InputError(
+            f"Never measure on `{event}`, which holds the repository's secrets even for a fork. "
+            "Trigger on `pull_request`."
+        )
 
 
 def _measure(report: Path, *command: str) -> None:

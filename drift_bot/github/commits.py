@@ -12,15 +12,11 @@ from drift_bot.github.model import Pull
 
 def commits_to_compare(run: Run, checkout: Path) -> tuple[str, str]:
     """Base and head."""
-    if run.trigger in ("pull_request_target", "workflow_run"):
-        raise InputError(
-            f"Never measure on `{run.trigger}`, which holds the repository's secrets even for a "
-            "fork. Trigger on `pull_request`."
-        )
-    head, event = _git(checkout, "rev-parse", "--verify", "HEAD"), run.event
-    if head is None:
-        raise InputError("There is no git checkout here. Run actions/checkout before this step.")
-    parents = _parents(checkout)
+    tip = _git(checkout, "rev-parse", "--verify", "HEAD")
+    if tip.code:
+        problem = "git finds no checkout here. Run actions/checkout before this step."
+        raise InputError(problem, tip.output)
+    head, event, parents = tip.text, run.event, _parents(checkout)
     if isinstance(event, Pull):
         # Not the event's `base.sha`, which can be older than the base of GitHub's test merge.
         if parents[1:] != [event.head.sha]:
@@ -46,19 +42,18 @@ def commits_to_compare(run: Run, checkout: Path) -> tuple[str, str]:
 
 def _parents(checkout: Path) -> list[str]:
     """From the commit itself, since a shallow clone hides them from `git log`."""
-    header = (_git(checkout, "cat-file", "commit", "HEAD") or "").partition("\n\n")[0]
+    header = _git(checkout, "cat-file", "commit", "HEAD").text.partition("\n\n")[0]
     return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
 
 
 def _fetch_if_missing(run: Run, checkout: Path, needed: str, commit: str, depth: int) -> None:
-    if _git(checkout, "rev-parse", "--verify", f"{needed}^{{commit}}") is None:
-        shallow = _git(checkout, "rev-parse", "--is-shallow-repository") == "true"
+    if _git(checkout, "rev-parse", "--verify", f"{needed}^{{commit}}").code:
+        shallow = _git(checkout, "rev-parse", "--is-shallow-repository").text == "true"
         limit = [f"--depth={depth}"] if shallow else []
         run.server.fetch(run.repository, ["--no-tags", *limit, commit], into=checkout)
 
 
-def _git(checkout: Path, *arguments: str) -> str | None:
-    done = process.run(
+def _git(checkout: Path, *arguments: str) -> process.Finished:
+    return process.run(
         ["git", *arguments], cwd=checkout, env=os.environ, timeout=limits.GIT_SECONDS
     )
-    return None if done.code else done.text

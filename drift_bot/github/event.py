@@ -54,7 +54,6 @@ _SECTIONS: dict[str, tuple[str, type[Event]]] = {
 class Run:
     server: Server
     repository: str
-    trigger: str
     event: Event
     workflow: str | None
     """The file of the workflow that holds the gate."""
@@ -64,14 +63,13 @@ class Run:
 def read_run(env: Mapping[str, str]) -> Run:
     server = Server.from_environment(env)
     repository = _required(env, "GITHUB_REPOSITORY")
-    trigger = _required(env, "GITHUB_EVENT_NAME")
-    event = _read_event(trigger, env)
+    event = _read_event(_required(env, "GITHUB_EVENT_NAME"), env)
     # Such as "owner/name/.github/workflows/drift-bot.yml@refs/pull/1/merge".
     workflow = env.get("GITHUB_WORKFLOW_REF", "").removeprefix(f"{repository}/")
     workflow = event.path if isinstance(event, WorkflowRun) else workflow
     run_id = env.get("GITHUB_RUN_ID")
     url = f"{server.url}/{repository}/actions/runs/{run_id}" if run_id else None
-    return Run(server, repository, trigger, event, workflow.partition("@")[0] or None, url)
+    return Run(server, repository, event, workflow.partition("@")[0] or None, url)
 
 
 def _read_event(name: str, env: Mapping[str, str]) -> Event:

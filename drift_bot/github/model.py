@@ -79,6 +79,5 @@ class WorkflowRun(msgspec.Struct, frozen=True, kw_only=True):
     head_sha: str
     path: str = ""
     status: str | None = None
-    conclusion: str | None = None
     head_branch: str | None = None
     head_repository: RepositoryInfo | None = None

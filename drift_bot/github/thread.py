@@ -11,9 +11,6 @@ from drift_bot.github.model import Comment, IssueEvent, Pull
 from drift_bot.github.repository import Repository
 from drift_bot.github.security import marked_by_bot
 
-# GitHub's limit is 65,536 characters, but it is known to refuse somewhat fewer.
-COMMENT_BYTES = 60_000
-
 
 class Thread:
     """Reads each thing from GitHub once, when it is first needed."""

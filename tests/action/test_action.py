@@ -52,13 +52,15 @@ def test_every_input_and_output_of_a_check(hub, actions, project, repository, tm
         ({}, "`mode` must be one of"),
         ({"MODE": "publish", "STATUS": "yes"}, "`status` must be true or false"),
         ({"MODE": "publish", "ARGS": "'open"}, "`args` cannot be split"),
+        ({"MODE": "measure", "ARGS": "--base HEAD~1"}, "Never measure on `workflow_run`"),
+        ({"MODE": "batch"}, "Never measure on `workflow_run`"),
     ],
 )
 def test_a_bad_input_is_named(inputs, problem, tmp_path):
     env = {f"DRIFT_BOT_INPUT_{name}": value for name, value in inputs.items()}
     done = subprocess.run(
         [sys.executable, ROOT / "action/main.py", "run"],
-        env=os.environ | env | {"RUNNER_TEMP": str(tmp_path)},
+        env=os.environ | env | {"RUNNER_TEMP": str(tmp_path), "GITHUB_EVENT_NAME": "workflow_run"},
         capture_output=True,
         text=True,
     )

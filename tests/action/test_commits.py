@@ -44,11 +44,3 @@ def test_a_push_is_compared_with_the_old_tip_or_else_its_parent(compare, reposit
     assert compare(tip, "push", repository.push_event(root)) == root
     assert compare(tip, "push", repository.push_event("1" * 40)) == parent
     assert compare(tip, "workflow_dispatch", {}) == parent
-
-
-def test_a_privileged_event_is_never_measured(compare, repository):
-    pull = repository.open_pull({"a": ""})
-    with pytest.raises(InputError, match="Never measure"):
-        compare(pull.head, "workflow_run", {"workflow_run": pull.add_run("x.yml")})
-    with pytest.raises(InputError, match="Never measure"):
-        compare(pull.test_merge(), "pull_request_target", pull.event())

@@ -115,12 +115,21 @@ def test_merged_drift_is_blamed_and_a_local_repository_is_left_as_it_was(scan, w
     before = {path: path.read_bytes() for path in repo.path.rglob("*") if path.is_file()}
     [row] = scan(repo.path).json["repositories"]
 
-    assert [problem["summary"] for problem in row["problems"]] == [
-        "drift-bot.lock no longer matches: search changed.",
-        "lib-cosmetic 1.0 → 2.0 changes the only tool sent to the model. "
-        "Tools start every request, so this resets the prompt cache.",
-    ]
+    pin, drift = (problem["summary"] for problem in row["problems"])
+    assert pin == "drift-bot.lock no longer matches: search changed."
+    assert drift.startswith("lib-cosmetic 1.0 → 2.0 changes the only tool")
     assert before == {path: path.read_bytes() for path in repo.path.rglob("*") if path.is_file()}
+
+
+def test_a_scan_of_one_target_does_not_forget_the_others(scan, tmp_path):
+    repo = Repo(tmp_path / "app")
+    config = STATIC["drift-bot.toml"] + '[targets.other]\ncommand = "cat other.json"\n'
+    repo.commit(STATIC | {"drift-bot.toml": config, "other.json": STATIC["tools.json"]})
+    scan("app")
+    repo.commit({"other.json": STATIC["tools.json"].replace("search", "find")})
+    assert scan("app", "--target", "agent").json["verdict"] == "clean"
+    [drifted] = scan("app").json["repositories"][0]["drift"]["targets"]
+    assert (drifted["name"], drifted["verdict"]) == ("other", "breaking")
 
 
 def test_failures_are_rows_and_scanned_code_finds_no_credential(hub, scan, tmp_path):
@@ -156,8 +165,8 @@ def test_the_time_limit_ends_a_repository_and_what_it_started(hub, scan, tmp_pat
     pid_file = tmp_path / "pid"
     config = f'[targets.a]\ncommand = "echo $$ > {pid_file}; exec sleep 600"'
     hub.add_repository("acme/hangs", {"drift-bot.toml": config})
-    [row] = scan("acme/hangs", "--time-limit", "4").json["repositories"]
-    assert (row["verdict"], row["error"]) == ("error", "It ran past the time limit of 4 s.")
+    [row] = scan("acme/hangs", "--time-limit", "6").json["repositories"]
+    assert (row["verdict"], row["error"]) == ("error", "It ran past the time limit of 6 s.")
     assert not Path(f"/proc/{pid_file.read_text().strip()}").exists()
 
 

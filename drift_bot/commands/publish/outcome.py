@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from drift_bot.github import marker
 from drift_bot.github.base_policy import BasePolicy
 from drift_bot.github.client import GitHubError
-from drift_bot.github.thread import COMMENT_BYTES
 from drift_bot.report import views
 from drift_bot.report.model import Report
 
@@ -44,5 +43,5 @@ class Outcome:
         )
 
     def comment(self, remembered: marker.Marker, purpose: marker.Purpose = "check") -> str:
-        text = self.markdown(COMMENT_BYTES - marker.RESERVED_BYTES)
+        text = self.markdown(views.COMMENT_BYTES - marker.RESERVED_BYTES)
         return marker.line(remembered, purpose) + text

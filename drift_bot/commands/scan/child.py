@@ -81,9 +81,9 @@ def _steps(job: Job, clone: Path) -> Iterator[tuple[RepositoryReport, Snapshot |
     if job.previous:
         drift = drift_since(job.previous, snapshot, clone, today.config, job.settings)
         report = msgspec.structs.replace(report, drift=drift)
-        # A target that is broken today is compared with its last good block once it is mended.
-        kept = {n: t for n, t in job.previous.targets.items() if n in today.config.targets}
-        snapshot = msgspec.structs.replace(snapshot, targets=kept | today.seen, drift=drift)
+        # A target that is broken or left out today is later compared with its last good block.
+        seen = job.previous.targets | today.seen
+        snapshot = msgspec.structs.replace(snapshot, targets=seen, drift=drift)
     yield report, snapshot
 
     if names := tuple(target.name for target in today.targets if target.can_be_forecast):
