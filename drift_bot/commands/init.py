@@ -16,6 +16,7 @@ from drift_bot.setup import files
 from drift_bot.setup.projects import find_candidates, find_projects
 from drift_bot.setup.trial import Trial, distinct, guesses, name_targets, try_targets
 from drift_bot.trees.documents import dig, document
+from drift_bot.trees.environment import redact
 from drift_bot.trees.git import Repository
 from drift_bot.trees.revision import Revision, join
 from drift_bot.trees.workbench import Workbench, workbench
@@ -111,7 +112,8 @@ def _find_targets(
     if given := selection.resolve(lambda _: None):
         [trial] = try_targets(bench, revision, list(given.targets.values()), progress)
         if isinstance(trial.outcome, DriftBotError):
-            raise trial.outcome
+            error = trial.outcome
+            raise type(error)(redact(error.message), redact(error.output))
         found = [trial]
     else:
         found, left_out = _search(bench, revision, selection, progress)
@@ -144,8 +146,8 @@ def _search(
 def _failure_line(trial: Trial) -> str:
     assert isinstance(trial.outcome, DriftBotError)
     message = trial.outcome.message.removeprefix(f"`{trial.target.source[1]}` ")
-    cause = trial.outcome.output.strip().rpartition("\n")[2][:200]
-    return f"  - {trial.description}: {message}" + (f"\n      {cause}" if cause else "")
+    cause = trial.outcome.output.strip().rpartition("\n")[2].strip()[:200]
+    return redact(f"  - {trial.description}: {message}" + (f"\n      {cause}" if cause else ""))
 
 
 def summary(outcome: Outcome) -> str:
@@ -158,6 +160,10 @@ def summary(outcome: Outcome) -> str:
             f"  {counted(len(block.tools), 'tool')}, {len(block.data):,} bytes",
             f"  fingerprint {block.fingerprint}",
         ]
+        if trial.dummies:
+            lines.append(f"  It needs {', '.join(trial.dummies)} to start: `env` has dummy values.")
+        if trial.target.import_ and block.dialect != "mcp":
+            lines.append("  If a framework sends these tools, only `capture` sees what it changes.")
     locks = {(trial.target.folder, trial.target.lock) for trial in outcome.targets.values()}
     if len(locks) > len({folder for folder, _ in locks}):
         lines.append("Each lock file has a target. Delete those that your deploys do not use.")

@@ -16,8 +16,8 @@ from drift_bot.core.tree import Tree
 from drift_bot.render.stand_in import StandIn
 
 _DISK_FULL = ("No space left on device", "ENOSPC", "Disk quota exceeded")
-# What Node, and Python's exception groups, print after the error itself.
-_TRAILER = re.compile(r"Node\.js v[\d.]+|\s+at .*|}|[\s+-]+")
+# What Node, pydantic and Python's exception groups print after the error itself.
+_TRAILER = re.compile(r"Node\.js v[\d.]+|\s+(at|For further information) .*|}|[\s+-]+")
 _ERROR = re.compile(r"^[ |]*([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 
 

@@ -35,3 +35,8 @@ class Candidate:
     value: str
     keys: dict[str, Any] = field(default_factory=dict)
     """Other target keys that it needs."""
+
+
+def prompted(command: str, *, reads_input: bool, takes_argument: bool) -> str:
+    """An agent's command, with something to say. It may ask for a name or a mode first."""
+    return "yes hi | head -n 3 | " * reads_input + command + " hi" * takes_argument

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from drift_bot.setup.candidate import Candidate, Project
+from drift_bot.setup.candidate import Candidate, Project, prompted
 from drift_bot.trees import workspaces
 from drift_bot.trees.documents import document, strings, table
 from drift_bot.trees.revision import ancestors, join
@@ -38,7 +38,15 @@ def candidates(project: Project) -> list[Candidate]:
             ]
     agents = [file for file, text in texts.items() if _AGENT_SDK.search(text) and "tools" in text]
     if agents:
-        found += [Candidate("capture", c, keys) for c in _programs(project, manifest, agents)]
+        text = "\n".join(texts[file] for file in agents)
+        asks = {
+            "reads_input": bool(re.search(r"readline|process\.stdin", text)),
+            "takes_argument": bool(re.search(r"process\.argv(\[2|\.slice\(2)", text)),
+        }
+        found += [
+            Candidate("capture", prompted(command, **asks), keys)
+            for command in _programs(project, manifest, agents)
+        ]
     printers = [
         file for file, text in texts.items() if _PRINTS_JSON.search(text) and _SCHEMA.search(text)
     ]

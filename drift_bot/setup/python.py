@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from drift_bot.setup.candidate import Candidate, Project
-from drift_bot.setup.python_module import SDK, Module, read_module
+from drift_bot.setup.candidate import Candidate, Project, prompted
+from drift_bot.setup.python_module import SDK, Module, read_modules
 from drift_bot.trees.documents import document, strings, table
 
 _ENTRY_NAMES = re.compile(r"(?i)main|serve|mcp|agent|app|bot|chat|assistant|run|cli")
+_READS_INPUT = re.compile(r"\binput\(|sys\.stdin|Prompt\.ask\(")
+_TAKES_ARGUMENT = re.compile(r"""sys\.argv\[1|add_argument\(\s*["']\w|\.argument\(""")
 _MOST_PROGRAMS = 3
 
 
 def candidates(project: Project) -> list[Candidate]:
-    modules = [read_module(file, project.text(file)) for file in project.files]
+    modules = read_modules({file: project.text(file) for file in project.files})
     manifest = document(project.revision, project.path("pyproject.toml"))
     found: list[Candidate] = []
     if any(module.is_about_mcp for module in modules):
@@ -29,7 +31,7 @@ def candidates(project: Project) -> list[Candidate]:
     if any(SDK.fullmatch(name) and "mcp" not in name for m in modules for name in m.imports):
         found += _agents(modules, manifest)
     found += [
-        Candidate("import", f"{module.name}:{name}")
+        _imported(module, name)
         for module in filter(_is_importable, modules)
         for name in module.tool_lists
         # In a server, such a list holds what the server registers, not what it sends.
@@ -52,7 +54,9 @@ def _programs(modules: list[Module], manifest: dict[str, Any]) -> list[tuple[Can
     for module in modules:
         stem = module.file.rpartition("/")[2]
         uses_tools = any(map(SDK.fullmatch, module.imports)) and "tool" in module.text
-        likely = uses_tools or module.servers or module.agent_calls or _ENTRY_NAMES.search(stem)
+        is_stub = stem == "main.py" and "import" not in module.text  # as `uv init` leaves it
+        named = _ENTRY_NAMES.search(stem) and not is_stub
+        likely = uses_tools or module.servers or module.agent_calls or named
         if likely and (module.is_program or stem == "__main__.py") and module.name not in started:
             found.append((_run_module(module, by_name, manifest), module.text))
     return found[:_MOST_PROGRAMS]
@@ -67,8 +71,14 @@ def _run_module(module: Module, by_name: dict[str, Module], manifest: dict[str, 
 
 
 def _import_path(module: Module, manifest: dict[str, Any]) -> dict[str, Any]:
-    uninstalled = module.file.startswith("src/") and "build-system" not in manifest
-    return {"env": {"PYTHONPATH": "src"}} if uninstalled else {}
+    installed = module.root == "src" and "build-system" in manifest
+    return {"env": {"PYTHONPATH": module.root}} if module.root and not installed else {}
+
+
+def _imported(module: Module, name: str) -> Candidate:
+    """The `import` source looks in `src` by itself."""
+    keys = {} if module.root == "src" else _import_path(module, {})
+    return Candidate("import", f"{module.name}:{name}", keys)
 
 
 def _stdio_arguments(text: str) -> str | None:
@@ -86,23 +96,26 @@ def _server_objects(modules: list[Module]) -> Iterator[Candidate]:
     for module in modules:
         if _is_importable(module) and _ENTRY_NAMES.search(module.name.rpartition(".")[2]):
             for name in sorted(names & module.imported_names):
-                yield Candidate("import", f"{module.name}:{name}")
-    yield from (Candidate("import", f"{module.name}:{module.servers[0]}") for module in makers)
+                yield _imported(module, name)
+    yield from (_imported(module, module.servers[0]) for module in makers)
 
 
 def _agents(modules: list[Module], manifest: dict[str, Any]) -> Iterator[Candidate]:
     if not any(re.search(r"\btools\b|bind_tools|toolConfig|\.tool\b", m.text) for m in modules):
         return
     for program, text in _programs([m for m in modules if not m.servers], manifest):
-        prompt = "echo hi | " if re.search(r"\binput\(|sys\.stdin", text) else ""
-        wants_argument = re.search(r"""sys\.argv\[1|add_argument\(\s*["']\w|\.argument\(""", text)
-        command = f"{prompt}{program.value}{' hi' if wants_argument else ''}"
+        command = prompted(
+            program.value,
+            reads_input=bool(_READS_INPUT.search(text)),
+            takes_argument=bool(_TAKES_ARGUMENT.search(text)),
+        )
         if "uvicorn" not in text:
             yield Candidate("capture", command, program.keys)
     for module in filter(_is_importable, modules):
         # An agent is put together from its parts, so the last one is the whole.
         for name, call in list(module.agent_calls.items())[-1:]:
             code = f"from {module.name} import {name}; {call}"
+            code = f"import asyncio; {code}" if "asyncio.run" in call else code
             yield Candidate("capture", f'python -c "{code}"', _import_path(module, manifest))
 
 

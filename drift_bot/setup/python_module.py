@@ -1,9 +1,10 @@
 """What one Python file shows of servers, agents and tool lists, without running it."""
 
 import ast
+import posixpath
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 SDK = re.compile(
@@ -14,7 +15,7 @@ _SERVER = re.compile(r"\w*(FastMCP|MCPServer)\w*|Server")
 _TOOL_LIST = re.compile(r"(?i)(\w+_)?(tools|tool_(list|definitions|schemas|specs))")
 _GRAPH_MAKERS = ("create_agent", "create_react_agent", "create_deep_agent")
 _GRAPH_CALL = (
-    "import asyncio; asyncio.run({}.ainvoke("
+    "asyncio.run({}.ainvoke("
     "dict(messages=[('user', 'hi')]), dict(configurable=dict(thread_id='1'))))"
 )
 _AGENT_CALLS = {
@@ -38,10 +39,12 @@ class Module:
     agent_calls: dict[str, str] = field(default_factory=dict)
     """Each agent's name, and the statement that makes it send a request."""
     is_program: bool = False
+    root: str = ""
+    """The folder that its name starts from, if that is not the project's."""
 
     @property
     def name(self) -> str:
-        dotted = self.file.removeprefix("src/").removesuffix(".py").replace("/", ".")
+        dotted = self.file.removeprefix(f"{self.root}/").removesuffix(".py").replace("/", ".")
         return dotted.removesuffix(".__init__")
 
     @property
@@ -51,7 +54,22 @@ class Module:
         )
 
 
-def read_module(file: str, text: str) -> Module:
+def read_modules(texts: Mapping[str, str]) -> list[Module]:
+    modules = [_read_module(file, text) for file, text in texts.items()]
+    # Scripts that import their neighbours by bare name are run from their own folder.
+    script_folders = {
+        folder
+        for module in modules
+        if (folder := posixpath.dirname(module.file)) and f"{folder}/__init__.py" not in texts
+        if any(f"{folder}/{name}.py" in texts for name in module.imports if not SDK.fullmatch(name))
+    }
+    for module in modules:
+        roots = (root for root in ("src", *script_folders) if module.file.startswith(f"{root}/"))
+        module.root = max(roots, key=len, default="")
+    return modules
+
+
+def _read_module(file: str, text: str) -> Module:
     module = Module(file, text)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -123,8 +141,9 @@ def _read_function(module: Module, function: ast.FunctionDef | ast.AsyncFunction
         module.servers.append(function.name)
     elif _TOOL_LIST.fullmatch(function.name):
         module.tool_lists.append(function.name)
-    elif isinstance(function, ast.FunctionDef) and (call := _agent_call(module, called)):
-        module.agent_calls[function.name] = call.format(f"{function.name}()")
+    elif call := _agent_call(module, called):
+        agent = "{}()" if isinstance(function, ast.FunctionDef) else "asyncio.run({}())"
+        module.agent_calls[function.name] = call.format(agent.format(function.name))
 
 
 def _called(node: ast.AST) -> Iterator[str]:

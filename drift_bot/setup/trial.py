@@ -6,14 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from drift_bot.block.model import Block
+from drift_bot.core import limits
 from drift_bot.core.config.load import convert
 from drift_bot.core.config.model import Target
-from drift_bot.core.errors import DriftBotError, InputError
+from drift_bot.core.errors import Broken, DriftBotError, InputError
 from drift_bot.core.progress import Progress
+from drift_bot.core.tree import Tree
 from drift_bot.render.sample import render_once
+from drift_bot.setup import settings
 from drift_bot.setup.candidate import Candidate, Project
 from drift_bot.trees.install import install
 from drift_bot.trees.locks import choose
@@ -22,6 +25,7 @@ from drift_bot.trees.workbench import Plan, Workbench
 
 # A wrong guess may be a server that waits on a port for ever.
 _GUESS_SECONDS = 60
+_MOST_DUMMIES = 12
 _MANIFESTS = {"python": "pyproject.toml", "node": "package.json"}
 
 
@@ -29,6 +33,8 @@ _MANIFESTS = {"python": "pyproject.toml", "node": "package.json"}
 class Trial:
     target: Target
     outcome: Block | DriftBotError
+    dummies: tuple[str, ...] = ()
+    """The variables in `env` whose values we made up."""
 
     @property
     def description(self) -> str:
@@ -64,7 +70,7 @@ def try_targets(
     """Each target's block, or why it has none. They differ only in their source and `env`."""
     shared = {k: v for k, v in targets[0].env.items() if all(k in t.env for t in targets)}
     try:
-        plan = Plan.of(revision, msgspec.structs.replace(targets[0], env=shared))
+        plan = Plan.of(revision, replace(targets[0], env=shared))
         with progress.step(f"Installing {plan.recipe.lock or plan.target.folder}"):
             installed = install(bench, plan)
             installed.build()
@@ -72,15 +78,29 @@ def try_targets(
         return [Trial(targets[0], error)]
     trials = []
     for target in targets:
-        patient = len(targets) == 1 or target.timeout != Target(command="-").timeout
-        limited = target if patient else msgspec.structs.replace(target, timeout=_GUESS_SECONDS)
+        patient = len(targets) == 1 or target.timeout != limits.RENDER_SECONDS
+        seconds = target.timeout if patient else _GUESS_SECONDS
         with progress.step("Trying {} `{}`".format(*target.source)):
-            try:
-                trials.append(Trial(target, render_once(installed.tree, limited).block()))
-            except DriftBotError as error:
-                trials.append(Trial(target, error))
+            trials.append(_try(installed.tree, target, seconds))
     installed.remove()
     return trials
+
+
+def _try(tree: Tree, target: Target, seconds: float) -> Trial:
+    """A program that dies for want of a setting is run again with a dummy one."""
+    dummies: dict[str, str] = {}
+    while True:
+        tried = replace(target, env=target.env | dummies)
+        try:
+            block = render_once(tree, replace(tried, timeout=seconds)).block()
+        except DriftBotError as error:
+            asked = settings.asked_for(error.output) if isinstance(error, Broken) else {}
+            lacking = {name: value for name, value in asked.items() if name not in tried.env}
+            if not lacking or len(dummies) >= _MOST_DUMMIES:
+                return Trial(tried, error, tuple(dummies))
+            dummies |= lacking
+        else:
+            return Trial(tried, block, tuple(dummies))
 
 
 def distinct(trials: Sequence[Trial]) -> list[Trial]:

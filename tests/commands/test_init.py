@@ -180,12 +180,42 @@ def test_a_monorepo_with_two_locks_in_one_project_and_a_project_that_fails(repo)
 
 
 def test_when_nothing_renders_it_says_what_it_tried_and_what_to_write(repo):
-    repo.commit({**PLAIN, "tools.py": "import os\nTOOLS = os.environ['JIRA_URL']"})
+    repo.commit({**PLAIN, "tools.py": "TOOLS = open('tools.yaml')"})
     ran = repo.run("init")
     assert ran.code == 2
-    for part in ("It looks", "import `tools:TOOLS`", "KeyError: 'JIRA_URL'", "[targets.tools]"):
+    for part in ("It looks", "import `tools:TOOLS`", "FileNotFoundError", "[targets.tools]"):
         assert part in ran.stderr
     assert repo.git("status", "--porcelain") == ""
+
+
+def test_settings_that_a_program_asks_for_get_dummy_values(repo):
+    tools = """
+import os, sys
+import helper
+os.environ["REGION"]
+os.getenv("JIRA_URL") or sys.exit("Set JIRA_URL and JIRA_API_TOKEN first")
+os.getenv("DB_PORT") or sys.exit("1 validation error for Settings\\ndb_port\\n  Field required")
+"""
+    files = {"bot/helper.py": "", "bot/tools.py": tools + PLAIN["tools.py"]}
+    repo.commit({"requirements.txt": "", **files})
+    said, targets = init(repo, "--env", "JIRA_API_TOKEN=mine")
+    assert targets["tools"]["env"] == {
+        "PYTHONPATH": "bot",
+        "JIRA_API_TOKEN": "mine",
+        "REGION": "dummy",
+        "JIRA_URL": "http://127.0.0.1:9",
+        "DB_PORT": "9",
+    }
+    assert "It needs REGION, JIRA_URL, DB_PORT to start" in said
+    assert_check_measures(repo, said, {"requirements.txt": "# edited"})
+
+
+@pytest.mark.parametrize("flags", [[], ["--import", "tools:TOOLS"]])
+def test_a_credential_that_an_installer_echoes_is_hidden(repo, flags):
+    repo.commit(PLAIN)
+    install = ["--install", 'echo "refused $INDEX_TOKEN"; exit 1']
+    ran = repo.run("init", *install, *flags, env={"INDEX_TOKEN": "s3cr3t-value"})
+    assert "refused ***" in ran.stderr
 
 
 @pytest.mark.parametrize("flags", [["--action", "acme\n"], ["--config", "x"], ["--path", "../x"]])
@@ -212,11 +242,24 @@ def test_bad_flags(repo, flags):
             {"src/p/__main__.py": "", "src/p/a.py": "import fastmcp\ndef make(): return FastMCP()"},
             ["python -m p", "p.a:make"],
         ),
+        (
+            {"main.py": MAIN + "print('Hello')", "a.py": SERVER + MAIN + "mcp.run()"},
+            ["python a.py", "a:mcp"],
+        ),
+        ({"srv/core.py": SERVER, "srv/run.py": "from core import mcp"}, ["run:mcp", "core:mcp"]),
+        (
+            {"a.py": "from strands import Agent\nasync def make(): return Agent(tools=[])"},
+            ["python -c \"import asyncio; from a import make; asyncio.run(make())('hi')\""],
+        ),
+        (
+            {"a.mjs": "import {} from 'ai'; ({ tools, prompt: process.argv[2] })"},
+            ["node a.mjs hi"],
+        ),
         ({"my server.py": SERVER + "def f[T = int]("}, []),
         ({"tests/server.py": SERVER, "examples/a/server.py": SERVER}, []),
         (
             {"chat.py": "import anthropic\nwhile True: c.create(tools=[], messages=input())"},
-            ["echo hi | python chat.py"],
+            ["yes hi | head -n 3 | python chat.py"],
         ),
         (
             {"a.py": "from pydantic_ai import Agent\nbot = Agent(tools=[])"},
