@@ -21,6 +21,7 @@ from drift_bot.render.sampling import take_samples
 # most of 40 everyday ones, such as {"asc", "desc"}: 32, alike on Python 3.11, 3.12 and 3.13.
 SEEDS = (0, 212)
 
+_MORE_SEEDS = (1, 2, 3, 4, 5, 6)
 _EXTRA_ROUNDS = 2
 _MOST_REPORTED = 100
 _EXAMPLE_CHARS = 120
@@ -46,6 +47,11 @@ def sample_side(tree: Tree, target: Target, *, parallel: bool) -> Rendering:
         for _ in range(_EXTRA_ROUNDS):
             samples += take_samples(tree, target, SEEDS, parallel=parallel)
     return assess(samples)
+
+
+def confirmed(tree: Tree, target: Target, rendering: Rendering) -> Rendering:
+    """More seeds for a side that seems cured: a small set often has one order under two."""
+    return assess([*rendering.samples, *take_samples(tree, target, _MORE_SEEDS, parallel=False)])
 
 
 def assess(samples: Sequence[Sample]) -> Rendering:

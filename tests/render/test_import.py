@@ -59,6 +59,11 @@ def test_a_module_that_is_named_like_one_of_asyncios(tmp_path):
     assert load(tmp_path, "async def it(): return [TOOL]", others=others).block().items == [TOOL]
 
 
+def test_a_function_that_returns_nothing_is_broken(tmp_path):
+    with pytest.raises(Broken, match="did not give a tool list"):
+        load(tmp_path, "def it(): pass")
+
+
 def test_python_3_9(tmp_path):
     sample = load(tmp_path, "async def it(): return [TOOL]", python=need_python("3.9"))
     assert sample.block().items == [TOOL]
@@ -77,7 +82,6 @@ def test_python_3_9(tmp_path):
         ("import os; os._exit(0)", "`tools:it` exited with code 0 before it gave any tools"),
         ("it = []", "`tools:it` lists no tools"),
         ("it = ['ping']", "item 0 of the tool list is not a JSON object"),
-        ("def it(): pass", 'or an object with a "tools" array'),
     ],
 )
 def test_the_last_line_of_a_failure_is_its_cause(tmp_path, source, last_line):

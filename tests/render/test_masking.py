@@ -143,6 +143,18 @@ def test_another_format_or_another_place_is_a_change():
     assert not same(base, [tool(f"Now {NOW:%F %T}"), tool("Now 2020-01-01 00:00:01", "b")])
 
 
+def test_seconds_that_become_milliseconds_are_a_change():
+    base = side(lambda at, _: [tool(f"Now {at.timestamp():.0f}.")])
+    assert not same(base, [tool(f"Now {NOW.timestamp() * 1000:.0f}.")])
+
+
+def test_shuffled_words_do_not_hide_a_change_of_indentation():
+    rng = random.Random(6)
+    base = side(lambda *_: [tool("Paints.\n    " + " ".join(rng.sample(WORDS, 5)))])
+    assert same(base, [tool("Paints.\n    " + " ".join(WORDS))])
+    assert not same(base, [tool("Paints.\n" + " ".join(WORDS))])
+
+
 def test_a_mask_follows_its_tool_and_keeps_the_mcp_fields():
     def listed(at):
         return {"name": "b", "description": str(at), "inputSchema": {}, "title": "B"}
@@ -156,7 +168,8 @@ def test_a_mask_follows_its_tool_and_keeps_the_mcp_fields():
 def test_a_number_that_tells_the_time():
     base = side(lambda at, _: [tool(default=int(at.timestamp()), maximum=9)], count=1)
     assert same(base, [tool(default=2_000_000_000, maximum=9)])
-    assert not same(base, [tool(default="2000000000", maximum=9)])
+    for other in ("2000000000", 0, 2_000_000_000_000):
+        assert not same(base, [tool(default=other, maximum=9)])
     assert not same(base, [tool(default=2_000_000_000, maximum=8)])
 
 

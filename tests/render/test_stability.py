@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.render.stability import masked, sample_side
+from drift_bot.render.stability import confirmed, masked, sample_side
 from tests.render.trees import make_tree, target
 
 both_ways = pytest.mark.parametrize("parallel", [True, False], ids=["parallel", "in-turn"])
@@ -40,6 +40,12 @@ def test_set_order(tmp_path):
     rendering = side(tmp_path, "', '.join({'low', 'medium', 'high'})")
     assert (causes(rendering), len(rendering.samples)) == ([("set-order", False)], 6)
     assert masked(rendering.block, rendering).data == rendering.block.data
+
+
+def test_more_seeds_find_a_set_that_two_put_in_one_order(tmp_path):
+    seeming = side(tmp_path, "str(os.environ['PYTHONHASHSEED'] in ('0', '212', '1'))")
+    assert seeming.stable
+    assert not confirmed(make_tree(tmp_path), target("import", "app:it"), seeming).stable
 
 
 def test_a_target_that_fixes_its_seed_is_stable(tmp_path):

@@ -48,6 +48,8 @@ def shape(timestamp: str) -> str:
     for part in _SHAPE_PARTS.finditer(timestamp):
         if part["fraction"]:
             pattern += r"(?:[.,]\d+)?"
+        elif re.fullmatch(_EPOCH, part[0]):
+            pattern += rf"\d{{{len(part[0])}}}(?!\d)"  # seconds are not milliseconds
         elif part["number"]:
             pattern += rf"{' +' if part[0][0] == ' ' else ''}\d++{_ORDINAL}?"
         else:

@@ -1,5 +1,6 @@
 """The places in a JSON value that differ between samples, each with the rule that evens it out."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -32,7 +33,7 @@ def places(values: Sequence[Json], window: Window, at: str = "") -> Iterator[Pla
         yield from _in_strings(values, window, at)
     elif kinds == {float}:
         for stretch in stretches.template([str(abs(value)) for value in values], window).stretches:
-            yield Place(at, stretch.cause, values, _zero)
+            yield Place(at, stretch.cause, values, _for_numbers(stretch))
     elif len(set(map(compact, values))) > 1:
         yield Place(at, "unknown", values)
 
@@ -110,8 +111,18 @@ def _for_strings(change: Callable[[str], str]) -> Rule:
     return lambda value: change(value) if isinstance(value, str) else value
 
 
-def _zero(value: Json) -> Json:
-    return 0 if type(value) in (int, float) else value
+def _for_numbers(stretch: stretches.Stretch) -> Rule:
+    """A schema needs a number there. A time keeps its magnitude, so that its unit still shows."""
+
+    def rule(value: Json) -> Json:
+        if type(value) not in (int, float):
+            return value
+        if stretch.cause != "timestamp":
+            return 0
+        is_a_time = re.fullmatch(stretch.pattern, str(value))
+        return 10 ** (len(str(int(value))) - 1) if is_a_time else value
+
+    return rule
 
 
 def _sorted_items(value: Json) -> Json:

@@ -202,4 +202,5 @@ def _sorted_lines(text: str) -> str:
 
 
 def _sorted_words(text: str) -> str:
-    return " ".join(sorted(re.findall(r"\w+|[^\w\s]", text)))
+    """White space is kept, since a change of indentation is a change."""
+    return "|".join(sorted(re.findall(r"\w+|\s+|.", text)))

@@ -118,6 +118,9 @@ def _is_registry(table: Mapping[Any, Any]) -> bool:
 def _tools(tools: list[Any]) -> Any:
     if tools and all(map(_is_agents_tool, tools)):
         return _agents_tools(tools)
+    # Beside its own tools, LangChain takes models, functions and dicts, and converts them its way.
+    if any(_converter(tool) is _langchain_tool for tool in tools):
+        return [_langchain_tool(tool) for tool in tools]
     return [_tool(tool) for tool in tools]
 
 

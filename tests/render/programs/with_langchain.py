@@ -1,7 +1,7 @@
 from langchain_core.tools import tool
-from shop import FUNCTIONS, SYSTEM
+from shop import FUNCTIONS, SYSTEM, Address
 
-TOOLS = [tool(function) for function in FUNCTIONS]
+TOOLS = [tool(FUNCTIONS[0]), FUNCTIONS[1], Address]
 
 if __name__ == "__main__":
     from langchain_openai import ChatOpenAI
