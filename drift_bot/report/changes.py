@@ -1,6 +1,7 @@
 """Findings as a list that a person can read: worst first, repeats folded, wording as a diff."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +15,12 @@ from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.report.phrases import clipped
 from drift_bot.report.prose import Added, Code, Line, Removed, joined, names, say
 
-_WORDING = ("wording", "text-lost")
+_WORDING = ("wording", "text-lost", "system-prompt")
+# The opening lines, the failure or the stability row say all that these do.
+_SAID_ELSEWHERE = ("head-fails", "target-new", "unstable-base", "instability-cured")
 # The excerpt and the stability row say more than these rules' values do.
-_SHOWN_ELSEWHERE = ("key-order", "unstable", "unstable-base", "instability-cured")
+_SHOWN_ELSEWHERE = ("key-order", "unstable")
+_CUT = re.compile(r"… [0-9a-f]{16}$")
 _EXAMPLES = 3
 _PLACES = 20
 _EDITS = 24
@@ -42,7 +46,8 @@ class Change:
 
 def changes(findings: Sequence[Finding], tool_count: int, most: int) -> tuple[list[Change], int]:
     """The first `most` changes, and how many there are."""
-    folds = sorted(fold(map(_foldable, findings), tool_count), key=_rank)
+    listed = (_foldable(finding) for finding in findings if finding.rule not in _SAID_ELSEWHERE)
+    folds = sorted(fold(listed, tool_count), key=_rank)
     return [_change(each, tool_count) for each in folds[:most]], len(folds)
 
 
@@ -115,14 +120,21 @@ def _details(each: Fold) -> list[Line]:
 
 
 def _values(finding: Finding) -> Line:
-    old, new = (text and Code(clipped(text, _VALUE_CHARS)) for text in (finding.old, finding.new))
+    texts = finding.old or "", finding.new or ""
+    # Two long values are shown from where they part.
+    shared = len(os.path.commonprefix(texts))  # noqa: RUF071
+    start = shared - _CONTEXT_CHARS if shared > _VALUE_CHARS - _CONTEXT_CHARS else 0
+    old, new = (Code(clipped("…" * bool(start) + text[start:], _VALUE_CHARS)) for text in texts)
     if old and new:
         return say("{} → {}", old, new) if old != new else Line()
     return say("was {}", old) if old else say("now {}", new) if new else Line()
 
 
 def _reworded(finding: Finding) -> Line:
-    edits = word_diff(_string(finding.old), _string(finding.new))
+    old, new = _string(finding.old), _string(finding.new)
+    if old == new and _CUT.search(finding.new or ""):
+        return say("The text is long, and the edit is past the part that a report keeps.")
+    edits = word_diff(old, new)
     if all(kind == "same" or text.isspace() for kind, text in edits):
         return Line()
     parts: list[str] = []
@@ -137,8 +149,9 @@ def _reworded(finding: Finding) -> Line:
 
 def _string(shown: str | None) -> str:
     """The text in a finding's value, which is JSON unless it was too long and has been cut."""
-    if not shown or not shown.startswith('"'):
-        return shown or ""
+    shown = _CUT.sub("…", shown or "")
+    if not shown.startswith('"'):
+        return shown
     try:
         return str(json.loads(shown))
     except ValueError:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from drift_bot.block.instability import Instability
+from drift_bot.block.instability import Cause, Instability
 from drift_bot.history.model import Replay
 from drift_bot.impact.model import Impact
+from drift_bot.report.changes import place
 from drift_bot.report.model import FirstDrift, Forecast, Side, TargetReport
 from drift_bot.report.opening import moved
 from drift_bot.report.phrases import about_usd, counted, usd
@@ -14,13 +15,14 @@ Fact = tuple[str, Line]
 
 _MOST_BISECTIONS = 10
 _MOST_FREE = 40
-_CAUSES = {
-    "set-order": "set order",
-    "timestamp": "a timestamp",
-    "random-id": "a random id",
-    "unknown": "a value that varies",
-    "date": "today's date",
-    "working-folder": "the working folder",
+# Each cause's name, and its remedy.
+_CAUSES: dict[Cause, tuple[str, str]] = {
+    "set-order": ("set order", "sort the set"),
+    "timestamp": ("a timestamp", "move the time to the user's turn"),
+    "random-id": ("a random id", "remove the id"),
+    "unknown": ("a value that varies", ""),
+    "date": ("today's date", "move the date to the user's turn"),
+    "working-folder": ("the working folder", "use a relative path"),
 }
 
 
@@ -33,7 +35,7 @@ def facts(target: TargetReport) -> list[Fact]:
         "Stored calls": _replay(target.replay) if target.replay else None,
         "Old calls": _retirement(impact),
         "Stability": joined([_stability(target), _unstable_cost(impact)]),
-        "Prompt cache": _cache(impact),
+        "Prompt cache": _cache(impact, changed=target.verdict != "clean"),
         "Size": _growth(impact),
         "First difference": _divergence(target),
         "Canonicalising": _canonical(target),
@@ -102,8 +104,10 @@ def _stability(target: TargetReport) -> Line:
     if not head or (head.stable is not False and not head.instabilities):
         cured = base and head and base.stable is False and head.stable
         return say("Base differed between processes; head does not.") if cured else Line()
-    old = "Base has this too." if base and _varies(base, like=head) else None
-    return joined([instability(head), old])
+    remedies = dict.fromkeys(_CAUSES[one.cause][1] for one in head.instabilities)
+    remedy = series(filter(None, remedies))
+    before = _inherited(base, head) if base else None
+    return joined([instability(head), before, remedy and say("To cure it, {}.", remedy)])
 
 
 def instability(side: Side) -> Line:
@@ -114,16 +118,21 @@ def instability(side: Side) -> Line:
     return say("The block differs across {}{}.", counted(side.samples, "sample"), where)
 
 
-def _varies(side: Side, *, like: Side) -> bool:
-    return side.stable is False if like.stable is False else bool(side.instabilities)
+def _inherited(base: Side, head: Side) -> Line:
+    known = {(one.cause, one.tool) for one in base.instabilities}
+    new = [one for one in head.instabilities if (one.cause, one.tool) not in known]
+    if not new:
+        return say("Base has this too." if known or base.stable is False else "")
+    return say("New in head: {}.", series(map(_place, new), 3)) if known else Line()
 
 
 def _place(instability: Instability) -> Line:
+    where = place(instability.pointer or "")
     return joined(
         [
-            _CAUSES[instability.cause],
+            _CAUSES[instability.cause][0],
             instability.tool and say("in {}", Code(instability.tool)),
-            instability.pointer and say("at {}", Code(instability.pointer)),
+            where and say("at {}", Code(where)),
         ]
     )
 
@@ -144,7 +153,7 @@ def _growth(impact: Impact) -> Line:
     return say("{}.", size)
 
 
-def _cache(impact: Impact) -> Line:
+def _cache(impact: Impact, *, changed: bool) -> Line:
     about = "~" if impact.tokens_estimated else ""
     tokens = ""
     if impact.tokens_lost:
@@ -152,6 +161,7 @@ def _cache(impact: Impact) -> Line:
         tokens += (
             f" ({about}{impact.tokens_surviving:,} survive)" if impact.tokens_surviving else ""
         )
+        tokens += "" if changed else " each time the block differs"
     dollars = []
     if impact.per_miss_usd is not None:
         dollars.append(f"{about_usd(impact.per_miss_usd)} a miss")
@@ -171,21 +181,20 @@ def _split(impact: Impact) -> str:
 
 
 def _divergence(target: TargetReport) -> Line:
-    if not (place := target.divergence):
+    if not (first := target.divergence):
         return Line()
     size = f" of {target.head.bytes:,}" if target.head else ""
-    tool = say(", in {}", Code(place.tool)) if place.tool else ""
-    pointer = say(" at {}", Code(place.pointer)) if place.pointer else ""
-    return say("Byte {}{}{}", f"{place.offset:,}{size}", tool, pointer)
+    tool = say(", in {}", Code(first.tool)) if first.tool else ""
+    pointer = say(" at {}", Code(first.pointer)) if first.pointer else ""
+    return say("Byte {}{}{}", f"{first.offset:,}{size}", tool, pointer)
 
 
 def _canonical(target: TargetReport) -> Line:
     if target.canonical_absorbs is None:
         return Line()
-    if not target.canonical_absorbs:
-        return say("Would not have absorbed this change. Adopting it costs one cold cache window.")
     return say(
-        "{} this change. Adopting it ({}) costs one cold cache window.",
-        Strong("Would have absorbed"),
+        "Sending the tools in a fixed form ({}) {} this change. "
+        "Adopting it costs one cold cache window.",
         Code("drift-bot vendor"),
+        Strong("would have absorbed") if target.canonical_absorbs else "would not have absorbed",
     )

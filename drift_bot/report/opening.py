@@ -2,8 +2,9 @@
 
 from drift_bot.block.verdict import Verdict
 from drift_bot.core.config.model import Config
+from drift_bot.impact.model import Impact
 from drift_bot.report.model import Culprit, PackageChange, TargetReport
-from drift_bot.report.phrases import counted
+from drift_bot.report.phrases import about_usd, counted
 from drift_bot.report.policy import judged
 from drift_bot.report.prose import Code, Line, Strong, joined, names, say, series
 
@@ -25,6 +26,7 @@ _WAIVED = {
     "pinned": "accepted in the pin file",
     "accepted": "accepted",
 }
+_DISCOUNT = "Providers discount requests that start with the same text (the prompt cache)"
 _STAGES = {"checkout": "be checked out", "install": "be installed", "build": "be built"}
 
 
@@ -45,9 +47,21 @@ def headline(target: TargetReport, *, gated: bool) -> str:
         advice = "ship it with the next batch"
     else:
         advice = "review, then batch it" if verdict == "interface" else "hold this update"
-    varies = verdict == "clean" and target.head and target.head.stable is False
-    happened = _HAPPENED[verdict] + (", but differ between processes" if varies else "")
+    happened = _happened(target, verdict)
     return f"{happened}: {advice}" if advice else happened
+
+
+def _happened(target: TargetReport, verdict: Verdict) -> str:
+    base, head = target.base, target.head
+    if verdict == "clean" and head and head.stable is False:
+        return "The agent's tools are unchanged, but differ between processes"
+    if verdict == "broken" and head and head.offset_map:
+        return "The model's provider would refuse the agent's tools"
+    if verdict == "interface" and base and head and base.fingerprint == head.fingerprint:
+        return "The request to the model changes, though its tools do not"
+    if verdict == "new" and target.failures:
+        return "The base branch does not start: nothing was compared"
+    return _HAPPENED[verdict]
 
 
 def why(target: TargetReport) -> Line:
@@ -57,19 +71,44 @@ def why(target: TargetReport) -> Line:
     if verdict == "error":
         return joined([_what_failed(target), "This is not evidence that the update is safe."])
     if verdict == "new":
-        return say("Base has no tool block for this target, so there was nothing to compare with.")
+        return say("The base branch gives no tools for this target, so this change is unchecked.")
     if verdict == "clean":
-        updates = f" across {counted(len(target.packages), 'package update')}"
-        apart = (
-            ", apart from what varies anyway" if target.head and target.head.stable is False else ""
-        )
-        return say("Both sides send the same bytes{}{}.", updates if target.packages else "", apart)
+        updates = counted(len(target.packages), "package update") if target.packages else "this"
+        varied = any(side and side.stable is False for side in (target.base, target.head))
+        apart = ", apart from what differs between processes" if varied else ""
+        return say("The model is sent the same bytes before and after {}{}.", updates, apart)
     subject, plural = _subject(target)
     verb, rest = _deed(target, verdict)
     sentence = say("{} {} {}.", subject, verb if plural else f"{verb}s", rest)
-    cools = verdict in ("cosmetic", "interface") and target.impact and target.impact.tokens_lost
-    cache = "Tools start every request, so this resets the prompt cache." if cools else None
-    return joined([sentence, cache, _others(target), _share(target)])
+    return joined([sentence, _others(target), _share(target)])
+
+
+def consequence(target: TargetReport) -> Line:
+    """Why that matters, for a reader who has never heard of prompt caching."""
+    verdict = leading_verdict(target)
+    found = [finding for finding in judged(target).findings if finding.verdict == verdict]
+    tools = names(dict.fromkeys(finding.tool for finding in found if finding.tool), 3)
+    if verdict == "broken" and tools:
+        return say(
+            "A provider's schema rule now fails for {}, which can fail every request.", tools
+        )
+    if verdict == "breaking" and tools:
+        return say("Some calls to {} no longer fit, and open conversations repeat them.", tools)
+    if verdict == "unstable":
+        return say("{}, so each new process pays full price.", _DISCOUNT)
+    if verdict not in ("cosmetic", "interface"):
+        return Line()
+    if any(finding.rule == "marker-lost" for finding in found):
+        return say("It no longer asks for the prompt cache, so every request pays full price.")
+    calls = say("The model may now call {} differently.", tools)
+    return joined([calls if verdict == "interface" and tools else None, _cold_cache(target.impact)])
+
+
+def _cold_cache(impact: Impact | None) -> Line:
+    if not (impact and impact.tokens_lost) or impact.per_miss_usd == 0:
+        return Line()
+    cost = f", for {about_usd(impact.one_off_usd)}" if impact.one_off_usd else ""
+    return say("{}, and a change at the start resets it once{}.", _DISCOUNT, cost)
 
 
 def action(target: TargetReport, config: Config, *, gated: bool) -> Line:
@@ -81,15 +120,20 @@ def action(target: TargetReport, config: Config, *, gated: bool) -> Line:
         return _why_it_passes(target)
     accept = say("add the label {}", Code(config.labels.accepted))
     if verdict == "error":
-        return say("Mend the cause or run the check again. To merge unmeasured, {}.", accept)
+        return say("Fix the failure below, or run the check again. To merge unchecked, {}.", accept)
     if verdict in ("cosmetic", "interface"):
-        choice = say("Leave it for the next batch, or {} to merge now.", accept)
+        wait = "Read the changes below, then leave" if verdict == "interface" else "Leave"
+        choice = say(
+            "{} it open to ship with other such updates, or {} to merge now.", wait, accept
+        )
+    elif verdict == "broken":
+        choice = say("Do not merge it as it is. To override the check, {}.", accept)
     else:
         choice = say("Do not merge it as it is. If the change is intended, {}.", accept)
     if not hold_command(target):
         return choice
-    rest = " and take the other updates" if target.blame and target.blame.innocent else ""
-    return say("{} Or hold back {}{}:", choice, names(target.culprits) or "the cause", rest)
+    rest = "take the other updates" if target.blame and target.blame.innocent else "avoid it"
+    return say("{} To {}, hold back {}:", choice, rest, names(target.culprits) or "the cause")
 
 
 def hold_command(target: TargetReport) -> str | None:
@@ -131,7 +175,7 @@ def _deed(target: TargetReport, verdict: Verdict) -> tuple[str, str]:
         doing = {"render": "listing its tools", "build": "building"}.get(stages[0], "installing")
         return "stop", f"the project from {doing}"
     if verdict == "unstable":
-        return "make", "the tool definitions vary between processes, which cannot share a cache"
+        return "make", "the tool definitions vary between processes"
     if not target.base:
         return "give", "tools that a provider would refuse"
     old = {span.name: span.sha256 for span in target.base.offset_map}

@@ -142,10 +142,8 @@ def _quiet(targets: Sequence[TargetReport]) -> Line:
 
 def _section(target: TargetReport, config: Config, detail: Detail, gated: bool) -> Section:
     findings = judged(target).findings if target.cause != "source" else target.findings
-    if target.failures:  # the failure itself is shown, with its output
-        findings = tuple(finding for finding in findings if finding.rule != "head-fails")
-    digests = {finding.digest for finding in findings} if target.dependency_effect else None
-    others = [f for f in target.findings if digests is not None and f.digest not in digests]
+    digests = {finding.digest for finding in findings}
+    others = [f for f in target.findings if target.dependency_effect and f.digest not in digests]
     tools = len(target.head.offset_map) if target.head else 0
     thinking = target.impact.thinking if target.impact else None
     hold = None if gated and target.passes else opening.hold_command(target)
@@ -153,7 +151,7 @@ def _section(target: TargetReport, config: Config, detail: Detail, gated: bool) 
         target=target,
         name=clipped(target.name, 100),
         headline=opening.headline(target, gated=gated),
-        why=opening.why(target),
+        why=joined([opening.why(target), opening.consequence(target)]),
         action=opening.action(target, config, gated=gated),
         hold=hold and clipped(hold, 4000),
         thinking=say("{}", thinking.message if thinking else ""),

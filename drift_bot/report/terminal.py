@@ -65,7 +65,10 @@ def _body(section: Section, gated: bool) -> Iterator[str]:
         yield from ("", styled(say("{} {}", Strong("Warning:"), section.thinking)))
         yield from (f"- {styled(remedy)}" for remedy in section.remedies)
     for failure in section.failures:
-        yield from ("", styled(f"{failure.side.title()}, {failure.stage}: {failure.message}"))
+        yield from (
+            "",
+            styled(f"{failure.side.title()} failed at {failure.stage}: {failure.message}"),
+        )
         yield from _quoted(failure.output)
     yield from _changes(section.changes)
     if section.source_changes:
@@ -91,7 +94,7 @@ def _changes(changes: Some[Change]) -> Iterator[str]:
         yield f"{change.kind:<9}  {styled(change.summary)} {styled(f'[{change.rule}]')}"
         yield from (f"{'':<11}{styled(detail)}" for detail in change.details)
         if change.witness:
-            yield f"{'':<11}{styled(say('Works today, now rejected: {}', change.witness))}"
+            yield f"{'':<11}{styled(say('Valid today, now rejected: {}', change.witness))}"
     if changes.more:
         yield f"and {changes.more:,} more: see --format json"
 

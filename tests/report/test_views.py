@@ -5,6 +5,7 @@ import sys
 import click
 import pytest
 
+from drift_bot.block.finding import shortened
 from drift_bot.block.instability import Instability
 from drift_bot.block.model import Span
 from drift_bot.block.verdict import WORST_FIRST
@@ -18,6 +19,7 @@ from drift_bot.report.model import (
     Commits,
     Culprit,
     DependencyEffect,
+    Failure,
     FirstDrift,
     Forecast,
     PackageChange,
@@ -54,12 +56,14 @@ def shown(request):
 
 
 def test_three_lines_say_what_happened_why_and_what_to_do():
-    assert comment(target(**BLAMED)).text.splitlines()[:4] == [
+    priced = target(impact=Impact(tokens_lost=900, one_off_usd=12.5), **BLAMED)
+    assert comment(priced).text.splitlines()[:4] == [
         "⏸️ Tool definitions change, same interface: ship it with the next batch",
         "pydantic 2.10 → 2.11 (pulled in by mcp) changes 1 of 2 tools sent to the model. "
-        "The other 6 updates change nothing.",
-        "Leave it for the next batch, or add the label prefix:accepted to merge now. "
-        "Or hold back pydantic and take the other updates:",
+        "The other 6 updates change nothing. Providers discount requests that start with the same "
+        "text (the prompt cache), and a change at the start resets it once, for ~$12.50.",
+        "Leave it open to ship with other such updates, or add the label prefix:accepted to merge "
+        "now. To take the other updates, hold back pydantic:",
         "uv lock --upgrade-package 'pydantic==2.10'",
     ]
 
@@ -92,12 +96,12 @@ def test_breakage_leads_then_instability_then_cost(shown):
     in_order = [
         "HTTP 400 may follow.",
         "Resend.",
-        'Works today, now rejected: refund({"amount":"1e3"})',
+        'Valid today, now rejected: refund({"amount":"1e3"})',
         "differs across 5 samples: set order in search.",
         "~9,000 cached tokens to write again: ~$0.031 a miss, ~$12.50 once for this deploy.",
         "A rolling deploy adds at most ~$14.40.",
         "~200 tokens fewer a request: saves ~$518 a month.",
-        "Would not have absorbed this change. Adopting it costs one cold cache window.",
+        "would not have absorbed this change. Adopting it costs one cold cache window.",
     ]
     assert sorted(in_order, key=text.index) == in_order
 
@@ -106,6 +110,12 @@ def test_breakage_leads_then_instability_then_cost(shown):
     ("made", "said"),
     [
         (target("new"), "nothing was compared"),
+        (target("new", failures=(Failure(side="base", stage="render", message=""),)), "not start"),
+        (target("breaking"), "Some calls to refund no longer fit"),
+        (target("interface"), "may now call refund differently"),
+        (target("unstable"), "each new process pays full price"),
+        (target("broken", head=side("1"), findings=(finding("broken"),)), "rule now fails for"),
+        (target("interface", findings=(finding("interface", rule="marker-lost"),)), "full price"),
         (target("error"), "not evidence that the update is safe"),
         (target("broken"), "ImportError"),
         (target("clean", base=None, head=None, skipped=True), "not installed or rendered"),
@@ -116,7 +126,7 @@ def test_breakage_leads_then_instability_then_cost(shown):
         (target("breaking", cause="both"), "all of the difference counts"),
         (target(fix="cures-instability"), "it cures an instability"),
         (target(pinned=True), "drift-bot.lock records the new block"),
-        (target(canonical_absorbs=True), "Would have absorbed this change"),
+        (target(canonical_absorbs=True), "would have absorbed this change"),
         (target(blame=Blame(suspects=("a", "b"), innocent=2)), "cleared; still suspected: a and b"),
         (target(impact=Impact(tokens_lost=5, tokens_estimated=False)), "5 cached tokens"),
         (target(impact=Impact(per_miss_usd=0, reason="Caching is off.")), "$0 a miss. Caching is"),
@@ -127,6 +137,27 @@ def test_what_a_reader_must_know_is_said_alone_and_among_other_targets(shown, ma
     assert said in shown(made)
     if not made.skipped:
         assert said in shown(target("unstable", name="other"), made)
+
+
+def test_only_the_instability_that_base_had_is_put_down_to_base(shown):
+    old, new = Instability(cause="set-order", tool="search"), Instability(cause="random-id")
+    base = side("0", stable=False, instabilities=(old,))
+    text = shown(target(base=base, head=side("1", stable=False, instabilities=(old, new))))
+    assert "New in head: a random id. To cure it, sort the set and remove the id." in text
+    assert "Base has this too" not in text
+
+
+def test_the_headline_does_not_say_that_tools_change_when_only_the_request_does(shown):
+    assert "changes, though its tools do not" in shown(target("interface", head=side("0")))
+
+
+@pytest.mark.parametrize(
+    ("rule", "words", "said"),
+    [("system-prompt", 100, "rude"), ("default", 100, "rude"), ("wording", 2000, "edit is past")],
+)
+def test_an_edit_at_the_end_of_a_long_value_is_shown(shown, rule, words, said):
+    old, new = (shortened(json.dumps("Be " * words + end)) for end in ("kind", "rude"))
+    assert said in shown(target(findings=(finding(rule=rule, old=old, new=new),)))
 
 
 def test_a_forecast_names_the_first_drifting_release_and_the_free_updates(shown):
