@@ -17,12 +17,13 @@ _NOTED = 5
 def replay(
     paths: Sequence[Path], base: Block, head: Block, settings: History, progress: Progress
 ) -> Replay:
-    with take_in(paths, Judge(base, head, settings), settings, progress) as intake:
+    judge = Judge(base, head, settings)
+    with take_in(paths, judge, settings, progress) as intake:
         outcomes = intake.ledger.outcomes()
     for bad in intake.bad[:_NOTED]:
         progress.note(f"{bad.file}:{bad.line}: skipped a record that {bad.problem}.")
-    if not outcomes:
-        progress.note("The transcripts hold no tool call in a known form.")
+    if not any(outcome.tool in judge.tools for outcome in outcomes):
+        progress.note("The transcripts hold no call to any of these tools, in a known form.")
 
     def count(test: Callable[[Outcome], object]) -> int:
         return sum(calls for outcome, calls in outcomes.items() if test(outcome))

@@ -145,5 +145,7 @@ def _cautions(timeline: Timeline, retention: Retention, bad_records: int) -> Ite
         key, expires = expiry(timeline, source, retention)
         if expires and expires > end:
             yield f"By {key}, old calls stay in storage until {to_date(expires)}."
+    if not any(timeline.calls[end - back] for back in range(timeline.quiet_days)):
+        yield "The last quiet period holds no tool call at all. Check that the log still has them."
     if bad_records:
         yield "Records that could not be read may hold legacy calls."

@@ -22,7 +22,7 @@ class Timeline:
         self.series: dict[Source, dict[int, tuple[int, int]]] = {s: {} for s in get_args(Source)}
         self.undated_legacy = 0
         self.newest_legacy_conversation = 0
-        self._calls: Counter[int] = Counter()
+        self.calls: Counter[int] = Counter()
         for source, day in ledger.days_with_data:
             self.series[source][day] = 0, 0
         for use in uses:
@@ -39,7 +39,7 @@ class Timeline:
             return
         legacy, calls = self.series[use.source].get(use.day, (0, 0))
         self.series[use.source][use.day] = legacy + old, calls + use.calls
-        self._calls[use.day] += use.calls
+        self.calls[use.day] += use.calls
         if old and use.source == "live" and use.age is not None:
             started = use.day - use.age
             self.newest_legacy_conversation = max(self.newest_legacy_conversation, started)
@@ -67,7 +67,7 @@ class Timeline:
         series = self.series[source]
         if source != "live":
             # A job that replays only old calls has a flat rate of its own; its share moves.
-            series = {day: (series.get(day, (0, 0))[0], self._calls[day]) for day in self.days}
+            series = {day: (series.get(day, (0, 0))[0], self.calls[day]) for day in self.days}
         days = trend.rises(series, self.quiet_days)
         # The first use of a source that had never sent a legacy call is a start, not a return.
         if not days or days == [min(day for day, (old, _) in series.items() if old)]:

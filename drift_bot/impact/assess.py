@@ -71,9 +71,11 @@ def _open_bill(
 ) -> Bill | None:
     if model is None:
         return None
+    # Not `loss.prompt`: one captured image would look like a long context, and double the price.
+    with_history = loss.cached + (traffic.history_tokens or 0) * loss.head.caches_history
     rates, history_rates = (
         rates_for(model, rules, config.prices, tokens=tokens, ttl=ttl)
-        for tokens, ttl in ((loss.cached, loss.head.ttl), (loss.prompt, loss.head.history_ttl))
+        for tokens, ttl in ((loss.cached, loss.head.ttl), (with_history, loss.head.history_ttl))
     )
     if rates is None or history_rates is None:
         return None

@@ -56,7 +56,9 @@ def test_a_source_can_be_declared_absent_and_the_period_set(run):
 
 def test_a_record_without_calls_is_data(run):
     idle = [{"time": str(date(day))} for day in range(1, 8)]
-    assert run(records(live="L") + idle, toml=LIVE_ONLY).retirement.safe
+    found = run(records(live="L") + idle, toml=LIVE_ONLY)
+    assert found.retirement.safe
+    assert any("no tool call at all" in note for note in found.notes)
 
 
 def test_a_legacy_call_that_has_no_date_or_an_unknown_source_blocks(run):

@@ -43,6 +43,17 @@ def test_the_arithmetic_gives_the_figures():
     assert "Open conversations: 200 × 15,000 tokens × $3.45 a million = $10.35" in impact.arithmetic
 
 
+def test_an_image_in_the_captured_request_does_not_raise_the_price_tier():
+    toml = traffic(open_conversations=200, history_tokens=15_000)
+
+    def cost(size):
+        turn = {"role": "user", "content": [{"type": "image", "source": {"data": "A" * size}}]}
+        body = {"model": "claude-sonnet-4-5", "messages": [turn], **MARK}
+        return price(request(BASE, **body), request(HEAD, **body), toml=toml).one_off_usd
+
+    assert cost(10) == cost(1_000_000) == approx(10.35)
+
+
 def test_traffic_is_never_invented():
     impact = price(head=[*HEAD, tool("three")])
     assert impact.per_miss_usd == approx(impact.tokens_lost * 3.45e-6)
