@@ -63,7 +63,10 @@ class Case:
         self.commit("unrelated")
         (project / "NOTES.md").write_text("An input.\n")
         self.commit("earlier")
-        shutil.copytree(CORPUS / name / "head", project, dirs_exist_ok=True)
+        # With the old times kept, git would miss an edit that keeps a file's size.
+        shutil.copytree(
+            CORPUS / name / "head", project, dirs_exist_ok=True, copy_function=shutil.copy
+        )
         self.commit("head")
 
     def git(self, *arguments):

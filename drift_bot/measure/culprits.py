@@ -175,4 +175,4 @@ def _hold(update: Update, held: Mix, plan: Plan) -> str | None:
     steps = [INSTALLERS[plan.recipe.installer].hold(holds)] if holds else []
     if INTERPRETER in names:
         steps.append(f"uv python pin {old[INTERPRETER].versions[0].rpartition('.')[0]}")
-    return " && ".join(steps) or None
+    return "\n".join(steps) or None

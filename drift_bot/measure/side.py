@@ -8,7 +8,7 @@ from drift_bot.blame.inventory import Inventory
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.measure import stored
-from drift_bot.render.stability import Rendering, sample_side
+from drift_bot.render.stability import Rendering, confirmed, sample_side
 from drift_bot.trees import environment
 from drift_bot.trees.install import Installed, install
 from drift_bot.trees.python.staleness import unmet_changes
@@ -80,7 +80,8 @@ class Measurer:
         with ThreadPoolExecutor(1) as pool:
             pending = pool.submit(self.one, base, "base", alone=False)
             new = self.one(head, "head", after=base.revision, alone=False)
-        return self._again(pending.result(), "base"), self._again(new, "head")
+        old, new = self._again(pending.result(), "base"), self._again(new, "head")
+        return old, _cure_confirmed(old, new)
 
     def remembered(self, plan: Plan) -> Measured | None:
         try:
@@ -92,6 +93,19 @@ class Measurer:
     def _again(self, first: Measured, side: str) -> Measured:
         """A side may have failed only because the other held its port or its lock file."""
         return self.one(first.plan, side) if first.crashed else first
+
+
+def _cure_confirmed(base: Measured, head: Measured) -> Measured:
+    """Curing an instability passes the gate, and two seeds can agree by chance."""
+    if not (base.rendering and head.rendering and head.installed):
+        return head
+    if base.rendering.stable or not head.rendering.stable:
+        return head
+    try:
+        rendering = confirmed(head.installed.tree, head.plan.target, head.rendering)
+    except DriftBotError as error:
+        return replace(head, rendering=None, error=_redacted(error))
+    return replace(head, rendering=rendering)
 
 
 def _require_current_lock(installed: Installed, after: Revision | None) -> None:

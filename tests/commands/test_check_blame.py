@@ -82,4 +82,4 @@ def test_a_transitive_culprit_with_a_pinned_core_and_a_new_dependency(tmp_path):
             "via": ["framework"],
         }
     ]
-    assert (blame["innocent"], blame["hold"]) == (1, "core==1 maker==1")
+    assert (blame["innocent"], blame["hold"]) == (1, "core==1\nmaker==1")

@@ -83,6 +83,19 @@ def test_an_instability_that_base_had_is_not_the_updates_fault(tmp_path):
     assert [finding["rule"] for finding in ran.target["findings"]] == ["unstable-base"]
 
 
+def test_two_seeds_that_agree_by_chance_are_not_a_cure(tmp_path):
+    source = """
+import kit, os
+lucky = kit.__version__ != "1.0" and os.environ["PYTHONHASHSEED"] in ("0", "212")
+order = "ab" if lucky or os.environ["PYTHONHASHSEED"] == "0" else "ba"
+TOOLS = [kit.tool(name, "Find things.") for name in order]
+"""
+    repo = KitRepo(tmp_path, {"tools.py": source})
+    repo.bump(COSMETIC)
+    target = repo.check("--no-blame").target
+    assert (target["head"]["stable"], target["fix"], target["passes"]) == (False, None, False)
+
+
 def test_curing_an_instability_travels_alone(repo):
     repo.bump(UNSTABLE)
     repo.bump("1.0")

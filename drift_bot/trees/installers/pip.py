@@ -62,5 +62,5 @@ def add_project(site: Site) -> None:
             uv_pip(site, "install", "--no-deps", "--editable", site.project)
 
 
-def pins(packages: Sequence[Hold]) -> str:
-    return " ".join(f"{package.name}=={package.version}" for package in packages)
+def pins(packages: Sequence[Hold], separator: str = " ") -> str:
+    return separator.join(f"{package.name}=={package.version}" for package in packages)

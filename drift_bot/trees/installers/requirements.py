@@ -23,4 +23,4 @@ def relock(site: Site) -> None:
 
 
 def hold(packages: Sequence[Hold]) -> str:
-    return pip.pins(packages)
+    return pip.pins(packages, "\n")
