@@ -11,7 +11,10 @@ from drift_bot.trees.installers.site import Site
 def install(site: Site) -> None:
     if site.target.install:
         # Without one of its own, `pip install` would find the machine's pip and install there.
-        site.run([site.venv.python, "-m", "ensurepip", "--default-pip"])
+        # `ensurepip` itself takes seconds, and Debian's Python comes without it.
+        prefix = site.venv.python.resolve().parents[1]
+        bundled = prefix.glob(f"lib/{site.venv.site_packages.parent.name}/ensurepip/_bundled/*.whl")
+        pip.uv_pip(site, "install", *([*bundled] or ["pip"]))
         site.run(site.target.install)
 
 
