@@ -99,12 +99,12 @@ def _target(
     ahead = outlook(measurer, base, head, report, examiner.config.blame_seconds)
     measurer.bench.clear_trees()
     dated = plan.as_of and base.inventory and not base.inventory.locked
-    notes = (
-        (f"What is not locked was taken as of the last commit, {plan.as_of:%Y-%m-%d}.",)
-        if dated
-        else ()
-    )
-    return msgspec.structs.replace(report, forecast=ahead, notes=notes)
+    notes = []
+    if head is base:
+        notes.append("It has no dependency file, so nothing was upgraded.")
+    elif dated:
+        notes.append(f"What is not locked was taken as of the last commit, {plan.as_of:%Y-%m-%d}.")
+    return msgspec.structs.replace(report, forecast=ahead, notes=tuple(notes))
 
 
 def _upgraded(measurer: Measurer, base: Measured, wishes: Sequence[Wish], latest: bool) -> Measured:

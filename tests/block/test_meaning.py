@@ -146,6 +146,16 @@ def test_a_narrowing_has_a_witness(name):
         ({"default": {"title": "a"}}, {"default": {"title": "b"}}, "default-changed"),
         (STRING, STRING | {"default": None}, "default-changed"),
         (STRING, STRING | {"deprecated": True}, "flag-changed"),
+        (
+            {"anyOf": [STRING | {"deprecated": True}, {"type": "integer"}]},
+            {"anyOf": [STRING, {"type": "integer", "deprecated": True}]},
+            "flag-changed",
+        ),
+        (
+            {"anyOf": [STRING | {"default": "a"}, {"type": "integer", "default": 1}]},
+            {"anyOf": [STRING | {"default": 1}, {"type": "integer", "default": "a"}]},
+            "default-changed",
+        ),
         (STRING, STRING | {"x-vendor": 1}, "undecided"),
         ({"$ref": "other:///a"}, {"$ref": "other:///b"}, "undecided"),
         ({"contains": {"default": 1}}, {"contains": {"default": 2}}, "undecided"),

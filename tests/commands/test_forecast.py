@@ -83,3 +83,11 @@ def test_requirements_as_people_type_them(text, name, spec):
 def test_what_is_not_a_requirement(text):
     with pytest.raises(InputError):
         Wish.parse(text)
+
+
+def test_a_target_with_no_dependency_file_says_that_nothing_was_upgraded(tmp_path):
+    tools = "TOOLS = [{'name': 'search', 'input_schema': {'type': 'object'}}]"
+    repo = KitRepo(tmp_path, {"requirements.txt": None, "tools.py": tools})
+    target = repo.run("forecast", "--format", "json").target
+    assert (target["verdict"], target["packages"]) == ("clean", [])
+    assert "nothing was upgraded" in target["notes"][0]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, shown
 from drift_bot.block.schema.document import Schema, reachable
-from drift_bot.block.schema.shape import Term
+from drift_bot.block.schema.shape import Case, Term
 from drift_bot.block.schema.values import identity
 from drift_bot.block.schema.witness import Place
 from drift_bot.block.summary import lost_text
@@ -22,6 +22,7 @@ _RULES = {
     **dict.fromkeys(("format", "contentEncoding", "contentMediaType"), "format-changed"),
     **dict.fromkeys(_FLAGS, "flag-changed"),
 }
+BEHAVIOUR = frozenset(_RULES)
 _IN_PLACE = frozenset({"allOf", "anyOf", "oneOf"})
 _QUOTED_CHARS = 120
 
@@ -67,6 +68,24 @@ def wording_change(old: str, new: str, where: str, texts: Texts) -> Finding:
         old=shown(old),
         new=shown(new),
     )
+
+
+def moved_between(pairs: Sequence[tuple[Case, Case]]) -> dict[str, str]:
+    """The rule for each default or flag that one branch lost and another gained."""
+    sides = [(_branch_notes(old), _branch_notes(new)) for old, new in pairs]
+    lost = {note for had, has in sides for note in had - has}
+    gained = {note for had, has in sides for note in has - had}
+    return {keyword: _RULES[keyword] for keyword in sorted(key for key, _ in lost & gained)}
+
+
+def _branch_notes(case: Case) -> set[tuple[str, Hashable]]:
+    notes = (note for part in case.parts for note in part.notes.items())
+    # A format's own check is in the walk, since it says nothing of a branch that is not a string.
+    return {
+        (key, identity(value))
+        for key, value in notes
+        if key in _RULES and key != "format" and value is not (False if key in _FLAGS else None)
+    }
 
 
 def behaviour_differs(place: Place) -> bool:

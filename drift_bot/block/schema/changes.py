@@ -12,10 +12,12 @@ from drift_bot.block.encoding import Json, pointer
 from drift_bot.block.finding import Finding
 from drift_bot.block.schema import describe
 from drift_bot.block.schema.annotations import (
+    BEHAVIOUR,
     Texts,
     annotation_changes,
     behaviour_differs,
     in_place,
+    moved_between,
 )
 from drift_bot.block.schema.document import UNRESOLVED, Document, reachable
 from drift_bot.block.schema.inclusion import OPAQUE, Prover, Slot, newly_declared, slots
@@ -60,10 +62,11 @@ def _all_cosmetic(findings: list[Finding]) -> bool:
 
 
 def _has_members(place: Place) -> bool:
-    """Or branches with formats of their own, which must be lined up in the same way."""
+    """Or branches with a default, format or flag, which must be lined up in the same way."""
     whole = place.old + place.new
     return any(
-        not _MEMBER_HOLDERS.isdisjoint(each) or ("format" in each.notes and each not in whole)
+        not _MEMBER_HOLDERS.isdisjoint(each)
+        or (not BEHAVIOUR.isdisjoint(each.notes) and each not in whole)
         for each in in_place(whole)
     )
 
@@ -166,15 +169,19 @@ class _Walk:
             self.ledger.undecided(place, "accepts no value, and its parameters changed")
         if all(shown) and hidden and behaviour_differs(place):
             self.ledger.undecided(place, "a default, format or flag changed in a branch")
+        moved = moved_between(pairs)
+        strings = [(a, b) for a, b in pairs if a.kind == "string"]
+        if _formats(old) == _formats(new) and any(a.formats != b.formats for a, b in strings):
+            moved["format"] = "format-changed"
+        for keyword, rule in moved.items():
+            message = describe.about(place, f"{keyword} moved to another branch")
+            self.ledger.add(rule, place.pointer, message, describe.sides(place))
         for a, b in pairs:
             of_pair = _Shown(
                 shown.loses_nothing or self._prover.keeps_case(a, place.new),
                 shown.gains_nothing or self._prover.keeps_case(b, place.old),
             )
             self._limits(place, a, b, of_pair)
-            if a.kind == "string" and a.formats != b.formats and _formats(old) == _formats(new):
-                message = describe.about(place, "format moved to another branch")
-                self.ledger.add("format-changed", place.pointer, message, describe.sides(place))
             for slot in slots(a, b):
                 member = member_place(place, a, b, slot)
                 if not isinstance(slot.key, str) or self._parameter(member, slot, of_pair):
