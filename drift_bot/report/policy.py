@@ -83,7 +83,8 @@ def _decide(
     target: TargetReport, report: Report, config: Config, circumstances: Circumstances
 ) -> TargetReport:
     verdict, effect = _verdict(target), judged(target)
-    alone = _travels_alone(effect, circumstances)
+    # A target that head removes or renames was not compared, so nothing shows it to be mild.
+    alone = _travels_alone(effect, circumstances) if target.head else None
     fails = _fails(effect.verdict, config)
     waiver: Waiver | None = None
     if effect.verdict in _QUIET and not fails:

@@ -100,7 +100,7 @@ def test_a_skipped_target_passes_and_a_report_of_nothing_does_not():
 
 def test_a_removed_target_is_an_interface_change():
     gone = target("interface", head=None, findings=(finding("interface", rule="target-removed"),))
-    assert outcome(gone) == ("interface", BATCH, 1)
+    assert outcome(gone) == outcome(gone, security=True) == ("interface", BATCH, 1)
 
 
 @pytest.mark.parametrize("verdict", FAILING)
