@@ -26,7 +26,15 @@ _WAIVED = {
     "pinned": "accepted in the pin file",
     "accepted": "accepted",
 }
-_DISCOUNT = "Providers discount requests that start with the same text (the prompt cache)"
+_DISCOUNT = (
+    "Tools start every request, and providers discount a start that they have seen before "
+    "(the prompt cache)"
+)
+_AROUND = {
+    "system-prompt": "the system prompt",
+    "output-schema": "the output schema",
+    "model-changed": "which model is asked",
+}
 _STAGES = {"checkout": "be checked out", "install": "be installed", "build": "be built"}
 
 
@@ -59,6 +67,8 @@ def _happened(target: TargetReport, verdict: Verdict) -> str:
         return "The model's provider would refuse the agent's tools"
     if verdict == "interface" and base and head and base.fingerprint == head.fingerprint:
         return "The request to the model changes, though its tools do not"
+    if verdict == "interface" and not head:
+        return "A target's tools are no longer checked"
     if verdict == "new" and target.failures:
         return "The base branch does not start: nothing was compared"
     return _HAPPENED[verdict]
@@ -95,20 +105,22 @@ def consequence(target: TargetReport) -> Line:
     if verdict == "breaking" and tools:
         return say("Some calls to {} no longer fit, and open conversations repeat them.", tools)
     if verdict == "unstable":
-        return say("{}, so each new process pays full price.", _DISCOUNT)
+        return say("{}: each new process pays full price.", _DISCOUNT)
     if verdict not in ("cosmetic", "interface"):
         return Line()
     if any(finding.rule == "marker-lost" for finding in found):
         return say("It no longer asks for the prompt cache, so every request pays full price.")
-    calls = say("The model may now call {} differently.", tools)
-    return joined([calls if verdict == "interface" and tools else None, _cold_cache(target.impact)])
+    cache = _cold_cache(target.impact)
+    if verdict == "cosmetic":
+        return cache or say("The same calls work, and no cache cost was found.")
+    return joined([tools and say("The model may now call {} differently.", tools), cache])
 
 
 def _cold_cache(impact: Impact | None) -> Line:
     if not (impact and impact.tokens_lost) or impact.per_miss_usd == 0:
         return Line()
-    cost = f", for {about_usd(impact.one_off_usd)}" if impact.one_off_usd else ""
-    return say("{}, and a change at the start resets it once{}.", _DISCOUNT, cost)
+    cost = f" ({about_usd(impact.one_off_usd)})" if impact.one_off_usd else ""
+    return say("{}: this resets that once{}.", _DISCOUNT, cost)
 
 
 def action(target: TargetReport, config: Config, *, gated: bool) -> Line:
@@ -132,7 +144,9 @@ def action(target: TargetReport, config: Config, *, gated: bool) -> Line:
         choice = say("Do not merge it as it is. If the change is intended, {}.", accept)
     if not hold_command(target):
         return choice
-    rest = "take the other updates" if target.blame and target.blame.innocent else "avoid it"
+    rest = (
+        "take the other updates" if target.blame and target.blame.innocent else "keep today's tools"
+    )
     return say("{} To {}, hold back {}:", choice, rest, names(target.culprits) or "the cause")
 
 
@@ -158,7 +172,8 @@ def _subject(target: TargetReport) -> tuple[Line, bool]:
         return series(Strong(moved(package)) for package in named), len(named) > 1
     if not target.packages or (target.cause == "both" and not target.dependency_effect):
         return say("This update"), False
-    packages = series((Strong(moved(package)) for package in target.packages), 3)
+    bumps_first = sorted(target.packages, key=lambda package: not (package.base and package.head))
+    packages = series((Strong(moved(package)) for package in bumps_first), 3)
     return say("The update ({})", packages), False
 
 
@@ -188,7 +203,8 @@ def _deed(target: TargetReport, verdict: Verdict) -> tuple[str, str]:
         everything = {1: "the only tool", 2: "both tools"}.get(total, f"all {total:,} tools")
         return "change", f"{everything if len(changed) >= total else share} sent to the model"
     if target.base.fingerprint == target.head.fingerprint:
-        return "change", "the request around the tools"
+        parts = (_AROUND[f.rule] for f in judged(target).findings if f.rule in _AROUND)
+        return "change", str(series(parts)) or "the request around the tools"
     return "change", "the order of the tools" if list(old) != list(new) else "the tool definitions"
 
 

@@ -60,8 +60,8 @@ def test_three_lines_say_what_happened_why_and_what_to_do():
     assert comment(priced).text.splitlines()[:4] == [
         "⏸️ Tool definitions change, same interface: ship it with the next batch",
         "pydantic 2.10 → 2.11 (pulled in by mcp) changes 1 of 2 tools sent to the model. "
-        "The other 6 updates change nothing. Providers discount requests that start with the same "
-        "text (the prompt cache), and a change at the start resets it once, for ~$12.50.",
+        "The other 6 updates change nothing. Tools start every request, and providers discount a "
+        "start that they have seen before (the prompt cache): this resets that once (~$12.50).",
         "Leave it open to ship with other such updates, or add the label prefix:accepted to merge "
         "now. To take the other updates, hold back pydantic:",
         "uv lock --upgrade-package 'pydantic==2.10'",
@@ -113,6 +113,7 @@ def test_breakage_leads_then_instability_then_cost(shown):
         (target("new", failures=(Failure(side="base", stage="render", message=""),)), "not start"),
         (target("breaking"), "Some calls to refund no longer fit"),
         (target("interface"), "may now call refund differently"),
+        (target("interface", head=None), "no longer checked"),
         (target("unstable"), "each new process pays full price"),
         (target("broken", head=side("1"), findings=(finding("broken"),)), "rule now fails for"),
         (target("interface", findings=(finding("interface", rule="marker-lost"),)), "full price"),
@@ -148,7 +149,10 @@ def test_only_the_instability_that_base_had_is_put_down_to_base(shown):
 
 
 def test_the_headline_does_not_say_that_tools_change_when_only_the_request_does(shown):
-    assert "changes, though its tools do not" in shown(target("interface", head=side("0")))
+    prompt = finding("interface", rule="system-prompt", tool=None)
+    text = shown(target("interface", head=side("0"), findings=(prompt,)))
+    assert "changes, though its tools do not" in text
+    assert "This update changes the system prompt." in text
 
 
 @pytest.mark.parametrize(
