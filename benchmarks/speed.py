@@ -1,6 +1,7 @@
 """`check --no-blame` against a plain script that installs and renders each side once, in turn.
 
-Arguments name corpus cases, in place of the default four. Run it on an idle machine.
+Arguments name corpus cases, in place of the default four. Run `python -m benchmarks.speed` on an
+idle machine.
 """
 
 import json
@@ -15,6 +16,8 @@ import tomllib
 from pathlib import Path
 
 from uv import find_uv_bin
+
+from tests.support.optional import need_python
 
 CORPUS = Path(__file__).parents[1] / "tests" / "corpus"
 CASES = (
@@ -53,6 +56,8 @@ class Case:
         config = (CORPUS / name / "base/drift-bot.toml").read_text()
         [self.target] = tomllib.loads(config)["targets"].values()
         self.is_node = (CORPUS / name / "base/package.json").exists()
+        if not self.is_node:
+            self.python = need_python((CORPUS / name / "base/.python-version").read_text().strip())
         project = self.repository / "service"
 
         shutil.copytree(CORPUS / name / "base", project)
@@ -63,6 +68,7 @@ class Case:
         self.commit("unrelated")
         (project / "NOTES.md").write_text("An input.\n")
         self.commit("earlier")
+        self.git("checkout", "--detach", "base")
         # With the old times kept, git would miss an edit that keeps a file's size.
         shutil.copytree(
             CORPUS / name / "head", project, dirs_exist_ok=True, copy_function=shutil.copy
@@ -89,7 +95,7 @@ class Case:
             options = ("--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
             run("npm", "ci", *options, cwd=project)
         else:
-            run(find_uv_bin(), "venv", "--no-project", "--python", sys.executable, cwd=project)
+            run(find_uv_bin(), "venv", "--no-project", "--python", self.python, cwd=project)
             install = ("pip", "install", "--python", ".venv", "-r", "requirements.txt")
             run(find_uv_bin(), *install, cwd=project)
         return project

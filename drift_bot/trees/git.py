@@ -93,6 +93,8 @@ class Repository:
     def resolve(self, ref: str) -> str:
         if commit := self._commit_of(ref):
             return commit
+        if ref == "HEAD":
+            raise InputError(f"{self.root} has no commit yet. Make a first one.")
         hint = _SHALLOW_HINT if self.shallow_file.exists() else " Check its name, or fetch it."
         raise InputError(f"{ref!r} is not a commit in {self.root}.{hint}")
 

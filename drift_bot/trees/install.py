@@ -22,7 +22,7 @@ from drift_bot.trees.node import packages as node_packages
 from drift_bot.trees.node.tools import find_node
 from drift_bot.trees.python import bytecode, interpreter, manifest
 from drift_bot.trees.python import packages as python_packages
-from drift_bot.trees.python.requirements_file import is_pin, read_requirements
+from drift_bot.trees.python.requirements_file import read_requirements
 from drift_bot.trees.python.venv import Venv
 from drift_bot.trees.revision import ancestors
 from drift_bot.trees.workbench import Plan, Workbench
@@ -132,10 +132,7 @@ class Installed:
         recipe = self.site.recipe
         if recipe.installer != "requirements" or not recipe.lock:
             return recipe.has_lock or recipe.installer == "custom"
-        listed = read_requirements(self.site.revision, recipe.lock, recipe.root)
-        pins = {
-            canonicalize_name(r.name) for r in listed.requirements + listed.constraints if is_pin(r)
-        }
+        pins = read_requirements(self.site.revision, recipe.lock, recipe.root).pins
         return all(name in pins or p.origin for name, p in installed.items() if name != INTERPRETER)
 
     def graft(self, donor: "Installed", names: Collection[str]) -> None:
@@ -147,13 +144,14 @@ class Installed:
 
     def build(self) -> None:
         """Make the tree ready to run."""
-        if self.venv:
-            bytecode.seed(self.venv, self.site.caches)
         if command := self.site.target.build:
             timeout = self.site.target.install_timeout
             done = process.run(command, cwd=self.tree.project, env=self.tree.env, timeout=timeout)
             if done.code:
                 raise classify(f"`{command}`", done)
+        # Last, since Python would not notice a patch that keeps a file's size and second.
+        if self.venv:
+            bytecode.seed(self.venv, self.site.caches)
 
     def keep_bytecode(self) -> None:
         if self.venv:

@@ -14,7 +14,7 @@ def install(site: Site) -> None:
         # `ensurepip` itself takes seconds, and Debian's Python comes without it.
         prefix = site.venv.python.resolve().parents[1]
         bundled = prefix.glob(f"lib/{site.venv.site_packages.parent.name}/ensurepip/_bundled/*.whl")
-        pip.uv_pip(site, "install", *([*bundled] or ["pip"]))
+        pip.uv_pip(site, "install", *([*map(str, bundled)] or ["pip"]))
         site.run(site.target.install)
 
 

@@ -1,14 +1,23 @@
 """Requirements files, pinned or not."""
 
+import contextlib
 from collections.abc import Sequence
 
+from drift_bot.core.errors import DriftBotError
 from drift_bot.trees.installers import pip
 from drift_bot.trees.installers.protocol import Hold
 from drift_bot.trees.installers.site import Site
-from drift_bot.trees.python.requirements_file import INDEX_OPTIONS, lines
+from drift_bot.trees.python.requirements_file import INDEX_OPTIONS, lines, read_requirements
 
 
 def install(site: Site) -> None:
+    assert site.recipe.lock
+    listed = read_requirements(site.revision, site.recipe.lock, site.recipe.root)
+    if listed.all_pinned and not listed.references:
+        # Asking the index about each pin takes longer than installing it from uv's cache. The
+        # real install below then checks the result, and adds whatever is missing.
+        with contextlib.suppress(DriftBotError):
+            pip.uv_pip(site, "install", "--offline", "--no-deps", "--requirements", site.lock)
     pip.install_as_of_moment(site, "--requirements", site.lock)
     pip.add_project(site)
 

@@ -15,7 +15,6 @@ from drift_bot.trees.installers.pip import uv_pip
 from drift_bot.trees.installers.site import Site
 from drift_bot.trees.python import manifest
 from drift_bot.trees.python.requirements_file import (
-    RequirementsFile,
     is_pin,
     parse,
     read_requirements,
@@ -96,7 +95,7 @@ def _write_source(site: Site, pins: Mapping[str, str], rebound: _Rebound) -> Non
     locked = read_requirements(site.revision, site.recipe.lock, site.recipe.root)
     source = manifest.source_of(site.revision, site.recipe)
     wanted = read_requirements(site.revision, source, site.recipe.root) if source else locked
-    drops_pins = not source and _is_fully_pinned(locked)
+    drops_pins = not source and locked.all_pinned
 
     def bound(name: str) -> str | None:
         return rebound(name) or "" if drops_pins else rebound(name)
@@ -117,13 +116,6 @@ def _merged(locked: list[str], wanted: list[str]) -> list[str]:
     if any(option.startswith(main) for option in wanted):
         locked = [option for option in locked if not option.startswith(main)]
     return list(dict.fromkeys(locked + wanted))
-
-
-def _is_fully_pinned(listed: RequirementsFile) -> bool:
-    pinned = {
-        canonicalize_name(r.name) for r in listed.requirements + listed.constraints if is_pin(r)
-    }
-    return all(canonicalize_name(r.name) in pinned for r in listed.requirements)
 
 
 def releases(site: Site, name: str, spec: str) -> Iterator[str]:

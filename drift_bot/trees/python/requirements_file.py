@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from drift_bot.trees.revision import Revision, join, parent
 
@@ -30,6 +31,15 @@ class RequirementsFile:
     references: list[str] = field(default_factory=list)
     """The lines that name a URL, a path or an editable project."""
     index_options: list[str] = field(default_factory=list)
+
+    @property
+    def pins(self) -> dict[str, Requirement]:
+        listed = self.requirements + self.constraints
+        return {canonicalize_name(r.name): r for r in listed if is_pin(r)}
+
+    @property
+    def all_pinned(self) -> bool:
+        return {canonicalize_name(r.name) for r in self.requirements} <= self.pins.keys()
 
 
 def read_requirements(revision: Revision, path: str, cwd: str) -> RequirementsFile:
