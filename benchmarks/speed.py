@@ -1,6 +1,6 @@
 """`check --no-blame` against a plain script that installs and renders each side once, in turn.
 
-Arguments name corpus cases, in place of the default four. Run `python -m benchmarks.speed` on an
+Arguments name corpus cases, in place of the default ones. Run `python -m benchmarks.speed` on an
 idle machine.
 """
 
@@ -20,10 +20,14 @@ from uv import find_uv_bin
 from tests.support.optional import need_python
 
 CORPUS = Path(__file__).parents[1] / "tests" / "corpus"
+OWN = Path(__file__).parent
 CASES = (
+    "fastmcp-patch-docstring-args",
+    "langchain-patch-description",
+    "pydantic-ai-empty-properties",
+    "typescript-mcp",
     "mcp-titles-dropped",
     "langchain-grouped-one-culprit",
-    "pydantic-ai-empty-properties",
     "ai-patch-required-and-record",
 )
 PEER = "mcp-server-diff@3.0.0"
@@ -37,7 +41,9 @@ unit = 1 if sys.platform == "darwin" else 1024
 atexit.register(lambda: print(unit * resource.getrusage(0).ru_maxrss, file=sys.stderr))
 main()
 """
-os.environ.update(npm_config_update_notifier="false", DO_NOT_TRACK="1")
+os.environ.update(
+    npm_config_update_notifier="false", DO_NOT_TRACK="1", FASTMCP_CHECK_FOR_UPDATES="off"
+)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed drift-bot has its bytecode
 
 
@@ -52,28 +58,31 @@ class Case:
 
     def __init__(self, name, folder):
         self.name, self.folder, self.repository = name, folder, folder / "repository"
-        self.expected = json.loads((CORPUS / name / "expected.json").read_text())
-        config = (CORPUS / name / "base/drift-bot.toml").read_text()
+        source = OWN / name if (OWN / name).is_dir() else CORPUS / name
+        config = (source / "base/drift-bot.toml").read_text()
         [self.target] = tomllib.loads(config)["targets"].values()
-        self.is_node = (CORPUS / name / "base/package.json").exists()
+        self.is_node = (source / "base/package.json").exists()
         if not self.is_node:
-            self.python = need_python((CORPUS / name / "base/.python-version").read_text().strip())
-        project = self.repository / "service"
+            self.python = need_python((source / "base/.python-version").read_text().strip())
 
-        shutil.copytree(CORPUS / name / "base", project)
+        self.write(source / "base")
         (self.repository / "drift-bot.toml").write_text(f'{config}\npath = "service"\n')
         self.git("init")
         self.commit("base")
         (self.repository / "README.md").write_text("Not an input.\n")
         self.commit("unrelated")
-        (project / "NOTES.md").write_text("An input.\n")
+        (self.repository / "service/NOTES.md").write_text("An input.\n")
         self.commit("earlier")
         self.git("checkout", "--detach", "base")
-        # With the old times kept, git would miss an edit that keeps a file's size.
-        shutil.copytree(
-            CORPUS / name / "head", project, dirs_exist_ok=True, copy_function=shutil.copy
-        )
+        self.write(source / "head")
         self.commit("head")
+
+    def write(self, side):
+        project = self.repository / "service"
+        # With the old times kept, git would miss an edit that keeps a file's size.
+        shutil.copytree(side, project, dirs_exist_ok=True, copy_function=shutil.copy)
+        if self.is_node and not (side / "package-lock.json").exists():
+            run("npm", "install", "--package-lock-only", cwd=project)
 
     def git(self, *arguments):
         identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
@@ -94,32 +103,37 @@ class Case:
         if self.is_node:
             options = ("--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
             run("npm", "ci", *options, cwd=project)
+            if "build" in self.target:
+                run(*self.target["build"].split(), cwd=project)
         else:
             run(find_uv_bin(), "venv", "--no-project", "--python", self.python, cwd=project)
             install = ("pip", "install", "--python", ".venv", "-r", "requirements.txt")
             run(find_uv_bin(), *install, cwd=project)
         return project
 
+    def server(self, project):
+        program, script = self.target["mcp"].split()
+        return [program if self.is_node else f"{project}/.venv/bin/python", f"{project}/{script}"]
+
     def check(self, head, cache, program=(DRIFT_BOT,)):
         arguments = ("--base", "base", "--head", head, "--no-blame", "--format", "json")
         done = run(
             *program, "check", *arguments, cwd=self.repository, check=False, DRIFT_BOT_CACHE=cache
         )
-        verdict = self.expected["verdict"] if head == "head" else "clean"
-        assert json.loads(done.stdout)["verdict"] == verdict, done.stdout + done.stderr
+        [target] = json.loads(done.stdout)["targets"]
+        assert not target["failures"] and bool(target["packages"]) == (head == "head"), target
         return done
 
 
 def plain_script(case):
     for side in ("base", "head"):
         project = case.install(side)
-        python = project / ".venv/bin/python"
         if "mcp" in case.target:
-            list_tools([python, *case.target["mcp"].split()[1:]], project)
+            list_tools(case.server(project), project)
         elif "import" in case.target:
             module, name = case.target["import"].split(":")
             code = f"import json, {module}; print(json.dumps({module}.{name}()))"
-            run(python, "-c", code, cwd=project)
+            run(project / ".venv/bin/python", "-c", code, cwd=project)
         else:
             run(*case.target["command"].split(), cwd=project)
 
@@ -142,9 +156,7 @@ def list_tools(command, project):
 
 def peer_script(case, program):
     """The peer's command line compares two servers that are already installed."""
-    script = case.target["mcp"].split()[1]
-    base, head = (case.install(side) for side in ("base", "head"))
-    old, new = (f"{side}/.venv/bin/python {side / script}" for side in (base, head))
+    old, new = (" ".join(case.server(case.install(side))) for side in ("base", "head"))
     done = run(program, "--base", old, "--target", new, "--output", "json", "--quiet", check=False)
     [result] = json.loads(done.stdout)["results"]
     assert not result.get("error"), result["error"]

@@ -69,10 +69,7 @@ def _unwrap(document: Json, path: str | None) -> tuple[list[Json], Request | Non
                 if holder.get("nextCursor"):
                     raise BlockError("this is one page of a longer list; join all of its pages")
                 return holder["tools"], Request(document, path) if is_request(document) else None
-    raise BlockError(
-        'expected a JSON array of tools, or an object with a "tools" array. '
-        "`drift-bot render --raw` writes one"
-    )
+    raise BlockError('expected a JSON array of tools, or an object with a "tools" array')
 
 
 def _mcp_tool(listed: dict[str, Json], index: int) -> Tool:

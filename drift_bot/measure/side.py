@@ -1,5 +1,6 @@
 """Installing and rendering one side, and both at once."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -48,9 +49,12 @@ class Measurer:
         side: str,
         *,
         after: Revision | None = None,
-        alone: bool = True,
+        alone: Callable[[], bool] = lambda: True,
     ) -> Measured:
-        """`after` is the revision whose manifest this side's lock must have kept up with."""
+        """`after` is the revision whose manifest this side's lock must have kept up with.
+
+        `alone` says, when it is time to render, whether the other cores are free.
+        """
         found = Measured(plan)
         try:
             with self.progress.step(f"{self.name}: install {side}"):
@@ -61,7 +65,7 @@ class Measurer:
                 installed.build()
             found = replace(found, stage="render")
             with self.progress.step(f"{self.name}: render {side}"):
-                rendering = sample_side(installed.tree, plan.target, parallel=alone)
+                rendering = sample_side(installed.tree, plan.target, parallel=alone())
         except DriftBotError as error:
             return replace(found, error=_redacted(error))
         except OSError as error:
@@ -73,14 +77,17 @@ class Measurer:
         return replace(found, rendering=rendering)
 
     def both(self, base: Plan, head: Plan) -> tuple[Measured, Measured]:
-        if old := self.remembered(base):
-            new = self.one(head, "head", after=base.revision)
-            # The failure is head's own only if base still works on this machine, now.
-            return (self.one(base, "base") if isinstance(new.error, Broken) else old), new
         with ThreadPoolExecutor(1) as pool:
-            pending = pool.submit(self.one, base, "base", alone=False)
-            new = self.one(head, "head", after=base.revision, alone=False)
-        old, new = self._again(pending.result(), "base"), self._again(new, "head")
+            pending = pool.submit(
+                lambda: self.remembered(base) or self.one(base, "base", alone=lambda: False)
+            )
+            new = self.one(head, "head", after=base.revision, alone=pending.done)
+        old = pending.result()
+        if old.installed or old.error:
+            old, new = self._again(old, "base"), self._again(new, "head")
+        elif isinstance(new.error, Broken):
+            # The failure is head's own only if the cached base still works on this machine.
+            old = self.one(base, "base")
         return old, _cure_confirmed(old, new)
 
     def remembered(self, plan: Plan) -> Measured | None:

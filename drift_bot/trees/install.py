@@ -19,7 +19,7 @@ from drift_bot.trees.installers.registry import INSTALLERS
 from drift_bot.trees.installers.site import Site
 from drift_bot.trees.node import graft as node_graft
 from drift_bot.trees.node import packages as node_packages
-from drift_bot.trees.node.tools import find_node
+from drift_bot.trees.node.tools import find_node, node_on_path
 from drift_bot.trees.python import bytecode, interpreter, manifest
 from drift_bot.trees.python import packages as python_packages
 from drift_bot.trees.python.requirements_file import read_requirements
@@ -58,9 +58,11 @@ def install(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> "Install
     site = prepare(bench, plan, reviewed=reviewed)
     # A command of the user's own may use either language.
     may_use_node = plan.recipe.installer == "custom" and shutil.which("node")
-    node = find_node() if plan.recipe.ecosystem == "node" or may_use_node else None
+    uses_node = plan.recipe.ecosystem == "node" or may_use_node
+    if uses_node:
+        node_on_path()  # its message says more than that `npm` is missing
     INSTALLERS[plan.recipe.installer].install(site)
-    return Installed(site, node)
+    return Installed(site, find_node() if uses_node else None)
 
 
 def _activated(env: dict[str, str], site: Site, venv: Venv) -> dict[str, str]:

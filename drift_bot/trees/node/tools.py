@@ -17,11 +17,15 @@ from drift_bot.trees.revision import join
 _fetching = threading.Lock()
 
 
-def find_node() -> tuple[Path, str]:
-    """The real program and its version. A version manager's shim would not work without HOME."""
+def node_on_path() -> str:
     if not (found := shutil.which("node")):
         raise Undetermined("`node` is not on PATH. Install Node (in Actions: actions/setup-node).")
-    return _ask_node(found)
+    return found
+
+
+def find_node() -> tuple[Path, str]:
+    """The real program and its version. A version manager's shim would not work without HOME."""
+    return _ask_node(node_on_path())
 
 
 @cache
