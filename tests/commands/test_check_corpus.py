@@ -6,13 +6,19 @@ from tests.support.optional import need_program, need_python
 from tests.support.repos import CASES, CORPUS, corpus_repo, expected
 
 
+@pytest.fixture(scope="module")
+def shared_cache(tmp_path_factory):
+    """Other cases' bytecode and node_modules must change no answer, and they save time."""
+    return str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_check_gives_the_known_answer(case, tmp_path):
+def test_check_gives_the_known_answer(case, tmp_path, shared_cache):
     for version in CORPUS.glob(f"{case}/*/.python-version"):
         need_python(version.read_text().strip())
     if (CORPUS / case / "base/package.json").exists():
         need_program("npm")
-    ran = corpus_repo(case, tmp_path / "repo").check()
+    ran = corpus_repo(case, tmp_path / "repo").check(env={"DRIFT_BOT_CACHE": shared_cache})
     target, known = ran.target, expected(case)
     found = {
         "verdict": target["verdict"],

@@ -115,9 +115,8 @@ def test_credentials_reach_the_installer_and_nothing_else(tmp_path):
         env = {"PIP_INDEX_URL": url.replace("//", f"//user:{secret}@"), "GITHUB_TOKEN": secret}
         assert repo.check(env=env).target["culprits"] == ["kit"]
         echo = repo.check("--install", "echo $PIP_INDEX_URL [$GITHUB_TOKEN]; false", env=env)
-        refused = repo.check(
-            "--no-cache", env={"PIP_INDEX_URL": url.replace("//", "//user:wrong-one@")}
-        )
+        wrong = {"PIP_INDEX_URL": url.replace("//", "//user:wrong-one@"), "UV_NO_CACHE": "1"}
+        refused = repo.check("--no-cache", env=wrong)
     assert "://***@127.0.0.1" in echo.stdout
     assert "[]" in echo.target["failures"][0]["output"]
     assert secret not in echo.stdout + echo.stderr
