@@ -46,7 +46,8 @@ def hold_with(packages: Sequence[Hold], add: str, overrides: str, install: str) 
 
 def _snapshot_name(site: Site) -> str:
     project = document(site.revision, join(site.recipe.root, "package.json")).get("name")
-    return "node-modules-" + key(project, site.recipe.root, environment.settings())
+    settings = site.revision.read(join(site.recipe.root, ".npmrc")), environment.settings()
+    return "node-modules-" + key(project, site.recipe.root, settings)
 
 
 def _save_snapshot(site: Site) -> None:
