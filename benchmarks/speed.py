@@ -1,6 +1,6 @@
 """`check --no-blame` against a plain script that installs and renders each side once, in turn.
 
-Arguments name corpus cases, in place of the default ones. Run `python -m benchmarks.speed` on an
+Arguments name cases, in place of the default ones. Run `python -m benchmarks.speed` on an
 idle machine.
 """
 
