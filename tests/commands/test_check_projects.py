@@ -20,12 +20,12 @@ def test_requirements_as_windows_saves_them_with_includes_and_constraints(tmp_pa
         return text.replace("\n", "\r\n").encode(encoding)
 
     def pin(version):
-        return {"shared/pins.txt": saved(f"KIT == {version}  # why\n")}
+        return {"common/pins.txt": saved(f"KIT == {version}  # why\n")}
 
     config = f'\ufeff{CONFIG}path = "the äpp"\n'.replace("\n", "\r\n")
-    main = saved(offline(repo.wheels) + "-r ../shared/base.txt\n")
+    main = saved(offline(repo.wheels) + "-r ../common/base.txt\n")
     files = {"the äpp/tools.py": TOOLS, "the äpp/requirements.txt": main, "drift-bot.toml": config}
-    repo.commit(files | {"shared/base.txt": saved("-c pins.txt\nKit\n")} | pin("1.0"))
+    repo.commit(files | {"common/base.txt": saved("-c pins.txt\nKit\n")} | pin("1.0"))
     repo.commit(pin(BREAKING))
     target = repo.check().target
     assert (target["verdict"], target["culprits"]) == ("breaking", ["kit"])

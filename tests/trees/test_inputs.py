@@ -20,9 +20,9 @@ def effect_of(changed, files, **keys):
 
 REQUIREMENTS = {
     "app/requirements.txt": (
-        "-r ../shared/base.txt\n-e ../lib[x]\n../vendor/w-1-py3-none-any.whl\n-f ../house"
+        "-r ../common/base.txt\n-e ../lib[x]\n../vendor/w-1-py3-none-any.whl\n-f ../house"
     ),
-    "shared/base.txt": "--constraint=pins/all.txt  # why\n",
+    "common/base.txt": "--constraint=pins/all.txt  # why\n",
     "lib/pyproject.toml": project("lib", "deep @ file:///${PROJECT_ROOT}/../deep"),
     "deep/setup.py": "",
     "app/linked": Link("../elsewhere"),
@@ -34,8 +34,8 @@ REQUIREMENTS = {
     ("path", "expected"),
     [
         ("app/tools.py", "source"),
-        ("shared/base.txt", "dependency"),
-        ("shared/pins/all.txt", "dependency"),
+        ("common/base.txt", "dependency"),
+        ("common/pins/all.txt", "dependency"),
         ("lib/pyproject.toml", "dependency"),
         ("lib/lib/code.py", "source"),
         ("deep/code.py", "source"),
