@@ -3,7 +3,8 @@
 import json
 
 _VALUES = [None, True, 0, -1, 1e999, "", "x", "\ud800", [], [[]], [None], {}, {"name": 1}, 10**30]
-_BYTES = [b"", b"\0", b"\xff", b"\n", b'"', b"{", b"}", b"[" * 5000, b"9" * 5000, b"\xef\xbb\xbf"]
+_TOO_DEEP = b"[" * 200_000  # for any Python's parser
+_BYTES = [b"", b"\0", b"\xff", b"\n", b'"', b"{", b"}", _TOO_DEEP, b"9" * 5000, b"\xef\xbb\xbf"]
 
 
 def mutated(rng, message):

@@ -96,7 +96,7 @@ def test_a_grouped_update_in_a_workspace(tmp_path, manager):
 def test_forecast_finds_the_first_release_that_drifts(tmp_path):
     repo = Workspace(tmp_path, "npm")
     repo.require("4.2.0", "2.1.3")
-    target = repo.run("forecast", "zod@<=4.3.1", "--format", "json").target
+    target = repo.run("forecast", "zod@<=4.3.0", "--format", "json").target
     [bisection] = target["forecast"]["bisections"]
     assert (bisection["newest_safe"], bisection["first_drifting"]) == ("4.2.1", "4.3.0")
     assert repo.git("status", "--porcelain") == ""
