@@ -94,7 +94,7 @@ class _Mixer:
                 crashed = isinstance(error, Broken) and self._head.crashed
                 return self.outcome(error) if crashed else None
             finally:
-                mix.remove()
+                self._measurer.bench.discard(mix.site.folder)
 
     def outcome(self, result: Rendering | Exception | None) -> Hashable:
         if isinstance(result, Rendering):

@@ -33,5 +33,5 @@ def side_of(measured: "Measured | None", block: Block | None) -> Side | None:
         runtime=measured.inventory.runtime,
         lock=measured.plan.recipe.lock,
         locked=measured.inventory.locked,
-        cached=measured.installed is None,
+        cached=measured.cached,
     )

@@ -52,8 +52,7 @@ def _first_drift(
         except DriftBotError:
             return None
         tried = measurer.one(plan, f"{name} {version}")
-        if tried.installed:
-            tried.installed.remove()
+        measurer.discard(tried)
         # A release that does not install says nothing about the block.
         return (
             difference(base, tried).verdict != "clean" if tried.rendering or tried.crashed else None

@@ -29,7 +29,10 @@ class Measured:
     inventory: Inventory | None = None
     rendering: Rendering | None = None
     installed: Installed | None = None
-    """None for a side that came from the cache."""
+    """None for base, whose tree goes as soon as it has been rendered."""
+    cached: bool = False
+    borrowed: bool = False
+    """Cached at another commit, which had the same inputs."""
 
     @property
     def crashed(self) -> bool:
@@ -73,33 +76,59 @@ class Measurer:
         assert found.inventory
         stored.save(self.bench, plan, rendering, found.inventory)
         if side == "base":
-            installed.keep_bytecode()
+            self.bench.discard(installed.site.folder, first=installed.keep_bytecode)
+            found = replace(found, installed=None)
         return replace(found, rendering=rendering)
+
+    def discard(self, side: Measured) -> None:
+        if side.installed:
+            self.bench.discard(side.installed.site.folder)
 
     def both(self, base: Plan, head: Plan) -> tuple[Measured, Measured]:
         with ThreadPoolExecutor(1) as pool:
             pending = pool.submit(
-                lambda: self.remembered(base) or self.one(base, "base", alone=lambda: False)
+                lambda: self._stored(base) or self.one(base, "base", alone=lambda: False)
             )
             new = self.one(head, "head", after=base.revision, alone=pending.done)
         old = pending.result()
-        if old.installed or old.error:
+        if not old.cached:
             old, new = self._again(old, "base"), self._again(new, "head")
         elif isinstance(new.error, Broken):
             # The failure is head's own only if the cached base still works on this machine.
             old = self.one(base, "base")
+        elif old.borrowed and not _agree(old, new):
+            # The program may read more than its inputs, so the difference may be older than head.
+            old = self.one(base, "base")
         return old, _cure_confirmed(old, new)
 
     def remembered(self, plan: Plan) -> Measured | None:
+        found = self._stored(plan)
+        return None if found and found.borrowed else found
+
+    def _stored(self, plan: Plan) -> Measured | None:
         try:
             found = stored.load(self.bench, plan)
         except Undetermined:  # no interpreter: measuring will say so
             return None
-        return found and Measured(plan, "render", rendering=found[0], inventory=found[1])
+        return found and Measured(
+            plan,
+            "render",
+            rendering=found.rendering,
+            inventory=found.inventory,
+            cached=True,
+            borrowed=found.origin != stored.origin(self.bench, plan),
+        )
 
     def _again(self, first: Measured, side: str) -> Measured:
         """A side may have failed only because the other held its port or its lock file."""
         return self.one(first.plan, side) if first.crashed else first
+
+
+def _agree(base: Measured, head: Measured) -> bool:
+    if not (base.rendering and head.rendering):
+        return False
+    samples = (*base.rendering.samples, *head.rendering.samples)
+    return len({(sample.document, sample.path) for sample in samples}) == 1
 
 
 def _cure_confirmed(base: Measured, head: Measured) -> Measured:

@@ -3,6 +3,7 @@
 import hashlib
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,41 +12,59 @@ from drift_bot.blame.inventory import Inventory
 from drift_bot.render.stability import Rendering
 from drift_bot.trees import environment
 from drift_bot.trees.cache import key
+from drift_bot.trees.inputs import inputs_of
 from drift_bot.trees.node.tools import find_node
 from drift_bot.trees.python import interpreter
 from drift_bot.trees.workbench import Plan, Workbench
 
-_Stored = tuple[Rendering, Inventory]
+
+class Stored(NamedTuple):
+    rendering: Rendering
+    inventory: Inventory
+    runtime: str
+    """Here and not in the entry's name, so that a miss starts no interpreter."""
+    origin: str
 
 
-def load(bench: Workbench, plan: Plan) -> _Stored | None:
+def load(bench: Workbench, plan: Plan) -> Stored | None:
+    """A render of the same inputs, perhaps at another commit."""
     if not (bench.cache and plan.recipe.has_lock):
         return None
     try:
-        return msgspec.json.decode(bench.cache.read(_name(bench, plan)) or b"", type=_Stored)
+        found = msgspec.json.decode(bench.cache.read(_name(bench, plan)) or b"", type=Stored)
     except msgspec.DecodeError:
         return None
+    return found if found.runtime == _runtime(plan) else None
 
 
 def save(bench: Workbench, plan: Plan, rendering: Rendering, inventory: Inventory) -> None:
     # A block that shows the date would be wrong after midnight, even within this run's day.
     repeatable = rendering.stable and not any(i.cause == "date" for i in rendering.instabilities)
     if bench.cache and plan.recipe.has_lock and inventory.locked and repeatable:
-        bench.cache.write(_name(bench, plan), msgspec.json.encode((rendering, inventory)))
+        entry = Stored(rendering, inventory, _runtime(plan), origin(bench, plan))
+        bench.cache.write(_name(bench, plan), msgspec.json.encode(entry))
+
+
+def origin(bench: Workbench, plan: Plan) -> str:
+    """What a program can read beyond its inputs: other files, and a version from git's tags."""
+    return key(plan.revision.commit, bench.repository.tags)
 
 
 def _name(bench: Workbench, plan: Plan) -> str:
-    runtime = find_node()[0] if plan.recipe.ecosystem == "node" else interpreter.of(plan)
-    status = runtime.stat()
+    inputs = inputs_of(plan.revision, plan.target, plan.recipe)
     return "render-" + key(
-        plan.revision.commit,
-        bench.repository.tags,  # a project's version may come from them
+        sorted(item for item in plan.revision.files.items() if inputs.covers(item[0])),
         msgspec.structs.replace(plan.target, model=None, traffic=None),
-        (runtime, status.st_size, status.st_mtime_ns),
         environment.settings(),
         bench.began.date(),
         _own_code(),
     )
+
+
+def _runtime(plan: Plan) -> str:
+    program = find_node()[0] if plan.recipe.ecosystem == "node" else interpreter.of(plan)
+    status = program.stat()
+    return key(program, status.st_size, status.st_mtime_ns)
 
 
 @cache
@@ -53,6 +72,6 @@ def _own_code() -> str:
     """Not the version number, which many commits share."""
     digest = hashlib.sha256()
     for path in sorted(Path(drift_bot.__file__).parent.rglob("*")):
-        if path.is_file() and path.suffix != ".pyc":
+        if path.suffix != ".pyc" and path.is_file():
             digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -53,6 +53,8 @@ class Examiner:
     def report(self, base: Measured | None, head: Measured, scope: Scope) -> TargetReport:
         if isinstance(head.error, InputError) and not (base and base.rendering):
             raise head.error
+        if not self.blame:
+            self.measurer.discard(head)
         found = difference(base, head)
         packages = _package_changes(base, head)
         attribution = self._attribute(base, head, scope, found, bool(packages))

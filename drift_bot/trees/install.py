@@ -24,6 +24,7 @@ from drift_bot.trees.python import bytecode, interpreter, manifest
 from drift_bot.trees.python import packages as python_packages
 from drift_bot.trees.python.requirements_file import read_requirements
 from drift_bot.trees.python.venv import Venv
+from drift_bot.trees.removal import remove_tree
 from drift_bot.trees.revision import ancestors
 from drift_bot.trees.workbench import Plan, Workbench
 
@@ -39,6 +40,7 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> Site:
         tools=bench.tools,
         moment=f"{plan.as_of or bench.began:%Y-%m-%dT%H:%M:%SZ}",
         caches=caches if reviewed else caches[::-1],
+        reviewed=reviewed,
     )
     check_out(bench.repository, plan.revision.commit, site.checkout)
     needed = inputs_of(plan.revision, plan.target, plan.recipe).covers
@@ -165,4 +167,4 @@ class Installed:
         return {package for module in modules for package in names.get(module, {module})}
 
     def remove(self) -> None:
-        shutil.rmtree(self.site.folder, ignore_errors=True)
+        remove_tree(self.site.folder)

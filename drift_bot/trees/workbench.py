@@ -1,11 +1,9 @@
 """One run's repository, scratch space and caches; and setting a side up in them."""
 
 import itertools
-import os
-import shutil
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +14,7 @@ from drift_bot.core.config.model import Target
 from drift_bot.trees.cache import Cache, default_folder
 from drift_bot.trees.git import Repository
 from drift_bot.trees.locks import Recipe, choose
+from drift_bot.trees.removal import remove_tree
 from drift_bot.trees.revision import Revision
 from drift_bot.trees.scratch import scratch_folder
 
@@ -35,7 +34,6 @@ class Plan:
         return cls(revision, target, choose(revision, target))
 
     def on_python(self, version: str) -> "Plan":
-
         return replace(self, target=msgspec.structs.replace(self.target, python=version))
 
 
@@ -50,6 +48,8 @@ class Workbench:
         self.tools.mkdir(parents=True)
         self._trees = scratch / "trees"
         self._serial = itertools.count(1000)
+        self._sweepers = ThreadPoolExecutor(2)
+        self._discarded: dict[Path, Future[None]] = {}
 
     def new_folder(self) -> Path:
         # Names of one length, so that a path cut short by a program is cut alike on each side.
@@ -57,23 +57,30 @@ class Workbench:
         folder.mkdir(parents=True)
         return folder
 
-    def clear_trees(self) -> None:
-        def empty(folder: str, files: list[str]) -> None:
-            with suppress(OSError):
-                for name in files:
-                    Path(folder, name).unlink()
+    def discard(self, folder: Path, first: Callable[[], None] = lambda: None) -> None:
+        """Delete a tree while the run goes on. `first` takes from it what is worth keeping."""
 
-        # Unlinking mostly waits for the disk, so threads halve it.
-        with ThreadPoolExecutor(16) as pool:
-            for folder, _, files in os.walk(self._trees):
-                pool.submit(empty, folder, files)
-        shutil.rmtree(self._trees, ignore_errors=True)
+        def chore() -> None:
+            first()
+            remove_tree(folder)
+
+        if folder not in self._discarded:
+            self._discarded[folder] = self._sweepers.submit(chore)
+
+    def clear_trees(self) -> None:
+        for folder in self._trees.glob("*"):
+            self.discard(folder)
+        while self._discarded:
+            self._discarded.popitem()[1].result()
+
+    def close(self) -> None:
+        self._sweepers.shutdown()
 
 
 @contextmanager
 def workbench(start: Path, *, cache: bool = True) -> Iterator[Workbench]:
     with scratch_folder() as scratch:
-        bench = Workbench(start, scratch, cache=cache)
-        yield bench
+        with closing(Workbench(start, scratch, cache=cache)) as bench:
+            yield bench
         if bench.cache:
             bench.cache.trim()

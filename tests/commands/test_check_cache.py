@@ -13,7 +13,7 @@ from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.side import Measurer
 from drift_bot.trees.cache import Cache
 from drift_bot.trees.workbench import workbench
-from tests.support.kit import BREAKING, COSMETIC, HARMLESS, TOOLS, KitRepo
+from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, UNSTABLE, KitRepo
 from tests.support.wheels import wheel
 
 
@@ -46,6 +46,47 @@ def test_a_head_becomes_the_next_changes_base(repo):
     repo.check()
     repo.bump(BREAKING)
     assert repo.check().target["base"]["cached"]
+
+
+@pytest.fixture
+def monorepo(tmp_path):
+    """Its agent was rendered once, and reads a file that is not among its inputs."""
+    repo = KitRepo(tmp_path)
+    repo.commit(
+        {
+            "drift-bot.toml": f'{CONFIG}path = "agent"\n',
+            "agent/tools.py": "import kit\nTOOLS = [kit.tool('t', open('../words').read())]",
+            "words": "Old.",
+            **repo.pins("agent/requirements.txt", kit="1.0"),
+        }
+    )
+    assert repo.run("render", "--ref", "HEAD").code == 0
+    return repo
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "version", "verdict", "cached"),
+    [
+        ({"README.md": "News."}, HARMLESS, "clean", True),
+        ({"README.md": "News."}, COSMETIC, "cosmetic", False),
+        ({"README.md": "News."}, UNSTABLE, "unstable", False),
+        ({"words": "New."}, HARMLESS, "clean", False),
+        ({"agent/notes.md": "An input."}, HARMLESS, "clean", False),
+    ],
+)
+def test_another_commits_render_serves_only_to_show_that_nothing_changed(
+    monorepo, meanwhile, version, verdict, cached
+):
+    monorepo.commit(meanwhile)
+    monorepo.commit(monorepo.pins("agent/requirements.txt", kit=version))
+    target = monorepo.check().target
+    assert (target["verdict"], target["base"]["cached"]) == (verdict, cached)
+
+
+def test_a_forecast_never_starts_from_another_commits_render(monorepo):
+    monorepo.commit({"words": "New."})
+    target = monorepo.run("forecast", f"kit=={HARMLESS}", "--format", "json").target
+    assert (target["verdict"], target["base"]["cached"]) == ("clean", False)
 
 
 def test_a_fault_of_the_machine_is_not_blamed_on_head_because_base_was_cached(tmp_path):

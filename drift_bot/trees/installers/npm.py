@@ -21,7 +21,8 @@ def install(site: Site) -> None:
         site.run(["npm", "install", *_OPTIONS, f"--before={site.moment}"])
     elif not _update_snapshot(site):
         site.run(["npm", "ci", *_OPTIONS, "--prefer-offline"])
-        _save_snapshot(site)
+        if site.reviewed:
+            _save_snapshot(site)
 
 
 def relock(site: Site) -> None:
@@ -51,12 +52,9 @@ def _snapshot_name(site: Site) -> str:
 
 
 def _save_snapshot(site: Site) -> None:
-    for cache in site.caches[:1]:
-        with (
-            contextlib.suppress(OSError, DriftBotError),
-            cache.writing(_snapshot_name(site)) as path,
-        ):
-            site.run(["tar", "-cf", path, "node_modules"])
+    name = _snapshot_name(site)
+    with contextlib.suppress(OSError, DriftBotError), site.caches[0].writing(name) as path:
+        site.run(["tar", "-cf", path, "node_modules"])
 
 
 def _update_snapshot(site: Site) -> bool:

@@ -31,6 +31,7 @@ class Site:
     """Whatever is not locked is resolved as of this time."""
     caches: Sequence[Cache] = ()
     """Any may be read. The first, if there is one, may be written."""
+    reviewed: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
 
     @property

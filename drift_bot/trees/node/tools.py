@@ -32,6 +32,7 @@ def find_node() -> tuple[Path, str]:
 def _ask_node(program: str) -> tuple[Path, str]:
     command = [program, "--print", "JSON.stringify([process.execPath, process.versions.node])"]
     env = installer_environment()
+    env.pop("NODE_EXTRA_CA_CERTS", None)  # reading them is most of Node's start-up
     done = process.run(command, cwd=Path.cwd(), env=env, timeout=limits.RENDER_SECONDS)
     if done.code:
         raise Undetermined("`node` does not start", done.output)
