@@ -1,6 +1,7 @@
 """The inventory of a virtual environment."""
 
 from collections.abc import Iterator, Mapping
+from itertools import filterfalse
 from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
@@ -49,11 +50,13 @@ def _needs(found: Distribution, versions: Mapping[str, str], python: str) -> Ite
         return version is not None and requirement.specifier.contains(version, prereleases=True)
 
     declared = [r for line in found.values("Requires-Dist") if (r := parse(line))]
+    met, unmet = [*filter(is_met, declared)], [*filterfalse(is_met, declared)]
     for extra in ("", *found.values("Provides-Extra")):
-        listed = [r for r in declared if applies(r, python, extra)]
         # Nothing records which extras were asked for. One whose needs are all met may have been.
-        if not extra or all(map(is_met, listed)):
-            for r in filter(is_met, listed):
+        if extra and any(applies(r, python, extra) for r in unmet):
+            continue
+        for r in met:
+            if applies(r, python, extra):
                 yield Need(canonicalize_name(r.name), str(r.specifier), is_pin(r))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -73,6 +74,7 @@ def lines(text: str) -> list[str]:
     return [bare for line in joined.splitlines() if (bare := _COMMENT.sub("", line).strip())]
 
 
+@lru_cache(maxsize=4096)  # both sides have mostly the same lines
 def parse(line: str) -> Requirement | None:
     text = re.split(r"\s--", line)[0].strip()
     try:
