@@ -31,7 +31,7 @@ CASES = (
     "ai-patch-required-and-record",
 )
 PEER = "mcp-server-diff@3.0.0"
-RUNS = 5
+RUNS = 7
 DRIFT_BOT = str(Path(sys.executable).with_name("drift-bot"))
 # The peak that `wait` reports would be that of the largest child.
 REPORTING_MEMORY = """
@@ -189,14 +189,17 @@ def one_round(case, peer):
     }
 
 
+def ratio(rounds, method):
+    """Within each round, since a shared machine's speed changes from minute to minute."""
+    paired = [one[method] / one["plain"] for one in rounds if method in one]
+    return f"{statistics.median(paired):.2f}" if paired else "-"
+
+
 def measure(case, peer):
     plain_script(case)  # warms the installer's download cache
     rounds = [one_round(case, peer) for _ in range(RUNS)]
     took = {method: statistics.median(one[method] for one in rounds) for method in rounds[0]}
-    ratios = [
-        f"{took[method] / took['plain']:.2f}" if method in took else "-"
-        for method in ("empty", "seen", "peer")
-    ]
+    ratios = [ratio(rounds, method) for method in ("empty", "seen", "peer")]
     done = case.check("head", str(case.fresh()), (sys.executable, "-c", REPORTING_MEMORY))
     megabytes = int(done.stderr.split()[-1]) / 1e6
     row(case.name, f"{took['plain']:.1f}", *ratios, f"{took['unchanged']:.2f}", f"{megabytes:.0f}")
