@@ -1,7 +1,6 @@
 """The inventory of a virtual environment."""
 
 from collections.abc import Iterator, Mapping
-from itertools import filterfalse
 from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
@@ -49,8 +48,10 @@ def _needs(found: Distribution, versions: Mapping[str, str], python: str) -> Ite
         version = versions.get(canonicalize_name(requirement.name))
         return version is not None and requirement.specifier.contains(version, prereleases=True)
 
-    declared = [r for line in found.values("Requires-Dist") if (r := parse(line))]
-    met, unmet = [*filter(is_met, declared)], [*filterfalse(is_met, declared)]
+    met: list[Requirement] = []
+    unmet: list[Requirement] = []
+    for r in filter(None, map(parse, found.values("Requires-Dist"))):
+        (met if is_met(r) else unmet).append(r)
     for extra in ("", *found.values("Provides-Extra")):
         # Nothing records which extras were asked for. One whose needs are all met may have been.
         if extra and any(applies(r, python, extra) for r in unmet):

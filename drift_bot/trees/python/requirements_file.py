@@ -76,6 +76,7 @@ def lines(text: str) -> list[str]:
 
 @lru_cache(maxsize=4096)  # both sides have mostly the same lines
 def parse(line: str) -> Requirement | None:
+    """The result is shared, so copy it before changing it."""
     text = re.split(r"\s--", line)[0].strip()
     try:
         return None if text.endswith((".whl", ".tar.gz", ".zip")) else Requirement(text)
