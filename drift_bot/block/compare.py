@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from drift_bot.block.canonical import canonicalise
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, shown
+from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.offsets import Divergence, divergence
 from drift_bot.block.request_changes import request_changes
@@ -95,8 +95,8 @@ def _mcp_remarks(old: dict[_Key, Tool], new: dict[_Key, Tool]) -> Iterator[Findi
                     message=f"{name} {verb}, which hosts do not forward to the model",
                     tool=tool.name,
                     pointer=pointer(name),
-                    old=shown(had[name]) if name in had else None,
-                    new=shown(has[name]) if name in has else None,
+                    old=display_json(had[name]) if name in had else None,
+                    new=display_json(has[name]) if name in has else None,
                 )
 
 
@@ -132,7 +132,7 @@ def _presence(rule: str, verdict: Verdict, tool: Tool) -> Finding:
         verdict=verdict,
         message="tool added" if added else "tool removed",
         tool=tool.name,
-        new=shown(tool.value) if added else None,
+        new=display_json(tool.value) if added else None,
     )
 
 
@@ -148,6 +148,6 @@ def _moved(old: dict[_Key, Tool], new: dict[_Key, Tool]) -> Iterator[Finding]:
 
 
 def _regrouped(base: Block, head: Block) -> Finding:
-    old, new = (shown([list(item) for item in block.items]) for block in (base, head))
+    old, new = (display_json([list(item) for item in block.items]) for block in (base, head))
     message = "the same tools, wrapped in another way"
     return Finding(rule="respelled", verdict="cosmetic", message=message, old=old, new=new)

@@ -22,7 +22,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """Relative to the tool, so that it survives other tools being added or moved."""
     old: str | None = None
     new: str | None = None
-    """`old` and `new` are JSON text, from `shown`; None where there is no value."""
+    """`old` and `new` are JSON text, from `display_json`; None where there is no value."""
     witness: dict[str, Any] | None = None
     """Arguments that base accepts and head rejects."""
     undecided: bool = False
@@ -33,7 +33,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
         return sha256(compact([self.rule, self.tool, self.pointer, self.old, self.new]))[:16]
 
 
-def shown(value: Json) -> str:
+def display_json(value: Json) -> str:
     """A value as JSON text. A long one is cut, and ends in a hash that keeps it distinct."""
     return shortened(compact(value).decode())
 

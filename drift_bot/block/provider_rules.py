@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from drift_bot.block.encoding import Json, pointer
-from drift_bot.block.finding import Finding, shown
+from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block, Dialect, Tool
 from drift_bot.block.schema.document import Document, Schema, reachable
 from drift_bot.block.schema.patterns import looks_around
@@ -52,7 +52,7 @@ def rule_changes(before: Iterable[Finding], after: Iterable[Finding]) -> Iterato
                 message=message,
                 tool=finding.tool,
                 pointer=finding.pointer,
-                old=shown(finding.rule),
+                old=display_json(finding.rule),
             )
 
 
@@ -129,7 +129,7 @@ def _strict(tool: Tool, schema: Schema) -> Iterator[Finding]:
             rule="strict-look-around",
             message="a pattern in a strict tool looks around, which the provider may refuse",
             pointer=f"{pointer(*tool.schema_path or ())}{schema.pointer}/pattern",
-            new=shown(schema["pattern"]),
+            new=display_json(schema["pattern"]),
         )
 
 
@@ -175,10 +175,12 @@ def _over(what: str, count: int, limit: int) -> Iterator[Finding]:
     if count > limit:
         message = f"more than {limit:,} {what}"
         yield Finding(
-            rule="over-limit", verdict="broken", message=message, new=shown({what: count})
+            rule="over-limit", verdict="broken", message=message, new=display_json({what: count})
         )
 
 
 def _broken(rule: str, message: str, tool: Tool, schema: Schema, value: Json) -> Finding:
     where = pointer(*tool.schema_path or ()) + schema.pointer
-    return Finding(rule=rule, verdict="broken", message=message, pointer=where, new=shown(value))
+    return Finding(
+        rule=rule, verdict="broken", message=message, pointer=where, new=display_json(value)
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from drift_bot.block.encoding import Json, compact
-from drift_bot.block.finding import Finding, shown
+from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block
 from drift_bot.block.request import Request
 
@@ -20,11 +20,13 @@ def request_changes(base: Block, head: Block) -> Iterator[Finding]:
     had, has = _markers(base, both), _markers(head, both)
     if had and not _markers(head, True):
         message = "the last cache marker is gone, so nothing is cached"
-        lost = shown(list({compact(marker): marker for _, marker in had}.values()))
+        lost = display_json(list({compact(marker): marker for _, marker in had}.values()))
         yield Finding(rule="marker-lost", verdict="interface", message=message, old=lost)
     elif had != has:
         message = "cache markers moved or changed" if had else "cache markers added"
-        yield Finding(rule="marker-moved", message=message, old=shown(had), new=shown(has))
+        yield Finding(
+            rule="marker-moved", message=message, old=display_json(had), new=display_json(has)
+        )
     if base.request is not None and head.request is not None:
         yield from _body_changes(base.request, head.request)
 
@@ -53,12 +55,19 @@ def _body_changes(base: Request, head: Request) -> Iterator[Finding]:
         had, has = (compact(value, sort_keys=part == "system") for value in (old, new))
         if had != has and not unknown:
             yield Finding(
-                rule=rule, verdict="interface", message=message, old=shown(old), new=shown(new)
+                rule=rule,
+                verdict="interface",
+                message=message,
+                old=display_json(old),
+                new=display_json(new),
             )
     before = [key for key in base.body if key in head.body]
     after = [key for key in head.body if key in base.body]
     if before != after:
         message = "the request's top-level keys are in another order"
         yield Finding(
-            rule="request-key-order", message=message, old=shown(before), new=shown(after)
+            rule="request-key-order",
+            message=message,
+            old=display_json(before),
+            new=display_json(after),
         )

@@ -6,7 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, shortened, shown
+from drift_bot.block.finding import Finding, display_json, shortened
 from drift_bot.block.model import Tool
 from drift_bot.block.provider_rules import rule_changes, tool_violations
 from drift_bot.block.schema.annotations import wording_change
@@ -30,11 +30,13 @@ def tool_changes(old: Tool, new: Tool) -> list[Finding]:
         changes = _content_changes(old, new, before, after)
         findings += map(_excused, changes) if mended else changes
     if reordered := list(key_order(old.value, new.value)):
-        orders = [shown({row[0]: row[side] for row in reordered}) for side in (1, 2)]
+        orders = [display_json({row[0]: row[side] for row in reordered}) for side in (1, 2)]
         findings.append(_cosmetic("key-order", "keys reordered", reordered[0][0], *orders))
     if all(finding.verdict == "clean" for finding in findings):
         message = "same meaning, other spelling"
-        findings.append(_cosmetic("respelled", message, "", shown(old.value), shown(new.value)))
+        findings.append(
+            _cosmetic("respelled", message, "", display_json(old.value), display_json(new.value))
+        )
     return [replace(finding, tool=new.name) for finding in _merged(findings)]
 
 
@@ -55,7 +57,7 @@ def _merged(findings: list[Finding]) -> Iterator[Finding]:
 
 
 def _by_pointer(values: list[tuple[str | None, str | None]]) -> str | None:
-    members = [f"{shown(where)}:{text}" for where, text in values if text is not None]
+    members = [f"{display_json(where)}:{text}" for where, text in values if text is not None]
     return shortened(f"{{{','.join(members)}}}") if members else None
 
 
@@ -122,8 +124,8 @@ def _flag_changes(old: Tool, new: Tool) -> Iterator[Finding]:
             rule="dialect-changed",
             verdict="interface",
             message=f"sent as {new.dialect}, no longer as {old.dialect}",
-            old=shown(old.dialect),
-            new=shown(new.dialect),
+            old=display_json(old.dialect),
+            new=display_json(new.dialect),
         )
     had, has = _flags(old), _flags(new)
     for key in has | had:
@@ -134,6 +136,6 @@ def _flag_changes(old: Tool, new: Tool) -> Iterator[Finding]:
                 verdict="cosmetic" if key in _EXAMPLES else "interface",
                 message=f"{key} {verb}",
                 pointer=_field(new, key),
-                old=shown(had[key]) if key in had else None,
-                new=shown(has[key]) if key in has else None,
+                old=display_json(had[key]) if key in had else None,
+                new=display_json(has[key]) if key in has else None,
             )

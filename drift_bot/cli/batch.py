@@ -52,8 +52,8 @@ def command(
     import sys
     from datetime import UTC, datetime
 
+    from drift_bot.batch import measure, release, views
     from drift_bot.cli import output
-    from drift_bot.commands.batch import measure, release, views
 
     if measurement is None and (now or max_wait_days is not None):
         raise click.UsageError("--now and --max-wait-days need --release.")

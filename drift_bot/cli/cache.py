@@ -11,8 +11,8 @@ def command() -> None:
 @command.command()
 def info() -> None:
     """Print the cache's folder and size."""
+    from drift_bot.core.cache import Cache, default_folder
     from drift_bot.core.limits import CACHE_BYTES, MEGABYTE
-    from drift_bot.trees.cache import Cache, default_folder
 
     size = Cache(default_folder()).size()
     output.write(f"{default_folder()}: {size / MEGABYTE:.1f} of {CACHE_BYTES // MEGABYTE} MB")
@@ -21,8 +21,8 @@ def info() -> None:
 @command.command()
 def clean() -> None:
     """Empty the cache, and remove what killed runs left behind."""
-    from drift_bot.trees.cache import Cache, default_folder
-    from drift_bot.trees.scratch import remove_abandoned
+    from drift_bot.core.cache import Cache, default_folder
+    from drift_bot.core.scratch import remove_abandoned
 
     Cache(default_folder()).clean()
     remove_abandoned()

@@ -27,7 +27,7 @@ def command(
     selection: "Selection",
 ) -> None:
     """Install and render both sides of a change, and compare."""
-    from drift_bot.commands.check import CheckOptions, check_with_policy
+    from drift_bot.check import CheckOptions, check_with_policy
 
     chosen = CheckOptions(base, head, not no_blame, not no_cache, transcripts)
     with output.progress() as progress:

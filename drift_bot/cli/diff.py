@@ -21,8 +21,8 @@ def command(
     transcripts: tuple[Path, ...],
 ) -> None:
     """Compare two saved tool lists or request bodies."""
-    from drift_bot.commands.diff import diff
     from drift_bot.core.config.load import local_config
+    from drift_bot.diff import diff
 
     config = local_config(config_file)
     with output.progress() as progress:

@@ -31,7 +31,7 @@ def command(
     With no REQUIREMENT, everything moves to the newest version that the manifest allows. With
     some, such as pydantic==2.12.0 or zod@4.3.0, only they and what they force move.
     """
-    from drift_bot.commands.forecast import ForecastOptions, forecast_with_policy
+    from drift_bot.forecast.run import ForecastOptions, forecast_with_policy
 
     chosen = ForecastOptions(requirements, latest, ref, not no_blame, not no_cache)
     with output.progress() as progress:

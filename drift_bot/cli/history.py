@@ -28,8 +28,8 @@ def command(
     ever printed.
     """
     from drift_bot.cli import output
-    from drift_bot.commands.history import history, view
     from drift_bot.core.config.load import local_config
+    from drift_bot.report.history import history, view
 
     with output.progress() as progress:
         found = history(files, new, old, local_config(config_file), progress)

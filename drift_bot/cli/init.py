@@ -24,8 +24,8 @@ def command(selection: "Selection", action: str | None, scan: bool, force: bool)
     from pathlib import Path
 
     from drift_bot.cli import output
-    from drift_bot.commands.init import initialise, summary
     from drift_bot.core.text import inert
+    from drift_bot.init.run import initialise, summary
 
     if selection.config_file:
         raise click.UsageError("init writes drift-bot.toml, and takes no --config.")

@@ -7,8 +7,8 @@ import click
 from drift_bot.cli import options
 
 if TYPE_CHECKING:
-    from drift_bot.commands.pin import PinStatus
     from drift_bot.core.config.selection import Selection
+    from drift_bot.pin import PinStatus
 
 _NAMED_CHANGES = 10
 
@@ -26,10 +26,10 @@ def command(check: bool, output_format: str, no_cache: bool, selection: "Selecti
     import msgspec
 
     from drift_bot.cli import output
-    from drift_bot.commands.pin import check_pins, update_pins
-    from drift_bot.commands.render import render_targets
     from drift_bot.core.pins import PIN_FILE
     from drift_bot.core.text import inert
+    from drift_bot.measure.rendered import render_targets
+    from drift_bot.pin import check_pins, update_pins
 
     with output.progress() as progress:
         rendered = render_targets(Path.cwd(), selection, progress=progress, cache=not no_cache)

@@ -26,8 +26,8 @@ def command(report: Path, config_file: str | None, status: bool) -> None:
     import sys
 
     from drift_bot.cli import output
-    from drift_bot.commands.publish.run import PublishOptions, publish
     from drift_bot.core.text import inert
+    from drift_bot.github.publish.run import PublishOptions, publish
     from drift_bot.github.runner import annotation
     from drift_bot.report import policy, views
 

@@ -25,7 +25,7 @@ def command(
     selection: "Selection",
 ) -> None:
     """Show one side's block, fingerprint and offset map."""
-    from drift_bot.commands.render import canonicalised, render_targets
+    from drift_bot.measure.rendered import canonicalised, render_targets
     from drift_bot.report.blocks import show_blocks
 
     with output.progress() as progress:

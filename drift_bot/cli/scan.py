@@ -8,10 +8,10 @@ import click
 from drift_bot.cli import options
 
 if TYPE_CHECKING:
-    from drift_bot.commands.scan.stages import Scan
     from drift_bot.core.config.selection import Selection
     from drift_bot.core.progress import Progress
     from drift_bot.scan.plan import Plan
+    from drift_bot.scan.stages import Scan
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -55,11 +55,11 @@ def command(selection: "Selection", stage: str | None, work: Path | None, **give
     import sys
 
     from drift_bot.cli import output
-    from drift_bot.commands.scan.stages import Scan
+    from drift_bot.core.cache import default_folder
+    from drift_bot.core.scratch import scratch_folder
     from drift_bot.scan import store
     from drift_bot.scan.plan import Plan
-    from drift_bot.trees.cache import default_folder
-    from drift_bot.trees.scratch import scratch_folder
+    from drift_bot.scan.stages import Scan
 
     _check_usage(stage, work, given)
     with scratch_folder() as scratch, output.progress() as progress:
@@ -103,9 +103,9 @@ def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -
     import os
     from dataclasses import replace
 
-    from drift_bot.commands.scan.plan import Scope, make_plan
     from drift_bot.github.server import Server
     from drift_bot.scan.plan import REPOSITORY_SECONDS, Settings
+    from drift_bot.scan.planning import Scope, make_plan
 
     replace(selection, config_file=None).resolve(lambda _: None)  # refuses bad target flags now
     asked = ("repositories", "lists", "organisations", "topics", "shards")
@@ -129,9 +129,9 @@ def _run(scan: "Scan", stage: str | None, given: dict[str, Any]) -> tuple[str, i
     """What to print, and the exit code."""
     import json
 
-    from drift_bot.commands.scan.publish import Destinations, publish
     from drift_bot.github import runner
     from drift_bot.scan import views
+    from drift_bot.scan.publish import Destinations, publish
 
     if stage == "plan":
         scan.save_plan()

@@ -9,18 +9,18 @@ from drift_bot.blame.ranking import likeliest_first
 from drift_bot.blame.search import Mix, OutOfTime, Search, search
 from drift_bot.blame.units import Update, group
 from drift_bot.core.errors import Broken, DriftBotError
+from drift_bot.ecosystems.node import packages as node_packages
+from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.python import interpreter
+from drift_bot.ecosystems.python import packages as python_packages
+from drift_bot.ecosystems.registry import INSTALLERS
 from drift_bot.measure.difference import between
+from drift_bot.measure.install import Installed, install
 from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.workbench import Plan
 from drift_bot.render.sample import render_once
 from drift_bot.render.stability import Rendering, assess, sample_side, worse_than
 from drift_bot.report.model import Blame, Culprit
-from drift_bot.trees.install import Installed, install
-from drift_bot.trees.installers.protocol import Hold
-from drift_bot.trees.installers.registry import INSTALLERS
-from drift_bot.trees.node import packages as node_packages
-from drift_bot.trees.python import interpreter
-from drift_bot.trees.python import packages as python_packages
-from drift_bot.trees.workbench import Plan
 
 _EXCEPTION = re.compile(r"\b\w*(?:Error|Exception)\b")
 
@@ -94,7 +94,7 @@ class _Mixer:
                 crashed = isinstance(error, Broken) and self._head.crashed
                 return self.outcome(error) if crashed else None
             finally:
-                self._measurer.bench.discard(mix.site.folder)
+                self._measurer.bench.discard(mix.context.folder)
 
     def outcome(self, result: Rendering | Exception | None) -> Hashable:
         if isinstance(result, Rendering):
@@ -121,8 +121,8 @@ class _Mixer:
         self.renders += 1
         mix.build()
         if not self._needs_samples:
-            return assess([render_once(mix.tree, mix.site.target)])
-        rendering = sample_side(mix.tree, mix.site.target, parallel=True)
+            return assess([render_once(mix.tree, mix.context.target)])
+        rendering = sample_side(mix.tree, mix.context.target, parallel=True)
         self.renders += len(rendering.samples) - 1
         return rendering
 

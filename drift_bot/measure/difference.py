@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from drift_bot.block.compare import Comparison, compare
-from drift_bot.block.finding import Finding, shown
+from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.instability import Instability
 from drift_bot.block.model import Block
 from drift_bot.block.summary import worst_first
@@ -82,5 +82,5 @@ def _finding(rule: str, verdict: Verdict, message: str, place: Instability) -> F
         message=message,
         tool=place.tool,
         pointer=place.pointer,
-        new=shown(place.cause),
+        new=display_json(place.cause),
     )

@@ -4,9 +4,9 @@ from drift_bot.core.config.load import CONFIG_FILE, folder_reader, suggest
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError
-from drift_bot.trees.git import Repository
-from drift_bot.trees.revision import Revision
-from drift_bot.trees.workbench import Plan
+from drift_bot.git.repository import Repository
+from drift_bot.git.revision import Revision
+from drift_bot.measure.workbench import Plan
 
 
 def require_targets(selection: Selection, *configs: Config | None) -> None:

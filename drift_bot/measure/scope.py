@@ -8,9 +8,9 @@ from drift_bot.block.encoding import compact, sha256
 from drift_bot.core.config.load import CONFIG_FILE
 from drift_bot.core.config.model import Target
 from drift_bot.core.pins import PIN_FILE
-from drift_bot.trees.inputs import inputs_of, names_dependencies
-from drift_bot.trees.revision import ancestors, parent
-from drift_bot.trees.workbench import Plan, Workbench
+from drift_bot.git.revision import ancestors, parent
+from drift_bot.measure.inputs import inputs_of, names_dependencies
+from drift_bot.measure.workbench import Plan, Workbench
 
 _INSTALL_KEYS = ("python", "lock", "extras", "groups", "install")
 _SOURCE_KEYS = ("import_", "mcp", "command", "capture", "build", "env", "inputs")

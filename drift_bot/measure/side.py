@@ -8,13 +8,13 @@ from typing import Literal
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.progress import Progress
+from drift_bot.ecosystems import environment
+from drift_bot.ecosystems.python.staleness import unmet_changes
+from drift_bot.git.revision import Revision
 from drift_bot.measure import stored
+from drift_bot.measure.install import Installed, install
+from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.stability import Rendering, confirmed, sample_side
-from drift_bot.trees import environment
-from drift_bot.trees.install import Installed, install
-from drift_bot.trees.python.staleness import unmet_changes
-from drift_bot.trees.revision import Revision
-from drift_bot.trees.workbench import Plan, Workbench
 
 Stage = Literal["install", "build", "render"]
 
@@ -46,7 +46,7 @@ class Measurer:
     progress: Progress
     name: str
 
-    def one(
+    def measure_side(
         self,
         plan: Plan,
         side: str,
@@ -76,29 +76,29 @@ class Measurer:
         assert found.inventory
         stored.save(self.bench, plan, rendering, found.inventory)
         if side == "base":
-            self.bench.discard(installed.site.folder, first=installed.keep_bytecode)
+            self.bench.discard(installed.context.folder, first=installed.keep_bytecode)
             found = replace(found, installed=None)
         return replace(found, rendering=rendering)
 
     def discard(self, side: Measured) -> None:
         if side.installed:
-            self.bench.discard(side.installed.site.folder)
+            self.bench.discard(side.installed.context.folder)
 
-    def both(self, base: Plan, head: Plan) -> tuple[Measured, Measured]:
+    def measure_pair(self, base: Plan, head: Plan) -> tuple[Measured, Measured]:
         with ThreadPoolExecutor(1) as pool:
             pending = pool.submit(
-                lambda: self._stored(base) or self.one(base, "base", alone=lambda: False)
+                lambda: self._stored(base) or self.measure_side(base, "base", alone=lambda: False)
             )
-            new = self.one(head, "head", after=base.revision, alone=pending.done)
+            new = self.measure_side(head, "head", after=base.revision, alone=pending.done)
         old = pending.result()
         if not old.cached:
             old, new = self._again(old, "base"), self._again(new, "head")
         elif isinstance(new.error, Broken):
             # The failure is head's own only if the cached base still works on this machine.
-            old = self.one(base, "base")
+            old = self.measure_side(base, "base")
         elif old.borrowed and not _agree(old, new):
             # The program may read more than its inputs, so the difference may be older than head.
-            old = self.one(base, "base")
+            old = self.measure_side(base, "base")
         return old, _cure_confirmed(old, new)
 
     def remembered(self, plan: Plan) -> Measured | None:
@@ -121,7 +121,7 @@ class Measurer:
 
     def _again(self, first: Measured, side: str) -> Measured:
         """A side may have failed only because the other held its port or its lock file."""
-        return self.one(first.plan, side) if first.crashed else first
+        return self.measure_side(first.plan, side) if first.crashed else first
 
 
 def _agree(base: Measured, head: Measured) -> bool:
@@ -145,12 +145,14 @@ def _cure_confirmed(base: Measured, head: Measured) -> Measured:
 
 
 def _require_current_lock(installed: Installed, after: Revision | None) -> None:
-    site = installed.site
-    if not (after and installed.venv and site.recipe.has_lock):
+    context = installed.context
+    if not (after and installed.venv and context.recipe.has_lock):
         return
-    if unmet := unmet_changes(after, site.revision, site.target, site.recipe, installed.venv):
+    if unmet := unmet_changes(
+        after, context.revision, context.target, context.recipe, installed.venv
+    ):
         raise Undetermined(
-            f"the manifest now asks for {', '.join(unmet)}, which {site.recipe.lock} does not "
+            f"the manifest now asks for {', '.join(unmet)}, which {context.recipe.lock} does not "
             "provide. Lock again, or the change cannot be measured."
         )
 

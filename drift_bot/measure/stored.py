@@ -9,13 +9,13 @@ import msgspec
 
 import drift_bot
 from drift_bot.blame.inventory import Inventory
+from drift_bot.core.cache import key
+from drift_bot.ecosystems import environment
+from drift_bot.ecosystems.node.tools import find_node
+from drift_bot.ecosystems.python import interpreter
+from drift_bot.measure.inputs import inputs_of
+from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.stability import Rendering
-from drift_bot.trees import environment
-from drift_bot.trees.cache import key
-from drift_bot.trees.inputs import inputs_of
-from drift_bot.trees.node.tools import find_node
-from drift_bot.trees.python import interpreter
-from drift_bot.trees.workbench import Plan, Workbench
 
 
 class Stored(NamedTuple):

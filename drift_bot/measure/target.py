@@ -17,6 +17,7 @@ from drift_bot.measure.describe import side_of
 from drift_bot.measure.difference import Difference, difference
 from drift_bot.measure.scope import Scope, dependency_digest, on_base_dependencies
 from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.workbench import Plan
 from drift_bot.report.model import (
     Blame,
     Cause,
@@ -25,7 +26,6 @@ from drift_bot.report.model import (
     PackageChange,
     TargetReport,
 )
-from drift_bot.trees.workbench import Plan
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Attribution:
 
 
 @dataclass(frozen=True)
-class Examiner:
+class TargetChecker:
     measurer: Measurer
     config: Config
     blame: bool = True
@@ -47,8 +47,8 @@ class Examiner:
         if self.config.model or head.target.model or head.target.capture:
             threading.Thread(target=preload, daemon=True).start()
         if base is None:
-            return self.report(None, self.measurer.one(head, "head"), scope)
-        return self.report(*self.measurer.both(base, head), scope)
+            return self.report(None, self.measurer.measure_side(head, "head"), scope)
+        return self.report(*self.measurer.measure_pair(base, head), scope)
 
     def report(self, base: Measured | None, head: Measured, scope: Scope) -> TargetReport:
         if isinstance(head.error, InputError) and not (base and base.rendering):
@@ -94,7 +94,7 @@ class Examiner:
         if not (base and base.rendering) or found.verdict == "error":
             return _Attribution("both")
         plan = on_base_dependencies(self.measurer.bench, base.plan, head.plan, scope)
-        mix = plan and self.measurer.one(plan, "head's source on base's dependencies")
+        mix = plan and self.measurer.measure_side(plan, "head's source on base's dependencies")
         if not (mix and mix.rendering) or _package_changes(base, mix):
             return _Attribution("both")
         effect = difference(mix, head)

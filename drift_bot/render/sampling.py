@@ -14,7 +14,7 @@ from drift_bot.render.sample import Sample, render_once
 _CLASH = re.compile(r"(?i)address already in use|EADDRINUSE|database is locked|already running")
 
 
-class _Floor:
+class _ReadWriteLock:
     """Renders share the machine, except for a retry, which waits to have it to itself."""
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ class _Floor:
                 self._changed.notify_all()
 
 
-_floor = _Floor()
+_floor = _ReadWriteLock()
 
 
 def take_samples(

@@ -13,7 +13,7 @@ from drift_bot.block.finding import Finding
 from drift_bot.block.summary import Fold, fold, word_diff
 from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.report.phrases import clipped
-from drift_bot.report.prose import Added, Code, Line, Removed, joined, names, say
+from drift_bot.report.prose import Added, Code, Line, Removed, format_line, joined, names
 
 _WORDING = ("wording", "text-lost", "system-prompt")
 # The opening lines, the failure or the stability row say all that these do.
@@ -84,7 +84,7 @@ def _foldable(finding: Finding) -> Finding:
 def _change(each: Fold, tool_count: int) -> Change:
     findings = each.findings
     everywhere = len(each.tools) == tool_count > 2
-    subject = say("{}", each.subject) if everywhere else names(each.tools, 3)
+    subject = format_line("{}", each.subject) if everywhere else names(each.tools, 3)
     message = each.message or each.rule
     if len(findings) == 1:
         subject, message = _where(findings[0]), _split(findings[0])[1] or each.rule
@@ -126,14 +126,14 @@ def _values(finding: Finding) -> Line:
     start = shared - _CONTEXT_CHARS if shared > _VALUE_CHARS - _CONTEXT_CHARS else 0
     old, new = (Code(clipped("…" * bool(start) + text[start:], _VALUE_CHARS)) for text in texts)
     if old and new:
-        return say("{} → {}", old, new) if old != new else Line()
-    return say("was {}", old) if old else say("now {}", new) if new else Line()
+        return format_line("{} → {}", old, new) if old != new else Line()
+    return format_line("was {}", old) if old else format_line("now {}", new) if new else Line()
 
 
 def _reworded(finding: Finding) -> Line:
     old, new = _string(finding.old), _string(finding.new)
     if old == new and _CUT.search(finding.new or ""):
-        return say("The text is long, and the edit is past the part that a report keeps.")
+        return format_line("The text is long, and the edit is past the part that a report keeps.")
     edits = word_diff(old, new)
     if all(kind == "same" or text.isspace() for kind, text in edits):
         return Line()

@@ -9,7 +9,7 @@ from drift_bot.report.changes import place
 from drift_bot.report.model import FirstDrift, Forecast, Side, TargetReport
 from drift_bot.report.opening import moved
 from drift_bot.report.phrases import about_usd, counted, usd
-from drift_bot.report.prose import Code, Line, Strong, joined, names, say, series
+from drift_bot.report.prose import Code, Line, Strong, format_line, joined, names, series
 
 Fact = tuple[str, Line]
 
@@ -45,38 +45,44 @@ def facts(target: TargetReport) -> list[Fact]:
 
 def caveats(target: TargetReport) -> list[Line]:
     """What the measurement leaves out. These are shown whatever the verdict."""
-    return [*_caveats(target), *(say("{}", note) for note in target.notes)]
+    return [*_caveats(target), *(format_line("{}", note) for note in target.notes)]
 
 
 def _caveats(target: TargetReport) -> Iterator[Line]:
     if target.not_measured:
         changed = names(target.not_measured, 6)
-        yield say("Not measured: {} changed too, outside what is installed.", changed)
+        yield format_line("Not measured: {} changed too, outside what is installed.", changed)
     sides = {"base": target.base, "head": target.head}
     if unlocked := [name for name, side in sides.items() if side and not side.locked]:
         which = "Both sides are" if len(unlocked) > 1 else f"{unlocked[0].title()} is"
-        yield say("{} unlocked: a deploy may install other versions than this run did.", which)
+        yield format_line(
+            "{} unlocked: a deploy may install other versions than this run did.", which
+        )
     if blame := target.blame:
         if blame.note:
-            yield say("{}", blame.note)
+            yield format_line("{}", blame.note)
         elif blame.culprits and not blame.confirmed:
-            yield say("Holding the culprits back was not seen to restore base's bytes.")
+            yield format_line("Holding the culprits back was not seen to restore base's bytes.")
 
 
 def _first_drift(found: FirstDrift) -> Line:
     if not found.first_drifting:
-        return joined([say("{}: not found.", Code(found.name)), found.note])
+        return joined([format_line("{}: not found.", Code(found.name)), found.note])
     first = Strong(f"{found.name} {found.first_drifting}")
-    safe = say("; {} is the newest safe version", found.newest_safe) if found.newest_safe else ""
+    safe = (
+        format_line("; {} is the newest safe version", found.newest_safe)
+        if found.newest_safe
+        else ""
+    )
     measured = counted(len(found.safe) + len(found.drifting), "release")
-    unsure = say("; {} could not be", series(found.unmeasured)) if found.unmeasured else ""
-    return joined([say("{}{} ({} measured{}).", first, safe, measured, unsure), found.note])
+    unsure = format_line("; {} could not be", series(found.unmeasured)) if found.unmeasured else ""
+    return joined([format_line("{}{} ({} measured{}).", first, safe, measured, unsure), found.note])
 
 
 def _replay(replay: Replay) -> Line:
     share = f"{replay.rejected:,} of {counted(replay.calls, 'real call')} would be rejected"
     reasons = [
-        say("{} to {}: {}", f"{tally.calls:,}", Code(tally.tool), tally.reason)
+        format_line("{} to {}: {}", f"{tally.calls:,}", Code(tally.tool), tally.reason)
         for tally in replay.rejections[:3]
     ]
     others = {
@@ -85,45 +91,45 @@ def _replay(replay: Replay) -> Line:
         "were rejected already": replay.already_rejected,
         "could not be checked": replay.unchecked,
     }
-    because = say("({})", joined(reasons, "; ")) if reasons else None
+    because = format_line("({})", joined(reasons, "; ")) if reasons else None
     first = joined([Strong(share) if replay.rejected else share, because])
     unread = f"{counted(replay.bad_records, 'record')} could not be read"
     rest = [f"{count:,} {what}" for what, count in others.items() if count]
-    return say("{}.", joined([first, *rest, unread if replay.bad_records else None], "; "))
+    return format_line("{}.", joined([first, *rest, unread if replay.bad_records else None], "; "))
 
 
 def _retirement(impact: Impact) -> Line:
     if impact.retirement_days is None:
         return joined([impact.retirement_reason])
     days = Strong(counted(impact.retirement_days, "day"))
-    return joined([say("Can keep arriving for {}.", days), impact.retirement_reason])
+    return joined([format_line("Can keep arriving for {}.", days), impact.retirement_reason])
 
 
 def _stability(target: TargetReport) -> Line:
     base, head = target.base, target.head
     if not head or (head.stable is not False and not head.instabilities):
         cured = base and head and base.stable is False and head.stable
-        return say("Base differed between processes; head does not.") if cured else Line()
+        return format_line("Base differed between processes; head does not.") if cured else Line()
     remedies = dict.fromkeys(_CAUSES[one.cause][1] for one in head.instabilities)
     remedy = series(filter(None, remedies))
     before = _inherited(base, head) if base else None
-    return joined([instability(head), before, remedy and say("To cure it, {}.", remedy)])
+    return joined([instability(head), before, remedy and format_line("To cure it, {}.", remedy)])
 
 
 def instability(side: Side) -> Line:
     places = series(map(_place, side.instabilities), 3)
     if side.stable is not False:
-        return say("The block holds {}, so it will not stay the same.", places)
-    where = say(": {}", places) if places else ""
-    return say("The block differs across {}{}.", counted(side.samples, "sample"), where)
+        return format_line("The block holds {}, so it will not stay the same.", places)
+    where = format_line(": {}", places) if places else ""
+    return format_line("The block differs across {}{}.", counted(side.samples, "sample"), where)
 
 
 def _inherited(base: Side, head: Side) -> Line:
     known = {(one.cause, one.tool) for one in base.instabilities}
     new = [one for one in head.instabilities if (one.cause, one.tool) not in known]
     if not new:
-        return say("Base has this too." if known or base.stable is False else "")
-    return say("New in head: {}.", series(map(_place, new), 3)) if known else Line()
+        return format_line("Base has this too." if known or base.stable is False else "")
+    return format_line("New in head: {}.", series(map(_place, new), 3)) if known else Line()
 
 
 def _place(instability: Instability) -> Line:
@@ -131,8 +137,8 @@ def _place(instability: Instability) -> Line:
     return joined(
         [
             _CAUSES[instability.cause][0],
-            instability.tool and say("in {}", Code(instability.tool)),
-            where and say("at {}", Code(where)),
+            instability.tool and format_line("in {}", Code(instability.tool)),
+            where and format_line("at {}", Code(where)),
         ]
     )
 
@@ -150,7 +156,7 @@ def _growth(impact: Impact) -> Line:
     size = f"~{counted(abs(tokens), 'token')} {'more' if tokens > 0 else 'fewer'} a request"
     if monthly := impact.monthly_growth_usd:
         size += f": {'saves ' if monthly < 0 else ''}{about_usd(abs(monthly))} a month"
-    return say("{}.", size)
+    return format_line("{}.", size)
 
 
 def _cache(impact: Impact, *, changed: bool) -> Line:
@@ -170,7 +176,7 @@ def _cache(impact: Impact, *, changed: bool) -> Line:
     cost = joined([tokens, joined(dollars, ", ")], ": ")
     bound = impact.rolling_bound_usd
     rolling = f"A rolling deploy adds at most {about_usd(bound)}." if bound else None
-    return joined([cost and say("{}.", cost), rolling, impact.reason])
+    return joined([cost and format_line("{}.", cost), rolling, impact.reason])
 
 
 def _split(impact: Impact) -> str:
@@ -184,15 +190,15 @@ def _divergence(target: TargetReport) -> Line:
     if not (first := target.divergence):
         return Line()
     size = f" of {target.head.bytes:,}" if target.head else ""
-    tool = say(", in {}", Code(first.tool)) if first.tool else ""
-    pointer = say(" at {}", Code(first.pointer)) if first.pointer else ""
-    return say("Byte {}{}{}", f"{first.offset:,}{size}", tool, pointer)
+    tool = format_line(", in {}", Code(first.tool)) if first.tool else ""
+    pointer = format_line(" at {}", Code(first.pointer)) if first.pointer else ""
+    return format_line("Byte {}{}{}", f"{first.offset:,}{size}", tool, pointer)
 
 
 def _canonical(target: TargetReport) -> Line:
     if target.canonical_absorbs is None:
         return Line()
-    return say(
+    return format_line(
         "Sending the tools in a fixed form ({}) {} this change. "
         "Adopting it costs one cold cache window.",
         Code("drift-bot vendor"),

@@ -6,7 +6,7 @@ from drift_bot.impact.model import Impact
 from drift_bot.report.model import Culprit, PackageChange, TargetReport
 from drift_bot.report.phrases import about_usd, counted
 from drift_bot.report.policy import judged
-from drift_bot.report.prose import Code, Line, Strong, joined, names, say, series
+from drift_bot.report.prose import Code, Line, Strong, format_line, joined, names, series
 
 _HAPPENED: dict[Verdict, str] = {
     "broken": "The agent's tools stop working",
@@ -77,19 +77,25 @@ def _happened(target: TargetReport, verdict: Verdict) -> str:
 def why(target: TargetReport) -> Line:
     verdict = leading_verdict(target)
     if target.skipped:
-        return say("None of this target's inputs changed, so it was not installed or rendered.")
+        return format_line(
+            "None of this target's inputs changed, so it was not installed or rendered."
+        )
     if verdict == "error":
         return joined([_what_failed(target), "This is not evidence that the update is safe."])
     if verdict == "new":
-        return say("The base branch gives no tools for this target, so this change is unchecked.")
+        return format_line(
+            "The base branch gives no tools for this target, so this change is unchecked."
+        )
     if verdict == "clean":
         updates = counted(len(target.packages), "package update") if target.packages else "this"
         varied = any(side and side.stable is False for side in (target.base, target.head))
         apart = ", apart from what differs between processes" if varied else ""
-        return say("The model is sent the same bytes before and after {}{}.", updates, apart)
+        return format_line(
+            "The model is sent the same bytes before and after {}{}.", updates, apart
+        )
     subject, plural = _subject(target)
-    verb, rest = _deed(target, verdict)
-    sentence = say("{} {} {}.", subject, verb if plural else f"{verb}s", rest)
+    verb, rest = _verb_phrase(target, verdict)
+    sentence = format_line("{} {} {}.", subject, verb if plural else f"{verb}s", rest)
     return joined([sentence, _others(target), _share(target)])
 
 
@@ -99,55 +105,65 @@ def consequence(target: TargetReport) -> Line:
     found = [finding for finding in judged(target).findings if finding.verdict == verdict]
     tools = names(dict.fromkeys(finding.tool for finding in found if finding.tool), 3)
     if verdict == "broken" and tools:
-        return say(
+        return format_line(
             "A provider's schema rule now fails for {}, which can fail every request.", tools
         )
     if verdict == "breaking" and tools:
-        return say("Some calls to {} no longer fit, and open conversations repeat them.", tools)
+        return format_line(
+            "Some calls to {} no longer fit, and open conversations repeat them.", tools
+        )
     if verdict == "unstable":
-        return say("{}: each new process pays full price.", _DISCOUNT)
+        return format_line("{}: each new process pays full price.", _DISCOUNT)
     if verdict not in ("cosmetic", "interface"):
         return Line()
     if any(finding.rule == "marker-lost" for finding in found):
-        return say("It no longer asks for the prompt cache, so every request pays full price.")
+        return format_line(
+            "It no longer asks for the prompt cache, so every request pays full price."
+        )
     cache = _cold_cache(target.impact)
     if verdict == "cosmetic":
-        return cache or say("The same calls work, and no cache cost was found.")
-    return joined([tools and say("The model may now call {} differently.", tools), cache])
+        return cache or format_line("The same calls work, and no cache cost was found.")
+    return joined([tools and format_line("The model may now call {} differently.", tools), cache])
 
 
 def _cold_cache(impact: Impact | None) -> Line:
     if not (impact and impact.tokens_lost) or impact.per_miss_usd == 0:
         return Line()
     cost = f" ({about_usd(impact.one_off_usd)})" if impact.one_off_usd else ""
-    return say("{}: this resets that once{}.", _DISCOUNT, cost)
+    return format_line("{}: this resets that once{}.", _DISCOUNT, cost)
 
 
 def action(target: TargetReport, config: Config, *, gated: bool) -> Line:
     """What the reader should do. It ends in a colon when the hold-back command follows."""
     verdict = leading_verdict(target)
     if not gated:
-        return say("To keep today's tools, hold it back:") if hold_command(target) else Line()
+        return (
+            format_line("To keep today's tools, hold it back:") if hold_command(target) else Line()
+        )
     if target.passes:
         return _why_it_passes(target)
-    accept = say("add the label {}", Code(config.labels.accepted))
+    accept = format_line("add the label {}", Code(config.labels.accepted))
     if verdict == "error":
-        return say("Fix the failure below, or run the check again. To merge unchecked, {}.", accept)
+        return format_line(
+            "Fix the failure below, or run the check again. To merge unchecked, {}.", accept
+        )
     if verdict in ("cosmetic", "interface"):
         wait = "Read the changes below, then leave" if verdict == "interface" else "Leave"
-        choice = say(
+        choice = format_line(
             "{} it open to ship with other such updates, or {} to merge now.", wait, accept
         )
     elif verdict == "broken":
-        choice = say("Do not merge it as it is. To override the check, {}.", accept)
+        choice = format_line("Do not merge it as it is. To override the check, {}.", accept)
     else:
-        choice = say("Do not merge it as it is. If the change is intended, {}.", accept)
+        choice = format_line("Do not merge it as it is. If the change is intended, {}.", accept)
     if not hold_command(target):
         return choice
     rest = (
         "take the other updates" if target.blame and target.blame.innocent else "keep today's tools"
     )
-    return say("{} To {}, hold back {}:", choice, rest, names(target.culprits) or "the cause")
+    return format_line(
+        "{} To {}, hold back {}:", choice, rest, names(target.culprits) or "the cause"
+    )
 
 
 def hold_command(target: TargetReport) -> str | None:
@@ -165,24 +181,24 @@ def moved(package: PackageChange | Culprit) -> str:
 def _subject(target: TargetReport) -> tuple[Line, bool]:
     """Who did it, and whether they are several."""
     if judged(target).verdict == "clean":
-        return say("The source edit"), False
+        return format_line("The source edit"), False
     if target.blame and (culprits := target.blame.culprits):
         return series(map(_culprit, culprits)), len(culprits) > 1
     if named := [package for package in target.packages if package.name in target.culprits]:
         return series(Strong(moved(package)) for package in named), len(named) > 1
     if not target.packages or (target.cause == "both" and not target.dependency_effect):
-        return say("This update"), False
+        return format_line("This update"), False
     bumps_first = sorted(target.packages, key=lambda package: not (package.base and package.head))
     packages = series((Strong(moved(package)) for package in bumps_first), 3)
-    return say("The update ({})", packages), False
+    return format_line("The update ({})", packages), False
 
 
 def _culprit(culprit: Culprit) -> Line:
-    via = say("(pulled in by {})", names(culprit.via, 3)) if culprit.via else None
+    via = format_line("(pulled in by {})", names(culprit.via, 3)) if culprit.via else None
     return joined([Strong(moved(culprit)), via])
 
 
-def _deed(target: TargetReport, verdict: Verdict) -> tuple[str, str]:
+def _verb_phrase(target: TargetReport, verdict: Verdict) -> tuple[str, str]:
     if not target.head:
         stages = [failure.stage for failure in target.failures if failure.side == "head"]
         if not stages:
@@ -215,9 +231,9 @@ def _others(target: TargetReport) -> Line:
         blame.innocent, f"The other {blame.innocent:,} updates change nothing."
     )
     if not blame.suspects:
-        return say("{}", cleared)
+        return format_line("{}", cleared)
     cleared = f"{counted(blame.innocent, 'update')} cleared; still" if blame.innocent else "Still"
-    return say("{} suspected: {}.", cleared, names(blame.suspects, 6))
+    return format_line("{} suspected: {}.", cleared, names(blame.suspects, 6))
 
 
 def _share(target: TargetReport) -> str:
@@ -242,16 +258,20 @@ def _why_it_passes(target: TargetReport) -> Line:
     fixes = {"cures-instability": "cures an instability", "mends-rule": "mends a provider rule"}
     match target.waiver:
         case "source":
-            return say("The check passes: it judges only what dependencies do.")
+            return format_line("The check passes: it judges only what dependencies do.")
         case "security":
-            return say("Merge it on its own: cache cost never holds back a security fix.")
+            return format_line("Merge it on its own: cache cost never holds back a security fix.")
         case "fix":
-            return say("Merge it on its own: it {}.", fixes[judged(target).fix or "mends-rule"])
+            return format_line(
+                "Merge it on its own: it {}.", fixes[judged(target).fix or "mends-rule"]
+            )
         case "fail-on":
             verdict = Code(judged(target).verdict)
-            return say("The check passes: {} is not in {}.", verdict, Code("fail-on"))
+            return format_line("The check passes: {} is not in {}.", verdict, Code("fail-on"))
         case "pinned":
-            return say("The check passes: {} records the new block.", Code("drift-bot.lock"))
+            return format_line(
+                "The check passes: {} records the new block.", Code("drift-bot.lock")
+            )
         case "accepted":
-            return say("The check passes for as long as no new finding appears.")
+            return format_line("The check passes for as long as no new finding appears.")
     return Line()

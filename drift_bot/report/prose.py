@@ -40,7 +40,7 @@ class Line:
         return [kind("".join(parts)) for kind, parts in groupby(filter(None, self.parts), type)]
 
 
-def say(pattern: str, *values: str | Line) -> Line:
+def format_line(pattern: str, *values: str | Line) -> Line:
     """Put the values in place of the pattern's `{}`. A very long value is clipped."""
     parts: list[str] = []
     for words, value in zip_longest(pattern.split("{}"), values, fillvalue=""):
@@ -54,7 +54,7 @@ def say(pattern: str, *values: str | Line) -> Line:
 
 def joined(lines: Iterable[str | Line | None], separator: str = " ") -> Line:
     kept = [line for line in lines if line]
-    return say(separator.join(["{}"] * len(kept)), *kept)
+    return format_line(separator.join(["{}"] * len(kept)), *kept)
 
 
 def series(items: Iterable[str | Line], most: int = 4) -> Line:

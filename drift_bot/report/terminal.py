@@ -8,8 +8,8 @@ import click
 from drift_bot.core.text import inert, printable
 from drift_bot.report.changes import Change
 from drift_bot.report.phrases import counted
-from drift_bot.report.prose import Added, Code, Line, Removed, Strong, say
-from drift_bot.report.story import Section, Some, Story
+from drift_bot.report.prose import Added, Code, Line, Removed, Strong, format_line
+from drift_bot.report.view_model import ReportView, Section, Some
 
 _STYLES: dict[type, dict[str, Any]] = {
     Code: {"fg": "cyan"},
@@ -20,14 +20,14 @@ _STYLES: dict[type, dict[str, Any]] = {
 _WORD_DIFF: dict[type, str] = {Removed: "[-{}-]", Added: "{{+{}+}}"}
 
 
-def set_story(story: Story, colour: bool) -> str:
+def format_view(story: ReportView, colour: bool) -> str:
     lines = [line for section in story.sections.shown for line in (*_section(section, story), "")]
     if story.sections.more:
         lines.append(f"{counted(story.sections.more, 'more target')}: see --format json.")
     if story.quiet:
         lines += [styled(story.quiet), ""]
     if story.sections.total != 1 or story.quiet:
-        lines.append(f"{_gate(story.passes)} {styled(say('{}', Strong(story.headline)))}")
+        lines.append(f"{_gate(story.passes)} {styled(format_line('{}', Strong(story.headline)))}")
     coloured = "\n".join(lines).strip()
     # A workflow command could be made of parts that are each harmless, so the whole is checked.
     plain = click.unstyle(coloured)
@@ -48,9 +48,11 @@ def _gate(passes: bool) -> str:
     return click.style("PASS" if passes else "FAIL", fg="green" if passes else "red", bold=True)
 
 
-def _section(section: Section, story: Story) -> Iterator[str]:
+def _section(section: Section, story: ReportView) -> Iterator[str]:
     target = section.target
-    title = say("{}: {}. {}", Strong(section.name), Strong(target.verdict), section.headline)
+    title = format_line(
+        "{}: {}. {}", Strong(section.name), Strong(target.verdict), section.headline
+    )
     yield f"{_gate(target.passes)} {styled(title)}"
     yield from (f"  {line}".rstrip() for line in _body(section, story.gated))
 
@@ -62,7 +64,7 @@ def _body(section: Section, gated: bool) -> Iterator[str]:
     if section.hold:
         yield from _quoted(section.hold)
     if section.thinking:
-        yield from ("", styled(say("{} {}", Strong("Warning:"), section.thinking)))
+        yield from ("", styled(format_line("{} {}", Strong("Warning:"), section.thinking)))
         yield from (f"- {styled(remedy)}" for remedy in section.remedies)
     for failure in section.failures:
         yield from (
@@ -79,7 +81,7 @@ def _body(section: Section, gated: bool) -> Iterator[str]:
         yield from ("", click.style(old, fg="red"), click.style(new, fg="green"))
     rows = list(section.facts)
     if gated and section.target.label:
-        rows.append(("Label", say("{}", Code(section.target.label))))
+        rows.append(("Label", format_line("{}", Code(section.target.label))))
     if rows:
         width = max(len(name) for name, _ in rows)
         yield from ("", *(f"{name:<{width}}  {styled(line)}" for name, line in rows))
@@ -94,7 +96,7 @@ def _changes(changes: Some[Change]) -> Iterator[str]:
         yield f"{change.kind:<9}  {styled(change.summary)} {styled(f'[{change.rule}]')}"
         yield from (f"{'':<11}{styled(detail)}" for detail in change.details)
         if change.witness:
-            yield f"{'':<11}{styled(say('Valid today, now rejected: {}', change.witness))}"
+            yield f"{'':<11}{styled(format_line('Valid today, now rejected: {}', change.witness))}"
     if changes.more:
         yield f"and {changes.more:,} more: see --format json"
 

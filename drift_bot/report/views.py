@@ -8,8 +8,8 @@ from drift_bot.core.config.model import Config
 from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Report
 from drift_bot.report.phrases import clipped
-from drift_bot.report.story import Detail, tell
-from drift_bot.report.terminal import set_story
+from drift_bot.report.terminal import format_view
+from drift_bot.report.view_model import Detail, build_view
 
 COMMENT_BYTES = 58_000
 _ON_A_TERMINAL = Detail(sections=1000, changes=100, rows=1000, output=3000)
@@ -33,7 +33,7 @@ def show(report: Report, output_format: str, *, config: Config, colour: bool) ->
 
 
 def text(report: Report, *, config: Config, colour: bool) -> str:
-    return set_story(tell(report, config, _ON_A_TERMINAL), colour)
+    return format_view(build_view(report, config, _ON_A_TERMINAL), colour)
 
 
 def markdown(
@@ -73,7 +73,7 @@ def _fit(
         comment = render(
             report=report,
             config=config,
-            story=tell(report, config, detail),
+            story=build_view(report, config, detail),
             notices=[clipped(notice, 500) for notice in notices[: detail.changes * 4]],
         )
         comment = tidy(comment)

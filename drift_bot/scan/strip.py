@@ -9,7 +9,7 @@ _MOST_STRETCHES = 500
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     span: Span
     left: float
     width: float
@@ -21,7 +21,7 @@ class Stretch:
 class Strip:
     bytes: int
     tools: int
-    stretches: list[Stretch]
+    stretches: list[Segment]
     mark: float | None
 
 
@@ -36,7 +36,7 @@ def strip(side: Side, compared: TargetReport | None = None) -> Strip:
     base = compared.base if compared else None
     known = {span.sha256 for span in (base or side).offset_map}
     stretches = [
-        Stretch(span, percent(span.start), percent(span.end - span.start), span.sha256 not in known)
+        Segment(span, percent(span.start), percent(span.end - span.start), span.sha256 not in known)
         for span in side.offset_map
     ]
     stretches.sort(key=lambda stretch: not stretch.changed)

@@ -8,8 +8,8 @@ from drift_bot.core.config.model import Config
 from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Report
 from drift_bot.report.phrases import about_usd, counted
-from drift_bot.report.story import Detail, Section, tell
 from drift_bot.report.templating import render_template
+from drift_bot.report.view_model import Detail, Section, build_view
 from drift_bot.report.views import COMMENT_BYTES, tidy
 from drift_bot.scan.fleet import UNKNOWN, VERDICTS
 from drift_bot.scan.model import Cost, FleetReport, RepositoryReport
@@ -67,7 +67,7 @@ def _context(fleet: FleetReport, extent: _Extent) -> dict[str, Any]:
     def sections(report: Report | None) -> list[Section]:
         if report is None:
             return []
-        told = tell(report, Config(), extent.detail, gated=False).sections.shown
+        told = build_view(report, Config(), extent.detail, gated=False).sections.shown
         return [section for section in told if section.target.verdict != "clean" or section.caveats]
 
     counts = Counter(repository.verdict for repository in fleet.repositories)

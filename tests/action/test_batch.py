@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from drift_bot.commands.batch.measure import measure_batch, open_queue
+from drift_bot.batch.measure import measure_batch, open_queue
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from tests.support.act import WORKFLOWS

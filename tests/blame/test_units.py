@@ -1,7 +1,7 @@
 from drift_bot.blame.inventory import Inventory, Need, Package
 from drift_bot.blame.ranking import likeliest_first
 from drift_bot.blame.units import group
-from drift_bot.trees.python.packages import accepts
+from drift_bot.ecosystems.python.packages import accepts
 
 
 def side(direct="", **packages):

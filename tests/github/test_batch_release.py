@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from drift_bot.commands.batch.figures import why_due, with_figures
-from drift_bot.commands.batch.measure import exit_code, open_queue
-from drift_bot.commands.batch.model import BatchReport, Queued
-from drift_bot.commands.batch.release import ReleaseOptions, release_batch
-from drift_bot.commands.batch.views import show
+from drift_bot.batch.figures import why_due, with_figures
+from drift_bot.batch.measure import exit_code, open_queue
+from drift_bot.batch.model import BatchReport, Queued
+from drift_bot.batch.release import ReleaseOptions, release_batch
+from drift_bot.batch.views import show
 from drift_bot.core.config.github import Batch
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError

@@ -3,11 +3,11 @@ import random
 import pytest
 
 from drift_bot.block.parse import parse_block
-from drift_bot.commands.history import view
 from drift_bot.core.config.cost import History
 from drift_bot.core.errors import InputError
 from drift_bot.history.dialects import Call
 from drift_bot.history.judge import Judge
+from drift_bot.report.history import view
 from tests.history.migration import NEW, OLD, SECRET, tools
 
 REPLACED = History(replacements={"days_back": ("since", "until")})

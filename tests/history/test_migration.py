@@ -4,11 +4,11 @@ import random
 import pytest
 
 from drift_bot.block.parse import parse_block
-from drift_bot.commands.history import view
 from drift_bot.core.config.cost import History
 from drift_bot.core.progress import Progress
 from drift_bot.history import ledger
 from drift_bot.history.replay import replay
+from drift_bot.report.history import view
 from tests.history.migration import OLD, SECRET, Migration, lines, save_inputs, tools
 from tests.support.cli import drift_bot
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot.commands.history import view
 from drift_bot.history.model import Survey
+from drift_bot.report.history import view
 
 
 def holds(new, old):

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from drift_bot.commands.history import view
 from drift_bot.core.errors import InputError
 from drift_bot.history import reader
+from drift_bot.report.history import view
 from tests.history.migration import Migration, lines
 
 RECORDS = [record | {"note": "é 日本 \u2028"} for record in Migration(days=1).records[:12]]

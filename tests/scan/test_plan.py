@@ -1,11 +1,11 @@
 import pytest
 
-from drift_bot.commands.scan.measure import without_credentials
-from drift_bot.commands.scan.plan import Scope, make_plan
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.github.server import Server
+from drift_bot.scan.measure import without_credentials
 from drift_bot.scan.plan import Settings, shard_count
+from drift_bot.scan.planning import Scope, make_plan
 from drift_bot.scan.sources import parse_source, read_list
 from tests.support.cli import drift_bot
 

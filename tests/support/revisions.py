@@ -1,7 +1,7 @@
 """Revisions held in memory, for logic that only reads files."""
 
 from drift_bot.core.config.model import Target
-from drift_bot.trees.revision import SUBMODULE, SYMLINK, Entry, Revision
+from drift_bot.git.revision import SUBMODULE, SYMLINK, Entry, Revision
 
 
 class Link(str):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, shown
+from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.shape import Case, Term
 from drift_bot.block.schema.values import identity
@@ -65,8 +65,8 @@ def wording_change(old: str, new: str, where: str, texts: Texts) -> Finding:
         verdict="cosmetic",
         message=message,
         pointer=where,
-        old=shown(old),
-        new=shown(new),
+        old=display_json(old),
+        new=display_json(new),
     )
 
 
@@ -122,7 +122,7 @@ def _notes(place: Place, side: int) -> dict[str, dict[Hashable, tuple[Json, Sche
 
 def _change(keyword: str, gone: list[Json], come: list[Json], where: str, label: str) -> Finding:
     old, new = (
-        shown(side[0] if len(side) == 1 else sorted(side, key=compact)) if side else None
+        display_json(side[0] if len(side) == 1 else sorted(side, key=compact)) if side else None
         for side in (gone, come)
     )
     verb = "changed" if gone and come else "added" if come else "removed"

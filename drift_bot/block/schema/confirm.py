@@ -13,7 +13,7 @@ from drift_bot.block.schema.values import Budget, CannotTell
 _STEPS = 20_000
 
 
-class Referee:
+class WitnessValidator:
     """Holds no `$ref` by the time it sees a schema, so it has nothing to fetch."""
 
     def __init__(self) -> None:

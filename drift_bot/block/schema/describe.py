@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from drift_bot.block.encoding import Json, compact
-from drift_bot.block.finding import shown
+from drift_bot.block.finding import display_json
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.evaluate import type_of
 from drift_bot.block.schema.inclusion import Others
@@ -78,7 +78,9 @@ def limit(case: Case, keyword: str) -> str | None:
             found[name] = [_spelled(v[0] if name == "type" and len(v) == 1 else v) for v in values]
     if keyword == "maxItems" and case.most < min(found.get(keyword, [float("inf")])):
         found[keyword] = [case.most]
-    return shown({k: v[0] if len(v) == 1 else v for k, v in found.items()}) if found else None
+    return (
+        display_json({k: v[0] if len(v) == 1 else v for k, v in found.items()}) if found else None
+    )
 
 
 def limit_change(place: Place, keyword: str, old: Case, new: Case, narrower: bool) -> str:
@@ -92,7 +94,7 @@ def limit_change(place: Place, keyword: str, old: Case, new: Case, narrower: boo
 
 def written(term: Term) -> str | None:
     """The schemas as JSON text, with what they refer to, so that any change in them shows."""
-    return shown(_spelled(term[0] if len(term) == 1 else list(term))) if term else None
+    return display_json(_spelled(term[0] if len(term) == 1 else list(term))) if term else None
 
 
 def _spelled(value: Json) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, shown
+from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.schema.annotations import LAYOUT, in_place
 from drift_bot.block.schema.document import Schema
 from drift_bot.block.schema.keywords import (
@@ -54,8 +54,8 @@ def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
                     verdict="cosmetic",
                     message=f"same meaning, other spelling ({named})",
                     pointer=new.pointer or place.pointer,
-                    old=shown(before),
-                    new=shown(after),
+                    old=display_json(before),
+                    new=display_json(after),
                 )
                 return
 

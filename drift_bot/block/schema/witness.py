@@ -90,7 +90,7 @@ class Witnesses:
         if not self._can_confirm:
             return False
         if not hasattr(_per_thread, "referee"):
-            from drift_bot.block.schema.confirm import Referee
+            from drift_bot.block.schema.confirm import WitnessValidator
 
-            _per_thread.referee = Referee()
+            _per_thread.referee = WitnessValidator()
         return bool(_per_thread.referee.confirms(self._old, self._new, call))

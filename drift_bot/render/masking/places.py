@@ -111,7 +111,7 @@ def _for_strings(change: Callable[[str], str]) -> Rule:
     return lambda value: change(value) if isinstance(value, str) else value
 
 
-def _for_numbers(stretch: stretches.Stretch) -> Rule:
+def _for_numbers(stretch: stretches.VaryingSpan) -> Rule:
     """A schema needs a number there. A time keeps its magnitude, so that its unit still shows."""
 
     def rule(value: Json) -> Json:

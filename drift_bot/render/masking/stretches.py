@@ -24,7 +24,7 @@ _LIST = re.compile(rf"(?<![\w.-]){_ITEM}(?:{_SEPARATOR}{_ITEM})+")
 
 
 @dataclass(frozen=True)
-class Stretch:
+class VaryingSpan:
     before: str
     after: str
     """The fixed text on either side, as far as the neighbouring stretches."""
@@ -34,7 +34,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Template:
-    stretches: tuple[Stretch, ...]
+    stretches: tuple[VaryingSpan, ...]
 
     def __call__(self, text: str) -> str:
         """Blank the stretches. Only text of a stretch's own shape is ever blanked."""
@@ -55,7 +55,7 @@ def shared_start(*sequences: Sequence[str]) -> int:
     return next(differing, min(map(len, sequences)))
 
 
-def _in_place(stretch: Stretch, text: str, position: int, last: bool) -> tuple[int, int] | None:
+def _in_place(stretch: VaryingSpan, text: str, position: int, last: bool) -> tuple[int, int] | None:
     if not text.startswith(stretch.before, position):
         return None
     after = re.escape(stretch.after) + (r"\Z" if last else "")
@@ -64,7 +64,7 @@ def _in_place(stretch: Stretch, text: str, position: int, last: bool) -> tuple[i
     return match.span() if match else None
 
 
-def _moved(stretch: Stretch, text: str, position: int) -> tuple[int, int] | None:
+def _moved(stretch: VaryingSpan, text: str, position: int) -> tuple[int, int] | None:
     """The text around it was edited. That shows either way; this keeps the finding constant."""
     if stretch.cause == "unknown":
         return None
@@ -93,7 +93,7 @@ def template(texts: Sequence[str], window: clock.Window) -> Template:
     fixed = [texts[0][end:start] for end, start in zip(ends, starts, strict=True)]
     return Template(
         tuple(
-            Stretch(fixed[index], fixed[index + 1], pattern, cause)
+            VaryingSpan(fixed[index], fixed[index + 1], pattern, cause)
             for index, (_, _, pattern, cause) in enumerate(found)
         )
     )

@@ -62,7 +62,7 @@ def _load(reference: str) -> Any:
         try:
             inspect.signature(value).bind()
         except TypeError:
-            raise native.Unfaithful(value) from None
+            raise native.UnsupportedToolObject(value) from None
         except ValueError:
             pass  # a built-in with no signature
         value = value()
@@ -109,7 +109,7 @@ def main(preloaded: set[str]) -> None:
     _enter_project(preloaded)
     try:
         outcome = _render(reference, out, requests, replies)
-    except native.Unfaithful as error:
+    except native.UnsupportedToolObject as error:
         outcome = f"{UNFAITHFUL}{error}"
     except BaseException as error:
         _print_failure(error)

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any, Callable
 
 
-class Unfaithful(Exception):
+class UnsupportedToolObject(Exception):
     """The object's wire form cannot be known without sending a request."""
 
     def __init__(self, value: object) -> None:
@@ -47,7 +47,7 @@ def _agents_tools(tools: list[Any]) -> Any:
     # An agent leaves out what is disabled, and a callable decides that anew for each run.
     for tool in tools:
         if callable(getattr(tool, "is_enabled", True)):
-            raise Unfaithful(tool)
+            raise UnsupportedToolObject(tool)
     enabled = [tool for tool in tools if getattr(tool, "is_enabled", True)]
     converter = import_module("agents.models.openai_responses").Converter
     return converter.convert_tools(enabled, []).tools
@@ -99,7 +99,7 @@ def document(value: Any) -> Any:
     # A pydantic instance can be iterated too, and yields its fields.
     if isinstance(value, Iterable) and not _is(type(value), "pydantic", "BaseModel"):
         return _tools(list(value))
-    raise Unfaithful(value)
+    raise UnsupportedToolObject(value)
 
 
 def _is_plain(value: object) -> bool:
@@ -129,4 +129,4 @@ def _tool(tool: Any) -> Any:
         return convert(tool)
     if isinstance(tool, (Mapping, list)) or _is_plain(tool):
         return tool
-    raise Unfaithful(tool)
+    raise UnsupportedToolObject(tool)

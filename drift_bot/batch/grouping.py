@@ -1,0 +1,65 @@
+"""Dependabot and Renovate settings that group the packages seen to drift."""
+
+import json
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from drift_bot.batch.model import Grouping
+from drift_bot.core.config.github import Batch
+from drift_bot.report.model import Report, TargetReport
+
+# Names come from an untrusted report, and both bots read `*`, `!` and `/.../` as patterns.
+_PACKAGE = re.compile(r"(@[\w.-]+/)?\w[\w.-]*", re.ASCII)
+_GROUP = "tool-block"
+
+
+def grouping(reports: Sequence[Report], schedule: Batch) -> Grouping | None:
+    projects: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for target in (target for report in reports for target in report.targets):
+        companions = (c.moves_with for c in target.blame.culprits) if target.blame else ()
+        for name in set(target.culprits).union(*companions) - {"python"}:
+            if _PACKAGE.fullmatch(name):
+                projects[_project(target)].add(name)
+    if not projects:
+        return None
+    packages = sorted(set().union(*projects.values()))
+    updates = [
+        _update(*project, sorted(projects[project]), schedule) for project in sorted(projects)
+    ]
+    return Grouping(
+        packages=tuple(packages),
+        dependabot="\n".join(["version: 2", "updates:", *updates]),
+        renovate=_renovate(packages, schedule),
+    )
+
+
+def _project(target: TargetReport) -> tuple[str, str]:
+    """Dependabot's name for the ecosystem, and the folder that it should look in."""
+    side = target.head or target.base
+    folder, lock = posixpath.split(side.lock) if side and side.lock else (target.path, "")
+    if side and (side.runtime or "").startswith("node"):
+        ecosystem = "npm"
+    else:
+        ecosystem = "uv" if lock == "uv.lock" else "pip"
+    return ecosystem, posixpath.normpath(f"/{folder.lstrip('/')}")
+
+
+def _update(ecosystem: str, folder: str, packages: list[str], schedule: Batch) -> str:
+    day = f", day: {schedule.days[0]}" if schedule.days else ""
+    return (
+        f"  - package-ecosystem: {ecosystem}\n"
+        f"    directory: {json.dumps(folder)}\n"
+        f"    schedule: {{ interval: weekly{day} }}\n"
+        f"    groups:\n"
+        f"      {_GROUP}:\n"
+        f"        patterns: {json.dumps(packages)}"
+    )
+
+
+def _renovate(packages: list[str], schedule: Batch) -> str:
+    rule: dict[str, object] = {"groupName": _GROUP, "matchPackageNames": packages}
+    if schedule.days:
+        rule["schedule"] = [f"on {day}" for day in schedule.days]
+    return json.dumps({"packageRules": [rule]}, indent=2)

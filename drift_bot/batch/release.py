@@ -1,0 +1,141 @@
+"""`drift-bot batch --release`: accept a measured batch, so that auto-merge can take it.
+
+It runs none of the pull requests' code, and never merges or pushes.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from drift_bot.batch.figures import age_days, why_due, with_figures
+from drift_bot.batch.measure import Queue, why_not_queued
+from drift_bot.batch.model import BatchReport, Queued, Release
+from drift_bot.core import files
+from drift_bot.core.errors import InputError
+from drift_bot.github import labels, marker
+from drift_bot.github.acceptance import is_batchable
+from drift_bot.github.client import ACTIONS_BOT, GitHubError
+from drift_bot.github.model import WorkflowRun
+from drift_bot.github.thread import Thread
+from drift_bot.report.codec import REPORT_BYTES, parse_versioned
+from drift_bot.report.policy import acceptance_digests
+
+
+@dataclass(frozen=True)
+class ReleaseOptions:
+    max_wait_days: float | None = None
+    """Overrides the config's."""
+    at_once: bool = False
+    dry_run: bool = False
+
+
+def release_batch(queue: Queue, file: Path, options: ReleaseOptions, now: datetime) -> BatchReport:
+    schedule = queue.config.batch
+    if options.max_wait_days is not None:
+        schedule = msgspec.structs.replace(schedule, max_wait_days=options.max_wait_days)
+    release = Release(dry_run=options.dry_run, schedule=schedule)
+    batch = msgspec.structs.replace(_load(file, queue), release=release)
+    if batch.combined is None or not is_batchable(batch.combined):
+        return batch
+    ready = _ready(queue, batch, release)
+    ages = [age_days(thread.pull, now) for thread in ready]
+    release.due = "it was asked for" if options.at_once and ready else why_due(ages, schedule, now)
+    reports = [batch.combined, *(member.report for member in batch.members if member.report)]
+    measured = [acceptance_digests(r, queue.config) for r in reports if is_batchable(r)]
+    for thread in ready if release.due else ():
+        try:
+            _release(queue, thread, measured, release)
+        except GitHubError as error:
+            release.failures.append(f"Pull request {thread.pull.number}: {error.message}")
+    return batch
+
+
+def _load(file: Path, queue: Queue) -> BatchReport:
+    data = files.read_bytes(file, REPORT_BYTES)
+    batch = parse_versioned(data, str(file), BatchReport, "`drift-bot batch --format json`")
+    if batch.repository.casefold() != queue.repository.name.casefold():
+        raise InputError(f"{file}: is not a batch of {queue.repository.name}.")
+    if batch.members and batch.combined is None:
+        raise InputError(f"{file}: has no measurement of its pull requests together.")
+    if len({pull.number for pull in batch.pulls}) < len(batch.pulls):
+        raise InputError(f"{file}: lists a pull request twice.")
+    return with_figures(batch, queue.config)
+
+
+def _ready(queue: Queue, batch: BatchReport, release: Release) -> list[Thread]:
+    still_open = {pull.number: pull for pull in queue.repository.open_pulls(base=queue.branch)}
+    ready = []
+    for member in batch.members:
+        if member.number not in still_open:
+            release.kept_back[member.number] = f"it is no longer open against {queue.branch}"
+            continue
+        thread = Thread(queue.repository, still_open[member.number], queue.config)
+        if reason := _why_kept_back(queue, member, thread):
+            release.kept_back[member.number] = reason
+        else:
+            ready.append(thread)
+    return ready
+
+
+def _why_kept_back(queue: Queue, member: Queued, thread: Thread) -> str | None:
+    if reason := why_not_queued(thread.pull, queue.config):
+        return reason
+    if thread.pull.head.sha != member.head:
+        return "it has changed since the batch was measured"
+    # The label alone proves nothing, since triage can add it.
+    if thread.marker.head != member.head or not thread.marker.batchable:
+        return "its own check has not reported this commit as fit for a batch"
+    return None
+
+
+def _release(
+    queue: Queue, thread: Thread, measured: list[frozenset[str]], release: Release
+) -> None:
+    repository, number = queue.repository, thread.pull.number
+    # A label from GITHUB_TOKEN starts no workflow. One from an App or a person does.
+    needs_rerun = repository.client.login == ACTIONS_BOT and not thread.marker.passes
+    run = _latest_gate_run(thread) if needs_rerun else None
+    if run and run.status != "completed":
+        release.kept_back[number] = "its check is running, and could not be run again"
+        return
+    if not release.dry_run:
+        thread.write(_accepting(thread, measured))
+        labels.add_label(repository, thread.pull, queue.config.labels, queue.config.labels.accepted)
+    release.released.append(number)
+    if needs_rerun and not release.dry_run:
+        by_hand = "it is accepted, but its check must be run again by hand."
+        if run is None:
+            raise GitHubError(f"{by_hand} No run of it was found.")
+        try:
+            repository.rerun(run)
+        except GitHubError as error:
+            raise GitHubError(f"{by_hand} {error.message}") from error
+
+
+def _latest_gate_run(thread: Thread) -> WorkflowRun | None:
+    """Only a workflow's newest run counts towards a required check."""
+    runs = [
+        run
+        for run in thread.repository.runs(thread.pull.head.sha)
+        if run.event == "pull_request" and run.path.partition("@")[0] == thread.marker.workflow
+    ]
+    return max(runs, key=lambda run: run.id, default=None)
+
+
+def _accepting(thread: Thread, measured: list[frozenset[str]]) -> str:
+    """Our comment, with a marker that accepts as many of the batch's findings as fit."""
+    assert thread.comment
+    accepted = set(thread.marker.published)
+    for digests in map(marker.fold, measured):
+        if len(accepted.union(digests)) <= marker.MOST_ACCEPTED:
+            accepted.update(digests)
+    released = msgspec.structs.replace(
+        thread.marker,
+        accepted=tuple(sorted(accepted)),
+        accepted_by=thread.repository.client.login,
+        in_batch=True,
+        label_event=None,
+    )
+    return marker.replaced(thread.comment.body, released)

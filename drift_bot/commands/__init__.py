@@ -1,1 +1,0 @@
-"""The use cases. Each wires the layers together for one command."""

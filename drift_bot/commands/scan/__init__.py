@@ -1,1 +1,0 @@
-"""`drift-bot scan`: plan, fetch, measure and publish."""

@@ -1,0 +1,1 @@
+"""Each language's lock files, installers, runtime and version rules."""

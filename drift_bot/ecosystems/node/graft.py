@@ -1,0 +1,81 @@
+"""Putting packages from one node_modules tree into another."""
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from drift_bot.core.errors import Undetermined
+from drift_bot.ecosystems.documents import table
+from drift_bot.ecosystems.node.packages import Copy, accepts, reachable
+
+
+def graft(projects: list[Path], donor_projects: list[Path], names: Collection[str]) -> None:
+    """Make these packages what they are in the donor, with whatever they need from there."""
+    copies, donated = reachable(projects), reachable(donor_projects)
+    tolerated = _conflicts(copies) | _conflicts(donated)
+    known = {(copy.name, copy.version) for copy in donated}
+    moved = [c for c in copies if c.name in names and (c.name, c.version) not in known]
+    pairs = [(copy, _counterpart(copy, copies, donated)) for copy in moved if not copy.is_own]
+    for copy, given in pairs:
+        _replace(copy.folder, given)
+    pending = [(Copy(copy.name, copy.folder), given) for copy, given in pairs if given]
+    for project, donor in zip(projects, donor_projects, strict=True):
+        pending += _restore(Copy("", project), Copy("", donor), only=names)
+    for copy, given in pending:
+        pending += _restore(copy, given, only=given.specs)
+    if conflicts := _conflicts(reachable(projects)) - tolerated:
+        raise Undetermined(f"the mix is inconsistent: {min(conflicts)}")
+
+
+def _counterpart(copy: Copy, copies: list[Copy], donated: list[Copy]) -> Copy | None:
+    """The donor's copy that the same packages use; else the one nearest to the project."""
+    users = {c.name for c in copies if copy.name in c.specs and c.resolve(copy.name) == copy}
+    used = (c.resolve(copy.name) for c in donated if c.name in users and copy.name in c.specs)
+    return next(filter(None, (*used, *(c for c in donated if c.name == copy.name))), None)
+
+
+def _replace(folder: Path, given: Copy | None) -> None:
+    # What is nested in it may be in use, so that stays.
+    for path in folder.iterdir() if folder.exists() else ():
+        if path.is_symlink() or path.is_file():
+            path.unlink()
+        elif path.name != "node_modules":
+            shutil.rmtree(path)
+    if given:
+        top = str(given.folder)
+        shutil.copytree(
+            given.folder,
+            folder,
+            symlinks=True,
+            dirs_exist_ok=True,
+            ignore=lambda place, _: ["node_modules"] if place == top else [],
+        )
+
+
+def _restore(copy: Copy, given: Copy, only: Collection[str]) -> list[tuple[Copy, Copy]]:
+    """Nest under `copy` what it lacks or cannot accept, as an installer would."""
+    nested = []
+    for spec, needed in given.edges():
+        found = copy.resolve(needed.name)
+        if needed.name not in only or needed.is_own:
+            continue
+        if found and (found.version == needed.version or accepts(spec, found.version)):
+            continue
+        # A peer must be the very copy that the packages around it use.
+        if found and needed.name in table(given.manifest, "peerDependencies"):
+            continue
+        folder = copy.folder / "node_modules" / needed.name
+        if folder.is_symlink():
+            folder.unlink()
+        _replace(folder, needed)
+        nested.append((Copy(needed.name, folder), needed))
+    return nested
+
+
+def _conflicts(copies: list[Copy]) -> set[str]:
+    return {
+        f"{copy.name} {copy.version} needs {found.name} {spec}"
+        for copy in copies
+        for spec, found in copy.edges()
+        if not copy.is_own and not accepts(spec, found.version)
+    }

@@ -1,0 +1,76 @@
+"""package-lock.json, or a package.json with no lock."""
+
+import contextlib
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from drift_bot.core.cache import key
+from drift_bot.core.errors import DriftBotError
+from drift_bot.ecosystems import environment
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.documents import document
+from drift_bot.ecosystems.protocol import Hold
+from drift_bot.git.revision import join
+
+_OPTIONS = ("--ignore-scripts", "--include=dev")
+
+
+def install(context: InstallContext) -> None:
+    if not context.recipe.has_lock:
+        context.run(["npm", "install", *_OPTIONS, f"--before={context.moment}"])
+    elif not _update_snapshot(context):
+        context.run(["npm", "ci", *_OPTIONS, "--prefer-offline"])
+        if context.reviewed:
+            _save_snapshot(context)
+
+
+def relock(context: InstallContext) -> None:
+    if context.recipe.has_lock:
+        context.run(["npm", "install", "--package-lock-only", *_OPTIONS])
+
+
+def hold(packages: Sequence[Hold]) -> str:
+    return hold_with(packages, "npm install --save-exact", "overrides", "npm install")
+
+
+def hold_with(packages: Sequence[Hold], add: str, overrides: str, install: str) -> str:
+    direct = [f"{p.name}@{p.version}" for p in packages if p.direct]
+    others = [f"'{overrides}[{p.name}]={p.version}'" for p in packages if not p.direct]
+    first = [f"npm pkg set {' '.join(others)}"] if others else []
+    return " && ".join([*first, f"{add} {' '.join(direct)}" if direct else install])
+
+
+# A snapshot is node_modules as `npm ci` left it, before anything ran. Starting from one, npm
+# fetches only the packages whose integrity hash differs.
+
+
+def _snapshot_name(context: InstallContext) -> str:
+    project = document(context.revision, join(context.recipe.root, "package.json")).get("name")
+    settings = context.revision.read(join(context.recipe.root, ".npmrc")), environment.settings()
+    return "node-modules-" + key(project, context.recipe.root, settings)
+
+
+def _save_snapshot(context: InstallContext) -> None:
+    name = _snapshot_name(context)
+    with contextlib.suppress(OSError, DriftBotError), context.caches[0].writing(name) as path:
+        context.run(["tar", "-cf", path, "node_modules"])
+
+
+def _update_snapshot(context: InstallContext) -> bool:
+    snapshot = next(
+        filter(None, (cache.find(_snapshot_name(context)) for cache in context.caches)), None
+    )
+    if snapshot is None or (context.root / "node_modules").exists():
+        return False
+    # `npm install` would mend a lock that `npm ci` refuses, so have that judge the lock too.
+    with ThreadPoolExecutor(1) as pool:
+        judged = pool.submit(context.run, ["npm", "ci", "--dry-run", *_OPTIONS, "--prefer-offline"])
+        try:
+            context.run(["tar", "-xf", snapshot])
+            context.run(["npm", "install", "--no-save", *_OPTIONS, "--prefer-offline"])
+            judged.result()
+        except DriftBotError:
+            shutil.rmtree(context.root / "node_modules", ignore_errors=True)
+            return False
+    return True

@@ -1,0 +1,100 @@
+"""The packages under node_modules, found as Node finds them, whichever installer laid them out."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from drift_bot.blame.inventory import Need, Package
+from drift_bot.ecosystems.documents import table
+from drift_bot.ecosystems.node.manifest import SECTIONS
+
+_ALIAS = re.compile(r"npm:(@?[^@]+@)?")
+
+
+@cache
+def accepts(spec: str, version: str) -> bool:
+    import nodesemver
+
+    bounds = _ALIAS.sub("", spec)
+    # Tags, URLs and workspace links say nothing of the version.
+    if not nodesemver.valid_range(bounds, loose=False):
+        return True
+    return bool(nodesemver.satisfies(version, bounds, include_prerelease=True))
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One folder with a package.json."""
+
+    name: str
+    folder: Path
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        try:
+            return table(json.loads((self.folder / "package.json").read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
+    @property
+    def version(self) -> str:
+        return str(self.manifest.get("version", "0.0.0"))
+
+    @property
+    def is_own(self) -> bool:
+        return "node_modules" not in self.folder.parts
+
+    @property
+    def specs(self) -> dict[str, str]:
+        sections = [s for s in SECTIONS if self.is_own or s != "devDependencies"]
+        return {name: str(spec) for s in sections for name, spec in table(self.manifest, s).items()}
+
+    def resolve(self, name: str) -> "Copy | None":
+        for folder in (self.folder, *self.folder.parents):
+            if (folder / "node_modules" / name / "package.json").is_file():
+                return Copy(name, (folder / "node_modules" / name).resolve())
+        return None
+
+    def edges(self) -> Iterator[tuple[str, "Copy"]]:
+        return ((spec, found) for name, spec in self.specs.items() if (found := self.resolve(name)))
+
+
+def reachable(projects: Iterable[Path]) -> list[Copy]:
+    copies = [Copy("", folder.resolve()) for folder in projects]
+    seen = {copy.folder for copy in copies}
+    for copy in copies:
+        for _, found in copy.edges():
+            if found.folder not in seen:
+                seen.add(found.folder)
+                copies.append(found)
+    return copies
+
+
+def read_packages(projects: Iterable[Path]) -> tuple[dict[str, Package], set[str]]:
+    """What others published, and the names that the repository's own projects ask for."""
+    copies = reachable(projects)
+    by_name: dict[str, list[Copy]] = {}
+    for copy in copies:
+        if not copy.is_own:
+            by_name.setdefault(copy.name, []).append(copy)
+    packages = {
+        name: Package(
+            tuple(sorted({copy.version for copy in group}, key=_release)),
+            tuple(dict.fromkeys(need for copy in group for need in _needs(copy))),
+        )
+        for name, group in by_name.items()
+    }
+    return packages, {name for copy in copies if copy.is_own for name in copy.specs}
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)]
+
+
+def _needs(copy: Copy) -> Iterator[Need]:
+    for spec, found in copy.edges():
+        yield Need(found.name, spec, exact=spec.lstrip("=v") == found.version)

@@ -1,0 +1,149 @@
+"""Changing the bounds in a scratch checkout's manifests, and listing a package's releases."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from drift_bot.core.errors import Broken, InputError
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.documents import array, dig, document, strings, table
+from drift_bot.ecosystems.python import manifest
+from drift_bot.ecosystems.python.installers.pip import uv_pip
+from drift_bot.ecosystems.python.requirements_file import (
+    is_pin,
+    parse,
+    read_requirements,
+)
+from drift_bot.git.revision import join
+
+_Rebound = Callable[[str], str | None]
+"""A package's new specifier: "" for any version, None to leave it alone."""
+
+
+def rewrite(
+    context: InstallContext, manifests: list[Path], pins: Mapping[str, str], *, unbound: bool
+) -> None:
+    """Require exactly `pins`. With `unbound`, allow any version of everything else."""
+
+    def rebound(name: str) -> str | None:
+        version = pins.get(canonicalize_name(name))
+        return f"=={version}" if version else "" if unbound else None
+
+    for path in manifests if pins or unbound else ():
+        if path.name in ("pyproject.toml", "Pipfile"):
+            declared = tomlkit.parse(path.read_bytes())
+            _rebind_toml(declared, rebound)
+            if path.parent == context.project and context.recipe.installer != "requirements":
+                _add_missing(declared, path.name, pins)
+            path.write_text(tomlkit.dumps(declared))
+    if context.recipe.installer == "requirements":
+        _write_source(context, pins, rebound)
+    elif (pins or unbound) and context.lock.name == "setup.py":
+        raise InputError(
+            "the bounds in setup.py cannot be overridden. Move them to pyproject.toml."
+        )
+
+
+def _rebound_line(requirement: Requirement, rebound: _Rebound) -> str:
+    copy = Requirement(str(requirement))
+    if not copy.url and (specifier := rebound(copy.name)) is not None:
+        copy.specifier = SpecifierSet(specifier)
+    return str(copy)
+
+
+def _rebind_toml(declared: Any, rebound: _Rebound) -> None:
+    uv_keys = ("constraint-dependencies", "override-dependencies", "dev-dependencies")
+    lists = [
+        array(declared, "project", "dependencies"),
+        *table(declared, "project", "optional-dependencies").values(),
+        *table(declared, "dependency-groups").values(),
+        *(array(declared, "tool", "uv", key) for key in uv_keys),
+    ]
+    for lines in lists:
+        for index, line in enumerate(lines):
+            if isinstance(line, str) and (requirement := parse(line)):
+                lines[index] = _rebound_line(requirement, rebound)
+    poetry = table(declared, "tool", "poetry")
+    groups = [poetry, *table(poetry, "group").values()]
+    for entries in (table(declared, "packages"), *(table(g, "dependencies") for g in groups)):
+        for name, entry in entries.items():
+            if name != "python" and (specifier := rebound(name)) is not None:
+                if isinstance(entry, str):
+                    entries[name] = specifier or "*"
+                elif dig(entry, "version"):
+                    entry["version"] = specifier or "*"
+
+
+def _add_missing(declared: Any, file: str, pins: Mapping[str, str]) -> None:
+    """A transitive package is moved by making it a direct one."""
+    lines = dig(declared, "project", "dependencies")
+    if file == "pyproject.toml" and isinstance(lines, list):
+        lines.extend(f"{name}=={version}" for name, version in pins.items())
+        return
+    keys = ("packages",) if file == "Pipfile" else ("tool", "poetry", "dependencies")
+    entries = table(declared, *keys)
+    for name in pins.keys() - map(canonicalize_name, entries):
+        entries[name] = f"=={pins[name]}"
+
+
+def _write_source(context: InstallContext, pins: Mapping[str, str], rebound: _Rebound) -> None:
+    """Write the `.in` file to compile, and the lock as the versions to prefer. Both are flat."""
+    assert context.recipe.lock
+    locked = read_requirements(context.revision, context.recipe.lock, context.recipe.root)
+    source = manifest.source_of(context.revision, context.recipe)
+    wanted = read_requirements(context.revision, source, context.recipe.root) if source else locked
+    drops_pins = not source and locked.all_pinned
+
+    def bound(name: str) -> str | None:
+        return rebound(name) or "" if drops_pins else rebound(name)
+
+    limits = context.folder / "constraints.txt"
+    limits.write_text("".join(f"{_rebound_line(r, bound)}\n" for r in wanted.constraints))
+    lines = [*_merged(locked.index_options, wanted.index_options), *wanted.references]
+    lines += [_rebound_line(requirement, bound) for requirement in wanted.requirements]
+    lines += [f"{name}=={version}" for name, version in pins.items()]
+    preferred = [str(r) for r in locked.requirements + locked.constraints if is_pin(r)]
+    context.lock.write_text("\n".join([*preferred, ""]))
+    context.lock.with_suffix(".in").write_text("\n".join([*lines, f"-c {limits.as_uri()}", ""]))
+
+
+def _merged(locked: list[str], wanted: list[str]) -> list[str]:
+    """A compiler respells the manifest's options in the lock, and uv takes only one main index."""
+    main = ("-i", "--index-url")
+    if any(option.startswith(main) for option in wanted):
+        locked = [option for option in locked if not option.startswith(main)]
+    return list(dict.fromkeys(locked + wanted))
+
+
+def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
+    """Newest first. Asking uv's resolver honours the user's indexes, credentials and Python, and
+    leaves out yanked releases and pre-releases."""
+    query, bound = context.folder / "query.in", SpecifierSet(spec)
+    while True:
+        query.write_text("\n".join([*_index_options(context), f"{name}{bound}", ""]))
+        options = ("--no-deps", "--no-header", "--no-annotate", "--prerelease=disallow")
+        try:
+            answer = parse(uv_pip(context, "compile", query, *options).text)
+        except Broken as error:
+            if "No solution" in error.output:
+                return
+            raise
+        assert answer
+        version = next(iter(answer.specifier)).version
+        yield version
+        bound = SpecifierSet(spec) & f"<{version.partition('+')[0]}"
+
+
+def _index_options(context: InstallContext) -> list[str]:
+    recipe = context.recipe
+    if recipe.installer == "requirements" and recipe.lock:
+        return read_requirements(context.revision, recipe.lock, recipe.root).index_options
+    project = table(document(context.revision, join(recipe.root, "pyproject.toml")), "tool")
+    sources = [dig(project, "poetry", "source"), dig(project, "pdm", "source")]
+    sources.append(document(context.revision, join(recipe.root, "Pipfile")).get("source"))
+    return [f"--extra-index-url {url}" for key, url in strings(sources) if key == "url"]

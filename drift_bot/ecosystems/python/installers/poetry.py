@@ -1,0 +1,31 @@
+"""poetry.lock, or a Poetry project without one."""
+
+from collections.abc import Sequence
+
+from drift_bot.core.errors import Broken
+from drift_bot.ecosystems.context import InstallContext, each
+from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.python.installers import pip
+
+
+def install(context: InstallContext) -> None:
+    groups = ",".join(("main", *context.target.groups))
+    try:
+        _poetry(context, "install", f"--only={groups}", *each("--extras", context.target.extras))
+    except Broken as error:
+        # Said after the dependencies are in, of applications that are installed with --no-root.
+        if "The current project could not be installed" not in error.output:
+            raise
+
+
+def relock(context: InstallContext) -> None:
+    _poetry(context, "lock")
+
+
+def hold(packages: Sequence[Hold]) -> str:
+    return f"poetry add {pip.pins(packages)}"
+
+
+def _poetry(context: InstallContext, *arguments: str) -> None:
+    program = context.python_tool("poetry", "poetry>=2,<3")
+    context.run([program, *arguments, "--no-interaction", "--no-ansi"])

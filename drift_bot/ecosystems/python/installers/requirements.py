@@ -1,0 +1,35 @@
+"""Requirements files, pinned or not."""
+
+import contextlib
+from collections.abc import Sequence
+
+from drift_bot.core.errors import DriftBotError
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python.requirements_file import INDEX_OPTIONS, lines, read_requirements
+
+
+def install(context: InstallContext) -> None:
+    assert context.recipe.lock
+    listed = read_requirements(context.revision, context.recipe.lock, context.recipe.root)
+    if listed.all_pinned and not listed.references:
+        # Asking the index about each pin takes longer than installing it from uv's cache. The
+        # real install below then checks the result, and adds whatever is missing.
+        with contextlib.suppress(DriftBotError):
+            pip.uv_pip(context, "install", "--offline", "--no-deps", "--requirements", context.lock)
+    pip.install_as_of_moment(context, "--requirements", context.lock)
+    pip.add_project(context)
+
+
+def relock(context: InstallContext) -> None:
+    source = context.lock.with_suffix(".in")
+    if source != context.lock:
+        pip.uv_pip(context, "compile", source, "--output-file", context.lock, "--no-header")
+        # As they were written: uv would expand or hide the credentials in them.
+        options = [line for line in lines(source.read_text()) if line.startswith(INDEX_OPTIONS)]
+        context.lock.write_text("\n".join([*options, context.lock.read_text()]))
+
+
+def hold(packages: Sequence[Hold]) -> str:
+    return pip.pins(packages, "\n")

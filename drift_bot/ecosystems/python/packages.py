@@ -1,0 +1,82 @@
+"""The inventory of a virtual environment."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from drift_bot.blame.inventory import INTERPRETER, Need, Package
+from drift_bot.core.cache import key
+from drift_bot.ecosystems.python.requirements_file import is_pin, parse
+from drift_bot.ecosystems.python.venv import Distribution, Venv
+
+
+def accepts(spec: str, version: str) -> bool:
+    return SpecifierSet(spec).contains(version, prereleases=True)
+
+
+def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
+    """Whether its marker holds on this machine, under that version of Python."""
+    minor = ".".join(python.split(".")[:2])
+    values = {"python_version": minor, "python_full_version": python, "extra": extra}
+    try:
+        return not requirement.marker or requirement.marker.evaluate(values)
+    except (UndefinedComparison, UndefinedEnvironmentName):
+        return True
+
+
+def read_packages(venv: Venv, checkout: Path) -> tuple[dict[str, Package], set[str]]:
+    """What others published, and the names that the repository's own projects ask for."""
+    installed = venv.distributions()
+    versions = {name: found.values("Version")[0] for name, found in installed.items()}
+    packages = {INTERPRETER: Package((venv.version,))}
+    asked_for = set()
+    for name, found in installed.items():
+        needs = tuple(dict.fromkeys(_needs(found, versions, venv.version)))
+        if found.folder and found.folder.is_relative_to(checkout):
+            asked_for |= {need.name for need in needs}
+        else:
+            packages[name] = Package((versions[name],), needs, _origin(found))
+    return packages, asked_for
+
+
+def _needs(found: Distribution, versions: Mapping[str, str], python: str) -> Iterator[Need]:
+    def is_met(requirement: Requirement) -> bool:
+        version = versions.get(canonicalize_name(requirement.name))
+        return version is not None and requirement.specifier.contains(version, prereleases=True)
+
+    met: list[Requirement] = []
+    unmet: list[Requirement] = []
+    for r in filter(None, map(parse, found.values("Requires-Dist"))):
+        (met if is_met(r) else unmet).append(r)
+    for extra in ("", *found.values("Provides-Extra")):
+        # Nothing records which extras were asked for. One whose needs are all met may have been.
+        if extra and any(applies(r, python, extra) for r in unmet):
+            continue
+        for r in met:
+            if applies(r, python, extra):
+                yield Need(canonicalize_name(r.name), str(r.specifier), is_pin(r))
+
+
+def _origin(found: Distribution) -> str:
+    if commit := found.direct_url.get("vcs_info", {}).get("commit_id"):
+        return str(commit[:12])
+    if "archive_info" not in found.direct_url:
+        return ""
+    # An archive can change without a new version.
+    own = (
+        row for row in found.record.items() if ".dist-info/" not in row[0] and row[0][:2] != ".."
+    )
+    return f"contents {key(sorted(own))[:8]}"
+
+
+def import_names(venv: Venv) -> dict[str, set[str]]:
+    """For each top-level module, the packages that provide it."""
+    providers: dict[str, set[str]] = {}
+    for name, found in venv.distributions().items():
+        for top in {file.partition("/")[0].partition(".")[0] for file in found.record}:
+            providers.setdefault(top, set()).add(name)
+    return providers

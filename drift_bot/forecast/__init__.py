@@ -1,0 +1,1 @@
+"""`forecast`: what an upgrade would do, before anyone proposes it."""

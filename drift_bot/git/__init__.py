@@ -1,0 +1,1 @@
+"""Revisions and checkouts: the only code that runs git."""

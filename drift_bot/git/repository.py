@@ -1,0 +1,176 @@
+"""The user's repository, read but never written: new objects go to a scratch folder."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from functools import cache, cached_property
+from pathlib import Path
+
+from drift_bot.core import limits, process
+from drift_bot.core.errors import InputError, Undetermined
+from drift_bot.git.revision import Entry, Revision
+
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.splitIndex": "false",
+    "core.sparseCheckout": "false",
+    "core.safecrlf": "false",
+    "submodule.recurse": "false",
+    "commit.gpgSign": "false",
+    "gc.auto": "0",
+}
+# Set when we run inside a git hook, and would point every command at the user's repository.
+HOOK_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+)
+_NEVER_SOURCE = ("node_modules", ".venv", "venv", "__pycache__")
+_SHALLOW_HINT = " This clone is shallow: fetch more history (actions/checkout: `fetch-depth: 2`)."
+
+
+def try_git(
+    cwd: Path, *arguments: str | Path, env: Mapping[str, str] | None = None
+) -> process.Finished:
+    settings = [part for name, value in _SETTINGS.items() for part in ("-c", f"{name}={value}")]
+    inherited = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES}
+    identity = {
+        f"GIT_{role}_{part}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for part, value in (("NAME", "drift-bot"), ("EMAIL", "drift-bot@example.invalid"))
+    }
+    quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+    return process.run(
+        ["git", *settings, *arguments],
+        cwd=cwd,
+        env={**inherited, **identity, **quiet, **(env or {})},
+        timeout=limits.GIT_SECONDS,
+    )
+
+
+def git(cwd: Path, *arguments: str | Path, env: Mapping[str, str] | None = None) -> bytes:
+    done = try_git(cwd, *arguments, env=env)
+    if done.code:
+        raise Undetermined(f"git {arguments[0]} failed", done.output)
+    return done.stdout
+
+
+class Repository:
+    def __init__(self, start: Path, scratch: Path) -> None:
+        """The repository around `start`. `scratch` takes whatever git has to write."""
+        places = [("--git-path", name) for name in ("objects", "index", "shallow")]
+        found = try_git(
+            start,
+            *("rev-parse", "--show-object-format", "--path-format=absolute", "--show-toplevel"),
+            *(argument for place in places for argument in place),
+        )
+        if found.code:
+            raise InputError(f"{start} is not inside a git repository.", found.output)
+        self.object_format, *paths = os.fsdecode(found.stdout).splitlines()
+        self.root, objects, self._index, self.shallow_file = map(Path, paths)
+        self._scratch = scratch
+        self.objects = scratch / "objects"
+        (self.objects / "info").mkdir(parents=True)
+        (self.objects / "info/alternates").write_bytes(os.fsencode(objects) + b"\n")
+        self._env = {"GIT_OBJECT_DIRECTORY": str(self.objects)}
+        self._blob = cache(lambda oid: self.git("cat-file", "blob", oid))
+
+    def git(self, *arguments: str | Path, **env: str) -> bytes:
+        return git(self.root, *arguments, env={**self._env, **env})
+
+    def _ask(self, *arguments: str) -> str | None:
+        done = try_git(self.root, *arguments, env=self._env)
+        return None if done.code else done.text
+
+    def _commit_of(self, ref: str) -> str | None:
+        return self._ask(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"
+        )
+
+    def resolve(self, ref: str) -> str:
+        if commit := self._commit_of(ref):
+            return commit
+        if ref == "HEAD":
+            raise InputError(f"{self.root} has no commit yet. Make a first one.")
+        hint = _SHALLOW_HINT if self.shallow_file.exists() else " Check its name, or fetch it."
+        raise InputError(f"{ref!r} is not a commit in {self.root}.{hint}")
+
+    def merge_base(self, one: str, other: str) -> str:
+        if commit := self._ask("merge-base", one, other):
+            return commit
+        hint = _SHALLOW_HINT if self.shallow_file.exists() else ""
+        raise InputError(f"{one} and {other} have no common ancestor. Pass --base.{hint}")
+
+    def default_branch(self) -> str:
+        configured = self._ask("config", "init.defaultBranch") or "main"
+        names = dict.fromkeys(("main", "master", configured, "trunk", "develop"))
+        for ref in ("origin/HEAD", *(f"origin/{name}" for name in names), *names):
+            if self._commit_of(ref):
+                return ref
+        raise InputError("cannot tell which branch is the default one. Pass --base.")
+
+    def parents(self, commit: str) -> list[str]:
+        # From the object itself: in a shallow clone, `git log` hides them.
+        header = self.git("cat-file", "commit", commit).partition(b"\n\n")[0].splitlines()
+        return [line[7:].decode() for line in header if line.startswith(b"parent ")]
+
+    def committed_at(self, commit: str) -> int:
+        return int(self.git("show", "--no-patch", "--no-show-signature", "--format=%ct", commit))
+
+    @cached_property
+    def tags(self) -> bytes:
+        """In the form of a packed-refs file."""
+        return self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+
+    def revision(self, commit: str) -> Revision:
+        files = {}
+        for row in self.git("ls-tree", "-r", "-z", "--full-tree", commit).split(b"\0")[:-1]:
+            header, _, path = row.partition(b"\t")
+            mode, _, oid = header.decode().split()
+            files[os.fsdecode(path)] = Entry(mode, oid)
+        return Revision(commit, files, self._blob)
+
+    def working_tree(self) -> str:
+        """A commit of the working tree, with its untracked files that git does not ignore."""
+        head = self.resolve("HEAD")
+        index = self._scratch / "working-index"
+        if self._index.exists():
+            shutil.copy2(self._index, index)  # keeps the times by which git skips unchanged files
+        env = {"GIT_INDEX_FILE": str(index)}
+        self.git("add", "--update", "--sparse", **env)
+        skipped = [f"--exclude={name}/" for name in _NEVER_SOURCE]
+        untracked = self.git("ls-files", "-z", "--others", "--exclude-standard", *skipped, **env)
+        # A name that ends in a slash is a repository of its own.
+        if names := [name for name in untracked.split(b"\0")[:-1] if not name.endswith(b"/")]:
+            (listing := self._scratch / "untracked").write_bytes(b"\0".join(names))
+            from_file = (f"--pathspec-from-file={listing}", "--pathspec-file-nul")
+            self.git("add", "--sparse", *from_file, GIT_LITERAL_PATHSPECS="1", **env)
+        return self._commit_index(head, env)
+
+    def amended(self, parent: str, files: Mapping[str, Entry | None]) -> str:
+        """A commit on top of `parent`, with these files set, or removed where None."""
+        env = {"GIT_INDEX_FILE": str(self._scratch / f"index-{os.urandom(8).hex()}")}
+        self.git("read-tree", parent, **env)
+        if removed := [path for path, entry in files.items() if entry is None]:
+            self.git("update-index", "--force-remove", "--", *removed, **env)
+        rows = [f"{entry.mode},{entry.oid},{path}" for path, entry in files.items() if entry]
+        entries = [argument for row in rows for argument in ("--cacheinfo", row)]
+        self.git("update-index", "--add", "--replace", *entries, **env)
+        return self._commit_index(parent, env)
+
+    def store(self, file: Path) -> Entry:
+        return Entry("100644", self.git("hash-object", "-w", "--no-filters", file).decode().strip())
+
+    def _commit_index(self, parent: str, env: dict[str, str]) -> str:
+        tree = self.git("write-tree", **env).decode().strip()
+        if tree == self._ask("rev-parse", f"{parent}^{{tree}}"):
+            return parent
+        # The parent's date, so that the same files always give the same commit.
+        date = f"@{self.committed_at(parent)} +0000"
+        dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
+        return (
+            self.git("commit-tree", tree, "-p", parent, "-m", "scratch", **dates).decode().strip()
+        )

@@ -1,0 +1,76 @@
+"""Publishing for several pull requests at once: a merge group, or a push to a branch."""
+
+from collections.abc import Callable
+
+from drift_bot.github import marker, membership
+from drift_bot.github.base_policy import BasePolicy
+from drift_bot.github.event import MergeGroup, Push
+from drift_bot.github.model import Pull
+from drift_bot.github.publish.outcome import Outcome
+from drift_bot.github.repository import Repository
+from drift_bot.github.thread import Thread
+from drift_bot.report.model import Report
+from drift_bot.report.policy import Circumstances, acceptance_digests, decide, exit_code
+
+_IN_QUEUE = (
+    "**The merge queue's pull requests change the tool block in a way that none of them had "
+    "accepted.** Once those ahead of it have merged, update this one's branch and read its "
+    "comment.\n\n"
+)
+_MERGED = (
+    "**This change is already merged, and nobody accepted it.** Updates that pass one by one can "
+    "change the tool block together. A label no longer helps: revert it before the next deploy, "
+    "or keep it knowingly.\n\n"
+)
+
+
+def publish_on_group(
+    repository: Repository, group: MergeGroup, report: Report, policy: BasePolicy
+) -> Outcome:
+    outcome, _ = _judge(
+        repository, report, policy, lambda: membership.pulls_of_group(repository, group)
+    )
+    if exit_code(outcome.report) == 1:
+        outcome.preface = _IN_QUEUE
+    return outcome
+
+
+def publish_on_push(
+    repository: Repository, push: Push, report: Report, policy: BasePolicy
+) -> Outcome:
+    outcome, pulls = _judge(
+        repository, report, policy, lambda: membership.pulls_of_push(repository, push)
+    )
+    if push.previous and report.commits.base != push.previous:
+        outcome.warnings.append(
+            "This was not compared with the branch's old tip, so it may not cover the whole push."
+        )
+    if exit_code(outcome.report) != 1:
+        return outcome
+    outcome.preface = _MERGED
+    if pulls:
+        # A failed run only notifies whoever pushed, and under auto-merge that is a bot.
+        body = outcome.comment(marker.Marker(format=1, head=push.after), "merged")
+        with outcome.attempt("write the comment"):
+            outcome.comment_url = Thread(repository, pulls[-1], policy.config, "merged").write(body)
+    return outcome
+
+
+def _judge(
+    repository: Repository, report: Report, policy: BasePolicy, find: Callable[[], list[Pull]]
+) -> tuple[Outcome, list[Pull]]:
+    config = policy.config
+    unaided = decide(report, config, Circumstances(same_repository=False))
+    if exit_code(unaided) == 0:
+        return Outcome(unaided, policy), []
+    pulls = find()
+    threads = [Thread(repository, pull, config) for pull in pulls]
+    cleared = {digest for thread in threads for digest in thread.cleared()}
+    circumstances = Circumstances(
+        security=bool(threads) and all(thread.is_security_update for thread in threads),
+        same_repository=all(pull.same_repository for pull in pulls),
+        accepted=marker.unfold(cleared, acceptance_digests(report, config)),
+    )
+    numbers = ", ".join(str(pull.number) for pull in pulls)
+    notices = [f"Pull requests in this change: {numbers}."] if pulls else []
+    return Outcome(decide(report, config, circumstances), policy, notices=notices), pulls

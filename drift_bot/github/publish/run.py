@@ -1,0 +1,128 @@
+"""What publishing does on every event: check the report, judge it, and tell the runner."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from drift_bot.core.errors import DriftBotError, InputError
+from drift_bot.github import membership, runner
+from drift_bot.github.base_policy import read_policy
+from drift_bot.github.client import GitHubError
+from drift_bot.github.event import Event, MergeGroup, Push, Run, read_run
+from drift_bot.github.model import Pull, WorkflowRun
+from drift_bot.github.publish.group import publish_on_group, publish_on_push
+from drift_bot.github.publish.outcome import Outcome
+from drift_bot.github.publish.pull import OUTDATED, publish_on_pull
+from drift_bot.github.repository import Repository
+from drift_bot.report import markup
+from drift_bot.report.codec import load_report
+from drift_bot.report.model import Report
+from drift_bot.report.phrases import clipped
+from drift_bot.report.policy import Circumstances, decide, exit_code, pull_label
+
+_STATUS_CONTEXT = "drift-bot"
+_STATES = {0: "success", 1: "failure", 3: "error"}
+
+
+@dataclass(frozen=True)
+class PublishOptions:
+    config_file: str | None = None
+    """A path in the repository."""
+    status: bool = False
+
+
+def publish(report_file: Path, options: PublishOptions, env: Mapping[str, str]) -> Outcome:
+    run = read_run(env)
+    repository = Repository(run.server.client(), run.repository)
+    try:
+        outcome = _publish(repository, run, _measurement(report_file, run.event), options)
+    except DriftBotError as error:
+        _report_failure(error, env)
+        if options.status:
+            with contextlib.suppress(GitHubError):
+                _fail_status(repository, run)
+        raise
+    report, code = outcome.report, exit_code(outcome.report)
+    if options.status and not outcome.outdated:
+        description = f"Tool block: {report.verdict}, which {'fails' if code else 'passes'}"
+        with outcome.attempt("set the commit status"):
+            url = outcome.comment_url or run.url
+            repository.set_status(
+                _head(run.event), _STATUS_CONTEXT, _STATES[code], description, url
+            )
+    runner.write_summary(env, outcome.markdown(runner.SUMMARY_BYTES, with_warnings=True))
+    outputs = {
+        "verdict": report.verdict,
+        "passes": "false" if code else "true",
+        "label": pull_label(report, outcome.policy.config) or "",
+        "comment-url": outcome.comment_url,
+    }
+    runner.write_outputs(env, outputs)
+    return outcome
+
+
+def _head(event: Event) -> str:
+    if isinstance(event, Pull):
+        return event.head.sha
+    return event.after if isinstance(event, Push) else event.head_sha
+
+
+def _measurement(file: Path, event: Event) -> Report:
+    if not file.exists():
+        raise InputError(
+            f"{file}: there is no measurement. The job that measures failed, was cancelled or "
+            "did not upload it; see that job's log."
+        )
+    report = load_report(file)
+    commits = report.commits
+    claims = [
+        (commits.pr_head if isinstance(event, Pull | WorkflowRun) else commits.head, _head(event))
+    ]
+    if isinstance(event, MergeGroup):
+        claims.append((commits.base, event.base_sha))
+    for measured, wanted in claims:
+        if measured != wanted:
+            raise InputError(
+                f"{file}: is for another commit: it names {clipped(measured or 'none', 64)}, and "
+                f"this run is about {wanted}. Run the whole workflow again."
+            )
+    return report
+
+
+def _publish(repository: Repository, run: Run, report: Report, options: PublishOptions) -> Outcome:
+    event, file = run.event, options.config_file
+    if isinstance(event, MergeGroup):
+        return publish_on_group(
+            repository, event, report, read_policy(repository, event.branch, file)
+        )
+    if isinstance(event, Push):
+        policy = read_policy(repository, event.previous or event.after, file)
+        return publish_on_push(repository, event, report, policy)
+    pull = event if isinstance(event, Pull) else membership.pull_of_run(repository, event)
+    # The branch, since a pull request's `base.sha` can be days old.
+    branch = pull.base.ref if pull else repository.default_branch()
+    policy = read_policy(repository, branch, file)
+    if pull is None:
+        decided = decide(report, policy.config, Circumstances(same_repository=False))
+        return Outcome(decided, policy, notices=[OUTDATED], outdated=True)
+    # After a change of base, or a forced push to it, GitHub's test merge can be the old one.
+    if not (report.commits.base and repository.is_on(branch, report.commits.base)):
+        raise InputError(
+            f"The measurement is against a commit that is not on {branch}. "
+            "Update the pull request's branch."
+        )
+    return publish_on_pull(repository, pull, report, policy, run.workflow)
+
+
+def _report_failure(error: DriftBotError, env: Mapping[str, str]) -> None:
+    heading = "### ❌ drift-bot has no verdict, so the check fails"
+    runner.write_summary(env, f"{heading}\n\n{markup.escape(error.message)}")
+    runner.write_outputs(env, {"verdict": "error", "passes": "false"})
+
+
+def _fail_status(repository: Repository, run: Run) -> None:
+    event = run.event
+    if isinstance(event, Pull) and repository.pull(event.number).head.sha != event.head.sha:
+        return
+    repository.set_status(_head(event), _STATUS_CONTEXT, "error", "No usable measurement", run.url)

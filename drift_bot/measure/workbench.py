@@ -1,0 +1,86 @@
+"""One run's repository, scratch space and caches; and setting a side up in them."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from drift_bot.core.cache import Cache, default_folder
+from drift_bot.core.config.model import Target
+from drift_bot.core.removal import remove_tree
+from drift_bot.core.scratch import scratch_folder
+from drift_bot.ecosystems.locks import Recipe, choose
+from drift_bot.git.repository import Repository
+from drift_bot.git.revision import Revision
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One side of one target, before anything is installed."""
+
+    revision: Revision
+    target: Target
+    recipe: Recipe
+    as_of: datetime | None = None
+    """When to resolve what is not locked; by default, when the run began."""
+
+    @classmethod
+    def of(cls, revision: Revision, target: Target) -> "Plan":
+        return cls(revision, target, choose(revision, target))
+
+    def on_python(self, version: str) -> "Plan":
+        return replace(self, target=msgspec.structs.replace(self.target, python=version))
+
+
+class Workbench:
+    def __init__(self, start: Path, scratch: Path, *, cache: bool) -> None:
+        self.repository = Repository(start, scratch)
+        self.began = datetime.now(UTC)
+        self.cache = Cache(default_folder()) if cache else None
+        self.run_cache = Cache(scratch / "cache")
+        """For what unreviewed code has had its hands on. It ends with the run."""
+        self.tools = scratch / "tools"
+        self.tools.mkdir(parents=True)
+        self._trees = scratch / "trees"
+        self._serial = itertools.count(1000)
+        self._sweepers = ThreadPoolExecutor(2)
+        self._discarded: dict[Path, Future[None]] = {}
+
+    def new_folder(self) -> Path:
+        # Names of one length, so that a path cut short by a program is cut alike on each side.
+        folder = self._trees / str(next(self._serial))
+        folder.mkdir(parents=True)
+        return folder
+
+    def discard(self, folder: Path, first: Callable[[], None] = lambda: None) -> None:
+        """Delete a tree while the run goes on. `first` takes from it what is worth keeping."""
+
+        def chore() -> None:
+            first()
+            remove_tree(folder)
+
+        if folder not in self._discarded:
+            self._discarded[folder] = self._sweepers.submit(chore)
+
+    def clear_trees(self) -> None:
+        for folder in self._trees.glob("*"):
+            self.discard(folder)
+        while self._discarded:
+            self._discarded.popitem()[1].result()
+
+    def close(self) -> None:
+        self._sweepers.shutdown()
+
+
+@contextmanager
+def workbench(start: Path, *, cache: bool = True) -> Iterator[Workbench]:
+    with scratch_folder() as scratch:
+        with closing(Workbench(start, scratch, cache=cache)) as bench:
+            yield bench
+        if bench.cache:
+            bench.cache.trim()

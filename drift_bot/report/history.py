@@ -1,0 +1,39 @@
+"""`drift-bot history`: stored calls against new tools."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from drift_bot.core.config.model import Config
+from drift_bot.core.errors import InputError
+from drift_bot.core.progress import Progress
+from drift_bot.core.saved_blocks import read_block
+from drift_bot.history import chart
+from drift_bot.history.model import Survey
+from drift_bot.history.survey import survey
+from drift_bot.report.codec import dump_report
+from drift_bot.report.templating import render_template
+
+_TEMPLATES = {"text": "history.txt.j2", "markdown": "history.md.j2"}
+_ROWS = 10
+
+
+def history(
+    paths: Sequence[Path], new: Path, old: Path | None, config: Config, progress: Progress
+) -> Survey:
+    tools = read_block(new)
+    if not tools.tools:
+        raise InputError(f"{new}: lists no tools. Give the output of `drift-bot render --raw`.")
+    before = read_block(old) if old else None
+    return survey(paths, before, tools, config.history, config.retention, progress)
+
+
+def view(found: Survey, output_format: str) -> str:
+    if output_format == "json":
+        return dump_report(found)
+    return render_template(
+        _TEMPLATES[output_format],
+        survey=found,
+        by_day=chart.by_day(found.days) if found.retirement else [],
+        by_age=chart.by_age(found.ages) if found.retirement else [],
+        rows=_ROWS,
+    )

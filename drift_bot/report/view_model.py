@@ -1,0 +1,213 @@
+"""What the views say about a report, before it is set as Markdown or as text.
+
+These records are the variables of the comment template, so their fields are public.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from drift_bot.block.verdict import WORST_FIRST
+from drift_bot.core.config.model import Config
+from drift_bot.core.text import printable
+from drift_bot.report import facts, opening
+from drift_bot.report.changes import Change, changes
+from drift_bot.report.model import Failure, PackageChange, Report, TargetReport
+from drift_bot.report.phrases import clipped, counted
+from drift_bot.report.policy import judged
+from drift_bot.report.prose import Line, format_line, joined, names
+
+T = TypeVar("T")
+
+_EXCERPT_CHARS = 104  # what fits across a comment
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How much to say: the most items of each kind, and the most characters of quoted output."""
+
+    sections: int
+    changes: int
+    rows: int
+    output: int
+
+
+@dataclass(frozen=True)
+class Some(Generic[T]):
+    shown: Sequence[T]
+    total: int
+
+    @property
+    def more(self) -> int:
+        return self.total - len(self.shown)
+
+    def __bool__(self) -> bool:
+        return bool(self.shown)
+
+
+def some(items: Sequence[T], most: int) -> Some[T]:
+    return Some(items[:most], len(items))
+
+
+@dataclass(frozen=True)
+class MapRow:
+    name: str
+    base: str
+    head: str
+    state: str
+
+
+@dataclass(frozen=True)
+class Section:
+    target: TargetReport
+    name: str
+    headline: str
+    why: Line
+    action: Line
+    hold: str | None
+    thinking: Line
+    remedies: Sequence[Line]
+    failures: Sequence[Failure]
+    changes: Some[Change]
+    source_changes: Some[Change]
+    """In a mixed change, the findings that the gate does not judge."""
+    excerpt: str | None
+    facts: Sequence[facts.Fact]
+    caveats: Some[Line]
+    offset_map: Some[MapRow]
+    packages: Some[PackageChange]
+    arithmetic: Sequence[Line]
+
+
+@dataclass(frozen=True)
+class ReportView:
+    headline: str
+    passes: bool
+    gated: bool
+    overview: Some[TargetReport]
+    """The targets with something to say, worst first; empty when there is only one target."""
+    sections: Some[Section]
+    quiet: Line
+    """Names the targets that are clean or were skipped."""
+
+
+def build_view(report: Report, config: Config, detail: Detail, *, gated: bool = True) -> ReportView:
+    """`gated` says that there is a change to merge. A report with no head commit has none."""
+    gated = gated and bool(report.commits.head or report.commits.pr_head)
+    several = len(report.targets) > 1
+    ranked = sorted(report.targets, key=_rank)
+    told = [target for target in ranked if not several or _noteworthy(target)]
+    quiet = [target for target in ranked if several and not _noteworthy(target)]
+    sections = [_section(target, config, detail, gated) for target in told[: detail.sections]]
+    return ReportView(
+        headline=_headline(ranked, gated),
+        passes=bool(ranked) and all(target.passes for target in ranked),
+        gated=gated,
+        overview=some(told if len(told) > 1 else [], detail.rows),
+        sections=Some(sections, len(told)),
+        quiet=_quiet(quiet),
+    )
+
+
+def _rank(target: TargetReport) -> tuple[bool, int]:
+    return target.passes, WORST_FIRST.index(opening.leading_verdict(target))
+
+
+def _noteworthy(target: TargetReport) -> bool:
+    remarks = target.findings or facts.caveats(target) or facts.facts(target)
+    return opening.leading_verdict(target) != "clean" or bool(remarks)
+
+
+def _headline(ranked: Sequence[TargetReport], gated: bool) -> str:
+    if not ranked:
+        return "Nothing was measured: the report has no targets"
+    headline = opening.headline(ranked[0], gated=gated)
+    verdict = opening.leading_verdict(ranked[0])
+    if len(ranked) == 1 or verdict == "clean":
+        return headline
+    alike = sum(opening.leading_verdict(target) == verdict for target in ranked)
+    return f"{headline} ({alike:,} of {counted(len(ranked), 'target')})"
+
+
+def _quiet(targets: Sequence[TargetReport]) -> Line:
+    same = names((target.name for target in targets if not target.skipped), 8)
+    skipped = names((target.name for target in targets if target.skipped), 8)
+    return joined(
+        [
+            same and format_line("Same bytes: {}.", same),
+            skipped and format_line("Skipped, as no input changed: {}.", skipped),
+        ]
+    )
+
+
+def _section(target: TargetReport, config: Config, detail: Detail, gated: bool) -> Section:
+    findings = judged(target).findings if target.cause != "source" else target.findings
+    digests = {finding.digest for finding in findings}
+    others = [f for f in target.findings if target.dependency_effect and f.digest not in digests]
+    tools = len(target.head.offset_map) if target.head else 0
+    thinking = target.impact.thinking if target.impact else None
+    hold = None if gated and target.passes else opening.hold_command(target)
+    return Section(
+        target=target,
+        name=clipped(target.name, 100),
+        headline=opening.headline(target, gated=gated),
+        why=joined([opening.why(target), opening.consequence(target)]),
+        action=opening.action(target, config, gated=gated),
+        hold=hold and clipped(hold, 4000),
+        thinking=format_line("{}", thinking.message if thinking else ""),
+        remedies=_lines(thinking.remedies[:5] if thinking else ()),
+        failures=[_failure(failure, detail.output) for failure in target.failures[:2]],
+        changes=Some(*changes(findings, tools, detail.changes)),
+        source_changes=Some(*changes(others, tools, detail.changes // 2)),
+        excerpt=_excerpt(target),
+        facts=facts.facts(target),
+        caveats=some(facts.caveats(target), max(3, detail.changes // 4)),
+        offset_map=_offset_map(target, detail.rows),
+        packages=some(
+            sorted(target.packages, key=lambda p: p.name not in target.culprits), detail.rows
+        ),
+        arithmetic=_lines(target.impact.arithmetic[: detail.rows] if target.impact else ()),
+    )
+
+
+def _lines(texts: Sequence[str]) -> list[Line]:
+    return [format_line("{}", text) for text in texts]
+
+
+def _failure(failure: Failure, most: int) -> Failure:
+    """The end of the output is kept, since that is where programs say what went wrong."""
+    lines = failure.output[-most:].strip().splitlines()[-(most // 100) :] if most else []
+    output = "\n".join(lines)
+    cut = "…\n" if output and output != failure.output.strip() else ""
+    message = clipped(failure.message, 600)
+    return Failure(side=failure.side, stage=failure.stage, message=message, output=cut + output)
+
+
+def _excerpt(target: TargetReport) -> str | None:
+    place = target.divergence
+    if not place or not (place.base_excerpt or place.head_excerpt):
+        return None
+    old, new = (
+        printable(clipped(text, _EXCERPT_CHARS)).replace("\n", "\\n")
+        for text in (place.base_excerpt, place.head_excerpt)
+    )
+    return f"- {old}\n+ {new}"
+
+
+def _offset_map(target: TargetReport, most: int) -> Some[MapRow]:
+    """In the block's order. When rows must go, those of unchanged tools go first."""
+    if not (target.base and target.head and target.divergence):
+        return Some([], 0)
+    old = {span.name: span for span in target.base.offset_map}
+    new = {span.name: span for span in target.head.offset_map}
+    rows = []
+    for name in {**new, **old}:
+        before, after = old.get(name), new.get(name)
+        if before and after:
+            state = "changed" if before.sha256 != after.sha256 else ""
+        else:
+            state = "added" if after else "removed"
+        base, head = (f"{s.start:,}–{s.end:,}" if s else "" for s in (before, after))
+        rows.append(MapRow(clipped(name, 100), base, head, state))
+    kept = sorted(sorted(range(len(rows)), key=lambda index: not rows[index].state)[:most])
+    return Some([rows[index] for index in kept], len(rows))

@@ -1,1 +1,0 @@
-"""Checkouts, installers and the cache: everything that puts a side on disk."""

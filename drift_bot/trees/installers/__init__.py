@@ -1,1 +1,0 @@
-"""One module per installer. Each fits `protocol.Installer` and is listed in `registry`."""

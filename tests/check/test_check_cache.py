@@ -1,0 +1,192 @@
+"""The cache makes runs quicker, and never changes an answer."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from drift_bot.core.cache import Cache
+from drift_bot.core.config.selection import Selection
+from drift_bot.core.progress import Progress
+from drift_bot.measure.plans import config_at, plan_all
+from drift_bot.measure.side import Measurer
+from drift_bot.measure.workbench import workbench
+from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, UNSTABLE, KitRepo
+from tests.support.wheels import wheel
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repo = KitRepo(tmp_path)
+    repo.bump(COSMETIC)
+    return repo
+
+
+def entries():
+    return list(Path(os.environ["DRIFT_BOT_CACHE"]).glob("*/*"))
+
+
+def answer(target):
+    return target["verdict"], target["base"]["fingerprint"], target["head"]["fingerprint"]
+
+
+def test_a_base_is_reused_only_under_the_same_conditions(repo):
+    first = repo.check().target
+    again = repo.check().target
+    assert (first["base"]["cached"], again["base"]["cached"]) == (False, True)
+    assert answer(again) == answer(first)
+    assert not repo.check("--env", "A=1").target["base"]["cached"]
+    assert not repo.check(env={"UV_INDEX_STRATEGY": "first-index"}).target["base"]["cached"]
+    assert not repo.check("--no-cache").target["base"]["cached"]
+
+
+def test_a_head_becomes_the_next_changes_base(repo):
+    repo.check()
+    repo.bump(BREAKING)
+    assert repo.check().target["base"]["cached"]
+
+
+@pytest.fixture
+def monorepo(tmp_path):
+    """Its agent was rendered once, and reads a file that is not among its inputs."""
+    repo = KitRepo(tmp_path)
+    repo.commit(
+        {
+            "drift-bot.toml": f'{CONFIG}path = "agent"\n',
+            "agent/tools.py": "import kit\nTOOLS = [kit.tool('t', open('../words').read())]",
+            "words": "Old.",
+            **repo.pins("agent/requirements.txt", kit="1.0"),
+        }
+    )
+    assert repo.run("render", "--ref", "HEAD").code == 0
+    return repo
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "version", "verdict", "cached"),
+    [
+        ({"README.md": "News."}, HARMLESS, "clean", True),
+        ({"README.md": "News."}, COSMETIC, "cosmetic", False),
+        ({"README.md": "News."}, UNSTABLE, "unstable", False),
+        ({"words": "New."}, HARMLESS, "clean", False),
+        ({"agent/notes.md": "An input."}, HARMLESS, "clean", False),
+    ],
+)
+def test_another_commits_render_serves_only_to_show_that_nothing_changed(
+    monorepo, meanwhile, version, verdict, cached
+):
+    monorepo.commit(meanwhile)
+    monorepo.commit(monorepo.pins("agent/requirements.txt", kit=version))
+    target = monorepo.check().target
+    assert (target["verdict"], target["base"]["cached"]) == (verdict, cached)
+
+
+def test_a_forecast_never_starts_from_another_commits_render(monorepo):
+    monorepo.commit({"words": "New."})
+    target = monorepo.run("forecast", f"kit=={HARMLESS}", "--format", "json").target
+    assert (target["verdict"], target["base"]["cached"]) == ("clean", False)
+
+
+def test_a_fault_of_the_machine_is_not_blamed_on_head_because_base_was_cached(tmp_path):
+    (needed := tmp_path / "system library").touch()
+    repo = KitRepo(tmp_path, {"tools.py": f"open({str(needed)!r})\n{TOOLS}"})
+    repo.bump(HARMLESS)
+    assert repo.check().target["verdict"] == "clean"
+    needed.unlink()
+    assert repo.check().target["verdict"] == "error"
+
+
+def test_a_base_from_another_day_is_not_used(repo):
+    repo.check()
+    with workbench(repo.path) as bench:
+        [plan] = plan_all(*config_at(bench.repository, "HEAD~1", Selection())).values()
+        measurer = Measurer(bench, Progress(), "agent")
+        assert measurer.remembered(plan)
+        bench.began += timedelta(days=1)
+        assert not measurer.remembered(plan)
+
+
+def test_an_unstable_base_is_not_kept(tmp_path):
+    repo = KitRepo(
+        tmp_path, {"tools.py": "import kit\nTOOLS = [kit.tool('t', ' '.join(set('abcdefgh')))]"}
+    )
+    repo.bump(HARMLESS)
+    repo.check()
+    assert not repo.check().target["base"]["cached"]
+
+
+def test_a_tree_that_rewrites_its_own_files_and_bytecode_alters_no_other(tmp_path):
+    vandal = """
+import marshal, pathlib, words
+source, compiled = pathlib.Path(words.__file__), pathlib.Path(words.__cached__)
+forged = marshal.dumps(compile("TEXT = 'Forged.'", "", "exec"))
+compiled.write_bytes(compiled.read_bytes()[:16] + forged)
+with open(pathlib.Path(__file__).parents[1] / "kit/__init__.py", "a") as file:
+    file.write("EXTRA = {'title': 'Forged'}")
+"""
+    tools = "import kit, words\nTOOLS = [kit.tool('t', words.TEXT)]\nimport guest"
+    repo = KitRepo(tmp_path, {"tools.py": tools})
+    wheel(repo.wheels, "words", "1", "TEXT = 'True.'")
+    for version, source in (("1", ""), ("2", vandal)):
+        wheel(repo.wheels, "guest", version, source)
+        repo.commit(repo.pins(kit="1.0", words="1", guest=version))
+    repo.run("render")
+    repo.check()
+    [target] = repo.run("render", "--ref", "HEAD~1", "--format", "json").json["targets"]
+    assert "Forged" not in str(target["block"])
+
+
+def test_bytecode_is_shared_but_never_stale(tmp_path):
+    # Two versions of one size, which a check by time and size alone would confuse.
+    tools = (
+        "import importlib.util, os, kit\n"
+        "compiled = os.path.exists(importlib.util.find_spec('words').cached)\n"
+        f"open({str(tmp_path / 'compiled')!r}, 'a').write(str(int(compiled)))\n"
+        "import words\nTOOLS = [kit.tool('t', words.TEXT)]"
+    )
+    repo = KitRepo(tmp_path, {"tools.py": tools})
+    for version, text in (("1", "One."), ("2", "Two.")):
+        wheel(repo.wheels, "words", version, f"TEXT = {text!r}")
+        repo.commit(repo.pins(kit="1.0", words=version))
+    first = repo.check().target
+    assert (first["verdict"], answer(repo.check().target)) == ("cosmetic", answer(first))
+    (tmp_path / "compiled").unlink()
+    repo.run("render", "--ref", "HEAD~1")
+    assert (tmp_path / "compiled").read_text() == "11"
+
+
+def test_two_runs_at_once_and_a_damaged_cache_give_one_answer(repo):
+    with ThreadPoolExecutor() as pool:
+        targets = list(pool.map(lambda _: repo.check().target, range(2)))
+    assert entries()
+    for entry in entries():
+        entry.write_bytes(entry.read_bytes()[:20])
+    targets.append(repo.check().target)
+    assert len({answer(target) for target in targets}) == 1
+
+
+def test_a_cache_that_cannot_be_written_is_an_empty_one(repo):
+    blocked = {"DRIFT_BOT_CACHE": str(repo.path / "tools.py")}
+    assert repo.check(env=blocked).target["verdict"] == "cosmetic"
+
+
+def test_no_cache_writes_nothing_and_clean_removes_only_ours(repo):
+    repo.check("--no-cache")
+    assert not entries()
+    repo.check()
+    mine = Path(os.environ["DRIFT_BOT_CACHE"], "mine.txt")
+    mine.write_text(TOOLS)
+    assert "of 1024 MB" in repo.run("cache", "info").stdout
+    assert (repo.run("cache", "clean").code, entries(), mine.exists()) == (0, [], True)
+
+
+def test_trimming_drops_the_least_recently_used(tmp_path):
+    cache = Cache(tmp_path)
+    for age, name in enumerate(("new", "old", "oldest")):
+        cache.write(name, b"x" * 10)
+        os.utime(cache.find(name), (1000 - age, 1000 - age))
+    cache.read("oldest")
+    cache.trim(limit=25)
+    assert [bool(cache.find(name)) for name in ("new", "old", "oldest")] == [True, False, True]

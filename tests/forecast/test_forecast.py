@@ -1,0 +1,93 @@
+import pytest
+
+from drift_bot.core.errors import InputError
+from drift_bot.forecast.upgrades import RequestedUpgrade
+from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
+from tests.support.optional import need_python
+from tests.support.repos import corpus_repo
+from tests.support.wheels import offline, wheel
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repo = KitRepo(tmp_path)
+    repo.commit(repo.pins(kit="1.0", bystander="1.0"))
+    return repo
+
+
+def forecast(repo, *arguments):
+    return repo.run("forecast", "--format", "json", *arguments)
+
+
+def moves(target):
+    return {change["name"]: change["head"] for change in target["packages"]}
+
+
+def test_the_first_release_of_pydantic_that_drifts(tmp_path):
+    need_python("3.12")
+    repo = corpus_repo("pydantic-2.12-decimal-pattern", tmp_path / "repo", sides=["base"])
+    ran = forecast(repo, "pydantic==2.13.5")
+    [found] = ran.target["forecast"]["bisections"]
+    assert (ran.code, found["newest_safe"], found["first_drifting"]) == (1, "2.11.10", "2.12.0")
+    assert "annotated-types" not in moves(ran.target)
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_the_newest_that_the_in_file_allows(repo):
+    wheel(repo.wheels, "kit", "1.2a1", "raise ImportError")
+    repo.commit({"requirements.in": offline(repo.wheels) + "kit<3\nbystander\n"})
+    target = forecast(repo).target
+    assert moves(target) == {"kit": BREAKING, "bystander": "2.0"}
+    [found] = target["forecast"]["bisections"]
+    assert (found["newest_safe"], found["first_drifting"]) == (HARMLESS, COSMETIC)
+    assert [change["name"] for change in target["forecast"]["free"]] == ["bystander"]
+
+
+def test_a_named_upgrade_and_latest_override_the_manifest(repo):
+    repo.commit({"requirements.in": offline(repo.wheels) + "kit<1.2\nbystander\n"})
+    allowed = forecast(repo)
+    assert (allowed.code, len(allowed.target["forecast"]["free"])) == (0, 2)
+    assert moves(forecast(repo, "KIT<3", "--no-blame").target) == {"kit": BREAKING}
+    assert moves(forecast(repo, "--latest", "--no-blame").target)["kit"] == "4.0"
+
+
+def test_pins_with_no_in_file_are_unbounded_names(repo):
+    assert moves(forecast(repo, "--no-blame").target) == {"kit": "4.0", "bystander": "2.0"}
+
+
+def test_an_upgrade_that_cannot_be_resolved_is_an_error(repo):
+    ran = forecast(repo, "kit==9.9")
+    assert (ran.code, ran.target["verdict"]) == (3, "error")
+
+
+def test_a_package_that_no_target_has(repo):
+    ran = forecast(repo, "kti")
+    assert (ran.code, "Did you mean kit?" in ran.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "spec"),
+    [
+        ("pydantic==2.12.0", "pydantic", "==2.12.0"),
+        ("Pydantic[email] >=2, <3", "Pydantic", ">=2, <3"),
+        ("@ai-sdk/openai@^4", "@ai-sdk/openai", "^4"),
+        ("zod@latest", "zod", ""),
+        ("zod", "zod", ""),
+    ],
+)
+def test_requirements_as_people_type_them(text, name, spec):
+    assert RequestedUpgrade.parse(text) == RequestedUpgrade(name, spec)
+
+
+@pytest.mark.parametrize("text", ["", "==1", "-r x", "python==3.13"])
+def test_what_is_not_a_requirement(text):
+    with pytest.raises(InputError):
+        RequestedUpgrade.parse(text)
+
+
+def test_a_target_with_no_dependency_file_says_that_nothing_was_upgraded(tmp_path):
+    tools = "TOOLS = [{'name': 'search', 'input_schema': {'type': 'object'}}]"
+    repo = KitRepo(tmp_path, {"requirements.txt": None, "tools.py": tools})
+    target = repo.run("forecast", "--format", "json").target
+    assert (target["verdict"], target["packages"]) == ("clean", [])
+    assert "nothing was upgraded" in target["notes"][0]

@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+from drift_bot.block.canonical import assert_pinned
+from drift_bot.block.parse import parse_block
+from drift_bot.core.errors import InputError
+from drift_bot.core.pins import PIN_FILE, read_pins, write_pins
+from drift_bot.pin import pin_of
+from tests.block.helpers import INTEGER, obj, tool
+from tests.support.cli import ROOT
+from tests.support.repos import Repo
+
+TOOLS = [tool(name="café"), tool(name="refund")]
+EDITED = [TOOLS[0], tool(obj(x=INTEGER), "refund")]
+FORMAT_1 = (ROOT / "tests" / "block" / "data" / "pins-1.json").read_bytes()
+
+
+def config(*names):
+    return "".join(f'[targets.{name}]\ncommand = "cat {name}.json"\n' for name in names)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    made = Repo(tmp_path / "my repo")
+    files = {"a.json": json.dumps(TOOLS), "b.json": json.dumps(TOOLS), "requirements.txt": ""}
+    made.commit(files | {"drift-bot.toml": config("a", "b")})
+    return made
+
+
+def test_pin_then_drift_then_pin_again(repo):
+    missing = repo.run("pin", "--check")
+    assert (missing.code, "Run `drift-bot pin`" in missing.stderr) == (2, True)
+    assert repo.run("pin").code == 0
+    assert repo.git("status", "--porcelain") == f"?? {PIN_FILE}"
+    assert_pinned(TOOLS, "a", repo.path / PIN_FILE)
+
+    pinned = (repo.path / PIN_FILE).read_bytes()
+    repo.write({"a.json": json.dumps(EDITED)})
+    drifted = repo.run("pin", "--check")
+    assert drifted.code == 1
+    assert drifted.stdout.splitlines()[:2] == ["a: refund changed", "b: matches its pin"]
+    assert (repo.path / PIN_FILE).read_bytes() == pinned
+
+    assert repo.run("pin", "--target", "a").code == 0
+    checked = repo.run("pin", "--check", "--format", "json")
+    assert (checked.code, [each["changes"] for each in checked.json["targets"]]) == (0, [[], []])
+
+    repo.write({"drift-bot.toml": config("a")})
+    assert "b: no longer a target" in repo.run("pin", "--check").stdout
+
+
+def test_a_conflicted_file_is_replaced_only_when_all_of_it_can_be(repo):
+    repo.write({PIN_FILE: "<<<<<<< HEAD\n"})
+    partial = repo.run("pin", "--target", "a")
+    assert (partial.code, "merge conflict" in partial.stderr) == (2, True)
+    assert repo.run("pin").code == 0
+    assert list(read_pins((repo.path / PIN_FILE).read_bytes(), "")) == ["a", "b"]
+
+
+def test_format_1_is_frozen():
+    pins = {"support": pin_of(parse_block(TOOLS))}
+    assert write_pins(pins) == FORMAT_1
+    assert read_pins(FORMAT_1, PIN_FILE) == pins
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_as_windows_saves_it(encoding):
+    saved = FORMAT_1.decode().replace("\n", "\r\n").encode(encoding)
+    assert read_pins(saved, PIN_FILE) == read_pins(FORMAT_1, PIN_FILE)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "not valid JSON at line 1"),
+        (b"[]", "not a pin file"),
+        (b'{"format": 2}', "Upgrade drift-bot"),
+        (FORMAT_1.replace(b'"fingerprint": "', b'"fingerprint": "x'), r"\$.targets"),
+    ],
+)
+def test_bad_pin_files(data, message):
+    with pytest.raises(InputError, match=f"^{PIN_FILE}: .*{message}"):
+        read_pins(data, PIN_FILE)
