@@ -154,12 +154,12 @@ class Child:
         """Queue input. It is written while the caller waits, so a deaf child cannot block us."""
         self._unsent += data
 
-    def read_line(self, until: Callable[[], bool] = bool) -> bytes | None:
+    def read_line(self, until: Callable[[], bool] | None = None) -> bytes | None:
         """The next line of stdout; None once the child has ended, or `until()` is true."""
         searched = 0
         while (end := self._stdout.find(b"\n", searched)) < 0:
             searched = len(self._stdout)
-            if until():
+            if until and until():
                 return None
             if not self._pump():
                 end = len(self._stdout) - 1
@@ -168,10 +168,10 @@ class Child:
         del self._stdout[: end + 1]
         return line or None
 
-    def wait(self, until: Callable[[], bool] = bool) -> Finished | None:
+    def wait(self, until: Callable[[], bool] | None = None) -> Finished | None:
         """Run to the end; None if `until()` became true while the child was still running."""
         while self._pump():
-            if until():
+            if until and until():
                 return None
         return Finished(self._process.returncode, bytes(self._stdout), bytes(self._stderr))
 

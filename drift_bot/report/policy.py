@@ -1,14 +1,16 @@
 """The gate and the labels, worked out from what was measured and from the base side's policy."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import msgspec
 
+from drift_bot import __version__
 from drift_bot.block.encoding import compact, sha256
 from drift_bot.block.verdict import Verdict, worst
 from drift_bot.core.config.github import Labels
 from drift_bot.core.config.model import Config
-from drift_bot.report.model import DependencyEffect, Report, TargetReport, Waiver
+from drift_bot.report.model import Commits, DependencyEffect, Report, TargetReport, Waiver
 
 _HELD: tuple[Verdict, ...] = ("broken", "breaking", "unstable")
 _BATCHED: tuple[Verdict, ...] = ("interface", "cosmetic")
@@ -28,12 +30,25 @@ class Circumstances:
 _ORDINARY = Circumstances()
 
 
+def build_report(commits: Commits, targets: Iterable[TargetReport], config: Config) -> Report:
+    """A new report of these measurements, with its gate decided."""
+    decided = tuple(_decide(target, commits, config, _ORDINARY) for target in targets)
+    return Report(
+        format=1, verdict=_overall(decided), commits=commits, targets=decided, version=__version__
+    )
+
+
 def decide(report: Report, config: Config, circumstances: Circumstances = _ORDINARY) -> Report:
     """The report with its verdicts, labels and gate worked out afresh."""
-    targets = tuple(_decide(target, report, config, circumstances) for target in report.targets)
+    targets = tuple(
+        _decide(target, report.commits, config, circumstances) for target in report.targets
+    )
+    return msgspec.structs.replace(report, verdict=_overall(targets), targets=targets)
+
+
+def _overall(targets: tuple[TargetReport, ...]) -> Verdict:
     # A report of no targets has shown nothing to be clean.
-    verdict = worst(target.verdict for target in targets) if targets else "error"
-    return msgspec.structs.replace(report, verdict=verdict, targets=targets)
+    return worst(target.verdict for target in targets) if targets else "error"
 
 
 def judged(target: TargetReport) -> DependencyEffect:
@@ -48,7 +63,9 @@ def judged(target: TargetReport) -> DependencyEffect:
 
 def acceptance_digests(report: Report, config: Config) -> frozenset[str]:
     """What accepting this report accepts. They are stored in comments, so they never change."""
-    return frozenset().union(*(_digests(target, report, config) for target in report.targets))
+    return frozenset().union(
+        *(_digests(target, report.commits, config) for target in report.targets)
+    )
 
 
 def exit_code(report: Report) -> int:
@@ -80,7 +97,7 @@ def _verdict(target: TargetReport) -> Verdict:
 
 
 def _decide(
-    target: TargetReport, report: Report, config: Config, circumstances: Circumstances
+    target: TargetReport, commits: Commits, config: Config, circumstances: Circumstances
 ) -> TargetReport:
     verdict, effect = _verdict(target), judged(target)
     # A target that head removes or renames was not compared, so nothing shows it to be mild.
@@ -95,7 +112,7 @@ def _decide(
         waiver = "fail-on"
     elif target.pinned and circumstances.same_repository and effect.verdict in _BATCHED:
         waiver = "pinned"
-    elif _digests(target, report, config) <= circumstances.accepted:
+    elif _digests(target, commits, config) <= circumstances.accepted:
         waiver = "accepted"
     return msgspec.structs.replace(
         target,
@@ -117,7 +134,9 @@ def _travels_alone(effect: DependencyEffect, circumstances: Circumstances) -> Wa
     # With no finding to show for it, an `interface` verdict is not a decided one.
     if effect.verdict == "interface" and all(f.verdict != "interface" for f in effect.findings):
         return None
-    return "security" if circumstances.security else "fix" if effect.fix else None
+    if circumstances.security:
+        return "security"
+    return "fix" if effect.fix else None
 
 
 def _label(verdict: Verdict, alone: bool, labels: Labels) -> str | None:
@@ -126,7 +145,7 @@ def _label(verdict: Verdict, alone: bool, labels: Labels) -> str | None:
     return labels.hold if verdict in _HELD else None
 
 
-def _digests(target: TargetReport, report: Report, config: Config) -> set[str]:
+def _digests(target: TargetReport, commits: Commits, config: Config) -> set[str]:
     """Never empty for a target that fails, so that accepting nothing accepts nothing."""
     effect = judged(target)
     if effect.verdict in _QUIET and not _fails(effect.verdict, config):
@@ -137,5 +156,5 @@ def _digests(target: TargetReport, report: Report, config: Config) -> set[str]:
     if target.head and target.base and not explained:
         parts.append([effect.verdict, target.base.fingerprint, target.head.fingerprint])
     elif not (target.head and target.base):
-        parts.append([effect.verdict, target.dependency_digest or report.commits.pr_head])
+        parts.append([effect.verdict, target.dependency_digest or commits.pr_head])
     return {sha256(compact([target.name, part]))[:16] for part in parts}

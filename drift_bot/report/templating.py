@@ -1,7 +1,8 @@
 """Jinja's sandbox, set up so that a value is text unless the template says otherwise.
 
-A template's name picks the escaping: `NAME.md.j2` is Markdown, `NAME.html.j2` is HTML, and any
-other is plain text for a terminal or a log. Markdown templates have the filters `code`, `fence`
+A template's name picks the escaping: `NAME.md.j2` is Markdown, `NAME.html.j2` is HTML,
+`NAME.ansi.j2` is terminal text that may have colour, and any other is plain text.
+Markdown templates have the filters `code`, `fence`
 and `ticked`, and all have `counted`, `number` and `usd`.
 """
 
@@ -10,12 +11,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import click
 import jinja2
 import markupsafe
 from jinja2 import compiler, nodes, sandbox
 
 from drift_bot.core.text import inert, printable
-from drift_bot.report import markup, phrases
+from drift_bot.report import markup, phrases, terminal
 
 _PACKAGE = Path(__file__).parents[1]
 TEMPLATES = _PACKAGE / "templates"
@@ -26,9 +28,19 @@ _Escape = Callable[[object], markupsafe.Markup]
 
 
 def render_template(name: str, /, **context: Any) -> str:
-    return inert(
-        _environment(Path(name).stem.rpartition(".")[2]).get_template(name).render(context)
-    )
+    return inert(_render(name, context))
+
+
+def render_terminal(name: str, /, *, colour: bool, **context: Any) -> str:
+    coloured = _render(name, context).strip()
+    # A workflow command could be made of parts that are each harmless, so the whole is checked.
+    plain = click.unstyle(coloured)
+    return coloured if colour and inert(plain) == plain else inert(plain)
+
+
+def _render(name: str, context: dict[str, Any]) -> str:
+    kind = Path(name).stem.rpartition(".")[2]
+    return _environment(kind).get_template(name).render(context)
 
 
 def render_override(source: str, /, **context: Any) -> str:
@@ -74,7 +86,11 @@ def _joiner(escape: _Escape) -> Callable[..., str]:
 
 @cache
 def _environment(kind: str) -> _Sandbox:
-    escapes: dict[str, _Escape] = {"md": markup.escape, "html": markupsafe.escape}
+    escapes: dict[str, _Escape] = {
+        "md": markup.escape,
+        "html": markupsafe.escape,
+        "ansi": terminal.escape,
+    }
     escape = escapes.get(kind, _plain)
     environment = _Sandbox(
         loader=jinja2.FileSystemLoader(TEMPLATES),
@@ -90,4 +106,6 @@ def _environment(kind: str) -> _Sandbox:
     )
     if kind == "md":
         environment.filters.update(code=markup.code, fence=markup.fence, ticked=markup.ticked)
+    if kind == "ansi":
+        environment.filters.update(style=terminal.style)
     return environment

@@ -8,7 +8,6 @@ from drift_bot.core.config.model import Config
 from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Report
 from drift_bot.report.phrases import clipped
-from drift_bot.report.terminal import format_view
 from drift_bot.report.view_model import Detail, build_view
 
 COMMENT_BYTES = 58_000
@@ -33,7 +32,10 @@ def show(report: Report, output_format: str, *, config: Config, colour: bool) ->
 
 
 def text(report: Report, *, config: Config, colour: bool) -> str:
-    return format_view(build_view(report, config, _ON_A_TERMINAL), colour)
+    from drift_bot.report.templating import render_terminal
+
+    view = build_view(report, config, _ON_A_TERMINAL)
+    return render_terminal("report.ansi.j2", colour=colour, view=view)
 
 
 def markdown(
