@@ -26,6 +26,13 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     witness: dict[str, Any] | None = None
     """Arguments that base accepts and head rejects."""
     undecided: bool = False
+    parameter: str | None = None
+    """Such as `rows[].name`. When it is set, `message` starts with it and a colon."""
+
+    @property
+    def statement(self) -> str:
+        """The message without its parameter."""
+        return self.message.removeprefix(f"{self.parameter}: ") if self.parameter else self.message
 
     @property
     def digest(self) -> str:

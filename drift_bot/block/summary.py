@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Literal
 
+from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.finding import Finding
 from drift_bot.block.verdict import WORST_FIRST, Verdict
 
@@ -62,8 +63,8 @@ def _subject(tools: tuple[str, ...], tool_count: int) -> str:
 def word_diff(old: str, new: str) -> list[Edit]:
     """Runs of text: the same and removed ones join to `old`, the same and added ones to `new`."""
     before, after = _TOKEN.findall(old), _TOKEN.findall(new)
-    start = _shared_length(before, after)
-    end = _shared_length(before[start:][::-1], after[start:][::-1])
+    start = common_prefix_length(before, after)
+    end = common_prefix_length(before[start:][::-1], after[start:][::-1])
     edits: list[Edit] = [
         ("same", "".join(before[:start])),
         *_aligned(before[start : len(before) - end], after[start : len(after) - end]),
@@ -71,11 +72,6 @@ def word_diff(old: str, new: str) -> list[Edit]:
     ]
     runs = groupby((edit for edit in edits if edit[1]), key=lambda edit: edit[0])
     return [(kind, "".join(text for _, text in run)) for kind, run in runs]
-
-
-def _shared_length(old: list[str], new: list[str]) -> int:
-    differing = (i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(differing, min(len(old), len(new)))
 
 
 def _aligned(old: list[str], new: list[str]) -> Iterable[Edit]:

@@ -55,6 +55,7 @@ def compared_schemas(old, new):
     comparison = compared([tool(old)], [tool(new)])
     for finding in comparison.findings:
         assert (finding.witness is not None) == (finding.rule == "narrowed"), finding
+        assert finding.message.startswith(f"{finding.parameter}: ") or finding.parameter is None
         if finding.witness is not None:
             assert valid(old, finding.witness), (old, finding)
             assert not valid(new, finding.witness), (new, finding)

@@ -102,6 +102,19 @@ def test_a_reordering_stays_accepted_when_a_tool_is_added():
     assert digests([A, B], [B, A]) == digests([C, A, B], [C, B, A])
 
 
+def test_a_finding_names_its_parameter_in_a_field():
+    old, new = (
+        obj(rows={"type": "array", "items": obj(n=INTEGER | extra)})
+        for extra in ({}, {"default": 1, "minimum": 0})
+    )
+    findings = compared([tool(old)], [tool(closed(new))]).findings
+    assert {(finding.parameter, finding.statement) for finding in findings} == {
+        (None, "closed to extra keys"),
+        ("rows[].n", "default added"),
+        ("rows[].n", "minimum added"),
+    }
+
+
 def test_a_digest_never_changes():
     assert digests([tool(obj())], [tool(closed(obj()))]) == {"7a293a4f7768d740"}
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.schema.describe import about
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.shape import Case, Term
 from drift_bot.block.schema.values import identity
@@ -48,7 +49,7 @@ def annotation_changes(place: Place, texts: Texts) -> Iterator[Finding]:
             before, after = ("\n".join(map(str, side)) for side in (gone, come))
             yield wording_change(before, after, where, texts)
         else:
-            yield _change(keyword, gone, come, where, place.label)
+            yield _change(keyword, gone, come, where, place)
 
 
 def wording_change(old: str, new: str, where: str, texts: Texts) -> Finding:
@@ -120,7 +121,7 @@ def _notes(place: Place, side: int) -> dict[str, dict[Hashable, tuple[Json, Sche
     return notes
 
 
-def _change(keyword: str, gone: list[Json], come: list[Json], where: str, label: str) -> Finding:
+def _change(keyword: str, gone: list[Json], come: list[Json], where: str, place: Place) -> Finding:
     old, new = (
         display_json(side[0] if len(side) == 1 else sorted(side, key=compact)) if side else None
         for side in (gone, come)
@@ -132,10 +133,12 @@ def _change(keyword: str, gone: list[Json], come: list[Json], where: str, label:
         return Finding(
             rule=rule, verdict="cosmetic", message=message, pointer=where, old=old, new=new
         )
+    statement = about(place, f"{keyword} {verb}")
     return Finding(
         rule=_RULES.get(keyword, "undecided"),
         verdict="interface",
-        message=f"{label}{': ' if label else ''}{keyword} {verb}",
+        message=statement.message,
+        parameter=statement.parameter,
         pointer=where,
         old=old,
         new=new,

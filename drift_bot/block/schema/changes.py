@@ -20,9 +20,9 @@ from drift_bot.block.schema.annotations import (
     moved_between,
 )
 from drift_bot.block.schema.document import UNRESOLVED, Document, reachable
+from drift_bot.block.schema.findings import SchemaFindings
 from drift_bot.block.schema.inclusion import OPAQUE, Prover, Slot, newly_declared, slots
 from drift_bot.block.schema.keywords import HOLDERS
-from drift_bot.block.schema.ledger import Ledger
 from drift_bot.block.schema.pairing import member_place, pair_cases
 from drift_bot.block.schema.shape import OBJECTS, Case, Shapes, Term, refuses_all
 from drift_bot.block.schema.spelling import respelling
@@ -53,8 +53,8 @@ def schema_changes(old: Document, new: Document, texts: Texts) -> list[Finding]:
         walk.run(root)
         walk.account_for(root)
     except (CannotTell, RecursionError):
-        walk.ledger.undecided(root, "too intricate to compare in full")
-    return walk.ledger.findings
+        walk.findings.undecided(root, "too intricate to compare in full")
+    return walk.findings.all
 
 
 def _all_cosmetic(findings: list[Finding]) -> bool:
@@ -89,7 +89,7 @@ class _Walk:
         self._examples = witnesses.examples
         self._texts = texts
         self._one_draft = old.draft == new.draft
-        self.ledger = Ledger(witnesses)
+        self.findings = SchemaFindings(witnesses)
 
     def run(self, root: Place) -> None:
         """Breadth first, so that a shared definition is reported by its shortest path."""
@@ -104,7 +104,7 @@ class _Walk:
                     queue += self._visit(place, shown)
 
     def account_for(self, root: Place) -> None:
-        findings = self.ledger.findings
+        findings = self.findings.all
         if any(each.undecided or each.verdict == "breaking" for each in findings):
             return
         prover = self._prover
@@ -114,18 +114,17 @@ class _Walk:
                 prover = Prover(self._shapes, allow_new_parameters=False)
         if not prover.keeps(root.old, root.new):
             calls = chain(*map(self._examples.of_case, self._shapes.of(root.old).cases))
-            self.ledger.narrowed(
-                root, calls, "", "the accepted calls changed", describe.sides(root)
-            )
+            statement = describe.about(root, "the accepted calls changed")
+            self.findings.narrowed(root, calls, "", statement, describe.sides(root))
         elif _all_cosmetic(findings) and not prover.keeps(root.new, root.old):
-            self.ledger.undecided(root, "may accept more calls")
+            self.findings.undecided(root, "may accept more calls")
 
     def _visit(self, place: Place, enclosing: _Shown) -> list[tuple[Place, _Shown]]:
         shown = _Shown(
             enclosing.loses_nothing or self._prover.keeps(place.old, place.new),
             enclosing.gains_nothing or self._prover.keeps(place.new, place.old),
         )
-        findings = self.ledger.findings
+        findings = self.findings.all
         before = len(findings)
         findings += annotation_changes(place, self._texts)
         members = []
@@ -136,7 +135,7 @@ class _Walk:
                 members = list(self._compare(place, shown))
         except CannotTell as reason:
             if not all(shown) or behaviour_differs(place):
-                self.ledger.undecided(place, str(reason))
+                self.findings.undecided(place, str(reason))
         if _all_cosmetic(findings[before:]):
             findings += respelling(place, same_members=all(shown))
         return members
@@ -166,16 +165,16 @@ class _Walk:
         )
         # Closed objects that a generator intersects accept nothing, yet models fill them in.
         if self._accepts_nothing(place) and _declared(place.old) != _declared(place.new):
-            self.ledger.undecided(place, "accepts no value, and its parameters changed")
+            self.findings.undecided(place, "accepts no value, and its parameters changed")
         if all(shown) and hidden and behaviour_differs(place):
-            self.ledger.undecided(place, "a default, format or flag changed in a branch")
+            self.findings.undecided(place, "a default, format or flag changed in a branch")
         moved = moved_between(pairs)
         strings = [(a, b) for a, b in pairs if a.kind == "string"]
         if _formats(old) == _formats(new) and any(a.formats != b.formats for a, b in strings):
             moved["format"] = "format-changed"
         for keyword, rule in moved.items():
-            message = describe.about(place, f"{keyword} moved to another branch")
-            self.ledger.add(rule, place.pointer, message, describe.sides(place))
+            statement = describe.about(place, f"{keyword} moved to another branch")
+            self.findings.add(rule, place.pointer, statement, describe.sides(place))
         for a, b in pairs:
             of_pair = _Shown(
                 shown.loses_nothing or self._prover.keeps_case(a, place.new),
@@ -197,16 +196,18 @@ class _Walk:
     def _lost(self, place: Place, unpaired: list[Case]) -> None:
         values, cases = self._missing(place.old, place.new, unpaired)
         if values or cases:
-            message = describe.loss(place, values, cases, self._shapes.of(place.new))
+            statement = describe.loss(place, values, cases, self._shapes.of(place.new))
             typical = chain(*(self._examples.some(case) for case in cases), values)
             candidates = chain(typical, *map(self._examples.of_case, cases))
-            self.ledger.narrowed(place, candidates, place.pointer, message, describe.sides(place))
+            self.findings.narrowed(
+                place, candidates, place.pointer, statement, describe.sides(place)
+            )
 
     def _gained(self, place: Place, unpaired: list[Case]) -> None:
         values, cases = self._missing(place.new, place.old, unpaired)
         if values or cases:
-            message = describe.gain(place, values, cases, self._shapes.of(place.old))
-            self.ledger.add("widened", place.pointer, message, describe.sides(place))
+            statement = describe.gain(place, values, cases, self._shapes.of(place.old))
+            self.findings.add("widened", place.pointer, statement, describe.sides(place))
 
     def _limits(self, place: Place, old: Case, new: Case, shown: _Shown) -> None:
         tighter = dict.fromkeys(() if shown.loses_nothing else self._prover.gaps(old, new))
@@ -217,15 +218,15 @@ class _Walk:
                 continue
             holder = next((part for part in new.parts + old.parts if keyword in part), None)
             where = place.pointer if holder is None else holder.pointer + pointer(keyword)
-            message = describe.limit_change(place, keyword, old, new, keyword in tighter)
+            statement = describe.limit_change(place, keyword, old, new, keyword in tighter)
             sides = describe.limit(old, keyword), describe.limit(new, keyword)
             if keyword in tighter:
                 kinds = {case.kind for case in self._shapes.of(place.old).cases}
                 numeric = _NUMERIC_TEXTS if keyword == "pattern" and "number" in kinds else ()
                 values = chain(numeric, self._examples.probes(old, new, keyword))
-                self.ledger.narrowed(place, values, where, message, sides)
+                self.findings.narrowed(place, values, where, statement, sides)
             else:
-                self.ledger.add("widened", where, message, sides)
+                self.findings.add("widened", where, statement, sides)
 
     def _required(self, place: Place, old: Case, new: Case, shown: _Shown) -> None:
         for name in new.required | old.required:
@@ -234,11 +235,13 @@ class _Walk:
             removed = name in old.named and name not in new.parameters
             if name not in old.required and not shown.loses_nothing:
                 without = (value for value in self._examples.of_case(old) if name not in value)
-                message = describe.about(member, "now required")
-                self.ledger.narrowed(place, without, where, message, ('"optional"', '"required"'))
+                statement = describe.about(member, "now required")
+                self.findings.narrowed(
+                    place, without, where, statement, ('"optional"', '"required"')
+                )
             elif name not in new.required and not shown.gains_nothing and not removed:
-                message = describe.about(member, "no longer required")
-                self.ledger.add("widened", where, message, ('"required"', '"optional"'))
+                statement = describe.about(member, "no longer required")
+                self.findings.add("widened", where, statement, ('"required"', '"optional"'))
 
     def _parameter(self, place: Place, slot: Slot, shown: _Shown) -> bool:
         """Report a parameter that came or went, and say whether there is more to compare."""
@@ -248,14 +251,14 @@ class _Walk:
             rivals = self._prover.rivals(old, self._shapes.of(place.parent.new).cases)
             if shown.loses_nothing or any(slot.key in rival.parameters for rival in rivals):
                 return False
-            message = describe.about(place, "parameter removed")
+            statement = describe.about(place, "parameter removed")
             sides = describe.written(slot.old), None
-            self.ledger.add("parameter-removed", place.pointer, message, sides)
+            self.findings.add("parameter-removed", place.pointer, statement, sides)
             return False
         if slot.key in new.named and slot.key not in old.parameters:
             if not shown.gains_nothing:
-                message = describe.about(place, "parameter added")
+                statement = describe.about(place, "parameter added")
                 added = None, describe.written(slot.new)
-                self.ledger.add("parameter-added", place.pointer, message, added)
+                self.findings.add("parameter-added", place.pointer, statement, added)
             return not newly_declared(slot, old, new) and not refuses_all(slot.old)
         return True

@@ -1,6 +1,7 @@
 """Words and values for findings about schemas."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.finding import display_json
@@ -9,6 +10,9 @@ from drift_bot.block.schema.evaluate import type_of
 from drift_bot.block.schema.inclusion import Others
 from drift_bot.block.schema.shape import OBJECTS, Case, Shape, Term
 from drift_bot.block.schema.witness import Place
+
+Sides = tuple[str | None, str | None]
+"""A finding's old and new values."""
 
 _NAMED_VALUES = 4
 _VALUE_CHARS = 40
@@ -21,11 +25,20 @@ _FAMILIES = {
 }
 
 
-def about(place: Place, statement: str) -> str:
-    return f"{place.label}: {statement}" if place.label else statement
+class Statement(NamedTuple):
+    parameter: str | None
+    text: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.parameter}: {self.text}" if self.parameter else self.text
 
 
-def loss(place: Place, values: list[Json], cases: list[Case], left: Shape) -> str:
+def about(place: Place, text: str) -> Statement:
+    return Statement(place.label or None, text)
+
+
+def loss(place: Place, values: list[Json], cases: list[Case], left: Shape) -> Statement:
     if left.is_empty:
         return _closure(place, closed=True)
     listed_kinds = {type_of(value).replace("integer", "number") for value in left.values.values()}
@@ -34,18 +47,18 @@ def loss(place: Place, values: list[Json], cases: list[Case], left: Shape) -> st
     return about(place, f"no longer accepts {_listing(values, cases)}")
 
 
-def gain(place: Place, values: list[Json], cases: list[Case], had: Shape) -> str:
+def gain(place: Place, values: list[Json], cases: list[Case], had: Shape) -> Statement:
     if had.is_empty:
         return _closure(place, closed=False)
     return about(place, f"now accepts {_listing(values, cases)}")
 
 
-def sides(place: Place) -> tuple[str | None, str | None]:
+def sides(place: Place) -> Sides:
     old, new = (tuple(s for s in term if s is not OBJECTS) for term in (place.old, place.new))
     return written(old), written(new)
 
 
-def _closure(place: Place, *, closed: bool) -> str:
+def _closure(place: Place, *, closed: bool) -> Statement:
     """For a place that accepts nothing on one side."""
     if isinstance(place.key, Others) and place.parent:
         return about(place.parent, f"{'closed' if closed else 'opened'} to extra keys")
@@ -83,7 +96,7 @@ def limit(case: Case, keyword: str) -> str | None:
     )
 
 
-def limit_change(place: Place, keyword: str, old: Case, new: Case, narrower: bool) -> str:
+def limit_change(place: Place, keyword: str, old: Case, new: Case, narrower: bool) -> Statement:
     if keyword == "multipleOf" and (new if narrower else old).step == 1:
         return about(place, "no longer accepts fractions" if narrower else "now accepts fractions")
     had, has = limit(old, keyword), limit(new, keyword)
