@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from drift_bot.core.config.keys import SETTINGS, SOURCES
+
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 output_format = click.option(
@@ -29,25 +31,6 @@ transcripts = click.option(
     help="Stored conversations, to count the real calls that head would reject.",
 )
 
-_TARGET_KEYS: dict[str, dict[str, Any]] = {
-    "import": {"metavar": "MODULE:NAME", "help": "Source: tools, or a callable that gives them."},
-    "mcp": {"metavar": "COMMAND", "help": "Source: an MCP server on stdio."},
-    "command": {"metavar": "COMMAND", "help": "Source: a command that writes the tools as JSON."},
-    "capture": {"metavar": "COMMAND", "help": "Source: a program's first request with tools."},
-    "path": {"metavar": "FOLDER", "help": "The project's folder, from the repository's root."},
-    "python": {"metavar": "VERSION", "help": "The interpreter, for both sides."},
-    "lock": {"metavar": "FILE", "help": "The lock file, where there are several."},
-    "extras": {"metavar": "NAME", "multiple": True, "help": "An extra to install."},
-    "groups": {"metavar": "NAME", "multiple": True, "help": "A dependency group to install."},
-    "install": {"metavar": "COMMAND", "help": "Install with this, not from the lock file."},
-    "build": {"metavar": "COMMAND", "help": "Run this after installing."},
-    "env": {"metavar": "K=V", "multiple": True, "help": "A variable for the program."},
-    "inputs": {"metavar": "PATH", "multiple": True, "help": "Another path that the target reads."},
-    "timeout": {"metavar": "SECONDS", "type": float, "help": "Time limit of one render."},
-    "install-timeout": {"metavar": "SECONDS", "type": float, "help": "Time limit of one install."},
-    "model": {"metavar": "PROVIDER:MODEL", "help": "The model to price."},
-}
-
 
 def targets(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --config, --target and a flag per target key. The command gets them as `selection`."""
@@ -56,21 +39,36 @@ def targets(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_selection(config_file: Path | None, names: tuple[str, ...], **others: Any) -> Any:
         from drift_bot.core.config.selection import Selection
 
-        given = {key: others.pop(key.replace("-", "_")) for key in _TARGET_KEYS}
-        keys = {key: value for key, value in given.items() if value not in (None, ())}
-        if "env" in keys:
-            keys["env"] = dict(map(_assignment, keys["env"]))
-        for key in keys.keys() & {"extras", "groups"}:
-            keys[key] = [name.strip() for names in keys[key] for name in names.split(",")]
+        flags = {key: others.pop(key.replace("-", "_")) for key in (*SOURCES, *SETTINGS)}
+        keys = {key: _value(key, flag) for key, flag in flags.items() if flag not in (None, ())}
         return command(selection=Selection(config_file, names, keys), **others)
 
     decorated: Callable[..., Any] = with_selection
-    for key, settings in reversed(_TARGET_KEYS.items()):
-        decorated = click.option(f"--{key}", **settings)(decorated)
+    for key, setting in reversed(SETTINGS.items()):
+        decorated = click.option(
+            f"--{key}",
+            metavar=setting.metavar,
+            help=setting.help,
+            type=float if setting.form == "number" else str,
+            multiple=setting.form in ("repeated", "names", "assignments"),
+        )(decorated)
+    for key, source in reversed(SOURCES.items()):
+        option = click.option(f"--{key}", metavar=source.metavar, help=f"Source: {source.help}")
+        decorated = option(decorated)
     only = click.option(
         "--target", "names", metavar="NAME", multiple=True, help="Only this target."
     )
     return config_file(only(decorated))
+
+
+def _value(key: str, flag: Any) -> Any:
+    """A flag's value, as the config file would give it."""
+    form = SETTINGS[key].form if key in SETTINGS else "text"
+    if form == "assignments":
+        return dict(map(_assignment, flag))
+    if form == "names":
+        return [name.strip() for names in flag for name in names.split(",")]
+    return flag
 
 
 def _assignment(text: str) -> tuple[str, str]:

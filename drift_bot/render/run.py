@@ -78,13 +78,14 @@ class Run:
             return Undetermined(
                 f"`{self.source}` was killed, perhaps for lack of memory", finished.output
             )
-        how = f"died of signal {-finished.code}" if finished.code < 0 else None
-        how = how or f"exited with code {finished.code}"
+        how = f"exited with code {finished.code}"
+        if finished.code < 0:
+            how = f"died of signal {-finished.code}"
         return Broken(f"`{self.source}` {how} {without}".rstrip(), _cause_last(finished.output))
 
 
 def _cause_last(output: str) -> str:
-    """Reports quote the last line."""
+    """Repeat the error as the last line, which is the one that reports quote."""
     errors = _ERROR.findall(output)
     buried = errors and _TRAILER.fullmatch(output.rpartition("\n")[2])
     return f"{output}\n{errors[-1]}" if buried else output

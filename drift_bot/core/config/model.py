@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
@@ -10,17 +10,24 @@ from drift_bot.block.verdict import Verdict
 from drift_bot.core import limits
 from drift_bot.core.config.cost import CacheRules, History, Prices, Retention, Traffic
 from drift_bot.core.config.github import Batch, Comment, Labels, Security
+from drift_bot.core.config.keys import SOURCES, field_name
 from drift_bot.core.config.table import Positive, Table, Text
 
 SourceKind = Literal["import", "mcp", "command", "capture"]
 
+if TYPE_CHECKING:
+    _SourceFields = Table
+else:
+    # One optional field for each source. Code reads them through `Target.source`.
+    _SourceFields = msgspec.defstruct(
+        "_SourceFields",
+        [(field_name(key), Text | None, msgspec.field(default=None, name=key)) for key in SOURCES],
+        bases=(Table,),
+    )
 
-class Target(Table, frozen=True):
+
+class Target(_SourceFields, frozen=True):
     path: Text = "."
-    import_: Text | None = msgspec.field(default=None, name="import")
-    mcp: Text | None = None
-    command: Text | None = None
-    capture: Text | None = None
     python: Text | None = None
     lock: Text | None = None
     extras: tuple[Text, ...] = ()
@@ -36,26 +43,26 @@ class Target(Table, frozen=True):
 
     def __post_init__(self) -> None:
         if len(self._sources()) != 1:
-            raise ValueError("a target needs exactly one of import, mcp, command and capture")
-        if self.import_ and not re.fullmatch(r"[\w.-]+:[\w.]+", self.import_):
+            raise ValueError(f"a target needs exactly one of {', '.join(SOURCES)}")
+        key, value = self.source
+        if key == "import" and not re.fullmatch(r"[\w.-]+:[\w.]+", value):
             raise ValueError('import must look like "package.module:NAME"')
         if self.folder.partition("/")[0] == ".." or self.folder.startswith("/"):
             raise ValueError("path must be a folder inside the repository, relative to its root")
         if any(not name or "=" in name or "\0" in name + value for name, value in self.env.items()):
             raise ValueError("env holds a name or value that no environment variable can have")
 
-    def _sources(self) -> list[tuple[SourceKind, str]]:
-        given: dict[SourceKind, str | None] = {
-            "import": self.import_,
-            "mcp": self.mcp,
-            "command": self.command,
-            "capture": self.capture,
-        }
-        return [(kind, value) for kind, value in given.items() if value]
+    def _sources(self) -> list[tuple[str, str]]:
+        return [(key, value) for key in SOURCES if (value := getattr(self, field_name(key)))]
 
     @property
-    def source(self) -> tuple[SourceKind, str]:
+    def source(self) -> tuple[str, str]:
+        """The source's key and its value."""
         return self._sources()[0]
+
+    @property
+    def sees_requests(self) -> bool:
+        return SOURCES[self.source[0]].sees_requests
 
     @property
     def folder(self) -> str:

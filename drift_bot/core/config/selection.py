@@ -4,15 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
+from drift_bot.core.config.keys import SOURCES
 from drift_bot.core.config.load import convert, find_config, read_config
-from drift_bot.core.config.model import Config, SourceKind, Target
-
-_SOURCE_KEYS = get_args(SourceKind)
-_FLAGS = "the command line"
+from drift_bot.core.config.model import Config, Target
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Selection:
     def resolve(self, read: Callable[[str], bytes | None]) -> Config | None:
         """The config in force for a side whose root files `read` gives."""
         config = self._given or find_config(read)
-        if any(key in self.keys for key in _SOURCE_KEYS):
+        if self.keys.keys() & SOURCES:
             config = config or Config()
             name = self.names[0] if self.names else "default"
             known = config.targets.get(name) if self.names else None
@@ -48,7 +46,7 @@ class Selection:
 
     def _amended(self, target: Target | None) -> Target:
         table = msgspec.to_builtins(target) if target else {}
-        if any(key in self.keys for key in _SOURCE_KEYS):
-            table = {key: value for key, value in table.items() if key not in _SOURCE_KEYS}
+        if self.keys.keys() & SOURCES:
+            table = {key: value for key, value in table.items() if key not in SOURCES}
         env = {**table.get("env", {}), **self.keys.get("env", {})}
-        return convert({**table, **self.keys, "env": env}, Target, _FLAGS)
+        return convert({**table, **self.keys, "env": env}, Target, "the command line")

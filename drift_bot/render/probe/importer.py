@@ -22,7 +22,7 @@ from . import native
 
 WRITTEN = "drift-bot:written"
 SERVING = "drift-bot:serving"
-UNFAITHFUL = "drift-bot:unfaithful "
+UNSUPPORTED = "drift-bot:unsupported "
 
 
 def _enter_project(preloaded: set[str]) -> None:
@@ -110,7 +110,7 @@ def main(preloaded: set[str]) -> None:
     try:
         outcome = _render(reference, out, requests, replies)
     except native.UnsupportedToolObject as error:
-        outcome = f"{UNFAITHFUL}{error}"
+        outcome = f"{UNSUPPORTED}{error}"
     except BaseException as error:
         _print_failure(error)
         os._exit(1)  # the user's threads and exit handlers must not keep us waiting

@@ -18,8 +18,8 @@ def read(run: Run) -> Result:
         return run.read_out_file(finished.output)
     if not finished.stdout.strip():
         raise run.ended(finished, "and wrote nothing to stdout or to the file $DRIFT_BOT_OUT")
-    said = Finished(0, b"", finished.stderr).output
+    stderr = Finished(0, b"", finished.stderr).output
     try:
-        return run.parse(finished.stdout, said)
+        return run.parse(finished.stdout, stderr)
     except Broken as error:
         raise Broken(error.message + _ADVICE, finished.output) from error

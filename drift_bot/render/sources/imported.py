@@ -31,12 +31,12 @@ def read(run: Run) -> Result:
                 return run.read_out_file(child.output)
             if outcome == importer.SERVING:
                 return mcp.list_tools(run, child)
-            if outcome.startswith(importer.UNFAITHFUL):
-                raise _unfaithful(run.source, outcome.removeprefix(importer.UNFAITHFUL))
+            if outcome.startswith(importer.UNSUPPORTED):
+                raise _unsupported(run.source, outcome.removeprefix(importer.UNSUPPORTED))
         raise run.ended(cast(Finished, child.wait()), "before it gave any tools")
 
 
-def _unfaithful(source: str, kind: str) -> InputError:
+def _unsupported(source: str, kind: str) -> InputError:
     server = " Name the server object itself." if kind.startswith(("mcp", "fastmcp")) else ""
     return InputError(
         f'import = "{source}" gives an object ({kind}) that does not show what is sent for it.'
