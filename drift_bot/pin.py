@@ -4,13 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot.block.canonical import moved_tools
 from drift_bot.block.model import Block
 from drift_bot.block.offsets import offset_map
 from drift_bot.core import limits
 from drift_bot.core.errors import InputError
 from drift_bot.core.files import read_bytes
-from drift_bot.core.pins import PIN_FILE, Pin, PinnedTool, read_pins, write_pins
+from drift_bot.core.pins import PIN_FILE, Pin, PinnedTool, pin_changes, read_pins, write_pins
 from drift_bot.measure.rendered import Rendered
 
 
@@ -59,23 +58,9 @@ def _read(path: Path) -> dict[str, Pin]:
 
 
 def _statuses(rendered: Rendered, pins: dict[str, Pin], every_target: bool) -> list[PinStatus]:
-    statuses = [
-        PinStatus(
-            name,
-            block.fingerprint,
-            _changes(pins.get(name), block),
-            rendered.renderings[name].stable,
-        )
-        for name, block in rendered.blocks.items()
-    ]
-    gone = [name for name in pins if every_target and name not in rendered.blocks]
+    statuses = []
+    for name, side in rendered.sides.items():
+        changes = pin_changes(pins[name], side) if name in pins else ("not pinned before",)
+        statuses.append(PinStatus(name, side.fingerprint, changes, side.stable is not False))
+    gone = [name for name in pins if every_target and name not in rendered.sides]
     return statuses + [PinStatus(name, None, ("no longer a target",)) for name in gone]
-
-
-def _changes(pin: Pin | None, block: Block) -> tuple[str, ...]:
-    if pin is None:
-        return ("not pinned before",)
-    if pin.fingerprint == block.fingerprint:
-        return ()
-    pinned = [(tool.name, tool.sha256) for tool in pin.tools]
-    return tuple(moved_tools(pinned, [(span.name, span.sha256) for span in offset_map(block)]))

@@ -13,7 +13,11 @@ Dialect = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bed
 
 
 class BlockError(ValueError):
-    """The value is not a tool list, or is past a limit."""
+    """The value cannot be read as a tool list."""
+
+
+class BlockTooLarge(BlockError):
+    """The value is past a limit, and may well be a valid tool list."""
 
 
 class Span(msgspec.Struct, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from drift_bot.block.encoding import Json
-from drift_bot.block.model import Block, BlockError, Breakpoint, Dialect, Tool
+from drift_bot.block.model import Block, BlockError, BlockTooLarge, Breakpoint, Dialect, Tool
 from drift_bot.block.request import Request, is_request
 
 MAX_TOOLS = 20_000
@@ -40,7 +40,7 @@ def parse_block(document: Json, path: str | None = None) -> Block:
             tools.extend(_tools_in(bare, (len(items),)))
             items.append(bare)
         if len(tools) > MAX_TOOLS:
-            raise BlockError(f"more than the limit of {MAX_TOOLS:,} tools")
+            raise BlockTooLarge(f"more than the limit of {MAX_TOOLS:,} tools")
     return Block(items, tuple(tools), tuple(breakpoints), request)
 
 
@@ -55,7 +55,7 @@ def _check_depth(document: Json) -> None:
         ]
         if not level:
             return
-    raise BlockError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+    raise BlockTooLarge(f"nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def _unwrap(document: Json, path: str | None) -> tuple[list[Json], Request | None]:

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 import msgspec
 
+from drift_bot.block.canonical import moved_tools
+from drift_bot.block.model import Span
 from drift_bot.core.errors import InputError
 from drift_bot.core.files import parse_json
 
@@ -35,6 +37,23 @@ class Pin(msgspec.Struct, frozen=True):
 class _PinFile(msgspec.Struct):
     format: Literal[1]
     targets: dict[str, Pin]
+
+
+class Pinnable(Protocol):
+    """What a pin is checked against: a report's `Side`."""
+
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def offset_map(self) -> tuple[Span, ...]: ...
+
+
+def pin_changes(pin: Pin, side: Pinnable) -> tuple[str, ...]:
+    """How `side` differs from its pin. Empty when it matches."""
+    if pin.fingerprint == side.fingerprint:
+        return ()
+    pinned = [(tool.name, tool.sha256) for tool in pin.tools]
+    return tuple(moved_tools(pinned, [(span.name, span.sha256) for span in side.offset_map]))
 
 
 def read_pins(data: bytes, origin: str) -> dict[str, Pin]:
