@@ -73,6 +73,13 @@ def find_locks(files: Collection[str], folder: str) -> list[str]:
     return next(filter(None, (_locks_in(files, place) for place in ancestors(folder))), [])
 
 
+def locks_of(ecosystem: str, files: Collection[str], folder: str) -> list[str]:
+    """Those of the nearest lock files that belong to this ecosystem."""
+    node = (*_NODE_INSTALLERS, _UNSUPPORTED)
+    found = find_locks(files, folder)
+    return [lock for lock in found if (_installer_of(lock) in node) == (ecosystem == "node")]
+
+
 def choose(revision: Revision, target: Target) -> Recipe:
     folder = target.folder
     if not any(is_within(path, folder) or is_within(folder, path) for path in revision.files):

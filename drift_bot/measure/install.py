@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory, Package
 from drift_bot.core import process
+from drift_bot.core.errors import Undetermined
 from drift_bot.core.removal import remove_tree
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems import environment
@@ -21,10 +22,11 @@ from drift_bot.ecosystems.node.tools import find_node, node_on_path
 from drift_bot.ecosystems.python import bytecode, interpreter, manifest
 from drift_bot.ecosystems.python import packages as python_packages
 from drift_bot.ecosystems.python.requirements_file import read_requirements
+from drift_bot.ecosystems.python.staleness import unmet_changes
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.ecosystems.registry import INSTALLERS
 from drift_bot.git.checkout import check_out, check_out_submodules
-from drift_bot.git.revision import ancestors
+from drift_bot.git.revision import Revision, ancestors
 from drift_bot.measure.inputs import inputs_of
 from drift_bot.measure.workbench import Plan, Workbench
 
@@ -73,6 +75,11 @@ def install(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> "Install
         node_on_path()  # its message says more than that `npm` is missing
     INSTALLERS[plan.recipe.installer].install(context)
     return Installed(context, find_node() if uses_node else None)
+
+
+def runtime_of(plan: Plan) -> Path | None:
+    """The program that would run this side, without installing anything."""
+    return find_node()[0] if plan.recipe.ecosystem == "node" else interpreter.of(plan)
 
 
 def _activated(env: dict[str, str], context: InstallContext, venv: Venv) -> dict[str, str]:
@@ -147,6 +154,18 @@ class Installed:
             return recipe.has_lock or recipe.installer == "custom"
         pins = read_requirements(self.context.revision, recipe.lock, recipe.root).pins
         return all(name in pins or p.origin for name, p in installed.items() if name != INTERPRETER)
+
+    def require_current_lock(self, base: Revision) -> None:
+        context = self.context
+        if not (self.venv and context.recipe.has_lock):
+            return
+        if unmet := unmet_changes(
+            base, context.revision, context.target, context.recipe, self.venv
+        ):
+            raise Undetermined(
+                f"the manifest now asks for {', '.join(unmet)}, which {context.recipe.lock} does "
+                "not provide. Lock again, or the change cannot be measured."
+            )
 
     def graft(self, donor: "Installed", names: Collection[str]) -> None:
         """Take these packages, or their absence, from another tree."""

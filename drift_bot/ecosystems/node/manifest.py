@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from drift_bot.ecosystems import workspaces
 from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.git.revision import Revision, join
 
@@ -12,6 +13,10 @@ PATCH_FOLDERS = (".yarn", "patches")
 SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
 _LOCAL = re.compile(r"(?:file:|link:|portal:|workspace:(?=\.)|(?=\.{1,2}/))(.+)")
+
+
+def members(revision: Revision, root: str) -> tuple[str, ...]:
+    return workspaces.members(revision, root, "package.json")
 
 
 def name(revision: Revision, folder: str) -> str:
