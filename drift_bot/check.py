@@ -17,8 +17,9 @@ from drift_bot.core.progress import Progress
 from drift_bot.git.revision import Revision
 from drift_bot.measure.plans import plan_all, require_targets
 from drift_bot.measure.scope import Scope, dependency_digest, scope_of
+from drift_bot.measure.target_report import Difference, skipped_report, target_report
 from drift_bot.measure.workbench import Plan, Workbench, workbench
-from drift_bot.report.model import Commits, Report, TargetReport
+from drift_bot.report.model import Cause, Commits, Report, TargetReport
 from drift_bot.report.policy import decide
 
 
@@ -47,7 +48,7 @@ def check_with_policy(
         base = options.base or repository.merge_base(repository.default_branch(), named)
         old = repository.revision(repository.resolve(base))
         new = repository.revision(named if options.head else repository.working_tree())
-        run = _Run(bench, old, new, selection, options, progress)
+        run = _Check(bench, old, new, selection, options, progress)
         parents = repository.parents(named)
         report = Report(
             format=1,
@@ -59,7 +60,7 @@ def check_with_policy(
     return decide(report, run.policy), run.policy
 
 
-class _Run:
+class _Check:
     def __init__(
         self,
         bench: Workbench,
@@ -133,7 +134,7 @@ class _Run:
         if head is None:
             return self._removed(name, scope)
         if scope.untouched:
-            return TargetReport(name=name, path=head.target.folder, verdict="clean", skipped=True)
+            return skipped_report(name, head.target)
         # Imported here, so that a run with nothing to measure ends at once.
         from drift_bot.measure.side import Measurer
         from drift_bot.measure.target import TargetChecker
@@ -144,28 +145,21 @@ class _Run:
         )
         report = checker.examine(base, head, scope)
         self._bench.clear_trees()
-        return msgspec.structs.replace(report, pinned=self._pins(report))
+        return msgspec.structs.replace(report, pinned=self._is_pinned(report))
 
     def _removed(self, name: str, scope: Scope) -> TargetReport:
         plan = self._base_plans[name]
         message = "head has no such target, so its block is no longer watched"
-        return TargetReport(
-            name=name,
-            path=plan.target.folder,
-            verdict="interface",
-            cause="both" if scope.dependencies_changed else "source",
-            findings=(
-                Finding(
-                    rule="target-removed",
-                    verdict="interface",
-                    message=message,
-                    old=display_json(name),
-                ),
-            ),
-            dependency_digest=dependency_digest(replace(plan, revision=self._head)),
+        finding = Finding(
+            rule="target-removed", verdict="interface", message=message, old=display_json(name)
         )
+        cause: Cause = "both" if scope.dependencies_changed else "source"
+        found = Difference("interface", (finding,))
+        report = target_report(name, plan.target, self.policy, found, cause=cause)
+        digest = dependency_digest(replace(plan, revision=self._head))
+        return msgspec.structs.replace(report, dependency_digest=digest)
 
-    def _pins(self, report: TargetReport) -> bool:
+    def _is_pinned(self, report: TargetReport) -> bool:
         """Whether this very change pins head's block."""
         data = self._head.read(PIN_FILE)
         if not (PIN_FILE in self._changed and data and report.head and report.divergence):

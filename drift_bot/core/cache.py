@@ -70,8 +70,9 @@ class Cache:
         for path, status in sorted(self._listing(), key=lambda entry: -entry[1].st_mtime):
             if path.name.startswith(_PARTIAL):
                 keep = time.time() - status.st_mtime < _ABANDONED_SECONDS
-            elif keep := kept + status.st_size <= limit:
-                kept += status.st_size
+            else:
+                keep = kept + status.st_size <= limit
+                kept += status.st_size if keep else 0
             if not keep:
                 with contextlib.suppress(OSError):
                     path.unlink()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from drift_bot.core import limits, process
 from drift_bot.core.errors import InputError, Undetermined
-from drift_bot.git.revision import Entry, Revision
+from drift_bot.git.revision import Revision, TreeEntry
 
 _SETTINGS = {
     "core.hooksPath": os.devnull,
@@ -130,7 +130,7 @@ class Repository:
         for row in self.git("ls-tree", "-r", "-z", "--full-tree", commit).split(b"\0")[:-1]:
             header, _, path = row.partition(b"\t")
             mode, _, oid = header.decode().split()
-            files[os.fsdecode(path)] = Entry(mode, oid)
+            files[os.fsdecode(path)] = TreeEntry(mode, oid)
         return Revision(commit, files, self._blob)
 
     def working_tree(self) -> str:
@@ -150,7 +150,7 @@ class Repository:
             self.git("add", "--sparse", *from_file, GIT_LITERAL_PATHSPECS="1", **env)
         return self._commit_index(head, env)
 
-    def amended(self, parent: str, files: Mapping[str, Entry | None]) -> str:
+    def amended(self, parent: str, files: Mapping[str, TreeEntry | None]) -> str:
         """A commit on top of `parent`, with these files set, or removed where None."""
         env = {"GIT_INDEX_FILE": str(self._scratch / f"index-{os.urandom(8).hex()}")}
         self.git("read-tree", parent, **env)
@@ -161,8 +161,10 @@ class Repository:
         self.git("update-index", "--add", "--replace", *entries, **env)
         return self._commit_index(parent, env)
 
-    def store(self, file: Path) -> Entry:
-        return Entry("100644", self.git("hash-object", "-w", "--no-filters", file).decode().strip())
+    def store(self, file: Path) -> TreeEntry:
+        return TreeEntry(
+            "100644", self.git("hash-object", "-w", "--no-filters", file).decode().strip()
+        )
 
     def _commit_index(self, parent: str, env: dict[str, str]) -> str:
         tree = self.git("write-tree", **env).decode().strip()

@@ -12,7 +12,7 @@ SUBMODULE = "160000"
 _MAX_LINKS = 10
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     oid: str
 
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Revision:
     commit: str
-    files: Mapping[str, Entry]
+    files: Mapping[str, TreeEntry]
     blob: Callable[[str], bytes]
 
     def read(self, path: str) -> bytes | None:

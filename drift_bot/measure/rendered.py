@@ -58,8 +58,10 @@ def canonicalised(rendered: Rendered) -> Rendered:
     for name, rendering in rendered.renderings.items():
         # Canonicalising may cure an instability, so the samples are judged again.
         samples = [
-            msgspec.structs.replace(s, document=compact(canonicalise(s.block().items)).decode())
-            for s in rendering.samples
+            msgspec.structs.replace(
+                sample, document=compact(canonicalise(sample.block().items)).decode()
+            )
+            for sample in rendering.samples
         ]
         judged = assess(samples)
         blocks[name] = masked(judged.block, judged)

@@ -30,6 +30,9 @@ class Scope:
         return not (self.dependencies_changed or self.source_changed)
 
 
+DEPENDENCIES_ONLY = Scope(True, False, frozenset(), frozenset())
+
+
 def scope_of(base: Plan, head: Plan, changed: frozenset[str]) -> Scope:
     inputs = inputs_of(base.revision, base.target, base.recipe)
     inputs |= inputs_of(head.revision, head.target, head.recipe)

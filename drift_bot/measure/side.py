@@ -46,11 +46,19 @@ class Measurer:
     progress: Progress
     name: str
 
+    def measure_base(self, plan: Plan, *, alone: Callable[[], bool] = lambda: True) -> Measured:
+        """Only this side's code has been reviewed, so only it may leave bytecode for later runs."""
+        found = self.measure_side(plan, "base", reviewed=True, alone=alone)
+        if found.installed and found.rendering:
+            self.bench.discard(found.installed.context.folder, first=found.installed.keep_bytecode)
+        return replace(found, installed=None)
+
     def measure_side(
         self,
         plan: Plan,
-        side: str,
+        description: str,
         *,
+        reviewed: bool = False,
         after: Revision | None = None,
         alone: Callable[[], bool] = lambda: True,
     ) -> Measured:
@@ -60,14 +68,14 @@ class Measurer:
         """
         found = Measured(plan)
         try:
-            with self.progress.step(f"{self.name}: install {side}"):
-                installed = install(self.bench, plan, reviewed=side == "base")
+            with self.progress.step(f"{self.name}: install {description}"):
+                installed = install(self.bench, plan, reviewed=reviewed)
                 found = replace(found, installed=installed, inventory=installed.inventory())
                 _require_current_lock(installed, after)
                 found = replace(found, stage="build")
                 installed.build()
             found = replace(found, stage="render")
-            with self.progress.step(f"{self.name}: render {side}"):
+            with self.progress.step(f"{self.name}: render {description}"):
                 rendering = sample_side(installed.tree, plan.target, parallel=alone())
         except DriftBotError as error:
             return replace(found, error=_redacted(error))
@@ -75,9 +83,6 @@ class Measurer:
             return replace(found, error=Undetermined(f"{error.strerror or error}"))
         assert found.inventory
         stored.save(self.bench, plan, rendering, found.inventory)
-        if side == "base":
-            self.bench.discard(installed.context.folder, first=installed.keep_bytecode)
-            found = replace(found, installed=None)
         return replace(found, rendering=rendering)
 
     def discard(self, side: Measured) -> None:
@@ -87,18 +92,20 @@ class Measurer:
     def measure_pair(self, base: Plan, head: Plan) -> tuple[Measured, Measured]:
         with ThreadPoolExecutor(1) as pool:
             pending = pool.submit(
-                lambda: self._stored(base) or self.measure_side(base, "base", alone=lambda: False)
+                lambda: self._stored(base) or self.measure_base(base, alone=lambda: False)
             )
             new = self.measure_side(head, "head", after=base.revision, alone=pending.done)
         old = pending.result()
         if not old.cached:
-            old, new = self._again(old, "base"), self._again(new, "head")
+            # A side may have failed only because the other held its port or its lock file.
+            old = self.measure_base(base) if old.crashed else old
+            new = self.measure_side(head, "head") if new.crashed else new
         elif isinstance(new.error, Broken):
             # The failure is head's own only if the cached base still works on this machine.
-            old = self.measure_side(base, "base")
+            old = self.measure_base(base)
         elif old.borrowed and not _agree(old, new):
             # The program may read more than its inputs, so the difference may be older than head.
-            old = self.measure_side(base, "base")
+            old = self.measure_base(base)
         return old, _cure_confirmed(old, new)
 
     def remembered(self, plan: Plan) -> Measured | None:
@@ -118,10 +125,6 @@ class Measurer:
             cached=True,
             borrowed=found.origin != stored.origin(self.bench, plan),
         )
-
-    def _again(self, first: Measured, side: str) -> Measured:
-        """A side may have failed only because the other held its port or its lock file."""
-        return self.measure_side(first.plan, side) if first.crashed else first
 
 
 def _agree(base: Measured, head: Measured) -> bool:

@@ -39,8 +39,8 @@ def load(bench: Workbench, plan: Plan) -> Stored | None:
 
 def save(bench: Workbench, plan: Plan, rendering: Rendering, inventory: Inventory) -> None:
     # A block that shows the date would be wrong after midnight, even within this run's day.
-    repeatable = rendering.stable and not any(i.cause == "date" for i in rendering.instabilities)
-    if bench.cache and plan.recipe.has_lock and inventory.locked and repeatable:
+    dated = any(place.cause == "date" for place in rendering.instabilities)
+    if bench.cache and plan.recipe.has_lock and inventory.locked and rendering.stable and not dated:
         entry = Stored(rendering, inventory, _runtime(plan), origin(bench, plan))
         bench.cache.write(_name(bench, plan), msgspec.json.encode(entry))
 

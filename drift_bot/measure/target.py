@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from drift_bot.blame.inventory import changed_names
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
 from drift_bot.history.model import Replay
-from drift_bot.impact.assess import Unstable, assess
-from drift_bot.impact.model import Impact
 from drift_bot.impact.prices import preload
 from drift_bot.measure import culprits
 from drift_bot.measure.describe import side_of
-from drift_bot.measure.difference import Difference, difference
+from drift_bot.measure.difference import difference
 from drift_bot.measure.scope import Scope, dependency_digest, on_base_dependencies
 from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.target_report import Difference, target_report
 from drift_bot.measure.workbench import Plan
 from drift_bot.report.model import (
     Blame,
@@ -60,25 +61,23 @@ class TargetChecker:
         attribution = self._attribute(base, head, scope, found, bool(packages))
         effect = attribution.effect if attribution.cause == "both" else None
         blame = self._blame(base, head, attribution)
-        return TargetReport(
-            name=self.measurer.name,
-            path=head.plan.target.folder,
-            verdict=found.verdict,
+        report = target_report(
+            self.measurer.name,
+            head.plan.target,
+            self.config,
+            found,
             cause=attribution.cause,
-            base=side_of(base, found.base),
-            head=side_of(head, found.head),
-            divergence=found.comparison.divergence if found.comparison else None,
-            findings=found.findings,
-            fix=found.fix,
+            sides=(side_of(base, found.base), side_of(head, found.head)),
+            packages=packages,
+            culprits=tuple(culprit.name for culprit in blame.culprits) if blame else (),
+            replay=self._replay(found),
+        )
+        return msgspec.structs.replace(
+            report,
             dependency_effect=_as_reported(effect) if effect else None,
             dependency_digest=dependency_digest(head.plan),
             failures=_failures(base, head),
-            packages=packages,
-            culprits=tuple(culprit.name for culprit in blame.culprits) if blame else (),
             blame=blame,
-            canonical_absorbs=found.comparison.canonical_absorbs if found.comparison else None,
-            impact=self._impact(head, found),
-            replay=self._replay(found),
         )
 
     def _attribute(
@@ -94,14 +93,16 @@ class TargetChecker:
         if not (base and base.rendering) or found.verdict == "error":
             return _Attribution("both")
         plan = on_base_dependencies(self.measurer.bench, base.plan, head.plan, scope)
-        mix = plan and self.measurer.measure_side(plan, "head's source on base's dependencies")
-        if not (mix and mix.rendering) or _package_changes(base, mix):
+        separated = plan and self.measurer.measure_side(
+            plan, "head's source on base's dependencies"
+        )
+        if not (separated and separated.rendering) or _package_changes(base, separated):
             return _Attribution("both")
-        effect = difference(mix, head)
+        effect = difference(separated, head)
         if effect.verdict == "clean":
             return _Attribution("source")
-        innocent_source = difference(base, mix).verdict == "clean"
-        return _Attribution("dependencies" if innocent_source else "both", mix, effect)
+        innocent_source = difference(base, separated).verdict == "clean"
+        return _Attribution("dependencies" if innocent_source else "both", separated, effect)
 
     def _blame(
         self, base: Measured | None, head: Measured, attribution: _Attribution
@@ -112,22 +113,6 @@ class TargetChecker:
         if attribution.before is None:
             return culprits.unseparated(base, head)
         return culprits.blame(self.measurer, attribution.before, head, self.config.blame_seconds)
-
-    def _impact(self, head: Measured, found: Difference) -> Impact | None:
-        if not (found.base and found.head and head.rendering):
-            return None
-        unstable: Unstable | None = None
-        if not head.rendering.stable:
-            every_run = any(one.every_run for one in head.rendering.instabilities)
-            unstable = "per-request" if every_run else "per-process"
-        return assess(
-            found.base,
-            found.head,
-            verdict=found.verdict,
-            config=self.config,
-            target=head.plan.target,
-            unstable=unstable,
-        )
 
     def _replay(self, found: Difference) -> Replay | None:
         if not (self.transcripts and found.base and found.head):
@@ -146,7 +131,9 @@ def _package_changes(base: Measured | None, head: Measured) -> tuple[PackageChan
     if not (base and base.inventory and head.inventory):
         return ()
     old, new = base.inventory, head.inventory
-    return tuple(PackageChange(n, old.label(n), new.label(n)) for n in changed_names(old, new))
+    return tuple(
+        PackageChange(name, old.label(name), new.label(name)) for name in changed_names(old, new)
+    )
 
 
 def _failures(base: Measured | None, head: Measured) -> tuple[Failure, ...]:

@@ -43,12 +43,12 @@ class Workbench:
         self.began = datetime.now(UTC)
         self.cache = Cache(default_folder()) if cache else None
         self.run_cache = Cache(scratch / "cache")
-        """For what unreviewed code has had its hands on. It ends with the run."""
+        """For files that unreviewed code could have changed. It ends with the run."""
         self.tools = scratch / "tools"
         self.tools.mkdir(parents=True)
         self._trees = scratch / "trees"
         self._serial = itertools.count(1000)
-        self._sweepers = ThreadPoolExecutor(2)
+        self._removers = ThreadPoolExecutor(2)
         self._discarded: dict[Path, Future[None]] = {}
 
     def new_folder(self) -> Path:
@@ -60,12 +60,12 @@ class Workbench:
     def discard(self, folder: Path, first: Callable[[], None] = lambda: None) -> None:
         """Delete a tree while the run goes on. `first` takes from it what is worth keeping."""
 
-        def chore() -> None:
+        def remove() -> None:
             first()
             remove_tree(folder)
 
         if folder not in self._discarded:
-            self._discarded[folder] = self._sweepers.submit(chore)
+            self._discarded[folder] = self._removers.submit(remove)
 
     def clear_trees(self) -> None:
         for folder in self._trees.glob("*"):
@@ -74,7 +74,7 @@ class Workbench:
             self._discarded.popitem()[1].result()
 
     def close(self) -> None:
-        self._sweepers.shutdown()
+        self._removers.shutdown()
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Revisions held in memory, for logic that only reads files."""
 
 from drift_bot.core.config.model import Target
-from drift_bot.git.revision import SUBMODULE, SYMLINK, Entry, Revision
+from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, TreeEntry
 
 
 class Link(str):
@@ -12,8 +12,8 @@ def revision(files):
     """A value is a file's text, a Link, or None for a submodule."""
 
     def entry(content):
-        mode = SUBMODULE if content is None else SYMLINK if isinstance(content, Link) else "100644"
-        return Entry(mode, str(content))
+        mode = {type(None): SUBMODULE, Link: SYMLINK}.get(type(content), "100644")
+        return TreeEntry(mode, str(content))
 
     return Revision("0" * 40, {path: entry(text) for path, text in files.items()}, str.encode)
 

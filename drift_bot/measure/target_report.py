@@ -1,0 +1,88 @@
+"""The one place where a target's entry in the report is assembled."""
+
+from dataclasses import dataclass
+
+from drift_bot.block.compare import Comparison, compare
+from drift_bot.block.finding import Finding
+from drift_bot.block.model import Block
+from drift_bot.block.verdict import Verdict
+from drift_bot.core.config.model import Config, Target
+from drift_bot.history.model import Replay
+from drift_bot.impact.assess import Unstable, assess
+from drift_bot.measure.describe import side_of_block
+from drift_bot.report.model import Cause, Fix, PackageChange, Side, TargetReport
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How two sides differ. The blocks are without the values that change on every run."""
+
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    base: Block | None = None
+    head: Block | None = None
+    comparison: Comparison | None = None
+    fix: Fix | None = None
+
+    @classmethod
+    def of_blocks(cls, base: Block, head: Block) -> "Difference":
+        """For two saved blocks, of which there are no further samples."""
+        comparison = compare(base, head)
+        fix: Fix | None = "mends-rule" if comparison.mends_rule else None
+        return cls(comparison.verdict, comparison.findings, base, head, comparison, fix)
+
+
+def target_report(
+    name: str,
+    target: Target,
+    config: Config,
+    found: Difference,
+    *,
+    cause: Cause | None,
+    sides: tuple[Side | None, Side | None] | None = None,
+    packages: tuple[PackageChange, ...] = (),
+    culprits: tuple[str, ...] = (),
+    replay: Replay | None = None,
+) -> TargetReport:
+    """Without `sides`, each is described from its block alone."""
+    base, head = sides or (_side(found.base), _side(found.head))
+    impact = None
+    if found.base and found.head:
+        impact = assess(
+            found.base,
+            found.head,
+            verdict=found.verdict,
+            config=config,
+            target=target,
+            unstable=_how_unstable(head),
+        )
+    return TargetReport(
+        name=name,
+        path=target.folder,
+        verdict=found.verdict,
+        cause=None if found.verdict == "clean" else cause,
+        base=base,
+        head=head,
+        divergence=found.comparison.divergence if found.comparison else None,
+        findings=found.findings,
+        fix=found.fix,
+        packages=packages,
+        culprits=culprits,
+        canonical_absorbs=found.comparison.canonical_absorbs if found.comparison else None,
+        impact=impact,
+        replay=replay,
+    )
+
+
+def skipped_report(name: str, target: Target) -> TargetReport:
+    return TargetReport(name=name, path=target.folder, verdict="clean", skipped=True)
+
+
+def _side(block: Block | None) -> Side | None:
+    return side_of_block(block) if block else None
+
+
+def _how_unstable(side: Side | None) -> Unstable | None:
+    if side is None or side.stable is not False:
+        return None
+    return "per-request" if any(one.every_run for one in side.instabilities) else "per-process"
