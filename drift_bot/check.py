@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot import __version__
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.core.config.load import folder_reader
 from drift_bot.core.config.model import Config
@@ -20,7 +19,7 @@ from drift_bot.measure.scope import Scope, dependency_digest, scope_of
 from drift_bot.measure.target_report import Difference, skipped_report, target_report
 from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.report.model import Cause, Commits, Report, TargetReport
-from drift_bot.report.policy import decide
+from drift_bot.report.policy import build_report
 
 
 @dataclass(frozen=True)
@@ -50,14 +49,10 @@ def check_with_policy(
         new = repository.revision(named if options.head else repository.working_tree())
         run = _Check(bench, old, new, selection, options, progress)
         parents = repository.parents(named)
-        report = Report(
-            format=1,
-            verdict="error",
-            commits=Commits(old.commit, named, parents[1] if len(parents) == 2 else named),
-            targets=run.reports(),
-            version=__version__,
-        )
-    return decide(report, run.policy), run.policy
+        # GitHub tests a merge commit, whose second parent is the pull request's own head.
+        pull_head = parents[1] if len(parents) == 2 else named
+        commits = Commits(old.commit, named, pull_head)
+        return build_report(commits, run.reports(), run.policy), run.policy
 
 
 class _Check:
@@ -96,7 +91,7 @@ class _Check:
         return old, new
 
     def _plan_base(self, config: Config) -> dict[str, Plan]:
-        """A mistake that only base has must not fail the change that mends it."""
+        """A mistake that only base has must not fail the change that corrects it."""
         plans = {}
         for name, target in config.targets.items():
             try:

@@ -29,9 +29,9 @@ def command(
     """Install and render both sides of a change, and compare."""
     from drift_bot.check import CheckOptions, check_with_policy
 
-    chosen = CheckOptions(
+    settings = CheckOptions(
         base, head, blame=not no_blame, cache=not no_cache, transcripts=transcripts
     )
     with output.progress() as progress:
-        report, config = check_with_policy(Path.cwd(), selection, chosen, progress)
+        report, config = check_with_policy(Path.cwd(), selection, settings, progress)
     output.finish(report, config, output_format)

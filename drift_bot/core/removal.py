@@ -17,7 +17,7 @@ def remove_tree(root: Path) -> None:
     with ThreadPoolExecutor(_THREADS) as pool:
         for depth in sorted(levels, reverse=True):
             list(pool.map(_remove_folder, *zip(*levels[depth], strict=True)))
-    shutil.rmtree(root, ignore_errors=True)  # what holds a link to a folder
+    shutil.rmtree(root, ignore_errors=True)  # folders that hold a link to a folder
 
 
 def _remove_folder(folder: str, files: list[str]) -> None:

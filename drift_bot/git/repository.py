@@ -20,6 +20,14 @@ _SETTINGS = {
     "commit.gpgSign": "false",
     "gc.auto": "0",
 }
+_VARIABLES = {
+    "GIT_AUTHOR_NAME": "drift-bot",
+    "GIT_AUTHOR_EMAIL": "drift-bot@example.invalid",
+    "GIT_COMMITTER_NAME": "drift-bot",
+    "GIT_COMMITTER_EMAIL": "drift-bot@example.invalid",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+}
 # Set when we run inside a git hook, and would point every command at the user's repository.
 HOOK_VARIABLES = (
     "GIT_DIR",
@@ -35,18 +43,12 @@ _SHALLOW_HINT = " This clone is shallow: fetch more history (actions/checkout: `
 def try_git(
     cwd: Path, *arguments: str | Path, env: Mapping[str, str] | None = None
 ) -> process.Finished:
-    settings = [part for name, value in _SETTINGS.items() for part in ("-c", f"{name}={value}")]
+    options = [part for name, value in _SETTINGS.items() for part in ("-c", f"{name}={value}")]
     inherited = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES}
-    identity = {
-        f"GIT_{role}_{part}": value
-        for role in ("AUTHOR", "COMMITTER")
-        for part, value in (("NAME", "drift-bot"), ("EMAIL", "drift-bot@example.invalid"))
-    }
-    quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
     return process.run(
-        ["git", *settings, *arguments],
+        ["git", *options, *arguments],
         cwd=cwd,
-        env={**inherited, **identity, **quiet, **(env or {})},
+        env={**inherited, **_VARIABLES, **(env or {})},
         timeout=limits.GIT_SECONDS,
     )
 
@@ -81,12 +83,12 @@ class Repository:
     def git(self, *arguments: str | Path, **env: str) -> bytes:
         return git(self.root, *arguments, env={**self._env, **env})
 
-    def _ask(self, *arguments: str) -> str | None:
+    def _query(self, *arguments: str) -> str | None:
         done = try_git(self.root, *arguments, env=self._env)
         return None if done.code else done.text
 
     def _commit_of(self, ref: str) -> str | None:
-        return self._ask(
+        return self._query(
             "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"
         )
 
@@ -99,13 +101,13 @@ class Repository:
         raise InputError(f"{ref!r} is not a commit in {self.root}.{hint}")
 
     def merge_base(self, one: str, other: str) -> str:
-        if commit := self._ask("merge-base", one, other):
+        if commit := self._query("merge-base", one, other):
             return commit
         hint = _SHALLOW_HINT if self.shallow_file.exists() else ""
         raise InputError(f"{one} and {other} have no common ancestor. Pass --base.{hint}")
 
     def default_branch(self) -> str:
-        configured = self._ask("config", "init.defaultBranch") or "main"
+        configured = self._query("config", "init.defaultBranch") or "main"
         names = dict.fromkeys(("main", "master", configured, "trunk", "develop"))
         for ref in ("origin/HEAD", *(f"origin/{name}" for name in names), *names):
             if self._commit_of(ref):
@@ -115,7 +117,7 @@ class Repository:
     def parents(self, commit: str) -> list[str]:
         # From the object itself: in a shallow clone, `git log` hides them.
         header = self.git("cat-file", "commit", commit).partition(b"\n\n")[0].splitlines()
-        return [line[7:].decode() for line in header if line.startswith(b"parent ")]
+        return [line.split()[1].decode() for line in header if line.startswith(b"parent ")]
 
     def committed_at(self, commit: str) -> int:
         return int(self.git("show", "--no-patch", "--no-show-signature", "--format=%ct", commit))
@@ -145,7 +147,8 @@ class Repository:
         untracked = self.git("ls-files", "-z", "--others", "--exclude-standard", *skipped, **env)
         # A name that ends in a slash is a repository of its own.
         if names := [name for name in untracked.split(b"\0")[:-1] if not name.endswith(b"/")]:
-            (listing := self._scratch / "untracked").write_bytes(b"\0".join(names))
+            listing = self._scratch / "untracked"
+            listing.write_bytes(b"\0".join(names))
             from_file = (f"--pathspec-from-file={listing}", "--pathspec-file-nul")
             self.git("add", "--sparse", *from_file, GIT_LITERAL_PATHSPECS="1", **env)
         return self._commit_index(head, env)
@@ -162,17 +165,15 @@ class Repository:
         return self._commit_index(parent, env)
 
     def store(self, file: Path) -> TreeEntry:
-        return TreeEntry(
-            "100644", self.git("hash-object", "-w", "--no-filters", file).decode().strip()
-        )
+        oid = self.git("hash-object", "-w", "--no-filters", file)
+        return TreeEntry("100644", oid.decode().strip())
 
     def _commit_index(self, parent: str, env: dict[str, str]) -> str:
         tree = self.git("write-tree", **env).decode().strip()
-        if tree == self._ask("rev-parse", f"{parent}^{{tree}}"):
+        if tree == self._query("rev-parse", f"{parent}^{{tree}}"):
             return parent
         # The parent's date, so that the same files always give the same commit.
         date = f"@{self.committed_at(parent)} +0000"
         dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-        return (
-            self.git("commit-tree", tree, "-p", parent, "-m", "scratch", **dates).decode().strip()
-        )
+        commit = self.git("commit-tree", tree, "-p", parent, "-m", "scratch", **dates)
+        return commit.decode().strip()

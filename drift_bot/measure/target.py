@@ -101,8 +101,8 @@ class TargetChecker:
         effect = difference(separated, head)
         if effect.verdict == "clean":
             return _Attribution("source")
-        innocent_source = difference(base, separated).verdict == "clean"
-        return _Attribution("dependencies" if innocent_source else "both", separated, effect)
+        source_is_clean = difference(base, separated).verdict == "clean"
+        return _Attribution("dependencies" if source_is_clean else "both", separated, effect)
 
     def _blame(
         self, base: Measured | None, head: Measured, attribution: _Attribution
