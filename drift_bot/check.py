@@ -11,7 +11,7 @@ from drift_bot.core.config.load import folder_reader
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError
-from drift_bot.core.pins import PIN_FILE, read_pins
+from drift_bot.core.pins import PIN_FILE, pin_changes, read_pins
 from drift_bot.core.progress import Progress
 from drift_bot.git.revision import Revision
 from drift_bot.measure.plans import plan_all, require_targets
@@ -160,4 +160,4 @@ class _Check:
         if not (PIN_FILE in self._changed and data and report.head and report.divergence):
             return False
         pin = read_pins(data, PIN_FILE).get(report.name)
-        return pin is not None and pin.fingerprint == report.head.fingerprint
+        return pin is not None and not pin_changes(pin, report.head)

@@ -9,7 +9,6 @@ from drift_bot.blame.inventory import Inventory
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems import environment
-from drift_bot.ecosystems.python.staleness import unmet_changes
 from drift_bot.git.revision import Revision
 from drift_bot.measure import stored
 from drift_bot.measure.install import Installed, install
@@ -71,7 +70,8 @@ class Measurer:
             with self.progress.step(f"{self.name}: install {description}"):
                 installed = install(self.bench, plan, reviewed=reviewed)
                 found = replace(found, installed=installed, inventory=installed.inventory())
-                _require_current_lock(installed, after)
+                if after:
+                    installed.require_current_lock(after)
                 found = replace(found, stage="build")
                 installed.build()
             found = replace(found, stage="render")
@@ -145,19 +145,6 @@ def _cure_confirmed(base: Measured, head: Measured) -> Measured:
     except DriftBotError as error:
         return replace(head, rendering=None, error=_redacted(error))
     return replace(head, rendering=rendering)
-
-
-def _require_current_lock(installed: Installed, after: Revision | None) -> None:
-    context = installed.context
-    if not (after and installed.venv and context.recipe.has_lock):
-        return
-    if unmet := unmet_changes(
-        after, context.revision, context.target, context.recipe, installed.venv
-    ):
-        raise Undetermined(
-            f"the manifest now asks for {', '.join(unmet)}, which {context.recipe.lock} does not "
-            "provide. Lock again, or the change cannot be measured."
-        )
 
 
 def _redacted(error: DriftBotError) -> DriftBotError:

@@ -11,9 +11,8 @@ import drift_bot
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.cache import key
 from drift_bot.ecosystems import environment
-from drift_bot.ecosystems.node.tools import find_node
-from drift_bot.ecosystems.python import interpreter
 from drift_bot.measure.inputs import inputs_of
+from drift_bot.measure.install import runtime_of
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.stability import Rendering
 
@@ -62,7 +61,9 @@ def _name(bench: Workbench, plan: Plan) -> str:
 
 
 def _runtime(plan: Plan) -> str:
-    program = find_node()[0] if plan.recipe.ecosystem == "node" else interpreter.of(plan)
+    program = runtime_of(plan)
+    if program is None:
+        return ""
     status = program.stat()
     return key(program, status.st_size, status.st_mtime_ns)
 
