@@ -24,7 +24,6 @@ def command(selection: "Selection", action: str | None, scan: bool, force: bool)
     from pathlib import Path
 
     from drift_bot.cli import output
-    from drift_bot.core.text import inert
     from drift_bot.init.run import initialise, summary
 
     if selection.config_file:
@@ -33,4 +32,4 @@ def command(selection: "Selection", action: str | None, scan: bool, force: bool)
         outcome = initialise(
             Path.cwd(), selection, action=action, scan=scan, force=force, progress=progress
         )
-    output.write(inert(summary(outcome)))
+    output.write(summary(outcome))

@@ -4,7 +4,6 @@ import posixpath
 from dataclasses import dataclass, field
 from typing import Any
 
-from drift_bot.core.config.model import SourceKind
 from drift_bot.ecosystems.locks import Ecosystem
 from drift_bot.git.revision import Revision, join
 
@@ -31,7 +30,7 @@ class Project:
 
 @dataclass(frozen=True)
 class Candidate:
-    kind: SourceKind
+    kind: str
     value: str
     keys: dict[str, Any] = field(default_factory=dict)
     """Other target keys that it needs."""
@@ -39,4 +38,6 @@ class Candidate:
 
 def prompted(command: str, *, reads_input: bool, takes_argument: bool) -> str:
     """An agent's command, with something to say. It may ask for a name or a mode first."""
-    return "yes hi | head -n 3 | " * reads_input + command + " hi" * takes_argument
+    if takes_argument:
+        command += " hi"
+    return f"yes hi | head -n 3 | {command}" if reads_input else command

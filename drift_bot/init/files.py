@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import tomlkit
@@ -31,8 +32,11 @@ def config_text(targets: Mapping[str, Target]) -> str:
 
 
 def _keys_that_were_set(target: Target) -> dict[str, object]:
-    defaults = msgspec.to_builtins(Target(command="-")) | {"command": None}
-    keys = {k: v for k, v in msgspec.to_builtins(target).items() if v != defaults[k]}
+    values = msgspec.to_builtins(target)
+    keys: dict[str, Any] = {"path": target.path} if target.path != "." else {}
+    for field in msgspec.structs.fields(Target):
+        if getattr(target, field.name) not in (field.default, {}):
+            keys[field.encode_name] = values[field.encode_name]
     if target.env:
         keys["env"] = tomlkit.inline_table()
         keys["env"].update(target.env)

@@ -30,10 +30,10 @@ def candidates(project: Project) -> list[Candidate]:
     found = []
     if any(map(_MCP_SDK.search, texts.values())):
         servers = [file for file, text in texts.items() if _SERVES_STDIO.search(text)]
-        flag = any("--stdio" in texts[file] for file in servers)
+        flag = " --stdio" if any("--stdio" in texts[file] for file in servers) else ""
         if servers or "bin" in manifest:
             found += [
-                Candidate("mcp", command + " --stdio" * flag, keys)
+                Candidate("mcp", command + flag, keys)
                 for command in _programs(project, manifest, servers)
             ]
     agents = [file for file, text in texts.items() if _AGENT_SDK.search(text) and "tools" in text]

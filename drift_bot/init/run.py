@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
-from drift_bot.block.model import Block
 from drift_bot.core.config.load import CONFIG_FILE
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import DriftBotError, InputError, Undetermined
@@ -18,34 +17,22 @@ from drift_bot.init import files
 from drift_bot.init.projects import find_candidates, find_projects
 from drift_bot.init.trial import Trial, distinct, guesses, name_targets, try_targets
 from drift_bot.measure.workbench import Workbench, workbench
-from drift_bot.report.phrases import counted
-from drift_bot.report.templating import TEMPLATES
-
-_LOOKED_FOR = """\
-It looks, outside test and example folders, for
-  - MCP servers: console scripts, programs and server objects in Python, and stdio servers in Node
-  - agents: programs that use a model SDK, and the agent objects of LangChain and others
-  - Python lists and functions with names like TOOLS or get_tools
-  - Node scripts that print tool schemas"""
-_WHAT_TO_WRITE = f"""\
-Give the source yourself, as in `drift-bot init --mcp "python server.py"`, adding --path, --build
-or --env as needed. Or write {CONFIG_FILE}, with one of these four:
-
-  [targets.tools]
-  mcp = "python server.py"      # an MCP server on stdio
-  # capture = "python -m app"   # a program that sends a model request
-  # import = "app.tools:TOOLS"  # a list of tools, or a function that returns one
-  # command = "node tools.mjs"  # a program that prints the tools as JSON"""
+from drift_bot.report.templating import TEMPLATES, render_template
 
 
 @dataclass
-class Outcome:
+class InitResult:
     targets: dict[str, Trial] = field(default_factory=dict)
     left_out: list[Trial] = field(default_factory=list)
     """The guesses that failed ahead of a project's first success: they may have more tools."""
     written: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     has_placeholder: bool = False
+
+    @property
+    def has_rival_locks(self) -> bool:
+        locks = {(trial.target.folder, trial.target.lock) for trial in self.targets.values()}
+        return len(locks) > len({folder for folder, _ in locks})
 
 
 def initialise(
@@ -56,14 +43,14 @@ def initialise(
     scan: bool,
     force: bool,
     progress: Progress,
-) -> Outcome:
+) -> InitResult:
     if action and not files.ACTION.fullmatch(action):
         raise InputError(f"--action must look like OWNER/REPO@REF, not {action!r}.")
     with workbench(start) as bench:
         root = bench.repository.root
         revision = bench.repository.revision(bench.repository.working_tree())
         texts = _workflows(bench.repository, action or files.PLACEHOLDER, scan)
-        outcome = Outcome()
+        outcome = InitResult()
         if not force and (config := _existing_config(root, revision)):
             outcome.kept.append(config)
             if selection.keys or all(os.path.lexists(root / name) for name in texts):
@@ -107,7 +94,7 @@ def _workflows(repository: Repository, action: str, scan: bool) -> dict[str, str
 
 def _find_targets(
     bench: Workbench, revision: Revision, selection: Selection, progress: Progress
-) -> Outcome:
+) -> InitResult:
     left_out: list[Trial] = []
     if given := selection.resolve(lambda _: None):
         [trial] = try_targets(bench, revision, list(given.targets.values()), progress)
@@ -118,8 +105,8 @@ def _find_targets(
     else:
         found, left_out = _search(bench, revision, selection, progress)
     if len(found) == len(selection.names) == 1:
-        return Outcome({selection.names[0]: found[0]}, left_out)
-    return Outcome(name_targets(found), left_out)
+        return InitResult({selection.names[0]: found[0]}, left_out)
+    return InitResult(name_targets(found), left_out)
 
 
 def _search(
@@ -130,52 +117,20 @@ def _search(
     projects = find_projects(revision, join(".", selection.keys.get("path", ".")))
     for project in projects:
         candidates = find_candidates(project)
-        for targets in guesses(project, candidates, selection.keys) if candidates else ():
+        if not candidates:
+            continue
+        for targets in guesses(project, candidates, selection.keys):
             trials = try_targets(bench, revision, targets, progress)
             found += distinct(trials)
             left_out += takewhile(lambda trial: isinstance(trial.outcome, DriftBotError), trials)
     if found:
         return found, left_out
-    seen = ", ".join(f"{project.folder} ({project.ecosystem})" for project in projects[:20])
-    lines = [f"found no tools that render. Projects: {seen or 'none'}.", _LOOKED_FOR]
-    lines += ["It tried", *map(_failure_line, left_out)] if left_out else []
-    outage = left_out and all(isinstance(trial.outcome, Undetermined) for trial in left_out)
-    raise (Undetermined if outage else InputError)("\n".join([*lines, "", _WHAT_TO_WRITE]))
+    seen = [f"{project.folder} ({project.ecosystem})" for project in projects[:20]]
+    message = render_template("init.nothing.txt.j2", projects=seen, left_out=left_out)
+    if left_out and all(isinstance(trial.outcome, Undetermined) for trial in left_out):
+        raise Undetermined(message)
+    raise InputError(message)
 
 
-def _failure_line(trial: Trial) -> str:
-    assert isinstance(trial.outcome, DriftBotError)
-    message = trial.outcome.message.removeprefix(f"`{trial.target.source[1]}` ")
-    cause = trial.outcome.output.strip().rpartition("\n")[2].strip()[:200]
-    return redact(f"  - {trial.description}: {message}" + (f"\n      {cause}" if cause else ""))
-
-
-def summary(outcome: Outcome) -> str:
-    lines = []
-    for name, trial in outcome.targets.items():
-        block = trial.outcome
-        assert isinstance(block, Block)
-        lines += [
-            f"{name}: {trial.description}",
-            f"  {counted(len(block.tools), 'tool')}, {len(block.data):,} bytes",
-            f"  fingerprint {block.fingerprint}",
-        ]
-        if trial.dummies:
-            lines.append(f"  It needs {', '.join(trial.dummies)} to start: `env` has dummy values.")
-        if trial.target.import_ and block.dialect != "mcp":
-            lines.append("  If a framework sends these tools, only `capture` sees what it changes.")
-    locks = {(trial.target.folder, trial.target.lock) for trial in outcome.targets.values()}
-    if len(locks) > len({folder for folder, _ in locks}):
-        lines.append("Each lock file has a target. Delete those that your deploys do not use.")
-    if outcome.left_out:
-        lines += ["Left out, because they did not render:", *map(_failure_line, outcome.left_out)]
-    lines += ["", *(f"Wrote {name}" for name in outcome.written)]
-    lines += [f"Kept {name}, which exists already (--force replaces it)" for name in outcome.kept]
-    lines.append("")
-    if outcome.has_placeholder:
-        lines.append(
-            f"The workflows name the Action as {files.PLACEHOLDER}, which is a placeholder. "
-            "Replace it, or run init again with --force --action OWNER/REPO@REF."
-        )
-    lines.append("Commit these files, and make the job `drift-bot` a required check.")
-    return "\n".join(lines).strip()
+def summary(outcome: InitResult) -> str:
+    return render_template("init.txt.j2", outcome=outcome, placeholder=files.PLACEHOLDER)

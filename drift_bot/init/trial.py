@@ -15,6 +15,7 @@ from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken, DriftBotError, InputError
 from drift_bot.core.progress import Progress
 from drift_bot.core.tree import Tree
+from drift_bot.ecosystems.environment import redact
 from drift_bot.ecosystems.locks import choose
 from drift_bot.git.revision import Revision
 from drift_bot.init import settings
@@ -42,6 +43,16 @@ class Trial:
         place = "" if self.target.folder == "." else f" in {self.target.folder}"
         return f"{kind} `{value}`{place}"
 
+    @property
+    def failure(self) -> str:
+        assert isinstance(self.outcome, DriftBotError)
+        return redact(self.outcome.message.removeprefix(f"`{self.target.source[1]}` "))
+
+    @property
+    def cause(self) -> str:
+        assert isinstance(self.outcome, DriftBotError)
+        return redact(self.outcome.output).strip().rpartition("\n")[2].strip()[:200]
+
 
 def guesses(
     project: Project, candidates: Sequence[Candidate], given: Mapping[str, Any]
@@ -68,7 +79,11 @@ def try_targets(
     bench: Workbench, revision: Revision, targets: Sequence[Target], progress: Progress
 ) -> list[Trial]:
     """Each target's block, or why it has none. They differ only in their source and `env`."""
-    shared = {k: v for k, v in targets[0].env.items() if all(k in t.env for t in targets)}
+    shared = {
+        name: value
+        for name, value in targets[0].env.items()
+        if all(name in target.env for target in targets)
+    }
     try:
         plan = Plan.of(revision, replace(targets[0], env=shared))
         with progress.step(f"Installing {plan.recipe.lock or plan.target.folder}"):
@@ -115,7 +130,7 @@ def distinct(trials: Sequence[Trial]) -> list[Trial]:
         for index, (trial, tools) in enumerate(worked)
         if not any(tools <= earlier for _, earlier in worked[:index])
         # A module may be imported before the one that registers the rest of its tools.
-        and not (trial.target.import_ and any(tools < other for _, other in worked))
+        and not (trial.target.source[0] == "import" and any(tools < other for _, other in worked))
     ]
 
 
@@ -124,7 +139,8 @@ def name_targets(trials: Sequence[Trial]) -> dict[str, Trial]:
     for trial in trials:
         target = trial.target
         words = [posixpath.basename(target.folder).strip(".") or "tools"]
-        if any(t.target.folder == target.folder and t.target.lock != target.lock for t in trials):
+        locks = {other.target.lock for other in trials if other.target.folder == target.folder}
+        if len(locks) > 1:
             words.append(posixpath.basename(target.lock or "").rpartition(".")[0])
         name = stem = re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(words)).strip("-") or "tools"
         number = 1

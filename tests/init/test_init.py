@@ -43,6 +43,7 @@ def assert_check_measures(repo, said, edit):
     assert target["head"]["fingerprint"] in said
 
 
+@pytest.mark.registry
 def test_a_python_mcp_server_whose_entry_point_registers_the_tools(repo):
     pyproject = """
 [project]
@@ -68,6 +69,7 @@ build-backend = "hatchling.build"
     assert_check_measures(repo, said, {"pyproject.toml": pyproject.replace("2.11.7", "2.11.9")})
 
 
+@pytest.mark.registry
 def test_a_langchain_agent_with_no_entry_point(repo):
     pins = "langchain==1.7.1\nlangchain-openai==1.8.11\n"
     agent = '''
@@ -84,6 +86,7 @@ agent = create_agent("openai:gpt-x", tools=[weather])
     assert_check_measures(repo, said, {"requirements.txt": pins + "six==1.16.0\n"})
 
 
+@pytest.mark.registry
 def test_a_typescript_server_in_a_workspace(repo):
     def package(folder, **fields):
         options = {"outDir": "./dist", "rootDir": "./src", "module": "nodenext", "noCheck": True}

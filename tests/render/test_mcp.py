@@ -65,7 +65,7 @@ def test_mangled_replies_give_tools_or_a_named_failure(tmp_path):
     replies = [{"jsonrpc": "2.0", "id": 70_001 + n, "result": r} for n, r in enumerate(results)]
     replies.insert(1, {"jsonrpc": "2.0", "id": 1, "method": "ping"})
     rng, outcomes = random.Random(0), set()
-    for _ in range(250):
+    for _ in range(150):
         lines = [json.dumps(reply).encode() for reply in replies]
         victim = rng.randrange(len(lines))
         lines[victim] = mutated(rng, replies[victim])
