@@ -2,17 +2,18 @@
 
 import posixpath
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from drift_bot.ecosystems.locks import Ecosystem
 from drift_bot.git.revision import Revision, join
+
+Language = Literal["python", "node"]
 
 
 @dataclass(frozen=True)
 class Project:
     revision: Revision
     folder: str
-    ecosystem: Ecosystem
+    ecosystem: Language
     files: tuple[str, ...]
     """Its own source files, relative to `folder`, the shallowest first."""
     locks: tuple[str, ...]

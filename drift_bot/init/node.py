@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from drift_bot.ecosystems import workspaces
 from drift_bot.ecosystems.documents import document, strings, table
+from drift_bot.ecosystems.node import manifest as node_manifest
 from drift_bot.git.revision import ancestors, join
 from drift_bot.init.candidate import Candidate, Project, prompted
 
@@ -96,7 +96,7 @@ def _build(project: Project) -> str:
     members = {
         str(_manifest(project, folder).get("name")): folder
         for root in ancestors(project.folder)
-        for folder in workspaces.members(project.revision, root, "package.json")
+        for folder in node_manifest.members(project.revision, root)
     }
     return " && ".join(
         f"{tool} run build"

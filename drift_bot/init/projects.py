@@ -4,20 +4,19 @@ import posixpath
 import re
 from collections import defaultdict
 
-from drift_bot.ecosystems.locks import Ecosystem, find_locks
+from drift_bot.ecosystems.locks import locks_of
 from drift_bot.git.revision import Revision, ancestors, is_within, parent
 from drift_bot.init import node, python
-from drift_bot.init.candidate import Candidate, Project
+from drift_bot.init.candidate import Candidate, Language, Project
 
 MOST_CANDIDATES = 8
 _MOST_FILES = 1500
 
-_NODE_LOCKS = re.compile(r"package-lock\.json|npm-shrinkwrap\.json|(pnpm|yarn|bun|deno)[-.]lock.*")
-_MANIFESTS: dict[Ecosystem, re.Pattern[str]] = {
+_MANIFESTS: dict[Language, re.Pattern[str]] = {
     "python": re.compile(r"pyproject\.toml|setup\.py|Pipfile|pylock\.toml|requirements\.(txt|in)"),
     "node": re.compile(r"package\.json"),
 }
-_SOURCES: dict[Ecosystem, re.Pattern[str]] = {
+_SOURCES: dict[Language, re.Pattern[str]] = {
     "python": re.compile(r".*\.py"),
     "node": re.compile(r".*(?<!\.d)\.[cm]?[jt]s"),
 }
@@ -40,7 +39,7 @@ def find_projects(revision: Revision, within: str = ".") -> list[Project]:
                 owned[folder].append(path.removeprefix(f"{folder}/"))
         for folder, files in owned.items():
             files.sort(key=lambda name: (name.count("/"), name))
-            locks = _locks(revision, folder, ecosystem)
+            locks = tuple(locks_of(ecosystem, revision.files, folder))
             projects.append(Project(revision, folder, ecosystem, tuple(files[:_MOST_FILES]), locks))
     return sorted(projects, key=lambda project: (project.folder, project.ecosystem))
 
@@ -49,14 +48,6 @@ def _is_aside(path: str, within: str) -> bool:
     """Tests and examples define tools too. A folder that the user named is never aside."""
     return is_within(path, within) and bool(
         _NOT_THE_PRODUCT.search(path.removeprefix(f"{within}/"))
-    )
-
-
-def _locks(revision: Revision, folder: str, ecosystem: Ecosystem) -> tuple[str, ...]:
-    return tuple(
-        lock
-        for lock in find_locks(revision.files, folder)
-        if bool(_NODE_LOCKS.fullmatch(posixpath.basename(lock))) == (ecosystem == "node")
     )
 
 
