@@ -83,7 +83,9 @@ class Block:
     @cached_property
     def content_fingerprint(self) -> str:
         """Ignores key order, tool order, and `1` against `1.0`, as thinking signatures do."""
-        tools = sorted((t.name, compact(_whole(t.value), sort_keys=True)) for t in self.tools)
+        tools = sorted(
+            (tool.name, compact(_with_integers(tool.value), sort_keys=True)) for tool in self.tools
+        )
         return sha256(b"[" + b",".join(data for _, data in tools) + b"]")
 
     @property
@@ -91,9 +93,9 @@ class Block:
         return min(self.tools, key=lambda tool: tool.builtin).dialect if self.tools else None
 
 
-def _whole(value: Json) -> Json:
+def _with_integers(value: Json) -> Json:
     if isinstance(value, dict):
-        return {key: _whole(item) for key, item in value.items()}
+        return {key: _with_integers(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_whole(item) for item in value]
+        return [_with_integers(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.encoding import Json, compact, pointer, sha256
 from drift_bot.block.model import Block, Span
 
@@ -41,7 +42,7 @@ def offset_map(block: Block) -> tuple[Span, ...]:
 def divergence(base: Block, head: Block) -> Divergence | None:
     if base.data == head.data:
         return None
-    offset = _first_difference(base.data, head.data)
+    offset = common_prefix_length(base.data, head.data)
     # Where one side has closed a container and the other goes on, the longer path says more.
     block, path = max(
         ((block, _path_at(block.items, offset)) for block in (head, base)),
@@ -57,24 +58,17 @@ def divergence(base: Block, head: Block) -> Divergence | None:
     )
 
 
-def _first_difference(old: bytes, new: bytes) -> int:
-    low, high = 0, min(len(old), len(new))
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if old[low:middle] == new[low:middle] else (low, middle - 1)
-    return low
-
-
 def _children(node: Json, start: int) -> Iterator[tuple[Json, int, int, int]]:
     """Each child's key, where its comma or key begins, and where its value begins and ends."""
     if not isinstance(node, dict | list):
         return
     end = start + 1
-    for index, (step, value) in enumerate(
-        node.items() if isinstance(node, dict) else enumerate(node)
-    ):
+    children = node.items() if isinstance(node, dict) else enumerate(node)
+    for index, (step, value) in enumerate(children):
         lead = end
-        begin = lead + (index > 0) + (len(compact(step)) + 1 if isinstance(node, dict) else 0)
+        comma = 1 if index else 0
+        key = len(compact(step) + b":") if isinstance(node, dict) else 0
+        begin = lead + comma + key
         end = begin + len(compact(value))
         yield step, lead, begin, end
 
@@ -89,4 +83,6 @@ def _path_at(node: Json, offset: int, start: int = 0) -> _Path:
 def _excerpt(data: bytes, offset: int) -> str:
     start, end = max(0, offset - _BYTES_BEFORE), offset + _BYTES_AFTER
     text = data[start:end].decode(errors="ignore")  # drops a character that the cut split
-    return f"{'…' if start else ''}{text}{'…' if end < len(data) else ''}"
+    if start:
+        text = f"…{text}"
+    return f"{text}…" if end < len(data) else text

@@ -65,7 +65,8 @@ class Request:
         return found + list(_markers([self.body.get(key) for key in _SYSTEM_KEYS + _TURN_KEYS]))
 
     def _turns(self) -> list[Json]:
-        return next((self.body[k] for k in _TURN_KEYS if isinstance(self.body.get(k), list)), [])
+        candidates = (self.body.get(key) for key in _TURN_KEYS)
+        return next((turns for turns in candidates if isinstance(turns, list)), [])
 
 
 def is_request(body: dict[str, Json]) -> bool:

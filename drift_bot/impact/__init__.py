@@ -1,1 +1,1 @@
-"""What a change costs: the cache's minutes and the conversations' weeks."""
+"""What a change costs in cache misses, and for how long old tool calls keep arriving."""

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, field
 
 from drift_bot.core.config.cost import Traffic
+from drift_bot.impact.dollars import usd
 from drift_bot.impact.loss import Loss
 from drift_bot.impact.prices import MILLION, Rates
 from drift_bot.impact.rules import Rules
-from drift_bot.impact.window import extra_misses
 
 _MINUTES_IN_30_DAYS = 30 * 24 * 60
 
@@ -40,10 +40,11 @@ class Bill:
             self.steps.append(f"Caches: at least one for every {load} requests a minute")
         ttl = self.loss.head.ttl
         misses = extra_misses(per_minute, wait or 0, caches, ttl)
+        noun = "cache" if caches == 1 else "caches"
+        life = f"a TTL of {ttl:,} s" if ttl else "no known TTL, so each cache is taken as warm"
         self.steps.append(
             f"Extra misses: {misses:,.2f}, from {per_minute:,g} requests a minute over {caches:,} "
-            f"{'cache' if caches == 1 else 'caches'}, {wait or 0:g} s to the first token and "
-            + (f"a TTL of {ttl:,} s" if ttl else "no known TTL, so each cache is taken as warm")
+            f"{noun}, {wait or 0:g} s to the first token and {life}"
         )
         factors = f"{misses:,.2f} misses × {self.loss.lost:,} tokens"
         return self._charge("Shared prefix", factors, misses * self.loss.lost, self.rates.gap)
@@ -81,7 +82,7 @@ class Bill:
         return self._monthly(f"Growth, {label}", self.loss.growth, rate)
 
     def unstable_bound(self) -> float | None:
-        tokens = self.loss.cached + self._history
+        tokens = self.loss.cached + self.loss.history
         return self._monthly("If every request missed", tokens, self.history_rates.gap)
 
     def uncached(self) -> tuple[float, float | None]:
@@ -94,10 +95,6 @@ class Bill:
     def _prefix_is_short(self) -> bool:
         return self.loss.cached < self.rules.minimum_tokens
 
-    @property
-    def _history(self) -> int:
-        return (self.traffic.history_tokens or 0) if self.loss.head.caches_history else 0
-
     def _monthly(self, label: str, tokens: int, rate: float) -> float | None:
         if (per_minute := self.traffic.requests_per_minute) is None:
             return None
@@ -106,14 +103,25 @@ class Bill:
 
     def _charge(self, label: str, factors: str, tokens: float, rate: float) -> float:
         amount = round(tokens * rate / MILLION, 8)
-        self.steps.append(f"{label}: {factors} × {dollars(rate)} a million = {dollars(amount)}")
+        price, total = usd(rate, exact=True), usd(amount, exact=True)
+        self.steps.append(f"{label}: {factors} × {price} a million = {total}")
         return amount
 
 
-def dollars(amount: float) -> str:
-    """Cents, and up to four decimals for less than a dollar."""
-    size = abs(amount)
-    if 0 < size < 0.00005:
-        return "under $0.0001"
-    digits = f"{size:,.2f}" if size >= 1 else f"{size:.4f}".removesuffix("0").removesuffix("0")
-    return f"{'-' if amount < 0 else ''}${digits}"
+def extra_misses(
+    per_minute: float, seconds_to_first_token: float, caches: int, ttl: float | None
+) -> float:
+    """In each cache the first request misses, with all that arrive before its reply starts."""
+    per_second = per_minute / 60 / caches
+    return caches * _warm_chance(per_second, ttl) * (1 + per_second * seconds_to_first_token)
+
+
+def _warm_chance(per_second: float, ttl: float | None) -> float:
+    """The chance that the gap between requests which spans the deploy is shorter than the TTL.
+
+    A given moment tends to fall in a long gap: for Poisson arrivals its length is Gamma(2).
+    """
+    if ttl is None:
+        return 1.0 if per_second else 0.0
+    expected = per_second * ttl
+    return max(0.0, 1 - math.exp(-expected) * (1 + expected))

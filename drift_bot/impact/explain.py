@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from drift_bot.core.config.cost import Traffic
-from drift_bot.impact.bill import dollars
+from drift_bot.impact.dollars import usd
 from drift_bot.impact.loss import Loss
 from drift_bot.impact.naming import Model
 from drift_bot.impact.prices import Rates
@@ -38,10 +38,9 @@ def token_steps(loss: Loss, rules: Rules, traffic: Traffic) -> Iterator[str]:
 
 
 def price_step(rates: Rates, label: str = "Prices") -> str:
-    return (
-        f"{label} a million tokens, from {rates.origin}: {dollars(rates.write)} to write - "
-        f"{dollars(rates.read)} to read = {dollars(rates.gap)}"
-    )
+    write, read, gap = (usd(rate, exact=True) for rate in (rates.write, rates.read, rates.gap))
+    difference = f"{write} to write - {read} to read = {gap}"
+    return f"{label} a million tokens, from {rates.origin}: {difference}"
 
 
 def rule_steps(rules: Rules) -> Iterator[str]:
@@ -61,10 +60,9 @@ def cache_reasons(loss: Loss, rules: Rules, traffic: Traffic) -> Iterator[str]:
     if loss.case in _CASES:
         yield _CASES[loss.case]
     elif loss.case == "short":
-        yield (
-            f"At {'~' if estimated else ''}{loss.prompt:,} tokens the prompt is "
-            f"{'probably ' if close else ''}under the {minimum:,}-token minimum for caching."
-        )
+        size = f"~{loss.prompt:,}" if estimated else f"{loss.prompt:,}"
+        under = "probably under" if close else "under"
+        yield f"At {size} tokens the prompt is {under} the {minimum:,}-token minimum for caching."
         if not loss.whole:
             yield "Only the tools were counted: set prefix-tokens to include the system prompt."
     elif close:

@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
 from drift_bot.core.config.cost import Traffic
-from drift_bot.impact.prefix import Prefix, lay_out, shared_bytes, surviving_tokens
+from drift_bot.impact.prefix import Prefix, lay_out, surviving_tokens
 from drift_bot.impact.rules import Rules
 
-Case = Literal["cold", "intact", "off", "turned-on", "turned-off", "short"]
+CacheOutcome = Literal["cold", "intact", "off", "turned-on", "turned-off", "short"]
 
 
 @dataclass(frozen=True)
 class Loss:
-    case: Case
+    case: CacheOutcome
     head: Prefix
     cached: int
     """Tokens of the shared prefix that the provider is asked to cache."""
@@ -22,12 +23,14 @@ class Loss:
     surviving: int
     prompt: int
     """Tokens of the longest prompt that we know to be cached."""
+    history: int
+    """Tokens of cached history in a typical conversation."""
     growth: int
     whole: bool
     """We know the whole prefix, and not only its tools."""
 
 
-def measure(base: Block, head: Block, rules: Rules, traffic: Traffic) -> Loss:
+def measure_loss(base: Block, head: Block, rules: Rules, traffic: Traffic) -> Loss:
     old, new = lay_out(base, rules), lay_out(head, rules)
     stated = traffic.prefix_tokens
     asked = new if new.cached else old
@@ -54,12 +57,13 @@ def measure(base: Block, head: Block, rules: Rules, traffic: Traffic) -> Loss:
         lost=cached - surviving if case in ("cold", "turned-off") else 0,
         surviving=surviving,
         prompt=prompt,
+        history=(traffic.history_tokens or 0) if new.caches_history else 0,
         growth=rules.tokens(grown),
         whole=stated is not None or head.request is not None,
     )
 
 
-def _case(old: Prefix, new: Prefix, same_model: bool, *, short: bool) -> Case:
+def _case(old: Prefix, new: Prefix, same_model: bool, *, short: bool) -> CacheOutcome:
     if not old.cached:
         return "turned-on" if new.cached else "off"
     if short:
@@ -70,7 +74,7 @@ def _case(old: Prefix, new: Prefix, same_model: bool, *, short: bool) -> Case:
         return "cold"
     if old.caches_history and new.caches_history:
         return "intact" if old.data == new.data else "cold"
-    ends_alike = old.cached == new.cached <= shared_bytes(old, new)
+    ends_alike = old.cached == new.cached <= common_prefix_length(old.data, new.data)
     return "intact" if ends_alike or old.data == new.data else "cold"
 
 

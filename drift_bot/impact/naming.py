@@ -37,10 +37,10 @@ class Model:
 
     def tables(self, by_model: Mapping[str, T]) -> list[T]:
         """The tables whose key names this model, the most specific last."""
-        keys = sorted(filter(self._is, by_model), key=lambda key: ("*" not in key, len(key)))
+        keys = sorted(filter(self._matches, by_model), key=lambda key: ("*" not in key, len(key)))
         return [by_model[key] for key in keys]
 
-    def _is(self, key: str) -> bool:
+    def _matches(self, key: str) -> bool:
         wanted = Model.parse(key)
         if self.provider is None and wanted.name.lower() == self.name.lower():
             return True  # a captured request seldom names its provider

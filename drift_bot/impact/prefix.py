@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from os.path import commonprefix
 
+from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.model import Block
 from drift_bot.block.request import Request
@@ -61,13 +61,9 @@ def lay_out(block: Block, rules: Rules) -> Prefix:
     )
 
 
-def shared_bytes(base: Prefix, head: Prefix) -> int:
-    return len(commonprefix([base.data, head.data]))  # noqa: RUF071 (bytes, not paths)
-
-
 def surviving_tokens(base: Prefix, head: Prefix, rules: Rules, unseen: int = 0) -> int:
     """What head can still read of base's entries. `unseen` tokens come before what we have."""
-    shared = shared_bytes(base, head)
+    shared = common_prefix_length(base.data, head.data)
     tokens = 0
     if rules.survives == "blocks":
         tokens = (unseen + rules.tokens(shared)) // rules.block_tokens * rules.block_tokens

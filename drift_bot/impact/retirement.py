@@ -18,6 +18,6 @@ def retirement(retention: Retention) -> tuple[int | None, str]:
     longer = max(stores, key=lambda key: stores[key] or 0)
     stored = stores[longer] or 0
     kept = "stored transcripts" if longer == "transcript-days" else "queued retries"
-    sum_ = f"{session} days for sessions to expire, then {stored} for {kept}."
+    explanation = f"{session} days for sessions to expire, then {stored} for {kept}."
     unset = f" Counted as 0 because not set: {', '.join(missing)}." if missing else ""
-    return session + stored, sum_ + unset
+    return session + stored, explanation + unset

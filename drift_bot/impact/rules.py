@@ -16,7 +16,7 @@ from drift_bot.core.config.table import Table
 from drift_bot.impact.naming import Model
 
 
-class Entry(Table, frozen=True):
+class RuleEntry(Table, frozen=True):
     match: str
     source: str
     checked: datetime.date
@@ -40,7 +40,7 @@ class Rules:
     requests_per_minute_per_cache: int = 0
     bytes_per_token: float = 3.5
     thinking: cost.Thinking = "unbound"
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[RuleEntry, ...] = ()
     overridden: bool = False
 
     @property
@@ -53,9 +53,9 @@ class Rules:
 
 
 @cache
-def bundled() -> tuple[Entry, ...]:
+def bundled() -> tuple[RuleEntry, ...]:
     text = resources.files("drift_bot.impact").joinpath("rules.toml").read_text(encoding="utf-8")
-    return msgspec.convert(tomllib.loads(text)["entry"], tuple[Entry, ...])
+    return msgspec.convert(tomllib.loads(text)["entry"], tuple[RuleEntry, ...])
 
 
 def rules_for(model: Model | None, overrides: Mapping[str, cost.CacheRules]) -> Rules:

@@ -33,14 +33,13 @@ def thinking_warning(
         return None  # Chat Completions never sends reasoning back
     if _at(body, "thinking", "block_binding", "prefix_mismatch_behavior") == "drop_block":
         binding = "dropped"
-    cause = (
-        f"{model} is newer than the bundled rules, and the models before it bind"
-        if binding == "unknown"
-        else f"{model} binds"
-    )
+    cause = f"{model} binds"
+    if binding == "unknown":
+        cause = f"{model} is newer than the bundled rules, and the models before it bind"
+    claude_remedies = () if binding == "dropped" else _CLAUDE_REMEDIES
     return ThinkingWarning(
         message=f"{cause} thinking blocks to the {changed}, which changed. {_EFFECTS[binding]}",
-        remedies=(_KEEP, _DRAIN, *(() if binding == "dropped" else _CLAUDE_REMEDIES)),
+        remedies=(_KEEP, _DRAIN, *claude_remedies),
     )
 
 
