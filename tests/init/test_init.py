@@ -5,7 +5,7 @@ import tomllib
 import pytest
 import yaml
 
-from drift_bot.git.revision import Entry, Revision
+from drift_bot.git.revision import Revision, TreeEntry
 from drift_bot.init.projects import find_candidates, find_projects
 from tests.support.optional import need_program
 from tests.support.repos import Repo
@@ -279,7 +279,7 @@ def test_bad_flags(repo, flags):
     ],
 )
 def test_guesses(files, expected):
-    entries = {name: Entry("100644", name) for name in files}
+    entries = {name: TreeEntry("100644", name) for name in files}
     revision = Revision("0", entries, lambda name: files[name].encode())
     projects = find_projects(revision)
     assert [one.value for project in projects for one in find_candidates(project)] == expected
