@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from drift_bot.block.encoding import compact, sha256
+from drift_bot.core.config.keys import INSTALL_FIELDS, RENDER_FIELDS
 from drift_bot.core.config.load import CONFIG_FILE
 from drift_bot.core.config.model import Target
 from drift_bot.core.pins import PIN_FILE
@@ -12,8 +13,7 @@ from drift_bot.git.revision import ancestors, parent
 from drift_bot.measure.inputs import inputs_of, names_dependencies
 from drift_bot.measure.workbench import Plan, Workbench
 
-_INSTALL_KEYS = ("python", "lock", "extras", "groups", "install")
-_SOURCE_KEYS = ("import_", "mcp", "command", "capture", "build", "env", "inputs")
+_DIGESTED_FIELDS = ("python", "lock", "extras", "groups", "install")
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ def scope_of(base: Plan, head: Plan, changed: frozenset[str]) -> Scope:
     above = ancestors(head.target.folder)
     return Scope(
         dependencies_changed=bool(changed & inputs.dependency_files)
-        or _differ(base.target, head.target, ("folder", *_INSTALL_KEYS)),
+        or _differ(base.target, head.target, ("folder", *INSTALL_FIELDS)),
         source_changed=any(map(inputs.covers, others))
-        or _differ(base.target, head.target, ("folder", *_SOURCE_KEYS)),
+        or _differ(base.target, head.target, ("folder", *RENDER_FIELDS)),
         dependency_files=inputs.dependency_files,
         unread=frozenset(
             path
@@ -60,7 +60,7 @@ def dependency_digest(plan: Plan) -> str:
     """Acceptances in comments are bound to it, so its form must never change."""
     files = sorted(inputs_of(plan.revision, plan.target, plan.recipe).dependency_files)
     contents = [[path, plan.revision.files[path].oid] for path in files]
-    return sha256(compact([contents, [getattr(plan.target, key) for key in _INSTALL_KEYS]]))
+    return sha256(compact([contents, [getattr(plan.target, key) for key in _DIGESTED_FIELDS]]))
 
 
 def on_base_dependencies(bench: Workbench, base: Plan, head: Plan, scope: Scope) -> Plan | None:
@@ -69,5 +69,5 @@ def on_base_dependencies(bench: Workbench, base: Plan, head: Plan, scope: Scope)
         return None
     files = {path: base.revision.files.get(path) for path in scope.dependency_files}
     revision = bench.repository.revision(bench.repository.amended(head.revision.commit, files))
-    keys = {key: getattr(base.target, key) for key in _INSTALL_KEYS}
+    keys = {key: getattr(base.target, key) for key in INSTALL_FIELDS}
     return Plan(revision, msgspec.structs.replace(head.target, **keys), base.recipe, base.as_of)

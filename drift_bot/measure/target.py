@@ -45,7 +45,7 @@ class TargetChecker:
     transcripts: Sequence[Path] = ()
 
     def examine(self, base: Plan | None, head: Plan, scope: Scope) -> TargetReport:
-        if self.config.model or head.target.model or head.target.capture:
+        if self.config.model or head.target.model or head.target.sees_requests:
             threading.Thread(target=preload, daemon=True).start()
         if base is None:
             return self.report(None, self.measurer.measure_side(head, "head"), scope)

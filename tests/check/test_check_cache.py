@@ -14,6 +14,7 @@ from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.side import Measurer
 from drift_bot.measure.workbench import workbench
 from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, UNSTABLE, KitRepo
+from tests.support.repos import LAST_COMMIT
 from tests.support.wheels import wheel
 
 
@@ -159,7 +160,7 @@ def test_bytecode_is_shared_but_never_stale(tmp_path):
 
 def test_two_runs_at_once_and_a_damaged_cache_give_one_answer(repo):
     with ThreadPoolExecutor() as pool:
-        targets = list(pool.map(lambda _: repo.check().target, range(2)))
+        targets = list(pool.map(lambda _: repo.run(*LAST_COMMIT).target, range(2)))
     assert entries()
     for entry in entries():
         entry.write_bytes(entry.read_bytes()[:20])

@@ -13,8 +13,7 @@ import pytest
 from tests.support.cli import COMMAND, drift_bot
 from tests.support.kit import BREAKING, COSMETIC, KitRepo, package_index
 from tests.support.optional import missing, need_program
-
-LAST_COMMIT = ["check", "--base", "HEAD~1", "--head", "HEAD", "--format", "json"]
+from tests.support.repos import LAST_COMMIT
 
 
 @pytest.fixture

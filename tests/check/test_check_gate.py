@@ -154,7 +154,8 @@ def test_flags_need_no_config_and_reach_the_program(tmp_path):
     assert (
         repo.check("--import", "tools:TOOLS", "--env", "WHAT=a=b").target["verdict"] == "cosmetic"
     )
-    assert (repo.check().code, "drift-bot init" in repo.check().stderr) == (2, True)
+    ran = repo.check()
+    assert (ran.code, "drift-bot init" in ran.stderr) == (2, True)
 
 
 def test_a_changed_interpreter_is_a_dependency_change(tmp_path):
@@ -175,6 +176,7 @@ def test_updating_the_pin_file_accepts_a_cosmetic_change_but_not_a_breaking_one(
         assert repo.check().code == code
 
 
+@pytest.mark.registry
 def test_an_install_command_with_a_file_of_its_own(tmp_path):
     script = {"setup.sh": f'pip install -q --no-index -f {tmp_path}/wheels "kit==$(cat deps/KIT)"'}
     config = {"drift-bot.toml": CONFIG + 'install = "sh setup.sh"', "deps/KIT": "1.0"}
@@ -185,6 +187,7 @@ def test_an_install_command_with_a_file_of_its_own(tmp_path):
     assert ran.target["packages"] == [{"name": "kit", "base": "1.0", "head": BREAKING}]
 
 
+@pytest.mark.registry
 @pytest.mark.parametrize("also", [{}, {"setup.cfg": ""}])
 def test_versions_that_setup_py_takes_from_a_source_file_are_not_waived_as_source(tmp_path, also):
     setup = (

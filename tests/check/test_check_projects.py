@@ -32,6 +32,7 @@ def test_requirements_as_windows_saves_them_with_includes_and_constraints(tmp_pa
     assert target["head"]["locked"]
 
 
+@pytest.mark.registry
 def test_a_src_layout_with_a_console_script_and_a_version_from_a_git_tag(tmp_path):
     manifest = (
         '[project]\nname = "agent"\ndynamic = ["version"]\ndependencies = ["kit"]\n'

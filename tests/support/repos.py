@@ -1,14 +1,22 @@
 """Real git repositories, made in a test's folder."""
 
+import contextlib
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
+from unittest import mock
 
-from tests.support.cli import drift_bot
+import pytest
+from click.testing import CliRunner
+
+from drift_bot.cli.main import main
+from tests.support.cli import Ran, drift_bot
 
 CORPUS = Path(__file__).parents[1] / "corpus"
 CASES = sorted(path.parent.name for path in CORPUS.glob("*/expected.json"))
+LAST_COMMIT = ["check", "--base", "HEAD~1", "--head", "HEAD", "--format", "json"]
 
 
 def expected(case):
@@ -51,9 +59,20 @@ class Repo:
         return drift_bot(*arguments, cwd=self.path, env=env)
 
     def check(self, *arguments, env=None):
-        """Check the last commit against its parent."""
-        last = ["--base", "HEAD~1", "--head", "HEAD"]
-        return self.run("check", *last, "--format", "json", *arguments, env=env)
+        """Check the last commit against its parent, in this process: starting up is half a run."""
+        argv = ["drift-bot", *LAST_COMMIT, *map(str, arguments)]
+        with (
+            contextlib.chdir(self.path),
+            mock.patch.dict(os.environ, env or {}),
+            mock.patch("sys.argv", argv),
+            mock.patch("signal.signal"),
+            CliRunner().isolation() as (stdout, stderr, _),
+        ):
+            with pytest.raises(SystemExit) as ended:
+                main()
+            ran = Ran(ended.value.code, stdout.getvalue().decode(), stderr.getvalue().decode())
+        assert "this is a bug" not in ran.stderr, ran.stderr
+        return ran
 
 
 def corpus_repo(case, path, sides=("base", "head")):
