@@ -14,7 +14,8 @@ Survives = Literal["nothing", "breakpoints", "blocks"]
 Breakpoints = Literal["required", "optional"]
 DeferredTools = Literal["outside", "names", "inside"]
 Thinking = Literal["unbound", "rejected", "rejected-or-dropped", "dropped", "unknown"]
-Fields = Text | tuple[Text, ...]
+FieldNames = Text | tuple[Text, ...]
+Fields = FieldNames
 
 
 class Traffic(Table, frozen=True):
@@ -93,5 +94,5 @@ class History(Table, frozen=True):
     started: Text | None = None
     quiet_days: Annotated[int, msgspec.Meta(ge=1, le=3650)] = 7
     sources: Sources = Sources()
-    replacements: dict[str, Fields | dict[str, Fields]] = {}
+    replacements: dict[str, FieldNames | dict[str, FieldNames]] = {}
     """From a field to its replacements, or from a tool to such a table."""
