@@ -25,15 +25,13 @@ def command(
     selection: "Selection",
 ) -> None:
     """Show one side's block, fingerprint and offset map."""
-    from drift_bot.measure.rendered import canonicalised, render_targets
+    from drift_bot.measure.rendered import render_targets
     from drift_bot.report.blocks import show_blocks
 
     with output.progress() as progress:
         rendered = render_targets(
-            Path.cwd(), selection, ref=ref, progress=progress, cache=not no_cache
+            Path.cwd(), selection, ref=ref, progress=progress, cache=not no_cache, canonical=canonical
         )
-    if canonical:
-        rendered = canonicalised(rendered)
     if not raw:
         output.write(show_blocks(rendered.blocks, rendered.sides, output_format))
     elif len(rendered.blocks) == 1:
