@@ -35,7 +35,7 @@ def combine(
     base = original.resolve(base)
     check_out(original, base, clone)
     merger = _Merger(Workbench(clone, scratch / "bench", cache=False), config, base)
-    state, left_out = _State(base, base), {}
+    state, left_out = _MergeState(base, base), {}
     for head in heads:
         try:
             state = merger.add(state, original.resolve(head))
@@ -45,11 +45,11 @@ def combine(
 
 
 @dataclass(frozen=True)
-class _State:
+class _MergeState:
     merged: str
     """The textual merge, in which the earlier branch wins every conflict."""
     result: str
-    """That, with the versions that the losers wanted."""
+    """The same merge, relocked to the versions that the later branches asked for."""
     heads: tuple[str, ...] = ()
     relocked: frozenset[str] = field(default_factory=frozenset)
     """The targets whose dependency files have conflicted."""
@@ -61,7 +61,7 @@ class _Merger:
         self._clone = bench.repository.root
         self._inventories: dict[tuple[str, str], Inventory] = {}
 
-    def add(self, state: _State, head: str) -> _State:
+    def add(self, state: _MergeState, head: str) -> _MergeState:
         git(self._clone, "reset", "--quiet", "--hard", state.merged)
         relocked = state.relocked | self._merge(state.merged, head)
         merged, heads = self._tip(), (*state.heads, head)
@@ -69,7 +69,7 @@ class _Merger:
             pins = _highest(self._wanted(name, one) for one in heads)
             plan = self._plan(name, self._tip())
             self._commit(plan, with_versions(self._bench, plan, pins))
-        return _State(merged, self._tip(), heads, relocked)
+        return _MergeState(merged, self._tip(), heads, relocked)
 
     def _merge(self, onto: str, head: str) -> set[str]:
         """Merge, and name the targets whose dependency files conflicted."""
@@ -83,12 +83,13 @@ class _Merger:
         git(self._clone, "merge", "--abort")
         plans = {name: self._plan(name, onto) for name in self._targets}
         files = {
-            n: inputs_of(p.revision, p.target, p.recipe).dependency_files for n, p in plans.items()
+            name: inputs_of(plan.revision, plan.target, plan.recipe).dependency_files
+            for name, plan in plans.items()
         }
         if others := conflicts.difference(*files.values()):
             raise Undetermined(f"it conflicts with the others in {', '.join(sorted(others))}")
         git(self._clone, *merge, "--no-commit", "--strategy-option=ours", head)
-        # Half of each lock would be neither.
+        # A lock file that mixes lines of two branches is invalid, so keep the earlier one whole.
         if locks := conflicts & {plan.recipe.lock for plan in plans.values()}:
             git(self._clone, "checkout", onto, "--", *sorted(locks))
         git(self._clone, "commit", "--quiet", "--allow-empty", "--no-edit")
@@ -128,9 +129,9 @@ class _Merger:
         return self._bench.repository.resolve("HEAD")
 
 
-def _highest(wishes: Iterable[dict[str, str]]) -> dict[str, str]:
+def _highest(requested: Iterable[dict[str, str]]) -> dict[str, str]:
     pins: dict[str, str] = {}
-    for name, version in (item for wish in wishes for item in wish.items()):
+    for name, version in (item for versions in requested for item in versions.items()):
         known = pins.setdefault(name, version)
         try:
             pins[name] = version if known == version else max(known, version, key=Version)

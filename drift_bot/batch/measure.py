@@ -3,9 +3,8 @@
 It runs their code, and writes nothing to GitHub or to the user's repository.
 """
 
-import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -13,59 +12,16 @@ from pathlib import Path
 import msgspec
 
 from drift_bot.batch.combine import combine
-from drift_bot.batch.figures import age_days, with_figures
+from drift_bot.batch.figures import with_figures
 from drift_bot.batch.model import BatchReport, Queued
+from drift_bot.batch.queue import Queue, age_days, why_not_queued
 from drift_bot.check import CheckOptions, check
-from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.errors import DriftBotError, InputError
+from drift_bot.core.errors import DriftBotError
 from drift_bot.core.progress import Progress
-from drift_bot.git.repository import git, try_git
+from drift_bot.git.repository import git
 from drift_bot.github.acceptance import is_batchable
-from drift_bot.github.base_policy import read_config
-from drift_bot.github.client import NotFound
-from drift_bot.github.model import Pull
-from drift_bot.github.repository import Repository
-from drift_bot.github.server import Server
 from drift_bot.report.model import Report
-
-
-@dataclass(frozen=True)
-class Queue:
-    """A repository's default branch, and the config there."""
-
-    server: Server
-    repository: Repository
-    branch: str
-    config: Config
-    config_file: str | None
-
-
-def open_queue(env: Mapping[str, str], name: str | None, config_file: str | None) -> Queue:
-    server = Server.from_environment(env)
-    name = name or env.get("GITHUB_REPOSITORY") or _origin()
-    repository = Repository(server.client(), name)
-    try:
-        branch = repository.default_branch()
-    except NotFound as error:
-        raise InputError(f"{name} does not exist, or GITHUB_TOKEN cannot see it.") from error
-    config = read_config(repository, branch, config_file)
-    if config is None:
-        raise InputError(
-            f"{name} has no {config_file or 'drift-bot config'} on {branch}. "
-            "Run `drift-bot init` there, or give the config's path with --config."
-        )
-    return Queue(server, repository, branch, config, config_file)
-
-
-def why_not_queued(pull: Pull, config: Config) -> str | None:
-    if not pull.has_label(config.labels.batch):
-        return f"it is not labelled {config.labels.batch}"
-    if pull.has_label(config.labels.accepted):
-        return "it is already accepted"
-    if not pull.same_repository:
-        return "it comes from a fork, so a person must accept it"
-    return "it is a draft" if pull.draft else None
 
 
 def measure_batch(
@@ -92,22 +48,15 @@ def measure_batch(
     )
     if batch.members:
         with tempfile.TemporaryDirectory(prefix="drift-bot-batch-") as scratch:
-            bench = _Bench(queue, Path(scratch), progress, blame, cache)
-            bench.fetch(batch.members)
-            batch = msgspec.structs.replace(batch, pulls=tuple(map(bench.measure_alone, pulls)))
-            batch = bench.measure_together(batch)
+            clone = _BatchClone(queue, Path(scratch), progress, blame, cache)
+            clone.fetch(batch.members)
+            batch = msgspec.structs.replace(batch, pulls=tuple(map(clone.measure_alone, pulls)))
+            batch = clone.measure_together(batch)
     return with_figures(batch, config)
 
 
-def exit_code(batch: BatchReport) -> int:
-    if batch.combined and not is_batchable(batch.combined):
-        return 3 if batch.combined.verdict == "error" else 1
-    unmeasured = any(pull.measurement_failed for pull in batch.pulls)
-    return 3 if unmeasured or (batch.release and batch.release.failures) else 0
-
-
 @dataclass
-class _Bench:
+class _BatchClone:
     """A clone of our own, in which pull requests are merged and measured."""
 
     queue: Queue
@@ -118,18 +67,18 @@ class _Bench:
     base: str = ""
 
     @property
-    def clone(self) -> Path:
+    def folder(self) -> Path:
         return self.scratch / "clone"
 
     def fetch(self, pulls: Sequence[Queued]) -> None:
         name, server = self.queue.repository.name, self.queue.server
         git(self.scratch, "init", "--quiet", "clone")
-        git(self.clone, "remote", "add", "origin", server.clone_url(name))
+        git(self.folder, "remote", "add", "origin", server.clone_url(name))
         refspecs = [f"refs/heads/{self.queue.branch}:refs/heads/batch/base"]
         refspecs += [f"{pull.head}:refs/heads/batch/{pull.number}" for pull in pulls]
         with self.progress.step(f"Fetching {name}"):
-            server.fetch(name, refspecs, into=self.clone)
-        self.base = git(self.clone, "rev-parse", "refs/heads/batch/base").decode().strip()
+            server.fetch(name, refspecs, into=self.folder)
+        self.base = git(self.folder, "rev-parse", "refs/heads/batch/base").decode().strip()
 
     def measure_alone(self, pull: Queued) -> Queued:
         if pull.left_out:
@@ -165,7 +114,7 @@ class _Bench:
     def _measure(self, heads: list[str], *, blame: bool) -> tuple[Report | None, dict[str, str]]:
         config = self.queue.config
         with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
-            combined = combine(self.clone, self.base, heads, config, Path(scratch))
+            combined = combine(self.folder, self.base, heads, config, Path(scratch))
             if set(heads) <= combined.left_out.keys():
                 return None, combined.left_out
             selection = Selection(config=config if self.queue.config_file else None)
@@ -173,10 +122,3 @@ class _Bench:
                 base=self.base, head=combined.commit, blame=blame, cache=self.cache
             )
             return check(combined.repository, selection, options, self.progress), combined.left_out
-
-
-def _origin() -> str:
-    url = try_git(Path.cwd(), "remote", "get-url", "origin").text
-    if match := re.search(r"[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?$", url):
-        return match[1]
-    raise InputError("Cannot tell which repository is meant. Give it as --repo OWNER/NAME.")

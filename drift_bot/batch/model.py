@@ -22,7 +22,7 @@ class Queued(msgspec.Struct, frozen=True, kw_only=True):
     """It changes the block alone, and none of those changes is in the batch's block."""
 
 
-class Cost(msgspec.Struct, frozen=True, kw_only=True):
+class DeployCost(msgspec.Struct, frozen=True, kw_only=True):
     cold_windows: int
     one_off_usd: float | None
     per_miss_usd: float | None
@@ -54,8 +54,8 @@ class BatchReport(msgspec.Struct, frozen=True, kw_only=True):
     pulls: tuple[Queued, ...] = ()
     combined: Report | None = None
     """Of all the members together; None when there are none."""
-    separately: Cost | None = None
-    together: Cost | None = None
+    separately: DeployCost | None = None
+    together: DeployCost | None = None
     saving_usd: float | None = None
     grouping: Grouping | None = None
     release: Release | None = None

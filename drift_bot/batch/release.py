@@ -3,16 +3,19 @@
 It runs none of the pull requests' code, and never merges or pushes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
-from drift_bot.batch.figures import age_days, why_due, with_figures
-from drift_bot.batch.measure import Queue, why_not_queued
+from drift_bot.batch.figures import with_figures
 from drift_bot.batch.model import BatchReport, Queued, Release
+from drift_bot.batch.queue import Queue, age_days, why_not_queued
 from drift_bot.core import files
+from drift_bot.core.config.github import Batch, Weekday
 from drift_bot.core.errors import InputError
 from drift_bot.github import labels, marker
 from drift_bot.github.acceptance import is_batchable
@@ -20,6 +23,7 @@ from drift_bot.github.client import ACTIONS_BOT, GitHubError
 from drift_bot.github.model import WorkflowRun
 from drift_bot.github.thread import Thread
 from drift_bot.report.codec import REPORT_BYTES, parse_versioned
+from drift_bot.report.phrases import counted
 from drift_bot.report.policy import acceptance_digests
 
 
@@ -42,14 +46,28 @@ def release_batch(queue: Queue, file: Path, options: ReleaseOptions, now: dateti
     ready = _ready(queue, batch, release)
     ages = [age_days(thread.pull, now) for thread in ready]
     release.due = "it was asked for" if options.at_once and ready else why_due(ages, schedule, now)
+    if release.due is None:
+        return batch
     reports = [batch.combined, *(member.report for member in batch.members if member.report)]
     measured = [acceptance_digests(r, queue.config) for r in reports if is_batchable(r)]
-    for thread in ready if release.due else ():
+    for thread in ready:
         try:
             _release(queue, thread, measured, release)
         except GitHubError as error:
             release.failures.append(f"Pull request {thread.pull.number}: {error.message}")
     return batch
+
+
+def why_due(ages: Sequence[float], schedule: Batch, now: datetime) -> str | None:
+    """None while the batch should wait."""
+    today: str = get_args(Weekday)[now.astimezone(UTC).weekday()]
+    if not ages:
+        return None
+    if today in schedule.days:
+        return f"{today.title()} is a release day"
+    if schedule.max_wait_days is not None and max(ages) >= schedule.max_wait_days:
+        return f"its oldest pull request has waited {counted(int(max(ages)), 'day')}"
+    return None
 
 
 def _load(file: Path, queue: Queue) -> BatchReport:

@@ -52,20 +52,24 @@ def command(
     import sys
     from datetime import UTC, datetime
 
-    from drift_bot.batch import measure, release, views
+    from drift_bot.batch import figures, release, views
+    from drift_bot.batch.queue import open_queue
     from drift_bot.cli import output
 
     if measurement is None and (now or max_wait_days is not None):
         raise click.UsageError("--now and --max-wait-days need --release.")
-    queue = measure.open_queue(os.environ, repo, config_file)
+    queue = open_queue(os.environ, repo, config_file)
     if measurement is None:
+        # Here, since a release holds a write token and must not load the installers.
+        from drift_bot.batch.measure import measure_batch
+
         with output.progress() as progress:
-            found = measure.measure_batch(
+            found = measure_batch(
                 queue, datetime.now(UTC), progress, blame=not no_blame, cache=not no_cache
             )
     else:
         asked = release.ReleaseOptions(max_wait_days, now, dry_run)
         found = release.release_batch(queue, measurement, asked, datetime.now(UTC))
-        views.tell_runner(found, queue.config, os.environ)
+        views.write_to_runner(found, queue.config, os.environ)
     output.write(views.show(found, output_format, queue.config))
-    sys.exit(measure.exit_code(found))
+    sys.exit(figures.exit_code(found))

@@ -31,11 +31,11 @@ def command(report: Path, config_file: str | None, status: bool) -> None:
     from drift_bot.github.runner import annotation
     from drift_bot.report import policy, views
 
-    outcome = publish(report, PublishOptions(config_file, status), os.environ)
-    config = outcome.policy.config
-    output.write(views.text(outcome.report, config=config, colour=output.wants_colour()))
-    for notice in outcome.notices:
+    publication = publish(report, PublishOptions(config_file, status), os.environ)
+    config = publication.policy.config
+    output.write(views.text(publication.report, config=config, colour=output.wants_colour()))
+    for notice in publication.notices:
         click.echo(inert(notice), err=True)
-    for warning in (*outcome.policy.notices, *outcome.warnings):
+    for warning in (*publication.policy.notices, *publication.warnings):
         click.echo(annotation(os.environ, "warning", warning), err=True)
-    sys.exit(policy.exit_code(outcome.report))
+    sys.exit(policy.exit_code(publication.report))

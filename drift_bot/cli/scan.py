@@ -10,7 +10,7 @@ from drift_bot.cli import options
 if TYPE_CHECKING:
     from drift_bot.core.config.selection import Selection
     from drift_bot.core.progress import Progress
-    from drift_bot.scan.plan import Plan
+    from drift_bot.scan.plan import ScanPlan
     from drift_bot.scan.stages import Scan
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -58,7 +58,7 @@ def command(selection: "Selection", stage: str | None, work: Path | None, **give
     from drift_bot.core.cache import default_folder
     from drift_bot.core.scratch import scratch_folder
     from drift_bot.scan import store
-    from drift_bot.scan.plan import Plan
+    from drift_bot.scan.plan import ScanPlan
     from drift_bot.scan.stages import Scan
 
     _check_usage(stage, work, given)
@@ -67,7 +67,7 @@ def command(selection: "Selection", stage: str | None, work: Path | None, **give
         if stage in (None, "plan"):
             plan = _plan(selection, given, progress)
         else:
-            plan = store.read(workspace.plan, Plan)
+            plan = store.read(workspace.plan, ScanPlan)
         state = given["state"] or default_folder() / "scans"
         scan = Scan(plan, workspace, state, given["jobs"], os.environ, progress)
         shown, code = _run(scan, stage, given)
@@ -80,7 +80,7 @@ def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) ->
     import math
     import os
 
-    from drift_bot.github.repository import Repository
+    from drift_bot.github.repository import HostedRepository
     from drift_bot.github.server import Server
 
     if bool(stage) != bool(work):
@@ -96,25 +96,27 @@ def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) ->
         if not server.token:
             raise click.UsageError("Tracking issues need GITHUB_TOKEN, with `issues: write`.")
         if given["issue_in"]:
-            Repository(server.client(), given["issue_in"])  # refuses a bad name before the work
+            HostedRepository(
+                server.client(), given["issue_in"]
+            )  # refuses a bad name before the work
 
 
-def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -> "Plan":
+def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -> "ScanPlan":
     import os
     from dataclasses import replace
 
     from drift_bot.github.server import Server
-    from drift_bot.scan.plan import REPOSITORY_SECONDS, Settings
-    from drift_bot.scan.planning import Scope, make_plan
+    from drift_bot.scan.plan import REPOSITORY_SECONDS, ScanSettings
+    from drift_bot.scan.planning import ScanScope, make_plan
 
     replace(selection, config_file=None).resolve(lambda _: None)  # refuses bad target flags now
     asked = ("repositories", "lists", "organisations", "topics", "shards")
-    scope = Scope(
+    scope = ScanScope(
         config_file=selection.config_file,
         home=os.environ.get("GITHUB_REPOSITORY"),
         **{name: given[name] for name in asked},
     )
-    settings = Settings(
+    settings = ScanSettings(
         time_limit=given["time_limit"] or REPOSITORY_SECONDS,
         latest=given["latest"],
         blame=not given["no_blame"],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from drift_bot.core.config.load import CONFIG_FILE, find_config
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
-from drift_bot.github.repository import Repository
+from drift_bot.github.repository import HostedRepository
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class BasePolicy:
     notices: tuple[str, ...] = ()
 
 
-def read_config(repository: Repository, ref: str, file: str | None = None) -> Config | None:
+def read_config(repository: HostedRepository, ref: str, file: str | None = None) -> Config | None:
     """The config at `ref`. `file` is a path in the repository, where it is not the usual one."""
     if file is None:
         return find_config(lambda name: repository.read(name, ref))
@@ -25,7 +25,7 @@ def read_config(repository: Repository, ref: str, file: str | None = None) -> Co
     return find_config(lambda name: data if name == usual else None)
 
 
-def read_policy(repository: Repository, ref: str, file: str | None = None) -> BasePolicy:
+def read_policy(repository: HostedRepository, ref: str, file: str | None = None) -> BasePolicy:
     """Falls back on the defaults, so that the pull request that mends a bad config can pass."""
     if file is not None:
         _inside(file)

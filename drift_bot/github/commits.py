@@ -1,18 +1,17 @@
 """The two commits that a workflow run compares, fetched where the checkout lacks them."""
 
 import contextlib
-import os
 from pathlib import Path
 
-from drift_bot.core import limits, process
 from drift_bot.core.errors import InputError, Undetermined
-from drift_bot.github.event import MergeGroup, Push, Run
+from drift_bot.git.repository import try_git
+from drift_bot.github.event import MergeGroup, Push, RunContext
 from drift_bot.github.model import Pull
 
 
-def commits_to_compare(run: Run, checkout: Path) -> tuple[str, str]:
+def commits_to_compare(run: RunContext, checkout: Path) -> tuple[str, str]:
     """Base and head."""
-    tip = _git(checkout, "rev-parse", "--verify", "HEAD")
+    tip = try_git(checkout, "rev-parse", "--verify", "HEAD")
     if tip.code:
         problem = "git finds no checkout here. Run actions/checkout before this step."
         raise InputError(problem, tip.output)
@@ -42,18 +41,14 @@ def commits_to_compare(run: Run, checkout: Path) -> tuple[str, str]:
 
 def _parents(checkout: Path) -> list[str]:
     """From the commit itself, since a shallow clone hides them from `git log`."""
-    header = _git(checkout, "cat-file", "commit", "HEAD").text.partition("\n\n")[0]
+    header = try_git(checkout, "cat-file", "commit", "HEAD").text.partition("\n\n")[0]
     return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
 
 
-def _fetch_if_missing(run: Run, checkout: Path, needed: str, commit: str, depth: int) -> None:
-    if _git(checkout, "rev-parse", "--verify", f"{needed}^{{commit}}").code:
-        shallow = _git(checkout, "rev-parse", "--is-shallow-repository").text == "true"
+def _fetch_if_missing(
+    run: RunContext, checkout: Path, needed: str, commit: str, depth: int
+) -> None:
+    if try_git(checkout, "rev-parse", "--verify", f"{needed}^{{commit}}").code:
+        shallow = try_git(checkout, "rev-parse", "--is-shallow-repository").text == "true"
         limit = [f"--depth={depth}"] if shallow else []
         run.server.fetch(run.repository, ["--no-tags", *limit, commit], into=checkout)
-
-
-def _git(checkout: Path, *arguments: str) -> process.Finished:
-    return process.run(
-        ["git", *arguments], cwd=checkout, env=os.environ, timeout=limits.GIT_SECONDS
-    )

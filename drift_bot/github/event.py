@@ -51,7 +51,7 @@ _SECTIONS: dict[str, tuple[str, type[Event]]] = {
 
 
 @dataclass(frozen=True)
-class Run:
+class RunContext:
     server: Server
     repository: str
     event: Event
@@ -60,7 +60,7 @@ class Run:
     url: str | None
 
 
-def read_run(env: Mapping[str, str]) -> Run:
+def read_run(env: Mapping[str, str]) -> RunContext:
     server = Server.from_environment(env)
     repository = _required(env, "GITHUB_REPOSITORY")
     event = _read_event(_required(env, "GITHUB_EVENT_NAME"), env)
@@ -69,7 +69,7 @@ def read_run(env: Mapping[str, str]) -> Run:
     workflow = event.path if isinstance(event, WorkflowRun) else workflow
     run_id = env.get("GITHUB_RUN_ID")
     url = f"{server.url}/{repository}/actions/runs/{run_id}" if run_id else None
-    return Run(server, repository, event, workflow.partition("@")[0] or None, url)
+    return RunContext(server, repository, event, workflow.partition("@")[0] or None, url)
 
 
 def _read_event(name: str, env: Mapping[str, str]) -> Event:

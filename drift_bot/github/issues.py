@@ -1,4 +1,4 @@
-"""The tracking issue of a scan: made when there is news, edited in place, closed when clean."""
+"""The tracking issue of a scan: opened on a problem, edited in place, closed when clean."""
 
 import re
 from collections.abc import Callable
@@ -8,13 +8,13 @@ import msgspec
 
 from drift_bot.github.client import Client, GitHubError
 from drift_bot.github.model import User
-from drift_bot.github.repository import Repository
+from drift_bot.github.repository import HostedRepository
 
 # GitHub's secondary limits allow 80 writes a minute and 500 an hour.
 SECONDS_BETWEEN_WRITES = 1.0
 MOST_WRITES = 450
 
-Scope = Literal["repository", "fleet"]
+IssueScope = Literal["repository", "fleet"]
 
 _NOTHING = "clean"
 _MARKER = re.compile(r"<!-- drift-bot:scan format=\d+ scope=(\w+) gist=(\w+)[^>]*-->")
@@ -34,9 +34,9 @@ class Issue(msgspec.Struct, frozen=True, kw_only=True):
         return _MARKER.match(self.body or "")
 
 
-class News(msgspec.Struct, frozen=True, kw_only=True):
-    scope: Scope
-    gist: str | None
+class IssueContent(msgspec.Struct, frozen=True, kw_only=True):
+    scope: IssueScope
+    digest: str | None
     """A digest of what there is to say; None when all is well."""
     conclusive: bool
     """False when all that there is to say is that something could not be measured."""
@@ -51,36 +51,41 @@ class Tracker:
         self._client = client
         self._writes_left = most_writes
 
-    def update(self, repository: str, news: News) -> str | None:
+    def update(self, repository: str, content: IssueContent) -> str | None:
         """The address of the issue, if it is open afterwards."""
-        path = f"{Repository(self._client, repository).path}/issues"
-        issue = self._find(path, news.scope, "all" if news.gist else "open")
+        path = f"{HostedRepository(self._client, repository).path}/issues"
+        issue = self._find(path, content.scope, "all" if content.digest else "open")
         if issue is None:
-            return self._create(path, news).html_url if news.gist else None
+            return self._create(path, content).html_url if content.digest else None
         is_open = issue.state == "open"
         # Someone who closes the issue has read it. An outage does not erase what was found.
-        told = issue.marker and issue.marker[2] == news.gist
-        if told or (is_open and news.gist and not news.conclusive):
+        unchanged = issue.marker and issue.marker[2] == content.digest
+        if unchanged or (is_open and content.digest and not content.conclusive):
             return issue.html_url if is_open else None
-        state = {"state": "open"} if news.gist else {"state": "closed", "state_reason": "completed"}
-        edit = {"body": self._spend_on(news), **state}
+        state = (
+            {"state": "open"}
+            if content.digest
+            else {"state": "closed", "state_reason": "completed"}
+        )
+        edit = {"body": self._next_body(content), **state}
         self._client.send("PATCH", f"{path}/{issue.number}", edit, needs=_WRITE)
-        return issue.html_url if news.gist else None
+        return issue.html_url if content.digest else None
 
-    def _create(self, path: str, news: News) -> Issue:
-        issue = {"title": news.title, "body": self._spend_on(news)}
+    def _create(self, path: str, content: IssueContent) -> Issue:
+        issue = {"title": content.title, "body": self._next_body(content)}
         return self._client.create(
-            path, issue, Issue, needs=_WRITE, find=lambda: self._find(path, news.scope, "open")
+            path, issue, Issue, needs=_WRITE, find=lambda: self._find(path, content.scope, "open")
         )
 
-    def _spend_on(self, news: News) -> str:
+    def _next_body(self, content: IssueContent) -> str:
         if not self._writes_left:
             raise GitHubError("This scan has used its share of GitHub's limit on writes.")
         self._writes_left -= 1
-        marker = f"<!-- drift-bot:scan format=1 scope={news.scope} gist={news.gist or _NOTHING} -->"
-        return f"{marker}\n{news.body()}"
+        digest = content.digest or _NOTHING
+        marker = f"<!-- drift-bot:scan format=1 scope={content.scope} gist={digest} -->"
+        return f"{marker}\n{content.body()}"
 
-    def _find(self, path: str, scope: Scope, state: str) -> Issue | None:
+    def _find(self, path: str, scope: IssueScope, state: str) -> Issue | None:
         login = self._client.login
         issues = self._client.pages(path, Issue, needs="issues: read", state=state, creator=login)
         for issue in issues:

@@ -5,10 +5,10 @@ import contextlib
 from drift_bot.core.config.github import Labels
 from drift_bot.github.client import Forbidden
 from drift_bot.github.model import Pull
-from drift_bot.github.repository import Repository
+from drift_bot.github.repository import HostedRepository
 
 
-def set_label(repository: Repository, pull: Pull, labels: Labels, wanted: str | None) -> None:
+def set_label(repository: HostedRepository, pull: Pull, labels: Labels, wanted: str | None) -> None:
     for stale in (labels.hold, labels.batch, labels.ship_alone):
         if stale != wanted and pull.has_label(stale):
             repository.remove_label(pull.number, stale)
@@ -16,7 +16,7 @@ def set_label(repository: Repository, pull: Pull, labels: Labels, wanted: str | 
         add_label(repository, pull, labels, wanted)
 
 
-def add_label(repository: Repository, pull: Pull, labels: Labels, name: str) -> None:
+def add_label(repository: HostedRepository, pull: Pull, labels: Labels, name: str) -> None:
     looks = {
         labels.hold: ("b60205", "Breaks the tool block, or makes it unstable"),
         labels.batch: ("fbca04", "Changes the tool block: ship it with the next batch"),

@@ -8,7 +8,7 @@ import msgspec
 from drift_bot.core.config.load import find_config
 from drift_bot.core.errors import InputError
 from drift_bot.github.client import Client, GitHubError, NotFound
-from drift_bot.github.repository import Repository
+from drift_bot.github.repository import HostedRepository
 
 
 class Listed(msgspec.Struct, frozen=True):
@@ -30,7 +30,7 @@ def repositories_of(client: Client, organisation: str) -> Iterator[Listed]:
 
 def is_set_up(client: Client, listed: Listed) -> bool:
     """When it cannot be told, true: the scan of the repository will say what is wrong."""
-    repository = Repository(client, listed.full_name)
+    repository = HostedRepository(client, listed.full_name)
     try:
         return find_config(lambda file: repository.read(file, listed.default_branch)) is not None
     except InputError:

@@ -5,13 +5,13 @@ import re
 from drift_bot.github.client import NotFound
 from drift_bot.github.event import MergeGroup, Push
 from drift_bot.github.model import Pull, WorkflowRun
-from drift_bot.github.repository import Repository
+from drift_bot.github.repository import HostedRepository
 
 MOST_PUSHED_COMMITS = 100
 _QUEUE_BRANCH = re.compile(r"gh-readonly-queue/.+/pr-(\d+)-[^/]*$")
 
 
-def pull_of_run(repository: Repository, run: WorkflowRun) -> Pull | None:
+def pull_of_run(repository: HostedRepository, run: WorkflowRun) -> Pull | None:
     """The run's own list of pull requests is empty for a fork, so look by branch."""
     if run.event != "pull_request" or run.head_repository is None:
         return None
@@ -25,7 +25,7 @@ def pull_of_run(repository: Repository, run: WorkflowRun) -> Pull | None:
     return min(matching, key=lambda pull: pull.number, default=None)
 
 
-def pulls_of_group(repository: Repository, group: MergeGroup) -> list[Pull]:
+def pulls_of_group(repository: HostedRepository, group: MergeGroup) -> list[Pull]:
     """By the queue's branch names, which GitHub chooses. Authors choose the commit messages."""
     commits = set(repository.commits_between(group.base_sha, group.head_sha))
     branches = repository.branches_under(f"gh-readonly-queue/{group.branch}/")
@@ -34,7 +34,7 @@ def pulls_of_group(repository: Repository, group: MergeGroup) -> list[Pull]:
     return [repository.pull(number) for number in sorted(numbers)]
 
 
-def pulls_of_push(repository: Repository, push: Push) -> list[Pull]:
+def pulls_of_push(repository: HostedRepository, push: Push) -> list[Pull]:
     """In the order that they were merged."""
     try:
         commits = repository.commits_between(push.previous, push.after) if push.previous else []

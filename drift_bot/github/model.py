@@ -48,7 +48,7 @@ class Pull(msgspec.Struct, frozen=True, kw_only=True):
         return any(label.name.casefold() == name.casefold() for label in self.labels)
 
 
-class Comment(msgspec.Struct, frozen=True, kw_only=True):
+class IssueComment(msgspec.Struct, frozen=True, kw_only=True):
     id: int
     updated_at: datetime
     body: str = ""

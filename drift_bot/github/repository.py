@@ -11,8 +11,8 @@ import msgspec
 from drift_bot.core.errors import InputError
 from drift_bot.github.client import Client, GitHubError, NotFound
 from drift_bot.github.model import (
-    Comment,
     Commit,
+    IssueComment,
     IssueEvent,
     Pull,
     Ref,
@@ -26,7 +26,7 @@ _WRITE_PULLS = "pull-requests: write"
 _STATUS_CHARS = 140
 
 
-class _File(msgspec.Struct):
+class _Contents(msgspec.Struct):
     type: str
     content: str = ""
     encoding: str = ""
@@ -36,7 +36,7 @@ class _Permission(msgspec.Struct):
     permission: str
 
 
-class Repository:
+class HostedRepository:
     def __init__(self, client: Client, name: str) -> None:
         if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", name, re.ASCII):
             raise InputError(f"{name!r} is not a repository. Write it as owner/name.")
@@ -55,7 +55,7 @@ class Repository:
             )
         except NotFound:
             return None
-        entry = msgspec.convert(found, _File) if isinstance(found, dict) else _File("dir")
+        entry = msgspec.convert(found, _Contents) if isinstance(found, dict) else _Contents("dir")
         if entry.type != "file" or entry.encoding != "base64":
             raise InputError(f"{file}: must be a file of at most 1 MB.")
         return base64.b64decode(entry.content)
@@ -98,15 +98,17 @@ class Repository:
         path = f"{self.path}/issues/{number}/events"
         return list(self.client.pages(path, IssueEvent, needs=_READ_PULLS))
 
-    def comments(self, number: int) -> list[Comment]:
+    def comments(self, number: int) -> list[IssueComment]:
         path = f"{self.path}/issues/{number}/comments"
-        return list(self.client.pages(path, Comment, needs=_READ_PULLS))
+        return list(self.client.pages(path, IssueComment, needs=_READ_PULLS))
 
-    def add_comment(self, number: int, body: str, find: Callable[[], Comment | None]) -> Comment:
+    def add_comment(
+        self, number: int, body: str, find: Callable[[], IssueComment | None]
+    ) -> IssueComment:
         path = f"{self.path}/issues/{number}/comments"
-        return self.client.create(path, {"body": body}, Comment, needs=_WRITE_PULLS, find=find)
+        return self.client.create(path, {"body": body}, IssueComment, needs=_WRITE_PULLS, find=find)
 
-    def edit_comment(self, comment: Comment, body: str) -> None:
+    def edit_comment(self, comment: IssueComment, body: str) -> None:
         path = f"{self.path}/issues/comments/{comment.id}"
         self.client.send("PATCH", path, {"body": body}, needs=_WRITE_PULLS)
 

@@ -1,15 +1,14 @@
 """Which GitHub to talk to, and as whom: github.com or an Enterprise server."""
 
 import base64
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from drift_bot.core import limits, process
 from drift_bot.core.errors import InputError, Undetermined
+from drift_bot.git.repository import try_git
 from drift_bot.github.client import Client
 
 _PUBLIC = "https://github.com"
@@ -51,15 +50,8 @@ class Server:
 
     def fetch(self, repository: str, arguments: Sequence[str], *, into: Path) -> None:
         """`git fetch` from `owner/name`; `arguments` are options and refspecs."""
-        # Inside a git hook, these would point the fetch at the user's own repository.
-        elsewhere = ("GIT_DIR", "GIT_OBJECT_DIRECTORY")
-        inherited = {name: value for name, value in os.environ.items() if name not in elsewhere}
-        fetched = process.run(
-            ["git", "fetch", "--quiet", self.clone_url(repository), *arguments],
-            cwd=into,
-            env={**inherited, **self.git_credentials(), "GIT_TERMINAL_PROMPT": "0"},
-            timeout=limits.GIT_SECONDS,
-        )
+        fetch = ("fetch", "--quiet", self.clone_url(repository), *arguments)
+        fetched = try_git(into, *fetch, env=self.git_credentials())
         if fetched.code:
             problem = f"cannot fetch from {repository}, which takes `contents: read`."
             raise Undetermined(problem, fetched.output)

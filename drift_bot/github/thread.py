@@ -7,8 +7,8 @@ from drift_bot.github import marker
 from drift_bot.github.acceptance import Acceptance, weigh_label
 from drift_bot.github.client import ACTIONS_BOT
 from drift_bot.github.marker import Marker, Purpose
-from drift_bot.github.model import Comment, IssueEvent, Pull
-from drift_bot.github.repository import Repository
+from drift_bot.github.model import IssueComment, IssueEvent, Pull
+from drift_bot.github.repository import HostedRepository
 from drift_bot.github.security import marked_by_bot
 
 
@@ -16,7 +16,7 @@ class Thread:
     """Reads each thing from GitHub once, when it is first needed."""
 
     def __init__(
-        self, repository: Repository, pull: Pull, config: Config, purpose: Purpose = "check"
+        self, repository: HostedRepository, pull: Pull, config: Config, purpose: Purpose = "check"
     ) -> None:
         self.repository = repository
         self.pull = pull
@@ -24,7 +24,7 @@ class Thread:
         self._purpose: Purpose = purpose
 
     @cached_property
-    def comment(self) -> Comment | None:
+    def comment(self) -> IssueComment | None:
         return self._find_comment()
 
     @cached_property
@@ -63,7 +63,7 @@ class Thread:
             self.repository.edit_comment(self.comment, body)
         return self.comment.html_url
 
-    def _find_comment(self) -> Comment | None:
+    def _find_comment(self) -> IssueComment | None:
         for comment in self.repository.comments(self.pull.number):
             marked = marker.parse(comment.body, self._purpose) is not None
             if marked and comment.user and self._is_us(comment.user.login):

@@ -5,17 +5,16 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 
-from drift_bot.block.canonical import moved_tools
 from drift_bot.core import process
+from drift_bot.core.config.keys import SOURCES
 from drift_bot.core.config.load import find_config
-from drift_bot.core.config.model import Config, SourceKind
+from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, DriftBotError, InputError
-from drift_bot.core.pins import PIN_FILE, read_pins
+from drift_bot.core.pins import PIN_FILE, pin_changes, read_pins
 from drift_bot.core.progress import Progress
 from drift_bot.forecast.run import ForecastOptions, forecast
 from drift_bot.git.repository import git, try_git
@@ -32,11 +31,11 @@ from drift_bot.scan.model import (
     CurrentTarget,
     NoForecast,
     RepositoryReport,
-    Result,
+    ScanResult,
     SeenTarget,
     Snapshot,
 )
-from drift_bot.scan.plan import Job
+from drift_bot.scan.plan import ScanJob
 
 _QUIET = Progress()
 
@@ -50,7 +49,7 @@ class _Today:
     """The targets that rendered."""
 
 
-def scan_repository(job: Job, clone: Path) -> Result:
+def scan_repository(job: ScanJob, clone: Path) -> ScanResult:
     """As much as could be measured within the time limit."""
     signal.signal(signal.SIGALRM, lambda *_: process.interrupt())
     signal.setitimer(signal.ITIMER_REAL, job.settings.time_limit)
@@ -63,10 +62,10 @@ def scan_repository(job: Job, clone: Path) -> Result:
         report = msgspec.structs.replace(report, error=late)
     except DriftBotError as error:
         report = msgspec.structs.replace(report, error=error.message, output=error.output)
-    return Result(format=1, plan=job.plan, repository=report, snapshot=snapshot)
+    return ScanResult(format=1, plan=job.plan, repository=report, snapshot=snapshot)
 
 
-def _steps(job: Job, clone: Path) -> Iterator[tuple[RepositoryReport, Snapshot | None]]:
+def _steps(job: ScanJob, clone: Path) -> Iterator[tuple[RepositoryReport, Snapshot | None]]:
     """What is known after each step. The slowest comes last."""
     git(clone, "reset", "--quiet", "--hard")
     if (clone / ".gitmodules").exists():  # if this fails, a target that needs one says so
@@ -96,7 +95,7 @@ def _steps(job: Job, clone: Path) -> Iterator[tuple[RepositoryReport, Snapshot |
         yield msgspec.structs.replace(report, forecast=ahead), snapshot
 
 
-def _today(job: Job, clone: Path) -> _Today:
+def _today(job: ScanJob, clone: Path) -> _Today:
     targets, seen = [], {}
     with workbench(clone, cache=job.settings.cache) as bench:
         revision = bench.repository.revision(bench.repository.resolve("HEAD"))
@@ -110,13 +109,12 @@ def _today(job: Job, clone: Path) -> _Today:
     return _Today(revision.commit, config, tuple(targets), seen)
 
 
-def _config(job: Job, revision: Revision) -> Config:
+def _config(job: ScanJob, revision: Revision) -> Config:
     """The repository's own targets if it has any, and else those that the scan gives it."""
     selection = Selection(names=job.settings.names, keys=job.settings.keys)
     own = find_config(revision.read)
     if own and own.targets:
-        sources = get_args(SourceKind)
-        keys = {key: value for key, value in selection.keys.items() if key not in sources}
+        keys = {key: value for key, value in selection.keys.items() if key not in SOURCES}
         selection = replace(selection, keys=keys, config=own)
     else:
         selection = replace(selection, config=job.config or own)
@@ -139,7 +137,7 @@ def _measure(
         failure = Failure(side="base", stage="install", message=error.message)
         return CurrentTarget(name=name, failure=failure), None
     measurer = Measurer(bench, _QUIET, name)
-    found = measurer.remembered(plan) or measurer.measure_side(plan, "base")
+    found = measurer.remembered(plan) or measurer.measure_base(plan)
     if not (found.rendering and found.inventory):
         return _failed(name, found), None
     block = masked(found.rendering.block, found.rendering)
@@ -180,14 +178,10 @@ def _pin_mismatch(revision: Revision, name: str, side: Side) -> str | None:
         return error.message
     if pin is None:
         return f"{PIN_FILE} does not pin this target. Run `drift-bot pin`."
-    if pin.fingerprint == side.fingerprint:
-        return None
-    old, new = (
-        [(tool.name, tool.sha256) for tool in each] for each in (pin.tools, side.offset_map)
-    )
-    return f"{PIN_FILE} no longer matches: {', '.join(moved_tools(old, new))}."
+    changes = pin_changes(pin, side)
+    return f"{PIN_FILE} no longer matches: {', '.join(changes)}." if changes else None
 
 
 if __name__ == "__main__":
     job_file, clone, result_file = map(Path, sys.argv[1:])
-    store.write(result_file, scan_repository(store.read(job_file, Job), clone))
+    store.write(result_file, scan_repository(store.read(job_file, ScanJob), clone))

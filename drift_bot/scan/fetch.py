@@ -11,18 +11,24 @@ from drift_bot.ecosystems.environment import redact
 from drift_bot.git.repository import git, try_git
 from drift_bot.github.server import Server
 from drift_bot.scan import store
+from drift_bot.scan.addresses import without_login
 from drift_bot.scan.model import Snapshot
-from drift_bot.scan.plan import Entry, Job, Plan, Source
-from drift_bot.scan.sources import without_login
+from drift_bot.scan.plan import PlannedRepository, RepositoryAddress, ScanJob, ScanPlan
 
 _PROTOCOLS = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
 
 
 def fetch(
-    entry: Entry, plan: Plan, into: Path, *, server: Server, state: Path, progress: Progress
-) -> Job:
+    entry: PlannedRepository,
+    plan: ScanPlan,
+    into: Path,
+    *,
+    server: Server,
+    state: Path,
+    progress: Progress,
+) -> ScanJob:
     """Clone the default branch, with no files checked out. A failure is recorded in the job."""
-    job = Job(
+    job = ScanJob(
         format=1,
         plan=plan.id,
         name=entry.source.name,
@@ -47,7 +53,7 @@ def _previous(path: Path, progress: Progress) -> Snapshot | None:
         return None
 
 
-def _clone(source: Source, into: Path, server: Server) -> None:
+def _clone(source: RepositoryAddress, into: Path, server: Server) -> None:
     address, credentials = source.location, {}
     if source.kind == "github":
         address, credentials = server.clone_url(source.name), server.git_credentials()
@@ -59,10 +65,10 @@ def _clone(source: Source, into: Path, server: Server) -> None:
         into.parent, "clone", *options, "--", address, into, env=_PROTOCOLS | credentials
     )
     if cloned.code:
-        hint = " Check its name, and that the token has `contents: read` on it."
-        raise Undetermined(
-            f"It could not be cloned.{hint * (source.kind == 'github')}", cloned.output
-        )
+        problem = "It could not be cloned."
+        if source.kind == "github":
+            problem += " Check its name, and that the token has `contents: read` on it."
+        raise Undetermined(problem, cloned.output)
     if source.kind == "url":
         git(into, "remote", "set-url", "origin", without_login(address))
         shutil.rmtree(into / ".git" / "logs", ignore_errors=True)

@@ -15,13 +15,14 @@ from drift_bot.report.phrases import clipped
 from drift_bot.report.policy import judged
 from drift_bot.report.prose import joined
 from drift_bot.scan.model import (
-    Cost,
     CurrentTarget,
     FleetReport,
     FleetVerdict,
+    ForecastCost,
     NoForecast,
     PackageDrift,
     Problem,
+    ProblemKind,
     RepositoryReport,
     Skipped,
 )
@@ -29,14 +30,8 @@ from drift_bot.scan.model import (
 VERDICTS: tuple[FleetVerdict, ...] = (*WORST_FIRST[:2], "missing", *WORST_FIRST[2:])
 UNKNOWN: tuple[FleetVerdict, ...] = ("error", "missing")
 _NO_FORECAST: dict[NoForecast, tuple[FleetVerdict, str]] = {
-    "no-dependencies": (
-        "clean",
-        "Not made: it has no dependency file that drift-bot reads.",
-    ),
-    "own-install": (
-        "error",
-        "Not made: drift-bot cannot upgrade a target's own `install`.",
-    ),
+    "no-dependencies": ("clean", "Not made: it has no dependency file that drift-bot reads."),
+    "own-install": ("error", "Not made: drift-bot cannot upgrade a target's own `install`."),
 }
 
 
@@ -73,31 +68,33 @@ def merge(repositories: Iterable[RepositoryReport], skipped: Sequence[Skipped]) 
 
 def exit_code(fleet: FleetReport) -> int:
     failing = {p.verdict for r in fleet.repositories for p in r.problems if not p.passes}
-    return 0 if not failing else 3 if failing.issubset(UNKNOWN) else 1
+    if not failing:
+        return 0
+    return 3 if failing.issubset(UNKNOWN) else 1
 
 
-def gist(repositories: Iterable[RepositoryReport]) -> str | None:
-    """A digest of what there is to say, or None for nothing.
+def digest(repositories: Iterable[RepositoryReport]) -> str | None:
+    """A digest of the problems, which tracking issues store. None when there are none.
 
-    It leaves out what moves while the news stays the same: commits, error output, prices, and
+    It leaves out what changes while the problems stay the same: commits, error output, prices, and
     the versions of the newest releases.
     """
-    news = [
+    problems = [
         [
             repository.name.casefold(),
             sorted(
                 [p.kind, p.verdict, p.target or ""] for p in repository.problems if not p.passes
             ),
-            [_substance(report) for report in (repository.drift, repository.forecast)],
+            [_failing_changes(report) for report in (repository.drift, repository.forecast)],
             [target.pin_mismatch for target in repository.targets if target.pin_mismatch],
         ]
         for repository in repositories
         if not repository.passes
     ]
-    return sha256(compact(news))[:32] if news else None
+    return sha256(compact(problems))[:32] if problems else None
 
 
-def _substance(report: Report | None) -> list[object]:
+def _failing_changes(report: Report | None) -> list[object]:
     return [
         [
             target.name,
@@ -127,16 +124,18 @@ def _problems(repository: RepositoryReport) -> Iterator[Problem]:
     for current in repository.targets:
         yield from _problems_today(current)
     drift = repository.drift.targets if repository.drift else ()
-    for kind, targets in (("drift", drift), ("forecast", forecast)):
-        for target in targets:
-            if (verdict := opening.leading_verdict(target)) not in ("clean", "new"):
-                yield Problem(
-                    kind="drift" if kind == "drift" else "forecast",
-                    verdict=verdict,
-                    summary=_summary(target),
-                    target=target.name,
-                    passes=target.passes and verdict != "error",
-                )
+    yield from _changes("drift", drift)
+    yield from _changes("forecast", forecast)
+
+
+def _changes(kind: ProblemKind, targets: Iterable[TargetReport]) -> Iterator[Problem]:
+    for target in targets:
+        if (verdict := opening.leading_verdict(target)) not in ("clean", "new"):
+            passes = target.passes and verdict != "error"
+            summary = _summary(target)
+            yield Problem(
+                kind=kind, verdict=verdict, summary=summary, target=target.name, passes=passes
+            )
 
 
 def _summary(target: TargetReport) -> str:
@@ -164,15 +163,15 @@ def _problems_today(current: CurrentTarget) -> Iterator[Problem]:
         summary = clipped(current.pin_mismatch, 500)
         yield Problem(kind="pin", verdict="interface", summary=summary, target=name)
     if current.no_forecast:
-        # It is so every day, and an issue that can never close teaches people to ignore them.
+        # This never goes away, and an issue that can never close teaches people to ignore them.
         verdict, summary = _NO_FORECAST[current.no_forecast]
         yield Problem(kind="forecast", verdict=verdict, summary=summary, target=name, passes=True)
 
 
-def _cost(impact: Impact | None) -> Cost:
+def _cost(impact: Impact | None) -> ForecastCost:
     if impact is None or impact.per_miss_usd is None:
-        return Cost(unpriced=1)
-    return Cost(
+        return ForecastCost(unpriced=1)
+    return ForecastCost(
         per_miss_usd=impact.per_miss_usd,
         one_off_usd=impact.one_off_usd,
         monthly_growth_usd=impact.monthly_growth_usd,
@@ -180,12 +179,12 @@ def _cost(impact: Impact | None) -> Cost:
     )
 
 
-def _total(costs: Sequence[Cost]) -> Cost:
+def _total(costs: Sequence[ForecastCost]) -> ForecastCost:
     def total(figures: Iterable[float | None]) -> float | None:
         known = [figure for figure in figures if figure is not None]
         return sum(known) if known else None
 
-    return Cost(
+    return ForecastCost(
         per_miss_usd=total(cost.per_miss_usd for cost in costs),
         one_off_usd=total(cost.one_off_usd for cost in costs),
         monthly_growth_usd=total(cost.monthly_growth_usd for cost in costs),

@@ -9,8 +9,8 @@ from pathlib import Path
 from drift_bot.core import process
 from drift_bot.core.errors import DriftBotError
 from drift_bot.scan import store
-from drift_bot.scan.model import RepositoryReport, Result
-from drift_bot.scan.plan import Job
+from drift_bot.scan.model import RepositoryReport, ScanResult
+from drift_bot.scan.plan import ScanJob
 
 # The child keeps its own time limit, and so can say what it had found. This is for one that won't.
 _GRACE_SECONDS = 20
@@ -21,15 +21,12 @@ _WITHHELD = re.compile(
 )
 
 
-def measure(job: Job, clone: Path, scratch: Path) -> Result:
+def measure(job: ScanJob, clone: Path, scratch: Path) -> ScanResult:
     """Whatever happens to the child, there is a result. `scratch` is the child's to fill."""
     if job.fetch_error:
         return failed(job, job.fetch_error, job.fetch_output)
-    job_file, result_file, temporary = (
-        scratch / "job.json",
-        scratch / "result.json",
-        scratch / "tmp",
-    )
+    job_file, result_file = scratch / "job.json", scratch / "result.json"
+    temporary = scratch / "tmp"
     store.write(job_file, job)
     temporary.mkdir()
     # With -P, no module in the working folder, which may be a scanned one, can shadow ours.
@@ -43,14 +40,14 @@ def measure(job: Job, clone: Path, scratch: Path) -> Result:
         )
         if done.code:
             return failed(job, f"The measuring process ended with code {done.code}.", done.output)
-        return store.read(result_file, Result)
+        return store.read(result_file, ScanResult)
     except DriftBotError as error:
         return failed(job, f"The measuring process gave no result: {error.message}", error.output)
 
 
-def failed(job: Job, message: str, output: str = "") -> Result:
+def failed(job: ScanJob, message: str, output: str = "") -> ScanResult:
     report = RepositoryReport(name=job.name, error=message, output=output)
-    return Result(format=1, plan=job.plan, repository=report)
+    return ScanResult(format=1, plan=job.plan, repository=report)
 
 
 def without_credentials(env: Mapping[str, str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from drift_bot.block.verdict import Verdict
 from drift_bot.report.model import Failure, Report, Side
 
 FleetVerdict = Literal[Verdict, "missing"]
+ProblemKind = Literal["failure", "drift", "unstable", "pin", "forecast"]
 NoForecast = Literal["no-dependencies", "own-install"]
 
 
@@ -28,7 +29,7 @@ class CurrentTarget(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Problem(msgspec.Struct, frozen=True, kw_only=True):
-    kind: Literal["failure", "drift", "unstable", "pin", "forecast"]
+    kind: ProblemKind
     verdict: FleetVerdict
     summary: str
     target: str | None = None
@@ -36,7 +37,7 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     """Its own policy allows it, its source alone caused it, or it could never be measured."""
 
 
-class Cost(msgspec.Struct, frozen=True, kw_only=True):
+class ForecastCost(msgspec.Struct, frozen=True, kw_only=True):
     """Of taking the forecast updates, summed over the targets that have each figure."""
 
     per_miss_usd: float | None = None
@@ -53,7 +54,7 @@ class RepositoryReport(msgspec.Struct, frozen=True, kw_only=True):
     verdict: FleetVerdict = "missing"
     passes: bool = False
     problems: tuple[Problem, ...] = ()
-    cost: Cost = Cost()
+    cost: ForecastCost = ForecastCost()
     commit: str | None = None
     targets: tuple[CurrentTarget, ...] = ()
     forecast: Report | None = None
@@ -85,7 +86,7 @@ class FleetReport(msgspec.Struct, frozen=True, kw_only=True):
     repositories: tuple[RepositoryReport, ...]
     """Worst first."""
     packages: tuple[PackageDrift, ...] = ()
-    cost: Cost = Cost()
+    cost: ForecastCost = ForecastCost()
     skipped: tuple[Skipped, ...] = ()
     issue_url: str | None = None
     version: str | None = None
@@ -107,7 +108,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     drift: Report | None = None
 
 
-class Result(msgspec.Struct, frozen=True, kw_only=True):
+class ScanResult(msgspec.Struct, frozen=True, kw_only=True):
     """What a measuring process hands back. It ran scanned code, so this is untrusted."""
 
     format: Literal[1]

@@ -15,7 +15,7 @@ REPOSITORY_SECONDS = 1800
 _REPOSITORIES_PER_SHARD = 10  # all of them can time out within a job's six hours
 
 
-class Source(msgspec.Struct, frozen=True, kw_only=True):
+class RepositoryAddress(msgspec.Struct, frozen=True, kw_only=True):
     """Where one repository is."""
 
     kind: Literal["github", "url", "path"]
@@ -31,7 +31,7 @@ class Source(msgspec.Struct, frozen=True, kw_only=True):
         return f"{readable}-{sha256(compact(identity))[:12]}"
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class ScanSettings(msgspec.Struct, frozen=True, kw_only=True):
     """How every repository is measured."""
 
     time_limit: float = REPOSITORY_SECONDS
@@ -42,32 +42,32 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     keys: dict[str, Any] = {}
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
-    source: Source
+class PlannedRepository(msgspec.Struct, frozen=True, kw_only=True):
+    source: RepositoryAddress
     config: Config | None = None
     """For use if the repository is not set up."""
 
 
-class Plan(msgspec.Struct, frozen=True, kw_only=True):
+class ScanPlan(msgspec.Struct, frozen=True, kw_only=True):
     format: Literal[1]
     id: str
     """Results carry it, so that those of another run are never taken for this one's."""
-    entries: Annotated[tuple[Entry, ...], msgspec.Meta(min_length=1)]
-    settings: Settings
+    entries: Annotated[tuple[PlannedRepository, ...], msgspec.Meta(min_length=1)]
+    settings: ScanSettings
     shards: Annotated[int, msgspec.Meta(ge=1, le=MOST_SHARDS)] = 1
     skipped: tuple[Skipped, ...] = ()
 
-    def shard(self, index: int | None) -> tuple[Entry, ...]:
+    def shard(self, index: int | None) -> tuple[PlannedRepository, ...]:
         return self.entries if index is None else self.entries[index :: self.shards]
 
 
-class Job(msgspec.Struct, frozen=True, kw_only=True):
+class ScanJob(msgspec.Struct, frozen=True, kw_only=True):
     """All that a measuring process is told. It holds no address and no credential."""
 
     format: Literal[1]
     plan: str
     name: str
-    settings: Settings
+    settings: ScanSettings
     config: Config | None = None
     previous: Snapshot | None = None
     fetch_error: str | None = None

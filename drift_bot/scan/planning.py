@@ -1,23 +1,32 @@
 """A scan's first stage: which repositories, with what config, in how many shards."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
+from drift_bot.core import files, limits
+from drift_bot.core.config.load import convert, parse_toml
+from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.github import listing
 from drift_bot.github.server import Server
-from drift_bot.scan.config import ScanConfig
+from drift_bot.scan.addresses import parse_address, read_list
 from drift_bot.scan.model import Skipped
-from drift_bot.scan.plan import Entry, Plan, Settings, Source, shard_count
-from drift_bot.scan.sources import parse_source, read_list
+from drift_bot.scan.plan import (
+    PlannedRepository,
+    RepositoryAddress,
+    ScanPlan,
+    ScanSettings,
+    shard_count,
+)
 
 MOST_REPOSITORIES = 10_000
 
 
 @dataclass(frozen=True)
-class Scope:
+class ScanScope:
     """What the user asked to scan."""
 
     repositories: tuple[str, ...] = ()
@@ -30,14 +39,44 @@ class Scope:
     """The repository whose workflow this runs in."""
 
 
-def make_plan(scope: Scope, settings: Settings, server: Server, progress: Progress) -> Plan:
+class _ScanConfigFile(Config, frozen=True):
+    repositories: dict[str, Config] = {}
+
+
+@dataclass(frozen=True)
+class ScanConfig:
+    """The scan's own config: targets for repositories that are not set up."""
+
+    shared: Config | None = None
+    repositories: dict[str, tuple[RepositoryAddress, Config]] = field(default_factory=dict)
+    """By the address's key. A repository's own table overrides the file's top level."""
+
+    @classmethod
+    def read(cls, path: Path, server_url: str) -> Self:
+        origin = str(path)
+        shared = parse_toml(files.read_bytes(path, limits.CONFIG_BYTES), origin)
+        convert(shared, _ScanConfigFile, origin)
+        repositories = {}
+        for name, table in shared.pop("repositories", {}).items():
+            source = parse_address(name, path.parent, server_url)
+            repositories[source.key] = source, convert(shared | table, Config, origin)
+        return cls(convert(shared, Config, origin), repositories)
+
+    def config_for(self, source: RepositoryAddress) -> Config | None:
+        named = self.repositories.get(source.key)
+        return named[1] if named else self.shared
+
+
+def make_plan(
+    scope: ScanScope, settings: ScanSettings, server: Server, progress: Progress
+) -> ScanPlan:
     config = ScanConfig.read(scope.config_file, server.url) if scope.config_file else ScanConfig()
     named = scope.repositories
-    sources: list[Source] = []
+    sources: list[RepositoryAddress] = []
     if not (named or scope.lists or scope.organisations):
         sources = [source for source, _ in config.repositories.values()]
         named = () if sources else (".",)
-    sources += [parse_source(text, Path.cwd(), server.url) for text in named]
+    sources += [parse_address(text, Path.cwd(), server.url) for text in named]
     sources += [source for file in scope.lists for source in read_list(file, server.url)]
     skipped: list[Skipped] = []
     for organisation in scope.organisations:
@@ -54,10 +93,12 @@ def make_plan(scope: Scope, settings: Settings, server: Server, progress: Progre
     if len(unique) > MOST_REPOSITORIES:
         raise InputError(f"one scan takes at most {MOST_REPOSITORIES:,} repositories. Split it.")
     names = {source.name for source in unique}
-    return Plan(
+    return ScanPlan(
         format=1,
         id=secrets.token_hex(8),
-        entries=tuple(Entry(source=each, config=config.config_for(each)) for each in unique),
+        entries=tuple(
+            PlannedRepository(source=each, config=config.config_for(each)) for each in unique
+        ),
         settings=settings,
         shards=shard_count(len(unique), scope.shards),
         skipped=tuple(each for each in skipped if each.name not in names),
@@ -65,8 +106,8 @@ def make_plan(scope: Scope, settings: Settings, server: Server, progress: Progre
 
 
 def _list(
-    organisation: str, scope: Scope, config: ScanConfig, server: Server
-) -> list[tuple[Source, str | None]]:
+    organisation: str, scope: ScanScope, config: ScanConfig, server: Server
+) -> list[tuple[RepositoryAddress, str | None]]:
     """The repositories that have one of the topics, each with the reason to skip it, if any."""
     client = server.client()
     topics = {topic.lower() for topic in scope.topics}
@@ -78,9 +119,9 @@ def _list(
             f"{scope.home} is public, so its logs and artifacts would publish the private "
             f"repositories of {organisation}. Run the scan from a private repository."
         )
-    found: list[tuple[Source, str | None]] = []
+    found: list[tuple[RepositoryAddress, str | None]] = []
     for listed in wanted:
-        source = Source(kind="github", name=listed.full_name, location=listed.full_name)
+        source = RepositoryAddress(kind="github", name=listed.full_name, location=listed.full_name)
         if listed.archived:
             found.append((source, "archived"))
         elif source.key in config.repositories or listing.is_set_up(client, listed):

@@ -13,10 +13,10 @@ from drift_bot.github import issues, runner
 from drift_bot.github.client import GitHubError
 from drift_bot.github.server import Server
 from drift_bot.scan import fleet, store, views
-from drift_bot.scan.model import FleetReport, RepositoryReport, Result
-from drift_bot.scan.plan import Plan, Source
+from drift_bot.scan.model import FleetReport, RepositoryReport, ScanResult
+from drift_bot.scan.plan import ScanPlan
 
-_TITLES: dict[issues.Scope, str] = {
+_TITLES: dict[issues.IssueScope, str] = {
     "repository": "drift-bot: the agent's tool definitions need attention",
     "fleet": "drift-bot: scan of agents' tool definitions",
 }
@@ -42,7 +42,7 @@ class Published:
 
 
 def publish(
-    plan: Plan,
+    plan: ScanPlan,
     workspace: store.Workspace,
     to: Destinations,
     env: Mapping[str, str],
@@ -52,15 +52,15 @@ def publish(
     rows = [_row(plan, index, workspace) for index in range(len(sources))]
     report = fleet.merge((row for row, _ in rows), plan.skipped)
     published = Published(report, [])
-    untold: set[str] = set()
+    unreported: set[str] = set()
     if to.issues or to.issue_in:
         hosted = {source.name for source in sources if source.kind == "github"}
         if to.issues and len(hosted) < len(sources):
             progress.note("Only a repository given as owner/name can have an issue of its own.")
-        published, untold = _track(report, hosted, to, Server.from_environment(env), progress)
-    # Drift that nobody was told of must be found again by the next scan.
+        published, unreported = _track(report, hosted, to, Server.from_environment(env), progress)
+    # Drift that reached no issue must be found again by the next scan.
     for source, (_, result) in zip(sources, rows, strict=True):
-        if result and result.snapshot and not (source.name in untold and result.snapshot.drift):
+        if result and result.snapshot and not (source.name in unreported and result.snapshot.drift):
             store.write(store.snapshot_file(to.state, source), result.snapshot)
     store.write(workspace.report, published.report)
     if to.html:
@@ -73,14 +73,14 @@ def publish(
 
 
 def _row(
-    plan: Plan, index: int, workspace: store.Workspace
-) -> tuple[RepositoryReport, Result | None]:
-    source: Source = plan.entries[index].source
+    plan: ScanPlan, index: int, workspace: store.Workspace
+) -> tuple[RepositoryReport, ScanResult | None]:
+    source = plan.entries[index].source
     absent = f"Shard {index % plan.shards} delivered no result for it."
     if not workspace.result(source).exists():
         return fleet.missing(source.name, absent), None
     try:
-        result = store.read(workspace.result(source), Result)
+        result = store.read(workspace.result(source), ScanResult)
     except InputError as error:
         return fleet.missing(source.name, f"Its result is unusable: {error.message}"), None
     if result.plan != plan.id or result.repository.name != source.name:
@@ -91,17 +91,17 @@ def _row(
 def _track(
     report: FleetReport, hosted: set[str], to: Destinations, server: Server, progress: Progress
 ) -> tuple[Published, set[str]]:
-    """Update the issues. Also gives the repositories whose news did not reach one."""
+    """Update the issues. Also gives the repositories whose problems did not reach one."""
     tracker = issues.Tracker(server.client(seconds_between_writes=issues.SECONDS_BETWEEN_WRITES))
     failures: list[str] = []
-    untold: set[str] = set()
+    unreported: set[str] = set()
 
-    def update(name: str, scope: issues.Scope, about: FleetReport) -> str | None:
+    def update(name: str, scope: issues.IssueScope, about: FleetReport) -> str | None:
         try:
-            return tracker.update(name, _news(scope, about))
+            return tracker.update(name, _issue_content(scope, about))
         except GitHubError as error:
             failures.append(f"The issue in {name} was not updated. {error.message}")
-            untold.update(repository.name for repository in about.repositories)
+            unreported.update(repository.name for repository in about.repositories)
             return None
 
     with progress.step("Updating issues"):
@@ -112,13 +112,13 @@ def _track(
             url = update(row.name, "repository", fleet.merge([row], ())) if tracked else None
             rows.append(msgspec.structs.replace(row, issue_url=url))
     report = msgspec.structs.replace(report, repositories=tuple(rows), issue_url=fleet_url)
-    return Published(report, failures), untold
+    return Published(report, failures), unreported
 
 
-def _news(scope: issues.Scope, about: FleetReport) -> issues.News:
-    return issues.News(
+def _issue_content(scope: issues.IssueScope, about: FleetReport) -> issues.IssueContent:
+    return issues.IssueContent(
         scope=scope,
-        gist=fleet.gist(about.repositories),
+        digest=fleet.digest(about.repositories),
         conclusive=fleet.exit_code(about) != 3 or any(r.passes for r in about.repositories),
         title=_TITLES[scope],
         body=partial(views.markdown, about),

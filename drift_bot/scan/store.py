@@ -8,7 +8,7 @@ import msgspec
 
 from drift_bot.core import files
 from drift_bot.report.codec import REPORT_BYTES, dump_report, parse_versioned
-from drift_bot.scan.plan import Source
+from drift_bot.scan.plan import RepositoryAddress
 
 T = TypeVar("T")
 
@@ -21,17 +21,17 @@ class Workspace:
         self.report = folder / "report" / "fleet.json"
         self._folder = folder
 
-    def job(self, source: Source) -> Path:
+    def job(self, source: RepositoryAddress) -> Path:
         return self._folder / "fetched" / f"{source.key}.json"
 
-    def archive(self, source: Source) -> Path:
+    def archive(self, source: RepositoryAddress) -> Path:
         return self._folder / "fetched" / f"{source.key}.tar"
 
-    def result(self, source: Source) -> Path:
+    def result(self, source: RepositoryAddress) -> Path:
         return self._folder / "results" / f"{source.key}.json"
 
 
-def snapshot_file(state: Path, source: Source) -> Path:
+def snapshot_file(state: Path, source: RepositoryAddress) -> Path:
     return state / f"{source.key}.json"
 
 

@@ -4,17 +4,19 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from drift_bot.block.model import Span
 from drift_bot.core.config.model import Config
+from drift_bot.impact.dollars import about_usd
 from drift_bot.report.codec import dump_report
-from drift_bot.report.model import Report
-from drift_bot.report.phrases import about_usd, counted
+from drift_bot.report.model import Report, Side, TargetReport
+from drift_bot.report.phrases import counted
 from drift_bot.report.templating import render_template
 from drift_bot.report.view_model import Detail, Section, build_view
 from drift_bot.report.views import COMMENT_BYTES, tidy
 from drift_bot.scan.fleet import UNKNOWN, VERDICTS
-from drift_bot.scan.model import Cost, FleetReport, RepositoryReport
-from drift_bot.scan.strip import strip
+from drift_bot.scan.model import FleetReport, ForecastCost, RepositoryReport
 
+_MOST_SEGMENTS = 500
 _KINDS = {
     "failure": "Today",
     "unstable": "Unstable",
@@ -60,15 +62,17 @@ def markdown(fleet: FleetReport, limit: int = COMMENT_BYTES) -> str:
 
 
 def html(fleet: FleetReport) -> str:
-    return render_template("fleet.html.j2", strip=strip, **_context(fleet, _EVERYTHING))
+    return render_template("fleet.html.j2", strip=_strip, **_context(fleet, _EVERYTHING))
 
 
 def _context(fleet: FleetReport, extent: _Extent) -> dict[str, Any]:
     def sections(report: Report | None) -> list[Section]:
         if report is None:
             return []
-        told = build_view(report, Config(), extent.detail, gated=False).sections.shown
-        return [section for section in told if section.target.verdict != "clean" or section.caveats]
+        shown = build_view(report, Config(), extent.detail, gated=False).sections.shown
+        return [
+            section for section in shown if section.target.verdict != "clean" or section.caveats
+        ]
 
     counts = Counter(repository.verdict for repository in fleet.repositories)
     return {
@@ -94,19 +98,16 @@ def _outputs(repository: RepositoryReport) -> list[str]:
 
 def _headline(fleet: FleetReport) -> str:
     rows = fleet.repositories
-    unknown = sum(
-        not r.passes and all(p.passes or p.verdict in UNKNOWN for p in r.problems) for r in rows
+    failing = [row for row in rows if not row.passes]
+    troubled = sum(
+        any(not problem.passes and problem.verdict not in UNKNOWN for problem in row.problems)
+        for row in failing
     )
-    troubled = sum(not row.passes for row in rows) - unknown
+    unknown = len(failing) - troubled
     if len(rows) == 1:
-        state = (
-            "needs attention"
-            if troubled
-            else "could not be measured"
-            if unknown
-            else "needs no action"
-        )
-        return f"The agent's tool block {state}"
+        if unknown:
+            return "The agent's tool block could not be measured"
+        return f"The agent's tool block needs {'attention' if troubled else 'no action'}"
     everything = counted(len(rows), "repository", "repositories")
     if not troubled and not unknown:
         return f"None of {everything} needs attention"
@@ -114,7 +115,7 @@ def _headline(fleet: FleetReport) -> str:
     return attention + (f", and {unknown:,} could not be measured" if unknown else "")
 
 
-def _cost(cost: Cost) -> str:
+def _cost(cost: ForecastCost) -> str:
     """Such as "~$12 once, ~$40 a month"."""
     parts, left_out = [], cost.unpriced
     if cost.one_off_usd is not None:
@@ -127,3 +128,42 @@ def _cost(cost: Cost) -> str:
     if left_out and parts:
         parts.append(f"{counted(left_out, 'target')} not priced")
     return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class Segment:
+    span: Span
+    left: float
+    width: float
+    """Both in percent of the block."""
+    changed: bool
+
+
+@dataclass(frozen=True)
+class Strip:
+    """An offset map to draw: a segment for each tool, and a mark at the first difference."""
+
+    bytes: int
+    tools: int
+    segments: list[Segment]
+    mark: float | None
+
+
+def _strip(side: Side, compared: TargetReport | None = None) -> Strip:
+    """`side` is `compared`'s head, where there was a comparison."""
+
+    def percent(offset: int) -> float:
+        if side.bytes <= 0:
+            return 0
+        return round(100 * (min(max(offset, 0), side.bytes) / side.bytes), 3)
+
+    base = compared.base if compared else None
+    known = {span.sha256 for span in (base or side).offset_map}
+    segments = [
+        Segment(span, percent(span.start), percent(span.end - span.start), span.sha256 not in known)
+        for span in side.offset_map
+    ]
+    segments.sort(key=lambda segment: not segment.changed)
+    divergence = compared.divergence if compared else None
+    mark = percent(divergence.offset) if divergence else None
+    return Strip(side.bytes, len(segments), segments[:_MOST_SEGMENTS], mark)

@@ -17,6 +17,7 @@ pathlib.Path({!r}).write_text(json.dumps(dict(os.environ)))
 """
 
 
+@pytest.mark.act
 def test_every_input_and_output_of_a_check(hub, actions, project, repository, tmp_path):
     snooping = SNOOPING.format(str(tmp_path / "environment.json"))
     repository.git.commit({"tools.py": project.files()["tools.py"] + snooping})
@@ -67,6 +68,7 @@ def test_a_bad_input_is_named(inputs, problem, tmp_path):
     assert done.returncode == 2 and problem in done.stdout
 
 
+@pytest.mark.registry
 def test_the_install_step_fetches_uv_where_the_job_has_none(tmp_path):
     (tmp_path / "python3").symlink_to(Path(sys.executable).resolve())
     (tmp_path / "pip.py").write_text("raise SystemExit('shadowed')")

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from drift_bot.batch.measure import measure_batch, open_queue
+from drift_bot.batch.measure import measure_batch
+from drift_bot.batch.queue import open_queue
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from tests.support.act import WORKFLOWS
@@ -16,6 +17,7 @@ from tests.support.repos import Repo
 BATCH = WORKFLOWS / "batch.yml"
 
 
+@pytest.mark.act
 def test_three_are_released_as_one_batch_and_merged_in_turn(actions, project, repository, tmp_path):
     publisher = Publisher(repository, tmp_path)
     ages = {"alpha": 8, "beta": 3, "gamma": 0}
@@ -37,6 +39,7 @@ def test_three_are_released_as_one_batch_and_merged_in_turn(actions, project, re
         pull.merge()
 
 
+@pytest.mark.act
 def test_a_dry_run_by_hand(hub, actions, project, repository, tmp_path):
     Publisher(repository, tmp_path).measured(repository.open_pull(project.pins(alpha=2)))
     hub.writes.clear()

@@ -3,8 +3,12 @@
 import json
 import shutil
 
+import pytest
+
 from tests.support.act import WORKFLOWS, wheelhouse
 from tests.support.cli import ROOT
+
+pytestmark = [pytest.mark.act, pytest.mark.registry]
 
 CHECK = WORKFLOWS / "check.yml"
 ACCEPTED = "prefix:accepted"

@@ -1,6 +1,7 @@
 """What a measured batch saves, and releasing it."""
 
 import json
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -8,10 +9,10 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from drift_bot.batch.figures import why_due, with_figures
-from drift_bot.batch.measure import exit_code, open_queue
+from drift_bot.batch.figures import exit_code, with_figures
 from drift_bot.batch.model import BatchReport, Queued
-from drift_bot.batch.release import ReleaseOptions, release_batch
+from drift_bot.batch.queue import open_queue
+from drift_bot.batch.release import ReleaseOptions, release_batch, why_due
 from drift_bot.batch.views import show
 from drift_bot.core.config.github import Batch
 from drift_bot.core.config.model import Config
@@ -205,6 +206,13 @@ def test_the_command_names_a_missing_permission(hub, publisher, waiting):
     assert ran.code == 3 and "`actions: write`" in ran.stdout
     assert json.loads(publisher.outputs["released"]) == [1, 2, 3]
     assert "run again by hand" in publisher.summary_file.read_text()
+
+
+def test_the_release_command_loads_nothing_that_installs_or_runs_a_tree(publisher, waiting):
+    env = publisher.env("schedule", {}, waiting.token) | {"PYTHONPROFILEIMPORTTIME": "1"}
+    loaded = drift_bot("batch", "--release", waiting.file, env=env).stderr
+    assert "drift_bot.batch.release" in loaded
+    assert not re.search(r"drift_bot\.(ecosystems|render|measure)", loaded)
 
 
 def test_a_batch_file_is_untrusted(hub, waiting):

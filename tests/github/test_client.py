@@ -4,7 +4,7 @@ import pytest
 
 from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.github.client import ATTEMPTS, Client, Forbidden, GitHubError, NotFound
-from drift_bot.github.repository import Repository
+from drift_bot.github.repository import HostedRepository
 from drift_bot.github.server import Server
 from tests.support.repos import Repo
 
@@ -21,7 +21,7 @@ def waits():
 
 @pytest.fixture
 def api(hub, pull, waits):
-    return Repository(Client(hub.api_url, hub.token, sleep=waits.append), "acme/demo")
+    return HostedRepository(Client(hub.api_url, hub.token, sleep=waits.append), "acme/demo")
 
 
 def test_lists_are_read_to_their_last_page(api, pull):
@@ -83,7 +83,7 @@ def test_a_lost_reply_never_duplicates(hub, api, pull, status, arrived):
 
 
 def test_a_missing_permission_is_named(hub, pull):
-    api = Repository(Client(hub.api_url, hub.read_token), "acme/demo")
+    api = HostedRepository(Client(hub.api_url, hub.read_token), "acme/demo")
     with pytest.raises(Forbidden, match="`statuses: write`"):
         api.set_status(pull.head, "drift-bot", "success", "", None)
     with pytest.raises(NotFound):
@@ -94,10 +94,10 @@ def test_a_bad_token_is_named_and_never_quoted(hub, pull):
     for token in ("expired", "two\nlines"):
         client = Client(hub.api_url, token, sleep=lambda _: None)
         with pytest.raises(GitHubError) as raised:
-            Repository(client, "acme/demo").pull(1)
+            HostedRepository(client, "acme/demo").pull(1)
         assert "lines" not in raised.value.message
     with pytest.raises(GitHubError, match="GITHUB_TOKEN"):
-        Repository(Client(hub.api_url, None), "acme/demo").pull(1)
+        HostedRepository(Client(hub.api_url, None), "acme/demo").pull(1)
 
 
 def test_an_app_learns_its_login(hub):
@@ -140,4 +140,4 @@ def test_an_enterprise_api_follows_from_the_server():
 @pytest.mark.parametrize("name", ["demo", "a/b/c", "a/..", "a/b?x", ""])
 def test_a_repository_name_is_checked(api, name):
     with pytest.raises(InputError, match="owner/name"):
-        Repository(api.client, name)
+        HostedRepository(api.client, name)

@@ -4,7 +4,7 @@ from drift_bot.core.config.model import Config
 from drift_bot.impact.model import Impact
 from drift_bot.report.model import Failure, PackageChange
 from drift_bot.scan import fleet, views
-from drift_bot.scan.model import Cost
+from drift_bot.scan.model import ForecastCost
 from tests.report.samples import decided, finding, replace, side, target
 from tests.scan.samples import row
 
@@ -35,7 +35,7 @@ FAILURE = Failure(side="head", stage="render", message="It crashed.")
 def test_a_repository_gets_the_worst_of_its_problems(measured, verdict, kinds, code):
     assert (measured.verdict, [problem.kind for problem in measured.problems]) == (verdict, kinds)
     assert fleet.exit_code(fleet.merge([measured, row("acme/fine")], ())) == code
-    assert (fleet.gist([measured]) is None) == (code == 0)
+    assert (fleet.digest([measured]) is None) == (code == 0)
 
 
 def test_packages_are_ranked_and_only_known_costs_are_summed():
@@ -59,15 +59,17 @@ def test_packages_are_ranked_and_only_known_costs_are_summed():
         ("zod", "breaking", ("c",)),
         ("mcp", "cosmetic", ("a",)),
     ]
-    assert merged.cost == Cost(per_miss_usd=0.75, one_off_usd=2, unpriced=1, without_traffic=1)
+    assert merged.cost == ForecastCost(
+        per_miss_usd=0.75, one_off_usd=2, unpriced=1, without_traffic=1
+    )
     assert "~$2.00 once, 2 targets not priced" in views.show(merged, "text")
 
 
 def test_the_gist_moves_with_the_findings_and_not_with_commits_or_releases():
     drift = target(culprits=("pydantic",), packages=(PackageChange("pydantic", "1", "2"),))
     newer = replace(drift, packages=(PackageChange("pydantic", "1", "3"),), head=side("9"))
-    gist = fleet.gist([row(forecast=drift)])
+    gist = fleet.digest([row(forecast=drift)])
     assert gist == "a9aaef6b8320c196263321a7e22ab9b1"  # stored in issues
-    assert fleet.gist([row(forecast=newer, commit="d" * 40), row("acme/new")]) == gist
-    assert fleet.gist([row(forecast=replace(drift, findings=(finding(pointer="/x"),)))]) != gist
-    assert fleet.gist([row(forecast=replace(drift, culprits=("mcp",)))]) != gist
+    assert fleet.digest([row(forecast=newer, commit="d" * 40), row("acme/new")]) == gist
+    assert fleet.digest([row(forecast=replace(drift, findings=(finding(pointer="/x"),)))]) != gist
+    assert fleet.digest([row(forecast=replace(drift, culprits=("mcp",)))]) != gist

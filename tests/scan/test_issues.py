@@ -1,7 +1,7 @@
 import pytest
 
 from drift_bot.github.client import Client, Forbidden, GitHubError
-from drift_bot.github.issues import News, Tracker
+from drift_bot.github.issues import IssueContent, Tracker
 from tests.scan.routes import add_issue
 from tests.support.github import ACTIONS_BOT
 
@@ -18,7 +18,9 @@ def tracker(hub, token=None, **settings):
 
 
 def news(gist, scope="repository", conclusive=True):
-    return News(scope=scope, gist=gist, conclusive=conclusive, title="t", body=lambda: f"is {gist}")
+    return IssueContent(
+        scope=scope, digest=gist, conclusive=conclusive, title="t", body=lambda: f"is {gist}"
+    )
 
 
 def states(repository):

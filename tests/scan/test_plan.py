@@ -3,10 +3,10 @@ import pytest
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.github.server import Server
+from drift_bot.scan.addresses import parse_address, read_list
 from drift_bot.scan.measure import without_credentials
-from drift_bot.scan.plan import Settings, shard_count
-from drift_bot.scan.planning import Scope, make_plan
-from drift_bot.scan.sources import parse_source, read_list
+from drift_bot.scan.plan import ScanSettings, shard_count
+from drift_bot.scan.planning import ScanScope, make_plan
 from tests.support.cli import drift_bot
 
 SERVER = "https://github.example"
@@ -15,7 +15,7 @@ CONFIG = '[targets.agent]\nimport = "tools:TOOLS"\n'
 
 def planned(hub=None, **scope):
     server = Server.from_environment(hub.env() if hub else {"GITHUB_SERVER_URL": SERVER})
-    return make_plan(Scope(**scope), Settings(), server, Progress())
+    return make_plan(ScanScope(**scope), ScanSettings(), server, Progress())
 
 
 def names(entries):
@@ -38,7 +38,7 @@ def names(entries):
 )
 def test_what_a_user_types_is_told_apart(text, kind, name, tmp_path):
     (tmp_path / "services/billing").mkdir(parents=True)
-    source = parse_source(text, tmp_path, SERVER)
+    source = parse_address(text, tmp_path, SERVER)
     assert (source.kind, source.name) == (kind, name)
 
 

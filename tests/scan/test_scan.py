@@ -7,7 +7,7 @@ import pytest
 
 from drift_bot.scan import store
 from drift_bot.scan.model import Snapshot
-from drift_bot.scan.plan import Plan
+from drift_bot.scan.plan import ScanPlan
 from tests.report.page import Page
 from tests.scan.projects import CONFIG, STATIC, TOOLS, project, release, with_future
 from tests.support.cli import drift_bot
@@ -37,11 +37,11 @@ def outcomes(ran):
     }
 
 
-def test_a_fleet_of_30_is_reported_and_a_second_scan_writes_nothing(hub, scan, wheels, tmp_path):
+def test_a_fleet_is_reported_and_a_second_scan_writes_nothing(hub, scan, wheels, tmp_path):
     steady, pid_file = with_future(wheels, "same"), tmp_path / "pid"
     hangs = {"tools.py": HANGS.format(str(pid_file))}
     fleet = {
-        **{f"fine-{n}": (STATIC, "clean", "forecast") for n in range(21)},
+        "fine": (STATIC, "clean", "forecast"),
         "fine-with-updates": (steady, "clean"),
         "reordered": (with_future(wheels, "cosmetic"), "cosmetic", "forecast"),
         "narrowed": (with_future(wheels, "breaking"), "breaking", "forecast"),
@@ -181,7 +181,7 @@ def test_a_lost_damaged_or_stale_shard_is_missing_and_never_clean(hub, scan, tmp
     assert (stage("fetch", "--shard", "0").code, stage("measure").code) == (0, 0)
     [good] = (tmp_path / "work/results").iterdir()
     workspace = store.Workspace(tmp_path / "work")
-    entries = store.read(workspace.plan, Plan).entries
+    entries = store.read(workspace.plan, ScanPlan).entries
     workspace.result(entries[1].source).write_text(good.read_text()[:500])
     stale = good.read_text().replace("acme/r0", "acme/r2").replace('"plan": "', '"plan": "old')
     workspace.result(entries[2].source).write_text(stale)

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.scan.projects import STATIC, project, release, with_future
 from tests.support.act import WORKFLOWS
+
+pytestmark = [pytest.mark.act, pytest.mark.registry]
 
 ORGANISATION = WORKFLOWS / "scan-organisation.yml"
 

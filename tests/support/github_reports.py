@@ -80,9 +80,9 @@ class Publisher:
     def run(self, name, event, measured, token=None, **options):
         self.report_file.write_text(dump_report(measured))
         env = self.env(name, event, token)
-        outcome = publish(self.report_file, PublishOptions(**options), env)
-        summary, warnings = self.summary_file.read_text(), " ".join(outcome.warnings)
-        return Published(exit_code(outcome.report), self.outputs, summary, warnings)
+        publication = publish(self.report_file, PublishOptions(**options), env)
+        summary, warnings = self.summary_file.read_text(), " ".join(publication.warnings)
+        return Published(exit_code(publication.report), self.outputs, summary, warnings)
 
     def pull(self, pull, *targets, **options):
         return self.run("pull_request", pull.event(), report_on(pull, *targets), **options)

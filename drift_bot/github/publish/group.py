@@ -6,8 +6,8 @@ from drift_bot.github import marker, membership
 from drift_bot.github.base_policy import BasePolicy
 from drift_bot.github.event import MergeGroup, Push
 from drift_bot.github.model import Pull
-from drift_bot.github.publish.outcome import Outcome
-from drift_bot.github.repository import Repository
+from drift_bot.github.publish.publication import Publication
+from drift_bot.github.repository import HostedRepository
 from drift_bot.github.thread import Thread
 from drift_bot.report.model import Report
 from drift_bot.report.policy import Circumstances, acceptance_digests, decide, exit_code
@@ -25,44 +25,46 @@ _MERGED = (
 
 
 def publish_on_group(
-    repository: Repository, group: MergeGroup, report: Report, policy: BasePolicy
-) -> Outcome:
-    outcome, _ = _judge(
+    repository: HostedRepository, group: MergeGroup, report: Report, policy: BasePolicy
+) -> Publication:
+    publication, _ = _judge(
         repository, report, policy, lambda: membership.pulls_of_group(repository, group)
     )
-    if exit_code(outcome.report) == 1:
-        outcome.preface = _IN_QUEUE
-    return outcome
+    if exit_code(publication.report) == 1:
+        publication.preface = _IN_QUEUE
+    return publication
 
 
 def publish_on_push(
-    repository: Repository, push: Push, report: Report, policy: BasePolicy
-) -> Outcome:
-    outcome, pulls = _judge(
+    repository: HostedRepository, push: Push, report: Report, policy: BasePolicy
+) -> Publication:
+    publication, pulls = _judge(
         repository, report, policy, lambda: membership.pulls_of_push(repository, push)
     )
     if push.previous and report.commits.base != push.previous:
-        outcome.warnings.append(
+        publication.warnings.append(
             "This was not compared with the branch's old tip, so it may not cover the whole push."
         )
-    if exit_code(outcome.report) != 1:
-        return outcome
-    outcome.preface = _MERGED
+    if exit_code(publication.report) != 1:
+        return publication
+    publication.preface = _MERGED
     if pulls:
         # A failed run only notifies whoever pushed, and under auto-merge that is a bot.
-        body = outcome.comment(marker.Marker(format=1, head=push.after), "merged")
-        with outcome.attempt("write the comment"):
-            outcome.comment_url = Thread(repository, pulls[-1], policy.config, "merged").write(body)
-    return outcome
+        body = publication.comment(marker.Marker(format=1, head=push.after), "merged")
+        with publication.attempt("write the comment"):
+            publication.comment_url = Thread(repository, pulls[-1], policy.config, "merged").write(
+                body
+            )
+    return publication
 
 
 def _judge(
-    repository: Repository, report: Report, policy: BasePolicy, find: Callable[[], list[Pull]]
-) -> tuple[Outcome, list[Pull]]:
+    repository: HostedRepository, report: Report, policy: BasePolicy, find: Callable[[], list[Pull]]
+) -> tuple[Publication, list[Pull]]:
     config = policy.config
     unaided = decide(report, config, Circumstances(same_repository=False))
     if exit_code(unaided) == 0:
-        return Outcome(unaided, policy), []
+        return Publication(unaided, policy), []
     pulls = find()
     threads = [Thread(repository, pull, config) for pull in pulls]
     cleared = {digest for thread in threads for digest in thread.cleared()}
@@ -73,4 +75,4 @@ def _judge(
     )
     numbers = ", ".join(str(pull.number) for pull in pulls)
     notices = [f"Pull requests in this change: {numbers}."] if pulls else []
-    return Outcome(decide(report, config, circumstances), policy, notices=notices), pulls
+    return Publication(decide(report, config, circumstances), policy, notices=notices), pulls

@@ -5,8 +5,8 @@ from drift_bot.github.acceptance import Acceptance, is_batchable
 from drift_bot.github.base_policy import BasePolicy
 from drift_bot.github.client import Forbidden
 from drift_bot.github.model import Pull
-from drift_bot.github.publish.outcome import Outcome
-from drift_bot.github.repository import Repository
+from drift_bot.github.publish.publication import Publication
+from drift_bot.github.repository import HostedRepository
 from drift_bot.github.thread import Thread
 from drift_bot.report.model import Report
 from drift_bot.report.policy import (
@@ -25,29 +25,33 @@ _FORK = (
 
 
 def publish_on_pull(
-    repository: Repository, measured: Pull, report: Report, policy: BasePolicy, workflow: str | None
-) -> Outcome:
+    repository: HostedRepository,
+    measured: Pull,
+    report: Report,
+    policy: BasePolicy,
+    workflow: str | None,
+) -> Publication:
     """`measured` is the pull request as it was when the run started."""
     try:
         thread = Thread(repository, repository.pull(measured.number), policy.config)
-        outcome = Outcome(_decide(thread, report, policy), policy)
-        acceptance = _review_acceptance(thread, outcome)
-        remembered = _marker(thread, outcome, acceptance, workflow)
-        wanted = thread.comment is not None or outcome.report.verdict != "clean"
+        publication = Publication(_decide(thread, report, policy), policy)
+        acceptance = _review_acceptance(thread, publication)
+        remembered = _marker(thread, publication, acceptance, workflow)
+        wanted = thread.comment is not None or publication.report.verdict != "clean"
         latest = repository.pull(measured.number) if wanted else thread.pull
     except Forbidden as error:
         unseen = Circumstances(same_repository=measured.same_repository)
         warning = f"Could not read the pull request, so no acceptance counts. {error.message}"
-        return Outcome(decide(report, policy.config, unseen), policy, warnings=[warning])
+        return Publication(decide(report, policy.config, unseen), policy, warnings=[warning])
     if any(p.head.sha != measured.head.sha or p.state != "open" for p in (thread.pull, latest)):
-        return Outcome(outcome.report, policy, notices=[OUTDATED], outdated=True)
+        return Publication(publication.report, policy, notices=[OUTDATED], outdated=True)
     if wanted:
-        with outcome.attempt("write the comment"):
-            outcome.comment_url = thread.write(outcome.comment(remembered))
-    _update_labels(thread, outcome, acceptance)
-    if outcome.warnings and not measured.same_repository and not thread.comment:
-        outcome.notices.append(_FORK)
-    return outcome
+        with publication.attempt("write the comment"):
+            publication.comment_url = thread.write(publication.comment(remembered))
+    _update_labels(thread, publication, acceptance)
+    if publication.warnings and not measured.same_repository and not thread.comment:
+        publication.notices.append(_FORK)
+    return publication
 
 
 def _decide(thread: Thread, report: Report, policy: BasePolicy) -> Report:
@@ -56,34 +60,34 @@ def _decide(thread: Thread, report: Report, policy: BasePolicy) -> Report:
     return decide(report, policy.config, circumstances)
 
 
-def _review_acceptance(thread: Thread, outcome: Outcome) -> Acceptance:
+def _review_acceptance(thread: Thread, publication: Publication) -> Acceptance:
     """Say what became of the acceptance label, and return what is left of the acceptance."""
-    acceptance, code = thread.acceptance, exit_code(outcome.report)
-    label = outcome.policy.config.labels.accepted
+    acceptance, code = thread.acceptance, exit_code(publication.report)
+    label = publication.policy.config.labels.accepted
     if acceptance.refusal and code:
-        outcome.notices.append(f"The label {label} accepts nothing: {acceptance.refusal}.")
+        publication.notices.append(f"The label {label} accepts nothing: {acceptance.refusal}.")
     elif acceptance.digests and code == 1:
-        outcome.notices.append(
+        publication.notices.append(
             f"The acceptance by {acceptance.by} has lapsed, since this change has a finding that "
             f"it did not cover. Add {label} again to accept the change as it is now."
         )
         return Acceptance(label_event=acceptance.label_event)
     elif acceptance.digests and code:
         # An outage is not a new finding.
-        outcome.notices.append(
+        publication.notices.append(
             f"The acceptance by {acceptance.by} stands, and does not cover a failed measurement. "
             f"To accept that too, remove {label} and add it again."
         )
-    elif any(target.waiver == "accepted" for target in outcome.report.targets):
+    elif any(target.waiver == "accepted" for target in publication.report.targets):
         how = "Released with a batch" if acceptance.in_batch else "Accepted"
-        outcome.notices.append(f"{how} by {acceptance.by}.")
+        publication.notices.append(f"{how} by {acceptance.by}.")
     return acceptance
 
 
 def _marker(
-    thread: Thread, outcome: Outcome, acceptance: Acceptance, workflow: str | None
+    thread: Thread, publication: Publication, acceptance: Acceptance, workflow: str | None
 ) -> marker.Marker:
-    report, config = outcome.report, outcome.policy.config
+    report, config = publication.report, publication.policy.config
     return marker.Marker(
         format=1,
         head=thread.pull.head.sha,
@@ -98,11 +102,11 @@ def _marker(
     )
 
 
-def _update_labels(thread: Thread, outcome: Outcome, acceptance: Acceptance) -> None:
-    repository, pull, config = thread.repository, thread.pull, outcome.policy.config
+def _update_labels(thread: Thread, publication: Publication, acceptance: Acceptance) -> None:
+    repository, pull, config = thread.repository, thread.pull, publication.policy.config
     accepted = config.labels.accepted
-    if pull.has_label(accepted) and not acceptance.digests and exit_code(outcome.report):
-        with outcome.attempt(f"remove the label {accepted}"):
+    if pull.has_label(accepted) and not acceptance.digests and exit_code(publication.report):
+        with publication.attempt(f"remove the label {accepted}"):
             repository.remove_label(pull.number, accepted)
-    with outcome.attempt("update the labels"):
-        labels.set_label(repository, pull, config.labels, pull_label(outcome.report, config))
+    with publication.attempt("update the labels"):
+        labels.set_label(repository, pull, config.labels, pull_label(publication.report, config))

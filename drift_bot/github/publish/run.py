@@ -9,12 +9,12 @@ from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.github import membership, runner
 from drift_bot.github.base_policy import read_policy
 from drift_bot.github.client import GitHubError
-from drift_bot.github.event import Event, MergeGroup, Push, Run, read_run
+from drift_bot.github.event import Event, MergeGroup, Push, RunContext, read_run
 from drift_bot.github.model import Pull, WorkflowRun
 from drift_bot.github.publish.group import publish_on_group, publish_on_push
-from drift_bot.github.publish.outcome import Outcome
+from drift_bot.github.publish.publication import Publication
 from drift_bot.github.publish.pull import OUTDATED, publish_on_pull
-from drift_bot.github.repository import Repository
+from drift_bot.github.repository import HostedRepository
 from drift_bot.report import markup
 from drift_bot.report.codec import load_report
 from drift_bot.report.model import Report
@@ -32,34 +32,34 @@ class PublishOptions:
     status: bool = False
 
 
-def publish(report_file: Path, options: PublishOptions, env: Mapping[str, str]) -> Outcome:
+def publish(report_file: Path, options: PublishOptions, env: Mapping[str, str]) -> Publication:
     run = read_run(env)
-    repository = Repository(run.server.client(), run.repository)
+    repository = HostedRepository(run.server.client(), run.repository)
     try:
-        outcome = _publish(repository, run, _measurement(report_file, run.event), options)
+        publication = _publish(repository, run, _measurement(report_file, run.event), options)
     except DriftBotError as error:
         _report_failure(error, env)
         if options.status:
             with contextlib.suppress(GitHubError):
                 _fail_status(repository, run)
         raise
-    report, code = outcome.report, exit_code(outcome.report)
-    if options.status and not outcome.outdated:
+    report, code = publication.report, exit_code(publication.report)
+    if options.status and not publication.outdated:
         description = f"Tool block: {report.verdict}, which {'fails' if code else 'passes'}"
-        with outcome.attempt("set the commit status"):
-            url = outcome.comment_url or run.url
+        with publication.attempt("set the commit status"):
+            url = publication.comment_url or run.url
             repository.set_status(
                 _head(run.event), _STATUS_CONTEXT, _STATES[code], description, url
             )
-    runner.write_summary(env, outcome.markdown(runner.SUMMARY_BYTES, with_warnings=True))
+    runner.write_summary(env, publication.markdown(runner.SUMMARY_BYTES, with_warnings=True))
     outputs = {
         "verdict": report.verdict,
         "passes": "false" if code else "true",
-        "label": pull_label(report, outcome.policy.config) or "",
-        "comment-url": outcome.comment_url,
+        "label": pull_label(report, publication.policy.config) or "",
+        "comment-url": publication.comment_url,
     }
     runner.write_outputs(env, outputs)
-    return outcome
+    return publication
 
 
 def _head(event: Event) -> str:
@@ -76,9 +76,8 @@ def _measurement(file: Path, event: Event) -> Report:
         )
     report = load_report(file)
     commits = report.commits
-    claims = [
-        (commits.pr_head if isinstance(event, Pull | WorkflowRun) else commits.head, _head(event))
-    ]
+    head = commits.pr_head if isinstance(event, Pull | WorkflowRun) else commits.head
+    claims = [(head, _head(event))]
     if isinstance(event, MergeGroup):
         claims.append((commits.base, event.base_sha))
     for measured, wanted in claims:
@@ -90,7 +89,9 @@ def _measurement(file: Path, event: Event) -> Report:
     return report
 
 
-def _publish(repository: Repository, run: Run, report: Report, options: PublishOptions) -> Outcome:
+def _publish(
+    repository: HostedRepository, run: RunContext, report: Report, options: PublishOptions
+) -> Publication:
     event, file = run.event, options.config_file
     if isinstance(event, MergeGroup):
         return publish_on_group(
@@ -105,7 +106,7 @@ def _publish(repository: Repository, run: Run, report: Report, options: PublishO
     policy = read_policy(repository, branch, file)
     if pull is None:
         decided = decide(report, policy.config, Circumstances(same_repository=False))
-        return Outcome(decided, policy, notices=[OUTDATED], outdated=True)
+        return Publication(decided, policy, notices=[OUTDATED], outdated=True)
     # After a change of base, or a forced push to it, GitHub's test merge can be the old one.
     if not (report.commits.base and repository.is_on(branch, report.commits.base)):
         raise InputError(
@@ -121,7 +122,7 @@ def _report_failure(error: DriftBotError, env: Mapping[str, str]) -> None:
     runner.write_outputs(env, {"verdict": "error", "passes": "false"})
 
 
-def _fail_status(repository: Repository, run: Run) -> None:
+def _fail_status(repository: HostedRepository, run: RunContext) -> None:
     event = run.event
     if isinstance(event, Pull) and repository.pull(event.number).head.sha != event.head.sha:
         return

@@ -1,4 +1,4 @@
-"""What publishing a report comes to, whichever event it was for."""
+"""A judged report, with the notices and warnings that go with it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from drift_bot.report.model import Report
 
 
 @dataclass
-class Outcome:
+class Publication:
     report: Report
     """Decided by the base side's policy."""
     policy: BasePolicy
@@ -34,11 +34,14 @@ class Outcome:
             self.warnings.append(f"Could not {action}. {error.message}")
 
     def markdown(self, limit: int, *, with_warnings: bool = False) -> str:
+        notices = [*self.notices, *self.policy.notices]
+        if with_warnings:
+            notices += self.warnings
         return self.preface + views.markdown(
             self.report,
             config=self.policy.config,
             template=self.policy.template,
-            notices=[*self.notices, *self.policy.notices, *(self.warnings * with_warnings)],
+            notices=notices,
             limit=limit - len(self.preface.encode()),
         )
 
