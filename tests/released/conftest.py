@@ -1,0 +1,1 @@
+from tests.support.github import hub  # noqa: F401
