@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from drift_bot.block.canonical import canonicalise
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.finding import Finding, change_verb, display_json
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.offsets import Divergence, divergence
 from drift_bot.block.request_changes import request_changes
@@ -89,7 +89,7 @@ def _mcp_remarks(old: dict[_Key, Tool], new: dict[_Key, Tool]) -> Iterator[Findi
         had, has = old[key].mcp_fields, tool.mcp_fields
         for name in has | had:
             if compact(had.get(name), sort_keys=True) != compact(has.get(name), sort_keys=True):
-                verb = "added" if name not in had else "removed" if name not in has else "changed"
+                verb = change_verb(name in had, name in has)
                 yield Finding(
                     rule="mcp-field",
                     message=f"{name} {verb}, which hosts do not forward to the model",
@@ -111,28 +111,27 @@ def _block_changes(
     findings = list(rule_changes(block_violations(base), block_violations(head)))
     for key, tool in new.items():
         if key not in old:
-            findings.append(_presence("tool-added", "interface", tool))
+            findings.append(_added(tool))
             findings += [replace(f, tool=tool.name) for f in tool_violations(tool, Document(tool))]
         elif compact(old[key].value) != compact(tool.value):
             findings += tool_changes(old[key], tool)
     for key, tool in old.items():
         if key not in new:  # a name that another tool still has can still be called
             verdict: Verdict = "interface" if (tool.name, 0) in new else "breaking"
-            findings.append(_presence("tool-removed", verdict, tool))
+            message = "tool removed"
+            findings.append(
+                Finding(rule="tool-removed", verdict=verdict, message=message, tool=key[0])
+            )
     findings += _moved(old, new)
     if worst(finding.verdict for finding in findings) == "clean":
         findings.append(_regrouped(base, head))
     return findings
 
 
-def _presence(rule: str, verdict: Verdict, tool: Tool) -> Finding:
-    added = rule == "tool-added"
+def _added(tool: Tool) -> Finding:
+    new = display_json(tool.value)
     return Finding(
-        rule=rule,
-        verdict=verdict,
-        message="tool added" if added else "tool removed",
-        tool=tool.name,
-        new=display_json(tool.value) if added else None,
+        rule="tool-added", verdict="interface", message="tool added", tool=tool.name, new=new
     )
 
 

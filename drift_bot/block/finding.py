@@ -45,6 +45,13 @@ def display_json(value: Json) -> str:
     return shortened(compact(value).decode())
 
 
+def change_verb(had: bool, has: bool, changed: str = "changed") -> str:
+    """What happened to something that differs, given which sides have it."""
+    if had and has:
+        return changed
+    return "added" if has else "removed"
+
+
 def shortened(text: str) -> str:
     if len(text) <= _SHOWN_CHARS:
         return text

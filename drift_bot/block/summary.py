@@ -11,7 +11,7 @@ from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.finding import Finding
 from drift_bot.block.verdict import WORST_FIRST, Verdict
 
-Edit = tuple[Literal["same", "removed", "added"], str]
+TextRun = tuple[Literal["same", "removed", "added"], str]
 
 _NAMED_TOOLS = 3
 _ALIGNED_TOKENS = 600
@@ -60,12 +60,12 @@ def _subject(tools: tuple[str, ...], tool_count: int) -> str:
     return ", ".join(tools) if len(tools) <= _NAMED_TOOLS else f"{len(tools):,} tools"
 
 
-def word_diff(old: str, new: str) -> list[Edit]:
+def word_diff(old: str, new: str) -> list[TextRun]:
     """Runs of text: the same and removed ones join to `old`, the same and added ones to `new`."""
     before, after = _TOKEN.findall(old), _TOKEN.findall(new)
     start = common_prefix_length(before, after)
     end = common_prefix_length(before[start:][::-1], after[start:][::-1])
-    edits: list[Edit] = [
+    edits: list[TextRun] = [
         ("same", "".join(before[:start])),
         *_aligned(before[start : len(before) - end], after[start : len(after) - end]),
         ("same", "".join(before[len(before) - end :])),
@@ -74,18 +74,19 @@ def word_diff(old: str, new: str) -> list[Edit]:
     return [(kind, "".join(text for _, text in run)) for kind, run in runs]
 
 
-def _aligned(old: list[str], new: list[str]) -> Iterable[Edit]:
+def _aligned(old: list[str], new: list[str]) -> Iterable[TextRun]:
     # Alignment is cubic at worst, so long texts are aligned by lines, and longer ones not at all.
     if max(len(old), len(new)) > _ALIGNED_TOKENS:
         old, new = ("".join(side).splitlines(keepends=True) for side in (old, new))
     if max(len(old), len(new)) > _ALIGNED_TOKENS:
         old, new = ["".join(old)], ["".join(new)]
-    for tag, i, j, k, m in SequenceMatcher(lambda token: token == " ", old, new).get_opcodes():
+    matcher = SequenceMatcher(lambda token: token == " ", old, new)
+    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         if tag == "equal":
-            yield "same", "".join(old[i:j])
+            yield "same", "".join(old[old_start:old_end])
         else:
-            yield "removed", "".join(old[i:j])
-            yield "added", "".join(new[k:m])
+            yield "removed", "".join(old[old_start:old_end])
+            yield "added", "".join(new[new_start:new_end])
 
 
 def lost_text(old: str, remaining: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, display_json, shortened
+from drift_bot.block.finding import Finding, change_verb, display_json, shortened
 from drift_bot.block.model import Tool
 from drift_bot.block.provider_rules import rule_changes, tool_violations
 from drift_bot.block.schema.annotations import wording_change
@@ -15,7 +15,7 @@ from drift_bot.block.schema.document import Document
 from drift_bot.block.schema.spelling import key_order
 from drift_bot.block.schema.values import identity
 
-_EVERYWHERE = ("title", "respelled")
+_ONE_PER_TOOL = ("title", "respelled")
 _EXAMPLES = ("input_examples",)
 _OFF_WHEN_ABSENT = ("strict", "defer_loading")
 
@@ -28,15 +28,14 @@ def tool_changes(old: Tool, new: Tool) -> list[Finding]:
         findings += rule_changes(tool_violations(old, before), tool_violations(new, after))
         mended = any(finding.rule == "rule-mended" for finding in findings)
         changes = _content_changes(old, new, before, after)
-        findings += map(_excused, changes) if mended else changes
+        findings += map(_not_breaking, changes) if mended else changes
     if reordered := list(key_order(old.value, new.value)):
-        orders = [display_json({row[0]: row[side] for row in reordered}) for side in (1, 2)]
-        findings.append(_cosmetic("key-order", "keys reordered", reordered[0][0], *orders))
+        had = {where: keys for where, keys, _ in reordered}
+        has = {where: keys for where, _, keys in reordered}
+        findings.append(_cosmetic("key-order", "keys reordered", reordered[0][0], had, has))
     if all(finding.verdict == "clean" for finding in findings):
         message = "same meaning, other spelling"
-        findings.append(
-            _cosmetic("respelled", message, "", display_json(old.value), display_json(new.value))
-        )
+        findings.append(_cosmetic("respelled", message, "", old.value, new.value))
     return [replace(finding, tool=new.name) for finding in _merged(findings)]
 
 
@@ -45,7 +44,7 @@ def _merged(findings: list[Finding]) -> Iterator[Finding]:
     groups: dict[object, dict[object, Finding]] = {}
     for each in findings:
         key = (each.rule, each.pointer, each.old, each.new)
-        group = (each.rule, each.message) if each.rule in _EVERYWHERE else key
+        group = (each.rule, each.message) if each.rule in _ONE_PER_TOOL else key
         groups.setdefault(group, {}).setdefault(key, each)
     for members in groups.values():
         first, *others = same = list(members.values())
@@ -77,14 +76,15 @@ def _content_changes(old: Tool, new: Tool, before: Document, after: Document) ->
             yield replace(finding, pointer=f"{root}{finding.pointer}")
 
 
-def _excused(finding: Finding) -> Finding:
+def _not_breaking(finding: Finding) -> Finding:
     """The provider refused the old tool, so no call was ever made that could now be rejected."""
     if finding.rule in ("narrowed", "undecided"):
         return replace(finding, verdict="interface", undecided=False)
     return finding
 
 
-def _cosmetic(rule: str, message: str, where: str, old: str | None, new: str | None) -> Finding:
+def _cosmetic(rule: str, message: str, where: str, old: Json, new: Json) -> Finding:
+    old, new = display_json(old), display_json(new)
     return Finding(rule=rule, verdict="cosmetic", message=message, pointer=where, old=old, new=new)
 
 
@@ -106,8 +106,9 @@ def _flags(tool: Tool) -> dict[str, Json]:
     """Whatever is neither name, description nor schema, less what only spells out a default."""
     outer = {key: value for key, value in tool.value.items() if value is not tool.declaration}
     flags = {key: value for key, value in (outer | tool.declaration).items() if value is not None}
-    path = tool.schema_path or ()
-    for key in ("name", "description", *path[tool.declaration is not tool.value :][:1]):
+    envelopes = 0 if tool.declaration is tool.value else 1
+    schema_key = tool.schema_path[envelopes] if tool.schema_path else "name"
+    for key in ("name", "description", schema_key):
         flags.pop(key, None)
     if tool.schema_path and flags.get("type") in ("custom", "function"):
         del flags["type"]
@@ -130,7 +131,7 @@ def _flag_changes(old: Tool, new: Tool) -> Iterator[Finding]:
     had, has = _flags(old), _flags(new)
     for key in has | had:
         if identity(had.get(key)) != identity(has.get(key)):
-            verb = "added" if key not in had else "removed" if key not in has else "changed"
+            verb = change_verb(key in had, key in has)
             yield Finding(
                 rule="examples" if key in _EXAMPLES else "flag-changed",
                 verdict="cosmetic" if key in _EXAMPLES else "interface",

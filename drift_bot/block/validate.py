@@ -26,16 +26,12 @@ class Validator:
         self._matcher = Matcher()
 
     def accepts(self, arguments: Json) -> bool | None:
-        """None when the answer hangs on a remote reference or on a runaway pattern."""
-        try:
-            return first_failure(self._root, arguments, self._matcher) is None
-        except CannotTell:
-            return None
+        return self.check(arguments)[0]
 
-    def first_error(self, arguments: Json) -> Rejection | None:
-        """None unless `accepts` is False."""
+    def check(self, arguments: Json) -> tuple[bool | None, Rejection | None]:
+        """Whether they fit, and why not. None if a remote reference or runaway pattern decides."""
         try:
             failure = first_failure(self._root, arguments, self._matcher)
         except CannotTell:
-            return None
-        return Rejection(failure[0], failure[1].pointer) if failure else None
+            return None, None
+        return (False, Rejection(failure[0], failure[1].pointer)) if failure else (True, None)

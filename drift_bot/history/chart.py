@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import get_args
 
-from drift_bot.history.model import Age, Day, Source
+from drift_bot.history.model import Age, Day, Origin
 
 _WIDTH = 70
 _LEVELS = "▁▂▃▄▅▆▇█"
@@ -21,7 +21,7 @@ def by_day(rows: Sequence[Day]) -> list[str]:
     span = min(_WIDTH, (last - rows[0].date).days + 1)
     dates = [last - datetime.timedelta(days=back) for back in reversed(range(span))]
     lines = []
-    for source in get_args(Source):
+    for source in get_args(Origin):
         counts = {row.date: row.legacy for row in rows if row.source == source}
         if counts:
             shown = [counts.get(date) for date in dates]

@@ -7,7 +7,7 @@ import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
-from drift_bot.history.model import SOURCES, Source
+from drift_bot.history.model import SOURCES, Origin
 
 _TIME = (
     *("timestamp", "time", "ts", "@timestamp"),
@@ -20,7 +20,7 @@ _CONVERSATION = (
 )
 _SOURCE = ("source",)
 _STARTED = ("conversation_started_at", "session_started_at")
-HOLDERS = ("metadata", "meta", "requestMetadata")
+METADATA_KEYS = ("metadata", "meta", "requestMetadata")
 
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _FIRST_DAY = datetime.date(2000, 1, 1).toordinal()
@@ -28,7 +28,7 @@ _LAST_DAY = datetime.date(2100, 1, 1).toordinal()
 
 _Paths = list[list[str]]
 """In order of preference."""
-Places = tuple[_Paths, ...]
+ContextPaths = tuple[_Paths, ...]
 """Where to look for the time, the conversation, the source and the conversation's start."""
 
 
@@ -37,11 +37,11 @@ class Context(msgspec.Struct, frozen=True, gc=False):
 
     day: int | None = None
     conversation: str | None = None
-    source: Source | None = None
+    source: Origin | None = None
     started: int | None = None
 
 
-class Contexts:
+class ContextReader:
     """Reads a context from any object of a record, so that wrappers and turns both add to it."""
 
     def __init__(self, settings: History) -> None:
@@ -57,13 +57,13 @@ class Contexts:
             for value in getattr(settings.sources, source)
         }
 
-    def places(self, keys: Collection[str]) -> Places | None:
+    def places(self, keys: Collection[str]) -> ContextPaths | None:
         """Those that an object with these keys can have."""
         found = tuple([path for path in paths if path[0] in keys] for paths in self._places)
         return found if any(found) else None
 
     def within(
-        self, outer: Context, node: dict[str, Json], places: Places, listed: bool
+        self, outer: Context, node: dict[str, Json], places: ContextPaths, listed: bool
     ) -> Context:
         """`listed` says that the node is an item of an array, as a turn is."""
         times, conversations, sources, starts = places
@@ -84,7 +84,7 @@ class Contexts:
 def _paths(configured: str | None, usual: tuple[str, ...]) -> _Paths:
     if configured:
         return [configured.split("."), [configured]]  # some loggers put dots in the key itself
-    return [[key] for key in usual] + [[holder, key] for holder in HOLDERS for key in usual]
+    return [[key] for key in usual] + [[holder, key] for holder in METADATA_KEYS for key in usual]
 
 
 def _find(node: dict[str, Json], paths: _Paths) -> Json:

@@ -22,9 +22,9 @@ _NOT_CALLS = (
     "response.output_item.added",
     "response.function_call_arguments.done",
 )
-DISCLAIMERS = frozenset({"type", "tool_call_id", "jsonrpc"})
+NOT_CALL_KEYS = frozenset({"type", "tool_call_id", "jsonrpc"})
 """`holds_no_calls` needs one of these keys, and `call_in` one of the next."""
-TELLTALES = frozenset(
+CALL_KEYS = frozenset(
     {"name", "function", "custom", "toolUse", "functionCall", "function_call", "method"}
     | {"toolName", "tool_name"}
 )

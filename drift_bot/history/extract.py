@@ -11,27 +11,27 @@ import msgspec
 from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
 from drift_bot.history import dialects
-from drift_bot.history.context import HOLDERS, Context, Contexts, Places
+from drift_bot.history.context import METADATA_KEYS, Context, ContextPaths, ContextReader
 from drift_bot.history.dialects import Call
 
 # Providers' ids are long and unique. Some servers count "call_0" or "search:0" up in each chat.
 _UNIQUE_ID = re.compile(r"[^:]{16,}")
 # Log shippers and database exports keep a body as a string.
 _EMBEDDED = re.compile(r'(?:\[\s*)?\{\s*"')
-_TELLS_OF_A_CALL = re.compile(r'"(?:tool_use|toolUse|function_?[cC]all|tool-call|arg(?:ument)?s)"')
+_MENTIONS_A_CALL = re.compile(r'"(?:tool_use|toolUse|function_?[cC]all|tool-call|arg(?:ument)?s)"')
 _PLANS = 1024
 _NO_CONTEXT = Context()
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
-Sent = tuple[int, bool, Call, Context]
+Sending = tuple[int, bool, Call, Context]
 """A call, after its key and whether a new call with the same arguments could get that key too."""
 
 
-class _Plan(NamedTuple):
+class _ObjectPlan(NamedTuple):
     """What is worth doing for an object, which its keys alone tell."""
 
-    places: Places | None
-    may_disclaim: bool
+    places: ContextPaths | None
+    may_be_result: bool
     may_be_call: bool
     children: tuple[str, ...]
 
@@ -40,37 +40,37 @@ class Extractor:
     def __init__(self, settings: History) -> None:
         self.damaged = False
         """The last record held calls in a string that is not whole JSON."""
-        self._contexts = Contexts(settings)
+        self._contexts = ContextReader(settings)
         self._plan = lru_cache(_PLANS)(self._make_plan)
         self._lone_calls: Counter[int | None] = Counter()
-        self._calls: list[Sent] = []
+        self._calls: list[Sending] = []
         self._seen: list[Context] = []
         # The list of turns that was met last, its opening's hash, and its calls with no id.
         self._turns: list[Json] | None = None
         self._opening: int | None = None
         self._in_turns: dict[int, int] = {}
 
-    def extract(self, record: Json) -> tuple[list[Sent], list[Context]]:
+    def extract(self, record: Json) -> tuple[list[Sending], list[Context]]:
         """The calls, and every context in the record, since a day with no calls is data too."""
         self._turns, self._calls, self._seen, self.damaged = None, [], [], False
         (self._visit if type(record) is dict else self._visit_list)(record, _NO_CONTEXT)
         return self._calls, self._seen
 
-    def _make_plan(self, keys: tuple[str, ...]) -> _Plan:
-        return _Plan(
+    def _make_plan(self, keys: tuple[str, ...]) -> _ObjectPlan:
+        return _ObjectPlan(
             self._contexts.places(keys),
-            not dialects.DISCLAIMERS.isdisjoint(keys),
-            not dialects.TELLTALES.isdisjoint(keys),
+            not dialects.NOT_CALL_KEYS.isdisjoint(keys),
+            not dialects.CALL_KEYS.isdisjoint(keys),
             # Metadata speaks for the object that holds it, and is read with it.
-            tuple(k for k in keys if k not in dialects.NOT_CALLS_UNDER and k not in HOLDERS),
+            tuple(k for k in keys if k not in dialects.NOT_CALLS_UNDER and k not in METADATA_KEYS),
         )
 
     def _visit(self, node: Json, context: Context, listed: bool = False) -> None:
-        places, may_disclaim, may_be_call, children = self._plan(tuple(node))
+        places, may_be_result, may_be_call, children = self._plan(tuple(node))
         if places:
             context = self._contexts.within(context, node, places, listed)
             self._seen.append(context)
-        if may_disclaim and dialects.holds_no_calls(node):
+        if may_be_result and dialects.holds_no_calls(node):
             return
         if may_be_call and (call := dialects.call_in(node)):
             self._calls.append((*self._key(call, context.conversation), call, context))
@@ -91,7 +91,7 @@ class Extractor:
         try:
             value = json.loads(text)
         except ValueError:
-            self.damaged = self.damaged or bool(_TELLS_OF_A_CALL.search(text))
+            self.damaged = self.damaged or bool(_MENTIONS_A_CALL.search(text))
         else:
             (self._visit if type(value) is dict else self._visit_list)(value, context)
 

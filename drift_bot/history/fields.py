@@ -9,9 +9,9 @@ from drift_bot.block.encoding import Json
 from drift_bot.block.model import Tool
 from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
 
-Why = Literal["removed", "deprecated", "replaced"]
+LegacyReason = Literal["removed", "deprecated", "replaced"]
 
-PLACES = 20_000
+MAX_CONTAINERS = 20_000
 _SAME_VALUE = ("allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas")
 # Providers drop the `deprecated` keyword, so people also say it first in the description.
 _SAYS_DEPRECATED = re.compile(r"\W{0,9}deprecated\b", re.IGNORECASE)
@@ -20,31 +20,31 @@ _Schemas = frozenset[Schema]
 
 
 @dataclass(eq=False)
-class _Place:
+class _Container:
     """An object or array in the arguments. Arrays add nothing to a field's dotted name."""
 
-    legacy: dict[str, Why] = field(default_factory=dict)
-    members: "dict[str, _Place]" = field(default_factory=dict)
-    others: "_Place | None" = None
-    items: "_Place | None" = None
+    legacy: dict[str, LegacyReason] = field(default_factory=dict)
+    members: "dict[str, _Container]" = field(default_factory=dict)
+    others: "_Container | None" = None
+    items: "_Container | None" = None
 
 
-class Fields:
+class ToolFields:
     def __init__(self, old: Tool | None, new: Tool) -> None:
-        self.legacy: dict[str, Why] = {}
+        self.legacy: dict[str, LegacyReason] = {}
         """By dotted name. A definition that is used twice is named after its first use."""
         self.added: set[str] = set()
         """The fields that only the new schema declares, if there is an old one."""
         self.complete = True
         self._old = _applying([Document(old).root] if old else [])
         self._new = _applying([Document(new).root])
-        self._places: dict[tuple[_Schemas, _Schemas], _Place] = {}
-        self._waiting: list[tuple[_Place, _Schemas, _Schemas, str]] = []
+        self._places: dict[tuple[_Schemas, _Schemas], _Container] = {}
+        self._waiting: list[tuple[_Container, _Schemas, _Schemas, str]] = []
         self._root = self._place(self._old, self._new, "")
         for waiting in self._waiting:  # grows as it is read
             self._fill(*waiting)
 
-    def used_by(self, arguments: Json) -> dict[str, Why]:
+    def used_by(self, arguments: Json) -> dict[str, LegacyReason]:
         return dict(_used(self._root, arguments, "")) if self.legacy else {}
 
     def declares(self, name: str, side: Literal["old", "new"]) -> bool:
@@ -53,18 +53,18 @@ class Fields:
             schemas = _applying(_declared(schemas | _items(schemas)).get(step, ()))
         return bool(schemas)
 
-    def _place(self, old: _Schemas, new: _Schemas, prefix: str) -> _Place | None:
+    def _place(self, old: _Schemas, new: _Schemas, prefix: str) -> _Container | None:
         if not new or any(UNRESOLVED in schema for schema in new):
             return None
         if (old, new) not in self._places:
-            if len(self._places) == PLACES:
+            if len(self._places) == MAX_CONTAINERS:
                 self.complete = False
                 return None
-            self._places[old, new] = _Place()
+            self._places[old, new] = _Container()
             self._waiting.append((self._places[old, new], old, new, prefix))
         return self._places[old, new]
 
-    def _fill(self, place: _Place, old: _Schemas, new: _Schemas, prefix: str) -> None:
+    def _fill(self, place: _Container, old: _Schemas, new: _Schemas, prefix: str) -> None:
         before, after = _declared(old), _declared(new)
         place.legacy = dict.fromkeys(sorted(before.keys() - after.keys()), "removed")
         for key, schemas in sorted(after.items()):
@@ -81,7 +81,7 @@ class Fields:
         place.others = self._place(_others(old), _others(new), f"{prefix}*.")
 
 
-def _used(place: _Place | None, value: Json, prefix: str) -> Iterator[tuple[str, Why]]:
+def _used(place: _Container | None, value: Json, prefix: str) -> Iterator[tuple[str, LegacyReason]]:
     if place is None:
         return
     if type(value) is list:

@@ -5,9 +5,9 @@ from typing import Literal
 
 import msgspec
 
-Source = Literal["live", "retry", "replay", "other"]
+Origin = Literal["live", "retry", "replay", "other"]
 """`other` is a value that `[history.sources]` does not name."""
-SOURCES: tuple[Source, ...] = ("live", "retry", "replay")
+SOURCES: tuple[Origin, ...] = ("live", "retry", "replay")
 
 
 class Tally(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,7 +59,7 @@ class Day(msgspec.Struct, frozen=True, kw_only=True):
     """One source on one UTC day. A day without data has no row."""
 
     date: datetime.date
-    source: Source
+    source: Origin
     calls: int
     legacy: int
     """Here and in `Age`, with hybrids, and calls that fit the old tools and not the new ones."""
@@ -77,13 +77,13 @@ class Age(msgspec.Struct, frozen=True, kw_only=True):
 class Rebound(msgspec.Struct, frozen=True, kw_only=True):
     """A source whose legacy rate went back up."""
 
-    source: Source
+    source: Origin
     dates: tuple[datetime.date, ...]
     period_days: int | None
 
 
 class Outlook(msgspec.Struct, frozen=True, kw_only=True):
-    source: Source
+    source: Origin
     state: Literal["quiet", "waiting", "sending", "no-data", "absent"]
     last_legacy: datetime.date | None = None
     quiet_on: datetime.date | None = None

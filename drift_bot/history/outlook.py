@@ -2,7 +2,7 @@
 
 from drift_bot.core.config.cost import Retention, Sources
 from drift_bot.history import trend
-from drift_bot.history.model import SOURCES, Outlook, Retirement, Source
+from drift_bot.history.model import SOURCES, Origin, Outlook, Retirement
 from drift_bot.history.timeline import Timeline, to_date
 
 
@@ -12,16 +12,15 @@ def outlooks(timeline: Timeline, named: Sources, retention: Retention) -> tuple[
         if series and (source in SOURCES or timeline.last_legacy(source)):
             found.append(_outlook(timeline, source, retention))
         elif source in SOURCES and getattr(named, source):
-            detail = f"no dated records. If there is no such source, set {source} = [] in "
-            found.append(
-                Outlook(source=source, state="no-data", detail=detail + "[history.sources]")
-            )
+            remedy = f"set {source} = [] in [history.sources]"
+            detail = f"no dated records. If there is no such source, {remedy}"
+            found.append(Outlook(source=source, state="no-data", detail=detail))
         elif source in SOURCES:
             found.append(Outlook(source=source, state="absent", detail="none, by the config"))
     return tuple(found)
 
 
-def _outlook(timeline: Timeline, source: Source, retention: Retention) -> Outlook:
+def _outlook(timeline: Timeline, source: Origin, retention: Retention) -> Outlook:
     last, end = timeline.last_legacy(source), timeline.days[-1]
     after = last or timeline.days[0] - 1
     last_date = to_date(last) if last else None
@@ -37,17 +36,17 @@ def _outlook(timeline: Timeline, source: Source, retention: Retention) -> Outloo
         )
     cycle = timeline.cycle(source, after)
     if last is None or end - last >= cycle:
-        heard = max(timeline.series[source])
-        stale = end - heard >= timeline.rhythm(source, after)
+        last_record = max(timeline.series[source])
+        stale = end - last_record >= timeline.usual_gap(source, after)
         detail = f"needs {lacking} more {'day' if lacking == 1 else 'days'} of zero"
         # With no record since its last legacy call, it may be a job that has yet to run again.
-        expires = expiry(timeline, source, retention)[1] if heard == last else None
+        expires = expiry(timeline, source, retention)[1] if last_record == last else None
         return Outlook(
             source=source,
             state="waiting",
             last_legacy=last_date,
             quiet_on=to_date(max(end + lacking, (expires or 0) + timeline.quiet_days)),
-            detail=f"{detail}; no records since {to_date(heard)}" if stale else detail,
+            detail=f"{detail}; no records since {to_date(last_record)}" if stale else detail,
         )
     stops, basis = _stops(timeline, source, retention)
     return Outlook(
@@ -59,7 +58,7 @@ def _outlook(timeline: Timeline, source: Source, retention: Retention) -> Outloo
     )
 
 
-def _stops(timeline: Timeline, source: Source, retention: Retention) -> tuple[int | None, str]:
+def _stops(timeline: Timeline, source: Origin, retention: Retention) -> tuple[int | None, str]:
     """The last day on which a source should send a legacy call, and the ground for saying so."""
     fades = trend.fades_on(timeline.series[source])
     key, expires = expiry(timeline, source, retention)
@@ -73,7 +72,7 @@ def _stops(timeline: Timeline, source: Source, retention: Retention) -> tuple[in
     return None, "still sending, with no decay or [retention] to tell when it will stop"
 
 
-def expiry(timeline: Timeline, source: Source, retention: Retention) -> tuple[str, int | None]:
+def expiry(timeline: Timeline, source: Origin, retention: Retention) -> tuple[str, int | None]:
     """The retention key that bounds a source, and the day on which it runs out."""
     if source == "live":
         started, days = timeline.newest_legacy_conversation, retention.session_days

@@ -19,10 +19,12 @@ from drift_bot.core.progress import Advance
 
 RECORD_CHARS = limits.JSON_FILE_BYTES
 _CHUNK_CHARS = 1 << 15
-_HOPELESS_AFTER = 1000
+_INDENT_CHARS = 256
+_BAD_RECORDS_TRIED = 1000
 
 # A byte-order mark turns up between records when files are concatenated.
-_GAP = re.compile(r"[ \t\n,\ufeff]*")
+_NOT_A_GAP = re.compile(r"[^ \t\n,\ufeff]")
+_INDENT = re.compile(r"\n([ \t,\ufeff]*)\Z")
 _ARRAY = re.compile(r"\[\s*[\[{\]]")
 _PRETTY = re.compile(r"[\[{][ \t]*\n")
 _decode_line = msgspec.json.Decoder(dict[str, Json]).decode
@@ -48,7 +50,7 @@ def records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Unreadab
             with io.TextIOWrapper(data, encoding, errors=_SPOIL) as text:
                 scanner = _Scanner(text, str(path))
                 reported = 0
-                for count, found in enumerate(_unless_hopeless(scanner.records(), path)):
+                for count, found in enumerate(_refusing_wrong_file(scanner.records(), path)):
                     yield found
                     if count % 256 == 0 and raw.seekable():
                         advance(raw.tell() - reported)
@@ -58,7 +60,9 @@ def records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Unreadab
         raise InputError(f"{path}: cannot be read: {why}.") from error
 
 
-def _unless_hopeless(found: Iterator[tuple[int, Json]], path: Path) -> Iterator[tuple[int, Json]]:
+def _refusing_wrong_file(
+    found: Iterator[tuple[int, Json]], path: Path
+) -> Iterator[tuple[int, Json]]:
     """A file in which nothing can be read is the wrong file, not one with bad lines."""
     bad: list[tuple[int, Unreadable]] = []
     for line, record in found:
@@ -67,7 +71,7 @@ def _unless_hopeless(found: Iterator[tuple[int, Json]], path: Path) -> Iterator[
             yield from found
             return
         bad.append((line, record))
-        if len(bad) == _HOPELESS_AFTER:
+        if len(bad) == _BAD_RECORDS_TRIED:
             break
     if bad:
         raise InputError(
@@ -79,15 +83,12 @@ def _unless_hopeless(found: Iterator[tuple[int, Json]], path: Path) -> Iterator[
 class _Scanner:
     def __init__(self, file: TextIO, origin: str) -> None:
         self._file, self._origin = file, origin
-        self._text, self._at, self._line = "", 0, 1
-        self._indent: str | None = ""
-        """What precedes the position on its line; None if that is more than white space."""
+        self._text, self._at, self._line = "\n", 1, 1  # so that the first line starts like the rest
 
     def records(self) -> Iterator[tuple[int, Json | Unreadable]]:
         in_array = self._skip_gap() and self._opens_array()
         if in_array:
             self._move(self._at + 1)
-            self._indent = None
         while self._skip_gap():
             line = self._line
             if in_array and self._text[self._at] == "]":
@@ -97,7 +98,6 @@ class _Scanner:
             record = self._record()
             if isinstance(record, Unreadable):
                 self._skip_record(record, in_array)
-            self._indent = None
             yield line, record
             if not in_array:
                 yield from self._plain_lines()
@@ -157,14 +157,15 @@ class _Scanner:
         return Unreadable(f"is not valid JSON ({message.removesuffix(' at').lower()}{where})")
 
     def _skip_record(self, bad: Unreadable, in_array: bool) -> None:
-        if in_array and self._indent is None:
+        starts_line = _INDENT.search(self._text[max(0, self._at - _INDENT_CHARS) : self._at])
+        if in_array and not starts_line:
             raise InputError(
                 f"{self._origin}: a record on line {self._line} {bad.problem}, and those after it "
                 "cannot be told apart. Mend it, or export one record a line."
             )
         # A pretty-printed record ends where the next starts at its indent, or the array closes.
         pretty = _PRETTY.match(self._text, self._at)
-        indent = self._indent or ""
+        indent = starts_line[1] if starts_line else ""
         closing = r"|\]" if in_array else ""
         boundary = re.compile(rf"\n(?={indent}[\[{{]{closing})" if pretty else "\n")
         while not (found := boundary.search(self._text, self._at)):
@@ -176,17 +177,12 @@ class _Scanner:
 
     def _skip_gap(self) -> bool:
         """Go to the next value; False at the end of the file."""
-        while True:
-            gap = _GAP.match(self._text, self._at)
-            assert gap
-            _, newline, indent = gap[0].rpartition("\n")
-            if newline or self._indent is not None:
-                self._indent = (indent if newline else f"{self._indent}{indent}")[:256]
-            self._move(gap.end())
-            if self._at < len(self._text):
-                return True
+        while not (value := _NOT_A_GAP.search(self._text, self._at)):
+            self._move(len(self._text))
             if not self._read():
                 return False
+        self._move(value.start())
+        return True
 
     def _move(self, to: int) -> None:
         self._line += self._text.count("\n", self._at, to)
@@ -194,7 +190,8 @@ class _Scanner:
 
     def _read(self) -> bool:
         """Double what is held, so that a long record is parsed only a few times over."""
-        kept = self._text[self._at :]
-        more = self._file.read(max(_CHUNK_CHARS, min(len(kept), RECORD_CHARS + 1 - len(kept))))
-        self._text, self._at = kept + more, 0
+        held = len(self._text) - self._at
+        more = self._file.read(max(_CHUNK_CHARS, min(held, RECORD_CHARS + 1 - held)))
+        dropped = max(0, self._at - _INDENT_CHARS)
+        self._text, self._at = self._text[dropped:] + more, self._at - dropped
         return bool(more)

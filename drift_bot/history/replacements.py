@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from drift_bot.core.config.cost import Fields as Names
+from drift_bot.core.config.cost import FieldNames
 from drift_bot.core.config.cost import History
-from drift_bot.history.fields import Fields
+from drift_bot.history.fields import ToolFields
 
 Replacements = dict[str, tuple[str, ...]]
 
 
-def replacements_in(settings: History, tool: str, fields: Fields) -> Replacements:
+def replacements_in(settings: History, tool: str, fields: ToolFields) -> Replacements:
     """A bare field applies to each tool that declares one of its replacements."""
     found = {
         old: _several(new)
@@ -21,7 +21,7 @@ def replacements_in(settings: History, tool: str, fields: Fields) -> Replacement
     return found
 
 
-def mistake_in(settings: History, tools: Mapping[str, Fields], *, has_old: bool) -> str | None:
+def mistake_in(settings: History, tools: Mapping[str, ToolFields], *, has_old: bool) -> str | None:
     """A mistyped name would match no call, and so read as a migration that is over."""
     for key, value in settings.replacements.items():
         if isinstance(value, dict) and key not in tools:
@@ -39,5 +39,5 @@ def mistake_in(settings: History, tools: Mapping[str, Fields], *, has_old: bool)
     return None
 
 
-def _several(names: Names) -> tuple[str, ...]:
+def _several(names: FieldNames) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else names

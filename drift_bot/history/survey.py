@@ -9,14 +9,14 @@ from drift_bot.block.model import Block
 from drift_bot.core.config.cost import History, Retention
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
-from drift_bot.history.fields import PLACES, Why
-from drift_bot.history.intake import take_in, tallies
-from drift_bot.history.judge import Judge, Outcome
-from drift_bot.history.ledger import Uses
+from drift_bot.history.classify import CallOutcome, Classifier
+from drift_bot.history.fields import MAX_CONTAINERS, LegacyReason
 from drift_bot.history.model import Age, LegacyField, Retirement, Survey
 from drift_bot.history.outlook import expiry, outlooks, retirement
 from drift_bot.history.replacements import mistake_in
+from drift_bot.history.store import Uses
 from drift_bot.history.timeline import Timeline, to_date
+from drift_bot.history.transcripts import read_transcripts, tallies
 
 _AGES_FROM = (0, 1, 2, 4, 8, 15, 31)
 _REASONS = 100
@@ -30,26 +30,26 @@ def survey(
     retention: Retention,
     progress: Progress,
 ) -> Survey:
-    judge = Judge(old, new, settings)
-    _check_config(judge, settings, has_old=old is not None)
-    with take_in(paths, judge, settings, progress) as intake:
-        ledger = intake.ledger
-        outcomes, uses = ledger.outcomes(), ledger.uses()
+    classifier = Classifier(old, new, settings)
+    _check_config(classifier, settings, has_old=old is not None)
+    with read_transcripts(paths, classifier, settings, progress) as transcripts:
+        store = transcripts.store
+        outcomes, uses = store.outcomes(), store.uses()
     if not outcomes:
         raise InputError(
             f"{', '.join(map(str, paths[:3]))}: no tool call found. Give stored requests, replies "
             "or messages of Anthropic, OpenAI, Gemini or Bedrock, or MCP tools/call messages."
         )
-    timeline = Timeline(uses, ledger, settings.quiet_days)
-    fields = _legacy_fields(judge, outcomes)
+    timeline = Timeline(uses, store, settings.quiet_days)
+    fields = _legacy_fields(classifier, outcomes)
     has_old_shape = bool(fields) or any(outcome.is_old for outcome in outcomes)
     sources = outlooks(timeline, settings.sources, retention) if has_old_shape else ()
     verdict = retirement(timeline, sources) if has_old_shape else None
-    if verdict and not any(outcome.tool in judge.tools for outcome in outcomes):
+    if verdict and not any(outcome.tool in classifier.tools for outcome in outcomes):
         verdict = Retirement(safe=False, blockers=("no stored call is to any of these tools",))
     notes = list(_gaps(fields, timeline, has_old=old is not None))
     if verdict and verdict.safe:
-        notes += _cautions(timeline, retention, intake.bad_count)
+        notes += _cautions(timeline, retention, transcripts.bad_count)
     kinds: Counter[str] = Counter()
     for outcome, calls in outcomes.items():
         kinds[outcome.kind] += calls
@@ -61,7 +61,7 @@ def survey(
         legacy=kinds["legacy"],
         hybrid=kinds["hybrid"],
         unchecked=kinds["unchecked"],
-        resent=ledger.sendings - outcomes.total(),
+        resent=store.sendings - outcomes.total(),
         refused=sum(calls for outcome, calls in outcomes.items() if outcome.rejection),
         newly_refused=sum(calls for o, calls in outcomes.items() if o.newly) if old else None,
         rejections=tallies(outcomes, _REASONS),
@@ -73,24 +73,32 @@ def survey(
         quiet_days=settings.quiet_days,
         sources=sources,
         retirement=verdict,
-        bad_records=intake.bad_count,
-        first_bad_records=tuple(intake.bad),
+        bad_records=transcripts.bad_count,
+        first_bad_records=tuple(transcripts.bad),
         notes=tuple(notes),
     )
 
 
-def _check_config(judge: Judge, settings: History, *, has_old: bool) -> None:
-    tools = {name: tool.fields for name, tool in judge.tools.items() if tool.new}
+def _check_config(classifier: Classifier, settings: History, *, has_old: bool) -> None:
+    tools = {name: tool.fields for name, tool in classifier.tools.items() if tool.new}
     if mistake := mistake_in(settings, tools, has_old=has_old):
         raise InputError(f"[history.replacements]: {mistake}")
     for name, fields in tools.items():
         if not fields.complete:
-            raise InputError(f"the tool {name} has more than the limit of {PLACES:,} subschemas.")
+            raise InputError(
+                f"the tool {name} has more than the limit of {MAX_CONTAINERS:,} subschemas."
+            )
 
 
-def _legacy_fields(judge: Judge, outcomes: Counter[Outcome]) -> tuple[LegacyField, ...]:
-    counts: Counter[tuple[str, str, Why]] = Counter(
-        {(name, *field): 0 for name, tool in judge.tools.items() for field in tool.legacy.items()}
+def _legacy_fields(
+    classifier: Classifier, outcomes: Counter[CallOutcome]
+) -> tuple[LegacyField, ...]:
+    counts: Counter[tuple[str, str, LegacyReason]] = Counter(
+        {
+            (name, *field): 0
+            for name, tool in classifier.tools.items()
+            for field in tool.legacy.items()
+        }
     )
     for outcome, calls in outcomes.items():
         counts.update({(outcome.tool, *field): calls for field in outcome.fields})
@@ -99,7 +107,7 @@ def _legacy_fields(judge: Judge, outcomes: Counter[Outcome]) -> tuple[LegacyFiel
             tool=tool,
             field=field or None,
             why=why,
-            replaced_by=judge.tools[tool].replacements.get(field, ()),
+            replaced_by=classifier.tools[tool].replacements.get(field, ()),
             calls=calls,
         )
         for (tool, field, why), calls in sorted(counts.items(), key=lambda i: (-i[1], i[0]))

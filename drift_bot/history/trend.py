@@ -2,15 +2,27 @@
 
 import math
 import statistics
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Collection, Mapping
+from fractions import Fraction
 from itertools import pairwise
+from typing import NamedTuple
 
-Series = Mapping[int, tuple[int, int]]
-"""From a day with data to its legacy calls, and the calls that they are a share of."""
+
+class Share(NamedTuple):
+    legacy: int = 0
+    calls: int = 0
+
+    @property
+    def rate(self) -> Fraction:
+        return Fraction(self.legacy, self.calls)
+
+
+Series = Mapping[int, Share]
+"""Holds only the days with data."""
 
 _TROUGH_DAYS = 3
-_RISE = 1.25
+_RISE = Fraction(5, 4)
 # Chance alone gives this G statistic about once in 10,000 tries, and every day is a try.
 _SIGNIFICANT = 14
 _FITTED_DAYS = 14
@@ -19,36 +31,39 @@ _SLOWEST_DECAY = -0.01
 
 def rises(series: Series, quiet_days: int) -> list[int]:
     """The days on which the rate jumps well above its lowest point so far, or ends a silence."""
-    days = sorted(series)
     found: list[int] = []
-    trough: tuple[int, int] | None = None
-    was_high, seen_legacy, zeros = False, False, 0
-    for index, day in enumerate(days):
-        legacy, calls = series[day]
-        high = legacy > 0 and (
-            (seen_legacy and zeros >= quiet_days)
-            or (trough is not None and _is_above((legacy, calls), trough))
-        )
+    recent: deque[Share] = deque(maxlen=_TROUGH_DAYS)
+    trough: Share | None = None
+    was_high, last_legacy = False, None
+    for index, (day, share) in enumerate(sorted(series.items())):
+        ends_silence = last_legacy is not None and index - last_legacy > quiet_days
+        high = share.legacy > 0 and (ends_silence or _is_above(share, trough))
         if high and not was_high:
             found.append(day)
-        was_high, seen_legacy = high, seen_legacy or legacy > 0
-        zeros = 0 if legacy else zeros + 1
-        window = [series[each] for each in days[max(0, index + 1 - _TROUGH_DAYS) : index + 1]]
-        pooled = sum(old for old, _ in window), sum(total for _, total in window)
-        if pooled[1] and (trough is None or pooled[0] * trough[1] <= trough[0] * pooled[1]):
+        was_high = high
+        if share.legacy:
+            last_legacy = index
+        recent.append(share)
+        pooled = _pooled(recent)
+        if pooled.calls and (trough is None or pooled.rate <= trough.rate):
             trough = pooled
     return found
 
 
-def _is_above(day: tuple[int, int], trough: tuple[int, int]) -> bool:
-    if day[0] * trough[1] <= _RISE * trough[0] * day[1]:
+def _pooled(shares: Collection[Share]) -> Share:
+    return Share(sum(each.legacy for each in shares), sum(each.calls for each in shares))
+
+
+def _is_above(day: Share, trough: Share | None) -> bool:
+    if trough is None or day.rate <= _RISE * trough.rate:
         return False
-    both = day[0] + trough[0], day[1] + trough[1]
-    return 2 * (_likelihood(*day) + _likelihood(*trough) - _likelihood(*both)) >= _SIGNIFICANT
+    gain = _log_likelihood(day) + _log_likelihood(trough) - _log_likelihood(_pooled([day, trough]))
+    return 2 * gain >= _SIGNIFICANT
 
 
-def _likelihood(hits: int, total: int) -> float:
-    return sum(count * math.log(count / total) for count in (hits, total - hits) if count)
+def _log_likelihood(share: Share) -> float:
+    counts = share.legacy, share.calls - share.legacy
+    return sum(count * math.log(count / share.calls) for count in counts if count)
 
 
 def period(days: list[int]) -> int | None:
@@ -64,10 +79,10 @@ def period(days: list[int]) -> int | None:
 
 def fades_on(series: Series) -> int | None:
     """When recent legacy use falls under one call, if it goes on decaying; None if it is not."""
-    days = sorted(day for day, (legacy, _) in series.items() if legacy)[-_FITTED_DAYS:]
+    days = sorted(day for day, share in series.items() if share.legacy)[-_FITTED_DAYS:]
     if len(days) < 3:
         return None
     slope, at_last = statistics.linear_regression(
-        [day - days[-1] for day in days], [math.log(series[day][0]) for day in days]
+        [day - days[-1] for day in days], [math.log(series[day].legacy) for day in days]
     )
     return days[-1] + max(0, int(at_last / -slope)) if slope <= _SLOWEST_DECAY else None

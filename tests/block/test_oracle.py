@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 
+import pytest
 from uv import find_uv_bin
 
 from tests.block import generate
@@ -35,6 +36,7 @@ def ask_oracle(pairs):
     return json.loads(subprocess.check_output(command, input=json.dumps(pairs), text=True))
 
 
+@pytest.mark.registry
 def test_jsoncompat_agrees():
     pairs = []
     for seed in range(300):

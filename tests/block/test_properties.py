@@ -59,7 +59,7 @@ def test_the_validator_agrees_with_jsonschema(exotic):
         for call in generate.calls(rng, schema, count=15):
             answers.add(expected := valid(schema, call))
             assert validator.accepts(call) is expected, json.dumps([schema, call])
-            assert (validator.first_error(call) is None) is expected
+            assert (validator.check(call)[1] is None) is expected
     assert answers == {True, False}
 
 

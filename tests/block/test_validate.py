@@ -26,9 +26,9 @@ def validator(item):
 def test_errors_name_the_schemas_place_and_nothing_of_the_call(item):
     check = validator(item)
     assert check.accepts({"x": 5.0})
-    assert check.first_error({"x": 6}) == ("maximum", "/$defs/N")
-    assert check.first_error({"x": True}) == ("type", "/$defs/N")
-    assert check.first_error({"x": 1, "secret": 1}) == ("additionalProperties", "")
+    assert check.check({"x": 6})[1] == ("maximum", "/$defs/N")
+    assert check.check({"x": True})[1] == ("type", "/$defs/N")
+    assert check.check({"x": 1, "secret": 1})[1] == ("additionalProperties", "")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_anchors_ids_and_escaped_pointers():
 def test_a_reference_to_a_file_is_not_followed(tmp_path):
     (tmp_path / "other.json").write_text("false")
     check = validator(tool(obj(x={"$ref": (tmp_path / "other.json").as_uri()})))
-    assert (check.accepts({"x": 1}), check.first_error({"x": 1})) == (None, None)
+    assert (check.accepts({"x": 1}), check.check({"x": 1}))[1] == (None, None)
     assert check.accepts({})
 
 

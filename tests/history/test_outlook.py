@@ -6,6 +6,7 @@ import random
 import pytest
 
 from drift_bot.history import trend
+from drift_bot.history.trend import Share
 from tests.history.migration import CONFIG, anthropic, arguments_for, chat, date, gemini, tools
 
 LIVE_ONLY = CONFIG + "[history.sources]\nretry = []\nreplay = []\n"
@@ -114,7 +115,9 @@ def test_a_source_that_outlives_its_retention_is_named(run):
 def noisy(seed, rate):
     rng = random.Random(seed)
     totals = [rng.randrange(100, 400) for _ in range(50)]
-    return {d: (sum(rng.random() < rate(d) for _ in range(n)), n) for d, n in enumerate(totals)}
+    return {
+        d: Share(sum(rng.random() < rate(d) for _ in range(n)), n) for d, n in enumerate(totals)
+    }
 
 
 def test_noise_on_a_decay_is_not_a_rebound():
@@ -132,5 +135,5 @@ def test_irregular_peaks_have_no_period():
 
 
 def test_a_decay_is_carried_forward_and_a_plateau_is_not():
-    assert trend.fades_on({d: (round(1000 * math.exp(-d / 4)), 1000) for d in range(10)}) == 27
-    assert trend.fades_on(dict.fromkeys(range(10), (5, 10))) is None
+    assert trend.fades_on({d: Share(round(1000 * math.exp(-d / 4)), 1000) for d in range(10)}) == 27
+    assert trend.fades_on(dict.fromkeys(range(10), Share(5, 10))) is None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.finding import Finding, change_verb, display_json
 from drift_bot.block.schema.describe import about
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.shape import Case, Term
@@ -41,19 +41,20 @@ def annotation_changes(place: Place, texts: Texts) -> Iterator[Finding]:
         had, has = old.get(keyword, {}), new.get(keyword, {})
         if had.keys() == has.keys() or keyword in LAYOUT:
             continue
-        gone = [value for key, (value, _) in had.items() if key not in has]
-        come = [value for key, (value, _) in has.items() if key not in had]
+        removed = [value for key, (value, _) in had.items() if key not in has]
+        added = [value for key, (value, _) in has.items() if key not in had]
         holder = next(s for key, (_, s) in (has | had).items() if (key in had) != (key in has))
         where = holder.pointer + pointer(keyword)
         if keyword == "description":
-            before, after = ("\n".join(map(str, side)) for side in (gone, come))
+            before, after = ("\n".join(map(str, side)) for side in (removed, added))
             yield wording_change(before, after, where, texts)
         else:
-            yield _change(keyword, gone, come, where, place)
+            yield _change(keyword, removed, added, where, place)
 
 
 def wording_change(old: str, new: str, where: str, texts: Texts) -> Finding:
-    rule, message = "wording", "description reworded" if old else "description added"
+    rule = "wording"
+    message = "description reworded" if old else "description added"
     if old.split() == new.split():
         message = "white space changed in a description"
     elif old and (lost := " ".join(lost_text(old, texts()))):
@@ -121,12 +122,17 @@ def _notes(place: Place, side: int) -> dict[str, dict[Hashable, tuple[Json, Sche
     return notes
 
 
-def _change(keyword: str, gone: list[Json], come: list[Json], where: str, place: Place) -> Finding:
-    old, new = (
-        display_json(side[0] if len(side) == 1 else sorted(side, key=compact)) if side else None
-        for side in (gone, come)
-    )
-    verb = "changed" if gone and come else "added" if come else "removed"
+def _displayed(values: list[Json]) -> str | None:
+    if len(values) > 1:
+        return display_json(sorted(values, key=compact))
+    return display_json(values[0]) if values else None
+
+
+def _change(
+    keyword: str, removed: list[Json], added: list[Json], where: str, place: Place
+) -> Finding:
+    old, new = _displayed(removed), _displayed(added)
+    verb = change_verb(bool(removed), bool(added))
     if keyword in _PRESENTATION:
         rule = "title" if keyword in TITLES else "examples"
         message = f"{'titles' if keyword in TITLES else keyword} {verb}"

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from drift_bot.block.schema import syntax
-from drift_bot.block.schema.syntax import Ranges, Tree
+from drift_bot.block.schema.syntax import PatternTree, Ranges
 from drift_bot.block.schema.values import Budget, CannotTell
 
 _Formula = Any
@@ -88,7 +88,7 @@ class _Automaton:
         self._nodes.append(node)
         return len(self._nodes) - 1
 
-    def _sequence(self, tree: Tree, then: int) -> int:
+    def _sequence(self, tree: PatternTree, then: int) -> int:
         for operator, argument in reversed(list(tree)):
             then = self._item(str(operator), argument, then)
         return then
@@ -138,7 +138,9 @@ class _Automaton:
         entered = [self._enter(target, at_start, (*path, node)) for target in targets]
         if kind == "ASSERT_NOT":
             entered[0] = _negate(entered[0])
-        return _join("or" if kind == "fork" else "and", entered + [_END] * (kind == "end"))
+        if kind == "end":
+            entered.append(_END)
+        return _join("or" if kind == "fork" else "and", entered)
 
     def _step(self, formula: _Formula, character: str) -> _Formula:
         self._budget.spend()

@@ -1,6 +1,6 @@
 """Every change between two input schemas, found by walking both in step.
 
-The walk locates and words the changes. Whether the schemas are the same is the Prover's to say, so
+The walk locates and words the changes. The Prover decides whether the schemas are the same, so
 a difference that the walk cannot locate is still reported, as undecided.
 """
 
@@ -21,8 +21,8 @@ from drift_bot.block.schema.annotations import (
 )
 from drift_bot.block.schema.document import UNRESOLVED, Document, reachable
 from drift_bot.block.schema.findings import SchemaFindings
-from drift_bot.block.schema.inclusion import OPAQUE, Prover, Slot, newly_declared, slots
-from drift_bot.block.schema.keywords import HOLDERS
+from drift_bot.block.schema.inclusion import UNMODELLED, Prover, Slot, newly_declared, slots
+from drift_bot.block.schema.keywords import SUBSCHEMA_KEYWORDS
 from drift_bot.block.schema.pairing import member_place, pair_cases
 from drift_bot.block.schema.shape import OBJECTS, Case, Shapes, Term, refuses_all
 from drift_bot.block.schema.spelling import respelling
@@ -31,14 +31,14 @@ from drift_bot.block.schema.witness import Place, Witnesses
 
 _STEPS = 200_000
 _STEPS_PER_SCHEMA = 100
-_UNWALKED = {*OPAQUE, "propertyNames"} - {"oneOf"}
-_MEMBER_HOLDERS = (HOLDERS | {UNRESOLVED}) - {"allOf", "anyOf", "oneOf"}
+_UNWALKED = {*UNMODELLED, "propertyNames"} - {"oneOf"}
+_MEMBER_KEYWORDS = (SUBSCHEMA_KEYWORDS | {UNRESOLVED}) - {"allOf", "anyOf", "oneOf"}
 _PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "allOf"}
 # A decimal is "a number or a string", and these are strings that its parser takes.
 _NUMERIC_TEXTS = ("1e3", "1.5", "-1", "1.23456789", "123456789012")
 
 
-class _Shown(NamedTuple):
+class _Proved(NamedTuple):
     """What is proved of a place, or of something that encloses it."""
 
     loses_nothing: bool = False
@@ -48,10 +48,10 @@ class _Shown(NamedTuple):
 def schema_changes(old: Document, new: Document, texts: Texts) -> list[Finding]:
     """Pointers are from the root of the schema, and no finding names its tool yet."""
     root = Place((old.root, OBJECTS), (new.root, OBJECTS))
-    walk = _Walk(old, new, texts)
+    walk = _SchemaWalk(old, new, texts)
     try:
         walk.run(root)
-        walk.account_for(root)
+        walk.report_unlocated(root)
     except (CannotTell, RecursionError):
         walk.findings.undecided(root, "too intricate to compare in full")
     return walk.findings.all
@@ -62,10 +62,10 @@ def _all_cosmetic(findings: list[Finding]) -> bool:
 
 
 def _has_members(place: Place) -> bool:
-    """Or branches with a default, format or flag, which must be lined up in the same way."""
+    """Whether it has members to line up, or branches with a default, format or flag."""
     whole = place.old + place.new
     return any(
-        not _MEMBER_HOLDERS.isdisjoint(each)
+        not _MEMBER_KEYWORDS.isdisjoint(each)
         or (not BEHAVIOUR.isdisjoint(each.notes) and each not in whole)
         for each in in_place(whole)
     )
@@ -79,12 +79,12 @@ def _formats(cases: list[Case]) -> set[str]:
     return {name for case in cases for name in case.formats}
 
 
-class _Walk:
+class _SchemaWalk:
     def __init__(self, old: Document, new: Document, texts: Texts) -> None:
         steps = _STEPS + _STEPS_PER_SCHEMA * (len(old.schemas) + len(new.schemas))
         self._shapes = Shapes(Budget(steps))
         self._prover = Prover(self._shapes)
-        # A search that runs out of steps must not take the rest of the walk down with it.
+        # A search that runs out of steps must not end the walk, so it has its own budget.
         witnesses = Witnesses(old.root, new.root, Shapes(Budget(steps // 2)))
         self._examples = witnesses.examples
         self._texts = texts
@@ -93,17 +93,18 @@ class _Walk:
 
     def run(self, root: Place) -> None:
         """Breadth first, so that a shared definition is reported by its shortest path."""
-        queue, visited = [(root, _Shown())], set()
-        for place, shown in queue:
+        queue, visited = [(root, _Proved())], set()
+        for place, proved in queue:
             required = tuple(place.key in case.required for case in place.holders or ())
-            if (key := (place.old, place.new, shown, required)) not in visited:
+            if (key := (place.old, place.new, proved, required)) not in visited:
                 visited.add(key)
                 self._shapes.budget.spend()
                 comparable = self._one_draft and len(set(required)) == 1
                 if not (comparable and self._prover.layouts.untouched(place.old, place.new)):
-                    queue += self._visit(place, shown)
+                    queue += self._visit(place, proved)
 
-    def account_for(self, root: Place) -> None:
+    def report_unlocated(self, root: Place) -> None:
+        """Report a difference that the Prover sees and the walk did not find."""
         findings = self.findings.all
         if any(each.undecided or each.verdict == "breaking" for each in findings):
             return
@@ -119,8 +120,8 @@ class _Walk:
         elif _all_cosmetic(findings) and not prover.keeps(root.new, root.old):
             self.findings.undecided(root, "may accept more calls")
 
-    def _visit(self, place: Place, enclosing: _Shown) -> list[tuple[Place, _Shown]]:
-        shown = _Shown(
+    def _visit(self, place: Place, enclosing: _Proved) -> list[tuple[Place, _Proved]]:
+        proved = _Proved(
             enclosing.loses_nothing or self._prover.keeps(place.old, place.new),
             enclosing.gains_nothing or self._prover.keeps(place.new, place.old),
         )
@@ -130,14 +131,14 @@ class _Walk:
         members = []
         try:
             if (plain := self._plain_members(place)) is not None:
-                members = [(member, shown) for member in plain]
-            elif not all(shown) or _has_members(place):
-                members = list(self._compare(place, shown))
+                members = [(member, proved) for member in plain]
+            elif not all(proved) or _has_members(place):
+                members = list(self._compare(place, proved))
         except CannotTell as reason:
-            if not all(shown) or behaviour_differs(place):
+            if not all(proved) or behaviour_differs(place):
                 self.findings.undecided(place, str(reason))
         if _all_cosmetic(findings[before:]):
-            findings += respelling(place, same_members=all(shown))
+            findings += respelling(place, same_members=all(proved))
         return members
 
     def _plain_members(self, place: Place) -> list[Place] | None:
@@ -151,13 +152,13 @@ class _Walk:
         old, new = (Case("object", parts, self._shapes) for parts in sides)
         return [member_place(place, old, new, slot) for slot in slots(old, new)]
 
-    def _compare(self, place: Place, shown: _Shown) -> Iterator[tuple[Place, _Shown]]:
+    def _compare(self, place: Place, proved: _Proved) -> Iterator[tuple[Place, _Proved]]:
         old, new = self._shapes.of(place.old).cases, self._shapes.of(place.new).cases
         pairs = pair_cases(old, new, self._prover)
         paired = {case for pair in pairs for case in pair}
-        if not shown.loses_nothing:
+        if not proved.loses_nothing:
             self._lost(place, [case for case in old if case not in paired])
-        if not shown.gains_nothing:
+        if not proved.gains_nothing:
             self._gained(place, [case for case in new if case not in paired])
         hidden = any(
             case not in paired or not all(map(_UNWALKED.isdisjoint, case.parts))
@@ -166,7 +167,7 @@ class _Walk:
         # Closed objects that a generator intersects accept nothing, yet models fill them in.
         if self._accepts_nothing(place) and _declared(place.old) != _declared(place.new):
             self.findings.undecided(place, "accepts no value, and its parameters changed")
-        if all(shown) and hidden and behaviour_differs(place):
+        if all(proved) and hidden and behaviour_differs(place):
             self.findings.undecided(place, "a default, format or flag changed in a branch")
         moved = moved_between(pairs)
         strings = [(a, b) for a, b in pairs if a.kind == "string"]
@@ -176,9 +177,9 @@ class _Walk:
             statement = describe.about(place, f"{keyword} moved to another branch")
             self.findings.add(rule, place.pointer, statement, describe.sides(place))
         for a, b in pairs:
-            of_pair = _Shown(
-                shown.loses_nothing or self._prover.keeps_case(a, place.new),
-                shown.gains_nothing or self._prover.keeps_case(b, place.old),
+            of_pair = _Proved(
+                proved.loses_nothing or self._prover.keeps_case(a, place.new),
+                proved.gains_nothing or self._prover.keeps_case(b, place.old),
             )
             self._limits(place, a, b, of_pair)
             for slot in slots(a, b):
@@ -209,12 +210,12 @@ class _Walk:
             statement = describe.gain(place, values, cases, self._shapes.of(place.old))
             self.findings.add("widened", place.pointer, statement, describe.sides(place))
 
-    def _limits(self, place: Place, old: Case, new: Case, shown: _Shown) -> None:
-        tighter = dict.fromkeys(() if shown.loses_nothing else self._prover.gaps(old, new))
-        looser = dict.fromkeys(() if shown.gains_nothing else self._prover.gaps(new, old))
+    def _limits(self, place: Place, old: Case, new: Case, proved: _Proved) -> None:
+        tighter = dict.fromkeys(() if proved.loses_nothing else self._prover.gaps(old, new))
+        looser = dict.fromkeys(() if proved.gains_nothing else self._prover.gaps(new, old))
         for keyword in tighter | looser:
             if keyword == "required":
-                self._required(place, old, new, shown)
+                self._required(place, old, new, proved)
                 continue
             holder = next((part for part in new.parts + old.parts if keyword in part), None)
             where = place.pointer if holder is None else holder.pointer + pointer(keyword)
@@ -228,35 +229,35 @@ class _Walk:
             else:
                 self.findings.add("widened", where, statement, sides)
 
-    def _required(self, place: Place, old: Case, new: Case, shown: _Shown) -> None:
+    def _required(self, place: Place, old: Case, new: Case, proved: _Proved) -> None:
         for name in new.required | old.required:
             member = member_place(place, old, new, Slot(name, old.member(name), new.member(name)))
             where = member.pointer if name in new.named else place.pointer + pointer(name)
             removed = name in old.named and name not in new.parameters
-            if name not in old.required and not shown.loses_nothing:
+            if name not in old.required and not proved.loses_nothing:
                 without = (value for value in self._examples.of_case(old) if name not in value)
                 statement = describe.about(member, "now required")
                 self.findings.narrowed(
                     place, without, where, statement, ('"optional"', '"required"')
                 )
-            elif name not in new.required and not shown.gains_nothing and not removed:
+            elif name not in new.required and not proved.gains_nothing and not removed:
                 statement = describe.about(member, "no longer required")
                 self.findings.add("widened", where, statement, ('"required"', '"optional"'))
 
-    def _parameter(self, place: Place, slot: Slot, shown: _Shown) -> bool:
+    def _parameter(self, place: Place, slot: Slot, proved: _Proved) -> bool:
         """Report a parameter that came or went, and say whether there is more to compare."""
         assert place.parent and place.holders
         old, new = place.holders
         if slot.key in old.named and slot.key not in new.parameters:
-            rivals = self._prover.rivals(old, self._shapes.of(place.parent.new).cases)
-            if shown.loses_nothing or any(slot.key in rival.parameters for rival in rivals):
+            overlapping = self._prover.overlapping(old, self._shapes.of(place.parent.new).cases)
+            if proved.loses_nothing or any(slot.key in other.parameters for other in overlapping):
                 return False
             statement = describe.about(place, "parameter removed")
             sides = describe.written(slot.old), None
             self.findings.add("parameter-removed", place.pointer, statement, sides)
             return False
         if slot.key in new.named and slot.key not in old.parameters:
-            if not shown.gains_nothing:
+            if not proved.gains_nothing:
                 statement = describe.about(place, "parameter added")
                 added = None, describe.written(slot.new)
                 self.findings.add("parameter-added", place.pointer, statement, added)

@@ -1,4 +1,4 @@
-"""The last word on a witness, from jsonschema: code that had no part in finding it."""
+"""Checks a witness with jsonschema, which had no part in finding it."""
 
 from collections.abc import Iterator
 from typing import Any

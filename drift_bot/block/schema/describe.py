@@ -1,13 +1,13 @@
 """Words and values for findings about schemas."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from drift_bot.block.encoding import Json, compact
-from drift_bot.block.finding import display_json
+from drift_bot.block.finding import change_verb, display_json
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.evaluate import type_of
-from drift_bot.block.schema.inclusion import Others
+from drift_bot.block.schema.inclusion import OtherKeys
 from drift_bot.block.schema.shape import OBJECTS, Case, Shape, Term
 from drift_bot.block.schema.witness import Place
 
@@ -60,7 +60,7 @@ def sides(place: Place) -> Sides:
 
 def _closure(place: Place, *, closed: bool) -> Statement:
     """For a place that accepts nothing on one side."""
-    if isinstance(place.key, Others) and place.parent:
+    if isinstance(place.key, OtherKeys) and place.parent:
         return about(place.parent, f"{'closed' if closed else 'opened'} to extra keys")
     return about(place, "accepts no value" if closed else "accepts values again")
 
@@ -88,39 +88,42 @@ def limit(case: Case, keyword: str) -> str | None:
     found: dict[str, list[Json]] = {}
     for name in _FAMILIES.get(keyword, (keyword,)):
         if values := case.all(name):
-            found[name] = [_spelled(v[0] if name == "type" and len(v) == 1 else v) for v in values]
-    if keyword == "maxItems" and case.most < min(found.get(keyword, [float("inf")])):
-        found[keyword] = [case.most]
-    return (
-        display_json({k: v[0] if len(v) == 1 else v for k, v in found.items()}) if found else None
-    )
+            found[name] = [_as_json(_lone(value) if name == "type" else value) for value in values]
+    if keyword == "maxItems" and case.max_size < min(found.get(keyword, [float("inf")])):
+        found[keyword] = [case.max_size]
+    return display_json({name: _lone(values) for name, values in found.items()}) if found else None
+
+
+def _lone(values: Sequence[Json]) -> Json:
+    return values[0] if len(values) == 1 else list(values)
 
 
 def limit_change(place: Place, keyword: str, old: Case, new: Case, narrower: bool) -> Statement:
     if keyword == "multipleOf" and (new if narrower else old).step == 1:
         return about(place, "no longer accepts fractions" if narrower else "now accepts fractions")
     had, has = limit(old, keyword), limit(new, keyword)
-    changed = "changed" if keyword == "pattern" else "tightened" if narrower else "loosened"
-    verb = "added" if had is None else "removed" if has is None else changed
+    direction = "tightened" if narrower else "loosened"
+    changed = "changed" if keyword == "pattern" else direction
+    verb = "added" if had is None else change_verb(True, has is not None, changed)
     return about(place, f"{keyword} {verb}")
 
 
 def written(term: Term) -> str | None:
     """The schemas as JSON text, with what they refer to, so that any change in them shows."""
-    return display_json(_spelled(term[0] if len(term) == 1 else list(term))) if term else None
+    return display_json(_as_json(_lone(term))) if term else None
 
 
-def _spelled(value: Json) -> Json:
+def _as_json(value: Json) -> Json:
     if isinstance(value, Schema):
         return _with_targets(value)
     if isinstance(value, dict):
-        return {key: _spelled(item) for key, item in value.items()}
-    return [_spelled(item) for item in value] if isinstance(value, list) else value
+        return {key: _as_json(item) for key, item in value.items()}
+    return [_as_json(item) for item in value] if isinstance(value, list) else value
 
 
 def _with_targets(schema: Schema) -> Json:
-    if schema.raw is True and schema:  # made here, not written by anyone
-        return not schema.is_false and _spelled(dict(schema))
+    if schema.raw is True and schema:  # built by us, so it has no written form
+        return not schema.is_false and _as_json(dict(schema))
     if not schema.refers or not isinstance(schema.raw, dict):
         return schema.raw
     targets = dict(_outside(schema))

@@ -9,10 +9,10 @@ from drift_bot.block.encoding import Json, pointer
 from drift_bot.block.model import Tool
 from drift_bot.block.schema import keywords
 from drift_bot.block.schema.keywords import (
-    HOLDERS,
     ONE_SCHEMA,
     SCHEMA_LIST,
     SCHEMA_MAP,
+    SUBSCHEMA_KEYWORDS,
     WELL_FORMED,
 )
 from drift_bot.block.schema.values import identity
@@ -127,7 +127,7 @@ class Document:
                 schema[UNRESOLVED] = value if keyword == "$ref" else None
                 if keyword == "$ref":
                     self._references.append((schema, value, base))
-            elif keyword in HOLDERS:
+            elif keyword in SUBSCHEMA_KEYWORDS:
                 where = f"{schema.pointer}/{written}"
                 schema[keyword] = self._subschemas(keyword, value, where, base)
             else:

@@ -14,7 +14,7 @@ from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.patterns import Matcher
 from drift_bot.block.schema.values import Budget, CannotTell, exact, identity
 
-Failure: TypeAlias = tuple[str, Schema]
+FailedKeyword: TypeAlias = tuple[str, Schema]
 """A keyword that rejects the value, and the schema that holds it."""
 
 _TYPE_NAMES = {
@@ -105,21 +105,21 @@ def member_schemas(schema: Schema, key: str | int, matcher: Matcher) -> list[tup
 
 def first_failure(
     schema: Schema, value: Json, matcher: Matcher, budget: Budget | None = None
-) -> Failure | None:
+) -> FailedKeyword | None:
     try:
-        return _Run(matcher, budget).failure(schema, value)
+        return _Evaluation(matcher, budget).failure(schema, value)
     except RecursionError as error:
         raise CannotTell("references go round in a circle, or too deep") from error
 
 
-class _Run:
+class _Evaluation:
     def __init__(self, matcher: Matcher, budget: Budget | None) -> None:
         self._budget = budget
         self._matcher = matcher
         # Without this, definitions that each use the next twice take exponential time.
-        self._known: dict[tuple[Schema, int], Failure | None] = {}
+        self._known: dict[tuple[Schema, int], FailedKeyword | None] = {}
 
-    def failure(self, schema: Schema, value: Json) -> Failure | None:
+    def failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
         if self._budget:
             self._budget.spend()
         kind = type(value)
@@ -143,7 +143,7 @@ class _Run:
     def _passes(self, schema: Schema, value: Json) -> bool:
         return self.failure(schema, value) is None
 
-    def _members(self, schema: Schema, value: Json) -> Failure | None:
+    def _members(self, schema: Schema, value: Json) -> FailedKeyword | None:
         is_object = type(value) is dict
         for key, member in value.items() if is_object else enumerate(value):
             for keyword, subschema in member_schemas(schema, key, self._matcher):
@@ -163,7 +163,7 @@ class _Run:
                 return keyword, schema
         return None
 
-    def _logic(self, schema: Schema, value: Json) -> Failure | None:
+    def _logic(self, schema: Schema, value: Json) -> FailedKeyword | None:
         for subschema in self._demanded(schema, value):
             if found := self.failure(subschema, value):
                 return found

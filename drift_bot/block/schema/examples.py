@@ -1,12 +1,13 @@
 """Values to try as witnesses, the plausible ones first. Only a validator makes one a witness."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.schema import scalar_examples, scalars, syntax
 from drift_bot.block.schema.document import Schema
-from drift_bot.block.schema.inclusion import OPAQUE, Others
+from drift_bot.block.schema.inclusion import UNMODELLED, OtherKeys
 from drift_bot.block.schema.shape import Case, Shapes, Term
 from drift_bot.block.schema.values import identity
 
@@ -33,12 +34,14 @@ class Examples:
                 break
             self._building.append(case)
             try:
-                share = -(-count // len(cases))
+                share = math.ceil(count / len(cases))
                 valid = self._valid(term, self.of_case(case))
                 found.update((identity(value), value) for value in islice(valid, share))
             finally:
                 self._building.pop()
-        return [*found.values(), *[None] * (None in shape.values)][:count]
+        if None in shape.values:  # last, since null makes a poor example
+            found[None] = None
+        return list(found.values())[:count]
 
     def _valid(self, term: Term, values: Iterable[Json]) -> Iterator[Json]:
         seen = set()
@@ -53,13 +56,13 @@ class Examples:
         elif case.kind == "string":
             yield from scalar_examples.strings(case)
         elif case.kind == "array":
-            for size in (max(case.least, 1), case.least, case.least + 2):
+            for size in (max(case.min_size, 1), case.min_size, case.min_size + 2):
                 yield from self._array(case, size, {})
             for member in self.of(case.member(0), _VARIATIONS):
-                yield from self._array(case, max(case.least, 1), {0: member})
+                yield from self._array(case, max(case.min_size, 1), {0: member})
         else:
             yield from self._objects(case, {})
-            for name in [*case.parameters, *islice(self.keys(case, case, Others(None)), 1)]:
+            for name in [*case.parameters, *islice(self.keys(case, case, OtherKeys(None)), 1)]:
                 for member in self.of(case.member(name), _VARIATIONS):
                     yield from self._object(case, {name: member}, ())
 
@@ -68,20 +71,19 @@ class Examples:
 
     def probes(self, old: Case, new: Case, keyword: str) -> Iterator[Json]:
         """Values of `old` that may fail one keyword of `new`."""
-        size = new.least - 1 if keyword.startswith("min") and old.kind != "number" else None
-        if keyword.startswith("max") and old.kind != "number":
-            size = int(new.most) + 1
-        if keyword in OPAQUE:
+        if keyword in UNMODELLED:
             yield from self._around(old, new, keyword)
         elif old.kind == "number":
             yield from scalar_examples.near_bounds(old, new, keyword)
-        elif size is not None:
-            yield from self._sized(old, max(size, old.least))
+        elif keyword.startswith("min"):
+            yield from self._sized(old, max(new.min_size - 1, old.min_size))
+        elif keyword.startswith("max"):
+            yield from self._sized(old, max(int(new.max_size) + 1, old.min_size))
         elif keyword == "uniqueItems":
             for member in self.of(old.member(0) + old.member(1), _VARIATIONS):
-                yield from self._array(old, max(old.least, 2), {0: member, 1: member})
+                yield from self._array(old, max(old.min_size, 2), {0: member, 1: member})
         elif keyword == "propertyNames":
-            for key in self.keys(old, old, Others(None)):
+            for key in self.keys(old, old, OtherKeys(None)):
                 for member in self.of(old.member(key), 1):
                     yield from self.holding(old, key, member)
         yield from islice(self.of_case(old), _TRIES)
@@ -91,9 +93,9 @@ class Examples:
     def holding(self, case: Case, key: str | int, member: Json) -> Iterator[Json]:
         if isinstance(key, str):
             return self._objects(case, {key: member})
-        return self._array(case, max(case.least, key + 1), {key: member})
+        return self._array(case, max(case.min_size, key + 1), {key: member})
 
-    def keys(self, old: Case, new: Case, others: Others) -> Iterator[str]:
+    def keys(self, old: Case, new: Case, others: OtherKeys) -> Iterator[str]:
         """Keys that neither case declares."""
         patterns = [others.pattern] if others.pattern is not None else []
         for key in chain(*map(syntax.samples, patterns), _KEYS, self._named_keys(old), ["k" * 256]):
@@ -128,14 +130,13 @@ class Examples:
 
     def _objects(self, case: Case, given: dict[str, Json]) -> Iterator[Json]:
         yield from self._object(case, given, ())
-        if case.least > len(case.required):
-            yield from (value | given for value in self._sized(case, case.least))
+        if case.min_size > len(case.required):
+            yield from (value | given for value in self._sized(case, case.min_size))
         yield from self._object(case, given, case.parameters)
 
     def _object(self, case: Case, given: dict[str, Json], wanted: Iterable[str]) -> Iterator[Json]:
-        needs = [
-            n for each in case.all("dependentRequired") for k in given for n in each.get(k, ())
-        ]
+        dependencies = case.all("dependentRequired")
+        needs = [name for each in dependencies for key in given for name in each.get(key, ())]
         value = {}
         for name in (*case.required, *needs, *wanted):
             self._shapes.budget.spend()

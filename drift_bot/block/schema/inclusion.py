@@ -8,10 +8,10 @@ from drift_bot.block.encoding import Json
 from drift_bot.block.schema import scalars
 from drift_bot.block.schema.document import Schema
 from drift_bot.block.schema.layout import Layouts
-from drift_bot.block.schema.shape import SIZE_WORDS, Case, Shapes, Term, only
+from drift_bot.block.schema.shape import SIZE_KEYWORDS, Case, Shapes, Term, schema_of
 from drift_bot.block.schema.values import CannotTell
 
-OPAQUE = {
+UNMODELLED = {
     "oneOf": None,
     "not": None,
     "if": None,
@@ -22,17 +22,17 @@ OPAQUE = {
     "dependentSchemas": "object",
     "unevaluatedProperties": "object",
 }
-"""The keywords that a Case does not model, with the only kind that each bears on."""
+"""The keywords that a Case does not model, with the only kind that each applies to."""
 
 
-class Others(NamedTuple):
+class OtherKeys(NamedTuple):
     """The undeclared keys that match a pattern, or that match none."""
 
     pattern: str | None
 
 
 class Slot(NamedTuple):
-    key: str | int | Others
+    key: str | int | OtherKeys
     old: Term
     new: Term
 
@@ -40,13 +40,15 @@ class Slot(NamedTuple):
 def slots(old: Case, new: Case) -> Iterator[Slot]:
     """What each of two cases of one kind asks of each member."""
     if old.kind == "array":
-        for index in range(int(min(max(old.prefix, new.prefix) + 1, old.most, new.most))):
+        for index in range(
+            int(min(max(old.tuple_length, new.tuple_length) + 1, old.max_size, new.max_size))
+        ):
             yield Slot(index, old.member(index), new.member(index))
     elif old.kind == "object":
         for name in new.declared | old.declared | new.required | old.required:
             yield Slot(name, old.member(name), new.member(name))
         for pattern in (None, *(old.key_patterns | new.key_patterns)):
-            yield Slot(Others(pattern), old.others(pattern), new.others(pattern, at_worst=True))
+            yield Slot(OtherKeys(pattern), old.others(pattern), new.others(pattern, at_worst=True))
 
 
 def newly_declared(slot: Slot, old: Case, new: Case) -> bool:
@@ -55,7 +57,7 @@ def newly_declared(slot: Slot, old: Case, new: Case) -> bool:
     return unheard_of and slot.key in new.parameters and not any(slot.old)
 
 
-def apart(one: Case, other: Case) -> bool:
+def are_disjoint(one: Case, other: Case) -> bool:
     """Whether two cases surely share no value."""
     if one.kind != other.kind:
         return True
@@ -114,17 +116,19 @@ class Prover:
 
     def keeps_case(self, old: Case, new: Term) -> bool:
         shape = self._shapes.of(new)
-        if any(self.covers(old, case) for case in self.rivals(old, shape.cases)):
+        if any(self.covers(old, case) for case in self.overlapping(old, shape.cases)):
             return True
         if old.kind == "number" and (numbers := scalars.few_numbers(old)) is not None:
             return all(self._shapes.accepts(new, number) for number in numbers)
         return old.kind == "string" and scalars.is_listed(old, shape)
 
-    def rivals(self, case: Case, others: list[Case]) -> list[Case]:
+    def overlapping(self, case: Case, others: list[Case]) -> list[Case]:
         """Those of `others` that may share a value with it."""
         alike = [other for other in others if other.kind == case.kind]
         self._shapes.budget.spend(len(alike) // 8)
-        return alike if len(alike) < 2 else [other for other in alike if not apart(case, other)]
+        return (
+            alike if len(alike) < 2 else [other for other in alike if not are_disjoint(case, other)]
+        )
 
     def covers(self, old: Case, new: Case) -> bool:
         self._shapes.budget.spend()
@@ -150,24 +154,25 @@ class Prover:
             yield from self._container_gaps(old, new)
         for part in new.parts:
             for keyword in part:
-                bears = keyword in OPAQUE and OPAQUE[keyword] in (None, old.kind)
-                if bears and not self._satisfies(old, keyword, part):
+                applies = keyword in UNMODELLED and UNMODELLED[keyword] in (None, old.kind)
+                if applies and not self._satisfies(old, keyword, part):
                     yield keyword
 
     def _container_gaps(self, old: Case, new: Case) -> Iterator[str]:
-        word = SIZE_WORDS[old.kind]
-        if old.least < max(new.all(f"min{word}"), default=0):
-            yield f"min{word}"
-        # A closed object's size is its members' business.
-        if old.most > new.most and (old.kind == "array" or new.most in new.all(f"max{word}")):
-            yield f"max{word}"
+        min_keyword, max_keyword = SIZE_KEYWORDS[old.kind]
+        if old.min_size < max(new.all(min_keyword), default=0):
+            yield min_keyword
+        # A size that only follows from an object being closed is reported through its members.
+        is_stated = old.kind == "array" or new.max_size in new.all(max_keyword)
+        if old.max_size > new.max_size and is_stated:
+            yield max_keyword
         if old.kind == "array":
-            if any(new.all("uniqueItems")) and not any(old.all("uniqueItems")) and old.most > 1:
+            if any(new.all("uniqueItems")) and not any(old.all("uniqueItems")) and old.max_size > 1:
                 yield "uniqueItems"
             return
         if not new.required.keys() <= old.required.keys():
             yield "required"
-        limits_keys = new.key_term[1:] and new.only_keys is None
+        limits_keys = len(new.key_term) > 1 and new.only_keys is None
         if limits_keys and not old.is_closed and not self.keeps(old.key_term, new.key_term):
             yield "propertyNames"
 
@@ -201,7 +206,7 @@ class Prover:
         shape = self._shapes.of((schema,))
         self._shapes.budget.spend(len(shape.cases))
         listed = any(self._shapes.accepts(case.parts, value) for value in shape.values.values())
-        return not listed and all(apart(case, other) for other in shape.cases)
+        return not listed and all(are_disjoint(case, other) for other in shape.cases)
 
     def _share_nothing(self, one: Term, other: Term) -> bool:
         first, second = self._shapes.of(one), self._shapes.of(other)
@@ -209,7 +214,7 @@ class Prover:
         return (
             not any(self._shapes.accepts(other, value) for value in first.values.values())
             and not any(self._shapes.accepts(one, value) for value in second.values.values())
-            and all(apart(a, b) for a in first.cases for b in second.cases)
+            and all(are_disjoint(a, b) for a in first.cases for b in second.cases)
         )
 
     def _equal(self, one: Schema | None, other: Schema | None) -> bool:
@@ -221,9 +226,8 @@ class Prover:
         if keyword == "oneOf":
             left = list(b)
             for branch in a:
-                if (
-                    twin := next((each for each in left if self._equal(branch, each)), None)
-                ) is None:
+                twin = next((each for each in left if self._equal(branch, each)), None)
+                if twin is None:
                     return False
                 left.remove(twin)
             return not left
@@ -234,6 +238,6 @@ class Prover:
         if keyword.startswith("unevaluated"):
             # A type evaluates no member, and the case has its own.
             untyped = ({k: v for k, v in each.items() if k != "type"} for each in (one, other))
-            return self.layouts.same(*([only(**each)] for each in untyped))
+            return self.layouts.same(*([schema_of(**each)] for each in untyped))
         counts = [(s.get("minContains", 1), s.get("maxContains")) for s in (one, other)]
         return (keyword == "not" or counts[0] == counts[1]) and self._equal(a, b)

@@ -16,11 +16,12 @@ ONE_SCHEMA = frozenset(
 )
 SCHEMA_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 SCHEMA_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
-HOLDERS = ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP
+SUBSCHEMA_KEYWORDS = ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP
 DEFINITIONS = ("$defs", "definitions", "defs")
 
 _COUNTS = frozenset(
-    end + what for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")
+    {"minLength", "minItems", "minProperties", "minContains"}
+    | {"maxLength", "maxItems", "maxProperties", "maxContains"}
 )
 _BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"})
 _AFTER_DRAFT_07 = frozenset(

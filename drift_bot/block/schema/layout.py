@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from drift_bot.block.schema.document import UNRESOLVED, Schema
-from drift_bot.block.schema.keywords import HOLDERS, SCHEMA_LIST, SCHEMA_MAP
+from drift_bot.block.schema.keywords import SCHEMA_LIST, SCHEMA_MAP, SUBSCHEMA_KEYWORDS
 from drift_bot.block.schema.values import Budget, identity
 
 
@@ -42,7 +42,8 @@ class Layouts:
         parents: dict[tuple[Schema, Schema], tuple[Schema, Schema] | None] = {(old, new): None}
         for pair in pairs:
             self._budget.spend()
-            if (children := _children(*pair) if self._known.get(pair, True) else None) is None:
+            children = None if self._known.get(pair) is False else _children(*pair)
+            if children is None:  # they differ, and so do all the pairs that led here
                 failed: tuple[Schema, Schema] | None = pair
                 while failed:
                     self._known[failed] = False
@@ -63,7 +64,7 @@ def _children(old: Schema, new: Schema) -> list[tuple[Schema, Schema]] | None:
     pairs: list[tuple[Schema, Schema]] = []
     for keyword, had in old.items():
         has = new[keyword]
-        if keyword not in HOLDERS:
+        if keyword not in SUBSCHEMA_KEYWORDS:
             if repr(had) != repr(has) and _value(keyword, had) != _value(keyword, has):
                 return None
         elif keyword in SCHEMA_MAP:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from drift_bot.block.encoding import pointer
-from drift_bot.block.schema.inclusion import Others, Prover, Slot, apart
+from drift_bot.block.schema.inclusion import OtherKeys, Prover, Slot, are_disjoint
 from drift_bot.block.schema.shape import Case
 from drift_bot.block.schema.witness import Place
 
@@ -17,7 +17,7 @@ def pair_cases(old: list[Case], new: list[Case], prover: Prover) -> list[tuple[C
     pairs = [
         (a, b)
         for a in old
-        if (b := _partner(a, new, prover)) and (kinds[a.kind] == 1 or not apart(a, b))
+        if (b := _partner(a, new, prover)) and (kinds[a.kind] == 1 or not are_disjoint(a, b))
     ]
     taken = {b for _, b in pairs}
     for b in new:
@@ -27,7 +27,7 @@ def pair_cases(old: list[Case], new: list[Case], prover: Prover) -> list[tuple[C
 
 
 def member_place(place: Place, old: Case, new: Case, slot: Slot) -> Place:
-    if isinstance(slot.key, Others):
+    if isinstance(slot.key, OtherKeys):
         unwritten = "/additionalProperties"
     else:
         unwritten = "/items" if isinstance(slot.key, int) else pointer("properties", slot.key)
@@ -38,18 +38,17 @@ def member_place(place: Place, old: Case, new: Case, slot: Slot) -> Place:
 
 
 def _partner(case: Case, others: list[Case], prover: Prover) -> Case | None:
-    rivals = prover.rivals(case, others)
-    if len(rivals) < 2:
-        return rivals[0] if rivals else None
-    if twins := [each for each in rivals if prover.layouts.same(case.parts, each.parts)]:
+    overlapping = prover.overlapping(case, others)
+    if len(overlapping) < 2:
+        return overlapping[0] if overlapping else None
+    if twins := [each for each in overlapping if prover.layouts.same(case.parts, each.parts)]:
         return max(twins, key=lambda twin: _likeness(case, twin))
     covers = prover.covers
-    return max(rivals, key=lambda b: (covers(case, b), covers(b, case), _likeness(case, b)))
+    return max(overlapping, key=lambda b: (covers(case, b), covers(b, case), _likeness(case, b)))
 
 
 def _likeness(one: Case, other: Case) -> tuple[int, ...]:
     had, has = one.parameters.keys(), other.parameters.keys()
-    same_parts = sum(
-        a.raw == b.raw for a, b in zip(one.parts[::-1], other.parts[::-1], strict=False)
-    )
+    innermost_first = zip(one.parts[::-1], other.parts[::-1], strict=False)
+    same_parts = sum(a.raw == b.raw for a, b in innermost_first)
     return len(had & has), -len(had ^ has), one.formats == other.formats, same_parts

@@ -49,17 +49,17 @@ class Matcher:
     """Remembers the patterns that ran out of time, so that each costs its limit only once."""
 
     def __init__(self) -> None:
-        self._hopeless: set[str] = set()
+        self._timed_out: set[str] = set()
 
     def search(self, pattern: str, text: str, *, as_python: bool = False) -> bool:
         """`as_python` reads the pattern as Python's validators do, where they can read it."""
         compiled = (as_python and _compiled(pattern, False)) or _compiled(pattern, True)
-        if compiled is None or pattern in self._hopeless:
+        if compiled is None or pattern in self._timed_out:
             raise CannotTell("a pattern cannot be evaluated")
         try:
             return compiled.search(text, timeout=_MATCH_SECONDS) is not None
         except (TimeoutError, MemoryError) as error:
-            self._hopeless.add(pattern)
+            self._timed_out.add(pattern)
             raise CannotTell("a pattern takes too long") from error
 
 

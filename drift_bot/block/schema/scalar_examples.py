@@ -74,9 +74,9 @@ def strings(case: Case) -> Iterator[str]:
     for pattern in case.all("pattern"):
         yield from syntax.samples(pattern)
     yield from _TEXTS
-    yield from stretched(case, case.least)
-    if case.most < math.inf:
-        yield from stretched(case, int(case.most))
+    yield from stretched(case, case.min_size)
+    if case.max_size < math.inf:
+        yield from stretched(case, int(case.max_size))
     if case.all("pattern") and isinstance(found := scalars.outside(case, None), str):
         yield found
     yield from (f"item{number}" for number in range(_TRIES))

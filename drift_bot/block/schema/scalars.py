@@ -48,18 +48,18 @@ def string_probes(old: Case, new: Case, keyword: str) -> Iterator[str]:
 def is_listed(old: Case, new: Shape) -> bool:
     """Whether every string that matches is one of the listed ones."""
     listed = [re.escape(value) for value in new.values.values() if isinstance(value, str)]
-    return (
-        bool(listed and old.all("pattern")) and outside(old, f"^(?:{'|'.join(listed)})$") is False
-    )
+    if not listed or not old.all("pattern"):
+        return False
+    return outside(old, f"^(?:{'|'.join(listed)})$") is False
 
 
 def outside(case: Case, pattern: str | None) -> str | bool:
     """A string of the case that fails `pattern`; else whether there may be one."""
     own = tuple(case.all("pattern"))
     found = distinguish(own, pattern)
-    if isinstance(found, str) and not case.least <= len(found) <= case.most:
-        most = case.most if case.most <= _COUNTED_LENGTH else math.inf
-        found = distinguish((*own, _sized(min(case.least, _COUNTED_LENGTH), most)), pattern)
+    if isinstance(found, str) and not case.min_size <= len(found) <= case.max_size:
+        most = case.max_size if case.max_size <= _COUNTED_LENGTH else math.inf
+        found = distinguish((*own, _sized(min(case.min_size, _COUNTED_LENGTH), most)), pattern)
     if found is True:
         case.shapes.budget.spend(HARD_PATTERN_STEPS)
     return found
@@ -68,12 +68,12 @@ def outside(case: Case, pattern: str | None) -> str | bool:
 def _unmet(old: Case, new: Case) -> Iterator[tuple[str, str | None]]:
     """Each limit that `old` does not plainly keep, as a pattern where its patterns might."""
     patterns = old.all("pattern")
-    if old.least < new.least:
-        countable = patterns and new.least <= _COUNTED_LENGTH
-        yield "minLength", _sized(new.least, math.inf) if countable else None
-    if old.most > new.most:
-        countable = patterns and new.most <= _COUNTED_LENGTH
-        yield "maxLength", _sized(0, new.most) if countable else None
+    if old.min_size < new.min_size:
+        countable = patterns and new.min_size <= _COUNTED_LENGTH
+        yield "minLength", _sized(new.min_size, math.inf) if countable else None
+    if old.max_size > new.max_size:
+        countable = patterns and new.max_size <= _COUNTED_LENGTH
+        yield "maxLength", _sized(0, new.max_size) if countable else None
     yield from (("pattern", pattern) for pattern in new.all("pattern") if pattern not in patterns)
 
 

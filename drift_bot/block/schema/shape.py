@@ -17,22 +17,26 @@ from drift_bot.block.schema.values import Budget, CannotTell, Exact, exact, iden
 Term = tuple[Schema, ...]
 """Schemas that all apply to one value. The empty term accepts everything."""
 
-SIZE_WORDS = {"string": "Length", "array": "Items", "object": "Properties"}
+SIZE_KEYWORDS = {
+    "string": ("minLength", "maxLength"),
+    "array": ("minItems", "maxItems"),
+    "object": ("minProperties", "maxProperties"),
+}
 HARD_PATTERN_STEPS = 20_000
 _PATTERN_STEPS = 200
 _KINDS = ("string", "number", "object", "array")
 _LISTED: dict[str, list[Json]] = {"boolean": [True, False], "null": [None]}
 
 
-def only(**assertions: Json) -> Schema:
+def schema_of(**assertions: Json) -> Schema:
     schema = Schema()
     schema.update(assertions)
     return schema
 
 
-NOTHING = only(type=[])
-STRINGS = only(type=["string"])
-OBJECTS = only(type=["object"])
+NOTHING = schema_of(type=[])
+STRINGS = schema_of(type=["string"])
+OBJECTS = schema_of(type=["object"])
 
 
 def refuses_all(term: Term) -> bool:
@@ -75,12 +79,12 @@ class Case:
 
     @cached_property
     def _bounds(self) -> dict[int, Bound | None]:
-        return {sign: self._bound(sign) for sign in (1, -1)}
+        lower = self._bound(1, "minimum", "exclusiveMinimum")
+        return {1: lower, -1: self._bound(-1, "maximum", "exclusiveMaximum")}
 
-    def _bound(self, sign: int) -> Bound | None:
-        word = "inimum" if sign == 1 else "aximum"
-        bounds = [Bound(sign * exact(value), False) for value in self.all(f"m{word}")]
-        bounds += [Bound(sign * exact(value), True) for value in self.all(f"exclusiveM{word}")]
+    def _bound(self, sign: int, closed_keyword: str, open_keyword: str) -> Bound | None:
+        bounds = [Bound(sign * exact(value), False) for value in self.all(closed_keyword)]
+        bounds += [Bound(sign * exact(value), True) for value in self.all(open_keyword)]
         if not bounds or self.step is None:
             return max(bounds, default=None)
         value, exclusive = max(bounds)
@@ -88,15 +92,15 @@ class Case:
         return Bound(multiple * self.step, False)
 
     @cached_property
-    def least(self) -> int:
+    def min_size(self) -> int:
         """The smallest length, or number of members."""
-        return int(max([len(self.required), *self.all(f"min{SIZE_WORDS[self.kind]}")]))
+        return int(max([len(self.required), *self.all(SIZE_KEYWORDS[self.kind][0])]))
 
     @cached_property
-    def most(self) -> float:
-        sizes: list[float] = [math.inf, *map(int, self.all(f"max{SIZE_WORDS[self.kind]}"))]
+    def max_size(self) -> float:
+        sizes: list[float] = [math.inf, *map(int, self.all(SIZE_KEYWORDS[self.kind][1]))]
         if self.kind == "array":
-            sizes += [i for i in range(self.prefix + 1) if refuses_all(self.member(i))]
+            sizes += [i for i in range(self.tuple_length + 1) if refuses_all(self.member(i))]
         elif self.kind == "object" and self.is_closed:
             sizes.append(len(self.parameters))
         return min(sizes)
@@ -106,7 +110,7 @@ class Case:
         return sorted({str(part.notes["format"]) for part in self.parts if "format" in part.notes})
 
     @cached_property
-    def prefix(self) -> int:
+    def tuple_length(self) -> int:
         return max(map(len, self.all("prefixItems")), default=0)
 
     @cached_property
@@ -154,11 +158,8 @@ class Case:
 
     def _member(self, key: str | int) -> Term:
         matcher = self.shapes.matcher
-        if (
-            isinstance(key, str)
-            and self.key_term[1:]
-            and not self.shapes.accepts(self.key_term, key)
-        ):
+        limits_keys = isinstance(key, str) and len(self.key_term) > 1
+        if limits_keys and not self.shapes.accepts(self.key_term, key):
             return (NOTHING,)
         return tuple(sub for part in self.parts for _, sub in member_schemas(part, key, matcher))
 
@@ -177,13 +178,13 @@ class Case:
                 term += fallback
             elif pattern in by_pattern:
                 term.append(by_pattern[pattern])
-            elif wider := [s for key, s in by_pattern.items() if self._none((pattern,), key)]:
+            elif wider := [s for key, s in by_pattern.items() if self._no_key((pattern,), key)]:
                 term += wider
-            elif at_worst or all(self._none((pattern, key), None) for key in by_pattern):
+            elif at_worst or all(self._no_key((pattern, key), None) for key in by_pattern):
                 term += fallback
         return tuple(term)
 
-    def _none(self, matching: tuple[str, ...], failing: str | None) -> bool:
+    def _no_key(self, matching: tuple[str, ...], failing: str | None) -> bool:
         """Whether surely no key matches the first patterns and fails the other."""
         found = distinguish(matching, failing)
         self.shapes.budget.spend(HARD_PATTERN_STEPS if found is True else _PATTERN_STEPS)
@@ -198,9 +199,8 @@ class Case:
     @property
     def is_empty(self) -> bool:
         if self.kind != "number":
-            return (self.least > 0 and self.least > self.most) or any(
-                refuses_all(self.member(n)) for n in self.required
-            )
+            no_size_fits = self.min_size > 0 and self.min_size > self.max_size
+            return no_size_fits or any(refuses_all(self.member(name)) for name in self.required)
         low, high = self.bound(1), self.bound(-1)
         if low is None or high is None:
             return False
@@ -275,8 +275,10 @@ def _split(parts: Term) -> tuple[list[Json], list[str]]:
     """The values that `parts` may list, and the kinds that it leaves open."""
     kinds = [*_KINDS, *_LISTED]
     for part in parts:
-        if "const" in part or "enum" in part:
-            return [part["const"]] if "const" in part else part["enum"], []
+        if "const" in part:
+            return [part["const"]], []
+        if "enum" in part:
+            return part["enum"], []
         if "type" in part:
             allowed = ["number" if name == "integer" else name for name in part["type"]]
             kinds = [kind for kind in kinds if kind in allowed]

@@ -9,14 +9,14 @@ from drift_bot.block.schema.annotations import LAYOUT, in_place
 from drift_bot.block.schema.document import Schema
 from drift_bot.block.schema.keywords import (
     DEFINITIONS,
-    HOLDERS,
     ONE_SCHEMA,
     SCHEMA_LIST,
     SCHEMA_MAP,
+    SUBSCHEMA_KEYWORDS,
 )
 from drift_bot.block.schema.witness import Place
 
-_HOLDERS = HOLDERS | {*DEFINITIONS, "additionalItems"}
+_NESTING_KEYWORDS = SUBSCHEMA_KEYWORDS | {*DEFINITIONS, "additionalItems"}
 _NAMED_KEYWORDS = 4
 
 
@@ -44,7 +44,7 @@ def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
             continue
         differing = sorted(k for k in had | has if repr(had.get(k, ...)) != repr(has.get(k, ...)))
         if not same_members:
-            differing = [keyword for keyword in differing if keyword not in _HOLDERS]
+            differing = [keyword for keyword in differing if keyword not in _NESTING_KEYWORDS]
         if differing:
             before, after = ({k: side[k] for k in differing if k in side} for side in (had, has))
             named = ", ".join(differing[:_NAMED_KEYWORDS])

@@ -12,7 +12,7 @@ from drift_bot.block.schema.patterns import to_python
 from drift_bot.block.schema.values import CannotTell
 
 Ranges = tuple[tuple[int, int], ...]
-Tree = Any
+PatternTree = Any
 """A sequence of (operator, argument), as `re` parses it."""
 
 READABLE = (
@@ -26,7 +26,7 @@ _SAMPLE_LENGTH = 2000
 
 
 @lru_cache(maxsize=1024)
-def parse(pattern: str) -> Tree:
+def parse(pattern: str) -> PatternTree:
     parser = importlib.import_module("re._parser")  # it has no type stubs
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -74,7 +74,7 @@ def samples(pattern: str) -> tuple[str, ...]:
         return ()
 
 
-def _sequence(tree: Tree) -> list[str]:
+def _sequence(tree: PatternTree) -> list[str]:
     choices = [_choices(str(operator), argument) for operator, argument in tree]
     if not all(choices):
         return []

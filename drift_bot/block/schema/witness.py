@@ -10,7 +10,7 @@ from itertools import islice
 from drift_bot.block.encoding import Json
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.examples import Examples
-from drift_bot.block.schema.inclusion import Others
+from drift_bot.block.schema.inclusion import OtherKeys
 from drift_bot.block.schema.shape import Case, Shapes, Term
 from drift_bot.block.schema.values import CannotTell
 
@@ -30,7 +30,7 @@ class Place:
     parent: "Place | None" = None
     holders: tuple[Case, Case] | None = None
     """The old and new cases that it is a member of."""
-    key: str | int | Others = ""
+    key: str | int | OtherKeys = ""
 
     @cached_property
     def label(self) -> str:
@@ -39,9 +39,9 @@ class Place:
             return ""
         outer = self.parent.label
         if isinstance(self.key, int):
-            listed = self.key < max(case.prefix for case in self.holders)
+            listed = self.key < max(case.tuple_length for case in self.holders)
             return f"{outer}[{self.key if listed else ''}]"
-        name = "*" if isinstance(self.key, Others) else self.key
+        name = "*" if isinstance(self.key, OtherKeys) else self.key
         return f"{outer}.{name}" if outer else name
 
 
@@ -54,27 +54,25 @@ class Witnesses:
     def find(self, place: Place, values: Iterable[Json]) -> dict[str, Json] | None:
         """A confirmed call that holds, at `place`, one of the values that only base accepts."""
         with suppress(CannotTell):
-            telling = (
-                v for v in islice(values, _CANDIDATES) if self._tells(place.old, place.new, v)
-            )
-            for value in islice(telling, _VALUES_PLACED):
+            tried = islice(values, _CANDIDATES)
+            separating = (each for each in tried if self._separates(place.old, place.new, each))
+            for value in islice(separating, _VALUES_PLACED):
                 for call in islice(self._calls(place, value), _CALLS_PER_VALUE):
-                    if self._tells((self._old,), (self._new,), call) and self._confirmed(call):
+                    if self._separates((self._old,), (self._new,), call) and self._confirmed(call):
                         return dict(call)
         return None
 
-    def _tells(self, old: Term, new: Term, value: Json) -> bool:
+    def _separates(self, old: Term, new: Term, value: Json) -> bool:
         return self._shapes.accepts(old, value) and not self._shapes.accepts(new, value)
 
     def _calls(self, place: Place, value: Json) -> Iterator[Json]:
         if place.parent is None or place.holders is None:
             yield value
             return
-        keys: Iterable[str | int] = (
-            self.examples.keys(*place.holders, place.key)
-            if isinstance(place.key, Others)
-            else [place.key]
-        )
+        if isinstance(place.key, OtherKeys):
+            keys: Iterable[str | int] = self.examples.keys(*place.holders, place.key)
+        else:
+            keys = [place.key]
         for key in keys:
             for holder in self.examples.holding(place.holders[0], key, value):
                 if self._shapes.accepts(place.parent.old, holder):
@@ -89,8 +87,8 @@ class Witnesses:
     def _confirmed(self, call: Json) -> bool:
         if not self._can_confirm:
             return False
-        if not hasattr(_per_thread, "referee"):
+        if not hasattr(_per_thread, "validator"):
             from drift_bot.block.schema.confirm import WitnessValidator
 
-            _per_thread.referee = WitnessValidator()
-        return bool(_per_thread.referee.confirms(self._old, self._new, call))
+            _per_thread.validator = WitnessValidator()
+        return bool(_per_thread.validator.confirms(self._old, self._new, call))

@@ -1,7 +1,6 @@
 """Sorts one call into valid, rejected, legacy or hybrid."""
 
 import re
-from collections.abc import Hashable
 from functools import cached_property
 from typing import Literal
 
@@ -12,15 +11,18 @@ from drift_bot.block.model import Block, Tool
 from drift_bot.block.validate import Validator
 from drift_bot.core.config.cost import History
 from drift_bot.history.dialects import Call
-from drift_bot.history.fields import Fields, Why, carries, is_deprecated
+from drift_bot.history.fields import LegacyReason, ToolFields, carries, is_deprecated
 from drift_bot.history.replacements import Replacements, replacements_in
-from drift_bot.history.shapes import Shapes
 
 Kind = Literal["valid", "rejected", "legacy", "hybrid", "unchecked"]
 
 WHOLE_TOOL = ""
 """Stands for a field's name when the tool itself is removed or deprecated."""
-_SHAPES = 256
+_KINDS_BY_ACCEPTANCE: dict[bool | None, Kind] = {
+    True: "valid",
+    False: "rejected",
+    None: "unchecked",
+}
 _UNKNOWN_NAMES = 100
 _NAME_CHARS = 64
 _OTHER_NAMES = "(other names)"
@@ -28,12 +30,12 @@ _OTHER_NAMES = "(other names)"
 _HOST_PREFIX = re.compile(r"(?:mcp__)?.+?(?:__|[.:/])")
 
 
-class Outcome(msgspec.Struct, frozen=True, cache_hash=True):
+class CallOutcome(msgspec.Struct, frozen=True, cache_hash=True):
     """Made from the schemas' words alone, so that few are distinct and all can be shown."""
 
     tool: str
     kind: Kind
-    fields: tuple[tuple[str, Why], ...] = ()
+    fields: tuple[tuple[str, LegacyReason], ...] = ()
     rejection: str | None = None
     """Why the new tools reject the call, which they may do to a legacy one as well."""
     newly: bool = False
@@ -47,68 +49,35 @@ class Outcome(msgspec.Struct, frozen=True, cache_hash=True):
         return self.outdated or self.kind in ("legacy", "hybrid")
 
 
-class ToolJudge:
+class ToolClassifier:
     def __init__(self, name: str, old: Tool | None, new: Tool | None, settings: History) -> None:
         self.name, self._old, self.new, self._settings = name, old, new, settings
-        self._by_shape: dict[Hashable, Outcome] = {}
 
     @cached_property
-    def fields(self) -> Fields:
+    def fields(self) -> ToolFields:
         assert self.new
-        return Fields(self._old, self.new)
+        return ToolFields(self._old, self.new)
 
     @cached_property
     def replacements(self) -> Replacements:
         return replacements_in(self._settings, self.name, self.fields) if self.new else {}
 
     @cached_property
-    def _whole(self) -> dict[str, Why]:
+    def _whole(self) -> dict[str, LegacyReason]:
         if self.new is None:
             return {WHOLE_TOOL: "removed"}
         return {WHOLE_TOOL: "deprecated"} if is_deprecated(self.new) else {}
 
     @cached_property
-    def legacy(self) -> dict[str, Why]:
-        named: dict[str, Why] = dict.fromkeys(self.replacements, "replaced")
+    def legacy(self) -> dict[str, LegacyReason]:
+        named: dict[str, LegacyReason] = dict.fromkeys(self.replacements, "replaced")
         return self._whole | named | (self.fields.legacy if self.new else {})
-
-    @cached_property
-    def _looks_inside(self) -> bool:
-        """A shape does not look inside a value, where a legacy or a new field may be."""
-        return bool(self.legacy) or any("." in name for name in self.fields.added)
 
     @cached_property
     def _validators(self) -> tuple[Validator | None, ...]:
         return tuple(Validator(tool) if tool else None for tool in (self._old, self.new))
 
-    @cached_property
-    def _shapes(self) -> tuple[Shapes, Shapes]:
-        return Shapes(self._old), Shapes(self.new)
-
-    def outcome(self, arguments: Json) -> Outcome:
-        """What `work_out` gives, remembered by the call's shape."""
-        old, new = self._shapes
-        shape = (
-            new.shape(arguments, flat_only=self._looks_inside) if type(arguments) is dict else None
-        )
-        if shape is None:
-            return self.work_out(arguments)
-        found = self._remembered(shape, arguments)
-        if not found.rejection:
-            return found
-        before = old.shape(arguments, flat_only=False)
-        if before is None:
-            return self.work_out(arguments)
-        return self._remembered((shape, before), arguments)
-
-    def _remembered(self, shape: Hashable, arguments: Json) -> Outcome:
-        if (found := self._by_shape.get(shape)) is None:
-            if len(self._by_shape) == _SHAPES:
-                self._by_shape.clear()
-            found = self._by_shape[shape] = self.work_out(arguments)
-        return found
-
-    def work_out(self, arguments: Json) -> Outcome:
+    def outcome(self, arguments: Json) -> CallOutcome:
         used = self._whole | self.fields.used_by(arguments) if self.new else dict(self._whole)
         hybrid = False
         for old, new in self.replacements.items():
@@ -117,10 +86,10 @@ class ToolJudge:
                 hybrid = hybrid or any(carries(arguments, name) for name in new)
         accepted, rejection = self._check(arguments)
         before = self._accepted_before(arguments) if accepted is False else False
-        plain: Kind = "valid" if accepted else "unchecked" if accepted is None else "rejected"
-        return Outcome(
+        kind = "legacy" if used else _KINDS_BY_ACCEPTANCE[accepted]
+        return CallOutcome(
             self.name,
-            "hybrid" if hybrid else "legacy" if used else plain,
+            "hybrid" if hybrid else kind,
             tuple(sorted(used.items())),
             rejection,
             newly=bool(before),
@@ -137,12 +106,8 @@ class ToolJudge:
             return False, "the tool is gone"
         if arguments is not None and type(arguments) is not dict:
             return False, "the arguments are not a JSON object"
-        if arguments is None or (accepted := validator.accepts(arguments)):
-            return True, None
-        error = None if accepted is None else validator.first_error(arguments)
-        if error is None:
-            return None, None
-        return False, self._reason(error.keyword, error.location, arguments)
+        accepted, error = (True, None) if arguments is None else validator.check(arguments)
+        return accepted, self._reason(*error, arguments) if error else None
 
     def _accepted_before(self, arguments: Json) -> bool | None:
         if (validator := self._validators[0]) is None:
@@ -162,24 +127,24 @@ class ToolJudge:
         return f'fails "{keyword}"'
 
 
-class Judge:
+class Classifier:
     def __init__(self, old: Block | None, new: Block, settings: History) -> None:
         before = {tool.name: tool for tool in old.tools} if old else {}
         after = {tool.name: tool for tool in new.tools}
         self.tools = {
-            name: ToolJudge(name, before.get(name), after.get(name), settings)
+            name: ToolClassifier(name, before.get(name), after.get(name), settings)
             for name in after | before
         }
         self._unknown: set[str] = set()
 
-    def outcome(self, call: Call) -> Outcome:
+    def outcome(self, call: Call) -> CallOutcome:
         tool = self.tools.get(call.name)
         if tool is None and (prefix := _HOST_PREFIX.match(call.name)):
             tool = self.tools.get(call.name[prefix.end() :])
         if tool:
             return tool.outcome(call.arguments)
         name = _OTHER_NAMES if call.guessed else self._shown(call.name)
-        return Outcome(name, "rejected", rejection="there is no such tool")
+        return CallOutcome(name, "rejected", rejection="there is no such tool")
 
     def _shown(self, name: str) -> str:
         """Models sometimes write the arguments into the name, so only a plain name is kept."""

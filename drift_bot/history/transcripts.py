@@ -11,18 +11,18 @@ from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.progress import Advance, Progress
+from drift_bot.history.classify import CallOutcome, Classifier
 from drift_bot.history.extract import Extractor
-from drift_bot.history.judge import Judge, Outcome
-from drift_bot.history.ledger import Ledger
 from drift_bot.history.model import BadRecord, Tally
 from drift_bot.history.reader import Unreadable, records
+from drift_bot.history.store import CallStore
 
 _LOCATED = 100
 
 
 @dataclass
-class Intake:
-    ledger: Ledger
+class Transcripts:
+    store: CallStore
     bad_count: int = 0
     bad: list[BadRecord] = field(default_factory=list)
     """The first of them."""
@@ -38,31 +38,31 @@ class Intake:
         if isinstance(record, Unreadable):
             return record.problem
         try:
-            self.ledger.add(*extractor.extract(record))
+            self.store.add(*extractor.extract(record))
         except RecursionError:
             return "is nested too deeply"
         return "holds calls in a string that is not whole JSON" if extractor.damaged else None
 
 
 @contextmanager
-def take_in(
-    paths: Sequence[Path], judge: Judge, settings: History, progress: Progress
-) -> Iterator[Intake]:
+def read_transcripts(
+    paths: Sequence[Path], classifier: Classifier, settings: History, progress: Progress
+) -> Iterator[Transcripts]:
     distinct = list({path.absolute(): path for path in paths}.values())
     size = sum(path.stat().st_size for path in distinct if path.is_file())
     extractor = Extractor(settings)
     try:
-        with closing(Ledger(judge.outcome)) as ledger:
-            intake = Intake(ledger)
+        with closing(CallStore(classifier.outcome)) as store:
+            transcripts = Transcripts(store)
             with progress.step("Reading transcripts", total=size or None) as advance:
                 for path in distinct:
-                    intake.read(path, extractor, advance)
-            yield intake
+                    transcripts.read(path, extractor, advance)
+            yield transcripts
     except sqlite3.OperationalError as error:
         raise Undetermined(f"cannot keep count of calls in a temporary file: {error}.") from error
 
 
-def tallies(outcomes: dict[Outcome, int], most: int) -> tuple[Tally, ...]:
+def tallies(outcomes: dict[CallOutcome, int], most: int) -> tuple[Tally, ...]:
     """The commonest reasons for rejection."""
     counts: Counter[tuple[str, str]] = Counter()
     for outcome, calls in outcomes.items():

@@ -1,24 +1,22 @@
-import random
-
 import pytest
 
 from drift_bot.block.parse import parse_block
 from drift_bot.core.config.cost import History
 from drift_bot.core.errors import InputError
+from drift_bot.history.classify import Classifier
 from drift_bot.history.dialects import Call
-from drift_bot.history.judge import Judge
 from drift_bot.report.history import view
 from tests.history.migration import NEW, OLD, SECRET, tools
 
 REPLACED = History(replacements={"days_back": ("since", "until")})
 
 
-def judge(old, new, settings=REPLACED):
-    return Judge(old and parse_block(old), parse_block(new), settings)
+def classifier(old, new, settings=REPLACED):
+    return Classifier(old and parse_block(old), parse_block(new), settings)
 
 
 def outcome(arguments, old=OLD, new=NEW, settings=REPLACED, name="search_logs"):
-    return judge(old, new, settings).outcome(Call(None, name, arguments))
+    return classifier(old, new, settings).outcome(Call(None, name, arguments))
 
 
 def record(arguments, name="search_logs"):
@@ -77,29 +75,6 @@ def test_a_bare_replacement_spares_tools_that_kept_the_field():
 @pytest.mark.parametrize("schema", [{"$ref": "other.json"}, {"pattern": r"^(a|aa)+\1$"}])
 def test_what_cannot_be_judged_is_not_called_valid(schema):
     assert outcome({"query": "a" * 90 + "!"}, new=tools(query=schema)).kind == "unchecked"
-
-
-def test_the_short_cut_gives_the_long_ways_answer():
-    rng = random.Random(0)
-    schemas = [{}, False, {"type": "integer"}, {"enum": [1, "x"]}, {"minimum": 1}]
-    schemas += [{"deprecated": True}, {"properties": {"a": {"type": "string"}}}, {"maxLength": 1}]
-    values = [None, True, 1, 1.0, 0, 1.5, "x", "xy", "x" * 50, [], {}, {"a": 1}, {"a": "x"}]
-    names = ["a", "days_back", "since"]
-
-    def some(choices):
-        return {name: rng.choice(choices) for name in rng.sample(names, rng.randrange(4))}
-
-    kinds = set()
-    for _ in range(60):
-        sides = [
-            tools(required=[*some([0])][:1], closed=rng.random() < 0.5, **some(schemas))
-            for _ in range(2)
-        ]
-        tool = judge(*sides).tools["search_logs"]
-        for arguments in (some(values) for _ in range(150)):
-            assert tool.outcome(arguments) == tool.work_out(arguments)
-            kinds.add(tool.outcome(arguments).kind)
-    assert kinds == {"valid", "rejected", "legacy", "hybrid"}
 
 
 @pytest.mark.parametrize("output_format", ["text", "markdown", "json"])

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from drift_bot.history.classify import CallOutcome
 from drift_bot.history.context import Context
 from drift_bot.history.dialects import Call
-from drift_bot.history.extract import Sent
-from drift_bot.history.judge import Outcome
-from drift_bot.history.model import Source
+from drift_bot.history.extract import Sending
+from drift_bot.history.model import Origin
 
 _BATCH = 20_000
 _REMEMBERED = 100_000
@@ -43,7 +43,7 @@ FROM uses LEFT JOIN conversations USING (conversation) GROUP BY 1, 2, 3, 4
 
 
 class Uses(NamedTuple):
-    source: Source
+    source: Origin
     day: int | None
     age: int | None
     """Of the conversation on that day."""
@@ -51,16 +51,16 @@ class Uses(NamedTuple):
     calls: int
 
 
-class Ledger:
-    def __init__(self, judge: Callable[[Call], Outcome]) -> None:
+class CallStore:
+    def __init__(self, classify: Callable[[Call], CallOutcome]) -> None:
         self.sendings = 0
-        self.days_with_data: set[tuple[Source, int]] = set()
+        self.days_with_data: set[tuple[Origin, int]] = set()
         self.old_last_sent = 0
         """The last day on which any request held a legacy call, new or re-sent."""
         self.old_last_unsure = 0
         """The same, for calls of which a re-sending cannot be told from a new call."""
-        self._judge = judge
-        self._ids: dict[Outcome, int] = {}
+        self._classify = classify
+        self._ids: dict[CallOutcome, int] = {}
         self._recent: dict[int, tuple[int, bool, Context]] = {}
         self._uses: list[tuple[object, ...]] = []
         self._started: dict[int, int] = {}
@@ -71,7 +71,7 @@ class Ledger:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, calls: Iterable[Sent], contexts: Iterable[Context]) -> None:
+    def add(self, calls: Iterable[Sending], contexts: Iterable[Context]) -> None:
         for context in contexts:
             if context.day:
                 self.days_with_data.add((context.source or "live", context.day))
@@ -88,7 +88,7 @@ class Ledger:
         if recent := self._recent.get(key):
             number, is_old, last_context = recent
         else:
-            outcome = self._judge(call)
+            outcome = self._classify(call)
             number, is_old = self._ids.setdefault(outcome, len(self._ids)), outcome.is_old
         self.sendings += 1
         if recent and last_context == context:
@@ -109,7 +109,7 @@ class Ledger:
         self._database.executemany(_ADD_CONVERSATION, self._started.items())
         self._uses, self._started = [], {}
 
-    def outcomes(self) -> Counter[Outcome]:
+    def outcomes(self) -> Counter[CallOutcome]:
         """How many distinct calls had each."""
         self._flush()
         known = list(self._ids)
