@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from drift_bot.core.config.cost import FieldNames
-from drift_bot.core.config.cost import History
+from drift_bot.core.config.cost import FieldNames, History
 from drift_bot.history.fields import ToolFields
 
 Replacements = dict[str, tuple[str, ...]]

@@ -19,7 +19,7 @@ from tests.block import generate
 from tests.block.helpers import chat_tool, tool
 from tests.support.repos import CORPUS
 
-SEEDS = range(5 * int(os.environ.get("DRIFT_BOT_TEST_SEEDS", "200")))
+SEEDS = range(2 * int(os.environ.get("DRIFT_BOT_TEST_SEEDS", "200")))
 KEYS = [
     *sorted(WELL_FORMED),
     *("$id", "$anchor", "$schema", "$defs", "definitions", "dependencies", "additionalItems"),

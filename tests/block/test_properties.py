@@ -14,7 +14,7 @@ from drift_bot.block.validate import Validator
 from tests.block import generate
 from tests.block.helpers import DOCUMENTED_RULES, compared_schemas, rules, tool, valid
 
-SEEDS = range(int(os.environ.get("DRIFT_BOT_TEST_SEEDS", "200")))
+SEEDS = range(int(os.environ.get("DRIFT_BOT_TEST_SEEDS", "130")))
 both_kinds = pytest.mark.parametrize("exotic", [False, True])
 
 

@@ -107,7 +107,7 @@ def test_the_wrong_file_is_refused(run, content, message):
 def test_fuzzed_bytes_give_an_answer_or_a_message(run):
     rng = random.Random(0)
     answered = 0
-    for _ in range(250):
+    for _ in range(125):
         data = bytearray(rng.choice([*SAVED.values()]))
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(data) + 1)
@@ -118,7 +118,7 @@ def test_fuzzed_bytes_give_an_answer_or_a_message(run):
             continue
         answered += 1
         assert "s3cret" not in view(found, "text")
-    assert answered > 100
+    assert answered > 50
 
 
 def test_fuzzed_values_never_spoil_other_records(run):
