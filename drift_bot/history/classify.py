@@ -114,7 +114,7 @@ class ToolClassifier:
             return False
         return arguments is None or (type(arguments) is dict and validator.accepts(arguments))
 
-    def _reason(self, keyword: str, location: str, arguments: dict[str, Json]) -> str:
+    def _reason(self, keyword: str, location: str, arguments: Json) -> str:
         assert self.new
         if location:
             return f'fails "{keyword}" at {location}'
