@@ -3,6 +3,7 @@
 Import the `actions` fixture, with `hub`, into a conftest.py to use it.
 """
 
+import atexit
 import compileall
 import hashlib
 import json
@@ -29,6 +30,7 @@ from tests.support.optional import missing, need_program
 WORKFLOWS = ROOT / "templates/workflows"
 _STAND_INS = Path(__file__).with_name("act_stand_ins")
 _CHATTER = re.compile(r"^LocalRepositoryCache|(Run|Success -) (Pre|Post) ")
+_UNCHECKED = py_compile.PycInvalidationMode.UNCHECKED_HASH
 _SHIPPED = ("action", "scan", "drift_bot", "templates", "requirements", ".github")
 
 
@@ -62,12 +64,23 @@ def _uv_cache(requirements):
             install = [find_uv_bin(), "pip", "install", "-q", "--python", sys.executable]
             places = ["--cache-dir", folder, "--no-index", "-f", wheels, "--target", scratch]
             subprocess.run([*install, *places, "-r", requirements], check=True)
-        unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
         unused = re.compile("/(pygments|pydantic|markdown_it|tomlkit|pycparser)/")
         for unpacked in folder.glob("archive-*"):
-            compileall.compile_dir(unpacked, rx=unused, quiet=2, invalidation_mode=unchecked)
+            compileall.compile_dir(unpacked, rx=unused, quiet=2, invalidation_mode=_UNCHECKED)
         compiled.touch()
     return folder
+
+
+@cache
+def _shipped_source():
+    """What a runner downloads for `uses:`, with bytecode so that no step has to compile it."""
+    source = Path(tempfile.mkdtemp(prefix="drift-bot-action-"))
+    atexit.register(shutil.rmtree, source)
+    shutil.copy(ROOT / "action.yml", source)
+    for name in _SHIPPED:
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    compileall.compile_dir(source / "drift_bot", quiet=2, invalidation_mode=_UNCHECKED)
+    return source
 
 
 @cache
@@ -112,14 +125,8 @@ class Actions:
         self._uv_cache = _uv_cache(ROOT / "requirements/runtime.txt")
         self.wheels = [wheelhouse(ROOT / "requirements/runtime.txt")]
         """Folders of wheels. Nothing else can be installed."""
-        self.source = folder / "drift-bot"
-        self.source.mkdir(parents=True)
-        shutil.copy(ROOT / "action.yml", self.source)
-        no_bytecode = shutil.ignore_patterns("__pycache__")
-        for name in _SHIPPED:
-            if (ROOT / name).exists():
-                shutil.copytree(ROOT / name, self.source / name, ignore=no_bytecode)
-        (folder / "bin").mkdir()
+        self.source = _shipped_source()
+        (folder / "bin").mkdir(parents=True)
         (folder / "bin/uv").symlink_to(find_uv_bin())
         (folder / "bin/python3").symlink_to(Path(sys.executable).resolve())
 

@@ -2,6 +2,7 @@
 
 import base64
 import subprocess
+from functools import lru_cache
 
 from tests.support.github_server import Refusal, route
 from tests.support.github_state import user
@@ -28,6 +29,27 @@ def limited(text, characters):
     return text
 
 
+def _commit(request, ref):
+    """Git's answers about a commit never change, so they can be cached. A branch's can."""
+    branch = request.repository.git.path / ".git/refs/heads" / ref
+    return branch.read_text().strip() if branch.is_file() else ref
+
+
+@lru_cache
+def _blob(repository, commit, path):
+    show = ["git", "cat-file", "blob", f"{commit}:{path}"]
+    shown = subprocess.run(show, cwd=repository.git.path, capture_output=True)
+    return None if shown.returncode else shown.stdout
+
+
+@lru_cache
+def _commits_between(repository, base, head):
+    try:
+        return repository.git.git("rev-list", "--reverse", f"{base}..{head}")
+    except subprocess.CalledProcessError as error:
+        raise Refusal(404, "Not Found") from error
+
+
 @route("GET", REPO)
 def _repository(request):
     return request.repository.json()
@@ -35,9 +57,9 @@ def _repository(request):
 
 @route("GET", REPO + "/contents/{path}", "contents: read")
 def _contents(request, path):
-    show = ["git", "cat-file", "blob", f"{request.query.get('ref', 'main')}:{path}"]
-    shown = subprocess.run(show, cwd=request.repository.git.path, capture_output=True)
-    data = _found(None if shown.returncode else shown.stdout)
+    data = _found(
+        _blob(request.repository, _commit(request, request.query.get("ref", "main")), path)
+    )
     if len(data) > 2**20:
         return {"type": "file", "path": path, "encoding": "none", "content": ""}
     content = base64.encodebytes(data).decode()
@@ -46,10 +68,8 @@ def _contents(request, path):
 
 @route("GET", REPO + "/compare/{basehead}", "contents: read")
 def _compare(request, basehead):
-    try:
-        listed = request.repository.git.git("rev-list", "--reverse", basehead.replace("...", ".."))
-    except subprocess.CalledProcessError as error:
-        raise Refusal(404, "Not Found") from error
+    base, head = (_commit(request, ref) for ref in basehead.split("..."))
+    listed = _commits_between(request.repository, base, head)
     return {"commits": request.page([{"sha": sha} for sha in listed.split()])}
 
 

@@ -1,6 +1,7 @@
 """GitHub's own OpenAPI description, as the referee of the loopback GitHub."""
 
 import json
+import re
 import subprocess
 import tarfile
 import tempfile
@@ -14,6 +15,8 @@ from tests.support.optional import need_program
 
 DOWNLOADS = platformdirs.user_cache_path("drift-bot-tests")
 _VERSION = "24.0.0"
+_IDS = re.compile(r"[0-9a-f]{16,}|\d{2,}")
+_VALID = set()
 _BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": []}
 
 
@@ -46,23 +49,22 @@ def check_request(method, template, query, body):
 
 def checked_reply(method, template, status, reply):
     """The reply with every required field that it lacks filled in, once it has been validated."""
-    return json.loads(_checked_reply(method, template, status, json.dumps(reply)))
-
-
-@cache
-def _checked_reply(method, template, status, text):
     response = _resolve(description()["paths"][template][method.lower()]["responses"][str(status)])
     if "content" not in response:
-        assert text == "null", f"{template} has no body with {status}"
-        return text
+        assert reply is None, f"{template} has no body with {status}"
+        return None
     schema = response["content"]["application/json"]["schema"]
-    reply = _complete(json.loads(text), schema)
-    _validate(reply, schema)
-    return json.dumps(reply)
+    _validate(reply, schema, complete=True)
+    return _complete(reply, schema)
 
 
-def _validate(value, schema):
-    OAS30Validator({**schema, "components": description()["components"]}).validate(value)
+def _validate(value, schema, complete=False):
+    """Validating is slow, so values that differ only in their ids, commits and times share one."""
+    key = id(schema), _IDS.sub("0", json.dumps(value))
+    if key not in _VALID:
+        validator = OAS30Validator({**schema, "components": description()["components"]})
+        validator.validate(_complete(value, schema) if complete else value)
+        _VALID.add(key)
 
 
 def _resolve(node):

@@ -1,6 +1,7 @@
 """What the loopback GitHub remembers, and what people and bots do to it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tests.support.repos import Repo
 
@@ -16,7 +17,6 @@ class FakeRepository:
         self.private = private
         self.archived = archived
         self.topics = list(topics)
-        self.git = Repo(hub.folder / name)
         self.roles = {"maintainer": "maintain", "triager": "triage"}
         self.labels = {}
         self.pulls = {}
@@ -25,9 +25,13 @@ class FakeRepository:
         self.runs = []
         self.reruns = []
 
+    @cached_property
+    def git(self):
+        return Repo(self.hub.folder / self.name)
+
     @property
     def tip(self):
-        return self.git.git("rev-parse", "main")
+        return (self.git.path / ".git/refs/heads/main").read_text().strip()
 
     def json(self, name=None):
         owner, short = (name or self.name).split("/")
