@@ -6,7 +6,7 @@ from dataclasses import dataclass
 Mix = frozenset[str]
 """The units that are at head. All others are at base."""
 
-Trial = Callable[[Mix], Hashable | None]
+TryMix = Callable[[Mix], Hashable | None]
 """What a mix renders; None where it cannot be installed or says nothing."""
 
 # How many other cuts to try where the middle one is no evidence.
@@ -31,7 +31,7 @@ class Search:
 def search(
     likeliest_first: Sequence[str],
     forces: Mapping[str, frozenset[str]],
-    trial: Trial,
+    trial: TryMix,
     *,
     base: Hashable,
     head: Hashable,
@@ -51,7 +51,7 @@ def search(
 
 class _Searcher:
     def __init__(
-        self, units: Sequence[str], forces: Mapping[str, frozenset[str]], trial: Trial
+        self, units: Sequence[str], forces: Mapping[str, frozenset[str]], trial: TryMix
     ) -> None:
         self.seen: dict[Mix, Hashable | None] = {}
         self.culprits: list[str] = []

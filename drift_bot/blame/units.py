@@ -55,9 +55,10 @@ def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) ->
                     forces[name].add(need.name)
                     forces[need.name].add(name)
                 elif not any(accepts(need.spec, version) for version in offered):
-                    # Head's version needs the update; or base's version cannot live with it.
-                    mover, forced = (name, need.name) if side is head else (need.name, name)
-                    forces[mover].add(forced)
+                    if side is head:
+                        forces[name].add(need.name)  # its new version needs that update
+                    else:
+                        forces[need.name].add(name)  # its old version cannot live with that update
     return Update(base, head, _units(forces, pinned, trailing))
 
 

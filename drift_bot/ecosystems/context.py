@@ -1,7 +1,5 @@
 """Everything that an installer has to work with."""
 
-import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +7,9 @@ from pathlib import Path
 from drift_bot.core import process
 from drift_bot.core.cache import Cache
 from drift_bot.core.config.model import Target
-from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.ecosystems.environment import UV, installer_environment
+from drift_bot.ecosystems.environment import installer_environment
 from drift_bot.ecosystems.failures import classify
-from drift_bot.ecosystems.locks import Recipe
-from drift_bot.ecosystems.python.interpreter import search_path
-from drift_bot.ecosystems.python.venv import Venv
+from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.git.revision import Revision
 
 
@@ -55,10 +50,6 @@ class InstallContext:
     def bin(self) -> Path:
         return self.folder / "bin"
 
-    @property
-    def venv(self) -> Venv:
-        return Venv(self.folder / "venv")
-
     def run(
         self, command: process.Command, cwd: Path | None = None, **env: str
     ) -> process.Finished:
@@ -70,27 +61,14 @@ class InstallContext:
             timeout=self.target.install_timeout,
         )
         if done.code:
-            words = (
-                [command] if isinstance(command, str) else [Path(command[0]).name, *command[1:2]]
-            )
-            raise classify(f"`{' '.join(map(str, words))}`", done)
+            raise classify(f"`{_shortened(command)}`", done)
         return done
 
-    def uv(self, *arguments: str | Path, cwd: Path | None = None, **env: str) -> process.Finished:
-        return self.run([UV, *arguments], cwd, **env)
 
-    def python_tool(self, name: str, requirement: str) -> Path:
-        """The user's own Poetry, PDM or Pipenv, and otherwise one from uv's cache."""
-        found = shutil.which(name, path=search_path())
-        return Path(found) if found else self.fetch_python_tool(name, requirement)
-
-    def fetch_python_tool(self, name: str, requirement: str) -> Path:
-        where = "import shutil, sys; print(shutil.which(sys.argv[1]))"
-        run = ("tool", "run", "--python", sys.executable, "--from", requirement)
-        try:
-            return Path(self.uv(*run, "python", "-c", where, name, cwd=self.tools).text)
-        except Broken as error:
-            raise Undetermined(f"could not fetch {name}", error.output) from error
+def _shortened(command: process.Command) -> str:
+    if isinstance(command, str):
+        return command
+    return " ".join([Path(command[0]).name, *map(str, command[1:2])])
 
 
 def each(flag: str, values: Sequence[str]) -> list[str]:

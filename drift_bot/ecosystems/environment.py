@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from uv import find_uv_bin
 
 from drift_bot.git.repository import HOOK_VARIABLES
+from drift_bot.git.revision import ancestors
 
 # Found before any thread starts: the `sysconfig` behind it is not thread-safe on Python 3.11.
 UV = find_uv_bin()
@@ -50,7 +51,11 @@ _QUIET_TOOLS = {
 
 def installer_environment() -> dict[str, str]:
     """Ours, with its index settings and credentials, but not GitHub's token or command files."""
-    kept = {k: v for k, v in os.environ.items() if not _HIDDEN_FROM_INSTALLERS.fullmatch(k)}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not _HIDDEN_FROM_INSTALLERS.fullmatch(name)
+    }
     # A hard link would let a tree write to uv's cache, and through it to every other tree.
     return {**kept, **_QUIET_TOOLS, "UV_LINK_MODE": "copy"}
 
@@ -71,6 +76,17 @@ def program_environment(root: Path) -> dict[str, str]:
         # `uv run server.py` must use the tree as we installed it.
         "UV_NO_SYNC": "1",
     }
+
+
+def link_own_programs(folder: Path) -> None:
+    """For commands such as `uv run server.py`, on a machine that has no uv."""
+    folder.mkdir()
+    (folder / "uv").symlink_to(UV)
+
+
+def local_programs(checkout: Path, folder: str) -> list[Path]:
+    """Any project's `build` may install Node packages, so every tree has these on its PATH."""
+    return [checkout / place / "node_modules/.bin" for place in ancestors(folder)]
 
 
 def with_path(env: Mapping[str, str], first: Iterable[Path]) -> dict[str, str]:

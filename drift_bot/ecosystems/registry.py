@@ -1,28 +1,10 @@
-"""Every installer, by the name that `trees.locks` gives it."""
+"""Every ecosystem that is recognised by its files. Each lists its own installers."""
 
-from drift_bot.ecosystems import custom
-from drift_bot.ecosystems.node.installers import npm, pnpm, yarn
-from drift_bot.ecosystems.protocol import Installer
-from drift_bot.ecosystems.python.installers import (
-    pdm,
-    pipenv,
-    poetry,
-    pylock,
-    pyproject,
-    requirements,
-    uv,
-)
+from drift_bot.ecosystems.node import ecosystem as node
+from drift_bot.ecosystems.protocol import Ecosystem
+from drift_bot.ecosystems.python import ecosystem as python
 
-INSTALLERS: dict[str, Installer] = {
-    "uv": uv,
-    "poetry": poetry,
-    "pdm": pdm,
-    "pipenv": pipenv,
-    "pylock": pylock,
-    "requirements": requirements,
-    "pyproject": pyproject,
-    "npm": npm,
-    "pnpm": pnpm,
-    "yarn": yarn,
-    "custom": custom,
+ECOSYSTEMS: dict[str, Ecosystem] = {
+    "python": python,
+    "node": node,
 }

@@ -9,22 +9,19 @@ from drift_bot.ecosystems.environment import redact
 from drift_bot.measure.difference import difference
 from drift_bot.measure.install import prepare
 from drift_bot.measure.side import Measured, Measurer
-from drift_bot.measure.upgrade import releases, with_versions
+from drift_bot.measure.upgrade import with_versions
 from drift_bot.report.model import FirstDrift, Forecast, TargetReport
 
 
-def outlook(
+def forecast_releases(
     measurer: Measurer, base: Measured, head: Measured, report: TargetReport, seconds: float
 ) -> Forecast:
     if report.verdict == "clean":
         return Forecast(free=report.packages)
     if not (report.blame and base.inventory and head.inventory):
         return Forecast()
-    old, new, deadline = (
-        base.inventory.packages,
-        head.inventory.packages,
-        time.monotonic() + seconds,
-    )
+    old, new = base.inventory.packages, head.inventory.packages
+    deadline = time.monotonic() + seconds
     # With no lock to keep them, the other culprits would move too, and this one get the blame.
     unlocked = () if base.inventory.locked else report.culprits
     held = {name: old[name].versions[-1] for name in unlocked if name in old}
@@ -53,32 +50,32 @@ def _first_drift(
             return None
         tried = measurer.measure_side(plan, f"{name} {version}")
         measurer.discard(tried)
-        # A release that does not install says nothing about the block.
-        return (
-            difference(base, tried).verdict != "clean" if tried.rendering or tried.crashed else None
-        )
+        if not (tried.rendering or tried.crashed):
+            return None  # a release that does not install says nothing about the block
+        return difference(base, tried).verdict != "clean"
 
-    between = f">{old}{' ' if base.plan.recipe.ecosystem == 'node' else ','}<={new}"
     try:
         with measurer.progress.step(f"{measurer.name}: list the releases of {name}"):
-            versions = [*releases(prepare(measurer.bench, base.plan), name, between)][::-1]
+            context = prepare(measurer.bench, base.plan)
+            listed = base.plan.recipe.ecosystem.releases(context, name, f">{old},<={new}")
+            versions = list(listed)[::-1]
     except DriftBotError as error:
         return FirstDrift(
             name=name, note=f"Its releases could not be listed: {redact(error.message)}"
         )
     seen = bisect(versions, drifts)
-    safe, drifting = ([v for v in versions if seen.get(v) is result] for result in (False, True))
+    safe = tuple(version for version in versions if seen.get(version) is False)
+    drifting = tuple(version for version in versions if seen.get(version))
+    newest_safe = safe[-1] if safe else old
     if not drifting:
         note = "On its own it changes nothing." if safe else "No newer release could be measured."
-        return FirstDrift(
-            name=name, newest_safe=safe[-1] if safe else old, safe=tuple(safe), note=note
-        )
+        return FirstDrift(name=name, newest_safe=newest_safe, safe=safe, note=note)
     start = versions.index(safe[-1]) + 1 if safe else 0
     return FirstDrift(
         name=name,
         first_drifting=drifting[0],
-        newest_safe=safe[-1] if safe else old,
-        safe=tuple(safe),
-        drifting=tuple(drifting),
+        newest_safe=newest_safe,
+        safe=safe,
+        drifting=drifting,
         unmeasured=tuple(versions[start : versions.index(drifting[0])]),
     )

@@ -7,25 +7,23 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot import __version__
 from drift_bot.core.config.load import suggest
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, InputError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems.environment import redact
-from drift_bot.forecast.first_drift import outlook
+from drift_bot.forecast.first_drift import forecast_releases
 from drift_bot.forecast.upgrades import RequestedUpgrade, choose_versions
 from drift_bot.measure.plans import config_at, plan_all
-from drift_bot.measure.scope import Scope
+from drift_bot.measure.scope import DEPENDENCIES_ONLY
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.target import TargetChecker
+from drift_bot.measure.target_report import skipped_report
 from drift_bot.measure.upgrade import with_newest, with_versions
 from drift_bot.measure.workbench import Plan, workbench
 from drift_bot.report.model import Commits, Report, TargetReport
-from drift_bot.report.policy import decide
-
-_DEPENDENCIES_ONLY = Scope(True, False, frozenset(), frozenset())
+from drift_bot.report.policy import build_report
 
 
 @dataclass(frozen=True)
@@ -47,26 +45,21 @@ def forecast(
 def forecast_with_policy(
     start: Path, selection: Selection, options: ForecastOptions, progress: Progress
 ) -> tuple[Report, Config]:
-    wishes = [RequestedUpgrade.parse(text) for text in options.requirements]
+    upgrades = [RequestedUpgrade.parse(text) for text in options.requirements]
     with workbench(start, cache=options.cache) as bench:
         revision, config = config_at(bench.repository, options.ref, selection)
         commit = bench.repository.resolve(options.ref or "HEAD")
         measurers = {name: Measurer(bench, progress, name) for name in config.targets}
         bases = {
-            name: _base(measurers[name], plan, dated=not wishes)
+            name: _base(measurers[name], plan, dated=not upgrades)
             for name, plan in plan_all(revision, config).items()
         }
-        _require_known(wishes, list(bases.values()))
-        targets = tuple(
-            _target(
-                TargetChecker(measurers[name], config, options.blame), base, wishes, options.latest
-            )
+        _require_known(upgrades, list(bases.values()))
+        reports = [
+            _target(TargetChecker(measurers[name], config, options.blame), base, upgrades, options)
             for name, base in bases.items()
-        )
-    report = Report(
-        format=1, verdict="error", commits=Commits(commit), targets=targets, version=__version__
-    )
-    return decide(report, config), config
+        ]
+    return build_report(Commits(commit), reports, config), config
 
 
 def _base(measurer: Measurer, plan: Plan, *, dated: bool) -> Measured:
@@ -74,31 +67,34 @@ def _base(measurer: Measurer, plan: Plan, *, dated: bool) -> Measured:
         # What is not locked is already the newest today. It was last known to work back then.
         seconds = measurer.bench.repository.committed_at(plan.revision.commit)
         plan = replace(plan, as_of=datetime.fromtimestamp(seconds, UTC))
-    base = measurer.remembered(plan) or measurer.measure_side(plan, "base")
+    base = measurer.remembered(plan) or measurer.measure_base(plan)
     measurer.bench.clear_trees()
     return base
 
 
-def _require_known(wishes: Sequence[RequestedUpgrade], bases: Sequence[Measured]) -> None:
+def _require_known(upgrades: Sequence[RequestedUpgrade], bases: Sequence[Measured]) -> None:
     inventories = [base.inventory for base in bases if base.inventory]
-    for wish in wishes if len(inventories) == len(bases) else ():
-        if not any(wish.name_in(inventory) for inventory in inventories):
+    if len(inventories) < len(bases):
+        return  # a target that does not install may be the one that has it
+    for upgrade in upgrades:
+        if not any(upgrade.name_in(inventory) for inventory in inventories):
             known = sorted({name for inventory in inventories for name in inventory.packages})
-            raise InputError(f"no target installs {wish.name}. {suggest(wish.name, known)}")
+            raise InputError(f"no target installs {upgrade.name}. {suggest(upgrade.name, known)}")
 
 
 def _target(
-    checker: TargetChecker, base: Measured, wishes: Sequence[RequestedUpgrade], latest: bool
+    checker: TargetChecker,
+    base: Measured,
+    upgrades: Sequence[RequestedUpgrade],
+    options: ForecastOptions,
 ) -> TargetReport:
     measurer, plan = checker.measurer, base.plan
-    concerned = not base.inventory or any(wish.name_in(base.inventory) for wish in wishes)
-    if wishes and not concerned and not latest:
-        return TargetReport(
-            name=measurer.name, path=plan.target.folder, verdict="clean", skipped=True
-        )
-    head = _upgraded(measurer, base, wishes, latest)
-    report = checker.report(base, head, _DEPENDENCIES_ONLY)
-    ahead = outlook(measurer, base, head, report, checker.config.blame_seconds)
+    concerned = not base.inventory or any(upgrade.name_in(base.inventory) for upgrade in upgrades)
+    if upgrades and not concerned and not options.latest:
+        return skipped_report(measurer.name, plan.target)
+    head = _upgraded(measurer, base, upgrades, options.latest)
+    report = checker.report(base, head, DEPENDENCIES_ONLY)
+    ahead = forecast_releases(measurer, base, head, report, checker.config.blame_seconds)
     measurer.bench.clear_trees()
     dated = plan.as_of and base.inventory and not base.inventory.locked
     notes = []
@@ -110,7 +106,7 @@ def _target(
 
 
 def _upgraded(
-    measurer: Measurer, base: Measured, wishes: Sequence[RequestedUpgrade], latest: bool
+    measurer: Measurer, base: Measured, upgrades: Sequence[RequestedUpgrade], latest: bool
 ) -> Measured:
     bench, plan = measurer.bench, base.plan
     if not (base.rendering and base.inventory):
@@ -119,8 +115,8 @@ def _upgraded(
         return base  # it has no dependencies
     try:
         with measurer.progress.step(f"{measurer.name}: resolve the upgrade"):
-            pins = choose_versions(bench, plan, base.inventory, wishes)
-            if wishes and not latest:
+            pins = choose_versions(bench, plan, base.inventory, upgrades)
+            if upgrades and not latest:
                 upgraded = with_versions(bench, plan, pins)
             else:
                 upgraded = with_newest(bench, plan, unbound=latest, pins=pins)

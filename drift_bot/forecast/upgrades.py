@@ -4,17 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory
 from drift_bot.core.errors import InputError
 from drift_bot.measure.install import prepare
-from drift_bot.measure.upgrade import releases
 from drift_bot.measure.workbench import Plan, Workbench
 
-_WISH = re.compile(r"((?:@[\w.-]+/)?\w[\w.-]*)\s*(?:\[[^\]]*\])?\s*(?:@|(?=[<>=!~^]|$))\s*(.*)")
-_EXACT = re.compile(r"={0,3}\s*v?(\d[\w.!+-]*)")
+_REQUIREMENT = re.compile(
+    r"((?:@[\w.-]+/)?\w[\w.-]*)\s*(?:\[[^\]]*\])?\s*(?:@|(?=[<>=!~^]|$))\s*(.*)"
+)
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class RequestedUpgrade:
 
     @classmethod
     def parse(cls, text: str) -> "RequestedUpgrade":
-        if not (match := _WISH.fullmatch(text.strip())):
+        if not (match := _REQUIREMENT.fullmatch(text.strip())):
             raise InputError(
                 f"{text!r} is not a requirement. Write pydantic==2.12.0, or zod@4.3.0."
             )
@@ -38,33 +37,20 @@ class RequestedUpgrade:
 
 
 def choose_versions(
-    bench: Workbench, plan: Plan, inventory: Inventory, wishes: Sequence[RequestedUpgrade]
+    bench: Workbench, plan: Plan, inventory: Inventory, upgrades: Sequence[RequestedUpgrade]
 ) -> dict[str, str]:
-    """For each wish that concerns this tree, the newest release that it accepts."""
+    """For each upgrade that concerns this tree, the newest release that it accepts."""
     pins = {}
-    for wish in wishes:
-        if name := wish.name_in(inventory):
-            pins[name] = _exact(wish, plan) or _newest(bench, plan, name, wish)
+    for upgrade in upgrades:
+        if name := upgrade.name_in(inventory):
+            pins[name] = _version(bench, plan, name, upgrade.spec)
     return pins
 
 
-def _exact(wish: RequestedUpgrade, plan: Plan) -> str | None:
-    match = _EXACT.fullmatch(wish.spec)
-    # To npm, `4` and `4.x` are ranges.
-    if match and plan.recipe.ecosystem == "node":
-        return match[1] if re.match(r"\d+\.\d+\.\d+", match[1]) else None
-    return match[1] if match else None
-
-
-def _newest(bench: Workbench, plan: Plan, name: str, wish: RequestedUpgrade) -> str:
-    spec = wish.spec
-    if plan.recipe.ecosystem == "node":
-        spec = spec.replace("==", "").replace(",", " ")
-    else:
-        try:
-            SpecifierSet(spec)
-        except InvalidSpecifier as error:
-            raise InputError(f"{spec!r} is not a version specifier for Python.") from error
-    if newest := next(releases(prepare(bench, plan), name, spec), None):
+def _version(bench: Workbench, plan: Plan, name: str, spec: str) -> str:
+    ecosystem = plan.recipe.ecosystem
+    if exact := ecosystem.exact_version(spec):
+        return exact
+    if newest := next(ecosystem.releases(prepare(bench, plan), name, spec), None):
         return newest
-    raise InputError(f"no release of {name} matches {wish.spec!r}.")
+    raise InputError(f"no release of {name} matches {spec!r}.")

@@ -9,15 +9,10 @@ from drift_bot.blame.ranking import likeliest_first
 from drift_bot.blame.search import Mix, OutOfTime, Search, search
 from drift_bot.blame.units import Update, group
 from drift_bot.core.errors import Broken, DriftBotError
-from drift_bot.ecosystems.node import packages as node_packages
 from drift_bot.ecosystems.protocol import Hold
-from drift_bot.ecosystems.python import interpreter
-from drift_bot.ecosystems.python import packages as python_packages
-from drift_bot.ecosystems.registry import INSTALLERS
 from drift_bot.measure.difference import between
-from drift_bot.measure.install import Installed, install
+from drift_bot.measure.install import Installed, install, runtime_of
 from drift_bot.measure.side import Measured, Measurer
-from drift_bot.measure.workbench import Plan
 from drift_bot.render.sample import render_once
 from drift_bot.render.stability import Rendering, assess, sample_side, worse_than
 from drift_bot.report.model import Blame, Culprit
@@ -27,9 +22,9 @@ _EXCEPTION = re.compile(r"\b\w*(?:Error|Exception)\b")
 
 def update_between(base: Measured, head: Measured) -> Update:
     assert base.inventory and head.inventory and head.installed
-    nests = head.installed.has_node_packages
-    accepts = node_packages.accepts if nests else python_packages.accepts
-    return group(base.inventory, head.inventory, accepts, nests=nests)
+    parts = head.installed.parts
+    rules = next((part for part in parts if part.nests), parts[0])
+    return group(base.inventory, head.inventory, rules.accepts, nests=rules.nests)
 
 
 def blame(measurer: Measurer, base: Measured, head: Measured, seconds: float) -> Blame:
@@ -38,18 +33,18 @@ def blame(measurer: Measurer, base: Measured, head: Measured, seconds: float) ->
     if not update.units:
         return Blame(note="No installed package differs: the cause is in the files themselves.")
     mixer = _Mixer(measurer, base, head, update, time.monotonic() + seconds)
-    assert base.rendering
+    assert base.rendering and head.installed
     loaded = {
         name for side in (base, head) if side.rendering for name in side.rendering.samples[0].loaded
     }
     found = search(
-        likeliest_first(update, head.installed.providers_of(loaded) if head.installed else loaded),
+        likeliest_first(update, head.installed.providers_of(loaded)),
         {name: unit.forces for name, unit in update.units.items()},
         mixer.trial,
         base=mixer.outcome(base.rendering),
         head=mixer.outcome(head.rendering or head.error),
     )
-    return _told(found, update, head.plan, mixer.renders, seconds)
+    return _as_reported(found, update, head.installed, mixer.renders, seconds)
 
 
 def unseparated(base: Measured, head: Measured) -> Blame:
@@ -109,7 +104,7 @@ class _Mixer:
     def _mix(self, held: frozenset[str]) -> Installed:
         donor_plan, plan, python = self._base.plan, self._head.plan, None
         if INTERPRETER in self._update.units:
-            python = str(interpreter.of(donor_plan if INTERPRETER in held else plan))
+            python = str(runtime_of(donor_plan if INTERPRETER in held else plan))
             donor_plan, plan = donor_plan.on_python(python), plan.on_python(python)
         if python not in self._donors:
             self._donors[python] = install(self._measurer.bench, donor_plan)
@@ -127,7 +122,9 @@ class _Mixer:
         return rendering
 
 
-def _told(found: Search, update: Update, plan: Plan, renders: int, seconds: float) -> Blame:
+def _as_reported(
+    found: Search, update: Update, installed: Installed, renders: int, seconds: float
+) -> Blame:
     def leads(units: tuple[str, ...]) -> list[str]:
         return sorted(lead for unit in units for lead in update.units[unit].leads)
 
@@ -153,26 +150,17 @@ def _told(found: Search, update: Update, plan: Plan, renders: int, seconds: floa
         suspects=tuple(leads(found.suspects)),
         innocent=len(leads(tuple(update.units.keys() - {*found.culprits, *found.suspects}))),
         confirmed=found.confirmed,
-        hold=_hold(update, found.held, plan) if found.confirmed else None,
+        hold=installed.hold(_holds(update, found.held)) if found.confirmed else None,
         held=tuple(sorted(held_back)) if found.confirmed else (),
         renders=renders,
         note=note,
     )
 
 
-def _hold(update: Update, held: Mix, plan: Plan) -> str | None:
-    # A requirements file pins every package itself, those that move along included.
-    whole = plan.recipe.installer == "requirements"
-    names = sorted(
-        n for u in held for n in (update.units[u].members if whole else update.units[u].leads)
-    )
+def _holds(update: Update, held: Mix) -> list[Hold]:
     old = update.base.packages
-    holds = [
-        Hold(name, old[name].versions[-1], name in update.head.direct)
-        for name in names
-        if name in old and name != INTERPRETER
-    ]
-    steps = [INSTALLERS[plan.recipe.installer].hold(holds)] if holds else []
-    if INTERPRETER in names:
-        steps.append(f"uv python pin {old[INTERPRETER].versions[0].rpartition('.')[0]}")
-    return "\n".join(steps) or None
+    return sorted(
+        Hold(name, old[name].versions[-1], name in update.head.direct, name not in unit.leads)
+        for unit in (update.units[lead] for lead in held)
+        for name in unit.members & old.keys()
+    )

@@ -1,13 +1,9 @@
 """A side as it would be after an upgrade, made with the project's own tool in a scratch commit."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.node import editing as node_editing
-from drift_bot.ecosystems.python import editing as python_editing
-from drift_bot.ecosystems.registry import INSTALLERS
 from drift_bot.measure.inputs import inputs_of
 from drift_bot.measure.install import prepare
 from drift_bot.measure.workbench import Plan, Workbench
@@ -23,28 +19,16 @@ def with_newest(bench: Workbench, plan: Plan, *, unbound: bool, pins: Mapping[st
     return _relocked(bench, replace(plan, as_of=None), pins, everything=True, unbound=unbound)
 
 
-def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
-    """Those that `spec` accepts, newest first."""
-    listing = (
-        node_editing.releases if context.recipe.ecosystem == "node" else python_editing.releases
-    )
-    return listing(context, name, spec)
-
-
 def _relocked(
     bench: Workbench, plan: Plan, pins: Mapping[str, str], *, everything: bool, unbound: bool
 ) -> Plan:
     context = prepare(bench, plan)
     names = sorted(inputs_of(plan.revision, plan.target, plan.recipe).dependency_files)
     files = {name: path for name in names if (path := context.checkout / name).is_file()}
-    if plan.recipe.lock:
-        rewrite = (
-            node_editing.rewrite if plan.recipe.ecosystem == "node" else python_editing.rewrite
-        )
-        rewrite(context, list(files.values()), pins, unbound=unbound)
+    plan.recipe.ecosystem.rewrite(context, list(files.values()), pins, unbound=unbound)
     if everything and plan.recipe.has_lock:
         context.lock.unlink()
-    INSTALLERS[plan.recipe.installer].relock(context)
+    plan.recipe.installer.relock(context)
     changed = {
         name: bench.repository.store(path)
         for name, path in files.items()

@@ -12,6 +12,8 @@ from uv import find_uv_bin
 from tests.support.kit import BREAKING, CONFIG, COSMETIC, TOOLS, package_index, publish_kit
 from tests.support.repos import Repo
 
+pytestmark = pytest.mark.registry
+
 UV = find_uv_bin()
 BLOCK = (
     '[{"name":"search","description":"Find things.","input_schema":{"type":"object",'

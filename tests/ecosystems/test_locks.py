@@ -75,7 +75,7 @@ UV_WORKSPACE = '[tool.uv.workspace]\nmembers = ["apps/*"]\nexclude = ["apps/out"
 )
 def test_choosing_the_lock(files, keys, expected):
     recipe = choose(revision(files), target(**keys))
-    assert (recipe.installer, recipe.lock, recipe.project) == expected
+    assert (recipe.installer.__name__.rpartition(".")[2], recipe.lock, recipe.project) == expected
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import pytest
 from tests.support.optional import need_program
 from tests.support.repos import Repo
 
+pytestmark = pytest.mark.registry
+
 CONFIG = """
 [targets.server]
 path = "packages/server"

@@ -23,6 +23,7 @@ def moves(target):
     return {change["name"]: change["head"] for change in target["packages"]}
 
 
+@pytest.mark.registry
 def test_the_first_release_of_pydantic_that_drifts(tmp_path):
     need_python("3.12")
     repo = corpus_repo("pydantic-2.12-decimal-pattern", tmp_path / "repo", sides=["base"])

@@ -3,23 +3,30 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-
-import nodesemver
+from typing import Protocol, cast
 
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import strings, table
 from drift_bot.ecosystems.node.manifest import SECTIONS
+from drift_bot.ecosystems.protocol import Installer
 
-_OVERRIDES = {"npm": ("overrides",), "pnpm": ("pnpm", "overrides"), "yarn": ("resolutions",)}
+
+class NodeInstaller(Installer, Protocol):
+    @property
+    def OVERRIDES(self) -> tuple[str, ...]:
+        """Where in package.json it takes the versions of transitive packages."""
 
 
 def rewrite(
-    context: InstallContext, manifests: list[Path], pins: Mapping[str, str], *, unbound: bool
+    context: InstallContext, files: list[Path], pins: Mapping[str, str], *, unbound: bool
 ) -> None:
-    """Require exactly `pins`. With `unbound`, allow any version of everything else."""
+    import nodesemver  # here, since most runs edit nothing
+
     if not (pins or unbound):
         return
-    documents = {p: json.loads(p.read_bytes()) for p in manifests if p.name == "package.json"}
+    documents = {
+        path: json.loads(path.read_bytes()) for path in files if path.name == "package.json"
+    }
     own = {declared.get("name") for declared in documents.values()}
     direct = set()
     for ranges in (table(declared, s) for declared in documents.values() for s in SECTIONS):
@@ -31,7 +38,7 @@ def rewrite(
                 ranges[name] = "*"
     for name, version in pins.items():
         overrides = documents[context.root / "package.json"]
-        for key in _OVERRIDES[context.recipe.installer]:
+        for key in cast(NodeInstaller, context.recipe.installer).OVERRIDES:
             overrides = overrides.setdefault(key, {})
         if name in overrides or name not in direct:
             overrides[name] = version
@@ -41,6 +48,9 @@ def rewrite(
 
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
     """Newest first, without pre-releases."""
+    import nodesemver
+
+    spec = spec.replace("==", "").replace(",", " ")
     listed = json.loads(context.run(["npm", "view", "--json", "--", name, "versions"]).stdout)
     versions = [v for _, v in strings(listed) if "-" not in v and nodesemver.satisfies(v, spec)]
     yield from nodesemver.rsort(versions, loose=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems.documents import table
-from drift_bot.ecosystems.node.packages import Copy, accepts, reachable
+from drift_bot.ecosystems.node.packages import PackageCopy, accepts, reachable
 
 
 def graft(projects: list[Path], donor_projects: list[Path], names: Collection[str]) -> None:
@@ -14,27 +14,43 @@ def graft(projects: list[Path], donor_projects: list[Path], names: Collection[st
     copies, donated = reachable(projects), reachable(donor_projects)
     tolerated = _conflicts(copies) | _conflicts(donated)
     known = {(copy.name, copy.version) for copy in donated}
-    moved = [c for c in copies if c.name in names and (c.name, c.version) not in known]
+    moved = [
+        other
+        for other in copies
+        if other.name in names and (other.name, other.version) not in known
+    ]
     pairs = [(copy, _counterpart(copy, copies, donated)) for copy in moved if not copy.is_own]
     for copy, given in pairs:
         _replace(copy.folder, given)
-    pending = [(Copy(copy.name, copy.folder), given) for copy, given in pairs if given]
+    pending = [(PackageCopy(copy.name, copy.folder), given) for copy, given in pairs if given]
     for project, donor in zip(projects, donor_projects, strict=True):
-        pending += _restore(Copy("", project), Copy("", donor), only=names)
+        pending += _restore(PackageCopy("", project), PackageCopy("", donor), only=names)
     for copy, given in pending:
         pending += _restore(copy, given, only=given.specs)
     if conflicts := _conflicts(reachable(projects)) - tolerated:
         raise Undetermined(f"the mix is inconsistent: {min(conflicts)}")
 
 
-def _counterpart(copy: Copy, copies: list[Copy], donated: list[Copy]) -> Copy | None:
+def _counterpart(
+    copy: PackageCopy, copies: list[PackageCopy], donated: list[PackageCopy]
+) -> PackageCopy | None:
     """The donor's copy that the same packages use; else the one nearest to the project."""
-    users = {c.name for c in copies if copy.name in c.specs and c.resolve(copy.name) == copy}
-    used = (c.resolve(copy.name) for c in donated if c.name in users and copy.name in c.specs)
-    return next(filter(None, (*used, *(c for c in donated if c.name == copy.name))), None)
+    users = {
+        other.name
+        for other in copies
+        if copy.name in other.specs and other.resolve(copy.name) == copy
+    }
+    used = (
+        other.resolve(copy.name)
+        for other in donated
+        if other.name in users and copy.name in other.specs
+    )
+    return next(
+        filter(None, (*used, *(other for other in donated if other.name == copy.name))), None
+    )
 
 
-def _replace(folder: Path, given: Copy | None) -> None:
+def _replace(folder: Path, given: PackageCopy | None) -> None:
     # What is nested in it may be in use, so that stays.
     for path in folder.iterdir() if folder.exists() else ():
         if path.is_symlink() or path.is_file():
@@ -52,7 +68,9 @@ def _replace(folder: Path, given: Copy | None) -> None:
         )
 
 
-def _restore(copy: Copy, given: Copy, only: Collection[str]) -> list[tuple[Copy, Copy]]:
+def _restore(
+    copy: PackageCopy, given: PackageCopy, only: Collection[str]
+) -> list[tuple[PackageCopy, PackageCopy]]:
     """Nest under `copy` what it lacks or cannot accept, as an installer would."""
     nested = []
     for spec, needed in given.edges():
@@ -68,11 +86,11 @@ def _restore(copy: Copy, given: Copy, only: Collection[str]) -> list[tuple[Copy,
         if folder.is_symlink():
             folder.unlink()
         _replace(folder, needed)
-        nested.append((Copy(needed.name, folder), needed))
+        nested.append((PackageCopy(needed.name, folder), needed))
     return nested
 
 
-def _conflicts(copies: list[Copy]) -> set[str]:
+def _conflicts(copies: list[PackageCopy]) -> set[str]:
     return {
         f"{copy.name} {copy.version} needs {found.name} {spec}"
         for copy in copies

@@ -1,22 +1,39 @@
 """What a package.json declares: its direct dependencies, and the local paths among them."""
 
 import re
-from collections.abc import Iterator
+from functools import lru_cache
 
 from drift_bot.ecosystems import workspaces
 from drift_bot.ecosystems.documents import document, strings, table
-from drift_bot.git.revision import Revision, join
+from drift_bot.ecosystems.walk import InputWalk
+from drift_bot.git.revision import Revision, join, parent
 
 FILES = ("package.json",)
-SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", ".pnpmfile.cjs")
-PATCH_FOLDERS = (".yarn", "patches")
 SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
 _LOCAL = re.compile(r"(?:file:|link:|portal:|workspace:(?=\.)|(?=\.{1,2}/))(.+)")
+# pnpm-workspace.yaml's `packages:` list, in block or flow style.
+_PNPM_PACKAGES = re.compile(r"^packages:(.*(?:\n(?:[ \t#-].*|\s*$))*)", re.MULTILINE)
+_YAML_COMMENT = re.compile(r"(^|\s)#.*")
+_YAML_WORD = re.compile(r"""[^\s'",\[\]]+""")
 
 
+def is_project(revision: Revision, file: str) -> bool:
+    return file in revision.files
+
+
+def needs_packages(revision: Revision, file: str) -> bool:
+    return bool(document(revision, file).get("dependencies"))
+
+
+@lru_cache(maxsize=256)
 def members(revision: Revision, root: str) -> tuple[str, ...]:
-    return workspaces.members(revision, root, "package.json")
+    declared = document(revision, join(root, "package.json")).get("workspaces")
+    patterns = [pattern for key, pattern in strings(declared) if key != "nohoist"]
+    if listed := _PNPM_PACKAGES.search(revision.text(join(root, "pnpm-workspace.yaml"))):
+        words = _YAML_WORD.findall(_YAML_COMMENT.sub("", listed[1]))
+        patterns += [word for word in words if word != "-"]
+    return workspaces.matching(revision, root, "package.json", patterns)
 
 
 def name(revision: Revision, folder: str) -> str:
@@ -28,9 +45,9 @@ def mentioned_names(revision: Revision, folder: str) -> set[str]:
     return {package for section in SECTIONS for package in table(declared, section)}
 
 
-def local_paths(revision: Revision, file: str, folder: str) -> Iterator[str]:
-    declared = document(revision, file)
+def follow(walk: InputWalk, file: str) -> None:
+    declared = document(walk.revision, file)
     sections = (*SECTIONS, "overrides", "resolutions", "pnpm")
     for _, spec in strings([declared.get(section) for section in sections]):
         if match := _LOCAL.fullmatch(spec):
-            yield join(folder, match[1])
+            walk.add_paths([join(parent(file), match[1])])

@@ -27,7 +27,7 @@ def accepts(spec: str, version: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Copy:
+class PackageCopy:
     """One folder with a package.json."""
 
     name: str
@@ -53,18 +53,18 @@ class Copy:
         sections = [s for s in SECTIONS if self.is_own or s != "devDependencies"]
         return {name: str(spec) for s in sections for name, spec in table(self.manifest, s).items()}
 
-    def resolve(self, name: str) -> "Copy | None":
+    def resolve(self, name: str) -> "PackageCopy | None":
         for folder in (self.folder, *self.folder.parents):
             if (folder / "node_modules" / name / "package.json").is_file():
-                return Copy(name, (folder / "node_modules" / name).resolve())
+                return PackageCopy(name, (folder / "node_modules" / name).resolve())
         return None
 
-    def edges(self) -> Iterator[tuple[str, "Copy"]]:
+    def edges(self) -> Iterator[tuple[str, "PackageCopy"]]:
         return ((spec, found) for name, spec in self.specs.items() if (found := self.resolve(name)))
 
 
-def reachable(projects: Iterable[Path]) -> list[Copy]:
-    copies = [Copy("", folder.resolve()) for folder in projects]
+def reachable(projects: Iterable[Path]) -> list[PackageCopy]:
+    copies = [PackageCopy("", folder.resolve()) for folder in projects]
     seen = {copy.folder for copy in copies}
     for copy in copies:
         for _, found in copy.edges():
@@ -77,7 +77,7 @@ def reachable(projects: Iterable[Path]) -> list[Copy]:
 def read_packages(projects: Iterable[Path]) -> tuple[dict[str, Package], set[str]]:
     """What others published, and the names that the repository's own projects ask for."""
     copies = reachable(projects)
-    by_name: dict[str, list[Copy]] = {}
+    by_name: dict[str, list[PackageCopy]] = {}
     for copy in copies:
         if not copy.is_own:
             by_name.setdefault(copy.name, []).append(copy)
@@ -95,6 +95,6 @@ def _release(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d+", version)]
 
 
-def _needs(copy: Copy) -> Iterator[Need]:
+def _needs(copy: PackageCopy) -> Iterator[Need]:
     for spec, found in copy.edges():
         yield Need(found.name, spec, exact=spec.lstrip("=v") == found.version)

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import tomlkit
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from drift_bot.core.errors import Broken, InputError
@@ -14,11 +13,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import array, dig, document, strings, table
 from drift_bot.ecosystems.python import manifest
 from drift_bot.ecosystems.python.installers.pip import uv_pip
-from drift_bot.ecosystems.python.requirements_file import (
-    is_pin,
-    parse,
-    read_requirements,
-)
+from drift_bot.ecosystems.python.requirements_file import is_pin, parse, read_requirements
 from drift_bot.git.revision import join
 
 _Rebound = Callable[[str], str | None]
@@ -26,22 +21,24 @@ _Rebound = Callable[[str], str | None]
 
 
 def rewrite(
-    context: InstallContext, manifests: list[Path], pins: Mapping[str, str], *, unbound: bool
+    context: InstallContext, files: list[Path], pins: Mapping[str, str], *, unbound: bool
 ) -> None:
-    """Require exactly `pins`. With `unbound`, allow any version of everything else."""
+    import tomlkit  # here, since most runs edit nothing
 
     def rebound(name: str) -> str | None:
-        version = pins.get(canonicalize_name(name))
-        return f"=={version}" if version else "" if unbound else None
+        if version := pins.get(canonicalize_name(name)):
+            return f"=={version}"
+        return "" if unbound else None
 
-    for path in manifests if pins or unbound else ():
-        if path.name in ("pyproject.toml", "Pipfile"):
+    is_list = manifest.requirements_file(context.recipe)
+    for path in files:
+        if (pins or unbound) and path.name in ("pyproject.toml", "Pipfile"):
             declared = tomlkit.parse(path.read_bytes())
             _rebind_toml(declared, rebound)
-            if path.parent == context.project and context.recipe.installer != "requirements":
+            if path.parent == context.project and not is_list:
                 _add_missing(declared, path.name, pins)
             path.write_text(tomlkit.dumps(declared))
-    if context.recipe.installer == "requirements":
+    if is_list:
         _write_source(context, pins, rebound)
     elif (pins or unbound) and context.lock.name == "setup.py":
         raise InputError(
@@ -100,7 +97,7 @@ def _write_source(context: InstallContext, pins: Mapping[str, str], rebound: _Re
     drops_pins = not source and locked.all_pinned
 
     def bound(name: str) -> str | None:
-        return rebound(name) or "" if drops_pins else rebound(name)
+        return (rebound(name) or "") if drops_pins else rebound(name)
 
     limits = context.folder / "constraints.txt"
     limits.write_text("".join(f"{_rebound_line(r, bound)}\n" for r in wanted.constraints))
@@ -123,7 +120,11 @@ def _merged(locked: list[str], wanted: list[str]) -> list[str]:
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
     """Newest first. Asking uv's resolver honours the user's indexes, credentials and Python, and
     leaves out yanked releases and pre-releases."""
-    query, bound = context.folder / "query.in", SpecifierSet(spec)
+    try:
+        bound = SpecifierSet(spec)
+    except InvalidSpecifier as error:
+        raise InputError(f"{spec!r} is not a version specifier for Python.") from error
+    query = context.folder / "query.in"
     while True:
         query.write_text("\n".join([*_index_options(context), f"{name}{bound}", ""]))
         options = ("--no-deps", "--no-header", "--no-annotate", "--prerelease=disallow")
@@ -141,8 +142,8 @@ def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
 
 def _index_options(context: InstallContext) -> list[str]:
     recipe = context.recipe
-    if recipe.installer == "requirements" and recipe.lock:
-        return read_requirements(context.revision, recipe.lock, recipe.root).index_options
+    if lock := manifest.requirements_file(recipe):
+        return read_requirements(context.revision, lock, recipe.root).index_options
     project = table(document(context.revision, join(recipe.root, "pyproject.toml")), "tool")
     sources = [dig(project, "poetry", "source"), dig(project, "pdm", "source")]
     sources.append(document(context.revision, join(recipe.root, "Pipfile")).get("source"))

@@ -7,27 +7,27 @@ from functools import cache
 from pathlib import Path
 
 from drift_bot.core import limits, process
+from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems.environment import UV, installer_environment
+from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.ecosystems.python import manifest
 from drift_bot.ecosystems.python.requirements_file import lines
-from drift_bot.git.revision import ancestors, join
-from drift_bot.measure.workbench import Plan
+from drift_bot.git.revision import Revision, ancestors, join
 
 
-def of(plan: Plan) -> Path:
-    return _find(_requested(plan) or "any", search_path())
+def find(revision: Revision, target: Target, recipe: Recipe) -> Path:
+    return _find(_requested(revision, target, recipe) or "any", search_path())
 
 
-def _requested(plan: Plan) -> str | None:
-    revision, target = plan.revision, plan.target
+def _requested(revision: Revision, target: Target, recipe: Recipe) -> str | None:
     if target.python:
         return target.python
     for folder in ancestors(target.folder):
         versions = lines(revision.text(join(folder, ".python-version")))
         if versions and versions[0] != "system":
             return versions[0]
-    return manifest.python_requirement(revision, plan.recipe)
+    return manifest.python_requirement(revision, recipe)
 
 
 @cache

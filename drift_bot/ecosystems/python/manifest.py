@@ -1,20 +1,24 @@
 """What a Python project declares: its direct requirements, and the local paths among them."""
 
+import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from drift_bot.core.config.model import Target
+from drift_bot.ecosystems import workspaces
 from drift_bot.ecosystems.documents import array, dig, document, strings, table
-from drift_bot.ecosystems.locks import Recipe
+from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.ecosystems.python.requirements_file import local_path, parse, read_requirements
-from drift_bot.git.revision import Revision, join
+from drift_bot.ecosystems.walk import InputWalk
+from drift_bot.git.revision import Revision, join, parent
 
 FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
-SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", "pdm.toml", ".python-version")
+WORD = re.compile(r"""[^\s'"=;&|<>()]+""")
 
 _DEPENDENCY_TABLES = (
     ("project", "dependencies"),
@@ -31,6 +35,28 @@ _DEPENDENCY_TABLES = (
 _PATH_KEYS = ("path", "file", "url", "find-links")
 
 
+def is_project(revision: Revision, file: str) -> bool:
+    if not file.endswith("pyproject.toml"):
+        return file in revision.files
+    declared = document(revision, file)
+    tools = (dig(declared, "tool", "poetry"), dig(declared, "tool", "uv", "workspace"))
+    # One that only configures linters is not; one that cannot be parsed is, and will fail.
+    unreadable = not declared and "=" in revision.text(file)
+    return "project" in declared or "build-system" in declared or any(tools) or unreadable
+
+
+def needs_packages(revision: Revision, file: str) -> bool:
+    return bool(dig(document(revision, file), "project", "dependencies"))
+
+
+@lru_cache(maxsize=256)
+def members(revision: Revision, root: str) -> tuple[str, ...]:
+    workspace = table(document(revision, join(root, "pyproject.toml")), "tool", "uv", "workspace")
+    patterns = [pattern for _, pattern in strings(workspace.get("members"))]
+    patterns += [f"!{pattern}" for _, pattern in strings(workspace.get("exclude"))]
+    return workspaces.matching(revision, root, "pyproject.toml", patterns)
+
+
 def name(revision: Revision, folder: str) -> str:
     declared = document(revision, join(folder, "pyproject.toml"))
     return canonicalize_name(str(dig(declared, "project", "name") or ""))
@@ -42,7 +68,22 @@ def mentioned_names(revision: Revision, folder: str) -> set[str]:
     return {canonicalize_name(found.name) for text in texts if (found := parse(text))}
 
 
-def local_paths(revision: Revision, file: str, folder: str) -> Iterator[str]:
+def follow(walk: InputWalk, file: str) -> None:
+    if not file.endswith(("setup.py", "setup.cfg")):
+        walk.add_paths(_local_paths(walk.revision, file, parent(file)))
+        return
+    for word in WORD.findall(walk.revision.text(file)):
+        if word.endswith(".txt") and "require" in word:
+            follow_requirements(walk, join(parent(file), word))
+
+
+def follow_requirements(walk: InputWalk, file: str) -> None:
+    found = read_requirements(walk.revision, file, walk.recipe.root)
+    walk.files.update(found.files)
+    walk.add_paths(found.paths)
+
+
+def _local_paths(revision: Revision, file: str, folder: str) -> Iterator[str]:
     """Whatever a TOML manifest, lock or settings file may install from the repository."""
     declared = document(revision, file)
     for key, text in strings([{keys[-1]: dig(declared, *keys)} for keys in _DEPENDENCY_TABLES]):
@@ -55,11 +96,24 @@ def local_paths(revision: Revision, file: str, folder: str) -> Iterator[str]:
     yield from (join(folder, text) for _, text in strings([listed, hooks]))
 
 
+def requirements_file(recipe: Recipe) -> str | None:
+    """The lock, where it is a requirements file."""
+    return recipe.lock if "requirements.txt" in recipe.installer.FILES.locks else None
+
+
+def pylock_file(recipe: Recipe) -> str | None:
+    return recipe.lock if "pylock.toml" in recipe.installer.FILES.locks else None
+
+
+def _uses_pipfile(recipe: Recipe) -> bool:
+    return "Pipfile" in recipe.installer.FILES.unlocked
+
+
 def source_of(revision: Revision, recipe: Recipe) -> str | None:
     """The `.in` file that a requirements lock was compiled from."""
-    if recipe.installer != "requirements" or not recipe.lock:
+    if not (lock := requirements_file(recipe)):
         return None
-    path = recipe.lock.rpartition(".")[0] + ".in"
+    path = posixpath.splitext(lock)[0] + ".in"
     return path if path in revision.files else None
 
 
@@ -67,7 +121,7 @@ def requirements(revision: Revision, recipe: Recipe, target: Target) -> list[Req
     """The direct requirements that the target installs. Poetry's own table gives names only."""
     if source := source_of(revision, recipe):
         return read_requirements(revision, source, recipe.root).requirements
-    if recipe.installer == "pipenv":
+    if _uses_pipfile(recipe):
         declared = document(revision, join(recipe.root, "Pipfile"))
         tables = [table(declared, key) for key in ("packages", *target.groups)]
         texts = [_pipfile_line(*item) for packages in tables for item in packages.items()]
@@ -97,15 +151,14 @@ def _pipfile_line(name: str, entry: Any) -> str:
 
 
 def python_requirement(revision: Revision, recipe: Recipe) -> str | None:
-    if recipe.installer == "pipenv":
+    if _uses_pipfile(recipe):
         requires = table(document(revision, join(recipe.root, "Pipfile")), "requires")
         return next((text for _, text in strings(requires)), None)
-    projects = [
-        document(revision, join(f, "pyproject.toml")) for f in (recipe.project, recipe.root)
-    ]
+    folders = (recipe.project, recipe.root)
+    projects = [document(revision, join(folder, "pyproject.toml")) for folder in folders]
     bounds = [dig(project, "project", "requires-python") for project in projects]
-    if recipe.installer == "pylock" and recipe.lock:
-        bounds.append(document(revision, recipe.lock).get("requires-python"))
+    if lock := pylock_file(recipe):
+        bounds.append(document(revision, lock).get("requires-python"))
     if isinstance(poetry := dig(projects[0], "tool", "poetry", "dependencies", "python"), str):
         bounds.append(_from_poetry(poetry))
     return ",".join(dict.fromkeys(text for _, text in strings(bounds) if text)) or None

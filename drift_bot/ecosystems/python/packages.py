@@ -50,15 +50,22 @@ def _needs(found: Distribution, versions: Mapping[str, str], python: str) -> Ite
 
     met: list[Requirement] = []
     unmet: list[Requirement] = []
-    for r in filter(None, map(parse, found.values("Requires-Dist"))):
-        (met if is_met(r) else unmet).append(r)
+    for requirement in filter(None, map(parse, found.values("Requires-Dist"))):
+        if is_met(requirement):
+            met.append(requirement)
+        else:
+            unmet.append(requirement)
     for extra in ("", *found.values("Provides-Extra")):
         # Nothing records which extras were asked for. One whose needs are all met may have been.
-        if extra and any(applies(r, python, extra) for r in unmet):
+        if extra and any(applies(requirement, python, extra) for requirement in unmet):
             continue
-        for r in met:
-            if applies(r, python, extra):
-                yield Need(canonicalize_name(r.name), str(r.specifier), is_pin(r))
+        for requirement in met:
+            if applies(requirement, python, extra):
+                yield Need(
+                    canonicalize_name(requirement.name),
+                    str(requirement.specifier),
+                    is_pin(requirement),
+                )
 
 
 def _origin(found: Distribution) -> str:

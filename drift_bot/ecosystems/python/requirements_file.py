@@ -60,9 +60,11 @@ def read_requirements(revision: Revision, path: str, cwd: str) -> RequirementsFi
             elif not option and (requirement := parse(line)) and not requirement.url:
                 into.append(requirement)
             elif value:
-                starts = {cwd} if option in ("", "-e", "--editable") else {cwd, parent(file)}
-                found.paths += [join(start, local_path(value)) for start in starts]
-                found.references += [line] if option in ("", "-e", "--editable") else []
+                found.paths.append(join(cwd, local_path(value)))
+                if option in ("", "-e", "--editable"):
+                    found.references.append(line)
+                else:
+                    found.paths.append(join(parent(file), local_path(value)))
             if option in INDEX_OPTIONS:
                 found.index_options.append(line)
     return found

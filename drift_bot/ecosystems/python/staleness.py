@@ -6,22 +6,24 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from drift_bot.core.config.model import Target
+from drift_bot.core.errors import Undetermined
+from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import array, dig, document, strings
-from drift_bot.ecosystems.locks import Recipe
+from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.ecosystems.python import manifest
 from drift_bot.ecosystems.python.packages import accepts, applies
 from drift_bot.ecosystems.python.requirements_file import parse
 from drift_bot.ecosystems.python.venv import Distribution, Venv
+from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, join, parent
-from drift_bot.measure.inputs import inputs_of
 
 
-def unmet_changes(
-    base: Revision, head: Revision, target: Target, recipe: Recipe, venv: Venv
-) -> list[str]:
+def require_current_lock(context: InstallContext, venv: Venv, base: Revision) -> None:
     """Only what head changed counts: a lock that was already stale is no news."""
+    head, target, recipe = context.revision, context.target, context.recipe
+    assert recipe.lock
     installed = venv.distributions()
-    folders = {parent(file) for file in inputs_of(head, target, recipe).dependency_files}
+    folders = {parent(file) for file in InputWalk.of(head, target, recipe).files}
     local = {folder for folder in folders if manifest.name(head, folder) in installed}
     before, after = (_declared(side, target, recipe, local) for side in (base, head))
     overridden = {r.name for r in _uv_setting(head, recipe, "override-dependencies")}
@@ -29,13 +31,13 @@ def unmet_changes(
     changed = [r for r in after - before if r.name not in overridden]
     changed += [r for r in limits if canonicalize_name(r.name) in installed]
     unmet = sorted(str(r) for r in changed if not _is_met(r, installed, venv.version))
-    if (
-        recipe.installer == "uv"
-        and recipe.lock
-        and base.read(recipe.lock) == head.read(recipe.lock)
-    ):
+    if recipe.lock.endswith("uv.lock") and base.read(recipe.lock) == head.read(recipe.lock):
         unmet += _moved_sources(base, head, {*local, recipe.root}, installed)
-    return unmet
+    if unmet:
+        raise Undetermined(
+            f"the manifest now asks for {', '.join(unmet)}, which {recipe.lock} does not "
+            "provide. Lock again, or the change cannot be measured."
+        )
 
 
 def _declared(

@@ -69,10 +69,10 @@ class Venv:
         return ".".join(value.strip().split(".")[:3])
 
     def distributions(self) -> dict[str, Distribution]:
-        found = (Distribution(info) for info in sorted(self.site_packages.glob("*.dist-info")))
-        whole = (
-            d for d in found if (d.info / "METADATA").exists() and (d.info / "RECORD").exists()
-        )
+        records = sorted(self.site_packages.glob("*.dist-info/RECORD"))
+        whole = [
+            Distribution(path.parent) for path in records if path.with_name("METADATA").exists()
+        ]
         return {distribution.name: distribution for distribution in whole}
 
     def graft(self, donor: "Venv", names: Collection[str]) -> None:

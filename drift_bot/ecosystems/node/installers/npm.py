@@ -10,8 +10,15 @@ from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems import environment
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import document
-from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.protocol import Hold, InstallerFiles
 from drift_bot.git.revision import join
+
+FILES = InstallerFiles(
+    locks=("package-lock.json", "npm-shrinkwrap.json"),
+    unlocked=("package.json",),
+    serves_workspace=True,
+)
+OVERRIDES = ("overrides",)
 
 _OPTIONS = ("--ignore-scripts", "--include=dev")
 
@@ -30,7 +37,7 @@ def relock(context: InstallContext) -> None:
         context.run(["npm", "install", "--package-lock-only", *_OPTIONS])
 
 
-def hold(packages: Sequence[Hold]) -> str:
+def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     return hold_with(packages, "npm install --save-exact", "overrides", "npm install")
 
 

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.node import tools
 from drift_bot.ecosystems.node.installers import npm
-from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+
+FILES = InstallerFiles(locks=("pnpm-lock.yaml",), serves_workspace=True)
+OVERRIDES = ("pnpm", "overrides")
 
 # The pnpm that reads each lock format, and still runs on Node 18.
 _READERS = {"5": "7", "6": "8", "9": "10"}
@@ -21,7 +24,7 @@ def relock(context: InstallContext) -> None:
     _pnpm(context, "--lockfile-only", "--no-frozen-lockfile")
 
 
-def hold(packages: Sequence[Hold]) -> str:
+def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     return npm.hold_with(packages, "pnpm add --save-exact", "pnpm.overrides", "pnpm install")
 
 

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.node import tools
 from drift_bot.ecosystems.node.installers import npm
-from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+
+FILES = InstallerFiles(locks=("yarn.lock",), serves_workspace=True)
+OVERRIDES = ("resolutions",)
 
 
 def install(context: InstallContext) -> None:
@@ -17,7 +20,7 @@ def relock(context: InstallContext) -> None:
     _yarn(context, classic=[], modern=["--no-immutable", "--mode=update-lockfile"])
 
 
-def hold(packages: Sequence[Hold]) -> str:
+def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     return npm.hold_with(packages, "yarn add --exact", "resolutions", "yarn install")
 
 

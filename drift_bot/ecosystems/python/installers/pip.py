@@ -9,7 +9,9 @@ from drift_bot.core.errors import Broken
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.documents import dig, document
+from drift_bot.ecosystems.environment import UV
 from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.python import tools
 from drift_bot.git.revision import ancestors, join
 
 # uv does not read pip's settings, and these projects are mostly installed with pip.
@@ -21,7 +23,8 @@ def uv_pip(
 ) -> Finished:
     given = {own: os.environ[name] for name, own in _PIP_SETTINGS.items() if name in os.environ}
     env = {name: value for name, value in given.items() if name not in os.environ}
-    return context.uv("pip", verb, "--python", context.venv.python, *arguments, cwd=cwd, **env)
+    python = tools.venv_of(context).python
+    return context.run([UV, "pip", verb, "--python", python, *arguments], cwd, **env)
 
 
 def install_as_of_moment(context: InstallContext, *arguments: str | Path) -> None:
@@ -38,9 +41,8 @@ def install_as_of_moment(context: InstallContext, *arguments: str | Path) -> Non
 
 
 def _has_own_cutoff(context: InstallContext) -> bool:
-    files = (
-        join(f, n) for f in ancestors(context.recipe.root) for n in ("pyproject.toml", "uv.toml")
-    )
+    folders = ancestors(context.recipe.root)
+    files = [join(folder, name) for folder in folders for name in ("pyproject.toml", "uv.toml")]
     in_files = any("exclude-newer" in context.revision.text(file) for file in files)
     return in_files or "UV_EXCLUDE_NEWER" in os.environ
 
@@ -59,7 +61,7 @@ def is_package(context: InstallContext) -> bool:
 
 def add_project(context: InstallContext) -> None:
     """Lists of requirements often leave out the project, whose scripts and src/ are needed."""
-    installed = {found.folder for found in context.venv.distributions().values()}
+    installed = {found.folder for found in tools.venv_of(context).distributions().values()}
     if is_package(context) and context.project not in installed:
         # Nobody asked for it, so it may never have been meant to build.
         with contextlib.suppress(Broken):
@@ -68,3 +70,7 @@ def add_project(context: InstallContext) -> None:
 
 def pins(packages: Sequence[Hold], separator: str = " ") -> str:
     return separator.join(f"{package.name}=={package.version}" for package in packages)
+
+
+def constraints(context: InstallContext, packages: Sequence[Hold]) -> str:
+    return pins(packages, "\n")

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.ecosystems.python import tools
 from drift_bot.ecosystems.python.installers import pip
+
+FILES = InstallerFiles(locks=("Pipfile.lock",), unlocked=("Pipfile",))
 
 
 def install(context: InstallContext) -> None:
@@ -18,13 +21,13 @@ def relock(context: InstallContext) -> None:
     _pipenv(context, "upgrade" if (context.root / "Pipfile.lock").exists() else "lock")
 
 
-def hold(packages: Sequence[Hold]) -> str:
+def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     return f"pipenv install {pip.pins(packages)}"
 
 
 def _pipenv(context: InstallContext, *arguments: str) -> None:
     context.run(
-        [context.python_tool("pipenv", "pipenv>=2024"), *arguments],
+        [tools.find(context, "pipenv", "pipenv>=2024"), *arguments],
         PIPENV_IGNORE_VIRTUALENVS="0",
         PIPENV_DONT_LOAD_ENV="1",
         PIPENV_NOSPIN="1",

@@ -4,8 +4,13 @@ from collections.abc import Sequence
 
 from drift_bot.core.errors import Broken
 from drift_bot.ecosystems.context import InstallContext, each
-from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.ecosystems.python import tools
 from drift_bot.ecosystems.python.installers import pip
+
+FILES = InstallerFiles(
+    locks=("poetry.lock",), unlocked=("pyproject.toml",), required_table=("tool", "poetry")
+)
 
 
 def install(context: InstallContext) -> None:
@@ -22,10 +27,10 @@ def relock(context: InstallContext) -> None:
     _poetry(context, "lock")
 
 
-def hold(packages: Sequence[Hold]) -> str:
+def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     return f"poetry add {pip.pins(packages)}"
 
 
 def _poetry(context: InstallContext, *arguments: str) -> None:
-    program = context.python_tool("poetry", "poetry>=2,<3")
+    program = tools.find(context, "poetry", "poetry>=2,<3")
     context.run([program, *arguments, "--no-interaction", "--no-ansi"])

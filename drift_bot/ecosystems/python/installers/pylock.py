@@ -1,18 +1,17 @@
 """pylock.toml, the standard lock file."""
 
-from collections.abc import Sequence
-
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.protocol import InstallerFiles
 from drift_bot.ecosystems.python.installers import pip
+
+FILES = InstallerFiles(locks=("pylock.toml",), variants=("pylock.*.toml",), runs_beside_lock=False)
 
 
 def install(context: InstallContext) -> None:
     # A lock that was exported for one selection has no extras or groups to choose from.
     text = context.revision.text(context.recipe.lock or "")
-    chosen = (
-        pip.selection(context) if " in extras" in text or " in dependency_groups" in text else []
-    )
+    has_choices = " in extras" in text or " in dependency_groups" in text
+    chosen = pip.selection(context) if has_choices else []
     pip.uv_pip(context, "install", "--requirements", context.lock, *chosen)
     pip.add_project(context)
 
@@ -24,5 +23,4 @@ def relock(context: InstallContext) -> None:
     )
 
 
-def hold(packages: Sequence[Hold]) -> str:
-    return pip.pins(packages, "\n")
+hold = pip.constraints

@@ -1,10 +1,10 @@
 """A pyproject.toml or setup.py with no lock."""
 
-from collections.abc import Sequence
-
 from drift_bot.ecosystems.context import InstallContext, each
-from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.protocol import InstallerFiles
 from drift_bot.ecosystems.python.installers import pip
+
+FILES = InstallerFiles(unlocked=("pyproject.toml", "setup.py"))
 
 
 def install(context: InstallContext) -> None:
@@ -21,5 +21,4 @@ def relock(context: InstallContext) -> None:
     """There is no lock: the manifest is all that an install reads."""
 
 
-def hold(packages: Sequence[Hold]) -> str:
-    return pip.pins(packages, "\n")
+hold = pip.constraints

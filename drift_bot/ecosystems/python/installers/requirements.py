@@ -1,13 +1,20 @@
 """Requirements files, pinned or not."""
 
 import contextlib
-from collections.abc import Sequence
 
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.protocol import Hold
+from drift_bot.ecosystems.protocol import InstallerFiles
 from drift_bot.ecosystems.python.installers import pip
 from drift_bot.ecosystems.python.requirements_file import INDEX_OPTIONS, lines, read_requirements
+
+FILES = InstallerFiles(
+    locks=("requirements.txt", "requirements.lock"),
+    variants=("*requirements*.txt", "requirements/*.txt"),
+    on_request=("*.txt", "*.in", "*.lock", "*.pip"),
+    unlocked=("requirements.in",),
+    runs_beside_lock=False,
+)
 
 
 def install(context: InstallContext) -> None:
@@ -31,5 +38,4 @@ def relock(context: InstallContext) -> None:
         context.lock.write_text("\n".join([*options, context.lock.read_text()]))
 
 
-def hold(packages: Sequence[Hold]) -> str:
-    return pip.pins(packages, "\n")
+hold = pip.constraints

@@ -1,0 +1,72 @@
+"""Python, as an Ecosystem."""
+
+import re
+from dataclasses import replace
+
+from drift_bot.core.config.model import Target
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.environment import UV, installer_environment
+from drift_bot.ecosystems.protocol import Installation, Installer, Manifests
+from drift_bot.ecosystems.python import editing, interpreter, manifest, tools
+from drift_bot.ecosystems.python.installation import PythonInstallation
+from drift_bot.ecosystems.python.installers import (
+    pdm,
+    pipenv,
+    poetry,
+    pylock,
+    pyproject,
+    requirements,
+    uv,
+)
+from drift_bot.ecosystems.python.requirements_file import read_requirements
+from drift_bot.ecosystems.walk import InputWalk
+from drift_bot.git.revision import join
+
+# Of several manifests in a folder with no lock, the earliest installer's is taken.
+INSTALLERS: tuple[Installer, ...] = (uv, poetry, pyproject, pdm, pipenv, pylock, requirements)
+UNSUPPORTED_LOCKS = ("pixi.lock",)
+DEPENDENCY_FILES = (
+    *manifest.FILES,
+    *("pylock*.toml", "*requirements*.txt", "*requirements*.in", "*constraints*.txt", "*.whl"),
+    *("environment*.y*ml", "pixi.toml", "runtime.txt", ".python-version"),
+)
+MANIFESTS: Manifests = manifest
+_SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", "pdm.toml", ".python-version")
+
+runtime = interpreter.find
+releases = editing.releases
+rewrite = editing.rewrite
+
+
+def add_inputs(walk: InputWalk, target: Target) -> None:
+    recipe = walk.recipe
+    walk.add_lock()
+    if lock := manifest.pylock_file(recipe):
+        walk.add_manifest(lock)
+    elif lock := manifest.requirements_file(recipe):
+        manifest.follow_requirements(walk, lock)
+        if source := manifest.source_of(walk.revision, recipe):
+            walk.files.update(read_requirements(walk.revision, source, recipe.root).files)
+    add_settings(walk, target)
+
+
+def add_settings(walk: InputWalk, target: Target) -> None:
+    walk.add_settings(target.folder, _SETTINGS)
+    walk.add_manifest(join(walk.recipe.root, "uv.toml"))
+
+
+def prepare(context: InstallContext) -> InstallContext:
+    python = runtime(context.revision, context.target, context.recipe)
+    venv = tools.venv_of(context)
+    options = ("--no-project", "--no-config", "--python", python)
+    context.run([UV, "venv", *options, venv.path], cwd=context.folder)
+    return replace(context, env=tools.activated(installer_environment(), context, venv))
+
+
+def installations(context: InstallContext) -> list[Installation]:
+    return [PythonInstallation(context, tools.venv_of(context))]
+
+
+def exact_version(spec: str) -> str | None:
+    match = re.fullmatch(r"={0,3}\s*v?(\d[\w.!+-]*)", spec)
+    return match[1] if match else None
