@@ -4,11 +4,15 @@ from typing import Literal
 
 import msgspec
 
-Cause = Literal["set-order", "timestamp", "random-id", "unknown", "date", "working-folder"]
+InstabilityCause = Literal[
+    "set-order", "timestamp", "random-id", "unknown", "date", "working-folder"
+]
+
+Cause = InstabilityCause
 
 
 class Instability(msgspec.Struct, frozen=True, kw_only=True):
-    cause: Cause
+    cause: InstabilityCause
     """`date` and `working-folder` are spotted in one sample; the rest by comparing samples."""
     tool: str | None = None
     pointer: str | None = None
@@ -16,3 +20,7 @@ class Instability(msgspec.Struct, frozen=True, kw_only=True):
     every_run: bool = False
     """It differs even under one hash seed."""
     examples: tuple[str, ...] = ()
+
+    @property
+    def is_remark(self) -> bool:
+        return self.cause in ("date", "working-folder")

@@ -1,28 +1,15 @@
 """The verdict on two measured sides, counting failures and instability as well as bytes."""
 
-from dataclasses import dataclass
-
-from drift_bot.block.compare import Comparison, compare
+from drift_bot.block.compare import compare
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.instability import Instability
-from drift_bot.block.model import Block
 from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import Verdict, worst
 from drift_bot.core.errors import Broken
 from drift_bot.measure.side import Measured
+from drift_bot.measure.target_report import Difference
 from drift_bot.render.stability import Rendering, masked, worse_than
 from drift_bot.report.model import Fix
-
-
-@dataclass(frozen=True)
-class Difference:
-    verdict: Verdict
-    findings: tuple[Finding, ...] = ()
-    base: Block | None = None
-    head: Block | None = None
-    """Both without the values that change on every run."""
-    comparison: Comparison | None = None
-    fix: Fix | None = None
 
 
 def difference(base: Measured | None, head: Measured) -> Difference:
@@ -50,14 +37,18 @@ def between(base: Rendering, head: Rendering) -> Difference:
         new = masked(new, head)
         comparison = compare(old, new)
     findings = [*comparison.findings, *_stability_findings(base, head)]
-    cured = head.stable and not base.stable
+    fix: Fix | None = None
+    if comparison.mends_rule:
+        fix = "mends-rule"
+    elif head.stable and not base.stable:
+        fix = "cures-instability"
     return Difference(
         worst(finding.verdict for finding in findings),
         worst_first(findings),
         old,
         new,
         comparison,
-        "mends-rule" if comparison.mends_rule else "cures-instability" if cured else None,
+        fix,
     )
 
 
@@ -66,12 +57,11 @@ def _stability_findings(base: Rendering, head: Rendering) -> list[Finding]:
         return [_finding("unstable", "unstable", "now differs between processes", i) for i in new]
     if base.stable:
         return []
-    rule, message = (
-        ("instability-cured", "no longer differs between processes")
-        if head.stable
-        else ("unstable-base", "differed between processes before this change too")
-    )
-    places = (one for one in base.instabilities if one.cause not in ("date", "working-folder"))
+    if head.stable:
+        rule, message = "instability-cured", "no longer differs between processes"
+    else:
+        rule, message = "unstable-base", "differed between processes before this change too"
+    places = (one for one in base.instabilities if not one.is_remark)
     return [_finding(rule, "clean", message, place) for place in places]
 
 

@@ -80,7 +80,7 @@ def environment(
     base_urls = {name: stand_in + suffix for name, suffix in _BASE_URLS.items()}
     env = {**tree_env, **_KEYS, **_QUIET, **base_urls}
     env |= {name: tree_env.get(name, value) for name, value in target.env.items()}
-    if target.capture:
+    if target.sees_requests:
         env = {**_CLOUD, **_google_login(scratch, stand_in), **env, **base_urls}
         env |= {name: stand_in for name in _OPT_IN_URLS if name in env}
         env |= {"DRIFT_BOT_CAPTURE": stand_in, "DRIFT_BOT_CAPTURE_PATHS": MODEL_PATHS}

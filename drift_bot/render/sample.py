@@ -5,33 +5,25 @@ import json
 import re
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
 
 from drift_bot.block.encoding import compact
-from drift_bot.block.model import Block, BlockError
+from drift_bot.block.model import Block, BlockError, BlockTooLarge
 from drift_bot.block.parse import parse_block
 from drift_bot.core import limits
-from drift_bot.core.config.model import SourceKind, Target
+from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.tree import Tree
 from drift_bot.render.environment import environment
 from drift_bot.render.run import Result, Run
-from drift_bot.render.sources import capture, command, imported, mcp
+from drift_bot.render.sources import reader
 from drift_bot.render.stand_in import StandIn
 
 CHECKOUT_TOKEN = "<checkout>"
 TREE_TOKEN = "<tree>"
-
-_SOURCES: dict[SourceKind, Callable[[Run], Result]] = {
-    "import": imported.read,
-    "mcp": mcp.read,
-    "command": command.read,
-    "capture": capture.read,
-}
 
 
 class Sample(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,12 +51,12 @@ def render_once(tree: Tree, target: Target, seed: int = 0) -> Sample:
             tempfile.TemporaryDirectory(
                 prefix="render-", dir=tree.root, ignore_cleanup_errors=True
             ) as scratch,
-            StandIn(record=kind == "capture") as stand_in,
+            StandIn(record=target.sees_requests) as stand_in,
         ):
             env = environment(
                 tree.env, target, seed=seed, scratch=Path(scratch), stand_in=stand_in.url
             )
-            result = _SOURCES[kind](Run(tree, source, env, target.timeout, stand_in))
+            result = reader(kind)(Run(tree, source, env, target.timeout, stand_in))
             loaded = _loaded(Path(env["DRIFT_BOT_LOADED"]))
         _require_tools(result, source)
     except OSError as error:
@@ -85,9 +77,9 @@ def render_once(tree: Tree, target: Target, seed: int = 0) -> Sample:
 def _require_tools(result: Result, source: str) -> None:
     try:
         block = parse_block(result.document, result.path)
+    except BlockTooLarge as error:
+        raise Undetermined(f"the tools from `{source}` are past a limit: {error}") from error
     except BlockError as error:
-        if "the limit of" in str(error):
-            raise Undetermined(f"the tools from `{source}` are past a limit: {error}") from error
         raise Broken(f"`{source}` did not give a tool list: {error}", result.output) from error
     if not block.tools:
         raise Broken(f"`{source}` lists no tools", result.output)

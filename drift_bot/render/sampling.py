@@ -1,8 +1,7 @@
-"""Taking several samples of one tree, when the program may not bear a twin beside it."""
+"""Taking several samples of one tree, when two copies may clash over a port or a lock file."""
 
-import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -11,8 +10,6 @@ from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.tree import Tree
 from drift_bot.render.sample import Sample, render_once
 
-_CLASH = re.compile(r"(?i)address already in use|EADDRINUSE|database is locked|already running")
-
 
 class _ReadWriteLock:
     """Renders share the machine, except for a retry, which waits to have it to itself."""
@@ -20,15 +17,19 @@ class _ReadWriteLock:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._sharing = 0
+        self._entries = 0
         self._taken = False
 
     @contextmanager
-    def shared(self) -> Iterator[None]:
+    def shared(self) -> Iterator[Callable[[], bool]]:
+        """Gives a function that tells whether anyone else has held the lock meanwhile."""
         with self._changed:
             self._changed.wait_for(lambda: not self._taken)
             self._sharing += 1
+            self._entries += 1
+            crowded, entry = self._sharing > 1, self._entries
         try:
-            yield
+            yield lambda: crowded or self._entries > entry
         finally:
             with self._changed:
                 self._sharing -= 1
@@ -49,37 +50,31 @@ class _ReadWriteLock:
                 self._changed.notify_all()
 
 
-_floor = _ReadWriteLock()
+_machine = _ReadWriteLock()
 
 
 def take_samples(
     tree: Tree, target: Target, seeds: Sequence[int], *, parallel: bool
 ) -> list[Sample]:
-    def attempt(seed: int) -> Sample | Broken | Undetermined:
-        try:
-            return render_once(tree, target, seed)
-        except (Broken, Undetermined) as error:
-            return error
+    """A render that fails beside another, of this side or any other, is tried once more alone."""
+    taken: dict[int, Sample] = {}
+    failures: list[Broken | Undetermined] = []
 
-    with _floor.shared():
-        if parallel:
-            with ThreadPoolExecutor(len(seeds)) as pool:
-                outcomes = list(pool.map(attempt, seeds))
-        else:
-            outcomes = []
-            for seed in seeds:
-                outcomes.append(attempt(seed))
-                if not isinstance(outcomes[-1], Sample):
-                    break
-    taken = {
-        seed: one for seed, one in zip(seeds, outcomes, strict=False) if isinstance(one, Sample)
-    }
-    failures = [one for one in outcomes if not isinstance(one, Sample)]
+    def attempt(seed: int) -> None:
+        try:
+            if not failures:
+                taken[seed] = render_once(tree, target, seed)
+        except (Broken, Undetermined) as error:
+            failures.append(error)
+
+    workers = len(seeds) if parallel else 1
+    with _machine.shared() as had_company, ThreadPoolExecutor(workers) as pool:
+        list(pool.map(attempt, seeds))
+        may_have_clashed = parallel or had_company()
     if failures:
-        # The other side's renders can hold a port too, so that all of this side's fail.
-        if not taken and not any(_CLASH.search(failure.output) for failure in failures):
+        if not taken and not (may_have_clashed and isinstance(failures[0], Broken)):
             raise failures[0]
-        with _floor.alone():
+        with _machine.alone():
             for seed in seeds:
                 taken[seed] = taken.get(seed) or _retry(tree, target, seed, bool(taken))
     return [taken[seed] for seed in seeds]

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.instability import Cause, Instability
+from drift_bot.block.instability import Instability, InstabilityCause
 from drift_bot.block.model import Block
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
-from drift_bot.render.masking.blocks import Mask, block_places, parts
-from drift_bot.render.masking.clock import HINT, Window
-from drift_bot.render.masking.stretches import shared_start
+from drift_bot.render.masking.blocks import Mask, block_variations, parts
+from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
 from drift_bot.render.sample import CHECKOUT_TOKEN, TREE_TOKEN, Sample
 from drift_bot.render.sampling import take_samples
 
@@ -42,7 +42,7 @@ class Rendering(msgspec.Struct, frozen=True, kw_only=True):
 def sample_side(tree: Tree, target: Target, *, parallel: bool) -> Rendering:
     samples = take_samples(tree, target, SEEDS, parallel=parallel)
     if _compared(_parsed(samples[0])) != _compared(_parsed(samples[1])):
-        # Let the second hand move, so that a clock is not taken for the hash seed's doing.
+        # Wait for the next second, so that a timestamp is not blamed on the hash seed.
         time.sleep(min(1, max(0, samples[0].finished + 1 - time.time())))
         for _ in range(_EXTRA_ROUNDS):
             samples += take_samples(tree, target, SEEDS, parallel=parallel)
@@ -60,8 +60,8 @@ def assess(samples: Sequence[Sample]) -> Rendering:
         found.setdefault(
             (instability.tool, instability.pointer, instability.every_run), instability
         )
-    told = {key[:2] for key in found}
-    remarks = [one for one in _remarks(samples[0]) if (one.tool, one.pointer) not in told]
+    reported = {key[:2] for key in found}
+    remarks = [one for one in _remarks(samples[0]) if (one.tool, one.pointer) not in reported]
     return Rendering(
         samples=tuple(samples),
         stable=not found,
@@ -81,7 +81,7 @@ def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
     # A fixed text can pass for the current time. It is fixed if it was there at base's time too.
     if all(_compared(_parsed(sample)) == _compared(base.block) for sample in head.samples):
         return ()
-    return tuple(one for one in head.instabilities if one.cause not in ("date", "working-folder"))
+    return tuple(one for one in head.instabilities if not one.is_remark)
 
 
 @functools.lru_cache(maxsize=8)
@@ -93,21 +93,21 @@ def _compared(block: Block) -> bytes:
     return block.data + compact(parts(block).get(None))
 
 
-def _window(sample: Sample) -> Window:
-    return Window(sample.started, sample.finished)
+def _render_time(sample: Sample) -> RenderTime:
+    return RenderTime(sample.started, sample.finished)
 
 
-def _by_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], Window]]:
+def _by_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], RenderTime]]:
     seeds = dict.fromkeys(sample.seed for sample in samples)
     groups = [[sample for sample in samples if sample.seed == seed] for seed in seeds]
-    return [([_parsed(sample) for sample in group], _window(group[0])) for group in groups]
+    return [([_parsed(sample) for sample in group], _render_time(group[0])) for group in groups]
 
 
 @functools.lru_cache(maxsize=4)
 def _mask(samples: tuple[Sample, ...]) -> Mask:
     mask = Mask()
-    for index, (blocks, window) in enumerate(_by_seed(samples)):
-        mask.learn(blocks, window, other_seed=index > 0)
+    for index, (blocks, when) in enumerate(_by_seed(samples)):
+        mask.learn(blocks, when, other_seed=index > 0)
     return mask
 
 
@@ -115,15 +115,15 @@ def _instabilities(samples: Sequence[Sample]) -> Iterator[Instability]:
     agree = len({_compared(_parsed(sample)) for sample in samples}) == 1
     groups = _by_seed(samples[:1] if agree else samples)
     every_run = set()
-    for blocks, window in groups:
-        for tool, place in block_places(blocks, window):
+    for blocks, when in groups:
+        for tool, place in block_variations(blocks, when):
             every_run.add((tool, place.pointer))
             yield _instability(place.cause, tool, place.pointer, place.values, every_run=True)
     if agree:
         return
     firsts = [_mask(tuple(samples))(blocks[0]) for blocks, _ in groups]
     explained = bool(every_run)
-    for tool, place in block_places(firsts, groups[0][1]):
+    for tool, place in block_variations(firsts, groups[0][1]):
         explained = True
         if place.cause == "set-order" or (tool, place.pointer) not in every_run:
             yield _instability(place.cause, tool, place.pointer, place.values, every_run=False)
@@ -132,31 +132,31 @@ def _instabilities(samples: Sequence[Sample]) -> Iterator[Instability]:
 
 
 def _instability(
-    cause: Cause, tool: str | None, at: str, values: Sequence[Json], *, every_run: bool
+    cause: InstabilityCause, tool: str | None, at: str, values: Sequence[Json], *, every_run: bool
 ) -> Instability:
     texts = list(dict.fromkeys(v if isinstance(v, str) else compact(v).decode() for v in values))
-    start = max(0, shared_start(*texts) - _EXAMPLE_CHARS // 2) if len(texts) > 1 else 0
-    examples = tuple(
-        ("…" if start else "")
-        + text[start : start + _EXAMPLE_CHARS]
-        + ("…" if len(text) > start + _EXAMPLE_CHARS else "")
-        for text in texts[:2]
-    )
+    start = max(0, common_prefix_length(*texts) - _EXAMPLE_CHARS // 2) if len(texts) > 1 else 0
+    examples = tuple(_excerpt(text, start) for text in texts[:2])
     return Instability(
         cause=cause, tool=tool, pointer=at or None, every_run=every_run, examples=examples
     )
 
 
+def _excerpt(text: str, start: int) -> str:
+    end = start + _EXAMPLE_CHARS
+    return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")
+
+
 def _remarks(sample: Sample) -> Iterator[Instability]:
     """What one sample shows will differ on another day or another machine."""
-    window = _window(sample)
+    when = _render_time(sample)
     for key, value in parts(_parsed(sample)).items():
         tool = key[0] if key else None
         whole = compact(value).decode()
-        if not (HINT.search(whole) or CHECKOUT_TOKEN in whole or TREE_TOKEN in whole):
+        if not (MAY_HOLD_TIME.search(whole) or CHECKOUT_TOKEN in whole or TREE_TOKEN in whole):
             continue
         for at, text in _strings(value):
-            if today := next(window.todays_dates(text), None):
+            if today := next(when.todays_dates(text), None):
                 yield Instability(cause="date", tool=tool, pointer=at, examples=(today,))
             if CHECKOUT_TOKEN in text or TREE_TOKEN in text:
                 yield _instability("working-folder", tool, at, [text], every_run=False)

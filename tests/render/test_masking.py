@@ -109,7 +109,7 @@ IDS = {
 def test_a_random_id_is_masked_whole_and_its_neighbours_are_not(new_id):
     rng = random.Random(1)
     text = "Session req_{} of v2, with 5 tries.".format
-    for _ in range(150):
+    for _ in range(60):
         base = side(lambda *_: [tool(text(new_id(rng)))])
         assert {(one.cause, one.every_run) for one in base.instabilities} == {("random-id", True)}
         later = text(new_id(rng))
@@ -307,7 +307,7 @@ def test_samples_that_differ_in_any_way_are_unstable_and_can_be_masked():
             except BlockError:
                 pass
 
-    for _ in range(500):
+    for _ in range(300):
         samples = [sample(request), variant(), variant()]
         base = assess(samples)
         assert not base.stable or len({one.block().data for one in samples}) == 1

@@ -8,6 +8,8 @@ from drift_bot.core.errors import InputError
 from drift_bot.render.stand_in import StandIn
 from tests.render.trees import PROGRAMS, render
 
+pytestmark = pytest.mark.registry
+
 FILES = {path.name: path.read_text() for path in PROGRAMS.glob("*.*")}
 
 

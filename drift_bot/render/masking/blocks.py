@@ -1,4 +1,4 @@
-"""Places and masks for whole blocks. A tool's places go by its name, wherever the tool moves."""
+"""Variations and masks for whole blocks. A tool's mask follows its name, wherever it moves."""
 
 import copy
 import re
@@ -10,8 +10,8 @@ from drift_bot.block.encoding import Json, compact
 from drift_bot.block.model import Block
 from drift_bot.block.parse import parse_block
 from drift_bot.block.request import Request
-from drift_bot.render.masking.clock import HINT, Window
-from drift_bot.render.masking.places import Place, Rule, apply, places
+from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
+from drift_bot.render.masking.variations import Rewrite, Variation, apply, variations
 
 _ToolKey = tuple[str, int]
 """A tool's name, and how many tools before it have that name too."""
@@ -34,24 +34,26 @@ def parts(block: Block) -> dict[_ToolKey | None, Json]:
     return found
 
 
-def block_places(blocks: Sequence[Block], window: Window) -> Iterator[tuple[str | None, Place]]:
-    """Where the blocks differ or tell the time, with the name of the tool that is in."""
+def block_variations(
+    blocks: Sequence[Block], when: RenderTime
+) -> Iterator[tuple[str | None, Variation]]:
+    """Where the blocks differ or show the current time, each with its tool's name."""
     names = [[tool.name for tool in block.tools] for block in blocks]
     if len(set(map(tuple, names))) > 1:
-        yield None, Place("", "set-order" if _are_shuffled(blocks) else "unknown", names)
-    for key, found in _places_by_part(blocks, window):
+        yield None, Variation("", "set-order" if _are_shuffled(blocks) else "unknown", names)
+    for key, found in _variations_by_part(blocks, when):
         yield key and key[0], found
 
 
-def _places_by_part(
-    blocks: Sequence[Block], window: Window
-) -> Iterator[tuple[_ToolKey | None, Place]]:
+def _variations_by_part(
+    blocks: Sequence[Block], when: RenderTime
+) -> Iterator[tuple[_ToolKey | None, Variation]]:
     tables = [parts(block) for block in blocks]
     for key in tables[0]:
         values = [table[key] for table in tables if key in table]
         texts = set(map(compact, values))
-        if len(texts) > 1 or HINT.search(texts.pop().decode()):
-            yield from ((key, found) for found in places(values, window))
+        if len(texts) > 1 or MAY_HOLD_TIME.search(texts.pop().decode()):
+            yield from ((key, found) for found in variations(values, when))
 
 
 def _are_shuffled(blocks: Sequence[Block]) -> bool:
@@ -61,24 +63,24 @@ def _are_shuffled(blocks: Sequence[Block]) -> bool:
 
 @dataclass
 class Mask:
-    """Evens out, in any block, what differs between some runs of one tree."""
+    """Hides, in any block, what differs between some runs of one tree."""
 
-    tools: dict[_ToolKey, dict[str, list[Rule]]] = field(default_factory=dict)
-    body: dict[str, list[Rule]] = field(default_factory=dict)
+    tools: dict[_ToolKey, dict[str, list[Rewrite]]] = field(default_factory=dict)
+    body: dict[str, list[Rewrite]] = field(default_factory=dict)
     shuffled: bool = False
 
-    def learn(self, blocks: Sequence[Block], window: Window, *, other_seed: bool) -> None:
-        """Add what differs among `blocks`. A place that is known already keeps its rules."""
+    def learn(self, blocks: Sequence[Block], when: RenderTime, *, other_seed: bool) -> None:
+        """Add what differs among `blocks`. A place that is known already keeps its rewrites."""
         self.shuffled |= _are_shuffled(blocks)
-        found: defaultdict[_ToolKey | None, list[Place]] = defaultdict(list)
-        for key, place in _places_by_part(blocks, window):
+        found: defaultdict[_ToolKey | None, list[Variation]] = defaultdict(list)
+        for key, place in _variations_by_part(blocks, when):
             found[key].append(place)
-        for key, its_places in found.items():
+        for key, in_part in found.items():
             if key:
-                self.tools[key] = _rules(its_places, other_seed) | self.tools.get(key, {})
+                self.tools[key] = _rewrites(in_part, other_seed) | self.tools.get(key, {})
         if None in found:
             bodies = [_without_tools(block.request.body) for block in blocks if block.request]
-            self.body = _rules(list(places(bodies, window)), other_seed) | self.body
+            self.body = _rewrites(list(variations(bodies, when)), other_seed) | self.body
 
     def __call__(self, block: Block) -> Block:
         items = copy.deepcopy(block.items)
@@ -102,13 +104,13 @@ class Mask:
         return Block(items, tools, block.breakpoints, request)
 
 
-def _rules(found: list[Place], other_seed: bool) -> dict[str, list[Rule]]:
-    rules: dict[str, list[Rule]] = {}
+def _rewrites(found: list[Variation], other_seed: bool) -> dict[str, list[Rewrite]]:
+    rewrites: dict[str, list[Rewrite]] = {}
     for place in found:
         # Under another seed, an index may stand for another item than it does under seed 0.
-        if place.rule and not (other_seed and re.search(r"/\d+(/|$)", place.pointer)):
-            rules.setdefault(place.pointer, []).append(place.rule)
-    return rules
+        if place.rewrite and not (other_seed and re.search(r"/\d+(/|$)", place.pointer)):
+            rewrites.setdefault(place.pointer, []).append(place.rewrite)
+    return rewrites
 
 
 def _without_tools(body: dict[str, Json]) -> dict[str, Json]:

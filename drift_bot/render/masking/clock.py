@@ -19,18 +19,18 @@ _DATE = (
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm]\b)?"
 _ZONE = r"(?:Z\b| ?(?:UTC|GMT)?[+-]\d\d:?\d\d| [A-Z]{1,3}T\b| UTC)?"
 _EPOCH = r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?"
-_PACKED = r"(20\d\d)([01]\d)([0-3]\d)[T_-]?([0-2]\d)([0-5]\d)([0-5]\d)?"
+_DIGITS_ONLY = r"(20\d\d)([01]\d)([0-3]\d)[T_-]?([0-2]\d)([0-5]\d)([0-5]\d)?"
 _FORMS = (
     rf"{_DATE}(?:(?:T|,? | at |_){_TIME}{_ZONE}|[T ]\d\d(?![\d:]| ?[a-z]))?",
     rf"{_WEEKDAY} {_MONTH} +\d\d? {_TIME}{_ZONE} \d{{4}}",
     rf"{_TIME}{_ZONE}(?:(?:,? | on ){_DATE})?",
-    _PACKED.replace("(", "(?:"),
+    _DIGITS_ONLY.replace("(", "(?:"),
     _EPOCH,
 )
 TIMESTAMP = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_FORMS)})(?!\d)")
 
 # Far quicker, and found in every text that tells a date or a time.
-HINT = re.compile(r"\d:\d\d|20\d\d|[12]\d{9}")
+MAY_HOLD_TIME = re.compile(r"\d:\d\d|20\d\d|[12]\d{9}")
 
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)?(?:\s?([AaPp])[Mm]\b)?")
 _SAYS_NOW = re.compile(r"(?i)\b(now|current(ly)?|time is|as of|it is|generated)\b[^.]*$")
@@ -51,14 +51,15 @@ def shape(timestamp: str) -> str:
         elif re.fullmatch(_EPOCH, part[0]):
             pattern += rf"\d{{{len(part[0])}}}(?!\d)"  # seconds are not milliseconds
         elif part["number"]:
-            pattern += rf"{' +' if part[0][0] == ' ' else ''}\d++{_ORDINAL}?"
+            padding = " +" if part[0].startswith(" ") else ""
+            pattern += rf"{padding}\d++{_ORDINAL}?"
         else:
             pattern += "[A-Za-z]+" if part["name"] else re.escape(part[0])
     return pattern
 
 
 @dataclass(frozen=True)
-class Window:
+class RenderTime:
     """When a render ran, in Unix time."""
 
     started: float
@@ -66,7 +67,7 @@ class Window:
 
     def current_times(self, text: str) -> Iterator[re.Match[str]]:
         """The timestamps that tell the time of the render, however coarsely."""
-        for match in TIMESTAMP.finditer(text) if HINT.search(text) else ():
+        for match in TIMESTAMP.finditer(text) if MAY_HOLD_TIME.search(text) else ():
             if self._is_current(match[0], text[max(0, match.start() - 40) : match.start()]):
                 yield match
 
@@ -100,7 +101,7 @@ class Window:
 
 def _time_of_day(stamp: str) -> tuple[int | None, int]:
     """Seconds since midnight, and how far behind the clock that may be."""
-    if packed := re.fullmatch(_PACKED, stamp):
+    if packed := re.fullmatch(_DIGITS_ONLY, stamp):
         hour, minute, second, half = *packed.groups()[3:], None
     elif clock := _CLOCK.search(stamp):
         hour, minute, second, half = clock.groups()
@@ -115,7 +116,7 @@ def _time_of_day(stamp: str) -> tuple[int | None, int]:
 
 def _dates(stamp: str) -> Iterator[date]:
     """Each reading of the date: 01/02/2026 has two."""
-    packed = re.fullmatch(_PACKED, stamp)
+    packed = re.fullmatch(_DIGITS_ONLY, stamp)
     numbers = (
         packed.groups()[:3] if packed else re.findall(r"\d+", re.sub(_TIME + _ZONE, "", stamp))
     )
