@@ -1,18 +1,18 @@
 """Findings as a list that a person can read: worst first, repeats folded, wording as a diff."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.encoding import compact, pointer
 from drift_bot.block.finding import Finding
 from drift_bot.block.summary import Fold, fold, word_diff
 from drift_bot.block.verdict import WORST_FIRST
-from drift_bot.report.phrases import clipped
+from drift_bot.report.phrases import clipped, place
 from drift_bot.report.prose import Added, Code, Line, Removed, format_line, joined, names
 
 _WORDING = ("wording", "text-lost", "system-prompt")
@@ -28,9 +28,6 @@ _CONTEXT_CHARS = 40
 _VALUE_CHARS = 120
 _EDIT_CHARS = 300
 _WITNESS_CHARS = 1000
-_ENVELOPE = re.compile(
-    r"^(/function|/toolSpec)?(/input_schema|/inputSchema(/json)?|/parameters\w*)?(?=/|$)"
-)
 
 
 @dataclass(frozen=True)
@@ -51,34 +48,21 @@ def changes(findings: Sequence[Finding], tool_count: int, most: int) -> tuple[li
     return [_change(each, tool_count) for each in folds[:most]], len(folds)
 
 
-def place(pointer: str) -> str:
-    """A pointer into a tool as a reader names it: `rows.items`, without the envelope."""
-    steps = re.sub(r"/properties(/[^/]*)", r"\1", _ENVELOPE.sub("", pointer)).split("/")[1:]
-    return ".".join(step.replace("~1", "/").replace("~0", "~") for step in steps)
-
-
 def _rank(each: Fold) -> tuple[int, bool, bool]:
     """Among equals, wording leads: it steers the model, and lost text most of all."""
     return WORST_FIRST.index(each.verdict), each.rule != "text-lost", each.rule != "wording"
 
 
-def _split(finding: Finding) -> tuple[str, str]:
-    """Where in its tool a finding is, and what happened there. A message may start with where."""
-    inside = place(finding.pointer or "")
-    parameter, colon, rest = finding.message.partition(": ")
-    if colon and parameter.rpartition(".")[2].removesuffix("[]") in inside.split("."):
-        return parameter, rest
-    return inside, finding.message
+def _place_in_tool(finding: Finding) -> str:
+    return finding.parameter or place(finding.pointer or "")
 
 
 def _foldable(finding: Finding) -> Finding:
     """One change to many parameters becomes one line, unless each has a witness to show."""
-    if finding.witness is not None:
+    if finding.witness is not None or finding.parameter is None:
         return finding
-    where, what = _split(finding)
-    if what == finding.message:
-        return finding
-    return replace(finding, message=what, pointer=pointer("input_schema", "properties", where))
+    at = pointer("input_schema", "properties", finding.parameter)
+    return replace(finding, message=finding.statement, parameter=None, pointer=at)
 
 
 def _change(each: Fold, tool_count: int) -> Change:
@@ -87,7 +71,7 @@ def _change(each: Fold, tool_count: int) -> Change:
     subject = format_line("{}", each.subject) if everywhere else names(each.tools, 3)
     message = each.message or each.rule
     if len(findings) == 1:
-        subject, message = _where(findings[0]), _split(findings[0])[1] or each.rule
+        subject, message = _where(findings[0]), findings[0].statement or each.rule
     count = f"({len(findings):,} places)" if len(findings) > max(1, len(each.tools)) else None
     undecided = "(undecided)" if any(finding.undecided for finding in findings) else None
     proven = next((finding for finding in findings if finding.witness is not None), None)
@@ -101,7 +85,7 @@ def _change(each: Fold, tool_count: int) -> Change:
 
 
 def _where(finding: Finding) -> Line:
-    parts = finding.tool, _split(finding)[0]
+    parts = finding.tool, _place_in_tool(finding)
     return joined([Code(clipped(part, _VALUE_CHARS)) for part in parts if part], " at ")
 
 
@@ -112,7 +96,7 @@ def _details(each: Fold) -> list[Line]:
     describe = _reworded if each.rule in _WORDING else _values
     if len(findings) == 1:
         return [line for line in map(describe, findings) if line]
-    places = {(finding.tool, _split(finding)[0]) for finding in findings}
+    places = {(finding.tool, _place_in_tool(finding)) for finding in findings}
     if each.verdict not in ("cosmetic", "clean") and len({where for _, where in places}) > 1:
         return [names((".".join(filter(None, p)) for p in sorted(places, key=str)), _PLACES)]
     examples = findings[: _EXAMPLES if each.rule in _WORDING else 1]
@@ -122,12 +106,14 @@ def _details(each: Fold) -> list[Line]:
 def _values(finding: Finding) -> Line:
     texts = finding.old or "", finding.new or ""
     # Two long values are shown from where they part.
-    shared = len(os.path.commonprefix(texts))  # noqa: RUF071
+    shared = common_prefix_length(*texts)
     start = shared - _CONTEXT_CHARS if shared > _VALUE_CHARS - _CONTEXT_CHARS else 0
     old, new = (Code(clipped("…" * bool(start) + text[start:], _VALUE_CHARS)) for text in texts)
     if old and new:
         return format_line("{} → {}", old, new) if old != new else Line()
-    return format_line("was {}", old) if old else format_line("now {}", new) if new else Line()
+    if old:
+        return format_line("was {}", old)
+    return format_line("now {}", new) if new else Line()
 
 
 def _reworded(finding: Finding) -> Line:

@@ -9,6 +9,7 @@ import msgspec
 
 from drift_bot.core import files, limits
 from drift_bot.core.errors import InputError
+from drift_bot.report.migration import migrate
 from drift_bot.report.model import Report
 from drift_bot.report.phrases import clipped
 
@@ -53,6 +54,7 @@ def parse_versioned(data: bytes, origin: str, kind: type[T], writer: str) -> T:
         )
     try:
         _check_bounds(document, _DEPTH)
+        migrate(document)
         return msgspec.convert(document, kind)
     except (msgspec.ValidationError, ValueError) as error:
         problem, at, place = str(error).partition(" - at `$")

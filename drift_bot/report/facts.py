@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from drift_bot.block.instability import Cause, Instability
 from drift_bot.history.model import Replay
+from drift_bot.impact.dollars import about_usd, usd
 from drift_bot.impact.model import Impact
-from drift_bot.report.changes import place
 from drift_bot.report.model import FirstDrift, Forecast, Side, TargetReport
 from drift_bot.report.opening import moved
-from drift_bot.report.phrases import about_usd, counted, usd
+from drift_bot.report.phrases import counted, place
 from drift_bot.report.prose import Code, Line, Strong, format_line, joined, names, series
 
 Fact = tuple[str, Line]

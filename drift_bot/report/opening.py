@@ -2,9 +2,10 @@
 
 from drift_bot.block.verdict import Verdict
 from drift_bot.core.config.model import Config
+from drift_bot.impact.dollars import about_usd
 from drift_bot.impact.model import Impact
 from drift_bot.report.model import Culprit, PackageChange, TargetReport
-from drift_bot.report.phrases import about_usd, counted
+from drift_bot.report.phrases import counted
 from drift_bot.report.policy import judged
 from drift_bot.report.prose import Code, Line, Strong, format_line, joined, names, series
 

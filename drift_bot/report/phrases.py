@@ -1,4 +1,10 @@
-"""Figures as a reader would say them."""
+"""Figures and places as a reader would say them."""
+
+import re
+
+_ENVELOPE = re.compile(
+    r"^(/function|/toolSpec)?(/input_schema|/inputSchema(/json)?|/parameters\w*)?(?=/|$)"
+)
 
 
 def number(amount: float) -> str:
@@ -10,22 +16,11 @@ def counted(amount: int, noun: str, plural: str | None = None) -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
 
-def usd(amount: float) -> str:
-    """Dollars, with no more digits than an estimate deserves."""
-    size, sign = abs(amount), "-" if amount < 0 else ""
-    if size == 0:
-        return "$0"
-    if size < 0.0001:
-        return "under $0.0001"
-    if size < 0.1:
-        return f"{sign}${size:.2g}" if len(f"{size:.2g}") > 3 else f"{sign}${size:.2f}"
-    return f"{sign}${size:,.2f}" if size < 100 else f"{sign}${size:,.0f}"
-
-
-def about_usd(amount: float) -> str:
-    text = usd(amount)
-    return f"~{text}" if amount and text.startswith("$") else text
-
-
 def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def place(pointer: str) -> str:
+    """A pointer into a tool as a reader names it: `rows.items`, without the envelope."""
+    steps = re.sub(r"/properties(/[^/]*)", r"\1", _ENVELOPE.sub("", pointer)).split("/")[1:]
+    return ".".join(step.replace("~1", "/").replace("~0", "~") for step in steps)

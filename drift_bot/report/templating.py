@@ -17,6 +17,7 @@ import markupsafe
 from jinja2 import compiler, nodes, sandbox
 
 from drift_bot.core.text import inert, printable
+from drift_bot.impact.dollars import usd
 from drift_bot.report import markup, phrases, terminal
 
 _PACKAGE = Path(__file__).parents[1]
@@ -102,7 +103,7 @@ def _environment(kind: str) -> _Sandbox:
         auto_reload=False,
     )
     environment.filters.update(
-        join=_joiner(escape), counted=phrases.counted, number=phrases.number, usd=phrases.usd
+        join=_joiner(escape), counted=phrases.counted, number=phrases.number, usd=usd
     )
     if kind == "md":
         environment.filters.update(code=markup.code, fence=markup.fence, ticked=markup.ticked)

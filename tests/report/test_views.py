@@ -13,7 +13,6 @@ from drift_bot.core.config.github import Labels
 from drift_bot.core.config.model import Config
 from drift_bot.impact.model import Impact, ThinkingWarning
 from drift_bot.report import views
-from drift_bot.report.changes import place
 from drift_bot.report.model import (
     Blame,
     Commits,
@@ -24,6 +23,7 @@ from drift_bot.report.model import (
     Forecast,
     PackageChange,
 )
+from drift_bot.report.phrases import place
 from tests.report.page import HOSTILE, Page, assert_inert
 from tests.report.samples import CONFIG, decided, everything, finding, side, target
 
@@ -223,7 +223,7 @@ def test_repeats_are_folded(shown):
 
 def test_one_change_to_many_parameters_is_one_line_that_names_them(shown):
     def removed(tool, name):
-        where = {"tool": tool, "pointer": f"/input_schema/properties/{name}"}
+        where = {"tool": tool, "pointer": f"/input_schema/properties/{name}", "parameter": name}
         return finding("breaking", rule="removed", message=f"{name}: parameter removed", **where)
 
     findings = removed("refund", "amount"), removed("refund", "id"), removed("search", "query")
