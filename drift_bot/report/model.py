@@ -17,7 +17,7 @@ from drift_bot.impact.model import Impact
 
 Cause = Literal["dependencies", "source", "both"]
 Fix = Literal["cures-instability", "mends-rule"]
-Waiver = Literal["source", "security", "fix", "fail-on", "pinned", "accepted"]
+Waiver = Literal["source", "security", "fix", "fail-on", "tolerated", "pinned", "accepted"]
 
 
 class Commits(msgspec.Struct, frozen=True):
@@ -44,6 +44,24 @@ class Side(msgspec.Struct, frozen=True, kw_only=True):
     locked: bool = True
     """False when the installer chose some versions at the time of the run."""
     cached: bool = False
+    parts: dict[str, str] = {}
+    """A digest of each compared part beside the tools, such as the system prompt."""
+    digest: str | None = None
+    """Of the tools and `parts` together. With no parts, it is the fingerprint."""
+
+
+class Coverage(msgspec.Struct, frozen=True, kw_only=True):
+    """What was compared, counted on head."""
+
+    sees: Literal["tools", "requests"]
+    """`tools` where the source shows the tool definitions and nothing else of a request."""
+    agents: int = 1
+    """How many entries the configured target has in the report, this one included."""
+    tools: int = 0
+    requests: int = 0
+    samples: int = 1
+    not_compared: tuple[str, ...] = ()
+    """Whole sentences on what was seen or expected, and not compared."""
 
 
 class PackageChange(msgspec.Struct, frozen=True):
@@ -62,6 +80,10 @@ class Culprit(msgspec.Struct, frozen=True, kw_only=True):
     """Packages that it pins exactly, or that came or went with it."""
     via: tuple[str, ...] = ()
     """The direct dependencies that pull it in; empty when it is one itself."""
+    held_with: tuple[str, ...] = ()
+    """Packages that did no harm, and whose version bounds keep them back with it."""
+    bound: str | None = None
+    """The range that is known to leave the drift out, such as "<2.12"."""
 
 
 class Blame(msgspec.Struct, frozen=True, kw_only=True):
@@ -75,6 +97,8 @@ class Blame(msgspec.Struct, frozen=True, kw_only=True):
     """The command or constraint that holds the culprits back."""
     held: tuple[str, ...] = ()
     """Every package that stays behind when the culprits are held back."""
+    field_culprits: tuple[str, ...] = ()
+    """The packages behind a change to MCP fields that the model is not sent."""
     renders: int = 0
     note: str | None = None
 
@@ -148,6 +172,15 @@ class TargetReport(msgspec.Struct, frozen=True, kw_only=True):
     not_measured: tuple[str, ...] = ()
     """Dependency or runtime files that changed and that the install does not read."""
     notes: tuple[str, ...] = ()
+    coverage: Coverage | None = None
+    parent: str | None = None
+    """For an entry named TARGET/LABEL, such as a second agent: the configured target."""
+    audience: Literal["own", "published"] = "own"
+    """`published` is an MCP server with no `model`: other people's agents pay for its cache."""
+
+    @property
+    def configured_name(self) -> str:
+        return self.parent or self.name
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
