@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from drift_bot.block.instability import Cause, Instability
+from drift_bot.block.instability import Instability, InstabilityCause
 from drift_bot.history.model import Replay
 from drift_bot.impact.dollars import about_usd, usd
 from drift_bot.impact.model import Impact
@@ -16,7 +16,7 @@ Fact = tuple[str, Line]
 _MOST_BISECTIONS = 10
 _MOST_FREE = 40
 # Each cause's name, and its remedy.
-_CAUSES: dict[Cause, tuple[str, str]] = {
+_CAUSES: dict[InstabilityCause, tuple[str, str]] = {
     "set-order": ("set order", "sort the set"),
     "timestamp": ("a timestamp", "move the time to the user's turn"),
     "random-id": ("a random id", "remove the id"),
