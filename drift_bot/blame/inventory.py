@@ -29,6 +29,10 @@ class Inventory(msgspec.Struct, frozen=True):
     direct: frozenset[str] = frozenset()
     runtime: str | None = None
     locked: bool = True
+    complete: bool = True
+    """False where packages may be somewhere that we cannot list: then it proves no absence."""
+    unmet: tuple[str, ...] = ()
+    """What the manifest asks for and the lock does not give, according to the installer."""
 
     def label(self, name: str) -> str | None:
         return self.packages[name].label if name in self.packages else None
