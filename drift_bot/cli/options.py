@@ -49,7 +49,7 @@ def targets(command: Callable[..., Any]) -> Callable[..., Any]:
             f"--{key}",
             metavar=setting.metavar,
             help=setting.help,
-            type=float if setting.form == "number" else str,
+            type={"number": float, "count": int}.get(setting.form, str),
             multiple=setting.form in ("repeated", "names", "assignments"),
         )(decorated)
     for key, source in reversed(SOURCES.items()):
@@ -65,14 +65,14 @@ def _value(key: str, flag: Any) -> Any:
     """A flag's value, as the config file would give it."""
     form = SETTINGS[key].form if key in SETTINGS else "text"
     if form == "assignments":
-        return dict(map(_assignment, flag))
+        return dict(_assignment(key, text) for text in flag)
     if form == "names":
         return [name.strip() for names in flag for name in names.split(",")]
     return flag
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def _assignment(key: str, text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise click.BadParameter(f"{text!r} is not NAME=VALUE.", param_hint="--env")
+        raise click.BadParameter(f"{text!r} is not NAME=VALUE.", param_hint=f"--{key}")
     return name, value

@@ -1,6 +1,9 @@
+import msgspec
 import pytest
 
+from drift_bot.core.config.keys import SETTINGS, SOURCES
 from drift_bot.core.config.load import find_config
+from drift_bot.core.config.model import Target
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError
 from drift_bot.core.text import inert
@@ -32,6 +35,17 @@ def test_pyproject_holds_the_same_config():
             "[traffic]\nrequests-per-minute = -1",
             "traffic.requests-per-minute: Expected `float` >= 0",
         ),
+        ("[defaults]\ntimout = 1\n" + TARGET, "unknown key defaults.timout. Did you mean timeout?"),
+        ('[defaults]\nmcp = "x"', "defaults cannot hold mcp"),
+        (TARGET + 'capabilities = ["root"]', "Did you mean roots?"),
+        (TARGET + 'fail-on = ["braking"]', "targets.a.fail-on cannot be 'braking'"),
+        (TARGET + "requests = 0", "targets.a.requests: Expected `int` >= 1"),
+        (TARGET + 'headers = {"A: b" = ""}', "headers must look like"),
+        ('[targets.a]\nmcp = "http://127.0.0.1:$PORT/mcp"', "set serve"),
+        ('[targets.a]\nmcp = "https://me:pw@a.invalid/mcp"', "move its credentials to headers"),
+        ('[targets.a]\nmcp = "https://a.invalid/mcp"\nserve = "x"', "must be local"),
+        ('[targets.a]\nmcp-config = "../.mcp.json"', "inside the repository"),
+        ("tolerate-usd = -1", "tolerate-usd: Expected `float` >= 0"),
         ("[targets.a\n", "line 1"),
         (TARGET.encode("utf-16"), "Save it as UTF-8"),
         ("#" * 2_000_000, "limit of 1 MB"),
@@ -53,6 +67,26 @@ def test_flags_amend_every_target_or_define_one():
     assert {name: target.source for name, target in defined.items()} == {
         "default": ("mcp", "serve")
     }
+
+
+def test_defaults_lie_under_each_target_and_under_flags():
+    text = '[defaults]\ntimeout = 5\nrequests = 2\nenv = {A = "0", B = "0"}\n'
+    read = {"drift-bot.toml": (text + TARGET + 'requests = 3\nenv = {A = "1"}').encode()}.get
+    own = find_config(read).targets["a"]
+    assert (own.timeout, own.requests, own.env) == (5, 3, {"A": "1", "B": "0"})
+    flagged = Selection(keys={"mcp": "x", "env": {"B": "2"}}).resolve(read).targets["default"]
+    assert (flagged.timeout, flagged.requests, flagged.env) == (5, 2, {"A": "0", "B": "2"})
+
+
+def test_a_targets_own_gate_covers_its_labelled_entries():
+    config = load('fail-on = ["broken"]\n' + TARGET + 'fail-on = []\n[targets."a/b"]\nmcp = "x"')
+    gates = [config.fail_on_for(name) for name in ("a", "a/agent", "a/b", "a/b/c", "new")]
+    assert gates == [(), (), ("broken",), ("broken",), ("broken",)]
+
+
+def test_each_target_key_but_traffic_is_a_flag():
+    keys = {field.encode_name for field in msgspec.structs.fields(Target)}
+    assert keys - {"traffic"} == {*SOURCES, *SETTINGS}
 
 
 def test_text_cannot_command_a_terminal_or_a_runner():

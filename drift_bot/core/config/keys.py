@@ -20,17 +20,16 @@ class SettingKey(NamedTuple):
     affects: Literal["install", "render", "nothing"]
     metavar: str
     help: str
-    form: Literal["text", "number", "repeated", "names", "assignments"] = "text"
+    form: Literal["text", "number", "count", "repeated", "names", "assignments"] = "text"
     """The last three can be repeated. `names` can also be separated by commas."""
 
 
 SOURCES = {
     "import": SourceKey("imported", "MODULE:NAME", "tools, or a callable that gives them."),
-    "mcp": SourceKey("mcp", "COMMAND", "an MCP server on stdio."),
+    "mcp": SourceKey("mcp", "COMMAND|URL", "an MCP server, on stdio or Streamable HTTP."),
+    "mcp-config": SourceKey("mcp_config", "FILE", "each server in an mcpServers file."),
     "command": SourceKey("command", "COMMAND", "a command that writes the tools as JSON."),
-    "capture": SourceKey(
-        "capture", "COMMAND", "a program's first request with tools.", sees_requests=True
-    ),
+    "capture": SourceKey("capture", "COMMAND", "a program's model requests.", sees_requests=True),
 }
 SETTINGS = {
     "path": SettingKey("nothing", "FOLDER", "The project's folder, from the repository's root."),
@@ -40,11 +39,17 @@ SETTINGS = {
     "groups": SettingKey("install", "NAME", "A dependency group to install.", "names"),
     "install": SettingKey("install", "COMMAND", "Install with this, not from the lock file."),
     "build": SettingKey("render", "COMMAND", "Run this after installing."),
+    "serve": SettingKey("render", "COMMAND", "Start this first, with a free PORT."),
+    "requests": SettingKey("render", "N", "The most model requests to record.", "count"),
+    "run-tools": SettingKey("render", "NAME", "A tool that is safe to call for real.", "names"),
+    "capabilities": SettingKey("render", "NAME", "An MCP client capability to declare.", "names"),
+    "headers": SettingKey("render", "K=V", "A header for MCP, as K='$VARIABLE'.", "assignments"),
     "env": SettingKey("render", "K=V", "A variable for the program.", "assignments"),
     "inputs": SettingKey("render", "PATH", "Another path that the target reads.", "repeated"),
     "timeout": SettingKey("nothing", "SECONDS", "Time limit of one render.", "number"),
     "install-timeout": SettingKey("nothing", "SECONDS", "Time limit of one install.", "number"),
     "model": SettingKey("nothing", "PROVIDER:MODEL", "The model to price."),
+    "fail-on": SettingKey("nothing", "VERDICT", "A verdict that fails the gate.", "names"),
 }
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +10,8 @@ import msgspec
 import msgspec.inspect
 
 from drift_bot.core import files, limits
-from drift_bot.core.config.model import Config
+from drift_bot.core.config.keys import SOURCES
+from drift_bot.core.config.model import Config, Target
 from drift_bot.core.errors import InputError
 
 CONFIG_FILE = "drift-bot.toml"
@@ -74,11 +75,40 @@ def parse_toml(data: bytes, origin: str) -> dict[str, Any]:
 
 
 def convert(table: object, kind: type[T], origin: str) -> T:
+    if issubclass(kind, Config) and isinstance(table, dict):
+        table = _with_defaults(table, origin)
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         problem = _locate(table, msgspec.inspect.type_info(kind), "") or str(error)
         raise InputError(f"{origin}: {problem}") from error
+
+
+def merge_keys(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """Two sets of target keys as one. Tables such as `env` are merged; `above` wins."""
+    merged = {**below, **above}
+    for key, value in above.items():
+        if isinstance(value, dict) and isinstance(below.get(key), dict):
+            merged[key] = below[key] | value
+    return merged
+
+
+def _with_defaults(table: dict[str, Any], origin: str) -> dict[str, Any]:
+    defaults, targets = table.get("defaults"), table.get("targets", {})
+    if not isinstance(defaults, dict) or not isinstance(targets, dict):
+        return table
+    if sources := sorted(defaults.keys() & SOURCES):
+        raise InputError(f"{origin}: defaults cannot hold {sources[0]}. Give each target a source.")
+    # Judged as a target of their own, so that a mistake is reported where it was written.
+    if problem := _locate(
+        {**defaults, "command": "-"}, msgspec.inspect.type_info(Target), "defaults"
+    ):
+        raise InputError(f"{origin}: {problem}")
+    merged = {
+        name: merge_keys(defaults, target) if isinstance(target, dict) else target
+        for name, target in targets.items()
+    }
+    return {**table, "targets": merged}
 
 
 def _locate(value: object, shape: msgspec.inspect.Type, place: str) -> str | None:

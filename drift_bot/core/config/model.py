@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -11,9 +12,13 @@ from drift_bot.core import limits
 from drift_bot.core.config.cost import CacheRules, History, Prices, Retention, Traffic
 from drift_bot.core.config.github import Batch, Comment, Labels, Security
 from drift_bot.core.config.keys import SOURCES, field_name
-from drift_bot.core.config.table import Positive, Table, Text
+from drift_bot.core.config.table import Amount, Positive, Table, Text
 
 SourceKind = Literal["import", "mcp", "command", "capture"]
+Capability = Literal["roots", "sampling", "elicitation"]
+
+LOOPBACK = r"(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1?\])"
+PORT_VARIABLE = re.compile(r"\$PORT\b|\$\{PORT(?::-\d*)?\}")
 
 if TYPE_CHECKING:
     _SourceFields = Table
@@ -34,12 +39,19 @@ class Target(_SourceFields, frozen=True):
     groups: tuple[Text, ...] = ()
     install: Text | None = None
     build: Text | None = None
+    serve: Text | None = None
+    requests: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 24
+    run_tools: tuple[Text, ...] = ()
+    capabilities: tuple[Capability, ...] = ()
+    headers: dict[str, str] = {}
+    """Their values name variables, as in "Bearer $TOKEN", and are filled in only when sent."""
     env: dict[str, str] = {}
     inputs: tuple[Text, ...] = ()
     timeout: Positive = limits.RENDER_SECONDS
     install_timeout: Positive = limits.INSTALL_SECONDS
     model: Text | None = None
     traffic: Traffic | None = None
+    fail_on: tuple[Verdict, ...] | None = None
 
     def __post_init__(self) -> None:
         if len(self._sources()) != 1:
@@ -47,10 +59,27 @@ class Target(_SourceFields, frozen=True):
         key, value = self.source
         if key == "import" and not re.fullmatch(r"[\w.-]+:[\w.]+", value):
             raise ValueError('import must look like "package.module:NAME"')
-        if self.folder.partition("/")[0] == ".." or self.folder.startswith("/"):
+        if _is_outside(self.folder):
             raise ValueError("path must be a folder inside the repository, relative to its root")
         if any(not name or "=" in name or "\0" in name + value for name, value in self.env.items()):
             raise ValueError("env holds a name or value that no environment variable can have")
+        if key == "mcp-config" and _is_outside(posixpath.join(self.folder, value)):
+            raise ValueError("mcp-config must be a file inside the repository, relative to path")
+        if not all(re.fullmatch(r"[A-Za-z0-9_-]+", name) for name in self.headers):
+            raise ValueError('headers must look like { Authorization = "Bearer $TOKEN" }')
+        if self.url:
+            self._check_url(self.url)
+
+    def _check_url(self, url: str) -> None:
+        address = urlsplit(url).netloc
+        if not address or re.search(r"\s", url):
+            raise ValueError("mcp must be a command, or a URL with a host and no spaces")
+        if "@" in address:
+            raise ValueError("reports show the mcp URL, so move its credentials to headers")
+        if self.serve and not re.fullmatch(rf"{LOOPBACK}(:.+)?", address):
+            raise ValueError('with serve, mcp must be local, as in "http://127.0.0.1:$PORT/mcp"')
+        if not self.serve and PORT_VARIABLE.search(url) and "PORT" not in self.env:
+            raise ValueError("mcp names $PORT, so set serve to the command that starts the server")
 
     def _sources(self) -> list[tuple[str, str]]:
         return [(key, value) for key in SOURCES if (value := getattr(self, field_name(key)))]
@@ -65,15 +94,33 @@ class Target(_SourceFields, frozen=True):
         return SOURCES[self.source[0]].sees_requests
 
     @property
+    def url(self) -> str | None:
+        """The address of an MCP server on HTTP, as it is written."""
+        key, value = self.source
+        return value if key == "mcp" and re.match(r"(?i)https?://", value) else None
+
+    @property
+    def remote_url(self) -> str | None:
+        """The address of a server that is not started from the repository."""
+        return None if self.serve else self.url
+
+    @property
     def folder(self) -> str:
         """`path` as git spells it; "." for the root."""
         return posixpath.normpath(self.path.replace("\\", "/"))
+
+
+def _is_outside(path: str) -> bool:
+    return posixpath.normpath(path).partition("/")[0] in ("..", "")
 
 
 class Config(Table, frozen=True):
     model: Text | None = None
     fail_on: tuple[Verdict, ...] = ("broken", "breaking", "unstable", "interface", "cosmetic")
     blame_seconds: Positive = limits.BLAME_SECONDS
+    tolerate_usd: Amount | None = None
+    defaults: dict[str, Any] = {}
+    """Target keys. Loading has already put them into each of `targets`."""
     targets: dict[str, Target] = {}
     traffic: Traffic = Traffic()
     retention: Retention = Retention()
@@ -84,3 +131,10 @@ class Config(Table, frozen=True):
     security: Security = Security()
     comment: Comment = Comment()
     batch: Batch = Batch()
+
+    def fail_on_for(self, name: str) -> tuple[Verdict, ...]:
+        """The gate of a target, or of one of its `TARGET/LABEL` entries."""
+        while name and name not in self.targets:
+            name = name.rpartition("/")[0]
+        own = self.targets[name].fail_on if name in self.targets else None
+        return self.fail_on if own is None else own

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from drift_bot.core.config.keys import SOURCES
-from drift_bot.core.config.load import convert, find_config, read_config
+from drift_bot.core.config.load import convert, find_config, merge_keys, read_config
 from drift_bot.core.config.model import Config, Target
 
 
@@ -34,19 +34,17 @@ class Selection:
             config = config or Config()
             name = self.names[0] if self.names else "default"
             known = config.targets.get(name) if self.names else None
-            return msgspec.structs.replace(config, targets={name: self._amended(known)})
+            keys = msgspec.to_builtins(known) if known else config.defaults
+            keys = {key: value for key, value in keys.items() if key not in SOURCES}
+            return msgspec.structs.replace(config, targets={name: self._amended(keys)})
         if config is None:
             return None
         targets = {
-            name: self._amended(target)
+            name: self._amended(msgspec.to_builtins(target))
             for name, target in config.targets.items()
             if name in self.names or not self.names
         }
         return msgspec.structs.replace(config, targets=targets)
 
-    def _amended(self, target: Target | None) -> Target:
-        table = msgspec.to_builtins(target) if target else {}
-        if self.keys.keys() & SOURCES:
-            table = {key: value for key, value in table.items() if key not in SOURCES}
-        env = {**table.get("env", {}), **self.keys.get("env", {})}
-        return convert({**table, **self.keys, "env": env}, Target, "the command line")
+    def _amended(self, keys: Mapping[str, Any]) -> Target:
+        return convert(merge_keys(keys, self.keys), Target, "the command line")
