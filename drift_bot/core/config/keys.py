@@ -43,6 +43,7 @@ SETTINGS = {
     "requests": SettingKey("render", "N", "The most model requests to record.", "count"),
     "run-tools": SettingKey("render", "NAME", "A tool that is safe to call for real.", "names"),
     "capabilities": SettingKey("render", "NAME", "An MCP client capability to declare.", "names"),
+    "servers": SettingKey("render", "NAME", "Only this server of mcp-config.", "names"),
     "headers": SettingKey("render", "K=V", "A header for MCP, as K='$VARIABLE'.", "assignments"),
     "env": SettingKey("render", "K=V", "A variable for the program.", "assignments"),
     "inputs": SettingKey("render", "PATH", "Another path that the target reads.", "repeated"),

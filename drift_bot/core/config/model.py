@@ -14,7 +14,6 @@ from drift_bot.core.config.github import Batch, Comment, Labels, Security
 from drift_bot.core.config.keys import SOURCES, field_name
 from drift_bot.core.config.table import Amount, Positive, Table, Text
 
-SourceKind = Literal["import", "mcp", "command", "capture"]
 Capability = Literal["roots", "sampling", "elicitation"]
 
 LOOPBACK = r"(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1?\])"
@@ -43,6 +42,8 @@ class Target(_SourceFields, frozen=True):
     requests: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 24
     run_tools: tuple[Text, ...] = ()
     capabilities: tuple[Capability, ...] = ()
+    servers: tuple[Text, ...] = ()
+    """Only these servers of an `mcp-config` file; all when empty."""
     headers: dict[str, str] = {}
     """Their values name variables, as in "Bearer $TOKEN", and are filled in only when sent."""
     env: dict[str, str] = {}
