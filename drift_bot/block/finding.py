@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from drift_bot.block.edits import TextEdit
 from drift_bot.block.encoding import Json, compact, sha256
 from drift_bot.block.verdict import Verdict
 
@@ -26,6 +27,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     witness: dict[str, Any] | None = None
     """Arguments that base accepts and head rejects."""
     undecided: bool = False
+    edits: tuple[TextEdit, ...] = ()
+    """Where a text changed, even past the part that `old` and `new` keep."""
     parameter: str | None = None
     """Such as `rows[].name`. When it is set, `message` starts with it and a colon."""
 

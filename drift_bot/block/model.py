@@ -9,7 +9,9 @@ import msgspec
 from drift_bot.block.encoding import Json, compact, sha256
 from drift_bot.block.request import Request
 
-Dialect = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock", "mcp"]
+Dialect = Literal[
+    "anthropic", "openai-chat", "openai-responses", "gemini", "bedrock", "mcp", "ai-gateway"
+]
 
 
 class BlockError(ValueError):
@@ -71,6 +73,16 @@ class Block:
     breakpoints: tuple[Breakpoint, ...] = ()
     request: Request | None = None
     """The rest of the request, when the tools came in a whole request body."""
+    later: tuple["Block", ...] = ()
+    """The same agent's later requests, in order, each with its own tools."""
+    instructions: str | None = None
+    """An MCP server's, which hosts put in the system prompt. None where they are not known."""
+    unmasked: "Block | None" = field(default=None, compare=False, repr=False)
+    """The block as it was sent, if values that change on every run are masked in this one."""
+
+    @property
+    def requests(self) -> tuple[Request, ...]:
+        return tuple(each.request for each in (self, *self.later) if each.request)
 
     @cached_property
     def data(self) -> bytes:

@@ -1,14 +1,17 @@
 """From a tool list or a request body, in any dialect, to a Block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+
+import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block, BlockError, BlockTooLarge, Breakpoint, Dialect, Tool
-from drift_bot.block.request import Request, is_request
+from drift_bot.block.request import Request, is_request, kept_headers, split_marker, value_at
 
 MAX_TOOLS = 20_000
 MAX_DEPTH = 128
+MAX_REQUESTS = 1000
 
 _GEMINI_GROUPS = ("functionDeclarations", "function_declarations")
 _GEMINI_SCHEMAS = ("parameters", "parametersJsonSchema", "parameters_json_schema")
@@ -16,9 +19,111 @@ _MCP_FORWARDED = ("name", "description", "inputSchema")
 
 
 def parse_block(document: Json, path: str | None = None) -> Block:
-    """`document` is a tool list, a request body (sent to `path`), or a `tools/list` reply."""
+    """`document` is a tool list, a `tools/list` reply, a request body (sent to `path`), a list of
+    request bodies, or what `saved_form` gives."""
+    if (requests := _saved_requests(document)) is not None:
+        return parse_requests(requests)
     _check_depth(document)
-    listed, request = _unwrap(document, path)
+    if isinstance(document, list):
+        return _parse_tools(document)
+    if isinstance(document, dict):
+        if any(group in document for group in _GEMINI_GROUPS):
+            return _parse_tools([document])
+        for reply in (document, document.get("result")):
+            if isinstance(reply, dict) and _is_mcp_reply(reply):
+                return _parse_mcp_reply(reply)
+        request = Request(document, path)
+        listed = _listed_tools(document)
+        if is_request(document) and (listed is not None or request.turns_key):
+            return _parse_request(request)
+        if listed is not None:
+            return _parse_tools(listed)
+    raise BlockError('expected a JSON array of tools, or an object with a "tools" array')
+
+
+def parse_requests(requests: Sequence[Request]) -> Block:
+    """One agent's requests, in order. The first gives the block its tools, if it has any."""
+    if len(requests) > MAX_REQUESTS:
+        raise BlockTooLarge(f"more than the limit of {MAX_REQUESTS:,} requests")
+    if not requests:
+        raise BlockError("the list of requests is empty")
+    for request in requests:
+        _check_depth(request.body)
+    first, *later = map(_parse_request, requests)
+    return replace(first, later=tuple(later))
+
+
+def saved_form(block: Block) -> Json:
+    """A document that `parse_block` turns back into `block`."""
+    if block.requests:
+        return {"requests": msgspec.to_builtins(block.requests)}
+    listed = list(block.items)
+    for tool in block.tools:
+        if tool.dialect == "mcp":
+            forwarded = dict(zip(_MCP_FORWARDED, tool.value.values(), strict=True))
+            listed[int(tool.path[0])] = forwarded | tool.mcp_fields
+    for breakpoint in reversed(block.breakpoints):
+        listed.insert(breakpoint.items, {"cachePoint": breakpoint.marker})
+    if block.instructions is None:
+        return listed
+    return {"tools": listed, "instructions": block.instructions}
+
+
+def has_tools(body: dict[str, Json]) -> bool:
+    return bool(_listed_tools(body))
+
+
+def _saved_requests(document: Json) -> list[Request] | None:
+    if isinstance(document, list) and document and all(map(_has_turns, document)):
+        return [Request(body) for body in document]
+    if not isinstance(document, dict) or not isinstance(document.get("requests"), list):
+        return None
+    try:
+        requests = msgspec.convert(document["requests"], list[Request])
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise BlockError(f'"requests" is not a list of saved requests: {error}') from error
+    return [replace(each, headers=kept_headers(each.headers.items())) for each in requests]
+
+
+def _has_turns(item: Json) -> bool:
+    return isinstance(item, dict) and "name" not in item and Request(item).turns_key is not None
+
+
+def _listed_tools(body: dict[str, Json]) -> list[Json] | None:
+    candidates = (body.get("tools"), value_at(body, "toolConfig", "tools"), body.get("functions"))
+    lists = [listed for listed in candidates if isinstance(listed, list)]
+    return max(lists, key=bool, default=None)
+
+
+def _is_mcp_reply(reply: dict[str, Json]) -> bool:
+    # The Responses API has `instructions` too.
+    others = {key: value for key, value in reply.items() if key != "instructions"}
+    if not isinstance(listed := reply.get("tools"), list) or is_request(others):
+        return False
+    return "instructions" not in reply or not any(value_at(item, "type") for item in listed)
+
+
+def _parse_mcp_reply(reply: dict[str, Json]) -> Block:
+    if reply.get("nextCursor"):
+        raise BlockError("this is one page of a longer list; join all of its pages")
+    instructions = reply.get("instructions")
+    if not isinstance(instructions, str | None):
+        raise BlockError('"instructions" is not a string')
+    return replace(_parse_tools(reply["tools"]), instructions=instructions)
+
+
+def _parse_request(request: Request) -> Block:
+    listed = _listed_tools(request.body) or []
+    dialect: Dialect | None = None
+    if request.is_gateway:
+        dialect = "ai-gateway"
+    elif listed is request.body.get("functions"):
+        dialect = "openai-chat"
+    return replace(_parse_tools(listed, dialect), request=request)
+
+
+def _parse_tools(listed: list[Json], dialect: Dialect | None = None) -> Block:
+    """`dialect` is given where the tools alone do not tell it."""
     items: list[Json] = []
     tools: list[Tool] = []
     breakpoints: list[Breakpoint] = []
@@ -30,10 +135,17 @@ def parse_block(document: Json, path: str | None = None) -> Block:
         if item.keys() == {"cachePoint"}:
             breakpoints.append(Breakpoint(len(items), item["cachePoint"]))
             continue
-        if item.get("cache_control"):
-            breakpoints.append(Breakpoint(len(items) + 1, item["cache_control"]))
         bare = {key: value for key, value in item.items() if key != "cache_control"}
-        if "inputSchema" in bare or (from_mcp and bare.keys() <= {*_MCP_FORWARDED}):
+        marker = item.get("cache_control")
+        if dialect == "ai-gateway":
+            bare, marker = split_marker(item)
+        if marker:
+            breakpoints.append(Breakpoint(len(items) + 1, marker))
+        if dialect:
+            tool = _declared(bare, dialect, (len(items),), ("inputSchema", "parameters"))
+            tools.append(replace(tool, builtin=bare.get("type", "function") != "function"))
+            items.append(bare)
+        elif "inputSchema" in bare or (from_mcp and bare.keys() <= {*_MCP_FORWARDED}):
             tools.append(_mcp_tool(bare, len(items)))
             items.append(tools[-1].value)
         else:
@@ -41,7 +153,7 @@ def parse_block(document: Json, path: str | None = None) -> Block:
             items.append(bare)
         if len(tools) > MAX_TOOLS:
             raise BlockTooLarge(f"more than the limit of {MAX_TOOLS:,} tools")
-    return Block(items, tuple(tools), tuple(breakpoints), request)
+    return Block(items, tuple(tools), tuple(breakpoints))
 
 
 def _check_depth(document: Json) -> None:
@@ -56,20 +168,6 @@ def _check_depth(document: Json) -> None:
         if not level:
             return
     raise BlockTooLarge(f"nested deeper than the limit of {MAX_DEPTH} levels")
-
-
-def _unwrap(document: Json, path: str | None) -> tuple[list[Json], Request | None]:
-    if isinstance(document, list):
-        return document, None
-    if isinstance(document, dict):
-        if any(group in document for group in _GEMINI_GROUPS):
-            return [document], None
-        for holder in (document, document.get("toolConfig"), document.get("result")):
-            if isinstance(holder, dict) and isinstance(holder.get("tools"), list):
-                if holder.get("nextCursor"):
-                    raise BlockError("this is one page of a longer list; join all of its pages")
-                return holder["tools"], Request(document, path) if is_request(document) else None
-    raise BlockError('expected a JSON array of tools, or an object with a "tools" array')
 
 
 def _mcp_tool(listed: dict[str, Json], index: int) -> Tool:

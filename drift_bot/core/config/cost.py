@@ -15,7 +15,6 @@ Breakpoints = Literal["required", "optional"]
 DeferredTools = Literal["outside", "names", "inside"]
 Thinking = Literal["unbound", "rejected", "rejected-or-dropped", "dropped", "unknown"]
 FieldNames = Text | tuple[Text, ...]
-Fields = FieldNames
 
 
 class Traffic(Table, frozen=True):

@@ -1,0 +1,126 @@
+"""One agent's requests, sorted into conversations, and paired with the other side's."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+from drift_bot.block.model import Block
+from drift_bot.block.prompt import PromptPart, prompt_parts
+from drift_bot.block.request import Request, ScriptedCall
+
+_SCRIPTED = "<scripted>"
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedRequest:
+    number: int
+    """Its place among the agent's requests, from 1."""
+    block: Block
+    """Its own tools."""
+    request: Request
+    parts: list[PromptPart]
+    scripted: tuple[ScriptedCall, ...]
+    """All the calls that the stand-in had made by then."""
+
+    @cached_property
+    def turns(self) -> list[PromptPart]:
+        return [part for part in self.parts if not part.in_system]
+
+    @cached_property
+    def program_turns(self) -> list[PromptPart]:
+        """The turns, with the stand-in's calls and the errors that they provoked blanked."""
+        # The opening question is the program's own, even if it names a tool.
+        opening = [part for part in self.turns[:1] if part.kind == "text"]
+        return opening + list(_blanked(self.turns[len(opening) :], self.scripted))
+
+
+Conversation = list[RecordedRequest]
+
+
+def recorded_requests(block: Block) -> list[RecordedRequest]:
+    found: list[RecordedRequest] = []
+    calls: tuple[ScriptedCall, ...] = ()
+    for number, each in enumerate((block, *block.later), start=1):
+        if request := each.request:
+            scripted = (*request.earlier_calls, *calls)
+            found.append(RecordedRequest(number, each, request, prompt_parts(request), scripted))
+            calls += request.calls
+    return found
+
+
+def conversations(requests: Sequence[RecordedRequest]) -> list[Conversation]:
+    found: list[Conversation] = []
+    for request in requests:
+        likelihoods = [_likelihood(conversation[-1], request) for conversation in found]
+        best = max(reversed(range(len(found))), key=likelihoods.__getitem__, default=None)
+        if best is not None and any(likelihoods[best][:2]):
+            found[best].append(request)
+        else:
+            found.append([request])
+    return found
+
+
+def paired(
+    base: Sequence[RecordedRequest], head: Sequence[RecordedRequest]
+) -> list[tuple[RecordedRequest, RecordedRequest]]:
+    """In head's order. Conversations that run side by side can interleave in any order."""
+    old, new = conversations(base), conversations(head)
+    if sorted(map(len, old)) != sorted(map(len, new)):
+        return list(zip(base, head, strict=False))
+    pairs = []
+    unmatched = []
+    for conversation in new:
+        alike = [other for other in old if _opening(other) == _opening(conversation)]
+        if alike:
+            old.remove(alike[0])
+            pairs += zip(alike[0], conversation, strict=True)
+        else:
+            unmatched.append(conversation)
+    by_length = (sorted(rest, key=len) for rest in (old, unmatched))
+    for before, after in zip(*by_length, strict=True):
+        pairs += zip(before, after, strict=True)
+    return sorted(pairs, key=lambda pair: pair[1].number)
+
+
+def _opening(conversation: Conversation) -> tuple[int, list[object]]:
+    return len(conversation), [part.content for part in conversation[0].program_turns]
+
+
+def _likelihood(earlier: RecordedRequest, later: RecordedRequest) -> tuple[bool, bool, int]:
+    """The evidence that `later` continues `earlier`, strongest first. Its turns may be edited."""
+    had, has = (_contents(request.turns) for request in (earlier, later))
+    goes_past = bool(had) and had != has and had[-1] in has[:-1]
+    one_more_reply = _replies(later.turns) == _replies(earlier.turns) + 1
+    shared = sum(old == new for old, new in zip(had, has, strict=False))
+    return goes_past, one_more_reply or later.request.has_stored_history, shared
+
+
+def _contents(turns: list[PromptPart]) -> list[object]:
+    return [(part.content, part.call_id) for part in turns if part.role != "system"]
+
+
+def _replies(turns: list[PromptPart]) -> int:
+    return sum(role == "assistant" for role, _ in groupby(part.role for part in turns))
+
+
+def _blanked(turns: list[PromptPart], calls: Sequence[ScriptedCall]) -> Iterator[PromptPart]:
+    # Gemini's calls have no id, and some frameworks replace ours, so a name will do too.
+    by_name = {call.name: call for call in calls}
+    by_id = {call.id: call for call in calls if call.id}
+    invalid_names = "|".join(re.escape(call.name) for call in calls if not call.valid)
+    mention = re.compile(rf"\b({invalid_names})\b") if invalid_names else None
+    for part in turns:
+        call = by_id.get(part.call_id or "") or by_name.get(str(part.content.get("name")))
+        content = part.content
+        if part.kind == "call" and call:
+            by_id[part.call_id or ""] = call
+            content = {**content, "name": _SCRIPTED, "arguments": _SCRIPTED}
+        elif part.kind == "result" and call and not call.valid:
+            content = {"output": _SCRIPTED}
+        elif part.kind == "text" and mention and (found := mention.search(content["text"])):
+            # Some frameworks retell the call and its error in prose.
+            line_start = content["text"].rfind("\n", 0, found.start()) + 1
+            content = {"text": content["text"][:line_start] + _SCRIPTED}
+        yield replace(part, content=content)
