@@ -100,7 +100,8 @@ def _is_mcp_reply(reply: dict[str, Json]) -> bool:
     others = {key: value for key, value in reply.items() if key != "instructions"}
     if not isinstance(listed := reply.get("tools"), list) or is_request(others):
         return False
-    return "instructions" not in reply or not any(value_at(item, "type") for item in listed)
+    has_schemas = any(value_at(item, "inputSchema") is not None for item in listed)
+    return "instructions" not in reply or has_schemas or not listed
 
 
 def _parse_mcp_reply(reply: dict[str, Json]) -> Block:
