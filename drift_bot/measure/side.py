@@ -96,11 +96,7 @@ class Measurer:
             )
             new = self.measure_side(head, "head", after=base.revision, alone=pending.done)
         old = pending.result()
-        if not old.cached:
-            # A side may have failed only because the other held its port or its lock file.
-            old = self.measure_base(base) if old.crashed else old
-            new = self.measure_side(head, "head") if new.crashed else new
-        elif isinstance(new.error, Broken):
+        if old.cached and isinstance(new.error, Broken):
             # The failure is head's own only if the cached base still works on this machine.
             old = self.measure_base(base)
         elif old.borrowed and not _agree(old, new):
