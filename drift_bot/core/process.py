@@ -93,6 +93,11 @@ def interrupt() -> None:
     _supervisor.stopping.set()
 
 
+def raise_if_interrupted() -> None:
+    if _supervisor.stopping.is_set():
+        raise Interrupted
+
+
 class Child:
     """A running process. Leaving the `with` block kills it and all that it started."""
 
@@ -177,8 +182,7 @@ class Child:
 
     def _pump(self) -> bool:
         """Move bytes for a moment. False once the child has ended and its pipes are drained."""
-        if _supervisor.stopping.is_set():
-            raise Interrupted
+        raise_if_interrupted()
         if time.monotonic() > self._deadline:
             raise Undetermined(f"`{self._name}` timed out after {self._timeout:g} s", self.output)
         self._write()

@@ -41,6 +41,8 @@ class Side(msgspec.Struct, frozen=True, kw_only=True):
     runtime: str | None = None
     """Such as "python 3.12.1"."""
     lock: str | None = None
+    package_ecosystem: str | None = None
+    """What Dependabot's config calls the kind of lock that was installed."""
     locked: bool = True
     """False when the installer chose some versions at the time of the run."""
     cached: bool = False
