@@ -12,7 +12,6 @@ from drift_bot.core.config.github import Labels
 from drift_bot.core.config.model import Config
 from drift_bot.report.model import Commits, DependencyEffect, Report, TargetReport, Waiver
 
-_HELD: tuple[Verdict, ...] = ("broken", "breaking", "unstable")
 _BATCHED: tuple[Verdict, ...] = ("interface", "cosmetic")
 _QUIET: tuple[Verdict, ...] = ("new", "clean")
 
@@ -32,7 +31,7 @@ _ORDINARY = Circumstances()
 
 def build_report(commits: Commits, targets: Iterable[TargetReport], config: Config) -> Report:
     """A new report of these measurements, with its gate decided."""
-    decided = tuple(_decide(target, commits, config, _ORDINARY) for target in targets)
+    decided = _decide_all(tuple(targets), commits, config, _ORDINARY)
     return Report(
         format=1, verdict=_overall(decided), commits=commits, targets=decided, version=__version__
     )
@@ -40,9 +39,7 @@ def build_report(commits: Commits, targets: Iterable[TargetReport], config: Conf
 
 def decide(report: Report, config: Config, circumstances: Circumstances = _ORDINARY) -> Report:
     """The report with its verdicts, labels and gate worked out afresh."""
-    targets = tuple(
-        _decide(target, report.commits, config, circumstances) for target in report.targets
-    )
+    targets = _decide_all(report.targets, report.commits, config, circumstances)
     return msgspec.structs.replace(report, verdict=_overall(targets), targets=targets)
 
 
@@ -59,6 +56,13 @@ def judged(target: TargetReport) -> DependencyEffect:
         verdict = worst([effect.verdict, *(finding.verdict for finding in effect.findings)])
         return msgspec.structs.replace(effect, verdict=verdict)
     return DependencyEffect(verdict=_verdict(target), findings=target.findings, fix=target.fix)
+
+
+def may_batch(target: TargetReport) -> bool:
+    """Whether the change costs one deploy at most, so that a batch may release it unread."""
+    effect = judged(target)
+    risks_refusal = any(finding.rule == "may-be-refused" for finding in effect.findings)
+    return effect.verdict in _BATCHED and not risks_refusal
 
 
 def acceptance_digests(report: Report, config: Config) -> frozenset[str]:
@@ -96,59 +100,100 @@ def _verdict(target: TargetReport) -> Verdict:
     return verdict if target.skipped and not target.base and not target.failures else "error"
 
 
-def _decide(
-    target: TargetReport, commits: Commits, config: Config, circumstances: Circumstances
-) -> TargetReport:
-    verdict, effect = _verdict(target), judged(target)
-    # A target that head removes or renames was not compared, so nothing shows it to be mild.
-    alone = _travels_alone(effect, circumstances) if target.head else None
-    fails = _fails(effect.verdict, config)
-    waiver: Waiver | None = None
+def _decide_all(
+    targets: tuple[TargetReport, ...],
+    commits: Commits,
+    config: Config,
+    circumstances: Circumstances,
+) -> tuple[TargetReport, ...]:
+    cheap = _within_tolerance(targets, config)
+    decided = []
+    for target in targets:
+        effect = judged(target)
+        accepted = _digests(target, commits, config) <= circumstances.accepted
+        waiver = _waiver(target, config, circumstances, cheap=cheap, accepted=accepted)
+        separated = target.cause == "both" and target.dependency_effect
+        decided.append(
+            msgspec.structs.replace(
+                target,
+                verdict=_verdict(target),
+                dependency_effect=effect if separated else None,
+                label=_label(target, waiver, config.labels),
+                passes=waiver is not None or not _fails(target, config),
+                waiver=waiver,
+            )
+        )
+    return tuple(decided)
+
+
+def _waiver(
+    target: TargetReport,
+    config: Config,
+    circumstances: Circumstances,
+    *,
+    cheap: bool,
+    accepted: bool,
+) -> Waiver | None:
+    """The first reason that applies, in the order of the table in docs/report.md."""
+    effect, fails = judged(target), _fails(target, config)
     if effect.verdict in _QUIET and not fails:
-        waiver = None if verdict in _QUIET else "source"
-    elif alone:
-        waiver = alone
-    elif not fails:
-        waiver = "fail-on"
-    elif target.pinned and circumstances.same_repository and effect.verdict in _BATCHED:
-        waiver = "pinned"
-    elif _digests(target, commits, config) <= circumstances.accepted:
-        waiver = "accepted"
-    return msgspec.structs.replace(
-        target,
-        verdict=verdict,
-        dependency_effect=effect if target.cause == "both" and target.dependency_effect else None,
-        label=_label(effect.verdict, alone is not None, config.labels),
-        passes=not fails or waiver is not None,
-        waiver=waiver,
-    )
-
-
-def _fails(verdict: Verdict, config: Config) -> bool:
-    return verdict == "error" or (verdict != "clean" and verdict in config.fail_on)
-
-
-def _travels_alone(effect: DependencyEffect, circumstances: Circumstances) -> Waiver | None:
-    if effect.verdict not in _BATCHED or any(finding.undecided for finding in effect.findings):
-        return None
-    # With no finding to show for it, an `interface` verdict is not a decided one.
-    if effect.verdict == "interface" and all(f.verdict != "interface" for f in effect.findings):
-        return None
-    if circumstances.security:
+        return None if _verdict(target) in _QUIET else "source"
+    if _is_shown_to_be_mild(target) and circumstances.security:
         return "security"
-    return "fix" if effect.fix else None
+    if _is_shown_to_be_mild(target) and effect.fix:
+        return "fix"
+    if not fails:
+        return "fail-on"
+    if effect.verdict == "cosmetic" and cheap:
+        return "tolerated"
+    if target.pinned and circumstances.same_repository and effect.verdict in _BATCHED:
+        return "pinned"
+    return "accepted" if accepted else None
 
 
-def _label(verdict: Verdict, alone: bool, labels: Labels) -> str | None:
-    if verdict in _BATCHED:
-        return labels.ship_alone if alone else labels.batch
-    return labels.hold if verdict in _HELD else None
+def _fails(target: TargetReport, config: Config) -> bool:
+    verdict = judged(target).verdict
+    if verdict in ("error", "clean"):
+        return verdict == "error"
+    return verdict in config.fail_on_for(target.configured_name)
+
+
+def _within_tolerance(targets: Iterable[TargetReport], config: Config) -> bool:
+    """One deploy pays for every target's cosmetic change, so it is their sum that must be small."""
+    if config.tolerate_usd is None:
+        return False
+    total = 0.0
+    for target in targets:
+        if judged(target).verdict == "cosmetic" and _fails(target, config):
+            if target.impact is None or target.impact.one_off_usd is None:
+                return False
+            total += target.impact.one_off_usd
+    return total < config.tolerate_usd
+
+
+def _is_shown_to_be_mild(target: TargetReport) -> bool:
+    # A target that head removes or renames was not compared.
+    if not (target.head and may_batch(target)):
+        return False
+    effect = judged(target)
+    if any(finding.undecided for finding in effect.findings):
+        return False
+    # With no finding to show for it, an `interface` verdict could be anything.
+    return effect.verdict == "cosmetic" or any(f.verdict == "interface" for f in effect.findings)
+
+
+def _label(target: TargetReport, waiver: Waiver | None, labels: Labels) -> str | None:
+    if judged(target).verdict in (*_QUIET, "error") or waiver == "tolerated":
+        return None
+    if not may_batch(target):
+        return labels.hold
+    return labels.ship_alone if waiver in ("security", "fix") else labels.batch
 
 
 def _digests(target: TargetReport, commits: Commits, config: Config) -> set[str]:
     """Never empty for a target that fails, so that accepting nothing accepts nothing."""
     effect = judged(target)
-    if effect.verdict in _QUIET and not _fails(effect.verdict, config):
+    if effect.verdict in _QUIET and not _fails(target, config):
         return set()
     changes = [finding for finding in effect.findings if finding.verdict != "clean"]
     parts: list[object] = [finding.digest for finding in changes]

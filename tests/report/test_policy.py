@@ -4,9 +4,10 @@ import pytest
 
 from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.core.config.github import Labels
-from drift_bot.core.config.model import Config
+from drift_bot.core.config.model import Config, Target
+from drift_bot.impact.model import Impact
 from drift_bot.report.model import Commits, DependencyEffect
-from drift_bot.report.policy import acceptance_digests, decide, exit_code, pull_label
+from drift_bot.report.policy import acceptance_digests, decide, exit_code, may_batch, pull_label
 from tests.report.samples import CONFIG, decided, finding, replace, report, side, target
 
 HOLD, BATCH, ALONE = "prefix:hold", "prefix:batch", "prefix:ship-alone"
@@ -48,6 +49,45 @@ def test_fail_on_picks_the_verdicts_that_fail_but_cannot_excuse_an_error():
         "new": 1,
     }
     assert outcome(target("cosmetic"), config=config)[1] == BATCH
+
+
+def test_a_target_and_its_agents_follow_its_own_fail_on():
+    config = Config(targets={"server": Target(mcp="serve", fail_on=("breaking",))})
+    agent = target(name="server/billing", parent="server")
+    assert outcome(target(name="server"), agent, config=config)[2] == 0
+    assert outcome(target("breaking", name="server"), config=config)[2] == 1
+    assert outcome(target(name="other"), config=config)[2] == 1
+
+
+def costing(usd, verdict="cosmetic", **fields):
+    return target(verdict, impact=Impact(one_off_usd=usd), **fields)
+
+
+@pytest.mark.parametrize(
+    ("targets", "label", "code"),
+    [
+        ([costing(4.99)], None, 0),
+        ([costing(0.0)], None, 0),
+        ([costing(5.0)], BATCH, 1),
+        ([costing(None)], BATCH, 1),
+        ([target()], BATCH, 1),
+        ([costing(0.1, "interface")], BATCH, 1),
+        ([costing(0.1, "unstable")], HOLD, 1),
+        ([costing(2), costing(2, name="other")], None, 0),
+        ([costing(3), costing(3, name="other")], BATCH, 1),
+        ([costing(3), costing(None, name="other")], BATCH, 1),
+    ],
+)
+def test_a_cosmetic_change_passes_when_its_whole_cost_is_known_and_tolerated(targets, label, code):
+    assert outcome(*targets, config=Config(tolerate_usd=5))[1:] == (label, code)
+    assert outcome(*targets)[2] == 1
+
+
+def test_what_a_provider_may_refuse_is_held_and_never_waived():
+    risky = target("interface", findings=(finding("interface", rule="may-be-refused"),))
+    assert not may_batch(risky)
+    assert outcome(risky, security=True) == ("interface", HOLD, 1)
+    assert outcome(replace(risky, fix="mends-rule")) == ("interface", HOLD, 1)
 
 
 @pytest.mark.parametrize("verdict", FAILING)
