@@ -19,6 +19,7 @@ from drift_bot.core import limits
 
 _ABANDONED_SECONDS = 3600
 _PARTIAL = "partial-"
+RENDER_PREFIX = "render-"
 
 
 def default_folder() -> Path:
@@ -27,6 +28,12 @@ def default_folder() -> Path:
 
 def key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _keeping_order(entry: tuple[Path, os.stat_result]) -> tuple[bool, float]:
+    """Renders first, since they are small and save the most. Then the most recently used."""
+    path, status = entry
+    return not path.name.startswith(RENDER_PREFIX), -status.st_mtime
 
 
 class Cache:
@@ -65,9 +72,13 @@ class Cache:
     def size(self) -> int:
         return sum(status.st_size for _, status in self._listing())
 
+    def names(self) -> frozenset[str]:
+        names = (path.name for path, _ in self._listing())
+        return frozenset(name for name in names if not name.startswith(_PARTIAL))
+
     def trim(self, limit: int = limits.CACHE_BYTES) -> None:
         kept = 0
-        for path, status in sorted(self._listing(), key=lambda entry: -entry[1].st_mtime):
+        for path, status in sorted(self._listing(), key=_keeping_order):
             if path.name.startswith(_PARTIAL):
                 keep = time.time() - status.st_mtime < _ABANDONED_SECONDS
             else:

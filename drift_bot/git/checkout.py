@@ -10,23 +10,70 @@ from drift_bot.core.errors import Undetermined
 from drift_bot.git.repository import Repository, git, try_git
 from drift_bot.git.revision import SUBMODULE
 
+_LFS_POINTER = b"version https://git-lfs"
+_PATHS_PER_COMMAND = 500
 
-def check_out(repository: Repository, commit: str, folder: Path) -> None:
+
+def check_out(
+    repository: Repository,
+    commit: str,
+    folder: Path,
+    needed: Callable[[str], bool] | None = None,
+) -> None:
     """The result is a repository too, with history and tags for builds that read a version there.
 
-    It has no remote and none of the user's git config, where credentials live.
+    It has no remote and none of the user's git config, where credentials live. With `needed`,
+    the submodules and Git LFS files that it accepts are fetched as well.
     """
     folder.mkdir(parents=True)
     _init(folder, repository.object_format)
     git_folder = folder / ".git"
     (git_folder / "objects/info/alternates").write_bytes(os.fsencode(repository.objects) + b"\n")
     (git_folder / "packed-refs").write_bytes(repository.tags)
-    (git_folder / "HEAD").write_text(f"{commit}\n")
+    _set_head(repository, commit, git_folder)
     if repository.shallow_file.exists():
         shutil.copy(repository.shallow_file, git_folder / "shallow")
     # Through the user's repository, whose config has their filters and partial-clone remote.
     places = {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(git_folder / "index")}
     repository.git("read-tree", "--reset", "-u", commit, **places)
+    if needed:
+        check_out_submodules(folder, repository.root, needed)
+        if repository.has_lfs:
+            _fill_lfs_files(repository, folder, needed, places)
+
+
+def _set_head(repository: Repository, commit: str, git_folder: Path) -> None:
+    """A scratch commit shows its original's id, so that `git describe` says the same of both.
+
+    See https://git-scm.com/docs/git-replace.
+    """
+    shown = repository.shown_as(commit)
+    (git_folder / "HEAD").write_text(f"{shown}\n")
+    if shown != commit:
+        (git_folder / "refs/replace").mkdir()
+        (git_folder / "refs/replace" / shown).write_text(repository.replacement_for(commit) + "\n")
+
+
+def _fill_lfs_files(
+    repository: Repository, folder: Path, needed: Callable[[str], bool], places: dict[str, str]
+) -> None:
+    """One that cannot be had stays a pointer: most are pictures or data that no render reads."""
+    listed = repository.git("ls-files", "-z", "--", ":(attr:filter=lfs)", **places)
+    paths = [path for path in os.fsdecode(listed).split("\0")[:-1] if needed(path)]
+    settings = {"GIT_LFS_SKIP_SMUDGE": "0", "GIT_LFS_SKIP_DOWNLOAD_ERRORS": "1"}
+    for start in range(0, len(paths), _PATHS_PER_COMMAND):
+        some = paths[start : start + _PATHS_PER_COMMAND]
+        for path in some:
+            (folder / path).unlink()  # or git would find it up to date
+        repository.git("checkout-index", "--index", "--", *some, **places, **settings)
+    repository.missing_lfs_files.update(path for path in paths if _is_pointer(folder / path))
+
+
+def _is_pointer(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_LFS_POINTER)) == _LFS_POINTER
 
 
 def check_out_submodules(folder: Path, original: Path, needed: Callable[[str], bool]) -> None:

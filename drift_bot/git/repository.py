@@ -10,6 +10,8 @@ from drift_bot.core import limits, process
 from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.git.revision import Revision, TreeEntry
 
+OWN_AUTHOR = "drift-bot"
+
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -21,12 +23,14 @@ _SETTINGS = {
     "gc.auto": "0",
 }
 _VARIABLES = {
-    "GIT_AUTHOR_NAME": "drift-bot",
+    "GIT_AUTHOR_NAME": OWN_AUTHOR,
     "GIT_AUTHOR_EMAIL": "drift-bot@example.invalid",
-    "GIT_COMMITTER_NAME": "drift-bot",
+    "GIT_COMMITTER_NAME": OWN_AUTHOR,
     "GIT_COMMITTER_EMAIL": "drift-bot@example.invalid",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
+    # A download needs a credential, which CI does not keep. `check_out` asks for what it needs.
+    "GIT_LFS_SKIP_SMUDGE": "1",
 }
 # Set when we run inside a git hook, and would point every command at the user's repository.
 HOOK_VARIABLES = (
@@ -79,6 +83,9 @@ class Repository:
         (self.objects / "info/alternates").write_bytes(os.fsencode(objects) + b"\n")
         self._env = {"GIT_OBJECT_DIRECTORY": str(self.objects)}
         self._blob = cache(lambda oid: self.git("cat-file", "blob", oid))
+        self._shown_as: dict[str, str] = {}
+        self.missing_lfs_files: set[str] = set()
+        """Those that a checkout needed, and had to leave as pointers."""
 
     def git(self, *arguments: str | Path, **env: str) -> bytes:
         return git(self.root, *arguments, env={**self._env, **env})
@@ -122,6 +129,15 @@ class Repository:
     def committed_at(self, commit: str) -> int:
         return int(self.git("show", "--no-patch", "--no-show-signature", "--format=%ct", commit))
 
+    def authors(self, base: str, head: str) -> list[str]:
+        """Of the commits that `head` adds, merges aside, as far as this clone has them."""
+        options = ("--no-merges", "--no-show-signature", "--format=%an <%ae>")
+        return os.fsdecode(self.git("log", *options, f"{base}..{head}", "--")).splitlines()
+
+    @cached_property
+    def has_lfs(self) -> bool:
+        return bool(self._query("config", "--get-regexp", r"^filter\.lfs\."))
+
     @cached_property
     def tags(self) -> bytes:
         """In the form of a packed-refs file."""
@@ -164,16 +180,44 @@ class Repository:
         self.git("update-index", "--add", "--replace", *entries, **env)
         return self._commit_index(parent, env)
 
+    def store_bytes(self, data: bytes, mode: str) -> TreeEntry:
+        file = self._scratch / f"blob-{os.urandom(8).hex()}"
+        file.write_bytes(data)
+        return self.store(file)._replace(mode=mode)
+
     def store(self, file: Path) -> TreeEntry:
         oid = self.git("hash-object", "-w", "--no-filters", file)
         return TreeEntry("100644", oid.decode().strip())
 
+    def with_files_of(self, commit: str, other: str) -> str:
+        """A commit on top of `commit` that has all the files of `other`."""
+        return self._commit_tree(commit, self._tree_of(other))
+
+    def shown_as(self, commit: str) -> str:
+        """The user's commit that a scratch commit stands for; any other stands for itself."""
+        return self._shown_as.get(commit, commit)
+
+    def replacement_for(self, commit: str) -> str:
+        """A copy of the commit that `commit` stands for, but with `commit`'s files."""
+        # A commit object's first line names its tree.
+        rest = self.git("cat-file", "commit", self.shown_as(commit)).partition(b"\n")[2]
+        copy = self._scratch / f"commit-{os.urandom(8).hex()}"
+        copy.write_bytes(f"tree {self._tree_of(commit)}\n".encode() + rest)
+        return self.git("hash-object", "-w", "--literally", "-t", "commit", copy).decode().strip()
+
+    def _tree_of(self, commit: str) -> str:
+        return self.git("rev-parse", f"{commit}^{{tree}}").decode().strip()
+
     def _commit_index(self, parent: str, env: dict[str, str]) -> str:
-        tree = self.git("write-tree", **env).decode().strip()
-        if tree == self._query("rev-parse", f"{parent}^{{tree}}"):
+        return self._commit_tree(parent, self.git("write-tree", **env).decode().strip())
+
+    def _commit_tree(self, parent: str, tree: str) -> str:
+        if tree == self._tree_of(parent):
             return parent
         # The parent's date, so that the same files always give the same commit.
         date = f"@{self.committed_at(parent)} +0000"
         dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-        commit = self.git("commit-tree", tree, "-p", parent, "-m", "scratch", **dates)
-        return commit.decode().strip()
+        output = self.git("commit-tree", tree, "-p", parent, "-m", "scratch", **dates)
+        commit = output.decode().strip()
+        self._shown_as[commit] = self.shown_as(parent)
+        return commit

@@ -1,6 +1,7 @@
 """The one place where a target's entry in the report is assembled."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from drift_bot.block.compare import Comparison, compare
 from drift_bot.block.finding import Finding
@@ -10,7 +11,10 @@ from drift_bot.core.config.model import Config, Target
 from drift_bot.history.model import Replay
 from drift_bot.impact.assess import Unstable, assess
 from drift_bot.measure.describe import side_of_block
-from drift_bot.report.model import Cause, Fix, PackageChange, Side, TargetReport
+from drift_bot.report.model import Cause, Failure, Fix, PackageChange, Side, TargetReport
+
+if TYPE_CHECKING:
+    from drift_bot.render.stability import Rendering
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,11 @@ class Difference:
     head: Block | None = None
     comparison: Comparison | None = None
     fix: Fix | None = None
+    base_rendering: "Rendering | None" = None
+    head_rendering: "Rendering | None" = None
+    gaps: tuple[str, ...] = ()
+    """What was not seen or not compared, as plain sentences."""
+    failures: tuple[Failure, ...] = ()
 
     @classmethod
     def of_blocks(cls, base: Block, head: Block) -> "Difference":

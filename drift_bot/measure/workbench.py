@@ -1,5 +1,6 @@
 """One run's repository, scratch space and caches; and setting a side up in them."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,7 +15,8 @@ from drift_bot.core.cache import Cache, default_folder
 from drift_bot.core.config.model import Target
 from drift_bot.core.removal import remove_tree
 from drift_bot.core.scratch import scratch_folder
-from drift_bot.ecosystems.locks import Recipe, choose
+from drift_bot.ecosystems.locks import choose
+from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.git.repository import Repository
 from drift_bot.git.revision import Revision
 
@@ -49,12 +51,20 @@ class Workbench:
         self._trees = scratch / "trees"
         self._serial = itertools.count(1000)
         self._removers = ThreadPoolExecutor(2)
+        self._folders: list[Path] = []
         self._discarded: dict[Path, Future[None]] = {}
+
+    def section(self) -> "Workbench":
+        """For work that runs beside other work. It shares everything but its trees."""
+        section = copy.copy(self)
+        section._folders, section._discarded = [], {}
+        return section
 
     def new_folder(self) -> Path:
         # Names of one length, so that a path cut short by a program is cut alike on each side.
         folder = self._trees / str(next(self._serial))
         folder.mkdir(parents=True)
+        self._folders.append(folder)
         return folder
 
     def discard(self, folder: Path, first: Callable[[], None] = lambda: None) -> None:
@@ -68,8 +78,8 @@ class Workbench:
             self._discarded[folder] = self._removers.submit(remove)
 
     def clear_trees(self) -> None:
-        for folder in self._trees.glob("*"):
-            self.discard(folder)
+        while self._folders:
+            self.discard(self._folders.pop())
         while self._discarded:
             self._discarded.popitem()[1].result()
 
