@@ -51,6 +51,8 @@ class InstallerFiles:
     """What such a manifest must hold, where other installers take the same name."""
     serves_workspace: bool = False
     runs_beside_lock: bool = True
+    package_ecosystem: str | None = None
+    """Dependabot's name for them."""
 
 
 class Hold(NamedTuple):
@@ -59,6 +61,8 @@ class Hold(NamedTuple):
     direct: bool
     follows: bool = False
     """Another held package pins it, so a resolver holds it without being told."""
+    bound: str | None = None
+    """Such as "<2.12": what admits every release that is not known to drift."""
 
 
 class Installer(Protocol):
@@ -72,7 +76,7 @@ class Installer(Protocol):
         """Make the lock satisfy the manifest, moving no more than it must; write it if missing."""
 
     def hold(self, context: InstallContext, packages: Sequence[Hold]) -> str:
-        """What a user runs or writes to keep these versions."""
+        """A command, for the repository's root, that keeps these versions; "" if there is none."""
 
 
 class Manifests(Protocol):
