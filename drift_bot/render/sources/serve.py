@@ -1,0 +1,181 @@
+"""`serve`: a server that is started before the source runs, and stopped afterwards."""
+
+import contextlib
+import errno
+import random
+import re
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from drift_bot.core.config.model import LOOPBACK, PORT_VARIABLE, Target
+from drift_bot.core.errors import DriftBotError, Undetermined
+from drift_bot.core.process import Child, Interrupted, raise_if_interrupted
+from drift_bot.render.run import Run
+
+# Below the range that the system hands out, so nothing is given one while the server starts.
+_FREE_PORTS = range(20_000, 30_000)
+_ADDRESSES = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET, ""), (socket.AF_INET6, "::1"))
+_PORT_IN_ADDRESS = re.compile(rf"{LOOPBACK}:(\d{{2,5}})\b")
+_PORT_IN_FLAG = re.compile(r"(?:--port[= ]| -p |\bPORT=)(\d{2,5})\b")
+_ANNOUNCEMENT = re.compile(
+    r"(?i)\b(?:listening|running|serving|started|ready|local:)[^\n]*?"
+    rf"(?:{LOOPBACK}:|\bport:? |\bon :?)(\d{{4,5}})\b"
+)
+# How long a server that says it listens on another port has to open ours as well.
+_OTHER_PORT_SECONDS = 10
+_CLOSING_SECONDS = 2
+# A server logs a failed request's trace after it has answered.
+_LAST_WORDS_SECONDS = 0.2
+_TURN_SECONDS = 3600
+_POLL_SECONDS = 0.05
+
+
+def fixed_port(target: Target) -> int | None:
+    """The port that the target's own text names, if it does not leave the choice to us."""
+    source, command = target.source[1], target.serve or ""
+    written = [target.env.get("PORT", "")]
+    if not PORT_VARIABLE.search(f"{source} {command}"):
+        in_command = _PORT_IN_FLAG.findall(command) + _PORT_IN_ADDRESS.findall(command)
+        written = [*_PORT_IN_ADDRESS.findall(source), *written, *in_command]
+    return next((int(port) for port in written if port.isdecimal() and int(port) < 2**16), None)
+
+
+def port_for(target: Target) -> int:
+    """The value of PORT for one render."""
+    if port := fixed_port(target):
+        return port
+    while _is_taken(port := random.SystemRandom().choice(_FREE_PORTS)):
+        pass
+    return port
+
+
+def announced_port(output: str) -> int | None:
+    """The port on which a server's output says that it listens."""
+    ports = _ANNOUNCEMENT.findall(output)
+    return int(ports[-1]) if ports else None
+
+
+@contextlib.contextmanager
+def serving(run: Run) -> Iterator[Child | None]:
+    """The target's server, once it listens. None for a target that has no `serve`."""
+    command = run.target.serve
+    if not command:
+        yield None
+        return
+    port = int(run.env["PORT"])
+    with _turn_on(port):
+        if _stays_taken(port):
+            # Whatever it is would answer for both sides, and they would compare equal.
+            raise Undetermined(f"port {port} is in use before `{command}` starts. Free it.")
+        # Its input stays open, since some development servers stop when it closes.
+        with Child(
+            command, cwd=run.tree.project, env=run.env, timeout=3 * run.timeout, stdin=True
+        ) as server:
+            _wait_until_listening(run, server, command, port)
+            try:
+                with _drained(server):
+                    yield server
+            except DriftBotError as error:
+                server.wait(until=_after(_LAST_WORDS_SECONDS))
+                raise type(error)(error.message, error.output or server.output) from error
+
+
+def _after(seconds: float) -> Callable[[], bool]:
+    deadline = time.monotonic() + seconds
+    return lambda: time.monotonic() > deadline
+
+
+def _is_open(port: int) -> bool:
+    for host in ("127.0.0.1", "::1"):
+        with contextlib.suppress(OSError), socket.create_connection((host, port), timeout=1):
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def _turn_on(port: int) -> Iterator[None]:
+    """One server at a time on a port, across threads and processes.
+
+    The lock is the UDP port of the same number, which the system frees however we end.
+    """
+    with socket.socket(type=socket.SOCK_DGRAM) as lock:
+        too_late = _after(_TURN_SECONDS)
+        while not _bind(lock, "127.0.0.1", port):
+            raise_if_interrupted()
+            if too_late():
+                raise Undetermined(f"another process has held port {port} for an hour")
+            time.sleep(_POLL_SECONDS)
+        yield
+
+
+def _is_taken(port: int) -> bool:
+    for family, host in _ADDRESSES:
+        # A machine may have no IPv6.
+        with contextlib.suppress(OSError), socket.socket(family) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            if not _bind(probe, host, port):
+                return True
+    return False
+
+
+def _stays_taken(port: int) -> bool:
+    """The server of the render before may still be dying."""
+    too_late = _after(_CLOSING_SECONDS)
+    while (taken := _is_taken(port)) and not too_late():
+        time.sleep(_POLL_SECONDS)
+    return taken
+
+
+def _bind(endpoint: socket.socket, host: str, port: int) -> bool:
+    try:
+        endpoint.bind((host, port))
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return False
+    return True
+
+
+def _wait_until_listening(run: Run, server: Child, command: str, port: int) -> None:
+    deadline = time.monotonic() + run.timeout
+    elsewhere = None
+    while not _is_open(port):
+        if finished := server.wait(until=lambda: True):
+            raise replace(run, source=command).ended(finished, "before it listened")
+        if elsewhere is None and (announced := announced_port(server.output)) not in (None, port):
+            elsewhere = announced
+            deadline = min(deadline, time.monotonic() + _OTHER_PORT_SECONDS)
+        if time.monotonic() < deadline:
+            continue
+        wanted = f"port {port}" if fixed_port(run.target) else "$PORT"
+        if elsewhere:
+            raise Undetermined(
+                f"`{command}` listens on port {elsewhere}, and not on {wanted}. "
+                f"Pass it $PORT, or write {elsewhere} in the address.",
+                server.output,
+            )
+        raise Undetermined(
+            f"`{command}` did not listen on {wanted} within {run.timeout:g} s", server.output
+        )
+
+
+@contextlib.contextmanager
+def _drained(server: Child) -> Iterator[None]:
+    """Keep reading what the server prints, since a full pipe would stop it."""
+    done = threading.Event()
+
+    def drain() -> None:
+        # Whoever talks to the server meets the same time-out or interruption, and reports it.
+        with contextlib.suppress(Undetermined, Interrupted):
+            server.wait(until=done.is_set)
+
+    thread = threading.Thread(target=drain)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
