@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from drift_bot.block.canonical import canonicalise
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, change_verb, display_json
@@ -31,13 +29,14 @@ class Comparison:
     """Whether both blocks have one canonical form; None when their bytes are equal."""
 
 
-def compare(base: Block, head: Block) -> Comparison:
-    old, new = _by_key(base), _by_key(head)
-    findings = [*request_changes(base, head), *_mcp_remarks(old, new)]
-    if not head.tools:
+def compare(base: Block, head: Block, model: str | None = None) -> Comparison:
+    """`model`, as "provider:name" or a bare name, says whose rules judge an MCP tool."""
+    findings = [*request_changes(base, head), *_mcp_remarks(_by_key(base), _by_key(head))]
+    toolless_agent = base.request is not None and head.request is not None and not base.tools
+    if not head.tools and not toolless_agent:
         findings.append(_no_tools(base))
     elif base.data != head.data:
-        findings += _block_changes(base, head, old, new)
+        findings += _block_changes(base, head, model or (head.request and head.request.model))
     return Comparison(
         verdict=worst(finding.verdict for finding in findings),
         findings=worst_first(findings),
@@ -100,21 +99,20 @@ def _mcp_remarks(old: dict[_Key, Tool], new: dict[_Key, Tool]) -> Iterator[Findi
                 )
 
 
-def _block_changes(
-    base: Block, head: Block, old: dict[_Key, Tool], new: dict[_Key, Tool]
-) -> list[Finding]:
+def _block_changes(base: Block, head: Block, model: str | None) -> list[Finding]:
     # Imported here so that a run in which nothing changed never loads the schema machinery.
-    from drift_bot.block.provider_rules import block_violations, rule_changes, tool_violations
-    from drift_bot.block.schema.document import Document
-    from drift_bot.block.tool_changes import tool_changes
+    from drift_bot.block.refusals.refusal import new_refusals
+    from drift_bot.block.refusals.tools import ToolRules, block_refusals
+    from drift_bot.block.tool_changes import tool_added, tool_changes
 
-    findings = list(rule_changes(block_violations(base), block_violations(head)))
+    old, new = _by_key(base), _by_key(head)
+    rules = ToolRules(base, model)
+    findings = list(new_refusals(block_refusals(base), block_refusals(head)))
     for key, tool in new.items():
         if key not in old:
-            findings.append(_added(tool))
-            findings += [replace(f, tool=tool.name) for f in tool_violations(tool, Document(tool))]
+            findings += tool_added(tool, rules)
         elif compact(old[key].value) != compact(tool.value):
-            findings += tool_changes(old[key], tool)
+            findings += tool_changes(old[key], tool, rules)
     for key, tool in old.items():
         if key not in new:  # a name that another tool still has can still be called
             verdict: Verdict = "interface" if (tool.name, 0) in new else "breaking"
@@ -126,13 +124,6 @@ def _block_changes(
     if worst(finding.verdict for finding in findings) == "clean":
         findings.append(_regrouped(base, head))
     return findings
-
-
-def _added(tool: Tool) -> Finding:
-    new = display_json(tool.value)
-    return Finding(
-        rule="tool-added", verdict="interface", message="tool added", tool=tool.name, new=new
-    )
 
 
 def _moved(old: dict[_Key, Tool], new: dict[_Key, Tool]) -> Iterator[Finding]:

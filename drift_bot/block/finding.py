@@ -31,6 +31,10 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """Where a text changed, even past the part that `old` and `new` keep."""
     parameter: str | None = None
     """Such as `rows[].name`. When it is set, `message` starts with it and a colon."""
+    refused_by: tuple[str, ...] = ()
+    """The providers that refuse such a request."""
+    extra_keys_only: bool = False
+    """It only closes an object to keys that it never declared, which callers seldom send."""
 
     @property
     def statement(self) -> str:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, change_verb, display_json, shortened
 from drift_bot.block.model import Tool
-from drift_bot.block.provider_rules import rule_changes, tool_violations
+from drift_bot.block.refusals.refusal import new_refusals
+from drift_bot.block.refusals.tools import ToolRules, look_around_warnings
 from drift_bot.block.schema.annotations import wording_change
 from drift_bot.block.schema.changes import schema_changes
 from drift_bot.block.schema.document import Document
@@ -20,12 +21,25 @@ _EXAMPLES = ("input_examples",)
 _OFF_WHEN_ABSENT = ("strict", "defer_loading")
 
 
-def tool_changes(old: Tool, new: Tool) -> list[Finding]:
+def tool_added(tool: Tool, rules: ToolRules) -> list[Finding]:
+    document = Document(tool)
+    new = display_json(tool.value)
+    findings = [
+        Finding(rule="tool-added", verdict="interface", message="tool added", new=new),
+        *new_refusals([], rules.refusals(tool, document)),
+        *look_around_warnings(tool, document),
+    ]
+    return [replace(finding, tool=tool.name) for finding in findings]
+
+
+def tool_changes(old: Tool, new: Tool, rules: ToolRules) -> list[Finding]:
     """Never empty for tools whose bytes differ."""
     findings: list[Finding] = []
     if old.dialect != new.dialect or _sorted(old.value) != _sorted(new.value):
         before, after = Document(old), Document(new)
-        findings += rule_changes(tool_violations(old, before), tool_violations(new, after))
+        findings += new_refusals(rules.refusals(old, before), rules.refusals(new, after))
+        if not any(look_around_warnings(old, before)):
+            findings += look_around_warnings(new, after)
         mended = any(finding.rule == "rule-mended" for finding in findings)
         changes = _content_changes(old, new, before, after)
         findings += map(_not_breaking, changes) if mended else changes
@@ -33,7 +47,7 @@ def tool_changes(old: Tool, new: Tool) -> list[Finding]:
         had = {where: keys for where, keys, _ in reordered}
         has = {where: keys for where, _, keys in reordered}
         findings.append(_cosmetic("key-order", "keys reordered", reordered[0][0], had, has))
-    if all(finding.verdict == "clean" for finding in findings):
+    if all(each.verdict == "clean" for each in findings):
         message = "same meaning, other spelling"
         findings.append(_cosmetic("respelled", message, "", old.value, new.value))
     return [replace(finding, tool=new.name) for finding in _merged(findings)]

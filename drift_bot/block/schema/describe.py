@@ -28,6 +28,7 @@ _FAMILIES = {
 class Statement(NamedTuple):
     parameter: str | None
     text: str
+    extra_keys_only: bool = False
 
     @property
     def message(self) -> str:
@@ -61,8 +62,16 @@ def sides(place: Place) -> Sides:
 def _closure(place: Place, *, closed: bool) -> Statement:
     """For a place that accepts nothing on one side."""
     if isinstance(place.key, OtherKeys) and place.parent:
-        return about(place.parent, f"{'closed' if closed else 'opened'} to extra keys")
+        statement = about(place.parent, f"{'closed' if closed else 'opened'} to extra keys")
+        return statement._replace(extra_keys_only=closed and not _was_a_map(place))
     return about(place, "accepts no value" if closed else "accepts values again")
+
+
+def _was_a_map(others: Place) -> bool:
+    """Whether an object's undeclared keys were its data, as those of a `dict` field are."""
+    assert others.parent and others.holders
+    is_arguments = others.parent.parent is None
+    return any(others.old) or not (is_arguments or others.holders[0].parameters)
 
 
 def _listing(values: list[Json], cases: list[Case]) -> str:

@@ -29,6 +29,7 @@ class SchemaFindings:
             new=sides[1],
             witness=witness,
             undecided=rule == "undecided",
+            extra_keys_only=rule == "narrowed" and statement.extra_keys_only,
         )
         self.all.append(finding)
 

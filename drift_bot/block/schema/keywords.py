@@ -103,8 +103,12 @@ def _older_drafts(found: dict[str, tuple[str, Json]]) -> None:
             found[flag] = found.pop(bound)
 
 
+def camel_case(key: str) -> str:
+    return re.sub(r"_([a-z])", lambda match: match[1].upper(), key)
+
+
 def _gemini_name(key: str) -> str:
-    return "$ref" if key == "ref" else re.sub(r"_([a-z])", lambda match: match[1].upper(), key)
+    return "$ref" if key == "ref" else camel_case(key)
 
 
 def _gemini_values(found: dict[str, tuple[str, Json]]) -> None:

@@ -11,9 +11,15 @@ from drift_bot.block.schema.values import CannotTell
 if TYPE_CHECKING:
     import regex
 
+LOOK_AROUND = "look-around"
+
 _MATCH_SECONDS = 0.25
 _UNROLLED_LENGTH = 200_000
-_LOOK_AROUND = ("(?=", "(?!", "(?<=", "(?<!")
+_ADVANCED = {
+    LOOK_AROUND: re.compile(r"\(\?<?[=!]"),
+    "word boundary": re.compile(r"\\[bB]"),
+    "back-reference": re.compile(r"\\(?:[1-9]|k<\w+>)"),
+}
 _ESCAPE = r"\\(?:[pPu]\{[^{}]*\}|k<\w+>|c[A-Za-z]|.)"
 _TOKEN = re.compile(
     rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*+\]|\(\?<?[=!]|\(\?<|\{{[0-9]{{1,12}}(?:,[0-9]*)?\}}|.",
@@ -21,9 +27,10 @@ _TOKEN = re.compile(
 )
 _CLASS_TOKEN = re.compile(rf"{_ESCAPE}|.", re.DOTALL)
 _SET = re.compile(r"\\[dwspDWSP]")
+# Each starts with an escape, which cannot run into one before it: `[\0\d]` is not `[\00-9]`.
 _SETS = {
-    "d": "[0-9]",
-    "w": "[A-Za-z0-9_]",
+    "d": r"[\x30-9]",
+    "w": r"[\x30-9A-Za-z_]",
     "s": r"[\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff]",
 }
 _CLASS_BODIES = {
@@ -63,8 +70,10 @@ class Matcher:
             raise CannotTell("a pattern takes too long") from error
 
 
-def looks_around(pattern: str) -> bool:
-    return any(token in _LOOK_AROUND for token in _TOKEN.findall(pattern))
+def advanced_features(pattern: str) -> list[str]:
+    """Those that a provider's grammar may lack, by name."""
+    tokens = _TOKEN.findall(pattern)
+    return [name for name, form in _ADVANCED.items() if any(map(form.fullmatch, tokens))]
 
 
 def to_python(pattern: str) -> str:

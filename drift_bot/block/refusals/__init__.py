@@ -1,0 +1,1 @@
+"""What makes a provider refuse a request. docs/verdicts.md cites a source for each rule."""

@@ -1,0 +1,114 @@
+"""What each provider refuses in any schema, strict or not. Pointers are from the schema's root."""
+
+from collections.abc import Callable, Iterator
+
+from drift_bot.block.encoding import Json, pointer
+from drift_bot.block.finding import display_json
+from drift_bot.block.refusals.refusal import Refusal, refusal_at
+from drift_bot.block.schema.document import Document, Schema
+from drift_bot.block.schema.keywords import SCHEMA_LIST, camel_case
+from drift_bot.block.schema.values import identity
+
+GEMINI_KEYWORDS = frozenset(
+    {"type", "format", "title", "description", "nullable", "default", "example", "enum", "anyOf"}
+    | {"minimum", "maximum", "minLength", "maxLength", "pattern", "items", "minItems", "maxItems"}
+    | {"properties", "required", "additionalProperties", "minProperties", "maxProperties"}
+    | {"propertyOrdering", "ref", "defs"}
+)
+"""The fields of google-genai's `Schema`."""
+
+_UNIONS = ("anyOf", "oneOf", "allOf")
+_NO_ITEMS = "an array without items"
+
+
+def _has_no_repeats(value: Json) -> bool:
+    return not isinstance(value, list) or len(set(map(identity, value))) == len(value)
+
+
+# What the 2020-12 meta-schema demands beyond `keywords.WELL_FORMED`, which reads every draft.
+_VALID_IN_2020_12: dict[str, Callable[[Json], bool]] = {
+    **dict.fromkeys(SCHEMA_LIST, lambda value: value != []),
+    **dict.fromkeys(("title", "description", "format"), lambda value: isinstance(value, str)),
+    **dict.fromkeys(("deprecated", "readOnly", "writeOnly"), lambda value: type(value) is bool),
+    **dict.fromkeys(("exclusiveMinimum", "exclusiveMaximum"), lambda v: type(v) is not bool),
+    "examples": lambda value: isinstance(value, list),
+    "items": lambda value: not isinstance(value, list),
+    "required": _has_no_repeats,
+    "type": lambda value: value != [] and _has_no_repeats(value),
+}
+
+
+def written(schema: Schema) -> dict[str, Json]:
+    return schema.raw if isinstance(schema.raw, dict) else {}
+
+
+def malformed(document: Document) -> Iterator[Refusal]:
+    for schema, keyword in document.malformed:
+        problem = f"{keyword} has a value that JSON Schema does not allow"
+        yield refusal_at(schema, "invalid-schema", problem, schema.raw[keyword])
+
+
+def dangling(document: Document) -> Iterator[Refusal]:
+    for schema, reference in document.dangling:
+        yield refusal_at(schema, "dangling-ref", "a $ref leads nowhere", reference)
+
+
+def root_unions(document: Document, *, reported: bool) -> Iterator[Refusal]:
+    root = document.root
+    for keyword in _UNIONS:
+        if keyword in written(root) and root.raw.get("type") == "object":
+            problem = f"{keyword} at the schema's root"
+            yield refusal_at(root, "root-union", problem, root.raw[keyword], reported=reported)
+
+
+def arrays_without_items(document: Document, *, reported: bool) -> Iterator[Refusal]:
+    for schema in document.schemas.values():
+        if "array" in schema.get("type", ()) and "items" not in written(schema):
+            yield refusal_at(
+                schema, "array-without-items", _NO_ITEMS, schema.raw, reported=reported
+            )
+
+
+def not_2020_12(document: Document) -> Iterator[Refusal]:
+    """Claude Opus 4.8 refuses these, and 4.7 was seen to accept them."""
+    for schema in document.schemas.values():
+        for keyword, value in written(schema).items():
+            if keyword in _VALID_IN_2020_12 and not _VALID_IN_2020_12[keyword](value):
+                problem = f"{keyword} has a value that JSON Schema 2020-12 does not allow"
+                found = refusal_at(schema, "invalid-schema", problem, value, reported=True)
+                yield found._replace(disputed=True)
+
+
+def outside_gemini_schema(raw: Json, where: str = "") -> Iterator[Refusal]:
+    """Gemini parses `parameters` into a typed message, so it is walked as it was written."""
+    if not isinstance(raw, dict):
+        yield _unsupported("a subschema that is not an object", where, raw)
+        return
+    given = {key: value for key, value in raw.items() if value is not None or key == "const"}
+    for key, value in given.items():
+        keyword, at = camel_case(key), where + pointer(key)
+        if keyword not in GEMINI_KEYWORDS:
+            yield _unsupported(key, where, {key: value})
+        elif keyword in ("type", "items") and isinstance(value, list):
+            yield _unsupported(f"a list as {keyword}", where, {key: value})
+        elif keyword == "enum" and isinstance(value, list):
+            if not all(isinstance(member, str) for member in value):
+                yield _unsupported("an enum value that is not a string", where, {key: value})
+        else:
+            for step, child in _gemini_children(keyword, value):
+                yield from outside_gemini_schema(child, at + step)
+    if str(given.get("type")).lower() == "array" and "items" not in given:
+        yield Refusal("array-without-items", _NO_ITEMS, where, display_json(raw), reported=True)
+
+
+def _gemini_children(keyword: str, value: Json) -> list[tuple[str, Json]]:
+    if keyword in ("properties", "defs") and isinstance(value, dict):
+        return [(pointer(name), child) for name, child in value.items()]
+    if keyword == "anyOf" and isinstance(value, list):
+        return [(pointer(index), child) for index, child in enumerate(value)]
+    return [("", value)] if keyword == "items" else []
+
+
+def _unsupported(what: str, where: str, value: Json) -> Refusal:
+    problem = f"{what} is outside the schema subset of Gemini's parameters"
+    return Refusal("unsupported-keyword", problem, where, display_json(value))
