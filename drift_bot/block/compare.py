@@ -36,7 +36,8 @@ def compare(base: Block, head: Block, model: str | None = None) -> Comparison:
     if not head.tools and not toolless_agent:
         findings.append(_no_tools(base))
     elif base.data != head.data:
-        findings += _block_changes(base, head, model or (head.request and head.request.model))
+        requested = head.request.model if head.request else None
+        findings += _block_changes(base, head, model or requested)
     return Comparison(
         verdict=worst(finding.verdict for finding in findings),
         findings=worst_first(findings),

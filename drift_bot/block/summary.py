@@ -1,7 +1,7 @@
-"""Findings made short enough to read: folded repeats, word diffs and lost text."""
+"""Findings made short enough to read: folded repeats and word diffs."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
@@ -15,11 +15,7 @@ TextRun = tuple[Literal["same", "removed", "added"], str]
 
 _NAMED_TOOLS = 3
 _ALIGNED_TOKENS = 600
-_SEARCHED_PAIRS = 200_000
-_KEPT_SHARE = 0.6
 _TOKEN = re.compile(r"\s+|\w+|[^\w\s]")
-_WORD = re.compile(r"\w+")
-_SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n")
 
 
 @dataclass(frozen=True)
@@ -87,22 +83,3 @@ def _aligned(old: list[str], new: list[str]) -> Iterable[TextRun]:
         else:
             yield "removed", "".join(old[old_start:old_end])
             yield "added", "".join(new[new_start:new_end])
-
-
-def lost_text(old: str, remaining: Sequence[str]) -> list[str]:
-    """The sentences of `old` that none of a tool's `remaining` texts says, even reworded."""
-    sentences = [sentence.strip() for sentence in _SENTENCE_END.split(old)]
-    texts = [_words(text) for text in remaining]
-    if len(sentences) * len(texts) > _SEARCHED_PAIRS:
-        texts = [set().union(*texts)]
-    return [
-        sentence
-        for sentence in sentences
-        if (words := _words(sentence))
-        and not (len(words) == 1 and sentence.endswith(":"))  # a heading, such as "Args:"
-        and not any(len(words & text) >= _KEPT_SHARE * len(words) for text in texts)
-    ]
-
-
-def _words(text: str) -> set[str]:
-    return set(_WORD.findall(text.casefold()))

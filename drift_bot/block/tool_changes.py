@@ -1,7 +1,6 @@
 """The changes between two versions of one tool."""
 
 from collections.abc import Iterator
-from functools import cache
 
 from msgspec.structs import replace
 
@@ -10,11 +9,11 @@ from drift_bot.block.finding import Finding, change_verb, display_json, shortene
 from drift_bot.block.model import Tool
 from drift_bot.block.refusals.refusal import new_refusals
 from drift_bot.block.refusals.tools import ToolRules, look_around_warnings
-from drift_bot.block.schema.annotations import wording_change
 from drift_bot.block.schema.changes import schema_changes
 from drift_bot.block.schema.document import Document
 from drift_bot.block.schema.spelling import key_order
 from drift_bot.block.schema.values import identity
+from drift_bot.block.wording import Wording
 
 _ONE_PER_TOOL = ("title", "respelled")
 _EXAMPLES = ("input_examples",)
@@ -80,13 +79,13 @@ def _sorted(value: Json) -> bytes:
 
 def _content_changes(old: Tool, new: Tool, before: Document, after: Document) -> Iterator[Finding]:
     yield from _flag_changes(old, new)
-    texts = cache(lambda: _wording(new, after))
+    wording = Wording(_descriptions(new, after))
     had, has = (tool.declaration.get("description") or "" for tool in (old, new))
     if identity(had) != identity(has):
-        yield wording_change(str(had), str(has), _field(new, "description"), texts)
+        yield wording.change(str(had), str(has), _field(new, "description"))
     if before.draft != after.draft or _sorted(old.schema) != _sorted(new.schema):
         root = pointer(*(new.schema_path or old.schema_path or ()))
-        for finding in schema_changes(before, after, texts):
+        for finding in schema_changes(before, after, wording):
             yield replace(finding, pointer=f"{root}{finding.pointer}")
 
 
@@ -102,13 +101,12 @@ def _cosmetic(rule: str, message: str, where: str, old: Json, new: Json) -> Find
     return Finding(rule=rule, verdict="cosmetic", message=message, pointer=where, old=old, new=new)
 
 
-def _wording(tool: Tool, document: Document) -> list[str]:
+def _descriptions(tool: Tool, document: Document) -> Iterator[str]:
     """Each description, after the name of what it describes."""
-    return [str(tool.declaration.get("description") or "")] + [
-        f"{schema.pointer.rpartition('/')[2]} {schema.notes['description']}"
-        for schema in document.schemas.values()
-        if "description" in schema.notes
-    ]
+    yield str(tool.declaration.get("description") or "")
+    for schema in document.schemas.values():
+        if "description" in schema.notes:
+            yield f"{schema.pointer.rpartition('/')[2]} {schema.notes['description']}"
 
 
 def _field(tool: Tool, key: str) -> str:

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from drift_bot.block.summary import fold, lost_text, word_diff
+from drift_bot.block.summary import fold, word_diff
+from drift_bot.block.wording import Wording
 from tests.block.helpers import closed, compared, obj, tool
 
 
@@ -38,6 +39,6 @@ def test_a_word_diff_holds_both_texts_at_any_length(length):
 
 def test_only_text_that_is_nowhere_is_lost():
     old = "Fetch one order. Never use it for refunds.\n\nArgs:\n    id: The order's number."
-    assert lost_text(old, ["Get one order.", "id The order's number."]) == [
+    assert Wording(["Get one order.", "id The order's number."]).lost(old) == [
         "Never use it for refunds."
     ]

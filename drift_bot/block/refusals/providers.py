@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 from drift_bot.block.model import Dialect
+from drift_bot.block.request import Request
 
 Provider = Literal["Anthropic", "OpenAI", "Gemini", "Bedrock", "other"]
 
@@ -28,3 +29,20 @@ def maker_of(model: str | None) -> Provider | None:
     """`model` is "provider:name" or a bare name. None if it does not say who made it."""
     name = (model or "").strip().lower()
     return next((maker for maker, pattern in _MODELS if re.search(pattern, name)), None)
+
+
+def api_of(request: Request, of_tools: Dialect | None) -> Dialect:
+    """The API that a request is written for, which a request with no tools must tell itself."""
+    body, endpoint = request.body, request.endpoint or ""
+    if request.is_gateway:
+        return "ai-gateway"
+    if request.turns_key in ("contents", "input"):
+        return "gemini" if request.turns_key == "contents" else "openai-responses"
+    if endpoint.endswith("/converse") or body.keys() & {"toolConfig", "modelId", "inferenceConfig"}:
+        return "bedrock"
+    if endpoint.endswith("/messages") or body.keys() & {"system", "anthropic_version"}:
+        return "anthropic"
+    if endpoint.endswith("/completions") or of_tools == "openai-chat":
+        return "openai-chat"
+    is_claude = of_tools == "anthropic" or (request.model or "").startswith("claude")
+    return "anthropic" if is_claude else "openai-chat"

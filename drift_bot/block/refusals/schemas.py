@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 
 from drift_bot.block.encoding import Json, pointer
 from drift_bot.block.finding import display_json
+from drift_bot.block.prompt import camel_case
 from drift_bot.block.refusals.refusal import Refusal, refusal_at
 from drift_bot.block.schema.document import Document, Schema
-from drift_bot.block.schema.keywords import SCHEMA_LIST, camel_case
+from drift_bot.block.schema.keywords import SCHEMA_LIST
 from drift_bot.block.schema.values import identity
 
 GEMINI_KEYWORDS = frozenset(

@@ -24,7 +24,7 @@ _NAMES: dict[Dialect, str] = {
 }
 _ANTHROPIC_PARAMETER = "[a-zA-Z0-9_.-]{1,64}"
 _MOST_TOOLS: dict[Dialect | None, int] = {"openai-chat": 128, "gemini": 512}
-_MCP_SENT_AS: tuple[Dialect, ...] = ("anthropic", "openai-responses", "gemini")
+_HANDED_ON_AS: tuple[Dialect, ...] = ("anthropic", "openai-responses", "gemini")
 # `parametersJsonSchema` takes any schema. Many hosts send an MCP tool's under `parameters`.
 _GEMINI_TYPED = (("parameters",), ("input_schema",))
 _STRICT_TOOL = "a strict tool"
@@ -69,7 +69,7 @@ class ToolRules:
 
     def _by_dialect(self, tool: Tool, document: Document) -> Iterator[Refusal]:
         owner = OWNERS.get(tool.dialect)
-        for each in (*_illegal_name(tool, tool.dialect), *_root_not_object(tool, document)):
+        for each in (*_illegal_name(tool, tool.dialect), *root_not_object(tool, document)):
             yield each._replace(by=owner)
         yield from schemas.malformed(document)
         # Claude was seen to accept such a tool, though no call to it can then be validated.
@@ -81,12 +81,12 @@ class ToolRules:
             yield each._replace(by=owner, assumed=is_a_copy and each.reported)
 
     def _by_model(self, tool: Tool, document: Document) -> Iterator[Refusal]:
-        """MCP hosts and Bedrock hand a tool on to a model, whose maker's rules then apply."""
+        """MCP hosts, gateways and Bedrock hand a tool on to a model, with its maker's rules."""
         unknown = self._maker is None
         if tool.dialect == "bedrock" and self._maker in (None, "Anthropic"):
             for each in _provider_refusals("Anthropic", tool, document):
                 yield each._replace(by="Anthropic", assumed=unknown)
-        for dialect in _MCP_SENT_AS if tool.dialect == "mcp" else ():
+        for dialect in _HANDED_ON_AS if tool.dialect in ("mcp", "ai-gateway") else ():
             provider = OWNERS[dialect]
             if self._maker not in (None, provider):
                 continue
@@ -141,7 +141,7 @@ def _provider_refusals(
 
 
 def _illegal_name(tool: Tool, dialect: Dialect) -> Iterator[Refusal]:
-    if not re.fullmatch(_NAMES[dialect], tool.declaration["name"]):
+    if dialect in _NAMES and not re.fullmatch(_NAMES[dialect], tool.declaration["name"]):
         yield Refusal("illegal-name", f"name does not match {_NAMES[dialect]}")
 
 
@@ -153,7 +153,7 @@ def _illegal_parameters(document: Document) -> Iterator[Refusal]:
             yield refusal_at(schema, "illegal-parameter-name", problem, name, reported=True)
 
 
-def _root_not_object(tool: Tool, document: Document) -> Iterator[Refusal]:
+def root_not_object(tool: Tool, document: Document) -> Iterator[Refusal]:
     root = document.root
     if tool.dialect == "gemini":  # it asks only that the schema describe an object
         is_object = any(s.get("type") == ["object"] for s in reachable([root], ("allOf", "anyOf")))

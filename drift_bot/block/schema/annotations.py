@@ -1,6 +1,6 @@
 """Changes to the keywords that reject nothing: wording, defaults, formats and the like."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, change_verb, display_json
@@ -9,7 +9,7 @@ from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.shape import Case, Term
 from drift_bot.block.schema.values import identity
 from drift_bot.block.schema.witness import Place
-from drift_bot.block.summary import lost_text
+from drift_bot.block.wording import Wording
 
 TITLES = frozenset({"title"})
 _EXAMPLES = frozenset({"examples", "example", "$comment", "markdownDescription", "errorMessage"})
@@ -25,17 +25,13 @@ _RULES = {
 }
 BEHAVIOUR = frozenset(_RULES)
 _IN_PLACE = frozenset({"allOf", "anyOf", "oneOf"})
-_QUOTED_CHARS = 120
-
-Texts = Callable[[], Sequence[str]]
-"""Gives all the wording of head's tool."""
 
 
 def in_place(term: Term) -> Sequence[Schema]:
     return term if all(map(_IN_PLACE.isdisjoint, term)) else reachable(term, _IN_PLACE)
 
 
-def annotation_changes(place: Place, texts: Texts) -> Iterator[Finding]:
+def annotation_changes(place: Place, wording: Wording) -> Iterator[Finding]:
     old, new = _notes(place, 0), _notes(place, 1)
     for keyword in new | old:
         had, has = old.get(keyword, {}), new.get(keyword, {})
@@ -47,29 +43,9 @@ def annotation_changes(place: Place, texts: Texts) -> Iterator[Finding]:
         where = holder.pointer + pointer(keyword)
         if keyword == "description":
             before, after = ("\n".join(map(str, side)) for side in (removed, added))
-            yield wording_change(before, after, where, texts)
+            yield wording.change(before, after, where)
         else:
             yield _change(keyword, removed, added, where, place)
-
-
-def wording_change(old: str, new: str, where: str, texts: Texts) -> Finding:
-    rule = "wording"
-    message = "description reworded" if old else "description added"
-    if old.split() == new.split():
-        message = "white space changed in a description"
-    elif old and (lost := " ".join(lost_text(old, texts()))):
-        cut = "…" if len(lost) > _QUOTED_CHARS else ""
-        rule, message = "text-lost", f'description lost "{lost[:_QUOTED_CHARS]}{cut}"'
-    elif not new:
-        message = "description moved within the tool"
-    return Finding(
-        rule=rule,
-        verdict="cosmetic",
-        message=message,
-        pointer=where,
-        old=display_json(old),
-        new=display_json(new),
-    )
 
 
 def moved_between(pairs: Sequence[tuple[Case, Case]]) -> dict[str, str]:

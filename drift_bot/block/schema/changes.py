@@ -13,7 +13,6 @@ from drift_bot.block.finding import Finding
 from drift_bot.block.schema import describe
 from drift_bot.block.schema.annotations import (
     BEHAVIOUR,
-    Texts,
     annotation_changes,
     behaviour_differs,
     in_place,
@@ -28,6 +27,7 @@ from drift_bot.block.schema.shape import OBJECTS, Case, Shapes, Term, refuses_al
 from drift_bot.block.schema.spelling import respelling
 from drift_bot.block.schema.values import Budget, CannotTell
 from drift_bot.block.schema.witness import Place, Witnesses
+from drift_bot.block.wording import Wording
 
 _STEPS = 200_000
 _STEPS_PER_SCHEMA = 100
@@ -45,10 +45,10 @@ class _Proved(NamedTuple):
     gains_nothing: bool = False
 
 
-def schema_changes(old: Document, new: Document, texts: Texts) -> list[Finding]:
+def schema_changes(old: Document, new: Document, wording: Wording) -> list[Finding]:
     """Pointers are from the root of the schema, and no finding names its tool yet."""
     root = Place((old.root, OBJECTS), (new.root, OBJECTS))
-    walk = _SchemaWalk(old, new, texts)
+    walk = _SchemaWalk(old, new, wording)
     try:
         walk.run(root)
         walk.report_unlocated(root)
@@ -80,14 +80,14 @@ def _formats(cases: list[Case]) -> set[str]:
 
 
 class _SchemaWalk:
-    def __init__(self, old: Document, new: Document, texts: Texts) -> None:
+    def __init__(self, old: Document, new: Document, wording: Wording) -> None:
         steps = _STEPS + _STEPS_PER_SCHEMA * (len(old.schemas) + len(new.schemas))
         self._shapes = Shapes(Budget(steps))
         self._prover = Prover(self._shapes)
         # A search that runs out of steps must not end the walk, so it has its own budget.
         witnesses = Witnesses(old.root, new.root, Shapes(Budget(steps // 2)))
         self._examples = witnesses.examples
-        self._texts = texts
+        self._wording = wording
         self._one_draft = old.draft == new.draft
         self.findings = SchemaFindings(witnesses)
 
@@ -127,7 +127,7 @@ class _SchemaWalk:
         )
         findings = self.findings.all
         before = len(findings)
-        findings += annotation_changes(place, self._texts)
+        findings += annotation_changes(place, self._wording)
         members = []
         try:
             if (plain := self._plain_members(place)) is not None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from drift_bot.block.encoding import Json
+from drift_bot.block.prompt import camel_case
 
 Draft = Literal["draft-07", "2020-12", "gemini"]
 
@@ -101,10 +102,6 @@ def _older_drafts(found: dict[str, tuple[str, Json]]) -> None:
         is_flag = flag in found and isinstance(found[flag][1], bool)
         if is_flag and found.pop(flag)[1] and bound in found:
             found[flag] = found.pop(bound)
-
-
-def camel_case(key: str) -> str:
-    return re.sub(r"_([a-z])", lambda match: match[1].upper(), key)
 
 
 def _gemini_name(key: str) -> str:

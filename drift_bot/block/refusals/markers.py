@@ -1,0 +1,96 @@
+"""Cache markers that Claude refuses: too many, or in the wrong place."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.finding import display_json
+from drift_bot.block.refusals.refusal import Refusal
+from drift_bot.block.request import Request, value_at
+
+_MOST_MARKERS = 4
+
+
+class _Item(NamedTuple):
+    """A tool or a content block."""
+
+    place: str
+    value: dict[str, Json]
+
+    @property
+    def marker(self) -> Json:
+        return self.value.get("cache_control") or self.value.get("cachePoint")
+
+    @property
+    def lasts_an_hour(self) -> bool:
+        return bool(value_at(self.marker, "ttl") == "1h")
+
+
+def marker_refusals(request: Request) -> Iterator[Refusal]:
+    items = _items(request)
+    marked = [item for item in items if item.marker]
+    for item in marked:
+        if what := _uncacheable(item.value):
+            yield _misplaced(f"a cache marker on {what}", item)
+    automatic = _Item("the top level", request.body)
+    if automatic.marker:
+        if _is_bedrock_runtime(request):
+            yield _misplaced("a top-level cache marker on bedrock-runtime", automatic)
+        # It stands for a marker on the last block, and adds nothing to one that is there.
+        if not items or not items[-1].marker:
+            marked.append(automatic)
+        elif items[-1].lasts_an_hour != automatic.lasts_an_hour:
+            problem = "the top-level cache marker and the last block's have different lifetimes"
+            yield _misplaced(problem, items[-1])
+    for earlier, later in pairwise(marked):
+        if later.lasts_an_hour and not earlier.lasts_an_hour:
+            yield _misplaced("a one-hour cache marker after a five-minute one", later)
+    if len(marked) > _MOST_MARKERS:
+        places = display_json([item.place for item in marked])
+        yield Refusal("too-many-markers", f"more than {_MOST_MARKERS} cache markers", value=places)
+
+
+def marked_messages(request: Request) -> Iterator[Refusal]:
+    """Gateways take a marker on a whole message, and the Messages API does not."""
+    for turn in _listed("messages", request.turns):
+        if turn.marker:
+            yield _misplaced("a cache marker on a message, and not on one of its blocks", turn)
+
+
+def _items(request: Request) -> list[_Item]:
+    """In the order of the prompt."""
+    tools = request.body.get("tools") or value_at(request.body, "toolConfig", "tools")
+    items = [*_listed("tools", tools), *_listed("system", request.body.get("system"))]
+    for turn in _listed("messages", request.turns):
+        content = turn.value.get("content")
+        if isinstance(content, str):
+            items.append(_Item(turn.place, {"text": content}))
+        for block in _listed(f"{turn.place}.content", content):
+            items += [*_listed(f"{block.place}.content", block.value.get("content")), block]
+    return items
+
+
+def _listed(place: str, values: Json) -> list[_Item]:
+    members = enumerate(values if isinstance(values, list) else ())
+    return [_Item(f"{place}[{index}]", each) for index, each in members if isinstance(each, dict)]
+
+
+def _uncacheable(value: dict[str, Json]) -> str | None:
+    if value.get("defer_loading"):
+        return "a deferred tool"
+    if value.get("type") in ("thinking", "redacted_thinking"):
+        return "a thinking block"
+    return "an empty text block" if value.get("text") == "" else None
+
+
+def _is_bedrock_runtime(request: Request) -> bool:
+    return (
+        (request.host or "").startswith("bedrock-runtime")
+        or (request.endpoint or "").endswith("/invoke")
+        or str(request.body.get("anthropic_version")).startswith("bedrock")
+    )
+
+
+def _misplaced(problem: str, item: _Item) -> Refusal:
+    return Refusal("misplaced-marker", problem, value=display_json(item.place))

@@ -1,0 +1,66 @@
+"""Why a whole request would be refused, its tools' own schemas aside."""
+
+import re
+from collections.abc import Iterator
+
+from drift_bot.block.finding import display_json
+from drift_bot.block.model import Block, Dialect, Tool
+from drift_bot.block.refusals import schemas, strict
+from drift_bot.block.refusals.markers import marked_messages, marker_refusals
+from drift_bot.block.refusals.providers import OWNERS, api_of, maker_of
+from drift_bot.block.refusals.refusal import Refusal
+from drift_bot.block.refusals.tools import is_strict, root_not_object
+from drift_bot.block.refusals.turns import unpaired_calls
+from drift_bot.block.request import Request, value_at
+from drift_bot.block.schema.document import Document
+
+_OUTPUT = "the output schema"
+_ONLY_LONG_RETENTION = re.compile(r"\bgpt-(5\.[5-9]|[6-9])\b")
+
+
+def request_refusals(request: Request, block: Block) -> Iterator[Refusal]:
+    """`block` holds the tools of the agent that sent it."""
+    api, maker = api_of(request, block.dialect), maker_of(request.model)
+    owner = OWNERS.get(api)
+    # A server that copies an API for another maker's model need not copy its rules.
+    is_a_copy = api != "bedrock" and maker not in (None, owner)
+    found = [*unpaired_calls(request, api), *_settings(request)]
+    for each in _output_schema(request, api, block):
+        where = None if each.pointer is None else f"/output_schema{each.pointer}"
+        found.append(each._replace(pointer=where))
+    if api == "anthropic":
+        found += [*marker_refusals(request), *marked_messages(request)]
+    elif api == "bedrock":
+        found += marker_refusals(request)
+    elif api == "openai-chat" and maker == "Anthropic":  # a gateway may drop or move them
+        yield from (each._replace(by=maker, assumed=True) for each in marker_refusals(request))
+    for each in found:
+        yield each._replace(by=owner, assumed=is_a_copy and owner is not None)
+
+
+def _settings(request: Request) -> Iterator[Refusal]:
+    retention = request.body.get("prompt_cache_retention")
+    if retention in ("in_memory", "in-memory") and _ONLY_LONG_RETENTION.search(request.model or ""):
+        problem = 'this model takes only "24h" as prompt_cache_retention'
+        yield Refusal("unsupported-setting", problem, value=display_json(retention))
+
+
+def _output_schema(request: Request, api: Dialect, block: Block) -> Iterator[Refusal]:
+    if typed := value_at(request.body, "generationConfig", "responseSchema"):
+        yield from schemas.outside_gemini_schema(typed)
+    holder = value_at(request.output_schema, "json_schema") or request.output_schema
+    if not isinstance(value_at(holder, "schema"), dict):
+        return
+    as_tool = Tool(_OUTPUT, api, (), holder, holder, ("schema",))
+    document = Document(as_tool)
+    if api == "anthropic":
+        yield from strict.anthropic_strict(document, _OUTPUT)
+        tools = [Document(tool) for tool in block.tools if is_strict(tool)]
+        if not any(strict.anthropic_totals(tools, "")):  # else the tools' own finding says it
+            yield from strict.anthropic_totals([*tools, document], f"strict tools and {_OUTPUT}")
+    elif OWNERS.get(api) == "OpenAI" and is_strict(as_tool):
+        yield from root_not_object(as_tool, document)
+        yield from strict.openai_strict(document, _OUTPUT)
+    else:
+        return
+    yield from schemas.dangling(document)
