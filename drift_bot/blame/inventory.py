@@ -17,6 +17,8 @@ class Package(msgspec.Struct, frozen=True, array_like=True):
     needs: tuple[Need, ...] = ()
     origin: str = ""
     """Tells apart builds that share a version, such as two git commits."""
+    swappable: bool = True
+    """Whether blame can put it into another tree. A compiled-in module or an image is not."""
 
     @property
     def label(self) -> str:
@@ -33,6 +35,8 @@ class Inventory(msgspec.Struct, frozen=True):
     """False where packages may be somewhere that we cannot list: then it proves no absence."""
     unmet: tuple[str, ...] = ()
     """What the manifest asks for and the lock does not give, according to the installer."""
+    runtime_gap: str | None = None
+    """Set where the project asks for a runtime that this machine lacks, and another was used."""
 
     def label(self, name: str) -> str | None:
         return self.packages[name].label if name in self.packages else None

@@ -22,10 +22,13 @@ DEPENDENCY_FILES = (
     *("package.json", "*-lock.json", "*-lock.y*ml", "*.lockb", "npm-shrinkwrap.json"),
     *("pnpm-workspace.yaml", "deno.json*", ".nvmrc", ".node-version"),
 )
+SOURCE_SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
+PROGRAMS = ("node", "npm", "npx", "pnpm", "yarn", "bun", "bunx", "deno", "tsx", "ts-node", "tsc")
 MANIFESTS: Manifests = manifest
 _SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", ".pnpmfile.cjs")
 _PATCH_FOLDERS = (".yarn", "patches")
 
+declarations = manifest.declarations
 releases = editing.releases
 rewrite = editing.rewrite
 

@@ -1,5 +1,6 @@
 """What a package.json declares: its direct dependencies, and the local paths among them."""
 
+import posixpath
 import re
 from functools import lru_cache
 
@@ -11,6 +12,13 @@ from drift_bot.git.revision import Revision, join, parent
 FILES = ("package.json",)
 SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
+# These choose no other package's version. Any key that is not listed may.
+_INERT_KEYS = frozenset(
+    {"description", "keywords", "author", "contributors", "maintainers", "license", "funding"}
+    | {"homepage", "bugs", "repository", "version", "main", "module", "types", "exports", "files"}
+    | {"type", "bin", "prettier", "eslintConfig", "jest", "lint-staged", "commitlint", "husky"}
+    | {"ava", "mocha", "nyc", "c8", "xo", "release", "publishConfig", "private", "mcpName"}
+)
 _LOCAL = re.compile(r"(?:file:|link:|portal:|workspace:(?=\.)|(?=\.{1,2}/))(.+)")
 # pnpm-workspace.yaml's `packages:` list, in block or flow style.
 _PNPM_PACKAGES = re.compile(r"^packages:(.*(?:\n(?:[ \t#-].*|\s*$))*)", re.MULTILINE)
@@ -51,3 +59,11 @@ def follow(walk: InputWalk, file: str) -> None:
     for _, spec in strings([declared.get(section) for section in sections]):
         if match := _LOCAL.fullmatch(spec):
             walk.add_paths([join(parent(file), match[1])])
+
+
+def declarations(revision: Revision, file: str) -> object | None:
+    """The part of a package.json that bears on versions; None for any other or malformed file."""
+    declared = document(revision, file) if posixpath.basename(file) in FILES else {}
+    if not declared:
+        return None
+    return {key: value for key, value in declared.items() if key not in _INERT_KEYS}

@@ -17,6 +17,7 @@ FILES = InstallerFiles(
     locks=("package-lock.json", "npm-shrinkwrap.json"),
     unlocked=("package.json",),
     serves_workspace=True,
+    package_ecosystem="npm",
 )
 OVERRIDES = ("overrides",)
 

@@ -8,7 +8,7 @@ from drift_bot.ecosystems.node import tools
 from drift_bot.ecosystems.node.installers import npm
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
 
-FILES = InstallerFiles(locks=("pnpm-lock.yaml",), serves_workspace=True)
+FILES = InstallerFiles(locks=("pnpm-lock.yaml",), serves_workspace=True, package_ecosystem="npm")
 OVERRIDES = ("pnpm", "overrides")
 
 # The pnpm that reads each lock format, and still runs on Node 18.

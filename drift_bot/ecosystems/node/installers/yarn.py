@@ -7,7 +7,7 @@ from drift_bot.ecosystems.node import tools
 from drift_bot.ecosystems.node.installers import npm
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
 
-FILES = InstallerFiles(locks=("yarn.lock",), serves_workspace=True)
+FILES = InstallerFiles(locks=("yarn.lock",), serves_workspace=True, package_ecosystem="npm")
 OVERRIDES = ("resolutions",)
 
 
