@@ -110,6 +110,8 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     stage: Literal["checkout", "install", "build", "render"]
     message: str
     output: str = ""
+    own_fault: bool = False
+    """The side itself is broken, so that running it again would not help."""
 
 
 class DependencyEffect(msgspec.Struct, frozen=True, kw_only=True):
