@@ -9,7 +9,6 @@ from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, change_verb, display_json
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.offsets import Divergence, divergence
-from drift_bot.block.request_changes import request_changes
 from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import Verdict, worst
 
@@ -31,7 +30,7 @@ class Comparison:
 
 def compare(base: Block, head: Block, model: str | None = None) -> Comparison:
     """`model`, as "provider:name" or a bare name, says whose rules judge an MCP tool."""
-    findings = [*request_changes(base, head), *_mcp_remarks(_by_key(base), _by_key(head))]
+    findings = list(_mcp_remarks(_by_key(base), _by_key(head)))
     toolless_agent = base.request is not None and head.request is not None and not base.tools
     if not head.tools and not toolless_agent:
         findings.append(_no_tools(base))

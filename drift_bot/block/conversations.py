@@ -35,6 +35,13 @@ class RecordedRequest:
         opening = [part for part in self.turns[:1] if part.kind == "text"]
         return opening + list(_blanked(self.turns[len(opening) :], self.scripted))
 
+    @property
+    def history(self) -> list[object]:
+        """The contents of `program_turns`, up to and including the model's last reply."""
+        turns = self.program_turns
+        replies = [index for index, part in enumerate(turns) if part.role == "assistant"]
+        return [part.content for part in turns[: max(replies, default=-1) + 1]]
+
 
 Conversation = list[RecordedRequest]
 
@@ -69,7 +76,7 @@ def paired(
     old, new = conversations(base), conversations(head)
     if sorted(map(len, old)) != sorted(map(len, new)):
         return list(zip(base, head, strict=False))
-    pairs = []
+    pairs: list[tuple[RecordedRequest, RecordedRequest]] = []
     unmatched = []
     for conversation in new:
         alike = [other for other in old if _opening(other) == _opening(conversation)]

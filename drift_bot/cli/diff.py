@@ -10,7 +10,7 @@ from drift_bot.cli import options, output
 @click.argument("new", type=options.FILE)
 @options.output_format
 @options.config_file
-@click.option("--model", metavar="PROVIDER:MODEL", help="The model to price.")
+@click.option("--model", metavar="PROVIDER:MODEL", help="The model that gets the tools.")
 @options.transcripts
 def command(
     old: Path,

@@ -1,4 +1,4 @@
-"""The pin file: each target's fingerprint and offset map, committed beside the code."""
+"""The pin file: each target's fingerprints and offset map, committed beside the code."""
 
 import json
 from collections.abc import Mapping
@@ -32,11 +32,15 @@ class Pin(msgspec.Struct, frozen=True):
     content_fingerprint: _Sha256
     bytes: int
     tools: tuple[PinnedTool, ...]
+    parts: dict[str, str] = {}
+    """A digest of each part beside the tools. A pin without any covers the tools alone."""
 
 
 class _PinFile(msgspec.Struct):
     format: Literal[1]
     targets: dict[str, Pin]
+    agents: dict[str, Pin] = {}
+    """Kept apart, so that a file with one target still has one entry in `targets`."""
 
 
 class Pinnable(Protocol):
@@ -46,14 +50,26 @@ class Pinnable(Protocol):
     def fingerprint(self) -> str: ...
     @property
     def offset_map(self) -> tuple[Span, ...]: ...
+    @property
+    def parts(self) -> Mapping[str, str]: ...
 
 
 def pin_changes(pin: Pin, side: Pinnable) -> tuple[str, ...]:
     """How `side` differs from its pin. Empty when it matches."""
-    if pin.fingerprint == side.fingerprint:
-        return ()
-    pinned = [(tool.name, tool.sha256) for tool in pin.tools]
-    return tuple(moved_tools(pinned, [(span.name, span.sha256) for span in side.offset_map]))
+    changes = []
+    if pin.fingerprint != side.fingerprint:
+        pinned = [(tool.name, tool.sha256) for tool in pin.tools]
+        changes += moved_tools(pinned, [(span.name, span.sha256) for span in side.offset_map])
+    if pin.parts:
+        names = {**pin.parts, **side.parts}
+        moved = [name for name in names if pin.parts.get(name) != side.parts.get(name)]
+        changes += [f"the {name} changed" for name in moved]
+    return tuple(changes)
+
+
+def covers_tools_only(pin: Pin | None, side: Pinnable) -> bool:
+    """The pin was written by a drift-bot that saw only the tools of `side`'s first request."""
+    return pin is not None and not pin.parts and bool(side.parts)
 
 
 def read_pins(data: bytes, origin: str) -> dict[str, Pin]:
@@ -67,28 +83,36 @@ def read_pins(data: bytes, origin: str) -> dict[str, Pin]:
             f"{_FORMAT}. Upgrade drift-bot."
         )
     try:
-        return msgspec.convert(document, _PinFile).targets
+        pins = msgspec.convert(document, _PinFile)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"{origin}: not a pin file: {error}. {_REMEDY}") from error
+    return pins.targets | pins.agents
 
 
 def write_pins(pins: Mapping[str, Pin]) -> bytes:
     """JSON with one line to a tool, so that a diff of the file names the tools that moved."""
-    targets = ",\n".join(_target(name, pins[name]) for name in sorted(pins))
-    text = f'{{\n  "format": {_FORMAT},\n  "targets": {{\n{targets}\n  }}\n}}\n'
-    return text.encode(errors="backslashreplace")
+    agents = [name for name in pins if name.rpartition("/")[0] in pins]
+    sections = {"targets": pins.keys() - agents, "agents": agents}
+    lines = [f'  "format": {_FORMAT}']
+    for section, names in sections.items():
+        if names or section == "targets":
+            entries = ",\n".join(_target(name, pins[name]) for name in sorted(names))
+            lines.append(f'  "{section}": {{\n{entries}\n  }}')
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode(errors="backslashreplace")
 
 
 def _target(name: str, pin: Pin) -> str:
     tools = ",\n".join(f"        {_json(msgspec.structs.asdict(tool))}" for tool in pin.tools)
-    return (
-        f"    {_json(name)}: {{\n"
-        f'      "fingerprint": "{pin.fingerprint}",\n'
-        f'      "content_fingerprint": "{pin.content_fingerprint}",\n'
-        f'      "bytes": {pin.bytes},\n'
-        f'      "tools": [\n{tools}\n      ]\n'
-        "    }"
-    )
+    fields = [
+        f'      "fingerprint": "{pin.fingerprint}"',
+        f'      "content_fingerprint": "{pin.content_fingerprint}"',
+        f'      "bytes": {pin.bytes}',
+        f'      "tools": [\n{tools}\n      ]',
+    ]
+    if pin.parts:
+        parts = ",\n".join(f"        {_json(part)}: {_json(pin.parts[part])}" for part in pin.parts)
+        fields.append(f'      "parts": {{\n{parts}\n      }}')
+    return f"    {_json(name)}: {{\n" + ",\n".join(fields) + "\n    }"
 
 
 def _json(value: object) -> str:

@@ -4,22 +4,27 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
 from drift_bot.block.verdict import Verdict
 from drift_bot.core.config.cost import Traffic
 from drift_bot.core.config.model import Config, Target
 from drift_bot.impact import explain
 from drift_bot.impact.bill import Bill
-from drift_bot.impact.dollars import usd
 from drift_bot.impact.loss import Loss, measure_loss
 from drift_bot.impact.model import Impact
 from drift_bot.impact.naming import Model, choose_model
 from drift_bot.impact.prices import rates_for
+from drift_bot.impact.recurring import has_broken_prefix
+from drift_bot.impact.recurring_cost import recurring
 from drift_bot.impact.retirement import retirement
 from drift_bot.impact.rules import Rules, given, rules_for
 from drift_bot.impact.thinking import thinking_warning
 
 Unstable = Literal["per-process", "per-request"]
+
+# There is no cache to lose, whatever the prices.
+_FREE = ("off", "turned-on", "short")
 
 
 def assess(
@@ -33,7 +38,7 @@ def assess(
 ) -> Impact | None:
     """None when there is nothing to price. `unstable` says how head differs from itself."""
     changed = verdict not in ("clean", "new", "error")
-    if not head.tools or not (changed or unstable):
+    if (base.tools and not head.tools) or not (changed or unstable or head.later):
         return None
     model = choose_model(target.model if target else None, head.request, config.model)
     rules = rules_for(model, config.cache_rules)
@@ -41,32 +46,38 @@ def assess(
     if target and target.traffic:
         traffic = replace(traffic, **given(target.traffic))
     # Under `clean`, whatever differs is the instability itself and not a change to pay for.
-    loss = measure_loss(base if changed else head, head, rules, traffic)
-    days, retirement_reason = None, None
-    if verdict == "breaking":
-        days, retirement_reason = retirement(config.retention)
+    base = base if changed else head
+    if not (changed or unstable or has_broken_prefix(head, rules)):
+        return None
+    loss = measure_loss(base, head, rules, traffic)
+    bill = _bill_for(model, config, loss, rules, traffic)
+    repeated = recurring(base, head, rules, traffic, loss, bill)
     impact = Impact(
         model=str(model) if model else None,
-        tokens_lost=loss.lost,
-        tokens_surviving=loss.surviving,
-        tokens_estimated=traffic.prefix_tokens is None or 0 < loss.surviving < loss.cached,
-        growth_tokens=loss.growth,
-        retirement_days=days,
-        retirement_reason=retirement_reason,
-        thinking=thinking_warning(base, head, str(model), rules.thinking) if changed else None,
-        arithmetic=tuple(explain.token_steps(loss, rules, traffic)),
+        recurring=repeated.loss,
+        reuse=repeated.reuse,
+        reuse_if_marked=repeated.if_marked,
+        thinking=thinking_warning(base, head, str(model), rules.thinking),
     )
-    if not (unstable and loss.case == "intact"):
-        impact = _with_reasons(impact, *explain.cache_reasons(loss, rules, traffic))
-    elif not changed or base.data == head.data:
+    if verdict == "breaking":
+        days, reason = retirement(config.retention)
+        impact = replace(impact, retirement_days=days, retirement_reason=reason)
+    keeps_missing = verdict == "unstable" or bool(repeated.loss and repeated.loss.new)
+    if loss.case == "intact" and unstable:
+        impact = _with_tokens(impact, loss, traffic)
         impact = replace(impact, tokens_lost=loss.cached, tokens_surviving=0)
-    if bill := _bill_for(model, config, loss, rules, traffic):
-        impact = _with_prices(impact, bill, unstable)
-    elif loss.case in ("off", "turned-on", "short") and not rules.self_hosted:
-        impact = _at_no_cost(impact, traffic)
-    else:
+    elif loss.case != "intact" or (changed and not keeps_missing):
+        impact = _with_tokens(impact, loss, traffic)
+        impact = _with_reasons(impact, *explain.cache_reasons(loss, rules, traffic))
+        impact = _with_deploy_cost(impact, loss, traffic, bill, once=not keeps_missing)
+    if loss.case == "intact" and changed and base.data != head.data and loss.head.caches_history:
+        impact = _with_deferred_tools(impact, base, head)
+    if bill:
+        impact = _with_running_costs(impact, bill, unstable, repeated.history_survives)
+    elif loss.case not in _FREE or rules.self_hosted:
         impact = _with_reasons(impact, explain.price_reason(model, rules))
-    return replace(impact, arithmetic=(*impact.arithmetic, *explain.rule_steps(rules)))
+    steps = [*explain.token_steps(loss, rules, traffic), *(bill.steps if bill else ())]
+    return replace(impact, arithmetic=(*steps, *explain.rule_steps(rules)))
 
 
 def _bill_for(
@@ -86,47 +97,67 @@ def _bill_for(
     return Bill(loss, rules, traffic, rates, history_rates, steps)
 
 
-def _with_prices(impact: Impact, bill: Bill, unstable: Unstable | None) -> Impact:
-    case = bill.loss.case
-    if case == "cold":
-        impact = _with_one_off(impact, bill)
-    elif case == "turned-off":
+def _with_tokens(impact: Impact, loss: Loss, traffic: Traffic) -> Impact:
+    return replace(
+        impact,
+        tokens_lost=loss.lost,
+        tokens_surviving=loss.surviving,
+        tokens_estimated=traffic.prefix_tokens is None or 0 < loss.surviving < loss.cached,
+        growth_tokens=loss.growth,
+    )
+
+
+def _with_deploy_cost(
+    impact: Impact, loss: Loss, traffic: Traffic, bill: Bill | None, *, once: bool
+) -> Impact:
+    """`once` is False for a cache that keeps missing, of which no one-off cost is given."""
+    if bill and loss.case in ("cold", "cold-history"):
+        impact = replace(impact, per_miss_usd=bill.per_miss(loss.lost, "One miss"))
+        return _with_one_off(impact, bill) if once else impact
+    if bill and loss.case == "turned-off":
         each, monthly = bill.uncached()
-        impact = replace(impact, per_miss_usd=each, uncached_monthly_usd=monthly)
-        if monthly is not None:
-            amount = usd(monthly, exact=True)
-            impact = _with_reasons(impact, f"That is about {amount} more in 30 days.")
-    else:
-        impact = _at_no_cost(impact, bill.traffic)
-    if unstable and case in ("cold", "intact", "turned-on"):
+        return replace(impact, per_miss_usd=each, uncached_monthly_usd=monthly)
+    if bill is None and loss.case not in _FREE:
+        return impact
+    has_traffic = (traffic.requests_per_minute, traffic.open_conversations) != (None, None)
+    return replace(impact, per_miss_usd=0.0, one_off_usd=0.0 if has_traffic and once else None)
+
+
+def _with_deferred_tools(impact: Impact, base: Block, head: Block) -> Impact:
+    """A deferred tool is outside the prefix, but in the history of whoever has loaded it."""
+    kept = {compact(tool.value) for tool in head.tools}
+    if all(compact(tool.value) in kept for tool in base.tools):
+        return impact
+    reason = "Conversations that have loaded the changed tool lose their cached history, unpriced."
+    return _with_reasons(replace(impact, one_off_usd=None), reason)
+
+
+def _with_running_costs(
+    impact: Impact, bill: Bill, unstable: Unstable | None, history_survives: bool
+) -> Impact:
+    if unstable and bill.loss.case in ("cold", "cold-history", "intact", "turned-on"):
         per_start = bill.per_miss(bill.loss.cached, "Each new process")
-        bound = bill.unstable_bound() if unstable == "per-request" else None
-        impact = replace(impact, unstable_per_start_usd=per_start, unstable_monthly_bound_usd=bound)
-        if case == "intact":
-            impact = replace(impact, per_miss_usd=per_start, one_off_usd=None)
+        impact = replace(impact, unstable_per_start_usd=per_start)
+        if unstable == "per-request":
+            bound = bill.unstable_bound(history_survives=history_survives)
+            impact = replace(impact, unstable_monthly_bound_usd=bound)
+        if bill.loss.case == "intact":
+            impact = replace(impact, per_miss_usd=per_start)
     if not bill.rates.gap:
         impact = _with_reasons(impact, f"By {bill.rates.origin}, cached tokens are no cheaper.")
-    impact = replace(impact, monthly_growth_usd=bill.growth())
-    return replace(impact, arithmetic=(*impact.arithmetic, *bill.steps))
+    return replace(impact, monthly_growth_usd=bill.growth())
 
 
 def _with_one_off(impact: Impact, bill: Bill) -> Impact:
-    per_miss = bill.per_miss(bill.loss.lost, "One miss")
     shared, conversations = bill.shared_prefix(), bill.open_conversations()
     known = [part for part in (shared, conversations) if part is not None]
     return replace(
         _with_reasons(impact, *explain.traffic_reasons(bill.traffic)),
-        per_miss_usd=per_miss,
         shared_prefix_usd=shared,
         open_conversations_usd=conversations,
         one_off_usd=round(sum(known), 8) if known else None,
         rolling_bound_usd=bill.rolling_bound(),
     )
-
-
-def _at_no_cost(impact: Impact, traffic: Traffic) -> Impact:
-    has_traffic = (traffic.requests_per_minute, traffic.open_conversations) != (None, None)
-    return replace(impact, per_miss_usd=0.0, one_off_usd=0.0 if has_traffic else None)
 
 
 def _with_reasons(impact: Impact, *reasons: str) -> Impact:

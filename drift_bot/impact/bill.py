@@ -25,7 +25,7 @@ class Bill:
     steps: list[str] = field(default_factory=list)
 
     def per_miss(self, tokens: int, label: str) -> float:
-        return self._charge(label, f"{tokens:,} tokens", tokens, self.rates.gap)
+        return self.charge(label, f"{tokens:,} tokens", tokens, self.rates.gap)
 
     def shared_prefix(self) -> float | None:
         per_minute, wait = self.traffic.requests_per_minute, self.traffic.seconds_to_first_token
@@ -47,7 +47,7 @@ class Bill:
             f"{noun}, {wait or 0:g} s to the first token and {life}"
         )
         factors = f"{misses:,.2f} misses × {self.loss.lost:,} tokens"
-        return self._charge("Shared prefix", factors, misses * self.loss.lost, self.rates.gap)
+        return self.charge("Shared prefix", factors, misses * self.loss.lost, self.rates.gap)
 
     def open_conversations(self) -> float | None:
         count, history = self.traffic.open_conversations, self.traffic.history_tokens
@@ -58,7 +58,7 @@ class Bill:
             return 0.0
         each = history + (self.loss.lost if self._prefix_is_short else 0)
         factors = f"{count:,} × {each:,} tokens"
-        return self._charge("Open conversations", factors, count * each, self.history_rates.gap)
+        return self.charge("Open conversations", factors, count * each, self.history_rates.gap)
 
     def rolling_bound(self) -> float | None:
         per_minute, minutes = self.traffic.requests_per_minute, self.traffic.rollout_minutes
@@ -69,7 +69,7 @@ class Bill:
             return 0.0
         factors = f"{per_minute:,g} requests a minute × {minutes:,g} minutes × {added:,} tokens"
         tokens = per_minute * minutes * added
-        return self._charge("Rolling deploy, at most", factors, tokens, self.history_rates.gap)
+        return self.charge("Rolling deploy, at most", factors, tokens, self.history_rates.gap)
 
     def growth(self) -> float | None:
         if not self.loss.growth:
@@ -79,29 +79,29 @@ class Bill:
             self.loss.case == "short" and self.loss.whole
         )
         label, rate = ("uncached", self.rates.input) if uncached else ("read", self.rates.read)
-        return self._monthly(f"Growth, {label}", self.loss.growth, rate)
+        return self.monthly(f"Growth, {label}", self.loss.growth, rate)
 
-    def unstable_bound(self) -> float | None:
-        tokens = self.loss.cached + self.loss.history
-        return self._monthly("If every request missed", tokens, self.history_rates.gap)
+    def unstable_bound(self, *, history_survives: bool) -> float | None:
+        tokens = self.loss.cached + (0 if history_survives else self.loss.history)
+        return self.monthly("If every request missed", tokens, self.history_rates.gap)
 
     def uncached(self) -> tuple[float, float | None]:
         """Per request and per month, for a prefix that was cached and no longer is."""
         tokens, rate = self.loss.lost, self.rates.input - self.rates.read
-        each = self._charge("Each request, uncached", f"{tokens:,} tokens", tokens, rate)
-        return each, self._monthly("The prefix, uncached", tokens, rate)
+        each = self.charge("Each request, uncached", f"{tokens:,} tokens", tokens, rate)
+        return each, self.monthly("The prefix, uncached", tokens, rate)
 
     @property
     def _prefix_is_short(self) -> bool:
         return self.loss.cached < self.rules.minimum_tokens
 
-    def _monthly(self, label: str, tokens: int, rate: float) -> float | None:
+    def monthly(self, label: str, tokens: float, rate: float) -> float | None:
         if (per_minute := self.traffic.requests_per_minute) is None:
             return None
-        factors = f"{tokens:,} tokens × {per_minute:,g} requests a minute × 30 days"
-        return self._charge(label, factors, tokens * per_minute * _MINUTES_IN_30_DAYS, rate)
+        factors = f"{round(tokens):,} tokens × {per_minute:,g} requests a minute × 30 days"
+        return self.charge(label, factors, tokens * per_minute * _MINUTES_IN_30_DAYS, rate)
 
-    def _charge(self, label: str, factors: str, tokens: float, rate: float) -> float:
+    def charge(self, label: str, factors: str, tokens: float, rate: float) -> float:
         amount = round(tokens * rate / MILLION, 8)
         price, total = usd(rate, exact=True), usd(amount, exact=True)
         self.steps.append(f"{label}: {factors} × {price} a million = {total}")

@@ -14,6 +14,7 @@ _CASES = {
     "off": "The request shows that caching is off, so there is no cache to lose.",
     "turned-on": "Base's request had caching off, so there is no cache to lose.",
     "turned-off": "Head's request has caching off, so every request now pays the full input price.",
+    "cold-history": "The tools and system prompt stay cached, and the turns after them do not.",
     "intact": "The change is outside the cached prefix, which stays warm.",
 }
 

@@ -1,24 +1,25 @@
-"""How many cached tokens a change loses."""
+"""How many cached tokens a change loses once, when it is deployed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from drift_bot.block.common_prefix import common_prefix_length
-from drift_bot.block.encoding import compact
+from drift_bot.block.conversations import paired, recorded_requests
 from drift_bot.block.model import Block
 from drift_bot.core.config.cost import Traffic
-from drift_bot.impact.prefix import Prefix, lay_out, surviving_tokens
+from drift_bot.impact.layout import Layout, lay_out, shared_start
 from drift_bot.impact.rules import Rules
 
-CacheOutcome = Literal["cold", "intact", "off", "turned-on", "turned-off", "short"]
+CacheOutcome = Literal["cold", "cold-history", "intact", "off", "turned-on", "turned-off", "short"]
 
 
 @dataclass(frozen=True)
 class Loss:
     case: CacheOutcome
-    head: Prefix
+    head: Layout
     cached: int
     """Tokens of the shared prefix that the provider is asked to cache."""
+    prefix_bytes: int
+    """What `cached` stands for in the recorded request."""
     lost: int
     surviving: int
     prompt: int
@@ -31,59 +32,72 @@ class Loss:
 
 
 def measure_loss(base: Block, head: Block, rules: Rules, traffic: Traffic) -> Loss:
+    if (base.request is None) != (head.request is None):
+        # What a bare list does not show is taken to be as the other side's request has it.
+        base = replace(base, request=head.request)
     old, new = lay_out(base, rules), lay_out(head, rules)
     stated = traffic.prefix_tokens
     asked = new if new.cached else old
-    cached = rules.tokens(asked.cached) if stated is None else stated
+    cached = rules.tokens(asked.cached_prefix) if stated is None else stated
     prompt = cached
     if asked.caches_history:
         prompt += traffic.history_tokens or 0
-        if head.request and stated is None:
-            prompt = max(prompt, _request_tokens(head, rules))
-    case = _case(old, new, _same_model(base, head), short=prompt < rules.minimum_tokens)
-    surviving = cached if case == "intact" else 0
-    if case == "cold" and _same_model(base, head):
+        if stated is None:
+            prompt = max(prompt, rules.tokens(asked.cached))
+    case = _case(old, new, short=prompt < rules.minimum_tokens)
+    if case == "intact" and new.caches_history and _history_differs(base, head, old, new):
+        case = "cold-history"
+    surviving = cached if case in ("intact", "cold-history") else 0
+    if case == "cold":
         # What `prefix-tokens` adds to a bare tool list is the system prompt.
         system_first = head.request is None and rules.order[0] == "system"
-        unseen = max(0, cached - rules.tokens(len(new.data))) if system_first else 0
-        surviving = min(cached, surviving_tokens(old, new, rules, unseen))
-    # A bare list against a whole request would count the system prompt as growth.
-    comparable = (base.request is None) == (head.request is None)
-    grown = len(new.data) - len(old.data) if comparable else len(head.data) - len(base.data)
+        unseen = max(0, cached - rules.tokens(new.size)) if system_first else 0
+        surviving = min(cached, _surviving_tokens(old.prefix, new.prefix, rules, unseen))
     return Loss(
         case,
         new,
         cached,
+        prefix_bytes=max(old.cached_prefix, new.cached_prefix),
         lost=cached - surviving if case in ("cold", "turned-off") else 0,
         surviving=surviving,
         prompt=prompt,
         history=(traffic.history_tokens or 0) if new.caches_history else 0,
-        growth=rules.tokens(grown),
+        growth=rules.tokens(new.prefix.size - old.prefix.size),
         whole=stated is not None or head.request is not None,
     )
 
 
-def _case(old: Prefix, new: Prefix, same_model: bool, *, short: bool) -> CacheOutcome:
+def _case(old: Layout, new: Layout, *, short: bool) -> CacheOutcome:
     if not old.cached:
         return "turned-on" if new.cached else "off"
     if short:
         return "short"
     if not new.cached:
         return "turned-off"
-    if not same_model:
-        return "cold"
+    count, shared = shared_start(old.prefix, new.prefix)
+    if count == len(old.prefix.segments) == len(new.prefix.segments):
+        return "intact"
     if old.caches_history and new.caches_history:
-        return "intact" if old.data == new.data else "cold"
-    ends_alike = old.cached == new.cached <= common_prefix_length(old.data, new.data)
-    return "intact" if ends_alike or old.data == new.data else "cold"
+        return "cold"
+    return "intact" if old.cached_prefix == new.cached_prefix <= shared else "cold"
 
 
-def _same_model(base: Block, head: Block) -> bool:
-    return not (base.request and head.request) or base.request.model == head.request.model
+def _history_differs(base: Block, head: Block, old: Layout, new: Layout) -> bool:
+    """Whether head would send an open conversation's turns in another way than base did."""
+    settings = [[each.key for each in layout.segments if not each.data] for layout in (old, new)]
+    return settings[0] != settings[1] or any(
+        before.history != after.history
+        for before, after in paired(recorded_requests(base), recorded_requests(head))
+    )
 
 
-def _request_tokens(block: Block, rules: Rules) -> int:
-    assert block.request
-    rest = {k: v for k, v in block.request.body.items() if k not in ("tools", "toolConfig")}
-    prefix = lay_out(Block(block.items, block.tools), rules)
-    return rules.tokens(len(prefix.data) + len(compact(rest)))
+def _surviving_tokens(old: Layout, new: Layout, rules: Rules, unseen: int) -> int:
+    """What head can still read of base's entries. `unseen` tokens come before what we have."""
+    _, shared = shared_start(old, new)
+    tokens = 0
+    if rules.survives == "blocks":
+        tokens = (unseen + rules.tokens(shared)) // rules.block_tokens * rules.block_tokens
+    elif rules.survives == "breakpoints":
+        kept = [offset for offset in old.markers.keys() & new.markers.keys() if offset <= shared]
+        tokens = unseen + rules.tokens(max(kept)) if kept else 0
+    return tokens if tokens >= rules.minimum_tokens else 0

@@ -1,6 +1,10 @@
 """The figures that a report gives for one target."""
 
+from typing import Literal
+
 import msgspec
+
+BreakKind = Literal["added", "removed", "moved", "changed"]
 
 
 class ThinkingWarning(msgspec.Struct, frozen=True, kw_only=True):
@@ -9,6 +13,38 @@ class ThinkingWarning(msgspec.Struct, frozen=True, kw_only=True):
     message: str
     """Whole sentences, which belong near the top of a report."""
     remedies: tuple[str, ...] = ()
+
+
+class RequestReuse(msgspec.Struct, frozen=True, kw_only=True):
+    """How much of one request a cache could read, given the requests before it."""
+
+    request: int
+    """Its place among the agent's requests, from 1."""
+    base: float | None
+    head: float
+    """Shares from 0 to 1. `base` is None where base sent no such request."""
+    tokens: int = 0
+    """The estimated size of head's request."""
+    first_break: str | None = None
+    """Where head's request first departs from the one before it, such as "system[1]"."""
+    change: BreakKind | None = None
+
+
+class RecurringLoss(msgspec.Struct, frozen=True, kw_only=True):
+    """A cache that head keeps missing."""
+
+    tokens: int
+    """What one request no longer reads from the cache."""
+    per_turn_usd: float | None = None
+    monthly_usd: float | None = None
+    new: bool = True
+    """False when base had the loss too."""
+    at_most: bool = False
+    """`monthly_usd` is a bound, reached only if every request is one that misses."""
+    when: str | None = None
+    """Which requests miss, such as "in each new conversation". None for an average turn."""
+    note: str | None = None
+    """Why a figure is zero, low or missing. Whole sentences."""
 
 
 class Impact(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,7 +76,12 @@ class Impact(msgspec.Struct, frozen=True, kw_only=True):
     unstable_monthly_bound_usd: float | None = None
     """For an unstable block: the most that it costs in 30 days, were every request to miss."""
     uncached_monthly_usd: float | None = None
-    """When head turns caching off: what the prefix costs extra in 30 days. `reason` says it too."""
+    """When head turns caching off: what the prefix costs extra in 30 days."""
+    recurring: RecurringLoss | None = None
+    reuse: tuple[RequestReuse, ...] = ()
+    """One row for each recorded request after the first."""
+    reuse_if_marked: bool = False
+    """The markers end before the break, so `reuse` supposes that the turns were marked too."""
     reason: str | None = None
     """Why the dollar figures are zero or missing, and how to get them. Whole sentences."""
     retirement_reason: str | None = None

@@ -4,10 +4,10 @@ import datetime
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -25,6 +25,24 @@ class RuleEntry(Table, frozen=True):
     caveat: str | None = None
 
 
+class SettingsEntry(Table, frozen=True):
+    """What a provider documents about a request's settings. rules.toml explains the keys."""
+
+    match: str
+    source: str
+    checked: datetime.date
+    turns_key: str | None = None
+    ignored: tuple[str, ...] = ()
+    defaults: dict[str, Any] = {}
+    invalidates: dict[Literal["start", "system", "turns"], tuple[str, ...]] = {}
+    joins_turns: bool = False
+
+
+class _BundledRules(Table, frozen=True):
+    entry: tuple[RuleEntry, ...]
+    settings: tuple[SettingsEntry, ...]
+
+
 @dataclass(frozen=True)
 class Rules:
     """The defaults describe a cache that we know nothing about."""
@@ -34,6 +52,7 @@ class Rules:
     block_tokens: int = 1
     minimum_tokens: int = 0
     ttl_seconds: int | None = None
+    retention_seconds: Mapping[str, int] = field(default_factory=dict)
     hour_write_factor: float | None = None
     breakpoints: cost.Breakpoints = "optional"
     deferred_tools: cost.DeferredTools = "inside"
@@ -41,30 +60,31 @@ class Rules:
     bytes_per_token: float = 3.5
     thinking: cost.Thinking = "unbound"
     entries: tuple[RuleEntry, ...] = ()
+    settings: tuple[SettingsEntry, ...] = ()
     overridden: bool = False
 
     @property
     def self_hosted(self) -> bool:
         return any(entry.self_hosted for entry in self.entries)
 
-    def tokens(self, size: int) -> int:
+    def tokens(self, size: float) -> int:
         """An estimate from bytes of compact JSON, good to about a quarter either way."""
         return round(size / self.bytes_per_token)
 
 
 @cache
-def bundled() -> tuple[RuleEntry, ...]:
+def bundled() -> _BundledRules:
     text = resources.files("drift_bot.impact").joinpath("rules.toml").read_text(encoding="utf-8")
-    return msgspec.convert(tomllib.loads(text)["entry"], tuple[RuleEntry, ...])
+    return msgspec.convert(tomllib.loads(text), _BundledRules)
 
 
 def rules_for(model: Model | None, overrides: Mapping[str, cost.CacheRules]) -> Rules:
-    if model is None:
-        return Rules()
-    entries = [entry for entry in bundled() if re.search(entry.match, str(model).lower())]
+    name = str(model or "").lower()
+    entries = [entry for entry in bundled().entry if re.search(entry.match, name)]
     entries = [entry for entry in entries if entry.self_hosted] or entries
-    own = model.tables(overrides)
-    rules = Rules(entries=tuple(entries), overridden=bool(own))
+    settings = tuple(entry for entry in bundled().settings if re.search(entry.match, name))
+    own = model.tables(overrides) if model else []
+    rules = Rules(entries=tuple(entries), settings=settings, overridden=bool(own))
     for table in [entry.rules for entry in entries] + own:
         rules = replace(rules, **given(table))
     return rules

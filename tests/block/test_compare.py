@@ -1,4 +1,4 @@
-"""Whole blocks: tools that come and go, flags, markers, requests, and what acceptance binds to."""
+"""Whole blocks: tools that come and go, flags, and what acceptance binds to."""
 
 import subprocess
 import sys
@@ -8,12 +8,7 @@ import pytest
 from tests.block.helpers import INTEGER, STRING, chat_tool, closed, compared, obj, ref, rules, tool
 from tests.support.cli import ROOT
 
-MARKER = {"cache_control": {"type": "ephemeral"}}
 A, B, C = (tool(name=name) for name in "abc")
-
-
-def request(**fields):
-    return {"model": "m", "system": "Be brief.", "tools": [A], "messages": []} | fields
 
 
 def digests(old, new):
@@ -51,17 +46,6 @@ def digests(old, new):
             "cosmetic",
             ["respelled"],
         ),
-        ([A | MARKER], [A], "interface", ["marker-lost"]),
-        ([A | MARKER, B | MARKER], [A, B | MARKER], "clean", ["marker-moved"]),
-        ([A, {"cachePoint": {"type": "default"}}], [A], "interface", ["marker-lost"]),
-        (request(tools=[A | MARKER]), request(**MARKER), "clean", ["marker-moved"]),
-        (request(**MARKER), request(), "interface", ["marker-lost"]),
-        (request(**MARKER), [A], "clean", []),
-        (request(), request(system="Be kind."), "interface", ["system-prompt"]),
-        (request(), request(model="n"), "interface", ["model-changed"]),
-        (request(), request(response_format=obj()), "interface", ["output-schema"]),
-        (request(), dict(reversed(request().items())), "clean", ["request-key-order"]),
-        (request(), request(messages=[{"role": "user", "content": "Hi"}]), "clean", []),
         (
             [{"name": "a", "inputSchema": obj()}],
             [{"name": "a", "inputSchema": obj(), "title": "A"}],

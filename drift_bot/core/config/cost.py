@@ -26,6 +26,7 @@ class Traffic(Table, frozen=True):
     history_tokens: Count | None = None
     rollout_minutes: Amount | None = None
     tokens_per_turn: Count | None = None
+    pause_share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
 
 class Retention(Table, frozen=True):
@@ -58,6 +59,7 @@ class CacheRules(Table, frozen=True):
     block_tokens: AtLeastOne | None = None
     minimum_tokens: Count | None = None
     ttl_seconds: AtLeastOne | None = None
+    retention_seconds: dict[str, AtLeastOne] | None = None
     hour_write_factor: Annotated[float, msgspec.Meta(ge=1, le=1000)] | None = None
     breakpoints: Breakpoints | None = None
     deferred_tools: DeferredTools | None = None

@@ -1,0 +1,1 @@
+"""Comparing all that an agent sends: every request, and every part of each."""

@@ -1,0 +1,117 @@
+"""What a change means, over everything that two blocks hold."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from drift_bot.block.compare import Comparison, compare
+from drift_bot.block.conversations import RecordedRequest, paired, recorded_requests
+from drift_bot.block.edits import edits
+from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.model import Block
+from drift_bot.block.summary import worst_first
+from drift_bot.block.verdict import worst
+from drift_bot.conversation.cache_changes import cache_changes
+from drift_bot.conversation.request_changes import request_changes
+from drift_bot.conversation.turn_changes import turn_changes
+from drift_bot.core.config.model import Config
+from drift_bot.impact.naming import choose_model
+from drift_bot.impact.rules import rules_for
+
+_DEFAULTS = Config()
+
+
+def compare_blocks(
+    base: Block, head: Block, config: Config = _DEFAULTS, model: str | None = None
+) -> Comparison:
+    """`model` is the target's own, which outranks the one that a request names."""
+    chosen = choose_model(model, head.request, config.model)
+    rules = rules_for(chosen, config.cache_rules)
+    name = str(chosen) if chosen else None
+    of_tools = compare(base, head, name)
+    old, new = recorded_requests(base), recorded_requests(head)
+    pairs = paired(old, new)
+    others = [
+        *_refusals(old, new),
+        *_instruction_changes(base, head),
+        *cache_changes(base, head, rules),
+        *_count_change(old, new),
+        *_later_tool_changes(pairs, name),
+    ]
+    for before, after in pairs:
+        others += request_changes(before, after, rules)
+        others += turn_changes(before, after, rules)
+    findings = worst_first([*of_tools.findings, *_unrepeated(others, of_tools.findings)])
+    return replace(
+        of_tools,
+        verdict=worst(finding.verdict for finding in findings),
+        findings=findings,
+        mends_rule=any(finding.rule == "rule-mended" for finding in findings),
+    )
+
+
+def _unrepeated(findings: Iterable[Finding], known: Iterable[Finding]) -> Iterator[Finding]:
+    """Each request repeats most of the one before it, and so most of its changes."""
+    seen = {finding.digest for finding in known}
+    for finding in findings:
+        if finding.digest not in seen:
+            seen.add(finding.digest)
+            yield finding
+
+
+def _refusals(old: list[RecordedRequest], new: list[RecordedRequest]) -> Iterator[Finding]:
+    if not (old and new) or [each.request for each in old] == [each.request for each in new]:
+        return
+    # Imported here so that a run in which nothing changed never loads the schema machinery.
+    from drift_bot.block.refusals.refusal import new_refusals
+    from drift_bot.block.refusals.requests import request_refusals
+
+    before, after = (
+        [refusal for each in side for refusal in request_refusals(each.request, each.block)]
+        for side in (old, new)
+    )
+    yield from new_refusals(before, after)
+
+
+def _instruction_changes(base: Block, head: Block) -> Iterator[Finding]:
+    old, new = base.instructions, head.instructions
+    if old is not None and new is not None and old != new:
+        yield Finding(
+            rule="mcp-instructions",
+            verdict="interface",
+            message="the server's instructions changed",
+            old=display_json(old),
+            new=display_json(new),
+            edits=edits(old, new),
+        )
+
+
+def _count_change(old: list[RecordedRequest], new: list[RecordedRequest]) -> Iterator[Finding]:
+    # A saved tool list says nothing of the requests.
+    if old and new and len(old) != len(new):
+        more = "more" if len(new) > len(old) else "fewer"
+        yield Finding(
+            rule="request-count",
+            verdict="interface",
+            message=f"the agent sends {more} requests",
+            old=display_json(len(old)),
+            new=display_json(len(new)),
+        )
+
+
+def _later_tool_changes(
+    pairs: list[tuple[RecordedRequest, RecordedRequest]], model: str | None
+) -> Iterator[Finding]:
+    by_tools = {(old.block.data, new.block.data): (old, new) for old, new in reversed(pairs)}
+    for old, new in reversed(by_tools.values()):
+        if old.block.data == new.block.data or old.number == new.number == 1:
+            continue
+        if old.block.tools and new.block.tools:
+            yield from compare(old.block, new.block, model).findings
+        else:
+            yield Finding(
+                rule="later-tools",
+                verdict="interface",
+                message=f"request {new.number} has tools on one side only",
+                old=display_json([tool.name for tool in old.block.tools]),
+                new=display_json([tool.name for tool in new.block.tools]),
+            )

@@ -1,0 +1,85 @@
+"""Digests of all that is compared beside the tools, for pins, scans and batches.
+
+They go by the model that a request names and by no config, so that anyone gets the same ones.
+"""
+
+from collections.abc import Iterator
+
+from drift_bot.block.conversations import RecordedRequest, conversations, recorded_requests
+from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.model import Block
+from drift_bot.block.request import Request
+from drift_bot.conversation.cache_changes import marker_outline
+from drift_bot.conversation.turn_changes import comparable
+from drift_bot.impact.layout import setting_segments
+from drift_bot.impact.naming import choose_model
+from drift_bot.impact.rules import Rules, rules_for
+from drift_bot.impact.settings import settings_of
+
+
+def part_digests(block: Block) -> dict[str, str]:
+    """By the part's name. Give it a block without the values that change on every run."""
+    rules = _rules(block.request)
+    parts: dict[str, Json] = {}
+    if block.instructions is not None:
+        parts["instructions"] = block.instructions
+    if block.breakpoints and not block.request:
+        parts["cache markers"] = marker_outline(block, rules)
+    by_conversation = [
+        [dict(_parts(request, block, rules)) for request in conversation]
+        for conversation in conversations(recorded_requests(block))
+    ]
+    for name in by_conversation[0][0] if by_conversation else ():
+        # Sorted, because conversations that run side by side can start in any order.
+        values = ([request[name] for request in each] for each in by_conversation)
+        parts[name] = sorted(set(map(_until_settled, values)))
+    if by_conversation:
+        parts["number of requests"] = len(block.requests)
+    return {name: sha256(compact(value)) for name, value in parts.items()}
+
+
+def whole_digest(block: Block) -> str:
+    """For a bare tool list, this is its fingerprint."""
+    parts = part_digests(block)
+    return sha256(compact([block.fingerprint, parts])) if parts else block.fingerprint
+
+
+def shared_prefix(block: Block) -> Json:
+    """What, beside the tools, must be the same in every process for them to share a cache."""
+    if not (request := block.request):
+        return None if block.instructions is None else {"instructions": block.instructions}
+    names = [segment.place for segment in setting_segments(request, _rules(request))]
+    settings = settings_of(request, _rules(request))
+    return {
+        "system": request.system,
+        "output_schema": request.output_schema,
+        "model": request.model,
+        **{name: settings[name] for name in names},
+    }
+
+
+def _until_settled(values: list[str]) -> tuple[str, ...]:
+    """Without the repeats at the end, so that one more turn does not change every part."""
+    while len(values) > 1 and values[-1] == values[-2]:
+        values.pop()
+    return tuple(values)
+
+
+def _rules(request: Request | None) -> Rules:
+    return rules_for(choose_model(None, request, None), {})
+
+
+def _parts(each: RecordedRequest, first: Block, rules: Rules) -> Iterator[tuple[str, str]]:
+    request = each.request
+    system = [part for part in each.parts if part.in_system]
+    values = {
+        "model": compact(request.model),
+        "endpoint": compact([request.host, request.endpoint]),
+        "settings": compact(settings_of(request, rules), sort_keys=True),
+        "system prompt": b",".join(comparable(system, rules)),
+        "output schema": compact(request.output_schema),
+        "cache markers": compact(marker_outline(each.block, rules)),
+        "turns": b",".join(comparable(each.program_turns, rules)),
+        "later tools": b"" if each.block.data == first.data else each.block.data,
+    }
+    return ((name, sha256(value)) for name, value in values.items())

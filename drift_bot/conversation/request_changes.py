@@ -1,0 +1,112 @@
+"""How one request differs from the other side's, apart from its tools, turns and markers."""
+
+from collections.abc import Iterator
+
+from drift_bot.block.conversations import RecordedRequest
+from drift_bot.block.edits import TextEdit, edits
+from drift_bot.block.encoding import Json, compact, pointer
+from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.prompt import PromptPart
+from drift_bot.block.request import Request
+from drift_bot.conversation.turn_changes import comparable, text_of
+from drift_bot.impact.rules import Rules
+from drift_bot.impact.settings import BETAS, settings_of
+
+
+def request_changes(
+    base: RecordedRequest, head: RecordedRequest, rules: Rules
+) -> Iterator[Finding]:
+    old, new = base.request, head.request
+    yield from _system_changes(base, head, rules)
+    # A model reads a schema's keys in order.
+    had, has = (compact(request.output_schema).decode() for request in (old, new))
+    if had != has:
+        found = edits(had, has) if old.output_schema and new.output_schema else ()
+        message = "the output schema changed"
+        yield _change("output-schema", message, old.output_schema, new.output_schema, found)
+    # A saved body has no path, which is where some APIs name the model, and no headers.
+    both_captured = (old.path is None) == (new.path is None)
+    if old.model != new.model and (both_captured or (old.model and new.model)):
+        yield _change("model-changed", "the model changed", old.model, new.model)
+    yield from _endpoint_changes(old, new)
+    if not both_captured:
+        old, new = Request(old.body), Request(new.body)
+    yield from _setting_changes(settings_of(old, rules), settings_of(new, rules))
+    if head.number == 1:
+        yield from _key_order(old, new)
+
+
+def _system_changes(
+    base: RecordedRequest, head: RecordedRequest, rules: Rules
+) -> Iterator[Finding]:
+    old, new = ([part for part in side.parts if part.in_system] for side in (base, head))
+    if comparable(old, rules) == comparable(new, rules):
+        return
+    had, has = _text(old), _text(new)
+    message = "the system prompt changed"
+    if had == has:
+        message = "the system prompt has the same text, split or sent in another way"
+    elif head.number > 1:
+        message = "the system prompt of a later request changed"
+    yield _change(
+        "system-prompt", message, base.request.system, head.request.system, edits(had, has)
+    )
+
+
+def _text(parts: list[PromptPart]) -> str:
+    return "\n\n".join(map(text_of, parts))
+
+
+def _endpoint_changes(old: Request, new: Request) -> Iterator[Finding]:
+    for had, has in ((old.host, new.host), (old.endpoint, new.endpoint)):
+        if had and has and had != has:
+            yield _change("endpoint-changed", "requests go to another endpoint", had, has)
+
+
+def _setting_changes(old: dict[str, Json], new: dict[str, Json]) -> Iterator[Finding]:
+    had, has = old.pop(BETAS, []), new.pop(BETAS, [])
+    for feature in has:
+        if feature not in had:
+            yield _change("beta-header", "a beta feature is now asked for", None, feature)
+    for feature in had:
+        if feature not in has:
+            yield _change("beta-header", "a beta feature is no longer asked for", feature, None)
+    for name in sorted(old | new):
+        if compact(old.get(name), sort_keys=True) == compact(new.get(name), sort_keys=True):
+            continue
+        verb = "changed"
+        if name not in old or name not in new:
+            verb = "is now set" if name in new else "is no longer set"
+        yield Finding(
+            rule="setting-changed",
+            verdict="interface",
+            message=f"{name} {verb}",
+            pointer=pointer(*name.split(".")),
+            old=display_json(old[name]) if name in old else None,
+            new=display_json(new[name]) if name in new else None,
+        )
+
+
+def _key_order(old: Request, new: Request) -> Iterator[Finding]:
+    before = [key for key in old.body if key in new.body]
+    after = [key for key in new.body if key in old.body]
+    if before != after:
+        yield Finding(
+            rule="request-key-order",
+            message="the request's top-level keys are in another order",
+            old=display_json(before),
+            new=display_json(after),
+        )
+
+
+def _change(
+    rule: str, message: str, old: Json, new: Json, found: tuple[TextEdit, ...] = ()
+) -> Finding:
+    return Finding(
+        rule=rule,
+        verdict="interface",
+        message=message,
+        old=display_json(old),
+        new=display_json(new),
+        edits=found,
+    )

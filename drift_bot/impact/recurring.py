@@ -1,0 +1,225 @@
+"""The ways in which head keeps missing a cache, and how much each one loses on a request."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Literal
+
+from drift_bot.block.conversations import paired, recorded_requests
+from drift_bot.block.encoding import Json
+from drift_bot.block.model import Block
+from drift_bot.impact.layout import Layout, Section, lay_out, sections
+from drift_bot.impact.reuse import Break, Reuse, reuse_of
+from drift_bot.impact.rules import Rules
+
+# A marker that states no lifetime has this one at every provider that takes markers.
+_MARKER_TTL = 300
+
+
+@dataclass(frozen=True)
+class LostBytes:
+    """What one request no longer reads from the cache."""
+
+    prefix: float = 0
+    turns: float = 0
+    """Of the recorded turns, leaving out those that `histories` counts."""
+    histories: float = 0
+    """The share of requests that lose all of their history, however long it has grown."""
+    recorded_history: float = 0
+    """What those histories come to in the recording."""
+
+
+@dataclass(frozen=True)
+class BrokenPrefix:
+    """A request of head's that does not extend the one before it."""
+
+    first_break: Break
+    continues: bool
+    new: bool
+    base_cached: bool
+
+
+@dataclass(frozen=True)
+class WeakerCaching:
+    """Head asks the provider to cache less than base did, or for a shorter time."""
+
+    kind: Literal["off", "earlier", "unshared", "shorter"]
+    section: Section
+    lost: LostBytes
+    old_ttl: int = 0
+    new_ttl: int = 0
+
+
+@dataclass(frozen=True)
+class RequestPair:
+    number: int
+    """Of head's request."""
+    base: Reuse | None
+    head: Reuse
+
+
+def reuse_pairs(base: Block, head: Block, rules: Rules) -> list[RequestPair]:
+    old, new = reuse_of(base, rules), reuse_of(head, rules)
+    requests = recorded_requests(head)
+    partners = {b.number: a.number for a, b in paired(recorded_requests(base), requests)}
+    return [
+        RequestPair(each.number, old.get(partners.get(each.number, 0)), new[each.number])
+        for each in requests
+    ]
+
+
+def broken_prefixes(base: Block, pairs: list[RequestPair], rules: Rules) -> Iterator[BrokenPrefix]:
+    for pair in pairs:
+        found, before = pair.head.first_break, _counterpart(pair, pairs)
+        if found is None or before is None:
+            continue
+        cached = max(before.layout.cached_prefix, pair.head.layout.cached_prefix)
+        if not pair.head.continues and found.offset >= cached:
+            continue  # text that varies by conversation belongs after the last marker
+        new = before.first_break is None or found.is_earlier_than(before.first_break)
+        new = new and not _is_bases_clock(found, base, rules)
+        if new or pair.head.read < pair.head.read_if_unbroken:
+            yield BrokenPrefix(found, pair.head.continues, new, bool(before.layout.cached))
+
+
+def has_broken_prefix(block: Block, rules: Rules) -> bool:
+    return any(broken_prefixes(block, reuse_pairs(block, block, rules), rules))
+
+
+def lost_to_breaks(requests: list[Reuse], *, if_marked: bool = False) -> LostBytes:
+    """The mean over `requests`. `if_marked` supposes that a marker closed each one's turns."""
+    each = [_lost_to_break(request, if_marked=if_marked) for request in requests] or [LostBytes()]
+    return LostBytes(
+        fmean(lost.prefix for lost in each),
+        fmean(lost.turns for lost in each),
+        fmean(lost.histories for lost in each),
+        fmean(lost.recorded_history for lost in each),
+    )
+
+
+def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCaching]:
+    """For each pair of requests, or for two tool lists."""
+    pairs = paired(recorded_requests(base), recorded_requests(head))
+    blocks = [(old.block, new.block) for old, new in pairs]
+    if not base.request and not head.request:
+        blocks = [(base, head)]
+    for before, after in blocks:
+        old, new = (_by_markers(block, before, rules) for block in (before, after))
+        if _retention(before) is None and _retention(after) == "in_memory":
+            # Unset, it is either, by the organisation's data retention policy.
+            old = replace(old, default_ttl=rules.retention_seconds.get("24h", old.default_ttl))
+        if old.cached and not new.cached:
+            yield WeakerCaching("off", "start", _uncovered(old, new))
+        elif old.cached:
+            yield from _less_covered(old, new, rules)
+            yield from _shorter_lived(old, new, rules)
+
+
+def duration(seconds: int) -> str:
+    count, unit = (seconds // 3600, "hour") if seconds % 3600 == 0 else (seconds / 60, "minute")
+    return f"{count:g} {unit}" if count == 1 else f"{count:g} {unit}s"
+
+
+def _retention(block: Block) -> Json:
+    return block.request and block.request.body.get("prompt_cache_retention")
+
+
+def _counterpart(pair: RequestPair, pairs: list[RequestPair]) -> Reuse | None:
+    """For a request that base never sent, base's last one of the same kind stands in."""
+    alike = [
+        each.base for each in pairs[1:] if each.base and each.base.continues == pair.head.continues
+    ]
+    return pair.base or (alike[-1] if alike else None)
+
+
+def _is_bases_clock(found: Break, base: Block, rules: Rules) -> bool:
+    """Base may show the time too, and have sent both of its requests within one second."""
+    if base.unmasked is None or re.sub(r"\d", "", found.old) != re.sub(r"\d", "", found.new):
+        return False
+    masked, sent = (
+        [each.key for each in lay_out(block, rules).segments if each.section == found.section]
+        for block in (base, base.unmasked)
+    )
+    return masked != sent
+
+
+def _lost_to_break(request: Reuse, *, if_marked: bool) -> LostBytes:
+    if request.first_break is None:
+        return LostBytes()
+    prefix_size, history = request.layout.prefix.size, request.history_if_unbroken
+    expected = request.read_if_unbroken
+    prefix = max(0, min(expected, prefix_size) - request.read)
+    if not request.continues or not (if_marked or request.layout.caches_history):
+        return LostBytes(prefix)
+    if not request.first_break.in_a_turn:
+        return LostBytes(prefix, histories=1, recorded_history=history)
+    if if_marked:
+        return LostBytes(prefix, turns=max(0, prefix_size + history - request.shared))
+    return LostBytes(prefix, turns=max(0, expected - request.read - prefix))
+
+
+def _by_markers(block: Block, base: Block, rules: Rules) -> Layout:
+    """Where we cannot tell how the provider caches, base's markers show that it needs them."""
+    layout = lay_out(block, rules)
+    unknown = rules.survives == "nothing" or (rules.survives != "blocks" and not block.request)
+    if unknown and lay_out(base, rules).markers:
+        return replace(layout, automatic=False)
+    return layout
+
+
+def _less_covered(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCaching]:
+    for section in sections(rules):
+        (had, left_before), (has, left_now) = _coverage(old, section), _coverage(new, section)
+        # Both, since a section that merely shrank or grew would change either alone.
+        if has < had and left_now > left_before:
+            yield WeakerCaching("earlier", section, _uncovered(old, new))
+            return
+    closes_prefix = bool(old.prefix.markers) and not new.prefix.markers
+    if closes_prefix and old.caches_history and rules.survives != "blocks":
+        yield WeakerCaching("unshared", "system", LostBytes(max(old.prefix.markers)))
+
+
+def _coverage(layout: Layout, section: Section) -> tuple[int, int]:
+    """How many of a section's bytes are cached, and how many are not."""
+    start, end = layout.span(section)
+    covered = max(0, min(layout.cached, end) - start)
+    return covered, end - start - covered
+
+
+def _uncovered(old: Layout, new: Layout) -> LostBytes:
+    prefix = max(0, min(old.cached_prefix, new.prefix.size) - new.cached_prefix)
+    turns = _coverage(old, "turns")[0] - _coverage(new, "turns")[0]
+    if old.caches_history and not new.caches_history:
+        return LostBytes(prefix, histories=1, recorded_history=_history_size(old))
+    return LostBytes(prefix, turns=max(0, turns))
+
+
+def _history_size(layout: Layout) -> int:
+    """The cached turns but the last, which is new and so is never read."""
+    last = len(layout.segments[-1].data) if layout.cached == layout.size else 0
+    return max(0, layout.cached - layout.prefix.size - last)
+
+
+def _shorter_lived(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCaching]:
+    for section in sections(rules):
+        had, has = _lifetime(old, section), _lifetime(new, section)
+        if had and has and has < had:
+            yield WeakerCaching("shorter", section, _lost_from(old, section), had, has)
+            return
+
+
+def _lifetime(layout: Layout, section: Section) -> int | None:
+    """Of the longest-lived entry that holds any of `section`; None if there is none."""
+    if not _coverage(layout, section)[0]:
+        return None
+    start, _ = layout.span(section)
+    markers = [marker for end, marker in layout.markers.items() if end > start] or [None]
+    return max(layout.ttl_of(marker) or _MARKER_TTL for marker in markers)
+
+
+def _lost_from(layout: Layout, section: Section) -> LostBytes:
+    prefix = max(0, layout.cached_prefix - layout.span(section)[0])
+    if not layout.caches_history:
+        return LostBytes(prefix)
+    return LostBytes(prefix, histories=1, recorded_history=_history_size(layout))

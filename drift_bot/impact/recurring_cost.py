@@ -1,0 +1,175 @@
+"""What a recurring loss costs on each turn and in a month, and the reuse behind it."""
+
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from drift_bot.block.model import Block
+from drift_bot.core.config.cost import Traffic
+from drift_bot.impact.bill import Bill
+from drift_bot.impact.dollars import about_usd
+from drift_bot.impact.loss import Loss
+from drift_bot.impact.model import RecurringLoss, RequestReuse
+from drift_bot.impact.recurring import (
+    LostBytes,
+    RequestPair,
+    WeakerCaching,
+    broken_prefixes,
+    duration,
+    lost_to_breaks,
+    reuse_pairs,
+    weaker_caching,
+)
+from drift_bot.impact.reuse import Reuse
+from drift_bot.impact.rules import Rules
+
+_NEW_CONVERSATIONS = "in each new conversation"
+
+
+@dataclass(frozen=True)
+class Recurring:
+    loss: RecurringLoss | None = None
+    reuse: tuple[RequestReuse, ...] = ()
+    if_marked: bool = False
+    history_survives: bool = False
+    """The recording shows a conversation that goes on, with no break."""
+
+
+@dataclass(frozen=True)
+class _Miss:
+    tokens: int
+    new: bool = True
+    written: bool = True
+    """The tokens are written to the cache again, which costs more than leaving them uncached."""
+    when: str | None = None
+    at_most: bool = False
+    after_pause: bool = False
+    short_history: bool = False
+    """It counts the recording's history, for want of `history-tokens`."""
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """From the recording's bytes to the tokens of real traffic."""
+
+    rules: Rules
+    traffic: Traffic
+    prefix_bytes: int
+
+    def miss(self, lost: LostBytes) -> _Miss:
+        prefix: float = self.rules.tokens(lost.prefix)
+        if self.traffic.prefix_tokens is not None and self.prefix_bytes:
+            prefix = self.traffic.prefix_tokens * min(1, lost.prefix / self.prefix_bytes)
+        stated = self.traffic.history_tokens
+        history: float = self.rules.tokens(lost.recorded_history)
+        if stated is not None:
+            history = lost.histories * stated
+        tokens = round(prefix + history) + self.rules.tokens(lost.turns)
+        return _Miss(tokens, short_history=stated is None and lost.histories > 0)
+
+
+def recurring(
+    base: Block, head: Block, rules: Rules, traffic: Traffic, once: Loss, bill: Bill | None
+) -> Recurring:
+    """Of several losses, the largest is priced: they overlap, so their sum would overstate."""
+    pairs = reuse_pairs(base, head, rules)
+    scale = _Scale(rules, traffic, once.prefix_bytes)
+    broken = list(broken_prefixes(base, pairs, rules))
+    misses = [_weaker_miss(weaker, scale) for weaker in weaker_caching(base, head, rules)]
+    for continues in dict.fromkeys(each.continues for each in broken):
+        new = any(each.new for each in broken if each.continues == continues)
+        misses.append(_break_miss(pairs, scale, continues=continues, new=new))
+    continuing = [pair.head for pair in pairs if pair.head.continues]
+    survives = bool(continuing) and not any(each.first_break for each in continuing)
+    if not misses:
+        return Recurring(None, _rows(pairs, rules, if_marked=False), history_survives=survives)
+    miss = max(misses, key=lambda each: (each.new, each.tokens))
+    loss = _priced(miss, traffic, bill)
+    if_marked = not miss.tokens and not any(each.layout.caches_history for each in continuing)
+    if_marked = if_marked and any(each.new and each.continues for each in broken)
+    if if_marked:
+        supposed = scale.miss(lost_to_breaks(continuing, if_marked=True))
+        loss = RecurringLoss(tokens=0, note=_if_marked_note(supposed, bill))
+    return Recurring(loss, _rows(pairs, rules, if_marked=if_marked), if_marked, survives)
+
+
+def _break_miss(pairs: list[RequestPair], scale: _Scale, *, continues: bool, new: bool) -> _Miss:
+    later = [pair for pair in pairs[1:] if pair.head.continues == continues]
+    lost = lost_to_breaks([pair.head for pair in later])
+    miss = replace(scale.miss(lost), new=new)
+    if new:
+        before = scale.miss(lost_to_breaks([pair.base for pair in later if pair.base]))
+        miss = replace(miss, tokens=max(0, miss.tokens - before.tokens))
+    if continues:
+        return miss
+    return replace(miss, when=_NEW_CONVERSATIONS, at_most=True)
+
+
+def _weaker_miss(weaker: WeakerCaching, scale: _Scale) -> _Miss:
+    miss = scale.miss(weaker.lost)
+    if weaker.kind == "shorter":
+        when = f"after a pause of {duration(weaker.new_ttl)} to {duration(weaker.old_ttl)}"
+        return replace(miss, when=when, after_pause=True)
+    if weaker.kind == "unshared":
+        return replace(miss, when=_NEW_CONVERSATIONS, at_most=True)
+    return replace(miss, written=False)
+
+
+def _priced(miss: _Miss, traffic: Traffic, bill: Bill | None) -> RecurringLoss:
+    loss = RecurringLoss(tokens=miss.tokens, new=miss.new, at_most=miss.at_most, when=miss.when)
+    notes = []
+    if miss.short_history:
+        notes.append("Real histories are longer than the recorded one: set history-tokens.")
+    if bill is None:
+        return structs.replace(loss, note=" ".join(notes) or None)
+    if bill.loss.case == "short":
+        minimum = bill.rules.minimum_tokens
+        notes.insert(0, f"Nothing is lost until a prompt reaches {minimum:,} tokens, the minimum.")
+        return structs.replace(loss, tokens=0, per_turn_usd=0.0, note=" ".join(notes))
+    rates = bill.history_rates
+    rate = rates.gap if miss.written else rates.input - rates.read
+    per_turn = bill.charge("Each request that misses", f"{miss.tokens:,} tokens", miss.tokens, rate)
+    monthly = None
+    if not miss.after_pause:
+        monthly = bill.monthly("Recurring", miss.tokens, rate)
+    elif traffic.pause_share is not None:
+        label = f"Recurring, on {traffic.pause_share * 100:g}% of requests"
+        monthly = bill.monthly(label, miss.tokens * traffic.pause_share, rate)
+    if monthly is None:
+        keys = "requests-per-minute and pause-share" if miss.after_pause else "requests-per-minute"
+        notes.append(f"For the cost of a month, set {keys} in [traffic].")
+    note = " ".join(notes) or None
+    return structs.replace(loss, per_turn_usd=per_turn, monthly_usd=monthly, note=note)
+
+
+def _if_marked_note(supposed: _Miss, bill: Bill | None) -> str:
+    cost = "each turn would rewrite the history"
+    if not supposed.short_history:
+        cost = f"each turn would rewrite ~{supposed.tokens:,} tokens"
+        if bill:
+            rate = bill.history_rates.gap
+            tokens = f"{supposed.tokens:,} tokens"
+            each = bill.charge("Each turn, were it marked", tokens, supposed.tokens, rate)
+            cost += f": {about_usd(each)} a turn"
+            if monthly := bill.monthly("Recurring, were it marked", supposed.tokens, rate):
+                cost += f", {about_usd(monthly)} a month"
+    return f"No marker covers the turns, so this costs nothing yet. With one, {cost}."
+
+
+def _rows(pairs: list[RequestPair], rules: Rules, *, if_marked: bool) -> tuple[RequestReuse, ...]:
+    def share(reuse: Reuse) -> float:
+        read = reuse.shared if if_marked else reuse.read
+        return round(read / max(1, reuse.layout.size), 4)
+
+    return tuple(
+        RequestReuse(
+            request=pair.number,
+            base=share(pair.base) if pair.base and pair.base.known else None,
+            head=share(pair.head),
+            tokens=rules.tokens(pair.head.layout.size),
+            first_break=pair.head.first_break.place if pair.head.first_break else None,
+            change=pair.head.first_break.kind if pair.head.first_break else None,
+        )
+        for pair in pairs
+        if pair.head.known
+    )

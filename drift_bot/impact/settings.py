@@ -1,0 +1,73 @@
+"""A request's settings: all that is not its model, tools, prompt, output schema or markers."""
+
+from collections.abc import Iterator
+
+from drift_bot.block.encoding import Json, compact
+from drift_bot.block.prompt import camel_case
+from drift_bot.block.request import GATEWAY_MODEL_HEADER, OUTPUT_SCHEMA_PATHS, SYSTEM_KEYS, Request
+from drift_bot.impact.rules import Rules
+
+BETAS = "beta features"
+
+_TOOL_FIELDS = ("tools", "toolConfig.tools", "functions")
+_COMPARED_ELSEWHERE = (
+    *("model", "modelId", "cache_control"),
+    *_TOOL_FIELDS,
+    *SYSTEM_KEYS,
+    *(".".join(path) for path in OUTPUT_SCHEMA_PATHS),
+)
+# Bedrock and Vertex take in the body what Anthropic takes in a header.
+_BETA_FIELDS = ("anthropic_beta", "betas", "additionalModelRequestFields.anthropic_beta")
+
+
+def settings_of(request: Request, rules: Rules) -> dict[str, Json]:
+    """By dotted name, without those that are ignored or that only spell out a default."""
+    entries = [entry for entry in rules.settings if entry.turns_key in (None, request.turns_key)]
+    ignored = {name for entry in entries for name in entry.ignored}
+    ignored.update(_COMPARED_ELSEWHERE, [request.turns_key or ""])
+    defaults = {(name, _text(value)) for entry in entries for name, value in entry.defaults.items()}
+    is_gemini = request.turns_key == "contents"
+    found = dict(_leaves(request.body, "", ignored, camel=is_gemini))
+    betas = [found.pop(name) for name in _BETA_FIELDS if name in found]
+    for name, value in request.headers.items():
+        if name.endswith("-beta"):
+            betas.append(value)
+        elif name != GATEWAY_MODEL_HEADER:
+            found[f"{name} header"] = value
+    if features := sorted(set(_beta_features(betas))):
+        found[BETAS] = features
+    return {
+        name: found[name] for name in sorted(found) if (name, _text(found[name])) not in defaults
+    }
+
+
+def is_under(name: str, parent: str) -> bool:
+    return name == parent or name.startswith(f"{parent}.")
+
+
+def _leaves(
+    table: dict[str, Json], parent: str, ignored: set[str], *, camel: bool
+) -> Iterator[tuple[str, Json]]:
+    for key, value in table.items():
+        name = parent + (camel_case(key) if camel else key)
+        if value is None or name in ignored or parent + key in ignored:
+            continue
+        # An empty table can be a switch, as `web_search_options` is.
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, f"{name}.", ignored, camel=camel)
+        elif isinstance(value, float) and value.is_integer():
+            yield name, int(value)
+        else:
+            yield name, value
+
+
+def _beta_features(value: Json) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _beta_features(item)
+    else:
+        yield from filter(None, map(str.strip, str(value).split(",")))
+
+
+def _text(value: Json) -> bytes:
+    return compact(value, sort_keys=True)
