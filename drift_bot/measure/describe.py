@@ -6,6 +6,7 @@ import msgspec
 
 from drift_bot.block.model import Block
 from drift_bot.block.offsets import offset_map
+from drift_bot.conversation.digest import part_digests, whole_digest
 from drift_bot.report.model import Side
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ def side_of_block(block: Block) -> Side:
         content_fingerprint=block.content_fingerprint,
         dialect=block.dialect,
         offset_map=offset_map(block),
+        parts=part_digests(block),
+        digest=whole_digest(block),
     )
 
 

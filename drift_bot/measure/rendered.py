@@ -21,6 +21,7 @@ from drift_bot.report.model import Side
 @dataclass(frozen=True)
 class Rendered:
     root: Path
+    targets: tuple[str, ...]
     blocks: dict[str, Block]
     """By target, without the values that change on every run."""
     sides: dict[str, Side]
@@ -38,7 +39,7 @@ def render_targets(
     """Of `ref`, or else of the working tree. Raises the error of a target that does not render."""
     with workbench(start, cache=cache) as bench:
         revision, config = config_at(bench.repository, ref, selection)
-        rendered = Rendered(bench.repository.root, {}, {})
+        rendered = Rendered(bench.repository.root, tuple(config.targets), {}, {})
         for name, plan in plan_all(revision, config).items():
             found = Measurer(bench, progress, name).measure_side(plan, ref or "the working tree")
             if found.error:

@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from drift_bot.block.compare import Comparison, compare
+import msgspec
+
+from drift_bot.block.compare import Comparison
 from drift_bot.block.finding import Finding
 from drift_bot.block.model import Block
 from drift_bot.block.verdict import Verdict
+from drift_bot.conversation.compare import compare_blocks
 from drift_bot.core.config.model import Config, Target
 from drift_bot.history.model import Replay
 from drift_bot.impact.assess import Unstable, assess
 from drift_bot.measure.describe import side_of_block
-from drift_bot.report.model import Cause, Failure, Fix, PackageChange, Side, TargetReport
+from drift_bot.report.model import Cause, Coverage, Failure, Fix, PackageChange, Side, TargetReport
 
 if TYPE_CHECKING:
     from drift_bot.render.stability import Rendering
@@ -34,9 +37,11 @@ class Difference:
     failures: tuple[Failure, ...] = ()
 
     @classmethod
-    def of_blocks(cls, base: Block, head: Block) -> "Difference":
+    def of_blocks(
+        cls, base: Block, head: Block, config: Config | None = None, model: str | None = None
+    ) -> "Difference":
         """For two saved blocks, of which there are no further samples."""
-        comparison = compare(base, head)
+        comparison = compare_blocks(base, head, config or Config(), model)
         fix: Fix | None = "mends-rule" if comparison.mends_rule else None
         return cls(comparison.verdict, comparison.findings, base, head, comparison, fix)
 
@@ -52,6 +57,7 @@ def target_report(
     packages: tuple[PackageChange, ...] = (),
     culprits: tuple[str, ...] = (),
     replay: Replay | None = None,
+    agents: int = 1,
 ) -> TargetReport:
     """Without `sides`, each is described from its block alone."""
     base, head = sides or (_side(found.base), _side(found.head))
@@ -80,11 +86,34 @@ def target_report(
         canonical_absorbs=found.comparison.canonical_absorbs if found.comparison else None,
         impact=impact,
         replay=replay,
+        coverage=_coverage(found, head, agents),
     )
 
 
 def skipped_report(name: str, target: Target) -> TargetReport:
     return TargetReport(name=name, path=target.folder, verdict="clean", skipped=True)
+
+
+def remote_report(name: str, target: Target, url: str) -> TargetReport:
+    gap = (
+        f"{url} is a remote server, the same on both sides, so a change here cannot alter it. "
+        "`drift-bot pin --check` and `drift-bot scan` watch it."
+    )
+    coverage = Coverage(sees="tools", samples=0, not_compared=(gap,))
+    return msgspec.structs.replace(skipped_report(name, target), coverage=coverage)
+
+
+def _coverage(found: Difference, head: Side | None, agents: int) -> Coverage | None:
+    if not (found.head and head):
+        return None
+    return Coverage(
+        sees="requests" if found.head.requests else "tools",
+        agents=agents,
+        tools=len(found.head.tools),
+        requests=len(found.head.requests),
+        samples=head.samples,
+        not_compared=found.gaps,
+    )
 
 
 def _side(block: Block | None) -> Side | None:
