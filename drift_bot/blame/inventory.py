@@ -1,5 +1,8 @@
 """What is installed on one side, in terms that suit any ecosystem."""
 
+import re
+from collections.abc import Iterable, Sequence
+
 import msgspec
 
 INTERPRETER = "python"
@@ -19,6 +22,8 @@ class Package(msgspec.Struct, frozen=True, array_like=True):
     """Tells apart builds that share a version, such as two git commits."""
     swappable: bool = True
     """Whether blame can put it into another tree. A compiled-in module or an image is not."""
+    reference: str = ""
+    """The URL by which a command asks for it, where no version would bring the same back."""
 
     @property
     def label(self) -> str:
@@ -60,3 +65,39 @@ class Inventory(msgspec.Struct, frozen=True):
 def changed_names(base: Inventory, head: Inventory) -> list[str]:
     names = base.packages.keys() | head.packages.keys()
     return sorted(name for name in names if base.label(name) != head.label(name))
+
+
+def merged(inventories: Sequence[Inventory]) -> Inventory:
+    """Several sets of packages in one tree. The first gives the runtime."""
+    packages: dict[str, Package] = {}
+    for inventory in inventories:
+        for name, package in inventory.packages.items():
+            packages[name] = _both(packages[name], package) if name in packages else package
+    gaps = (inventory.runtime_gap for inventory in inventories)
+    return Inventory(
+        packages=packages,
+        direct=frozenset(name for inventory in inventories for name in inventory.direct),
+        runtime=inventories[0].runtime if inventories else None,
+        locked=all(inventory.locked for inventory in inventories),
+        complete=all(inventory.complete for inventory in inventories),
+        unmet=tuple(complaint for inventory in inventories for complaint in inventory.unmet),
+        runtime_gap=next(filter(None, gaps), None),
+    )
+
+
+def _both(one: Package, other: Package) -> Package:
+    return Package(
+        versions=oldest_first([*one.versions, *other.versions]),
+        needs=tuple(dict.fromkeys((*one.needs, *other.needs))),
+        origin=", ".join(filter(None, dict.fromkeys((one.origin, other.origin)))),
+        swappable=one.swappable and other.swappable,
+        reference=one.reference or other.reference,
+    )
+
+
+def oldest_first(versions: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(versions), key=lambda version: (numbers(version), version)))
+
+
+def numbers(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)]

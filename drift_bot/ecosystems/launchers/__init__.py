@@ -1,0 +1,1 @@
+"""Commands such as `npx` and `uvx`, which fetch a package in order to run it."""

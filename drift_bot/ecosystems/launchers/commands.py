@@ -1,0 +1,143 @@
+"""Finding the launches in a target's commands, and in the MCP config files that it reads."""
+
+import contextlib
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from drift_bot.core.config.model import Target
+from drift_bot.core.errors import InputError
+from drift_bot.core.mcp_config import ServerEntry, fill_in, read_servers
+from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.launchers import syntax
+from drift_bot.ecosystems.launchers.launch import Launch
+from drift_bot.git.revision import Revision, join
+
+_OPERATOR = re.compile(r"[();<>|&]+")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+# Words after which a command begins.
+_WRAPPER = re.compile(r"env|exec|command|nice|nohup|time|timeout|then|else|do|\d+s?|cmd|/c|--")
+_SHELL_OPTION = re.compile(r"-[a-z]*c")
+_INSTALLER_SETTING = re.compile(r"(?i)(UV|PIP|NPM_CONFIG)_\w+")
+_DEEPEST_QUOTING = 3
+
+
+def launches(target: Target) -> bool:
+    """Whether one of its commands may fetch a package."""
+    return any(_in_commands(target))
+
+
+def runs_fetched_program(target: Target) -> bool:
+    """Whether its tools are those of someone else's package, and not of the repository's code."""
+    if target.source[0] == "mcp-config":
+        return True
+    lines = (target.source[1], target.serve or "")
+    found = (launch for line in lines for launch in _in_line(line, target.env, target.folder))
+    return any(
+        launch.kind != "overlay"
+        and not launch.runs_script
+        and not any(package.word.startswith(".") for package in launch.packages)
+        for launch in found
+    )
+
+
+def launches_of(revision: Revision, target: Target) -> tuple[Launch, ...]:
+    found = list(_in_commands(target))
+    for file in _config_files(revision, target):
+        found += _in_file(revision, target, file)
+    return tuple(dict.fromkeys(replace(launch, runs_script=False) for launch in found))
+
+
+def server_files(revision: Revision, target: Target) -> list[str]:
+    """The MCP config files that give the version of something that the target runs."""
+    files = _config_files(revision, target)
+    return [file for file in files if any(_in_file(revision, target, file))]
+
+
+def command_lines(target: Target) -> list[str]:
+    key, value = target.source
+    is_command = key not in ("import", "mcp-config") and not target.url
+    return [line for line in (is_command and value, target.serve, target.build) if line]
+
+
+def _in_commands(target: Target) -> Iterator[Launch]:
+    for line in command_lines(target):
+        yield from _in_line(line, target.env, target.folder)
+
+
+def _config_files(revision: Revision, target: Target) -> list[str]:
+    key, value = target.source
+    files = [join(target.folder, value)] if key == "mcp-config" else []
+    for pattern in target.inputs:
+        if pattern.endswith((".json", ".jsonc")):
+            files += paths.glob(revision, join(target.folder, pattern))
+    return list(dict.fromkeys(paths.resolve(revision, file).path for file in files))
+
+
+def _in_file(revision: Revision, target: Target, file: str) -> Iterator[Launch]:
+    servers: dict[str, ServerEntry] = {}
+    # An input may be any other JSON, and the `mcp-config` source reports on its own file.
+    with contextlib.suppress(InputError):
+        servers = read_servers(revision.read(file) or b"", file)
+    for name, server in servers.items():
+        if not server.command or (target.servers and name not in target.servers):
+            continue
+        env = {**target.env, **{key: fill_in(text, target.env) for key, text in server.env.items()}}
+        # Some hosts take a whole command line as the command.
+        words = [*(_split(server.command) or [[]])[0], *server.args]
+        folder = join(target.folder, server.cwd or ".")
+        yield from _in_words([fill_in(word, env) for word in words], env, folder)
+
+
+def _in_line(line: str, env: Mapping[str, str], folder: str, depth: int = 0) -> Iterator[Launch]:
+    for words in _split(line):
+        if words[0] == "cd" and len(words) == 2:
+            folder = join(folder, words[1])
+        yield from _in_words([fill_in(word, env) for word in words], env, folder, depth)
+
+
+def _in_words(
+    words: Sequence[str], env: Mapping[str, str], folder: str, depth: int = 0
+) -> Iterator[Launch]:
+    """One program may start another, as in `supergateway --stdio "npx server@1"`."""
+    env = dict(env)
+    begins_command = True
+    for index, word in enumerate(words):
+        found: list[Launch] = []
+        if begins_command and (assignment := _ASSIGNMENT.fullmatch(word)):
+            env[assignment[1]] = assignment[2]
+            continue
+        if posixpath.basename(word) in syntax.PROGRAMS and (launch := syntax.parse(words[index:])):
+            inherited = [item for item in env.items() if _INSTALLER_SETTING.fullmatch(item[0])]
+            found = [replace(launch, settings=(*inherited, *launch.settings), folder=folder)]
+        elif " " in word and depth < _DEEPEST_QUOTING:
+            found = list(_in_line(word, env, folder, depth + 1))
+        # Elsewhere the word may be prose, as in a prompt. Then only a version makes it a launch.
+        yield from (launch for launch in found if begins_command or _is_explicit(launch))
+        runs_shell = index > 0 and words[index - 1].endswith("sh") and _SHELL_OPTION.fullmatch(word)
+        begins_command = bool(runs_shell or (begins_command and _WRAPPER.fullmatch(word)))
+
+
+def _is_explicit(launch: Launch) -> bool:
+    versioned = any(package.word != package.name and package.name for package in launch.packages)
+    return versioned or "-y" in launch.words
+
+
+def _split(line: str) -> list[list[str]]:
+    """A shell line's simple commands. One that the shell would refuse has none."""
+    commands: list[list[str]] = [[]]
+    lexer = shlex.shlex(line.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
+    lexer.whitespace = " \t\r"
+    lexer.whitespace_split = True
+    lexer.commenters = ""  # to the shell, a `#` inside a word, as in a git URL, is no comment
+    try:
+        for word in lexer:
+            if _OPERATOR.fullmatch(word.replace("\n", ";")):
+                commands.append([])
+            else:
+                commands[-1].append(word)
+    except ValueError:
+        return []
+    return [words for words in commands if words and not words[0].startswith("#")]

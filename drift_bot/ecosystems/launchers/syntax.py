@@ -1,0 +1,226 @@
+"""Each launcher's command line. An option that is not listed here leaves the launch to the launcher.
+
+Guessing instead could take an option's value for a package, and install a stranger's.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from drift_bot.ecosystems.launchers.launch import (
+    Kind,
+    Launch,
+    LaunchedPackage,
+    node_package,
+    python_package,
+)
+
+PYTHON_SETTING = "UV_PYTHON"
+NO_INDEX_SETTING = "UV_NO_INDEX"
+BUN_SETTING = "RUN_WITH_BUN"
+
+_SOURCE_FILE = re.compile(r".*\.(py|[cm]?[jt]sx?)(:\w+)?")
+# A comma separates requirements, unless it is among extras or between two bounds.
+_REQUIREMENT_SEPARATOR = re.compile(r",\s*(?=[A-Za-z][^\[\]]*(?:\[|$))")
+
+
+@dataclass(frozen=True)
+class Syntax:
+    kind: Kind
+    provides: Sequence[str] = ()
+    """Options that name the package, so that the first argument is a program in it."""
+    adds: Sequence[str] = ()
+    """Options that name further packages."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Options with a value, and the variable that means the same; "" if it changes no version."""
+    switches: Mapping[str, str] = field(default_factory=dict)
+    """Likewise, for options with no value."""
+
+
+def _ignored(options: str) -> dict[str, str]:
+    return dict.fromkeys(options.split(), "")
+
+
+_NPX = Syntax(
+    "node",
+    provides=("-p", "--package"),
+    settings={"--registry": "npm_config_registry", **_ignored("--loglevel --allow-build --cache")},
+    switches={
+        "--bun": BUN_SETTING,
+        "--legacy-peer-deps": "npm_config_legacy_peer_deps",
+        **_ignored("-y --yes -q --quiet -s --silent --prefer-offline --prefer-online"),
+        **_ignored("--ignore-scripts --no-update-notifier"),
+    },
+)
+_UVX = Syntax(
+    "python",
+    provides=("--from",),
+    adds=("-w", "--with"),
+    settings={
+        **dict.fromkeys(("-p", "--python"), PYTHON_SETTING),
+        **dict.fromkeys(("-i", "--index-url", "--default-index"), "UV_DEFAULT_INDEX"),
+        **dict.fromkeys(("--index", "--extra-index-url"), "UV_INDEX"),
+        **dict.fromkeys(("-f", "--find-links"), "UV_FIND_LINKS"),
+        **dict.fromkeys(("-c", "--constraint", "--constraints"), "UV_CONSTRAINT"),
+        **dict.fromkeys(("--override", "--overrides"), "UV_OVERRIDE"),
+        "--index-strategy": "UV_INDEX_STRATEGY",
+        "--prerelease": "UV_PRERELEASE",
+        "--exclude-newer": "UV_EXCLUDE_NEWER",
+        **_ignored("--refresh-package --color --cache-dir"),
+    },
+    switches={
+        "--no-index": NO_INDEX_SETTING,
+        "--offline": "UV_OFFLINE",
+        "--native-tls": "UV_NATIVE_TLS",
+        **_ignored("-q --quiet -v --verbose -n --no-cache --refresh --isolated --no-progress"),
+    },
+)
+_UV_RUN = replace(
+    _UVX,
+    kind="overlay",
+    provides=(),
+    settings={**_UVX.settings, **_ignored("--directory --project --package --extra --group")}
+    | _ignored("--env-file"),
+    switches={**_UVX.switches, **_ignored("--frozen --locked --no-sync --no-project --no-dev")}
+    | _ignored("--active --all-extras -m --module -s --script"),
+)
+_PIPX = replace(_UVX, provides=("--spec",))
+
+SYNTAXES: dict[tuple[str, ...], Syntax] = {
+    **dict.fromkeys((("npx",), ("npm", "exec"), ("npm", "x"), ("yarn", "dlx")), _NPX),
+    **dict.fromkeys((("pnpx",), ("pnx",), ("pnpm", "dlx"), ("bunx",), ("bun", "x")), _NPX),
+    **dict.fromkeys((("uvx",), ("uv", "tool", "run")), _UVX),
+    ("uv", "run"): _UV_RUN,
+    ("pipx", "run"): _PIPX,
+}
+
+# Launchers that we cannot install for. Each pattern finds a name and a version in an argument.
+_IMAGE = re.compile(r"(?P<name>\w[\w./:-]*?):(?P<version>[\w.-]+(?:@sha256:\w+)?)")
+_FOREIGN: dict[tuple[str, ...], re.Pattern[str]] = {
+    ("docker", "run"): _IMAGE,
+    ("podman", "run"): _IMAGE,
+    ("go", "run"): re.compile(r"(?P<name>\w[\w./~-]*)@(?P<version>[\w.+-]+)"),
+    ("deno", "run"): re.compile(
+        r"(?P<name>(?:npm|jsr):@?[^@]+)(?:@(?P<version>[\w.+^~-]+))?(?:/.*)?"
+    ),
+}
+_CONTAINER_SWITCH = re.compile(r"-[dit]+|--(rm|init|interactive|tty|read-only|privileged)|-.*=.*")
+PROGRAMS = frozenset(words[0] for words in (*SYNTAXES, *_FOREIGN))
+
+
+def parse(words: Sequence[str]) -> Launch | None:
+    """The launch that a command makes, if it begins with a launcher."""
+    named = (posixpath.basename(words[0]), *words[1:])
+    for start, pattern in _FOREIGN.items():
+        if named[: len(start)] == start:
+            return _foreign(words, len(start), pattern)
+    for start, syntax in SYNTAXES.items():
+        # As in `uv --directory server run` and `pnpm --silent dlx`.
+        verb = _after_options(words, syntax) if len(start) > 1 else 1
+        if (named[0], *words[verb : verb + len(start) - 1]) == start:
+            return _launch(words, range(verb, verb + len(start) - 1), syntax)
+    return None
+
+
+def _after_options(words: Sequence[str], syntax: Syntax) -> int:
+    index = 1
+    while index < len(words) and words[index].startswith("-"):
+        index += 2 if words[index] in (*syntax.settings, *syntax.provides) else 1
+    return index
+
+
+def _launch(words: Sequence[str], verb: range, syntax: Syntax) -> Launch | None:
+    read = node_package if syntax.kind == "node" else python_package
+    provided: list[LaunchedPackage] = []
+    added: list[LaunchedPackage] = []
+    settings: list[tuple[str, str]] = []
+    kept = [words[0]]
+    index = 1
+    while index < len(words) and (index in verb or words[index].startswith("-")):
+        start = index
+        option, equals, value = words[index].partition("=")
+        index += 1
+        if option in (*syntax.provides, *syntax.adds, *syntax.settings) and not equals:
+            value = words[index] if index < len(words) else ""
+            index += 1
+        if option in syntax.provides:
+            provided.append(read(value, option))
+        elif option in syntax.adds:
+            pieces = _REQUIREMENT_SEPARATOR.split(value)
+            added += map(read, pieces, [option, *pieces])
+            continue
+        elif option in syntax.settings:
+            settings.append((syntax.settings[option], value))
+        elif option in syntax.switches:
+            settings.append((syntax.switches[option], "true"))
+        elif option == "--":
+            kept.append(option)
+            break
+        elif start not in verb:
+            return _not_understood(words, syntax)
+        kept += words[start:index]
+    if index >= len(words) or (syntax.kind == "overlay" and not added):
+        return None
+
+    if syntax.kind == "overlay":
+        command = tuple(kept)
+    elif provided or words[index] == "python":
+        command = (words[index],)
+        index += 1
+    else:
+        provided.append(read(words[index], words[index - 1]))
+        # uv runs the program that is named like the package. npm asks the package.
+        command = (re.split(r"[^\w.-]", words[index])[0],) if syntax.kind == "python" else ()
+        index += 1
+    # `npm exec pkg -- --flag` drops the separator, where `npx` passes it on.
+    if words[0] == "npm" and words[index : index + 1] == ["--"]:
+        index += 1
+    packages = (*provided, *added)
+    # A launcher that is called by its path would not find our copy.
+    is_ours = "/" not in words[0] and all(map(_is_installable, packages))
+    return Launch(
+        kind=syntax.kind if is_ours and packages else "foreign",
+        words=tuple(words[:index]),
+        packages=packages,
+        command=command,
+        settings=tuple(setting for setting in settings if setting[0]),
+        runs_script=any(map(_SOURCE_FILE.fullmatch, words[index:])),
+    )
+
+
+def _is_installable(package: LaunchedPackage) -> bool:
+    """Not a folder, whose build may need the tree, nor a word that the shell has yet to expand."""
+    if not package.word or package.word.startswith("-") or re.search(r"[$`]", package.word):
+        return False
+    is_path = package.word.startswith((".", "/", "~", "file:"))
+    return not is_path or package.word.endswith((".whl", ".tgz"))
+
+
+def _not_understood(words: Sequence[str], syntax: Syntax) -> Launch | None:
+    if "--no-install" in words or "--no" in words:
+        return None
+    if syntax.kind == "overlay" and not any(word.startswith("--with") for word in words):
+        return None
+    return Launch("foreign", tuple(words))
+
+
+def _foreign(words: Sequence[str], start: int, pattern: re.Pattern[str]) -> Launch | None:
+    arguments = list(_arguments(words[start:], is_container=pattern is _IMAGE))
+    match = pattern.fullmatch(arguments[0]) if arguments else None
+    if not match or not match["version"]:
+        return Launch("foreign", tuple(words)) if match or pattern is _IMAGE else None
+    name, version = match["name"], match["version"]
+    word = match[0][: match.end("version")]
+    pinned = version if re.match(r"v?\d|.*@sha256", version) else None
+    package = LaunchedPackage(word, "", word, name, version, pinned, word.removesuffix(version))
+    return Launch("foreign", tuple(words), (package,))
+
+
+def _arguments(words: Sequence[str], *, is_container: bool) -> Iterator[str]:
+    remaining = iter(words)
+    for word in remaining:
+        if not word.startswith("-"):
+            yield word
+        elif is_container and not _CONTAINER_SWITCH.fullmatch(word):
+            next(remaining, None)  # most of a container's options take a value
