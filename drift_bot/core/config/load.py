@@ -22,16 +22,16 @@ T = TypeVar("T")
 def find_config(read: Callable[[str], bytes | None]) -> Config | None:
     """A repository's config. `read` gives a file at its root, or None where there is none."""
     if (data := read(CONFIG_FILE)) is not None:
-        return _config_in(data, CONFIG_FILE)
+        return config_in(data, CONFIG_FILE)
     # A pyproject.toml that never mentions us is the installer's to judge.
     if (data := read("pyproject.toml")) is not None and b"drift-bot" in data:
-        return _config_in(data, "pyproject.toml")
+        return config_in(data, "pyproject.toml")
     return None
 
 
 def read_config(path: Path) -> Config:
     """The config in a file that the user named."""
-    config = _config_in(files.read_bytes(path, limits.CONFIG_BYTES), str(path))
+    config = config_in(files.read_bytes(path, limits.CONFIG_BYTES), str(path))
     if config is None:
         raise InputError(f"{path}: has no [tool.drift-bot] table.")
     return config
@@ -53,7 +53,7 @@ def folder_reader(folder: Path) -> Callable[[str], bytes | None]:
     return lambda name: (folder / name).read_bytes() if (folder / name).is_file() else None
 
 
-def _config_in(data: bytes, origin: str) -> Config | None:
+def config_in(data: bytes, origin: str) -> Config | None:
     table = parse_toml(data, origin)
     if "tool" in table or origin.endswith("pyproject.toml"):
         tools = table.get("tool")
