@@ -1,5 +1,6 @@
 """Everything that an installer has to work with."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,15 @@ from drift_bot.ecosystems.environment import installer_environment
 from drift_bot.ecosystems.failures import classify
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.git.revision import Revision
+
+
+@dataclass(frozen=True)
+class CompiledFiles:
+    """Bytecode that the trees of one run share. It stays in memory, out of any tree's reach."""
+
+    by_source: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    """By the runtime's version and the source's hash."""
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,7 @@ class InstallContext:
     caches: Sequence[Cache] = ()
     """Any may be read. The first, if there is one, may be written."""
     reviewed: bool = False
+    compiled: CompiledFiles = field(default_factory=CompiledFiles)
     env: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -3,32 +3,42 @@
 It is its own ecosystem and installer. The command may use either Python or Node.
 """
 
+import re
 import shutil
 from collections.abc import Sequence
 from typing import NoReturn
 
+from msgspec.structs import replace
+
+from drift_bot.blame.inventory import INTERPRETER, Inventory
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.ecosystems.node import ecosystem as node
-from drift_bot.ecosystems.protocol import Installation, InstallerFiles
+from drift_bot.ecosystems.node import packages as node_packages
+from drift_bot.ecosystems.protocol import Hold, Installation, InstallerFiles
 from drift_bot.ecosystems.python import ecosystem as python
 from drift_bot.ecosystems.python import manifest, tools
 from drift_bot.ecosystems.python.installation import PythonInstallation
 from drift_bot.ecosystems.python.installers import pip
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.ecosystems.walk import InputWalk
-from drift_bot.git.revision import ancestors, join, parent
+from drift_bot.git.revision import ancestors, parent
 
 FILES = InstallerFiles()
-INSTALLERS = UNSUPPORTED_LOCKS = DEPENDENCY_FILES = ()  # no file selects it
+INSTALLERS = UNSUPPORTED_LOCKS = DEPENDENCY_FILES = SOURCE_SUFFIXES = (
+    PROGRAMS
+) = ()  # no file selects it
 MANIFESTS = python.MANIFESTS
 
 runtime = python.runtime
 prepare = python.prepare
 exact_version = python.exact_version
-hold = pip.constraints
+declarations = python.declarations
+
+_INSTALLS = re.compile(r"\b(cd|install|sync|add|ci|sh|bash)\b")
+_SCRIPT_ENDINGS = (".sh", ".bash", ".mk", "Makefile", "justfile")
 
 
 def add_inputs(walk: InputWalk, target: Target) -> None:
@@ -36,12 +46,22 @@ def add_inputs(walk: InputWalk, target: Target) -> None:
     above = ancestors(target.folder)
     nearby = [path for path in walk.revision.files if parent(path) in above or walk.is_read(path)]
     walk.files.update(filter(names_dependencies, nearby))
-    for word in manifest.WORD.findall(target.install or ""):
-        path = join(target.folder, word)
-        if path.endswith(".txt"):
-            manifest.follow_requirements(walk, path)
-        else:
-            walk.add_paths([path])
+    texts = [target.install or ""]
+    if re.search(r"\b(make|just)\b", texts[0]):
+        texts.append("Makefile justfile")
+    seen: set[str] = set()
+    # A script that it runs may name files in turn.
+    while named := set(walk.mentioned_in(texts, target.folder)) - seen:
+        seen |= named
+        for path in sorted(named):
+            if path.endswith(_SCRIPT_ENDINGS):
+                texts += [
+                    line for line in walk.revision.text(path).splitlines() if _INSTALLS.search(line)
+                ]
+            if path.endswith((".txt", ".in")):
+                manifest.follow_requirements(walk, path)
+            else:
+                walk.add_paths([path])
     python.add_settings(walk, target)
 
 
@@ -57,10 +77,35 @@ def install(context: InstallContext) -> None:
 
 
 def installations(context: InstallContext) -> Sequence[Installation]:
-    found: list[Installation] = [PythonInstallation(context, _venv(context))]
-    if shutil.which("node"):
-        found += node.installations(context)
-    return found
+    venv = _venv(context)
+    found: list[Installation] = [PythonInstallation(context, venv)]
+    if not shutil.which("node"):
+        return found
+    nodes = list(node.installations(context))
+    only_node = (
+        not venv.distributions().keys() - {"pip"} and (context.root / "node_modules").exists()
+    )
+    return nodes + found if only_node else found + nodes
+
+
+def with_unplanned(
+    context: InstallContext, parts: Sequence[Installation], listed: Inventory
+) -> Inventory:
+    """Account for the user's own commands, which may install what no installer of ours did."""
+    has_node = any(isinstance(part, node.NodeInstallation) for part in parts)
+    if context.target.build and not has_node:
+        folders = [context.checkout / folder for folder in ancestors(context.target.folder)]
+        found, _ = node_packages.read_packages(folders)
+        fixed = {name: replace(package, swappable=False) for name, package in found.items()}
+        listed = replace(listed, packages=fixed | listed.packages)
+    if context.recipe.lock is None and listed.packages.keys() <= {INTERPRETER, "pip"}:
+        return replace(listed, complete=False)
+    return listed
+
+
+def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
+    """Only the user knows where the command takes its versions from."""
+    return ""
 
 
 def _venv(context: InstallContext) -> Venv:

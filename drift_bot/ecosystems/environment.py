@@ -29,7 +29,8 @@ _PASSED_TO_PROGRAMS = (
     "DYLD_LIBRARY_PATH",
 )
 _INSTALLER_SETTING = re.compile(
-    r"(UV|PIP|POETRY|PDM|PIPENV|NPM_CONFIG|PNPM|YARN)_.*", re.IGNORECASE
+    r"(UV|PIP|POETRY|PDM|PIPENV|NPM_CONFIG|PNPM|YARN|BUN|CARGO)_.*|RUSTFLAGS|GO(FLAGS|PROXY|TOOLCHAIN)",
+    re.IGNORECASE,
 )
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_KEY", re.IGNORECASE)
 _USERINFO = re.compile(r"(?<=://)[^/\s]+(?=@)")
@@ -82,6 +83,7 @@ def link_own_programs(folder: Path) -> None:
     """For commands such as `uv run server.py`, on a machine that has no uv."""
     folder.mkdir()
     (folder / "uv").symlink_to(UV)
+    (folder / "uvx").symlink_to(Path(UV).with_name("uvx"))
 
 
 def local_programs(checkout: Path, folder: str) -> list[Path]:

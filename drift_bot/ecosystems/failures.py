@@ -1,36 +1,147 @@
-"""Whether a failed install is the tree's own fault. An outage must never read as `broken`."""
+"""Whose fault a failed install is. An outage must never read as `broken`, nor the reverse.
+
+The signs are whole phrases and error codes that tools print. A lone word such as "timeout" or
+"certificate" is as likely to be a name in a compiler's complaint.
+"""
 
 import re
+from collections.abc import Sequence
 
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Finished
 
-_NOT_THE_TREE = {
-    "the disk is full": r"No space left on device|ENOSPC|Disk quota exceeded|File too large",
-    "the lock file does not satisfy the manifest; lock again": (
-        r"are in sync|OUTDATED_LOCKFILE|LOCKFILE_CONFIG_MISMATCH|lockfile needs to be updated"
-        r"|lockfile would have been modified|changed significantly|Lockfile (hash )?doesn't match"
-    ),
-    "the registry could not be reached, or refused us": (
-        r"error sending request|Request failed after|Failed to fetch|timed? ?out|dns error"
-        r"|Connection(Error| refused| reset| aborted| closed)|ConnectError|Max retries exceeded"
-        r"|Could not resolve host|name resolution|All attempts to connect|certificate"
-        r"|\bE(CONN[A-Z]+|TIMEDOUT|NOTFOUND|AI_AGAIN|NETUNREACH|SOCKETTIMEDOUT|40[13]|429|5\d\d)\b"
-        r"|FETCH_(40[13]|429|5\d\d|FAIL)|socket hang up|network (was disabled|connection)"
-        r"|Unauthorized|Forbidden|Authorization error|Too Many Requests|Server Error|Bad Gateway"
-        r"|Service Unavailable|ENOTCACHED|unable to access|Could not read from remote"
-    ),
-    "a program that it needs is missing": r"(?m)^(/bin/)?sh: .*not found$",
-}
+
+class Outage(Undetermined):
+    """A registry could not be reached, or refused us."""
+
+
+class StaleLock(Undetermined):
+    """The lock does not satisfy its manifest."""
+
+
+class Unresolvable(Broken):
+    """No set of versions satisfies the requirements."""
+
+
+class Unbuildable(Broken):
+    """A release has no build for this runtime, and none could be made from its source."""
+
+    package = ""
+    version = ""
+
+
+def _any_of(*signs: str) -> re.Pattern[str]:
+    return re.compile("|".join(signs), re.MULTILINE)
+
+
+_DISK = _any_of(r"No space left on device", r"\bENOSPC\b", "Disk quota exceeded", "File too large")
+_MEMORY = _any_of(
+    r"\bMemoryError(:|$)|Cannot allocate memory|\bENOMEM\b|JavaScript heap out of memory",
+    r"memory allocation of \d+ bytes failed|runtime: out of memory|virtual memory exhausted",
+    r"Killed signal terminated program|signal: (9|killed)\b|^Killed$",
+)
+_STALE = _any_of(
+    r"package-lock\.json.* are in sync",  # npm
+    r"ERR_PNPM_(OUTDATED_LOCKFILE|LOCKFILE_CONFIG_MISMATCH)",
+    r"lockfile (needs to be updated|would have been modified)",  # Yarn
+    r"lockfile had changes, but lockfile is frozen",  # Bun
+    r"`uv\.lock` needs to be updated",
+    r"pyproject\.toml changed significantly",  # Poetry
+    r"Lockfile (hash )?doesn't match",  # PDM
+    r"(but|because) --(locked|frozen) was passed",  # Cargo
+    r"missing go\.sum entry|updates to go\.mod needed|inconsistent vendoring",
+)
+_REFUSAL = r"(40[137]|408|429|5\d\d)"
+_NETWORK = _any_of(
+    # uv
+    r"error sending request for url|Request failed after \d+ retr|Failed to fetch: ",
+    r"network (timeout|was disabled)|Network connectivity is disabled",
+    # pip says no more than "versions: none" of an index that answers with an error.
+    r"after connection broken by|\(from versions: none\)",
+    # Poetry and PDM
+    r"All attempts to connect to|Authorization error accessing|or network condition",
+    r"Max retries exceeded with url|\[(Connect|Read|Pool|Proxy|RemoteProtocol)(Error|Timeout)\]",
+    # npm, pnpm, Yarn and Bun
+    r"\bE(CONN(REFUSED|RESET|ABORTED)|TIMEDOUT|NOTFOUND|AI_AGAIN|(NET|HOST)UNREACH)\b",
+    rf"\b(ESOCKETTIMEDOUT|ENOTCACHED|ERR_SOCKET_TIMEOUT)\b|\bcode E{_REFUSAL}\b|socket hang up",
+    rf"ERR_PNPM_(META_)?FETCH_({_REFUSAL}|FAIL)|trouble with your network connection",
+    rf"\b(Connection(Refused|Closed)|FailedToOpenSocket)\b|\bGET \S+ - {_REFUSAL}\b|YN0041",
+    # git, Go and Cargo
+    r"fatal: (unable to access|Could not read from remote|could not read Username)",
+    r"\bdial tcp\b|TLS handshake timeout|i/o timeout",
+    r"spurious network error|failed to download from",
+    # What any of them passes on from the system, from TLS or from HTTP.
+    r"Connection (refused|reset by peer|aborted|timed out)|(Read|operation) timed out",
+    r"Could(n't| not) resolve host|failure in name resolution|Name or service not known",
+    r"Network is unreachable|CERTIFICATE_VERIFY_FAILED|invalid peer certificate",
+    r"SELF_SIGNED_CERT|UNABLE_TO_(GET_ISSUER_CERT|VERIFY_LEAF)|CERT_HAS_EXPIRED",
+    rf"\b{_REFUSAL}\W{{1,3}}(Unauthorized|Forbidden|Too Many|(Client|Server) Error|Bad Gateway)",
+    rf"\b{_REFUSAL}\W{{1,3}}(Internal Server Error|Service Unavailable|Gateway Time)",
+    rf"(HTTP [Ee]rror|returned error:) {_REFUSAL}\b",
+)
+_NO_PROGRAM = _any_of(r"^(/bin/)?sh: .*not found$")
+_NO_SOLUTION = _any_of("No solution found")
+_NO_BUILD = _any_of(
+    r"Failed to (?:download and )?build `([\w.-]+)==([\w.!+]+)`",  # uv
+    r"([\w.-]+)==([\w.!+]+) has no wheels with a matching Python",
+    r"Distribution `([\w.-]+)==([\w.!+]+)[^`]*` can't be installed",
+    r"Package `([\w.-]+)`() can't be installed because it doesn't have a source distribution",
+    r"not a problem with poetry but .*? ([\w.-]+) \(([\w.!+]+)\)",
+    r"Unable to find installation candidates for ([\w.-]+) \(([\w.!+]+)\)",  # Poetry
+    r"✖ Install ([\w.-]+) ([\w.!+]+) failed",  # PDM
+    r"Failed (?:building wheel for|to build) '?([\w.-]+)()",  # pip, and so Pipenv
+)
+# What a program, as opposed to an installer, raises when a service lets it down.
+_SERVICE = _any_of(
+    r"\b\w*(Connect(ion)?\w*|Timeout|RateLimit|ServiceUnavailable|InternalServer)(Error|Exception)",
+    r"\b(Connect|Read)Timeout\b|\b(URLError|gaierror|OperationalError)\b|fetch failed|timed out",
+)
 
 
 def classify(action: str, done: Finished) -> DriftBotError:
-    # Installers wrap their lines, and the cause can be far from the end.
-    said = (done.stdout + b"\n" + done.stderr).decode(errors="replace")
-    unwrapped = re.sub(r"\n[\s│]+", " ", said)
-    for reason, signs in _NOT_THE_TREE.items():
-        if re.search(signs, unwrapped):
-            return Undetermined(f"{action} failed: {reason}", done.output)
+    said = _unwrapped((done.stdout + b"\n" + done.stderr).decode(errors="replace"))
     if done.code < 0:
         return Undetermined(f"{action} was killed by signal {-done.code}", done.output)
-    return Broken(f"{action} failed with exit code {done.code}", done.output)
+    for kind, signs, reason in (
+        (Undetermined, _DISK, "the disk is full"),
+        (Undetermined, _MEMORY, "memory ran out"),
+        (StaleLock, _STALE, "the lock file does not satisfy the manifest; lock again"),
+        (Outage, _NETWORK, "the registry could not be reached, or refused us"),
+        (Undetermined, _NO_PROGRAM, "a program that it needs is missing"),
+    ):
+        if signs.search(said):
+            return kind(f"{action} failed: {reason}", done.output)
+    message = f"{action} failed with exit code {done.code}"
+    if release := _NO_BUILD.search(said):
+        error = Unbuildable(message, done.output)
+        error.package, error.version = (part for part in release.groups() if part is not None)
+        return error
+    return (Unresolvable if _NO_SOLUTION.search(said) else Broken)(message, done.output)
+
+
+def outside_cause(output: str) -> str | None:
+    """What a program's crash may be down to, other than its own code. It errs towards a cause."""
+    if _DISK.search(output):
+        return "the disk"
+    if _MEMORY.search(output):
+        return "memory"
+    return "the network" if _NETWORK.search(output) or _SERVICE.search(output) else None
+
+
+def stale_lock(lock: str | None, unmet: Sequence[str]) -> StaleLock:
+    return StaleLock(
+        f"the manifest now asks for {', '.join(sorted(unmet))}, which {lock} does not provide. "
+        "Lock again, or the change cannot be measured."
+    )
+
+
+def stale_note(lock: str | None, unmet: Sequence[str]) -> str:
+    return (
+        f"{lock} was already behind its manifest, which asks for {', '.join(sorted(unmet))}. "
+        "The locked versions were measured."
+    )
+
+
+def _unwrapped(said: str) -> str:
+    """Installers wrap a long message, and indent what follows or draw a line beside it."""
+    return re.sub(r"\n[ \t│]+", " ", said)

@@ -6,52 +6,130 @@ from fnmatch import fnmatchcase
 
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
-from drift_bot.ecosystems import custom
+from drift_bot.ecosystems import commands, custom, paths
 from drift_bot.ecosystems.documents import dig, document
 from drift_bot.ecosystems.protocol import Ecosystem, Installer, Recipe
+from drift_bot.ecosystems.python import script_header
+from drift_bot.ecosystems.python.installers import script
 from drift_bot.ecosystems.registry import ECOSYSTEMS
+from drift_bot.ecosystems.walk import named_inputs
 from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
-
-_DEVELOPMENT_WORDS = ("dev", "test", "doc", "lint", "ci.")
 
 
 def choose(revision: Revision, target: Target) -> Recipe:
-    folder = target.folder
+    folder = paths.resolve(revision, target.folder).path
     if not any(is_within(path, folder) or is_within(folder, path) for path in revision.files):
         raise InputError(f"the folder {folder} has no files in commit {revision.commit[:12]}.")
-    if target.install:
+    for entry in target.inputs:
+        if not named_inputs(revision, target, entry):
+            raise InputError(
+                f"inputs: {entry} matches nothing in commit {revision.commit[:12]}. "
+                "It is relative to the target's `path`."
+            )
+    if target.install or target.remote_url:
         return Recipe(custom, custom, None, folder, folder)
     if target.lock:
         return _named(revision, target.lock, folder)
-    for project in ancestors(folder):
-        candidates = _candidates(revision, project)
-        if len(candidates) > 1:
-            names = [posixpath.relpath(candidate, folder) for candidate in candidates]
-            raise InputError(
-                f"{folder} could be installed from {' or '.join(names)}. Say which one your "
-                f'deploys use: `lock = "{names[0]}"` in the target, or --lock.'
-            )
-        if candidates:
-            return _recipe(revision, candidates[0], project)
+    own_script = script_header.script_of(revision, target)
+    if own_script and script_header.is_obeyed(target, own_script):
+        return _script_recipe(revision, own_script)
+    if found := _nearest(revision, target, folder):
+        return found
+    if own_script:
+        return _script_recipe(revision, own_script)
     return Recipe(custom, custom, None, folder, folder)
 
 
 def locks_of(ecosystem: str, files: Collection[str], folder: str) -> list[str]:
-    """An ecosystem's locks in `folder`, or else in the nearest folder above that has any lock."""
+    """An ecosystem's locks in `folder`, or else in the nearest folder above that has any."""
+    chosen = ECOSYSTEMS[ecosystem]
     for place in ancestors(folder):
-        if locks := _locks_in(files, place):
-            return locks.get(ECOSYSTEMS[ecosystem], [])
+        if locks := _usual_locks(chosen, files, place) or _variant_locks(chosen, files, place):
+            return locks
     return []
+
+
+def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
+    started = _started_by(target)
+    written = started or _written_in(revision, folder)
+    found: list[tuple[str, str]] = []
+    for project in ancestors(folder):
+        candidates = _meant(_candidates(revision, project, started), started)
+        own = [lock for ecosystem, lock in candidates if not written or ecosystem in written]
+        # A lock of another language counts only in the target's own folder, and does not end
+        # the search: it may be for a front end, or for what the target's command goes on to start.
+        usable = [lock for _, lock in candidates] if project == folder else own
+        found += [(lock, project) for lock in usable]
+        if own or (found and not started):
+            break
+    if len(found) > 1:
+        names = [posixpath.relpath(f"/{lock}", f"/{folder}") for lock, _ in found]
+        raise InputError(
+            f"{folder} could be installed from {' or '.join(names)}. Say which one your "
+            f'deploys use: `lock = "{names[0]}"` in the target, or --lock.'
+        )
+    return _recipe(revision, *found[0]) if found else None
+
+
+def _meant(
+    candidates: list[tuple[Ecosystem, str]], started: list[Ecosystem]
+) -> list[tuple[Ecosystem, str]]:
+    """Go and Rust often stand beside Python or Node, as an extension or as a second program."""
+    firm = [one for one in candidates if not _yields(one[0])]
+    yielding = [one for one in candidates if _yields(one[0])]
+    if not started:
+        return firm or yielding
+    if all(map(_yields, started)):
+        return [one for one in yielding if one[0] in started] or firm
+    return firm
+
+
+def _yields(ecosystem: Ecosystem) -> bool:
+    return any(installer.FILES.yields for installer in ecosystem.INSTALLERS)
+
+
+def _started_by(target: Target) -> list[Ecosystem]:
+    """The ecosystems that the target's commands show its program to be of."""
+    if found := _named_in(commands.of_program(target)):
+        return found
+    if target.source[0] == "import":
+        return [ECOSYSTEMS["python"]]
+    return list(filter(_yields, _named_in([target.build or ""])))
+
+
+def _named_in(texts: list[str]) -> list[Ecosystem]:
+    words = commands.words(texts)
+    return [
+        ecosystem
+        for ecosystem in ECOSYSTEMS.values()
+        if any(word.endswith(tuple(ecosystem.SOURCE_SUFFIXES)) for word in words)
+        or any(_matches(posixpath.basename(word), ecosystem.PROGRAMS) for word in words)
+    ]
+
+
+def _written_in(revision: Revision, folder: str) -> list[Ecosystem]:
+    suffixes = {posixpath.splitext(path)[1] for path in revision.below(folder)}
+    return [one for one in ECOSYSTEMS.values() if suffixes.intersection(one.SOURCE_SUFFIXES)]
 
 
 def _named(revision: Revision, name: str, folder: str) -> Recipe:
     places = [join(place, name) for place in ancestors(folder)]
-    lock = next((path for path in places if path in revision.files), None)
+    # A link to the file itself keeps its name, which says what kind of lock it is.
+    real = [join(paths.resolve(revision, parent(at)).path, posixpath.basename(at)) for at in places]
+    lock = next((path for path in real if path in revision.files), None)
     if lock is None:
         raise InputError(f"lock: {places[0]} is not in commit {revision.commit[:12]}.")
+    if script_header.read(revision, file := lock.removesuffix(".lock")):
+        return _script_recipe(revision, file)
     manifest = _installer_of(revision, lock)[0].MANIFESTS.FILES[0]
     owners = (place for place in ancestors(folder) if join(place, manifest) in revision.files)
     return _recipe(revision, lock, next(owners, folder))
+
+
+def _script_recipe(revision: Revision, file: str) -> Recipe:
+    has_lock = f"{file}.lock" in revision.files
+    lock = f"{file}.lock" if has_lock else file
+    return Recipe(ECOSYSTEMS["python"], script, lock, parent(file), parent(file), has_lock)
 
 
 def _recipe(revision: Revision, lock: str, project: str) -> Recipe:
@@ -61,7 +139,9 @@ def _recipe(revision: Revision, lock: str, project: str) -> Recipe:
     else:
         # Relative paths start where the user runs it, as in `pip install -r requirements/prod.txt`.
         root = next(place for place in ancestors(project) if is_within(lock, place))
-    return Recipe(ecosystem, installer, lock, project if is_within(project, root) else root, root)
+    has_lock = posixpath.basename(lock) not in installer.FILES.unlocked
+    project = project if is_within(project, root) else root
+    return Recipe(ecosystem, installer, lock, project, root, has_lock)
 
 
 def _installer_of(revision: Revision, lock: str) -> tuple[Ecosystem, Installer]:
@@ -91,18 +171,35 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, one) and name.count("/") == one.count("/") for one in patterns)
 
 
-def _locks_in(files: Collection[str], folder: str) -> dict[Ecosystem, list[str]]:
-    for find in (_usual_locks, _variant_locks):
-        found = {ecosystem: find(ecosystem, files, folder) for ecosystem in ECOSYSTEMS.values()}
-        if any(found.values()):
-            return found
-    return {}
+def _candidates(
+    revision: Revision, folder: str, started: list[Ecosystem]
+) -> list[tuple[Ecosystem, str]]:
+    """What a project in `folder` could be installed from."""
+    locks = {one: _usual_locks(one, revision.files, folder) for one in ECOSYSTEMS.values()}
+    has_usual = any(found for one, found in locks.items() if not _yields(one))
+    for ecosystem in started if has_usual else ECOSYSTEMS.values():
+        locks[ecosystem] = (
+            locks[ecosystem]
+            or _variant_locks(ecosystem, revision.files, folder)
+            or _workspace_locks(revision, ecosystem, folder)
+        )
+    candidates = [(ecosystem, lock) for ecosystem, found in locks.items() for lock in found]
+    for ecosystem, own_locks in locks.items():
+        manifest = _unlocked_manifest(revision, ecosystem, folder)
+        if own_locks or not manifest:
+            continue
+        # An unlocked project of another language may well be the one that makes the tools.
+        competes = ecosystem in started or ecosystem.MANIFESTS.needs_packages(revision, manifest)
+        rivals = [lock for one, lock in candidates if not _yields(one)]
+        if not rivals or (competes and not _is_unsupported(rivals[0])):
+            candidates.append((ecosystem, manifest))
+    return candidates
 
 
 def _usual_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> list[str]:
     names = [name for installer in ecosystem.INSTALLERS for name in installer.FILES.locks]
-    paths = [join(folder, name) for name in (*names, *ecosystem.UNSUPPORTED_LOCKS)]
-    return [path for path in paths if path in files]
+    places = [join(folder, name) for name in (*names, *ecosystem.UNSUPPORTED_LOCKS)]
+    return [path for path in places if path in files]
 
 
 def _variant_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> list[str]:
@@ -113,31 +210,14 @@ def _variant_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) ->
     return [
         join(folder, name)
         for name in names
-        if _matches(name, patterns) and not any(word in name for word in _DEVELOPMENT_WORDS)
+        if _matches(name, patterns) and not paths.is_for_development(name)
     ]
-
-
-def _candidates(revision: Revision, folder: str) -> list[str]:
-    locks = _locks_in(revision.files, folder) or {
-        ecosystem: _workspace_locks(revision, ecosystem, folder)
-        for ecosystem in ECOSYSTEMS.values()
-    }
-    candidates = [lock for found in locks.values() for lock in found]
-    for ecosystem, own_locks in locks.items():
-        manifest = _unlocked_manifest(revision, ecosystem, folder)
-        if own_locks or not manifest:
-            continue
-        # An unlocked project of another language may well be the one that makes the tools.
-        competes = ecosystem.MANIFESTS.needs_packages(revision, manifest)
-        if not candidates or (competes and not _is_unsupported(candidates[0])):
-            candidates.append(manifest)
-    return candidates
 
 
 def _unlocked_manifest(revision: Revision, ecosystem: Ecosystem, folder: str) -> str | None:
     names = [name for installer in ecosystem.INSTALLERS for name in installer.FILES.unlocked]
-    paths = (join(folder, name) for name in names)
-    return next((path for path in paths if ecosystem.MANIFESTS.is_project(revision, path)), None)
+    places = (join(folder, name) for name in names)
+    return next((path for path in places if ecosystem.MANIFESTS.is_project(revision, path)), None)
 
 
 def _workspace_locks(revision: Revision, ecosystem: Ecosystem, folder: str) -> list[str]:

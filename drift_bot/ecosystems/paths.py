@@ -2,9 +2,10 @@
 
 import os
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
-from drift_bot.git.revision import SYMLINK, Revision, join
+from drift_bot.git.revision import SYMLINK, Revision, ancestors, join, parent
 
 _MOST_LINKS = 40  # as Linux allows
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -34,6 +35,11 @@ def resolve(revision: Revision, path: str) -> RealPath:
         else:
             current = step
     return RealPath(current, tuple(links))
+
+
+@lru_cache(maxsize=16)
+def folders(revision: Revision) -> frozenset[str]:
+    return frozenset(place for own in set(map(parent, revision.files)) for place in ancestors(own))
 
 
 def glob(revision: Revision, pattern: str) -> list[str]:

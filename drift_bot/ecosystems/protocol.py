@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,11 +28,7 @@ class Recipe:
     """The folder of the manifest that the target belongs to."""
     root: str
     """Where the installer runs: a workspace's root, and otherwise `project`."""
-
-    @property
-    def has_lock(self) -> bool:
-        unlocked = self.installer.FILES.unlocked
-        return self.lock is not None and posixpath.basename(self.lock) not in unlocked
+    has_lock: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +46,8 @@ class InstallerFiles:
     """What such a manifest must hold, where other installers take the same name."""
     serves_workspace: bool = False
     runs_beside_lock: bool = True
+    yields: bool = False
+    """Taken only where a command shows that it is meant, or where there is nothing else."""
     package_ecosystem: str | None = None
     """Dependabot's name for them."""
 
@@ -116,9 +113,6 @@ class Installation(Protocol):
 
     def inventory(self) -> Inventory: ...
 
-    def require_current_lock(self, base: Revision) -> None:
-        """Raise Undetermined if the manifest changed since `base`, and the lock did not follow."""
-
     def graft(self, donor: Installation, names: Collection[str]) -> None:
         """Take these packages, or their absence, from the same ecosystem's part of another tree."""
 
@@ -145,6 +139,16 @@ class Ecosystem(Protocol):
 
     @property
     def MANIFESTS(self) -> Manifests: ...
+
+    @property
+    def SOURCE_SUFFIXES(self) -> Sequence[str]: ...
+
+    @property
+    def PROGRAMS(self) -> Sequence[str]:
+        """Patterns for the programs by which a command shows that it runs on this ecosystem."""
+
+    def declarations(self, revision: Revision, file: str) -> object | None:
+        """All that a file says about versions, for comparison; None if it is not ours to read."""
 
     def add_inputs(self, walk: InputWalk, target: Target) -> None:
         """Add what an install reads, beyond the project's own manifests."""

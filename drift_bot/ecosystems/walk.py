@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from drift_bot.core.config.model import Target
+from drift_bot.ecosystems import commands, paths
+from drift_bot.ecosystems.launchers.commands import server_files
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, ancestors, is_within, join
 
@@ -12,12 +14,35 @@ def touches(path: str, folders: Iterable[str]) -> bool:
     return any(is_within(path, folder) or is_within(folder, path) for folder in folders)
 
 
+def named_inputs(revision: Revision, target: Target, entry: str) -> list[str]:
+    """What one entry of a target's `inputs` stands for, links included; nothing if no match."""
+    path, links = paths.resolve(revision, target.folder + "/" + entry.replace("\\", "/"))
+    # As it stands first: `app/[slug]` is a usual name for a folder.
+    found = [path] if exists(revision, path) else paths.glob(revision, path)
+    return [*found, *links] if found else []
+
+
+def exists(revision: Revision, path: str) -> bool:
+    """It is a file or a folder, or it may be one inside a submodule."""
+    if path in revision.files or path in paths.folders(revision):
+        return True
+    return submodule_around(revision, path) is not None
+
+
+def submodule_around(revision: Revision, path: str) -> str | None:
+    entries = revision.files
+    above = (place for place in ancestors(path.lstrip("/") or ".") if place in entries)
+    return next((place for place in above if entries[place].mode == SUBMODULE), None)
+
+
 class InputWalk:
     def __init__(self, revision: Revision, recipe: Recipe) -> None:
         self.revision = revision
         self.recipe = recipe
         self.folders: set[str] = set()
         self.files: set[str] = set()
+        self.reads_anything = False
+        """The install runs code, or reads a file that we cannot follow."""
         self._manifests = recipe.ecosystem.MANIFESTS
         self._members = self._manifests.members(revision, recipe.root)
         self._projects: set[str] = set()
@@ -25,14 +50,33 @@ class InputWalk:
     @classmethod
     def of(cls, revision: Revision, target: Target, recipe: Recipe) -> "InputWalk":
         walk = cls(revision, recipe)
-        walk.folders |= {target.folder, *(join(target.folder, path) for path in target.inputs)}
+        walk.reads_anything = bool(target.install or target.build)
+        walk.folders.add(target.folder)
+        for entry in target.inputs:
+            walk.folders.update(named_inputs(revision, target, entry))
         walk.add_project(recipe.project)
         recipe.ecosystem.add_inputs(walk, target)
+        walk.files.update(server_files(revision, target))
+        # As source: these are what the program is, and not what is installed for it.
+        texts = [*commands.of_program(target), target.build or ""]
+        walk.folders.update(walk.mentioned_in(texts, target.folder))
         walk.add_links()
         return walk
 
     def is_read(self, path: str) -> bool:
         return path in self.files or touches(path, self.folders)
+
+    def mentioned_in(self, texts: Sequence[str], start: str) -> list[str]:
+        """The files and folders that commands name, but for the folders that they only move to."""
+        places = commands.folders(texts, start)
+        skipped = {*ancestors(start), *(join(place) for place in places)}
+        found = []
+        for word in commands.words(texts):
+            for place in places:
+                path, links = paths.resolve(self.revision, f"{place}/{word}")
+                if not word.startswith("/") and path not in skipped and exists(self.revision, path):
+                    found += [path, *links]
+        return found
 
     def add_project(self, folder: str) -> None:
         if folder in self._projects:
@@ -63,8 +107,16 @@ class InputWalk:
             self.files.add(file)
             self._manifests.follow(self, file)
 
-    def add_paths(self, paths: Iterable[str]) -> None:
-        for path in paths:
+    def add_included(self, file: str) -> None:
+        """A file that a dependency file includes, and that may include others in turn."""
+        self.files.add(file)
+        if submodule := submodule_around(self.revision, file):
+            self.files.add(submodule)
+            self.reads_anything = True
+
+    def add_paths(self, written: Iterable[str]) -> None:
+        for path, links in (paths.resolve(self.revision, one) for one in written):
+            self.folders.update(links)
             if any(join(path, name) in self.revision.files for name in self._manifests.FILES):
                 self.add_project(path)
             elif path not in ancestors(self.recipe.project):
@@ -79,9 +131,11 @@ class InputWalk:
         while reached := set(filter(self.is_read, pending)):
             pending -= reached
             for path in reached:
+                real, links = paths.resolve(self.revision, path)
                 if entries[path].mode == SUBMODULE:
                     self.files.add(path)
                 elif path in self.files:
-                    self.files.add(self.revision.link_target(path))
+                    self.files.update(links)
+                    self.add_included(real)
                 else:
-                    self.folders.add(self.revision.link_target(path))
+                    self.folders.update([real], links)

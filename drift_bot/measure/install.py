@@ -1,21 +1,26 @@
 """From a plan to a tree that can be run."""
 
-from collections.abc import Collection, Sequence
+import contextlib
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from drift_bot.blame.inventory import Inventory
+from drift_bot.blame.inventory import Inventory, merged
 from drift_bot.core import process
+from drift_bot.core.config.keys import INSTALL_FIELDS
+from drift_bot.core.config.model import Target
+from drift_bot.core.errors import DriftBotError
 from drift_bot.core.removal import remove_tree
 from drift_bot.core.tree import Tree
-from drift_bot.ecosystems import environment
+from drift_bot.ecosystems import custom, environment
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.failures import classify
+from drift_bot.ecosystems.failures import classify, stale_lock
+from drift_bot.ecosystems.launchers.commands import launches_of
 from drift_bot.ecosystems.protocol import Hold, Installation
-from drift_bot.git.checkout import check_out, check_out_submodules
-from drift_bot.git.revision import Revision
-from drift_bot.measure.inputs import inputs_of
+from drift_bot.git.checkout import check_out
+from drift_bot.git.revision import SUBMODULE, Revision
+from drift_bot.measure.inputs import Inputs, inputs_of
 from drift_bot.measure.workbench import Plan, Workbench
 
 
@@ -31,10 +36,9 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
         moment=f"{plan.as_of or bench.began:%Y-%m-%dT%H:%M:%SZ}",
         caches=caches if reviewed else caches[::-1],
         reviewed=reviewed,
+        compiled=bench.compiled,
     )
-    check_out(bench.repository, plan.revision.commit, context.checkout)
-    needed = inputs_of(plan.revision, plan.target, plan.recipe).covers
-    check_out_submodules(context.checkout, bench.repository.root, needed)
+    check_out(bench.repository, plan.revision.commit, context.checkout, _inputs(plan).covers)
     environment.link_own_programs(context.bin)
     return plan.recipe.ecosystem.prepare(context)
 
@@ -43,6 +47,36 @@ def install(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> "Install
     context = prepare(bench, plan, reviewed=reviewed)
     plan.recipe.installer.install(context)
     return Installed(context, plan.recipe.ecosystem.installations(context))
+
+
+def sharing_key(plan: Plan) -> Hashable:
+    """Equal for the sides that one installed and built tree can serve."""
+    target, inputs = plan.target, _inputs(plan)
+    runtime: Path | str | None = target.folder
+    with contextlib.suppress(DriftBotError):  # installing will report it
+        runtime = runtime_of(plan)
+    return (
+        plan.revision.commit,
+        plan.recipe,
+        plan.as_of,
+        runtime,
+        tuple(getattr(target, name) for name in INSTALL_FIELDS),
+        target.build and (target.build, target.folder, tuple(sorted(target.env.items()))),
+        launches_of(plan.revision, target),
+        # Submodules and large files are fetched only for a target that reads them.
+        frozenset(path for path in _fetched_on_demand(plan.revision) if inputs.covers(path)),
+    )
+
+
+def _fetched_on_demand(revision: Revision) -> list[str]:
+    attributes = (path for path in revision.files if path.endswith(".gitattributes"))
+    if any("filter=lfs" in revision.text(path) for path in attributes):
+        return list(revision.files)
+    return [path for path, entry in revision.files.items() if entry.mode == SUBMODULE]
+
+
+def _inputs(plan: Plan) -> Inputs:
+    return inputs_of(plan.revision, plan.target, plan.recipe)
 
 
 def runtime_of(plan: Plan) -> Path | None:
@@ -69,26 +103,25 @@ class Installed:
             tree = part.activate(tree)
         return replace(tree, env={**tree.env, **context.target.env})
 
+    def for_target(self, target: Target) -> "Installed":
+        """The same files, for another target with the same `sharing_key`."""
+        return replace(self, context=replace(self.context, target=target))
+
     def inventory(self) -> Inventory:
-        found = [part.inventory() for part in self.parts]
-        return Inventory(
-            packages={
-                name: package for one in found[::-1] for name, package in one.packages.items()
-            },
-            direct=frozenset(name for one in found for name in one.direct),
-            runtime=found[0].runtime,
-            locked=all(one.locked for one in found),
-        )
+        """Of the tree as it is now, since a build may install packages too."""
+        found = merged([part.inventory() for part in self.parts])
+        return custom.with_unplanned(self.context, self.parts, found)
 
     def require_current_lock(self, base: Revision) -> None:
-        for part in self.parts:
-            part.require_current_lock(base)
+        if unmet := self.inventory().unmet:
+            raise stale_lock(self.context.recipe.lock, unmet)
 
     def graft(self, donor: "Installed", names: Collection[str]) -> None:
         """Take these packages, or their absence, from another tree."""
-        for part, given in zip(self.parts, donor.parts, strict=False):
-            if type(part) is type(given):
-                part.graft(given, names)
+        given = {type(part): part for part in donor.parts}
+        for part in self.parts:
+            if type(part) in given:
+                part.graft(given[type(part)], names)
 
     def build(self) -> None:
         """Make the tree ready to run."""
@@ -109,7 +142,16 @@ class Installed:
         return {package for part in self.parts for package in part.providers_of(modules)}
 
     def hold(self, packages: Sequence[Hold]) -> str | None:
-        return self.parts[0].hold(packages) or None
+        """None unless there is a command for every one of them."""
+        installed = [part.inventory().packages for part in self.parts]
+        known = {name for names in installed for name in names}
+        steps = []
+        for part, names in zip(self.parts, installed, strict=True):
+            # One that head no longer has goes back to the project itself.
+            removed = [one for one in packages if one.name not in known and part is self.parts[0]]
+            if own := [one for one in packages if one.name in names] + removed:
+                steps.append(part.hold(own))
+        return "\n".join(steps) if steps and all(steps) else None
 
     def remove(self) -> None:
         remove_tree(self.context.folder)

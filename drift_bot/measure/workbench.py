@@ -15,6 +15,7 @@ from drift_bot.core.cache import Cache, default_folder
 from drift_bot.core.config.model import Target
 from drift_bot.core.removal import remove_tree
 from drift_bot.core.scratch import scratch_folder
+from drift_bot.ecosystems.context import CompiledFiles
 from drift_bot.ecosystems.locks import choose
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.git.repository import Repository
@@ -46,6 +47,7 @@ class Workbench:
         self.cache = Cache(default_folder()) if cache else None
         self.run_cache = Cache(scratch / "cache")
         """For files that unreviewed code could have changed. It ends with the run."""
+        self.compiled = CompiledFiles()
         self.tools = scratch / "tools"
         self.tools.mkdir(parents=True)
         self._trees = scratch / "trees"

@@ -1,7 +1,7 @@
 import pytest
 
-from drift_bot.measure.scope import scope_of
-from drift_bot.measure.workbench import Plan
+from drift_bot.ecosystems.locks import choose
+from drift_bot.measure.inputs import inputs_of
 from tests.support.revisions import Link, revision, target
 
 
@@ -9,13 +9,16 @@ def project(name, *dependencies, more=""):
     return f'[project]\nname = "{name}"\ndependencies = {list(dependencies)}\n{more}'
 
 
+def inputs(files, **keys):
+    commit, configured = revision(files), target(**keys)
+    return inputs_of(commit, configured, choose(commit, configured))
+
+
 def effect_of(changed, files, **keys):
-    plan = Plan.of(revision({changed: "", **files}), target(**keys))
-    scope = scope_of(plan, plan, frozenset([changed]))
-    kind = (
-        "dependency" if scope.dependencies_changed else "source" if scope.source_changed else None
-    )
-    return "not measured" if scope.unread else kind
+    found = inputs({changed: "", **files}, **keys)
+    if changed in found.dependency_files:
+        return "dependency"
+    return "source" if found.covers(changed) else None
 
 
 REQUIREMENTS = {
@@ -45,9 +48,9 @@ REQUIREMENTS = {
         ("app/sub", "dependency"),
         (".python-version", "dependency"),
         ("uv.toml", "dependency"),
-        ("app/Dockerfile", "not measured"),
-        ("app/requirements-dev.txt", "not measured"),
-        (".nvmrc", "not measured"),
+        ("app/Dockerfile", "source"),
+        ("app/requirements-dev.txt", "source"),
+        (".nvmrc", None),
         ("application/tools.py", None),
         ("other/requirements.txt", None),
         ("README.md", None),

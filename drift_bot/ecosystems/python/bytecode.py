@@ -9,7 +9,7 @@ import contextlib
 import hashlib
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,42 +18,91 @@ import msgspec
 from drift_bot.core import limits, process
 from drift_bot.core.cache import Cache, key
 from drift_bot.core.errors import DriftBotError
+from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.python import imports, interpreter
 from drift_bot.ecosystems.python.venv import Distribution, Venv
 
 # By source hash: where the source was in site-packages, and the .pyc's bytes. Oldest first.
 _Pack = dict[str, tuple[str, bytes]]
 _PACK_BYTES = 48 * limits.MEGABYTE
 _STAMP = slice(4, 16)  # of a .pyc: its flags, and its source's time and size
-_COMPILE = "import py_compile, sys; [py_compile.compile(file, quiet=2) for file in sys.argv[1:]]"
-_MOST_COMPILED = 2000  # so that their names fit on a command line
+_COMPILER = Path(__file__).with_name("compiler.py")
+_FILES_PER_PROCESS = 500  # so that their names fit on a command line, and their code in a pipe
+_FEWEST_WORTH_A_PROCESS = 4
+_MOST_PROGRAM_FILES = 300
 
 
-def seed(venv: Venv, caches: Sequence[Cache]) -> None:
-    changed = []
+def seed(venv: Venv, context: InstallContext) -> None:
+    """Put in place what the caches hold, and compile what else is likely to be imported."""
+    digests: dict[str, str] = {}
+    placed, changed = set(), set()
     for found in venv.distributions().values():
-        pack = {k: v for cache in caches for k, v in _read(cache, _name(venv, found)).items()}
-        imported = {file for file, _ in pack.values()}
-        for file, digest in found.record.items() if pack else ():
-            if digest in pack and file.endswith(".py"):
-                with contextlib.suppress(OSError):
-                    _place(venv, file, digest, pack[digest][1])
-            elif file in imported and (venv.site_packages / file).is_file():
-                changed.append(file)
-    _compile(venv, changed[:_MOST_COMPILED])
+        sources = {file: digest for file, digest in found.record.items() if file.endswith(".py")}
+        digests |= sources
+        pack: _Pack = {}
+        for cache in context.caches:
+            pack |= _read(cache, _name(venv, found))
+        for file, digest in sources.items():
+            if digest in pack:
+                _place(venv, file, digest, pack[digest][1])
+                placed.add(file)
+        changed |= sources.keys() & {file for file, _ in pack.values()} - placed
+    # What an earlier run imported is a better guide than any guess.
+    likely = (
+        changed if placed else imports.reachable(_programs(context), venv.site_packages, digests)
+    )
+    _share(venv, context, {file: digests[file] for file in likely})
 
 
-def _compile(venv: Venv, files: Sequence[str]) -> None:
-    """Once, and spread over the cores: renders that run side by side would each compile it all."""
+def _programs(context: InstallContext) -> list[bytes]:
+    folder = context.target.folder
+    own = [
+        path
+        for path in context.revision.below(folder)
+        if path.endswith(".py") and not paths.is_for_development(path.removeprefix(f"{folder}/"))
+    ]
+    files = (context.checkout / path for path in own[:_MOST_PROGRAM_FILES])
+    return [file.read_bytes() for file in files if file.is_file()]
 
-    def run(share: Sequence[str]) -> None:
-        command = [str(venv.python), "-I", "-S", "-c", _COMPILE, *share]
-        with contextlib.suppress(DriftBotError):
-            process.run(command, cwd=venv.site_packages, env={}, timeout=limits.RENDER_SECONDS)
 
-    by_size = sorted(files, key=lambda file: (venv.site_packages / file).stat().st_size)
-    workers = min(len(files), os.cpu_count() or 1)
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(run, (by_size[start::workers] for start in range(workers))))
+def _share(venv: Venv, context: InstallContext, digests: Mapping[str, str]) -> None:
+    """Compile each file once in a run, on all the cores, whichever tree comes to need it first."""
+    python = interpreter.find(context.revision, context.target, context.recipe)
+    if venv.python.resolve() != python:
+        return  # an `install` made this environment, with an interpreter that we do not know
+    compiled = context.compiled.by_source
+    with context.compiled.lock:
+        missing = [file for file in digests if (venv.version, digests[file]) not in compiled]
+        for digest, data in _compile(python, venv, missing):
+            compiled[venv.version, digest] = data
+    for file, digest in digests.items():
+        if data := compiled.get((venv.version, digest), b""):
+            _place(venv, file, digest, data)
+
+
+def _compile(python: Path, venv: Venv, files: Sequence[str]) -> list[tuple[str, bytes]]:
+    """Each source's hash as the compiler read it, and its bytecode. No code of a tree runs."""
+
+    def run(share: Sequence[str]) -> list[tuple[str, bytes]]:
+        command = [str(python), "-I", "-S", str(_COMPILER), *share]
+        try:
+            done = process.run(
+                command, cwd=venv.site_packages, env={}, timeout=limits.RENDER_SECONDS
+            )
+        except DriftBotError:
+            return []
+        rows = [] if done.code else [line.split() for line in done.stdout.splitlines()]
+        return [(digest.decode(), base64.b64decode(data)) for digest, data in rows]
+
+    present = [file for file in files if (venv.site_packages / file).is_file()]
+    by_size = sorted(present, key=lambda file: (venv.site_packages / file).stat().st_size)
+    cores = os.cpu_count() or 1
+    rounds = len(present) // (cores * _FILES_PER_PROCESS) + 1
+    shares = min(cores * rounds, len(present) // _FEWEST_WORTH_A_PROCESS)
+    with ThreadPoolExecutor(cores) as pool:
+        results = pool.map(run, (by_size[start::shares] for start in range(shares)))
+        return [row for result in results for row in result]
 
 
 def harvest(venv: Venv, cache: Cache) -> None:
@@ -62,7 +111,9 @@ def harvest(venv: Venv, cache: Cache) -> None:
             continue
         pack = _read(cache, _name(venv, found))
         new: _Pack = {}
-        for file, digest, pyc in (each for each in compiled if each[1] not in pack):
+        for file, digest, pyc in compiled:
+            if digest in pack:
+                continue
             with contextlib.suppress(OSError):
                 if (data := pyc.read_bytes())[_STAMP] == _stamp(venv.site_packages / file, digest):
                     new[digest] = file, data
@@ -99,16 +150,17 @@ def _stamp(source: Path, digest: str) -> bytes | None:
 
 
 def _suffix(venv: Venv) -> str:
-    return f".cpython-{''.join(venv.version.split('.')[:2])}.pyc"
+    return f".cpython-{venv.series.replace('.', '')}.pyc"
 
 
 def _place(venv: Venv, file: str, digest: str, data: bytes) -> None:
     source = venv.site_packages / file
-    if stamp := _stamp(source, digest):
-        folder = source.parent / "__pycache__"
-        folder.mkdir(exist_ok=True)
-        stamped = data[: _STAMP.start] + stamp + data[_STAMP.stop :]
-        (folder / (source.stem + _suffix(venv))).write_bytes(stamped)
+    with contextlib.suppress(OSError):
+        if stamp := _stamp(source, digest):
+            folder = source.parent / "__pycache__"
+            folder.mkdir(exist_ok=True)
+            stamped = data[: _STAMP.start] + stamp + data[_STAMP.stop :]
+            (folder / (source.stem + _suffix(venv))).write_bytes(stamped)
 
 
 def _compiled(venv: Venv, found: Distribution) -> Iterator[tuple[str, str, Path]]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from drift_bot.core.config.model import Target
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import UV, installer_environment
-from drift_bot.ecosystems.protocol import Installation, Installer, Manifests
+from drift_bot.ecosystems.protocol import Installation, Manifests
 from drift_bot.ecosystems.python import editing, interpreter, manifest, tools
-from drift_bot.ecosystems.python.installation import PythonInstallation
+from drift_bot.ecosystems.python.installation import PythonInstallation, PythonInstaller
 from drift_bot.ecosystems.python.installers import (
     pdm,
     pipenv,
@@ -18,21 +18,34 @@ from drift_bot.ecosystems.python.installers import (
     requirements,
     uv,
 )
-from drift_bot.ecosystems.python.requirements_file import read_requirements
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import join
 
 # Of several manifests in a folder with no lock, the earliest installer's is taken.
-INSTALLERS: tuple[Installer, ...] = (uv, poetry, pyproject, pdm, pipenv, pylock, requirements)
+INSTALLERS: tuple[PythonInstaller, ...] = (uv, poetry, pyproject, pdm, pipenv, pylock, requirements)
 UNSUPPORTED_LOCKS = ("pixi.lock",)
 DEPENDENCY_FILES = (
     *manifest.FILES,
     *("pylock*.toml", "*requirements*.txt", "*requirements*.in", "*constraints*.txt", "*.whl"),
     *("environment*.y*ml", "pixi.toml", "runtime.txt", ".python-version"),
 )
+SOURCE_SUFFIXES = (".py",)
+PROGRAMS = (
+    "python",
+    "python3*",
+    "uv",
+    "uvx",
+    "poetry",
+    "pdm",
+    "pipenv",
+    "uvicorn",
+    "gunicorn",
+    "fastmcp",
+)
 MANIFESTS: Manifests = manifest
 _SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", "pdm.toml", ".python-version")
 
+declarations = manifest.declarations
 runtime = interpreter.find
 releases = editing.releases
 rewrite = editing.rewrite
@@ -40,19 +53,25 @@ rewrite = editing.rewrite
 
 def add_inputs(walk: InputWalk, target: Target) -> None:
     recipe = walk.recipe
-    walk.add_lock()
+    if script := manifest.script_file(recipe):
+        walk.files.add(f"{script}.lock")
+        walk.add_manifest(script)
+    else:
+        walk.add_lock()
     if lock := manifest.pylock_file(recipe):
         walk.add_manifest(lock)
     elif lock := manifest.requirements_file(recipe):
         manifest.follow_requirements(walk, lock)
         if source := manifest.source_of(walk.revision, recipe):
-            walk.files.update(read_requirements(walk.revision, source, recipe.root).files)
+            manifest.add_requirements(walk, source)
     add_settings(walk, target)
 
 
 def add_settings(walk: InputWalk, target: Target) -> None:
     walk.add_settings(target.folder, _SETTINGS)
     walk.add_manifest(join(walk.recipe.root, "uv.toml"))
+    if named := interpreter.declared(walk.revision, target, walk.recipe):
+        walk.files.add(named.file)
 
 
 def prepare(context: InstallContext) -> InstallContext:

@@ -8,13 +8,18 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from drift_bot.core.errors import Broken, InputError
+from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import array, dig, document, strings, table
-from drift_bot.ecosystems.python import manifest
-from drift_bot.ecosystems.python.installers.pip import uv_pip
-from drift_bot.ecosystems.python.requirements_file import is_pin, parse, read_requirements
-from drift_bot.git.revision import join
+from drift_bot.ecosystems.documents import array, dig, table
+from drift_bot.ecosystems.failures import Unbuildable, Unresolvable
+from drift_bot.ecosystems.python import manifest, script_header
+from drift_bot.ecosystems.python.installers.pip import index_options, uv_pip
+from drift_bot.ecosystems.python.requirements_file import (
+    is_pin,
+    merged_options,
+    parse,
+    read_requirements,
+)
 
 _Rebound = Callable[[str], str | None]
 """A package's new specifier: "" for any version, None to leave it alone."""
@@ -30,6 +35,19 @@ def rewrite(
             return f"=={version}"
         return "" if unbound else None
 
+    if script := manifest.script_file(context.recipe):
+        text = context.revision.text(script)
+        header = script_header.find(text)
+        assert header
+        declared = tomlkit.parse(script_header.toml_in(header))
+        declared.setdefault("dependencies", [])
+        # A header is a project's table in all but its name.
+        as_project = {"project": declared, "tool": table(declared, "tool")}
+        _rebind_toml(as_project, rebound)
+        _add_missing(as_project, "pyproject.toml", pins)
+        rewritten = script_header.with_toml(text, tomlkit.dumps(declared))
+        (context.checkout / script).write_text(rewritten)
+        return
     is_list = manifest.requirements_file(context.recipe)
     for path in files:
         if (pins or unbound) and path.name in ("pyproject.toml", "Pipfile"):
@@ -67,7 +85,7 @@ def _rebind_toml(declared: Any, rebound: _Rebound) -> None:
                 lines[index] = _rebound_line(requirement, rebound)
     poetry = table(declared, "tool", "poetry")
     groups = [poetry, *table(poetry, "group").values()]
-    for entries in (table(declared, "packages"), *(table(g, "dependencies") for g in groups)):
+    for entries in (table(declared, "packages"), *(table(one, "dependencies") for one in groups)):
         for name, entry in entries.items():
             if name != "python" and (specifier := rebound(name)) is not None:
                 if isinstance(entry, str):
@@ -100,21 +118,13 @@ def _write_source(context: InstallContext, pins: Mapping[str, str], rebound: _Re
         return (rebound(name) or "") if drops_pins else rebound(name)
 
     limits = context.folder / "constraints.txt"
-    limits.write_text("".join(f"{_rebound_line(r, bound)}\n" for r in wanted.constraints))
-    lines = [*_merged(locked.index_options, wanted.index_options), *wanted.references]
+    limits.write_text("".join(f"{_rebound_line(one, bound)}\n" for one in wanted.constraints))
+    lines = [*merged_options(locked.index_options, wanted.index_options), *wanted.references]
     lines += [_rebound_line(requirement, bound) for requirement in wanted.requirements]
     lines += [f"{name}=={version}" for name, version in pins.items()]
-    preferred = [str(r) for r in locked.requirements + locked.constraints if is_pin(r)]
+    preferred = [str(one) for one in locked.requirements + locked.constraints if is_pin(one)]
     context.lock.write_text("\n".join([*preferred, ""]))
     context.lock.with_suffix(".in").write_text("\n".join([*lines, f"-c {limits.as_uri()}", ""]))
-
-
-def _merged(locked: list[str], wanted: list[str]) -> list[str]:
-    """A compiler respells the manifest's options in the lock, and uv takes only one main index."""
-    main = ("-i", "--index-url")
-    if any(option.startswith(main) for option in wanted):
-        locked = [option for option in locked if not option.startswith(main)]
-    return list(dict.fromkeys(locked + wanted))
 
 
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
@@ -126,25 +136,13 @@ def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
         raise InputError(f"{spec!r} is not a version specifier for Python.") from error
     query = context.folder / "query.in"
     while True:
-        query.write_text("\n".join([*_index_options(context), f"{name}{bound}", ""]))
+        query.write_text("\n".join([*index_options(context), f"{name}{bound}", ""]))
         options = ("--no-deps", "--no-header", "--no-annotate", "--prerelease=disallow")
         try:
             answer = parse(uv_pip(context, "compile", query, *options).text)
-        except Broken as error:
-            if "No solution" in error.output:
-                return
-            raise
+        except (Unresolvable, Unbuildable):
+            return
         assert answer
         version = next(iter(answer.specifier)).version
         yield version
         bound = SpecifierSet(spec) & f"<{version.partition('+')[0]}"
-
-
-def _index_options(context: InstallContext) -> list[str]:
-    recipe = context.recipe
-    if lock := manifest.requirements_file(recipe):
-        return read_requirements(context.revision, lock, recipe.root).index_options
-    project = table(document(context.revision, join(recipe.root, "pyproject.toml")), "tool")
-    sources = [dig(project, "poetry", "source"), dig(project, "pdm", "source")]
-    sources.append(document(context.revision, join(recipe.root, "Pipfile")).get("source"))
-    return [f"--extra-index-url {url}" for key, url in strings(sources) if key == "url"]

@@ -2,17 +2,25 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, cast
 
 from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory, Package
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.protocol import Hold, Installation
-from drift_bot.ecosystems.python import bytecode, manifest, packages, staleness, tools
+from drift_bot.ecosystems.holds import in_folder, replace_text
+from drift_bot.ecosystems.protocol import Hold, Installation, Installer
+from drift_bot.ecosystems.python import bytecode, interpreter, manifest, packages, tools
 from drift_bot.ecosystems.python.requirements_file import read_requirements
 from drift_bot.ecosystems.python.venv import Venv
-from drift_bot.git.revision import Revision
+from drift_bot.git.revision import parent
+
+
+class PythonInstaller(Installer, Protocol):
+    def unmet(self, context: InstallContext) -> list[str]:
+        """What the manifest asks for, and the lock that was just installed does not give."""
 
 
 @dataclass(frozen=True)
@@ -28,31 +36,37 @@ class PythonInstallation:
 
     def inventory(self) -> Inventory:
         context = self.context
-        found, direct = packages.read_packages(self.venv, context.checkout)
+        found, direct = packages.read_packages(self.venv, context)
         declared = manifest.requirements(context.revision, context.recipe, context.target)
         direct |= {canonicalize_name(requirement.name) for requirement in declared}
         # A bare list of pins does not say which are direct: take those that nothing needs.
         direct |= found.keys() - {need.name for package in found.values() for need in package.needs}
         runtime = f"python {self.venv.version}"
-        return Inventory(found, frozenset(direct), runtime, self._is_locked(found))
+        return Inventory(
+            found, frozenset(direct), runtime, locked=self._is_locked(found), unmet=self._unmet
+        )
+
+    @cached_property
+    def _unmet(self) -> tuple[str, ...]:
+        recipe = self.context.recipe
+        if not recipe.has_lock:
+            return ()
+        return tuple(sorted(cast(PythonInstaller, recipe.installer).unmet(self.context)))
 
     def _is_locked(self, installed: dict[str, Package]) -> bool:
         recipe = self.context.recipe
-        if not (lock := manifest.requirements_file(recipe)):
-            return recipe.has_lock or recipe.lock is None
-        pins = read_requirements(self.context.revision, lock, recipe.root).pins
-        return all(installed[name].origin for name in installed.keys() - pins - {INTERPRETER})
-
-    def require_current_lock(self, base: Revision) -> None:
-        if self.context.recipe.has_lock:
-            staleness.require_current_lock(self.context, self.venv, base)
+        if lock := manifest.requirements_file(recipe):
+            pins = read_requirements(self.context.revision, lock, recipe.root).pins
+            unpinned = installed.keys() - pins - {INTERPRETER}
+            return all(self.venv.distributions()[name].direct_url for name in unpinned)
+        return recipe.has_lock or not (recipe.lock or self.context.target.install)
 
     def graft(self, donor: Installation, names: Collection[str]) -> None:
         assert isinstance(donor, PythonInstallation)
         self.venv.graft(donor.venv, names)
 
     def load_bytecode(self) -> None:
-        bytecode.seed(self.venv, self.context.caches)
+        bytecode.seed(self.venv, self.context)
 
     def keep_bytecode(self) -> None:
         bytecode.harvest(self.venv, self.context.caches[0])
@@ -62,13 +76,22 @@ class PythonInstallation:
         return {package for module in modules for package in providers.get(module, ())}
 
     def hold(self, packages: Sequence[Hold]) -> str:
-        recipe = self.context.recipe
-        # A requirements file pins every package itself, those that follow another included.
-        if not manifest.requirements_file(recipe):
-            packages = [one for one in packages if not one.follows]
+        context = self.context
         libraries = [one for one in packages if one.name != INTERPRETER]
-        steps = [recipe.installer.hold(self.context, libraries)] if libraries else []
-        for one in packages:
-            if one.name == INTERPRETER:
-                steps.append(f"uv python pin {one.version.rpartition('.')[0]}")
-        return "\n".join(steps)
+        installed = self.venv.distributions()
+        if any(installed[one.name].direct_url for one in libraries if one.name in installed):
+            return ""  # it comes from a folder, an archive or git, where a version selects nothing
+        steps = [self._hold_interpreter(one.version) for one in packages if one not in libraries]
+        if libraries:
+            steps.append(context.recipe.installer.hold(context, libraries))
+        return " && ".join(steps) if all(steps) else ""
+
+    def _hold_interpreter(self, version: str) -> str:
+        context, series = self.context, version.rpartition(".")[0]
+        named = interpreter.declared(context.revision, context.target, context.recipe)
+        if named is None:
+            return ""
+        wanted = version if series == self.venv.series else series
+        if named.file.endswith(interpreter.VERSION_FILE):
+            return in_folder(parent(named.file), f"uv python pin {wanted}")
+        return replace_text(named.file, named.version, wanted)

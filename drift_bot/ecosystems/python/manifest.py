@@ -4,21 +4,37 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from drift_bot.core.config.model import Target
-from drift_bot.ecosystems import workspaces
+from drift_bot.ecosystems import commands, workspaces
 from drift_bot.ecosystems.documents import array, dig, document, strings, table
-from drift_bot.ecosystems.protocol import Recipe
-from drift_bot.ecosystems.python.requirements_file import local_path, parse, read_requirements
+from drift_bot.ecosystems.protocol import InstallerFiles, Recipe
+from drift_bot.ecosystems.python import script_header
+from drift_bot.ecosystems.python.requirements_file import (
+    RequirementsFile,
+    lines,
+    local_path,
+    parse,
+    read_requirements,
+)
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, join, parent
 
 FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
-WORD = re.compile(r"""[^\s'"=;&|<>()]+""")
+# A script is found through the target's command, and not by its name.
+SCRIPT_FILES = InstallerFiles()
+
+
+class Section(NamedTuple):
+    """A list of requirements in a manifest."""
+
+    kind: Literal["main", "extra", "group"]
+    name: str = ""
+
 
 _DEPENDENCY_TABLES = (
     ("project", "dependencies"),
@@ -32,6 +48,18 @@ _DEPENDENCY_TABLES = (
     ("find-links",),  # uv.toml
     ("index",),
 )
+# What cannot bear on an install. Whatever is not listed is taken to: it may be a build's hook.
+_INERT_FIELDS = (
+    *("version", "description", "readme", "license", "license-files", "authors", "maintainers"),
+    *("keywords", "classifiers", "urls", "homepage", "repository", "documentation"),
+)
+_INERT_TOOLS = (
+    *("ruff", "black", "isort", "mypy", "pyright", "basedpyright", "ty", "pyrefly", "pylint"),
+    *("flake8", "bandit", "pytest", "coverage", "codespell", "typos", "pydocstyle", "yapf"),
+    *("importlinter", "deptry", "vulture", "interrogate", "docformatter", "towncrier"),
+    *("commitizen", "bumpversion", "semantic_release", "poe", "taskipy", "drift-bot"),
+)
+_VERSION_FROM_GIT = re.compile(r"scm|hatch-vcs|dynamic.versioning|versioneer|versioningit|\bpbr\b")
 _PATH_KEYS = ("path", "file", "url", "find-links")
 
 
@@ -68,32 +96,85 @@ def mentioned_names(revision: Revision, folder: str) -> set[str]:
     return {canonicalize_name(found.name) for text in texts if (found := parse(text))}
 
 
+def has_own_version(revision: Revision, folder: str) -> bool:
+    """False where every commit gives the project a new one."""
+    return not any(_VERSION_FROM_GIT.search(revision.text(join(folder, name))) for name in FILES)
+
+
+def declarations(revision: Revision, file: str) -> object | None:
+    name = posixpath.basename(file)
+    if name == "pyproject.toml":
+        declared = document(revision, file)
+        tool = _without(table(declared, "tool"), _INERT_TOOLS)
+        tool["poetry"] = _without(table(tool, "poetry"), _INERT_FIELDS)
+        project = _without(table(declared, "project"), _INERT_FIELDS)
+        malformed = "" if declared else lines(revision.text(file))
+        return {**declared, "tool": tool, "project": project}, malformed or ""
+    if name == "Pipfile":
+        return _without(document(revision, file), ("scripts",)) or revision.text(file)
+    if name.endswith((".txt", ".in")) and re.search("requirements|constraints", file):
+        return lines(revision.text(file))
+    return None if name in FILES else script_header.read(revision, file)
+
+
+def _without(declared: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in declared.items() if key not in keys}
+
+
+def declaring_files(revision: Revision, recipe: Recipe) -> list[str]:
+    """The manifests that the lock was made from."""
+    if script := script_file(recipe):
+        return [script]
+    if source := source_of(revision, recipe):
+        return read_requirements(revision, source, recipe.root).texts
+    if _uses_pipfile(recipe):
+        return [join(recipe.root, "Pipfile")]
+    folders = (recipe.project, recipe.root, *members(revision, recipe.root))
+    return [join(folder, "pyproject.toml") for folder in folders]
+
+
 def follow(walk: InputWalk, file: str) -> None:
     if not file.endswith(("setup.py", "setup.cfg")):
-        walk.add_paths(_local_paths(walk.revision, file, parent(file)))
+        declared = script_header.read(walk.revision, file) or document(walk.revision, file)
+        walk.add_paths(_local_paths(declared, parent(file)))
+        for listed in _dynamic_requirements(declared):
+            follow_requirements(walk, join(parent(file), listed))
+        # A build's hook can then take them from anywhere.
+        walk.reads_anything |= "dependencies" in array(declared, "project", "dynamic")
         return
-    for word in WORD.findall(walk.revision.text(file)):
+    walk.reads_anything |= file.endswith(".py")
+    for word in commands.words([walk.revision.text(file)]):
         if word.endswith(".txt") and "require" in word:
             follow_requirements(walk, join(parent(file), word))
 
 
 def follow_requirements(walk: InputWalk, file: str) -> None:
-    found = read_requirements(walk.revision, file, walk.recipe.root)
-    walk.files.update(found.files)
+    found = add_requirements(walk, file)
     walk.add_paths(found.paths)
 
 
-def _local_paths(revision: Revision, file: str, folder: str) -> Iterator[str]:
+def add_requirements(walk: InputWalk, file: str) -> RequirementsFile:
+    found = read_requirements(walk.revision, file, walk.recipe.root)
+    for included in found.texts:
+        walk.add_included(included)
+    walk.files.update(found.links)
+    walk.reads_anything |= found.has_unknown_include
+    return found
+
+
+def _local_paths(declared: dict[str, Any], folder: str) -> Iterator[str]:
     """Whatever a TOML manifest, lock or settings file may install from the repository."""
-    declared = document(revision, file)
     for key, text in strings([{keys[-1]: dig(declared, *keys)} for keys in _DEPENDENCY_TABLES]):
         if key in _PATH_KEYS or "file:" in text or "{root:uri}" in text:
-            yield join(folder, local_path(text))
-    # setuptools and hatch can take the dependencies from a requirements file.
+            yield f"{folder}/{local_path(text)}"
+
+
+def _dynamic_requirements(declared: dict[str, Any]) -> list[str]:
+    """setuptools and hatch can take the dependencies from a requirements file."""
     dynamic = table(declared, "tool", "setuptools", "dynamic")
     listed = [dynamic.get("dependencies"), dynamic.get("optional-dependencies")]
     hooks = dig(declared, "tool", "hatch", "metadata", "hooks", "requirements_txt")
-    yield from (join(folder, text) for _, text in strings([listed, hooks]))
+    return [text for _, text in strings([listed, hooks])]
 
 
 def requirements_file(recipe: Recipe) -> str | None:
@@ -103,6 +184,18 @@ def requirements_file(recipe: Recipe) -> str | None:
 
 def pylock_file(recipe: Recipe) -> str | None:
     return recipe.lock if "pylock.toml" in recipe.installer.FILES.locks else None
+
+
+def script_file(recipe: Recipe) -> str | None:
+    """The script, where its header is the manifest."""
+    if recipe.lock and recipe.installer.FILES is SCRIPT_FILES:
+        return recipe.lock.removesuffix(".lock")
+    return None
+
+
+def script_table(revision: Revision, recipe: Recipe) -> dict[str, Any] | None:
+    file = script_file(recipe)
+    return script_header.read(revision, file) if file else None
 
 
 def _uses_pipfile(recipe: Recipe) -> bool:
@@ -121,36 +214,70 @@ def requirements(revision: Revision, recipe: Recipe, target: Target) -> list[Req
     """The direct requirements that the target installs. Poetry's own table gives names only."""
     if source := source_of(revision, recipe):
         return read_requirements(revision, source, recipe.root).requirements
+    if script := script_table(revision, recipe):
+        return _parsed(array(script, "dependencies"))
+    chosen = {canonicalize_name(name) for name in ("", *target.extras, *target.groups)}
+    return [
+        requirement
+        for section, requirement in sections(revision, recipe, recipe.project)
+        if canonicalize_name(section.name) in chosen
+    ]
+
+
+def sections(revision: Revision, recipe: Recipe, folder: str) -> list[tuple[Section, Requirement]]:
+    """Every requirement in a folder's pyproject.toml or Pipfile, with the list that it is in."""
     if _uses_pipfile(recipe):
-        declared = document(revision, join(recipe.root, "Pipfile"))
-        tables = [table(declared, key) for key in ("packages", *target.groups)]
-        texts = [_pipfile_line(*item) for packages in tables for item in packages.items()]
+        lists = _pipfile_lists(document(revision, join(folder, "Pipfile")))
     else:
-        texts = _pyproject_lines(document(revision, join(recipe.project, "pyproject.toml")), target)
-    return [found for text in texts if (found := parse(text))]
+        lists = _pyproject_lists(document(revision, join(folder, "pyproject.toml")))
+    return [(section, one) for section, listed in lists for one in _parsed(listed)]
 
 
-def _pyproject_lines(declared: dict[str, Any], target: Target) -> list[str]:
-    chosen = {canonicalize_name(name) for name in (*target.extras, *target.groups)}
-    optional = [
-        *table(declared, "project", "optional-dependencies").items(),
-        *table(declared, "dependency-groups").items(),
-    ]
-    lists = [array(declared, "project", "dependencies")]
-    lists += [items for name, items in optional if canonicalize_name(name) in chosen]
-    poetry = [
-        name for name in table(declared, "tool", "poetry", "dependencies") if name != "python"
-    ]
-    return [text for key, text in strings(lists) if not key] + poetry
+def _parsed(listed: object) -> list[Requirement]:
+    # A string with a key is no requirement, but as in {include-group = "test"}.
+    return [found for key, text in strings(listed) if not key and (found := parse(text))]
+
+
+def _pyproject_lists(declared: dict[str, Any]) -> Iterator[tuple[Section, object]]:
+    poetry = table(declared, "tool", "poetry")
+    yield Section("main"), array(declared, "project", "dependencies")
+    yield Section("main"), _poetry_lines(poetry)
+    for name, listed in table(declared, "project", "optional-dependencies").items():
+        yield Section("extra", name), listed
+    yield Section("group", "dev"), array(declared, "tool", "uv", "dev-dependencies")
+    for keys in (("dependency-groups",), ("tool", "pdm", "dev-dependencies")):
+        for name, listed in table(declared, *keys).items():
+            yield Section("group", name), listed
+    for name, group in table(poetry, "group").items():
+        yield Section("group", name), _poetry_lines(group)
+
+
+def _poetry_lines(group: Any) -> list[str]:
+    """Poetry's own bounds are not standard, so only names and extras."""
+    entries = _without(table(group, "dependencies"), ("python",))
+    return [name + _extras(entry) for name, entry in entries.items()]
+
+
+def _pipfile_lists(declared: dict[str, Any]) -> Iterator[tuple[Section, object]]:
+    for name in _without(declared, ("source", "requires", "scripts", "pipenv")):
+        section = Section("main") if name == "packages" else Section("group", name)
+        yield section, [_pipfile_line(*item) for item in table(declared, name).items()]
+
+
+def _extras(entry: Any) -> str:
+    names = [name for _, name in strings(dig(entry, "extras"))]
+    return f"[{','.join(names)}]" if names else ""
 
 
 def _pipfile_line(name: str, entry: Any) -> str:
     version = str(dig(entry, "version") or (entry if isinstance(entry, str) else "*"))
     marker = dig(entry, "markers")
-    return name + version.removeprefix("*") + (f"; {marker}" if marker else "")
+    return name + _extras(entry) + version.removeprefix("*") + (f"; {marker}" if marker else "")
 
 
 def python_requirement(revision: Revision, recipe: Recipe) -> str | None:
+    if script := script_table(revision, recipe):
+        return str(script.get("requires-python", "")) or None
     if _uses_pipfile(recipe):
         requires = table(document(revision, join(recipe.root, "Pipfile")), "requires")
         return next((text for _, text in strings(requires)), None)

@@ -1,7 +1,6 @@
 """The inventory of a virtual environment."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
@@ -10,8 +9,11 @@ from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, Need, Package
 from drift_bot.core.cache import key
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.python import manifest
 from drift_bot.ecosystems.python.requirements_file import is_pin, parse
 from drift_bot.ecosystems.python.venv import Distribution, Venv
+from drift_bot.git.revision import ancestors
 
 
 def accepts(spec: str, version: str) -> bool:
@@ -28,7 +30,7 @@ def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
         return True
 
 
-def read_packages(venv: Venv, checkout: Path) -> tuple[dict[str, Package], set[str]]:
+def read_packages(venv: Venv, context: InstallContext) -> tuple[dict[str, Package], set[str]]:
     """What others published, and the names that the repository's own projects ask for."""
     installed = venv.distributions()
     versions = {name: found.values("Version")[0] for name, found in installed.items()}
@@ -36,11 +38,21 @@ def read_packages(venv: Venv, checkout: Path) -> tuple[dict[str, Package], set[s
     asked_for = set()
     for name, found in installed.items():
         needs = tuple(dict.fromkeys(_needs(found, versions, venv.version)))
-        if found.folder and found.folder.is_relative_to(checkout):
+        is_local = found.folder is not None and found.folder.is_relative_to(context.checkout)
+        if is_local:
             asked_for |= {need.name for need in needs}
-        else:
+        if not is_local or _is_vendored(found, context):
             packages[name] = Package((versions[name],), needs, _origin(found))
     return packages, asked_for
+
+
+def _is_vendored(found: Distribution, context: InstallContext) -> bool:
+    """A package with releases of its own, kept in the repository and not part of the project."""
+    assert found.folder
+    revision, recipe = context.revision, context.recipe
+    folder = found.folder.relative_to(context.checkout).as_posix()
+    own = (*ancestors(recipe.project), *manifest.members(revision, recipe.root))
+    return folder not in own and manifest.has_own_version(revision, folder)
 
 
 def _needs(found: Distribution, versions: Mapping[str, str], python: str) -> Iterator[Need]:
@@ -74,10 +86,9 @@ def _origin(found: Distribution) -> str:
     if "archive_info" not in found.direct_url:
         return ""
     # An archive can change without a new version.
-    own = (
-        row for row in found.record.items() if ".dist-info/" not in row[0] and row[0][:2] != ".."
-    )
-    return f"contents {key(sorted(own))[:8]}"
+    own = [row for row in found.record.items() if ".dist-info/" not in row[0]]
+    files = [row for row in own if not row[0].startswith("..")]
+    return f"contents {key(sorted(files))[:8]}"
 
 
 def import_names(venv: Venv) -> dict[str, set[str]]:

@@ -1,5 +1,6 @@
 """What we need to know of a requirements file. Installing it is uv's job."""
 
+import posixpath
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -8,13 +9,16 @@ from urllib.parse import unquote
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from drift_bot.git.revision import Revision, join, parent
+from drift_bot.ecosystems.paths import resolve
+from drift_bot.git.revision import Revision
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
 _LOCAL = re.compile(
     r"(?:.*?file:(?://)?(?:/?\$\{PROJECT_ROOT\}/?)?|[\w.-]+\s*@\s*|\{root:uri\}/?)?"
 )
+_REFERENCE = re.compile(r"--?[a-z]|\.{0,2}/|\.$|[a-z+]+://|\S+\.(whl|tar\.gz|zip)\b")
+_INCLUDES = ("-r", "--requirement", "-c", "--constraint")
 INDEX_OPTIONS = (
     *("-i", "--index-url", "--extra-index-url", "--no-index"),
     *("-f", "--find-links", "--trusted-host", "--only-binary", "--no-binary"),
@@ -23,8 +27,11 @@ INDEX_OPTIONS = (
 
 @dataclass
 class RequirementsFile:
-    files: list[str] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
     """Itself, and all that it includes with -r and -c."""
+    links: list[str] = field(default_factory=list)
+    """The symbolic links by which they were reached."""
+    has_unknown_include: bool = False
     requirements: list[Requirement] = field(default_factory=list)
     constraints: list[Requirement] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
@@ -36,38 +43,63 @@ class RequirementsFile:
     @property
     def pins(self) -> dict[str, Requirement]:
         listed = self.requirements + self.constraints
-        return {canonicalize_name(r.name): r for r in listed if is_pin(r)}
+        return {canonicalize_name(one.name): one for one in listed if is_pin(one)}
 
     @property
     def all_pinned(self) -> bool:
-        return {canonicalize_name(r.name) for r in self.requirements} <= self.pins.keys()
+        return {canonicalize_name(one.name) for one in self.requirements} <= self.pins.keys()
 
 
+@lru_cache(maxsize=256)
 def read_requirements(revision: Revision, path: str, cwd: str) -> RequirementsFile:
+    """The result is shared, so do not change it."""
     found = RequirementsFile()
     pending = [(path, found.requirements)]
-    for file, into in pending:
-        if file in found.files:
+    for written, into in pending:
+        file, links = resolve(revision, written)
+        found.links += links
+        if file in found.texts:
             continue
-        found.files.append(file)
+        found.texts.append(file)
+        # An include starts from the path as it was written, and not from a link's target.
+        folder = posixpath.dirname(written) or "."
         for line in lines(revision.text(file)):
             option, value = match.groups() if (match := _OPTION.fullmatch(line)) else ("", line)
             value = value.strip("\"'")
-            if option in ("-r", "--requirement"):
-                pending.append((join(parent(file), value), into))
-            elif option in ("-c", "--constraint"):
-                pending.append((join(parent(file), value), found.constraints))
+            if option in _INCLUDES:
+                is_constraint = option in ("-c", "--constraint")
+                pending.append((f"{folder}/{value}", found.constraints if is_constraint else into))
+                found.has_unknown_include |= "${" in value or value.startswith("file:")
             elif not option and (requirement := parse(line)) and not requirement.url:
                 into.append(requirement)
             elif value:
-                found.paths.append(join(cwd, local_path(value)))
+                found.paths.append(f"{cwd}/{local_path(value)}")
                 if option in ("", "-e", "--editable"):
                     found.references.append(line)
                 else:
-                    found.paths.append(join(parent(file), local_path(value)))
+                    found.paths.append(f"{folder}/{local_path(value)}")
             if option in INDEX_OPTIONS:
                 found.index_options.append(line)
     return found
+
+
+def is_pin_list(revision: Revision, path: str) -> bool:
+    """Whether a file, whatever its name, reads as requirements and pins at least one."""
+    pinned = False
+    for line in lines(revision.text(path)):
+        if requirement := parse(line):
+            pinned = pinned or is_pin(requirement)
+        elif not _REFERENCE.match(line):
+            return False
+    return pinned
+
+
+def merged_options(locked: list[str], wanted: list[str]) -> list[str]:
+    """A compiler respells the manifest's options in the lock, and uv takes only one main index."""
+    main = ("-i", "--index-url")
+    if any(option.startswith(main) for option in wanted):
+        locked = [option for option in locked if not option.startswith(main)]
+    return list(dict.fromkeys(locked + wanted))
 
 
 def lines(text: str) -> list[str]:

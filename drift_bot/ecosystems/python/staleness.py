@@ -1,93 +1,93 @@
-"""Whether what was installed honours the manifest: a lock left behind would read as `clean`."""
+"""What a manifest asks for and its lock does not give. Such a lock would read as `clean`.
 
-from collections.abc import Iterator, Mapping
+The installers are asked. Each complaint is worded so that it stays the same for as long as its
+cause does: comparing two sides' complaints then tells a new one from one that base already had.
+"""
 
-from packaging.requirements import Requirement
+import re
+from collections.abc import Callable
+
 from packaging.utils import canonicalize_name
 
-from drift_bot.core.config.model import Target
-from drift_bot.core.errors import Undetermined
-from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import array, dig, document, strings
-from drift_bot.ecosystems.protocol import Recipe
-from drift_bot.ecosystems.python import manifest
-from drift_bot.ecosystems.python.packages import accepts, applies
-from drift_bot.ecosystems.python.requirements_file import parse
-from drift_bot.ecosystems.python.venv import Distribution, Venv
-from drift_bot.ecosystems.walk import InputWalk
-from drift_bot.git.revision import Revision, join, parent
+from drift_bot.core.cache import key
+from drift_bot.core.errors import DriftBotError
+from drift_bot.core.process import Finished
+from drift_bot.ecosystems.context import InstallContext, each
+from drift_bot.ecosystems.documents import document, table
+from drift_bot.ecosystems.python import manifest, tools
+from drift_bot.ecosystems.python.installers import pip
+from drift_bot.git.revision import join
+
+_WOULD_INSTALL = re.compile(r"(?m)^ \+ ([\w.-]+)(.*)")
+_INCOMPATIBLE = re.compile(r"The package `([\w.-]+)` requires `([^`]+)`")
 
 
-def require_current_lock(context: InstallContext, venv: Venv, base: Revision) -> None:
-    """Only what head changed counts: a lock that was already stale is no news."""
-    head, target, recipe = context.revision, context.target, context.recipe
-    assert recipe.lock
-    installed = venv.distributions()
-    folders = {parent(file) for file in InputWalk.of(head, target, recipe).files}
-    local = {folder for folder in folders if manifest.name(head, folder) in installed}
-    before, after = (_declared(side, target, recipe, local) for side in (base, head))
-    overridden = {r.name for r in _uv_setting(head, recipe, "override-dependencies")}
-    limits = _uv_limits(head, recipe) - _uv_limits(base, recipe)
-    changed = [r for r in after - before if r.name not in overridden]
-    changed += [r for r in limits if canonicalize_name(r.name) in installed]
-    unmet = sorted(str(r) for r in changed if not _is_met(r, installed, venv.version))
-    if recipe.lock.endswith("uv.lock") and base.read(recipe.lock) == head.read(recipe.lock):
-        unmet += _moved_sources(base, head, {*local, recipe.root}, installed)
-    if unmet:
-        raise Undetermined(
-            f"the manifest now asks for {', '.join(unmet)}, which {recipe.lock} does not "
-            "provide. Lock again, or the change cannot be measured."
-        )
+def from_dry_run(context: InstallContext, dry_run: Callable[[], Finished]) -> list[str]:
+    """What one of uv's commands would install on top of the lock's versions."""
+    try:
+        said = dry_run().stderr.decode(errors="replace")
+    except DriftBotError:
+        return _unexplained(context)
+    installed = tools.venv_of(context).distributions()
+    return [
+        # The version of a package that the lock lacks is only the newest of the day.
+        name + version if name in installed else name
+        for name, version in _WOULD_INSTALL.findall(said)
+        if "file://" not in version
+    ]
 
 
-def _declared(
-    revision: Revision, target: Target, recipe: Recipe, local: set[str]
-) -> set[Requirement]:
-    found = set(manifest.requirements(revision, recipe, target))
-    for folder in local:
-        project = document(revision, join(folder, "pyproject.toml"))
-        found |= _parsed(array(project, "project", "dependencies"))
-    return found
+def from_check(context: InstallContext, check: Callable[[], object]) -> list[str]:
+    """For an installer that only says yes or no, and does not look into local packages."""
+    try:
+        check()
+    except DriftBotError:
+        return _unexplained(context)
+    return of_local_packages(context)
 
 
-def _parsed(listed: object) -> set[Requirement]:
-    return {found for _, line in strings(listed) if (found := parse(line))}
+def of_local_packages(context: InstallContext) -> list[str]:
+    """What the repository's own packages need, and were not given."""
+    installed = tools.venv_of(context).distributions()
+    local = {name for name, found in installed.items() if found.folder}
+    try:
+        if local:
+            pip.uv_pip(context, "check")
+    except DriftBotError as error:
+        complaints = _INCOMPATIBLE.findall(error.output)
+        return [need for name, need in complaints if canonicalize_name(name) in local]
+    return []
 
 
-def _uv_setting(revision: Revision, recipe: Recipe, name: str) -> set[Requirement]:
-    project = document(revision, join(recipe.root, "pyproject.toml"))
-    return _parsed(array(project, "tool", "uv", name))
+def of_list(context: InstallContext) -> list[str]:
+    """For a lock that is a plain list, against the manifest that it was compiled from."""
+    revision, recipe = context.revision, context.recipe
+    project = join(recipe.project, "pyproject.toml")
+    declared = document(revision, project)
+    if source := manifest.source_of(revision, recipe):
+        arguments = ["--requirements", str(context.checkout / source)]
+    elif "project" in declared:
+        extras = table(declared, "project", "optional-dependencies")
+        groups = table(declared, "dependency-groups")
+        arguments = ["--requirements", str(context.checkout / project)]
+        arguments += each("--extra", [name for name in context.target.extras if name in extras])
+        arguments += [
+            f"--group={context.checkout / project}:{name}"
+            for name in context.target.groups
+            if name in groups
+        ]
+    else:
+        return []
+    if options := pip.index_options(context, beyond=source):
+        settings = context.folder / "indexes.txt"
+        settings.write_text("\n".join([*options, ""]))
+        arguments += ["--requirements", str(settings)]
+    return from_dry_run(context, lambda: pip.uv_pip(context, "install", "--dry-run", *arguments))
 
 
-def _uv_limits(revision: Revision, recipe: Recipe) -> set[Requirement]:
-    names = ("override-dependencies", "constraint-dependencies")
-    return {limit for name in names for limit in _uv_setting(revision, recipe, name)}
-
-
-def _moved_sources(
-    base: Revision, head: Revision, folders: set[str], installed: Mapping[str, Distribution]
-) -> Iterator[str]:
-    for folder in sorted(folders):
-        file = join(folder, "pyproject.toml")
-        before, after = (
-            dig(document(s, file), "tool", "uv", "sources") or {} for s in (base, head)
-        )
-        for name in sorted(before.keys() | after.keys()):
-            if before.get(name) != after.get(name) and canonicalize_name(name) in installed:
-                yield f"the source of {name}"
-
-
-def _is_met(requirement: Requirement, installed: Mapping[str, Distribution], python: str) -> bool:
-    if not applies(requirement, python):
-        return True
-    found = installed.get(canonicalize_name(requirement.name))
-    if found is None or not accepts(str(requirement.specifier), found.values("Version")[0]):
-        return False
-    if requirement.url and not requirement.url.startswith("file:"):
-        revision = dig(found.direct_url, "vcs_info", "requested_revision") or ""
-        return bool(found.direct_url) and revision in requirement.url
-    return all(
-        canonicalize_name(need.name) in installed
-        for need in _parsed(found.values("Requires-Dist"))
-        if any(applies(need, python, extra) for extra in requirement.extras)
-    )
+def _unexplained(context: InstallContext) -> list[str]:
+    """A complaint with no particulars. It is a new one whenever the declarations change."""
+    revision, recipe = context.revision, context.recipe
+    files = manifest.declaring_files(revision, recipe)
+    declared = [manifest.declarations(revision, file) for file in files]
+    return [f"a changed set of dependencies ({key(declared)[:8]})"]

@@ -68,6 +68,10 @@ class Venv:
         value = next(row for row in rows if row.startswith("version")).partition("=")[2]
         return ".".join(value.strip().split(".")[:3])
 
+    @property
+    def series(self) -> str:
+        return self.version.rpartition(".")[0]
+
     def distributions(self) -> dict[str, Distribution]:
         records = sorted(self.site_packages.glob("*.dist-info/RECORD"))
         whole = [

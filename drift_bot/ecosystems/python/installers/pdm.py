@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import tools
-from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python import (
+    holding,
+    missing_wheels,
+    staleness,
+    tools,
+)
+from drift_bot.ecosystems.python.manifest import Section
 
-FILES = InstallerFiles(locks=("pdm.lock",), variants=("pdm.*.lock",))
+FILES = InstallerFiles(locks=("pdm.lock",), variants=("pdm.*.lock",), package_ecosystem="pip")
 
 
 def install(context: InstallContext) -> None:
@@ -15,7 +20,12 @@ def install(context: InstallContext) -> None:
     chosen = each("--group", (*context.target.extras, *context.target.groups))
     if not context.target.groups:
         chosen.append("--prod")
-    _pdm(context, "sync", *chosen)
+    with missing_wheels.explained(context):
+        _pdm(context, "sync", *chosen)
+
+
+def unmet(context: InstallContext) -> list[str]:
+    return staleness.from_check(context, lambda: _pdm(context, "lock", "--check"))
 
 
 def relock(context: InstallContext) -> None:
@@ -23,7 +33,13 @@ def relock(context: InstallContext) -> None:
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    return f"pdm add {pip.pins(packages)}"
+    lock = [] if context.lock.name == "pdm.lock" else ["--lockfile", context.lock.name]
+
+    def add(section: Section) -> list[str]:
+        options = {"main": [], "extra": ["--group"], "group": ["--dev", "--group"]}[section.kind]
+        return ["pdm", "add", *lock, *options, *filter(None, [section.name])]
+
+    return holding.command(holding.additions(context, packages, []), add)
 
 
 def _pdm(context: InstallContext, *arguments: str) -> None:

@@ -2,16 +2,17 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from drift_bot.core.errors import Broken
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext, each
-from drift_bot.ecosystems.documents import dig, document
+from drift_bot.ecosystems.documents import dig, document, strings
 from drift_bot.ecosystems.environment import UV
-from drift_bot.ecosystems.protocol import Hold
-from drift_bot.ecosystems.python import tools
+from drift_bot.ecosystems.failures import Unbuildable, Unresolvable
+from drift_bot.ecosystems.python import manifest, tools
+from drift_bot.ecosystems.python.requirements_file import merged_options, read_requirements
 from drift_bot.git.revision import ancestors, join
 
 # uv does not read pip's settings, and these projects are mostly installed with pip.
@@ -21,30 +22,64 @@ _PIP_SETTINGS = {"PIP_INDEX_URL": "UV_INDEX_URL", "PIP_EXTRA_INDEX_URL": "UV_EXT
 def uv_pip(
     context: InstallContext, verb: str, *arguments: str | Path, cwd: Path | None = None
 ) -> Finished:
-    given = {own: os.environ[name] for name, own in _PIP_SETTINGS.items() if name in os.environ}
-    env = {name: value for name, value in given.items() if name not in os.environ}
+    env = {own: os.environ[name] for name, own in _PIP_SETTINGS.items() if name in os.environ}
+    if _merges_indexes(context):
+        env["UV_INDEX_STRATEGY"] = "unsafe-best-match"
+    unset = {name: value for name, value in env.items() if name not in os.environ}
     python = tools.venv_of(context).python
-    return context.run([UV, "pip", verb, "--python", python, *arguments], cwd, **env)
+    return context.run([UV, "pip", verb, "--python", python, *arguments], cwd, **unset)
+
+
+def _merges_indexes(context: InstallContext) -> bool:
+    """pip looks in every index, and uv stops at the first that has the package.
+
+    Indexes that were named in pip's way get pip's treatment, unless the project chose for uv.
+    https://docs.astral.sh/uv/pip/compatibility/#packages-that-exist-on-multiple-indexes
+    """
+    in_files = any(option.startswith("--extra-index-url") for option in index_options(context))
+    named = in_files or "PIP_EXTRA_INDEX_URL" in os.environ
+    return named and not _sets(context, "index-strategy")
+
+
+def index_options(context: InstallContext, beyond: str | None = None) -> list[str]:
+    """The project's indexes as lines of a requirements file, to go with the file `beyond`."""
+    revision, recipe = context.revision, context.recipe
+    if lock := manifest.requirements_file(recipe):
+        own = read_requirements(revision, lock, recipe.root).index_options
+        given = read_requirements(revision, beyond, recipe.root).index_options if beyond else []
+        return [option for option in merged_options(own, given) if option not in given]
+    project = document(revision, join(recipe.root, "pyproject.toml"))
+    sources = [dig(project, "tool", "poetry", "source"), dig(project, "tool", "pdm", "source")]
+    sources.append(document(revision, join(recipe.root, "Pipfile")).get("source"))
+    if script := manifest.script_table(revision, recipe):
+        sources = [dig(script, "tool", "uv", "index")]
+    return [f"--extra-index-url {url}" for key, url in strings(sources) if key == "url"]
 
 
 def install_as_of_moment(context: InstallContext, *arguments: str | Path) -> None:
-    if not _has_own_cutoff(context):
-        try:
-            uv_pip(context, "install", f"--exclude-newer={context.moment}", *arguments)
-        except Broken as error:
-            # On an index that publishes no upload times, a cut-off excludes everything.
-            if "No solution" not in error.output and "upload date" not in error.output:
-                raise
-        else:
-            return
-    uv_pip(context, "install", *arguments)
+    as_of_moment(context, lambda *cutoff: uv_pip(context, "install", *cutoff, *arguments))
 
 
-def _has_own_cutoff(context: InstallContext) -> bool:
+def as_of_moment(context: InstallContext, install: Callable[..., Finished]) -> None:
+    """Call `install` with uv's option that leaves out later releases, where that can work."""
+    if "UV_EXCLUDE_NEWER" in os.environ or _sets(context, "exclude-newer"):
+        install()
+        return
+    try:
+        install(f"--exclude-newer={context.moment}")
+    except Broken as error:
+        # On an index that publishes no upload times, a cut-off excludes everything. uv then finds
+        # no solution, for the project or for a package's build.
+        if not isinstance(error, (Unresolvable, Unbuildable)):
+            raise
+        install()
+
+
+def _sets(context: InstallContext, setting: str) -> bool:
     folders = ancestors(context.recipe.root)
     files = [join(folder, name) for folder in folders for name in ("pyproject.toml", "uv.toml")]
-    in_files = any("exclude-newer" in context.revision.text(file) for file in files)
-    return in_files or "UV_EXCLUDE_NEWER" in os.environ
+    in_script = dig(manifest.script_table(context.revision, context.recipe), "tool", "uv", setting)
+    return bool(in_script) or any(setting in context.revision.text(file) for file in files)
 
 
 def selection(context: InstallContext) -> list[str]:
@@ -61,16 +96,10 @@ def is_package(context: InstallContext) -> bool:
 
 def add_project(context: InstallContext) -> None:
     """Lists of requirements often leave out the project, whose scripts and src/ are needed."""
+    if not is_package(context):
+        return
     installed = {found.folder for found in tools.venv_of(context).distributions().values()}
-    if is_package(context) and context.project not in installed:
+    if context.project not in installed:
         # Nobody asked for it, so it may never have been meant to build.
         with contextlib.suppress(Broken):
             uv_pip(context, "install", "--no-deps", "--editable", context.project)
-
-
-def pins(packages: Sequence[Hold], separator: str = " ") -> str:
-    return separator.join(f"{package.name}=={package.version}" for package in packages)
-
-
-def constraints(context: InstallContext, packages: Sequence[Hold]) -> str:
-    return pins(packages, "\n")

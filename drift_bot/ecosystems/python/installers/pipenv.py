@@ -4,16 +4,26 @@ from collections.abc import Sequence
 
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import tools
-from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python import (
+    holding,
+    missing_wheels,
+    staleness,
+    tools,
+)
+from drift_bot.ecosystems.python.manifest import Section
 
-FILES = InstallerFiles(locks=("Pipfile.lock",), unlocked=("Pipfile",))
+FILES = InstallerFiles(locks=("Pipfile.lock",), unlocked=("Pipfile",), package_ecosystem="pip")
 
 
 def install(context: InstallContext) -> None:
     if not context.recipe.has_lock:
         _pipenv(context, "lock")
-    _pipenv(context, "sync", "--categories", " ".join(("packages", *context.target.groups)))
+    with missing_wheels.explained(context):
+        _pipenv(context, "sync", "--categories", " ".join(("packages", *context.target.groups)))
+
+
+def unmet(context: InstallContext) -> list[str]:
+    return staleness.from_check(context, lambda: _pipenv(context, "verify"))
 
 
 def relock(context: InstallContext) -> None:
@@ -22,7 +32,10 @@ def relock(context: InstallContext) -> None:
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    return f"pipenv install {pip.pins(packages)}"
+    def add(section: Section) -> list[str]:
+        return ["pipenv", "install", *(["--categories", section.name] if section.name else [])]
+
+    return holding.command(holding.additions(context, packages, []), add)
 
 
 def _pipenv(context: InstallContext, *arguments: str) -> None:

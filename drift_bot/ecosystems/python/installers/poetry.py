@@ -5,22 +5,36 @@ from collections.abc import Sequence
 from drift_bot.core.errors import Broken
 from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import tools
-from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python import (
+    holding,
+    missing_wheels,
+    staleness,
+    tools,
+)
+from drift_bot.ecosystems.python.manifest import Section
 
 FILES = InstallerFiles(
-    locks=("poetry.lock",), unlocked=("pyproject.toml",), required_table=("tool", "poetry")
+    locks=("poetry.lock",),
+    unlocked=("pyproject.toml",),
+    required_table=("tool", "poetry"),
+    package_ecosystem="pip",
 )
 
 
 def install(context: InstallContext) -> None:
     groups = ",".join(("main", *context.target.groups))
     try:
-        _poetry(context, "install", f"--only={groups}", *each("--extras", context.target.extras))
+        with missing_wheels.explained(context):
+            _poetry(
+                context, "install", f"--only={groups}", *each("--extras", context.target.extras)
+            )
     except Broken as error:
         # Said after the dependencies are in, of applications that are installed with --no-root.
         if "The current project could not be installed" not in error.output:
             raise
+
+
+unmet = staleness.of_local_packages  # `poetry install` itself refuses a stale lock
 
 
 def relock(context: InstallContext) -> None:
@@ -28,7 +42,11 @@ def relock(context: InstallContext) -> None:
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    return f"poetry add {pip.pins(packages)}"
+    def add(section: Section) -> list[str]:
+        option = {"extra": "--optional", "group": "--group"}.get(section.kind)
+        return ["poetry", "add", *([option, section.name] if option else [])]
+
+    return holding.command(holding.additions(context, packages, []), add)
 
 
 def _poetry(context: InstallContext, *arguments: str) -> None:

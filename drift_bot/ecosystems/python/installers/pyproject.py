@@ -1,24 +1,36 @@
 """A pyproject.toml or setup.py with no lock."""
 
+from collections.abc import Sequence
+
 from drift_bot.ecosystems.context import InstallContext, each
-from drift_bot.ecosystems.protocol import InstallerFiles
+from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.ecosystems.python import holding, manifest, missing_wheels
 from drift_bot.ecosystems.python.installers import pip
 
-FILES = InstallerFiles(unlocked=("pyproject.toml", "setup.py"))
+FILES = InstallerFiles(unlocked=("pyproject.toml", "setup.py"), package_ecosystem="pip")
 
 
 def install(context: InstallContext) -> None:
-    if not pip.is_package(context):
-        pip.install_as_of_moment(context, "--requirements", context.lock, *pip.selection(context))
-        return
-    extras = f"[{','.join(context.target.extras)}]" if context.target.extras else ""
-    pip.install_as_of_moment(
-        context, "--editable", f".{extras}", *each("--group", context.target.groups)
-    )
+    target = context.target
+    if pip.is_package(context):
+        extras = f"[{','.join(target.extras)}]" if target.extras else ""
+        arguments = ["--editable", f".{extras}", *each("--group", target.groups)]
+    else:
+        arguments = ["--requirements", str(context.lock), *pip.selection(context)]
+    with missing_wheels.explained(context):
+        pip.install_as_of_moment(context, *arguments)
+
+
+def unmet(context: InstallContext) -> list[str]:
+    return []
 
 
 def relock(context: InstallContext) -> None:
     """There is no lock: the manifest is all that an install reads."""
 
 
-hold = pip.constraints
+def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
+    recipe = context.recipe
+    if not manifest.sections(context.revision, recipe, recipe.project):
+        return ""  # they are in setup.py or another file, which no command edits
+    return holding.command(holding.additions(context, packages, []), holding.uv_add("--frozen"))

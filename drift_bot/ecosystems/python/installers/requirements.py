@@ -5,6 +5,7 @@ import contextlib
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.protocol import InstallerFiles
+from drift_bot.ecosystems.python import list_holding, missing_wheels, staleness
 from drift_bot.ecosystems.python.installers import pip
 from drift_bot.ecosystems.python.requirements_file import INDEX_OPTIONS, lines, read_requirements
 
@@ -14,6 +15,7 @@ FILES = InstallerFiles(
     on_request=("*.txt", "*.in", "*.lock", "*.pip"),
     unlocked=("requirements.in",),
     runs_beside_lock=False,
+    package_ecosystem="pip",
 )
 
 
@@ -25,7 +27,8 @@ def install(context: InstallContext) -> None:
         # real install below then checks the result, and adds whatever is missing.
         with contextlib.suppress(DriftBotError):
             pip.uv_pip(context, "install", "--offline", "--no-deps", "--requirements", context.lock)
-    pip.install_as_of_moment(context, "--requirements", context.lock)
+    with missing_wheels.explained(context):
+        pip.install_as_of_moment(context, "--requirements", context.lock)
     pip.add_project(context)
 
 
@@ -38,4 +41,5 @@ def relock(context: InstallContext) -> None:
         context.lock.write_text("\n".join([*options, context.lock.read_text()]))
 
 
-hold = pip.constraints
+unmet = staleness.of_list
+hold = list_holding.hold

@@ -3,19 +3,32 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from drift_bot.core.errors import DriftBotError
+from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import dig, document
 from drift_bot.ecosystems.environment import UV
+from drift_bot.ecosystems.holds import in_folder
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import tools
+from drift_bot.ecosystems.python import holding, manifest, missing_wheels, staleness, tools
 from drift_bot.ecosystems.python.installers import pip
 from drift_bot.git.revision import join
 
-FILES = InstallerFiles(locks=("uv.lock",), serves_workspace=True)
+FILES = InstallerFiles(locks=("uv.lock",), serves_workspace=True, package_ecosystem="uv")
 
 
 def install(context: InstallContext) -> None:
-    _uv(context, "sync", "--frozen", "--no-default-groups", *pip.selection(context))
+    with missing_wheels.explained(context):
+        _sync(context, "--frozen")
+
+
+def unmet(context: InstallContext) -> list[str]:
+    try:
+        _uv(context, "lock", "--locked", "--offline")
+    except DriftBotError:
+        # That also fails for the project's own new version, or for a tool that is not installed.
+        return staleness.from_dry_run(context, lambda: _sync(context, "--dry-run", "--inexact"))
+    return []
 
 
 def relock(context: InstallContext) -> None:
@@ -23,16 +36,25 @@ def relock(context: InstallContext) -> None:
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    return f"uv add {pip.pins(packages)}"
+    root = context.recipe.root
+    steps = holding.additions(context, packages, [root, *manifest.members(context.revision, root)])
+    if len(steps) == 1:
+        return holding.command(steps, holding.uv_add())
+    # The workspace cannot be resolved until the last manifest has been edited.
+    return f"{holding.command(steps, holding.uv_add('--frozen'))} && {in_folder(root, 'uv lock')}"
 
 
-def _uv(context: InstallContext, *arguments: str) -> None:
-    command = (*arguments, "--python", str(tools.venv_of(context).python))
-    settings = document(context.revision, join(context.recipe.root, "uv.toml")) or dig(
-        document(context.revision, join(context.recipe.root, "pyproject.toml")), "tool", "uv"
-    )
+def _sync(context: InstallContext, *options: str) -> Finished:
+    return _uv(context, "sync", *options, "--no-default-groups", *pip.selection(context))
+
+
+def _uv(context: InstallContext, *arguments: str) -> Finished:
+    revision, root = context.revision, context.recipe.root
+    in_project = dig(document(revision, join(root, "pyproject.toml")), "tool", "uv")
+    settings = document(revision, join(root, "uv.toml")) or in_project
     program = Path(UV)
     if isinstance(required := dig(settings, "required-version"), str):
         operator = "==" if required[:1].isdigit() else ""
         program = tools.fetch(context, "uv", f"uv{operator}{required}")
-    context.run([program, *command], cwd=context.project)
+    python = tools.venv_of(context).python
+    return context.run([program, *arguments, "--python", python], cwd=context.project)
