@@ -41,10 +41,15 @@ class Segment:
     def key(self) -> tuple[bytes, bytes]:
         return self.hidden, self.data
 
+    @property
+    def counted(self) -> bytes:
+        """What its size is estimated from. In prose, a space joins the next word's token."""
+        return self.data.replace(b" ", b"") if self.section in ("system", "turns") else self.data
+
 
 @dataclass(frozen=True)
 class Layout:
-    """Sizes and offsets are in bytes. The prefix is all that comes before the turns."""
+    """Sizes and offsets are in counted bytes. The prefix is all that comes before the turns."""
 
     segments: tuple[Segment, ...]
     automatic: bool
@@ -53,7 +58,7 @@ class Layout:
 
     @cached_property
     def ends(self) -> list[int]:
-        return list(accumulate(len(segment.data) for segment in self.segments))
+        return list(accumulate(len(segment.counted) for segment in self.segments))
 
     @cached_property
     def size(self) -> int:
@@ -98,8 +103,8 @@ class Layout:
 
     def span(self, section: Section) -> tuple[int, int]:
         """Where a section starts and ends; (0, 0) if it is empty."""
-        pairs = zip(self.ends, self.segments, strict=True)
-        spans = [(end - len(each.data), end) for end, each in pairs if each.section == section]
+        bounds = zip([0, *self.ends], self.ends, self.segments, strict=False)
+        spans = [(start, end) for start, end, each in bounds if each.section == section]
         return (spans[0][0], spans[-1][1]) if spans else (0, 0)
 
 
@@ -156,7 +161,8 @@ def shared_start(earlier: Layout, later: Layout) -> tuple[int, int]:
     if count < min(len(earlier.segments), len(later.segments)):
         old, new = earlier.segments[count], later.segments[count]
         if old.hidden == new.hidden:
-            size += common_prefix_length(old.data, new.data)
+            alike = old.data[: common_prefix_length(old.data, new.data)]
+            size += len(replace(old, data=alike).counted)
     return count, size
 
 

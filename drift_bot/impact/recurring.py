@@ -197,7 +197,7 @@ def _uncovered(old: Layout, new: Layout) -> LostBytes:
 
 def _history_size(layout: Layout) -> int:
     """The cached turns but the last, which is new and so is never read."""
-    last = len(layout.segments[-1].data) if layout.cached == layout.size else 0
+    last = len(layout.segments[-1].counted) if layout.cached == layout.size else 0
     return max(0, layout.cached - layout.prefix.size - last)
 
 
