@@ -28,7 +28,7 @@ def diff(
     # As with a target's own `model`, it outranks the one in a saved request.
     priced = msgspec.convert({"command": "diff", "model": model}, Target)
     replayed = replay(transcripts, base, head, config.history, progress) if transcripts else None
-    found = Difference.of_blocks(base, head)
+    found = Difference.of_blocks(base, head, config, model)
     target = target_report("tools", priced, config, found, cause="dependencies", replay=replayed)
     report = Report(
         format=1, verdict=found.verdict, commits=Commits(), targets=(target,), version=__version__

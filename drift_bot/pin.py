@@ -6,10 +6,19 @@ import msgspec
 
 from drift_bot.block.model import Block
 from drift_bot.block.offsets import offset_map
+from drift_bot.conversation.digest import part_digests
 from drift_bot.core import limits
 from drift_bot.core.errors import InputError
 from drift_bot.core.files import read_bytes
-from drift_bot.core.pins import PIN_FILE, Pin, PinnedTool, pin_changes, read_pins, write_pins
+from drift_bot.core.pins import (
+    PIN_FILE,
+    Pin,
+    PinnedTool,
+    covers_tools_only,
+    pin_changes,
+    read_pins,
+    write_pins,
+)
 from drift_bot.measure.rendered import Rendered
 
 
@@ -20,11 +29,14 @@ class PinStatus(msgspec.Struct, frozen=True):
     changes: tuple[str, ...]
     """How the block differs from the pin file as it was; empty when it matches."""
     stable: bool = True
+    tools_only: bool = False
+    """The pin file is from before whole requests were pinned, and does not cover all of this."""
 
 
 def pin_of(block: Block) -> Pin:
     tools = tuple(PinnedTool(*msgspec.structs.astuple(span)) for span in offset_map(block))
-    return Pin(block.fingerprint, block.content_fingerprint, len(block.data), tools)
+    size = len(block.data)
+    return Pin(block.fingerprint, block.content_fingerprint, size, tools, part_digests(block))
 
 
 def check_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
@@ -44,9 +56,11 @@ def update_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
             raise
         before = {}  # all of it is about to be replaced, as after a merge conflict
     pins = {name: pin_of(block) for name, block in rendered.blocks.items()}
+    replaced = _replaced(rendered, before, every_target)
+    kept = {name: pin for name, pin in before.items() if name not in replaced}
     draft = path.with_name(f".{PIN_FILE}.new")
     try:
-        draft.write_bytes(write_pins(pins if every_target else before | pins))
+        draft.write_bytes(write_pins(kept | pins))
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -57,10 +71,29 @@ def _read(path: Path) -> dict[str, Pin]:
     return read_pins(read_bytes(path, limits.JSON_FILE_BYTES), str(path))
 
 
+def _replaced(rendered: Rendered, pins: dict[str, Pin], every_target: bool) -> list[str]:
+    """The pins that this render answers for."""
+    return [name for name in pins if every_target or _target_of(name, rendered)]
+
+
+def _target_of(entry: str, rendered: Rendered) -> str | None:
+    """The rendered target that an entry, named TARGET or TARGET/LABEL, belongs to."""
+    owners = [name for name in rendered.targets if f"{entry}/".startswith(f"{name}/")]
+    return max(owners, key=len, default=None)
+
+
 def _statuses(rendered: Rendered, pins: dict[str, Pin], every_target: bool) -> list[PinStatus]:
     statuses = []
     for name, side in rendered.sides.items():
-        changes = pin_changes(pins[name], side) if name in pins else ("not pinned before",)
-        statuses.append(PinStatus(name, side.fingerprint, changes, side.stable is not False))
-    gone = [name for name in pins if every_target and name not in rendered.sides]
-    return statuses + [PinStatus(name, None, ("no longer a target",)) for name in gone]
+        target = _target_of(name, rendered) or name
+        tools_only = covers_tools_only(pins.get(target), rendered.sides.get(target, side))
+        changes: tuple[str, ...] = () if tools_only else ("not pinned before",)
+        if name in pins:
+            changes = pin_changes(pins[name], side)
+        stable = side.stable is not False
+        statuses.append(PinStatus(name, side.fingerprint, changes, stable, tools_only))
+    for name in _replaced(rendered, pins, every_target):
+        if name not in rendered.sides:
+            gone = "no longer seen" if _target_of(name, rendered) else "no longer a target"
+            statuses.append(PinStatus(name, None, (gone,)))
+    return statuses

@@ -14,7 +14,9 @@ _NAMED_CHANGES = 10
 
 
 @click.command("pin")
-@click.option("--check", is_flag=True, help="Write nothing, and exit 1 if a block has moved.")
+@click.option(
+    "--check", is_flag=True, help="Write nothing, and exit 1 if anything pinned has changed."
+)
 @options.output_format
 @options.no_cache
 @options.targets
@@ -40,7 +42,7 @@ def command(check: bool, output_format: str, no_cache: bool, selection: "Selecti
         result = {"format": 1, "passes": not fails, "targets": msgspec.to_builtins(statuses)}
         output.write(json.dumps(result, indent=2))
     else:
-        lines = [_line(status) for status in statuses]
+        lines = [_line(status, check) for status in statuses]
         if fails:
             lines.append(f"If this is intended, run `drift-bot pin` and commit {PIN_FILE}.")
         elif not check:
@@ -50,10 +52,13 @@ def command(check: bool, output_format: str, no_cache: bool, selection: "Selecti
     raise SystemExit(int(fails))
 
 
-def _line(status: "PinStatus") -> str:
+def _line(status: "PinStatus", check: bool) -> str:
     changes = list(status.changes[:_NAMED_CHANGES]) or ["matches its pin"]
     if (more := len(status.changes) - _NAMED_CHANGES) > 0:
         changes.append(f"and {more:,} more")
+    if status.tools_only and check:
+        changes = changes if status.changes else ["nothing pinned has changed"]
+        changes.append("the pin covers only the first request's tools (run `drift-bot pin`)")
     if not status.stable:
         changes.append("differs from itself between processes (see `drift-bot render`)")
     return f"{status.name}: {'; '.join(changes)}"
