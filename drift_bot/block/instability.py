@@ -5,10 +5,9 @@ from typing import Literal
 import msgspec
 
 InstabilityCause = Literal[
-    "set-order", "timestamp", "random-id", "unknown", "date", "working-folder"
+    "set-order", "timestamp", "random-id", "unknown", "date", "working-folder", "commit-id"
 ]
-
-Cause = InstabilityCause
+VaryingPart = Literal["tools", "system", "settings", "instructions", "turns"]
 
 
 class Instability(msgspec.Struct, frozen=True, kw_only=True):
@@ -20,7 +19,9 @@ class Instability(msgspec.Struct, frozen=True, kw_only=True):
     every_run: bool = False
     """It differs even under one hash seed."""
     examples: tuple[str, ...] = ()
+    part: VaryingPart = "tools"
+    """`settings` are the model, the output schema, the headers and the cache key."""
 
     @property
     def is_remark(self) -> bool:
-        return self.cause in ("date", "working-folder")
+        return self.cause in ("date", "working-folder", "commit-id")

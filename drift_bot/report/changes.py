@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from drift_bot.block.common_prefix import common_prefix_length
+from drift_bot.block.edits import TextEdit
 from drift_bot.block.encoding import compact, pointer
 from drift_bot.block.finding import Finding
 from drift_bot.block.summary import Fold, fold, word_diff
@@ -15,11 +16,15 @@ from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.report.phrases import clipped, place
 from drift_bot.report.prose import Added, Code, Line, Removed, format_line, joined, names
 
-_WORDING = ("wording", "text-lost", "system-prompt")
+_WORDING = ("wording", "text-lost", "system-prompt", "mcp-instructions")
 # The opening lines, the failure or the stability row say all that these do.
 _SAID_ELSEWHERE = ("head-fails", "target-new", "unstable-base", "instability-cured")
 # The excerpt and the stability row say more than these rules' values do.
 _SHOWN_ELSEWHERE = ("key-order", "unstable")
+# These rules' values are there only to keep their digests apart.
+_EDITS_ONLY = ("prefix-broken", "prefix-not-shared", "prefix-broken-base", "prefix-mended")
+_EXTRA_KEYS = "closed to extra keys"
+_POINTER_KEY = re.compile(r'[{,]"(/(?:[^"\\]|\\.)*)":')
 _CUT = re.compile(r"… [0-9a-f]{16}$")
 _EXAMPLES = 3
 _PLACES = 20
@@ -48,9 +53,16 @@ def changes(findings: Sequence[Finding], tool_count: int, most: int) -> tuple[li
     return [_change(each, tool_count) for each in folds[:most]], len(folds)
 
 
-def _rank(each: Fold) -> tuple[int, bool, bool]:
-    """Among equals, wording leads: it steers the model, and lost text most of all."""
-    return WORST_FIRST.index(each.verdict), each.rule != "text-lost", each.rule != "wording"
+def _rank(each: Fold) -> tuple[int, int]:
+    """Worst first, and among equals wording leads, since it steers the model.
+
+    Closing to extra keys seldom breaks a real call, so it yields to lost text as well.
+    """
+    if all(finding.extra_keys_only for finding in each.findings):
+        return WORST_FIRST.index("breaking"), 4
+    if each.rule == "text-lost":
+        return WORST_FIRST.index("breaking"), 3
+    return WORST_FIRST.index(each.verdict), 1 if each.rule == "wording" else 2
 
 
 def _place_in_tool(finding: Finding) -> str:
@@ -59,6 +71,8 @@ def _place_in_tool(finding: Finding) -> str:
 
 def _foldable(finding: Finding) -> Finding:
     """One change to many parameters becomes one line, unless each has a witness to show."""
+    if finding.extra_keys_only:
+        return replace(finding, message=_EXTRA_KEYS, parameter=None, old=None, new=None)
     if finding.witness is not None or finding.parameter is None:
         return finding
     at = pointer("input_schema", "properties", finding.parameter)
@@ -93,18 +107,44 @@ def _details(each: Fold) -> list[Line]:
     findings = each.findings
     if each.rule in _SHOWN_ELSEWHERE:
         return []
-    describe = _reworded if each.rule in _WORDING else _values
     if len(findings) == 1:
-        return [line for line in map(describe, findings) if line]
+        return _descriptions(findings[0])
     places = {(finding.tool, _place_in_tool(finding)) for finding in findings}
     if each.verdict not in ("cosmetic", "clean") and len({where for _, where in places}) > 1:
         return [names((".".join(filter(None, p)) for p in sorted(places, key=str)), _PLACES)]
     examples = findings[: _EXAMPLES if each.rule in _WORDING else 1]
-    return [joined([_where(f), line], ": ") for f in examples if (line := describe(f))]
+    return [
+        joined([_where(finding), line], ": ")
+        for finding in examples
+        for line in _descriptions(finding)[:1]
+    ]
+
+
+def _descriptions(finding: Finding) -> list[Line]:
+    if finding.edits:
+        return [_edit(edit) for edit in finding.edits[:_EXAMPLES]]
+    if finding.rule in _EDITS_ONLY:
+        return []
+    line = _reworded(finding) if finding.rule in _WORDING else _values(finding)
+    return [line] if line else []
+
+
+def _edit(edit: TextEdit) -> Line:
+    before, old, new, after = (
+        re.sub(r"\s+", " ", text) for text in (edit.before, edit.old, edit.new, edit.after)
+    )
+    cut = "…" if edit.offset > len(edit.before) else ""
+    removed, added = Removed(clipped(old, _EDIT_CHARS)), Added(clipped(new, _EDIT_CHARS))
+    return Line((cut, before[-_VALUE_CHARS:], removed, added, clipped(after, _CONTEXT_CHARS)))
 
 
 def _values(finding: Finding) -> Line:
     texts = finding.old or "", finding.new or ""
+    # What a generator changes at every node is one finding, with its values keyed by pointer.
+    pointers = dict.fromkeys(key for text in texts for key in _POINTER_KEY.findall(text))
+    if finding.pointer in pointers:
+        others = [place(key) for key in pointers if key != finding.pointer]
+        return format_line("also at {}", names(others)) if others else Line()
     # Two long values are shown from where they part.
     shared = common_prefix_length(*texts)
     start = shared - _CONTEXT_CHARS if shared > _VALUE_CHARS - _CONTEXT_CHARS else 0

@@ -1,15 +1,16 @@
 """The short table under a target's changes: breakage first, then instability, then cost."""
 
-from collections.abc import Iterator
+import re
 
 from drift_bot.block.instability import Instability, InstabilityCause
 from drift_bot.history.model import Replay
 from drift_bot.impact.dollars import about_usd, usd
 from drift_bot.impact.model import Impact
+from drift_bot.report import subject
+from drift_bot.report.explanation import recurring_loss
 from drift_bot.report.model import FirstDrift, Forecast, Side, TargetReport
-from drift_bot.report.opening import moved
-from drift_bot.report.phrases import counted, place
-from drift_bot.report.prose import Code, Line, Strong, format_line, joined, names, series
+from drift_bot.report.phrases import counted, moved, place
+from drift_bot.report.prose import Code, Line, Strong, format_line, joined, series
 
 Fact = tuple[str, Line]
 
@@ -22,6 +23,7 @@ _CAUSES: dict[InstabilityCause, tuple[str, str]] = {
     "random-id": ("a random id", "remove the id"),
     "unknown": ("a value that varies", ""),
     "date": ("today's date", "move the date to the user's turn"),
+    "commit-id": ("the commit's id", "remove the id"),
     "working-folder": ("the working folder", "use a relative path"),
 }
 
@@ -35,34 +37,12 @@ def facts(target: TargetReport) -> list[Fact]:
         "Stored calls": _replay(target.replay) if target.replay else None,
         "Old calls": _retirement(impact),
         "Stability": joined([_stability(target), _unstable_cost(impact)]),
-        "Prompt cache": _cache(impact, changed=target.verdict != "clean"),
+        "Prompt cache": _cache(target, impact),
         "Size": _growth(impact),
         "First difference": _divergence(target),
         "Canonicalising": _canonical(target),
     }
     return [(name, line) for name, line in rows.items() if line]
-
-
-def caveats(target: TargetReport) -> list[Line]:
-    """What the measurement leaves out. These are shown whatever the verdict."""
-    return [*_caveats(target), *(format_line("{}", note) for note in target.notes)]
-
-
-def _caveats(target: TargetReport) -> Iterator[Line]:
-    if target.not_measured:
-        changed = names(target.not_measured, 6)
-        yield format_line("Not measured: {} changed too, outside what is installed.", changed)
-    sides = {"base": target.base, "head": target.head}
-    if unlocked := [name for name, side in sides.items() if side and not side.locked]:
-        which = "Both sides are" if len(unlocked) > 1 else f"{unlocked[0].title()} is"
-        yield format_line(
-            "{} unlocked: a deploy may install other versions than this run did.", which
-        )
-    if blame := target.blame:
-        if blame.note:
-            yield format_line("{}", blame.note)
-        elif blame.culprits and not blame.confirmed:
-            yield format_line("Holding the culprits back was not seen to restore base's bytes.")
 
 
 def _first_drift(found: FirstDrift) -> Line:
@@ -100,7 +80,7 @@ def _replay(replay: Replay) -> Line:
 
 def _retirement(impact: Impact) -> Line:
     if impact.retirement_days is None:
-        return joined([impact.retirement_reason])
+        return Line()
     days = Strong(counted(impact.retirement_days, "day"))
     return joined([format_line("Can keep arriving for {}.", days), impact.retirement_reason])
 
@@ -119,9 +99,11 @@ def _stability(target: TargetReport) -> Line:
 def instability(side: Side) -> Line:
     places = series(map(_place, side.instabilities), 3)
     if side.stable is not False:
-        return format_line("The block holds {}, so it will not stay the same.", places)
+        return format_line("It holds {}, so it will not stay the same.", places)
+    parts = series(subject.varying_parts(side.instabilities)) or subject.VARYING_PARTS["tools"]
     where = format_line(": {}", places) if places else ""
-    return format_line("The block differs across {}{}.", counted(side.samples, "sample"), where)
+    samples = counted(side.samples, "process", "processes")
+    return format_line("{} gave different versions of {}{}.", samples, parts, where)
 
 
 def _inherited(base: Side, head: Side) -> Line:
@@ -133,17 +115,17 @@ def _inherited(base: Side, head: Side) -> Line:
 
 
 def _place(instability: Instability) -> Line:
+    cause = _CAUSES[instability.cause][0]
+    if instability.part in ("system", "instructions", "turns"):
+        return format_line("{} in {}", cause, subject.VARYING_PARTS[instability.part])
     where = place(instability.pointer or "")
-    return joined(
-        [
-            _CAUSES[instability.cause][0],
-            instability.tool and format_line("in {}", Code(instability.tool)),
-            where and format_line("at {}", Code(where)),
-        ]
-    )
+    tool = instability.tool and format_line("in {}", Code(instability.tool))
+    return joined([cause, tool, where and format_line("at {}", Code(where))])
 
 
 def _unstable_cost(impact: Impact) -> Line:
+    if impact.recurring and impact.recurring.new:
+        return Line()  # the opening paragraph gives it
     start, bound = impact.unstable_per_start_usd, impact.unstable_monthly_bound_usd
     each = f"Each new process pays {about_usd(start)}." if start else None
     most = f"At most {about_usd(bound)} a month, were every request to miss." if bound else None
@@ -159,15 +141,27 @@ def _growth(impact: Impact) -> Line:
     return format_line("{}.", size)
 
 
-def _cache(impact: Impact, *, changed: bool) -> Line:
+def _cache(target: TargetReport, impact: Impact) -> Line:
+    if target.audience == "published":
+        return Line()  # other people's agents pay for it, on models that we do not know
+    loss = impact.recurring
+    if loss and loss.new:
+        return joined([impact.reason])
+    inherited = format_line("As on base: {}", recurring_loss(loss)) if loss else None
+    # A cost that recurs is not paid "once".
+    refill = None if target.verdict == "unstable" else _refill(impact, target.verdict != "clean")
+    return joined([refill, impact.reason, inherited])
+
+
+def _refill(impact: Impact, changed: bool) -> Line:
     about = "~" if impact.tokens_estimated else ""
     tokens = ""
     if impact.tokens_lost:
         tokens = f"{about}{counted(impact.tokens_lost, 'cached token')} to write again"
-        tokens += (
-            f" ({about}{impact.tokens_surviving:,} survive)" if impact.tokens_surviving else ""
-        )
-        tokens += "" if changed else " each time the block differs"
+        if impact.tokens_surviving:
+            tokens += f" ({about}{impact.tokens_surviving:,} survive)"
+        if not changed:
+            tokens += " each time they differ"
     dollars = []
     if impact.per_miss_usd is not None:
         dollars.append(f"{about_usd(impact.per_miss_usd)} a miss")
@@ -176,7 +170,7 @@ def _cache(impact: Impact, *, changed: bool) -> Line:
     cost = joined([tokens, joined(dollars, ", ")], ": ")
     bound = impact.rolling_bound_usd
     rolling = f"A rolling deploy adds at most {about_usd(bound)}." if bound else None
-    return joined([cost and format_line("{}.", cost), rolling, impact.reason])
+    return joined([cost and format_line("{}.", cost), rolling])
 
 
 def _split(impact: Impact) -> str:
@@ -187,20 +181,21 @@ def _split(impact: Impact) -> str:
 
 
 def _divergence(target: TargetReport) -> Line:
-    if not (first := target.divergence):
+    if not (first := subject.reported_divergence(target)):
         return Line()
     size = f" of {target.head.bytes:,}" if target.head else ""
     tool = format_line(", in {}", Code(first.tool)) if first.tool else ""
-    pointer = format_line(" at {}", Code(first.pointer)) if first.pointer else ""
-    return format_line("Byte {}{}{}", f"{first.offset:,}{size}", tool, pointer)
+    # The pointer's first step is the tool's number in the list.
+    where = place(re.sub(r"^/\d+", "", first.pointer))
+    at = format_line(" at {}", Code(where)) if where else ""
+    return format_line("Byte {}{}{}", f"{first.offset:,}{size}", tool, at)
 
 
 def _canonical(target: TargetReport) -> Line:
-    if target.canonical_absorbs is None:
+    if not target.canonical_absorbs:
         return Line()
     return format_line(
-        "Sending the tools in a fixed form ({}) {} this change. "
-        "Adopting it costs one cold cache window.",
+        "Sending the tools in a fixed form ({}) would have absorbed this change. "
+        "Adopting it refills the cache one time.",
         Code("drift-bot vendor"),
-        Strong("would have absorbed") if target.canonical_absorbs else "would not have absorbed",
     )

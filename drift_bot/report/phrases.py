@@ -2,6 +2,8 @@
 
 import re
 
+from drift_bot.report.model import Culprit, PackageChange
+
 _ENVELOPE = re.compile(
     r"^(/function|/toolSpec)?(/input_schema|/inputSchema(/json)?|/parameters\w*)?(?=/|$)"
 )
@@ -14,6 +16,14 @@ def number(amount: float) -> str:
 def counted(amount: int, noun: str, plural: str | None = None) -> str:
     """Such as "1 tool" and "1,200 tools"."""
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def moved(package: PackageChange | Culprit) -> str:
+    if package.base and package.head:
+        return f"{package.name} {package.base} → {package.head}"
+    if package.head:
+        return f"adding {package.name} {package.head}"
+    return f"removing {package.name} {package.base}"
 
 
 def clipped(text: str, most: int) -> str:

@@ -10,16 +10,19 @@ from typing import Generic, TypeVar
 from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.core.config.model import Config
 from drift_bot.core.text import printable
-from drift_bot.report import facts, opening
+from drift_bot.impact.model import RequestReuse
+from drift_bot.report import coverage, explanation, facts, subject
+from drift_bot.report.advice import Step, UpdateBot, advise
 from drift_bot.report.changes import Change, changes
+from drift_bot.report.headline import headline
 from drift_bot.report.model import Failure, PackageChange, Report, TargetReport
 from drift_bot.report.phrases import clipped, counted
-from drift_bot.report.policy import judged
-from drift_bot.report.prose import Line, format_line, joined, names
+from drift_bot.report.prose import Code, Line, format_line, joined, names
 
 T = TypeVar("T")
 
 _EXCERPT_CHARS = 104  # what fits across a comment
+_REUSE_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,22 @@ class MapRow:
 
 
 @dataclass(frozen=True)
+class ReuseRow:
+    request: int
+    base: str
+    head: str
+    first_break: Line
+
+
+@dataclass(frozen=True)
+class FailureRow:
+    side: str
+    stage: str
+    message: str
+    output: str
+
+
+@dataclass(frozen=True)
 class Section:
     target: TargetReport
     name: str
@@ -65,9 +84,12 @@ class Section:
     why: Line
     action: Line
     hold: str | None
+    """What to paste, where `action` ends in a colon."""
+    otherwise: Step | None
+    reuse: Sequence[ReuseRow]
     thinking: Line
     remedies: Sequence[Line]
-    failures: Sequence[Failure]
+    failures: Sequence[FailureRow]
     changes: Some[Change]
     source_changes: Some[Change]
     """In a mixed change, the findings that the gate does not judge."""
@@ -89,44 +111,61 @@ class ReportView:
     sections: Some[Section]
     quiet: Line
     """Names the targets that are clean or were skipped."""
+    compared: str
 
 
-def build_view(report: Report, config: Config, detail: Detail, *, gated: bool = True) -> ReportView:
+def build_view(
+    report: Report,
+    config: Config,
+    detail: Detail,
+    *,
+    gated: bool = True,
+    update_bot: UpdateBot | None = None,
+) -> ReportView:
     """`gated` says that there is a change to merge. A report with no head commit has none."""
     gated = gated and bool(report.commits.head or report.commits.pr_head)
     several = len(report.targets) > 1
     ranked = sorted(report.targets, key=_rank)
-    told = [target for target in ranked if not several or _noteworthy(target)]
+    noteworthy = [target for target in ranked if not several or _noteworthy(target)]
     quiet = [target for target in ranked if several and not _noteworthy(target)]
-    sections = [_section(target, config, detail, gated) for target in told[: detail.sections]]
+    sections = [
+        _section(target, config, detail, gated, update_bot)
+        for target in noteworthy[: detail.sections]
+    ]
     return ReportView(
         headline=_headline(ranked, gated),
         passes=bool(ranked) and all(target.passes for target in ranked),
         gated=gated,
-        overview=some(told if len(told) > 1 else [], detail.rows),
-        sections=Some(sections, len(told)),
+        overview=some(noteworthy if len(noteworthy) > 1 else [], detail.rows),
+        sections=Some(sections, len(noteworthy)),
         quiet=_quiet(quiet),
+        compared=coverage.compared(report.targets),
     )
 
 
-def _rank(target: TargetReport) -> tuple[bool, int]:
-    return target.passes, WORST_FIRST.index(opening.leading_verdict(target))
+def _rank(target: TargetReport) -> tuple[bool, int, bool, bool]:
+    """The first gives the headline. Among clean targets, that is the one that claims least."""
+    verdict = subject.leading_verdict(target)
+    claims_more = verdict == "clean" and subject.sees_requests(target)
+    return target.passes, WORST_FIRST.index(verdict), target.skipped, claims_more
 
 
 def _noteworthy(target: TargetReport) -> bool:
-    remarks = target.findings or facts.caveats(target) or facts.facts(target)
-    return opening.leading_verdict(target) != "clean" or bool(remarks)
+    remarks = target.findings or coverage.caveats(target) or facts.facts(target)
+    return subject.leading_verdict(target) != "clean" or bool(remarks)
 
 
 def _headline(ranked: Sequence[TargetReport], gated: bool) -> str:
     if not ranked:
         return "Nothing was measured: the report has no targets"
-    headline = opening.headline(ranked[0], gated=gated)
-    verdict = opening.leading_verdict(ranked[0])
+    first = headline(ranked[0], gated=gated)
+    verdict = subject.leading_verdict(ranked[0])
     if len(ranked) == 1 or verdict == "clean":
-        return headline
-    alike = sum(opening.leading_verdict(target) == verdict for target in ranked)
-    return f"{headline} ({alike:,} of {counted(len(ranked), 'target')})"
+        return first
+    alike = sum(subject.leading_verdict(target) == verdict for target in ranked)
+    one_program = len({target.configured_name for target in ranked}) == 1
+    noun = "agent" if one_program and any(map(subject.sees_requests, ranked)) else "target"
+    return f"{first} ({alike:,} of {counted(len(ranked), noun)})"
 
 
 def _quiet(targets: Sequence[TargetReport]) -> Line:
@@ -134,34 +173,38 @@ def _quiet(targets: Sequence[TargetReport]) -> Line:
     skipped = names((target.name for target in targets if target.skipped), 8)
     return joined(
         [
-            same and format_line("Same bytes: {}.", same),
+            same and format_line("Unchanged: {}.", same),
             skipped and format_line("Skipped, as no input changed: {}.", skipped),
         ]
     )
 
 
-def _section(target: TargetReport, config: Config, detail: Detail, gated: bool) -> Section:
-    findings = judged(target).findings if target.cause != "source" else target.findings
+def _section(
+    target: TargetReport, config: Config, detail: Detail, gated: bool, update_bot: UpdateBot | None
+) -> Section:
+    findings = subject.reported_findings(target)
     digests = {finding.digest for finding in findings}
     others = [f for f in target.findings if target.dependency_effect and f.digest not in digests]
     tools = len(target.head.offset_map) if target.head else 0
     thinking = target.impact.thinking if target.impact else None
-    hold = None if gated and target.passes else opening.hold_command(target)
+    advice = advise(target, config, gated=gated, update_bot=update_bot)
     return Section(
         target=target,
         name=clipped(target.name, 100),
-        headline=opening.headline(target, gated=gated),
-        why=joined([opening.why(target), opening.consequence(target)]),
-        action=opening.action(target, config, gated=gated),
-        hold=hold and clipped(hold, 4000),
+        headline=headline(target, gated=gated),
+        why=joined([explanation.why(target), explanation.consequence(target)]),
+        action=advice.first.says,
+        hold=_bounded(advice.first).paste,
+        otherwise=advice.otherwise and _bounded(advice.otherwise),
+        reuse=_reuse(target)[: min(detail.rows, _REUSE_ROWS)],
         thinking=format_line("{}", thinking.message if thinking else ""),
         remedies=_lines(thinking.remedies[:5] if thinking else ()),
-        failures=[_failure(failure, detail.output) for failure in target.failures[:2]],
+        failures=_failures(target, detail.output),
         changes=Some(*changes(findings, tools, detail.changes)),
         source_changes=Some(*changes(others, tools, detail.changes // 2)),
         excerpt=_excerpt(target),
         facts=facts.facts(target),
-        caveats=some(facts.caveats(target), max(3, detail.changes // 4)),
+        caveats=some(coverage.caveats(target), max(3, detail.changes // 4)),
         offset_map=_offset_map(target, detail.rows),
         packages=some(
             sorted(target.packages, key=lambda p: p.name not in target.culprits), detail.rows
@@ -174,17 +217,46 @@ def _lines(texts: Sequence[str]) -> list[Line]:
     return [format_line("{}", text) for text in texts]
 
 
-def _failure(failure: Failure, most: int) -> Failure:
+def _bounded(step: Step) -> Step:
+    return Step(step.says, step.paste and clipped(step.paste, 4000))
+
+
+def _reuse(target: TargetReport) -> list[ReuseRow]:
+    """Only where the update costs the cache something from turn to turn."""
+    rows = target.impact.reuse if target.impact else ()
+    if subject.leading_verdict(target) != "unstable" or not any(map(_reads_less, rows)):
+        return []
+    return [
+        ReuseRow(
+            request=row.request,
+            base="" if row.base is None else f"{row.base:.0%}",
+            head=f"{row.head:.0%}",
+            first_break=joined([row.first_break and Code(row.first_break), row.change], ", "),
+        )
+        for row in rows
+    ]
+
+
+def _reads_less(row: RequestReuse) -> bool:
+    return row.base is not None and round(row.head, 2) < round(row.base, 2)
+
+
+def _failures(target: TargetReport, most: int) -> list[FailureRow]:
+    if subject.fails_alike(target):
+        return [_failure("Both sides", target.failures[-1], most)]
+    return [_failure(failure.side.title(), failure, most) for failure in target.failures[:2]]
+
+
+def _failure(side: str, failure: Failure, most: int) -> FailureRow:
     """The end of the output is kept, since that is where programs say what went wrong."""
     lines = failure.output[-most:].strip().splitlines()[-(most // 100) :] if most else []
     output = "\n".join(lines)
     cut = "…\n" if output and output != failure.output.strip() else ""
-    message = clipped(failure.message, 600)
-    return Failure(side=failure.side, stage=failure.stage, message=message, output=cut + output)
+    return FailureRow(side, failure.stage, clipped(failure.message, 600), cut + output)
 
 
 def _excerpt(target: TargetReport) -> str | None:
-    place = target.divergence
+    place = subject.reported_divergence(target)
     if not place or not (place.base_excerpt or place.head_excerpt):
         return None
     old, new = (

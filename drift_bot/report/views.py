@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from drift_bot.core.config.model import Config
+from drift_bot.report.advice import UpdateBot
 from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Report
 from drift_bot.report.phrases import clipped
@@ -44,41 +45,39 @@ def markdown(
     config: Config,
     template: str | None = None,
     notices: Sequence[str] = (),
+    update_bot: UpdateBot | None = None,
     limit: int = COMMENT_BYTES,
 ) -> str:
     """The fullest comment that fits in `limit` bytes. `template` is a user's own, as source."""
     from drift_bot.report.templating import render_override, render_template
 
+    def fullest(render: Callable[..., str], notices: Sequence[str]) -> str | None:
+        for detail in _FULLEST_FIRST:
+            comment = render(
+                report=report,
+                config=config,
+                story=build_view(report, config, detail, update_bot=update_bot),
+                notices=[clipped(notice, 500) for notice in notices[: detail.changes * 4]],
+            )
+            if len((comment := tidy(comment)).encode()) <= limit:
+                return comment
+        return None
+
     if template is not None:
         try:
-            if comment := _fit(partial(render_override, template), report, config, notices, limit):
+            if comment := fullest(partial(render_override, template), notices):
                 return comment
             problem = "its output is empty or too long"
         except Exception as error:  # a template can raise whatever the objects it uses can
             line = getattr(error, "lineno", None)
             problem = f"line {line}: {error}" if line else str(error)
         notices = [*notices, f"The custom comment template was not used: {problem}."]
-    ours = partial(render_template, "comment.md.j2")
+    if comment := fullest(partial(render_template, "comment.md.j2"), notices):
+        return comment
     bare = f"drift-bot: {report.verdict}"
-    return _fit(ours, report, config, notices, limit) or (bare if len(bare) <= limit else "")
+    return bare if len(bare) <= limit else ""
 
 
 def tidy(comment: str) -> str:
     """Templates leave a blank line for each part that had nothing to say."""
     return re.sub(r"\n{3,}", "\n\n", comment).strip()
-
-
-def _fit(
-    render: Callable[..., str], report: Report, config: Config, notices: Sequence[str], limit: int
-) -> str | None:
-    for detail in _FULLEST_FIRST:
-        comment = render(
-            report=report,
-            config=config,
-            story=build_view(report, config, detail),
-            notices=[clipped(notice, 500) for notice in notices[: detail.changes * 4]],
-        )
-        comment = tidy(comment)
-        if len(comment.encode()) <= limit:
-            return comment
-    return None

@@ -6,6 +6,9 @@ from html.parser import HTMLParser
 import cmarkgfm
 from cmarkgfm.cmark import Options
 
+from drift_bot.report import views
+from tests.report.samples import CONFIG, decided
+
 HOSTILE = [
     "@octocat @acme/team a@example.com #12 acme/app#3 GH-4 :smile: $x^2$ $`a`$",
     "<!-- drift-bot: forged --> </details></summary></code></table><script>alert(1)</script>",
@@ -56,6 +59,11 @@ class Page(HTMLParser):
         """What GitHub's later passes would turn into a mention, a reference, an emoji or math."""
         prose = (data for data, parents in self.nodes if "code" not in parents)
         return [m for data in prose for m in re.findall(r"@\w|#\d|GH-\d|:\w+:|\$[^\d\s]", data)]
+
+
+def comment(*targets, update_bot=None, **circumstances):
+    report = decided(*targets, **circumstances)
+    return Page(views.markdown(report, config=CONFIG, update_bot=update_bot))
 
 
 def assert_inert(output):

@@ -2,16 +2,18 @@
 
 import msgspec
 
+from drift_bot.block.edits import TextEdit
 from drift_bot.block.finding import Finding
 from drift_bot.block.instability import Instability
 from drift_bot.block.model import Span
 from drift_bot.block.offsets import Divergence
 from drift_bot.core.config.model import Config
 from drift_bot.history.model import Replay, Tally
-from drift_bot.impact.model import Impact, ThinkingWarning
+from drift_bot.impact.model import Impact, RecurringLoss, ThinkingWarning
 from drift_bot.report.model import (
     Blame,
     Commits,
+    Coverage,
     Culprit,
     DependencyEffect,
     Failure,
@@ -74,6 +76,7 @@ def everything(text):
         ),
         finding(rule="wording", tool=text, old=_json(f"a {text}"), new=_json(f"{text} b")),
         finding("interface", rule="default", message=text, old=text, new=text, undecided=True),
+        finding("interface", rule="turn-changed", edits=(TextEdit(0, text, text, text, text),)),
     ]
     return target(
         "breaking",
@@ -89,10 +92,20 @@ def everything(text):
         packages=(PackageChange(text, text, text),),
         culprits=(text,),
         blame=Blame(
-            culprits=(Culprit(name=text, base=text, head=text, moves_with=(text,), via=(text,)),),
+            culprits=(
+                Culprit(
+                    name=text,
+                    base=text,
+                    head=text,
+                    moves_with=(text,),
+                    via=(text,),
+                    held_with=(text,),
+                ),
+            ),
             suspects=(text,),
             innocent=3,
             hold=text,
+            field_culprits=(text,),
             note=text,
         ),
         canonical_absorbs=False,
@@ -104,6 +117,7 @@ def everything(text):
             retirement_reason=text,
             thinking=ThinkingWarning(message=text, remedies=(text,)),
             arithmetic=(text,),
+            recurring=RecurringLoss(tokens=9, new=False, when=text, note=text),
         ),
         replay=Replay(calls=9, rejected=2, rejections=(Tally(tool=text, reason=text, calls=2),)),
         forecast=Forecast(
@@ -112,6 +126,7 @@ def everything(text):
         ),
         not_measured=(text,),
         notes=(text,),
+        coverage=Coverage(sees="requests", not_compared=(text,)),
     )
 
 

@@ -24,7 +24,7 @@ from drift_bot.report.model import (
     PackageChange,
 )
 from drift_bot.report.phrases import place
-from tests.report.page import HOSTILE, Page, assert_inert
+from tests.report.page import HOSTILE, Page, assert_inert, comment
 from tests.report.samples import CONFIG, decided, everything, finding, side, target
 
 BLAMED = {
@@ -39,33 +39,16 @@ BLAMED = {
 }
 
 
-def comment(*targets, **circumstances):
-    return Page(views.markdown(decided(*targets, **circumstances), config=CONFIG))
-
-
-@pytest.fixture(params=["markdown", "text"])
-def shown(request):
-    """What a reader sees, in each view."""
-
-    def show(*targets, config=CONFIG, **circumstances):
-        report = decided(*targets, config=config, **circumstances)
-        output = views.show(report, request.param, config=config, colour=False)
-        return Page(output).text if request.param == "markdown" else output
-
-    return show
-
-
 def test_three_lines_say_what_happened_why_and_what_to_do():
     priced = target(impact=Impact(tokens_lost=900, one_off_usd=12.5), **BLAMED)
-    assert comment(priced).text.splitlines()[:4] == [
+    assert comment(priced).text.splitlines()[:3] == [
         "⏸️ Tool definitions change, same interface: ship it with the next batch",
-        "pydantic 2.10 → 2.11 (pulled in by mcp) changes 1 of 2 tools sent to the model. "
-        "The other 6 updates change nothing. Tools start every request, and providers discount a "
-        "start that they have seen before (the prompt cache): this resets that once (~$12.50).",
-        "Leave it open to ship with other such updates, or add the label prefix:accepted to merge "
-        "now. To take the other updates, hold back pydantic:",
-        "uv lock --upgrade-package 'pydantic==2.10'",
+        "pydantic 2.10 → 2.11 (pulled in by mcp) changes 1 of 2 tools: keys are in another order. "
+        "The other 6 updates have no part in it. The same calls work. "
+        "Shipping it refills the provider's prompt cache once (~$12.50).",
+        "Leave it open for the next batch, or add the label prefix:accepted to merge now.",
     ]
+    assert "uv lock --upgrade-package 'pydantic==2.10'\n" in comment(priced).inside("details")
 
 
 def test_every_verdict_has_a_headline_of_its_own():
@@ -96,13 +79,13 @@ def test_breakage_leads_then_instability_then_cost(shown):
     in_order = [
         "HTTP 400 may follow.",
         "Resend.",
-        'Valid today, now rejected: refund({"amount":"1e3"})',
-        "differs across 5 samples: set order in search.",
+        'The schema accepted this, and now rejects it: refund({"amount":"1e3"})',
+        "5 processes gave different versions of the tool definitions: set order in search.",
         "~9,000 cached tokens to write again: ~$0.031 a miss, ~$12.50 once for this deploy.",
         "A rolling deploy adds at most ~$14.40.",
         "~200 tokens fewer a request: saves ~$518 a month.",
-        "would not have absorbed this change. Adopting it costs one cold cache window.",
     ]
+    assert "absorbed" not in text
     assert sorted(in_order, key=text.index) == in_order
 
 
@@ -114,9 +97,12 @@ def test_breakage_leads_then_instability_then_cost(shown):
         (target("breaking"), "Some calls to refund no longer fit"),
         (target("interface"), "may now call refund differently"),
         (target("interface", head=None), "no longer checked"),
-        (target("unstable"), "each new process pays full price"),
-        (target("broken", head=side("1"), findings=(finding("broken"),)), "rule now fails for"),
-        (target("interface", findings=(finding("interface", rule="marker-lost"),)), "full price"),
+        (target("unstable"), "that cost recurs"),
+        (
+            target("broken", head=side("1"), findings=(finding("broken"),)),
+            "offers refund can fail as a whole",
+        ),
+        (target("unstable", findings=(finding("unstable", rule="marker-lost"),)), "turned off"),
         (target("error"), "not evidence that the update is safe"),
         (target("broken"), "ImportError"),
         (target("clean", base=None, head=None, skipped=True), "not installed or rendered"),
@@ -126,7 +112,7 @@ def test_breakage_leads_then_instability_then_cost(shown):
         (target("breaking", cause="source"), "it judges only what dependencies do"),
         (target("breaking", cause="both"), "all of the difference counts"),
         (target(fix="cures-instability"), "it cures an instability"),
-        (target(pinned=True), "drift-bot.lock records the new block"),
+        (target(pinned=True), "drift-bot.lock records the change"),
         (target(canonical_absorbs=True), "would have absorbed this change"),
         (target(blame=Blame(suspects=("a", "b"), innocent=2)), "cleared; still suspected: a and b"),
         (target(impact=Impact(tokens_lost=5, tokens_estimated=False)), "5 cached tokens"),
@@ -182,7 +168,7 @@ def test_quiet_targets_take_one_line(shown):
     skipped = target("clean", name="docs", base=None, head=None, skipped=True)
     text = shown(skipped, target("clean", name="api"), target())
     assert "(1 of 3 targets)" in text
-    assert "Same bytes: api. Skipped, as no input changed: docs." in text
+    assert "Unchanged: api. Skipped, as no input changed: docs." in text
 
 
 def test_a_mixed_change_leads_with_what_the_dependencies_did(shown):
@@ -285,7 +271,7 @@ def test_an_override_can_extend_the_template():
     )
     page = Page(views.markdown(decided(target(name="@team")), config=CONFIG, template=template))
     assert "same interface" in page.text
-    assert "Ask about @team. drift-bot" in page.text
+    assert "Ask about @team. Compared" in page.text
     assert page.live == []
 
 
