@@ -204,7 +204,7 @@ def test_repeats_are_folded(shown):
     spans = tuple(Span(f"tool{n}", n, n + 1, "x") for n in range(27))
     findings = tuple(finding(tool=span.name, message="closed to extra keys") for span in spans)
     text = shown(target(head=side("1", offset_map=spans), findings=findings))
-    assert text.count("closed to extra keys") == text.count("all 27 tools: closed to extra") == 1
+    assert text.count("all 27 tools: closed to extra keys") == text.count("key-order") == 1
 
 
 def test_one_change_to_many_parameters_is_one_line_that_names_them(shown):
