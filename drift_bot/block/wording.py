@@ -9,7 +9,7 @@ from drift_bot.block.edits import edits
 from drift_bot.block.finding import Finding, display_json
 
 _KEPT_SHARE = 0.6
-_MOST_CANDIDATES = 2000
+_MOST_CANDIDATES = 500
 _QUOTED_CHARS = 120
 _WORD = re.compile(r"\w+")
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n")

@@ -9,7 +9,8 @@ from drift_bot.block.compare import compare
 from drift_bot.block.parse import parse_block
 from tests.support.cli import ROOT
 
-DOCUMENTED_RULES = set(re.findall(r"\n### ([a-z].*)", (ROOT / "docs/verdicts.md").read_text()))
+RULE_PAGES = "".join((ROOT / "docs" / name).read_text() for name in ("verdicts.md", "requests.md"))
+DOCUMENTED_RULES = set(re.findall(r"\n### ([a-z].*)", RULE_PAGES))
 STRING = {"type": "string"}
 INTEGER = {"type": "integer"}
 NULL = {"type": "null"}
@@ -38,8 +39,8 @@ def chat_tool(schema, name="t", **fields):
     return {"type": "function", "function": {"name": name, "parameters": schema, **fields}}
 
 
-def compared(old, new):
-    return compare(parse_block(old), parse_block(new))
+def compared(old, new, model=None):
+    return compare(parse_block(old), parse_block(new), model)
 
 
 def rules(comparison):

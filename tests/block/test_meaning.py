@@ -177,6 +177,26 @@ def test_a_dash_after_a_set_makes_no_range():
     assert compared(*sides).findings[0].witness == {"x": "-"}
 
 
+@pytest.mark.parametrize(("before", "spelled_out"), [(r"\0", r"\x00"), (r"\1", r"\x01")])
+def test_an_escape_in_a_class_does_not_run_into_the_set_after_it(before, spelled_out):
+    patterns = rf"^[{before}\d]$", rf"^[0-9{spelled_out}]$"
+    assert compared(*([tool(obj(x=matching(each)))] for each in patterns)).verdict == "cosmetic"
+
+
+@pytest.mark.parametrize(
+    ("opened", "extra_keys_only"),
+    [
+        (obj(a=STRING), True),
+        (OBJECT, False),
+        (obj(a=STRING) | {"additionalProperties": INTEGER}, False),
+    ],
+)
+def test_closing_an_object_is_told_from_closing_a_map(opened, extra_keys_only):
+    [finding] = compared_parameters(opened, opened | {"additionalProperties": False}).findings
+    assert (finding.rule, finding.verdict) == ("narrowed", "breaking")
+    assert finding.extra_keys_only is extra_keys_only
+
+
 def test_a_model_does_not_stand_in_for_any_object():
     either = {"anyOf": [obj(a=STRING), OBJECT]}
     assert rules(compared_parameters(either, obj(a=STRING)))[0] == "undecided"

@@ -153,8 +153,9 @@ class _SchemaWalk:
         return [member_place(place, old, new, slot) for slot in slots(old, new)]
 
     def _compare(self, place: Place, proved: _Proved) -> Iterator[tuple[Place, _Proved]]:
-        old, new = self._shapes.of(place.old).cases, self._shapes.of(place.new).cases
-        pairs = pair_cases(old, new, self._prover)
+        old_shape, new_shape = self._shapes.of(place.old), self._shapes.of(place.new)
+        old, new = old_shape.cases, new_shape.cases
+        pairs = pair_cases(old_shape, new_shape, self._prover)
         paired = {case for pair in pairs for case in pair}
         if not proved.loses_nothing:
             self._lost(place, [case for case in old if case not in paired])
@@ -249,7 +250,7 @@ class _SchemaWalk:
         assert place.parent and place.holders
         old, new = place.holders
         if slot.key in old.named and slot.key not in new.parameters:
-            overlapping = self._prover.overlapping(old, self._shapes.of(place.parent.new).cases)
+            overlapping = self._prover.overlapping(old, self._shapes.of(place.parent.new))
             if proved.loses_nothing or any(slot.key in other.parameters for other in overlapping):
                 return False
             statement = describe.about(place, "parameter removed")

@@ -21,6 +21,7 @@ class WitnessValidator:
         self._budget = Budget(_STEPS)
         self._valid: dict[tuple[Schema, int], bool] = {}
         bounded = {
+            "properties": self._properties,
             "pattern": self._pattern,
             "patternProperties": self._pattern_properties,
             "additionalProperties": self._additional_properties,
@@ -40,6 +41,12 @@ class WitnessValidator:
     def _matches(self, pattern: str, text: str) -> bool:
         # The search read it as ECMA-262, so a witness holds for validators of both families.
         return self._matcher.search(pattern, text, as_python=True)
+
+    def _properties(self, validator: Any, by: Json, value: Json, _: Schema) -> Iterator[Any]:
+        # Over the call's few keys, since a tool with many parameters may need as many witnesses.
+        for key in value if isinstance(value, dict) else ():
+            if key in by:
+                yield from validator.descend(value[key], by[key])
 
     def _pattern(self, _: Any, pattern: str, value: Json, __: Schema) -> Iterator[Any]:
         if isinstance(value, str) and not self._matches(pattern, value):

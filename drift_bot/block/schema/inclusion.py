@@ -8,7 +8,7 @@ from drift_bot.block.encoding import Json
 from drift_bot.block.schema import scalars
 from drift_bot.block.schema.document import Schema
 from drift_bot.block.schema.layout import Layouts
-from drift_bot.block.schema.shape import SIZE_KEYWORDS, Case, Shapes, Term, schema_of
+from drift_bot.block.schema.shape import SIZE_KEYWORDS, Case, Shape, Shapes, Term, schema_of
 from drift_bot.block.schema.values import CannotTell
 
 UNMODELLED = {
@@ -116,19 +116,19 @@ class Prover:
 
     def keeps_case(self, old: Case, new: Term) -> bool:
         shape = self._shapes.of(new)
-        if any(self.covers(old, case) for case in self.overlapping(old, shape.cases)):
+        if any(self.covers(old, case) for case in self.overlapping(old, shape)):
             return True
         if old.kind == "number" and (numbers := scalars.few_numbers(old)) is not None:
             return all(self._shapes.accepts(new, number) for number in numbers)
         return old.kind == "string" and scalars.is_listed(old, shape)
 
-    def overlapping(self, case: Case, others: list[Case]) -> list[Case]:
-        """Those of `others` that may share a value with it."""
-        alike = [other for other in others if other.kind == case.kind]
+    def overlapping(self, case: Case, others: Shape) -> list[Case]:
+        """The cases of `others` that may share a value with it, or the only one of its kind."""
+        if len(others.by_kind[case.kind]) < 2:
+            return others.by_kind[case.kind]
+        alike = others.alike(case)
         self._shapes.budget.spend(len(alike) // 8)
-        return (
-            alike if len(alike) < 2 else [other for other in alike if not are_disjoint(case, other)]
-        )
+        return [other for other in alike if not are_disjoint(case, other)]
 
     def covers(self, old: Case, new: Case) -> bool:
         self._shapes.budget.spend()

@@ -1,27 +1,26 @@
 """Lining up the branches of two unions, and the members of two branches."""
 
-from collections import Counter
-
 from drift_bot.block.encoding import pointer
 from drift_bot.block.schema.inclusion import OtherKeys, Prover, Slot, are_disjoint
-from drift_bot.block.schema.shape import Case
+from drift_bot.block.schema.shape import Case, Shape
 from drift_bot.block.schema.witness import Place
 
 
-def pair_cases(old: list[Case], new: list[Case], prover: Prover) -> list[tuple[Case, Case]]:
+def pair_cases(old_shape: Shape, new_shape: Shape, prover: Prover) -> list[tuple[Case, Case]]:
     """Each old case with the one that it most likely became, and with any split off from it."""
+    old, new = old_shape.cases, new_shape.cases
     if len(old) == len(new) == 1 and old[0].kind == new[0].kind:
         return [(old[0], new[0])]
-    kinds = Counter(case.kind for case in old)
     # The only cases of their kind are each other's partners even when they share no value.
     pairs = [
         (a, b)
         for a in old
-        if (b := _partner(a, new, prover)) and (kinds[a.kind] == 1 or not are_disjoint(a, b))
+        if (b := _partner(a, new_shape, prover))
+        and (len(old_shape.by_kind[a.kind]) == 1 or not are_disjoint(a, b))
     ]
     taken = {b for _, b in pairs}
     for b in new:
-        if b not in taken and (a := _partner(b, old, prover)) and prover.covers(b, a):
+        if b not in taken and (a := _partner(b, old_shape, prover)) and prover.covers(b, a):
             pairs.append((a, b))
     return pairs
 
@@ -37,7 +36,7 @@ def member_place(place: Place, old: Case, new: Case, slot: Slot) -> Place:
     return Place(slot.old, slot.new, where, place, (old, new), slot.key)
 
 
-def _partner(case: Case, others: list[Case], prover: Prover) -> Case | None:
+def _partner(case: Case, others: Shape, prover: Prover) -> Case | None:
     overlapping = prover.overlapping(case, others)
     if len(overlapping) < 2:
         return overlapping[0] if overlapping else None

@@ -218,6 +218,30 @@ class Shape:
     def is_empty(self) -> bool:
         return not self.values and not self.cases
 
+    @cached_property
+    def by_kind(self) -> dict[str, list[Case]]:
+        return {kind: [case for case in self.cases if case.kind == kind] for kind in _KINDS}
+
+    def alike(self, case: Case) -> list[Case]:
+        """Its cases of the same kind. Of a tagged union's many, only those with the same tag."""
+        found = self.by_kind[case.kind]
+        for name, values in case.tags.items():
+            if len(values) == 1 and name in self._by_tag:
+                found = min(found, self._by_tag[name].get(next(iter(values)), []), key=len)
+        return found
+
+    @cached_property
+    def _by_tag(self) -> dict[str, dict[Hashable, list[Case]]]:
+        """For each tag that all of its objects have, the cases that take each value."""
+        objects = self.by_kind["object"]
+        index: dict[str, dict[Hashable, list[Case]]] = {}
+        for name in objects[0].tags if objects else ():
+            if all(name in case.tags for case in objects):
+                for case in objects:
+                    for value in case.tags[name]:
+                        index.setdefault(name, {}).setdefault(value, []).append(case)
+        return index
+
 
 class Shapes:
     """Works out the shapes of one comparison, each once, within its budget."""

@@ -1,0 +1,189 @@
+import pytest
+
+from drift_bot.block.parse import parse_requests
+from drift_bot.block.refusals.refusal import new_refusals
+from drift_bot.block.refusals.requests import request_refusals
+from drift_bot.block.request import Request
+from tests.block.helpers import STRING, closed, obj, ref, tool
+
+MARK = {"cache_control": {"type": "ephemeral"}}
+HOUR = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+POINT = {"cachePoint": {"type": "default"}}
+HELLO = {"role": "user", "content": "Hello"}
+
+
+def refusals(body, **sent):
+    request = Request(body, **sent)
+    return list(request_refusals(request, parse_requests([request])))
+
+
+def found(body, **sent):
+    return [finding.rule for finding in new_refusals([], refusals(body, **sent))]
+
+
+def text(words="Hi", **more):
+    return {"type": "text", "text": words, **more}
+
+
+def user(*content):
+    return {"role": "user", "content": list(content)}
+
+
+def assistant(*content):
+    return {"role": "assistant", "content": list(content)}
+
+
+def claude(*messages, **fields):
+    return {"model": "claude-opus-5", "tools": [tool()], "messages": list(messages)} | fields
+
+
+def marked(count, **fields):
+    return claude(user(*[text(**MARK)] * count), HELLO, **fields)
+
+
+@pytest.mark.parametrize(
+    ("body", "rules"),
+    [
+        (marked(4), []),
+        (marked(5), ["too-many-markers"]),
+        (marked(3, tools=[tool(**MARK)], system=[text(**MARK)]), ["too-many-markers"]),
+        (marked(3, **MARK), []),
+        (marked(4, **MARK), ["too-many-markers"]),
+        (claude(user(*[text(**MARK)] * 4), **MARK), []),
+        (claude(user(text(**HOUR)), **MARK), ["misplaced-marker"]),
+        (claude(user(text(**HOUR), text(**MARK))), []),
+        (claude(user(text(**HOUR)), tools=[tool(**MARK)]), ["misplaced-marker"]),
+        (marked(1, **HOUR), ["misplaced-marker"]),
+        (claude(user(text("", **MARK))), ["misplaced-marker"]),
+        (claude(HELLO | MARK), ["misplaced-marker"]),
+        (
+            claude(HELLO, assistant({"type": "thinking", "thinking": "Hm"} | MARK)),
+            ["misplaced-marker"],
+        ),
+        (claude(HELLO, tools=[tool(defer_loading=True, **MARK)]), ["misplaced-marker"]),
+        (claude(HELLO, anthropic_version="bedrock-2023-05-31", **MARK), ["misplaced-marker"]),
+        (claude(HELLO, anthropic_version="vertex-2023-10-16", **MARK), []),
+        ({"modelId": "m", "messages": [user(*[{"text": "Hi"}, POINT] * 4)]}, []),
+        ({"modelId": "m", "messages": [user(*[{"text": "Hi"}, POINT] * 5)]}, ["too-many-markers"]),
+        (marked(5, model="kimi-k3"), ["may-be-refused"]),
+    ],
+)
+def test_markers(body, rules):
+    assert found(body) == rules
+
+
+def test_the_path_tells_the_platform():
+    body = {"messages": [HELLO], "tools": [tool()]} | MARK
+    streamed = "/model/anthropic.claude-opus-5/invoke-with-response-stream"
+    assert found(body, path=streamed) == ["misplaced-marker"]
+    assert found(body, path="/anthropic/v1/messages", host="bedrock-mantle.example") == []
+
+
+def test_openai_takes_any_number_of_markers_and_a_gateway_may_drop_claudes():
+    turns = [user(text(prompt_cache_breakpoint={"mode": "explicit"}, **MARK))] * 6
+    path = "/v1/chat/completions"
+    assert found({"model": "gpt-5.6", "messages": turns}, path=path) == []
+    assert found({"model": "anthropic/claude-opus-5", "messages": turns}, path=path) == [
+        "may-be-refused"
+    ]
+
+
+APIS = {
+    "anthropic": (
+        claude,
+        lambda *ids: [assistant(*({"type": "tool_use", "id": i, "name": "t"} for i in ids))],
+        lambda *ids: [user(*({"type": "tool_result", "tool_use_id": i} for i in ids))],
+    ),
+    "bedrock": (
+        lambda *turns: {"modelId": "m", "messages": list(turns)},
+        lambda *ids: [assistant(*({"toolUse": {"toolUseId": i, "name": "t"}} for i in ids))],
+        lambda *ids: [user(*({"toolResult": {"toolUseId": i}} for i in ids))],
+    ),
+    "chat": (
+        lambda *turns: {"model": "gpt-5", "messages": list(turns)},
+        lambda *ids: [
+            {"role": "assistant", "tool_calls": [{"id": i, "function": {"name": "t"}} for i in ids]}
+        ],
+        lambda *ids: [{"role": "tool", "tool_call_id": i, "content": ""} for i in ids],
+    ),
+    "responses": (
+        lambda *turns: {"model": "gpt-5", "input": list(turns)},
+        lambda *ids: [
+            {"type": "function_call", "id": "fc", "call_id": i, "name": "t"} for i in ids
+        ],
+        lambda *ids: [{"type": "function_call_output", "call_id": i, "output": ""} for i in ids],
+    ),
+    "gemini": (
+        lambda *turns: {"contents": list(turns)},
+        lambda *ids: [{"role": "model", "parts": [{"functionCall": {"name": "t"}} for _ in ids]}],
+        lambda *ids: [{"parts": [{"function_response": {"name": "t", "id": i}} for i in ids]}],
+    ),
+}
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_calls_and_results_pair_up(api):
+    body, calls, results = APIS[api]
+    whole = [HELLO, *calls("a", "b"), *results("b", "a"), *calls("c"), *results("c")]
+    assert found(body(*whole)) == []
+    assert found(body(HELLO, *results("a"))) == ["result-without-call"]
+    assert found(body(HELLO, *calls("a", "b"), *results("a"))) == ["call-without-result"]
+    [finding] = new_refusals([], refusals(body(HELLO, *calls("a"), *results("a", "b"))))
+    assert finding.message.endswith("(by users' reports)") is (api != "anthropic")
+
+
+@pytest.mark.parametrize("api", ["anthropic", "chat"])
+def test_a_result_must_come_before_any_text(api):
+    body, calls, results = APIS[api]
+    assert found(body(HELLO, *calls("a"), *results("a"), HELLO)) == []
+    assert found(body(HELLO, *calls("a"), HELLO, *results("a"))) == ["call-without-result"]
+
+
+def test_a_call_that_the_provider_has_stored_need_not_be_sent():
+    body, _, results = APIS["responses"]
+    assert found(body(*results("a")) | {"previous_response_id": "resp_1"}) == []
+    assert found(body({"type": "item_reference", "id": "fc"}, *results("a"))) == []
+
+
+def test_a_free_text_tools_call_is_a_call():
+    body, _, results = APIS["chat"]
+    call = {"id": "a", "type": "custom", "custom": {"name": "t", "input": "x"}}
+    assert found(body(HELLO, {"role": "assistant", "tool_calls": [call]}, *results("a"))) == []
+
+
+def test_the_output_schema_is_held_to_the_same_subsets():
+    schema = closed(obj("x", x=ref("D") | {"title": "X"})) | {"$defs": {"D": STRING}}
+    holder = {"name": "out", "schema": schema, "strict": True}
+    chat = {"model": "gpt-5", "messages": [HELLO]}
+    assert found(chat | {"response_format": {"json_schema": holder}}) == ["strict-ref-siblings"]
+    assert found(chat | {"response_format": {"json_schema": holder | {"strict": False}}}) == []
+    assert found({"input": "Hi", "text": {"format": holder}}) == ["strict-ref-siblings"]
+    assert found(claude(HELLO, output_config={"format": {"schema": schema}})) == []
+    assert found(claude(HELLO, output_config={"format": {"schema": obj()}})) == [
+        "strict-open-object"
+    ]
+    config = {"responseSchema": obj(x={"const": "a"})}
+    assert found({"contents": [], "generationConfig": config}) == ["unsupported-keyword"]
+
+
+@pytest.mark.parametrize(("count", "rules"), [(12, []), (13, ["over-limit"])])
+def test_the_output_schema_counts_towards_anthropics_limits(count, rules):
+    def optional(count):
+        return closed(obj(**{f"p{n}": STRING for n in range(count)}))
+
+    tools = [tool(optional(12), strict=True)]
+    assert found(claude(HELLO, tools=tools, output_format={"schema": optional(count)})) == rules
+
+
+@pytest.mark.parametrize(
+    ("model", "rules"), [("gpt-5.4", []), ("gpt-5.5", ["unsupported-setting"])]
+)
+def test_retention(model, rules):
+    assert found({"model": model, "input": "Hi", "prompt_cache_retention": "in_memory"}) == rules
+
+
+def test_only_what_base_lacked_is_held_against_head_and_only_once():
+    fine, refused = refusals(marked(4)), refusals(marked(5)) + refusals(marked(6))
+    assert [finding.rule for finding in new_refusals(fine, refused)] == ["too-many-markers"]
+    assert list(new_refusals(refusals(marked(7)), refused)) == []
+    assert [finding.rule for finding in new_refusals(refused, fine)] == ["rule-mended"]
