@@ -29,6 +29,7 @@ class Step:
 @dataclass(frozen=True)
 class Advice:
     first: Step
+    then: Line = field(default_factory=Line)
     otherwise: Step | None = None
     """The hold command, where most readers will do something else."""
 
@@ -43,10 +44,10 @@ def advise(
         return Advice(Step(_why_it_passes(target, config)))
     choice = _choice(target, config)
     if may_batch(target) or hold is None:
-        return Advice(Step(choice), hold)
-    skip = _skip_release(target, update_bot)
-    step = skip or hold
-    return Advice(Step(joined([choice, step.says]), step.paste), hold if skip else None)
+        return Advice(Step(choice), otherwise=hold)
+    if skip := _skip_release(target, update_bot):
+        return Advice(skip, then=choice, otherwise=hold)
+    return Advice(hold, then=choice)
 
 
 def _choice(target: TargetReport, config: Config) -> Line:

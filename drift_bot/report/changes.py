@@ -86,6 +86,8 @@ def _change(each: Fold, tool_count: int) -> Change:
     message = each.message or each.rule
     if len(findings) == 1:
         subject, message = _where(findings[0]), findings[0].statement or each.rule
+    elif parameter := findings[0].parameter:
+        subject, message = format_line("{} at {}", subject, Code(parameter)), findings[0].statement
     count = f"({len(findings):,} places)" if len(findings) > max(1, len(each.tools)) else None
     undecided = "(undecided)" if any(finding.undecided for finding in findings) else None
     proven = next((finding for finding in findings if finding.witness is not None), None)

@@ -85,6 +85,7 @@ class Section:
     action: Line
     hold: str | None
     """What to paste, where `action` ends in a colon."""
+    then: Line
     otherwise: Step | None
     reuse: Sequence[ReuseRow]
     thinking: Line
@@ -195,6 +196,7 @@ def _section(
         why=joined([explanation.why(target), explanation.consequence(target)]),
         action=advice.first.says,
         hold=_bounded(advice.first).paste,
+        then=advice.then,
         otherwise=advice.otherwise and _bounded(advice.otherwise),
         reuse=_reuse(target)[: min(detail.rows, _REUSE_ROWS)],
         thinking=format_line("{}", thinking.message if thinking else ""),
