@@ -6,8 +6,11 @@ from drift_bot.block.canonical import assert_pinned
 from drift_bot.block.parse import parse_block
 from drift_bot.core.errors import InputError
 from drift_bot.core.pins import PIN_FILE, read_pins, write_pins
-from drift_bot.pin import pin_of
+from drift_bot.measure.describe import side_of_block
+from drift_bot.measure.rendered import Rendered
+from drift_bot.pin import check_pins, pin_of, update_pins
 from tests.block.helpers import INTEGER, obj, tool
+from tests.conversation.bodies import MARK, claude, dialogue
 from tests.support.cli import ROOT
 from tests.support.repos import Repo
 
@@ -82,3 +85,53 @@ def test_as_windows_saves_it(encoding):
 def test_bad_pin_files(data, message):
     with pytest.raises(InputError, match=f"^{PIN_FILE}: .*{message}"):
         read_pins(data, PIN_FILE)
+
+
+def requests(**fields):
+    return json.dumps(dialogue(**fields))
+
+
+def test_a_pin_covers_the_whole_request_and_an_old_one_only_the_tools(repo):
+    repo.write({"a.json": requests(**MARK), "drift-bot.toml": config("a")})
+    assert repo.run("pin").code == 0
+    repo.write({"a.json": requests()})
+    checked = repo.run("pin", "--check")
+    assert (checked.code, checked.stdout.splitlines()[0]) == (1, "a: the cache markers changed")
+
+    pins = json.loads((repo.path / PIN_FILE).read_bytes())
+    del pins["targets"]["a"]["parts"]
+    repo.write({PIN_FILE: json.dumps(pins)})
+    checked = repo.run("pin", "--check")
+    assert (checked.code, "covers only the first request's tools" in checked.stdout) == (0, True)
+
+
+def rendered(root, documents):
+    blocks = {name: parse_block(document) for name, document in documents.items()}
+    sides = {name: side_of_block(block) for name, block in blocks.items()}
+    targets = tuple(name for name in blocks if "/" not in name)
+    return Rendered(root=root, targets=targets, blocks=blocks, sides=sides)
+
+
+def changes(root, documents):
+    statuses = check_pins(rendered(root, documents), every_target=False)
+    return {status.name: status.changes for status in statuses if status.changes}
+
+
+def test_every_agent_is_pinned_and_the_target_stays_the_only_one(tmp_path):
+    agents = {"a": claude(), "a/billing": claude(system="Refund.")}
+    update_pins(rendered(tmp_path, agents), every_target=True)
+    assert_pinned(claude()["tools"], path=tmp_path / PIN_FILE)
+    assert changes(tmp_path, agents) == {}
+    reworded = agents | {"a/billing": claude(system="Never refund.")}
+    assert changes(tmp_path, reworded) == {"a/billing": ("the system prompt changed",)}
+    assert changes(tmp_path, {"a": claude(), "a/sales": claude()}) == {
+        "a/sales": ("not pinned before",),
+        "a/billing": ("no longer seen",),
+    }
+    update_pins(rendered(tmp_path, {"a": claude()}), every_target=False)
+    assert changes(tmp_path, {"a": claude()}) == {}
+
+
+def test_an_old_pin_does_not_fail_on_agents_that_it_never_saw(tmp_path):
+    update_pins(rendered(tmp_path, {"a": claude()["tools"]}), every_target=True)
+    assert changes(tmp_path, {"a": claude(), "a/billing": claude()}) == {}

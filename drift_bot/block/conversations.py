@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 
 from drift_bot.block.model import Block
-from drift_bot.block.prompt import PromptPart, prompt_parts
+from drift_bot.block.prompt import PromptPart
 from drift_bot.block.request import Request, ScriptedCall
 
 _SCRIPTED = "<scripted>"
@@ -20,13 +20,16 @@ class RecordedRequest:
     block: Block
     """Its own tools."""
     request: Request
-    parts: list[PromptPart]
     scripted: tuple[ScriptedCall, ...]
     """All the calls that the stand-in had made by then."""
 
+    @property
+    def system(self) -> list[PromptPart]:
+        return [part for part in self.block.prompt if part.in_system]
+
     @cached_property
     def turns(self) -> list[PromptPart]:
-        return [part for part in self.parts if not part.in_system]
+        return [part for part in self.block.prompt if not part.in_system]
 
     @cached_property
     def program_turns(self) -> list[PromptPart]:
@@ -52,7 +55,7 @@ def recorded_requests(block: Block) -> list[RecordedRequest]:
     for number, each in enumerate((block, *block.later), start=1):
         if request := each.request:
             scripted = (*request.earlier_calls, *calls)
-            found.append(RecordedRequest(number, each, request, prompt_parts(request), scripted))
+            found.append(RecordedRequest(number, each, request, scripted))
             calls += request.calls
     return found
 
@@ -130,4 +133,4 @@ def _blanked(turns: list[PromptPart], calls: Sequence[ScriptedCall]) -> Iterator
             # Some frameworks retell the call and its error in prose.
             line_start = content["text"].rfind("\n", 0, found.start()) + 1
             content = {"text": content["text"][:line_start] + _SCRIPTED}
-        yield replace(part, content=content)
+        yield part if content is part.content else replace(part, content=content)

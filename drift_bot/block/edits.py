@@ -12,7 +12,7 @@ _EDIT_CHARS = 400
 _ANCHOR_CHARS = 32
 _SEARCHED_CHARS = 2000
 _WORD_END = re.compile(r"\w{1,40}\Z")
-_WORD_START = re.compile(r"\b\w|\s")
+_WORD_START = re.compile(r"\b\w|\W")
 
 
 class TextEdit(msgspec.Struct, frozen=True):

@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.prompt import PromptPart, prompt_parts
 from drift_bot.block.request import Request
 
 Dialect = Literal[
@@ -83,6 +84,11 @@ class Block:
     @property
     def requests(self) -> tuple[Request, ...]:
         return tuple(each.request for each in (self, *self.later) if each.request)
+
+    @cached_property
+    def prompt(self) -> list[PromptPart]:
+        """The first request's system prompt and turns."""
+        return prompt_parts(self.request) if self.request else []
 
     @cached_property
     def data(self) -> bytes:

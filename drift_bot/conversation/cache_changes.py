@@ -37,7 +37,7 @@ def cache_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]:
         yield from _other_marker_changes(base, head, rules)
 
 
-def marker_places(block: Block, rules: Rules) -> list[list[Json]]:
+def _marker_places(block: Block, rules: Rules) -> list[list[Json]]:
     """Each marker of one request, after the place that it closes."""
     segments = lay_out(block, rules).segments
     return [[each.place, each.marker] for each in segments if each.marker]
@@ -106,7 +106,7 @@ def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Fi
     # A saved tool list says nothing of the request, so it cannot have lost what a request had.
     both = base.request is not None and head.request is not None
     had = _markers(base, with_request=both)
-    if had and not _markers(head, with_request=True) and not marker_places(head, rules):
+    if had and not _markers(head, with_request=True) and not _marker_places(head, rules):
         if both or rules.survives == "blocks":
             yield _marker_lost(had, "interface", "though this model caches without markers")
         else:
@@ -124,8 +124,8 @@ def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Fi
     pairs = paired(recorded_requests(base), recorded_requests(head))
     blocks = [(old.block, new.block) for old, new in pairs] or [(_bare(base), _bare(head))]
     for before, after in blocks:
-        if marker_outline(before, rules) != marker_outline(after, rules):
-            old, new = marker_places(before, rules), marker_places(after, rules)
+        old, new = _marker_places(before, rules), _marker_places(after, rules)
+        if old != new and marker_outline(before, rules) != marker_outline(after, rules):
             message = "cache markers moved or changed" if old else "cache markers added"
             yield Finding(
                 rule="marker-moved", message=message, old=display_json(old), new=display_json(new)

@@ -71,12 +71,11 @@ def _rules(request: Request | None) -> Rules:
 
 def _parts(each: RecordedRequest, first: Block, rules: Rules) -> Iterator[tuple[str, str]]:
     request = each.request
-    system = [part for part in each.parts if part.in_system]
     values = {
         "model": compact(request.model),
         "endpoint": compact([request.host, request.endpoint]),
         "settings": compact(settings_of(request, rules), sort_keys=True),
-        "system prompt": b",".join(comparable(system, rules)),
+        "system prompt": b",".join(comparable(each.system, rules)),
         "output schema": compact(request.output_schema),
         "cache markers": compact(marker_outline(each.block, rules)),
         "turns": b",".join(comparable(each.program_turns, rules)),

@@ -39,7 +39,7 @@ def request_changes(
 def _system_changes(
     base: RecordedRequest, head: RecordedRequest, rules: Rules
 ) -> Iterator[Finding]:
-    old, new = ([part for part in side.parts if part.in_system] for side in (base, head))
+    old, new = base.system, head.system
     if comparable(old, rules) == comparable(new, rules):
         return
     had, has = _text(old), _text(new)

@@ -10,7 +10,7 @@ from typing import Literal
 from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.encoding import Json, compact, sha256
 from drift_bot.block.model import Block
-from drift_bot.block.prompt import PromptPart, prompt_parts
+from drift_bot.block.prompt import PromptPart
 from drift_bot.block.request import Request, value_at
 from drift_bot.core.config.cost import DeferredTools, PrefixPart
 from drift_bot.impact.rules import Rules
@@ -111,14 +111,13 @@ class Layout:
 def lay_out(block: Block, rules: Rules) -> Layout:
     """Without a whole request, nothing shows that caching is off, so it is taken to be on."""
     request = block.request or Request({})
-    parts = prompt_parts(request)
     schema = request.output_schema
     contents: dict[Section, list[Segment]] = {
         "start": [Segment("start", "model", hidden=compact(request.model))],
         "tools": _tools(block, rules.deferred_tools),
         "output-schema": [],
-        "system": [_of_part(part) for part in parts if part.in_system],
-        "turns": [_of_part(part) for part in parts if not part.in_system],
+        "system": [_of_part(part) for part in block.prompt if part.in_system],
+        "turns": [_of_part(part) for part in block.prompt if not part.in_system],
     }
     if schema is not None:
         contents["output-schema"].append(Segment("output-schema", "output schema", compact(schema)))

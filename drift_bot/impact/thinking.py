@@ -2,8 +2,7 @@
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block
-from drift_bot.block.prompt import prompt_parts
-from drift_bot.block.request import Request, value_at
+from drift_bot.block.request import value_at
 from drift_bot.core.config.cost import Thinking
 from drift_bot.impact.model import ThinkingWarning
 
@@ -48,13 +47,13 @@ def thinking_warning(
 def _changed(base: Block, head: Block) -> str | None:
     if base.content_fingerprint != head.content_fingerprint:
         return "tools"
-    if base.request and head.request and _system(base.request) != _system(head.request):
+    if base.request and head.request and _system(base) != _system(head):
         return "system prompt"
     return None
 
 
-def _system(request: Request) -> list[Json]:
-    return [part.content for part in prompt_parts(request) if part.in_system]
+def _system(block: Block) -> list[Json]:
+    return [part.content for part in block.prompt if part.in_system]
 
 
 def _at(body: dict[str, Json], *path: str) -> Json:

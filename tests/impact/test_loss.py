@@ -82,3 +82,12 @@ def test_deferred_tools():
     assert tokens(base, reworded) == about(2000, 0)
     assert tokens(base, new_schema, model="openai:gpt-5.6") == about(4000, 0)
     assert tokens(base, reworded, model="openai:gpt-5.6") == about(0, 4000)
+
+
+def test_a_changed_deferred_tool_is_not_called_free():
+    base = [BASE[0], tool("two", defer_loading=True)]
+    toml = traffic(open_conversations=200, history_tokens=15_000)
+    changed = price(base, [BASE[0], tool("two", "b", defer_loading=True)], toml=toml)
+    assert (changed.one_off_usd, "have loaded" in changed.reason) == (None, True)
+    added = price(base, [*base, tool("three", defer_loading=True)], toml=toml)
+    assert added.one_off_usd == 0

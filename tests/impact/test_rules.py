@@ -1,6 +1,8 @@
 import pytest
 
+from drift_bot.block.parse import parse_block
 from drift_bot.block.request import Request
+from drift_bot.impact.layout import lay_out
 from drift_bot.impact.naming import Model, choose_model
 from drift_bot.impact.prices import preload, rates_for
 from drift_bot.impact.rules import rules_for
@@ -58,3 +60,16 @@ def test_a_long_prompt_reaches_the_dearer_tier():
 )
 def test_the_request_names_the_model(body, path, default, chosen):
     assert str(choose_model(None, Request(body, path), default)) == chosen
+
+
+@pytest.mark.parametrize(
+    ("model", "retention", "seconds"),
+    [("gpt-5.4", None, 300), ("gpt-5.4", "24h", 1800), ("gpt-5.5", None, 1800)],
+)
+def test_a_requests_retention_sets_its_lifetime(model, retention, seconds):
+    block = parse_block({"model": model, "input": "hi", "prompt_cache_retention": retention})
+    assert lay_out(block, rules_for(Model.parse(model), {})).ttl == seconds
+
+
+def test_mythos_preview_has_its_own_minimum():
+    assert rules_for(Model.parse("claude-mythos-preview"), {}).minimum_tokens == 2048
