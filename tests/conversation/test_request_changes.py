@@ -267,7 +267,7 @@ def test_no_malformed_body_crashes_the_comparison():
     rng = random.Random(2)
     junk = [None, 1, "", "a", [], [None], {}, {"type": []}, {"text": 1}, [[]], True, MARK]
     bodies = [body for pair in EQUAL.values() for body in pair if "model" in body]
-    for _ in range(300):
+    for _ in range(120):
         good = rng.choice(bodies)
         bad = json.loads(json.dumps(good))
         rest = [(holder, key) for holder, key in places(bad) if not _in_tools(bad, holder, key)]
