@@ -101,13 +101,15 @@ def assert_pinned(
 ) -> None:
     """Fail, naming the tools that moved, unless the block is the one that `drift-bot pin` wrote."""
     __tracebackhide__ = True  # pytest then shows the caller's line
-    pins = json.loads(Path(path).read_bytes())
-    if pins.get("format") != 1:
+    file = json.loads(Path(path).read_bytes())
+    if file.get("format") != 1:
         raise ValueError(f"{path} is not in format 1; run `drift-bot vendor` again")
-    names = list(pins["targets"])
-    if target not in names and (target is not None or len(names) != 1):
-        raise ValueError(f"{path} pins {', '.join(names) or 'nothing'}; name one as the target")
-    pin, block = pins["targets"][names[0] if target is None else target], _block(tools)
+    pins = {**file["targets"], **file.get("agents", {})}
+    if target is None and len(file["targets"]) == 1:
+        [target] = file["targets"]
+    if target not in pins:
+        raise ValueError(f"{path} pins {', '.join(pins) or 'nothing'}; name one as the target")
+    pin, block = pins[target], _block(tools)
     if _hash(block) != pin["fingerprint"]:
         pinned = [(tool["name"], tool["sha256"]) for tool in pin["tools"]]
         moved = "; ".join(moved_tools(pinned, list(_hashes(block))))

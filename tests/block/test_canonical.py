@@ -35,6 +35,11 @@ RENDERED = {
 A, B = tool(name="a"), tool(name="b")
 
 
+def pins_with_an_agent(first, second):
+    requests = (parse_block({"model": "m", "system": "Hi", "tools": t}) for t in (first, second))
+    return write_pins(dict(zip(("only", "only/billing"), map(pin_of, requests), strict=True)))
+
+
 def schema_of(schema, **options):
     return canonicalise([tool(schema)], **options)[0]["input_schema"]
 
@@ -159,6 +164,15 @@ def test_the_pin_assertion_names_the_tool(tmp_path, wrap, now, message):
         assert_pinned(wrap(now), path=lock)
     with pytest.raises(ValueError, match="pins only"):
         assert_pinned(now, "other", lock)
+
+
+def test_the_pin_assertion_reads_a_file_with_further_agents(tmp_path):
+    lock = tmp_path / "drift-bot.lock"
+    lock.write_bytes(pins_with_an_agent([A], [B]))
+    assert_pinned([A], path=lock)
+    assert_pinned([B], "only/billing", lock)
+    with pytest.raises(AssertionError, match="a was added; b was removed"):
+        assert_pinned([A], "only/billing", lock)
 
 
 def test_the_vendored_file_gives_the_same_bytes_on_python_39(tmp_path):
