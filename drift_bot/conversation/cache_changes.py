@@ -31,8 +31,10 @@ _SECTIONS: dict[Section, str] = {
 
 def cache_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]:
     yield from _prefix_changes(base, head, rules)
-    weaker = [_weaker(each, base) for each in weaker_caching(base, head, rules)]
-    yield from weaker
+    weaker: dict[tuple[str, Section], WeakerCaching] = {}
+    for each in weaker_caching(base, head, rules):
+        weaker.setdefault((each.kind, each.section), each)
+    yield from (_weaker(each, base) for each in weaker.values())
     if not weaker:
         yield from _other_marker_changes(base, head, rules)
 
@@ -80,7 +82,6 @@ def _broken(broken: BrokenPrefix) -> Finding:
 
 
 def _weaker(weaker: WeakerCaching, base: Block) -> Finding:
-    section = _SECTIONS[weaker.section]
     if weaker.kind == "off":
         if markers := _markers(base, with_request=True):
             return _marker_lost(markers, "unstable", "so nothing is cached")
@@ -95,11 +96,14 @@ def _weaker(weaker: WeakerCaching, base: Block) -> Finding:
             old=display_json(old),
             new=display_json(new),
         )
-    message = f"cache markers cover less of {section}"
+    message = f"cache markers cover less of {_SECTIONS[weaker.section]}"
     if weaker.kind == "unshared":
         message = "no marker comes before the turns, so separate conversations share no cache"
-    where = display_json([weaker.kind, weaker.section])
-    return Finding(rule="marker-earlier", verdict="unstable", message=message, new=where)
+    had, has = (
+        display_json(", ".join(each.place for each in layout.segments if each.marker))
+        for layout in (weaker.old, weaker.new)
+    )
+    return Finding(rule="marker-earlier", verdict="unstable", message=message, old=had, new=has)
 
 
 def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]:

@@ -47,6 +47,8 @@ class WeakerCaching:
     kind: Literal["off", "earlier", "unshared", "shorter"]
     section: Section
     lost: LostBytes
+    old: Layout
+    new: Layout
     old_ttl: int = 0
     new_ttl: int = 0
 
@@ -110,7 +112,7 @@ def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCac
             # Unset, it is either, by the organisation's data retention policy.
             old = replace(old, default_ttl=rules.retention_seconds.get("24h", old.default_ttl))
         if old.cached and not new.cached:
-            yield WeakerCaching("off", "start", _uncovered(old, new))
+            yield WeakerCaching("off", "start", _uncovered(old, new), old, new)
         elif old.cached:
             yield from _less_covered(old, new, rules)
             yield from _shorter_lived(old, new, rules)
@@ -173,11 +175,11 @@ def _less_covered(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCach
         (had, left_before), (has, left_now) = _coverage(old, section), _coverage(new, section)
         # Both, since a section that merely shrank or grew would change either alone.
         if has < had and left_now > left_before:
-            yield WeakerCaching("earlier", section, _uncovered(old, new))
+            yield WeakerCaching("earlier", section, _uncovered(old, new), old, new)
             return
     closes_prefix = bool(old.prefix.markers) and not new.prefix.markers
     if closes_prefix and old.caches_history and rules.survives != "blocks":
-        yield WeakerCaching("unshared", "system", LostBytes(max(old.prefix.markers)))
+        yield WeakerCaching("unshared", "system", LostBytes(max(old.prefix.markers)), old, new)
 
 
 def _coverage(layout: Layout, section: Section) -> tuple[int, int]:
@@ -205,7 +207,7 @@ def _shorter_lived(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCac
     for section in sections(rules):
         had, has = _lifetime(old, section), _lifetime(new, section)
         if had and has and has < had:
-            yield WeakerCaching("shorter", section, _lost_from(old, section), had, has)
+            yield WeakerCaching("shorter", section, _lost_from(old, section), old, new, had, has)
             return
 
 
