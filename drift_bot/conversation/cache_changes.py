@@ -110,7 +110,7 @@ def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Fi
     # A saved tool list says nothing of the request, so it cannot have lost what a request had.
     both = base.request is not None and head.request is not None
     had = _markers(base, with_request=both)
-    if had and not _markers(head, with_request=True) and not _marker_places(head, rules):
+    if had and _marker_places(base, rules) and not _marker_places(head, rules):
         if both or rules.survives == "blocks":
             yield _marker_lost(had, "interface", "though this model caches without markers")
         else:
