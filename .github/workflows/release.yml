@@ -28,6 +28,8 @@ jobs:
       - run: scripts/setup runtime
       - name: The tag names this version
         run: test "$(.venv/bin/drift-bot --version)" = "drift-bot ${GITHUB_REF_NAME#v}"
+      - name: The reusable workflow names this repository's Action
+        run: 'grep --fixed-strings "uses: $GITHUB_REPOSITORY@${GITHUB_REF_NAME%%.*}" .github/workflows/reusable.yml'
       - run: .venv/bin/uv build
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
