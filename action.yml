@@ -9,7 +9,8 @@ inputs:
     description: >-
       `measure` installs and renders both sides, and writes a report. `publish` turns the report
       into the comment, label and gate. `batch` and `release` do the same for the queued pull
-      requests. Run `measure` and `batch` in a job of their own, with a read-only token.
+      requests. Run `measure` and `batch` in a job of their own, with a read-only token. `recall`
+      fetches the report that another run made for the same commits; it takes `actions: read`.
     required: true
   report:
     description: The report file to write or read. By default, `drift-bot/report.json` in `runner.temp`.
@@ -37,6 +38,9 @@ outputs:
   report:
     description: The path of the report file.
     value: ${{ steps.run.outputs.report }}
+  found:
+    description: From `recall`, `true` if it has written the report.
+    value: ${{ steps.run.outputs.found }}
   verdict:
     description: From `measure` and `publish`, the worst verdict of any target.
     value: ${{ steps.run.outputs.verdict }}
@@ -99,7 +103,7 @@ runs:
         GITHUB_TOKEN: ${{ inputs.mode != 'measure' && inputs.token || '' }}
 
     - name: Save the renders
-      if: inputs.cache == 'true' && steps.prepare.outputs.save-as && steps.run.outputs.rendered == 'true'
+      if: inputs.cache == 'true' && steps.prepare.outputs.save-as && steps.run.outputs.cache-gained == 'true'
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ steps.prepare.outputs.cache }}

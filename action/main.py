@@ -8,14 +8,19 @@ from pathlib import Path
 from typing import NoReturn
 
 from drift_bot.cli.main import main as drift_bot
+from drift_bot.core.cache import Cache, default_folder
 from drift_bot.core.errors import DriftBotError, InputError
+from drift_bot.core.limits import MEGABYTE
 from drift_bot.github import runner
 from drift_bot.github.commits import commits_to_compare
 from drift_bot.github.event import MergeGroup, read_run
 from drift_bot.github.model import Pull
-from drift_bot.report.codec import load_report
+from drift_bot.github.recall import Recall
+from drift_bot.report.codec import dump_report, load_report
 
-MODES = ("measure", "publish", "batch", "release")
+MODES = ("recall", "measure", "publish", "batch", "release")
+# All of a repository's Actions caches share 10 GB.
+SAVED_CACHE_BYTES = 50 * MEGABYTE
 
 
 def prepare() -> None:
@@ -39,6 +44,9 @@ def run() -> None:
         raise InputError(f"The input `mode` must be one of: {', '.join(MODES)}.")
     report = Path(_input("report") or f"{os.environ['RUNNER_TEMP']}/drift-bot/report.json")
     runner.write_outputs(os.environ, {"report": str(report.absolute())})
+    if mode == "recall":
+        _recall(report)
+        return
     if mode == "publish":
         _drift_bot("publish", str(report), *(["--status"] if _switch("status") else []))
     if mode == "release":
@@ -49,13 +57,37 @@ def run() -> None:
     if mode == "batch":
         _measure(report, "batch")
         return
+    _check(report)
+
+
+def _check(report: Path) -> None:
+    cache = Cache(default_folder())
+    restored = cache.names()
     commits = [f"--{side}={_input(side)}" for side in ("base", "head") if _input(side)]
     _measure(report, "check", *commits, *([] if _switch("cache") else ["--no-cache"]))
-    measured = load_report(report)
-    rendered = any(target.head or target.base for target in measured.targets if not target.skipped)
-    runner.write_outputs(
-        os.environ, {"verdict": measured.verdict, "rendered": str(rendered).lower()}
-    )
+    gained = False
+    if _switch("cache"):
+        cache.trim(SAVED_CACHE_BYTES)
+        gained = bool(cache.names() - restored)
+    outputs = {"verdict": load_report(report).verdict, "cache-gained": str(gained).lower()}
+    runner.write_outputs(os.environ, outputs)
+
+
+def _recall(report: Path) -> None:
+    """Never fails: with nothing found, the next job measures."""
+    found = None
+    # Running a workflow again is how a person asks for a new measurement.
+    if os.environ.get("GITHUB_RUN_ATTEMPT", "1") == "1":
+        run_id, job = int(os.environ["GITHUB_RUN_ID"]), os.environ["GITHUB_JOB"]
+        try:
+            found = Recall(read_run(os.environ), run_id, job).find()
+        except DriftBotError as error:
+            problem = f"Cannot reuse an earlier report, so this run measures. {error.message}"
+            print(runner.annotation(os.environ, "warning", problem))
+    if found:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.write_text(dump_report(found), encoding="utf-8")
+    runner.write_outputs(os.environ, {"found": str(found is not None).lower()})
 
 
 def _refuse_privileged_event() -> None:

@@ -1,4 +1,4 @@
-# The two jobs of templates/workflows/check.yml, for other repositories to call.
+# The jobs of templates/workflows/check.yml, for other repositories to call.
 name: drift-bot (reusable)
 
 on:
@@ -12,16 +12,47 @@ on:
         description: More arguments for `drift-bot check`, such as `--no-blame`.
         type: string
         default: ""
+      config:
+        description: The config's path in the repository, where it is not at the root.
+        type: string
+        default: ""
+      node-version:
+        description: The Node.js to set up for measuring. By default, the runner's own.
+        type: string
+        default: ""
     outputs:
       verdict:
         description: The worst verdict of any target.
         value: ${{ jobs.gate.outputs.verdict }}
 
-permissions: {}
-
 jobs:
+  # It takes the caller's permissions, and runs no other code. Naming `actions: read` here would
+  # stop the whole workflow for a caller that does not grant it.
+  recall:
+    if: >-
+      contains(fromJSON('["labeled", "unlabeled", "edited"]'), github.event.action)
+      && github.event.pull_request.merged != true
+    runs-on: ${{ inputs.runs-on }}
+    timeout-minutes: 50
+    outputs:
+      found: ${{ steps.recall.outputs.found }}
+    steps:
+      - id: recall
+        uses: OWNER/drift-bot@v1
+        with:
+          mode: recall
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: steps.recall.outputs.found == 'true'
+        with:
+          name: drift-bot
+          path: ${{ steps.recall.outputs.report }}
+          overwrite: true
+
   measure:
-    if: github.event.pull_request.merged != true
+    needs: recall
+    if: >-
+      !cancelled() && github.event.pull_request.merged != true
+      && !(needs.recall.result == 'success' && needs.recall.outputs.found == 'true')
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 45
     permissions:
@@ -31,11 +62,16 @@ jobs:
         with:
           fetch-depth: 2
           persist-credentials: false
+      - if: inputs.node-version != ''
+        uses: actions/setup-node@820762786026740c76f36085b0efc47a31fe5020 # v7.0.0
+        with:
+          node-version: ${{ inputs.node-version }}
+          package-manager-cache: false
       - id: measure
         uses: OWNER/drift-bot@v1
         with:
           mode: measure
-          args: ${{ inputs.args }}
+          args: ${{ inputs.config && format('--config "{0}"', inputs.config) }} ${{ inputs.args }}
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: drift-bot
@@ -63,3 +99,4 @@ jobs:
         uses: OWNER/drift-bot@v1
         with:
           mode: publish
+          args: ${{ inputs.config && format('--config "{0}"', inputs.config) }}

@@ -26,11 +26,13 @@ def grouping(reports: Sequence[Report], schedule: Batch) -> Grouping | None:
         return None
     packages = sorted(set().union(*projects.values()))
     updates = [
-        _update(*project, sorted(projects[project]), schedule) for project in sorted(projects)
+        _update(ecosystem, folder, sorted(names), schedule)
+        for (ecosystem, folder), names in sorted(projects.items())
+        if _PACKAGE.fullmatch(ecosystem)
     ]
     return Grouping(
         packages=tuple(packages),
-        dependabot="\n".join(["version: 2", "updates:", *updates]),
+        dependabot="\n".join(["version: 2", "updates:", *updates]) if updates else "",
         renovate=_renovate(packages, schedule),
     )
 
@@ -38,11 +40,8 @@ def grouping(reports: Sequence[Report], schedule: Batch) -> Grouping | None:
 def _project(target: TargetReport) -> tuple[str, str]:
     """Dependabot's name for the ecosystem, and the folder that it should look in."""
     side = target.head or target.base
-    folder, lock = posixpath.split(side.lock) if side and side.lock else (target.path, "")
-    if side and (side.runtime or "").startswith("node"):
-        ecosystem = "npm"
-    else:
-        ecosystem = "uv" if lock == "uv.lock" else "pip"
+    folder = posixpath.dirname(side.lock) if side and side.lock else target.path
+    ecosystem = (side and side.package_ecosystem) or ""
     return ecosystem, posixpath.normpath(f"/{folder.lstrip('/')}")
 
 

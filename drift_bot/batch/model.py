@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from drift_bot.core.config.github import Batch
+from drift_bot.github.update_bots import FullLimit
 from drift_bot.report.model import Report
 
 
@@ -13,6 +14,9 @@ class Queued(msgspec.Struct, frozen=True, kw_only=True):
     title: str
     head: str
     age_days: float
+    """Counted from the first pull request that it replaced."""
+    branch: str | None = None
+    """Set for a local branch, whose `number` is only its place in the list."""
     left_out: str | None = None
     """Why it is not part of the batch."""
     measurement_failed: bool = False
@@ -20,6 +24,10 @@ class Queued(msgspec.Struct, frozen=True, kw_only=True):
     """Of this pull request alone, against the default branch."""
     cancelled_out: bool = False
     """It changes the block alone, and none of those changes is in the batch's block."""
+
+    @property
+    def name(self) -> str:
+        return self.branch or f"#{self.number}"
 
 
 class DeployCost(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,6 +66,7 @@ class BatchReport(msgspec.Struct, frozen=True, kw_only=True):
     together: DeployCost | None = None
     saving_usd: float | None = None
     grouping: Grouping | None = None
+    full_limits: tuple[FullLimit, ...] = ()
     release: Release | None = None
 
     @property

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from drift_bot.core.config.model import Config
@@ -14,6 +15,7 @@ from drift_bot.github.client import NotFound
 from drift_bot.github.model import Pull
 from drift_bot.github.repository import HostedRepository
 from drift_bot.github.server import Server
+from drift_bot.github.update_bots import closed_from_batch, waiting_since
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,19 @@ class Queue:
     config: Config
     config_file: str | None
 
+    @cached_property
+    def open_pulls(self) -> list[Pull]:
+        pulls = self.repository.open_pulls(base=self.branch)
+        return sorted(pulls, key=lambda pull: pull.number)
+
+    def days_waited(self, pull: Pull, now: datetime) -> float:
+        """With those of the pull requests that it replaced."""
+        return age_days(waiting_since(pull, self._closed), now)
+
+    @cached_property
+    def _closed(self) -> list[Pull]:
+        return closed_from_batch(self.repository, self.branch, self.config)
+
 
 def open_queue(env: Mapping[str, str], name: str | None, config_file: str | None) -> Queue:
     server = Server.from_environment(env)
@@ -35,13 +50,17 @@ def open_queue(env: Mapping[str, str], name: str | None, config_file: str | None
         branch = repository.default_branch()
     except NotFound as error:
         raise InputError(f"{name} does not exist, or GITHUB_TOKEN cannot see it.") from error
-    config = read_config(repository, branch, config_file)
+    config = read_config(lambda path: repository.read(path, branch), config_file)
     if config is None:
-        raise InputError(
-            f"{name} has no {config_file or 'drift-bot config'} on {branch}. "
-            "Run `drift-bot init` there, or give the config's path with --config."
-        )
+        raise no_config(name, branch, config_file)
     return Queue(server, repository, branch, config, config_file)
+
+
+def no_config(repository: str, branch: str, config_file: str | None) -> InputError:
+    return InputError(
+        f"{repository} has no {config_file or 'drift-bot config'} on {branch}. "
+        "Run `drift-bot init` there, or give the config's path with --config."
+    )
 
 
 def why_not_queued(pull: Pull, config: Config) -> str | None:
@@ -54,12 +73,14 @@ def why_not_queued(pull: Pull, config: Config) -> str | None:
     return "it is a draft" if pull.draft else None
 
 
-def age_days(pull: Pull, now: datetime) -> float:
-    return max(0, (now - (pull.created_at or now)).total_seconds() / 86_400)
+def age_days(since: datetime | None, now: datetime) -> float:
+    return max(0, (now - (since or now)).total_seconds() / 86_400)
 
 
 def _origin() -> str:
     url = try_git(Path.cwd(), "remote", "get-url", "origin").text
     if match := re.search(r"[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?$", url):
         return match[1]
-    raise InputError("Cannot tell which repository is meant. Give it as --repo OWNER/NAME.")
+    raise InputError(
+        "Cannot tell which repository is meant. Give it as --repo OWNER/NAME, or name branches."
+    )

@@ -13,7 +13,7 @@ import msgspec
 
 from drift_bot.batch.figures import with_figures
 from drift_bot.batch.model import BatchReport, Queued, Release
-from drift_bot.batch.queue import Queue, age_days, why_not_queued
+from drift_bot.batch.queue import Queue, why_not_queued
 from drift_bot.core import files
 from drift_bot.core.config.github import Batch, Weekday
 from drift_bot.core.errors import InputError
@@ -44,7 +44,7 @@ def release_batch(queue: Queue, file: Path, options: ReleaseOptions, now: dateti
     if batch.combined is None or not is_batchable(batch.combined):
         return batch
     ready = _ready(queue, batch, release)
-    ages = [age_days(thread.pull, now) for thread in ready]
+    ages = [queue.days_waited(thread.pull, now) for thread in ready]
     release.due = "it was asked for" if options.at_once and ready else why_due(ages, schedule, now)
     if release.due is None:
         return batch
@@ -73,6 +73,8 @@ def why_due(ages: Sequence[float], schedule: Batch, now: datetime) -> str | None
 def _load(file: Path, queue: Queue) -> BatchReport:
     data = files.read_bytes(file, REPORT_BYTES)
     batch = parse_versioned(data, str(file), BatchReport, "`drift-bot batch --format json`")
+    if any(pull.branch for pull in batch.pulls):
+        raise InputError(f"{file}: is a batch of local branches, which cannot be released.")
     if batch.repository.casefold() != queue.repository.name.casefold():
         raise InputError(f"{file}: is not a batch of {queue.repository.name}.")
     if batch.members and batch.combined is None:
@@ -83,7 +85,7 @@ def _load(file: Path, queue: Queue) -> BatchReport:
 
 
 def _ready(queue: Queue, batch: BatchReport, release: Release) -> list[Thread]:
-    still_open = {pull.number: pull for pull in queue.repository.open_pulls(base=queue.branch)}
+    still_open = {pull.number: pull for pull in queue.open_pulls}
     ready = []
     for member in batch.members:
         if member.number not in still_open:
@@ -134,12 +136,9 @@ def _release(
 
 def _latest_gate_run(thread: Thread) -> WorkflowRun | None:
     """Only a workflow's newest run counts towards a required check."""
-    runs = [
-        run
-        for run in thread.repository.runs(thread.pull.head.sha)
-        if run.event == "pull_request" and run.path.partition("@")[0] == thread.marker.workflow
-    ]
-    return max(runs, key=lambda run: run.id, default=None)
+    runs = thread.repository.runs(thread.pull.head.sha)
+    checks = [run for run in runs if run.is_check(thread.marker.workflow)]
+    return max(checks, key=lambda run: run.id, default=None)
 
 
 def _accepting(thread: Thread, measured: list[frozenset[str]]) -> str:

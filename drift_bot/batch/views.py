@@ -21,7 +21,7 @@ def show(batch: BatchReport, output_format: str, config: Config) -> str:
         batch=batch,
         labels=config.labels,
         changes=_changes(batch.combined) if batch.combined else [],
-        failures=batch.release.failures if batch.release else [],
+        warnings=_warnings(batch),
         clipped=clipped,
     )
 
@@ -30,6 +30,11 @@ def write_to_runner(batch: BatchReport, config: Config, env: Mapping[str, str]) 
     runner.write_summary(env, show(batch, "markdown", config))
     released = batch.release.released if batch.release and not batch.release.dry_run else []
     runner.write_outputs(env, {"released": json.dumps(released)})
+
+
+def _warnings(batch: BatchReport) -> list[str]:
+    failures = batch.release.failures if batch.release else []
+    return [*failures, *(limit.message for limit in batch.full_limits)]
 
 
 def _changes(report: Report) -> list[str]:

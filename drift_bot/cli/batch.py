@@ -8,6 +8,10 @@ from drift_bot.cli import options
 
 
 @click.command("batch", short_help="Measure the queued pull requests as one, or release them.")
+@click.argument("branches", metavar="[BRANCH]...", nargs=-1)
+@click.option(
+    "--base", metavar="REF", help="What the branches go into. Default: the default branch."
+)
 @click.option("--repo", metavar="OWNER/NAME", help="Default: GITHUB_REPOSITORY, then origin.")
 @click.option(
     "--config",
@@ -33,6 +37,8 @@ from drift_bot.cli import options
 @options.no_cache
 @options.output_format
 def command(
+    branches: tuple[str, ...],
+    base: str | None,
     repo: str | None,
     config_file: str | None,
     measurement: Path | None,
@@ -44,6 +50,8 @@ def command(
     output_format: str,
 ) -> None:
     """Measure the pull requests that wait for a batch, and say what shipping them as one saves.
+
+    With BRANCH, it measures local branches in their place, and needs no GitHub.
 
     Measuring runs their code, so give it a read-only GITHUB_TOKEN. Releasing runs none of it.
     Neither merges or pushes.
@@ -58,18 +66,26 @@ def command(
 
     if measurement is None and (now or max_wait_days is not None):
         raise click.UsageError("--now and --max-wait-days need --release.")
-    queue = open_queue(os.environ, repo, config_file)
-    if measurement is None:
-        # Here, since a release holds a write token and must not load the installers.
-        from drift_bot.batch.measure import measure_batch
-
-        with output.progress() as progress:
-            found = measure_batch(
-                queue, datetime.now(UTC), progress, blame=not no_blame, cache=not no_cache
-            )
-    else:
+    if base and not branches:
+        raise click.UsageError("--base is for local branches: name them.")
+    if branches and (measurement or repo):
+        raise click.UsageError("Local branches cannot go with --release or --repo.")
+    if measurement:
+        queue = open_queue(os.environ, repo, config_file)
         asked = release.ReleaseOptions(max_wait_days, now, dry_run)
         found = release.release_batch(queue, measurement, asked, datetime.now(UTC))
-        views.write_to_runner(found, queue.config, os.environ)
-    output.write(views.show(found, output_format, queue.config))
+        config = queue.config
+        views.write_to_runner(found, config, os.environ)
+    else:
+        # Only here, since a release holds a write token and must not load the installers.
+        from drift_bot.batch.measure import BatchOptions, measure_branches, measure_queue
+
+        with output.progress() as progress:
+            how = BatchOptions(datetime.now(UTC), progress, not no_blame, not no_cache)
+            if branches:
+                found, config = measure_branches(Path.cwd(), branches, base, config_file, how)
+            else:
+                queue = open_queue(os.environ, repo, config_file)
+                found, config = measure_queue(queue, how), queue.config
+    output.write(views.show(found, output_format, config))
     sys.exit(figures.exit_code(found))

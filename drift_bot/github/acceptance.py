@@ -7,7 +7,7 @@ from datetime import datetime
 from drift_bot.github.marker import Marker
 from drift_bot.github.model import IssueEvent
 from drift_bot.report.model import Report, TargetReport
-from drift_bot.report.policy import judged
+from drift_bot.report.policy import judged, may_batch
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,8 @@ def is_batchable(report: Report) -> bool:
 
 
 def _is_mild(target: TargetReport) -> bool:
-    verdict = judged(target).verdict
-    # A removed target is `interface`, though nobody saw what the update does to its tools.
-    return verdict in ("new", "clean") or (
-        verdict in ("interface", "cosmetic") and bool(target.head)
-    )
+    # Nobody saw what the update does to a target that it removes.
+    return judged(target).verdict in ("new", "clean") or (may_batch(target) and bool(target.head))
 
 
 def weigh_label(

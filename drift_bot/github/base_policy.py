@@ -1,6 +1,7 @@
 """The config and template that judge a change, read from the branch that it goes into."""
 
 import posixpath
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from drift_bot.core.config.load import CONFIG_FILE, find_config
@@ -16,12 +17,12 @@ class BasePolicy:
     notices: tuple[str, ...] = ()
 
 
-def read_config(repository: HostedRepository, ref: str, file: str | None = None) -> Config | None:
-    """The config at `ref`. `file` is a path in the repository, where it is not the usual one."""
+def read_config(read: Callable[[str], bytes | None], file: str | None = None) -> Config | None:
+    """The config among a commit's files. `file` is its path, where it is not the usual one."""
     if file is None:
-        return find_config(lambda name: repository.read(name, ref))
+        return find_config(read)
     usual = "pyproject.toml" if posixpath.basename(file) == "pyproject.toml" else CONFIG_FILE
-    data = repository.read(_inside(file), ref)
+    data = read(_inside(file))
     return find_config(lambda name: data if name == usual else None)
 
 
@@ -30,7 +31,7 @@ def read_policy(repository: HostedRepository, ref: str, file: str | None = None)
     if file is not None:
         _inside(file)
     try:
-        config = read_config(repository, ref, file) or Config()
+        config = read_config(lambda name: repository.read(name, ref), file) or Config()
     except InputError as error:
         notice = f"The base side's config is not valid, so the defaults apply. {error.message}"
         return BasePolicy(Config(), notices=(notice,))

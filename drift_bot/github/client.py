@@ -6,8 +6,10 @@ PATCH, and sleep for as long as the server asks.
 
 import itertools
 import time
+import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from http.client import HTTPException
 from typing import Any, TypeVar
 
 import msgspec
@@ -62,6 +64,7 @@ class Client:
         import github
 
         self._sleep = sleep
+        self._token = token
         self._requester = github.Github(
             base_url=api_url.rstrip("/"),
             auth=github.Auth.Token(token) if token else None,
@@ -103,6 +106,20 @@ class Client:
             if next(attempts) and (made := find()) is not None:
                 return made
             return _typed(self._request("POST", path, needs, body=body)[1], kind, path)
+
+        return self._retry(attempt)
+
+    def download(self, path: str, limit: int) -> bytes:
+        """Not through PyGithub, which refuses a redirect to a storage host."""
+        request = urllib.request.Request(self._requester.base_url + path)
+        request.add_unredirected_header("Authorization", f"Bearer {self._token}")
+
+        def attempt() -> bytes:
+            try:
+                with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as reply:
+                    return bytes(reply.read(limit))
+            except (OSError, ValueError, HTTPException) as error:
+                raise _Transient(f"GET {path} failed ({type(error).__name__}).") from error
 
         return self._retry(attempt)
 

@@ -10,6 +10,7 @@ import msgspec
 from drift_bot.core import files
 from drift_bot.core.errors import InputError
 from drift_bot.github.model import Pull, WorkflowRun
+from drift_bot.github.repository import HostedRepository
 from drift_bot.github.server import Server
 
 _Sha = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
@@ -58,6 +59,11 @@ class RunContext:
     workflow: str | None
     """The file of the workflow that holds the gate."""
     url: str | None
+    sha: str | None
+    """The commit that GitHub started the run on: for a pull request, its test merge."""
+
+    def hosted_repository(self) -> HostedRepository:
+        return HostedRepository(self.server.client(), self.repository)
 
 
 def read_run(env: Mapping[str, str]) -> RunContext:
@@ -69,7 +75,9 @@ def read_run(env: Mapping[str, str]) -> RunContext:
     workflow = event.path if isinstance(event, WorkflowRun) else workflow
     run_id = env.get("GITHUB_RUN_ID")
     url = f"{server.url}/{repository}/actions/runs/{run_id}" if run_id else None
-    return RunContext(server, repository, event, workflow.partition("@")[0] or None, url)
+    return RunContext(
+        server, repository, event, workflow.partition("@")[0] or None, url, env.get("GITHUB_SHA")
+    )
 
 
 def _read_event(name: str, env: Mapping[str, str]) -> Event:

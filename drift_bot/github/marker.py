@@ -1,19 +1,21 @@
 """The hidden first line of our comment: all that drift-bot remembers about a pull request."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import msgspec
 
 from drift_bot.block.encoding import compact, sha256
+from drift_bot.report.model import TargetReport
 
 Purpose = Literal["check", "merged"]
 
 MOST_DIGESTS = 400
 MOST_ACCEPTED = 2 * MOST_DIGESTS  # a batch accepts several sets
+MOST_STEPS = 40
 # Always kept free in a comment, so that a batch can rewrite the marker and leave the text.
-RESERVED_BYTES = 19 * (MOST_DIGESTS + MOST_ACCEPTED) + 1000
+RESERVED_BYTES = 19 * (MOST_DIGESTS + MOST_ACCEPTED) + 36 * MOST_STEPS + 1000
 # Only at the very start: other workflows post as the same bot, and may quote strangers.
 _LINE = re.compile(r"<!-- drift-bot:(\w+) (.*?) -->\r?(?:\n|\Z)")
 
@@ -32,6 +34,8 @@ class Marker(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     in_batch: bool = False
     label_event: int | None = None
     """The addition of the acceptance label that `accepted` answers to. Each counts only once."""
+    steps: tuple[str, ...] = ()
+    """A `step` for each target that the pull request changes."""
 
 
 EMPTY = Marker(format=1)
@@ -66,3 +70,24 @@ def fold(digests: Collection[str]) -> tuple[str, ...]:
 def unfold(stored: Collection[str], current: frozenset[str]) -> frozenset[str]:
     """Which of the current digests the stored ones cover."""
     return current if set(fold(current)) <= set(stored) else current.intersection(stored)
+
+
+def step(target: TargetReport) -> str | None:
+    """Digests of all that the target sends, as BEFORE:AFTER. None where they are the same."""
+    if not (target.base and target.head):
+        return None
+    before, after = (
+        sha256(compact([target.name, side.digest or side.fingerprint]))[:16]
+        for side in (target.base, target.head)
+    )
+    return None if before == after else f"{before}:{after}"
+
+
+def is_sum_of(whole: str, steps: Sequence[str]) -> bool:
+    """Whether some of `steps`, taken in order, lead from `whole`'s start to its end."""
+    start, _, end = whole.partition(":")
+    reached = {start}
+    for before, _, after in (each.partition(":") for each in steps):
+        if before in reached:
+            reached.add(after)
+    return end in reached

@@ -37,7 +37,11 @@ class Pull(msgspec.Struct, frozen=True, kw_only=True):
     labels: tuple[Label, ...] = ()
     draft: bool = False
     created_at: datetime | None = None
+    updated_at: datetime | None = None
+    closed_at: datetime | None = None
     merged_at: datetime | None = None
+    auto_merge: object = None
+    """Set while GitHub's own auto-merge is on."""
 
     @property
     def same_repository(self) -> bool:
@@ -66,6 +70,7 @@ class IssueEvent(msgspec.Struct, frozen=True, kw_only=True):
 
 class Commit(msgspec.Struct, frozen=True):
     sha: str
+    parents: tuple["Commit", ...] = ()
 
 
 class Ref(msgspec.Struct, frozen=True):
@@ -81,3 +86,19 @@ class WorkflowRun(msgspec.Struct, frozen=True, kw_only=True):
     status: str | None = None
     head_branch: str | None = None
     head_repository: RepositoryInfo | None = None
+
+    def is_check(self, workflow: str | None) -> bool:
+        """Whether a pull request started it, from this workflow file."""
+        return self.event == "pull_request" and self.path.partition("@")[0] == workflow
+
+
+class WorkflowJob(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    status: str
+    conclusion: str | None = None
+
+
+class Artifact(msgspec.Struct, frozen=True, kw_only=True):
+    id: int
+    expired: bool
+    created_at: datetime

@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
 import msgspec
@@ -11,18 +11,21 @@ import msgspec
 from drift_bot.core.errors import InputError
 from drift_bot.github.client import Client, GitHubError, NotFound
 from drift_bot.github.model import (
+    Artifact,
     Commit,
     IssueComment,
     IssueEvent,
     Pull,
     Ref,
     RepositoryInfo,
+    WorkflowJob,
     WorkflowRun,
 )
 
 _READ_CODE = "contents: read"
 _READ_PULLS = "pull-requests: read"
 _WRITE_PULLS = "pull-requests: write"
+_READ_RUNS = "actions: read"
 _STATUS_CHARS = 140
 
 
@@ -60,6 +63,10 @@ class HostedRepository:
             raise InputError(f"{file}: must be a file of at most 1 MB.")
         return base64.b64decode(entry.content)
 
+    def commit(self, ref: str) -> Commit:
+        path = f"{self.path}/commits/{quote(ref)}"
+        return self.client.get(path, Commit, needs=_READ_CODE, per_page=1)
+
     def commits_between(self, base: str, head: str) -> list[str]:
         path = f"{self.path}/compare/{quote(base, safe='')}...{quote(head, safe='')}"
         return [c.sha for c in self.client.pages(path, Commit, needs=_READ_CODE, key="commits")]
@@ -90,6 +97,11 @@ class HostedRepository:
         path = f"{self.path}/pulls"
         return list(self.client.pages(path, Pull, needs=_READ_PULLS, state="open", **filters))
 
+    def closed_pulls(self, base: str) -> Iterator[Pull]:
+        """The most recently updated first."""
+        query = {"state": "closed", "base": base, "sort": "updated", "direction": "desc"}
+        return self.client.pages(f"{self.path}/pulls", Pull, needs=_READ_PULLS, **query)
+
     def pulls_with(self, commit: str) -> list[Pull]:
         path = f"{self.path}/commits/{commit}/pulls"
         return list(self.client.pages(path, Pull, needs=_READ_PULLS))
@@ -111,6 +123,11 @@ class HostedRepository:
     def edit_comment(self, comment: IssueComment, body: str) -> None:
         path = f"{self.path}/issues/comments/{comment.id}"
         self.client.send("PATCH", path, {"body": body}, needs=_WRITE_PULLS)
+
+    def delete_comment(self, comment: IssueComment) -> None:
+        with contextlib.suppress(NotFound):
+            path = f"{self.path}/issues/comments/{comment.id}"
+            self.client.send("DELETE", path, needs=_WRITE_PULLS)
 
     def define_label(self, name: str, colour: str, description: str) -> None:
         """Create a label, unless the repository has it."""
@@ -148,9 +165,21 @@ class HostedRepository:
         path = f"{self.path}/actions/runs"
         return list(
             self.client.pages(
-                path, WorkflowRun, needs="actions: read", key="workflow_runs", head_sha=commit
+                path, WorkflowRun, needs=_READ_RUNS, key="workflow_runs", head_sha=commit
             )
         )
+
+    def jobs(self, run: WorkflowRun) -> list[WorkflowJob]:
+        path = f"{self.path}/actions/runs/{run.id}/jobs"
+        return list(self.client.pages(path, WorkflowJob, needs=_READ_RUNS, key="jobs"))
+
+    def artifacts(self, run: WorkflowRun, name: str) -> list[Artifact]:
+        path = f"{self.path}/actions/runs/{run.id}/artifacts"
+        return list(self.client.pages(path, Artifact, needs=_READ_RUNS, key="artifacts", name=name))
+
+    def download(self, artifact: Artifact, limit: int) -> bytes:
+        """Its zip file, cut off at `limit` bytes."""
+        return self.client.download(f"{self.path}/actions/artifacts/{artifact.id}/zip", limit)
 
     def rerun(self, run: WorkflowRun) -> None:
         self.client.send("POST", f"{self.path}/actions/runs/{run.id}/rerun", needs="actions: write")

@@ -50,18 +50,34 @@ class Thread:
     def cleared(self) -> set[str]:
         """The digests that this pull request may bring into a merge queue or a branch."""
         digests = set(self.acceptance.digests)
-        withdrawn = self.marker.accepted and not digests
-        if self.marker.passes and self.marker.head == self.pull.head.sha and not withdrawn:
+        if self._passed:
             digests.update(self.marker.published)
         return digests
 
+    def cleared_steps(self) -> tuple[str, ...]:
+        """The same, as `marker.step`s from one whole block to another."""
+        return self.marker.steps if self._passed else ()
+
+    @property
+    def _passed(self) -> bool:
+        withdrawn = self.marker.accepted and not self.acceptance.digests
+        return self.marker.passes and self.marker.head == self.pull.head.sha and not withdrawn
+
     def write(self, body: str) -> str:
         """Make our one comment say this, and return its address."""
-        if self.comment is None:
-            return self.repository.add_comment(self.pull.number, body, self._find_comment).html_url
-        if self.comment.body != body:
-            self.repository.edit_comment(self.comment, body)
-        return self.comment.html_url
+        comment = self.comment or self._add_comment(body)
+        if comment.body != body:
+            self.repository.edit_comment(comment, body)
+        return comment.html_url
+
+    def _add_comment(self, body: str) -> IssueComment:
+        """Two runs can both find no comment and both add one. The first stays."""
+        added = self.repository.add_comment(self.pull.number, body, self._find_comment)
+        first = self._find_comment()
+        if first is None or first.id == added.id:
+            return added
+        self.repository.delete_comment(added)
+        return first
 
     def _find_comment(self) -> IssueComment | None:
         for comment in self.repository.comments(self.pull.number):

@@ -26,6 +26,8 @@ jobs:
       contents: read
       pull-requests: read
     steps:
+      # - uses: actions/setup-node@820762786026740c76f36085b0efc47a31fe5020 # v7.0.0
+      #   with: { node-version: "22", package-manager-cache: false }
       - id: batch
         uses: OWNER/drift-bot@v1
         with:

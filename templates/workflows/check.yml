@@ -10,15 +10,38 @@ on:
 
 permissions: {}
 
-# Only a push cancels: a run cancelled on the same commit would leave a failed check there.
-concurrency:
-  group: drift-bot-${{ github.event.pull_request.number || github.sha }}
-  cancel-in-progress: ${{ github.event.action == 'synchronize' }}
-
+# No `concurrency`: it cancels waiting runs, and a cancelled run can be the one that GitHub counts.
 jobs:
+  # A label or a title changes no commit, so this fetches the report that another run made.
+  recall:
+    if: >-
+      contains(fromJSON('["labeled", "unlabeled", "edited"]'), github.event.action)
+      && github.event.pull_request.merged != true
+    runs-on: ubuntu-latest
+    timeout-minutes: 50
+    permissions:
+      actions: read
+      contents: read
+    outputs:
+      found: ${{ steps.recall.outputs.found }}
+    steps:
+      - id: recall
+        uses: OWNER/drift-bot@v1
+        with:
+          mode: recall
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: steps.recall.outputs.found == 'true'
+        with:
+          name: drift-bot
+          path: ${{ steps.recall.outputs.report }}
+          overwrite: true
+
   # Runs the new dependencies, so it can only read.
   measure:
-    if: github.event.pull_request.merged != true
+    needs: recall
+    if: >-
+      !cancelled() && github.event.pull_request.merged != true
+      && !(needs.recall.result == 'success' && needs.recall.outputs.found == 'true')
     runs-on: ubuntu-latest
     timeout-minutes: 45
     permissions:
@@ -28,6 +51,8 @@ jobs:
         with:
           fetch-depth: 2
           persist-credentials: false
+      # - uses: actions/setup-node@820762786026740c76f36085b0efc47a31fe5020 # v7.0.0
+      #   with: { node-version: "22", package-manager-cache: false }
       - id: measure
         uses: OWNER/drift-bot@v1
         with:

@@ -1,7 +1,8 @@
 # Every day: scan the organisation's repositories, and keep a tracking issue in each that drifts.
 #
-# It needs a GitHub App with `contents: read` and `issues: write` on them. Keep this workflow in a
-# repository whose readers may read all that it scans: clones pass between the jobs as artifacts.
+# It needs a GitHub App with `contents: read`, `pull-requests: read` and `issues: write` on them.
+# Keep this workflow in a repository whose readers may read all that it scans: clones pass between
+# the jobs as artifacts.
 name: drift-bot organisation scan
 
 on:
@@ -134,6 +135,8 @@ jobs:
           private-key: ${{ secrets.DRIFT_BOT_PRIVATE_KEY }}
           owner: ${{ github.repository_owner }} # zizmor: ignore[github-app] it scans them all
           permission-issues: write
+          permission-contents: read
+          permission-pull-requests: read
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: plan

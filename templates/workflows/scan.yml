@@ -20,6 +20,8 @@ jobs:
     permissions:
       contents: read
     steps:
+      # - uses: actions/setup-node@820762786026740c76f36085b0efc47a31fe5020 # v7.0.0
+      #   with: { node-version: "22", package-manager-cache: false }
       - uses: OWNER/drift-bot/scan@v1
         with:
           stages: recall plan fetch measure
@@ -43,6 +45,8 @@ jobs:
     timeout-minutes: 10
     permissions:
       issues: write
+      contents: read # these two, to leave out drift that was accepted in a pull request
+      pull-requests: read
     steps:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:

@@ -8,6 +8,7 @@ from drift_bot.github import marker
 from drift_bot.github.base_policy import BasePolicy
 from drift_bot.github.client import GitHubError
 from drift_bot.report import views
+from drift_bot.report.advice import UpdateBot
 from drift_bot.report.model import Report
 
 
@@ -24,6 +25,8 @@ class Publication:
     """For whoever looks after the workflow."""
     outdated: bool = False
     comment_url: str = ""
+    update_bot: UpdateBot | None = None
+    """The one that opened the pull request."""
 
     @contextmanager
     def attempt(self, action: str) -> Iterator[None]:
@@ -42,6 +45,7 @@ class Publication:
             config=self.policy.config,
             template=self.policy.template,
             notices=notices,
+            update_bot=self.update_bot,
             limit=limit - len(self.preface.encode()),
         )
 

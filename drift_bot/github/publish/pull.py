@@ -1,13 +1,18 @@
 """Publishing on a pull request: its gate, our one comment, and our labels."""
 
+import contextlib
+
+import msgspec
+
 from drift_bot.github import labels, marker
 from drift_bot.github.acceptance import Acceptance, is_batchable
 from drift_bot.github.base_policy import BasePolicy
-from drift_bot.github.client import Forbidden
-from drift_bot.github.model import Pull
+from drift_bot.github.client import Forbidden, GitHubError
+from drift_bot.github.model import Label, Pull
 from drift_bot.github.publish.publication import Publication
 from drift_bot.github.repository import HostedRepository
 from drift_bot.github.thread import Thread
+from drift_bot.github.update_bots import full_limits, update_bot
 from drift_bot.report.model import Report
 from drift_bot.report.policy import (
     Circumstances,
@@ -21,6 +26,12 @@ OUTDATED = "The pull request has been pushed to or closed since, so nothing was 
 _FORK = (
     "A fork's run cannot comment, and a change can only be accepted once it is in a comment. "
     "The fork-comment workflow in drift-bot's docs posts it."
+)
+_RENOVATE_AUTOMERGE = "**Automerge**: Enabled"
+# https://github.com/renovatebot/renovate/issues/36837
+_RENOVATE_BLOCKED = (
+    "Renovate does not merge a commit on which a check has ever failed. Tick its rebase box, or "
+    "allow auto-merge in the repository's settings and leave `platformAutomerge` on."
 )
 
 
@@ -36,6 +47,8 @@ def publish_on_pull(
         thread = Thread(repository, repository.pull(measured.number), policy.config)
         publication = Publication(_decide(thread, report, policy), policy)
         acceptance = _review_acceptance(thread, publication)
+        publication.update_bot = update_bot(thread.pull, policy.config.security)
+        _add_bot_notices(thread, publication)
         remembered = _marker(thread, publication, acceptance, workflow)
         wanted = thread.comment is not None or publication.report.verdict != "clean"
         latest = repository.pull(measured.number) if wanted else thread.pull
@@ -84,6 +97,23 @@ def _review_acceptance(thread: Thread, publication: Publication) -> Acceptance:
     return acceptance
 
 
+def _add_bot_notices(thread: Thread, publication: Publication) -> None:
+    """Say what keeps the update bot from going on, which neither bot says on the pull request."""
+    pull, config = thread.pull, publication.policy.config
+    label = pull_label(publication.report, config)
+    if publication.update_bot and label and exit_code(publication.report):
+        # Our label is written after the comment.
+        labelled = msgspec.structs.replace(pull, labels=(Label(label),))
+        with contextlib.suppress(GitHubError):
+            others = [each for each in thread.repository.open_pulls() if each.number != pull.number]
+            limits = full_limits(thread.repository, pull.base.ref, [labelled, *others], config)
+            publication.notices += [full.message for full in limits if pull.number in full.held]
+    accepted = any(target.waiver == "accepted" for target in publication.report.targets)
+    merges_itself = _RENOVATE_AUTOMERGE in (pull.body or "") and pull.auto_merge is None
+    if publication.update_bot == "renovate" and accepted and merges_itself:
+        publication.notices.append(_RENOVATE_BLOCKED)
+
+
 def _marker(
     thread: Thread, publication: Publication, acceptance: Acceptance, workflow: str | None
 ) -> marker.Marker:
@@ -99,6 +129,7 @@ def _marker(
         accepted_by=acceptance.by,
         in_batch=acceptance.in_batch,
         label_event=acceptance.label_event,
+        steps=tuple(filter(None, map(marker.step, report.targets)))[: marker.MOST_STEPS],
     )
 
 

@@ -34,7 +34,7 @@ class PublishOptions:
 
 def publish(report_file: Path, options: PublishOptions, env: Mapping[str, str]) -> Publication:
     run = read_run(env)
-    repository = HostedRepository(run.server.client(), run.repository)
+    repository = run.hosted_repository()
     try:
         publication = _publish(repository, run, _measurement(report_file, run.event), options)
     except DriftBotError as error:
@@ -107,11 +107,11 @@ def _publish(
     if pull is None:
         decided = decide(report, policy.config, Circumstances(same_repository=False))
         return Publication(decided, policy, notices=[OUTDATED], outdated=True)
-    # After a change of base, or a forced push to it, GitHub's test merge can be the old one.
+    # The pull request's base may have been changed, or force-pushed, since the measurement.
     if not (report.commits.base and repository.is_on(branch, report.commits.base)):
         raise InputError(
             f"The measurement is against a commit that is not on {branch}. "
-            "Update the pull request's branch."
+            "Run the whole workflow again."
         )
     return publish_on_pull(repository, pull, report, policy, run.workflow)
 
