@@ -32,6 +32,7 @@ def test_every_input_and_output_of_a_check(hub, actions, project, repository, tm
     [comment] = pull.comments
     assert publish == {
         "report": measure["report"],
+        "found": "",
         "verdict": "cosmetic",
         "passes": "false",
         "label": "prefix:batch",

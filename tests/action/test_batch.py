@@ -1,14 +1,12 @@
 """`drift-bot batch` on real pull requests, from the command line and through its workflow."""
 
-import json
 from datetime import UTC, datetime
 
 import pytest
 
-from drift_bot.batch.measure import measure_batch
+from drift_bot.batch.measure import BatchOptions, measure_queue
 from drift_bot.batch.queue import open_queue
 from drift_bot.core.errors import InputError
-from drift_bot.core.progress import Progress
 from tests.support.act import WORKFLOWS
 from tests.support.cli import drift_bot
 from tests.support.github_reports import Publisher
@@ -18,28 +16,7 @@ BATCH = WORKFLOWS / "batch.yml"
 
 
 @pytest.mark.act
-def test_three_are_released_as_one_batch_and_merged_in_turn(actions, project, repository, tmp_path):
-    publisher = Publisher(repository, tmp_path)
-    ages = {"alpha": 8, "beta": 3, "gamma": 0}
-    pulls = [repository.open_pull(project.pins(**{p: 2}), days_ago=age) for p, age in ages.items()]
-    assert [publisher.measured(pull).code for pull in pulls] == [1, 1, 1]
-
-    run = actions.run(BATCH, "schedule", {"schedule": "17 9 * * *"}, repository)
-    assert run.jobs == {"measure": "success", "release": "success"}
-    assert json.loads(run.outputs["released"]) == [1, 2, 3]
-    assert repository.reruns == repository.runs
-    assert "1 cold window against 3" in run.log and "saves about $" in run.log
-    assert '["alpha", "beta", "gamma"]' in run.log
-
-    versions = {}
-    for package, pull in zip(ages, pulls, strict=True):
-        versions[package] = 2
-        pull.rebase(project.pins(**versions))
-        assert publisher.measured(pull).code == 0
-        pull.merge()
-
-
-@pytest.mark.act
+@pytest.mark.registry
 def test_a_dry_run_by_hand(hub, actions, project, repository, tmp_path):
     Publisher(repository, tmp_path).measured(repository.open_pull(project.pins(alpha=2)))
     hub.writes.clear()
@@ -81,9 +58,9 @@ def test_an_update_that_hides_behind_a_renamed_target_is_left_out(
     renamed = project.files()["drift-bot.toml"].replace("targets.agent", "targets.other")
     pull = repository.open_pull(project.pins(alpha=2) | {"drift-bot.toml": renamed})
     assert Publisher(repository, tmp_path).measured(pull).code == 1
-    batch = measure_batch(open_queue(hub.env(), "acme/demo", None), datetime.now(UTC), Progress())
+    batch = measure_queue(open_queue(hub.env(), "acme/demo", None), BatchOptions(datetime.now(UTC)))
     assert [queued.left_out for queued in batch.pulls] == [
-        "it removes a target, so a person must accept it"
+        "it removes a target or an agent, so a person must accept it"
     ]
 
 

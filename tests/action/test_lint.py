@@ -7,21 +7,24 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.act import WORKFLOWS
+from tests.support.act import WORKFLOWS, granted
 from tests.support.cli import ROOT
+from tests.support.github_manual import RULESET, example
+from tests.support.github_spec import check_request
 from tests.support.optional import need_program
 
 ACTIONS = ["action.yml", "scan/action.yml"]
 EVERY_WORKFLOW = sorted([*WORKFLOWS.iterdir(), *(ROOT / ".github/workflows").iterdir()])
-SHIPPED = sorted([*WORKFLOWS.iterdir(), ROOT / ".github/workflows/reusable.yml"])
+LONG, REUSABLE = WORKFLOWS / "check.yml", ROOT / ".github/workflows/reusable.yml"
+SHIPPED = sorted([*WORKFLOWS.iterdir(), REUSABLE])
+SCHEMA = [sys.executable, "-m", "check_jsonschema", "--builtin-schema"]
 
 
 def test_the_schemas_and_zizmor_find_nothing():
-    schema = [sys.executable, "-m", "check_jsonschema", "--builtin-schema"]
     zizmor = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection"]
     for command in (
-        [*schema, "vendor.github-actions", *ACTIONS],
-        [*schema, "vendor.github-workflows", *EVERY_WORKFLOW],
+        [*SCHEMA, "vendor.github-actions", *ACTIONS],
+        [*SCHEMA, "vendor.github-workflows", *EVERY_WORKFLOW],
         [*zizmor, "--config", ".github/zizmor.yml", *ACTIONS, *EVERY_WORKFLOW],
     ):
         subprocess.run(command, cwd=ROOT, check=True)
@@ -34,18 +37,44 @@ def test_actionlint_finds_nothing():
 @pytest.mark.parametrize("workflow", SHIPPED, ids=lambda path: path.name)
 def test_no_job_that_runs_unreviewed_code_or_unpacks_a_cache_can_write(workflow):
     document = yaml.safe_load(workflow.read_text())
-    assert document["permissions"] == {}
+    assert workflow == REUSABLE or document["permissions"] == {}
     for job in document["jobs"].values():
+        if "uses" in job:  # the reusable workflow, which is checked itself
+            continue
         inputs = [step.get("with", {}) for step in job["steps"]]
-        does = " ".join(each.get("mode", each.get("stages", "")) for each in inputs).split()
-        checks_out = any("checkout" in step["uses"] for step in job["steps"])
-        exposed = checks_out or bool({"measure", "batch", "recall"}.intersection(does))
-        trusted = "write" in job.get("permissions", {}).values() or "secrets." in str(job)
-        assert exposed != trusted
+        does = {each.get("mode") for each in inputs}
+        stages = " ".join(each.get("stages", "") for each in inputs).split()
+        checks_out = any("checkout" in step.get("uses", "") for step in job["steps"])
+        if checks_out or {"measure", "batch"} & does or {"measure", "recall"} & set(stages):
+            permissions = job.get("permissions", document.get("permissions"))
+            assert permissions is not None and "write" not in permissions.values()
+            assert "actions" not in permissions and "secrets." not in str(job)
 
 
-def test_the_check_runs_whenever_its_answer_can_change_and_is_never_skipped():
-    document = yaml.safe_load((WORKFLOWS / "check.yml").read_text())
+@pytest.mark.parametrize("name", ["check.yml", "check-short.yml"])
+def test_the_check_runs_whenever_its_answer_can_change(name):
+    document = yaml.safe_load((WORKFLOWS / name).read_text())
     types = ["opened", "synchronize", "reopened", "edited", "labeled", "unlabeled"]
     assert document[True]["pull_request"] == {"types": types}  # YAML reads `on` as true
-    assert document["jobs"]["drift-bot"]["if"].startswith("always()")
+
+
+def test_the_long_and_the_reusable_workflow_agree_and_never_skip_or_cancel_the_gate():
+    long, reusable = (yaml.safe_load(file.read_text()) for file in (LONG, REUSABLE))
+    assert "concurrency" not in str([long, reusable])
+    for ours, theirs in zip(long["jobs"].values(), reusable["jobs"].values(), strict=True):
+        assert (ours["if"], ours.get("needs")) == (theirs["if"], theirs.get("needs"))
+    assert long["jobs"]["drift-bot"]["if"].startswith("always()")
+
+
+def test_the_reusable_workflow_asks_for_no_more_than_its_first_callers_grant():
+    """GitHub refuses to start a workflow that asks for more."""
+    assert granted(REUSABLE) == {"contents": "read", "issues": "write", "pull-requests": "write"}
+
+
+def test_the_manuals_set_up_fits_each_schema(tmp_path):
+    assert example("gh pr merge") == (WORKFLOWS / "dependabot-auto-merge.yml").read_text()
+    check_request("POST", "/repos/{owner}/{repo}/rulesets", {}, RULESET)
+    configs = {"dependabot.yml": "package-ecosystem", "renovate.json": "platformAutomerge"}
+    for name, word in configs.items():
+        (tmp_path / name).write_text(example(word))
+        subprocess.run([*SCHEMA, f"vendor.{Path(name).stem}", tmp_path / name], check=True)

@@ -1,6 +1,7 @@
 """The workflows that users copy, on the real Action, under act."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -90,14 +91,28 @@ def test_a_missing_measurement_fails_the_gate(actions, repository):
     assert "not valid TOML" in run.log and "there is no measurement" in run.log
 
 
-def test_a_security_update_through_the_reusable_workflow(actions, project, repository, tmp_path):
-    manual = (ROOT / "docs/github.md").read_text().split("```yaml\n")
-    [caller] = (block.partition("```")[0] for block in manual[1:] if "reusable.yml@v1" in block)
-    (tmp_path / "caller.yml").write_text(caller)
-    title = "Update dependency alpha to v2 [SECURITY]"
-    pull = repository.open_pull(project.pins(alpha=2), author="renovate[bot]", title=title)
-    run = actions.on_pull(tmp_path / "caller.yml", pull, "opened")
-    assert (run.code, run.jobs["gate"], pull.labels) == (0, "success", ["prefix:ship-alone"])
+def test_the_reusable_workflows_inputs_for_a_caller_that_does_not_grant_actions_read(
+    hub, actions, project, tmp_path
+):
+    inputs = 'with: { node-version: "22", config: my agent/bot.toml, args: --no-blame }'
+    caller = (WORKFLOWS / "check-short.yml").read_text().replace("      actions: read\n", "")
+    (tmp_path / "caller.yml").write_text(re.sub("# with: .*", inputs, caller))
+    files = project.files()
+    config = files.pop("drift-bot.toml") + 'labels.hold = "wait"\n'
+    repository = hub.add_repository("acme/demo", files | {"my agent/bot.toml": config})
+    # Its own copy of the config would leave alpha's tool out on both sides, and let anything pass.
+    loosened = config.replace("tools:TOOLS", "constant:TOOLS") + "fail-on = []\n"
+    constant = {"constant.py": "from tools import TOOLS\ndel TOOLS[0]"}
+    repository.git.commit(constant)
+    pull = repository.open_pull(project.pins(alpha=2) | {"my agent/bot.toml": loosened})
+
+    run = actions.on_pull(tmp_path / "caller.yml", pull, "labeled")
+
+    assert (run.jobs["recall"], run.jobs["measure"]) == ("success", "success")
+    assert "`actions: read`" in run.log and run.outputs["node-version"] == "22"
+    base = measured(run)["base"]["offset_map"]
+    assert [span["name"] for span in base] == ["alpha", "beta", "gamma"]
+    assert (run.jobs["gate"], pull.labels) == ("failure", ["wait"])
 
 
 def test_the_self_test_passes(hub, actions):

@@ -90,14 +90,14 @@ def test_when_a_batch_is_due(schedule, ages, due):
 
 
 def test_the_grouping_settings_fit_both_bots_schemas(tmp_path):
-    def drifted(lock, runtime, *culprits, **others):
-        side = Side(fingerprint="1", bytes=1, lock=lock, runtime=runtime)
+    def drifted(lock, ecosystem, *culprits, **others):
+        side = Side(fingerprint="1", bytes=1, lock=lock, package_ecosystem=ecosystem)
         return target(A, head=side, culprits=culprits, **others)
 
     pinned = Blame(culprits=(Culprit(name="pydantic", base="1", head="2", moves_with=("core",)),))
     alone = [
-        drifted("api/uv.lock", "python 3.12", "pydantic", "python", "*", '"\nx: y', blame=pinned),
-        drifted("pnpm-lock.yaml", "node 22", "@scope/zod"),
+        drifted("api/uv.lock", "uv", "pydantic", "python", "*", '"\nx: y', blame=pinned),
+        drifted("pnpm-lock.yaml", "npm", "@scope/zod"),
     ]
     config = Config(batch=Batch(days=("tuesday", "friday")))
     grouping = with_figures(batch_of(alone, target(A)), config).grouping
@@ -221,6 +221,7 @@ def test_a_batch_file_is_untrusted(hub, waiting):
         ({"repository": "acme/other"}, "not a batch of acme/demo"),
         ({"combined": None}, "no measurement"),
         ({"pulls": document["pulls"] * 2}, "twice"),
+        ({"pulls": [document["pulls"][0] | {"branch": "update"}]}, "local branches"),
         ({"format": 2}, "has format 2"),
     ]:
         waiting.file.write_text(json.dumps(document | edit))

@@ -119,7 +119,7 @@ class Actions:
     def __init__(self, hub, folder):
         self.hub = hub
         self.folder = folder
-        self.store = folder / "store"
+        self.store = hub.store
         self._act = need_program("act")
         self._isolation = _isolation()
         self._uv_cache = _uv_cache(ROOT / "requirements/runtime.txt")
@@ -127,6 +127,7 @@ class Actions:
         """Folders of wheels. Nothing else can be installed."""
         self.source = _shipped_source()
         (folder / "bin").mkdir(parents=True)
+        (folder / "bin/gh").symlink_to(_STAND_INS / "gh")
         (folder / "bin/uv").symlink_to(find_uv_bin())
         (folder / "bin/python3").symlink_to(Path(sys.executable).resolve())
 
@@ -138,10 +139,23 @@ class Actions:
         pull.add_run(f".github/workflows/{workflow.name}", conclusion=conclusion)["id"] = result.id
         return result
 
-    def run(self, workflow, name, event, repository, *, sha=None, ref=None, token=None, options=()):
+    def run(
+        self,
+        workflow,
+        name,
+        event,
+        repository,
+        *,
+        sha=None,
+        ref=None,
+        token=None,
+        options=(),
+        run_id=None,
+        attempt=1,
+    ):
         """`token` defaults to one with the permissions that the workflow asks for."""
-        run_id = next(self.hub.ids)
-        home = self._home(run_id)
+        run_id = run_id or next(self.hub.ids)
+        home = self._home()
         (home / "event.json").write_text(json.dumps(event))
         variables = {
             "GITHUB_SERVER_URL": self.hub.url,
@@ -150,6 +164,7 @@ class Actions:
             "GITHUB_REPOSITORY": repository.name,
             "GITHUB_REF": ref or "refs/heads/main",
             "GITHUB_RUN_ID": run_id,
+            "GITHUB_RUN_ATTEMPT": attempt,
             "GITHUB_WORKFLOW_REF": f"{repository.name}/.github/workflows/{workflow.name}@main",
             "SHA_REF": sha or repository.tip,
             "STAND_IN_STORE": self.store,
@@ -166,8 +181,8 @@ class Actions:
         code, printed = self._isolated(command, home)
         return _result(run_id, code, printed, self.store / f"artifacts/{run_id}")
 
-    def _home(self, run_id):
-        home = self.folder / f"home-{run_id}"
+    def _home(self):
+        home = self.folder / f"home-{next(self.hub.ids)}"
         (home / ".config/uv").mkdir(parents=True)
         (home / "empty").mkdir()
         links = json.dumps([str(folder) for folder in self.wheels])

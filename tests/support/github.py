@@ -13,9 +13,8 @@ import pytest
 
 from tests.support import github_routes, github_spec  # noqa: F401  (registers the routes)
 from tests.support.github_server import API, Fault, Handler, Token
-from tests.support.github_state import FakeRepository
+from tests.support.github_state import ACTIONS_BOT, FakeRepository
 
-ACTIONS_BOT = "github-actions[bot]"
 _SCOPES = ("actions", "contents", "issues", "pull-requests", "statuses")
 
 
@@ -29,6 +28,8 @@ class FakeGitHub:
     def __init__(self, folder):
         github_spec.description()
         self.folder = folder
+        self.store = folder / "store"
+        """Holds `artifacts/RUN/NAME/` and `caches/KEY/`."""
         self.repositories = {}
         self.tokens = {}
         self.faults = []

@@ -2,6 +2,7 @@
 
 import base64
 import subprocess
+from datetime import UTC, datetime
 from functools import lru_cache
 
 from tests.support.github_server import Refusal, route
@@ -111,6 +112,12 @@ def _pulls_with(request, commit_sha):
     return request.page([p.json() for p in pulls if commit_sha in (p.head, p.merged_as)])
 
 
+@route("GET", REPO + "/commits/{ref}", "contents: read")
+def _one_commit(request, ref):
+    sha, *parents = request.repository.git.git("rev-list", "-1", "--parents", ref).split()
+    return {"sha": sha, "parents": [{"sha": parent} for parent in parents]}
+
+
 @route("GET", REPO + "/issues/{issue_number}/events", _READ)
 def _events(request, issue_number):
     return request.page(_pull(request, issue_number).events)
@@ -133,6 +140,12 @@ def _edit_comment(request, comment_id):
     comment = _found(comments.get(int(comment_id)))
     comment.update(body=limited(request.body["body"], 65_536), updated_at=request.hub.now())
     return comment
+
+
+@route("DELETE", REPO + "/issues/comments/{comment_id}", _WRITE, 204)
+def _delete_comment(request, comment_id):
+    for pull in request.repository.pulls.values():
+        pull.comments[:] = [each for each in pull.comments if each["id"] != int(comment_id)]
 
 
 @route("GET", REPO + "/labels/{name}", _READ + " | issues: read")
@@ -188,3 +201,31 @@ def _rerun(request, run_id):
         raise Refusal(403, "This workflow is already running")
     request.repository.reruns.append(run)
     return {}
+
+
+@route("GET", REPO + "/actions/runs/{run_id}/jobs", "actions: read")
+def _jobs(request, run_id):
+    jobs = request.repository.jobs.get(int(run_id), [])
+    return {"total_count": len(jobs), "jobs": request.page(jobs)}
+
+
+@route("GET", REPO + "/actions/runs/{run_id}/artifacts", "actions: read")
+def _artifacts(request, run_id):
+    found = [
+        {
+            "id": folder.stat().st_ino,
+            "name": folder.name,
+            "expired": False,
+            "created_at": datetime.fromtimestamp(folder.stat().st_mtime, UTC).isoformat(),
+        }
+        for folder in request.hub.store.glob(f"artifacts/{run_id}/{request.query['name']}")
+    ]
+    return {"total_count": len(found), "artifacts": found}
+
+
+@route("GET", REPO + "/actions/artifacts/{artifact_id}/{archive_format}", "actions: read", 302)
+def _download(request, artifact_id, archive_format):
+    hub = request.hub
+    folders = {folder.stat().st_ino: folder for folder in hub.store.glob("artifacts/*/*")}
+    folder = _found(folders.get(int(artifact_id)))
+    request.reply_headers["Location"] = f"{hub.url}/storage/{folder.relative_to(hub.store)}"

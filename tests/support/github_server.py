@@ -5,11 +5,13 @@ the OpenAPI description fills in the rest, and rejects what GitHub would not sen
 """
 
 import base64
+import io
 import json
 import os
 import re
 import subprocess
 import traceback
+import zipfile
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
@@ -83,6 +85,8 @@ def _answer(request):
     if request.token is None:
         raise Refusal(401, "Bad credentials")
     if request.path == "/api/graphql":
+        if "enablePullRequestAutoMerge" in request.body["query"]:
+            return _enable_auto_merge(request)
         assert "viewer" in request.body["query"]
         return 200, {"data": {"viewer": {"login": request.token.login}}}, {}
     for method, pattern, template, needs, status, handler in _ROUTES:
@@ -102,6 +106,15 @@ def _answer(request):
             request.hub.writes.append((method, request.path))
         return status, reply, request.reply_headers
     raise AssertionError(f"no route for {request.method} {request.path}")
+
+
+def _enable_auto_merge(request):
+    if not all(map(request.token.allows, ("contents: write", "pull-requests: write"))):
+        raise Refusal(403, "Resource not accessible by integration")
+    *_, owner, name, _, number = request.body["variables"]["url"].split("/")
+    pull = request.hub.repositories[f"{owner}/{name}"].pulls[int(number)]
+    pull.auto_merge_by = request.token.login
+    return 200, {"data": {}}, {}
 
 
 def _answer_or_fail(request):
@@ -130,6 +143,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, url = self.server.hub, urlsplit(self.path)
         data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if url.path.startswith("/storage/"):
+            return self._serve_artifact(hub.store / url.path.removeprefix("/storage/"))
         if not url.path.startswith("/api/"):
             return self._serve_git(url, data)
         path, query = url.path.removeprefix(API), dict(parse_qsl(url.query))
@@ -148,6 +163,16 @@ class Handler(BaseHTTPRequestHandler):
         if scheme.lower() == "basic":
             secret = base64.b64decode(secret).decode().partition(":")[2]
         return self.server.hub.tokens.get(secret)
+
+    def _serve_artifact(self, folder):
+        """The storage host takes a signed address, and must never be sent GitHub's token."""
+        if "Authorization" in self.headers:
+            return self._send(403, {}, b"")
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+            for file in folder.iterdir():
+                archive.write(file, file.name)
+        return self._send(200, {}, packed.getvalue())
 
     def _serve_git(self, url, data):
         """Fetches only: nothing in drift-bot may push."""

@@ -1,9 +1,13 @@
 """What the loopback GitHub remembers, and what people and bots do to it."""
 
+import subprocess
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from tests.support.repos import Repo
+
+ACTIONS_BOT = "github-actions[bot]"
 
 
 def user(login):
@@ -23,7 +27,11 @@ class FakeRepository:
         self.issues = {}
         self.statuses = []
         self.runs = []
+        self.jobs = {}
+        """By a run's id."""
         self.reruns = []
+        self.triggers = []
+        """The events that will start workflows, as (name, payload, pull request or None)."""
 
     @cached_property
     def git(self):
@@ -47,21 +55,31 @@ class FakeRepository:
             "clone_url": f"{self.hub.url}/{owner}/{short}.git",
         }
 
+    def trigger(self, name, event, by, pull=None):
+        """What GITHUB_TOKEN does starts no workflow, nor does an auto-merge that it turned on."""
+        if by != ACTIONS_BOT:
+            self.triggers.append((name, event, pull))
+
+    def pass_days(self, days):
+        """Move the pull requests' dates back, since the code under test reads the real clock."""
+        for pull in self.pulls.values():
+            for name in ("created_at", "closed_at", "merged_at"):
+                if stamp := getattr(pull, name):
+                    earlier = datetime.fromisoformat(stamp) - timedelta(days=days)
+                    setattr(pull, name, f"{earlier:%Y-%m-%dT%H:%M:%SZ}")
+
     def next_number(self):
         return len(self.pulls) + len(self.issues) + 1
 
     def open_pull(self, files, *, days_ago=0, **settings):
         number = self.next_number()
         pull = self.pulls[number] = FakePull(self, number, self.hub.now(days_ago), **settings)
-        pull.rebase(files)
+        pull.rebase(files, action="opened")
         return pull
 
     def merge_commit(self, base, head):
-        self.git.git("checkout", "-q", "--detach", base)
-        self.git.git("merge", "-q", "--no-ff", "-m", "Merge", head)
-        merged = self.git.git("rev-parse", "HEAD")
-        self.git.git("checkout", "-q", "main")
-        return merged
+        tree = self.git.git("merge-tree", "--write-tree", base, head)
+        return self.git.git("commit-tree", tree, "-p", base, "-p", head, "-m", "Merge")
 
     def enqueue(self, *pulls):
         """Build the merge queue's branches, and return the event for the whole group."""
@@ -92,22 +110,25 @@ class FakePull:
     state: str = "open"
     head: str = ""
     base: str = ""
+    branch: str = ""
+    auto_merge_by: str | None = None
+    """Who turned GitHub's auto-merge on."""
+    closed_at: str | None = None
     merged_at: str | None = None
     merged_as: str | None = None
     labels: list = field(default_factory=list)
     events: list = field(default_factory=list)
     comments: list = field(default_factory=list)
 
-    @property
-    def branch(self):
-        return f"update-{self.number}"
+    def __post_init__(self):
+        self.branch = self.branch or f"update-{self.number}"
 
     @property
     def head_repository(self):
         name = self.repository.name
         return self.repository.json(f"{self.fork}/{name.split('/')[1]}" if self.fork else name)
 
-    def rebase(self, files):
+    def rebase(self, files, action="synchronize"):
         """Force-push one commit on top of main, as the update bots do."""
         git = self.repository.git
         self.base = self.repository.tip
@@ -118,19 +139,38 @@ class FakePull:
         self.head = git.git("rev-parse", "HEAD")
         git.git("update-ref", f"refs/pull/{self.number}/head", self.head)
         git.git("checkout", "-q", "main")
+        self._trigger(action, self.author)
+
+    @property
+    def conflicts(self):
+        try:
+            self.test_merge()
+        except subprocess.CalledProcessError:
+            return True
+        return False
 
     def test_merge(self):
         merged = self.repository.merge_commit("main", self.head)
         self.repository.git.git("update-ref", f"refs/pull/{self.number}/merge", merged)
         return merged
 
-    def merge(self):
+    def merge(self, by="maintainer"):
         """Squash it into main, and return the push event."""
         before = self.repository.tip
         self.repository.git.git("merge", "-q", "--squash", self.head)
         self.merged_as = self.repository.git.commit()
-        self.state, self.merged_at = "closed", self.repository.hub.now()
-        return self.repository.push_event(before)
+        self.close()
+        self.merged_at = self.closed_at
+        event = self.repository.push_event(before)
+        self.repository.trigger("push", event, by)
+        return event
+
+    def close(self):
+        self.state, self.closed_at = "closed", self.repository.hub.now()
+
+    def retitle(self, title, by="maintainer"):
+        self.title = title
+        self._trigger("edited", by)
 
     def label(self, name, by="maintainer"):
         if name not in self.labels:
@@ -145,6 +185,10 @@ class FakePull:
         hub = self.repository.hub
         what = {"event": event, "actor": user(by), "label": {"name": name}}
         self.events.append({"id": next(hub.ids), "created_at": hub.now(), **what})
+        self._trigger(event, by)
+
+    def _trigger(self, action, by):
+        self.repository.trigger("pull_request", self.event(action), by, self)
 
     def comment(self, body, by):
         hub = self.repository.hub
@@ -166,7 +210,10 @@ class FakePull:
             "draft": self.draft,
             "labels": [{"name": name} for name in self.labels],
             "created_at": self.created_at,
+            "closed_at": self.closed_at,
             "merged_at": self.merged_at,
+            "auto_merge": self.auto_merge_by and {"enabled_by": user(self.auto_merge_by)},
+            "html_url": f"{self.repository.hub.url}/{self.repository.name}/pull/{self.number}",
             "head": {"sha": self.head, "ref": self.branch, "repo": self.head_repository},
             "base": {"sha": self.base, "ref": "main", "repo": self.repository.json()},
         }
