@@ -1,31 +1,30 @@
 """Node, as an Ecosystem."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from drift_bot.blame.inventory import Inventory
 from drift_bot.core.config.model import Target
-from drift_bot.core.tree import Tree
+from drift_bot.ecosystems import commands, runtimes
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.environment import local_programs, with_path
-from drift_bot.ecosystems.node import editing, graft, manifest, packages, tools
-from drift_bot.ecosystems.node.installers import npm, pnpm, yarn
-from drift_bot.ecosystems.protocol import Hold, Installation, Manifests, Recipe
+from drift_bot.ecosystems.environment import installer_environment
+from drift_bot.ecosystems.node import editing, manifest, settings, staleness
+from drift_bot.ecosystems.node import runtime as node
+from drift_bot.ecosystems.node.installation import NodeInstallation
+from drift_bot.ecosystems.node.installers import bun, npm, pnpm, yarn
+from drift_bot.ecosystems.protocol import Installation, Manifests, Recipe
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, join
 
-INSTALLERS: tuple[editing.NodeInstaller, ...] = (npm, pnpm, yarn)
-UNSUPPORTED_LOCKS = ("bun.lock", "bun.lockb", "deno.lock")
+INSTALLERS: tuple[editing.NodeInstaller, ...] = (npm, pnpm, yarn, bun)
+UNSUPPORTED_LOCKS = ("deno.lock",)
 DEPENDENCY_FILES = (
     *("package.json", "*-lock.json", "*-lock.y*ml", "*.lockb", "npm-shrinkwrap.json"),
-    *("pnpm-workspace.yaml", "deno.json*", ".nvmrc", ".node-version"),
+    *("pnpm-workspace.yaml", "deno.json*", ".nvmrc", ".node-version", ".bun-version"),
 )
 SOURCE_SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 PROGRAMS = ("node", "npm", "npx", "pnpm", "yarn", "bun", "bunx", "deno", "tsx", "ts-node", "tsc")
 MANIFESTS: Manifests = manifest
-_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", ".pnpmfile.cjs")
 _PATCH_FOLDERS = (".yarn", "patches")
 
 declarations = manifest.declarations
@@ -35,70 +34,47 @@ rewrite = editing.rewrite
 
 def add_inputs(walk: InputWalk, target: Target) -> None:
     walk.add_lock()
-    walk.add_settings(target.folder, _SETTINGS)
+    walk.add_settings(target.folder, settings.FILES)
     for name in _PATCH_FOLDERS:
         walk.files.update(walk.revision.below(join(walk.recipe.root, name)))
+    declared = [node.declared_version(walk.revision, target.folder)]
+    if _uses_bun(target, walk.recipe):
+        declared.append(runtimes.declared(walk.revision, target.folder, bun.NAMES))
+    walk.files.update(one.file for one in declared if one)
 
 
-def runtime(revision: Revision, target: Target, recipe: Recipe) -> Path:
-    return tools.find_node()[0]
+def runtime(revision: Revision, target: Target, recipe: Recipe) -> Path | None:
+    found = _node(revision, target, recipe)
+    return found.program if found else None
 
 
 def prepare(context: InstallContext) -> InstallContext:
-    tools.node_on_path()  # its message says more than that `npm` is missing
-    return context
+    env = settings.with_unset_variables(context, installer_environment())
+    if found := _node(context.revision, context.target, context.recipe):
+        env = node.on_path(env, found.program)
+    return replace(context, env=env)
 
 
 def installations(context: InstallContext) -> list[Installation]:
-    return [NodeInstallation(context, *tools.find_node())]
+    found = [_node(context.revision, context.target, context.recipe)]
+    if _uses_bun(context.target, context.recipe):
+        found.insert(0, bun.provide(context))
+    return [NodeInstallation(context, list(filter(None, found)), staleness.unmet(context))]
+
+
+def _node(revision: Revision, target: Target, recipe: Recipe) -> node.Runtime | None:
+    if _uses_bun(target, recipe) and not node.is_installed():
+        return None
+    return node.find(revision, target.folder)
+
+
+def _uses_bun(target: Target, recipe: Recipe) -> bool:
+    """Besides installing, Bun runs programs, also in projects that another tool installs."""
+    words = commands.words([*commands.of_program(target), target.build or ""])
+    return recipe.installer is bun or "bun" in words or "bunx" in words
 
 
 def exact_version(spec: str) -> str | None:
     # To npm, `4` and `4.x` are ranges.
     match = re.fullmatch(r"={0,3}\s*v?(\d+\.\d+\.\d+[\w.+-]*)", spec)
     return match[1] if match else None
-
-
-@dataclass(frozen=True)
-class NodeInstallation:
-    context: InstallContext
-    node: Path
-    version: str
-    accepts = staticmethod(packages.accepts)
-
-    @property
-    def nests(self) -> bool:
-        return (self.context.root / "node_modules").exists()
-
-    @property
-    def _projects(self) -> list[Path]:
-        return list(dict.fromkeys((self.context.project, self.context.root)))
-
-    def activate(self, tree: Tree) -> Tree:
-        own = local_programs(tree.checkout, self.context.target.folder)
-        return replace(tree, env=with_path(tree.env, [*own, self.context.bin, self.node.parent]))
-
-    def inventory(self) -> Inventory:
-        found, direct = packages.read_packages(self._projects)
-        recipe = self.context.recipe
-        locked = recipe.has_lock or recipe.lock is None
-        return Inventory(found, frozenset(direct), f"node {self.version}", locked)
-
-    def require_current_lock(self, base: Revision) -> None:
-        """Each installer refuses a stale lock by itself."""
-
-    def graft(self, donor: Installation, names: Collection[str]) -> None:
-        assert isinstance(donor, NodeInstallation)
-        graft.graft(self._projects, donor._projects, names)
-
-    def load_bytecode(self) -> None:
-        """Node keeps none."""
-
-    keep_bytecode = load_bytecode
-
-    def providers_of(self, modules: Collection[str]) -> set[str]:
-        return set(modules)
-
-    def hold(self, packages: Sequence[Hold]) -> str:
-        leading = [one for one in packages if not one.follows]
-        return self.context.recipe.installer.hold(self.context, leading) if leading else ""

@@ -1,7 +1,7 @@
 """Changing the ranges in a scratch checkout's manifests, and listing a package's releases."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Protocol, cast
 
@@ -12,16 +12,15 @@ from drift_bot.ecosystems.protocol import Installer
 
 
 class NodeInstaller(Installer, Protocol):
-    @property
-    def OVERRIDES(self) -> tuple[str, ...]:
-        """Where in package.json it takes the versions of transitive packages."""
+    def force(
+        self, context: InstallContext, pins: Mapping[str, str], direct: Collection[str]
+    ) -> None:
+        """Override these packages' versions. The manifests already ask for those in `direct`."""
 
 
 def rewrite(
     context: InstallContext, files: list[Path], pins: Mapping[str, str], *, unbound: bool
 ) -> None:
-    import nodesemver  # here, since most runs edit nothing
-
     if not (pins or unbound):
         return
     documents = {
@@ -34,16 +33,41 @@ def rewrite(
             if name in pins:
                 ranges[name] = pins[name]
                 direct.add(name)
-            elif unbound and name not in own and nodesemver.valid_range(spec, loose=False):
+            elif unbound and name not in own and _is_range(spec):
                 ranges[name] = "*"
-    for name, version in pins.items():
-        overrides = documents[context.root / "package.json"]
-        for key in cast(NodeInstaller, context.recipe.installer).OVERRIDES:
-            overrides = overrides.setdefault(key, {})
-        if name in overrides or name not in direct:
-            overrides[name] = version
     for path, declared in documents.items():
-        path.write_text(json.dumps(declared, indent=2) + "\n")
+        _write(path, declared)
+    cast(NodeInstaller, context.recipe.installer).force(context, pins, direct)
+
+
+def _is_range(spec: str) -> bool:
+    import nodesemver  # here, since most runs edit nothing
+
+    return spec.startswith("catalog:") or bool(nodesemver.valid_range(spec, loose=False))
+
+
+def force_in_manifest(
+    context: InstallContext, keys: tuple[str, ...], pins: Mapping[str, str], direct: Collection[str]
+) -> None:
+    """For an installer that takes overrides from the root's package.json, under these keys."""
+    path = context.root / "package.json"
+    declared = json.loads(path.read_bytes())
+    if forced := needed_overrides(table(declared, *keys), pins, direct):
+        overrides = declared
+        for key in keys:
+            overrides = overrides.setdefault(key, {})
+        overrides.update(forced)
+        _write(path, declared)
+
+
+def needed_overrides(
+    present: Collection[str], pins: Mapping[str, str], direct: Collection[str]
+) -> dict[str, str]:
+    return {name: pins[name] for name in pins if name in present or name not in direct}
+
+
+def _write(path: Path, declared: object) -> None:
+    path.write_text(json.dumps(declared, indent=2) + "\n")
 
 
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from functools import lru_cache
+from typing import Any
 
 from drift_bot.ecosystems import workspaces
 from drift_bot.ecosystems.documents import document, strings, table
@@ -10,6 +11,7 @@ from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, join, parent
 
 FILES = ("package.json",)
+PNPM_SETTINGS = "pnpm-workspace.yaml"
 SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
 # These choose no other package's version. Any key that is not listed may.
@@ -20,10 +22,6 @@ _INERT_KEYS = frozenset(
     | {"ava", "mocha", "nyc", "c8", "xo", "release", "publishConfig", "private", "mcpName"}
 )
 _LOCAL = re.compile(r"(?:file:|link:|portal:|workspace:(?=\.)|(?=\.{1,2}/))(.+)")
-# pnpm-workspace.yaml's `packages:` list, in block or flow style.
-_PNPM_PACKAGES = re.compile(r"^packages:(.*(?:\n(?:[ \t#-].*|\s*$))*)", re.MULTILINE)
-_YAML_COMMENT = re.compile(r"(^|\s)#.*")
-_YAML_WORD = re.compile(r"""[^\s'",\[\]]+""")
 
 
 def is_project(revision: Revision, file: str) -> bool:
@@ -38,10 +36,20 @@ def needs_packages(revision: Revision, file: str) -> bool:
 def members(revision: Revision, root: str) -> tuple[str, ...]:
     declared = document(revision, join(root, "package.json")).get("workspaces")
     patterns = [pattern for key, pattern in strings(declared) if key != "nohoist"]
-    if listed := _PNPM_PACKAGES.search(revision.text(join(root, "pnpm-workspace.yaml"))):
-        words = _YAML_WORD.findall(_YAML_COMMENT.sub("", listed[1]))
-        patterns += [word for word in words if word != "-"]
+    patterns += [pattern for _, pattern in strings(pnpm_settings(revision, root).get("packages"))]
     return workspaces.matching(revision, root, "package.json", patterns)
+
+
+def pnpm_settings(revision: Revision, root: str) -> dict[str, Any]:
+    """Empty where the file is missing or malformed."""
+    if not (text := revision.text(join(root, PNPM_SETTINGS))):
+        return {}
+    import yaml  # here, since few projects have the file
+
+    try:
+        return table(yaml.safe_load(text))
+    except (yaml.YAMLError, RecursionError, ValueError):
+        return {}
 
 
 def name(revision: Revision, folder: str) -> str:
@@ -51,6 +59,13 @@ def name(revision: Revision, folder: str) -> str:
 def mentioned_names(revision: Revision, folder: str) -> set[str]:
     declared = document(revision, join(folder, "package.json"))
     return {package for section in SECTIONS for package in table(declared, section)}
+
+
+def runnable_names(revision: Revision, folder: str) -> set[str]:
+    """What `npx` would find in this project once it is installed."""
+    declared = document(revision, join(folder, "package.json"))
+    names = {*mentioned_names(revision, folder), *table(declared, "bin"), name(revision, folder)}
+    return names | {"tsc"} if "typescript" in names else names
 
 
 def follow(walk: InputWalk, file: str) -> None:

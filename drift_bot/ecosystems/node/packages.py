@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from drift_bot.blame.inventory import Need, Package
+from drift_bot.blame.inventory import Need, Package, oldest_first
 from drift_bot.ecosystems.documents import table
 from drift_bot.ecosystems.node.manifest import SECTIONS
 
@@ -83,16 +83,12 @@ def read_packages(projects: Iterable[Path]) -> tuple[dict[str, Package], set[str
             by_name.setdefault(copy.name, []).append(copy)
     packages = {
         name: Package(
-            tuple(sorted({copy.version for copy in group}, key=_release)),
+            oldest_first(copy.version for copy in group),
             tuple(dict.fromkeys(need for copy in group for need in _needs(copy))),
         )
         for name, group in by_name.items()
     }
     return packages, {name for copy in copies if copy.is_own for name in copy.specs}
-
-
-def _release(version: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", version)]
 
 
 def _needs(copy: PackageCopy) -> Iterator[Need]:

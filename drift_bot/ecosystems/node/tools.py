@@ -1,85 +1,103 @@
-"""Node itself, and a package manager of the version that a project needs."""
+"""A package manager of the version that a project needs: the user's own, or one from npm."""
 
-import json
 import re
 import shutil
 import threading
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 
-from drift_bot.core import limits, process
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import document
-from drift_bot.ecosystems.environment import installer_environment
+from drift_bot.ecosystems.documents import dig, document, table
+from drift_bot.ecosystems.node.packages import accepts
 from drift_bot.git.revision import join
 
-_fetching = threading.Lock()
+_finding = threading.Lock()
 
 
-def node_on_path() -> str:
-    if not (found := shutil.which("node")):
-        raise Undetermined("`node` is not on PATH. Install Node (in Actions: actions/setup-node).")
-    return found
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    package: str
+    """What its makers publish it as on npm."""
+    binary: str | None = None
+    """A pattern for its compiled program under node_modules. The package's install script would
+    put that in place, but npm may refuse to run scripts."""
 
 
-def find_node() -> tuple[Path, str]:
-    """The real program and its version. A version manager's shim would not work without HOME."""
-    return _ask_node(node_on_path())
-
-
-@cache
-def _ask_node(program: str) -> tuple[Path, str]:
-    command = [program, "--print", "JSON.stringify([process.execPath, process.versions.node])"]
-    env = installer_environment()
-    env.pop("NODE_EXTRA_CA_CERTS", None)  # reading them is most of Node's start-up
-    done = process.run(command, cwd=Path.cwd(), env=env, timeout=limits.RENDER_SECONDS)
-    if done.code:
-        raise Undetermined("`node` does not start", done.output)
-    path, version = json.loads(done.stdout.splitlines()[-1])
-    return Path(path), version
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    version: str
 
 
 def declared_version(context: InstallContext, tool: str) -> str | None:
+    """A version or a range, from `packageManager` or else from `devEngines`."""
     declared = document(context.revision, join(context.recipe.root, "package.json"))
-    match = re.match(rf"{tool}@(\d+\.\d+\.\d+(?:-[\w.]+)?)", str(declared.get("packageManager")))
-    return match[1] if match else None
+    if match := re.match(rf"{tool}@([^+]+)", str(declared.get("packageManager"))):
+        return match[1]
+    wanted = dig(declared, "devEngines", "packageManager")
+    choices = map(table, wanted if isinstance(wanted, list) else [wanted])
+    return next((one.get("version") for one in choices if one.get("name") == tool), None)
 
 
-def package_manager(context: InstallContext, tool: str, package: str, version: str) -> Path:
-    """The user's own `tool` if it has that major version, and otherwise a fetched one."""
-    program = _own(context, tool, version.partition(".")[0]) or _fetch(
-        context, tool, package, version
+def provide(context: InstallContext, tool: Tool, version: str, usable: str = "") -> Program:
+    """Put `tool` on the tree's PATH. The user's own serves if it is in the range `usable`.
+
+    By default, that is the same major version.
+    """
+    major = re.fullmatch(r"(\d+)\.\d+\.\d+", version)
+    with _finding:
+        program = _own(context, tool)
+        if not (program and accepts(usable or (major[1] if major else version), program.version)):
+            program = _fetched(context, tool, version)
+    link(context, tool.name, program.path)
+    return program
+
+
+def link(context: InstallContext, name: str, program: Path) -> None:
+    (context.bin / name).unlink(missing_ok=True)
+    (context.bin / name).symlink_to(program)
+
+
+def _own(context: InstallContext, tool: Tool) -> Program | None:
+    found = shutil.which(tool.name)
+    # Corepack's stand-in and a version manager's shim need HOME, which the build does not share.
+    if not found or {"corepack", "shims"} & {*Path(found).parts, *Path(found).resolve().parts}:
+        return None
+    return _started(context, Path(found))
+
+
+def _fetched(context: InstallContext, tool: Tool, version: str) -> Program:
+    folder = context.tools / re.sub(r"[^\w.-]", "_", f"{tool.name}-{version}")
+    modules = folder / "node_modules"
+    if not modules.exists():
+        folder.mkdir(exist_ok=True)
+        install = ("npm", "install", "--ignore-scripts", "--prefix", folder)
+        try:
+            context.run([*install, f"{tool.package}@{version}"], cwd=folder)
+        except Broken as error:
+            raise Undetermined(f"could not fetch {tool.name} {version}", error.output) from error
+    # There may be a build for each kind of processor and C library.
+    compiled = sorted(modules.glob(tool.binary)) if tool.binary else []
+    for path in (*compiled, modules / ".bin" / tool.name):
+        if program := _started(context, path):
+            return program
+    raise Undetermined(
+        f"{tool.name} {version} does not start. If it needs a newer Node, install that, and name "
+        "it in .nvmrc or in `engines`."
     )
-    # For `build = "pnpm build"`.
-    context.bin.mkdir(exist_ok=True)
-    (context.bin / tool).unlink(missing_ok=True)
-    (context.bin / tool).symlink_to(program)
-    return program
 
 
-def _own(context: InstallContext, tool: str, major: str) -> Path | None:
-    found = shutil.which(tool)
-    # Corepack's stand-in downloads into HOME, which the build does not share.
-    if not found or "corepack" in Path(found).resolve().parts:
-        return None
-    try:
-        version = context.run([found, "--version"], cwd=context.tools).text
-    except DriftBotError:
-        return None
-    return Path(found) if version.partition(".")[0] == major else None
+_versions: dict[tuple[Path, Path, str | None], Program | None] = {}
 
 
-def _fetch(context: InstallContext, tool: str, package: str, version: str) -> Path:
-    folder = context.tools / f"{tool}-{version}"
-    program = folder / "node_modules" / ".bin" / tool
-    with _fetching:
-        if not program.exists():
-            folder.mkdir(exist_ok=True)
-            try:
-                context.run(
-                    ["npm", "install", "--prefix", folder, f"{package}@{version}"], cwd=folder
-                )
-            except Broken as error:
-                raise Undetermined(f"could not fetch {tool} {version}", error.output) from error
-    return program
+def _started(context: InstallContext, path: Path) -> Program | None:
+    """Each program is asked once in a run, for each Node that may run it."""
+    key = (context.tools, path, context.env.get("PATH"))
+    if key not in _versions:
+        try:
+            _versions[key] = Program(path, context.run([path, "--version"], cwd=context.tools).text)
+        except DriftBotError:
+            _versions[key] = None
+    return _versions[key]

@@ -1,8 +1,9 @@
 """package-lock.json, or a package.json with no lock."""
 
 import contextlib
+import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from drift_bot.core.cache import key
@@ -10,6 +11,7 @@ from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems import environment
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import document
+from drift_bot.ecosystems.node import editing, holding, staleness
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
 from drift_bot.git.revision import join
 
@@ -19,7 +21,6 @@ FILES = InstallerFiles(
     serves_workspace=True,
     package_ecosystem="npm",
 )
-OVERRIDES = ("overrides",)
 
 _OPTIONS = ("--ignore-scripts", "--include=dev")
 
@@ -28,7 +29,8 @@ def install(context: InstallContext) -> None:
     if not context.recipe.has_lock:
         context.run(["npm", "install", *_OPTIONS, f"--before={context.moment}"])
     elif not _update_snapshot(context):
-        context.run(["npm", "ci", *_OPTIONS, "--prefer-offline"])
+        clean_install = ["npm", "ci", *_OPTIONS, "--prefer-offline"]
+        staleness.install_or_repair(context, lambda: context.run(clean_install))
         if context.reviewed:
             _save_snapshot(context)
 
@@ -39,14 +41,19 @@ def relock(context: InstallContext) -> None:
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    return hold_with(packages, "npm install --save-exact", "overrides", "npm install")
+    # npm may keep what the lock has, in spite of a new override, until it is told to look again.
+    # https://github.com/npm/cli/issues/4232
+    update = shlex.join(["npm", "update", *(package.name for package in packages)])
+    commands = holding.Commands(update, "npm install --save-exact", _override)
+    return holding.command(context, packages, commands)
 
 
-def hold_with(packages: Sequence[Hold], add: str, overrides: str, install: str) -> str:
-    direct = [f"{p.name}@{p.version}" for p in packages if p.direct]
-    others = [f"'{overrides}[{p.name}]={p.version}'" for p in packages if not p.direct]
-    first = [f"npm pkg set {' '.join(others)}"] if others else []
-    return " && ".join([*first, f"{add} {' '.join(direct)}" if direct else install])
+def _override(overrides: Mapping[holding.Override, str]) -> str:
+    return holding.set_fields(holding.nested("overrides", overrides))
+
+
+def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:
+    editing.force_in_manifest(context, ("overrides",), pins, direct)
 
 
 # A snapshot is node_modules as `npm ci` left it, before anything ran. Starting from one, npm

@@ -1,39 +1,97 @@
 """pnpm-lock.yaml."""
 
+import json
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
+from drift_bot.blame.inventory import numbers
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.node import tools
-from drift_bot.ecosystems.node.installers import npm
+from drift_bot.ecosystems.documents import dig, document, table
+from drift_bot.ecosystems.node import editing, holding, manifest, staleness, tools
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.git.revision import join
 
 FILES = InstallerFiles(locks=("pnpm-lock.yaml",), serves_workspace=True, package_ecosystem="npm")
-OVERRIDES = ("pnpm", "overrides")
 
-# The pnpm that reads each lock format, and still runs on Node 18.
-_READERS = {"5": "7", "6": "8", "9": "10"}
+_TOOL = tools.Tool("pnpm", "pnpm", binary="@pnpm/exe.*/pnpm")
+# The pnpm that reads each older lock format.
+_READERS = {"5": "7", "6": "8"}
+# Since pnpm 11, a lock may hold two documents, and gives a patch's hash alone.
+_WRITTEN_BY_11 = re.compile(r"\A---|^patchedDependencies:\n +\S+: \w+$", re.MULTILINE)
 
 
 def install(context: InstallContext) -> None:
     # A hard link would let a tree write to pnpm's store.
-    _pnpm(context, "--frozen-lockfile", "--prod=false", "--package-import-method=clone-or-copy")
+    options = ("--frozen-lockfile", "--prod=false", "--package-import-method=copy")
+    staleness.install_or_repair(context, lambda: _install(context, *options))
 
 
 def relock(context: InstallContext) -> None:
-    _pnpm(context, "--lockfile-only", "--no-frozen-lockfile")
+    _install(context, "--lockfile-only", "--no-frozen-lockfile")
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    return npm.hold_with(packages, "pnpm add --save-exact", "pnpm.overrides", "pnpm install")
+    def override(overrides: Mapping[holding.Override, str]) -> str:
+        forced = {">".join(filter(None, path)): spec for path, spec in overrides.items()}
+        if _overrides_in_manifest(context):
+            return holding.set_fields({f"pnpm.overrides[{key}]": forced[key] for key in forced})
+        # This replaces the whole table.
+        whole = json.dumps(table(_settings(context), "overrides") | forced, default=str)
+        return f"pnpm config set --location=project --json overrides {shlex.quote(whole)}"
+
+    install = "pnpm install --no-frozen-lockfile"
+    commands = holding.Commands(install, "pnpm add --save-exact", override, " --workspace-root")
+    return holding.command(context, packages, commands)
 
 
-def _pnpm(context: InstallContext, *arguments: str) -> None:
-    written = re.search(
-        r"lockfileVersion: '?(\d+)", context.revision.text(context.recipe.lock or "")
-    )
-    version = tools.declared_version(context, "pnpm") or _READERS.get(
-        written[1] if written else "9"
-    )
-    program = tools.package_manager(context, "pnpm", "pnpm", version or "latest")
-    context.run([program, "install", "--ignore-scripts", *arguments])
+def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:
+    if _overrides_in_manifest(context):
+        editing.force_in_manifest(context, ("pnpm", "overrides"), pins, direct)
+        return
+    settings = _settings(context)
+    present = table(settings, "overrides")
+    if forced := editing.needed_overrides(present, pins, direct):
+        # JSON is YAML.
+        changed = json.dumps({**settings, "overrides": present | forced}, default=str)
+        (context.root / manifest.PNPM_SETTINGS).write_text(changed)
+
+
+def _overrides_in_manifest(context: InstallContext) -> bool:
+    """pnpm 11 reads them from pnpm-workspace.yaml alone, which pnpm has read since 10.5.
+
+    https://pnpm.io/settings#overrides
+    """
+    version = numbers(_program(context).version)
+    if version >= [11]:
+        return False
+    # Without that file, the project has shown no sign of needing it.
+    has_file = join(context.recipe.root, manifest.PNPM_SETTINGS) in context.revision.files
+    return version < [10, 20] or _has_old_settings(context) or not has_file
+
+
+def _has_old_settings(context: InstallContext) -> bool:
+    declared = document(context.revision, join(context.recipe.root, "package.json"))
+    in_lock = ("overrides", "patchedDependencies", "packageExtensions")
+    return "resolutions" in declared or any(dig(declared, "pnpm", key) for key in in_lock)
+
+
+def _settings(context: InstallContext) -> dict[str, Any]:
+    return manifest.pnpm_settings(context.revision, context.recipe.root)
+
+
+def _program(context: InstallContext) -> tools.Program:
+    if declared := tools.declared_version(context, "pnpm"):
+        return tools.provide(context, _TOOL, declared)
+    lock = context.revision.text(context.recipe.lock or "")
+    written = re.search(r"lockfileVersion: '?(\d+)", lock)
+    if written and written[1] in _READERS:
+        return tools.provide(context, _TOOL, _READERS[written[1]])
+    if _WRITTEN_BY_11.search(lock):
+        return tools.provide(context, _TOOL, "12", usable=">=11")  # 12 needs no recent Node
+    return tools.provide(context, _TOOL, "10", "10" if _has_old_settings(context) else ">=10")
+
+
+def _install(context: InstallContext, *options: str) -> None:
+    context.run([_program(context).path, "install", "--ignore-scripts", *options])

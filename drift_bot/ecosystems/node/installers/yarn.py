@@ -1,39 +1,77 @@
 """yarn.lock, of Yarn 1 and of its successors."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.node import tools
-from drift_bot.ecosystems.node.installers import npm
+from drift_bot.ecosystems.node import editing, holding, staleness, tools
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
 
 FILES = InstallerFiles(locks=("yarn.lock",), serves_workspace=True, package_ecosystem="npm")
-OVERRIDES = ("resolutions",)
+
+_CLASSIC = tools.Tool("yarn", "yarn")
+_MODERN = tools.Tool("yarn", "@yarnpkg/cli-dist")
 
 
 def install(context: InstallContext) -> None:
-    _yarn(context, classic=["--frozen-lockfile"], modern=["--immutable", "--mode=skip-build"])
+    if _is_modern(context):
+        staleness.install_or_repair(
+            context, lambda: _modern(context, "--immutable", "--mode=skip-build")
+        )
+        return
+    # Yarn 1's --frozen-lockfile overlooks a workspace's members, so see what it adds to the lock.
+    # https://github.com/yarnpkg/yarn/issues/5840
+    before = context.lock.read_bytes()
+    _classic(context)
+    if _requirements(context.lock.read_bytes()) <= _requirements(before):
+        context.lock.write_bytes(before)
 
 
 def relock(context: InstallContext) -> None:
     context.lock.touch()  # it marks the project's root
-    _yarn(context, classic=[], modern=["--no-immutable", "--mode=update-lockfile"])
+    if _is_modern(context):
+        _modern(context, "--no-immutable", "--mode=update-lockfile")
+    else:
+        _classic(context)
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    return npm.hold_with(packages, "yarn add --exact", "resolutions", "yarn install")
+    is_modern = _is_modern(context)
+
+    def override(overrides: Mapping[holding.Override, str]) -> str:
+        anywhere = "" if is_modern else "**/"
+        fields = {
+            f"resolutions[{f'{anywhere}{parent}/{name}' if parent else name}]": spec
+            for (parent, name), spec in overrides.items()
+        }
+        return holding.set_fields(fields)
+
+    at_root = "" if is_modern else " -W"
+    commands = holding.Commands("yarn install", "yarn add --exact", override, at_root)
+    return holding.command(context, packages, commands)
 
 
-def _yarn(context: InstallContext, classic: list[str], modern: list[str]) -> None:
-    is_modern = "__metadata:" in context.revision.text(context.recipe.lock or "")
-    version = tools.declared_version(context, "yarn") or ("4" if is_modern else "1")
-    if is_modern:
-        program = tools.package_manager(context, "yarn", "@yarnpkg/cli-dist", version)
-        context.run([program, "install", *modern], YARN_NM_MODE="classic", YARN_ENABLE_SCRIPTS="0")
-        return
-    program = tools.package_manager(context, "yarn", "yarn", version)
-    options = ["--ignore-scripts", "--non-interactive", "--production=false"]
+def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:
+    editing.force_in_manifest(context, ("resolutions",), pins, direct)
+
+
+def _is_modern(context: InstallContext) -> bool:
+    return "__metadata:" in context.revision.text(context.recipe.lock or "")
+
+
+def _requirements(lock: bytes) -> set[bytes]:
+    """Each entry is headed by the requirements that it satisfies."""
+    headings = re.findall(rb"(?m)^([^\s#].*):\r?$", lock)
+    return {one.strip(b'"') for heading in headings for one in heading.split(b", ")}
+
+
+def _modern(context: InstallContext, *options: str) -> None:
+    yarn = tools.provide(context, _MODERN, tools.declared_version(context, "yarn") or "4")
+    context.run([yarn.path, "install", *options], YARN_NM_MODE="classic", YARN_ENABLE_SCRIPTS="0")
+
+
+def _classic(context: InstallContext) -> None:
+    yarn = tools.provide(context, _CLASSIC, tools.declared_version(context, "yarn") or "1")
+    options = ("--ignore-scripts", "--non-interactive", "--production=false")
     # Two Yarn 1 installs at once corrupt its cache.
-    context.run(
-        [program, "install", *classic, *options, f"--mutex=file:{context.tools}/yarn-mutex"]
-    )
+    context.run([yarn.path, "install", *options, f"--mutex=file:{context.tools}/yarn-mutex"])

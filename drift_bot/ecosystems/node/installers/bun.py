@@ -1,0 +1,57 @@
+"""bun.lock, and the binary bun.lockb before it."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from drift_bot.ecosystems import runtimes
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.node import editing, holding, staleness, tools
+from drift_bot.ecosystems.node.runtime import Runtime
+from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.git.revision import join
+
+FILES = InstallerFiles(
+    locks=("bun.lock", "bun.lockb"), serves_workspace=True, package_ecosystem="bun"
+)
+NAMES = runtimes.RuntimeNames((".bun-version",), ("bun",), r"(?:^|/)oven/bun:(\d[\d.]*)")
+
+_TOOL = tools.Tool("bun", "bun", binary="@oven/bun-*/bin/bun")
+_SET_FIELD = "bun pm pkg set"
+
+
+def install(context: InstallContext) -> None:
+    # A hard link would let a tree write to Bun's cache.
+    staleness.install_or_repair(
+        context, lambda: _install(context, "--frozen-lockfile", "--backend=copyfile")
+    )
+
+
+def relock(context: InstallContext) -> None:
+    _install(context, "--lockfile-only")
+
+
+def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
+    commands = holding.Commands("bun install", "bun add --exact", _override, set_field=_SET_FIELD)
+    return holding.command(context, packages, commands)
+
+
+def _override(overrides: Mapping[holding.Override, str]) -> str:
+    return holding.set_fields(holding.nested("overrides", overrides), _SET_FIELD)
+
+
+def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:
+    editing.force_in_manifest(context, ("overrides",), pins, direct)
+
+
+def provide(context: InstallContext) -> Runtime:
+    """Bun also runs the program, so only the very version that the project names will do."""
+    declared = runtimes.declared(context.revision, context.target.folder, NAMES)
+    if not declared and (version := tools.declared_version(context, "bun")):
+        declared = runtimes.DeclaredRuntime(version, join(context.recipe.root, "package.json"))
+    wanted = declared.version.removeprefix("bun-").removeprefix("v") if declared else "latest"
+    program = tools.provide(context, _TOOL, wanted, usable=wanted)
+    tools.link(context, "bunx", program.path)
+    return Runtime("bun", program.path, program.version, declared)
+
+
+def _install(context: InstallContext, *options: str) -> None:
+    context.run([provide(context).program, "install", "--ignore-scripts", *options])
