@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 INTERPRETER = "python"
+WITHIN = ">"
+"""Joins a launched package's name to that of a dependency of its own, as in `server>zod`."""
 
 
 class Need(msgspec.Struct, frozen=True, array_like=True):

@@ -54,7 +54,7 @@ def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) ->
                     pinned.add(need.name)
                     forces[name].add(need.name)
                     forces[need.name].add(name)
-                elif not any(accepts(need.spec, version) for version in offered):
+                elif not any(not need.spec or accepts(need.spec, one) for one in offered):
                     if side is head:
                         forces[name].add(need.name)  # its new version needs that update
                     else:

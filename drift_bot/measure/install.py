@@ -16,6 +16,7 @@ from drift_bot.core.tree import Tree
 from drift_bot.ecosystems import custom, environment
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.failures import classify, stale_lock
+from drift_bot.ecosystems.launchers import installation as launchers
 from drift_bot.ecosystems.launchers.commands import launches_of
 from drift_bot.ecosystems.protocol import Hold, Installation
 from drift_bot.git.checkout import check_out
@@ -46,7 +47,8 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
 def install(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> "Installed":
     context = prepare(bench, plan, reviewed=reviewed)
     plan.recipe.installer.install(context)
-    return Installed(context, plan.recipe.ecosystem.installations(context))
+    parts = plan.recipe.ecosystem.installations(context)
+    return Installed(context, [*parts, *launchers.installations(context, parts)])
 
 
 def sharing_key(plan: Plan) -> Hashable:
@@ -99,7 +101,8 @@ class Installed:
         ]
         env = environment.with_path(environment.program_environment(context.folder), programs)
         tree = Tree(context.folder, context.checkout, context.checkout / context.target.folder, env)
-        for part in reversed(self.parts):
+        # Launchers go last, so that their scripts come before the real ones on PATH.
+        for part in sorted(self.parts[::-1], key=launchers.is_launched):
             tree = part.activate(tree)
         return replace(tree, env={**tree.env, **context.target.env})
 

@@ -1,4 +1,4 @@
-"""Finding the launches in a target's commands, and in the MCP config files that it reads."""
+"""Finding the launches in a target's commands, and in the files that it names."""
 
 import contextlib
 import posixpath
@@ -22,6 +22,13 @@ _WRAPPER = re.compile(r"env|exec|command|nice|nohup|time|timeout|then|else|do|\d
 _SHELL_OPTION = re.compile(r"-[a-z]*c")
 _INSTALLER_SETTING = re.compile(r"(?i)(UV|PIP|NPM_CONFIG)_\w+")
 _DEEPEST_QUOTING = 3
+_CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
+_STRING = re.compile(r"""'([^'\\\n]*)'|"([^"\\\n]*)\"""")
+# The arguments are read as far as they are plain strings.
+_SERVER_IN_CODE = re.compile(
+    r"""command["']?\s*[:=]\s*["'](\w+)["'][^\[\]]{0,200}?args["']?\s*[:=]\s*\["""
+    rf"((?:\s*(?:(?:#|//).*\n\s*)*(?:{_STRING.pattern})\s*(?:,|(?=\])))*)"
+)
 
 
 def launches(target: Target) -> bool:
@@ -45,38 +52,56 @@ def runs_fetched_program(target: Target) -> bool:
 
 def launches_of(revision: Revision, target: Target) -> tuple[Launch, ...]:
     found = list(_in_commands(target))
-    for file in _config_files(revision, target):
+    for file in _named_files(revision, target):
         found += _in_file(revision, target, file)
     return tuple(dict.fromkeys(replace(launch, runs_script=False) for launch in found))
 
 
 def server_files(revision: Revision, target: Target) -> list[str]:
     """The MCP config files that give the version of something that the target runs."""
-    files = _config_files(revision, target)
+    return [file for file in files_with_launches(revision, target) if not _CODE.search(file)]
+
+
+def files_with_launches(revision: Revision, target: Target) -> list[str]:
+    files = _named_files(revision, target)
     return [file for file in files if any(_in_file(revision, target, file))]
 
 
-def command_lines(target: Target) -> list[str]:
+def in_code(text: str) -> Iterator[list[str]]:
+    """The launchers that a program starts in the usual way: `command="npx", args=["pkg@1"]`."""
+    for match in _SERVER_IN_CODE.finditer(text):
+        listed = re.sub(r"(?m)(^|\s)(#|//).*", "", match[2])
+        words = [match[1], *(single or double for single, double in _STRING.findall(listed))]
+        launch = syntax.parse(words)
+        if launch and launch.kind != "foreign":
+            yield words
+
+
+def _command_lines(target: Target) -> list[str]:
     key, value = target.source
     is_command = key not in ("import", "mcp-config") and not target.url
     return [line for line in (is_command and value, target.serve, target.build) if line]
 
 
 def _in_commands(target: Target) -> Iterator[Launch]:
-    for line in command_lines(target):
+    for line in _command_lines(target):
         yield from _in_line(line, target.env, target.folder)
 
 
-def _config_files(revision: Revision, target: Target) -> list[str]:
+def _named_files(revision: Revision, target: Target) -> list[str]:
     key, value = target.source
     files = [join(target.folder, value)] if key == "mcp-config" else []
     for pattern in target.inputs:
-        if pattern.endswith((".json", ".jsonc")):
+        if pattern.endswith((".json", ".jsonc")) or _CODE.search(pattern):
             files += paths.glob(revision, join(target.folder, pattern))
     return list(dict.fromkeys(paths.resolve(revision, file).path for file in files))
 
 
 def _in_file(revision: Revision, target: Target, file: str) -> Iterator[Launch]:
+    if _CODE.search(file):
+        for words in in_code(revision.text(file)):
+            yield from _in_words(words, target.env, target.folder)
+        return
     servers: dict[str, ServerEntry] = {}
     # An input may be any other JSON, and the `mcp-config` source reports on its own file.
     with contextlib.suppress(InputError):

@@ -1,4 +1,4 @@
-"""Each launcher's command line. An option that is not listed here leaves the launch to the launcher.
+"""Each launcher's command line. An option that is not listed leaves the launch to the launcher.
 
 Guessing instead could take an option's value for a package, and install a stranger's.
 """
@@ -36,6 +36,9 @@ class Syntax:
     """Options with a value, and the variable that means the same; "" if it changes no version."""
     switches: Mapping[str, str] = field(default_factory=dict)
     """Likewise, for options with no value."""
+
+    def package(self, word: str, after: str) -> LaunchedPackage:
+        return (node_package if self.kind == "node" else python_package)(word, after)
 
 
 def _ignored(options: str) -> dict[str, str]:
@@ -130,51 +133,64 @@ def _after_options(words: Sequence[str], syntax: Syntax) -> int:
     return index
 
 
-def _launch(words: Sequence[str], verb: range, syntax: Syntax) -> Launch | None:
-    read = node_package if syntax.kind == "node" else python_package
-    provided: list[LaunchedPackage] = []
-    added: list[LaunchedPackage] = []
-    settings: list[tuple[str, str]] = []
-    kept = [words[0]]
-    index = 1
-    while index < len(words) and (index in verb or words[index].startswith("-")):
-        start = index
-        option, equals, value = words[index].partition("=")
-        index += 1
+@dataclass
+class _Options:
+    kept: list[str]
+    """The words so far, but for those that add packages."""
+    end: int = 1
+    provided: list[LaunchedPackage] = field(default_factory=list)
+    added: list[LaunchedPackage] = field(default_factory=list)
+    settings: list[tuple[str, str]] = field(default_factory=list)
+
+
+def _read_options(words: Sequence[str], verb: range, syntax: Syntax) -> _Options | None:
+    """None if one is unknown."""
+    found = _Options([words[0]])
+    while found.end < len(words) and (found.end in verb or words[found.end].startswith("-")):
+        start = found.end
+        option, equals, value = words[start].partition("=")
+        found.end += 1
         if option in (*syntax.provides, *syntax.adds, *syntax.settings) and not equals:
-            value = words[index] if index < len(words) else ""
-            index += 1
-        if option in syntax.provides:
-            provided.append(read(value, option))
-        elif option in syntax.adds:
+            value = words[found.end] if found.end < len(words) else ""
+            found.end += 1
+        if option in syntax.adds:
             pieces = _REQUIREMENT_SEPARATOR.split(value)
-            added += map(read, pieces, [option, *pieces])
+            found.added += map(syntax.package, pieces, [option, *pieces])
             continue
+        found.kept += words[start : found.end]
+        if option in syntax.provides:
+            found.provided.append(syntax.package(value, option))
         elif option in syntax.settings:
-            settings.append((syntax.settings[option], value))
+            found.settings.append((syntax.settings[option], value))
         elif option in syntax.switches:
-            settings.append((syntax.switches[option], "true"))
+            found.settings.append((syntax.switches[option], "true"))
         elif option == "--":
-            kept.append(option)
             break
         elif start not in verb:
-            return _not_understood(words, syntax)
-        kept += words[start:index]
+            return None
+    return found
+
+
+def _launch(words: Sequence[str], verb: range, syntax: Syntax) -> Launch | None:
+    options = _read_options(words, verb, syntax)
+    if options is None:
+        return _not_understood(words, syntax)
+    index, provided, added = options.end, options.provided, options.added
     if index >= len(words) or (syntax.kind == "overlay" and not added):
         return None
 
     if syntax.kind == "overlay":
-        command = tuple(kept)
+        command = tuple(options.kept)
     elif provided or words[index] == "python":
         command = (words[index],)
         index += 1
     else:
-        provided.append(read(words[index], words[index - 1]))
+        provided.append(syntax.package(words[index], words[index - 1]))
         # uv runs the program that is named like the package. npm asks the package.
         command = (re.split(r"[^\w.-]", words[index])[0],) if syntax.kind == "python" else ()
         index += 1
     # `npm exec pkg -- --flag` drops the separator, where `npx` passes it on.
-    if words[0] == "npm" and words[index : index + 1] == ["--"]:
+    if words[0] == "npm" and "--" in words[index : index + 1]:
         index += 1
     packages = (*provided, *added)
     # A launcher that is called by its path would not find our copy.
@@ -184,7 +200,7 @@ def _launch(words: Sequence[str], verb: range, syntax: Syntax) -> Launch | None:
         words=tuple(words[:index]),
         packages=packages,
         command=command,
-        settings=tuple(setting for setting in settings if setting[0]),
+        settings=tuple(setting for setting in options.settings if setting[0]),
         runs_script=any(map(_SOURCE_FILE.fullmatch, words[index:])),
     )
 

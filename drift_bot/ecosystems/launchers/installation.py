@@ -1,0 +1,245 @@
+"""A tree's launched packages, fetched along with the rest of it.
+
+A script named like the launcher comes first on PATH. Called with a launch's very words, it runs the
+fetched copy. So commands run as they are written, need no registry, and blame can swap the copy.
+"""
+
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from drift_bot.blame.inventory import WITHIN, Inventory, Need, Package, merged
+from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.core.tree import Tree
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.environment import local_programs, redact, with_path
+from drift_bot.ecosystems.launchers import downloads, editing
+from drift_bot.ecosystems.launchers.commands import files_with_launches, launches_of
+from drift_bot.ecosystems.launchers.launch import Launch, LaunchedPackage
+from drift_bot.ecosystems.node import manifest as node_manifest
+from drift_bot.ecosystems.node import packages as node_packages
+from drift_bot.ecosystems.protocol import Hold, Installation
+from drift_bot.ecosystems.python.installation import PythonInstallation
+from drift_bot.ecosystems.python.venv import Venv
+from drift_bot.git.revision import ancestors
+
+_DOWNLOADS_AT_ONCE = 4
+_PASS_ON = """\
+IFS=:
+for folder in $PATH; do
+  [ -x "$folder/{name}" ] && [ ! "$folder/{name}" -ef "$0" ] && exec "$folder/{name}" "$@"
+done
+echo "sh: {name}: not found" >&2
+exit 127
+"""
+
+
+def installations(context: InstallContext, parts: Sequence[Installation]) -> list[Installation]:
+    """`parts` are the project's own packages, which are installed already."""
+    venv = next((part.venv for part in parts if isinstance(part, PythonInstallation)), None)
+    found = launches_of(context.revision, context.target)
+    launches = [launch for launch in found if not _is_projects_own(context, launch)]
+    if not launches:
+        return []
+    folders = [context.folder / "launched" / str(index) for index in range(len(launches))]
+    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+        fetched = pool.map(lambda *place: _fetch(context, *place, venv), launches, folders)
+        installation = LauncherInstallation(context, list(fetched))
+    installation.write_scripts()
+    return [installation]
+
+
+def is_launched(part: Installation) -> bool:
+    return isinstance(part, LauncherInstallation)
+
+
+def _is_projects_own(context: InstallContext, launch: Launch) -> bool:
+    """npx and bunx fetch nothing where the project has the package, or will once it is built."""
+    if launch.words[0] not in ("npx", "npm", "bunx", "bun") or len(launch.packages) != 1:
+        return False
+    package = launch.packages[0]
+    if package.name is None or launch.folder.startswith(".."):
+        return False
+    if package.word != package.name:
+        start = node_packages.PackageCopy("", context.checkout / launch.folder)
+        copy = start.resolve(package.name) if package.spec else None
+        return bool(copy and node_packages.accepts(package.spec, copy.version))
+    programs = local_programs(context.checkout, launch.folder)
+    return any((folder / package.name).exists() for folder in programs) or any(
+        package.name in node_manifest.runnable_names(context.revision, folder)
+        for folder in ancestors(launch.folder)
+    )
+
+
+@dataclass(frozen=True)
+class _Fetched:
+    launch: Launch
+    download: downloads.Download | None = None
+    failure: str | None = None
+
+    def by_name(self) -> dict[str, LaunchedPackage]:
+        packages = self.launch.packages
+        names = self.download.names() if self.download else [one.name for one in packages]
+        return {name: one for name, one in zip(names, packages, strict=True) if name}
+
+    def listed_name(self, name: str) -> str:
+        """A dependency is listed as `server>zod`: the project may have a zod of its own."""
+        asked = self.by_name()
+        return name if name in asked else f"{next(iter(asked))}{WITHIN}{name}"
+
+
+def _fetch(context: InstallContext, launch: Launch, folder: Path, venv: Venv | None) -> _Fetched:
+    if launch.kind == "foreign":
+        return _Fetched(launch)
+    download = downloads.prepare(context, launch, folder, venv)
+    try:
+        download.install()
+    except Broken as error:
+        # It fails when it is run, as the launcher would. Other servers of the target still work.
+        return _Fetched(launch, failure=redact(f"{error.output}\n{error.message}"))
+    return _Fetched(launch, download)
+
+
+@dataclass(frozen=True)
+class LauncherInstallation:
+    context: InstallContext
+    fetched: list[_Fetched]
+    nests = False
+
+    @property
+    def _scripts(self) -> Path:
+        return self.context.folder / "launched" / "bin"
+
+    def accepts(self, spec: str, version: str) -> bool:
+        return True
+
+    def activate(self, tree: Tree) -> Tree:
+        return replace(tree, env=with_path(tree.env, [self._scripts]))
+
+    def write_scripts(self) -> None:
+        self._scripts.mkdir(parents=True, exist_ok=True)
+        ours = [one for one in self.fetched if one.launch.kind != "foreign"]
+        # One launch's words may be the start of another's.
+        ours.sort(key=lambda one: -len(one.launch.words))
+        for name in {one.launch.words[0] for one in ours}:
+            cases = [_case(one) for one in ours if one.launch.words[0] == name]
+            script = self._scripts / name
+            script.write_text("".join(["#!/bin/sh\n", *cases, _PASS_ON.format(name=name)]))
+            script.chmod(0o755)
+
+    def inventory(self) -> Inventory:
+        return merged([_inventory(one) for one in self.fetched])
+
+    def graft(self, donor: Installation, names: Collection[str]) -> None:
+        assert isinstance(donor, LauncherInstallation)
+        unpaired = list(donor.fetched)
+        for own in self.fetched:
+            given = next((one for one in unpaired if _is_same_program(own, one)), None)
+            if given:
+                unpaired.remove(given)
+            listed = {*_inventory(own).packages, *(_inventory(given).packages if given else ())}
+            if not (wanted := listed.intersection(names)):
+                continue
+            if not (own.download and given and given.download):
+                raise Undetermined(f"{min(wanted)} cannot be taken from the other side")
+            own.download.graft(given.download, {name.rpartition(WITHIN)[2] for name in wanted})
+        if any(name in names for one in unpaired for name in one.by_name()):
+            raise Undetermined("a launch that is gone cannot be brought back")
+        self.write_scripts()
+
+    def load_bytecode(self) -> None:
+        """Each copy is compiled as it runs."""
+
+    keep_bytecode = load_bytecode
+
+    def providers_of(self, modules: Collection[str]) -> set[str]:
+        found = {name for one in self.fetched for name in one.by_name()}
+        for one in self.fetched:
+            if one.download:
+                found.update(map(one.listed_name, one.download.providers_of(modules)))
+        return found
+
+    def hold(self, packages: Sequence[Hold]) -> str:
+        commands = []
+        for held in (one for one in packages if not one.follows):
+            written = [one.by_name().get(held.name) for one in self.fetched]
+            own = [
+                editing.command(file, package, package.prefix + held.version)
+                for package in filter(None, written)
+                for file in self._files_with(package)
+            ]
+            if not own:  # a launched package's own dependency, or a command given as a flag
+                return ""
+            commands += own
+        return " && ".join(dict.fromkeys(commands))
+
+    def _files_with(self, package: LaunchedPackage) -> Iterator[str]:
+        revision = self.context.revision
+        # `--config` may name any TOML file.
+        tomls = (path for path in revision.files if path.endswith(".toml"))
+        configs = [path for path in tomls if "targets" in revision.text(path)]
+        for file in (*files_with_launches(revision, self.context.target), *configs):
+            if editing.mentions(revision.text(file), package):
+                yield file
+
+
+def _is_same_program(one: _Fetched, other: _Fetched) -> bool:
+    same_kind = one.launch.kind == other.launch.kind
+    return same_kind and not one.by_name().keys().isdisjoint(other.by_name())
+
+
+def _case(fetched: _Fetched) -> str:
+    arguments = fetched.launch.words[1:]
+    tests = [f'[ "${{{place}}}" = {shlex.quote(word)} ]' for place, word in enumerate(arguments, 1)]
+    if fetched.download:
+        action = fetched.download.script()
+    else:
+        action = f"printf '%s\\n' {shlex.quote(fetched.failure or '')} >&2; exit 1"
+    return f"if {' && '.join(tests)}; then\n  shift {len(arguments)}\n  {action}\nfi\n"
+
+
+def _inventory(fetched: _Fetched) -> Inventory:
+    asked = fetched.by_name()
+    locked = all(one.version or not one.name for one in fetched.launch.packages)
+    if not fetched.download:
+        named = {
+            name: Package((one.version or one.spec or "latest",), swappable=False)
+            for name, one in asked.items()
+        }
+        complete = bool(fetched.failure) or (
+            locked and 0 < len(named) == len(fetched.launch.packages)
+        )
+        return Inventory(named, frozenset(named), locked=locked, complete=complete)
+
+    installed = fetched.download.packages()
+    lead = next(iter(asked))
+
+    def renamed(needs: Sequence[Need]) -> tuple[Need, ...]:
+        # Without their ranges, which the project's own ecosystem may not be able to read.
+        prefix = f"{lead}{WITHIN}"
+        return tuple(
+            Need(prefix + one.name, "", one.exact) for one in needs if one.name not in asked
+        )
+
+    brought = {
+        f"{lead}{WITHIN}{name}": msgspec.structs.replace(package, needs=renamed(package.needs))
+        for name, package in installed.items()
+        if name not in asked
+    }
+    # Nothing locks them, so the release that is asked for decides them all.
+    needs = tuple(Need(name, "", exact=True) for name in brought)
+    own = {
+        name: Package(
+            installed[name].versions,
+            needs,
+            origin=installed[name].origin,
+            reference="" if one.name else one.word,
+        )
+        for name, one in asked.items()
+        if name in installed
+    }
+    return Inventory(own | brought, frozenset(own), locked=locked)
