@@ -1,68 +1,151 @@
-"""The verdict on two measured sides, counting failures and instability as well as bytes."""
+"""The verdict on each block of two measured sides, counting failures and instability too."""
 
-from drift_bot.block.compare import compare
+from dataclasses import replace
+from typing import Literal
+
+from drift_bot.block.compare import Comparison
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.instability import Instability
+from drift_bot.block.model import Block
 from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import Verdict, worst
+from drift_bot.conversation.compare import compare_blocks
+from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken
 from drift_bot.measure.side import Measured
 from drift_bot.measure.target_report import Difference
-from drift_bot.render.stability import Rendering, masked, worse_than
-from drift_bot.report.model import Fix
+from drift_bot.render.cure import is_only_the_cure
+from drift_bot.render.pairing import first_requests, requests_in_common
+from drift_bot.render.rendering import Failed, Rendering, Renderings
+from drift_bot.render.sampling import relabelled
+from drift_bot.render.stability import masked, masked_again, masked_pair, worse_than
+from drift_bot.report.model import Failure, Fix
+
+_DEFAULTS = Config()
 
 
 def difference(base: Measured | None, head: Measured) -> Difference:
-    """`base` is None where base has no such target."""
-    old = base.rendering if base else None
-    if old and head.rendering:
-        return between(old, head.rendering)
-    before, after = (masked(side.block, side) if side else None for side in (old, head.rendering))
+    return differences(base, head)[""]
+
+
+def _renderings(side: Measured | None) -> Renderings | None:
+    if rendering := getattr(side, "rendering", None):
+        return Renderings(blocks={"": rendering})
+    return getattr(side, "renderings", None)
+
+
+def differences(
+    base: Measured | None, head: Measured, config: Config = _DEFAULTS, model: str | None = None
+) -> dict[str, Difference]:
+    """By label. `base` is None where base has no such target."""
+    old, new = _renderings(base), _renderings(head)
+    if old and new:
+        return between_sides(old, new, config, model)
+    if new and (base is None or base.crashed):
+        why = "base does not start" if base else "base has no such target"
+        found = {label: _new(rendering, why) for label, rendering in new.blocks.items()}
+        return found | {
+            label: _failed(None, None, None, one) for label, one in new.failures.items()
+        }
+    before, after = (side.blocks.get("") if side else None for side in (old, new))
     if isinstance(head.error, Broken) and (old or not base):
         what = "start" if head.stage == "render" else head.stage
-        failed = Finding(rule="head-fails", verdict="broken", message=f"head does not {what}")
-        return Difference("broken", (failed,), before, after)
-    if head.rendering and (base is None or base.crashed):
-        why = "base does not start" if base else "base has no such target"
-        new = Finding(rule="target-new", verdict="new", message=f"{why}, so nothing was compared")
-        return Difference("new", (new,), before, after)
-    return Difference("error", (), before, after)
+        return {"": _unpaired(before, after, _head_fails(what))}
+    return {"": replace(_unpaired(before, after), verdict="error")}
 
 
-def between(base: Rendering, head: Rendering) -> Difference:
-    old, new = masked(base.block, base), masked(head.block, base)
-    comparison = compare(old, new)
-    if comparison.verdict != "clean" and not head.stable:
-        # Or the findings would differ on every run, and no acceptance could ever hold.
-        new = masked(new, head)
-        comparison = compare(old, new)
-    findings = [*comparison.findings, *_stability_findings(base, head)]
-    fix: Fix | None = None
-    if comparison.mends_rule:
-        fix = "mends-rule"
-    elif head.stable and not base.stable:
-        fix = "cures-instability"
+def between_sides(
+    base: Renderings, head: Renderings, config: Config = _DEFAULTS, model: str | None = None
+) -> dict[str, Difference]:
+    """By label, in head's order, and then those that head lacks."""
+    head = relabelled(head, base)
+    found = {}
+    for label in head.blocks | head.failures | base.blocks | base.failures:
+        old, new = base.blocks.get(label), head.blocks.get(label)
+        if label in base.failures or label in head.failures:
+            found[label] = _failed(old, new, base.failures.get(label), head.failures.get(label))
+        elif old and new:
+            found[label] = between(old, new, config, model)
+        else:
+            found[label] = _unpaired(old, new, _presence(label, old, new))
+    return found
+
+
+def between(
+    base: Rendering, head: Rendering, config: Config = _DEFAULTS, model: str | None = None
+) -> Difference:
+    common = requests_in_common(base.samples[0], head.samples[0])
+
+    def compared(old: Block, new: Block) -> Comparison:
+        old, new = first_requests(old, common), first_requests(new, common)
+        return compare_blocks(old, new, config, model)
+
+    old, new = masked_pair(base, head)
+    comparison = compared(old, new)
+    if comparison.verdict != "clean" and (steadier := masked_again(new, head)) != new:
+        new, comparison = steadier, compared(old, steadier)
+    findings = [*comparison.findings, *_stability_findings(base, head), *_crashes(base, head)]
     return Difference(
         worst(finding.verdict for finding in findings),
         worst_first(findings),
         old,
         new,
         comparison,
-        fix,
+        _fix(base, head, findings, old, new),
+        base_rendering=base,
+        head_rendering=head,
+        gaps=_gaps(base, head, common),
     )
 
 
-def _stability_findings(base: Rendering, head: Rendering) -> list[Finding]:
-    if new := worse_than(head, base):
-        return [_finding("unstable", "unstable", "now differs between processes", i) for i in new]
-    if base.stable:
+def _fix(
+    base: Rendering, head: Rendering, findings: list[Finding], old: Block, new: Block
+) -> Fix | None:
+    """A fix passes the gate, so it must not carry any other change through."""
+    mended = {finding.tool for finding in findings if finding.rule == "rule-mended"}
+    changed = {finding.tool for finding in findings if finding.verdict not in ("clean", "cosmetic")}
+    if mended and (None in mended or changed <= mended):
+        return "mends-rule"
+    cured = head.stable and not base.stable
+    if cured and is_only_the_cure(findings, base.instabilities, old, new):
+        return "cures-instability"
+    return None
+
+
+def _gaps(base: Rendering, head: Rendering, common: int | None) -> tuple[str, ...]:
+    gaps = [*head.gaps, *(f"On base: {gap}" for gap in base.gaps if gap not in head.gaps)]
+    if common is not None:
+        what = f"Requests after number {common} were" if common else "The turns were"
+        gaps.append(f"{what} not compared, since the two sides' conversations went differently.")
+    return tuple(gaps)
+
+
+def _crashes(base: Rendering, head: Rendering) -> list[Finding]:
+    """A crash on our script is not `broken`. A new one that loses requests is still a change."""
+    had, has = len(base.block.requests), len(head.block.requests)
+    if has >= had or base.samples[0].crashed or not head.samples[0].crashed:
         return []
+    return [
+        Finding(
+            rule="conversation-fails",
+            verdict="interface",
+            message="the program now fails part of the way through its conversation",
+            old=display_json(had),
+            new=display_json(has),
+        )
+    ]
+
+
+def _stability_findings(base: Rendering, head: Rendering) -> list[Finding]:
+    new = worse_than(head, base)
+    findings = [_finding("unstable", "unstable", "now differs between processes", i) for i in new]
     if head.stable:
         rule, message = "instability-cured", "no longer differs between processes"
     else:
         rule, message = "unstable-base", "differed between processes before this change too"
-    places = (one for one in base.instabilities if not one.is_remark)
-    return [_finding(rule, "clean", message, place) for place in places]
+    had = (one for one in base.instabilities if not one.is_remark)
+    findings += [_finding(rule, "clean", message, place) for place in had]
+    return list(dict.fromkeys(findings))
 
 
 def _finding(rule: str, verdict: Verdict, message: str, place: Instability) -> Finding:
@@ -74,3 +157,64 @@ def _finding(rule: str, verdict: Verdict, message: str, place: Instability) -> F
         pointer=place.pointer,
         new=display_json(place.cause),
     )
+
+
+def _unpaired(base: Rendering | None, head: Rendering | None, *findings: Finding) -> Difference:
+    old, new = (masked(side.block, side) if side else None for side in (base, head))
+    return Difference(
+        worst(finding.verdict for finding in findings),
+        findings,
+        old,
+        new,
+        base_rendering=base,
+        head_rendering=head,
+        gaps=head.gaps if head else (),
+    )
+
+
+def _presence(label: str, base: Rendering | None, head: Rendering | None) -> Finding:
+    only = base or head
+    assert only
+    verdict: Verdict = "interface"
+    if only.block.request and head:
+        rule, message = "agent-added", "this agent is new"
+    elif only.block.request:
+        rule, message = "agent-gone", "this agent is no longer reached"
+    elif head:
+        rule, message = "server-added", "this server is new"
+    else:
+        rule, message, verdict = "server-gone", "this server is gone, with its tools", "breaking"
+    # The fingerprint binds an acceptance to these tools.
+    value = display_json([label, masked(only.block, only).fingerprint])
+    old, new = (value, None) if base else (None, value)
+    return Finding(rule=rule, verdict=verdict, message=message, old=old, new=new)
+
+
+def _head_fails(what: str) -> Finding:
+    return Finding(rule="head-fails", verdict="broken", message=f"head does not {what}")
+
+
+def _new(head: Rendering, why: str) -> Difference:
+    message = f"{why}, so nothing was compared"
+    return _unpaired(None, head, Finding(rule="target-new", verdict="new", message=message))
+
+
+def _failed(
+    base: Rendering | None, head: Rendering | None, on_base: Failed | None, on_head: Failed | None
+) -> Difference:
+    """One block of several could not be had, on one side or on both."""
+    if on_head and on_head.broken and not on_base:
+        found = _unpaired(base, None, _head_fails("start"))
+    elif head and on_base and on_base.broken:
+        found = _new(head, "base does not start")
+    else:
+        found = replace(_unpaired(base, head), verdict="error")
+    sides: dict[Literal["base", "head"], Failed | None] = {"base": on_base, "head": on_head}
+    failures = tuple(
+        Failure(
+            side=side, stage="render", message=one.message, output=one.output, own_fault=one.broken
+        )
+        for side, one in sides.items()
+        if one
+    )
+    return replace(found, failures=failures)

@@ -2,11 +2,15 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from drift_bot.core.config.model import Target
+from drift_bot.core.config.model import LOOPBACK, Target
+from drift_bot.render.probe import notes
 from drift_bot.render.replies import MODEL_PATHS
+from drift_bot.render.sources.serve import port_for
 
 PROBE = Path(__file__).parent / "probe"
 
@@ -63,6 +67,18 @@ _BASE_URLS = {
     "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "",
     "AWS_BEDROCK_RUNTIME_ENDPOINT": "",
 }
+# The variables that the probes hide from the SDKs, and where the SDKs then send their requests.
+_HIDDEN_URLS = (
+    *("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
+    *("OPENAI_BASE_URL", "OPENAI_API_BASE", "DEEPSEEK_API_BASE", "GOOGLE_GEMINI_BASE_URL"),
+)
+_PROVIDER_HOSTS = (
+    "api.anthropic.com",
+    "api.openai.com",
+    "api.deepseek.com",
+    "generativelanguage.googleapis.com",
+    "ai-gateway.vercel.sh",
+)
 # Setting one of these makes some clients choose Azure, so they are only ever replaced.
 _OPT_IN_URLS = ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
 _CLOUD = {
@@ -80,21 +96,46 @@ def environment(
     base_urls = {name: stand_in + suffix for name, suffix in _BASE_URLS.items()}
     env = {**tree_env, **_KEYS, **_QUIET, **base_urls}
     env |= {name: tree_env.get(name, value) for name, value in target.env.items()}
+    env["DRIFT_BOT_STAND_IN"] = stand_in
+    direct = ["127.0.0.1"]
+    if target.serve:
+        env["PORT"] = env["DRIFT_BOT_PORT"] = str(port_for(target))
+        direct.append("localhost")
     if target.sees_requests:
+        usual_urls = _usual_urls(env)
+        own_hosts = (urlsplit(url).hostname for url in usual_urls.values() if url)
+        hosts = [*_PROVIDER_HOSTS, *filter(None, own_hosts)]
+        direct += hosts
         env = {**_CLOUD, **_google_login(scratch, stand_in), **env, **base_urls}
         env |= {name: stand_in for name in _OPT_IN_URLS if name in env}
-        env |= {"DRIFT_BOT_CAPTURE": stand_in, "DRIFT_BOT_CAPTURE_PATHS": MODEL_PATHS}
+        env["DRIFT_BOT_CAPTURE_PATHS"] = MODEL_PATHS
+        env["DRIFT_BOT_PROVIDER_HOSTS"] = ",".join(hosts)
+        env["DRIFT_BOT_USUAL_URLS"] = json.dumps(usual_urls)
     # A target that fixes its hash seed in production is as stable as it then measures.
     env["PYTHONHASHSEED"] = target.env.get("PYTHONHASHSEED", str(seed))
     env["DRIFT_BOT_OUT"] = str(scratch / "out.json")
-    env["DRIFT_BOT_LOADED"] = str(scratch / "loaded")
+    env[notes.VARIABLE] = str(scratch)
     preload = json.dumps(str(PROBE / "preload.cjs"), ensure_ascii=False)
     _prepend(env, "NODE_OPTIONS", f"--require {preload}", " ")
     _prepend(env, "PYTHONPATH", str(PROBE / "startup"), os.pathsep)
     if any(name.lower().endswith("_proxy") for name in env):
         bypassed = env.get("no_proxy") or env.get("NO_PROXY")
-        env["no_proxy"] = env["NO_PROXY"] = ",".join(filter(None, ["127.0.0.1", bypassed]))
+        env["no_proxy"] = env["NO_PROXY"] = ",".join(filter(None, [*direct, bypassed]))
     return env
+
+
+def _usual_urls(env: Mapping[str, str]) -> dict[str, str | None]:
+    """What an SDK finds in each variable: nothing, or the target's own remote address.
+
+    A variable that the target points at this machine is left out, and so shows the stand-in.
+    """
+    urls: dict[str, str | None] = {}
+    for name in _HIDDEN_URLS:
+        if env[name].startswith(env["DRIFT_BOT_STAND_IN"]):
+            urls[name] = None
+        elif re.match(rf"https?://(?!{LOOPBACK})[\w.-]+(:\d+)?(/|$)", env[name]):
+            urls[name] = env[name]
+    return urls
 
 
 def _prepend(env: dict[str, str], name: str, value: str, separator: str) -> None:

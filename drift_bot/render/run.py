@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
 from drift_bot.core import limits
+from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Child, Command, Finished
 from drift_bot.core.tree import Tree
+from drift_bot.render.notebook import Notebook
+from drift_bot.render.probe import notes
 from drift_bot.render.stand_in import StandIn
 
 _DISK_FULL = ("No space left on device", "ENOSPC", "Disk quota exceeded")
@@ -22,10 +25,24 @@ _ERROR = re.compile(r"^[ |]*([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 
 
 class Result(NamedTuple):
+    """One block, as a source found it."""
+
     document: Json
+    """Anything that `parse_block` takes."""
     output: str = ""
     """What the program said, in case the document turns out to be no tool list."""
-    path: str | None = None
+    gaps: tuple[str, ...] = ()
+    """What is known to be out of sight, in plain sentences."""
+    remote: str | None = None
+    """The URL of the server that listed the tools, if it is not part of the tree."""
+    cut_short: bool = False
+    """The agent might have sent more requests than were recorded."""
+    crashed: bool = False
+    """The program failed before its end, though it had been given ordinary answers."""
+
+
+Results = Mapping[str, Result | DriftBotError]
+"""From a source with several blocks: each by its label, or the error that stopped it."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +53,15 @@ class Run:
     env: Mapping[str, str] = field(repr=False)
     timeout: float
     stand_in: StandIn
+    target: Target
 
     @property
     def out_file(self) -> Path:
         return Path(self.env["DRIFT_BOT_OUT"])
+
+    @property
+    def notebook(self) -> Notebook:
+        return Notebook(Path(self.env[notes.VARIABLE]))
 
     def start(self, command: Command | None = None, *, stdin: bool = False) -> Child:
         return Child(

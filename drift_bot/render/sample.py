@@ -1,48 +1,38 @@
 """One render of one tree, in a fresh process."""
 
-import contextlib
-import json
 import re
 import tempfile
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-import msgspec
-
 from drift_bot.block.encoding import compact
-from drift_bot.block.model import Block, BlockError, BlockTooLarge
+from drift_bot.block.model import BlockError, BlockTooLarge
 from drift_bot.block.parse import parse_block
-from drift_bot.core import limits
-from drift_bot.core.config.model import Target
+from drift_bot.core.config.model import LOOPBACK, Target
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.tree import Tree
 from drift_bot.render.environment import environment
+from drift_bot.render.probe import notes
+from drift_bot.render.rendering import (
+    CHECKOUT_TOKEN,
+    COMMIT_TOKEN,
+    TREE_TOKEN,
+    Failed,
+    Render,
+    Sample,
+)
 from drift_bot.render.run import Result, Run
 from drift_bot.render.sources import reader
 from drift_bot.render.stand_in import StandIn
 
-CHECKOUT_TOKEN = "<checkout>"
-TREE_TOKEN = "<tree>"
+_SHORTEST_COMMIT_ID = 7
+# What `git describe` and setuptools-scm put before the id: the commits since the last tag.
+_COMMIT_DISTANCE = r"(?:-\d+-g|\.(?:dev|post)\d+\+g)"
 
 
-class Sample(msgspec.Struct, frozen=True, kw_only=True):
-    document: str
-    """A tool list or a request body. It is kept as JSON text, which no round trip reorders."""
-    path: str | None = None
-    """The URL path of a captured request."""
-    seed: int = 0
-    loaded: tuple[str, ...] = ()
-    """The top-level Python modules and the npm packages that the run imported."""
-    started: float = 0
-    finished: float = 0
-    """Unix times, by which a timestamp in the document is known for the current time."""
-
-    def block(self) -> Block:
-        return parse_block(json.loads(self.document), self.path)
-
-
-def render_once(tree: Tree, target: Target, seed: int = 0) -> Sample:
+def render(tree: Tree, target: Target, seed: int = 0) -> Render:
     """Raises Broken for the tree's own fault, and Undetermined when nothing could be learnt."""
     kind, source = target.source
     started = time.time()
@@ -51,45 +41,101 @@ def render_once(tree: Tree, target: Target, seed: int = 0) -> Sample:
             tempfile.TemporaryDirectory(
                 prefix="render-", dir=tree.root, ignore_cleanup_errors=True
             ) as scratch,
-            StandIn(record=target.sees_requests) as stand_in,
+            StandIn() as stand_in,
         ):
             env = environment(
                 tree.env, target, seed=seed, scratch=Path(scratch), stand_in=stand_in.url
             )
-            result = reader(kind)(Run(tree, source, env, target.timeout, stand_in))
-            loaded = _loaded(Path(env["DRIFT_BOT_LOADED"]))
-        _require_tools(result, source)
+            run = Run(tree, source, env, target.timeout, stand_in, target)
+            found = reader(kind)(run)
+            loaded = tuple(sorted(set(run.notebook.read(notes.LOADED))))
+            isolated = run.notebook.has(notes.WATCHED) and not run.notebook.has(notes.SHARES)
     except OSError as error:
         raise Undetermined(f"`{source}` could not be run: {error}") from error
     except DriftBotError as error:
         raise type(error)(error.message, _without_paths(error.output, tree)) from error
-    document = compact(result.document).decode().replace(stand_in.url, "<provider>")
-    return Sample(
-        document=_without_paths(document, tree),
-        path=result.path,
-        seed=seed,
-        loaded=loaded,
-        started=started,
-        finished=time.time(),
-    )
+
+    finished = time.time()
+    results = {"": found} if isinstance(found, Result) else found
+    neutral = _neutraliser(run)
+    samples, errors = {}, {}
+    for label, result in results.items():
+        if isinstance(result, DriftBotError):
+            errors[label] = result
+        elif problem := _problem_with(result, source, label):
+            errors[label] = problem
+        else:
+            samples[label] = Sample(
+                document=neutral(compact(result.document).decode()),
+                seed=seed,
+                loaded=loaded,
+                started=started,
+                finished=finished,
+                gaps=tuple(map(neutral, result.gaps)),
+                remote=result.remote,
+                cut_short=result.cut_short,
+                crashed=result.crashed,
+            )
+    if fatal := errors.get(""):
+        raise type(fatal)(fatal.message, _without_paths(fatal.output, tree)) from fatal
+    return Render(samples=samples, failures=_as_failures(errors, tree), isolated=isolated)
 
 
-def _require_tools(result: Result, source: str) -> None:
+def render_once(tree: Tree, target: Target, seed: int = 0) -> Sample:
+    return next(iter(render(tree, target, seed).samples.values()))
+
+
+def _problem_with(result: Result, source: str, label: str) -> DriftBotError | None:
+    what = f"`{label}` in `{source}`" if label else f"`{source}`"
     try:
-        block = parse_block(result.document, result.path)
+        block = parse_block(result.document)
     except BlockTooLarge as error:
-        raise Undetermined(f"the tools from `{source}` are past a limit: {error}") from error
+        return Undetermined(f"the tools from {what} are past a limit: {error}")
     except BlockError as error:
-        raise Broken(f"`{source}` did not give a tool list: {error}", result.output) from error
-    if not block.tools:
-        raise Broken(f"`{source}` lists no tools", result.output)
+        return Broken(f"{what} did not give a tool list: {error}", result.output)
+    # A further agent may have none. Two empty lists would otherwise compare equal.
+    if not block.tools and not (label and block.request):
+        return Broken(f"{what} lists no tools", result.output)
+    return None
 
 
-def _loaded(log: Path) -> tuple[str, ...]:
-    names: set[str] = set()
-    with contextlib.suppress(FileNotFoundError), log.open(errors="replace") as file:
-        names.update(file.read(limits.MEGABYTE).split())
-    return tuple(sorted(names))
+def _as_failures(errors: Mapping[str, DriftBotError], tree: Tree) -> dict[str, Failed]:
+    return {
+        label: Failed(error.message, _without_paths(error.output, tree), isinstance(error, Broken))
+        for label, error in errors.items()
+    }
+
+
+def _neutraliser(run: Run) -> Callable[[str], str]:
+    """Replaces what belongs to this one render: its addresses, its folders and its commit."""
+    commit = _commit_of(run.tree)
+
+    def neutral(text: str) -> str:
+        text = text.replace(run.stand_in.url, "<provider>")
+        if run.target.serve:
+            text = re.sub(rf"({LOOPBACK}):{run.env['PORT']}(?!\d)", r"\1:<port>", text)
+        return _without_commit(_without_paths(text, run.tree), commit)
+
+    return neutral
+
+
+def _commit_of(tree: Tree) -> str:
+    head = tree.checkout / ".git/HEAD"
+    return head.read_text().strip() if head.is_file() else ""
+
+
+def _without_commit(text: str, commit: str) -> str:
+    start = commit[:_SHORTEST_COMMIT_ID]
+    if not start or start not in text:
+        return text
+
+    def replacement(found: re.Match[str]) -> str:
+        if not commit.startswith(found["id"]):
+            return found[0]
+        # On a tag, `git describe` gives the tag alone.
+        return "" if found[0].startswith("-") else COMMIT_TOKEN
+
+    return re.sub(rf"{_COMMIT_DISTANCE}?(?P<id>{re.escape(start)}[0-9a-f]*)", replacement, text)
 
 
 def _without_paths(text: str, tree: Tree) -> str:

@@ -1,90 +1,107 @@
-"""Taking several samples of one tree, when two copies may clash over a port or a lock file."""
+"""How many renders a side takes, and under which hash seeds."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import time
+from collections.abc import Sequence
+
+import msgspec
 
 from drift_bot.core.config.model import Target
-from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.tree import Tree
-from drift_bot.render.sample import Sample, render_once
+from drift_bot.render.pairing import paired_labels
+from drift_bot.render.rendering import Render, Renderings
+from drift_bot.render.scheduling import render_seeds
+from drift_bot.render.stability import are_alike, assess, worse_than
+
+# Any seed reorders about half of all two-string sets. Of seeds 1 to 399, this one reordered the
+# most of 40 everyday ones, such as {"asc", "desc"}: 32, alike on Python 3.11, 3.12 and 3.13.
+SEEDS = (0, 212)
+
+_MORE_SEEDS = (1, 2, 3, 4, 5, 6)
+_EXTRA_ROUNDS = 2
 
 
-class _ReadWriteLock:
-    """Renders share the machine, except for a retry, which waits to have it to itself."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._sharing = 0
-        self._entries = 0
-        self._taken = False
-
-    @contextmanager
-    def shared(self) -> Iterator[Callable[[], bool]]:
-        """Gives a function that tells whether anyone else has held the lock meanwhile."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._taken)
-            self._sharing += 1
-            self._entries += 1
-            crowded, entry = self._sharing > 1, self._entries
-        try:
-            yield lambda: crowded or self._entries > entry
-        finally:
-            with self._changed:
-                self._sharing -= 1
-                self._changed.notify_all()
-
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._taken)
-            self._taken = True
-        try:
-            with self._changed:
-                self._changed.wait_for(lambda: not self._sharing)
-            yield
-        finally:
-            with self._changed:
-                self._taken = False
-                self._changed.notify_all()
+def sample_once(tree: Tree, target: Target) -> Renderings:
+    return _with(None, render_seeds(tree, target, SEEDS[:1], parallel=False))
 
 
-_machine = _ReadWriteLock()
+def sample_fully(
+    tree: Tree, target: Target, *, parallel: bool, begun: Renderings | None = None
+) -> Renderings:
+    """Both seeds. If they differ, twice more, to tell the seed's effect from every run's."""
+    done = begun.renders if begun else 0
+    if done >= len(SEEDS):
+        assert begun
+        return begun
+    side = _with(begun, render_seeds(tree, target, SEEDS[done:], parallel=parallel))
+    differing = [one for one in side.blocks.values() if not are_alike(one.samples)]
+    if differing:
+        # Wait for the next second, so that a timestamp is not blamed on the hash seed.
+        time.sleep(min(1, max(0, differing[0].samples[0].finished + 1 - time.time())))
+        for _ in range(_EXTRA_ROUNDS):
+            side = _with(side, render_seeds(tree, target, SEEDS, parallel=parallel))
+    return side
 
 
-def take_samples(
-    tree: Tree, target: Target, seeds: Sequence[int], *, parallel: bool
-) -> list[Sample]:
-    """A render that fails beside another, of this side or any other, is tried once more alone."""
-    taken: dict[int, Sample] = {}
-    failures: list[Broken | Undetermined] = []
-
-    def attempt(seed: int) -> None:
-        try:
-            if not failures:
-                taken[seed] = render_once(tree, target, seed)
-        except (Broken, Undetermined) as error:
-            failures.append(error)
-
-    workers = len(seeds) if parallel else 1
-    with _machine.shared() as had_company, ThreadPoolExecutor(workers) as pool:
-        list(pool.map(attempt, seeds))
-        may_have_clashed = parallel or had_company()
-    if failures:
-        if not taken and not (may_have_clashed and isinstance(failures[0], Broken)):
-            raise failures[0]
-        with _machine.alone():
-            for seed in seeds:
-                taken[seed] = taken.get(seed) or _retry(tree, target, seed, bool(taken))
-    return [taken[seed] for seed in seeds]
+def sample_more_seeds(tree: Tree, target: Target, begun: Renderings) -> Renderings:
+    """For a side that seems cured: a small set often has one order under two seeds."""
+    return _with(begun, render_seeds(tree, target, _MORE_SEEDS, parallel=False))
 
 
-def _retry(tree: Tree, target: Target, seed: int, others_worked: bool) -> Sample:
-    try:
-        return render_once(tree, target, seed)
-    except Broken as error:
-        if not others_worked:
-            raise
-        message = f"{error.message}, under PYTHONHASHSEED={seed} though not in another run"
-        raise Broken(message, error.output) from error
+def agree(base: Renderings, head: Renderings) -> bool:
+    """Head agrees with itself and with base, so rendering base again cannot change the verdict."""
+    if base.failures or head.failures or base.blocks.keys() != head.blocks.keys():
+        return False
+    return all(
+        are_alike([base.blocks[label].samples[0], *rendering.samples])
+        for label, rendering in head.blocks.items()
+    )
+
+
+def seems_cured(base: Renderings, head: Renderings) -> bool:
+    return any(
+        not base.blocks[label].stable and rendering.stable
+        for label, rendering in relabelled(head, base).blocks.items()
+        if label in base.blocks
+    )
+
+
+def needs_samples(base: Renderings, head: Renderings) -> bool:
+    """Whether one render of a tree between the two could hide what head shows.
+
+    One cannot show an instability, nor mask a value that changes on every run.
+    """
+    for label, rendering in relabelled(head, base).blocks.items():
+        if label in base.blocks and worse_than(rendering, base.blocks[label]):
+            return True
+        if not are_alike(sample for sample in rendering.samples if sample.seed == SEEDS[0]):
+            return True
+    return False
+
+
+def relabelled(side: Renderings, reference: Renderings) -> Renderings:
+    """`side` with each agent under the label that it has in `reference`."""
+    labels = paired_labels(
+        {label: rendering.block for label, rendering in reference.blocks.items()},
+        {label: rendering.block for label, rendering in side.blocks.items()},
+    )
+    blocks = {labels[label]: rendering for label, rendering in side.blocks.items()}
+    own_first = sorted(blocks, key=bool)
+    return msgspec.structs.replace(side, blocks={label: blocks[label] for label in own_first})
+
+
+def _with(side: Renderings | None, renders: Sequence[Render]) -> Renderings:
+    samples = {label: [*one.samples] for label, one in side.blocks.items()} if side else {}
+    failures = dict(side.failures) if side else {}
+    for render in renders:
+        labels = paired_labels(
+            {label: taken[0].block() for label, taken in samples.items()},
+            {label: sample.block() for label, sample in render.samples.items()},
+        )
+        for label, sample in render.samples.items():
+            samples.setdefault(labels[label], []).append(sample)
+        failures = render.failures | failures
+    return Renderings(
+        blocks={label: assess(taken) for label, taken in samples.items() if label not in failures},
+        failures=failures,
+        renders=(side.renders if side else 0) + len(renders),
+    )

@@ -1,109 +1,142 @@
-"""Whether a side's block is the same in every process, and where and why it is not."""
+"""Whether a block is the same in every process, and where and why it is not."""
 
 import functools
-import time
-from collections.abc import Iterator, Sequence
-
-import msgspec
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from drift_bot.block.common_prefix import common_prefix_length
-from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.instability import Instability, InstabilityCause
+from drift_bot.block.encoding import Json, compact
+from drift_bot.block.instability import Instability, InstabilityCause, VaryingPart
 from drift_bot.block.model import Block
+from drift_bot.conversation.digest import shared_prefix
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
-from drift_bot.render.masking.blocks import Mask, block_variations, parts
+from drift_bot.render.masking import blocks as masking
+from drift_bot.render.masking.blocks import Mask
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
-from drift_bot.render.sample import CHECKOUT_TOKEN, TREE_TOKEN, Sample
-from drift_bot.render.sampling import take_samples
+from drift_bot.render.masking.variations import Variation, strings
+from drift_bot.render.pairing import first_requests, on_the_same_day, requests_in_common
+from drift_bot.render.rendering import CHECKOUT_TOKEN, COMMIT_TOKEN, TREE_TOKEN, Rendering, Sample
 
-# Any seed reorders about half of all two-string sets. Of seeds 1 to 399, this one reordered the
-# most of 40 everyday ones, such as {"asc", "desc"}: 32, alike on Python 3.11, 3.12 and 3.13.
-SEEDS = (0, 212)
+__all__ = ["Rendering"]
 
-_MORE_SEEDS = (1, 2, 3, 4, 5, 6)
-_EXTRA_ROUNDS = 2
 _MOST_REPORTED = 100
 _EXAMPLE_CHARS = 120
-
-
-class Rendering(msgspec.Struct, frozen=True, kw_only=True):
-    samples: tuple[Sample, ...]
-    """The first is under seed 0."""
-    stable: bool
-    instabilities: tuple[Instability, ...] = ()
-    """A stable side can have some too: today's date, or the working folder."""
-
-    @property
-    def block(self) -> Block:
-        return _parsed(self.samples[0])
+_TOKEN_CAUSES: dict[str, InstabilityCause] = {
+    CHECKOUT_TOKEN: "working-folder",
+    TREE_TOKEN: "working-folder",
+    COMMIT_TOKEN: "commit-id",
+}
 
 
 def sample_side(tree: Tree, target: Target, *, parallel: bool) -> Rendering:
-    samples = take_samples(tree, target, SEEDS, parallel=parallel)
-    if _compared(_parsed(samples[0])) != _compared(_parsed(samples[1])):
-        # Wait for the next second, so that a timestamp is not blamed on the hash seed.
-        time.sleep(min(1, max(0, samples[0].finished + 1 - time.time())))
-        for _ in range(_EXTRA_ROUNDS):
-            samples += take_samples(tree, target, SEEDS, parallel=parallel)
-    return assess(samples)
+    from drift_bot.render.sampling import sample_fully
+
+    return next(iter(sample_fully(tree, target, parallel=parallel).blocks.values()))
 
 
 def confirmed(tree: Tree, target: Target, rendering: Rendering) -> Rendering:
-    """More seeds for a side that seems cured: a small set often has one order under two."""
-    return assess([*rendering.samples, *take_samples(tree, target, _MORE_SEEDS, parallel=False)])
+    from drift_bot.render.rendering import Renderings
+    from drift_bot.render.sampling import sample_more_seeds
+
+    return sample_more_seeds(tree, target, Renderings(blocks={"": rendering})).blocks[""]
 
 
 def assess(samples: Sequence[Sample]) -> Rendering:
-    found: dict[tuple[str | None, str | None, bool], Instability] = {}
-    for instability in _instabilities(samples):
-        found.setdefault(
-            (instability.tool, instability.pointer, instability.every_run), instability
-        )
-    reported = {key[:2] for key in found}
-    remarks = [one for one in _remarks(samples[0]) if (one.tool, one.pointer) not in reported]
+    first = samples[0]
+    samples = (first, *(on_the_same_day(sample, first) for sample in samples[1:]))
+    found = _instabilities(samples)
+    reported = {(one.tool, one.pointer) for one in found}
+    remarks = [one for one in _remarks(first) if (one.tool, one.pointer) not in reported]
     return Rendering(
-        samples=tuple(samples),
+        samples=samples,
         stable=not found,
-        instabilities=(*found.values(), *remarks)[:_MOST_REPORTED],
+        instabilities=(*found, *remarks)[:_MOST_REPORTED],
+        shows_date=_shows_date(first),
     )
 
 
 def masked(block: Block, by: Rendering) -> Block:
-    """`block` without the values that differ between `by`'s runs under one hash seed."""
-    return block if by.stable else _mask(by.samples)(block)
+    """`by`'s own block, without the values that differ between its runs under one hash seed."""
+    return _mask(by.samples)(block, by.samples[0].when)
+
+
+def masked_pair(base: Rendering, head: Rendering) -> tuple[Block, Block]:
+    """Both blocks under base's masks. Head's own could hide what the update changed."""
+    sample = on_the_same_day(head.samples[0], base.samples[0])
+    ticks = any(one.cause == "timestamp" for one in head.instabilities) or bool(
+        _mask(head.samples).others
+    )
+    when = replace(sample.when, shows_clock=ticks)
+    return masked(base.block, base), _mask(base.samples)(sample.block(), when)
+
+
+def masked_again(block: Block, head: Rendering) -> Block:
+    """For a head that differs from base: without its own varying values too.
+
+    Or its findings would differ on every run, and no acceptance could ever hold.
+    """
+    return replace(_mask(head.samples), dates=set())(block, head.samples[0].when)
+
+
+def are_alike(samples: Iterable[Sample]) -> bool:
+    return len(set(map(_compared, samples))) == 1
 
 
 def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
-    """What makes head `unstable`: it differs from itself between processes, and base did not."""
-    if head.stable or not base.stable:
-        return ()
+    """Where head differs from itself between processes, and base did not."""
     # A fixed text can pass for the current time. It is fixed if it was there at base's time too.
-    if all(_compared(_parsed(sample)) == _compared(base.block) for sample in head.samples):
+    if head.stable or are_alike([*head.samples, base.samples[0]]):
         return ()
-    return tuple(one for one in head.instabilities if not one.is_remark)
+    head_tools = {tool.name for block in (head.block, *head.block.later) for tool in block.tools}
+    had, has = _instabilities(base.samples), _instabilities(head.samples)
+    known, remaining = set(map(_place, had)), set(map(_place, has))
+    # Where a tool or a parameter was renamed, base's instability is head's under another name.
+    moved = Counter(
+        (_cause(one), one.part, one.tool if one.tool in head_tools else None)
+        for one in had
+        if _place(one) not in remaining
+    )
+    base_tools = {tool.name for tool in base.block.tools}
+    new = []
+    for one in has:
+        counterpart = (_cause(one), one.part, one.tool if one.tool in base_tools else None)
+        if _place(one) in known:
+            continue
+        if moved[counterpart] > 0:
+            moved[counterpart] -= 1
+        else:
+            new.append(one)
+    return tuple(new[:_MOST_REPORTED])
 
 
-@functools.lru_cache(maxsize=8)
-def _parsed(sample: Sample) -> Block:
-    return sample.block()
+def _cause(instability: Instability) -> InstabilityCause:
+    """Chance can make a short random id look like a word."""
+    return "unknown" if instability.cause == "random-id" else instability.cause
 
 
-def _compared(block: Block) -> bytes:
-    return block.data + compact(parts(block).get(None))
+def _place(instability: Instability) -> tuple[object, ...]:
+    pointer = re.sub(r"/\d+(?=/|$)", "/#", instability.pointer or "")
+    return _cause(instability), instability.part, instability.tool, pointer
 
 
-def _render_time(sample: Sample) -> RenderTime:
-    return RenderTime(sample.started, sample.finished)
+def _compared(sample: Sample) -> bytes:
+    block = sample.block()
+    return sample.document.encode() if block.request else block.data + compact(block.instructions)
 
 
 def _by_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], RenderTime]]:
-    seeds = dict.fromkeys(sample.seed for sample in samples)
-    groups = [[sample for sample in samples if sample.seed == seed] for seed in seeds]
-    return [([_parsed(sample) for sample in group], _render_time(group[0])) for group in groups]
+    """Each seed's blocks, as far as they were given the same calls as the first sample."""
+    groups: dict[int, tuple[list[Block], RenderTime]] = {}
+    for sample in samples[:1] if are_alike(samples) else samples:
+        block = first_requests(sample.block(), requests_in_common(samples[0], sample))
+        groups.setdefault(sample.seed, ([], sample.when))[0].append(block)
+    return list(groups.values())
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=32)
 def _mask(samples: tuple[Sample, ...]) -> Mask:
     mask = Mask()
     for index, (blocks, when) in enumerate(_by_seed(samples)):
@@ -111,35 +144,61 @@ def _mask(samples: tuple[Sample, ...]) -> Mask:
     return mask
 
 
-def _instabilities(samples: Sequence[Sample]) -> Iterator[Instability]:
-    agree = len({_compared(_parsed(sample)) for sample in samples}) == 1
-    groups = _by_seed(samples[:1] if agree else samples)
-    every_run = set()
-    for blocks, when in groups:
-        for tool, place in block_variations(blocks, when):
-            every_run.add((tool, place.pointer))
-            yield _instability(place.cause, tool, place.pointer, place.values, every_run=True)
-    if agree:
-        return
-    firsts = [_mask(tuple(samples))(blocks[0]) for blocks, _ in groups]
-    explained = bool(every_run)
-    for tool, place in block_variations(firsts, groups[0][1]):
-        explained = True
-        if place.cause == "set-order" or (tool, place.pointer) not in every_run:
-            yield _instability(place.cause, tool, place.pointer, place.values, every_run=False)
-    if not explained:
-        yield Instability(cause="unknown")
+@functools.lru_cache(maxsize=32)
+def _instabilities(samples: tuple[Sample, ...]) -> tuple[Instability, ...]:
+    groups = _by_seed(samples)
+    found = [one for blocks, when in groups for one in _among(blocks, when, every_run=True)]
+    if len(groups) > 1:
+        every_run = {(one.tool, one.pointer) for one in found}
+        firsts = [_mask(samples)(blocks[0], when) for blocks, when in groups]
+        found += [
+            one
+            for one in _among(firsts, groups[0][1], every_run=False)
+            if one.cause == "set-order" or (one.tool, one.pointer) not in every_run
+        ]
+    if not found and len({sample.block().data for sample in samples}) > 1:
+        found.append(Instability(cause="unknown"))
+    by_place: dict[object, Instability] = {}
+    for one in found:
+        by_place.setdefault((one.tool, one.pointer, one.every_run, _cause(one)), one)
+    return tuple(by_place.values())
+
+
+def _among(blocks: list[Block], when: RenderTime, *, every_run: bool) -> Iterator[Instability]:
+    """What varies in the prefix that processes would share. A conversation's turns are its own."""
+    seen: set[tuple[bytes, ...]] = set()
+    for requests in masking.by_request(blocks):
+        if (listed := tuple(block.data for block in requests)) not in seen:
+            seen.add(listed)
+            if order := masking.order_variation(requests):
+                yield _instability(order, None, every_run=every_run, in_tools=True)
+            for (tool, _), found in masking.tool_variations(requests, when):
+                yield from (_instability(one, tool, every_run=every_run) for one in found)
+        for one in masking.any_variations([shared_prefix(block) for block in requests], when):
+            yield _instability(one, None, every_run=every_run)
 
 
 def _instability(
-    cause: InstabilityCause, tool: str | None, at: str, values: Sequence[Json], *, every_run: bool
+    variation: Variation, tool: str | None, *, every_run: bool = False, in_tools: bool = False
 ) -> Instability:
-    texts = list(dict.fromkeys(v if isinstance(v, str) else compact(v).decode() for v in values))
+    texts = [one if isinstance(one, str) else compact(one).decode() for one in variation.values]
+    texts = list(dict.fromkeys(texts))
     start = max(0, common_prefix_length(*texts) - _EXAMPLE_CHARS // 2) if len(texts) > 1 else 0
-    examples = tuple(_excerpt(text, start) for text in texts[:2])
     return Instability(
-        cause=cause, tool=tool, pointer=at or None, every_run=every_run, examples=examples
+        cause=variation.cause,
+        part="tools" if tool is not None or in_tools else _part(variation.pointer),
+        tool=tool,
+        pointer=variation.pointer or None,
+        every_run=every_run,
+        examples=tuple(_excerpt(text, start) for text in texts[:2]),
     )
+
+
+def _part(pointer: str) -> VaryingPart:
+    key = pointer.split("/")[1] if pointer else ""
+    if key == "system":
+        return "system"
+    return "instructions" if key == "instructions" else "settings"
 
 
 def _excerpt(text: str, start: int) -> str:
@@ -147,24 +206,24 @@ def _excerpt(text: str, start: int) -> str:
     return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")
 
 
+def _shows_date(sample: Sample) -> bool:
+    blocks = (sample.block(), *sample.block().later)
+    values = [[block.items, masking.beside_tools(block)] for block in blocks]
+    return bool(MAY_HOLD_TIME.search(sample.document)) and any(
+        next(sample.when.todays_dates(text), None) for _, text in strings(values)
+    )
+
+
 def _remarks(sample: Sample) -> Iterator[Instability]:
-    """What one sample shows will differ on another day or another machine."""
-    when = _render_time(sample)
-    for key, value in parts(_parsed(sample)).items():
-        tool = key[0] if key else None
+    """What one sample shows will differ on another day, machine or commit."""
+    block = sample.block()
+    parts: list[tuple[str | None, Json]] = [(tool.name, tool.value) for tool in block.tools]
+    for tool, value in [*parts, (None, shared_prefix(block))]:
         whole = compact(value).decode()
-        if not (MAY_HOLD_TIME.search(whole) or CHECKOUT_TOKEN in whole or TREE_TOKEN in whole):
+        if not (MAY_HOLD_TIME.search(whole) or any(token in whole for token in _TOKEN_CAUSES)):
             continue
-        for at, text in _strings(value):
-            if today := next(when.todays_dates(text), None):
-                yield Instability(cause="date", tool=tool, pointer=at, examples=(today,))
-            if CHECKOUT_TOKEN in text or TREE_TOKEN in text:
-                yield _instability("working-folder", tool, at, [text], every_run=False)
-
-
-def _strings(value: Json, at: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield at, value
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _strings(item, at + pointer(step))
+        for at, text in strings(value):
+            if today := next(sample.when.todays_dates(text), None):
+                yield _instability(Variation(at, "date", [today]), tool)
+            for cause in dict.fromkeys(c for token, c in _TOKEN_CAUSES.items() if token in text):
+                yield _instability(Variation(at, cause, [text]), tool)

@@ -1,4 +1,4 @@
-"""A loopback server in the providers' place, which can record the first request with tools."""
+"""A loopback server in the providers' place, which passes model requests to a script."""
 
 import contextlib
 import json
@@ -6,23 +6,25 @@ import re
 import socket
 import threading
 import zlib
-from dataclasses import dataclass
+from email.message import Message
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any, Self
+from typing import Any, Protocol, Self
 from urllib.parse import unquote
 
-from drift_bot.block.encoding import Json
+from drift_bot.block.parse import has_tools
+from drift_bot.block.request import Request, is_request, kept_headers
 from drift_bot.core import limits
-from drift_bot.render.replies import MODEL_PATHS, Reply, refusal, reply_to
+from drift_bot.core.config.model import LOOPBACK
+from drift_bot.render.replies import MODEL_PATHS, reply_to
+from drift_bot.render.replies.wire import Answer, Reply, refusal
 
 _REMEMBERED_REQUESTS = 10
 
 
-@dataclass(frozen=True)
-class Captured:
-    path: str
-    body: dict[str, Json]
+class Responder(Protocol):
+    def answer(self, request: Request, client: str) -> Answer | None:
+        """`client` is the User-Agent. None leaves the program waiting until it is stopped."""
 
 
 class _TooLarge(Exception):
@@ -33,14 +35,14 @@ class StandIn(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, *, record: bool) -> None:
+    def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.captured: Captured | None = None
+        self.responder: Responder | None = None
+        """Without one, every model request gets a plain answer."""
         self.overflowed = False
         self.others: list[str] = []
         """The first few requests that had no tools, for an error message."""
-        self._record = record
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -64,26 +66,33 @@ class StandIn(ThreadingTCPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A client that is killed in mid-request is routine here."""
 
-    def answer(self, path: str, data: bytes) -> Reply | None:
+    def reply(self, path: str, headers: Message, data: bytes) -> Reply | None:
         try:
             body = json.loads(data)
         except (ValueError, RecursionError):
             body = None
         body = body if isinstance(body, dict) else {}
-        if self._record and re.search(MODEL_PATHS, path) and _has_tools(body):
+        request = Request(body, path, _meant_host(headers), kept_headers(headers.items()))
+        if not has_tools(body) and len(self.others) < _REMEMBERED_REQUESTS:
+            self.others.append(path[:200])
+        answer: Answer | None = Answer()
+        if (
+            self.responder
+            and re.search(MODEL_PATHS, path)
+            and (is_request(body) or has_tools(body))
+        ):
             with self._lock:
-                self.captured = self.captured or Captured(path, body)
-            # With no answer, the program cannot go on to act on one before it is stopped.
+                answer = self.responder.answer(request, headers.get("User-Agent", ""))
+        if answer is None:
             self._closing.wait()
             return None
-        if len(self.others) < _REMEMBERED_REQUESTS:
-            self.others.append(path[:200])
-        return reply_to(path, body)
+        return reply_to(request, answer, {name.lower(): value for name, value in headers.items()})
 
 
-def _has_tools(body: dict[str, Json]) -> bool:
-    holders = (body, body.get("toolConfig"))
-    return any(isinstance(holder, dict) and holder.get("tools") for holder in holders)
+def _meant_host(headers: Message) -> str | None:
+    """The probes keep the host that a redirected request was for."""
+    host = headers.get("X-Drift-Bot-Host") or headers.get("Host", "")
+    return None if re.match(LOOPBACK, host) else host.partition(":")[0] or None
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -92,7 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         try:
-            reply = self.server.answer(unquote(self.path.partition("?")[0]), self._body())
+            path = unquote(self.path.partition("?")[0])
+            reply = self.server.reply(path, self.headers, self._body())
         except _TooLarge:
             self.server.overflowed = True
             reply = refusal(413, "the request is too large")

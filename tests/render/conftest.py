@@ -18,7 +18,7 @@ pydantic==2.14.4 pydantic-ai-slim==2.82.0
 OLDER_PYTHON_SDKS = "mcp==1.10.1 pydantic==2.11.7"
 NODE_SDKS = """
 ai@7.1.5 @ai-sdk/anthropic@4.0.119 @ai-sdk/google@4.0.137 @ai-sdk/openai@4.0.133 zod@4.6.7
-@aws-sdk/client-bedrock-runtime@3.1197.0
+@aws-sdk/client-bedrock-runtime@3.1197.0 @modelcontextprotocol/sdk@1.32.3 typescript@5.9.3
 """
 
 

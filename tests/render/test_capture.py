@@ -8,6 +8,7 @@ import pytest
 
 from drift_bot.core import limits
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.render.run import Run
 from drift_bot.render.stand_in import StandIn
 from tests.render.fuzz import mutated
 from tests.render.trees import TOOL, render
@@ -23,6 +24,7 @@ def post(path, body, **options):
 
 
 def capture(root, script, **keys):
+    keys.setdefault("requests", 1)
     return render(root, "capture", "python app.py", {"app.py": POST + script}, **keys)
 
 
@@ -95,7 +97,7 @@ def http(path, body, header=None):
     ],
 )
 def test_bad_framing_is_refused(header):
-    with StandIn(record=True) as stand_in:
+    with StandIn() as stand_in:
         assert exchange(stand_in, http("/messages", b"{}", header)).startswith(b"HTTP/1.1 400")
 
 
@@ -108,7 +110,7 @@ def test_every_mangled_request_gets_an_answer():
         "/model/m/invoke",
     ]
     rng = random.Random(0)
-    with StandIn(record=False) as stand_in:
+    with StandIn() as stand_in:
         for _ in range(400):
             request = http(rng.choice(paths), mutated(rng, {"model": "m", "stream": True}))
             assert exchange(stand_in, request).startswith(b"HTTP/1.1 200")
@@ -116,19 +118,19 @@ def test_every_mangled_request_gets_an_answer():
 
 def test_mangled_tools_give_a_block_or_a_named_failure(tmp_path, monkeypatch):
     """The request comes from a thread, since a process for each would take too long."""
-    rng, outcomes, enter = random.Random(1), set(), StandIn.__enter__
+    rng, outcomes, start = random.Random(1), set(), Run.start
     turns = [{"role": "system", "content": [{"text": "x"}]}]
     request = {**REQUEST, "messages": turns, "toolConfig": {"tools": [{"toolSpec": TOOL}]}}
 
-    def enter_and_post(stand_in):
+    def post_and_start(run):
         data = http("/messages", mutated(rng, request))
-        poster = threading.Thread(target=exchange, args=(enter(stand_in), data))
+        poster = threading.Thread(target=exchange, args=(run.stand_in, data))
         poster.start()
-        while poster.is_alive() and not stand_in.captured:
+        while poster.is_alive() and not run.stand_in.responder.is_full:
             poster.join(0.001)
-        return stand_in
+        return start(run)
 
-    monkeypatch.setattr(StandIn, "__enter__", enter_and_post)
+    monkeypatch.setattr(Run, "start", post_and_start)
     for _ in range(200):
         try:
             block = render(tmp_path, "capture", "true").block()

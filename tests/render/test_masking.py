@@ -11,8 +11,9 @@ import msgspec
 import pytest
 
 from drift_bot.block.model import BlockError
-from drift_bot.render.sample import Sample
-from drift_bot.render.stability import SEEDS, Rendering, assess, masked, worse_than
+from drift_bot.render.rendering import Rendering, Sample
+from drift_bot.render.sampling import SEEDS
+from drift_bot.render.stability import assess, masked, masked_pair, worse_than
 from tests.render.fuzz import with_other_value
 
 NOW = datetime(2026, 12, 31, 23, 59, 10, 123456, UTC)
@@ -39,8 +40,12 @@ def side(make, count=6, now=NOW):
     )
 
 
-def same(base, document):
-    old, new = masked(base.block, base), masked(sample(document).block(), base)
+def as_head(base, document, delay=timedelta()):
+    return masked_pair(base, assess([sample(document, NOW + delay)]))[1]
+
+
+def same(base, document, delay=timedelta()):
+    old, new = masked(base.block, base), as_head(base, document, delay)
     return old.data == new.data and (not old.request or old.request.system == new.request.system)
 
 
@@ -83,9 +88,9 @@ def test_a_timestamp_is_masked_whole_and_its_neighbours_are_not(clock, count):
     assert (found.cause, found.tool, found.pointer) == ("timestamp", "search", "/description")
     for delay in LATER:
         later = text(clock(NOW + delay))
-        assert same(base, [tool(later)])
+        assert same(base, [tool(later)], delay)
         for old, new in ("20 rows", "25 rows"), ("2020-", "2021-"), ("30 s", "3 s"), ("; ", " ; "):
-            assert not same(base, [tool(later.replace(old, new, 1))])
+            assert not same(base, [tool(later.replace(old, new, 1))], delay)
 
 
 def letters(alphabet, length):
@@ -122,14 +127,15 @@ def test_text_between_two_volatile_values_stays_visible():
     rng = random.Random(2)
     text = lambda at, verb: f"{at} {verb} every row. Ref {IDS['url-safe'](rng)}"  # noqa: E731
     base = side(lambda at, _: [tool(text(at, "Reads"))])
-    assert same(base, [tool(text(NOW + LATER[2], "Reads"))])
-    assert not same(base, [tool(text(NOW + LATER[2], "Drops"))])
+    assert same(base, [tool(text(NOW + LATER[2], "Reads"))], LATER[2])
+    assert not same(base, [tool(text(NOW + LATER[2], "Drops"))], LATER[2])
 
 
 def test_an_edit_beside_a_timestamp_reads_the_same_at_any_time():
     base = side(lambda at, _: [tool(f"Since 2020-01-01 00:00:00. Now {at:%F %T}.")])
-    heads = [[tool(f"New! Since 2020-01-01 00:00:00. Now {NOW + delay:%F %T}!")] for delay in LATER]
-    assert {masked(sample(head).block(), base).items[0]["description"] for head in heads} == {
+    text = "New! Since 2020-01-01 00:00:00. Now {:%F %T}!".format
+    heads = [as_head(base, [tool(text(NOW + delay))], delay) for delay in LATER]
+    assert {head.items[0]["description"] for head in heads} == {
         "New! Since 2020-01-01 00:00:00. Now <timestamp>!"
     }
 
@@ -137,8 +143,8 @@ def test_an_edit_beside_a_timestamp_reads_the_same_at_any_time():
 def test_another_format_or_another_place_is_a_change():
     base = side(lambda at, _: [tool(f"Now {at:%F %T}"), tool("Now 2020-01-01 00:00:00", "b")])
     fixed = tool("Now 2020-01-01 00:00:00", "b")
-    assert same(base, [tool("Now 2027-01-01 00:00:00"), fixed])
-    assert not same(base, [tool("Now 2027-01-01T00:00:00"), fixed])
+    assert same(base, [tool("Now 2027-01-01 00:00:05"), fixed], LATER[0])
+    assert not same(base, [tool("Now 2027-01-01T00:00:05"), fixed], LATER[0])
     assert not same(base, [tool("Now "), fixed])
     assert not same(base, [tool(f"Now {NOW:%F %T}"), tool("Now 2020-01-01 00:00:01", "b")])
 
@@ -160,17 +166,18 @@ def test_a_mask_follows_its_tool_and_keeps_the_mcp_fields():
         return {"name": "b", "description": str(at), "inputSchema": {}, "title": "B"}
 
     base = side(lambda at, _: [listed(at)])
-    head = masked(sample([{"name": "a", "inputSchema": {}}, listed(NOW + LATER[0])]).block(), base)
+    head = as_head(base, [{"name": "a", "inputSchema": {}}, listed(NOW + LATER[0])], LATER[0])
     assert head.items[1]["description"] == "<timestamp>"
     assert (head.tools[1].dialect, head.tools[1].mcp_fields) == ("mcp", {"title": "B"})
 
 
 def test_a_number_that_tells_the_time():
     base = side(lambda at, _: [tool(default=int(at.timestamp()), maximum=9)], count=1)
-    assert same(base, [tool(default=2_000_000_000, maximum=9)])
-    for other in ("2000000000", 0, 2_000_000_000_000):
-        assert not same(base, [tool(default=other, maximum=9)])
-    assert not same(base, [tool(default=2_000_000_000, maximum=8)])
+    later = int((NOW + LATER[2]).timestamp())
+    assert same(base, [tool(default=later, maximum=9)], LATER[2])
+    for other in (str(later), 0, later * 1000):
+        assert not same(base, [tool(default=other, maximum=9)], LATER[2])
+    assert not same(base, [tool(default=later, maximum=8)], LATER[2])
 
 
 def test_the_system_prompt_is_masked_and_the_users_turn_is_no_instability():
@@ -181,8 +188,8 @@ def test_the_system_prompt_is_masked_and_the_users_turn_is_no_instability():
     assert side(lambda at, _: request("Be kind.", str(at))).stable
     base = side(lambda at, _: request(f"Be kind. {at}"))
     assert [(one.tool, one.pointer) for one in base.instabilities] == [(None, "/system/0/content")]
-    assert same(base, request(f"Be kind. {NOW + LATER[1]}"))
-    assert not same(base, request(f"Be rude. {NOW + LATER[1]}"))
+    assert same(base, request(f"Be kind. {NOW + LATER[1]}"), LATER[1])
+    assert not same(base, request(f"Be rude. {NOW + LATER[1]}"), LATER[1])
 
 
 ORDERS = {

@@ -29,7 +29,7 @@ def node(tmp_path, node_modules):
 @pytest.fixture
 def elsewhere():
     """A provider whose address is written in the program."""
-    with StandIn(record=False) as server:
+    with StandIn() as server:
         yield server
 
 

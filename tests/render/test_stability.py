@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.render.stability import confirmed, masked, sample_side
+from drift_bot.render.rendering import Renderings
+from drift_bot.render.sampling import sample_fully, sample_more_seeds
+from drift_bot.render.stability import masked
 from tests.render.trees import make_tree, target
 
 both_ways = pytest.mark.parametrize("parallel", [True, False], ids=["parallel", "in-turn"])
@@ -18,7 +20,7 @@ with open("runs", "a") as runs: runs.write(os.environ["PYTHONHASHSEED"] + " ")
 it = [{{"name": "a", "description": {description}, "input_schema": {{}}}}]
 """
     tree = make_tree(root, {"app.py": source}, env=keys.get("env"))
-    return sample_side(tree, target("import", "app:it", **keys), parallel=parallel)
+    return sample_fully(tree, target("import", "app:it", **keys), parallel=parallel).blocks[""]
 
 
 def runs(root):
@@ -45,7 +47,8 @@ def test_set_order(tmp_path):
 def test_more_seeds_find_a_set_that_two_put_in_one_order(tmp_path):
     seeming = side(tmp_path, "str(os.environ['PYTHONHASHSEED'] in ('0', '212', '1'))")
     assert seeming.stable
-    assert not confirmed(make_tree(tmp_path), target("import", "app:it"), seeming).stable
+    begun = Renderings(blocks={"": seeming})
+    assert not sample_more_seeds(make_tree(tmp_path), target("import", "app:it"), begun).stable
 
 
 def test_a_target_that_fixes_its_seed_is_stable(tmp_path):

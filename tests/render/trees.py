@@ -7,7 +7,7 @@ from pathlib import Path
 from drift_bot.core.config.load import convert
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
-from drift_bot.render.sample import render_once
+from drift_bot.render import sample
 
 PROGRAMS = Path(__file__).parent / "programs"
 TOOL = {"name": "ping", "description": "Says pong.", "input_schema": {"type": "object"}}
@@ -28,9 +28,14 @@ def target(source, value, **keys):
     return convert({source: value, **keys}, Target, "test")
 
 
-def render(root, source, value, files=None, *, python=sys.executable, **keys):
+def render_all(root, source, value, files=None, *, python=sys.executable, **keys):
     tree = make_tree(root, files, python=python, env=keys.get("env"))
-    return render_once(tree, target(source, value, **keys))
+    return sample.render(tree, target(source, value, **keys))
+
+
+def render(*arguments, **keys):
+    """The target's own sample."""
+    return render_all(*arguments, **keys).samples[""]
 
 
 def program(name):

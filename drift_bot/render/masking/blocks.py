@@ -3,94 +3,124 @@
 import copy
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.model import Block
-from drift_bot.block.parse import parse_block
-from drift_bot.block.request import Request
+from drift_bot.block.parse import parse_block, parse_requests
+from drift_bot.block.request import Request, value_at
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
-from drift_bot.render.masking.variations import Rewrite, Variation, apply, variations
+from drift_bot.render.masking.variations import (
+    Rewrite,
+    Variation,
+    apply,
+    map_strings,
+    strings,
+    variations,
+)
 
-_ToolKey = tuple[str, int]
+ToolKey = tuple[str, int]
 """A tool's name, and how many tools before it have that name too."""
-_TOOL_KEYS = ("tools", "toolConfig")
+_Rewrites = dict[str, list[Rewrite]]
+_TOOL_KEYS = ("tools", "toolConfig", "functions")
 
 
-def parts(block: Block) -> dict[_ToolKey | None, Json]:
-    """All that is compared: each tool and, under None, the rest of a captured request."""
-    found: dict[_ToolKey | None, Json] = {}
+def tools_by_key(block: Block) -> dict[ToolKey, Json]:
+    found: dict[ToolKey, Json] = {}
     seen: Counter[str] = Counter()
     for tool in block.tools:
         found[tool.name, seen[tool.name]] = tool.value
         seen[tool.name] += 1
-    if request := block.request:
-        found[None] = {
-            "system": request.system,
-            "output_schema": request.output_schema,
-            "model": request.model,
-        }
     return found
 
 
-def block_variations(
-    blocks: Sequence[Block], when: RenderTime
-) -> Iterator[tuple[str | None, Variation]]:
-    """Where the blocks differ or show the current time, each with its tool's name."""
+def by_request(blocks: Sequence[Block]) -> Iterator[list[Block]]:
+    """The samples' first requests, then their second ones, and so on."""
+    sequences = [(block, *block.later) for block in blocks]
+    for index in range(len(sequences[0])):
+        yield [sequence[index] for sequence in sequences if index < len(sequence)]
+
+
+def order_variation(blocks: Sequence[Block]) -> Variation | None:
+    """Whether the blocks list other tools, or the same ones in another order."""
     names = [[tool.name for tool in block.tools] for block in blocks]
-    if len(set(map(tuple, names))) > 1:
-        yield None, Variation("", "set-order" if _are_shuffled(blocks) else "unknown", names)
-    for key, found in _variations_by_part(blocks, when):
-        yield key and key[0], found
+    if len(set(map(tuple, names))) == 1:
+        return None
+    shuffled = len({tuple(sorted(order)) for order in names}) == 1
+    return Variation("", "set-order" if shuffled else "unknown", names)
 
 
-def _variations_by_part(
+def tool_variations(
     blocks: Sequence[Block], when: RenderTime
-) -> Iterator[tuple[_ToolKey | None, Variation]]:
-    tables = [parts(block) for block in blocks]
+) -> Iterator[tuple[ToolKey, list[Variation]]]:
+    """Where each tool differs among the blocks, or shows the current time."""
+    tables = [tools_by_key(block) for block in blocks]
     for key in tables[0]:
-        values = [table[key] for table in tables if key in table]
-        texts = set(map(compact, values))
-        if len(texts) > 1 or MAY_HOLD_TIME.search(texts.pop().decode()):
-            yield from ((key, found) for found in variations(values, when))
+        if found := any_variations([table[key] for table in tables if key in table], when):
+            yield key, found
 
 
-def _are_shuffled(blocks: Sequence[Block]) -> bool:
-    orders = {tuple(tool.name for tool in block.tools) for block in blocks}
-    return len(orders) > 1 and len({tuple(sorted(order)) for order in orders}) == 1
+def any_variations(values: Sequence[Json], when: RenderTime) -> list[Variation]:
+    """`variations`, but quick where there are none."""
+    texts = set(map(compact, values))
+    if len(texts) == 1 and not MAY_HOLD_TIME.search(texts.pop().decode()):
+        return []
+    return list(variations(values, when))
+
+
+def beside_tools(block: Block) -> dict[str, Json]:
+    """All else that one request, or one server's listing, holds."""
+    if not (request := block.request):
+        return {"instructions": block.instructions}
+    # Sorted, since the order of a request's own keys reaches no model.
+    body = {key: request.body[key] for key in sorted(request.body) if key not in _TOOL_KEYS}
+    return {"body": body, "headers": request.headers, "path": request.path}
 
 
 @dataclass
 class Mask:
     """Hides, in any block, what differs between some runs of one tree."""
 
-    tools: dict[_ToolKey, dict[str, list[Rewrite]]] = field(default_factory=dict)
-    body: dict[str, list[Rewrite]] = field(default_factory=dict)
+    tools: dict[ToolKey, _Rewrites] = field(default_factory=dict)
+    others: dict[int, _Rewrites] = field(default_factory=dict)
+    """For `beside_tools`, by the request's index."""
     shuffled: bool = False
+    dates: set[str] = field(default_factory=set)
+    """Today's, as they are written beside the tools."""
 
     def learn(self, blocks: Sequence[Block], when: RenderTime, *, other_seed: bool) -> None:
         """Add what differs among `blocks`. A place that is known already keeps its rewrites."""
-        self.shuffled |= _are_shuffled(blocks)
-        found: defaultdict[_ToolKey | None, list[Variation]] = defaultdict(list)
-        for key, place in _variations_by_part(blocks, when):
-            found[key].append(place)
-        for key, in_part in found.items():
-            if key:
-                self.tools[key] = _rewrites(in_part, other_seed) | self.tools.get(key, {})
-        if None in found:
-            bodies = [_without_tools(block.request.body) for block in blocks if block.request]
-            self.body = _rewrites(list(variations(bodies, when)), other_seed) | self.body
+        seen: set[tuple[bytes, ...]] = set()
+        for index, requests in enumerate(by_request(blocks)):
+            if (listed := tuple(block.data for block in requests)) not in seen:
+                seen.add(listed)
+                self._learn_tools(requests, when, other_seed)
+            others = [beside_tools(block) for block in requests]
+            if found := _rewrites(any_variations(others, when), other_seed):
+                self.others[index] = found | self.others.get(index, {})
+            for _, text in strings(others[0]):
+                self.dates.update(when.todays_dates(text))
 
-    def __call__(self, block: Block) -> Block:
-        items = copy.deepcopy(block.items)
-        for key, tool in zip(parts(block), block.tools, strict=False):
-            # A namespace's or a Gemini group's own fields are not a whole item.
-            holder = _at(items, tool.path[:-1])
-            if key in self.tools and holder[tool.path[-1]] == tool.value:
-                holder[tool.path[-1]] = apply(self.tools[key], tool.value)
-        if self.shuffled:
-            _sort_tools(items, block)
+    def _learn_tools(self, blocks: Sequence[Block], when: RenderTime, other_seed: bool) -> None:
+        order = order_variation(blocks)
+        self.shuffled |= order is not None and order.cause == "set-order"
+        for key, found in tool_variations(blocks, when):
+            self.tools[key] = _rewrites(found, other_seed) | self.tools.get(key, {})
+
+    def __call__(self, block: Block, when: RenderTime) -> Block:
+        """`when` is when `block` was rendered."""
+        if not (self.tools or self.others or self.shuffled or self.dates):
+            return block
+        if block.request:
+            sequence = enumerate((block, *block.later))
+            masked = parse_requests([self._request(one, index, when) for index, one in sequence])
+        else:
+            masked = self._listing(block, when)
+        return replace(masked, unmasked=block.unmasked or block)
+
+    def _listing(self, block: Block, when: RenderTime) -> Block:
+        items = self._items(block, when)
         listed = {tool.name: tool for tool in block.tools if tool.dialect == "mcp"}
         tools = tuple(
             replace(tool, dialect="mcp", mcp_fields=listed[tool.name].mcp_fields)
@@ -98,23 +128,64 @@ class Mask:
             else tool
             for tool in parse_block(items).tools
         )
-        request = block.request and Request(
-            apply(self.body, block.request.body), block.request.path
-        )
-        return Block(items, tools, block.breakpoints, request)
+        instructions = self._others(block, 0, when)["instructions"]
+        return replace(block, items=items, tools=tools, instructions=instructions)
+
+    def _request(self, block: Block, index: int, when: RenderTime) -> Request:
+        assert block.request
+        others = self._others(block, index, when)
+        sent = block.request.body
+        body = {key: others["body"].get(key, sent[key]) for key in sent}
+        if self.tools or self.shuffled:
+            body = _with_items(body, block, self._items(block, when))
+        return replace(block.request, body=body, headers=others["headers"], path=others["path"])
+
+    def _others(self, block: Block, index: int, when: RenderTime) -> dict[str, Json]:
+        others: dict[str, Json] = apply(self.others.get(index, {}), beside_tools(block), when)
+        if self.dates:
+            written = "|".join(map(re.escape, sorted(self.dates, key=len, reverse=True)))
+            today = re.compile(rf"(?<!\d)(?:{written})(?!\d)")
+            others = map_strings(others, lambda text: today.sub("<today>", text))
+        return others
+
+    def _items(self, block: Block, when: RenderTime) -> list[Json]:
+        items = copy.deepcopy(block.items)
+        for key, tool in zip(tools_by_key(block), block.tools, strict=True):
+            # A namespace's or a Gemini group's own fields are not a whole item.
+            holder = _at(items, tool.path[:-1])
+            if key in self.tools and holder[tool.path[-1]] == tool.value:
+                holder[tool.path[-1]] = apply(self.tools[key], tool.value, when)
+        if self.shuffled:
+            _sort_tools(items, block)
+        return items
 
 
-def _rewrites(found: list[Variation], other_seed: bool) -> dict[str, list[Rewrite]]:
-    rewrites: dict[str, list[Rewrite]] = {}
-    for place in found:
+def _rewrites(found: Iterable[Variation], other_seed: bool) -> _Rewrites:
+    rewrites: _Rewrites = {}
+    for variation in found:
         # Under another seed, an index may stand for another item than it does under seed 0.
-        if place.rewrite and not (other_seed and re.search(r"/\d+(/|$)", place.pointer)):
-            rewrites.setdefault(place.pointer, []).append(place.rewrite)
+        if variation.rewrite and not (other_seed and re.search(r"/\d+(/|$)", variation.pointer)):
+            rewrites.setdefault(variation.pointer, []).append(variation.rewrite)
     return rewrites
 
 
-def _without_tools(body: dict[str, Json]) -> dict[str, Json]:
-    return {key: body[key] for key in sorted(body) if key not in _TOOL_KEYS}
+def _with_items(body: dict[str, Json], block: Block, items: list[Json]) -> dict[str, Json]:
+    """`body` with `items` in place of the block's own. Cache markers stay where they are."""
+
+    def rewritten(listed: list[Json]) -> Iterator[Json]:
+        replacements = zip(block.items, items, strict=True)
+        for sent in listed:
+            if sent.keys() == {"cachePoint"}:
+                yield sent
+                continue
+            was, now = next(replacements)
+            yield now | {key: value for key, value in sent.items() if was.get(key) != value}
+
+    if body.get("tools") and isinstance(body["tools"], list):
+        return body | {"tools": list(rewritten(body["tools"]))}
+    if (listed := value_at(body, "toolConfig", "tools")) and isinstance(listed, list):
+        return body | {"toolConfig": body["toolConfig"] | {"tools": list(rewritten(listed))}}
+    return body | {"functions": list(rewritten(body["functions"]))} if items else body
 
 
 def _at(node: Json, path: Sequence[str | int]) -> Json:

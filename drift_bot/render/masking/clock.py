@@ -3,7 +3,7 @@
 import calendar
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
@@ -40,6 +40,11 @@ _SHAPE_PARTS = re.compile(
 )
 _HOUR = 3600
 _DAY = 24 * _HOUR
+# Time zones run from UTC-12 to UTC+14, in steps of a quarter of an hour.
+_ZONES_BEHIND, _ZONES_AHEAD, _ZONE_STEP = 12 * _HOUR, 14 * _HOUR, 900
+_ROUNDINGS = (_DAY, _HOUR, 1800, 900, 600, 300, 60, 1)
+_UNITS = {"d": _DAY, "h": _HOUR, "m": 60, "s": 1}
+_DATES = re.compile(rf"(?<!\d){_DATE}(?!\d)")
 
 
 def shape(timestamp: str) -> str:
@@ -64,6 +69,8 @@ class RenderTime:
 
     started: float
     finished: float
+    shows_clock: bool = True
+    """False for a block whose times are known to be fixed text."""
 
     def current_times(self, text: str) -> Iterator[re.Match[str]]:
         """The timestamps that tell the time of the render, however coarsely."""
@@ -72,8 +79,28 @@ class RenderTime:
                 yield match
 
     def todays_dates(self, text: str) -> Iterator[str]:
-        days = {datetime.fromtimestamp(at, UTC).date() for at in (self.started, self.finished)}
-        return (match[0] for match in re.finditer(_DATE, text) if days & set(_dates(match[0])))
+        """The dates that are today's in some time zone."""
+        first = datetime.fromtimestamp(self.started - _ZONES_BEHIND, UTC).date()
+        last = datetime.fromtimestamp(self.finished + _ZONES_AHEAD, UTC).date()
+        for written in _DATES.findall(text) if MAY_HOLD_TIME.search(text) else ():
+            if any(first <= day <= last for day in _dates(written)):
+                yield written
+
+    def may_span_midnight(self, other: "RenderTime") -> bool:
+        """Whether a day ended, in some time zone, during or between the two renders."""
+        start, end = min(self.started, other.started), max(self.finished, other.finished)
+        return start // _ZONE_STEP != end // _ZONE_STEP
+
+    def distances(self, stamp: str) -> list["Distance"]:
+        """How far ahead of this render a timestamp lies: one range for each way of reading it."""
+        found = []
+        for moment in moments(stamp):
+            rounding = next(unit for unit in _ROUNDINGS if moment % unit == 0)
+            least = moment - self.finished
+            if moment < _DAY:  # a time of day alone
+                least = (least + _DAY / 2) % _DAY - _DAY / 2
+            found.append(Distance(least, least + self.finished - self.started + rounding))
+        return found
 
     def _is_current(self, stamp: str, before: str) -> bool:
         if re.fullmatch(_EPOCH, stamp) and self._is_near(int(stamp[:10]), 1):
@@ -97,6 +124,93 @@ class RenderTime:
 
     def _recurs(self, moment: int, step: int, period: int) -> bool:
         return (self.finished - moment) % period < self.finished - self.started + step
+
+
+@dataclass(frozen=True)
+class Distance:
+    """In seconds. It is a range, since a render takes time and a timestamp may be rounded down."""
+
+    least: float
+    most: float
+
+    @property
+    def is_recent(self) -> bool:
+        return self.most >= -_HOUR and self.least <= 0
+
+    def shift_from(self, other: "Distance") -> int:
+        """The roundest number of seconds by which the two may differ. 0 if they may be equal."""
+        least, most = self.least - other.most, self.most - other.least
+        if least <= 0 <= most:
+            return 0
+        nearest = (round((least + most) / 2 / unit) * unit for unit in _UNITS.values())
+        return next(shift for shift in nearest if least - 1 <= shift <= most + 1)
+
+
+def shift_text(seconds: int) -> str:
+    letter, unit = next(item for item in _UNITS.items() if seconds % item[1] == 0)
+    return f"{seconds // unit:+}{letter}"
+
+
+def moments(stamp: str) -> list[int]:
+    """Each reading of a timestamp as Unix time, whatever its zone. A bare time is on day one."""
+    if re.fullmatch(_EPOCH, stamp):
+        return [int(stamp[:10])]
+    seconds, _ = _time_of_day(stamp)
+    midnights = [calendar.timegm(day.timetuple()) for day in _dates(stamp)]
+    if not midnights and seconds is not None:
+        return [seconds]
+    return [midnight + (seconds or 0) for midnight in midnights]
+
+
+def dates_in(text: str) -> list[str]:
+    """The dates that have no time of day, or only their midnight."""
+    stamps = TIMESTAMP.findall(text) if MAY_HOLD_TIME.search(text) else []
+    return list(filter(_is_date, stamps))
+
+
+def with_dates(text: str, dates: Iterator[str]) -> str:
+    """`text` with each of `dates_in` it replaced by the next of `dates`."""
+    if not MAY_HOLD_TIME.search(text):
+        return text
+    return TIMESTAMP.sub(lambda found: next(dates) if _is_date(found[0]) else found[0], text)
+
+
+def _is_date(stamp: str) -> bool:
+    return bool(_DATES.match(stamp)) and not _time_of_day(stamp)[0]
+
+
+def are_a_day_apart(first: str, second: str) -> bool:
+    """Whether two dates are neighbours, written in one format."""
+    neighbours = any(abs((a - b).days) == 1 for a in _dates(first) for b in _dates(second))
+    return neighbours and bool(re.fullmatch(shape(first), second))
+
+
+def stopped_clock(when: RenderTime) -> Callable[[str], str]:
+    """Rewrites the texts of one conversation so that its clock never ticks.
+
+    Whether a clock that shows whole seconds ticks between two requests is chance, and must not
+    decide a verdict. A finer one always does, and is left alone.
+    """
+    first_seen: list[tuple[str, int]] = []
+
+    def first_reading(stamp: str) -> str:
+        if re.search(r"[.,]\d{3}|\d{13}", re.sub(_DATE, "", stamp)) or not moments(stamp):
+            return stamp
+        moment = moments(stamp)[0]
+        longest = when.finished - when.started + (1 if moment % 60 else 60)
+        for earlier, at in first_seen:
+            if 0 <= moment - at <= longest and re.fullmatch(shape(earlier), stamp):
+                return earlier
+        first_seen.append((stamp, moment))
+        return stamp
+
+    def rewrite(text: str) -> str:
+        stamps = [(found, first_reading(found[0])) for found in when.current_times(text)]
+        for found, stamp in reversed(stamps):
+            text = text[: found.start()] + stamp + text[found.end() :]
+        return text
+
+    return rewrite
 
 
 def _time_of_day(stamp: str) -> tuple[int | None, int]:

@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.instability import InstabilityCause
@@ -18,12 +18,9 @@ _LARGE_TOKENS = re.compile(
     rf"(?:{_TIME_OR_UUID})(?![A-Za-z0-9])|{_NUMBER}(?![\w+/=-])|[\w+/=-]+|(?s:.)"
 )
 _CONTEXT_CHARS = 40
+_MOST_SECONDS_SAMPLING = 3600
 _MOST_TOKENS_DIFFED = 2000
 _PLACEHOLDERS: dict[InstabilityCause, str] = {"timestamp": "<timestamp>", "random-id": "<id>"}
-
-_ITEM = r"""(?:'[^'\n]*'|"[^"\n]*"|`[^`\n]*`|[\w-]+(?:\.[\w-]+)*)"""
-_SEPARATOR = r"(?:, ?| ?\| ?|/|; | or | and )"
-_LIST = re.compile(rf"(?<![\w.-]){_ITEM}(?:{_SEPARATOR}{_ITEM})+")
 
 
 @dataclass(frozen=True)
@@ -33,19 +30,37 @@ class VaryingSpan:
     """The fixed text on either side, as far as the neighbouring spans."""
     pattern: str
     cause: InstabilityCause
+    distances: tuple[clock.Distance, ...] = ()
+    """For a time that follows the clock: how far from the time of its render it was."""
+    ticks: bool = True
+    """False for a recent time that every sample shared, which may be that of the build."""
+
+    def shift(self, value: str, when: clock.RenderTime) -> int:
+        """How many seconds further from its render's time `value` is than this span's was."""
+        shifts = [
+            0 if new.is_recent and old.is_recent and not self.ticks else new.shift_from(old)
+            for old in self.distances
+            for new in when.distances(value)
+        ]
+        return min(shifts, key=abs, default=0)
+
+    def placeholder(self, value: str, when: clock.RenderTime) -> str:
+        if shift := self.shift(value, when):
+            return f"<timestamp {clock.shift_text(shift)}>" if when.shows_clock else value
+        return _PLACEHOLDERS.get(self.cause, "<varies>")
 
 
 @dataclass(frozen=True)
 class TextMask:
     spans: tuple[VaryingSpan, ...]
 
-    def __call__(self, text: str) -> str:
-        """Blank the spans. Only text of a span's own shape is ever blanked."""
+    def __call__(self, text: str, when: clock.RenderTime) -> str:
+        """Blank the spans in a text rendered at `when`. Only text of a span's shape is blanked."""
         masked, position = "", 0
         for span in self.spans:
             last = span is self.spans[-1]
-            if found := _in_place(span, text, position, last) or _moved(span, text, position):
-                masked += text[position : found.start()] + _PLACEHOLDERS.get(span.cause, "<varies>")
+            if found := _in_place(span, text, position, last) or _moved(span, text, position, when):
+                masked += text[position : found.start()] + span.placeholder(found[0], when)
                 position = found.end()
         return masked + text[position:]
 
@@ -58,7 +73,9 @@ def _in_place(span: VaryingSpan, text: str, position: int, last: bool) -> re.Mat
     return pattern.match(text, position + len(span.before))
 
 
-def _moved(span: VaryingSpan, text: str, position: int) -> re.Match[str] | None:
+def _moved(
+    span: VaryingSpan, text: str, position: int, when: clock.RenderTime
+) -> re.Match[str] | None:
     """Find a span whose surroundings were edited, so that the edit reads the same on every run."""
     if span.cause == "unknown":
         return None
@@ -71,27 +88,41 @@ def _moved(span: VaryingSpan, text: str, position: int) -> re.Match[str] | None:
         )
 
     pattern = re.compile(f"(?<![A-Za-z0-9])(?:{span.pattern})(?![A-Za-z0-9])")
-    return max(pattern.finditer(text, position), key=shared_context, default=None)
+    candidates = (
+        found for found in pattern.finditer(text, position) if not span.shift(found[0], when)
+    )
+    return max(candidates, key=shared_context, default=None)
 
 
 def text_mask(texts: Sequence[str], when: clock.RenderTime) -> TextMask:
     """What varies among `texts`, and what in the first of them tells the time of its render."""
-    found: list[tuple[int, int, str, InstabilityCause]] = []
+    found: dict[tuple[int, int], VaryingSpan] = {}
     for start, values in _differences(texts):
-        found.append((start, start + len(values[0]), *_shape(values)))
+        span = VaryingSpan("", "", *_shape(values))
+        if span.cause == "timestamp" and _follow_the_clock(values):
+            span = replace(span, distances=tuple(when.distances(values[0])))
+        found[start, start + len(values[0])] = span
     for now in when.current_times(texts[0]):
-        if not any(start < now.end() and now.start() < end for start, end, *_ in found):
-            found.append((*now.span(), clock.shape(now[0]), "timestamp"))
-    found.sort()
-    ends = [0, *(end for _, end, *_ in found)]
-    starts = [*(start for start, *_ in found), len(texts[0])]
+        if not any(start < now.end() and now.start() < end for start, end in found):
+            distances = tuple(when.distances(now[0]))
+            pattern = clock.shape(now[0])
+            found[now.span()] = VaryingSpan("", "", pattern, "timestamp", distances, ticks=False)
+    extents = sorted(found)
+    ends = [0, *(end for _, end in extents)]
+    starts = [*(start for start, _ in extents), len(texts[0])]
     fixed = [texts[0][end:start] for end, start in zip(ends, starts, strict=True)]
     return TextMask(
         tuple(
-            VaryingSpan(fixed[index], fixed[index + 1], pattern, cause)
-            for index, (_, _, pattern, cause) in enumerate(found)
+            replace(found[extent], before=fixed[index], after=fixed[index + 1])
+            for index, extent in enumerate(extents)
         )
     )
+
+
+def _follow_the_clock(stamps: list[str]) -> bool:
+    """Made-up dates vary too, but by more than the time between two samples."""
+    moments = [moment for stamp in stamps for moment in clock.moments(stamp)[:1]]
+    return len(moments) == len(stamps) and max(moments) - min(moments) <= _MOST_SECONDS_SAMPLING
 
 
 def _differences(texts: Sequence[str]) -> list[tuple[int, list[str]]]:
@@ -174,29 +205,3 @@ def _shape(values: list[str]) -> tuple[str, InstabilityCause]:
 def _are_far_apart(values: list[str]) -> bool:
     """Random numbers can have as many digits as a Unix time."""
     return all(value.isdigit() for value in values) and len({value[:4] for value in values}) > 1
-
-
-def sorter(texts: Sequence[str]) -> Callable[[str], str] | None:
-    """The least rearrangement that makes the texts equal, if they differ only in order."""
-    if len(set(map(len, texts))) > 1:
-        return None
-    sorters = (_sorted_lists, _sorted_lines, _sorted_words)
-    return next((sort for sort in sorters if len(set(map(sort, texts))) == 1), None)
-
-
-def _sorted_lists(text: str) -> str:
-    def in_order(run: re.Match[str]) -> str:
-        parts = re.findall(f"({_ITEM})({_SEPARATOR})?", run[0])
-        items = sorted(item for item, _ in parts)
-        return "".join(item + part[1] for item, part in zip(items, parts, strict=True))
-
-    return _LIST.sub(in_order, text)
-
-
-def _sorted_lines(text: str) -> str:
-    return "\n".join(sorted(text.split("\n")))
-
-
-def _sorted_words(text: str) -> str:
-    """White space is kept, since a change of indentation is a change."""
-    return "|".join(sorted(re.findall(r"\w+|\s+|.", text)))

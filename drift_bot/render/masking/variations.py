@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.instability import InstabilityCause
-from drift_bot.render.masking import spans
+from drift_bot.render.masking import orders, spans
 from drift_bot.render.masking.clock import RenderTime
 
-Rewrite = Callable[[Json], Json]
+Rewrite = Callable[[Json, RenderTime], Json]
+"""Takes a value, and when it was rendered."""
+# Earlier than any render, and later than any time that has been masked already.
+_EARLIEST_UNIX_TIME = 1_400_000_000
 
 
 @dataclass(frozen=True)
@@ -38,32 +41,55 @@ def variations(values: Sequence[Json], when: RenderTime, at: str = "") -> Iterat
         yield Variation(at, "unknown", values)
 
 
-def apply(rewrites: Mapping[str, Sequence[Rewrite]], value: Json, at: str = "") -> Json:
+def apply(
+    rewrites: Mapping[str, Sequence[Rewrite]], value: Json, when: RenderTime, at: str = ""
+) -> Json:
+    if not rewrites:
+        return value
     for rewrite in rewrites.get(at, ()):
-        value = rewrite(value)
+        value = rewrite(value, when)
     if isinstance(value, dict):
-        return {key: apply(rewrites, item, at + pointer(key)) for key, item in value.items()}
+        return {key: apply(rewrites, item, when, at + pointer(key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [apply(rewrites, item, at + pointer(index)) for index, item in enumerate(value)]
+        return [apply(rewrites, item, when, at + pointer(i)) for i, item in enumerate(value)]
     return value
 
 
+def strings(value: Json, at: str = "") -> Iterator[tuple[str, str]]:
+    """Each string in a value, after its pointer."""
+    if isinstance(value, str):
+        yield at, value
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(item, at + pointer(step))
+
+
+def map_strings(value: Json, change: Callable[[str], str]) -> Json:
+    if isinstance(value, dict):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
 def _in_strings(texts: Sequence[str], when: RenderTime, at: str) -> Iterator[Variation]:
-    if len(set(texts)) > 1 and (sort := spans.sorter(texts)):
+    if len(set(texts)) > 1 and (sort := orders.sorter(texts)):
         # Two readings of a clock can be anagrams too.
         timeless = spans.text_mask(texts[:1], when)
-        if len(set(map(timeless, texts))) > 1:
-            yield Variation(at, "set-order", texts, _for_strings(sort))
+        if len({timeless(text, when) for text in texts}) > 1:
+            yield Variation(at, "set-order", texts, _for_strings(lambda text, _: sort(text)))
             texts = [sort(text) for text in texts]
-    if (mask := spans.text_mask(texts, when)).spans:
-        yield Variation(at, mask.spans[0].cause, texts, _for_strings(mask))
+    mask = spans.text_mask(texts, when)
+    for index, cause in enumerate(dict.fromkeys(span.cause for span in mask.spans)):
+        # The first rewrite masks them all.
+        yield Variation(at, cause, texts, None if index else _for_strings(mask))
 
 
 def _in_arrays(arrays: Sequence[list[Json]], when: RenderTime, at: str) -> Iterator[Variation]:
     if len(arrays) > 1:
-        orders = {tuple(map(_orderless, array)) for array in arrays}
-        if len(orders) > 1 and len({tuple(sorted(order)) for order in orders}) == 1:
-            yield Variation(at, "set-order", arrays, _sorted_items)
+        seen = {tuple(map(orderless, array)) for array in arrays}
+        if len(seen) > 1 and len({tuple(sorted(order)) for order in seen}) == 1:
+            yield Variation(at, "set-order", arrays, lambda value, _: _sorted_items(value))
             arrays = [_sorted_items(array) for array in arrays]
     for index, items in enumerate(zip(*arrays, strict=True)):
         yield from variations(items, when, at + pointer(index))
@@ -76,9 +102,9 @@ def _in_objects(
     if len(set(map(frozenset, keys))) > 1:
         renamed = _renamed(keys, when)
         yield Variation(at, "random-id" if renamed else "unknown", keys, renamed)
-        objects = [renamed(one) for one in objects] if renamed else objects
+        objects = [renamed(one, when) for one in objects] if renamed else objects
     elif len(set(map(tuple, keys))) > 1:
-        yield Variation(at, "set-order", keys, _sorted_keys)
+        yield Variation(at, "set-order", keys, lambda value, _: _sorted_keys(value))
     for key in objects[0]:
         if all(key in one for one in objects):
             yield from variations([one[key] for one in objects], when, at + pointer(key))
@@ -94,11 +120,13 @@ def _renamed(keys: list[list[str]], when: RenderTime) -> Rewrite | None:
     if any(span.cause == "unknown" for one in masks for span in one.spans):
         return None
 
-    def rewrite(value: Json) -> Json:
+    def rewrite(value: Json, when: RenderTime) -> Json:
         if not isinstance(value, dict):
             return value
         unused = iter(masks)
-        names = [key if key in fixed else next(unused, spans.TextMask(()))(key) for key in value]
+        names = [
+            key if key in fixed else next(unused, spans.TextMask(()))(key, when) for key in value
+        ]
         unique = [
             f"{name}{index}" if names.count(name) > 1 else name for index, name in enumerate(names)
         ]
@@ -107,35 +135,41 @@ def _renamed(keys: list[list[str]], when: RenderTime) -> Rewrite | None:
     return rewrite
 
 
-def _for_strings(change: Callable[[str], str]) -> Rewrite:
-    return lambda value: change(value) if isinstance(value, str) else value
+def _for_strings(change: Callable[[str, RenderTime], str]) -> Rewrite:
+    return lambda value, when: change(value, when) if isinstance(value, str) else value
 
 
 def _for_numbers(span: spans.VaryingSpan) -> Rewrite:
-    """A schema needs a number there. A time keeps its magnitude, so that its unit still shows."""
+    """A schema needs a number there. A time keeps its unit and its distance from now."""
 
-    def rewrite(value: Json) -> Json:
+    def rewrite(value: Json, when: RenderTime) -> Json:
         if type(value) not in (int, float):
             return value
         if span.cause != "timestamp":
             return 0
-        is_a_time = re.fullmatch(span.pattern, str(value))
-        return 10 ** (len(str(int(value))) - 1) if is_a_time else value
+        text = str(value)
+        if not re.fullmatch(span.pattern, text) or int(text[:10]) < _EARLIEST_UNIX_TIME:
+            return value
+        shift = span.shift(text, when)
+        if shift and not when.shows_clock:
+            return value
+        per_second = 10 ** (len(str(int(value))) - 10)
+        return (10**9 + shift) * per_second
 
     return rewrite
 
 
 def _sorted_items(value: Json) -> Json:
-    return sorted(value, key=_orderless) if isinstance(value, list) else value
+    return sorted(value, key=orderless) if isinstance(value, list) else value
 
 
 def _sorted_keys(value: Json) -> Json:
     return {key: value[key] for key in sorted(value)} if isinstance(value, dict) else value
 
 
-def _orderless(value: Json) -> bytes:
+def orderless(value: Json) -> bytes:
     if isinstance(value, dict):
-        return b"{%s}" % b",".join(sorted(compact(k) + _orderless(v) for k, v in value.items()))
+        return b"{%s}" % b",".join(sorted(compact(k) + orderless(v) for k, v in value.items()))
     if isinstance(value, list):
-        return b"[%s]" % b",".join(sorted(map(_orderless, value)))
+        return b"[%s]" % b",".join(sorted(map(orderless, value)))
     return compact(value)

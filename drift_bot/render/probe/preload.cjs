@@ -1,12 +1,53 @@
-// Loaded into each Node process of a render. It notes which packages load and, under `capture`,
-// sends model requests to the stand-in, also from clients whose base URL is written in code.
+// Loaded into each Node process of a render. It notes which packages load, and whether a render
+// beside this one could reach it. The notes are described in notes.py.
 "use strict";
 
-const { DRIFT_BOT_LOADED, DRIFT_BOT_CAPTURE, DRIFT_BOT_CAPTURE_PATHS } = process.env;
+const fs = require("node:fs");
+const net = require("node:net");
+const childProcess = require("node:child_process");
+
+const { DRIFT_BOT_NOTES, DRIFT_BOT_STAND_IN, DRIFT_BOT_PORT } = process.env;
+const { appendFileSync } = fs;
+const HARMLESS_PROGRAM = /(^|\/)(git|uname|node|python[\d.]*|esbuild)$/;
+const LOCAL_HOST = /^(127\.|0\.0\.0\.0|::|localhost)/;
+
+function note(name, line = "yes") {
+  try {
+    appendFileSync(`${DRIFT_BOT_NOTES}/${name}`, `${line}\n`);
+  } catch {
+    // The render is over, and its folder is gone.
+  }
+}
+
+// Calls `look` with the arguments before each call of `owner[name]`.
+function before(owner, name, look) {
+  const original = owner[name];
+  if (!original) return;
+  owner[name] = new Proxy(original, {
+    apply(target, self, args) {
+      look(...args);
+      return Reflect.apply(target, self, args);
+    },
+  });
+}
+
+// Calls `look` with the program, or the command line, of each child process.
+function onSpawn(look) {
+  before(childProcess.ChildProcess.prototype, "spawn", (options) => look(options.file));
+  for (const name of ["spawnSync", "execSync", "execFileSync"]) before(childProcess, name, look);
+}
+
+// Calls `look` with the host and port of each connection. A Unix socket has neither.
+function onConnect(look) {
+  before(net.Socket.prototype, "connect", (first, second) => {
+    const options = Array.isArray(first) ? first[0] : first;
+    const { host, port } = typeof options === "object" ? options : { port: first, host: second };
+    look(typeof host === "string" ? host : "localhost", String(port));
+  });
+}
 
 // The inspector sees ES modules as well as CommonJS, and takes no part in loading them.
 function logPackages() {
-  const { appendFileSync } = require("node:fs");
   const session = new (require("node:inspector").Session)();
   const seen = new Set();
   session.connect();
@@ -14,72 +55,33 @@ function logPackages() {
     const name = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(url)?.[1];
     if (!name || seen.has(name) || /\/node_modules\/(npm|pnpm|yarn|corepack)\//.test(url)) return;
     seen.add(name);
-    try {
-      appendFileSync(DRIFT_BOT_LOADED, `${name}\n`);
-    } catch {}
+    note("loaded", name);
   });
   session.post("Debugger.enable");
   session.post("Debugger.setSkipAllPauses", { skip: true });
 }
 
-function redirected(url, body) {
+function watchIsolation() {
+  const ownPorts = ["0", DRIFT_BOT_STAND_IN.split(":").pop(), DRIFT_BOT_PORT].filter(Boolean);
+  onSpawn((program) => HARMLESS_PROGRAM.test(program) || note("shares", "program"));
+  onConnect((host, port) => {
+    if (LOCAL_HOST.test(host) && !ownPorts.includes(port)) note("shares", "connect");
+  });
+  before(net.Server.prototype, "listen", (first) => {
+    if (!ownPorts.includes(String(first?.port ?? first))) note("shares", "listen");
+  });
+  note("watched");
+}
+
+if (DRIFT_BOT_NOTES) {
   try {
-    const { pathname } = new URL(url);
-    if (!new RegExp(DRIFT_BOT_CAPTURE_PATHS).test(pathname)) return null;
-    // Other services have a /messages too: MCP over SSE, for one.
-    const sent = JSON.parse(typeof body === "string" ? body : Buffer.from(body).toString());
-    return sent.model || sent.messages || sent.contents ? DRIFT_BOT_CAPTURE + pathname : null;
+    logPackages();
   } catch {
-    return null;
+    // A runtime with no inspector: blame only loses a hint.
   }
-}
-
-function steerFetch() {
-  const send = globalThis.fetch;
-  globalThis.fetch = async function fetch(input, init) {
-    if (input?.method === "POST" && input.clone && !init?.body) {
-      const path = new URL(input.url).pathname;
-      if (new RegExp(DRIFT_BOT_CAPTURE_PATHS).test(path)) {
-        const body = await input.clone().text();
-        const url = redirected(input.url, body);
-        if (url) return send(url, { method: "POST", headers: input.headers, body });
-      }
-    }
-    return send(redirected(input?.url ?? input, init?.body) ?? input, init);
-  };
-}
-
-// The AWS SDK speaks HTTP/2 to Bedrock, and the stand-in does not: relay inside this process.
-function relayHttp2() {
-  const http2 = require("node:http2");
-  const { connect } = http2;
-  http2.connect = function (authority, ...rest) {
-    if (!String(authority).startsWith(DRIFT_BOT_CAPTURE)) return connect(authority, ...rest);
-    const relay = http2.createServer((request, response) => {
-      const onward = require("node:http").request(
-        DRIFT_BOT_CAPTURE + request.url,
-        { method: request.method },
-        (reply) => {
-          response.writeHead(reply.statusCode, { "content-type": reply.headers["content-type"] });
-          reply.pipe(response);
-        },
-      );
-      request.pipe(onward.on("error", (error) => response.destroy(error)));
-    });
-    const { Duplex, PassThrough } = require("node:stream");
-    const [up, down] = [new PassThrough(), new PassThrough()];
-    const end = (readable, writable) => Duplex.from({ readable, writable }).on("error", () => {});
-    relay.emit("connection", end(up, down));
-    return connect(authority, { createConnection: () => end(down, up) });
-  };
-}
-
-try {
-  if (DRIFT_BOT_LOADED) logPackages();
-} catch {
-  // A runtime with no inspector: blame only loses a hint.
-}
-if (DRIFT_BOT_CAPTURE) {
-  if (globalThis.fetch) steerFetch();
-  relayHttp2();
+  watchIsolation();
+  if (process.env.DRIFT_BOT_CAPTURE_PATHS) {
+    require("./capture.cjs")({ note, before, onSpawn, onConnect });
+  }
+  require("node:module").syncBuiltinESMExports();
 }

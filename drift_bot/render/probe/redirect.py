@@ -1,4 +1,8 @@
-"""Sends model requests to the stand-in, also from clients whose base URL is written in code."""
+"""Sends model requests to the stand-in, while each client believes that it calls its usual host.
+
+Some clients build another request when their base URL is not the provider's own. So the base URL
+variables are hidden from the SDKs, and requests are redirected below them.
+"""
 
 from __future__ import annotations
 
@@ -10,24 +14,77 @@ import sys
 from typing import Any
 from urllib.parse import urlsplit
 
+from . import guard, notes
+from .isolation import STAND_IN_PORT
+
+_STAND_IN = os.environ["DRIFT_BOT_STAND_IN"]
+_MODEL_PATHS = os.environ["DRIFT_BOT_CAPTURE_PATHS"]
+_USUAL_URLS = json.loads(os.environ["DRIFT_BOT_USUAL_URLS"])
+# Libraries that send through the clients patched below. Other code still reads the stand-in's URL.
+_SDK_FILE = re.compile(
+    r".*/(site|dist)-packages/"
+    r"(openai|anthropic|google/(genai|adk)|litellm|agents|pydantic_ai|strands|crewai|llama_index"
+    r"|langchain(_(core|openai|anthropic|google_genai|deepseek))?)/"
+)
+_FORWARDING_FILES = ("os", "_collections_abc")
+
+
+def hide_stand_in() -> None:
+    if notes.exists(notes.LOOPBACK_ONLY):
+        return
+    real_get = type(os.environ).get
+
+    # Indexing and copying are left alone, so that child processes inherit the stand-in's URL.
+    class Environment(type(os.environ)):  # type: ignore[misc]
+        def get(self, key: str, default: Any = None) -> Any:
+            value = real_get(self, key, default)
+            if key in _USUAL_URLS and str(value).startswith(_STAND_IN) and _read_by_sdk():
+                return _USUAL_URLS[key] or default
+            return value
+
+        def __contains__(self, key: str) -> bool:
+            return self.get(key) is not None
+
+    os.environ.__class__ = Environment
+
+
+def _read_by_sdk() -> bool:
+    frame: Any = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__") in (__name__, *_FORWARDING_FILES):
+        frame = frame.f_back
+    return bool(_SDK_FILE.match(frame.f_code.co_filename))
+
 
 def _redirected(url: object, body: object) -> str | None:
-    """Where a model request goes instead; None for any other request."""
-    path = urlsplit(str(url)).path
-    if not re.search(os.environ["DRIFT_BOT_CAPTURE_PATHS"], path):
+    """Where a provider's request goes instead; None for any other request."""
+    parts = urlsplit(str(url))
+    if not (
+        str(url).startswith(_STAND_IN + "/")
+        or parts.hostname in guard.PROVIDER_HOSTS
+        or _is_model_request(parts.path, body)
+    ):
+        # An open connection would carry it past the guard.
+        guard.stop_if_call_is_open("send a request")
         return None
+    guard.announce()
+    return _STAND_IN + parts.path
+
+
+def _is_model_request(path: str, body: object) -> bool:
+    if not re.search(_MODEL_PATHS, path):
+        return False
     try:
         document = json.loads(body) if isinstance(body, (str, bytes)) else body
     except ValueError:
-        return None
+        return False
     # Other services have a /messages too: MCP over SSE, for one.
-    if isinstance(document, dict) and document.keys() & {"model", "messages", "contents"}:
-        return os.environ["DRIFT_BOT_CAPTURE"] + path
-    return None
+    keys = {"model", "messages", "contents", "prompt"}
+    return isinstance(document, dict) and not keys.isdisjoint(document)
 
 
 def _patch_httpx(httpx: Any) -> None:
     def steer(request: Any) -> None:
+        # Its Host header is set already, and tells the stand-in whom the client meant.
         if url := _redirected(request.url, getattr(request, "_content", None)):
             request.url = httpx.URL(url)
 
@@ -51,7 +108,9 @@ def _patch_requests(requests: Any) -> None:
 
     @functools.wraps(send)
     def steered(self: Any, request: Any, **kwargs: Any) -> Any:
-        request.url = _redirected(request.url, request.body) or request.url
+        if url := _redirected(request.url, request.body):
+            request.headers.setdefault("Host", urlsplit(request.url).hostname)
+            request.url, kwargs["proxies"] = url, {}
         return send(self, request, **kwargs)
 
     requests.Session.send = steered
@@ -62,49 +121,31 @@ def _patch_aiohttp(aiohttp: Any) -> None:
 
     @functools.wraps(send)
     async def steered(self: Any, method: str, str_or_url: Any, **kwargs: Any) -> Any:
-        url = _redirected(str_or_url, kwargs.get("json") or kwargs.get("data"))
+        if url := _redirected(str_or_url, kwargs.get("json") or kwargs.get("data")):
+            host = urlsplit(str(str_or_url)).hostname or "127.0.0.1"
+            kwargs["headers"] = {"Host": host, **dict(kwargs.get("headers") or {})}
         return await send(self, method, url or str_or_url, **kwargs)
 
     aiohttp.ClientSession._request = steered
 
 
-_PATCHES = {
+def _patch_http_client(client: Any) -> None:
+    connect = client.HTTPSConnection.connect
+
+    @functools.wraps(connect)
+    def steered(self: Any) -> None:
+        if self.host in guard.PROVIDER_HOSTS:
+            self.sock = client.socket.create_connection(("127.0.0.1", STAND_IN_PORT), self.timeout)
+        else:
+            connect(self)
+
+    client.HTTPSConnection.connect = steered
+
+
+PATCHES = {
     "httpx": _patch_httpx,
     "httpx2": _patch_httpx,
     "requests": _patch_requests,
     "aiohttp": _patch_aiohttp,
+    "http.client": _patch_http_client,
 }
-
-
-class _PatchOnImport:
-    def __init__(self) -> None:
-        self._finding: set[str] = set()
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
-        if name not in _PATCHES or name in self._finding:
-            return None
-        from importlib.machinery import SourceFileLoader
-        from importlib.util import find_spec
-
-        self._finding.add(name)
-        try:
-            spec = find_spec(name)
-        finally:
-            self._finding.discard(name)
-        if spec is None or not isinstance(spec.loader, SourceFileLoader):
-            return spec
-
-        class Loader(SourceFileLoader):
-            def exec_module(self, module: Any) -> None:
-                super().exec_module(module)
-                try:  # noqa: SIM105
-                    _PATCHES[name](module)
-                except AttributeError:
-                    pass  # the user's own module of that name
-
-        spec.loader = Loader(name, spec.loader.path)
-        return spec
-
-
-def install() -> None:
-    sys.meta_path.insert(0, _PatchOnImport())

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from importlib import import_module
 
 from drift_bot.core.config.keys import SOURCES
-from drift_bot.render.run import Result, Run
+from drift_bot.render.run import Result, Results, Run
 
 
-def reader(key: str) -> Callable[[Run], Result]:
-    read: Callable[[Run], Result] = import_module(f"{__name__}.{SOURCES[key].module}").read
+def reader(key: str) -> Callable[[Run], Result | Results]:
+    read: Callable[[Run], Result | Results] = import_module(
+        f"{__name__}.{SOURCES[key].module}"
+    ).read
     return read

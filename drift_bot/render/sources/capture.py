@@ -1,24 +1,236 @@
-"""`capture`: the unmodified program, stopped at its first model request that has tools."""
+"""`capture`: the unmodified program, run as often as it takes to meet each of its agents."""
 
-from drift_bot.core.errors import Undetermined
-from drift_bot.render.run import Result, Run
+import contextlib
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from drift_bot.block.model import BlockTooLarge
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.process import Child, Finished, raise_if_interrupted
+from drift_bot.render.masking.clock import RenderTime
+from drift_bot.render.probe import notes
+from drift_bot.render.quiet import QuietWatch
+from drift_bot.render.run import Result, Results, Run
+from drift_bot.render.script import gaps
+from drift_bot.render.script.identity import slug, unique
+from drift_bot.render.script.play import Agent, Move, Play, Progress, Style
+from drift_bot.render.script.record import document_of
+from drift_bot.render.sources.serve import serving
+
+_QUIET_SECONDS = 3
+# A server may go on after it has answered its client, but seldom does.
+_SERVER_QUIET_SECONDS = 0.2
+_POLL_SECONDS = 0.02
 
 
-def read(run: Run) -> Result:
-    stand_in = run.stand_in
-    with run.start() as child:
-        try:
-            finished = child.wait(lambda: stand_in.captured is not None or stand_in.overflowed)
-        except Undetermined as error:
-            raise Undetermined(f"{error.message} {_nothing_sent(run)}", error.output) from error
-        if stand_in.captured:
-            return Result(stand_in.captured.body, child.output, stand_in.captured.path)
-    if finished is None or stand_in.overflowed:
+@dataclass(frozen=True)
+class _Attempt:
+    """One run of the program."""
+
+    play: Play
+    error: DriftBotError | None
+    """How it failed, or that it ended before it sent any tools."""
+    output: str
+    went_quiet: bool
+    stopped_for: str | None
+    """What the guard stopped it from doing."""
+    escaped: bool
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.error or self.stopped_for)
+
+    @property
+    def merit(self) -> tuple[bool, int, bool]:
+        return self.play.progress.has_tools, len(self.play.progress.agents), not self.failed
+
+
+def read(run: Run) -> Results:
+    started = time.time()
+    attempts = [_best_attempt(run, Progress(), (), Style())]
+    if not attempts[0].play.progress.has_tools:
+        raise attempts[0].error or Broken(f"`{run.source}` lists no tools", attempts[0].output)
+    while (route := _route_to_unseen(attempts[-1].play, run.target.requests)) is not None:
+        last = attempts[-1].play
+        attempts.append(_best_attempt(run, last.progress, route, last.style))
+        if attempts[-1].play.progress.tried == last.progress.tried:
+            break
+    return _results(run, attempts, RenderTime(started, time.time()))
+
+
+def _route_to_unseen(play: Play, limit: int) -> tuple[Move, ...] | None:
+    progress = play.progress
+    if progress.recorded >= limit:
+        return None
+    return next((agent.route for agent in progress.agents if progress.untried(agent)), None)
+
+
+def _best_attempt(run: Run, progress: Progress, route: tuple[Move, ...], style: Style) -> _Attempt:
+    attempts: list[_Attempt] = []
+    next_style: Style | None = style
+    while next_style:
+        play = Play(
+            progress,
+            route,
+            next_style,
+            run.notebook,
+            limit=run.target.requests,
+            run_tools=run.target.run_tools,
+        )
+        attempts.append(_attempt(run, play))
+        next_style = _other_style(attempts[-1])
+    return max(reversed(attempts), key=lambda attempt: attempt.merit)
+
+
+def _other_style(attempt: _Attempt) -> Style | None:
+    """A way of answering on which the program may get further, if ours was the trouble."""
+    play, style = attempt.play, attempt.play.style
+    if attempt.escaped and style.usual_hosts:
+        return replace(style, usual_hosts=False)
+    if attempt.stopped_for and style.invalid_calls and play.awaits_refusal:
+        return replace(style, invalid_calls=False)
+    if play.is_full or not (attempt.failed or play.awaits_reply):
+        return None
+    if isinstance(attempt.error, Undetermined) and not play.progress.has_tools:
+        return None
+    # A guardrail is a structured request, and one value of its booleans ends the program.
+    if play.ignored_a_schema:
+        return replace(style, booleans=True)
+    if play.chose_booleans and style.booleans is not False:
+        return replace(style, booleans=False)
+    if play.awaits_refusal and (attempt.failed or attempt.went_quiet or _has_untried(play)):
+        return replace(style, invalid_calls=False)
+    return None
+
+
+def _has_untried(play: Play) -> bool:
+    return any(map(play.progress.untried, play.progress.agents))
+
+
+def _attempt(run: Run, play: Play) -> _Attempt:
+    notebook = run.notebook
+    notebook.erase(notes.CALL_OPEN, notes.STOPPED, notes.GUARDED, notes.ESCAPED, notes.CREATED)
+    if not play.style.usual_hosts:
+        notebook.write(notes.LOOPBACK_ONLY)
+    run.stand_in.responder = play
+    error: DriftBotError | None = None
+    finished, output = None, ""
+    try:
+        with serving(run) as server, run.start() as child:
+            finished = _wait(run, play, child)
+            output = child.output
+            if finished and server:
+                _wait_for_server(run, play)
+            _raise_if_failed(run, play, finished)
+    except DriftBotError as failure:
+        error = failure
+    finally:
+        run.stand_in.responder = None
+        _remove_saved_state(run)
+    return _Attempt(
+        play,
+        error,
+        output,
+        went_quiet=not (finished or error or play.is_full),
+        stopped_for=next(iter(notebook.read(notes.STOPPED)), None),
+        escaped=notebook.has(notes.ESCAPED),
+    )
+
+
+def _wait(run: Run, play: Play, child: Child) -> Finished | None:
+    watch = QuietWatch(str(run.notebook.folder))
+
+    def is_over() -> bool:
+        if play.is_full or run.stand_in.overflowed:
+            return True
+        return play.progress.has_tools and watch.is_quiet(play.last_heard, _QUIET_SECONDS)
+
+    try:
+        return child.wait(is_over)
+    except Undetermined as error:
+        if play.progress.has_tools:
+            raise
+        raise Undetermined(f"{error.message} {_nothing_sent(run)}", error.output) from error
+
+
+def _wait_for_server(run: Run, play: Play) -> None:
+    watch, client_ended = QuietWatch(str(run.notebook.folder)), time.monotonic()
+    while not play.is_full and time.monotonic() < client_ended + run.timeout:
+        expects_more = play.awaits_reply or not play.progress.has_tools
+        seconds = _QUIET_SECONDS if expects_more else _SERVER_QUIET_SECONDS
+        if watch.is_quiet(max(client_ended, play.last_heard), seconds):
+            return
+        raise_if_interrupted()
+        time.sleep(_POLL_SECONDS)
+
+
+def _raise_if_failed(run: Run, play: Play, finished: Finished | None) -> None:
+    if run.stand_in.overflowed:
         raise run.too_large()
-    raise run.ended(finished, _nothing_sent(run))
+    if isinstance(play.unreadable, BlockTooLarge):
+        raise Undetermined(f"the tools from `{run.source}` are past a limit: {play.unreadable}")
+    if play.unreadable:
+        raise Broken(f"`{run.source}` did not give a tool list: {play.unreadable}")
+    if finished and not play.progress.has_tools and not play.is_full:
+        raise run.ended(finished, _nothing_sent(run))
+    if finished and finished.code:
+        raise run.ended(finished, "")
 
 
 def _nothing_sent(run: Run) -> str:
     others = ", ".join(dict.fromkeys(run.stand_in.others))
     seen = f" (it sent some without, to {others})" if others else ""
     return f"before it sent a model request with tools{seen}"
+
+
+def _remove_saved_state(run: Run) -> None:
+    """Every run must start as the first did, and not resume the conversation of the one before."""
+    for name in run.notebook.read(notes.CREATED):
+        path = Path(name).resolve()
+        if path.is_relative_to(run.tree.root.resolve()):
+            for ending in ("", "-wal", "-shm", "-journal"):  # SQLite's companions
+                with contextlib.suppress(OSError):
+                    Path(f"{path}{ending}").unlink()
+
+
+def _results(run: Run, attempts: list[_Attempt], when: RenderTime) -> Results:
+    progress = attempts[-1].play.progress
+    found: list[tuple[Agent, Result]] = []
+    for attempt in attempts:
+        play = attempt.play
+        ending = _ending(run, attempt)
+        for agent in play.new_agents:
+            if not agent.requests:
+                continue
+            is_last = agent is play.last_agent
+            result = Result(
+                document_of(agent.requests, when),
+                gaps=(*gaps.of_agent(agent, progress, play.style), *(ending if is_last else ())),
+                cut_short=bool(ending) or agent.unanswerable or (is_last and play.awaits_reply),
+                crashed=is_last and attempt.failed and not play.awaits_refusal,
+            )
+            found.append((agent, result))
+        if ending and not (play.last_agent in play.new_agents and play.last_agent.requests):
+            found[-1] = found[-1][0], found[-1][1]._replace(gaps=(*found[-1][1].gaps, *ending))
+
+    main, result = next(pair for pair in found if any(one.tools for one in pair[0].identities))
+    unused = gaps.of_run_tools(run.target.run_tools, progress)
+    results = {"": result._replace(gaps=(*result.gaps, *unused))}
+    for agent, result in found:
+        if agent is not main:
+            label = slug(agent.name) if agent.name else agent.identities[0].label()
+            results[unique(label, results)] = result
+    return results
+
+
+def _ending(run: Run, attempt: _Attempt) -> tuple[str, ...]:
+    """Why the run ended before the program did."""
+    play = attempt.play
+    if attempt.stopped_for:
+        return (gaps.stopped(attempt.stopped_for, play.heard),)
+    if attempt.error:
+        return (gaps.failed(attempt.error, play.heard),)
+    if play.is_full:
+        return (gaps.limit_reached(run.target.requests),)
+    return (gaps.went_quiet(play.heard),) if attempt.went_quiet else ()

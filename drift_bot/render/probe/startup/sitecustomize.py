@@ -10,27 +10,20 @@ _HERE = os.path.dirname(__file__)  # noqa: PTH120
 
 
 class _ImportLog:
-    """Notes top-level imports as they happen, since a render is usually ended by a kill."""
-
-    def __init__(self, file: str) -> None:
-        self._file = file
-
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if path is None and name not in getattr(sys, "stdlib_module_names", ()):
-            try:
-                with open(self._file, "ab") as log:  # noqa: PTH123
-                    log.write(f"{name}\n".encode(errors="replace"))
-            except OSError:
-                pass
+            _notes.write(_notes.LOADED, name)
+
+
+def _probe(name: str):  # type: ignore[no-untyped-def]
+    return __import__(f"_drift_bot_probe.{name}", fromlist=["install"])
 
 
 def _start() -> None:
-    sys.path[:] = [folder for folder in sys.path if folder != _HERE]
-    # The probe's modules are reachable under this private name alone.
-    package = sys.modules["_drift_bot_probe"] = type(sys)("_drift_bot_probe")
-    package.__path__ = [os.path.dirname(_HERE)]  # noqa: PTH120
-    if "DRIFT_BOT_CAPTURE" in os.environ:
-        __import__("_drift_bot_probe.redirect", fromlist=["install"]).install()
+    if "DRIFT_BOT_CAPTURE_PATHS" in os.environ:
+        _probe("capture").install()
+    else:
+        _probe("isolation").install()
     this = sys.modules.pop("sitecustomize")
     try:
         __import__("sitecustomize")
@@ -39,8 +32,13 @@ def _start() -> None:
             raise
     finally:
         sys.modules.setdefault("sitecustomize", this)
-        sys.meta_path.insert(0, _ImportLog(os.environ["DRIFT_BOT_LOADED"]))
+        sys.meta_path.insert(0, _ImportLog())
 
 
-if __name__ == "sitecustomize" and "DRIFT_BOT_LOADED" in os.environ:
+if __name__ == "sitecustomize" and "DRIFT_BOT_NOTES" in os.environ:
+    sys.path[:] = [folder for folder in sys.path if folder != _HERE]
+    # The probe's modules are reachable under this private name alone.
+    _package = sys.modules["_drift_bot_probe"] = type(sys)("_drift_bot_probe")
+    _package.__path__ = [os.path.dirname(_HERE)]  # noqa: PTH120
+    _notes = _probe("notes")
     _start()

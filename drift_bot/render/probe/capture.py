@@ -1,0 +1,14 @@
+"""Everything that `capture` adds to a Python process."""
+
+import atexit
+import gc
+
+from . import frameworks, guard, hooks, redirect
+
+
+def install() -> None:
+    guard.install()
+    redirect.hide_stand_in()
+    hooks.after_import({**redirect.PATCHES, **frameworks.PATCHES})
+    # Collecting a framework's objects on the way out takes longer than the conversation.
+    atexit.register(gc.freeze)

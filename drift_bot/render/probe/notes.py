@@ -1,0 +1,51 @@
+"""The files through which a render and drift-bot tell each other things.
+
+A render is usually ended by a kill, so each note is written as it happens. The names are also in
+preload.cjs. This module loads before the user's code, so it imports only what is loaded already.
+"""
+
+import os
+
+VARIABLE = "DRIFT_BOT_NOTES"
+"""Names the folder."""
+
+# Written by the probes, a line for each note.
+WATCHED = "watched"
+"""A probe is running."""
+LOADED = "loaded"
+SHARES = "shares"
+"""The program used a local port, a file or a program through which another render may reach it."""
+FRAMEWORK = "framework"
+"""What a framework says of its own tools and agents, as JSON."""
+GUARDED = "guarded"
+"""A process that talks to the stand-in is one that the guard can stop."""
+STOPPED = "stopped"
+"""The guard stopped the program, for this reason."""
+CREATED = "created"
+"""A file in which the program may be keeping its conversation."""
+ESCAPED = "escaped"
+"""The program tried to reach a provider by a transport that is not redirected."""
+
+# Written by drift-bot.
+CALL_OPEN = "call-open"
+"""Exists while an invalid call is unanswered, and holds the names of the user's tools."""
+LOOPBACK_ONLY = "loopback-only"
+"""Exists when clients are to see the stand-in's address, and not their usual host."""
+
+_FOLDER = os.environ.get(VARIABLE, "")
+
+
+def path(name: str) -> str:
+    return f"{_FOLDER}/{name}"
+
+
+def exists(name: str) -> bool:
+    return os.access(path(name), os.F_OK)
+
+
+def write(name: str, line: str = "yes") -> None:
+    try:
+        with open(path(name), "ab") as file:  # noqa: PTH123
+            file.write(f"{line}\n".encode(errors="replace"))
+    except OSError:
+        pass  # the render is over, and its folder is gone

@@ -1,0 +1,111 @@
+"""What rendering gives: a sample of each block from each process, and their summary by side."""
+
+import functools
+import json
+
+import msgspec
+
+from drift_bot.block.instability import Instability
+from drift_bot.block.model import Block
+from drift_bot.block.parse import parse_block
+from drift_bot.render.masking.clock import RenderTime
+
+CHECKOUT_TOKEN = "<checkout>"
+TREE_TOKEN = "<tree>"
+COMMIT_TOKEN = "<commit>"
+
+
+class Sample(msgspec.Struct, frozen=True, kw_only=True):
+    """One block, as one render gave it."""
+
+    document: str
+    """What `parse_block` takes. It is kept as JSON text, which no round trip reorders."""
+    path: str | None = None
+    seed: int = 0
+    loaded: tuple[str, ...] = ()
+    """The top-level Python modules and the npm packages that the run imported."""
+    started: float = 0
+    finished: float = 0
+    """Unix times, by which a timestamp in the document is known for the current time."""
+    gaps: tuple[str, ...] = ()
+    remote: str | None = None
+    cut_short: bool = False
+    crashed: bool = False
+    """The last four are those of `run.Result`."""
+
+    def block(self) -> Block:
+        return _parsed(self.document)
+
+    @property
+    def when(self) -> RenderTime:
+        return RenderTime(self.started, self.finished)
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(document: str) -> Block:
+    return parse_block(json.loads(document))
+
+
+class Failed(msgspec.Struct, frozen=True):
+    """One block that could not be had, from a source that gave others."""
+
+    message: str
+    output: str
+    broken: bool
+    """By the tree's own fault. Otherwise nothing could be learnt."""
+
+
+class Render(msgspec.Struct, frozen=True, kw_only=True):
+    """All that one render gave, by label. The target's own block has the label ""."""
+
+    samples: dict[str, Sample]
+    failures: dict[str, Failed] = {}
+    isolated: bool = True
+    """It shared no port and no file with any render that ran beside it."""
+
+
+class Rendering(msgspec.Struct, frozen=True, kw_only=True):
+    """One block of one side."""
+
+    samples: tuple[Sample, ...]
+    """The first is under seed 0."""
+    stable: bool
+    instabilities: tuple[Instability, ...] = ()
+    """A stable block can have some too: see `Instability.is_remark`."""
+    shows_date: bool = False
+    """Today's date, in some time zone, is in it. Another day's render would differ."""
+
+    @property
+    def block(self) -> Block:
+        return self.samples[0].block()
+
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        """What is known to be out of sight, in plain sentences."""
+        return tuple(dict.fromkeys(gap for sample in self.samples for gap in sample.gaps))
+
+    @property
+    def remote(self) -> str | None:
+        return self.samples[0].remote
+
+    @property
+    def sampled_once(self) -> bool:
+        """Then `stable` says only that the block shows no time of day."""
+        return len(self.samples) == 1
+
+
+class Renderings(msgspec.Struct, frozen=True, kw_only=True):
+    """Every block of one side, by label."""
+
+    blocks: dict[str, Rendering]
+    failures: dict[str, Failed] = {}
+    renders: int = 1
+
+    @property
+    def stable(self) -> bool:
+        return all(rendering.stable for rendering in self.blocks.values())
+
+    @property
+    def loaded(self) -> tuple[str, ...]:
+        samples = (sample for one in self.blocks.values() for sample in one.samples)
+        return tuple(sorted({name for sample in samples for name in sample.loaded}))

@@ -1,0 +1,177 @@
+"""Which of an agent's tools may be called, and on what evidence."""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.model import Block, Tool
+from drift_bot.block.request import Request, value_at
+from drift_bot.render.notebook import Notebook
+from drift_bot.render.probe import notes
+from drift_bot.render.replies.wire import Call
+from drift_bot.render.script.identity import system_text
+from drift_bot.render.script.values import valid_arguments
+
+Kind = Literal["handoff", "transfer", "sub-agent", "output", "validated"]
+"""A `transfer` takes the next agent's name. A `validated` tool refuses a call without arguments."""
+
+UNKNOWN_TOOL = "drift_bot_no_such_tool"
+# No function takes this, so `function(**arguments)` fails before it starts.
+_INVALID_ARGUMENTS = {"drift_bot": "ignore this call"}
+
+_LOOKS_LIKE_HANDOFF = re.compile(r"(?i)^(transfer|hand_?off|delegate)[_-]?(to|work)|agent$|^task$")
+_ADK_TARGET = re.compile(r"^Agent name: (\S+)$", re.MULTILINE)
+# Node's modules cannot be patched, so there a framework's own wording must do, under the guard.
+_NODE_HANDOFFS = {
+    "@openai/agents-core": re.compile(r"Handoff to the (.+?) agent to handle the request\. "),
+    "@langchain/langgraph-supervisor": re.compile(r"Ask (?:another agent|agent '(.+)') for help"),
+    "@langchain/langgraph-swarm": re.compile(r"Ask agent '(.+)' for help"),
+}
+
+
+class Note(msgspec.Struct, frozen=True):
+    """A line from `probe/frameworks.py`."""
+
+    kind: Kind | Literal["prompt"]
+    name: str
+    description: str | None = None
+    agent: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """A valid call that may lead to another agent."""
+
+    tool: str
+    target: str | None
+    """The agent's name. None for a tool of the user's that `run-tools` names."""
+    arguments: dict[str, Json] | None
+    """None where no valid ones were found."""
+    guarded: bool = False
+    """The evidence that it is no tool of the user's is its wording alone."""
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        return self.tool, self.target
+
+
+class Evidence:
+    """What the probes have said so far."""
+
+    def __init__(self, notebook: Notebook) -> None:
+        self._notes: list[Note] = []
+        for line in notebook.read(notes.FRAMEWORK):
+            with contextlib.suppress(msgspec.DecodeError):
+                self._notes.append(msgspec.json.decode(line, type=Note))
+        self.loaded = set(notebook.read(notes.LOADED))
+        self.guarded = notebook.has(notes.GUARDED)
+
+    def about(self, tool: Tool, kind: Kind) -> Note | None:
+        for note in self._notes:
+            if (note.kind, note.name) == (kind, tool.name) and _describes(note, tool):
+                return note
+        return None
+
+    def agent_with(self, system_prompt: str) -> str | None:
+        prompts = (note for note in reversed(self._notes) if note.kind == "prompt")
+        return next((note.agent for note in prompts if note.description == system_prompt), None)
+
+
+def _describes(note: Note, tool: Tool) -> bool:
+    """Another agent may have a tool of the user's under the same name."""
+    return note.description is None or note.description.strip() == _description(tool).strip()
+
+
+def _description(tool: Tool) -> str:
+    return str(tool.declaration.get("description") or "")
+
+
+def callable_tools(block: Block) -> list[Tool]:
+    """By name, so that the script does not depend on their order."""
+    counts = Counter(tool.name for tool in block.tools)
+    tools = (tool for tool in block.tools if not tool.builtin and counts[tool.name] == 1)
+    return sorted(tools, key=lambda tool: tool.name)
+
+
+def steps_offered(block: Block, evidence: Evidence, run_tools: Collection[str]) -> list[Step]:
+    """Calls that come back to the agent go first, since a handoff does not."""
+    returning: list[Step] = []
+    leaving: list[Step] = []
+    for tool in callable_tools(block):
+        if note := evidence.about(tool, "sub-agent"):
+            returning.append(Step(tool.name, note.agent, valid_arguments(tool)))
+        elif handoffs := list(_handoffs(tool, block, evidence)):
+            leaving += handoffs
+        elif tool.name in run_tools:
+            group = leaving if looks_like_handoff(tool) else returning
+            group.append(Step(tool.name, None, valid_arguments(tool)))
+    return returning + leaving
+
+
+def _handoffs(tool: Tool, block: Block, evidence: Evidence) -> Iterator[Step]:
+    from_node_adk = tool.name == "transfer_to_agent" and "@google/adk" in evidence.loaded
+    if note := evidence.about(tool, "handoff"):
+        yield Step(tool.name, note.agent, valid_arguments(tool))
+    elif evidence.about(tool, "transfer") or from_node_adk:
+        parameter = "agentName" if from_node_adk else "agent_name"
+        # ADK lists the targets in the system prompt wherever it adds this tool itself.
+        for target in sorted(set(_ADK_TARGET.findall(system_text(block)))):
+            yield Step(tool.name, target, {parameter: target}, guarded=from_node_adk)
+    elif evidence.guarded and tool.name.startswith("transfer_to_"):
+        for package, wording in _NODE_HANDOFFS.items():
+            if package in evidence.loaded and (found := wording.match(_description(tool))):
+                target = found[1] or tool.name.removeprefix("transfer_to_")
+                yield Step(tool.name, target, valid_arguments(tool), guarded=True)
+                return
+
+
+def looks_like_handoff(tool: Tool) -> bool:
+    return bool(_LOOKS_LIKE_HANDOFF.search(tool.name))
+
+
+def invalid_call(block: Block, evidence: Evidence, client: str) -> Call | None:
+    """A call that makes the framework report an error to the model, and run nothing."""
+    if not evidence.guarded:
+        return None
+    # openai-agents gives up on a name that it does not know.
+    if not client.startswith("Agents/"):
+        return Call(UNKNOWN_TOOL, _INVALID_ARGUMENTS)
+    for tool in callable_tools(block):
+        if evidence.about(tool, "validated") and not evidence.about(tool, "handoff"):
+            return Call(tool.name, _INVALID_ARGUMENTS)
+    return None
+
+
+def output_call(block: Block, evidence: Evidence, booleans: bool) -> Call | None:
+    """The call by which the model gives its final answer, where a framework wants one."""
+    for tool in callable_tools(block):
+        if evidence.about(tool, "output"):
+            arguments = valid_arguments(tool, booleans)
+            return None if arguments is None else Call(tool.name, arguments)
+    return None
+
+
+def tool_choice(request: Request) -> Literal["auto", "none", "any", "one"]:
+    body = request.body
+    gemini = value_at(body, "toolConfig", "functionCallingConfig", "mode")
+    stated = (
+        body.get("tool_choice")
+        or body.get("toolChoice")
+        or body.get("function_call")
+        or value_at(body, "toolConfig", "toolChoice")
+        or gemini
+    )
+    if isinstance(stated, dict):
+        stated = stated.get("mode") or stated.get("type") or next(iter(stated))
+    word = str(stated or "auto").lower()
+    if word in ("function", "tool", "name", "custom"):
+        return "one"
+    if word in ("required", "any"):
+        return "any"
+    return "none" if word == "none" else "auto"
