@@ -1,11 +1,13 @@
 """`check --no-blame` against a plain script that installs and renders each side once, in turn.
 
-Arguments name cases, in place of the default ones. Run `python -m benchmarks.speed` on an
-idle machine.
+Run `python -m benchmarks.speed` on an idle machine. Every figure is the median of ratios taken
+within a round, since a shared machine's speed changes from minute to minute.
 """
 
+import argparse
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -13,6 +15,7 @@ import sys
 import tempfile
 import time
 import tomllib
+from functools import partial
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -21,25 +24,19 @@ from tests.support.optional import need_python
 
 CORPUS = Path(__file__).parents[1] / "tests" / "corpus"
 OWN = Path(__file__).parent
-CASES = (
-    "fastmcp-patch-docstring-args",
-    "langchain-patch-description",
-    "pydantic-ai-empty-properties",
-    "typescript-mcp",
-    "mcp-titles-dropped",
-    "langchain-grouped-one-culprit",
-    "ai-patch-required-and-record",
-)
-PEER = "mcp-server-diff@3.0.0"
-RUNS = 7
+STACKS = {
+    "langchain": CORPUS / "langchain-patch-description",
+    "pydantic-ai": CORPUS / "pydantic-ai-empty-properties",
+    "fastmcp": CORPUS / "fastmcp-patch-docstring-args",
+    "ai-sdk": CORPUS / "ai-patch-required-and-record",
+    "typescript-mcp": OWN / "typescript-mcp",
+}
+DEFAULT_PARTS = ("langchain", "pydantic-ai", "fastmcp", "ai-sdk", "three-targets", "conversation")
 DRIFT_BOT = str(Path(sys.executable).with_name("drift-bot"))
-# The peak that `wait` reports would be that of the largest child.
-REPORTING_MEMORY = """
-import atexit, resource, sys
-from drift_bot.cli.main import main
-unit = 1 if sys.platform == "darwin" else 1024
-atexit.register(lambda: print(unit * resource.getrusage(0).ru_maxrss, file=sys.stderr))
-main()
+AGENT = """from pydantic_ai import Agent
+from tools import TOOLS
+
+Agent("openai:gpt-4o", tools=TOOLS, instructions="Help with orders.").run_sync("Hello")
 """
 os.environ.update(
     npm_config_update_notifier="false", DO_NOT_TRACK="1", FASTMCP_CHECK_FOR_UPDATES="off"
@@ -53,12 +50,12 @@ def run(*command, cwd=None, check=True, **env):
     )
 
 
-class Case:
+class Stack:
     """A repository with the project in service/, and a branch for each kind of change."""
 
-    def __init__(self, name, folder):
-        self.name, self.folder, self.repository = name, folder, folder / "repository"
-        source = OWN / name if (OWN / name).is_dir() else CORPUS / name
+    def __init__(self, source, folder):
+        self.folder, self.repository = folder, folder / "repository"
+        self.project = self.repository / "service"
         config = (source / "base/drift-bot.toml").read_text()
         [self.target] = tomllib.loads(config)["targets"].values()
         self.is_node = (source / "base/package.json").exists()
@@ -68,21 +65,27 @@ class Case:
         self.write(source / "base")
         (self.repository / "drift-bot.toml").write_text(f'{config}\npath = "service"\n')
         self.git("init")
+        self.commit("earlier")
+        (self.project / "agent.py").write_text(AGENT)
         self.commit("base")
+        for branch, side in (("clean", "base"), ("drifting", "head")):
+            self.git("checkout", "--detach", "base")
+            self.write(source / side, bumped=branch == "clean")
+            self.commit(branch)
+        self.git("checkout", "--detach", "base")
         (self.repository / "README.md").write_text("Not an input.\n")
         self.commit("unrelated")
-        (self.repository / "service/NOTES.md").write_text("An input.\n")
-        self.commit("earlier")
-        self.git("checkout", "--detach", "base")
-        self.write(source / "head")
-        self.commit("head")
 
-    def write(self, side):
-        project = self.repository / "service"
+    def write(self, side, *, bumped=False):
+        """The clean update moves one small package, which has no say in any tool."""
         # With the old times kept, git would miss an edit that keeps a file's size.
-        shutil.copytree(side, project, dirs_exist_ok=True, copy_function=shutil.copy)
-        if self.is_node and not (side / "package-lock.json").exists():
-            run("npm", "install", "--package-lock-only", cwd=project)
+        shutil.copytree(side, self.project, dirs_exist_ok=True, copy_function=shutil.copy)
+        if self.is_node:
+            version = "2.1.3" if bumped else "2.1.2"
+            run("npm", "install", "--package-lock-only", "-E", f"ms@{version}", cwd=self.project)
+        else:
+            pins, version = self.project / "requirements.txt", "3.11" if bumped else "3.10"
+            pins.write_text(re.sub(r"(?m)^idna==.*", f"idna=={version}", pins.read_text()))
 
     def git(self, *arguments):
         identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
@@ -111,31 +114,39 @@ class Case:
             run(find_uv_bin(), *install, cwd=project)
         return project
 
-    def server(self, project):
-        program, script = self.target["mcp"].split()
-        return [program if self.is_node else f"{project}/.venv/bin/python", f"{project}/{script}"]
+    def plain_script(self, head):
+        for side in ("base", head):
+            project = self.install(side)
+            python = project / ".venv/bin/python"
+            if "mcp" in self.target:
+                program, script = self.target["mcp"].split()
+                list_tools([program if self.is_node else python, script], project)
+            elif "import" in self.target:
+                module, name = self.target["import"].split(":")
+                code = f"import json, {module}; print(json.dumps({module}.{name}()))"
+                run(python, "-c", code, cwd=project)
+            else:
+                run(*self.target["command"].split(), cwd=project)
 
-    def check(self, head, cache, program=(DRIFT_BOT,)):
-        arguments = ("--base", "base", "--head", head, "--no-blame", "--format", "json")
+    def check(self, head, *flags, base="base", cache=None):
+        arguments = ("--base", base, "--head", head, "--no-blame", "--format", "json", *flags)
+        folder = str(cache or self.fresh())
         done = run(
-            *program, "check", *arguments, cwd=self.repository, check=False, DRIFT_BOT_CACHE=cache
+            DRIFT_BOT, "check", *arguments, cwd=self.repository, check=False, DRIFT_BOT_CACHE=folder
         )
-        [target] = json.loads(done.stdout)["targets"]
-        assert not target["failures"] and bool(target["packages"]) == (head == "head"), target
-        return done
+        assert done.stdout, done.stderr
+        for entry in json.loads(done.stdout)["targets"]:
+            assert not entry["failures"], entry["failures"]
+            assert (entry["verdict"] != "clean") == (head == "drifting"), entry["verdict"]
 
-
-def plain_script(case):
-    for side in ("base", "head"):
-        project = case.install(side)
-        if "mcp" in case.target:
-            list_tools(case.server(project), project)
-        elif "import" in case.target:
-            module, name = case.target["import"].split(":")
-            code = f"import json, {module}; print(json.dumps({module}.{name}()))"
-            run(project / ".venv/bin/python", "-c", code, cwd=project)
-        else:
-            run(*case.target["command"].split(), cwd=project)
+    def config(self, **targets):
+        """The flags for other targets than the project's own."""
+        path = self.fresh() / "config.toml"
+        with path.open("w") as file:
+            for name, keys in targets.items():
+                print(f'[targets.{name}]\npath = "service"', file=file)
+                print(*(f"{key} = {json.dumps(keys[key])}" for key in keys), sep="\n", file=file)
+        return "--config", str(path)
 
 
 def list_tools(command, project):
@@ -154,71 +165,89 @@ def list_tools(command, project):
         server.kill()
 
 
-def peer_script(case, program):
-    """The peer's command line compares two servers that are already installed."""
-    old, new = (" ".join(case.server(case.install(side))) for side in ("base", "head"))
-    done = run(program, "--base", old, "--target", new, "--output", "json", "--quiet", check=False)
-    [result] = json.loads(done.stdout)["results"]
-    assert not result.get("error"), result["error"]
-
-
-def install_peer(folder):
-    done = run("npm", "install", "--ignore-scripts", "--prefix", folder, PEER, check=False)
-    if done.returncode:
-        print(f"{PEER} is not measured: {done.stderr.splitlines()[0]}")
-        return None
-    return folder / "node_modules/.bin/mcp-server-diff"
-
-
-def seconds(action, *arguments):
+def timed(action, clock):
     os.sync()  # or one method pays for the writes of the one before
-    started = time.perf_counter()
-    action(*arguments)
-    return time.perf_counter() - started
+    started = clock()
+    action()
+    return clock() - started
 
 
-def one_round(case, peer):
-    seen = str(case.fresh())
-    case.check("earlier", seen)
-    return {
-        "plain": seconds(plain_script, case),
-        "empty": seconds(case.check, "head", str(case.fresh())),
-        "seen": seconds(case.check, "head", seen),
-        "unchanged": seconds(case.check, "unrelated", seen),
-        **({"peer": seconds(peer_script, case, peer)} if peer and "mcp" in case.target else {}),
+def compare(name, methods, options):
+    """`methods` gives the actions of a round. The rest are set against the first."""
+    clock = (lambda: sum(os.times()[2:4])) if options.cpu else time.perf_counter
+    rounds = [
+        {method: timed(action, clock) for method, action in methods().items()}
+        for _ in range(options.rounds)
+    ]
+    first, *others = rounds[0]
+    figures = [f"{first} {statistics.median(one[first] for one in rounds):.1f} s"]
+    for method in others:
+        figures.append(
+            f"{method} {statistics.median(one[method] / one[first] for one in rounds):.2f}"
+        )
+    print(f"{name:<26}", *(f"{figure:<24}" for figure in figures), flush=True)
+
+
+def updates(name, stack, options):
+    stack.plain_script("drifting")  # warms the installer's download cache
+    stack.install("clean")
+    known = stack.fresh()
+    stack.check("base", base="earlier", cache=known)  # as the run on a push does
+
+    def methods(head):
+        cache = shutil.copytree(known, stack.fresh() / "cache")
+        return {
+            "plain script": partial(stack.plain_script, head),
+            "empty cache": partial(stack.check, head),
+            "base known": partial(stack.check, head, cache=cache),
+        }
+
+    for head in ("clean", "drifting"):
+        compare(f"{name}, {head}", partial(methods, head), options)
+    if "build" not in stack.target:
+        compare(f"{name}, no input", lambda: {"check": partial(stack.check, "unrelated")}, options)
+
+
+def between_configs(name, stack, configs, options):
+    stack.install("base")
+    stack.install("clean")
+    methods = {method: partial(stack.check, "clean", *flags) for method, flags in configs.items()}
+    compare(name, lambda: methods, options)
+
+
+def three_targets(folder, options):
+    stack = Stack(STACKS["pydantic-ai"], folder)
+    configs = {
+        "one target": stack.config(a=stack.target),
+        "three": stack.config(**dict.fromkeys("abc", stack.target)),
     }
+    between_configs("three targets, one lock", stack, configs, options)
 
 
-def ratio(rounds, method):
-    """Within each round, since a shared machine's speed changes from minute to minute."""
-    paired = [one[method] / one["plain"] for one in rounds if method in one]
-    return f"{statistics.median(paired):.2f}" if paired else "-"
-
-
-def measure(case, peer):
-    plain_script(case)  # warms the installer's download cache
-    rounds = [one_round(case, peer) for _ in range(RUNS)]
-    took = {method: statistics.median(one[method] for one in rounds) for method in rounds[0]}
-    ratios = [ratio(rounds, method) for method in ("empty", "seen", "peer")]
-    done = case.check("head", str(case.fresh()), (sys.executable, "-c", REPORTING_MEMORY))
-    megabytes = int(done.stderr.split()[-1]) / 1e6
-    row(case.name, f"{took['plain']:.1f}", *ratios, f"{took['unchanged']:.2f}", f"{megabytes:.0f}")
-
-
-def row(name, *figures):
-    print(f"{name:<32}", *(f"{figure:>12}" for figure in figures), flush=True)
+def conversation(folder, options):
+    stack, agent = Stack(STACKS["pydantic-ai"], folder), {"capture": "python agent.py"}
+    configs = {
+        "requests = 1": stack.config(a=agent | {"requests": 1}),
+        "conversation": stack.config(a=agent),
+    }
+    between_configs("one agent", stack, configs, options)
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        peer = install_peer(Path(folder))
-        row("case", "plain, s", "empty cache", "base seen", "peer", "unchanged, s", "own MB")
-        row("target", "", "0.85", "0.40", "", "0.50", "150")
-        for name in sys.argv[1:] or CASES:
-            with tempfile.TemporaryDirectory() as scratch:
-                measure(Case(name, Path(scratch)), peer)
-    took = statistics.median(seconds(run, DRIFT_BOT, "--help") for _ in range(RUNS))
-    print(f"--help: {took:.2f} s (target 0.15)")
+    others = {"three-targets": three_targets, "conversation": conversation}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join([*STACKS, *others])}")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, as on a busy machine")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - {*STACKS, *others}:
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    for name in options.parts or DEFAULT_PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            if name in others:
+                others[name](Path(folder), options)
+            else:
+                updates(name, Stack(STACKS[name], Path(folder)), options)
 
 
 if __name__ == "__main__":

@@ -1,25 +1,33 @@
-"""The main job: what a change does to each target's tool block."""
+"""The main job: what a change does to what each target sends its model."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from drift_bot.block.finding import Finding, display_json
-from drift_bot.core.config.load import folder_reader
+from drift_bot.core.config.keys import RENDER_FIELDS
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.errors import InputError
 from drift_bot.core.pins import PIN_FILE, pin_changes, read_pins
 from drift_bot.core.progress import Progress
-from drift_bot.git.revision import Revision
-from drift_bot.measure.plans import plan_all, require_targets
-from drift_bot.measure.scope import Scope, dependency_digest, scope_of
-from drift_bot.measure.target_report import Difference, skipped_report, target_report
+from drift_bot.git.repository import OWN_AUTHOR, Repository
+from drift_bot.measure.plans import Plans, plan_change
+from drift_bot.measure.remote import split_off_remote
+from drift_bot.measure.scope import Project, Scope, dependency_digest, names_other_version, scope_of
+from drift_bot.measure.target_report import Difference, remote_report, skipped_report, target_report
 from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.report.model import Cause, Commits, Report, TargetReport
 from drift_bot.report.policy import build_report
+
+# Not every `[bot]`: some of them write features. A batch's own commits combine updates.
+_UPDATE_BOT = re.compile(rf"(?i)dependabot|renovate|pyup|depfu|snyk-bot|^{OWN_AUTHOR} ")
+# Each project keeps about two cores busy, and part of its time goes to waiting for the disk.
+_PROJECTS_AT_ONCE = min(4, max(2, (os.cpu_count() or 1) // 2))
 
 
 @dataclass(frozen=True)
@@ -47,117 +55,121 @@ def check_with_policy(
         base = options.base or repository.merge_base(repository.default_branch(), named)
         old = repository.revision(repository.resolve(base))
         new = repository.revision(named if options.head else repository.working_tree())
-        run = _Check(bench, old, new, selection, options, progress)
+        plans = plan_change(repository, old, new, selection)
+        by_update_bot = new.commit == named and _is_by_update_bot(repository, old.commit, named)
+        entries = _Check(bench, plans, by_update_bot, options, progress).entries()
         parents = repository.parents(named)
-        # GitHub tests a merge commit, whose second parent is the pull request's own head.
-        pull_head = parents[1] if len(parents) == 2 else named
-        commits = Commits(old.commit, named, pull_head)
-        return build_report(commits, run.reports(), run.policy), run.policy
+    # GitHub tests a merge commit, whose second parent is the pull request's own head.
+    pull_head = parents[1] if len(parents) == 2 else named
+    return build_report(Commits(old.commit, named, pull_head), entries, plans.policy), plans.policy
+
+
+def _is_by_update_bot(repository: Repository, base: str, head: str) -> bool:
+    authors = repository.authors(base, head)
+    return bool(authors) and all(map(_UPDATE_BOT.search, authors))
 
 
 class _Check:
     def __init__(
         self,
         bench: Workbench,
-        base: Revision,
-        head: Revision,
-        selection: Selection,
+        plans: Plans,
+        by_update_bot: bool,
         options: CheckOptions,
         progress: Progress,
     ) -> None:
-        self._bench, self._options, self._progress = bench, options, progress
-        self._base, self._head, self._changed = base, head, head.changed_from(base)
-        self._notes: dict[str, tuple[str, ...]] = {}
-        old, new = self._configs(selection)
-        require_targets(selection, old, new)
-        self.policy = old or Config()
-        # Prices are no part of the gate, so a change that adds them can use them.
-        self._pricing = new or self.policy
-        self._head_plans = plan_all(head, new or Config())
-        self._base_plans = self._plan_base(self.policy)
+        self._bench, self._plans = bench, plans
+        self._options, self._progress = options, progress
+        self._changed = plans.head_revision.changed_from(plans.base_revision)
+        changed = self._changed - plans.config_files
+        projects = [Project.of(plan) for plan in plans.every_plan]
+        self._scopes: dict[str, Scope] = {}
+        for name in {**plans.head, **plans.base}:
+            base, head = plans.pair(name)
+            scope = scope_of(base, head, changed, projects, by_update_bot=by_update_bot)
+            if name not in plans.base.keys() & plans.head.keys():
+                scope = replace(scope, source_changed=True)
+            self._scopes[name] = scope
 
-    def _configs(self, selection: Selection) -> tuple[Config | None, Config | None]:
-        new = selection.resolve(self._head.read)
-        try:
-            old = selection.resolve(self._base.read)
-        except InputError as error:
-            note = f"Base's config cannot be read: {error.message}"
-            self._notes = dict.fromkeys(new.targets if new else (), (note,))
-            return None, new
-        if old is None and new is None:
-            # Two commits from before the config was written.
-            root = self._bench.repository.root
-            old = new = selection.resolve(folder_reader(root))
-        return old, new
+    def entries(self) -> list[TargetReport]:
+        found: dict[str, list[TargetReport]] = {name: [] for name in self._scopes}
+        pending: dict[str, tuple[Plan | None, Plan]] = {}
+        for name, scope in self._scopes.items():
+            base, head = self._plans.base.get(name), self._plans.head.get(name)
+            if head is None:
+                found[name] = [self._removed(name)]
+            elif base is None:
+                pending[name] = None, head
+            else:
+                remote, rest = split_off_remote(base, head)
+                found[name] = [remote_report(name, head.target, label) for label in remote]
+                if rest and scope.untouched:
+                    found[name].insert(0, skipped_report(name, head.target))
+                elif rest:
+                    pending[name] = rest
+        for name, measured in self._measure(pending).items() if pending else ():
+            found[name] = measured + found[name]
+        entries = []
+        for name, (first, *others) in found.items():
+            notes = (*self._plans.notes.get(name, ()), *first.notes)
+            unread = tuple(sorted(self._scopes[name].unread))
+            entries += [msgspec.structs.replace(first, not_measured=unread, notes=notes), *others]
+        return [msgspec.structs.replace(one, pinned=self._is_pinned(one)) for one in entries]
 
-    def _plan_base(self, config: Config) -> dict[str, Plan]:
-        """A mistake that only base has must not fail the change that corrects it."""
-        plans = {}
-        for name, target in config.targets.items():
-            try:
-                plans[name] = Plan.of(self._base, target)
-            except InputError as error:
-                self._notes[name] = (f"On base, {error.message}",)
-        return plans
-
-    def reports(self) -> tuple[TargetReport, ...]:
-        names = {**self._head_plans, **self._base_plans}
-        scopes = {name: self._scope(name) for name in names}
-        read = frozenset().union(*(scope.dependency_files for scope in scopes.values()))
-        return tuple(
-            msgspec.structs.replace(
-                self._report(name, scope),
-                not_measured=tuple(sorted(scope.unread - read)),
-                notes=self._notes.get(name, ()),
-            )
-            for name, scope in scopes.items()
-        )
-
-    def _scope(self, name: str) -> Scope:
-        old, new = self._base_plans.get(name), self._head_plans.get(name)
-        if old and new:
-            return scope_of(old, new, self._changed)
-        only = old or new
-        assert only
-        scope = scope_of(
-            replace(only, revision=self._base), replace(only, revision=self._head), self._changed
-        )
-        return replace(scope, source_changed=True)
-
-    def _report(self, name: str, scope: Scope) -> TargetReport:
-        base, head = self._base_plans.get(name), self._head_plans.get(name)
-        if head is None:
-            return self._removed(name, scope)
-        if scope.untouched:
-            return skipped_report(name, head.target)
+    def _measure(self, pairs: dict[str, tuple[Plan | None, Plan]]) -> dict[str, list[TargetReport]]:
+        """Targets that share an install go one after another, and the rest side by side."""
         # Imported here, so that a run with nothing to measure ends at once.
-        from drift_bot.measure.side import Measurer
+        from drift_bot.measure.install import sharing_key
+        from drift_bot.measure.side import Measured, Measurer
         from drift_bot.measure.target import TargetChecker
 
-        measurer = Measurer(self._bench, self._progress, name)
-        checker = TargetChecker(
-            measurer, self._pricing, self._options.blame, self._options.transcripts
-        )
-        report = checker.examine(base, head, scope)
-        self._bench.clear_trees()
-        return msgspec.structs.replace(report, pinned=self._is_pinned(report))
+        plans, options = self._plans, self._options
 
-    def _removed(self, name: str, scope: Scope) -> TargetReport:
-        plan = self._base_plans[name]
+        def measure_group(group: list[str]) -> dict[str, list[TargetReport]]:
+            bench, found = self._bench.section(), {}
+            installs: dict[Hashable, Measured] = {}
+            for name in group:
+                measurer = Measurer(bench, self._progress, name, installs, name != group[-1])
+                checker = TargetChecker(
+                    measurer, plans.policy, options.blame, options.transcripts, plans.pricing
+                )
+                found[name] = checker.examine(*pairs[name], self._scopes[name])
+            measurer.clear_trees()
+            return found
+
+        groups: dict[Hashable, list[str]] = {}
+        for name, (_, head) in pairs.items():
+            groups.setdefault(sharing_key(head), []).append(name)
+        with ThreadPoolExecutor(_PROJECTS_AT_ONCE) as pool:
+            measured = list(pool.map(measure_group, groups.values()))
+        return {name: entries for found in measured for name, entries in found.items()}
+
+    def _removed(self, name: str) -> TargetReport:
+        plans, scope = self._plans, self._scopes[name]
+        target = plans.base[name].target
+        # A new target is compared with nothing, so renaming one could hide a new version.
+        added = (plan.target for other, plan in plans.head.items() if other not in plans.base)
+        moved = any(names_other_version(target, other, RENDER_FIELDS) for other in added)
+        cause: Cause = "both" if scope.dependencies_changed or moved else "source"
         message = "head has no such target, so its block is no longer watched"
         finding = Finding(
             rule="target-removed", verdict="interface", message=message, old=display_json(name)
         )
-        cause: Cause = "both" if scope.dependencies_changed else "source"
         found = Difference("interface", (finding,))
-        report = target_report(name, plan.target, self.policy, found, cause=cause)
-        digest = dependency_digest(replace(plan, revision=self._head))
+        report = target_report(name, target, plans.policy, found, cause=cause)
+        digest = dependency_digest(plans.pair(name)[1], scope)
         return msgspec.structs.replace(report, dependency_digest=digest)
 
-    def _is_pinned(self, report: TargetReport) -> bool:
-        """Whether this very change pins head's block."""
-        data = self._head.read(PIN_FILE)
-        if not (PIN_FILE in self._changed and data and report.head and report.divergence):
+    def _is_pinned(self, entry: TargetReport) -> bool:
+        """Whether this very change pins what head sends."""
+        if PIN_FILE not in self._changed or entry.verdict in ("clean", "new"):
             return False
-        pin = read_pins(data, PIN_FILE).get(report.name)
-        return pin is not None and not pin_changes(pin, report.head)
+        if not (data := self._plans.head_revision.read(PIN_FILE)):
+            return False
+        pin = read_pins(data, PIN_FILE).get(entry.name)
+        if entry.head is None:  # an agent has gone, and its pin with it
+            return bool(entry.parent and entry.base) and pin is None
+        if pin is None or pin_changes(pin, entry.head):
+            return False
+        # A pin that base matches too, as an old one of the tools alone may, accepts nothing.
+        return entry.base is None or bool(pin_changes(pin, entry.base))

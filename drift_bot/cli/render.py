@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--ref", metavar="REF", help="Default: the working tree.")
 @click.option("--canonical", is_flag=True, help="The block as `canonicalise` would give it.")
-@click.option("--raw", is_flag=True, help="Write one target's block alone, byte for byte.")
+@click.option("--raw", is_flag=True, help="Write one target's first block alone, byte for byte.")
 @options.output_format
 @options.no_cache
 @options.targets
@@ -30,11 +30,16 @@ def command(
 
     with output.progress() as progress:
         rendered = render_targets(
-            Path.cwd(), selection, ref=ref, progress=progress, cache=not no_cache, canonical=canonical
+            Path.cwd(),
+            selection,
+            ref=ref,
+            progress=progress,
+            cache=not no_cache,
+            canonical=canonical,
         )
     if not raw:
         output.write(show_blocks(rendered.blocks, rendered.sides, output_format))
-    elif len(rendered.blocks) == 1:
+    elif len(rendered.targets) == 1:
         click.echo(next(iter(rendered.blocks.values())).data, nl=False)
     else:
         raise click.UsageError("--raw needs one target. Pick it with --target.")

@@ -11,6 +11,11 @@ from drift_bot.report.model import Side
 
 if TYPE_CHECKING:
     from drift_bot.measure.side import Measured
+    from drift_bot.render.stability import Rendering
+
+
+def entry_name(target: str, label: str) -> str:
+    return f"{target}/{label}" if label else target
 
 
 def side_of_block(block: Block) -> Side:
@@ -25,16 +30,34 @@ def side_of_block(block: Block) -> Side:
     )
 
 
-def side_of(measured: "Measured | None", block: Block | None) -> Side | None:
-    if not (block and measured and measured.rendering and measured.inventory):
-        return None
+def side_of_rendering(measured: "Measured", rendering: "Rendering", block: Block) -> Side:
+    """`block` is the rendering's, without the values that change on every run."""
+    assert measured.inventory
+    recipe = measured.plan.recipe
     return msgspec.structs.replace(
         side_of_block(block),
-        stable=measured.rendering.stable,
-        samples=len(measured.rendering.samples),
-        instabilities=measured.rendering.instabilities,
+        stable=None if len(rendering.samples) == 1 else rendering.stable,
+        samples=len(rendering.samples),
+        instabilities=rendering.instabilities,
         runtime=measured.inventory.runtime,
-        lock=measured.plan.recipe.lock,
+        lock=recipe.lock,
+        package_ecosystem=recipe.installer.FILES.package_ecosystem,
         locked=measured.inventory.locked,
         cached=measured.cached,
     )
+
+
+def side_of(measured: "Measured", block: Block) -> Side | None:
+    return side_of_rendering(measured, measured.rendering, block) if measured.rendering else None
+
+
+def entries_of(target: str, measured: "Measured") -> dict[str, tuple[Block, Side]]:
+    """One side's blocks on their own, by the name of their entries."""
+    # Imported here, since `diff` uses this module and renders nothing.
+    from drift_bot.render.stability import masked
+
+    entries = {}
+    for label, rendering in measured.renderings.blocks.items() if measured.renderings else ():
+        block = masked(rendering.block, rendering)
+        entries[entry_name(target, label)] = block, side_of_rendering(measured, rendering, block)
+    return entries

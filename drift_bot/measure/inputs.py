@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 
 from drift_bot.core.config.model import Target
-from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.ecosystems.other_locks import other_locks
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.ecosystems.walk import InputWalk, touches
 from drift_bot.git.revision import Revision
-
-__all__ = ["Inputs", "inputs_of", "names_dependencies"]
 
 
 @dataclass(frozen=True)

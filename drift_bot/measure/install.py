@@ -15,7 +15,7 @@ from drift_bot.core.removal import remove_tree
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems import custom, environment
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.failures import classify, stale_lock
+from drift_bot.ecosystems.failures import classify
 from drift_bot.ecosystems.launchers import installation as launchers
 from drift_bot.ecosystems.launchers.commands import launches_of
 from drift_bot.ecosystems.protocol import Hold, Installation
@@ -114,10 +114,6 @@ class Installed:
         """Of the tree as it is now, since a build may install packages too."""
         found = merged([part.inventory() for part in self.parts])
         return custom.with_unplanned(self.context, self.parts, found)
-
-    def require_current_lock(self, base: Revision) -> None:
-        if unmet := self.inventory().unmet:
-            raise stale_lock(self.context.recipe.lock, unmet)
 
     def graft(self, donor: "Installed", names: Collection[str]) -> None:
         """Take these packages, or their absence, from another tree."""

@@ -1,7 +1,12 @@
-"""From a revision and the command line to the targets that there are to measure."""
+"""From revisions and the command line to the targets that there are to measure."""
 
-from drift_bot.core.config.load import CONFIG_FILE, folder_reader, suggest
-from drift_bot.core.config.model import Config
+import contextlib
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from drift_bot.core.config.load import CONFIG_FILE, config_in, folder_reader, suggest
+from drift_bot.core.config.model import Config, Target
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError
 from drift_bot.git.repository import Repository
@@ -39,4 +44,101 @@ def plan_all(revision: Revision, config: Config) -> dict[str, Plan]:
             plans[name] = Plan.of(revision, target)
         except InputError as error:
             raise InputError(f"target {name}: {error.message}") from error
+    return plans
+
+
+@dataclass(frozen=True)
+class Plans:
+    """Both sides of a change, by target."""
+
+    base_revision: Revision
+    head_revision: Revision
+    base: dict[str, Plan]
+    head: dict[str, Plan]
+    every_plan: list[Plan]
+    """Those of the targets that the command line leaves out, too."""
+    policy: Config
+    """Base's config, which the gate follows."""
+    pricing: Config | None
+    """Head's, so that a change that adds prices can use them. None where prices decide the gate."""
+    config_files: frozenset[str]
+    notes: dict[str, tuple[str, ...]]
+
+    def pair(self, name: str) -> tuple[Plan, Plan]:
+        """Where one side lacks the target, the other's stands in for it."""
+        base = self.base.get(name) or replace(self.head[name], revision=self.base_revision)
+        head = self.head.get(name) or replace(base, revision=self.head_revision)
+        return base, head
+
+
+def plan_change(
+    repository: Repository, base: Revision, head: Revision, selection: Selection
+) -> Plans:
+    """A mistake that only base has must not fail the change that corrects it."""
+    file = _committed_name(repository, selection)
+    notes: dict[str, tuple[str, ...]] = {}
+    new = _config_of(head, selection, file)
+    try:
+        old = _config_of(base, selection, file)
+    except InputError as error:
+        note = f"Base's config cannot be read: {error.message}"
+        old, notes = None, dict.fromkeys(new.targets if new else (), (note,))
+    if old is None and new is None:  # two commits from before the config was written
+        old = new = selection.resolve(folder_reader(repository.root))
+    require_targets(selection, old, new)
+    policy = old or Config()
+    head_plans, base_plans = plan_all(head, new or Config()), {}
+    for name, target in policy.targets.items():
+        try:
+            base_plans[name] = _plan_base(base, target)
+        except InputError as error:
+            notes[name] = (f"On base, {error.message}",)
+    return Plans(
+        base_revision=base,
+        head_revision=head,
+        base=base_plans,
+        head=head_plans,
+        every_plan=[*base_plans.values(), *head_plans.values(), *_left_out(head, selection, file)],
+        policy=policy,
+        pricing=new if policy.tolerate_usd is None else None,
+        config_files=frozenset([file] if file and not file.endswith("pyproject.toml") else []),
+        notes=notes,
+    )
+
+
+def _committed_name(repository: Repository, selection: Selection) -> str | None:
+    """The file that --config names, as git spells it."""
+    if selection.config_file is None:
+        return None
+    path = selection.config_file.absolute().parent.resolve() / selection.config_file.name
+    inside = path.is_relative_to(repository.root)
+    return path.relative_to(repository.root).as_posix() if inside else None
+
+
+def _config_of(revision: Revision, selection: Selection, file: str | None) -> Config | None:
+    """A side's own copy of a named file counts, or a change could write the rules for itself."""
+    if file and (data := revision.read(file)) and (own := config_in(data, file)):
+        selection = replace(selection, config_file=None, config=own)
+    return selection.resolve(revision.read)
+
+
+def _plan_base(revision: Revision, target: Target) -> Plan:
+    """Flags and a config from outside apply to both sides, and may name files that head adds."""
+    try:
+        return Plan.of(revision, target)
+    except InputError:
+        for fewer in ({"inputs": ()}, {"lock": None}, {"inputs": (), "lock": None}):
+            with contextlib.suppress(InputError):
+                return Plan.of(revision, msgspec.structs.replace(target, **fewer))
+        raise
+
+
+def _left_out(revision: Revision, selection: Selection, file: str | None) -> list[Plan]:
+    """With --target, another project's lock is still known to be that project's."""
+    plans = []
+    config = _config_of(revision, replace(selection, names=(), keys={}), file)
+    for name, target in config.targets.items() if config and selection.names else ():
+        if name not in selection.names:
+            with contextlib.suppress(InputError):
+                plans.append(Plan.of(revision, target))
     return plans

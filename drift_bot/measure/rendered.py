@@ -9,12 +9,14 @@ from drift_bot.block.canonical import canonicalise
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
 from drift_bot.core.config.selection import Selection
+from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.progress import Progress
-from drift_bot.measure.describe import side_of
+from drift_bot.measure.by_label import Renderings
+from drift_bot.measure.describe import entries_of, entry_name
 from drift_bot.measure.plans import config_at, plan_all
-from drift_bot.measure.side import Measurer
+from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.workbench import workbench
-from drift_bot.render.stability import Rendering, assess, masked
+from drift_bot.render.stability import Rendering, assess
 from drift_bot.report.model import Side
 
 
@@ -22,8 +24,9 @@ from drift_bot.report.model import Side
 class Rendered:
     root: Path
     targets: tuple[str, ...]
+    """The configured names that were rendered."""
     blocks: dict[str, Block]
-    """By target, without the values that change on every run."""
+    """By entry, without the values that change on every run."""
     sides: dict[str, Side]
 
 
@@ -39,19 +42,33 @@ def render_targets(
     """Of `ref`, or else of the working tree. Raises the error of a target that does not render."""
     with workbench(start, cache=cache) as bench:
         revision, config = config_at(bench.repository, ref, selection)
-        rendered = Rendered(bench.repository.root, tuple(config.targets), {}, {})
+        entries: dict[str, tuple[Block, Side]] = {}
         for name, plan in plan_all(revision, config).items():
-            found = Measurer(bench, progress, name).measure_side(plan, ref or "the working tree")
-            if found.error:
-                raise type(found.error)(f"{name}: {found.error.message}", found.error.output)
-            assert found.rendering
-            rendering = _canonical(found.rendering) if canonical else found.rendering
-            rendered.blocks[name] = masked(rendering.block, rendering)
-            side = side_of(replace(found, rendering=rendering), rendered.blocks[name])
-            assert side
-            rendered.sides[name] = side
+            measurer = Measurer(bench, progress, name)
+            found = measurer.measure_side(plan, ref or "the working tree")
+            renderings = _require_rendered(name, found)
+            measurer.save(found)
+            if canonical:
+                blocks = {label: _canonical(one) for label, one in renderings.blocks.items()}
+                found = replace(found, renderings=Renderings(blocks=blocks))
+            entries |= entries_of(name, found)
             bench.clear_trees()
-    return rendered
+    return Rendered(
+        root=bench.repository.root,
+        targets=tuple(config.targets),
+        blocks={name: block for name, (block, _) in entries.items()},
+        sides={name: side for name, (_, side) in entries.items()},
+    )
+
+
+def _require_rendered(name: str, found: Measured) -> Renderings:
+    if found.error:
+        raise type(found.error)(f"{name}: {found.error.message}", found.error.output)
+    assert found.renderings
+    for label, failed in found.renderings.failures.items():
+        error = Broken if failed.broken else Undetermined
+        raise error(f"{entry_name(name, label)}: {failed.message}", failed.output)
+    return found.renderings
 
 
 def _canonical(rendering: Rendering) -> Rendering:

@@ -1,73 +1,237 @@
-"""What a change touches of one target, from the files alone."""
+"""What a change touches of one target, from the files alone.
 
-from dataclasses import dataclass
+This decides only what is measured. A file counts as a dependency unless it is known not to be
+one, and `attribution` then finds out, by measuring, whether it did anything.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import msgspec
 
 from drift_bot.block.encoding import compact, sha256
-from drift_bot.core.config.keys import INSTALL_FIELDS, RENDER_FIELDS
+from drift_bot.core import limits
+from drift_bot.core.config.keys import INSTALL_FIELDS, RENDER_FIELDS, SOURCES, field_name
 from drift_bot.core.config.load import CONFIG_FILE
 from drift_bot.core.config.model import Target
 from drift_bot.core.pins import PIN_FILE
-from drift_bot.git.revision import ancestors, parent
-from drift_bot.measure.inputs import inputs_of, names_dependencies
+from drift_bot.ecosystems.dependency_files import may_change_versions, names_dependencies
+from drift_bot.ecosystems.launchers.commands import launches
+from drift_bot.git.revision import ancestors, is_within, join, parent
+from drift_bot.measure import versions
+from drift_bot.measure.inputs import Inputs, inputs_of
+from drift_bot.measure.vendored import vendored_files
 from drift_bot.measure.workbench import Plan, Workbench
 
 _DIGESTED_FIELDS = ("python", "lock", "extras", "groups", "install")
+_SOURCE_FIELDS = tuple(map(field_name, SOURCES))
+_COMMAND_FIELDS = ("source", "serve")
+# Only GitHub reads these, and update bots change them every week.
+_WORKFLOWS = ".github/workflows"
 
 
 @dataclass(frozen=True)
 class Scope:
     dependencies_changed: bool
     source_changed: bool
-    dependency_files: frozenset[str]
-    """Of either side."""
-    unread: frozenset[str]
-    """Changed files near the target that look like dependency files, and that it does not read."""
+    dependency_files: frozenset[str] = frozenset()
+    """Changed files that count whole as dependencies."""
+    version_files: frozenset[str] = frozenset()
+    """Changed files in which only the versions that they name count."""
+    possible_files: frozenset[str] = frozenset()
+    """Changed files that count too, if the two sides' packages turn out to differ."""
+    dependency_fields: tuple[str, ...] = ()
+    """The changed fields of the target that count as dependencies."""
+    beyond_inputs: bool = False
+    """The target may read a changed file that the cache's key does not cover."""
+    other_locks: frozenset[str] = frozenset()
+    """Changed files that could be the target's lock, and are not installed."""
+    unread: frozenset[str] = frozenset()
+    """Changed files near the target that look like dependency files, and that nothing installs."""
 
     @property
     def untouched(self) -> bool:
         return not (self.dependencies_changed or self.source_changed)
 
+    def widened(self) -> "Scope":
+        if not self.possible_files:
+            return self
+        files = self.dependency_files | self.possible_files
+        return replace(self, dependencies_changed=True, dependency_files=files)
 
-DEPENDENCIES_ONLY = Scope(True, False, frozenset(), frozenset())
+
+DEPENDENCIES_ONLY = Scope(dependencies_changed=True, source_changed=False)
 
 
-def scope_of(base: Plan, head: Plan, changed: frozenset[str]) -> Scope:
-    inputs = inputs_of(base.revision, base.target, base.recipe)
-    inputs |= inputs_of(head.revision, head.target, head.recipe)
-    others = changed - inputs.dependency_files - {CONFIG_FILE, PIN_FILE}
-    above = ancestors(head.target.folder)
+class Project(NamedTuple):
+    """What some target of the repository is known to own."""
+
+    folder: str
+    dependency_files: frozenset[str]
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Project":
+        # With no lock, what its install reads is only a guess.
+        files = _inputs(plan).dependency_files if plan.recipe.lock else frozenset()
+        return cls(plan.target.folder, files)
+
+    def keeps_from(self, path: str, folder: str) -> bool:
+        """Whether `path` is this project's, and so none of the target's in `folder`."""
+        beside = not is_within(folder, self.folder)
+        return path in self.dependency_files or (beside and is_within(path, self.folder))
+
+
+def scope_of(
+    base: Plan,
+    head: Plan,
+    changed: frozenset[str],
+    projects: Sequence[Project] = (),
+    *,
+    by_update_bot: bool = False,
+) -> Scope:
+    inputs, folder = _inputs(base) | _inputs(head), head.target.folder
+    changed -= {CONFIG_FILE, PIN_FILE}
+    read = frozenset(filter(inputs.covers, changed))
+    unknown = changed - read
+    if not inputs.reads_anything:
+        unknown = frozenset(
+            path
+            for path in unknown
+            if not is_within(path, _WORKFLOWS)
+            and not any(project.keeps_from(path, folder) for project in projects)
+        )
+    files = _sort_files(base, head, read | unknown, inputs)
+    if not (inputs.reads_anything or by_update_bot):
+        unknown &= files.whole | files.with_versions | files.possible
+    fields = [
+        field
+        for field in ("folder", *INSTALL_FIELDS, *RENDER_FIELDS)
+        if getattr(base.target, field) != getattr(head.target, field)
+    ]
+    dependency_fields = [field for field in fields if _is_dependency_field(field, base, head)]
+    dependencies_changed = bool(files.whole or files.with_versions or dependency_fields)
+    source_changed = (
+        bool((read | unknown) - files.whole - files.only_versions)
+        or fields != dependency_fields
+        or "folder" in fields
+    )
+    if by_update_bot:
+        dependencies_changed, source_changed = dependencies_changed or source_changed, False
+    uninstalled = changed.difference(
+        inputs.dependency_files, *(project.dependency_files for project in projects)
+    )
     return Scope(
-        dependencies_changed=bool(changed & inputs.dependency_files)
-        or _differ(base.target, head.target, ("folder", *INSTALL_FIELDS)),
-        source_changed=any(map(inputs.covers, others))
-        or _differ(base.target, head.target, ("folder", *RENDER_FIELDS)),
-        dependency_files=inputs.dependency_files,
+        dependencies_changed=dependencies_changed,
+        source_changed=source_changed,
+        dependency_files=files.whole,
+        version_files=files.with_versions,
+        possible_files=files.possible,
+        dependency_fields=tuple(dependency_fields),
+        beyond_inputs=bool(unknown),
+        other_locks=uninstalled & _inputs(head).other_locks,
         unread=frozenset(
             path
-            for path in others
-            if names_dependencies(path) and (inputs.covers(path) or parent(path) in above)
+            for path in filter(names_dependencies, uninstalled)
+            if path in read or parent(path) in ancestors(folder)
         ),
     )
 
 
-def _differ(one: Target, other: Target, keys: tuple[str, ...]) -> bool:
-    return any(getattr(one, key) != getattr(other, key) for key in keys)
+def _inputs(plan: Plan) -> Inputs:
+    return inputs_of(plan.revision, plan.target, plan.recipe)
 
 
-def dependency_digest(plan: Plan) -> str:
-    """Acceptances in comments are bound to it, so its form must never change."""
-    files = sorted(inputs_of(plan.revision, plan.target, plan.recipe).dependency_files)
-    contents = [[path, plan.revision.files[path].oid] for path in files]
-    return sha256(compact([contents, [getattr(plan.target, key) for key in _DIGESTED_FIELDS]]))
+class _SortedFiles(NamedTuple):
+    whole: frozenset[str]
+    with_versions: frozenset[str]
+    only_versions: frozenset[str]
+    """Of those with versions, the ones in which nothing else changed."""
+    possible: frozenset[str]
 
 
-def on_base_dependencies(bench: Workbench, base: Plan, head: Plan, scope: Scope) -> Plan | None:
-    """Head's source with base's dependency files. There is no such thing if the target moved."""
-    if base.target.folder != head.target.folder:
+def _sort_files(base: Plan, head: Plan, paths: frozenset[str], inputs: Inputs) -> _SortedFiles:
+    old, new = base.revision, head.revision
+    whole = set(vendored_files(base, head, paths))
+    with_versions, only_versions, possible = set(), set(), set()
+    for path in paths - whole:
+        if versions.is_prose(path) and path not in inputs.dependency_files:
+            continue
+        if names_dependencies(path) or versions.is_code(path):
+            # Of these, the ecosystems can tell which parts matter.
+            is_dependency = may_change_versions(old, new, path)
+        else:
+            is_dependency = path in inputs.dependency_files
+        if is_dependency:
+            whole.add(path)
+            continue
+        before, after = old.text(path), new.text(path)
+        if max(len(before), len(after)) > limits.MEGABYTE:
+            possible.add(path)
+        elif versions.moves(path, before, after):
+            with_versions.add(path)
+            if versions.with_versions_of(path, after, before) == before:
+                only_versions.add(path)
+        elif not versions.is_code(path) and versions.adds_version(path, before, after):
+            possible.add(path)
+    return _SortedFiles(*map(frozenset, (whole, with_versions, only_versions, possible)))
+
+
+def _is_dependency_field(field: str, base: Plan, head: Plan) -> bool:
+    if field == "folder" or field in INSTALL_FIELDS:
+        return True
+    fetched = any(launches(plan.target) or plan.target.remote_url for plan in (base, head))
+    if fetched and field in _COMMAND_FIELDS:
+        return True
+    return names_other_version(base.target, head.target, [field])
+
+
+def names_other_version(base: Target, head: Target, fields: Iterable[str]) -> bool:
+    """Whether these fields give one name two versions, as `tool@1` and `tool@2` do."""
+
+    def text(target: Target, field: str) -> str:
+        value = getattr(target, field)
+        if isinstance(value, dict):
+            return "\n".join(f"{name}={setting}" for name, setting in value.items())
+        return "\n".join(value) if isinstance(value, tuple) else str(value)
+
+    return any(versions.moves(field, text(base, field), text(head, field)) for field in fields)
+
+
+def with_dependencies_of(bench: Workbench, source: Plan, other: Plan, scope: Scope) -> Plan | None:
+    """One side's source with the other's dependencies. There is none if the target moved."""
+    if source.target.folder != other.target.folder:
         return None
-    files = {path: base.revision.files.get(path) for path in scope.dependency_files}
-    revision = bench.repository.revision(bench.repository.amended(head.revision.commit, files))
-    keys = {key: getattr(base.target, key) for key in INSTALL_FIELDS}
-    return Plan(revision, msgspec.structs.replace(head.target, **keys), base.recipe, base.as_of)
+    repository = bench.repository
+    files = {path: other.revision.files.get(path) for path in scope.dependency_files}
+    for path in scope.version_files:
+        text = versions.with_versions_of(
+            path, source.revision.text(path), other.revision.text(path)
+        )
+        files[path] = repository.store_bytes(text.encode(), source.revision.files[path].mode)
+    fields = set(scope.dependency_fields)
+    if "source" in fields:
+        fields = fields.difference(["source"]).union(_SOURCE_FIELDS)
+    if join(source.target.folder, source.target.source[1]) in scope.dependency_files:
+        fields.add("servers")  # they are names in that file
+    values = {field: getattr(other.target, field) for field in fields}
+    try:
+        target = msgspec.structs.replace(source.target, **values)
+    except ValueError:  # half of each target is no valid target
+        return None
+    revision = repository.revision(repository.amended(source.revision.commit, files))
+    return Plan(revision, target, other.recipe, other.as_of)
+
+
+def dependency_digest(plan: Plan, scope: Scope = DEPENDENCIES_ONLY) -> str:
+    """Acceptances in comments are bound to it, so its form must never change."""
+    files = _inputs(plan).dependency_files
+    values = [getattr(plan.target, field) for field in _DIGESTED_FIELDS]
+    changed = scope.dependency_files | scope.version_files
+    if changed.isdisjoint(files):
+        # The versions are somewhere else. Accepting one of them must not accept the next.
+        files |= changed & plan.revision.files.keys()
+        fields = (field for field in scope.dependency_fields if field in RENDER_FIELDS)
+        values += [getattr(plan.target, field) for field in fields]
+    contents = [[path, plan.revision.files[path].oid] for path in sorted(files)]
+    return sha256(compact([contents, values]))

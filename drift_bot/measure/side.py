@@ -1,42 +1,59 @@
-"""Installing and rendering one side, and both at once."""
+"""Installing and rendering one side of a target."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
+
+import msgspec
 
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems import environment
-from drift_bot.git.revision import Revision
+from drift_bot.ecosystems.failures import outside_cause
+from drift_bot.ecosystems.strays import stray_packages
 from drift_bot.measure import stored
-from drift_bot.measure.install import Installed, install
+from drift_bot.measure.by_label import Renderings, agree, sample_fully
+from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
-from drift_bot.render.stability import Rendering, confirmed, sample_side
+from drift_bot.render.stability import Rendering
 
 Stage = Literal["install", "build", "render"]
 
 
 @dataclass(frozen=True)
 class Measured:
-    """A side with a rendering, or with the error that stopped it at `stage`."""
+    """A side as far as it has got: up to its renderings, or to the error met at `stage`."""
 
     plan: Plan
     stage: Stage = "install"
     error: DriftBotError | None = None
     inventory: Inventory | None = None
-    rendering: Rendering | None = None
+    renderings: Renderings | None = None
+    strays: dict[str, str] = field(default_factory=dict)
+    """The versions of packages that were in the tree after a render, outside its install."""
     installed: Installed | None = None
-    """None for base, whose tree goes as soon as it has been rendered."""
     cached: bool = False
-    borrowed: bool = False
-    """Cached at another commit, which had the same inputs."""
+    outdated: bool = False
+    """Cached, and something outside the tree may have changed since."""
+
+    @property
+    def rendering(self) -> Rendering | None:
+        """The first block's."""
+        return next(iter(self.renderings.blocks.values()), None) if self.renderings else None
 
     @property
     def crashed(self) -> bool:
         """It installed, and then failed by its own fault."""
         return isinstance(self.error, Broken) and self.stage != "install"
+
+    @property
+    def sampled_once(self) -> bool:
+        return self.renderings is not None and self.renderings.renders == 1
+
+    def agrees_with(self, head: "Measured") -> bool:
+        return bool(self.renderings and head.renderings and agree(self.renderings, head.renderings))
 
 
 @dataclass(frozen=True)
@@ -44,104 +61,146 @@ class Measurer:
     bench: Workbench
     progress: Progress
     name: str
+    installs: dict[Hashable, Measured] | None = None
+    """Where the targets that share a lock find each other's trees."""
+    keep_trees: bool = False
+    """A later target needs them."""
 
-    def measure_base(self, plan: Plan, *, alone: Callable[[], bool] = lambda: True) -> Measured:
-        """Only this side's code has been reviewed, so only it may leave bytecode for later runs."""
-        found = self.measure_side(plan, "base", reviewed=True, alone=alone)
-        if found.installed and found.rendering:
-            self.bench.discard(found.installed.context.folder, first=found.installed.keep_bytecode)
-        return replace(found, installed=None)
+    def measure_side(self, plan: Plan, description: str) -> Measured:
+        return self.render_fully(self.set_up(plan, description), description, parallel=True)
 
-    def measure_side(
-        self,
-        plan: Plan,
-        description: str,
-        *,
-        reviewed: bool = False,
-        after: Revision | None = None,
-        alone: Callable[[], bool] = lambda: True,
-    ) -> Measured:
-        """`after` is the revision whose manifest this side's lock must have kept up with.
+    def measure_base(self, plan: Plan) -> Measured:
+        return self.finish_base(self.render_fully(self.set_up_base(plan), "base", parallel=True))
 
-        `alone` says, when it is time to render, whether the other cores are free.
-        """
-        found = Measured(plan)
+    def remembered(self, plan: Plan) -> Measured | None:
+        found = self.load(plan)
+        return None if found and (found.outdated or found.sampled_once) else found
+
+    def confirm_base(self, base: Measured, head: Measured) -> Measured:
+        """Base measured afresh, if it came from the cache and head differs from it."""
+        return self.measure_base(base.plan) if base.cached and not base.agrees_with(head) else base
+
+    def set_up_base(self, plan: Plan) -> Measured:
+        """Only this side's code has been reviewed, so only it may leave files for later runs."""
+        return self.set_up(plan, "base", reviewed=True)
+
+    def set_up(self, plan: Plan, description: str, *, reviewed: bool = False) -> Measured:
+        """Installed and built."""
+        if self.installs is None:
+            return self._install(plan, description, reviewed)
+        key = reviewed, sharing_key(plan)
+        if key not in self.installs:
+            self.installs[key] = self._install(plan, description, reviewed)
+            return self.installs[key]
+        first = self.installs[key]
+        installed = first.installed.for_target(plan.target) if first.installed else None
+        return replace(first, plan=plan, installed=installed)
+
+    def _install(self, plan: Plan, description: str, reviewed: bool) -> Measured:
+        side = Measured(plan)
         try:
             with self.progress.step(f"{self.name}: install {description}"):
                 installed = install(self.bench, plan, reviewed=reviewed)
-                found = replace(found, installed=installed, inventory=installed.inventory())
-                if after:
-                    installed.require_current_lock(after)
-                found = replace(found, stage="build")
-                installed.build()
-            found = replace(found, stage="render")
+                side = replace(side, installed=installed, stage="build")
+                try:
+                    installed.build()
+                finally:
+                    # Only now, since a build may install packages too.
+                    side = replace(side, inventory=installed.inventory())
+        except (DriftBotError, OSError) as error:
+            return _failed(side, error)
+        return replace(side, stage="render")
+
+    def render_fully(self, side: Measured, description: str, *, parallel: bool) -> Measured:
+        """With as many samples as it takes to judge its stability, counting those it has."""
+        sample = partial(sample_fully, parallel=parallel, begun=side.renderings)
+        return self.render(side, description, sample)
+
+    def render(
+        self, side: Measured, description: str, sample: Callable[..., Renderings]
+    ) -> Measured:
+        """`sample` takes a tree and a target."""
+        if side.error or not side.installed:
+            return side
+        try:
             with self.progress.step(f"{self.name}: render {description}"):
-                rendering = sample_side(installed.tree, plan.target, parallel=alone())
-        except DriftBotError as error:
-            return replace(found, error=_redacted(error))
-        except OSError as error:
-            return replace(found, error=Undetermined(f"{error.strerror or error}"))
-        assert found.inventory
-        stored.save(self.bench, plan, rendering, found.inventory)
-        return replace(found, rendering=rendering)
+                renderings = sample(side.installed.tree, side.plan.target)
+        except (DriftBotError, OSError) as error:
+            return _failed(replace(side, strays=stray_packages(side.installed.tree)), error)
+        strays = side.strays if side.renderings else stray_packages(side.installed.tree)
+        return replace(side, renderings=_redacted(renderings), strays=strays)
+
+    def finish_base(self, base: Measured) -> Measured:
+        self.save(base)
+        if base.installed and not self.keep_trees:
+            self.bench.discard(base.installed.context.folder, first=base.installed.keep_bytecode)
+        return _without_passing_crashes(replace(base, installed=None))
 
     def discard(self, side: Measured) -> None:
-        if side.installed:
+        if side.installed and not self.keep_trees:
             self.bench.discard(side.installed.context.folder)
 
-    def measure_pair(self, base: Plan, head: Plan) -> tuple[Measured, Measured]:
-        with ThreadPoolExecutor(1) as pool:
-            pending = pool.submit(
-                lambda: self._stored(base) or self.measure_base(base, alone=lambda: False)
-            )
-            new = self.measure_side(head, "head", after=base.revision, alone=pending.done)
-        old = pending.result()
-        if old.cached and isinstance(new.error, Broken):
-            # The failure is head's own only if the cached base still works on this machine.
-            old = self.measure_base(base)
-        elif old.borrowed and not _agree(old, new):
-            # The program may read more than its inputs, so the difference may be older than head.
-            old = self.measure_base(base)
-        return old, _cure_confirmed(old, new)
+    def clear_trees(self) -> None:
+        for side in self.installs.values() if self.installs else ():
+            if side.installed and side.installed.context.reviewed:
+                self.bench.discard(side.installed.context.folder, side.installed.keep_bytecode)
+        self.bench.clear_trees()
 
-    def remembered(self, plan: Plan) -> Measured | None:
-        found = self._stored(plan)
-        return None if found and found.borrowed else found
+    def save(self, side: Measured) -> None:
+        if side.renderings and side.inventory:
+            stored.save(self.bench, side.plan, side.renderings, side.inventory, side.strays)
 
-    def _stored(self, plan: Plan) -> Measured | None:
+    def load(self, plan: Plan) -> Measured | None:
         try:
             found = stored.load(self.bench, plan)
         except Undetermined:  # no interpreter: measuring will say so
             return None
-        return found and Measured(
+        if found is None:
+            return None
+        renderings = found.renderings
+        return Measured(
             plan,
             "render",
-            rendering=found.rendering,
             inventory=found.inventory,
+            renderings=renderings,
+            strays=found.strays,
             cached=True,
-            borrowed=found.origin != stored.origin(self.bench, plan),
+            outdated=found.occasion != stored.occasion(self.bench, plan)
+            or renderings.reached_outside
+            or any(place.cause == "date" for place in renderings.blocks[""].instabilities),
         )
 
 
-def _agree(base: Measured, head: Measured) -> bool:
-    if not (base.rendering and head.rendering):
-        return False
-    samples = (*base.rendering.samples, *head.rendering.samples)
-    return len({(sample.document, sample.path) for sample in samples}) == 1
+def _failed(side: Measured, error: DriftBotError | OSError) -> Measured:
+    if isinstance(error, OSError):
+        error = Undetermined(f"{error.strerror or error}")
+    error = type(error)(environment.redact(error.message), environment.redact(error.output))
+    return replace(side, error=error, renderings=None)
 
 
-def _cure_confirmed(base: Measured, head: Measured) -> Measured:
-    """Curing an instability passes the gate, and two seeds can agree by chance."""
-    if not (base.rendering and head.rendering and head.installed):
-        return head
-    if base.rendering.stable or not head.rendering.stable:
-        return head
-    try:
-        rendering = confirmed(head.installed.tree, head.plan.target, head.rendering)
-    except DriftBotError as error:
-        return replace(head, rendering=None, error=_redacted(error))
-    return replace(head, rendering=rendering)
+def _redacted(renderings: Renderings) -> Renderings:
+    failures = {
+        label: msgspec.structs.replace(
+            failed,
+            message=environment.redact(failed.message),
+            output=environment.redact(failed.output),
+        )
+        for label, failed in renderings.failures.items()
+    }
+    return msgspec.structs.replace(renderings, failures=failures)
 
 
-def _redacted(error: DriftBotError) -> DriftBotError:
-    return type(error)(environment.redact(error.message), environment.redact(error.output))
+def _without_passing_crashes(base: Measured) -> Measured:
+    """A base that crashes lets any head pass as `new`, so the crash must be its own doing."""
+    if base.error and base.crashed and (cause := outside_cause(base.error.output)):
+        message = f"{base.error.message}, perhaps because of {cause}. Run it again."
+        return replace(base, error=Undetermined(message, base.error.output))
+    if base.renderings:
+        failures = {
+            label: msgspec.structs.replace(failed, broken=False)
+            if outside_cause(failed.output)
+            else failed
+            for label, failed in base.renderings.failures.items()
+        }
+        return replace(base, renderings=msgspec.structs.replace(base.renderings, failures=failures))
+    return base

@@ -1,61 +1,65 @@
-"""Renders kept between runs. One is used only if all that could change it is the same."""
+"""Renders kept between runs, under the content of what the target is known to read."""
 
 import hashlib
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 import drift_bot
 from drift_bot.blame.inventory import Inventory
-from drift_bot.core.cache import key
+from drift_bot.core.cache import RENDER_PREFIX, key
 from drift_bot.ecosystems import environment
+from drift_bot.measure.by_label import Renderings
 from drift_bot.measure.inputs import inputs_of
 from drift_bot.measure.install import runtime_of
 from drift_bot.measure.workbench import Plan, Workbench
-from drift_bot.render.stability import Rendering
 
 
-class Stored(NamedTuple):
-    rendering: Rendering
+class StoredSide(msgspec.Struct, frozen=True):
+    renderings: Renderings
     inventory: Inventory
+    strays: dict[str, str]
     runtime: str
     """Here and not in the entry's name, so that a miss starts no interpreter."""
-    origin: str
+    occasion: str
 
 
-def load(bench: Workbench, plan: Plan) -> Stored | None:
-    """A render of the same inputs, perhaps at another commit."""
+def load(bench: Workbench, plan: Plan) -> StoredSide | None:
+    """A render of the same inputs, perhaps at another commit or on another day."""
     if not (bench.cache and plan.recipe.has_lock):
         return None
     try:
-        found = msgspec.json.decode(bench.cache.read(_name(bench, plan)) or b"", type=Stored)
+        found = msgspec.json.decode(bench.cache.read(_name(plan)) or b"", type=StoredSide)
     except msgspec.DecodeError:
         return None
     return found if found.runtime == _runtime(plan) else None
 
 
-def save(bench: Workbench, plan: Plan, rendering: Rendering, inventory: Inventory) -> None:
-    # A block that shows the date would be wrong after midnight, even within this run's day.
-    dated = any(place.cause == "date" for place in rendering.instabilities)
-    if bench.cache and plan.recipe.has_lock and inventory.locked and rendering.stable and not dated:
-        entry = Stored(rendering, inventory, _runtime(plan), origin(bench, plan))
-        bench.cache.write(_name(bench, plan), msgspec.json.encode(entry))
+def save(
+    bench: Workbench,
+    plan: Plan,
+    renderings: Renderings,
+    inventory: Inventory,
+    strays: dict[str, str],
+) -> None:
+    repeatable = inventory.locked and renderings.stable and not renderings.failures
+    if bench.cache and plan.recipe.has_lock and repeatable and not plan.target.remote_url:
+        entry = StoredSide(renderings, inventory, strays, _runtime(plan), occasion(bench, plan))
+        bench.cache.write(_name(plan), msgspec.json.encode(entry))
 
 
-def origin(bench: Workbench, plan: Plan) -> str:
-    """What a program can read beyond its inputs: other files, and a version from git's tags."""
-    return key(plan.revision.commit, bench.repository.tags)
+def occasion(bench: Workbench, plan: Plan) -> str:
+    """What any program can read beyond its inputs: other files, git's tags, and the date."""
+    return key(plan.revision.commit, bench.repository.tags, bench.began.date())
 
 
-def _name(bench: Workbench, plan: Plan) -> str:
+def _name(plan: Plan) -> str:
     inputs = inputs_of(plan.revision, plan.target, plan.recipe)
-    return "render-" + key(
+    return RENDER_PREFIX + key(
         sorted(item for item in plan.revision.files.items() if inputs.covers(item[0])),
-        msgspec.structs.replace(plan.target, model=None, traffic=None),
+        msgspec.structs.replace(plan.target, model=None, traffic=None, fail_on=None),
         environment.settings(),
-        bench.began.date(),
         _own_code(),
     )
 

@@ -1,139 +1,211 @@
-"""One target's report: measure both sides, find the cause, name the culprits, price it."""
+"""One target's entries in the report: measure both sides, find the cause, name the culprits."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
-from drift_bot.blame.inventory import changed_names
-from drift_bot.core.config.model import Config
-from drift_bot.core.errors import InputError
+from drift_bot.block.model import Block
+from drift_bot.core.config.model import Config, Target
+from drift_bot.core.errors import Broken, InputError, Undetermined
+from drift_bot.ecosystems.failures import stale_lock, stale_note
+from drift_bot.ecosystems.launchers.commands import runs_fetched_program
 from drift_bot.history.model import Replay
 from drift_bot.impact.prices import preload
 from drift_bot.measure import culprits
-from drift_bot.measure.describe import side_of
-from drift_bot.measure.difference import difference
-from drift_bot.measure.scope import Scope, dependency_digest, on_base_dependencies
+from drift_bot.measure.attribution import Attribution, Attributor, package_changes, stray_changes
+from drift_bot.measure.by_label import differences
+from drift_bot.measure.describe import entry_name, side_of_rendering
+from drift_bot.measure.pair import measure_pair
+from drift_bot.measure.scope import Scope, dependency_digest
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.target_report import Difference, target_report
 from drift_bot.measure.workbench import Plan
-from drift_bot.report.model import (
-    Blame,
-    Cause,
-    DependencyEffect,
-    Failure,
-    PackageChange,
-    TargetReport,
-)
+from drift_bot.render.stability import Rendering
+from drift_bot.report.model import Blame, DependencyEffect, Failure, Side, TargetReport
 
-
-@dataclass(frozen=True)
-class _Attribution:
-    cause: Cause | None
-    before: Measured | None = None
-    """Head's source on base's dependencies, where there is such a thing and it runs."""
-    effect: Difference | None = None
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
 class TargetChecker:
     measurer: Measurer
     config: Config
+    """Base's, which decides verdicts."""
     blame: bool = True
     transcripts: Sequence[Path] = ()
+    pricing: Config | None = None
+    """Head's, where prices play no part in the gate."""
 
-    def examine(self, base: Plan | None, head: Plan, scope: Scope) -> TargetReport:
-        if self.config.model or head.target.model or head.target.sees_requests:
+    def examine(self, base: Plan | None, head: Plan, scope: Scope) -> list[TargetReport]:
+        if scope.other_locks:
+            return self.reports(None, Measured(head, error=_which_lock(head, scope)), scope)
+        if (self.pricing or self.config).model or head.target.model or head.target.sees_requests:
             threading.Thread(target=preload, daemon=True).start()
         if base is None:
-            return self.report(None, self.measurer.measure_side(head, "head"), scope)
-        return self.report(*self.measurer.measure_pair(base, head), scope)
+            return self.reports(None, self.measurer.measure_side(head, "head"), scope)
+        old, new = measure_pair(self.measurer, base, head, scope)
+        if error := _unmeasurable(old, new):
+            new = replace(new, stage="install", error=error, renderings=None)
+        return self.reports(old, new, scope)
 
     def report(self, base: Measured | None, head: Measured, scope: Scope) -> TargetReport:
-        if isinstance(head.error, InputError) and not (base and base.rendering):
+        return self.reports(base, head, scope)[0]
+
+    def reports(self, base: Measured | None, head: Measured, scope: Scope) -> list[TargetReport]:
+        """The target's own entry, and one for each further agent or server."""
+        if isinstance(head.error, InputError) and not (base and base.renderings):
             raise head.error
-        if not self.blame:
+        if not (self.blame or scope.source_changed):
             self.measurer.discard(head)
-        found = difference(base, head)
-        packages = _package_changes(base, head)
-        attribution = self._attribute(base, head, scope, found, bool(packages))
-        effect = attribution.effect if attribution.cause == "both" else None
-        blame = self._blame(base, head, attribution)
+        found = differences(base, head, self.config, (base or head).plan.target.model)
+        if base:
+            attributor = Attributor(self.measurer, base, head, scope, self.config, found)
+            causes = {label: attributor.attribute(label) for label in found}
+        else:
+            causes = dict.fromkeys(found, Attribution("both"))
+        blames = self._blames(base, head, causes) if self.blame and base else {}
+        digest = dependency_digest(head.plan, scope)
+
+        entries: list[TargetReport] = []
+        for label, difference in found.items():
+            name = entry_name(self.measurer.name, label)
+            cause, blame = causes[label], blames.get(label)
+            entry = self._entry(name, base, head, difference, cause, blame, len(found))
+            notes = () if entries else tuple(self._notes(base, head, cause))
+            parent = self.measurer.name if label else None
+            entries.append(
+                msgspec.structs.replace(entry, parent=parent, dependency_digest=digest, notes=notes)
+            )
+        return entries
+
+    def _entry(
+        self,
+        name: str,
+        base: Measured | None,
+        head: Measured,
+        found: Difference,
+        attribution: Attribution,
+        blame: Blame | None,
+        agents: int,
+    ) -> TargetReport:
+        # With no `pricing`, the price is part of the gate, and so head has no say in it.
+        target = head.plan.target
+        if base and not self.pricing:
+            old = base.plan.target
+            target = msgspec.structs.replace(target, model=old.model, traffic=old.traffic)
         report = target_report(
-            self.measurer.name,
-            head.plan.target,
-            self.config,
+            name,
+            target,
+            self.pricing or self.config,
             found,
             cause=attribution.cause,
-            sides=(side_of(base, found.base), side_of(head, found.head)),
-            packages=packages,
+            sides=(
+                _side(base, found.base_rendering, found.base),
+                _side(head, found.head_rendering, found.head),
+            ),
+            packages=package_changes(base, head),
             culprits=tuple(culprit.name for culprit in blame.culprits) if blame else (),
             replay=self._replay(found),
+            agents=agents,
         )
+        effect = attribution.effect
         return msgspec.structs.replace(
             report,
             dependency_effect=_as_reported(effect) if effect else None,
-            dependency_digest=dependency_digest(head.plan),
-            failures=_failures(base, head),
+            failures=found.failures or _failures(base, head),
             blame=blame,
+            audience="published" if self._is_published(target) else "own",
         )
 
-    def _attribute(
-        self, base: Measured | None, head: Measured, scope: Scope, found: Difference, moved: bool
-    ) -> _Attribution:
-        if found.verdict == "clean":
-            return _Attribution(None)
-        if not scope.dependencies_changed:
-            # setup.py or `install` can take versions from a file that we did not know it reads.
-            return _Attribution("both" if moved else "source")
-        if not scope.source_changed:
-            return _Attribution("dependencies", base)
-        if not (base and base.rendering) or found.verdict == "error":
-            return _Attribution("both")
-        plan = on_base_dependencies(self.measurer.bench, base.plan, head.plan, scope)
-        separated = plan and self.measurer.measure_side(
-            plan, "head's source on base's dependencies"
+    def _is_published(self, target: Target) -> bool:
+        """Whether other people's agents use these tools, so that we know no model or traffic."""
+        own_server = target.source[0] == "mcp" and not (
+            target.remote_url or runs_fetched_program(target)
         )
-        if not (separated and separated.rendering) or _package_changes(base, separated):
-            return _Attribution("both")
-        effect = difference(separated, head)
-        if effect.verdict == "clean":
-            return _Attribution("source")
-        source_is_clean = difference(base, separated).verdict == "clean"
-        return _Attribution("dependencies" if source_is_clean else "both", separated, effect)
+        return own_server and not (target.model or (self.pricing or self.config).model)
 
-    def _blame(
-        self, base: Measured | None, head: Measured, attribution: _Attribution
-    ) -> Blame | None:
-        measured = base and base.rendering and (head.rendering or head.crashed)
-        if not (self.blame and base and measured and attribution.cause in ("dependencies", "both")):
-            return None
-        if attribution.before is None:
-            return culprits.unseparated(base, head)
-        return culprits.blame(self.measurer, attribution.before, head, self.config.blame_seconds)
+    def _blames(
+        self, base: Measured, head: Measured, causes: dict[str, Attribution]
+    ) -> dict[str, Blame]:
+        if not (base.renderings and (head.renderings or head.crashed)):
+            return {}
+        blamed = {
+            label: one.before
+            for label, one in causes.items()
+            if one.cause in ("dependencies", "both")
+        }
+        before = next(filter(None, blamed.values()), None)
+        if before:
+            return {"": culprits.blame(self.measurer, before, head, self.config.blame_seconds)}
+        return dict.fromkeys(blamed, culprits.unseparated(base, head)) if blamed else {}
 
     def _replay(self, found: Difference) -> Replay | None:
         if not (self.transcripts and found.base and found.head):
             return None
         from drift_bot.history.replay import replay
 
-        settings, progress = self.config.history, self.measurer.progress
-        return replay(self.transcripts, found.base, found.head, settings, progress)
+        settings = (self.pricing or self.config).history
+        return replay(self.transcripts, found.base, found.head, settings, self.measurer.progress)
+
+    def _notes(self, base: Measured | None, head: Measured, cause: Attribution) -> Iterator[str]:
+        if head.inventory and head.inventory.unmet and not _newly_unmet(base, head):
+            yield stale_note(head.plan.recipe.lock, head.inventory.unmet)
+        if head.inventory and head.inventory.runtime_gap and not head.error:
+            yield head.inventory.runtime_gap
+        listed = {change.name for change in package_changes(base, head)}
+        strays = (
+            [one for one in stray_changes(base, head) if one.name not in listed] if base else []
+        )
+        if strays and cause.cause in ("dependencies", "both"):
+            moved = _some([f"{one.name} {one.base} → {one.head}" for one in strays])
+            yield f"Packages that are fetched outside the install moved too: {moved}."
+        missing = self.measurer.bench.repository.missing_lfs_files
+        changed = head.plan.revision.changed_from(base.plan.revision) if base else frozenset()
+        if pointers := sorted(missing if head.error else missing & changed):
+            yield (
+                f"Git LFS could not give the content of {_some(pointers)}. If the program reads "
+                "that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
+            )
+
+
+def _side(side: Measured | None, rendering: Rendering | None, block: Block | None) -> Side | None:
+    return side_of_rendering(side, rendering, block) if side and rendering and block else None
+
+
+def _which_lock(head: Plan, scope: Scope) -> Undetermined:
+    return Undetermined(
+        f"the change is to {_some(sorted(scope.other_locks))}, but the target is installed from "
+        f"{head.recipe.lock or 'no lock'}. Set `lock` in the target to the one that you deploy."
+    )
+
+
+def _unmeasurable(base: Measured, head: Measured) -> Undetermined | None:
+    """The change asks for something that head's tree did not get."""
+    if unmet := _newly_unmet(base, head):
+        return stale_lock(head.plan.recipe.lock, unmet)
+    gap = head.inventory.runtime_gap if head.inventory else None
+    if gap and base.inventory and gap != base.inventory.runtime_gap:
+        return Undetermined(gap)
+    return None
+
+
+def _newly_unmet(base: Measured | None, head: Measured) -> list[str]:
+    """What head's manifest asks for and its lock lacks, unless base's lacked it too."""
+    if not (base and base.inventory and head.inventory):
+        return []
+    return [need for need in head.inventory.unmet if need not in base.inventory.unmet]
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _as_reported(effect: Difference) -> DependencyEffect:
     return DependencyEffect(verdict=effect.verdict, findings=effect.findings, fix=effect.fix)
-
-
-def _package_changes(base: Measured | None, head: Measured) -> tuple[PackageChange, ...]:
-    if not (base and base.inventory and head.inventory):
-        return ()
-    old, new = base.inventory, head.inventory
-    return tuple(
-        PackageChange(name, old.label(name), new.label(name)) for name in changed_names(old, new)
-    )
 
 
 def _failures(base: Measured | None, head: Measured) -> tuple[Failure, ...]:
@@ -143,6 +215,7 @@ def _failures(base: Measured | None, head: Measured) -> tuple[Failure, ...]:
             stage=side.stage,
             message=side.error.message,
             output=side.error.output,
+            own_fault=isinstance(side.error, Broken),
         )
         for side in (base, head)
         if side and side.error

@@ -13,7 +13,7 @@ from drift_bot.conversation.compare import compare_blocks
 from drift_bot.core.config.model import Config, Target
 from drift_bot.history.model import Replay
 from drift_bot.impact.assess import Unstable, assess
-from drift_bot.measure.describe import side_of_block
+from drift_bot.measure.describe import entry_name, side_of_block
 from drift_bot.report.model import Cause, Coverage, Failure, Fix, PackageChange, Side, TargetReport
 
 if TYPE_CHECKING:
@@ -94,13 +94,14 @@ def skipped_report(name: str, target: Target) -> TargetReport:
     return TargetReport(name=name, path=target.folder, verdict="clean", skipped=True)
 
 
-def remote_report(name: str, target: Target, url: str) -> TargetReport:
+def remote_report(name: str, target: Target, label: str) -> TargetReport:
     gap = (
-        f"{url} is a remote server, the same on both sides, so a change here cannot alter it. "
-        "`drift-bot pin --check` and `drift-bot scan` watch it."
+        f"{label or target.remote_url} is a remote server, the same on both sides, so this change "
+        "cannot alter it. `drift-bot pin --check` and `drift-bot scan` watch it."
     )
     coverage = Coverage(sees="tools", samples=0, not_compared=(gap,))
-    return msgspec.structs.replace(skipped_report(name, target), coverage=coverage)
+    report = skipped_report(entry_name(name, label), target)
+    return msgspec.structs.replace(report, coverage=coverage, parent=name if label else None)
 
 
 def _coverage(found: Difference, head: Side | None, agents: int) -> Coverage | None:

@@ -13,7 +13,16 @@ from drift_bot.core.progress import Progress
 from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.side import Measurer
 from drift_bot.measure.workbench import workbench
-from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, UNSTABLE, KitRepo
+from tests.support.kit import (
+    BREAKING,
+    CONFIG,
+    COSMETIC,
+    HARMLESS,
+    TOOLS,
+    UNSTABLE,
+    KitRepo,
+    package_index,
+)
 from tests.support.repos import LAST_COMMIT
 from tests.support.wheels import wheel
 
@@ -99,14 +108,44 @@ def test_a_fault_of_the_machine_is_not_blamed_on_head_because_base_was_cached(tm
     assert repo.check().target["verdict"] == "error"
 
 
-def test_a_base_from_another_day_is_not_used(repo):
-    repo.check()
+@pytest.mark.parametrize(("version", "cached"), [(HARMLESS, True), (COSMETIC, False)])
+def test_yesterdays_base_serves_only_to_show_that_nothing_changed(tmp_path, version, cached):
+    repo = KitRepo(tmp_path)
     with workbench(repo.path) as bench:
-        [plan] = plan_all(*config_at(bench.repository, "HEAD~1", Selection())).values()
-        measurer = Measurer(bench, Progress(), "agent")
-        assert measurer.remembered(plan)
-        bench.began += timedelta(days=1)
-        assert not measurer.remembered(plan)
+        bench.began -= timedelta(days=1)
+        [plan] = plan_all(*config_at(bench.repository, "HEAD", Selection())).values()
+        Measurer(bench, Progress(), "agent").measure_base(plan)
+    repo.bump(version)
+    assert repo.check("--no-blame").target["base"]["cached"] == cached
+
+
+def test_no_package_is_blamed_for_what_a_server_says_since_base_was_cached(tmp_path):
+    with package_index(tmp_path) as url:
+        text = f"urllib.request.urlopen('{url}/words').read().decode()"
+        tools = f"import kit, urllib.request\nTOOLS = [kit.tool('t', {text})]"
+        repo = KitRepo(tmp_path, {"tools.py": tools})
+        repo.bump(HARMLESS)
+        for words in ("Old.", "New."):
+            (tmp_path / "words").write_text(words)
+            assert repo.check().target["verdict"] == "clean"
+
+
+def test_heads_render_never_stands_in_for_base(tmp_path):
+    """The version is in a file that the cache's key does not cover."""
+    repo = KitRepo(tmp_path)
+    tools = "import kit\nTOOLS = [kit.tool('t', open('../pin').read())]"
+    repo.commit({"drift-bot.toml": f'{CONFIG}path = "a"', "a/tools.py": tools, "pin": "x==1"})
+    repo.commit({"pin": "x==2"})
+    assert repo.run("render", "--ref", "HEAD").code == 0
+    assert repo.check("--no-blame").code == 1
+
+
+def test_a_repeated_run_adds_nothing_to_the_cache(repo):
+    cache = Cache(Path(os.environ["DRIFT_BOT_CACHE"]))
+    repo.check("--no-blame")
+    names = cache.names()
+    repo.check("--no-blame")
+    assert cache.names() == names != frozenset()
 
 
 def test_an_unstable_base_is_not_kept(tmp_path):
@@ -191,3 +230,12 @@ def test_trimming_drops_the_least_recently_used(tmp_path):
     cache.read("oldest")
     cache.trim(limit=25)
     assert [bool(cache.find(name)) for name in ("new", "old", "oldest")] == [True, False, True]
+
+
+def test_trimming_keeps_renders_ahead_of_newer_entries(tmp_path):
+    cache = Cache(tmp_path)
+    for name in ("render-a", "bytecode-a"):
+        cache.write(name, b"x" * 10)
+    os.utime(cache.find("render-a"), (1000, 1000))
+    cache.trim(limit=15)
+    assert cache.names() == {"render-a"}

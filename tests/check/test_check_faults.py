@@ -96,7 +96,7 @@ def test_a_missing_interpreter(repo):
     repo.commit({".python-version": "3.99"})
     ran = repo.check()
     assert (ran.code, ran.target["verdict"]) == (3, "error")
-    assert "Python 3.99 is not installed" in ran.target["failures"][0]["message"]
+    assert "Python 3.99, which .python-version names" in ran.target["failures"][0]["message"]
 
 
 def test_inactive_shims_are_passed_over(repo, tmp_path):

@@ -139,10 +139,10 @@ def test_a_monorepo_skips_what_did_not_change_and_names_what_it_did_not_measure(
         | repo.pins("a/requirements.txt", kit="1.0")
         | repo.pins("b/requirements.txt", kit="9")
     )
-    repo.commit(repo.pins("a/requirements.txt", kit=BREAKING) | {"Dockerfile": "FROM scratch"})
+    repo.commit(repo.pins("a/requirements.txt", kit=BREAKING) | {"a/Dockerfile": "FROM scratch"})
     report = repo.check().json
     rows = [(t["name"], t["verdict"], t["skipped"], t["not_measured"]) for t in report["targets"]]
-    assert rows == [("a", "breaking", False, ["Dockerfile"]), ("b", "clean", True, ["Dockerfile"])]
+    assert rows == [("a", "breaking", False, ["a/Dockerfile"]), ("b", "clean", True, [])]
     assert report["verdict"] == "breaking"
     assert repo.check("--target", "b").code == 0
 

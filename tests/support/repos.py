@@ -66,6 +66,7 @@ class Repo:
             mock.patch.dict(os.environ, env or {}),
             mock.patch("sys.argv", argv),
             mock.patch("signal.signal"),
+            mock.patch("tempfile.tempdir", None),
             CliRunner().isolation() as (stdout, stderr, _),
         ):
             with pytest.raises(SystemExit) as ended:

@@ -1,0 +1,130 @@
+"""Whether a difference comes from the dependencies or from the source.
+
+The gate lets `source` through, so that answer needs proof: both sides' packages listed and equal
+with nothing else in doubt, or a third render that takes one side's source with the other's
+dependencies. Without proof the answer is `both`, and the whole difference counts.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from drift_bot.core.config.model import Config
+from drift_bot.measure.by_label import differences
+from drift_bot.measure.scope import Scope, with_dependencies_of
+from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.target_report import Difference
+from drift_bot.report.model import Cause, PackageChange
+
+
+@dataclass(frozen=True)
+class Attribution:
+    cause: Cause | None
+    before: Measured | None = None
+    """Head's source on base's dependencies, where there is such a thing and it runs."""
+    effect: Difference | None = None
+    """That against head, where the source changed something too."""
+
+
+def package_changes(base: Measured | None, head: Measured) -> tuple[PackageChange, ...]:
+    if not (base and base.inventory and head.inventory):
+        return ()
+    old, new = base.inventory, head.inventory
+    names = sorted(old.packages.keys() | new.packages.keys())
+    changes = (PackageChange(name, old.label(name), new.label(name)) for name in names)
+    return tuple(change for change in changes if change.base != change.head)
+
+
+def stray_changes(base: Measured, head: Measured) -> tuple[PackageChange, ...]:
+    """Only those that moved: which of them are present depends on how far a render got."""
+    names = sorted(base.strays.keys() & head.strays.keys())
+    changes = (PackageChange(name, base.strays[name], head.strays[name]) for name in names)
+    return tuple(change for change in changes if change.base != change.head)
+
+
+def _all_changes(one: Measured, other: Measured) -> tuple[PackageChange, ...]:
+    return package_changes(one, other) + stray_changes(one, other)
+
+
+class Attributor:
+    """For one target. Its further renders serve all of the target's entries."""
+
+    def __init__(
+        self,
+        measurer: Measurer,
+        base: Measured,
+        head: Measured,
+        scope: Scope,
+        config: Config,
+        found: dict[str, Difference],
+    ) -> None:
+        self._measurer, self._base, self._head = measurer, base, head
+        self._config, self._found = config, found
+        self._changes = _all_changes(base, head)
+        complete = all(side.inventory and side.inventory.complete for side in (base, head))
+        self._scope = scope if complete and not self._changes else scope.widened()
+
+    def attribute(self, label: str) -> Attribution:
+        verdict, scope = self._found[label].verdict, self._scope
+        if verdict == "clean":
+            return Attribution(None)
+        if not scope.source_changed:
+            return Attribution("dependencies", self._base)
+        # A side that stopped earlier has no final list of its packages.
+        both_built = self._base.stage == self._head.stage == "render"
+        if not scope.dependencies_changed:
+            return Attribution("source" if both_built and not self._changes else "both")
+        if not self._base.renderings or verdict == "error":
+            return Attribution("both")
+        only_added = both_built and all(change.base is None for change in self._changes)
+        if only_added and self._changes and self._inert_on_old_source:
+            return Attribution("source")
+        if self._before:
+            return self._separated(label, self._before)
+        if only_added and not self._changes and self._inert_on_old_source:
+            return Attribution("source")
+        return Attribution("both")
+
+    def _separated(self, label: str, before: Measured) -> Attribution:
+        drifting = {name for name, one in self._effects.items() if one.verdict != "clean"}
+        if not drifting <= self._found.keys():
+            return Attribution("both")  # no entry would show what the dependencies did
+        if label not in drifting:
+            return Attribution("source")
+        edited = {name for name, one in self._edits.items() if one.verdict != "clean"}
+        if label in edited or (edited and self._head.error):
+            return Attribution("both", before, self._effects[label])
+        return Attribution("dependencies", before)
+
+    @cached_property
+    def _before(self) -> Measured | None:
+        return self._mixed(self._head, self._base, "head's source on base's dependencies")
+
+    @cached_property
+    def _effects(self) -> dict[str, Difference]:
+        return self._differences(self._before, self._head)
+
+    @cached_property
+    def _edits(self) -> dict[str, Difference]:
+        assert self._before
+        return self._differences(self._base, self._before)
+
+    @cached_property
+    def _inert_on_old_source(self) -> bool:
+        """New code needs its new package. The old code shows what that package does besides."""
+        if self._scope.version_files:
+            return False
+        after = self._mixed(self._base, self._head, "base's source on head's dependencies")
+        if after is None:
+            return False
+        return all(one.verdict == "clean" for one in self._differences(self._base, after).values())
+
+    def _mixed(self, source: Measured, other: Measured, description: str) -> Measured | None:
+        plan = with_dependencies_of(self._measurer.bench, source.plan, other.plan, self._scope)
+        if plan is None:
+            return None
+        mixed = self._measurer.measure_side(plan, description)
+        # If its packages are not the other side's, some version came from a file that we missed.
+        return mixed if mixed.renderings and not _all_changes(other, mixed) else None
+
+    def _differences(self, base: Measured | None, head: Measured) -> dict[str, Difference]:
+        return differences(base, head, self._config, self._base.plan.target.model)

@@ -1,0 +1,93 @@
+"""Measuring base and head together, with no more renders than the answer needs."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from drift_bot.blame.inventory import changed_names
+from drift_bot.measure.by_label import sample_more_seeds, sample_once, seems_cured
+from drift_bot.measure.scope import Scope
+from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.workbench import Plan
+
+
+def measure_pair(
+    measurer: Measurer, base: Plan, head: Plan, scope: Scope
+) -> tuple[Measured, Measured]:
+    old = measurer.load(base)
+    if old is None or (old.outdated and scope.beyond_inputs):
+        old, new = _measure_both(measurer, base, head, scope)
+    else:
+        new = measurer.measure_side(head, "head")
+        if not (old.agrees_with(new) or _can_show_drift(old, new, scope)):
+            old = measurer.measure_base(base)
+    if _shows_commit(new) and old.renderings and not old.agrees_with(new):
+        old = _measure_under_heads_id(measurer, base, head)
+    if old.renderings and new.renderings and seems_cured(old.renderings, new.renderings):
+        # A cure passes the gate, and two seeds can agree by chance.
+        new = measurer.render(new, "head", partial(sample_more_seeds, begun=new.renderings))
+    if not scope.beyond_inputs:  # or head would be stored under base's key
+        measurer.save(new)
+    return old, new
+
+
+def _measure_both(
+    measurer: Measurer, base: Plan, head: Plan, scope: Scope
+) -> tuple[Measured, Measured]:
+    """If head agrees with itself and with base's first render, a second could change nothing."""
+    old, new = _side_by_side(
+        lambda: measurer.render(measurer.set_up_base(base), "base", sample_once),
+        lambda: measurer.render(measurer.set_up(head, "head"), "head", sample_once),
+    )
+    # Feature work is checked against one base again and again, so that base is stored whole.
+    for_later = measurer.bench.cache is not None and not scope.dependencies_changed
+    complete_head = partial(measurer.render_fully, new, "head", parallel=False)
+    if for_later or _fingerprints(old) != _fingerprints(new):
+        complete_base = partial(measurer.render_fully, old, "base", parallel=False)
+        return _side_by_side(lambda: measurer.finish_base(complete_base()), complete_head)
+    new = complete_head()
+    if not old.agrees_with(new):
+        old = measurer.render_fully(old, "base", parallel=True)
+    return measurer.finish_base(old), new
+
+
+def _side_by_side(
+    base: Callable[[], Measured], head: Callable[[], Measured]
+) -> tuple[Measured, Measured]:
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(base)
+        new = head()
+    return pending.result(), new
+
+
+def _fingerprints(side: Measured) -> dict[str, str]:
+    blocks = side.renderings.blocks if side.renderings else {}
+    return {label: rendering.block.fingerprint for label, rendering in blocks.items()}
+
+
+def _can_show_drift(cached: Measured, head: Measured, scope: Scope) -> bool:
+    """Whether a difference from a cached base is the change's doing, and not the world's."""
+    if cached.outdated or cached.sampled_once:
+        return False
+    # A failure is head's own only if base still works on this machine.
+    if not head.renderings or head.renderings.failures or head.renderings.reached_outside:
+        return False
+    assert cached.inventory and head.inventory and head.installed
+    changed = changed_names(cached.inventory, head.inventory)
+    if not (changed or scope.dependencies_changed):
+        return True
+    return not head.installed.providers_of(head.renderings.loaded).isdisjoint(changed)
+
+
+def _shows_commit(side: Measured) -> bool:
+    blocks = side.renderings.blocks.values() if side.renderings else ()
+    return any(place.cause == "commit-id" for one in blocks for place in one.instabilities)
+
+
+def _measure_under_heads_id(measurer: Measurer, base: Plan, head: Plan) -> Measured:
+    """A version from `git describe` counts commits too, and so differs on every pull request."""
+    repository = measurer.bench.repository
+    commit = repository.with_files_of(head.revision.commit, base.revision.commit)
+    plan = replace(base, revision=repository.revision(commit))
+    return replace(measurer.measure_side(plan, "base under head's commit id"), plan=base)

@@ -1,0 +1,139 @@
+"""Versions that a file or a command names, whatever tool reads it.
+
+A match is only a suspicion. It costs one more render, with the old version put back, which shows
+whether it matters. So the patterns must leave out only what does reach a model in ordinary work:
+bounds and defaults in a schema, model names, and prose.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_PROSE = (".md", ".mdx", ".rst", ".adoc", ".html", ".css", ".svg")
+_CODE = (
+    *(".py", ".pyi", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"),
+    *(".go", ".rs", ".rb", ".java", ".kt", ".cs", ".php", ".swift", ".c", ".cpp", ".h"),
+)
+
+_NAME = r"(?<![\w./@-])(?P<name>[\w@./-]{0,100}[A-Za-z][\w.-]{0,40}(?:\[[\w,-]{1,80}\])?)"
+# Eight digits are a date, as in a model's name on Vertex.
+_VERSION = r"(?P<version>[\^~v]?(?!\d{8}\b)\d[\w.+!*-]{0,80}|[0-9a-f]{12,64}\b)"
+_ASSIGNED = r"""["']?\s{0,9}[:=?]{1,2}\s{0,9}["']?"""
+_PINS = (
+    re.compile(rf"{_NAME}(?:===?|~=|@|@sha256:){_VERSION}"),
+    # With spaces or a range it reads like a sentence, unless it is the whole line or string.
+    re.compile(rf"""(?:^|["']){_NAME} ?(?:==|~=|>=|<=|<|>) ?{_VERSION}(?=["',;]|\s*(?:#|$))"""),
+    # A container image.
+    re.compile(r"(?<![\w./-])(?P<name>[\w.-]+/[\w./-]+):(?P<version>v?\d+\.\d+(?![a-z])[\w.-]*)"),
+)
+_SETTING = re.compile(
+    rf"(?i)(?<!\w)(?P<name>\w{{1,60}}[a-z][_-]?(?:version|_ver|_tag|_rev|_sha)){_ASSIGNED}{_VERSION}"
+)
+_OWN_VERSION = re.compile(rf"(?i)(?<![\w.-])(?P<name>_{{0,2}}version_{{0,2}}){_ASSIGNED}{_VERSION}")
+# These have no name beside them. The rest of the line tells one from another.
+_UNNAMED = re.compile(
+    r"(?<![\w.])v?\d+\.\d+\.\d+[\w.+-]*"
+    r"|\b(?=[0-9]{0,63}[a-f])[0-9a-f]{12,64}\b"
+    r"|(?<=\")[\^~]\d[\d.]*(?=\")"
+    r"|^v?\d[\d.]*(?=\s*$)"
+)
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//)")
+
+
+class Mention(NamedTuple):
+    name: str
+    version: str
+    start: int
+    """Of the version, in the whole text."""
+
+
+class Move(NamedTuple):
+    name: str
+    old: tuple[Mention, ...]
+    new: tuple[Mention, ...]
+
+
+def is_code(path: str) -> bool:
+    return path.endswith(_CODE)
+
+
+def is_prose(path: str) -> bool:
+    return path.endswith(_PROSE)
+
+
+def moves(path: str, old: str, new: str) -> list[Move]:
+    """The names that both texts give a version, and not the same one."""
+    if is_prose(path):
+        return []
+    shared = set(old.splitlines()) & set(new.splitlines())
+    before, after = (_by_name(text, shared, is_code(path)) for text in (old, new))
+    return [
+        Move(name, tuple(before[name]), tuple(after[name]))
+        for name in before
+        if name in after and _versions(before[name]) != _versions(after[name])
+    ]
+
+
+def adds_version(path: str, old: str, new: str) -> bool:
+    return bool(_by_name(new, set(old.splitlines()), is_code(path)))
+
+
+def with_versions_of(path: str, text: str, other: str) -> str:
+    """`text`, with the versions that `other` names. All of `other` if they cannot be paired."""
+    pairs: list[tuple[Mention, Mention]] = []
+    for move in moves(path, text, other):
+        if len(_versions(move.new)) == 1:
+            pairs += [(mention, move.new[0]) for mention in move.old]
+        elif len(move.old) == len(move.new):
+            pairs += zip(move.old, move.new, strict=True)
+        else:
+            return other
+    pieces, done = [], 0
+    for mention, wanted in sorted(pairs, key=lambda pair: pair[0].start):
+        pieces += [text[done : mention.start], wanted.version]
+        done = mention.start + len(mention.version)
+    return "".join(pieces) + text[done:]
+
+
+def declared_version(text: str) -> str | None:
+    """What a manifest or a package's first module gives as its own version."""
+    found = _OWN_VERSION.search(text)
+    return found["version"] if found else None
+
+
+def _versions(mentions: list[Mention] | tuple[Mention, ...]) -> set[str]:
+    return {mention.version for mention in mentions}
+
+
+def _by_name(text: str, skipped: set[str], in_code: bool) -> dict[str, list[Mention]]:
+    found: dict[str, list[Mention]] = {}
+    offset = 0
+    for line, whole in zip(text.splitlines(), text.splitlines(keepends=True), strict=True):
+        taken: set[int] = set()
+        for name, version, start in () if line in skipped else _mentions(line, in_code):
+            if taken.isdisjoint(span := range(start, start + len(version))):
+                taken.update(span)
+                found.setdefault(name, []).append(Mention(name, version, offset + start))
+        offset += len(whole)
+    return found
+
+
+def _mentions(line: str, in_code: bool) -> Iterator[Mention]:
+    """The most telling first."""
+    for pattern in _PINS:
+        for match in pattern.finditer(line):
+            if not in_code or _is_quoted_or_comment(line[: match.start("name")]):
+                yield _named(match)
+    yield from map(_named, _SETTING.finditer(line))
+    if not in_code:
+        yield from map(_named, _OWN_VERSION.finditer(line))
+        rest = _UNNAMED.sub("", line).strip()
+        yield from (Mention(rest, match[0], match.start()) for match in _UNNAMED.finditer(line))
+
+
+def _named(match: re.Match[str]) -> Mention:
+    return Mention(match["name"], match["version"], match.start("version"))
+
+
+def _is_quoted_or_comment(before: str) -> bool:
+    return any(before.count(quote) % 2 for quote in "\"'`") or bool(_COMMENT.search(before))

@@ -1,0 +1,125 @@
+"""A pass needs evidence, and feature work must not be held for want of it."""
+
+import json
+
+import pytest
+
+from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, KitRepo
+from tests.support.wheels import offline, wheel
+
+ADDED_TOOL = 'TOOLS.append(kit.tool("other", "More."))\n'
+PRINT = "import json; print(json.dumps(TOOLS))\n"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return KitRepo(tmp_path)
+
+
+def gate(repo, *arguments):
+    ran = repo.check("--no-blame", *arguments)
+    return ran.code, ran.target["verdict"], ran.target["cause"]
+
+
+def test_a_new_tool_with_the_package_that_it_imports_passes(repo):
+    tools = {"tools.py": f"import bystander\n{TOOLS}{ADDED_TOOL}"}
+    repo.commit(repo.pins(kit="1.0", bystander="1.0") | tools)
+    assert gate(repo) == (0, "interface", "source")
+
+
+def test_a_new_package_that_changes_the_old_tools_does_not(repo):
+    patch = "import kit; kit.EXTRA['maxLength'] = 3"
+    wheel(repo.wheels, "plugin", "1", files={"plugin.pth": patch})
+    tools = {"tools.py": f"import plugin\n{TOOLS}{ADDED_TOOL}"}
+    repo.commit(repo.pins(kit="1.0", plugin="1") | tools)
+    assert gate(repo) == (1, "breaking", "both")
+
+
+def test_a_linter_setting_passes_while_base_is_broken(tmp_path):
+    repo = KitRepo(tmp_path, {"tools.py": "1/0", "pyproject.toml": "[tool.ruff]\nline-length = 88"})
+    repo.commit({"pyproject.toml": "[tool.ruff]\nline-length = 100"})
+    assert gate(repo) == (0, "error", "source")
+
+
+def test_a_version_from_git_is_no_drift(tmp_path):
+    tools = (
+        "import kit, subprocess\n"
+        "TOOLS = [kit.tool('t', subprocess.getoutput('git describe --long --dirty'))]"
+    )
+    repo = KitRepo(tmp_path, {"tools.py": tools})
+    repo.git("tag", "-a", "-m", "release", "v1")
+    repo.bump(HARMLESS)
+    assert gate(repo) == (0, "clean", None)
+
+
+@pytest.mark.parametrize(
+    ("author", "expected"),
+    [
+        ("dependabot[bot]", (1, "interface", "dependencies")),
+        ("coder[bot]", (0, "interface", "source")),
+    ],
+)
+def test_nothing_from_an_update_bot_is_source(repo, author, expected):
+    repo.write({"tools.py": TOOLS + ADDED_TOOL})
+    repo.git("commit", "-am", "update", f"--author={author} <bot@example.invalid>")
+    assert gate(repo) == expected
+
+
+def test_a_side_that_does_not_build_has_no_inventory_to_prove_anything(tmp_path):
+    repo = KitRepo(tmp_path, {"drift-bot.toml": CONFIG + 'build = "sh make.sh"', "make.sh": ""})
+    repo.commit({"make.sh": "false"})
+    assert gate(repo) == (1, "broken", "both")
+
+
+def test_a_package_that_the_program_fetches_is_seen_whatever_names_it(tmp_path):
+    fetch = f"uv run -q --no-project --no-index -f {tmp_path}/wheels --with kit==$(($(cat n))) t.py"
+    files = {"requirements.txt": None, "t.py": TOOLS + PRINT, "n": "0 + 1", "go.sh": fetch}
+    repo = KitRepo(tmp_path, files | {"drift-bot.toml": '[targets.a]\ncommand = "sh go.sh"'})
+    repo.commit({"n": "1 + 1"})
+    ran = repo.check("--no-blame")
+    assert (ran.code, ran.target["verdict"], ran.target["cause"]) == (1, "breaking", "both")
+    assert f"kit 1.0 → {BREAKING}" in ran.target["notes"][0]
+
+
+def test_renaming_a_target_does_not_hide_its_new_version(tmp_path):
+    def config(name, version):
+        return {"drift-bot.toml": f'[targets.{name}]\ncommand = "cat t.json # server@{version}"'}
+
+    repo = KitRepo(tmp_path, {"t.json": '[{"name": "t"}]', **config("old", 1)})
+    repo.commit(config("new", 2))
+    entries = repo.check().json["targets"]
+    assert [(one["name"], one["passes"]) for one in entries] == [("new", True), ("old", False)]
+
+
+def test_base_has_its_own_copy_of_a_named_config(tmp_path):
+    repo = KitRepo(tmp_path, {"drift-bot.toml": None, "ci/gate.toml": CONFIG})
+    repo.bump(COSMETIC, {"ci/gate.toml": f"fail-on = []\n{CONFIG}"})
+    assert gate(repo, "--config", "ci/gate.toml") == (1, "cosmetic", "dependencies")
+
+
+def test_a_lock_that_only_head_has_is_compared_with_bases_own(repo):
+    repo.commit(repo.pins("frozen.txt", kit=BREAKING))
+    assert gate(repo, "--lock", "frozen.txt") == (1, "breaking", "dependencies")
+
+
+def test_a_base_that_failed_on_the_network_does_not_make_head_new(tmp_path):
+    outage = "if kit.__version__ == '1.0': raise ConnectionError('503 Service Unavailable')"
+    repo = KitRepo(tmp_path, {"tools.py": TOOLS + outage})
+    repo.bump(BREAKING)
+    assert gate(repo)[:2] == (3, "error")
+
+
+def test_a_change_to_a_lock_that_is_not_installed_is_no_pass(tmp_path):
+    repo = KitRepo(tmp_path, {"requirements.txt": offline(tmp_path / "wheels") + "kit<2"})
+    repo.commit(repo.pins("requirements-lock.txt", kit=BREAKING))
+    ran = repo.check()
+    assert (ran.code, "Set `lock`" in ran.target["failures"][0]["message"]) == (3, True)
+
+
+def test_a_remote_server_is_said_to_be_the_same_on_both_sides(tmp_path):
+    url = "https://mcp.example.invalid/mcp"
+    repo = KitRepo(tmp_path, {"drift-bot.toml": f"[targets.a]\nmcp = {json.dumps(url)}"})
+    repo.bump(BREAKING)
+    ran = repo.check()
+    assert (ran.code, ran.target["skipped"], ran.target["head"]) == (0, True, None)
+    assert f"{url} is a remote server" in ran.target["coverage"]["not_compared"][0]

@@ -1,0 +1,97 @@
+"""Which changes are measured, and which of them count as dependencies."""
+
+import pytest
+
+from drift_bot.core.config.model import Target
+from drift_bot.measure.scope import Project, dependency_digest, scope_of
+from drift_bot.measure.workbench import Plan
+from tests.support.revisions import Link, revision, target
+
+FILES = {
+    "app/requirements.txt": "kit==1\n../libs/copy\n",
+    "app/tools.py": "",
+    "other/requirements.txt": "kit==1",
+    "libs/copy/pyproject.toml": '[project]\nname = "copy"\nversion = "1"',
+    "libs/copy/code.py": "",
+}
+
+
+def scope(before, after, keys=None, new_keys=None, **options):
+    old, new = revision(FILES | before), revision(FILES | before | after)
+    base = Plan.of(old, target(path="app", **keys or {}))
+    head = Plan.of(new, target(path="app", **new_keys or keys or {}))
+    neighbour = Project.of(Plan.of(new, target(path="other")))
+    return scope_of(base, head, new.changed_from(old), [neighbour], **options)
+
+
+def kind(found):
+    kinds = {"dependencies": found.dependencies_changed, "source": found.source_changed}
+    return " and ".join(name for name in kinds if kinds[name]) or "skipped"
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "expected"),
+    [
+        ("README.md", "kit==1", "kit==2", "skipped"),
+        ("jobs/report.py", "LIMIT = 1", "LIMIT = 2", "skipped"),
+        (".github/workflows/ci.yml", "uses: a/b@v1", "uses: a/b@v2", "skipped"),
+        ("other/requirements.txt", "kit==1", "kit==2", "skipped"),
+        ("other/Dockerfile", "FROM a:1", "FROM a:2", "skipped"),
+        ("nobodys/requirements.txt", "kit==1", "kit==2", "dependencies"),
+        ("ops/pins", "kit==1", "kit==2", "dependencies"),
+        ("ops/kit.tgz", "a", "b", "dependencies"),
+        ("third_party/kit.py", "a", "b", "dependencies"),
+        ("extern/kit/__init__.py", "__version__ = '1'\na", "__version__ = '2'\nb", "dependencies"),
+        ("current", Link("releases/a"), Link("releases/b"), "dependencies"),
+        ("app/tools.py", "LIMIT = 1", "LIMIT = 2", "source"),
+        ("app/tools.py", "__version__ = '1'", "__version__ = '2'", "source"),
+        ("app/pyproject.toml", "[tool.ruff]\nfix = true", "[tool.ruff]\nfix = false", "source"),
+        ("libs/copy/code.py", "a", "b", "source"),
+        ("app/run.sh", "uvx kit==1", "uvx kit==2", "dependencies"),
+        ("app/agent.py", "run('uvx kit==1')", "run('uvx kit==2 -v')", "dependencies and source"),
+    ],
+)
+def test_one_changed_file(path, old, new, expected):
+    assert kind(scope({path: old}, {path: new})) == expected
+
+
+def test_all_of_a_local_package_is_a_dependency_when_its_version_moves():
+    manifest = FILES["libs/copy/pyproject.toml"].replace('"1"', '"2"')
+    release = {"libs/copy/pyproject.toml": manifest, "libs/copy/code.py": "new"}
+    assert scope({}, release).dependency_files == release.keys()
+
+
+@pytest.mark.parametrize("keys", [{"build": "make"}, {"install": "make"}])
+def test_a_command_of_the_users_own_can_read_anything(keys):
+    assert kind(scope({}, {"notes/x": "new"}, keys)) == "source"
+    assert kind(scope({}, {"other/requirements.txt": "kit==2"}, keys)) == "dependencies"
+    assert scope({}, {"notes/x": "new"}, keys).beyond_inputs
+
+
+@pytest.mark.parametrize("path", ["app/tools.py", "unknown/file"])
+def test_nothing_from_an_update_bot_is_source(path):
+    assert kind(scope({}, {path: "new"}, by_update_bot=True)) == "dependencies"
+
+
+@pytest.mark.parametrize(
+    ("key", "old", "new", "expected"),
+    [
+        ("command", "python a.py", "python -m b", "source"),
+        ("command", "npx -y server@1 .", "npx -y server@2 .", "dependencies"),
+        ("command", "npx -y server@1", "npx -y server", "dependencies"),
+        ("command", "some-runner server@1", "some-runner server@2", "dependencies"),
+        ("mcp", "https://a.example/v1", "https://a.example/v2", "dependencies"),
+    ],
+)
+def test_a_changed_command(key, old, new, expected):
+    base, head = (Plan.of(revision(FILES), Target(path="app", **{key: one})) for one in (old, new))
+    assert kind(scope_of(base, head, frozenset())) == expected
+
+
+def test_accepting_one_version_in_a_command_does_not_accept_the_next():
+    base, *heads = (
+        Plan.of(revision(FILES), Target(path="app", command=f"npx server@{version}"))
+        for version in "123"
+    )
+    digests = {dependency_digest(head, scope_of(base, head, frozenset())) for head in heads}
+    assert len(digests) == 2
