@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from drift_bot.core.config.model import Config
-from drift_bot.measure.by_label import differences
+from drift_bot.measure.difference import differences
 from drift_bot.measure.scope import Scope, with_dependencies_of
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.target_report import Difference

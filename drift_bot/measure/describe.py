@@ -11,7 +11,7 @@ from drift_bot.report.model import Side
 
 if TYPE_CHECKING:
     from drift_bot.measure.side import Measured
-    from drift_bot.render.stability import Rendering
+    from drift_bot.render.rendering import Rendering
 
 
 def entry_name(target: str, label: str) -> str:
@@ -36,7 +36,7 @@ def side_of_rendering(measured: "Measured", rendering: "Rendering", block: Block
     recipe = measured.plan.recipe
     return msgspec.structs.replace(
         side_of_block(block),
-        stable=None if len(rendering.samples) == 1 else rendering.stable,
+        stable=None if rendering.sampled_once else rendering.stable,
         samples=len(rendering.samples),
         instabilities=rendering.instabilities,
         runtime=measured.inventory.runtime,

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from drift_bot.blame.inventory import changed_names
-from drift_bot.measure.by_label import sample_more_seeds, sample_once, seems_cured
 from drift_bot.measure.scope import Scope
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.workbench import Plan
+from drift_bot.render.sampling import sample_more_seeds, sample_once, seems_cured
 
 
 def measure_pair(

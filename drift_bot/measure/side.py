@@ -14,10 +14,10 @@ from drift_bot.ecosystems import environment
 from drift_bot.ecosystems.failures import outside_cause
 from drift_bot.ecosystems.strays import stray_packages
 from drift_bot.measure import stored
-from drift_bot.measure.by_label import Renderings, agree, sample_fully
 from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
-from drift_bot.render.stability import Rendering
+from drift_bot.render.rendering import Rendering, Renderings
+from drift_bot.render.sampling import agree, sample_fully
 
 Stage = Literal["install", "build", "render"]
 
@@ -167,7 +167,7 @@ class Measurer:
             cached=True,
             outdated=found.occasion != stored.occasion(self.bench, plan)
             or renderings.reached_outside
-            or any(place.cause == "date" for place in renderings.blocks[""].instabilities),
+            or any(rendering.shows_date for rendering in renderings.blocks.values()),
         )
 
 

@@ -10,10 +10,10 @@ import drift_bot
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.cache import RENDER_PREFIX, key
 from drift_bot.ecosystems import environment
-from drift_bot.measure.by_label import Renderings
 from drift_bot.measure.inputs import inputs_of
 from drift_bot.measure.install import runtime_of
 from drift_bot.measure.workbench import Plan, Workbench
+from drift_bot.render.rendering import Renderings
 
 
 class StoredSide(msgspec.Struct, frozen=True):

@@ -16,14 +16,14 @@ from drift_bot.history.model import Replay
 from drift_bot.impact.prices import preload
 from drift_bot.measure import culprits
 from drift_bot.measure.attribution import Attribution, Attributor, package_changes, stray_changes
-from drift_bot.measure.by_label import differences
 from drift_bot.measure.describe import entry_name, side_of_rendering
+from drift_bot.measure.difference import differences
 from drift_bot.measure.pair import measure_pair
 from drift_bot.measure.scope import Scope, dependency_digest
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.target_report import Difference, target_report
 from drift_bot.measure.workbench import Plan
-from drift_bot.render.stability import Rendering
+from drift_bot.render.rendering import Rendering
 from drift_bot.report.model import Blame, DependencyEffect, Failure, Side, TargetReport
 
 _MOST_NAMED = 5

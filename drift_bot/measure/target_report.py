@@ -17,7 +17,7 @@ from drift_bot.measure.describe import entry_name, side_of_block
 from drift_bot.report.model import Cause, Coverage, Failure, Fix, PackageChange, Side, TargetReport
 
 if TYPE_CHECKING:
-    from drift_bot.render.stability import Rendering
+    from drift_bot.render.rendering import Rendering
 
 
 @dataclass(frozen=True)
