@@ -94,6 +94,15 @@ def paired(
     return sorted(pairs, key=lambda pair: pair[1].number)
 
 
+def comparable_pairs(base: Block, head: Block) -> list[tuple[RecordedRequest, RecordedRequest]]:
+    """Without the pairs in which only one side leaves its history with the provider."""
+    return [
+        (old, new)
+        for old, new in paired(recorded_requests(base), recorded_requests(head))
+        if old.request.has_stored_history == new.request.has_stored_history
+    ]
+
+
 def _opening(conversation: Conversation) -> tuple[int, list[object]]:
     return len(conversation), [part.content for part in conversation[0].program_turns]
 

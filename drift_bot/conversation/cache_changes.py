@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from drift_bot.block.conversations import paired, recorded_requests
+from drift_bot.block.conversations import comparable_pairs
 from drift_bot.block.edits import edits
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.finding import Finding, display_json
@@ -125,7 +125,7 @@ def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Fi
                 old=display_json(duration(each.new_ttl)),
                 new=display_json(duration(each.old_ttl)),
             )
-    pairs = paired(recorded_requests(base), recorded_requests(head))
+    pairs = comparable_pairs(base, head)
     blocks = [(old.block, new.block) for old, new in pairs] or [(_bare(base), _bare(head))]
     for before, after in blocks:
         old, new = _marker_places(before, rules), _marker_places(after, rules)

@@ -4,7 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from drift_bot.block.compare import Comparison, compare
-from drift_bot.block.conversations import RecordedRequest, paired, recorded_requests
+from drift_bot.block.conversations import (
+    RecordedRequest,
+    comparable_pairs,
+    paired,
+    recorded_requests,
+)
 from drift_bot.block.edits import edits
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block
@@ -29,12 +34,13 @@ def compare_blocks(
     name = str(chosen) if chosen else None
     of_tools = compare(base, head, name)
     old, new = recorded_requests(base), recorded_requests(head)
-    pairs = paired(old, new)
+    pairs = comparable_pairs(base, head)
     others = [
         *_refusals(old, new),
         *_instruction_changes(base, head),
         *cache_changes(base, head, rules),
         *_count_change(old, new),
+        *_storage_change(old, new),
         *_later_tool_changes(pairs, name),
     ]
     for before, after in pairs:
@@ -96,6 +102,18 @@ def _count_change(old: list[RecordedRequest], new: list[RecordedRequest]) -> Ite
             old=display_json(len(old)),
             new=display_json(len(new)),
         )
+
+
+def _storage_change(old: list[RecordedRequest], new: list[RecordedRequest]) -> Iterator[Finding]:
+    for before, after in paired(old, new):
+        if before.request.has_stored_history != after.request.has_stored_history:
+            verb = "now" if after.request.has_stored_history else "no longer"
+            yield Finding(
+                rule="stored-history",
+                verdict="interface",
+                message=f"requests {verb} leave their history with the provider",
+                new=display_json("stored" if after.request.has_stored_history else "sent"),
+            )
 
 
 def _later_tool_changes(

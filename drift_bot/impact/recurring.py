@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
-from drift_bot.block.conversations import paired, recorded_requests
+from drift_bot.block.conversations import comparable_pairs, paired, recorded_requests
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block
 from drift_bot.impact.layout import Layout, Section, lay_out, sections
@@ -102,8 +102,7 @@ def lost_to_breaks(requests: list[Reuse], *, if_marked: bool = False) -> LostByt
 
 def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCaching]:
     """For each pair of requests, or for two tool lists."""
-    pairs = paired(recorded_requests(base), recorded_requests(head))
-    blocks = [(old.block, new.block) for old, new in pairs]
+    blocks = [(old.block, new.block) for old, new in comparable_pairs(base, head)]
     if not base.request and not head.request:
         blocks = [(base, head)]
     for before, after in blocks:

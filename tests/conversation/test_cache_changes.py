@@ -162,6 +162,14 @@ def test_a_stored_history_extends_by_definition():
     assert impact(bodies, bodies) is None
 
 
+def test_moving_to_a_thread_is_one_change_and_no_loss():
+    first, second = dialogue(length=2, system=SYSTEM)
+    thread = {"type": "continue", "previous_message_id": "msg_1"}
+    continued = {"model": first["model"], "messages": second["messages"][-1:], "thread": thread}
+    assert outcome([first, second], [first, continued]) == ("interface", ["stored-history"])
+    assert outcome([first, continued], [first, continued]) == ("clean", [])
+
+
 def test_interleaved_conversations_are_told_apart():
     turns = [[user(name), assistant("ok"), user("more")] for name in "ab"]
     bodies = [chat(*each[:length]) for length in (1, 3) for each in turns]
