@@ -1,0 +1,74 @@
+"""A manifest is edited and the lock is not. The installer says whether that matters."""
+
+import pytest
+
+from tests.ecosystems.trees import inventory, project, script, shell, uv_offline
+from tests.support.repos import Repo
+from tests.support.wheels import offline, wheel
+
+GROUPS = "[dependency-groups]\nllm = ['a==1']\nprod = [{include-group = 'llm'}]\ndev = ['b==1']\n"
+
+
+@pytest.fixture(scope="module")
+def wheels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheels")
+    for version in ("1", "2", "3"):
+        wheel(folder, "a", version, requires=["b; extra == 'more'"])
+        wheel(folder, "b", version)
+    return folder
+
+
+def edit(repo, file, old, new):
+    text = (repo.path / file).read_text()
+    assert old in text
+    repo.write({file: text.replace(old, new)})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "unmet"),
+    [
+        ("a==1", "a==2", ("a==2",)),
+        ("a==1", "a[more]==1", ("b",)),
+        ("a==1", "a>=1", ()),
+        ("b==1", "b==2", ()),  # a group that the target does not install
+        ('version = "1"', 'version = "2"', ()),
+    ],
+)
+def test_uv(tmp_path, wheels, old, new, unmet):
+    repo = Repo(tmp_path)
+    repo.commit({"pyproject.toml": project("own", more=GROUPS + uv_offline(wheels))})
+    shell(repo, "uv lock")
+    edit(repo, "pyproject.toml", old, new)
+    assert inventory(repo, groups=("prod",)).unmet == unmet
+
+
+def test_a_constraint_that_was_not_compiled(tmp_path, wheels):
+    repo = Repo(tmp_path)
+    lock = offline(wheels) + "a==1\nb==1\n"
+    files = {"requirements.in": "-c limits.txt\na\nb", "limits.txt": "a==2\nb==1"}
+    repo.commit({"requirements.txt": lock, **files})
+    assert inventory(repo).unmet == ("a==2",)
+    edit(repo, "limits.txt", "b==1", "b==2")
+    assert inventory(repo).unmet == ("a==2", "b==2")
+
+
+def test_what_cannot_be_resolved_is_a_new_complaint_only_when_it_changes(tmp_path, wheels):
+    repo = Repo(tmp_path)
+    repo.commit(
+        {"requirements.txt": offline(wheels) + "a==1", "pyproject.toml": project("x", "a>5")}
+    )
+    first = inventory(repo).unmet
+    edit(repo, "pyproject.toml", "]\n", "]\n# A comment\n")
+    same = inventory(repo).unmet
+    edit(repo, "pyproject.toml", "a>5", "a>6")
+    assert len(first) == 1
+    assert first == same != inventory(repo).unmet
+
+
+def test_a_locked_script(tmp_path, wheels):
+    repo = Repo(tmp_path)
+    repo.commit({"tool.py": script(wheels, "a==1")})
+    shell(repo, "uv lock --script tool.py")
+    edit(repo, "tool.py", "a==1", "a==2")
+    found = inventory(repo, command="uv run tool.py")
+    assert (found.label("a"), found.locked, found.unmet) == ("1", True, ("a==2",))

@@ -1,0 +1,54 @@
+"""Installing a repository's working tree, with no render."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from drift_bot.core.config.model import Target
+from drift_bot.measure.install import install
+from drift_bot.measure.workbench import Plan, workbench
+
+UV = find_uv_bin()
+
+
+def plan_of(bench, **keys):
+    revision = bench.repository.revision(bench.repository.working_tree())
+    return Plan.of(revision, Target(**{"command": "run", **keys}))
+
+
+@contextlib.contextmanager
+def installed(repo, **keys):
+    with workbench(repo.path, cache=False) as bench:
+        yield install(bench, plan_of(bench, **keys))
+
+
+def inventory(repo, **keys):
+    with installed(repo, **keys) as tree:
+        tree.build()
+        return tree.inventory()
+
+
+def shell(repo, command, *programs, **env):
+    """Run a command at the repository's root, as someone who has uv and `programs` would."""
+    folders = [Path(program).parent for program in (*programs, UV)]
+    path = os.pathsep.join(map(str, [*folders, os.environ["PATH"]]))
+    env = {**os.environ, "PATH": path, **env}
+    subprocess.run(command, shell=True, cwd=repo.path, env=env, check=True)
+
+
+def project(name, *dependencies, more=""):
+    head = f'[project]\nname = "{name}"\nversion = "1"\nrequires-python = ">=3.11"\n'
+    listed = ", ".join(f'"{one}"' for one in dependencies)
+    return f"{head}dependencies = [{listed}]\n{more}"
+
+
+def uv_offline(wheels):
+    return f'[tool.uv]\nno-index = true\nfind-links = ["{wheels}"]\n'
+
+
+def script(wheels, *dependencies):
+    settings = "".join(f"# {line}\n" for line in uv_offline(wheels).splitlines())
+    return f"# /// script\n# dependencies = {list(dependencies)}\n{settings}# ///\n"
