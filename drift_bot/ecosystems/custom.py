@@ -37,6 +37,7 @@ prepare = python.prepare
 exact_version = python.exact_version
 declarations = python.declarations
 
+_SEEDS = {"pip", "setuptools"}  # what `ensurepip` brings
 _INSTALLS = re.compile(r"\b(cd|install|sync|add|ci|sh|bash)\b")
 _SCRIPT_ENDINGS = (".sh", ".bash", ".mk", "Makefile", "justfile")
 
@@ -83,7 +84,7 @@ def installations(context: InstallContext) -> Sequence[Installation]:
         return found
     nodes = list(node.installations(context))
     only_node = (
-        not venv.distributions().keys() - {"pip"} and (context.root / "node_modules").exists()
+        not venv.distributions().keys() - _SEEDS and (context.root / "node_modules").exists()
     )
     return nodes + found if only_node else found + nodes
 
@@ -98,7 +99,7 @@ def with_unplanned(
         found, _ = node_packages.read_packages(folders)
         fixed = {name: replace(package, swappable=False) for name, package in found.items()}
         listed = replace(listed, packages=fixed | listed.packages)
-    if context.recipe.lock is None and listed.packages.keys() <= {INTERPRETER, "pip"}:
+    if context.recipe.lock is None and listed.packages.keys() <= {INTERPRETER, *_SEEDS}:
         return replace(listed, complete=False)
     return listed
 

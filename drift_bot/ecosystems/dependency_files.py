@@ -18,8 +18,11 @@ _NAME = re.compile("|".join(map(translate, (*_KNOWN, *_OTHER_TOOLS))))
 
 def names_dependencies(path: str) -> bool:
     """By its name alone."""
+    name = posixpath.basename(path)
+    # A folder of this name may be an application's own package, too.
     in_requirements = posixpath.basename(parent(path)) == "requirements"
-    return bool(_NAME.match(posixpath.basename(path))) or in_requirements
+    is_list = posixpath.splitext(name)[1] in ("", ".txt", ".in", ".pip")
+    return bool(_NAME.match(name)) or (in_requirements and is_list)
 
 
 def may_change_versions(base: Revision, head: Revision, path: str) -> bool:

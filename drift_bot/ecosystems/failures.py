@@ -28,6 +28,8 @@ class Unbuildable(Broken):
 
     package = ""
     version = ""
+    unresolvable = False
+    """No build was even tried: the resolver refused it, or what its build needs."""
 
 
 def _any_of(*signs: str) -> re.Pattern[str]:
@@ -80,16 +82,14 @@ _NETWORK = _any_of(
     rf"(HTTP [Ee]rror|returned error:) {_REFUSAL}\b",
 )
 _NO_PROGRAM = _any_of(r"^(/bin/)?sh: .*not found$")
-_NO_SOLUTION = _any_of("No solution found")
+_NO_SOLUTION = _any_of("No solution found", "is missing an upload date")
 _NO_BUILD = _any_of(
     r"Failed to (?:download and )?build `([\w.-]+)==([\w.!+]+)`",  # uv
     r"([\w.-]+)==([\w.!+]+) has no wheels with a matching Python",
     r"Distribution `([\w.-]+)==([\w.!+]+)[^`]*` can't be installed",
-    r"Package `([\w.-]+)`() can't be installed because it doesn't have a source distribution",
     r"not a problem with poetry but .*? ([\w.-]+) \(([\w.!+]+)\)",
     r"Unable to find installation candidates for ([\w.-]+) \(([\w.!+]+)\)",  # Poetry
     r"✖ Install ([\w.-]+) ([\w.!+]+) failed",  # PDM
-    r"Failed (?:building wheel for|to build) '?([\w.-]+)()",  # pip, and so Pipenv
 )
 # What a program, as opposed to an installer, raises when a service lets it down.
 _SERVICE = _any_of(
@@ -115,6 +115,7 @@ def classify(action: str, done: Finished) -> DriftBotError:
     if release := _NO_BUILD.search(said):
         error = Unbuildable(message, done.output)
         error.package, error.version = (part for part in release.groups() if part is not None)
+        error.unresolvable = bool(_NO_SOLUTION.search(said))
         return error
     return (Unresolvable if _NO_SOLUTION.search(said) else Broken)(message, done.output)
 

@@ -5,16 +5,16 @@ import os
 import re
 import subprocess
 import sys
+from functools import cache
 
 import pytest
-from uv import find_uv_bin
 
+from tests.ecosystems.trees import UV, shell
 from tests.support.kit import BREAKING, CONFIG, COSMETIC, TOOLS, package_index, publish_kit
 from tests.support.repos import Repo
 
 pytestmark = pytest.mark.registry
 
-UV = find_uv_bin()
 BLOCK = (
     '[{"name":"search","description":"Find things.","input_schema":{"type":"object",'
     '"properties":{"q":{"type":"string"%s}}}}]'
@@ -25,9 +25,11 @@ def fingerprint(extra):
     return hashlib.sha256((BLOCK % extra).encode()).hexdigest()
 
 
-def tool(requirement, *arguments):
+@cache
+def program(requirement):
     name = re.match(r"\w+", requirement)[0]
-    return [UV, "tool", "run", "--python", sys.executable, "--from", requirement, name, *arguments]
+    run = [UV, "tool", "run", "--python", sys.executable, "--from", requirement]
+    return subprocess.check_output([*run, "which", name], text=True).strip()
 
 
 def pyproject(kit, more):
@@ -41,25 +43,16 @@ def uv_project(kit, url):
 
 
 FORMATS = {
-    "uv.lock": (uv_project, [UV, "lock"]),
-    "pylock.toml": (uv_project, [UV, "pip", "compile", "pyproject.toml", "-o", "pylock.toml"]),
-    "pyproject.toml": (uv_project, ["true"]),
+    "uv.lock": (uv_project, "uv lock"),
+    "pylock.toml": (uv_project, "uv pip compile pyproject.toml -o pylock.toml"),
+    "pyproject.toml": (uv_project, "true"),
     "requirements.txt": (
         lambda kit, url: {"requirements.in": f"-i {url}\nkit=={kit}\n"},
-        [
-            UV,
-            "pip",
-            "compile",
-            "requirements.in",
-            "--generate-hashes",
-            "--emit-index-url",
-            "-o",
-            "requirements.txt",
-        ],
+        "uv pip compile requirements.in --generate-hashes --emit-index-url -o requirements.txt",
     ),
     "poetry.lock": (
         lambda kit, url: pyproject(kit, f'[[tool.poetry.source]]\nname = "own"\nurl = "{url}"\n'),
-        tool("poetry>=2,<3", "lock"),
+        "poetry lock",
     ),
     "pdm.lock": (
         lambda kit, url: pyproject(
@@ -67,57 +60,80 @@ FORMATS = {
             "[tool.pdm]\ndistribution = false\n"
             f'[[tool.pdm.source]]\nname = "pypi"\nurl = "{url}"\n',
         ),
-        tool("pdm[locked]>=2.20,<3", "lock"),
+        "pdm lock",
     ),
     "Pipfile.lock": (
         lambda kit, url: {
             "Pipfile": f'[[source]]\nname = "own"\nurl = "{url}"\nverify_ssl = false\n'
             f'[packages]\nkit = "=={kit}"\n[dev-packages]\nbystander = "*"\n'
         },
-        tool("pipenv>=2024", "lock"),
+        "pipenv lock",
     ),
 }
 NO_DEV_GROUP = "import importlib.util\nassert not importlib.util.find_spec('bystander')\n"
 
 
-@pytest.fixture(params=FORMATS)
-def locked(request, tmp_path):
-    """The lock's name, a repository on kit 1.0, and a function that commits another version."""
-    manifest, lock_command = FORMATS[request.param]
-    repo = Repo(tmp_path / "a repö")
-    subprocess.run([UV, "venv", "-q", "--python", sys.executable, tmp_path / "venv"], check=True)
-    env = {**os.environ, "VIRTUAL_ENV": str(tmp_path / "venv"), "PDM_CHECK_UPDATE": "false"}
-    repo.write(
-        {"drift-bot.toml": CONFIG, "tools.py": NO_DEV_GROUP + TOOLS, ".gitignore": ".pdm-python"}
-    )
+TOOL_OF = {
+    "poetry.lock": "poetry>=2,<3",
+    "pdm.lock": "pdm[locked]>=2.20,<3",
+    "Pipfile.lock": "pipenv>=2024",
+}
+
+
+@pytest.fixture
+def index(tmp_path):
     with package_index(publish_kit(tmp_path / "wheels")) as url:
-
-        def require(version, lock=True):
-            repo.write(manifest(version, url))
-            if lock:
-                subprocess.run(lock_command, cwd=repo.path, env=env, check=True)
-            repo.commit()
-
-        require("1.0")
-        yield request.param, repo, require
+        yield url
 
 
-def test_an_update_its_forecast_and_a_lock_left_behind(locked):
-    name, repo, require = locked
+@pytest.mark.parametrize("name", FORMATS)
+def test_an_update_its_forecast_its_hold_and_a_lock_left_behind(tmp_path, index, name):
+    manifest, lock_command = FORMATS[name]
+    repo, venv = Repo(tmp_path / "a repö"), tmp_path / "venv"
+    subprocess.run([UV, "venv", "-q", "--python", sys.executable, venv], check=True)
+    programs = [program(TOOL_OF[name])] if name in TOOL_OF else []
+    # On PATH for drift-bot too, which then need not fetch it on every run.
+    env = {"PATH": os.pathsep.join([*map(os.path.dirname, programs), os.environ["PATH"]])}
+
+    def run(command):
+        shell(repo, command, *programs, VIRTUAL_ENV=str(venv), PDM_CHECK_UPDATE="false")
+
+    def require(version, lock=True):
+        repo.write({f"app/{file}": text for file, text in manifest(version, index).items()})
+        if lock:
+            run(f"cd app && {lock_command}")
+        repo.commit()
+
+    repo.write(
+        {
+            "drift-bot.toml": CONFIG + 'path = "app"',
+            "app/tools.py": NO_DEV_GROUP + TOOLS,
+            ".gitignore": ".pdm-python\n.venv",
+        }
+    )
+    require("1.0")
     forecast = repo.run("forecast", f"kit=={COSMETIC}", "--no-blame", "--format", "json").target
     assert forecast["head"], forecast["failures"]
     assert forecast["head"]["fingerprint"] == fingerprint(',"title":"Q"')
 
     require(BREAKING)
-    target = repo.check().target
+    target = repo.check(env=env).target
     assert (target["verdict"], target["culprits"]) == ("breaking", ["kit"]), target["failures"]
     assert target["packages"] == [{"name": "kit", "base": "1.0", "head": BREAKING}]
     assert target["base"]["fingerprint"] == fingerprint("")
     assert target["head"]["fingerprint"] == fingerprint(',"maxLength":3')
-    assert (target["head"]["lock"], target["head"]["locked"]) == (name, name != "pyproject.toml")
+    assert target["head"]["lock"] == f"app/{name}"
+    assert target["head"]["locked"] == (name != "pyproject.toml")
 
     if name != "pyproject.toml":
         require(COSMETIC, lock=False)
-        stale = repo.check()
+        stale = repo.check(env=env)
         assert (stale.code, stale.target["verdict"]) == (3, "error")
         assert "ock again" in stale.target["failures"][0]["message"]
+
+    # test_python_holds.py runs the commands of the installers that need no registry.
+    if programs:
+        repo.git("reset", "--hard", "HEAD~1")
+        run(target["blame"]["hold"])
+        lock = (repo.path / "app" / name).read_text()
+        assert re.search(r'"kit"[^/]*?"?version"?\W+([\d.]+)', lock)[1] == "1.0"

@@ -1,12 +1,18 @@
 import pytest
 
+from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.locks import choose
 from drift_bot.ecosystems.python.manifest import python_requirement
-from tests.support.revisions import revision, target
+from tests.support.revisions import Link, revision
 
 PROJECT = '[project]\nname = "x"\ndependencies = ["kit"]\n'
+SCRIPT = "#!/usr/bin/env -S uv run --script\n# /// script\n# dependencies = ['kit']\n#\n# ///\n"
 UV_WORKSPACE = '[tool.uv.workspace]\nmembers = ["apps/*"]\nexclude = ["apps/out"]\n'
+
+
+def target(**keys):
+    return Target(**{"command": "run", **keys})
 
 
 @pytest.mark.parametrize(
@@ -71,6 +77,68 @@ UV_WORKSPACE = '[tool.uv.workspace]\nmembers = ["apps/*"]\nexclude = ["apps/out"
             {"path": "s/a/b"},
             ("pnpm", "pnpm-lock.yaml", "s/a/b"),
         ),
+        # Whole words
+        (
+            {"requirements-docker.txt": "", "requirements-docs.txt": "", "devrequirements.txt": ""},
+            {},
+            ("requirements", "requirements-docker.txt", "."),
+        ),
+        (
+            {"requirements/latest.txt": "", "requirements/test_py3.txt": ""},
+            {},
+            ("requirements", "requirements/latest.txt", "."),
+        ),
+        # Never another language's lock from above
+        ({"package-lock.json": "", "a/tools.py": ""}, {"path": "a"}, ("custom", None, "a")),
+        (
+            {"uv.lock": "", "a/site.py": "", "a/server.js": ""},
+            {"path": "a", "command": "node server.js"},
+            ("custom", None, "a"),
+        ),
+        (
+            {"uv.lock": "", "web/package-lock.json": "", "web/api/tools.py": ""},
+            {"path": "web/api"},
+            ("uv", "uv.lock", "."),
+        ),
+        (
+            {"uv.lock": "", "yarn.lock": "", "a/index.ts": ""},
+            {"path": "a"},
+            ("yarn", "yarn.lock", "."),
+        ),
+        # Links
+        (
+            {"a": Link("real/b"), "real/b/uv.lock": "", "poetry.lock": ""},
+            {"path": "a"},
+            ("uv", "real/b/uv.lock", "real/b"),
+        ),
+        (
+            {"a/pins": Link("../shared"), "shared/prod.txt": ""},
+            {"path": "a", "lock": "pins/prod.txt"},
+            ("requirements", "shared/prod.txt", "a"),
+        ),
+        # A script's header counts where it is obeyed, or where there is nothing else
+        ({"s.py": SCRIPT, "uv.lock": ""}, {"command": "uv run -q s.py"}, ("script", "s.py", ".")),
+        ({"bin/s": SCRIPT, "uv.lock": ""}, {"command": "./bin/s"}, ("script", "bin/s", "bin")),
+        (
+            {"a b/s.py": SCRIPT.replace("\n", "\r\n"), "a b/s.py.lock": ""},
+            {"command": "cd . && uv run --script 'a b/s.py'"},
+            ("script", "a b/s.py.lock", "a b"),
+        ),
+        ({"s.py": SCRIPT, "uv.lock": ""}, {"command": "python s.py"}, ("uv", "uv.lock", ".")),
+        (
+            {"s.py": SCRIPT, "uv.lock": ""},
+            {"command": "uv run python s.py"},
+            ("uv", "uv.lock", "."),
+        ),
+        (
+            {"s.py": SCRIPT, "uv.lock": ""},
+            {"command": "uv run mcp run s.py"},
+            ("uv", "uv.lock", "."),
+        ),
+        ({"s.py": SCRIPT, "uv.lock": ""}, {"lock": "s.py"}, ("script", "s.py", ".")),
+        ({"s.py": SCRIPT}, {"command": "python s.py"}, ("script", "s.py", ".")),
+        ({"s.py": SCRIPT}, {"command": None, "import_": "s:TOOLS"}, ("script", "s.py", ".")),
+        ({"s.py": "print()"}, {"command": "uv run s.py"}, ("custom", None, ".")),
     ],
 )
 def test_choosing_the_lock(files, keys, expected):
@@ -86,6 +154,19 @@ def test_choosing_the_lock(files, keys, expected):
         ({"package-lock.json": "", "pyproject.toml": PROJECT}, {}, "or pyproject.toml"),
         ({"bun.lock": "", "package.json": "{}"}, {}, "Set `install`"),
         ({"uv.lock": ""}, {"lock": "poetry.lock"}, "poetry.lock is not in commit"),
+        (
+            {"package-lock.json": "", "requirements-prod.txt": ""},
+            {"command": "python tools.py"},
+            "requirements-prod.txt or package-lock.json",
+        ),
+        (
+            {"uv.lock": "", "a/package-lock.json": ""},
+            {"path": "a", "command": "python tools.py"},
+            r"package-lock.json or \.\./uv.lock",
+        ),
+        ({"uv.lock": "", "a/x.txt": ""}, {"inputs": ("*.txt",)}, r"\*.txt matches nothing"),
+        ({"uv.lock": ""}, {"inputs": ("prompts",)}, "prompts matches nothing"),
+        ({"uv.lock": ""}, {"inputs": ("[z-a]",)}, "matches nothing"),
         ({"uv.lock": ""}, {"path": "typo"}, "typo has no files"),
     ],
 )

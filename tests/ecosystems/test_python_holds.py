@@ -6,7 +6,15 @@ import pytest
 
 from drift_bot.ecosystems.holds import replace_text
 from drift_bot.ecosystems.protocol import Hold
-from tests.ecosystems.trees import installed, inventory, project, script, shell, uv_offline
+from tests.ecosystems.trees import (
+    hold_command,
+    installed,
+    inventory,
+    project,
+    script,
+    shell,
+    uv_offline,
+)
 from tests.support.optional import need_program
 from tests.support.repos import Repo
 from tests.support.wheels import offline, wheel
@@ -92,13 +100,15 @@ def test_a_hold_works_from_the_root(tmp_path, wheels, name):
     repo, keys = Repo(tmp_path), {"path": FOLDER, "command": "uv run tool.py"}
     repo.commit({".gitignore": ".venv", **{f"{FOLDER}/{file}": files[file] for file in files}})
     shell(repo, f"cd '{FOLDER}' && {lock}")
-    with installed(repo, **keys) as tree:
-        before = tree.inventory()
-        shell(repo, tree.hold(HELD))
+    shell(repo, hold_command(repo, HELD, **keys))
     after = inventory(repo, **keys)
-    assert (before.label("lib"), after.label("lib"), after.unmet) == ("2.0", expected, ())
-    assert after.packages.keys() == before.packages.keys()
-    assert after.label("lib-tools") == before.label("lib-tools")
+    assert (after.label("lib"), after.unmet) == (expected, ())
+    if name == "pins":
+        assert (after.label("lib-tools"), after.label("plugin")) == ("2.0", "1.0")
+    if "an extra" in name:
+        assert (
+            "lib[all]<2 ; os_name == 'posix'" in (tmp_path / FOLDER / "pyproject.toml").read_text()
+        )
 
 
 def test_a_member_is_held_from_the_root_of_its_workspace(tmp_path, wheels):

@@ -8,6 +8,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from drift_bot.core.config.model import Target
+from drift_bot.ecosystems.context import InstallContext
 from drift_bot.measure.install import install
 from drift_bot.measure.workbench import Plan, workbench
 
@@ -29,6 +30,16 @@ def inventory(repo, **keys):
     with installed(repo, **keys) as tree:
         tree.build()
         return tree.inventory()
+
+
+def hold_command(repo, holds, **keys):
+    """An installer words it from the commit alone."""
+    with workbench(repo.path, cache=False) as bench:
+        plan = plan_of(bench, **keys)
+        context = InstallContext(
+            bench.tools, plan.revision, plan.target, plan.recipe, bench.tools, ""
+        )
+        return plan.recipe.installer.hold(context, holds)
 
 
 def shell(repo, command, *programs, **env):

@@ -1,8 +1,9 @@
 import pytest
 
+from drift_bot.core.config.model import Target
 from drift_bot.ecosystems.locks import choose
 from drift_bot.measure.inputs import inputs_of
-from tests.support.revisions import Link, revision, target
+from tests.support.revisions import Link, revision
 
 
 def project(name, *dependencies, more=""):
@@ -10,7 +11,7 @@ def project(name, *dependencies, more=""):
 
 
 def inputs(files, **keys):
-    commit, configured = revision(files), target(**keys)
+    commit, configured = revision(files), Target(**{"command": "run", **keys})
     return inputs_of(commit, configured, choose(commit, configured))
 
 
@@ -104,3 +105,123 @@ def test_inputs_adds_a_folder():
     assert (
         effect_of("prompts/a.txt", {"app/t.py": ""}, path="app", inputs=("../prompts",)) == "source"
     )
+
+
+@pytest.mark.parametrize(
+    ("entry", "read", "not_read"),
+    [
+        ("../p/*.txt", "p/a.txt", "p/deep/a.txt"),
+        ("../p/**/*.txt", "p/a.txt", "p/a.md"),
+        ("../**/a.txt", "p/deep/a.txt", "p/ba.txt"),
+        ("../p*", "prompts/deep/a.txt", "q/p"),
+        ("../v[12]/?.md", "v1/a.md", "v3/a.md"),
+        ("../[slug]", "[slug]/a", "s/a"),
+        ("..\\p\\a.txt", "p/a.txt", "p/b.txt"),
+    ],
+)
+def test_inputs_takes_globs(entry, read, not_read):
+    found = inputs({"app/t.py": "", read: "", not_read: ""}, path="app", inputs=(entry,))
+    assert (found.covers(read), found.covers(not_read)) == (True, False)
+
+
+def test_an_include_is_followed_through_a_linked_folder():
+    files = {
+        "app/requirements.txt": "-r lists/base.txt",
+        "app/lists": Link("../shared/lists"),
+        "shared/lists/base.txt": "-c ../pins.txt\n-r base.txt",
+        "shared/pins.txt": "",
+        "app/pins.txt": "",
+    }
+    assert inputs(files, path="app").dependency_files == files.keys() - {"app/pins.txt"}
+
+
+def test_links_in_a_circle_end():
+    files = {"requirements.txt": "-r a/x.txt", "a": Link("b"), "b": Link("a")}
+    assert inputs(files).dependency_files == files.keys()
+
+
+def test_an_include_inside_a_submodule_makes_it_a_dependency():
+    found = inputs({"app/requirements.txt": "-c ../common/pins.txt", "common": None}, path="app")
+    assert ("common" in found.dependency_files, found.reads_anything) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("files", "keys", "expected"),
+    [
+        ({"requirements.txt": "kit"}, {}, False),
+        ({"requirements.txt": "kit"}, {"build": "make"}, True),
+        ({"requirements.txt": "kit"}, {"install": "make"}, True),
+        ({"requirements.txt": "-r ${STAGE}.txt"}, {}, True),
+        ({"requirements.txt": "./lib", "lib/setup.py": ""}, {}, True),
+        ({"pyproject.toml": "[project]\ndynamic = ['dependencies']"}, {}, True),
+        ({"pyproject.toml": "[project]\ndynamic = ['version']"}, {}, False),
+    ],
+)
+def test_what_can_read_anything(files, keys, expected):
+    assert inputs(files, **keys).reads_anything is expected
+
+
+@pytest.mark.parametrize(
+    "install",
+    [
+        "cd .. && pip install -r deps/prod.txt",
+        "sh setup.sh",
+        "make",
+        "pip install -r '../deps/prod.txt'",
+    ],
+)
+def test_an_install_command_is_followed_to_its_lists(install):
+    files = {
+        "app/setup.sh": "cd ../deps\npip install -r prod.txt",
+        "app/Makefile": "all:\n\tsh setup.sh",
+        "deps/prod.txt": "-c pins.txt",
+        "deps/other.txt": "",
+    }
+    effects = [
+        effect_of(path, files, path="app", install=install)
+        for path in ("deps/pins.txt", "deps/other.txt")
+    ]
+    assert effects == ["dependency", None]
+
+
+def test_a_path_in_the_programs_command_is_read():
+    keys = {"path": "app", "command": "python ../bin/serve.py --config=../etc/app.ini"}
+    effects = [
+        effect_of(path, {"app/requirements.txt": ""}, **keys)
+        for path in ("bin/serve.py", "etc/app.ini", "etc/other.ini")
+    ]
+    assert effects == ["source", "source", None]
+
+
+def test_only_the_file_that_gives_the_python_is_a_dependency():
+    files = {"requirements.txt": "", "Dockerfile": "FROM python:3.12"}
+    assert "Dockerfile" in inputs(files).dependency_files
+    assert "Dockerfile" not in inputs(files, python="3.11").dependency_files
+    assert "Dockerfile" not in inputs({**files, ".python-version": "3.11"}).dependency_files
+
+
+def test_files_that_could_be_the_lock():
+    could_be = {
+        "app/requirements-lock.txt": "",
+        "app/frozen.txt": "-i https://example.invalid\nkit==1 \\\n  --hash=sha256:0",
+        "app/deploy/requirements.txt": "",
+    }
+    others = {
+        "app/requirements.txt": "-r requirements-base.txt",
+        "app/requirements-base.txt": "",
+        "app/requirements-dev.txt": "kit==1",
+        "app/docs/requirements.txt": "kit==1",
+        "app/prompt.txt": "Answer briefly.\nkit==1",
+        "app/words.txt": "kit\nlib",
+        "app/worker/requirements.txt": "kit==1",
+        "app/worker/main.py": "",
+        "requirements.txt": "kit==1",
+        "other/requirements.txt": "kit==1",
+    }
+    assert inputs(could_be | others, path="app").other_locks == could_be.keys()
+    assert not inputs(could_be | others, path="app", lock="requirements.txt").other_locks
+
+
+def test_an_unlocked_project_could_be_installed_from_a_lock_above():
+    files = {"app/pyproject.toml": project("app", "kit"), "requirements.txt": "./app\nkit==1"}
+    assert inputs(files, path="app").other_locks == {"requirements.txt"}

@@ -4,6 +4,21 @@ import base64
 import hashlib
 import zipfile
 
+# A build backend that needs no registry. The wheel holds only its project's name and version.
+BACKEND = """
+import tomllib, zipfile
+
+def build_wheel(folder, *_, **__):
+    project = tomllib.load(open("pyproject.toml", "rb"))["project"]
+    stem = "{name}-{version}".format(**project)
+    with zipfile.ZipFile(f"{folder}/{stem}-py3-none-any.whl", "w") as archive:
+        metadata = "Metadata-Version: 2.1\\nName: {name}\\nVersion: {version}\\n".format(**project)
+        archive.writestr(f"{stem}.dist-info/METADATA", metadata)
+        archive.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+        archive.writestr(f"{stem}.dist-info/RECORD", "")
+    return f"{stem}-py3-none-any.whl"
+"""
+
 
 def wheel(folder, name, version, source="", requires=(), files=None):
     """Write NAME-VERSION, whose module has `__version__` and then `source`."""

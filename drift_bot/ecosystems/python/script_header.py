@@ -16,6 +16,7 @@ from drift_bot.git.revision import Revision
 _OPENING = "# /// script"
 _HEADER = re.compile(r"(?m)^# /// script[ \t]*\r?\n((?:#(?: .*)?\r?\n)+)# ///[ \t]*\r?$")
 _RUNNER = re.compile(r"\b(?:uv|pipx|hatch|pdm)\s+(?:\S+\s+)*?run\b(.*)")
+_SHELL_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 _INTERPRETER = re.compile(r"python[\d.]*")
 
 
@@ -57,18 +58,25 @@ def script_of(revision: Revision, target: Target) -> str | None:
 
 def is_obeyed(target: Target, script: str) -> bool:
     """Whether the header decides, even inside a project. `python script.py` ignores it."""
-    name = posixpath.basename(script)
-    for text in commands.of_program(target):
-        for step in re.split(r"[;&|]+", text):
-            runner = _RUNNER.search(step)
-            words = commands.words([runner[1] if runner else step])
-            names = [posixpath.basename(word) for word in words]
-            if name not in names:
-                continue
-            before = names[: names.index(name)]
-            # With no runner, only a script that is started by its own first line is obeyed.
-            if not any(map(_INTERPRETER.fullmatch, before)) and (runner or not before):
-                return target.source[0] != "import"
+    if target.source[0] == "import":
+        return False
+    steps = [step for text in commands.of_program(target) for step in re.split(r"[;&|]+", text)]
+    return any(_starts(step, posixpath.basename(script)) for step in steps)
+
+
+def _starts(step: str, name: str) -> bool:
+    """Whether a command is that script itself, or hands it straight to a runner such as uv."""
+    if runner := _RUNNER.search(step):
+        step = runner[1]
+    follows_option = False
+    for word in _SHELL_WORD.findall(step):
+        program = posixpath.basename(word.strip("\"'"))
+        if program == name:
+            return True
+        is_setting = word.startswith("-") or "=" in word
+        if _INTERPRETER.fullmatch(program) or not (is_setting or follows_option):
+            return False
+        follows_option = word.startswith("-") and "=" not in word
     return False
 
 

@@ -67,10 +67,10 @@ def as_of_moment(context: InstallContext, install: Callable[..., Finished]) -> N
         return
     try:
         install(f"--exclude-newer={context.moment}")
-    except Broken as error:
+    except (Unresolvable, Unbuildable) as error:
         # On an index that publishes no upload times, a cut-off excludes everything. uv then finds
         # no solution, for the project or for a package's build.
-        if not isinstance(error, (Unresolvable, Unbuildable)):
+        if isinstance(error, Unbuildable) and not error.unresolvable:
             raise
         install()
 
