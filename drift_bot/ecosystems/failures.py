@@ -137,10 +137,7 @@ def stale_lock(lock: str | None, unmet: Sequence[str]) -> StaleLock:
 
 
 def stale_note(lock: str | None, unmet: Sequence[str]) -> str:
-    return (
-        f"{lock} was already behind its manifest, which asks for {', '.join(sorted(unmet))}. "
-        "The locked versions were measured."
-    )
+    return f"{lock} was already behind its manifest, which asks for {', '.join(sorted(unmet))}."
 
 
 def _unwrapped(said: str) -> str:

@@ -1,7 +1,6 @@
 """One update, locked for real by each tool against a private index, gives one answer."""
 
 import hashlib
-import os
 import re
 import subprocess
 import sys
@@ -92,8 +91,6 @@ def test_an_update_its_forecast_its_hold_and_a_lock_left_behind(tmp_path, index,
     repo, venv = Repo(tmp_path / "a repö"), tmp_path / "venv"
     subprocess.run([UV, "venv", "-q", "--python", sys.executable, venv], check=True)
     programs = [program(TOOL_OF[name])] if name in TOOL_OF else []
-    # On PATH for drift-bot too, which then need not fetch it on every run.
-    env = {"PATH": os.pathsep.join([*map(os.path.dirname, programs), os.environ["PATH"]])}
 
     def run(command):
         shell(repo, command, *programs, VIRTUAL_ENV=str(venv), PDM_CHECK_UPDATE="false")
@@ -117,7 +114,7 @@ def test_an_update_its_forecast_its_hold_and_a_lock_left_behind(tmp_path, index,
     assert forecast["head"]["fingerprint"] == fingerprint(',"title":"Q"')
 
     require(BREAKING)
-    target = repo.check(env=env).target
+    target = repo.check().target
     assert (target["verdict"], target["culprits"]) == ("breaking", ["kit"]), target["failures"]
     assert target["packages"] == [{"name": "kit", "base": "1.0", "head": BREAKING}]
     assert target["base"]["fingerprint"] == fingerprint("")
@@ -127,7 +124,7 @@ def test_an_update_its_forecast_its_hold_and_a_lock_left_behind(tmp_path, index,
 
     if name != "pyproject.toml":
         require(COSMETIC, lock=False)
-        stale = repo.check(env=env)
+        stale = repo.check()
         assert (stale.code, stale.target["verdict"]) == (3, "error")
         assert "ock again" in stale.target["failures"][0]["message"]
 

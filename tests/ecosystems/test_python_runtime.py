@@ -5,6 +5,7 @@ import sys
 import tarfile
 
 import pytest
+from packaging.tags import sys_tags
 
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.ecosystems.locks import choose
@@ -86,8 +87,9 @@ def test_an_images_python_is_held_in_the_image(tmp_path):
 def native(tmp_path):
     """A repository that pins a release with wheels for two old Pythons only."""
     wheels, repo = tmp_path / "wheels", Repo(tmp_path / "repo")
+    platform = next(sys_tags()).platform
     for tag in ("cp39", "cp310"):
-        wheel(wheels, "native", "1").rename(wheels / f"native-1-{tag}-{tag}-any.whl")
+        wheel(wheels, "native", "1").rename(wheels / f"native-1-{tag}-{tag}-{platform}.whl")
     repo.commit({"requirements.txt": offline(wheels) + "native==1"})
     return repo
 

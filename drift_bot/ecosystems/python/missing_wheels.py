@@ -20,8 +20,8 @@ def explained(context: InstallContext) -> Iterator[None]:
     except Unbuildable as error:
         if not (other := _series_with_a_wheel(context, error)):
             raise
-        series = tools.venv_of(context).series
-        fact = f"{error.package} {error.version} has a wheel for Python {other}, and none for {series}."
+        release, own = f"{error.package} {error.version}", tools.venv_of(context).series
+        fact = f"{release} has a wheel for Python {other}, and none for {own}."
         if not interpreter.is_our_choice(context.revision, context.target, context.recipe):
             remedy = f"Move to a release that has one, or to Python {other}."
             raise Broken(f"{fact} {remedy}", error.output) from error
@@ -34,7 +34,7 @@ def explained(context: InstallContext) -> Iterator[None]:
 
 
 def _series_with_a_wheel(context: InstallContext, failure: Unbuildable) -> str | None:
-    """A nearby Python that has one; None if the tree's own has, since that is then not the cause."""
+    """A nearby Python that has one; None if the tree's own has, which rules that cause out."""
     query = context.folder / "query.in"
     lines = [*pip.index_options(context), f"{failure.package}=={failure.version}", ""]
     query.write_text("\n".join(lines))
