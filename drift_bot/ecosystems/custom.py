@@ -17,6 +17,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.ecosystems.node import ecosystem as node
 from drift_bot.ecosystems.node import packages as node_packages
+from drift_bot.ecosystems.node.installation import NodeInstallation
 from drift_bot.ecosystems.protocol import Hold, Installation, InstallerFiles
 from drift_bot.ecosystems.python import ecosystem as python
 from drift_bot.ecosystems.python import manifest, tools
@@ -27,9 +28,8 @@ from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import ancestors, parent
 
 FILES = InstallerFiles()
-INSTALLERS = UNSUPPORTED_LOCKS = DEPENDENCY_FILES = SOURCE_SUFFIXES = (
-    PROGRAMS
-) = ()  # no file selects it
+# No file and no program selects it.
+INSTALLERS = UNSUPPORTED_LOCKS = DEPENDENCY_FILES = SOURCE_SUFFIXES = PROGRAMS = ()
 MANIFESTS = python.MANIFESTS
 
 runtime = python.runtime
@@ -38,6 +38,7 @@ exact_version = python.exact_version
 declarations = python.declarations
 
 _SEEDS = {"pip", "setuptools"}  # what `ensurepip` brings
+_TASK_RUNNER = re.compile(r"\b(make|just)\b")
 _INSTALLS = re.compile(r"\b(cd|install|sync|add|ci|sh|bash)\b")
 _SCRIPT_ENDINGS = (".sh", ".bash", ".mk", "Makefile", "justfile")
 
@@ -47,23 +48,30 @@ def add_inputs(walk: InputWalk, target: Target) -> None:
     above = ancestors(target.folder)
     nearby = [path for path in walk.revision.files if parent(path) in above or walk.is_read(path)]
     walk.files.update(filter(names_dependencies, nearby))
-    texts = [target.install or ""]
-    if re.search(r"\b(make|just)\b", texts[0]):
-        texts.append("Makefile justfile")
-    seen: set[str] = set()
-    # A script that it runs may name files in turn.
-    while named := set(walk.mentioned_in(texts, target.folder)) - seen:
-        seen |= named
-        for path in sorted(named):
-            if path.endswith(_SCRIPT_ENDINGS):
-                texts += [
-                    line for line in walk.revision.text(path).splitlines() if _INSTALLS.search(line)
-                ]
-            if path.endswith((".txt", ".in")):
-                manifest.follow_requirements(walk, path)
-            else:
-                walk.add_paths([path])
+    command = target.install or ""
+    for path in walk.mentioned_in([command], target.folder):
+        _follow(walk, path)
+    for path in _named_by_scripts(walk, command, target.folder):
+        _follow(walk, path)
     python.add_settings(walk, target)
+
+
+def _follow(walk: InputWalk, path: str) -> None:
+    if path.endswith((".txt", ".in")):
+        manifest.follow_requirements(walk, path)
+    else:
+        walk.add_paths([path])
+
+
+def _named_by_scripts(walk: InputWalk, command: str, folder: str) -> set[str]:
+    """The files that the command's scripts name in the lines that install something."""
+    lines = [command, "Makefile justfile"] if _TASK_RUNNER.search(command) else [command]
+    found: set[str] = set()
+    while new := (walk.revision.files.keys() & walk.mentioned_in(lines, folder)) - found:
+        found |= new
+        for script in sorted(path for path in new if path.endswith(_SCRIPT_ENDINGS)):
+            lines += filter(_INSTALLS.search, walk.revision.text(script).splitlines())
+    return found
 
 
 def install(context: InstallContext) -> None:
@@ -83,17 +91,17 @@ def installations(context: InstallContext) -> Sequence[Installation]:
     if not shutil.which("node"):
         return found
     nodes = list(node.installations(context))
-    only_node = (
-        not venv.distributions().keys() - _SEEDS and (context.root / "node_modules").exists()
-    )
-    return nodes + found if only_node else found + nodes
+    has_python_packages = venv.distributions().keys() - _SEEDS
+    if not has_python_packages and (context.root / "node_modules").exists():
+        return nodes + found
+    return found + nodes
 
 
 def with_unplanned(
     context: InstallContext, parts: Sequence[Installation], listed: Inventory
 ) -> Inventory:
     """Account for the user's own commands, which may install what no installer of ours did."""
-    has_node = any(isinstance(part, node.NodeInstallation) for part in parts)
+    has_node = any(isinstance(part, NodeInstallation) for part in parts)
     if context.target.build and not has_node:
         folders = [context.checkout / folder for folder in ancestors(context.target.folder)]
         found, _ = node_packages.read_packages(folders)
