@@ -152,7 +152,7 @@ def test_choosing_the_lock(files, keys, expected):
         ({"uv.lock": "", "requirements.txt": ""}, {}, "uv.lock or requirements.txt"),
         ({"package-lock.json": "", "yarn.lock": ""}, {}, "package-lock.json or yarn.lock"),
         ({"package-lock.json": "", "pyproject.toml": PROJECT}, {}, "or pyproject.toml"),
-        ({"bun.lock": "", "package.json": "{}"}, {}, "Set `install`"),
+        ({"deno.lock": "", "package.json": "{}"}, {}, "Set `install`"),
         ({"uv.lock": ""}, {"lock": "poetry.lock"}, "poetry.lock is not in commit"),
         (
             {"package-lock.json": "", "requirements-prod.txt": ""},
