@@ -83,7 +83,7 @@ def recurring_loss(loss: RecurringLoss) -> Line:
     if loss.monthly_usd:
         bound = "at most " if loss.at_most else ""
         figures.append(f"{bound}{about_usd(loss.monthly_usd)} a month at your traffic")
-    tokens = f"~{counted(loss.tokens, 'token')} miss the cache {loss.when or 'a turn'}"
+    tokens = f"The cache misses ~{counted(loss.tokens, 'token')} {loss.when or 'on each turn'}"
     return joined([format_line("{}.", joined([tokens, ", ".join(figures)], ": ")), loss.note])
 
 

@@ -147,7 +147,7 @@ def _cache(target: TargetReport, impact: Impact) -> Line:
     loss = impact.recurring
     if loss and loss.new:
         return joined([impact.reason])
-    inherited = format_line("As on base: {}", recurring_loss(loss)) if loss else None
+    inherited = format_line("Base has this too. {}", recurring_loss(loss)) if loss else None
     # A cost that recurs is not paid "once".
     refill = None if target.verdict == "unstable" else _refill(impact, target.verdict != "clean")
     return joined([refill, impact.reason, inherited])

@@ -21,6 +21,7 @@ _PART_OF_RULE = {
     "turn-dropped": "the earlier turns",
     "turn-changed": "the earlier turns",
     "prefix-broken": "the earlier turns",
+    "stored-history": "where the history is kept",
     "request-count": "the number of requests",
     "later-tools": "the tools of later requests",
     "marker-lost": "the cache markers",

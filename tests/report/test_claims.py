@@ -55,7 +55,7 @@ def test_a_recurring_loss_is_priced_by_the_month_and_never_once(shown):
     broken = finding("unstable", rule="prefix-broken", tool=None, new='"for the digest"')
     text = shown(target("unstable", head=side("0"), findings=(broken,), impact=impact))
     assert "The prompt cache would miss on every turn: hold this update" in text
-    assert "~15,000 tokens miss the cache a turn: ~$0.05 each time, ~$4,000 a month" in text
+    assert "misses ~15,000 tokens on each turn: ~$0.05 each time, ~$4,000 a month" in text
     assert "2 98% 41% system[1], added" in " ".join(text.split())
     assert "once" not in text
     assert "for the digest" not in text
@@ -64,7 +64,7 @@ def test_a_recurring_loss_is_priced_by_the_month_and_never_once(shown):
 def test_a_loss_that_base_had_is_priced_and_put_down_to_base(shown):
     loss = RecurringLoss(tokens=100, monthly_usd=40, new=False, at_most=True)
     text = shown(target("clean", impact=Impact(recurring=loss)))
-    assert "As on base: ~100 tokens miss the cache a turn: at most ~$40.00 a month" in text
+    assert "Base has this too. The cache misses ~100 tokens on each turn: at most ~$40" in text
 
 
 def test_the_part_that_varies_is_named(shown):
