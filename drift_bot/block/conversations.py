@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 from drift_bot.block.model import Block
 from drift_bot.block.prompt import PromptPart
@@ -49,6 +50,15 @@ class RecordedRequest:
 Conversation = list[RecordedRequest]
 
 
+class _Evidence(NamedTuple):
+    """That one request continues another, though it may edit its turns. Strongest first."""
+
+    goes_past: bool
+    """It has the other's last turn, and more after it."""
+    one_more_reply: bool
+    shared_turns: int
+
+
 def recorded_requests(block: Block) -> list[RecordedRequest]:
     found: list[RecordedRequest] = []
     calls: tuple[ScriptedCall, ...] = ()
@@ -63,10 +73,11 @@ def recorded_requests(block: Block) -> list[RecordedRequest]:
 def conversations(requests: Sequence[RecordedRequest]) -> list[Conversation]:
     found: list[Conversation] = []
     for request in requests:
-        likelihoods = [_likelihood(conversation[-1], request) for conversation in found]
-        best = max(reversed(range(len(found))), key=likelihoods.__getitem__, default=None)
-        if best is not None and any(likelihoods[best][:2]):
-            found[best].append(request)
+        evidence = [(_evidence(each[-1], request), each) for each in reversed(found)]
+        likely = [pair for pair in evidence if pair[0].goes_past or pair[0].one_more_reply]
+        if likely:
+            _, conversation = max(likely, key=lambda pair: pair[0])
+            conversation.append(request)
         else:
             found.append([request])
     return found
@@ -107,13 +118,12 @@ def _opening(conversation: Conversation) -> tuple[int, list[object]]:
     return len(conversation), [part.content for part in conversation[0].program_turns]
 
 
-def _likelihood(earlier: RecordedRequest, later: RecordedRequest) -> tuple[bool, bool, int]:
-    """The evidence that `later` continues `earlier`, strongest first. Its turns may be edited."""
+def _evidence(earlier: RecordedRequest, later: RecordedRequest) -> _Evidence:
     had, has = (_contents(request.turns) for request in (earlier, later))
     goes_past = bool(had) and had != has and had[-1] in has[:-1]
     one_more_reply = _replies(later.turns) == _replies(earlier.turns) + 1
     shared = sum(old == new for old, new in zip(had, has, strict=False))
-    return goes_past, one_more_reply or later.request.has_stored_history, shared
+    return _Evidence(goes_past, one_more_reply or later.request.has_stored_history, shared)
 
 
 def _contents(turns: list[PromptPart]) -> list[object]:

@@ -50,6 +50,11 @@ class PromptPart:
     in_system: bool = False
     """It is in the system prompt. A system message later in the conversation is a turn."""
 
+    @property
+    def value(self) -> Json:
+        """The text of a plain text, and otherwise the whole content."""
+        return self.content["text"] if self.content.keys() == {"text"} else self.content
+
 
 def prompt_parts(request: Request) -> list[PromptPart]:
     parts: list[PromptPart] = []

@@ -41,21 +41,20 @@ def comparable(parts: Sequence[PromptPart], rules: Rules) -> list[bytes]:
     """Each part as the model gets it. Call ids are left out, since clients make them up."""
     joins_turns = any(entry.joins_turns for entry in rules.settings)
     keys = []
-    for previous, part in zip([None, *parts], parts, strict=False):
-        follows_text = previous is not None and (previous.role, previous.kind) == (
-            part.role,
-            "text",
-        )
-        own_turn = previous is not None and previous.place != part.place
-        splits = follows_text and own_turn and part.kind == "text" and not joins_turns
+    for index, part in enumerate(parts):
+        splits = index > 0 and not joins_turns and _splits_a_text(parts[index - 1], part)
         keys.append(compact([part.role, part.kind, splits, part.content]))
     return keys
 
 
 def text_of(part: PromptPart) -> str:
-    if part.content.keys() == {"text"}:
-        return str(part.content["text"])
-    return compact(part.content).decode()
+    return part.value if isinstance(part.value, str) else compact(part.value).decode()
+
+
+def _splits_a_text(first: PromptPart, second: PromptPart) -> bool:
+    """The two could have been one turn, and are not."""
+    texts = first.kind == second.kind == "text"
+    return texts and first.role == second.role and first.place != second.place
 
 
 def _differing(old: list[bytes], new: list[bytes]) -> Iterator[tuple[slice, slice]]:
@@ -104,6 +103,4 @@ def _finding(rule: str, message: str, old: PromptPart | None, new: PromptPart | 
 
 
 def _shown(part: PromptPart | None) -> str | None:
-    if part is None:
-        return None
-    return display_json(part.content["text"] if part.content.keys() == {"text"} else part.content)
+    return display_json(part.value) if part else None

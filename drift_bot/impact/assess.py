@@ -16,7 +16,7 @@ from drift_bot.impact.model import Impact
 from drift_bot.impact.naming import Model, choose_model
 from drift_bot.impact.prices import rates_for
 from drift_bot.impact.recurring import has_broken_prefix
-from drift_bot.impact.recurring_cost import recurring
+from drift_bot.impact.recurring_cost import recurring_figures
 from drift_bot.impact.retirement import retirement
 from drift_bot.impact.rules import Rules, given, rules_for
 from drift_bot.impact.thinking import thinking_warning
@@ -42,16 +42,16 @@ def assess(
         return None
     model = choose_model(target.model if target else None, head.request, config.model)
     rules = rules_for(model, config.cache_rules)
+    if not (changed or unstable or has_broken_prefix(head, rules)):
+        return None
     traffic = config.traffic
     if target and target.traffic:
         traffic = replace(traffic, **given(target.traffic))
-    # Under `clean`, whatever differs is the instability itself and not a change to pay for.
-    base = base if changed else head
-    if not (changed or unstable or has_broken_prefix(head, rules)):
-        return None
+    if not changed:
+        base = head  # whatever differs is the instability itself, and not a change to pay for
     loss = measure_loss(base, head, rules, traffic)
     bill = _bill_for(model, config, loss, rules, traffic)
-    repeated = recurring(base, head, rules, traffic, loss, bill)
+    repeated = recurring_figures(base, head, rules, traffic, loss, bill)
     impact = Impact(
         model=str(model) if model else None,
         recurring=repeated.loss,
@@ -62,16 +62,21 @@ def assess(
     if verdict == "breaking":
         days, reason = retirement(config.retention)
         impact = replace(impact, retirement_days=days, retirement_reason=reason)
+
     keeps_missing = verdict == "unstable" or bool(repeated.loss and repeated.loss.new)
+    once = changed and not keeps_missing
     if loss.case == "intact" and unstable:
+        # The sides are alike, yet no process can read what another one wrote.
         impact = _with_tokens(impact, loss, traffic)
         impact = replace(impact, tokens_lost=loss.cached, tokens_surviving=0)
-    elif loss.case != "intact" or (changed and not keeps_missing):
+    elif loss.case != "intact" or once:
         impact = _with_tokens(impact, loss, traffic)
         impact = _with_reasons(impact, *explain.cache_reasons(loss, rules, traffic))
-        impact = _with_deploy_cost(impact, loss, traffic, bill, once=not keeps_missing)
-    if loss.case == "intact" and changed and base.data != head.data and loss.head.caches_history:
-        impact = _with_deferred_tools(impact, base, head)
+        impact = _with_deploy_cost(impact, loss, traffic, bill, once=once)
+    if loss.case == "intact" and loss.head.caches_history and _a_tool_changed(base, head):
+        # It is deferred, so it is outside the prefix, but in the history of whoever loaded it.
+        impact = _with_reasons(replace(impact, one_off_usd=None), explain.LOADED_TOOL)
+
     if bill:
         impact = _with_running_costs(impact, bill, unstable, repeated.history_survives)
     elif loss.case not in _FREE or rules.self_hosted:
@@ -123,13 +128,9 @@ def _with_deploy_cost(
     return replace(impact, per_miss_usd=0.0, one_off_usd=0.0 if has_traffic and once else None)
 
 
-def _with_deferred_tools(impact: Impact, base: Block, head: Block) -> Impact:
-    """A deferred tool is outside the prefix, but in the history of whoever has loaded it."""
+def _a_tool_changed(base: Block, head: Block) -> bool:
     kept = {compact(tool.value) for tool in head.tools}
-    if all(compact(tool.value) in kept for tool in base.tools):
-        return impact
-    reason = "Conversations that have loaded the changed tool lose their cached history, unpriced."
-    return _with_reasons(replace(impact, one_off_usd=None), reason)
+    return any(compact(tool.value) not in kept for tool in base.tools)
 
 
 def _with_running_costs(

@@ -9,6 +9,10 @@ from drift_bot.impact.naming import Model
 from drift_bot.impact.prices import Rates
 from drift_bot.impact.rules import Rules
 
+LOADED_TOOL = (
+    "Conversations that have loaded the changed tool lose their cached history. That is not priced."
+)
+
 _ESTIMATE_ERROR = 0.25
 _CASES = {
     "off": "The request shows that caching is off, so there is no cache to lose.",

@@ -195,11 +195,10 @@ def _loaded(item: dict[str, Json], deferred: DeferredTools) -> Json:
 
 
 def _of_part(part: PromptPart) -> Segment:
-    content = part.content["text"] if part.content.keys() == {"text"} else part.content
     return Segment(
         "system" if part.in_system else "turns",
         part.place,
-        compact(_without_opaque_text(content)),
+        compact(_without_opaque_text(part.value)),
         hidden=compact([part.role, part.call_id]),
         marker=part.marker,
     )

@@ -27,7 +27,7 @@ _NEW_CONVERSATIONS = "in each new conversation"
 
 
 @dataclass(frozen=True)
-class Recurring:
+class RecurringFigures:
     loss: RecurringLoss | None = None
     reuse: tuple[RequestReuse, ...] = ()
     if_marked: bool = False
@@ -37,6 +37,8 @@ class Recurring:
 
 @dataclass(frozen=True)
 class _Miss:
+    """One kind of loss, on one request."""
+
     tokens: int
     new: bool = True
     written: bool = True
@@ -68,12 +70,12 @@ class _Scale:
         return _Miss(tokens, short_history=stated is None and lost.histories > 0)
 
 
-def recurring(
-    base: Block, head: Block, rules: Rules, traffic: Traffic, once: Loss, bill: Bill | None
-) -> Recurring:
+def recurring_figures(
+    base: Block, head: Block, rules: Rules, traffic: Traffic, deploy: Loss, bill: Bill | None
+) -> RecurringFigures:
     """Of several losses, the largest is priced: they overlap, so their sum would overstate."""
     pairs = reuse_pairs(base, head, rules)
-    scale = _Scale(rules, traffic, once.prefix_bytes)
+    scale = _Scale(rules, traffic, deploy.prefix_bytes)
     broken = list(broken_prefixes(base, pairs, rules))
     misses = [_weaker_miss(weaker, scale) for weaker in weaker_caching(base, head, rules)]
     for continues in dict.fromkeys(each.continues for each in broken):
@@ -82,15 +84,18 @@ def recurring(
     continuing = [pair.head for pair in pairs if pair.head.continues]
     survives = bool(continuing) and not any(each.first_break for each in continuing)
     if not misses:
-        return Recurring(None, _rows(pairs, rules, if_marked=False), history_survives=survives)
+        return RecurringFigures(
+            None, _rows(pairs, rules, if_marked=False), history_survives=survives
+        )
     miss = max(misses, key=lambda each: (each.new, each.tokens))
     loss = _priced(miss, traffic, bill)
-    if_marked = not miss.tokens and not any(each.layout.caches_history for each in continuing)
-    if_marked = if_marked and any(each.new and each.continues for each in broken)
+    newly_broken = any(each.new and each.continues for each in broken)
+    turns_cached = any(each.layout.caches_history for each in continuing)
+    if_marked = newly_broken and not turns_cached and not miss.tokens
     if if_marked:
         supposed = scale.miss(lost_to_breaks(continuing, if_marked=True))
         loss = RecurringLoss(tokens=0, note=_if_marked_note(supposed, bill))
-    return Recurring(loss, _rows(pairs, rules, if_marked=if_marked), if_marked, survives)
+    return RecurringFigures(loss, _rows(pairs, rules, if_marked=if_marked), if_marked, survives)
 
 
 def _break_miss(pairs: list[RequestPair], scale: _Scale, *, continues: bool, new: bool) -> _Miss:

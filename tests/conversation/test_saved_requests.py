@@ -75,7 +75,7 @@ def test_a_bare_list_has_no_parts():
 
 def test_processes_must_share_the_cache_key_and_need_not_share_a_seed():
     plain, keyed, seeded = (
-        shared_prefix(parse_block(chat(**fields)))
+        shared_prefix(parse_block(chat(model="my-deployment", **fields)))
         for fields in ({}, {"prompt_cache_key": "a"}, {"seed": 1})
     )
     assert plain == seeded != keyed
