@@ -35,9 +35,13 @@ def search(
     *,
     base: Hashable,
     head: Hashable,
+    likely: int = 0,
 ) -> Search:
-    """`base` and `head` are the outcomes, already known, of moving no unit and every unit."""
-    searcher = _Searcher(likeliest_first, forces, trial)
+    """`base` and `head` are the outcomes, already known, of moving no unit and every unit.
+
+    The first `likely` units are far more likely than the rest.
+    """
+    searcher = _Searcher(likeliest_first, forces, trial, likely)
     searcher.seen = {frozenset(): base, frozenset(likeliest_first): head}
     confirmed = out_of_time = False
     try:
@@ -51,7 +55,7 @@ def search(
 
 class _Searcher:
     def __init__(
-        self, units: Sequence[str], forces: Mapping[str, frozenset[str]], trial: TryMix
+        self, units: Sequence[str], forces: Mapping[str, frozenset[str]], trial: TryMix, likely: int
     ) -> None:
         self.seen: dict[Mix, Hashable | None] = {}
         self.culprits: list[str] = []
@@ -64,7 +68,9 @@ class _Searcher:
             for needed in sorted({unit, *forces[unit]}, key=lambda u: (len(forces[u]), u))
         )
         self._order = list(dict.fromkeys(ordered))
-        self._first_guess = len(forces[units[0]]) + 1 if units else 0
+        # Before any halving, try the likeliest alone, and then the likely ones if they are few.
+        groups = (units[:1], units[: likely if 2 * likely < len(units) else 0])
+        self._guesses = [len(self._closure(group)) for group in groups]
 
     def run(self, base: Hashable) -> bool:
         """Explain what is left of the drift, until holding the culprits back leaves none."""
@@ -103,7 +109,7 @@ class _Searcher:
         self, candidates: list[str], kept: list[str], wanted: Hashable
     ) -> int | None:
         low, high = 0, len(candidates)
-        guesses, self._first_guess = [self._first_guess], 0
+        guesses, self._guesses = self._guesses, []
         while high - low > 1:
             middle = (low + high) / 2
             nearest = sorted(range(low + 1, high), key=lambda cut: abs(cut - middle))
@@ -114,12 +120,15 @@ class _Searcher:
                     break
             else:
                 return None
-            guesses = []
+            guesses = guesses[1:]
         # A conviction needs the mix without the unit to have been seen, too.
         return high if high and self._try(kept + candidates[:low]) is not None else None
 
+    def _closure(self, units: Iterable[str]) -> Mix:
+        return frozenset(needed for unit in units for needed in (unit, *self._forces[unit]))
+
     def _try(self, units: Iterable[str]) -> Hashable | None:
-        mix = frozenset(needed for unit in units for needed in (unit, *self._forces[unit]))
+        mix = self._closure(units)
         if mix not in self.seen:
             self.seen[mix] = self._trial(mix)
         return self.seen[mix]

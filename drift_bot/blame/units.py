@@ -12,7 +12,7 @@ Accepts = Callable[[str, str], bool]
 @dataclass(frozen=True)
 class Unit:
     leads: tuple[str, ...]
-    """What to name as the culprit. Several only where their bounds tie them to each other."""
+    """What can be named as a culprit. Several only where their bounds tie them to each other."""
     members: frozenset[str]
     """The leads and the packages that they pin."""
     followers: frozenset[str]
@@ -35,6 +35,42 @@ class Update:
         gone = followers - self.head.packages.keys()
         new = followers - self.base.packages.keys() - still_needed
         return frozenset(gone | new).union(*(unit.members for unit in held))
+
+    def undone_by_holding(self, held: frozenset[str]) -> frozenset[str]:
+        """Every changed package that stays behind with these units, private copies included."""
+        moved = frozenset(self.units) - held
+        private = {name for unit in held for name in self.units[unit].followers}
+        still_moved = {name for unit in moved for name in self.units[unit].followers}
+        return self.held_packages(moved) | (private - still_moved)
+
+    def pinned_by(self, lead: str, unit: str) -> frozenset[str]:
+        """A lead, and the members of its unit that it pins exactly."""
+        members = self.units[unit].members
+
+        def pins(name: str) -> list[str]:
+            needs = (*self.base.needs(name), *self.head.needs(name))
+            return [need.name for need in needs if need.exact and need.name in members]
+
+        return frozenset(_reach([lead], pins))
+
+    def replaced_version(self, package: str) -> str:
+        """Base's version of it. Of several, the newest that head has given up."""
+        old = self.base.packages[package].versions
+        new = self.head.packages[package].versions if package in self.head.packages else ()
+        return next((version for version in reversed(old) if version not in new), old[-1])
+
+    def is_swappable(self, package: str) -> bool:
+        found = (side.packages.get(package) for side in (self.base, self.head))
+        return all(one.swappable for one in found if one)
+
+    def unmixable(self) -> frozenset[str]:
+        """The units that no mix can hold back, and those that they force."""
+        stuck = [
+            name
+            for name, unit in self.units.items()
+            if not all(map(self.is_swappable, unit.members))
+        ]
+        return frozenset(stuck).union(*(self.units[name].forces for name in stuck))
 
 
 def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) -> Update:

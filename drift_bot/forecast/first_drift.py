@@ -1,81 +1,145 @@
 """For a forecast: at which release each culprit starts to drift, and what is free to take."""
 
 import time
+from collections.abc import Sequence
+from functools import cache
+
+import msgspec
 
 from drift_bot.blame.bisection import bisect
 from drift_bot.blame.search import OutOfTime
+from drift_bot.core.config.model import Config
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems.environment import redact
-from drift_bot.measure.difference import difference
-from drift_bot.measure.install import prepare
+from drift_bot.forecast import versions
+from drift_bot.measure.culprits import with_bounds
+from drift_bot.measure.describe import entry_name
+from drift_bot.measure.difference import differences
 from drift_bot.measure.side import Measured, Measurer
-from drift_bot.measure.upgrade import with_versions
-from drift_bot.report.model import FirstDrift, Forecast, TargetReport
+from drift_bot.report.model import FirstDrift, Forecast, PackageChange, TargetReport
 
 
-def forecast_releases(
-    measurer: Measurer, base: Measured, head: Measured, report: TargetReport, seconds: float
-) -> Forecast:
-    if report.verdict == "clean":
-        return Forecast(free=report.packages)
-    if not (report.blame and base.inventory and head.inventory):
-        return Forecast()
-    old, new = base.inventory.packages, head.inventory.packages
-    deadline = time.monotonic() + seconds
-    # With no lock to keep them, the other culprits would move too, and this one get the blame.
-    unlocked = () if base.inventory.locked else report.culprits
-    held = {name: old[name].versions[-1] for name in unlocked if name in old}
-    bisections = tuple(
-        _first_drift(measurer, base, name, new[name].versions[-1], held, deadline)
-        for name in report.culprits
-        if name in old and name in new
-    )
-    tied = {*report.blame.held, *(name for c in report.blame.culprits for name in c.moves_with)}
-    free = tuple(change for change in report.packages if change.name not in tied)
-    return Forecast(bisections=bisections, free=free if report.blame.confirmed else ())
+def with_forecasts(
+    measurer: Measurer,
+    base: Measured,
+    head: Measured,
+    entries: Sequence[TargetReport],
+    config: Config,
+) -> list[TargetReport]:
+    """`entries` are one target's. What is free, and each bound, holds for all of them."""
+    bisector = _Bisector(measurer, base, head, entries, config)
+    bisections = {entry.name: bisector.of(entry) for entry in entries}
+    bounds = bisector.bounds([one for own in bisections.values() for one in own])
+    free = _free(entries)
+    return [
+        msgspec.structs.replace(
+            entry,
+            forecast=Forecast(bisections=bisections[entry.name], free=free),
+            blame=entry.blame and with_bounds(entry.blame, base, head, bounds),
+        )
+        for entry in entries
+    ]
 
 
-def _first_drift(
-    measurer: Measurer, base: Measured, name: str, new: str, held: dict[str, str], deadline: float
-) -> FirstDrift:
-    assert base.inventory
-    old = base.inventory.packages[name].versions[-1]
+def _free(entries: Sequence[TargetReport]) -> tuple[PackageChange, ...]:
+    blames = [entry.blame for entry in entries if entry.verdict != "clean"]
+    if not all(blame and blame.confirmed for blame in blames):
+        return ()
+    held = {name for blame in blames if blame for name in blame.held}
+    return tuple(change for change in entries[0].packages if change.name not in held)
 
-    def drifts(version: str) -> bool | None:
-        if time.monotonic() > deadline:
-            raise OutOfTime
+
+class _Bisector:
+    """Each release is listed and measured once, whichever entries ask for it."""
+
+    def __init__(
+        self,
+        measurer: Measurer,
+        base: Measured,
+        head: Measured,
+        entries: Sequence[TargetReport],
+        config: Config,
+    ) -> None:
+        self._measurer, self._base, self._config = measurer, base, config
+        self._deadline = time.monotonic() + config.blame_seconds
+        old, new = (side.inventory.packages if side.inventory else {} for side in (base, head))
+        self._steps = {
+            name: (old[name].versions[-1], new[name].versions[-1])
+            for entry in entries
+            for name in entry.culprits
+            if name in old and name in new and versions.can_pin(name)
+        }
+        self._releases, self._verdicts = cache(self._list), cache(self._measure)
+
+    def of(self, entry: TargetReport) -> tuple[FirstDrift, ...]:
+        culprits = (name for name in entry.culprits if name in self._steps)
+        return tuple(self._first_drift(name, entry.name) for name in culprits)
+
+    def bounds(self, bisections: Sequence[FirstDrift]) -> dict[str, str]:
+        """Of each culprit whose drift was found for every entry: the tightest."""
+        unknown = {one.name for one in bisections if not one.first_drifting}
+        known = [one for one in bisections if one.name not in unknown]
+        known.sort(key=lambda one: -self._releases(one.name).index(one.first_drifting or ""))
+        return {
+            one.name: f"<={one.newest_safe}" if one.unmeasured else f"<{one.first_drifting}"
+            for one in known
+        }
+
+    def _first_drift(self, name: str, entry: str) -> FirstDrift:
         try:
-            plan = with_versions(measurer.bench, base.plan, {**held, name: version})
+            releases = self._releases(name)
+        except DriftBotError as error:
+            note = f"Its releases could not be listed: {redact(error.message)}"
+            return FirstDrift(name=name, note=note)
+        seen = bisect(releases, lambda version: self._drifts(name, version, entry))
+        safe = tuple(version for version in releases if seen.get(version) is False)
+        drifting = tuple(version for version in releases if seen.get(version))
+        newest_safe = safe[-1] if safe else self._steps[name][0]
+        if not drifting:
+            note = (
+                "On its own it changes nothing." if safe else "No newer release could be measured."
+            )
+            return FirstDrift(name=name, newest_safe=newest_safe, safe=safe, note=note)
+        start = releases.index(safe[-1]) + 1 if safe else 0
+        return FirstDrift(
+            name=name,
+            first_drifting=drifting[0],
+            newest_safe=newest_safe,
+            safe=safe,
+            drifting=drifting,
+            unmeasured=tuple(releases[start : releases.index(drifting[0])]),
+        )
+
+    def _drifts(self, name: str, version: str, entry: str) -> bool | None:
+        verdicts = self._verdicts(name, version)
+        # A program that crashes has no further entries, and an agent that is yet to come has none.
+        crashed = verdicts.get(self._measurer.name) == "broken"
+        verdict = verdicts.get(entry, "broken" if crashed else "clean") if verdicts else "error"
+        return None if verdict == "error" else verdict != "clean"
+
+    def _list(self, name: str) -> list[str]:
+        """Oldest first."""
+        old, new = self._steps[name]
+        measurer = self._measurer
+        with measurer.progress.step(f"{measurer.name}: list the releases of {name}"):
+            listed = versions.releases(measurer.bench, self._base.plan, name, f">{old},<={new}")
+            return list(listed)[::-1]
+
+    def _measure(self, name: str, version: str) -> dict[str, str]:
+        """By entry. Empty for a release that does not install, which says nothing of the block."""
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+        measurer, base = self._measurer, self._base
+        assert base.inventory
+        # With no lock to keep them, the other culprits would move too, and this one get the blame.
+        held = {} if base.inventory.locked else {key: old for key, (old, _) in self._steps.items()}
+        try:
+            plan = versions.with_versions(measurer.bench, base.plan, {**held, name: version})
         except DriftBotError:
-            return None
+            return {}
         tried = measurer.measure_side(plan, f"{name} {version}")
         measurer.discard(tried)
-        if not (tried.rendering or tried.crashed):
-            return None  # a release that does not install says nothing about the block
-        return difference(base, tried).verdict != "clean"
-
-    try:
-        with measurer.progress.step(f"{measurer.name}: list the releases of {name}"):
-            context = prepare(measurer.bench, base.plan)
-            listed = base.plan.recipe.ecosystem.releases(context, name, f">{old},<={new}")
-            versions = list(listed)[::-1]
-    except DriftBotError as error:
-        return FirstDrift(
-            name=name, note=f"Its releases could not be listed: {redact(error.message)}"
-        )
-    seen = bisect(versions, drifts)
-    safe = tuple(version for version in versions if seen.get(version) is False)
-    drifting = tuple(version for version in versions if seen.get(version))
-    newest_safe = safe[-1] if safe else old
-    if not drifting:
-        note = "On its own it changes nothing." if safe else "No newer release could be measured."
-        return FirstDrift(name=name, newest_safe=newest_safe, safe=safe, note=note)
-    start = versions.index(safe[-1]) + 1 if safe else 0
-    return FirstDrift(
-        name=name,
-        first_drifting=drifting[0],
-        newest_safe=newest_safe,
-        safe=safe,
-        drifting=drifting,
-        unmeasured=tuple(versions[start : versions.index(drifting[0])]),
-    )
+        if not (tried.renderings or tried.crashed):
+            return {}
+        found = differences(base, tried, self._config, base.plan.target.model)
+        return {entry_name(measurer.name, label): one.verdict for label, one in found.items()}

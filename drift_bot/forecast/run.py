@@ -13,14 +13,14 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, InputError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems.environment import redact
-from drift_bot.forecast.first_drift import forecast_releases
+from drift_bot.forecast.first_drift import with_forecasts
 from drift_bot.forecast.upgrades import RequestedUpgrade, choose_versions
+from drift_bot.forecast.versions import has_dependencies, with_newest, with_versions
 from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.scope import DEPENDENCIES_ONLY
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.target import TargetChecker
 from drift_bot.measure.target_report import skipped_report
-from drift_bot.measure.upgrade import with_newest, with_versions
 from drift_bot.measure.workbench import Plan, workbench
 from drift_bot.report.model import Commits, Report, TargetReport
 from drift_bot.report.policy import build_report
@@ -55,10 +55,10 @@ def forecast_with_policy(
             for name, plan in plan_all(revision, config).items()
         }
         _require_known(upgrades, list(bases.values()))
-        reports = [
-            _target(TargetChecker(measurers[name], config, options.blame), base, upgrades, options)
-            for name, base in bases.items()
-        ]
+        reports: list[TargetReport] = []
+        for name, base in bases.items():
+            checker = TargetChecker(measurers[name], config, options.blame)
+            reports += _entries(checker, base, upgrades, options)
     return build_report(Commits(commit), reports, config), config
 
 
@@ -82,37 +82,42 @@ def _require_known(upgrades: Sequence[RequestedUpgrade], bases: Sequence[Measure
             raise InputError(f"no target installs {upgrade.name}. {suggest(upgrade.name, known)}")
 
 
-def _target(
+def _entries(
     checker: TargetChecker,
     base: Measured,
     upgrades: Sequence[RequestedUpgrade],
     options: ForecastOptions,
-) -> TargetReport:
+) -> list[TargetReport]:
     measurer, plan = checker.measurer, base.plan
     concerned = not base.inventory or any(upgrade.name_in(base.inventory) for upgrade in upgrades)
     if upgrades and not concerned and not options.latest:
-        return skipped_report(measurer.name, plan.target)
+        return [skipped_report(measurer.name, plan.target)]
     head = _upgraded(measurer, base, upgrades, options.latest)
-    report = checker.report(base, head, DEPENDENCIES_ONLY)
-    ahead = forecast_releases(measurer, base, head, report, checker.config.blame_seconds)
+    notes = _notes(base, head)
+    if head.installed:
+        base = measurer.confirm_base(base, head)
+    entries = checker.reports(base, head, DEPENDENCIES_ONLY)
+    first, *others = with_forecasts(measurer, base, head, entries, checker.config)
     measurer.bench.clear_trees()
-    dated = plan.as_of and base.inventory and not base.inventory.locked
-    notes = []
+    return [msgspec.structs.replace(first, notes=(*first.notes, *notes)), *others]
+
+
+def _notes(base: Measured, head: Measured) -> list[str]:
     if head is base:
-        notes.append("It has no dependency file, so nothing was upgraded.")
-    elif dated:
-        notes.append(f"What is not locked was taken as of the last commit, {plan.as_of:%Y-%m-%d}.")
-    return msgspec.structs.replace(report, forecast=ahead, notes=tuple(notes))
+        return ["It has no dependency file, so nothing was upgraded."]
+    if base.plan.as_of and base.inventory and not base.inventory.locked:
+        return [f"What is not locked was taken as of the last commit, {base.plan.as_of:%Y-%m-%d}."]
+    return []
 
 
 def _upgraded(
     measurer: Measurer, base: Measured, upgrades: Sequence[RequestedUpgrade], latest: bool
 ) -> Measured:
     bench, plan = measurer.bench, base.plan
-    if not (base.rendering and base.inventory):
+    if not (base.renderings and base.inventory):
         return Measured(plan, error=Undetermined("not tried, since the locked tree does not run"))
-    if not (plan.recipe.lock or plan.target.install):
-        return base  # it has no dependencies
+    if not has_dependencies(plan):
+        return base
     try:
         with measurer.progress.step(f"{measurer.name}: resolve the upgrade"):
             pins = choose_versions(bench, plan, base.inventory, upgrades)

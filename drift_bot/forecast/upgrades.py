@@ -8,12 +8,10 @@ from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory
 from drift_bot.core.errors import InputError
-from drift_bot.measure.install import prepare
+from drift_bot.forecast import versions
 from drift_bot.measure.workbench import Plan, Workbench
 
-_REQUIREMENT = re.compile(
-    r"((?:@[\w.-]+/)?\w[\w.-]*)\s*(?:\[[^\]]*\])?\s*(?:@|(?=[<>=!~^]|$))\s*(.*)"
-)
+_REQUIREMENT = re.compile(r"(@?\w[\w./-]*)\s*(?:\[[^\]]*\])?\s*(?:@|(?=[<>=!~^]|$))\s*(.*)")
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,8 @@ def choose_versions(
 
 
 def _version(bench: Workbench, plan: Plan, name: str, spec: str) -> str:
-    ecosystem = plan.recipe.ecosystem
-    if exact := ecosystem.exact_version(spec):
+    if exact := versions.exact_version(plan, name, spec):
         return exact
-    if newest := next(ecosystem.releases(prepare(bench, plan), name, spec), None):
+    if newest := next(versions.releases(bench, plan, name, spec), None):
         return newest
     raise InputError(f"no release of {name} matches {spec!r}.")

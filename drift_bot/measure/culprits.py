@@ -1,166 +1,145 @@
-"""Blame: real mixed trees for the search, and its answer in the report's terms."""
+"""Blame for one target, in the report's terms."""
 
-import re
-import time
-from collections.abc import Hashable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from drift_bot.blame.inventory import INTERPRETER
-from drift_bot.blame.ranking import likeliest_first
-from drift_bot.blame.search import Mix, OutOfTime, Search, search
+import msgspec
+
+from drift_bot.blame.investigation import Investigation, investigate
 from drift_bot.blame.units import Update, group
-from drift_bot.core.errors import Broken, DriftBotError
+from drift_bot.core.config.model import Config
 from drift_bot.ecosystems.protocol import Hold
-from drift_bot.measure.difference import between
-from drift_bot.measure.install import Installed, install, runtime_of
+from drift_bot.measure.mixes import Mixer
 from drift_bot.measure.side import Measured, Measurer
-from drift_bot.render.sample import render_once
-from drift_bot.render.stability import Rendering, assess, sample_side, worse_than
 from drift_bot.report.model import Blame, Culprit
 
-_EXCEPTION = re.compile(r"\b\w*(?:Error|Exception)\b")
+
+def blame(
+    measurer: Measurer, base: Measured, head: Measured, config: Config, labels: Sequence[str]
+) -> dict[str, Blame]:
+    """`base` has head's source, so that only packages differ.
+
+    Each label has its own culprits. The hold is the whole target's: one that cured a single agent
+    would still leave the update held.
+    """
+    update = _update_between(base, head)
+    if not update.units:
+        note = "No installed package differs: the cause is in the files themselves."
+        return dict.fromkeys(labels, Blame(note=note))
+    assert head.installed
+    mixer = Mixer(measurer, base, head, update, config)
+    modules = {name for side in (base, head) if side.renderings for name in side.renderings.loaded}
+    result = investigate(
+        update, head.installed.providers_of(modules), mixer.head_outcome(), mixer.trial
+    )
+    found = result.found
+    held = found.held if found.confirmed or result.unmixable else frozenset()
+    not_innocent = {*found.held, *found.suspects, *result.field_culprits, *result.field_suspects}
+    whole = Blame(
+        suspects=_leads(update, found.suspects),
+        innocent=len(_leads(update, update.units.keys() - not_innocent)),
+        confirmed=found.confirmed,
+        hold=_hold(update, head, held, {}),
+        held=tuple(sorted(update.undone_by_holding(held))),
+        field_culprits=tuple(
+            name
+            for unit in sorted(result.field_culprits)
+            for name in result.causes.get(unit, update.units[unit].leads)
+        ),
+        renders=mixer.renders,
+        note=_note(result, config),
+    )
+    return {label: _for_label(whole, update, result, label) for label in labels}
 
 
-def update_between(base: Measured, head: Measured) -> Update:
+def unseparated(base: Measured, head: Measured) -> Blame:
+    """Where head's source cannot be had with base's dependencies, no mix can be tried."""
+    update = _update_between(base, head)
+    note = "The new source could not be run on the old dependencies, so neither could be cleared."
+    return Blame(suspects=_leads(update, update.units), note=note)
+
+
+def with_bounds(found: Blame, base: Measured, head: Measured, bounds: Mapping[str, str]) -> Blame:
+    """The same blame, once it is known how far each of these culprits can safely go."""
+    culprits = [msgspec.structs.replace(one, bound=bounds.get(one.name)) for one in found.culprits]
+    hold = found.hold
+    if hold and bounds:
+        update = _update_between(base, head)
+        held = [name for name, unit in update.units.items() if unit.members <= set(found.held)]
+        hold = _hold(update, head, held, bounds)
+    return msgspec.structs.replace(found, culprits=tuple(culprits), hold=hold)
+
+
+def _update_between(base: Measured, head: Measured) -> Update:
     assert base.inventory and head.inventory and head.installed
     parts = head.installed.parts
     rules = next((part for part in parts if part.nests), parts[0])
     return group(base.inventory, head.inventory, rules.accepts, nests=rules.nests)
 
 
-def blame(measurer: Measurer, base: Measured, head: Measured, seconds: float) -> Blame:
-    """`base` has head's source, so that only packages differ."""
-    update = update_between(base, head)
-    if not update.units:
-        return Blame(note="No installed package differs: the cause is in the files themselves.")
-    mixer = _Mixer(measurer, base, head, update, time.monotonic() + seconds)
-    assert base.rendering and head.installed
-    loaded = {
-        name for side in (base, head) if side.rendering for name in side.rendering.samples[0].loaded
-    }
-    found = search(
-        likeliest_first(update, head.installed.providers_of(loaded)),
-        {name: unit.forces for name, unit in update.units.items()},
-        mixer.trial,
-        base=mixer.outcome(base.rendering),
-        head=mixer.outcome(head.rendering or head.error),
+def _leads(update: Update, units: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(lead for unit in units for lead in update.units[unit].leads))
+
+
+def _for_label(whole: Blame, update: Update, result: Investigation, label: str) -> Blame:
+    if label not in result.by_label:
+        suspects = tuple(sorted({*whole.suspects, *_leads(update, result.found.culprits)}))
+        return msgspec.structs.replace(whole, suspects=suspects)
+    culprits = (
+        _culprit(update, result, unit, name)
+        for unit in sorted(result.by_label[label])
+        for name in sorted(result.causes.get(unit, update.units[unit].leads))
     )
-    return _as_reported(found, update, head.installed, mixer.renders, seconds)
+    return msgspec.structs.replace(whole, culprits=tuple(culprits))
 
 
-def unseparated(base: Measured, head: Measured) -> Blame:
-    """Where head's source needs head's dependencies, no mix can be tried."""
-    leads = (lead for unit in update_between(base, head).units.values() for lead in unit.leads)
-    note = "The new source does not run on the old dependencies, so neither could be cleared."
-    return Blame(suspects=tuple(leads), note=note)
+def _culprit(update: Update, result: Investigation, unit_name: str, name: str) -> Culprit:
+    base, head, unit = update.base, update.head, update.units[unit_name]
+    needing = (other for other in update.units if unit_name in update.units[other].forces)
+    at_fault = {lead for leads in result.causes.values() for lead in leads}
+    return Culprit(
+        name=name,
+        base=base.label(name),
+        head=head.label(name),
+        moves_with=tuple(sorted((unit.members | unit.followers) - set(unit.leads))),
+        via=(head if name in head.packages else base).pulled_in_by(name),
+        held_with=tuple(
+            lead for lead in _leads(update, [unit_name, *needing]) if lead not in {name, *at_fault}
+        ),
+    )
 
 
-class _Mixer:
-    """A mix is a fresh install of head, with the held packages grafted in from one of base."""
-
-    def __init__(
-        self, measurer: Measurer, base: Measured, head: Measured, update: Update, deadline: float
-    ) -> None:
-        assert base.rendering
-        self.renders = 0
-        self._measurer, self._update, self._deadline = measurer, update, deadline
-        self._base, self._head, self._before = base, head, base.rendering
-        self._donors: dict[str | None, Installed] = {}
-        # One sample cannot show an instability, nor mask a value that changes on every run.
-        self._needs_samples = head.rendering is not None and (
-            bool(worse_than(head.rendering, base.rendering))
-            or any(one.every_run for one in head.rendering.instabilities)
+def _note(result: Investigation, config: Config) -> str | None:
+    if result.unmixable:
+        return "These packages cannot be swapped one by one, so they were not tried apart."
+    if result.found.out_of_time:
+        return f"The search ran out of its {config.blame_seconds:g} s (`blame-seconds`)."
+    if not result.found.confirmed:
+        return "Some mixes could not be installed or run."
+    if result.inseparable:
+        return (
+            f"{' and '.join(result.inseparable)} could not be tried apart from the packages that "
+            "version bounds tie to it, and is the likeliest of them."
         )
-
-    def trial(self, moved: Mix) -> Hashable | None:
-        if time.monotonic() > self._deadline:
-            raise OutOfTime
-        if not self.renders and self._head.installed:
-            self._head.installed.keep_bytecode()
-        step = f"{self._measurer.name}: try {len(moved)} of {len(self._update.units)} updates"
-        with self._measurer.progress.step(step):
-            try:
-                mix = self._mix(self._update.held_packages(moved))
-            except (DriftBotError, OSError):
-                return None
-            try:
-                return self.outcome(self._render(mix))
-            except (DriftBotError, OSError) as error:
-                # Where head runs, a crash shows only that these versions do not go together.
-                crashed = isinstance(error, Broken) and self._head.crashed
-                return self.outcome(error) if crashed else None
-            finally:
-                self._measurer.bench.discard(mix.context.folder)
-
-    def outcome(self, result: Rendering | Exception | None) -> Hashable:
-        if isinstance(result, Rendering):
-            found = between(self._before, result)
-            assert found.head
-            changes = frozenset(f.digest for f in found.findings if f.verdict != "clean")
-            return found.head.fingerprint, changes
-        # The kind of crash, and not its wording, which an innocent package may change.
-        assert isinstance(result, DriftBotError)
-        return "crash", *_EXCEPTION.findall(result.output)[-1:]
-
-    def _mix(self, held: frozenset[str]) -> Installed:
-        donor_plan, plan, python = self._base.plan, self._head.plan, None
-        if INTERPRETER in self._update.units:
-            python = str(runtime_of(donor_plan if INTERPRETER in held else plan))
-            donor_plan, plan = donor_plan.on_python(python), plan.on_python(python)
-        if python not in self._donors:
-            self._donors[python] = install(self._measurer.bench, donor_plan)
-        mix = install(self._measurer.bench, plan)
-        mix.graft(self._donors[python], held)
-        return mix
-
-    def _render(self, mix: Installed) -> Rendering:
-        self.renders += 1
-        mix.build()
-        if not self._needs_samples:
-            return assess([render_once(mix.tree, mix.context.target)])
-        rendering = sample_side(mix.tree, mix.context.target, parallel=True)
-        self.renders += len(rendering.samples) - 1
-        return rendering
+    return None
 
 
-def _as_reported(
-    found: Search, update: Update, installed: Installed, renders: int, seconds: float
-) -> Blame:
-    def leads(units: tuple[str, ...]) -> list[str]:
-        return sorted(lead for unit in units for lead in update.units[unit].leads)
-
-    base, head = update.base, update.head
-    culprits = tuple(
-        Culprit(
-            name=lead,
-            base=base.label(lead),
-            head=head.label(lead),
-            moves_with=tuple(sorted((unit.members | unit.followers) - {lead})),
-            via=(head if lead in head.packages else base).pulled_in_by(lead),
-        )
-        for unit in (update.units[name] for name in sorted(found.culprits))
-        for lead in unit.leads
-    )
-    held_back = update.held_packages(frozenset(update.units) - found.held)
-    note = None
-    if not found.confirmed:
-        stopped = f"The search ran out of its {seconds:g} s (`blame-seconds`)."
-        note = stopped if found.out_of_time else "Some mixes could not be installed or run."
-    return Blame(
-        culprits=culprits,
-        suspects=tuple(leads(found.suspects)),
-        innocent=len(leads(tuple(update.units.keys() - {*found.culprits, *found.suspects}))),
-        confirmed=found.confirmed,
-        hold=installed.hold(_holds(update, found.held)) if found.confirmed else None,
-        held=tuple(sorted(held_back)) if found.confirmed else (),
-        renders=renders,
-        note=note,
-    )
-
-
-def _holds(update: Update, held: Mix) -> list[Hold]:
+def _hold(
+    update: Update, head: Measured, units: Collection[str], bounds: Mapping[str, str]
+) -> str | None:
+    assert head.installed
     old = update.base.packages
-    return sorted(
-        Hold(name, old[name].versions[-1], name in update.head.direct, name not in unit.leads)
-        for unit in (update.units[lead] for lead in held)
+    # No version keeps back a package that base did not have.
+    if not units or not all(lead in old for lead in _leads(update, units)):
+        return None
+    holds = sorted(
+        Hold(
+            name,
+            old[name].reference or update.replaced_version(name),
+            direct=name in update.head.direct,
+            follows=name not in unit.leads,
+            bound=bounds.get(name),
+        )
+        for unit in (update.units[lead] for lead in units)
         for name in unit.members & old.keys()
     )
+    return head.installed.hold(holds)

@@ -139,7 +139,7 @@ class TargetChecker:
         }
         before = next(filter(None, blamed.values()), None)
         if before:
-            return {"": culprits.blame(self.measurer, before, head, self.config.blame_seconds)}
+            return culprits.blame(self.measurer, before, head, self.config, list(blamed))
         return dict.fromkeys(blamed, culprits.unseparated(base, head)) if blamed else {}
 
     def _replay(self, found: Difference) -> Replay | None:

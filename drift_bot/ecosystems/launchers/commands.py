@@ -112,14 +112,14 @@ def _in_file(revision: Revision, target: Target, file: str) -> Iterator[Launch]:
         env = {**target.env, **{key: fill_in(text, target.env) for key, text in server.env.items()}}
         # Some hosts take a whole command line as the command.
         words = [*(_split(server.command) or [[]])[0], *server.args]
-        folder = join(target.folder, server.cwd or ".")
+        folder = _moved(target.folder, server.cwd or ".")
         yield from _in_words([fill_in(word, env) for word in words], env, folder)
 
 
 def _in_line(line: str, env: Mapping[str, str], folder: str, depth: int = 0) -> Iterator[Launch]:
     for words in _split(line):
         if words[0] == "cd" and len(words) == 2:
-            folder = join(folder, words[1])
+            folder = _moved(folder, words[1])
         yield from _in_words([fill_in(word, env) for word in words], env, folder, depth)
 
 
@@ -143,6 +143,12 @@ def _in_words(
         yield from (launch for launch in found if begins_command or _is_explicit(launch))
         runs_shell = index > 0 and words[index - 1].endswith("sh") and _SHELL_OPTION.fullmatch(word)
         begins_command = bool(runs_shell or (begins_command and _WRAPPER.fullmatch(word)))
+
+
+def _moved(folder: str, step: str) -> str:
+    """A place outside the repository has none of its files, and any of ours serves for it."""
+    moved = join(folder, step)
+    return folder if moved.startswith(("/", "..")) else moved
 
 
 def _is_explicit(launch: Launch) -> bool:

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -25,7 +26,7 @@ from drift_bot.ecosystems.node import packages as node_packages
 from drift_bot.ecosystems.protocol import Hold, Installation
 from drift_bot.ecosystems.python.installation import PythonInstallation
 from drift_bot.ecosystems.python.venv import Venv
-from drift_bot.git.revision import ancestors
+from drift_bot.git.revision import Revision, ancestors
 
 _DOWNLOADS_AT_ONCE = 4
 _PASS_ON = """\
@@ -47,7 +48,7 @@ def installations(context: InstallContext, parts: Sequence[Installation]) -> lis
         return []
     folders = [context.folder / "launched" / str(index) for index in range(len(launches))]
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-        fetched = pool.map(lambda *place: _fetch(context, *place, venv), launches, folders)
+        fetched = pool.map(partial(_fetch, context, venv), launches, folders)
         installation = LauncherInstallation(context, list(fetched))
     installation.write_scripts()
     return [installation]
@@ -59,20 +60,30 @@ def is_launched(part: Installation) -> bool:
 
 def _is_projects_own(context: InstallContext, launch: Launch) -> bool:
     """npx and bunx fetch nothing where the project has the package, or will once it is built."""
-    if launch.words[0] not in ("npx", "npm", "bunx", "bun") or len(launch.packages) != 1:
-        return False
-    package = launch.packages[0]
-    if package.name is None or launch.folder.startswith(".."):
+    package = _local_first(launch)
+    if not (package and package.name):
         return False
     if package.word != package.name:
         start = node_packages.PackageCopy("", context.checkout / launch.folder)
         copy = start.resolve(package.name) if package.spec else None
         return bool(copy and node_packages.accepts(package.spec, copy.version))
     programs = local_programs(context.checkout, launch.folder)
-    return any((folder / package.name).exists() for folder in programs) or any(
-        package.name in node_manifest.runnable_names(context.revision, folder)
-        for folder in ancestors(launch.folder)
-    )
+    installed = any((folder / package.name).exists() for folder in programs)
+    return installed or is_declared(context.revision, launch)
+
+
+def is_declared(revision: Revision, launch: Launch) -> bool:
+    """Whether a manifest shows it to run a package of the project's own."""
+    package = _local_first(launch)
+    folders = ancestors(launch.folder) if package else []
+    names = {name for at in folders for name in node_manifest.runnable_names(revision, at)}
+    return package is not None and package.word in names
+
+
+def _local_first(launch: Launch) -> LaunchedPackage | None:
+    """The package that this launcher looks for in the project before it fetches it."""
+    looks = launch.words[0] in ("npx", "npm", "bunx", "bun") and len(launch.packages) == 1
+    return launch.packages[0] if looks else None
 
 
 @dataclass(frozen=True)
@@ -92,7 +103,7 @@ class _Fetched:
         return name if name in asked else f"{next(iter(asked))}{WITHIN}{name}"
 
 
-def _fetch(context: InstallContext, launch: Launch, folder: Path, venv: Venv | None) -> _Fetched:
+def _fetch(context: InstallContext, venv: Venv | None, launch: Launch, folder: Path) -> _Fetched:
     if launch.kind == "foreign":
         return _Fetched(launch)
     download = downloads.prepare(context, launch, folder, venv)

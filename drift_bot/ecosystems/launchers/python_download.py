@@ -91,7 +91,7 @@ class PythonDownload:
         return [name or canonicalize_name(next(unnamed, "unnamed")) for name in named]
 
     def packages(self) -> dict[str, Package]:
-        found, _ = packages.read_packages(self._venv, self._own.checkout)
+        found, _ = packages.read_packages(self._venv, self._own)
         del found[INTERPRETER]
         return found
 

@@ -80,6 +80,9 @@ def test_a_transitive_culprit_with_a_pinned_core_and_a_new_dependency(tmp_path):
             "head": "2",
             "moves_with": ["core", "helper"],
             "via": ["framework"],
+            "held_with": [],
+            "bound": None,
         }
     ]
-    assert (blame["innocent"], blame["hold"]) == (1, "core==1\nmaker==1")
+    assert (blame["innocent"], blame["held"]) == (1, ["core", "helper", "maker"])
+    assert "core==1" in blame["hold"] and "maker==1" in blame["hold"]
