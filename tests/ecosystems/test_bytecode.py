@@ -1,7 +1,7 @@
 import subprocess
 
 from drift_bot.ecosystems.python import bytecode
-from drift_bot.ecosystems.python.imports import reachable
+from drift_bot.ecosystems.python.imports import Import, reachable
 from drift_bot.measure.install import install
 from drift_bot.measure.workbench import workbench
 from tests.ecosystems.trees import plan_of
@@ -27,7 +27,9 @@ NOT_IMPORTED = dict.fromkeys(("lib/unasked.py", "fallback.py", "local.py", "type
 def test_the_guess_follows_what_runs_on_import(tmp_path):
     files = LIBRARY | NOT_IMPORTED
     Repo(tmp_path).write(files)
-    assert sorted(reachable([b"from lib import Asked"], tmp_path, files)) == sorted(LIBRARY)
+    assert sorted(reachable([Import("lib", "Asked")], dict.fromkeys(files, tmp_path))) == sorted(
+        LIBRARY
+    )
 
 
 def test_a_file_is_compiled_once_and_no_tree_can_change_what_another_runs(tmp_path, monkeypatch):
@@ -47,15 +49,21 @@ def test_a_file_is_compiled_once_and_no_tree_can_change_what_another_runs(tmp_pa
     modules = {f"kit/m{number}.py": f"X = 'old {number}'" for number in range(10)}
     imports = "from . import " + ", ".join(f"m{number}" for number in range(10))
     changed = {f"kit/m{number}.py": f"X = 'new {number}'" for number in range(4)}
-    wheel(tmp_path / "wheels", "kit", "1", imports, files=modules)
+    wheel(tmp_path / "wheels", "kit", "1", imports, files=modules | {"unused.py": ""})
     wheel(tmp_path / "wheels", "kit", "2", imports, files=modules | changed)
     repo = Repo(tmp_path / "repo")
-    repo.commit({"tools.py": "import kit"})
+    repo.commit(
+        {
+            "app/__main__.py": "from . import tools",
+            "app/tools.py": "import kit",
+            "other.py": "import unused",
+        }
+    )
     with workbench(repo.path, cache=False) as bench:
 
         def built(version):
             repo.write({"requirements.txt": offline(tmp_path / "wheels") + f"kit=={version}"})
-            installed = install(bench, plan_of(bench))
+            installed = install(bench, plan_of(bench, command="python -m app"))
             installed.build()
             return installed.tree
 

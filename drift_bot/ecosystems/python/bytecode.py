@@ -18,7 +18,6 @@ import msgspec
 from drift_bot.core import limits, process
 from drift_bot.core.cache import Cache, key
 from drift_bot.core.errors import DriftBotError
-from drift_bot.ecosystems import paths
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.python import imports, interpreter
 from drift_bot.ecosystems.python.venv import Distribution, Venv
@@ -30,40 +29,29 @@ _STAMP = slice(4, 16)  # of a .pyc: its flags, and its source's time and size
 _COMPILER = Path(__file__).with_name("compiler.py")
 _FILES_PER_PROCESS = 500  # so that their names fit on a command line, and their code in a pipe
 _FEWEST_WORTH_A_PROCESS = 4
-_MOST_PROGRAM_FILES = 300
 
 
 def seed(venv: Venv, context: InstallContext) -> None:
     """Put in place what the caches hold, and compile what else is likely to be imported."""
-    digests: dict[str, str] = {}
-    placed, changed = set(), set()
+    changed: dict[str, str] = {}
+    unknown: dict[str, str] = {}
     for found in venv.distributions().values():
         sources = {file: digest for file, digest in found.record.items() if file.endswith(".py")}
-        digests |= sources
         pack: _Pack = {}
         for cache in context.caches:
             pack |= _read(cache, _name(venv, found))
+        if not pack:
+            unknown |= sources
+            continue
+        # What an earlier run imported of a package is a better guide than any guess.
+        imported = {file for file, _ in pack.values()}
         for file, digest in sources.items():
             if digest in pack:
                 _place(venv, file, digest, pack[digest][1])
-                placed.add(file)
-        changed |= sources.keys() & {file for file, _ in pack.values()} - placed
-    # What an earlier run imported is a better guide than any guess.
-    likely = (
-        changed if placed else imports.reachable(_programs(context), venv.site_packages, digests)
-    )
-    _share(venv, context, {file: digests[file] for file in likely})
-
-
-def _programs(context: InstallContext) -> list[bytes]:
-    folder = context.target.folder
-    own = [
-        path
-        for path in context.revision.below(folder)
-        if path.endswith(".py") and not paths.is_for_development(path.removeprefix(f"{folder}/"))
-    ]
-    files = (context.checkout / path for path in own[:_MOST_PROGRAM_FILES])
-    return [file.read_bytes() for file in files if file.is_file()]
+            elif file in imported:
+                changed[file] = digest
+    guessed = {file: unknown[file] for file in imports.likely(context, venv, unknown)}
+    _share(venv, context, changed | guessed)
 
 
 def _share(venv: Venv, context: InstallContext, digests: Mapping[str, str]) -> None:

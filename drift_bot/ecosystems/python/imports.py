@@ -4,10 +4,16 @@ It only decides what is compiled ahead of time. Python compiles whatever the gue
 """
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-# Imports outside any function or class: at the margin, or one level in, below `if` or `try`.
+from drift_bot.ecosystems import commands
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.python.venv import Venv
+from drift_bot.git.revision import join, parent
+
+# A statement at the margin, or an import that is one level in.
 _STATEMENT = re.compile(
     rb"^(?:(?P<opening>def|class|async|if|try|else|elif|except|with|for)\b(?P<condition>.*)"
     rb"|(?P<indent> {4})?(?:import (?P<modules>[\w., ]+)"
@@ -17,64 +23,97 @@ _STATEMENT = re.compile(
 _COMMENT = re.compile(rb"#.*")
 
 
-def reachable(programs: Iterable[bytes], root: Path, files: Container[str]) -> list[str]:
-    """Those of `files`, which are below `root`, that the `programs` import as they start."""
-    pending = [wanted for source in programs for wanted in _statements(source, "", eager=True)]
-    # By module: the names that it gives only to a type checker, and where each comes from.
-    lazy: dict[str, dict[str, str]] = {}
-    found, seen = [], set()
+class Import(NamedTuple):
+    module: str
+    name: str = ""
+
+
+def likely(context: InstallContext, venv: Venv, installed: Iterable[str]) -> list[str]:
+    """Those of these files, named as in site-packages, that the target imports as it starts."""
+    target, revision = context.target, context.revision
+    words = commands.words(commands.of_program(target))
+    scripts = [join(target.folder, word) for word in words if word.endswith(".py")]
+    roots = [*map(parent, scripts), target.folder, join(context.recipe.project, "src")]
+    files = dict.fromkeys(installed, venv.site_packages)
+    for root in reversed(roots):
+        own = (path.removeprefix(f"{root}/") for path in revision.below(root))
+        files |= dict.fromkeys(own, context.checkout / root)
+    # A word may be a module, as after `-m`; a script; or a command that a package installed.
+    start = [Import(module) for word in words for module in (word, f"{word}.__main__")]
+    programs = [context.checkout / script for script in scripts]
+    programs += [venv.path / "bin" / word for word in words if not re.search("/|python", word)]
+    start += [one for program in programs for one in _imports(_read(program), "")[0]]
+    return [file for file in reachable(start, files) if files[file] == venv.site_packages]
+
+
+def reachable(start: Iterable[Import], files: Mapping[str, Path]) -> list[str]:
+    """`files` gives, for each name such as "a/b.py", the folder that it starts from."""
+    pending = list(start)
+    seen: set[Import] = set()
+    found = []
+    origins: dict[str, dict[str, str]] = {}  # of each module's lazy names
     while pending:
-        module, name = wanted = pending.pop()
-        if wanted in seen:
+        if (wanted := pending.pop()) in seen:
             continue
         seen.add(wanted)
-        if module not in lazy:
-            stem = module.replace(".", "/")
-            file = next(
-                (one for one in (f"{stem}/__init__.py", f"{stem}.py") if one in files), None
-            )
-            source = _read(root / file) if file else b""
-            package = module if file == f"{stem}/__init__.py" else module.rpartition(".")[0]
-            found += [file] if source and file else []
-            pending += [(module.rpartition(".")[0], ""), *_statements(source, package, eager=True)]
-            # A package with a `__getattr__` imports such a name when somebody asks for it.
-            deferred = _statements(source, package, eager=False) if b"__getattr__" in source else ()
-            lazy[module] = {given: origin for origin, given in deferred}
-        if name:
-            origin = lazy[module].get(name)
-            pending.append((origin, name) if origin else (f"{module}.{name}", ""))
+        module, name = wanted
+        if module not in origins:
+            origins[module] = {}
+            pending.append(Import(module.rpartition(".")[0]))
+            if file := _file_of(module, files):
+                found.append(file)
+                package = file.rpartition("/")[0].replace("/", ".")
+                eager, lazy = _imports(_read(files[file] / file), package)
+                pending += eager
+                origins[module] = {one.name: one.module for one in lazy}
+        if name and name in origins[module]:
+            pending.append(Import(origins[module][name], name))
+        elif name:
+            pending.append(Import(f"{module}.{name}"))
     return found
 
 
+def _file_of(module: str, files: Mapping[str, Path]) -> str | None:
+    stem = module.replace(".", "/")
+    return next((file for file in (f"{stem}/__init__.py", f"{stem}.py") if file in files), None)
+
+
 def _read(path: Path) -> bytes:
-    return path.read_bytes() if path.is_file() else b""
+    try:
+        return path.read_bytes()
+    except (OSError, ValueError):
+        return b""
 
 
-def _statements(source: bytes, package: str, *, eager: bool) -> Iterator[tuple[str, str]]:
-    """Each module with a name taken from it: those that run, or else those for a type checker."""
-    block = b""
+def _imports(source: bytes, package: str) -> tuple[list[Import], list[Import]]:
+    """Those that run when the file does, and those that run when somebody asks for their name.
+
+    A module with a `__getattr__` usually lists the second kind under `if TYPE_CHECKING`.
+    """
+    eager: list[Import] = []
+    lazy: list[Import] = []
+    runs = for_typing = False
     for match in _STATEMENT.finditer(source):
         if match["opening"]:
-            block = b"typing" if b"TYPE_CHECKING" in match["condition"] else match["opening"]
-            continue
-        within = block if match["indent"] else b"try"
-        if within not in ((b"try", b"else") if eager else (b"typing",)):
-            continue
-        if match["modules"]:
-            yield from ((module, "") for module in _names(match["modules"]))
-        else:
-            module = _absolute(match["package"].decode(), package)
-            yield module, ""
-            yield from ((module, name) for name in _names(match["names"]))
+            runs = match["opening"] in (b"try", b"else")
+            for_typing = b"TYPE_CHECKING" in match["condition"]
+        elif runs or not match["indent"]:
+            eager += _listed(match, package)
+        elif for_typing:
+            lazy += _listed(match, package)
+    return eager, lazy if b"__getattr__" in source else []
+
+
+def _listed(statement: re.Match[bytes], package: str) -> Iterator[Import]:
+    if statement["modules"]:
+        yield from map(Import, _names(statement["modules"]))
+        return
+    module = statement["package"].decode()
+    if dots := len(module) - len(module.lstrip(".")):
+        module = f"{package.rsplit('.', dots - 1)[0]}.{module[dots:]}".strip(".")
+    yield from (Import(module, name) for name in _names(statement["names"]))
 
 
 def _names(listed: bytes) -> list[str]:
     items = _COMMENT.sub(b"", listed).strip(b"() \r").split(b",")
     return [words[0].decode(errors="replace") for item in items if (words := item.split())]
-
-
-def _absolute(module: str, package: str) -> str:
-    relative = module.lstrip(".")
-    if not (dots := len(module) - len(relative)):
-        return module
-    return f"{package.rsplit('.', dots - 1)[0]}.{relative}".strip(".")
