@@ -7,6 +7,12 @@ from pydantic import BaseModel, Field
 SYSTEM = "You run a shop."
 
 
+def ran(tool):
+    with open("ran", "a") as log:  # noqa: PTH123
+        log.write(f"{tool}\n")
+    return "done"
+
+
 class Address(BaseModel):
     """Where a parcel goes."""
 
@@ -22,12 +28,12 @@ def reroute(order_id: str, address: Address, speed: Literal["fast", "slow"] = "s
         address: The new destination.
         speed: How soon.
     """
-    return "done"
+    return ran("reroute")
 
 
 def cancel(order_id: str) -> str:
     """Cancel an order."""
-    return "done"
+    return ran("cancel")
 
 
 FUNCTIONS = [reroute, cancel]

@@ -1,11 +1,28 @@
-import { generateText, streamText, tool } from "ai";
+// The AI SDK's tool loop on each provider, plain and streamed. Each loop is an agent of its own.
+import { appendFileSync } from "node:fs";
+import { anthropic } from "@ai-sdk/anthropic";
+import { createGoogleGenerativeAI } from "@ai-sdk/google";
+import { openai } from "@ai-sdk/openai";
+import { generateText, stepCountIs, streamText, tool } from "ai";
 import { z } from "zod";
 
-const [provider, baseURL] = process.argv.slice(2);
-const sdk = await import(`@ai-sdk/${provider}`);
-const model = (baseURL ? sdk.createGoogleGenerativeAI({ baseURL }) : sdk[provider])("model-x");
-const reroute = tool({ description: "Reroute.", inputSchema: z.object({ id: z.string() }) });
+const models = {
+  anthropic: anthropic("model-x"),
+  openai: openai("model-x"),
+  google: createGoogleGenerativeAI({ baseURL: process.argv[2] })("model-x"),
+  gateway: "anthropic/model-x",
+};
+const reroute = tool({
+  description: "Reroute.",
+  inputSchema: z.object({ id: z.string() }),
+  execute: async () => appendFileSync("ran", "reroute\n"),
+});
+const providerOptions = { anthropic: { thinking: { type: "enabled", budgetTokens: 1024 } } };
 
-if ((await generateText({ model, prompt: "hi" })).text !== "ok") throw new Error("plain");
-if ((await streamText({ model, prompt: "hi" }).text) !== "ok") throw new Error("streamed");
-await generateText({ model, system: "You run a shop.", prompt: "hi", tools: { reroute } });
+for (const [name, model] of Object.entries(models)) {
+  for (const [how, ask] of Object.entries({ plain: generateText, streamed: streamText })) {
+    const options = { system: `${name} ${how}`, prompt: "hi", tools: { reroute }, providerOptions };
+    const result = await ask({ model, ...options, stopWhen: stepCountIs(5) });
+    if ((await result.text) !== "ok") throw new Error(`${name} ${how}`);
+  }
+}
