@@ -25,20 +25,14 @@ _DEFAULTS = Config()
 
 
 def difference(base: Measured | None, head: Measured) -> Difference:
-    return differences(base, head)[""]
-
-
-def _renderings(side: Measured | None) -> Renderings | None:
-    if rendering := getattr(side, "rendering", None):
-        return Renderings(blocks={"": rendering})
-    return getattr(side, "renderings", None)
+    return next(iter(differences(base, head).values()))
 
 
 def differences(
     base: Measured | None, head: Measured, config: Config = _DEFAULTS, model: str | None = None
 ) -> dict[str, Difference]:
     """By label. `base` is None where base has no such target."""
-    old, new = _renderings(base), _renderings(head)
+    old, new = base.renderings if base else None, head.renderings
     if old and new:
         return between_sides(old, new, config, model)
     if new and (base is None or base.crashed):

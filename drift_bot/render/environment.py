@@ -117,6 +117,8 @@ def environment(
     env[notes.VARIABLE] = str(scratch)
     preload = json.dumps(str(PROBE / "preload.cjs"), ensure_ascii=False)
     _prepend(env, "NODE_OPTIONS", f"--require {preload}", " ")
+    if target.sees_requests and " " not in str(PROBE):  # Bun splits this at every space
+        _prepend(env, "BUN_OPTIONS", f"--preload={PROBE / 'preload.cjs'}", " ")
     _prepend(env, "PYTHONPATH", str(PROBE / "startup"), os.pathsep)
     if any(name.lower().endswith("_proxy") for name in env):
         bypassed = env.get("no_proxy") or env.get("NO_PROXY")

@@ -20,7 +20,6 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
 
     document: str
     """What `parse_block` takes. It is kept as JSON text, which no round trip reorders."""
-    path: str | None = None
     seed: int = 0
     loaded: tuple[str, ...] = ()
     """The top-level Python modules and the npm packages that the run imported."""
@@ -62,6 +61,8 @@ class Render(msgspec.Struct, frozen=True, kw_only=True):
     failures: dict[str, Failed] = {}
     isolated: bool = True
     """It shared no port and no file with any render that ran beside it."""
+    reached_outside: bool = False
+    """It may have read something that is not in the tree: a server, a file or a program."""
 
 
 class Rendering(msgspec.Struct, frozen=True, kw_only=True):
@@ -100,6 +101,8 @@ class Renderings(msgspec.Struct, frozen=True, kw_only=True):
     blocks: dict[str, Rendering]
     failures: dict[str, Failed] = {}
     renders: int = 1
+    reached_outside: bool = False
+    """Any of its renders did, so the same tree may give other blocks at another time."""
 
     @property
     def stable(self) -> bool:

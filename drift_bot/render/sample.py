@@ -46,10 +46,13 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
             env = environment(
                 tree.env, target, seed=seed, scratch=Path(scratch), stand_in=stand_in.url
             )
+            env["DRIFT_BOT_TREE"] = str(tree.root.resolve())
             run = Run(tree, source, env, target.timeout, stand_in, target)
             found = reader(kind)(run)
             loaded = tuple(sorted(set(run.notebook.read(notes.LOADED))))
-            isolated = run.notebook.has(notes.WATCHED) and not run.notebook.has(notes.SHARES)
+            watched, shares, outside = map(
+                run.notebook.has, (notes.WATCHED, notes.SHARES, notes.OUTSIDE)
+            )
     except OSError as error:
         raise Undetermined(f"`{source}` could not be run: {error}") from error
     except DriftBotError as error:
@@ -78,7 +81,12 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
             )
     if fatal := errors.get(""):
         raise type(fatal)(fatal.message, _without_paths(fatal.output, tree)) from fatal
-    return Render(samples=samples, failures=_as_failures(errors, tree), isolated=isolated)
+    return Render(
+        samples=samples,
+        failures=_as_failures(errors, tree),
+        isolated=watched and not shares,
+        reached_outside=outside or not watched or any(one.remote for one in samples.values()),
+    )
 
 
 def render_once(tree: Tree, target: Target, seed: int = 0) -> Sample:

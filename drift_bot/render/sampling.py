@@ -16,6 +16,8 @@ from drift_bot.render.stability import are_alike, assess, worse_than
 # most of 40 everyday ones, such as {"asc", "desc"}: 32, alike on Python 3.11, 3.12 and 3.13.
 SEEDS = (0, 212)
 
+# With 212, these reorder each of 50 everyday two-string sets on Python 3.11.
+_FURTHER_SEEDS = (85, 97)
 _MORE_SEEDS = (1, 2, 3, 4, 5, 6)
 _EXTRA_ROUNDS = 2
 
@@ -39,6 +41,9 @@ def sample_fully(
         time.sleep(min(1, max(0, differing[0].samples[0].finished + 1 - time.time())))
         for _ in range(_EXTRA_ROUNDS):
             side = _with(side, render_seeds(tree, target, SEEDS, parallel=parallel))
+    if differing and not side.stable:
+        # A known instability must not shelter a new one that the first seeds happen to miss.
+        side = _with(side, render_seeds(tree, target, _FURTHER_SEEDS, parallel=parallel))
     return side
 
 
@@ -103,5 +108,6 @@ def _with(side: Renderings | None, renders: Sequence[Render]) -> Renderings:
     return Renderings(
         blocks={label: assess(taken) for label, taken in samples.items() if label not in failures},
         failures=failures,
+        reached_outside=any(one.reached_outside for one in (side, *renders) if one),
         renders=(side.renders if side else 0) + len(renders),
     )

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from drift_bot.core.config.model import PORT_VARIABLE, Target
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.tree import Tree
@@ -22,7 +24,7 @@ _ONE_PROGRAM = re.compile(
     r"(?:(?:echo|printf|cat) [^|&;`\n]*\| *)?(?:exec )?(?:\w+=\S* )*"
     r"(?P<program>[\w./-]+)(?: [^|&;`\n]*)?"
 )
-_WATCHED_PROGRAM = re.compile(r"(.*/)?(python[\d.]*|node|uv)")
+_WATCHED_PROGRAM = re.compile(r"(.*/)?(python[\d.]*|uv|node|npm|npx|tsx)")
 
 
 class _ReadWriteLock:
@@ -75,7 +77,8 @@ def render_seeds(
     """A render that fails or shares something beside another is done once more, alone."""
     commands = target.source[1], target.serve
     done: dict[int, Render] = {}
-    if commands not in _known_to_share and _can_be_watched(tree, target):
+    watchable = _can_be_watched(tree, target)
+    if watchable and commands not in _known_to_share:
         done, had_company = _beside_others(tree, target, seeds, parallel)
         if had_company and not all(one.isolated for one in done.values()):
             _known_to_share.add(commands)
@@ -84,6 +87,8 @@ def render_seeds(
         if seed not in done:
             with _machine.alone():
                 done[seed] = _render_alone(tree, target, seed, others_worked=bool(done))
+    if not watchable:
+        return [replace(done[seed], reached_outside=True) for seed in seeds]
     return [done[seed] for seed in seeds]
 
 

@@ -37,13 +37,6 @@ def sample_side(tree: Tree, target: Target, *, parallel: bool) -> Rendering:
     return next(iter(sample_fully(tree, target, parallel=parallel).blocks.values()))
 
 
-def confirmed(tree: Tree, target: Target, rendering: Rendering) -> Rendering:
-    from drift_bot.render.rendering import Renderings
-    from drift_bot.render.sampling import sample_more_seeds
-
-    return sample_more_seeds(tree, target, Renderings(blocks={"": rendering})).blocks[""]
-
-
 def assess(samples: Sequence[Sample]) -> Rendering:
     first = samples[0]
     samples = (first, *(on_the_same_day(sample, first) for sample in samples[1:]))

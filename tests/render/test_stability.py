@@ -40,7 +40,7 @@ def test_a_stable_side_takes_two_renders(tmp_path, parallel):
 
 def test_set_order(tmp_path):
     rendering = side(tmp_path, "', '.join({'low', 'medium', 'high'})")
-    assert (causes(rendering), len(rendering.samples)) == ([("set-order", False)], 6)
+    assert (causes(rendering), len(rendering.samples)) == ([("set-order", False)], 8)
     assert masked(rendering.block, rendering).data == rendering.block.data
 
 

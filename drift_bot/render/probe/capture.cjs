@@ -125,7 +125,10 @@ function guard({ note, before, onSpawn, onConnect }) {
   }
   before(fs, "createWriteStream", onWrite);
   onSpawn(() => stopIfCallIsOpen("start a program"));
-  onConnect((_, port) => (port === STAND_IN_PORT ? note("guarded") : stopIfCallIsOpen("use the network")));
+  onConnect((_, port) => {
+    if (port !== STAND_IN_PORT) stopIfCallIsOpen("use the network");
+    else if (!process.versions.bun) note("guarded"); // `Bun.write` would get past it
+  });
   return stopIfCallIsOpen;
 }
 

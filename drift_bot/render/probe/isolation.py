@@ -1,41 +1,64 @@
-"""Notes when a program does something through which a render beside it could reach it."""
+"""Notes what a program uses beyond its own tree, and what a render beside it could use too."""
 
 from __future__ import annotations
 
 import os
 import sys
+from typing import Any
 
 from . import notes
 
+_PROGRAM_EVENTS = ("subprocess.Popen", "os.exec", "os.posix_spawn", "os.system")
 EVENTS = frozenset(
-    {"socket.bind", "socket.connect", "subprocess.Popen", "os.exec", "os.posix_spawn", "os.system"}
+    {"open", "socket.bind", "socket.connect", "socket.getaddrinfo", *_PROGRAM_EVENTS}
 )
+STAND_IN_PORT = int(os.environ["DRIFT_BOT_STAND_IN"].rpartition(":")[2])
+
+_OWN_PORTS = ("0", "None", str(STAND_IN_PORT), os.environ.get("DRIFT_BOT_PORT"))
 _LOCAL_HOSTS = ("127.", "0.0.0.0", "::", "localhost")
 # Programs that libraries run for facts about the machine, and those that carry a probe too.
 _HARMLESS_PROGRAMS = ("git", "uname", "ldconfig", "file", "lscpu", "sysctl", "python", "node")
+_OWN_FOLDERS = (
+    *("/usr/", "/etc/", "/dev/", "/proc/", "/sys/", "/lib", "/System/"),
+    *(f"{folder}/" for folder in (os.environ["DRIFT_BOT_TREE"], sys.prefix, sys.base_prefix)),
+    __file__.rpartition("/")[0],
+    notes.path(""),
+)
 
-STAND_IN_PORT = int(os.environ.get("DRIFT_BOT_STAND_IN", ":0").rpartition(":")[2])
-_OWN_PORTS = {0, STAND_IN_PORT}
 
-
-def watch(event: str, arguments: tuple[object, ...]) -> None:
+def watch(event: str, arguments: tuple[Any, ...]) -> None:
     """Takes an audit event: https://docs.python.org/3/library/audit_events.html"""
-    if event.startswith("socket."):
-        shared = _is_shared(arguments[1])
-    else:
-        program = os.fsdecode(arguments[0]).rpartition("/")[2]  # type: ignore[arg-type]
-        shared = event == "os.system" or program.rstrip("0123456789.") not in _HARMLESS_PROGRAMS
+    if event == "open":
+        _watch_file(arguments[0])
+    elif event in _PROGRAM_EVENTS:
+        program = os.fsdecode(arguments[0]).rpartition("/")[2].rstrip("0123456789.")
+        if event == "os.system" or program not in _HARMLESS_PROGRAMS:
+            _note(event, shared=True)
+    elif event == "socket.getaddrinfo":
+        if not _is_local(arguments[0]):
+            _note(event, shared=False)
+    elif not isinstance(arguments[1], tuple):
+        _note(event, shared=True)  # a Unix socket
+    elif str(arguments[1][1]) not in _OWN_PORTS:
+        _note(event, shared=_is_local(arguments[1][0]))
+
+
+def _watch_file(file: Any) -> None:
+    path = "" if isinstance(file, int) else os.fsdecode(file)
+    if not path.startswith(("/", "..")) or path.startswith(_OWN_FOLDERS):
+        return
+    if not os.path.realpath(path).startswith(_OWN_FOLDERS) and os.access(path, os.R_OK):
+        _note("open", shared=False)
+
+
+def _is_local(host: Any) -> bool:
+    return not host or os.fsdecode(host).startswith(_LOCAL_HOSTS)
+
+
+def _note(event: str, *, shared: bool) -> None:
+    notes.write(notes.OUTSIDE, event)
     if shared:
         notes.write(notes.SHARES, event)
-
-
-def _is_shared(address: object) -> bool:
-    if not isinstance(address, tuple):
-        return True  # a Unix socket
-    host, port = address[:2]
-    if port in _OWN_PORTS or str(port) == os.environ.get("DRIFT_BOT_PORT"):
-        return False
-    return not host or str(host).startswith(_LOCAL_HOSTS)
 
 
 def install() -> None:

@@ -1,12 +1,13 @@
-// Loaded into each Node process of a render. It notes which packages load, and whether a render
-// beside this one could reach it. The notes are described in notes.py.
+// Loaded into each Node process of a render. It notes which packages load, and what the program
+// uses beyond its own tree. The notes are described in notes.py.
 "use strict";
 
 const fs = require("node:fs");
 const net = require("node:net");
+const { resolve } = require("node:path");
 const childProcess = require("node:child_process");
 
-const { DRIFT_BOT_NOTES, DRIFT_BOT_STAND_IN, DRIFT_BOT_PORT } = process.env;
+const { DRIFT_BOT_NOTES, DRIFT_BOT_STAND_IN, DRIFT_BOT_PORT, DRIFT_BOT_TREE } = process.env;
 const { appendFileSync } = fs;
 const HARMLESS_PROGRAM = /(^|\/)(git|uname|node|python[\d.]*|esbuild)$/;
 const LOCAL_HOST = /^(127\.|0\.0\.0\.0|::|localhost)/;
@@ -33,16 +34,18 @@ function before(owner, name, look) {
 
 // Calls `look` with the program, or the command line, of each child process.
 function onSpawn(look) {
-  before(childProcess.ChildProcess.prototype, "spawn", (options) => look(options.file));
-  for (const name of ["spawnSync", "execSync", "execFileSync"]) before(childProcess, name, look);
+  before(childProcess.ChildProcess.prototype, "spawn", (options) => look(options.file, options));
+  for (const name of ["spawnSync", "execSync", "execFileSync"]) {
+    before(childProcess, name, (program) => look(program));
+  }
 }
 
-// Calls `look` with the host and port of each connection. A Unix socket has neither.
+// Calls `look` with the host and port of each connection. A Unix socket's port is its path.
 function onConnect(look) {
   before(net.Socket.prototype, "connect", (first, second) => {
     const options = Array.isArray(first) ? first[0] : first;
-    const { host, port } = typeof options === "object" ? options : { port: first, host: second };
-    look(typeof host === "string" ? host : "localhost", String(port));
+    const given = typeof options === "object" ? options : { port: first, host: second };
+    look(typeof given.host === "string" ? given.host : "localhost", String(given.path || given.port));
   });
 }
 
@@ -61,25 +64,53 @@ function logPackages() {
   session.post("Debugger.setSkipAllPauses", { skip: true });
 }
 
+// npm and npx run each script through a shell. One plain Node program there is watched too.
+function isWatched(program, { args = [], envPairs = [] } = {}) {
+  if (HARMLESS_PROGRAM.test(program)) return true;
+  const script = /(^|\/)(ba)?sh$/.test(program) && args[1] === "-c" ? args[2] : "";
+  const first = /^([\w.@-]+)( [^|&;`$\n]*)?$/.exec(script)?.[1];
+  if (!first) return false;
+  const folders = envPairs.find((pair) => pair.startsWith("PATH="))?.slice(5).split(":") ?? [];
+  const isPackageProgram = (at) => at.endsWith("node_modules/.bin") && fs.existsSync(`${at}/${first}`);
+  return HARMLESS_PROGRAM.test(first) || folders.some(isPackageProgram);
+}
+
 function watchIsolation() {
   const ownPorts = ["0", DRIFT_BOT_STAND_IN.split(":").pop(), DRIFT_BOT_PORT].filter(Boolean);
-  onSpawn((program) => HARMLESS_PROGRAM.test(program) || note("shares", "program"));
-  onConnect((host, port) => {
-    if (LOCAL_HOST.test(host) && !ownPorts.includes(port)) note("shares", "connect");
-  });
+  // tsx talks to its child over a socket that is named after the process.
+  const isOwn = (port) => ownPorts.includes(port) || /\/tsx-\w+\/\d+\.pipe$/.test(port);
+  const outside = (what, shared) => (note("outside", what), shared && note("shares", what));
+  onSpawn((program, options) => isWatched(program, options) || outside("program", true));
+  onConnect((host, port) => isOwn(port) || outside("connect", LOCAL_HOST.test(host)));
   before(net.Server.prototype, "listen", (first) => {
-    if (!ownPorts.includes(String(first?.port ?? first))) note("shares", "listen");
+    if (!isOwn(String(first?.port ?? first?.path ?? first))) outside("listen", true);
   });
+
+  const ownFolders = [
+    ...["/usr/", "/etc/", "/dev/", "/proc/", "/sys/", "/lib", "/System/"],
+    ...[`${DRIFT_BOT_TREE}/`, `${resolve(process.execPath, "../..")}/`, __dirname, DRIFT_BOT_NOTES],
+  ];
+  const isInside = (path) => ownFolders.some((folder) => path.startsWith(folder));
+  function onRead(file) {
+    const path = file?.pathname ?? file;
+    if (typeof path !== "string" || isInside(resolve(path)) || !fs.existsSync(file)) return;
+    if (!isInside(fs.realpathSync(file))) outside("file", false);
+  }
+  for (const name of ["readFile", "readFileSync", "open", "openSync"]) before(fs, name, onRead);
+  for (const name of ["readFile", "open"]) before(fs.promises, name, onRead);
   note("watched");
 }
 
 if (DRIFT_BOT_NOTES) {
-  try {
-    logPackages();
-  } catch {
-    // A runtime with no inspector: blame only loses a hint.
+  // Bun has ways to a port or a file that do not pass through Node's modules.
+  if (!process.versions.bun) {
+    watchIsolation();
+    try {
+      logPackages();
+    } catch {
+      // A build with no inspector: blame only loses a hint.
+    }
   }
-  watchIsolation();
   if (process.env.DRIFT_BOT_CAPTURE_PATHS) {
     require("./capture.cjs")({ note, before, onSpawn, onConnect });
   }

@@ -21,10 +21,13 @@ def serial_id(number: int) -> str:
 class Call:
     name: str
     arguments: dict[str, Json]
+    truncated: bool = False
+    """Where arguments travel as text, it breaks off, and so cannot be parsed."""
 
     @property
     def arguments_text(self) -> str:
-        return compact(self.arguments).decode()
+        text = compact(self.arguments).decode()
+        return text[:-1] if self.truncated else text
 
 
 @dataclass(frozen=True)

@@ -255,7 +255,7 @@ class Play:
         for tool in tools.callable_tools(block):
             if tool.name not in stepping and not evidence.about(tool, "output"):
                 agent.wants_call = True
-                if tools.looks_like_handoff(tool):
+                if tools.looks_like_handoff(tool, evidence):
                     agent.lookalikes.add(tool.name)
         return True
 

@@ -109,7 +109,7 @@ def steps_offered(block: Block, evidence: Evidence, run_tools: Collection[str]) 
         elif handoffs := list(_handoffs(tool, block, evidence)):
             leaving += handoffs
         elif tool.name in run_tools:
-            group = leaving if looks_like_handoff(tool) else returning
+            group = leaving if looks_like_handoff(tool, evidence) else returning
             group.append(Step(tool.name, None, valid_arguments(tool)))
     return returning + leaving
 
@@ -131,8 +131,13 @@ def _handoffs(tool: Tool, block: Block, evidence: Evidence) -> Iterator[Step]:
                 return
 
 
-def looks_like_handoff(tool: Tool) -> bool:
-    return bool(_LOOKS_LIKE_HANDOFF.search(tool.name))
+def looks_like_handoff(tool: Tool, evidence: Evidence) -> bool:
+    # What `asTool` makes of an agent.
+    parameters = value_at(tool.schema, "properties")
+    takes_input = isinstance(parameters, dict) and parameters.keys() == {"input"}
+    from_node_agents = takes_input and "@openai/agents-core" in evidence.loaded
+    is_named_so = _LOOKS_LIKE_HANDOFF.search(tool.name) or _description(tool).startswith("Handoff")
+    return bool(from_node_agents or is_named_so)
 
 
 def invalid_call(block: Block, evidence: Evidence, client: str) -> Call | None:
@@ -143,6 +148,9 @@ def invalid_call(block: Block, evidence: Evidence, client: str) -> Call | None:
     if not client.startswith("Agents/"):
         return Call(UNKNOWN_TOOL, _INVALID_ARGUMENTS)
     for tool in callable_tools(block):
+        # Its JavaScript version parses the arguments of every function tool before it runs one.
+        if client.startswith("Agents/JavaScript") and not looks_like_handoff(tool, evidence):
+            return Call(tool.name, _INVALID_ARGUMENTS, truncated=True)
         if evidence.about(tool, "validated") and not evidence.about(tool, "handoff"):
             return Call(tool.name, _INVALID_ARGUMENTS)
     return None
