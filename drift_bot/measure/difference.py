@@ -24,10 +24,6 @@ from drift_bot.report.model import Failure, Fix
 _DEFAULTS = Config()
 
 
-def difference(base: Measured | None, head: Measured) -> Difference:
-    return next(iter(differences(base, head).values()))
-
-
 def differences(
     base: Measured | None, head: Measured, config: Config = _DEFAULTS, model: str | None = None
 ) -> dict[str, Difference]:

@@ -11,16 +11,12 @@ from drift_bot.block.encoding import Json, compact
 from drift_bot.block.instability import Instability, InstabilityCause, VaryingPart
 from drift_bot.block.model import Block
 from drift_bot.conversation.digest import shared_prefix
-from drift_bot.core.config.model import Target
-from drift_bot.core.tree import Tree
 from drift_bot.render.masking import blocks as masking
 from drift_bot.render.masking.blocks import Mask
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
 from drift_bot.render.masking.variations import Variation, strings
 from drift_bot.render.pairing import first_requests, on_the_same_day, requests_in_common
 from drift_bot.render.rendering import CHECKOUT_TOKEN, COMMIT_TOKEN, TREE_TOKEN, Rendering, Sample
-
-__all__ = ["Rendering"]
 
 _MOST_REPORTED = 100
 _EXAMPLE_CHARS = 120
@@ -29,12 +25,6 @@ _TOKEN_CAUSES: dict[str, InstabilityCause] = {
     TREE_TOKEN: "working-folder",
     COMMIT_TOKEN: "commit-id",
 }
-
-
-def sample_side(tree: Tree, target: Target, *, parallel: bool) -> Rendering:
-    from drift_bot.render.sampling import sample_fully
-
-    return next(iter(sample_fully(tree, target, parallel=parallel).blocks.values()))
 
 
 def assess(samples: Sequence[Sample]) -> Rendering:

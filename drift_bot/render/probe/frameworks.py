@@ -141,4 +141,5 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "pydantic_ai._output": _pydantic_ai_output,
     "strands.agent._agent_as_tool": _strands_agent_tool,
     "strands.tools.structured_output.structured_output_tool": _strands_output,
+    "strands.tools.structured_output._structured_output_tool": _strands_output,
 }

@@ -26,6 +26,7 @@ UNKNOWN_TOOL = "drift_bot_no_such_tool"
 _INVALID_ARGUMENTS = {"drift_bot": "ignore this call"}
 
 _LOOKS_LIKE_HANDOFF = re.compile(r"(?i)^(transfer|hand_?off|delegate)[_-]?(to|work)|agent$|^task$")
+_ADK_DESCRIPTION = re.compile(r"\s*Transfer the (question|query) to another agent")
 _ADK_TARGET = re.compile(r"^Agent name: (\S+)$", re.MULTILINE)
 # Node's modules cannot be patched, so there a framework's own wording must do, under the guard.
 _NODE_HANDOFFS = {
@@ -119,6 +120,8 @@ def _handoffs(tool: Tool, block: Block, evidence: Evidence) -> Iterator[Step]:
     if note := evidence.about(tool, "handoff"):
         yield Step(tool.name, note.agent, valid_arguments(tool))
     elif evidence.about(tool, "transfer") or from_node_adk:
+        if not _ADK_DESCRIPTION.match(_description(tool)):
+            return
         parameter = "agentName" if from_node_adk else "agent_name"
         # ADK lists the targets in the system prompt wherever it adds this tool itself.
         for target in sorted(set(_ADK_TARGET.findall(system_text(block)))):

@@ -110,7 +110,9 @@ def with_interactions(client, name, streamed):
 
 def with_converse(client, name, streamed):
     request = {"modelId": "us.claude-x:0", "system": [{"text": name}]}
-    request["toolConfig"] = {"tools": [{"toolSpec": {"name": name, "inputSchema": {"json": SCHEMA}}}]}
+    request["toolConfig"] = {
+        "tools": [{"toolSpec": {"name": name, "inputSchema": {"json": SCHEMA}}}]
+    }
     request["additionalModelRequestFields"] = {"thinking": {"type": "adaptive"}}
     turns = [{"role": "user", "content": [{"text": "hi"}]}]
     if streamed:

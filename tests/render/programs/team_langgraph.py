@@ -12,5 +12,7 @@ workers = [
 question = {"messages": [("user", "hi")]}
 create_supervisor(workers, model=model, prompt="Route.").compile().invoke(question)
 
-reader = create_agent(model, system_prompt="Read the address.", response_format=ToolStrategy(Address))
+reader = create_agent(
+    model, system_prompt="Read the address.", response_format=ToolStrategy(Address)
+)
 assert reader.invoke(question)["structured_response"].street
