@@ -70,7 +70,7 @@ def _choice(target: TargetReport, config: Config) -> Line:
 def _hold(target: TargetReport) -> Step | None:
     if not (target.blame and target.blame.hold):
         return None
-    culprits = names(target.culprits) or format_line("the cause")
+    culprits = names(target.culprits or target.blame.suspects) or format_line("the cause")
     tied = [name for culprit in target.blame.culprits for name in culprit.held_with]
     also = format_line(" (version bounds keep {} back with it)", names(tied)) if tied else ""
     return Step(format_line("{}, hold back {}{}:", _aim(target), culprits, also), target.blame.hold)

@@ -12,7 +12,7 @@ from drift_bot.core.config.model import Config
 from drift_bot.core.text import printable
 from drift_bot.impact.model import RequestReuse
 from drift_bot.report import coverage, explanation, facts, subject
-from drift_bot.report.advice import Step, UpdateBot, advise
+from drift_bot.report.advice import Advice, Step, UpdateBot, advise
 from drift_bot.report.changes import Change, changes
 from drift_bot.report.headline import headline
 from drift_bot.report.model import Failure, PackageChange, Report, TargetReport
@@ -129,10 +129,16 @@ def build_view(
     ranked = sorted(report.targets, key=_rank)
     noteworthy = [target for target in ranked if not several or _noteworthy(target)]
     quiet = [target for target in ranked if several and not _noteworthy(target)]
-    sections = [
-        _section(target, config, detail, gated, update_bot)
-        for target in noteworthy[: detail.sections]
-    ]
+    sections = []
+    advised: set[str] = set()
+    for target in noteworthy[: detail.sections]:
+        advice = advise(target, config, gated=gated, update_bot=update_bot)
+        # The agents of one target share an install, and so one way to hold it back.
+        if target.configured_name in advised and not target.passes:
+            advice = Advice(Step())
+        if advice.first.paste or advice.otherwise:
+            advised.add(target.configured_name)
+        sections.append(_section(target, advice, detail, gated))
     return ReportView(
         headline=_headline(ranked, gated),
         passes=bool(ranked) and all(target.passes for target in ranked),
@@ -180,15 +186,12 @@ def _quiet(targets: Sequence[TargetReport]) -> Line:
     )
 
 
-def _section(
-    target: TargetReport, config: Config, detail: Detail, gated: bool, update_bot: UpdateBot | None
-) -> Section:
+def _section(target: TargetReport, advice: Advice, detail: Detail, gated: bool) -> Section:
     findings = subject.reported_findings(target)
     digests = {finding.digest for finding in findings}
     others = [f for f in target.findings if target.dependency_effect and f.digest not in digests]
     tools = len(target.head.offset_map) if target.head else 0
     thinking = target.impact.thinking if target.impact else None
-    advice = advise(target, config, gated=gated, update_bot=update_bot)
     return Section(
         target=target,
         name=clipped(target.name, 100),

@@ -6,7 +6,7 @@ from drift_bot.core.config.model import Config
 from drift_bot.impact.model import Impact
 from drift_bot.report.model import Blame, Culprit, PackageChange
 from tests.report.page import comment
-from tests.report.samples import target
+from tests.report.samples import replace, target
 
 
 def blamed(held=(), new="2.12.1", **culprit):
@@ -62,6 +62,12 @@ def test_a_culprit_that_the_project_does_not_name_gets_the_hold_command(bot):
     page = comment(blamed(via=("mcp",)), update_bot=bot)
     assert page.inside("pre")[0] == "uv add pydantic==2.11.3\n"
     assert "dependabot" not in page.text
+
+
+def test_the_agents_of_one_target_get_one_hold(shown):
+    second = replace(blamed(), name="support/billing", parent="support")
+    assert shown(blamed(), second).count("uv add") == 1
+    assert shown(blamed(), replace(blamed(), name="other")).count("uv add") == 2
 
 
 def test_a_tolerated_change_says_why_it_passes(shown):
