@@ -4,7 +4,8 @@ import random
 import pytest
 
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
-from drift_bot.render.sources import mcp
+from drift_bot.render.mcp import session
+from drift_bot.render.mcp.stdio import StdioTransport
 from tests.render.fuzz import mutated
 from tests.render.trees import program, render
 
@@ -19,6 +20,24 @@ def names(root, mode):
 @pytest.mark.parametrize("mode", ["plain", "noisy", "stateless", "old", "asks"])
 def test_every_page_is_read(tmp_path, mode):
     assert names(tmp_path, mode) == "abc"
+
+
+def test_a_tool_that_is_announced_later_is_waited_for(tmp_path):
+    assert names(tmp_path, "late") == "abcd"
+
+
+def test_a_server_that_declares_no_changes_is_not_waited_for(tmp_path, monkeypatch):
+    monkeypatch.delattr(StdioTransport, "listen")
+    assert names(tmp_path, "plain") == "abc"
+
+
+def test_only_the_targets_capabilities_are_declared(tmp_path):
+    def instructions(**keys):
+        command, files = "python scripted_server.py plain", program("scripted_server.py")
+        return render(tmp_path, "mcp", command, files, **keys).block().instructions
+
+    assert instructions() == ""
+    assert instructions(capabilities=["roots", "elicitation"]) == "roots elicitation"
 
 
 def test_an_empty_cursor_is_followed_only_if_it_leads_somewhere(tmp_path):
@@ -43,7 +62,7 @@ def test_a_faulty_server_is_broken(tmp_path, mode, message):
 
 
 def test_endless_pages_stop_at_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(mcp, "MAX_TOOLS", 50)
+    monkeypatch.setattr(session, "MAX_TOOLS", 50)
     with pytest.raises(Undetermined, match="limit of 50"):
         names(tmp_path, "endless")
 

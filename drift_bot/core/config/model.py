@@ -17,6 +17,7 @@ from drift_bot.core.config.table import Amount, Positive, Table, Text
 Capability = Literal["roots", "sampling", "elicitation"]
 
 LOOPBACK = r"(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1?\])"
+SCRIPT_FILE = re.compile(r"[^:]+\.[cm]?[jt]sx?")
 PORT_VARIABLE = re.compile(r"\$PORT\b|\$\{PORT(?::-\d*)?\}")
 
 if TYPE_CHECKING:
@@ -58,8 +59,8 @@ class Target(_SourceFields, frozen=True):
         if len(self._sources()) != 1:
             raise ValueError(f"a target needs exactly one of {', '.join(SOURCES)}")
         key, value = self.source
-        if key == "import" and not re.fullmatch(r"[\w.-]+:[\w.]+", value):
-            raise ValueError('import must look like "package.module:NAME"')
+        if key == "import" and not re.fullmatch(rf"([\w.-]+|{SCRIPT_FILE.pattern}):[\w.$]+", value):
+            raise ValueError('import must look like "package.module:NAME" or "src/file.ts:NAME"')
         if _is_outside(self.folder):
             raise ValueError("path must be a folder inside the repository, relative to its root")
         if any(not name or "=" in name or "\0" in name + value for name, value in self.env.items()):

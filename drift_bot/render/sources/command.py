@@ -5,12 +5,13 @@ from typing import cast
 from drift_bot.core.errors import Broken
 from drift_bot.core.process import Finished
 from drift_bot.render.run import Result, Run
+from drift_bot.render.sources.serve import serving
 
 _ADVICE = ". If it prints anything else, have it write the tools to the file $DRIFT_BOT_OUT"
 
 
 def read(run: Run) -> Result:
-    with run.start() as child:
+    with serving(run), run.start() as child:
         finished = cast(Finished, child.wait())
     if finished.code:
         raise run.ended(finished, "")

@@ -37,19 +37,17 @@ def fixed_port(target: Target) -> int | None:
     """The port that the target's own text names, if it does not leave the choice to us."""
     source, command = target.source[1], target.serve or ""
     written = [target.env.get("PORT", "")]
+    if not PORT_VARIABLE.search(source):
+        written[:0] = _PORT_IN_ADDRESS.findall(source)
     if not PORT_VARIABLE.search(f"{source} {command}"):
-        in_command = _PORT_IN_FLAG.findall(command) + _PORT_IN_ADDRESS.findall(command)
-        written = [*_PORT_IN_ADDRESS.findall(source), *written, *in_command]
+        written += _PORT_IN_FLAG.findall(command) + _PORT_IN_ADDRESS.findall(command)
     return next((int(port) for port in written if port.isdecimal() and int(port) < 2**16), None)
 
 
 def port_for(target: Target) -> int:
     """The value of PORT for one render."""
-    if port := fixed_port(target):
-        return port
-    while _is_taken(port := random.SystemRandom().choice(_FREE_PORTS)):
-        pass
-    return port
+    free = (random.SystemRandom().choice(_FREE_PORTS) for _ in _FREE_PORTS)
+    return fixed_port(target) or next(port for port in free if not _is_taken(port))
 
 
 def announced_port(output: str) -> int | None:

@@ -1,7 +1,9 @@
 """An MCP server that misbehaves in the way that its argument names."""
 
 import json
+import os
 import sys
+import threading
 
 MODE = sys.argv[1]
 PAGES = {None: ("a", "2"), "2": ("b", "3"), "3": ("c", None)}
@@ -30,7 +32,17 @@ def greet(method, params):
         for number, question in enumerate(["ping", "roots/list", "sampling/createMessage"]):
             send({"id": number, "method": question})
             assert json.loads(input())["id"] == number
-    return {"result": {}}
+    if MODE == "late":
+        threading.Timer(0.2, announce).start()
+    capabilities = {"tools": {"listChanged": MODE == "late"}}
+    told = [*params.get("capabilities", ()), *os.environ.get("SAYS", "").split(), *sys.argv[2:]]
+    return {"result": {"capabilities": capabilities, "instructions": " ".join(told)}}
+
+
+def announce():
+    PAGES["3"] = ("c", "4")
+    PAGES["4"] = ("d", None)
+    send({"method": "notifications/tools/list_changed"})
 
 
 def list_tools(params):

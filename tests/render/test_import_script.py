@@ -1,0 +1,134 @@
+"""`import` for JavaScript and TypeScript."""
+
+import json
+
+import pytest
+
+from drift_bot.core.errors import Broken, InputError
+from drift_bot.render.environment import PROBE
+from drift_bot.render.mcp import session
+from tests.render.trees import TOOL, render
+from tests.support.optional import need_program
+
+TYPESCRIPT_HOOKS = (PROBE / "typescript.mjs").as_uri()
+SHAPES = """
+import { z } from "zod";
+export enum Size { Small = "small", Large = "large" }
+export const order = {
+  item: z.string().describe("Any café item"),
+  size: z.enum(Size).optional(),
+  count: z.number().int().min(1).default(1),
+};
+"""
+TOOL_SET = """
+import { tool, type ToolSet } from "ai";
+import { z } from "zod";
+import { order } from "@/shapes";
+export const tools: ToolSet = {
+  order: tool({ description: "Order.", inputSchema: z.object(order), execute: async () => "" }),
+};
+"""
+SERVER = """
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { order } from "./shapes.js";
+export function makeServer(): McpServer {
+  const server = new McpServer({ name: "shop", version: "1" }, { instructions: "Be brief." });
+  server.registerTool("order", { inputSchema: order }, async () => ({ content: [] }));
+  return server;
+}
+"""
+# Programs run the same TypeScript through the probe's own hooks.
+HOOKS = """
+import { register } from "node:module";
+register(process.env.HOOKS, { data: process.cwd() + "/src/tools.ts" });
+"""
+
+
+@pytest.fixture(autouse=True)
+def _node():
+    need_program("node")
+
+
+@pytest.mark.parametrize(
+    ("file", "source"),
+    [
+        ("a.mjs:tools", "export const tools = [TOOL]"),
+        ("a.mjs:default", "export default async () => ({ ping: TOOL })"),
+        ("a.cjs:shop.tools", "module.exports = { shop: { tools: TOOL } }"),
+        ("my lib/a.mjs:it", "export const it = [TOOL]; console.log('[]'); setInterval(Date, 9)"),
+    ],
+)
+def test_plain_data(tmp_path, file, source):
+    files = {file.partition(":")[0]: source.replace("TOOL", json.dumps(TOOL))}
+    assert render(tmp_path, "import", file, files).block().items == [TOOL]
+
+
+def test_a_python_module_may_be_named_like_a_script(tmp_path):
+    files = {"app/js.py": f"TOOLS = [{TOOL}]"}
+    assert render(tmp_path, "import", "app.js:TOOLS", files).block().items == [TOOL]
+
+
+def test_failures_name_their_cause(tmp_path):
+    files = {"a.mjs": "export const agent = new (class Agent { run() {} })()"}
+    with pytest.raises(InputError, match=r"\(Agent\).*capture"):
+        render(tmp_path, "import", "a.mjs:agent", files)
+    with pytest.raises(Broken) as caught:
+        render(tmp_path, "import", "a.mjs:tools", files)
+    assert caught.value.output.endswith("a.mjs has no export tools")
+    with pytest.raises(Broken, match=r"src/b\.ts does not exist"):
+        render(tmp_path, "import", "src/b.ts:tools", files)
+
+
+@pytest.fixture
+def shop(tmp_path, node_modules):
+    """Renders a TypeScript project that depends on the given providers."""
+    (tmp_path / "node_modules").symlink_to(node_modules)
+
+    def render_shop(source, value, program="", providers=("anthropic",), **keys):
+        dependencies = {f"@ai-sdk/{name}": "*" for name in providers}
+        files = {
+            "package.json": json.dumps({"type": "module", "dependencies": dependencies}),
+            "tsconfig.json": '{"compilerOptions": {"paths": {"@/*": ["./src/*"]}, }}',
+            "src/shapes.ts": SHAPES,
+            "src/tools.ts": TOOL_SET,
+            "src/server.ts": SERVER,
+            "main.mjs": HOOKS + program,
+        }
+        return render(tmp_path, source, value, files, env={"HOOKS": TYPESCRIPT_HOOKS}, **keys)
+
+    return render_shop
+
+
+@pytest.mark.registry
+@pytest.mark.parametrize(
+    "model", ["anthropic:claude-sonnet-4-6", "openai:gpt-5", "google:gemini-2.5-flash"]
+)
+def test_an_ai_sdk_tool_set_is_what_its_provider_sends(shop, model):
+    provider, _, name = model.partition(":")
+    program = f"""
+const {{ tools }} = await import("./src/tools.ts");
+const {{ {provider} }} = await import("@ai-sdk/{provider}");
+await (await import("ai")).generateText({{ model: {provider}("{name}"), tools, prompt: "hi" }});
+"""
+    sent = shop("capture", "node main.mjs", program, requests=1).block()
+    keys = {} if provider == "anthropic" else {"providers": ["openai", "google"], "model": model}
+    assert shop("import", "src/tools.ts:tools", **keys).block().data == sent.data
+    assert "café".encode() in sent.data
+
+
+@pytest.mark.registry
+def test_a_tool_set_is_refused_where_two_providers_could_send_it(shop):
+    with pytest.raises(InputError, match='model = "PROVIDER:MODEL"'):
+        shop("import", "src/tools.ts:tools", providers=["openai", "google"])
+
+
+@pytest.mark.registry
+def test_a_server_object_lists_what_it_lists_on_stdio(shop, monkeypatch):
+    monkeypatch.setattr(session, "_QUIET_SECONDS", 0)
+    program = """
+const { StdioServerTransport } = await import("@modelcontextprotocol/sdk/server/stdio.js");
+await (await import("./src/server.ts")).makeServer().connect(new StdioServerTransport());
+"""
+    imported = shop("import", "src/server.ts:makeServer")
+    assert imported.document == shop("mcp", "node main.mjs", program).document
+    assert imported.block().instructions == "Be brief."
