@@ -1,40 +1,68 @@
-"""A project, and one guess at how its tools can be rendered."""
+"""What a project's source shows, and the guesses at how to render it."""
 
-import posixpath
+import json
+import re
+import shlex
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from drift_bot.git.revision import Revision, join
+Role = Literal["server", "agent", "consumed", "tools"]
 
-Language = Literal["python", "node"]
+# Words for a program or a route that does something else than serve or chat, whatever it imports.
+_CHORES = re.compile(
+    r"(?i)(?<![a-z])(smoke|e2e|tests?|verify|prod|production|deploy|release|publish|migrat\w*|seed"
+    r"|backfill|bench\w*|evals?|evaluate|ingest|cron|delete|purge|reset|cleanup|admin)(?![a-z])"
+)
+_ENTRY_WORDS = re.compile(
+    r"(?i)(?<![a-z])(main|index|server?|mcp|agent|app|api|bot|chat|assistant|run|cli)(?![a-z])"
+)
+CHAT_ROUTE = re.compile(r"(?i)chat|ask|message|agent|query|run|invoke|complet|generate|convers")
+ID_FIELD = re.compile(r"(^id|_id|Id)$")
+PROMPT_FIELD = re.compile(
+    r"(?i)(user_?|new_?)?(messages?|prompt|question|query|input|text|content|task|topic)"
+)
 
 
-@dataclass(frozen=True)
-class Project:
-    revision: Revision
-    folder: str
-    ecosystem: Language
-    files: tuple[str, ...]
-    """Its own source files, relative to `folder`, the shallowest first."""
-    locks: tuple[str, ...]
-    """The lock files of its ecosystem that could serve it, relative to the repository."""
+class Definition(NamedTuple):
+    """A server, an agent or a tool, where the source defines it."""
 
-    def path(self, name: str) -> str:
-        return join(self.folder, name)
-
-    def text(self, name: str) -> str:
-        return self.revision.text(self.path(name))
-
-    def relative(self, path: str) -> str:
-        return posixpath.relpath(f"/{path}", f"/{self.folder}")
+    kind: Literal["server", "agent", "tool"]
+    name: str
+    file: str
+    tools: frozenset[str] = frozenset()
+    """The names of an agent's tools, as far as the source shows them."""
 
 
 @dataclass(frozen=True)
 class Candidate:
-    kind: str
-    value: str
-    keys: dict[str, Any] = field(default_factory=dict)
-    """Other target keys that it needs."""
+    role: Role
+    keys: dict[str, Any]
+    """Target keys: a source, and whatever it needs."""
+    shows: frozenset[Definition]
+    """The servers or agents that it should render. It is not tried once others have."""
+
+
+@dataclass
+class Survey:
+    candidates: list[Candidate] = field(default_factory=list)
+    """The most faithful first: a program as it is really started sees every tool."""
+    definitions: list[Definition] = field(default_factory=list)
+    skipped_steps: list[str] = field(default_factory=list)
+    """Steps of the build script that are not known to be harmless, and so are not run."""
+
+
+def is_chore(name: str) -> bool:
+    return bool(_CHORES.search(name))
+
+
+def is_chore_file(path: str) -> bool:
+    """A package may well be called deploy_mcp, so a folder counts only by its whole name."""
+    *folders, name = path.split("/")
+    return is_chore(name) or any(map(_CHORES.fullmatch, folders))
+
+
+def is_entry_name(name: str) -> bool:
+    return bool(_ENTRY_WORDS.search(name)) and not is_chore(name)
 
 
 def prompted(command: str, *, reads_input: bool, takes_argument: bool) -> str:
@@ -42,3 +70,16 @@ def prompted(command: str, *, reads_input: bool, takes_argument: bool) -> str:
     if takes_argument:
         command += " hi"
     return f"yes hi | head -n 3 | {command}" if reads_input else command
+
+
+def quoted(code: str) -> str:
+    """One word for the shell, in the quotes that leave it easiest to read."""
+    return shlex.quote(code) if re.search(r'["$`\\!]', code) else f'"{code}"'
+
+
+def post(url: str, body: object, headers: dict[str, str]) -> str:
+    """A command that sends a web service one request."""
+    words = ["curl -fsSN", f'"{url}"' if "&" in url or "?" in url else url]
+    for name, value in {"content-type": "application/json", **headers}.items():
+        words.append(f"-H {shlex.quote(f'{name}: {value}')}")
+    return " ".join([*words, "-d", shlex.quote(json.dumps(body))])

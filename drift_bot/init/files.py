@@ -3,49 +3,91 @@
 import json
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-import msgspec
 import tomlkit
 
-from drift_bot.core.config.model import Target
+from drift_bot.core.config.keys import SETTINGS, SOURCES
+from drift_bot.report.templating import TEMPLATES
 
 PLACEHOLDER = "OWNER/drift-bot@v1"
-WORKFLOWS = {
-    "check.yml": ".github/workflows/drift-bot.yml",
-    "batch.yml": ".github/workflows/drift-bot-batch.yml",
-    "scan.yml": ".github/workflows/drift-bot-scan.yml",
-}
 ACTION = re.compile(r"[\w.-]+/[\w.-]+@[\w./-]+")
+CHECK_WORKFLOW = ".github/workflows/drift-bot.yml"
+BATCH_WORKFLOW = ".github/workflows/drift-bot-batch.yml"
+SCAN_WORKFLOW = ".github/workflows/drift-bot-scan.yml"
 
 _HEADER = """\
 # Name the model to see costs in dollars. A `capture` target takes it from the request.
 # model = "anthropic:claude-sonnet-4-6"
 
 """
+# In the order in which things happen.
+_KEY_ORDER = ["path", "python", "lock", "extras", "build", "serve", *SOURCES, *SETTINGS]
+_NODE_LINE = r"(?m)^( *)# (?=.*(setup-node|node-version))"
 
 
-def config_text(targets: Mapping[str, Target]) -> str:
-    tables = {name: _keys_that_were_set(target) for name, target in targets.items()}
-    return _HEADER + tomlkit.dumps({"targets": tables})
+def new_config(targets: Mapping[str, Mapping[str, Any]]) -> str:
+    """Only the Python goes to [defaults]: a target that is added later must not inherit a gate."""
+    tables = {name: dict(keys) for name, keys in targets.items()}
+    pythons = [keys["python"] for keys in tables.values() if "python" in keys]
+    document: dict[str, Any] = {}
+    if len(pythons) == len(tables) > 1 and len(set(pythons)) == 1:
+        document["defaults"] = {"python": pythons[0]}
+        for keys in tables.values():
+            del keys["python"]
+    document["targets"] = {name: _table(keys) for name, keys in tables.items()}
+    return _HEADER + tomlkit.dumps(document)
 
 
-def _keys_that_were_set(target: Target) -> dict[str, object]:
-    values = msgspec.to_builtins(target)
-    keys: dict[str, Any] = {"path": target.path} if target.path != "." else {}
-    for field in msgspec.structs.fields(Target):
-        if getattr(target, field.name) not in (field.default, {}):
-            keys[field.encode_name] = values[field.encode_name]
-    if target.env:
-        keys["env"] = tomlkit.inline_table()
-        keys["env"].update(target.env)
-    return keys
+def extended_config(
+    text: str, targets: Mapping[str, Mapping[str, Any]], *, is_pyproject: bool
+) -> str:
+    """`text` as it is, with its comments and layout, and then the new targets."""
+    document = tomlkit.parse(text)
+    config: Any = document["tool"]["drift-bot"] if is_pyproject else document
+    if "targets" not in config:
+        config["targets"] = tomlkit.table(is_super_table=True)
+    for name, keys in targets.items():
+        config["targets"][name] = _table(keys)
+    added = tomlkit.dumps(document)
+    return re.sub(r"\r?\n", "\r\n", added) if "\r\n" in text else added
 
 
-def workflow_text(template: Path, *, action: str, branch: str) -> str:
+def _table(keys: Mapping[str, Any]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key in sorted(keys, key=_KEY_ORDER.index):
+        value = keys[key]
+        if not value or (key, value) == ("path", "."):
+            continue
+        if isinstance(value, dict):
+            table[key] = tomlkit.inline_table()
+            table[key].update(value)
+        elif isinstance(value, str) and '"' in value and value.isprintable():
+            table[key] = _without_escapes(value)
+        else:
+            table[key] = value
+    return table
+
+
+def _without_escapes(command: str) -> object:
+    if "'''" in command:
+        return command
+    return tomlkit.string(command, literal=True, multiline="'" in command)
+
+
+def workflow_text(template: str, *, action: str, branch: str, node: str | None) -> str:
+    """A template holds its Node set-up as commented lines."""
     repository, _, ref = action.partition("@")
-    text = template.read_text(encoding="utf-8")
-    text = re.sub(r"OWNER/drift-bot(/[\w-]+)?@v1", rf"{repository}\1@{ref}", text)
-    listed = branch if branch in ("main", "master") else json.dumps(branch)
+    text = (TEMPLATES / "workflows" / template).read_text(encoding="utf-8")
+    text = re.sub(r"OWNER/drift-bot((?:/[\w.-]+)*)@v1", rf"{repository}\1@{ref}", text)
+    if node:
+        text = re.sub(_NODE_LINE, r"\1", text)
+        text = text.replace('node-version: "22"', f"node-version: {_yaml_string(node)}")
+    else:
+        text = re.sub(rf"{_NODE_LINE}.*\n", "", text)
+    listed = branch if branch in ("main", "master") else _yaml_string(branch)
     return text.replace("branches: [main]", f"branches: [{listed}]")
+
+
+def _yaml_string(text: str) -> str:
+    return json.dumps(text.replace("${{", ""))  # GitHub would evaluate that, even in quotes

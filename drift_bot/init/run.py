@@ -1,136 +1,180 @@
 """`init`: find the tools, prove that they render, and write the config and the workflows."""
 
 import os
-from dataclasses import dataclass, field
-from itertools import takewhile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
-from drift_bot.core.config.load import CONFIG_FILE
+from drift_bot.core.config.keys import SOURCES
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.errors import DriftBotError, InputError, Undetermined
+from drift_bot.core.errors import Broken, InputError, Undetermined
 from drift_bot.core.progress import Progress
-from drift_bot.ecosystems.documents import dig, document
 from drift_bot.ecosystems.environment import redact
-from drift_bot.git.repository import Repository
 from drift_bot.git.revision import Revision, join
-from drift_bot.init import files
-from drift_bot.init.projects import find_candidates, find_projects
-from drift_bot.init.trial import Trial, distinct, guesses, name_targets, try_targets
+from drift_bot.init import files, offline
+from drift_bot.init.candidate import Candidate, Definition, Survey
+from drift_bot.init.config_file import ConfigFile
+from drift_bot.init.plan import ProjectPlan, plan_projects
+from drift_bot.init.project import Project, enclosing_project
+from drift_bot.init.runner import Runner
+from drift_bot.init.search import ProjectSearch
+from drift_bot.init.trial import describe
+from drift_bot.init.workflows import WorkflowChoices, node_to_set_up, write_workflows
 from drift_bot.measure.workbench import Workbench, workbench
-from drift_bot.report.templating import TEMPLATES, render_template
+from drift_bot.report.templating import render_template
+
+_MOST_AT_ONCE = 4
 
 
-@dataclass
-class InitResult:
-    targets: dict[str, Trial] = field(default_factory=dict)
-    left_out: list[Trial] = field(default_factory=list)
-    """The guesses that failed ahead of a project's first success: they may have more tools."""
-    written: list[str] = field(default_factory=list)
-    kept: list[str] = field(default_factory=list)
-    has_placeholder: bool = False
+@dataclass(frozen=True)
+class InitOptions:
+    selection: Selection
+    workflows: WorkflowChoices
+    force: bool = False
+    dry_run: bool = False
+    network: bool = False
 
     @property
-    def has_rival_locks(self) -> bool:
-        locks = {(trial.target.folder, trial.target.lock) for trial in self.targets.values()}
-        return len(locks) > len({folder for folder, _ in locks})
+    def has_source(self) -> bool:
+        return bool(self.selection.keys.keys() & SOURCES)
 
 
-def initialise(
-    start: Path,
-    selection: Selection,
-    *,
-    action: str | None,
-    scan: bool,
-    force: bool,
-    progress: Progress,
-) -> InitResult:
+def initialise(start: Path, options: InitOptions, progress: Progress) -> str:
+    """Returns what to tell the user."""
+    action = options.workflows.action
     if action and not files.ACTION.fullmatch(action):
         raise InputError(f"--action must look like OWNER/REPO@REF, not {action!r}.")
     with workbench(start) as bench:
-        root = bench.repository.root
-        revision = bench.repository.revision(bench.repository.working_tree())
-        texts = _workflows(bench.repository, action or files.PLACEHOLDER, scan)
-        outcome = InitResult()
-        if not force and (config := _existing_config(root, revision)):
-            outcome.kept.append(config)
-            if selection.keys or all(os.path.lexists(root / name) for name in texts):
-                raise InputError(f"{config} already sets drift-bot up. Edit it, or pass --force.")
-        else:
-            outcome = _find_targets(bench, revision, selection, progress)
-            targets = {name: trial.target for name, trial in outcome.targets.items()}
-            texts = {CONFIG_FILE: files.config_text(targets), **texts}
-    for name, text in texts.items():
-        if not force and os.path.lexists(root / name):
-            outcome.kept.append(name)
-            continue
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text, encoding="utf-8")
-        outcome.written.append(name)
-        outcome.has_placeholder |= name != CONFIG_FILE and not action
-    return outcome
-
-
-def _existing_config(root: Path, revision: Revision) -> str | None:
-    if os.path.lexists(root / CONFIG_FILE):
-        return CONFIG_FILE
-    table = dig(document(revision, "pyproject.toml"), "tool", "drift-bot")
-    return None if table is None else "pyproject.toml"
-
-
-def _workflows(repository: Repository, action: str, scan: bool) -> dict[str, str]:
-    try:
-        ref = repository.default_branch()
-    except InputError:
-        ref = "HEAD"
-    branch = repository.git("rev-parse", "--abbrev-ref", ref).decode(errors="replace").strip()
-    return {
-        path: files.workflow_text(
-            TEMPLATES / "workflows" / name, action=action, branch=branch.removeprefix("origin/")
+        repository = bench.repository
+        revision = repository.revision(repository.working_tree())
+        config_file = ConfigFile(repository.root, replace=options.force)
+        folder = start.resolve().relative_to(repository.root.resolve()).as_posix()
+        with progress.step("Reading the source"):
+            plans = _plans(revision, folder, options, config_file)
+        commands = _commands(plans, options)
+        if options.dry_run:
+            return commands
+        if any(plan.targets for plan in plans):
+            progress.note(commands)
+        searches = _search(bench, revision, plans, config_file, options, progress)
+        if not config_file.added and (options.has_source or not config_file.before):
+            raise _nothing_rendered(searches, options)
+        targets = [*config_file.config.targets.values()]
+        targets += [trial.target for trial in config_file.added.values()]
+        workflows = write_workflows(
+            repository,
+            options.workflows,
+            node=node_to_set_up(revision, targets),
+            batch=config_file.holds_cosmetic,
+            force=options.force,
         )
-        for name, path in files.WORKFLOWS.items()
-        if scan or name != "scan.yml"
-    }
+    summary = render_template(
+        "init.txt.j2",
+        config_file=config_file,
+        searches=searches,
+        workflows=workflows,
+        options=options,
+        describe=describe,
+        files=files,
+    )
+    if not config_file.added and not workflows.written:
+        raise InputError(summary)
+    return summary
 
 
-def _find_targets(
-    bench: Workbench, revision: Revision, selection: Selection, progress: Progress
-) -> InitResult:
-    left_out: list[Trial] = []
-    if given := selection.resolve(lambda _: None):
-        [trial] = try_targets(bench, revision, list(given.targets.values()), progress)
-        if isinstance(trial.outcome, DriftBotError):
-            error = trial.outcome
-            raise type(error)(redact(error.message), redact(error.output))
-        found = [trial]
-    else:
-        found, left_out = _search(bench, revision, selection, progress)
-    if len(found) == len(selection.names) == 1:
-        return InitResult({selection.names[0]: found[0]}, left_out)
-    return InitResult(name_targets(found), left_out)
+def _plans(
+    revision: Revision, folder: str, options: InitOptions, config_file: ConfigFile
+) -> list[ProjectPlan]:
+    """`folder` is the working folder. `--path` counts from the root, as in every command."""
+    keys, config = options.selection.keys, config_file.config
+    if options.has_source:
+        keys = {"path": folder, **keys}
+        project = Project(revision, join(".", keys["path"]), "none", ())
+        given = Candidate("tools", keys, frozenset([Definition("tool", "", "")]))
+        plan = ProjectPlan(project, Survey([given]), config.defaults)
+        _refuse_duplicate(plan, options, config_file)
+        return [plan]
+    if "path" in keys:
+        return list(plan_projects(revision, join(".", keys["path"]), keys, config))
+    # Inside a project, its entry points may well lie outside the working folder.
+    enclosing = enclosing_project(revision, folder)
+    inside = list(plan_projects(revision, folder, keys, config))
+    if enclosing == folder or any(plan.project.folder != enclosing for plan in inside):
+        return inside
+    around = plan_projects(revision, enclosing, keys, config)
+    return [plan for plan in around if plan.project.folder == enclosing and plan.targets] or inside
+
+
+def _refuse_duplicate(plan: ProjectPlan, options: InitOptions, config_file: ConfigFile) -> None:
+    [new] = plan.targets
+    for name, old in config_file.config.targets.items():
+        if name in options.selection.names or (old.folder, old.source) == (new.folder, new.source):
+            raise InputError(
+                f"{config_file.name} already has the target {name}. Edit it, or pass --force."
+            )
+
+
+def _commands(plans: list[ProjectPlan], options: InitOptions) -> str:
+    return render_template(
+        "init.plan.txt.j2",
+        plans=[plan for plan in plans if plan.targets],
+        options=options,
+        isolated=bool(offline.namespace_prefix()),
+    )
 
 
 def _search(
-    bench: Workbench, revision: Revision, selection: Selection, progress: Progress
-) -> tuple[list[Trial], list[Trial]]:
-    found: list[Trial] = []
-    left_out: list[Trial] = []
-    projects = find_projects(revision, join(".", selection.keys.get("path", ".")))
-    for project in projects:
-        candidates = find_candidates(project)
-        if not candidates:
-            continue
-        for targets in guesses(project, candidates, selection.keys):
-            trials = try_targets(bench, revision, targets, progress)
-            found += distinct(trials)
-            left_out += takewhile(lambda trial: isinstance(trial.outcome, DriftBotError), trials)
-    if found:
-        return found, left_out
-    seen = [f"{project.folder} ({project.ecosystem})" for project in projects[:20]]
-    message = render_template("init.nothing.txt.j2", projects=seen, left_out=left_out)
-    if left_out and all(isinstance(trial.outcome, Undetermined) for trial in left_out):
-        raise Undetermined(message)
-    raise InputError(message)
+    bench: Workbench,
+    revision: Revision,
+    plans: list[ProjectPlan],
+    config_file: ConfigFile,
+    options: InitOptions,
+    progress: Progress,
+) -> list[ProjectSearch]:
+    searches = list(map(ProjectSearch, plans))
+    pending = [search for search in searches if search.plan.targets]
+    names, saving = options.selection.names, threading.Lock()
+
+    def save() -> None:
+        with saving:
+            found = [trial for search in searches for trial in search.found]
+            config_file.save(found, names[0] if len(names) == 1 else None)
+
+    def run(search: ProjectSearch) -> None:
+        defaults = config_file.config.defaults
+        with closing(
+            Runner(bench, revision, defaults, progress, network=options.network)
+        ) as runner:
+            search.run(runner, save)
+
+    pool = ThreadPoolExecutor(min(_MOST_AT_ONCE, os.cpu_count() or 1))
+    try:
+        with progress.step("Trying each project", total=len(pending)) as advance:
+            for number, _ in enumerate(pool.map(run, pending), 1):
+                advance()
+                if len(pending) > 1:
+                    progress.note(f"Done with {number} of {len(pending)} projects")
+    except (SystemExit, KeyboardInterrupt):
+        if config_file.added:
+            progress.note(f"{config_file.name} has what was found so far. Run init again to go on.")
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return searches
 
 
-def summary(outcome: InitResult) -> str:
-    return render_template("init.txt.j2", outcome=outcome, placeholder=files.PLACEHOLDER)
+def _nothing_rendered(searches: list[ProjectSearch], options: InitOptions) -> Exception:
+    failures = [failure for search in searches for failure in search.left_out]
+    if options.has_source:
+        failed = failures[0].failed
+        hint = "\nIt ran without the network. --network allows it."
+        wanted_network = failures[0].wanted_network and not options.network
+        output = redact(failed.output) + (hint if wanted_network else "")
+        return (Broken if failed.broken else Undetermined)(redact(failed.message), output)
+    message = render_template(
+        "init.nothing.txt.j2", searches=searches, failures=failures, options=options
+    )
+    is_outage = failures and not any(failure.failed.broken for failure in failures)
+    return Undetermined(message) if is_outage else InputError(message)

@@ -1,23 +1,108 @@
-"""Dummy values for the environment variables that a failed program says it lacks."""
+"""The environment variables that a program wants, with dummy values."""
 
 import re
+from collections.abc import Iterator, Mapping
 
-_ADDRESS = "URL|URI|ENDPOINT"
+from drift_bot.ecosystems.documents import array, document
+from drift_bot.git.revision import ancestors, join
+from drift_bot.init.project import Project
+from drift_bot.render.dummies import dummy_value
+
+_NAME = r"[A-Z][A-Z0-9_]+"
+_CREDENTIAL = re.compile(
+    r"(?:[A-Z][A-Z0-9]*_)+(?:URL|URI|ENDPOINT|DSN|HOST|DOMAIN|KEY|TOKEN|PAT|SECRET|PASSWORD|PASS"
+    r"|USER(?:NAME)?|EMAIL|ID)"
+)
 _ASKED_FOR = re.compile(
-    rf"\b((?:[A-Z][A-Z0-9]*_)+(?:{_ADDRESS}|HOST|KEY|TOKEN|SECRET|PASSWORD|USER(?:NAME)?|EMAIL|ID))\b"
-    r"|^KeyError: '([A-Z][A-Z0-9_]+)'"
+    rf"\b({_CREDENTIAL.pattern})\b"
+    rf"|^KeyError: '({_NAME})'"
     r"|^(\w+)\n +[Ff]ield required",  # pydantic-settings names the field, in any case
     re.MULTILINE,
 )
-# Addresses stay on this machine, on a port where nothing listens.
-_VALUES = {_ADDRESS: "http://127.0.0.1:9", "HOST": "127.0.0.1", "PORT": "9"}
+_READ = re.compile(
+    rf"""(?:environ(?:\.get)?[\[(]|[gG]etenv\(|env::var\(|envvar=|\benv(?:\.get\(|\[))\s*["']({_NAME})["']"""
+    rf"|\benv\.({_NAME})\b"
+)
+_DOTENV_LINE = re.compile(rf"(?m)^[ \t]*(#?)[ \t]*(?:export +)?({_NAME})[ \t]*=[ \t]*(.*)")
+_DOTENV_FILES = (
+    ".env.example",
+    ".env.sample",
+    ".env.template",
+    "env.example",
+    ".env.local.example",
+)
+# Read as text, since a README's JSON is seldom valid.
+_README_ENV = re.compile(r'"env"\s*:\s*\{((?:"[^"\n]*"|[^"}])*)\}')
+_README_ENTRY = re.compile(rf'"({_NAME})"\s*:\s*"([^"\n]*)"')
+# A render has its own values for these, or they would hide tools or move the server.
+_LEFT_ALONE = re.compile(
+    r"(AZURE_)?OPENAI_.*|(ANTHROPIC|GEMINI|AWS|LANGSMITH|LANGCHAIN|LANGFUSE|OTEL|SENTRY|NODE|UV)_.*"
+    r"|GOOGLE_(API_KEY|APPLICATION_CREDENTIALS|CLOUD_.*|GENAI_.*)|PYTHON.*|PATH|HOME"
+    r"|(.*(MCP|SERVER|HTTP|APP|API)_)?PORT|(.*(MCP|HTTP|APP)_)?HOST"
+    r"|.*(PROXY|TRANSPORT|READ_?ONLY|DISABLE|TOOLS|LOG_|DEBUG|VERBOSE|_FILE|_PATH|_DIR).*"
+)
+_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|PAT$")
+_HARMLESS_EXAMPLE = re.compile(r"(?i)(?!your|my|xxx)[a-z0-9][a-z0-9_-]{0,19}")
 
 
 def asked_for(output: str) -> dict[str, str]:
+    """Those that a failed program names."""
     names = ("".join(groups).upper() for groups in _ASKED_FOR.findall(output))
-    return {name: _dummy(name) for name in names if not name.startswith("ERR_")}
+    return {name: dummy_value(name) for name in names if not name.startswith(("ERR_", "DRIFT_"))}
 
 
-def _dummy(name: str) -> str:
-    kind = name.rpartition("_")[2]
-    return next((value for kinds, value in _VALUES.items() if re.fullmatch(kinds, kind)), "dummy")
+def variables_read(source: str) -> list[str]:
+    return list(dict.fromkeys("".join(groups) for groups in _READ.findall(source)))
+
+
+def documented(project: Project) -> list[dict[str, str]]:
+    """Sets of settings to try in turn, the fewest first. A real `.env` is never read."""
+    found: list[dict[str, str]] = []
+    for examples in _examples(project):
+        settings = {
+            name: _value(name, example)
+            for name, example in examples.items()
+            if not _LEFT_ALONE.fullmatch(name)
+        }
+        if settings and settings not in found:
+            found.append(settings)
+    return found
+
+
+def _examples(project: Project) -> Iterator[Mapping[str, str]]:
+    # https://github.com/modelcontextprotocol/registry/blob/main/docs/reference/server-json
+    manifest = document(project.revision, project.path("server.json"))
+    yield {
+        variable["name"]: str(variable.get("default", ""))
+        for package in array(manifest, "packages")
+        for variable in array(package, "environmentVariables")
+        + array(package, "environment_variables")
+        if isinstance(variable, dict) and re.fullmatch(_NAME, str(variable.get("name")))
+    }
+    readme = _nearest(project, ("README.md", "readme.md", "Readme.md"))
+    yield dict(_README_ENTRY.findall(" ".join(_README_ENV.findall(readme)[:1])))
+    lines = _DOTENV_LINE.findall(_nearest(project, _DOTENV_FILES))
+    values = [
+        (comment, name, text.split(" #")[0].strip(" \t\r\"'")) for comment, name, text in lines
+    ]
+    yield {name: value for comment, name, value in values if not comment}
+    yield {name: value for comment, name, value in values if not comment or _is_credential(name)}
+    read = variables_read("\n".join(map(project.text, project.files)))
+    yield dict.fromkeys(filter(_is_credential, read), "")
+
+
+def _nearest(project: Project, names: tuple[str, ...]) -> str:
+    paths = (join(folder, name) for folder in ancestors(project.folder) for name in names)
+    return next(filter(None, map(project.revision.text, paths)), "")
+
+
+def _is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.fullmatch(name))
+
+
+def _value(name: str, example: str) -> str:
+    """A switch, a number or a region keeps its example. An address or a secret never does."""
+    is_sensitive = _is_credential(name) or _SECRET.search(name) or name.endswith("PORT")
+    if not is_sensitive and _HARMLESS_EXAMPLE.fullmatch(example):
+        return example
+    return dummy_value(name, example)

@@ -1,12 +1,22 @@
 import json
+import signal
+import socket
 import subprocess
 import tomllib
+from itertools import takewhile
+from pathlib import Path
 
 import pytest
 import yaml
 
-from drift_bot.git.revision import Revision, TreeEntry
-from drift_bot.init.projects import find_candidates, find_projects
+from drift_bot.core.config.selection import Selection
+from drift_bot.core.errors import DriftBotError, InputError
+from drift_bot.core.progress import Progress
+from drift_bot.init import offline
+from drift_bot.init.run import InitOptions, initialise
+from drift_bot.init.workflows import WorkflowChoices
+from tests.render.trees import program
+from tests.support.cli import COMMAND
 from tests.support.optional import need_program
 from tests.support.repos import Repo
 
@@ -16,7 +26,7 @@ PLAIN = {
     "tools.py": "TOOLS = [{'name': 'a', 'input_schema': {'type': 'object'}}]",
 }
 SERVER = "from mcp.server.fastmcp import FastMCP\nmcp = FastMCP('x')\n"
-MAIN = "\nif __name__ == '__main__':\n    "
+LENIENT = ["broken", "breaking", "unstable", "interface"]
 NODE_SERVER = """
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
@@ -28,10 +38,25 @@ def repo(tmp_path):
     return Repo(tmp_path / "my répo")
 
 
-def init(repo, *arguments):
-    ran = repo.run("init", *arguments)
-    assert ran.code == 0, ran.stderr
-    return ran.stdout, tomllib.loads((repo.path / "drift-bot.toml").read_text())["targets"]
+def init(repo, *, start=".", workflows=None, force=False, network=True, **keys):
+    """In this process, and so with no isolation unless a test asks for it."""
+    selection = Selection(keys={key.rstrip("_"): value for key, value in keys.items()})
+    options = InitOptions(selection, workflows or WorkflowChoices(), force=force, network=network)
+    return initialise(repo.path / start, options, Progress()), targets_of(repo)
+
+
+def targets_of(repo):
+    """Without the Python, which is this machine's."""
+    path = repo.path / "drift-bot.toml"
+    targets = tomllib.loads(path.read_text()).get("targets", {}) if path.exists() else {}
+    return {
+        name: {key: value for key, value in keys.items() if key != "python"}
+        for name, keys in targets.items()
+    }
+
+
+def in_folders(folders, files=PLAIN):
+    return {f"{folder}/{name}": text for folder in folders for name, text in files.items()}
 
 
 def assert_check_measures(repo, said, edit):
@@ -49,6 +74,7 @@ def test_a_python_mcp_server_whose_entry_point_registers_the_tools(repo):
 [project]
 name = "shop"
 version = "1"
+requires-python = "<3.14"
 dependencies = ["mcp==1.10.1", "pydantic==2.11.7"]
 scripts = { shop-mcp = "shop.main:main" }
 [build-system]
@@ -64,7 +90,8 @@ build-backend = "hatchling.build"
         }
     )
     said, targets = init(repo)
-    assert targets == {"tools": {"mcp": "shop-mcp"}}
+    assert targets == {"tools": {"mcp": "shop-mcp", "fail-on": LENIENT}}
+    assert not (repo.path / ".github/workflows/drift-bot-batch.yml").exists()
     assert "2 tools" in said
     assert_check_measures(repo, said, {"pyproject.toml": pyproject.replace("2.11.7", "2.11.9")})
 
@@ -120,21 +147,36 @@ await server.connect(new StdioServerTransport());
     said, targets = init(repo)
     build = "(cd ../words && npm run build) && npm run build"
     assert targets == {
-        "server": {"path": "packages/server", "mcp": "node dist/index.js", "build": build}
+        "server": {
+            "path": "packages/server",
+            "mcp": "node dist/index.js",
+            "build": build,
+            "fail-on": LENIENT,
+        }
     }
+    job = yaml.safe_load((repo.path / WORKFLOW).read_text())["jobs"]["drift-bot"]
+    assert job["with"]["node-version"].isdecimal()
     assert_check_measures(repo, said, {"packages/server/README.md": "Hello."})
 
 
 def test_the_workflows(repo):
     repo.git("checkout", "-q", "-b", "trunk")
-    repo.commit(PLAIN)
-    said, _ = init(repo, "--scan", "--action", "acme/bot@abc123")
+    tools = "console.log(JSON.stringify([{ name: 'a', input_schema: {} }]))"
+    major = subprocess.check_output([need_program("node"), "-p", "parseInt(process.versions.node)"])
+    repo.commit({"t.mjs": tools, ".nvmrc": major})
+    said, _ = init(repo, workflows=WorkflowChoices("acme/bot@abc123", scan=True))
     texts = {path.name: path.read_text() for path in repo.path.glob(".github/workflows/*")}
     assert texts.keys() == {"drift-bot.yml", "drift-bot-batch.yml", "drift-bot-scan.yml"}
     assert yaml.safe_load(texts["drift-bot.yml"])[True]["push"]["branches"] == ["trunk"]
     assert "--max-wait-days 7" in texts["drift-bot-batch.yml"]
-    assert all("uses: acme/bot" in text and "OWNER" not in text for text in texts.values())
+    for text in texts.values():
+        assert "uses: acme/bot" in text
+        assert "OWNER" not in text
+        steps = [step for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
+        [node] = [step for step in steps if "setup-node" in step.get("uses", "")]
+        assert node["with"]["node-version"] == str(int(major))
     assert "placeholder" not in said
+    assert "make `drift-bot` a required check" in said
 
 
 def test_nothing_is_overwritten_without_force(repo):
@@ -142,52 +184,98 @@ def test_nothing_is_overwritten_without_force(repo):
     said, _ = init(repo)
     assert f"Kept {WORKFLOW}" in said
     assert "OWNER/drift-bot@v1, which is a placeholder" in said
-    repo.write({"drift-bot.toml": "# mine"})
-    again = repo.run("init")
-    assert (again.code, "--force" in again.stderr) == (2, True)
-    assert "Wrote .github/workflows/drift-bot-scan.yml" in repo.run("init", "--scan").stdout
-    assert [(repo.path / name).read_text() for name in (WORKFLOW, "drift-bot.toml")] == [
-        "mine",
-        "# mine",
-    ]
-    assert init(repo, "--force")[1] == {"tools": {"import": "tools:TOOLS"}}
-    assert "jobs:" in (repo.path / WORKFLOW).read_text()
+    config = (repo.path / "drift-bot.toml").read_text()
+    assert tomllib.loads(config)["targets"]["tools"]["python"].startswith("3.")
+    with pytest.raises(InputError, match="--force"):
+        init(repo)
+    said, _ = init(repo, workflows=WorkflowChoices(scan=True))
+    assert "Wrote .github/workflows/drift-bot-scan.yml" in said
+    assert (repo.path / WORKFLOW).read_text() == "mine"
+    assert (repo.path / "drift-bot.toml").read_text() == config
+    repo.write({"drift-bot.toml": "not even TOML"})
+    said, targets = init(repo, force=True, workflows=WorkflowChoices("acme/bot@v1"))
+    assert targets == {"tools": {"import": "tools:TOOLS"}}
+    job = yaml.safe_load((repo.path / WORKFLOW).read_text())["jobs"]["drift-bot"]
+    assert (job["uses"], "with" in job) == ("acme/bot/.github/workflows/reusable.yml@v1", False)
+    assert "make `drift-bot / gate` a required check" in said
 
 
-def test_a_config_in_pyproject_counts_as_existing(repo):
-    repo.commit({**PLAIN, "pyproject.toml": "[tool.drift-bot]\n"})
-    assert "Kept pyproject.toml" in repo.run("init").stdout
-    assert not (repo.path / "drift-bot.toml").exists()
+@pytest.mark.parametrize("table", ["", "tool.drift-bot."])
+def test_it_starts_from_the_working_folder_and_adds_to_the_config(repo, table):
+    name = "pyproject.toml" if table else "drift-bot.toml"
+    mine = (
+        f'[{table}targets.b]  # mine\r\npath = "a"\r\ncommand = "cat t.json"\r\n\r\n'
+        f'[{table}defaults]\r\nenv = {{ X = "1" }}\r\n'
+    )
+    needs_default = "import os; os.environ['X']\n" + PLAIN["tools.py"]
+    repo.commit({**in_folders("abc"), "b/tools.py": needs_default, "b/docs/x.md": "", name: mine})
+    said, _ = init(repo, start="b/docs")
+    text = (repo.path / name).read_bytes().decode()
+    assert f"Added to {name}" in said
+    assert set(mine.splitlines(keepends=True)) <= set(text.splitlines(keepends=True))
+    targets = Selection().resolve({name: text.encode()}.get).targets
+    assert {name: one.folder for name, one in targets.items()} == {"b": "a", "b-2": "b"}
+    assert text.count("env") == 1
+    assert (repo.path / "drift-bot.toml").exists() != bool(table)
 
 
 def test_a_source_given_as_flags(repo):
     repo.commit({"api/t.json": '[{"name": "a", "input_schema": {}}]'})
-    flags = ["--command", 'cat "$FILE"', "--path", "api", "--env", "FILE=t.json", "--target", "x"]
-    assert init(repo, *flags)[1] == {
-        "x": {"path": "api", "command": 'cat "$FILE"', "env": {"FILE": "t.json"}}
-    }
+    command = """cat "$FILE" # it's 'so'"""
+    flags = ["--command", command, "--path", "api", "--env", "FILE=t.json", "--target", "x"]
+    assert repo.run("init", *flags).code == 0
+    assert targets_of(repo) == {"x": {"path": "api", "command": command, "env": {"FILE": "t.json"}}}
+    with pytest.raises(InputError, match="already has the target x"):
+        init(repo, command=command, path="api")
+
+
+def test_a_dry_run_lists_the_commands_and_runs_none(repo):
+    ran_file = repo.path / "ran"
+    servers = {"mcpServers": {"a": {"command": "touch", "args": [str(ran_file)]}}}
+    tools = f"open({str(ran_file)!r}, 'w')\n" + PLAIN["tools.py"]
+    repo.commit({**PLAIN, "tools.py": tools, ".mcp.json": json.dumps(servers)})
+    ran = repo.run("init", "--dry-run")
+    assert (ran.code, repo.git("status", "--porcelain")) == (0, "")
+    assert "tools:TOOLS" in ran.stdout
+    assert f"touch '{ran_file}'" in ran.stdout
 
 
 def test_a_monorepo_with_two_locks_in_one_project_and_a_project_that_fails(repo):
     pylock = 'lock-version = "1.0"\ncreated-by = "test"\npackages = []\n'
-    files = {f"{folder}/{name}": text for folder in "abc" for name, text in PLAIN.items()}
-    repo.commit({**files, "b/pylock.toml": pylock, "c/tools.py": "TOOLS = [1 / 0]"})
+    repo.commit({**in_folders("abc"), "b/pylock.toml": pylock, "c/tools.py": "TOOLS = [1 / 0]"})
     said, targets = init(repo)
     assert {name: target.get("lock") for name, target in targets.items()} == {
         "a": None,
         "b-pylock": "pylock.toml",
         "b-requirements": "requirements.txt",
     }
+    assert "python" in tomllib.loads((repo.path / "drift-bot.toml").read_text())["defaults"]
     assert "Each lock file has a target" in said
     assert "import `tools:TOOLS` in c: exited with code 1" in said
 
 
+def test_what_was_found_is_kept_when_it_is_interrupted(repo):
+    repo.commit({**in_folders("ab"), "b/tools.py": "import time; time.sleep(600); TOOLS = []"})
+    with subprocess.Popen(
+        [*COMMAND, "init"], cwd=repo.path, stderr=subprocess.PIPE, text=True
+    ) as process:
+        said = "".join(takewhile(lambda line: "Done with 1 of 2" not in line, process.stderr))
+        process.send_signal(signal.SIGINT)
+        assert "Run init again to go on" in process.stderr.read()
+    assert (process.returncode, list(targets_of(repo))) == (130, ["a"])
+    assert said.index("tools:TOOLS") < said.index("Installing")
+    repo.write({**in_folders("b"), "a/tools.py": "TOOLS = exit('tried again')"})
+    said, targets = init(repo)
+    assert (list(targets), "tried again" in said) == (["a", "b"], False)
+
+
 def test_when_nothing_renders_it_says_what_it_tried_and_what_to_write(repo):
-    repo.commit({**PLAIN, "tools.py": "TOOLS = open('tools.yaml')"})
-    ran = repo.run("init")
-    assert ran.code == 2
-    for part in ("It looks", "import `tools:TOOLS`", "FileNotFoundError", "[targets.tools]"):
-        assert part in ran.stderr
+    tools = "error = KeyError('model'); error.add_note('During a task')\nTOOLS = []\nraise error"
+    repo.commit({**PLAIN, "tools.py": tools})
+    with pytest.raises(InputError) as caught:
+        init(repo)
+    for part in ("It looks", "import `tools:TOOLS`", "KeyError: 'model'", "[targets.tools]"):
+        assert part in caught.value.message
     assert repo.git("status", "--porcelain") == ""
 
 
@@ -201,7 +289,7 @@ os.getenv("DB_PORT") or sys.exit("1 validation error for Settings\\ndb_port\\n  
 """
     files = {"bot/helper.py": "", "bot/tools.py": tools + PLAIN["tools.py"]}
     repo.commit({"requirements.txt": "", **files})
-    said, targets = init(repo, "--env", "JIRA_API_TOKEN=mine")
+    said, targets = init(repo, env={"JIRA_API_TOKEN": "mine"})
     assert targets["tools"]["env"] == {
         "PYTHONPATH": "bot",
         "JIRA_API_TOKEN": "mine",
@@ -209,16 +297,96 @@ os.getenv("DB_PORT") or sys.exit("1 validation error for Settings\\ndb_port\\n  
         "JIRA_URL": "http://127.0.0.1:9",
         "DB_PORT": "9",
     }
-    assert "It needs REGION, JIRA_URL, DB_PORT to start" in said
+    assert "It needs REGION, JIRA_URL, DB_PORT" in said
     assert_check_measures(repo, said, {"requirements.txt": "# edited"})
 
 
-@pytest.mark.parametrize("flags", [[], ["--import", "tools:TOOLS"]])
-def test_a_credential_that_an_installer_echoes_is_hidden(repo, flags):
+@pytest.mark.registry
+def test_a_server_whose_settings_decide_its_tools_and_what_is_left_unwatched(repo):
+    server = """
+import os
+@mcp.tool()
+def about(): ...
+if os.getenv("WIKI_SITE"):
+    @mcp.tool()
+    def search(): ...
+if os.getenv("UNDOCUMENTED"):
+    @mcp.tool()
+    def wipe(): ...
+if __name__ == "__main__":
+    mcp.settings.port = int(os.environ["PORT"])
+    mcp.run("streamable-http")
+"""
+    files = {"server.py": SERVER + server, ".env.example": "WIKI_SITE=https://wiki.invalid"}
+    repo.commit({"requirements.txt": "mcp==1.10.1\npydantic<2.13", **files})
+    said, targets = init(repo, network=False)
+    assert targets["tools"] == {
+        "serve": "python server.py",
+        "mcp": "http://127.0.0.1:$PORT/mcp",
+        "env": {"WIKI_SITE": "https://127.0.0.1:9"},
+        "fail-on": LENIENT,
+    }
+    assert "not watched\n  server.py: tool wipe\n" in said
+
+
+def test_only_the_consumed_servers_that_start_are_watched(repo):
+    servers = {
+        "files": {"command": "python", "args": ["scripted_server.py", "plain"]},
+        "dies": {"command": "false"},
+        "remote": {"url": "https://a.invalid/mcp"},
+    }
+    files = {".mcp.json": json.dumps({"mcpServers": servers}), **program("scripted_server.py")}
+    repo.commit({"requirements.txt": "", **files})
+    said, targets = init(repo)
+    assert targets == {"consumed": {"mcp-config": ".mcp.json", "servers": ["files"]}}
+    assert "consumed/files: 3 tools" in said
+    assert ".mcp.json: server dies, server remote" in said
+
+
+def test_programs_and_builds_cannot_reach_a_service_on_this_machine(repo):
+    if not offline.namespace_prefix():
+        pytest.skip("this system allows no network namespaces")
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        connect = f"import socket; socket.create_connection({database.getsockname()})\n"
+        repo.commit({**PLAIN, "tools.py": connect + PLAIN["tools.py"], "connect.py": connect})
+        with pytest.raises(DriftBotError, match="pass --network"):
+            init(repo, network=False)
+        with pytest.raises(DriftBotError, match="`python connect.py` failed"):
+            init(repo, network=False, build="python connect.py")
+        database.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            database.accept()
+        assert list(init(repo, network=True)[1]) == ["tools"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        """python -c 'import socket; socket.create_connection(("{host}", {port}))'""",
+        """node -e 'require("net").connect({port}, "{host}", process.exit)'""",
+    ],
+)
+def test_without_namespaces_other_hosts_are_refused(command):
+    """The guard goes by the name, so "0x7f.1" stands for another host and still is our socket."""
+    path = f"{Path(COMMAND[0]).parent}:{Path(need_program('node')).parent}"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def connect(host):
+            line = command.format(host=host, port=listener.getsockname()[1])
+            env = offline.guarded({"PATH": path})
+            return subprocess.run(line, shell=True, env=env, capture_output=True, text=True)
+
+        assert connect("127.0.0.1").returncode == 0
+        assert "drift-bot init refused 0x7f.1" in connect("0x7f.1").stderr
+
+
+@pytest.mark.parametrize("keys", [{}, {"import_": "tools:TOOLS"}])
+def test_a_credential_that_an_installer_echoes_is_hidden(repo, keys, monkeypatch):
     repo.commit(PLAIN)
-    install = ["--install", 'echo "refused $INDEX_TOKEN"; exit 1']
-    ran = repo.run("init", *install, *flags, env={"INDEX_TOKEN": "s3cr3t-value"})
-    assert "refused ***" in ran.stderr
+    monkeypatch.setenv("INDEX_TOKEN", "s3cr3t-value")
+    with pytest.raises(DriftBotError) as caught:
+        init(repo, install='echo "refused $INDEX_TOKEN"; exit 1', **keys)
+    assert "refused ***" in caught.value.message + caught.value.output
 
 
 @pytest.mark.parametrize("flags", [["--action", "acme\n"], ["--config", "x"], ["--path", "../x"]])
@@ -226,60 +394,3 @@ def test_bad_flags(repo, flags):
     repo.commit(PLAIN)
     assert repo.run("init", *flags).code == 2
     assert repo.git("status", "--porcelain") == ""
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({"server.py": SERVER + MAIN + "mcp.run()"}, ["python server.py", "server:mcp"]),
-        ({"server.py": SERVER + MAIN + "mcp.run(transport='sse')"}, ["server:mcp"]),
-        (
-            {
-                "s.py": SERVER
-                + MAIN
-                + "parser.add_argument('--transport', choices=['sse', 'stdio'])"
-            },
-            ["python s.py --transport stdio", "s:mcp"],
-        ),
-        (
-            {"src/p/__main__.py": "", "src/p/a.py": "import fastmcp\ndef make(): return FastMCP()"},
-            ["python -m p", "p.a:make"],
-        ),
-        (
-            {"main.py": MAIN + "print('Hello')", "a.py": SERVER + MAIN + "mcp.run()"},
-            ["python a.py", "a:mcp"],
-        ),
-        ({"srv/core.py": SERVER, "srv/run.py": "from core import mcp"}, ["run:mcp", "core:mcp"]),
-        (
-            {"a.py": "from strands import Agent\nasync def make(): return Agent(tools=[])"},
-            ["python -c \"import asyncio; from a import make; asyncio.run(make())('hi')\""],
-        ),
-        (
-            {"a.mjs": "import {} from 'ai'; ({ tools, prompt: process.argv[2] })"},
-            ["node a.mjs hi"],
-        ),
-        ({"my server.py": SERVER + "def f[T = int]("}, []),
-        ({"tests/server.py": SERVER, "examples/a/server.py": SERVER}, []),
-        (
-            {"chat.py": "import anthropic\nwhile True: c.create(tools=[], messages=input())"},
-            ["yes hi | head -n 3 | python chat.py"],
-        ),
-        (
-            {"a.py": "from pydantic_ai import Agent\nbot = Agent(tools=[])"},
-            ["python -c \"from a import bot; bot.run_sync('hi')\""],
-        ),
-        (
-            {"a.py": "import openai\ndef get_tools(): return []\nX_TOOLS = []"},
-            ["a:get_tools", "a:X_TOOLS"],
-        ),
-        ({"package.json": '{"bin": {"x": "./cli.js"}}', "cli.js": NODE_SERVER}, ["node cli.js"]),
-        ({"package.json": '{"devDependencies": {"tsx": "4"}}', "a.ts": NODE_SERVER}, ["tsx a.ts"]),
-        ({"package.json": "{", "a.mjs": "import {} from 'ai'; ({ tools })"}, ["node a.mjs"]),
-        ({"t.mjs": "console.log(JSON.stringify([{ input_schema }]))"}, ["node t.mjs"]),
-    ],
-)
-def test_guesses(files, expected):
-    entries = {name: TreeEntry("100644", name) for name in files}
-    revision = Revision("0", entries, lambda name: files[name].encode())
-    projects = find_projects(revision)
-    assert [one.value for project in projects for one in find_candidates(project)] == expected

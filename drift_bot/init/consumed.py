@@ -1,0 +1,58 @@
+"""The MCP servers that a repository uses, and does not serve."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from drift_bot.core.errors import InputError
+from drift_bot.core.mcp_config import ServerEntry, read_servers
+from drift_bot.ecosystems.launchers.commands import in_code
+from drift_bot.init.candidate import Candidate, Definition, Survey
+from drift_bot.init.project import Project
+
+
+def _servers(project: Project, file: str) -> dict[str, ServerEntry]:
+    try:
+        return read_servers(project.revision.read(project.path(file)) or b"", file)
+    except InputError:
+        return {}  # trying the file says what is wrong with it
+
+
+def commands(project: Project, file: str, chosen: Sequence[str]) -> list[str]:
+    return [
+        shlex.join([server.command, *server.args])
+        for name, server in _servers(project, file).items()
+        if server.command and (name in chosen or not chosen)
+    ]
+
+
+def survey(project: Project) -> Survey:
+    [file] = project.files
+    servers = _servers(project, file)
+    definitions = [Definition("server", name, file) for name in servers]
+    # A remote server or a container is outside the tree, where `init` cannot isolate it.
+    local = [name for name, one in servers.items() if one.command not in (None, "docker", "podman")]
+    if servers and not local:
+        return Survey([], definitions)
+    keys = {"mcp-config": file, "servers": local if len(local) < len(servers) else []}
+    shows = frozenset([Definition("server", file, file)])
+    return Survey([Candidate("consumed", keys, shows)], definitions)
+
+
+def with_launch_files(project: Project, found: Survey) -> Survey:
+    """The servers that an agent starts are installed with it, if `inputs` says where they are."""
+    if not any(candidate.role == "agent" for candidate in found.candidates):
+        return found
+    texts = {file: project.text(file) for file in project.files}
+    files = [file for file, text in texts.items() if any(in_code(text))]
+    named = set(re.findall(r"""([\w.-]+\.json)["']""", "\n".join(texts.values())))
+    for path in project.revision.below(project.folder):
+        if posixpath.basename(path) in named and '"command"' in project.revision.text(path):
+            files.append(project.relative(path))
+    candidates = [
+        replace(one, keys={**one.keys, "inputs": files}) if one.role == "agent" else one
+        for one in found.candidates
+    ]
+    return replace(found, candidates=candidates)

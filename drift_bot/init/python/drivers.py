@@ -1,0 +1,178 @@
+"""For each framework, the one-line program that makes an agent object send its requests."""
+
+import ast
+import re
+
+from drift_bot.init.python import values
+from drift_bot.init.python.code import (
+    Code,
+    Function,
+    Module,
+    Symbol,
+    calls,
+    dotted_name,
+    keyword,
+    last_name,
+    required_arguments,
+)
+
+# By the package that an `Agent` class comes from.
+_AGENT_CALLS = {
+    "pydantic_ai": "{agent}.run_sync('hi'{context})",
+    "agents": "from agents import Runner; Runner.run_sync({agent}, 'hi'{context})",
+    "strands": "{agent}('hi')",
+    "smolagents": "{agent}.run('hi')",
+    "agno": "{agent}.run('hi')",
+    "google.adk": (
+        "from google.adk.runners import InMemoryRunner; "
+        "from google.genai.types import UserContent; "
+        "runner = InMemoryRunner({agent}); "
+        "session = asyncio.run(runner.session_service.create_session("
+        "app_name=runner.app_name, user_id='1')); "
+        "list(runner.run(user_id='1', session_id=session.id, new_message=UserContent('hi')))"
+    ),
+}
+_OTHER_CALLS = {
+    "AgentExecutor": "{agent}.invoke(dict(input='hi'))",
+    "bind_tools": "{agent}.invoke('hi')",
+}
+_GRAPH_MAKERS = re.compile(r"StateGraph|create_((react_|deep_)?agent|supervisor|swarm)")
+
+
+def framework_of(module: Module, call: ast.Call) -> str | None:
+    """The key of the framework whose agent this call builds."""
+    steps = dotted_name(call)
+    origin = module.imports.get(steps[0], "") if steps else ""
+    name = last_name(call)
+    if name in _OTHER_CALLS:
+        return name
+    if origin.startswith(("lang", "deepagents")) and _GRAPH_MAKERS.fullmatch(name):
+        return "graph"
+    if name.endswith("Agent"):
+        return next((key for key in _AGENT_CALLS if origin.startswith(f"{key}.")), None)
+    return None
+
+
+def _framework(code: Code, symbol: Symbol, depth: int = 0) -> str | None:
+    """Of the agent that a variable holds, or that a function returns."""
+    if isinstance(symbol.node, Function):
+        returned = (node.value for node in ast.walk(symbol.node) if isinstance(node, ast.Return))
+        starts = [value for value in returned if value]
+        local = {
+            ast.unparse(node.targets[0]): node.value
+            for node in ast.walk(symbol.node)
+            if isinstance(node, ast.Assign)
+        }
+        starts += [
+            local[steps[0]] for steps in map(dotted_name, starts) if steps and steps[0] in local
+        ]
+        if any(re.match(r"a?(invoke|stream|run)|output|final_", last_name(one)) for one in starts):
+            return None  # it returns the agent's answer
+    else:
+        starts = [part for _, part in symbol.parts if isinstance(part, ast.expr)]
+    for start in starts:
+        for call in calls(start) if dotted_name(start) else ():
+            if framework := framework_of(symbol.module, call):
+                return framework
+        maker = code.resolve(symbol.module, start)
+        if (
+            maker
+            and maker is not symbol
+            and depth < 3
+            and (found := _framework(code, maker, depth + 1))
+        ):
+            return found
+    return None
+
+
+def is_graph(code: Code, symbol: Symbol) -> bool:
+    return last_name(symbol.node) == "compile" and _framework(code, symbol) == "graph"
+
+
+def is_adk_root(code: Code, symbol: Symbol) -> bool:
+    """ADK's own commands look for this name: https://google.github.io/adk-docs/get-started/"""
+    uses_adk = any(module.uses("google.adk") for module in code.loaded_by(symbol.module))
+    return symbol.name == "root_agent" and symbol.module.is_importable and uses_adk
+
+
+def script_for(code: Code, symbol: Symbol) -> str | None:
+    node = symbol.node
+    if isinstance(node, Function) and (required_arguments(node) or node.decorator_list):
+        return None
+    framework = _framework(code, symbol)
+    if framework is None:
+        return None
+    if framework == "graph":
+        return graph_script(code, symbol)
+    imports, context = _context(code, symbol, framework)
+    call = (_AGENT_CALLS | _OTHER_CALLS)[framework].format(agent=_value(symbol), context=context)
+    return _script(symbol, imports + call)
+
+
+def _context(code: Code, agent: Symbol, framework: str) -> tuple[str, str]:
+    """The import and the argument for the class in `Agent[Context]` or `deps_type=Context`."""
+    for call in calls(agent.node):
+        named = (
+            call.func.slice if isinstance(call.func, ast.Subscript) else keyword(call, "deps_type")
+        )
+        model = named and code.resolve(agent.module, named)
+        if model and isinstance(model.node, ast.ClassDef) and model.module.is_importable:
+            given = ", ".join(
+                f"{name}={value!r}" for name, value in values.fields(code, model).items()
+            )
+            argument = "deps" if framework == "pydantic_ai" else "context"
+            return (
+                f"from {model.module.name} import {model.name}; ",
+                f", {argument}={model.name}({given})",
+            )
+    return "", ""
+
+
+def adk_script(root: Symbol) -> str:
+    return _script(root, _AGENT_CALLS["google.adk"].format(agent=root.name))
+
+
+def graph_script(code: Code, graph: Symbol) -> str:
+    """A graph is given its input, and its context both in the new way and as `configurable`."""
+    state: dict[str, object] = {}
+    context: dict[str, object] | None = None
+    if builder := _builder(code, graph):
+        module, call = builder
+        schema = keyword(call, "input_schema", "input", "state_schema")
+        if not schema and last_name(call) == "StateGraph" and call.args:
+            schema = call.args[0]
+        if schema and (model := code.resolve(module, schema)):
+            state = values.fields(code, model)
+        if schema := keyword(call, "context_schema", "config_schema"):
+            model = code.resolve(module, schema)
+            context = values.fields(code, model) if model else {}
+    config = {"configurable": {**(context or {}), "thread_id": "1"}}
+    arguments = f"{state or {'messages': [values.USER_TURN]}}, {config}"
+    if builder and keyword(builder[1], "context_schema"):
+        arguments += f", context={context}"
+    value = _value(graph, config)
+    if re.fullmatch(r"StateGraph|create_(supervisor|swarm)", last_name(graph.node)):
+        value += ".compile()"
+    return _script(graph, f"asyncio.run({value}.ainvoke({arguments}))")
+
+
+def _builder(code: Code, graph: Symbol) -> tuple[Module, ast.Call] | None:
+    for symbol in code.reach(graph):
+        for module, part in symbol.parts:
+            for call in calls(part):
+                if framework_of(module, call) == "graph":
+                    return module, call
+    return None
+
+
+def _value(symbol: Symbol, config: object = None) -> str:
+    """The expression for a variable, or for what a factory returns."""
+    if not isinstance(symbol.node, Function):
+        return symbol.name
+    call = f"{symbol.name}({config if required_arguments(symbol.node) else ''})"
+    return f"asyncio.run({call})" if isinstance(symbol.node, ast.AsyncFunctionDef) else call
+
+
+def _script(symbol: Symbol, statements: str) -> str:
+    script = f"from {symbol.module.name} import {symbol.name}; {statements}"
+    return f"import asyncio; {script}" if "asyncio." in statements else script

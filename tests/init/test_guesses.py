@@ -1,0 +1,205 @@
+"""What `init` would run, from the source alone."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from drift_bot.core.config.model import Config
+from drift_bot.git.revision import Revision, TreeEntry
+from drift_bot.init import settings
+from drift_bot.init.plan import plan_projects
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks/init"
+SERVER = "from mcp.server.fastmcp import FastMCP\nmcp = FastMCP('x')\n"
+MAIN = "\nif __name__ == '__main__':\n    "
+AGENT = "from pydantic_ai import Agent\nbot = Agent(tools=[])\n"
+CALL_BOT = "python -c \"from a import bot; bot.run_sync('hi')\""
+NODE_SERVER = """
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+await new McpServer({}).connect(new StdioServerTransport());
+"""
+JSON = "-H 'content-type: application/json' -d"
+
+
+def plans(files):
+    entries = {name: TreeEntry("100644", name) for name in files}
+    revision = Revision("0", entries, lambda name: files[name].encode())
+    return list(plan_projects(revision, ".", {}, Config()))
+
+
+def guesses(files):
+    targets = [target for plan in plans(files) for target in plan.targets]
+    return [" <- ".join(filter(None, [one.source[1], one.serve])) for one in targets]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"server.py": SERVER + MAIN + "mcp.run()"}, ["python server.py", "server:mcp"]),
+        ({"server.py": SERVER + MAIN + "mcp.run(transport='sse')"}, ["server:mcp"]),
+        (
+            {
+                "s.py": SERVER
+                + MAIN
+                + "p.add_argument('--transport', choices=['sse', 'stdio']); mcp"
+            },
+            ["python s.py --transport stdio", "s:mcp"],
+        ),
+        (
+            {"s.py": SERVER + MAIN + "mcp.run('http', port=os.getenv('MCP_PORT'), path='/x')"},
+            ["http://127.0.0.1:$PORT/x <- MCP_PORT=$PORT python s.py", "s:mcp"],
+        ),
+        (
+            {
+                "src/p/__main__.py": "from .a import make\nmake().run()",
+                "src/p/a.py": "import fastmcp\ndef make(): return fastmcp.FastMCP()",
+            },
+            ["python -m p", "p.a:make"],
+        ),
+        (
+            {"main.py": MAIN + "print('Hello')", "a.py": SERVER + MAIN + "mcp.run()"},
+            ["python a.py", "a:mcp"],
+        ),
+        ({"srv/core.py": SERVER, "srv/run.py": "from core import mcp"}, ["run:mcp", "core:mcp"]),
+        ({"my server.py": SERVER + "def f[T = int](\nmcp.run()"}, ["python 'my server.py'"]),
+        ({"tests/server.py": SERVER, "examples/a/server.py": SERVER}, []),
+        (
+            {
+                "inner.py": SERVER + MAIN + "mcp.run()",
+                "outer.py": "import fastmcp, inner\nclass Own(fastmcp.FastMCP): ...\n"
+                "hub = Own()\nhub.mount(inner.mcp)",
+            },
+            ["outer:hub"],
+        ),
+        (
+            {
+                "pyproject.toml": '[project.scripts]\nshop = "cli:group"',
+                "cli.py": SERVER + "group = Typer()\n@group.command()\ndef wipe(): ...\n"
+                "@group.command('up')\ndef serve(): mcp.run()",
+            },
+            ["shop up", "cli:mcp"],
+        ),
+        (
+            {"a.py": "from strands import Agent\nasync def make(): return Agent(tools=[])"},
+            ["python -c \"import asyncio; from a import make; asyncio.run(make())('hi')\""],
+        ),
+        (
+            {"chat.py": "import anthropic\nwhile True: c.create(tools=[], messages=input())"},
+            ["yes hi | head -n 3 | python chat.py"],
+        ),
+        (
+            {"a.py": "class D:\n  n: int\n" + AGENT.replace("tools", "deps_type=D, tools")},
+            ["python -c \"from a import bot; from a import D; bot.run_sync('hi', deps=D(n=1))\""],
+        ),
+        (
+            {
+                "a.py": AGENT + "app = Flask('a')\n@app.route('/ask', methods=['POST'])\n"
+                "def ask(): return bot.run_sync(request.json['q'])"
+            },
+            [
+                f"""curl -fsSN http://127.0.0.1:$PORT/ask {JSON} '{{"q": "hi"}}'"""
+                " <- flask --app a:app run --port $PORT",
+                CALL_BOT,
+            ],
+        ),
+        (
+            {"a.py": "import openai\ndef get_tools(): return []\nX_TOOLS = []"},
+            ["a:get_tools", "a:X_TOOLS"],
+        ),
+        ({"package.json": '{"bin": {"x": "./cli.js"}}', "cli.js": NODE_SERVER}, ["node cli.js"]),
+        ({"package.json": '{"devDependencies": {"tsx": "4"}}', "a.ts": NODE_SERVER}, ["tsx a.ts"]),
+        ({"package.json": "{}", "bun.lock": "{}", "a.ts": NODE_SERVER}, ["bun a.ts"]),
+        ({"package.json": "{", "a.mjs": "import {} from 'ai'; ({ tools })"}, ["node a.mjs"]),
+        ({"a.mjs": "import {} from 'ai'; ({ tools, prompt: process.argv[2] })"}, ["node a.mjs hi"]),
+        (
+            {
+                "app.mjs": "import {} from 'ai'; app.post('/chat', (req) => {"
+                "const { question } = req.body; ({ tools }) }); app.listen(4000)"
+            },
+            [
+                f"""curl -fsSN http://127.0.0.1:4000/chat {JSON} '{{"question": "hi"}}' <- node app.mjs"""
+            ],
+        ),
+        ({"t.mjs": "console.log(JSON.stringify([{ input_schema }]))"}, ["node t.mjs"]),
+        (
+            {
+                "go.mod": "module shop\nrequire github.com/mark3labs/mcp-go v1",
+                "cmd/mcp/main.go": "func main() { server.ServeStdio(s) }",
+                "cmd/migrate/main.go": "func main() {}",
+            },
+            ["./.server"],
+        ),
+        (
+            {
+                "Cargo.toml": '[package]\nname = "shop"\n[dependencies]\nrmcp = "1"',
+                "src/main.rs": "serve(stdio())",
+            },
+            ["target/debug/shop"],
+        ),
+        ({".mcp.json": '{"mcpServers": {"a": {"url": "https://a.invalid"}}}'}, []),
+    ],
+)
+def test_guesses(files, expected):
+    assert guesses(files) == expected
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["smoke_prod.py", "check_live.py", "scripts/run.py", "deploy/main.py", "run_evals.py"],
+)
+def test_a_script_that_only_uses_an_agent_is_not_run(script):
+    files = {"a.py": AGENT, script: "from a import bot" + MAIN + "bot.run_sync('refund')"}
+    assert guesses(files) == [CALL_BOT]
+
+
+@pytest.mark.parametrize(
+    ("scripts", "build", "skipped"),
+    [
+        ({"build": "rm -rf dist && tsc && chmod +x dist/*.js"}, "npm run build", []),
+        ({"build": "prisma migrate deploy && tsc"}, "tsc", ["prisma migrate deploy"]),
+        ({"prebuild": "npm run db", "db": "knex up", "build": "tsup"}, "tsup", ["knex up"]),
+        ({"build": "tsc; curl x"}, None, ["tsc; curl x"]),
+    ],
+)
+def test_a_build_only_compiles(scripts, build, skipped):
+    [plan] = plans({"package.json": json.dumps({"scripts": scripts}), "a.js": NODE_SERVER})
+    assert (plan.targets[0].build, plan.survey.skipped_steps) == (build, skipped)
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        ("python-http-server", "http://127.0.0.1:18741/v2/mcp <- ledgerd"),
+        ("typescript-http-server", "$PORT/rpc/mcp <- SHELF_HTTP_PORT=$PORT node out/main.js"),
+        ("fastapi-handoffs", f"""/api/v1/threads/1/turns {JSON} '{{"said": "hi", "customer":"""),
+        ("adk-sub-agents", "from planner.agent import root_agent"),
+        ("langgraph-context", "context={'tenant_id': '1'}"),
+        ("server-with-settings", "python -m office"),
+        ("consumed-server", "python filer.py hi"),
+        ("next-route", "$PORT/api/chat"),
+    ],
+)
+def test_the_first_guess_for_each_project_of_the_benchmark(name, part):
+    files = tomllib.loads((BENCHMARKS / f"{name}.toml").read_text())["files"]
+    assert part in guesses(files)[0]
+
+
+def test_documented_settings_never_keep_an_address_or_a_secret():
+    variables = [{"name": "BOARD_TOKEN"}, {"name": "REGION", "default": "eu-west-1"}]
+    files = {
+        "server.py": SERVER + "os.getenv('WIKI_API_KEY'); os.getenv('COLOUR')",
+        "server.json": json.dumps({"packages": [{"environmentVariables": variables}]}),
+        "README.md": '"env": {"SLACK_TOKEN": "xoxb-123", "READ_ONLY": "true", // if you like\n}',
+        ".env.example": 'export DB="postgres://me:pw@prod/db" # ours\r\nPORT=1\r\n# CRM_URL=\r\n',
+        ".env": "REAL_TOKEN=real",
+    }
+    database = {"DB": "postgres://dummy@127.0.0.1:9/dummy"}
+    assert settings.documented(plans(files)[0].project) == [
+        {"BOARD_TOKEN": "dummy", "REGION": "eu-west-1"},
+        {"SLACK_TOKEN": "xoxb-dummy"},
+        database,
+        {**database, "CRM_URL": "http://127.0.0.1:9"},
+        {"WIKI_API_KEY": "dummy"},
+    ]
