@@ -119,7 +119,8 @@ def guesses(files):
                 "const { question } = req.body; ({ tools }) }); app.listen(4000)"
             },
             [
-                f"""curl -fsSN http://127.0.0.1:4000/chat {JSON} '{{"question": "hi"}}' <- node app.mjs"""
+                f"""curl -fsSN http://127.0.0.1:4000/chat {JSON} '{{"question": "hi"}}'"""
+                " <- node app.mjs"
             ],
         ),
         ({"t.mjs": "console.log(JSON.stringify([{ input_schema }]))"}, ["node t.mjs"]),

@@ -351,7 +351,7 @@ def test_programs_and_builds_cannot_reach_a_service_on_this_machine(repo):
         repo.commit({**PLAIN, "tools.py": connect + PLAIN["tools.py"], "connect.py": connect})
         with pytest.raises(DriftBotError, match="pass --network"):
             init(repo, network=False)
-        with pytest.raises(DriftBotError, match="`python connect.py` failed"):
+        with pytest.raises(DriftBotError, match=r"`python connect\.py` failed"):
             init(repo, network=False, build="python connect.py")
         database.setblocking(False)
         with pytest.raises(BlockingIOError):
