@@ -11,7 +11,7 @@ from tests.ecosystems.trees import installed, inventory, project, script
 from tests.support.kit import BREAKING, TOOLS, package_index, publish_kit
 from tests.support.repos import Repo
 from tests.support.revisions import revision
-from tests.support.wheels import BACKEND, offline, wheel
+from tests.support.wheels import local_package, offline, wheel
 
 
 def test_a_scripts_own_pin_is_a_dependency(tmp_path):
@@ -38,14 +38,9 @@ def test_pips_indexes_are_merged_unless_the_project_chose_otherwise(tmp_path):
 
 
 def test_a_vendored_package_is_listed_and_the_project_is_not(tmp_path):
-    def package(folder, name, more=""):
-        system = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
-        manifest = project(name, more=system + more)
-        return {f"{folder}/pyproject.toml": manifest, f"{folder}/backend.py": BACKEND}
-
     repo = Repo(tmp_path)
-    repo.write(package("app", "own") | package("vendor/kit", "kit"))
-    repo.write(package("lib", "tagged", "[tool.setuptools_scm]"))
+    repo.write(local_package("app", project("own")) | local_package("vendor/kit", project("kit")))
+    repo.write(local_package("lib", project("tagged", more="[tool.setuptools_scm]")))
     repo.commit({"app/requirements.txt": ".\n../vendor/kit\n../lib"})
     found = inventory(repo, path="app")
     assert (found.packages.keys(), found.label("kit"), found.locked) == (

@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.ecosystems.trees import inventory, project, script, shell, uv_offline
+from drift_bot.ecosystems.python.staleness import of_local_packages
+from tests.ecosystems.trees import installed, inventory, project, script, shell, uv_offline
 from tests.support.repos import Repo
-from tests.support.wheels import offline, wheel
+from tests.support.wheels import local_package, offline, wheel
 
 GROUPS = "[dependency-groups]\nllm = ['a==1']\nprod = [{include-group = 'llm'}]\ndev = ['b==1']\n"
 
@@ -72,3 +73,11 @@ def test_a_locked_script(tmp_path, wheels):
     edit(repo, "tool.py", "a==1", "a==2")
     found = inventory(repo, command="uv run tool.py")
     assert (found.label("a"), found.locked, found.unmet) == ("1", True, ("a==2",))
+
+
+def test_what_a_local_package_needs_and_was_not_given(tmp_path, wheels):
+    repo = Repo(tmp_path)
+    repo.write(local_package("lib", project("lib", "a>=2", "b")))
+    repo.commit({"pins.txt": offline(wheels) + "./lib\na==1\nb==1"})
+    with installed(repo, install="uv pip install --no-deps -r pins.txt") as tree:
+        assert of_local_packages(tree.context) == ["a>=2"]

@@ -4,8 +4,8 @@ import base64
 import hashlib
 import zipfile
 
-# A build backend that needs no registry. The wheel holds only its project's name and version.
-BACKEND = """
+# A build backend that needs no registry. The wheel holds only its project's metadata.
+_BACKEND = """
 import tomllib, zipfile
 
 def build_wheel(folder, *_, **__):
@@ -13,6 +13,7 @@ def build_wheel(folder, *_, **__):
     stem = "{name}-{version}".format(**project)
     with zipfile.ZipFile(f"{folder}/{stem}-py3-none-any.whl", "w") as archive:
         metadata = "Metadata-Version: 2.1\\nName: {name}\\nVersion: {version}\\n".format(**project)
+        metadata += "".join(f"Requires-Dist: {need}\\n" for need in project["dependencies"])
         archive.writestr(f"{stem}.dist-info/METADATA", metadata)
         archive.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
         archive.writestr(f"{stem}.dist-info/RECORD", "")
@@ -41,6 +42,12 @@ def wheel(folder, name, version, source="", requires=(), files=None):
         for member, text in contents.items():
             archive.writestr(zipfile.ZipInfo(member), text)
     return path
+
+
+def local_package(folder, manifest):
+    """The files of a project that builds offline. `manifest` is its pyproject.toml."""
+    system = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    return {f"{folder}/pyproject.toml": system + manifest, f"{folder}/backend.py": _BACKEND}
 
 
 def offline(folder):

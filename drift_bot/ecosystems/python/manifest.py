@@ -127,7 +127,7 @@ def declaring_files(revision: Revision, recipe: Recipe) -> list[str]:
         return [script]
     if source := source_of(revision, recipe):
         return read_requirements(revision, source, recipe.root).texts
-    if _uses_pipfile(recipe):
+    if uses_pipfile(recipe):
         return [join(recipe.root, "Pipfile")]
     folders = (recipe.project, recipe.root, *members(revision, recipe.root))
     return [join(folder, "pyproject.toml") for folder in folders]
@@ -198,7 +198,7 @@ def script_table(revision: Revision, recipe: Recipe) -> dict[str, Any] | None:
     return script_header.read(revision, file) if file else None
 
 
-def _uses_pipfile(recipe: Recipe) -> bool:
+def uses_pipfile(recipe: Recipe) -> bool:
     return "Pipfile" in recipe.installer.FILES.unlocked
 
 
@@ -226,7 +226,7 @@ def requirements(revision: Revision, recipe: Recipe, target: Target) -> list[Req
 
 def sections(revision: Revision, recipe: Recipe, folder: str) -> list[tuple[Section, Requirement]]:
     """Every requirement in a folder's pyproject.toml or Pipfile, with the list that it is in."""
-    if _uses_pipfile(recipe):
+    if uses_pipfile(recipe):
         lists = _pipfile_lists(document(revision, join(folder, "Pipfile")))
     else:
         lists = _pyproject_lists(document(revision, join(folder, "pyproject.toml")))
@@ -278,7 +278,7 @@ def _pipfile_line(name: str, entry: Any) -> str:
 def python_requirement(revision: Revision, recipe: Recipe) -> str | None:
     if script := script_table(revision, recipe):
         return str(script.get("requires-python", "")) or None
-    if _uses_pipfile(recipe):
+    if uses_pipfile(recipe):
         requires = table(document(revision, join(recipe.root, "Pipfile")), "requires")
         return next((text for _, text in strings(requires)), None)
     folders = (recipe.project, recipe.root)

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from drift_bot.core.cache import key
 from drift_bot.core.errors import DriftBotError
 from drift_bot.core.process import Finished
-from drift_bot.ecosystems.context import InstallContext, each
+from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.python import manifest, tools
 from drift_bot.ecosystems.python.installers import pip
@@ -37,13 +37,18 @@ def from_dry_run(context: InstallContext, dry_run: Callable[[], Finished]) -> li
     ]
 
 
-def from_check(context: InstallContext, check: Callable[[], object]) -> list[str]:
-    """For an installer that only says yes or no, and does not look into local packages."""
+def confirmed_by(context: InstallContext, check: Callable[[], object]) -> list[str]:
+    """For an installer whose own check is slow, and says only that something has changed.
+
+    uv finds the particulars. The installer then has its say, since uv does not know its overrides.
+    """
+    if not (unmet := of_manifest(context)):
+        return []
     try:
         check()
     except DriftBotError:
-        return _unexplained(context)
-    return of_local_packages(context)
+        return unmet
+    return of_local_packages(context)  # which its check does not look into
 
 
 def of_local_packages(context: InstallContext) -> list[str]:
@@ -59,30 +64,35 @@ def of_local_packages(context: InstallContext) -> list[str]:
     return []
 
 
-def of_list(context: InstallContext) -> list[str]:
-    """For a lock that is a plain list, against the manifest that it was compiled from."""
-    revision, recipe = context.revision, context.recipe
-    project = join(recipe.project, "pyproject.toml")
-    declared = document(revision, project)
-    if source := manifest.source_of(revision, recipe):
-        arguments = ["--requirements", str(context.checkout / source)]
-    elif "project" in declared:
-        extras = table(declared, "project", "optional-dependencies")
-        groups = table(declared, "dependency-groups")
-        arguments = ["--requirements", str(context.checkout / project)]
-        arguments += each("--extra", [name for name in context.target.extras if name in extras])
-        arguments += [
-            f"--group={context.checkout / project}:{name}"
-            for name in context.target.groups
-            if name in groups
-        ]
-    else:
+def of_manifest(context: InstallContext) -> list[str]:
+    """What uv would add to the tree, if it were asked to install the manifest."""
+    source = manifest.source_of(context.revision, context.recipe)
+    lines = pip.index_options(context, beyond=source)
+    arguments = []
+    if source:
+        arguments = [f"--requirements={context.checkout / source}"]
+    elif manifest.uses_pipfile(context.recipe):
+        lines += map(str, manifest.requirements(context.revision, context.recipe, context.target))
+    elif not (arguments := _pyproject_arguments(context)):
         return []
-    if options := pip.index_options(context, beyond=source):
-        settings = context.folder / "indexes.txt"
-        settings.write_text("\n".join([*options, ""]))
-        arguments += ["--requirements", str(settings)]
+    if lines:
+        (context.folder / "manifest.txt").write_text("\n".join([*lines, ""]))
+        arguments.append(f"--requirements={context.folder / 'manifest.txt'}")
     return from_dry_run(context, lambda: pip.uv_pip(context, "install", "--dry-run", *arguments))
+
+
+def _pyproject_arguments(context: InstallContext) -> list[str]:
+    declared = document(context.revision, join(context.recipe.project, "pyproject.toml"))
+    if "project" not in declared:
+        return []
+    file, target = context.project / "pyproject.toml", context.target
+    extras = table(declared, "project", "optional-dependencies")
+    groups = table(declared, "dependency-groups")
+    return [
+        f"--requirements={file}",
+        *(f"--extra={name}" for name in target.extras if name in extras),
+        *(f"--group={file}:{name}" for name in target.groups if name in groups),
+    ]
 
 
 def _unexplained(context: InstallContext) -> list[str]:

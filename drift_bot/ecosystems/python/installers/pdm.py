@@ -25,7 +25,7 @@ def install(context: InstallContext) -> None:
 
 
 def unmet(context: InstallContext) -> list[str]:
-    return staleness.from_check(context, lambda: _pdm(context, "lock", "--check"))
+    return staleness.confirmed_by(context, lambda: _pdm(context, "lock", "--check"))
 
 
 def relock(context: InstallContext) -> None:

@@ -23,7 +23,7 @@ def install(context: InstallContext) -> None:
 
 
 def unmet(context: InstallContext) -> list[str]:
-    return staleness.from_check(context, lambda: _pipenv(context, "verify"))
+    return staleness.confirmed_by(context, lambda: _pipenv(context, "verify"))
 
 
 def relock(context: InstallContext) -> None:

@@ -28,7 +28,7 @@ def install(context: InstallContext) -> None:
     pip.add_project(context)
 
 
-unmet = staleness.of_list
+unmet = staleness.of_manifest
 
 
 def relock(context: InstallContext) -> None:
