@@ -45,6 +45,16 @@ def _all_changes(one: Measured, other: Measured) -> tuple[PackageChange, ...]:
     return package_changes(one, other) + stray_changes(one, other)
 
 
+def _only_adds(base: Measured, head: Measured) -> bool:
+    """Whether head has all that base had. A further copy of a package, nested, is an addition."""
+    assert base.inventory and head.inventory
+    for name, old in base.inventory.packages.items():
+        new = head.inventory.packages.get(name)
+        if not (new and new.origin == old.origin and set(old.versions) <= set(new.versions)):
+            return False
+    return not stray_changes(base, head)
+
+
 class Attributor:
     """For one target. Its further renders serve all of the target's entries."""
 
@@ -75,7 +85,7 @@ class Attributor:
             return Attribution("source" if both_built and not self._changes else "both")
         if not self._base.renderings or verdict == "error":
             return Attribution("both")
-        only_added = both_built and all(change.base is None for change in self._changes)
+        only_added = both_built and _only_adds(self._base, self._head)
         if only_added and self._changes and self._inert_on_old_source:
             return Attribution("source")
         if self._before:
