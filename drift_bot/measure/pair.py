@@ -71,7 +71,7 @@ def _can_show_drift(cached: Measured, head: Measured, scope: Scope) -> bool:
     if cached.outdated or cached.sampled_once:
         return False
     # A failure is head's own only if base still works on this machine.
-    if not head.renderings or head.renderings.failures:
+    if not head.renderings or head.renderings.failures or head.renderings.reached_outside:
         return False
     assert cached.inventory and head.inventory and head.installed
     changed = changed_names(cached.inventory, head.inventory)

@@ -166,7 +166,7 @@ class Measurer:
             strays=found.strays,
             cached=True,
             outdated=found.occasion != stored.occasion(self.bench, plan)
-            or getattr(renderings, "reached_outside", False)
+            or renderings.reached_outside
             or any(rendering.shows_date for rendering in renderings.blocks.values()),
         )
 

@@ -51,9 +51,6 @@ class TargetChecker:
             new = replace(new, stage="install", error=error, renderings=None)
         return self.reports(old, new, scope)
 
-    def report(self, base: Measured | None, head: Measured, scope: Scope) -> TargetReport:
-        return self.reports(base, head, scope)[0]
-
     def reports(self, base: Measured | None, head: Measured, scope: Scope) -> list[TargetReport]:
         """The target's own entry, and one for each further agent or server."""
         if isinstance(head.error, InputError) and not (base and base.renderings):
@@ -155,13 +152,10 @@ class TargetChecker:
             yield stale_note(head.plan.recipe.lock, head.inventory.unmet)
         if head.inventory and head.inventory.runtime_gap and not head.error:
             yield head.inventory.runtime_gap
-        listed = {change.name for change in package_changes(base, head)}
-        strays = (
-            [one for one in stray_changes(base, head) if one.name not in listed] if base else []
-        )
+        strays = stray_changes(base, head) if base and not package_changes(base, head) else ()
         if strays and cause.cause in ("dependencies", "both"):
             moved = _some([f"{one.name} {one.base} → {one.head}" for one in strays])
-            yield f"Packages that are fetched outside the install moved too: {moved}."
+            yield f"Packages that are fetched outside the install moved: {moved}."
         missing = self.measurer.bench.repository.missing_lfs_files
         changed = head.plan.revision.changed_from(base.plan.revision) if base else frozenset()
         if pointers := sorted(missing if head.error else missing & changed):
