@@ -93,9 +93,11 @@ def test_generated_schemas_whole_and_damaged(node):
 def is_a_tool_list(value):
     try:
         json.dumps(value, allow_nan=False)
-        return isinstance(value, list) and bool(parse_block(value)) and "0" * 400 not in repr(value)
+        items = parse_block(value).items
     except ValueError:
         return False
+    named = all(isinstance(item.get(key, ""), str) for item in items for key in ("name", "type"))
+    return isinstance(value, list) and named and "0" * 400 not in repr(value)
 
 
 def test_where_the_two_languages_differ(node):

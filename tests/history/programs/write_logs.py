@@ -1,0 +1,251 @@
+# /// script
+# dependencies = [
+#   "langchain", "langchain-anthropic", "langchain-google-genai", "langchain-openai", "langfuse",
+#   "langgraph-checkpoint-sqlite", "openai-agents", "openinference-instrumentation-openai",
+#   "opentelemetry-instrumentation-openai-v2", "opentelemetry-util-genai<1", "pydantic-ai-slim",
+# ]
+# ///
+"""Has the real libraries write the logs in ../data/logs. Usage: uv run write_logs.py FOLDER"""
+
+import datetime
+import json
+import os
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import provider
+
+URL = provider.start()
+os.environ |= {
+    "ANTHROPIC_API_KEY": "dummy",
+    "ANTHROPIC_BASE_URL": URL,
+    "GOOGLE_API_KEY": "dummy",
+    "OPENAI_API_KEY": "dummy",
+    "OPENAI_BASE_URL": URL,
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LANGSMITH_ENDPOINT": URL,
+    "LANGSMITH_TRACING": "false",
+    "OTEL_SEMCONV_STABILITY_OPT_IN": "gen_ai_latest_experimental",
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "span_only",
+}
+SYSTEM = "Answer with search_logs(query)."
+
+
+def search_logs(query: str, days_back: int | None = None, since: str | None = None) -> str:
+    """Search the logs."""
+    return "3 lines"
+
+
+def questions():
+    for conversation, asked in provider.CONVERSATIONS.items():
+        for question in asked:
+            yield conversation, question
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record, default=str) + "\n" for record in records))
+
+
+def run_langchain(model, checkpointer=None, callbacks=()):
+    """Each conversation's last messages."""
+    from langchain.agents import create_agent
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    saver = checkpointer or InMemorySaver()
+    agent = create_agent(model, [search_logs], system_prompt=SYSTEM, checkpointer=saver)
+    messages = {}
+    for conversation, question in questions():
+        config = {"configurable": {"thread_id": conversation}, "callbacks": list(callbacks)}
+        config["metadata"] = {"langfuse_session_id": conversation}
+        messages[conversation] = agent.invoke({"messages": [question]}, config)["messages"]
+    return messages
+
+
+def claude():
+    from langchain_anthropic import ChatAnthropic
+
+    return ChatAnthropic(model="claude-sonnet-4-6", streaming=True)
+
+
+def gemini():
+    from langchain_google_genai import ChatGoogleGenerativeAI
+
+    return ChatGoogleGenerativeAI(model="gemini-2.5-flash", base_url=URL)
+
+
+def write_langchain(path, model, dump):
+    now = datetime.datetime.now(datetime.UTC)
+    rows = run_langchain(model).items()
+    write_lines(path, ({"thread_id": id_, "updated_at": now, "messages": dump(all_)} for id_, all_ in rows))
+
+
+def langchain_anthropic(path):
+    from langchain_core.messages import messages_to_dict
+
+    write_langchain(path, claude(), messages_to_dict)
+
+
+def langchain_gemini(path):
+    from langchain_core.load import dumpd
+
+    write_langchain(path, gemini(), dumpd)
+
+
+def langgraph(path):
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    with SqliteSaver.from_conn_string(str(path)) as saver:
+        run_langchain(claude(), saver)
+    compact(path)
+
+
+def openai_agents(path):
+    from agents import Agent, Runner, SQLiteSession, function_tool
+
+    agent = Agent("Logs", instructions=SYSTEM, tools=[function_tool(search_logs)])
+    for conversation, question in questions():
+        with closing(SQLiteSession(conversation, path)) as session:
+            Runner.run_sync(agent, question, session=session)
+    compact(path)
+
+
+def compact(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("PRAGMA journal_mode = DELETE; VACUUM")
+
+
+def langsmith(path):
+    """The runs that its tracer builds, one a line, as `Client.list_runs` gives them back."""
+    from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
+    from langsmith.schemas import Run
+
+    def flattened(run):
+        fields = run.model_dump(exclude={"child_runs", "serialized"})
+        fields["extra"].pop("runtime", None)
+        fields["session_id"] = "00000000-0000-0000-0000-000000000001"  # the project's id
+        yield Run(**fields).model_dump(mode="json", exclude_none=True)
+        for child in run.child_runs:
+            yield from flattened(child)
+
+    collector = RunCollectorCallbackHandler(_schema_format="original+chat")  # as LangChainTracer has
+    run_langchain(gemini(), callbacks=[collector])
+    write_lines(path, (each for run in collector.traced_runs for each in flattened(run)))
+
+
+def tracing():
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+    tracers, exporter = TracerProvider(), InMemorySpanExporter()
+    tracers.add_span_processor(SimpleSpanProcessor(exporter))
+    return tracers, exporter
+
+
+def langfuse(path):
+    """Its server cannot run here, so the SDK's spans fill the SDK's type for an exported row."""
+    from langfuse import Langfuse
+    from langfuse.api import ObservationV2
+    from langfuse.langchain import CallbackHandler
+    from opentelemetry.sdk.trace import TracerProvider
+
+    exporter = tracing()[1]
+    keys = {"public_key": "dummy", "secret_key": "dummy", "base_url": URL}
+    client = Langfuse(**keys, tracer_provider=TracerProvider(), span_exporter=exporter)
+    run_langchain(claude(), callbacks=[CallbackHandler()])
+    client.flush()
+
+    def row(span):
+        said = {key.removeprefix("langfuse.observation."): value for key, value in span.attributes.items()}
+        observation = ObservationV2(
+            id=f"{span.context.span_id:x}",
+            trace_id=f"{span.context.trace_id:x}",
+            project_id="project",
+            type=said["type"].upper(),
+            name=span.name,
+            start_time=datetime.datetime.fromtimestamp(span.start_time / 1e9, datetime.UTC),
+            session_id=said.get("session.id"),
+            input=said.get("input"),
+            output=said.get("output"),
+            usage_details=json.loads(said.get("usage_details", "{}")),
+        )
+        return json.loads(observation.json())
+
+    path.write_text(json.dumps({"data": [row(span) for span in exporter.get_finished_spans()]}))
+
+
+def run_openai(in_conversation):
+    from openai import OpenAI
+
+    client, histories = OpenAI(), {}
+    tools = [{"type": "function", "function": {"name": provider.NAME, "parameters": {}}}]
+    for conversation, question in questions():
+        turns = histories.setdefault(conversation, [{"role": "system", "content": SYSTEM}])
+        turns.append({"role": "user", "content": question})
+        with in_conversation(conversation):
+            while turns[-1]["role"] != "assistant":
+                reply = client.chat.completions.create(model="gpt", messages=turns, tools=tools)
+                turns.append(reply.choices[0].message.model_dump(exclude_none=True))
+                for call in turns[-1].get("tool_calls", ()):
+                    turns.append({"role": "tool", "tool_call_id": call["id"], "content": "3 lines"})
+
+
+def opentelemetry_otlp(path):
+    """As a collector's file exporter writes them. Only the outer span names the conversation."""
+    from google.protobuf.json_format import MessageToDict
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+    from opentelemetry.instrumentation.openai_v2 import OpenAIInstrumentor
+
+    tracers, exporter = tracing()
+    OpenAIInstrumentor().instrument(tracer_provider=tracers)
+    start = tracers.get_tracer("app").start_as_current_span
+    run_openai(lambda id_: start("turn", attributes={"gen_ai.conversation.id": id_}))
+    OpenAIInstrumentor().uninstrument()
+    write_lines(path, (MessageToDict(encode_spans([s])) for s in exporter.get_finished_spans()))
+
+
+def opentelemetry_console(path):
+    """With a span for each run of a tool, and one for the agent that sums the others' usage."""
+    from pydantic_ai import Agent
+    from pydantic_ai.models.instrumented import InstrumentationSettings
+
+    tracers, exporter = tracing()
+    Agent.instrument_all(InstrumentationSettings(tracer_provider=tracers))
+    agent, histories = Agent("openai-chat:gpt", instructions=SYSTEM, tools=[search_logs]), {}
+    for conversation, question in questions():
+        earlier = histories.get(conversation)
+        result = agent.run_sync(question, message_history=earlier, conversation_id=conversation)
+        histories[conversation] = result.all_messages()
+    path.write_text("".join(span.to_json() + "\n" for span in exporter.get_finished_spans()))
+
+
+def openinference(path):
+    from openinference.instrumentation import using_session
+    from openinference.instrumentation.openai import OpenAIInstrumentor
+
+    tracers, exporter = tracing()
+    OpenAIInstrumentor().instrument(tracer_provider=tracers)
+    run_openai(using_session)
+    OpenAIInstrumentor().uninstrument()
+    write_lines(path, (json.loads(span.to_json()) for span in exporter.get_finished_spans()))
+
+
+WRITERS = {
+    "langchain-anthropic.jsonl": langchain_anthropic,
+    "langchain-gemini.jsonl": langchain_gemini,
+    "langgraph.sqlite": langgraph,
+    "openai-agents.sqlite": openai_agents,
+    "langsmith.jsonl": langsmith,
+    "langfuse.json": langfuse,
+    "opentelemetry-otlp.jsonl": opentelemetry_otlp,
+    "opentelemetry-console.json": opentelemetry_console,
+    "openinference.jsonl": openinference,
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or WRITERS:
+        destination = Path(sys.argv[1], name)
+        destination.unlink(missing_ok=True)
+        WRITERS[name](destination)
