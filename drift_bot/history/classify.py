@@ -1,6 +1,5 @@
 """Sorts one call into valid, rejected, legacy or hybrid."""
 
-import re
 from functools import cached_property
 from typing import Literal
 
@@ -12,6 +11,7 @@ from drift_bot.block.validate import Validator
 from drift_bot.core.config.cost import History
 from drift_bot.history.dialects import Call
 from drift_bot.history.fields import LegacyReason, ToolFields, carries, is_deprecated
+from drift_bot.history.mentions import ToolNames
 from drift_bot.history.replacements import Replacements, replacements_in
 
 Kind = Literal["valid", "rejected", "legacy", "hybrid", "unchecked"]
@@ -26,8 +26,6 @@ _KINDS_BY_ACCEPTANCE: dict[bool | None, Kind] = {
 _UNKNOWN_NAMES = 100
 _NAME_CHARS = 64
 _OTHER_NAMES = "(other names)"
-# As in "mcp__logs__search", "logs__search" and "default_api.search".
-_HOST_PREFIX = re.compile(r"(?:mcp__)?.+?(?:__|[.:/])")
 
 
 class CallOutcome(msgspec.Struct, frozen=True, cache_hash=True):
@@ -135,14 +133,12 @@ class Classifier:
             name: ToolClassifier(name, before.get(name), after.get(name), settings)
             for name in after | before
         }
+        self.names = ToolNames([*before.values(), *after.values()])
         self._unknown: set[str] = set()
 
     def outcome(self, call: Call) -> CallOutcome:
-        tool = self.tools.get(call.name)
-        if tool is None and (prefix := _HOST_PREFIX.match(call.name)):
-            tool = self.tools.get(call.name[prefix.end() :])
-        if tool:
-            return tool.outcome(call.arguments)
+        if (tool := self.names.resolve(call.name)) is not None:
+            return self.tools[tool].outcome(call.arguments)
         name = _OTHER_NAMES if call.guessed else self._shown(call.name)
         return CallOutcome(name, "rejected", rejection="there is no such tool")
 

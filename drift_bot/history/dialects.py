@@ -1,4 +1,4 @@
-"""How each provider writes a tool call down."""
+"""How each provider and framework writes a tool call down."""
 
 import json
 
@@ -6,27 +6,23 @@ import msgspec
 
 from drift_bot.block.encoding import Json
 
+RESULT_KEYS = frozenset({"functionResponse", "function_response", "toolResult", "toolUseResult"})
 # Definitions, results and stream fragments can look like calls, or quote them.
-NOT_CALLS_UNDER = frozenset(
-    {"tools", "functions", "toolConfig", "delta"}
-    | {"functionResponse", "function_response", "toolResult", "toolUseResult"}
-)
-_NOT_CALLS = (
-    "tool_result",
-    "tool-result",
-    "mcp_tool_result",
-    "function_call_output",
-    "server_tool_use",
-    "mcp_approval_request",
-    "content_block_start",
-    "response.output_item.added",
-    "response.function_call_arguments.done",
-)
-NOT_CALL_KEYS = frozenset({"type", "tool_call_id", "jsonrpc"})
-"""`holds_no_calls` needs one of these keys, and `call_in` one of the next."""
+NOT_CALLS_UNDER = RESULT_KEYS | {"tools", "functions", "toolConfig", "delta", "tool_call_chunks"}
+NOT_CALL_KEYS = frozenset({"type", "tool_call_id", "jsonrpc", "tool_call_chunks"})
+"""`is_not_a_call` and `is_fragment` need one of these keys, and `call_in` one of the next."""
 CALL_KEYS = frozenset(
     {"name", "function", "custom", "toolUse", "functionCall", "function_call", "method"}
-    | {"toolName", "tool_name"}
+    | {"toolName", "tool_name", "toolCallId"}
+)
+
+_OTHER_TYPES = (
+    *("tool_result", "tool-result", "tool-error", "mcp_tool_result", "tool_call_response"),
+    *("function_call_output", "server_tool_use", "mcp_approval_request"),
+)
+_FRAGMENT_TYPES = (
+    *("content_block_start", "response.output_item.added", "tool_call_chunk"),
+    "response.function_call_arguments.done",
 )
 
 
@@ -37,12 +33,36 @@ class Call(msgspec.Struct, gc=False):
     """None for the free text of a custom tool, which no schema judges."""
     guessed: bool = False
     """It only has a call's keys, so its name may be somebody's data."""
+    ran: bool = False
+    """It comes from the tool's own span, and the model's span may hold it too."""
 
 
-def holds_no_calls(node: dict[str, Json]) -> bool:
-    if node.get("type") in _NOT_CALLS or ("tool_call_id" in node and "content" in node):
+def is_not_a_call(node: dict[str, Json]) -> bool:
+    """Whether it is a result, or something else that names a tool and is known to be no call."""
+    if node.get("type") in _OTHER_TYPES:
         return True
+    if "tool_call_id" in node and "content" in node:
+        return bool(node["tool_call_id"]) or not node.get("tool_calls")
     return "jsonrpc" in node and node.get("method") != "tools/call"
+
+
+def is_fragment(node: dict[str, Json]) -> bool:
+    """Whether it is a piece of a stream, whose arguments are not all there."""
+    if node.get("type") in _FRAGMENT_TYPES or node.get("state") == "input-streaming":
+        return True
+    # LangChain gives each piece `tool_calls` too, with whatever arguments have arrived.
+    pieces = node.get("tool_call_chunks")
+    if not isinstance(pieces, list) or node.get("chunk_position") == "last":
+        return False
+    texts = (piece.get("args") for piece in pieces if isinstance(piece, dict))
+    return not all(isinstance(decoded(text), dict) for text in texts)
+
+
+def lists_its_calls(node: dict[str, Json]) -> bool:
+    """LangChain lists a message's calls, and leaves the provider's form of them in other fields."""
+    listed = node.get("tool_calls") or node.get("invalid_tool_calls")
+    is_message = "content" in node or "additional_kwargs" in node
+    return is_message and isinstance(listed, list) and any(type(each) is dict for each in listed)
 
 
 def call_in(node: dict[str, Json]) -> Call | None:
@@ -50,10 +70,23 @@ def call_in(node: dict[str, Json]) -> Call | None:
         return None
     kind = node.get("type")
     if kind in ("tool_use", "mcp_tool_use"):
-        return _call(node.get("id"), node, "input")
+        streamed = node.get("partial_json") and not node.get("input")
+        return _call(node.get("id"), node, "partial_json" if streamed else "input")
     if kind in ("function_call", "mcp_call", "custom_tool_call") and "name" in node:
         key = None if kind == "custom_tool_call" else "arguments"
         return _call(node.get("call_id") or node.get("id"), node, key)
+    return _wrapped_call(node) or _framework_call(node) or _bare_call(node)
+
+
+def decoded(value: Json) -> Json:
+    """What a string holds as JSON, or else the value itself."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+def _wrapped_call(node: dict[str, Json]) -> Call | None:
     if isinstance(inner := node.get("function"), dict) and "arguments" in inner:
         return _call(node.get("id"), inner, "arguments")
     if isinstance(inner := node.get("custom"), dict) and "input" in inner:
@@ -65,16 +98,19 @@ def call_in(node: dict[str, Json]) -> Call | None:
     if node.get("method") == "tools/call" and isinstance(inner := node.get("params"), dict):
         # A JSON-RPC id starts again with each connection, and MCP re-sends nothing.
         return _call(None, inner, "arguments")
-    return _framework_call(node) or _bare_call(node)
+    return None
 
 
 def _framework_call(node: dict[str, Json]) -> Call | None:
-    """The AI SDK's and Pydantic AI's stored messages."""
-    if "tool-call" not in (node.get("type"), node.get("part_kind")):
+    """The AI SDK's model and UI messages, and Pydantic AI's."""
+    kind = str(node.get("part_kind") or node.get("type"))
+    key = next((key for key in ("input", "args", "rawInput") if node.get(key) is not None), None)
+    if kind != "tool-call" and not (key and "toolCallId" in node):
         return None
-    holder = node | {"name": node.get("toolName") or node.get("tool_name")}
+    # A UI part's type is "tool-" and the name.
+    name = node.get("toolName") or node.get("tool_name") or kind.removeprefix("tool-")
     id_ = node.get("toolCallId") or node.get("tool_call_id")
-    return _call(id_, holder, "input" if "input" in node else "args")
+    return _call(id_, node | {"name": name}, key or "input")
 
 
 def _bare_call(node: dict[str, Json]) -> Call | None:
@@ -84,7 +120,7 @@ def _bare_call(node: dict[str, Json]) -> Call | None:
     if isinstance(value, dict):
         is_call = not ("model" in value and ("messages" in value or "contents" in value))
     else:
-        is_call = key == "arguments" and isinstance(value, str)
+        is_call = isinstance(value, str) and (key == "arguments" or "id" in node)
     if not is_call or "name" not in node:
         return None
     return msgspec.structs.replace(_call(node.get("id"), node, key), guessed=True)
@@ -95,13 +131,8 @@ def _call(id_: Json, holder: dict[str, Json], key: str | None) -> Call:
         name = ""
     if isinstance(namespace := holder.get("namespace"), str):
         name = f"{namespace}.{name}"
-    return Call(id_, name, None if key is None else _arguments(holder.get(key)))
-
-
-def _arguments(value: Json) -> Json:
-    if isinstance(value, str):
-        try:
-            value = json.loads(value) if value.strip() else None
-        except ValueError:
-            return value
-    return {} if value is None else value
+    if key is None:
+        return Call(id_, name, None)
+    arguments = decoded(holder.get(key))
+    is_empty = arguments is None or (isinstance(arguments, str) and not arguments.strip())
+    return Call(id_, name, {} if is_empty else arguments)

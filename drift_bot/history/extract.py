@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,102 +11,186 @@ import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
-from drift_bot.history import dialects
+from drift_bot.history import dialects, spans
 from drift_bot.history.context import METADATA_KEYS, Context, ContextPaths, ContextReader
 from drift_bot.history.dialects import Call
+from drift_bot.history.mentions import ToolNames
 
 # Providers' ids are long and unique. Some servers count "call_0" or "search:0" up in each chat.
 _UNIQUE_ID = re.compile(r"[^:]{16,}")
 # Log shippers and database exports keep a body as a string.
-_EMBEDDED = re.compile(r'(?:\[\s*)?\{\s*"')
+_EMBEDDED = re.compile(r'[\[\s]*\{\s*"')
 _MENTIONS_A_CALL = re.compile(r'"(?:tool_use|toolUse|function_?[cC]all|tool-call|arg(?:ument)?s)"')
+_LISTS_OF_CALLS = ("tool_calls", "invalid_tool_calls")
 _PLANS = 1024
 _NO_CONTEXT = Context()
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
-Sending = tuple[int, bool, Call, Context]
-"""A call, after its key and whether a new call with the same arguments could get that key too."""
+
+class Sending(NamedTuple):
+    key: int
+    unsure: bool
+    """A new call with the same arguments could get that key too."""
+    call: Call
+    context: Context
+
+
+class Doubt(NamedTuple):
+    """Why a record may hold a call that was not read."""
+
+    problem: str
+    trace: str | None = None
+    tool: str | None = None
+    """The doubt is settled if the model's call to this tool is found elsewhere in the trace."""
+
+
+@dataclass
+class Extracted:
+    sendings: list[Sending] = field(default_factory=list)
+    contexts: list[Context] = field(default_factory=list)
+    """All of them, since a day with no calls is data too."""
+    doubts: list[Doubt] = field(default_factory=list)
 
 
 class _ObjectPlan(NamedTuple):
     """What is worth doing for an object, which its keys alone tell."""
 
-    places: ContextPaths | None
-    may_be_result: bool
+    is_flattened: bool
+    paths: ContextPaths | None
+    may_be_tool_span: bool
+    may_be_no_call: bool
     may_be_call: bool
+    may_list_calls: bool
+    has_tool_as_key: bool
     children: tuple[str, ...]
 
 
 class Extractor:
-    def __init__(self, settings: History) -> None:
-        self.damaged = False
-        """The last record held calls in a string that is not whole JSON."""
+    def __init__(self, settings: History, tools: ToolNames) -> None:
         self._contexts = ContextReader(settings)
+        self._tools = tools
         self._plan = lru_cache(_PLANS)(self._make_plan)
         self._lone_calls: Counter[int | None] = Counter()
-        self._calls: list[Sending] = []
-        self._seen: list[Context] = []
+        self._found = Extracted()
+        self._lookalikes: list[tuple[str, Json, str | None]] = []
         # The list of turns that was met last, its opening's hash, and its calls with no id.
         self._turns: list[Json] | None = None
         self._opening: int | None = None
         self._in_turns: dict[int, int] = {}
 
-    def extract(self, record: Json) -> tuple[list[Sending], list[Context]]:
-        """The calls, and every context in the record, since a day with no calls is data too."""
-        self._turns, self._calls, self._seen, self.damaged = None, [], [], False
-        (self._visit if type(record) is dict else self._visit_list)(record, _NO_CONTEXT)
-        return self._calls, self._seen
+    def extract(self, record: Json) -> Extracted:
+        found = self._found = Extracted()
+        self._turns, self._lookalikes = None, []
+        self._visit_value(record, _NO_CONTEXT)
+        for tool, arguments, trace in self._lookalikes:
+            if all(sending.call.arguments != arguments for sending in found.sendings):
+                found.doubts.append(_unknown_form(tool, trace))
+        if not found.sendings and not any(context.trace for context in found.contexts):
+            self._doubt_mentions(record, None)
+        return found
 
     def _make_plan(self, keys: tuple[str, ...]) -> _ObjectPlan:
+        # Metadata speaks for the object that holds it, and is read with it.
+        skipped = dialects.NOT_CALLS_UNDER.union(METADATA_KEYS)
         return _ObjectPlan(
-            self._contexts.places(keys),
-            not dialects.NOT_CALL_KEYS.isdisjoint(keys),
-            not dialects.CALL_KEYS.isdisjoint(keys),
-            # Metadata speaks for the object that holds it, and is read with it.
-            tuple(k for k in keys if k not in dialects.NOT_CALLS_UNDER and k not in METADATA_KEYS),
+            is_flattened=spans.is_flattened(keys),
+            paths=self._contexts.paths(keys),
+            may_be_tool_span=not spans.KIND_KEYS.isdisjoint(keys),
+            may_be_no_call=not dialects.NOT_CALL_KEYS.isdisjoint(keys),
+            may_be_call=not dialects.CALL_KEYS.isdisjoint(keys),
+            may_list_calls="tool_calls" in keys,
+            has_tool_as_key=not self._tools.all.isdisjoint(keys),
+            children=tuple(key for key in keys if key not in skipped),
         )
 
-    def _visit(self, node: Json, context: Context, listed: bool = False) -> None:
-        places, may_be_result, may_be_call, children = self._plan(tuple(node))
-        if places:
-            context = self._contexts.within(context, node, places, listed)
-            self._seen.append(context)
-        if may_be_result and dialects.holds_no_calls(node):
+    def _visit_value(self, value: Json, context: Context) -> None:
+        if type(value) is dict:
+            self._visit_object(value, context)
+        elif type(value) is list:
+            self._visit_list(value, context)
+
+    def _visit_object(self, node: dict[str, Json], context: Context, listed: bool = False) -> None:
+        plan = self._plan(tuple(node))
+        if plan.is_flattened:
+            node = spans.unflattened(node)
+            plan = self._plan(tuple(node))
+        if plan.paths:
+            context = self._contexts.within(context, node, plan.paths, listed)
+            self._found.contexts.append(context)
+        if plan.may_be_no_call and (dialects.is_not_a_call(node) or dialects.is_fragment(node)):
             return
-        if may_be_call and (call := dialects.call_in(node)):
-            self._calls.append((*self._key(call, context.conversation), call, context))
-            return
-        for key in children:
+        before = len(self._found.sendings)
+        if plan.may_be_tool_span and spans.kind_of(node) == "tool":
+            self._add_tool_run(node, context)
+        elif plan.may_be_call and (call := dialects.call_in(node)):
+            self._add(call, context)
+        elif plan.may_list_calls and dialects.lists_its_calls(node):
+            self._visit_list([node.get(key) for key in _LISTS_OF_CALLS], context)
+        else:
+            self._visit_children(node, plan, context)
+        # One record may hold many spans, so each is doubted by itself.
+        if plan.paths and plan.paths.trace and len(self._found.sendings) == before:
+            self._doubt_mentions(node, context.trace)
+
+    def _visit_children(self, node: dict[str, Json], plan: _ObjectPlan, context: Context) -> None:
+        names_a_tool = plan.has_tool_as_key
+        for key in plan.children:
             child = node[key]
             kind = type(child)
             if kind is dict:
-                self._visit(child, context)
+                self._visit_object(child, context)
             elif kind is list:
                 self._visit_list(child, context)
+            elif kind is str and child in self._tools.all:
+                names_a_tool = True
             elif kind is str and child.startswith(("{", "[")) and key != "text":
                 self._visit_string(child, context)
+        if names_a_tool:
+            self._lookalikes += [
+                (*each, context.trace) for each in self._tools.beside_arguments(node)
+            ]
 
     def _visit_string(self, text: str, context: Context) -> None:
         if not _EMBEDDED.match(text):
             return
-        try:
-            value = json.loads(text)
-        except ValueError:
-            self.damaged = self.damaged or bool(_MENTIONS_A_CALL.search(text))
-        else:
-            (self._visit if type(value) is dict else self._visit_list)(value, context)
+        value = dialects.decoded(text)
+        if value is text and _MENTIONS_A_CALL.search(text):
+            self._found.doubts.append(Doubt("holds calls in a string that is not whole JSON"))
+        self._visit_value(value, context)
 
-    def _visit_list(self, items: Json, context: Context) -> None:
+    def _visit_list(self, items: list[Json], context: Context) -> None:
         if items and type(first := items[0]) is dict and ("role" in first or "parts" in first):
             self._turns, self._opening, self._in_turns = items, None, {}
         for item in items:
             if type(item) is dict:
-                self._visit(item, context, listed=True)
+                self._visit_object(item, context, listed=True)
             elif type(item) is list:
                 self._visit_list(item, context)
+            elif type(item) is str:
+                self._visit_string(item, context)
+
+    def _add(self, call: Call, context: Context) -> None:
+        self._found.sendings.append(Sending(*self._key(call, context.conversation), call, context))
+        if type(call.arguments) is str and (tool := self._tools.resolve(call.name)):
+            problem = f"holds a call to {tool} whose arguments are cut short, masked or not JSON"
+            self._found.doubts.append(Doubt(problem))
+
+    def _add_tool_run(self, node: dict[str, Json], context: Context) -> None:
+        call = spans.tool_run(node)
+        tool = self._tools.resolve(call.name) if call else None
+        # Some tracers record a wrapper in place of the arguments: {"args": [], "kwargs": {}}.
+        if call and tool and (not call.arguments or self._tools.could_take(tool, call.arguments)):
+            self._turns = None
+            self._add(call, context)
+        # A tool that is itself an agent holds that agent's runs.
+        self._visit_value(node.get("child_runs"), context)
+
+    def _doubt_mentions(self, value: Json, trace: str | None) -> None:
+        for tool in dict.fromkeys(self._tools.mentioned(value)):
+            self._found.doubts.append(_unknown_form(tool, trace))
 
     def _key(self, call: Call, conversation: str | None) -> tuple[int, bool]:
-        content = call.name, _canonical(call.arguments)
+        content = call.name, _canonical(call.arguments), call.ran
         if call.id is not None and (id_ := str(call.id)):
             if _UNIQUE_ID.fullmatch(id_):
                 return hash((id_, content)), False
@@ -121,6 +206,10 @@ class Extractor:
         lone = hash((conversation, content)) if conversation else None
         self._lone_calls[lone] += 1
         return hash((lone, self._lone_calls[lone])), False
+
+
+def _unknown_form(tool: str, trace: str | None) -> Doubt:
+    return Doubt(f"names {tool}, but not in any known form of a call", trace, tool)
 
 
 def _canonical(value: Json) -> bytes:

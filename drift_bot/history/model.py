@@ -1,13 +1,15 @@
 """What stored calls say about a block. Counts and names only, never an argument's value."""
 
 import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 Origin = Literal["live", "retry", "replay", "other"]
 """`other` is a value that `[history.sources]` does not name."""
 SOURCES: tuple[Origin, ...] = ("live", "retry", "replay")
+Evidence = Literal["usage", "bodies", "messages"]
+"""What tells of the requests in a log, best first."""
 
 
 class Tally(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,14 +37,21 @@ class Replay(msgspec.Struct, frozen=True, kw_only=True):
     unchecked: int = 0
     """Calls that could not be judged. Any of them may be rejected."""
     bad_records: int = 0
-    """Lines or records that could not be read."""
+    """Records that could not be read, or that name a tool and hold no call in a known form."""
     rejections: tuple[Tally, ...] = ()
     """The commonest reasons behind `rejected`."""
+
+
+class Unreadable(NamedTuple):
+    """Stands in for a record. The problem quotes nothing from the file."""
+
+    problem: str
 
 
 class BadRecord(msgspec.Struct, frozen=True, kw_only=True):
     file: str
     line: int
+    """In a database, the rowid."""
     problem: str
 
 
@@ -128,3 +137,20 @@ class Survey(msgspec.Struct, frozen=True, kw_only=True):
     bad_records: int
     first_bad_records: tuple[BadRecord, ...]
     notes: tuple[str, ...]
+
+
+class MeasuredTraffic(msgspec.Struct, frozen=True, kw_only=True):
+    """What `drift-bot history --traffic` finds."""
+
+    format: Literal[1]
+    traffic: dict[str, float]
+    """By the keys of `[traffic]`."""
+    left_out: tuple[str, ...]
+    evidence: Evidence
+    requests: int
+    undated: int
+    conversations: int
+    minutes: float
+    lifetime_seconds: int
+    """Of the cache, which decides how long a conversation stays open."""
+    bad_records: int

@@ -1,4 +1,4 @@
-"""Streams the records of a file: JSON Lines, one JSON array, or JSON values one after another."""
+"""Streams a file's records: JSON Lines, one JSON array, JSON values in a row, or a database."""
 
 import codecs
 import gzip
@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 import msgspec
 
@@ -16,6 +16,8 @@ from drift_bot.block.encoding import Json
 from drift_bot.core import limits
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Advance
+from drift_bot.history import databases
+from drift_bot.history.model import Unreadable
 
 RECORD_CHARS = limits.JSON_FILE_BYTES
 _CHUNK_CHARS = 1 << 15
@@ -35,16 +37,13 @@ _SPOIL = "drift-bot.spoil"
 codecs.register_error(_SPOIL, lambda error: ("\0", error.end))
 
 
-class Unreadable(NamedTuple):
-    """Stands in for a record. The problem quotes nothing from the file."""
-
-    problem: str
-
-
 def records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Unreadable]]:
     """Each record after its line number. `advance` hears of the file's bytes as they are read."""
     try:
         with path.open("rb") as raw:
+            if raw.peek().startswith(databases.HEADER):
+                yield from databases.database_records(path)
+                return
             data = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if path.suffix == ".gz" else raw
             encoding = json.detect_encoding(data.peek(4)[:4])
             with io.TextIOWrapper(data, encoding, errors=_SPOIL) as text:
@@ -76,7 +75,7 @@ def _refusing_wrong_file(
     if bad:
         raise InputError(
             f"{path}: no record can be read. The one at line {bad[0][0]} {bad[0][1].problem}. "
-            "Give JSON Lines, or a JSON array of records."
+            "Give JSON Lines, a JSON array of records, or an SQLite store."
         )
 
 

@@ -21,7 +21,7 @@ def replay(
     with read_transcripts(paths, classifier, settings, progress) as transcripts:
         outcomes = transcripts.store.outcomes()
     for bad in transcripts.bad[:_NOTED]:
-        progress.note(f"{bad.file}:{bad.line}: skipped a record that {bad.problem}.")
+        progress.note(f"{bad.file}:{bad.line}: this record {bad.problem}.")
     if not any(outcome.tool in classifier.tools for outcome in outcomes):
         progress.note("The transcripts hold no call to any of these tools, in a known form.")
 

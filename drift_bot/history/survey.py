@@ -11,12 +11,12 @@ from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.history.classify import CallOutcome, Classifier
 from drift_bot.history.fields import MAX_CONTAINERS, LegacyReason
-from drift_bot.history.model import Age, LegacyField, Retirement, Survey
+from drift_bot.history.model import Age, BadRecord, LegacyField, Retirement, Survey
 from drift_bot.history.outlook import expiry, outlooks, retirement
 from drift_bot.history.replacements import mistake_in
 from drift_bot.history.store import Uses
 from drift_bot.history.timeline import Timeline, to_date
-from drift_bot.history.transcripts import read_transcripts, tallies
+from drift_bot.history.transcripts import Transcripts, read_transcripts, tallies
 
 _AGES_FROM = (0, 1, 2, 4, 8, 15, 31)
 _REASONS = 100
@@ -36,10 +36,7 @@ def survey(
         store = transcripts.store
         outcomes, uses = store.outcomes(), store.uses()
     if not outcomes:
-        raise InputError(
-            f"{', '.join(map(str, paths[:3]))}: no tool call found. Give stored requests, replies "
-            "or messages of Anthropic, OpenAI, Gemini or Bedrock, or MCP tools/call messages."
-        )
+        raise _no_calls(paths, transcripts.bad)
     timeline = Timeline(uses, store, settings.quiet_days)
     fields = _legacy_fields(classifier, outcomes)
     has_old_shape = bool(fields) or any(outcome.is_old for outcome in outcomes)
@@ -47,9 +44,11 @@ def survey(
     verdict = retirement(timeline, sources) if has_old_shape else None
     if verdict and not any(outcome.tool in classifier.tools for outcome in outcomes):
         verdict = Retirement(safe=False, blockers=("no stored call is to any of these tools",))
+    if verdict and transcripts.bad:
+        verdict = Retirement(safe=False, blockers=(*verdict.blockers, _unread(transcripts)))
     notes = list(_gaps(fields, timeline, has_old=old is not None))
     if verdict and verdict.safe:
-        notes += _cautions(timeline, retention, transcripts.bad_count)
+        notes += _cautions(timeline, retention)
     kinds: Counter[str] = Counter()
     for outcome, calls in outcomes.items():
         kinds[outcome.kind] += calls
@@ -76,6 +75,22 @@ def survey(
         bad_records=transcripts.bad_count,
         first_bad_records=tuple(transcripts.bad),
         notes=tuple(notes),
+    )
+
+
+def _no_calls(paths: Sequence[Path], bad: list[BadRecord]) -> InputError:
+    first = f" The record at {bad[0].file}:{bad[0].line} {bad[0].problem}." if bad else ""
+    return InputError(
+        f"{', '.join(map(str, paths[:3]))}: no tool call found.{first} Give stored requests, "
+        "replies or messages, or traces that record their content."
+    )
+
+
+def _unread(transcripts: Transcripts) -> str:
+    count = transcripts.bad_count
+    records = "1 record" if count == 1 else f"{count:,} records"
+    return (
+        f"{records} could not be read, and may hold legacy calls; mend or remove those listed below"
     )
 
 
@@ -137,11 +152,13 @@ def _gaps(fields: tuple[LegacyField, ...], timeline: Timeline, *, has_old: bool)
         field.replaced_by for field in fields
     ):
         yield "To find hybrid calls, name each field's successors in [history.replacements]."
+    if timeline.undated_legacy:
+        yield "A time that can be read two ways, such as 03/04/2026, counts as none. Use ISO 8601."
     if timeline.series["other"]:
         yield "Some records have a source that [history.sources] does not name. They are 'other'."
 
 
-def _cautions(timeline: Timeline, retention: Retention, bad_records: int) -> Iterator[str]:
+def _cautions(timeline: Timeline, retention: Retention) -> Iterator[str]:
     """What a reader of "safe to retire" should still know."""
     end, last_sent = timeline.days[-1], timeline.last_sent
     if last_sent > end - timeline.quiet_days:
@@ -155,5 +172,3 @@ def _cautions(timeline: Timeline, retention: Retention, bad_records: int) -> Ite
             yield f"By {key}, old calls stay in storage until {to_date(expires)}."
     if not any(timeline.calls[end - back] for back in range(timeline.quiet_days)):
         yield "The last quiet period holds no tool call at all. Check that the log still has them."
-    if bad_records:
-        yield "Records that could not be read may hold legacy calls."

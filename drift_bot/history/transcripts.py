@@ -1,65 +1,62 @@
 """One pass over the transcripts."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
-from drift_bot.core.errors import Undetermined
-from drift_bot.core.progress import Advance, Progress
+from drift_bot.core.progress import Progress
 from drift_bot.history.classify import CallOutcome, Classifier
-from drift_bot.history.extract import Extractor
-from drift_bot.history.model import BadRecord, Tally
-from drift_bot.history.reader import Unreadable, records
-from drift_bot.history.store import CallStore
+from drift_bot.history.extract import Doubt, Extracted, Extractor
+from drift_bot.history.model import BadRecord, Tally, Unreadable
+from drift_bot.history.reader import records
+from drift_bot.history.store import CallStore, temporary_database
 
 _LOCATED = 100
 
 
-@dataclass
+@dataclass(frozen=True)
 class Transcripts:
     store: CallStore
-    bad_count: int = 0
-    bad: list[BadRecord] = field(default_factory=list)
+    bad_count: int
+    bad: list[BadRecord]
     """The first of them."""
 
-    def read(self, path: Path, extractor: Extractor, advance: Advance) -> None:
-        for line, record in records(path, advance):
-            if problem := self._take(record, extractor):
-                self.bad_count += 1
-                if len(self.bad) < _LOCATED:
-                    self.bad.append(BadRecord(file=str(path), line=line, problem=problem))
 
-    def _take(self, record: Json | Unreadable, extractor: Extractor) -> str | None:
-        if isinstance(record, Unreadable):
-            return record.problem
-        try:
-            self.store.add(*extractor.extract(record))
-        except RecursionError:
-            return "is nested too deeply"
-        return "holds calls in a string that is not whole JSON" if extractor.damaged else None
+def all_records(paths: Sequence[Path], progress: Progress) -> Iterator[tuple[int, int, Json]]:
+    """Each record or `Unreadable`, after its file's index and its line. No file is read twice."""
+    distinct = {path.absolute(): index for index, path in enumerate(paths)}
+    size = sum(path.stat().st_size for path in distinct if path.is_file())
+    with progress.step("Reading transcripts", total=size or None) as advance:
+        for index in distinct.values():
+            for line, record in records(paths[index], advance):
+                yield index, line, record
 
 
 @contextmanager
 def read_transcripts(
     paths: Sequence[Path], classifier: Classifier, settings: History, progress: Progress
 ) -> Iterator[Transcripts]:
-    distinct = list({path.absolute(): path for path in paths}.values())
-    size = sum(path.stat().st_size for path in distinct if path.is_file())
-    extractor = Extractor(settings)
-    try:
-        with closing(CallStore(classifier.outcome)) as store:
-            transcripts = Transcripts(store)
-            with progress.step("Reading transcripts", total=size or None) as advance:
-                for path in distinct:
-                    transcripts.read(path, extractor, advance)
-            yield transcripts
-    except sqlite3.OperationalError as error:
-        raise Undetermined(f"cannot keep count of calls in a temporary file: {error}.") from error
+    extractor = Extractor(settings, classifier.names)
+    with temporary_database() as database:
+        store = CallStore(database, classifier.outcome)
+        for file, line, record in all_records(paths, progress):
+            try:
+                if isinstance(record, Unreadable):
+                    store.add(Extracted(doubts=[Doubt(record.problem)]), file, line)
+                else:
+                    store.add(extractor.extract(record), file, line)
+            except RecursionError:
+                store.add(Extracted(doubts=[Doubt("is nested too deeply")]), file, line)
+        store.finish()
+        count, first = store.doubted(_LOCATED)
+        bad = [
+            BadRecord(file=str(paths[file]), line=line, problem=why) for file, line, why in first
+        ]
+        yield Transcripts(store, count, bad)
 
 
 def tallies(outcomes: dict[CallOutcome, int], most: int) -> tuple[Tally, ...]:

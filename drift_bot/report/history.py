@@ -1,4 +1,4 @@
-"""`drift-bot history`: stored calls against new tools."""
+"""`drift-bot history`: stored calls against new tools, or the traffic that logs show."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,13 +8,17 @@ from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.core.saved_blocks import read_block
 from drift_bot.history import chart
-from drift_bot.history.model import Survey
+from drift_bot.history.model import MeasuredTraffic, Survey
 from drift_bot.history.survey import survey
+from drift_bot.history.traffic import measure_traffic
+from drift_bot.impact.naming import choose_model
+from drift_bot.impact.rules import rules_for
 from drift_bot.report.codec import dump_report
 from drift_bot.report.templating import render_template
 
 _TEMPLATES = {"text": "history.txt.j2", "markdown": "history.md.j2"}
 _ROWS = 10
+_USUAL_LIFETIME_SECONDS = 300
 
 
 def history(
@@ -37,3 +41,21 @@ def view(found: Survey, output_format: str) -> str:
         by_age=chart.by_age(found.ages) if found.retirement else [],
         rows=_ROWS,
     )
+
+
+def traffic(paths: Sequence[Path], config: Config, progress: Progress) -> MeasuredTraffic:
+    rules = rules_for(choose_model(None, None, config.model), config.cache_rules)
+    return measure_traffic(
+        paths,
+        config.history,
+        progress,
+        lifetime_seconds=rules.ttl_seconds or _USUAL_LIFETIME_SECONDS,
+        bytes_per_token=rules.bytes_per_token,
+    )
+
+
+def traffic_view(found: MeasuredTraffic, output_format: str) -> str:
+    if output_format == "json":
+        return dump_report(found)
+    table = render_template("traffic.toml.j2", found=found)
+    return f"```toml\n{table.rstrip()}\n```\n" if output_format == "markdown" else table

@@ -9,8 +9,14 @@ from drift_bot.block.compare import compare
 from drift_bot.block.parse import parse_block
 from tests.support.cli import ROOT
 
-RULE_PAGES = "".join((ROOT / "docs" / name).read_text() for name in ("verdicts.md", "requests.md"))
-DOCUMENTED_RULES = set(re.findall(r"\n### ([a-z].*)", RULE_PAGES))
+RULE_PAGES = [
+    page
+    for page in (ROOT / "docs").iterdir()
+    if page.stem in ("verdicts", "requests", "conversations")
+]
+DOCUMENTED_RULES = {
+    rule for page in RULE_PAGES for rule in re.findall(r"\n### ([a-z].*)", page.read_text())
+}
 STRING = {"type": "string"}
 INTEGER = {"type": "integer"}
 NULL = {"type": "null"}

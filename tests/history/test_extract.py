@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from drift_bot.history.context import to_day
+from drift_bot.history.times import to_day, to_seconds
 from tests.history.migration import DIALECTS, anthropic, chat, date, gemini
 
 ARGUMENTS = {"query": "q", "days_back": 3}
@@ -31,6 +31,34 @@ REPLY = {
         {"parts": [{"part_kind": "tool-call", "tool_name": NAME, "args": TEXT}]},
         {"content": [USE | {"name": f"default_api.{NAME}"}]},
         {"stream": "stdout", "log": json.dumps({"content": json.dumps([USE])}) + "\n"},
+        {"content": [USE | {"input": {}, "partial_json": TEXT}]},
+        {"parts": [{"type": f"tool-{NAME}", "toolCallId": "a", "rawInput": TEXT}]},
+        {
+            "parts": [
+                {"type": "dynamic-tool", "toolName": NAME, "toolCallId": "a", "input": ARGUMENTS}
+            ]
+        },
+        {
+            "toolInvocations": [
+                {"toolName": NAME, "toolCallId": "a", "args": ARGUMENTS, "result": 1}
+            ]
+        },
+        {
+            "gen_ai.prompt": "",
+            "gen_ai.prompt.1.tool_calls.0.name": NAME,
+            "gen_ai.prompt.1.tool_calls.0.arguments": TEXT,
+        },
+        {
+            "attributes.llm.output_messages": [
+                {
+                    "message.tool_calls": [
+                        {"tool_call.function.name": NAME, "tool_call.function.arguments": TEXT}
+                    ]
+                }
+            ]
+        },
+        {"run_type": "tool", "name": NAME, "inputs": ARGUMENTS},
+        {"openinference.span.kind": "TOOL", "tool.name": NAME, "input.value": TEXT},
         REPLY,
         MCP,
         MCP["params"],
@@ -135,13 +163,60 @@ def test_a_turns_own_time_dates_it_unless_it_is_replayed(run, source, day):
     [
         *("2026-03-03", "2026-03-03 23:59:59", "2026-03-02T20:00:00-08:00", "20260303"),
         *("2026-03-03T01:02:03.123456789Z", "2026-03-03 01:02:03 UTC", "1772496000"),
+        *(
+            "Tue, 03 Mar 2026 23:30:00 GMT",
+            "Mon, 2 Mar 2026 20:00:00 PST",
+            "March 3rd, 2026 1:02 PM",
+        ),
+        "Wed Mar 04 2026 00:30:00 GMT+0100 (Central European Standard Time)",
+        *(
+            "03/Mar/2026:01:02:03 +0000",
+            "2026/03/03 01:02",
+            "03.03.2026",
+            "2026-03-03 01:02:03,123",
+        ),
+        *(
+            "2026-03-02 20:00:00.5 -0800 PST",
+            "2026-03-03t01:02:03z",
+            "20260303T010203Z",
+            "20260303010203",
+            "3 March 2026",
+            "1.772496e+12",
+        ),
         *(1772496000, 1772496000.5, 1772496000_000, 1772496000_000_000_000),
     ],
 )
 def test_times(value):
-    assert to_day(value) == datetime.date(2026, 3, 3).toordinal()
+    assert to_day(to_seconds(value)) == datetime.date(2026, 3, 3).toordinal()
 
 
-@pytest.mark.parametrize("value", ["03/04/2026", "12:00", 0.25, 0, "0001-01-01", float("inf")])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "03/04/2026",
+        "13/04/26",
+        "March 3",
+        "March 2026",
+        "2026-03",
+        "2026-03-03 01:02 IST",
+        "12:00",
+        0.25,
+        0,
+        "0001-01-01",
+        float("inf"),
+    ],
+)
 def test_what_is_not_clearly_a_time_is_not_guessed(value):
-    assert to_day(value) is None
+    assert to_seconds(value) is None
+
+
+@pytest.mark.parametrize("value", ["24/03/2026 01:02", "3/24/2026, 1:02:03 AM"])
+def test_a_day_past_the_twelfth_tells_the_order(value):
+    assert to_day(to_seconds(value)) == datetime.date(2026, 3, 24).toordinal()
+
+
+@pytest.mark.parametrize(
+    "time", [{"$date": {"$numberLong": "1772496000000"}}, {"_seconds": 1772496000}]
+)
+def test_a_time_that_a_database_exports_as_an_object(run, time):
+    assert [row.date for row in run([{"createdAt": time, "content": [USE]}]).days] == [date(0)]

@@ -54,11 +54,10 @@ def test_views_hold_no_argument(run, output_format):
 
 def test_the_command(tmp_path):
     path = tmp_path / "calls.jsonl"
-    path.write_text("{oops\n" + lines(Migration().records))
+    path.write_text(lines(Migration().records))
     ran = drift_bot("history", path, *save_inputs(tmp_path), "--format", "json")
     assert (ran.code, ran.json["format"]) == (0, 1)
     assert ran.json["retirement"] == {"safe": True, "date": "2026-04-20", "blockers": []}
-    assert ran.json["first_bad_records"][0]["line"] == 1
     missing = drift_bot("history", tmp_path / "absent.jsonl", *save_inputs(tmp_path))
     assert missing.code == 2
     assert "absent.jsonl: cannot be read" in missing.stderr

@@ -5,9 +5,11 @@ import random
 
 import pytest
 
+from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
+from drift_bot.core.progress import Progress
 from drift_bot.history import reader
-from drift_bot.report.history import view
+from drift_bot.report.history import traffic, view
 from tests.history.migration import Migration, lines
 
 RECORDS = [record | {"note": "é 日本 \u2028"} for record in Migration(days=1).records[:12]]
@@ -121,11 +123,13 @@ def test_fuzzed_bytes_give_an_answer_or_a_message(run):
     assert answered > 50
 
 
-def test_fuzzed_values_never_spoil_other_records(run):
+def test_fuzzed_values_never_spoil_other_records(run, tmp_path):
     rng = random.Random(0)
     junk = [None, True, -1, 1e308, float("nan"), 10**30, "", "\ud800", "²" * 9, [], {}, [[]], [{}]]
     junk += ["0001-01-01T00:00:00+23:00", "{", {"name": []}, {"name": "search_logs", "args": 1}]
     keys = ["type", "name", "id", "role", "function", "function_call", "toolUse", "body", "meta"]
+    keys += ["run_type", "startTimeUnixNano", "attributes", "gen_ai.tool.name", "llm.0", "usage"]
+    keys += ["tool_calls", "tool_call_chunks", "toolCallId", "model", "messages", "search_logs"]
     spoilt = []
     for _ in range(2000):
         record = node = copy.deepcopy(rng.choice(RECORDS))
@@ -136,6 +140,9 @@ def test_fuzzed_values_never_spoil_other_records(run):
         node[key] = rng.choice(junk)
         spoilt.append(record)
     found = run(spoilt + RECORDS)
-    assert found.bad_records == 0
+    [path] = tmp_path.iterdir()
+    assert all(bad.line <= len(spoilt) for bad in found.first_bad_records)
+    assert found.bad_records < 100
+    assert traffic([path], Config(), Progress()).requests
     assert found.legacy + found.hybrid >= 12
     assert all(view(found, form) for form in ("text", "markdown", "json"))

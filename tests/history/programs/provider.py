@@ -58,7 +58,9 @@ def anthropic_stream(serial, arguments, tokens):
     if arguments:
         block = {"type": "tool_use", "id": f"toolu_{serial}", "name": NAME, "input": {}}
         text = json.dumps(arguments)
-        deltas = [{"type": "input_json_delta", "partial_json": each} for each in (text[:9], text[9:])]
+        deltas = [
+            {"type": "input_json_delta", "partial_json": each} for each in (text[:9], text[9:])
+        ]
     else:
         block, deltas = {"type": "text", "text": ""}, [{"type": "text_delta", "text": "Three."}]
     usage = {"input_tokens": tokens - 800, "cache_read_input_tokens": 800, "output_tokens": 5}
@@ -79,7 +81,11 @@ def chat(serial, arguments, tokens):
     if arguments:
         function = {"name": NAME, "arguments": json.dumps(arguments)}
         message["tool_calls"] = [{"id": f"call_{serial}", "type": "function", "function": function}]
-    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if arguments else "stop"}
+    choice = {
+        "index": 0,
+        "message": message,
+        "finish_reason": "tool_calls" if arguments else "stop",
+    }
     usage = {"prompt_tokens": tokens, "completion_tokens": 5, "total_tokens": tokens + 5}
     head = {"id": f"chatcmpl-{serial}", "object": "chat.completion", "created": int(time.time())}
     return head | {"model": "gpt", "choices": [choice], "usage": usage}

@@ -78,7 +78,9 @@ def gemini():
 def write_langchain(path, model, dump):
     now = datetime.datetime.now(datetime.UTC)
     rows = run_langchain(model).items()
-    write_lines(path, ({"thread_id": id_, "updated_at": now, "messages": dump(all_)} for id_, all_ in rows))
+    write_lines(
+        path, ({"thread_id": id_, "updated_at": now, "messages": dump(all_)} for id_, all_ in rows)
+    )
 
 
 def langchain_anthropic(path):
@@ -123,13 +125,16 @@ def langsmith(path):
 
     def flattened(run):
         fields = run.model_dump(exclude={"child_runs", "serialized"})
+        fields["run_type"] = run.run_type.replace("chat_model", "llm")  # as LangChainTracer has it
         fields["extra"].pop("runtime", None)
         fields["session_id"] = "00000000-0000-0000-0000-000000000001"  # the project's id
         yield Run(**fields).model_dump(mode="json", exclude_none=True)
         for child in run.child_runs:
             yield from flattened(child)
 
-    collector = RunCollectorCallbackHandler(_schema_format="original+chat")  # as LangChainTracer has
+    collector = RunCollectorCallbackHandler(
+        _schema_format="original+chat"
+    )  # as LangChainTracer has
     run_langchain(gemini(), callbacks=[collector])
     write_lines(path, (each for run in collector.traced_runs for each in flattened(run)))
 
@@ -158,7 +163,10 @@ def langfuse(path):
     client.flush()
 
     def row(span):
-        said = {key.removeprefix("langfuse.observation."): value for key, value in span.attributes.items()}
+        said = {
+            key.removeprefix("langfuse.observation."): value
+            for key, value in span.attributes.items()
+        }
         observation = ObservationV2(
             id=f"{span.context.span_id:x}",
             trace_id=f"{span.context.trace_id:x}",

@@ -1,0 +1,98 @@
+"""A record that may hold a legacy call which was not read must block "safe to retire"."""
+
+import json
+
+import pytest
+
+from drift_bot.core.errors import InputError
+from drift_bot.report.history import view
+from tests.history.migration import NEW, SECRET, chat, lines, tools
+from tests.history.test_outlook import LIVE_ONLY, records
+
+NAME = "search_logs"
+OLD_CALL = {"query": SECRET, "days_back": 3}
+QUIET = records(live="L0000000")
+VALID_CALL = {"type": "tool_use", "id": "a", "name": NAME, "input": {"query": "q"}}
+PIECE = {"name": NAME, "id": "a"}
+
+
+def says(role, text):
+    return {"role": role, "content": text}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"tool": NAME, "params": OLD_CALL},
+        {"tools": [{"name": NAME, "input": OLD_CALL}]},
+        {"name": NAME, "parameters": OLD_CALL},
+        {"step": {NAME: OLD_CALL}},
+        {"tools_called": [f"mcp__logs__{NAME}"]},
+        {"message": f"calling {NAME} with days_back=3"},
+        {"body": repr({"name": NAME, "args": OLD_CALL})},
+        says("assistant", f"<tool_call>{json.dumps({'name': NAME, 'arguments': OLD_CALL})}"),
+        says("assistant", f"Action: {NAME}\nAction Input: 3 days"),
+        {"type": "content_block_start", "content_block": VALID_CALL | {"input": {}}},
+        {"choices": [{"delta": {"tool_calls": [{"function": {"name": NAME, "arguments": ""}}]}}]},
+        {
+            "content": "",
+            "tool_calls": [PIECE | {"args": {}}],
+            "tool_call_chunks": [PIECE | {"args": ""}],
+        },
+        {
+            "parts": [
+                {"type": f"tool-{NAME}", "toolCallId": "a", "state": "input-streaming", "input": {}}
+            ]
+        },
+        {"tool_calls": [{"function": {"name": NAME, "arguments": '{"query": "q", "da...'}}]},
+        {"content": [VALID_CALL | {"input": "[REDACTED]"}]},
+        {"content": [VALID_CALL, {"kind": "action", "action": NAME, "with": OLD_CALL}]},
+    ],
+)
+def test_what_may_be_a_call_blocks_and_is_located(run, record):
+    found = run([*QUIET, record], toml=LIVE_ONLY)
+    assert (found.retirement.safe, found.retirement.date) == (False, None)
+    assert [bad.line for bad in found.first_bad_records] == [len(QUIET) + 1]
+    assert NAME in found.first_bad_records[0].problem
+    assert SECRET not in view(found, "text")
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"tools": NEW, "tool_choice": {"name": NAME}, "system": f"Use {NAME}(query)."},
+        {"tools": [{"type": "function", "function": {"name": NAME, "description": "No input."}}]},
+        {"tools": [{"functionDeclarations": [{"name": NAME, "parameters": {"type": "object"}}]}]},
+        {"toolConfig": {"tools": [{"toolSpec": {"name": NAME}}]}},
+        {"tools": {NAME: {"inputSchema": NEW[0]["input_schema"]}}, "activeTools": [NAME]},
+        {"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": NAME}]}},
+        says("system", f'Call "{NAME}" first.'),
+        says("user", f"What does {NAME}() do?"),
+        says("assistant", f"I used {NAME} for that."),
+        {"role": "tool", "name": NAME, "tool_call_id": "a", "content": "3 lines"},
+        {"parts": [{"functionResponse": {"name": NAME, "response": {"query": "q"}}}]},
+        {"content": [VALID_CALL], "step": {"tool": NAME, "tool_input": VALID_CALL["input"]}},
+        {"message": "research_logs_archive is slow"},
+    ],
+)
+def test_what_names_a_tool_for_another_reason_does_not(run, record):
+    assert run([*QUIET, record], toml=LIVE_ONLY).retirement.safe
+
+
+def test_a_tool_named_after_a_common_word_is_not_seen_in_prose(run):
+    call = chat([("a", "search", {})])
+    prose, called = {"input": "Please search my orders"}, {"output": "search(days_back=3)"}
+    found = run([call, prose, called], old=None, new=tools("search"), toml="")
+    assert [bad.line for bad in found.first_bad_records] == [3]
+
+
+def test_legacy_calls_in_another_encoding_block(run):
+    accented = json.dumps(VALID_CALL | {"input": OLD_CALL | {"query": "café"}}, ensure_ascii=False)
+    found = run((lines(QUIET) + accented).encode("cp1252"), toml=LIVE_ONLY)
+    assert not found.retirement.safe
+    assert "1 record could not be read" in found.retirement.blockers[0]
+
+
+def test_a_log_of_nothing_but_doubts_says_where_the_first_is(run):
+    with pytest.raises(InputError, match=rf"jsonl:2 names {NAME}"):
+        run([{}, {"tool": NAME}])
