@@ -1,5 +1,5 @@
 name: drift-bot
-description: Tells you what a dependency update does to an LLM agent's tool block, and what that costs.
+description: Tells you what a dependency update does to what an LLM agent sends its model, and what that costs.
 branding:
   icon: git-pull-request
   color: orange

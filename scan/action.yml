@@ -1,5 +1,5 @@
 name: drift-bot scan
-description: Runs stages of `drift-bot scan`, which finds tool-block drift before there is a pull request.
+description: Runs stages of `drift-bot scan`, which finds drift before there is a pull request.
 branding:
   icon: search
   color: orange

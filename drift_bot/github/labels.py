@@ -18,10 +18,16 @@ def set_label(repository: HostedRepository, pull: Pull, labels: Labels, wanted: 
 
 def add_label(repository: HostedRepository, pull: Pull, labels: Labels, name: str) -> None:
     looks = {
-        labels.hold: ("b60205", "Breaks the tool block, or makes it unstable"),
-        labels.batch: ("fbca04", "Changes the tool block: ship it with the next batch"),
-        labels.ship_alone: ("1d76db", "Changes the tool block, and is a fix that should not wait"),
-        labels.accepted: ("0e8a16", "Accepts the tool block change that drift-bot reported"),
+        labels.hold: (
+            "b60205",
+            "Breaks requests or tool calls, or makes the prompt cache keep missing",
+        ),
+        labels.batch: ("fbca04", "Changes what the model is sent: ship it with the next batch"),
+        labels.ship_alone: (
+            "1d76db",
+            "Changes what the model is sent, and is a fix that should not wait",
+        ),
+        labels.accepted: ("0e8a16", "Accepts the change that drift-bot reported"),
     }
     try:
         repository.define_label(name, *looks[name])

@@ -103,7 +103,7 @@ class HostedRepository:
         return self.client.pages(f"{self.path}/pulls", Pull, needs=_READ_PULLS, **query)
 
     def pulls_with(self, commit: str) -> list[Pull]:
-        path = f"{self.path}/commits/{commit}/pulls"
+        path = f"{self.path}/commits/{quote(commit, safe='')}/pulls"
         return list(self.client.pages(path, Pull, needs=_READ_PULLS))
 
     def events(self, number: int) -> list[IssueEvent]:

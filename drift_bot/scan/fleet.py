@@ -31,6 +31,7 @@ VERDICTS: tuple[FleetVerdict, ...] = (*WORST_FIRST[:2], "missing", *WORST_FIRST[
 UNKNOWN: tuple[FleetVerdict, ...] = ("error", "missing")
 _NO_FORECAST: dict[NoForecast, tuple[FleetVerdict, str]] = {
     "no-dependencies": ("clean", "Not made: it has no dependency file that drift-bot reads."),
+    "remote": ("clean", "Not made: it is a remote server, with no versions to try."),
     "own-install": ("error", "Not made: drift-bot cannot upgrade a target's own `install`."),
 }
 
@@ -116,9 +117,9 @@ def _drifting(report: Report | None) -> list[TargetReport]:
 
 
 def _problems(repository: RepositoryReport) -> Iterator[Problem]:
-    due = {target.name for target in repository.targets if target.can_be_forecast}
+    due = {target.configured_name for target in repository.targets if target.can_be_forecast}
     forecast = repository.forecast.targets if repository.forecast else ()
-    if repository.error or not repository.targets or due - {t.name for t in forecast}:
+    if repository.error or not repository.targets or due - {t.configured_name for t in forecast}:
         summary = clipped(repository.error or "The scan did not finish.", 500)
         yield Problem(kind="failure", verdict="error", summary=summary)
     for current in repository.targets:
@@ -151,13 +152,19 @@ def _summary(target: TargetReport) -> str:
 
 def _problems_today(current: CurrentTarget) -> Iterator[Problem]:
     name = current.name
-    if current.side is None:
+    if current.side is None and not current.pin_mismatch:
         said = clipped(current.failure.message, 500) if current.failure else "No tools were listed."
         verdict: FleetVerdict = "broken" if current.broken else "error"
         yield Problem(kind="failure", verdict=verdict, summary=said, target=name)
-    elif current.side.stable is False:
+    elif current.side and current.side.stable is False:
         summary = str(facts.instability(current.side))
         yield Problem(kind="unstable", verdict="unstable", summary=summary, target=name)
+    elif current.keeps_missing:
+        # It may be by design, as with a sliding window, so it keeps no issue open.
+        summary = "Its requests do not extend one another, so the prompt cache keeps missing."
+        yield Problem(
+            kind="unstable", verdict="unstable", summary=summary, target=name, passes=True
+        )
     if current.pin_mismatch:
         # A pin holds hashes, so the change cannot be shown to be cosmetic.
         summary = clipped(current.pin_mismatch, 500)

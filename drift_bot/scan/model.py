@@ -9,19 +9,27 @@ from drift_bot.report.model import Failure, Report, Side
 
 FleetVerdict = Literal[Verdict, "missing"]
 ProblemKind = Literal["failure", "drift", "unstable", "pin", "forecast"]
-NoForecast = Literal["no-dependencies", "own-install"]
+NoForecast = Literal["no-dependencies", "own-install", "remote"]
 
 
 class CurrentTarget(msgspec.Struct, frozen=True, kw_only=True):
-    """A target as the default branch renders it today."""
+    """A target, or one more agent or server of it, as the default branch renders it today."""
 
     name: str
+    parent: str | None = None
+    """The configured target, where `name` is TARGET/LABEL."""
     side: Side | None = None
     failure: Failure | None = None
     broken: bool = False
     """The failure is the tree's own, and not a time-out or an outage."""
     pin_mismatch: str | None = None
     no_forecast: NoForecast | None = None
+    keeps_missing: bool = False
+    """Its own requests do not extend one another, so the cache misses with no update at all."""
+
+    @property
+    def configured_name(self) -> str:
+        return self.parent or self.name
 
     @property
     def can_be_forecast(self) -> bool:
@@ -34,7 +42,7 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     summary: str
     target: str | None = None
     passes: bool = False
-    """Its own policy allows it, its source alone caused it, or it could never be measured."""
+    """It is allowed or accepted, its source alone caused it, or it could never be measured."""
 
 
 class ForecastCost(msgspec.Struct, frozen=True, kw_only=True):
@@ -95,8 +103,15 @@ class FleetReport(msgspec.Struct, frozen=True, kw_only=True):
 class SeenTarget(msgspec.Struct, frozen=True, kw_only=True):
     side: Side
     block: str
-    """As JSON text, with the values that change on every run masked."""
+    """The tools as JSON text, with the values that change on every run masked."""
     packages: dict[str, str] = {}
+    parent: str | None = None
+    whole: str | None = None
+    """The same with its requests or instructions. None in the state of drift-bot 1.0."""
+    cut_short: bool = False
+    crashed: bool = False
+    """How its conversation ended, which decides how many requests can be compared."""
+    remote: bool = False
 
 
 class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
@@ -106,6 +121,14 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     commit: str
     targets: dict[str, SeenTarget] = {}
     drift: Report | None = None
+
+    def by_label(self, target: str) -> dict[str, SeenTarget]:
+        """A configured target's entries. Its own has the label ""."""
+        return {
+            name.removeprefix(target).removeprefix("/"): seen
+            for name, seen in self.targets.items()
+            if (seen.parent or name) == target
+        }
 
 
 class ScanResult(msgspec.Struct, frozen=True, kw_only=True):

@@ -11,14 +11,16 @@ from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.github import issues, runner
 from drift_bot.github.client import GitHubError
+from drift_bot.github.repository import HostedRepository
 from drift_bot.github.server import Server
 from drift_bot.scan import fleet, store, views
+from drift_bot.scan.accepted import with_acceptances
 from drift_bot.scan.model import FleetReport, RepositoryReport, ScanResult
-from drift_bot.scan.plan import ScanPlan
+from drift_bot.scan.plan import RepositoryAddress, ScanPlan
 
 _TITLES: dict[issues.IssueScope, str] = {
-    "repository": "drift-bot: the agent's tool definitions need attention",
-    "fleet": "drift-bot: scan of agents' tool definitions",
+    "repository": "drift-bot: what the agent sends its model needs attention",
+    "fleet": "drift-bot: scan of what agents send their models",
 }
 
 
@@ -50,14 +52,19 @@ def publish(
 ) -> Published:
     sources = [entry.source for entry in plan.entries]
     rows = [_row(plan, index, workspace) for index in range(len(sources))]
-    report = fleet.merge((row for row, _ in rows), plan.skipped)
+    server = Server.from_environment(env)
+    assessed = [
+        _assessed(row, source, server, progress) if result else row
+        for source, (row, result) in zip(sources, rows, strict=True)
+    ]
+    report = fleet.merge(assessed, plan.skipped)
     published = Published(report, [])
     unreported: set[str] = set()
     if to.issues or to.issue_in:
         hosted = {source.name for source in sources if source.kind == "github"}
         if to.issues and len(hosted) < len(sources):
             progress.note("Only a repository given as owner/name can have an issue of its own.")
-        published, unreported = _track(report, hosted, to, Server.from_environment(env), progress)
+        published, unreported = _track(report, hosted, to, server, progress)
     # Drift that reached no issue must be found again by the next scan.
     for source, (_, result) in zip(sources, rows, strict=True):
         if result and result.snapshot and not (source.name in unreported and result.snapshot.drift):
@@ -85,7 +92,19 @@ def _row(
         return fleet.missing(source.name, f"Its result is unusable: {error.message}"), None
     if result.plan != plan.id or result.repository.name != source.name:
         return fleet.missing(source.name, f"{absent} The one there is from another run."), None
-    return fleet.assess(result.repository), result
+    return result.repository, result
+
+
+def _assessed(
+    row: RepositoryReport, source: RepositoryAddress, server: Server, progress: Progress
+) -> RepositoryReport:
+    if row.drift and source.kind == "github":
+        try:
+            drift = with_acceptances(HostedRepository(server.client(), source.name), row.drift)
+            row = msgspec.structs.replace(row, drift=drift)
+        except GitHubError as error:
+            progress.note(f"{source.name}: accepted drift is reported too. {error.message}")
+    return fleet.assess(row)
 
 
 def _track(

@@ -106,8 +106,8 @@ def _headline(fleet: FleetReport) -> str:
     unknown = len(failing) - troubled
     if len(rows) == 1:
         if unknown:
-            return "The agent's tool block could not be measured"
-        return f"The agent's tool block needs {'attention' if troubled else 'no action'}"
+            return "The agent could not be measured"
+        return f"The agent needs {'attention' if troubled else 'no action'}"
     everything = counted(len(rows), "repository", "repositories")
     if not troubled and not unknown:
         return f"None of {everything} needs attention"

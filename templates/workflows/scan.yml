@@ -1,4 +1,4 @@
-# Every day: what would the newest dependencies do to the tool block? Keeps one tracking issue.
+# Every day: what would the newest dependencies do to the agent? Keeps one tracking issue.
 name: drift-bot scan
 
 on:

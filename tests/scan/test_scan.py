@@ -11,6 +11,8 @@ from drift_bot.scan.plan import ScanPlan
 from tests.report.page import Page
 from tests.scan.projects import CONFIG, STATIC, TOOLS, project, release, with_future
 from tests.support.cli import drift_bot
+from tests.support.github import ACTIONS_BOT
+from tests.support.github_reports import Publisher
 from tests.support.repos import Repo
 
 HANGS = "import os, time\nopen({!r}, 'w').write(str(os.getpid()))\ntime.sleep(600)\n"
@@ -119,6 +121,29 @@ def test_merged_drift_is_blamed_and_a_local_repository_is_left_as_it_was(scan, w
     assert pin == "drift-bot.lock no longer matches: search changed."
     assert drift.startswith("lib-cosmetic 1.0 → 2.0 changes the only tool")
     assert before == {path: path.read_bytes() for path in repo.path.rglob("*") if path.is_file()}
+
+
+def test_merges_with_no_push_run_are_reported_unless_they_were_accepted(
+    hub, scan, wheels, tmp_path
+):
+    release(wheels, "lib", "1.0")
+    app = hub.add_repository("acme/app", project(wheels, "lib"))
+
+    def drift():
+        [row] = scan("acme/app", "--no-blame").json["repositories"]
+        return [(p["verdict"], p["passes"]) for p in row["problems"] if p["kind"] == "drift"]
+
+    assert drift() == []
+    release(wheels, "lib", "2.0", "cosmetic")
+    accepted = app.open_pull(project(wheels, "lib", "==2.0"))
+    Publisher(app, tmp_path).measured(accepted)
+    accepted.label("prefix:accepted")
+    accepted.merge(by=ACTIONS_BOT)
+    assert drift() == [("cosmetic", True)]
+
+    release(wheels, "lib", "3.0", "breaking")
+    app.open_pull(project(wheels, "lib", "==3.0")).merge(by=ACTIONS_BOT)
+    assert drift() == [("breaking", False)]
 
 
 def test_a_scan_of_one_target_does_not_forget_the_others(scan, tmp_path):

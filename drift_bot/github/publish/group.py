@@ -13,14 +13,14 @@ from drift_bot.report.model import Report
 from drift_bot.report.policy import Circumstances, acceptance_digests, decide, exit_code
 
 _IN_QUEUE = (
-    "**The merge queue's pull requests change the tool block in a way that none of them had "
-    "accepted.** Once those ahead of it have merged, update this one's branch and read its "
+    "**The merge queue's pull requests change what the model is sent in a way that none of them "
+    "had accepted.** Once those ahead of it have merged, update this one's branch and read its "
     "comment.\n\n"
 )
 _MERGED = (
     "**This change is already merged, and nobody accepted it.** Updates that pass one by one can "
-    "change the tool block together. A label no longer helps: revert it before the next deploy, "
-    "or keep it knowingly.\n\n"
+    "change what the model is sent together. A label no longer helps: revert it before the next "
+    "deploy, or keep it knowingly.\n\n"
 )
 
 

@@ -45,7 +45,7 @@ def publish(report_file: Path, options: PublishOptions, env: Mapping[str, str]) 
         raise
     report, code = publication.report, exit_code(publication.report)
     if options.status and not publication.outdated:
-        description = f"Tool block: {report.verdict}, which {'fails' if code else 'passes'}"
+        description = f"The verdict is {report.verdict}, which {'fails' if code else 'passes'}"
         with publication.attempt("set the commit status"):
             url = publication.comment_url or run.url
             repository.set_status(

@@ -1,0 +1,147 @@
+"""What each target of a scanned repository sends today."""
+
+import msgspec
+
+from drift_bot.block.encoding import compact
+from drift_bot.block.model import Block
+from drift_bot.block.parse import saved_form
+from drift_bot.conversation.compare import compare_blocks
+from drift_bot.core.config.model import Config
+from drift_bot.core.errors import Broken, InputError
+from drift_bot.core.pins import PIN_FILE
+from drift_bot.core.progress import Progress
+from drift_bot.forecast.versions import has_dependencies
+from drift_bot.git.revision import Revision
+from drift_bot.measure.describe import entries_of, entry_name
+from drift_bot.measure.rendered import Rendered
+from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.workbench import Plan, Workbench
+from drift_bot.pin import check_pins
+from drift_bot.render.rendering import Failed
+from drift_bot.report.model import Failure, Side
+from drift_bot.scan.model import CurrentTarget, NoForecast, SeenTarget
+
+
+def measure_today(
+    bench: Workbench, revision: Revision, config: Config
+) -> tuple[tuple[CurrentTarget, ...], dict[str, SeenTarget]]:
+    """Every entry for the report, and those that rendered for the next scan."""
+    current: list[CurrentTarget] = []
+    seen: dict[str, SeenTarget] = {}
+    for name, target in config.targets.items():
+        try:
+            plan = Plan.of(revision, target)
+        except InputError as error:
+            failure = Failure(side="base", stage="install", message=error.message)
+            current.append(CurrentTarget(name=name, failure=failure))
+            continue
+        # Never from the cache, which cannot know that a remote server has changed.
+        found = Measurer(bench, Progress(), name).measure_base(plan)
+        bench.clear_trees()
+        blocks = entries_of(name, found)
+        remembered = _to_remember(name, found, blocks)
+        current += _current(found, blocks, remembered, config)
+        current += _failures(name, found)
+        seen |= remembered
+    return tuple(_with_pins(bench, revision, current)), seen
+
+
+def _to_remember(
+    name: str, found: Measured, blocks: dict[str, tuple[Block, Side]]
+) -> dict[str, SeenTarget]:
+    if not (found.renderings and found.inventory) or _is_empty(found):
+        return {}
+    packages = {package: held.label for package, held in found.inventory.packages.items()}
+    remembered = {}
+    for label, rendering in found.renderings.blocks.items():
+        block, side = blocks[entry_name(name, label)]
+        remembered[entry_name(name, label)] = SeenTarget(
+            side=side,
+            block=block.data.decode(),
+            packages=packages,
+            parent=name if label else None,
+            whole=compact(saved_form(block)).decode(),
+            cut_short=rendering.samples[0].cut_short,
+            crashed=rendering.samples[0].crashed,
+            remote=bool(rendering.remote or found.plan.target.remote_url),
+        )
+    return remembered
+
+
+def _current(
+    found: Measured,
+    blocks: dict[str, tuple[Block, Side]],
+    remembered: dict[str, SeenTarget],
+    config: Config,
+) -> list[CurrentTarget]:
+    model = found.plan.target.model
+    return [
+        CurrentTarget(
+            name=entry,
+            parent=seen.parent,
+            side=seen.side,
+            no_forecast="remote" if seen.remote else _why_no_forecast(found),
+            keeps_missing=_keeps_missing(blocks[entry][0], config, model),
+        )
+        for entry, seen in remembered.items()
+    ]
+
+
+def _is_empty(found: Measured) -> bool:
+    """A source that sees only tools found none. One server of several may have none."""
+    own = found.renderings.blocks.get("") if found.renderings else None
+    return own is not None and not (own.block.tools or own.block.requests)
+
+
+def _keeps_missing(block: Block, config: Config, model: str | None) -> bool:
+    findings = compare_blocks(block, block, config, model).findings
+    return any(finding.rule == "prefix-broken-base" for finding in findings)
+
+
+def _why_no_forecast(found: Measured) -> NoForecast | None:
+    if found.plan.target.install:
+        return "own-install"
+    return None if has_dependencies(found.plan) else "no-dependencies"
+
+
+def _failures(name: str, found: Measured) -> list[CurrentTarget]:
+    failed = dict(found.renderings.failures) if found.renderings else {}
+    if error := found.error:
+        failed[""] = Failed(error.message, error.output, isinstance(error, Broken))
+    elif _is_empty(found):
+        failed[""] = Failed("It lists no tools.", "", broken=True)
+    return [
+        CurrentTarget(
+            name=entry_name(name, label),
+            parent=name if label else None,
+            failure=Failure(side="base", stage=found.stage, message=one.message, output=one.output),
+            broken=one.broken,
+        )
+        for label, one in failed.items()
+    ]
+
+
+def _with_pins(
+    bench: Workbench, revision: Revision, current: list[CurrentTarget]
+) -> list[CurrentTarget]:
+    """Each with how it differs from the pin file. A pinned agent that is gone is added."""
+    sides = {target.name: target.side for target in current if target.side}
+    if revision.read(PIN_FILE) is None or not sides:
+        return current
+    failed = {target.name for target in current if target.failure}
+    measured = dict.fromkeys(target.configured_name for target in current if target.side)
+    rendered = Rendered(bench.repository.root, tuple(measured), {}, sides)
+    try:
+        changes = {one.name: one.changes for one in check_pins(rendered, every_target=False)}
+        problems = {
+            name: f"{PIN_FILE} no longer matches: {', '.join(changed)}."
+            for name, changed in changes.items()
+            if changed and name not in failed
+        }
+    except InputError as error:
+        problems = {next(iter(sides)): error.message.replace(f"{bench.repository.root}/", "")}
+    gone = [name for name in problems if all(target.name != name for target in current)]
+    return [
+        msgspec.structs.replace(target, pin_mismatch=problems.get(target.name))
+        for target in (*current, *(CurrentTarget(name=name) for name in gone))
+    ]
