@@ -6,13 +6,22 @@ The signs are whole phrases and error codes that tools print. A lone word such a
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Finished
 
 
+class Release(NamedTuple):
+    name: str
+    version: str
+
+
 class Outage(Undetermined):
     """A registry could not be reached, or refused us."""
+
+    release: Release | None = None
+    """Set where the installer's words would be the same if this had no build for the runtime."""
 
 
 class StaleLock(Undetermined):
@@ -26,8 +35,7 @@ class Unresolvable(Broken):
 class Unbuildable(Broken):
     """A release has no build for this runtime, and none could be made from its source."""
 
-    package = ""
-    version = ""
+    release: Release | None = None
     unresolvable = False
     """No build was even tried: the resolver refused it, or what its build needs."""
 
@@ -53,13 +61,15 @@ _STALE = _any_of(
     r"(but|because) --(locked|frozen) was passed",  # Cargo
     r"missing go\.sum entry|updates to go\.mod needed|inconsistent vendoring",
 )
+# All that pip says of an index that answers with an error.
+_NONE_FOUND = "from versions: none"
 _REFUSAL = r"(40[137]|408|429|5\d\d)"
 _NETWORK = _any_of(
     # uv
     r"error sending request for url|Request failed after \d+ retr|Failed to fetch: ",
     r"network (timeout|was disabled)|Network connectivity is disabled",
-    # pip says no more than "versions: none" of an index that answers with an error.
-    r"after connection broken by|\(from versions: none\)",
+    # pip
+    f"after connection broken by|{_NONE_FOUND}",
     # Poetry and PDM
     r"All attempts to connect to|Authorization error accessing|or network condition",
     r"Max retries exceeded with url|\[(Connect|Read|Pool|Proxy|RemoteProtocol)(Error|Timeout)\]",
@@ -84,12 +94,14 @@ _NETWORK = _any_of(
 _NO_PROGRAM = _any_of(r"^(/bin/)?sh: .*not found$")
 _NO_SOLUTION = _any_of("No solution found", "is missing an upload date")
 _NO_BUILD = _any_of(
-    r"Failed to (?:download and )?build `([\w.-]+)==([\w.!+]+)`",  # uv
-    r"([\w.-]+)==([\w.!+]+) has no wheels with a matching Python",
-    r"Distribution `([\w.-]+)==([\w.!+]+)[^`]*` can't be installed",
-    r"not a problem with poetry but .*? ([\w.-]+) \(([\w.!+]+)\)",
-    r"Unable to find installation candidates for ([\w.-]+) \(([\w.!+]+)\)",  # Poetry
-    r"✖ Install ([\w.-]+) ([\w.!+]+) failed",  # PDM
+    r"Failed to (?:download and )?build `([\w.-]+)==",  # uv
+    r"([\w.-]+)==\S+ has no wheels with a matching Python",
+    r"(?:Distribution|Package) `([\w.-]+)[^`]*` can't be installed",
+    r"not a problem with poetry but .*? ([\w.-]+) \(\d",  # Poetry
+    r"Unable to find installation candidates for ([\w.-]+)",
+    r"✖ Install ([\w.-]+) \S+ failed",  # PDM
+    r"(?:Failed building wheel for|generating package metadata\.\s+╰─>) ([\w.-]+)",  # pip, Pipenv
+    r"No matching distribution found for ([\w.-]+)==",
 )
 # What a program, as opposed to an installer, raises when a service lets it down.
 _SERVICE = _any_of(
@@ -106,18 +118,31 @@ def classify(action: str, done: Finished) -> DriftBotError:
         (Undetermined, _DISK, "the disk is full"),
         (Undetermined, _MEMORY, "memory ran out"),
         (StaleLock, _STALE, "the lock file does not satisfy the manifest; lock again"),
-        (Outage, _NETWORK, "the registry could not be reached, or refused us"),
-        (Undetermined, _NO_PROGRAM, "a program that it needs is missing"),
     ):
         if signs.search(said):
             return kind(f"{action} failed: {reason}", done.output)
+    if _NETWORK.search(said):
+        reason = "the registry could not be reached, or refused us"
+        outage = Outage(f"{action} failed: {reason}", done.output)
+        outage.release = _release_at_fault(said) if _NONE_FOUND in said else None
+        return outage
+    if _NO_PROGRAM.search(said):
+        return Undetermined(f"{action} failed: a program that it needs is missing", done.output)
     message = f"{action} failed with exit code {done.code}"
-    if release := _NO_BUILD.search(said):
-        error = Unbuildable(message, done.output)
-        error.package, error.version = (part for part in release.groups() if part is not None)
-        error.unresolvable = bool(_NO_SOLUTION.search(said))
-        return error
+    if release := _release_at_fault(said):
+        unbuildable = Unbuildable(message, done.output)
+        unbuildable.release, unbuildable.unresolvable = release, bool(_NO_SOLUTION.search(said))
+        return unbuildable
     return (Unresolvable if _NO_SOLUTION.search(said) else Broken)(message, done.output)
+
+
+def _release_at_fault(said: str) -> Release | None:
+    if not (failed := _NO_BUILD.search(said)):
+        return None
+    name = next(filter(None, failed.groups()))
+    # As in `kit==1.0`, `kit (1.0)`, `kit 1.0` and "`kit` (v1.0)".
+    version = re.search(rf"(?<![\w.-]){re.escape(name)}`?(?:==| \(?v?)(\d[\w.!+]*)", said)
+    return Release(name, version[1].rstrip(".")) if version else None
 
 
 def outside_cause(output: str) -> str | None:
@@ -141,5 +166,5 @@ def stale_note(lock: str | None, unmet: Sequence[str]) -> str:
 
 
 def _unwrapped(said: str) -> str:
-    """Installers wrap a long message, and indent what follows or draw a line beside it."""
-    return re.sub(r"\n[ \t│]+", " ", said)
+    """Installers wrap a long message. They indent what follows, or leave a space at the break."""
+    return re.sub(r" *\n[ \t│]+| +\n", " ", said)

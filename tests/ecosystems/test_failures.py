@@ -30,6 +30,7 @@ def kind_of(said, code=1):
         f"{NO_SOLUTION}hint: ... valid authentication credentials (401\n      Unauthorized)",
         f"error: Failed to download and build `x @ git+{URL}`\n fatal: unable to access '{URL}'",
         "ERROR: Could not find a version that satisfies the requirement a==1 (from versions: none)",
+        "ERROR: Could not find a version that satisfies ... a==1 (from \nversions: none)",
         "All attempts to connect to 127.0.0.1:4000 failed.",
         f"503 Server Error: Service Unavailable for url: {URL}/a/",
         f"Source (own): Authorization error accessing {URL}/a/",
@@ -81,10 +82,19 @@ def test_other_causes(said, code, expected):
     assert kind_of(said, code) is expected
 
 
-def test_the_release_that_did_not_build_is_named_however_long_the_output():
-    said = "error: Failed to build `a-b==1.0`\n" + "a.c:3: error: 'timeout' undeclared\n" * 900
-    error = classify("`uv pip`", Finished(1, b"", said.encode()))
-    assert (type(error), error.package, error.version) == (Unbuildable, "a-b", "1.0")
+@pytest.mark.parametrize(
+    "said",
+    [
+        "error: Failed to build `a-b==1.0`\n" + "a.c:3: error: 'timeout' undeclared\n" * 900,
+        "error: Package `a-b` can't be installed ...\nhint: ... but `a-b` (v1.0) only has wheels",
+        "  - Installing a-b (1.0)\n  Unable to find installation candidates for a-b (1.0)",
+        "Collecting a-b==1.0\nEncountered error while generating package metadata.\n╰─> a-b",
+    ],
+    ids=["uv, at length", "pylock", "Poetry", "pip"],
+)
+def test_the_release_that_has_no_build_is_named(said):
+    error = classify("`install`", Finished(1, b"", said.encode()))
+    assert (type(error), error.release) == (Unbuildable, ("a-b", "1.0"))
 
 
 @pytest.mark.parametrize(

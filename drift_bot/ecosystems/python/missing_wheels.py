@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.failures import Unbuildable
+from drift_bot.ecosystems.failures import Outage, Release, Unbuildable
 from drift_bot.ecosystems.python import interpreter, tools
 from drift_bot.ecosystems.python.installers import pip
 
@@ -17,10 +17,10 @@ _NEIGHBOURS = (-1, -2, -3, -4, -5, 1, 2)
 def explained(context: InstallContext) -> Iterator[None]:
     try:
         yield
-    except Unbuildable as error:
-        if not (other := _series_with_a_wheel(context, error)):
+    except (Unbuildable, Outage) as error:
+        if not (error.release and (other := _series_with_a_wheel(context, error.release))):
             raise
-        release, own = f"{error.package} {error.version}", tools.venv_of(context).series
+        release, own = " ".join(error.release), tools.venv_of(context).series
         fact = f"{release} has a wheel for Python {other}, and none for {own}."
         if not interpreter.is_our_choice(context.revision, context.target, context.recipe):
             remedy = f"Move to a release that has one, or to Python {other}."
@@ -33,10 +33,10 @@ def explained(context: InstallContext) -> Iterator[None]:
         raise Undetermined(f"{fact} {remedy}", error.output) from error
 
 
-def _series_with_a_wheel(context: InstallContext, failure: Unbuildable) -> str | None:
+def _series_with_a_wheel(context: InstallContext, release: Release) -> str | None:
     """A nearby Python that has one; None if the tree's own has, which rules that cause out."""
     query = context.folder / "query.in"
-    lines = [*pip.index_options(context), f"{failure.package}=={failure.version}", ""]
+    lines = [*pip.index_options(context), f"{release.name}=={release.version}", ""]
     query.write_text("\n".join(lines))
 
     def has_wheel(series: str) -> bool:
