@@ -25,7 +25,7 @@ class Package(msgspec.Struct, frozen=True, array_like=True):
     swappable: bool = True
     """Whether blame can put it into another tree. A compiled-in module or an image is not."""
     reference: str = ""
-    """The URL by which a command asks for it, where no version would bring the same back."""
+    """How to ask for this very copy, such as by URL or commit, where its version would not do."""
 
     @property
     def label(self) -> str:

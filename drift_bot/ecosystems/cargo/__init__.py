@@ -1,0 +1,1 @@
+"""What is particular to Rust projects. The target's `build` compiles."""

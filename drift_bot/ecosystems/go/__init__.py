@@ -1,0 +1,1 @@
+"""What is particular to Go modules. The target's `build` compiles."""
