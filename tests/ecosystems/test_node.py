@@ -1,12 +1,20 @@
 """Each Node package manager for real, on tiny packages from a registry on loopback."""
 
+import contextlib
 import json
 import os
 import subprocess
+from unittest import mock
 
 import pytest
 
+from drift_bot.core.config.selection import Selection
 from drift_bot.ecosystems.node import runtime
+from drift_bot.ecosystems.protocol import Hold
+from drift_bot.measure.install import install
+from drift_bot.measure.plans import config_at
+from drift_bot.measure.workbench import Plan, workbench
+from drift_bot.render.sampling import sample_once
 from tests.support.npm import npm_registry
 from tests.support.optional import missing, need_program
 from tests.support.repos import Repo
@@ -21,7 +29,8 @@ if (fs.existsSync("script-ran")) throw new Error("an install script ran");
 if (fs.statSync(require.resolve("kit")).nlink > 1) throw new Error("linked to a shared store");
 require("bystander");
 const id = { type: "string", title: [require("kit").word, require("frame").words].join() };
-console.log(JSON.stringify([{ name: "get", input_schema: { type: "object", properties: { id } } }]));
+const input_schema = { type: "object", properties: { id } };
+console.log(JSON.stringify([{ name: "get", input_schema }]));
 """
 # For each: the package to fetch, and the command that writes a lock.
 MANAGERS = {
@@ -33,6 +42,7 @@ MANAGERS = {
     "yarn 4": ("@yarnpkg/cli-dist@4", "yarn install --no-immutable --mode=update-lockfile"),
     "bun": ("bun@1", "bun install --lockfile-only"),
 }
+BUILD = "cp source.js built.js"
 NEW = {"kit": "1.2.0", "deep": "1.2.0", "bystander": "1.2.0"}
 
 
@@ -85,26 +95,33 @@ class Workspace(Repo):
             "YARN_GLOBAL_FOLDER": str(tmp_path / "yarn"),
             "BUN_INSTALL_CACHE_DIR": str(tmp_path / "bun"),
         }
-        run = "bun" if manager == "bun" else "node"
+        self._runtime = "bun" if manager == "bun" else "node"
+        settings = registry.settings()
+        # Only the installs of these tests have the token.
+        settings[".npmrc"] += "//elsewhere.test/:_authToken=${PRIVATE_TOKEN}\n"
+        settings[".yarnrc.yml"] += "npmScopes: {private: {npmAuthToken: '${PRIVATE_TOKEN}'}}\n"
         files = {
-            **registry.settings(),
-            "drift-bot.toml": f'[targets.server]\npath = "{member}"\nbuild = "cp source.js built.js"'
-            f'\ncommand = "{run} built.js"\n',
+            **settings,
+            "drift-bot.toml": self.config(build=BUILD),
             ".gitignore": "node_modules\n.yarn\nscript-ran\n",
             "package.json": json.dumps({"private": True, "workspaces": ["packages/*"]}),
             f"{member}/source.js": SOURCE,
         }
-        if manager.startswith("pnpm"):
+        if manager.startswith("pnpm") and member != ".":
             files["pnpm-workspace.yaml"] = (
                 "packages:\n  - packages/*\noverrides:\n  unused: 1.0.0\n"
             )
         self.write(files)
 
+    def config(self, build):
+        keys = {"path": self.member, "build": build, "command": f"{self._runtime} built.js"}
+        return "[targets.server]\n" + "".join(f'{key} = "{keys[key]}"\n' for key in keys)
+
     def require(self, lock=True, **versions):
         manifest = {
             "name": "server",
             "version": "1.0.0",
-            "scripts": {"postinstall": "touch script-ran"},
+            "scripts": {"postinstall": "touch script-ran", "build": BUILD},
             "dependencies": {"frame": "1.0.0", **versions},
         }
         self.write({f"{self.member}/package.json": json.dumps(manifest)})
@@ -114,15 +131,26 @@ class Workspace(Repo):
 
     def update_everything(self):
         """From a lock with the oldest of each package, to one with the newest."""
-        base = self.require(kit="1.0.0", bystander="1.0.0", deep="1.0.0")
+        self.require(kit="1.0.0", bystander="1.0.0", deep="1.0.0")
         for lock in [*self.path.glob("*lock*"), *self.path.glob("**/node_modules")]:
             subprocess.run(["rm", "-rf", lock], check=True)
         self.require(kit="^1", bystander="^1")
-        return base
 
-    def shell(self, command, **env):
-        env = {**os.environ, **self.env, **env}
-        subprocess.run(command, shell=True, cwd=self.path, env=env, check=True)
+    def shell(self, command):
+        env = {**os.environ, **self.env, "PRIVATE_TOKEN": "made-up"}
+        return subprocess.check_output(command, shell=True, cwd=self.path, env=env, text=True)
+
+    @contextlib.contextmanager
+    def installed(self):
+        with mock.patch.dict(os.environ, self.env), workbench(self.path, cache=False) as bench:
+            commit, config = config_at(bench.repository, "HEAD", Selection())
+            yield install(bench, Plan.of(commit, config.targets["server"]))
+
+    def assert_that_it_holds(self, command):
+        """Pasted at the root, it must undo the drift and keep the harmless update."""
+        self.shell(command)
+        words = "[require('kit').word, ...require('frame').words, require('bystander').word].join()"
+        assert self.shell(f'cd {self.member} && node --print "{words}"') == "old,old,old,new\n"
 
     def check(self, *arguments, env=None):
         return super().check(*arguments, env={**self.env, **(env or {})})
@@ -142,17 +170,113 @@ def moves(target):
     return {change["name"]: change["head"] for change in target["packages"]}
 
 
-@pytest.mark.parametrize("manager", MANAGERS)
-def test_a_grouped_update_in_a_workspace_and_its_hold(workspace, manager):
+@pytest.mark.parametrize("manager", ["npm", "pnpm 12", "bun"])  # hoisted, and two linked layouts
+def test_a_grouped_update_in_a_workspace_is_blamed_and_held(workspace, manager):
     repo = workspace(manager)
-    base = repo.update_everything()
+    repo.update_everything()
     target = repo.check().target
     assert target["verdict"] == "cosmetic", target["failures"]
     assert target["divergence"]["pointer"] == "/0/input_schema/properties/id/title"
     assert moves(target) == NEW
     assert (target["culprits"], target["blame"]["innocent"]) == (["deep", "kit"], 1)
+    assert "exact kit@1.0.0" in target["blame"]["hold"]
+    repo.assert_that_it_holds(target["blame"]["hold"])
 
+
+@pytest.mark.parametrize("manager", ["pnpm 10", "pnpm 11", "yarn 1", "yarn 4"])
+def test_an_install_builds_without_its_token_and_gives_a_hold(workspace, manager):
+    repo = workspace(manager)
+    repo.write({"drift-bot.toml": repo.config(build=f"{manager.split()[0]} run build")})
+    repo.require(kit="^1", bystander="^1")
+    with repo.installed() as installed:
+        installed.build()
+        assert sample_once(installed.tree, installed.context.target).blocks[""].block.tools
+        found = installed.inventory()
+        assert {name: found.label(name) for name in found.packages} == {**NEW, "frame": "1.0.0"}
+        assert (found.locked, found.unmet) == (True, ())
+        hold = installed.hold([Hold("deep", "1.0.0", False), Hold("kit", "1.0.0", True)])
+    repo.assert_that_it_holds(hold)
+
+
+@pytest.mark.parametrize("manager", ["npm", "pnpm 12", "yarn 1", "yarn 4"])
+def test_the_installer_says_what_a_lock_is_behind_on(workspace, manager):
+    repo = workspace(manager)
+    repo.require(kit="1.0.0", bystander="1.0.0")
+    repo.require(kit="1.0.0", bystander="1.1.0", lock=False)
+    with repo.installed() as installed:
+        assert installed.inventory().unmet == ("bystander@1.1.0",)
+
+
+def test_a_stale_lock_is_an_error_when_new_and_a_note_after_that(workspace):
+    repo = workspace("bun")
+    repo.require(kit="1.0.0", bystander="1.0.0")
+    repo.require(kit="1.0.0", bystander="1.1.0", lock=False)
+    stale = repo.check().target
+    assert (stale["verdict"], "bystander@1.1.0" in stale["failures"][0]["message"]) == (
+        "error",
+        True,
+    )
+    repo.commit({"packages/server/source.js": SOURCE + "// edited"})
+    later = repo.check().target
+    assert (later["verdict"], "already behind" in later["notes"][0]) == ("clean", True)
+
+
+@pytest.mark.parametrize("manager", ["npm", "pnpm 12", "yarn 1", "bun"])
+def test_a_hold_leaves_another_major_version_alone(workspace, manager):
+    repo = workspace(manager, member=".")
+    repo.require(kit="^1", bystander="^1", modern="1.0.0")
+    with repo.installed() as installed:
+        bounded = Hold("kit", "1.0.0", True, bound="<1.2.0")
+        hold = installed.hold([Hold("deep", "1.0.0", False), bounded])
+    repo.assert_that_it_holds(hold)
+    repo.shell("node -e 'require(\"modern\")'")
+    assert json.loads((repo.path / "package.json").read_text())["dependencies"]["kit"] == (
+        ">=1.0.0 <1.2.0"
+    )
+
+
+@pytest.mark.parametrize(("manager", "package"), [("pnpm 12", "deep"), ("bun", "kit")])
+def test_forecast_finds_the_first_release_that_drifts(workspace, manager, package):
+    repo = workspace(manager)
+    repo.require(kit="1.0.0", bystander="1.0.0", deep="1.0.0")
+    repo.require(kit="1.0.0", bystander="1.0.0")
+    target = repo.run("forecast", f"{package}@<=1.2.0", "--format", "json", env=repo.env).target
+    [bisection] = target["forecast"]["bisections"]
+    assert (bisection["newest_safe"], bisection["first_drifting"]) == ("1.1.0", "1.2.0")
+    assert target["blame"]["culprits"][0]["bound"] == "<1.2.0"
+    assert ">=1.0.0 <1.2.0" in target["blame"]["hold"]
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_bun_is_fetched_in_the_version_that_the_project_names(workspace):
+    repo = workspace("bun")
+    version = subprocess.check_output("bun --version", shell=True, env=repo.env, text=True).strip()
+    repo.write({".bun-version": version})
+    repo.require(kit="1.0.0", bystander="1.0.0")
+    repo.env["PATH"] = os.environ["PATH"]
+    with repo.installed() as installed:
+        assert installed.inventory().runtime == f"bun {version}"
+        ran = subprocess.run(
+            "bunx --version", shell=True, env=installed.tree.env, capture_output=True
+        )
+        assert ran.stdout.decode().strip() == version
+
+
+def test_a_change_of_node_is_measured_and_blamed(workspace):
+    repo = workspace("pnpm 12")
+    newer = newer_node()
+    own, other = (
+        subprocess.check_output([program, "--print", "process.versions.node"], text=True).strip()
+        for program in ("node", newer / "node")
+    )
+    if own == other:
+        pytest.skip("only one Node is installed")
+    source = SOURCE.replace("title: [", "title: [process.version, ")
+    repo.write({".nvmrc": own, "packages/server/source.js": source})
+    repo.require(kit="1.0.0", bystander="1.0.0")
+    repo.write({".nvmrc": other})
+    repo.require(kit="1.0.0", bystander="1.1.0")
+    target = repo.check().target
+    assert (target["head"]["runtime"], target["culprits"]) == (f"node {other}", ["node"])
     repo.shell(target["blame"]["hold"])
-    repo.commit()
-    held = repo.check("--base", base).target
-    assert (held["verdict"], moves(held)) == ("clean", {"bystander": "1.2.0"}), held["failures"]
+    assert (repo.path / ".nvmrc").read_text().strip() == own
