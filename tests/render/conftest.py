@@ -13,12 +13,14 @@ from tests.support.optional import need_program
 PYTHON_SDKS = """
 anthropic==2.25.0 boto3==1.45.8 fastmcp==4.2.10 google-genai==3.12.0 langchain-core==1.9.6
 langchain-openai==1.8.11 litellm==1.114.2 mcp==2.4.1 openai==3.76.1 openai-agents==0.28.0
-pydantic==2.14.4 pydantic-ai-slim==2.82.0
+pydantic==2.14.4 pydantic-ai-slim==2.82.0 google-adk==2.17.1 langchain==1.7.1
+langgraph-supervisor==0.0.31
 """
 OLDER_PYTHON_SDKS = "mcp==1.10.1 pydantic==2.11.7"
 NODE_SDKS = """
 ai@7.1.5 @ai-sdk/anthropic@4.0.119 @ai-sdk/google@4.0.137 @ai-sdk/openai@4.0.133 zod@4.6.7
 @aws-sdk/client-bedrock-runtime@3.1197.0 @modelcontextprotocol/sdk@1.32.3 typescript@5.9.3
+@openai/agents@0.20.0
 """
 
 

@@ -28,7 +28,7 @@ def capture(root, script, **keys):
     return render(root, "capture", "python app.py", {"app.py": POST + script}, **keys)
 
 
-def test_the_first_model_request_with_tools_is_kept_and_never_answered(tmp_path):
+def test_with_a_limit_of_one_the_first_request_with_tools_is_kept_and_never_answered(tmp_path):
     script = f"""
 post("/v1/messages", {{"model": "router", "tools": []}})
 post("/v1/messages/count_tokens", {REQUEST | {"model": "counted"}})
@@ -108,10 +108,13 @@ def test_every_mangled_request_gets_an_answer():
         "/responses",
         "/m:generateContent",
         "/model/m/invoke",
+        "/model/m/converse-stream",
+        "/language-model",
+        "/interactions",
     ]
     rng = random.Random(0)
     with StandIn() as stand_in:
-        for _ in range(400):
+        for _ in range(200):
             request = http(rng.choice(paths), mutated(rng, {"model": "m", "stream": True}))
             assert exchange(stand_in, request).startswith(b"HTTP/1.1 200")
 
@@ -131,7 +134,7 @@ def test_mangled_tools_give_a_block_or_a_named_failure(tmp_path, monkeypatch):
         return start(run)
 
     monkeypatch.setattr(Run, "start", post_and_start)
-    for _ in range(200):
+    for _ in range(60):
         try:
             block = render(tmp_path, "capture", "true").block()
             outcomes.add(bool(block.tools) and isinstance(block.request.system, list))

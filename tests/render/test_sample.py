@@ -152,3 +152,11 @@ def test_the_last_line_is_the_cause_even_where_the_runtime_buries_it(tmp_path, c
     with pytest.raises(Broken) as caught:
         render(tmp_path, "mcp", command)
     assert caught.value.output.splitlines()[-1] == cause
+
+
+def test_the_commit_becomes_a_token_however_it_is_spelled(tmp_path):
+    commit = "1a2b3c4d" * 5
+    spellings = [commit, "build 1a2b3c4.", "v1.2-3-g1a2b3c4", "1.3.dev3+g1a2b3c4d1", "1a2b3c4ff"]
+    assert described(tmp_path, spellings, {".git/HEAD": f"{commit}\n"}) == [
+        *("<commit>", "build <commit>.", "v1.2", "1.3<commit>", "1a2b3c4ff")
+    ]

@@ -1,16 +1,19 @@
-"""Real programs on real SDKs. Several first talk without tools, plainly and streamed."""
+"""Real programs on real SDKs and frameworks."""
 
 import json
+import re
 
 import pytest
 
+from drift_bot.conversation.compare import compare_blocks
 from drift_bot.core.errors import InputError
 from drift_bot.render.stand_in import StandIn
-from tests.render.trees import PROGRAMS, render
+from tests.render.trees import PROGRAMS, render, render_all
 
 pytestmark = pytest.mark.registry
 
 FILES = {path.name: path.read_text() for path in PROGRAMS.glob("*.*")}
+FILES["ran"] = ""  # where tools log. It is there from the start, as a render removes new files.
 
 
 @pytest.fixture
@@ -21,9 +24,17 @@ def block(tmp_path, sdk_python):
 
 
 @pytest.fixture
-def node(tmp_path, node_modules):
-    (tmp_path / "node_modules").symlink_to(node_modules)
-    return lambda command: render(tmp_path, "capture", f"node {command}", FILES)
+def converse(tmp_path, sdk_python, request):
+    """Every agent's sample. No tool may run."""
+
+    def capture(command, **keys):
+        if command.startswith("node"):
+            (tmp_path / "node_modules").symlink_to(request.getfixturevalue("node_modules"))
+        found = render_all(tmp_path, "capture", command, FILES, python=sdk_python, **keys)
+        assert (tmp_path / "checkout/ran").read_text() == ""
+        return found.samples
+
+    return capture
 
 
 @pytest.fixture
@@ -45,7 +56,7 @@ def assert_captured(block, dialect, model):
     [
         ("shop:Address", "with_anthropic.py model", "anthropic", "claude-x"),
         ("with_anthropic:TOOLS", "with_anthropic.py direct", "anthropic", "claude-x"),
-        ("with_openai:TOOLS", "with_openai.py chat", "openai-chat", "gpt-x"),
+        ("with_openai:TOOLS", "with_openai.py", "openai-chat", "gpt-x"),
         ("with_agents:TOOLS", "with_agents.py", "openai-responses", "gpt-x"),
         ("with_langchain:TOOLS", "with_langchain.py", "openai-chat", "gpt-x"),
     ],
@@ -84,34 +95,103 @@ def test_the_stateless_revision_on_a_real_server(block):
     assert [tool.name for tool in listed.tools] == ["reroute", "cancel"]
 
 
-@pytest.mark.parametrize(
-    ("command", "dialect", "model", "path"),
-    [
-        ("with_anthropic.py bedrock", "anthropic", "claude-x", "/invoke"),
-        ("with_anthropic.py vertex", "anthropic", "claude-x", ":rawPredict"),
-        ("with_openai.py responses", "openai-responses", "gpt-x", "/responses"),
-        ("with_pydantic_ai.py", "anthropic", "claude-x", "/messages"),
-        ("with_litellm.py", "anthropic", "claude-x", "/messages"),
-        ("with_genai.py direct", "gemini", "gemini-x", ":generateContent"),
-        ("with_genai.py vertex", "gemini", "gemini-x", ":generateContent"),
-        ("with_boto3.py", "bedrock", "us.claude-x:0", "/converse"),
-    ],
-)
-def test_capture(block, command, dialect, model, path):
-    sent = block("capture", f"python {command}")
-    assert_captured(sent, dialect, model)
-    assert sent.request.path.endswith(path)
+def calls(samples):
+    """Each agent's answers: a tool's name, "?" for a call that runs nothing, or "." for text."""
+
+    def answer(request):
+        return "".join(call.name if call.valid else "?" for call in request.calls) or "."
+
+    return {
+        label: " ".join(map(answer, sample.block().requests)) for label, sample in samples.items()
+    }
+
+
+def assert_histories_extend(samples):
+    for sample in samples.values():
+        assert compare_blocks(sample.block(), sample.block()).findings == ()
+
+
+def test_every_dialect_plain_and_streamed(converse):
+    samples = converse("python every_dialect.py", requests=50)
+    assert list(calls(samples).values()) == ["? ."] * 20
+    assert [sample.gaps for sample in samples.values()] == [()] * 20
+    blocks = {label: sample.block() for label, sample in samples.items()}
+    seen = {
+        label.removesuffix("-streamed"): (block.dialect, block.request.model, block.request.host)
+        for label, block in blocks.items()
+        if label.endswith("-streamed")
+    }
+    assert seen == {
+        "anthropic": ("anthropic", "claude-x", "api.anthropic.com"),
+        "invoke": ("anthropic", "claude-x", None),
+        "predict": ("anthropic", "claude-x", None),
+        "chat": ("openai-chat", "gpt-x", "api.deepseek.com"),
+        "functions": ("openai-chat", "gpt-x", "api.openai.com"),
+        "responses": ("openai-responses", "gpt-x", "api.openai.com"),
+        "gemini": ("gemini", "gemini-x", "generativelanguage.googleapis.com"),
+        "vertex": ("gemini", "gemini-x", None),
+        "interactions": ("openai-responses", "gemini-x", "generativelanguage.googleapis.com"),
+        "converse": ("bedrock", "us.claude-x:0", None),
+    }
+    assert_histories_extend(samples)
+
+
+def test_openai_agents_handoffs(converse, tmp_path):
+    samples = converse("python team_openai_agents.py")
+    assert calls(samples) == {
+        "": "escalate",
+        "topic-check": ".",
+        "shipping": "say .",
+        "translator": ".",
+        "billing-agent": "? .",
+    }
+    [gap] = [gap for sample in samples.values() for gap in sample.gaps]
+    assert gap.startswith("`transfer_to_savings` may lead to another agent")
+    # The second branch was reached by a new run, which did not resume the saved session.
+    assert json.dumps(samples["billing-agent"].block().request.turns).count('"hi"') == 1
+    assert not (tmp_path / "checkout/memory.db").exists()
+    assert "reasoning" in [
+        turn.get("type") for turn in samples["billing-agent"].block().requests[1].turns
+    ]
+
+
+def test_adk_sub_agents(converse):
+    assert calls(converse("python team_adk.py")) == {
+        "": "? translator transfer_to_agent",
+        "translator": ".",
+        "billing": "? .",
+        "shipping": "? .",
+    }
+
+
+def test_a_langgraph_supervisor(converse):
+    samples = converse("python team_langgraph.py")
+    assert calls(samples) == {
+        "": "? transfer_to_billing transfer_to_shipping .",
+        "billing": "? .",
+        "shipping": "? .",
+        "read-the-address": "? ?",
+    }
+    # The supervisor gives its hand-back calls random ids.
+    assert not re.search(r"[0-9a-f]{8}-[0-9a-f]{4}", samples[""].document)
+    assert_histories_extend(samples)
+
+
+def test_pydantic_ai_agents_in_turn(converse):
+    samples = converse("python with_pydantic_ai.py")
+    assert calls(samples) == {"": "? .", "read-the-address": "? ?", "write-to-the-customer": "? ."}
+    assert_captured(samples[""].block(), "anthropic", "claude-x")
+
+
+def test_litellm(converse):
+    sent = converse("python with_litellm.py")[""].block()
+    assert_captured(sent, "anthropic", "claude-x")
+    assert (sent.request.host, sent.request.path) == ("api.anthropic.com", "/v1/messages")
 
 
 def test_an_agent_points_to_capture(block):
     with pytest.raises(InputError, match=r"pydantic_ai.*Agent.*capture"):
         block("import", "with_pydantic_ai:agent")
-
-
-def test_a_base_url_in_python_code(block, elsewhere):
-    sent = block("capture", f"python with_openai.py {elsewhere.url}")
-    assert_captured(sent, "openai-chat", "gpt-x")
-    assert elsewhere.others == []
 
 
 @pytest.mark.parametrize("library", ["httpx", "httpx2", "requests", "aiohttp"])
@@ -120,17 +200,29 @@ def test_only_model_requests_are_redirected(block, elsewhere, library):
     assert elsewhere.others == ["/messages"]
 
 
-@pytest.mark.parametrize(
-    ("command", "dialect", "package"),
-    [
-        ("with_ai.mjs anthropic", "anthropic", "@ai-sdk/provider-utils"),
-        ("with_ai.mjs openai", "openai-responses", "zod"),
-        ("with_ai.mjs google {}", "gemini", "ai"),
-        ("with_bedrock.mjs", "bedrock", "@aws-sdk/client-bedrock-runtime"),
-    ],
-)
-def test_capture_on_node(node, elsewhere, command, dialect, package):
-    sample = node(command.format(elsewhere.url))
-    assert_captured(sample.block(), dialect, "model-x")
-    assert package in sample.loaded
+def test_the_ai_sdk_on_each_provider_and_the_gateway(converse, elsewhere):
+    samples = converse(f"node with_ai.mjs {elsewhere.url}")
+    assert list(calls(samples).values()) == ["? ."] * 8
+    blocks = [sample.block() for sample in samples.values()]
+    assert [(block.dialect, block.request.host) for block in blocks[::2]] == [
+        ("anthropic", "api.anthropic.com"),
+        ("openai-responses", "api.openai.com"),
+        ("gemini", None),
+        ("ai-gateway", "ai-gateway.vercel.sh"),
+    ]
+    for block in (*blocks[:2], *blocks[-2:]):
+        assert "Let me think." in json.dumps(block.requests[1].turns)
+    assert {"ai", "zod", "@ai-sdk/provider-utils"} <= set(samples[""].loaded)
     assert elsewhere.others == []
+    assert_histories_extend(samples)
+
+
+def test_openai_agents_on_node(converse):
+    samples = converse("node team_openai_agents.mjs")
+    assert calls(samples) == {"": "transfer_to_billing", "billing": "? ."}
+
+
+def test_the_aws_sdk_on_node(converse):
+    sample = converse("node with_bedrock.mjs")[""]
+    assert_captured(sample.block(), "bedrock", "model-x")
+    assert "@aws-sdk/client-bedrock-runtime" in sample.loaded

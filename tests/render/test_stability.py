@@ -5,9 +5,9 @@ import pytest
 
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.render.rendering import Renderings
-from drift_bot.render.sampling import sample_fully, sample_more_seeds
+from drift_bot.render.sampling import agree, sample_fully, sample_more_seeds, sample_once
 from drift_bot.render.stability import masked
-from tests.render.trees import make_tree, target
+from tests.render.trees import TOOL, make_tree, target
 
 both_ways = pytest.mark.parametrize("parallel", [True, False], ids=["parallel", "in-turn"])
 
@@ -103,3 +103,55 @@ def test_a_plain_crash_is_not_retried(tmp_path):
 def test_a_time_out_is_never_instability(tmp_path):
     with pytest.raises(Undetermined, match="timed out"):
         side(tmp_path, setup="time.sleep(int(os.environ['PYTHONHASHSEED']))", timeout=1)
+
+
+SERVER = """
+import http.server, json, sys, threading, time, urllib.request
+class Tools(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps([{"name": sys.argv[2], "input_schema": {}}]).encode())
+try:
+    server = http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Tools)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+except OSError:
+    pass  # some server is up already
+time.sleep(0.2)
+print(urllib.request.urlopen(f"http://127.0.0.1:{sys.argv[1]}").read().decode())
+time.sleep(0.2)
+"""
+
+
+@pytest.mark.parametrize("command", ["python app.py {}", "python -E app.py {} & wait"])
+def test_one_sides_server_never_answers_for_the_other(tmp_path, command):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        wanted = target("command", command.format(free.getsockname()[1]))
+
+    def tool_name(name):
+        tree = make_tree(tmp_path / name, {"app.py": SERVER.replace("sys.argv[2]", repr(name))})
+        return sample_once(tree, wanted).blocks[""].block.tools[0].name
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(tool_name, ["base", "head"])) == ["base", "head"]
+
+
+def test_a_side_that_is_begun_is_not_rendered_again_under_the_first_seed(tmp_path):
+    side(tmp_path)
+    (tmp_path / "checkout/runs").unlink()
+    tree, wanted = make_tree(tmp_path), target("import", "app:it")
+    once = sample_once(tree, wanted)
+    fully = sample_fully(tree, wanted, parallel=False, begun=once)
+    assert (once.blocks[""].sampled_once, fully.renders, runs(tmp_path)) == (True, 2, ["0", "212"])
+    assert agree(once, fully)
+
+
+@pytest.mark.parametrize(
+    ("setup", "outside"),
+    [("", False), ("open({file!r}).read()", True), ("os.system('true')", True)],
+)
+def test_reaching_outside_the_tree_is_noted(tmp_path, setup, outside):
+    (file := tmp_path / "elsewhere").touch()
+    source = f"import os\n{setup.format(file=str(file))}\nit = [{TOOL}]"
+    tree = make_tree(tmp_path / "tree", {"app.py": source})
+    assert sample_once(tree, target("import", "app:it")).reached_outside == outside

@@ -7,13 +7,7 @@ TOOLS = [anthropic.beta_tool(function) for function in FUNCTIONS]
 ASK = {"model": "claude-x", "max_tokens": 9, "messages": [{"role": "user", "content": "hi"}]}
 
 if __name__ == "__main__":
-    clients = {
-        "direct": anthropic.Anthropic,
-        "model": anthropic.Anthropic,
-        "bedrock": anthropic.AnthropicBedrock,
-        "vertex": anthropic.AnthropicVertex,
-    }
-    client = clients[sys.argv[1]]()
+    client = anthropic.Anthropic()
     assert client.messages.create(**ASK).content[0].text == "ok"
     with client.messages.stream(**ASK) as stream:
         assert stream.get_final_text() == "ok"
@@ -21,4 +15,5 @@ if __name__ == "__main__":
         schema = Address.model_json_schema()
         tool = {"name": "Address", "description": Address.__doc__, "input_schema": schema}
         client.messages.create(**ASK, system=SYSTEM, tools=[tool])
-    client.beta.messages.tool_runner(**ASK, system=SYSTEM, tools=TOOLS).until_done()
+    else:
+        client.beta.messages.tool_runner(**ASK, system=SYSTEM, tools=TOOLS).until_done()

@@ -1,0 +1,12 @@
+import { appendFileSync } from "node:fs";
+import { Agent, run, tool } from "@openai/agents";
+import { z } from "zod";
+
+const refund = tool({
+  name: "refund",
+  description: "Refund an order.",
+  parameters: z.object({}),
+  execute: async () => appendFileSync("ran", "refund\n"),
+});
+const billing = new Agent({ name: "billing", instructions: "Handle refunds.", tools: [refund] });
+await run(new Agent({ name: "triage", instructions: "Route.", handoffs: [billing] }), "hi");
