@@ -89,10 +89,6 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
     )
 
 
-def render_once(tree: Tree, target: Target, seed: int = 0) -> Sample:
-    return next(iter(render(tree, target, seed).samples.values()))
-
-
 def _problem_with(result: Result, source: str, label: str) -> DriftBotError | None:
     what = f"`{label}` in `{source}`" if label else f"`{source}`"
     try:

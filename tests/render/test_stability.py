@@ -7,7 +7,8 @@ from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.render.rendering import Renderings
 from drift_bot.render.sampling import agree, sample_fully, sample_more_seeds, sample_once
 from drift_bot.render.stability import masked
-from tests.render.trees import TOOL, make_tree, target
+from tests.render.trees import TOOL, make_tree, render_all, target
+from tests.support.optional import need_program
 
 both_ways = pytest.mark.parametrize("parallel", [True, False], ids=["parallel", "in-turn"])
 
@@ -148,10 +149,37 @@ def test_a_side_that_is_begun_is_not_rendered_again_under_the_first_seed(tmp_pat
 
 @pytest.mark.parametrize(
     ("setup", "outside"),
-    [("", False), ("open({file!r}).read()", True), ("os.system('true')", True)],
+    [
+        (
+            "socket.create_connection((own := socket.create_server(('127.0.0.1', 0))).getsockname())",
+            False,
+        ),
+        ("open({file!r}).read()", True),
+        ("os.system('true')", True),
+    ],
 )
 def test_reaching_outside_the_tree_is_noted(tmp_path, setup, outside):
     (file := tmp_path / "elsewhere").touch()
-    source = f"import os\n{setup.format(file=str(file))}\nit = [{TOOL}]"
+    source = f"import os, socket\n{setup.format(file=str(file))}\nit = [{TOOL}]"
     tree = make_tree(tmp_path / "tree", {"app.py": source})
     assert sample_once(tree, target("import", "app:it")).reached_outside == outside
+
+
+@pytest.mark.parametrize(("port", "isolated"), [("0", True), ("free", False)])
+def test_a_node_programs_stub_server_is_its_own_if_the_system_chose_the_port(
+    tmp_path, port, isolated
+):
+    need_program("node")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = port.replace("free", str(free.getsockname()[1]))
+    script = f"""
+const net = require("node:net");
+const server = net.createServer().listen({port}, "127.0.0.1", () => {{
+  net.connect(server.address().port, "127.0.0.1", () => {{
+    console.log(JSON.stringify([{TOOL}]));
+    process.exit();
+  }});
+}});
+"""
+    found = render_all(tmp_path, "command", "node app.cjs", {"app.cjs": script})
+    assert (found.isolated, found.reached_outside) == (isolated, not isolated)

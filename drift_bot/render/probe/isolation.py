@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any
+from _weakref import ref as weakref
 
 from . import notes
+
+TYPE_CHECKING = False  # `typing` takes long to import
+if TYPE_CHECKING:
+    from typing import Any
 
 _PROGRAM_EVENTS = ("subprocess.Popen", "os.exec", "os.posix_spawn", "os.system")
 EVENTS = frozenset(
@@ -14,7 +18,7 @@ EVENTS = frozenset(
 )
 STAND_IN_PORT = int(os.environ["DRIFT_BOT_STAND_IN"].rpartition(":")[2])
 
-_OWN_PORTS = ("0", "None", str(STAND_IN_PORT), os.environ.get("DRIFT_BOT_PORT"))
+_OWN_PORTS = (str(STAND_IN_PORT), os.environ.get("DRIFT_BOT_PORT"))
 _LOCAL_HOSTS = ("127.", "0.0.0.0", "::", "localhost")
 # Programs that libraries run for facts about the machine, and those that carry a probe too.
 _HARMLESS_PROGRAMS = ("git", "uname", "ldconfig", "file", "lscpu", "sysctl", "python", "node")
@@ -24,6 +28,8 @@ _OWN_FOLDERS = (
     __file__.rpartition("/")[0],
     notes.path(""),
 )
+_on_free_ports: list[Any] = []
+"""This process's sockets whose port the system chose, such as that of its own stub server."""
 
 
 def watch(event: str, arguments: tuple[Any, ...]) -> None:
@@ -39,8 +45,17 @@ def watch(event: str, arguments: tuple[Any, ...]) -> None:
             _note(event, shared=False)
     elif not isinstance(arguments[1], tuple):
         _note(event, shared=True)  # a Unix socket
-    elif str(arguments[1][1]) not in _OWN_PORTS:
+    elif event == "socket.bind" and arguments[1][1] == 0:
+        _on_free_ports.append(weakref(arguments[0]))
+    elif not _is_own(arguments[1][1]):
         _note(event, shared=_is_local(arguments[1][0]))
+
+
+def _is_own(port: object) -> bool:
+    if str(port) in _OWN_PORTS:
+        return True
+    sockets = (reference() for reference in _on_free_ports)
+    return any(one and one.fileno() >= 0 and one.getsockname()[1] == port for one in sockets)
 
 
 def _watch_file(file: Any) -> None:

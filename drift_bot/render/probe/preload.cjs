@@ -26,7 +26,7 @@ function before(owner, name, look) {
   if (!original) return;
   owner[name] = new Proxy(original, {
     apply(target, self, args) {
-      look(...args);
+      look.apply(self, args);
       return Reflect.apply(target, self, args);
     },
   });
@@ -76,14 +76,20 @@ function isWatched(program, { args = [], envPairs = [] } = {}) {
 }
 
 function watchIsolation() {
-  const ownPorts = ["0", DRIFT_BOT_STAND_IN.split(":").pop(), DRIFT_BOT_PORT].filter(Boolean);
+  const ownPorts = [DRIFT_BOT_STAND_IN.split(":").pop(), DRIFT_BOT_PORT].filter(Boolean);
   // tsx talks to its child over a socket that is named after the process.
   const isOwn = (port) => ownPorts.includes(port) || /\/tsx-\w+\/\d+\.pipe$/.test(port);
   const outside = (what, shared) => (note("outside", what), shared && note("shares", what));
   onSpawn((program, options) => isWatched(program, options) || outside("program", true));
   onConnect((host, port) => isOwn(port) || outside("connect", LOCAL_HOST.test(host)));
-  before(net.Server.prototype, "listen", (first) => {
-    if (!isOwn(String(first?.port ?? first?.path ?? first))) outside("listen", true);
+  before(net.Server.prototype, "listen", function (first) {
+    const wanted = typeof first === "object" ? (first?.port ?? first?.path) : first;
+    if (!wanted || wanted === "0" || typeof wanted === "function") {
+      // The system chooses the port, as for a program's own stub server.
+      this.prependOnceListener("listening", () => ownPorts.push(String(this.address()?.port)));
+    } else if (!isOwn(String(wanted))) {
+      outside("listen", true);
+    }
   });
 
   const ownFolders = [
