@@ -50,6 +50,7 @@ class CallOutcome(msgspec.Struct, frozen=True, cache_hash=True):
 class ToolClassifier:
     def __init__(self, name: str, old: Tool | None, new: Tool | None, settings: History) -> None:
         self.name, self._old, self.new, self._settings = name, old, new, settings
+        self._valid = CallOutcome(name, "valid")
 
     @cached_property
     def fields(self) -> ToolFields:
@@ -83,6 +84,8 @@ class ToolClassifier:
                 used[old] = self.legacy[old]
                 hybrid = hybrid or any(carries(arguments, name) for name in new)
         accepted, rejection = self._check(arguments)
+        if accepted and not used:
+            return self._valid
         before = self._accepted_before(arguments) if accepted is False else False
         kind = "legacy" if used else _KINDS_BY_ACCEPTANCE[accepted]
         return CallOutcome(

@@ -94,10 +94,11 @@ class ContextReader:
         if source is None and (value := _text(node, paths.source)):
             source = self._sources.get(value.strip().lower(), "other")
         started = outer.started
-        if started is None and (start := _time(node, paths.started)):
+        if paths.started and started is None and (start := _time(node, paths.started)):
             started = to_day(start)
         conversation = conversation or _text(node, paths.conversation)
-        return Context(time, conversation, source, started, _text(node, paths.trace) or outer.trace)
+        trace = _text(node, paths.trace) if paths.trace else None
+        return Context(time, conversation, source, started, trace or outer.trace)
 
 
 def _paths(configured: str | None, usual: tuple[str, ...]) -> _Paths:

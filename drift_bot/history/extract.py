@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -27,7 +26,7 @@ _NO_CONTEXT = Context()
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
-class Sending(NamedTuple):
+class Sending(msgspec.Struct, gc=False):
     key: int
     unsure: bool
     """A new call with the same arguments could get that key too."""
@@ -44,15 +43,14 @@ class Doubt(NamedTuple):
     """The doubt is settled if the model's call to this tool is found elsewhere in the trace."""
 
 
-@dataclass
-class Extracted:
-    sendings: list[Sending] = field(default_factory=list)
-    contexts: list[Context] = field(default_factory=list)
+class Extracted(msgspec.Struct):
+    sendings: list[Sending] = []
+    contexts: list[Context] = []
     """All of them, since a day with no calls is data too."""
-    doubts: list[Doubt] = field(default_factory=list)
+    doubts: list[Doubt] = []
 
 
-class _ObjectPlan(NamedTuple):
+class _ObjectPlan(msgspec.Struct, frozen=True):
     """What is worth doing for an object, which its keys alone tell."""
 
     is_flattened: bool

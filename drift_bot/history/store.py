@@ -13,7 +13,8 @@ from drift_bot.history.dialects import Call
 from drift_bot.history.extract import Extracted, Sending
 from drift_bot.history.model import Origin
 
-_BATCH = 20_000
+_BATCH = 1000
+"""Records between writes."""
 _REMEMBERED = 100_000
 
 # A live call is one row, dated by its first sending. A retry or a replay runs the call again, so
@@ -115,7 +116,7 @@ class CallStore:
             unless = hash((doubt.trace, doubt.tool)) if doubt.trace else None
             problem = doubt.problem.encode(errors="backslashreplace")
             self._rows[_ADD_DOUBT].append((self._records, file, line, problem, unless))
-        if sum(map(len, self._rows.values())) >= _BATCH:
+        if self._records % _BATCH == 0:
             self._flush()
 
     def _add_context(self, context: Context) -> None:
@@ -127,7 +128,7 @@ class CallStore:
             self._rows[_ADD_TRACE].append((hash(context.trace), hash(context.conversation)))
 
     def _add_call(self, sending: Sending) -> None:
-        key, unsure, call, context = sending
+        key, call, context = sending.key, sending.call, sending.context
         day, source = context.day, context.source or "live"
         occasion = day, source, context.conversation, context.trace, call.ran
         outcome, last_occasion = self._recent.get(key) or (self._classify(call), None)
@@ -139,7 +140,7 @@ class CallStore:
         self._recent[key] = outcome, occasion
         if day and outcome.is_old:
             self.old_last_sent = max(self.old_last_sent, day)
-            self.old_last_unsure = max(self.old_last_unsure, day if unsure else 0)
+            self.old_last_unsure = max(self.old_last_unsure, day if sending.unsure else 0)
         in_trace = hash((context.trace, outcome.tool)) if context.trace else None
         if in_trace and not call.ran:
             self._rows[_ADD_TRACED].append((in_trace,))
@@ -151,7 +152,7 @@ class CallStore:
 
     def _flush(self) -> None:
         for statement, rows in self._rows.items():
-            self._database.executemany(statement, rows)
+            self._database.executemany(statement, dict.fromkeys(rows))
             rows.clear()
 
     def finish(self) -> None:

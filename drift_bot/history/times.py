@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from contextlib import suppress
 
 from drift_bot.block.encoding import Json
 
@@ -46,11 +45,11 @@ def _unix_seconds(text: str) -> float:
 
 
 def _written_seconds(text: str) -> float:
-    moment = None
-    with suppress(ValueError):  # a hundred times quicker, for the usual spelling
-        moment = datetime.datetime.fromisoformat(text)
-    moment = moment or _parsed(text)
-    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+    try:
+        moment = datetime.datetime.fromisoformat(text)  # far quicker, for the usual spelling
+    except ValueError:
+        moment = _parsed(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
 
 
 def _parsed(text: str) -> datetime.datetime:
