@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from fnmatch import translate
 
 from drift_bot.core.config.model import Target
@@ -13,7 +14,10 @@ from drift_bot.ecosystems.python.requirements_file import is_pin_list
 from drift_bot.git.revision import Revision, ancestors, is_within, parent
 
 
-def other_locks(revision: Revision, target: Target, recipe: Recipe) -> frozenset[str]:
+def other_locks(
+    revision: Revision, target: Target, recipe: Recipe, among: Iterable[str]
+) -> frozenset[str]:
+    """Those of `among` that could be its lock. Leave out of it the files that the install reads."""
     if target.lock or target.install or target.remote_url:
         return frozenset()  # the user has said what to install
     # With nothing to install from, the tree is still given a Python.
@@ -25,9 +29,11 @@ def other_locks(revision: Revision, target: Target, recipe: Recipe) -> frozenset
     maybe = _shape([name for kind in kinds for name in kind.on_request])
     possible = [
         path
-        for path in revision.files
+        for path in revision.files.keys() & among
         if named.match(name := posixpath.basename(path)) or maybe.match(name)
     ]
+    if not possible:
+        return frozenset()
     return frozenset(
         path
         for path in _within_reach(revision, ecosystem, recipe, possible)

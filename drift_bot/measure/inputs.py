@@ -35,5 +35,5 @@ class Inputs:
 def inputs_of(revision: Revision, target: Target, recipe: Recipe) -> Inputs:
     walk = InputWalk.of(revision, target, recipe)
     read = frozenset(walk.files & revision.files.keys())
-    others = other_locks(revision, target, recipe) - read
+    others = other_locks(revision, target, recipe, revision.files.keys() - read)
     return Inputs(frozenset(walk.folders), read, walk.reads_anything, others)

@@ -2,6 +2,7 @@ import pytest
 
 from drift_bot.core.config.model import Target
 from drift_bot.ecosystems.locks import choose
+from drift_bot.ecosystems.other_locks import other_locks
 from drift_bot.measure.inputs import inputs_of
 from tests.support.revisions import Link, revision
 
@@ -13,6 +14,12 @@ def project(name, *dependencies, more=""):
 def inputs(files, **keys):
     commit, configured = revision(files), Target(**{"command": "run", **keys})
     return inputs_of(commit, configured, choose(commit, configured))
+
+
+def could_be_the_lock(files, **keys):
+    commit, configured = revision(files), Target(command="run", **keys)
+    unread = files.keys() - inputs(files, **keys).dependency_files
+    return other_locks(commit, configured, choose(commit, configured), unread)
 
 
 def effect_of(changed, files, **keys):
@@ -218,10 +225,10 @@ def test_files_that_could_be_the_lock():
         "requirements.txt": "kit==1",
         "other/requirements.txt": "kit==1",
     }
-    assert inputs(could_be | others, path="app").other_locks == could_be.keys()
-    assert not inputs(could_be | others, path="app", lock="requirements.txt").other_locks
+    assert could_be_the_lock(could_be | others, path="app") == could_be.keys()
+    assert not could_be_the_lock(could_be | others, path="app", lock="requirements.txt")
 
 
 def test_an_unlocked_project_could_be_installed_from_a_lock_above():
     files = {"app/pyproject.toml": project("app", "kit"), "requirements.txt": "./app\nkit==1"}
-    assert inputs(files, path="app").other_locks == {"requirements.txt"}
+    assert could_be_the_lock(files, path="app") == {"requirements.txt"}

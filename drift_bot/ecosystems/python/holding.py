@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -23,6 +24,14 @@ class Addition:
     folder: str
     section: Section
     requirements: list[str]
+    declared: list[str]
+    """The names among them that the section already has."""
+
+
+class _Declaration(NamedTuple):
+    folder: str
+    section: Section
+    requirement: Requirement
 
 
 def specifier(hold: Hold) -> str:
@@ -42,23 +51,35 @@ def additions(
     """A package is held where the project declares it, and in `folders` wherever they object."""
     project = context.recipe.project
     declared = [
-        (folder, section, requirement)
+        _Declaration(folder, section, requirement)
         for folder in dict.fromkeys([project, *folders])
         for section, requirement in manifest.sections(context.revision, context.recipe, folder)
     ]
     edits = []
     for hold in holds:
-        same = [one for one in declared if canonicalize_name(one[2].name) == hold.name]
-        objecting = [one for one in same if not one[2].specifier.contains(hold.version, True)]
-        own = [one for one in same if one[0] == project and not hold.follows][:1]
-        for folder, section, requirement in objecting or own:
-            edits.append((folder, section, rebound(hold, requirement)))
-        if not (objecting or own or hold.follows):
-            edits.append((project, Section("main"), rebound(hold)))
-    return [
-        Addition(folder, section, [line for _, _, line in group])
-        for (folder, section), group in groupby(sorted(edits), key=lambda edit: edit[:2])
-    ]
+        same = [one for one in declared if canonicalize_name(one.requirement.name) == hold.name]
+        own = [one for one in same if one.folder == project and not hold.follows]
+        # Poetry's bounds are not read, so a requirement with none may object too.
+        chosen = [one for one in own if not one.requirement.specifier]
+        chosen += [
+            one
+            for one in same
+            if not one.requirement.specifier.contains(hold.version, prereleases=True)
+        ]
+        for one in chosen or own[:1]:
+            edits.append((one.folder, one.section, rebound(hold, one.requirement), hold.name))
+        if not (chosen or own or hold.follows):
+            edits.append((project, Section("main"), rebound(hold), ""))
+    steps: dict[tuple[str, Section], Addition] = {}
+    for folder, section, line, name in sorted(set(edits), key=_main_first):
+        step = steps.setdefault((folder, section), Addition(folder, section, [], []))
+        step.requirements.append(line)
+        step.declared.extend(filter(None, [name]))
+    return list(steps.values())
+
+
+def _main_first(edit: tuple[str, Section, str, str]) -> tuple[object, ...]:
+    return edit[1].kind != "main", edit
 
 
 def command(steps: Sequence[Addition], add: Callable[[Section], Sequence[str]]) -> str:
@@ -67,6 +88,19 @@ def command(steps: Sequence[Addition], add: Callable[[Section], Sequence[str]]) 
         in_folder(step.folder, shlex.join([*add(step.section), *step.requirements]))
         for step in steps
     )
+
+
+def resolving_command(steps: Sequence[Addition], words: Callable[[str, Section], list[str]]) -> str:
+    """For an installer that resolves after each `add`, and so fails while a later section objects.
+
+    `words` gives those of its "add" or "remove" for one section.
+    """
+    removals = [
+        in_folder(step.folder, shlex.join([*words("remove", step.section), *step.declared]))
+        for step in steps[1:]
+        if step.declared
+    ]
+    return " && ".join([*removals, command(steps, partial(words, "add"))])
 
 
 def uv_add(*options: str) -> Callable[[Section], list[str]]:

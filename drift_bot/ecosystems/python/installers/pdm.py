@@ -35,11 +35,12 @@ def relock(context: InstallContext) -> None:
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     lock = [] if context.lock.name == "pdm.lock" else ["--lockfile", context.lock.name]
 
-    def add(section: Section) -> list[str]:
-        options = {"main": [], "extra": ["--group"], "group": ["--dev", "--group"]}[section.kind]
-        return ["pdm", "add", *lock, *options, *filter(None, [section.name])]
+    def words(verb: str, section: Section) -> list[str]:
+        dev = ["--dev"] if section.kind == "group" else []
+        group = ["--group", section.name] if section.name else []
+        return ["pdm", verb, *lock, *dev, *group]
 
-    return holding.command(holding.additions(context, packages, []), add)
+    return holding.resolving_command(holding.additions(context, packages, []), words)
 
 
 def _pdm(context: InstallContext, *arguments: str) -> None:

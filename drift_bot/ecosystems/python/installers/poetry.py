@@ -42,11 +42,14 @@ def relock(context: InstallContext) -> None:
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    def add(section: Section) -> list[str]:
-        option = {"extra": "--optional", "group": "--group"}.get(section.kind)
-        return ["poetry", "add", *([option, section.name] if option else [])]
+    def words(verb: str, section: Section) -> list[str]:
+        if section.kind == "group":
+            return ["poetry", verb, "--group", section.name]
+        if section.kind == "extra" and verb == "add":
+            return ["poetry", verb, "--optional", section.name]
+        return ["poetry", verb]
 
-    return holding.command(holding.additions(context, packages, []), add)
+    return holding.resolving_command(holding.additions(context, packages, []), words)
 
 
 def _poetry(context: InstallContext, *arguments: str) -> None:
