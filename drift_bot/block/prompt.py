@@ -16,13 +16,20 @@ PartKind = Literal["text", "call", "result", "reasoning", "other"]
 
 _TEXT_TYPES = (None, "text", "input_text", "output_text")
 _CALL_TYPES = ("tool_use", "tool-call", "function", "function_call", "custom_tool_call")
-_RESULT_TYPES = ("tool_result", "tool-result", "function_call_output", "custom_tool_call_output")
+_RESULT_TYPES = (
+    "tool_result",
+    "tool-result",
+    "function_result",
+    "function_call_output",
+    "custom_tool_call_output",
+)
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 # Gemini and Bedrock put a call or a result inside one of these keys.
 _CALL_WRAPPERS = ("functionCall", "toolUse", "function")
 _RESULT_WRAPPERS = ("functionResponse", "toolResult")
 _CALL_ID_FIELDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "id")
+_USER_ITEMS = ("_output", "_response", "_result", "_input", "text")
 _ROLES = {"model": "assistant", "tool": "user", "function": "user"}
 # What a client sends back because the provider's reply had it.
 _BOOKKEEPING = ("id", "status", "index")
@@ -96,8 +103,8 @@ def _system_parts(key: str, value: Json) -> Iterator[PromptPart]:
 
 
 def _turn_parts(place: str, turn: dict[str, Json]) -> Iterator[PromptPart]:
-    if "role" not in turn and "parts" not in turn:  # an item of the Responses API
-        from_user = str(turn.get("type")).endswith(("_output", "_response"))
+    if "role" not in turn and "parts" not in turn:  # an item of the Responses or Interactions API
+        from_user = str(turn.get("type")).endswith(_USER_ITEMS) and turn["type"] != "model_output"
         yield _part(place, "user" if from_user else "assistant", turn)
         return
     turn, marker = split_marker(turn)
@@ -180,7 +187,7 @@ def _unwrapped(fields: dict[str, Json]) -> dict[str, Json]:
 
 def _result(fields: dict[str, Json]) -> tuple[dict[str, Json], Json]:
     """A result's fields, and any marker that was on a block inside it."""
-    fields = _renamed(fields, "output", "content", "response")
+    fields = _renamed(fields, "output", "content", "response", "result")
     if fields.get("status") in ("success", "completed"):
         del fields["status"]
     output = fields.get("output", "")

@@ -24,6 +24,10 @@ OUTPUT_SCHEMA_PATHS = (
 GATEWAY_MODEL_HEADER = "ai-language-model-id"
 
 _TURN_KEYS = ("messages", "input", "contents")
+_STORED_HISTORY_KEYS = (
+    *("previous_response_id", "conversation"),
+    *("previous_interaction_id", "cachedContent", "cached_content"),
+)
 _PLAIN_TEXT = {"type": "text"}
 # An allow-list, so that no credential is ever stored.
 _KEPT_HEADER = re.compile(
@@ -104,9 +108,8 @@ class Request:
     @property
     def has_stored_history(self) -> bool:
         """The provider holds the earlier turns, and the request has only the new ones."""
-        keys = ("previous_response_id", "conversation", "cachedContent", "cached_content")
         thread = value_at(self.body, "thread", "previous_message_id")
-        return bool(thread) or any(self.body.get(key) for key in keys)
+        return bool(thread) or any(self.body.get(key) for key in _STORED_HISTORY_KEYS)
 
     @property
     def system(self) -> list[Json]:

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.conversations import RecordedRequest
 from drift_bot.block.edits import edits
-from drift_bot.block.encoding import compact
+from drift_bot.block.encoding import compact, pointer
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.prompt import PartKind, PromptPart
 from drift_bot.impact.rules import Rules
@@ -14,11 +14,9 @@ from drift_bot.impact.rules import Rules
 # Aligning takes quadratic time. Past this many pairs of parts, they are compared by position.
 _ALIGNED_PAIRS = 250_000
 _NOUNS: dict[PartKind, str] = {
-    "text": "text",
-    "call": "tool call",
-    "result": "tool result",
-    "reasoning": "reasoning",
-    "other": "content",
+    "call": "a tool call",
+    "result": "a tool result",
+    "reasoning": "earlier reasoning",
 }
 
 
@@ -87,15 +85,22 @@ def _changed(old: PromptPart, new: PromptPart) -> Finding:
 
 
 def _subject(part: PromptPart) -> str:
-    owner = "" if part.kind in ("call", "result", "reasoning") else f"{part.role} "
-    return f"the {owner}{_NOUNS[part.kind]} in {part.place}"
+    """Without its place, so that the same change to many turns is folded into one line."""
+    if part.kind in _NOUNS:
+        return _NOUNS[part.kind]
+    article = "an" if part.role == "assistant" else "a"
+    turn = f"{article} {part.role} turn"
+    return turn if part.kind == "text" else f"part of {turn}"
 
 
 def _finding(rule: str, message: str, old: PromptPart | None, new: PromptPart | None) -> Finding:
+    part = new or old
+    assert part
     return Finding(
         rule=rule,
         verdict="interface",
         message=message,
+        pointer=pointer(*part.place.removesuffix("]").split("[")),
         old=_shown(old),
         new=_shown(new),
         edits=edits(text_of(old), text_of(new)) if old and new else (),

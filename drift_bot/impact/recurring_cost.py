@@ -10,6 +10,7 @@ from drift_bot.impact.bill import Bill
 from drift_bot.impact.dollars import about_usd
 from drift_bot.impact.loss import Loss
 from drift_bot.impact.model import RecurringLoss, RequestReuse
+from drift_bot.impact.prices import MILLION
 from drift_bot.impact.recurring import (
     LostBytes,
     RequestPair,
@@ -24,6 +25,7 @@ from drift_bot.impact.reuse import Reuse
 from drift_bot.impact.rules import Rules
 
 _NEW_CONVERSATIONS = "in each new conversation"
+_SET_HISTORY = "Set history-tokens to price a history as long as yours."
 
 
 @dataclass(frozen=True)
@@ -88,13 +90,14 @@ def recurring_figures(
             None, _rows(pairs, rules, if_marked=False), history_survives=survives
         )
     miss = max(misses, key=lambda each: (each.new, each.tokens))
-    loss = _priced(miss, traffic, bill)
     newly_broken = any(each.new and each.continues for each in broken)
     turns_cached = any(each.layout.caches_history for each in continuing)
     if_marked = newly_broken and not turns_cached and not miss.tokens
     if if_marked:
         supposed = scale.miss(lost_to_breaks(continuing, if_marked=True))
         loss = RecurringLoss(tokens=0, note=_if_marked_note(supposed, bill))
+    else:
+        loss = _priced(miss, traffic, bill)
     return RecurringFigures(loss, _rows(pairs, rules, if_marked=if_marked), if_marked, survives)
 
 
@@ -122,17 +125,19 @@ def _weaker_miss(weaker: WeakerCaching, scale: _Scale) -> _Miss:
 
 def _priced(miss: _Miss, traffic: Traffic, bill: Bill | None) -> RecurringLoss:
     loss = RecurringLoss(tokens=miss.tokens, new=miss.new, at_most=miss.at_most, when=miss.when)
-    notes = []
-    if miss.short_history:
-        notes.append("Real histories are longer than the recorded one: set history-tokens.")
+    if not miss.tokens and not miss.short_history:
+        note = "The recorded requests lose nothing yet that a cache would have held."
+        return structs.replace(loss, per_turn_usd=0.0 if bill else None, note=note)
     if bill is None:
-        return structs.replace(loss, note=" ".join(notes) or None)
+        return structs.replace(loss, note=_SET_HISTORY if miss.short_history else None)
     if bill.loss.case == "short":
-        minimum = bill.rules.minimum_tokens
-        notes.insert(0, f"Nothing is lost until a prompt reaches {minimum:,} tokens, the minimum.")
-        return structs.replace(loss, tokens=0, per_turn_usd=0.0, note=" ".join(notes))
+        note = f"Nothing is lost until a prompt reaches {bill.rules.minimum_tokens:,} tokens."
+        return structs.replace(loss, tokens=0, per_turn_usd=0.0, note=note)
     rates = bill.history_rates
     rate = rates.gap if miss.written else rates.input - rates.read
+    notes = []
+    if miss.short_history:
+        notes.append(f"Each 10,000 tokens of history add {_for_10_000(rate)}. {_SET_HISTORY}")
     per_turn = bill.charge("Each request that misses", f"{miss.tokens:,} tokens", miss.tokens, rate)
     monthly = None
     if not miss.after_pause:
@@ -148,17 +153,24 @@ def _priced(miss: _Miss, traffic: Traffic, bill: Bill | None) -> RecurringLoss:
 
 
 def _if_marked_note(supposed: _Miss, bill: Bill | None) -> str:
-    cost = "each turn would rewrite the history"
-    if not supposed.short_history:
-        cost = f"each turn would rewrite ~{supposed.tokens:,} tokens"
-        if bill:
-            rate = bill.history_rates.gap
-            tokens = f"{supposed.tokens:,} tokens"
-            each = bill.charge("Each turn, were it marked", tokens, supposed.tokens, rate)
-            cost += f": {about_usd(each)} a turn"
-            if monthly := bill.monthly("Recurring, were it marked", supposed.tokens, rate):
-                cost += f", {about_usd(monthly)} a month"
-    return f"No marker covers the turns, so this costs nothing yet. With one, {cost}."
+    what = "the whole history" if supposed.short_history else f"~{supposed.tokens:,} tokens"
+    price = ""
+    if bill and supposed.short_history:
+        price = f": {_for_10_000(bill.history_rates.gap)} a turn for each 10,000 tokens of it"
+    elif bill:
+        rate = bill.history_rates.gap
+        each = bill.charge("Each turn, were it marked", what, supposed.tokens, rate)
+        price = f": {about_usd(each)} a turn"
+        if monthly := bill.monthly("Recurring, were it marked", supposed.tokens, rate):
+            price += f", {about_usd(monthly)} a month"
+    return (
+        "No marker covers the turns, so this costs nothing yet. "
+        f"With one, each turn would rewrite {what}{price}."
+    )
+
+
+def _for_10_000(rate: float) -> str:
+    return about_usd(10_000 * rate / MILLION)
 
 
 def _rows(pairs: list[RequestPair], rules: Rules, *, if_marked: bool) -> tuple[RequestReuse, ...]:

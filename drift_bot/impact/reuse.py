@@ -1,5 +1,6 @@
 """One side against itself: how much of each request a cache could read, and where that ends."""
 
+import json
 from dataclasses import dataclass
 
 from drift_bot.block.conversations import conversations, recorded_requests
@@ -92,9 +93,11 @@ def _reuse(layout: Layout, earlier: list[Layout], rules: Rules, *, continues: bo
     previous = earlier[0]
     shared = [shared_start(other, layout)[1] for other in earlier]
     if continues:
-        first_break, expected = _first_break(previous, layout, rules), previous
+        first_break = _first_break(previous, layout, rules)
     else:
-        first_break, expected = _first_break(previous.prefix, layout.prefix, rules), previous.prefix
+        first_break = _first_break(previous.prefix, layout.prefix, rules)
+    # A new conversation that opens with the same turns could have read those too.
+    expected = previous if continues or _turns(previous) == _turns(layout) else previous.prefix
     return Reuse(
         layout,
         continues,
@@ -108,6 +111,10 @@ def _reuse(layout: Layout, earlier: list[Layout], rules: Rules, *, continues: bo
         read_if_unbroken=readable(previous, layout, expected.size, rules),
         history_if_unbroken=expected.size - previous.prefix.size,
     )
+
+
+def _turns(layout: Layout) -> list[tuple[bytes, bytes]]:
+    return [each.key for each in layout.segments if each.section == "turns"]
 
 
 def _first_break(earlier: Layout, later: Layout, rules: Rules) -> Break | None:
@@ -148,4 +155,5 @@ def _kind(
 def _text(segment: Segment, others: tuple[Segment, ...]) -> str:
     """The hidden part is shown only where the rest would look unchanged."""
     looks_alike = bool(others) and others[0].data == segment.data
-    return (segment.hidden if looks_alike or not segment.data else segment.data).decode()
+    text = (segment.hidden if looks_alike or not segment.data else segment.data).decode()
+    return str(json.loads(text)) if text.startswith('"') else text

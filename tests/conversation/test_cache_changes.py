@@ -156,8 +156,9 @@ def test_a_setting_that_no_cache_reads_may_vary():
     assert outcome(varied, varied) == ("clean", [])
 
 
-def test_a_stored_history_extends_by_definition():
-    bodies = [responses(user("a")), responses(user("b"), previous_response_id="resp_1")]
+@pytest.mark.parametrize("key", ["previous_response_id", "previous_interaction_id"])
+def test_a_stored_history_extends_by_definition(key):
+    bodies = [responses(user("a")), responses(user("b"), **{key: "reply_1"})]
     assert outcome(bodies, bodies) == ("clean", [])
     assert impact(bodies, bodies) is None
 
@@ -194,6 +195,13 @@ def test_separate_conversations_must_start_alike(edit):
     recurring = impact(base, edited(base, edit), BUSY).recurring
     assert (recurring.when, recurring.at_most) == ("in each new conversation", True)
     assert recurring.tokens == approx(2000, rel=0.05)
+
+
+@pytest.mark.parametrize(("second_question", "tokens"), [("a", 2050), ("b", 0)])
+def test_one_marker_at_the_end_serves_only_a_conversation_that_opens_alike(second_question, tokens):
+    base = [claude(user(question), tools=[A, B], **MARK) for question in ("a", second_question)]
+    found = impact(base, [base[0], base[1] | {"tools": [B, A]}])
+    assert found.recurring.tokens == approx(tokens, rel=0.01)
 
 
 def test_text_after_the_last_marker_may_vary_by_conversation():
@@ -290,6 +298,11 @@ def test_a_prompt_under_the_minimum_is_held_and_costs_nothing():
     pair = claude(system="a", **MARK), claude(system="a")
     assert outcome(*pair)[0] == "unstable"
     assert impact(*pair).recurring.per_turn_usd == 0
+
+
+def test_a_first_request_has_no_history_to_lose_so_the_note_gives_its_price():
+    found = impact(claude(system=SYSTEM, **MARK), claude(system=SYSTEM)).recurring
+    assert (found.tokens, "10,000 tokens of history add ~$0.027" in found.note) == (0, True)
 
 
 def test_an_image_is_not_counted_by_its_bytes():

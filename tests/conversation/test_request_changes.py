@@ -207,7 +207,7 @@ def test_the_answer_to_a_call_that_we_made_invalid_is_never_drift(call_id):
 
 def test_the_result_of_a_valid_call_is_compared_and_its_arguments_are_not():
     [found] = findings(scripted("one", valid=True), scripted("two", valid=True))
-    assert found.message == "the tool result in messages[2] changed"
+    assert (found.message, found.pointer) == ("a tool result changed", "/messages/2")
 
 
 def test_an_error_retold_to_the_next_agent_is_never_drift():
