@@ -1,22 +1,22 @@
 """Blame on real mixed trees."""
 
-import pytest
-
 from tests.support.kit import CONFIG, KitRepo
 from tests.support.wheels import wheel
 
 
-def grouped(tmp_path, names, description, config=CONFIG):
+def grouped(tmp_path, names, description, config=CONFIG, loaded=None, needs=None, tool=None):
     """Each name goes from 1 to 2. `description` is an expression over those at 2, `new`."""
+    tool = tool or f"kit.tool('t', str({description}))"
     tools = (
-        f"import kit\nnew = {{n for n in {names!r} if __import__(n).__version__ == '2'}}\n"
+        "import kit\n"
+        f"new = {{n for n in {loaded or names!r} if __import__(n).__version__ == '2'}}\n"
         f"open({str(tmp_path / 'renders')!r}, 'a').write('.')\n"
-        f"TOOLS = [kit.tool('t', str({description}))]\n"
+        f"TOOLS = [{tool}]\n"
     )
     repo = KitRepo(tmp_path, {"tools.py": tools, "drift-bot.toml": config})
     for version in "12":
         for name in names:
-            wheel(repo.wheels, name, version)
+            wheel(repo.wheels, name, version, requires=(needs or {}).get((name, version), ()))
         repo.commit(repo.pins(kit="1.0", **dict.fromkeys(names, version)))
     return repo
 
@@ -25,15 +25,36 @@ def renders(tmp_path):
     return len((tmp_path / "renders").read_text())
 
 
-@pytest.mark.parametrize(
-    ("description", "culprits", "most"),
-    [("'p41' in new", ["p41"], 20), ("{'p17', 'p58'} <= new", ["p17", "p58"], 34)],
-)
-def test_64_changed_packages(tmp_path, description, culprits, most):
-    target = grouped(tmp_path, [f"p{n:02}" for n in range(64)], description).check().target
-    assert (target["culprits"], target["blame"]["confirmed"]) == (culprits, True)
-    assert target["blame"]["innocent"] == 64 - len(culprits)
-    assert target["blame"]["renders"] + 4 == renders(tmp_path) <= most
+def test_the_one_loaded_package_of_64_is_found_in_6_renders(tmp_path):
+    names = [f"p{n:02}" for n in range(64)]
+    target = grouped(tmp_path, names, "'p41' in new", loaded=["p41"]).check().target
+    assert (target["culprits"], target["blame"]["confirmed"]) == (["p41"], True)
+    assert target["blame"]["innocent"] == 63
+    assert target["blame"]["renders"] + 4 == renders(tmp_path) == 6
+
+
+def test_two_packages_that_drift_only_together(tmp_path):
+    target = grouped(tmp_path, list("abcd"), "{'a', 'c'} <= new").check().target
+    assert (target["culprits"], target["blame"]["confirmed"]) == (["a", "c"], True)
+    assert (target["blame"]["innocent"], target["blame"]["renders"] + 4) == (2, renders(tmp_path))
+
+
+def test_packages_tied_to_the_culprit_by_bounds_are_held_with_it(tmp_path):
+    needs = {("a", "1"): ["b<2"], ("a", "2"): ["b>=2"], ("c", "2"): ["b>=2"]}
+    repo = grouped(tmp_path, list("abcd"), "'b' in new", needs=needs)
+    blame = repo.check().target["blame"]
+    assert [(one["name"], one["held_with"]) for one in blame["culprits"]] == [("b", ["a", "c"])]
+    assert (blame["held"], blame["innocent"], blame["note"]) == (["a", "b", "c"], 1, None)
+
+
+def test_the_package_behind_an_mcp_field_is_not_called_innocent(tmp_path):
+    tool = (
+        "{'name': 't', 'description': str('a' in new), 'inputSchema': {'type': 'object'}, "
+        "'annotations': {'readOnlyHint': 'b' in new}}"
+    )
+    target = grouped(tmp_path, list("ab"), "", tool=tool).check().target
+    assert (target["culprits"], target["blame"]["field_culprits"]) == (["a"], ["b"])
+    assert (target["blame"]["innocent"], target["blame"]["held"]) == (0, ["a"])
 
 
 def test_a_single_unit_takes_no_extra_render(tmp_path):

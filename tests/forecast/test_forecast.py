@@ -1,6 +1,13 @@
+import json
+
+import msgspec
 import pytest
 
+from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError
+from drift_bot.core.progress import Progress
+from drift_bot.forecast import run
+from drift_bot.forecast.run import ForecastOptions
 from drift_bot.forecast.upgrades import RequestedUpgrade
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
 from tests.support.optional import need_python
@@ -11,12 +18,21 @@ from tests.support.wheels import offline, wheel
 @pytest.fixture
 def repo(tmp_path):
     repo = KitRepo(tmp_path)
+    # As the newest release, the unstable one would take twice the renders.
+    wheel(repo.wheels, "kit", "5.0", "raise ImportError")
     repo.commit(repo.pins(kit="1.0", bystander="1.0"))
     return repo
 
 
 def forecast(repo, *arguments):
     return repo.run("forecast", "--format", "json", *arguments)
+
+
+def upgraded(repo, *requirements, blame=False, **options):
+    """The first entry, made in this process, since starting up is half of a run."""
+    chosen = ForecastOptions(requirements, blame=blame, **options)
+    report = run.forecast(repo.path, Selection(), chosen, Progress())
+    return json.loads(msgspec.json.encode(report.targets[0]))
 
 
 def moves(target):
@@ -37,23 +53,24 @@ def test_the_first_release_of_pydantic_that_drifts(tmp_path):
 def test_the_newest_that_the_in_file_allows(repo):
     wheel(repo.wheels, "kit", "1.2a1", "raise ImportError")
     repo.commit({"requirements.in": offline(repo.wheels) + "kit<3\nbystander\n"})
-    target = forecast(repo).target
+    target = upgraded(repo, blame=True)
     assert moves(target) == {"kit": BREAKING, "bystander": "2.0"}
     [found] = target["forecast"]["bisections"]
     assert (found["newest_safe"], found["first_drifting"]) == (HARMLESS, COSMETIC)
     assert [change["name"] for change in target["forecast"]["free"]] == ["bystander"]
+    assert target["blame"]["culprits"][0]["bound"] == f"<{COSMETIC}"
 
 
 def test_a_named_upgrade_and_latest_override_the_manifest(repo):
     repo.commit({"requirements.in": offline(repo.wheels) + "kit<1.2\nbystander\n"})
     allowed = forecast(repo)
     assert (allowed.code, len(allowed.target["forecast"]["free"])) == (0, 2)
-    assert moves(forecast(repo, "KIT<3", "--no-blame").target) == {"kit": BREAKING}
-    assert moves(forecast(repo, "--latest", "--no-blame").target)["kit"] == "4.0"
+    assert moves(upgraded(repo, "KIT<3")) == {"kit": BREAKING}
+    assert moves(upgraded(repo, latest=True))["kit"] == "5.0"
 
 
 def test_pins_with_no_in_file_are_unbounded_names(repo):
-    assert moves(forecast(repo, "--no-blame").target) == {"kit": "4.0", "bystander": "2.0"}
+    assert moves(upgraded(repo)) == {"kit": "5.0", "bystander": "2.0"}
 
 
 def test_an_upgrade_that_cannot_be_resolved_is_an_error(repo):
@@ -74,6 +91,7 @@ def test_a_package_that_no_target_has(repo):
         ("@ai-sdk/openai@^4", "@ai-sdk/openai", "^4"),
         ("zod@latest", "zod", ""),
         ("zod", "zod", ""),
+        ("example.test/kit/v2@v2.1.0", "example.test/kit/v2", "v2.1.0"),
     ],
 )
 def test_requirements_as_people_type_them(text, name, spec):
@@ -89,6 +107,6 @@ def test_what_is_not_a_requirement(text):
 def test_a_target_with_no_dependency_file_says_that_nothing_was_upgraded(tmp_path):
     tools = "TOOLS = [{'name': 'search', 'input_schema': {'type': 'object'}}]"
     repo = KitRepo(tmp_path, {"requirements.txt": None, "tools.py": tools})
-    target = repo.run("forecast", "--format", "json").target
+    target = upgraded(repo)
     assert (target["verdict"], target["packages"]) == ("clean", [])
     assert "nothing was upgraded" in target["notes"][0]

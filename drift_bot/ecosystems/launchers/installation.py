@@ -215,8 +215,8 @@ def _case(fetched: _Fetched) -> str:
 
 def _inventory(fetched: _Fetched) -> Inventory:
     asked = fetched.by_name()
-    locked = all(one.version or not one.name for one in fetched.launch.packages)
     if not fetched.download:
+        locked = all(one.version or not one.name for one in fetched.launch.packages)
         named = {
             name: Package((one.version or one.spec or "latest",), swappable=False)
             for name, one in asked.items()
@@ -243,6 +243,8 @@ def _inventory(fetched: _Fetched) -> Inventory:
     }
     # Nothing locks them, so the release that is asked for decides them all.
     needs = tuple(Need(name, "", exact=True) for name in brought)
+    # An overlay leaves out what the project has already, and then the project's lock decides.
+    locked = all(one.version or not one.name for name, one in asked.items() if name in installed)
     own = {
         name: Package(
             installed[name].versions,

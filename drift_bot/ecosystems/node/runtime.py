@@ -29,7 +29,7 @@ NAMES = RuntimeNames(
 _CODENAMES = {"gallium": "16", "hydrogen": "18", "iron": "20", "jod": "22", "krypton": "24"}
 _NUMBER = re.compile(r"v?(\d+(?:\.\d+){0,2})(?:\.x)*")
 # For each version manager: the variable that moves it, its usual folder, and its programs there.
-_MANAGERS = (
+MANAGERS = (
     ("NVM_DIR", "~/.nvm", "versions/node/*/bin/node"),
     ("FNM_DIR", "~/.local/share/fnm", "node-versions/*/installation/bin/node"),
     ("ASDF_DATA_DIR", "~/.asdf", "installs/nodejs/*/bin/node"),
@@ -130,7 +130,7 @@ def _installed() -> Iterator[tuple[Path, str]]:
 
 
 def _managed() -> Iterator[tuple[Path, str]]:
-    for variable, usual, pattern in _MANAGERS:
+    for variable, usual, pattern in MANAGERS:
         folder = Path(os.environ.get(variable) or usual).expanduser()
         for program in folder.glob(pattern):
             if version := re.search(r"\d+\.\d+\.\d+", str(program.relative_to(folder))):
