@@ -6,8 +6,11 @@ import shutil
 
 import pytest
 
+from tests.report.page import Page
 from tests.support.act import WORKFLOWS, wheelhouse
 from tests.support.cli import ROOT
+from tests.support.github_project import chat_project
+from tests.support.github_reports import Publisher
 
 pytestmark = [pytest.mark.act, pytest.mark.registry]
 
@@ -22,12 +25,13 @@ def measured(run):
     return target
 
 
+def files_in(folder):
+    return {file.name: file.read_text() for file in folder.iterdir() if file.is_file()}
+
+
 def test_a_real_pydantic_update_fails_and_a_harmless_one_passes(hub, actions, tmp_path):
     example = ROOT / "examples/pydantic-update"
-    base, head = (
-        {file.name: file.read_text() for file in (example / side).iterdir() if file.is_file()}
-        for side in ("base", "head")
-    )
+    base, head = files_in(example / "base"), files_in(example / "head")
     harmless = base["requirements.txt"].replace("extensions==4.15.0", "extensions==4.14.1")
     assert harmless != base["requirements.txt"]
     (tmp_path / "harmless.txt").write_text(harmless)
@@ -47,15 +51,16 @@ def test_a_real_pydantic_update_fails_and_a_harmless_one_passes(hub, actions, tm
     assert not measured(run)["skipped"]
 
 
-def test_drift_accept_rebase_new_drift_queue_and_push(actions, project, repository):
+def test_drift_accept_rebase_new_drift_queue_and_push(actions, project, repository, tmp_path):
+    """The pull request's own runs are made in process. test_month.py has their like under act."""
+    publisher = Publisher(repository, tmp_path)
     pull = repository.open_pull(project.pins(alpha=2))
-    assert actions.on_pull(CHECK, pull, "opened").jobs == FAILED
-    assert pull.labels == ["prefix:batch"]
+    assert (publisher.measured(pull).code, pull.labels) == (1, ["prefix:batch"])
 
     pull.label(ACCEPTED)
     repository.git.commit(project.pins(gamma=3))
     pull.rebase(project.pins(alpha=2, gamma=3))
-    assert actions.on_pull(CHECK, pull).jobs == PASSED
+    assert publisher.measured(pull).code == 0
 
     event = repository.enqueue(pull)
     group = {"sha": event["merge_group"]["head_sha"], "ref": event["merge_group"]["head_ref"]}
@@ -63,7 +68,7 @@ def test_drift_accept_rebase_new_drift_queue_and_push(actions, project, reposito
     assert (queued.jobs, queued.outputs["verdict"]) == (PASSED, "cosmetic")
 
     pull.rebase(project.pins(alpha=2, beta=2, gamma=3))
-    assert actions.on_pull(CHECK, pull).jobs == FAILED
+    assert publisher.measured(pull).code == 1
     assert (pull.labels, len(pull.comments)) == (["prefix:batch"], 1)
 
     # It is merged over the failed check, in a push of several commits.
@@ -125,3 +130,12 @@ def test_the_self_test_passes(hub, actions):
     event, options = repository.push_event("0" * 40), ["--matrix", "os:ubuntu-latest"]
     run = actions.run(workflow, "push", event, repository, options=options)
     assert run.jobs == {"example": "success"}
+
+
+def test_an_update_that_rewrites_a_second_agents_system_prompt_is_held(hub, actions, tmp_path):
+    repository = hub.add_repository("acme/chat", chat_project(tmp_path / "wheels", "chat==1"))
+    pull = repository.open_pull(chat_project(tmp_path / "wheels", "chat==3"))
+    run = actions.on_pull(CHECK, pull, "opened")
+    assert (run.jobs, run.outputs["verdict"], pull.labels) == (FAILED, "unstable", ["prefix:hold"])
+    [comment] = pull.comments
+    assert "chat 1 → 3" in Page(comment["body"]).text and "system[1]" in comment["body"]
