@@ -26,6 +26,7 @@ def test_a_dry_run_by_hand(hub, actions, project, repository, tmp_path):
     assert "1 pull request would be accepted" in run.log
 
 
+@pytest.mark.slow
 def test_what_cannot_join_is_named_and_left_out(hub, project, repository, tmp_path):
     tools = project.files()["tools.py"]
     pulls = [

@@ -103,12 +103,12 @@ def test_the_reusable_workflows_inputs_for_a_caller_that_does_not_grant_actions_
     caller = (WORKFLOWS / "check-short.yml").read_text().replace("      actions: read\n", "")
     (tmp_path / "caller.yml").write_text(re.sub("# with: .*", inputs, caller))
     files = project.files()
-    config = files.pop("drift-bot.toml") + 'labels.hold = "wait"\n'
+    config = files.pop("drift-bot.toml") + 'labels.batch = "wait"\n'
     repository = hub.add_repository("acme/demo", files | {"my agent/bot.toml": config})
-    # Its own copy of the config would leave alpha's tool out on both sides, and let anything pass.
-    loosened = config.replace("tools:TOOLS", "constant:TOOLS") + "fail-on = []\n"
-    constant = {"constant.py": "from tools import TOOLS\ndel TOOLS[0]"}
-    repository.git.commit(constant)
+    # Its own copy of the config names other tools, and would let anything pass.
+    loosened = config.replace("tools:TOOLS", "fewer:TOOLS") + "fail-on = []\n"
+    fewer = {"fewer.py": "from tools import TOOLS\ndel TOOLS[2]"}
+    repository.git.commit(fewer)
     pull = repository.open_pull(project.pins(alpha=2) | {"my agent/bot.toml": loosened})
 
     run = actions.on_pull(tmp_path / "caller.yml", pull, "labeled")

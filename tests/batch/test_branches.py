@@ -19,6 +19,7 @@ def repo(tmp_path):
     return repo
 
 
+@pytest.mark.slow
 def test_the_member_that_spoils_the_combination_is_left_out(repo):
     before = repo.git("for-each-ref"), repo.git("count-objects")
     ran = repo.run("batch", "update/alpha", "update/beta", "update/gamma", "--no-blame")

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
 from drift_bot.batch.measure import BatchOptions, measure_queue
 from drift_bot.batch.queue import open_queue
 from drift_bot.batch.release import ReleaseOptions, release_batch
@@ -11,6 +13,7 @@ from tests.support.github_project import chat_project
 from tests.support.github_reports import Publisher
 
 
+@pytest.mark.slow
 def test_a_lost_cache_is_never_released(hub, tmp_path):  # noqa: F811
     def files(version):
         return chat_project(tmp_path / "wheels", f"chat=={version}")

@@ -39,6 +39,7 @@ def outcomes(ran):
     }
 
 
+@pytest.mark.slow
 def test_a_fleet_is_reported_and_a_second_scan_writes_nothing(hub, scan, wheels, tmp_path):
     steady, pid_file = with_future(wheels, "same"), tmp_path / "pid"
     hangs = {"tools.py": HANGS.format(str(pid_file))}
@@ -86,6 +87,7 @@ def test_a_fleet_is_reported_and_a_second_scan_writes_nothing(hub, scan, wheels,
     assert hub.writes == []
 
 
+@pytest.mark.slow
 def test_an_unlocked_project_drifts_with_no_commit_and_the_issue_follows(hub, scan, wheels):
     release(wheels, "lib", "1.0")
     app = hub.add_repository("acme/app", project(wheels, "lib", pin=""))
@@ -105,6 +107,7 @@ def test_an_unlocked_project_drifts_with_no_commit_and_the_issue_follows(hub, sc
     assert [issue["state"] for issue in tracker.issues.values()] == ["closed"]
 
 
+@pytest.mark.slow
 def test_merged_drift_is_blamed_and_a_local_repository_is_left_as_it_was(scan, wheels, tmp_path):
     repo = Repo(tmp_path / "mon dépôt")
     repo.commit(with_future(wheels, "cosmetic"))
@@ -123,6 +126,7 @@ def test_merged_drift_is_blamed_and_a_local_repository_is_left_as_it_was(scan, w
     assert before == {path: path.read_bytes() for path in repo.path.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_merges_with_no_push_run_are_reported_unless_they_were_accepted(
     hub, scan, wheels, tmp_path
 ):
@@ -186,6 +190,7 @@ def test_failures_are_rows_and_scanned_code_finds_no_credential(hub, scan, tmp_p
     assert "ghs_" not in seen.read_text() + ran.stdout + ran.stderr
 
 
+@pytest.mark.slow
 def test_the_time_limit_ends_a_repository_and_what_it_started(hub, scan, tmp_path):
     pid_file = tmp_path / "pid"
     config = f'[targets.a]\ncommand = "echo $$ > {pid_file}; exec sleep 600"'
@@ -195,6 +200,7 @@ def test_the_time_limit_ends_a_repository_and_what_it_started(hub, scan, tmp_pat
     assert not Path(f"/proc/{pid_file.read_text().strip()}").exists()
 
 
+@pytest.mark.slow
 def test_a_lost_damaged_or_stale_shard_is_missing_and_never_clean(hub, scan, tmp_path):
     names = [f"acme/r{n}" for n in range(4)]
     hub.add_repository(names[0], STATIC)

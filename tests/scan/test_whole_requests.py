@@ -39,6 +39,7 @@ def as_drift_bot_1_0_wrote_it(file):
     file.write_text(json.dumps(state))
 
 
+@pytest.mark.slow
 def test_a_second_agents_lost_cache_is_found_and_old_state_raises_no_alarm(app, tmp_path):
     wheels = tmp_path / "wheels"
     app.commit(chat_project(wheels, "chat", releases=["1"]))
@@ -92,6 +93,7 @@ def test_a_remote_server_that_changes_is_found_even_beside_a_commit(app):
     assert [one["rule"] for one in row["drift"]["targets"][0]["findings"]] == ["mcp-instructions"]
 
 
+@pytest.mark.slow
 def test_a_launcher_at_latest_drifts_with_no_commit(app, tmp_path):
     def release(version, description):
         tools = [{"name": "search", "description": description, "input_schema": {"type": "object"}}]
