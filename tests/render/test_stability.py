@@ -166,9 +166,7 @@ def test_reaching_outside_the_tree_is_noted(tmp_path, setup, outside):
 
 
 @pytest.mark.parametrize(("port", "isolated"), [("0", True), ("free", False)])
-def test_a_node_programs_stub_server_is_its_own_if_the_system_chose_the_port(
-    tmp_path, port, isolated
-):
+def test_a_node_server_is_the_programs_own_if_the_system_chose_its_port(tmp_path, port, isolated):
     need_program("node")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = port.replace("free", str(free.getsockname()[1]))

@@ -49,19 +49,22 @@ function onConnect(look) {
   });
 }
 
-// The inspector sees ES modules as well as CommonJS, and takes no part in loading them.
+// Calls `look` with the path of each file that is read. Node's own loaders read modules this way.
+function onRead(look) {
+  const withPath = (file) => typeof (file?.pathname ?? file) === "string" && look(file.pathname ?? file);
+  for (const name of ["readFile", "readFileSync", "open", "openSync"]) before(fs, name, withPath);
+  for (const name of ["readFile", "open"]) before(fs.promises, name, withPath);
+}
+
+// Which packages loaded is a hint for blame. The inspector would tell too, at a quarter more time.
 function logPackages() {
-  const session = new (require("node:inspector").Session)();
   const seen = new Set();
-  session.connect();
-  session.on("Debugger.scriptParsed", ({ params: { url } }) => {
-    const name = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(url)?.[1];
-    if (!name || seen.has(name) || /\/node_modules\/(npm|pnpm|yarn|corepack)\//.test(url)) return;
+  onRead((path) => {
+    const name = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)\/.*\.[cm]?[jt]s$/.exec(path)?.[1];
+    if (!name || seen.has(name) || /\/node_modules\/(npm|pnpm|yarn|corepack)\//.test(path)) return;
     seen.add(name);
     note("loaded", name);
   });
-  session.post("Debugger.enable");
-  session.post("Debugger.setSkipAllPauses", { skip: true });
 }
 
 // npm and npx run each script through a shell. One plain Node program there is watched too.
@@ -97,13 +100,10 @@ function watchIsolation() {
     ...[`${DRIFT_BOT_TREE}/`, `${resolve(process.execPath, "../..")}/`, __dirname, DRIFT_BOT_NOTES],
   ];
   const isInside = (path) => ownFolders.some((folder) => path.startsWith(folder));
-  function onRead(file) {
-    const path = file?.pathname ?? file;
-    if (typeof path !== "string" || isInside(resolve(path)) || !fs.existsSync(file)) return;
-    if (!isInside(fs.realpathSync(file))) outside("file", false);
-  }
-  for (const name of ["readFile", "readFileSync", "open", "openSync"]) before(fs, name, onRead);
-  for (const name of ["readFile", "open"]) before(fs.promises, name, onRead);
+  onRead((path) => {
+    if (isInside(resolve(path)) || !fs.existsSync(path)) return;
+    if (!isInside(fs.realpathSync(path))) outside("file", false);
+  });
   note("watched");
 }
 
@@ -111,11 +111,7 @@ if (DRIFT_BOT_NOTES) {
   // Bun has ways to a port or a file that do not pass through Node's modules.
   if (!process.versions.bun) {
     watchIsolation();
-    try {
-      logPackages();
-    } catch {
-      // A build with no inspector: blame only loses a hint.
-    }
+    logPackages();
   }
   if (process.env.DRIFT_BOT_CAPTURE_PATHS) {
     require("./capture.cjs")({ note, before, onSpawn, onConnect });
