@@ -122,9 +122,18 @@ def _problems(repository: RepositoryReport) -> Iterator[Problem]:
     if repository.error or not repository.targets or due - {t.configured_name for t in forecast}:
         summary = clipped(repository.error or "The scan did not finish.", 500)
         yield Problem(kind="failure", verdict="error", summary=summary)
+    drift = repository.drift.targets if repository.drift else ()
     for current in repository.targets:
         yield from _problems_today(current)
-    drift = repository.drift.targets if repository.drift else ()
+        if current.keeps_missing and all(target.name != current.name for target in drift):
+            # It may be by design, as with a sliding window, so it keeps no issue open.
+            yield Problem(
+                kind="unstable",
+                verdict="unstable",
+                summary="Its requests do not extend one another, so the cache keeps missing.",
+                target=current.name,
+                passes=True,
+            )
     yield from _changes("drift", drift)
     yield from _changes("forecast", forecast)
 
@@ -159,12 +168,6 @@ def _problems_today(current: CurrentTarget) -> Iterator[Problem]:
     elif current.side and current.side.stable is False:
         summary = str(facts.instability(current.side))
         yield Problem(kind="unstable", verdict="unstable", summary=summary, target=name)
-    elif current.keeps_missing:
-        # It may be by design, as with a sliding window, so it keeps no issue open.
-        summary = "Its requests do not extend one another, so the prompt cache keeps missing."
-        yield Problem(
-            kind="unstable", verdict="unstable", summary=summary, target=name, passes=True
-        )
     if current.pin_mismatch:
         # A pin holds hashes, so the change cannot be shown to be cosmetic.
         summary = clipped(current.pin_mismatch, 500)
@@ -176,6 +179,9 @@ def _problems_today(current: CurrentTarget) -> Iterator[Problem]:
 
 
 def _cost(impact: Impact | None) -> ForecastCost:
+    if impact and impact.recurring and impact.recurring.new:
+        monthly = impact.recurring.monthly_usd
+        return ForecastCost(monthly_loss_usd=monthly, unpriced=int(monthly is None))
     if impact is None or impact.per_miss_usd is None:
         return ForecastCost(unpriced=1)
     return ForecastCost(
@@ -195,6 +201,7 @@ def _total(costs: Sequence[ForecastCost]) -> ForecastCost:
         per_miss_usd=total(cost.per_miss_usd for cost in costs),
         one_off_usd=total(cost.one_off_usd for cost in costs),
         monthly_growth_usd=total(cost.monthly_growth_usd for cost in costs),
+        monthly_loss_usd=total(cost.monthly_loss_usd for cost in costs),
         unpriced=sum(cost.unpriced for cost in costs),
         without_traffic=sum(cost.without_traffic for cost in costs),
     )

@@ -51,6 +51,8 @@ class ForecastCost(msgspec.Struct, frozen=True, kw_only=True):
     per_miss_usd: float | None = None
     one_off_usd: float | None = None
     monthly_growth_usd: float | None = None
+    monthly_loss_usd: float | None = None
+    """From caches that would keep missing."""
     unpriced: int = 0
     """Drifting targets with no dollar figure."""
     without_traffic: int = 0

@@ -125,6 +125,8 @@ def _cost(cost: ForecastCost) -> str:
         parts.append(f"{about_usd(cost.per_miss_usd)} a miss")
     if monthly := cost.monthly_growth_usd:
         parts.append(f"{'saves ' if monthly < 0 else ''}{about_usd(abs(monthly))} a month")
+    if cost.monthly_loss_usd:
+        parts.append(f"up to {about_usd(cost.monthly_loss_usd)} a month in cache misses")
     if left_out and parts:
         parts.append(f"{counted(left_out, 'target')} not priced")
     return ", ".join(parts)

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.report.page import Page
-from tests.support.act import WORKFLOWS, wheelhouse
+from tests.support.act import WORKFLOWS
 from tests.support.cli import ROOT
 from tests.support.github_project import chat_project
 from tests.support.github_reports import Publisher
@@ -35,8 +35,7 @@ def test_a_real_pydantic_update_fails_and_a_harmless_one_passes(hub, actions, tm
     harmless = base["requirements.txt"].replace("extensions==4.15.0", "extensions==4.14.1")
     assert harmless != base["requirements.txt"]
     (tmp_path / "harmless.txt").write_text(harmless)
-    pins = [tmp_path / "harmless.txt", *example.glob("*/requirements.txt")]
-    actions.wheels += map(wheelhouse, pins)
+    actions.offer_pins_for_the_example(tmp_path / "harmless.txt")
     repository = hub.add_repository("acme/example", base)
 
     pull = repository.open_pull(head)
@@ -121,7 +120,7 @@ def test_the_reusable_workflows_inputs_for_a_caller_that_does_not_grant_actions_
 
 
 def test_the_self_test_passes(hub, actions):
-    actions.wheels += map(wheelhouse, ROOT.glob("examples/pydantic-update/*/requirements.txt"))
+    actions.offer_pins_for_the_example()
     repository = hub.add_repository("acme/drift-bot")
     shutil.copytree(actions.source, repository.git.path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", repository.git.path / "examples")

@@ -1,7 +1,7 @@
 import pytest
 
 from drift_bot.core.config.model import Config
-from drift_bot.impact.model import Impact
+from drift_bot.impact.model import Impact, RecurringLoss
 from drift_bot.report.model import Failure, PackageChange
 from drift_bot.scan import fleet, views
 from drift_bot.scan.model import ForecastCost
@@ -22,6 +22,7 @@ FAILURE = Failure(side="head", stage="render", message="It crashed.")
         (row(current={"pin_mismatch": "refund moved"}), "interface", ["pin"], 1),
         (row(current={"side": None, "failure": FAILURE, "broken": True}), "broken", ["failure"], 1),
         (row(current={"side": None, "failure": FAILURE}), "error", ["failure"], 3),
+        (row(current={"keeps_missing": True}), "unstable", ["unstable"], 0),
         (row(drift=decided(target("cosmetic"))), "cosmetic", ["drift"], 1),
         (row(drift=decided(target("breaking", cause="source"))), "breaking", ["drift"], 0),
         (row(verdict="cosmetic", error="Timed out."), "error", ["failure", "forecast"], 1),
@@ -63,6 +64,13 @@ def test_packages_are_ranked_and_only_known_costs_are_summed():
         per_miss_usd=0.75, one_off_usd=2, unpriced=1, without_traffic=1
     )
     assert "~$2.00 once, 2 targets not priced" in views.show(merged, "text")
+
+
+def test_a_recurring_loss_is_summed_by_the_month_and_never_as_once():
+    loss = RecurringLoss(tokens=9000, per_turn_usd=0.03, monthly_usd=4000, new=True)
+    impact = Impact(per_miss_usd=0.5, recurring=loss)
+    merged = fleet.merge([row(forecast=target("unstable", impact=impact))], ())
+    assert "updates: up to ~$4,000 a month in cache misses\n" in views.show(merged, "text")
 
 
 def test_the_gist_moves_with_the_findings_and_not_with_commits_or_releases():

@@ -14,6 +14,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from dataclasses import dataclass
 from functools import cache
@@ -25,9 +26,10 @@ from uv import find_uv_bin
 
 from tests.support.cli import ROOT
 from tests.support.github_spec import DOWNLOADS
-from tests.support.optional import missing, need_program
+from tests.support.optional import missing, need_program, need_python
 
 WORKFLOWS = ROOT / "templates/workflows"
+SERIES = sysconfig.get_python_version()
 _STAND_INS = Path(__file__).with_name("act_stand_ins")
 _CHATTER = re.compile(r"^LocalRepositoryCache|(Run|Success -) (Pre|Post) ")
 _UNCHECKED = py_compile.PycInvalidationMode.UNCHECKED_HASH
@@ -39,15 +41,17 @@ def actions(hub, tmp_path):
     return Actions(hub, tmp_path / "actions")
 
 
-def wheelhouse(requirements):
+def wheelhouse(requirements, python=SERIES):
     """A folder of the wheels that a requirements file pins, downloaded once."""
-    key = hashlib.sha256(requirements.read_bytes() + sys.version.encode()).hexdigest()[:16]
+    key = hashlib.sha256(requirements.read_bytes() + python.encode()).hexdigest()[:16]
     folder = DOWNLOADS / f"wheels-{key}"
     if not folder.exists():
         scratch = tempfile.mkdtemp(dir=DOWNLOADS)
         pip = [find_uv_bin(), "tool", "run", "--quiet", "--python", sys.executable, "pip"]
         download = ["download", "-q", "--no-deps", "--only-binary", ":all:", "-d", scratch]
-        subprocess.run([*pip, *download, "-r", requirements], check=True)
+        subprocess.run(
+            [*pip, *download, "--python-version", python, "-r", requirements], check=True
+        )
         try:
             Path(scratch).rename(folder)
         except OSError:  # another test was quicker
@@ -130,6 +134,14 @@ class Actions:
         (folder / "bin/gh").symlink_to(_STAND_INS / "gh")
         (folder / "bin/uv").symlink_to(find_uv_bin())
         (folder / "bin/python3").symlink_to(Path(sys.executable).resolve())
+
+    def offer_pins_for_the_example(self, *requirements):
+        """Its pydantic has no wheels for Python 3.14, so jobs then get an older Python too."""
+        python = SERIES if sys.version_info < (3, 14) else "3.13"
+        if python != SERIES:
+            (self.folder / f"bin/python{python}").symlink_to(need_python(python))
+        pins = [*requirements, *ROOT.glob("examples/pydantic-update/*/requirements.txt")]
+        self.wheels += [wheelhouse(file, python) for file in pins]
 
     def on_pull(self, workflow, pull, action="synchronize", **settings):
         """Run a workflow on GitHub's test merge, and record the run as GitHub would."""
