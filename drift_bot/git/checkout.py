@@ -37,7 +37,7 @@ def check_out(
     places = {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(git_folder / "index")}
     repository.git("read-tree", "--reset", "-u", commit, **places)
     if needed:
-        check_out_submodules(folder, repository.root, needed)
+        _check_out_submodules(folder, repository.root, needed)
         if repository.has_lfs:
             _fill_lfs_files(repository, folder, needed, places)
 
@@ -76,7 +76,7 @@ def _is_pointer(path: Path) -> bool:
         return file.read(len(_LFS_POINTER)) == _LFS_POINTER
 
 
-def check_out_submodules(folder: Path, original: Path, needed: Callable[[str], bool]) -> None:
+def _check_out_submodules(folder: Path, original: Path, needed: Callable[[str], bool]) -> None:
     """Fill `folder`'s submodules from the user's copies; fetch one only if it is `needed`."""
     if not (folder / ".gitmodules").is_file():
         return
@@ -89,7 +89,7 @@ def check_out_submodules(folder: Path, original: Path, needed: Callable[[str], b
         if needed(path):
             sources += _remote_of(folder, original, path)
         if any(_fetch(folder / path, source, commit) for source in sources):
-            check_out_submodules(folder / path, original / path, lambda _: False)
+            _check_out_submodules(folder / path, original / path, lambda _: False)
         elif needed(path):
             raise Undetermined(
                 f"cannot get commit {commit[:12]} of the submodule {path}. "

@@ -30,7 +30,7 @@ def side_of_block(block: Block) -> Side:
     )
 
 
-def side_of_rendering(measured: "Measured", rendering: "Rendering", block: Block) -> Side:
+def side_of(measured: "Measured", rendering: "Rendering", block: Block) -> Side:
     """`block` is the rendering's, without the values that change on every run."""
     assert measured.inventory
     recipe = measured.plan.recipe
@@ -47,10 +47,6 @@ def side_of_rendering(measured: "Measured", rendering: "Rendering", block: Block
     )
 
 
-def side_of(measured: "Measured", block: Block) -> Side | None:
-    return side_of_rendering(measured, measured.rendering, block) if measured.rendering else None
-
-
 def entries_of(target: str, measured: "Measured") -> dict[str, tuple[Block, Side]]:
     """One side's blocks on their own, by the name of their entries."""
     # Imported here, since `diff` uses this module and renders nothing.
@@ -59,5 +55,5 @@ def entries_of(target: str, measured: "Measured") -> dict[str, tuple[Block, Side
     entries = {}
     for label, rendering in measured.renderings.blocks.items() if measured.renderings else ():
         block = masked(rendering.block, rendering)
-        entries[entry_name(target, label)] = block, side_of_rendering(measured, rendering, block)
+        entries[entry_name(target, label)] = block, side_of(measured, rendering, block)
     return entries

@@ -1,6 +1,5 @@
 """Measuring base and head together, with no more renders than the answer needs."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,7 @@ from drift_bot.blame.inventory import changed_names
 from drift_bot.measure.scope import Scope
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.workbench import Plan
-from drift_bot.render.sampling import sample_more_seeds, sample_once, seems_cured
+from drift_bot.render.sampling import sample_fully, sample_more_seeds, sample_once, seems_cured
 
 
 def measure_pair(
@@ -36,34 +35,16 @@ def _measure_both(
     measurer: Measurer, base: Plan, head: Plan, scope: Scope
 ) -> tuple[Measured, Measured]:
     """If head agrees with itself and with base's first render, a second could change nothing."""
-    old, new = _side_by_side(
-        lambda: measurer.render(measurer.set_up_base(base), "base", sample_once),
-        lambda: measurer.render(measurer.set_up(head, "head"), "head", sample_once),
-    )
     # Feature work is checked against one base again and again, so that base is stored whole.
     for_later = measurer.bench.cache is not None and not scope.dependencies_changed
-    complete_head = partial(measurer.render_fully, new, "head", parallel=False)
-    if for_later or _fingerprints(old) != _fingerprints(new):
-        complete_base = partial(measurer.render_fully, old, "base", parallel=False)
-        return _side_by_side(lambda: measurer.finish_base(complete_base()), complete_head)
-    new = complete_head()
-    if not old.agrees_with(new):
-        old = measurer.render_fully(old, "base", parallel=True)
-    return measurer.finish_base(old), new
-
-
-def _side_by_side(
-    base: Callable[[], Measured], head: Callable[[], Measured]
-) -> tuple[Measured, Measured]:
+    sample = partial(sample_fully, parallel=False) if for_later else sample_once
     with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(base)
-        new = head()
-    return pending.result(), new
-
-
-def _fingerprints(side: Measured) -> dict[str, str]:
-    blocks = side.renderings.blocks if side.renderings else {}
-    return {label: rendering.block.fingerprint for label, rendering in blocks.items()}
+        pending = pool.submit(lambda: measurer.render(measurer.set_up_base(base), "base", sample))
+        new = measurer.measure_side(head, "head")
+    old = pending.result()
+    if old.sampled_once and not old.agrees_with(new):
+        old = measurer.render_fully(old, "base")
+    return measurer.finish_base(old), new
 
 
 def _can_show_drift(cached: Measured, head: Measured, scope: Scope) -> bool:

@@ -16,7 +16,7 @@ from drift_bot.ecosystems.strays import stray_packages
 from drift_bot.measure import stored
 from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
-from drift_bot.render.rendering import Rendering, Renderings
+from drift_bot.render.rendering import Renderings
 from drift_bot.render.sampling import agree, sample_fully
 
 Stage = Literal["install", "build", "render"]
@@ -37,11 +37,6 @@ class Measured:
     cached: bool = False
     outdated: bool = False
     """Cached, and something outside the tree may have changed since."""
-
-    @property
-    def rendering(self) -> Rendering | None:
-        """The first block's."""
-        return next(iter(self.renderings.blocks.values()), None) if self.renderings else None
 
     @property
     def crashed(self) -> bool:
@@ -67,10 +62,10 @@ class Measurer:
     """A later target needs them."""
 
     def measure_side(self, plan: Plan, description: str) -> Measured:
-        return self.render_fully(self.set_up(plan, description), description, parallel=True)
+        return self.render_fully(self.set_up(plan, description), description)
 
     def measure_base(self, plan: Plan) -> Measured:
-        return self.finish_base(self.render_fully(self.set_up_base(plan), "base", parallel=True))
+        return self.finish_base(self.render_fully(self.set_up_base(plan), "base"))
 
     def remembered(self, plan: Plan) -> Measured | None:
         found = self.load(plan)
@@ -111,9 +106,9 @@ class Measurer:
             return _failed(side, error)
         return replace(side, stage="render")
 
-    def render_fully(self, side: Measured, description: str, *, parallel: bool) -> Measured:
+    def render_fully(self, side: Measured, description: str) -> Measured:
         """With as many samples as it takes to judge its stability, counting those it has."""
-        sample = partial(sample_fully, parallel=parallel, begun=side.renderings)
+        sample = partial(sample_fully, parallel=True, begun=side.renderings)
         return self.render(side, description, sample)
 
     def render(

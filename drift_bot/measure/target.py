@@ -16,7 +16,7 @@ from drift_bot.history.model import Replay
 from drift_bot.impact.prices import preload
 from drift_bot.measure import culprits
 from drift_bot.measure.attribution import Attribution, Attributor, package_changes, stray_changes
-from drift_bot.measure.describe import entry_name, side_of_rendering
+from drift_bot.measure.describe import entry_name, side_of
 from drift_bot.measure.difference import differences
 from drift_bot.measure.pair import measure_pair
 from drift_bot.measure.scope import Scope, dependency_digest
@@ -166,7 +166,7 @@ class TargetChecker:
 
 
 def _side(side: Measured | None, rendering: Rendering | None, block: Block | None) -> Side | None:
-    return side_of_rendering(side, rendering, block) if side and rendering and block else None
+    return side_of(side, rendering, block) if side and rendering and block else None
 
 
 def _which_lock(head: Plan, scope: Scope) -> Undetermined:
