@@ -14,13 +14,17 @@ from drift_bot.render.sampling import sample_fully, sample_more_seeds, sample_on
 def measure_pair(
     measurer: Measurer, base: Plan, head: Plan, scope: Scope
 ) -> tuple[Measured, Measured]:
-    old = measurer.load(base)
-    if old is None or (old.outdated and scope.beyond_inputs):
-        old, new = _measure_both(measurer, base, head, scope)
-    else:
+    """If head agrees with itself and with base's first render, a second could change nothing."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(_begin_base, measurer, base, scope)
         new = measurer.measure_side(head, "head")
-        if not (old.agrees_with(new) or _can_show_drift(old, new, scope)):
-            old = measurer.measure_base(base)
+    old = pending.result()
+    if not old.cached:
+        if old.sampled_once and not old.agrees_with(new):
+            old = measurer.render_fully(old, "base")
+        old = measurer.finish_base(old)
+    elif not (old.agrees_with(new) or _can_show_drift(old, new, scope)):
+        old = measurer.measure_base(base)
     if _shows_commit(new) and old.renderings and not old.agrees_with(new):
         old = _measure_under_heads_id(measurer, base, head)
     if old.renderings and new.renderings and seems_cured(old.renderings, new.renderings):
@@ -31,20 +35,15 @@ def measure_pair(
     return old, new
 
 
-def _measure_both(
-    measurer: Measurer, base: Plan, head: Plan, scope: Scope
-) -> tuple[Measured, Measured]:
-    """If head agrees with itself and with base's first render, a second could change nothing."""
+def _begin_base(measurer: Measurer, base: Plan, scope: Scope) -> Measured:
+    cached = measurer.load(base)
+    # Another commit's render may have read the very file that this change edits.
+    if cached and not (cached.outdated and scope.beyond_inputs):
+        return cached
     # Feature work is checked against one base again and again, so that base is stored whole.
     for_later = measurer.bench.cache is not None and not scope.dependencies_changed
     sample = partial(sample_fully, parallel=False) if for_later else sample_once
-    with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(lambda: measurer.render(measurer.set_up_base(base), "base", sample))
-        new = measurer.measure_side(head, "head")
-    old = pending.result()
-    if old.sampled_once and not old.agrees_with(new):
-        old = measurer.render_fully(old, "base")
-    return measurer.finish_base(old), new
+    return measurer.render(measurer.set_up_base(base), "base", sample)
 
 
 def _can_show_drift(cached: Measured, head: Measured, scope: Scope) -> bool:

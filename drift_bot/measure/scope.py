@@ -20,7 +20,7 @@ from drift_bot.ecosystems.dependency_files import may_change_versions, names_dep
 from drift_bot.ecosystems.launchers.commands import launches
 from drift_bot.git.revision import ancestors, is_within, join, parent
 from drift_bot.measure import versions
-from drift_bot.measure.inputs import Inputs, inputs_of
+from drift_bot.measure.inputs import Inputs
 from drift_bot.measure.vendored import vendored_files
 from drift_bot.measure.workbench import Plan, Workbench
 
@@ -73,7 +73,7 @@ class Project(NamedTuple):
     @classmethod
     def of(cls, plan: Plan) -> "Project":
         # With no lock, what its install reads is only a guess.
-        files = _inputs(plan).dependency_files if plan.recipe.lock else frozenset()
+        files = plan.inputs.dependency_files if plan.recipe.lock else frozenset()
         return cls(plan.target.folder, files)
 
     def keeps_from(self, path: str, folder: str) -> bool:
@@ -90,7 +90,7 @@ def scope_of(
     *,
     by_update_bot: bool = False,
 ) -> Scope:
-    inputs, folder = _inputs(base) | _inputs(head), head.target.folder
+    inputs, folder = base.inputs | head.inputs, head.target.folder
     changed -= {CONFIG_FILE, PIN_FILE}
     read = frozenset(filter(inputs.covers, changed))
     unknown = changed - read
@@ -129,17 +129,13 @@ def scope_of(
         possible_files=files.possible,
         dependency_fields=tuple(dependency_fields),
         beyond_inputs=bool(unknown),
-        other_locks=uninstalled & _inputs(head).other_locks,
+        other_locks=uninstalled & head.inputs.other_locks,
         unread=frozenset(
             path
             for path in filter(names_dependencies, uninstalled)
             if path in read or parent(path) in ancestors(folder)
         ),
     )
-
-
-def _inputs(plan: Plan) -> Inputs:
-    return inputs_of(plan.revision, plan.target, plan.recipe)
 
 
 class _SortedFiles(NamedTuple):
@@ -225,7 +221,7 @@ def with_dependencies_of(bench: Workbench, source: Plan, other: Plan, scope: Sco
 
 def dependency_digest(plan: Plan, scope: Scope = DEPENDENCIES_ONLY) -> str:
     """Acceptances in comments are bound to it, so its form must never change."""
-    files = _inputs(plan).dependency_files
+    files = plan.inputs.dependency_files
     values = [getattr(plan.target, field) for field in _DIGESTED_FIELDS]
     changed = scope.dependency_files | scope.version_files
     if changed.isdisjoint(files):

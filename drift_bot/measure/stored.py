@@ -1,6 +1,7 @@
 """Renders kept between runs, under the content of what the target is known to read."""
 
 import hashlib
+import os
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import drift_bot
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.cache import RENDER_PREFIX, key
 from drift_bot.ecosystems import environment
-from drift_bot.measure.inputs import inputs_of
 from drift_bot.measure.install import runtime_of
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.rendering import Renderings
@@ -55,9 +55,8 @@ def occasion(bench: Workbench, plan: Plan) -> str:
 
 
 def _name(plan: Plan) -> str:
-    inputs = inputs_of(plan.revision, plan.target, plan.recipe)
     return RENDER_PREFIX + key(
-        sorted(item for item in plan.revision.files.items() if inputs.covers(item[0])),
+        sorted(item for item in plan.revision.files.items() if plan.inputs.covers(item[0])),
         msgspec.structs.replace(plan.target, model=None, traffic=None, fail_on=None),
         environment.settings(),
         _own_code(),
@@ -76,7 +75,8 @@ def _runtime(plan: Plan) -> str:
 def _own_code() -> str:
     """Not the version number, which many commits share."""
     digest = hashlib.sha256()
-    for path in sorted(Path(drift_bot.__file__).parent.rglob("*")):
-        if path.suffix != ".pyc" and path.is_file():
-            digest.update(path.read_bytes())
+    for folder, subfolders, files in os.walk(Path(drift_bot.__file__).parent):
+        subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
+        for name in sorted(files):
+            digest.update(Path(folder, name).read_bytes())
     return digest.hexdigest()

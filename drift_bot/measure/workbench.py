@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -20,6 +21,7 @@ from drift_bot.ecosystems.locks import choose
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.git.repository import Repository
 from drift_bot.git.revision import Revision
+from drift_bot.measure.inputs import Inputs, inputs_of
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Plan:
     @classmethod
     def of(cls, revision: Revision, target: Target) -> "Plan":
         return cls(revision, target, choose(revision, target))
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return inputs_of(self.revision, self.target, self.recipe)
 
     def on_python(self, version: str) -> "Plan":
         return replace(self, target=msgspec.structs.replace(self.target, python=version))

@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from tests.check.layouts import RandomRepo, node_package
+from tests.check.layouts import RandomRepo, node_package, second_lock
 from tests.support.kit import BREAKING
 from tests.support.optional import need_program
 
@@ -32,4 +32,5 @@ def test_the_gate_fails_an_update_and_passes_an_edit(tmp_path, seed):
     repo.commit()
     update = repo.check("--no-blame")
     entry = update.json["targets"][0]
-    assert (update.code != 0, entry["passes"]) == (True, False), entry
+    expected = (3, "error") if repo.way is second_lock else (1, "breaking")
+    assert (update.code, entry["verdict"]) == expected, entry
