@@ -4,6 +4,7 @@ This decides only what is measured. A file counts as a dependency unless it is k
 one, and `attribution` then finds out, by measuring, whether it did anything.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,13 +12,13 @@ from typing import NamedTuple
 import msgspec
 
 from drift_bot.block.encoding import compact, sha256
-from drift_bot.core import limits
 from drift_bot.core.config.keys import INSTALL_FIELDS, RENDER_FIELDS, SOURCES, field_name
 from drift_bot.core.config.load import CONFIG_FILE
 from drift_bot.core.config.model import Target
 from drift_bot.core.pins import PIN_FILE
 from drift_bot.ecosystems.dependency_files import may_change_versions, names_dependencies
 from drift_bot.ecosystems.launchers.commands import launches
+from drift_bot.ecosystems.other_locks import other_locks
 from drift_bot.git.revision import ancestors, is_within, join, parent
 from drift_bot.measure import versions
 from drift_bot.measure.inputs import Inputs
@@ -129,7 +130,9 @@ def scope_of(
         possible_files=files.possible,
         dependency_fields=tuple(dependency_fields),
         beyond_inputs=bool(unknown),
-        other_locks=uninstalled & head.inputs.other_locks,
+        other_locks=other_locks(
+            head.revision, head.target, head.recipe, head.revision.files.keys() & uninstalled
+        ),
         unread=frozenset(
             path
             for path in filter(names_dependencies, uninstalled)
@@ -151,7 +154,7 @@ def _sort_files(base: Plan, head: Plan, paths: frozenset[str], inputs: Inputs) -
     whole = set(vendored_files(base, head, paths))
     with_versions, only_versions, possible = set(), set(), set()
     for path in paths - whole:
-        if versions.is_prose(path) and path not in inputs.dependency_files:
+        if versions.is_for_people(path) and path not in inputs.dependency_files:
             continue
         if names_dependencies(path) or versions.is_code(path):
             # Of these, the ecosystems can tell which parts matter.
@@ -161,8 +164,8 @@ def _sort_files(base: Plan, head: Plan, paths: frozenset[str], inputs: Inputs) -
         if is_dependency:
             whole.add(path)
             continue
-        before, after = old.text(path), new.text(path)
-        if max(len(before), len(after)) > limits.MEGABYTE:
+        before, after = versions.searchable(old, path), versions.searchable(new, path)
+        if before is None or after is None:
             possible.add(path)
         elif versions.moves(path, before, after):
             with_versions.add(path)
@@ -201,10 +204,11 @@ def with_dependencies_of(bench: Workbench, source: Plan, other: Plan, scope: Sco
     repository = bench.repository
     files = {path: other.revision.files.get(path) for path in scope.dependency_files}
     for path in scope.version_files:
-        text = versions.with_versions_of(
-            path, source.revision.text(path), other.revision.text(path)
-        )
-        files[path] = repository.store_bytes(text.encode(), source.revision.files[path].mode)
+        data = source.revision.read(path) or b""
+        # Every other byte must stay as it is, whatever the file's encoding.
+        codec = json.detect_encoding(data), "surrogateescape"
+        text = versions.with_versions_of(path, data.decode(*codec), other.revision.text(path))
+        files[path] = repository.store_bytes(text.encode(*codec), source.revision.files[path].mode)
     fields = set(scope.dependency_fields)
     if "source" in fields:
         fields = fields.difference(["source"]).union(_SOURCE_FIELDS)

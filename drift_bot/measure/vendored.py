@@ -36,8 +36,12 @@ def _is_vendored(path: str, plan: Plan) -> bool:
         entry.mode == SUBMODULE
         or path.endswith(_PACKAGED)
         or any(posixpath.basename(folder) in _FOLDERS for folder in folders)
-        or (entry.mode == _EXECUTABLE and b"\0" in plan.revision.blob(entry.oid))
+        or (entry.mode == _EXECUTABLE and _is_compiled(versions.searchable(plan.revision, path)))
     )
+
+
+def _is_compiled(text: str | None) -> bool:
+    return text is None or "\0" in text
 
 
 def _package_of(path: str, plan: Plan) -> str | None:
@@ -56,7 +60,8 @@ def _package_of(path: str, plan: Plan) -> str | None:
 
 
 def _is_released(path: str, base: Plan, head: Plan) -> bool:
-    if versions.is_prose(path):
+    if versions.is_for_people(path):
         return False
-    old, new = (versions.declared_version(side.revision.text(path)) for side in (base, head))
+    texts = (versions.searchable(side.revision, path) or "" for side in (base, head))
+    old, new = map(versions.declared_version, texts)
     return bool(old and new and old != new)

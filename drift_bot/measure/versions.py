@@ -9,7 +9,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_PROSE = (".md", ".mdx", ".rst", ".adoc", ".html", ".css", ".svg")
+from drift_bot.core import limits
+from drift_bot.core.errors import Undetermined
+from drift_bot.git.revision import Revision
+
+_FOR_PEOPLE = (
+    *(".md", ".mdx", ".rst", ".adoc", ".html", ".css", ".pdf", ".woff", ".woff2", ".ttf"),
+    *(".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".mp3", ".mp4"),
+)
 _CODE = (
     *(".py", ".pyi", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"),
     *(".go", ".rs", ".rb", ".java", ".kt", ".cs", ".php", ".swift", ".c", ".cpp", ".h"),
@@ -38,6 +45,7 @@ _UNNAMED = re.compile(
     r"|^v?\d[\d.]*(?=\s*$)"
 )
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//)")
+_LONGEST_LINE = 2000  # a longer one is minified, and counting its quotes would take too long
 
 
 class Mention(NamedTuple):
@@ -57,13 +65,22 @@ def is_code(path: str) -> bool:
     return path.endswith(_CODE)
 
 
-def is_prose(path: str) -> bool:
-    return path.endswith(_PROSE)
+def is_for_people(path: str) -> bool:
+    return path.endswith(_FOR_PEOPLE)
+
+
+def searchable(revision: Revision, path: str) -> str | None:
+    """A file's text; None if it is too large to search."""
+    try:
+        text = revision.text(path)
+    except Undetermined:  # past the limit on a child's output
+        return None
+    return text if len(text) <= limits.MEGABYTE else None
 
 
 def moves(path: str, old: str, new: str) -> list[Move]:
     """The names that both texts give a version, and not the same one."""
-    if is_prose(path):
+    if is_for_people(path):
         return []
     shared = set(old.splitlines()) & set(new.splitlines())
     before, after = (_by_name(text, shared, is_code(path)) for text in (old, new))
@@ -122,7 +139,11 @@ def _mentions(line: str, in_code: bool) -> Iterator[Mention]:
     """The most telling first."""
     for pattern in _PINS:
         for match in pattern.finditer(line):
-            if not in_code or _is_quoted_or_comment(line[: match.start("name")]):
+            if (
+                not in_code
+                or len(line) > _LONGEST_LINE
+                or _is_quoted_or_comment(line[: match.start("name")])
+            ):
                 yield _named(match)
     yield from map(_named, _SETTING.finditer(line))
     if not in_code:

@@ -88,7 +88,8 @@ def test_a_server_is_for_other_peoples_agents_unless_it_has_a_model(tmp_path):
 def test_a_change_cannot_price_itself_under_the_tolerance(tmp_path):
     def config(rate):
         target = '[targets.a]\nimport = "tools:TOOLS"\nmodel = "anthropic:claude-sonnet-4-6"\n'
-        return f"tolerate-usd = 0.01\n{target}traffic = {{requests-per-minute = {rate}, seconds-to-first-token = 2}}"
+        traffic = f"traffic = {{requests-per-minute = {rate}, seconds-to-first-token = 2}}"
+        return f"tolerate-usd = 0.01\n{target}{traffic}"
 
     tools = "import kit\nTOOLS = [kit.tool('search', 'Find things. ' * 2000)]"
     repo = KitRepo(tmp_path, {"drift-bot.toml": config(100_000), "tools.py": tools})

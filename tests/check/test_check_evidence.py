@@ -81,6 +81,19 @@ def test_a_package_that_the_program_fetches_is_seen_whatever_names_it(tmp_path):
     assert f"kit 1.0 → {BREAKING}" in ran.target["notes"][0]
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_version_beside_an_edit_is_judged_apart_from_it(tmp_path, encoding):
+    def settings(words, version):
+        return {"settings": f"{words}\r\nunused=={version}\r\n".encode(encoding)}
+
+    tools = (
+        f"import kit\nTOOLS = [kit.tool('t', open('settings', encoding='{encoding}').readline())]"
+    )
+    repo = KitRepo(tmp_path, {"tools.py": tools, **settings("Café.", 1)})
+    repo.commit(settings("Crème.", 2))
+    assert gate(repo) == (0, "cosmetic", "source")
+
+
 def test_renaming_a_target_does_not_hide_its_new_version(tmp_path):
     def config(name, version):
         return {"drift-bot.toml": f'[targets.{name}]\ncommand = "cat t.json # server@{version}"'}
