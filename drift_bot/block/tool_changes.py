@@ -24,8 +24,8 @@ def tool_added(tool: Tool, rules: ToolRules) -> list[Finding]:
     document = Document(tool)
     new = display_json(tool.value)
     findings = [
-        Finding(rule="tool-added", verdict="interface", message="tool added", new=new),
         *new_refusals([], rules.refusals(tool, document)),
+        Finding(rule="tool-added", verdict="interface", message="tool added", new=new),
         *look_around_warnings(tool, document),
     ]
     return [replace(finding, tool=tool.name) for finding in findings]

@@ -4,7 +4,7 @@ import re
 from importlib.resources import files
 from typing import Literal
 
-Language = Literal["python", "module", "commonjs", "typescript"]
+SourceForm = Literal["python", "module", "commonjs", "typescript"]
 
 # canonical.mjs writes all its types in these two forms, so that each has a plain TypeScript one.
 _TYPE_DEFINITION = re.compile(r"^/\*\* @typedef \{(?P<type>.*)\} (?P<name>\w+) \*/$", re.MULTILINE)
@@ -12,7 +12,7 @@ _TYPED_CONSTANT = re.compile(r"/\*\* @type \{(?P<type>.*)\} \*/\n *(?P<start>(ex
 _EXPORT = re.compile(r"^export const (\w+)", re.MULTILINE)
 
 
-def canonical_source(language: Language) -> str:
+def canonical_source(language: SourceForm) -> str:
     name = "canonical.py" if language == "python" else "canonical.mjs"
     source = files("drift_bot.block").joinpath(name).read_text(encoding="utf-8")
     if language == "typescript":

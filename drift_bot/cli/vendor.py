@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from drift_bot.block.vendoring import Language
+    from drift_bot.block.vendoring import SourceForm
 
 _FILE_NAME = "drift_bot_canonical.py"
-_LANGUAGES: dict[str, "Language"] = {
+_LANGUAGES: dict[str, "SourceForm"] = {
     ".mjs": "module",
     ".cjs": "commonjs",
     ".ts": "typescript",
@@ -45,7 +45,7 @@ def command(path: Path, force: bool) -> None:
     output.write(inert(f"Wrote {path}. Commit it, and send canonicalise(tools) to the model."))
 
 
-def _language(path: Path) -> "Language":
+def _language(path: Path) -> "SourceForm":
     from drift_bot.core.files import read_json
 
     if path.suffix != ".js":

@@ -9,7 +9,7 @@ from drift_bot.block.request import SYSTEM_ROLES, Request, value_at
 from drift_bot.core.config.cost import History
 from drift_bot.history import dialects, spans
 from drift_bot.history.context import Context, ContextReader
-from drift_bot.history.model import Evidence
+from drift_bot.history.model import TrafficEvidence
 
 _USAGE_PATHS = (
     *(("usageDetails",), ("usage_details",), ("usage_metadata",), ("usageMetadata",), ("usage",)),
@@ -36,10 +36,10 @@ _MODEL_SPEAKERS = (
 _OTHER_TYPES = ("human", "tool", "function_call_output", "custom_tool_call_output")
 
 
-class Event(NamedTuple):
+class Activity(NamedTuple):
     key: int
     """The same whenever the log repeats it."""
-    evidence: Evidence
+    evidence: TrafficEvidence
     context: Context
     size: int | None
     """A request's input, in tokens for `usage` and else in bytes; or one message's bytes."""
@@ -53,13 +53,13 @@ class ActivityReader:
         self._contexts = ContextReader(settings)
         self._serials = count()
 
-    def read(self, record: Json) -> Iterator[Event | Context]:
+    def read(self, record: Json) -> Iterator[Activity | Context]:
         """Contexts come too, since one span may name the conversation for the others."""
         return self._visit(record, Context())
 
     def _visit(
         self, value: Json, context: Context, position: int | None = None
-    ) -> Iterator[Event | Context]:
+    ) -> Iterator[Activity | Context]:
         if isinstance(value, str) and value.startswith(("{", "[")):
             value = dialects.decoded(value)
         if isinstance(value, list):
@@ -74,17 +74,17 @@ class ActivityReader:
 
     def _visit_object(
         self, node: dict[str, Json], context: Context, position: int | None
-    ) -> Iterator[Event | Context]:
+    ) -> Iterator[Activity | Context]:
         if kind := spans.kind_of(node):
             if kind == "model":  # the span of an agent or a chain repeats or sums those below it
                 yield from self._model_span(node, context)
             yield from self._visit(node.get("child_runs"), context)
             return
         if tokens := _input_tokens(node):
-            yield Event(self._key(node, context, position, tokens), "usage", context, tokens)
+            yield Activity(self._key(node, context, position, tokens), "usage", context, tokens)
         if (from_model := _is_from_model(node)) is not None:
             key = self._key(node, context, position, "message")
-            yield Event(key, "messages", context, len(compact(node)), from_model=from_model)
+            yield Activity(key, "messages", context, len(compact(node)), from_model=from_model)
             return
         if _is_a_request(node):
             yield self._body(node, context)
@@ -93,27 +93,27 @@ class ActivityReader:
                 found = self._visit(child, context)
                 yield from (each for each in found if not (tokens and _is_usage(each)))
 
-    def _model_span(self, node: dict[str, Json], context: Context) -> Iterator[Event]:
+    def _model_span(self, node: dict[str, Json], context: Context) -> Iterator[Activity]:
         replies = self._visit(node.get("outputs") or node.get("output"), context)
-        in_reply = (each.size for each in replies if isinstance(each, Event) and _is_usage(each))
+        in_reply = (each.size for each in replies if isinstance(each, Activity) and _is_usage(each))
         waited = _first(node, _FIRST_TOKEN_PATHS)
         seconds = waited if type(waited) in (int, float) and 0 < waited < 3600 else None
         sent = dialects.decoded(_first(node, _SPAN_INPUT_PATHS))
-        sizes: dict[Evidence, int | None] = {"bodies": len(compact(sent)) if sent else None}
+        sizes: dict[TrafficEvidence, int | None] = {"bodies": len(compact(sent)) if sent else None}
         if tokens := _input_tokens(node) or next(in_reply, None):
             sizes["usage"] = tokens
         for evidence, size in sizes.items():
             key = self._key(node, context, None, evidence)
-            yield Event(key, evidence, context, size, first_token_seconds=seconds)
+            yield Activity(key, evidence, context, size, first_token_seconds=seconds)
 
-    def _body(self, body: dict[str, Json], context: Context) -> Event:
+    def _body(self, body: dict[str, Json], context: Context) -> Activity:
         request, key = Request(body), hash(next(self._serials))
         if request.has_stored_history:
-            return Event(key, "bodies", context, None)
+            return Activity(key, "bodies", context, None)
         tools = body.get("tools") or body.get("toolConfig")
         prefix = len(compact([tools, request.system]))
         turns = [turn for turn in request.turns if value_at(turn, "role") not in SYSTEM_ROLES]
-        return Event(key, "bodies", context, prefix + len(compact(turns)), prefix)
+        return Activity(key, "bodies", context, prefix + len(compact(turns)), prefix)
 
     def _key(
         self, node: dict[str, Json], context: Context, position: int | None, kind: object
@@ -129,8 +129,8 @@ def _first(node: dict[str, Json], paths: tuple[tuple[str, ...], ...]) -> Json:
     return next((found for path in paths if (found := value_at(node, *path))), None)
 
 
-def _is_usage(found: Event | Context) -> bool:
-    return isinstance(found, Event) and found.evidence == "usage"
+def _is_usage(found: Activity | Context) -> bool:
+    return isinstance(found, Activity) and found.evidence == "usage"
 
 
 def _input_tokens(node: dict[str, Json]) -> int:

@@ -9,16 +9,16 @@ from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.validate import Validator
 from drift_bot.core.config.cost import History
-from drift_bot.history.dialects import Call
+from drift_bot.history.dialects import StoredCall
 from drift_bot.history.fields import LegacyReason, ToolFields, carries, is_deprecated
 from drift_bot.history.mentions import ToolNames
 from drift_bot.history.replacements import Replacements, replacements_in
 
-Kind = Literal["valid", "rejected", "legacy", "hybrid", "unchecked"]
+CallKind = Literal["valid", "rejected", "legacy", "hybrid", "unchecked"]
 
 WHOLE_TOOL = ""
 """Stands for a field's name when the tool itself is removed or deprecated."""
-_KINDS_BY_ACCEPTANCE: dict[bool | None, Kind] = {
+_KINDS_BY_ACCEPTANCE: dict[bool | None, CallKind] = {
     True: "valid",
     False: "rejected",
     None: "unchecked",
@@ -32,7 +32,7 @@ class CallOutcome(msgspec.Struct, frozen=True, cache_hash=True):
     """Made from the schemas' words alone, so that few are distinct and all can be shown."""
 
     tool: str
-    kind: Kind
+    kind: CallKind
     fields: tuple[tuple[str, LegacyReason], ...] = ()
     rejection: str | None = None
     """Why the new tools reject the call, which they may do to a legacy one as well."""
@@ -139,7 +139,7 @@ class Classifier:
         self.names = ToolNames([*before.values(), *after.values()])
         self._unknown: set[str] = set()
 
-    def outcome(self, call: Call) -> CallOutcome:
+    def outcome(self, call: StoredCall) -> CallOutcome:
         if (tool := self.names.resolve(call.name)) is not None:
             return self.tools[tool].outcome(call.arguments)
         name = _OTHER_NAMES if call.guessed else self._shown(call.name)

@@ -13,7 +13,7 @@ NOT_CALL_KEYS = frozenset({"type", "tool_call_id", "jsonrpc", "tool_call_chunks"
 """`is_not_a_call` and `is_fragment` need one of these keys, and `call_in` one of the next."""
 CALL_KEYS = frozenset(
     {"name", "function", "custom", "toolUse", "functionCall", "function_call", "method"}
-    | {"toolName", "tool_name", "toolCallId"}
+    | {"toolName", "tool_name", "toolCallId", "call_id"}
 )
 
 _OTHER_TYPES = (
@@ -26,7 +26,7 @@ _FRAGMENT_TYPES = (
 )
 
 
-class Call(msgspec.Struct, gc=False):
+class StoredCall(msgspec.Struct, gc=False):
     id: Json
     name: str
     arguments: Json
@@ -65,14 +65,15 @@ def lists_its_calls(node: dict[str, Json]) -> bool:
     return is_message and isinstance(listed, list) and any(type(each) is dict for each in listed)
 
 
-def call_in(node: dict[str, Json]) -> Call | None:
+def call_in(node: dict[str, Json]) -> StoredCall | None:
     if "messages" in node:  # a request, whose own `function_call` is a choice of tool
         return None
     kind = node.get("type")
     if kind in ("tool_use", "mcp_tool_use"):
         streamed = node.get("partial_json") and not node.get("input")
         return _call(node.get("id"), node, "partial_json" if streamed else "input")
-    if kind in ("function_call", "mcp_call", "custom_tool_call") and "name" in node:
+    is_item = "name" in node or "call_id" in node
+    if kind in ("function_call", "mcp_call", "custom_tool_call") and is_item:
         key = None if kind == "custom_tool_call" else "arguments"
         return _call(node.get("call_id") or node.get("id"), node, key)
     return _wrapped_call(node) or _framework_call(node) or _bare_call(node)
@@ -86,7 +87,7 @@ def decoded(value: Json) -> Json:
         return value
 
 
-def _wrapped_call(node: dict[str, Json]) -> Call | None:
+def _wrapped_call(node: dict[str, Json]) -> StoredCall | None:
     if isinstance(inner := node.get("function"), dict) and "arguments" in inner:
         return _call(node.get("id"), inner, "arguments")
     if isinstance(inner := node.get("custom"), dict) and "input" in inner:
@@ -101,7 +102,7 @@ def _wrapped_call(node: dict[str, Json]) -> Call | None:
     return None
 
 
-def _framework_call(node: dict[str, Json]) -> Call | None:
+def _framework_call(node: dict[str, Json]) -> StoredCall | None:
     """The AI SDK's model and UI messages, and Pydantic AI's."""
     kind = str(node.get("part_kind") or node.get("type"))
     key = next((key for key in ("input", "args", "rawInput") if node.get(key) is not None), None)
@@ -113,7 +114,7 @@ def _framework_call(node: dict[str, Json]) -> Call | None:
     return _call(id_, node | {"name": name}, key or "input")
 
 
-def _bare_call(node: dict[str, Json]) -> Call | None:
+def _bare_call(node: dict[str, Json]) -> StoredCall | None:
     """An MCP call's parameters, or LangChain's form. A traced model request has these keys too."""
     key = "arguments" if "arguments" in node else "args"
     value = node.get(key)
@@ -126,13 +127,13 @@ def _bare_call(node: dict[str, Json]) -> Call | None:
     return msgspec.structs.replace(_call(node.get("id"), node, key), guessed=True)
 
 
-def _call(id_: Json, holder: dict[str, Json], key: str | None) -> Call:
+def _call(id_: Json, holder: dict[str, Json], key: str | None) -> StoredCall:
     if not isinstance(name := holder.get("name"), str):
         name = ""
     if isinstance(namespace := holder.get("namespace"), str):
         name = f"{namespace}.{name}"
     if key is None:
-        return Call(id_, name, None)
+        return StoredCall(id_, name, None)
     arguments = decoded(holder.get(key))
     is_empty = arguments is None or (isinstance(arguments, str) and not arguments.strip())
-    return Call(id_, name, {} if is_empty else arguments)
+    return StoredCall(id_, name, {} if is_empty else arguments)

@@ -12,7 +12,7 @@ from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
 from drift_bot.history import dialects, spans
 from drift_bot.history.context import METADATA_KEYS, Context, ContextPaths, ContextReader
-from drift_bot.history.dialects import Call
+from drift_bot.history.dialects import StoredCall
 from drift_bot.history.mentions import ToolNames
 
 # Providers' ids are long and unique. Some servers count "call_0" or "search:0" up in each chat.
@@ -30,7 +30,7 @@ class Sending(msgspec.Struct, gc=False):
     key: int
     unsure: bool
     """A new call with the same arguments could get that key too."""
-    call: Call
+    call: StoredCall
     context: Context
 
 
@@ -167,7 +167,7 @@ class Extractor:
             elif type(item) is str:
                 self._visit_string(item, context)
 
-    def _add(self, call: Call, context: Context) -> None:
+    def _add(self, call: StoredCall, context: Context) -> None:
         self._found.sendings.append(Sending(*self._key(call, context.conversation), call, context))
         if type(call.arguments) is str and (tool := self._tools.resolve(call.name)):
             problem = f"holds a call to {tool} whose arguments are cut short, masked or not JSON"
@@ -187,7 +187,7 @@ class Extractor:
         for tool in dict.fromkeys(self._tools.mentioned(value)):
             self._found.doubts.append(_unknown_form(tool, trace))
 
-    def _key(self, call: Call, conversation: str | None) -> tuple[int, bool]:
+    def _key(self, call: StoredCall, conversation: str | None) -> tuple[int, bool]:
         content = call.name, _canonical(call.arguments), call.ran
         if call.id is not None and (id_ := str(call.id)):
             if _UNIQUE_ID.fullmatch(id_):

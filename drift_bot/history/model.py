@@ -8,7 +8,7 @@ import msgspec
 Origin = Literal["live", "retry", "replay", "other"]
 """`other` is a value that `[history.sources]` does not name."""
 SOURCES: tuple[Origin, ...] = ("live", "retry", "replay")
-Evidence = Literal["usage", "bodies", "messages"]
+TrafficEvidence = Literal["usage", "bodies", "messages"]
 """What tells of the requests in a log, best first."""
 
 
@@ -146,7 +146,7 @@ class MeasuredTraffic(msgspec.Struct, frozen=True, kw_only=True):
     traffic: dict[str, float]
     """By the keys of `[traffic]`."""
     left_out: tuple[str, ...]
-    evidence: Evidence
+    evidence: TrafficEvidence
     requests: int
     undated: int
     conversations: int

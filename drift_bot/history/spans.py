@@ -5,7 +5,7 @@ from typing import Literal
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.request import value_at
-from drift_bot.history.dialects import Call, decoded
+from drift_bot.history.dialects import StoredCall, decoded
 
 SpanKind = Literal["model", "tool", "other"]
 
@@ -52,9 +52,9 @@ def unflattened(node: dict[str, Json]) -> dict[str, Json]:
         for step in steps:
             inner = holder.get(step, {})
             # "gen_ai.prompt" may stand beside "gen_ai.prompt.0.role".
-            holder[step] = inner if type(inner) is _Branch else _Branch(_as_members(inner))
+            holder[step] = inner if type(inner) is _Dotted else _Dotted(_as_members(inner))
             holder = holder[step]
-        if type(holder.get(last)) is _Branch:
+        if type(holder.get(last)) is _Dotted:
             holder[last].update(_as_members(value))
         else:
             holder[last] = _from_otlp(value) if key in ("attributes", "body") else value
@@ -73,16 +73,18 @@ def kind_of(node: dict[str, Json]) -> SpanKind | None:
     return _KINDS.get(stated.lower(), "other") if isinstance(stated, str) else None
 
 
-def tool_run(node: dict[str, Json]) -> Call | None:
+def tool_run(node: dict[str, Json]) -> StoredCall | None:
     """The call that a tool's own span ran, if it recorded the arguments."""
     for name_path, arguments_path in _TOOL_RUN_PATHS:
         name, arguments = value_at(node, *name_path), decoded(value_at(node, *arguments_path))
         if isinstance(name, str) and isinstance(arguments, dict):
-            return Call(value_at(node, "gen_ai", "tool", "call", "id"), name, arguments, ran=True)
+            return StoredCall(
+                value_at(node, "gen_ai", "tool", "call", "id"), name, arguments, ran=True
+            )
     return None
 
 
-class _Branch(dict[str, Json]):
+class _Dotted(dict[str, Json]):
     """An object that was made from the dots in keys, as against one that was a value."""
 
 
@@ -91,7 +93,7 @@ def _as_members(value: Json) -> dict[str, Json]:
 
 
 def _with_arrays(value: Json) -> Json:
-    if type(value) is not _Branch:
+    if type(value) is not _Dotted:
         return value
     members = {key: _with_arrays(member) for key, member in value.items()}
     if all(key.isdecimal() for key in members):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from drift_bot.core.errors import Undetermined
 from drift_bot.history.classify import CallOutcome
 from drift_bot.history.context import Context
-from drift_bot.history.dialects import Call
+from drift_bot.history.dialects import StoredCall
 from drift_bot.history.extract import Extracted, Sending
 from drift_bot.history.model import Origin
 
@@ -89,7 +89,7 @@ def conversation_key(context: Context) -> int | None:
 
 class CallStore:
     def __init__(
-        self, database: sqlite3.Connection, classify: Callable[[Call], CallOutcome]
+        self, database: sqlite3.Connection, classify: Callable[[StoredCall], CallOutcome]
     ) -> None:
         self.sendings = 0
         self.days_with_data: set[tuple[Origin, int]] = set()

@@ -8,9 +8,9 @@ from typing import NamedTuple, get_args
 from drift_bot.core.config.cost import History
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
-from drift_bot.history.activity import ActivityReader, Event
+from drift_bot.history.activity import Activity, ActivityReader
 from drift_bot.history.context import Context
-from drift_bot.history.model import Evidence, MeasuredTraffic, Unreadable
+from drift_bot.history.model import MeasuredTraffic, TrafficEvidence, Unreadable
 from drift_bot.history.store import conversation_key, temporary_database
 from drift_bot.history.transcripts import all_records
 
@@ -59,7 +59,7 @@ WHERE evidence = ? AND conversation IS NOT NULL ORDER BY conversation, time, ser
 """
 
 
-class _Request(NamedTuple):
+class _TimedRequest(NamedTuple):
     conversation: int
     time: float | None
     size: int | None
@@ -97,12 +97,12 @@ def measure_traffic(
                 "requests, replies with their usage, messages or traces."
             )
         enough = _ENOUGH_COVERAGE * max(counts.values())
-        evidence = next(each for each in get_args(Evidence) if counts.get(each, 0) >= enough)
+        evidence = next(each for each in get_args(TrafficEvidence) if counts.get(each, 0) >= enough)
         dated, seconds, conversations, first_token = database.execute(
             _TOTALS, [evidence]
         ).fetchone()
         turns = _Conversations(lifetime_seconds)
-        turns.read(map(_Request._make, database.execute(_IN_ORDER, [evidence])))
+        turns.read(map(_TimedRequest._make, database.execute(_IN_ORDER, [evidence])))
     per_token = 1 if evidence == "usage" else bytes_per_token
     seconds = seconds or 0
     has_rates = seconds >= _SHORTEST_LOG_SECONDS
@@ -145,7 +145,7 @@ class _Conversations:
         """The sum of the pauses that the cache outlasts, in which a deploy would cost a miss."""
         self.long_pauses = 0
 
-    def read(self, requests: Iterable[_Request]) -> None:
+    def read(self, requests: Iterable[_TimedRequest]) -> None:
         earlier = None
         for request in requests:
             if request.prefix is not None:
@@ -156,7 +156,7 @@ class _Conversations:
                 self._openings.append(request.size)
             earlier = request
 
-    def _add_turn(self, earlier: _Request, later: _Request) -> None:
+    def _add_turn(self, earlier: _TimedRequest, later: _TimedRequest) -> None:
         pause = later.time - earlier.time if earlier.time and later.time else 0
         open_for = pause if pause <= self._lifetime else 0
         self.open_seconds += open_for
@@ -201,7 +201,7 @@ def _store_requests(
     return unread
 
 
-def _store(database: sqlite3.Connection, found: Event | Context) -> None:
+def _store(database: sqlite3.Connection, found: Activity | Context) -> None:
     if isinstance(found, Context):
         if found.trace and found.conversation:
             database.execute(_ADD_TRACE, (hash(found.trace), hash(found.conversation)))

@@ -245,7 +245,7 @@ def test_an_mcp_tool_is_judged_by_its_model_and_with_none_it_is_a_warning(change
         assert comparison.verdict == ("broken" if maker in refused_by else "interface")
         assert "may-be-refused" not in rules(comparison)
     for model in (None, "acme-1"):
-        _, warning = compared(old, new, model).findings
+        warning, _ = compared(old, new, model).findings
         assert (warning.rule, warning.verdict) == ("may-be-refused", "interface")
         assert warning.refused_by == refused_by
         assert f"which {' and '.join(refused_by)} would refuse" in warning.message
@@ -280,6 +280,15 @@ def test_bedrock_hands_tools_on_to_the_requests_model(model, first):
 
     findings = compared(request(obj("x", x=STRING)), request(UNION)).findings
     assert [each.rule for each in findings if each.refused_by] == ([first] if first else [])
+
+
+def test_the_ai_gateway_hands_tools_on_and_converts_them_for_gemini():
+    def request(schema):
+        return {"prompt": [], "tools": [{"type": "function"} | mcp(schema)]}
+
+    old, union, constant = map(request, (obj("x", x=STRING), UNION, obj("x", x={"const": "a"})))
+    assert compared(old, union, "anthropic/claude-opus-5").verdict == "broken"
+    assert compared(old, constant, "google/gemini-3-pro").verdict == "breaking"
 
 
 def test_a_copy_of_an_api_is_not_held_to_its_unwritten_rules():

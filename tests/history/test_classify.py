@@ -4,7 +4,7 @@ from drift_bot.block.parse import parse_block
 from drift_bot.core.config.cost import History
 from drift_bot.core.errors import InputError
 from drift_bot.history.classify import Classifier
-from drift_bot.history.dialects import Call
+from drift_bot.history.dialects import StoredCall
 from drift_bot.report.history import view
 from tests.history.migration import NEW, OLD, SECRET, tools
 
@@ -16,7 +16,7 @@ def classifier(old, new, settings=REPLACED):
 
 
 def outcome(arguments, old=OLD, new=NEW, settings=REPLACED, name="search_logs"):
-    return classifier(old, new, settings).outcome(Call(None, name, arguments))
+    return classifier(old, new, settings).outcome(StoredCall(None, name, arguments))
 
 
 def record(arguments, name="search_logs"):

@@ -113,7 +113,8 @@ def test_a_reply_with_no_id_is_recognised_in_the_next_request(run):
 
 
 def test_a_call_with_no_name_is_rejected_and_not_lost(run):
-    assert run([USE | {"name": None}]).rejected == 1
+    item = {"type": "function_call", "call_id": "a", "arguments": TEXT}
+    assert run([USE | {"name": None}, item]).rejected == 2
 
 
 def test_calls_in_a_truncated_body_are_a_bad_record(run):

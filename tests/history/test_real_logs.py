@@ -87,6 +87,13 @@ def test_a_row_that_cannot_be_read_is_located(run, tmp_path, name, statement):
     assert [bad.line for bad in found.first_bad_records] == [2]
 
 
+def test_a_store_that_its_agent_has_open_is_read_with_its_write_ahead_log(tmp_path):
+    path = shutil.copy(LOGS / "openai-agents.sqlite", tmp_path / "my chats?.db")
+    with closing(sqlite3.connect(path)) as agent:
+        agent.executescript("PRAGMA journal_mode = WAL; DELETE FROM agent_messages WHERE id > 4")
+        assert traffic([path], Config(), Progress()).conversations == 1
+
+
 def test_a_session_table_of_another_name_is_read(run, tmp_path):
     renamed = 'ALTER TABLE agent_messages RENAME TO "my ""turns"""'
     assert run(altered(tmp_path, "openai-agents.sqlite", renamed)).calls == 3

@@ -64,4 +64,6 @@ def _has_type(part: PromptPart, name: str) -> bool:
 
 
 def _refusal(rule: str, problem: str, part: PromptPart, api: Dialect) -> Refusal:
-    return Refusal(rule, problem, value=display_json(part.place), reported=api != "anthropic")
+    # One that head lacks may only mean that head's conversation went another way.
+    place = display_json(part.place)
+    return Refusal(rule, problem, value=place, reported=api != "anthropic", disputed=True)
