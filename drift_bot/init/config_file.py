@@ -44,6 +44,7 @@ class ConfigFile:
             text = files.new_config(targets)
         else:
             text = files.extended_config(self._text, targets, is_pyproject=self.name != CONFIG_FILE)
+        config_in(text.encode(), self.name)  # never replace a config with one that does not load
         (self._root / self.name).write_text(text, encoding="utf-8", newline="")
 
     def lets_cosmetic_through(self, trial: Trial) -> bool:

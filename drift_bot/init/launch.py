@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from drift_bot.init.settings import variables_read
 
-_PORT_LITERAL = re.compile(r"(?i)(?:port\w*[\"']?\s*(?::\s*\w+\s*)?[=:]|\.listen\()\s*(\d{4,5})\b")
+_PORT_LITERAL = re.compile(
+    r"(?i)(?:(?<![a-z])port\w*[\"']?\s*(?::\s*\w+\s*)?[=:]|\.listen\()\s*(\d{4,5})\b"
+)
 _CHECKS_A_TOKEN = re.compile(r"(?i)bearer|authorization")
 _PATH = re.compile(r"[\w./~-]*")
 

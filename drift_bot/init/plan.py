@@ -79,7 +79,7 @@ def plan_projects(
             continue
         for lock in _lock_choices(unwatched):
             locked = [replace(one, keys=one.keys | lock) for one in unwatched.survey.candidates]
-            yield replace(plan, survey=replace(survey, candidates=locked))
+            yield replace(plan, survey=replace(unwatched.survey, candidates=locked))
 
 
 def _without_watched(plan: ProjectPlan, config: Config) -> ProjectPlan | None:
@@ -95,9 +95,16 @@ def _without_watched(plan: ProjectPlan, config: Config) -> ProjectPlan | None:
         else:
             roles = _ROLES.get(target.source[0], {"server", "agent", "tools"})
             candidates = [one for one in candidates if one.role not in roles]
-    if existing and not candidates:
+    if not existing:
+        return plan
+    if not candidates:
         return None
-    return replace(plan, survey=replace(plan.survey, candidates=candidates))
+    # The existing targets are not rendered, so nothing can be said of what they cover.
+    shown = {definition for one in candidates for definition in one.shows}
+    definitions = [one for one in plan.survey.definitions if one in shown]
+    return replace(
+        plan, survey=replace(plan.survey, candidates=candidates, definitions=definitions)
+    )
 
 
 def _lock_choices(plan: ProjectPlan) -> list[dict[str, str]]:

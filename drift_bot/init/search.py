@@ -28,7 +28,7 @@ class ProjectSearch:
                 candidate.keys,
                 settings.documented(self.plan.project) if candidate.role != "consumed" else [],
                 expected_tools=self._expected_tools(candidate),
-                patient=len(candidates) == 1,
+                patient=candidate.role != "server" or len(candidates) == 1,
             )
             self._note_failures(candidate, trial)
             if trial.blocks and self._adds_something(candidate, trial):

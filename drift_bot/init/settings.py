@@ -81,14 +81,31 @@ def _examples(project: Project) -> Iterator[Mapping[str, str]]:
     }
     readme = _nearest(project, ("README.md", "readme.md", "Readme.md"))
     yield dict(_README_ENTRY.findall(" ".join(_README_ENV.findall(readme)[:1])))
-    lines = _DOTENV_LINE.findall(_nearest(project, _DOTENV_FILES))
-    values = [
-        (comment, name, text.split(" #")[0].strip(" \t\r\"'")) for comment, name, text in lines
+    lines = _assignments(_nearest(project, _DOTENV_FILES))
+    yield {name: value for comment, name, value in lines if not comment}
+    yield {name: value for comment, name, value in lines if not comment or _is_credential(name)}
+    yield {name: value for comment, name, value in _assignments(readme) if not comment}
+    texts = list(map(project.text, project.files))
+    names = [*variables_read("\n".join(texts)), *_declared_names(texts)]
+    yield dict.fromkeys(filter(_is_credential, names), "")
+
+
+def _assignments(text: str) -> list[tuple[str, str, str]]:
+    """Each line's comment sign if it has one, its name and its value."""
+    return [
+        (comment, name, value.split(" #")[0].strip(" \t\r\\\"'"))
+        for comment, name, value in _DOTENV_LINE.findall(text)
     ]
-    yield {name: value for comment, name, value in values if not comment}
-    yield {name: value for comment, name, value in values if not comment or _is_credential(name)}
-    read = variables_read("\n".join(map(project.text, project.files)))
-    yield dict.fromkeys(filter(_is_credential, read), "")
+
+
+def _declared_names(texts: list[str]) -> Iterator[str]:
+    """Those that pydantic-settings, a zod schema or a destructuring of `process.env` reads."""
+    for text in texts:
+        if "BaseSettings" in text:
+            prefix = "".join(re.findall(r"""env_prefix["']?\s*[=:]\s*["'](\w+)""", text)[:1])
+            yield from ((prefix + name).upper() for name in re.findall(r"(?m)^    (\w+): ", text))
+        if "process.env" in text:
+            yield from re.findall(rf"\b({_NAME})(?=: z\.|[\w\s,]{{0,500}}\}} = process\.env)", text)
 
 
 def _nearest(project: Project, names: tuple[str, ...]) -> str:

@@ -9,10 +9,12 @@ from drift_bot.core.config.model import Target
 from drift_bot.ecosystems.environment import redact
 from drift_bot.ecosystems.failures import outside_cause
 from drift_bot.render.rendering import Failed, Renderings
+from drift_bot.report.phrases import clipped
 
 # An exception's own line. Notes, stack frames and a server's farewell may all follow it.
 _ERROR_LINE = re.compile(r"(?m)^[ |]*([\w.]*(?:Error|Exception|Exit)\b(?: \[\w+\])?:.*)")
 _LONGEST_CAUSE = 300
+_LONGEST_COMMAND = 80
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class FailedGuess:
 
 def describe(target: Target) -> str:
     key, value = target.source
+    value = clipped(value, _LONGEST_COMMAND)
     served = f", after `{target.serve}`" if target.serve else ""
     place = "" if target.folder == "." else f" in {target.folder}"
     return f"{key} `{value}`{served}{place}"

@@ -187,10 +187,36 @@ def test_the_first_guess_for_each_project_of_the_benchmark(name, part):
     assert part in guesses(files)[0]
 
 
+def test_an_adk_app_is_given_the_state_that_its_instructions_name():
+    agent = """
+from google.adk import Agent
+root_agent = Agent(instruction="Greet {user:name}. {{literal}}", tools=[])
+app = App(root_agent=root_agent)
+"""
+    [guess] = guesses({"shop/agent.py": agent})
+    assert "InMemoryRunner(app=app)" in guess
+    assert "state={'user:name': 'hi'}" in guess
+
+
+def test_a_graph_starts_with_a_question_and_no_answer():
+    graph = """
+from langgraph.graph import StateGraph
+class State(TypedDict):
+    question: str
+    answer: str
+    tries: int
+def ask(state): model.bind_tools([])
+def build(config): return StateGraph(State).add_node(ask).compile()
+"""
+    files = {"g.py": graph, "langgraph.json": '{"graphs": {"a": {"path": "g:build"}}}'}
+    assert "}}).ainvoke({'question': 'hi', 'answer': '', 'tries': 0}" in guesses(files)[0]
+
+
 def test_documented_settings_never_keep_an_address_or_a_secret():
     variables = [{"name": "BOARD_TOKEN"}, {"name": "REGION", "default": "eu-west-1"}]
     files = {
         "server.py": SERVER + "os.getenv('WIKI_API_KEY'); os.getenv('COLOUR')",
+        "conf.py": "class S(BaseSettings):\n    api_token: str\n    c = dict(env_prefix='crm_')",
         "server.json": json.dumps({"packages": [{"environmentVariables": variables}]}),
         "README.md": '"env": {"SLACK_TOKEN": "xoxb-123", "READ_ONLY": "true", // if you like\n}',
         ".env.example": 'export DB="postgres://me:pw@prod/db" # ours\r\nPORT=1\r\n# CRM_URL=\r\n',
@@ -202,5 +228,5 @@ def test_documented_settings_never_keep_an_address_or_a_secret():
         {"SLACK_TOKEN": "xoxb-dummy"},
         database,
         {**database, "CRM_URL": "http://127.0.0.1:9"},
-        {"WIKI_API_KEY": "dummy"},
+        {"WIKI_API_KEY": "dummy", "CRM_API_TOKEN": "dummy"},
     ]

@@ -17,7 +17,7 @@ def names(root, mode):
     return "".join(tool.name for tool in block.tools)
 
 
-@pytest.mark.parametrize("mode", ["plain", "noisy", "stateless", "old", "asks"])
+@pytest.mark.parametrize("mode", ["plain", "noisy", "stateless", "old", "asks", "once"])
 def test_every_page_is_read(tmp_path, mode):
     assert names(tmp_path, mode) == "abc"
 

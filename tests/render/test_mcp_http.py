@@ -54,6 +54,8 @@ def test_a_header_is_sent_and_its_value_is_never_kept(tmp_path, remote):
     assert remote.tokens == {f"Bearer {SECRET}"}
     assert sample.block().instructions == "You are $SHOP_TOKEN."
     assert "t0ken" not in repr(sample)
+    written_out = {"Authorization": f"Bearer {SECRET}"}
+    assert "t0ken" not in repr(render(tmp_path, "mcp", f"{remote.url}/json", headers=written_out))
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,8 @@ def _server_candidates(package: Package, servers: dict[str, Definition]) -> Iter
     starts = [
         file
         for file, text in package.texts.items()
-        if _SERVES_STDIO.search(text) or (_LISTENS.search(text) and is_entry_name(file))
+        if _SERVES_STDIO.search(text)
+        or (_LISTENS.search(text) and (is_entry_name(file) or _SERVES_HTTP.search(text)))
     ]
     for program in package.programs(starts):
         if shows := _shown(program.files, servers):

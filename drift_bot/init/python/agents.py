@@ -93,7 +93,7 @@ def candidates(
 
     roots = [symbol for symbol in code.symbols if drivers.is_adk_root(code, symbol)]
     found = [driven(graph, drivers.graph_script(code, graph)) for graph in graphs]
-    found += [driven(root, drivers.adk_script(root)) for root in roots]
+    found += [driven(root, drivers.adk_script(code, root)) for root in roots]
     for keys, reached in _routes(code, manifest, agents):
         found.append(Candidate("agent", keys, shown(reached)))
     for program in programs(code, manifest, agents):

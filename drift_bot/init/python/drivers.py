@@ -3,6 +3,7 @@
 import ast
 import re
 
+from drift_bot.init.candidate import PROMPT_FIELD
 from drift_bot.init.python import values
 from drift_bot.init.python.code import (
     Code,
@@ -13,6 +14,7 @@ from drift_bot.init.python.code import (
     dotted_name,
     keyword,
     last_name,
+    literal_text,
     required_arguments,
 )
 
@@ -23,19 +25,20 @@ _AGENT_CALLS = {
     "strands": "{agent}('hi')",
     "smolagents": "{agent}.run('hi')",
     "agno": "{agent}.run('hi')",
-    "google.adk": (
-        "from google.adk.runners import InMemoryRunner; "
-        "from google.genai.types import UserContent; "
-        "runner = InMemoryRunner({agent}); "
-        "session = asyncio.run(runner.session_service.create_session("
-        "app_name=runner.app_name, user_id='1')); "
-        "list(runner.run(user_id='1', session_id=session.id, new_message=UserContent('hi')))"
-    ),
 }
 _OTHER_CALLS = {
     "AgentExecutor": "{agent}.invoke(dict(input='hi'))",
     "bind_tools": "{agent}.invoke('hi')",
 }
+_ADK_CALL = (
+    "from google.adk.runners import InMemoryRunner; "
+    "from google.genai.types import UserContent; "
+    "runner = InMemoryRunner({agent}); "
+    "session = asyncio.run(runner.session_service.create_session("
+    "app_name=runner.app_name, user_id='1'{state})); "
+    "list(runner.run(user_id='1', session_id=session.id, new_message=UserContent('hi')))"
+)
+_STATE_PLACEHOLDER = re.compile(r"(?<!\{)\{((?:user:|app:)?[a-z_]\w*)\}")
 _GRAPH_MAKERS = re.compile(r"StateGraph|create_((react_|deep_)?agent|supervisor|swarm)")
 
 
@@ -49,7 +52,9 @@ def framework_of(module: Module, call: ast.Call) -> str | None:
     if origin.startswith(("lang", "deepagents")) and _GRAPH_MAKERS.fullmatch(name):
         return "graph"
     if name.endswith("Agent"):
-        return next((key for key in _AGENT_CALLS if origin.startswith(f"{key}.")), None)
+        return next(
+            (key for key in (*_AGENT_CALLS, "google.adk") if origin.startswith(f"{key}.")), None
+        )
     return None
 
 
@@ -104,6 +109,8 @@ def script_for(code: Code, symbol: Symbol) -> str | None:
         return None
     if framework == "graph":
         return graph_script(code, symbol)
+    if framework == "google.adk":
+        return adk_script(code, symbol)
     imports, context = _context(code, symbol, framework)
     call = (_AGENT_CALLS | _OTHER_CALLS)[framework].format(agent=_value(symbol), context=context)
     return _script(symbol, imports + call)
@@ -128,8 +135,16 @@ def _context(code: Code, agent: Symbol, framework: str) -> tuple[str, str]:
     return "", ""
 
 
-def adk_script(root: Symbol) -> str:
-    return _script(root, _AGENT_CALLS["google.adk"].format(agent=root.name))
+def adk_script(code: Code, agent: Symbol) -> str:
+    """An `App` brings its plug-ins and cache settings. Instructions may name values of the state."""
+    parts = (part for symbol in code.reach(agent) for _, part in symbol.parts)
+    texts = (literal_text(node) or "" for part in parts for node in ast.walk(part))
+    state = dict.fromkeys(_STATE_PLACEHOLDER.findall(" ".join(texts)), "hi")
+    given = f", state={state}" if state else ""
+    app = agent.module.symbols.get("app")
+    if app and last_name(app.node) == "App" and agent in code.reach(app):
+        return _script(app, _ADK_CALL.format(agent="app=app", state=given))
+    return _script(agent, _ADK_CALL.format(agent=_value(agent), state=given))
 
 
 def graph_script(code: Code, graph: Symbol) -> str:
@@ -142,7 +157,7 @@ def graph_script(code: Code, graph: Symbol) -> str:
         if not schema and last_name(call) == "StateGraph" and call.args:
             schema = call.args[0]
         if schema and (model := code.resolve(module, schema)):
-            state = values.fields(code, model)
+            state = _first_state(values.fields(code, model))
         if schema := keyword(call, "context_schema", "config_schema"):
             model = code.resolve(module, schema)
             context = values.fields(code, model) if model else {}
@@ -154,6 +169,16 @@ def graph_script(code: Code, graph: Symbol) -> str:
     if re.fullmatch(r"StateGraph|create_(supervisor|swarm)", last_name(graph.node)):
         value += ".compile()"
     return _script(graph, f"asyncio.run({value}.ainvoke({arguments}))")
+
+
+def _first_state(state: dict[str, object]) -> dict[str, object]:
+    """Beside the user's words it starts empty, or the graph may take its work for done."""
+    if not any(map(PROMPT_FIELD.fullmatch, state)):
+        return state
+    return {
+        name: type(value)() if value in ("hi", 1) and not PROMPT_FIELD.fullmatch(name) else value
+        for name, value in state.items()
+    }
 
 
 def _builder(code: Code, graph: Symbol) -> tuple[Module, ast.Call] | None:

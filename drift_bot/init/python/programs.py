@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from drift_bot.ecosystems.documents import table
@@ -32,10 +33,14 @@ class Program:
     reached: list[Symbol]
     """All that its entry point refers to."""
 
-    @property
+    @cached_property
     def text(self) -> str:
         """The source that it may run."""
-        return "\n".join(ast.unparse(part) for symbol in self.reached for _, part in symbol.parts)
+        return "\n".join(
+            f"{symbol.name} = {ast.unparse(part)}"
+            for symbol in self.reached
+            for _, part in symbol.parts
+        )
 
 
 def programs(code: Code, manifest: dict[str, Any], wanted: Collection[Symbol]) -> Iterator[Program]:

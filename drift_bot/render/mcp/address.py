@@ -15,6 +15,7 @@ from drift_bot.render.run import Run
 
 # A pull request can edit the config, so the config cannot ask for the job's own credentials.
 _NEVER_SENT = re.compile(r"GITHUB_TOKEN|GH_(ENTERPRISE_)?TOKEN|ACTIONS_.*|INPUT_.*|DRIFT_BOT_.*")
+_CREDENTIAL_HEADER = re.compile(r"(?i)auth|key|token|secret|cookie")
 # Hiding a shorter value would garble ordinary words.
 _SHORTEST_SECRET = 6
 
@@ -40,7 +41,7 @@ class Address:
         filled = {name: fill_in(text, variables).strip() for name, text in headers.items()}
         if unsendable := [name for name, text in filled.items() if re.search(r"[^ -~]", text)]:
             raise Undetermined(f"the header {unsendable[0]} holds a character that HTTP forbids")
-        secrets = {} if is_served else _secrets(" ".join((url, *headers.values())), variables)
+        secrets = {} if is_served else _secrets(url, headers, variables)
         return cls(fill_in(url, variables), filled, not is_served, secrets)
 
     @property
@@ -73,12 +74,17 @@ def _remedy(name: str, is_served: bool) -> str:
     return "which is not set"
 
 
-def _secrets(written: str, variables: Mapping[str, str]) -> dict[str, str]:
-    secrets = {}
-    for name in set(re.findall(r"\$\{?(?:env:)?(\w+)", written)) & variables.keys():
-        value = variables[name].strip()
+def _secrets(url: str, headers: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
+    named = set(re.findall(r"\$\{?(?:env:)?(\w+)", " ".join((url, *headers.values()))))
+    values = {variables[name].strip(): f"${name}" for name in sorted(named & variables.keys())}
+    for name, text in headers.items():
+        if _CREDENTIAL_HEADER.search(name) and "$" not in text:
+            values[text.strip()] = "***"
+    secrets = {
+        spelling: shown
+        for value, shown in values.items()
         # In "Bearer abc", the token may be quoted without the word before it.
-        for spelling in (value, quote(value, safe=""), value.rpartition(" ")[2]):
-            if len(spelling) >= _SHORTEST_SECRET:
-                secrets[spelling] = f"${name}"
-    return dict(sorted(secrets.items(), key=lambda secret: (-len(secret[0]), secret)))
+        for spelling in (value, quote(value, safe=""), value.rpartition(" ")[2])
+        if len(spelling) >= _SHORTEST_SECRET
+    }
+    return dict(sorted(secrets.items(), key=lambda secret: -len(secret[0])))

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.parse import MAX_TOOLS
-from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.render.run import Result, Run
 
 Message = dict[str, Json]
@@ -113,10 +113,16 @@ class _Session:
             return tools
         give_up = time.monotonic() + _MOST_SECONDS_OF_CHANGES
         while time.monotonic() < give_up:
-            self._await_announcement(_QUIET_SECONDS if tools else _QUIET_SECONDS_IF_EMPTY)
-            announced, self._announced = self._announced, False
-            # Asked again even after silence: a busy server may not have got round to saying so.
-            earlier, tools = tools, self._all_pages()
+            announced = False
+            try:
+                self._await_announcement(_QUIET_SECONDS if tools else _QUIET_SECONDS_IF_EMPTY)
+                announced, self._announced = self._announced, False
+                # Asked again even after silence: a busy server may not have said so yet.
+                earlier, tools = tools, self._all_pages()
+            except (DriftBotError, Refusal):
+                if announced or self._announced:
+                    raise
+                break  # it answers only once, and the list that it gave still stands
             if not (announced or self._announced) and len(tools) == len(earlier):
                 break
         return tools

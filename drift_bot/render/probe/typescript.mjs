@@ -37,6 +37,8 @@ function sourceFile(specifier, importer) {
 
 export async function resolve(specifier, context, next) {
   if (!TYPESCRIPT.test(context.parentURL ?? "")) return next(specifier, context);
+  // Next.js supplies this one itself.
+  if (specifier === "server-only") return { url: "data:text/javascript,", shortCircuit: true };
   const file = sourceFile(specifier, fileURLToPath(context.parentURL)) ?? "";
   const isOwn = file && !/\.d\.[cm]?ts$|\/node_modules\//.test(file);
   if (isOwn) {

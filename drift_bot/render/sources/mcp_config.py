@@ -61,7 +61,7 @@ def _read_server(run: Run, server: ServerEntry) -> Result:
                 f"`{run.source}` uses the transport {server.transport}, which drift-bot does not "
                 "speak. Name the others in the target's `servers`."
             )
-        return mcp.read_url(run, server.url, {**server.headers, **run.target.headers})
+        return mcp.read_url(run, server.url, server.headers)
     variables = _variables(run, server)
     command = [fill_in(word, variables) for word in (server.command, *server.args)]
     folder = run.tree.project / fill_in(server.cwd or ".", variables)

@@ -34,7 +34,7 @@ def greet(method, params):
             assert json.loads(input())["id"] == number
     if MODE == "late":
         threading.Timer(0.2, announce).start()
-    capabilities = {"tools": {"listChanged": MODE == "late"}}
+    capabilities = {"tools": {"listChanged": MODE in ("late", "once")}}
     told = [*params.get("capabilities", ()), *os.environ.get("SAYS", "").split(), *sys.argv[2:]]
     return {"result": {"capabilities": capabilities, "instructions": " ".join(told)}}
 
@@ -76,3 +76,5 @@ for line in sys.stdin:
         print(json.dumps({"jsonrpc": "2.0", **reply})[:-2], flush=True)
     else:
         send(reply)
+    if MODE == "once" and params.get("cursor") == "3":
+        break
