@@ -136,7 +136,7 @@ def _context(code: Code, agent: Symbol, framework: str) -> tuple[str, str]:
 
 
 def adk_script(code: Code, agent: Symbol) -> str:
-    """An `App` brings its plug-ins and cache settings. Instructions may name values of the state."""
+    """An `App` brings its plug-ins and cache settings. Instructions may name state values."""
     parts = (part for symbol in code.reach(agent) for _, part in symbol.parts)
     texts = (literal_text(node) or "" for part in parts for node in ast.walk(part))
     state = dict.fromkeys(_STATE_PLACEHOLDER.findall(" ".join(texts)), "hi")
