@@ -141,10 +141,10 @@ class Workspace(Repo):
         return subprocess.check_output(command, shell=True, cwd=self.path, env=env, text=True)
 
     @contextlib.contextmanager
-    def installed(self):
-        with mock.patch.dict(os.environ, self.env), workbench(self.path, cache=False) as bench:
+    def installed(self, reviewed=False, **env):
+        with mock.patch.dict(os.environ, self.env | env), workbench(self.path) as bench:
             commit, config = config_at(bench.repository, "HEAD", Selection())
-            yield install(bench, Plan.of(commit, config.targets["server"]))
+            yield install(bench, Plan.of(commit, config.targets["server"]), reviewed=reviewed)
 
     def assert_that_it_holds(self, command):
         """Pasted at the root, it must undo the drift and keep the harmless update."""
@@ -198,7 +198,7 @@ def test_an_install_builds_without_its_token_and_gives_a_hold(workspace, manager
     repo.assert_that_it_holds(hold)
 
 
-@pytest.mark.parametrize("manager", ["npm", "pnpm 12", "yarn 1", "yarn 4"])
+@pytest.mark.parametrize("manager", ["pnpm 12", "yarn 1", "yarn 4"])
 def test_the_installer_says_what_a_lock_is_behind_on(workspace, manager):
     repo = workspace(manager)
     repo.require(kit="1.0.0", bystander="1.0.0")
@@ -280,3 +280,20 @@ def test_a_change_of_node_is_measured_and_blamed(workspace):
     assert (target["head"]["runtime"], target["culprits"]) == (f"node {other}", ["node"])
     repo.shell(target["blame"]["hold"])
     assert (repo.path / ".nvmrc").read_text().strip() == own
+
+
+def test_npm_starts_from_bases_packages_and_still_obeys_the_lock(workspace):
+    repo = workspace("npm", member=".")
+    repo.require(kit="1.0.0", bystander="1.0.0")
+    with repo.installed(reviewed=True):
+        pass
+    # For the same lock there is nothing to ask npm, which would fail with this setting.
+    with repo.installed(NODE_OPTIONS="--no-such-option") as installed:
+        assert installed.inventory().label("kit") == "1.0.0"
+    repo.require(kit="1.1.0")
+    with repo.installed() as installed:
+        found = installed.inventory()
+        assert (found.label("kit"), found.label("bystander"), found.unmet) == ("1.1.0", None, ())
+    repo.require(kit="1.2.0", lock=False)
+    with repo.installed() as installed:
+        assert installed.inventory().unmet == ("kit@1.2.0",)
