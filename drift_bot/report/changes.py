@@ -19,8 +19,8 @@ from drift_bot.report.prose import Added, Code, Line, Removed, format_line, join
 _WORDING = ("wording", "text-lost", "system-prompt", "mcp-instructions")
 # The opening lines, the failure or the stability row say all that these do.
 _SAID_ELSEWHERE = ("head-fails", "target-new", "unstable-base", "instability-cured")
-# The excerpt and the stability row say more than these rules' values do.
-_SHOWN_ELSEWHERE = ("key-order", "unstable")
+# The message, the excerpt or the stability row says more than these rules' values do.
+_SHOWN_ELSEWHERE = ("key-order", "unstable", "marker-moved")
 # These rules' values are there only to keep their digests apart.
 _EDITS_ONLY = ("prefix-broken", "prefix-not-shared", "prefix-broken-base", "prefix-mended")
 _EXTRA_KEYS = "closed to extra keys"

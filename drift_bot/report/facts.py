@@ -29,7 +29,9 @@ _CAUSES: dict[InstabilityCause, tuple[str, str]] = {
 
 
 def facts(target: TargetReport) -> list[Fact]:
-    impact = target.impact or Impact()
+    # What a request costs, or how else it could be spelt, is beside the point when it fails.
+    refused = target.verdict == "broken"
+    impact = target.impact if target.impact and not refused else Impact()
     forecast = target.forecast or Forecast()
     rows = {
         "First to drift": joined(map(_first_drift, forecast.bisections[:_MOST_BISECTIONS])),
@@ -40,7 +42,7 @@ def facts(target: TargetReport) -> list[Fact]:
         "Prompt cache": _cache(target, impact),
         "Size": _growth(impact),
         "First difference": _divergence(target),
-        "Canonicalising": _canonical(target),
+        "Canonicalising": None if refused else _canonical(target),
     }
     return [(name, line) for name, line in rows.items() if line]
 
@@ -185,8 +187,8 @@ def _divergence(target: TargetReport) -> Line:
         return Line()
     size = f" of {target.head.bytes:,}" if target.head else ""
     tool = format_line(", in {}", Code(first.tool)) if first.tool else ""
-    # The pointer's first step is the tool's number in the list.
-    where = place(re.sub(r"^/\d+", "", first.pointer))
+    # The pointer starts with the tool's number in the list, which Gemini nests in another.
+    where = place(re.sub(r"^/\d+(/function_?[dD]eclarations/\d+)?", "", first.pointer))
     at = format_line(" at {}", Code(where)) if where else ""
     return format_line("Byte {}{}{}", f"{first.offset:,}{size}", tool, at)
 

@@ -55,6 +55,8 @@ def _advice(target: TargetReport) -> str | None:
 def _happened(target: TargetReport) -> str:
     verdict = subject.leading_verdict(target)
     rules = {(verdict, finding.rule) for finding in subject.leading_findings(target)}
+    if ("unstable", "prefix-broken") in rules and target.impact and target.impact.reuse_if_marked:
+        return "The conversation's history could no longer be cached"
     specific = (text for key, text in _BY_RULE.items() if key in rules)
     return next(specific, None) or _by_verdict(target, verdict)
 

@@ -25,6 +25,10 @@ _PART_OF_RULE = {
     "request-count": "the number of requests",
     "later-tools": "the tools of later requests",
     "marker-lost": "the cache markers",
+    "too-many-markers": "the cache markers",
+    "misplaced-marker": "the cache markers",
+    "result-without-call": "the earlier turns",
+    "call-without-result": "the earlier turns",
     "lifetime-longer": "the cache's lifetime",
 }
 VARYING_PARTS = {
