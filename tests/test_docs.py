@@ -23,6 +23,7 @@ from tests.support.repos import Repo
 from tests.support.wheels import offline, wheel
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WALKTHROUGH = ROOT / "docs/walkthrough.md"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -67,7 +68,7 @@ def test_links_and_config_examples(page):
 
 def test_the_readme_lists_every_page_and_shows_the_tested_workflow():
     assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links(PAGES[0]))
-    assert blocks(PAGES[0], "yaml") == [(ROOT / "templates/workflows/check.yml").read_text()]
+    assert blocks(PAGES[0], "yaml") == [(ROOT / "templates/workflows/check-short.yml").read_text()]
 
 
 def test_every_config_key_and_command_is_listed():
@@ -112,7 +113,12 @@ def reader(tmp_path, hub):  # noqa: F811
     return tmp_path / "support", env
 
 
-@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if commands(page) and page != WALKTHROUGH],
+    ids=lambda page: page.name,
+)
 def test_commands(page, reader):
     folder, env = reader
     assert shutil.which("drift-bot", path=env["PATH"])
@@ -123,3 +129,27 @@ def test_commands(page, reader):
             command, shell=True, cwd=folder, env=env, capture_output=True, text=True
         )
         assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+
+
+def matches(shown, printed):
+    """Whether output is as a page shows it, where `…` stands for anything."""
+    pattern = ".*".join(re.escape(part.strip()) for part in shown.split("…"))
+    return re.fullmatch(pattern, printed.strip(), re.DOTALL)
+
+
+@pytest.mark.registry
+def test_the_walkthrough_prints_what_it_shows(tmp_path):
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(WALKTHROUGH, "console")), re.M)
+    script = "".join(f"{command}\necho '<done>'\n" for command, _ in steps)
+    names = {f"GIT_{who}_NAME": "reader" for who in ("AUTHOR", "COMMITTER")}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {
+        **os.environ,
+        **names,
+        "EMAIL": "a@example.invalid",
+        "PATH": path,
+        "TMPDIR": str(tmp_path),
+    }
+    done = subprocess.run(["sh", "-c", script], cwd=ROOT, env=env, capture_output=True, text=True)
+    for (command, shown), printed in zip(steps, done.stdout.split("<done>")[:-1], strict=True):
+        assert matches(shown, printed), f"{command}\n{printed}\n{done.stderr}"
