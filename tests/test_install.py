@@ -31,6 +31,7 @@ def clone(tmp_path):
     return repo.path
 
 
+@pytest.mark.registry
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_runs_the_main_job(origin, clone, tmp_path):
     package = f"drift-bot @ git+{clone.as_uri()}"
