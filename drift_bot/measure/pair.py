@@ -8,6 +8,7 @@ from drift_bot.blame.inventory import changed_names
 from drift_bot.measure.scope import Scope
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.workbench import Plan
+from drift_bot.render.rendering import COMMIT_TOKEN
 from drift_bot.render.sampling import sample_fully, sample_more_seeds, sample_once, seems_cured
 
 
@@ -25,6 +26,13 @@ def measure_pair(
         old = measurer.finish_base(old)
     elif not (old.agrees_with(new) or _can_show_drift(old, new, scope)):
         old = measurer.measure_base(base)
+    if (
+        old.crashed
+        and scope.dependencies_changed
+        and new.renderings
+        and new.renderings.reached_outside
+    ):
+        old = old.in_doubt("something outside its tree")
     if _shows_commit(new) and old.renderings and not old.agrees_with(new):
         old = _measure_under_heads_id(measurer, base, head)
     if old.renderings and new.renderings and seems_cured(old.renderings, new.renderings):
@@ -62,11 +70,11 @@ def _can_show_drift(cached: Measured, head: Measured, scope: Scope) -> bool:
 
 def _shows_commit(side: Measured) -> bool:
     blocks = side.renderings.blocks.values() if side.renderings else ()
-    return any(place.cause == "commit-id" for one in blocks for place in one.instabilities)
+    return any(COMMIT_TOKEN in rendering.samples[0].document for rendering in blocks)
 
 
 def _measure_under_heads_id(measurer: Measurer, base: Plan, head: Plan) -> Measured:
-    """A version from `git describe` counts commits too, and so differs on every pull request."""
+    """Beside the id, a program may show a commit's date or count, which differ on every change."""
     repository = measurer.bench.repository
     commit = repository.with_files_of(head.revision.commit, base.revision.commit)
     plan = replace(base, revision=repository.revision(commit))

@@ -16,13 +16,12 @@ from drift_bot.core.config.keys import INSTALL_FIELDS, RENDER_FIELDS, SOURCES, f
 from drift_bot.core.config.load import CONFIG_FILE
 from drift_bot.core.config.model import Target
 from drift_bot.core.pins import PIN_FILE
-from drift_bot.ecosystems.dependency_files import may_change_versions, names_dependencies
+from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.ecosystems.launchers.commands import launches
 from drift_bot.ecosystems.other_locks import other_locks
 from drift_bot.git.revision import ancestors, is_within, join, parent
 from drift_bot.measure import versions
-from drift_bot.measure.inputs import Inputs
-from drift_bot.measure.vendored import vendored_files
+from drift_bot.measure.changed_files import sort_files
 from drift_bot.measure.workbench import Plan, Workbench
 
 _DIGESTED_FIELDS = ("python", "lock", "extras", "groups", "install")
@@ -102,9 +101,9 @@ def scope_of(
             if not is_within(path, _WORKFLOWS)
             and not any(project.keeps_from(path, folder) for project in projects)
         )
-    files = _sort_files(base, head, read | unknown, inputs)
+    files = sort_files(base, head, read | unknown)
     if not (inputs.reads_anything or by_update_bot):
-        unknown &= files.whole | files.with_versions | files.possible
+        unknown &= files.suspect
     fields = [
         field
         for field in ("folder", *INSTALL_FIELDS, *RENDER_FIELDS)
@@ -113,9 +112,7 @@ def scope_of(
     dependency_fields = [field for field in fields if _is_dependency_field(field, base, head)]
     dependencies_changed = bool(files.whole or files.with_versions or dependency_fields)
     source_changed = (
-        bool((read | unknown) - files.whole - files.only_versions)
-        or fields != dependency_fields
-        or "folder" in fields
+        bool((read | unknown) - files.whole - files.only_versions) or fields != dependency_fields
     )
     if by_update_bot:
         dependencies_changed, source_changed = dependencies_changed or source_changed, False
@@ -125,9 +122,9 @@ def scope_of(
     return Scope(
         dependencies_changed=dependencies_changed,
         source_changed=source_changed,
-        dependency_files=files.whole,
-        version_files=files.with_versions,
-        possible_files=files.possible,
+        dependency_files=frozenset(files.whole),
+        version_files=frozenset(files.with_versions),
+        possible_files=frozenset(files.possible),
         dependency_fields=tuple(dependency_fields),
         beyond_inputs=bool(unknown),
         other_locks=other_locks(
@@ -141,43 +138,8 @@ def scope_of(
     )
 
 
-class _SortedFiles(NamedTuple):
-    whole: frozenset[str]
-    with_versions: frozenset[str]
-    only_versions: frozenset[str]
-    """Of those with versions, the ones in which nothing else changed."""
-    possible: frozenset[str]
-
-
-def _sort_files(base: Plan, head: Plan, paths: frozenset[str], inputs: Inputs) -> _SortedFiles:
-    old, new = base.revision, head.revision
-    whole = set(vendored_files(base, head, paths))
-    with_versions, only_versions, possible = set(), set(), set()
-    for path in paths - whole:
-        if versions.is_for_people(path) and path not in inputs.dependency_files:
-            continue
-        if names_dependencies(path) or versions.is_code(path):
-            # Of these, the ecosystems can tell which parts matter.
-            is_dependency = may_change_versions(old, new, path)
-        else:
-            is_dependency = path in inputs.dependency_files
-        if is_dependency:
-            whole.add(path)
-            continue
-        before, after = versions.searchable(old, path), versions.searchable(new, path)
-        if before is None or after is None:
-            possible.add(path)
-        elif versions.moves(path, before, after):
-            with_versions.add(path)
-            if versions.with_versions_of(path, after, before) == before:
-                only_versions.add(path)
-        elif not versions.is_code(path) and versions.adds_version(path, before, after):
-            possible.add(path)
-    return _SortedFiles(*map(frozenset, (whole, with_versions, only_versions, possible)))
-
-
 def _is_dependency_field(field: str, base: Plan, head: Plan) -> bool:
-    if field == "folder" or field in INSTALL_FIELDS:
+    if field in INSTALL_FIELDS:
         return True
     fetched = any(launches(plan.target) or plan.target.remote_url for plan in (base, head))
     if fetched and field in _COMMAND_FIELDS:

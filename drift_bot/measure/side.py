@@ -47,6 +47,12 @@ class Measured:
     def sampled_once(self) -> bool:
         return self.renderings is not None and self.renderings.renders == 1
 
+    def in_doubt(self, cause: str) -> "Measured":
+        """With its crash no longer taken for its own fault."""
+        assert self.error
+        message = f"{self.error.message}, perhaps because of {cause}"
+        return replace(self, error=Undetermined(message, self.error.output))
+
     def agrees_with(self, head: "Measured") -> bool:
         return bool(self.renderings and head.renderings and agree(self.renderings, head.renderings))
 
@@ -188,8 +194,7 @@ def _redacted(renderings: Renderings) -> Renderings:
 def _without_passing_crashes(base: Measured) -> Measured:
     """A base that crashes lets any head pass as `new`, so the crash must be its own doing."""
     if base.error and base.crashed and (cause := outside_cause(base.error.output)):
-        message = f"{base.error.message}, perhaps because of {cause}. Run it again."
-        return replace(base, error=Undetermined(message, base.error.output))
+        return base.in_doubt(cause)
     if base.renderings:
         failures = {
             label: msgspec.structs.replace(failed, broken=False)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from drift_bot.core import limits
 from drift_bot.core.errors import Undetermined
+from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.git.revision import Revision
 
 _FOR_PEOPLE = (
@@ -44,6 +45,7 @@ _UNNAMED = re.compile(
     r"|(?<=\")[\^~]\d[\d.]*(?=\")"
     r"|^v?\d[\d.]*(?=\s*$)"
 )
+_SENTENCE = re.compile(r"[A-Za-z] [A-Za-z]+ $")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//)")
 _LONGEST_LINE = 2000  # a longer one is minified, and counting its quotes would take too long
 
@@ -83,7 +85,7 @@ def moves(path: str, old: str, new: str) -> list[Move]:
     if is_for_people(path):
         return []
     shared = set(old.splitlines()) & set(new.splitlines())
-    before, after = (_by_name(text, shared, is_code(path)) for text in (old, new))
+    before, after = (_by_name(path, text, shared) for text in (old, new))
     return [
         Move(name, tuple(before[name]), tuple(after[name]))
         for name in before
@@ -92,7 +94,12 @@ def moves(path: str, old: str, new: str) -> list[Move]:
 
 
 def adds_version(path: str, old: str, new: str) -> bool:
-    return bool(_by_name(new, set(old.splitlines()), is_code(path)))
+    return bool(_by_name(path, new, set(old.splitlines())))
+
+
+def changes_number(old: str, new: str) -> bool:
+    changed = set(old.splitlines()) ^ set(new.splitlines())
+    return any(re.search(r"\d", line) for line in changed)
 
 
 def with_versions_of(path: str, text: str, other: str) -> str:
@@ -122,12 +129,12 @@ def _versions(mentions: list[Mention] | tuple[Mention, ...]) -> set[str]:
     return {mention.version for mention in mentions}
 
 
-def _by_name(text: str, skipped: set[str], in_code: bool) -> dict[str, list[Mention]]:
+def _by_name(path: str, text: str, skipped: set[str]) -> dict[str, list[Mention]]:
     found: dict[str, list[Mention]] = {}
     offset = 0
     for line, whole in zip(text.splitlines(), text.splitlines(keepends=True), strict=True):
         taken: set[int] = set()
-        for name, version, start in () if line in skipped else _mentions(line, in_code):
+        for name, version, start in () if line in skipped else _mentions(path, line):
             if taken.isdisjoint(span := range(start, start + len(version))):
                 taken.update(span)
                 found.setdefault(name, []).append(Mention(name, version, offset + start))
@@ -135,21 +142,23 @@ def _by_name(text: str, skipped: set[str], in_code: bool) -> dict[str, list[Ment
     return found
 
 
-def _mentions(line: str, in_code: bool) -> Iterator[Mention]:
+def _mentions(path: str, line: str) -> Iterator[Mention]:
     """The most telling first."""
+    only_quoted = is_code(path) and len(line) <= _LONGEST_LINE
     for pattern in _PINS:
         for match in pattern.finditer(line):
-            if (
-                not in_code
-                or len(line) > _LONGEST_LINE
-                or _is_quoted_or_comment(line[: match.start("name")])
-            ):
+            if not only_quoted or _is_quoted_or_comment(line[: match.start("name")]):
                 yield _named(match)
+    if names_dependencies(path):
+        return  # its ecosystem has read it, and any other version is a linter's or its own
     yield from map(_named, _SETTING.finditer(line))
-    if not in_code:
-        yield from map(_named, _OWN_VERSION.finditer(line))
-        rest = _UNNAMED.sub("", line).strip()
-        yield from (Mention(rest, match[0], match.start()) for match in _UNNAMED.finditer(line))
+    if is_code(path):
+        return
+    yield from map(_named, _OWN_VERSION.finditer(line))
+    rest = _UNNAMED.sub("", line).strip()
+    for match in _UNNAMED.finditer(line):
+        if not _SENTENCE.search(line[max(0, match.start() - 40) : match.start()]):
+            yield Mention(rest, match[0], match.start())
 
 
 def _named(match: re.Match[str]) -> Mention:

@@ -42,10 +42,8 @@ def test_a_linter_setting_passes_while_base_is_broken(tmp_path):
 
 
 def test_a_version_from_git_is_no_drift(tmp_path):
-    tools = (
-        "import kit, subprocess\n"
-        "TOOLS = [kit.tool('t', subprocess.getoutput('git describe --long --dirty'))]"
-    )
+    command = "git describe --dirty; git rev-parse --short HEAD; git rev-list --count HEAD"
+    tools = f"import kit, subprocess\nTOOLS = [kit.tool('t', subprocess.getoutput({command!r}))]"
     repo = KitRepo(tmp_path, {"tools.py": tools})
     repo.git("tag", "-a", "-m", "release", "v1")
     repo.bump(HARMLESS)
@@ -115,9 +113,15 @@ def test_a_lock_that_only_head_has_is_compared_with_bases_own(repo):
     assert gate(repo, "--lock", "frozen.txt") == (1, "breaking", "dependencies")
 
 
-def test_a_base_that_failed_on_the_network_does_not_make_head_new(tmp_path):
-    outage = "if kit.__version__ == '1.0': raise ConnectionError('503 Service Unavailable')"
-    repo = KitRepo(tmp_path, {"tools.py": TOOLS + outage})
+@pytest.mark.parametrize(
+    "outage",
+    [
+        "if kit.__version__ == '1.0': raise ConnectionError('503 Service Unavailable')",
+        "open({outside!r}); assert kit.__version__ != '1.0', 'in words of its own'",
+    ],
+)
+def test_a_base_that_may_have_failed_for_a_passing_reason_does_not_make_head_new(tmp_path, outage):
+    repo = KitRepo(tmp_path, {"tools.py": TOOLS + outage.format(outside=__file__)})
     repo.bump(BREAKING)
     assert gate(repo)[:2] == (3, "error")
 

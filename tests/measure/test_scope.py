@@ -39,6 +39,8 @@ def kind(found):
         ("other/Dockerfile", "FROM a:1", "FROM a:2", "skipped"),
         ("nobodys/requirements.txt", "kit==1", "kit==2", "dependencies"),
         ("ops/pins", "kit==1", "kit==2", "dependencies"),
+        ("ops/owners", "ann", "bob", "skipped"),
+        ("ops/stack.yaml", "kit: 1", "kit: 2", "source"),
         ("ops/kit.tgz", "a", "b", "dependencies"),
         ("third_party/kit.py", "a", "b", "dependencies"),
         ("extern/kit/__init__.py", "__version__ = '1'\na", "__version__ = '2'\nb", "dependencies"),
@@ -53,6 +55,12 @@ def kind(found):
 )
 def test_one_changed_file(path, old, new, expected):
     assert kind(scope({path: old}, {path: new})) == expected
+
+
+def test_moving_a_project_changes_no_dependency():
+    old, new = (revision({f"{name}/requirements.txt": "kit==1"}) for name in ("a", "b"))
+    base, head = Plan.of(old, target(path="a")), Plan.of(new, target(path="b"))
+    assert kind(scope_of(base, head, new.changed_from(old))) == "source"
 
 
 def test_all_of_a_local_package_is_a_dependency_when_its_version_moves():

@@ -46,6 +46,8 @@ def test_a_moved_version_is_found_and_put_back_alone(path, shape, line_end):
         ("tools.json", '{"maximum": 10, "default": 0.5}', '{"maximum": 20, "default": 0.7}'),
         ("prompt.txt", "Give at most 3 answers.", "Give at most 5 answers."),
         ("settings.yaml", "model: gpt-4.1", "model: gpt-5.1"),
+        ("tools.json", '"Needs the API 1.2.0."', '"Needs the API 1.3.0."'),
+        ("pyproject.toml", 'python_version = "3.11"', 'python_version = "3.12"'),
         (".env", "TEMPERATURE=0.2", "TEMPERATURE=0.7"),
         ("pyproject.toml", "line-length = 88", "line-length = 100"),
         ("README.md", "pip install alpha==1", "pip install alpha==2"),
