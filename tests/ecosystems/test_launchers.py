@@ -26,6 +26,11 @@ def main():
         if "id" in request:
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 """
+STARTS_SERVER = """
+import json, subprocess
+answer = subprocess.check_output([SERVER["command"], *SERVER["args"]], input=b'{"id": 1}')
+TOOLS = json.loads(answer)["result"]["tools"]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -149,6 +154,21 @@ def test_forecast_moves_each_pinned_server_and_bounds_each(tmp_path, wheels):
         [culprit] = entries[f"used/{name}"]["blame"]["culprits"]
         assert (culprit["name"], culprit["head"], culprit["bound"]) == (name, "3", "<3")
     assert repo.git("status", "--porcelain") == ""
+
+
+def test_a_pin_in_an_agents_own_code_is_a_package_too(tmp_path, wheels):
+    def agent(version):
+        server = f'dict(command="uvx", args=["--no-index", "-f", "{wheels}", "first=={version}"])'
+        return {"agent.py": f"SERVER = {server}\n{STARTS_SERVER}"}
+
+    repo = Repo(tmp_path / "repo")
+    config = '[targets.agent]\nimport = "agent:TOOLS"\ninputs = ["agent.py"]\n'
+    repo.commit({"drift-bot.toml": config, **agent(1)})
+    repo.commit(agent(3))
+    ran = repo.check()
+    assert (ran.code, ran.target["culprits"]) == (1, ["first"])
+    paste(repo, ran.target["blame"]["hold"])
+    assert (repo.path / "agent.py").read_text() == agent(1)["agent.py"]
 
 
 def test_uv_run_with_adds_to_the_projects_own_packages(tmp_path, wheels):

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, Package
 from drift_bot.core.errors import Broken
+from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.launchers import syntax
 from drift_bot.ecosystems.launchers.launch import Launch
@@ -19,6 +20,7 @@ from drift_bot.ecosystems.python.installers import pip
 from drift_bot.ecosystems.python.venv import Venv
 
 _NEEDS_PYTHON = re.compile(r"does\s+not\s+satisfy\s+Python([<>=!,.*\d]+\d)")
+_WOULD_ADD = re.compile(r"(?m)^ \+ (\S+ @ \S+|\S+)")
 
 
 class PythonDownload:
@@ -64,22 +66,18 @@ class PythonDownload:
 
     def _install_over(self, beneath: Venv, requirements: list[str]) -> None:
         """Only what the project lacks. As in uv, the project's versions stay where they can."""
-        present = {
-            f"{name}=={found.values('Version')[0]}"
-            for name, found in beneath.distributions().items()
-        }
-        wanted, resolved = self._own.root / "wanted.in", self._own.root / "resolved.txt"
-        wanted.write_text("\n".join(requirements))
-        resolved.write_text("\n".join(present))
-        # In the project, whose settings may name an index.
-        folder = self._tree.project
-        resolve = (wanted, "--output-file", resolved, "--no-header", "--no-annotate")
-        pip.as_of_moment(
-            self._own,
-            lambda *cutoff: pip.uv_pip(self._own, "compile", *resolve, *cutoff, cwd=folder),
-        )
-        if lacking := sorted(set(resolved.read_text().splitlines()) - present):
-            pip.uv_pip(self._own, "install", "--no-deps", *lacking, cwd=folder)
+        project = replace(self._tree, env={**self._tree.env, **self._settings})
+        lacking: list[str] = []
+
+        def plan(*cutoff: str) -> Finished:
+            done = pip.uv_pip(project, "install", "--dry-run", *cutoff, *requirements)
+            lacking[:] = _WOULD_ADD.findall(done.stderr.decode(errors="replace"))
+            return done
+
+        pip.as_of_moment(project, plan)
+        if lacking:
+            # In the project, whose settings may name an index.
+            pip.uv_pip(self._own, "install", "--no-deps", *lacking, cwd=project.root)
         # For the scripts of these packages, which start this environment's own interpreter.
         link = f"import site; site.addsitedir({str(beneath.site_packages)!r})\n"
         (self._venv.site_packages / "project.pth").write_text(link)

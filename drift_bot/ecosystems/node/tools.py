@@ -72,6 +72,8 @@ def _fetched(context: InstallContext, tool: Tool, version: str) -> Program:
     folder = context.tools / re.sub(r"[^\w.-]", "_", f"{tool.name}-{version}")
     modules = folder / "node_modules"
     if not modules.exists():
+        if not shutil.which("npm", path=context.env.get("PATH")):
+            raise Undetermined(f"{tool.name} {version} is not on PATH, nor is npm, to fetch it.")
         folder.mkdir(exist_ok=True)
         install = ("npm", "install", "--ignore-scripts", "--prefix", folder)
         try:

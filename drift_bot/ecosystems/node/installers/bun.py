@@ -26,7 +26,12 @@ def install(context: InstallContext) -> None:
 
 
 def relock(context: InstallContext) -> None:
-    _install(context, "--lockfile-only")
+    if context.lock.name == "bun.lock" or context.lock.exists():
+        _install(context, "--lockfile-only")
+        return
+    # Bun keeps a binary lock up to date, but no longer starts one.
+    context.lock.write_bytes(context.revision.read(context.recipe.lock or "") or b"")
+    context.run([provide(context).program, "update", "--ignore-scripts", "--lockfile-only"])
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
