@@ -107,6 +107,7 @@ _NO_BUILD = _any_of(
 _SERVICE = _any_of(
     r"\b\w*(Connect(ion)?\w*|Timeout|RateLimit|ServiceUnavailable|InternalServer)(Error|Exception)",
     r"\b(Connect|Read)Timeout\b|\b(URLError|gaierror|OperationalError)\b|fetch failed|timed out",
+    r"(?i:temporar(il)?y |unavailable|try again|rate.limit)",
 )
 
 

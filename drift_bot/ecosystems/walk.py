@@ -1,6 +1,7 @@
 """Following a project's manifests to every file and folder that its install reads."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from drift_bot.core.config.model import Target
 from drift_bot.ecosystems import commands, paths
@@ -33,6 +34,11 @@ def submodule_around(revision: Revision, path: str) -> str | None:
     entries = revision.files
     above = (place for place in ancestors(path.lstrip("/") or ".") if place in entries)
     return next((place for place in above if entries[place].mode == SUBMODULE), None)
+
+
+@lru_cache(maxsize=16)
+def _links_and_submodules(revision: Revision) -> list[str]:
+    return [path for path, entry in revision.files.items() if entry.mode in (SYMLINK, SUBMODULE)]
 
 
 class InputWalk:
@@ -127,7 +133,7 @@ class InputWalk:
     def add_links(self) -> None:
         """Submodules are dependencies, and a symbolic link brings in what it points at."""
         entries = self.revision.files
-        pending = {path for path in entries if entries[path].mode in (SYMLINK, SUBMODULE)}
+        pending = set(_links_and_submodules(self.revision))
         while reached := set(filter(self.is_read, pending)):
             pending -= reached
             for path in reached:

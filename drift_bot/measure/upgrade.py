@@ -1,9 +1,12 @@
 """A side as it would be after an upgrade, made with the project's own tool in a scratch commit."""
 
 import shutil
+import stat
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
+from drift_bot.git.revision import TreeEntry
 from drift_bot.measure.inputs import inputs_of
 from drift_bot.measure.install import prepare
 from drift_bot.measure.workbench import Plan, Workbench
@@ -30,10 +33,16 @@ def _relocked(
         context.lock.unlink()
     plan.recipe.installer.relock(context)
     changed = {
-        name: bench.repository.store(path)
+        name: _stored(bench, path)
         for name, path in files.items()
         if path.read_bytes() != plan.revision.read(name)
     }
     shutil.rmtree(context.folder, ignore_errors=True)
     commit = bench.repository.amended(plan.revision.commit, changed)
     return replace(plan, revision=bench.repository.revision(commit))
+
+
+def _stored(bench: Workbench, file: Path) -> TreeEntry:
+    # A script that holds its own dependencies may be started by its first line.
+    mode = "100755" if file.stat().st_mode & stat.S_IXUSR else "100644"
+    return bench.repository.store_bytes(file.read_bytes(), mode)

@@ -103,6 +103,7 @@ def test_the_release_that_has_no_build_is_named(said):
         ("ConnectionError: 503", "the network"),
         ("httpx.ReadTimeout", "the network"),
         ("openai.RateLimitError: slow down", "the network"),
+        ("RuntimeError: upstream temporarily unavailable, try again", "the network"),
         ("TypeError: fetch failed", "the network"),
         ("Traceback (most recent call last):\nMemoryError\n", "memory"),
         ("OSError: [Errno 28] No space left on device", "the disk"),

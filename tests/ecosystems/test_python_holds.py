@@ -93,6 +93,7 @@ def layouts(wheels):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", layouts(Path("/")))
 def test_a_hold_works_from_the_root(tmp_path, wheels, name):
     need_program("perl")
@@ -135,3 +136,18 @@ def test_replaced_text_stays_text(tmp_path):
     repo.write({"-f": f"{old}\nb{old}\n{old}1\n"})
     shell(repo, replace_text("-f", old, new))
     assert (tmp_path / "-f").read_text() == f"{new}\nb{old}\n{old}1\n"
+
+
+def test_the_usual_pins_are_held_by_one_plain_command(tmp_path):
+    repo = Repo(tmp_path)
+    repo.commit({"requirements.txt": "core==2.0\nlib==2.0  # via a\nlib-tools==2.0\n"})
+    command = hold_command(repo, HELD)
+    assert command.splitlines() == [
+        "perl -pi \\",
+        r"  -e 's/^core==\S+/core==1.0/;' " + "\\",
+        r"  -e 's/^lib==\S+/lib==1.0/;' " + "\\",
+        "  requirements.txt",
+    ]
+    shell(repo, command)
+    held = (tmp_path / "requirements.txt").read_text()
+    assert held == "core==1.0\nlib==1.0  # via a\nlib-tools==2.0\n"

@@ -5,9 +5,10 @@ import pytest
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken
 from drift_bot.ecosystems.protocol import Hold
-from drift_bot.measure.install import sharing_key
-from drift_bot.measure.workbench import Plan
-from tests.ecosystems.trees import installed, inventory, project, script
+from drift_bot.measure.install import install, sharing_key
+from drift_bot.measure.upgrade import with_versions
+from drift_bot.measure.workbench import Plan, workbench
+from tests.ecosystems.trees import installed, inventory, plan_of, project, script, shell
 from tests.support.kit import BREAKING, TOOLS, package_index, publish_kit
 from tests.support.repos import Repo
 from tests.support.revisions import revision
@@ -22,7 +23,19 @@ def test_a_scripts_own_pin_is_a_dependency(tmp_path):
     repo.commit({"tool.py": script(wheels, f"kit=={BREAKING}", "bystander==2.0") + body})
     target = repo.check().target
     assert (target["verdict"], target["culprits"]) == ("breaking", ["kit"]), target["failures"]
-    assert target["blame"]["hold"].startswith("uv add --script ./tool.py ")
+    assert target["blame"]["hold"].startswith("uv add --script tool.py ")
+
+
+def test_an_upgrade_of_a_locked_script_that_starts_by_its_first_line(tmp_path):
+    wheels, repo = publish_kit(tmp_path / "wheels"), Repo(tmp_path / "repo")
+    first_line = "#!/usr/bin/env -S uv run --script\n"
+    body = "import kit; print(kit.__version__)"
+    repo.commit({"tool.py": first_line + script(wheels, "kit==1.0") + body})
+    shell(repo, "chmod +x tool.py && uv lock --script tool.py")
+    with workbench(repo.path, cache=False) as bench:
+        upgraded = with_versions(bench, plan_of(bench, command="./tool.py"), {"kit": BREAKING})
+        tree = install(bench, upgraded).tree
+        assert subprocess.check_output("./tool.py", cwd=tree.project, env=tree.env) == b"2.0\n"
 
 
 def test_pips_indexes_are_merged_unless_the_project_chose_otherwise(tmp_path):

@@ -74,13 +74,14 @@ def test_a_python_that_cannot_be_had_is_traced_to_its_file():
         series_for({"Dockerfile": "FROM python:3.99"})
 
 
-def test_an_images_python_is_held_in_the_image(tmp_path):
+@pytest.mark.parametrize("image", ["python:{}-slim", "example.invalid/uv:python{}-bookworm"])
+def test_an_images_python_is_held_in_the_image(tmp_path, image):
     repo = Repo(tmp_path)
-    repo.commit({"requirements.txt": "", "Dockerfile": f"FROM python:{OURS}-slim\n"})
+    repo.commit({"requirements.txt": "", "Dockerfile": f"FROM {image.format(OURS)}"})
     with installed(repo) as tree:
         assert interpreter.version_to_record(tree.context) is None
         shell(repo, tree.hold([Hold("python", "3.9.18", True)]))
-    assert (tmp_path / "Dockerfile").read_text() == "FROM python:3.9-slim\n"
+    assert (tmp_path / "Dockerfile").read_text() == f"FROM {image.format('3.9')}"
 
 
 @pytest.fixture

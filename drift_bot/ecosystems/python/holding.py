@@ -97,10 +97,10 @@ def resolving_command(steps: Sequence[Addition], words: Callable[[str, Section],
     """
     removals = [
         in_folder(step.folder, shlex.join([*words("remove", step.section), *step.declared]))
-        for step in steps[1:]
+        for step in reversed(steps[1:])
         if step.declared
     ]
-    return " && ".join([*removals, command(steps, partial(words, "add"))])
+    return " && ".join([*dict.fromkeys(removals), command(steps, partial(words, "add"))])
 
 
 def uv_add(*options: str) -> Callable[[Section], list[str]]:

@@ -1,5 +1,6 @@
 """The Python packages of one tree."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,8 +10,8 @@ from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory, Package
 from drift_bot.core.tree import Tree
+from drift_bot.ecosystems import holds
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.holds import in_folder, replace_text
 from drift_bot.ecosystems.protocol import Hold, Installation, Installer
 from drift_bot.ecosystems.python import bytecode, interpreter, manifest, packages, tools
 from drift_bot.ecosystems.python.requirements_file import read_requirements
@@ -93,5 +94,12 @@ class PythonInstallation:
             return ""
         wanted = version if series == self.venv.series else series
         if named.file.endswith(interpreter.VERSION_FILE):
-            return in_folder(parent(named.file), f"uv python pin {wanted}")
-        return replace_text(named.file, named.version, wanted)
+            return holds.in_folder(parent(named.file), f"uv python pin {wanted}")
+        text = context.revision.text(named.file)
+        # An image's tag may spell it python3.12. One that is put together from parts is left alone.
+        changes = [
+            holds.substitution(prefix + named.version, prefix + wanted)
+            for prefix in ("", "python", "python-")
+            if re.search(rf"(?<![\w.-]){prefix}{re.escape(named.version)}(?![\w.])", text)
+        ]
+        return holds.edit(named.file, changes) if changes else ""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
 
+from drift_bot.ecosystems import holds
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import dig, document
-from drift_bot.ecosystems.holds import in_folder, replace_text
 from drift_bot.ecosystems.protocol import Hold
 from drift_bot.ecosystems.python import holding, manifest
 from drift_bot.ecosystems.python.requirements_file import lines, parse, read_requirements
@@ -27,6 +27,8 @@ _KEPT_OPTION = re.compile(
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     revision, recipe = context.revision, context.recipe
     assert recipe.lock
+    if "\0" in _raw(revision, recipe.lock):
+        return ""  # UTF-16, as PowerShell's `pip freeze >` writes, where Perl would find nothing
     project = join(recipe.project, "pyproject.toml")
     source = manifest.source_of(revision, recipe)
     if source:
@@ -56,28 +58,44 @@ def _edit_lines(
     revision = context.revision
     files = read_requirements(revision, file, context.recipe.root).texts
     edits, added = [], []
-    for package in packages:
-        found = [edit for name in files for edit in _replacements(revision, name, package)]
-        edits += found
-        if not found and not (resolved and package.follows):
-            added.append(holding.rebound(package))
+    changes = {
+        (name, one): _substitutions(revision, name, one) for name in files for one in packages
+    }
+    for name in files:
+        if found := [change for one in packages for change in changes[name, one]]:
+            edits.append(holds.edit(name, found))
+    for one in packages:
+        if not any(changes[name, one] for name in files) and not (resolved and one.follows):
+            added.append(holding.rebound(one))
     if added:
         ends_line = revision.text(file).endswith("\n")
         words = ["printf", r"%s\n", *([] if ends_line else [""]), *added]
-        edits.append(f"{shlex.join(words)} >> {shlex.quote(f'./{file}')}")
-    return list(dict.fromkeys(edits))
+        edits.append(f"{shlex.join(words)} >> {shlex.quote(file)}")
+    return edits
 
 
-def _replacements(revision: Revision, file: str, package: Hold) -> list[str]:
-    edits = []
-    for line in lines(revision.text(file)):
+def _substitutions(revision: Revision, file: str, package: Hold) -> list[str]:
+    text, found = revision.text(file), []
+    for line in lines(text):
         requirement, written = parse(line), _NAME_AND_BOUNDS.match(line)
         if not (requirement and written) or canonicalize_name(requirement.name) != package.name:
             continue
-        if not requirement.specifier.contains(package.version, prereleases=True):
-            new = written[1].strip() + holding.specifier(package)
-            edits.append(replace_text(file, line[: written.end(2)], new))
-    return edits
+        if requirement.specifier.contains(package.version, prereleases=True):
+            continue
+        name, old = written[1].strip(), line[: written.end(2)]
+        new = name + holding.specifier(package)
+        # The usual pin gets the form that is easiest to read.
+        is_pin = re.fullmatch(rf"{re.escape(name)}==\S+", old)
+        if is_pin and re.search(rf"(?:\A|\n){re.escape(old)}(?!\S)", _raw(revision, file)):
+            found.append(holds.line_substitution(f"{name}==", new))
+        else:
+            found.append(holds.substitution(old, new))
+    return list(dict.fromkeys(found))
+
+
+def _raw(revision: Revision, file: str) -> str:
+    """As Perl sees it, with any byte order mark still at the start of the first line."""
+    return (revision.read(file) or b"").decode("latin-1")
 
 
 def _header(revision: Revision, lock: str) -> str:
@@ -98,5 +116,5 @@ def _compile(context: InstallContext, source: str) -> str:
     if "--hash" in revision.text(lock):
         words.append("--generate-hashes")
     names = [posixpath.relpath(f"/{file}", f"/{root}") for file in (source, lock)]
-    safe = [f"./{name}" if name.startswith("-") else name for name in names]
-    return in_folder(root, shlex.join([*words, safe[0], "--output-file", safe[1]]))
+    safe = [holds.argument(name) for name in names]
+    return holds.in_folder(root, shlex.join([*words, safe[0], "--output-file", safe[1]]))

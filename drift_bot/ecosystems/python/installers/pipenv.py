@@ -32,10 +32,11 @@ def relock(context: InstallContext) -> None:
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    def add(section: Section) -> list[str]:
-        return ["pipenv", "install", *(["--categories", section.name] if section.name else [])]
+    def words(verb: str, section: Section) -> list[str]:
+        category = ["--categories", section.name] if section.name else []
+        return ["pipenv", "install" if verb == "add" else "uninstall", *category]
 
-    return holding.command(holding.additions(context, packages, []), add)
+    return holding.resolving_command(holding.additions(context, packages, []), words)
 
 
 def _pipenv(context: InstallContext, *arguments: str) -> None:

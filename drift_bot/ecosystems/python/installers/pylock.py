@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.holds import in_folder
+from drift_bot.ecosystems.holds import argument, in_folder
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
 from drift_bot.ecosystems.python import holding, manifest, missing_wheels, staleness
 from drift_bot.ecosystems.python.installers import pip
@@ -43,6 +43,14 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     if not manifest.sections(context.revision, recipe, recipe.project):
         return ""  # we do not know what it was made from
     lock = posixpath.relpath(f"/{recipe.lock}", f"/{recipe.project}")
-    words = ["uv", "pip", "compile", "pyproject.toml", *pip.selection(context), "-o", f"./{lock}"]
+    words = [
+        "uv",
+        "pip",
+        "compile",
+        "pyproject.toml",
+        *pip.selection(context),
+        "-o",
+        argument(lock),
+    ]
     edits = holding.command(holding.additions(context, packages, []), holding.uv_add("--frozen"))
     return f"{edits} && {in_folder(recipe.project, shlex.join(words))}"

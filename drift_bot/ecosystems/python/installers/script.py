@@ -11,6 +11,7 @@ from drift_bot.core.errors import DriftBotError
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import UV
+from drift_bot.ecosystems.holds import argument
 from drift_bot.ecosystems.protocol import Hold
 from drift_bot.ecosystems.python import (
     holding,
@@ -65,7 +66,7 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
         for one in packages
         if one.name in declared or not one.follows
     ]
-    return shlex.join(["uv", "add", "--script", f"./{_name(context)}", *lines])
+    return shlex.join(["uv", "add", "--script", argument(_name(context)), *lines])
 
 
 def _name(context: InstallContext) -> str:
