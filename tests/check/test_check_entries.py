@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
+
+pytestmark = pytest.mark.slow
 
 AGENTS = """import json, os, urllib.request, kit
 def ask(system, tool):

@@ -7,6 +7,8 @@ import pytest
 from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, KitRepo
 from tests.support.wheels import offline, wheel
 
+pytestmark = pytest.mark.slow
+
 ADDED_TOOL = 'TOOLS.append(kit.tool("other", "More."))\n'
 PRINT = "import json; print(json.dumps(TOOLS))\n"
 
