@@ -47,8 +47,9 @@ _RENOVATE_FILES = (
 )
 _RENOVATE_LIMIT = 10
 _RENOVATE_SETTING = re.compile(
-    rb"^(?:(?!//).)*?(?:prConcurrentLimit(?:\W?\s*:\s*)?(\d+|None)|:disableRateLimiting)", re.M
+    rb"prConcurrentLimit[\"':\s]*(\d+)|:prConcurrentLimitNone|:disableRateLimiting"
 )
+_LINE_COMMENT = re.compile(rb"^[ \t]*//.*", re.MULTILINE)
 
 
 class FullLimit(msgspec.Struct, frozen=True, kw_only=True):
@@ -165,7 +166,7 @@ def _first_file(repository: HostedRepository, branch: str, files: Sequence[str])
 def _dependabot_groups(settings: bytes, pulls: Sequence[Pull]) -> list[tuple[int, list[Pull]]]:
     """Each entry of `updates` has a limit of its own. Gives it, with the entry's pull requests."""
     try:
-        updates = msgspec.convert(yaml.safe_load(settings), _DependabotConfig).updates
+        updates = msgspec.convert(yaml.safe_load(settings), _DependabotConfig, strict=False).updates
     except (yaml.YAMLError, ValueError, RecursionError):  # Dependabot reports that itself
         return []
     groups, remaining = [], list(pulls)
@@ -178,7 +179,7 @@ def _dependabot_groups(settings: bytes, pulls: Sequence[Pull]) -> list[tuple[int
 
 def _renovate_limit(settings: bytes) -> int:
     """Zero for none. A search, since the file may be JSON5 and presets can carry the number."""
-    found = _RENOVATE_SETTING.search(settings)
+    found = _RENOVATE_SETTING.search(_LINE_COMMENT.sub(b"", settings))
     if found is None:
         return _RENOVATE_LIMIT
-    return int(found[1]) if found[1] and found[1].isdigit() else 0
+    return int(found[1] or 0)

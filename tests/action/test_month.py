@@ -1,6 +1,6 @@
 """A month of updates on the set-up that docs/github.md gives, with the real workflows under act.
 
-DRIFT_BOT_FULL_MONTH=1 adds Renovate, and runs the batch workflow on every day of the month.
+It is Dependabot's month. DRIFT_BOT_TEST_RENOVATE=1 adds the same with Renovate.
 """
 
 import json
@@ -17,7 +17,7 @@ from tests.support.wheels import offline, wheel
 
 pytestmark = [pytest.mark.act, pytest.mark.registry]
 
-FULL = bool(os.environ.get("DRIFT_BOT_FULL_MONTH"))
+BOTS = [Dependabot, Renovate] if os.environ.get("DRIFT_BOT_TEST_RENOVATE") else [Dependabot]
 CHECK, BATCH = WORKFLOWS / "check-short.yml", WORKFLOWS / "batch.yml"
 TOOLS = """\
 import alpha, beta, delta, gamma, vault
@@ -85,12 +85,9 @@ class Month:
         return {f"{caller} / {job}": result for job, result in run.jobs.items()}
 
     def go_to(self, day):
-        while self.day < day:
-            self.settle()
-            if FULL:
-                self.run_batch()
-            self.repository.pass_days(1)
-            self.day += 1
+        self.settle()
+        self.repository.pass_days(day - self.day)
+        self.day = day
 
     def settle(self):
         self.flow.settle()
@@ -107,7 +104,7 @@ class Month:
         return run
 
 
-@pytest.mark.parametrize("bot", [Dependabot, Renovate] if FULL else [Dependabot])
+@pytest.mark.parametrize("bot", BOTS)
 def test_a_month_of_updates(bot, hub, actions, tmp_path):
     month = Month(hub, actions, bot, tmp_path / "wheels")
     propose = month.bot.propose

@@ -159,6 +159,7 @@ def test_each_bots_limit_is_read_from_its_own_config(repository):
     assert full(".github/dependabot.yml", "updates: [") == []
     limited = [("renovate", 2, (6,))]
     assert full("renovate.json", '{"prConcurrentLimit": 2}') == limited
+    assert full("renovate.json", '{"$schema": "https://a", "prConcurrentLimit": "2"}') == limited
     assert full(".renovaterc", '{"extends": [":prConcurrentLimit2"]}') == limited
     assert full("renovate.json5", "{\n// prConcurrentLimit: 1,\nprConcurrentLimit: 2}") == limited
     assert full("renovate.json", '{"prConcurrentLimit": 3}') == []
