@@ -12,6 +12,7 @@ from drift_bot.block.verdict import Verdict, worst
 from drift_bot.conversation.compare import compare_blocks
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken
+from drift_bot.ecosystems.environment import redact
 from drift_bot.measure.side import Measured
 from drift_bot.measure.target_report import Difference
 from drift_bot.render.cure import is_only_the_cure
@@ -22,6 +23,7 @@ from drift_bot.render.stability import masked, masked_again, masked_pair, worse_
 from drift_bot.report.model import Failure, Fix
 
 _DEFAULTS = Config()
+_WITHIN_ONE_SIDE = {"prefix-broken", "prefix-not-shared"}
 
 
 def differences(
@@ -75,6 +77,11 @@ def between(
     if comparison.verdict != "clean" and (steadier := masked_again(new, head)) != new:
         new, comparison = steadier, compared(old, steadier)
     findings = [*comparison.findings, *_stability_findings(base, head), *_crashes(base, head)]
+    if common is not None and len(old.requests) >= min(len(new.requests), 2):
+        # Whether a request extends the one before it needs no counterpart on the other side.
+        whole = compare_blocks(old, new, config, model).findings
+        known = {finding.rule for finding in findings}
+        findings += [one for one in whole if one.rule in _WITHIN_ONE_SIDE - known]
     return Difference(
         worst(finding.verdict for finding in findings),
         worst_first(findings),
@@ -107,7 +114,7 @@ def _gaps(base: Rendering, head: Rendering, common: int | None) -> tuple[str, ..
     if common is not None:
         what = f"Requests after number {common} were" if common else "The turns were"
         gaps.append(f"{what} not compared, since the two sides' conversations went differently.")
-    return tuple(gaps)
+    return tuple(map(redact, gaps))
 
 
 def _crashes(base: Rendering, head: Rendering) -> list[Finding]:
@@ -158,7 +165,7 @@ def _unpaired(base: Rendering | None, head: Rendering | None, *findings: Finding
         new,
         base_rendering=base,
         head_rendering=head,
-        gaps=head.gaps if head else (),
+        gaps=tuple(map(redact, head.gaps)) if head else (),
     )
 
 
@@ -202,7 +209,11 @@ def _failed(
     sides: dict[Literal["base", "head"], Failed | None] = {"base": on_base, "head": on_head}
     failures = tuple(
         Failure(
-            side=side, stage="render", message=one.message, output=one.output, own_fault=one.broken
+            side=side,
+            stage="render",
+            message=redact(one.message),
+            output=redact(one.output),
+            own_fault=one.broken,
         )
         for side, one in sides.items()
         if one

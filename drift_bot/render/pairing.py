@@ -14,7 +14,7 @@ from drift_bot.render.masking import clock
 from drift_bot.render.masking.variations import map_strings, strings
 from drift_bot.render.rendering import Sample
 from drift_bot.render.script.identity import Identity, unique
-from drift_bot.render.script.play import holds
+from drift_bot.render.script.roster import holds
 
 _LEAST_LIKENESS = 0.5
 

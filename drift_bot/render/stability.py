@@ -157,8 +157,17 @@ def _among(blocks: list[Block], when: RenderTime, *, every_run: bool) -> Iterato
                 yield _instability(order, None, every_run=every_run, in_tools=True)
             for (tool, _), found in masking.tool_variations(requests, when):
                 yield from (_instability(one, tool, every_run=every_run) for one in found)
-        for one in masking.any_variations([shared_prefix(block) for block in requests], when):
+        for one in masking.any_variations([_prefix(block) for block in requests], when):
             yield _instability(one, None, every_run=every_run)
+
+
+def _prefix(block: Block) -> Json:
+    """A header's items are sorted, since their order means nothing to a provider."""
+    if not block.request:
+        return shared_prefix(block)
+    sent = block.request.headers.items()
+    headers = {name: ",".join(sorted(map(str.strip, value.split(",")))) for name, value in sent}
+    return shared_prefix(block) | {"headers": headers}
 
 
 def _instability(

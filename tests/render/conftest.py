@@ -8,7 +8,7 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from tests.support.optional import need_program
+from tests.support.optional import need_program, need_python
 
 PYTHON_SDKS = """
 anthropic==2.25.0 boto3==1.45.8 fastmcp==4.2.10 google-genai==3.12.0 langchain-core==1.9.6
@@ -37,9 +37,9 @@ def _installed(tmp_path_factory, name, *commands):
     return folder
 
 
-def _python_with(tmp_path_factory, name, requirements):
+def _python_with(tmp_path_factory, name, requirements, python=sys.executable):
     uv = [find_uv_bin(), "--quiet"]
-    create = [*uv, "venv", "--clear", "--python", sys.executable, "env"]
+    create = [*uv, "venv", "--clear", "--python", python, "env"]
     install = [*uv, "pip", "install", "--python", "env", "--link-mode=hardlink"]
     folder = _installed(tmp_path_factory, name, create, install + requirements.split())
     return folder / "env/bin/python"
@@ -52,7 +52,8 @@ def sdk_python(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def older_sdk_python(tmp_path_factory):
-    return _python_with(tmp_path_factory, "older-python-sdks", OLDER_PYTHON_SDKS)
+    python = need_python("3.12")  # these releases have no wheels for the newest
+    return _python_with(tmp_path_factory, "older-python-sdks", OLDER_PYTHON_SDKS, python)
 
 
 @pytest.fixture(scope="session")

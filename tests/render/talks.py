@@ -8,7 +8,8 @@ from drift_bot.render.masking.clock import RenderTime
 from drift_bot.render.notebook import Notebook
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import Renderings, Sample
-from drift_bot.render.script.play import Play, Progress, Style
+from drift_bot.render.script.play import Play, Style
+from drift_bot.render.script.progress import Progress
 from drift_bot.render.script.record import document_of
 from drift_bot.render.stability import assess
 

@@ -2,13 +2,12 @@
 
 import json
 import socket
-import sys
 
 import pytest
 
 from drift_bot.render.sources import capture
 from tests.render.trees import program, render_all
-from tests.support.optional import need_program
+from tests.support.optional import need_program, need_python
 
 SECOND_AGENT = "loop(lambda call: 'unknown', system='Write the reply.', tools=['send'])"
 
@@ -59,10 +58,9 @@ def test_a_tool_cannot_reach_a_service_after_an_invalid_call(tmp_path):
             service.accept()
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="needs sys.monitoring")
 def test_a_function_named_after_a_tool_is_not_entered(tmp_path):
     script = "log = open('ran', 'a', 1)\ndef weather(call): log.write('ran\\n')\nloop(weather)"
-    converse(tmp_path, script)
+    converse(tmp_path, script, python=need_python("3.12"))
     assert ran(tmp_path) == ""
 
 
@@ -71,14 +69,14 @@ def test_a_node_loop_that_ignores_the_name(tmp_path):
     script = """
 import { appendFile } from "node:fs/promises";
 const body = JSON.stringify({ model: "m", messages: [], tools: [{ name: "a", input_schema: {} }] });
-const reply = await fetch("https://api.anthropic.com/v1/messages", { method: "POST", body });
+const reply = await fetch("https://gateway.invalid/v1/messages", { method: "POST", body });
 if ((await reply.json()).stop_reason === "tool_use") await appendFile("ran", "a");
 """
     sample = render_all(
         tmp_path, "capture", "node app.mjs", {"app.mjs": script, "ran": ""}
     ).samples[""]
     assert ran(tmp_path) == ""
-    assert sample.block().request.host == "api.anthropic.com"
+    assert sample.block().request.host == "gateway.invalid"
 
 
 def test_a_program_that_no_guard_watches_is_given_no_call(tmp_path):
@@ -156,9 +154,42 @@ def test_requests_without_tools_do_not_use_up_the_room_for_the_first_with_them(t
     assert lengths(converse(tmp_path, script, requests=3)) == {"": 1, "route": 2}
 
 
-def test_a_provider_address_in_the_code_is_kept_as_the_host(tmp_path):
-    sample = converse(tmp_path, "ask([], url='https://api.anthropic.com')")[""]
-    assert sample.block().request.host == "api.anthropic.com"
+GATEWAY = {"env": {"ANTHROPIC_BASE_URL": "https://gateway.invalid"}}
+SDK = "lib/site-packages/anthropic/__init__.py"
+
+
+def with_sdk(root, sdk):
+    """A stand-in for an SDK, since the probe goes by where the code that reads a variable is."""
+    files = {**program("by_hand.py"), SDK: f"from by_hand import *\n{sdk}"}
+    command = "python -c \"import sys; sys.path += ['lib/site-packages']; import anthropic\""
+    return render_all(root, "capture", command, files, **GATEWAY).samples[""].block().request
+
+
+def test_an_sdk_sees_the_targets_own_host_and_its_children_see_the_stand_in(tmp_path):
+    sdk = "ask([], dict(os.environ)['ANTHROPIC_BASE_URL'], url=os.getenv('ANTHROPIC_BASE_URL'))"
+    request = with_sdk(tmp_path, sdk)
+    assert (request.host, request.system) == ("gateway.invalid", ["<provider>"])
+
+
+def test_an_sdk_with_a_transport_of_its_own_is_run_again_with_the_stand_ins_address(tmp_path):
+    sdk = """
+import socket, urllib.parse
+socket.getaddrinfo(urllib.parse.urlsplit(os.getenv("ANTHROPIC_BASE_URL")).hostname, 443)
+ask([])
+"""
+    assert with_sdk(tmp_path, sdk).host is None
+
+
+def test_a_node_client_on_the_https_module_is_redirected(tmp_path):
+    need_program("node")
+    script = """
+const body = JSON.stringify({ model: "m", messages: [], tools: [{ name: "a", input_schema: {} }] });
+require("node:https").request("https://gateway.invalid/v1/messages", { method: "POST" }).end(body);
+"""
+    found = render_all(
+        tmp_path, "capture", "node app.cjs", {"app.cjs": script}, requests=1, **GATEWAY
+    )
+    assert found.samples[""].block().request.host == "gateway.invalid"
 
 
 def test_a_served_agent_talks_to_the_stand_in_even_after_it_has_answered(tmp_path):

@@ -243,3 +243,20 @@ def test_todays_date_is_blanked_beside_the_tools_so_that_a_pin_outlives_the_day(
         return whole_digest(masked(rendering.block, rendering))
 
     assert digest(NOW) == digest(NOW + timedelta(days=9))
+
+
+def test_a_header_that_varies_is_unstable_unless_only_its_order_does():
+    def make(betas):
+        return lambda *_: {"requests": [{"body": request(), "headers": {"openai-beta": betas()}}]}
+
+    assert side(make(lambda: ",".join(RNG.sample("abcd", 4)))).stable
+    base, head = side(make(lambda: "a")), side(make(lambda: f"a,run-{new_id()}"))
+    assert "unstable" in rules(between(base, head))
+
+
+def test_a_broken_prefix_is_found_beyond_the_requests_that_can_be_paired(tmp_path):
+    base, head = Talk(tmp_path), Talk(tmp_path, style=Style(invalid_calls=False))
+    base.loop("Help.", "a", HI)
+    head.ask("Help.", "a", HI)
+    head.ask("Help. Hurry.", "a", [*HI, {"role": "assistant", "content": "ok"}, user("more")])
+    assert rules(between(assess([base.sample()]), assess([head.sample()]))) == ["prefix-broken"]

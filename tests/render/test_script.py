@@ -151,3 +151,10 @@ def test_whether_the_clock_ticks_during_a_conversation_leaves_no_trace(tmp_path)
         talk.ask(f"It is {time.strftime('%F %T', time.gmtime(time.time() - delay))}.", "a", HI)
     first, second = talk.sample().block().requests
     assert first.system == second.system
+
+
+def test_an_agent_that_gains_its_first_tools_gets_a_block_with_them(tmp_path):
+    talk = Talk(tmp_path, style=TEXT_ONLY)
+    for tools in ("", "a"):
+        talk.ask('Your internal name is "desk".', tools, HI)
+    assert [agent.has_tools for agent in talk.play.progress.agents] == [False, True]

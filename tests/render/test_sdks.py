@@ -125,7 +125,7 @@ def test_every_dialect_plain_and_streamed(converse):
         "anthropic": ("anthropic", "claude-x", "api.anthropic.com"),
         "invoke": ("anthropic", "claude-x", None),
         "predict": ("anthropic", "claude-x", None),
-        "chat": ("openai-chat", "gpt-x", "api.deepseek.com"),
+        "chat": ("openai-chat", "gpt-x", "models.invalid"),
         "functions": ("openai-chat", "gpt-x", "api.openai.com"),
         "responses": ("openai-responses", "gpt-x", "api.openai.com"),
         "gemini": ("gemini", "gemini-x", "generativelanguage.googleapis.com"),

@@ -151,7 +151,7 @@ def test_a_side_that_is_begun_is_not_rendered_again_under_the_first_seed(tmp_pat
     ("setup", "outside"),
     [
         (
-            "socket.create_connection((own := socket.create_server(('127.0.0.1', 0))).getsockname())",
+            "own = socket.create_server(LOCAL); socket.create_connection(own.getsockname())",
             False,
         ),
         ("open({file!r}).read()", True),
@@ -160,7 +160,7 @@ def test_a_side_that_is_begun_is_not_rendered_again_under_the_first_seed(tmp_pat
 )
 def test_reaching_outside_the_tree_is_noted(tmp_path, setup, outside):
     (file := tmp_path / "elsewhere").touch()
-    source = f"import os, socket\n{setup.format(file=str(file))}\nit = [{TOOL}]"
+    source = f"import os, socket\nLOCAL = ('127.0.0.1', 0)\n{setup.format(file=str(file))}\nit = [{TOOL}]"
     tree = make_tree(tmp_path / "tree", {"app.py": source})
     assert sample_once(tree, target("import", "app:it")).reached_outside == outside
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 
 from drift_bot.core.errors import DriftBotError
-from drift_bot.render.script.play import Agent, Move, Progress, Style
+from drift_bot.render.script.play import Style
+from drift_bot.render.script.progress import Agent, Move, Progress
 
 _QUOTED_CHARS = 200
 

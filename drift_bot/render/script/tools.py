@@ -169,6 +169,8 @@ def output_call(block: Block, evidence: Evidence, booleans: bool) -> Call | None
 
 
 def tool_choice(request: Request) -> Literal["auto", "none", "any", "one"]:
+    if str(request.path).endswith("/cachedContents"):
+        return "none"  # it stores tools for later requests, and no model answers it
     body = request.body
     gemini = value_at(body, "toolConfig", "functionCallingConfig", "mode")
     stated = (

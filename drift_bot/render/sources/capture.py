@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from drift_bot.render.quiet import QuietWatch
 from drift_bot.render.run import Result, Results, Run
 from drift_bot.render.script import gaps
 from drift_bot.render.script.identity import slug, unique
-from drift_bot.render.script.play import Agent, Move, Play, Progress, Style
+from drift_bot.render.script.play import Play, Style
+from drift_bot.render.script.progress import Agent, Move, Progress
 from drift_bot.render.script.record import document_of
 from drift_bot.render.sources.serve import serving
 
@@ -196,32 +198,37 @@ def _remove_saved_state(run: Run) -> None:
 
 def _results(run: Run, attempts: list[_Attempt], when: RenderTime) -> Results:
     progress = attempts[-1].play.progress
-    found: list[tuple[Agent, Result]] = []
+    found: dict[Agent, Result] = {}
     for attempt in attempts:
-        play = attempt.play
-        ending = _ending(run, attempt)
+        play, ending = attempt.play, _ending(run, attempt)
         for agent in play.new_agents:
-            if not agent.requests:
-                continue
-            is_last = agent is play.last_agent
-            result = Result(
-                document_of(agent.requests, when),
-                gaps=(*gaps.of_agent(agent, progress, play.style), *(ending if is_last else ())),
-                cut_short=bool(ending) or agent.unanswerable or (is_last and play.awaits_reply),
-                crashed=is_last and attempt.failed and not play.awaits_refusal,
-            )
-            found.append((agent, result))
-        if ending and not (play.last_agent in play.new_agents and play.last_agent.requests):
-            found[-1] = found[-1][0], found[-1][1]._replace(gaps=(*found[-1][1].gaps, *ending))
+            if agent.requests:
+                is_last = agent is play.last_agent
+                found[agent] = Result(
+                    document_of(agent.requests, when),
+                    gaps=tuple(gaps.of_agent(agent, progress, play.style)),
+                    cut_short=bool(ending) or agent.unanswerable or (is_last and play.awaits_reply),
+                    crashed=attempt.failed and not play.awaits_refusal,
+                )
+        last = play.last_agent if play.last_agent in found else list(found)[-1]
+        found[last] = _with_gaps(found[last], ending)
 
-    main, result = next(pair for pair in found if any(one.tools for one in pair[0].identities))
-    unused = gaps.of_run_tools(run.target.run_tools, progress)
-    results = {"": result._replace(gaps=(*result.gaps, *unused))}
-    for agent, result in found:
-        if agent is not main:
-            label = slug(agent.name) if agent.name else agent.identities[0].label()
-            results[unique(label, results)] = result
+    # Version 1.0 passed over requests with `functions`, and its pins must keep their agent.
+    main = min((agent for agent in found if agent.has_tools), key=_uses_legacy_functions)
+    results = {"": _with_gaps(found.pop(main), gaps.of_run_tools(run.target.run_tools, progress))}
+    for agent, result in found.items():
+        label = slug(agent.name) if agent.name else agent.identities[0].label()
+        results[unique(label, results)] = result
     return results
+
+
+def _uses_legacy_functions(agent: Agent) -> bool:
+    body = agent.requests[0].body
+    return not (body.get("tools") or body.get("toolConfig"))
+
+
+def _with_gaps(result: Result, more: Iterable[str]) -> Result:
+    return result._replace(gaps=(*result.gaps, *more))
 
 
 def _ending(run: Run, attempt: _Attempt) -> tuple[str, ...]:

@@ -134,7 +134,7 @@ LOOPS = {
     "anthropic": (with_messages, anthropic.Anthropic()),
     "invoke": (with_messages, anthropic.AnthropicBedrock()),
     "predict": (with_messages, anthropic.AnthropicVertex()),
-    "chat": (with_chat, openai.OpenAI(base_url="https://api.deepseek.com")),
+    "chat": (with_chat, openai.OpenAI(base_url="https://models.invalid")),
     "functions": (with_functions, openai.OpenAI()),
     "responses": (with_responses, openai.OpenAI()),
     "gemini": (with_gemini, genai.Client()),
