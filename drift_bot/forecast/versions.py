@@ -12,7 +12,6 @@ from drift_bot.ecosystems.launchers import downloads, editing
 from drift_bot.ecosystems.launchers.commands import files_with_launches, launches_of
 from drift_bot.ecosystems.launchers.installation import is_declared
 from drift_bot.ecosystems.launchers.launch import Launch, LaunchedPackage
-from drift_bot.ecosystems.registry import ECOSYSTEMS
 from drift_bot.measure import upgrade
 from drift_bot.measure.install import prepare
 from drift_bot.measure.workbench import Plan, Workbench
@@ -31,9 +30,7 @@ def exact_version(plan: Plan, name: str, spec: str) -> str | None:
     launch = _launch_of(plan, name)
     if launch is None:
         return plan.recipe.ecosystem.exact_version(spec)
-    if launch.kind == "foreign":
-        return spec.lstrip("=") or None
-    return ECOSYSTEMS["node" if launch.kind == "node" else "python"].exact_version(spec)
+    return downloads.exact_version(launch, spec)
 
 
 def releases(bench: Workbench, plan: Plan, name: str, spec: str) -> Iterator[str]:

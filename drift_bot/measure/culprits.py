@@ -38,7 +38,7 @@ def blame(
         suspects=_leads(update, found.suspects),
         innocent=len(_leads(update, update.units.keys() - not_innocent)),
         confirmed=found.confirmed,
-        hold=_hold(update, head, held, {}),
+        hold=_hold(update, head, held, dict.fromkeys(_at_fault(result))),
         held=tuple(sorted(update.undone_by_holding(held))),
         field_culprits=tuple(
             name
@@ -65,7 +65,7 @@ def with_bounds(found: Blame, base: Measured, head: Measured, bounds: Mapping[st
     if hold and bounds:
         update = _update_between(base, head)
         held = [name for name, unit in update.units.items() if unit.members <= set(found.held)]
-        hold = _hold(update, head, held, bounds)
+        hold = _hold(update, head, held, {one.name: None for one in culprits} | dict(bounds))
     return msgspec.structs.replace(found, culprits=tuple(culprits), hold=hold)
 
 
@@ -78,6 +78,10 @@ def _update_between(base: Measured, head: Measured) -> Update:
 
 def _leads(update: Update, units: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(lead for unit in units for lead in update.units[unit].leads))
+
+
+def _at_fault(result: Investigation) -> set[str]:
+    return {lead for leads in result.causes.values() for lead in leads}
 
 
 def _for_label(whole: Blame, update: Update, result: Investigation, label: str) -> Blame:
@@ -95,7 +99,7 @@ def _for_label(whole: Blame, update: Update, result: Investigation, label: str) 
 def _culprit(update: Update, result: Investigation, unit_name: str, name: str) -> Culprit:
     base, head, unit = update.base, update.head, update.units[unit_name]
     needing = (other for other in update.units if unit_name in update.units[other].forces)
-    at_fault = {lead for leads in result.causes.values() for lead in leads}
+    at_fault = _at_fault(result)
     return Culprit(
         name=name,
         base=base.label(name),
@@ -124,22 +128,26 @@ def _note(result: Investigation, config: Config) -> str | None:
 
 
 def _hold(
-    update: Update, head: Measured, units: Collection[str], bounds: Mapping[str, str]
+    update: Update, head: Measured, units: Collection[str], culprits: Mapping[str, str | None]
 ) -> str | None:
+    """`culprits` gives each one's bound, where that is known."""
     assert head.installed
     old = update.base.packages
     # No version keeps back a package that base did not have.
     if not units or not all(lead in old for lead in _leads(update, units)):
         return None
-    holds = sorted(
-        Hold(
-            name,
-            old[name].reference or update.replaced_version(name),
-            direct=name in update.head.direct,
-            follows=name not in unit.leads,
-            bound=bounds.get(name),
-        )
-        for unit in (update.units[lead] for lead in units)
-        for name in unit.members & old.keys()
-    )
-    return head.installed.hold(holds)
+    holds = []
+    for unit in units:
+        # What a culprit's own bounds bring back needs no pin, unless the project asks for it too.
+        unpinned = update.brought_back_by(culprits, unit) - update.head.direct
+        holds += [
+            Hold(
+                name,
+                old[name].reference or update.replaced_version(name),
+                direct=name in update.head.direct,
+                follows=name in unpinned or name not in update.units[unit].leads,
+                bound=culprits.get(name),
+            )
+            for name in update.units[unit].members & old.keys()
+        ]
+    return head.installed.hold(sorted(holds))

@@ -12,7 +12,9 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.launchers.launch import Launch
 from drift_bot.ecosystems.launchers.node_download import NodeDownload
 from drift_bot.ecosystems.launchers.python_download import PythonDownload
+from drift_bot.ecosystems.node import ecosystem as node
 from drift_bot.ecosystems.protocol import Recipe
+from drift_bot.ecosystems.python import ecosystem as python
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.git.revision import Revision
 
@@ -57,6 +59,13 @@ def prepare(tree: InstallContext, launch: Launch, folder: Path, project: Venv | 
     if launch.kind == "node":
         return NodeDownload(launch, tree, own)
     return PythonDownload(launch, tree, own, project)
+
+
+def exact_version(launch: Launch, spec: str) -> str | None:
+    """The version that a user's specifier names, if it names just one."""
+    if launch.kind == "foreign":
+        return spec.lstrip("=") or None
+    return (node if launch.kind == "node" else python).exact_version(spec)
 
 
 def releases(tree: InstallContext, launch: Launch, name: str, spec: str) -> Iterator[str]:

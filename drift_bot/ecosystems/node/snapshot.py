@@ -23,19 +23,27 @@ from drift_bot.git.revision import join
 
 
 def save(context: InstallContext) -> None:
-    if staleness.unmet(context):
+    """Base's is kept for later runs. Any other is kept for this run, once blame repeats it."""
+    name = _name(context) if context.reviewed else _name_in_run(context)
+    cache = context.caches[0]
+    if not context.reviewed and not cache.find(f"{name}-seen"):
+        cache.write(f"{name}-seen", b"")
+        return
+    if staleness.unmet(context) or (not context.reviewed and cache.find(name)):
         return
     files = (*_sources(context), "node_modules")
     with (
         contextlib.suppress(OSError, DriftBotError),
-        context.caches[0].writing(_name(context)) as path,
+        cache.writing(name) as path,
     ):
         context.run(["tar", "-cf", path, *files])
 
 
 def restore(context: InstallContext, options: Sequence[str]) -> bool:
     """False if it must be left to `npm ci`."""
-    found = next(filter(None, (cache.find(_name(context)) for cache in context.caches)), None)
+    names = [_name(context)] if context.reviewed else [_name_in_run(context), _name(context)]
+    stored = (cache.find(name) for name in names for cache in context.caches)
+    found = next(filter(None, stored), None)
     modules = context.root / "node_modules"
     if found is None or modules.exists():
         return False
@@ -62,6 +70,10 @@ def _name(context: InstallContext) -> str:
     project = document(revision, join(root, "package.json")).get("name")
     settings = revision.read(join(root, ".npmrc")), environment.settings()
     return "node-modules-" + key(project, root, settings, sys.platform, platform.machine())
+
+
+def _name_in_run(context: InstallContext) -> str:
+    return "node-modules-" + key(_name(context), context.revision.read(context.recipe.lock or ""))
 
 
 def _sources(context: InstallContext) -> tuple[str, str]:

@@ -20,11 +20,13 @@ _OPTIONS = ("--ignore-scripts", "--include=dev")
 def install(context: InstallContext) -> None:
     if not context.recipe.has_lock:
         context.run(["npm", "install", *_OPTIONS, f"--before={context.moment}"])
-    elif not snapshot.restore(context, _OPTIONS):
+        return
+    is_restored = snapshot.restore(context, _OPTIONS)
+    if not is_restored:
         clean_install = ["npm", "ci", *_OPTIONS, "--prefer-offline"]
         staleness.install_or_repair(context, lambda: context.run(clean_install))
-        if context.reviewed:
-            snapshot.save(context)
+    if not (is_restored and context.reviewed):
+        snapshot.save(context)
 
 
 def relock(context: InstallContext) -> None:
