@@ -65,7 +65,7 @@ def exact_version(launch: Launch, spec: str) -> str | None:
     """The version that a user's specifier names, if it names just one."""
     if launch.kind == "foreign":
         return spec.lstrip("=") or None
-    return (node if launch.kind == "node" else python).exact_version(spec)
+    return node.exact_version(spec) if launch.kind == "node" else python.exact_version(spec)
 
 
 def releases(tree: InstallContext, launch: Launch, name: str, spec: str) -> Iterator[str]:
