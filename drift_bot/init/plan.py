@@ -1,11 +1,12 @@
 """What `init` would run, worked out from the files alone."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 from drift_bot.core.config.load import merge_keys
-from drift_bot.core.config.model import Config, Target
+from drift_bot.core.config.model import Capability, Config, Target
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.locks import choose, locks_of
 from drift_bot.git.revision import Revision
@@ -27,6 +28,8 @@ _SURVEYS: dict[Language, Callable[[Project], Survey]] = {
     "none": consumed.survey,
 }
 _MANIFESTS: dict[Language, str] = {"python": "pyproject.toml", "node": "package.json"}
+# Such a server may list some tools only to a client that can serve them.
+_ASKS_FOR_CAPABILITIES = re.compile(r"(?i)client_?capabilit")
 # What a target that someone wrote may be watching, by its source.
 _ROLES: dict[str, set[Role]] = {
     "mcp": {"server", "tools"},
@@ -55,8 +58,11 @@ class ProjectPlan:
 def survey_of(project: Project) -> Survey:
     found = consumed.with_launch_files(project, _SURVEYS[project.language](project))
     kept: list[Candidate] = []
+    asks = any(_ASKS_FOR_CAPABILITIES.search(project.text(file)) for file in project.files)
     for candidate in found.candidates:
         keys = {key: value for key, value in candidate.keys.items() if value}
+        if asks and candidate.role == "server":
+            keys["capabilities"] = list(get_args(Capability))
         is_new = all(keys != earlier.keys for earlier in kept)
         if is_new and sum(earlier.shows == candidate.shows for earlier in kept) < MOST_GUESSES:
             kept.append(replace(candidate, keys=keys))

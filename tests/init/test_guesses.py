@@ -187,6 +187,12 @@ def test_the_first_guess_for_each_project_of_the_benchmark(name, part):
     assert part in guesses(files)[0]
 
 
+def test_a_server_that_asks_what_its_client_can_do_is_told_everything():
+    [plan] = plans({"a.js": NODE_SERVER + "if (server.getClientCapabilities().roots) add()"})
+    assert plan.targets[0].capabilities == ("roots", "sampling", "elicitation")
+    assert plans({"a.js": NODE_SERVER})[0].targets[0].capabilities == ()
+
+
 def test_an_adk_app_is_given_the_state_that_its_instructions_name():
     agent = """
 from google.adk import Agent

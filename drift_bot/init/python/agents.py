@@ -26,6 +26,7 @@ from drift_bot.init.python.code import (
     keyword,
     last_name,
     literal_text,
+    source_of,
 )
 from drift_bot.init.python.programs import import_path, programs, runs_on_import
 from drift_bot.init.python.tools import tools_of
@@ -80,7 +81,7 @@ def candidates(
 
     def shown(reached: list[Symbol]) -> frozenset[Definition]:
         parts = (part for symbol in reached for _, part in symbol.parts)
-        if not any(_HAS_TOOLS.search(ast.unparse(part)) for part in parts):
+        if not any(_HAS_TOOLS.search(source_of(part)) for part in parts):
             return frozenset()
         return frozenset(agents[symbol] for symbol in reached if symbol in agents)
 

@@ -17,6 +17,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _ROUTE_METHODS = ("get", "post", "put", "patch", "delete", "route", "api_route", "websocket")
 _MOST_REEXPORTS = 8
+_REMEMBERED_NODES = 4096
 
 
 @dataclass(eq=False)
@@ -177,17 +178,23 @@ def last_name(node: ast.AST) -> str:
     return "".join(dotted_name(node)[-1:])
 
 
-def walk(node: ast.AST) -> Iterator[ast.AST]:
+@lru_cache(maxsize=_REMEMBERED_NODES)
+def walk(node: ast.AST) -> tuple[ast.AST, ...]:
     """As `ast.walk`, but without a function's own decorators: it is added to those."""
     if not isinstance(node, Function):
-        return ast.walk(node)
-    return (inner for part in (node.args, *node.body) for inner in ast.walk(part))
+        return tuple(ast.walk(node))
+    return (node, *(inner for part in (node.args, *node.body) for inner in ast.walk(part)))
 
 
-@lru_cache(maxsize=4096)
-def calls(node: ast.AST) -> tuple[ast.Call, ...]:
+def calls(node: ast.AST) -> list[ast.Call]:
     """The outermost first."""
-    return tuple(inner for inner in walk(node) if isinstance(inner, ast.Call))
+    return [inner for inner in walk(node) if isinstance(inner, ast.Call)]
+
+
+@lru_cache(maxsize=_REMEMBERED_NODES)
+def source_of(node: ast.AST) -> str:
+    """Without comments, and in one style of quotes."""
+    return ast.unparse(node)
 
 
 def keyword(call: ast.AST, *names: str) -> ast.expr | None:
@@ -255,7 +262,7 @@ def is_main_guard(statement: ast.stmt) -> bool:
 
 
 def _read_names(module: Module) -> None:
-    for node in ast.walk(module.tree):
+    for node in walk(module.tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             _read_import(module, node)
     program: list[ast.stmt] = []

@@ -19,6 +19,7 @@ from drift_bot.init.python.code import (
     is_main_guard,
     last_name,
     literal_text,
+    source_of,
     walk,
 )
 
@@ -37,7 +38,7 @@ class Program:
     def text(self) -> str:
         """The source that it may run."""
         return "\n".join(
-            f"{symbol.name} = {ast.unparse(part)}"
+            f"{symbol.name} = {source_of(part)}"
             for symbol in self.reached
             for _, part in symbol.parts
         )
@@ -57,7 +58,8 @@ def programs(code: Code, manifest: dict[str, Any], wanted: Collection[Symbol]) -
         if is_main or _defines(entry.module, wanted):
             found = list(_if_it_reaches(code, entry, wanted, shlex.quote(script), {}))
             # It may pick its server in a way that no reading of names can follow.
-            loaded = [symbol for symbol in wanted if symbol.module in code.loaded_by(entry.module)]
+            modules = code.loaded_by(entry.module)
+            loaded = [symbol for symbol in wanted if symbol.module in modules]
             if is_main and loaded and not found and not list(_subcommands(entry)):
                 found = [Program(shlex.quote(script), {}, [*code.reach(entry), *loaded])]
             started.add(entry)

@@ -19,11 +19,13 @@ from drift_bot.init.python.code import (
     keyword,
     last_name,
     required_arguments,
+    source_of,
 )
 from drift_bot.init.python.programs import Program, import_path, programs, runs_on_import
 
 _SERVER_CLASS = re.compile(r"FastMCP(OpenAPI|Proxy)?|MCPServer|Server|FastApiMCP")
 _SERVES_HTTP = re.compile(r"""uvicorn|_app\(|_http_async|["'](sse|http|streamable-http)["']""")
+_MOUNTS_IT = re.compile(r"(?i),.*(mcp|http)")
 _MOST_BASES = 5
 _USUAL_PORT = 8000
 
@@ -58,6 +60,8 @@ def _makes_server(code: Code, symbol: Symbol) -> bool:
 def _is_server_class(code: Code, module: Module, name: ast.expr, depth: int = 0) -> bool:
     """An SDK's own, or one of the project's that derives from it."""
     steps = dotted_name(name)
+    if last_name(name).startswith("_"):
+        return False  # one of the class's helpers
     if own := code.resolve(module, name):
         bases = own.node.bases if isinstance(own.node, ast.ClassDef) and depth < _MOST_BASES else []
         return any(_is_server_class(code, own.module, base, depth + 1) for base in bases)
@@ -120,10 +124,7 @@ def _path(code: Code, reached: list[Symbol]) -> str:
                 given = given or keyword(call, "path")
             if given:
                 own = web.constant_text(code, module, given) or own
-            is_ours = re.search(
-                r"(?i)mcp|http", "".join(map(ast.unparse, call.args[1:] + call.keywords))
-            )
-            if name in ("mount", "Mount") and call.args and is_ours:
+            if name in ("mount", "Mount") and call.args and _MOUNTS_IT.search(source_of(call)):
                 mounted_at = web.constant_text(code, module, call.args[0])
                 # The low-level server's session manager answers wherever it is mounted.
                 own = "/" if "SessionManager" in module.text else own

@@ -15,6 +15,7 @@ from drift_bot.init.python.code import (
     last_name,
     literal_text,
     required_arguments,
+    walk,
 )
 from drift_bot.init.python.programs import runs_on_import
 
@@ -46,7 +47,7 @@ def tools_of(code: Code, agent: Symbol) -> frozenset[str]:
 
 
 def _defined_in(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
+    for node in walk(tree):
         name = None
         if isinstance(node, Function):
             name = _decorated_name(node)

@@ -19,6 +19,7 @@ from drift_bot.init.python.code import (
     last_name,
     literal_text,
     required_arguments,
+    walk,
 )
 
 _FRAMEWORKS = ("FastAPI", "Starlette", "Flask", "streamable_http_app", "http_app")
@@ -74,7 +75,7 @@ def _is_called(code: Code, factory: Symbol) -> bool:
 def post_routes(code: Code, application: Symbol) -> Iterator[Route]:
     modules = code.loaded_by(application.module)
     for module in modules:
-        for function in ast.walk(module.tree):
+        for function in walk(module.tree):
             if not isinstance(function, Function):
                 continue
             for decorator in function.decorator_list:
