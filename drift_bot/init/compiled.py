@@ -20,6 +20,11 @@ _GO_STDIO = re.compile(r"ServeStdio|StdioTransport|NewStdioServer")
 _RUST_SDK = re.compile(r"\b(rmcp|rust-mcp-sdk)\b")
 
 
+def fetches_packages(build: str) -> bool:
+    """Go and Cargo install as they compile, so such a build keeps the network."""
+    return bool(re.fullmatch(r"(go|cargo) build [^;&|`$\n]*", build))
+
+
 def survey_go(project: Project) -> Survey:
     texts = {file: project.text(file) for file in project.files}
     servers = [file for file, text in texts.items() if _GO_STDIO.search(text)]

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from drift_bot.core import files as reading
-from drift_bot.core import limits
-from drift_bot.core.config.load import CONFIG_FILE, config_in
+from drift_bot.core.config.load import CONFIG_FILE, config_in, find_config, folder_reader
 from drift_bot.core.config.model import Config
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
 from drift_bot.init import files
@@ -23,14 +21,14 @@ class ConfigFile:
         """What it held, unless it is new or is being replaced."""
         self._text = ""
         self.added: dict[str, Trial] = {}
-        for name in () if replace else (CONFIG_FILE, "pyproject.toml"):
-            path = root / name
-            data = reading.read_bytes(path, limits.CONFIG_BYTES) if path.exists() else None
-            # A pyproject.toml that never mentions us is the installer's to judge.
-            is_ours = data is not None and (name == CONFIG_FILE or b"drift-bot" in data)
-            if data is not None and is_ours and (config := config_in(data, name)):
-                self.name, self.before, self._text = name, config, data.decode("utf-8-sig")
-                break
+        if not replace:
+            self._load()
+
+    def _load(self) -> None:
+        self.before = find_config(folder_reader(self._root))
+        if self.before is not None:
+            self.name = CONFIG_FILE if (self._root / CONFIG_FILE).is_file() else "pyproject.toml"
+            self._text = (self._root / self.name).read_bytes().decode("utf-8-sig")
 
     @property
     def config(self) -> Config:

@@ -9,18 +9,19 @@ from pathlib import Path
 
 from drift_bot.core.config.keys import SOURCES
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.errors import Broken, InputError, Undetermined
+from drift_bot.core.errors import DriftBotError, InputError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems.environment import redact
 from drift_bot.git.revision import Revision, join
 from drift_bot.init import files, offline
 from drift_bot.init.candidate import Candidate, Definition, Survey
+from drift_bot.init.compiled import fetches_packages
 from drift_bot.init.config_file import ConfigFile
 from drift_bot.init.plan import ProjectPlan, plan_projects
 from drift_bot.init.project import Project, enclosing_project
 from drift_bot.init.runner import Runner
 from drift_bot.init.search import ProjectSearch
-from drift_bot.init.trial import describe
+from drift_bot.init.trial import FailedGuess, describe
 from drift_bot.init.workflows import WorkflowChoices, node_to_set_up, write_workflows
 from drift_bot.measure.workbench import Workbench, workbench
 from drift_bot.report.templating import render_template
@@ -121,6 +122,7 @@ def _commands(plans: list[ProjectPlan], options: InitOptions) -> str:
         "init.plan.txt.j2",
         plans=[plan for plan in plans if plan.targets],
         options=options,
+        fetches_packages=fetches_packages,
         isolated=bool(offline.namespace_prefix()),
     )
 
@@ -165,16 +167,20 @@ def _search(
     return searches
 
 
-def _nothing_rendered(searches: list[ProjectSearch], options: InitOptions) -> Exception:
+def _nothing_rendered(searches: list[ProjectSearch], options: InitOptions) -> DriftBotError:
     failures = [failure for search in searches for failure in search.left_out]
     if options.has_source:
-        failed = failures[0].failed
-        hint = "\nIt ran without the network. --network allows it."
-        wanted_network = failures[0].wanted_network and not options.network
-        output = redact(failed.output) + (hint if wanted_network else "")
-        return (Broken if failed.broken else Undetermined)(redact(failed.message), output)
+        return _as_raised(failures[0], options)
     message = render_template(
         "init.nothing.txt.j2", searches=searches, failures=failures, options=options
     )
-    is_outage = failures and not any(failure.failed.broken for failure in failures)
+    is_outage = failures and all(failure.kind is Undetermined for failure in failures)
     return Undetermined(message) if is_outage else InputError(message)
+
+
+def _as_raised(failure: FailedGuess, options: InitOptions) -> DriftBotError:
+    """The user named this source, so its failure is shown whole."""
+    output = redact(failure.failed.output)
+    if failure.wanted_network and not options.network:
+        output += "\nIt ran without the network. --network allows it."
+    return failure.kind(redact(failure.failed.message), output)

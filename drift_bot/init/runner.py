@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,17 +16,17 @@ from drift_bot.core.tree import Tree
 from drift_bot.ecosystems.failures import classify
 from drift_bot.ecosystems.python.interpreter import version_to_record
 from drift_bot.git.revision import Revision
-from drift_bot.init import offline, settings, worker
+from drift_bot.init import offline, worker
+from drift_bot.init.compiled import fetches_packages
+from drift_bot.init.retries import best_trial
 from drift_bot.init.trial import Trial, describe
 from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
-from drift_bot.render.sources.serve import announced_port, fixed_port
+from drift_bot.render.rendering import Renderings
+from drift_bot.render.sampling import sample_once
 
 # A wrong guess may be a server that waits on a port for ever.
 _GUESS_SECONDS = 60
-_MOST_DUMMIES = 12
-# These fetch their packages as they build, and run none of the project's own code.
-_FETCHING_BUILDS = ("go build ", "cargo build ")
 
 
 def target_of(keys: Mapping[str, Any], defaults: Mapping[str, Any]) -> Target:
@@ -62,57 +63,19 @@ class Runner:
         expected_tools: int = 0,
         patient: bool = False,
     ) -> Trial:
-        """Documented settings are tried in turn while it fails, or lists too few tools."""
         target = target_of(keys, self._defaults)
         try:
             installed = self._installed(target)
         except DriftBotError as error:
-            return Trial(keys, target, worker.failure(error))
+            return Trial(keys, target, error)
         if python := version_to_record(installed.context):
             keys = {**keys, "python": python}
         with self._progress.step(f"Trying {describe(target)}"):
-            best = self._render(installed, keys, {}, patient)
-            if moved := _on_announced_port(best):
-                keys = moved
-                best = self._render(installed, keys, {}, patient)
-            examples = {name: value for one in documented for name, value in one.items()}
-            best = self._with_settings_asked_for(installed, keys, best, examples, patient)
-            for dummies in documented:
-                is_hopeless = not best.blocks and not any(
-                    one.failed.broken for one in best.failures
-                )
-                if is_hopeless or len(best.tool_names) >= max(expected_tools, 1):
-                    break
-                trial = self._render(installed, keys, dummies, patient)
-                trial = self._with_settings_asked_for(installed, keys, trial, examples, patient)
-                if len(trial.tool_names) > len(best.tool_names):
-                    best = trial
-        return best
+            attempt = partial(self._attempt, installed, patient)
+            return best_trial(attempt, keys, documented, expected_tools)
 
-    def _with_settings_asked_for(
-        self,
-        installed: Installed,
-        keys: dict[str, Any],
-        trial: Trial,
-        examples: Mapping[str, str],
-        patient: bool,
-    ) -> Trial:
-        """A program that dies for want of a setting is run again with a dummy one."""
-        for _ in range(_MOST_DUMMIES):
-            output = "\n".join(one.failed.output for one in trial.failures if one.failed.broken)
-            lacking = {
-                name: examples.get(name, value)
-                for name, value in settings.asked_for(output).items()
-                if name not in trial.target.env
-            }
-            if not lacking:
-                break
-            earlier = {name: trial.target.env[name] for name in trial.dummies}
-            trial = self._render(installed, keys, earlier | lacking, patient)
-        return trial
-
-    def _render(
-        self, installed: Installed, keys: dict[str, Any], dummies: Mapping[str, str], patient: bool
+    def _attempt(
+        self, installed: Installed, patient: bool, keys: dict[str, Any], dummies: Mapping[str, str]
     ) -> Trial:
         given = target_of(keys, self._defaults).env
         added = {name: value for name, value in dummies.items() if name not in given}
@@ -120,14 +83,19 @@ class Runner:
         target = tried = target_of(keys, self._defaults)
         if not patient and target.timeout == limits.RENDER_SECONDS:
             tried = msgspec.structs.replace(target, timeout=_GUESS_SECONDS)
-        tree = installed.for_target(target).tree
+        try:
+            return Trial(
+                keys, target, self._render(installed.for_target(target).tree, tried), added
+            )
+        except DriftBotError as error:
+            return Trial(keys, target, error, added)
+
+    def _render(self, tree: Tree, target: Target) -> Renderings:
         if self._network or target.remote_url:
-            outcome = worker.render(tree, tried)
-        elif prefix := offline.namespace_prefix():
-            outcome = worker.render_under(prefix, tree, tried)
-        else:
-            outcome = worker.render(replace(tree, env=offline.guarded(tree.env)), tried)
-        return Trial(keys, target, outcome, tuple(added))
+            return sample_once(tree, target)
+        if prefix := offline.namespace_prefix():
+            return worker.render_under(prefix, tree, target)
+        return sample_once(replace(tree, env=offline.guarded(tree.env)), target)
 
     def _installed(self, target: Target) -> Installed:
         plan = Plan.of(self._revision, target)
@@ -149,20 +117,9 @@ class Runner:
         if not target.build:
             return
         command, env = ["/bin/sh", "-c", target.build], tree.env
-        if not self._network and not target.build.startswith(_FETCHING_BUILDS):
+        if not self._network and not fetches_packages(target.build):
             command[:0] = offline.namespace_prefix()
             env = env if offline.namespace_prefix() else offline.guarded(env)
         done = process.run(command, cwd=tree.project, env=env, timeout=target.install_timeout)
         if done.code:
             raise classify(f"`{target.build}`", done)
-
-
-def _on_announced_port(trial: Trial) -> dict[str, Any] | None:
-    """The keys for a server that did not listen where we expected, and said where it does."""
-    failed = trial.outcome.failures.get("")
-    port = announced_port(failed.output) if failed and not failed.broken else None
-    key, value = trial.target.source
-    expected = fixed_port(trial.target)
-    if not trial.target.serve or port in (None, expected) or "$PORT" in trial.target.serve:
-        return None
-    return {**trial.keys, key: value.replace(f":{expected or '$PORT'}", f":{port}")}

@@ -1,11 +1,13 @@
 """One guess, tried: what it rendered, or why it did not."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from drift_bot.block.model import Block
 from drift_bot.core.config.model import Target
+from drift_bot.core.errors import Broken, DriftBotError, InputError, Undetermined
 from drift_bot.ecosystems.environment import redact
 from drift_bot.ecosystems.failures import outside_cause
 from drift_bot.render.rendering import Failed, Renderings
@@ -23,9 +25,17 @@ class Trial:
     """What the config must say."""
     target: Target
     """`keys`, over the config's defaults."""
-    outcome: Renderings
-    dummies: tuple[str, ...] = ()
-    """The variables in `env` whose values we made up."""
+    result: Renderings | DriftBotError
+    dummies: Mapping[str, str] = field(default_factory=dict)
+    """The part of `env` that we made up."""
+
+    @property
+    def outcome(self) -> Renderings:
+        """A failure of the whole render stands under the target's own label."""
+        if isinstance(self.result, Renderings):
+            return self.result
+        failed = Failed(self.result.message, self.result.output, isinstance(self.result, Broken))
+        return Renderings(blocks={}, failures={"": failed})
 
     @property
     def blocks(self) -> dict[str, Block]:
@@ -42,8 +52,9 @@ class Trial:
 
     @property
     def failures(self) -> list["FailedGuess"]:
+        is_usage = isinstance(self.result, InputError)
         return [
-            FailedGuess(label or describe(self.target), self.target, failed)
+            FailedGuess(label or describe(self.target), self.target, failed, is_usage)
             for label, failed in self.outcome.failures.items()
         ]
 
@@ -53,6 +64,13 @@ class FailedGuess:
     subject: str
     target: Target
     failed: Failed
+    is_usage_error: bool
+
+    @property
+    def kind(self) -> type[DriftBotError]:
+        if self.is_usage_error:
+            return InputError
+        return Broken if self.failed.broken else Undetermined
 
     @property
     def message(self) -> str:

@@ -12,13 +12,14 @@ import msgspec
 
 from drift_bot.core import process
 from drift_bot.core.config.model import Target
-from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.errors import Broken, DriftBotError, InputError, Undetermined
 from drift_bot.core.tree import Tree
-from drift_bot.render.rendering import Failed, Renderings
+from drift_bot.render.rendering import Renderings
 from drift_bot.render.sampling import sample_once
 
 # A render may run its program many times, and each run has its own time limit.
 _MOST_SECONDS = 3600
+_ERRORS = {kind.__name__: kind for kind in (Broken, InputError, Undetermined, DriftBotError)}
 
 
 class _Job(msgspec.Struct):
@@ -26,17 +27,10 @@ class _Job(msgspec.Struct):
     target: Target
 
 
-def render(tree: Tree, target: Target) -> Renderings:
-    """The failure of the whole render is given under the target's own label."""
-    try:
-        return sample_once(tree, target)
-    except DriftBotError as error:
-        return failure(error)
-
-
-def failure(error: DriftBotError) -> Renderings:
-    failed = Failed(error.message, error.output, isinstance(error, Broken))
-    return Renderings(blocks={}, failures={"": failed})
+class _Reply(msgspec.Struct):
+    renderings: Renderings | None = None
+    error: tuple[str, str, str] = ("", "", "")
+    """Its kind, its message and its output."""
 
 
 def render_under(prefix: tuple[str, ...], tree: Tree, target: Target) -> Renderings:
@@ -46,15 +40,24 @@ def render_under(prefix: tuple[str, ...], tree: Tree, target: Target) -> Renderi
         command = [*prefix, sys.executable, "-P", "-m", __name__, file.name]
         done = process.run(command, cwd=Path.cwd(), env=os.environ, timeout=_MOST_SECONDS)
     if done.code:
-        return failure(Undetermined("the render could not be run in isolation", done.output))
-    return msgspec.json.decode(done.stdout, type=Renderings)
+        raise Undetermined("the render could not be run in isolation", done.output)
+    reply = msgspec.json.decode(done.stdout, type=_Reply)
+    if reply.renderings is None:
+        kind, message, output = reply.error
+        raise _ERRORS[kind](message, output)
+    return reply.renderings
 
 
 def _main(job_file: str) -> None:
     job = msgspec.json.decode(
         Path(job_file).read_bytes(), type=_Job, dec_hook=lambda kind, text: kind(text)
     )
-    sys.stdout.buffer.write(msgspec.json.encode(render(job.tree, job.target)))
+    try:
+        reply = _Reply(sample_once(job.tree, job.target))
+    except DriftBotError as error:
+        kind = next(name for name, kind in _ERRORS.items() if isinstance(error, kind))
+        reply = _Reply(error=(kind, error.message, error.output))
+    sys.stdout.buffer.write(msgspec.json.encode(reply))
 
 
 if __name__ == "__main__":

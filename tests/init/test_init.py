@@ -15,7 +15,8 @@ from drift_bot.core.progress import Progress
 from drift_bot.init import offline
 from drift_bot.init.run import InitOptions, initialise
 from drift_bot.init.workflows import WorkflowChoices
-from tests.render.trees import program
+from drift_bot.render.sources import serve
+from tests.render.trees import program, target
 from tests.support.cli import COMMAND
 from tests.support.optional import need_program
 from tests.support.repos import Repo
@@ -63,9 +64,9 @@ def assert_check_measures(repo, said, edit):
     """With no hand edit, `check` renders the block that `init` printed."""
     repo.commit()
     repo.commit(edit)
-    target = repo.check("--no-blame").target
-    assert (target["verdict"], target["skipped"]) == ("clean", False), target["failures"]
-    assert target["head"]["fingerprint"] in said
+    result = repo.check("--no-blame").target
+    assert (result["verdict"], result["skipped"]) == ("clean", False), result["failures"]
+    assert result["head"]["fingerprint"] in said
 
 
 @pytest.mark.registry
@@ -229,6 +230,22 @@ def test_a_source_given_as_flags(repo):
         init(repo, command=command, path="api")
 
 
+def test_a_source_that_cannot_be_used_is_bad_usage(repo):
+    repo.commit({**PLAIN, "tools.py": "TOOLS = object()"})
+    with pytest.raises(InputError, match="Use capture"):
+        init(repo, import_="tools:TOOLS", network=False)
+
+
+def test_a_server_that_listens_elsewhere_is_followed_there(repo, monkeypatch):
+    monkeypatch.setattr(serve, "_OTHER_PORT_SECONDS", 0)
+    port = serve.port_for(target("mcp", "http://127.0.0.1:$PORT", serve="-"))
+    repo.commit({"requirements.txt": "", **program("http_server.py")})
+    _, targets = init(
+        repo, mcp="http://127.0.0.1:$PORT/json", serve=f"python http_server.py {port}"
+    )
+    assert targets["tools"]["mcp"] == f"http://127.0.0.1:{port}/json"
+
+
 def test_a_dry_run_lists_the_commands_and_runs_none(repo):
     ran_file = repo.path / "ran"
     servers = {"mcpServers": {"a": {"command": "touch", "args": [str(ran_file)]}}}
@@ -244,7 +261,7 @@ def test_a_monorepo_with_two_locks_in_one_project_and_a_project_that_fails(repo)
     pylock = 'lock-version = "1.0"\ncreated-by = "test"\npackages = []\n'
     repo.commit({**in_folders("abc"), "b/pylock.toml": pylock, "c/tools.py": "TOOLS = [1 / 0]"})
     said, targets = init(repo)
-    assert {name: target.get("lock") for name, target in targets.items()} == {
+    assert {name: keys.get("lock") for name, keys in targets.items()} == {
         "a": None,
         "b-pylock": "pylock.toml",
         "b-requirements": "requirements.txt",
@@ -254,6 +271,7 @@ def test_a_monorepo_with_two_locks_in_one_project_and_a_project_that_fails(repo)
     assert "import `tools:TOOLS` in c: exited with code 1" in said
 
 
+@pytest.mark.slow
 def test_what_was_found_is_kept_when_it_is_interrupted(repo):
     repo.commit({**in_folders("ab"), "b/tools.py": "import time; time.sleep(600); TOOLS = []"})
     with subprocess.Popen(

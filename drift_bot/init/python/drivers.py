@@ -16,6 +16,7 @@ from drift_bot.init.python.code import (
     last_name,
     literal_text,
     required_arguments,
+    walk,
 )
 
 # By the package that an `Agent` class comes from.
@@ -38,6 +39,8 @@ _ADK_CALL = (
     "app_name=runner.app_name, user_id='1'{state})); "
     "list(runner.run(user_id='1', session_id=session.id, new_message=UserContent('hi')))"
 )
+_ANSWER = re.compile(r"a?(invoke|stream|run)|output|final_")
+_MOST_FACTORIES = 3
 _STATE_PLACEHOLDER = re.compile(r"(?<!\{)\{((?:user:|app:)?[a-z_]\w*)\}")
 _GRAPH_MAKERS = re.compile(r"StateGraph|create_((react_|deep_)?agent|supervisor|swarm)")
 
@@ -51,43 +54,36 @@ def framework_of(module: Module, call: ast.Call) -> str | None:
         return name
     if origin.startswith(("lang", "deepagents")) and _GRAPH_MAKERS.fullmatch(name):
         return "graph"
-    if name.endswith("Agent"):
-        return next(
-            (key for key in (*_AGENT_CALLS, "google.adk") if origin.startswith(f"{key}.")), None
-        )
-    return None
+    packages = (*_AGENT_CALLS, "google.adk") if name.endswith("Agent") else ()
+    return next((package for package in packages if origin.startswith(f"{package}.")), None)
 
 
 def _framework(code: Code, symbol: Symbol, depth: int = 0) -> str | None:
     """Of the agent that a variable holds, or that a function returns."""
-    if isinstance(symbol.node, Function):
-        returned = (node.value for node in ast.walk(symbol.node) if isinstance(node, ast.Return))
-        starts = [value for value in returned if value]
-        local = {
-            ast.unparse(node.targets[0]): node.value
-            for node in ast.walk(symbol.node)
-            if isinstance(node, ast.Assign)
-        }
-        starts += [
-            local[steps[0]] for steps in map(dotted_name, starts) if steps and steps[0] in local
-        ]
-        if any(re.match(r"a?(invoke|stream|run)|output|final_", last_name(one)) for one in starts):
-            return None  # it returns the agent's answer
-    else:
-        starts = [part for _, part in symbol.parts if isinstance(part, ast.expr)]
-    for start in starts:
-        for call in calls(start) if dotted_name(start) else ():
+    for value in _possible_values(symbol):
+        for call in calls(value):
             if framework := framework_of(symbol.module, call):
                 return framework
-        maker = code.resolve(symbol.module, start)
-        if (
-            maker
-            and maker is not symbol
-            and depth < 3
-            and (found := _framework(code, maker, depth + 1))
-        ):
-            return found
+        maker = code.resolve(symbol.module, value)
+        if maker and depth < _MOST_FACTORIES and (framework := _framework(code, maker, depth + 1)):
+            return framework
     return None
+
+
+def _possible_values(symbol: Symbol) -> list[ast.expr]:
+    """The names and calls that a variable is given, or that a function returns."""
+    if not isinstance(symbol.node, Function):
+        return [
+            part for _, part in symbol.parts if isinstance(part, ast.expr) and dotted_name(part)
+        ]
+    nodes = walk(symbol.node)
+    returned = [node.value for node in nodes if isinstance(node, ast.Return) and node.value]
+    names = {name for value in returned for name in dotted_name(value)[:1]}
+    assignments = (node for node in nodes if isinstance(node, ast.Assign))
+    returned += [node.value for node in assignments if ast.unparse(node.targets[0]) in names]
+    if any(_ANSWER.match(last_name(value)) for value in returned):
+        return []  # it runs the agent, and returns the answer
+    return list(filter(dotted_name, returned))
 
 
 def is_graph(code: Code, symbol: Symbol) -> bool:
@@ -96,8 +92,9 @@ def is_graph(code: Code, symbol: Symbol) -> bool:
 
 def is_adk_root(code: Code, symbol: Symbol) -> bool:
     """ADK's own commands look for this name: https://google.github.io/adk-docs/get-started/"""
-    uses_adk = any(module.uses("google.adk") for module in code.loaded_by(symbol.module))
-    return symbol.name == "root_agent" and symbol.module.is_importable and uses_adk
+    if symbol.name != "root_agent" or not symbol.module.is_importable:
+        return False
+    return any(module.uses("google.adk") for module in code.loaded_by(symbol.module))
 
 
 def script_for(code: Code, symbol: Symbol) -> str | None:
@@ -119,19 +116,15 @@ def script_for(code: Code, symbol: Symbol) -> str | None:
 def _context(code: Code, agent: Symbol, framework: str) -> tuple[str, str]:
     """The import and the argument for the class in `Agent[Context]` or `deps_type=Context`."""
     for call in calls(agent.node):
-        named = (
-            call.func.slice if isinstance(call.func, ast.Subscript) else keyword(call, "deps_type")
-        )
+        named = keyword(call, "deps_type")
+        if isinstance(call.func, ast.Subscript):
+            named = call.func.slice
         model = named and code.resolve(agent.module, named)
         if model and isinstance(model.node, ast.ClassDef) and model.module.is_importable:
-            given = ", ".join(
-                f"{name}={value!r}" for name, value in values.fields(code, model).items()
-            )
+            fields = [f"{name}={value!r}" for name, value in values.fields(code, model).items()]
             argument = "deps" if framework == "pydantic_ai" else "context"
-            return (
-                f"from {model.module.name} import {model.name}; ",
-                f", {argument}={model.name}({given})",
-            )
+            imports = f"from {model.module.name} import {model.name}; "
+            return imports, f", {argument}={model.name}({', '.join(fields)})"
     return "", ""
 
 
