@@ -98,7 +98,8 @@ build-backend = "hatchling.build"
 
 
 @pytest.mark.registry
-def test_a_langchain_agent_with_no_entry_point(repo):
+def test_a_langchain_agent_with_no_entry_point_on_a_system_with_no_namespaces(repo, monkeypatch):
+    monkeypatch.setattr(offline, "namespace_prefix", tuple)
     pins = "langchain==1.7.1\nlangchain-openai==1.8.11\n"
     agent = '''
 from langchain.agents import create_agent
@@ -109,7 +110,7 @@ def weather(city: str) -> str:
 agent = create_agent("openai:gpt-x", tools=[weather])
 '''
     repo.commit({"requirements.txt": pins, "agent.py": agent})
-    said, targets = init(repo)
+    said, targets = init(repo, network=False)
     assert "from agent import agent" in targets["tools"]["capture"]
     assert_check_measures(repo, said, {"requirements.txt": pins + "six==1.16.0\n"})
 
