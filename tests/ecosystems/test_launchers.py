@@ -156,6 +156,17 @@ def test_forecast_moves_each_pinned_server_and_bounds_each(tmp_path, wheels):
     assert repo.git("status", "--porcelain") == ""
 
 
+def test_of_two_packages_in_one_launch_each_is_tried_apart(tmp_path, wheels):
+    repo = Repo(tmp_path / "repo")
+    for first, other in (("1", "1.0"), ("3", "2.0")):
+        command = (
+            f"uvx --no-index -f {wheels} --from bystander=={other} --with first=={first} first"
+        )
+        repo.commit({"drift-bot.toml": f'[targets.used]\nmcp = "{command}"\n'})
+    target = repo.check().target
+    assert (target["culprits"], target["blame"]["innocent"]) == (["first"], 1)
+
+
 def test_a_pin_in_an_agents_own_code_is_a_package_too(tmp_path, wheels):
     def agent(version):
         server = f'dict(command="uvx", args=["--no-index", "-f", "{wheels}", "first=={version}"])'

@@ -34,7 +34,7 @@ class Download(Protocol):
         """A line of shell that runs the program, with the arguments in "$@"."""
 
     def graft(self, donor: Any, names: Collection[str]) -> None:
-        """Take these packages from a download of the same kind; everything, if one is asked for."""
+        """Take these packages from a like download. With all that the launch names, take it all."""
 
     def providers_of(self, modules: Collection[str]) -> set[str]: ...
 

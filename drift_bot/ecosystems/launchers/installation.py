@@ -97,10 +97,27 @@ class _Fetched:
         names = self.download.names() if self.download else [one.name for one in packages]
         return {name: one for name, one in zip(names, packages, strict=True) if name}
 
-    def listed_name(self, name: str) -> str:
-        """A dependency is listed as `server>zod`: the project may have a zod of its own."""
+    def brought(self) -> dict[str, list[str]]:
+        """For each package that is asked for, those that are there on its account."""
+        installed = self.download.packages() if self.download else {}
         asked = self.by_name()
-        return name if name in asked else f"{next(iter(asked))}{WITHIN}{name}"
+        found = {}
+        for name in asked:
+            reached = [name]
+            for one in reached:
+                needs = installed[one].needs if one in installed else ()
+                reached += {need.name for need in needs}.difference(reached)
+            found[name] = [one for one in reached if one in installed and one not in asked]
+        # Such as what an extra needs, of a package that the project has itself.
+        stray = installed.keys() - asked.keys() - {one for own in found.values() for one in own}
+        owner = next((name for name in asked if name not in installed), next(iter(asked), ""))
+        return found | ({owner: [*found[owner], *stray]} if stray else {})
+
+    def listed_names(self) -> dict[str, str]:
+        """A dependency is listed as `server>zod`: the project may have a zod of its own."""
+        brought = reversed(self.brought().items())
+        within = {one: f"{name}{WITHIN}{one}" for name, own in brought for one in own}
+        return within | {name: name for name in self.by_name()}
 
 
 def _fetch(context: InstallContext, venv: Venv | None, launch: Launch, folder: Path) -> _Fetched:
@@ -171,7 +188,8 @@ class LauncherInstallation:
         found = {name for one in self.fetched for name in one.by_name()}
         for one in self.fetched:
             if one.download:
-                found.update(map(one.listed_name, one.download.providers_of(modules)))
+                listed = one.listed_names()
+                found.update(listed.get(name, name) for name in one.download.providers_of(modules))
         return found
 
     def hold(self, packages: Sequence[Hold]) -> str:
@@ -227,32 +245,23 @@ def _inventory(fetched: _Fetched) -> Inventory:
         return Inventory(named, frozenset(named), locked=locked, complete=complete)
 
     installed = fetched.download.packages()
-    lead = next(iter(asked))
-
-    def renamed(needs: Sequence[Need]) -> tuple[Need, ...]:
-        # Without their ranges, which the project's own ecosystem may not be able to read.
-        prefix = f"{lead}{WITHIN}"
-        return tuple(
-            Need(prefix + one.name, "", one.exact) for one in needs if one.name not in asked
+    listed, brought = fetched.listed_names(), fetched.brought()
+    packages = {}
+    for name, package in installed.items():
+        if name in asked:
+            # Nothing locks what it brings, so its own release decides all of that.
+            needs = [Need(listed[one], "", exact=True) for one in brought[name]]
+        else:
+            # Without their ranges, which the project's own ecosystem may not be able to read.
+            others = (
+                need for need in package.needs if need.name in installed.keys() - asked.keys()
+            )
+            needs = [Need(listed[need.name], "", need.exact) for need in others]
+        by_url = name in asked and not asked[name].name
+        packages[listed[name]] = msgspec.structs.replace(
+            package, needs=tuple(needs), reference=asked[name].word if by_url else ""
         )
-
-    brought = {
-        f"{lead}{WITHIN}{name}": msgspec.structs.replace(package, needs=renamed(package.needs))
-        for name, package in installed.items()
-        if name not in asked
-    }
-    # Nothing locks them, so the release that is asked for decides them all.
-    needs = tuple(Need(name, "", exact=True) for name in brought)
     # An overlay leaves out what the project has already, and then the project's lock decides.
-    locked = all(one.version or not one.name for name, one in asked.items() if name in installed)
-    own = {
-        name: Package(
-            installed[name].versions,
-            needs,
-            origin=installed[name].origin,
-            reference="" if one.name else one.word,
-        )
-        for name, one in asked.items()
-        if name in installed
-    }
-    return Inventory(own | brought, frozenset(own), locked=locked)
+    own = {name: one for name, one in asked.items() if name in installed}
+    locked = all(one.version or not one.name for one in own.values())
+    return Inventory(packages, frozenset(own), locked=locked)

@@ -84,11 +84,11 @@ class NodeDownload:
         return next(iter(programs)).rpartition("/")[2]
 
     def graft(self, donor: "NodeDownload", names: Collection[str]) -> None:
-        if set(names).isdisjoint(self.names()):
-            graft.graft([self._root], [donor._root], names)
-        else:
+        if set(names).issuperset(self.names()):
             shutil.rmtree(self._root)
             shutil.copytree(donor._root, self._root, symlinks=True)
+        else:
+            graft.graft([self._root], [donor._root], names)
 
     def providers_of(self, modules: Collection[str]) -> set[str]:
         return set(modules)

@@ -104,7 +104,7 @@ class PythonDownload:
         return f'{path} PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}"{modules} exec {command} "$@"'
 
     def graft(self, donor: "PythonDownload", names: Collection[str]) -> None:
-        if not set(names).isdisjoint(self.names()):
+        if set(names).issuperset(self.names()):
             names = {*self.packages(), *donor.packages()}
             if self._venv.version != donor._venv.version:
                 self._own = self._on_python(self._own, str(donor._venv.python.resolve()))
