@@ -165,18 +165,17 @@ def list_tools(command, project):
         server.kill()
 
 
-def timed(action, clock):
+def timed(action):
     os.sync()  # or one method pays for the writes of the one before
-    started = clock()
+    started = time.perf_counter()
     action()
-    return clock() - started
+    return time.perf_counter() - started
 
 
 def compare(name, methods, options):
     """`methods` gives the actions of a round. The rest are set against the first."""
-    clock = (lambda: sum(os.times()[2:4])) if options.cpu else time.perf_counter
     rounds = [
-        {method: timed(action, clock) for method, action in methods().items()}
+        {method: timed(action) for method, action in methods().items()}
         for _ in range(options.rounds)
     ]
     first, *others = rounds[0]
@@ -238,7 +237,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join([*STACKS, *others])}")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cpu", action="store_true", help="count CPU time, as on a busy machine")
     options = parser.parse_args()
     if unknown := set(options.parts) - {*STACKS, *others}:
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
