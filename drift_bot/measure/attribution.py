@@ -121,8 +121,6 @@ class Attributor:
     @cached_property
     def _inert_on_old_source(self) -> bool:
         """New code needs its new package. The old code shows what that package does besides."""
-        if self._scope.version_files:
-            return False
         after = self._mixed(self._base, self._head, "base's source on head's dependencies")
         if after is None:
             return False

@@ -9,8 +9,8 @@ import msgspec
 
 from drift_bot.block.model import Block
 from drift_bot.core.config.model import Config, Target
-from drift_bot.core.errors import Broken, InputError, Undetermined
-from drift_bot.ecosystems.failures import stale_lock, stale_note
+from drift_bot.core.errors import Broken, InputError
+from drift_bot.ecosystems.failures import stale_note
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
 from drift_bot.history.model import Replay
 from drift_bot.impact.prices import preload
@@ -22,11 +22,10 @@ from drift_bot.measure.pair import measure_pair
 from drift_bot.measure.scope import Scope, dependency_digest
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.target_report import Difference, target_report
+from drift_bot.measure.unmet import first_few, newly_unmet, unmet_request, which_lock
 from drift_bot.measure.workbench import Plan
 from drift_bot.render.rendering import Rendering
 from drift_bot.report.model import Blame, DependencyEffect, Failure, Side, TargetReport
-
-_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -41,13 +40,13 @@ class TargetChecker:
 
     def examine(self, base: Plan | None, head: Plan, scope: Scope) -> list[TargetReport]:
         if scope.other_locks:
-            return self.reports(None, Measured(head, error=_which_lock(head, scope)), scope)
+            return self.reports(None, Measured(head, error=which_lock(head, scope)), scope)
         if (self.pricing or self.config).model or head.target.model or head.target.sees_requests:
             threading.Thread(target=preload, daemon=True).start()
         if base is None:
             return self.reports(None, self.measurer.measure_side(head, "head"), scope)
         old, new = measure_pair(self.measurer, base, head, scope)
-        if error := _unmeasurable(old, new):
+        if error := unmet_request(old, new, scope):
             new = replace(new, stage="install", error=error, renderings=None)
         return self.reports(old, new, scope)
 
@@ -148,54 +147,25 @@ class TargetChecker:
         return replay(self.transcripts, found.base, found.head, settings, self.measurer.progress)
 
     def _notes(self, base: Measured | None, head: Measured, cause: Attribution) -> Iterator[str]:
-        if head.inventory and head.inventory.unmet and not _newly_unmet(base, head):
+        if head.inventory and head.inventory.unmet and not newly_unmet(base, head):
             yield stale_note(head.plan.recipe.lock, head.inventory.unmet)
         if head.inventory and head.inventory.runtime_gap and not head.error:
             yield head.inventory.runtime_gap
         strays = stray_changes(base, head) if base and not package_changes(base, head) else ()
         if strays and cause.cause in ("dependencies", "both"):
-            moved = _some([f"{one.name} {one.base} → {one.head}" for one in strays])
+            moved = first_few([f"{one.name} {one.base} → {one.head}" for one in strays])
             yield f"Packages that are fetched outside the install moved: {moved}."
         missing = self.measurer.bench.repository.missing_lfs_files
         changed = head.plan.revision.changed_from(base.plan.revision) if base else frozenset()
         if pointers := sorted(missing if head.error else missing & changed):
             yield (
-                f"Git LFS could not give the content of {_some(pointers)}. If the program reads "
-                "that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
+                f"Git LFS could not give the content of {first_few(pointers)}. If the program "
+                "reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
             )
 
 
 def _side(side: Measured | None, rendering: Rendering | None, block: Block | None) -> Side | None:
     return side_of(side, rendering, block) if side and rendering and block else None
-
-
-def _which_lock(head: Plan, scope: Scope) -> Undetermined:
-    return Undetermined(
-        f"the change is to {_some(sorted(scope.other_locks))}, but the target is installed from "
-        f"{head.recipe.lock or 'no lock'}. Set `lock` in the target to the one that you deploy."
-    )
-
-
-def _unmeasurable(base: Measured, head: Measured) -> Undetermined | None:
-    """The change asks for something that head's tree did not get."""
-    if unmet := _newly_unmet(base, head):
-        return stale_lock(head.plan.recipe.lock, unmet)
-    gap = head.inventory.runtime_gap if head.inventory else None
-    if gap and base.inventory and gap != base.inventory.runtime_gap:
-        return Undetermined(gap)
-    return None
-
-
-def _newly_unmet(base: Measured | None, head: Measured) -> list[str]:
-    """What head's manifest asks for and its lock lacks, unless base's lacked it too."""
-    if not (base and base.inventory and head.inventory):
-        return []
-    return [need for need in head.inventory.unmet if need not in base.inventory.unmet]
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _as_reported(effect: Difference) -> DependencyEffect:

@@ -23,8 +23,9 @@ def gate(repo, *arguments):
     return ran.code, ran.target["verdict"], ran.target["cause"]
 
 
-def test_a_new_tool_with_the_package_that_it_imports_passes(repo):
-    tools = {"tools.py": f"import bystander\n{TOOLS}{ADDED_TOOL}"}
+def test_a_new_tool_with_the_package_that_it_imports_passes(tmp_path):
+    repo = KitRepo(tmp_path, {"VERSION": "1.0"})
+    tools = {"tools.py": f"import bystander\n{TOOLS}{ADDED_TOOL}", "VERSION": "1.1"}
     repo.commit(repo.pins(kit="1.0", bystander="1.0") | tools)
     assert gate(repo) == (0, "interface", "source")
 
@@ -133,6 +134,14 @@ def test_a_change_to_a_lock_that_is_not_installed_is_no_pass(tmp_path):
     repo.commit(repo.pins("requirements-lock.txt", kit=BREAKING))
     ran = repo.check()
     assert (ran.code, "Set `lock`" in ran.target["failures"][0]["message"]) == (3, True)
+
+
+def test_a_pin_that_moves_where_no_install_reads_it_is_no_pass(tmp_path):
+    loose = {"requirements.txt": offline(tmp_path / "wheels") + "kit<2"}
+    repo = KitRepo(tmp_path, loose | {"Dockerfile": "RUN pip install kit==1.0"})
+    repo.commit({"Dockerfile": f"RUN pip install kit=={BREAKING}"})
+    ran = repo.check()
+    assert (ran.code, "Dockerfile moves kit" in ran.target["failures"][0]["message"]) == (3, True)
 
 
 def test_a_remote_server_is_said_to_be_the_same_on_both_sides(tmp_path):

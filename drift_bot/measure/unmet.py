@@ -1,0 +1,67 @@
+"""Changes that ask for something which head's tree did not get. Comparing would prove nothing."""
+
+from collections.abc import Sequence
+
+from drift_bot.core.errors import Undetermined
+from drift_bot.ecosystems.failures import stale_lock
+from drift_bot.ecosystems.paths import is_for_development
+from drift_bot.git.revision import ancestors, parent
+from drift_bot.measure import versions
+from drift_bot.measure.scope import Scope
+from drift_bot.measure.side import Measured
+from drift_bot.measure.workbench import Plan
+
+_MOST_NAMED = 5
+
+
+def which_lock(head: Plan, scope: Scope) -> Undetermined:
+    return Undetermined(
+        f"the change is to {first_few(sorted(scope.other_locks))}, but the target is installed "
+        f"from {head.recipe.lock or 'no lock'}. Set `lock` in the target to the one that you "
+        "deploy, or set `install`."
+    )
+
+
+def unmet_request(base: Measured, head: Measured, scope: Scope) -> Undetermined | None:
+    if not (base.inventory and head.inventory):
+        return None
+    if unmet := newly_unmet(base, head):
+        return stale_lock(head.plan.recipe.lock, unmet)
+    gap = head.inventory.runtime_gap
+    if gap and gap != base.inventory.runtime_gap:
+        return Undetermined(gap)
+    return _pin_not_installed(base, head, scope)
+
+
+def newly_unmet(base: Measured | None, head: Measured) -> list[str]:
+    """What head's manifest asks for and its lock lacks, unless base's lacked it too."""
+    if not (base and base.inventory and head.inventory):
+        return []
+    return [need for need in head.inventory.unmet if need not in base.inventory.unmet]
+
+
+def _pin_not_installed(base: Measured, head: Measured, scope: Scope) -> Undetermined | None:
+    """A file such as a Dockerfile moves one of the target's packages, and our install does not."""
+    assert base.inventory and head.inventory
+    target = head.plan.target
+    if target.lock or target.install:
+        return None  # the user has said what to install
+    homes = [target.folder] if head.inventory.locked else ancestors(target.folder)
+    for path in sorted(scope.unread):
+        if parent(path) not in homes or is_for_development(path.rpartition("/")[2]):
+            continue
+        old, new = (versions.searchable(side.plan.revision, path) or "" for side in (base, head))
+        for move in versions.moves(path, old, new):
+            name = move.name.partition("[")[0].lower().replace("_", "-")
+            installed = head.inventory.label(name)
+            if installed and installed == base.inventory.label(name):
+                return Undetermined(
+                    f"{path} moves {name} to {move.new[0].version}, but both sides are installed "
+                    f"with {installed}. Set `lock` or `install` in the target to what you deploy."
+                )
+    return None
+
+
+def first_few(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
