@@ -111,7 +111,7 @@ def _turn_parts(place: str, turn: dict[str, Json]) -> Iterator[PromptPart]:
     fields = _given(turn)
     stated_role = str(fields.pop("role", "user"))
     role = _ROLES.get(stated_role, stated_role)
-    if "tool_call_id" in fields or stated_role == "function":
+    if stated_role == "function" or (stated_role == "tool" and "tool_call_id" in fields):
         yield _part(place, role, {**fields, "type": "tool_result"})
     else:
         yield from _message_parts(place, role, fields)
@@ -120,7 +120,8 @@ def _turn_parts(place: str, turn: dict[str, Json]) -> Iterator[PromptPart]:
 
 def _message_parts(place: str, role: str, fields: dict[str, Json]) -> Iterator[PromptPart]:
     for name in _REASONING_FIELDS:
-        if reasoning := fields.pop(name, None):
+        # An empty text counts, since some models refuse a turn that lacks the field.
+        if (reasoning := fields.pop(name, None)) not in (None, []):
             yield PromptPart(place, role, "reasoning", {name: reasoning})
     items = [
         *_as_list(fields.pop("content", None)),
@@ -159,7 +160,8 @@ def _part(place: str, role: str, item: Json) -> PromptPart:
         fields, inner_marker = _result(fields)
         marker = marker or inner_marker
     elif kind == "reasoning":
-        fields = _without(fields, *_BOOKKEEPING)
+        # Its id stays: the provider looks up stored reasoning by it.
+        fields = _without(fields, "status", "index")
     elif kind == "text":
         fields = _without(fields, "type")
     if fields == {"text": ""}:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from urllib.parse import unquote
 
 from drift_bot.block.encoding import Json
@@ -17,9 +18,10 @@ OUTPUT_SCHEMA_PATHS = (
     ("response_format",),
     ("responseFormat",),
     ("text", "format"),
-    ("generationConfig", "responseSchema"),
-    ("generationConfig", "responseJsonSchema"),
-    ("generationConfig", "response_json_schema"),
+    *product(
+        ("generationConfig", "generation_config"),
+        ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema"),
+    ),
 )
 GATEWAY_MODEL_HEADER = "ai-language-model-id"
 
@@ -123,8 +125,10 @@ class Request:
 
     @property
     def output_schema(self) -> Json:
+        """A list of them, if the request gives one in several places."""
         formats = (value_at(self.body, *path) for path in OUTPUT_SCHEMA_PATHS)
-        return next((found for found in formats if found not in (None, _PLAIN_TEXT)), None)
+        found = [each for each in formats if each not in (None, _PLAIN_TEXT)]
+        return found if len(found) > 1 else next(iter(found), None)
 
     @property
     def markers(self) -> list[Json]:

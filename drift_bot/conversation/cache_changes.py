@@ -1,14 +1,18 @@
 """Findings on the cache: markers, lifetimes, and whether each request extends the last."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from drift_bot.block.conversations import comparable_pairs
 from drift_bot.block.edits import edits
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block
+from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import Verdict
-from drift_bot.impact.layout import Section, lay_out
+from drift_bot.impact.layout import Section, lay_out, stated_ttl
 from drift_bot.impact.recurring import (
     BrokenPrefix,
     WeakerCaching,
@@ -27,6 +31,15 @@ _SECTIONS: dict[Section, str] = {
     "system": "the system prompt",
     "turns": "the turns",
 }
+
+
+class MarkerOutline(NamedTuple):
+    """A marker, in terms that an edit before it does not change."""
+
+    section: Section
+    from_end: int
+    ttl: int | None
+    fields: str
 
 
 def cache_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]:
@@ -98,7 +111,7 @@ def _weaker(weaker: WeakerCaching, base: Block) -> Finding:
         )
     message = f"cache markers cover less of {_SECTIONS[weaker.section]}"
     if weaker.kind == "unshared":
-        message = "no marker comes before the turns, so separate conversations share no cache"
+        message = f"separate conversations can share less of {_SECTIONS[weaker.section]}"
     had, has = (
         display_json(", ".join(each.place for each in layout.segments if each.marker))
         for layout in (weaker.old, weaker.new)
@@ -127,25 +140,50 @@ def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Fi
             )
     pairs = comparable_pairs(base, head)
     blocks = [(old.block, new.block) for old, new in pairs] or [(_bare(base), _bare(head))]
-    for before, after in blocks:
-        old, new = _marker_places(before, rules), _marker_places(after, rules)
-        if old != new and marker_outline(before, rules) != marker_outline(after, rules):
-            message = "cache markers moved or changed" if old else "cache markers added"
-            yield Finding(
-                rule="marker-moved", message=message, old=display_json(old), new=display_json(new)
-            )
-            return
+    changes = [found for pair in blocks if (found := _marker_change(*pair, rules))]
+    yield from worst_first(changes)[:1]
 
 
-def marker_outline(block: Block, rules: Rules) -> list[tuple[Section, int, int | None]]:
-    """Each marker's section, how far from its end it is, and its lifetime."""
+def _marker_change(base: Block, head: Block, rules: Rules) -> Finding | None:
+    old, new = _marker_places(base, rules), _marker_places(head, rules)
+    had, has = marker_outline(base, rules), marker_outline(head, rules)
+    if old == new or had == has:
+        return None
+    found = Finding(
+        rule="marker-moved",
+        message="cache markers moved or changed" if old else "cache markers added",
+        old=display_json(old),
+        new=display_json(new),
+    )
+    # Either can cost a hit that no recording shows, such as on a prompt that varies by user.
+    if base.request and len(has) < len(had):
+        message = "a cache marker is gone"
+    elif had and {each.fields for each in has} != {each.fields for each in had}:
+        message = "a cache marker has other fields"
+    else:
+        return found
+    return replace(found, rule="marker-changed", verdict="interface", message=message)
+
+
+def marker_outline(block: Block, rules: Rules) -> list[MarkerOutline]:
     layout = lay_out(block, rules)
     sections = [each.section for each in layout.segments]
     return [
-        (each.section, sections[index + 1 :].count(each.section), layout.ttl_of(each.marker))
+        MarkerOutline(
+            each.section,
+            sections[index + 1 :].count(each.section),
+            layout.ttl_of(each.marker),
+            _other_fields(each.marker),
+        )
         for index, each in enumerate(layout.segments)
         if each.marker
     ]
+
+
+def _other_fields(marker: Json) -> str:
+    if stated_ttl(marker):
+        marker = {key: value for key, value in marker.items() if key != "ttl"}
+    return compact(marker, sort_keys=True).decode()
 
 
 def _bare(block: Block) -> Block:

@@ -99,7 +99,7 @@ class Layout:
         return self.ttl_of(self.markers.get(max(self.markers, default=0)))
 
     def ttl_of(self, marker: Json) -> int | None:
-        return _stated_ttl(marker) or self.default_ttl
+        return stated_ttl(marker) or self.default_ttl
 
     def span(self, section: Section) -> tuple[int, int]:
         """Where a section starts and ends; (0, 0) if it is empty."""
@@ -135,7 +135,7 @@ def lay_out(block: Block, rules: Rules) -> Layout:
     if str(value_at(request.body, "cache_control", "mode")).upper() == "OFF":
         automatic, segments = False, [replace(segment, marker=None) for segment in segments]
     retention = str(request.body.get("prompt_cache_retention"))
-    ttl = _stated_ttl(options) or rules.retention_seconds.get(retention) or rules.ttl_seconds
+    ttl = stated_ttl(options) or rules.retention_seconds.get(retention) or rules.ttl_seconds
     return Layout(tuple(segments), automatic, ttl)
 
 
@@ -214,6 +214,6 @@ def _without_opaque_text(value: Json, key: str = "") -> Json:
     return value
 
 
-def _stated_ttl(marker: Json) -> int | None:
+def stated_ttl(marker: Json) -> int | None:
     found = re.fullmatch(r"([0-9]{1,4})([mh])", str(value_at(marker, "ttl")))
     return int(found[1]) * _SECONDS[found[2]] if found else None

@@ -170,15 +170,22 @@ def _by_markers(block: Block, base: Block, rules: Rules) -> Layout:
 
 
 def _less_covered(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCaching]:
+    if section := _first_less_covered(old, new, rules):
+        yield WeakerCaching("earlier", section, _uncovered(old, new), old, new)
+    elif old.caches_history and rules.survives != "blocks":
+        # A new conversation can read only an entry that ends before the turns.
+        had, has = (replace(layout.prefix, automatic=False) for layout in (old, new))
+        if section := _first_less_covered(had, has, rules):
+            yield WeakerCaching("unshared", section, _uncovered(had, has), old, new)
+
+
+def _first_less_covered(old: Layout, new: Layout, rules: Rules) -> Section | None:
     for section in sections(rules):
         (had, left_before), (has, left_now) = _coverage(old, section), _coverage(new, section)
         # Both, since a section that merely shrank or grew would change either alone.
         if has < had and left_now > left_before:
-            yield WeakerCaching("earlier", section, _uncovered(old, new), old, new)
-            return
-    closes_prefix = bool(old.prefix.markers) and not new.prefix.markers
-    if closes_prefix and old.caches_history and rules.survives != "blocks":
-        yield WeakerCaching("unshared", "system", LostBytes(max(old.prefix.markers)), old, new)
+            return section
+    return None
 
 
 def _coverage(layout: Layout, section: Section) -> tuple[int, int]:
@@ -203,24 +210,31 @@ def _history_size(layout: Layout) -> int:
 
 
 def _shorter_lived(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCaching]:
-    for section in sections(rules):
-        had, has = _lifetime(old, section), _lifetime(new, section)
-        if had and has and has < had:
-            yield WeakerCaching("shorter", section, _lost_from(old, section), old, new, had, has)
+    for old_ttl in sorted(_lifetimes(old), reverse=True):
+        shorter = [ttl for ttl in _lifetimes(new) if ttl < old_ttl]
+        had, has = _lasting(old, old_ttl), _lasting(new, old_ttl)
+        if shorter and (section := _first_less_covered(had, has, rules)):
+            lost = _uncovered(had, has)
+            yield WeakerCaching("shorter", section, lost, old, new, old_ttl, max(shorter))
             return
 
 
-def _lifetime(layout: Layout, section: Section) -> int | None:
-    """Of the longest-lived entry that holds any of `section`; None if there is none."""
-    if not _coverage(layout, section)[0]:
-        return None
-    start, _ = layout.span(section)
-    markers = [marker for end, marker in layout.markers.items() if end > start] or [None]
-    return max(layout.ttl_of(marker) or _MARKER_TTL for marker in markers)
+def _lifetimes(layout: Layout) -> set[int]:
+    markers = list(layout.markers.values())
+    if layout.automatic:
+        markers.append(None)
+    return {_lifetime(layout, marker) for marker in markers}
 
 
-def _lost_from(layout: Layout, section: Section) -> LostBytes:
-    prefix = max(0, layout.cached_prefix - layout.span(section)[0])
-    if not layout.caches_history:
-        return LostBytes(prefix)
-    return LostBytes(prefix, histories=1, recorded_history=_history_size(layout))
+def _lifetime(layout: Layout, marker: Json) -> int:
+    return layout.ttl_of(marker) or _MARKER_TTL
+
+
+def _lasting(layout: Layout, ttl: int) -> Layout:
+    """With only the cache entries that last at least `ttl` seconds."""
+    segments = tuple(
+        each if _lifetime(layout, each.marker) >= ttl else replace(each, marker=None)
+        for each in layout.segments
+    )
+    automatic = layout.automatic and _lifetime(layout, None) >= ttl
+    return replace(layout, segments=segments, automatic=automatic)

@@ -25,6 +25,8 @@ def settings_of(request: Request, rules: Rules) -> dict[str, Json]:
     entries = [entry for entry in rules.settings if entry.turns_key in (None, request.turns_key)]
     ignored = {name for entry in entries for name in entry.ignored}
     ignored.update(_COMPARED_ELSEWHERE, [request.turns_key or ""])
+    if request.body.get("tools") and request.body.get("functions"):
+        ignored.remove("functions")  # only `tools` is read as the tool list
     defaults = {(name, _text(value)) for entry in entries for name, value in entry.defaults.items()}
     is_gemini = request.turns_key == "contents"
     found = dict(_leaves(request.body, "", ignored, camel=is_gemini))

@@ -70,6 +70,16 @@ def converse(*points):
         (claude(system=SYSTEM, **MARK), claude(system=SYSTEM), "marker-earlier"),
         (claude(system=SYSTEM), claude(tools=[tool(**MARK)]), "marker-earlier"),
         (claude(system=SYSTEM, **MARK), claude(**MARK), "marker-earlier"),
+        (
+            claude(tools=[tool(**MARK)], system=SYSTEM, **MARK),
+            claude(tools=[tool(**MARK)], **MARK),
+            "marker-earlier",
+        ),
+        (
+            claude(system=[text("a", **HOUR), text(PROMPT, **HOUR)]),
+            claude(system=[text("a", **HOUR), text(PROMPT, **MARK)]),
+            "lifetime-shorter",
+        ),
         (converse("system", "turn"), converse("system"), "marker-earlier"),
         ([A, B | MARK], [A | MARK, B], "marker-earlier"),
         (chat(model="gpt-5.6"), chat(**EXPLICIT), "caching-off"),
@@ -100,6 +110,16 @@ def test_caching_less_is_unstable_and_the_reverse_is_not(old, new, rule):
     [
         ([A | MARK, B | MARK], [A, B | MARK], ("clean", ["marker-moved"])),
         (claude(tools=[tool(**MARK)]), claude(system=SYSTEM), ("clean", ["marker-moved"])),
+        (
+            claude(system=[*SYSTEM, text("a", **MARK)]),
+            claude(system=[text(PROMPT), text("a", **MARK)]),
+            ("interface", ["marker-changed"]),
+        ),
+        (
+            claude(**MARK),
+            claude(cache_control={"type": "ephemeral", "ttl": 300}),
+            ("interface", ["marker-changed"]),
+        ),
         (claude(**MARK), claude(**HOUR), ("interface", ["lifetime-longer", "marker-moved"])),
         (chat(user([text("a", **MARK)])), chat(user("a")), ("interface", ["marker-lost"])),
         (

@@ -122,6 +122,27 @@ CHANGED = {
     "a path": (sent(chat(), path="/v1/x"), sent(chat(), path="/v2/x"), "endpoint-changed"),
     "the model": (chat(), chat(model="gpt-4o"), "model-changed"),
     "a schema": (chat(), chat(response_format={"type": "json_object"}), "output-schema"),
+    "a schema in snake case": (
+        gemini(generation_config={"response_schema": SCHEMA}),
+        gemini(),
+        "output-schema",
+    ),
+    "a second schema": (
+        claude(output_config={"format": SCHEMA}, output_format=SCHEMA),
+        claude(output_config={"format": SCHEMA}, output_format={}),
+        "output-schema",
+    ),
+    "functions beside tools": (chat(), chat(functions=[{"name": "a"}]), "setting-changed"),
+    "the id of stored reasoning": (
+        responses(user("a"), {"type": "reasoning", "id": "rs_1", "summary": []}),
+        responses(user("a"), {"type": "reasoning", "summary": []}),
+        "turn-changed",
+    ),
+    "empty reasoning": (
+        chat(user("a"), assistant("b", reasoning_content="")),
+        chat(user("a"), assistant("b")),
+        "turn-dropped",
+    ),
     "the prompt": (claude(), claude(system="Be kind."), "system-prompt"),
     "its role": (
         chat(),
