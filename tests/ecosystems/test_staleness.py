@@ -53,6 +53,28 @@ def test_a_constraint_that_was_not_compiled(tmp_path, wheels):
     assert inventory(repo).unmet == ("a==2", "b==2")
 
 
+def test_a_source_that_only_the_locks_header_names(tmp_path, wheels):
+    repo = Repo(tmp_path)
+    header = "#    pip-compile --output-file=requirements.txt deps/base.in\n"
+    repo.commit({"requirements.txt": header + offline(wheels) + "a==1", "deps/base.in": "a>=2"})
+    assert inventory(repo).unmet == ("a==3",)
+
+
+def test_a_project_that_declares_its_needs_only_to_its_build(tmp_path, wheels):
+    repo = Repo(tmp_path)
+    built = wheel(tmp_path, "own", "1", requires=["a>=2"])
+    backend = (
+        "import shutil\n"
+        "def build_editable(folder, *_, **__):\n"
+        f"    shutil.copy({built.name!r}, folder)\n"
+        f"    return {built.name!r}\n"
+    )
+    manifest = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    lock = offline(wheels) + "a==1"
+    repo.commit({"requirements.txt": lock, "pyproject.toml": manifest, "backend.py": backend})
+    assert inventory(repo).unmet == ("a>=2",)
+
+
 def test_what_cannot_be_resolved_is_a_new_complaint_only_when_it_changes(tmp_path, wheels):
     repo = Repo(tmp_path)
     repo.commit(

@@ -12,7 +12,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import dig, document
 from drift_bot.ecosystems.protocol import Hold
 from drift_bot.ecosystems.python import holding, manifest
-from drift_bot.ecosystems.python.requirements_file import lines, parse, read_requirements
+from drift_bot.ecosystems.python.requirements_file import header, lines, parse, read_requirements
 from drift_bot.git.revision import Revision, join
 
 _NAME_AND_BOUNDS = re.compile(r"([\w.-]+\s*(?:\[[^\]]*\])?)\s*([<>=!~][^;]*?)?\s*(?:;|\s--|$)")
@@ -98,21 +98,16 @@ def _raw(revision: Revision, file: str) -> str:
     return (revision.read(file) or b"").decode("latin-1")
 
 
-def _header(revision: Revision, lock: str) -> str:
-    rows = revision.text(lock).splitlines()[:10]
-    return "\n".join(row for row in rows if row.startswith("#"))
-
-
 def _is_compiled(revision: Revision, lock: str) -> bool:
-    return bool(re.search(r"pip[ -]compile", _header(revision, lock)))
+    return bool(re.search(r"pip[ -]compile", header(revision, lock)))
 
 
 def _compile(context: InstallContext, source: str) -> str:
     revision, lock, root = context.revision, context.recipe.lock, context.recipe.root
     assert lock
-    header = _header(revision, lock)
-    words = ["pip-compile"] if "pip-compile" in header else ["uv", "pip", "compile"]
-    words += " ".join(_KEPT_OPTION.findall(header)).split()
+    comments = header(revision, lock)
+    words = ["pip-compile"] if "pip-compile" in comments else ["uv", "pip", "compile"]
+    words += " ".join(_KEPT_OPTION.findall(comments)).split()
     if "--hash" in revision.text(lock):
         words.append("--generate-hashes")
     names = [posixpath.relpath(f"/{file}", f"/{root}") for file in (source, lock)]

@@ -16,13 +16,14 @@ from drift_bot.ecosystems.protocol import InstallerFiles, Recipe
 from drift_bot.ecosystems.python import script_header
 from drift_bot.ecosystems.python.requirements_file import (
     RequirementsFile,
+    header,
     lines,
     local_path,
     parse,
     read_requirements,
 )
 from drift_bot.ecosystems.walk import InputWalk
-from drift_bot.git.revision import Revision, join, parent
+from drift_bot.git.revision import Revision, ancestors, join, parent
 
 FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 # A script is found through the target's command, and not by its name.
@@ -207,7 +208,15 @@ def source_of(revision: Revision, recipe: Recipe) -> str | None:
     if not (lock := requirements_file(recipe)):
         return None
     path = posixpath.splitext(lock)[0] + ".in"
-    return path if path in revision.files else None
+    if path in revision.files:
+        return path
+    # Under another name, it is in the command that the compiler wrote at the top of the lock.
+    words = commands.words([header(revision, lock)])
+    named = [word for word in words if word.endswith((".in", *FILES))]
+    if len(named) != 1 or not named[0].endswith(".in"):
+        return None
+    places = (join(folder, named[0]) for folder in ancestors(parent(lock)))
+    return next((place for place in places if place in revision.files), None)
 
 
 def requirements(revision: Revision, recipe: Recipe, target: Target) -> list[Requirement]:

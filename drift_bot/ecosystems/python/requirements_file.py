@@ -83,6 +83,12 @@ def read_requirements(revision: Revision, path: str, cwd: str) -> RequirementsFi
     return found
 
 
+def header(revision: Revision, lock: str) -> str:
+    """The comments at the top, where a compiler writes its command."""
+    rows = revision.text(lock).splitlines()[:10]
+    return "\n".join(row for row in rows if row.startswith("#"))
+
+
 def is_pin_list(revision: Revision, path: str) -> bool:
     """Whether a file, whatever its name, reads as requirements and pins at least one."""
     pinned = False

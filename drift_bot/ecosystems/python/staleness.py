@@ -51,6 +51,12 @@ def confirmed_by(context: InstallContext, check: Callable[[], object]) -> list[s
     return of_local_packages(context)  # which its check does not look into
 
 
+def of_project(context: InstallContext) -> list[str]:
+    """For a list of pins. What setup.py or Poetry's table asks for is known only once built."""
+    declared = document(context.revision, join(context.recipe.project, "pyproject.toml"))
+    return of_manifest(context) + ([] if "project" in declared else of_local_packages(context))
+
+
 def of_local_packages(context: InstallContext) -> list[str]:
     """What the repository's own packages need, and were not given."""
     installed = tools.venv_of(context).distributions()

@@ -28,7 +28,7 @@ def install(context: InstallContext) -> None:
     pip.add_project(context)
 
 
-unmet = staleness.of_manifest
+unmet = staleness.of_project
 
 
 def relock(context: InstallContext) -> None:

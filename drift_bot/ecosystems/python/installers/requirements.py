@@ -41,5 +41,5 @@ def relock(context: InstallContext) -> None:
         context.lock.write_text("\n".join([*options, context.lock.read_text()]))
 
 
-unmet = staleness.of_manifest
+unmet = staleness.of_project
 hold = list_holding.hold
