@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from drift_bot.batch.model import Grouping
+from drift_bot.blame.inventory import INTERPRETER
 from drift_bot.core.config.github import Batch
 from drift_bot.report.model import Report, TargetReport
 
@@ -19,7 +20,7 @@ def grouping(reports: Sequence[Report], schedule: Batch) -> Grouping | None:
     projects: dict[tuple[str, str], set[str]] = defaultdict(set)
     for target in (target for report in reports for target in report.targets):
         companions = (c.moves_with for c in target.blame.culprits) if target.blame else ()
-        for name in set(target.culprits).union(*companions) - {"python"}:
+        for name in set(target.culprits).union(*companions) - {INTERPRETER}:
             if _PACKAGE.fullmatch(name):
                 projects[_project(target)].add(name)
     if not projects:

@@ -187,3 +187,26 @@ def test_only_what_base_lacked_is_held_against_head_and_only_once():
     assert [finding.rule for finding in new_refusals(fine, refused)] == ["too-many-markers"]
     assert list(new_refusals(refusals(marked(7)), refused)) == []
     assert [finding.rule for finding in new_refusals(refused, fine)] == ["rule-mended"]
+
+
+def gpt(*messages, **fields):
+    return {"model": "gpt-5", "messages": list(messages)} | fields
+
+
+@pytest.mark.parametrize(
+    ("good", "slip"),
+    [
+        (claude(HELLO), {"messages": [user(text(""), text())]}),
+        (claude(HELLO, system=""), {"system": [text("")]}),
+        (claude(HELLO, tool_choice={"type": "auto"}), {"tool_choice": "auto"}),
+        (claude(HELLO), {"stream_options": {"include_usage": True}}),
+        (claude(HELLO, **HOUR), {"cache_control": {"type": "ephemeral", "ttl": 300}}),
+        (claude(HELLO), {"system": [text(cache_control={"type": "default"})]}),
+        (gpt(HELLO, stream=True, stream_options={}), {"stream": False}),
+        (gpt(HELLO), {"messages": [HELLO, assistant(text()) | {"tool_calls": []}]}),
+        (gpt(HELLO), {"messages": [HELLO, assistant() | {"tool_calls": [{"id": "a"}]}]}),
+        ({"model": "gpt-5", "input": [HELLO]}, {"input": [user(text())]}),
+    ],
+)
+def test_a_slip_that_reads_as_a_harmless_spelling_is_refused(good, slip):
+    assert (found(good), found(good | slip)) == ([], ["malformed-request"])

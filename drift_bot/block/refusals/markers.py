@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.finding import display_json
+from drift_bot.block.refusals.malformed import objects_in
 from drift_bot.block.refusals.refusal import Refusal
 from drift_bot.block.request import Request, value_at
 
@@ -34,6 +35,10 @@ def marker_refusals(request: Request) -> Iterator[Refusal]:
         if what := _uncacheable(item.value):
             yield _misplaced(f"a cache marker on {what}", item)
     automatic = _Item("the top level", request.body)
+    for item in (*marked, automatic):
+        if _is_unknown(item.value.get("cache_control")):
+            problem = "a cache marker of an unknown type or lifetime"
+            yield Refusal("malformed-request", problem, value=display_json(item.place))
     if automatic.marker:
         if _is_bedrock_runtime(request):
             yield _misplaced("a top-level cache marker on bedrock-runtime", automatic)
@@ -72,8 +77,16 @@ def _items(request: Request) -> list[_Item]:
 
 
 def _listed(place: str, values: Json) -> list[_Item]:
-    members = enumerate(values if isinstance(values, list) else ())
-    return [_Item(f"{place}[{index}]", each) for index, each in members if isinstance(each, dict)]
+    return [_Item(*found) for found in objects_in(place, values)]
+
+
+def _is_unknown(marker: Json) -> bool:
+    known = value_at(marker, "type") == "ephemeral" and value_at(marker, "ttl") in (
+        None,
+        "5m",
+        "1h",
+    )
+    return bool(marker) and not known
 
 
 def _uncacheable(value: dict[str, Json]) -> str | None:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import product
 
 from drift_bot.block.finding import display_json
 from drift_bot.block.model import Block, Dialect, Tool
 from drift_bot.block.refusals import schemas, strict
+from drift_bot.block.refusals.malformed import malformed
 from drift_bot.block.refusals.markers import marked_messages, marker_refusals
 from drift_bot.block.refusals.providers import OWNERS, api_of, maker_of
 from drift_bot.block.refusals.refusal import Refusal
@@ -15,6 +17,7 @@ from drift_bot.block.request import Request, value_at
 from drift_bot.block.schema.document import Document
 
 _OUTPUT = "the output schema"
+_GEMINI_SETTINGS = ("generationConfig", "generation_config")
 _ONLY_LONG_RETENTION = re.compile(r"\bgpt-(5\.[5-9]|[6-9])\b")
 
 
@@ -24,7 +27,7 @@ def request_refusals(request: Request, block: Block) -> Iterator[Refusal]:
     owner = OWNERS.get(api)
     # A server that copies an API for another maker's model need not copy its rules.
     is_a_copy = api != "bedrock" and maker not in (None, owner)
-    found = [*unpaired_calls(request, api), *_settings(request)]
+    found = [*unpaired_calls(request, api), *malformed(request, api), *_settings(request)]
     for each in _output_schema(request, api, block):
         where = None if each.pointer is None else f"/output_schema{each.pointer}"
         found.append(each._replace(pointer=where))
@@ -46,8 +49,9 @@ def _settings(request: Request) -> Iterator[Refusal]:
 
 
 def _output_schema(request: Request, api: Dialect, block: Block) -> Iterator[Refusal]:
-    if typed := value_at(request.body, "generationConfig", "responseSchema"):
-        yield from schemas.outside_gemini_schema(typed)
+    for path in product(_GEMINI_SETTINGS, ("responseSchema", "response_schema")):
+        if typed := value_at(request.body, *path):
+            yield from schemas.outside_gemini_schema(typed)
     holder = value_at(request.output_schema, "json_schema") or request.output_schema
     if not isinstance(value_at(holder, "schema"), dict):
         return
