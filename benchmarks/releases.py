@@ -43,6 +43,7 @@ SERIES = {
     "pydantic-ai-slim": Series(
         "pydantic-ai-slim[anthropic]",
         "python with_pydantic_ai.py",
+        "2.58.0 2.59.0 2.60.0 2.61.0 2.62.0 2.63.0 2.64.0 2.66.0 2.68.0 "
         "2.69.0 2.71.0 2.74.0 2.75.0 2.77.0 2.78.0 2.79.0 2.80.0 2.81.0 2.82.0",
     ),
     "langchain": Series(
@@ -62,6 +63,11 @@ SERIES = {
         "python with_openai_agents.py",
         "0.22.3 0.23.1 0.24.0 0.25.0 0.26.0 0.26.2 0.27.0 0.28.0",
     ),
+    "openai-agents-0.14": Series(
+        "openai-agents",
+        "python with_openai_agents.py",
+        "0.13.4 0.13.5 0.13.6 0.14.0 0.14.1 0.14.2",
+    ),
     "strands-agents": Series(
         "strands-agents",
         "python with_strands.py",
@@ -70,7 +76,7 @@ SERIES = {
     "google-adk": Series(
         "google-adk",
         "python with_adk.py",
-        "2.14.0 2.14.1 2.15.0 2.15.1 2.16.1 2.17.1",
+        "2.9.2 2.10.0 2.11.0 2.12.0 2.13.0 2.14.0 2.14.1 2.15.0 2.15.1 2.16.1 2.17.1",
     ),
     "litellm": Series(
         "litellm",
@@ -138,6 +144,7 @@ def main(folder: Path, names: list[str]) -> None:
     totals, changes = [], []
     for name in names:
         releases = SERIES[name].releases.split()
+        package = SERIES[name].requirement
         sides = {release: kept(folder, name, release).renderings for release in releases}
         clean = 0
         for old, new in pairwise(releases):
@@ -147,10 +154,17 @@ def main(folder: Path, names: list[str]) -> None:
             messages = dict.fromkeys(each.message for each in found if each.rule not in AS_ON_BASE)
             clean += verdict == "clean"
             if messages:
-                changes.append(f"| {name} | {old} → {new} | `{verdict}` | {'; '.join(messages)} |")
+                what = "; ".join(messages)
+                changes.append(f"| {package} | {old} → {new} | `{verdict}` | {what} |")
         blocks = [rendering.block for rendering in sides[releases[-1]].blocks.values()]
         requests = sum(len(block.requests) for block in blocks)
-        cells = name, f"{releases[0]} to {releases[-1]}", len(blocks), requests, len(releases) - 1
+        cells = (
+            package,
+            f"{releases[0]} to {releases[-1]}",
+            len(blocks),
+            requests,
+            len(releases) - 1,
+        )
         totals.append(f"| {' | '.join(map(str, cells))} | {clean} |")
     print("| Package | Releases | Agents | Requests | Updates | `clean` |")
     print("|---|---|--:|--:|--:|--:|", *totals, sep="\n")

@@ -148,8 +148,8 @@ def _priced(miss: _Miss, traffic: Traffic, bill: Bill | None) -> RecurringLoss:
     if monthly is None:
         keys = "requests-per-minute and pause-share" if miss.after_pause else "requests-per-minute"
         notes.append(f"For the cost of a month, set {keys} in [traffic].")
-    note = " ".join(notes) or None
-    return structs.replace(loss, per_turn_usd=per_turn, monthly_usd=monthly, note=note)
+    joined = " ".join(notes) or None
+    return structs.replace(loss, per_turn_usd=per_turn, monthly_usd=monthly, note=joined)
 
 
 def _if_marked_note(supposed: _Miss, bill: Bill | None) -> str:
