@@ -22,7 +22,13 @@ from drift_bot.measure.pair import measure_pair
 from drift_bot.measure.scope import Scope, dependency_digest
 from drift_bot.measure.side import Measured, Measurer
 from drift_bot.measure.target_report import Difference, target_report
-from drift_bot.measure.unmet import first_few, newly_unmet, unmet_request, which_lock
+from drift_bot.measure.unmet import (
+    first_few,
+    never_installed,
+    newly_unmet,
+    unmet_request,
+    which_lock,
+)
 from drift_bot.measure.workbench import Plan
 from drift_bot.render.rendering import Rendering
 from drift_bot.report.model import Blame, DependencyEffect, Failure, Side, TargetReport
@@ -70,7 +76,7 @@ class TargetChecker:
             name = entry_name(self.measurer.name, label)
             cause, blame = causes[label], blames.get(label)
             entry = self._entry(name, base, head, difference, cause, blame, len(found))
-            notes = () if entries else tuple(self._notes(base, head, cause))
+            notes = () if entries else tuple(self._notes(base, head, scope))
             parent = self.measurer.name if label else None
             entries.append(
                 msgspec.structs.replace(entry, parent=parent, dependency_digest=digest, notes=notes)
@@ -146,15 +152,13 @@ class TargetChecker:
         settings = (self.pricing or self.config).history
         return replay(self.transcripts, found.base, found.head, settings, self.measurer.progress)
 
-    def _notes(self, base: Measured | None, head: Measured, cause: Attribution) -> Iterator[str]:
+    def _notes(self, base: Measured | None, head: Measured, scope: Scope) -> Iterator[str]:
         if head.inventory and head.inventory.unmet and not newly_unmet(base, head):
             yield stale_note(head.plan.recipe.lock, head.inventory.unmet)
         if head.inventory and head.inventory.runtime_gap and not head.error:
             yield head.inventory.runtime_gap
-        strays = stray_changes(base, head) if base and not package_changes(base, head) else ()
-        if strays and cause.cause in ("dependencies", "both"):
-            moved = first_few([f"{one.name} {one.base} → {one.head}" for one in strays])
-            yield f"Packages that are fetched outside the install moved: {moved}."
+        if base and not package_changes(base, head):
+            yield from _where_versions_moved(base, head, scope)
         missing = self.measurer.bench.repository.missing_lfs_files
         changed = head.plan.revision.changed_from(base.plan.revision) if base else frozenset()
         if pointers := sorted(missing if head.error else missing & changed):
@@ -162,6 +166,16 @@ class TargetChecker:
                 f"Git LFS could not give the content of {first_few(pointers)}. If the program "
                 "reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
             )
+
+
+def _where_versions_moved(base: Measured, head: Measured, scope: Scope) -> Iterator[str]:
+    """For a change in which no installed package moved."""
+    if strays := stray_changes(base, head):
+        moved = first_few([f"{one.name} {one.base} → {one.head}" for one in strays])
+        yield f"Packages that are fetched outside the install moved: {moved}."
+    elif names := never_installed(base, head, scope):
+        absent = first_few(names)
+        yield f"This target does not install {absent}. If it should, set `extras` or `groups`."
 
 
 def _side(side: Measured | None, rendering: Rendering | None, block: Block | None) -> Side | None:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from drift_bot.core.errors import Undetermined
+from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.ecosystems.failures import stale_lock
 from drift_bot.ecosystems.paths import is_for_development
-from drift_bot.git.revision import ancestors, parent
+from drift_bot.git.revision import parent
 from drift_bot.measure import versions
 from drift_bot.measure.scope import Scope
 from drift_bot.measure.side import Measured
@@ -46,20 +47,38 @@ def _pin_not_installed(base: Measured, head: Measured, scope: Scope) -> Undeterm
     target = head.plan.target
     if target.lock or target.install:
         return None  # the user has said what to install
-    homes = [target.folder] if head.inventory.locked else ancestors(target.folder)
     for path in sorted(scope.unread):
-        if parent(path) not in homes or is_for_development(path.rpartition("/")[2]):
+        # Where the target has a full lock, a file in another folder is another project's.
+        elsewhere = head.inventory.locked and parent(path) != target.folder
+        if elsewhere or is_for_development(path.removeprefix(f"{target.folder}/")):
             continue
-        old, new = (versions.searchable(side.plan.revision, path) or "" for side in (base, head))
-        for move in versions.moves(path, old, new):
-            name = move.name.partition("[")[0].lower().replace("_", "-")
+        for name, version in _moved_pins(base, head, path).items():
             installed = head.inventory.label(name)
             if installed and installed == base.inventory.label(name):
                 return Undetermined(
-                    f"{path} moves {name} to {move.new[0].version}, but both sides are installed "
-                    f"with {installed}. Set `lock` or `install` in the target to what you deploy."
+                    f"{path} moves {name} to {version}, but both sides are installed with "
+                    f"{installed}. Set `lock` or `install` in the target to what you deploy."
                 )
     return None
+
+
+def never_installed(base: Measured, head: Measured, scope: Scope) -> list[str]:
+    """Packages that the target's own dependency files move, and that neither side has."""
+    if not (base.inventory and head.inventory):
+        return []
+    files = scope.dependency_files & head.plan.inputs.dependency_files
+    moved = {
+        name for path in filter(names_dependencies, files) for name in _moved_pins(base, head, path)
+    }
+    return sorted(moved.difference(base.inventory.packages, head.inventory.packages))
+
+
+def _moved_pins(base: Measured, head: Measured, path: str) -> dict[str, str]:
+    old, new = (versions.searchable(side.plan.revision, path) or "" for side in (base, head))
+    return {
+        move.name.partition("[")[0].lower().replace("_", "-"): move.new[0].version
+        for move in versions.moves(path, old, new)
+    }
 
 
 def first_few(names: Sequence[str]) -> str:

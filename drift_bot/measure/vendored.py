@@ -6,9 +6,8 @@ from drift_bot.git.revision import SUBMODULE, SYMLINK, ancestors, is_within, joi
 from drift_bot.measure import versions
 from drift_bot.measure.workbench import Plan
 
-_FOLDERS = frozenset(
-    ("vendor", "vendored", "_vendor", "third_party", "third-party", "thirdparty", "3rdparty")
-)
+_PLAIN_WORDS = ("vendor", "third_party", "third-party", "thirdparty", "3rdparty")
+_FOLDERS = (*_PLAIN_WORDS, "vendored", "_vendor")
 _PACKAGED = (
     *(".whl", ".egg", ".pyz", ".jar", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst"),
     *(".so", ".dylib", ".node", ".wasm", ".min.js"),
@@ -31,7 +30,10 @@ def _is_vendored(path: str, plan: Plan) -> bool:
     entry = plan.revision.files.get(path)
     if entry is None:
         return False
-    folders = set(ancestors(parent(path))) - set(ancestors(plan.target.folder))
+    above = ancestors(plan.target.folder)
+    folders = set(ancestors(parent(path))) - set(above)
+    if parent(parent(path)) not in above and posixpath.basename(parent(path)) in _PLAIN_WORDS:
+        folders.discard(parent(path))  # as in a shop's own app/vendor/orders.py
     return (
         entry.mode == SUBMODULE
         or path.endswith(_PACKAGED)

@@ -29,8 +29,9 @@ _VERSION = r"(?P<version>[\^~v]?(?!\d{8}\b)\d[\w.+!*-]{0,80}|[0-9a-f]{12,64}\b)"
 _ASSIGNED = r"""["']?\s{0,9}[:=?]{1,2}\s{0,9}["']?"""
 _PINS = (
     re.compile(rf"{_NAME}(?:===?|~=|@|@sha256:){_VERSION}"),
-    # With spaces or a range it reads like a sentence, unless it is the whole line or string.
-    re.compile(rf"""(?:^|["']){_NAME} ?(?:==|~=|>=|<=|<|>) ?{_VERSION}(?=["',;]|\s*(?:#|$))"""),
+    # With spaces or a range it reads like a condition, unless it is the whole line or string.
+    re.compile(rf"^{_NAME} ?(?:==|~=|>=|<=|<|>) ?{_VERSION}(?=[,;]|\s*(?:#|$))"),
+    re.compile(rf"""["']{_NAME}(?: == | ~= |>=|<=)(?=\d+\.\d){_VERSION}(?=["',;])"""),
     # A container image.
     re.compile(r"(?<![\w./-])(?P<name>[\w.-]+/[\w./-]+):(?P<version>v?\d+\.\d+(?![a-z])[\w.-]*)"),
 )

@@ -144,6 +144,13 @@ def test_a_pin_that_moves_where_no_install_reads_it_is_no_pass(tmp_path):
     assert (ran.code, "Dockerfile moves kit" in ran.target["failures"][0]["message"]) == (3, True)
 
 
+def test_an_update_that_the_target_does_not_install_is_named(repo):
+    pins = repo.pins(kit="1.0")["requirements.txt"]
+    for version in ("1.0", "2.0"):
+        repo.commit({"requirements.txt": f"{pins}bystander=={version} ; os_name == 'other'"})
+    assert "does not install bystander" in repo.check().target["notes"][0]
+
+
 def test_a_remote_server_is_said_to_be_the_same_on_both_sides(tmp_path):
     url = "https://mcp.example.invalid/mcp"
     repo = KitRepo(tmp_path, {"drift-bot.toml": f"[targets.a]\nmcp = {json.dumps(url)}"})

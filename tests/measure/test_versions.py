@@ -48,6 +48,8 @@ def test_a_moved_version_is_found_and_put_back_alone(path, shape, line_end):
         ("settings.yaml", "model: gpt-4.1", "model: gpt-5.1"),
         ("tools.json", '"Needs the API 1.2.0."', '"Needs the API 1.3.0."'),
         ("pyproject.toml", 'python_version = "3.11"', 'python_version = "3.12"'),
+        ("tools.py", """'Such as "age > 18".'""", """'Such as "age > 21".'"""),
+        ("tools.py", '["n == 1", "score > 0.5"]', '["n == 2", "score > 0.7"]'),
         (".env", "TEMPERATURE=0.2", "TEMPERATURE=0.7"),
         ("pyproject.toml", "line-length = 88", "line-length = 100"),
         ("README.md", "pip install alpha==1", "pip install alpha==2"),
