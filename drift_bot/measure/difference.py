@@ -76,7 +76,7 @@ def between(
     comparison = compared(old, new)
     if comparison.verdict != "clean" and (steadier := masked_again(new, head)) != new:
         new, comparison = steadier, compared(old, steadier)
-    findings = [*comparison.findings, *_stability_findings(base, head), *_crashes(base, head)]
+    findings = [*comparison.findings, *_stability_findings(base, head), *_lost_requests(base, head)]
     if common is not None and len(old.requests) >= min(len(new.requests), 2):
         # Whether a request extends the one before it needs no counterpart on the other side.
         whole = compare_blocks(old, new, config, model).findings
@@ -117,16 +117,16 @@ def _gaps(base: Rendering, head: Rendering, common: int | None) -> tuple[str, ..
     return tuple(map(redact, gaps))
 
 
-def _crashes(base: Rendering, head: Rendering) -> list[Finding]:
-    """A crash on our script is not `broken`. A new one that loses requests is still a change."""
+def _lost_requests(base: Rendering, head: Rendering) -> list[Finding]:
+    """Failing on our script is not `broken`, but requests that head no longer sends are unseen."""
     had, has = len(base.block.requests), len(head.block.requests)
-    if has >= had or base.samples[0].crashed or not head.samples[0].crashed:
+    if has >= had or not head.samples[0].crashed:
         return []
     return [
         Finding(
             rule="conversation-fails",
             verdict="interface",
-            message="the program now fails part of the way through its conversation",
+            message="the program no longer gets as far through its conversation",
             old=display_json(had),
             new=display_json(has),
         )

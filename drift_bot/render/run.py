@@ -38,7 +38,7 @@ class Result(NamedTuple):
     cut_short: bool = False
     """The agent might have sent more requests than were recorded."""
     crashed: bool = False
-    """The program failed before its end, though it had been given ordinary answers."""
+    """It failed, fell silent or could not take a tool call. Reaching our limit does not count."""
 
 
 Results = Mapping[str, Result | DriftBotError]

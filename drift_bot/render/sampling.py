@@ -8,9 +8,9 @@ import msgspec
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
 from drift_bot.render.pairing import paired_labels
-from drift_bot.render.rendering import Render, Renderings
+from drift_bot.render.rendering import Render, Rendering, Renderings
 from drift_bot.render.scheduling import render_seeds
-from drift_bot.render.stability import are_alike, assess, worse_than
+from drift_bot.render.stability import are_alike, assess, mask_fits_all, worse_than
 
 # Any seed reorders about half of all two-string sets. Of seeds 1 to 399, this one reordered the
 # most of 40 everyday ones, such as {"asc", "desc"}: 32, alike on Python 3.11, 3.12 and 3.13.
@@ -19,7 +19,6 @@ SEEDS = (0, 212)
 # With 212, these reorder each of 50 everyday two-string sets on Python 3.11.
 _FURTHER_SEEDS = (85, 97)
 _MORE_SEEDS = (1, 2, 3, 4, 5, 6)
-_EXTRA_ROUNDS = 2
 
 
 def sample_once(tree: Tree, target: Target) -> Renderings:
@@ -29,22 +28,34 @@ def sample_once(tree: Tree, target: Target) -> Renderings:
 def sample_fully(
     tree: Tree, target: Target, *, parallel: bool, begun: Renderings | None = None
 ) -> Renderings:
-    """Both seeds. If they differ, twice more, to tell the seed's effect from every run's."""
+    """Both seeds. If they differ, more renders tell the seed's effect from every run's."""
     done = begun.renders if begun else 0
     if done >= len(SEEDS):
         assert begun
         return begun
     side = _with(begun, render_seeds(tree, target, SEEDS[done:], parallel=parallel))
-    differing = [one for one in side.blocks.values() if not are_alike(one.samples)]
-    if differing:
-        # Wait for the next second, so that a timestamp is not blamed on the hash seed.
-        time.sleep(min(1, max(0, differing[0].samples[0].finished + 1 - time.time())))
-        for _ in range(_EXTRA_ROUNDS):
-            side = _with(side, render_seeds(tree, target, SEEDS, parallel=parallel))
-    if differing and not side.stable:
+    if all(are_alike(rendering.samples) for rendering in side.blocks.values()):
+        return side
+    # Wait for the next second, so that a timestamp is not blamed on the hash seed.
+    last = max(rendering.samples[0].finished for rendering in side.blocks.values())
+    time.sleep(min(1, max(0, last + 1 - time.time())))
+    rounds: list[Sequence[int]] = [SEEDS, SEEDS]
+    if all(map(_prompt_is_steady, side.blocks.values())):
+        # Usually an id in a cache key or a turn. One more render may be enough to mask it.
+        side = _with(side, render_seeds(tree, target, SEEDS[:1], parallel=False))
+        if all(_prompt_is_steady(one) and mask_fits_all(one) for one in side.blocks.values()):
+            return side
+        rounds[0] = SEEDS[1:]
+    for seeds in rounds:
+        side = _with(side, render_seeds(tree, target, seeds, parallel=parallel))
+    if not side.stable:
         # A known instability must not shelter a new one that the first seeds happen to miss.
         side = _with(side, render_seeds(tree, target, _FURTHER_SEEDS, parallel=parallel))
     return side
+
+
+def _prompt_is_steady(rendering: Rendering) -> bool:
+    return all(one.is_remark or one.part == "settings" for one in rendering.instabilities)
 
 
 def sample_more_seeds(tree: Tree, target: Target, begun: Renderings) -> Renderings:

@@ -64,6 +64,13 @@ def masked_again(block: Block, head: Rendering) -> Block:
     return replace(_mask(head.samples), dates=set())(block, head.samples[0].when)
 
 
+def mask_fits_all(rendering: Rendering) -> bool:
+    """Whether the masks leave no difference between the samples."""
+    mask = _mask(rendering.samples)
+    first, *others = (mask(sample.block(), sample.when) for sample in rendering.samples)
+    return all(block == first for block in others)
+
+
 def are_alike(samples: Iterable[Sample]) -> bool:
     return len(set(map(_compared, samples))) == 1
 

@@ -46,7 +46,7 @@ def test_a_loop_that_ignores_the_name_or_dies_of_it_is_run_again_without_a_call(
     assert ran(tmp_path) == ""
     assert lengths(samples) == {"": 1, "write-the-reply": 1}
     assert "No tool call was played" in samples[""].gaps[0]
-    assert not samples[""].crashed
+    assert samples[""].crashed
 
 
 def test_a_tool_cannot_reach_a_service_after_an_invalid_call(tmp_path):

@@ -158,3 +158,10 @@ def test_an_agent_that_gains_its_first_tools_gets_a_block_with_them(tmp_path):
     for tools in ("", "a"):
         talk.ask('Your internal name is "desk".', tools, HI)
     assert [agent.has_tools for agent in talk.play.progress.agents] == [False, True]
+
+
+def test_a_schema_in_geminis_dialect_and_litellms_spelling(tmp_path):
+    schema = {"type": "OBJECT", "properties": {"n": {"type": "INTEGER"}}, "required": ["n"]}
+    settings = {"response_mime_type": "application/json", "response_schema": schema}
+    answer = Talk(tmp_path).ask("Help.", "a", HI, generationConfig=settings)
+    assert type(json.loads(answer.text)["n"]) is int

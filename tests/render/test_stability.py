@@ -160,7 +160,8 @@ def test_a_side_that_is_begun_is_not_rendered_again_under_the_first_seed(tmp_pat
 )
 def test_reaching_outside_the_tree_is_noted(tmp_path, setup, outside):
     (file := tmp_path / "elsewhere").touch()
-    source = f"import os, socket\nLOCAL = ('127.0.0.1', 0)\n{setup.format(file=str(file))}\nit = [{TOOL}]"
+    setup = setup.format(file=str(file))
+    source = f"import os, socket\nLOCAL = ('127.0.0.1', 0)\n{setup}\nit = [{TOOL}]"
     tree = make_tree(tmp_path / "tree", {"app.py": source})
     assert sample_once(tree, target("import", "app:it")).reached_outside == outside
 
@@ -181,3 +182,10 @@ const server = net.createServer().listen({port}, "127.0.0.1", () => {{
 """
     found = render_all(tmp_path, "command", "node app.cjs", {"app.cjs": script})
     assert (found.isolated, found.reached_outside) == (isolated, not isolated)
+
+
+def test_a_random_cache_key_takes_one_more_render_and_not_six(tmp_path):
+    body = f"dict(model='gpt-5', messages=[], tools=[{TOOL}], prompt_cache_key=uuid.uuid4().hex)"
+    tree = make_tree(tmp_path, {"app.py": f"import uuid\nit = {body}"})
+    found = sample_fully(tree, target("import", "app:it"), parallel=False)
+    assert (causes(found.blocks[""]), found.renders) == ([("random-id", True)], 3)

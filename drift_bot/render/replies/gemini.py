@@ -14,7 +14,7 @@ def generate_content(request: Request, answer: Answer, streamed: bool) -> Reply:
     if call := answer.call:
         made = {"id": answer.call_id, "name": call.name, "args": call.arguments}
         parts.append({"functionCall": made})
-    thinking = _camel_keys(_camel_keys(request.body.get("generationConfig")).get("thinkingConfig"))
+    thinking = _camel_keys(generation_settings(request).get("thinkingConfig"))
     if answer.may_reason and thinking and thinking.get("thinkingBudget") != 0:
         parts[-1]["thoughtSignature"] = SIGNATURE
         if thinking.get("includeThoughts"):
@@ -26,6 +26,11 @@ def generate_content(request: Request, answer: Answer, streamed: bool) -> Reply:
         "responseId": answer.id("resp"),
     }
     return wire.server_sent([document]) if streamed else wire.plain(document)
+
+
+def generation_settings(request: Request) -> dict[str, Json]:
+    """By camel-case name, though LiteLLM sends some in snake case."""
+    return _camel_keys(_camel_keys(request.body).get("generationConfig"))
 
 
 def _camel_keys(value: Json) -> dict[str, Json]:

@@ -3,6 +3,7 @@
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Tool
 from drift_bot.block.request import Request, value_at
+from drift_bot.render.replies.gemini import generation_settings
 
 _STEPS = 200_000
 _SCHEMA_PATHS = (("json_schema", "schema"), ("schema",), ("structure", "jsonSchema", "schema"))
@@ -34,21 +35,21 @@ def valid_arguments(tool: Tool, booleans: bool = True) -> dict[str, Json] | None
 
 
 def wants_json(request: Request) -> bool:
-    wanted = request.output_schema
-    mime_type = value_at(request.body, "generationConfig", "responseMimeType")
-    return wanted is not None or mime_type == "application/json"
+    mime_type = generation_settings(request).get("responseMimeType")
+    return request.output_schema is not None or mime_type == "application/json"
 
 
 def structured_answer(request: Request, booleans: bool) -> Json:
-    wanted = request.output_schema
-    schemas = (value_at(wanted, *path) for path in _SCHEMA_PATHS)
-    schema = next((found for found in schemas if isinstance(found, dict)), None)
-    # Gemini gives the schema bare, and in an older dialect under one key.
-    if schema is None and "generationConfig" in request.body:
-        schema = wanted
-    if not isinstance(schema, dict):
+    settings = generation_settings(request)
+    older = settings.get("responseSchema")  # in Gemini's own dialect
+    candidates = (
+        older,
+        settings.get("responseJsonSchema"),
+        *(value_at(request.output_schema, *path) for path in _SCHEMA_PATHS),
+    )
+    schema = next((found for found in candidates if isinstance(found, dict)), None)
+    if schema is None:
         return {}
-    older = value_at(request.body, "generationConfig", "responseSchema") is not None
     holder = {"parameters": schema}
     tool = Tool("output", "gemini" if older else "anthropic", (), holder, holder, ("parameters",))
     return valid_value(tool, booleans) or {}

@@ -44,6 +44,11 @@ class _Attempt:
         return bool(self.error or self.stopped_for)
 
     @property
+    def gave_up(self) -> bool:
+        left_a_call = self.play.awaits_reply and not self.play.is_full
+        return self.failed or self.went_quiet or left_a_call or not self.play.style.invalid_calls
+
+    @property
     def merit(self) -> tuple[bool, int, bool]:
         return self.play.progress.has_tools, len(self.play.progress.agents), not self.failed
 
@@ -208,7 +213,7 @@ def _results(run: Run, attempts: list[_Attempt], when: RenderTime) -> Results:
                     document_of(agent.requests, when),
                     gaps=tuple(gaps.of_agent(agent, progress, play.style)),
                     cut_short=bool(ending) or agent.unanswerable or (is_last and play.awaits_reply),
-                    crashed=attempt.failed and not play.awaits_refusal,
+                    crashed=attempt.gave_up,
                 )
         last = play.last_agent if play.last_agent in found else list(found)[-1]
         found[last] = _with_gaps(found[last], ending)
