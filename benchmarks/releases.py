@@ -43,7 +43,6 @@ SERIES = {
     "pydantic-ai-slim": Series(
         "pydantic-ai-slim[anthropic]",
         "python with_pydantic_ai.py",
-        "2.58.0 2.59.0 2.60.0 2.61.0 2.62.0 2.63.0 2.64.0 2.66.0 2.68.0 "
         "2.69.0 2.71.0 2.74.0 2.75.0 2.77.0 2.78.0 2.79.0 2.80.0 2.81.0 2.82.0",
     ),
     "langchain": Series(
@@ -67,6 +66,7 @@ SERIES = {
         "openai-agents",
         "python with_openai_agents.py",
         "0.13.4 0.13.5 0.13.6 0.14.0 0.14.1 0.14.2",
+        beside=("openai==2.32.0",),  # they do not start on the newest openai that they allow
     ),
     "strands-agents": Series(
         "strands-agents",

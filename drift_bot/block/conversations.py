@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block
 from drift_bot.block.prompt import PromptPart
 from drift_bot.block.request import Request, ScriptedCall
@@ -145,7 +146,7 @@ def _blanked(turns: list[PromptPart], calls: Sequence[ScriptedCall]) -> Iterator
         content = part.content
         if part.kind == "call" and call:
             by_id[part.call_id or ""] = call
-            content = {**content, "name": _SCRIPTED, "arguments": _SCRIPTED}
+            content = {**content, "name": _SCRIPTED, "arguments": _form(content.get("arguments"))}
         elif part.kind == "result" and call and not call.valid:
             content = {"output": _SCRIPTED}
         elif part.kind == "text" and mention and (found := mention.search(content["text"])):
@@ -153,3 +154,12 @@ def _blanked(turns: list[PromptPart], calls: Sequence[ScriptedCall]) -> Iterator
             line_start = content["text"].rfind("\n", 0, found.start()) + 1
             content = {"text": content["text"][:line_start] + _SCRIPTED}
         yield part if content is part.content else replace(part, content=content)
+
+
+def _form(arguments: Json) -> str:
+    """The arguments are ours, but how they are encoded is the program's doing."""
+    if arguments is None:
+        return "<missing>"
+    if not isinstance(arguments, str):
+        return "<scripted object>"
+    return "<scripted text, encoded twice>" if arguments.startswith('"') else "<scripted text>"

@@ -117,7 +117,7 @@ def test_caching_less_is_unstable_and_the_reverse_is_not(old, new, rule):
         ),
         (
             claude(**MARK),
-            claude(cache_control={"type": "ephemeral", "ttl": 300}),
+            claude(cache_control={"type": "ephemeral", "scope": "global"}),
             ("interface", ["marker-changed"]),
         ),
         (claude(**MARK), claude(**HOUR), ("interface", ["lifetime-longer", "marker-moved"])),

@@ -231,6 +231,13 @@ def test_the_result_of_a_valid_call_is_compared_and_its_arguments_are_not():
     assert (found.message, found.pointer) == ("a tool result changed", "/messages/2")
 
 
+@pytest.mark.parametrize("arguments", [None, '{"code": "a"}'])
+def test_how_our_arguments_are_sent_back_is_compared(arguments):
+    new = scripted("a")
+    new["requests"][1]["body"]["messages"][1]["content"][0]["input"] = arguments
+    assert outcome(scripted("a"), new) == ("interface", ["turn-changed"])
+
+
 def test_an_error_retold_to_the_next_agent_is_never_drift():
     def handed_over(opening, error):
         calls = [{"id": None, "name": "no_such_tool", "valid": False}]
