@@ -13,6 +13,7 @@ _DEVELOPMENT_WORDS = {
     *("dev", "devel", "develop", "development", "test", "tests", "testing", "doc", "docs", "ci"),
     *("lint", "linting", "linter", "linters", "typing", "mypy", "tox", "coverage", "e2e"),
     *("example", "examples", "benchmark", "benchmarks", "fixtures", "github", "devcontainer"),
+    *("eval", "evals", "notebook", "notebooks", "bench"),
 }
 
 

@@ -79,6 +79,11 @@ def target(**keys):
         ),
         # Whole words
         (
+            {"requirements-retrieval.txt": "", "requirements-eval.txt": ""},
+            {},
+            ("requirements", "requirements-retrieval.txt", "."),
+        ),
+        (
             {"requirements-docker.txt": "", "requirements-docs.txt": "", "devrequirements.txt": ""},
             {},
             ("requirements", "requirements-docker.txt", "."),
