@@ -22,7 +22,10 @@ _SAID_ELSEWHERE = ("head-fails", "target-new", "unstable-base", "instability-cur
 # The message, the excerpt or the stability row says more than these rules' values do.
 _SHOWN_ELSEWHERE = ("key-order", "unstable", "marker-moved")
 # These rules' values are there only to keep their digests apart.
-_EDITS_ONLY = ("prefix-broken", "prefix-not-shared", "prefix-broken-base", "prefix-mended")
+_EDITS_ONLY = (
+    *("prefix-broken", "prefix-not-shared", "prefix-broken-base", "prefix-mended"),
+    *("agent-added", "agent-gone", "server-added", "server-gone"),
+)
 _EXTRA_KEYS = "closed to extra keys"
 _POINTER_KEY = re.compile(r'[{,]"(/(?:[^"\\]|\\.)*)":')
 _CUT = re.compile(r"… [0-9a-f]{16}$")

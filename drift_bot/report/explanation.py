@@ -21,6 +21,8 @@ _BY_RULE: dict[str, _Predicate] = {
     "prefix-not-shared": ("give", "each conversation a start of its own"),
     "marker-earlier": ("end", "the cached part of each request earlier"),
     "lifetime-shorter": ("shorten", "the lifetime of the prompt cache"),
+    "no-tools": ("remove", "every tool"),
+    "conversation-fails": ("stop", "the program earlier than before"),
     "agent-gone": ("stop", "the program from reaching this agent"),
     "agent-added": ("make", "the program reach this agent"),
     "server-gone": ("remove", "this server"),

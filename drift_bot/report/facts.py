@@ -41,7 +41,7 @@ def facts(target: TargetReport) -> list[Fact]:
         "Stability": joined([_stability(target), _unstable_cost(impact)]),
         "Prompt cache": _cache(target, impact),
         "Size": _growth(impact),
-        "First difference": _divergence(target),
+        "First difference": _divergence(target) if target.head and target.head.offset_map else None,
         "Canonicalising": None if refused else _canonical(target),
     }
     return [(name, line) for name, line in rows.items() if line]

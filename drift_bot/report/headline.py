@@ -18,6 +18,7 @@ _BY_RULE: dict[tuple[Verdict, str], str] = {
     ("unstable", "marker-earlier"): "Less of each request would be cached",
     ("unstable", "lifetime-shorter"): "The prompt cache would expire sooner",
     ("interface", "may-be-refused"): "Some model providers would refuse these tools",
+    ("interface", "conversation-fails"): "The program no longer gets through its conversation",
     ("interface", "agent-gone"): "An agent is no longer reached",
     ("interface", "agent-added"): "A new agent is reached",
     ("interface", "server-added"): "A new MCP server is offered to the model",
@@ -88,9 +89,9 @@ def _by_verdict(target: TargetReport, verdict: Verdict) -> str:
 
 
 def _refusal(target: TargetReport, owner: str) -> str:
-    if not (target.head and target.head.offset_map) and not subject.sees_requests(target):
-        return f"The {owner} lists no tools"
     found = subject.leading_findings(target)
+    if any(finding.rule == "no-tools" for finding in found):
+        return f"The {owner} has lost all its tools"
     providers = dict.fromkeys(name for finding in found for name in finding.refused_by)
     who = series(providers) or "The model's provider"
     what = "tools" if all(finding.tool for finding in found) else "requests"

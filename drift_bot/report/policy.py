@@ -13,6 +13,8 @@ from drift_bot.core.config.model import Config
 from drift_bot.report.model import Commits, DependencyEffect, Report, TargetReport, Waiver
 
 _BATCHED: tuple[Verdict, ...] = ("interface", "cosmetic")
+# These are `interface` only because nothing worse is proven, so someone must look.
+_NEVER_BATCHED = ("may-be-refused", "conversation-fails", "agent-gone")
 _QUIET: tuple[Verdict, ...] = ("new", "clean")
 
 
@@ -61,8 +63,8 @@ def judged(target: TargetReport) -> DependencyEffect:
 def may_batch(target: TargetReport) -> bool:
     """Whether the change costs one deploy at most, so that a batch may release it unread."""
     effect = judged(target)
-    risks_refusal = any(finding.rule == "may-be-refused" for finding in effect.findings)
-    return effect.verdict in _BATCHED and not risks_refusal
+    is_risky = any(finding.rule in _NEVER_BATCHED for finding in effect.findings)
+    return effect.verdict in _BATCHED and not is_risky
 
 
 def acceptance_digests(report: Report, config: Config) -> frozenset[str]:

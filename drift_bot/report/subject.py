@@ -29,6 +29,7 @@ _PART_OF_RULE = {
     "misplaced-marker": "the cache markers",
     "result-without-call": "the earlier turns",
     "call-without-result": "the earlier turns",
+    "marker-changed": "the cache markers",
     "lifetime-longer": "the cache's lifetime",
 }
 VARYING_PARTS = {

@@ -102,7 +102,12 @@ APIS = {
     "chat": (
         lambda *turns: {"model": "gpt-5", "messages": list(turns)},
         lambda *ids: [
-            {"role": "assistant", "tool_calls": [{"id": i, "function": {"name": "t"}} for i in ids]}
+            {
+                "role": "assistant",
+                "tool_calls": [
+                    {"id": i, "type": "function", "function": {"name": "t"}} for i in ids
+                ],
+            }
         ],
         lambda *ids: [{"role": "tool", "tool_call_id": i, "content": ""} for i in ids],
     ),

@@ -96,6 +96,13 @@ def test_a_refusal_names_who_refuses(shown):
     assert "Anthropic would refuse the agent's requests" in text
 
 
+def test_an_agent_with_no_tools_is_not_said_to_be_refused(shown):
+    empty = finding("broken", rule="no-tools", tool=None)
+    text = shown(target("broken", head=side("1", offset_map=()), findings=(empty,)))
+    assert "The agent has lost all its tools" in text
+    assert "refuse" not in text
+
+
 def test_a_published_server_hears_of_its_users_and_not_of_a_cache(shown):
     text = shown(target(audience="published", impact=Impact(tokens_lost=900, reason="Set model.")))
     assert "worth a line in the release notes" in text

@@ -83,8 +83,9 @@ def test_a_cosmetic_change_passes_when_its_whole_cost_is_known_and_tolerated(tar
     assert outcome(*targets)[2] == 1
 
 
-def test_what_a_provider_may_refuse_is_held_and_never_waived():
-    risky = target("interface", findings=(finding("interface", rule="may-be-refused"),))
+@pytest.mark.parametrize("rule", ["may-be-refused", "conversation-fails", "agent-gone"])
+def test_a_possible_refusal_or_crash_is_held_and_never_waived(rule):
+    risky = target("interface", findings=(finding("interface", rule=rule),))
     assert not may_batch(risky)
     assert outcome(risky, security=True) == ("interface", HOLD, 1)
     assert outcome(replace(risky, fix="mends-rule")) == ("interface", HOLD, 1)
