@@ -67,12 +67,18 @@ def masked_again(block: Block, head: Rendering) -> Block:
 def mask_fits_all(rendering: Rendering) -> bool:
     """Whether the masks leave no difference between the samples."""
     mask = _mask(rendering.samples)
-    first, *others = (mask(sample.block(), sample.when) for sample in rendering.samples)
-    return all(block == first for block in others)
+    first, *others = (_sent(mask(sample.block(), sample.when)) for sample in rendering.samples)
+    return all(sent == first for sent in others)
+
+
+def _sent(block: Block) -> bytes:
+    """What the program sent. Our calls to other agents, which a block also holds, may race."""
+    requests = [[one.body, one.headers, one.host, one.path] for one in block.requests]
+    return compact([block.items, block.instructions, requests])
 
 
 def are_alike(samples: Iterable[Sample]) -> bool:
-    return len(set(map(_compared, samples))) == 1
+    return len({_sent(sample.block()) for sample in samples}) == 1
 
 
 def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
@@ -110,11 +116,6 @@ def _cause(instability: Instability) -> InstabilityCause:
 def _place(instability: Instability) -> tuple[object, ...]:
     pointer = re.sub(r"/\d+(?=/|$)", "/#", instability.pointer or "")
     return _cause(instability), instability.part, instability.tool, pointer
-
-
-def _compared(sample: Sample) -> bytes:
-    block = sample.block()
-    return sample.document.encode() if block.request else block.data + compact(block.instructions)
 
 
 def _by_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], RenderTime]]:
