@@ -118,9 +118,12 @@ def _gaps(base: Rendering, head: Rendering, common: int | None) -> tuple[str, ..
 
 
 def _lost_requests(base: Rendering, head: Rendering) -> list[Finding]:
-    """Failing on our script is not `broken`, but requests that head no longer sends are unseen."""
+    """Failing on our script is not `broken`, but head must get as far as base did."""
     had, has = len(base.block.requests), len(head.block.requests)
-    if has >= had or not head.samples[0].crashed:
+    old, new = base.samples[0], head.samples[0]
+    stops_sooner = has < had and new.gave_up
+    newly_crashes = has == had and new.crashed and not old.gave_up
+    if not (stops_sooner or newly_crashes):
         return []
     return [
         Finding(

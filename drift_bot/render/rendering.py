@@ -29,8 +29,9 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     gaps: tuple[str, ...] = ()
     remote: str | None = None
     cut_short: bool = False
+    gave_up: bool = False
     crashed: bool = False
-    """The last four are those of `run.Result`."""
+    """The last five are those of `run.Result`."""
 
     def block(self) -> Block:
         return _parsed(self.document)

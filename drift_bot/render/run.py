@@ -37,8 +37,10 @@ class Result(NamedTuple):
     """The URL of the server that listed the tools, if it is not part of the tree."""
     cut_short: bool = False
     """The agent might have sent more requests than were recorded."""
-    crashed: bool = False
+    gave_up: bool = False
     """It failed, fell silent or could not take a tool call. Reaching our limit does not count."""
+    crashed: bool = False
+    """It exited with an error, after the last request that it sent."""
 
 
 Results = Mapping[str, Result | DriftBotError]

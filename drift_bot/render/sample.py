@@ -77,6 +77,7 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
                 gaps=tuple(map(neutral, result.gaps)),
                 remote=result.remote,
                 cut_short=result.cut_short,
+                gave_up=result.gave_up,
                 crashed=result.crashed,
             )
     if fatal := errors.get(""):

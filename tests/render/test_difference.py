@@ -82,8 +82,12 @@ def test_fewer_requests_count_unless_we_cut_them_short(tmp_path):
     base = rendering("ab")
     assert rules(between(base, rendering("a"))) == ["request-count"]
     assert rules(between(base, rendering("a", cut_short=True))) == []
-    crashed = rendering("a", cut_short=True, crashed=True)
+    crashed = rendering("a", cut_short=True, gave_up=True)
     assert rules(between(base, crashed)) == ["conversation-fails"]
+    at_the_end = rendering("ab", gave_up=True, crashed=True)
+    assert rules(between(base, at_the_end)) == ["conversation-fails"]
+    assert rules(between(at_the_end, at_the_end)) == []
+    assert rules(between(base, rendering("ab", gave_up=True))) == []
 
 
 def test_servers_that_come_go_or_fail():

@@ -213,7 +213,8 @@ def _results(run: Run, attempts: list[_Attempt], when: RenderTime) -> Results:
                     document_of(agent.requests, when),
                     gaps=tuple(gaps.of_agent(agent, progress, play.style)),
                     cut_short=bool(ending) or agent.unanswerable or (is_last and play.awaits_reply),
-                    crashed=attempt.gave_up,
+                    gave_up=attempt.gave_up,
+                    crashed=is_last and isinstance(attempt.error, Broken),
                 )
         last = play.last_agent if play.last_agent in found else list(found)[-1]
         found[last] = _with_gaps(found[last], ending)
