@@ -1,4 +1,4 @@
-"""Find out what a dependency update does to an LLM agent's tool block."""
+"""Find out what a dependency update does to what an LLM agent sends its model."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from drift_bot.block.canonical import canonicalise
 
 __all__ = ["__version__", "canonicalise"]
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 
 def __getattr__(name: str) -> Any:

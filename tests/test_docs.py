@@ -100,6 +100,11 @@ def reader(tmp_path, hub):  # noqa: F811
     hub.add_repository("acme/support", files, topics=["agent"])
     for name in ("support", "billing", "search.git"):
         (repo := Repo(tmp_path / name)).commit(files)
+    support = Repo(tmp_path / "support")
+    for package in ("pydantic", "mcp"):
+        support.git("switch", "-qc", f"update/{package}")
+        support.commit({f"{package}.md": "Updated."})
+        support.git("switch", "-q", "main")
     env = {
         **os.environ,
         **hub.env(),
@@ -124,7 +129,7 @@ def test_commands(page, reader):
     assert shutil.which("drift-bot", path=env["PATH"])
     for command in commands(page):
         if command.startswith("drift-bot init"):
-            (folder / "drift-bot.toml").unlink()
+            (folder / "drift-bot.toml").unlink(missing_ok=True)
         done = subprocess.run(
             command, shell=True, cwd=folder, env=env, capture_output=True, text=True
         )

@@ -44,7 +44,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="drift-bot", message="%(prog)s %(version)s")
 def cli() -> None:
-    """Find out what a dependency update does to an LLM agent's tool block.
+    """Find out what a dependency update does to what an LLM agent sends its model.
 
     Exit codes: 0 passes, 1 fails the gate, 2 bad usage or input, 3 could not tell.
     """

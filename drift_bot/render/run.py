@@ -19,8 +19,10 @@ from drift_bot.render.probe import notes
 from drift_bot.render.stand_in import StandIn
 
 _DISK_FULL = ("No space left on device", "ENOSPC", "Disk quota exceeded")
-# What Node, pydantic and Python's exception groups print after the error itself.
-_TRAILER = re.compile(r"Node\.js v[\d.]+|\s+(at|For further information) .*|}|[\s+-]+")
+# What Node, pydantic, `json` and Python's exception groups print after the error itself.
+_TRAILER = re.compile(
+    r"Node\.js v[\d.]+|\s+(at|For further information) .*|when serializing .*|}|[\s+-]+"
+)
 _ERROR = re.compile(r"^[ |]*([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 
 

@@ -46,7 +46,7 @@ def test_a_loop_that_ignores_the_name_or_dies_of_it_is_run_again_without_a_call(
     assert ran(tmp_path) == ""
     assert lengths(samples) == {"": 1, "write-the-reply": 1}
     assert "No tool call was played" in samples[""].gaps[0]
-    assert samples[""].crashed
+    assert samples[""].gave_up
 
 
 def test_a_tool_cannot_reach_a_service_after_an_invalid_call(tmp_path):
@@ -122,7 +122,7 @@ loop(run, tools=["transfer_to_billing", "transfer_to_human", "transfer_to_sales"
 
 def test_a_crash_on_an_ordinary_answer_keeps_what_was_sent(tmp_path):
     sample = converse(tmp_path, "loop(lambda call: 'unknown')\ninput()")[""]
-    assert (len(sample.block().requests), sample.crashed) == (2, True)
+    assert (len(sample.block().requests), sample.gave_up) == (2, True)
     assert sample.gaps == (
         "After 2 requests, `python app.py` exited with code 1: EOFError: EOF when reading a line",
     )
@@ -130,7 +130,7 @@ def test_a_crash_on_an_ordinary_answer_keeps_what_was_sent(tmp_path):
 
 def test_a_program_that_never_stops_asking_is_stopped_at_the_limit(tmp_path):
     sample = converse(tmp_path, "while True: ask([])", requests=5)[""]
-    assert (len(sample.block().requests), sample.cut_short, sample.crashed) == (5, True, False)
+    assert (len(sample.block().requests), sample.cut_short, sample.gave_up) == (5, True, False)
     assert "limit of 5 requests" in sample.gaps[0]
 
 

@@ -78,7 +78,7 @@ def test_a_fleet_is_reported_and_a_second_scan_writes_nothing(hub, scan, wheels,
     assert opened == {f"acme/{name}" for name in fleet if not name.startswith("fine")}
     narrowed = Page(hub.repositories["acme/narrowed"].issues[1]["body"]).text
     assert "lib-breaking 1.0 → 2.0 changes the only tool" in narrowed
-    assert "now rejected: search(" in narrowed
+    assert "now rejects it: search(" in narrowed
     crashes = Page(hub.repositories["acme/crashes"].issues[1]["body"])
     assert crashes.live == [] and "KeyError" in crashes.text
 
