@@ -101,8 +101,9 @@ class Installed:
         ]
         env = environment.with_path(environment.program_environment(context.folder), programs)
         tree = Tree(context.folder, context.checkout, context.checkout / context.target.folder, env)
-        # Launchers go last, so that their scripts come before the real ones on PATH.
-        for part in sorted(self.parts[::-1], key=launchers.is_launched):
+        # The last to be activated is first on PATH, where launchers' scripts must be.
+        by_precedence = sorted(self.parts, key=launchers.is_launched, reverse=True)
+        for part in reversed(by_precedence):
             tree = part.activate(tree)
         return replace(tree, env={**tree.env, **context.target.env})
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from drift_bot import __version__
 from drift_bot.core.config.load import read_config
 from drift_bot.report.codec import load_report
 from drift_bot.report.views import show
@@ -49,4 +50,6 @@ def test_report(path, output_format):
 def test_diff(folder, output_format):
     options = ["--config", config_file(folder.name), "--format", output_format]
     result = run("diff", "old.json", "new.json", *options, cwd=folder)
-    assert_snapshot(result.stdout, f"diff-{folder.name}", output_format)
+    assert_snapshot(
+        result.stdout.replace(__version__, "VERSION"), f"diff-{folder.name}", output_format
+    )
