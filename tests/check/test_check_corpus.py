@@ -20,12 +20,16 @@ def test_check_gives_the_known_answer(case, tmp_path, shared_cache):
         need_program("npm")
     ran = corpus_repo(case, tmp_path / "repo").check(env={"DRIFT_BOT_CACHE": shared_cache})
     target, known = ran.target, expected(case)
+    base = target["base"]
+    rendered_once = bool(base) and base["samples"] == 1
+    if rendered_once:  # it agreed with head, whose stability was measured
+        assert (target["verdict"], base["stable"]) == ("clean", None)
     found = {
         "verdict": target["verdict"],
         "offset": target["divergence"] and target["divergence"]["offset"],
         "fingerprints": [target[side] and target[side]["fingerprint"] for side in ("base", "head")],
         "culprits": target["culprits"],
-        "stable": target["base"] and target["base"]["stable"],
+        "stable": target["head"]["stable"] if rendered_once else base and base["stable"],
     }
     assert found == {key: known[key] for key in found}, target["failures"]
     assert ran.code == (known["verdict"] != "clean")

@@ -44,19 +44,13 @@ def test_targets_on_one_lock_share_each_sides_install(tmp_path):
 
 
 def test_independent_projects_are_measured_side_by_side(tmp_path):
-    config = "".join(
-        f'[targets.{name}]\npath = "{name}"\nimport = "tools:TOOLS"\n' for name in "ab"
-    )
-    repo = KitRepo(tmp_path, {"drift-bot.toml": config})
+    """Each build waits for the other project's. Renders could not: they may have to take turns."""
+    config = ""
     for name, other in ("ab", "ba"):
-        meet = (
-            f"import os, time\nopen('{tmp_path}/{name}', 'w')\n"
-            f"while not os.path.exists('{tmp_path}/{other}'): time.sleep(0.02)\n"
-        )
-        repo.write({f"{name}/tools.py": meet + TOOLS})
+        meet = f"touch {tmp_path}/{name}; until test -e {tmp_path}/{other}; do sleep 0.02; done"
+        config += f'[targets.{name}]\npath = "{name}"\nimport = "tools:TOOLS"\nbuild = "{meet}"\n'
+    repo = KitRepo(tmp_path, {"drift-bot.toml": config, "a/tools.py": TOOLS, "b/tools.py": TOOLS})
     for version in ("1.0", HARMLESS):
-        repo.commit(
-            repo.pins("a/requirements.txt", kit=version)
-            | repo.pins("b/requirements.txt", kit=version)
-        )
-    assert repo.check().json["verdict"] == "clean"
+        a, b = (repo.pins(f"{name}/requirements.txt", kit=version) for name in "ab")
+        repo.commit(a | b)
+    assert repo.check("--install-timeout", "60").json["verdict"] == "clean"
