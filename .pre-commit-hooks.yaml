@@ -1,6 +1,6 @@
 - id: drift-bot-pin
   name: drift-bot pin --check
-  description: Fails when an agent's tool block no longer matches drift-bot.lock.
+  description: Fails when what an agent sends no longer matches drift-bot.lock.
   entry: drift-bot pin --check
   language: python
   pass_filenames: false

@@ -1,6 +1,6 @@
 """Time and peak memory of `drift-bot history` on a million distinct calls.
 
-Usage: python benchmarks/history.py [CALLS]. The targets are 60 s and 300 MB for a million.
+Usage: python benchmarks/history.py [CALLS].
 """
 
 import json

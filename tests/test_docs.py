@@ -158,3 +158,8 @@ def test_the_walkthrough_prints_what_it_shows(tmp_path):
     done = subprocess.run(["sh", "-c", script], cwd=ROOT, env=env, capture_output=True, text=True)
     for (command, shown), printed in zip(steps, done.stdout.split("<done>")[:-1], strict=True):
         assert matches(shown, printed), f"{command}\n{printed}\n{done.stderr}"
+
+
+def test_the_readme_shows_what_the_demo_prints():
+    [shown] = blocks(PAGES[0], "text")
+    assert matches(shown, (ROOT / "tests/snapshots/expected/demo.txt").read_text())
