@@ -11,6 +11,7 @@ Role = Literal["server", "agent", "consumed", "tools"]
 # Words for a program or a route that does something else than serve or chat, whatever it imports.
 _CHORES = re.compile(
     r"(?i)(?<![a-z])(smoke|e2e|tests?|verify|prod|production|deploy|release|publish|migrat\w*|seed"
+    r"|smoketests?|healthcheck|sanity|canary"
     r"|backfill|bench\w*|evals?|evaluate|ingest|cron|delete|purge|reset|cleanup|admin)(?![a-z])"
 )
 _ENTRY_WORDS = re.compile(
@@ -59,6 +60,12 @@ def is_chore_file(path: str) -> bool:
     """A package may well be called deploy_mcp, so a folder counts only by its whole name."""
     *folders, name = path.split("/")
     return is_chore(name) or any(map(_CHORES.fullmatch, folders))
+
+
+def is_side_script(path: str) -> bool:
+    """A script that calls a model is more often a check on production than the product."""
+    *folders, name = path.split("/")
+    return "scripts" in folders and not is_entry_name(name)
 
 
 def is_entry_name(name: str) -> bool:

@@ -155,12 +155,51 @@ def test_a_script_that_only_uses_an_agent_is_not_run(script):
     assert guesses(files) == [CALL_BOT]
 
 
+@pytest.mark.parametrize("name", ["scripts/check-live", "smoketest"])
+def test_a_check_that_calls_a_model_itself_is_not_run(name):
+    python = "import openai" + MAIN + "client.create(tools=[])"
+    node = "import {} from 'openai'; client.create({ tools })"
+    assert guesses({f"{name}.py": python, f"{name}.mjs": node}) == []
+
+
+@pytest.mark.parametrize(
+    ("mount", "path"),
+    [
+        ("const chat = require('./chat')\napp.use('/api/chat', chat)", "/api/chat"),
+        ("app.use('/chat/', limit(5), require('./chat'))", "/chat"),
+        ("import { r as c } from './chat.js'\nv1.use('/ask', c)\napp.use('/v1', v1)", "/v1/ask"),
+        ("import chat from './chat'\napp.route('/ask', chat)", "/ask"),
+        ("import chat from './chat'\napp.register(chat, { prefix: '/ask' })", "/ask"),
+    ],
+)
+def test_a_node_route_is_called_where_its_router_is_mounted(mount, path):
+    route = (
+        "const { generateText } = require('ai')\n"
+        "r.post('/', () => { const { text, all = [] } = req.body; ({ tools }) })\n"
+        "module.exports = r"
+    )
+    found = guesses({"server.js": f"{mount}\napp.listen(4000)", "chat.js": route})
+    request = f"""curl -fsSN http://127.0.0.1:4000{path} {JSON} '{{"text": "hi"}}'"""
+    assert found == [f"{request} <- node server.js"]
+
+
+def test_a_flask_route_has_the_prefix_that_it_is_registered_with():
+    source = (
+        "app = Flask('a')\nbp = Blueprint('b', url_prefix='/old')\n"
+        "@bp.post('/ask')\ndef ask():\n  sent = request.get_json(force=True)\n"
+        "  return bot.run_sync(sent.get('question'))\n"
+        "app.register_blueprint(bp, url_prefix='/v2')"
+    )
+    assert f"""$PORT/v2/ask {JSON} '{{"question": "hi"}}'""" in guesses({"a.py": AGENT + source})[0]
+
+
 @pytest.mark.parametrize(
     ("scripts", "build", "skipped"),
     [
         ({"build": "rm -rf dist && tsc && chmod +x dist/*.js"}, "npm run build", []),
         ({"build": "prisma migrate deploy && tsc"}, "tsc", ["prisma migrate deploy"]),
         ({"prebuild": "npm run db", "db": "knex up", "build": "tsup"}, "tsup", ["knex up"]),
+        ({"build": "tsc && cp -r dist /var/www"}, "tsc", ["cp -r dist /var/www"]),
         ({"build": "tsc; curl x"}, None, ["tsc; curl x"]),
     ],
 )

@@ -20,6 +20,10 @@ _COMPILES = re.compile(
     r"""|node -e "require\('fs'\)\.chmodSync\([\w', ./]*\)")"""
     r"( [^;|&`$]*)?"
 )
+# Such as a copy to the web server's folder, which is a deploy.
+_LEAVES_THE_CHECKOUT = re.compile(
+    r"""\b(rm|cp|mv|mkdir|chmod|rimraf|del-cli|copyfiles|cpy|cpx|echo)\b.*[ >]["']?/(?!dev/null)"""
+)
 _RUNS_A_SCRIPT = re.compile(r"(?:npm|pnpm|yarn|bun) (?:run )?([\w:.-]+)")
 _MOST_DEPTH = 5
 
@@ -35,7 +39,7 @@ def build_command(package: Package) -> tuple[str, list[str]]:
     commands, skipped = [], []
     for folder in _build_order(project, project.folder, members, set()):
         steps = list(_steps(table(_manifest(project, folder), "scripts"), "build"))
-        harmless = list(filter(_COMPILES.fullmatch, steps))
+        harmless = list(filter(_only_compiles, steps))
         skipped += [step for step in steps if step not in harmless]
         if not harmless:
             continue
@@ -44,6 +48,10 @@ def build_command(package: Package) -> tuple[str, list[str]]:
             command = f"(cd {shlex.quote(project.relative(folder))} && {command})"
         commands.append(command)
     return " && ".join(commands), skipped
+
+
+def _only_compiles(step: str) -> bool:
+    return bool(_COMPILES.fullmatch(step)) and not _LEAVES_THE_CHECKOUT.search(step)
 
 
 def _steps(scripts: dict[str, Any], name: str, depth: int = 0) -> Iterator[str]:

@@ -55,12 +55,15 @@ class Package:
         loaded = [start]
         for file in loaded:
             for specifier in _IMPORT.findall(self.texts[file]):
-                folders = [parent(file)] if specifier[0] == "." else ["src", "."]
-                path = specifier if specifier[0] == "." else specifier[2:]
-                found = filter(None, (self._file_at(join(folder, path)) for folder in folders))
-                if (other := next(found, None)) and other not in loaded:
+                if (other := self.resolve(file, specifier)) and other not in loaded:
                     loaded.append(other)
         return loaded
+
+    def resolve(self, file: str, specifier: str) -> str | None:
+        """The package's own file that an import in `file` names."""
+        if specifier.startswith(("@/", "~/")):
+            return self._file_at(join("src", specifier[2:])) or self._file_at(specifier[2:])
+        return self._file_at(join(parent(file), specifier)) if specifier[0] == "." else None
 
     def programs(self, starts: list[str]) -> Iterator[Program]:
         """The package's own entry points, then `starts`: files whose text shows that they start."""

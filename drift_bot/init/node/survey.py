@@ -19,12 +19,14 @@ from drift_bot.init.candidate import (
     is_chore,
     is_chore_file,
     is_entry_name,
+    is_side_script,
     post,
     prompted,
     quoted,
 )
 from drift_bot.init.node.build import build_command
-from drift_bot.init.node.package import Package
+from drift_bot.init.node.package import Package, Program
+from drift_bot.init.node.routes import post_routes
 from drift_bot.init.project import Project
 
 _MCP_SDK = re.compile(
@@ -45,11 +47,10 @@ _TOOL_NAME = re.compile(
     r"""|(?:addTool|\btool)\(\{\s*name:\s*["']([\w.-]+)["']"""
     r"""|(\w+): tool\(\{(?!\s*name)"""
 )
-_ROUTE = re.compile(
-    r"""\.(?:post|all)\(\s*["'`](/[^"'`]*)["'`]|(?:pathname|url) [=!]==? ["'](/[^"']*)"""
-)
 _BODY_FIELDS = re.compile(
-    r"\{([\w\s,]+)\}[^;]{0,200}?=\s*(?:await )?[\w.]*(?:\.body|\.json\b)|body\.(\w+)"
+    r"""\{([\w\s,=\[\]"']+)\}\s*(?::[^=]{0,200})?=\s*"""
+    r"(?:[\w.]*\()?(?:await )?[\w.]*(?:\.body|\.json\b)"
+    r"|body\??\.(\w+)"
 )
 _NEXT_ROUTE = re.compile(r"(?:src/)?(?:app(/.*)/route|pages(/api/.*?)(?:/index)?)\.[jt]sx?")
 _EXPORT = r"export const (\w+)(?::[^=]+)? = "
@@ -108,7 +109,7 @@ def _server_candidates(package: Package, servers: dict[str, Definition]) -> Iter
     ]
     for program in package.programs(starts):
         if shows := _shown(program.files, servers):
-            for keys in _server_keys(program.command, package.text_of(program.files)):
+            for keys in _server_keys(package, program):
                 yield Candidate("server", keys, shows)
     for path, files in _next_routes(package):
         if shows := _shown(files, servers):
@@ -120,15 +121,16 @@ def _server_candidates(package: Package, servers: dict[str, Definition]) -> Iter
             yield Candidate("server", keys, frozenset([server]))
 
 
-def _server_keys(command: str, text: str) -> Iterator[dict[str, Any]]:
+def _server_keys(package: Package, program: Program) -> Iterator[dict[str, Any]]:
+    command, text = program.command, package.text_of(program.files)
     serves_http = _SERVES_HTTP.search(text)
     if _SERVES_STDIO.search(text) or not (serves_http or _LISTENS.search(text)):
         yield {"mcp": launch.with_transport(command, text, "stdio")}
     if serves_http:
         command = launch.with_transport(command, text, launch.http_transport_name(text))
-        paths = ["".join(groups) for groups in _ROUTE.findall(text)]
-        paths += re.findall(r"""["'](/[\w/-]*mcp/?)["']""", text)
+        paths = [route.path for route in post_routes(package, program.files)]
         named = [path for path in paths if "mcp" in path]
+        named = named or re.findall(r"""["'](/[\w/-]*mcp/?)["']""", text)
         path = min(named, key=len, default="/" if paths == ["/"] else "/mcp")
         usual_port = 8080 if "httpStream" in text else _USUAL_PORT
         yield launch.http_server_keys(launch.listener(command, text, usual_port), path, text)
@@ -161,17 +163,30 @@ def _agent_candidates(package: Package, agents: dict[str, Definition]) -> Iterat
         file
         for file, text in package.texts.items()
         if file in agents or (_LISTENS.search(text) and is_entry_name(file))
-        if not re.search(r"(?m)^export (?!default \{)", text) and not _NEXT_ROUTE.fullmatch(file)
+        if not is_side_script(file)
+        if not _is_library(text) and not _NEXT_ROUTE.fullmatch(file)
     ]
     for program in package.programs(starts):
         if shows := _shown(program.files, agents):
-            for keys in _agent_keys(program.command, package.text_of(program.files)):
+            for keys in _agent_keys(package, program, agents):
                 yield Candidate("agent", keys, shows)
 
 
-def _agent_keys(command: str, text: str) -> Iterator[dict[str, Any]]:
+def _is_library(text: str) -> bool:
+    if re.search(r"(?m)^export (?!default \{)", text):
+        return True
+    starts = "require.main" in text or _LISTENS.search(text)
+    return bool(re.search(r"(?m)^(module\.)?exports\b", text)) and not starts
+
+
+def _agent_keys(
+    package: Package, program: Program, agents: dict[str, Definition]
+) -> Iterator[dict[str, Any]]:
+    command, text = program.command, package.text_of(program.files)
     if _LISTENS.search(text):
-        for path in ("".join(groups) for groups in _ROUTE.findall(text)):
+        routes = list(post_routes(package, program.files))
+        routes.sort(key=lambda route: not _shown(package.loaded_by(route.file), agents))
+        for path, _ in routes:
             if CHAT_ROUTE.search(path) and not is_chore(path):
                 yield _route_keys(launch.listener(command, text, _USUAL_PORT), path, text)
     elif not _SERVES_STDIO.search(text):

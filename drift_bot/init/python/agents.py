@@ -12,6 +12,7 @@ from drift_bot.init.candidate import (
     Definition,
     is_chore,
     is_chore_file,
+    is_side_script,
     post,
     prompted,
     quoted,
@@ -98,6 +99,8 @@ def candidates(
     for keys, reached in _routes(code, manifest, agents):
         found.append(Candidate("agent", keys, shown(reached)))
     for program in programs(code, manifest, agents):
+        if is_side_script(program.reached[0].module.file):
+            continue
         if not re.search(r"uvicorn|app\.run\(|FastMCP|MCPServer\(|mcp\.run", program.text):
             command = prompted(
                 program.command,

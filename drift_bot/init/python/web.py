@@ -27,7 +27,8 @@ _INCLUDES = ("include_router", "register_blueprint")
 _PREFIXES = ("prefix", "url_prefix")
 # Parameters that the framework supplies, and that are no part of the body or the query.
 _SUPPLIED = re.compile(r"\b(Depends|Security|Header|Cookie|Request|Response|BackgroundTasks)\b")
-_KEY_READ = re.compile(r"(?:body|data|payload|json\w*(?:\(\))?\)?)(?:\[|\.get\()'(\w+)'")
+_BODY = r"body|data|payload|json\w*(?:\([\w=, ]*\))?\)?"
+_BODY_VARIABLE = re.compile(r"(\w+)(?:: [^=\n]+)? = (?:await )?\w+\.(?:get_)?json\b")
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,10 @@ def _prefix(code: Code, modules: list[Module], router: Symbol | None, depth: int
             is_include = last_name(call) in _INCLUDES and call.args
             if is_include and code.resolve(module, call.args[0]) is router:
                 above = _prefix(code, modules, code.resolve(module, call), depth + 1)
-                return above + constant_text(code, module, keyword(call, *_PREFIXES)) + own
+                # Flask's prefix replaces the blueprint's own, and FastAPI's goes before it.
+                if replacement := keyword(call, "url_prefix"):
+                    return above + constant_text(code, module, replacement)
+                return above + constant_text(code, module, keyword(call, "prefix")) + own
     return own
 
 
@@ -144,10 +148,15 @@ def request_for(code: Code, route: Route) -> tuple[str, object]:
     if not body:
         body = {
             key: [values.USER_TURN] if key == "messages" else values.text_for(key)
-            for key in _KEY_READ.findall(source)
+            for key in _keys_read(source)
             if PROMPT_FIELD.fullmatch(key) or f"['{key}']" in source
         }
     return f"?{urlencode(query)}" if query else "", body
+
+
+def _keys_read(source: str) -> list[str]:
+    holders = "|".join([_BODY, *_BODY_VARIABLE.findall(source)])
+    return re.findall(rf"(?:{holders})(?:\[|\.get\()'(\w+)'", source)
 
 
 def _parameters(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:
