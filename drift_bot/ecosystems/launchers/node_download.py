@@ -74,7 +74,7 @@ class NodeDownload:
         return f'PATH={path}:"$PATH" exec {shlex.join(command)} "$@"'
 
     def _own_program(self) -> str:
-        """https://docs.npmjs.com/cli/commands/npm-exec#description"""
+        """As `npm help exec` describes it."""
         name = self.names()[0]
         manifest = packages.PackageCopy(name, self._root / "node_modules" / name).manifest
         unscoped = str(manifest.get("name", name)).rpartition("/")[2]

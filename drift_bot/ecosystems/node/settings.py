@@ -20,7 +20,7 @@ AS_INSTALLED = {
 def with_unset_variables(context: InstallContext, env: Mapping[str, str]) -> dict[str, str]:
     """Yarn will not start, and pnpm drops the whole file, if a `${NPM_TOKEN}` in it is unset.
 
-    https://yarnpkg.com/configuration/yarnrc
+    Yarn's manual has the syntax, under .yarnrc.yml.
     """
     folders = {*ancestors(context.target.folder), context.recipe.root}
     texts = (context.revision.text(join(at, name)) for at in folders for name in _WITH_VARIABLES)
