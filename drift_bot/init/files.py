@@ -27,15 +27,8 @@ _NODE_LINE = r"(?m)^( *)# (?=.*(setup-node|node-version))"
 
 
 def new_config(targets: Mapping[str, Mapping[str, Any]]) -> str:
-    """Only the Python goes to [defaults]: a target that is added later must not inherit a gate."""
-    tables = {name: dict(keys) for name, keys in targets.items()}
-    pythons = [keys["python"] for keys in tables.values() if "python" in keys]
-    document: dict[str, Any] = {}
-    if len(pythons) == len(tables) > 1 and len(set(pythons)) == 1:
-        document["defaults"] = {"python": pythons[0]}
-        for keys in tables.values():
-            del keys["python"]
-    document["targets"] = {name: _table(keys) for name, keys in tables.items()}
+    """Nothing goes to [defaults], where it would overrule a project that is added later."""
+    document = {"targets": {name: _table(keys) for name, keys in targets.items()}}
     return _HEADER + tomlkit.dumps(document)
 
 

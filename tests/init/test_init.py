@@ -267,7 +267,10 @@ def test_a_monorepo_with_two_locks_in_one_project_and_a_project_that_fails(repo)
         "b-pylock": "pylock.toml",
         "b-requirements": "requirements.txt",
     }
-    assert "python" in tomllib.loads((repo.path / "drift-bot.toml").read_text())["defaults"]
+    # A default would overrule the .python-version of a project that a later run adds.
+    config = tomllib.loads((repo.path / "drift-bot.toml").read_text())
+    assert "defaults" not in config
+    assert all("python" in keys for keys in config["targets"].values())
     assert "Each lock file has a target" in said
     assert "import `tools:TOOLS` in c: exited with code 1" in said
 
