@@ -15,6 +15,7 @@ from drift_bot.report.phrases import clipped
 
 # An exception's own line. Notes, stack frames and a server's farewell may all follow it.
 _ERROR_LINE = re.compile(r"(?m)^[ |]*([\w.]*(?:Error|Exception|Exit)\b(?: \[\w+\])?:.*)")
+_CURL_STATUS = re.compile(r"curl: \(22\).*")
 _LONGEST_CAUSE = 300
 _LONGEST_COMMAND = 80
 
@@ -84,7 +85,10 @@ class FailedGuess:
 
     @property
     def wanted_network(self) -> bool:
-        return outside_cause(self.failed.output) == "the network"
+        output = self.failed.output
+        if self.target.serve:
+            output = _CURL_STATUS.sub("", output)  # that answer came from the project's own server
+        return outside_cause(output) == "the network"
 
 
 def describe(target: Target) -> str:

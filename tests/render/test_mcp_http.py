@@ -133,6 +133,12 @@ def test_a_server_that_fails_is_broken_with_what_it_said(tmp_path):
     assert "Listening on" in caught.value.output
 
 
+def test_a_client_that_fails_does_not_hide_what_the_server_said(tmp_path):
+    with pytest.raises(Broken) as caught:
+        render(tmp_path, "command", "echo 500 >&2; exit 22", program("http_server.py"), serve=SERVE)
+    assert caught.value.output.startswith("500\nListening on")
+
+
 def test_a_server_that_ignores_the_port_is_told_so(tmp_path, monkeypatch):
     monkeypatch.setattr(serve, "_OTHER_PORT_SECONDS", 0)
     port = free_port()

@@ -13,8 +13,8 @@ _ADVICE = ". If it prints anything else, have it write the tools to the file $DR
 def read(run: Run) -> Result:
     with serving(run), run.start() as child:
         finished = cast(Finished, child.wait())
-    if finished.code:
-        raise run.ended(finished, "")
+        if finished.code:
+            raise run.ended(finished, "")
     if run.out_file.is_file():
         return run.read_out_file(finished.output)
     if not finished.stdout.strip():

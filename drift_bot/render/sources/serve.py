@@ -78,7 +78,9 @@ def serving(run: Run) -> Iterator[Child | None]:
                     yield server
             except DriftBotError as error:
                 server.wait(until=_after(_LAST_WORDS_SECONDS))
-                raise type(error)(error.message, error.output or server.output) from error
+                # A client such as curl knows only the status. The cause is in the server's log.
+                output = "\n".join(filter(None, [error.output, server.output]))
+                raise type(error)(error.message, output) from error
 
 
 def _after(seconds: float) -> Callable[[], bool]:
