@@ -14,6 +14,8 @@ from tests.conversation.bodies import MARK, claude, dialogue
 from tests.support.cli import ROOT
 from tests.support.repos import Repo
 
+pytestmark = pytest.mark.slow
+
 TOOLS = [tool(name="café"), tool(name="refund")]
 EDITED = [TOOLS[0], tool(obj(x=INTEGER), "refund")]
 FORMAT_1 = (ROOT / "tests" / "block" / "data" / "pins-1.json").read_bytes()

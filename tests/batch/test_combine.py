@@ -8,6 +8,8 @@ from drift_bot.core.config.load import local_config
 from tests.support.cli import drift_bot
 from tests.support.kit import BREAKING, COSMETIC, KitRepo
 
+pytestmark = pytest.mark.slow
+
 
 def pinned(repo, **versions):
     return repo.pins(**versions)

@@ -1,7 +1,11 @@
 """Blame on real mixed trees."""
 
+import pytest
+
 from tests.support.kit import CONFIG, KitRepo
 from tests.support.wheels import wheel
+
+pytestmark = pytest.mark.slow
 
 
 def grouped(tmp_path, names, description, config=CONFIG, loaded=None, needs=None, tool=None):

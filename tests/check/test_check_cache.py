@@ -26,6 +26,8 @@ from tests.support.kit import (
 from tests.support.repos import LAST_COMMIT
 from tests.support.wheels import wheel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def repo(tmp_path):

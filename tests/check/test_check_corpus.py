@@ -5,6 +5,8 @@ import pytest
 from tests.support.optional import need_program, need_python
 from tests.support.repos import CASES, CORPUS, corpus_repo, expected
 
+pytestmark = pytest.mark.registry
+
 
 @pytest.fixture(scope="module")
 def shared_cache(tmp_path_factory):

@@ -15,6 +15,8 @@ from tests.support.kit import BREAKING, COSMETIC, KitRepo, package_index
 from tests.support.optional import missing, need_program
 from tests.support.repos import LAST_COMMIT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def repo(tmp_path):

@@ -11,6 +11,8 @@ from tests.support.optional import need_program
 from tests.support.repos import Repo
 from tests.support.wheels import wheel
 
+pytestmark = pytest.mark.slow
+
 PRINTS_TOOLS = """
 const tool = { name: "t", description: require("words").word, input_schema: { type: "object" } };
 console.log(JSON.stringify([{ ...tool, name: tool.name + process.argv.slice(2).join("_") }]));

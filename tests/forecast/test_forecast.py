@@ -14,6 +14,8 @@ from tests.support.optional import need_python
 from tests.support.repos import corpus_repo
 from tests.support.wheels import offline, wheel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def repo(tmp_path):

@@ -10,6 +10,8 @@ from drift_bot.render.stability import masked
 from tests.render.trees import TOOL, make_tree, render_all, target
 from tests.support.optional import need_program
 
+pytestmark = pytest.mark.slow
+
 both_ways = pytest.mark.parametrize("parallel", [True, False], ids=["parallel", "in-turn"])
 
 
