@@ -7,7 +7,7 @@ import msgspec
 InstabilityCause = Literal[
     "set-order", "timestamp", "random-id", "unknown", "date", "working-folder", "commit-id"
 ]
-VaryingPart = Literal["tools", "system", "settings", "instructions", "turns"]
+VaryingPart = Literal["tools", "system", "settings", "instructions"]
 
 
 class Instability(msgspec.Struct, frozen=True, kw_only=True):

@@ -118,7 +118,7 @@ def _inherited(base: Side, head: Side) -> Line:
 
 def _place(instability: Instability) -> Line:
     cause = _CAUSES[instability.cause][0]
-    if instability.part in ("system", "instructions", "turns"):
+    if instability.part in ("system", "instructions"):
         return format_line("{} in {}", cause, subject.VARYING_PARTS[instability.part])
     where = place(instability.pointer or "")
     tool = instability.tool and format_line("in {}", Code(instability.tool))

@@ -37,7 +37,6 @@ VARYING_PARTS = {
     "system": "the system prompt",
     "settings": "the request's settings",
     "instructions": "the server's instructions",
-    "turns": "the turns",
 }
 
 
