@@ -54,6 +54,6 @@ def entries_of(target: str, measured: "Measured") -> dict[str, tuple[Block, Side
 
     entries = {}
     for label, rendering in measured.renderings.blocks.items() if measured.renderings else ():
-        block = masked(rendering.block, rendering)
+        block = masked(rendering)
         entries[entry_name(target, label)] = block, side_of(measured, rendering, block)
     return entries

@@ -160,7 +160,7 @@ def _finding(rule: str, verdict: Verdict, message: str, place: Instability) -> F
 
 
 def _unpaired(base: Rendering | None, head: Rendering | None, *findings: Finding) -> Difference:
-    old, new = (masked(side.block, side) if side else None for side in (base, head))
+    old, new = (masked(side) if side else None for side in (base, head))
     return Difference(
         worst(finding.verdict for finding in findings),
         findings,
@@ -185,7 +185,7 @@ def _presence(label: str, base: Rendering | None, head: Rendering | None) -> Fin
     else:
         rule, message, verdict = "server-gone", "this server is gone, with its tools", "breaking"
     # The fingerprint binds an acceptance to these tools.
-    value = display_json([label, masked(only.block, only).fingerprint])
+    value = display_json([label, masked(only).fingerprint])
     old, new = (value, None) if base else (None, value)
     return Finding(rule=rule, verdict=verdict, message=message, old=old, new=new)
 

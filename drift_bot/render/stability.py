@@ -41,9 +41,9 @@ def assess(samples: Sequence[Sample]) -> Rendering:
     )
 
 
-def masked(block: Block, by: Rendering) -> Block:
-    """`by`'s own block, without the values that differ between its runs under one hash seed."""
-    return _mask(by.samples)(block, by.samples[0].when)
+def masked(rendering: Rendering) -> Block:
+    """The block, without the values that differ between its runs under one hash seed."""
+    return _mask(rendering.samples)(rendering.block, rendering.samples[0].when)
 
 
 def masked_pair(base: Rendering, head: Rendering) -> tuple[Block, Block]:
@@ -53,7 +53,7 @@ def masked_pair(base: Rendering, head: Rendering) -> tuple[Block, Block]:
         _mask(head.samples).others
     )
     when = replace(sample.when, shows_clock=ticks)
-    return masked(base.block, base), _mask(base.samples)(sample.block(), when)
+    return masked(base), _mask(base.samples)(sample.block(), when)
 
 
 def masked_again(block: Block, head: Rendering) -> Block:

@@ -244,7 +244,7 @@ def test_todays_date_in_any_zone_passes_midnight(hours):
 def test_todays_date_is_blanked_beside_the_tools_so_that_a_pin_outlives_the_day():
     def digest(now):
         rendering = side(lambda at, _: request(f"Today is {at:%F}."), 2, now)
-        return whole_digest(masked(rendering.block, rendering))
+        return whole_digest(masked(rendering))
 
     assert digest(NOW) == digest(NOW + timedelta(days=9))
 

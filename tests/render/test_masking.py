@@ -45,7 +45,7 @@ def as_head(base, document, delay=timedelta()):
 
 
 def same(base, document, delay=timedelta()):
-    old, new = masked(base.block, base), as_head(base, document, delay)
+    old, new = masked(base), as_head(base, document, delay)
     return old.data == new.data and (not old.request or old.request.system == new.request.system)
 
 
@@ -91,6 +91,31 @@ def test_a_timestamp_is_masked_whole_and_its_neighbours_are_not(clock, count):
         assert same(base, [tool(later)], delay)
         for old, new in ("20 rows", "25 rows"), ("2020-", "2021-"), ("30 s", "3 s"), ("; ", " ; "):
             assert not same(base, [tool(later.replace(old, new, 1))], delay)
+
+
+@pytest.mark.parametrize("clock", CLOCKS.values(), ids=CLOCKS)
+def test_a_clock_is_masked_however_long_the_renders_take(clock):
+    rng = random.Random(7)
+
+    def slow_side(start):
+        samples = []
+        for seed in SEEDS * 3:
+            read, finished = (start + timedelta(seconds=n) for n in sorted(seconds(2)))
+            document = json.dumps([tool(f"It is now {clock(read)}.")])
+            times = {"started": start.timestamp(), "finished": finished.timestamp()}
+            samples.append(Sample(document=document, seed=seed, **times))
+            start = finished
+        return assess(samples)
+
+    def seconds(count):
+        return [rng.uniform(0, 40) for _ in range(count)]
+
+    for _ in range(10):
+        morning = NOW.replace(hour=9) + timedelta(seconds=rng.uniform(0, 3600))
+        base, head = slow_side(morning), slow_side(morning + timedelta(seconds=sum(seconds(9))))
+        old, new = masked_pair(base, head)
+        assert old.data == new.data
+        assert worse_than(head, base) == ()
 
 
 def letters(alphabet, length):
@@ -257,7 +282,7 @@ def test_a_tool_that_comes_and_goes_is_unstable_and_never_masked():
 def test_a_fixed_example_is_stable_and_the_block_is_returned_itself(text):
     base = side(lambda *_: [tool(text)], count=2)
     assert (base.stable, base.instabilities) == (True, ())
-    assert masked(base.block, base) is base.block
+    assert masked(base) is base.block
 
 
 @pytest.mark.parametrize(
@@ -321,4 +346,5 @@ def test_samples_that_differ_in_any_way_are_unstable_and_can_be_masked():
         assert base.stable or base.instabilities
         for one in (*samples, variant()):
             names = sorted(listed.name for listed in one.block().tools)
-            assert sorted(listed.name for listed in masked(one.block(), base).tools) == names
+            _, head = masked_pair(base, assess([one]))
+            assert sorted(listed.name for listed in head.tools) == names

@@ -1,4 +1,5 @@
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.render.rendering import Renderings
 from drift_bot.render.sampling import agree, sample_fully, sample_more_seeds, sample_once
-from drift_bot.render.stability import masked
+from drift_bot.render.stability import masked, masked_pair
 from tests.render.trees import TOOL, make_tree, render_all, target
 from tests.support.optional import need_program
 
@@ -24,6 +25,11 @@ it = [{{"name": "a", "description": {description}, "input_schema": {{}}}}]
 """
     tree = make_tree(root, {"app.py": source}, env=keys.get("env"))
     return sample_fully(tree, target("import", "app:it", **keys), parallel=parallel).blocks[""]
+
+
+def far_from_midnight():
+    """A time zone where it is about noon. A clock that shows 00:00 passes for a date."""
+    return {"TZ": f"ZZZ{time.gmtime().tm_hour - 12}"}
 
 
 def runs(root):
@@ -44,7 +50,7 @@ def test_a_stable_side_takes_two_renders(tmp_path, parallel):
 def test_set_order(tmp_path):
     rendering = side(tmp_path, "', '.join({'low', 'medium', 'high'})")
     assert (causes(rendering), len(rendering.samples)) == ([("set-order", False)], 8)
-    assert masked(rendering.block, rendering).data == rendering.block.data
+    assert masked(rendering).data == rendering.block.data
 
 
 def test_more_seeds_find_a_set_that_two_put_in_one_order(tmp_path):
@@ -67,13 +73,17 @@ def test_a_target_that_fixes_its_seed_is_stable(tmp_path):
     ],
 )
 def test_values_that_change_on_every_run(tmp_path, value, cause):
-    base, head = (side(tmp_path / name, value, parallel=True) for name in ("base", "head"))
+    base = side(tmp_path / "base", value, parallel=True, env=far_from_midnight())
+    head = side(tmp_path / "head", value, parallel=True, env=far_from_midnight())
     assert causes(base) == [(cause, True)]
-    assert masked(base.block, base).data == masked(head.block, base).data
+    old, new = masked_pair(base, head)
+    assert old.data == new.data
 
 
 def test_the_date_and_the_working_folder(tmp_path):
-    rendering = side(tmp_path, "f'{datetime.date.today()} in {os.getcwd()}'")
+    rendering = side(
+        tmp_path, "f'{datetime.date.today()} in {os.getcwd()}'", env=far_from_midnight()
+    )
     assert causes(rendering) == [("date", False), ("working-folder", False)]
 
 
