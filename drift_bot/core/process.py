@@ -155,6 +155,10 @@ class Child:
         """The end of what the child has said and the caller has not consumed."""
         return _quote(self._stdout, self._stderr)
 
+    def pids(self) -> set[int]:
+        """The child and all that it has started."""
+        return reaper.family(self._tag)
+
     def send(self, data: bytes) -> None:
         """Queue input. It is written while the caller waits, so a deaf child cannot block us."""
         self._unsent += data

@@ -18,6 +18,11 @@ def kill_group(group: int) -> None:
         os.killpg(group, signal.SIGKILL)
 
 
+def family(tag: str) -> set[int]:
+    """The processes that carry the tag, and their descendants. Empty where there is no /proc."""
+    return _with_descendants(_tagged(tag))
+
+
 def kill_tagged(tag: str) -> None:
     """Kill what left its process group: it still carries our random tag, or its parent does.
 
@@ -25,7 +30,7 @@ def kill_tagged(tag: str) -> None:
     """
     killed: set[int] = set()
     # One of them may fork between the search and the kill.
-    while found := _with_descendants(_tagged(tag)) - killed:
+    while found := family(tag) - killed:
         for pid in found:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)

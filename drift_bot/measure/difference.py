@@ -121,8 +121,11 @@ def _lost_requests(base: Rendering, head: Rendering) -> list[Finding]:
     """Failing on our script is not `broken`, but head must get as far as base did."""
     had, has = len(base.block.requests), len(head.block.requests)
     old, new = base.samples[0], head.samples[0]
-    stops_sooner = has < had and new.gave_up
-    newly_crashes = has == had and new.crashed and not old.gave_up
+    # Head cannot be blamed for the turns that only our invalid calls drew from base.
+    calls = [call for request in base.block.requests[:-1] for call in request.calls]
+    our_doing = sum(not call.valid for call in calls) if new.spared_call else 0
+    stops_sooner = has < had - our_doing and new.gave_up
+    newly_crashes = has <= had and new.crashed and not old.gave_up
     if not (stops_sooner or newly_crashes):
         return []
     return [

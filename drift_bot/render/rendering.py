@@ -31,7 +31,8 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     cut_short: bool = False
     gave_up: bool = False
     crashed: bool = False
-    """The last five are those of `run.Result`."""
+    spared_call: bool = False
+    """The last six are those of `run.Result`."""
 
     def block(self) -> Block:
         return _parsed(self.document)
