@@ -45,6 +45,8 @@ _QUIET_TOOLS = {
     "npm_config_audit": "false",
     "npm_config_fund": "false",
     "YARN_ENABLE_TELEMETRY": "0",
+    "NEXT_TELEMETRY_DISABLED": "1",
+    "CHECKPOINT_DISABLE": "1",  # Prisma's telemetry
     # Plug'n'Play trees cannot be run by plain `node`, nor listed.
     "YARN_NODE_LINKER": "node-modules",
 }

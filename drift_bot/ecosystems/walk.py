@@ -64,7 +64,7 @@ class InputWalk:
         recipe.ecosystem.add_inputs(walk, target)
         walk.files.update(server_files(revision, target))
         # As source: these are what the program is, and not what is installed for it.
-        texts = [*commands.of_program(target), target.build or ""]
+        texts = [*commands.of_program(target), target.build or "", *target.env.values()]
         walk.folders.update(walk.mentioned_in(texts, target.folder))
         walk.add_links()
         return walk

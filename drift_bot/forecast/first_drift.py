@@ -139,7 +139,8 @@ class _Bisector:
             return {}
         tried = measurer.measure_side(plan, f"{name} {version}")
         measurer.discard(tried)
-        if not (tried.renderings or tried.crashed):
+        missed = versions.not_installed(tried.inventory, {name: version})
+        if missed or not (tried.renderings or tried.crashed):
             return {}
         found = differences(base, tried, self._config, base.plan.target.model)
         return {entry_name(measurer.name, label): one.verdict for label, one in found.items()}

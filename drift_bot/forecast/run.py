@@ -15,7 +15,7 @@ from drift_bot.core.progress import Progress
 from drift_bot.ecosystems.environment import redact
 from drift_bot.forecast.first_drift import with_forecasts
 from drift_bot.forecast.upgrades import RequestedUpgrade, choose_versions
-from drift_bot.forecast.versions import has_dependencies, with_newest, with_versions
+from drift_bot.forecast.versions import has_dependencies, not_installed, with_newest, with_versions
 from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.scope import DEPENDENCIES_ONLY
 from drift_bot.measure.side import Measured, Measurer
@@ -128,4 +128,11 @@ def _upgraded(
     except (Broken, Undetermined) as error:
         message = f"the upgrade could not be resolved: {error.message}"
         return Measured(plan, error=Undetermined(redact(message), redact(error.output)))
-    return measurer.measure_side(upgraded, "the upgrade")
+    head = measurer.measure_side(upgraded, "the upgrade")
+    if missed := not_installed(head.inventory, pins):
+        message = (
+            f"{' and '.join(missed)} could not be forced on this project. "
+            "Make the change yourself, and run `check`."
+        )
+        return replace(head, stage="install", error=Undetermined(message), renderings=None)
+    return head

@@ -1,11 +1,12 @@
 """Moving a side to other versions, whether its lock or a launcher's command gives them."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import msgspec
 
-from drift_bot.blame.inventory import WITHIN
+from drift_bot.blame.inventory import WITHIN, Inventory, numbers
 from drift_bot.core.config.keys import field_name
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.launchers import downloads, editing
@@ -65,6 +66,22 @@ def with_newest(bench: Workbench, plan: Plan, *, unbound: bool, pins: Mapping[st
             newest[package.name] = next(releases(bench, upgraded, package.name, ""), "")
     found = {name: version for name, version in newest.items() if version}
     return _relaunched(bench, upgraded, {**found, **pins})
+
+
+def not_installed(inventory: Inventory | None, pins: Mapping[str, str]) -> list[str]:
+    """The pins that the installer passed over, as for a package that comes from git or a folder."""
+    installed = inventory.packages if inventory else {}
+    return [
+        f"{name} {version}"
+        for name, version in pins.items()
+        if name in installed and _release(version) not in map(_release, installed[name].versions)
+    ]
+
+
+def _release(version: str) -> str:
+    """The same for 2.12, 2.12.0 and 2.12.0+cpu."""
+    digits = ".".join(map(str, numbers(version.partition("+")[0])))
+    return re.sub(r"(\.0)+$", "", digits)
 
 
 def _launched(plan: Plan) -> list[tuple[Launch, LaunchedPackage]]:

@@ -88,6 +88,7 @@ def test_variables_and_options_become_the_installers_settings():
     [
         ("npx -y server@1.0.0 .", True),
         ("npx tsx src/server.ts", False),
+        ("npx -y tsx@4.0.0 -e 'serve()'", False),
         ("uv run --with mcp server.py", False),
         ("uvx --from . server", False),
     ],

@@ -194,7 +194,7 @@ def test_an_install_builds_without_its_token_and_gives_a_hold(workspace, manager
         found = installed.inventory()
         assert {name: found.label(name) for name in found.packages} == {**NEW, "frame": "1.0.0"}
         assert (found.locked, found.unmet) == (True, ())
-        hold = installed.hold([Hold("deep", "1.0.0", False), Hold("kit", "1.0.0", True)])
+        hold = installed.hold([Hold("deep", "1.0.0"), Hold("kit", "1.0.0", True)])
     repo.assert_that_it_holds(hold)
 
 
@@ -226,8 +226,8 @@ def test_a_hold_leaves_another_major_version_alone(workspace, manager):
     repo = workspace(manager, member=".")
     repo.require(kit="^1", bystander="^1", modern="1.0.0")
     with repo.installed() as installed:
-        bounded = Hold("kit", "1.0.0", True, bound="<1.2.0")
-        hold = installed.hold([Hold("deep", "1.0.0", False), bounded])
+        bounded = Hold("kit", "1.0.0", bound="<1.2.0")
+        hold = installed.hold([Hold("deep", "1.0.0"), bounded])
     repo.assert_that_it_holds(hold)
     repo.shell("node -e 'require(\"modern\")'")
     assert json.loads((repo.path / "package.json").read_text())["dependencies"]["kit"] == (

@@ -21,7 +21,7 @@ from tests.support.wheels import offline, wheel
 
 FOLDER = "my service"
 # The update took lib to 2.0, and with it the core that it pins. 1.5 is the last harmless release.
-HELD = [Hold("core", "1.0", False, follows=True), Hold("lib", "1.0", True, bound="<2")]
+HELD = [Hold("core", "1.0", follows=True), Hold("lib", "1.0", bound="<2")]
 COMPILE = "uv pip compile -q requirements.in -o requirements.txt"
 
 
@@ -88,6 +88,25 @@ def layouts(wheels):
             COMPILE.replace("requirements.in", "pyproject.toml"),
             "1.5",
         ),
+        "compiled from two files and a constraint": (
+            {"a.in": index + "framework", "b.in": "lib-tools\nlib>=2", "c.txt": "core>=2"},
+            "uv pip compile -q a.in b.in -c c.txt --emit-find-links -o requirements.txt",
+            "1.0",
+        ),
+        "exported": (
+            {"pyproject.toml": project("a", "lib==2.0", more=uv)},
+            "uv export -q --no-hashes -o requirements.txt && rm uv.lock",
+            "1.5",
+        ),
+        "pins, and manifests that agree with them": (
+            {
+                "requirements.txt": index + "core==2.0\nlib==2.0\n",
+                "pyproject.toml": project("a", "lib>=2"),
+                "setup.cfg": "[options]\ninstall_requires = lib==2.0",
+            },
+            "true",
+            "1.0",
+        ),
         "script": ({"tool.py": script(wheels, "lib==2.0")}, "true", "1.5"),
         "locked script": ({"tool.py": script(wheels, "lib>=2")}, "uv lock --script tool.py", "1.5"),
     }
@@ -102,6 +121,10 @@ def test_a_hold_works_from_the_root(tmp_path, wheels, name):
     repo.commit({".gitignore": ".venv", **{f"{FOLDER}/{file}": files[file] for file in files}})
     shell(repo, f"cd '{FOLDER}' && {lock}")
     shell(repo, hold_command(repo, HELD, **keys))
+    if name == "exported":
+        keys["lock"] = "requirements.txt"
+    if "two files" in name:
+        assert "lib-tools" in (tmp_path / FOLDER / "requirements.txt").read_text()
     after = inventory(repo, **keys)
     assert (after.label("lib"), after.unmet) == (expected, ())
     if name == "pins":
@@ -118,7 +141,7 @@ def test_a_member_is_held_from_the_root_of_its_workspace(tmp_path, wheels):
     repo.commit({"pyproject.toml": root, "p/a/pyproject.toml": project("a", "lib==2.0")})
     shell(repo, "echo .venv > .gitignore && uv lock")
     with installed(repo, path="p/a") as tree:
-        shell(repo, tree.hold([Hold("lib", "1.0", True)]))
+        shell(repo, tree.hold([Hold("lib", "1.0")]))
     assert inventory(repo, path="p/a").label("lib") == "1.0"
 
 
@@ -127,7 +150,7 @@ def test_no_command_is_better_than_one_that_does_nothing(tmp_path, wheels):
     archive = wheel(tmp_path / "vendor", "core", "2.0")
     repo.commit({"requirements.txt": f"./vendor/{archive.name}"})
     with installed(repo) as tree:
-        assert tree.hold([Hold("core", "1.0", True)]) is None
+        assert tree.hold([Hold("core", "1.0")]) is None
 
 
 def test_replaced_text_stays_text(tmp_path):

@@ -83,7 +83,7 @@ def test_a_custom_install_is_not_locked_and_gets_no_advice(tmp_path):
     with installed(repo, install="uv pip install -r pins.txt") as tree:
         found = tree.inventory()
         assert (found.label("kit"), found.locked, found.complete) == ("1.0", False, True)
-        assert tree.hold([Hold("kit", "1.0", True)]) is None
+        assert tree.hold([Hold("kit", "1.0")]) is None
     assert not inventory(repo, install="uv pip install --target lib -r pins.txt").complete
 
 

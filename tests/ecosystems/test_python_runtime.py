@@ -80,7 +80,7 @@ def test_an_images_python_is_held_in_the_image(tmp_path, image):
     repo.commit({"requirements.txt": "", "Dockerfile": f"FROM {image.format(OURS)}"})
     with installed(repo) as tree:
         assert interpreter.version_to_record(tree.context) is None
-        shell(repo, tree.hold([Hold("python", "3.9.18", True)]))
+        shell(repo, tree.hold([Hold("python", "3.9.18")]))
     assert (tmp_path / "Dockerfile").read_text() == f"FROM {image.format('3.9')}"
 
 

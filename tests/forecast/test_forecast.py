@@ -9,6 +9,7 @@ from drift_bot.core.progress import Progress
 from drift_bot.forecast import run
 from drift_bot.forecast.run import ForecastOptions
 from drift_bot.forecast.upgrades import RequestedUpgrade
+from tests.ecosystems.trees import project
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
 from tests.support.optional import need_python
 from tests.support.repos import corpus_repo
@@ -73,6 +74,19 @@ def test_a_named_upgrade_and_latest_override_the_manifest(repo):
 
 def test_pins_with_no_in_file_are_unbounded_names(repo):
     assert moves(upgraded(repo)) == {"kit": "5.0", "bystander": "2.0"}
+
+
+def test_the_projects_bounds_hold_for_pins_with_no_in_file(repo):
+    repo.commit({"pyproject.toml": project("own", "kit[all]<1.2")})
+    assert moves(upgraded(repo)) == {"kit": HARMLESS, "bystander": "2.0"}
+
+
+def test_an_upgrade_that_the_installer_passes_over_is_an_error(repo):
+    # uv takes an override in place of any requirement, and so in place of ours.
+    repo.commit({"uv.toml": 'override-dependencies = ["kit==1.0"]'})
+    target = upgraded(repo, f"kit=={BREAKING}")
+    assert target["verdict"] == "error"
+    assert "kit 2.0 could not be forced" in target["failures"][0]["message"]
 
 
 def test_an_upgrade_that_cannot_be_resolved_is_an_error(repo):

@@ -48,7 +48,7 @@ class Launch:
     folder: str = "."
     """Where it runs, in the repository."""
     runs_script: bool = False
-    """Its arguments name a source file, as in `npx tsx server.ts`."""
+    """It runs the project's own code, as in `npx tsx server.ts`."""
 
 
 def node_package(word: str, after: str) -> LaunchedPackage:

@@ -21,6 +21,7 @@ NO_INDEX_SETTING = "UV_NO_INDEX"
 BUN_SETTING = "RUN_WITH_BUN"
 
 _SOURCE_FILE = re.compile(r".*\.(py|[cm]?[jt]sx?)(:\w+)?")
+_SCRIPT_RUNNERS = ("tsx", "ts-node")
 # A comma separates requirements, unless it is among extras or between two bounds.
 _REQUIREMENT_SEPARATOR = re.compile(r",\s*(?=[A-Za-z][^\[\]]*(?:\[|$))")
 
@@ -201,7 +202,8 @@ def _launch(words: Sequence[str], verb: range, syntax: Syntax) -> Launch | None:
         packages=packages,
         command=command,
         settings=tuple(setting for setting in options.settings if setting[0]),
-        runs_script=any(map(_SOURCE_FILE.fullmatch, words[index:])),
+        runs_script=any(map(_SOURCE_FILE.fullmatch, words[index:]))
+        or any(package.name in _SCRIPT_RUNNERS for package in provided),
     )
 
 

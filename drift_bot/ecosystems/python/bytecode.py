@@ -7,6 +7,7 @@ file on disk, so bytecode can only ever be put beside the source that it was com
 import base64
 import contextlib
 import hashlib
+import itertools
 import os
 import struct
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,8 +39,8 @@ def seed(venv: Venv, context: InstallContext) -> None:
     for found in venv.distributions().values():
         sources = {file: digest for file, digest in found.record.items() if file.endswith(".py")}
         pack: _Pack = {}
-        for cache in context.caches:
-            pack |= _read(cache, _name(venv, found))
+        for cache, reviewed in itertools.product(context.caches, {True, context.reviewed}):
+            pack |= _read(cache, _name(venv, found, reviewed=reviewed))
         if not pack:
             unknown |= sources
             continue
@@ -93,11 +94,13 @@ def _compile(python: Path, venv: Venv, files: Sequence[str]) -> list[tuple[str, 
         return [row for result in results for row in result]
 
 
-def harvest(venv: Venv, cache: Cache) -> None:
+def harvest(venv: Venv, context: InstallContext) -> None:
+    cache = context.caches[0]
     for found in venv.distributions().values():
         if not (compiled := list(_compiled(venv, found))):
             continue
-        pack = _read(cache, _name(venv, found))
+        name = _name(venv, found, reviewed=context.reviewed)
+        pack = _read(cache, name)
         new: _Pack = {}
         for file, digest, pyc in compiled:
             if digest in pack:
@@ -106,11 +109,12 @@ def harvest(venv: Venv, cache: Cache) -> None:
                 if (data := pyc.read_bytes())[_STAMP] == _stamp(venv.site_packages / file, digest):
                     new[digest] = file, data
         if new:
-            cache.write(_name(venv, found), msgspec.msgpack.encode(_bounded({**pack, **new})))
+            cache.write(name, msgspec.msgpack.encode(_bounded({**pack, **new})))
 
 
-def _name(venv: Venv, found: Distribution) -> str:
-    return "bytecode-" + key(venv.version, venv.site_packages.parent.name, found.name)
+def _name(venv: Venv, found: Distribution, *, reviewed: bool) -> str:
+    """Base never reads what another side left, or it would pass that on to later runs."""
+    return "bytecode-" + key(venv.version, venv.site_packages.parent.name, found.name, reviewed)
 
 
 def _read(cache: Cache, name: str) -> _Pack:

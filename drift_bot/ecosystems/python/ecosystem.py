@@ -7,7 +7,7 @@ from drift_bot.core.config.model import Target
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import UV, installer_environment
 from drift_bot.ecosystems.protocol import Installation, Manifests
-from drift_bot.ecosystems.python import editing, interpreter, manifest, tools
+from drift_bot.ecosystems.python import editing, interpreter, lock_sources, manifest, tools
 from drift_bot.ecosystems.python.installation import PythonInstallation, PythonInstaller
 from drift_bot.ecosystems.python.installers import (
     pdm,
@@ -28,6 +28,7 @@ DEPENDENCY_FILES = (
     *manifest.FILES,
     *("pylock*.toml", "*requirements*.txt", "*requirements*.in", "*constraints*.txt", "*.whl"),
     *("environment*.y*ml", "pixi.toml", "runtime.txt", ".python-version"),
+    *("pip.conf", "pip.ini", ".condarc"),
 )
 SOURCE_SUFFIXES = (".py",)
 PROGRAMS = (
@@ -62,8 +63,12 @@ def add_inputs(walk: InputWalk, target: Target) -> None:
         walk.add_manifest(lock)
     elif lock := manifest.requirements_file(recipe):
         manifest.follow_requirements(walk, lock)
-        if source := manifest.source_of(walk.revision, recipe):
-            manifest.add_requirements(walk, source)
+    for find in (lock_sources.sources, lock_sources.further_sources):
+        for file in find(walk.revision, recipe):
+            if file.endswith((".in", ".txt")):
+                manifest.add_requirements(walk, file)
+            else:
+                walk.files.add(file)
     add_settings(walk, target)
 
 

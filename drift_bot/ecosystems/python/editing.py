@@ -12,12 +12,14 @@ from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import array, dig, table
 from drift_bot.ecosystems.failures import Unbuildable, Unresolvable
-from drift_bot.ecosystems.python import manifest, script_header
+from drift_bot.ecosystems.python import lock_sources, manifest, script_header, sections
 from drift_bot.ecosystems.python.installers.pip import index_options, uv_pip
 from drift_bot.ecosystems.python.requirements_file import (
+    RequirementsFile,
     is_pin,
     merged_options,
     parse,
+    read_all,
     read_requirements,
 )
 
@@ -40,7 +42,6 @@ def rewrite(
         header = script_header.find(text)
         assert header
         declared = tomlkit.parse(script_header.toml_in(header))
-        declared.setdefault("dependencies", [])
         # A header is a project's table in all but its name.
         as_project = {"project": declared, "tool": table(declared, "tool")}
         _rebind_toml(as_project, rebound)
@@ -96,6 +97,9 @@ def _rebind_toml(declared: Any, rebound: _Rebound) -> None:
 
 def _add_missing(declared: Any, file: str, pins: Mapping[str, str]) -> None:
     """A transitive package is moved by making it a direct one."""
+    is_dynamic = "dependencies" in array(declared, "project", "dynamic")
+    if "project" in declared and not (is_dynamic or dig(declared, "tool", "poetry")):
+        declared["project"].setdefault("dependencies", [])
     lines = dig(declared, "project", "dependencies")
     if file == "pyproject.toml" and isinstance(lines, list):
         lines.extend(f"{name}=={version}" for name, version in pins.items())
@@ -108,23 +112,42 @@ def _add_missing(declared: Any, file: str, pins: Mapping[str, str]) -> None:
 
 def _write_source(context: InstallContext, pins: Mapping[str, str], rebound: _Rebound) -> None:
     """Write the `.in` file to compile, and the lock as the versions to prefer. Both are flat."""
-    assert context.recipe.lock
-    locked = read_requirements(context.revision, context.recipe.lock, context.recipe.root)
-    source = manifest.source_of(context.revision, context.recipe)
-    wanted = read_requirements(context.revision, source, context.recipe.root) if source else locked
-    drops_pins = not source and locked.all_pinned
+    revision, recipe = context.revision, context.recipe
+    assert recipe.lock
+    locked = read_requirements(revision, recipe.lock, recipe.root)
+    command = lock_sources.command_of(revision, recipe)
+    wanted = read_all(revision, command.lists, recipe.root) if command.lists else locked
+    drops_pins = not command.lists and locked.all_pinned
 
     def bound(name: str) -> str | None:
         return (rebound(name) or "") if drops_pins else rebound(name)
 
+    constraints = [_rebound_line(one, bound) for one in wanted.constraints]
+    constraints += [_rebound_line(one, rebound) for one in _bounds_kept_by(context, locked)]
     limits = context.folder / "constraints.txt"
-    limits.write_text("".join(f"{_rebound_line(one, bound)}\n" for one in wanted.constraints))
+    limits.write_text("\n".join([*constraints, ""]))
     lines = [*merged_options(locked.index_options, wanted.index_options), *wanted.references]
     lines += [_rebound_line(requirement, bound) for requirement in wanted.requirements]
     lines += [f"{name}=={version}" for name, version in pins.items()]
     preferred = [str(one) for one in locked.requirements + locked.constraints if is_pin(one)]
     context.lock.write_text("\n".join([*preferred, ""]))
     context.lock.with_suffix(".in").write_text("\n".join([*lines, f"-c {limits.as_uri()}", ""]))
+
+
+def _bounds_kept_by(context: InstallContext, locked: RequirementsFile) -> list[Requirement]:
+    """What any of the project's manifests asks of a pinned package, and gets."""
+    revision, recipe = context.revision, context.recipe
+    names = lock_sources.selection(revision, recipe, context.target)
+    files = lock_sources.sources(revision, recipe) + lock_sources.further_sources(revision, recipe)
+    pins = {name: next(iter(pin.specifier)).version for name, pin in locked.pins.items()}
+    return [
+        requirement
+        for file in files
+        for _, requirement, _ in sections.selected(revision, file, names)
+        if (version := pins.get(canonicalize_name(requirement.name)))
+        and not requirement.url
+        and requirement.specifier.contains(version, prereleases=True)
+    ]
 
 
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:

@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.holds import in_folder
 from drift_bot.ecosystems.protocol import Hold
-from drift_bot.ecosystems.python import manifest
-from drift_bot.ecosystems.python.manifest import Section
+from drift_bot.ecosystems.python import lock_sources
+from drift_bot.ecosystems.python.sections import Declaration, Section, declared_in
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,12 @@ class Addition:
     """The names among them that the section already has."""
 
 
-class _Declaration(NamedTuple):
+class _Edit(NamedTuple):
     folder: str
     section: Section
-    requirement: Requirement
+    requirement: str
+    replaces: str = ""
+    """The package's name, where the section already has it."""
 
 
 def specifier(hold: Hold) -> str:
@@ -45,41 +47,47 @@ def rebound(hold: Hold, declared: Requirement | None = None) -> str:
     return str(requirement)
 
 
+def declarations(context: InstallContext, folder: str) -> list[Declaration]:
+    return declared_in(context.revision, lock_sources.manifest_in(context.recipe, folder))
+
+
 def additions(
-    context: InstallContext, holds: Sequence[Hold], folders: Sequence[str]
+    context: InstallContext, holds: Sequence[Hold], folders: Sequence[str] = ()
 ) -> list[Addition]:
     """A package is held where the project declares it, and in `folders` wherever they object."""
-    project = context.recipe.project
-    declared = [
-        _Declaration(folder, section, requirement)
-        for folder in dict.fromkeys([project, *folders])
-        for section, requirement in manifest.sections(context.revision, context.recipe, folder)
-    ]
-    edits = []
-    for hold in holds:
-        same = [one for one in declared if canonicalize_name(one.requirement.name) == hold.name]
-        own = [one for one in same if one.folder == project and not hold.follows]
-        # Poetry's bounds are not read, so a requirement with none may object too.
-        chosen = [one for one in own if not one.requirement.specifier]
-        chosen += [
-            one
-            for one in same
-            if not one.requirement.specifier.contains(hold.version, prereleases=True)
-        ]
-        for one in chosen or own[:1]:
-            edits.append((one.folder, one.section, rebound(hold, one.requirement), hold.name))
-        if not (chosen or own or hold.follows):
-            edits.append((project, Section("main"), rebound(hold), ""))
+    edits = {edit for hold in holds for edit in _edits(context, hold, folders)}
     steps: dict[tuple[str, Section], Addition] = {}
-    for folder, section, line, name in sorted(set(edits), key=_main_first):
-        step = steps.setdefault((folder, section), Addition(folder, section, [], []))
-        step.requirements.append(line)
-        step.declared.extend(filter(None, [name]))
+    for edit in sorted(edits, key=lambda edit: (edit.section.kind != "main", edit)):
+        place = edit.folder, edit.section
+        step = steps.setdefault(place, Addition(*place, [], []))
+        step.requirements.append(edit.requirement)
+        if edit.replaces:
+            step.declared.append(edit.replaces)
     return list(steps.values())
 
 
-def _main_first(edit: tuple[str, Section, str, str]) -> tuple[object, ...]:
-    return edit[1].kind != "main", edit
+def _edits(context: InstallContext, hold: Hold, folders: Sequence[str]) -> list[_Edit]:
+    project = context.recipe.project
+    own, objecting = [], []
+    for folder in dict.fromkeys([project, *folders]):
+        for section, requirement, _ in declarations(context, folder):
+            if canonicalize_name(requirement.name) != hold.name:
+                continue
+            edit = _Edit(folder, section, rebound(hold, requirement), hold.name)
+            is_own = folder == project and not hold.follows
+            if is_own:
+                own.append(edit)
+            # Poetry's bounds are not read, so a requirement with none may object too.
+            if objects(requirement, hold) or (is_own and not requirement.specifier):
+                objecting.append(edit)
+    if objecting or own or hold.follows:
+        return objecting or own[:1]
+    return [_Edit(project, Section("main"), rebound(hold))]
+
+
+def objects(requirement: Requirement, hold: Hold) -> bool:
+    is_same = canonicalize_name(requirement.name) == hold.name
+    return is_same and not requirement.specifier.contains(hold.version, prereleases=True)
 
 
 def command(steps: Sequence[Addition], add: Callable[[Section], Sequence[str]]) -> str:
@@ -101,6 +109,13 @@ def resolving_command(steps: Sequence[Addition], words: Callable[[str, Section],
         if step.declared
     ]
     return " && ".join([*dict.fromkeys(removals), command(steps, partial(words, "add"))])
+
+
+def add_to_pyproject(context: InstallContext, packages: Sequence[Hold]) -> str:
+    """Edits it and resolves nothing. Empty where the requirements are in another file."""
+    if not declarations(context, context.recipe.project):
+        return ""
+    return command(additions(context, packages), uv_add("--frozen"))
 
 
 def uv_add(*options: str) -> Callable[[Section], list[str]]:

@@ -13,7 +13,15 @@ from drift_bot.core.tree import Tree
 from drift_bot.ecosystems import holds
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.protocol import Hold, Installation, Installer
-from drift_bot.ecosystems.python import bytecode, interpreter, manifest, packages, tools
+from drift_bot.ecosystems.python import (
+    bytecode,
+    interpreter,
+    lock_sources,
+    manifest,
+    packages,
+    staleness,
+    tools,
+)
 from drift_bot.ecosystems.python.requirements_file import read_requirements
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.git.revision import parent
@@ -38,7 +46,9 @@ class PythonInstallation:
     def inventory(self) -> Inventory:
         context = self.context
         found, direct = packages.read_packages(self.venv, context)
-        declared = manifest.requirements(context.revision, context.recipe, context.target)
+        declared = lock_sources.direct_requirements(
+            context.revision, context.recipe, context.target
+        )
         direct |= {canonicalize_name(requirement.name) for requirement in declared}
         # A bare list of pins does not say which are direct: take those that nothing needs.
         direct |= found.keys() - {need.name for package in found.values() for need in package.needs}
@@ -52,7 +62,8 @@ class PythonInstallation:
         recipe = self.context.recipe
         if not recipe.has_lock:
             return ()
-        return tuple(sorted(cast(PythonInstaller, recipe.installer).unmet(self.context)))
+        found = cast(PythonInstaller, recipe.installer).unmet(self.context)
+        return tuple(sorted({*found, *staleness.of_further_sources(self.context)}))
 
     def _is_locked(self, installed: dict[str, Package]) -> bool:
         recipe = self.context.recipe
@@ -70,7 +81,7 @@ class PythonInstallation:
         bytecode.seed(self.venv, self.context)
 
     def keep_bytecode(self) -> None:
-        bytecode.harvest(self.venv, self.context.caches[0])
+        bytecode.harvest(self.venv, self.context)
 
     def providers_of(self, modules: Collection[str]) -> set[str]:
         providers = packages.import_names(self.venv)

@@ -1,96 +1,98 @@
-"""The hold command for a requirements file: edit the lines that object, and compile if it was."""
+"""The hold command for a list of pins: edit the lines that object, and compile it if it was."""
 
 import posixpath
 import re
 import shlex
 from collections.abc import Sequence
 
-from packaging.utils import canonicalize_name
-
 from drift_bot.ecosystems import holds
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import dig, document
 from drift_bot.ecosystems.protocol import Hold
-from drift_bot.ecosystems.python import holding, manifest
-from drift_bot.ecosystems.python.requirements_file import header, lines, parse, read_requirements
+from drift_bot.ecosystems.python import holding, lock_sources, sections
+from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python.requirements_file import read_all
 from drift_bot.git.revision import Revision, join
 
 _NAME_AND_BOUNDS = re.compile(r"([\w.-]+\s*(?:\[[^\]]*\])?)\s*([<>=!~][^;]*?)?\s*(?:;|\s--|$)")
-# The options in a compiled file's header that shape it. The header is the pull request's text, so
-# nothing else in it is passed on to a reader's shell.
-_KEPT_OPTION = re.compile(
-    r"--(?:universal|allow-unsafe|(?:no-)?(?:strip-extras|annotate|emit-[a-z-]+)|all-extras"
-    r"|(?:python-version|python-platform|extra|annotation-style)[ =]\w[\w.-]*)(?!\S)"
-)
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     revision, recipe = context.revision, context.recipe
     assert recipe.lock
-    if "\0" in _raw(revision, recipe.lock):
-        return ""  # UTF-16, as PowerShell's `pip freeze >` writes, where Perl would find nothing
-    project = join(recipe.project, "pyproject.toml")
-    source = manifest.source_of(revision, recipe)
-    if source:
-        edits = _edit_lines(context, source, packages, resolved=True)
-    elif _is_compiled(revision, recipe.lock) and dig(document(revision, project), "project"):
-        steps = holding.additions(context, packages, [])
-        source, edits = project, [holding.command(steps, holding.uv_add("--frozen"))]
-    else:
-        if "--hash" in revision.text(recipe.lock):
-            return ""  # we do not know what would write the old release's hashes
-        resolved = not read_requirements(revision, recipe.lock, recipe.root).all_pinned
-        if not resolved:
-            packages = [one._replace(bound=None) for one in packages]
-        return " && ".join(_edit_lines(context, recipe.lock, packages, resolved=resolved))
-    if source != recipe.lock:
-        edits.append(_compile(context, source))
+    command = lock_sources.command_of(revision, recipe)
+    if (command.lists or command.program) and (recompiling := hold_in_sources(context, packages)):
+        return recompiling
+    listed = read_all(revision, [recipe.lock], recipe.root)
+    # We do not know what would write the old release's hashes. Perl finds nothing in UTF-16,
+    # which PowerShell's `pip freeze >` writes.
+    if any(sign in _raw(revision, file) for file in listed.texts for sign in ("--hash", "\0")):
+        return ""
+    if listed.all_pinned:
+        # No resolver runs over it, so every package needs its own exact line.
+        packages = [one._replace(bound=None, follows=False) for one in packages]
+    others = lock_sources.sources(revision, recipe) + lock_sources.further_sources(revision, recipe)
+    edits = _hold_in(context, listed.texts, packages) + _edit_all(context, others, packages)
     return " && ".join(edits)
 
 
-def _edit_lines(
-    context: InstallContext, file: str, packages: Sequence[Hold], *, resolved: bool
-) -> list[str]:
-    """Rewrite the bounds that object, in `file` or what it includes; failing that, add a line.
+def hold_in_sources(context: InstallContext, packages: Sequence[Hold]) -> str:
+    """Edit what the lock is made from, and make it again. Empty if we do not know what that is."""
+    revision, recipe = context.revision, context.recipe
+    command = lock_sources.command_of(revision, recipe)
+    if command.lists:
+        edits = _hold_in(context, lock_sources.sources(revision, recipe), packages)
+    elif addition := holding.add_to_pyproject(context, packages):
+        edits = [addition, *_edit_all(context, [file for _, file in command.limits], packages)]
+    else:
+        return ""
+    edits += _edit_all(context, lock_sources.further_sources(revision, recipe), packages)
+    if recipe.lock not in command.lists:
+        edits.append(_compile(context))
+    return " && ".join(edits)
 
-    In a file that is not `resolved`, as a list of pins is not, even a follower needs its line.
-    """
-    revision = context.revision
-    files = read_requirements(revision, file, context.recipe.root).texts
-    edits, added = [], []
-    changes = {
-        (name, one): _substitutions(revision, name, one) for name in files for one in packages
-    }
-    for name in files:
-        if found := [change for one in packages for change in changes[name, one]]:
-            edits.append(holds.edit(name, found))
-    for one in packages:
-        if not any(changes[name, one] for name in files) and not (resolved and one.follows):
-            added.append(holding.rebound(one))
+
+def _hold_in(context: InstallContext, files: Sequence[str], packages: Sequence[Hold]) -> list[str]:
+    """Rewrite the bounds that object. A package that none objects to is added to the first file."""
+    edits = _edit_all(context, files, packages)
+    added = [
+        holding.rebound(one)
+        for one in packages
+        if not (one.follows or _edit_all(context, files, [one]))
+    ]
     if added:
-        ends_line = revision.text(file).endswith("\n")
-        words = ["printf", r"%s\n", *([] if ends_line else [""]), *added]
-        edits.append(f"{shlex.join(words)} >> {shlex.quote(file)}")
+        if not context.revision.text(files[0]).endswith("\n"):
+            added.insert(0, "")
+        printing = shlex.join(["printf", r"%s\n", *added])
+        edits.append(f"{printing} >> {shlex.quote(files[0])}")
     return edits
 
 
-def _substitutions(revision: Revision, file: str, package: Hold) -> list[str]:
-    text, found = revision.text(file), []
-    for line in lines(text):
-        requirement, written = parse(line), _NAME_AND_BOUNDS.match(line)
-        if not (requirement and written) or canonicalize_name(requirement.name) != package.name:
-            continue
-        if requirement.specifier.contains(package.version, prereleases=True):
-            continue
-        name, old = written[1].strip(), line[: written.end(2)]
-        new = name + holding.specifier(package)
-        # The usual pin gets the form that is easiest to read.
-        is_pin = re.fullmatch(rf"{re.escape(name)}==\S+", old)
-        if is_pin and re.search(rf"(?:\A|\n){re.escape(old)}(?!\S)", _raw(revision, file)):
-            found.append(holds.line_substitution(f"{name}==", new))
-        else:
-            found.append(holds.substitution(old, new))
-    return list(dict.fromkeys(found))
+def _edit_all(context: InstallContext, files: Sequence[str], packages: Sequence[Hold]) -> list[str]:
+    revision = context.revision
+    names = lock_sources.selection(revision, context.recipe, context.target)
+    edits = []
+    for file in files:
+        changes = [
+            _substitution(revision, file, declared.written, package)
+            for package in packages
+            for declared in sections.selected(revision, file, names)
+            if holding.objects(declared.requirement, package)
+        ]
+        if changes := list(dict.fromkeys(filter(None, changes))):
+            edits.append(holds.edit(file, changes))
+    return edits
+
+
+def _substitution(revision: Revision, file: str, line: str, package: Hold) -> str:
+    if not (written := _NAME_AND_BOUNDS.match(line)):
+        return ""
+    name, old = written[1].strip(), line[: written.end(2)]
+    new = name + holding.specifier(package)
+    # The usual pin gets the form that is easiest to read.
+    is_pin = re.fullmatch(rf"{re.escape(name)}==\S+", old)
+    if is_pin and re.search(rf"(?m)^{re.escape(old)}(?!\S)", _raw(revision, file)):
+        return holds.line_substitution(f"{name}==", new)
+    return holds.substitution(old, new)
 
 
 def _raw(revision: Revision, file: str) -> str:
@@ -98,18 +100,20 @@ def _raw(revision: Revision, file: str) -> str:
     return (revision.read(file) or b"").decode("latin-1")
 
 
-def _is_compiled(revision: Revision, lock: str) -> bool:
-    return bool(re.search(r"pip[ -]compile", header(revision, lock)))
+def _compile(context: InstallContext) -> str:
+    recipe = context.recipe
+    assert recipe.lock
+    command = lock_sources.command_of(context.revision, recipe)
 
+    def named(file: str) -> str:
+        return holds.argument(posixpath.relpath(f"/{file}", f"/{recipe.root}"))
 
-def _compile(context: InstallContext, source: str) -> str:
-    revision, lock, root = context.revision, context.recipe.lock, context.recipe.root
-    assert lock
-    comments = header(revision, lock)
-    words = ["pip-compile"] if "pip-compile" in comments else ["uv", "pip", "compile"]
-    words += " ".join(_KEPT_OPTION.findall(comments)).split()
-    if "--hash" in revision.text(lock):
-        words.append("--generate-hashes")
-    names = [posixpath.relpath(f"/{file}", f"/{root}") for file in (source, lock)]
-    safe = [holds.argument(name) for name in names]
-    return holds.in_folder(root, shlex.join([*words, safe[0], "--output-file", safe[1]]))
+    words = [*(command.program or "uv pip compile").split(), *command.options]
+    if not (command.program or command.lists):
+        words += pip.selection(context)
+    if command.program != "uv export":  # which takes all that from the project
+        if "--hash" in context.revision.text(recipe.lock):
+            words.append("--generate-hashes")
+        words += [f"{option}={named(file)}" for option, file in command.limits]
+        words += map(named, command.inputs or [join(recipe.project, "pyproject.toml")])
+    return holds.in_folder(recipe.root, shlex.join([*words, "--output-file", named(recipe.lock)]))

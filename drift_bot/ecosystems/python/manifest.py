@@ -1,41 +1,30 @@
-"""What a Python project declares: its direct requirements, and the local paths among them."""
+"""What a Python project declares: its members, its Python, and the local paths that it installs."""
 
 import posixpath
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from drift_bot.core.config.model import Target
 from drift_bot.ecosystems import commands, workspaces
 from drift_bot.ecosystems.documents import array, dig, document, strings, table
 from drift_bot.ecosystems.protocol import InstallerFiles, Recipe
 from drift_bot.ecosystems.python import script_header
 from drift_bot.ecosystems.python.requirements_file import (
     RequirementsFile,
-    header,
     lines,
     local_path,
     parse,
     read_requirements,
 )
 from drift_bot.ecosystems.walk import InputWalk
-from drift_bot.git.revision import Revision, ancestors, join, parent
+from drift_bot.git.revision import Revision, join, parent
 
 FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 # A script is found through the target's command, and not by its name.
 SCRIPT_FILES = InstallerFiles()
-
-
-class Section(NamedTuple):
-    """A list of requirements in a manifest."""
-
-    kind: Literal["main", "extra", "group"]
-    name: str = ""
-
 
 _DEPENDENCY_TABLES = (
     ("project", "dependencies"),
@@ -122,18 +111,6 @@ def _without(declared: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: value for key, value in declared.items() if key not in keys}
 
 
-def declaring_files(revision: Revision, recipe: Recipe) -> list[str]:
-    """The manifests that the lock was made from."""
-    if script := script_file(recipe):
-        return [script]
-    if source := source_of(revision, recipe):
-        return read_requirements(revision, source, recipe.root).texts
-    if uses_pipfile(recipe):
-        return [join(recipe.root, "Pipfile")]
-    folders = (recipe.project, recipe.root, *members(revision, recipe.root))
-    return [join(folder, "pyproject.toml") for folder in folders]
-
-
 def follow(walk: InputWalk, file: str) -> None:
     if not file.endswith(("setup.py", "setup.cfg")):
         declared = script_header.read(walk.revision, file) or document(walk.revision, file)
@@ -145,7 +122,7 @@ def follow(walk: InputWalk, file: str) -> None:
         return
     walk.reads_anything |= file.endswith(".py")
     for word in commands.words([walk.revision.text(file)]):
-        if word.endswith(".txt") and "require" in word:
+        if word.endswith((".txt", ".in")) and "require" in word:
             follow_requirements(walk, join(parent(file), word))
 
 
@@ -201,87 +178,6 @@ def script_table(revision: Revision, recipe: Recipe) -> dict[str, Any] | None:
 
 def uses_pipfile(recipe: Recipe) -> bool:
     return "Pipfile" in recipe.installer.FILES.unlocked
-
-
-def source_of(revision: Revision, recipe: Recipe) -> str | None:
-    """The `.in` file that a requirements lock was compiled from."""
-    if not (lock := requirements_file(recipe)):
-        return None
-    path = posixpath.splitext(lock)[0] + ".in"
-    if path in revision.files:
-        return path
-    # Under another name, it is in the command that the compiler wrote at the top of the lock.
-    words = commands.words([header(revision, lock)])
-    named = [word for word in words if word.endswith((".in", *FILES))]
-    if len(named) != 1 or not named[0].endswith(".in"):
-        return None
-    places = (join(folder, named[0]) for folder in ancestors(parent(lock)))
-    return next((place for place in places if place in revision.files), None)
-
-
-def requirements(revision: Revision, recipe: Recipe, target: Target) -> list[Requirement]:
-    """The direct requirements that the target installs. Poetry's own table gives names only."""
-    if source := source_of(revision, recipe):
-        return read_requirements(revision, source, recipe.root).requirements
-    if script := script_table(revision, recipe):
-        return _parsed(array(script, "dependencies"))
-    chosen = {canonicalize_name(name) for name in ("", *target.extras, *target.groups)}
-    return [
-        requirement
-        for section, requirement in sections(revision, recipe, recipe.project)
-        if canonicalize_name(section.name) in chosen
-    ]
-
-
-def sections(revision: Revision, recipe: Recipe, folder: str) -> list[tuple[Section, Requirement]]:
-    """Every requirement in a folder's pyproject.toml or Pipfile, with the list that it is in."""
-    if uses_pipfile(recipe):
-        lists = _pipfile_lists(document(revision, join(folder, "Pipfile")))
-    else:
-        lists = _pyproject_lists(document(revision, join(folder, "pyproject.toml")))
-    return [(section, one) for section, listed in lists for one in _parsed(listed)]
-
-
-def _parsed(listed: object) -> list[Requirement]:
-    # A string with a key is no requirement, but as in {include-group = "test"}.
-    return [found for key, text in strings(listed) if not key and (found := parse(text))]
-
-
-def _pyproject_lists(declared: dict[str, Any]) -> Iterator[tuple[Section, object]]:
-    poetry = table(declared, "tool", "poetry")
-    yield Section("main"), array(declared, "project", "dependencies")
-    yield Section("main"), _poetry_lines(poetry)
-    for name, listed in table(declared, "project", "optional-dependencies").items():
-        yield Section("extra", name), listed
-    yield Section("group", "dev"), array(declared, "tool", "uv", "dev-dependencies")
-    for keys in (("dependency-groups",), ("tool", "pdm", "dev-dependencies")):
-        for name, listed in table(declared, *keys).items():
-            yield Section("group", name), listed
-    for name, group in table(poetry, "group").items():
-        yield Section("group", name), _poetry_lines(group)
-
-
-def _poetry_lines(group: Any) -> list[str]:
-    """Poetry's own bounds are not standard, so only names and extras."""
-    entries = _without(table(group, "dependencies"), ("python",))
-    return [name + _extras(entry) for name, entry in entries.items()]
-
-
-def _pipfile_lists(declared: dict[str, Any]) -> Iterator[tuple[Section, object]]:
-    for name in _without(declared, ("source", "requires", "scripts", "pipenv")):
-        section = Section("main") if name == "packages" else Section("group", name)
-        yield section, [_pipfile_line(*item) for item in table(declared, name).items()]
-
-
-def _extras(entry: Any) -> str:
-    names = [name for _, name in strings(dig(entry, "extras"))]
-    return f"[{','.join(names)}]" if names else ""
-
-
-def _pipfile_line(name: str, entry: Any) -> str:
-    version = str(dig(entry, "version") or (entry if isinstance(entry, str) else "*"))
-    marker = dig(entry, "markers")
-    return name + _extras(entry) + version.removeprefix("*") + (f"; {marker}" if marker else "")
 
 
 def python_requirement(revision: Revision, recipe: Recipe) -> str | None:

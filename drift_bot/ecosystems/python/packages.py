@@ -33,7 +33,7 @@ def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
 def read_packages(venv: Venv, context: InstallContext) -> tuple[dict[str, Package], set[str]]:
     """What others published, and the names that the repository's own projects ask for."""
     installed = venv.distributions()
-    versions = {name: found.values("Version")[0] for name, found in installed.items()}
+    versions = {name: found.version for name, found in installed.items()}
     packages = {INTERPRETER: Package((venv.version,))}
     asked_for = set()
     for name, found in installed.items():

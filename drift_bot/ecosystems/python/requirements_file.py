@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from urllib.parse import unquote
@@ -53,8 +54,13 @@ class RequirementsFile:
 @lru_cache(maxsize=256)
 def read_requirements(revision: Revision, path: str, cwd: str) -> RequirementsFile:
     """The result is shared, so do not change it."""
+    return read_all(revision, [path], cwd)
+
+
+def read_all(revision: Revision, paths: Iterable[str], cwd: str) -> RequirementsFile:
+    """As if one file included them all."""
     found = RequirementsFile()
-    pending = [(path, found.requirements)]
+    pending = [(path, found.requirements) for path in paths]
     for written, into in pending:
         file, links = resolve(revision, written)
         found.links += links
@@ -83,12 +89,6 @@ def read_requirements(revision: Revision, path: str, cwd: str) -> RequirementsFi
     return found
 
 
-def header(revision: Revision, lock: str) -> str:
-    """The comments at the top, where a compiler writes its command."""
-    rows = revision.text(lock).splitlines()[:10]
-    return "\n".join(row for row in rows if row.startswith("#"))
-
-
 def is_pin_list(revision: Revision, path: str) -> bool:
     """Whether a file, whatever its name, reads as requirements and pins at least one."""
     pinned = False
@@ -110,8 +110,9 @@ def merged_options(locked: list[str], wanted: list[str]) -> list[str]:
 
 def lines(text: str) -> list[str]:
     """The logical lines, without comments."""
-    joined = re.sub(r"\\\r?\n", " ", text)
-    return [bare for line in joined.splitlines() if (bare := _COMMENT.sub("", line).strip())]
+    # Comments go first, since a backslash at the end of one continues nothing.
+    bare = "\n".join(_COMMENT.sub("", line) for line in text.splitlines())
+    return list(filter(None, map(str.strip, bare.replace("\\\n", " ").splitlines())))
 
 
 @lru_cache(maxsize=4096)  # both sides have mostly the same lines

@@ -14,7 +14,7 @@ from drift_bot.ecosystems import commands, paths
 from drift_bot.git.revision import Revision
 
 _OPENING = "# /// script"
-_HEADER = re.compile(r"(?m)^# /// script[ \t]*\r?\n((?:#(?: .*)?\r?\n)+)# ///[ \t]*\r?$")
+_HEADER = re.compile(r"(?m)^# /// script[ \t]*\r?\n((?:#(?: [^\r\n]*)?\r?\n)+)# ///[ \t]*\r?$")
 _RUNNER = re.compile(r"\b(?:uv|pipx|hatch|pdm)\s+(?:\S+\s+)*?run\b(.*)")
 _SHELL_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 _INTERPRETER = re.compile(r"python[\d.]*")

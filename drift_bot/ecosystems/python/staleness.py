@@ -6,6 +6,8 @@ cause does: comparing two sides' complaints then tells a new one from one that b
 
 import re
 from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
@@ -14,11 +16,14 @@ from drift_bot.core.errors import DriftBotError
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import document, table
-from drift_bot.ecosystems.python import manifest, tools
+from drift_bot.ecosystems.python import lock_sources, manifest, packages, sections, tools
 from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python.requirements_file import lines
+from drift_bot.ecosystems.python.venv import Distribution
 from drift_bot.git.revision import join
 
 _WOULD_INSTALL = re.compile(r"(?m)^ \+ ([\w.-]+)(.*)")
+_FILE_URL = re.compile(r"file://(\S+?)\)?$")
 _INCOMPATIBLE = re.compile(r"The package `([\w.-]+)` requires `([^`]+)`")
 
 
@@ -29,12 +34,19 @@ def from_dry_run(context: InstallContext, dry_run: Callable[[], Finished]) -> li
     except DriftBotError:
         return _unexplained(context)
     installed = tools.venv_of(context).distributions()
-    return [
-        # The version of a package that the lock lacks is only the newest of the day.
-        name + version if name in installed else name
-        for name, version in _WOULD_INSTALL.findall(said)
-        if "file://" not in version
-    ]
+    unmet = []
+    for name, version in _WOULD_INSTALL.findall(said):
+        if name not in installed:
+            unmet.append(name)  # its version is only the newest of the day
+        elif not _is_same_folder(installed[name], version):
+            unmet.append(name + version.replace(f"{context.checkout.as_uri()}/", ""))
+    return unmet
+
+
+def _is_same_folder(installed: Distribution, wanted: str) -> bool:
+    """A local project is built again for any new version of its own."""
+    url = _FILE_URL.search(wanted)
+    return bool(url and installed.folder == Path(unquote(url[1])))
 
 
 def confirmed_by(context: InstallContext, check: Callable[[], object]) -> list[str]:
@@ -42,10 +54,10 @@ def confirmed_by(context: InstallContext, check: Callable[[], object]) -> list[s
 
     uv finds the particulars. The installer then has its say, since uv does not know its overrides.
     """
-    if not (unmet := of_manifest(context)):
-        return []
+    unmet = of_manifest(context)
     try:
-        check()
+        if unmet:
+            check()
     except DriftBotError:
         return unmet
     return of_local_packages(context)  # which its check does not look into
@@ -70,19 +82,35 @@ def of_local_packages(context: InstallContext) -> list[str]:
     return []
 
 
+def of_further_sources(context: InstallContext) -> list[str]:
+    """The bounds that an installed package breaks, in files that its installer does not read."""
+    revision, recipe, venv = context.revision, context.recipe, tools.venv_of(context)
+    names = lock_sources.selection(revision, recipe, context.target)
+    files = lock_sources.further_sources(revision, recipe)
+    asked = [one.requirement for file in files for one in sections.selected(revision, file, names)]
+    installed = venv.distributions() if asked else {}
+    return [
+        f"{one.name}{one.specifier}"
+        for one in asked
+        if (found := installed.get(canonicalize_name(one.name)))
+        and packages.applies(one, venv.version)
+        and not packages.accepts(str(one.specifier), found.version)
+    ]
+
+
 def of_manifest(context: InstallContext) -> list[str]:
     """What uv would add to the tree, if it were asked to install the manifest."""
-    source = manifest.source_of(context.revision, context.recipe)
-    lines = pip.index_options(context, beyond=source)
-    arguments = []
-    if source:
-        arguments = [f"--requirements={context.checkout / source}"]
-    elif manifest.uses_pipfile(context.recipe):
-        lines += map(str, manifest.requirements(context.revision, context.recipe, context.target))
-    elif not (arguments := _pyproject_arguments(context)):
+    revision, recipe = context.revision, context.recipe
+    command = lock_sources.command_of(revision, recipe)
+    rows = pip.index_options(context, beyond=command.lists)
+    arguments = [f"--requirements={context.checkout / file}" for file in command.lists]
+    if manifest.uses_pipfile(recipe):
+        rows += map(str, lock_sources.direct_requirements(revision, recipe, context.target))
+    elif not (arguments := arguments or _pyproject_arguments(context)):
         return []
-    if lines:
-        (context.folder / "manifest.txt").write_text("\n".join([*lines, ""]))
+    arguments += [f"{option}={context.checkout / file}" for option, file in command.limits]
+    if rows:
+        (context.folder / "manifest.txt").write_text("\n".join([*rows, ""]))
         arguments.append(f"--requirements={context.folder / 'manifest.txt'}")
     return from_dry_run(context, lambda: pip.uv_pip(context, "install", "--dry-run", *arguments))
 
@@ -91,19 +119,23 @@ def _pyproject_arguments(context: InstallContext) -> list[str]:
     declared = document(context.revision, join(context.recipe.project, "pyproject.toml"))
     if "project" not in declared:
         return []
-    file, target = context.project / "pyproject.toml", context.target
-    extras = table(declared, "project", "optional-dependencies")
-    groups = table(declared, "dependency-groups")
+    file = context.project / "pyproject.toml"
+    names = lock_sources.selection(context.revision, context.recipe, context.target)
+    chosen = set(map(canonicalize_name, names))
+    extras = map(canonicalize_name, table(declared, "project", "optional-dependencies"))
+    groups = map(canonicalize_name, table(declared, "dependency-groups"))
     return [
         f"--requirements={file}",
-        *(f"--extra={name}" for name in target.extras if name in extras),
-        *(f"--group={file}:{name}" for name in target.groups if name in groups),
+        *(f"--extra={name}" for name in extras if name in chosen),
+        *(f"--group={file}:{name}" for name in groups if name in chosen),
     ]
 
 
 def _unexplained(context: InstallContext) -> list[str]:
     """A complaint with no particulars. It is a new one whenever the declarations change."""
-    revision, recipe = context.revision, context.recipe
-    files = manifest.declaring_files(revision, recipe)
-    declared = [manifest.declarations(revision, file) for file in files]
+    revision = context.revision
+    declared = [
+        manifest.declarations(revision, file) or lines(revision.text(file))
+        for file in lock_sources.sources(revision, context.recipe)
+    ]
     return [f"a changed set of dependencies ({key(declared)[:8]})"]

@@ -2,9 +2,11 @@
 
 import shutil
 import sys
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 
+from drift_bot.core.cache import key
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import UV, with_path
@@ -12,6 +14,7 @@ from drift_bot.ecosystems.python.interpreter import search_path
 from drift_bot.ecosystems.python.venv import Venv
 
 _PRINT_PATH = "import shutil, sys; print(shutil.which(sys.argv[1]))"
+_fetching = threading.Lock()
 
 
 def venv_of(context: InstallContext) -> Venv:
@@ -30,8 +33,14 @@ def find(context: InstallContext, name: str, requirement: str) -> Path:
 
 
 def fetch(context: InstallContext, name: str, requirement: str) -> Path:
+    """Once in a run, however many trees and steps need it."""
+    link = context.tools / f"{name}-{key(requirement)[:12]}"
     run = (UV, "tool", "run", "--python", sys.executable, "--from", requirement)
-    try:
-        return Path(context.run([*run, "python", "-c", _PRINT_PATH, name], cwd=context.tools).text)
-    except Broken as error:
-        raise Undetermined(f"could not fetch {name}", error.output) from error
+    with _fetching:
+        if not link.is_symlink():
+            try:
+                done = context.run([*run, "python", "-c", _PRINT_PATH, name], cwd=context.tools)
+            except Broken as error:
+                raise Undetermined(f"could not fetch {name}", error.output) from error
+            link.symlink_to(done.text)
+    return link.readlink()

@@ -31,6 +31,10 @@ class Distribution:
     def name(self) -> str:
         return canonicalize_name(self.values("Name")[0])
 
+    @property
+    def version(self) -> str:
+        return self.values("Version")[0]
+
     @cached_property
     def record(self) -> dict[str, str]:
         """Each file, relative to site-packages, with its hash."""

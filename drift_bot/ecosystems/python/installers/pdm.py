@@ -4,13 +4,8 @@ from collections.abc import Sequence
 
 from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import (
-    holding,
-    missing_wheels,
-    staleness,
-    tools,
-)
-from drift_bot.ecosystems.python.manifest import Section
+from drift_bot.ecosystems.python import holding, missing_wheels, staleness, tools
+from drift_bot.ecosystems.python.sections import Section
 
 FILES = InstallerFiles(locks=("pdm.lock",), variants=("pdm.*.lock",), package_ecosystem="pip")
 
@@ -40,7 +35,7 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
         group = ["--group", section.name] if section.name else []
         return ["pdm", verb, *lock, *dev, *group]
 
-    return holding.resolving_command(holding.additions(context, packages, []), words)
+    return holding.resolving_command(holding.additions(context, packages), words)
 
 
 def _pdm(context: InstallContext, *arguments: str) -> None:

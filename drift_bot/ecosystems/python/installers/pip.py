@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from drift_bot.core.errors import Broken
@@ -12,7 +12,11 @@ from drift_bot.ecosystems.documents import dig, document, strings
 from drift_bot.ecosystems.environment import UV
 from drift_bot.ecosystems.failures import Unbuildable, Unresolvable
 from drift_bot.ecosystems.python import manifest, tools
-from drift_bot.ecosystems.python.requirements_file import merged_options, read_requirements
+from drift_bot.ecosystems.python.requirements_file import (
+    merged_options,
+    read_all,
+    read_requirements,
+)
 from drift_bot.git.revision import ancestors, join
 
 # uv does not read pip's settings, and these projects are mostly installed with pip.
@@ -41,12 +45,12 @@ def _merges_indexes(context: InstallContext) -> bool:
     return named and not _sets(context, "index-strategy")
 
 
-def index_options(context: InstallContext, beyond: str | None = None) -> list[str]:
-    """The project's indexes as lines of a requirements file, to go with the file `beyond`."""
+def index_options(context: InstallContext, beyond: Sequence[str] = ()) -> list[str]:
+    """The project's indexes as lines of a requirements file, to go with the files `beyond`."""
     revision, recipe = context.revision, context.recipe
     if lock := manifest.requirements_file(recipe):
         own = read_requirements(revision, lock, recipe.root).index_options
-        given = read_requirements(revision, beyond, recipe.root).index_options if beyond else []
+        given = read_all(revision, beyond, recipe.root).index_options
         return [option for option in merged_options(own, given) if option not in given]
     project = document(revision, join(recipe.root, "pyproject.toml"))
     sources = [dig(project, "tool", "poetry", "source"), dig(project, "tool", "pdm", "source")]

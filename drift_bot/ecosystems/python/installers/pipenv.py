@@ -4,13 +4,8 @@ from collections.abc import Sequence
 
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import (
-    holding,
-    missing_wheels,
-    staleness,
-    tools,
-)
-from drift_bot.ecosystems.python.manifest import Section
+from drift_bot.ecosystems.python import holding, missing_wheels, staleness, tools
+from drift_bot.ecosystems.python.sections import Section
 
 FILES = InstallerFiles(locks=("Pipfile.lock",), unlocked=("Pipfile",), package_ecosystem="pip")
 
@@ -36,7 +31,7 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
         category = ["--categories", section.name] if section.name else []
         return ["pipenv", "install" if verb == "add" else "uninstall", *category]
 
-    return holding.resolving_command(holding.additions(context, packages, []), words)
+    return holding.resolving_command(holding.additions(context, packages), words)
 
 
 def _pipenv(context: InstallContext, *arguments: str) -> None:

@@ -5,13 +5,8 @@ from collections.abc import Sequence
 from drift_bot.core.errors import Broken
 from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import (
-    holding,
-    missing_wheels,
-    staleness,
-    tools,
-)
-from drift_bot.ecosystems.python.manifest import Section
+from drift_bot.ecosystems.python import holding, missing_wheels, staleness, tools
+from drift_bot.ecosystems.python.sections import Section
 
 FILES = InstallerFiles(
     locks=("poetry.lock",),
@@ -49,7 +44,7 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
             return ["poetry", verb, "--optional", section.name]
         return ["poetry", verb]
 
-    return holding.resolving_command(holding.additions(context, packages, []), words)
+    return holding.resolving_command(holding.additions(context, packages), words)
 
 
 def _poetry(context: InstallContext, *arguments: str) -> None:

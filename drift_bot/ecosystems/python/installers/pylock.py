@@ -1,13 +1,8 @@
 """pylock.toml, the standard lock file."""
 
-import posixpath
-import shlex
-from collections.abc import Sequence
-
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.holds import argument, in_folder
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import holding, manifest, missing_wheels, staleness
+from drift_bot.ecosystems.protocol import InstallerFiles
+from drift_bot.ecosystems.python import list_holding, missing_wheels, staleness
 from drift_bot.ecosystems.python.installers import pip
 
 FILES = InstallerFiles(
@@ -38,19 +33,4 @@ def relock(context: InstallContext) -> None:
     )
 
 
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    recipe = context.recipe
-    if not manifest.sections(context.revision, recipe, recipe.project):
-        return ""  # we do not know what it was made from
-    lock = posixpath.relpath(f"/{recipe.lock}", f"/{recipe.project}")
-    words = [
-        "uv",
-        "pip",
-        "compile",
-        "pyproject.toml",
-        *pip.selection(context),
-        "-o",
-        argument(lock),
-    ]
-    edits = holding.command(holding.additions(context, packages, []), holding.uv_add("--frozen"))
-    return f"{edits} && {in_folder(recipe.project, shlex.join(words))}"
+hold = list_holding.hold_in_sources

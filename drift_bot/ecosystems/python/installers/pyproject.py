@@ -1,10 +1,8 @@
 """A pyproject.toml or setup.py with no lock."""
 
-from collections.abc import Sequence
-
 from drift_bot.ecosystems.context import InstallContext, each
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import holding, manifest, missing_wheels
+from drift_bot.ecosystems.protocol import InstallerFiles
+from drift_bot.ecosystems.python import holding, missing_wheels
 from drift_bot.ecosystems.python.installers import pip
 
 FILES = InstallerFiles(unlocked=("pyproject.toml", "setup.py"), package_ecosystem="pip")
@@ -29,8 +27,4 @@ def relock(context: InstallContext) -> None:
     """There is no lock: the manifest is all that an install reads."""
 
 
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    recipe = context.recipe
-    if not manifest.sections(context.revision, recipe, recipe.project):
-        return ""  # they are in setup.py or another file, which no command edits
-    return holding.command(holding.additions(context, packages, []), holding.uv_add("--frozen"))
+hold = holding.add_to_pyproject

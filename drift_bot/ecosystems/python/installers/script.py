@@ -15,6 +15,7 @@ from drift_bot.ecosystems.holds import argument
 from drift_bot.ecosystems.protocol import Hold
 from drift_bot.ecosystems.python import (
     holding,
+    lock_sources,
     manifest,
     missing_wheels,
     script_header,
@@ -59,7 +60,7 @@ def relock(context: InstallContext) -> None:
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    listed = manifest.requirements(context.revision, context.recipe, context.target)
+    listed = lock_sources.direct_requirements(context.revision, context.recipe, context.target)
     declared = {str(canonicalize_name(one.name)): one for one in listed}
     lines = [
         holding.rebound(one, declared.get(one.name))

@@ -12,6 +12,7 @@ from drift_bot.ecosystems.holds import in_folder
 from drift_bot.ecosystems.protocol import Hold, InstallerFiles
 from drift_bot.ecosystems.python import holding, manifest, missing_wheels, staleness, tools
 from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python.requirements_file import parse
 from drift_bot.git.revision import join
 
 FILES = InstallerFiles(locks=("uv.lock",), serves_workspace=True, package_ecosystem="uv")
@@ -49,12 +50,19 @@ def _sync(context: InstallContext, *options: str) -> Finished:
 
 
 def _uv(context: InstallContext, *arguments: str) -> Finished:
+    python = tools.venv_of(context).python
+    return context.run([_program(context), *arguments, "--python", python], cwd=context.project)
+
+
+def _program(context: InstallContext) -> Path:
+    """Ours, unless the project's `required-version` would make it refuse to run."""
     revision, root = context.revision, context.recipe.root
     in_project = dig(document(revision, join(root, "pyproject.toml")), "tool", "uv")
     settings = document(revision, join(root, "uv.toml")) or in_project
-    program = Path(UV)
-    if isinstance(required := dig(settings, "required-version"), str):
-        operator = "==" if required[:1].isdigit() else ""
-        program = tools.fetch(context, "uv", f"uv{operator}{required}")
-    python = tools.venv_of(context).python
-    return context.run([program, *arguments, "--python", python], cwd=context.project)
+    required = dig(settings, "required-version")
+    if not isinstance(required, str):
+        return Path(UV)
+    wanted = parse(f"uv=={required}" if required[:1].isdigit() else f"uv{required}")
+    if wanted is None or context.run([UV, "--version"]).text.split()[1] in wanted.specifier:
+        return Path(UV)
+    return tools.fetch(context, "uv", str(wanted))
