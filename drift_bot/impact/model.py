@@ -28,6 +28,10 @@ class RequestReuse(msgspec.Struct, frozen=True, kw_only=True):
     first_break: str | None = None
     """Where head's request first departs from the one before it, such as "system[1]"."""
     change: BreakKind | None = None
+    base_history: float | None = None
+    head_history: float | None = None
+    """The share of the earlier turns that comes before the first break, and so can be cached.
+    None for the first request of a conversation."""
 
 
 class RecurringLoss(msgspec.Struct, frozen=True, kw_only=True):
@@ -81,7 +85,7 @@ class Impact(msgspec.Struct, frozen=True, kw_only=True):
     reuse: tuple[RequestReuse, ...] = ()
     """One row for each recorded request after the first."""
     reuse_if_marked: bool = False
-    """The markers end before the break, so `reuse` supposes that the turns were marked too."""
+    """No marker covers the turns, so the break would cost something only if one did."""
     reason: str | None = None
     """Why the dollar figures are zero or missing, and how to get them. Whole sentences."""
     retirement_reason: str | None = None

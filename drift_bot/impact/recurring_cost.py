@@ -86,9 +86,7 @@ def recurring_figures(
     continuing = [pair.head for pair in pairs if pair.head.continues]
     survives = bool(continuing) and not any(each.first_break for each in continuing)
     if not misses:
-        return RecurringFigures(
-            None, _rows(pairs, rules, if_marked=False), history_survives=survives
-        )
+        return RecurringFigures(None, _rows(pairs, rules), history_survives=survives)
     miss = max(misses, key=lambda each: (each.new, each.tokens))
     newly_broken = any(each.new and each.continues for each in broken)
     turns_cached = any(each.layout.caches_history for each in continuing)
@@ -98,7 +96,7 @@ def recurring_figures(
         loss = RecurringLoss(tokens=0, note=_if_marked_note(supposed, bill))
     else:
         loss = _priced(miss, traffic, bill)
-    return RecurringFigures(loss, _rows(pairs, rules, if_marked=if_marked), if_marked, survives)
+    return RecurringFigures(loss, _rows(pairs, rules), if_marked, survives)
 
 
 def _break_miss(pairs: list[RequestPair], scale: _Scale, *, continues: bool, new: bool) -> _Miss:
@@ -164,8 +162,8 @@ def _if_marked_note(supposed: _Miss, bill: Bill | None) -> str:
         if monthly := bill.monthly("Recurring, were it marked", supposed.tokens, rate):
             price += f", {about_usd(monthly)} a month"
     return (
-        "No marker covers the turns, so this costs nothing yet. "
-        f"With one, each turn would rewrite {what}{price}."
+        "No cache marker covers the turns, so this costs nothing today. "
+        f"With one, each turn would write {what} again{price}."
     )
 
 
@@ -173,10 +171,9 @@ def _for_10_000(rate: float) -> str:
     return about_usd(10_000 * rate / MILLION)
 
 
-def _rows(pairs: list[RequestPair], rules: Rules, *, if_marked: bool) -> tuple[RequestReuse, ...]:
+def _rows(pairs: list[RequestPair], rules: Rules) -> tuple[RequestReuse, ...]:
     def share(reuse: Reuse) -> float:
-        read = reuse.shared if if_marked else reuse.read
-        return round(read / max(1, reuse.layout.size), 4)
+        return round(reuse.read / max(1, reuse.layout.size), 4)
 
     return tuple(
         RequestReuse(
@@ -186,6 +183,8 @@ def _rows(pairs: list[RequestPair], rules: Rules, *, if_marked: bool) -> tuple[R
             tokens=rules.tokens(pair.head.layout.size),
             first_break=pair.head.first_break.place if pair.head.first_break else None,
             change=pair.head.first_break.kind if pair.head.first_break else None,
+            base_history=pair.base.history_kept if pair.base else None,
+            head_history=pair.head.history_kept,
         )
         for pair in pairs
         if pair.head.known

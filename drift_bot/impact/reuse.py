@@ -54,6 +54,14 @@ class Reuse:
     history_if_unbroken: int = 0
     """The size of the turns that it should repeat, whether or not they are cached."""
 
+    @property
+    def history_kept(self) -> float | None:
+        """The share of those turns that comes before the first break."""
+        if not (self.continues and self.history_if_unbroken):
+            return None
+        kept = max(0, self.shared - self.layout.prefix.size)
+        return round(min(1, kept / self.history_if_unbroken), 4)
+
 
 def reuse_of(block: Block, rules: Rules) -> dict[int, Reuse]:
     """By the number of each request."""

@@ -4,7 +4,13 @@ from collections.abc import Iterator
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.prompt import camel_case
-from drift_bot.block.request import GATEWAY_MODEL_HEADER, OUTPUT_SCHEMA_PATHS, SYSTEM_KEYS, Request
+from drift_bot.block.request import (
+    GATEWAY_MODEL_HEADER,
+    OUTPUT_SCHEMA_PATHS,
+    SYSTEM_KEYS,
+    Request,
+    kept_headers,
+)
 from drift_bot.impact.rules import Rules
 
 BETAS = "beta features"
@@ -31,7 +37,7 @@ def settings_of(request: Request, rules: Rules) -> dict[str, Json]:
     is_gemini = request.turns_key == "contents"
     found = dict(_leaves(request.body, "", ignored, camel=is_gemini))
     betas = [found.pop(name) for name in _BETA_FIELDS if name in found]
-    for name, value in request.headers.items():
+    for name, value in _headers(request):
         if name.endswith("-beta"):
             betas.append(value)
         elif name != GATEWAY_MODEL_HEADER:
@@ -45,6 +51,14 @@ def settings_of(request: Request, rules: Rules) -> dict[str, Json]:
 
 def is_under(name: str, parent: str) -> bool:
     return name == parent or name.startswith(f"{parent}.")
+
+
+def _headers(request: Request) -> Iterator[tuple[str, str]]:
+    """The Vercel AI Gateway takes more of them in the body."""
+    yield from request.headers.items()
+    if request.is_gateway and isinstance(in_body := request.body.get("headers"), dict):
+        given = ((name, str(value)) for name, value in in_body.items() if value)
+        yield from kept_headers(given).items()
 
 
 def _leaves(

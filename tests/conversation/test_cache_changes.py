@@ -292,9 +292,11 @@ def test_turns_that_no_marker_covers_cost_nothing_yet():
     base = dialogue(system=SYSTEM)
     found = impact(base, edited(base, hoisted), BUSY)
     assert (found.recurring.tokens, found.recurring.monthly_usd) == (0, None)
-    assert "~15,000 tokens: ~$0.052 a turn, ~$223,560 a month" in found.recurring.note
+    assert "~15,000 tokens again: ~$0.052 a turn, ~$223,560 a month" in found.recurring.note
     assert found.reuse_if_marked
-    assert found.reuse[-1].base > found.reuse[-1].head
+    last = found.reuse[-1]
+    assert last.head == approx(last.base, abs=0.01)
+    assert (last.base_history, last.head_history) == (1, 0)
 
 
 @pytest.mark.parametrize(("new", "tokens"), [({"system": SYSTEM}, 15_000), ({}, 17_025)])

@@ -99,6 +99,8 @@ EQUAL = {
         chat(model="gpt-5.5"),
     ),
     "a list against a request": (claude(**MARK), [tool()]),
+    "the AI SDK's default reasoning": (gateway(reasoning="provider-default"), gateway()),
+    "Bedrock's default latency": (claude(performanceConfig={"latency": "standard"}), claude()),
     "the AI SDK's version": (gateway(headers={"user-agent": "ai/6"}), gateway()),
     "instructions that one side does not show": (SERVER, {"tools": SERVER, "instructions": "a"}),
     "conversations in another order": (
@@ -108,6 +110,11 @@ EQUAL = {
 }
 
 CHANGED = {
+    "a beta header in the gateway's body": (
+        gateway(),
+        gateway(headers={"Anthropic-Beta": "a"}),
+        "beta-header",
+    ),
     "max_tokens": (claude(), claude(max_tokens=64_000), "setting-changed"),
     "effort": (responses(), responses(reasoning={"effort": "low"}), "setting-changed"),
     "a forced tool": (claude(), claude(tool_choice={"type": "any"}), "setting-changed"),
