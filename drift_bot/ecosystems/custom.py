@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from drift_bot.blame.inventory import INTERPRETER, Inventory
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Undetermined
+from drift_bot.ecosystems import mentions
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.ecosystems.node import ecosystem as node
@@ -38,9 +39,7 @@ exact_version = python.exact_version
 declarations = python.declarations
 
 _SEEDS = {"pip", "setuptools"}  # what `ensurepip` brings
-_TASK_RUNNER = re.compile(r"\b(make|just)\b")
 _INSTALLS = re.compile(r"\b(cd|install|sync|add|ci|sh|bash)\b")
-_SCRIPT_ENDINGS = (".sh", ".bash", ".mk", "Makefile", "justfile")
 
 
 def add_inputs(walk: InputWalk, target: Target) -> None:
@@ -48,30 +47,16 @@ def add_inputs(walk: InputWalk, target: Target) -> None:
     above = ancestors(target.folder)
     nearby = [path for path in walk.revision.files if parent(path) in above or walk.is_read(path)]
     walk.files.update(filter(names_dependencies, nearby))
-    command = target.install or ""
-    for path in walk.mentioned_in([command], target.folder):
-        _follow(walk, path)
-    for path in _named_by_scripts(walk, command, target.folder):
-        _follow(walk, path)
+    command = [target.install or ""]
+    named = mentions.named_through_scripts(walk.revision, command, target.folder, _INSTALLS.search)
+    # A script's line may name a folder for any reason, and that would make its files dependencies.
+    in_command = mentions.named_in(walk.revision, command, target.folder)
+    for path in sorted(in_command | (named & walk.revision.files.keys())):
+        if path.endswith((".txt", ".in")):
+            manifest.follow_requirements(walk, path)
+        else:
+            walk.add_paths([path])
     python.add_settings(walk, target)
-
-
-def _follow(walk: InputWalk, path: str) -> None:
-    if path.endswith((".txt", ".in")):
-        manifest.follow_requirements(walk, path)
-    else:
-        walk.add_paths([path])
-
-
-def _named_by_scripts(walk: InputWalk, command: str, folder: str) -> set[str]:
-    """The files that the command's scripts name in the lines that install something."""
-    lines = [command, "Makefile justfile"] if _TASK_RUNNER.search(command) else [command]
-    found: set[str] = set()
-    while new := (walk.revision.files.keys() & walk.mentioned_in(lines, folder)) - found:
-        found |= new
-        for script in sorted(path for path in new if path.endswith(_SCRIPT_ENDINGS)):
-            lines += filter(_INSTALLS.search, walk.revision.text(script).splitlines())
-    return found
 
 
 def install(context: InstallContext) -> None:

@@ -12,13 +12,13 @@ from drift_bot.ecosystems.protocol import Ecosystem, Installer, Recipe
 from drift_bot.ecosystems.python import script_header
 from drift_bot.ecosystems.python.installers import script
 from drift_bot.ecosystems.registry import ECOSYSTEMS
-from drift_bot.ecosystems.walk import exists, named_inputs
+from drift_bot.ecosystems.walk import named_inputs
 from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
 
 
 def choose(revision: Revision, target: Target) -> Recipe:
     folder = paths.resolve(revision, target.folder).path
-    if not exists(revision, folder):
+    if not paths.exists(revision, folder):
         raise InputError(f"the folder {folder} has no files in commit {revision.commit[:12]}.")
     for entry in target.inputs:
         if not named_inputs(revision, target, entry):

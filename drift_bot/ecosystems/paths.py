@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from drift_bot.git.revision import SYMLINK, Revision, ancestors, join, parent
+from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, ancestors, join, parent
 
 _MOST_LINKS = 40  # as Linux allows
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -41,6 +41,19 @@ def resolve(revision: Revision, path: str) -> RealPath:
 @lru_cache(maxsize=16)
 def folders(revision: Revision) -> frozenset[str]:
     return frozenset(place for own in set(map(parent, revision.files)) for place in ancestors(own))
+
+
+def exists(revision: Revision, path: str) -> bool:
+    """It is a file or a folder, or it may be one inside a submodule."""
+    if path in revision.files or path in folders(revision):
+        return True
+    return submodule_around(revision, path) is not None
+
+
+def submodule_around(revision: Revision, path: str) -> str | None:
+    entries = revision.files
+    above = (place for place in ancestors(path.lstrip("/") or ".") if place in entries)
+    return next((place for place in above if entries[place].mode == SUBMODULE), None)
 
 
 def glob(revision: Revision, pattern: str) -> list[str]:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from drift_bot.core.config.model import Target
-from drift_bot.ecosystems import commands, paths
-from drift_bot.ecosystems.launchers.commands import server_files
+from drift_bot.ecosystems import commands, mentions, paths
+from drift_bot.ecosystems.launchers.commands import server_commands, server_files
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, ancestors, is_within, join
 
@@ -19,21 +19,8 @@ def named_inputs(revision: Revision, target: Target, entry: str) -> list[str]:
     """What one entry of a target's `inputs` stands for, links included; nothing if no match."""
     path, links = paths.resolve(revision, target.folder + "/" + entry.replace("\\", "/"))
     # As it stands first: `app/[slug]` is a usual name for a folder.
-    found = [path] if exists(revision, path) else paths.glob(revision, path)
+    found = [path] if paths.exists(revision, path) else paths.glob(revision, path)
     return [*found, *links] if found else []
-
-
-def exists(revision: Revision, path: str) -> bool:
-    """It is a file or a folder, or it may be one inside a submodule."""
-    if path in revision.files or path in paths.folders(revision):
-        return True
-    return submodule_around(revision, path) is not None
-
-
-def submodule_around(revision: Revision, path: str) -> str | None:
-    entries = revision.files
-    above = (place for place in ancestors(path.lstrip("/") or ".") if place in entries)
-    return next((place for place in above if entries[place].mode == SUBMODULE), None)
 
 
 @lru_cache(maxsize=16)
@@ -65,24 +52,13 @@ class InputWalk:
         walk.files.update(server_files(revision, target))
         # As source: these are what the program is, and not what is installed for it.
         texts = [*commands.of_program(target), target.build or "", *target.env.values()]
-        walk.folders.update(walk.mentioned_in(texts, target.folder))
+        texts += server_commands(revision, target)
+        walk.folders.update(mentions.named_through_scripts(revision, texts, target.folder))
         walk.add_links()
         return walk
 
     def is_read(self, path: str) -> bool:
         return path in self.files or touches(path, self.folders)
-
-    def mentioned_in(self, texts: Sequence[str], start: str) -> list[str]:
-        """The files and folders that commands name, but for the folders that they only move to."""
-        places = commands.folders(texts, start)
-        skipped = {*ancestors(start), *(join(place) for place in places)}
-        found = []
-        for word in commands.words(texts):
-            for place in places:
-                path, links = paths.resolve(self.revision, f"{place}/{word}")
-                if not word.startswith("/") and path not in skipped and exists(self.revision, path):
-                    found += [path, *links]
-        return found
 
     def add_project(self, folder: str) -> None:
         if folder in self._projects:
@@ -116,7 +92,7 @@ class InputWalk:
     def add_included(self, file: str) -> None:
         """A file that a dependency file includes, and that may include others in turn."""
         self.files.add(file)
-        if submodule := submodule_around(self.revision, file):
+        if submodule := paths.submodule_around(self.revision, file):
             self.files.add(submodule)
             self.reads_anything = True
 

@@ -1,6 +1,5 @@
 """Finding the launches in a target's commands, and in the files that it names."""
 
-import contextlib
 import posixpath
 import re
 import shlex
@@ -62,6 +61,16 @@ def server_files(revision: Revision, target: Target) -> list[str]:
     return [file for file in files_with_launches(revision, target) if not _CODE.search(file)]
 
 
+def server_commands(revision: Revision, target: Target) -> list[str]:
+    """The command lines and variables of the servers in its MCP config files."""
+    files = [file for file in _named_files(revision, target) if not _CODE.search(file)]
+    found = []
+    for server in (one for file in files for one in _servers(revision, target, file)):
+        words = [server.command or "", *map(shlex.quote, [*server.args, *server.env.values()])]
+        found.append(f"cd {shlex.quote(server.cwd or '.')} && {' '.join(words)}")
+    return found
+
+
 def files_with_launches(revision: Revision, target: Target) -> list[str]:
     files = _named_files(revision, target)
     return [file for file in files if any(_in_file(revision, target, file))]
@@ -102,18 +111,23 @@ def _in_file(revision: Revision, target: Target, file: str) -> Iterator[Launch]:
         for words in in_code(revision.text(file)):
             yield from _in_words(words, target.env, target.folder)
         return
-    servers: dict[str, ServerEntry] = {}
-    # An input may be any other JSON, and the `mcp-config` source reports on its own file.
-    with contextlib.suppress(InputError):
-        servers = read_servers(revision.read(file) or b"", file)
-    for name, server in servers.items():
-        if not server.command or (target.servers and name not in target.servers):
-            continue
+    for server in _servers(revision, target, file):
         env = {**target.env, **{key: fill_in(text, target.env) for key, text in server.env.items()}}
         # Some hosts take a whole command line as the command.
-        words = [*(_split(server.command) or [[]])[0], *server.args]
+        words = [*(_split(server.command or "") or [[]])[0], *server.args]
         folder = _moved(target.folder, server.cwd or ".")
         yield from _in_words([fill_in(word, env) for word in words], env, folder)
+
+
+def _servers(revision: Revision, target: Target, file: str) -> list[ServerEntry]:
+    """Those in an MCP config file that the target starts."""
+    try:
+        servers = read_servers(revision.read(file) or b"", file)
+    except InputError:
+        # An input may be any other JSON, and the `mcp-config` source reports on its own file.
+        return []
+    names = [name for name in servers if name in (target.servers or servers)]
+    return [servers[name] for name in names if servers[name].command]
 
 
 def _in_line(line: str, env: Mapping[str, str], folder: str, depth: int = 0) -> Iterator[Launch]:

@@ -41,9 +41,11 @@ def save(context: InstallContext) -> None:
 
 def restore(context: InstallContext, options: Sequence[str]) -> bool:
     """False if it must be left to `npm ci`."""
-    names = [_name(context)] if context.reviewed else [_name_in_run(context), _name(context)]
-    stored = (cache.find(name) for name in names for cache in context.caches)
-    found = next(filter(None, stored), None)
+    found = _find(context)
+    if found is None and not context.reviewed:
+        # `npm ci` keeps two cores busy, so a second one beside base's would save no time.
+        context.wait_for_base()
+        found = _find(context)
     modules = context.root / "node_modules"
     if found is None or modules.exists():
         return False
@@ -63,6 +65,13 @@ def restore(context: InstallContext, options: Sequence[str]) -> bool:
             (context.root / name).write_bytes(content)
     shutil.rmtree(modules, ignore_errors=True)
     return False
+
+
+def _find(context: InstallContext) -> Path | None:
+    """Base never starts from what another side installed."""
+    names = [_name(context)] if context.reviewed else [_name_in_run(context), _name(context)]
+    stored = (cache.find(name) for name in names for cache in context.caches)
+    return next(filter(None, stored), None)
 
 
 def _name(context: InstallContext) -> str:
