@@ -91,10 +91,7 @@ def recurring_loss(loss: RecurringLoss) -> Line:
 
 def _recurring_cost(impact: Impact | None) -> Line:
     if impact and impact.recurring and impact.recurring.new:
-        # Our scripted turns are a few tokens each, so the table understates a real loss.
-        breaks = any(row.first_break for row in impact.reuse)
-        scale = "The recorded turns are short: real ones lose all that follows the break."
-        return joined([recurring_loss(impact.recurring), scale if breaks else None])
+        return recurring_loss(impact.recurring)
     return format_line("Providers discount only a start that they have seen, so that cost recurs.")
 
 

@@ -10,7 +10,6 @@ from typing import Generic, TypeVar
 from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.core.config.model import Config
 from drift_bot.core.text import printable
-from drift_bot.impact.model import RequestReuse
 from drift_bot.report import coverage, explanation, facts, subject
 from drift_bot.report.advice import Advice, Step, UpdateBot, advise
 from drift_bot.report.changes import Change, changes
@@ -63,9 +62,15 @@ class MapRow:
 @dataclass(frozen=True)
 class ReuseRow:
     request: int
-    base: str
-    head: str
+    shares: list[str]
     first_break: Line
+
+
+@dataclass(frozen=True)
+class ReuseTable:
+    headings: list[str]
+    """Of each row's `shares`."""
+    rows: list[ReuseRow]
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class Section:
     """What to paste, where `action` ends in a colon."""
     then: Line
     otherwise: Step | None
-    reuse: Sequence[ReuseRow]
+    reuse: ReuseTable | None
     thinking: Line
     remedies: Sequence[Line]
     failures: Sequence[FailureRow]
@@ -201,7 +206,7 @@ def _section(target: TargetReport, advice: Advice, detail: Detail, gated: bool) 
         hold=_bounded(advice.first).paste,
         then=advice.then,
         otherwise=advice.otherwise and _bounded(advice.otherwise),
-        reuse=_reuse(target)[: min(detail.rows, _REUSE_ROWS)],
+        reuse=_reuse(target, min(detail.rows, _REUSE_ROWS)),
         thinking=format_line("{}", thinking.message if thinking else ""),
         remedies=_lines(thinking.remedies[:5] if thinking else ()),
         failures=_failures(target, detail.output),
@@ -226,24 +231,38 @@ def _bounded(step: Step) -> Step:
     return Step(step.says, step.paste and clipped(step.paste, 4000))
 
 
-def _reuse(target: TargetReport) -> list[ReuseRow]:
+def _reuse(target: TargetReport, most: int) -> ReuseTable | None:
     """Only where the update costs the cache something from turn to turn."""
-    rows = target.impact.reuse if target.impact else ()
-    if subject.leading_verdict(target) != "unstable" or not any(map(_reads_less, rows)):
-        return []
-    return [
+    impact = target.impact
+    if subject.leading_verdict(target) != "unstable" or not (impact and most):
+        return None
+    columns = []
+    if not impact.reuse_if_marked:
+        reads = [(row.base, row.head) for row in impact.reuse]
+        columns.append(("Base reads from cache", reads))
+    if any(row.first_break and row.head_history is not None for row in impact.reuse):
+        # Our turns are a few tokens each, so the share of a whole request hides their loss.
+        histories = [(row.base_history, row.head_history) for row in impact.reuse]
+        columns.append(("History that base keeps", histories))
+    if not any(_falls(*pair) for _, pairs in columns for pair in pairs):
+        return None
+    rows = [
         ReuseRow(
             request=row.request,
-            base="" if row.base is None else f"{row.base:.0%}",
-            head=f"{row.head:.0%}",
+            shares=[_percent(share) for _, pairs in columns for share in pairs[index]],
             first_break=joined([row.first_break and Code(row.first_break), row.change], ", "),
         )
-        for row in rows
+        for index, row in enumerate(impact.reuse[:most])
     ]
+    return ReuseTable([each for heading, _ in columns for each in (heading, "Head")], rows)
 
 
-def _reads_less(row: RequestReuse) -> bool:
-    return row.base is not None and round(row.head, 2) < round(row.base, 2)
+def _falls(base: float | None, head: float | None) -> bool:
+    return base is not None and head is not None and round(head, 2) < round(base, 2)
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
 
 
 def _failures(target: TargetReport, most: int) -> list[FailureRow]:
