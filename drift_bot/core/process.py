@@ -60,7 +60,7 @@ class _Supervisor:
 
     def __init__(self) -> None:
         self.stopping = threading.Event()
-        self._tag = os.urandom(12).hex()
+        self._tag = ""
         self._serial = itertools.count()
         self._lock = threading.Lock()
         self._reaper: subprocess.Popen[bytes] | None = None
@@ -68,6 +68,7 @@ class _Supervisor:
     def new_tag(self) -> str:
         with self._lock:
             if self._reaper is None:
+                self._tag = os.urandom(12).hex()
                 self._reaper = subprocess.Popen(
                     [sys.executable, "-I", "-S", reaper.__file__, self._tag],
                     stdin=subprocess.PIPE,

@@ -29,19 +29,19 @@ _Escape = Callable[[object], markupsafe.Markup]
 
 
 def render_template(name: str, /, **context: Any) -> str:
-    return inert(_render(name, context))
+    return inert(load_template(name).render(context))
 
 
 def render_terminal(name: str, /, *, colour: bool, **context: Any) -> str:
-    coloured = _render(name, context).strip()
+    coloured = load_template(name).render(context).strip()
     # A workflow command could be made of parts that are each harmless, so the whole is checked.
     plain = click.unstyle(coloured)
     return coloured if colour and inert(plain) == plain else inert(plain)
 
 
-def _render(name: str, context: dict[str, Any]) -> str:
+def load_template(name: str) -> jinja2.Template:
     kind = Path(name).stem.rpartition(".")[2]
-    return _environment(kind).get_template(name).render(context)
+    return _environment(kind).get_template(name)
 
 
 def render_override(source: str, /, **context: Any) -> str:

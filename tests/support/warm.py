@@ -1,0 +1,44 @@
+"""The process that `cli.drift_bot` forks. Importing this does the work that every run repeats."""
+
+import gc
+import importlib
+import os
+import pkgutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import drift_bot
+from drift_bot.cli.main import main
+from drift_bot.impact import prices
+from drift_bot.report import templating
+
+# The rest are scripts, or run inside a project.
+_NOT_LIBRARIES = ("__main__", ".probe", ".guard")
+
+
+def _warm_up():
+    for module in pkgutil.walk_packages(drift_bot.__path__, "drift_bot."):
+        if not any(part in module.name for part in _NOT_LIBRARIES):
+            importlib.import_module(module.name)
+    prices.preload()
+    for path in templating.TEMPLATES.glob("*.j2"):
+        templating.load_template(path.name)
+    gc.freeze()
+
+
+def run(arguments, cwd, env, stdout, stderr):
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    time.tzset()
+    tempfile.tempdir = None
+    for stream, path in ((sys.stdout, stdout), (sys.stderr, stderr)):
+        with Path(path).open("w") as file:
+            os.dup2(file.fileno(), stream.fileno())
+    sys.argv = ["drift-bot", *arguments]
+    main()
+
+
+_warm_up()
