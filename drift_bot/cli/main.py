@@ -1,5 +1,7 @@
 """The entry point: finds the command, and turns failures into messages and exit codes."""
 
+import atexit
+import gc
 import importlib
 import signal
 import sys
@@ -51,6 +53,8 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    # Python would spend a tenth of a second collecting garbage on its way out.
+    atexit.register(gc.freeze)
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, _stop)
     try:
