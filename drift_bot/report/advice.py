@@ -56,9 +56,9 @@ def _choice(target: TargetReport, config: Config) -> Line:
     if verdict == "error" and subject.was_already_broken(target):
         return format_line("Fix the failure on the base branch. To merge unchecked, {}.", accept)
     if verdict == "error":
-        return format_line(
-            "Fix the failure below, or run the check again. To merge unchecked, {}.", accept
-        )
+        # "Re-run failed jobs" would only publish the same report again.
+        retry = "run the check again (on GitHub, re-run all jobs)"
+        return format_line("Fix the failure below, or {}. To merge unchecked, {}.", retry, accept)
     if not may_batch(target):
         return format_line("To merge anyway, {}.", accept)
     if target.audience == "published":
