@@ -6,7 +6,6 @@ import pytest
 
 from drift_bot.core.errors import Broken, InputError
 from drift_bot.render.environment import PROBE
-from drift_bot.render.mcp import session
 from tests.render.trees import TOOL, render
 from tests.support.optional import need_program
 
@@ -123,8 +122,7 @@ def test_a_tool_set_is_refused_where_two_providers_could_send_it(shop):
 
 
 @pytest.mark.registry
-def test_a_server_object_lists_what_it_lists_on_stdio(shop, monkeypatch):
-    monkeypatch.setattr(session, "_QUIET_SECONDS", 0)
+def test_a_server_object_lists_what_it_lists_on_stdio(shop):
     program = """
 const { StdioServerTransport } = await import("@modelcontextprotocol/sdk/server/stdio.js");
 await (await import("./src/server.ts")).makeServer().connect(new StdioServerTransport());

@@ -1,18 +1,27 @@
 import json
 import random
+import sys
 
 import pytest
 
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.render.activity import rest
 from drift_bot.render.mcp import session
 from drift_bot.render.mcp.stdio import StdioTransport
 from tests.render.fuzz import mutated
 from tests.render.trees import program, render
 
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what threads do")
+
+
+def sample(root, mode):
+    return render(root, "mcp", f"python scripted_server.py {mode}", program("scripted_server.py"))
+
 
 def names(root, mode):
-    command = f"python scripted_server.py {mode}"
-    block = render(root, "mcp", command, program("scripted_server.py")).block()
+    found = sample(root, mode)
+    block = found.block()
+    assert not found.gaps
     assert block.dialect == "mcp"
     return "".join(tool.name for tool in block.tools)
 
@@ -22,8 +31,34 @@ def test_every_page_is_read(tmp_path, mode):
     assert names(tmp_path, mode) == "abc"
 
 
-def test_a_tool_that_is_announced_later_is_waited_for(tmp_path):
-    assert names(tmp_path, "late") == "abcd"
+@needs_linux
+@pytest.mark.parametrize("mode", ["sleeps", "asks-late"])
+def test_a_tool_that_is_announced_later_is_waited_for_and_no_longer(tmp_path, monkeypatch, mode):
+    monkeypatch.setattr(session, "_QUIET_SECONDS", 3600)
+    assert names(tmp_path, mode) == "abcd"
+
+
+@needs_linux
+def test_time_in_which_a_server_works_does_not_use_up_the_wait(tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "_QUIET_SECONDS", 0.1)
+    assert names(tmp_path, "works") == "abcd"
+
+
+@needs_linux
+@pytest.mark.parametrize("mode", ["never-rests", "restless"])
+def test_a_list_that_may_not_be_final_says_so(tmp_path, monkeypatch, mode):
+    monkeypatch.setattr(rest, "_MOST_CPU_SECONDS", 0.05)
+    monkeypatch.setattr(session, "_MOST_SECONDS_OF_CHANGES", 0)
+    assert "did not come to rest" in sample(tmp_path, mode).gaps[0]
+
+
+def test_a_time_out_during_the_wait_is_no_final_list(tmp_path, monkeypatch):
+    def time_out(*_):
+        raise Undetermined("timed out")
+
+    monkeypatch.setattr(StdioTransport, "listen", time_out)
+    with pytest.raises(Undetermined):
+        sample(tmp_path, "idle")
 
 
 def test_a_server_that_declares_no_changes_is_not_waited_for(tmp_path, monkeypatch):

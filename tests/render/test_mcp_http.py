@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.render.mcp import session
 from drift_bot.render.sources import serve
+from tests.render.test_mcp import needs_linux
 from tests.render.trees import PROGRAMS, program, render, target
 
 SERVE = "python http_server.py $PORT"
@@ -42,10 +44,11 @@ def test_every_page_and_the_instructions_are_read(tmp_path, remote, path):
     sample = render(tmp_path, "mcp", remote.url + path)
     assert (names(sample), sample.block().instructions) == (["a", "b"], "You are anonymous.")
     assert sample.remote == remote.url + path
-    assert remote.ended.is_set() == (path == "/events")
+    assert remote.ended.wait(120) if path == "/events" else not remote.ended.is_set()
 
 
-def test_a_tool_that_is_announced_on_the_sessions_stream(tmp_path, remote):
+def test_a_tool_that_is_announced_on_the_sessions_stream(tmp_path, remote, monkeypatch):
+    monkeypatch.setattr(session, "_QUIET_SECONDS", 0)
     assert names(render(tmp_path, "mcp", f"{remote.url}/late")) == ["a", "b", "late"]
 
 
@@ -109,8 +112,7 @@ def test_two_sides_take_turns_on_a_fixed_port(tmp_path):
         assert list(pool.map(first_tool, "xyz")) == ["x", "y", "z"]
 
 
-def test_a_server_that_was_there_before_does_not_answer_for_the_tree(tmp_path, remote, monkeypatch):
-    monkeypatch.setattr(serve, "_CLOSING_SECONDS", 0)
+def test_a_server_that_was_there_before_does_not_answer_for_the_tree(tmp_path, remote):
     with pytest.raises(Undetermined, match="is in use before"):
         served(tmp_path, f"{remote.url}/json")
     assert not remote.tokens
@@ -119,7 +121,7 @@ def test_a_server_that_was_there_before_does_not_answer_for_the_tree(tmp_path, r
 def test_the_server_is_stopped_afterwards(tmp_path):
     port = free_port()
     served(tmp_path, env={"PORT": str(port)})
-    assert not serve._stays_taken(port)
+    assert not serve._is_taken(port)
     with socket.socket(type=socket.SOCK_DGRAM) as lock:
         lock.bind(("127.0.0.1", port))
 
@@ -137,6 +139,33 @@ def test_a_client_that_fails_does_not_hide_what_the_server_said(tmp_path):
     with pytest.raises(Broken) as caught:
         render(tmp_path, "command", "echo 500 >&2; exit 22", program("http_server.py"), serve=SERVE)
     assert caught.value.output.startswith("500\nListening on")
+
+
+def test_a_server_that_the_system_kills_is_not_broken(tmp_path):
+    client, command = "kill -9 $(cat pid); exit 52", f"echo $$ > pid; exec {SERVE}"
+    with pytest.raises(Undetermined, match="was killed"):
+        render(tmp_path, "command", client, program("http_server.py"), serve=command)
+
+
+@needs_linux
+def test_a_server_that_is_still_working_is_neither_asked_nor_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(serve, "_OTHER_PORT_SECONDS", 0.1)
+    source = """
+import os, socket, time
+def work():
+    end = time.process_time() + 0.2
+    while time.process_time() < end:
+        pass
+print("Redis is running on port 6379", flush=True)
+work()
+port = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
+work()
+with open("tools.json", "w") as file:
+    file.write('[{"name": "a", "input_schema": {}}]')
+input()
+"""
+    found = render(tmp_path, "command", "cat tools.json", {"s.py": source}, serve="python s.py")
+    assert names(found) == ["a"]
 
 
 def test_a_server_that_ignores_the_port_is_told_so(tmp_path, monkeypatch):

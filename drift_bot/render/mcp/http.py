@@ -11,7 +11,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 from urllib.parse import urljoin, urlsplit
 
@@ -83,12 +83,19 @@ class HttpTransport:
     def receive(self, request: Message) -> Message:
         while True:
             self._require_time(request)
-            if message := self.listen(_POLL_SECONDS):
+            if message := self._next_message():
                 return message
 
-    def listen(self, seconds: float) -> Message | None:
+    def listen(self, until: Callable[[], bool]) -> Message | None:
+        while not until():
+            self._require_time({"method": "tools/list"})
+            if message := self._next_message():
+                return message
+        return None
+
+    def _next_message(self) -> Message | None:
         try:
-            arrival = self._inbox.get(timeout=seconds)
+            arrival = self._inbox.get(timeout=_POLL_SECONDS)
         except queue.Empty:
             return None
         if isinstance(arrival, Exception):

@@ -2,11 +2,14 @@
 
 import itertools
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.parse import MAX_TOOLS
-from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.core.process import Child
+from drift_bot.render.activity.rest import Rest
 from drift_bot.render.run import Result, Run
 
 Message = dict[str, Json]
@@ -23,10 +26,13 @@ _ANSWERS: dict[str, Json] = {
     "roots/list": {"roots": []},
     "elicitation/create": {"action": "decline"},
 }
-# A list counts as final once it has stood this long. An empty one is a failure, so it gets longer.
+# A list is final once the server has rested this long. An empty one would fail, so it gets more.
 _QUIET_SECONDS = 1
 _QUIET_SECONDS_IF_EMPTY = 5
+# We give up on a changing list after both of these. Time alone would depend on the machine's load.
 _MOST_SECONDS_OF_CHANGES = 15
+_MOST_CHANGES = 10
+_UNSETTLED = "The server did not come to rest, so it may list other tools later."
 
 
 class Transport(Protocol):
@@ -35,8 +41,8 @@ class Transport(Protocol):
     def receive(self, request: Message) -> Message:
         """The next message, while `request` is unanswered. Raises once none can come."""
 
-    def listen(self, seconds: float) -> Message | None:
-        """A message that the server sends unasked within this time."""
+    def listen(self, until: Callable[[], bool]) -> Message | None:
+        """A message that the server sends unasked, before `until()` is true."""
 
     @property
     def can_announce(self) -> bool:
@@ -57,8 +63,9 @@ class Refusal(Exception):
         self.supported = supported if isinstance(supported, list) else []
 
 
-def list_tools(run: Run, transport: Transport) -> Result:
-    session = _Session(run, transport)
+def list_tools(run: Run, transport: Transport, server: Child | None) -> Result:
+    """`server` is the server's process, unless it is remote."""
+    session = _Session(run, transport, server)
     try:
         greeting = session.open()
         tools = session.final_tools(may_change=_declares_changes(greeting))
@@ -71,7 +78,7 @@ def list_tools(run: Run, transport: Transport) -> Result:
         "tools": tools,
         "instructions": instructions if isinstance(instructions, str) else "",
     }
-    return Result(document, transport.output)
+    return Result(document, transport.output, gaps=() if session.settled else (_UNSETTLED,))
 
 
 def _declares_changes(greeting: Message) -> bool:
@@ -82,14 +89,16 @@ def _declares_changes(greeting: Message) -> bool:
 
 
 class _Session:
-    def __init__(self, run: Run, transport: Transport) -> None:
+    def __init__(self, run: Run, transport: Transport, server: Child | None) -> None:
         self._run = run
         self._transport = transport
+        self._server = server
         self._ids = itertools.count(FIRST_ID)
         self._capabilities = {name: _CAPABILITIES[name] for name in run.target.capabilities}
         # What each request carries under the stateless revision, which has no handshake.
         self._envelope: Message = {}
         self._announced = False
+        self.settled = True
 
     def open(self) -> Message:
         """Agree on a revision, and return what the server says of itself.
@@ -112,19 +121,22 @@ class _Session:
         if not self._announced and not (may_change and self._transport.can_announce):
             return tools
         give_up = time.monotonic() + _MOST_SECONDS_OF_CHANGES
-        while time.monotonic() < give_up:
+        changes = 0
+        while changes < _MOST_CHANGES or time.monotonic() < give_up:
             announced = False
             try:
                 self._await_announcement(_QUIET_SECONDS if tools else _QUIET_SECONDS_IF_EMPTY)
                 announced, self._announced = self._announced, False
-                # Asked again even after silence: a busy server may not have said so yet.
+                # Asked again even after silence: the announcement may still be on its way.
                 earlier, tools = tools, self._all_pages()
-            except (DriftBotError, Refusal):
+            except (Broken, Refusal):
                 if announced or self._announced:
                     raise
-                break  # it answers only once, and the list that it gave still stands
+                return tools  # it answers only once, and the list that it gave still stands
             if not (announced or self._announced) and len(tools) == len(earlier):
-                break
+                return tools
+            changes += 1
+        self.settled = False
         return tools
 
     def broken(self, what: str) -> Broken:
@@ -145,11 +157,11 @@ class _Session:
         return self._ask("server/discover", {})
 
     def _await_announcement(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while not self._announced and (left := deadline - time.monotonic()) > 0:
-            if not (message := self._transport.listen(left)):
-                return
+        rest = Rest(self._server, seconds)
+        while not self._announced and (message := self._transport.listen(rest.is_over)):
             self._handle(message)
+            rest.disturb()
+        self.settled = not rest.never_came
 
     def _all_pages(self) -> list[Json]:
         first = page = self._page({})

@@ -2,9 +2,8 @@
 
 import json
 import re
-import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import cast
 
 from drift_bot.block.encoding import compact
@@ -47,12 +46,8 @@ class StdioTransport:
             noise = (noise + line)[-1000:]
         return self._unread.popleft()
 
-    def listen(self, seconds: float) -> Message | None:
-        deadline = time.monotonic() + seconds
-        while not self._unread and time.monotonic() < deadline:
-            line = self._child.read_line(until=lambda: time.monotonic() >= deadline)
-            if line is None:
-                break
+    def listen(self, until: Callable[[], bool]) -> Message | None:
+        while not self._unread and (line := self._child.read_line(until)):
             self._unread.extend(_messages(line.decode(errors="replace")))
         return self._unread.popleft() if self._unread else None
 

@@ -16,16 +16,16 @@ def read(run: Run) -> Result:
         if not run.target.url:
             with run.start(stdin=True) as child:
                 return read_stdio(run, child)
-        result = read_url(run, run.target.url, run.target.headers)
+        result = read_url(run, run.target.url, run.target.headers, server)
     return result._replace(output=server.output) if server else result
 
 
 def read_stdio(run: Run, child: Child) -> Result:
-    return list_tools(run, StdioTransport(run, child))
+    return list_tools(run, StdioTransport(run, child), child)
 
 
-def read_url(run: Run, url: str, headers: Mapping[str, str]) -> Result:
+def read_url(run: Run, url: str, headers: Mapping[str, str], server: Child | None) -> Result:
     address = Address.of(run, url, headers)
     with HttpTransport(run, address) as transport:
-        result = list_tools(run, transport)
+        result = list_tools(run, transport, None if address.is_remote else server)
     return result._replace(remote=url) if address.is_remote else result

@@ -28,11 +28,11 @@ def read(run: Run) -> dict[str, Result | DriftBotError]:
 
     def read_one(name: str) -> Result | DriftBotError:
         try:
-            return _read_server(replace(run, source=name), servers[name])
+            return _read_server(replace(run, source=name), servers[name], served)
         except DriftBotError as error:
             return error
 
-    with serving(run), ThreadPoolExecutor(_AT_ONCE) as pool:
+    with serving(run) as served, ThreadPoolExecutor(_AT_ONCE) as pool:
         return dict(zip(servers, pool.map(read_one, servers), strict=True))
 
 
@@ -53,7 +53,7 @@ def _chosen_servers(run: Run) -> dict[str, ServerEntry]:
     return {name: servers[name] for name in wanted}
 
 
-def _read_server(run: Run, server: ServerEntry) -> Result:
+def _read_server(run: Run, server: ServerEntry, served: Child | None) -> Result:
     if not server.command:
         assert server.url
         if server.transport in ("sse", "ws", "websocket"):
@@ -61,7 +61,7 @@ def _read_server(run: Run, server: ServerEntry) -> Result:
                 f"`{run.source}` uses the transport {server.transport}, which drift-bot does not "
                 "speak. Name the others in the target's `servers`."
             )
-        return mcp.read_url(run, server.url, server.headers)
+        return mcp.read_url(run, server.url, server.headers, served)
     variables = _variables(run, server)
     command = [fill_in(word, variables) for word in (server.command, *server.args)]
     folder = run.tree.project / fill_in(server.cwd or ".", variables)

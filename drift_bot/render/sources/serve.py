@@ -13,6 +13,7 @@ from dataclasses import replace
 from drift_bot.core.config.model import LOOPBACK, PORT_VARIABLE, Target
 from drift_bot.core.errors import DriftBotError, Undetermined
 from drift_bot.core.process import Child, Interrupted, raise_if_interrupted
+from drift_bot.render.activity.rest import Rest
 from drift_bot.render.run import Run
 
 # Below the range that the system hands out, so nothing is given one while the server starts.
@@ -24,11 +25,13 @@ _ANNOUNCEMENT = re.compile(
     r"(?i)\b(?:listening|running|serving|started|ready|local:)[^\n]*?"
     rf"(?:{LOOPBACK}:|\bport:? |\bon :?)(\d{{4,5}})\b"
 )
-# How long a server that says it listens on another port has to open ours as well.
+# How long a server must rest: before we believe that it listens only on another port; before it
+# gets a request, since it may add routes after it has opened its port; and before its log is
+# quoted, since it logs a failed request's trace after it has answered.
 _OTHER_PORT_SECONDS = 10
-_CLOSING_SECONDS = 2
-# A server logs a failed request's trace after it has answered.
+_READY_SECONDS = 0.05
 _LAST_WORDS_SECONDS = 0.2
+_CLOSING_SECONDS = 30
 _TURN_SECONDS = 3600
 _POLL_SECONDS = 0.05
 
@@ -65,22 +68,34 @@ def serving(run: Run) -> Iterator[Child | None]:
         return
     port = int(run.env["PORT"])
     with _turn_on(port):
-        if _stays_taken(port):
+        if _is_taken(port):
             # Whatever it is would answer for both sides, and they would compare equal.
             raise Undetermined(f"port {port} is in use before `{command}` starts. Free it.")
-        # Its input stays open, since some development servers stop when it closes.
-        with Child(
-            command, cwd=run.tree.project, env=run.env, timeout=3 * run.timeout, stdin=True
-        ) as server:
-            _wait_until_listening(run, server, command, port)
-            try:
-                with _drained(server):
-                    yield server
-            except DriftBotError as error:
-                server.wait(until=_after(_LAST_WORDS_SECONDS))
-                # A client such as curl knows only the status. The cause is in the server's log.
-                output = "\n".join(filter(None, [error.output, server.output]))
-                raise type(error)(error.message, output) from error
+        try:
+            with _started(replace(run, source=command), port) as server:
+                yield server
+        finally:
+            _wait_until_free(port)
+
+
+@contextlib.contextmanager
+def _started(run: Run, port: int) -> Iterator[Child]:
+    """`run.source` is the server's command."""
+    # Its input stays open, since some development servers stop when it closes.
+    with replace(run, timeout=3 * run.timeout).start(stdin=True) as server:
+        _wait_until_listening(run, server, port)
+        server.wait(until=Rest(server, _READY_SECONDS).is_over)
+        try:
+            with _drained(server):
+                yield server
+        except DriftBotError as error:
+            server.wait(until=Rest(server, _LAST_WORDS_SECONDS).is_over)
+            finished = server.wait(until=lambda: True)
+            if finished and isinstance(ending := run.ended(finished, ""), Undetermined):
+                raise ending from error  # the machine ran short, which is no fault of the tree's
+            # A client such as curl knows only the status. The cause is in the server's log.
+            output = "\n".join(filter(None, [error.output, server.output]))
+            raise type(error)(error.message, output) from error
 
 
 def _after(seconds: float) -> Callable[[], bool]:
@@ -121,12 +136,11 @@ def _is_taken(port: int) -> bool:
     return False
 
 
-def _stays_taken(port: int) -> bool:
-    """The server of the render before may still be dying."""
+def _wait_until_free(port: int) -> None:
+    """A killed server holds its port until it gets a processor to die on."""
     too_late = _after(_CLOSING_SECONDS)
-    while (taken := _is_taken(port)) and not too_late():
+    while _is_taken(port) and not too_late():
         time.sleep(_POLL_SECONDS)
-    return taken
 
 
 def _bind(endpoint: socket.socket, host: str, port: int) -> bool:
@@ -139,27 +153,24 @@ def _bind(endpoint: socket.socket, host: str, port: int) -> bool:
     return True
 
 
-def _wait_until_listening(run: Run, server: Child, command: str, port: int) -> None:
-    deadline = time.monotonic() + run.timeout
-    elsewhere = None
+def _wait_until_listening(run: Run, server: Child, port: int) -> None:
+    too_late = _after(run.timeout)
+    rest = Rest(server, _OTHER_PORT_SECONDS)
+    wanted = f"port {port}" if fixed_port(run.target) else "$PORT"
     while not _is_open(port):
         if finished := server.wait(until=lambda: True):
-            raise replace(run, source=command).ended(finished, "before it listened")
-        if elsewhere is None and (announced := announced_port(server.output)) not in (None, port):
-            elsewhere = announced
-            deadline = min(deadline, time.monotonic() + _OTHER_PORT_SECONDS)
-        if time.monotonic() < deadline:
-            continue
-        wanted = f"port {port}" if fixed_port(run.target) else "$PORT"
-        if elsewhere:
+            raise run.ended(finished, "before it listened")
+        announced = announced_port(server.output)
+        if announced not in (None, port) and (rest.is_complete() or too_late()):
             raise Undetermined(
-                f"`{command}` listens on port {elsewhere}, and not on {wanted}. "
-                f"Pass it $PORT, or write {elsewhere} in the address.",
+                f"`{run.source}` listens on port {announced}, and not on {wanted}. "
+                f"Pass it $PORT, or write {announced} in the address.",
                 server.output,
             )
-        raise Undetermined(
-            f"`{command}` did not listen on {wanted} within {run.timeout:g} s", server.output
-        )
+        if too_late():
+            raise Undetermined(
+                f"`{run.source}` did not listen on {wanted} within {run.timeout:g} s", server.output
+            )
 
 
 @contextlib.contextmanager

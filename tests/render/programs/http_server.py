@@ -23,8 +23,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.respond(200, Content_Type="text/event-stream")
         if self.path == "/late":
+            assert self.server.listed.wait(120)
             self.server.extra = ["late"]
             self.event({"method": "notifications/tools/list_changed"})
+            self.event({"id": 2, "method": "ping"})
 
     def do_DELETE(self):
         self.server.ended.set()
@@ -47,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/page":
             return self.respond(200, b"<html>", Content_Type="text/html")
         if "method" not in message:
-            self.server.answered.set()
+            self.server.answered[message["id"]].set()
         if "id" not in message or "method" not in message:
             return self.respond(202)
         return self.answer(message, token)
@@ -68,14 +70,18 @@ class Handler(BaseHTTPRequestHandler):
         self.respond(200, Content_Type="text/event-stream; charset=utf-8", **session)
         if method == "tools/list":
             self.event({"id": 1, "method": "roots/list"})
-            assert self.server.answered.wait(60)
+            assert self.server.answered[1].wait(120)
+        if self.path == "/late" and request["params"].get("cursor"):
+            # The last page is held back until the client has heard that it is out of date.
+            self.server.listed.set()
+            assert self.server.answered[2].wait(120)
         return self.event(reply)
 
     def result(self, request, token):
         if request["method"] != "tools/list":
             return {
                 "protocolVersion": "2025-06-18",
-                "capabilities": {"tools": {"listChanged": self.path != "/events"}},
+                "capabilities": {"tools": {"listChanged": self.path not in ("/events", "/late")}},
                 "instructions": f"You are {token.rpartition(' ')[2] or 'anonymous'}.",
             }
         cursor = request["params"].get("cursor")
@@ -87,7 +93,8 @@ class Handler(BaseHTTPRequestHandler):
 def make_server(port):
     server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
     server.extra, server.tokens = [], set()
-    server.answered, server.ended = threading.Event(), threading.Event()
+    server.listed, server.ended = threading.Event(), threading.Event()
+    server.answered = {1: threading.Event(), 2: threading.Event()}
     return server
 
 

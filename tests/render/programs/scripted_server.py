@@ -4,13 +4,14 @@ import json
 import os
 import sys
 import threading
+import time
 
 MODE = sys.argv[1]
 PAGES = {None: ("a", "2"), "2": ("b", "3"), "3": ("c", None)}
 
 
 def send(message, before="", after=""):
-    print(before + json.dumps({"jsonrpc": "2.0", **message}) + after, flush=True)
+    print(before + json.dumps({"jsonrpc": "2.0", **message}) + after + "\n", end="", flush=True)
 
 
 def page(name, cursor):
@@ -32,9 +33,7 @@ def greet(method, params):
         for number, question in enumerate(["ping", "roots/list", "sampling/createMessage"]):
             send({"id": number, "method": question})
             assert json.loads(input())["id"] == number
-    if MODE == "late":
-        threading.Timer(0.2, announce).start()
-    capabilities = {"tools": {"listChanged": MODE in ("late", "once")}}
+    capabilities = {"tools": {"listChanged": MODE in ("once", "idle", "restless", *LATE)}}
     told = [*params.get("capabilities", ()), *os.environ.get("SAYS", "").split(), *sys.argv[2:]]
     return {"result": {"capabilities": capabilities, "instructions": " ".join(told)}}
 
@@ -43,6 +42,26 @@ def announce():
     PAGES["3"] = ("c", "4")
     PAGES["4"] = ("d", None)
     send({"method": "notifications/tools/list_changed"})
+
+
+def work(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+# What the server does between its first listing and the announcement of another tool.
+LATE = {
+    "sleeps": lambda: time.sleep(0.1),
+    "works": lambda: work(0.3),
+    "asks-late": lambda: (send({"id": "late", "method": "ping"}), answered.wait()),
+    "never-rests": lambda: work(600),
+}
+answered = threading.Event()
+
+
+def announce_later(delay):
+    threading.Thread(target=lambda: (delay(), announce()), daemon=True).start()
 
 
 def list_tools(params):
@@ -63,7 +82,9 @@ def list_tools(params):
 
 for line in sys.stdin:
     request = json.loads(line)
-    if "id" not in request:
+    if request.get("id") == "late":
+        answered.set()
+    if "id" not in request or "method" not in request:
         continue
     method, params = request["method"], request["params"]
     reply = list_tools(params) if method == "tools/list" else greet(method, params)
@@ -76,5 +97,10 @@ for line in sys.stdin:
         print(json.dumps({"jsonrpc": "2.0", **reply})[:-2], flush=True)
     else:
         send(reply)
-    if MODE == "once" and params.get("cursor") == "3":
-        break
+    if params.get("cursor") == "3":
+        if MODE == "once":
+            break
+        if MODE == "restless":
+            send({"method": "notifications/tools/list_changed"})
+        if delay := LATE.pop(MODE, None):
+            announce_later(delay)
