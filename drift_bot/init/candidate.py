@@ -31,7 +31,7 @@ class Definition(NamedTuple):
     name: str
     file: str
     tools: frozenset[str] = frozenset()
-    """The names of an agent's tools, as far as the source shows them."""
+    """The names of its tools, as far as the source shows them."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,10 @@ class Survey:
     definitions: list[Definition] = field(default_factory=list)
     skipped_steps: list[str] = field(default_factory=list)
     """Steps of the build script that are not known to be harmless, and so are not run."""
+
+
+def names_in(file: str, definitions: list[Definition]) -> frozenset[str]:
+    return frozenset(one.name for one in definitions if one.file == file)
 
 
 def is_chore(name: str) -> bool:
@@ -72,6 +76,13 @@ def is_entry_name(name: str) -> bool:
     return bool(_ENTRY_WORDS.search(name)) and not is_chore(name)
 
 
+def text_for(name: str) -> str:
+    """A value for a request's field of this name."""
+    if name == "role":
+        return "user"
+    return "1" if ID_FIELD.search(name) else "hi"
+
+
 def prompted(command: str, *, reads_input: bool, takes_argument: bool) -> str:
     """An agent's command, with something to say. It may ask for a name or a mode first."""
     if takes_argument:
@@ -87,6 +98,7 @@ def quoted(code: str) -> str:
 def post(url: str, body: object, headers: dict[str, str]) -> str:
     """A command that sends a web service one request."""
     words = ["curl -fsSN", f'"{url}"' if "&" in url or "?" in url else url]
-    for name, value in {"content-type": "application/json", **headers}.items():
+    unique = {name.lower(): value for name, value in headers.items()}
+    for name, value in {"content-type": "application/json", **unique}.items():
         words.append(f"-H {shlex.quote(f'{name}: {value}')}")
     return " ".join([*words, "-d", shlex.quote(json.dumps(body))])

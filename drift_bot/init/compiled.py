@@ -1,10 +1,14 @@
-"""MCP servers in Go and Rust, which are built and then run on stdio."""
+"""MCP servers in Go and Rust, which are built and then run."""
 
+import posixpath
 import re
 import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from drift_bot.ecosystems.documents import array, dig, document
 from drift_bot.git.revision import parent
+from drift_bot.init import launch
 from drift_bot.init.candidate import (
     Candidate,
     Definition,
@@ -16,8 +20,13 @@ from drift_bot.init.candidate import (
 from drift_bot.init.project import Project
 
 _GO_SDK = re.compile(r"mark3labs/mcp-go|modelcontextprotocol/go-sdk|metoro-io/mcp-golang")
-_GO_STDIO = re.compile(r"ServeStdio|StdioTransport|NewStdioServer")
 _RUST_SDK = re.compile(r"\b(rmcp|rust-mcp-sdk)\b")
+_SERVES_STDIO = re.compile(
+    r"ServeStdio|NewStdioServer|Stdio\w*Transport|\bstdio\(\)|stdin\(\), *[\w:]*stdout\(\)"
+)
+_SERVES_HTTP = re.compile(r"NewStreamableHTTP(Server|Handler)|StreamableHttpService")
+_ADDRESS = re.compile(r'"(?:localhost|[\d.]*):(\d{4,5})"')
+_PATH = re.compile(r'"(/[\w/-]*mcp/?)"')
 
 
 def fetches_packages(build: str) -> bool:
@@ -25,42 +34,96 @@ def fetches_packages(build: str) -> bool:
     return bool(re.fullmatch(r"(go|cargo) build [^;&|`$\n]*", build))
 
 
+class _Program(NamedTuple):
+    build: str
+    command: str
+    files: list[str]
+    """Those that are its alone."""
+    is_likely: bool
+    """Its name or its place suggests that it starts the project's server."""
+
+
 def survey_go(project: Project) -> Survey:
-    texts = {file: project.text(file) for file in project.files}
-    servers = [file for file, text in texts.items() if _GO_STDIO.search(text)]
-    if not servers or not _GO_SDK.search(project.text("go.mod")):
+    if not _GO_SDK.search(project.text("go.mod")):
         return Survey()
-    server = Definition("server", project.text("go.mod").split()[1], servers[0])
-    mains = [file for file, text in texts.items() if re.search(r"(?m)^func main\(\)", text)]
-    found = []
-    for file in sorted(mains, key=lambda file: file not in servers):
-        if not is_chore_file(file) and (
-            file in servers or is_entry_name(parent(file)) or "/" not in file
-        ):
-            package = "." if parent(file) == "." else shlex.quote(f"./{parent(file)}")
-            subcommand = " stdio" if re.search(r'Use:\s*"stdio"', texts[file]) else ""
-            keys = {"build": f"go build -o .server {package}", "mcp": f"./.server{subcommand}"}
-            found.append(Candidate("server", keys, frozenset([server])))
-    return Survey(found, [server])
+    programs = []
+    for file in project.files:
+        if not re.search(r"(?m)^func main\(\)", project.text(file)) or is_chore_file(file):
+            continue
+        folder = parent(file)
+        files = [other for other in project.files if parent(other) == folder]
+        has_subcommand = any(re.search(r'Use:\s*"stdio"', project.text(one)) for one in files)
+        package = "." if folder == "." else shlex.quote(f"./{folder}")
+        program = _Program(
+            build=f"go build -o .server {package}",
+            command="./.server stdio" if has_subcommand else "./.server",
+            files=files,
+            is_likely=folder == "." or is_entry_name(folder),
+        )
+        programs.append(program)
+    return _survey(project, programs)
 
 
 def survey_rust(project: Project) -> Survey:
-    manifest = document(project.revision, project.path("Cargo.toml"))
-    servers = [
-        file
-        for file in project.files
-        if re.search(r"stdio\(\)|Stdio\w*Transport", project.text(file))
-    ]
-    if not servers or not _RUST_SDK.search(project.text("Cargo.toml")):
+    if not _RUST_SDK.search(project.text("Cargo.toml")):
         return Survey()
-    names = [dig(program, "name") for program in array(manifest, "bin")]
-    if not names and project.has("src/main.rs"):
-        names = [dig(manifest, "package", "name")]
-    server = Definition("server", str(dig(manifest, "package", "name")), servers[0])
-    found = []
-    for name in map(str, names):
-        if not is_chore(name):
-            build = f"cargo build --locked --target-dir target --bin {shlex.quote(name)}"
-            keys = {"build": build, "mcp": shlex.quote(f"target/debug/{name}")}
-            found.append(Candidate("server", keys, frozenset([server])))
-    return Survey(found, [server])
+    manifest = document(project.revision, project.path("Cargo.toml"))
+    crate = str(dig(manifest, "package", "name"))
+    programs = [
+        _Program(
+            build=f"cargo build --target-dir target --bin {shlex.quote(name)}",
+            command=shlex.quote(f"target/debug/{name}"),
+            files=[file],
+            is_likely=name == crate or is_entry_name(name),
+        )
+        for name, file in _rust_programs(project, crate, array(manifest, "bin")).items()
+        if name == crate or not is_chore(name)
+    ]
+    return _survey(project, programs)
+
+
+def _rust_programs(project: Project, crate: str, declared: list[object]) -> dict[str, str]:
+    """Each one's file: https://doc.rust-lang.org/cargo/reference/cargo-targets.html#binaries"""
+    names = {"src/main.rs": crate} if project.has("src/main.rs") else {}
+    for file in project.files:
+        if found := re.fullmatch(r"src/bin/([\w-]+)(/main)?\.rs", file):
+            names[file] = found[1]
+    for program in declared:
+        if path := dig(program, "path"):
+            names[str(path).removeprefix("./")] = str(dig(program, "name"))
+    return {name: file for file, name in names.items()}
+
+
+def _survey(project: Project, programs: list[_Program]) -> Survey:
+    """A program serves by itself, or else may start a server that is in the project's library."""
+    serving = [file for file in project.files if _serves(project.text(file))]
+    in_library = [file for file in serving if all(file not in one.files for one in programs)]
+    found: list[Candidate] = []
+    servers = set(map(_server_in, in_library[:1]))
+    for program in programs:
+        own = [file for file in program.files if file in serving]
+        if files := own or (in_library if program.is_likely else []):
+            servers.add(_server_in(files[0]))
+            text = "\n".join(map(project.text, [*program.files, *files]))
+            found += _candidates(program, text, _server_in(files[0]))
+    return Survey(found, sorted(servers))
+
+
+def _server_in(file: str) -> Definition:
+    return Definition("server", posixpath.basename(file), file)
+
+
+def _serves(text: str) -> bool:
+    return bool(_SERVES_STDIO.search(text) or _SERVES_HTTP.search(text))
+
+
+def _candidates(program: _Program, text: str, server: Definition) -> Iterator[Candidate]:
+    build, command, shows = program.build, program.command, frozenset([server])
+    if _SERVES_STDIO.search(text):
+        stdio = launch.with_transport(command, text, "stdio")
+        yield Candidate("server", {"build": build, "mcp": stdio}, shows)
+    if _SERVES_HTTP.search(text):
+        address, path = _ADDRESS.search(text), _PATH.search(text)
+        listener = launch.listener(command, text, int(address[1]) if address else None)
+        keys = launch.http_server_keys(listener, path[1] if path else "/mcp", text)
+        yield Candidate("server", {"build": build, **keys}, shows)

@@ -27,7 +27,10 @@ def on_free_port(command: str, host: str = "127.0.0.1") -> Listener:
     return Listener(command, f"http://{host}:$PORT")
 
 
-def listener(command: str, text: str, usual_port: int) -> Listener:
+NEXT = on_free_port("next dev --hostname 127.0.0.1 --port $PORT")
+
+
+def listener(command: str, text: str, usual_port: int | None = None) -> Listener:
     """`text` is the program's source. A wrong port is corrected when the server names its own."""
     # Node binds "localhost" to whichever of ::1 and 127.0.0.1 comes first.
     host = "localhost" if re.search(r"""["']localhost["']""", text) else "127.0.0.1"
@@ -39,7 +42,8 @@ def listener(command: str, text: str, usual_port: int) -> Listener:
     if own := [name for name in names if re.search("MCP|SERVER|HTTP|APP|API", name)]:
         return on_free_port(f"{own[0]}=$PORT {command}", host)
     literal = _PORT_LITERAL.search(text)
-    return Listener(command, f"http://{host}:{literal[1] if literal else usual_port}")
+    port = literal[1] if literal else usual_port
+    return Listener(command, f"http://{host}:{port or '$PORT'}")
 
 
 def with_transport(command: str, text: str, transport: str) -> str:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
 
 Language = Literal["python", "node", "go", "rust", "none"]
@@ -53,6 +54,12 @@ class Project:
 
     def relative(self, path: str) -> str:
         return posixpath.relpath(f"/{path}", f"/{self.folder}")
+
+    def graphs(self) -> list[tuple[str, str]]:
+        """The file and the name of each: https://docs.langchain.com/langsmith/cli"""
+        graphs = table(document(self.revision, self.path("langgraph.json")), "graphs")
+        references = (reference.partition(":") for _, reference in strings(graphs))
+        return [(place, name) for place, _, name in references]
 
 
 def find_projects(revision: Revision, within: str = ".") -> list[Project]:

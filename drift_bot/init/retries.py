@@ -20,7 +20,7 @@ def best_trial(
     expected_tools: int,
 ) -> Trial:
     """The documented settings are tried in turn while it fails, or lists too few tools."""
-    examples = {name: value for dummies in documented for name, value in dummies.items()}
+    examples = {name: value for dummies in documented[::-1] for name, value in dummies.items()}
 
     def with_what_it_asks_for(trial: Trial) -> Trial:
         for _ in range(_MOST_ROUNDS):

@@ -1,7 +1,6 @@
 """Trying a project's guesses until each of its servers and agents has a target."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from drift_bot.init import settings
@@ -35,7 +34,7 @@ class ProjectSearch:
                 self.found.append(self._only_working_servers(trial))
                 on_success()
             if trial.blocks:
-                self.shown |= {one for one in candidate.shows if self._has_tools_of(one)}
+                self.shown |= self._really_shown(candidate)
 
     @property
     def tools(self) -> list[Definition]:
@@ -58,6 +57,12 @@ class ProjectSearch:
         if candidate.role == "tools" and self.found:
             return all(self._has_seen(name) for one in candidate.shows for name in one.tools)
         return candidate.shows <= self.shown
+
+    def _really_shown(self, candidate: Candidate) -> set[Definition]:
+        """A program may hold several servers or agents, of which one request meets only some."""
+        if candidate.role == "server" and len(candidate.shows) == 1:
+            return set(candidate.shows)
+        return set(filter(self._has_tools_of, candidate.shows))
 
     def _expected_tools(self, candidate: Candidate) -> int:
         """Settings often decide which tools a server lists."""
@@ -90,12 +95,14 @@ class ProjectSearch:
         return bool(definition.tools) and self._has_tools_of(definition)
 
     def _has_tools_of(self, definition: Definition) -> bool:
-        return not definition.tools or any(map(self._has_seen, definition.tools))
+        """A tool that another agent has too is weak evidence that this one was seen."""
+        others = (one.tools for one in self.plan.survey.definitions if one != definition)
+        telling = definition.tools.difference(*others) or definition.tools
+        return not telling or any(map(self._has_seen, telling))
 
     def _has_seen(self, name: str) -> bool:
-        return _is_among(name, (seen for trial in self.found for seen in trial.tool_names))
-
-
-def _is_among(name: str, seen: Iterable[str]) -> bool:
-    """A server that mounts another puts a prefix before its tools' names."""
-    return any(map(re.compile(rf"(.*[_./-])?{re.escape(name)}").fullmatch, seen))
+        """A server that mounts another puts a prefix before its tools' names."""
+        seen = {name for trial in self.found for name in trial.tool_names}
+        renamed = seen - {tool.name for tool in self.tools}
+        endings = tuple(separator + name for separator in "_./-")
+        return name in seen or any(other.endswith(endings) for other in renamed)

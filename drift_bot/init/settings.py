@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from drift_bot.ecosystems.documents import array, document
-from drift_bot.git.revision import ancestors, join
+from drift_bot.git.revision import ancestors, join, parent
 from drift_bot.init.project import Project
 from drift_bot.render.dummies import dummy_value
 
@@ -42,7 +42,10 @@ _LEFT_ALONE = re.compile(
     r"|.*(PROXY|TRANSPORT|READ_?ONLY|DISABLE|TOOLS|LOG_|DEBUG|VERBOSE|_FILE|_PATH|_DIR).*"
 )
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|PAT$")
-_HARMLESS_EXAMPLE = re.compile(r"(?i)(?!your|my|xxx)[a-z0-9][a-z0-9_-]{0,19}")
+# A word, a number, or a list of them. With a dot it could be a host.
+_HARMLESS_EXAMPLE = re.compile(r"(?i)(?!your|my|xxx)[a-z0-9][\w-]{0,19}(,[\w-]{1,20})*")
+_MODEL_EXAMPLE = re.compile(r"(\w+[:/])?[a-z][\w.:-]+")
+_READ_TOGETHER = re.compile(r"\{([^{}]{1,1000})\}\s*=\s*(?:process|Bun)\.env\b")
 
 
 def asked_for(output: str) -> dict[str, str]:
@@ -52,7 +55,11 @@ def asked_for(output: str) -> dict[str, str]:
 
 
 def variables_read(source: str) -> list[str]:
-    return list(dict.fromkeys("".join(groups) for groups in _READ.findall(source)))
+    names = ["".join(groups) for groups in _READ.findall(source)]
+    names += re.findall(_NAME, " ".join(_READ_TOGETHER.findall(source)))
+    if "parse(process.env" in source.replace("safeP", "p"):
+        names += re.findall(rf"\b({_NAME}): z\b", source)
+    return list(dict.fromkeys(names))
 
 
 def documented(project: Project) -> list[dict[str, str]]:
@@ -81,13 +88,15 @@ def _examples(project: Project) -> Iterator[Mapping[str, str]]:
     }
     readme = _nearest(project, ("README.md", "readme.md", "Readme.md"))
     yield dict(_README_ENTRY.findall(" ".join(_README_ENV.findall(readme)[:1])))
-    lines = _assignments(_nearest(project, _DOTENV_FILES))
+    lines = _assignments(_nearest(project, _DOTENV_FILES) or _beside_source(project, _DOTENV_FILES))
     yield {name: value for comment, name, value in lines if not comment}
     yield {name: value for comment, name, value in lines if not comment or _is_credential(name)}
     yield {name: value for comment, name, value in _assignments(readme) if not comment}
     texts = list(map(project.text, project.files))
-    names = [*variables_read("\n".join(texts)), *_declared_names(texts)]
-    yield dict.fromkeys(filter(_is_credential, names), "")
+    fields = dict(_settings_fields(texts))
+    credentials = filter(_is_credential, [*variables_read("\n".join(texts)), *fields])
+    required = {name: example for name, example in fields.items() if example is not None}
+    yield dict.fromkeys(credentials, "") | required
 
 
 def _assignments(text: str) -> list[tuple[str, str, str]]:
@@ -98,14 +107,14 @@ def _assignments(text: str) -> list[tuple[str, str, str]]:
     ]
 
 
-def _declared_names(texts: list[str]) -> Iterator[str]:
-    """Those that pydantic-settings, a zod schema or a destructuring of `process.env` reads."""
+def _settings_fields(texts: list[str]) -> Iterator[tuple[str, str | None]]:
+    """The variables of pydantic-settings, each with an example if it has no default."""
     for text in texts:
-        if "BaseSettings" in text:
-            prefix = "".join(re.findall(r"""env_prefix["']?\s*[=:]\s*["'](\w+)""", text)[:1])
-            yield from ((prefix + name).upper() for name in re.findall(r"(?m)^    (\w+): ", text))
-        if "process.env" in text:
-            yield from re.findall(rf"\b({_NAME})(?=: z\.|[\w\s,]{{0,500}}\}} = process\.env)", text)
+        for body in re.findall(r"(?m)^class \w+\(.*BaseSettings.*\n((?:[ \t].*\n?|\r?\n)*)", text):
+            prefix = "".join(re.findall(r"""env_prefix["']?\s*[=:]\s*["'](\w+)""", body)[:1])
+            for name, kind in re.findall(r"(?m)^    (\w+): ([^#\r\n]+)", body):
+                example = "1" if kind.strip() in ("int", "float", "bool") else ""
+                yield (prefix + name).upper(), None if "=" in kind else example
 
 
 def _nearest(project: Project, names: tuple[str, ...]) -> str:
@@ -113,13 +122,20 @@ def _nearest(project: Project, names: tuple[str, ...]) -> str:
     return next(filter(None, map(project.revision.text, paths)), "")
 
 
+def _beside_source(project: Project, names: tuple[str, ...]) -> str:
+    """ADK keeps each agent's settings in that agent's folder."""
+    folders = dict.fromkeys(map(parent, project.files))
+    return "\n".join(project.text(join(folder, name)) for folder in folders for name in names)
+
+
 def _is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.fullmatch(name))
 
 
 def _value(name: str, example: str) -> str:
-    """A switch, a number or a region keeps its example. An address or a secret never does."""
+    """A switch, a region or a model keeps its example. An address or a secret never does."""
     is_sensitive = _is_credential(name) or _SECRET.search(name) or name.endswith("PORT")
-    if not is_sensitive and _HARMLESS_EXAMPLE.fullmatch(example):
+    harmless = _MODEL_EXAMPLE if "MODEL" in name else _HARMLESS_EXAMPLE
+    if not is_sensitive and harmless.fullmatch(example):
         return example
     return dummy_value(name, example)

@@ -15,6 +15,8 @@ from drift_bot.report.phrases import clipped
 
 # An exception's own line. Notes, stack frames and a server's farewell may all follow it.
 _ERROR_LINE = re.compile(r"(?m)^[ |]*([\w.]*(?:Error|Exception|Exit)\b(?: \[\w+\])?:.*)")
+# What tsc, Cargo and Go say. The first one is the cause of the others.
+_COMPILER_LINE = re.compile(r"(?m)^(?:.*\berror(?: TS\d+|\[\w+\])|error|panic|\S+\.go:\d+:\d+):.*")
 _CURL_STATUS = re.compile(r"curl: \(22\).*")
 _LONGEST_CAUSE = 300
 _LONGEST_COMMAND = 80
@@ -80,8 +82,8 @@ class FailedGuess:
     @property
     def cause(self) -> str:
         output = redact(self.failed.output).strip()
-        lines = _ERROR_LINE.findall(output) or output.splitlines() or [""]
-        return lines[-1].strip()[:_LONGEST_CAUSE]
+        lines = _ERROR_LINE.findall(output) or _COMPILER_LINE.findall(output)[:1]
+        return (lines or output.splitlines() or [""])[-1].strip()[:_LONGEST_CAUSE]
 
     @property
     def wanted_network(self) -> bool:

@@ -86,7 +86,7 @@ def _uses_node(revision: Revision, target: Target) -> bool:
     with contextlib.suppress(InputError):
         if choose(revision, target).ecosystem is ECOSYSTEMS["node"]:
             return True
-    return bool(re.search(r"\b(node|npx)\b", commands))
+    return bool(re.search(r"\b(node|npx)\b", f"{commands} {target.serve}"))
 
 
 def _default_branch(repository: Repository) -> str:

@@ -21,12 +21,18 @@ import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 await new McpServer({}).connect(new StdioServerTransport());
 """
 JSON = "-H 'content-type: application/json' -d"
+LIB = "(cd lib && tsup)"
 
 
 def plans(files):
     entries = {name: TreeEntry("100644", name) for name in files}
     revision = Revision("0", entries, lambda name: files[name].encode())
     return list(plan_projects(revision, ".", {}, Config()))
+
+
+def benchmark(name):
+    project = tomllib.loads((BENCHMARKS / f"{name}.toml").read_text())
+    return project["files"] | ({"bun.lock": "{}"} if "bun" in project["lock"] else {})
 
 
 def guesses(files):
@@ -139,6 +145,22 @@ def guesses(files):
             },
             ["target/debug/shop"],
         ),
+        (
+            {
+                "go.mod": "// A\nmodule shop\nrequire github.com/modelcontextprotocol/go-sdk v1",
+                "main.go": 'func main() { http.Handle("/v1/mcp", serve()); listen(":8090") }',
+                "web/web.go": "func serve() { mcp.NewStreamableHTTPHandler(s) }",
+            },
+            ["http://127.0.0.1:8090/v1/mcp <- ./.server"],
+        ),
+        (
+            {
+                "Cargo.toml": '[package]\nname = "shop"\n[dependencies]\nrmcp = "1"',
+                "src/bin/stock.rs": "serve((io::stdin(), io::stdout()))",
+                "src/bin/tidy.rs": "",
+            },
+            ["target/debug/stock"],
+        ),
         ({".mcp.json": '{"mcpServers": {"a": {"url": "https://a.invalid"}}}'}, []),
     ],
 )
@@ -201,10 +223,22 @@ def test_a_flask_route_has_the_prefix_that_it_is_registered_with():
         ({"prebuild": "npm run db", "db": "knex up", "build": "tsup"}, "tsup", ["knex up"]),
         ({"build": "tsc && cp -r dist /var/www"}, "tsc", ["cp -r dist /var/www"]),
         ({"build": "tsc; curl x"}, None, ["tsc; curl x"]),
+        ({"build": "cd lib && tsc"}, "npm run build", []),
+        ({"build": "(cd lib && npm run build) && tsc && knex up"}, LIB + " && tsc", ["knex up"]),
+        ({"b": "cd lib && tsup", "build": "npm run b && tsc && x"}, LIB + " && tsc", ["x"]),
+        ({"build": "cd lib && knex up && cd .. && tsc"}, "tsc", ["(cd lib && knex up)"]),
+        ({"build": "tsc && cd /srv && rm -r old"}, "tsc", ["cd /srv", "rm -r old"]),
+        ({"build": "tsc && cd .. && rm -r old"}, "tsc", ["cd ..", "rm -r old"]),
+        (
+            {"build": "tsc && cd lib && npm ci && npm run build"},
+            "tsc",
+            ["(cd lib && npm ci)", "(cd lib && npm run build)"],
+        ),
     ],
 )
 def test_a_build_only_compiles(scripts, build, skipped):
-    [plan] = plans({"package.json": json.dumps({"scripts": scripts}), "a.js": NODE_SERVER})
+    files = {"a.js": NODE_SERVER, "lib/package.json": '{"scripts": {"build": "tsup"}}'}
+    [plan] = plans({"package.json": json.dumps({"scripts": scripts}), **files})
     assert (plan.targets[0].build, plan.survey.skipped_steps) == (build, skipped)
 
 
@@ -219,11 +253,52 @@ def test_a_build_only_compiles(scripts, build, skipped):
         ("server-with-settings", "python -m office"),
         ("consumed-server", "python filer.py hi"),
         ("next-route", "$PORT/api/chat"),
+        ("next-mcp-route", "$PORT/api/mcp <- next dev"),
+        ("low-level-http-server", "$PORT/fx/ <- python -m fxrates --port $PORT"),
+        ("hono-http-server", "$PORT/v1/mcp <- node server/build/web.js"),
+        ("bun-http-server", "$PORT/tools <- NODE_ENV=production bun --smol src/boot.ts"),
+        (
+            "fastapi-service-class",
+            """'x-tenant: dummy' -d '{"policy_number": 1, "description": "hi..""",
+        ),
+        ("langgraph-factory", "run(run(made.__aenter__()).ainvoke("),
+        ("langgraph-typescript", "npx -y tsx@"),
+        ("node-consumed-server", "tsx src/archivist.ts"),
     ],
 )
 def test_the_first_guess_for_each_project_of_the_benchmark(name, part):
-    files = tomllib.loads((BENCHMARKS / f"{name}.toml").read_text())["files"]
-    assert part in guesses(files)[0]
+    assert part in guesses(benchmark(name))[0]
+
+
+def test_each_node_route_that_leads_to_an_agent_is_called_whatever_its_name():
+    [plan] = plans(benchmark("express-routes"))
+    assert [target.source[1].partition("$PORT")[2] for target in plan.targets] == [
+        f"""/tickets {JSON} '{{"subject": "hi"}}'""",
+        f"""/invoices/overdue {JSON} '{{"debtor": "hi", "total": 1}}'""",
+    ]
+    tickets, invoices = plan.survey.candidates
+    assert not invoices.shows <= tickets.shows
+
+
+def test_a_route_that_shares_only_an_index_file_with_an_agent_is_not_called():
+    files = {
+        "lib/index.js": "export * from './bot.js'\nexport * from './db.js'",
+        "lib/bot.js": "import {} from 'ai'\nexport const sum = () => ({\n  tools,\n  a: `\nB`})",
+        "lib/db.js": "export const store = () => 'sum' // not sum",
+        "server.js": "import { store, sum } from './lib'\n"
+        "app.post('/a', () => store()).post('/b', () => sum())\napp.listen(4000)",
+    }
+    [guess] = guesses(files)
+    assert "4000/b " in guess
+
+
+def test_a_python_route_whose_agent_is_built_at_start_up():
+    source = (
+        "from pydantic_ai import Agent\nbot = None\napp = FastAPI()\n"
+        "def start():\n  global bot\n  bot = Agent(tools=[])\n"
+        "@app.post('/tickets')\ndef ticket(text: str): return bot.run_sync(text)"
+    )
+    assert "/tickets?text=hi" in guesses({"a.py": source})[0]
 
 
 def test_a_server_that_asks_what_its_client_can_do_is_told_everything():
@@ -275,3 +350,15 @@ def test_documented_settings_never_keep_an_address_or_a_secret():
         {**database, "CRM_URL": "http://127.0.0.1:9"},
         {"WIKI_API_KEY": "dummy", "CRM_API_TOKEN": "dummy"},
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("adk-workflow", {"NEWSROOM_MODEL": "gemini-2.5-flash"}),
+        ("fastapi-service-class", {"CLAIMS_INSURER": "dummy"}),
+        ("node-server-with-settings", {"WMS_SITE": "north", "WMS_MODULES": "stock,picking"}),
+    ],
+)
+def test_settings_whose_values_matter(name, wanted):
+    assert wanted.items() <= settings.documented(plans(benchmark(name))[0].project)[0].items()

@@ -28,10 +28,15 @@ PLAIN = {
 }
 SERVER = "from mcp.server.fastmcp import FastMCP\nmcp = FastMCP('x')\n"
 LENIENT = ["broken", "breaking", "unstable", "interface"]
-NODE_SERVER = """
-import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
-import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+PYTHON_SDK = """
+annotated-types==0.8.0 anyio==4.16.0 attrs==26.1.0 certifi==2026.10.19.post1 click==8.5.1
+h11==0.16.0 httpcore==1.0.9 httpx==0.29.0 httpx-sse==0.4.3 idna==3.22 jsonschema==4.26.0
+jsonschema-specifications==2025.9.1 mcp==1.10.1 pydantic==2.12.5 pydantic-core==2.41.5
+pydantic-settings==2.16.4 python-dotenv==1.2.4 python-multipart==0.0.37 referencing==0.37.0
+rpds-py==2026.9.1 sse-starlette==4.0.1 starlette==1.11.2 typing-extensions==4.16.0
+typing-inspection==0.4.5 uvicorn==0.58.0
 """
+NODE_SDK = {"@modelcontextprotocol/server": "2.6.0", "@opentelemetry/api": "1.9.0", "zod": "4.6.7"}
 
 
 @pytest.fixture
@@ -71,16 +76,17 @@ def assert_check_measures(repo, said, edit):
 
 @pytest.mark.registry
 def test_a_python_mcp_server_whose_entry_point_registers_the_tools(repo):
-    pyproject = """
+    pyproject = f"""
 [project]
 name = "shop"
 version = "1"
-requires-python = "<3.14"
-dependencies = ["mcp==1.10.1", "pydantic==2.11.7"]
-scripts = { shop-mcp = "shop.main:main" }
+description = "A shop."
+requires-python = "<3.15"
+dependencies = {PYTHON_SDK.split()}
+scripts.shop-mcp = "shop.main:main"
 [build-system]
-requires = ["hatchling"]
-build-backend = "hatchling.build"
+requires = ["flit-core==3.12.0"]
+build-backend = "flit_core.buildapi"
 """
     repo.commit(
         {
@@ -94,53 +100,57 @@ build-backend = "hatchling.build"
     assert targets == {"tools": {"mcp": "shop-mcp", "fail-on": LENIENT}}
     assert not (repo.path / ".github/workflows/drift-bot-batch.yml").exists()
     assert "2 tools" in said
-    assert_check_measures(repo, said, {"pyproject.toml": pyproject.replace("2.11.7", "2.11.9")})
+    assert_check_measures(repo, said, {"pyproject.toml": pyproject.replace("A shop", "Shop")})
 
 
-@pytest.mark.registry
-def test_a_langchain_agent_with_no_entry_point_on_a_system_with_no_namespaces(repo, monkeypatch):
+def test_an_agent_on_a_system_with_no_namespaces(repo, monkeypatch):
     monkeypatch.setattr(offline, "namespace_prefix", tuple)
-    pins = "langchain==1.7.1\nlangchain-openai==1.8.11\n"
-    agent = '''
-from langchain.agents import create_agent
-
-def weather(city: str) -> str:
-    """Look out of the window."""
-
-agent = create_agent("openai:gpt-x", tools=[weather])
-'''
-    repo.commit({"requirements.txt": pins, "agent.py": agent})
+    agent = """
+import json, os, urllib.request
+try:
+    import openai
+except ImportError:
+    pass
+if __name__ == "__main__":
+    body = dict(model="m", messages=[], tools=[{"type": "function", "function": {"name": "a"}}])
+    url = os.environ["DRIFT_BOT_STAND_IN"] + "/v1/chat/completions"
+    urllib.request.urlopen(url, json.dumps(body).encode())
+"""
+    repo.commit({"requirements.txt": "", "agent.py": agent})
     said, targets = init(repo, network=False)
-    assert "from agent import agent" in targets["tools"]["capture"]
-    assert_check_measures(repo, said, {"requirements.txt": pins + "six==1.16.0\n"})
+    assert targets == {"tools": {"capture": "python agent.py"}}
+    assert_check_measures(repo, said, {"requirements.txt": "# edited"})
 
 
 @pytest.mark.registry
 def test_a_typescript_server_in_a_workspace(repo):
-    def package(folder, **fields):
+    def package(folder, build, **fields):
         options = {"outDir": "./dist", "rootDir": "./src", "module": "nodenext", "noCheck": True}
+        options |= {"lib": ["es5"], "noResolve": True}  # these only save time
         manifest = {"name": folder, "version": "1.0.0", "type": "module", **fields}
         return {
             f"packages/{folder}/package.json": json.dumps(
-                {**manifest, "scripts": {"build": "tsc"}}
+                {**manifest, "scripts": {"build": build}}
             ),
             f"packages/{folder}/tsconfig.json": json.dumps({"compilerOptions": options}),
         }
 
     server = """
+import { McpServer } from "@modelcontextprotocol/server";
+import { StdioServerTransport } from "@modelcontextprotocol/server/stdio";
 import { name } from "words";
 const server: McpServer = new McpServer({ name, version: "1" });
-server.tool(name, "Says hello.", async () => ({ content: [] }));
+server.registerTool(name, {}, async () => ({ content: [] }));
 await server.connect(new StdioServerTransport());
 """
     root = {"workspaces": ["packages/*"], "devDependencies": {"typescript": "5.9.3"}}
     repo.write(
         {
             "package.json": json.dumps(root),
-            **package("words", main="dist/index.js"),
-            **package("server", dependencies={"@modelcontextprotocol/sdk": "1.32.3", "words": "*"}),
-            "packages/words/src/index.ts": "export const name: string = 'hello';",
-            "packages/server/src/index.ts": NODE_SERVER + server,
+            **package("words", "cp -r src dist", main="dist/index.js"),
+            **package("server", "tsc", dependencies={**NODE_SDK, "words": "*"}),
+            "packages/words/src/index.js": "export const name = 'hello';",
+            "packages/server/src/index.ts": server,
         }
     )
     lock = ["install", "--package-lock-only", "--no-audit", "--prefer-offline"]
@@ -301,6 +311,14 @@ def test_when_nothing_renders_it_says_what_it_tried_and_what_to_write(repo):
     assert repo.git("status", "--porcelain") == ""
 
 
+def test_a_failed_build_is_explained_by_the_compiler_and_not_by_npm(repo):
+    repo.commit(PLAIN)
+    with pytest.raises(InputError, match=r"\n +a\.ts\(1,1\): error TS2304: No such name\.\n"):
+        init(
+            repo, build="printf 'a.ts(1,1): error TS2304: No such name.\\nnpm error code 2'; exit 2"
+        )
+
+
 def test_settings_that_a_program_asks_for_get_dummy_values(repo):
     tools = """
 import os, sys
@@ -340,7 +358,7 @@ if __name__ == "__main__":
     mcp.run("streamable-http")
 """
     files = {"server.py": SERVER + server, ".env.example": "WIKI_SITE=https://wiki.invalid"}
-    repo.commit({"requirements.txt": "mcp==1.10.1\npydantic<2.13", **files})
+    repo.commit({"requirements.txt": "\n".join(PYTHON_SDK.split()), **files})
     said, targets = init(repo, network=False)
     assert targets["tools"] == {
         "serve": "python server.py",
@@ -349,6 +367,30 @@ if __name__ == "__main__":
         "fail-on": LENIENT,
     }
     assert "not watched\n  server.py: tool wipe\n" in said
+
+
+def test_a_server_or_a_tool_that_was_not_seen_is_not_called_watched(repo):
+    server = """
+import json, sys
+try:
+    from mcp.server.fastmcp import FastMCP
+except ImportError:
+    from unittest.mock import MagicMock as FastMCP
+web = FastMCP(name="web")
+wiki = FastMCP(name="wiki")
+@web.tool()
+def web_search(): ...
+@wiki.tool()
+def search(): ...
+if __name__ == "__main__":
+    print(web, wiki, file=sys.stderr)
+    for request in map(json.loads, sys.stdin):
+        result = {"tools": [{"name": "web_search", "inputSchema": {}}]}
+        print(json.dumps({"id": request.get("id"), "result": result}), flush=True)
+"""
+    repo.commit({"requirements.txt": "", "my-server.py": server})
+    said, _ = init(repo)
+    assert "not watched\n  my-server.py: server wiki, tool search\n" in said
 
 
 def test_only_the_consumed_servers_that_start_are_watched(repo):

@@ -3,7 +3,8 @@
 import re
 import shlex
 from collections.abc import Iterator
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.node import manifest as node_manifest
@@ -25,7 +26,15 @@ _LEAVES_THE_CHECKOUT = re.compile(
     r"""\b(rm|cp|mv|mkdir|chmod|rimraf|del-cli|copyfiles|cpy|cpx|echo)\b.*[ >]["']?/(?!dev/null)"""
 )
 _RUNS_A_SCRIPT = re.compile(r"(?:npm|pnpm|yarn|bun) (?:run )?([\w:.-]+)")
+_INSTALLS = re.compile(r"(npm|pnpm|yarn|bun) (ci|i|install)\b.*|yarn")
+_CHANGES_FOLDER = re.compile(r"cd\b *(.*)")
 _MOST_DEPTH = 5
+
+
+class _Step(NamedTuple):
+    folder: str
+    command: str
+    is_harmless: bool
 
 
 def build_command(package: Package) -> tuple[str, list[str]]:
@@ -38,33 +47,72 @@ def build_command(package: Package) -> tuple[str, list[str]]:
     }
     commands, skipped = [], []
     for folder in _build_order(project, project.folder, members, set()):
-        steps = list(_steps(table(_manifest(project, folder), "scripts"), "build"))
-        harmless = list(filter(_only_compiles, steps))
-        skipped += [step for step in steps if step not in harmless]
-        if not harmless:
-            continue
-        command = f"{package.manager} run build" if harmless == steps else " && ".join(harmless)
-        if folder != project.folder:
-            command = f"(cd {shlex.quote(project.relative(folder))} && {command})"
-        commands.append(command)
+        steps = list(_script_steps(project, folder, "build"))
+        skipped += [
+            _in_folder(project, step.folder, step.command) for step in steps if not step.is_harmless
+        ]
+        if steps and all(step.is_harmless for step in steps):
+            steps = [_Step(folder, f"{package.manager} run build", is_harmless=True)]
+        harmless = (step for step in steps if step.is_harmless)
+        for place, group in groupby(harmless, lambda step: step.folder):
+            commands.append(_in_folder(project, place, " && ".join(one.command for one in group)))
     return " && ".join(commands), skipped
 
 
-def _only_compiles(step: str) -> bool:
-    return bool(_COMPILES.fullmatch(step)) and not _LEAVES_THE_CHECKOUT.search(step)
+def _in_folder(project: Project, folder: str, command: str) -> str:
+    if folder == project.folder:
+        return command
+    return f"(cd {shlex.quote(project.relative(folder))} && {command})"
 
 
-def _steps(scripts: dict[str, Any], name: str, depth: int = 0) -> Iterator[str]:
+def _only_compiles(command: str) -> bool:
+    return bool(_COMPILES.fullmatch(command)) and not _LEAVES_THE_CHECKOUT.search(command)
+
+
+def _script_steps(project: Project, folder: str, name: str, depth: int = 0) -> Iterator[_Step]:
     """The commands that a script comes to, with its `pre` and `post` scripts."""
-    if name not in scripts:
-        return
-    for script in (f"pre{name}", name, f"post{name}"):
-        for step in filter(None, map(str.strip, str(scripts.get(script, "")).split("&&"))):
-            inner = _RUNS_A_SCRIPT.fullmatch(step)
-            if inner and inner[1] in scripts and depth < _MOST_DEPTH:
-                yield from _steps(scripts, inner[1], depth + 1)
+    scripts = _scripts(project, folder)
+    for script in (f"pre{name}", name, f"post{name}") if name in scripts else ():
+        # The commands in a folder that installs its own packages need those.
+        uninstalled = set()
+        for place, command in _commands(project, folder, str(scripts.get(script, ""))):
+            if place != folder and _INSTALLS.fullmatch(command):
+                uninstalled.add(place)
+            inner = _RUNS_A_SCRIPT.fullmatch(command)
+            if place is None or place in uninstalled:
+                yield _Step(place or folder, command, is_harmless=False)
+            elif inner and inner[1] in _scripts(project, place) and depth < _MOST_DEPTH:
+                yield from _script_steps(project, place, inner[1], depth + 1)
             else:
-                yield step
+                yield _Step(place, command, _only_compiles(command))
+
+
+def _commands(project: Project, folder: str, script: str) -> Iterator[tuple[str | None, str]]:
+    """Each with the folder that it runs in: None after a `cd` to none of the repository's."""
+    places: list[str | None] = [folder]
+    for command in filter(None, map(str.strip, script.split("&&"))):
+        if command.startswith("("):
+            places.append(places[-1])
+            command = command[1:].strip()
+        closes = len(places) > 1 and command.count(")") > command.count("(")
+        command = command.removesuffix(")").strip() if closes else command
+        if change := _CHANGES_FOLDER.fullmatch(command):
+            places[-1] = _folder_after(project, places[-1], change[1].strip("\"'"))
+        if not change or places[-1] is None:
+            yield places[-1], command
+        if closes:
+            places.pop()
+
+
+def _folder_after(project: Project, folder: str | None, path: str) -> str | None:
+    if folder is None or not path or path.startswith("/"):
+        return None
+    place = join(folder, path)
+    return place if any(project.revision.below(place)) else None
+
+
+def _scripts(project: Project, folder: str) -> dict[str, Any]:
+    return table(_manifest(project, folder), "scripts")
 
 
 def _manifest(project: Project, folder: str) -> dict[str, Any]:

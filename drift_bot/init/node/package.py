@@ -3,23 +3,33 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from drift_bot.core import jsonc
 from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.ecosystems.locks import locks_of
-from drift_bot.git.revision import join, parent
-from drift_bot.init.candidate import is_chore_file, is_entry_name
+from drift_bot.git.revision import ancestors, join, parent
+from drift_bot.init.candidate import Definition, is_chore_file, is_entry_name
 from drift_bot.init.project import Project
 
-_IMPORT = re.compile(r"""(?:\bfrom|\bimport|\brequire)\s*\(?\s*["']((?:\.|[@~]/)[^"']*)["']""")
+LISTENS = re.compile(r"\.listen\(|\bserve\(\s*[{\w]|export default \{|httpStream")
+
+# For TypeScript that the project has no way to run. Node alone cannot resolve most of its imports.
+_TSX = "npx -y tsx@4.23.16"
+_IMPORT = re.compile(r"""(?:\bfrom|\bimport|\brequire)\s*\(?\s*["']([^"'\n]+)["']""")
+_IMPORTED_NAMES = re.compile(
+    r"""\b(?:import|const|let|var)\b([\w\s,:*${}]+?)(?:\bfrom|= require\()\s*["']([^"'\n]+)"""
+)
 _EXTENSION = re.compile(r"\.[cm]?[jt]sx?$")
 _RUNS_A_FILE = re.compile(
-    r"(?:node|tsx|ts-node|bun(?: run)?)(?: --[\w=./-]+| (?:tsx|-r [\w/]+))* ([\w./-]+)(?: [\w=-]+)*"
+    r"(?:\w+=[\w.-]* )*(?:node|tsx|ts-node|bun)(?: --[\w=./-]+| (?:tsx|-r [\w/]+))*"
+    r" ([\w./-]+)(?: [\w=-]+)*"
 )
-_BUILT_FOLDERS = re.compile(r"(dist|build|lib|out)/(src/)?")
+# A checkout has no .env, a watcher never ends, and the last two are ours to choose.
+_NOT_FOR_US = re.compile(r" (--)?watch\b| --(hot|(env-file[\w-]*|transport|port)[= ]\S+)")
+_BUILT_FILE = re.compile(r"(|.*/)(?:dist|build|lib|out)/(?:src/)?(.*)")
 _USUAL_ENTRIES = ("src/index", "src/main", "src/cli", "src/server", "index")
 
 
@@ -35,6 +45,8 @@ class Package:
         self.texts = {file: project.text(file) for file in project.files}
         self.manifest = document(project.revision, project.path("package.json"))
         self._by_stem = {_EXTENSION.sub("", file): file for file in reversed(project.files)}
+        self._origins = cache(self._read_origins)
+        self._compiler_options = cache(self._read_compiler_options)
 
     @cached_property
     def manager(self) -> str:
@@ -61,9 +73,37 @@ class Package:
 
     def resolve(self, file: str, specifier: str) -> str | None:
         """The package's own file that an import in `file` names."""
-        if specifier.startswith(("@/", "~/")):
-            return self._file_at(join("src", specifier[2:])) or self._file_at(specifier[2:])
-        return self._file_at(join(parent(file), specifier)) if specifier[0] == "." else None
+        if specifier.startswith("."):
+            return self._file_at(join(parent(file), specifier))
+        for alias, folder in self._aliases:
+            path = join(folder, specifier.removeprefix(alias))
+            if specifier.startswith(alias) and (found := self._file_at(path)):
+                return found
+        return None
+
+    def origin_of(self, file: str, name: str) -> str | None:
+        """The package's own file from which `file` imports a name."""
+        return self._origins(file).get(name)
+
+    def _read_origins(self, file: str) -> dict[str, str | None]:
+        return {
+            name: self.resolve(file, specifier)
+            for names, specifier in _IMPORTED_NAMES.findall(self.texts[file])
+            for name in re.findall(r"[\w$]+", names)
+        }
+
+    @cached_property
+    def _aliases(self) -> list[tuple[str, str]]:
+        """Each prefix of an import, and the folder that it stands for."""
+        options = self._compiler_options(".")
+        base = str(options.get("baseUrl", "."))
+        declared = [
+            (alias.removesuffix("*"), join(base, path.partition("*")[0]))
+            for aliases in (table(options, "paths"), table(self.manifest, "imports"))
+            for alias, paths in aliases.items()
+            for _, path in strings(paths)
+        ]
+        return [*declared, ("@/", "src"), ("@/", "."), ("~/", "src"), ("~/", ".")]
 
     def programs(self, starts: list[str]) -> Iterator[Program]:
         """The package's own entry points, then `starts`: files whose text shows that they start."""
@@ -78,38 +118,45 @@ class Package:
         for name, file in bins:
             if len(bins) == 1 or is_entry_name(name):
                 yield self.command_for(file), file
-        start = str(table(self.manifest, "scripts").get("start", "")).replace(" ./", " ")
-        # A checkout has no .env, a watcher never ends, and the last two are ours to choose.
-        start = re.sub(r" --(watch|hot|(env-file|transport|port)[= ]\S+)", "", start)
+        scripts = table(self.manifest, "scripts")
+        start = _NOT_FOR_US.sub("", str(scripts.get("start") or scripts.get("dev", "")))
+        start = start.replace(" ./", " ").replace("bun run ", "bun ")
         if runs := _RUNS_A_FILE.fullmatch(start):
-            yield start.replace("bun run ", "bun "), runs[1]
+            yield start, runs[1]
         for file in (*starts, *(file for _, file in strings(self.manifest.get("main")))):
             yield self.command_for(file), file
 
     def command_for(self, file: str) -> str:
-        runner, file = self.runnable(file)
-        return f"{runner} {shlex.quote(file)}"
-
-    def runnable(self, file: str) -> tuple[str, str]:
-        """The runtime for a file, and the file to give it: itself, or what is built from it."""
         file = posixpath.normpath(file)
-        if self.manager == "bun":
-            return "bun", file
-        if not file.endswith(("ts", "tsx")):
-            return "node", file
-        options = self._compiler_options
-        is_emitted = "outDir" in options and not options.get("noEmit")
-        if is_emitted and "tsc" in str(table(self.manifest, "scripts").get("build")):
-            source = file.removeprefix(f"{posixpath.normpath(str(options.get('rootDir', 'src')))}/")
-            return "node", join(str(options["outDir"]), re.sub(r"tsx?$", "js", source))
-        return next(filter(self.needs, ("tsx", "ts-node")), "node"), file
+        if self.manager != "bun" and (built := self._emitted_from(file)):
+            return f"node {shlex.quote(built)}"
+        return f"{self.runner_for(file)} {shlex.quote(file)}"
 
-    @cached_property
-    def _compiler_options(self) -> dict[str, Any]:
+    def runner_for(self, file: str) -> str:
+        """The program that runs a file as it is."""
+        if self.manager == "bun":
+            return "bun"
+        if not file.endswith(("ts", "tsx")):
+            return "node"
+        return next(filter(self.needs, ("tsx", "ts-node")), _TSX)
+
+    def _emitted_from(self, file: str) -> str | None:
+        """What `tsc` makes of a file, where the build script runs it."""
+        folder = next(filter(self._compiler_options, ancestors(parent(file))), ".")
+        options = self._compiler_options(folder)
+        runs_tsc = "tsc" in str(table(self.manifest, "scripts").get("build"))
+        is_emitted = runs_tsc and "outDir" in options and not options.get("noEmit")
+        if not (is_emitted and file.endswith(("ts", "tsx"))):
+            return None
+        source = file.removeprefix(f"{join(folder, str(options.get('rootDir', 'src')))}/")
+        return join(join(folder, str(options["outDir"])), re.sub(r"tsx?$", "js", source))
+
+    def _read_compiler_options(self, folder: str) -> dict[str, Any]:
         try:
-            return table(jsonc.loads(self.project.text("tsconfig.json")), "compilerOptions")
+            config = jsonc.loads(self.project.text(join(folder, "tsconfig.json")))
         except (ValueError, RecursionError):
             return {}
+        return table(config, "compilerOptions")
 
     def _file_at(self, path: str) -> str | None:
         stem = _EXTENSION.sub("", path)
@@ -117,13 +164,17 @@ class Package:
 
     def _source_of(self, file: str) -> str | None:
         file = posixpath.normpath(file)
-        built = _BUILT_FOLDERS.match(file)
+        built = _BUILT_FILE.fullmatch(file)
         if not built:
             return self._file_at(file)
-        inner = file[built.end() :]
+        folder, inner = built.groups()
         # A bundler may give its output any name.
-        places = (f"src/{inner}", inner, file, *_USUAL_ENTRIES)
+        places = (f"{folder}src/{inner}", folder + inner, file, *_USUAL_ENTRIES)
         return next(filter(None, map(self._file_at, places)), None)
+
+
+def defined_in(files: Iterable[str], by_file: Mapping[str, Definition]) -> frozenset[Definition]:
+    return frozenset(by_file[file] for file in files if file in by_file)
 
 
 def dependencies(manifest: dict[str, Any]) -> list[str]:

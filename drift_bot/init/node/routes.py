@@ -1,26 +1,34 @@
-"""The POST routes of an Express, Hono, Fastify or plain HTTP server, by their full paths."""
+"""The POST routes of a Node or Bun web server, by their full paths."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from drift_bot.init.node.package import Package
+from drift_bot.init.node.statements import Span, Statements
 
-_PATH = r"""["'`](/[^"'`]*)["'`]"""
-_ROUTE = re.compile(
-    rf"""(\w*)\s*\.(?:post|all)\(\s*{_PATH}|(?:pathname|url) [=!]==? ["'](/[^"']*)"""
+_PATH = r"""["'`](?P<path>/[^"'`\n]*)["'`]"""
+_ROUTES = [
+    re.compile(rf"(?<!\w)(?P<router>\w*)\s*\.(?:post|all)(?:<[^(]*>)?\(\s*{_PATH}"),
+    re.compile(rf"(?<!\w)(?P<router>\w*)\s*\.route\(\s*{_PATH}\)"),
+    re.compile(rf"(?P<router>)(?:pathname|url) [=!]==? {_PATH}"),
+    re.compile(rf"(?m)(?P<router>)^\s+{_PATH}:"),  # the table of Bun.serve
+]
+_NEXT_HANDLER = re.compile(
+    r"""(?m)(?:\.(?:get|post|put|patch|delete|all)\(\s*|(?:pathname|url) ===? |^\s+)["'`]/"""
 )
 _ROUTER = r"""(?:require\(["'](?P<specifier>[^"']+)["']\)|(?P<name>\w+)(?:\(\))?)"""
 _MOUNTS = (
     # Middleware may stand between the path and the router.
-    re.compile(rf"(\w*)\.(?:use|route)\(\s*(?P<path>{_PATH}),(?:[^;\n]*?,)??\s*{_ROUTER}\s*\)"),
-    re.compile(rf"(\w*)\.register\(\s*{_ROUTER},\s*\{{\s*prefix:\s*(?P<path>{_PATH})"),
+    re.compile(rf"(?<!\w)(\w*)\.(?:use|route)\(\s*{_PATH},(?:[^;\n]*?,)??\s*{_ROUTER}\s*\)"),
+    re.compile(rf"(?<!\w)(\w*)\.register\(\s*{_ROUTER},\s*\{{\s*prefix:\s*{_PATH}"),
 )
+_NEXT_FILE = re.compile(r"(?:src/)?(?:app(/.*)/route|pages(/api/.*?)(?:/index)?)\.[jt]sx?")
 
 
 class Route(NamedTuple):
     path: str
-    file: str
+    handler: Span
 
 
 class _Router(NamedTuple):
@@ -35,32 +43,46 @@ class _Mount(NamedTuple):
     outer: _Router
 
 
-def post_routes(package: Package, files: list[str]) -> Iterator[Route]:
+def post_routes(statements: Statements, files: list[str]) -> Iterator[Route]:
+    package = statements.package
     mounts = [mount for file in files for mount in _mounts_in(package, file)]
     for file in files:
-        for name, path, compared in _ROUTE.findall(package.texts[file]):
-            prefix = _prefix(_Router(file, name), mounts)
-            own = "" if prefix and path == "/" else path or compared
-            yield Route(prefix + own, file)
+        text = package.texts[file]
+        for found in (found for pattern in _ROUTES for found in pattern.finditer(text)):
+            prefix = _prefix(package, _Router(file, found["router"]), mounts)
+            own = "" if prefix and found["path"] == "/" else found["path"]
+            handler = statements.rest_of_statement(file, found.start("path"))
+            if following := _NEXT_HANDLER.search(text, found.end(), handler.end):
+                handler = handler._replace(end=following.start())
+            yield Route(prefix + own, handler)
 
 
-def _prefix(router: _Router, mounts: list[_Mount]) -> str:
+def next_routes(package: Package) -> Iterator[Route]:
+    """https://nextjs.org/docs/app/api-reference/file-conventions/route"""
+    for file, text in package.texts.items() if package.needs("next") else ():
+        if (found := _NEXT_FILE.fullmatch(file)) and (found[2] or "POST" in text):
+            # A folder in parentheses groups routes, and is no part of the path.
+            path = re.sub(r"/\([^)]*\)", "", found[1] or found[2])
+            yield Route(path, Span(file, 0, len(text)))
+
+
+def _prefix(package: Package, router: _Router, mounts: list[_Mount]) -> str:
+    # Hono's basePath, and the prefix option of Elysia and Koa.
+    declaration = rf"\b{router.name} = new \w+[^;\n]*(?:\.basePath\(|prefix: ){_PATH}"
+    base = re.search(declaration, package.texts[router.file])
+    own = base["path"].rstrip("/") if base else ""
     for mount in mounts:
         if mount.inner in (router, _Router(router.file, None)):
             others = [other for other in mounts if other is not mount]
-            return _prefix(mount.outer, others) + mount.path.rstrip("/")
-    return ""
+            return _prefix(package, mount.outer, others) + mount.path.rstrip("/") + own
+    return own
 
 
 def _mounts_in(package: Package, file: str) -> Iterator[_Mount]:
-    text = package.texts[file]
-    for match in (match for pattern in _MOUNTS for match in pattern.finditer(text)):
-        specifier = match["specifier"] or _imported_from(text, match["name"])
-        other = specifier and package.resolve(file, specifier)
-        inner = _Router(other, None) if other else _Router(file, match["name"])
-        yield _Mount(match["path"][1:-1], inner, _Router(file, match[1]))
-
-
-def _imported_from(text: str, name: str) -> str | None:
-    found = re.search(rf"""\b{name}\b[\w\s,]*?\}}?\s*(?:from|= require\()\s*["']([^"']+)""", text)
-    return found[1] if found else None
+    for found in (found for pattern in _MOUNTS for found in pattern.finditer(package.texts[file])):
+        if found["specifier"]:
+            other = package.resolve(file, found["specifier"])
+        else:
+            other = package.origin_of(file, found["name"])
+        inner = _Router(other, None) if other else _Router(file, found["name"])
+        yield _Mount(found["path"], inner, _Router(file, found[1]))

@@ -41,7 +41,10 @@ _TOOL_KEYWORDS = (
     "sub_agents",
     "mcp_servers",
 )
-_HAS_TOOLS = re.compile(rf"\b({'|'.join(_TOOL_KEYWORDS)}|bind_tools|tool|tool_plain)\b")
+_HAS_TOOLS = re.compile(
+    rf"\b({'|'.join(_TOOL_KEYWORDS)}|bind_tools|tool|tool_plain"
+    r"|create_((react_|deep_)?agent|supervisor|swarm))\b"
+)
 _READS_INPUT = re.compile(r"\binput\(|sys\.stdin|Prompt\.ask\(|run_demo_loop")
 _TAKES_ARGUMENT = re.compile(r"sys\.argv\[1|add_argument\('\w|\.(argument|Argument)\(")
 _FIRST_AGENT = re.compile(r"(?i)root|triage|supervis|orchestr|coordinat|router|main")
@@ -120,19 +123,35 @@ def _routes(
         routes = [route for route in web.post_routes(code, application) if not is_chore(route.path)]
         routes.sort(key=lambda route: (not CHAT_ROUTE.search(route.path), len(route.path)))
         for route in routes:
-            reached = code.reach(route.handler)
+            own = reached = code.reach(route.handler)
+            if not agents.keys() & reached:
+                reached = _through_state(code, application, own)
             if not agents.keys() & reached and CHAT_ROUTE.search(route.path):
-                reached = code.reach(application)  # a lifespan may have put the agent in its state
+                # It may get the agent in a way that no name shows.
+                reached = code.reach(application)
             if agents.keys() & reached:
                 query, body = web.request_for(code, route)
-                texts = {symbol.module.text for symbol in code.reach(route.handler)}
-                headers = launch.token_headers(application.module.text + "".join(texts))
+                texts = {symbol.module.text for symbol in (application, *own)}
+                headers = web.required_headers(own) | launch.token_headers("".join(texts))
                 keys = {
                     "serve": listener.command,
                     "capture": post(listener.url(route.path) + query, body, headers),
                     "env": import_path(application.module, manifest),
                 }
                 yield keys, reached
+
+
+def _through_state(code: Code, application: Symbol, handler: list[Symbol]) -> list[Symbol]:
+    """What a lifespan uses, if the handler reads something that it puts in `app.state`."""
+    source = "\n".join(source_of(symbol.node) for symbol in handler)
+    read = re.findall(r"\.state\.(\w+)", source)
+    return [
+        used
+        for symbol in code.reach(application)
+        for module, part in symbol.parts
+        if any(f".state.{name} = " in source_of(part) for name in read)
+        for used in code.reach(Symbol(module, "", part))
+    ]
 
 
 def _objects(code: Code, declared: list[Symbol]) -> Iterator[tuple[Symbol, str]]:

@@ -154,9 +154,16 @@ class Code:
                         for decorator in statement.decorator_list
                         if last_name(decorator) not in _ROUTE_METHODS
                     ]
+                    # A start-up function may build the agent, and keep it in a global.
+                    for name in _globals_set_by(statement) & module.symbols.keys():
+                        module.symbols[name].additions.append((module, ast.Name(statement.name)))
             for receiver in receivers:
                 if symbol := self.resolve(module, receiver):
                     symbol.additions.append((module, statement))
+
+
+def _globals_set_by(function: Function) -> set[str]:
+    return {name for node in walk(function) if isinstance(node, ast.Global) for name in node.names}
 
 
 def dotted_name(node: ast.AST) -> list[str]:
@@ -306,5 +313,6 @@ def _read_import(module: Module, statement: ast.Import | ast.ImportFrom) -> None
     module.imported_modules.add(origin)
     for alias in statement.names:
         full_name = f"{origin}.{alias.name}".lstrip(".")
-        module.imports[alias.asname or alias.name] = full_name
+        # A later import of the same name is a fallback, under `except ImportError`.
+        module.imports.setdefault(alias.asname or alias.name, full_name)
         module.imported_modules.add(full_name)

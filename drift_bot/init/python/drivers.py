@@ -159,6 +159,15 @@ def graph_script(code: Code, graph: Symbol) -> str:
     if builder and keyword(builder[1], "context_schema"):
         arguments += f", context={context}"
     value = _value(graph, config)
+    decorators = map(last_name, getattr(graph.node, "decorator_list", ()))
+    if kind := next((name for name in decorators if name.endswith("contextmanager")), None):
+        # It must stay open, on the one event loop, while the graph runs.
+        entered = "run(made.__aenter__())" if kind.startswith("async") else "made.__enter__()"
+        return _script(
+            graph,
+            f"run = asyncio.new_event_loop().run_until_complete; made = {_call(graph, config)}; "
+            f"run({entered}.ainvoke({arguments}))",
+        )
     if re.fullmatch(r"StateGraph|create_(supervisor|swarm)", last_name(graph.node)):
         value += ".compile()"
     return _script(graph, f"asyncio.run({value}.ainvoke({arguments}))")
@@ -187,8 +196,13 @@ def _value(symbol: Symbol, config: object = None) -> str:
     """The expression for a variable, or for what a factory returns."""
     if not isinstance(symbol.node, Function):
         return symbol.name
-    call = f"{symbol.name}({config if required_arguments(symbol.node) else ''})"
+    call = _call(symbol, config)
     return f"asyncio.run({call})" if isinstance(symbol.node, ast.AsyncFunctionDef) else call
+
+
+def _call(factory: Symbol, config: object) -> str:
+    takes_config = isinstance(factory.node, Function) and required_arguments(factory.node)
+    return f"{factory.name}({config if takes_config else ''})"
 
 
 def _script(symbol: Symbol, statements: str) -> str:

@@ -22,9 +22,12 @@ from drift_bot.init.python.code import (
     source_of,
 )
 from drift_bot.init.python.programs import Program, import_path, programs, runs_on_import
+from drift_bot.init.python.tools import tools_of
 
 _SERVER_CLASS = re.compile(r"FastMCP(OpenAPI|Proxy)?|MCPServer|Server|FastApiMCP")
 _SERVES_HTTP = re.compile(r"""uvicorn|_app\(|_http_async|["'](sse|http|streamable-http)["']""")
+# The SDK's default transport. `with manager.run():` belongs to HTTP.
+_RUNS_ON_STDIO = re.compile(r"(?m)^(?! *(async )?with |.*enter_async_context).*\.run\(\)")
 _MOUNTS_IT = re.compile(r"(?i),.*(mcp|http)")
 _MOST_BASES = 5
 _USUAL_PORT = 8000
@@ -46,7 +49,8 @@ def outer_servers(code: Code) -> dict[Symbol, Definition]:
         # A factory and the object that it makes are one server.
         maker = code.resolve(symbol.module, symbol.node) if _is_made_by(code, symbol) else symbol
         if maker and symbol not in mounted:
-            found[symbol] = Definition("server", maker.name, maker.module.file)
+            tools = tools_of(code, maker)
+            found[symbol] = Definition("server", maker.name, maker.module.file, tools)
     inner = {code.resolve(one.module, one.node) for one in mounted if one and one in servers}
     return {symbol: server for symbol, server in found.items() if symbol not in inner}
 
@@ -105,7 +109,7 @@ def _program_keys(code: Code, program: Program) -> Iterator[dict[str, Any]]:
     if not _SERVES_HTTP.search(text):
         yield {"mcp": program.command}
         return
-    if "stdio" in text or re.search(r"(?<!manager)\.run\(\)", text):
+    if "stdio" in text or _RUNS_ON_STDIO.search(text):
         yield {"mcp": launch.with_transport(program.command, text, "stdio")}
     if re.search(r"(?i)streamable|http_app|mount_http|'http'", text):
         command = launch.with_transport(program.command, text, launch.http_transport_name(text))
@@ -124,10 +128,13 @@ def _path(code: Code, reached: list[Symbol]) -> str:
                 given = given or keyword(call, "path")
             if given:
                 own = web.constant_text(code, module, given) or own
-            if name in ("mount", "Mount") and call.args and _MOUNTS_IT.search(source_of(call)):
+            if name not in ("mount", "Mount") or not call.args:
+                continue
+            # The low-level server's session manager answers wherever it is mounted.
+            is_low_level = "SessionManager" in module.text
+            if _MOUNTS_IT.search(source_of(call)) or (is_low_level and not mounted_at):
                 mounted_at = web.constant_text(code, module, call.args[0])
-                # The low-level server's session manager answers wherever it is mounted.
-                own = "/" if "SessionManager" in module.text else own
+                own = "/" if is_low_level else own
     return mounted_at.rstrip("/") + own
 
 

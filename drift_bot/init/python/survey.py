@@ -30,12 +30,9 @@ def survey(project: Project) -> Survey:
 
 
 def _declared_graphs(project: Project, code: Code) -> list[Symbol]:
-    """https://docs.langchain.com/langsmith/cli#configuration-file"""
     by_file = {module.file: module for module in code.modules}
-    graphs = table(document(project.revision, project.path("langgraph.json")), "graphs")
     found = []
-    for _, reference in strings(graphs):
-        place, _, name = reference.rpartition(":")
+    for place, name in project.graphs():
         module = by_file.get(join(".", place)) or code.module(place)
         if module and (symbol := code.find(module, [name])) and symbol.module.is_importable:
             found.append(symbol)

@@ -35,10 +35,10 @@ def defined_tools(code: Code) -> list[Definition]:
     return list(dict.fromkeys(found))
 
 
-def tools_of(code: Code, agent: Symbol) -> frozenset[str]:
+def tools_of(code: Code, owner: Symbol) -> frozenset[str]:
     return frozenset(
         name
-        for module, part in agent.parts
+        for module, part in owner.parts
         for name in (
             *_defined_in(part),
             *(tool.name for tool in _passed_as_tools(code, module, part)),
@@ -77,6 +77,8 @@ def _passed_as_tools(code: Code, module: Module, tree: ast.AST) -> Iterator[Defi
         given = keyword(call, "tools")
         if not given and last_name(call) == "bind_tools" and call.args:
             given = call.args[0]
+        elif not given and re.fullmatch("create_(react_)?agent", last_name(call)) and call.args[1:]:
+            given = call.args[1]
         if given:
             yield from _members(code, module, given)
 

@@ -1,9 +1,10 @@
 """Small valid values for what a route or a graph must be given, read from its annotations."""
 
 import ast
+import re
 from collections.abc import Iterator
 
-from drift_bot.init.candidate import ID_FIELD, PROMPT_FIELD
+from drift_bot.init.candidate import PROMPT_FIELD, text_for
 from drift_bot.init.python.code import Code, Module, Symbol, keyword, last_name, literal_text
 
 USER_TURN = {"role": "user", "content": "hi"}
@@ -21,6 +22,7 @@ _BY_TYPE: dict[str, object] = {
 }
 _LISTS = ("list", "List", "Sequence")
 _WRAPPERS = ("Annotated", "Optional", "Union", "Required")
+_DECLARERS = ("field", "query", "body", "header")
 _MOST_DEPTH = 4
 
 
@@ -37,18 +39,21 @@ def fields(code: Code, model: Symbol, depth: int = 0) -> dict[str, object]:
     for name, annotation, default in _declarations(model.node):
         if is_required(annotation, default) or PROMPT_FIELD.fullmatch(name):
             key = literal_text(default and keyword(default, "alias")) or name
-            found[key] = value_for(code, model.module, name, annotation, depth + 1)
+            value = value_for(code, model.module, name, annotation, depth + 1)
+            found[key] = _long_enough(value, annotation, default)
     return found
+
+
+def _long_enough(value: object, *declaration: ast.expr | None) -> object:
+    source = " ".join(ast.unparse(node) for node in declaration if node)
+    least = re.search(r"min_length=(\d{1,4})\b", source)
+    return value.ljust(int(least[1]), ".") if least and isinstance(value, str) else value
 
 
 def is_required(annotation: ast.expr | None, default: ast.expr | None) -> bool:
     if default is None:
         return annotation is None or last_name(annotation) not in ("NotRequired", "ClassVar")
-    if not isinstance(default, ast.Call) or last_name(default).lower() not in (
-        "field",
-        "query",
-        "body",
-    ):
+    if not isinstance(default, ast.Call) or last_name(default).lower() not in _DECLARERS:
         return False
     given = [*default.args[:1], keyword(default, "default", "default_factory")]
     return all(value is None or ast.unparse(value) == "..." for value in given)
@@ -73,12 +78,6 @@ def value_for(
     if symbol and isinstance(symbol.node, ast.ClassDef):
         return _enum_member(symbol.node) or fields(code, symbol, depth)
     return _BY_TYPE.get(kind, text_for(name))
-
-
-def text_for(name: str) -> str:
-    if name == "role":
-        return "user"
-    return "1" if ID_FIELD.search(name) else "hi"
 
 
 def unwrapped(annotation: ast.expr | None) -> ast.expr | None:

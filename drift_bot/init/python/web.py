@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from drift_bot.init.candidate import PROMPT_FIELD
+from drift_bot.init.candidate import PROMPT_FIELD, text_for
 from drift_bot.init.launch import Listener, on_free_port
 from drift_bot.init.python import values
 from drift_bot.init.python.code import (
@@ -147,11 +147,24 @@ def request_for(code: Code, route: Route) -> tuple[str, object]:
     )
     if not body:
         body = {
-            key: [values.USER_TURN] if key == "messages" else values.text_for(key)
+            key: [values.USER_TURN] if key == "messages" else text_for(key)
             for key in _keys_read(source)
             if PROMPT_FIELD.fullmatch(key) or f"['{key}']" in source
         }
     return f"?{urlencode(query)}" if query else "", body
+
+
+def required_headers(reached: list[Symbol]) -> dict[str, str]:
+    """Those that FastAPI demands for a handler, or for its dependencies."""
+    headers = {}
+    for function in (symbol.node for symbol in reached if isinstance(symbol.node, Function)):
+        for argument, default in _parameters(function):
+            declared = [node for node in (argument.annotation, default) if node]
+            for call in (call for node in declared for call in calls(node)):
+                if last_name(call) == "Header" and values.is_required(None, default):
+                    name = literal_text(keyword(call, "alias")) or argument.arg.replace("_", "-")
+                    headers[name.lower()] = "dummy"
+    return headers
 
 
 def _keys_read(source: str) -> list[str]:
