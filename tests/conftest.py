@@ -19,3 +19,11 @@ for name in [name for name in os.environ if name.startswith("GITHUB_")]:
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("DRIFT_BOT_CACHE", str(tmp_path / "drift-bot-cache"))
+
+
+@pytest.fixture(autouse=True)
+def certificates_only_for_registries(request, monkeypatch):
+    """uv and Node take a tenth of a second to read them, on every start."""
+    if not request.node.get_closest_marker("registry"):
+        for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"):
+            monkeypatch.delenv(name, raising=False)
