@@ -7,11 +7,10 @@ from pathlib import Path
 from urllib.parse import urljoin
 
 from drift_bot.core.errors import Undetermined
-from drift_bot.git.repository import Repository, git, try_git
+from drift_bot.git.repository import Repository, git, in_batches, try_git
 from drift_bot.git.revision import SUBMODULE
 
 _LFS_POINTER = b"version https://git-lfs"
-_PATHS_PER_COMMAND = 500
 
 
 def check_out(
@@ -61,8 +60,7 @@ def _fill_lfs_files(
     listed = repository.git("ls-files", "-z", "--", ":(attr:filter=lfs)", **places)
     paths = [path for path in os.fsdecode(listed).split("\0")[:-1] if needed(path)]
     settings = {"GIT_LFS_SKIP_SMUDGE": "0", "GIT_LFS_SKIP_DOWNLOAD_ERRORS": "1"}
-    for start in range(0, len(paths), _PATHS_PER_COMMAND):
-        some = paths[start : start + _PATHS_PER_COMMAND]
+    for some in in_batches(paths):
         for path in some:
             (folder / path).unlink()  # or git would find it up to date
         repository.git("checkout-index", "--index", "--", *some, **places, **settings)

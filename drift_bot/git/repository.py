@@ -2,13 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
 from drift_bot.core import limits, process
 from drift_bot.core.errors import InputError, Undetermined
-from drift_bot.git.revision import Revision, TreeEntry
+from drift_bot.git.revision import PLAIN_FILE, Revision, TreeEntry
 
 OWN_AUTHOR = "drift-bot"
 
@@ -41,6 +41,7 @@ HOOK_VARIABLES = (
     "GIT_PREFIX",
 )
 _NEVER_SOURCE = ("node_modules", ".venv", "venv", "__pycache__")
+_PATHS_PER_COMMAND = 500
 _SHALLOW_HINT = " This clone is shallow: fetch more history (actions/checkout: `fetch-depth: 2`)."
 
 
@@ -62,6 +63,12 @@ def git(cwd: Path, *arguments: str | Path, env: Mapping[str, str] | None = None)
     if done.code:
         raise Undetermined(f"git {arguments[0]} failed", done.output)
     return done.stdout
+
+
+def in_batches(paths: Sequence[str]) -> Iterator[Sequence[str]]:
+    """A few at a time, since a command line has a limited length."""
+    for start in range(0, len(paths), _PATHS_PER_COMMAND):
+        yield paths[start : start + _PATHS_PER_COMMAND]
 
 
 class Repository:
@@ -173,11 +180,12 @@ class Repository:
         """A commit on top of `parent`, with these files set, or removed where None."""
         env = {"GIT_INDEX_FILE": str(self._scratch / f"index-{os.urandom(8).hex()}")}
         self.git("read-tree", parent, **env)
-        if removed := [path for path, entry in files.items() if entry is None]:
+        for removed in in_batches([path for path, entry in files.items() if entry is None]):
             self.git("update-index", "--force-remove", "--", *removed, **env)
         rows = [f"{entry.mode},{entry.oid},{path}" for path, entry in files.items() if entry]
-        entries = [argument for row in rows for argument in ("--cacheinfo", row)]
-        self.git("update-index", "--add", "--replace", *entries, **env)
+        for some in in_batches(rows):
+            entries = [argument for row in some for argument in ("--cacheinfo", row)]
+            self.git("update-index", "--add", "--replace", *entries, **env)
         return self._commit_index(parent, env)
 
     def store_bytes(self, data: bytes, mode: str) -> TreeEntry:
@@ -187,7 +195,7 @@ class Repository:
 
     def store(self, file: Path) -> TreeEntry:
         oid = self.git("hash-object", "-w", "--no-filters", file)
-        return TreeEntry("100644", oid.decode().strip())
+        return TreeEntry(PLAIN_FILE, oid.decode().strip())
 
     def with_files_of(self, commit: str, other: str) -> str:
         """A commit on top of `commit` that has all the files of `other`."""

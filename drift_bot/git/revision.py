@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+PLAIN_FILE = "100644"
+EXECUTABLE = "100755"
 SYMLINK = "120000"
 SUBMODULE = "160000"
 _MAX_LINKS = 10

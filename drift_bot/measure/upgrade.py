@@ -1,13 +1,11 @@
 """A side as it would be after an upgrade, made with the project's own tool in a scratch commit."""
 
-import shutil
 import stat
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from drift_bot.git.revision import TreeEntry
-from drift_bot.measure.inputs import inputs_of
+from drift_bot.git.revision import EXECUTABLE, PLAIN_FILE, TreeEntry
 from drift_bot.measure.install import prepare
 from drift_bot.measure.workbench import Plan, Workbench
 
@@ -26,7 +24,7 @@ def _relocked(
     bench: Workbench, plan: Plan, pins: Mapping[str, str], *, everything: bool, unbound: bool
 ) -> Plan:
     context = prepare(bench, plan)
-    names = sorted(inputs_of(plan.revision, plan.target, plan.recipe).dependency_files)
+    names = sorted(plan.inputs.dependency_files)
     files = {name: path for name in names if (path := context.checkout / name).is_file()}
     plan.recipe.ecosystem.rewrite(context, list(files.values()), pins, unbound=unbound)
     if everything and plan.recipe.has_lock:
@@ -37,12 +35,12 @@ def _relocked(
         for name, path in files.items()
         if path.read_bytes() != plan.revision.read(name)
     }
-    shutil.rmtree(context.folder, ignore_errors=True)
+    bench.discard(context.folder)
     commit = bench.repository.amended(plan.revision.commit, changed)
     return replace(plan, revision=bench.repository.revision(commit))
 
 
 def _stored(bench: Workbench, file: Path) -> TreeEntry:
     # A script that holds its own dependencies may be started by its first line.
-    mode = "100755" if file.stat().st_mode & stat.S_IXUSR else "100644"
+    mode = EXECUTABLE if file.stat().st_mode & stat.S_IXUSR else PLAIN_FILE
     return bench.repository.store_bytes(file.read_bytes(), mode)

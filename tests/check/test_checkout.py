@@ -28,6 +28,27 @@ def test_a_scratch_commit_looks_like_the_commit_that_it_stands_for(tmp_path):
         assert answer == repo.git(*question.split())
 
 
+def test_a_scratch_commit_takes_more_files_than_a_command_line_holds(tmp_path):
+    repo = Repo(tmp_path / "repo")
+    head = repo.commit()
+    repository = Repository(repo.path, tmp_path / "scratch")
+    names = [f"{'folder/' * 400}{number}" for number in range(1000)]
+    entry = repository.store_bytes(b"", "100644")
+    added = repository.amended(head, dict.fromkeys(names, entry))
+    assert repository.revision(added).files.keys() == set(names)
+    assert not repository.revision(repository.amended(added, dict.fromkeys(names))).files
+
+
+def test_files_outside_a_sparse_checkout_are_not_taken_for_deleted(tmp_path):
+    repo = Repo(tmp_path / "repo")
+    repo.commit({"here/a": "old", "elsewhere/b": ""})
+    repo.git("sparse-checkout", "set", "--cone", "--sparse-index", "here")
+    repo.write({"here/a": "edited"})
+    repository = Repository(repo.path, tmp_path / "scratch")
+    files = repository.revision(repository.working_tree())
+    assert (files.read("here/a"), files.read("elsewhere/b")) == (b"edited", b"")
+
+
 @pytest.fixture
 def lfs_repo(tmp_path, monkeypatch):
     """As on a runner: the filter is set up for every repository, and the server refuses us."""
