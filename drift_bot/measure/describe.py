@@ -10,7 +10,7 @@ from drift_bot.conversation.digest import part_digests, whole_digest
 from drift_bot.report.model import Side
 
 if TYPE_CHECKING:
-    from drift_bot.measure.side import Measured
+    from drift_bot.measure.measured import Measured
     from drift_bot.render.rendering import Rendering
 
 

@@ -21,7 +21,6 @@ from drift_bot.ecosystems.launchers.commands import launches_of
 from drift_bot.ecosystems.protocol import Hold, Installation
 from drift_bot.git.checkout import check_out
 from drift_bot.git.revision import SUBMODULE, Revision
-from drift_bot.measure.inputs import Inputs, inputs_of
 from drift_bot.measure.workbench import Plan, Workbench
 
 
@@ -38,8 +37,9 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
         caches=caches if reviewed else caches[::-1],
         reviewed=reviewed,
         compiled=bench.compiled,
+        wait_for_base=bench.base_installed.wait,
     )
-    check_out(bench.repository, plan.revision.commit, context.checkout, _inputs(plan).covers)
+    check_out(bench.repository, plan.revision.commit, context.checkout, plan.inputs.covers)
     environment.link_own_programs(context.bin)
     return plan.recipe.ecosystem.prepare(context)
 
@@ -47,13 +47,15 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
 def install(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> "Installed":
     context = prepare(bench, plan, reviewed=reviewed)
     plan.recipe.installer.install(context)
+    if reviewed:
+        bench.base_installed.set()
     parts = plan.recipe.ecosystem.installations(context)
     return Installed(context, [*parts, *launchers.installations(context, parts)])
 
 
 def sharing_key(plan: Plan) -> Hashable:
     """Equal for the sides that one installed and built tree can serve."""
-    target, inputs = plan.target, _inputs(plan)
+    target, inputs = plan.target, plan.inputs
     runtime: Path | str | None = target.folder
     with contextlib.suppress(DriftBotError):  # installing will report it
         runtime = runtime_of(plan)
@@ -75,10 +77,6 @@ def _fetched_on_demand(revision: Revision) -> list[str]:
     if any("filter=lfs" in revision.text(path) for path in attributes):
         return list(revision.files)
     return [path for path, entry in revision.files.items() if entry.mode == SUBMODULE]
-
-
-def _inputs(plan: Plan) -> Inputs:
-    return inputs_of(plan.revision, plan.target, plan.recipe)
 
 
 def runtime_of(plan: Plan) -> Path | None:

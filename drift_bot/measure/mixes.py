@@ -12,7 +12,8 @@ from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken, DriftBotError
 from drift_bot.measure.difference import between_sides
 from drift_bot.measure.install import Installed, install, runtime_of
-from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.measured import Measured
+from drift_bot.measure.side import Measurer
 from drift_bot.render.rendering import Renderings
 from drift_bot.render.sampling import needs_samples, sample_fully, sample_once
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from drift_bot.blame.inventory import changed_names
+from drift_bot.measure import base_crashes
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.scope import Scope
-from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.side import Measurer
 from drift_bot.measure.workbench import Plan
 from drift_bot.render.rendering import COMMIT_TOKEN
 from drift_bot.render.sampling import sample_fully, sample_more_seeds, sample_once, seems_cured
@@ -15,26 +17,22 @@ from drift_bot.render.sampling import sample_fully, sample_more_seeds, sample_on
 def measure_pair(
     measurer: Measurer, base: Plan, head: Plan, scope: Scope
 ) -> tuple[Measured, Measured]:
-    """If head agrees with itself and with base's first render, a second could change nothing."""
+    base_installed = measurer.bench.base_installed
+    base_installed.clear()
     with ThreadPoolExecutor(1) as pool:
         pending = pool.submit(_begin_base, measurer, base, scope)
+        pending.add_done_callback(lambda _: base_installed.set())  # it may be cached, or fail
         new = measurer.measure_side(head, "head")
-    old = pending.result()
-    if not old.cached:
-        if old.sampled_once and not old.agrees_with(new):
-            old = measurer.render_fully(old, "base")
-        old = measurer.finish_base(old)
-    elif not (old.agrees_with(new) or _can_show_drift(old, new, scope)):
-        old = measurer.measure_base(base)
-    if (
-        old.crashed
-        and scope.dependencies_changed
-        and new.renderings
-        and new.renderings.reached_outside
-    ):
-        old = old.in_doubt("something outside its tree")
+    first = pending.result()
+    if first.crashed and first.stage == "render" and new.renderings and scope.dependencies_changed:
+        # The update would pass as `new`, and one crash may be chance.
+        first = measurer.render(replace(first, error=None), "base", sample_once)
+    old = _finish_base(measurer, first, new, scope)
     if _shows_commit(new) and old.renderings and not old.agrees_with(new):
         old = _measure_under_heads_id(measurer, base, head)
+    old = base_crashes.judged_by_earlier_run(old, first)
+    if scope.dependencies_changed:
+        old = base_crashes.judged_by_reach(old, new)
     if old.renderings and new.renderings and seems_cured(old.renderings, new.renderings):
         # A cure passes the gate, and two seeds can agree by chance.
         new = measurer.render(new, "head", partial(sample_more_seeds, begun=new.renderings))
@@ -52,6 +50,16 @@ def _begin_base(measurer: Measurer, base: Plan, scope: Scope) -> Measured:
     for_later = measurer.bench.cache is not None and not scope.dependencies_changed
     sample = partial(sample_fully, parallel=False) if for_later else sample_once
     return measurer.render(measurer.set_up_base(base), "base", sample)
+
+
+def _finish_base(measurer: Measurer, base: Measured, head: Measured, scope: Scope) -> Measured:
+    """If head agrees with itself and with base's first render, a second could change nothing."""
+    if base.cached:
+        is_enough = base.agrees_with(head) or _can_show_drift(base, head, scope)
+        return base if is_enough else measurer.measure_base(base.plan)
+    if base.sampled_once and not base.agrees_with(head):
+        base = measurer.render_fully(base, "base")
+    return measurer.finish_base(base)
 
 
 def _can_show_drift(cached: Measured, head: Measured, scope: Scope) -> bool:

@@ -12,8 +12,9 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.measure.describe import entries_of, entry_name
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.plans import config_at, plan_all
-from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.side import Measurer
 from drift_bot.measure.workbench import workbench
 from drift_bot.render.rendering import Rendering, Renderings
 from drift_bot.render.stability import assess

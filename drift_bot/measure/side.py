@@ -1,60 +1,22 @@
 """Installing and rendering one side of a target."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
 
 import msgspec
 
-from drift_bot.blame.inventory import Inventory
-from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.errors import DriftBotError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems import environment
-from drift_bot.ecosystems.failures import outside_cause
 from drift_bot.ecosystems.strays import stray_packages
-from drift_bot.measure import stored
-from drift_bot.measure.install import Installed, install, sharing_key
+from drift_bot.measure import base_crashes, stored
+from drift_bot.measure.install import install, sharing_key
+from drift_bot.measure.measured import Measured as Measured
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.rendering import Renderings
-from drift_bot.render.sampling import agree, sample_fully
-
-Stage = Literal["install", "build", "render"]
-
-
-@dataclass(frozen=True)
-class Measured:
-    """A side as far as it has got: up to its renderings, or to the error met at `stage`."""
-
-    plan: Plan
-    stage: Stage = "install"
-    error: DriftBotError | None = None
-    inventory: Inventory | None = None
-    renderings: Renderings | None = None
-    strays: dict[str, str] = field(default_factory=dict)
-    """The versions of packages that were in the tree after a render, outside its install."""
-    installed: Installed | None = None
-    cached: bool = False
-    outdated: bool = False
-    """Cached, and something outside the tree may have changed since."""
-
-    @property
-    def crashed(self) -> bool:
-        """It installed, and then failed by its own fault."""
-        return isinstance(self.error, Broken) and self.stage != "install"
-
-    @property
-    def sampled_once(self) -> bool:
-        return self.renderings is not None and self.renderings.renders == 1
-
-    def in_doubt(self, cause: str) -> "Measured":
-        """With its crash no longer taken for its own fault."""
-        assert self.error
-        message = f"{self.error.message}, perhaps because of {cause}"
-        return replace(self, error=Undetermined(message, self.error.output))
-
-    def agrees_with(self, head: "Measured") -> bool:
-        return bool(self.renderings and head.renderings and agree(self.renderings, head.renderings))
+from drift_bot.render.sample import Crashed
+from drift_bot.render.sampling import sample_fully
 
 
 @dataclass(frozen=True)
@@ -135,7 +97,7 @@ class Measurer:
         self.save(base)
         if base.installed and not self.keep_trees:
             self.bench.discard(base.installed.context.folder, first=base.installed.keep_bytecode)
-        return _without_passing_crashes(replace(base, installed=None))
+        return base_crashes.judged_alone(replace(base, installed=None))
 
     def discard(self, side: Measured) -> None:
         if side.installed and not self.keep_trees:
@@ -175,8 +137,9 @@ class Measurer:
 def _failed(side: Measured, error: DriftBotError | OSError) -> Measured:
     if isinstance(error, OSError):
         error = Undetermined(f"{error.strerror or error}")
+    reached_outside = error.reached_outside if isinstance(error, Crashed) else None
     error = type(error)(environment.redact(error.message), environment.redact(error.output))
-    return replace(side, error=error, renderings=None)
+    return replace(side, error=error, crash_reached_outside=reached_outside, renderings=None)
 
 
 def _redacted(renderings: Renderings) -> Renderings:
@@ -189,18 +152,3 @@ def _redacted(renderings: Renderings) -> Renderings:
         for label, failed in renderings.failures.items()
     }
     return msgspec.structs.replace(renderings, failures=failures)
-
-
-def _without_passing_crashes(base: Measured) -> Measured:
-    """A base that crashes lets any head pass as `new`, so the crash must be its own doing."""
-    if base.error and base.crashed and (cause := outside_cause(base.error.output)):
-        return base.in_doubt(cause)
-    if base.renderings:
-        failures = {
-            label: msgspec.structs.replace(failed, broken=False)
-            if outside_cause(failed.output)
-            else failed
-            for label, failed in base.renderings.failures.items()
-        }
-        return replace(base, renderings=msgspec.structs.replace(base.renderings, failures=failures))
-    return base

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -59,13 +60,19 @@ class Workbench:
         self._trees = scratch / "trees"
         self._serial = itertools.count(1000)
         self._removers = ThreadPoolExecutor(2)
+        self._begin_section()
+
+    def _begin_section(self) -> None:
         self._folders: list[Path] = []
         self._discarded: dict[Path, Future[None]] = {}
+        self.base_installed = threading.Event()
+        """Clear while base's installer runs or is about to. Head's may wait, to start from it."""
+        self.base_installed.set()
 
     def section(self) -> "Workbench":
         """For work that runs beside other work. It shares everything but its trees."""
         section = copy.copy(self)
-        section._folders, section._discarded = [], {}
+        section._begin_section()
         return section
 
     def new_folder(self) -> Path:

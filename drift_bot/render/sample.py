@@ -23,7 +23,7 @@ from drift_bot.render.rendering import (
     Render,
     Sample,
 )
-from drift_bot.render.run import Result, Run
+from drift_bot.render.run import Result, Results, Run
 from drift_bot.render.sources import reader
 from drift_bot.render.stand_in import StandIn
 
@@ -32,9 +32,16 @@ _SHORTEST_COMMIT_ID = 7
 _COMMIT_DISTANCE = r"(?:-\d+-g|\.(?:dev|post)\d+\+g)"
 
 
+class Crashed(Broken):
+    """A render that failed by the tree's own fault."""
+
+    reached_outside: bool | None = None
+    """Whether it had used anything outside its tree. None if no probe watched it."""
+
+
 def render(tree: Tree, target: Target, seed: int = 0) -> Render:
     """Raises Broken for the tree's own fault, and Undetermined when nothing could be learnt."""
-    kind, source = target.source
+    source = target.source[1]
     started = time.time()
     try:
         with (
@@ -48,21 +55,18 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
             )
             env["DRIFT_BOT_TREE"] = str(tree.root.resolve())
             run = Run(tree, source, env, target.timeout, stand_in, target)
-            found = reader(kind)(run)
+            found = _read(run)
             loaded = tuple(sorted(set(run.notebook.read(notes.LOADED))))
             watched, shares, outside = map(
                 run.notebook.has, (notes.WATCHED, notes.SHARES, notes.OUTSIDE)
             )
     except OSError as error:
         raise Undetermined(f"`{source}` could not be run: {error}") from error
-    except DriftBotError as error:
-        raise type(error)(error.message, _without_paths(error.output, tree)) from error
 
     finished = time.time()
-    results = {"": found} if isinstance(found, Result) else found
     neutral = _neutraliser(run)
     samples, errors = {}, {}
-    for label, result in results.items():
+    for label, result in found.items():
         if isinstance(result, DriftBotError):
             errors[label] = result
         elif problem := _problem_with(result, source, label):
@@ -81,13 +85,26 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
                 crashed=result.crashed,
             )
     if fatal := errors.get(""):
-        raise type(fatal)(fatal.message, _without_paths(fatal.output, tree)) from fatal
+        output = _without_paths(fatal.output, tree)
+        if not isinstance(fatal, Broken):
+            raise type(fatal)(fatal.message, output) from fatal
+        crash = Crashed(fatal.message, output)
+        crash.reached_outside = outside if watched else None
+        raise crash from fatal
     return Render(
         samples=samples,
         failures=_as_failures(errors, tree),
         isolated=watched and not shares,
         reached_outside=outside or not watched or any(one.remote for one in samples.values()),
     )
+
+
+def _read(run: Run) -> Results:
+    try:
+        found = reader(run.target.source[0])(run)
+    except DriftBotError as error:
+        return {"": error}
+    return {"": found} if isinstance(found, Result) else found
 
 
 def _problem_with(result: Result, source: str, label: str) -> DriftBotError | None:
