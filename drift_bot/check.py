@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 
 from drift_bot.block.finding import Finding, display_json
-from drift_bot.core.config.keys import RENDER_FIELDS
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.pins import PIN_FILE, pin_changes, read_pins
@@ -18,7 +17,7 @@ from drift_bot.core.progress import Progress
 from drift_bot.git.repository import OWN_AUTHOR, Repository
 from drift_bot.measure.plans import Plans, plan_change
 from drift_bot.measure.remote import split_off_remote
-from drift_bot.measure.scope import Project, Scope, dependency_digest, names_other_version, scope_of
+from drift_bot.measure.scope import Project, Scope, dependency_digest, same_dependencies, scope_of
 from drift_bot.measure.target_report import Difference, remote_report, skipped_report, target_report
 from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.report.model import Cause, Commits, Report, TargetReport
@@ -120,7 +119,8 @@ class _Check:
         """Targets that share an install go one after another, and the rest side by side."""
         # Imported here, so that a run with nothing to measure ends at once.
         from drift_bot.measure.install import sharing_key
-        from drift_bot.measure.side import Measured, Measurer
+        from drift_bot.measure.measured import Measured
+        from drift_bot.measure.side import Measurer
         from drift_bot.measure.target import TargetChecker
 
         plans, options = self._plans, self._options
@@ -148,8 +148,8 @@ class _Check:
         plans, scope = self._plans, self._scopes[name]
         target = plans.base[name].target
         # A new target is compared with nothing, so renaming one could hide a new version.
-        added = (plan.target for other, plan in plans.head.items() if other not in plans.base)
-        moved = any(names_other_version(target, other, RENDER_FIELDS) for other in added)
+        added = [plan for other, plan in plans.head.items() if other not in plans.base]
+        moved = added and not any(same_dependencies(plans.base[name], plan) for plan in added)
         cause: Cause = "both" if scope.dependencies_changed or moved else "source"
         message = "head has no such target, so its block is no longer watched"
         finding = Finding(

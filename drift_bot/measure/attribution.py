@@ -9,9 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from drift_bot.core.config.model import Config
+from drift_bot.ecosystems.dependency_files import names_dependencies
+from drift_bot.git.revision import join
+from drift_bot.measure import versions
 from drift_bot.measure.difference import differences
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.scope import Scope, with_dependencies_of
-from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.side import Measurer
 from drift_bot.measure.target_report import Difference
 from drift_bot.report.model import Cause, PackageChange
 
@@ -35,9 +39,14 @@ def package_changes(base: Measured | None, head: Measured) -> tuple[PackageChang
 
 
 def stray_changes(base: Measured, head: Measured) -> tuple[PackageChange, ...]:
-    """Only those that moved: which of them are present depends on how far a render got."""
-    names = sorted(base.strays.keys() & head.strays.keys())
-    changes = (PackageChange(name, base.strays[name], head.strays[name]) for name in names)
+    """Those that moved, or took another's place.
+
+    One that only came or only went may belong to a feature, or to a render that got further.
+    """
+    old, new = base.strays, head.strays
+    replaced = old.keys() - new.keys() and new.keys() - old.keys()
+    names = sorted(old.keys() | new.keys() if replaced else old.keys() & new.keys())
+    changes = (PackageChange(name, old.get(name), new.get(name)) for name in names)
     return tuple(change for change in changes if change.base != change.head)
 
 
@@ -70,10 +79,21 @@ class Attributor:
         self._measurer, self._base, self._head = measurer, base, head
         self._config, self._found = config, found
         self._changes = _all_changes(base, head)
-        complete = all(side.inventory and side.inventory.complete for side in (base, head))
-        self._scope = scope if complete and not self._changes else scope.widened()
+        self._complete = all(side.inventory and side.inventory.complete for side in (base, head))
+        # Where the files known to name dependencies do not explain the packages, others must.
+        if not self._complete or (self._changes and not scope.dependencies_changed):
+            scope = scope.counting(scope.possible_files)
+        if base.strays != head.strays:
+            scope = scope.counting(scope.data_files)
+        self._scope = scope
 
     def attribute(self, label: str) -> Attribution:
+        found = self._attribute(label)
+        if found.before and self._only_quotes_versions(found.before, label):
+            return Attribution("source")
+        return found
+
+    def _attribute(self, label: str) -> Attribution:
         verdict, scope = self._found[label].verdict, self._scope
         if verdict == "clean":
             return Attribution(None)
@@ -90,7 +110,8 @@ class Attributor:
             return Attribution("source")
         if self._before:
             return self._separated(label, self._before)
-        if only_added and not self._changes and self._inert_on_old_source:
+        same_packages = both_built and not self._changes
+        if same_packages and (self._inert_on_old_source or self._is_only_repackaged):
             return Attribution("source")
         return Attribution("both")
 
@@ -104,6 +125,33 @@ class Attributor:
         if label in edited or (edited and self._head.error):
             return Attribution("both", before, self._effects[label])
         return Attribution("dependencies", before)
+
+    def _only_quotes_versions(self, before: Measured, label: str) -> bool:
+        """Whether the versions that moved in the code are mere text, as in "Server 1.2".
+
+        They are if nothing was fetched, and head sends what `before` does but for those very words.
+        """
+        scope, old, new = self._scope, before.renderings, self._head.renderings
+        in_doubt = scope.by_update_bot or scope.dependency_fields or self._changes
+        if in_doubt or not all(map(names_dependencies, scope.dependency_files)):
+            return False
+        if not (old and new and label in old.blocks.keys() & new.blocks.keys()):
+            return False
+        if old.reached_outside or new.reached_outside or not new.stable:
+            return False
+        moved = [
+            move
+            for path in scope.version_files
+            if versions.is_code(path) or versions.is_version_file(path)
+            for move in versions.moves(
+                path, before.plan.revision.text(path), self._head.plan.revision.text(path)
+            )
+        ]
+        sent = (side.blocks[label].samples[0].document for side in (old, new))
+        alike = len({versions.without_versions(document, moved) for document in sent}) == 1
+        if not (moved and alike):
+            return False
+        return self._differences(before, self._head)[label].verdict in ("cosmetic", "interface")
 
     @cached_property
     def _before(self) -> Measured | None:
@@ -119,12 +167,30 @@ class Attributor:
         return self._differences(self._base, self._before)
 
     @cached_property
+    def _after(self) -> Measured | None:
+        return self._mixed(self._base, self._head, "base's source on head's dependencies")
+
+    @cached_property
     def _inert_on_old_source(self) -> bool:
         """New code needs its new package. The old code shows what that package does besides."""
-        after = self._mixed(self._base, self._head, "base's source on head's dependencies")
-        if after is None:
+        if self._after is None:
             return False
-        return all(one.verdict == "clean" for one in self._differences(self._base, after).values())
+        found = self._differences(self._base, self._after)
+        return all(one.verdict == "clean" for one in found.values())
+
+    @property
+    def _is_only_repackaged(self) -> bool:
+        """As when a module is renamed: each side's manifest then fits only its own source.
+
+        The equal lists of packages are the proof, if the project's own manifest and lock are all
+        that is in doubt.
+        """
+        scope, own = self._scope, set[str | None]()
+        for recipe in (self._base.plan.recipe, self._head.plan.recipe):
+            own.add(recipe.lock)
+            own.update(join(recipe.project, name) for name in recipe.ecosystem.MANIFESTS.FILES)
+        in_doubt = scope.dependency_files - own or scope.version_files or scope.dependency_fields
+        return self._complete and not in_doubt and self._after is None
 
     def _mixed(self, source: Measured, other: Measured, description: str) -> Measured | None:
         plan = with_dependencies_of(self._measurer.bench, source.plan, other.plan, self._scope)

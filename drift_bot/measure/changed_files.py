@@ -12,8 +12,6 @@ from drift_bot.measure.workbench import Plan
 
 @dataclass
 class ChangedFiles:
-    """A file in none of these is source."""
-
     whole: set[str]
     """Dependencies, in all their content."""
     with_versions: set[str] = field(default_factory=set)
@@ -22,6 +20,8 @@ class ChangedFiles:
     """Of those, the ones in which nothing else changed."""
     possible: set[str] = field(default_factory=set)
     """Data that names a further version, or is too large to search."""
+    data: set[str] = field(default_factory=set)
+    """Scripts and settings: all that is neither code, nor prose, nor in `whole`."""
     with_numbers: set[str] = field(default_factory=set)
     """Data in which some number changed, which a script may take for a version."""
 
@@ -39,6 +39,8 @@ def sort_files(base: Plan, head: Plan, changed: frozenset[str]) -> ChangedFiles:
         elif not versions.is_for_people(path):
             old, new = (versions.searchable(side.revision, path) for side in (base, head))
             _sort_by_text(path, old, new, files)
+            if not versions.is_code(path):
+                files.data.add(path)
     return files
 
 

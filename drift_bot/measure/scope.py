@@ -5,7 +5,8 @@ one, and `attribution` then finds out, by measuring, whether it did anything.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -40,9 +41,12 @@ class Scope:
     version_files: frozenset[str] = frozenset()
     """Changed files in which only the versions that they name count."""
     possible_files: frozenset[str] = frozenset()
-    """Changed files that count too, if the two sides' packages turn out to differ."""
+    """Changed files that name a new version, or that are too large to search for one."""
+    data_files: frozenset[str] = frozenset()
+    """Changed scripts and settings, from which a launcher may take its packages."""
     dependency_fields: tuple[str, ...] = ()
     """The changed fields of the target that count as dependencies."""
+    by_update_bot: bool = False
     beyond_inputs: bool = False
     """The target may read a changed file that the cache's key does not cover."""
     other_locks: frozenset[str] = frozenset()
@@ -54,10 +58,11 @@ class Scope:
     def untouched(self) -> bool:
         return not (self.dependencies_changed or self.source_changed)
 
-    def widened(self) -> "Scope":
-        if not self.possible_files:
+    def counting(self, files: frozenset[str]) -> "Scope":
+        """With these files taken for dependencies too."""
+        if not files:
             return self
-        files = self.dependency_files | self.possible_files
+        files |= self.dependency_files
         return replace(self, dependencies_changed=True, dependency_files=files)
 
 
@@ -104,11 +109,7 @@ def scope_of(
     files = sort_files(base, head, read | unknown)
     if not (inputs.reads_anything or by_update_bot):
         unknown &= files.suspect
-    fields = [
-        field
-        for field in ("folder", *INSTALL_FIELDS, *RENDER_FIELDS)
-        if getattr(base.target, field) != getattr(head.target, field)
-    ]
+    fields = _changed_fields(base.target, head.target)
     dependency_fields = [field for field in fields if _is_dependency_field(field, base, head)]
     dependencies_changed = bool(files.whole or files.with_versions or dependency_fields)
     source_changed = (
@@ -125,7 +126,9 @@ def scope_of(
         dependency_files=frozenset(files.whole),
         version_files=frozenset(files.with_versions),
         possible_files=frozenset(files.possible),
+        data_files=frozenset(files.data - files.with_versions),
         dependency_fields=tuple(dependency_fields),
+        by_update_bot=by_update_bot,
         beyond_inputs=bool(unknown),
         other_locks=other_locks(
             head.revision, head.target, head.recipe, head.revision.files.keys() & uninstalled
@@ -138,25 +141,33 @@ def scope_of(
     )
 
 
+def same_dependencies(one: Plan, other: Plan) -> bool:
+    """Whether two targets install from the same files, and name the same versions."""
+    fields = _changed_fields(one.target, other.target)
+    if any(_is_dependency_field(field, one, other) for field in fields):
+        return False
+    return one.inputs.dependency_files == other.inputs.dependency_files
+
+
+def _changed_fields(base: Target, head: Target) -> list[str]:
+    fields = ("folder", *INSTALL_FIELDS, *RENDER_FIELDS)
+    return [field for field in fields if getattr(base, field) != getattr(head, field)]
+
+
 def _is_dependency_field(field: str, base: Plan, head: Plan) -> bool:
     if field in INSTALL_FIELDS:
         return True
     fetched = any(launches(plan.target) or plan.target.remote_url for plan in (base, head))
     if fetched and field in _COMMAND_FIELDS:
         return True
-    return names_other_version(base.target, head.target, [field])
+    return bool(versions.moves(field, _as_text(base.target, field), _as_text(head.target, field)))
 
 
-def names_other_version(base: Target, head: Target, fields: Iterable[str]) -> bool:
-    """Whether these fields give one name two versions, as `tool@1` and `tool@2` do."""
-
-    def text(target: Target, field: str) -> str:
-        value = getattr(target, field)
-        if isinstance(value, dict):
-            return "\n".join(f"{name}={setting}" for name, setting in value.items())
-        return "\n".join(value) if isinstance(value, tuple) else str(value)
-
-    return any(versions.moves(field, text(base, field), text(head, field)) for field in fields)
+def _as_text(target: Target, field: str) -> str:
+    value = getattr(target, field)
+    if isinstance(value, dict):
+        return "\n".join(f"{name}={setting}" for name, setting in value.items())
+    return "\n".join(value) if isinstance(value, tuple) else str(value)
 
 
 def with_dependencies_of(bench: Workbench, source: Plan, other: Plan, scope: Scope) -> Plan | None:
@@ -164,7 +175,8 @@ def with_dependencies_of(bench: Workbench, source: Plan, other: Plan, scope: Sco
     if source.target.folder != other.target.folder:
         return None
     repository = bench.repository
-    files = {path: other.revision.files.get(path) for path in scope.dependency_files}
+    taken = scope.dependency_files | _local_packages_only_in(other, source, scope)
+    files = {path: other.revision.files.get(path) for path in taken}
     for path in scope.version_files:
         data = source.revision.read(path) or b""
         # Every other byte must stay as it is, whatever the file's encoding.
@@ -183,6 +195,22 @@ def with_dependencies_of(bench: Workbench, source: Plan, other: Plan, scope: Sco
         return None
     revision = repository.revision(repository.amended(source.revision.commit, files))
     return Plan(revision, target, other.recipe, other.as_of)
+
+
+def _local_packages_only_in(plan: Plan, without: Plan, scope: Scope) -> set[str]:
+    """Their files. Such a package cannot be installed from its manifest alone."""
+    manifests = plan.recipe.ecosystem.MANIFESTS.FILES
+    folders = {
+        parent(path)
+        for path in scope.dependency_files & plan.inputs.dependency_files
+        if posixpath.basename(path) in manifests
+    }
+    return {
+        path
+        for folder in folders
+        if not without.revision.below(folder)
+        for path in plan.revision.below(folder)
+    }
 
 
 def dependency_digest(plan: Plan, scope: Scope = DEPENDENCIES_ONLY) -> str:

@@ -18,9 +18,10 @@ from drift_bot.measure import culprits
 from drift_bot.measure.attribution import Attribution, Attributor, package_changes, stray_changes
 from drift_bot.measure.describe import entry_name, side_of
 from drift_bot.measure.difference import differences
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.pair import measure_pair
 from drift_bot.measure.scope import Scope, dependency_digest
-from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.side import Measurer
 from drift_bot.measure.target_report import Difference, target_report
 from drift_bot.measure.unmet import (
     first_few,
@@ -171,7 +172,9 @@ class TargetChecker:
 def _where_versions_moved(base: Measured, head: Measured, scope: Scope) -> Iterator[str]:
     """For a change in which no installed package moved."""
     if strays := stray_changes(base, head):
-        moved = first_few([f"{one.name} {one.base} → {one.head}" for one in strays])
+        moved = first_few(
+            [f"{one.name} {one.base or 'absent'} → {one.head or 'absent'}" for one in strays]
+        )
         yield f"Packages that are fetched outside the install moved: {moved}."
     elif names := never_installed(base, head, scope):
         absent = first_few(names)

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
+from packaging.utils import canonicalize_name
+
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.ecosystems.failures import stale_lock
 from drift_bot.ecosystems.paths import is_for_development
 from drift_bot.git.revision import parent
 from drift_bot.measure import versions
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.scope import Scope
-from drift_bot.measure.side import Measured
 from drift_bot.measure.workbench import Plan
 
 _MOST_NAMED = 5
@@ -47,14 +49,15 @@ def _pin_not_installed(base: Measured, head: Measured, scope: Scope) -> Undeterm
     target = head.plan.target
     if target.lock or target.install:
         return None  # the user has said what to install
+    known: dict[str, str] = {canonicalize_name(name): name for name in head.inventory.packages}
     for path in sorted(scope.unread):
         # Where the target has a full lock, a file in another folder is another project's.
         elsewhere = head.inventory.locked and parent(path) != target.folder
         if elsewhere or is_for_development(path.removeprefix(f"{target.folder}/")):
             continue
         for name, version in _moved_pins(base, head, path).items():
-            installed = head.inventory.label(name)
-            if installed and installed == base.inventory.label(name):
+            installed = head.inventory.label(known.get(name, name))
+            if installed and installed == base.inventory.label(known.get(name, name)):
                 return Undetermined(
                     f"{path} moves {name} to {version}, but both sides are installed with "
                     f"{installed}. Set `lock` or `install` in the target to what you deploy."
@@ -70,13 +73,14 @@ def never_installed(base: Measured, head: Measured, scope: Scope) -> list[str]:
     moved = {
         name for path in filter(names_dependencies, files) for name in _moved_pins(base, head, path)
     }
-    return sorted(moved.difference(base.inventory.packages, head.inventory.packages))
+    installed = map(canonicalize_name, [*base.inventory.packages, *head.inventory.packages])
+    return sorted(moved.difference(installed))
 
 
 def _moved_pins(base: Measured, head: Measured, path: str) -> dict[str, str]:
     old, new = (versions.searchable(side.plan.revision, path) or "" for side in (base, head))
     return {
-        move.name.partition("[")[0].lower().replace("_", "-"): move.new[0].version
+        canonicalize_name(move.name.partition("[")[0]): move.new[0].version
         for move in versions.moves(path, old, new)
     }
 

@@ -5,8 +5,9 @@ whether it matters. So the patterns must leave out only what does reach a model 
 bounds and defaults in a schema, model names, and prose.
 """
 
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from drift_bot.core import limits
@@ -68,6 +69,10 @@ def is_code(path: str) -> bool:
     return path.endswith(_CODE)
 
 
+def is_version_file(path: str) -> bool:
+    return posixpath.basename(path).lower() in ("version", "version.txt", ".version")
+
+
 def is_for_people(path: str) -> bool:
     return path.endswith(_FOR_PEOPLE)
 
@@ -120,8 +125,18 @@ def with_versions_of(path: str, text: str, other: str) -> str:
     return "".join(pieces) + text[done:]
 
 
-def declared_version(text: str) -> str | None:
+def without_versions(text: str, moved: Iterable[Move]) -> str:
+    """`text`, with the old and the new versions of these moves made alike."""
+    named = {mention.version for move in moved for mention in move.old + move.new}
+    for version in sorted(named, key=len, reverse=True):
+        text = text.replace(version, "\0")
+    return text
+
+
+def declared_version(path: str, text: str) -> str | None:
     """What a manifest or a package's first module gives as its own version."""
+    if is_version_file(path):
+        return text.strip()
     found = _OWN_VERSION.search(text)
     return found["version"] if found else None
 

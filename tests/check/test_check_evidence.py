@@ -5,12 +5,20 @@ import json
 import pytest
 
 from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, KitRepo
-from tests.support.wheels import offline, wheel
+from tests.support.wheels import local_package, offline, wheel
 
 pytestmark = pytest.mark.slow
 
 ADDED_TOOL = 'TOOLS.append(kit.tool("other", "More."))\n'
 PRINT = "import json; print(json.dumps(TOOLS))\n"
+APP = """import http.server, os, kit
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(500 if kit.__version__ == "1.0" else 200)
+        self.end_headers()
+        self.wfile.write(b'[{"name": "t"}]')
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
 
 
 @pytest.fixture
@@ -28,6 +36,38 @@ def test_a_new_tool_with_the_package_that_it_imports_passes(tmp_path):
     tools = {"tools.py": f"import bystander\n{TOOLS}{ADDED_TOOL}", "VERSION": "1.1"}
     repo.commit(repo.pins(kit="1.0", bystander="1.0") | tools)
     assert gate(repo) == (0, "interface", "source")
+
+
+def test_a_new_tool_with_a_new_local_package_passes(repo):
+    helper = local_package("helper", '[project]\nname = "helper"\nversion = "1"\ndependencies = []')
+    pins = repo.pins(kit="1.0")["requirements.txt"] + "./helper\n"
+    tools = f"import importlib.metadata as m; m.version('helper')\n{TOOLS}{ADDED_TOOL}"
+    repo.commit(helper | {"requirements.txt": pins, "tools.py": tools})
+    assert gate(repo) == (0, "interface", "source")
+
+
+def test_a_project_that_moves_with_the_same_packages_passes(repo):
+    moved = {"drift-bot.toml": CONFIG + 'path = "app"', "app/tools.py": TOOLS + ADDED_TOOL}
+    pins = "# Pins.\n" + repo.pins(kit="1.0")["requirements.txt"]
+    repo.commit(moved | {"app/requirements.txt": pins, "requirements.txt": None, "tools.py": None})
+    assert gate(repo) == (0, "interface", "source")
+
+
+@pytest.mark.parametrize(
+    ("description", "expected"),
+    [
+        ("'Server ' + SERVER_VERSION", (0, "cosmetic", "source")),
+        ("'Old.' if SERVER_VERSION < '1.1' else 'New.'", (1, "cosmetic", "dependencies")),
+    ],
+)
+def test_a_version_that_the_code_only_quotes_is_source(tmp_path, description, expected):
+    def tools(version):
+        source = f"import kit\nSERVER_VERSION = '{version}'\nTOOLS = [kit.tool('t', {description})]"
+        return {"tools.py": source}
+
+    repo = KitRepo(tmp_path, tools("1.0"))
+    repo.commit(tools("1.1"))
+    assert gate(repo) == expected
 
 
 def test_a_new_package_that_changes_the_old_tools_does_not(repo):
@@ -78,8 +118,19 @@ def test_a_package_that_the_program_fetches_is_seen_whatever_names_it(tmp_path):
     repo = KitRepo(tmp_path, files | {"drift-bot.toml": '[targets.a]\ncommand = "sh go.sh"'})
     repo.commit({"n": "1 + 1"})
     ran = repo.check("--no-blame")
-    assert (ran.code, ran.target["verdict"], ran.target["cause"]) == (1, "breaking", "both")
+    found = ran.code, ran.target["verdict"], ran.target["cause"]
+    assert found == (1, "breaking", "dependencies")
     assert f"kit 1.0 → {BREAKING}" in ran.target["notes"][0]
+
+
+def test_a_package_that_a_script_starts_to_fetch_is_a_dependency(tmp_path):
+    fetch = f"uv pip install -q --no-index -f {tmp_path}/wheels --target $HOME/more plugin\n"
+    program = f"import os, site\nsite.addsitedir(os.path.expanduser('~/more'))\n{TOOLS}{PRINT}"
+    config = '[targets.a]\ncommand = "sh go.sh"'
+    repo = KitRepo(tmp_path, {"drift-bot.toml": config, "go.sh": "python t.py", "t.py": program})
+    wheel(repo.wheels, "plugin", "1", files={"plugin.pth": "import kit; kit.EXTRA['maxLength']=3"})
+    repo.commit({"go.sh": fetch + "python t.py"})
+    assert gate(repo) == (1, "breaking", "dependencies")
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -120,13 +171,33 @@ def test_a_lock_that_only_head_has_is_compared_with_bases_own(repo):
     "outage",
     [
         "if kit.__version__ == '1.0': raise ConnectionError('503 Service Unavailable')",
-        "open({outside!r}); assert kit.__version__ != '1.0', 'in words of its own'",
+        "if kit.__version__ == '1.0': open({outside!r}); raise SystemExit('words of its own')",
+        "import os; assert kit.__version__ != '1.0' or os.environ['PYTHONHASHSEED'] == '0'",
     ],
 )
 def test_a_base_that_may_have_failed_for_a_passing_reason_does_not_make_head_new(tmp_path, outage):
     repo = KitRepo(tmp_path, {"tools.py": TOOLS + outage.format(outside=__file__)})
     repo.bump(BREAKING)
     assert gate(repo)[:2] == (3, "error")
+
+
+def test_a_base_that_crashes_once_is_compared_all_the_same(tmp_path):
+    once = "import os\nif kit.__version__ == '1.0' and not os.path.exists('x'): os.mkdir('x'); 1/0"
+    repo = KitRepo(tmp_path, {"tools.py": TOOLS + once})
+    repo.bump(BREAKING)
+    assert gate(repo) == (1, "breaking", "dependencies")
+
+
+def test_an_error_from_bases_own_server_is_no_outage(tmp_path):
+    client = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
+    config = (
+        '[targets.a]\nserve = "python app.py"\ncommand = "python ask.py http://127.0.0.1:$PORT"'
+    )
+    repo = KitRepo(tmp_path, {"drift-bot.toml": config, "app.py": APP, "ask.py": client})
+    repo.bump(HARMLESS)
+    ran = repo.check("--no-blame")
+    assert (ran.code, ran.target["verdict"]) == (0, "new")
+    assert "HTTP Error 500" in ran.target["failures"][0]["output"]
 
 
 def test_a_change_to_a_lock_that_is_not_installed_is_no_pass(tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from drift_bot.core.config.model import Target
-from drift_bot.measure.scope import Project, dependency_digest, scope_of
+from drift_bot.measure.scope import Project, dependency_digest, same_dependencies, scope_of
 from drift_bot.measure.workbench import Plan
 from tests.support.revisions import Link, revision, target
 
@@ -51,6 +51,11 @@ def kind(found):
         ("app/shop/vendor/orders.py", "a", "b", "source"),
         ("app/shop/vendor/kit/code.py", "a", "b", "dependencies"),
         ("app/vendor/kit.py", "a", "b", "dependencies"),
+        ("app/lib/kit-1.2/code.py", "a", "b", "dependencies"),
+        ("app/prompts/gpt-4.1/system.txt", "a", "b", "source"),
+        ("app/external/kit.py", "__version__ = '1'", "__version__ = '2'", "dependencies"),
+        ("app/external/weather.py", "a", "b", "source"),
+        ("app/patches/kit.patch", "a", "b", "dependencies"),
         ("libs/copy/code.py", "a", "b", "source"),
         ("app/run.sh", "uvx kit==1", "uvx kit==2", "dependencies"),
         ("app/agent.py", "run('uvx kit==1')", "run('uvx kit==2 -v')", "dependencies and source"),
@@ -70,6 +75,55 @@ def test_all_of_a_local_package_is_a_dependency_when_its_version_moves():
     manifest = FILES["libs/copy/pyproject.toml"].replace('"1"', '"2"')
     release = {"libs/copy/pyproject.toml": manifest, "libs/copy/code.py": "new"}
     assert scope({}, release).dependency_files == release.keys()
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("__init__.py", "__version__ = '{}'"),
+        ("pyproject.toml", "[project]\nversion = '{}'"),
+        ("VERSION", "{}"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("folder", "inputs", "licence", "is_dependency"),
+    [
+        ("shared", ["../shared"], "Ours.", False),
+        ("shared/lib", ["../shared/**"], None, False),
+        ("shared", [], None, True),
+        ("shared", ["../shared"], "Theirs.", True),
+        ("extern/kit", ["../extern"], None, True),
+        ("libs/copy", ["../libs/copy"], None, True),
+    ],
+)
+def test_a_folder_in_inputs_is_the_projects_own_unless_it_is_a_copy_or_installed(
+    file, text, folder, inputs, licence, is_dependency
+):
+    def release(version):
+        return {f"{folder}/{file}": text.format(version), f"{folder}/code.py": "#" * version}
+
+    licences = {"LICENSE": "Ours."} | ({f"{folder}/LICENSE": licence} if licence else {})
+    found = scope(release(1) | licences, release(2), {"inputs": tuple(inputs)})
+    assert (f"{folder}/code.py" in found.dependency_files) == is_dependency
+
+
+def test_a_package_that_was_installed_into_the_repository_is_a_dependency():
+    def installed(version):
+        record = f"kit-{version}.dist-info/RECORD"
+        return {f"app/{record}": f"kit/a.py,,\n{record},,\n", "app/kit/a.py": version}
+
+    found = scope(installed("1"), installed("2") | {"app/tools.py": "new"})
+    assert found.dependency_files == installed("2").keys()
+
+
+@pytest.mark.parametrize(
+    ("keys", "same"),
+    [({"timeout": 5}, True), ({"path": "other"}, False), ({"lock": "other.txt"}, False)],
+)
+def test_a_renamed_target_may_have_other_dependencies(keys, same):
+    files = revision(FILES | {"app/other.txt": "kit==2"})
+    old, new = (Plan.of(files, target(**{"path": "app"} | one)) for one in ({}, keys))
+    assert same_dependencies(old, new) == same
 
 
 @pytest.mark.parametrize("keys", [{"build": "make"}, {"install": "make"}])
