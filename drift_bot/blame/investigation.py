@@ -38,11 +38,26 @@ class Investigation:
     field_suspects: tuple[str, ...] = ()
     unmixable: bool = False
     """The suspects cannot be put into another tree, so they were not tried."""
+    beyond_packages: bool = False
+    """Head differs from base even with every package held back."""
 
 
 def investigate(
-    update: Update, loaded: Collection[str], head: Outcome, trial: TryHolding
+    update: Update,
+    loaded: Collection[str],
+    head: Outcome,
+    trial: TryHolding,
+    *,
+    check_first: bool = False,
 ) -> Investigation:
+    """The search takes it that holding every package gives base. `check_first` tries that."""
+    try:
+        rest = trial(update.held_packages(frozenset())) if check_first else None
+    except OutOfTime:
+        return Investigation(Search((), tuple(update.units), frozenset(), False, out_of_time=True))
+    if rest and rest.drift:
+        suspects = () if rest == head else tuple(update.units)
+        return Investigation(Search((), suspects, frozenset(), False), beyond_packages=True)
     return _Investigator(update, loaded, head, trial).run()
 
 

@@ -6,17 +6,24 @@ import msgspec
 
 from drift_bot.blame.investigation import Investigation, investigate
 from drift_bot.blame.units import Update, group
+from drift_bot.core.config.load import CONFIG_FILE
 from drift_bot.core.config.model import Config
+from drift_bot.core.pins import PIN_FILE
+from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.ecosystems.protocol import Hold
+from drift_bot.git.revision import SUBMODULE
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.mixes import Mixer
-from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.side import Measurer
+from drift_bot.measure.versions import is_for_people
+from drift_bot.measure.workbench import Plan
 from drift_bot.report.model import Blame, Culprit
 
 
 def blame(
     measurer: Measurer, base: Measured, head: Measured, config: Config, labels: Sequence[str]
 ) -> dict[str, Blame]:
-    """`base` has head's source, so that only packages differ.
+    """`base` has head's source, so that only dependencies differ.
 
     Each label has its own culprits. The hold is the whole target's: one that cured a single agent
     would still leave the update held.
@@ -29,7 +36,11 @@ def blame(
     mixer = Mixer(measurer, base, head, update, config)
     modules = {name for side in (base, head) if side.renderings for name in side.renderings.loaded}
     result = investigate(
-        update, head.installed.providers_of(modules), mixer.head_outcome(), mixer.trial
+        update,
+        head.installed.providers_of(modules),
+        mixer.head_outcome(),
+        mixer.trial,
+        check_first=not (update.unmixable() or _only_packages_differ(base.plan, head.plan)),
     )
     found = result.found
     held = found.held if found.confirmed or result.unmixable else frozenset()
@@ -67,6 +78,20 @@ def with_bounds(found: Blame, base: Measured, head: Measured, bounds: Mapping[st
         held = [name for name, unit in update.units.items() if unit.members <= set(found.held)]
         hold = _hold(update, head, held, {one.name: None for one in culprits} | dict(bounds))
     return msgspec.structs.replace(found, culprits=tuple(culprits), hold=hold)
+
+
+def _only_packages_differ(base: Plan, head: Plan) -> bool:
+    """Not so where a submodule or a copied package moved too, which no mix holds back."""
+    inputs = base.inputs | head.inputs
+
+    def only_lists_packages(path: str) -> bool:
+        entry = head.revision.files.get(path) or base.revision.files[path]
+        is_listing = names_dependencies(path) or path in inputs.dependency_files
+        return is_listing and entry.mode != SUBMODULE
+
+    changed = head.revision.changed_from(base.revision) - {CONFIG_FILE, PIN_FILE}
+    same_setup = (base.target.env, base.target.build) == (head.target.env, head.target.build)
+    return same_setup and all(is_for_people(path) or only_lists_packages(path) for path in changed)
 
 
 def _update_between(base: Measured, head: Measured) -> Update:
@@ -115,6 +140,8 @@ def _culprit(update: Update, result: Investigation, unit_name: str, name: str) -
 def _note(result: Investigation, config: Config) -> str | None:
     if result.unmixable:
         return "These packages cannot be swapped one by one, so they were not tried apart."
+    if result.beyond_packages:
+        return "Holding every package back does not undo it: look at the other changed files."
     if result.found.out_of_time:
         return f"The search ran out of its {config.blame_seconds:g} s (`blame-seconds`)."
     if not result.found.confirmed:
@@ -144,7 +171,6 @@ def _hold(
             Hold(
                 name,
                 old[name].reference or update.replaced_version(name),
-                direct=name in update.head.direct,
                 follows=name in unpinned or name not in update.units[unit].leads,
                 bound=culprits.get(name),
             )

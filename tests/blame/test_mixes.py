@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.kit import CONFIG, KitRepo
+from tests.support.kit import CONFIG, HARMLESS, KitRepo
 from tests.support.wheels import wheel
 
 pytestmark = pytest.mark.slow
@@ -59,6 +59,16 @@ def test_the_package_behind_an_mcp_field_is_not_called_innocent(tmp_path):
     target = grouped(tmp_path, list("ab"), "", tool=tool).check().target
     assert (target["culprits"], target["blame"]["field_culprits"]) == (["a"], ["b"])
     assert (target["blame"]["innocent"], target["blame"]["held"]) == (0, ["a"])
+
+
+def test_a_package_is_not_blamed_for_what_a_vendored_one_did(tmp_path):
+    repo = KitRepo(tmp_path, {"tools.py": "from vendor.kit import TOOLS"})
+    for version in ("1.0", HARMLESS):
+        repo.bump(version, {"vendor/kit.py": f"TOOLS = [{{'name': 'v{version[-1]}'}}]"})
+    target = repo.check().target
+    assert (target["verdict"], target["culprits"]) == ("breaking", [])
+    assert (target["blame"]["innocent"], target["blame"]["hold"]) == (1, None)
+    assert "other changed files" in target["blame"]["note"]
 
 
 def test_a_single_unit_takes_no_extra_render(tmp_path):
