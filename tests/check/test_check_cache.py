@@ -2,8 +2,9 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -29,6 +30,14 @@ from tests.support.wheels import wheel
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(autouse=True)
+def clock():
+    """It stands still, since midnight changes what a cached render is trusted with."""
+    with mock.patch("drift_bot.measure.workbench.datetime") as stopped:
+        stopped.now.return_value = datetime.now(UTC)
+        yield stopped.now
+
+
 @pytest.fixture
 def repo(tmp_path):
     repo = KitRepo(tmp_path)
@@ -44,20 +53,28 @@ def answer(target):
     return target["verdict"], target["base"]["fingerprint"], target["head"]["fingerprint"]
 
 
+def is_cached(repo, ref, keys=None, cache=True):
+    with workbench(repo.path, cache=cache) as bench:
+        [plan] = plan_all(*config_at(bench.repository, ref, Selection(keys=keys or {}))).values()
+        return Measurer(bench, Progress(), "agent").load(plan) is not None
+
+
 def test_a_base_is_reused_only_under_the_same_conditions(repo):
-    first = repo.check().target
+    cache = Cache(Path(os.environ["DRIFT_BOT_CACHE"]))
+    first, names = repo.check().target, cache.names()
     again = repo.check().target
     assert (first["base"]["cached"], again["base"]["cached"]) == (False, True)
     assert answer(again) == answer(first)
-    assert not repo.check("--env", "A=1").target["base"]["cached"]
-    assert not repo.check(env={"UV_INDEX_STRATEGY": "first-index"}).target["base"]["cached"]
-    assert not repo.check("--no-cache").target["base"]["cached"]
+    assert cache.names() == names != frozenset()
 
+    assert is_cached(repo, "HEAD~1")
+    assert not is_cached(repo, "HEAD~1", keys={"env": {"A": "1"}})
+    assert not is_cached(repo, "HEAD~1", cache=False)
+    with mock.patch.dict(os.environ, UV_INDEX_STRATEGY="first-index"):
+        assert not is_cached(repo, "HEAD~1")
 
-def test_a_head_becomes_the_next_changes_base(repo):
-    repo.check()
     repo.bump(BREAKING)
-    assert repo.check().target["base"]["cached"]
+    assert repo.check().target["base"]["cached"], "a head becomes the next change's base"
 
 
 @pytest.fixture
@@ -91,7 +108,7 @@ def test_another_commits_render_serves_only_to_show_that_nothing_changed(
 ):
     monorepo.commit(meanwhile)
     monorepo.commit(monorepo.pins("agent/requirements.txt", kit=version))
-    target = monorepo.check().target
+    target = monorepo.check("--no-blame").target
     assert (target["verdict"], target["base"]["cached"]) == (verdict, cached)
 
 
@@ -111,12 +128,12 @@ def test_a_fault_of_the_machine_is_not_blamed_on_head_because_base_was_cached(tm
 
 
 @pytest.mark.parametrize(("version", "cached"), [(HARMLESS, True), (COSMETIC, False)])
-def test_yesterdays_base_serves_only_to_show_that_nothing_changed(tmp_path, version, cached):
+def test_an_earlier_days_base_serves_only_to_show_that_nothing_changed(
+    tmp_path, clock, version, cached
+):
     repo = KitRepo(tmp_path)
-    with workbench(repo.path) as bench:
-        bench.began -= timedelta(days=1)
-        [plan] = plan_all(*config_at(bench.repository, "HEAD", Selection())).values()
-        Measurer(bench, Progress(), "agent").measure_base(plan)
+    assert repo.run("render").code == 0
+    clock.return_value += timedelta(days=2)
     repo.bump(version)
     assert repo.check("--no-blame").target["base"]["cached"] == cached
 
@@ -142,21 +159,12 @@ def test_heads_render_never_stands_in_for_base(tmp_path):
     assert repo.check("--no-blame").code == 1
 
 
-def test_a_repeated_run_adds_nothing_to_the_cache(repo):
-    cache = Cache(Path(os.environ["DRIFT_BOT_CACHE"]))
-    repo.check("--no-blame")
-    names = cache.names()
-    repo.check("--no-blame")
-    assert cache.names() == names != frozenset()
-
-
 def test_an_unstable_base_is_not_kept(tmp_path):
     repo = KitRepo(
         tmp_path, {"tools.py": "import kit\nTOOLS = [kit.tool('t', ' '.join(set('abcdefgh')))]"}
     )
-    repo.bump(HARMLESS)
-    repo.check()
-    assert not repo.check().target["base"]["cached"]
+    assert repo.run("render").code == 0
+    assert not is_cached(repo, "HEAD")
 
 
 def test_a_tree_that_rewrites_its_own_files_and_bytecode_alters_no_other(tmp_path):
@@ -217,7 +225,8 @@ def test_a_cache_that_cannot_be_written_is_an_empty_one(repo):
 def test_no_cache_writes_nothing_and_clean_removes_only_ours(repo):
     repo.check("--no-cache")
     assert not entries()
-    repo.check()
+    repo.run("render")
+    assert entries()
     mine = Path(os.environ["DRIFT_BOT_CACHE"], "mine.txt")
     mine.write_text(TOOLS)
     assert "of 1024 MB" in repo.run("cache", "info").stdout

@@ -38,7 +38,6 @@ def gate(ran):
         ("1.0", CRASH, (0, "broken", "source", None)),
         (HARMLESS, ADDED_TOOL, (0, "interface", "source", None)),
         (BREAKING, {"README.md": "Hello"}, (1, "breaking", "dependencies", "prefix:hold")),
-        (COSMETIC, ADDED_TOOL, (1, "interface", "both", "prefix:batch")),
         (
             COSMETIC,
             {"drift-bot.toml": f"fail-on = []\n{CONFIG}"},
@@ -55,7 +54,9 @@ def test_the_gate_judges_what_the_dependencies_did(repo, version, files, expecte
 
 def test_a_mixed_change_is_gated_on_the_dependencies_part_without_blame_too(repo):
     repo.bump(COSMETIC, ADDED_TOOL)
-    effect = repo.check("--no-blame").target["dependency_effect"]
+    ran = repo.check("--no-blame")
+    assert gate(ran) == (1, "interface", "both", "prefix:batch")
+    effect = ran.target["dependency_effect"]
     assert effect["verdict"] == "cosmetic"
     assert {finding["tool"] for finding in effect["findings"]} == {"search", "other"}
 
@@ -69,7 +70,7 @@ def test_a_port_that_needs_the_new_version_counts_whole(repo):
 
 def test_a_new_instability_has_findings_that_repeat(repo):
     repo.bump(UNSTABLE)
-    first, second = repo.check().target, repo.check().target
+    first, second = repo.check().target, repo.check("--no-blame").target
     assert (first["verdict"], first["culprits"]) == ("unstable", ["kit"])
     assert first["findings"] == second["findings"]
 
@@ -188,13 +189,19 @@ def test_an_install_command_with_a_file_of_its_own(tmp_path):
 
 
 @pytest.mark.registry
-@pytest.mark.parametrize("also", [{}, {"setup.cfg": ""}])
-def test_versions_that_setup_py_takes_from_a_source_file_are_not_waived_as_source(tmp_path, also):
+def test_versions_that_setup_py_takes_from_a_source_file_are_not_waived_as_source(tmp_path):
     setup = (
         "import setuptools\nsetuptools.setup(name='agent', py_modules=[], "
         "install_requires=['kit==' + open('KIT').read()])"
     )
     repo = KitRepo(tmp_path, {"requirements.txt": None, "setup.py": setup, "KIT": "1.0"})
-    repo.commit({"KIT": BREAKING, **also})
+    repo.commit({"KIT": BREAKING})
     ran = repo.check(env={"UV_FIND_LINKS": str(repo.wheels)})
     assert (ran.code, ran.target["verdict"]) == (1, "breaking"), ran.target["failures"]
+
+
+def test_a_version_in_code_does_not_hide_behind_a_harmless_dependency_file(tmp_path):
+    build = f"uv pip install -q --no-index -f {tmp_path}/wheels kit==$(python pin.py)"
+    repo = KitRepo(tmp_path, {"drift-bot.toml": f'{CONFIG}build = "{build}"', "pin.py": "print(1)"})
+    repo.commit({"pin.py": "print(2)", "setup.cfg": ""})
+    assert gate(repo.check("--no-blame"))[:3] == (1, "breaking", "both")
