@@ -18,9 +18,18 @@ class Rest:
     and on a system with no /proc, it is plain time.
     """
 
-    def __init__(self, server: Child | None, seconds: float) -> None:
-        self._server = server
-        self._left = seconds
+    def __init__(
+        self,
+        server: Child | None,
+        seconds: float,
+        *,
+        client: Child | None = None,
+        most_cpu_seconds: float | None = None,
+    ) -> None:
+        """A `client` must rest too."""
+        self._programs = [program for program in (server, client) if program]
+        self._seconds = self._left = seconds
+        self._most_cpu_seconds = most_cpu_seconds or _MOST_CPU_SECONDS
         self._began = self._read_at = time.monotonic()
         self._threads: list[Thread] = []
         self._cpu_at_first: dict[Path, float] = {}
@@ -28,7 +37,11 @@ class Rest:
 
     @property
     def never_came(self) -> bool:
-        return sum(self._cpu_used.values()) > _MOST_CPU_SECONDS
+        return sum(self._cpu_used.values()) > self._most_cpu_seconds
+
+    @property
+    def rested(self) -> float:
+        return self._seconds - self._left
 
     def is_over(self) -> bool:
         """Call this often, and read the server's output between calls."""
@@ -61,4 +74,4 @@ class Rest:
             self._left = 0
 
     def _look(self) -> list[Thread]:
-        return threads_of(self._server.pids()) if self._server else []
+        return threads_of({pid for program in self._programs for pid in program.pids()})

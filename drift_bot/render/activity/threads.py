@@ -40,7 +40,7 @@ _PEER_REPLY = struct.Struct("=4xH10x 16x 2xHI")
 class Thread(NamedTuple):
     folder: Path
     is_busy: bool
-    """It is running, or waiting for a processor or the disk."""
+    """It is running, waiting for a processor or the disk, or suspended."""
     cpu_seconds: float
     started: float
     """In seconds since the machine did."""
@@ -61,7 +61,7 @@ def _read_thread(folder: Path) -> Thread:
     switches = re.findall(rb"ctxt_switches:\s*(\d+)", (folder / "status").read_bytes())
     return Thread(
         folder,
-        is_busy=fields[0] in (b"R", b"D"),
+        is_busy=fields[0] in (b"R", b"D", b"T"),
         cpu_seconds=(int(fields[11]) + int(fields[12])) / _TICKS_A_SECOND,
         started=int(fields[19]) / _TICKS_A_SECOND,
         switches=sum(map(int, switches)),
