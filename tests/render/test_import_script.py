@@ -122,6 +122,17 @@ def test_a_tool_set_is_refused_where_two_providers_could_send_it(shop):
 
 
 @pytest.mark.registry
+def test_a_tool_set_that_holds_no_function(shop):
+    program = """
+import { jsonSchema, tool } from "ai";
+export const tools = { ping: tool({ inputSchema: jsonSchema({ type: "object" }) }) };
+"""
+    assert [tool.name for tool in shop("import", "main.mjs:tools", program).block().tools] == [
+        "ping"
+    ]
+
+
+@pytest.mark.registry
 def test_a_server_object_lists_what_it_lists_on_stdio(shop):
     program = """
 const { StdioServerTransport } = await import("@modelcontextprotocol/sdk/server/stdio.js");

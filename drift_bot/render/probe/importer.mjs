@@ -97,14 +97,16 @@ const isSdkTool = (tool) =>
   isObject(tool) && (tool.inputSchema || tool.parameters) && (tool.id || !tool.name);
 
 async function documentOf(value) {
-  if (isPlain(value)) {
-    const isRegistry = isObject(value) && !Array.isArray(value) && !("tools" in value);
-    if (!isRegistry) return value;
-    return typeof (value.name ?? value.type) === "string" ? [value] : Object.values(value);
+  const isTable = isObject(value) && !Array.isArray(value) && !("tools" in value);
+  const members = isTable ? Object.values(value) : [];
+  // A set can be plain data: tools with a `jsonSchema()` and no `execute` hold no function.
+  const isRegistry = isPlain(value) && members.every((tool) => tool?.name);
+  if (members.length && members.every(isSdkTool) && !isRegistry) return toolsAsSent(value);
+  if (!isPlain(value)) {
+    throw new Unsupported((Array.isArray(value) ? value[0] : value)?.constructor?.name ?? "Object");
   }
-  const members = Object.values(value);
-  if (!Array.isArray(value) && members.length && members.every(isSdkTool)) return toolsAsSent(value);
-  throw new Unsupported((Array.isArray(value) ? value[0] : value)?.constructor?.name ?? "Object");
+  if (!isTable) return value;
+  return typeof (value.name ?? value.type) === "string" ? [value] : members;
 }
 
 try {
