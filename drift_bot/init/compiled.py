@@ -46,6 +46,7 @@ class _Program(NamedTuple):
 def survey_go(project: Project) -> Survey:
     if not _GO_SDK.search(project.text("go.mod")):
         return Survey()
+    module = "".join(re.findall(r"(?m)^module\s+(\S+)", project.text("go.mod"))).split("/")
     programs = []
     for file in project.files:
         if not re.search(r"(?m)^func main\(\)", project.text(file)) or is_chore_file(file):
@@ -58,7 +59,7 @@ def survey_go(project: Project) -> Survey:
             build=f"go build -o .server {package}",
             command="./.server stdio" if has_subcommand else "./.server",
             files=files,
-            is_likely=folder == "." or is_entry_name(folder),
+            is_likely=posixpath.basename(folder) in (".", *module) or is_entry_name(folder),
         )
         programs.append(program)
     return _survey(project, programs)
@@ -102,7 +103,7 @@ def _survey(project: Project, programs: list[_Program]) -> Survey:
     servers = set(map(_server_in, in_library[:1]))
     for program in programs:
         own = [file for file in program.files if file in serving]
-        if files := own or (in_library if program.is_likely else []):
+        if files := own or (in_library if program.is_likely or len(programs) == 1 else []):
             servers.add(_server_in(files[0]))
             text = "\n".join(map(project.text, [*program.files, *files]))
             found += _candidates(program, text, _server_in(files[0]))

@@ -27,7 +27,8 @@ def on_free_port(command: str, host: str = "127.0.0.1") -> Listener:
     return Listener(command, f"http://{host}:$PORT")
 
 
-NEXT = on_free_port("next dev --hostname 127.0.0.1 --port $PORT")
+# Outside CI, Next.js asks the registry for upgrades as it starts.
+NEXT = on_free_port("CI=1 next dev --hostname 127.0.0.1 --port $PORT")
 
 
 def listener(command: str, text: str, usual_port: int | None = None) -> Listener:

@@ -28,7 +28,7 @@ _SOURCES: dict[Language, str] = {
 }
 _NOT_THE_PRODUCT = re.compile(
     r"(^|/)(\.[^/]+|_*tests?_*|e2e|evals?|fixtures|examples?|samples?|demos?|docs?|benchmarks?"
-    r"|templates?|migrations|vendor|node_modules|site-packages)/"
+    r"|templates?|migrations|vendor|third_party|node_modules|site-packages)/"
     r"|(^|/)(test_[^/]*|conftest\.py|[^/]*(_test|\.test|\.spec)\.\w+)$"
 )
 _SERVER_LISTS = re.compile(r"(?i)\.?mcp([-_.]?(config|servers?))?\.json|servers?[-_]config\.json")

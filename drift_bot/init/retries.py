@@ -1,9 +1,9 @@
 """Running a guess again with what it turned out to want: another port, or dummy settings."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from drift_bot.init import settings
+from drift_bot.init.settings import Settings
 from drift_bot.init.trial import Trial
 from drift_bot.render.sources.serve import announced_port, fixed_port
 
@@ -16,15 +16,14 @@ _MOST_ROUNDS = 12
 def best_trial(
     attempt: Attempt,
     keys: dict[str, Any],
-    documented: Sequence[Mapping[str, str]],
+    settings: Settings,
     expected_tools: int,
 ) -> Trial:
     """The documented settings are tried in turn while it fails, or lists too few tools."""
-    examples = {name: value for dummies in documented[::-1] for name, value in dummies.items()}
 
     def with_what_it_asks_for(trial: Trial) -> Trial:
         for _ in range(_MOST_ROUNDS):
-            lacking = {name: examples.get(name, value) for name, value in _lacking(trial).items()}
+            lacking = _lacking(trial, settings)
             if not lacking:
                 break
             trial = attempt(keys, {**trial.dummies, **lacking})
@@ -34,7 +33,7 @@ def best_trial(
     if moved := _on_announced_port(best, keys):
         keys = moved
         best = with_what_it_asks_for(attempt(keys, best.dummies))
-    for dummies in documented:
+    for dummies in settings.documented:
         # No setting cures a time-out, and each try would take as long.
         may_improve = best.blocks or any(failure.failed.broken for failure in best.failures)
         if not may_improve or len(best.tool_names) >= max(expected_tools, 1):
@@ -45,7 +44,7 @@ def best_trial(
     return best
 
 
-def _lacking(trial: Trial) -> dict[str, str]:
+def _lacking(trial: Trial, settings: Settings) -> dict[str, str]:
     output = "\n".join(one.failed.output for one in trial.failures if one.failed.broken)
     asked = settings.asked_for(output)
     return {name: value for name, value in asked.items() if name not in trial.target.env}

@@ -1,6 +1,6 @@
 """Installing a project once, and running guesses in it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,6 +19,7 @@ from drift_bot.git.revision import Revision
 from drift_bot.init import offline, worker
 from drift_bot.init.compiled import fetches_packages
 from drift_bot.init.retries import best_trial
+from drift_bot.init.settings import Settings
 from drift_bot.init.trial import Trial, describe
 from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
@@ -58,7 +59,7 @@ class Runner:
     def try_guess(
         self,
         keys: dict[str, Any],
-        documented: Sequence[Mapping[str, str]],
+        settings: Settings,
         *,
         expected_tools: int = 0,
         patient: bool = False,
@@ -72,7 +73,7 @@ class Runner:
             keys = {**keys, "python": python}
         with self._progress.step(f"Trying {describe(target)}"):
             attempt = partial(self._attempt, installed, patient)
-            return best_trial(attempt, keys, documented, expected_tools)
+            return best_trial(attempt, keys, settings, expected_tools)
 
     def _attempt(
         self, installed: Installed, patient: bool, keys: dict[str, Any], dummies: Mapping[str, str]

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from drift_bot.init import settings
 from drift_bot.init.candidate import Candidate, Definition
 from drift_bot.init.plan import ProjectPlan
 from drift_bot.init.runner import Runner, target_of
+from drift_bot.init.settings import Settings, settings_of
 from drift_bot.init.trial import FailedGuess, Trial
 
 
@@ -20,12 +20,14 @@ class ProjectSearch:
 
     def run(self, runner: Runner, on_success: Callable[[], None]) -> None:
         candidates = self.plan.survey.candidates
+        is_consumed = any(candidate.role == "consumed" for candidate in candidates)
+        settings = Settings() if is_consumed else settings_of(self.plan.project)
         for candidate in candidates:
             if self._is_needless(candidate):
                 continue
             trial = runner.try_guess(
                 candidate.keys,
-                settings.documented(self.plan.project) if candidate.role != "consumed" else [],
+                settings,
                 expected_tools=self._expected_tools(candidate),
                 patient=candidate.role != "server" or len(candidates) == 1,
             )

@@ -1,7 +1,9 @@
 """The environment variables that a program wants, with dummy values."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from drift_bot.ecosystems.documents import array, document
 from drift_bot.git.revision import ancestors, join, parent
@@ -23,6 +25,8 @@ _READ = re.compile(
     rf"""(?:environ(?:\.get)?[\[(]|[gG]etenv\(|env::var\(|envvar=|\benv(?:\.get\(|\[))\s*["']({_NAME})["']"""
     rf"|\benv\.({_NAME})\b"
 )
+# Rust's error for a missing variable does not name it.
+_UNWRAPPED = re.compile(rf'env::var\("({_NAME})"\)\s*(?:\?|\.expect\(|\.unwrap\(\))')
 _DOTENV_LINE = re.compile(rf"(?m)^[ \t]*(#?)[ \t]*(?:export +)?({_NAME})[ \t]*=[ \t]*(.*)")
 _DOTENV_FILES = (
     ".env.example",
@@ -48,10 +52,31 @@ _MODEL_EXAMPLE = re.compile(r"(\w+[:/])?[a-z][\w.:-]+")
 _READ_TOGETHER = re.compile(r"\{([^{}]{1,1000})\}\s*=\s*(?:process|Bun)\.env\b")
 
 
-def asked_for(output: str) -> dict[str, str]:
-    """Those that a failed program names."""
-    names = ("".join(groups).upper() for groups in _ASKED_FOR.findall(output))
-    return {name: dummy_value(name) for name in names if not name.startswith(("ERR_", "DRIFT_"))}
+class Settings(NamedTuple):
+    """What a project's files say of the variables that it wants."""
+
+    documented: Sequence[Mapping[str, str]] = ()
+    """Sets of dummy values to try in turn, the fewest first."""
+    read: Collection[str] = ()
+    """The names that its source reads."""
+
+    def asked_for(self, output: str) -> dict[str, str]:
+        """Those that a failed program names."""
+        names = ["".join(groups).upper() for groups in _ASKED_FOR.findall(output)]
+        names += [name for name in re.findall(_NAME, output) if name in self.read]
+        examples = ChainMap(*map(dict, self.documented))
+        return {
+            name: examples.get(name) or dummy_value(name)
+            for name in names
+            if not name.startswith(("ERR_", "DRIFT_"))
+        }
+
+
+def settings_of(project: Project) -> Settings:
+    read = variables_read("\n".join(map(project.text, project.files)))
+    return Settings(
+        _documented(project), [name for name in read if not _LEFT_ALONE.fullmatch(name)]
+    )
 
 
 def variables_read(source: str) -> list[str]:
@@ -62,8 +87,8 @@ def variables_read(source: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def documented(project: Project) -> list[dict[str, str]]:
-    """Sets of settings to try in turn, the fewest first. A real `.env` is never read."""
+def _documented(project: Project) -> list[dict[str, str]]:
+    """A real `.env` is never read."""
     found: list[dict[str, str]] = []
     for examples in _examples(project):
         settings = {
@@ -96,7 +121,7 @@ def _examples(project: Project) -> Iterator[Mapping[str, str]]:
     fields = dict(_settings_fields(texts))
     credentials = filter(_is_credential, [*variables_read("\n".join(texts)), *fields])
     required = {name: example for name, example in fields.items() if example is not None}
-    yield dict.fromkeys(credentials, "") | required
+    yield dict.fromkeys([*credentials, *_UNWRAPPED.findall("\n".join(texts))], "") | required
 
 
 def _assignments(text: str) -> list[tuple[str, str, str]]:

@@ -15,8 +15,11 @@ from drift_bot.report.phrases import clipped
 
 # An exception's own line. Notes, stack frames and a server's farewell may all follow it.
 _ERROR_LINE = re.compile(r"(?m)^[ |]*([\w.]*(?:Error|Exception|Exit)\b(?: \[\w+\])?:.*)")
-# What tsc, Cargo and Go say. The first one is the cause of the others.
-_COMPILER_LINE = re.compile(r"(?m)^(?:.*\berror(?: TS\d+|\[\w+\])|error|panic|\S+\.go:\d+:\d+):.*")
+# What tsc, Go, Rust and their programs say. The first such line is the cause of the others.
+_COMPILER_LINE = re.compile(
+    r"(?m)^(?:.*\berror(?: TS\d+|\[\w+\])|error|panic|\S+\.go:\d+:\d+):.*"
+    r"|^thread .* panicked .*\n.*"
+)
 _CURL_STATUS = re.compile(r"curl: \(22\).*")
 _LONGEST_CAUSE = 300
 _LONGEST_COMMAND = 80
@@ -83,7 +86,9 @@ class FailedGuess:
     def cause(self) -> str:
         output = redact(self.failed.output).strip()
         lines = _ERROR_LINE.findall(output) or _COMPILER_LINE.findall(output)[:1]
-        return (lines or output.splitlines() or [""])[-1].strip()[:_LONGEST_CAUSE]
+        return (
+            (lines or output.splitlines() or [""])[-1].strip().replace("\n", " ")[:_LONGEST_CAUSE]
+        )
 
     @property
     def wanted_network(self) -> bool:

@@ -8,8 +8,8 @@ import pytest
 
 from drift_bot.core.config.model import Config
 from drift_bot.git.revision import Revision, TreeEntry
-from drift_bot.init import settings
 from drift_bot.init.plan import plan_projects
+from drift_bot.init.settings import settings_of
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks/init"
 SERVER = "from mcp.server.fastmcp import FastMCP\nmcp = FastMCP('x')\n"
@@ -133,7 +133,9 @@ def guesses(files):
         (
             {
                 "go.mod": "module shop\nrequire github.com/mark3labs/mcp-go v1",
-                "cmd/mcp/main.go": "func main() { server.ServeStdio(s) }",
+                "internal/app.go": "func Run() { server.ServeStdio(s) }",
+                "cmd/shop/main.go": "func main() { app.Run() }",
+                "cmd/tidy/main.go": "func main() {}",
                 "cmd/migrate/main.go": "func main() {}",
             },
             ["./.server"],
@@ -253,7 +255,7 @@ def test_a_build_only_compiles(scripts, build, skipped):
         ("server-with-settings", "python -m office"),
         ("consumed-server", "python filer.py hi"),
         ("next-route", "$PORT/api/chat"),
-        ("next-mcp-route", "$PORT/api/mcp <- next dev"),
+        ("next-mcp-route", "$PORT/api/mcp <- CI=1 next dev"),
         ("low-level-http-server", "$PORT/fx/ <- python -m fxrates --port $PORT"),
         ("hono-http-server", "$PORT/v1/mcp <- node server/build/web.js"),
         ("bun-http-server", "$PORT/tools <- NODE_ENV=production bun --smol src/boot.ts"),
@@ -268,6 +270,16 @@ def test_a_build_only_compiles(scripts, build, skipped):
 )
 def test_the_first_guess_for_each_project_of_the_benchmark(name, part):
     assert part in guesses(benchmark(name))[0]
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in BENCHMARKS.glob("*.toml")))
+def test_files_as_windows_saves_them_give_the_same_plan(name):
+    def summary(files):
+        return [(plan.survey, settings_of(plan.project)) for plan in plans(files)]
+
+    files = benchmark(name)
+    saved = {file: "\ufeff" + text.replace("\n", "\r\n") for file, text in files.items()}
+    assert summary(saved) == summary(files)
 
 
 def test_each_node_route_that_leads_to_an_agent_is_called_whatever_its_name():
@@ -343,7 +355,7 @@ def test_documented_settings_never_keep_an_address_or_a_secret():
         ".env": "REAL_TOKEN=real",
     }
     database = {"DB": "postgres://dummy@127.0.0.1:9/dummy"}
-    assert settings.documented(plans(files)[0].project) == [
+    assert settings_of(plans(files)[0].project).documented == [
         {"BOARD_TOKEN": "dummy", "REGION": "eu-west-1"},
         {"SLACK_TOKEN": "xoxb-dummy"},
         database,
@@ -361,4 +373,4 @@ def test_documented_settings_never_keep_an_address_or_a_secret():
     ],
 )
 def test_settings_whose_values_matter(name, wanted):
-    assert wanted.items() <= settings.documented(plans(benchmark(name))[0].project)[0].items()
+    assert wanted.items() <= settings_of(plans(benchmark(name))[0].project).documented[0].items()

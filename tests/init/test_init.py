@@ -171,6 +171,42 @@ await server.connect(new StdioServerTransport());
     assert_check_measures(repo, said, {"packages/server/README.md": "Hello."})
 
 
+def test_a_rust_server_in_a_workspace(repo, monkeypatch):
+    """The SDK is a crate of the workspace, with the real one's name."""
+    monkeypatch.setenv("CARGO_NET_OFFLINE", "true")
+    crate = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2021"\n[dependencies]\n'
+    sdk = r"""
+pub fn stdio() {
+    for line in std::io::stdin().lines() {
+        if let Some((_, id)) = line.unwrap().split_once(r#""id":"#) {
+            let result = r#"{"tools": [{"name": "a", "inputSchema": {}}]}"#;
+            println!(r#"{{"id": {}, "result": {result}}}"#, id.split(',').next().unwrap());
+        }
+    }
+}
+"""
+    repo.write(
+        {
+            "Cargo.toml": '[workspace]\nmembers = ["rmcp", "shop"]\nresolver = "2"\n',
+            "rmcp/Cargo.toml": crate.format("rmcp"),
+            "rmcp/src/lib.rs": sdk,
+            "shop/Cargo.toml": crate.format("shop") + 'rmcp.path = "../rmcp"\n',
+            "shop/src/main.rs": 'fn main() { std::env::var("REGION").unwrap(); rmcp::stdio() }',
+        }
+    )
+    subprocess.run([need_program("cargo"), "generate-lockfile"], cwd=repo.path, check=True)
+    repo.commit()
+    said, targets = init(repo)
+    assert targets["shop"] == {
+        "path": "shop",
+        "build": "cargo build --target-dir target --bin shop",
+        "mcp": "target/debug/shop",
+        "env": {"REGION": "dummy"},
+        "fail-on": LENIENT,
+    }
+    assert_check_measures(repo, said, {"rmcp/src/lib.rs": sdk + "// edited"})
+
+
 def test_the_workflows(repo):
     repo.git("checkout", "-q", "-b", "trunk")
     tools = "console.log(JSON.stringify([{ name: 'a', input_schema: {} }]))"
@@ -324,6 +360,7 @@ def test_settings_that_a_program_asks_for_get_dummy_values(repo):
 import os, sys
 import helper
 os.environ["REGION"]
+os.getenv("STAGE") or sys.exit("STAGE is missing, and so is ELSE")
 os.getenv("JIRA_URL") or sys.exit("Set JIRA_URL and JIRA_API_TOKEN first")
 os.getenv("DB_PORT") or sys.exit("1 validation error for Settings\\ndb_port\\n  Field required")
 """
@@ -334,10 +371,11 @@ os.getenv("DB_PORT") or sys.exit("1 validation error for Settings\\ndb_port\\n  
         "PYTHONPATH": "bot",
         "JIRA_API_TOKEN": "mine",
         "REGION": "dummy",
+        "STAGE": "dummy",
         "JIRA_URL": "http://127.0.0.1:9",
         "DB_PORT": "9",
     }
-    assert "It needs REGION, JIRA_URL, DB_PORT" in said
+    assert "It needs REGION, STAGE, JIRA_URL, DB_PORT" in said
     assert_check_measures(repo, said, {"requirements.txt": "# edited"})
 
 
