@@ -8,6 +8,7 @@ import pytest
 from uv import find_uv_bin
 
 from drift_bot import __version__
+from tests.ecosystems.trees import AS_RELEASED
 from tests.support.cli import ROOT
 from tests.support.kit import BREAKING, KitRepo
 from tests.support.repos import Repo
@@ -21,6 +22,13 @@ def run(*command, cwd, code=0):
     return done.stdout
 
 
+def contents(packages):
+    """All that drift-bot installed, but for the record of where it came from."""
+    patterns = ("drift_bot/**/*", "drift_bot-*/METADATA", "drift_bot-*/entry_points.txt")
+    files = (path for pattern in patterns for path in packages.glob(pattern) if path.is_file())
+    return {path.relative_to(packages).as_posix(): path.read_bytes() for path in files}
+
+
 @pytest.fixture
 def clone(tmp_path):
     """The working tree's files, so that uncommitted work is tested too."""
@@ -32,16 +40,23 @@ def clone(tmp_path):
 
 
 @pytest.mark.registry
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_runs_the_main_job(origin, clone, tmp_path):
-    package = f"drift-bot @ git+{clone.as_uri()}"
-    if origin == "wheel":
-        run(UV, "build", "--python", sys.executable, "--out-dir", tmp_path / "dist", cwd=clone)
-        [package] = (tmp_path / "dist").glob("*.whl")
+def test_an_installed_copy_runs_the_main_job(clone, tmp_path, monkeypatch):
+    for name, value in AS_RELEASED.items():  # for the build backend, which is not pinned
+        monkeypatch.setenv(name, value)
+    run(UV, "build", "--python", sys.executable, "--out-dir", tmp_path / "dist", cwd=clone)
+    [wheel] = (tmp_path / "dist").glob("*.whl")
     run(UV, "venv", "--python", sys.executable, "tool", cwd=tmp_path)
-    pins = ("--constraint", ROOT / "requirements/runtime.txt")
-    run(UV, "pip", "install", "--python", "tool", *pins, package, cwd=tmp_path)
+    install = (UV, "pip", "install", "--python", "tool")
+    run(*install, "--constraint", ROOT / "requirements/runtime.txt", wheel, cwd=tmp_path)
+    from_git = f"drift-bot @ git+{clone.as_uri()}"
+    run(*install, "--no-deps", "--target", "from-git", from_git, cwd=tmp_path)
     shutil.rmtree(clone)
+
+    # The two are the same, so that running one runs both.
+    [packages] = tmp_path.glob("tool/lib/*/site-packages")
+    installed = contents(packages)
+    assert installed == contents(tmp_path / "from-git")
+    assert {"drift_bot/py.typed", "drift_bot/templates/workflows/check.yml"} <= installed.keys()
 
     program, repo = tmp_path / "tool/bin/drift-bot", KitRepo(tmp_path)
     repo.bump(BREAKING)
@@ -50,6 +65,3 @@ def test_an_installed_copy_runs_the_main_job(origin, clone, tmp_path):
     )
     assert "prefix:hold" in comment and "kit" in comment
     assert run(program, "--version", cwd=tmp_path) == f"drift-bot {__version__}\n"
-    [installed] = tmp_path.glob("tool/lib/*/site-packages/drift_bot")
-    assert (installed / "py.typed").exists()
-    assert (installed / "templates/workflows/check.yml").exists()

@@ -44,7 +44,7 @@ def publish_module(proxy, name, version, word, requires=""):
     folder = proxy / "example.test" / name / "@v"
     folder.mkdir(parents=True, exist_ok=True)
     declared = f"module example.test/{name}\n\ngo 1.21\n{requires}"
-    source = f'package {name}\n\nconst Word = "{word}"\n'
+    source = f"// {BEFORE}{word}{AFTER}\npackage {name}\n"
     (folder / f"v{version}.mod").write_text(declared)
     (folder / f"v{version}.info").write_text(json.dumps({"Version": f"v{version}"}))
     with zipfile.ZipFile(folder / f"v{version}.zip", "w") as archive:
@@ -54,7 +54,7 @@ def publish_module(proxy, name, version, word, requires=""):
         listing.write(f"v{version}\n")
 
 
-def test_go_modules_are_listed_suspected_held_and_forecast(tmp_path, pytestconfig):
+def test_go_modules_are_listed_suspected_held_and_forecast(tmp_path):
     need_program("go")
     for version, word in VERSIONS.items():
         for name in ("kit", "other"):
@@ -67,16 +67,15 @@ def test_go_modules_are_listed_suspected_held_and_forecast(tmp_path, pytestconfi
         "GOFLAGS": "-modcacherw",
         "GOTOOLCHAIN": "local",
     }
-    # Compiling Go's runtime takes seconds, so all trees share that. `print` writes to stderr.
-    compiled = pytestconfig.cache.mkdir("go-build")
+    # A program would need Go's runtime, which takes half a minute to compile. So the project is a
+    # library, and the tools are the comment at the top of the module that it was built with.
     repo.write(
         {
-            "drift-bot.toml": '[targets.server]\npath = "server"\nbuild = "go build -o program ."\n'
-            f'command = "./program 2>&1"\nenv = {{ GOCACHE = "{compiled}", CGO_ENABLED = "0" }}\n',
+            "drift-bot.toml": '[targets.server]\npath = "server"\nbuild = "go build ."\n'
+            "command = \"go list -f '{{.Doc}}' example.test/kit\"\n",
             "server/go.mod": "module server\n\ngo 1.21\n",
-            "server/main.go": 'package main\n\nimport "example.test/kit"\n'
-            'import _ "example.test/other"\n'
-            f"\nfunc main() {{ print(`{BEFORE}` + kit.Word + `{AFTER}`) }}\n",
+            "server/server.go": 'package server\n\nimport _ "example.test/kit"\n'
+            'import _ "example.test/other"\n',
         }
     )
     repo.shell(

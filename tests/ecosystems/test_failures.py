@@ -76,6 +76,7 @@ def test_a_word_in_a_compilers_complaint_is_no_outage(said):
         ("gcc: fatal error: Killed signal terminated program cc1plus", 1, Undetermined),
         ("/bin/sh: 1: bun: not found", 127, Undetermined),
         ("", -9, Undetermined),
+        ("npm error command failed", 137, Undetermined),
     ],
 )
 def test_other_causes(said, code, expected):

@@ -35,6 +35,12 @@ TOOLS = json.loads(answer)["result"]["tools"]
 """
 
 
+@pytest.fixture(autouse=True)
+def own_npm_cache(tmp_path, monkeypatch):
+    """It remembers a registry by its address, which other runs have used too."""
+    monkeypatch.setenv("npm_config_cache", str(tmp_path / "npm"))
+
+
 @pytest.fixture(scope="module")
 def registry():
     need_program("npm")

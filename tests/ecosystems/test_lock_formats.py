@@ -1,18 +1,23 @@
 """One update, locked for real by each tool against a private index, gives one answer."""
 
 import hashlib
+import os
 import re
 import subprocess
 import sys
-from functools import cache
+from dataclasses import replace
 
 import pytest
 
-from tests.ecosystems.trees import UV, shell
+from drift_bot.ecosystems.python import tools
+from drift_bot.ecosystems.python.installers import pdm, pipenv, poetry
+from drift_bot.measure.upgrade import with_versions
+from drift_bot.measure.workbench import workbench
+from tests.ecosystems.trees import AS_RELEASED, UV, bare_context, plan_of, shell
 from tests.support.kit import BREAKING, CONFIG, COSMETIC, TOOLS, package_index, publish_kit
 from tests.support.repos import Repo
 
-pytestmark = pytest.mark.registry
+pytestmark = pytest.mark.slow
 
 BLOCK = (
     '[{"name":"search","description":"Find things.","input_schema":{"type":"object",'
@@ -22,13 +27,6 @@ BLOCK = (
 
 def fingerprint(extra):
     return hashlib.sha256((BLOCK % extra).encode()).hexdigest()
-
-
-@cache
-def program(requirement):
-    name = re.match(r"\w+", requirement)[0]
-    run = [UV, "tool", "run", "--python", sys.executable, "--from", requirement]
-    return subprocess.check_output([*run, "which", name], text=True).strip()
 
 
 def pyproject(kit, more):
@@ -72,11 +70,49 @@ FORMATS = {
 NO_DEV_GROUP = "import importlib.util\nassert not importlib.util.find_spec('bystander')\n"
 
 
-TOOL_OF = {
-    "poetry.lock": "poetry>=2,<3",
-    "pdm.lock": "pdm[locked]>=2.20,<3",
-    "Pipfile.lock": "pipenv>=2024",
-}
+class Project(Repo):
+    """Its first commit locks kit 1.0, in a folder below the root."""
+
+    def __init__(self, tmp_path, index, lock_name):
+        super().__init__(tmp_path / "a repö")
+        self.index, self.lock = index, f"app/{lock_name}"
+        self._manifest, self._lock_command = FORMATS[lock_name]
+        self._venv = tmp_path / "venv"
+        subprocess.run([UV, "venv", "-q", "--python", sys.executable, self._venv], check=True)
+        self.write(
+            {
+                "drift-bot.toml": CONFIG + 'path = "app"',
+                "app/tools.py": NO_DEV_GROUP + TOOLS,
+                ".gitignore": ".pdm-python\n.venv",
+            }
+        )
+        self.require("1.0")
+
+    def shell(self, command):
+        shell(self, command, VIRTUAL_ENV=str(self._venv))
+
+    def require(self, version, lock=True):
+        files = self._manifest(version, self.index)
+        self.write({f"app/{name}": text for name, text in files.items()})
+        if lock:
+            self.shell(f"cd app && {self._lock_command}")
+        self.commit()
+
+    def checked_update(self):
+        target = self.check().target
+        assert (target["verdict"], target["culprits"]) == ("breaking", ["kit"]), target["failures"]
+        assert target["packages"] == [{"name": "kit", "base": "1.0", "head": BREAKING}]
+        assert target["base"]["fingerprint"] == fingerprint("")
+        assert target["head"]["fingerprint"] == fingerprint(',"maxLength":3')
+        assert target["head"]["lock"] == self.lock
+        assert target["head"]["locked"] == (self.lock != "app/pyproject.toml")
+        return target
+
+    def assert_that_a_lock_left_behind_is_an_error(self):
+        self.require(COSMETIC, lock=False)
+        stale = self.check()
+        assert (stale.code, stale.target["verdict"]) == (3, "error")
+        assert "ock again" in stale.target["failures"][0]["message"]
 
 
 @pytest.fixture
@@ -85,52 +121,40 @@ def index(tmp_path):
         yield url
 
 
-@pytest.mark.parametrize("name", FORMATS)
-def test_an_update_its_forecast_its_hold_and_a_lock_left_behind(tmp_path, index, name):
-    manifest, lock_command = FORMATS[name]
-    repo, venv = Repo(tmp_path / "a repö"), tmp_path / "venv"
-    subprocess.run([UV, "venv", "-q", "--python", sys.executable, venv], check=True)
-    programs = [program(TOOL_OF[name])] if name in TOOL_OF else []
-
-    def run(command):
-        shell(repo, command, *programs, VIRTUAL_ENV=str(venv), PDM_CHECK_UPDATE="false")
-
-    def require(version, lock=True):
-        repo.write({f"app/{file}": text for file, text in manifest(version, index).items()})
-        if lock:
-            run(f"cd app && {lock_command}")
-        repo.commit()
-
-    repo.write(
-        {
-            "drift-bot.toml": CONFIG + 'path = "app"',
-            "app/tools.py": NO_DEV_GROUP + TOOLS,
-            ".gitignore": ".pdm-python\n.venv",
-        }
-    )
-    require("1.0")
+# test_python_holds.py runs the hold commands of these.
+@pytest.mark.parametrize("name", ["uv.lock", "pylock.toml", "pyproject.toml", "requirements.txt"])
+def test_a_forecast_an_update_and_a_lock_left_behind(tmp_path, index, name):
+    repo = Project(tmp_path, index, name)
     forecast = repo.run("forecast", f"kit=={COSMETIC}", "--no-blame", "--format", "json").target
     assert forecast["head"], forecast["failures"]
     assert forecast["head"]["fingerprint"] == fingerprint(',"title":"Q"')
-
-    require(BREAKING)
-    target = repo.check().target
-    assert (target["verdict"], target["culprits"]) == ("breaking", ["kit"]), target["failures"]
-    assert target["packages"] == [{"name": "kit", "base": "1.0", "head": BREAKING}]
-    assert target["base"]["fingerprint"] == fingerprint("")
-    assert target["head"]["fingerprint"] == fingerprint(',"maxLength":3')
-    assert target["head"]["lock"] == f"app/{name}"
-    assert target["head"]["locked"] == (name != "pyproject.toml")
-
+    repo.require(BREAKING)
+    repo.checked_update()
     if name != "pyproject.toml":
-        require(COSMETIC, lock=False)
-        stale = repo.check()
-        assert (stale.code, stale.target["verdict"]) == (3, "error")
-        assert "ock again" in stale.target["failures"][0]["message"]
+        repo.assert_that_a_lock_left_behind_is_an_error()
 
-    # test_python_holds.py runs the commands of the installers that need no registry.
-    if programs:
-        repo.git("reset", "--hard", "HEAD~1")
-        run(target["blame"]["hold"])
-        lock = (repo.path / "app" / name).read_text()
-        assert re.search(r'"kit"[^/]*?"?version"?\W+([\d.]+)', lock)[1] == "1.0"
+
+@pytest.mark.registry
+@pytest.mark.parametrize("installer", [poetry, pdm, pipenv], ids=["Poetry", "PDM", "Pipenv"])
+def test_an_upgrade_a_lock_left_behind_and_a_hold(tmp_path, monkeypatch, index, installer):
+    empty = Repo(tmp_path / "empty")
+    empty.commit({"README": ""})
+    with bare_context(empty) as context:
+        program = tools.fetch(replace(context, env=AS_RELEASED), installer.REQUIREMENT)
+    monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PDM_CHECK_UPDATE", "false")
+    # These remember an index by its name or its address, which other runs have used too.
+    monkeypatch.setenv(f"{program.name.upper()}_CACHE_DIR", str(tmp_path / "cache"))
+    repo = Project(tmp_path, index, installer.FILES.locks[0])
+
+    # These tools take seconds to start, so the upgrade that a forecast makes is the update too.
+    with workbench(repo.path, cache=False) as bench:
+        upgraded = with_versions(bench, plan_of(bench, path="app"), {"kit": BREAKING}).revision
+        repo.commit({path: upgraded.read(path) for path in upgraded.files})
+    target = repo.checked_update()
+    repo.assert_that_a_lock_left_behind_is_an_error()
+
+    repo.git("reset", "--hard", "HEAD~1")
+    repo.shell(target["blame"]["hold"])
+    lock = (repo.path / repo.lock).read_text()
+    assert re.search(r'"kit"[^/]*?"?version"?\W+([\d.]+)', lock)[1] == "1.0"

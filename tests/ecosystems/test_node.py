@@ -35,12 +35,12 @@ console.log(JSON.stringify([{ name: "get", input_schema }]));
 # For each: the package to fetch, and the command that writes a lock.
 MANAGERS = {
     "npm": (None, "npm install --package-lock-only"),
-    "pnpm 10": ("pnpm@10", "pnpm install --lockfile-only --no-frozen-lockfile"),
-    "pnpm 11": ("pnpm@11", "pnpm install --lockfile-only --no-frozen-lockfile"),
-    "pnpm 12": ("pnpm@12", "pnpm install --lockfile-only --no-frozen-lockfile"),
-    "yarn 1": ("yarn@1", "yarn install --ignore-scripts"),
-    "yarn 4": ("@yarnpkg/cli-dist@4", "yarn install --no-immutable --mode=update-lockfile"),
-    "bun": ("bun@1", "bun install --lockfile-only"),
+    "pnpm 10": ("pnpm@10.34.10", "pnpm install --lockfile-only --no-frozen-lockfile"),
+    "pnpm 11": ("pnpm@11.29.1", "pnpm install --lockfile-only --no-frozen-lockfile"),
+    "pnpm 12": ("pnpm@12.30.1", "pnpm install --lockfile-only --no-frozen-lockfile"),
+    "yarn 1": ("yarn@1.22.22", "yarn install --ignore-scripts"),
+    "yarn 4": ("@yarnpkg/cli-dist@4.19.0", "yarn install --no-immutable --mode=update-lockfile"),
+    "bun": ("bun@1.5.0", "bun install --lockfile-only"),
 }
 BUILD = "cp source.js built.js"
 NEW = {"kit": "1.2.0", "deep": "1.2.0", "bystander": "1.2.0"}
@@ -88,15 +88,18 @@ class Workspace(Repo):
             folders.append(newer_node())
         self.env = {
             "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]]),
+            "NODE_EXTRA_CA_CERTS": "",  # slow to read, and the registry is plain HTTP
             "YARN_ENABLE_TELEMETRY": "0",
             "YARN_NODE_LINKER": "node-modules",
             "YARN_ENABLE_IMMUTABLE_INSTALLS": "false",
-            # These remember a registry by its host, and each run of the tests has another port.
+            # These remember a registry by its address, which other runs have used too.
+            "XDG_CACHE_HOME": str(tmp_path / "cache"),
             "YARN_GLOBAL_FOLDER": str(tmp_path / "yarn"),
             "BUN_INSTALL_CACHE_DIR": str(tmp_path / "bun"),
         }
         self._runtime = "bun" if manager == "bun" else "node"
         settings = registry.settings()
+        settings[".npmrc"] += f"cache={tmp_path / 'npm'}\n"
         # Only the installs of these tests have the token.
         settings[".npmrc"] += "//elsewhere.test/:_authToken=${PRIVATE_TOKEN}\n"
         settings[".yarnrc.yml"] += "npmScopes: {private: {npmAuthToken: '${PRIVATE_TOKEN}'}}\n"
@@ -254,6 +257,7 @@ def test_bun_is_fetched_in_the_version_that_the_project_names(workspace):
     repo.write({".bun-version": version})
     repo.require(kit="1.0.0", bystander="1.0.0")
     repo.env["PATH"] = os.environ["PATH"]
+    del repo.env["NODE_EXTRA_CA_CERTS"]
     with repo.installed() as installed:
         assert installed.inventory().runtime == f"bun {version}"
         ran = subprocess.run(

@@ -13,6 +13,8 @@ from drift_bot.measure.install import install
 from drift_bot.measure.workbench import Plan, workbench
 
 UV = find_uv_bin()
+# For whatever a test takes from a real index, so that no later release can change the result.
+AS_RELEASED = {"UV_EXCLUDE_NEWER": "2026-12-25T00:00:00Z"}
 
 
 def plan_of(bench, **keys):
@@ -32,20 +34,23 @@ def inventory(repo, **keys):
         return tree.inventory()
 
 
-def hold_command(repo, holds, **keys):
-    """An installer words it from the commit alone."""
+@contextlib.contextmanager
+def bare_context(repo, **keys):
+    """With no checkout and nothing installed."""
     with workbench(repo.path, cache=False) as bench:
         plan = plan_of(bench, **keys)
-        context = InstallContext(
-            bench.tools, plan.revision, plan.target, plan.recipe, bench.tools, ""
-        )
-        return plan.recipe.installer.hold(context, holds)
+        yield InstallContext(bench.tools, plan.revision, plan.target, plan.recipe, bench.tools, "")
 
 
-def shell(repo, command, *programs, **env):
-    """Run a command at the repository's root, as someone who has uv and `programs` would."""
-    folders = [Path(program).parent for program in (*programs, UV)]
-    path = os.pathsep.join(map(str, [*folders, os.environ["PATH"]]))
+def hold_command(repo, holds, **keys):
+    """An installer words it from the commit alone."""
+    with bare_context(repo, **keys) as context:
+        return context.recipe.installer.hold(context, holds)
+
+
+def shell(repo, command, **env):
+    """Run a command at the repository's root, as someone who has uv would."""
+    path = f"{Path(UV).parent}{os.pathsep}{os.environ['PATH']}"
     env = {**os.environ, "PATH": path, **env}
     subprocess.run(command, shell=True, cwd=repo.path, env=env, check=True)
 

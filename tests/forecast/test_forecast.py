@@ -1,15 +1,8 @@
-import json
-
-import msgspec
 import pytest
 
-from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError
-from drift_bot.core.progress import Progress
-from drift_bot.forecast import run
-from drift_bot.forecast.run import ForecastOptions
 from drift_bot.forecast.upgrades import RequestedUpgrade
-from tests.ecosystems.trees import project
+from tests.ecosystems.trees import AS_RELEASED, project
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
 from tests.support.optional import need_python
 from tests.support.repos import corpus_repo
@@ -31,11 +24,8 @@ def forecast(repo, *arguments):
     return repo.run("forecast", "--format", "json", *arguments)
 
 
-def upgraded(repo, *requirements, blame=False, **options):
-    """The first entry, made in this process, since starting up is half of a run."""
-    chosen = ForecastOptions(requirements, blame=blame, **options)
-    report = run.forecast(repo.path, Selection(), chosen, Progress())
-    return json.loads(msgspec.json.encode(report.targets[0]))
+def upgraded(repo, *arguments):
+    return forecast(repo, "--no-blame", *arguments).target
 
 
 def moves(target):
@@ -46,7 +36,7 @@ def moves(target):
 def test_the_first_release_of_pydantic_that_drifts(tmp_path):
     need_python("3.12")
     repo = corpus_repo("pydantic-2.12-decimal-pattern", tmp_path / "repo", sides=["base"])
-    ran = forecast(repo, "pydantic==2.13.5")
+    ran = repo.run("forecast", "--format", "json", "pydantic==2.12.2", env=AS_RELEASED)
     [found] = ran.target["forecast"]["bisections"]
     assert (ran.code, found["newest_safe"], found["first_drifting"]) == (1, "2.11.10", "2.12.0")
     assert "annotated-types" not in moves(ran.target)
@@ -56,7 +46,7 @@ def test_the_first_release_of_pydantic_that_drifts(tmp_path):
 def test_the_newest_that_the_in_file_allows(repo):
     wheel(repo.wheels, "kit", "1.2a1", "raise ImportError")
     repo.commit({"requirements.in": offline(repo.wheels) + "kit<3\nbystander\n"})
-    target = upgraded(repo, blame=True)
+    target = forecast(repo).target
     assert moves(target) == {"kit": BREAKING, "bystander": "2.0"}
     [found] = target["forecast"]["bisections"]
     assert (found["newest_safe"], found["first_drifting"]) == (HARMLESS, COSMETIC)
@@ -69,7 +59,7 @@ def test_a_named_upgrade_and_latest_override_the_manifest(repo):
     allowed = forecast(repo)
     assert (allowed.code, len(allowed.target["forecast"]["free"])) == (0, 2)
     assert moves(upgraded(repo, "KIT<3")) == {"kit": BREAKING}
-    assert moves(upgraded(repo, latest=True))["kit"] == "5.0"
+    assert moves(upgraded(repo, "--latest"))["kit"] == "5.0"
 
 
 def test_pins_with_no_in_file_are_unbounded_names(repo):

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import array, dig, table
+from drift_bot.ecosystems.documents import array, dig, strings, table
 from drift_bot.ecosystems.failures import Unbuildable, Unresolvable
 from drift_bot.ecosystems.python import lock_sources, manifest, script_header, sections
 from drift_bot.ecosystems.python.installers.pip import index_options, uv_pip
@@ -102,7 +102,9 @@ def _add_missing(declared: Any, file: str, pins: Mapping[str, str]) -> None:
         declared["project"].setdefault("dependencies", [])
     lines = dig(declared, "project", "dependencies")
     if file == "pyproject.toml" and isinstance(lines, list):
-        lines.extend(f"{name}=={version}" for name, version in pins.items())
+        present = filter(None, (parse(line) for _, line in strings(lines)))
+        listed = {canonicalize_name(one.name) for one in present if not one.marker}
+        lines.extend(f"{name}=={pins[name]}" for name in sorted(pins.keys() - listed))
         return
     keys = ("packages",) if file == "Pipfile" else ("tool", "poetry", "dependencies")
     entries = table(declared, *keys)

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from drift_bot.core.cache import key
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.ecosystems.context import InstallContext
@@ -26,14 +28,15 @@ def activated(env: Mapping[str, str], context: InstallContext, venv: Venv) -> di
     return with_path(env, [venv.python.parent, context.bin]) | active
 
 
-def find(context: InstallContext, name: str, requirement: str) -> Path:
+def find(context: InstallContext, requirement: str) -> Path:
     """The user's own Poetry, PDM or Pipenv, and otherwise one from uv's cache."""
-    found = shutil.which(name, path=search_path())
-    return Path(found) if found else fetch(context, name, requirement)
+    found = shutil.which(Requirement(requirement).name, path=search_path())
+    return Path(found) if found else fetch(context, requirement)
 
 
-def fetch(context: InstallContext, name: str, requirement: str) -> Path:
+def fetch(context: InstallContext, requirement: str) -> Path:
     """Once in a run, however many trees and steps need it."""
+    name = Requirement(requirement).name
     link = context.tools / f"{name}-{key(requirement)[:12]}"
     run = (UV, "tool", "run", "--python", sys.executable, "--from", requirement)
     with _fetching:

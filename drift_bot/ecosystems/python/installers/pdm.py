@@ -8,6 +8,8 @@ from drift_bot.ecosystems.python import holding, missing_wheels, staleness, tool
 from drift_bot.ecosystems.python.sections import Section
 
 FILES = InstallerFiles(locks=("pdm.lock",), variants=("pdm.*.lock",), package_ecosystem="pip")
+# `locked`: PDM's own bounds admit releases of its dependencies that it cannot start with.
+REQUIREMENT = "pdm[locked]>=2.20,<3"
 
 
 def install(context: InstallContext) -> None:
@@ -39,8 +41,7 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
 
 
 def _pdm(context: InstallContext, *arguments: str) -> None:
-    # `locked`: PDM's own bounds admit releases of its dependencies that it cannot start with.
-    program = tools.find(context, "pdm", "pdm[locked]>=2.20,<3")
+    program = tools.find(context, REQUIREMENT)
     context.run(
         [program, *arguments, "--lockfile", context.lock],
         PDM_PYTHON=str(tools.venv_of(context).python),

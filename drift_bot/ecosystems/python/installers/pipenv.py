@@ -8,6 +8,7 @@ from drift_bot.ecosystems.python import holding, missing_wheels, staleness, tool
 from drift_bot.ecosystems.python.sections import Section
 
 FILES = InstallerFiles(locks=("Pipfile.lock",), unlocked=("Pipfile",), package_ecosystem="pip")
+REQUIREMENT = "pipenv>=2024"
 
 
 def install(context: InstallContext) -> None:
@@ -36,7 +37,7 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
 
 def _pipenv(context: InstallContext, *arguments: str) -> None:
     context.run(
-        [tools.find(context, "pipenv", "pipenv>=2024"), *arguments],
+        [tools.find(context, REQUIREMENT), *arguments],
         PIPENV_IGNORE_VIRTUALENVS="0",
         PIPENV_DONT_LOAD_ENV="1",
         PIPENV_NOSPIN="1",

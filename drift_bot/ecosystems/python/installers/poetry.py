@@ -14,6 +14,7 @@ FILES = InstallerFiles(
     required_table=("tool", "poetry"),
     package_ecosystem="pip",
 )
+REQUIREMENT = "poetry>=2,<3"
 
 
 def install(context: InstallContext) -> None:
@@ -48,5 +49,5 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
 
 
 def _poetry(context: InstallContext, *arguments: str) -> None:
-    program = tools.find(context, "poetry", "poetry>=2,<3")
+    program = tools.find(context, REQUIREMENT)
     context.run([program, *arguments, "--no-interaction", "--no-ansi"])

@@ -65,4 +65,4 @@ def _program(context: InstallContext) -> Path:
     wanted = parse(f"uv=={required}" if required[:1].isdigit() else f"uv{required}")
     if wanted is None or context.run([UV, "--version"]).text.split()[1] in wanted.specifier:
         return Path(UV)
-    return tools.fetch(context, "uv", str(wanted))
+    return tools.fetch(context, str(wanted))
