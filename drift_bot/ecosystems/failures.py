@@ -5,6 +5,7 @@ The signs are whole phrases and error codes that tools print. A lone word such a
 """
 
 import re
+import signal
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,6 +45,8 @@ def _any_of(*signs: str) -> re.Pattern[str]:
     return re.compile("|".join(signs), re.MULTILINE)
 
 
+# How a shell or npm passes on that the system killed its child, mostly for want of memory.
+_KILLED_IN_A_SHELL = 128 + signal.SIGKILL
 _DISK = _any_of(r"No space left on device", r"\bENOSPC\b", "Disk quota exceeded", "File too large")
 _MEMORY = _any_of(
     r"\bMemoryError(:|$)|Cannot allocate memory|\bENOMEM\b|JavaScript heap out of memory",
@@ -113,8 +116,9 @@ _SERVICE = _any_of(
 
 def classify(action: str, done: Finished) -> DriftBotError:
     said = _unwrapped((done.stdout + b"\n" + done.stderr).decode(errors="replace"))
-    if done.code < 0:
-        return Undetermined(f"{action} was killed by signal {-done.code}", done.output)
+    if done.code < 0 or done.code == _KILLED_IN_A_SHELL:
+        number = -done.code if done.code < 0 else signal.SIGKILL.value
+        return Undetermined(f"{action} was killed by signal {number}", done.output)
     for kind, signs, reason in (
         (Undetermined, _DISK, "the disk is full"),
         (Undetermined, _MEMORY, "memory ran out"),

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
@@ -16,6 +17,11 @@ from drift_bot.ecosystems.walk import named_inputs
 from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
 
 
+class _Candidate(NamedTuple):
+    ecosystem: Ecosystem
+    lock: str
+
+
 def choose(revision: Revision, target: Target) -> Recipe:
     folder = paths.resolve(revision, target.folder).path
     if not paths.exists(revision, folder):
@@ -26,8 +32,9 @@ def choose(revision: Revision, target: Target) -> Recipe:
                 f"inputs: {entry} matches nothing in commit {revision.commit[:12]}. "
                 "It is relative to the target's `path`."
             )
+    without_installer = Recipe(custom, custom, None, folder, folder)
     if target.install or target.remote_url:
-        return Recipe(custom, custom, None, folder, folder)
+        return without_installer
     if target.lock:
         return _named(revision, target.lock, folder)
     own_script = script_header.script_of(revision, target)
@@ -37,7 +44,7 @@ def choose(revision: Revision, target: Target) -> Recipe:
         return found
     if own_script:
         return _script_recipe(revision, own_script)
-    return Recipe(custom, custom, None, folder, folder)
+    return without_installer
 
 
 def locks_of(ecosystem: str, files: Collection[str], folder: str) -> list[str]:
@@ -50,12 +57,13 @@ def locks_of(ecosystem: str, files: Collection[str], folder: str) -> list[str]:
 
 
 def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
+    """From the nearest folder that has a lock or a manifest in the target's language."""
     started = _started_by(target)
-    written = started or _written_in(revision, folder)
+    languages = started or _written_in(revision, folder)
     found: list[tuple[str, str]] = []
     for project in ancestors(folder):
-        candidates = _meant(_candidates(revision, project, started), started)
-        own = [lock for ecosystem, lock in candidates if not written or ecosystem in written]
+        candidates = _preferred(_candidates(revision, project, started), started)
+        own = [lock for ecosystem, lock in candidates if not languages or ecosystem in languages]
         # A lock of another language counts only in the target's own folder, and does not end
         # the search: it may be for a front end, or for what the target's command goes on to start.
         usable = [lock for _, lock in candidates] if project == folder else own
@@ -71,21 +79,19 @@ def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
     return _recipe(revision, *found[0]) if found else None
 
 
-def _meant(
-    candidates: list[tuple[Ecosystem, str]], started: list[Ecosystem]
-) -> list[tuple[Ecosystem, str]]:
+def _preferred(candidates: list[_Candidate], started: list[Ecosystem]) -> list[_Candidate]:
     """Go and Rust often stand beside Python or Node, as an extension or as a second program."""
-    firm = [one for one in candidates if not _yields(one[0])]
-    yielding = [one for one in candidates if _yields(one[0])]
+    primary = [one for one in candidates if not _is_secondary(one.ecosystem)]
+    secondary = [one for one in candidates if _is_secondary(one.ecosystem)]
     if not started:
-        return firm or yielding
-    if all(map(_yields, started)):
-        return [one for one in yielding if one[0] in started] or firm
-    return firm
+        return primary or secondary
+    if all(map(_is_secondary, started)):
+        return [one for one in secondary if one.ecosystem in started] or primary
+    return primary
 
 
-def _yields(ecosystem: Ecosystem) -> bool:
-    return any(installer.FILES.yields for installer in ecosystem.INSTALLERS)
+def _is_secondary(ecosystem: Ecosystem) -> bool:
+    return any(installer.FILES.secondary for installer in ecosystem.INSTALLERS)
 
 
 def _started_by(target: Target) -> list[Ecosystem]:
@@ -94,7 +100,7 @@ def _started_by(target: Target) -> list[Ecosystem]:
         return found
     if target.source[0] == "import":
         return [ECOSYSTEMS["python"]]
-    return list(filter(_yields, _named_in([target.build or ""])))
+    return list(filter(_is_secondary, _named_in([target.build or ""])))
 
 
 def _named_in(texts: list[str]) -> list[Ecosystem]:
@@ -171,28 +177,27 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, one) and name.count("/") == one.count("/") for one in patterns)
 
 
-def _candidates(
-    revision: Revision, folder: str, started: list[Ecosystem]
-) -> list[tuple[Ecosystem, str]]:
+def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> list[_Candidate]:
     """What a project in `folder` could be installed from."""
     locks = {one: _usual_locks(one, revision.files, folder) for one in ECOSYSTEMS.values()}
-    has_usual = any(found for one, found in locks.items() if not _yields(one))
+    has_usual = any(found for one, found in locks.items() if not _is_secondary(one))
+    # Beside a usual lock, the less usual ones count only in the language that the command runs.
     for ecosystem in started if has_usual else ECOSYSTEMS.values():
         locks[ecosystem] = (
             locks[ecosystem]
             or _variant_locks(ecosystem, revision.files, folder)
             or _workspace_locks(revision, ecosystem, folder)
         )
-    candidates = [(ecosystem, lock) for ecosystem, found in locks.items() for lock in found]
+    candidates = [_Candidate(one, lock) for one, found in locks.items() for lock in found]
     for ecosystem, own_locks in locks.items():
         manifest = _unlocked_manifest(revision, ecosystem, folder)
         if own_locks or not manifest:
             continue
         # An unlocked project of another language may well be the one that makes the tools.
         competes = ecosystem in started or ecosystem.MANIFESTS.needs_packages(revision, manifest)
-        rivals = [lock for one, lock in candidates if not _yields(one)]
+        rivals = [lock for one, lock in candidates if not _is_secondary(one)]
         if not rivals or (competes and not _is_unsupported(rivals[0])):
-            candidates.append((ecosystem, manifest))
+            candidates.append(_Candidate(ecosystem, manifest))
     return candidates
 
 

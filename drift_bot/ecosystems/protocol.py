@@ -46,7 +46,7 @@ class InstallerFiles:
     """What such a manifest must hold, where other installers take the same name."""
     serves_workspace: bool = False
     runs_beside_lock: bool = True
-    yields: bool = False
+    secondary: bool = False
     """Taken only where a command shows that it is meant, or where there is nothing else."""
     package_ecosystem: str | None = None
     """Dependabot's name for them."""

@@ -16,7 +16,7 @@ FILES = InstallerFiles(
     locks=("Cargo.lock",),
     unlocked=("Cargo.toml",),
     serves_workspace=True,
-    yields=True,
+    secondary=True,
     package_ecosystem="cargo",
 )
 
@@ -73,7 +73,7 @@ def commands(context: InstallContext, versions: dict[str, str]) -> list[tuple[st
 
 
 def _users_first(crates: list[lock.Crate]) -> list[str]:
-    """A crate cannot go back while one that needs its new release has not."""
+    """Cargo will not lower a crate until those that need its new release have been lowered."""
     order: TopologicalSorter[str] = TopologicalSorter()
     for crate in crates:
         order.add(crate.name, *({need.partition(" ")[0] for need in crate.needs} - {crate.name}))

@@ -80,7 +80,13 @@ def used(context: InstallContext) -> list[Crate]:
 def inventory(found: list[Crate], own: Collection[str]) -> Inventory:
     def package(crate: Crate) -> Package:
         needs = tuple(Need(need.partition(" ")[0], "") for need in crate.needs)
-        return Package((crate.version,), needs, crate.commit[:12], False, crate.commit)
+        return Package(
+            (crate.version,),
+            needs,
+            origin=crate.commit[:12],
+            swappable=False,
+            reference=crate.commit,
+        )
 
     projects = [crate for crate in found if crate.name in own and not crate.source]
     direct = frozenset(need.partition(" ")[0] for crate in projects for need in crate.needs)

@@ -104,7 +104,8 @@ def exact_version(spec: str) -> str | None:
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
     listed = context.run(["go", "list", "-mod=mod", "-m", "-versions", "--", name]).text.split()
     bounds = spec.replace(",", " ").replace("v", "")
-    yield from (one for one in listed[:0:-1] if "-" not in one and accepts(bounds, one[1:]))
+    versions = reversed(listed[1:])  # the first word is the module's name
+    yield from (one for one in versions if "-" not in one and accepts(bounds, one[1:]))
 
 
 def rewrite(

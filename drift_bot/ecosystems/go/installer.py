@@ -13,7 +13,7 @@ from drift_bot.git.revision import join
 
 # A project whose modules are all local has no go.sum.
 FILES = InstallerFiles(
-    locks=("go.sum",), unlocked=("go.mod",), yields=True, package_ecosystem="gomod"
+    locks=("go.sum",), unlocked=("go.mod",), secondary=True, package_ecosystem="gomod"
 )
 REPLACED_BY = " => "
 

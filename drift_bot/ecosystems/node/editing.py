@@ -1,5 +1,6 @@
 """Changing the ranges in a scratch checkout's manifests, and listing a package's releases."""
 
+import itertools
 import json
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -28,7 +29,8 @@ def rewrite(
     }
     own = {declared.get("name") for declared in documents.values()}
     direct = set()
-    for ranges in (table(declared, s) for declared in documents.values() for s in SECTIONS):
+    for declared, section in itertools.product(documents.values(), SECTIONS):
+        ranges = table(declared, section)
         for name, spec in ranges.items():
             if name in pins:
                 ranges[name] = pins[name]
@@ -76,5 +78,6 @@ def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
 
     spec = spec.replace("==", "").replace(",", " ")
     listed = json.loads(context.run(["npm", "view", "--json", "--", name, "versions"]).stdout)
-    versions = [v for _, v in strings(listed) if "-" not in v and nodesemver.satisfies(v, spec)]
+    released = [version for _, version in strings(listed) if "-" not in version]
+    versions = [version for version in released if nodesemver.satisfies(version, spec)]
     yield from nodesemver.rsort(versions, loose=False)

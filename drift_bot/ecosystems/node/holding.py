@@ -33,12 +33,12 @@ def set_fields(fields: Mapping[str, str], command: str = "npm pkg set") -> str:
     return f"{command} {shlex.join(f'{key}={value}' for key, value in fields.items())}"
 
 
-def nested(key: str, overrides: Mapping[Override, str]) -> dict[str, str]:
-    """As fields of a table in which a package's overrides stand under its name."""
-    return {
-        key + "".join(f"[{name}]" for name in path if name): spec
-        for path, spec in overrides.items()
-    }
+def set_overrides(overrides: Mapping[Override, str], command: str = "npm pkg set") -> str:
+    """In the table of npm and Bun, where a package's overrides stand under its name."""
+    fields = {}
+    for (parent, name), spec in overrides.items():
+        fields[f"overrides[{parent}][{name}]" if parent else f"overrides[{name}]"] = spec
+    return set_fields(fields, command)
 
 
 def command(context: InstallContext, packages: Sequence[Hold], commands: Commands) -> str:

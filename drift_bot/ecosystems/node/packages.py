@@ -48,10 +48,13 @@ class PackageCopy:
     def is_own(self) -> bool:
         return "node_modules" not in self.folder.parts
 
-    @property
+    @cached_property
     def specs(self) -> dict[str, str]:
-        sections = [s for s in SECTIONS if self.is_own or s != "devDependencies"]
-        return {name: str(spec) for s in sections for name, spec in table(self.manifest, s).items()}
+        found: dict[str, Any] = {}
+        for section in SECTIONS:
+            if self.is_own or section != "devDependencies":
+                found |= table(self.manifest, section)
+        return {name: str(spec) for name, spec in found.items()}
 
     def resolve(self, name: str) -> "PackageCopy | None":
         for folder in (self.folder, *self.folder.parents):

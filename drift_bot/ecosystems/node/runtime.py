@@ -26,7 +26,14 @@ NAMES = RuntimeNames(
 )
 
 # https://github.com/nodejs/Release/blob/main/CODENAMES.md
-_CODENAMES = {"gallium": "16", "hydrogen": "18", "iron": "20", "jod": "22", "krypton": "24"}
+_CODENAMES = {
+    "gallium": "16",
+    "hydrogen": "18",
+    "iron": "20",
+    "jod": "22",
+    "krypton": "24",
+    "lithium": "26",
+}
 _NUMBER = re.compile(r"v?(\d+(?:\.\d+){0,2})(?:\.x)*")
 # For each version manager: the variable that moves it, its usual folder, and its programs there.
 MANAGERS = (
@@ -100,16 +107,12 @@ def declared_version(revision: Revision, folder: str) -> DeclaredRuntime | None:
     """Its version is digits and dots. An alias that moves, such as `lts/*`, declares none."""
     for written, file in (
         *runtimes.declarations(revision, folder, NAMES),
-        *_volta(revision, folder),
+        *_in_manifests(revision, folder, "volta", "node"),
     ):
         version = _CODENAMES.get(written.lower().removeprefix("lts/"), written)
         if match := _NUMBER.fullmatch(version):
             return DeclaredRuntime(match[1], file)
     return None
-
-
-def _volta(revision: Revision, folder: str) -> Iterator[DeclaredRuntime]:
-    return _in_manifests(revision, folder, "volta", "node")
 
 
 def _engines(revision: Revision, folder: str) -> DeclaredRuntime | None:
@@ -125,7 +128,7 @@ def _in_manifests(revision: Revision, folder: str, *keys: str) -> Iterator[Decla
 def _installed() -> Iterator[tuple[Path, str]]:
     """Those on PATH, in its order, and then version managers', newest first."""
     on_path = (shutil.which("node", path=folder) for folder in os.get_exec_path() if folder)
-    yield from filter(None, map(_ask, filter(None, on_path)))
+    yield from filter(None, map(_describe, filter(None, on_path)))
     yield from sorted(_managed(), key=lambda found: numbers(found[1]), reverse=True)
 
 
@@ -138,7 +141,7 @@ def _managed() -> Iterator[tuple[Path, str]]:
 
 
 @cache
-def _ask(program: str) -> tuple[Path, str] | None:
+def _describe(program: str) -> tuple[Path, str] | None:
     """None for one that does not start, such as the shim of a manager with no version chosen."""
     command = [program, "--print", "JSON.stringify([process.execPath, process.versions.node])"]
     env = installer_environment()

@@ -32,7 +32,7 @@ _FILES_PER_PROCESS = 500  # so that their names fit on a command line, and their
 _FEWEST_WORTH_A_PROCESS = 4
 
 
-def seed(venv: Venv, context: InstallContext) -> None:
+def load(venv: Venv, context: InstallContext) -> None:
     """Put in place what the caches hold, and compile what else is likely to be imported."""
     changed: dict[str, str] = {}
     unknown: dict[str, str] = {}
@@ -94,7 +94,8 @@ def _compile(python: Path, venv: Venv, files: Sequence[str]) -> list[tuple[str, 
         return [row for result in results for row in result]
 
 
-def harvest(venv: Venv, context: InstallContext) -> None:
+def keep(venv: Venv, context: InstallContext) -> None:
+    """Store what Python compiled in this tree, package by package."""
     cache = context.caches[0]
     for found in venv.distributions().values():
         if not (compiled := list(_compiled(venv, found))):

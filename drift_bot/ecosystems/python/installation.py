@@ -78,10 +78,10 @@ class PythonInstallation:
         self.venv.graft(donor.venv, names)
 
     def load_bytecode(self) -> None:
-        bytecode.seed(self.venv, self.context)
+        bytecode.load(self.venv, self.context)
 
     def keep_bytecode(self) -> None:
-        bytecode.harvest(self.venv, self.context)
+        bytecode.keep(self.venv, self.context)
 
     def providers_of(self, modules: Collection[str]) -> set[str]:
         providers = packages.import_names(self.venv)

@@ -11,12 +11,11 @@ from packaging.utils import canonicalize_name
 from drift_bot.ecosystems import commands, workspaces
 from drift_bot.ecosystems.documents import array, dig, document, strings, table
 from drift_bot.ecosystems.protocol import InstallerFiles, Recipe
-from drift_bot.ecosystems.python import script_header
+from drift_bot.ecosystems.python import script_header, sections
 from drift_bot.ecosystems.python.requirements_file import (
     RequirementsFile,
     lines,
     local_path,
-    parse,
     read_requirements,
 )
 from drift_bot.ecosystems.walk import InputWalk
@@ -81,9 +80,8 @@ def name(revision: Revision, folder: str) -> str:
 
 
 def mentioned_names(revision: Revision, folder: str) -> set[str]:
-    declared = document(revision, join(folder, "pyproject.toml"))
-    texts = (text for _, text in strings([dig(declared, *keys) for keys in _DEPENDENCY_TABLES[:3]]))
-    return {canonicalize_name(found.name) for text in texts if (found := parse(text))}
+    declared = sections.declared_in(revision, join(folder, "pyproject.toml"))
+    return {canonicalize_name(one.requirement.name) for one in declared}
 
 
 def has_own_version(revision: Revision, folder: str) -> bool:
@@ -98,8 +96,8 @@ def declarations(revision: Revision, file: str) -> object | None:
         tool = _without(table(declared, "tool"), _INERT_TOOLS)
         tool["poetry"] = _without(table(tool, "poetry"), _INERT_FIELDS)
         project = _without(table(declared, "project"), _INERT_FIELDS)
-        malformed = "" if declared else lines(revision.text(file))
-        return {**declared, "tool": tool, "project": project}, malformed or ""
+        unparsed = [] if declared else lines(revision.text(file))
+        return {**declared, "tool": tool, "project": project}, unparsed
     if name == "Pipfile":
         return _without(document(revision, file), ("scripts",)) or revision.text(file)
     if name.endswith((".txt", ".in")) and re.search("requirements|constraints", file):

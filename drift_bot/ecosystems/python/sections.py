@@ -105,7 +105,7 @@ def _in_setup_cfg(revision: Revision, file: str) -> _Lists:
 
     settings = configparser.ConfigParser(interpolation=None, strict=False)
     try:
-        settings.read_string(revision.text(file))
+        settings.read_file(revision.text(file).splitlines())
     except configparser.Error:
         return
     yield Section("main"), listed(settings.get("options", "install_requires", fallback=""))

@@ -1,6 +1,7 @@
 """bun.lock, and the binary bun.lockb before it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 from drift_bot.ecosystems import runtimes
 from drift_bot.ecosystems.context import InstallContext
@@ -35,12 +36,9 @@ def relock(context: InstallContext) -> None:
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    commands = holding.Commands("bun install", "bun add --exact", _override, set_field=_SET_FIELD)
+    override = partial(holding.set_overrides, command=_SET_FIELD)
+    commands = holding.Commands("bun install", "bun add --exact", override, set_field=_SET_FIELD)
     return holding.command(context, packages, commands)
-
-
-def _override(overrides: Mapping[holding.Override, str]) -> str:
-    return holding.set_fields(holding.nested("overrides", overrides), _SET_FIELD)
 
 
 def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:

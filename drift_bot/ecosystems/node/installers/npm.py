@@ -38,12 +38,8 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     # npm may keep what the lock has, in spite of a new override, until it is told to look again.
     # https://github.com/npm/cli/issues/4232
     update = shlex.join(["npm", "update", *(package.name for package in packages)])
-    commands = holding.Commands(update, "npm install --save-exact", _override)
+    commands = holding.Commands(update, "npm install --save-exact", holding.set_overrides)
     return holding.command(context, packages, commands)
-
-
-def _override(overrides: Mapping[holding.Override, str]) -> str:
-    return holding.set_fields(holding.nested("overrides", overrides))
 
 
 def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:

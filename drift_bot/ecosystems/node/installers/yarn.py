@@ -40,10 +40,10 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
 
     def override(overrides: Mapping[holding.Override, str]) -> str:
         anywhere = "" if is_modern else "**/"
-        fields = {
-            f"resolutions[{f'{anywhere}{parent}/{name}' if parent else name}]": spec
-            for (parent, name), spec in overrides.items()
-        }
+        fields = {}
+        for (parent, name), spec in overrides.items():
+            path = f"{anywhere}{parent}/{name}" if parent else name
+            fields[f"resolutions[{path}]"] = spec
         return holding.set_fields(fields)
 
     at_root = "" if is_modern else " -W"
