@@ -119,7 +119,9 @@ class ActivityReader:
         self, node: dict[str, Json], context: Context, position: int | None, kind: object
     ) -> int:
         if isinstance(id_ := node.get("id") or node.get("call_id"), str) and id_:
-            return hash((context.conversation, id_, str(node.get("type")), kind))
+            # A call and its result share an id. So do a reply and its last chunk, with one usage.
+            form = str(node.get("type")) if kind == "message" else None
+            return hash((context.conversation, id_, form, kind))
         if position is None:  # only the turns of a list are ever sent again
             return hash(next(self._serials))
         return hash((context.conversation, position, compact(node), kind))

@@ -1,5 +1,6 @@
 """Sorts one call into valid, rejected, legacy or hybrid."""
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Literal
 
@@ -11,7 +12,7 @@ from drift_bot.block.validate import Validator
 from drift_bot.core.config.cost import History
 from drift_bot.history.dialects import StoredCall
 from drift_bot.history.fields import LegacyReason, ToolFields, carries, is_deprecated
-from drift_bot.history.mentions import ToolNames
+from drift_bot.history.names import ToolNames
 from drift_bot.history.replacements import Replacements, replacements_in
 
 CallKind = Literal["valid", "rejected", "legacy", "hybrid", "unchecked"]
@@ -23,12 +24,13 @@ _KINDS_BY_ACCEPTANCE: dict[bool | None, CallKind] = {
     False: "rejected",
     None: "unchecked",
 }
+_SHAPES = 256
 _UNKNOWN_NAMES = 100
 _NAME_CHARS = 64
 _OTHER_NAMES = "(other names)"
 
 
-class CallOutcome(msgspec.Struct, frozen=True, cache_hash=True):
+class CallOutcome(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """Made from the schemas' words alone, so that few are distinct and all can be shown."""
 
     tool: str
@@ -50,7 +52,7 @@ class CallOutcome(msgspec.Struct, frozen=True, cache_hash=True):
 class ToolClassifier:
     def __init__(self, name: str, old: Tool | None, new: Tool | None, settings: History) -> None:
         self.name, self._old, self.new, self._settings = name, old, new, settings
-        self._valid = CallOutcome(name, "valid")
+        self._by_shape: dict[Hashable, CallOutcome] = {}
 
     @cached_property
     def fields(self) -> ToolFields:
@@ -72,20 +74,40 @@ class ToolClassifier:
         named: dict[str, LegacyReason] = dict.fromkeys(self.replacements, "replaced")
         return self._whole | named | (self.fields.legacy if self.new else {})
 
+    @property
+    def is_changed(self) -> bool:
+        differs = self._old and self.new and self._old.schema != self.new.schema
+        return bool(differs or self.legacy)
+
     @cached_property
     def _validators(self) -> tuple[Validator | None, ...]:
         return tuple(Validator(tool) if tool else None for tool in (self._old, self.new))
 
     def outcome(self, arguments: Json) -> CallOutcome:
-        used = self._whole | self.fields.used_by(arguments) if self.new else dict(self._whole)
+        """Worked out once for each shape. The old tool matters only to a rejected call."""
+        old, new = self._validators
+        shape = new and new.shape(arguments)
+        found = self._remembered(shape, arguments)
+        if shape and old and found.rejection:
+            before = old.shape(arguments)
+            return self._remembered(before and (shape, before), arguments)
+        return found
+
+    def _remembered(self, shape: Hashable, arguments: Json) -> CallOutcome:
+        found = self._by_shape.get(shape) or self._work_out(arguments)
+        if shape and len(self._by_shape) < _SHAPES:
+            self._by_shape[shape] = found
+        return found
+
+    def _work_out(self, arguments: Json) -> CallOutcome:
+        accepted, rejection = self._check(arguments)
+        used = self.fields.used_by(arguments) if self.new else {}
+        used |= self._whole
         hybrid = False
         for old, new in self.replacements.items():
             if carries(arguments, old):
                 used[old] = self.legacy[old]
                 hybrid = hybrid or any(carries(arguments, name) for name in new)
-        accepted, rejection = self._check(arguments)
-        if accepted and not used:
-            return self._valid
         before = self._accepted_before(arguments) if accepted is False else False
         kind = "legacy" if used else _KINDS_BY_ACCEPTANCE[accepted]
         return CallOutcome(
@@ -136,12 +158,16 @@ class Classifier:
             name: ToolClassifier(name, before.get(name), after.get(name), settings)
             for name in after | before
         }
-        self.names = ToolNames([*before.values(), *after.values()])
+        changed = (name for name, tool in self.tools.items() if tool.is_changed)
+        self.names = ToolNames([*before.values(), *after.values()], changed)
         self._unknown: set[str] = set()
 
     def outcome(self, call: StoredCall) -> CallOutcome:
         if (tool := self.names.resolve(call.name)) is not None:
-            return self.tools[tool].outcome(call.arguments)
+            try:
+                return self.tools[tool].outcome(call.arguments)
+            except RecursionError:
+                return CallOutcome(tool, "unchecked", undecided=True, outdated=True)
         name = _OTHER_NAMES if call.guessed else self._shown(call.name)
         return CallOutcome(name, "rejected", rejection="there is no such tool")
 

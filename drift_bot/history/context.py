@@ -1,7 +1,6 @@
 """When, in which conversation and from which source a record was sent."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
 import msgspec
 
@@ -27,12 +26,13 @@ _STARTED = ("conversation_started_at", "session_started_at")
 _TRACE = ("traceId", "trace_id", "context.trace_id", "spanContext.traceId")
 # MongoDB and Firestore export a time as an object.
 _TIME_WRAPPERS = ("$date", "$numberLong", "seconds", "_seconds")
+_SCALARS = (str, int, float)
 
 _Paths = list[list[str]]
 """In order of preference."""
 
 
-class ContextPaths(NamedTuple):
+class ContextPaths(msgspec.Struct, frozen=True):
     time: _Paths
     conversation: _Paths
     source: _Paths
@@ -49,17 +49,15 @@ class Context(msgspec.Struct, frozen=True, gc=False):
     """The day on which the conversation began."""
     trace: str | None = None
     """Often only one span of a trace names the conversation."""
-
-    @property
-    def day(self) -> int | None:
-        return None if self.time is None else to_day(self.time)
+    day: int | None = None
+    """Of `time`."""
 
 
 class ContextReader:
     """Reads a context from any object of a record, so that wrappers and turns both add to it."""
 
     def __init__(self, settings: History) -> None:
-        self._paths = ContextPaths(
+        self._paths = (
             _paths(settings.time, _TIME),
             _paths(settings.conversation, _CONVERSATION),
             _paths(settings.source, _SOURCE),
@@ -80,7 +78,7 @@ class ContextReader:
             found.conversation.remove(self._project_path)  # LangSmith's word for a project
         if not any(key in keys for key in SPAN_STARTS):
             found.trace.clear()
-        return found if any(found) else None
+        return found if any(msgspec.structs.astuple(found)) else None
 
     def within(
         self, outer: Context, node: dict[str, Json], paths: ContextPaths, listed: bool
@@ -91,14 +89,15 @@ class ContextReader:
         if (time is None or source in (None, "live")) and (own := _time(node, paths.time)):
             # A holder's time, such as a thread's `created_at`, is older than the calls in it.
             time = own if listed or time is None else max(own, time)
-        if source is None and (value := _text(node, paths.source)):
+        if source is None and (value := _first(node, paths.source)):
             source = self._sources.get(value.strip().lower(), "other")
         started = outer.started
         if paths.started and started is None and (start := _time(node, paths.started)):
             started = to_day(start)
-        conversation = conversation or _text(node, paths.conversation)
-        trace = _text(node, paths.trace) if paths.trace else None
-        return Context(time, conversation, source, started, trace or outer.trace)
+        conversation = conversation or _first(node, paths.conversation)
+        trace = _first(node, paths.trace) if paths.trace else None
+        day = None if time is None else to_day(time)
+        return Context(time, conversation, source, started, trace or outer.trace, day)
 
 
 def _paths(configured: str | None, usual: tuple[str, ...]) -> _Paths:
@@ -108,24 +107,18 @@ def _paths(configured: str | None, usual: tuple[str, ...]) -> _Paths:
     return [f"{holder}{name}".split(".") for holder in holders for name in usual]
 
 
-def _at(node: Json, path: list[str]) -> Json:
-    for step in path:
-        node = node.get(step) if type(node) is dict else None
-    return node
-
-
-def _text(node: dict[str, Json], paths: _Paths) -> str | None:
+def _first(node: dict[str, Json], paths: _Paths, *, is_time: bool = False) -> str | None:
     for path in paths:
-        if type(value := _at(node, path)) in (str, int, float) and value != "":
+        value: Json = node
+        for step in path:
+            value = value.get(step) if type(value) is dict else None
+        while is_time and type(value) is dict:
+            value = next((value[key] for key in _TIME_WRAPPERS if key in value), None)
+        if type(value) in _SCALARS and value != "":
             return str(value)
     return None
 
 
 def _time(node: dict[str, Json], paths: _Paths) -> float | None:
-    for path in paths:
-        value = _at(node, path)
-        while type(value) is dict:
-            value = next((value[key] for key in _TIME_WRAPPERS if key in value), None)
-        if type(value) in (str, int, float) and value != "":
-            return to_seconds(value)
-    return None
+    text = _first(node, paths, is_time=True)
+    return None if text is None else to_seconds(text)

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from drift_bot.block.encoding import Json
+from drift_bot.block.request import value_at
 from drift_bot.core.errors import InputError
 from drift_bot.history.model import Unreadable
 
@@ -22,11 +23,16 @@ SELECT tables.name, columns.name
 FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
 WHERE tables.type = 'table'
 """
-_CHECKPOINTS = (
-    "SELECT rowid, thread_id, checkpoint_ns, checkpoint_id, type, checkpoint FROM checkpoints"
-)
+_CHECKPOINTS = """
+SELECT rowid, thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint,
+    (thread_id, checkpoint_ns, checkpoint_id) IN (
+        SELECT thread_id, checkpoint_ns, parent_checkpoint_id FROM checkpoints
+        WHERE parent_checkpoint_id IS NOT NULL
+    )
+FROM checkpoints
+"""
 _WRITES = """
-SELECT type, value FROM writes WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?
+SELECT type, value FROM writes WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id IN (?, ?)
 """
 
 
@@ -47,7 +53,10 @@ def database_records(path: Path) -> Iterator[tuple[int, Json | Unreadable]]:
             for table in sessions:
                 yield from _session_items(database, table)
     except sqlite3.Error as error:
-        raise InputError(f"{path}: cannot be read as a database: {error}.") from error
+        raise InputError(
+            f"{path}: cannot be read as a database: {error}. If its folder is read-only, copy it "
+            "elsewhere with its -wal file."
+        ) from error
 
 
 def _session_items(database: sqlite3.Connection, table: str) -> Iterator[tuple[int, Json]]:
@@ -55,15 +64,25 @@ def _session_items(database: sqlite3.Connection, table: str) -> Iterator[tuple[i
     query = f'SELECT rowid, session_id, created_at, CAST(message_data AS BLOB) FROM "{quoted}"'
     for row, session, created, data in database.execute(query):
         try:
-            yield row, {"session_id": session, "time": created, "item": _load("json", data)}
+            item = _load("json", data)
         except (ValueError, TypeError, RecursionError):
             yield row, Unreadable("is a row that is not JSON")
+            continue
+        if value_at(item, "__enc__"):
+            yield row, Unreadable("is a row that an EncryptedSession wrote")
+        else:
+            yield row, {"session_id": session, "time": created, "item": item}
 
 
 def _checkpoints(database: sqlite3.Connection) -> Iterator[tuple[int, Json]]:
-    """With the writes that follow each, since a channel may keep its messages only there."""
-    for row, thread, namespace, id_, encoding, data in database.execute(_CHECKPOINTS):
-        writes = database.execute(_WRITES, (thread, namespace, id_))
+    """With their writes, since a channel may keep its messages only there.
+
+    Writes have no time, and a run may resume days later. So the next checkpoint dates them, if any.
+    """
+    for row, thread, namespace, id_, parent, encoding, data, has_next in database.execute(
+        _CHECKPOINTS
+    ):
+        writes = database.execute(_WRITES, (thread, namespace, parent, None if has_next else id_))
         try:
             checkpoint = _load(encoding, data)
             state = [checkpoint["channel_values"], *(_load(*write) for write in writes)]

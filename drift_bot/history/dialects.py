@@ -1,29 +1,46 @@
 """How each provider and framework writes a tool call down."""
 
 import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 import msgspec
 
 from drift_bot.block.encoding import Json
+from drift_bot.block.request import SYSTEM_KEYS, value_at
 
 RESULT_KEYS = frozenset({"functionResponse", "function_response", "toolResult", "toolUseResult"})
-# Definitions, results and stream fragments can look like calls, or quote them.
-NOT_CALLS_UNDER = RESULT_KEYS | {"tools", "functions", "toolConfig", "delta", "tool_call_chunks"}
-NOT_CALL_KEYS = frozenset({"type", "tool_call_id", "jsonrpc", "tool_call_chunks"})
-"""`is_not_a_call` and `is_fragment` need one of these keys, and `call_in` one of the next."""
+RESULT_CONTENT_KEYS = ("content", "output", "result", "response", "artifact")
+PROMPT_KEYS = (
+    *SYSTEM_KEYS,
+    *("system_instructions", "system_prompt", "systemPrompt"),
+    *("tool_choice", "toolChoice", "tool_config"),
+)
+OFFERED_TOOLS = re.compile(r"(allowed|active|available|enabled)?_?tool(s|_?names)", re.IGNORECASE)
+
+_SCHEMA_KEYS = ("input_schema", "inputSchema", "parameters", "parameters_json_schema")
+_DEFINITION_KEYS = frozenset({"description", *_SCHEMA_KEYS})
 CALL_KEYS = frozenset(
     {"name", "function", "custom", "toolUse", "functionCall", "function_call", "method"}
     | {"toolName", "tool_name", "toolCallId", "call_id"}
 )
+"""`call_in` needs one of these."""
+OTHER_KEYS = frozenset(
+    {"type", "tool_call_id", "jsonrpc", "tool_calls", "tool_call_chunks", *_SCHEMA_KEYS}
+)
+"""A result, a definition, a piece of a stream or a list of calls needs one of either set."""
 
-_OTHER_TYPES = (
+_RESULT_TYPES = (
     *("tool_result", "tool-result", "tool-error", "mcp_tool_result", "tool_call_response"),
     *("function_call_output", "server_tool_use", "mcp_approval_request"),
 )
 _FRAGMENT_TYPES = (
     *("content_block_start", "response.output_item.added", "tool_call_chunk"),
-    "response.function_call_arguments.done",
+    *("response.function_call_arguments.done", "tool-input-start", "tool-call-streaming-start"),
 )
+_ID_KEYS = ("call_id", "toolCallId", "toolUseId", "id")
+_decode = msgspec.json.Decoder().decode
 
 
 class StoredCall(msgspec.Struct, gc=False):
@@ -37,9 +54,38 @@ class StoredCall(msgspec.Struct, gc=False):
     """It comes from the tool's own span, and the model's span may hold it too."""
 
 
-def is_not_a_call(node: dict[str, Json]) -> bool:
-    """Whether it is a result, or something else that names a tool and is known to be no call."""
-    if node.get("type") in _OTHER_TYPES:
+def speaker_key(keys: Collection[str]) -> str | None:
+    """Which of an object's keys would say who wrote it, if it is a message."""
+    speakers = ("role", "part_kind", "type") if "content" in keys else ("role",)
+    return next((key for key in speakers if key in keys), None)
+
+
+def offers(key: str, items: list[Json]) -> bool:
+    """Definitions, or names such as `"allowed_tools": ["search"]`, and not the calls that ran."""
+    first = value_at(items[0], "function") or items[0] if items else None
+    is_offer = is_definition(first) if type(first) is dict else type(first) is str
+    return is_offer and bool(OFFERED_TOOLS.fullmatch(key))
+
+
+def is_schema(node: dict[str, Json]) -> bool:
+    return "properties" in node and node.get("type") == "object"
+
+
+def is_definition(node: dict[str, Json]) -> bool:
+    if _DEFINITION_KEYS.isdisjoint(node):
+        return False
+    schemas = (decoded(node[key]) for key in _SCHEMA_KEYS if key in node)
+    if any(isinstance(each, dict) and each.keys() & {"properties", "json"} for each in schemas):
+        return True
+    # That of a tool with no parameters.
+    members = (each for each in node.values() if isinstance(each, dict))
+    is_bare = all(each.keys() <= {"type", "additionalProperties"} for each in members)
+    return is_bare and "name" in node
+
+
+def is_result(node: dict[str, Json]) -> bool:
+    """Or something else that names a tool and is known to be no call."""
+    if node.get("type") in _RESULT_TYPES:
         return True
     if "tool_call_id" in node and "content" in node:
         return bool(node["tool_call_id"]) or not node.get("tool_calls")
@@ -58,11 +104,27 @@ def is_fragment(node: dict[str, Json]) -> bool:
     return not all(isinstance(decoded(text), dict) for text in texts)
 
 
+def calls_begun(piece: Json) -> Iterator[StoredCall]:
+    """The id and name of each call that starts in a piece of a stream."""
+    if isinstance(piece, dict) and "item_id" not in piece:  # which goes on with an earlier item
+        name = piece.get("name") or piece.get("toolName") or value_at(piece, "function", "name")
+        if name is None and piece.get("state") == "input-streaming":
+            name = piece.get("type")
+        if isinstance(name, str) and "tool_call_chunks" not in piece:
+            yield StoredCall(next(filter(None, map(piece.get, _ID_KEYS)), None), name, None)
+        else:
+            yield from calls_begun(list(piece.values()))
+    elif isinstance(piece, list):
+        for each in piece:
+            yield from calls_begun(each)
+
+
 def lists_its_calls(node: dict[str, Json]) -> bool:
     """LangChain lists a message's calls, and leaves the provider's form of them in other fields."""
+    if "content" not in node and "additional_kwargs" not in node:
+        return False
     listed = node.get("tool_calls") or node.get("invalid_tool_calls")
-    is_message = "content" in node or "additional_kwargs" in node
-    return is_message and isinstance(listed, list) and any(type(each) is dict for each in listed)
+    return isinstance(listed, list) and dict in map(type, listed)
 
 
 def call_in(node: dict[str, Json]) -> StoredCall | None:
@@ -81,9 +143,13 @@ def call_in(node: dict[str, Json]) -> StoredCall | None:
 
 def decoded(value: Json) -> Json:
     """What a string holds as JSON, or else the value itself."""
+    if type(value) is not str:
+        return value
     try:
-        return json.loads(value) if isinstance(value, str) else value
+        return _decode(value)
     except ValueError:
+        with suppress(ValueError):
+            return json.loads(value)  # slower, but it takes NaN and half a surrogate pair
         return value
 
 

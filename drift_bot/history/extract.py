@@ -1,217 +1,262 @@
-"""Finds the calls in a record, and gives each a key that is the same whenever it is re-sent."""
+"""Walks a record for its calls, and for signs of calls that cannot be read."""
 
-import json
 import re
-from collections import Counter
 from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
 from drift_bot.history import dialects, spans
+from drift_bot.history.classify import Classifier
 from drift_bot.history.context import METADATA_KEYS, Context, ContextPaths, ContextReader
 from drift_bot.history.dialects import StoredCall
-from drift_bot.history.mentions import ToolNames
+from drift_bot.history.doubts import Doubt, Evidence
+from drift_bot.history.model import Unreadable
+from drift_bot.history.sendings import CallKeys, Sending, canonical, has_unique_id
 
-# Providers' ids are long and unique. Some servers count "call_0" or "search:0" up in each chat.
-_UNIQUE_ID = re.compile(r"[^:]{16,}")
-# Log shippers and database exports keep a body as a string.
-_EMBEDDED = re.compile(r'[\[\s]*\{\s*"')
+# What is known of a place in a record, as bits. Each also holds for all that is below the place.
+_QUOTED = 1
+"""A call here may be an example or a copy, so it counts only if it has a provider's id."""
+_NOT_THE_MODELS = 2
+"""A prompt, a definition or a result, which may name a tool freely."""
+_PROSE = 4
+"""The model's own words, in which it may say which tool it used."""
+_RESULT = _QUOTED | _NOT_THE_MODELS
+_PLACES_BY_KEY = {
+    **dict.fromkeys((*METADATA_KEYS, "tools", "functions", "text"), _QUOTED),
+    **dict.fromkeys(dialects.PROMPT_KEYS, _NOT_THE_MODELS),
+    **dict.fromkeys((*dialects.RESULT_KEYS, "toolConfig"), _RESULT),
+}
+_PLACES_BY_SPEAKER = {
+    **dict.fromkeys(("assistant", "model", "ai"), _PROSE),
+    **dict.fromkeys(("user", "human", "system", "developer", "tool", "function"), _NOT_THE_MODELS),
+    **dict.fromkeys(("user-prompt", "system-prompt"), _NOT_THE_MODELS),
+}
+
+# Log shippers and database exports keep a body as a string, and proxies keep an event stream.
+_MAY_HOLD_JSON = ("{", "[", "event:", "data:")
+_EMBEDDED = re.compile(r'[\[\s]*(\{\s*)?"')
+_EVENT_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 _MENTIONS_A_CALL = re.compile(r'"(?:tool_use|toolUse|function_?[cC]all|tool-call|arg(?:ument)?s)"')
-_LISTS_OF_CALLS = ("tool_calls", "invalid_tool_calls")
 _PLANS = 1024
 _NO_CONTEXT = Context()
-_sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
-class Sending(msgspec.Struct, gc=False):
-    key: int
-    unsure: bool
-    """A new call with the same arguments could get that key too."""
-    call: StoredCall
-    context: Context
-
-
-class Doubt(NamedTuple):
-    """Why a record may hold a call that was not read."""
-
-    problem: str
-    trace: str | None = None
-    tool: str | None = None
-    """The doubt is settled if the model's call to this tool is found elsewhere in the trace."""
-
-
-class Extracted(msgspec.Struct):
+class Extracted(msgspec.Struct, gc=False):
     sendings: list[Sending] = []
     contexts: list[Context] = []
-    """All of them, since a day with no calls is data too."""
+    """Those in which a call would have shown, since a day with no calls is data too."""
+    spans: list[Context] = []
+    """A span may have been recorded without its content, so by itself it is no such data."""
     doubts: list[Doubt] = []
 
 
-class _ObjectPlan(msgspec.Struct, frozen=True):
+class _Plan(msgspec.Struct, frozen=True):
     """What is worth doing for an object, which its keys alone tell."""
 
     is_flattened: bool
     paths: ContextPaths | None
-    may_be_tool_span: bool
-    may_be_no_call: bool
+    speaker_key: str | None
+    may_be_special: bool
+    """It may be a call, or one of the things that look like one."""
     may_be_call: bool
-    may_list_calls: bool
-    has_tool_as_key: bool
-    children: tuple[str, ...]
+    may_be_span: bool
+    may_offer_tools: bool
+    tools_as_keys: tuple[str, ...]
+    children: tuple[tuple[str, int], ...]
+    """Each key, with what it tells of its place."""
 
 
 class Extractor:
-    def __init__(self, settings: History, tools: ToolNames) -> None:
+    def __init__(self, settings: History, classifier: Classifier) -> None:
         self._contexts = ContextReader(settings)
-        self._tools = tools
+        self._tools = classifier.names
         self._plan = lru_cache(_PLANS)(self._make_plan)
-        self._lone_calls: Counter[int | None] = Counter()
-        self._found = Extracted()
-        self._lookalikes: list[tuple[str, Json, str | None]] = []
-        # The list of turns that was met last, its opening's hash, and its calls with no id.
-        self._turns: list[Json] | None = None
-        self._opening: int | None = None
-        self._in_turns: dict[int, int] = {}
+        self._keys = CallKeys()
+        self._classifier = classifier
+        self._noted = _NO_CONTEXT
 
-    def extract(self, record: Json) -> Extracted:
+    def extract(self, record: Json | Unreadable) -> Extracted:
+        if isinstance(record, Unreadable):
+            return Extracted(doubts=[Doubt(record.problem)])
         found = self._found = Extracted()
-        self._turns, self._lookalikes = None, []
-        self._visit_value(record, _NO_CONTEXT)
-        for tool, arguments, trace in self._lookalikes:
-            if all(sending.call.arguments != arguments for sending in found.sendings):
-                found.doubts.append(_unknown_form(tool, trace))
-        if not found.sendings and not any(context.trace for context in found.contexts):
-            self._doubt_mentions(record, None)
+        self._keys.turns = None
+        self._evidence = Evidence(self._classifier, found.sendings, found.doubts)
+        try:
+            self._visit(record, _NO_CONTEXT, 0)
+            self._evidence.finish()
+        except RecursionError:
+            return Extracted(doubts=[Doubt("is nested too deeply")])
         return found
 
-    def _make_plan(self, keys: tuple[str, ...]) -> _ObjectPlan:
-        # Metadata speaks for the object that holds it, and is read with it.
-        skipped = dialects.NOT_CALLS_UNDER.union(METADATA_KEYS)
-        return _ObjectPlan(
+    def _make_plan(self, keys: tuple[str, ...]) -> _Plan:
+        speaker_key = dialects.speaker_key(keys)
+        may_be_call = not dialects.CALL_KEYS.isdisjoint(keys)
+        may_be_span = not spans.KIND_KEYS.isdisjoint(keys)
+        return _Plan(
             is_flattened=spans.is_flattened(keys),
             paths=self._contexts.paths(keys),
-            may_be_tool_span=not spans.KIND_KEYS.isdisjoint(keys),
-            may_be_no_call=not dialects.NOT_CALL_KEYS.isdisjoint(keys),
-            may_be_call=not dialects.CALL_KEYS.isdisjoint(keys),
-            may_list_calls="tool_calls" in keys,
-            has_tool_as_key=not self._tools.all.isdisjoint(keys),
-            children=tuple(key for key in keys if key not in skipped),
+            speaker_key=speaker_key,
+            may_be_special=may_be_call or may_be_span or not dialects.OTHER_KEYS.isdisjoint(keys),
+            may_be_call=may_be_call,
+            may_be_span=may_be_span,
+            may_offer_tools=any(map(dialects.OFFERED_TOOLS.fullmatch, keys)),
+            tools_as_keys=tuple(key for key in keys if key in self._tools.all),
+            children=tuple((key, _PLACES_BY_KEY.get(key, 0)) for key in keys if key != "role"),
         )
 
-    def _visit_value(self, value: Json, context: Context) -> None:
+    def _visit(self, value: Json, context: Context, place: int) -> None:
         if type(value) is dict:
-            self._visit_object(value, context)
+            self._visit_object(value, context, place)
         elif type(value) is list:
-            self._visit_list(value, context)
+            self._visit_list(value, context, place)
+        elif type(value) is str:
+            self._visit_string(value, context, place)
 
-    def _visit_object(self, node: dict[str, Json], context: Context, listed: bool = False) -> None:
+    def _visit_list(self, items: list[Json], context: Context, place: int) -> None:
+        first = items[0] if items and not place & _QUOTED else None
+        if type(first) is dict and ("role" in first or "parts" in first):
+            self._keys.start_turns(items)
+        for item in items:
+            if type(item) is dict:
+                self._visit_object(item, context, place, True)
+            else:
+                self._visit(item, context, place)
+
+    def _visit_string(self, text: str, context: Context, place: int) -> None:
+        if _EMBEDDED.match(text):
+            if (value := dialects.decoded(text)) is not text:
+                self._visit(value, context, place)
+                return
+            if not place & _QUOTED and _MENTIONS_A_CALL.search(text):
+                self._found.doubts.append(Doubt("holds calls in a string that is not whole JSON"))
+        elif text.startswith(_MAY_HOLD_JSON) and (events := _EVENT_DATA.findall(text)):
+            self._visit_list(list(map(dialects.decoded, events)), context, place)
+            return
+        if not place & _NOT_THE_MODELS:
+            (self._evidence.prose if place & _PROSE else self._evidence.texts).append(text)
+
+    def _visit_result(self, value: Json, context: Context) -> None:
+        """A tool that is itself an agent may return its calls. Most results name no tool."""
+        if self._tools.may_name_changed(str(value)):
+            self._visit(value, context, _RESULT)
+
+    def _visit_object(
+        self, node: dict[str, Json], context: Context, place: int, listed: bool = False
+    ) -> None:
         plan = self._plan(tuple(node))
         if plan.is_flattened:
             node = spans.unflattened(node)
             plan = self._plan(tuple(node))
+        outer, is_row = context, False
         if plan.paths:
-            context = self._contexts.within(context, node, plan.paths, listed)
-            self._found.contexts.append(context)
-        if plan.may_be_no_call and (dialects.is_not_a_call(node) or dialects.is_fragment(node)):
-            return
-        before = len(self._found.sendings)
-        if plan.may_be_tool_span and spans.kind_of(node) == "tool":
-            self._add_tool_run(node, context)
-        elif plan.may_be_call and (call := dialects.call_in(node)):
-            self._add(call, context)
-        elif plan.may_list_calls and dialects.lists_its_calls(node):
-            self._visit_list([node.get(key) for key in _LISTS_OF_CALLS], context)
+            context = self._contexts.within(outer, node, plan.paths, listed)
+        if plan.paths and not place & _QUOTED:
+            is_outermost = not place and outer.time is None and not outer.conversation
+            is_row = bool(plan.paths.trace) or (listed and is_outermost and not plan.speaker_key)
+            if context.trace:
+                self._found.spans.append(context)
+            elif is_outermost or context.time == outer.time:  # a deeper date may be a flight's
+                self._note(context)
+        if plan.speaker_key and (by := _PLACES_BY_SPEAKER.get(str(node[plan.speaker_key]))):
+            place |= by
+            if context is not self._noted:
+                self._note(context)
+        if is_row:  # one record may hold many spans or rows, so each is judged by itself
+            with self._evidence.apart(node, context.trace):
+                self._visit_special(node, plan, context, place)
+        elif plan.may_be_special:
+            self._visit_special(node, plan, context, place)
         else:
-            self._visit_children(node, plan, context)
-        # One record may hold many spans, so each is doubted by itself.
-        if plan.paths and plan.paths.trace and len(self._found.sendings) == before:
-            self._doubt_mentions(node, context.trace)
+            self._visit_children(node, plan, context, place)
 
-    def _visit_children(self, node: dict[str, Json], plan: _ObjectPlan, context: Context) -> None:
-        names_a_tool = plan.has_tool_as_key
-        for key in plan.children:
+    def _visit_special(
+        self, node: dict[str, Json], plan: _Plan, context: Context, place: int
+    ) -> None:
+        if dialects.is_result(node):
+            for child in filter(None, map(node.get, dialects.RESULT_CONTENT_KEYS)):
+                self._visit_result(child, context)
+        elif dialects.is_fragment(node):
+            self._evidence.add_fragment(node, context.trace)
+        elif plan.may_be_span and spans.kind_of(node) == "tool":
+            self._visit_tool_span(node, plan, context, place)
+        elif plan.may_be_call and (call := dialects.call_in(node)):
+            self._add(call, context, place)
+            if output := node.get("output") or node.get("result"):  # as the AI SDK keeps it
+                self._visit_result(output, context)
+        elif "tool_calls" in node and dialects.lists_its_calls(node):
+            self._visit(node["tool_calls"], context, place)
+            self._visit(node.get("invalid_tool_calls"), context, place)
+            # Calls that the provider ran itself are only in the content.
+            self._visit(node.get("content"), context, place | _QUOTED)
+        elif dialects.is_definition(node):
+            self._visit_children(node, plan, context, place | _NOT_THE_MODELS)
+        elif not dialects.is_schema(node):
+            self._visit_children(node, plan, context, place)
+
+    def _visit_children(
+        self, node: dict[str, Json], plan: _Plan, context: Context, place: int
+    ) -> None:
+        named, evidence = plan.tools_as_keys, self._evidence
+        for key, own_place in plan.children:
             child = node[key]
             kind = type(child)
-            if kind is dict:
-                self._visit_object(child, context)
+            if own_place == _RESULT:
+                self._visit_result(child, context)
+            elif kind is str:
+                if child in self._tools.all:
+                    named += (child,)
+                if child.startswith(_MAY_HOLD_JSON):
+                    self._visit_string(child, context, place | own_place)
+                elif not (place | own_place) & _NOT_THE_MODELS:
+                    (evidence.prose if place & _PROSE else evidence.texts).append(child)
             elif kind is list:
-                self._visit_list(child, context)
-            elif kind is str and child in self._tools.all:
-                names_a_tool = True
-            elif kind is str and child.startswith(("{", "[")) and key != "text":
-                self._visit_string(child, context)
-        if names_a_tool:
-            self._lookalikes += [
-                (*each, context.trace) for each in self._tools.beside_arguments(node)
-            ]
+                if not (plan.may_offer_tools and dialects.offers(key, child)):
+                    self._visit_list(child, context, place | own_place)
+            elif kind is dict and key == "delta":
+                self._evidence.add_fragment(child, context.trace)
+            elif kind is dict:
+                self._visit_object(child, context, place | own_place)
+        if named and place & _RESULT != _RESULT and not dialects.is_definition(node):
+            self._evidence.add_object(node, named, context.trace, not place & _NOT_THE_MODELS)
 
-    def _visit_string(self, text: str, context: Context) -> None:
-        if not _EMBEDDED.match(text):
-            return
-        value = dialects.decoded(text)
-        if value is text and _MENTIONS_A_CALL.search(text):
-            self._found.doubts.append(Doubt("holds calls in a string that is not whole JSON"))
-        self._visit_value(value, context)
-
-    def _visit_list(self, items: list[Json], context: Context) -> None:
-        if items and type(first := items[0]) is dict and ("role" in first or "parts" in first):
-            self._turns, self._opening, self._in_turns = items, None, {}
-        for item in items:
-            if type(item) is dict:
-                self._visit_object(item, context, listed=True)
-            elif type(item) is list:
-                self._visit_list(item, context)
-            elif type(item) is str:
-                self._visit_string(item, context)
-
-    def _add(self, call: StoredCall, context: Context) -> None:
-        self._found.sendings.append(Sending(*self._key(call, context.conversation), call, context))
-        if type(call.arguments) is str and (tool := self._tools.resolve(call.name)):
-            problem = f"holds a call to {tool} whose arguments are cut short, masked or not JSON"
-            self._found.doubts.append(Doubt(problem))
-
-    def _add_tool_run(self, node: dict[str, Json], context: Context) -> None:
+    def _visit_tool_span(
+        self, node: dict[str, Json], plan: _Plan, context: Context, place: int
+    ) -> None:
         call = spans.tool_run(node)
         tool = self._tools.resolve(call.name) if call else None
         # Some tracers record a wrapper in place of the arguments: {"args": [], "kwargs": {}}.
         if call and tool and (not call.arguments or self._tools.could_take(tool, call.arguments)):
-            self._turns = None
-            self._add(call, context)
+            self._keys.turns = None
+            self._add(call, context, place)
+        else:
+            if call and not tool:
+                self._evidence.add_unknown(call, context.trace)
+            self._visit_children(node | {"child_runs": None}, plan, context, place | _QUOTED)
         # A tool that is itself an agent holds that agent's runs.
-        self._visit_value(node.get("child_runs"), context)
+        self._visit(node.get("child_runs"), context, place)
 
-    def _doubt_mentions(self, value: Json, trace: str | None) -> None:
-        for tool in dict.fromkeys(self._tools.mentioned(value)):
-            self._found.doubts.append(_unknown_form(tool, trace))
+    def _note(self, context: Context) -> None:
+        self._found.contexts.append(context)
+        self._noted = context
 
-    def _key(self, call: StoredCall, conversation: str | None) -> tuple[int, bool]:
-        content = call.name, _canonical(call.arguments), call.ran
-        if call.id is not None and (id_ := str(call.id)):
-            if _UNIQUE_ID.fullmatch(id_):
-                return hash((id_, content)), False
-            return hash((conversation, id_, content)), conversation is None
-        if turns := self._turns:
-            # With no id, the nth call of a kind is the same in each of a conversation's requests.
-            if conversation is None and self._opening is None:
-                self._opening = hash(_canonical(turns[: 1 + (turns[0].get("role") == "system")]))
-            kind = hash((conversation or self._opening, content))
-            nth = self._in_turns[kind] = self._in_turns.get(kind, 0) + 1
-            return hash((kind, nth)), True
-        # Outside a list of turns nothing is re-sent, but a later request may hold this call.
-        lone = hash((conversation, content)) if conversation else None
-        self._lone_calls[lone] += 1
-        return hash((lone, self._lone_calls[lone])), False
-
-
-def _unknown_form(tool: str, trace: str | None) -> Doubt:
-    return Doubt(f"names {tool}, but not in any known form of a call", trace, tool)
-
-
-def _canonical(value: Json) -> bytes:
-    try:
-        return _sorted_json(value)
-    except UnicodeEncodeError:  # half of a surrogate pair, as truncated text has
-        return json.dumps(value, sort_keys=True).encode()
+    def _add(self, call: StoredCall, context: Context, place: int) -> None:
+        tool = self._tools.resolve(call.name)
+        if place & _QUOTED and not (tool and has_unique_id(call)):
+            self._evidence.add_quoted(call, context.trace, not place & _NOT_THE_MODELS)
+            return
+        if place & _QUOTED and self._evidence.has_recent_call(call.id):
+            return
+        arguments = canonical(call.arguments)
+        self._found.sendings.append(self._keys.sending(call, arguments, context))
+        if context is not self._noted:
+            self._note(context)
+        if tool is None:
+            self._evidence.add_unknown(call, context.trace)
+        elif type(call.arguments) is str:
+            problem = f"holds a call to {tool} whose arguments are cut short, masked or not JSON"
+            self._found.doubts.append(Doubt(problem))
+        # A tool such as `call_tool` or `run_code` makes the calls that its arguments spell out.
+        if self._tools.may_name_changed(arguments):
+            self._visit(call.arguments, context, _QUOTED | _PROSE)

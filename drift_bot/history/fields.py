@@ -1,7 +1,7 @@
 """Which fields of a tool are legacy: gone since the old schema, or deprecated in the new one."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -45,7 +45,10 @@ class ToolFields:
             self._fill(*waiting)
 
     def used_by(self, arguments: Json) -> dict[str, LegacyReason]:
-        return dict(_used(self._root, arguments, "")) if self.legacy else {}
+        found: dict[str, LegacyReason] = {}
+        if self.legacy:
+            _find_used(self._root, arguments, "", found)
+        return found
 
     def declares(self, name: str, side: Literal["old", "new"]) -> bool:
         schemas = self._old if side == "old" else self._new
@@ -81,22 +84,24 @@ class ToolFields:
         place.others = self._place(_others(old), _others(new), f"{prefix}*.")
 
 
-def _used(place: _Container | None, value: Json, prefix: str) -> Iterator[tuple[str, LegacyReason]]:
+def _find_used(
+    place: _Container | None, value: Json, prefix: str, found: dict[str, LegacyReason]
+) -> None:
     if place is None:
         return
     if type(value) is list:
         for item in value if place.items else ():
-            yield from _used(place.items, item, prefix)
+            _find_used(place.items, item, prefix, found)
     elif type(value) is dict:
         for key, member in value.items():
-            if why := place.legacy.get(key):
+            if key in place.legacy:
                 # Strict mode makes a model send null for a field that it does not use.
-                if member is not None or why == "removed":
-                    yield prefix + key, why
+                if member is not None or place.legacy[key] == "removed":
+                    found[prefix + key] = place.legacy[key]
             elif type(member) is dict or type(member) is list:
                 # An undeclared key is the caller's data, so it stays out of the name.
                 step = key if key in place.members else "*"
-                yield from _used(place.members.get(key, place.others), member, f"{prefix}{step}.")
+                _find_used(place.members.get(key, place.others), member, f"{prefix}{step}.", found)
 
 
 def carries(arguments: Json, name: str) -> bool:

@@ -7,6 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -21,6 +22,8 @@ from drift_bot.history.model import Unreadable
 
 RECORD_CHARS = limits.JSON_FILE_BYTES
 _CHUNK_CHARS = 1 << 15
+_LINE_CHARS = 1 << 18
+"""A chunk is made up to a whole line, if that takes no more than this."""
 _INDENT_CHARS = 256
 _BAD_RECORDS_TRIED = 1000
 
@@ -89,31 +92,31 @@ class _Scanner:
         if in_array:
             self._move(self._at + 1)
         while self._skip_gap():
-            line = self._line
             if in_array and self._text[self._at] == "]":
                 in_array = False
                 self._move(self._at + 1)
-                continue
-            record = self._record()
-            if isinstance(record, Unreadable):
-                self._skip_record(record, in_array)
-            yield line, record
-            if not in_array:
-                yield from self._plain_lines()
+            elif not in_array and (lines := self._plain_lines()):
+                yield from lines
+            else:
+                line, record = self._line, self._record()
+                if isinstance(record, Unreadable):
+                    self._skip_record(record, in_array)
+                yield line, record
         if in_array:
             yield self._line, Unreadable("ends before the array does")
 
-    def _plain_lines(self) -> Iterator[tuple[int, Json]]:
+    def _plain_lines(self) -> list[tuple[int, Json]]:
         """The quick way through lines that each hold one object. Anything else ends it."""
-        text = self._text
-        while text.startswith("\n{", self._at) and (end := text.find("\n", self._at + 1)) > 0:
-            try:
-                record = _decode_line(text[self._at : end])
-            except (ValueError, RecursionError):
-                return
-            self._at = end
-            self._line += 1
-            yield self._line, record
+        if not self._text.startswith('\n{"', self._at - 1):
+            return []
+        *lines, _ = self._text[self._at : self._at + _CHUNK_CHARS + _LINE_CHARS].split("\n")
+        found: list[Json] = []
+        with suppress(ValueError, RecursionError):
+            found += map(_decode_line, lines)
+        first = self._line
+        self._at += sum(map(len, lines[: len(found)])) + len(found)
+        self._line += len(found)
+        return list(enumerate(found, first))
 
     def _opens_array(self) -> bool:
         """The file is one array of records, and not lines that each hold an array."""
@@ -191,6 +194,7 @@ class _Scanner:
         """Double what is held, so that a long record is parsed only a few times over."""
         held = len(self._text) - self._at
         more = self._file.read(max(_CHUNK_CHARS, min(held, RECORD_CHARS + 1 - held)))
+        more += self._file.readline(_LINE_CHARS)
         dropped = max(0, self._at - _INDENT_CHARS)
         self._text, self._at = self._text[dropped:] + more, self._at - dropped
         return bool(more)

@@ -1,5 +1,6 @@
 """The spans of OpenTelemetry and OpenInference, and the like rows of Langfuse and LangSmith."""
 
+import re
 from collections.abc import Collection
 from typing import Literal
 
@@ -35,6 +36,7 @@ _TOOL_RUN_PATHS = (
     (("name",), ("input",)),
 )
 """Where each library keeps the name and the arguments."""
+_ENDED_IN_A_CALL = re.compile(r"(finish|stop)_?[rR]easons?\W+tool[_-](call|use)")
 
 
 def is_flattened(keys: Collection[str]) -> bool:
@@ -73,14 +75,19 @@ def kind_of(node: dict[str, Json]) -> SpanKind | None:
     return _KINDS.get(stated.lower(), "other") if isinstance(stated, str) else None
 
 
+def ended_in_a_call(node: dict[str, Json]) -> bool:
+    """A model's span says why the reply ended, even when its content is not recorded."""
+    return bool(_ENDED_IN_A_CALL.search(str(node)))
+
+
 def tool_run(node: dict[str, Json]) -> StoredCall | None:
     """The call that a tool's own span ran, if it recorded the arguments."""
     for name_path, arguments_path in _TOOL_RUN_PATHS:
         name, arguments = value_at(node, *name_path), decoded(value_at(node, *arguments_path))
         if isinstance(name, str) and isinstance(arguments, dict):
-            return StoredCall(
-                value_at(node, "gen_ai", "tool", "call", "id"), name, arguments, ran=True
-            )
+            # Some tracers fill in the handler's defaults, and it may still take a removed field.
+            given = {key: value for key, value in arguments.items() if value is not None}
+            return StoredCall(value_at(node, "gen_ai", "tool", "call", "id"), name, given, ran=True)
     return None
 
 

@@ -4,31 +4,35 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from operator import itemgetter
 from typing import NamedTuple
 
 from drift_bot.core.errors import Undetermined
 from drift_bot.history.classify import CallOutcome
 from drift_bot.history.context import Context
 from drift_bot.history.dialects import StoredCall
-from drift_bot.history.extract import Extracted, Sending
+from drift_bot.history.doubts import trace_key
+from drift_bot.history.extract import Extracted
 from drift_bot.history.model import Origin
+from drift_bot.history.sendings import Sending
 
-_BATCH = 1000
-"""Records between writes."""
-_REMEMBERED = 100_000
+_HELD = 10_000
+"""Rows between writes."""
+_RERUNS: tuple[Origin, ...] = ("retry", "replay")
 
 # A live call is one row, dated by its first sending. A retry or a replay runs the call again, so
 # there each day has a row: `repeat` is 0 for live rows and the day for the others.
-# `traced` has a hash of each trace with each tool that the model called in it. A tool's own span,
-# or a doubt, whose `unless` is among them tells of a call that is already counted.
+# `traced` has each `trace_key` that a call fits. A tool's own span, or a doubt, whose `unless` is
+# among them or among the hashed ids tells of a call that is already counted.
 _SCHEMA = """
 CREATE TABLE uses (
-    key INT, source TEXT, repeat INT, day INT, conversation INT, outcome INT, unless INT,
+    key INT, source TEXT, repeat INT, day INT, conversation INT, outcome INT, id INT,
     PRIMARY KEY (key, source, repeat)
 ) WITHOUT ROWID;
 CREATE TABLE conversations (conversation INTEGER PRIMARY KEY, started INT);
 CREATE TABLE traces (trace INTEGER PRIMARY KEY, conversation INT);
 CREATE TABLE traced (call INTEGER PRIMARY KEY);
+CREATE TABLE tool_runs (key INT, unless INT);
 CREATE TABLE doubts (record INT, file INT, line INT, problem BLOB, unless INT);
 """
 _ADD_USE = """
@@ -43,12 +47,13 @@ ON CONFLICT (conversation) DO UPDATE SET started = min(started, excluded.started
 """
 _ADD_TRACE = "INSERT OR IGNORE INTO traces VALUES (?, ?)"
 _ADD_TRACED = "INSERT OR IGNORE INTO traced VALUES (?)"
+_ADD_TOOL_RUN = "INSERT INTO tool_runs VALUES (?, ?)"
 _ADD_DOUBT = "INSERT INTO doubts VALUES (?, ?, ?, ?, ?)"
-_JOIN_TRACES = """
-UPDATE uses SET conversation = (SELECT conversation FROM traces WHERE trace = uses.conversation)
-WHERE conversation IN (SELECT trace FROM traces);
-DELETE FROM uses WHERE unless IN traced;
-DELETE FROM doubts WHERE unless IN traced;
+_SETTLE = """
+DELETE FROM uses WHERE key IN (SELECT key FROM tool_runs WHERE unless IN traced);
+DELETE FROM doubts WHERE unless IN traced OR unless IN (SELECT id FROM uses);
+INSERT OR REPLACE INTO conversations
+SELECT trace, started FROM traces JOIN conversations USING (conversation);
 """
 _COUNT_CALLS = "SELECT outcome, count(*) FROM (SELECT outcome FROM uses GROUP BY key) GROUP BY 1"
 _COUNT_USES = """
@@ -99,66 +104,84 @@ class CallStore:
         """The same, for calls of which a re-sending cannot be told from a new call."""
         self._classify = classify
         self._ids: dict[CallOutcome, int] = {}
-        self._recent: dict[int, tuple[CallOutcome, object]] = {}
+        self._recent: dict[int, CallOutcome] = {}
         self._records = 0
-        statements = _ADD_USE, _ADD_CONVERSATION, _ADD_TRACE, _ADD_TRACED, _ADD_DOUBT
-        self._rows: dict[str, list[tuple[object, ...]]] = {each: [] for each in statements}
+        self._started: dict[int, int] = {}
+        self._uses: dict[tuple[object, ...], None] = {}
         self._database = database
         database.executescript(_SCHEMA)
 
-    def add(self, found: Extracted, file: int, line: int) -> None:
-        self._records += 1
-        for context in found.contexts:
-            self._add_context(context)
-        for sending in found.sendings:
-            self._add_call(sending)
-        for doubt in found.doubts:
-            unless = hash((doubt.trace, doubt.tool)) if doubt.trace else None
-            problem = doubt.problem.encode(errors="backslashreplace")
-            self._rows[_ADD_DOUBT].append((self._records, file, line, problem, unless))
-        if self._records % _BATCH == 0:
+    def add(self, records: list[tuple[int, int, Extracted]]) -> None:
+        """Each after its file's index and its line."""
+        for _, _, found in records:
+            for sending in found.sendings:
+                if sending.key not in self._recent:
+                    self._recent[sending.key] = self._classify(sending.call)
+        for file, line, found in records:
+            self._add_record(file, line, found)
+        if len(self._uses) + len(self._started) >= _HELD:
             self._flush()
 
-    def _add_context(self, context: Context) -> None:
-        if day := context.day:
-            self.days_with_data.add((context.source or "live", day))
-        if context.conversation and (first := context.started or day):
-            self._rows[_ADD_CONVERSATION].append((hash(context.conversation), first))
-        if context.conversation and context.trace:
-            self._rows[_ADD_TRACE].append((hash(context.trace), hash(context.conversation)))
+    def _add_record(self, file: int, line: int, found: Extracted) -> None:
+        self._records += 1
+        wrapped: Origin = "live"
+        for context in reversed(found.contexts):  # a wrapper takes the source of what it holds
+            if context.day:
+                self.days_with_data.add((context.source or wrapped, context.day))
+            if context.source in _RERUNS:
+                wrapped = context.source
+        for context in found.contexts + found.spans:
+            if context.conversation:
+                self._add_conversation(hash(context.conversation), context)
+        for sending in found.sendings:
+            self._add_call(sending)
+        for problem, unless in found.doubts:
+            encoded = problem.encode(errors="backslashreplace")
+            self._database.execute(_ADD_DOUBT, (self._records, file, line, encoded, unless))
+
+    def _add_conversation(self, key: int, context: Context) -> None:
+        first = context.started or context.day
+        if first and first <= self._started.get(key, first):
+            self._started[key] = first
+        if context.trace:
+            self._database.execute(_ADD_TRACE, (hash(context.trace), key))
 
     def _add_call(self, sending: Sending) -> None:
-        key, call, context = sending.key, sending.call, sending.context
-        day, source = context.day, context.source or "live"
-        occasion = day, source, context.conversation, context.trace, call.ran
-        outcome, last_occasion = self._recent.get(key) or (self._classify(call), None)
+        key, context = sending.key, sending.context
+        day, source, trace = context.day, context.source or "live", context.trace
+        outcome = self._recent[key]
         self.sendings += 1
-        if occasion == last_occasion:
-            return
-        if len(self._recent) >= _REMEMBERED:
-            self._recent.clear()
-        self._recent[key] = outcome, occasion
         if day and outcome.is_old:
             self.old_last_sent = max(self.old_last_sent, day)
-            self.old_last_unsure = max(self.old_last_unsure, day if sending.unsure else 0)
-        in_trace = hash((context.trace, outcome.tool)) if context.trace else None
-        if in_trace and not call.ran:
-            self._rows[_ADD_TRACED].append((in_trace,))
-        repeat = (day or 0) if source in ("retry", "replay") else 0
+            if sending.unsure:
+                self.old_last_unsure = max(self.old_last_unsure, day)
+        if trace:
+            self._add_to_trace(trace, outcome, sending)
+        repeat = (day or 0) if source in _RERUNS else 0
         number = self._ids.setdefault(outcome, len(self._ids))
-        unless = in_trace if call.ran else None
-        row = key, source, repeat, day, conversation_key(context), number, unless
-        self._rows[_ADD_USE].append(row)
+        conversation = conversation_key(context)
+        self._uses[key, source, repeat, day, conversation, number, hash(sending.unique_id)] = None
+
+    def _add_to_trace(self, trace: str, outcome: CallOutcome, sending: Sending) -> None:
+        own = trace_key(trace, outcome.tool, outcome.is_old)
+        keys = [trace_key(trace)]
+        if sending.call.ran:
+            self._database.execute(_ADD_TOOL_RUN, (sending.key, own))
+        else:
+            keys += [trace_key(trace, outcome.tool), own]
+        self._database.executemany(_ADD_TRACED, [(key,) for key in keys])
 
     def _flush(self) -> None:
-        for statement, rows in self._rows.items():
-            self._database.executemany(statement, dict.fromkeys(rows))
-            rows.clear()
+        self._database.executemany(
+            _ADD_USE, sorted(self._uses, key=itemgetter(0))
+        )  # in the index's order
+        self._database.executemany(_ADD_CONVERSATION, self._started.items())
+        self._uses, self._started, self._recent = {}, {}, {}
 
     def finish(self) -> None:
         """After the last record, since a trace's spans come in any order."""
         self._flush()
-        self._database.executescript(_JOIN_TRACES)
+        self._database.executescript(_SETTLE)
 
     def outcomes(self) -> Counter[CallOutcome]:
         """How many distinct calls had each."""

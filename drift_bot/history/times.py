@@ -26,7 +26,8 @@ def to_seconds(value: Json) -> float | None:
     """None for what is not clearly a time of this century, such as "03/04/2026"."""
     text = str(value).strip()
     try:
-        seconds = _unix_seconds(text) if _UNIX.fullmatch(text) else _written_seconds(text)
+        is_unix = ":" not in text and _UNIX.fullmatch(text)
+        seconds = _unix_seconds(text) if is_unix else _written_seconds(text)
     except (ValueError, ArithmeticError):
         return None
     return seconds if _EARLIEST <= seconds < _LATEST else None

@@ -1,9 +1,9 @@
 """The `[traffic]` table that logs show. What they cannot show is left out."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from drift_bot.core.config.cost import History
 from drift_bot.core.errors import InputError
@@ -51,33 +51,29 @@ SELECT evidence, conversation, time, iif(conversation, earlier, NULL), 0, NULL, 
 _COUNT = "SELECT evidence, count(*) FROM requests GROUP BY evidence"
 _TOTALS = """
 SELECT count(time), max(time) - min(time), count(DISTINCT conversation), avg(first_token)
-FROM requests WHERE evidence = ?
+FROM requests
 """
-_IN_ORDER = """
-SELECT conversation, time, size, prefix FROM requests
-WHERE evidence = ? AND conversation IS NOT NULL ORDER BY conversation, time, serial
+# A turn is a request with the next one of its conversation. A deploy costs a miss only in a pause
+# that the cache outlasts, so that pause is the weight of the request's size.
+_TURNS = """
+SELECT total(open_for), sum(pause > :lifetime AND pause <= :long_lifetime),
+    coalesce(total(size * open_for) / total(iif(size IS NULL, 0, open_for)), avg(size)),
+    avg(iif(next_size > size, next_size - size, NULL))  -- else summarised, or another agent's
+FROM (
+    SELECT *, iif(pause <= :lifetime, pause, 0) AS open_for FROM (
+        SELECT size, lead(size) OVER turns AS next_size, lead(1) OVER turns AS has_next,
+            coalesce(lead(time) OVER turns - time, 0) AS pause
+        FROM requests WINDOW turns AS (PARTITION BY conversation ORDER BY time, serial)
+    ) WHERE has_next
+)
 """
-
-
-class _TimedRequest(NamedTuple):
-    conversation: int
-    time: float | None
-    size: int | None
-    prefix: int | None
-
-
-class _Mean:
-    def __init__(self) -> None:
-        self._total = 0.0
-        self.weight = 0.0
-
-    def add(self, value: float, weight: float = 1) -> None:
-        self._total += value * weight
-        self.weight += weight
-
-    @property
-    def value(self) -> float | None:
-        return self._total / self.weight if self.weight else None
+_STATED_PREFIX = "SELECT avg(prefix) FROM requests"
+_OPENINGS = """
+SELECT size FROM (
+    SELECT size, row_number() OVER (PARTITION BY conversation ORDER BY time, serial) AS number
+    FROM requests
+) WHERE number = 1 AND size ORDER BY size
+"""
 
 
 def measure_traffic(
@@ -98,25 +94,27 @@ def measure_traffic(
             )
         enough = _ENOUGH_COVERAGE * max(counts.values())
         evidence = next(each for each in get_args(TrafficEvidence) if counts.get(each, 0) >= enough)
-        dated, seconds, conversations, first_token = database.execute(
-            _TOTALS, [evidence]
-        ).fetchone()
-        turns = _Conversations(lifetime_seconds)
-        turns.read(map(_TimedRequest._make, database.execute(_IN_ORDER, [evidence])))
+        database.execute("DELETE FROM requests WHERE evidence != ?", [evidence])
+        dated, seconds, conversations, first_token = database.execute(_TOTALS).fetchone()
+        database.execute("DELETE FROM requests WHERE conversation IS NULL")
+        limits = {"lifetime": lifetime_seconds, "long_lifetime": _LONG_LIFETIME_SECONDS}
+        open_seconds, long_pauses, cached, growth = database.execute(_TURNS, limits).fetchone()
+        prefix = _prefix_size(database)
+    history = None if cached is None else max(0, cached - (prefix or 0))
     per_token = 1 if evidence == "usage" else bytes_per_token
     seconds = seconds or 0
     has_rates = seconds >= _SHORTEST_LOG_SECONDS
-    has_pauses = has_rates and turns.open_seconds > 0
+    has_pauses = has_rates and open_seconds > 0
     has_long_pauses = has_pauses and lifetime_seconds < _LONG_LIFETIME_SECONDS < seconds
     figures = {
         "requests-per-minute": _rounded(60 * (dated - 1) / seconds) if has_rates else None,
         "seconds-to-first-token": first_token and _rounded(first_token),
         # Stored messages hold neither the tools nor, as a rule, the system prompt.
-        "prefix-tokens": _tokens(turns.prefix, per_token) if evidence != "messages" else None,
-        "open-conversations": round(turns.open_seconds / seconds) if has_pauses else None,
-        "history-tokens": _tokens(turns.history, per_token),
-        "tokens-per-turn": _tokens(turns.growth.value, per_token),
-        "pause-share": _rounded(turns.long_pauses / dated) if has_long_pauses else None,
+        "prefix-tokens": _tokens(prefix, per_token) if evidence != "messages" else None,
+        "open-conversations": round(open_seconds / seconds) if has_pauses else None,
+        "history-tokens": _tokens(history, per_token),
+        "tokens-per-turn": _tokens(growth, per_token),
+        "pause-share": _rounded(long_pauses / dated) if has_long_pauses else None,
     }
     return MeasuredTraffic(
         format=1,
@@ -132,54 +130,11 @@ def measure_traffic(
     )
 
 
-class _Conversations:
-    """What consecutive requests of a conversation show."""
-
-    def __init__(self, lifetime_seconds: int) -> None:
-        self._lifetime = lifetime_seconds
-        self._openings: list[int] = []
-        self._stated_prefix = _Mean()
-        self._while_open, self._at_each_turn = _Mean(), _Mean()
-        self.growth = _Mean()
-        self.open_seconds = 0.0
-        """The sum of the pauses that the cache outlasts, in which a deploy would cost a miss."""
-        self.long_pauses = 0
-
-    def read(self, requests: Iterable[_TimedRequest]) -> None:
-        earlier = None
-        for request in requests:
-            if request.prefix is not None:
-                self._stated_prefix.add(request.prefix)
-            if earlier and earlier.conversation == request.conversation:
-                self._add_turn(earlier, request)
-            elif request.size:
-                self._openings.append(request.size)
-            earlier = request
-
-    def _add_turn(self, earlier: _TimedRequest, later: _TimedRequest) -> None:
-        pause = later.time - earlier.time if earlier.time and later.time else 0
-        open_for = pause if pause <= self._lifetime else 0
-        self.open_seconds += open_for
-        self.long_pauses += self._lifetime < pause <= _LONG_LIFETIME_SECONDS
-        if earlier.size is not None:
-            self._at_each_turn.add(earlier.size)
-            self._while_open.add(earlier.size, open_for)
-            # One that shrinks was summarised, or is another agent's.
-            if later.size is not None and later.size > earlier.size:
-                self.growth.add(later.size - earlier.size)
-
-    @property
-    def prefix(self) -> float | None:
-        """Where only totals are known, the size of a small first request stands for it."""
-        if self._stated_prefix.weight or not self._openings:
-            return self._stated_prefix.value
-        return sorted(self._openings)[int(_PREFIX_QUANTILE * len(self._openings))]
-
-    @property
-    def history(self) -> float | None:
-        """What a conversation has cached at a random moment, beyond the prefix."""
-        cached = self._while_open.value or self._at_each_turn.value
-        return None if cached is None else max(0, cached - (self.prefix or 0))
+def _prefix_size(database: sqlite3.Connection) -> float | None:
+    """Where only totals are known, the size of a small first request stands for it."""
+    stated: float | None = database.execute(_STATED_PREFIX).fetchone()[0]
+    openings = [size for [size] in database.execute(_OPENINGS)] if stated is None else []
+    return openings[int(_PREFIX_QUANTILE * len(openings))] if openings else stated
 
 
 def _store_requests(

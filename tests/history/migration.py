@@ -30,6 +30,7 @@ session-days = 14
 retry-days = 7
 transcript-days = 30
 """
+LIVE_ONLY = CONFIG + "[history.sources]\nretry = []\nreplay = []\n"
 
 
 def anthropic(calls):
@@ -163,6 +164,17 @@ class Migration:
 
 def date(day):
     return START + datetime.timedelta(days=day)
+
+
+def records(**sources):
+    """A character a day for each source: L a legacy call, 0 a valid call, a blank no record."""
+    return [
+        {"time": str(date(day)), "source": source}
+        | anthropic([(f"toolu_{source}{day:016}", "search_logs", arguments_for(kind, day))])
+        for source, marks in sources.items()
+        for day, mark in enumerate(marks)
+        if (kind := {"L": "legacy", "0": "valid"}.get(mark))
+    ]
 
 
 def lines(records):

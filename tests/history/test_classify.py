@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from drift_bot.block.parse import parse_block
@@ -38,6 +40,20 @@ def record(arguments, name="search_logs"):
 def test_kinds(arguments, kind, rejection):
     found = outcome(arguments)
     assert (found.kind, found.rejection) == (kind, rejection)
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_an_outcome_does_not_depend_on_the_calls_before_it(closed):
+    rng = random.Random(0)
+    old = tools(required=["a"], a={"type": "integer"}, b={"minimum": 1}, days_back={})
+    new = tools(closed=closed, a={"maximum": 1}, b={"type": "boolean"}, since={"deprecated": True})
+    values = [None, True, 0, 1, 1.0, 2, "1", [1]]
+    remembering = classifier(old, new)
+    for _ in range(300):
+        keys = rng.sample(["a", "b", "days_back", "since"], rng.randrange(3))
+        arguments = {key: rng.choice(values) for key in keys}
+        found = remembering.outcome(StoredCall(None, "search_logs", arguments))
+        assert found == outcome(arguments, old, new), arguments
 
 
 @pytest.mark.parametrize("mark", [{"deprecated": True}, {"description": "[DEPRECATED] Use since"}])

@@ -6,8 +6,7 @@ import pytest
 
 from drift_bot.core.errors import InputError
 from drift_bot.report.history import view
-from tests.history.migration import NEW, SECRET, chat, lines, tools
-from tests.history.test_outlook import LIVE_ONLY, records
+from tests.history.migration import LIVE_ONLY, NEW, SECRET, chat, lines, records, tools
 
 NAME = "search_logs"
 OLD_CALL = {"query": SECRET, "days_back": 3}
@@ -27,6 +26,7 @@ def says(role, text):
         {"tools": [{"name": NAME, "input": OLD_CALL}]},
         {"name": NAME, "parameters": OLD_CALL},
         {"step": {NAME: OLD_CALL}},
+        {"tool": f"ops_{NAME}", "params": OLD_CALL},
         {"tools_called": [f"mcp__logs__{NAME}"]},
         {"message": f"calling {NAME} with days_back=3"},
         {"body": repr({"name": NAME, "args": OLD_CALL})},
@@ -77,6 +77,57 @@ def test_what_may_be_a_call_blocks_and_is_located(run, record):
 )
 def test_what_names_a_tool_for_another_reason_does_not(run, record):
     assert run([*QUIET, record], toml=LIVE_ONLY).retirement.safe
+
+
+OLD_USE = VALID_CALL | {"id": "b", "input": OLD_CALL}
+STARTED = {"type": "content_block_start", "content_block": OLD_USE | {"input": {}}}
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"metadata": {"calls": [{"name": NAME, "args": OLD_CALL}]}},
+        {"tools": [{"name": NAME, "input": OLD_CALL}]},
+        {"text": json.dumps(OLD_USE)},
+        {"debug": repr(OLD_USE)},
+        {"reply": says("assistant", f'<invoke name="{NAME}"><parameter name="days_back">3')},
+        {"events": [STARTED]},
+        {"events": f"event: content_block_start\ndata: {json.dumps(STARTED)}\n\n"},
+        {"chunk": {"delta": {"tool_calls": [{"id": "b", "function": {"name": NAME}}]}}},
+        {"result": {"functionResponse": {"name": "helper", "response": OLD_USE}}},
+        {"call": OLD_USE | {"name": f"logs-{NAME}"}},
+        {"call": OLD_USE | {"name": "call_tool", "input": {"name": NAME, "arguments": OLD_CALL}}},
+        {"call": OLD_USE | {"name": "run_code", "input": {"code": f"{NAME}('q', days_back=3)"}}},
+    ],
+)
+def test_a_call_that_was_read_does_not_hide_an_old_one_that_was_not(run, more):
+    found = run([*QUIET, {"content": [VALID_CALL]} | more], toml=LIVE_ONLY)
+    assert not found.retirement.safe
+    assert [bad.line for bad in found.first_bad_records] == [len(QUIET) + 1]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"reply": says("assistant", f'I ran {NAME}(query="q").')},
+        {"system": f"Never call {NAME}(days_back=3)."},
+        {"call": VALID_CALL | {"name": f"logs-{NAME}"}},
+        {"events": [STARTED | {"content_block": VALID_CALL | {"input": {}}}]},
+    ],
+)
+def test_what_shows_no_old_call_beside_one_that_was_read_is_harmless(run, more):
+    assert run([*QUIET, {"content": [VALID_CALL]} | more], toml=LIVE_ONLY).retirement.safe
+
+
+def test_a_piece_of_a_stream_is_settled_by_the_whole_call_in_any_record(run):
+    whole = QUIET[-1]["messages"][1]["content"][0]
+    piece = STARTED | {"content_block": whole | {"input": {}}}
+    assert run([piece, *QUIET], toml=LIVE_ONLY).retirement.safe
+
+
+def test_each_row_of_an_export_in_one_record_is_doubted_by_itself(run):
+    row = {"time": QUIET[-1]["time"], "message": f"calling {NAME}"}
+    assert not run([{"data": [*QUIET, row]}], toml=LIVE_ONLY).retirement.safe
 
 
 def test_a_tool_named_after_a_common_word_is_not_seen_in_prose(run):

@@ -1,5 +1,3 @@
-"""A source is written as a character a day: L a legacy call, 0 a valid call, a blank no record."""
-
 import math
 import random
 
@@ -7,19 +5,16 @@ import pytest
 
 from drift_bot.history import trend
 from drift_bot.history.trend import Share
-from tests.history.migration import CONFIG, anthropic, arguments_for, chat, date, gemini, tools
-
-LIVE_ONLY = CONFIG + "[history.sources]\nretry = []\nreplay = []\n"
-
-
-def records(**sources):
-    return [
-        {"time": str(date(day)), "source": source}
-        | anthropic([(f"toolu_{source}{day:016}", "search_logs", arguments_for(kind, day))])
-        for source, marks in sources.items()
-        for day, mark in enumerate(marks)
-        if (kind := {"L": "legacy", "0": "valid"}.get(mark))
-    ]
+from tests.history.migration import (
+    LIVE_ONLY,
+    anthropic,
+    arguments_for,
+    chat,
+    date,
+    gemini,
+    records,
+    tools,
+)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +76,13 @@ def test_a_replay_of_a_counted_call_is_use_and_a_resend_is_a_note(run):
 
 
 @pytest.mark.parametrize(
-    ("dialect", "id_"), [(gemini, None), (chat, "call_0"), (chat, "functions.search_logs:0")]
+    ("dialect", "id_"),
+    [
+        (gemini, None),
+        (chat, "call_0"),
+        (chat, "functions.search_logs:0"),
+        (chat, "call_search_logs_0"),
+    ],
 )
 def test_a_daily_job_that_repeats_one_call_is_not_taken_for_a_resend(run, dialect, id_):
     request = dialect([(id_, "search_logs", arguments_for("legacy", 0))])
@@ -99,6 +100,26 @@ def test_a_value_that_only_the_old_tools_take_is_the_old_shape_too(run, last, sa
     log = [{"time": str(date(d)), "name": "search_logs", "args": a} for d, a in enumerate(sent)]
     found = run(log, old=old, new=new, toml="[history.sources]\nretry = []\nreplay = []")
     assert found.retirement.safe is safe
+
+
+@pytest.mark.parametrize("id_", [None, "call_0"])
+def test_a_log_of_replies_alone_is_not_taken_for_resends(run, id_):
+    call = {"type": "tool_use", "id": id_, "name": "search_logs", "input": {"days_back": 1}}
+    log = [{"time": str(date(day)), "session_id": "s", "reply": call} for day in range(9)]
+    assert not run(log, toml=LIVE_ONLY).retirement.safe
+
+
+def test_dates_in_a_conversations_own_data_are_not_quiet_days(run):
+    [old] = records(live="L")
+    forecast = [{"date": str(date(day)), "high": 20} for day in range(1, 9)]
+    found = run([old | {"state": {"forecast": forecast}}], toml=LIVE_ONLY)
+    assert (found.retirement.safe, len(found.days)) == (False, 1)
+
+
+def test_a_replay_that_names_its_source_inside_is_no_live_data(run):
+    replays = [{"time": each.pop("time"), "request": each} for each in records(replay="0" * 8)]
+    found = run(records(live="L", retry="0" * 8) + replays)
+    assert not found.retirement.safe
 
 
 def test_another_agents_transcripts_show_nothing(run):

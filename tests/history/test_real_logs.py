@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,10 @@ from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.report.history import traffic
+from tests.history.migration import LIVE_ONLY, records
 
-LOGS = Path(__file__).parent / "data" / "logs"
+DATA = Path(__file__).parent / "data"
+LOGS = DATA / "logs"
 NAMES = sorted(path.name for path in LOGS.iterdir())
 WITHOUT_USAGE = {"ai-sdk-ui.jsonl": 3, "openai-agents.sqlite": 6}
 
@@ -38,6 +41,38 @@ def test_each_request_is_counted_once(name):
     if name not in WITHOUT_USAGE:
         assert (found.traffic["prefix-tokens"], found.traffic["tokens-per-turn"]) == (1000, 200)
     assert "requests-per-minute" in found.left_out  # they were all sent within seconds
+
+
+def test_a_sub_agents_calls_are_found_in_its_result(run):
+    found = run((DATA / "ai-sdk-subagent.jsonl").read_bytes())
+    assert (found.legacy, found.valid, found.bad_records) == (1, 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"),
+    [
+        ("encrypted-session.sqlite", "EncryptedSession"),
+        ("prefixed-toolset.jsonl", "under a longer name"),
+        ("streamed-chunks.jsonl", "part of a streamed call"),
+        ("without-content.jsonl", "the call was not recorded"),
+    ],
+)
+def test_a_log_that_hides_its_old_call_blocks_beside_a_quiet_one(run, name, problem):
+    found = run(records(live="L0000000"), (DATA / "obscure" / name).read_bytes(), toml=LIVE_ONLY)
+    assert not found.retirement.safe
+    assert problem in found.first_bad_records[0].problem
+
+
+def test_spans_without_content_do_not_make_a_quiet_day(run):
+    found = run(records(live="L"), (DATA / "obscure" / "without-content.jsonl").read_bytes())
+    assert len(found.days) == 1
+
+
+@pytest.mark.parametrize(("days_back", "legacy"), [(3, 2), (None, 1)])
+def test_an_old_tool_run_counts_although_its_trace_has_a_valid_call(run, days_back, legacy):
+    runs = rows("langsmith.jsonl")
+    last = [row for row in runs if row["run_type"] == "tool"][-1]
+    assert run([*runs, last | {"inputs": {"query": "q", "days_back": days_back}}]).legacy == legacy
 
 
 def test_a_tools_own_spans_count_where_the_models_are_missing(run):
@@ -91,7 +126,21 @@ def test_a_store_that_its_agent_has_open_is_read_with_its_write_ahead_log(tmp_pa
     path = shutil.copy(LOGS / "openai-agents.sqlite", tmp_path / "my chats?.db")
     with closing(sqlite3.connect(path)) as agent:
         agent.executescript("PRAGMA journal_mode = WAL; DELETE FROM agent_messages WHERE id > 4")
-        assert traffic([path], Config(), Progress()).conversations == 1
+        files = sorted(tmp_path.iterdir())  # as `chats.db*` gives them
+        assert len(files) == 3
+        assert traffic(files, Config(), Progress()).conversations == 1
+
+
+def test_a_call_in_a_run_that_was_resumed_has_the_day_on_which_it_went_on(run, tmp_path):
+    path = shutil.copy(LOGS / "langgraph-0.2.sqlite", tmp_path / "resumed")
+    with closing(sqlite3.connect(path)) as database, database:
+        stored = database.execute("SELECT rowid, checkpoint FROM checkpoints").fetchall()
+        for row, data in takewhile(lambda each: b"days_back" not in each[1], stored):
+            earlier = json.dumps(json.loads(data) | {"ts": "2026-01-01T00:00:00Z"})
+            database.execute(
+                "UPDATE checkpoints SET checkpoint = ? WHERE rowid = ?", (earlier, row)
+            )
+    assert [day.legacy for day in run(path.read_bytes()).days] == [0, 1]
 
 
 def test_a_session_table_of_another_name_is_read(run, tmp_path):

@@ -1,11 +1,16 @@
 # /// script
 # dependencies = [
 #   "langchain", "langchain-anthropic", "langchain-google-genai", "langchain-openai", "langfuse",
-#   "langgraph-checkpoint-sqlite", "openai-agents", "openinference-instrumentation-openai",
+#   "langgraph-checkpoint-sqlite", "openai-agents[encrypt]",
+#   "openinference-instrumentation-openai",
 #   "opentelemetry-instrumentation-openai-v2", "opentelemetry-util-genai<1", "pydantic-ai-slim",
 # ]
 # ///
-"""Has the real libraries write the logs in ../data/logs. Usage: uv run write_logs.py FOLDER"""
+"""Has the real libraries write the logs in ../data. Usage: uv run write_logs.py ../data [NAME...]
+
+For logs/langgraph-0.2.sqlite, run it with "langgraph<0.2.20", "langgraph-checkpoint-sqlite<1.0.2",
+"langgraph-checkpoint==1.0.9", "langchain-openai<0.2" and "httpx<0.28" as its dependencies.
+"""
 
 import datetime
 import json
@@ -14,6 +19,7 @@ import sqlite3
 import sys
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import provider
 
@@ -103,14 +109,72 @@ def langgraph(path):
     compact(path)
 
 
-def openai_agents(path):
+def write_graph(path, build):
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    with closing(sqlite3.connect(path, check_same_thread=False)) as database:
+        graph = build(SqliteSaver(database))
+        for conversation, question in questions():
+            config = {"configurable": {"thread_id": conversation}}
+            graph.invoke({"messages": [("user", question)]}, config)
+    compact(path)
+
+
+def langgraph_subgraph(path):
+    """The calls are made in a sub-graph, and never reach the outer state."""
+    from langchain.agents import create_agent
+    from langgraph.graph import MessagesState, StateGraph
+
+    inner = create_agent(claude(), [search_logs])
+
+    def delegate(state):
+        return {"messages": inner.invoke({"messages": state["messages"][-1:]})["messages"][-1:]}
+
+    graph = StateGraph(MessagesState).add_node(delegate).set_entry_point("delegate")
+    write_graph(path, graph.compile)
+
+
+def old_langgraph(path):
+    from langchain_openai import ChatOpenAI
+    from langgraph.prebuilt import create_react_agent
+
+    model = ChatOpenAI(model="gpt", base_url=URL)
+    write_graph(path, lambda saver: create_react_agent(model, [search_logs], checkpointer=saver))
+
+
+def openai_agents(path, wrap=lambda session: session):
     from agents import Agent, Runner, SQLiteSession, function_tool
 
     agent = Agent("Logs", instructions=SYSTEM, tools=[function_tool(search_logs)])
     for conversation, question in questions():
         with closing(SQLiteSession(conversation, path)) as session:
-            Runner.run_sync(agent, question, session=session)
+            Runner.run_sync(agent, question, session=wrap(session))
     compact(path)
+
+
+def encrypted_session(path):
+    from agents.extensions.memory import EncryptedSession
+
+    openai_agents(path, lambda session: EncryptedSession(session.session_id, session, "dummy"))
+
+
+def prefixed_toolset(path):
+    from pydantic_ai import Agent
+    from pydantic_ai.toolsets import FunctionToolset
+
+    agent = Agent("openai-chat:gpt", toolsets=[FunctionToolset([search_logs]).prefixed("ops")])
+    with patch.object(provider, "NAME", "ops_search_logs"):
+        runs = [agent.run_sync(question).all_messages_json() for _, question in questions()]
+    write_lines(path, map(json.loads, runs))
+
+
+def streamed_chunks(path):
+    from langchain.agents import create_agent
+    from langchain_core.load import dumpd
+
+    agent = create_agent(claude(), [search_logs])
+    streams = (agent.stream({"messages": [q]}, stream_mode="messages") for _, q in questions())
+    write_lines(path, ([dumpd(chunk) for chunk, _ in stream] for stream in streams))
 
 
 def compact(path):
@@ -214,6 +278,12 @@ def opentelemetry_otlp(path):
     write_lines(path, (MessageToDict(encode_spans([s])) for s in exporter.get_finished_spans()))
 
 
+def without_content(path):
+    capture = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "no_content"}
+    with patch.dict(os.environ, capture):
+        opentelemetry_otlp(path)
+
+
 def opentelemetry_console(path):
     """With a span for each run of a tool, and one for the agent that sums the others' usage."""
     from pydantic_ai import Agent
@@ -241,19 +311,25 @@ def openinference(path):
 
 
 WRITERS = {
-    "langchain-anthropic.jsonl": langchain_anthropic,
-    "langchain-gemini.jsonl": langchain_gemini,
-    "langgraph.sqlite": langgraph,
-    "openai-agents.sqlite": openai_agents,
-    "langsmith.jsonl": langsmith,
-    "langfuse.json": langfuse,
-    "opentelemetry-otlp.jsonl": opentelemetry_otlp,
-    "opentelemetry-console.json": opentelemetry_console,
-    "openinference.jsonl": openinference,
+    "logs/langchain-anthropic.jsonl": langchain_anthropic,
+    "logs/langchain-gemini.jsonl": langchain_gemini,
+    "logs/langgraph.sqlite": langgraph,
+    "logs/openai-agents.sqlite": openai_agents,
+    "logs/langsmith.jsonl": langsmith,
+    "logs/langfuse.json": langfuse,
+    "logs/opentelemetry-otlp.jsonl": opentelemetry_otlp,
+    "logs/opentelemetry-console.json": opentelemetry_console,
+    "logs/openinference.jsonl": openinference,
+    "logs/langgraph-subgraph.sqlite": langgraph_subgraph,
+    "obscure/encrypted-session.sqlite": encrypted_session,
+    "obscure/prefixed-toolset.jsonl": prefixed_toolset,
+    "obscure/streamed-chunks.jsonl": streamed_chunks,
+    "obscure/without-content.jsonl": without_content,
 }
+ON_REQUEST = {"logs/langgraph-0.2.sqlite": old_langgraph}
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or WRITERS:
         destination = Path(sys.argv[1], name)
         destination.unlink(missing_ok=True)
-        WRITERS[name](destination)
+        (WRITERS | ON_REQUEST)[name](destination)
