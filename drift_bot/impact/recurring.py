@@ -15,6 +15,8 @@ from drift_bot.impact.rules import Rules
 
 # A marker that states no lifetime has this one at every provider that takes markers.
 _MARKER_TTL = 300
+# A recording leaves no tick to chance in a time that is written so.
+_USUAL_CLOCK = re.compile(r"\d:\d\d:\d\d|\d{10}")
 
 
 @dataclass(frozen=True)
@@ -135,8 +137,9 @@ def _counterpart(pair: RequestPair, pairs: list[RequestPair]) -> Reuse | None:
 
 
 def _is_bases_clock(found: Break, base: Block, rules: Rules) -> bool:
-    """Base may show the time too, and have sent both of its requests within one second."""
-    if base.unmasked is None or re.sub(r"\d", "", found.old) != re.sub(r"\d", "", found.new):
+    """Base may show the time too, and have sent both of its requests between two ticks."""
+    only_digits_differ = re.sub(r"\d", "", found.old) == re.sub(r"\d", "", found.new)
+    if base.unmasked is None or not only_digits_differ or _USUAL_CLOCK.search(found.old):
         return False
     masked, sent = (
         [each.key for each in lay_out(block, rules).segments if each.section == found.section]

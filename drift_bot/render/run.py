@@ -43,6 +43,8 @@ class Result(NamedTuple):
     """It failed, fell silent or could not take a tool call. Reaching our limit does not count."""
     crashed: bool = False
     """It exited with an error, after the last request that it sent."""
+    spared_call: bool = False
+    """It was given no invalid call, as when it refuses a tool's name that it does not know."""
 
 
 Results = Mapping[str, Result | DriftBotError]
@@ -108,6 +110,12 @@ class Run:
         if finished.code < 0:
             how = f"died of signal {-finished.code}"
         return Broken(f"`{self.source}` {how} {without}".rstrip(), _cause_last(finished.output))
+
+
+def last_error(output: str) -> str:
+    """The end of a program's output, from the last error that it names. All of it, if none."""
+    starts = [found.start() for found in _ERROR.finditer(output)]
+    return output[max(starts, default=0) :]
 
 
 def _cause_last(output: str) -> str:

@@ -48,7 +48,7 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
             tempfile.TemporaryDirectory(
                 prefix="render-", dir=tree.root, ignore_cleanup_errors=True
             ) as scratch,
-            StandIn() as stand_in,
+            StandIn(mark=scratch) as stand_in,
         ):
             env = environment(
                 tree.env, target, seed=seed, scratch=Path(scratch), stand_in=stand_in.url
@@ -83,6 +83,7 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
                 cut_short=result.cut_short,
                 gave_up=result.gave_up,
                 crashed=result.crashed,
+                spared_call=result.spared_call,
             )
     if fatal := errors.get(""):
         output = _without_paths(fatal.output, tree)

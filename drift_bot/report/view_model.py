@@ -236,7 +236,7 @@ def _reuse(target: TargetReport, most: int) -> ReuseTable | None:
     impact = target.impact
     if subject.leading_verdict(target) != "unstable" or not (impact and most):
         return None
-    columns = []
+    columns: list[tuple[str, Sequence[tuple[float | None, float | None]]]] = []
     if not impact.reuse_if_marked:
         reads = [(row.base, row.head) for row in impact.reuse]
         columns.append(("Base reads from cache", reads))

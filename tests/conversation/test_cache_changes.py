@@ -260,9 +260,10 @@ def test_a_mask_does_not_hide_a_value_that_now_changes_with_each_request():
     assert first.findings[0].digest == second.findings[0].digest
 
 
-def test_a_clock_that_ticked_on_one_side_only_is_not_held():
-    base, head = masked_run("09:00:01", "09:00:01"), masked_run("09:00:07", "09:00:08")
-    assert compare_blocks(base, head).verdict == "clean"
+@pytest.mark.parametrize(("minute", "verdict"), [("09:00:", "unstable"), ("9h00m", "clean")])
+def test_a_tick_on_one_side_only_is_held_unless_it_may_be_chance(minute, verdict):
+    base, head = masked_run(f"{minute}01", f"{minute}01"), masked_run(f"{minute}07", f"{minute}08")
+    assert compare_blocks(base, head).verdict == verdict
 
 
 def test_a_break_before_the_turns_costs_the_history_on_every_turn():

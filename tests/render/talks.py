@@ -24,6 +24,7 @@ def user(text):
 
 class Talk:
     def __init__(self, folder, *framework_notes, style=None):
+        self.started = time.time()
         self.notebook = Notebook(folder)
         self.notebook.write(notes.GUARDED)
         lines = (f"{json.dumps(note)}\n" for note in framework_notes)
@@ -41,7 +42,7 @@ class Talk:
         }
         return self.play.answer(Request(body, "/v1/messages"), client)
 
-    def steps(self, system, tools, turns, error="unknown"):
+    def steps(self, system, tools, turns, error="unknown tool"):
         """A tool loop, which pauses after each request."""
         turns = [*turns]
         while call := (answer := self.ask(system, tools, turns)).call:
@@ -61,8 +62,9 @@ class Talk:
         return [len(agent.requests) for agent in self.play.progress.agents]
 
     def sample(self, index=0, **fields):
-        when = RenderTime(time.time() - 1, time.time())
-        document = document_of(self.play.progress.agents[index].requests, when)
+        when = RenderTime(self.started - 1, time.time())
+        agent = self.play.progress.agents[index]
+        document = document_of(agent.requests, when, ticked=agent.held_until is not None)
         return Sample(
             document=json.dumps(document), started=when.started, finished=when.finished, **fields
         )

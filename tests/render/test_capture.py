@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from drift_bot.core import limits
-from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.render.run import Run
 from drift_bot.render.stand_in import StandIn
 from tests.render.fuzz import mutated
@@ -138,6 +138,6 @@ def test_mangled_tools_give_a_block_or_a_named_failure(tmp_path, monkeypatch):
         try:
             block = render(tmp_path, "capture", "true").block()
             outcomes.add(bool(block.tools) and isinstance(block.request.system, list))
-        except DriftBotError as error:
-            outcomes.add(type(error))
+        except Broken:
+            outcomes.add(Broken)
     assert outcomes == {True, Broken}

@@ -1,97 +1,32 @@
 """Hand-written programs, which validate nothing, crash, loop and linger."""
 
 import json
-import socket
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from drift_bot.core.errors import Undetermined
+from drift_bot.core.process import Child
+from drift_bot.measure.difference import between
 from drift_bot.render.sources import capture
+from drift_bot.render.stability import assess
+from tests.render.loops import SECOND_AGENT, converse, lengths, ran
 from tests.render.trees import program, render_all
-from tests.support.optional import need_program, need_python
-
-SECOND_AGENT = "loop(lambda call: 'unknown', system='Write the reply.', tools=['send'])"
-
-
-def converse(root, script, command="python app.py", **keys):
-    files = {**program("by_hand.py"), "ran": "", "app.py": f"from by_hand import *\n{script}"}
-    return render_all(root, "capture", command, files, **keys).samples
-
-
-def ran(root):
-    """What tools have logged. The file is there from the start, as a render removes new ones."""
-    return (root / "checkout/ran").read_text()
-
-
-def lengths(samples):
-    return {label: len(sample.block().requests) for label, sample in samples.items()}
+from tests.support.optional import need_program
 
 
 def test_a_loop_that_looks_its_tools_up_gets_a_second_turn(tmp_path):
-    samples = converse(tmp_path, f"loop(lambda call: 'unknown')\n{SECOND_AGENT}")
+    samples = converse(tmp_path, f"loop(refuse)\n{SECOND_AGENT}")
     assert lengths(samples) == {"": 2, "write-the-reply": 2}
     assert [sample.gaps for sample in samples.values()] == [(), ()]
-
-
-@pytest.mark.parametrize(
-    "action",
-    [
-        "open('ran', 'a').write('x')",
-        "os.system('echo >ran')",
-        "os.remove('ran')",
-        "{}[call['name']]",
-    ],
-)
-def test_a_loop_that_ignores_the_name_or_dies_of_it_is_run_again_without_a_call(tmp_path, action):
-    samples = converse(tmp_path, f"loop(lambda call: {action})\n{SECOND_AGENT}")
-    assert ran(tmp_path) == ""
-    assert lengths(samples) == {"": 1, "write-the-reply": 1}
-    assert "No tool call was played" in samples[""].gaps[0]
-    assert samples[""].gave_up
-
-
-def test_a_tool_cannot_reach_a_service_after_an_invalid_call(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as service:
-        reach = f"socket.create_connection({service.getsockname()})"
-        converse(tmp_path, f"import socket\nloop(lambda call: {reach})")
-        service.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            service.accept()
-
-
-def test_a_function_named_after_a_tool_is_not_entered(tmp_path):
-    script = "log = open('ran', 'a', 1)\ndef weather(call): log.write('ran\\n')\nloop(weather)"
-    converse(tmp_path, script, python=need_python("3.12"))
-    assert ran(tmp_path) == ""
-
-
-def test_a_node_loop_that_ignores_the_name(tmp_path):
-    need_program("node")
-    script = """
-import { appendFile } from "node:fs/promises";
-const body = JSON.stringify({ model: "m", messages: [], tools: [{ name: "a", input_schema: {} }] });
-const reply = await fetch("https://gateway.invalid/v1/messages", { method: "POST", body });
-if ((await reply.json()).stop_reason === "tool_use") await appendFile("ran", "a");
-"""
-    sample = render_all(
-        tmp_path, "capture", "node app.mjs", {"app.mjs": script, "ran": ""}
-    ).samples[""]
-    assert ran(tmp_path) == ""
-    assert sample.block().request.host == "gateway.invalid"
-
-
-def test_a_program_that_no_guard_watches_is_given_no_call(tmp_path):
-    [sample] = converse(
-        tmp_path, "loop(lambda call: open('ran', 'a').write('x'))", "python -E app.py"
-    ).values()
-    assert ran(tmp_path) == ""
-    assert "No tool call was played" in sample.gaps[0]
 
 
 def test_run_tools_runs_the_named_tool_alone_with_valid_arguments(tmp_path):
     script = """
 def run(call):
     if call["name"] not in ("weather", "delete"):
-        return "unknown"
+        return refuse(call)
     open("ran", "a").write(json.dumps([call["name"], call["input"]]))
     return "sunny"
 loop(run, tools=["delete", "weather"])
@@ -107,9 +42,9 @@ def test_a_hand_made_handoff_is_followed_only_if_run_tools_names_it(tmp_path):
     script = """
 def run(call):
     if call["name"].startswith("transfer_to_"):
-        loop(lambda call: "unknown", system="You handle " + call["name"][12:], tools=["act"])
+        loop(refuse, system="You handle " + call["name"][12:], tools=["act"])
         raise SystemExit
-    return "unknown"
+    return refuse(call)
 loop(run, tools=["transfer_to_billing", "transfer_to_human", "transfer_to_sales"])
 """
     samples = converse(
@@ -121,7 +56,7 @@ loop(run, tools=["transfer_to_billing", "transfer_to_human", "transfer_to_sales"
 
 
 def test_a_crash_on_an_ordinary_answer_keeps_what_was_sent(tmp_path):
-    sample = converse(tmp_path, "loop(lambda call: 'unknown')\ninput()")[""]
+    sample = converse(tmp_path, "loop(refuse)\ninput()")[""]
     assert (len(sample.block().requests), sample.gave_up) == (2, True)
     assert sample.gaps == (
         "After 2 requests, `python app.py` exited with code 1: EOFError: EOF when reading a line",
@@ -135,18 +70,91 @@ def test_a_program_that_never_stops_asking_is_stopped_at_the_limit(tmp_path):
 
 
 def test_a_program_that_lingers_is_stopped_once_it_is_idle_and_not_before(tmp_path, monkeypatch):
-    monkeypatch.setattr(capture, "_QUIET_SECONDS", 0.2)
+    """The work is done where it is hardest to see: in a thread of a child with no environment."""
+    monkeypatch.setattr(capture, "_QUIET_SECONDS", 0.5)
     script = f"""
-import time
-loop(lambda call: "unknown")
-until = time.monotonic() + 0.6
-while time.monotonic() < until: pass
+import subprocess, sys, time
+loop(refuse)
+work = "import threading, time\\ndef spin():\\n while time.process_time() < 0.8: pass\\n"
+subprocess.run([sys.executable, "-c", work + "threading.Thread(target=spin).start()"], env={{}})
 {SECOND_AGENT}
 time.sleep(600)
 """
     samples = converse(tmp_path, script)
     assert lengths(samples) == {"": 2, "write-the-reply": 2}
     assert "fell silent after 4 requests" in samples["write-the-reply"].gaps[0]
+
+
+def test_a_program_at_work_when_its_time_is_up_gives_no_recording(tmp_path, monkeypatch):
+    def time_out_after_one_request(child, is_over):
+        wait(child, lambda: asked.exists())
+        now[0] += 1000
+        raise Undetermined("timed out")
+
+    asked, now, wait = tmp_path / "checkout/asked", [0], Child.wait
+    monkeypatch.setattr(Child, "wait", time_out_after_one_request)
+    monkeypatch.setattr(capture, "time", SimpleNamespace(time=time.time, monotonic=lambda: now[0]))
+    with pytest.raises(Undetermined, match="in the middle of its conversation"):
+        converse(tmp_path, "loop(refuse)\nopen('asked', 'w')\nwhile True: pass")
+
+
+def test_requests_that_run_at_once_are_answered_in_one_order_whichever_comes_first(tmp_path):
+    script = """
+import threading, time
+order = []
+def work(name):
+    while name == SLOW and time.thread_time() < 0.05: pass
+    loop(lambda call: order.append(name) or refuse(call), system=name, tools=[name])
+threads = [threading.Thread(target=work, args=[name]) for name in ("north", "south")]
+for step in ("start", "join"):
+    for thread in threads: getattr(thread, step)()
+ask([], "Sum up " + " ".join(order), ["sum"])
+"""
+    for slow in ("north", "south"):
+        assert "sum-up-north-south" in converse(tmp_path, f"SLOW = '{slow}'{script}")
+
+
+def findings(root, base, head):
+    """The rules that two scripts differ by, and the gaps."""
+    old, new = (assess([converse(root, script)[""]]) for script in (base, head))
+    found = between(old, new)
+    return [finding.rule for finding in found.findings], found.gaps
+
+
+CATCHING = "try: loop(lambda call: {}[call['name']])\nexcept KeyError as error: print(error)"
+
+
+@pytest.mark.parametrize(
+    ("head", "ending"),
+    [
+        ("loop(lambda call: {}[call['name']])", ""),
+        ("loop(lambda call: {}[call['name']])", "input()"),
+        ("loop(lambda call: exit('ValueError: unknown tool'))", ""),
+        (CATCHING, ""),
+    ],
+)
+def test_starting_to_refuse_our_made_up_name_is_no_drift(tmp_path, head, ending):
+    rules, gaps = findings(tmp_path, f"loop(refuse)\n{ending}", f"{head}\n{ending}")
+    assert rules == []
+    assert "No tool call was played" in gaps[0]
+
+
+@pytest.mark.parametrize(
+    ("base", "head"),
+    [
+        ("loop(refuse)", "loop(lambda call: print(call) or call['arguments'])"),
+        ("loop(refuse)", "loop(lambda call: exit(0))"),
+        (CATCHING, f"{CATCHING}\ninput()"),
+    ],
+)
+def test_starting_to_fail_for_any_other_reason_is_drift(tmp_path, base, head):
+    assert findings(tmp_path, base, head)[0] == ["conversation-fails"]
+
+
+def test_a_clock_that_is_read_for_each_request_has_always_ticked(tmp_path):
+    script = "import time\nfor _ in 'abc': ask([], time.strftime('Time: %F %T.'))"
+    first, second, third = (one.system for one in converse(tmp_path, script)[""].block().requests)
+    assert first != second == third
 
 
 def test_requests_without_tools_do_not_use_up_the_room_for_the_first_with_them(tmp_path):
@@ -200,7 +208,7 @@ class Chat(http.server.BaseHTTPRequestHandler):
         self.send_response(202)
         self.send_header("Content-Length", "0")
         self.end_headers()
-        loop(lambda call: "unknown", system="You serve 127.0.0.1:" + os.environ["PORT"])
+        loop(refuse, system="You serve 127.0.0.1:" + os.environ["PORT"])
 http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Chat).serve_forever()
 """
     client = "python -c \"import urllib.request as u; u.urlopen('http://127.0.0.1:$PORT/')\""
@@ -212,7 +220,7 @@ def test_a_saved_conversation_is_not_resumed_by_the_next_render(tmp_path):
     script = """
 turns = json.load(open("memory.json")) if os.path.exists("memory.json") else []
 turns += [{"role": "user", "content": "hi"}]
-loop(lambda call: "unknown", system=f"{len(turns)} turns so far.")
+loop(refuse, system=f"{len(turns)} turns so far.")
 json.dump(turns, open("memory.json", "w"))
 """
     first, second = (converse(tmp_path, script)[""].document for _ in range(2))

@@ -2,16 +2,20 @@
 
 import json
 import random
-import time
+import re
 import uuid
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
+from drift_bot.block.parse import parse_block
+from drift_bot.render.masking.clock import RenderTime
 from drift_bot.render.probe import notes
-from drift_bot.render.script import gaps
+from drift_bot.render.script import gaps, play
 from drift_bot.render.script.play import Style
-from drift_bot.render.script.tools import UNKNOWN_TOOL
+from drift_bot.render.script.record import document_of
+from drift_bot.render.script.tools import function_pattern
 from tests.render.talks import Talk, tool, user
 
 HI = [user("hi")]
@@ -47,7 +51,7 @@ def test_whoever_answers_an_invalid_call_is_the_same_agent(tmp_path):
     talk = Talk(tmp_path)
     answer = talk.ask("Plan.", "a", HI)
     assert talk.notebook.has(notes.CALL_OPEN)
-    talk.ask("Something else altogether.", "b", [*HI, user(answer.call_id)])
+    talk.ask("Something else altogether.", "b", [*HI, user(f"{answer.call_id}: unknown tool")])
     assert talk.sizes == [2]
     assert not talk.notebook.has(notes.CALL_OPEN)
 
@@ -110,7 +114,7 @@ def test_openai_agents_gets_no_call_unless_a_tool_is_known_to_refuse_it(tmp_path
 
 def test_a_program_that_drops_the_invalid_call_does_not_get_it_for_ever(tmp_path):
     talk = Talk(tmp_path)
-    assert talk.ask("Help.", "a", HI).call.name == UNKNOWN_TOOL
+    assert talk.ask("Help.", "a", HI).call.name == notes.UNKNOWN_TOOL
     assert talk.ask("Help.", "a", HI).call is None
 
 
@@ -145,12 +149,42 @@ def test_a_structured_request_gets_a_valid_answer_once_tools_have_been_sent(tmp_
     assert json.loads(denying.ask("Judge.", "", HI, **wanted).text)["safe"] is False
 
 
-def test_whether_the_clock_ticks_during_a_conversation_leaves_no_trace(tmp_path):
+NOON = 1_798_286_400  # 2026-12-26 12:00:00
+
+
+@pytest.mark.parametrize(
+    ("sent", "at_once", "recorded"),
+    [
+        ("12:00:07 12:00:07 12:00:07", False, "12:00:07 12:00:07 12:00:07"),
+        ("12:00:07 12:00:08 12:00:09", False, "12:00:07 12:00:08 12:00:08"),
+        ("12:00:00 12:00:01 12:00:03", False, "12:00:00 12:00:01 12:00:01"),
+        ("11:59:59 12:00:00 12:00:01", False, "11:59:59 12:00:00 12:00:00"),
+        ("12:00:08 12:00:07 12:00:09", True, "12:00:08 12:00:08 12:00:08"),
+        ("11:59:00 12:00:00", False, "11:59:00 11:59:00"),
+        ("11:59 12:00", False, "11:59 11:59"),
+        ("12:00:07.100 12:00:07.200", False, "12:00:07.100 12:00:07.200"),
+    ],
+)
+@pytest.mark.parametrize("date", ["2026-12-26 ", ""])
+def test_a_clock_ticks_only_where_it_had_to(tmp_path, monkeypatch, date, sent, at_once, recorded):
+    clock = SimpleNamespace(time=lambda: NOON - 2, monotonic=lambda: now)
+    now = 1
+    monkeypatch.setattr(play, "time", clock)
     talk = Talk(tmp_path, style=TEXT_ONLY)
-    for delay in (1, 0):
-        talk.ask(f"It is {time.strftime('%F %T', time.gmtime(time.time() - delay))}.", "a", HI)
-    first, second = talk.sample().block().requests
-    assert first.system == second.system
+    clock.time = lambda: NOON + 10
+    for reading in sent.split():
+        answer = talk.ask(f"{date}{reading}", "a", HI)
+        now = now if at_once else max(now, answer.not_before)
+    [agent] = talk.play.progress.agents
+    when, ticked = RenderTime(NOON - 2, NOON + 10), agent.held_until is not None
+    requests = parse_block(document_of(agent.requests, when, ticked=ticked)).requests
+    assert [one.system for one in requests] == [[date + each] for each in recorded.split()]
+
+
+def test_the_names_that_a_tools_function_may_have():
+    fits = re.compile(function_pattern(["get-weather", "天気"]), re.IGNORECASE).fullmatch
+    assert all(map(fits, ["get_weather", "getWeather", "_tool_get_weather", "GetWeatherImpl"]))
+    assert not any(map(fits, ["get", "get_weather_prompt", "run", "run_tool"]))
 
 
 def test_an_agent_that_gains_its_first_tools_gets_a_block_with_them(tmp_path):

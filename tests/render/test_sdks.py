@@ -12,6 +12,7 @@ from tests.render.trees import PROGRAMS, render, render_all
 
 pytestmark = pytest.mark.registry
 
+TIMEOUT = 900  # the first import of an SDK compiles it, which takes minutes on a busy machine
 FILES = {path.name: path.read_text() for path in PROGRAMS.glob("*.*")}
 FILES["ran"] = ""  # where tools log. It is there from the start, as a render removes new files.
 
@@ -19,7 +20,7 @@ FILES["ran"] = ""  # where tools log. It is there from the start, as a render re
 @pytest.fixture
 def block(tmp_path, sdk_python):
     return lambda source, value, python=sdk_python: render(
-        tmp_path, source, value, FILES, python=python
+        tmp_path, source, value, FILES, python=python, timeout=TIMEOUT
     ).block()
 
 
@@ -30,7 +31,9 @@ def converse(tmp_path, sdk_python, request):
     def capture(command, **keys):
         if command.startswith("node"):
             (tmp_path / "node_modules").symlink_to(request.getfixturevalue("node_modules"))
-        found = render_all(tmp_path, "capture", command, FILES, python=sdk_python, **keys)
+        found = render_all(
+            tmp_path, "capture", command, FILES, python=sdk_python, timeout=TIMEOUT, **keys
+        )
         assert (tmp_path / "checkout/ran").read_text() == ""
         return found.samples
 
@@ -44,27 +47,28 @@ def elsewhere():
         yield server
 
 
-def assert_captured(block, dialect, model):
+def assert_captured(block, dialect, model, system="You run a shop."):
     assert (block.dialect, block.request.model) == (dialect, model)
     assert block.tools[0].name in ("reroute", "Address")
     assert block.tools[0].schema["type"] == "object"
-    assert "You run a shop." in json.dumps(block.request.system)
+    assert system in json.dumps(block.request.system)
 
 
-@pytest.mark.parametrize(
-    ("native", "command", "dialect", "model"),
-    [
-        ("shop:Address", "with_anthropic.py model", "anthropic", "claude-x"),
-        ("with_anthropic:TOOLS", "with_anthropic.py direct", "anthropic", "claude-x"),
-        ("with_openai:TOOLS", "with_openai.py", "openai-chat", "gpt-x"),
-        ("with_agents:TOOLS", "with_agents.py", "openai-responses", "gpt-x"),
-        ("with_langchain:TOOLS", "with_langchain.py", "openai-chat", "gpt-x"),
-    ],
-)
-def test_a_native_object_is_byte_equal_to_the_request(block, native, command, dialect, model):
-    sent = block("capture", f"python {command}")
-    assert_captured(sent, dialect, model)
-    assert block("import", native).data == sent.data
+NATIVE_OBJECTS = {
+    "": ("shop:Address", "anthropic", "claude-x"),
+    "run-the-tools": ("with_anthropic:TOOLS", "anthropic", "claude-x"),
+    "chat-2": ("with_openai:TOOLS", "openai-chat", "gpt-x"),
+    "shop": ("with_agents:TOOLS", "openai-responses", "gpt-x"),
+    "bind-tools": ("with_langchain:TOOLS", "openai-chat", "gpt-x"),
+}
+
+
+def test_a_native_object_is_byte_equal_to_the_request(converse, block):
+    samples = converse("python in_turn.py with_anthropic with_openai with_agents with_langchain")
+    for label, (native, dialect, model) in NATIVE_OBJECTS.items():
+        sent = samples[label].block()
+        assert_captured(sent, dialect, model, "You ")
+        assert block("import", native).data == sent.data
 
 
 @pytest.mark.parametrize(
@@ -180,6 +184,8 @@ def test_a_langgraph_supervisor(converse):
 def test_pydantic_ai_agents_in_turn(converse):
     samples = converse("python with_pydantic_ai.py")
     assert calls(samples) == {"": "? .", "read-the-address": "? ?", "write-to-the-customer": "? ."}
+    [gap] = samples[""].gaps
+    assert gap.startswith("The agent `settle-disputes` sent no request.")
     assert_captured(samples[""].block(), "anthropic", "claude-x")
 
 

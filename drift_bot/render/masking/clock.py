@@ -3,7 +3,7 @@
 import calendar
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
@@ -33,6 +33,8 @@ TIMESTAMP = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_FORMS)})(?!\d)")
 MAY_HOLD_TIME = re.compile(r"\d:\d\d|20\d\d|[12]\d{9}")
 
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)?(?:\s?([AaPp])[Mm]\b)?")
+_FRACTION = re.compile(r"[.,]\d{3}|(?<!\d)(\d{3})+\d{10}(?!\d)")
+_SECONDS = re.compile(r"\d:\d\d:\d\d|^\d{10}$|^\d{8}[T_-]?\d{6}$")
 _SAYS_NOW = re.compile(r"(?i)\b(now|current(ly)?|time is|as of|it is|generated)\b[^.]*$")
 _SHAPE_PARTS = re.compile(
     rf"(?P<fraction>(?<=:\d\d)[.,]\d+|(?<=\d{{10}})\.\d+)|(?P<number> *\d+{_ORDINAL}?)"
@@ -77,6 +79,23 @@ class RenderTime:
         for match in TIMESTAMP.finditer(text) if MAY_HOLD_TIME.search(text) else ():
             if self._is_current(match[0], text[max(0, match.start() - 40) : match.start()]):
                 yield match
+
+    def coarse_readings(self, text: str) -> Iterator[re.Match[str]]:
+        """The timestamps that may have been read just now from a clock no finer than seconds."""
+        for match in TIMESTAMP.finditer(text) if MAY_HOLD_TIME.search(text) else ():
+            stamp = match[0]
+            if _FRACTION.search(_DATES.sub("", stamp)) or not moments(stamp):
+                continue
+            seconds, step = _time_of_day(stamp)
+            if seconds is None or any(_dates(stamp)):
+                may_be_now = self._is_current(stamp, "")
+            else:
+                may_be_now = self._recurs(seconds, step, _HOUR // 2)  # in any time zone
+            if may_be_now:
+                yield match
+
+    def shows_seconds(self, text: str) -> bool:
+        return any(_SECONDS.search(found[0]) for found in self.coarse_readings(text))
 
     def todays_dates(self, text: str) -> Iterator[str]:
         """The dates that are today's in some time zone."""
@@ -185,32 +204,42 @@ def are_a_day_apart(first: str, second: str) -> bool:
     return neighbours and bool(re.fullmatch(shape(first), second))
 
 
-def stopped_clock(when: RenderTime) -> Callable[[str], str]:
-    """Rewrites the texts of one conversation so that its clock never ticks.
+class SteadyClock:
+    """Rewrites one agent's requests, in order, so that its clock ticks only where it had to.
 
-    Whether a clock that shows whole seconds ticks between two requests is chance, and must not
-    decide a verdict. A finer one always does, and is left alone.
+    Whether a clock in whole seconds or minutes ticks between two requests is otherwise chance, and
+    must not decide a verdict. A finer one always does, and is left alone.
     """
-    first_seen: list[tuple[str, int]] = []
 
-    def first_reading(stamp: str) -> str:
-        if re.search(r"[.,]\d{3}|\d{13}", re.sub(_DATE, "", stamp)) or not moments(stamp):
-            return stamp
-        moment = moments(stamp)[0]
-        longest = when.finished - when.started + (1 if moment % 60 else 60)
-        for earlier, at in first_seen:
-            if 0 <= moment - at <= longest and re.fullmatch(shape(earlier), stamp):
-                return earlier
-        first_seen.append((stamp, moment))
-        return stamp
+    def __init__(self, when: RenderTime) -> None:
+        self._when = when
+        self._written: dict[str, str] = {}
+        """What each stamp has become, so that one which is sent again stays the same."""
+        self._earlier: list[str] = []
+        """The stamps of earlier requests that a new reading is set back to."""
+        self._before_tick: set[str] = set()
 
-    def rewrite(text: str) -> str:
-        stamps = [(found, first_reading(found[0])) for found in when.current_times(text)]
-        for found, stamp in reversed(stamps):
+    def begin_request(self, *, ticked: bool) -> None:
+        self._earlier = list(dict.fromkeys(self._written.values()))
+        if ticked:
+            self._before_tick = set(self._earlier)
+
+    def rewrite(self, text: str) -> str:
+        for found in reversed(list(self._when.coarse_readings(text))):
+            stamp = self._written.setdefault(found[0], self._set_back(found[0]))
             text = text[: found.start()] + stamp + text[found.end() :]
         return text
 
-    return rewrite
+    def _set_back(self, stamp: str) -> str:
+        moment = moments(stamp)[0]
+        for earlier in self._earlier:
+            at = moments(earlier)[0]
+            in_minutes = moment % 60 == at % 60 == 0
+            longest = self._when.finished - self._when.started + (60 if in_minutes else 1)
+            is_same_clock = abs(moment - at) <= longest and re.fullmatch(shape(earlier), stamp)
+            if is_same_clock and (in_minutes or earlier not in self._before_tick):
+                return earlier
+        return stamp
 
 
 def _time_of_day(stamp: str) -> tuple[int | None, int]:

@@ -1,19 +1,13 @@
-// Everything that `capture` adds to a Node process: the counterpart of redirect.py and guard.py.
+// Everything that `capture` adds to a Node process. Most of this is the counterpart of redirect.py.
 "use strict";
 
-const fs = require("node:fs");
-const { resolve } = require("node:path");
-
-const { DRIFT_BOT_NOTES: NOTES, DRIFT_BOT_STAND_IN: STAND_IN } = process.env;
+const STAND_IN = process.env.DRIFT_BOT_STAND_IN;
 const STAND_IN_PORT = STAND_IN.split(":").pop();
 const MODEL_PATHS = new RegExp(process.env.DRIFT_BOT_CAPTURE_PATHS);
 const PROVIDER_HOSTS = process.env.DRIFT_BOT_PROVIDER_HOSTS.split(",");
 const USUAL_URLS = JSON.parse(process.env.DRIFT_BOT_USUAL_URLS);
 const SDK_FILE =
   /node_modules\/(openai|@anthropic-ai\/sdk|@google\/genai|@(ai-sdk|langchain)\/[^/]+|@openai\/agents[^/]*)\//;
-const FILE_CHANGES = ["unlink", "rm", "rmdir", "mkdir", "truncate", "chmod", "link", "symlink"];
-
-const hasNote = (name) => fs.existsSync(`${NOTES}/${name}`);
 
 // SDKs find no base URL, and so build the request for their usual host. Other code, and child
 // processes, still read the stand-in's.
@@ -98,43 +92,9 @@ function relayHttp2() {
   };
 }
 
-// While a call to a tool that does not exist is unanswered, the program may not act.
-function guard({ note, before, onSpawn, onConnect }) {
-  function stopIfCallIsOpen(action) {
-    if (!hasNote("call-open")) return;
-    note("stopped", action);
-    process.reallyExit(1);
-  }
-
-  function onWrite(file) {
-    if (typeof file === "number" || String(file).startsWith(NOTES) || file === "/dev/null") return;
-    stopIfCallIsOpen("change a file");
-    if (typeof file !== "string" || !hasNote("guarded")) return;
-    // A program that saves its conversation would resume it in the next render.
-    note("shares", "file");
-    if (!fs.existsSync(file)) note("created", resolve(file));
-  }
-
-  const opensToWrite = (flags) => (typeof flags === "number" ? flags & 3 : /[wa+]/.test(flags));
-  for (const [owner, suffix] of [[fs, ""], [fs, "Sync"], [fs.promises, ""]]) {
-    const watch = (name, look) => before(owner, name + suffix, look);
-    for (const name of ["writeFile", "appendFile"]) watch(name, onWrite);
-    for (const name of ["rename", "copyFile", "cp"]) watch(name, (_, to) => onWrite(to));
-    for (const name of FILE_CHANGES) watch(name, () => stopIfCallIsOpen("change a file"));
-    watch("open", (file, flags) => typeof flags !== "function" && opensToWrite(flags) && onWrite(file));
-  }
-  before(fs, "createWriteStream", onWrite);
-  onSpawn(() => stopIfCallIsOpen("start a program"));
-  onConnect((_, port) => {
-    if (port !== STAND_IN_PORT) stopIfCallIsOpen("use the network");
-    else if (!process.versions.bun) note("guarded"); // `Bun.write` would get past it
-  });
-  return stopIfCallIsOpen;
-}
-
 module.exports = function install(helpers) {
-  const stopIfCallIsOpen = guard(helpers);
-  if (!hasNote("loopback-only")) hideStandIn();
+  const stopIfCallIsOpen = require("./guard.cjs")(helpers);
+  if (!helpers.hasNote("loopback-only")) hideStandIn();
   if (globalThis.fetch) steerFetch(stopIfCallIsOpen);
   steerTls();
   relayHttp2();

@@ -9,6 +9,6 @@ from . import frameworks, guard, hooks, redirect
 def install() -> None:
     guard.install()
     redirect.hide_stand_in()
-    hooks.after_import({**redirect.PATCHES, **frameworks.PATCHES})
+    hooks.after_import({**redirect.PATCHES, **frameworks.PATCHES, "threading": guard.trace_threads})
     # Collecting a framework's objects on the way out takes longer than the conversation.
     atexit.register(gc.freeze)

@@ -17,7 +17,8 @@ _noted: set[str] = set()
 
 
 def _note(kind: str, name: object, description: object = None, agent: object = None) -> None:
-    """`kind` is one of `script.tools.Kind`, or "prompt" for an agent's system prompt."""
+    """`kind` is one of `script.tools.Kind`, or "prompt" for the system prompt that an agent sends,
+    or "made" for the instructions that one is made with."""
     line = json.dumps({"kind": kind, "name": name, "description": description, "agent": agent})
     if kind == "prompt" or line not in _noted:
         _noted.add(line)
@@ -43,6 +44,35 @@ def _on_creation(cls: Any, look: Callable[[Any], None]) -> None:
     _after(cls, "__init__", lambda _, self, /, *args, **kwargs: look(self))
 
 
+def _note_agent(_: object, /, *args: Any, **kwargs: Any) -> None:
+    """An agent that only a tool of the user's calls would otherwise go unmentioned."""
+    instructions = kwargs.get("instructions") or kwargs.get("system_prompt")
+    if isinstance(instructions, str):
+        _note("made", kwargs.get("name") or "", instructions)
+
+
+def _registers(class_name: str) -> Callable[[Any], None]:
+    """For a class whose instances are tools that the framework looks up by their `name`."""
+    return lambda module: _on_creation(
+        getattr(module, class_name), lambda tool: _note("registered", tool.name)
+    )
+
+
+def _langgraph_tools(module: Any) -> None:
+    def look(node: Any) -> None:
+        for name in node.tools_by_name:
+            _note("registered", name)
+
+    _on_creation(module.ToolNode, look)
+
+
+def _strands_tools(module: Any) -> None:
+    def look(_: None, registry: Any, tool: Any) -> None:
+        _note("registered", tool.tool_name)
+
+    _after(module.ToolRegistry, "register_tool", look)
+
+
 def _openai_agents_handoffs(module: Any) -> None:
     _on_creation(
         module.Handoff,
@@ -64,6 +94,7 @@ def _openai_agents_agent(module: Any) -> None:
         _note("sub-agent", tool.name, tool.description, agent.name)
 
     _after(module.Agent, "as_tool", look)
+    _after(module.Agent, "__init__", _note_agent)
     get_prompt = module.Agent.get_system_prompt
 
     @functools.wraps(get_prompt)
@@ -131,14 +162,21 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "agents.handoffs": _openai_agents_handoffs,
     "agents.function_schema": _openai_agents_functions,
     "agents.agent": _openai_agents_agent,
+    "google.adk.tools.base_tool": _registers("BaseTool"),
     "google.adk.tools.agent_tool": _adk_agent_tool,
     "google.adk.tools.transfer_to_agent_tool": lambda _: _note("transfer", "transfer_to_agent"),
     "google.adk.tools.set_model_response_tool": _adk_output("SetModelResponseTool"),
     "google.adk.agents.llm.task._finish_task_tool": _adk_output("FinishTaskTool"),
+    "langgraph.prebuilt.tool_node": _langgraph_tools,
     "langgraph_supervisor.handoff": _langgraph_handoffs,
     "langgraph_swarm.handoff": _langgraph_handoffs,
+    "langchain.agents.factory": lambda module: _after(module, "create_agent", _note_agent),
     "langchain.agents.structured_output": _langchain_output,
+    "pydantic_ai.agent": lambda module: _after(module.Agent, "__init__", _note_agent),
+    "pydantic_ai.tools": _registers("ToolDefinition"),
     "pydantic_ai._output": _pydantic_ai_output,
+    "strands.agent.agent": lambda module: _after(module.Agent, "__init__", _note_agent),
+    "strands.tools.registry": _strands_tools,
     "strands.agent._agent_as_tool": _strands_agent_tool,
     "strands.tools.structured_output.structured_output_tool": _strands_output,
     "strands.tools.structured_output._structured_output_tool": _strands_output,

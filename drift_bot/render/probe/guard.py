@@ -1,15 +1,20 @@
 """Stops a program that acts on a call to a tool that does not exist.
 
-A hand-written loop may run its one tool whatever name the model gives. So from such a call until
-the next model request, the program may not enter a function named after one of its tools (Python
-3.12 and later), change a file, start a program or send anything. It is ended first.
+A hand-written loop may run a tool whatever name the model gives. So while such a call is open, the
+program is ended before it enters a tool's function, changes a file, starts a program or sends
+anything. What it could do unseen is noted beforehand, so that it is given no such call.
 """
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import functools
 import os
+import re
+import stat
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from . import isolation, notes
@@ -26,7 +31,14 @@ _NETWORK_EVENTS = ("socket.connect", "socket.getaddrinfo", "socket.sendto", "htt
 _EVENTS = frozenset(
     {*isolation.EVENTS, *_FILE_EVENTS, *_PROGRAM_EVENTS, *_NETWORK_EVENTS, "sqlite3.connect"}
 )
-_MONITORING_ID = 4  # Python assigns 0, 1, 2 and 5
+# They connect from compiled code, which raises no audit event.
+_NATIVE_CLIENTS = (
+    *("asyncpg", "confluent_kafka", "duckdb", "grpc", "MySQLdb", "oracledb"),
+    *("psycopg", "psycopg2", "pycurl", "pymssql", "pyodbc", "zmq"),
+)
+_LIBRARY_FOLDERS = ("<frozen", f"{sys.base_prefix}/lib", __file__.rpartition("/")[0])
+_connections: set[int] = set()
+"""The inodes of the sockets that were connected to anything but the stand-in."""
 
 
 def install() -> None:
@@ -48,6 +60,8 @@ def _watch(event: str, arguments: tuple[Any, ...]) -> None:
     elif event in _PROGRAM_EVENTS:
         stop_if_call_is_open("start or signal a program")
     elif event == "sqlite3.connect" and arguments[0] not in ("", ":memory:"):
+        if notes.exists(notes.HAND_WRITTEN):  # frameworks connect anew to save each turn
+            stop_if_call_is_open("open a database")
         _note_state(os.fsdecode(arguments[0]))
 
 
@@ -55,11 +69,15 @@ def _watch_file(event: str, arguments: tuple[Any, ...]) -> None:
     if isinstance(arguments[0], int) or (event == "open" and not arguments[2] & _WRITING):
         return
     path = os.fsdecode(arguments[0])
-    if "__pycache__" in path or path.startswith((notes.path(""), os.devnull)):
+    if _is_harmless(path):
         return
     stop_if_call_is_open("change a file")
     if event in ("open", "os.rename") and notes.exists(notes.GUARDED):
         _note_state(os.fsdecode(arguments[1]) if event == "os.rename" else path)
+
+
+def _is_harmless(path: str) -> bool:
+    return "__pycache__" in path or path.startswith((notes.path(""), os.devnull))
 
 
 def _note_state(path: str) -> None:
@@ -81,6 +99,8 @@ def _watch_network(event: str, arguments: tuple[Any, ...]) -> None:
         announce()
     elif host not in PROVIDER_HOSTS:
         stop_if_call_is_open("use the network")
+        if event == "socket.connect":
+            _connections.add(os.fstat(arguments[0].fileno()).st_ino)
     elif event == "socket.getaddrinfo":
         notes.write(notes.ESCAPED)
         raise OSError(f"drift-bot does not let a program reach {host}")
@@ -92,35 +112,69 @@ def stop_if_call_is_open(action: str) -> None:
         os._exit(1)
 
 
-@functools.cache
 def announce() -> None:
     """Called before this process talks to the stand-in, which makes no invalid call otherwise."""
+    if unseen := next(_unseen_ways_out(), None):
+        notes.write(notes.UNSEEN, unseen)
+    sys.settrace(_on_call)
     notes.write(notes.GUARDED)
-    monitoring = getattr(sys, "monitoring", None)
-    if monitoring is None or monitoring.get_tool(_MONITORING_ID):
+
+
+def on_reply() -> None:
+    """Tracing slows a program, so it is kept on only for a hand-written loop's call."""
+    sys.settrace(_on_call if notes.exists(notes.HAND_WRITTEN) else None)
+
+
+def _unseen_ways_out() -> Iterator[str]:
+    """Writing to what is open already raises no audit event."""
+    yield from (f"uses {name}" for name in _NATIVE_CLIENTS if name in sys.modules)
+    descriptors = _descriptors()
+    standard = {status.st_ino for number, status, _ in descriptors if number <= 2}
+    pipes_read = {status.st_ino for _, status, writable in descriptors if not writable}
+    has_mcp = "mcp" in sys.modules  # its servers are behind pipes, and look their tools up by name
+    for number, status, writable in descriptors:
+        if not writable or status.st_ino in standard:
+            continue
+        if stat.S_ISREG(status.st_mode) and status.st_nlink:
+            if not _is_harmless(os.path.realpath(f"/dev/fd/{number}")):
+                yield "keeps a file or database open"
+        elif stat.S_ISSOCK(status.st_mode) and status.st_ino in _connections:
+            yield "keeps a connection open"
+        elif stat.S_ISFIFO(status.st_mode) and status.st_ino not in pipes_read and not has_mcp:
+            yield "keeps a pipe to another program open"
+
+
+def _descriptors() -> list[tuple[int, os.stat_result, bool]]:
+    """Each one's number and status, and whether it can be written."""
+    found = []
+    for number in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+        with contextlib.suppress(OSError):  # it has been closed since
+            writable = bool(fcntl.fcntl(number, fcntl.F_GETFL) & _WRITING)
+            found.append((number, os.fstat(number), writable))
+    return found
+
+
+def trace_threads(threading: Any) -> None:
+    """Before Python 3.12, a thread can be traced only from its start, or by itself."""
+    threading.settrace(_on_call)
+
+
+def _on_call(frame: Any, event: str, argument: object) -> None:
+    code = frame.f_code
+    if _is_library(code.co_filename) or not notes.exists(notes.HAND_WRITTEN):
         return
-
-    def on_start(code: Any, offset: int) -> Any:
-        file = code.co_filename
-        if "-packages/" in file or file.startswith(("<frozen", sys.base_prefix + "/lib")):
-            return monitoring.DISABLE
-        if notes.exists(notes.CALL_OPEN) and _plain(code.co_name) in _tool_names():
-            stop_if_call_is_open(f"run {code.co_name}()")
-        # The probe's own functions run often, and are no tools.
-        return monitoring.DISABLE if file.startswith(__file__.rpartition("/")[0]) else None
-
-    monitoring.use_tool_id(_MONITORING_ID, "drift-bot")
-    monitoring.register_callback(_MONITORING_ID, monitoring.events.PY_START, on_start)
-    monitoring.set_events(_MONITORING_ID, monitoring.events.PY_START)
+    tool_function = notes.read(notes.HAND_WRITTEN)
+    if re.fullmatch(tool_function, code.co_name, re.IGNORECASE) or _takes_our_arguments(frame):
+        stop_if_call_is_open(f"run {code.co_name}()")
 
 
-def _tool_names() -> list[str]:
-    try:
-        with open(notes.path(notes.CALL_OPEN), encoding="utf-8") as file:  # noqa: PTH123
-            return [_plain(name) for name in file.read().split()]
-    except OSError:
-        return []
+@functools.cache
+def _is_library(file: str) -> bool:
+    return "-packages/" in file or file.startswith(_LIBRARY_FOLDERS)
 
 
-def _plain(name: str) -> str:
-    return name.lower().replace("_", "").replace("-", "")
+def _takes_our_arguments(frame: Any) -> bool:
+    """A tool is given a call's arguments. A function that picks the tool is given its name too."""
+    given = [frame.f_locals.get(name) for name in frame.f_code.co_varnames]
+    has_arguments = any(type(value) is dict and notes.INVALID_KEY in value for value in given)
+    return has_arguments and notes.UNKNOWN_TOOL not in repr(given)

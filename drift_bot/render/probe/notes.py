@@ -21,6 +21,8 @@ FRAMEWORK = "framework"
 """What a framework says of its own tools and agents, as JSON."""
 GUARDED = "guarded"
 """A process that talks to the stand-in is one that the guard can stop."""
+UNSEEN = "unseen"
+"""That process has a way to act that the guard cannot see, such as a database that is open."""
 STOPPED = "stopped"
 """The guard stopped the program, for this reason."""
 CREATED = "created"
@@ -30,9 +32,15 @@ ESCAPED = "escaped"
 
 # Written by drift-bot.
 CALL_OPEN = "call-open"
-"""Exists while an invalid call is unanswered, and holds the names of the user's tools."""
+"""Exists while the program may not act, since it may be acting on an invalid call."""
+HAND_WRITTEN = "hand-written"
+"""Exists too if no known framework got that call. A pattern for the names of tools' functions."""
 LOOPBACK_ONLY = "loopback-only"
 """Exists when clients are to see the stand-in's address, and not their usual host."""
+
+# The invalid call.
+UNKNOWN_TOOL = "drift_bot_no_such_tool"
+INVALID_KEY = "drift_bot"
 
 _FOLDER = os.environ.get(VARIABLE, "")
 
@@ -43,6 +51,14 @@ def path(name: str) -> str:
 
 def exists(name: str) -> bool:
     return os.access(path(name), os.F_OK)
+
+
+def read(name: str) -> str:
+    try:
+        with open(path(name), "rb") as file:  # noqa: PTH123
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
 
 
 def write(name: str, line: str = "yes") -> None:

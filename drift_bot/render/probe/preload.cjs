@@ -12,12 +12,18 @@ const { appendFileSync } = fs;
 const HARMLESS_PROGRAM = /(^|\/)(git|uname|node|python[\d.]*|esbuild)$/;
 const LOCAL_HOST = /^(127\.|0\.0\.0\.0|::|localhost)/;
 
+let writingNote = false;
+
+const hasNote = (name) => fs.existsSync(`${DRIFT_BOT_NOTES}/${name}`);
+
 function note(name, line = "yes") {
+  writingNote = true;
   try {
     appendFileSync(`${DRIFT_BOT_NOTES}/${name}`, `${line}\n`);
   } catch {
     // The render is over, and its folder is gone.
   }
+  writingNote = false;
 }
 
 // Calls `look` with the arguments before each call of `owner[name]`.
@@ -26,7 +32,7 @@ function before(owner, name, look) {
   if (!original) return;
   owner[name] = new Proxy(original, {
     apply(target, self, args) {
-      look.apply(self, args);
+      if (!writingNote) look.apply(self, args);
       return Reflect.apply(target, self, args);
     },
   });
@@ -40,12 +46,13 @@ function onSpawn(look) {
   }
 }
 
-// Calls `look` with the host and port of each connection. A Unix socket's port is its path.
+// Calls `look` with the host, port and socket of each connection. A Unix socket's port is its path.
 function onConnect(look) {
-  before(net.Socket.prototype, "connect", (first, second) => {
+  before(net.Socket.prototype, "connect", function (first, second) {
     const options = Array.isArray(first) ? first[0] : first;
     const given = typeof options === "object" ? options : { port: first, host: second };
-    look(typeof given.host === "string" ? given.host : "localhost", String(given.path || given.port));
+    const host = typeof given.host === "string" ? given.host : "localhost";
+    look(host, String(given.path || given.port), this);
   });
 }
 
@@ -78,10 +85,12 @@ function isWatched(program, { args = [], envPairs = [] } = {}) {
   return HARMLESS_PROGRAM.test(first) || folders.some(isPackageProgram);
 }
 
+// tsx talks to its child over a socket that is named after the process.
+const isTsxPipe = (port) => /\/tsx-\w+\/\d+\.pipe$/.test(port);
+
 function watchIsolation() {
   const ownPorts = [DRIFT_BOT_STAND_IN.split(":").pop(), DRIFT_BOT_PORT].filter(Boolean);
-  // tsx talks to its child over a socket that is named after the process.
-  const isOwn = (port) => ownPorts.includes(port) || /\/tsx-\w+\/\d+\.pipe$/.test(port);
+  const isOwn = (port) => ownPorts.includes(port) || isTsxPipe(port);
   const outside = (what, shared) => (note("outside", what), shared && note("shares", what));
   onSpawn((program, options) => isWatched(program, options) || outside("program", true));
   onConnect((host, port) => isOwn(port) || outside("connect", LOCAL_HOST.test(host)));
@@ -114,7 +123,7 @@ if (DRIFT_BOT_NOTES) {
     logPackages();
   }
   if (process.env.DRIFT_BOT_CAPTURE_PATHS) {
-    require("./capture.cjs")({ note, before, onSpawn, onConnect });
+    require("./capture.cjs")({ note, hasNote, before, onSpawn, onConnect, isTsxPipe });
   }
   require("node:module").syncBuiltinESMExports();
 }

@@ -70,6 +70,11 @@ def _redirected(url: object, body: object) -> str | None:
     return _STAND_IN + parts.path
 
 
+def _replied(reply: Any) -> Any:
+    guard.on_reply()
+    return reply
+
+
 def _is_model_request(path: str, body: object) -> bool:
     if not re.search(_MODEL_PATHS, path):
         return False
@@ -93,12 +98,12 @@ def _patch_httpx(httpx: Any) -> None:
     @functools.wraps(send)
     def steered(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         steer(request)
-        return send(self, request, *args, **kwargs)
+        return _replied(send(self, request, *args, **kwargs))
 
     @functools.wraps(send_async)
     async def steered_async(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         steer(request)
-        return await send_async(self, request, *args, **kwargs)
+        return _replied(await send_async(self, request, *args, **kwargs))
 
     httpx.Client.send, httpx.AsyncClient.send = steered, steered_async
 
@@ -124,7 +129,7 @@ def _patch_aiohttp(aiohttp: Any) -> None:
         if url := _redirected(str_or_url, kwargs.get("json") or kwargs.get("data")):
             host = urlsplit(str(str_or_url)).hostname or "127.0.0.1"
             kwargs["headers"] = {"Host": host, **dict(kwargs.get("headers") or {})}
-        return await send(self, method, url or str_or_url, **kwargs)
+        return _replied(await send(self, method, url or str_or_url, **kwargs))
 
     aiohttp.ClientSession._request = steered
 

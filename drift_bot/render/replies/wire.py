@@ -40,6 +40,10 @@ class Answer:
     """It reasons if the request asks for that."""
     number: int = 0
     """Makes its ids unique. LangGraph, for one, replaces a message that has a known id."""
+    not_before: float = 0
+    """It is held back until then, on the monotonic clock."""
+    rank: str = ""
+    """Of the answers to requests that run at once, the lowest goes first."""
 
     def id(self, prefix: str) -> str:
         return f"{prefix}_{serial_id(self.number)}"

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from drift_bot.core.errors import DriftBotError
+from drift_bot.render.script.identity import Identity, without_times_and_ids
 from drift_bot.render.script.play import Style
 from drift_bot.render.script.progress import Agent, Move, Progress
+from drift_bot.render.script.tools import Evidence
 
 _QUOTED_CHARS = 200
 
@@ -21,19 +23,21 @@ def of_agent(agent: Agent, progress: Progress, style: Style) -> Iterator[str]:
             f"`{name}` may lead to another agent, but was not followed, since it may be the "
             "program's own code. If it is safe to run, name it in `run-tools`."
         )
-    was_called = any(request.calls for request in agent.requests)
     if agent.unanswerable:
         yield "The agent demands a call or a format that it was not given. Retries are left out."
-    elif agent.wants_call and not style.invalid_calls and not was_called:
+    elif agent.wants_call and not agent.was_called and (reason := _why_no_call(agent, style)):
         yield (
-            "No tool call was played, since the program fails on an invalid one or acts on it. "
+            f"No tool call was played, since {reason}. "
             "To compare a tool's turn, name a harmless tool in `run-tools`."
         )
-    elif agent.wants_call and agent.lacks_invalid_call and not was_called:
-        yield (
-            "No tool call was played, since none was sure to leave the tools unrun. "
-            "To compare a tool's turn, name a harmless tool in `run-tools`."
-        )
+
+
+def _why_no_call(agent: Agent, style: Style) -> str | None:
+    if not style.invalid_calls:
+        return "the program fails on an invalid one or acts on it"
+    if agent.unseen:
+        return f"the program {agent.unseen}, and so could run a tool unseen"
+    return "none was sure to leave the tools unrun" if agent.lacks_invalid_call else None
 
 
 def _why(agent: Agent, key: tuple[str, str | None], progress: Progress) -> str:
@@ -49,6 +53,20 @@ def of_run_tools(run_tools: Collection[str], progress: Progress) -> Iterator[str
     for name in run_tools:
         if name not in offered:
             yield f"`run-tools` names `{name}`, which no agent offered."
+
+
+def of_silent_agents(evidence: Evidence, progress: Progress) -> Iterator[str]:
+    named = {step.target for agent in progress.agents for step in agent.steps.values()}
+    heard = [" ".join(one.words) for agent in progress.agents for one in agent.identities]
+    silent = set()
+    for note in evidence.agents_made:
+        # A framework may fill in a template's fields.
+        fixed = without_times_and_ids((note.description or "").partition("{")[0])
+        made = Identity(fixed, frozenset(), note.name)
+        if note.name not in named and not any(" ".join(made.words) in prompt for prompt in heard):
+            silent.add(made.label())
+    for label in sorted(silent):
+        yield f"The agent `{label}` sent no request. If a tool calls it, name that in `run-tools`."
 
 
 def limit_reached(limit: int) -> str:

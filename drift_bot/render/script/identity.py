@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
-from drift_bot.block.prompt import prompt_parts
+from drift_bot.block.prompt import PromptPart, prompt_parts
 from drift_bot.render.masking.clock import TIMESTAMP
 
 _ADK_NAME = re.compile(r'Your internal name is "([^"\n]+)"')
@@ -22,6 +23,12 @@ def system_text(block: Block) -> str:
 
 def without_times_and_ids(text: str) -> str:
     return _TIME_OR_ID.sub("", text)
+
+
+def opening_of(parts: Sequence[PromptPart]) -> str:
+    """The first thing that a conversation's user says."""
+    said = [part.content for part in parts if part.role == "user"][:1]
+    return without_times_and_ids(compact(said).decode())
 
 
 @dataclass(frozen=True)

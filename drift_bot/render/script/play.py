@@ -13,17 +13,20 @@ from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block, BlockError
 from drift_bot.block.parse import has_tools, parse_requests
 from drift_bot.block.request import Request, ScriptedCall
+from drift_bot.render.masking.clock import RenderTime
+from drift_bot.render.masking.variations import strings
 from drift_bot.render.notebook import Notebook
 from drift_bot.render.probe import notes
 from drift_bot.render.replies.wire import Answer, Call, serial_id
 from drift_bot.render.script import tools, values
-from drift_bot.render.script.identity import Identity, system_text
+from drift_bot.render.script.identity import Identity, opening_of, system_text
 from drift_bot.render.script.progress import Agent, Move, Progress
 from drift_bot.render.script.roster import PlayedCall, Roster
 from drift_bot.render.script.tools import Evidence, Step
 
 # Requests that are answered and not recorded, as those of an agent from an earlier run are.
 _MOST_UNRECORDED = 100
+_TICK_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -66,18 +69,20 @@ class Play:
         self.style = style
         self.heard = 0
         """How many model requests the program has sent."""
-        self.last_heard = time.monotonic()
+        self.sent_tools = False
         self.last_agent: Agent | None = None
         self.is_full = False
         """The last request was left unanswered, and the program is to be stopped."""
         self.unreadable: BlockError | None = None
         self.ignored_a_schema = False
         self.chose_booleans = False
+        self.judged = False
+        """Some of those booleans went to an agent without tools, as a guardrail is."""
         self._roster, self._route = Roster(earlier), list(route)
         self._notebook, self._limit, self._run_tools = notebook, limit, run_tools
         self._challenged: set[tuple[Agent, bytes]] = set()
         self._unrecorded = 0
-        self._sent_tools = False
+        self._started = time.time()
 
     @property
     def progress(self) -> Progress:
@@ -96,12 +101,15 @@ class Play:
     def awaits_refusal(self) -> bool:
         return any(played.awaits_refusal for played in self._roster.played)
 
+    @property
+    def may_have_run_a_tool(self) -> bool:
+        return any(played.may_have_run for played in self._roster.played)
+
     def answer(self, request: Request, client: str) -> Answer | None:
         if self.is_full:
             return None
         self.heard += 1
-        self.last_heard = time.monotonic()
-        self._sent_tools |= has_tools(request.body)
+        self.sent_tools |= has_tools(request.body)
         try:
             block = parse_requests([request])
         except BlockError as error:
@@ -117,26 +125,39 @@ class Play:
         heard = _Heard(request, block, agent, evidence, client, steps)
         recorded = self._record(heard)
         at_limit = self.progress.recorded >= self._limit or self._unrecorded > _MOST_UNRECORDED
-        if self._sent_tools and at_limit:
+        if self.sent_tools and at_limit:
             self.is_full = True
             return None
 
-        answer = Answer(self._text(heard), may_reason=self._sent_tools, number=self.heard)
+        answer = Answer(self._text(heard), may_reason=self.sent_tools, number=self.heard)
         self._roster.answered[serial_id(answer.number)] = agent
         answer = replace(answer, call=self._call(heard, answer.call_id))
         if recorded and answer.call:
             made = self._roster.played[-1].call
             agent.requests[-1] = replace(agent.requests[-1], calls=(made,))
         self._set_guard()
-        return answer
+        not_before = self._hold_for_tick(agent) if recorded else 0
+        return replace(answer, not_before=not_before, rank=_rank(block, identity))
+
+    def _hold_for_tick(self, agent: Agent) -> float:
+        """Whether a clock in whole seconds ticks between two requests must not be chance."""
+        now = time.monotonic()
+        if agent.held_until and now < agent.held_until:
+            agent.held_until = None  # its conversations run at once, and read the clock at will
+        if len(agent.requests) == 1:
+            when = RenderTime(self._started, time.time())
+            if any(when.shows_seconds(text) for _, text in strings(agent.requests[0].body)):
+                agent.held_until = now + _TICK_SECONDS
+                return agent.held_until
+        return 0
 
     def _record(self, heard: _Heard) -> bool:
         agent, request = heard.agent, heard.request
         # Room is kept for the first request with tools, however many come before it.
-        no_room = not self._sent_tools and self.progress.recorded >= self._limit - 1
+        no_room = not self.sent_tools and self.progress.recorded >= self._limit - 1
         is_retry = agent.unanswerable and len(request.turns) > len(agent.requests[0].turns)
         if agent not in self.new_agents or no_room or is_retry:
-            if self._sent_tools:
+            if self.sent_tools:
                 self._unrecorded += 1
             return False
         to_others = tuple(one.call for one in self._roster.played if one.agent is not agent)
@@ -154,20 +175,22 @@ class Play:
     def _text(self, heard: _Heard) -> str:
         if not values.wants_json(heard.request):
             return Answer.text
-        if self.style.booleans is None and not self._sent_tools:
+        if self.style.booleans is None and not self.sent_tools:
             self.ignored_a_schema = True
             self._give_up_on(heard.agent)
             return Answer.text
         text = compact(values.structured_answer(heard.request, self._booleans)).decode()
-        self._note_booleans(text)
+        self._note_booleans(text, heard)
         return text
 
     @property
     def _booleans(self) -> bool:
         return self.style.booleans is not False
 
-    def _note_booleans(self, made_up: str) -> None:
-        self.chose_booleans |= bool(re.search(r":(true|false)\b", made_up))
+    def _note_booleans(self, made_up: str, heard: _Heard) -> None:
+        if re.search(r":(true|false)\b", made_up):
+            self.chose_booleans = True
+            self.judged |= not heard.agent.has_tools
 
     def _give_up_on(self, agent: Agent) -> None:
         if agent in self.new_agents and agent.requests:
@@ -179,7 +202,9 @@ class Play:
         if choice == "none" or not tools.callable_tools(heard.block):
             return None
         if choice != "one" and (call := self._invalid_call(heard)):
-            played.append(PlayedCall(agent, ScriptedCall(call_id, call.name, False), guarded=True))
+            by_hand = tools.is_hand_written(heard.block, heard.evidence, heard.client)
+            scripted = ScriptedCall(call_id, call.name, False)
+            played.append(PlayedCall(agent, scripted, guarded=True, hand_written=by_hand))
             return call
         if step := self._next_step(heard):
             scripted = ScriptedCall(call_id, step.tool, True)
@@ -188,7 +213,7 @@ class Play:
         if call := tools.output_call(heard.block, heard.evidence, self._booleans):
             # Not marked valid: what a framework says of an answer that we made up is not drift.
             played.append(PlayedCall(agent, ScriptedCall(call_id, call.name, False), open=False))
-            self._note_booleans(call.arguments_text)
+            self._note_booleans(call.arguments_text, heard)
             return call
         if choice != "auto":
             self._give_up_on(agent)
@@ -208,6 +233,8 @@ class Play:
         self._challenged.add(challenge)
         call = tools.invalid_call(heard.block, heard.evidence, heard.client)
         agent.lacks_invalid_call = call is None
+        if call is None and tools.is_hand_written(heard.block, heard.evidence, heard.client):
+            agent.unseen = heard.evidence.unseen
         return call
 
     def _next_step(self, heard: _Heard) -> Step | None:
@@ -222,9 +249,20 @@ class Play:
         return None
 
     def _set_guard(self) -> None:
-        guarded = [one.agent for one in self._roster.played if one.open and one.guarded]
-        names = {name for agent in guarded for name in agent.identities[-1].tools}
-        if guarded:
-            self._notebook.write(notes.CALL_OPEN, "\n".join(sorted(names)))
+        risky = [played for played in self._roster.played if played.needs_guard]
+        by_hand = [played.agent for played in risky if played.hand_written]
+        names = {name for agent in by_hand for name in agent.identities[-1].tools}
+        if names:
+            self._notebook.write(notes.HAND_WRITTEN, tools.function_pattern(names))
+        else:
+            self._notebook.erase(notes.HAND_WRITTEN)
+        if risky:
+            self._notebook.write(notes.CALL_OPEN)
         else:
             self._notebook.erase(notes.CALL_OPEN)
+
+
+def _rank(block: Block, identity: Identity) -> str:
+    """The shortest conversation first, and then by what every run's requests have in common."""
+    length = f"{len(block.prompt):06}"
+    return repr([length, identity.prompt, sorted(identity.tools), opening_of(block.prompt)])

@@ -22,12 +22,21 @@ class Agent:
     """It has tools of the user's, so its requests lack something if it was given no call."""
     lacks_invalid_call: bool = False
     """No call was known that is sure to run none of them."""
+    unseen: str | None = None
+    """How the program could have run one out of the guard's sight, such as "uses grpc"."""
     unanswerable: bool = False
     """It demanded a call or a format that we could not give. Its retries are our doing."""
+    held_until: float | None = None
+    """When its first answer was let go, if that was held back for its clock to tick, and no other
+    request of its own came meanwhile."""
 
     @property
     def has_tools(self) -> bool:
         return bool(self.identities[0].tools)
+
+    @property
+    def was_called(self) -> bool:
+        return any(request.calls for request in self.requests)
 
 
 @dataclass(frozen=True)

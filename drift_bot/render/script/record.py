@@ -9,19 +9,22 @@ from drift_bot.block.encoding import Json, compact
 from drift_bot.block.parse import parse_requests, saved_form
 from drift_bot.block.prompt import prompt_parts
 from drift_bot.block.request import Request
-from drift_bot.render.masking.clock import RenderTime, stopped_clock
+from drift_bot.render.masking.clock import RenderTime, SteadyClock
 from drift_bot.render.masking.variations import map_strings
 from drift_bot.render.replies.wire import ID_PATTERN, serial_id
-from drift_bot.render.script.identity import Identity, without_times_and_ids
+from drift_bot.render.script.identity import Identity, opening_of
 
 _UUID = r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 
 
-def document_of(requests: Sequence[Request], when: RenderTime) -> Json:
-    """What `parse_block` takes."""
-    ordered = _in_settled_order(requests)
-    freeze = stopped_clock(when)
-    ordered = [replace(request, body=map_strings(request.body, freeze)) for request in ordered]
+def document_of(requests: Sequence[Request], when: RenderTime, *, ticked: bool = False) -> Json:
+    """What `parse_block` takes. `ticked` says that a second passed after the first request."""
+    clock = SteadyClock(when)
+    steady = []
+    for index, request in enumerate(requests):
+        clock.begin_request(ticked=ticked and index == 1)
+        steady.append(replace(request, body=map_strings(request.body, clock.rewrite)))
+    ordered = _in_settled_order(steady)
     return _renumbered(saved_form(parse_requests(ordered)), ordered)
 
 
@@ -32,8 +35,7 @@ def _in_settled_order(requests: Sequence[Request]) -> list[Request]:
     opening = ""
     for request in requests:
         parts = prompt_parts(request)
-        said = [part.content for part in parts if part.role == "user"][:1]
-        own_opening = without_times_and_ids(compact(said).decode())
+        own_opening = opening_of(parts)
         ids = re.findall(ID_PATTERN, compact(request.body).decode())
         has_history = request.has_stored_history or any(part.role == "assistant" for part in parts)
         if known := [owners[each] for each in ids if each in owners]:

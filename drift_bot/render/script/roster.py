@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
@@ -9,7 +10,7 @@ from drift_bot.block.request import Request, ScriptedCall
 from drift_bot.render.replies.wire import ID_PATTERN
 from drift_bot.render.script.identity import Identity
 from drift_bot.render.script.progress import Agent, Move, Progress
-from drift_bot.render.script.tools import Step
+from drift_bot.render.script.tools import Step, is_refusal
 
 
 @dataclass(eq=False)
@@ -21,6 +22,14 @@ class PlayedCall:
     guarded: bool = False
     """While it is open, the program may not act."""
     open: bool = True
+    hand_written: bool = False
+    """It went to a loop that may run a tool whatever the name."""
+    may_have_run: bool = False
+    """That loop's reply was no refusal. It may yet save or send what a tool has done in memory."""
+
+    @property
+    def needs_guard(self) -> bool:
+        return self.may_have_run or (self.open and self.guarded)
 
     @property
     def awaits_refusal(self) -> bool:
@@ -70,6 +79,7 @@ class Roster:
             is_reply = played.step or played in held or request.has_stored_history
             if played.open and played.agent is agent and is_reply:
                 played.open = False
+                played.may_have_run = played.hand_written and not is_refusal(_last_reply(block))
                 if played.step and played.step.target:
                     self._mark_invalid(played)  # it came back without reaching the other agent
         if leading:
@@ -119,6 +129,13 @@ class Roster:
                 replace(request, calls=(played.call,)) if was in request.calls else request
                 for request in played.agent.requests
             ]
+
+
+def _last_reply(block: Block) -> str:
+    """What the program has said since the model last spoke."""
+    parts = takewhile(lambda part: part.role != "assistant", reversed(block.prompt))
+    said = [part.content.get("output", part.content.get("text")) for part in parts]
+    return compact(said).decode()
 
 
 def _route_through(played: PlayedCall | None) -> tuple[Move, ...]:

@@ -18,12 +18,20 @@ from drift_bot.render.replies.wire import Call
 from drift_bot.render.script.identity import system_text
 from drift_bot.render.script.values import valid_arguments
 
-Kind = Literal["handoff", "transfer", "sub-agent", "output", "validated"]
-"""A `transfer` takes the next agent's name. A `validated` tool refuses a call without arguments."""
+Kind = Literal["handoff", "transfer", "sub-agent", "output", "validated", "registered"]
+"""A `transfer` takes the next agent's name. A `validated` tool refuses a call without arguments.
+A `registered` one is run by a framework, which looks it up by name."""
 
-UNKNOWN_TOOL = "drift_bot_no_such_tool"
 # No function takes this, so `function(**arguments)` fails before it starts.
-_INVALID_ARGUMENTS = {"drift_bot": "ignore this call"}
+_INVALID_ARGUMENTS = {notes.INVALID_KEY: "ignore this call"}
+_REFUSAL = re.compile(
+    rf"(?i){notes.UNKNOWN_TOOL}|ignore this call"
+    r"|(unknown|invalid|unrecogni[sz]ed|unsupported|unavailable|no such)[ _-]?(tool|function)"
+    r"|(tool|function)\b.{0,60}\bnot (found|exist|available|registered)"
+)
+# Frameworks that look tools up by name: as they appear in a User-Agent, and as npm packages.
+_FRAMEWORK_CLIENT = re.compile(r"^Agents/|(^| )ai/\d")
+_NODE_FRAMEWORKS = {"@google/adk", "@langchain/langgraph", "@mastra/core", "@strands-agents/sdk"}
 
 _LOOKS_LIKE_HANDOFF = re.compile(r"(?i)^(transfer|hand_?off|delegate)[_-]?(to|work)|agent$|^task$")
 _ADK_DESCRIPTION = re.compile(r"\s*Transfer the (question|query) to another agent")
@@ -39,7 +47,7 @@ _NODE_HANDOFFS = {
 class Note(msgspec.Struct, frozen=True):
     """A line from `probe/frameworks.py`."""
 
-    kind: Kind | Literal["prompt"]
+    kind: Kind | Literal["prompt", "made"]
     name: str
     description: str | None = None
     agent: str | None = None
@@ -72,12 +80,17 @@ class Evidence:
                 self._notes.append(msgspec.json.decode(line, type=Note))
         self.loaded = set(notebook.read(notes.LOADED))
         self.guarded = notebook.has(notes.GUARDED)
+        self.unseen = next(iter(notebook.read(notes.UNSEEN)), None)
 
     def about(self, tool: Tool, kind: Kind) -> Note | None:
         for note in self._notes:
             if (note.kind, note.name) == (kind, tool.name) and _describes(note, tool):
                 return note
         return None
+
+    @property
+    def agents_made(self) -> list[Note]:
+        return [note for note in self._notes if note.kind == "made"]
 
     def agent_with(self, system_prompt: str) -> str | None:
         prompts = (note for note in reversed(self._notes) if note.kind == "prompt")
@@ -143,13 +156,32 @@ def looks_like_handoff(tool: Tool, evidence: Evidence) -> bool:
     return bool(from_node_agents or is_named_so)
 
 
+def is_hand_written(block: Block, evidence: Evidence, client: str) -> bool:
+    """Nothing shows that whoever gets a call will look the tool up by its name."""
+    registered = any(evidence.about(tool, "registered") for tool in block.tools)
+    on_node = evidence.loaded & _NODE_FRAMEWORKS
+    return not (registered or on_node or _FRAMEWORK_CLIENT.search(client))
+
+
+def function_pattern(names: Collection[str]) -> str:
+    """What a tool's function is likely to be called, in either case, for Python and JavaScript."""
+    spelled = ("_?".join(re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+", name)) for name in sorted(names))
+    affix = "(?:tool|do|run|call|handler?|exec|execute|impl|fn|func|a?sync)?"
+    return f"_*{affix}_?(?:{'|'.join(filter(None, spelled)) or '(?!)'})_?{affix}"
+
+
+def is_refusal(text: str) -> bool:
+    """Whether a program's words say that it knows no such tool as the invalid call names."""
+    return bool(_REFUSAL.search(text))
+
+
 def invalid_call(block: Block, evidence: Evidence, client: str) -> Call | None:
     """A call that makes the framework report an error to the model, and run nothing."""
-    if not evidence.guarded:
+    if not evidence.guarded or (evidence.unseen and is_hand_written(block, evidence, client)):
         return None
     # openai-agents gives up on a name that it does not know.
     if not client.startswith("Agents/"):
-        return Call(UNKNOWN_TOOL, _INVALID_ARGUMENTS)
+        return Call(notes.UNKNOWN_TOOL, _INVALID_ARGUMENTS)
     for tool in callable_tools(block):
         # Its JavaScript version parses the arguments of every function tool before it runs one.
         if client.startswith("Agents/JavaScript") and not looks_like_handoff(tool, evidence):

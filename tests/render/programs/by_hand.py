@@ -17,6 +17,10 @@ def ask(turns, system="You run a shop.", tools=("weather",), url=None):
         return json.load(reply)["content"]
 
 
+def refuse(call):
+    return "unknown tool"
+
+
 def loop(run, **keys):
     """`run` is given every call, and returns its result."""
     turns = [{"role": "user", "content": "hi"}]

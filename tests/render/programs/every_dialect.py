@@ -27,7 +27,7 @@ def with_messages(client, name, streamed):
     thinking, _, call = content = ask([HI])
     assert thinking.signature
     assert call.input
-    result = {"type": "tool_result", "tool_use_id": call.id, "content": "unknown"}
+    result = {"type": "tool_result", "tool_use_id": call.id, "content": "unknown tool"}
     turns = [HI, {"role": "assistant", "content": content}, {"role": "user", "content": [result]}]
     assert ask(turns)[-1].text == "ok"
 
@@ -45,7 +45,7 @@ def with_chat(client, name, streamed):
     [call] = message.tool_calls
     assert json.loads(call.function.arguments)
     assert not streamed or message.reasoning_content
-    result = {"role": "tool", "tool_call_id": call.id, "content": "unknown"}
+    result = {"role": "tool", "tool_call_id": call.id, "content": "unknown tool"}
     assert ask(message.to_dict(), result).content == "ok"
 
 
@@ -59,7 +59,7 @@ def with_functions(client, name, streamed):
         return [*reply][-1].choices[0].delta if streamed else reply.choices[0].message
 
     call = ask().function_call
-    result = {"role": "function", "name": call.name, "content": "unknown"}
+    result = {"role": "function", "name": call.name, "content": "unknown tool"}
     assert ask({"role": "assistant", "function_call": call.to_dict()}, result).content == "ok"
 
 
@@ -75,7 +75,7 @@ def with_responses(client, name, streamed):
 
     reasoning, _, call = output = ask([HI]).output
     assert reasoning.summary
-    result = {"type": "function_call_output", "call_id": call.call_id, "output": "unknown"}
+    result = {"type": "function_call_output", "call_id": call.call_id, "output": "unknown tool"}
     assert ask([HI, *(item.to_dict() for item in output), result]).output_text == "ok"
 
 
@@ -90,7 +90,9 @@ def with_gemini(client, name, streamed):
     thought, _, part = ask("hi").parts
     assert thought.thought
     assert part.thought_signature
-    result = genai.types.Part.from_function_response(name=part.function_call.name, response={})
+    result = genai.types.Part.from_function_response(
+        name=part.function_call.name, response={"error": "unknown tool"}
+    )
     assert ask(result).text == "ok"
 
 
@@ -103,7 +105,12 @@ def with_interactions(client, name, streamed):
         reply, call = events[-1].interaction, events[-4].step
     else:
         call = reply.steps[-1]
-    result = {"type": "function_result", "call_id": call.id, "name": call.name, "result": "unknown"}
+    result = {
+        "type": "function_result",
+        "call_id": call.id,
+        "name": call.name,
+        "result": "unknown tool",
+    }
     request |= {"previous_interaction_id": reply.id, "stream": False}
     assert client.interactions.create(**request, input=[result]).steps[0].content[0].text == "ok"
 
@@ -125,7 +132,7 @@ def with_converse(client, name, streamed):
         message = client.converse(**request, messages=turns)["output"]["message"]
         assert message["content"][0]["reasoningContent"]
         call = message["content"][-1]["toolUse"]
-    result = {"toolResult": {"toolUseId": call["toolUseId"], "content": [{"text": "unknown"}]}}
+    result = {"toolResult": {"toolUseId": call["toolUseId"], "content": [{"text": "unknown tool"}]}}
     turns += [message, {"role": "user", "content": [result]}]
     assert client.converse(**request, messages=turns)["stopReason"] == "end_turn"
 

@@ -1,5 +1,5 @@
 from agents import Agent, Runner, WebSearchTool, function_tool
-from shop import FUNCTIONS, SYSTEM
+from shop import FUNCTIONS
 
 
 @function_tool(is_enabled=False)
@@ -8,7 +8,7 @@ def retired() -> str:
 
 
 TOOLS = [*map(function_tool, FUNCTIONS), retired, WebSearchTool()]
-agent = Agent(name="shop", instructions=SYSTEM, model="gpt-x", tools=TOOLS)
+agent = Agent(name="shop", instructions="You search the web.", model="gpt-x", tools=TOOLS)
 
 if __name__ == "__main__":
     Runner.run_sync(agent, "hi")

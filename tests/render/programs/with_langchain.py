@@ -1,9 +1,11 @@
 from langchain_core.tools import tool
-from shop import FUNCTIONS, SYSTEM, Address
+from shop import FUNCTIONS, Address
 
 TOOLS = [tool(FUNCTIONS[0]), FUNCTIONS[1], Address]
 
 if __name__ == "__main__":
     from langchain_openai import ChatOpenAI
 
-    ChatOpenAI(model="gpt-x").bind_tools(TOOLS).invoke([("system", SYSTEM), ("user", "hi")])
+    ChatOpenAI(model="gpt-x").bind_tools(TOOLS).invoke(
+        [("system", "You bind tools."), ("user", "hi")]
+    )

@@ -1,9 +1,9 @@
 import openai
-from shop import SYSTEM, Address
+from shop import Address
 
 client = openai.OpenAI()
 TOOLS = [openai.pydantic_function_tool(Address)]
-ASK = {"model": "gpt-x", "messages": [{"role": "system", "content": SYSTEM}]}
+ASK = {"model": "gpt-x", "messages": [{"role": "system", "content": "You chat."}]}
 
 if __name__ == "__main__":
     assert client.chat.completions.create(**ASK).choices[0].message.content == "ok"

@@ -1,10 +1,15 @@
+import logging
+
 from pydantic_ai import Agent
 from shop import FUNCTIONS, SYSTEM, Address
 
-agent = Agent("anthropic:claude-x", instructions=SYSTEM, tools=FUNCTIONS)
-reader = Agent("openai-chat:gpt-x", instructions="Read the address.", output_type=Address)
-writer = Agent("google:gemini-x", instructions="Write to the customer.", tools=FUNCTIONS[1:])
+agent = Agent(instructions=SYSTEM, tools=FUNCTIONS)
+reader = Agent(instructions="Read the address.", output_type=Address)
+writer = Agent(instructions="Write to the customer.", tools=FUNCTIONS[1:])
+unused = Agent(instructions="Settle disputes.")
 
 if __name__ == "__main__":
-    agent.run_sync("hi")
-    writer.run_sync(reader.run_sync("hi").output.street)
+    log = logging.FileHandler("agent.log")  # a hand-written loop would get no call with this open
+    agent.run_sync("hi", model="anthropic:claude-x")
+    address = reader.run_sync("hi", model="openai-chat:gpt-x").output
+    writer.run_sync(address.street, model="google:gemini-x")
