@@ -17,6 +17,8 @@ from drift_bot.github.repository import HostedRepository
 from drift_bot.github.server import Server
 from drift_bot.github.update_bots import closed_from_batch, waiting_since
 
+UNCONFIRMED = "its own check has not reported this commit as fit for a batch"
+
 
 @dataclass(frozen=True)
 class Queue:

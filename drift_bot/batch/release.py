@@ -13,7 +13,7 @@ import msgspec
 
 from drift_bot.batch.figures import with_figures
 from drift_bot.batch.model import BatchReport, Queued, Release
-from drift_bot.batch.queue import Queue, why_not_queued
+from drift_bot.batch.queue import UNCONFIRMED, Queue, why_not_queued
 from drift_bot.core import files
 from drift_bot.core.config.github import Batch, Weekday
 from drift_bot.core.errors import InputError
@@ -48,11 +48,17 @@ def release_batch(queue: Queue, file: Path, options: ReleaseOptions, now: dateti
     release.due = "it was asked for" if options.at_once and ready else why_due(ages, schedule, now)
     if release.due is None:
         return batch
+    stale_runs = _runs_to_repeat(ready, release)
+    going = [thread for thread in ready if thread.pull.number in stale_runs]
+    if absent := _absent_members(queue, batch, going):
+        reason = f"it was measured together with {absent[0].name}, which cannot go now"
+        release.kept_back |= {thread.pull.number: reason for thread in going}
+        return batch
     reports = [batch.combined, *(member.report for member in batch.members if member.report)]
     measured = [acceptance_digests(r, queue.config) for r in reports if is_batchable(r)]
-    for thread in ready:
+    for thread in going:
         try:
-            _release(queue, thread, measured, release)
+            _release(queue, thread, measured, release, stale_runs[thread.pull.number])
         except GitHubError as error:
             release.failures.append(f"Pull request {thread.pull.number}: {error.message}")
     return batch
@@ -104,34 +110,66 @@ def _why_kept_back(queue: Queue, member: Queued, thread: Thread) -> str | None:
         return reason
     if thread.pull.head.sha != member.head:
         return "it has changed since the batch was measured"
-    # The label alone proves nothing, since triage can add it.
-    if thread.marker.head != member.head or not thread.marker.batchable:
-        return "its own check has not reported this commit as fit for a batch"
-    return None
+    return None if thread.is_fit_for_batch else UNCONFIRMED
+
+
+def _runs_to_repeat(ready: list[Thread], release: Release) -> dict[int, WorkflowRun | None]:
+    """By pull request, its failed run. One whose run has not ended is kept back instead."""
+    runs = {}
+    for thread in ready:
+        run = _latest_gate_run(thread) if _needs_rerun(thread) else None
+        if run and run.status != "completed":
+            release.kept_back[thread.pull.number] = "its check is running"
+        else:
+            runs[thread.pull.number] = run
+    return runs
+
+
+def _absent_members(queue: Queue, batch: BatchReport, going: list[Thread]) -> list[Queued]:
+    """Those without which the rest would be a combination that nobody measured."""
+    numbers = {thread.pull.number for thread in going}
+    absent = [
+        member
+        for member in batch.members
+        if member.number not in numbers and not _has_gone_ahead(queue, member)
+    ]
+    # Each member was also measured alone.
+    return absent if len(batch.members) - len(absent) > 1 else []
+
+
+def _has_gone_ahead(queue: Queue, member: Queued) -> bool:
+    pull = queue.repository.pull(member.number)
+    accepted = pull.state == "open" and pull.has_label(queue.config.labels.accepted)
+    return pull.head.sha == member.head and (accepted or pull.merged_at is not None)
+
+
+def _needs_rerun(thread: Thread) -> bool:
+    """A label from GITHUB_TOKEN starts no workflow. One from an App or a person does."""
+    return thread.repository.client.login == ACTIONS_BOT and not thread.marker.passes
 
 
 def _release(
-    queue: Queue, thread: Thread, measured: list[frozenset[str]], release: Release
+    queue: Queue,
+    thread: Thread,
+    measured: list[frozenset[str]],
+    release: Release,
+    run: WorkflowRun | None,
 ) -> None:
-    repository, number = queue.repository, thread.pull.number
-    # A label from GITHUB_TOKEN starts no workflow. One from an App or a person does.
-    needs_rerun = repository.client.login == ACTIONS_BOT and not thread.marker.passes
-    run = _latest_gate_run(thread) if needs_rerun else None
-    if run and run.status != "completed":
-        release.kept_back[number] = "its check is running, and could not be run again"
-        return
+    repository, names = queue.repository, queue.config.labels
     if not release.dry_run:
         thread.write(_accepting(thread, measured))
-        labels.add_label(repository, thread.pull, queue.config.labels, queue.config.labels.accepted)
-    release.released.append(number)
-    if needs_rerun and not release.dry_run:
-        by_hand = "it is accepted, but its check must be run again by hand."
-        if run is None:
-            raise GitHubError(f"{by_hand} No run of it was found.")
-        try:
-            repository.rerun(run)
-        except GitHubError as error:
-            raise GitHubError(f"{by_hand} {error.message}") from error
+        labels.add_label(repository, thread.pull, names, names.accepted)
+    release.released.append(thread.pull.number)
+    if release.dry_run or not _needs_rerun(thread):
+        return
+    # Not "re-run it": GitHub refuses that to people too, after 30 days.
+    by_hand = "it is accepted, but its check did not run again. Add any label to start it."
+    if run is None:
+        raise GitHubError(f"{by_hand} No run of it was found.")
+    try:
+        repository.rerun(run)
+    except GitHubError as error:
+        raise GitHubError(f"{by_hand} {error.message}") from error
 
 
 def _latest_gate_run(thread: Thread) -> WorkflowRun | None:

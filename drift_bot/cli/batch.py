@@ -78,7 +78,8 @@ def command(
         views.write_to_runner(found, config, os.environ)
     else:
         # Only here, since a release holds a write token and must not load the installers.
-        from drift_bot.batch.measure import BatchOptions, measure_branches, measure_queue
+        from drift_bot.batch.measure import measure_branches, measure_queue
+        from drift_bot.batch.merges import BatchOptions
 
         with output.progress() as progress:
             how = BatchOptions(datetime.now(UTC), progress, not no_blame, not no_cache)

@@ -47,6 +47,11 @@ class Thread:
         labels = filter(self.pull.has_label, security.labels)
         return marked_by_bot(self.pull, security) or any(map(self._added_with_authority, labels))
 
+    @property
+    def is_fit_for_batch(self) -> bool:
+        """By its own check. The batch label proves nothing, since triage can add it."""
+        return self.marker.batchable and self.marker.head == self.pull.head.sha
+
     def cleared(self) -> set[str]:
         """The digests that this pull request may bring into a merge queue or a branch."""
         digests = set(self.acceptance.digests)

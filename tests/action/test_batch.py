@@ -4,12 +4,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from drift_bot.batch.measure import BatchOptions, measure_queue
-from drift_bot.batch.queue import open_queue
+from drift_bot.batch.measure import measure_queue
+from drift_bot.batch.merges import BatchOptions
+from drift_bot.batch.queue import UNCONFIRMED, open_queue
 from drift_bot.core.errors import InputError
 from tests.support.act import WORKFLOWS
 from tests.support.cli import drift_bot
-from tests.support.github_reports import Publisher
+from tests.support.github_project import CLASH
+from tests.support.github_reports import GATE_WORKFLOW, Publisher, change, target
 from tests.support.repos import Repo
 
 BATCH = WORKFLOWS / "batch.yml"
@@ -18,7 +20,9 @@ BATCH = WORKFLOWS / "batch.yml"
 @pytest.mark.act
 @pytest.mark.registry
 def test_a_dry_run_by_hand(hub, actions, project, repository, tmp_path):
-    Publisher(repository, tmp_path).measured(repository.open_pull(project.pins(alpha=2)))
+    pull = repository.open_pull(project.pins(alpha=2))
+    Publisher(repository, tmp_path).pull(pull, target(change("alpha")))
+    pull.add_run(GATE_WORKFLOW)
     hub.writes.clear()
     event = {"inputs": {"now": "true", "dry-run": "true"}}
     run = actions.run(BATCH, "workflow_dispatch", event, repository)
@@ -51,6 +55,32 @@ def test_what_cannot_join_is_named_and_left_out(hub, project, repository, tmp_pa
     for other, reason in zip(others, ["notes.txt", "fork", "draft", "broken"], strict=True):
         assert reason in other["left_out"]
     assert ran.json["grouping"]["packages"][0] == "alpha"
+
+
+@pytest.mark.slow
+def test_the_batch_is_measured_as_it_would_be_released(hub, project, repository, tmp_path):
+    # Pins on lines apart, which git can merge.
+    pins = project.pins()["requirements.txt"].replace("\n", "\n\n")
+    tools = project.files()["tools.py"] + CLASH
+    repository.git.commit({"requirements.txt": pins, "tools.py": tools})
+    accepted, clashing, harmless = (
+        repository.open_pull({"requirements.txt": pins.replace(f"{name}==1", f"{name}==2")})
+        for name in ("alpha", "gamma", "beta")
+    )
+    for pull in (accepted, clashing, harmless):
+        Publisher(repository, tmp_path).pull(pull, target(change("any")))
+    accepted.label("prefix:accepted")
+    repository.open_pull({"notes.txt": ""}).label("prefix:batch", by="triager")
+
+    options = BatchOptions(datetime.now(UTC), blame=False)
+    batch = measure_queue(open_queue(hub.env(), "acme/demo", None), options)
+
+    assert [queued.left_out for queued in batch.pulls] == [
+        "it is already accepted",
+        "together with #1, its verdict is breaking",
+        None,
+        UNCONFIRMED,
+    ]
 
 
 def test_an_update_that_hides_behind_a_renamed_target_is_left_out(

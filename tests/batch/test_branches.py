@@ -2,15 +2,13 @@
 
 import pytest
 
-from tests.support.github_project import Project
+from tests.support.github_project import CLASH, Project
 from tests.support.repos import Repo
 
-# Updating alpha or gamma changes a description. Updating both takes a tool away.
-CLASH = "if alpha.__version__ == gamma.__version__ == '2':\n    TOOLS.pop()\n"
 
-
-@pytest.fixture
-def repo(tmp_path):
+@pytest.fixture(scope="module")
+def repo(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("branches")
     project, repo = Project(tmp_path / "wheels"), Repo(tmp_path / "app")
     repo.commit(project.files() | {"tools.py": project.files()["tools.py"] + CLASH})
     for package in ("alpha", "beta", "gamma"):

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from drift_bot.batch.measure import BatchOptions, measure_queue
+from drift_bot.batch.measure import measure_queue
+from drift_bot.batch.merges import BatchOptions
 from drift_bot.batch.queue import open_queue
 from drift_bot.batch.release import ReleaseOptions, release_batch
 from drift_bot.report.codec import dump_report

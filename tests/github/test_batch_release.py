@@ -194,6 +194,25 @@ def test_what_changed_since_or_was_only_labelled_by_hand_is_kept_back(publisher,
     assert not any(ACCEPTED in pull.labels for pull in waiting.pulls)
 
 
+@pytest.mark.parametrize(
+    ("since", "released"),
+    [
+        (lambda pull: pull.close(), []),
+        (lambda pull: pull.rebase({"new": ""}), []),
+        (lambda pull: pull.add_run(GATE_WORKFLOW, "in_progress", None), []),
+        (lambda pull: pull.merge(), [1, 2]),
+        (lambda pull: pull.label(ACCEPTED), [1, 2]),
+    ],
+    ids=["closed", "pushed to", "running", "merged", "accepted"],
+)
+def test_part_of_a_batch_goes_only_if_the_rest_is_on_its_way(hub, waiting, since, released):
+    """Two updates may be harmless only with the third."""
+    since(waiting.pulls[2])
+    release = waiting.release().release
+    assert (release.released, bool(hub.writes)) == (released, bool(released))
+    assert released or "measured together with #3" in release.kept_back[1]
+
+
 def test_a_pull_request_merged_since_does_not_make_the_rest_due(waiting):
     waiting.pulls[0].merge()
     release = waiting.release().release
@@ -205,7 +224,7 @@ def test_the_command_names_a_missing_permission(hub, publisher, waiting):
     ran = drift_bot("batch", "--release", waiting.file, env=publisher.env("schedule", {}, token))
     assert ran.code == 3 and "`actions: write`" in ran.stdout
     assert json.loads(publisher.outputs["released"]) == [1, 2, 3]
-    assert "run again by hand" in publisher.summary_file.read_text()
+    assert "Add any label to start it" in publisher.summary_file.read_text()
 
 
 def test_the_release_command_loads_nothing_that_installs_or_runs_a_tree(publisher, waiting):
