@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from drift_bot import __version__
 from drift_bot.core.errors import InputError
 from drift_bot.github.commits import is_stale_merge
 from drift_bot.github.event import RunContext
@@ -51,13 +52,16 @@ class Recall:
         ]
         for artifact in sorted(artifacts, key=lambda each: each.created_at, reverse=True):
             report = self._read(artifact)
-            if report and (report.commits.base, report.commits.pr_head) == commits:
+            # An older drift-bot may have compared less, and the Action's tag moves with no commit.
+            if report is None or report.version != __version__:
+                continue
+            if (report.commits.base, report.commits.pr_head) == commits:
                 return report
         return None
 
     def _base(self, pull: Pull, test_merge: str) -> str:
         parents = [parent.sha for parent in self.repository.commit(test_merge).parents]
-        if is_stale_merge(self.repository, pull, parents):
+        if is_stale_merge(self.run, pull, parents):
             return self.repository.commit(f"heads/{pull.base.ref}").sha
         return parents[0]
 

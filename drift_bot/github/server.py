@@ -56,6 +56,15 @@ class Server:
             problem = f"cannot fetch from {repository}, which takes `contents: read`."
             raise Undetermined(problem, fetched.output)
 
+    def tip(self, repository: str, branch: str, *, cwd: Path) -> str | None:
+        """None if git cannot say."""
+        ref = f"refs/heads/{branch}"
+        listed = try_git(
+            cwd, "ls-remote", "--heads", self.clone_url(repository), ref, env=self.git_credentials()
+        )
+        lines = (line.partition("\t") for line in listed.text.splitlines())
+        return next((commit for commit, _, name in lines if name == ref), None)
+
 
 def _address(env: Mapping[str, str], variable: str, default: str) -> str:
     address = (env.get(variable) or default).strip().rstrip("/")

@@ -174,6 +174,15 @@ def test_a_measurement_against_another_base_fails(hub, repository, publisher, pu
     assert hub.writes == []
 
 
+def test_a_run_from_before_a_change_of_base_neither_passes_nor_writes(hub, publisher, pull):
+    pull.repository.git.git("branch", "release")
+    event = pull.event()
+    event["pull_request"]["base"]["ref"] = "release"
+    with pytest.raises(InputError, match="now goes into main"):
+        publisher.run("pull_request", event, report_on(pull, target()))
+    assert (hub.writes, publisher.outputs["passes"]) == ([], "false")
+
+
 def test_a_report_of_no_targets_fails(publisher, pull):
     assert publisher.pull(pull).code == 3
 

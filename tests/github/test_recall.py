@@ -2,6 +2,7 @@
 
 import pytest
 
+from drift_bot import __version__
 from drift_bot.github.event import read_run
 from drift_bot.github.recall import Recall
 from drift_bot.report.codec import dump_report
@@ -35,6 +36,8 @@ def test_only_this_workflows_report_for_these_two_commits_is_reused(recall, repo
     forked["head_repository"] = repository.json("stranger/demo")
     upload(forked, pull, "of a fork")
     upload(pull.add_run(GATE_WORKFLOW), pull, text="not a report")
+    older = dump_report(report_on(pull, target())).replace(f'"{__version__}"', '"1.0.0"')
+    upload(pull.add_run(GATE_WORKFLOW), pull, text=older)
     assert recall() is None
 
     upload(pull.add_run(GATE_WORKFLOW), pull, "ours")

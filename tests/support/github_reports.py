@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from drift_bot import __version__
 from drift_bot.block.encoding import sha256
 from drift_bot.block.finding import Finding
 from drift_bot.check import CheckOptions, check
@@ -33,7 +34,9 @@ def target(*findings, **fields):
 
 def report(*targets, **commits):
     """It claims to be clean whatever it holds: the publisher must not believe that."""
-    return Report(format=1, verdict="clean", commits=Commits(**commits), targets=targets)
+    return Report(
+        format=1, verdict="clean", commits=Commits(**commits), targets=targets, version=__version__
+    )
 
 
 def report_on(pull, *targets):
@@ -49,8 +52,9 @@ class Published:
 
 
 class Publisher:
-    def __init__(self, repository, folder):
+    def __init__(self, repository, folder, workflow="check.yml"):
         self.repository = repository
+        self.workflow = f"{repository.name}/.github/workflows/{workflow}"
         self.hub = repository.hub
         self.token = self.hub.add_token(granted(WORKFLOWS / "check.yml", "drift-bot"))
         self.report_file = folder / "report.json"
@@ -70,7 +74,7 @@ class Publisher:
             "GITHUB_STEP_SUMMARY": str(self.summary_file),
             "GITHUB_OUTPUT": str(self.outputs_file),
             "GITHUB_RUN_ID": "42",
-            "GITHUB_WORKFLOW_REF": f"{self.repository.name}/{GATE_WORKFLOW}@refs/pull/1/merge",
+            "GITHUB_WORKFLOW_REF": f"{self.workflow}@refs/pull/1/merge",
         }
 
     @property

@@ -4,6 +4,7 @@ import contextlib
 
 import msgspec
 
+from drift_bot.core.errors import InputError
 from drift_bot.github import labels, marker
 from drift_bot.github.acceptance import Acceptance, is_batchable
 from drift_bot.github.base_policy import BasePolicy
@@ -45,6 +46,7 @@ def publish_on_pull(
     """`measured` is the pull request as it was when the run started."""
     try:
         thread = Thread(repository, repository.pull(measured.number), policy.config)
+        _refuse_other_base(measured, thread.pull)
         publication = Publication(_decide(thread, report, policy), policy)
         acceptance = _review_acceptance(thread, publication)
         publication.update_bot = update_bot(thread.pull, policy.config.security)
@@ -65,6 +67,15 @@ def publish_on_pull(
     if publication.warnings and not measured.same_repository and not thread.comment:
         publication.notices.append(_FORK)
     return publication
+
+
+def _refuse_other_base(measured: Pull, now: Pull) -> None:
+    """A check belongs to the head commit, so a pass on the old base would count for the new."""
+    if measured.base.ref != now.base.ref:
+        raise InputError(
+            f"This run is against {measured.base.ref}, and the pull request now goes into "
+            f"{now.base.ref}. See its newest run, or add any label to start one."
+        )
 
 
 def _decide(thread: Thread, report: Report, policy: BasePolicy) -> Report:

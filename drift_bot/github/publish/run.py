@@ -23,6 +23,8 @@ from drift_bot.report.policy import Circumstances, decide, exit_code, pull_label
 
 _STATUS_CONTEXT = "drift-bot"
 _STATES = {0: "success", 1: "failure", 3: "error"}
+# "Re-run failed jobs" would publish the same measurement again.
+_RERUN = 'Choose "Re-run all jobs".'
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def _measurement(file: Path, event: Event) -> Report:
         if measured != wanted:
             raise InputError(
                 f"{file}: is for another commit: it names {clipped(measured or 'none', 64)}, and "
-                f"this run is about {wanted}. Run the whole workflow again."
+                f"this run is about {wanted}. {_RERUN}"
             )
     return report
 
@@ -109,10 +111,7 @@ def _publish(
         return Publication(decided, policy, notices=[OUTDATED], outdated=True)
     # The pull request's base may have been changed, or force-pushed, since the measurement.
     if not (report.commits.base and repository.is_on(branch, report.commits.base)):
-        raise InputError(
-            f"The measurement is against a commit that is not on {branch}. "
-            "Run the whole workflow again."
-        )
+        raise InputError(f"The measurement is against a commit that is not on {branch}. {_RERUN}")
     return publish_on_pull(repository, pull, report, policy, run.workflow)
 
 
