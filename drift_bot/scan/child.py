@@ -22,11 +22,7 @@ from drift_bot.measure.plans import require_targets
 from drift_bot.measure.workbench import workbench
 from drift_bot.scan import store
 from drift_bot.scan.drift import next_snapshot
-from drift_bot.scan.model import (
-    RepositoryReport,
-    ScanResult,
-    Snapshot,
-)
+from drift_bot.scan.model import RepositoryReport, ScanResult, Snapshot
 from drift_bot.scan.plan import ScanJob
 from drift_bot.scan.today import measure_today
 
@@ -54,7 +50,7 @@ def _steps(job: ScanJob, clone: Path) -> Iterator[tuple[RepositoryReport, Snapsh
         try_git(clone, "submodule", "update", "--quiet", "--init", "--recursive")
     with workbench(clone, cache=job.settings.cache) as bench:
         revision = bench.repository.revision(bench.repository.resolve("HEAD"))
-        config = _config(job, revision)
+        selection, config = _config(job, revision)
         targets, seen = measure_today(bench, revision, config)
     report = RepositoryReport(
         name=job.name, commit=revision.commit, targets=targets, first_scan=not job.previous
@@ -64,7 +60,9 @@ def _steps(job: ScanJob, clone: Path) -> Iterator[tuple[RepositoryReport, Snapsh
     snapshot = Snapshot(format=1, commit=revision.commit, targets=seen)
     if job.previous:
         failed = {target.name for target in targets if target.failure}
-        snapshot = next_snapshot(job.previous, snapshot, failed, clone, config, job.settings)
+        snapshot = next_snapshot(
+            job.previous, snapshot, failed, clone, selection, config, job.settings
+        )
         report = msgspec.structs.replace(report, drift=snapshot.drift)
     yield report, snapshot
 
@@ -78,13 +76,13 @@ def _steps(job: ScanJob, clone: Path) -> Iterator[tuple[RepositoryReport, Snapsh
         yield msgspec.structs.replace(report, forecast=ahead), snapshot
 
 
-def _config(job: ScanJob, revision: Revision) -> Config:
+def _config(job: ScanJob, revision: Revision) -> tuple[Selection, Config]:
     """The repository's own targets if it has any, and else those that the scan gives it."""
     selection = Selection(names=job.settings.names, keys=job.settings.keys)
     own = find_config(revision.read)
     if own and own.targets:
         keys = {key: value for key, value in selection.keys.items() if key not in SOURCES}
-        selection = replace(selection, keys=keys, config=own)
+        selection = replace(selection, keys=keys)
     else:
         selection = replace(selection, config=job.config or own)
     config = selection.resolve(revision.read)
@@ -94,7 +92,7 @@ def _config(job: ScanJob, revision: Revision) -> Config:
         )
     require_targets(selection, config)
     assert config
-    return config
+    return selection, config
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Drift on the default branch: what the last scan saw, against today."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -27,32 +28,37 @@ def next_snapshot(
     today: Snapshot,
     failed: Collection[str],
     clone: Path,
+    selection: Selection,
     config: Config,
     settings: ScanSettings,
 ) -> Snapshot:
     """`today` with its drift. What failed or was not scanned keeps its last good state."""
     unseen = {
-        name: seen
+        name: msgspec.structs.replace(seen, commit=seen.commit or earlier.commit)
         for name, seen in earlier.targets.items()
         if name in failed or not today.by_label(seen.parent or name)
     }
-    edited = earlier.commit != today.commit
-    moved = [
-        entry
-        for name in config.targets
-        for entry in _compared(name, earlier.by_label(name), today.by_label(name), config, edited)
-        if entry.name not in failed
-    ]
-    if moved and edited:
-        options = CheckOptions(
-            earlier.commit, today.commit, blame=settings.blame, cache=settings.cache
-        )
-        checked = _checked(moved, clone, config, options)
-        moved = [checked.get(entry.name, entry) for entry in moved]
+    moved: list[TargetReport] = []
+    base = earlier.commit
+    for name in config.targets:
+        old, new = earlier.by_label(name), today.by_label(name)
+        carried = (seen.commit for label, seen in old.items() if seen.commit and label in new)
+        since = next(carried, earlier.commit)
+        edited = since != today.commit
+        entries = [
+            one for one in _compared(name, old, new, config, edited) if one.name not in failed
+        ]
+        if entries and edited:
+            options = CheckOptions(since, today.commit, blame=settings.blame, cache=settings.cache)
+            only = replace(selection, names=(name,))
+            entries = _explained(entries, clone, only, options)
+        if entries and since != earlier.commit:
+            base = since
+        moved += entries
     # Drift stays in the report until the branch moves on.
-    drift = None if edited else earlier.drift
+    drift = earlier.drift if earlier.commit == today.commit else None
     if moved:
-        drift = build_report(Commits(earlier.commit, today.commit, today.commit), moved, config)
+        drift = build_report(Commits(base, today.commit, today.commit), moved, config)
     return msgspec.structs.replace(today, targets=unseen | today.targets, drift=drift)
 
 
@@ -128,27 +134,34 @@ def _cause(
         return "dependencies"
     if packages_moved:
         return "both" if edited else "dependencies"
-    # With nothing else changed, an instability on record is today's date in the text.
-    return "source" if edited or (head and head.side.instabilities) else "dependencies"
+    return "source" if edited or (head and _varies(head.side)) else "dependencies"
 
 
-def _checked(
-    moved: list[TargetReport], clone: Path, config: Config, options: CheckOptions
-) -> dict[str, TargetReport]:
-    """A full check names the culprits. It counts only where it gives the blocks that were seen."""
-    names = tuple(dict.fromkeys(entry.configured_name for entry in moved))
+def _explained(
+    moved: list[TargetReport], clone: Path, selection: Selection, options: CheckOptions
+) -> list[TargetReport]:
+    """One target's drift, with what a check of the commits in between can add to it."""
     try:
-        report = check(clone, Selection(names=names, config=config), options, Progress())
+        report = check(clone, selection, options, Progress())
     except InputError:  # a forced push has taken the old commit away
-        return {}
-    seen = {entry.name: entry for entry in moved}
-    return {
-        entry.name: entry
-        for entry in report.targets
-        if entry.name in seen
-        and _is_same(entry.base, seen[entry.name].base)
-        and _is_same(entry.head, seen[entry.name].head)
-    }
+        return moved
+    checked = {entry.name: entry for entry in report.targets}
+
+    def explain(seen: TargetReport) -> TargetReport:
+        found = checked.get(seen.name)
+        if found and _is_same(found.base, seen.base) and _is_same(found.head, seen.head):
+            return found  # it names the culprits
+        # Both commits give the same today, so it changed outside them, and by no package we see.
+        if report.verdict == "clean" and seen.cause == "source" and not _varies(seen.head):
+            return msgspec.structs.replace(seen, cause="dependencies")
+        return seen
+
+    return list(map(explain, moved))
+
+
+def _varies(side: Side | None) -> bool:
+    """With nothing else changed, an instability on record is today's date in the text."""
+    return bool(side and side.instabilities)
 
 
 def _is_same(checked: Side | None, seen: Side | None) -> bool:

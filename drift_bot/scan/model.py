@@ -114,6 +114,8 @@ class SeenTarget(msgspec.Struct, frozen=True, kw_only=True):
     crashed: bool = False
     """How its conversation ended, which decides how many requests can be compared."""
     remote: bool = False
+    commit: str | None = None
+    """Where it was seen, if the scans since then have failed on it or left it out."""
 
 
 class Snapshot(msgspec.Struct, frozen=True, kw_only=True):

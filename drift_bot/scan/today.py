@@ -13,8 +13,9 @@ from drift_bot.core.progress import Progress
 from drift_bot.forecast.versions import has_dependencies
 from drift_bot.git.revision import Revision
 from drift_bot.measure.describe import entries_of, entry_name
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.rendered import Rendered
-from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.side import Measurer
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.pin import check_pins
 from drift_bot.render.rendering import Failed

@@ -15,16 +15,21 @@ STATIC = {
 }
 
 
+def listed_by(command, more=""):
+    """A project with nothing to install."""
+    return {"drift-bot.toml": f"[targets.agent]\ncommand = '''{command}'''\n{more}"}
+
+
 def release(wheels, library, version, kind="same"):
     source = "raise ImportError('gone')" if kind == "broken" else f"SCHEMA = {SCHEMAS[kind]!r}"
     wheel(wheels, library, version, source)
 
 
-def project(wheels, library, pin="==1.0", tools=TOOLS):
+def project(wheels, library, pin="==1.0"):
     return {
         "drift-bot.toml": CONFIG,
         "requirements.txt": f"{offline(wheels)}{library}{pin}\n",
-        "tools.py": f"from {library} import SCHEMA\n{tools}",
+        "tools.py": f"from {library} import SCHEMA\n{TOOLS}",
     }
 
 

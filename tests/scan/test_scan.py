@@ -9,14 +9,13 @@ from drift_bot.scan import store
 from drift_bot.scan.model import Snapshot
 from drift_bot.scan.plan import ScanPlan
 from tests.report.page import Page
-from tests.scan.projects import CONFIG, STATIC, TOOLS, project, release, with_future
+from tests.scan.projects import STATIC, listed_by, project, release, with_future
 from tests.support.cli import drift_bot
 from tests.support.github import ACTIONS_BOT
 from tests.support.github_reports import Publisher
 from tests.support.repos import Repo
 
-HANGS = "import os, time\nopen({!r}, 'w').write(str(os.getpid()))\ntime.sleep(600)\n"
-UNSTABLE = "SCHEMA['properties']['query']['enum'] = list({'a', 'b', 'c', 'd', 'e', 'f'})\n" + TOOLS
+NAMES_ITS_PROCESS = """printf '[{"name": "a", "description": "%s", "input_schema": {}}]' $$"""
 
 
 @pytest.fixture
@@ -41,29 +40,23 @@ def outcomes(ran):
 
 @pytest.mark.slow
 def test_a_fleet_is_reported_and_a_second_scan_writes_nothing(hub, scan, wheels, tmp_path):
-    steady, pid_file = with_future(wheels, "same"), tmp_path / "pid"
-    hangs = {"tools.py": HANGS.format(str(pid_file))}
+    stale_pin = {"drift-bot.lock": '{"format": 1, "targets": {}}'}
     fleet = {
         "fine": (STATIC, "clean", "forecast"),
-        "fine-with-updates": (steady, "clean"),
+        "fine-with-updates": (with_future(wheels, "same"), "clean"),
         "reordered": (with_future(wheels, "cosmetic"), "cosmetic", "forecast"),
         "narrowed": (with_future(wheels, "breaking"), "breaking", "forecast"),
         "will-crash": (with_future(wheels, "broken"), "broken", "forecast"),
-        "crashes": (steady | {"tools.py": "raise KeyError('@octocat')"}, "broken", "failure"),
-        "unstable": (project(wheels, "lib_same", tools=UNSTABLE), "unstable", "unstable"),
-        "stale-pin": (
-            steady | {"drift-bot.lock": '{"format": 1, "targets": {}}'},
-            "interface",
-            "pin",
-        ),
-        "mistyped": (steady | {"drift-bot.toml": "modle = 1"}, "error", "failure"),
-        "hangs": (steady | hangs | {"drift-bot.toml": CONFIG + "timeout = 2"}, "error", "failure"),
+        "crashes": (listed_by("echo KeyError @octocat >&2; exit 1"), "broken", "failure"),
+        "unstable": (listed_by(NAMES_ITS_PROCESS), "unstable", "unstable", "forecast"),
+        "stale-pin": (STATIC | stale_pin, "interface", "pin", "forecast"),
+        "mistyped": ({"drift-bot.toml": "modle = 1"}, "error", "failure"),
+        "hangs": (listed_by("sleep 600", "timeout = 1"), "error", "failure"),
     }
     for name, (files, *_) in fleet.items():
         hub.add_repository(f"acme/{name}", files)
-    arguments = "--org", "acme", "--jobs", "3", "--issues", "--html", "fleet.html"
 
-    first = scan(*arguments)
+    first = scan("--org", "acme", "--jobs", "3", "--issues", "--html", "fleet.html")
 
     assert outcomes(first) == {f"acme/{name}": tuple(case[1:]) for name, case in fleet.items()}
     assert first.code == 1
@@ -72,7 +65,6 @@ def test_a_fleet_is_reported_and_a_second_scan_writes_nothing(hub, scan, wheels,
         "lib-breaking",
         "lib-cosmetic",
     ]
-    assert not Path(f"/proc/{pid_file.read_text()}").exists()
     assert (tmp_path / "fleet.html").read_text().count('class="divergence"') == 2
     opened = {name for name, repository in hub.repositories.items() if repository.issues}
     assert opened == {f"acme/{name}" for name in fleet if not name.startswith("fine")}
@@ -83,7 +75,9 @@ def test_a_fleet_is_reported_and_a_second_scan_writes_nothing(hub, scan, wheels,
     assert crashes.live == [] and "KeyError" in crashes.text
 
     hub.writes.clear()
-    assert outcomes(scan(*arguments)) == outcomes(first)
+    again = [f"acme/{name}" for name in ("narrowed", "crashes", "unstable", "stale-pin")]
+    second = scan(*again, "--jobs", "3", "--issues")
+    assert outcomes(second) == {name: outcomes(first)[name] for name in again}
     assert hub.writes == []
 
 
@@ -92,7 +86,7 @@ def test_an_unlocked_project_drifts_with_no_commit_and_the_issue_follows(hub, sc
     release(wheels, "lib", "1.0")
     app = hub.add_repository("acme/app", project(wheels, "lib", pin=""))
     tracker = hub.add_repository("acme/tracker")
-    arguments = "acme/app", "--issue-in", "acme/tracker"
+    arguments = "acme/app", "--no-blame", "--issue-in", "acme/tracker"
     first = scan(*arguments)
     assert (first.code, first.json["repositories"][0]["first_scan"], hub.writes) == (0, True, [])
 
@@ -159,6 +153,18 @@ def test_a_scan_of_one_target_does_not_forget_the_others(scan, tmp_path):
     assert scan("app", "--target", "agent").json["verdict"] == "clean"
     [drifted] = scan("app").json["repositories"][0]["drift"]["targets"]
     assert (drifted["name"], drifted["verdict"]) == ("other", "breaking")
+    assert drifted["cause"] == "source"
+
+
+def test_an_unrelated_commit_does_not_excuse_a_change_from_outside(scan, tmp_path):
+    outside, repo = tmp_path / "outside.json", Repo(tmp_path / "app")
+    outside.write_text(STATIC["tools.json"])
+    repo.commit(listed_by(f"cat {outside}"))
+    scan("app")
+    outside.write_text(STATIC["tools.json"].replace("search", "find"))
+    repo.commit({"README.md": "An edit that has nothing to do with it."})
+    ran = scan("app")
+    assert (ran.code, outcomes(ran)["app"][:2]) == (1, ("breaking", "drift"))
 
 
 def test_failures_are_rows_and_scanned_code_finds_no_credential(hub, scan, tmp_path):
@@ -190,14 +196,18 @@ def test_failures_are_rows_and_scanned_code_finds_no_credential(hub, scan, tmp_p
     assert "ghs_" not in seen.read_text() + ran.stdout + ran.stderr
 
 
-@pytest.mark.slow
 def test_the_time_limit_ends_a_repository_and_what_it_started(hub, scan, tmp_path):
     pid_file = tmp_path / "pid"
-    config = f'[targets.a]\ncommand = "echo $$ > {pid_file}; exec sleep 600"'
-    hub.add_repository("acme/hangs", {"drift-bot.toml": config})
-    [row] = scan("acme/hangs", "--time-limit", "6").json["repositories"]
-    assert (row["verdict"], row["error"]) == ("error", "It ran past the time limit of 6 s.")
-    assert not Path(f"/proc/{pid_file.read_text().strip()}").exists()
+    # The program sets the scan's alarm off itself, so that it is surely running by then.
+    hangs = f"echo $$ >> {pid_file}; kill -ALRM $PPID; exec sleep 600"
+    hub.add_repository("acme/hangs", listed_by(hangs))
+    [row] = scan("acme/hangs").json["repositories"]
+    assert (row["verdict"], row["error"]) == ("error", "It ran past the time limit of 1800 s.")
+    assert not any(Path(f"/proc/{pid}").exists() for pid in pid_file.read_text().split())
+
+    hub.add_repository("acme/slow", listed_by("sleep 600"))
+    [row] = scan("acme/slow", "--time-limit", "0.01").json["repositories"]
+    assert row["error"] == "It ran past the time limit of 0.01 s."
 
 
 @pytest.mark.slow

@@ -74,6 +74,7 @@ def test_the_page_in_a_browser(tmp_path):
     browser = [
         need_program("chromium"),
         *("--headless", "--no-first-run", *(f"--disable-{feature}" for feature in quiet)),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
         *(["--no-sandbox"] if os.geteuid() == 0 else []),
         *(f"--user-data-dir={tmp_path / 'profile'}", "--window-size=600,900", "--dump-dom"),
     ]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.scan.projects import STATIC, project, release, with_future
+from tests.scan.projects import STATIC, listed_by, with_future
 from tests.support.act import WORKFLOWS
 
 pytestmark = [pytest.mark.act, pytest.mark.registry]
@@ -36,13 +36,13 @@ def test_the_sharded_workflow_scans_an_organisation(hub, actions, tmp_path):
 
 
 def test_the_workflow_for_one_repository_remembers_its_last_scan(hub, actions, tmp_path):
-    wheels = tmp_path / "wheels"
-    release(wheels, "lib", "1.0")
-    app = hub.add_repository("acme/app", project(wheels, "lib", pin=""))
+    outside = tmp_path / "outside.json"
+    outside.write_text(STATIC["tools.json"])
+    app = hub.add_repository("acme/app", listed_by(f"cat {outside}"))
     first = actions.run(WORKFLOWS / "scan.yml", "schedule", {}, app)
     assert (first.code, first.outputs["verdict"], app.issues) == (0, "clean", {})
 
-    release(wheels, "lib", "2.0", "cosmetic")
+    outside.write_text(STATIC["tools.json"].replace("search", "find"))
     second = actions.run(WORKFLOWS / "scan.yml", "schedule", {}, app)
-    assert (second.code, second.outputs["verdict"]) == (0, "cosmetic")
+    assert (second.code, second.outputs["verdict"]) == (0, "breaking")
     assert "Since the last scan" in app.issues[1]["body"]
