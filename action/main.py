@@ -1,4 +1,7 @@
-"""The steps of action.yml: `prepare` picks the commits, and `run` runs the mode's command."""
+"""The steps of action.yml: `prepare` picks the commits, and `run` runs the mode's command.
+
+Each job compiles what it imports, so a step imports only what its mode needs.
+"""
 
 import contextlib
 import os
@@ -7,16 +10,9 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from drift_bot.cli.main import main as drift_bot
-from drift_bot.core.cache import Cache, default_folder
 from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.core.limits import MEGABYTE
 from drift_bot.github import runner
-from drift_bot.github.commits import commits_to_compare
-from drift_bot.github.event import MergeGroup, read_run
-from drift_bot.github.model import Pull
-from drift_bot.github.recall import Recall
-from drift_bot.report.codec import dump_report, load_report
 
 MODES = ("recall", "measure", "publish", "batch", "release")
 # All of a repository's Actions caches share 10 GB.
@@ -25,6 +21,10 @@ SAVED_CACHE_BYTES = 50 * MEGABYTE
 
 def prepare() -> None:
     """A step of its own: it has the token, to fetch with, and the step that measures has not."""
+    from drift_bot.github.commits import commits_to_compare
+    from drift_bot.github.event import MergeGroup, read_run
+    from drift_bot.github.model import Pull
+
     _refuse_privileged_event()
     cache = os.environ.get("DRIFT_BOT_CACHE") or f"{os.environ['RUNNER_TEMP']}/drift-bot-cache"
     outputs = {"cache": cache}
@@ -46,21 +46,21 @@ def run() -> None:
     runner.write_outputs(os.environ, {"report": str(report.absolute())})
     if mode == "recall":
         _recall(report)
-        return
-    if mode == "publish":
+    elif mode == "publish":
         _drift_bot("publish", str(report), *(["--status"] if _switch("status") else []))
-    if mode == "release":
-        _drift_bot(
-            "batch", "--release", str(report), *(["--dry-run"] if _switch("dry-run") else [])
-        )
-    _refuse_privileged_event()
-    if mode == "batch":
+    elif mode == "release":
+        dry_run = ["--dry-run"] if _switch("dry-run") else []
+        _drift_bot("batch", "--release", str(report), *dry_run)
+    elif mode == "batch":
         _measure(report, "batch")
-        return
-    _check(report)
+    else:
+        _check(report)
 
 
 def _check(report: Path) -> None:
+    from drift_bot.core.cache import Cache, default_folder
+    from drift_bot.report.codec import load_report
+
     cache = Cache(default_folder())
     restored = cache.names()
     commits = [f"--{side}={_input(side)}" for side in ("base", "head") if _input(side)]
@@ -75,6 +75,10 @@ def _check(report: Path) -> None:
 
 def _recall(report: Path) -> None:
     """Never fails: with nothing found, the next job measures."""
+    from drift_bot.github.event import read_run
+    from drift_bot.github.recall import Recall
+    from drift_bot.report.codec import dump_report
+
     found = None
     # Running a workflow again is how a person asks for a new measurement.
     if os.environ.get("GITHUB_RUN_ATTEMPT", "1") == "1":
@@ -100,6 +104,7 @@ def _refuse_privileged_event() -> None:
 
 def _measure(report: Path, *command: str) -> None:
     """Succeeds whenever there is a report: what it says is for the next job to judge."""
+    _refuse_privileged_event()
     report.parent.mkdir(parents=True, exist_ok=True)
     try:
         with report.open("w", encoding="utf-8") as file, contextlib.redirect_stdout(file):
@@ -111,8 +116,10 @@ def _measure(report: Path, *command: str) -> None:
 
 
 def _drift_bot(*command: str) -> NoReturn:
+    from drift_bot.cli.main import main
+
     sys.argv[1:] = [*command, *_arguments()]
-    drift_bot()
+    main()
 
 
 def _arguments() -> list[str]:

@@ -57,6 +57,7 @@ runs:
 
     - id: trusted
       name: Plan, fetch or publish
+      if: contains(inputs.stages, 'plan') || contains(inputs.stages, 'fetch') || contains(inputs.stages, 'publish')
       shell: bash
       run: '"$DRIFT_BOT_PYTHON" -I "$GITHUB_ACTION_PATH/main.py" plan fetch publish'
       env:

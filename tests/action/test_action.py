@@ -18,6 +18,7 @@ pathlib.Path({!r}).write_text(json.dumps(dict(os.environ)))
 
 
 @pytest.mark.act
+@pytest.mark.registry
 def test_every_input_and_output_of_a_check(hub, actions, project, repository, tmp_path):
     snooping = SNOOPING.format(str(tmp_path / "environment.json"))
     repository.git.commit({"tools.py": project.files()["tools.py"] + snooping})

@@ -1,23 +1,29 @@
-"""A month of updates on the set-up that docs/github.md gives, with the real workflows under act.
-
-It is Dependabot's month. DRIFT_BOT_TEST_RENOVATE=1 adds the same with Renovate.
-"""
+"""A month of updates from each bot, on the set-up that docs/github.md gives."""
 
 import json
-import os
+from datetime import UTC, datetime
 
 import pytest
 import yaml
 
-from tests.support.act import WORKFLOWS
+from drift_bot.batch import views
+from drift_bot.batch.measure import measure_queue
+from drift_bot.batch.merges import BatchOptions
+from drift_bot.batch.queue import open_queue
+from drift_bot.batch.release import ReleaseOptions, release_batch
+from drift_bot.check import CheckOptions, check
+from drift_bot.core.config.selection import Selection
+from drift_bot.core.progress import Progress
+from drift_bot.github.event import read_run
+from drift_bot.github.recall import ARTIFACT, Recall
+from drift_bot.report.codec import dump_report
+from tests.support.act import WORKFLOWS, Actions
 from tests.support.github_flow import Dependabot, Flow, Renovate
 from tests.support.github_manual import REQUIRED_CHECKS, example
 from tests.support.github_project import CONFIG
+from tests.support.github_reports import Publisher
 from tests.support.wheels import offline, wheel
 
-pytestmark = [pytest.mark.act, pytest.mark.registry]
-
-BOTS = [Dependabot, Renovate] if os.environ.get("DRIFT_BOT_TEST_RENOVATE") else [Dependabot]
 CHECK, BATCH = WORKFLOWS / "check-short.yml", WORKFLOWS / "batch.yml"
 TOOLS = """\
 import alpha, beta, delta, gamma, vault
@@ -37,20 +43,73 @@ RELEASES = {
 }
 
 
+class UnderAct:
+    """Runs the real workflows."""
+
+    def __init__(self, repository, folder):
+        self.repository = repository
+        self.actions = Actions(repository.hub, folder / "actions")
+
+    def jobs_of(self, started):
+        about = {"sha": started.sha, "run_id": started.record.get("id"), "attempt": started.attempt}
+        return self.actions.run(
+            started.workflow, started.name, started.event, self.repository, **about
+        ).jobs
+
+    def batch(self):
+        """The released pull requests, and what was printed."""
+        run = self.actions.run(BATCH, "schedule", {"schedule": "17 9 * * *"}, self.repository)
+        assert run.jobs == {"measure": "success", "release": "success"}
+        return json.loads(run.outputs["released"]), run.log
+
+
+class InProcess:
+    """Calls what the workflows' jobs call, in a fraction of the time."""
+
+    def __init__(self, repository, folder):
+        self.repository = repository
+        self.folder = folder
+        self.publisher = Publisher(repository, folder, CHECK.name)
+
+    def jobs_of(self, started):
+        jobs, report, hub = {}, None, self.repository.hub
+        if started.event.get("action") in ("labeled", "edited") and started.attempt == 1:
+            env = self.publisher.env(started.name, started.event, hub.read_token)
+            run = read_run(env | {"GITHUB_SHA": started.sha})
+            report = Recall(run, started.record["id"], "recall").find()
+        if report is None:
+            options = CheckOptions(base=f"{started.sha}^1", head=started.sha)
+            report = check(self.repository.git.path, Selection(), options, Progress())
+            jobs["measure"] = "success"
+        artifact = hub.store / f"artifacts/{started.record.get('id')}/{ARTIFACT}"
+        artifact.mkdir(parents=True, exist_ok=True)
+        (artifact / "report.json").write_text(dump_report(report))
+        failed = self.publisher.run(started.name, started.event, report).code
+        return jobs | {"gate": "failure" if failed else "success"}
+
+    def batch(self):
+        queue = open_queue(self.repository.hub.env(), self.repository.name, None)
+        file, now = self.folder / "batch.json", datetime.now(UTC)
+        file.write_text(dump_report(measure_queue(queue, BatchOptions(now))))
+        batch = release_batch(queue, file, ReleaseOptions(max_wait_days=7), now)
+        return batch.release.released, views.show(batch, "text", queue.config)
+
+
 class Month:
-    def __init__(self, hub, actions, bot, folder):
-        self.actions = actions
+    def __init__(self, hub, bot, runner, folder):
         self.day = 1
         self.merged_on = {}
         self.installs = []
         """The action of each event whose run measured, re-runs aside."""
         for package, schemas in RELEASES.items():
             for version, schema in enumerate(schemas, 1):
-                wheel(folder, package, str(version), f"SCHEMA = {schema!r}")
+                wheel(folder / "wheels", package, str(version), f"SCHEMA = {schema!r}")
         # The first two are on adjacent lines, so that merging one makes the other conflict.
-        pins = offline(folder) + "alpha==1\nbeta==1\n\ndelta==1\n\ngamma==1\n\nvault==1\n"
+        pins = offline(folder / "wheels")
+        pins += "alpha==1\nbeta==1\n\ndelta==1\n\ngamma==1\n\nvault==1\n"
         files = {"drift-bot.toml": CONFIG, "tools.py": TOOLS}
         self.repository = hub.add_repository("acme/agent", files | {"requirements.txt": pins})
+        self.runner = runner(self.repository, folder)
         workflows = [CHECK]
         if bot is Dependabot:
             workflows.append(WORKFLOWS / "dependabot-auto-merge.yml")
@@ -70,19 +129,11 @@ class Month:
         return {"requirements.txt": self.pins.replace(f"{package}==1", f"{package}=={version}")}
 
     def _execute(self, started):
-        run = self.actions.run(
-            started.workflow,
-            started.name,
-            started.event,
-            self.repository,
-            sha=started.sha,
-            run_id=started.record.get("id"),
-            attempt=started.attempt,
-        )
-        if run.jobs.get("measure") == "success" and started.attempt == 1:
+        jobs = self.runner.jobs_of(started)
+        if jobs.get("measure") == "success" and started.attempt == 1:
             self.installs.append(started.event.get("action", "push"))
         [caller] = self.flow.workflows[started.workflow]["jobs"]
-        return {f"{caller} / {job}": result for job, result in run.jobs.items()}
+        return {f"{caller} / {job}": result for job, result in jobs.items()}
 
     def go_to(self, day):
         self.settle()
@@ -97,16 +148,16 @@ class Month:
             if pull.merged_at:
                 self.merged_on.setdefault(pull.number, self.day)
 
-    def run_batch(self):
-        run = self.actions.run(BATCH, "schedule", {"schedule": "17 9 * * *"}, self.repository)
-        assert run.jobs == {"measure": "success", "release": "success"}
-        self.settle()
-        return run
 
-
-@pytest.mark.parametrize("bot", BOTS)
-def test_a_month_of_updates(bot, hub, actions, tmp_path):
-    month = Month(hub, actions, bot, tmp_path / "wheels")
+@pytest.mark.parametrize(
+    ("bot", "runner"),
+    [
+        pytest.param(Dependabot, UnderAct, marks=[pytest.mark.act, pytest.mark.registry]),
+        pytest.param(Renovate, InProcess, marks=pytest.mark.slow),
+    ],
+)
+def test_a_month_of_updates(bot, runner, hub, tmp_path):
+    month = Month(hub, bot, runner, tmp_path)
     propose = month.bot.propose
     harmless = propose("gamma", 2)
     propose("alpha", 2, labels=["dependencies"])
@@ -121,10 +172,10 @@ def test_a_month_of_updates(bot, hub, actions, tmp_path):
     assert (breaking.labels, security.labels) == (["prefix:hold"], ["prefix:ship-alone"])
 
     # A week since alpha's first pull request, though the two that are open are three days old.
-    release = month.run_batch()
-    assert json.loads(release.outputs["released"]) == [pull.number for pull in cosmetic]
-    assert "1 cold window against 2" in release.log and "saves about $" in release.log
-    assert '["alpha", "beta"]' in release.log
+    released, printed = month.runner.batch()
+    assert released == [pull.number for pull in cosmetic]
+    assert "1 cold window against 2" in printed and "saves about $" in printed
+    assert '["alpha", "beta"]' in printed
 
     month.go_to(24)
     mended = propose("delta", 3)

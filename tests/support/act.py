@@ -3,7 +3,6 @@
 Import the `actions` fixture, with `hub`, into a conftest.py to use it.
 """
 
-import atexit
 import compileall
 import hashlib
 import json
@@ -25,7 +24,7 @@ import yaml
 from uv import find_uv_bin
 
 from tests.support.cli import ROOT
-from tests.support.github_spec import DOWNLOADS
+from tests.support.github_spec import DOWNLOAD_ENVIRONMENT, DOWNLOADS
 from tests.support.optional import missing, need_program, need_python
 
 WORKFLOWS = ROOT / "templates/workflows"
@@ -33,7 +32,6 @@ SERIES = sysconfig.get_python_version()
 _STAND_INS = Path(__file__).with_name("act_stand_ins")
 _CHATTER = re.compile(r"^LocalRepositoryCache|(Run|Success -) (Pre|Post) ")
 _UNCHECKED = py_compile.PycInvalidationMode.UNCHECKED_HASH
-_SHIPPED = ("action", "scan", "drift_bot", "templates", "requirements", ".github")
 
 
 @pytest.fixture
@@ -46,12 +44,12 @@ def wheelhouse(requirements, python=SERIES):
     key = hashlib.sha256(requirements.read_bytes() + python.encode()).hexdigest()[:16]
     folder = DOWNLOADS / f"wheels-{key}"
     if not folder.exists():
+        DOWNLOADS.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.mkdtemp(dir=DOWNLOADS)
         pip = [find_uv_bin(), "tool", "run", "--quiet", "--python", sys.executable, "pip"]
         download = ["download", "-q", "--no-deps", "--only-binary", ":all:", "-d", scratch]
-        subprocess.run(
-            [*pip, *download, "--python-version", python, "-r", requirements], check=True
-        )
+        wanted = ["--python-version", python, "-r", requirements]
+        subprocess.run([*pip, *download, *wanted], env=DOWNLOAD_ENVIRONMENT, check=True)
         try:
             Path(scratch).rename(folder)
         except OSError:  # another test was quicker
@@ -62,28 +60,26 @@ def wheelhouse(requirements, python=SERIES):
 def _uv_cache(requirements):
     """A cache whose packages come with bytecode, or each job would spend seconds compiling it."""
     folder, wheels = DOWNLOADS / "uv-cache", wheelhouse(requirements)
-    compiled = wheels / "compiled"
+    compiled = wheels / "has-bytecode"
     if not (compiled.exists() and folder.exists()):
         with tempfile.TemporaryDirectory() as scratch:
             install = [find_uv_bin(), "pip", "install", "-q", "--python", sys.executable]
             places = ["--cache-dir", folder, "--no-index", "-f", wheels, "--target", scratch]
             subprocess.run([*install, *places, "-r", requirements], check=True)
-        unused = re.compile("/(pygments|pydantic|markdown_it|tomlkit|pycparser)/")
+        unused = re.compile("/(pygments|rich|markdown_it|pycparser)/")
         for unpacked in folder.glob("archive-*"):
             compileall.compile_dir(unpacked, rx=unused, quiet=2, invalidation_mode=_UNCHECKED)
         compiled.touch()
     return folder
 
 
-@cache
-def _shipped_source():
-    """What a runner downloads for `uses:`, with bytecode so that no step has to compile it."""
-    source = Path(tempfile.mkdtemp(prefix="drift-bot-action-"))
-    atexit.register(shutil.rmtree, source)
+def _shipped_source(source):
+    """What a runner downloads for `uses:`. The bulk is linked, or act copies it for every step."""
+    for name in ("action", "scan", ".github"):
+        shutil.copytree(ROOT / name, source / name)
     shutil.copy(ROOT / "action.yml", source)
-    for name in _SHIPPED:
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    compileall.compile_dir(source / "drift_bot", quiet=2, invalidation_mode=_UNCHECKED)
+    for name in ("drift_bot", "templates", "requirements"):
+        (source / name).symlink_to(ROOT / name)
     return source
 
 
@@ -129,7 +125,7 @@ class Actions:
         self._uv_cache = _uv_cache(ROOT / "requirements/runtime.txt")
         self.wheels = [wheelhouse(ROOT / "requirements/runtime.txt")]
         """Folders of wheels. Nothing else can be installed."""
-        self.source = _shipped_source()
+        self.source = _shipped_source(folder / "source")
         (folder / "bin").mkdir(parents=True)
         (folder / "bin/gh").symlink_to(_STAND_INS / "gh")
         (folder / "bin/uv").symlink_to(find_uv_bin())
@@ -204,7 +200,8 @@ class Actions:
     def _local_copies(self, workflow):
         files = [
             workflow,
-            *self.source.glob("**/action.yml"),
+            self.source / "action.yml",
+            self.source / "scan/action.yml",
             self.source / ".github/workflows/reusable.yml",
         ]
         text = "\n".join(file.read_text() for file in files)

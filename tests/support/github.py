@@ -39,7 +39,8 @@ class FakeGitHub:
         self.violations = []
         self.lock = threading.RLock()
         self.ids = itertools.count(1000)
-        self._clock = datetime.now(UTC)
+        # Behind the real clock, which the code under test reads, however fast a test runs.
+        self._clock = datetime.now(UTC) - timedelta(hours=1)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}"

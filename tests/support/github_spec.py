@@ -1,6 +1,7 @@
 """GitHub's own OpenAPI description, as the referee of the loopback GitHub."""
 
 import json
+import os
 import re
 import subprocess
 import tarfile
@@ -14,6 +15,8 @@ from openapi_schema_validator import OAS30Validator
 from tests.support.optional import need_program
 
 DOWNLOADS = platformdirs.user_cache_path("drift-bot-tests")
+# As it is before any test takes the registries' certificates out of it.
+DOWNLOAD_ENVIRONMENT = dict(os.environ)
 _VERSION = "24.0.0"
 _IDS = re.compile(r"[0-9a-f]{16,}|\d{2,}")
 _VALID = set()
@@ -27,7 +30,7 @@ def description():
         DOWNLOADS.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=DOWNLOADS) as scratch:
             pack = [need_program("npm"), "pack", "--ignore-scripts", f"@octokit/openapi@{_VERSION}"]
-            subprocess.run(pack, cwd=scratch, check=True, capture_output=True)
+            subprocess.run([*pack, "--silent"], cwd=scratch, env=DOWNLOAD_ENVIRONMENT, check=True)
             with tarfile.open(next(Path(scratch).glob("*.tgz"))) as package:
                 data = package.extractfile("package/generated/api.github.com.json").read()
             (Path(scratch) / "new").write_bytes(data)
@@ -93,7 +96,15 @@ def _complete(value, schema):
 
 
 def _blank(schema):
-    schema = _resolve(schema)
+    return _blank_of(schema["$ref"]) if "$ref" in schema else _new_blank(schema)
+
+
+@cache
+def _blank_of(reference):
+    return _new_blank(_resolve({"$ref": reference}))
+
+
+def _new_blank(schema):
     if "enum" in schema:
         return schema["enum"][0]
     if options := schema.get("oneOf") or schema.get("anyOf") or schema.get("allOf"):
