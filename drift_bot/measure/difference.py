@@ -13,7 +13,7 @@ from drift_bot.conversation.compare import compare_blocks
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken
 from drift_bot.ecosystems.environment import redact
-from drift_bot.measure.side import Measured
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.target_report import Difference
 from drift_bot.render.cure import is_only_the_cure
 from drift_bot.render.pairing import first_requests, requests_in_common
