@@ -1,12 +1,14 @@
 """Lenient reading of manifests. One that is malformed is for its installer to refuse."""
 
-import json
+import copy
 import tomllib
 from collections.abc import Iterator
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
-from drift_bot.git.revision import Revision
+from drift_bot.core import jsonc
+from drift_bot.git.revision import Revision, decode
 
 
 def document(revision: Revision, path: str) -> dict[str, Any]:
@@ -14,10 +16,16 @@ def document(revision: Revision, path: str) -> dict[str, Any]:
     return _parse(revision.text(path), path.endswith(".json"))
 
 
+def json_file(path: Path) -> dict[str, Any]:
+    """The same, for a package.json of the project's own in a checkout."""
+    return copy.deepcopy(_parse(decode(path.read_bytes()), True))
+
+
 @lru_cache(maxsize=256)
 def _parse(text: str, is_json: bool) -> dict[str, Any]:
+    # Bun allows comments and trailing commas in a package.json.
     try:
-        return table(json.loads(text) if is_json else tomllib.loads(text))
+        return table(jsonc.loads(text) if is_json else tomllib.loads(text))
     except (ValueError, RecursionError):
         return {}
 

@@ -55,7 +55,6 @@ class InstallerFiles:
 class Hold(NamedTuple):
     name: str
     version: str
-    direct: bool = False
     follows: bool = False
     """Another held package pins it, so a resolver holds it without being told."""
     bound: str | None = None

@@ -15,7 +15,8 @@ from drift_bot.forecast import versions
 from drift_bot.measure.culprits import with_bounds
 from drift_bot.measure.describe import entry_name
 from drift_bot.measure.difference import differences
-from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.measured import Measured
+from drift_bot.measure.side import Measurer
 from drift_bot.report.model import FirstDrift, Forecast, PackageChange, TargetReport
 
 

@@ -16,9 +16,10 @@ from drift_bot.ecosystems.environment import redact
 from drift_bot.forecast.first_drift import with_forecasts
 from drift_bot.forecast.upgrades import RequestedUpgrade, choose_versions
 from drift_bot.forecast.versions import has_dependencies, not_installed, with_newest, with_versions
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.scope import DEPENDENCIES_ONLY
-from drift_bot.measure.side import Measured, Measurer
+from drift_bot.measure.side import Measurer
 from drift_bot.measure.target import TargetChecker
 from drift_bot.measure.target_report import skipped_report
 from drift_bot.measure.workbench import Plan, workbench

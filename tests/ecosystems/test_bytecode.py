@@ -73,3 +73,22 @@ def test_a_file_is_compiled_once_and_no_tree_can_change_what_another_runs(tmp_pa
             file.write_bytes(file.read_bytes().replace(b"old", b"bad"))
         assert run(built("2")) == "new 0 old 9\n"
     assert compiled == [11, 5]
+
+
+def test_what_head_compiled_reaches_its_mixes_and_never_a_base(tmp_path):
+    wheel(tmp_path / "wheels", "kit", "1", "X = 'true'")
+    repo = Repo(tmp_path / "repo")
+    repo.commit({"requirements.txt": offline(tmp_path / "wheels") + "kit==1"})
+    with workbench(repo.path, cache=False) as bench:
+
+        def imported(reviewed):
+            installed = install(bench, plan_of(bench), reviewed=reviewed)
+            installed.build()
+            command = [installed.tree.python, "-c", "import kit; print(kit.X)"]
+            return installed, subprocess.check_output(command, text=True).strip()
+
+        head, _ = imported(reviewed=False)
+        [compiled] = head.tree.root.glob("venv/**/kit/__pycache__/*.pyc")
+        compiled.write_bytes(compiled.read_bytes().replace(b"true", b"fake"))
+        head.keep_bytecode()
+        assert [imported(reviewed)[1] for reviewed in (False, True)] == ["fake", "true"]

@@ -1,6 +1,7 @@
 """Each Node package manager for real, on tiny packages from a registry on loopback."""
 
 import contextlib
+import fcntl
 import json
 import os
 import subprocess
@@ -8,6 +9,7 @@ from unittest import mock
 
 import pytest
 
+from drift_bot.core.cache import key
 from drift_bot.core.config.selection import Selection
 from drift_bot.ecosystems.node import runtime
 from drift_bot.ecosystems.protocol import Hold
@@ -42,6 +44,7 @@ MANAGERS = {
     "yarn 4": ("@yarnpkg/cli-dist@4.19.0", "yarn install --no-immutable --mode=update-lockfile"),
     "bun": ("bun@1.5.0", "bun install --lockfile-only"),
 }
+COMPILED = {"pnpm-12": "@pnpm/exe.*/pnpm", "bun": "@oven/*/bin/bun"}
 BUILD = "cp source.js built.js"
 NEW = {"kit": "1.2.0", "deep": "1.2.0", "bystander": "1.2.0"}
 
@@ -62,20 +65,32 @@ def registry():
 
 
 @pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    """The folder that holds a package manager's program, fetched once."""
-    home = tmp_path_factory.mktemp("managers")
+def programs(pytestconfig):
+    """For each package manager, a folder with its program. All workers and later runs share it."""
+    wanted = {name.replace(" ", "-"): package for name, (package, _) in MANAGERS.items() if package}
+    home = pytestconfig.cache.mkdir(f"managers-{key(wanted)[:12]}")
+    with (home / "claim").open("w") as claim:
+        fcntl.flock(claim, fcntl.LOCK_EX)
+        if not (home / "fetched").exists():
+            aliases = [f"{alias}@npm:{package}" for alias, package in wanted.items()]
+            options = ["--prefer-offline", "--ignore-scripts", "--no-bin-links", "--no-audit"]
+            subprocess.run(["npm", "install", *options, "--prefix", home, *aliases], check=True)
+            for alias in wanted:
+                link_program(home, alias)
+            (home / "fetched").touch()
+    return lambda manager: home / manager.replace(" ", "-")
 
-    def folder(package):
-        prefix = home / package.replace("/", "-")
-        if not prefix.exists():
-            install = ["npm", "install", "--prefer-offline", "--ignore-scripts", "--prefix"]
-            subprocess.run([*install, prefix, package], check=True)
-        modules = prefix / "node_modules"
-        compiled = [*modules.glob("@pnpm/exe.*"), *sorted(modules.glob("@oven/*/bin"))]
-        return compiled[0] if compiled else modules / ".bin"
 
-    return folder
+def link_program(home, alias):
+    name, modules = alias.partition("-")[0], home / "node_modules"
+    if alias in COMPILED:
+        program = min(modules.glob(COMPILED[alias]))
+    else:
+        manifest = json.loads((modules / alias / "package.json").read_text())
+        program = modules / alias / manifest["bin"][name]
+    program.chmod(0o755)
+    (home / alias).mkdir(exist_ok=True)
+    (home / alias / name).symlink_to(program)
 
 
 class Workspace(Repo):
@@ -83,7 +98,7 @@ class Workspace(Repo):
         super().__init__(tmp_path / "repo")
         package, self._lock = MANAGERS[manager]
         self.member = member
-        folders = [programs(package)] if package else []
+        folders = [programs(manager)] if package else []
         if manager == "pnpm 11":
             folders.append(newer_node())
         self.env = {
@@ -99,7 +114,7 @@ class Workspace(Repo):
         }
         self._runtime = "bun" if manager == "bun" else "node"
         settings = registry.settings()
-        settings[".npmrc"] += f"cache={tmp_path / 'npm'}\n"
+        settings[".npmrc"] += f"cache={tmp_path / 'npm'}\nlogs-max=99\n"
         # Only the installs of these tests have the token.
         settings[".npmrc"] += "//elsewhere.test/:_authToken=${PRIVATE_TOKEN}\n"
         settings[".yarnrc.yml"] += "npmScopes: {private: {npmAuthToken: '${PRIVATE_TOKEN}'}}\n"
@@ -118,7 +133,7 @@ class Workspace(Repo):
 
     def config(self, build):
         keys = {"path": self.member, "build": build, "command": f"{self._runtime} built.js"}
-        return "[targets.server]\n" + "".join(f'{key} = "{keys[key]}"\n' for key in keys)
+        return "[targets.server]\n" + "".join(f'{name} = "{keys[name]}"\n' for name in keys)
 
     def require(self, lock=True, **versions):
         manifest = {
@@ -128,8 +143,10 @@ class Workspace(Repo):
             "dependencies": {"frame": "1.0.0", **versions},
         }
         self.write({f"{self.member}/package.json": json.dumps(manifest)})
-        if lock:
-            self.shell(self._lock)
+        return self.lock() if lock else self.commit()
+
+    def lock(self):
+        self.shell(self._lock)
         return self.commit()
 
     def update_everything(self):
@@ -174,7 +191,7 @@ def moves(target):
 
 
 @pytest.mark.parametrize("manager", ["npm", "pnpm 12", "bun"])  # hoisted, and two linked layouts
-def test_a_grouped_update_in_a_workspace_is_blamed_and_held(workspace, manager):
+def test_a_grouped_update_in_a_workspace_is_blamed_and_held(tmp_path, workspace, manager):
     repo = workspace(manager)
     repo.update_everything()
     target = repo.check().target
@@ -182,6 +199,11 @@ def test_a_grouped_update_in_a_workspace_is_blamed_and_held(workspace, manager):
     assert target["divergence"]["pointer"] == "/0/input_schema/properties/id/title"
     assert moves(target) == NEW
     assert (target["culprits"], target["blame"]["innocent"]) == (["deep", "kit"], 1)
+    # npm logs each of its runs. Head and every mix start from what base's `npm ci` left.
+    clean_installs = [
+        log for log in tmp_path.glob("npm/_logs/*") if "title npm ci" in log.read_text()
+    ]
+    assert len(clean_installs) == (manager == "npm")
     assert "exact kit@1.0.0" in target["blame"]["hold"]
     repo.assert_that_it_holds(target["blame"]["hold"])
 
@@ -197,7 +219,7 @@ def test_an_install_builds_without_its_token_and_gives_a_hold(workspace, manager
         found = installed.inventory()
         assert {name: found.label(name) for name in found.packages} == {**NEW, "frame": "1.0.0"}
         assert (found.locked, found.unmet) == (True, ())
-        hold = installed.hold([Hold("deep", "1.0.0"), Hold("kit", "1.0.0", True)])
+        hold = installed.hold([Hold("deep", "1.0.0"), Hold("kit", "1.0.0")])
     repo.assert_that_it_holds(hold)
 
 
@@ -215,10 +237,8 @@ def test_a_stale_lock_is_an_error_when_new_and_a_note_after_that(workspace):
     repo.require(kit="1.0.0", bystander="1.0.0")
     repo.require(kit="1.0.0", bystander="1.1.0", lock=False)
     stale = repo.check().target
-    assert (stale["verdict"], "bystander@1.1.0" in stale["failures"][0]["message"]) == (
-        "error",
-        True,
-    )
+    assert stale["verdict"] == "error"
+    assert "bystander@1.1.0" in stale["failures"][0]["message"]
     repo.commit({"packages/server/source.js": SOURCE + "// edited"})
     later = repo.check().target
     assert (later["verdict"], "already behind" in later["notes"][0]) == ("clean", True)
@@ -236,6 +256,18 @@ def test_a_hold_leaves_another_major_version_alone(workspace, manager):
     assert json.loads((repo.path / "package.json").read_text())["dependencies"]["kit"] == (
         ">=1.0.0 <1.2.0"
     )
+
+
+@pytest.mark.parametrize("manager", ["npm", "bun"])
+def test_a_hold_changes_an_override_that_is_there(workspace, manager):
+    repo = workspace(manager, member=".")
+    wanted = {"frame": "1.0.0", "kit": "1.2.0", "bystander": "1.2.0"}
+    text = json.dumps({"dependencies": wanted, "overrides": {"kit": "1.2.0"}})
+    repo.write({"package.json": f"// Bun allows this.\n{text}" if manager == "bun" else text})
+    repo.lock()
+    with repo.installed() as installed:
+        hold = installed.hold([Hold("deep", "1.0.0"), Hold("kit", "1.0.0")])
+    repo.assert_that_it_holds(hold)
 
 
 @pytest.mark.parametrize(("manager", "package"), [("pnpm 12", "deep"), ("bun", "kit")])

@@ -48,6 +48,11 @@ def layouts(wheels):
             "uv lock",
             "1.5",
         ),
+        "uv, an override": (
+            {"pyproject.toml": project("a", "lib", more=f"{uv}override-dependencies = ['lib>=2']")},
+            "uv lock",
+            "1.5",
+        ),
         "uv, an extra with a marker": (
             {"pyproject.toml": project("a", "framework", more=in_extra + uv)},
             "uv lock",

@@ -63,6 +63,27 @@ def test_a_vendored_package_is_listed_and_the_project_is_not(tmp_path):
     )
 
 
+def test_a_graft_leaves_nothing_of_the_release_that_it_replaces(tmp_path):
+    wheels, repo = tmp_path / "wheels", Repo(tmp_path / "repo")
+    wheel(wheels, "kit", "1", files={"kit/old/deep/a.py": "", "space/kit/a.py": ""})
+    wheel(wheels, "kit", "2", files={"kit/new/a.py": "", "gone/deep/a.py": "", "top.py": ""})
+    repo.commit({"requirements.txt": offline(wheels) + "kit==1"})
+
+    def listing(tree):
+        [packages] = tree.context.folder.glob("venv/lib/*/site-packages")
+        return {path.relative_to(packages) for path in packages.rglob("*")}
+
+    with installed(repo) as donor:
+        repo.commit({"requirements.txt": offline(wheels) + "kit==2"})
+        with installed(repo) as mix:
+            subprocess.run(
+                [mix.tree.python, "-S", "-m", "compileall", "-q", mix.context.folder / "venv/lib"],
+                check=True,
+            )
+            mix.graft(donor, ["kit"])
+            assert listing(mix) == listing(donor)
+
+
 def test_what_a_build_installs_is_listed(tmp_path):
     wheels, repo = publish_kit(tmp_path / "wheels"), Repo(tmp_path / "repo")
     repo.commit(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import strings, table
+from drift_bot.ecosystems.documents import json_file, strings, table
 from drift_bot.ecosystems.node.manifest import SECTIONS
 from drift_bot.ecosystems.protocol import Installer
 
@@ -24,9 +24,7 @@ def rewrite(
 ) -> None:
     if not (pins or unbound):
         return
-    documents = {
-        path: json.loads(path.read_bytes()) for path in files if path.name == "package.json"
-    }
+    documents = {path: json_file(path) for path in files if path.name == "package.json"}
     own = {declared.get("name") for declared in documents.values()}
     direct = set()
     for declared, section in itertools.product(documents.values(), SECTIONS):
@@ -53,7 +51,7 @@ def force_in_manifest(
 ) -> None:
     """For an installer that takes overrides from the root's package.json, under these keys."""
     path = context.root / "package.json"
-    declared = json.loads(path.read_bytes())
+    declared = json_file(path)
     if forced := needed_overrides(table(declared, *keys), pins, direct):
         overrides = declared
         for key in keys:

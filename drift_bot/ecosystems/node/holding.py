@@ -3,13 +3,13 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from drift_bot.blame.inventory import numbers
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import table
 from drift_bot.ecosystems.holds import in_folder
-from drift_bot.ecosystems.node.manifest import SECTIONS
+from drift_bot.ecosystems.node import manifest
 from drift_bot.ecosystems.node.packages import PackageCopy, accepts, reachable
 from drift_bot.ecosystems.protocol import Hold
 
@@ -41,50 +41,66 @@ def set_overrides(overrides: Mapping[Override, str], command: str = "npm pkg set
     return set_fields(fields, command)
 
 
+@dataclass
+class _Changes:
+    additions: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """By folder, what to give the package manager's `add`."""
+    fields: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+    """By folder, what to set in package.json."""
+    overrides: dict[Override, str] = field(default_factory=dict)
+
+
 def command(context: InstallContext, packages: Sequence[Hold], commands: Commands) -> str:
+    changes, root = _changes(context, packages), context.recipe.root
+    steps = [
+        in_folder(folder, set_fields(own, commands.set_field))
+        for folder, own in changes.fields.items()
+    ]
+    for folder, words in changes.additions.items():
+        is_workspace_root = folder == root and bool(manifest.members(context.revision, root))
+        option = commands.add_at_workspace_root if is_workspace_root else ""
+        steps.append(in_folder(folder, f"{commands.add}{option} {shlex.join(words)}"))
+    # Last, since npm refuses an override that differs from the project's own requirement.
+    if changes.overrides:
+        steps.append(in_folder(root, commands.override(changes.overrides)))
+    if changes.overrides or changes.fields:
+        steps.append(in_folder(root, commands.install))
+    return " && ".join(steps)
+
+
+def _changes(context: InstallContext, packages: Sequence[Hold]) -> _Changes:
     copies = reachable(dict.fromkeys((context.project, context.root)))
     held = {package.name for package in packages}
-    additions: dict[str, list[str]] = defaultdict(list)
-    fields: dict[str, dict[str, str]] = defaultdict(dict)
-    overrides: dict[Override, str] = {}
+    overridden = held & manifest.overridden(context.revision, context.recipe.root)
+    changes = _Changes()
     for package in packages:
+        name = package.name
         spec = f">={package.version} {package.bound}" if package.bound else package.version
-        users, others = _users(copies, package)
+        users, has_other_users = _users(copies, package)
         if not users:  # head has dropped it
-            additions[context.recipe.project].append(f"{package.name}@{package.version}")
+            changes.additions[context.recipe.project].append(f"{name}@{package.version}")
             continue
-        for user in (user for user in users if user.is_own):
-            folder = user.folder.relative_to(context.checkout.resolve()).as_posix()
-            wanted = _keeping_alias(user.specs[package.name], spec)
-            if package.bound:  # `add` would save a caret range in its place
-                fields[folder] |= dict.fromkeys(_fields(user, package.name), wanted)
+        projects = [user for user in users if user.is_own]
+        for project in projects:
+            folder = project.folder.relative_to(context.checkout.resolve()).as_posix()
+            wanted = _keeping_alias(project.specs[name], spec)
+            # `add` would save a caret range in place of a bound, and an override may forbid it.
+            if package.bound or overridden:
+                changes.fields[folder] |= dict.fromkeys(_fields(project, name), wanted)
             else:
-                additions[folder].append(f"{package.name}@{wanted}")
+                changes.additions[folder].append(f"{name}@{wanted}")
         # A peer is whatever the project has, and a package that is held brings its own back.
         parents = {
             user.name
             for user in users
-            if not user.is_own and package.name not in table(user.manifest, "peerDependencies")
+            if not user.is_own and name not in table(user.manifest, "peerDependencies")
         }
-        if parents or not any(user.is_own for user in users):
+        if parents and has_other_users and name not in overridden:
             # Those on another release line must stay on it.
-            scopes = sorted(parents - held) if others and parents else [None]
-            overrides |= {(scope, package.name): spec for scope in scopes}
-
-    root = context.recipe.root
-    steps = [
-        in_folder(folder, set_fields(own, commands.set_field)) for folder, own in fields.items()
-    ]
-    for folder, words in additions.items():
-        is_workspace_root = folder == root and _has_members(context)
-        option = commands.add_at_workspace_root if is_workspace_root else ""
-        steps.append(in_folder(folder, f"{commands.add}{option} {shlex.join(words)}"))
-    # Last, since npm refuses an override that differs from the project's own requirement.
-    if overrides:
-        steps.append(in_folder(root, commands.override(overrides)))
-    if overrides or fields:
-        steps.append(in_folder(root, commands.install))
-    return " && ".join(steps)
+            changes.overrides |= {(parent, name): spec for parent in sorted(parents - held)}
+        elif parents or name in overridden or not projects:
+            changes.overrides[None, name] = spec
+    return changes
 
 
 def _users(copies: Iterable[PackageCopy], held: Hold) -> tuple[list[PackageCopy], bool]:
@@ -108,7 +124,9 @@ def _users(copies: Iterable[PackageCopy], held: Hold) -> tuple[list[PackageCopy]
 
 
 def _fields(project: PackageCopy, name: str) -> list[str]:
-    sections = (section for section in SECTIONS if name in table(project.manifest, section))
+    sections = (
+        section for section in manifest.SECTIONS if name in table(project.manifest, section)
+    )
     return [f"{section}[{name}]" for section in sections]
 
 
@@ -117,7 +135,3 @@ def _keeping_alias(old: str, spec: str) -> str:
     if not old.startswith("npm:") or "@" not in old[5:]:
         return spec
     return f"{old.rpartition('@')[0]}@{spec}"
-
-
-def _has_members(context: InstallContext) -> bool:
-    return bool(context.recipe.ecosystem.MANIFESTS.members(context.revision, context.recipe.root))

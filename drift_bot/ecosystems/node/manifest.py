@@ -52,6 +52,14 @@ def pnpm_settings(revision: Revision, root: str) -> dict[str, Any]:
         return {}
 
 
+def overridden(revision: Revision, root: str) -> set[str]:
+    """The packages whose version the project forces, in any package manager's way."""
+    declared = document(revision, join(root, "package.json"))
+    holders = (declared, table(declared, "pnpm"), pnpm_settings(revision, root))
+    forced = {name for holder in holders for name in table(holder, "overrides")}
+    return forced.union(table(declared, "resolutions"))
+
+
 def name(revision: Revision, folder: str) -> str:
     return str(document(revision, join(folder, "package.json")).get("name", ""))
 

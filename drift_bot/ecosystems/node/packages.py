@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from drift_bot.blame.inventory import Need, Package, oldest_first
-from drift_bot.ecosystems.documents import table
+from drift_bot.ecosystems.documents import json_file, table
 from drift_bot.ecosystems.node.manifest import SECTIONS
 
 _ALIAS = re.compile(r"npm:(@?[^@]+@)?")
@@ -35,8 +35,9 @@ class PackageCopy:
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
+        file = self.folder / "package.json"
         try:
-            return table(json.loads((self.folder / "package.json").read_bytes()))
+            return json_file(file) if self.is_own else table(json.loads(file.read_bytes()))
         except (OSError, ValueError):
             return {}
 

@@ -9,9 +9,11 @@ from pathlib import Path
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import dig, document, table
-from drift_bot.ecosystems.node.packages import accepts
+from drift_bot.ecosystems.node import runtime
+from drift_bot.ecosystems.node.packages import PackageCopy, accepts
 from drift_bot.git.revision import join
 
+_SCRIPTS = (".js", ".cjs", ".mjs")
 _finding = threading.Lock()
 
 
@@ -65,7 +67,7 @@ def _own(context: InstallContext, tool: Tool) -> Program | None:
     # Corepack's stand-in and a version manager's shim need HOME, which the build does not share.
     if not found or {"corepack", "shims"} & {*Path(found).parts, *Path(found).resolve().parts}:
         return None
-    return _started(context, Path(found))
+    return _program_at(context, tool, Path(found))
 
 
 def _fetched(context: InstallContext, tool: Tool, version: str) -> Program:
@@ -83,12 +85,24 @@ def _fetched(context: InstallContext, tool: Tool, version: str) -> Program:
     # There may be a build for each kind of processor and C library.
     compiled = sorted(modules.glob(tool.binary)) if tool.binary else []
     for path in (*compiled, modules / ".bin" / tool.name):
-        if program := _started(context, path):
+        if program := _program_at(context, tool, path):
             return program
     raise Undetermined(
         f"{tool.name} {version} does not start. If it needs a newer Node, install that, and name "
         "it in .nvmrc or in `engines`."
     )
+
+
+def _program_at(context: InstallContext, tool: Tool, path: Path) -> Program | None:
+    """None if it cannot run here. Starting Yarn or pnpm to ask would take up to a second."""
+    script = path.resolve()
+    manifest = PackageCopy(tool.package, script.parent.parent).manifest
+    needs_node = dig(manifest, "engines", "node")
+    if script.suffix in _SCRIPTS and manifest.get("name") == tool.package and needs_node:
+        node = runtime.find(context.revision, context.target.folder)
+        if accepts(str(needs_node), node.version):
+            return Program(path, str(manifest.get("version")))
+    return _started(context, path)
 
 
 _versions: dict[tuple[Path, Path, str | None], Program | None] = {}

@@ -1,5 +1,7 @@
 """What the hold commands of Python's installers share: where a package is declared, and how."""
 
+import itertools
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,11 +12,16 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from drift_bot.ecosystems import holds
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.holds import in_folder
+from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.ecosystems.protocol import Hold
 from drift_bot.ecosystems.python import lock_sources
+from drift_bot.ecosystems.python.requirements_file import parse
 from drift_bot.ecosystems.python.sections import Declaration, Section, declared_in
+from drift_bot.git.revision import Revision, join
+
+_NAME_AND_BOUNDS = re.compile(r"([\w.-]+\s*(?:\[[^\]]*\])?)\s*([<>=!~][^;]*?)?\s*(?:;|\s--|$)")
 
 
 @dataclass(frozen=True)
@@ -52,10 +59,10 @@ def declarations(context: InstallContext, folder: str) -> list[Declaration]:
 
 
 def additions(
-    context: InstallContext, holds: Sequence[Hold], folders: Sequence[str] = ()
+    context: InstallContext, packages: Sequence[Hold], folders: Sequence[str] = ()
 ) -> list[Addition]:
     """A package is held where the project declares it, and in `folders` wherever they object."""
-    edits = {edit for hold in holds for edit in _edits(context, hold, folders)}
+    edits = {edit for hold in packages for edit in _edits(context, hold, folders)}
     steps: dict[tuple[str, Section], Addition] = {}
     for edit in sorted(edits, key=lambda edit: (edit.section.kind != "main", edit)):
         place = edit.folder, edit.section
@@ -90,10 +97,43 @@ def objects(requirement: Requirement, hold: Hold) -> bool:
     return is_same and not requirement.specifier.contains(hold.version, prereleases=True)
 
 
+def edit_in_place(
+    revision: Revision, file: str, written: Sequence[str], packages: Sequence[Hold]
+) -> list[str]:
+    """The one command, or none, that rewrites those of a file's requirements that object."""
+    changes = []
+    for package, line in itertools.product(packages, written):
+        requirement, parts = parse(line), _NAME_AND_BOUNDS.match(line)
+        if not (requirement and parts and objects(requirement, package)):
+            continue
+        name, old = parts[1].strip(), line[: parts.end(2)]
+        new = name + specifier(package)
+        # The usual pin gets the form that is easiest to read.
+        is_pin = re.fullmatch(rf"{re.escape(name)}==\S+", old)
+        if is_pin and re.search(rf"(?m)^{re.escape(old)}(?!\S)", raw_text(revision, file)):
+            changes.append(holds.line_substitution(f"{name}==", new))
+        else:
+            changes.append(holds.substitution(old, new))
+    return [holds.edit(file, list(dict.fromkeys(changes)))] if changes else []
+
+
+def raw_text(revision: Revision, file: str) -> str:
+    """As Perl sees it, with any byte order mark still at the start of the first line."""
+    return (revision.read(file) or b"").decode("latin-1")
+
+
+def edit_uv_limits(context: InstallContext, packages: Sequence[Hold]) -> list[str]:
+    """A constraint that objects would make `uv add` fail, and an override would overrule it."""
+    file = join(context.recipe.root, "pyproject.toml")
+    settings = table(document(context.revision, file), "tool", "uv")
+    listed = [settings.get("constraint-dependencies"), settings.get("override-dependencies")]
+    return edit_in_place(context.revision, file, [line for _, line in strings(listed)], packages)
+
+
 def command(steps: Sequence[Addition], add: Callable[[Section], Sequence[str]]) -> str:
     """`add` gives the words that add requirements to one section."""
     return " && ".join(
-        in_folder(step.folder, shlex.join([*add(step.section), *step.requirements]))
+        holds.in_folder(step.folder, shlex.join([*add(step.section), *step.requirements]))
         for step in steps
     )
 
@@ -104,7 +144,7 @@ def resolving_command(steps: Sequence[Addition], words: Callable[[str, Section],
     `words` gives those of its "add" or "remove" for one section.
     """
     removals = [
-        in_folder(step.folder, shlex.join([*words("remove", step.section), *step.declared]))
+        holds.in_folder(step.folder, shlex.join([*words("remove", step.section), *step.declared]))
         for step in reversed(steps[1:])
         if step.declared
     ]
@@ -115,7 +155,8 @@ def add_to_pyproject(context: InstallContext, packages: Sequence[Hold]) -> str:
     """Edits it and resolves nothing. Empty where the requirements are in another file."""
     if not declarations(context, context.recipe.project):
         return ""
-    return command(additions(context, packages), uv_add("--frozen"))
+    adding = command(additions(context, packages), uv_add("--frozen"))
+    return " && ".join([*edit_uv_limits(context, packages), adding])
 
 
 def uv_add(*options: str) -> Callable[[Section], list[str]]:

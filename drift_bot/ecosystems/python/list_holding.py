@@ -1,7 +1,6 @@
 """The hold command for a list of pins: edit the lines that object, and compile it if it was."""
 
 import posixpath
-import re
 import shlex
 from collections.abc import Sequence
 
@@ -11,9 +10,7 @@ from drift_bot.ecosystems.protocol import Hold
 from drift_bot.ecosystems.python import holding, lock_sources, sections
 from drift_bot.ecosystems.python.installers import pip
 from drift_bot.ecosystems.python.requirements_file import read_all
-from drift_bot.git.revision import Revision, join
-
-_NAME_AND_BOUNDS = re.compile(r"([\w.-]+\s*(?:\[[^\]]*\])?)\s*([<>=!~][^;]*?)?\s*(?:;|\s--|$)")
+from drift_bot.git.revision import join
 
 
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
@@ -25,7 +22,11 @@ def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     listed = read_all(revision, [recipe.lock], recipe.root)
     # We do not know what would write the old release's hashes. Perl finds nothing in UTF-16,
     # which PowerShell's `pip freeze >` writes.
-    if any(sign in _raw(revision, file) for file in listed.texts for sign in ("--hash", "\0")):
+    if any(
+        sign in holding.raw_text(revision, file)
+        for file in listed.texts
+        for sign in ("--hash", "\0")
+    ):
         return ""
     if listed.all_pinned:
         # No resolver runs over it, so every package needs its own exact line.
@@ -72,32 +73,9 @@ def _edit_all(context: InstallContext, files: Sequence[str], packages: Sequence[
     names = lock_sources.selection(revision, context.recipe, context.target)
     edits = []
     for file in files:
-        changes = [
-            _substitution(revision, file, declared.written, package)
-            for package in packages
-            for declared in sections.selected(revision, file, names)
-            if holding.objects(declared.requirement, package)
-        ]
-        if changes := list(dict.fromkeys(filter(None, changes))):
-            edits.append(holds.edit(file, changes))
+        written = [declared.written for declared in sections.selected(revision, file, names)]
+        edits += holding.edit_in_place(revision, file, written, packages)
     return edits
-
-
-def _substitution(revision: Revision, file: str, line: str, package: Hold) -> str:
-    if not (written := _NAME_AND_BOUNDS.match(line)):
-        return ""
-    name, old = written[1].strip(), line[: written.end(2)]
-    new = name + holding.specifier(package)
-    # The usual pin gets the form that is easiest to read.
-    is_pin = re.fullmatch(rf"{re.escape(name)}==\S+", old)
-    if is_pin and re.search(rf"(?m)^{re.escape(old)}(?!\S)", _raw(revision, file)):
-        return holds.line_substitution(f"{name}==", new)
-    return holds.substitution(old, new)
-
-
-def _raw(revision: Revision, file: str) -> str:
-    """As Perl sees it, with any byte order mark still at the start of the first line."""
-    return (revision.read(file) or b"").decode("latin-1")
 
 
 def _compile(context: InstallContext) -> str:

@@ -1,7 +1,9 @@
 """A virtual environment on disk, and the distributions in it."""
 
+import contextlib
 import csv
 import json
+import posixpath
 import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -90,27 +92,28 @@ class Venv:
         """
         own, given = self.distributions(), donor.distributions()
         shared = {file for name in own.keys() - names for file in own[name].record}
-        for name in own.keys() & names:
-            for file in own[name].record.keys() - shared:
-                self._remove(self.site_packages / file)
-        for name in given.keys() & names:
-            for file in given[name].record:
-                self._copy(donor, file)
+        self._remove({file for name in own.keys() & names for file in own[name].record} - shared)
+        self._copy(donor, {file for name in given.keys() & names for file in given[name].record})
 
-    def _remove(self, path: Path) -> None:
-        path.unlink(missing_ok=True)
-        shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
-        # An empty folder would still import, as a namespace package.
-        for folder in path.parents:
-            if folder == self.site_packages or (folder.exists() and any(folder.iterdir())):
-                break
-            shutil.rmtree(folder, ignore_errors=True)
+    def _remove(self, files: Collection[str]) -> None:
+        for file in files:
+            (self.site_packages / file).unlink(missing_ok=True)
+        # Deepest first, so that a folder is tried only once all below it are gone.
+        for folder in sorted(set(map(posixpath.dirname, files)), reverse=True):
+            shutil.rmtree(self.site_packages / folder / "__pycache__", ignore_errors=True)
+            # An empty folder would still import, as a namespace package.
+            with contextlib.suppress(OSError):
+                for place in (Path(folder), *Path(folder).parents)[:-1]:
+                    (self.site_packages / place).rmdir()
 
-    def _copy(self, donor: "Venv", file: str) -> None:
-        source, copy = donor.site_packages / file, self.site_packages / file
-        if not source.is_file() or file.endswith(".pyc"):
-            return
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, copy)
-        if file.startswith("..") and (script := copy.read_bytes()).startswith(b"#!"):
-            copy.write_bytes(script.replace(bytes(donor.path), bytes(self.path)))
+    def _copy(self, donor: "Venv", files: Collection[str]) -> None:
+        present = [file for file in files if (donor.site_packages / file).is_file()]
+        sources = [file for file in present if not file.endswith(".pyc")]
+        for folder in set(map(posixpath.dirname, sources)):
+            (self.site_packages / folder).mkdir(parents=True, exist_ok=True)
+        for file in sources:
+            copy = self.site_packages / file
+            shutil.copy(donor.site_packages / file, copy)
+            # A console script names its environment's interpreter.
+            if file.startswith("..") and (script := copy.read_bytes()).startswith(b"#!"):
+                copy.write_bytes(script.replace(bytes(donor.path), bytes(self.path)))

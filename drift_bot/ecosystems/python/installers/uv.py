@@ -39,10 +39,13 @@ def relock(context: InstallContext) -> None:
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     root = context.recipe.root
     steps = holding.additions(context, packages, [root, *manifest.members(context.revision, root)])
+    edits = holding.edit_uv_limits(context, packages)
     if len(steps) == 1:
-        return holding.command(steps, holding.uv_add())
-    # The workspace cannot be resolved until the last manifest has been edited.
-    return f"{holding.command(steps, holding.uv_add('--frozen'))} && {in_folder(root, 'uv lock')}"
+        edits.append(holding.command(steps, holding.uv_add()))
+    else:
+        # The workspace cannot be resolved until the last manifest has been edited.
+        edits += [holding.command(steps, holding.uv_add("--frozen")), in_folder(root, "uv lock")]
+    return " && ".join(edits)
 
 
 def _sync(context: InstallContext, *options: str) -> Finished:
