@@ -47,7 +47,7 @@ def with_launch_files(project: Project, found: Survey) -> Survey:
         return found
     texts = {file: project.text(file) for file in project.files}
     files = [file for file, text in texts.items() if any(in_code(text))]
-    named = set(re.findall(r"""([\w.-]+\.json)["']""", "\n".join(texts.values())))
+    named = set(re.findall(r"""(?<![\w.-])([\w.-]+\.json)["']""", "\n".join(texts.values())))
     for path in project.revision.below(project.folder):
         if posixpath.basename(path) in named and '"command"' in project.revision.text(path):
             files.append(project.relative(path))

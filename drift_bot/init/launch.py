@@ -9,6 +9,9 @@ _PORT_LITERAL = re.compile(
     r"(?i)(?:(?<![a-z])port\w*[\"']?\s*(?::\s*\w+\s*)?[=:]|\.listen\()\s*(\d{4,5})\b"
 )
 _CHECKS_A_TOKEN = re.compile(r"(?i)bearer|authorization")
+_OTHER_SERVICE = re.compile(
+    r"DB|DATABASE|PG|POSTGRES|SQL|MONGO|REDIS|SMTP|MAIL|IMAP|SSH|PROXY|CALLBACK|METRICS"
+)
 _PATH = re.compile(r"[\w./~-]*")
 
 
@@ -40,7 +43,8 @@ def listener(command: str, text: str, usual_port: int | None = None) -> Listener
     names = [name for name in variables_read(text) if re.fullmatch(r"(\w+_)?PORT", name)]
     if "PORT" in names:
         return on_free_port(command, host)
-    if own := [name for name in names if re.search("MCP|SERVER|HTTP|APP|API", name)]:
+    names.sort(key=lambda name: not re.search("MCP|SERVER|HTTP|APP|API|LISTEN", name))
+    if own := [name for name in names if not _OTHER_SERVICE.search(name)]:
         return on_free_port(f"{own[0]}=$PORT {command}", host)
     literal = _PORT_LITERAL.search(text)
     port = literal[1] if literal else usual_port

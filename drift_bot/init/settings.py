@@ -127,8 +127,8 @@ def _examples(project: Project) -> Iterator[Mapping[str, str]]:
 def _assignments(text: str) -> list[tuple[str, str, str]]:
     """Each line's comment sign if it has one, its name and its value."""
     return [
-        (comment, name, value.split(" #")[0].strip(" \t\r\\\"'"))
-        for comment, name, value in _DOTENV_LINE.findall(text)
+        (comment, name, value.split(" #")[0].strip(" \t\\\"'"))
+        for comment, name, value in _DOTENV_LINE.findall(text.replace("\r", "\n"))
     ]
 
 

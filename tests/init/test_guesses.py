@@ -304,6 +304,32 @@ def test_a_route_that_shares_only_an_index_file_with_an_agent_is_not_called():
     assert "4000/b " in guess
 
 
+def test_only_the_member_of_a_controller_that_is_an_agent_is_called():
+    files = {
+        "server.js": "const c=require('./c'); const SUM = '/sums'\n"
+        "app.post('/users', c.add)\napp.post(SUM, c.sum)\napp.listen(process.env.SHOP_PORT)",
+        "c.js": "require('openai')\nexports.add = () => {}\nexports.sum = () => ({ tools })",
+    }
+    [guess] = guesses(files)
+    assert "$PORT/sums " in guess
+    assert guess.endswith("<- SHOP_PORT=$PORT node server.js")
+
+
+def test_a_factory_may_leave_its_graph_uncompiled():
+    graph = """
+from langgraph.graph import StateGraph
+class Context(TypedDict):
+    user: str
+def make():
+    builder = StateGraph(MessagesState, Context)
+    builder.add_node(model.bind_tools([]))
+    return builder
+"""
+    [guess] = guesses({"g.py": graph, "langgraph.json": '{"graphs": {"a": "g.py:make"}}'})
+    assert "make().compile().ainvoke(" in guess
+    assert "context={'user': 'hi'}" in guess
+
+
 def test_a_python_route_whose_agent_is_built_at_start_up():
     source = (
         "from pydantic_ai import Agent\nbot = None\napp = FastAPI()\n"

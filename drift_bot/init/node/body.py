@@ -11,10 +11,10 @@ _FIELDS_READ = re.compile(
     r"|body\??\.(\w+)"
 )
 _SCHEMA_USED = re.compile(
-    r"(\w+)\.(?:safeP|p)arse\((?:await )?[\w.]*(?:body|json)"
-    r"""|[vV]alidat\w+\((?:["']json["'], )?(\w+)\)"""
+    r"\b(\w+)\.(?:safeP|p)arse\((?:await )?[\w.]*(?:body|json)"
+    r"""|[vV]alidat\w{1,20}\((?:["']json["'], )?(\w+)\)"""
 )
-_ZOD_FIELD = re.compile(r"(\w+):\s*z\s*\.(\w+)\(")
+_ZOD_FIELD = re.compile(r"\b(\w+):\s*z\s*\.(\w+)\(")
 _BY_ZOD_TYPE: dict[str, object] = {"number": 1, "int": 1, "boolean": False, "array": []}
 
 # The AI SDK's chat clients send `parts`; older ones, and most hand-written routes, `content`.

@@ -18,9 +18,9 @@ LISTENS = re.compile(r"\.listen\(|\bserve\(\s*[{\w]|export default \{|httpStream
 
 # For TypeScript that the project has no way to run. Node alone cannot resolve most of its imports.
 _TSX = "npx -y tsx@4.23.16"
-_IMPORT = re.compile(r"""(?:\bfrom|\bimport|\brequire)\s*\(?\s*["']([^"'\n]+)["']""")
+_IMPORT = re.compile(r"""(?:\bfrom|\bimport|\brequire)[\s(]*["']([^"'\n]+)["']""")
 _IMPORTED_NAMES = re.compile(
-    r"""\b(?:import|const|let|var)\b([\w\s,:*${}]+?)(?:\bfrom|= require\()\s*["']([^"'\n]+)"""
+    r"""\b(?:import|const|let|var)\b([\w\s,:*${}]{1,2000}?)(?:\bfrom|=\s*require\()\s*["']([^"'\n]+)"""
 )
 _EXTENSION = re.compile(r"\.[cm]?[jt]sx?$")
 _RUNS_A_FILE = re.compile(

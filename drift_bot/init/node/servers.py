@@ -68,7 +68,7 @@ def _program_keys(statements: Statements, program: Program) -> Iterator[dict[str
 
 
 def _paths(statements: Statements, program: Program) -> list[str]:
-    """Those of the routes that hand their requests to a transport, or else the likeliest."""
+    """Those of the routes that hand their requests to a transport, and the likeliest name."""
     routes = list(post_routes(statements, program.files))
     served = [
         route.path
@@ -79,4 +79,5 @@ def _paths(statements: Statements, program: Program) -> list[str]:
     named = named or re.findall(
         r"""["'](/[\w/-]*mcp/?)["']""", statements.package.text_of(program.files)
     )
-    return served or [min(named, key=len, default="/mcp")]
+    likeliest = min(named, key=len, default="/mcp")
+    return sorted(dict.fromkeys([*served, likeliest]), key=lambda path: path not in named)

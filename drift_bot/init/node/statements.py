@@ -12,14 +12,15 @@ from typing import NamedTuple
 from drift_bot.init.node.package import Package
 
 _COMMENT_OR_STRING = re.compile(
-    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|(["'])(?:\\.|(?!\1)[^\\\n])*\1|`(?:\\.|[^`\\])*`""", re.DOTALL
+    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|(["'])(?:\\.|(?!\1)[^\\\n])*+\1?|`(?:\\.|[^`\\])*+`?""", re.DOTALL
 )
 _STATEMENT_START = re.compile(r"(?m)^[A-Za-z_$]")
 _DECLARATION = re.compile(
     r"(?:export (?:default )?)?(?:async )?(?:const |let |var |class |function\*? |exports\.)?"
     r"(?!import\b)([\w$]+)(?!\s*=\s*require\()(?=\s*[=:(<{]| extends| implements)"
 )
-_NAME = re.compile(r"(?<![\w$])(?<![^.]\.)[A-Za-z_$][\w$]*")
+# A name, and the member of it that is used.
+_NAME = re.compile(r"(?<![\w$])(?<![^.]\.)([A-Za-z_$][\w$]*)(?:\.([\w$]+))?")
 
 
 class Span(NamedTuple):
@@ -47,18 +48,20 @@ class Statements:
         """`first`, and the statements that define the names in it, and so on."""
         reached = [first]
         for file, start, end in reached:
-            for name in dict.fromkeys(_NAME.findall(self._code(file), start, end)):
-                reached += [span for span in self._defining(file, name) if span not in reached]
+            for name, member in dict.fromkeys(_NAME.findall(self._code(file), start, end)):
+                found = self._defining(file, name, member)
+                reached += [span for span in found if span not in reached]
         return reached
 
-    def _find_definition(self, file: str, name: str) -> list[Span]:
+    def _find_definition(self, file: str, name: str, member: str) -> list[Span]:
         if own := self._declared(file).get(name):
             return own
         origin = self.package.origin_of(file, name)
         if origin is None:
             return []
         # An index file only passes names on. A default export, or an alias, has another name there.
-        found = (self._declared(other).get(name) for other in self.package.loaded_by(origin))
+        files = self.package.loaded_by(origin)
+        found = (self._declared(other).get(word) for word in (name, member) for other in files)
         return next(filter(None, found), [Span(origin, 0, len(self.package.texts[origin]))])
 
     def _read_code(self, file: str) -> str:

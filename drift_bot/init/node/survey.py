@@ -15,7 +15,8 @@ _TOOL_NAME = re.compile(
     r"""\.(?:tool|registerTool)\(\s*["']([\w.-]+)["']"""
     r"""|(?:addTool|\btool)\(\{\s*name:\s*["']([\w.-]+)["']"""
     r"""|\b(\w+): tool\(\{(?!\s*name)"""
-    r"""|\bname:\s*["']([\w.-]+)["'],\s*description:\s*.*\s*(?:(?:input_?)?[sS]chema|parameters):"""
+    r"""|\bname:\s*["']([\w.-]+)["'],\s*description:\s*+.{0,500},\s*"""
+    r"""(?:(?:input_?)?[sS]chema|parameters):"""
 )
 _TOOL_SET_EXPORT = re.compile(r"export const (\w*[tT]ools|TOOLS)(?::[^=]+)? = [{\[]")
 _PRINTS_JSON = re.compile(r"(console\.log|stdout\.write)\(\s*JSON\.stringify|DRIFT_BOT_OUT")

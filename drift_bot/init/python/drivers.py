@@ -144,19 +144,22 @@ def graph_script(code: Code, graph: Symbol) -> str:
     """A graph is given its input, and its context both in the new way and as `configurable`."""
     state: dict[str, object] = {}
     context: dict[str, object] | None = None
+    declared = None
     if builder := _builder(code, graph):
         module, call = builder
-        schema = keyword(call, "input_schema", "input", "state_schema")
-        if not schema and last_name(call) == "StateGraph" and call.args:
-            schema = call.args[0]
+        in_order = call.args if last_name(call) == "StateGraph" else []
+        schema = keyword(call, "input_schema", "input", "state_schema") or next(
+            iter(in_order), None
+        )
         if schema and (model := code.resolve(module, schema)):
             state = _first_state(values.fields(code, model))
-        if schema := keyword(call, "context_schema", "config_schema"):
+        declared = keyword(call, "context_schema") or next(iter(in_order[1:]), None)
+        if schema := declared or keyword(call, "config_schema"):
             model = code.resolve(module, schema)
             context = values.fields(code, model) if model else {}
     config = {"configurable": {**(context or {}), "thread_id": "1"}}
     arguments = f"{state or {'messages': [values.USER_TURN]}}, {config}"
-    if builder and keyword(builder[1], "context_schema"):
+    if declared:
         arguments += f", context={context}"
     value = _value(graph, config)
     decorators = map(last_name, getattr(graph.node, "decorator_list", ()))
@@ -168,9 +171,16 @@ def graph_script(code: Code, graph: Symbol) -> str:
             f"run = asyncio.new_event_loop().run_until_complete; made = {_call(graph, config)}; "
             f"run({entered}.ainvoke({arguments}))",
         )
-    if re.fullmatch(r"StateGraph|create_(supervisor|swarm)", last_name(graph.node)):
+    if _is_uncompiled(graph):
         value += ".compile()"
     return _script(graph, f"asyncio.run({value}.ainvoke({arguments}))")
+
+
+def _is_uncompiled(graph: Symbol) -> bool:
+    names = {last_name(value) for value in _possible_values(graph)}
+    return "compile" not in names and bool(
+        names & {"StateGraph", "create_supervisor", "create_swarm"}
+    )
 
 
 def _first_state(state: dict[str, object]) -> dict[str, object]:
