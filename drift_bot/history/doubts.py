@@ -21,6 +21,7 @@ from drift_bot.history.sendings import Sending, has_unique_id
 
 _UNKNOWN_FORM = "names {}, but not in any known form of a call"
 _OTHER_NAME = "holds a call to {} under a longer name, which the tool lists do not have"
+_NO_NAME = "holds a call with no name, whose arguments are the old ones of {}"
 _FRAGMENT = "holds part of a streamed call to {}, and no record holds the whole call"
 _NO_CONTENT = "is a span in which the model called a tool, but the call was not recorded"
 _CALLS_IN_A_MESSAGE = 128
@@ -89,6 +90,9 @@ class Evidence(msgspec.Struct, gc=False):
         """Some hosts join a server's name to the tool's with no more than `_` or `-`."""
         for tool in self._tools.changed_in(call.name):
             self.lookalikes.append(_Lookalike(tool, call.arguments, trace, _OTHER_NAME))
+        for tool in () if call.name else self._tools.changed:
+            if self._tools.could_take(tool, call.arguments):
+                self.lookalikes.append(_Lookalike(tool, call.arguments, trace, _NO_NAME))
 
     def add_fragment(self, node: dict[str, Json], trace: str | None) -> None:
         calls = list(dialects.calls_begun(node))

@@ -21,7 +21,8 @@ class ToolNames:
         for tool in tools:
             self._tools.setdefault(tool.name, []).append(tool)
         self.all = frozenset(self._tools)
-        names = "|".join(map(re.escape, sorted(changed, key=len, reverse=True))) or "(?!)"
+        self.changed = sorted(changed, key=len, reverse=True)
+        names = "|".join(map(re.escape, self.changed)) or "(?!)"
         self.may_name_changed = re.compile(names).search
         """Only a tool that changed can have an old shape. This is quick enough for every text."""
         self.changed_in = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])").findall

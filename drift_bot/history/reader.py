@@ -47,7 +47,8 @@ def records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Unreadab
             if raw.peek().startswith(databases.HEADER):
                 yield from databases.database_records(path)
                 return
-            data = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if path.suffix == ".gz" else raw
+            is_gzip = path.suffix.lower() == ".gz"
+            data = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if is_gzip else raw
             encoding = json.detect_encoding(data.peek(4)[:4])
             with io.TextIOWrapper(data, encoding, errors=_SPOIL) as text:
                 scanner = _Scanner(text, str(path))

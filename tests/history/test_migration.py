@@ -1,5 +1,6 @@
 import datetime
 import random
+from functools import cache
 
 import pytest
 
@@ -12,10 +13,12 @@ from drift_bot.report.history import view
 from tests.history.migration import OLD, SECRET, Migration, lines, save_inputs, tools
 from tests.support.cli import drift_bot
 
+generated = cache(Migration)
+
 
 @pytest.mark.parametrize("seed", range(3))
 def test_fifty_days_give_what_they_were_generated_with(run, seed):
-    migration = Migration(seed)
+    migration = generated(seed)
     found = run(migration.records)
     assert {kind: getattr(found, kind) for kind in migration.kinds} == migration.kinds
     assert found.calls == migration.kinds.total()
@@ -32,7 +35,7 @@ def test_fifty_days_give_what_they_were_generated_with(run, seed):
 def test_it_is_not_safe_earlier_and_the_estimate_is_close(run, days):
     retirement = run(Migration(days=days).records).retirement
     assert not retirement.safe
-    assert 0 <= (retirement.date - Migration().safe_on).days <= 3
+    assert 0 <= (retirement.date - generated(0).safe_on).days <= 3
 
 
 def test_order_files_and_batching_change_nothing(run, monkeypatch):
@@ -44,17 +47,18 @@ def test_order_files_and_batching_change_nothing(run, monkeypatch):
     assert run(records[:100], records[100:]) == expected
 
 
-@pytest.mark.parametrize("output_format", ["text", "markdown", "json"])
-def test_views_hold_no_argument(run, output_format):
-    shown = view(run(Migration().records), output_format)
-    assert "days_back" in shown
-    assert SECRET not in shown
-    assert output_format == "json" or "every 7 days, on Mondays" in shown
+def test_views_hold_no_argument(run):
+    found = run(generated(0).records)
+    for output_format in ("text", "markdown", "json"):
+        shown = view(found, output_format)
+        assert "days_back" in shown
+        assert SECRET not in shown
+        assert output_format == "json" or "every 7 days, on Mondays" in shown
 
 
 def test_the_command(tmp_path):
     path = tmp_path / "calls.jsonl"
-    path.write_text(lines(Migration().records))
+    path.write_text(lines(generated(0).records))
     ran = drift_bot("history", path, *save_inputs(tmp_path), "--format", "json")
     assert (ran.code, ran.json["format"]) == (0, 1)
     assert ran.json["retirement"] == {"safe": True, "date": "2026-04-20", "blockers": []}
