@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -76,13 +77,28 @@ def has_tools(body: dict[str, Json]) -> bool:
 def _saved_requests(document: Json) -> list[Request] | None:
     if isinstance(document, list) and document and all(map(_has_turns, document)):
         return [Request(body) for body in document]
-    if not isinstance(document, dict) or not isinstance(document.get("requests"), list):
-        return None
+    saved = value_at(document, "requests")
+    if not isinstance(saved, list):
+        saved = document if isinstance(document, list) else [document]
+        if not saved or not all(_has_turns(value_at(each, "body")) for each in saved):
+            return None
     try:
-        requests = msgspec.convert(document["requests"], list[Request])
-    except (msgspec.ValidationError, UnicodeError) as error:
+        requests = msgspec.convert(list(map(_with_address, saved)), list[Request])
+    except (msgspec.ValidationError, ValueError) as error:
         raise BlockError(f'"requests" is not a list of saved requests: {error}') from error
     return [replace(each, headers=kept_headers(each.headers.items())) for each in requests]
+
+
+def _with_address(saved: Json) -> Json:
+    """Its host and path as a capture gives them, also from a `url`."""
+    if not isinstance(saved, dict):
+        return saved
+    url = urlsplit(str(saved.get("url") or ""))
+    host, path = saved.get("host") or url.hostname, saved.get("path") or url.path or None
+    return saved | {
+        "host": host.lower() if isinstance(host, str) else host,
+        "path": path.partition("?")[0] if isinstance(path, str) else path,
+    }
 
 
 def _has_turns(item: Json) -> bool:

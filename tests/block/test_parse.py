@@ -76,3 +76,16 @@ def test_the_model_is_read_from_an_encoded_path():
 def test_what_is_not_a_tool_list(document, message):
     with pytest.raises(BlockError, match=message):
         parse_block(document)
+
+
+@pytest.mark.parametrize("wrap", [lambda one: {"requests": [one]}, lambda one: [one], dict])
+@pytest.mark.parametrize(
+    "address",
+    [
+        {"url": "https://API.example/v1/messages?beta=true"},
+        {"host": "API.example", "path": "/v1/messages?beta=true"},
+    ],
+)
+def test_a_saved_request_has_the_address_that_a_capture_would_give_it(wrap, address):
+    [request] = parse_block(wrap({"body": {"messages": []}} | address)).requests
+    assert (request.host, request.path) == ("api.example", "/v1/messages")
