@@ -106,7 +106,7 @@ def _block_changes(base: Block, head: Block, model: str | None) -> list[Finding]
     from drift_bot.block.tool_changes import tool_added, tool_changes
 
     old, new = _by_key(base), _by_key(head)
-    rules = ToolRules(base, model)
+    rules = ToolRules(base, head, model)
     findings = list(new_refusals(block_refusals(base), block_refusals(head)))
     for key, tool in new.items():
         if key not in old:

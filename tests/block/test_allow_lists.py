@@ -1,17 +1,31 @@
-"""The allow-lists against the newest SDKs. A failure means that a maker changed its rules."""
+"""The allow-lists against the makers' SDKs.
+
+With DRIFT_BOT_TEST_NEWEST set they are the newest ones, and a failure means that a maker changed
+its rules. Then mend the list, and move the version here.
+"""
 
 import json
+import os
+import re
 import subprocess
 import sys
+import tarfile
 
 import pytest
 from uv import find_uv_bin
 
+from drift_bot.block.prompt import camel_case
 from drift_bot.block.refusals import schemas, strict
 from tests.block.helpers import STRING, chat_tool, closed, compared, obj, ref, tool
 from tests.support.optional import need_program
 
 pytestmark = pytest.mark.registry
+
+ANTHROPIC, GEMINI, OPENAI = (
+    ("anthropic", "google-genai", "openai")
+    if os.environ.get("DRIFT_BOT_TEST_NEWEST")
+    else ("anthropic==2.25.0", "google-genai==3.12.0", "openai@7.79.0")
+)
 
 NUMBER = {"type": "number"}
 ARRAY = {"type": "array", "items": STRING}
@@ -49,17 +63,18 @@ SCHEMAS = {
 }
 
 ASK_PYTHON = """
-import json, sys
+import importlib.util, json, sys
+# Their `__init__` files import thousands of types, so they are entered without running them.
+for name in ("anthropic", "anthropic.types", "anthropic.types.beta"):
+    sys.modules[name] = importlib.util.module_from_spec(importlib.util.find_spec(name))
 from anthropic.lib._parse._transform import SupportedStringFormats, transform_schema
-from google.genai.types import Schema
 json.dump({
-    "gemini": [field.alias for field in Schema.model_fields.values()],
     "formats": list(SupportedStringFormats),
     "transformed": {name: transform_schema(each) for name, each in json.load(sys.stdin).items()},
 }, sys.stdout)
 """
 ASK_NODE = """
-const { toStrictJsonSchema } = require("openai/lib/transform");
+const { toStrictJsonSchema } = require("./package/lib/transform");
 const schemas = Object.entries(JSON.parse(require("fs").readFileSync(0)));
 const kept = schemas.filter(([keyword, schema]) => {
   try { return keyword in toStrictJsonSchema(schema).properties.x } catch { return false }
@@ -77,23 +92,25 @@ def is_refused(one_tool):
     return compared([], [one_tool]).verdict == "broken"
 
 
-@pytest.fixture(scope="module")
-def python_sdks():
-    run = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", sys.executable]
-    return ask([*run, "--with", "anthropic", "--with", "google-genai", "python", "-c", ASK_PYTHON])
-
-
 def test_every_judged_keyword_is_tried():
     assert USES.keys() == strict.JUDGED_KEYWORDS
 
 
-def test_gemini(python_sdks):
-    assert set(python_sdks["gemini"]) == schemas.GEMINI_KEYWORDS
+def test_gemini(tmp_path):
+    """Its types are read as text, since they take seconds to import."""
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--no-deps", "--python", sys.executable]
+    subprocess.run([*install, "--target", tmp_path, GEMINI], check=True)
+    source = (tmp_path / "google/genai/types.py").read_text(encoding="utf-8")
+    schema = source.partition("\nclass Schema(")[2].partition("\nclass ")[0]
+    fields = re.findall(r"^  (\w+): Optional\[", schema, re.MULTILINE)
+    assert set(map(camel_case, fields)) == schemas.GEMINI_KEYWORDS
 
 
-def test_anthropic(python_sdks):
-    assert set(python_sdks["formats"]) == strict.ANTHROPIC_FORMATS
-    transformed = python_sdks["transformed"]
+def test_anthropic():
+    run = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", sys.executable]
+    sdk = ask([*run, "--with", ANTHROPIC, "python", "-c", ASK_PYTHON])
+    assert set(sdk["formats"]) == strict.ANTHROPIC_FORMATS
+    transformed = sdk["transformed"]
     assert not any(is_refused(tool(schema, strict=True)) for schema in transformed.values())
     kept = {name for name, schema in transformed.items() if name in schema["properties"]["x"]}
     taken = {name for name, schema in SCHEMAS.items() if not is_refused(tool(schema, strict=True))}
@@ -102,15 +119,13 @@ def test_anthropic(python_sdks):
 
 
 def test_openai(tmp_path):
-    install = [
-        need_program("npm"),
-        "install",
-        "--silent",
-        "--no-audit",
-        "--no-fund",
-        "openai@latest",
-    ]
-    subprocess.run([*install, "--prefix", tmp_path], check=True)
+    pack = [need_program("npm"), "pack", "--silent", OPENAI]
+    archive = subprocess.check_output(pack, cwd=tmp_path, text=True).strip()
+    with tarfile.open(tmp_path / archive) as package:  # a few of its thousands of files
+        wanted = (
+            each for each in package if re.match(r"package/(lib|internal|core)/.*js$", each.name)
+        )
+        package.extractall(tmp_path, wanted, filter="data")
     kept = set(ask([need_program("node"), "-e", ASK_NODE], cwd=tmp_path))
     taken = {name for name, each in SCHEMAS.items() if not is_refused(chat_tool(each, strict=True))}
     assert taken == kept | {"patternProperties"}  # the docs refuse it only for fine-tuned models

@@ -180,10 +180,20 @@ def test_both_languages_pass_the_strict_type_checker(tmp_path):
         "// @ts-expect-error\n"
         "canonicalise([], { version: 2 });\n"
     )
-    tsc = [need_program("npm"), "exec", "--yes", "--package", "typescript", "--", "tsc"]
+    tsc = [
+        need_program("npm"),
+        "exec",
+        "--yes",
+        "--prefer-offline",
+        "--package",
+        "typescript@7.1.2",
+        "--",
+        "tsc",
+    ]
     strict = ["--strict", "--noUncheckedIndexedAccess", "--noUnusedLocals", "--checkJs", "--noEmit"]
+    language = ["--target", "es2020", "--lib", "es2020", "--module", "preserve"]
     subprocess.run(
-        [*tsc, *strict, "--target", "es2020", "--module", "preserve", "use.ts", "plain.mjs"],
+        [*tsc, *strict, *language, "use.ts", "plain.mjs"],
         cwd=tmp_path,
         check=True,
     )

@@ -6,6 +6,7 @@ from drift_bot import canonicalise
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError
 from drift_bot.block.parse import MAX_DEPTH, MAX_TOOLS, parse_block
+from drift_bot.block.schema import automaton, changes
 from drift_bot.block.validate import Validator
 from tests.block.helpers import (
     INTEGER,
@@ -25,6 +26,15 @@ DOUBLINGS = {
     "oneOf": lambda each: {"oneOf": [each, {"not": each}]},
     "items": lambda each: {"type": "array", "items": each, "minItems": 9},
 }
+
+
+@pytest.fixture
+def small_bounds(monkeypatch):
+    """Work that has no end reaches any bound, and a small one sooner."""
+    monkeypatch.setattr(automaton, "_STEPS", 20_000)
+    monkeypatch.setattr(changes, "_STEPS", 20_000)
+    yield
+    automaton.distinguish.cache_clear()
 
 
 def chain(link, leaf, length=40):
@@ -57,7 +67,7 @@ def test_references_that_only_refer_to_each_other():
     assert Validator(parse_block([loop]).tools[0]).accepts({"x": 1}) is None
 
 
-def test_unions_that_multiply():
+def test_unions_that_multiply(small_bounds):
     unions = [{"anyOf": [obj(f"a{n}"), obj(f"b{n}")]} for n in range(30)]
     assert compared_parameters({"allOf": unions}, {"allOf": unions[1:]}).findings[0].undecided
 
@@ -67,7 +77,7 @@ def test_unions_that_multiply():
     ["^(a|a)+$", "^(a*)*b$", "((a{999}){999}){999}", "a.{200}$", "(" * 2000 + ")" * 2000 + "a"],
     ids=lambda pattern: pattern[:20],
 )
-def test_catastrophic_patterns(pattern):
+def test_catastrophic_patterns(small_bounds, pattern):
     old, new = ({"type": "string", "minLength": 40, "pattern": p} for p in ("^a+!$", pattern))
     for pair in ((old, new), (new, old)):
         assert compared(*([tool(obj(x=each))] for each in pair)).verdict != "cosmetic"

@@ -3,7 +3,10 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
+from drift_bot.block.compare import compare
+from drift_bot.block.parse import parse_requests
 from drift_bot.block.refusals.providers import maker_of
+from drift_bot.block.request import Request
 from tests.block.helpers import (
     INTEGER,
     NULL,
@@ -68,6 +71,10 @@ BREACHES = [
     ),
     ("root-union", [tool()], [tool(obj(x=STRING) | {"anyOf": [{}]})]),
     ("root-union", [chat_tool(FINE)], [chat_tool(FINE | {"oneOf": [{}]})]),
+    ("root-union", [chat_tool(FINE)], [chat_tool(FINE | {"not": obj("y")})]),
+    ("required-undeclared", [strict(x=closed(obj()))], [strict(x=closed(obj("y")))]),
+    ("required-undeclared", [gemini(x=obj("y", y=STRING))], [gemini(x=obj("y"))]),
+    ("unsupported-keyword", *([gemini(x={"oneOf": [x]})] for x in (STRING, {"const": "a"}))),
     ("dangling-ref", [chat_tool(FINE)], [chat_tool(obj(x=ref("Gone")))]),
     ("illegal-parameter-name", [tool(obj(**{"a.b": {}}))], [tool(obj(**{"a.b": {}, "a[]": {}}))]),
     ("array-without-items", [gemini(x=ARRAY | {"items": {}})], [gemini(x={"type": "ARRAY"})]),
@@ -183,6 +190,7 @@ def test_a_new_look_around_in_a_strict_tool_is_a_warning():
     ("lawful", "breach"),
     [
         (tool(), tool(obj(x=ref("Gone")))),
+        (chat_tool(obj()), chat_tool({"type": "object"})),
         (tool(obj(x=ARRAY | {"prefixItems": [STRING]})), tool(obj(x=TUPLE))),
         (chat_tool(obj(x=ARRAY | {"items": STRING})), chat_tool(obj(x=ARRAY))),
     ],
@@ -201,6 +209,24 @@ def test_a_tool_that_is_still_refused_is_not_mended():
 def test_gemini_takes_any_schema_under_its_other_key():
     sides = (gemini("parametersJsonSchema", x=each) for each in (INTEGER, INTEGER | {"const": 1}))
     assert compared(*([side] for side in sides)).verdict == "breaking"
+
+
+@pytest.mark.parametrize(
+    ("path", "rules_found"),
+    [
+        ("/v1beta/models/gemini-3-pro:generateContent", ["unsupported-keyword"]),
+        ("/v1/projects/p/locations/l/publishers/google/models/gemini-3-pro:generateContent", []),
+        (None, ["may-be-refused"]),
+    ],
+)
+def test_only_vertex_takes_additional_properties(path, rules_found):
+    bodies = ({"contents": [], "tools": [gemini(x=x)]} for x in (obj(), closed(obj())))
+    findings = compare(*(parse_requests([Request(body, path)]) for body in bodies)).findings
+    assert [each.rule for each in findings if each.refused_by] == rules_found
+
+
+def test_an_mcp_tool_may_close_its_schema():
+    assert "may-be-refused" not in rules(compared([mcp(obj())], [mcp(closed(obj()))]))
 
 
 def test_only_a_rule_from_reports_says_so():
@@ -225,9 +251,10 @@ def test_anthropics_validity_rule_is_the_2020_12_meta_schema():
 @pytest.mark.parametrize(
     ("changed", "refused_by"),
     [
-        (mcp(UNION, "u"), ("Anthropic", "OpenAI")),
+        (mcp(obj(x=STRING) | {"anyOf": [obj("x", x=STRING)]}, "u"), ("Anthropic", "OpenAI")),
         (mcp(obj(x=ARRAY), "u"), ("OpenAI", "Gemini")),
         (mcp(obj(**{"filter[id]": STRING}), "u"), ("Anthropic",)),
+        (mcp({"type": "object"}, "u"), ("OpenAI",)),
         (mcp(obj(), "files.read"), ("Anthropic", "OpenAI")),
         (mcp(obj(x=INTEGER | {"exclusiveMinimum": 0}), "u"), ("Gemini",)),
     ],

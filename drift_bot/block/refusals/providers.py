@@ -31,6 +31,14 @@ def maker_of(model: str | None) -> Provider | None:
     return next((maker for maker, pattern in _MODELS if re.search(pattern, name)), None)
 
 
+def is_on_vertex(request: Request | None) -> bool | None:
+    """Whether a request to Gemini goes to Vertex AI or to the Gemini API; None if unknown."""
+    address = f"{request.host}{request.path}" if request else ""
+    if "aiplatform" in address or "/publishers/" in address:
+        return True
+    return False if re.search(r"generativelanguage|/v1(alpha|beta)?/models/", address) else None
+
+
 def api_of(request: Request, of_tools: Dialect | None) -> Dialect:
     """The API that a request is written for, which a request with no tools must tell itself."""
     body, endpoint = request.body, request.endpoint or ""

@@ -9,7 +9,7 @@ from drift_bot.block.model import Block, Dialect, Tool
 from drift_bot.block.refusals import schemas, strict
 from drift_bot.block.refusals.malformed import malformed
 from drift_bot.block.refusals.markers import marked_messages, marker_refusals
-from drift_bot.block.refusals.providers import OWNERS, api_of, maker_of
+from drift_bot.block.refusals.providers import OWNERS, api_of, is_on_vertex, maker_of
 from drift_bot.block.refusals.refusal import Refusal
 from drift_bot.block.refusals.tools import is_strict, root_not_object
 from drift_bot.block.refusals.turns import unpaired_calls
@@ -38,7 +38,7 @@ def request_refusals(request: Request, block: Block) -> Iterator[Refusal]:
     elif api == "openai-chat" and maker == "Anthropic":  # a gateway may drop or move them
         yield from (each._replace(by=maker, assumed=True) for each in marker_refusals(request))
     for each in found:
-        yield each._replace(by=owner, assumed=is_a_copy and owner is not None)
+        yield each._replace(by=owner, assumed=each.assumed or (is_a_copy and owner is not None))
 
 
 def _settings(request: Request) -> Iterator[Refusal]:
@@ -51,7 +51,7 @@ def _settings(request: Request) -> Iterator[Refusal]:
 def _output_schema(request: Request, api: Dialect, block: Block) -> Iterator[Refusal]:
     for path in product(_GEMINI_SETTINGS, ("responseSchema", "response_schema")):
         if typed := value_at(request.body, *path):
-            yield from schemas.outside_gemini_schema(typed)
+            yield from schemas.outside_gemini_schema(typed, is_on_vertex(request))
     holder = value_at(request.output_schema, "json_schema") or request.output_schema
     if not isinstance(value_at(holder, "schema"), dict):
         return

@@ -17,6 +17,7 @@ GEMINI_KEYWORDS = frozenset(
     | {"propertyOrdering", "ref", "defs"}
 )
 """The fields of google-genai's `Schema`."""
+_ONLY_ON_VERTEX = ("additionalProperties", "ref", "defs")
 
 _UNIONS = ("anyOf", "oneOf", "allOf")
 _NO_ITEMS = "an array without items"
@@ -62,6 +63,28 @@ def root_unions(document: Document, *, reported: bool) -> Iterator[Refusal]:
             yield refusal_at(root, "root-union", problem, root.raw[keyword], reported=reported)
 
 
+def openai_root(document: Document) -> Iterator[Refusal]:
+    """What OpenAI is reported to refuse at the root of a function's parameters, unions aside."""
+    root, raw = document.root, written(document.root)
+    for keyword in ("enum", "not"):
+        if keyword in raw:
+            problem = f"{keyword} at the schema's root"
+            yield refusal_at(root, "root-union", problem, raw[keyword], reported=True)
+    if raw.get("type") == "object" and raw.keys().isdisjoint(("properties", "$ref", *_UNIONS)):
+        problem = "the schema's root has no properties, not even empty ones"
+        found = refusal_at(root, "root-without-properties", problem, raw, reported=True)
+        yield found._replace(disputed=True)  # some clients add them
+
+
+def required_undeclared(raw: dict[str, Json], where: str) -> Iterator[Refusal]:
+    required, declared = raw.get("required"), raw.get("properties") or {}
+    if not isinstance(required, list) or not isinstance(declared, dict):
+        return
+    if missing := [name for name in required if str(name) not in declared]:
+        problem = "a required key that is not among the properties"
+        yield Refusal("required-undeclared", problem, where, display_json(missing), reported=True)
+
+
 def arrays_without_items(document: Document, *, reported: bool) -> Iterator[Refusal]:
     for schema in document.schemas.values():
         if "array" in schema.get("type", ()) and "items" not in written(schema):
@@ -80,7 +103,9 @@ def not_2020_12(document: Document) -> Iterator[Refusal]:
                 yield found._replace(disputed=True)
 
 
-def outside_gemini_schema(raw: Json, where: str = "") -> Iterator[Refusal]:
+def outside_gemini_schema(
+    raw: Json, on_vertex: bool | None = True, where: str = ""
+) -> Iterator[Refusal]:
     """Gemini parses `parameters` into a typed message, so it is walked as it was written."""
     if not isinstance(raw, dict):
         yield _unsupported("a subschema that is not an object", where, raw)
@@ -88,8 +113,14 @@ def outside_gemini_schema(raw: Json, where: str = "") -> Iterator[Refusal]:
     given = {key: value for key, value in raw.items() if value is not None or key == "const"}
     for key, value in given.items():
         keyword, at = camel_case(key), where + pointer(key)
-        if keyword not in GEMINI_KEYWORDS:
+        # The SDK has no oneOf, but the API's errors name places inside one, so it is parsed:
+        # https://github.com/receptron/mulmocast-app/issues/934
+        if keyword not in GEMINI_KEYWORDS and keyword != "oneOf":
             yield _unsupported(key, where, {key: value})
+        elif keyword in _ONLY_ON_VERTEX and not on_vertex:
+            problem = f"{key} outside Vertex AI"
+            found = Refusal("unsupported-keyword", problem, where, display_json({key: value}))
+            yield found._replace(assumed=on_vertex is None)
         elif keyword in ("type", "items") and isinstance(value, list):
             yield _unsupported(f"a list as {keyword}", where, {key: value})
         elif keyword == "enum" and isinstance(value, list):
@@ -97,7 +128,8 @@ def outside_gemini_schema(raw: Json, where: str = "") -> Iterator[Refusal]:
                 yield _unsupported("an enum value that is not a string", where, {key: value})
         else:
             for step, child in _gemini_children(keyword, value):
-                yield from outside_gemini_schema(child, at + step)
+                yield from outside_gemini_schema(child, on_vertex, at + step)
+    yield from required_undeclared(given, where)
     if str(given.get("type")).lower() == "array" and "items" not in given:
         yield Refusal("array-without-items", _NO_ITEMS, where, display_json(raw), reported=True)
 
@@ -105,7 +137,7 @@ def outside_gemini_schema(raw: Json, where: str = "") -> Iterator[Refusal]:
 def _gemini_children(keyword: str, value: Json) -> list[tuple[str, Json]]:
     if keyword in ("properties", "defs") and isinstance(value, dict):
         return [(pointer(name), child) for name, child in value.items()]
-    if keyword == "anyOf" and isinstance(value, list):
+    if keyword in ("anyOf", "oneOf") and isinstance(value, list):
         return [(pointer(index), child) for index, child in enumerate(value)]
     return [("", value)] if keyword == "items" else []
 

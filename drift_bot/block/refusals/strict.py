@@ -6,7 +6,12 @@ from graphlib import CycleError, TopologicalSorter
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.refusals.refusal import Refusal, over_limit, refusal_at
-from drift_bot.block.refusals.schemas import arrays_without_items, root_unions, written
+from drift_bot.block.refusals.schemas import (
+    arrays_without_items,
+    required_undeclared,
+    root_unions,
+    written,
+)
 from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
 from drift_bot.block.schema.keywords import WELL_FORMED
 from drift_bot.block.schema.patterns import advanced_features
@@ -43,6 +48,8 @@ def openai_strict(document: Document, noun: str) -> Iterator[Refusal]:
         yield from _outside_subset(schema, noun, OPENAI_KEYWORDS, OPENAI_FORMATS)
         if optional := _optional(schema):
             yield refusal_at(schema, "strict-optional", f"an optional key in {noun}", optional)
+        if "object" in schema.get("type", ()):
+            yield from required_undeclared(raw, schema.pointer)
         if isinstance(raw.get("items"), list):
             yield _keyword(schema, "items", f"a list as items in {noun}")
         if "$ref" in raw and len(raw) > 1 and schema is not document.root:

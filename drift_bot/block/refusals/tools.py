@@ -9,7 +9,7 @@ from drift_bot.block.encoding import pointer
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block, Dialect, Tool
 from drift_bot.block.refusals import schemas, strict
-from drift_bot.block.refusals.providers import OWNERS, Provider, maker_of
+from drift_bot.block.refusals.providers import OWNERS, Provider, is_on_vertex, maker_of
 from drift_bot.block.refusals.refusal import Refusal, over_limit, refusal_at
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.block.schema.patterns import LOOK_AROUND, advanced_features
@@ -52,8 +52,9 @@ def block_refusals(block: Block) -> Iterator[Refusal]:
 class ToolRules:
     """The rules for the tools of one comparison."""
 
-    def __init__(self, base: Block, model: str | None) -> None:
+    def __init__(self, base: Block, head: Block, model: str | None) -> None:
         self._base = base
+        self._on_vertex = is_on_vertex(head.request)
         self._maker = maker_of(model)
 
     def refusals(self, tool: Tool, document: Document) -> list[Refusal]:
@@ -77,8 +78,8 @@ class ToolRules:
         yield from (each._replace(disputed=tolerated) for each in schemas.dangling(document))
         # A server that copies an API for another maker's model may not copy its unwritten rules.
         is_a_copy = self._maker not in (None, owner)
-        for each in _provider_refusals(owner, tool, document):
-            yield each._replace(by=owner, assumed=is_a_copy and each.reported)
+        for each in _provider_refusals(owner, tool, document, self._on_vertex):
+            yield each._replace(by=owner, assumed=each.assumed or (is_a_copy and each.reported))
 
     def _by_model(self, tool: Tool, document: Document) -> Iterator[Refusal]:
         """MCP hosts, gateways and Bedrock hand a tool on to a model, with its maker's rules."""
@@ -118,8 +119,11 @@ def look_around_warnings(tool: Tool, document: Document) -> Iterator[Finding]:
 
 
 def _provider_refusals(
-    provider: Provider | None, tool: Tool, document: Document
+    provider: Provider | None, tool: Tool, document: Document, on_vertex: bool | None = True
 ) -> Iterator[Refusal]:
+    """A host that hands a tool on drops what only Vertex AI takes, hence the default."""
+    if provider == "OpenAI":
+        yield from schemas.openai_root(document)
     if provider == "Anthropic":
         yield from schemas.root_unions(document, reported=True)
         yield from schemas.not_2020_12(document)
@@ -137,7 +141,7 @@ def _provider_refusals(
         for schema in reachable([document.root]):
             yield from strict.open_object(schema, _STRICT_TOOL)
     elif provider == "Gemini" and tool.schema and tool.schema_path in _GEMINI_TYPED:
-        yield from schemas.outside_gemini_schema(tool.schema)
+        yield from schemas.outside_gemini_schema(tool.schema, on_vertex)
 
 
 def _illegal_name(tool: Tool, dialect: Dialect) -> Iterator[Refusal]:

@@ -64,7 +64,8 @@ class Matcher:
         if compiled is None or pattern in self._timed_out:
             raise CannotTell("a pattern cannot be evaluated")
         try:
-            return compiled.search(text, timeout=_MATCH_SECONDS) is not None
+            # The limit is on the process's CPU time, so other threads must not run meanwhile.
+            return compiled.search(text, timeout=_MATCH_SECONDS, concurrent=False) is not None
         except (TimeoutError, MemoryError) as error:
             self._timed_out.add(pattern)
             raise CannotTell("a pattern takes too long") from error
