@@ -87,14 +87,15 @@ class ToolClassifier:
         """Worked out once for each shape. The old tool matters only to a rejected call."""
         old, new = self._validators
         shape = new and new.shape(arguments)
-        found = self._remembered(shape, arguments)
-        if shape and old and found.rejection:
+        found = self._by_shape.get(shape) or self._remember(shape, arguments)
+        if found.rejection and shape and old:
             before = old.shape(arguments)
-            return self._remembered(before and (shape, before), arguments)
+            both = before and (shape, before)
+            return self._by_shape.get(both) or self._remember(both, arguments)
         return found
 
-    def _remembered(self, shape: Hashable, arguments: Json) -> CallOutcome:
-        found = self._by_shape.get(shape) or self._work_out(arguments)
+    def _remember(self, shape: Hashable, arguments: Json) -> CallOutcome:
+        found = self._work_out(arguments)
         if shape and len(self._by_shape) < _SHAPES:
             self._by_shape[shape] = found
         return found

@@ -29,7 +29,7 @@ CALL_KEYS = frozenset(
 OTHER_KEYS = frozenset(
     {"type", "tool_call_id", "jsonrpc", "tool_calls", "tool_call_chunks", *_SCHEMA_KEYS}
 )
-"""A result, a definition, a piece of a stream or a list of calls needs one of either set."""
+"""A result, a piece of a stream or a list of calls needs one of these."""
 
 _RESULT_TYPES = (
     *("tool_result", "tool-result", "tool-error", "mcp_tool_result", "tool_call_response"),

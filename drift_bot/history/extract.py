@@ -9,7 +9,13 @@ from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
 from drift_bot.history import dialects, spans
 from drift_bot.history.classify import Classifier
-from drift_bot.history.context import METADATA_KEYS, Context, ContextPaths, ContextReader
+from drift_bot.history.context import (
+    LABEL_KEYS,
+    METADATA_KEYS,
+    Context,
+    ContextPaths,
+    ContextReader,
+)
 from drift_bot.history.dialects import StoredCall
 from drift_bot.history.doubts import Doubt, Evidence
 from drift_bot.history.model import Unreadable
@@ -39,6 +45,7 @@ _MAY_HOLD_JSON = ("{", "[", "event:", "data:")
 _EMBEDDED = re.compile(r'[\[\s]*(\{\s*)?"')
 _EVENT_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 _MENTIONS_A_CALL = re.compile(r'"(?:tool_use|toolUse|function_?[cC]all|tool-call|arg(?:ument)?s)"')
+_LABELS = frozenset({"role", *LABEL_KEYS})
 _PLANS = 1024
 _NO_CONTEXT = Context()
 
@@ -57,11 +64,13 @@ class _Plan(msgspec.Struct, frozen=True):
 
     is_flattened: bool
     paths: ContextPaths | None
+    is_span: bool
     speaker_key: str | None
     may_be_special: bool
     """It may be a call, or one of the things that look like one."""
     may_be_call: bool
-    may_be_span: bool
+    may_be_other: bool
+    may_be_tool_span: bool
     may_offer_tools: bool
     tools_as_keys: tuple[str, ...]
     children: tuple[tuple[str, int], ...]
@@ -91,19 +100,22 @@ class Extractor:
         return found
 
     def _make_plan(self, keys: tuple[str, ...]) -> _Plan:
-        speaker_key = dialects.speaker_key(keys)
+        paths = self._contexts.paths(keys)
         may_be_call = not dialects.CALL_KEYS.isdisjoint(keys)
+        may_be_other = not dialects.OTHER_KEYS.isdisjoint(keys)
         may_be_span = not spans.KIND_KEYS.isdisjoint(keys)
         return _Plan(
             is_flattened=spans.is_flattened(keys),
-            paths=self._contexts.paths(keys),
-            speaker_key=speaker_key,
-            may_be_special=may_be_call or may_be_span or not dialects.OTHER_KEYS.isdisjoint(keys),
+            paths=paths,
+            is_span=bool(paths and paths.trace),
+            speaker_key=dialects.speaker_key(keys),
+            may_be_special=may_be_call or may_be_other or may_be_span,
+            may_be_other=may_be_other,
             may_be_call=may_be_call,
-            may_be_span=may_be_span,
+            may_be_tool_span=may_be_span,
             may_offer_tools=any(map(dialects.OFFERED_TOOLS.fullmatch, keys)),
             tools_as_keys=tuple(key for key in keys if key in self._tools.all),
-            children=tuple((key, _PLACES_BY_KEY.get(key, 0)) for key in keys if key != "role"),
+            children=tuple((key, _PLACES_BY_KEY.get(key, 0)) for key in keys if key not in _LABELS),
         )
 
     def _visit(self, value: Json, context: Context, place: int) -> None:
@@ -149,37 +161,39 @@ class Extractor:
         if plan.is_flattened:
             node = spans.unflattened(node)
             plan = self._plan(tuple(node))
-        outer, is_row = context, False
         if plan.paths:
-            context = self._contexts.within(outer, node, plan.paths, listed)
-        if plan.paths and not place & _QUOTED:
-            is_outermost = not place and outer.time is None and not outer.conversation
-            is_row = bool(plan.paths.trace) or (listed and is_outermost and not plan.speaker_key)
-            if context.trace:
-                self._found.spans.append(context)
-            elif is_outermost or context.time == outer.time:  # a deeper date may be a flight's
-                self._note(context)
+            outer, context = context, self._contexts.within(context, node, plan.paths, listed)
+            if not place & _QUOTED and self._enter(outer, context, plan, place, listed):
+                with self._evidence.apart(node, context.trace):
+                    self._visit_special(node, plan, context, place)
+                return
         if plan.speaker_key and (by := _PLACES_BY_SPEAKER.get(str(node[plan.speaker_key]))):
             place |= by
             if context is not self._noted:
                 self._note(context)
-        if is_row:  # one record may hold many spans or rows, so each is judged by itself
-            with self._evidence.apart(node, context.trace):
-                self._visit_special(node, plan, context, place)
-        elif plan.may_be_special:
+        if plan.may_be_special:
             self._visit_special(node, plan, context, place)
         else:
             self._visit_children(node, plan, context, place)
 
+    def _enter(self, outer: Context, own: Context, plan: _Plan, place: int, listed: bool) -> bool:
+        """Notes an object's own context. True for a span or a row, of which a record has many."""
+        is_outermost = not place and outer.time is None and not outer.conversation
+        if own.trace:
+            self._found.spans.append(own)
+        elif is_outermost or own.time == outer.time:  # a deeper date may be that of a flight
+            self._note(own)
+        return plan.is_span or (listed and is_outermost and not plan.speaker_key)
+
     def _visit_special(
         self, node: dict[str, Json], plan: _Plan, context: Context, place: int
     ) -> None:
-        if dialects.is_result(node):
+        if plan.may_be_other and dialects.is_result(node):
             for child in filter(None, map(node.get, dialects.RESULT_CONTENT_KEYS)):
                 self._visit_result(child, context)
-        elif dialects.is_fragment(node):
+        elif plan.may_be_other and dialects.is_fragment(node):
             self._evidence.add_fragment(node, context.trace)
-        elif plan.may_be_span and spans.kind_of(node) == "tool":
+        elif plan.may_be_tool_span and spans.kind_of(node) == "tool":
             self._visit_tool_span(node, plan, context, place)
         elif plan.may_be_call and (call := dialects.call_in(node)):
             self._add(call, context, place)

@@ -124,27 +124,32 @@ class CallStore:
 
     def _add_record(self, file: int, line: int, found: Extracted) -> None:
         self._records += 1
-        wrapped: Origin = "live"
-        for context in reversed(found.contexts):  # a wrapper takes the source of what it holds
-            if context.day:
-                self.days_with_data.add((context.source or wrapped, context.day))
+        rerun = None
+        for context in reversed(found.contexts):
             if context.source in _RERUNS:
-                wrapped = context.source
-        for context in found.contexts + found.spans:
+                rerun = context
+            # The wrapper of a request that names its own source is of that source too.
+            source = (rerun if rerun and rerun.time == context.time else context).source
+            if context.day:
+                self.days_with_data.add((context.source or source or "live", context.day))
             if context.conversation:
-                self._add_conversation(hash(context.conversation), context)
+                self._add_conversation(context)
+        for context in found.spans:
+            if context.conversation:
+                self._add_conversation(context)
+                self._database.execute(
+                    _ADD_TRACE, (hash(context.trace), hash(context.conversation))
+                )
         for sending in found.sendings:
             self._add_call(sending)
         for problem, unless in found.doubts:
             encoded = problem.encode(errors="backslashreplace")
             self._database.execute(_ADD_DOUBT, (self._records, file, line, encoded, unless))
 
-    def _add_conversation(self, key: int, context: Context) -> None:
-        first = context.started or context.day
+    def _add_conversation(self, context: Context) -> None:
+        key, first = hash(context.conversation), context.started or context.day
         if first and first <= self._started.get(key, first):
             self._started[key] = first
-        if context.trace:
-            self._database.execute(_ADD_TRACE, (hash(context.trace), key))
 
     def _add_call(self, sending: Sending) -> None:
         key, context = sending.key, sending.context

@@ -24,6 +24,8 @@ _ZONE_HOURS |= {"PDT": -7, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "
 
 def to_seconds(value: Json) -> float | None:
     """None for what is not clearly a time of this century, such as "03/04/2026"."""
+    if value is None:
+        return None
     text = str(value).strip()
     try:
         is_unix = ":" not in text and _UNIX.fullmatch(text)

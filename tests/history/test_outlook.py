@@ -122,6 +122,12 @@ def test_a_replay_that_names_its_source_inside_is_no_live_data(run):
     assert not found.retirement.safe
 
 
+def test_live_rows_beside_a_replay_in_one_record_are_no_replay_data(run):
+    rows = [row | {"source": None} for row in records(live="L0000000")] + records(replay="0")
+    found = run([{"data": rows}])
+    assert [day.date for day in found.days if day.source == "replay"] == [date(0)]
+
+
 def test_another_agents_transcripts_show_nothing(run):
     log = [{"time": str(date(day))} | anthropic([(day, "other", {})]) for day in range(9)]
     assert not run(log, toml=LIVE_ONLY).retirement.safe
