@@ -80,10 +80,11 @@ class Attributor:
         self._config, self._found = config, found
         self._changes = _all_changes(base, head)
         self._complete = all(side.inventory and side.inventory.complete for side in (base, head))
-        # Where the files known to name dependencies do not explain the packages, others must.
-        if not self._complete or (self._changes and not scope.dependencies_changed):
+        # If packages differ and no dependency file has changed, some other file must name them.
+        unexplained = not scope.dependencies_changed
+        if not self._complete or (unexplained and self._changes):
             scope = scope.counting(scope.possible_files)
-        if base.strays != head.strays:
+        if unexplained and base.strays != head.strays:
             scope = scope.counting(scope.data_files)
         self._scope = scope
 
@@ -198,7 +199,9 @@ class Attributor:
             return None
         mixed = self._measurer.measure_side(plan, description)
         # If its packages are not the other side's, some version came from a file that we missed.
-        return mixed if mixed.renderings and not _all_changes(other, mixed) else None
+        scripts_left = self._scope.data_files - self._scope.dependency_files
+        missed = _all_changes(other, mixed) or (scripts_left and mixed.strays != other.strays)
+        return mixed if mixed.renderings and not missed else None
 
     def _differences(self, base: Measured | None, head: Measured) -> dict[str, Difference]:
         return differences(base, head, self._config, self._base.plan.target.model)

@@ -201,6 +201,15 @@ def copied_package(layout):
     layout.keys["env"] = {"PYTHONPATH": layout.from_project(folder)}
 
 
+def committed_install(layout):
+    """As `pip install --target` leaves it."""
+    folder = layout.rng.choice([layout.new_folder(), f"{layout.project}/lib", layout.project])
+    with zipfile.ZipFile(layout.wheels / f"kit-{layout.version}-py3-none-any.whl") as wheel:
+        for name in wheel.namelist():
+            layout.files[posixpath.normpath(f"{folder}/{name}")] = wheel.read(name)
+    layout.keys["env"] = {"PYTHONPATH": layout.from_project(folder)}
+
+
 def wheel_file(layout):
     folder, name = layout.new_folder(), f"kit-{layout.version}-py3-none-any.whl"
     layout.files[f"{folder}/{name}"] = (layout.wheels / name).read_bytes()
@@ -227,6 +236,7 @@ def node_package(layout):
 WAYS = (
     *(includes, launcher, install_script, local_package, build_script, workspace),
     *(second_lock, script_header, copied_package, wheel_file, node_package, includes),
+    committed_install,
 )
 
 

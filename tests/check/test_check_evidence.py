@@ -123,14 +123,15 @@ def test_a_package_that_the_program_fetches_is_seen_whatever_names_it(tmp_path):
     assert f"kit 1.0 → {BREAKING}" in ran.target["notes"][0]
 
 
-def test_a_package_that_a_script_starts_to_fetch_is_a_dependency(tmp_path):
+@pytest.mark.parametrize(("version", "cause"), [("1.0", "dependencies"), (HARMLESS, "both")])
+def test_a_package_that_a_script_starts_to_fetch_is_not_source(tmp_path, version, cause):
     fetch = f"uv pip install -q --no-index -f {tmp_path}/wheels --target $HOME/more plugin\n"
     program = f"import os, site\nsite.addsitedir(os.path.expanduser('~/more'))\n{TOOLS}{PRINT}"
     config = '[targets.a]\ncommand = "sh go.sh"'
     repo = KitRepo(tmp_path, {"drift-bot.toml": config, "go.sh": "python t.py", "t.py": program})
     wheel(repo.wheels, "plugin", "1", files={"plugin.pth": "import kit; kit.EXTRA['maxLength']=3"})
-    repo.commit({"go.sh": fetch + "python t.py"})
-    assert gate(repo) == (1, "breaking", "dependencies")
+    repo.bump(version, {"go.sh": fetch + "python t.py"})
+    assert gate(repo) == (1, "breaking", cause)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
