@@ -8,7 +8,7 @@ from pathlib import Path
 
 from drift_bot.core import limits, process
 from drift_bot.core.errors import InputError, Undetermined
-from drift_bot.git.revision import PLAIN_FILE, Revision, TreeEntry
+from drift_bot.git.revision import Revision, TreeEntry
 
 OWN_AUTHOR = "drift-bot"
 
@@ -191,11 +191,8 @@ class Repository:
     def store_bytes(self, data: bytes, mode: str) -> TreeEntry:
         file = self._scratch / f"blob-{os.urandom(8).hex()}"
         file.write_bytes(data)
-        return self.store(file)._replace(mode=mode)
-
-    def store(self, file: Path) -> TreeEntry:
         oid = self.git("hash-object", "-w", "--no-filters", file)
-        return TreeEntry(PLAIN_FILE, oid.decode().strip())
+        return TreeEntry(mode, oid.decode().strip())
 
     def with_files_of(self, commit: str, other: str) -> str:
         """A commit on top of `commit` that has all the files of `other`."""

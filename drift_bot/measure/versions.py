@@ -40,6 +40,10 @@ _SETTING = re.compile(
     rf"(?i)(?<!\w)(?P<name>\w{{1,60}}[a-z][_-]?(?:version|_ver|_tag|_rev|_sha)){_ASSIGNED}{_VERSION}"
 )
 _OWN_VERSION = re.compile(rf"(?i)(?<![\w.-])(?P<name>_{{0,2}}version_{{0,2}}){_ASSIGNED}{_VERSION}")
+# With a type, or as a tuple: `__version__: str = "1.2"` and `VERSION = (1, 2)`.
+_OWN_VERSION_IN_CODE = re.compile(
+    r"(?i)(?<![\w.-])_{0,2}version(?:_info)?_{0,2}(?::[^=\n]{1,40})? ?= ?[\"'(\[](?P<version>\d.*)"
+)
 # These have no name beside them. The rest of the line tells one from another.
 _UNNAMED = re.compile(
     r"(?<![\w.])v?\d+\.\d+\.\d+[\w.+-]*"
@@ -137,7 +141,7 @@ def declared_version(path: str, text: str) -> str | None:
     """What a manifest or a package's first module gives as its own version."""
     if is_version_file(path):
         return text.strip()
-    found = _OWN_VERSION.search(text)
+    found = _OWN_VERSION.search(text) or _OWN_VERSION_IN_CODE.search(text)
     return found["version"] if found else None
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from drift_bot.measure.versions import moves, with_versions_of
+from drift_bot.measure.versions import declared_version, moves, with_versions_of
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,23 @@ def test_a_moved_version_is_found_and_put_back_alone(path, shape, line_end):
 )
 def test_ordinary_edits_move_no_version(path, old, new):
     assert moves(path, old, new) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "shape"),
+    [
+        ("kit.py", '__version__ = "1.{}"'),
+        ("kit.py", '__version__: Final[str] = "1.{}"'),
+        ("kit.py", "VERSION = (1, {}, 0)"),
+        ("kit.py", "version_info = (1, {})"),
+        ("kit.ts", 'export const VERSION: string = "1.{}";'),
+        ("package.json", '"version": "1.{}.0"'),
+        ("VERSION", "1.{}\r\n"),
+    ],
+)
+def test_a_packages_own_version_is_seen_to_move(path, shape):
+    old, new = (declared_version(path, shape.format(minor)) for minor in (2, 3))
+    assert old and new and old != new
 
 
 def test_versions_that_cannot_be_paired_take_the_whole_file():
