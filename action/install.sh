@@ -31,9 +31,14 @@ fi
 
 python=$PWD/venv/bin/python
 "$uv" venv --quiet --no-project --python '>=3.11' venv
+site=(venv/lib/python*/site-packages)
+if [ -d bootstrap ]; then
+  # uv is the largest of the dependencies too. Do not download it twice.
+  ln bootstrap/bin/uv venv/bin/uv
+  mv bootstrap/uv bootstrap/uv-*.dist-info "${site[0]}"
+fi
 "$uv" pip install --quiet --python "$python" --only-binary :all: --require-hashes --no-deps \
   --requirement "$requirements"
-site=(venv/lib/python*/site-packages)
 echo "$source" >"${site[0]}/drift-bot.pth"
 
 echo "python=$python" >>"$GITHUB_OUTPUT"

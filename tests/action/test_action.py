@@ -71,21 +71,26 @@ def test_a_bad_input_is_named(inputs, problem, tmp_path):
 
 
 @pytest.mark.registry
-def test_the_install_step_fetches_uv_where_the_job_has_none(tmp_path):
+def test_the_install_step_fetches_uv_once_where_the_job_has_none(tmp_path):
     (tmp_path / "python3").symlink_to(Path(sys.executable).resolve())
     (tmp_path / "pip.py").write_text("raise SystemExit('shadowed')")
-    wheels = str(wheelhouse(ROOT / "requirements/runtime.txt"))
+    wheels, all_but_uv = wheelhouse(ROOT / "requirements/runtime.txt"), tmp_path / "wheels"
+    all_but_uv.mkdir()
+    for file in wheels.glob("*.whl"):
+        if not file.name.startswith("uv-"):
+            (all_but_uv / file.name).symlink_to(file)
     env = {
         "PATH": f"{tmp_path}:/usr/bin:/bin",
         "HOME": str(tmp_path),
         "RUNNER_TEMP": str(tmp_path),
         "GITHUB_OUTPUT": str(tmp_path / "outputs"),
         "PIP_NO_INDEX": "1",
-        "PIP_FIND_LINKS": wheels,
+        "PIP_FIND_LINKS": str(wheels),
         "UV_OFFLINE": "1",
-        "UV_FIND_LINKS": wheels,
+        "UV_FIND_LINKS": str(all_but_uv),
     }
     subprocess.run([ROOT / "action/install.sh"], cwd=tmp_path, env=env, check=True)
     python = (tmp_path / "outputs").read_text().strip().removeprefix("python=")
     version = subprocess.check_output([python, "-I", "-m", "drift_bot", "--version"], cwd=tmp_path)
     assert version.startswith(b"drift-bot ")
+    assert subprocess.check_output([python, "-I", "-m", "uv", "--version"]).startswith(b"uv ")
