@@ -13,12 +13,12 @@ from drift_bot.batch.spoilers import find_spoilers
 from drift_bot.check import CheckOptions, check
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.errors import DriftBotError
+from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.core.progress import Progress
 from drift_bot.core.scratch import scratch_folder
 from drift_bot.github.acceptance import is_batchable
 from drift_bot.report.model import Report
-from drift_bot.report.policy import judged, may_batch
+from drift_bot.report.policy import judged
 
 _Heads = tuple[str, ...]
 
@@ -104,7 +104,10 @@ class Merges:
 
     def _may_merge(self, accepted: Queued) -> bool:
         """One that has since turned harmful by itself must not hold up every later batch."""
-        merge = self._merge((accepted.head,))
+        try:
+            merge = self._merge((accepted.head,))
+        except InputError:  # its config is invalid, which fails its own check too
+            return False
         return merge.is_fit or merge.failed
 
     def _spoiled_merges(self, heads: _Heads, ahead: _Heads) -> dict[str, _MeasuredMerge]:
@@ -144,8 +147,8 @@ def _left_out(pull: Queued, where: str, merge: _MeasuredMerge) -> Queued:
     reason = f"{where}, its verdict is {report.verdict}"
     if report.verdict == "interface":
         changed = [target for target in report.targets if judged(target).verdict == "interface"]
-        harm = "it removes a target or an agent"
-        if not all(map(may_batch, changed)):
-            harm = f"{where}, a provider may refuse its requests"
+        harm = f"{where}, its change is not shown to be harmless"
+        if any(target.head is None for target in changed):
+            harm = "it removes a target or an agent"
         reason = f"{harm}, so a person must accept it"
     return msgspec.structs.replace(pull, left_out=reason, measurement_failed=merge.failed)
