@@ -80,7 +80,7 @@ def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) ->
     import math
     import os
 
-    from drift_bot.github.repository import HostedRepository
+    from drift_bot.github.repository import check_name
     from drift_bot.github.server import Server
 
     if bool(stage) != bool(work):
@@ -92,13 +92,10 @@ def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) ->
     if math.isnan(given["time_limit"] or 0):
         raise click.UsageError("--time-limit must be a number of seconds.")
     if (given["issues"] or given["issue_in"]) and stage in (None, "publish"):
-        server = Server.from_environment(os.environ)
-        if not server.token:
+        if not Server.from_environment(os.environ).token:
             raise click.UsageError("Tracking issues need GITHUB_TOKEN, with `issues: write`.")
         if given["issue_in"]:
-            HostedRepository(
-                server.client(), given["issue_in"]
-            )  # refuses a bad name before the work
+            check_name(given["issue_in"])
 
 
 def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -> "ScanPlan":

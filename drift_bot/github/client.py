@@ -8,7 +8,7 @@ import itertools
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from http.client import HTTPException
 from typing import Any, TypeVar
 
@@ -85,7 +85,7 @@ class Client:
         """Every item of a list. `key` names the list where the reply wraps it in an object."""
         for page in itertools.count(1):
             paged = {**query, "per_page": _PAGE_SIZE, "page": page}
-            headers, reply = self._retry(lambda: self._request("GET", path, needs, query=paged))  # noqa: B023
+            headers, reply = self._retry(partial(self._request, "GET", path, needs, query=paged))
             items = _typed(reply, dict, path).get(key) if key else reply
             for item in _typed(items, list, path):
                 yield _typed(item, kind, path)
@@ -178,9 +178,8 @@ class Client:
 def _failure(
     request: str, status: int, headers: Mapping[str, str], said: str, needs: str
 ) -> GitHubError:
-    answer = f"GitHub answered {request} with {status}" + (
-        f": {said.rstrip('.')}." if said else "."
-    )
+    detail = f": {said.rstrip('.')}" if said else ""
+    answer = f"GitHub answered {request} with {status}{detail}."
     limited = "retry-after" in headers or "rate limit" in said.lower()
     if status == 429 or (status == 403 and limited):
         return _Transient(f"GitHub's rate limit stopped {request}.", status, _wait(headers))

@@ -62,12 +62,9 @@ class Tracker:
         unchanged = issue.marker and issue.marker[2] == content.digest
         if unchanged or (is_open and content.digest and not content.conclusive):
             return issue.html_url if is_open else None
-        state = (
-            {"state": "open"}
-            if content.digest
-            else {"state": "closed", "state_reason": "completed"}
-        )
-        edit = {"body": self._next_body(content), **state}
+        edit = {"body": self._next_body(content), "state": "open"}
+        if not content.digest:
+            edit |= {"state": "closed", "state_reason": "completed"}
         self._client.send("PATCH", f"{path}/{issue.number}", edit, needs=_WRITE)
         return issue.html_url if content.digest else None
 

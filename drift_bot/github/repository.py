@@ -39,10 +39,14 @@ class _Permission(msgspec.Struct):
     permission: str
 
 
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", name, re.ASCII):
+        raise InputError(f"{name!r} is not a repository. Write it as owner/name.")
+
+
 class HostedRepository:
     def __init__(self, client: Client, name: str) -> None:
-        if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", name, re.ASCII):
-            raise InputError(f"{name!r} is not a repository. Write it as owner/name.")
+        check_name(name)
         self.client = client
         self.name = name
         self.path = f"/repos/{name}"

@@ -20,11 +20,16 @@ from drift_bot.report.codec import dump_report
 from tests.support.act import WORKFLOWS, Actions
 from tests.support.github_flow import Dependabot, Flow, Renovate
 from tests.support.github_manual import REQUIRED_CHECKS, example
-from tests.support.github_project import CONFIG
 from tests.support.github_reports import Publisher
 from tests.support.wheels import offline, wheel
 
 CHECK, BATCH = WORKFLOWS / "check-short.yml", WORKFLOWS / "batch.yml"
+CONFIG = """\
+model = "anthropic:claude-sonnet-4-6"
+prices."anthropic:*" = { input = 3, cache-read = 0.3, cache-write = 3.75 }
+targets.agent.import = "tools:TOOLS"
+traffic = { requests-per-minute = 600, seconds-to-first-token = 3, prefix-tokens = 20000 }
+"""
 TOOLS = """\
 import alpha, beta, delta, gamma, vault
 

@@ -3,11 +3,7 @@
 from tests.support.wheels import offline, wheel
 
 PACKAGES = ("alpha", "beta", "gamma")
-CONFIG = """\
-model = "anthropic:claude-sonnet-4-6"
-targets.agent.import = "tools:TOOLS"
-traffic = { requests-per-minute = 600, seconds-to-first-token = 3, prefix-tokens = 20000 }
-"""
+_CONFIG = 'targets.agent.import = "tools:TOOLS"\n'
 _TOOLS = """\
 import alpha, beta, gamma
 
@@ -29,8 +25,8 @@ class Project:
             for version, wording in _WORDING.items():
                 wheel(folder, name, version, f"WORDING = {wording!r}")
 
-    def files(self, config=CONFIG):
-        return {"drift-bot.toml": config, "tools.py": _TOOLS} | self.pins()
+    def files(self):
+        return {"drift-bot.toml": _CONFIG, "tools.py": _TOOLS} | self.pins()
 
     def pins(self, **versions):
         """On adjacent lines, so that git cannot merge two updates."""

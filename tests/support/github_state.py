@@ -77,6 +77,24 @@ class FakeRepository:
         pull.rebase(files, action="opened")
         return pull
 
+    def commit_on_main(self, ref, files):
+        """Point `ref` at a new child of main. One git command, where a checkout would take six."""
+
+        def data(content):
+            content = content if isinstance(content, bytes) else content.encode()
+            return b"data %d\n%s\n" % (len(content), content)
+
+        script = f"commit {ref}\nmark :1\ncommitter test <test@example.invalid> now\n".encode()
+        script += data(f"Update {next(self.hub.ids)}") + f"from {self.tip}\n".encode()
+        for name, content in files.items():
+            if content is None:
+                script += f"D {name}\n".encode()
+            else:
+                script += f"M 644 inline {name}\n".encode() + data(content)
+        command = ["git", "fast-import", "--quiet", "--force", "--date-format=now"]
+        made = subprocess.check_output(command, input=script + b"get-mark :1\n", cwd=self.git.path)
+        return made.decode().strip()
+
     def merge_commit(self, base, head):
         tree = self.git.git("merge-tree", "--write-tree", base, head)
         return self.git.git("commit-tree", tree, "-p", base, "-p", head, "-m", "Merge")
@@ -130,15 +148,8 @@ class FakePull:
 
     def rebase(self, files, action="synchronize"):
         """Force-push one commit on top of main, as the update bots do."""
-        git = self.repository.git
         self.base = self.repository.tip
-        git.git("checkout", "-q", "--detach", "main")
-        git.write(files)
-        git.git("add", "-A")
-        git.git("commit", "-q", "--allow-empty", "-m", f"Update {next(self.repository.hub.ids)}")
-        self.head = git.git("rev-parse", "HEAD")
-        git.git("update-ref", f"refs/pull/{self.number}/head", self.head)
-        git.git("checkout", "-q", "main")
+        self.head = self.repository.commit_on_main(f"refs/pull/{self.number}/head", files)
         self._trigger(action, self.author)
 
     @property

@@ -51,10 +51,9 @@ def publish_on_push(
     if pulls:
         # A failed run only notifies whoever pushed, and under auto-merge that is a bot.
         body = publication.comment(marker.Marker(format=1, head=push.after), "merged")
+        thread = Thread(repository, pulls[-1], policy.config, "merged")
         with publication.attempt("write the comment"):
-            publication.comment_url = Thread(repository, pulls[-1], policy.config, "merged").write(
-                body
-            )
+            publication.comment_url = thread.write(body)
     return publication
 
 
