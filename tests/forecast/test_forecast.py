@@ -2,7 +2,7 @@ import pytest
 
 from drift_bot.core.errors import InputError
 from drift_bot.forecast.upgrades import RequestedUpgrade
-from tests.ecosystems.trees import AS_RELEASED, project
+from tests.ecosystems.trees import AS_RELEASED, project, shell, uv_offline
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
 from tests.support.optional import need_python
 from tests.support.repos import corpus_repo
@@ -77,6 +77,21 @@ def test_an_upgrade_that_the_installer_passes_over_is_an_error(repo):
     target = upgraded(repo, f"kit=={BREAKING}")
     assert target["verdict"] == "error"
     assert "kit 2.0 could not be forced" in target["failures"][0]["message"]
+
+
+def test_a_transitive_upgrade_at_a_workspaces_root_as_windows_saves_it(repo):
+    wheel(repo.wheels, "frame", "1", requires=["kit"])
+    root = uv_offline(repo.wheels) + 'required-version = ">=0.5"\nworkspace.members = ["p/*"]\n'
+    repo.write(
+        {
+            "requirements.txt": None,
+            "pyproject.toml": "\ufeff" + root.replace("\n", "\r\n"),
+            "p/a/pyproject.toml": project("a", "frame"),
+            "Pipfile": "<<<<<<< left over",
+        }
+    )
+    shell(repo, "uv lock --upgrade-package kit==1.0")
+    assert moves(upgraded(repo, f"kit=={COSMETIC}")) == {"kit": COSMETIC}
 
 
 def test_an_upgrade_that_cannot_be_resolved_is_an_error(repo):

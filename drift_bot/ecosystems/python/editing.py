@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import array, dig, strings, table
+from drift_bot.ecosystems.documents import array, dig, document, strings, table
 from drift_bot.ecosystems.failures import Unbuildable, Unresolvable
 from drift_bot.ecosystems.python import lock_sources, manifest, script_header, sections
 from drift_bot.ecosystems.python.installers.pip import index_options, uv_pip
@@ -51,8 +51,10 @@ def rewrite(
         return
     is_list = manifest.requirements_file(context.recipe)
     for path in files:
-        if (pins or unbound) and path.name in ("pyproject.toml", "Pipfile"):
-            declared = tomlkit.parse(path.read_bytes())
+        name = path.relative_to(context.checkout).as_posix()
+        is_manifest = path.name in ("pyproject.toml", "Pipfile")
+        if (pins or unbound) and is_manifest and document(context.revision, name):
+            declared = tomlkit.parse(context.revision.text(name))
             _rebind_toml(declared, rebound)
             if path.parent == context.project and not is_list:
                 _add_missing(declared, path.name, pins)
@@ -80,7 +82,7 @@ def _rebind_toml(declared: Any, rebound: _Rebound) -> None:
         *table(declared, "dependency-groups").values(),
         *(array(declared, "tool", "uv", key) for key in uv_keys),
     ]
-    for lines in lists:
+    for lines in map(array, lists):
         for index, line in enumerate(lines):
             if isinstance(line, str) and (requirement := parse(line)):
                 lines[index] = _rebound_line(requirement, rebound)
@@ -106,6 +108,9 @@ def _add_missing(declared: Any, file: str, pins: Mapping[str, str]) -> None:
         listed = {canonicalize_name(one.name) for one in present if not one.marker}
         lines.extend(f"{name}=={pins[name]}" for name in sorted(pins.keys() - listed))
         return
+    if settings := table(declared, "tool", "uv"):  # as in a workspace's root that is no project
+        limits = settings.setdefault("constraint-dependencies", [])
+        limits.extend(f"{name}=={version}" for name, version in pins.items())
     keys = ("packages",) if file == "Pipfile" else ("tool", "poetry", "dependencies")
     entries = table(declared, *keys)
     for name in pins.keys() - map(canonicalize_name, entries):
