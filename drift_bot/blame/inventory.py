@@ -44,6 +44,8 @@ class Inventory(msgspec.Struct, frozen=True):
     """What the manifest asks for and the lock does not give, according to the installer."""
     runtime_gap: str | None = None
     """Set where the project asks for a runtime that this machine lacks, and another was used."""
+    bounds: frozenset[str] = frozenset()
+    """What is asked for, met or not, in manifests that the installer does not read."""
 
     def label(self, name: str) -> str | None:
         return self.packages[name].label if name in self.packages else None
@@ -84,6 +86,7 @@ def merged(inventories: Sequence[Inventory]) -> Inventory:
         complete=all(inventory.complete for inventory in inventories),
         unmet=tuple(complaint for inventory in inventories for complaint in inventory.unmet),
         runtime_gap=next(filter(None, gaps), None),
+        bounds=frozenset(bound for inventory in inventories for bound in inventory.bounds),
     )
 
 

@@ -167,7 +167,8 @@ def stale_lock(lock: str | None, unmet: Sequence[str]) -> StaleLock:
 
 
 def stale_note(lock: str | None, unmet: Sequence[str]) -> str:
-    return f"{lock} was already behind its manifest, which asks for {', '.join(sorted(unmet))}."
+    listed = ", ".join(sorted(unmet))
+    return f"{lock} does not provide {listed}, which the manifest already asked for on base."
 
 
 def _unwrapped(said: str) -> str:

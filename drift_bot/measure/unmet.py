@@ -37,10 +37,11 @@ def unmet_request(base: Measured, head: Measured, scope: Scope) -> Undetermined 
 
 
 def newly_unmet(base: Measured | None, head: Measured) -> list[str]:
-    """What head's manifest asks for and its lock lacks, unless base's lacked it too."""
+    """What head's manifest asks for and its lock lacks, unless base's asked for it too."""
     if not (base and base.inventory and head.inventory):
         return []
-    return [need for need in head.inventory.unmet if need not in base.inventory.unmet]
+    asked_before = base.inventory.bounds.union(base.inventory.unmet)
+    return [need for need in head.inventory.unmet if need not in asked_before]
 
 
 def _pin_not_installed(base: Measured, head: Measured, scope: Scope) -> Undetermined | None:

@@ -241,7 +241,7 @@ def test_a_stale_lock_is_an_error_when_new_and_a_note_after_that(workspace):
     assert "bystander@1.1.0" in stale["failures"][0]["message"]
     repo.commit({"packages/server/source.js": SOURCE + "// edited"})
     later = repo.check().target
-    assert (later["verdict"], "already behind" in later["notes"][0]) == ("clean", True)
+    assert (later["verdict"], "already asked" in later["notes"][0]) == ("clean", True)
 
 
 @pytest.mark.parametrize("manager", ["npm", "pnpm 12", "yarn 1", "bun"])

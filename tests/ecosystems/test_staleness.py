@@ -5,6 +5,7 @@ import pytest
 from drift_bot.ecosystems.python.staleness import of_local_packages
 from drift_bot.measure.inputs import inputs_of
 from tests.ecosystems.trees import installed, inventory, project, script, shell, uv_offline
+from tests.support.kit import BREAKING, HARMLESS, KitRepo
 from tests.support.repos import Repo
 from tests.support.wheels import local_package, offline, wheel
 
@@ -116,6 +117,16 @@ def test_a_bump_in_any_source_of_a_list_is_unmet(tmp_path, wheels, name):
         assert (
             bumped in inputs_of(context.revision, context.target, context.recipe).dependency_files
         )
+
+
+def test_only_a_bound_that_the_change_moved_stops_the_check(tmp_path):
+    repo = KitRepo(tmp_path, {"setup.cfg": "[options]\ninstall_requires = kit==1.0"})
+    repo.bump(HARMLESS)
+    left_over = repo.check().target
+    assert (left_over["verdict"], "kit==1.0" in left_over["notes"][0]) == ("clean", True)
+    repo.commit({"setup.cfg": f"[options]\ninstall_requires = kit=={BREAKING}"})
+    stale = repo.check()
+    assert (stale.code, "kit==2.0" in stale.target["failures"][0]["message"]) == (3, True)
 
 
 def test_an_archive_that_the_lock_does_not_have(tmp_path):

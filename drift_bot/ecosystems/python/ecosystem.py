@@ -63,12 +63,9 @@ def add_inputs(walk: InputWalk, target: Target) -> None:
         walk.add_manifest(lock)
     elif lock := manifest.requirements_file(recipe):
         manifest.follow_requirements(walk, lock)
-    for find in (lock_sources.sources, lock_sources.further_sources):
-        for file in find(walk.revision, recipe):
-            if file.endswith((".in", ".txt")):
-                manifest.add_requirements(walk, file)
-            else:
-                walk.files.add(file)
+    for file in lock_sources.command_of(walk.revision, recipe).lists:
+        manifest.add_requirements(walk, file)
+    walk.files.update(lock_sources.all_sources(walk.revision, recipe))
     add_settings(walk, target)
 
 

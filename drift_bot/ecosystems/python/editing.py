@@ -145,7 +145,7 @@ def _bounds_kept_by(context: InstallContext, locked: RequirementsFile) -> list[R
     """What any of the project's manifests asks of a pinned package, and gets."""
     revision, recipe = context.revision, context.recipe
     names = lock_sources.selection(revision, recipe, context.target)
-    files = lock_sources.sources(revision, recipe) + lock_sources.further_sources(revision, recipe)
+    files = lock_sources.all_sources(revision, recipe)
     pins = {name: next(iter(pin.specifier)).version for name, pin in locked.pins.items()}
     return [
         requirement

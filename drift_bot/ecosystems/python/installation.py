@@ -52,18 +52,22 @@ class PythonInstallation:
         direct |= {canonicalize_name(requirement.name) for requirement in declared}
         # A bare list of pins does not say which are direct: take those that nothing needs.
         direct |= found.keys() - {need.name for package in found.values() for need in package.needs}
-        runtime = f"python {self.venv.version}"
+        bounds = staleness.further_bounds(context) if context.recipe.has_lock else {}
+        unmet = {*self._unmet, *(bound for bound, is_met in bounds.items() if not is_met)}
         return Inventory(
-            found, frozenset(direct), runtime, locked=self._is_locked(found), unmet=self._unmet
+            packages=found,
+            direct=frozenset(direct),
+            runtime=f"python {self.venv.version}",
+            locked=self._is_locked(found),
+            unmet=tuple(sorted(unmet)),
+            bounds=frozenset(bounds),
         )
 
     @cached_property
-    def _unmet(self) -> tuple[str, ...]:
+    def _unmet(self) -> list[str]:
         recipe = self.context.recipe
-        if not recipe.has_lock:
-            return ()
-        found = cast(PythonInstaller, recipe.installer).unmet(self.context)
-        return tuple(sorted({*found, *staleness.of_further_sources(self.context)}))
+        installer = cast(PythonInstaller, recipe.installer)
+        return installer.unmet(self.context) if recipe.has_lock else []
 
     def _is_locked(self, installed: dict[str, Package]) -> bool:
         recipe = self.context.recipe

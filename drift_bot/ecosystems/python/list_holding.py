@@ -16,23 +16,19 @@ from drift_bot.git.revision import join
 def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
     revision, recipe = context.revision, context.recipe
     assert recipe.lock
+    listed = read_all(revision, [recipe.lock], recipe.root)
+    sources = lock_sources.all_sources(revision, recipe)
+    if any("\0" in holding.raw_text(revision, file) for file in listed.texts + sources):
+        return ""  # UTF-16, as PowerShell's `pip freeze >` writes, where Perl would find nothing
     command = lock_sources.command_of(revision, recipe)
     if (command.lists or command.program) and (recompiling := hold_in_sources(context, packages)):
         return recompiling
-    listed = read_all(revision, [recipe.lock], recipe.root)
-    # We do not know what would write the old release's hashes. Perl finds nothing in UTF-16,
-    # which PowerShell's `pip freeze >` writes.
-    if any(
-        sign in holding.raw_text(revision, file)
-        for file in listed.texts
-        for sign in ("--hash", "\0")
-    ):
-        return ""
+    if any("--hash" in revision.text(file) for file in listed.texts):
+        return ""  # we do not know what would write the old release's hashes
     if listed.all_pinned:
         # No resolver runs over it, so every package needs its own exact line.
         packages = [one._replace(bound=None, follows=False) for one in packages]
-    others = lock_sources.sources(revision, recipe) + lock_sources.further_sources(revision, recipe)
-    edits = _hold_in(context, listed.texts, packages) + _edit_all(context, others, packages)
+    edits = _hold_in(context, listed.texts, packages) + _edit_all(context, sources, packages)
     return " && ".join(edits)
 
 

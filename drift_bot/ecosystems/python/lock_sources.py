@@ -50,6 +50,10 @@ def further_sources(revision: Revision, recipe: Recipe) -> list[str]:
     return [file for file in dict.fromkeys(found) if file in revision.files and file not in own]
 
 
+def all_sources(revision: Revision, recipe: Recipe) -> list[str]:
+    return sources(revision, recipe) + further_sources(revision, recipe)
+
+
 def selection(revision: Revision, recipe: Recipe, target: Target) -> list[str]:
     """The extras and groups that the target asks for, or that its lock was compiled with."""
     command = command_of(revision, recipe)

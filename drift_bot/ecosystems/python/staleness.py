@@ -82,20 +82,19 @@ def of_local_packages(context: InstallContext) -> list[str]:
     return []
 
 
-def of_further_sources(context: InstallContext) -> list[str]:
-    """The bounds that an installed package breaks, in files that its installer does not read."""
+def further_bounds(context: InstallContext) -> dict[str, bool]:
+    """What files that the installer does not read ask of installed packages, and if it is met."""
     revision, recipe, venv = context.revision, context.recipe, tools.venv_of(context)
     names = lock_sources.selection(revision, recipe, context.target)
     files = lock_sources.further_sources(revision, recipe)
     asked = [one.requirement for file in files for one in sections.selected(revision, file, names)]
     installed = venv.distributions() if asked else {}
-    return [
-        f"{one.name}{one.specifier}"
+    return {
+        f"{one.name}{one.specifier}": packages.accepts(str(one.specifier), found.version)
         for one in asked
         if (found := installed.get(canonicalize_name(one.name)))
         and packages.applies(one, venv.version)
-        and not packages.accepts(str(one.specifier), found.version)
-    ]
+    }
 
 
 def of_manifest(context: InstallContext) -> list[str]:
