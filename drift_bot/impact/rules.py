@@ -33,6 +33,7 @@ class SettingsEntry(Table, frozen=True):
     checked: datetime.date
     turns_key: str | None = None
     ignored: tuple[str, ...] = ()
+    unordered: tuple[str, ...] = ()
     defaults: dict[str, Any] = {}
     invalidates: dict[Literal["start", "system", "turns"], tuple[str, ...]] = {}
     joins_turns: bool = False

@@ -36,6 +36,9 @@ def settings_of(request: Request, rules: Rules) -> dict[str, Json]:
     defaults = {(name, _text(value)) for entry in entries for name, value in entry.defaults.items()}
     is_gemini = request.turns_key == "contents"
     found = dict(_leaves(request.body, "", ignored, camel=is_gemini))
+    for name in (name for entry in entries for name in entry.unordered):
+        if isinstance(found.get(name), list):
+            found[name] = sorted(found[name], key=_text)
     betas = [found.pop(name) for name in _BETA_FIELDS if name in found]
     for name, value in _headers(request):
         if name.endswith("-beta"):
@@ -71,10 +74,18 @@ def _leaves(
         # An empty table can be a switch, as `web_search_options` is.
         if isinstance(value, dict) and value:
             yield from _leaves(value, f"{name}.", ignored, camel=camel)
+        elif isinstance(value, list):
+            yield name, [_without_ignored(item, name, ignored) for item in value]
         elif isinstance(value, float) and value.is_integer():
             yield name, int(value)
         else:
             yield name, value
+
+
+def _without_ignored(item: Json, name: str, ignored: set[str]) -> Json:
+    if not isinstance(item, dict):
+        return item
+    return {key: value for key, value in item.items() if f"{name}.{key}" not in ignored}
 
 
 def _beta_features(value: Json) -> Iterator[str]:

@@ -101,6 +101,11 @@ EQUAL = {
     "a list against a request": (claude(**MARK), [tool()]),
     "the AI SDK's default reasoning": (gateway(reasoning="provider-default"), gateway()),
     "Bedrock's default latency": (claude(performanceConfig={"latency": "standard"}), claude()),
+    "the order of `include`": (responses(include=["a", "b"]), responses(include=["b", "a"])),
+    "a credential in the body": (
+        claude(mcp_servers=[{"url": "u", "authorization_token": "a"}]),
+        claude(mcp_servers=[{"url": "u", "authorization_token": "b"}]),
+    ),
     "the AI SDK's version": (gateway(headers={"user-agent": "ai/6"}), gateway()),
     "instructions that one side does not show": (SERVER, {"tools": SERVER, "instructions": "a"}),
     "conversations in another order": (
@@ -119,6 +124,11 @@ CHANGED = {
     "effort": (responses(), responses(reasoning={"effort": "low"}), "setting-changed"),
     "a forced tool": (claude(), claude(tool_choice={"type": "any"}), "setting-changed"),
     "an unknown field": (chat(), chat(novel={"a": 1}), "setting-changed"),
+    "an MCP server's address": (
+        claude(mcp_servers=[{"url": "u"}]),
+        claude(mcp_servers=[{"url": "v"}]),
+        "setting-changed",
+    ),
     "an empty switch": (chat(), chat(web_search_options={}), "setting-changed"),
     "0 is not false": (chat(), chat(n=True), "setting-changed"),
     "store has no default in chat": (chat(), chat(store=True), "setting-changed"),
