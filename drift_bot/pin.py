@@ -20,6 +20,7 @@ from drift_bot.core.pins import (
     write_pins,
 )
 from drift_bot.measure.rendered import Rendered
+from drift_bot.report.model import Side
 
 
 class PinStatus(msgspec.Struct, frozen=True):
@@ -82,18 +83,35 @@ def _target_of(entry: str, rendered: Rendered) -> str | None:
     return max(owners, key=len, default=None)
 
 
+def _under_pinned_names(rendered: Rendered, pins: dict[str, Pin]) -> dict[str, Side]:
+    """Of agents that start at once, any may be first, and so get the target's own name."""
+    sides = dict(rendered.sides)
+    for target in rendered.targets:
+        if target not in pins or not pin_changes(pins[target], sides[target]):
+            continue
+        seen = [name for name in sides if name.startswith(f"{target}/")]
+        pinned = [name for name in pins if name.startswith(f"{target}/")]
+        was_first = [name for name in seen if not pin_changes(pins[target], sides[name])]
+        is_first = [name for name in pinned if not pin_changes(pins[name], sides[target])]
+        if was_first and is_first and is_first[0] not in sides.keys() - {was_first[0]}:
+            first, sides[target] = sides[target], sides.pop(was_first[0])
+            sides[is_first[0]] = first
+    return sides
+
+
 def _statuses(rendered: Rendered, pins: dict[str, Pin], every_target: bool) -> list[PinStatus]:
     statuses = []
-    for name, side in rendered.sides.items():
+    sides = _under_pinned_names(rendered, pins)
+    for name, side in sides.items():
         target = _target_of(name, rendered) or name
-        tools_only = covers_tools_only(pins.get(target), rendered.sides.get(target, side))
+        tools_only = covers_tools_only(pins.get(target), sides.get(target, side))
         changes: tuple[str, ...] = () if tools_only else ("not pinned before",)
         if name in pins:
             changes = pin_changes(pins[name], side)
         stable = side.stable is not False
         statuses.append(PinStatus(name, side.fingerprint, changes, stable, tools_only))
     for name in _replaced(rendered, pins, every_target):
-        if name not in rendered.sides:
+        if name not in sides:
             gone = "no longer seen" if _target_of(name, rendered) else "no longer a target"
             statuses.append(PinStatus(name, None, (gone,)))
     return statuses

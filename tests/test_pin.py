@@ -134,6 +134,13 @@ def test_every_agent_is_pinned_and_the_target_stays_the_only_one(tmp_path):
     assert changes(tmp_path, {"a": claude()}) == {}
 
 
+def test_agents_that_start_at_once_match_whichever_came_first(tmp_path):
+    north, south = claude(system="North."), claude(system="South.")
+    update_pins(rendered(tmp_path, {"a": north, "a/south": south}), every_target=True)
+    assert changes(tmp_path, {"a": south, "a/north": north}) == {}
+    assert "a" in changes(tmp_path, {"a": south, "a/north": claude(system="North!")})
+
+
 def test_an_old_pin_does_not_fail_on_agents_that_it_never_saw(tmp_path):
     update_pins(rendered(tmp_path, {"a": claude()["tools"]}), every_target=True)
     assert changes(tmp_path, {"a": claude(), "a/billing": claude()}) == {}
