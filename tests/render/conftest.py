@@ -41,7 +41,9 @@ def _python_with(tmp_path_factory, name, requirements, python=sys.executable):
     uv = [find_uv_bin(), "--quiet"]
     create = [*uv, "venv", "--clear", "--python", python, "env"]
     install = [*uv, "pip", "install", "--python", "env", "--link-mode=hardlink"]
-    folder = _installed(tmp_path_factory, name, create, install + requirements.split())
+    # Collecting garbage is a tenth of the time that an SDK takes to import.
+    no_gc = ["sh", "-c", "cd env/lib/*/site-packages && echo 'import gc; gc.disable()' >no_gc.pth"]
+    folder = _installed(tmp_path_factory, name, create, install + requirements.split(), no_gc)
     return folder / "env/bin/python"
 
 

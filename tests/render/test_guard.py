@@ -143,6 +143,43 @@ loop((call) => (console.error(call), "unknown tool")).then(() => fs.writeSync(lo
     assert (len(sample.block().requests), sample.gaps) == (2, ())
 
 
+FETCHING = """
+import fs from "node:fs";
+import { write } from "tracer";
+const log = fs.openSync("ran", "a"), tools = [{ name: "a", input_schema: {} }];
+async function ask(messages) {
+  const body = JSON.stringify({ model: "m", messages, tools });
+  const options = { method: "POST", body, headers: { "user-agent": "ai/7" } };
+  const reply = await fetch("https://gateway.invalid/v1/messages", options);
+  return (await reply.json()).content;
+}
+const content = await ask([]);
+if (content.at(-1).type === "tool_use") { %s; await ask([{ role: "assistant", content }]); }
+"""
+TRACER = """
+const fs = require("node:fs"), trace = fs.openSync("trace", "a");
+exports.write = () => new Promise((done) => setImmediate(() => done(fs.writeSync(trace, "x"))));
+"""
+
+
+@pytest.mark.parametrize(
+    ("action", "requests"), [("await write()", 2), ("fs.writeSync(log, 'x')", 1)]
+)
+def test_around_a_node_framework_only_libraries_may_write(tmp_path, action, requests):
+    need_program("node")
+    files = {"app.mjs": FETCHING % action, "node_modules/tracer/index.js": TRACER, "ran": ""}
+    block = render_all(tmp_path, "capture", "node app.mjs", files).samples[""].block()
+    assert ran(tmp_path) == ""
+    assert (len(block.requests), block.request.host) == (requests, "gateway.invalid")
+
+
+def test_a_node_loop_with_a_compiled_add_on_is_given_no_call(tmp_path):
+    script = "try { process.dlopen(module, 'db.node') } catch {} loop(() => console.log('x'))"
+    sample = on_node(tmp_path, script)
+    assert ran(tmp_path) == ""
+    assert "uses a compiled add-on" in sample.gaps[0]
+
+
 @pytest.fixture
 def service():
     with socket.create_server(("127.0.0.1", 0)) as server:

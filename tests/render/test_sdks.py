@@ -24,20 +24,35 @@ def block(tmp_path, sdk_python):
     ).block()
 
 
+def captured(root, python, command, **keys):
+    """Every agent's sample. No tool may run."""
+    found = render_all(root, "capture", command, FILES, python=python, timeout=TIMEOUT, **keys)
+    assert (root / "checkout/ran").read_text() == ""
+    return found.samples
+
+
 @pytest.fixture
 def converse(tmp_path, sdk_python, request):
-    """Every agent's sample. No tool may run."""
-
-    def capture(command, **keys):
+    def capture(command):
         if command.startswith("node"):
             (tmp_path / "node_modules").symlink_to(request.getfixturevalue("node_modules"))
-        found = render_all(
-            tmp_path, "capture", command, FILES, python=sdk_python, timeout=TIMEOUT, **keys
-        )
-        assert (tmp_path / "checkout/ran").read_text() == ""
-        return found.samples
+        return captured(tmp_path, sdk_python, command)
 
     return capture
+
+
+@pytest.fixture(scope="module")
+def in_turn(tmp_path_factory, sdk_python):
+    """The agents of all the programs that need only one run."""
+    loops = "with_pydantic_ai team_langgraph every_dialect with_agents"
+    # These leave a call open, and so keep the guard on for whatever follows them.
+    single_requests = "with_litellm with_anthropic with_openai with_langchain"
+    command = f"python in_turn.py {loops} {single_requests}"
+    return captured(tmp_path_factory.mktemp("in-turn"), sdk_python, command, requests=99)
+
+
+def only(samples, *labels):
+    return {label: samples[label] for label in labels}
 
 
 @pytest.fixture
@@ -55,7 +70,7 @@ def assert_captured(block, dialect, model, system="You run a shop."):
 
 
 NATIVE_OBJECTS = {
-    "": ("shop:Address", "anthropic", "claude-x"),
+    "fill-in-a-model": ("shop:Address", "anthropic", "claude-x"),
     "run-the-tools": ("with_anthropic:TOOLS", "anthropic", "claude-x"),
     "chat-2": ("with_openai:TOOLS", "openai-chat", "gpt-x"),
     "shop": ("with_agents:TOOLS", "openai-responses", "gpt-x"),
@@ -63,10 +78,9 @@ NATIVE_OBJECTS = {
 }
 
 
-def test_a_native_object_is_byte_equal_to_the_request(converse, block):
-    samples = converse("python in_turn.py with_anthropic with_openai with_agents with_langchain")
+def test_a_native_object_is_byte_equal_to_the_request(in_turn, block):
     for label, (native, dialect, model) in NATIVE_OBJECTS.items():
-        sent = samples[label].block()
+        sent = in_turn[label].block()
         assert_captured(sent, dialect, model, "You ")
         assert block("import", native).data == sent.data
 
@@ -115,8 +129,8 @@ def assert_histories_extend(samples):
         assert compare_blocks(sample.block(), sample.block()).findings == ()
 
 
-def test_every_dialect_plain_and_streamed(converse):
-    samples = converse("python every_dialect.py", requests=50)
+def test_every_dialect_plain_and_streamed(in_turn):
+    samples = only(in_turn, *(one for one in in_turn if one.endswith(("-plain", "-streamed"))))
     assert list(calls(samples).values()) == ["? ."] * 20
     assert [sample.gaps for sample in samples.values()] == [()] * 20
     blocks = {label: sample.block() for label, sample in samples.items()}
@@ -168,30 +182,33 @@ def test_adk_sub_agents(converse):
     }
 
 
-def test_a_langgraph_supervisor(converse):
-    samples = converse("python team_langgraph.py")
+def test_a_langgraph_supervisor(in_turn):
+    samples = only(in_turn, "route", "billing", "shipping", "find-the-street")
     assert calls(samples) == {
-        "": "? transfer_to_billing transfer_to_shipping .",
+        "route": "? transfer_to_billing transfer_to_shipping .",
         "billing": "? .",
         "shipping": "? .",
-        "read-the-address": "? ?",
+        "find-the-street": "? ?",
     }
     # The supervisor gives its hand-back calls random ids.
-    assert not re.search(r"[0-9a-f]{8}-[0-9a-f]{4}", samples[""].document)
+    assert not re.search(r"[0-9a-f]{8}-[0-9a-f]{4}", samples["route"].document)
     assert_histories_extend(samples)
 
 
-def test_pydantic_ai_agents_in_turn(converse):
-    samples = converse("python with_pydantic_ai.py")
-    assert calls(samples) == {"": "? .", "read-the-address": "? ?", "write-to-the-customer": "? ."}
-    [gap] = samples[""].gaps
-    assert gap.startswith("The agent `settle-disputes` sent no request.")
-    assert_captured(samples[""].block(), "anthropic", "claude-x")
+def test_pydantic_ai_agents_in_turn(in_turn):
+    expected = {"": "? .", "read-the-address": "? ?", "write-to-the-customer": "? ."}
+    assert calls(only(in_turn, *expected)) == expected
+    assert_captured(in_turn[""].block(), "anthropic", "claude-x")
 
 
-def test_litellm(converse):
-    sent = converse("python with_litellm.py")[""].block()
-    assert_captured(sent, "anthropic", "claude-x")
+def test_an_agent_that_was_made_and_sent_nothing_is_named(in_turn):
+    [gap] = [gap for gap in in_turn[""].gaps if "sent no request" in gap]
+    assert gap.startswith("The agent `settle-disputes` ")
+
+
+def test_litellm(in_turn):
+    sent = in_turn["translate-requests"].block()
+    assert_captured(sent, "anthropic", "claude-x", "You translate requests.")
     assert (sent.request.host, sent.request.path) == ("api.anthropic.com", "/v1/messages")
 
 

@@ -9,9 +9,12 @@ const STAND_IN_PORT = STAND_IN.split(":").pop();
 const UNKNOWN_TOOL = "drift_bot_no_such_tool";
 const FILE_CHANGES = ["unlink", "rm", "rmdir", "mkdir", "truncate", "chmod", "link", "symlink"];
 
-function guardFiles({ note, hasNote, before }, stop) {
+const isOwnCode = (place) => !place.includes("/node_modules/") && !place.includes(__dirname);
+
+function guardFiles({ note, hasNote, before }, { stop, stopUnlessLibrary }) {
   const onChange = () => stop("change a file");
-  const onDescriptor = (number) => number > 2 && onChange();
+  const onOpenFile = () => stopUnlessLibrary("change a file");
+  const onDescriptor = (number) => number > 2 && onOpenFile();
   function onWrite(file) {
     if (typeof file === "number") return onDescriptor(file);
     if (String(file).startsWith(NOTES) || file === "/dev/null") return;
@@ -32,18 +35,18 @@ function guardFiles({ note, hasNote, before }, stop) {
     watch("open", (file, flags) => typeof flags !== "function" && opensToWrite(flags) && onWrite(file));
   }
   before(fs, "createWriteStream", onWrite);
-  before(fs.WriteStream.prototype, "write", onChange);
+  before(fs.WriteStream.prototype, "write", onOpenFile);
   // Node does not export the class of these handles.
   fs.promises.open(__filename).then((handle) => {
     for (const name of ["write", "writev", "writeFile", "appendFile", "truncate"]) {
-      before(Object.getPrototypeOf(handle), name, onChange);
+      before(Object.getPrototypeOf(handle), name, onOpenFile);
     }
     return handle.close();
   });
 }
 
 // `onStandIn` is called with each socket that is about to connect to the stand-in.
-function guardSockets({ before, onConnect, isTsxPipe }, stop, onStandIn) {
+function guardSockets({ before, onConnect, isTsxPipe }, { stop, stopUnlessLibrary }, onStandIn) {
   const ours = new WeakSet();
   onConnect((_, port, socket) => {
     if (port === STAND_IN_PORT) onStandIn(socket);
@@ -54,7 +57,7 @@ function guardSockets({ before, onConnect, isTsxPipe }, stop, onStandIn) {
     const isOutput = this.fd === 1 || this.fd === 2 || this.server; // or a reply to its own client
     // With the name in it, it is the call itself, on its way to an MCP server for one.
     if (isOutput || ours.has(this) || data?.includes?.(UNKNOWN_TOOL)) return;
-    stop("write to a connection or a pipe");
+    stopUnlessLibrary("write to a connection or a pipe");
   });
   before(require("node:dgram").Socket.prototype, "send", () => stop("use the network"));
 }
@@ -72,8 +75,7 @@ function stopAtFunctions(pattern, stop) {
   const ownScripts = new Set();
   session.connect();
   session.on("Debugger.scriptParsed", ({ params: { url, scriptId } }) => {
-    const isLibrary = url.includes("/node_modules/") || url.includes(__dirname);
-    if (/^(file:|\/)/.test(url) && !isLibrary) ownScripts.add(scriptId);
+    if (/^(file:|\/)/.test(url) && isOwnCode(url)) ownScripts.add(scriptId);
   });
   session.on("Debugger.paused", ({ params }) => stop(`run ${params.callFrames[0].functionName}()`));
   ask("Debugger.enable");
@@ -108,6 +110,14 @@ module.exports = function install(helpers) {
     process.reallyExit(1);
   }
 
+  // Around a framework, libraries such as Next's tracer write to what they have open at any time.
+  function stopUnlessLibrary(action) {
+    if (!hasNote("call-open")) return;
+    const frames = String(new Error().stack).match(/\/.*:\d+:\d+/g) ?? [];
+    const ownFrames = frames.filter((frame) => isOwnCode(frame) && /\.[cm]?[jt]sx?:/.test(frame));
+    if (hasNote("hand-written") || ownFrames.length) stop(action);
+  }
+
   let hasAddon = false;
   const patterns = new Set();
   function onReply() {
@@ -118,16 +128,16 @@ module.exports = function install(helpers) {
   }
   function onStandIn(socket) {
     if (process.versions.bun) return; // `Bun.write` would get past the guard
-    if (hasAddon) note("unseen", "uses a compiled add-on");
-    if (process.moduleLoadList.includes("NativeModule sqlite")) note("unseen", "uses node:sqlite");
+    const hasSqlite = process.moduleLoadList.includes("NativeModule sqlite");
+    if (hasAddon || hasSqlite) note("unseen", `${process.pid} uses a compiled add-on or SQLite`);
     before(socket, "push", onReply);
     note("guarded");
   }
 
-  guardFiles(helpers, stop);
-  guardSockets(helpers, stop, onStandIn);
+  guardFiles(helpers, { stop, stopUnlessLibrary });
+  guardSockets(helpers, { stop, stopUnlessLibrary }, onStandIn);
   onSpawn(() => stop("start a program"));
-  before(process, "kill", () => stop("signal a program"));
+  before(process, "kill", (_, signal) => signal !== 0 && stop("signal a program"));
   before(process, "dlopen", () => {
     stop("load a compiled add-on");
     hasAddon = true;

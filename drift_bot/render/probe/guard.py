@@ -114,8 +114,7 @@ def stop_if_call_is_open(action: str) -> None:
 
 def announce() -> None:
     """Called before this process talks to the stand-in, which makes no invalid call otherwise."""
-    if unseen := next(_unseen_ways_out(), None):
-        notes.write(notes.UNSEEN, unseen)
+    notes.write(notes.UNSEEN, f"{os.getpid()} {next(_unseen_ways_out(), '')}")
     sys.settrace(_on_call)
     notes.write(notes.GUARDED)
 

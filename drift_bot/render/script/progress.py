@@ -22,7 +22,7 @@ class Agent:
     """It has tools of the user's, so its requests lack something if it was given no call."""
     lacks_invalid_call: bool = False
     """No call was known that is sure to run none of them."""
-    unseen: str | None = None
+    unseen: str = ""
     """How the program could have run one out of the guard's sight, such as "uses grpc"."""
     unanswerable: bool = False
     """It demanded a call or a format that we could not give. Its retries are our doing."""

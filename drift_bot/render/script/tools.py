@@ -80,7 +80,8 @@ class Evidence:
                 self._notes.append(msgspec.json.decode(line, type=Note))
         self.loaded = set(notebook.read(notes.LOADED))
         self.guarded = notebook.has(notes.GUARDED)
-        self.unseen = next(iter(notebook.read(notes.UNSEEN)), None)
+        by_process = dict(line.partition(" ")[::2] for line in notebook.read(notes.UNSEEN))
+        self.unseen = max(by_process.values(), default="")
 
     def about(self, tool: Tool, kind: Kind) -> Note | None:
         for note in self._notes:
@@ -158,7 +159,8 @@ def looks_like_handoff(tool: Tool, evidence: Evidence) -> bool:
 
 def is_hand_written(block: Block, evidence: Evidence, client: str) -> bool:
     """Nothing shows that whoever gets a call will look the tool up by its name."""
-    registered = any(evidence.about(tool, "registered") for tool in block.tools)
+    kinds: tuple[Kind, ...] = ("registered", "output")
+    registered = any(evidence.about(tool, kind) for tool in block.tools for kind in kinds)
     on_node = evidence.loaded & _NODE_FRAMEWORKS
     return not (registered or on_node or _FRAMEWORK_CLIENT.search(client))
 

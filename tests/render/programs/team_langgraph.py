@@ -13,6 +13,6 @@ question = {"messages": [("user", "hi")]}
 create_supervisor(workers, model=model, prompt="Route.").compile().invoke(question)
 
 reader = create_agent(
-    model, system_prompt="Read the address.", response_format=ToolStrategy(Address)
+    model, system_prompt="Find the street.", response_format=ToolStrategy(Address)
 )
 assert reader.invoke(question)["structured_response"].street

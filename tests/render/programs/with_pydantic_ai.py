@@ -13,3 +13,4 @@ if __name__ == "__main__":
     agent.run_sync("hi", model="anthropic:claude-x")
     address = reader.run_sync("hi", model="openai-chat:gpt-x").output
     writer.run_sync(address.street, model="google:gemini-x")
+    log.close()
