@@ -127,9 +127,9 @@ def reader(tmp_path, hub):  # noqa: F811
 def test_commands(page, reader):
     folder, env = reader
     assert shutil.which("drift-bot", path=env["PATH"])
+    if any(command.startswith("drift-bot init") for command in commands(page)):
+        Repo(folder).commit({"drift-bot.toml": None})
     for command in commands(page):
-        if command.startswith("drift-bot init"):
-            (folder / "drift-bot.toml").unlink(missing_ok=True)
         done = subprocess.run(
             command, shell=True, cwd=folder, env=env, capture_output=True, text=True
         )

@@ -12,7 +12,7 @@ from drift_bot.ecosystems import environment
 from drift_bot.ecosystems.strays import stray_packages
 from drift_bot.measure import base_crashes, stored
 from drift_bot.measure.install import install, sharing_key
-from drift_bot.measure.measured import Measured as Measured
+from drift_bot.measure.measured import Measured
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.rendering import Renderings
 from drift_bot.render.sample import Crashed

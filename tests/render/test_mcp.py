@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.render.activity import rest
 from drift_bot.render.mcp import session
 from drift_bot.render.mcp.stdio import StdioTransport
@@ -127,6 +127,8 @@ def test_mangled_replies_give_tools_or_a_named_failure(tmp_path):
         try:
             assert render(tmp_path, "mcp", "cat ../replies").block().tools
             outcomes.add("tools")
-        except DriftBotError as error:
-            outcomes.add(type(error))
-    assert outcomes == {"tools", Broken, Undetermined}
+        except Broken:
+            outcomes.add("broken")
+        except Undetermined:
+            outcomes.add("undetermined")
+    assert outcomes == {"tools", "broken", "undetermined"}
