@@ -1,7 +1,7 @@
 """Everything that an installer has to work with."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,8 +38,6 @@ class InstallContext:
     """Any may be read. The first, if there is one, may be written."""
     reviewed: bool = False
     compiled: CompiledFiles = field(default_factory=CompiledFiles)
-    wait_for_base: Callable[[], object] = lambda: None
-    """Returns once base's installer has finished, if one is running or about to."""
     env: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -37,7 +37,6 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
         caches=caches if reviewed else caches[::-1],
         reviewed=reviewed,
         compiled=bench.compiled,
-        wait_for_base=bench.base_installed.wait,
     )
     check_out(bench.repository, plan.revision.commit, context.checkout, plan.inputs.covers)
     environment.link_own_programs(context.bin)
@@ -47,8 +46,6 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
 def install(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> "Installed":
     context = prepare(bench, plan, reviewed=reviewed)
     plan.recipe.installer.install(context)
-    if reviewed:
-        bench.base_installed.set()
     parts = plan.recipe.ecosystem.installations(context)
     return Installed(context, [*parts, *launchers.installations(context, parts)])
 

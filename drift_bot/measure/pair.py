@@ -17,11 +17,8 @@ from drift_bot.render.sampling import sample_fully, sample_more_seeds, sample_on
 def measure_pair(
     measurer: Measurer, base: Plan, head: Plan, scope: Scope
 ) -> tuple[Measured, Measured]:
-    base_installed = measurer.bench.base_installed
-    base_installed.clear()
     with ThreadPoolExecutor(1) as pool:
         pending = pool.submit(_begin_base, measurer, base, scope)
-        pending.add_done_callback(lambda _: base_installed.set())  # it may be cached, or fail
         new = measurer.measure_side(head, "head")
     first = pending.result()
     if first.crashed and first.stage == "render" and new.renderings and scope.dependencies_changed:

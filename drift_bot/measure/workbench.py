@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -65,9 +64,6 @@ class Workbench:
     def _begin_section(self) -> None:
         self._folders: list[Path] = []
         self._discarded: dict[Path, Future[None]] = {}
-        self.base_installed = threading.Event()
-        """Clear while base's installer runs or is about to. Head's may wait, to start from it."""
-        self.base_installed.set()
 
     def section(self) -> "Workbench":
         """For work that runs beside other work. It shares everything but its trees."""

@@ -199,11 +199,12 @@ def test_a_grouped_update_in_a_workspace_is_blamed_and_held(tmp_path, workspace,
     assert target["divergence"]["pointer"] == "/0/input_schema/properties/id/title"
     assert moves(target) == NEW
     assert (target["culprits"], target["blame"]["innocent"]) == (["deep", "kit"], 1)
-    # npm logs each of its runs. Head and every mix start from what base's `npm ci` left.
+    # npm logs each of its runs. Every mix starts from what base's `npm ci` left, and so
+    # does head if base is done first.
     clean_installs = [
         log for log in tmp_path.glob("npm/_logs/*") if "title npm ci" in log.read_text()
     ]
-    assert len(clean_installs) == (manager == "npm")
+    assert len(clean_installs) in ((1, 2) if manager == "npm" else (0,))
     assert "exact kit@1.0.0" in target["blame"]["hold"]
     repo.assert_that_it_holds(target["blame"]["hold"])
 

@@ -42,10 +42,6 @@ def save(context: InstallContext) -> None:
 def restore(context: InstallContext, options: Sequence[str]) -> bool:
     """False if it must be left to `npm ci`."""
     found = _find(context)
-    if found is None and not context.reviewed:
-        # `npm ci` keeps two cores busy, so a second one beside base's would save no time.
-        context.wait_for_base()
-        found = _find(context)
     modules = context.root / "node_modules"
     if found is None or modules.exists():
         return False
