@@ -27,3 +27,10 @@ def certificates_only_for_registries(request, monkeypatch):
     if not request.node.get_closest_marker("registry"):
         for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"):
             monkeypatch.delenv(name, raising=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests often wait for a download or a child."""
+    cores = yield
+    return cores + 1
