@@ -99,6 +99,17 @@ def test_a_tools_function_is_not_entered(tmp_path, script, version):
     assert "acts on it" in sample.gaps[0]
 
 
+def test_no_thread_is_traced_line_by_line_where_that_slows_them_all(tmp_path):
+    script = """
+import sys, threading
+def show_tracer(): print(sys.gettrace() or "", end="")
+loop(lambda call: show_tracer() or "sunny")
+threading.Thread(target=show_tracer).start()
+"""
+    assert lengths(converse(tmp_path, script, LOGGING, python=need_python("3.12"))) == {"": 2}
+    assert ran(tmp_path) == ""
+
+
 def test_a_program_that_no_guard_watches_is_given_no_call(tmp_path):
     script = "loop(lambda call: open('ran', 'a').write('x'))"
     [sample] = converse(tmp_path, script, "python -E app.py").values()

@@ -9,6 +9,7 @@ from . import frameworks, guard, hooks, redirect
 def install() -> None:
     guard.install()
     redirect.hide_stand_in()
-    hooks.after_import({**redirect.PATCHES, **frameworks.PATCHES, "threading": guard.trace_threads})
+    threads = {"threading": guard.entries.cover_new_threads}
+    hooks.after_import({**redirect.PATCHES, **frameworks.PATCHES, **threads})
     # Collecting a framework's objects on the way out takes longer than the conversation.
     atexit.register(gc.freeze)

@@ -9,15 +9,15 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import functools
 import os
 import re
 import stat
 import sys
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
-from . import isolation, notes
+from . import isolation, notes, tracing
 
 PROVIDER_HOSTS = os.environ["DRIFT_BOT_PROVIDER_HOSTS"].split(",")
 
@@ -36,7 +36,6 @@ _NATIVE_CLIENTS = (
     *("asyncpg", "confluent_kafka", "duckdb", "grpc", "MySQLdb", "oracledb"),
     *("psycopg", "psycopg2", "pycurl", "pymssql", "pyodbc", "zmq"),
 )
-_LIBRARY_FOLDERS = ("<frozen", f"{sys.base_prefix}/lib", __file__.rpartition("/")[0])
 _connections: set[int] = set()
 """The inodes of the sockets that were connected to anything but the stand-in."""
 
@@ -115,13 +114,16 @@ def stop_if_call_is_open(action: str) -> None:
 def announce() -> None:
     """Called before this process talks to the stand-in, which makes no invalid call otherwise."""
     notes.write(notes.UNSEEN, f"{os.getpid()} {next(_unseen_ways_out(), '')}")
-    sys.settrace(_on_call)
+    entries.start()
     notes.write(notes.GUARDED)
 
 
 def on_reply() -> None:
-    """Tracing slows a program, so it is kept on only for a hand-written loop's call."""
-    sys.settrace(_on_call if notes.exists(notes.HAND_WRITTEN) else None)
+    """Tracing slows a program, and is needed only for a hand-written loop's call."""
+    if notes.exists(notes.HAND_WRITTEN):
+        entries.start()
+    else:
+        entries.relax()
 
 
 def _unseen_ways_out() -> Iterator[str]:
@@ -153,27 +155,19 @@ def _descriptors() -> list[tuple[int, os.stat_result, bool]]:
     return found
 
 
-def trace_threads(threading: Any) -> None:
-    """Before Python 3.12, a thread can be traced only from its start, or by itself."""
-    threading.settrace(_on_call)
-
-
-def _on_call(frame: Any, event: str, argument: object) -> None:
-    code = frame.f_code
-    if _is_library(code.co_filename) or not notes.exists(notes.HAND_WRITTEN):
+def _stop_if_tool(frame: FrameType) -> None:
+    if not notes.exists(notes.HAND_WRITTEN):
         return
-    tool_function = notes.read(notes.HAND_WRITTEN)
-    if re.fullmatch(tool_function, code.co_name, re.IGNORECASE) or _takes_our_arguments(frame):
-        stop_if_call_is_open(f"run {code.co_name}()")
+    name, tool_function = frame.f_code.co_name, notes.read(notes.HAND_WRITTEN)
+    if re.fullmatch(tool_function, name, re.IGNORECASE) or _takes_our_arguments(frame):
+        stop_if_call_is_open(f"run {name}()")
 
 
-@functools.cache
-def _is_library(file: str) -> bool:
-    return "-packages/" in file or file.startswith(_LIBRARY_FOLDERS)
-
-
-def _takes_our_arguments(frame: Any) -> bool:
+def _takes_our_arguments(frame: FrameType) -> bool:
     """A tool is given a call's arguments. A function that picks the tool is given its name too."""
     given = [frame.f_locals.get(name) for name in frame.f_code.co_varnames]
     has_arguments = any(type(value) is dict and notes.INVALID_KEY in value for value in given)
     return has_arguments and notes.UNKNOWN_TOOL not in repr(given)
+
+
+entries = tracing.watcher(_stop_if_tool)
