@@ -236,7 +236,7 @@ def main():
     others = {"three-targets": three_targets, "conversation": conversation}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join([*STACKS, *others])}")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if unknown := set(options.parts) - {*STACKS, *others}:
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
