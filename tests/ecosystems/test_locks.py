@@ -193,3 +193,19 @@ def test_what_is_ambiguous_is_refused(files, keys, message):
 def test_poetrys_bound_on_python(written, expected):
     files = revision({"pyproject.toml": f'[tool.poetry.dependencies]\npython = "{written}"'})
     assert python_requirement(files, choose(files, target())) == expected
+
+
+UV_LOCK = 'version = 1\r\nrequires-python = ">=3.13"\r\n\r\n[[package]]\r\nname = "kit"\r\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"pyproject.toml": "[project]", "uv.lock": UV_LOCK}, ">=3.13"),
+        ({"s.py": SCRIPT, "s.py.lock": UV_LOCK}, ">=3.13"),
+        ({"pyproject.toml": "project.requires-python = '<3.13'", "uv.lock": UV_LOCK}, "<3.13"),
+    ],
+)
+def test_uvs_lock_bounds_python_where_the_project_does_not(files, expected):
+    files = revision(files)
+    assert python_requirement(files, choose(files, target(command="uv run s.py"))) == expected

@@ -179,6 +179,19 @@ def uses_pipfile(recipe: Recipe) -> bool:
 
 
 def python_requirement(revision: Revision, recipe: Recipe) -> str | None:
+    return _declared_python(revision, recipe) or _locked_python(revision, recipe)
+
+
+def _locked_python(revision: Revision, recipe: Recipe) -> str | None:
+    """Given no bound, uv locks for the Python at hand, and refuses to install on an older one."""
+    if not recipe.lock or not recipe.lock.endswith(".lock"):
+        return None
+    top_table = revision.text(recipe.lock).partition("\n[")[0]  # the rest takes long to parse
+    found = re.search(r'(?m)^requires-python = "(.+)"', top_table)
+    return found[1] if found else None
+
+
+def _declared_python(revision: Revision, recipe: Recipe) -> str | None:
     if script := script_table(revision, recipe):
         return str(script.get("requires-python", "")) or None
     if uses_pipfile(recipe):
