@@ -47,6 +47,7 @@ def gate(ran):
         ("1.0", {"drift-bot.toml": None}, (0, "interface", "source", None)),
     ],
 )
+@pytest.mark.slow
 def test_the_gate_judges_what_the_dependencies_did(repo, version, files, expected):
     repo.bump(version, files)
     assert gate(repo.check()) == expected
@@ -68,6 +69,7 @@ def test_a_port_that_needs_the_new_version_counts_whole(repo):
     assert (ran.target["culprits"], ran.target["blame"]["suspects"]) == ([], ["kit"])
 
 
+@pytest.mark.slow
 def test_a_new_instability_has_findings_that_repeat(repo):
     repo.bump(UNSTABLE)
     first, second = repo.check().target, repo.check("--no-blame").target
@@ -169,6 +171,7 @@ def test_a_changed_interpreter_is_a_dependency_change(tmp_path):
     assert (target["blame"]["innocent"], target["blame"]["hold"]) == (1, "uv python pin 3.12")
 
 
+@pytest.mark.slow
 def test_updating_the_pin_file_accepts_a_cosmetic_change_but_not_a_breaking_one(repo):
     for version, code in ((COSMETIC, 0), (BREAKING, 1)):
         repo.write(repo.pins(kit=version))

@@ -54,6 +54,7 @@ def publish_module(proxy, name, version, word, requires=""):
         listing.write(f"v{version}\n")
 
 
+@pytest.mark.slow
 def test_go_modules_are_listed_suspected_held_and_forecast(tmp_path):
     need_program("go")
     for version, word in VERSIONS.items():
@@ -123,6 +124,7 @@ def publish_crate(registry, name, version, word, needs=None):
         listing.write(json.dumps(entry) + "\n")
 
 
+@pytest.mark.slow
 def test_crates_of_a_workspace_are_listed_suspected_and_held(tmp_path):
     need_program("cargo")
     for version, word in VERSIONS.items():

@@ -105,6 +105,7 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.slow
 def test_a_bump_in_any_source_of_a_list_is_unmet(tmp_path, wheels, name):
     start, files = SOURCES[name]
     repo, bumped = Repo(tmp_path), next(iter(files))

@@ -118,6 +118,7 @@ def test_the_pin_file_accepts_only_mild_changes_from_this_repository(repository,
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_no_order_of_events_passes_a_finding_that_no_maintainer_saw(publisher, pull, seed):
     chance, shown, seen, passed = random.Random(seed), set(), set(), 0
     for _ in range(40):

@@ -249,6 +249,7 @@ def test_hostile_text_in_every_field_stays_text(text):
     assert_inert(markdown + "\n" + terminal)
 
 
+@pytest.mark.slow
 def test_a_huge_report_sheds_detail_and_keeps_its_worst_news():
     many = tuple(finding(tool=f"t{n}", message=f"<change> {n} " * 20) for n in range(5000))
     targets = [target(name=f"service-{n}", findings=many[:100], **BLAMED) for n in range(59)]

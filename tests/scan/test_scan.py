@@ -144,6 +144,7 @@ def test_merges_with_no_push_run_are_reported_unless_they_were_accepted(
     assert drift() == [("breaking", False)]
 
 
+@pytest.mark.slow
 def test_a_scan_of_one_target_does_not_forget_the_others(scan, tmp_path):
     repo = Repo(tmp_path / "app")
     config = STATIC["drift-bot.toml"] + '[targets.other]\ncommand = "cat other.json"\n'
@@ -156,6 +157,7 @@ def test_a_scan_of_one_target_does_not_forget_the_others(scan, tmp_path):
     assert drifted["cause"] == "source"
 
 
+@pytest.mark.slow
 def test_an_unrelated_commit_does_not_excuse_a_change_from_outside(scan, tmp_path):
     outside, repo = tmp_path / "outside.json", Repo(tmp_path / "app")
     outside.write_text(STATIC["tools.json"])
