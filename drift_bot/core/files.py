@@ -1,10 +1,9 @@
 """Reading the files that users name."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from drift_bot.core import limits
+from drift_bot.core import limits, parse
 from drift_bot.core.errors import InputError
 
 
@@ -14,25 +13,14 @@ def read_bytes(path: Path, limit: int) -> bytes:
             data = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
-    if len(data) > limit:
-        raise InputError(f"{path}: larger than the limit of {limit // limits.MEGABYTE} MB.")
+    with parse.as_input_error(str(path)):
+        parse.check_size(data, limit)
     return data
 
 
 def parse_json(data: bytes, origin: str) -> Any:
-    try:
-        return json.loads(data)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{origin}: not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
-            "It must hold one JSON value, with no comments or trailing commas."
-        ) from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{origin}: byte {error.start} is not UTF-8. Save it as UTF-8.") from error
-    except RecursionError as error:
-        raise InputError(f"{origin}: nested too deeply to be read.") from error
-    except ValueError as error:
-        raise InputError(f"{origin}: not usable JSON: {error}") from error
+    with parse.as_input_error(origin):
+        return parse.json(data)
 
 
 def read_json(path: Path, limit: int = limits.JSON_FILE_BYTES) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from drift_bot.core import jsonc, limits
+from drift_bot.core import limits, parse
 from drift_bot.core.errors import InputError
 
 MOST_SERVERS = 100
@@ -37,14 +37,8 @@ class ServerEntry(msgspec.Struct, frozen=True):
 
 def read_servers(data: bytes, origin: str) -> dict[str, ServerEntry]:
     """The servers that are not disabled, by name."""
-    if len(data) > limits.CONFIG_BYTES:
-        raise InputError(f"{origin}: larger than the limit of 1 MB.")
-    try:
-        table = _server_table(jsonc.loads(data.decode("utf-8-sig")))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{origin}: byte {error.start} is not UTF-8. Save it as UTF-8.") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{origin}: not valid JSON: {error}.") from error
+    with parse.as_input_error(origin):
+        table = _server_table(parse.jsonc(data, limits.CONFIG_BYTES))
     if table is None:
         raise InputError(f'{origin}: has no "mcpServers" object.')
     if len(table) > MOST_SERVERS:

@@ -1,13 +1,12 @@
 """Lenient reading of manifests. One that is malformed is for its installer to refuse."""
 
 import copy
-import tomllib
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from drift_bot.core import jsonc
+from drift_bot.core import parse
 from drift_bot.git.revision import Revision, decode
 
 
@@ -25,8 +24,8 @@ def json_file(path: Path) -> dict[str, Any]:
 def _parse(text: str, is_json: bool) -> dict[str, Any]:
     # Bun allows comments and trailing commas in a package.json.
     try:
-        return table(jsonc.loads(text) if is_json else tomllib.loads(text))
-    except (ValueError, RecursionError):
+        return table(parse.jsonc(text) if is_json else parse.toml(text))
+    except parse.Malformed:
         return {}
 
 

@@ -65,7 +65,7 @@ def test_fields_of_a_later_release_are_ignored():
         (json.dumps({**EMPTY, "verdict": "fine" * 9000}), "… - at `$.verdict`"),
         (json.dumps({**EMPTY, "verdict": "\ud800"}), "It must be the output"),
         (json.dumps({**EMPTY, "more": math.nan}), "nan is not a JSON number"),
-        ("[" * 300 + "]" * 300, "nested more than 200 levels"),
+        ("[" * 300 + "]" * 300, "the limit is 200 levels"),
         ("[" * 100_000, "nested too deeply"),
     ],
     ids=lambda value: value[:20],

@@ -1,7 +1,6 @@
 """From TOML to a Config, with errors that name the file, the key and the remedy."""
 
 import difflib
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 import msgspec.inspect
 
-from drift_bot.core import files, limits
+from drift_bot.core import files, limits, parse
 from drift_bot.core.config.keys import SOURCES
 from drift_bot.core.config.model import Config, Target
 from drift_bot.core.errors import InputError
@@ -64,14 +63,8 @@ def config_in(data: bytes, origin: str) -> Config | None:
 
 
 def parse_toml(data: bytes, origin: str) -> dict[str, Any]:
-    if len(data) > limits.CONFIG_BYTES:
-        raise InputError(f"{origin}: larger than the limit of 1 MB.")
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{origin}: byte {error.start} is not UTF-8. Save it as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{origin}: not valid TOML: {error}.") from error
+    with parse.as_input_error(origin):
+        return parse.toml(data, limits.CONFIG_BYTES)
 
 
 def convert(table: object, kind: type[T], origin: str) -> T:

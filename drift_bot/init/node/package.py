@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from drift_bot.core import jsonc
+from drift_bot.core import parse
 from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.ecosystems.locks import locks_of
 from drift_bot.git.revision import ancestors, join, parent
@@ -153,8 +153,8 @@ class Package:
 
     def _read_compiler_options(self, folder: str) -> dict[str, Any]:
         try:
-            config = jsonc.loads(self.project.text(join(folder, "tsconfig.json")))
-        except (ValueError, RecursionError):
+            config = parse.jsonc(self.project.text(join(folder, "tsconfig.json")))
+        except parse.Malformed:
             return {}
         return table(config, "compilerOptions")
 
