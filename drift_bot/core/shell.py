@@ -1,0 +1,106 @@
+"""The one reader of shell commands. It runs nothing, and expands no variable."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+_PUNCTUATION = "();<>|&\n"
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+# Words after which the real command begins. The digits are `timeout`'s argument.
+_WRAPPER = re.compile(r"env|exec|command|nice|nohup|time|timeout|\d+s?|if|then|else|do|cmd|/c|--")
+_SHELL = re.compile(r"(.*/)?(ba|da|z)?sh")
+_RUNS_ITS_ARGUMENT = re.compile(r"-[a-z]*c")
+# To the shell, a `#` inside a word, as in a git URL, starts no comment.
+_QUOTED_OR_COMMENT = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|(?<!\S)#[^\n]*""", re.DOTALL)
+_BARE_WORD = re.compile(r"""[^\s'"`=:,;&|<>()]+""")
+_QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
+
+
+@dataclass(frozen=True)
+class Command:
+    """One program and its arguments."""
+
+    words: tuple[str, ...]
+    env: dict[str, str]
+    """The variables that are set in front of it."""
+    folder: str
+    """Where it runs, after any `cd`, relative to where the line starts."""
+
+    @property
+    def program(self) -> str:
+        return posixpath.basename(self.words[0])
+
+
+def commands(line: str) -> list[Command]:
+    """Those of a line or a script, with any inside `sh -c`. None if a quote is left open."""
+    found: list[Command] = []
+    folders = ["."]  # one for each open subshell
+    for words, operator in _split(line):
+        env, words = _without_prefix(words)
+        if words[:1] in (["cd"], ["pushd"]) and len(words) == 2:
+            folders[-1] = posixpath.join(folders[-1], words[1])
+        elif (
+            len(words) > 2 and _SHELL.fullmatch(words[0]) and _RUNS_ITS_ARGUMENT.fullmatch(words[1])
+        ):
+            for inner in commands(words[2]):
+                folder = posixpath.normpath(posixpath.join(folders[-1], inner.folder))
+                found.append(Command(inner.words, env | inner.env, folder))
+        elif words:
+            found.append(Command(tuple(words), env, posixpath.normpath(folders[-1])))
+        for character in operator:
+            if character == "(":
+                folders.append(folders[-1])
+            elif character == ")" and len(folders) > 1:
+                folders.pop()
+    return found
+
+
+def mentioned(texts: Iterable[str]) -> list[str]:
+    """Whatever could be a name or a path in these texts, such as `a.ini` in `--config=a.ini`.
+
+    It errs towards more, and takes any text. A quoted string also counts whole, since a path may
+    have a space in it.
+    """
+    found = []
+    for text in texts:
+        found += _BARE_WORD.findall(text)
+        found += [double or single for double, single in _QUOTED.findall(text)]
+    return list(dict.fromkeys(found))
+
+
+def _split(line: str) -> list[tuple[list[str], str]]:
+    """Each simple command's words, without its redirections, and the operator that ends it."""
+    bare = _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", line).replace("\\\n", " ")
+    lexer = shlex.shlex(bare + "\n", posix=True, punctuation_chars=_PUNCTUATION)
+    lexer.whitespace = " \t\r"
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    try:
+        tokens = iter(list(lexer))
+    except ValueError:
+        return []
+    found: list[tuple[list[str], str]] = []
+    words: list[str] = []
+    for token in tokens:
+        if not token or token.strip(_PUNCTUATION):
+            words.append(token)
+        elif token[0] in "<>" or token.startswith("&>"):
+            next(tokens, None)  # the file
+            if words[-1:] == ["2"]:
+                words.pop()
+        else:
+            found.append((words, token))
+            words = []
+    return found
+
+
+def _without_prefix(words: list[str]) -> tuple[dict[str, str], list[str]]:
+    env = {}
+    for index, word in enumerate(words):
+        if assignment := _ASSIGNMENT.fullmatch(word):
+            env[assignment[1]] = assignment[2]
+        elif not _WRAPPER.fullmatch(word):
+            return env, words[index:]
+    return env, []
