@@ -64,6 +64,12 @@ class Coverage(msgspec.Struct, frozen=True, kw_only=True):
     samples: int = 1
     not_compared: tuple[str, ...] = ()
     """Whole sentences on what was seen or expected, and not compared."""
+    contained: bool | None = None
+    """Whether the runs were in a sandbox. None where nothing was run."""
+    refused: tuple[str, ...] = ()
+    """What either side tried to reach and could not, as `host:port`."""
+    partial: bool = False
+    """Both sides ended early, and the target's `partial` setting excused that."""
 
 
 class PackageChange(msgspec.Struct, frozen=True):
@@ -112,6 +118,8 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     output: str = ""
     own_fault: bool = False
     """The side itself is broken, so that running it again would not help."""
+    missing_setting: str | None = None
+    """A variable that the program asked for, and that the target's `env` does not set."""
 
 
 class DependencyEffect(msgspec.Struct, frozen=True, kw_only=True):
@@ -175,6 +183,10 @@ class TargetReport(msgspec.Struct, frozen=True, kw_only=True):
     forecast: Forecast | None = None
     not_measured: tuple[str, ...] = ()
     """Dependency or runtime files that changed and that the install does not read."""
+    edited: tuple[str, ...] = ()
+    """Where the source is a cause: the changed source files that the program read."""
+    unwatched: bool = False
+    """It stands for an updated project that talks to a model, and that no target runs on."""
     notes: tuple[str, ...] = ()
     coverage: Coverage | None = None
     parent: str | None = None

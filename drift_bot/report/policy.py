@@ -7,6 +7,7 @@ import msgspec
 
 from drift_bot import __version__
 from drift_bot.block.encoding import compact, sha256
+from drift_bot.block.finding import Finding
 from drift_bot.block.verdict import Verdict, worst
 from drift_bot.core.config.github import Labels
 from drift_bot.core.config.model import Config
@@ -14,7 +15,8 @@ from drift_bot.report.model import Commits, DependencyEffect, Report, TargetRepo
 
 _BATCHED: tuple[Verdict, ...] = ("interface", "cosmetic")
 # These are `interface` only because nothing worse is proven, so someone must look.
-_NEVER_BATCHED = ("may-be-refused", "conversation-fails", "agent-gone")
+_MAY_BE_REFUSED = "may-be-refused"
+_NEVER_BATCHED = (_MAY_BE_REFUSED, "conversation-fails", "agent-gone")
 _QUIET: tuple[Verdict, ...] = ("new", "clean")
 
 
@@ -60,6 +62,33 @@ def judged(target: TargetReport) -> DependencyEffect:
     return DependencyEffect(verdict=_verdict(target), findings=target.findings, fix=target.fix)
 
 
+def own_faults(target: TargetReport, config: Config) -> tuple[Finding, ...]:
+    """The findings that the project's own edit caused, and that `fail-on-source` forbids."""
+    if target.cause not in ("source", "both"):
+        return ()
+    of_dependencies = {finding.digest for finding in judged(target).findings}
+    return tuple(
+        finding
+        for finding in target.findings
+        if finding.verdict in config.fail_on_source
+        and finding.verdict != "clean"
+        and finding.digest not in of_dependencies
+    )
+
+
+def fails_as_source(target: TargetReport, config: Config) -> bool:
+    """Whether the project's own edit fails the gate, whatever the dependencies did."""
+    if own_faults(target, config):
+        return True
+    if target.cause != "source":
+        return False
+    verdict = _verdict(target)
+    # An edit that makes the program hang, or need a host, stops it as surely as a crash does.
+    if verdict == "error" and target.base and not target.head:
+        verdict = "broken"
+    return verdict != "clean" and verdict in config.fail_on_source
+
+
 def may_batch(target: TargetReport) -> bool:
     """Whether the change costs one deploy at most, so that a batch may release it unread."""
     effect = judged(target)
@@ -76,7 +105,11 @@ def acceptance_digests(report: Report, config: Config) -> frozenset[str]:
 
 def exit_code(report: Report) -> int:
     """Of a report that `decide` has been through."""
-    failed = {judged(target).verdict for target in report.targets if not target.passes}
+    failed = set()
+    for target in report.targets:
+        if not target.passes:
+            verdict = judged(target).verdict
+            failed.add(_verdict(target) if verdict == "clean" else verdict)
     if report.targets and not failed:
         return 0
     return 3 if failed <= {"error"} else 1
@@ -114,6 +147,9 @@ def _decide_all(
         effect = judged(target)
         accepted = _digests(target, commits, config) <= circumstances.accepted
         waiver = _waiver(target, config, circumstances, cheap=cheap, accepted=accepted)
+        passes = waiver is not None or not _fails(target, config)
+        if fails_as_source(target, config):
+            waiver, passes = "accepted" if accepted else None, accepted
         separated = target.cause == "both" and target.dependency_effect
         decided.append(
             msgspec.structs.replace(
@@ -121,7 +157,7 @@ def _decide_all(
                 verdict=_verdict(target),
                 dependency_effect=effect if separated else None,
                 label=_label(target, waiver, config.labels),
-                passes=waiver is not None or not _fails(target, config),
+                passes=passes,
                 waiver=waiver,
             )
         )
@@ -148,7 +184,8 @@ def _waiver(
         return "fail-on"
     if effect.verdict == "cosmetic" and cheap:
         return "tolerated"
-    if target.pinned and circumstances.same_repository and effect.verdict in _BATCHED:
+    can_be_pinned = effect.verdict in _BATCHED and not _may_be_refused(target)
+    if target.pinned and circumstances.same_repository and can_be_pinned:
         return "pinned"
     return "accepted" if accepted else None
 
@@ -157,7 +194,15 @@ def _fails(target: TargetReport, config: Config) -> bool:
     verdict = judged(target).verdict
     if verdict in ("error", "clean"):
         return verdict == "error"
-    return verdict in config.fail_on_for(target.configured_name)
+    failing = config.fail_on_for(target.configured_name)
+    # It is `interface` for want of proof. If the provider does refuse it, it is `broken`.
+    if _may_be_refused(target) and "broken" in failing:
+        return True
+    return verdict in failing
+
+
+def _may_be_refused(target: TargetReport) -> bool:
+    return any(finding.rule == _MAY_BE_REFUSED for finding in judged(target).findings)
 
 
 def _within_tolerance(targets: Iterable[TargetReport], config: Config) -> bool:
@@ -195,6 +240,16 @@ def _label(target: TargetReport, waiver: Waiver | None, labels: Labels) -> str |
 def _digests(target: TargetReport, commits: Commits, config: Config) -> set[str]:
     """Never empty for a target that fails, so that accepting nothing accepts nothing."""
     effect = judged(target)
+    if fails_as_source(target, config):
+        # The next edit may mend it or break it anew, so only this commit is accepted.
+        own = sha256(compact([target.name, "source", commits.pr_head]))[:16]
+        return {own} | _dependency_digests(target, effect, commits, config)
+    return _dependency_digests(target, effect, commits, config)
+
+
+def _dependency_digests(
+    target: TargetReport, effect: DependencyEffect, commits: Commits, config: Config
+) -> set[str]:
     if effect.verdict in _QUIET and not _fails(target, config):
         return set()
     changes = [finding for finding in effect.findings if finding.verdict != "clean"]

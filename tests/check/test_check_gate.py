@@ -35,7 +35,7 @@ def gate(ran):
         (CRASHING, {}, (1, "broken", "dependencies", "prefix:hold")),
         ("9.9", {}, (1, "broken", "dependencies", "prefix:hold")),
         ("1.0", ADDED_TOOL, (0, "interface", "source", None)),
-        ("1.0", CRASH, (0, "broken", "source", None)),
+        ("1.0", CRASH, (1, "broken", "source", None)),
         (HARMLESS, ADDED_TOOL, (0, "interface", "source", None)),
         (BREAKING, {"README.md": "Hello"}, (1, "breaking", "dependencies", "prefix:hold")),
         (

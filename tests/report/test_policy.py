@@ -91,7 +91,7 @@ def test_a_possible_refusal_or_crash_is_held_and_never_waived(rule):
     assert outcome(replace(risky, fix="mends-rule")) == ("interface", HOLD, 1)
 
 
-@pytest.mark.parametrize("verdict", FAILING)
+@pytest.mark.parametrize("verdict", ["breaking", "unstable", "interface", "cosmetic"])
 def test_what_the_source_did_is_reported_and_passes(verdict):
     assert outcome(target(verdict, cause="source")) == (verdict, None, 0)
 
@@ -226,3 +226,39 @@ def test_deciding_twice_changes_nothing():
         assert decide(once, CONFIG) == once
         assert accepting(made) == acceptance_digests(once, CONFIG)
         assert exit_code(decided(made, accepted=accepting(made))) == 0
+
+
+@pytest.mark.parametrize(
+    ("listed", "failing"),
+    [(("broken",), ["broken"]), (("breaking", "unstable"), ["breaking", "unstable"]), ((), [])],
+)
+def test_an_own_edit_fails_for_the_verdicts_in_fail_on_source(listed, failing):
+    config = Config(fail_on_source=listed)
+    results = {one: outcome(target(one, cause="source"), config=config) for one in FAILING}
+    del results["error"]
+    assert [one for one in results if results[one][2] == 1] == failing
+    assert {label for _, label, _ in results.values()} == {None}
+
+
+def test_an_own_edit_that_stops_the_target_for_an_unknown_reason_fails_until_accepted():
+    hangs = target("error", cause="source", base=side("a"), head=None)
+    assert outcome(hangs) == ("error", None, 3)
+    assert outcome(hangs, accepted=accepting(hangs))[2] == 0
+    assert outcome(replace(hangs, base=None))[2] == 0
+
+
+def test_a_waived_update_does_not_carry_an_own_refusal_through():
+    mild, refused = finding("cosmetic"), finding("broken", rule="refused")
+    effect = DependencyEffect(verdict="cosmetic", findings=(mild,))
+    mixed = target("broken", cause="both", findings=(refused, mild), dependency_effect=effect)
+    mixed = replace(mixed, head=side("1"), failures=())
+    assert outcome(mixed, security=True)[2] == 1
+    assert outcome(mixed, security=True, config=Config(fail_on_source=()))[2] == 0
+
+
+def test_what_may_be_refused_is_held_until_a_person_accepts_it():
+    doubt = finding("interface", rule="may-be-refused")
+    risky = target("interface", findings=(doubt,), pinned=True)
+    lenient = Config(fail_on=("broken", "breaking"), tolerate_usd=100)
+    assert outcome(risky, config=lenient, security=True) == ("interface", HOLD, 1)
+    assert outcome(risky, accepted=accepting(risky))[2] == 0

@@ -119,6 +119,10 @@ def _is_outside(path: str) -> bool:
 class Config(Table, frozen=True):
     model: Text | None = None
     fail_on: tuple[Verdict, ...] = ("broken", "breaking", "unstable", "interface", "cosmetic")
+    fail_on_source: tuple[Verdict, ...] = ("broken",)
+    """The verdicts that fail the gate when the project's own edit is the cause."""
+    unwatched: tuple[Text, ...] = ()
+    """Projects that talk to a model, and have no target on purpose."""
     blame_seconds: Positive = limits.BLAME_SECONDS
     tolerate_usd: Amount | None = None
     defaults: dict[str, Any] = {}
