@@ -28,6 +28,7 @@ _IN_PLACE = frozenset({"allOf", "anyOf", "oneOf"})
 
 
 def in_place(term: Term) -> Sequence[Schema]:
+    """The schemas, with the branches of their unions: all that speak of the same value."""
     return term if all(map(_IN_PLACE.isdisjoint, term)) else reachable(term, _IN_PLACE)
 
 
@@ -50,20 +51,25 @@ def annotation_changes(place: Place, wording: Wording) -> Iterator[Finding]:
 
 def moved_between(pairs: Sequence[tuple[Case, Case]]) -> dict[str, str]:
     """The rule for each default or flag that one branch lost and another gained."""
-    sides = [(_branch_notes(old), _branch_notes(new)) for old, new in pairs]
-    lost = {note for had, has in sides for note in had - has}
-    gained = {note for had, has in sides for note in has - had}
-    return {keyword: _RULES[keyword] for keyword in sorted(key for key, _ in lost & gained)}
+    lost: set[tuple[str, Hashable]] = set()
+    gained: set[tuple[str, Hashable]] = set()
+    for old, new in pairs:
+        had, has = _defaults_and_flags(old), _defaults_and_flags(new)
+        lost |= had - has
+        gained |= has - had
+    moved = sorted(keyword for keyword, _ in lost & gained)
+    return {keyword: _RULES[keyword] for keyword in moved}
 
 
-def _branch_notes(case: Case) -> set[tuple[str, Hashable]]:
-    notes = (note for part in case.parts for note in part.notes.items())
-    # A format's own check is in the walk, since it says nothing of a branch that is not a string.
-    return {
-        (key, identity(value))
-        for key, value in notes
-        if key in _RULES and key != "format" and value is not (False if key in _FLAGS else None)
-    }
+def _defaults_and_flags(case: Case) -> set[tuple[str, Hashable]]:
+    found = set()
+    for part in case.parts:
+        for keyword, value in part.notes.items():
+            unset = False if keyword in _FLAGS else None
+            # The walk checks a format itself, since it means nothing on a branch that is no string.
+            if keyword in _RULES and keyword != "format" and value is not unset:
+                found.add((keyword, identity(value)))
+    return found
 
 
 def behaviour_differs(place: Place) -> bool:
@@ -83,6 +89,7 @@ def _behaviour(schemas: Term) -> set[Hashable]:
 
 
 def _notes(place: Place, side: int) -> dict[str, dict[Hashable, tuple[Json, Schema]]]:
+    """On one side (0 is old): each annotation's distinct values, with the schema that has each."""
     notes: dict[str, dict[Hashable, tuple[Json, Schema]]] = {}
     term = (place.old, place.new)[side]
     for schema in in_place(term):
@@ -93,7 +100,7 @@ def _notes(place: Place, side: int) -> dict[str, dict[Hashable, tuple[Json, Sche
         first = next(iter(defaults))
         if defaults[first][1] in reachable(term, ("allOf",)):
             defaults = notes["default"] = {first: defaults[first]}
-    if place.holders and place.key not in place.holders[side].required:
+    if place.parent_cases and place.key not in place.parent_cases[side].required:
         defaults.pop(None, None)  # says no more than that the parameter may be left out
     return notes
 

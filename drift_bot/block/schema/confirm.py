@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from drift_bot.block.encoding import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.patterns import Matcher
-from drift_bot.block.schema.values import Budget, CannotTell
+from drift_bot.block.schema.values import Budget, CannotTell, bounded_depth
 
 _STEPS = 20_000
 
@@ -20,6 +20,7 @@ class WitnessValidator:
         self._matcher = Matcher()
         self._budget = Budget(_STEPS)
         self._valid: dict[tuple[Schema, int], bool] = {}
+        # jsonschema's own versions of these keywords have no bound on time.
         bounded = {
             "properties": self._properties,
             "pattern": self._pattern,
@@ -33,10 +34,13 @@ class WitnessValidator:
     def confirms(self, old: Schema, new: Schema, arguments: Json) -> bool:
         self._budget, self._valid = Budget(_STEPS), {}
         try:
-            accepted = self._validator(old).is_valid(arguments)
-            return bool(accepted and not self._validator(new).is_valid(arguments))
-        except (CannotTell, RecursionError, OverflowError):
+            return self._accepts(old, arguments) and not self._accepts(new, arguments)
+        except (CannotTell, OverflowError):
             return False
+
+    @bounded_depth
+    def _accepts(self, schema: Schema, arguments: Json) -> bool:
+        return bool(self._validator(schema).is_valid(arguments))
 
     def _matches(self, pattern: str, text: str) -> bool:
         # The search read it as ECMA-262, so a witness holds for validators of both families.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from drift_bot.block.encoding import Json, compact
-from drift_bot.block.finding import change_verb, display_json
+from drift_bot.block.finding import display_json
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.evaluate import type_of
 from drift_bot.block.schema.inclusion import OtherKeys
@@ -16,6 +16,7 @@ Sides = tuple[str | None, str | None]
 
 _NAMED_VALUES = 4
 _VALUE_CHARS = 40
+# A change in one of these keywords is shown with the others that bear on it.
 _FAMILIES = {
     "minimum": ("minimum", "exclusiveMinimum"),
     "maximum": ("maximum", "exclusiveMaximum"),
@@ -55,8 +56,7 @@ def gain(place: Place, values: list[Json], cases: list[Case], had: Shape) -> Sta
 
 
 def sides(place: Place) -> Sides:
-    old, new = (tuple(s for s in term if s is not OBJECTS) for term in (place.old, place.new))
-    return written(old), written(new)
+    return written(place.old), written(place.new)
 
 
 def _closure(place: Place, *, closed: bool) -> Statement:
@@ -69,9 +69,9 @@ def _closure(place: Place, *, closed: bool) -> Statement:
 
 def _was_a_map(others: Place) -> bool:
     """Whether an object's undeclared keys were its data, as those of a `dict` field are."""
-    assert others.parent and others.holders
+    assert others.parent and others.parent_cases
     is_arguments = others.parent.parent is None
-    return any(others.old) or not (is_arguments or others.holders[0].parameters)
+    return any(others.old) or not (is_arguments or others.parent_cases[0].parameters)
 
 
 def _listing(values: list[Json], cases: list[Case]) -> str:
@@ -97,10 +97,12 @@ def limit(case: Case, keyword: str) -> str | None:
     found: dict[str, list[Json]] = {}
     for name in _FAMILIES.get(keyword, (keyword,)):
         if values := case.all(name):
-            found[name] = [_as_json(_lone(value) if name == "type" else value) for value in values]
+            found[name] = list(map(_lone if name == "type" else _as_json, values))
     if keyword == "maxItems" and case.max_size < min(found.get(keyword, [float("inf")])):
-        found[keyword] = [case.max_size]
-    return display_json({name: _lone(values) for name, values in found.items()}) if found else None
+        found[keyword] = [case.max_size]  # a closed tuple has a limit that it does not state
+    if not found:
+        return None
+    return display_json({name: _lone(values) for name, values in found.items()})
 
 
 def _lone(values: Sequence[Json]) -> Json:
@@ -111,15 +113,21 @@ def limit_change(place: Place, keyword: str, old: Case, new: Case, narrower: boo
     if keyword == "multipleOf" and (new if narrower else old).step == 1:
         return about(place, "no longer accepts fractions" if narrower else "now accepts fractions")
     had, has = limit(old, keyword), limit(new, keyword)
-    direction = "tightened" if narrower else "loosened"
-    changed = "changed" if keyword == "pattern" else direction
-    verb = "added" if had is None else change_verb(True, has is not None, changed)
+    if had is None:
+        verb = "added"
+    elif has is None:
+        verb = "removed"
+    elif keyword == "pattern":
+        verb = "changed"
+    else:
+        verb = "tightened" if narrower else "loosened"
     return about(place, f"{keyword} {verb}")
 
 
 def written(term: Term) -> str | None:
     """The schemas as JSON text, with what they refer to, so that any change in them shows."""
-    return display_json(_as_json(_lone(term))) if term else None
+    schemas = [schema for schema in term if schema is not OBJECTS]  # we add that to each root
+    return display_json(_as_json(_lone(schemas))) if schemas else None
 
 
 def _as_json(value: Json) -> Json:
@@ -127,7 +135,9 @@ def _as_json(value: Json) -> Json:
         return _with_targets(value)
     if isinstance(value, dict):
         return {key: _as_json(item) for key, item in value.items()}
-    return [_as_json(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    return value
 
 
 def _with_targets(schema: Schema) -> Json:
@@ -140,6 +150,7 @@ def _with_targets(schema: Schema) -> Json:
 
 
 def _outside(schema: Schema) -> Iterable[tuple[str, Json]]:
+    """The schemas that it refers to and that are written elsewhere, by name."""
     for each in reachable([schema]):
         for _, _, child in each.children():
             if not f"{child.pointer}/".startswith((f"{each.pointer}/", f"{schema.pointer}/")):

@@ -76,6 +76,8 @@ def reachable(starts: Iterable[Schema], through: Container[str] | None = None) -
 
 
 class Document:
+    """A tool's input schema, loaded. Start from `root`."""
+
     def __init__(self, tool: Tool) -> None:
         self._raw = True if tool.schema is None else tool.schema
         older_gemini = tool.dialect == "gemini" and tool.schema_path == ("parameters",)
@@ -83,9 +85,11 @@ class Document:
         self.schemas: dict[str, Schema] = {}
         """By pointer; unused definitions too."""
         self.dangling: list[tuple[Schema, str]] = []
+        """Each schema whose local `$ref` leads nowhere, with that reference."""
         self.malformed: list[tuple[Schema, str]] = []
-        self._named: dict[str, Schema] = {}
-        self._references: list[tuple[Schema, str, str]] = []
+        """Each schema with a keyword whose value is of the wrong form, with that keyword."""
+        self._named: dict[str, Schema] = {}  # by `$id` or anchor
+        self._references: list[tuple[Schema, str, str]] = []  # holder, `$ref` and base address
         self.root = self._load(self._raw, "", "")
         self._named[""] = self.root
         for schema, reference, base in self._references:  # grows as it is read
@@ -104,6 +108,7 @@ class Document:
         return schema
 
     def _register(self, schema: Schema, base: str) -> str:
+        """Note the names that it can be referred to by, and give the base address inside it."""
         if isinstance(name := schema.raw.get("$id"), str):
             name = _joined(base, name).rstrip("#")
             self._named[name] = schema
@@ -114,19 +119,20 @@ class Document:
         return base
 
     def _fill(self, schema: Schema, base: str) -> None:
-        old = self.draft == "draft-07"
         for keyword, (written, value) in keywords.modernise(schema.raw, self.draft).items():
+            is_inert = self.draft == "draft-07" and keywords.is_inert(written, schema.raw)
             if keyword in keywords.DEFINITIONS and isinstance(value, dict):
                 self._subschemas("properties", value, schema.pointer + pointer(written), base)
-            elif keyword not in WELL_FORMED or (old and keywords.is_inert(written, schema.raw)):
+            elif keyword not in WELL_FORMED or is_inert:
                 schema.notes[keyword] = value
             elif not WELL_FORMED[keyword](value):
                 schema.notes[keyword] = value
                 self.malformed.append((schema, written))
-            elif keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
-                schema[UNRESOLVED] = value if keyword == "$ref" else None
-                if keyword == "$ref":
-                    self._references.append((schema, value, base))
+            elif keyword == "$ref":
+                schema[UNRESOLVED] = value  # until `_link` finds its target
+                self._references.append((schema, value, base))
+            elif keyword in ("$dynamicRef", "$recursiveRef"):
+                schema[UNRESOLVED] = None
             elif keyword in SUBSCHEMA_KEYWORDS:
                 where = f"{schema.pointer}/{written}"
                 schema[keyword] = self._subschemas(keyword, value, where, base)
@@ -166,8 +172,9 @@ class Document:
             if not isinstance(raw, dict):
                 return None
             raw = raw.get(step.replace("~1", "/").replace("~0", "~"))
-        is_schema = isinstance(raw, dict | bool)
-        return self._load(raw, start.pointer + fragment, address) if is_schema else None
+        if not isinstance(raw, dict | bool):
+            return None
+        return self._load(raw, start.pointer + fragment, address)
 
 
 def _joined(base: str, reference: str) -> str:
@@ -181,15 +188,17 @@ def _joined(base: str, reference: str) -> str:
 def _simplify(schema: Schema) -> None:
     if isinstance(schema.get("type"), str):
         schema["type"] = [schema["type"]]
-    if "not" in schema and not schema["not"]:
+    if "not" in schema and not schema["not"]:  # `{"not": {}}` accepts nothing
         del schema["not"]
         schema["type"] = []
+    # With no other subschema to evaluate members, `unevaluated*` means its simpler relative.
     for keyword, simpler in _UNEVALUATED.items():
         if keyword in schema and schema.keys().isdisjoint((*_IN_PLACE, "contains")):
             schema.setdefault(simpler, schema.pop(keyword))
 
 
 def _admit_null(schema: Schema) -> None:
+    """Spell Gemini's `nullable` as a union with null."""
     inner, null = Schema(pointer=schema.pointer), Schema(pointer=schema.pointer)
     inner.update(schema)
     null["type"] = ["null"]

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from drift_bot.block.encoding import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.patterns import Matcher
-from drift_bot.block.schema.values import Budget, CannotTell, exact, identity
+from drift_bot.block.schema.values import Budget, CannotTell, bounded_depth, exact, identity
 
 FailedKeyword: TypeAlias = tuple[str, Schema]
 """A keyword that rejects the value, and the schema that holds it."""
@@ -53,6 +53,10 @@ def _at_most(value: Json, count: int) -> bool:
     return len(value) <= count
 
 
+def _has_dependents(value: dict[str, Json], needs: dict[str, list[str]]) -> bool:
+    return all(value.keys() >= set(names) for key, names in needs.items() if key in value)
+
+
 _Tests = dict[str, Callable[[Json, Json], bool]]
 _ANY: _Tests = {"type": _has_type, "const": lambda value, only: identity(value) == identity(only)}
 _NUMBER: _Tests = {
@@ -78,11 +82,10 @@ _TESTS: dict[type, _Tests] = {
         "minProperties": _at_least,
         "maxProperties": _at_most,
         "required": lambda value, names: all(name in value for name in names),
-        "dependentRequired": lambda value, needs: all(
-            name in value for key in needs if key in value for name in needs[key]
-        ),
+        "dependentRequired": _has_dependents,
     },
 }
+"""By the value's type: the keywords that need no subschema, each as a test of value and limit."""
 _LOGIC = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "dependentSchemas", UNRESOLVED})
 
 
@@ -95,21 +98,19 @@ def member_schemas(schema: Schema, key: str | int, matcher: Matcher) -> list[tup
     found = []
     if key in schema.get("properties", ()):
         found.append(("properties", schema["properties"][key]))
-    if "patternProperties" in schema:
-        by_pattern = schema["patternProperties"].items()
-        found += [("patternProperties", sub) for p, sub in by_pattern if matcher.search(p, key)]
+    for pattern, subschema in schema.get("patternProperties", {}).items():
+        if matcher.search(pattern, key):
+            found.append(("patternProperties", subschema))
     if not found and "additionalProperties" in schema:
         found.append(("additionalProperties", schema["additionalProperties"]))
     return found
 
 
+@bounded_depth
 def first_failure(
     schema: Schema, value: Json, matcher: Matcher, budget: Budget | None = None
 ) -> FailedKeyword | None:
-    try:
-        return _Evaluation(matcher, budget).failure(schema, value)
-    except RecursionError as error:
-        raise CannotTell("references go round in a circle, or too deep") from error
+    return _Evaluation(matcher, budget).failure(schema, value)
 
 
 class _Evaluation:
@@ -178,6 +179,7 @@ class _Evaluation:
         return None
 
     def _demanded(self, schema: Schema, value: Json) -> Iterator[Schema]:
+        """The subschemas that the value itself must fit."""
         yield from schema.get("allOf", ())
         if "if" in schema:
             branch = "then" if self._passes(schema["if"], value) else "else"
@@ -187,6 +189,7 @@ class _Evaluation:
             yield from (sub for key, sub in schema["dependentSchemas"].items() if key in value)
 
     def _evaluated(self, start: Schema, value: Json) -> Iterator[Json]:
+        """The keys or indices that some subschema has judged, which `unevaluated*` leaves alone."""
         applied = [start]
         for schema in applied:
             if schema is not start and _unevaluated_keyword(value) in schema:
@@ -195,7 +198,8 @@ class _Evaluation:
             if "contains" in schema and type(value) is list:
                 yield from (i for i in _keys(value) if self._passes(schema["contains"], value[i]))
             optional = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
-            optional += [schema["if"]] if "if" in schema else []
+            if "if" in schema:
+                optional.append(schema["if"])
             passing = [each for each in optional if self._passes(each, value)]
             for each in (*self._demanded(schema, value), *passing):
                 if each not in applied:

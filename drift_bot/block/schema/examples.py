@@ -1,20 +1,67 @@
-"""Values to try as witnesses, the plausible ones first. Only a validator makes one a witness."""
+"""Values that a schema may accept, the plausible ones first. Not all of them fit it."""
 
 import math
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+from itertools import chain, islice, product
 
 from drift_bot.block.encoding import Json
-from drift_bot.block.schema import scalar_examples, scalars, syntax
-from drift_bot.block.schema.document import Schema
-from drift_bot.block.schema.inclusion import UNMODELLED, OtherKeys
+from drift_bot.block.model import Tool
+from drift_bot.block.schema.document import Document, Schema
+from drift_bot.block.schema.inclusion import UNMODELLED, OtherKeys, outside, unmet_string_limits
+from drift_bot.block.schema.pattern_search import samples
 from drift_bot.block.schema.shape import Case, Shapes, Term
-from drift_bot.block.schema.values import identity
+from drift_bot.block.schema.values import (
+    Budget,
+    CannotTell,
+    Exact,
+    bounded_depth,
+    exact,
+    identity,
+    plain,
+)
 
+_STEPS = 200_000
 _MOST_MEMBERS = 10_001
 _VARIATIONS = 8
 _TRIES = 600
 _KEYS = ("extra", "Extra-1", "x", "1", "_")
+_LONGEST_STRING = 131_073
+_UUID = "123e4567-e89b-42d3-a456-426614174000"
+# After a typical value come those that a pattern generated for the format tends to refuse.
+_FORMATTED = {
+    "date": ["2025-01-15", "2024-02-29"],
+    "date-time": [
+        "2025-01-15T09:30:00Z",
+        "2025-01-15T09:30:00+02:00",
+        "2025-01-15T09:30Z",
+        "2025-01-15t09:30:00z",
+    ],
+    "time": ["09:30:00Z", "09:30:00+02:00", "09:30:00"],
+    "duration": ["P1D", "PT1H30M", "P1W"],
+    "email": ["ada@example.com", "ada+x@example.com", "a=b@example.com", "ada@localhost"],
+    "hostname": ["example.com", "localhost"],
+    "ipv4": ["192.0.2.1"],
+    "ipv6": ["2001:db8::1", "::ffff:192.0.2.1"],
+    "uri": ["https://example.com/a", "mailto:ada@example.com"],
+    "uuid": [_UUID, _UUID.upper(), "12345678-1234-0234-1234-123456789012"],
+}
+_TEXTS = ("example", "Two words", "a", "A", "1", "a-1", "a_b", "a.b", "a/b", "é", "", " ", "a\nb")
+
+
+def example_of(tool: Tool, prefer: Callable[[Json], Json] = lambda value: value) -> Json:
+    """A value that the tool's schema accepts, or None if none is found.
+
+    `prefer` may rewrite the value. Its result is used if the schema accepts that too.
+    """
+    shapes, term = Shapes(Budget(_STEPS)), (Document(tool).root,)
+    try:
+        for value in bounded_depth(Examples(shapes).of)(term, 1):
+            preferred = prefer(value)
+            return preferred if shapes.accepts(term, preferred) else value
+    except CannotTell:
+        pass
+    return None
 
 
 class Examples:
@@ -52,9 +99,9 @@ class Examples:
 
     def of_case(self, case: Case) -> Iterator[Json]:
         if case.kind == "number":
-            yield from scalar_examples.numbers(case)
+            yield from _numbers(case)
         elif case.kind == "string":
-            yield from scalar_examples.strings(case)
+            yield from _strings(case)
         elif case.kind == "array":
             for size in (max(case.min_size, 1), case.min_size, case.min_size + 2):
                 yield from self._array(case, size, {})
@@ -74,7 +121,7 @@ class Examples:
         if keyword in UNMODELLED:
             yield from self._around(old, new, keyword)
         elif old.kind == "number":
-            yield from scalar_examples.near_bounds(old, new, keyword)
+            yield from _near_bounds(old, new, keyword)
         elif keyword.startswith("min"):
             yield from self._sized(old, max(new.min_size - 1, old.min_size))
         elif keyword.startswith("max"):
@@ -88,9 +135,10 @@ class Examples:
                     yield from self.holding(old, key, member)
         yield from islice(self.of_case(old), _TRIES)
         if old.kind == "string":
-            yield from scalars.string_probes(old, new, keyword)
+            yield from _searched_strings(old, new, keyword)
 
     def holding(self, case: Case, key: str | int, member: Json) -> Iterator[Json]:
+        """Objects or arrays of a case that have this member."""
         if isinstance(key, str):
             return self._objects(case, {key: member})
         return self._array(case, max(case.min_size, key + 1), {key: member})
@@ -98,13 +146,13 @@ class Examples:
     def keys(self, old: Case, new: Case, others: OtherKeys) -> Iterator[str]:
         """Keys that neither case declares."""
         patterns = [others.pattern] if others.pattern is not None else []
-        for key in chain(*map(syntax.samples, patterns), _KEYS, self._named_keys(old), ["k" * 256]):
+        for key in chain(*map(samples, patterns), _KEYS, self._named_keys(old), ["k" * 256]):
             if key not in old.declared and key not in new.declared:
                 yield key
 
     def _named_keys(self, case: Case) -> Iterator[str]:
         yield from self.of(case.key_term, 2 * _VARIATIONS)
-        yield from chain(*map(syntax.samples, case.key_patterns))
+        yield from chain(*map(samples, case.key_patterns))
 
     def _around(self, old: Case, new: Case, keyword: str) -> Iterator[Json]:
         """Values of `old` that also fit the subschemas of a keyword, one or two at a time."""
@@ -116,14 +164,15 @@ class Examples:
                 continue
             branches: list[Schema] = argument if isinstance(argument, list) else [argument]
             for index, branch in enumerate(branches):
-                for also in [(), *((other,) for other in branches[:index])]:
-                    yield from self.of((*old.parts, branch, *also), 4 * _VARIATIONS)
+                yield from self.of((*old.parts, branch), 4 * _VARIATIONS)
+                for other in branches[:index]:
+                    yield from self.of((*old.parts, branch, other), 4 * _VARIATIONS)
 
     def _sized(self, case: Case, size: int) -> Iterator[Json]:
         if case.kind == "array":
             yield from self._array(case, size, {})
         elif case.kind == "string":
-            yield from scalar_examples.stretched(case, size)
+            yield from _stretched(case, size)
         elif size <= _MOST_MEMBERS:
             names = [*case.required, *case.parameters, *(f"extra{i}" for i in range(size))]
             yield from self._object(case, {}, list(dict.fromkeys(names))[:size])
@@ -135,8 +184,10 @@ class Examples:
         yield from self._object(case, given, case.parameters)
 
     def _object(self, case: Case, given: dict[str, Json], wanted: Iterable[str]) -> Iterator[Json]:
-        dependencies = case.all("dependentRequired")
-        needs = [name for each in dependencies for key in given for name in each.get(key, ())]
+        """At most one object: the given members, those that they need, and the wanted ones."""
+        needs: list[str] = []
+        for dependents, key in product(case.all("dependentRequired"), given):
+            needs += dependents.get(key, ())
         value = {}
         for name in (*case.required, *needs, *wanted):
             self._shapes.budget.spend()
@@ -149,6 +200,7 @@ class Examples:
         yield value | given
 
     def _array(self, case: Case, size: int, given: dict[int, Json]) -> Iterator[Json]:
+        """At most one array of that size, with the given items."""
         if size > _MOST_MEMBERS:
             return
         unique = any(case.all("uniqueItems"))
@@ -156,12 +208,93 @@ class Examples:
         value = []
         for index in range(size):
             self._shapes.budget.spend()
-            term = case.member(index) + tuple(case.all("contains") if index == size - 1 else ())
-            options = [given[index]] if index in given else self.of(term, size if unique else 1)
-            if unique and index not in given:
+            if index in given:
+                value.append(given[index])
+                continue
+            term = case.member(index)
+            if index == size - 1:
+                term += tuple(case.all("contains"))
+            options = self.of(term, size if unique else 1)
+            if unique:
                 options = [option for option in options if identity(option) not in used]
                 used.update(map(identity, options[:1]))
             if not options:
                 return
             value.append(options[0])
         yield value
+
+
+def _numbers(case: Case) -> Iterator[float]:
+    step = case.step or 1
+    low, high = case.bound(1), case.bound(-1)
+    edges = [sign * bound.value for sign, bound in ((1, low), (-1, high)) if bound]
+    candidates = [step]
+    for edge in edges:
+        candidates += [edge, edge + step, edge - step]
+    if case.step is None:
+        half = Fraction(1, 2)
+        candidates.append(1 + half)
+        for edge in edges:
+            candidates += [edge + half, edge - half]
+        candidates.append(sum(edges) * half)
+    yield from _finite([*candidates, 0, -step])
+    # Then count away from a bound, for arrays that need many different numbers.
+    start = (edges[0] // step) * step if edges else 0
+    direction = -1 if high and not low else 1
+    yield from _finite(start + direction * count * step for count in range(_TRIES))
+
+
+def _near_bounds(old: Case, new: Case, keyword: str) -> Iterator[float]:
+    """Numbers that just miss the new case's minimum, maximum or step."""
+    sign = 1 if keyword == "minimum" else -1
+    if keyword == "multipleOf" and new.step:
+        half = Fraction(new.step, 2)
+        yield from _finite(exact(number) + half for number in islice(_numbers(new), 8))
+    if keyword == "multipleOf" or (bound := new.bound(sign)) is None:
+        return
+    step = old.step or 1
+    edge = sign * (bound.value // step) * step
+    yield from _finite([edge, edge - sign * step, sign * bound.value])
+    if had := old.bound(sign):
+        yield from _finite([sign * had.value, Fraction(sign * (had.value + bound.value), 2)])
+
+
+def _finite(numbers: Iterable[Exact]) -> Iterator[float]:
+    return (plain(number) for number in numbers if -(10**308) < number < 10**308)
+
+
+def _strings(case: Case) -> Iterator[str]:
+    for name in case.formats:
+        yield from _FORMATTED.get(name, ())
+    for part in case.parts:
+        if isinstance(default := part.notes.get("default"), str):
+            yield default
+    for pattern in case.all("pattern"):
+        yield from samples(pattern)
+    yield from _TEXTS
+    yield from _stretched(case, case.min_size)
+    if case.max_size < math.inf:
+        yield from _stretched(case, int(case.max_size))
+    if case.all("pattern") and isinstance(found := outside(case, None), str):
+        yield found
+    yield from (f"item{number}" for number in range(_TRIES))
+
+
+def _searched_strings(old: Case, new: Case, keyword: str) -> Iterator[str]:
+    """Strings of `old` that surely fail one keyword of `new`. They are short, and seldom pretty."""
+    for unmet, pattern in unmet_string_limits(old, new):
+        if unmet == keyword and pattern and isinstance(found := outside(old, pattern), str):
+            yield found
+
+
+def _stretched(case: Case, size: int) -> Iterator[str]:
+    """Strings of one length, made from typical ones by cutting, or by repeating one character."""
+    if size > _LONGEST_STRING:
+        return
+    typical: list[str] = []
+    for pattern in case.all("pattern"):
+        typical += samples(pattern)[:3]
+    typical += [_FORMATTED[name][0] for name in case.formats if name in _FORMATTED]
+    for text in (*typical, "a"):
+        for index in reversed(range(min(len(text), 40))):
+            yield (text[:index] + text[index] * (size - len(text)) + text[index:])[:size]

@@ -29,9 +29,9 @@ _AFTER_DRAFT_07 = frozenset(
     {"prefixItems", "unevaluatedItems", "unevaluatedProperties", "minContains", "maxContains"}
     | {"dependentRequired", "dependentSchemas"}
 )
-_NEEDS_SPELLING_OUT = frozenset(
-    {"items", "additionalItems", "dependencies", "exclusiveMinimum", "exclusiveMaximum"}
-)
+
+_Keywords = dict[str, tuple[str, Json]]
+"""By each keyword's name in 2020-12: the name that it was written under, and its value."""
 
 
 def _is_schema(value: Json) -> bool:
@@ -65,8 +65,10 @@ WELL_FORMED: dict[str, Callable[[Json], bool]] = {
 
 
 def draft_of(root: Json) -> Draft:
-    declared = root.get("$schema") if isinstance(root, dict) else None
-    return "draft-07" if isinstance(declared, str) and "/draft-0" in declared else "2020-12"
+    """Drafts 04 to 07 are all read as draft-07."""
+    if isinstance(root, dict) and isinstance(root.get("$schema"), str):
+        return "draft-07" if "/draft-0" in root["$schema"] else "2020-12"
+    return "2020-12"
 
 
 def is_inert(keyword: str, raw: dict[str, Json]) -> bool:
@@ -74,41 +76,45 @@ def is_inert(keyword: str, raw: dict[str, Json]) -> bool:
     return keyword in _AFTER_DRAFT_07 or ("$ref" in raw and keyword != "$ref")
 
 
-def modernise(raw: dict[str, Json], draft: Draft) -> dict[str, tuple[str, Json]]:
-    """Each keyword by its 2020-12 name, with the name that it was written under and its value."""
+def modernise(raw: dict[str, Json], draft: Draft) -> _Keywords:
     if draft == "gemini":
-        given = ((key, value) for key, value in raw.items() if value is not None or key == "const")
-        found = {_gemini_name(key): (key, value) for key, value in given}
-        _gemini_values(found)
+        found = _from_gemini(raw)
     else:
         found = {key: (key, value) for key, value in raw.items()}
-    if not _NEEDS_SPELLING_OUT.isdisjoint(found):
-        _older_drafts(found)
-    return found
 
-
-def _older_drafts(found: dict[str, tuple[str, Json]]) -> None:
+    # Before 2020-12, a list under `items` was a tuple, and `additionalItems` covered the rest.
     rest = found.pop("additionalItems", None)
-    if "items" in found and isinstance(found["items"][1], list):
+    if isinstance(_value(found, "items"), list):
         found["prefixItems"] = found.pop("items")
         if rest:
             found["items"] = rest
-    if "dependencies" in found and isinstance(needs := found["dependencies"][1], dict):
+
+    # 2019-09 split `dependencies` in two: lists of names, and schemas.
+    if isinstance(needs := _value(found, "dependencies"), dict):
         del found["dependencies"]
-        for keyword, listed in (("dependentRequired", True), ("dependentSchemas", False)):
-            if some := {k: v for k, v in needs.items() if isinstance(v, list) == listed}:
-                found["dependencies" if keyword in found else keyword] = "dependencies", some
+        for keyword, is_list in (("dependentRequired", True), ("dependentSchemas", False)):
+            if share := {k: v for k, v in needs.items() if isinstance(v, list) == is_list}:
+                found["dependencies" if keyword in found else keyword] = "dependencies", share
+
+    # In draft-04, `exclusiveMinimum` was a flag on `minimum`.
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        is_flag = flag in found and isinstance(found[flag][1], bool)
-        if is_flag and found.pop(flag)[1] and bound in found:
-            found[flag] = found.pop(bound)
+        if isinstance(is_exclusive := _value(found, flag), bool):
+            del found[flag]
+            if is_exclusive and bound in found:
+                found[flag] = found.pop(bound)
+    return found
 
 
-def _gemini_name(key: str) -> str:
-    return "$ref" if key == "ref" else camel_case(key)
+def _value(found: _Keywords, keyword: str) -> Json:
+    return found[keyword][1] if keyword in found else None
 
 
-def _gemini_values(found: dict[str, tuple[str, Json]]) -> None:
+def _from_gemini(raw: dict[str, Json]) -> _Keywords:
+    """Gemini's older dialect: https://ai.google.dev/api/caching#Schema"""
+    found: _Keywords = {}
+    for written, value in raw.items():
+        if value is not None or written == "const":  # its SDK writes null for what is unset
+            found["$ref" if written == "ref" else camel_case(written)] = written, value
     for keyword, (written, value) in list(found.items()):
         if (keyword, value) in (("type", "TYPE_UNSPECIFIED"), ("format", "enum")):
             del found[keyword]
@@ -121,8 +127,9 @@ def _gemini_values(found: dict[str, tuple[str, Json]]) -> None:
         del found["type"]
     # Its enums hold only strings, so those of numbers are quoted, as its 64-bit counts are.
     written, values = found.get("enum", ("enum", None))
-    if isinstance(values, list) and found.get("type", ("", ""))[1] in ("integer", "number"):
+    if isinstance(values, list) and _value(found, "type") in ("integer", "number"):
         found["enum"] = written, [_unquoted(value) for value in values]
+    return found
 
 
 def _unquoted(value: Json) -> Json:

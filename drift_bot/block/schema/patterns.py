@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from drift_bot.block.schema.values import CannotTell
+from drift_bot.block.schema.values import CannotTell, bounded_depth
 
 if TYPE_CHECKING:
     import regex
@@ -25,6 +25,7 @@ _TOKEN = re.compile(
     rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*+\]|\(\?<?[=!]|\(\?<|\{{[0-9]{{1,12}}(?:,[0-9]*)?\}}|.",
     re.DOTALL,
 )
+"""An escape, a character class, the opening of a special group, a count, or one character."""
 _CLASS_TOKEN = re.compile(rf"{_ESCAPE}|.", re.DOTALL)
 _SET = re.compile(r"\\[dwspDWSP]")
 # Each starts with an escape, which cannot run into one before it: `[\0\d]` is not `[\00-9]`.
@@ -38,6 +39,7 @@ _CLASS_BODIES = {
     "D": r"\x00-/:-\U0010ffff",
     "W": r"\x00-/:-@\[-\^`{-\U0010ffff",
 }
+# Where ECMA-262 and Python differ: https://json-schema.org/draft/2020-12/json-schema-core#section-6.4
 _OUTSIDE_CLASSES = {
     "$": r"\Z",
     r"\z": r"\Z",
@@ -90,14 +92,15 @@ def _compiled(pattern: str, as_ecma: bool) -> "regex.Pattern[str] | None":
 
     try:
         translated = to_python(pattern)
-        return regex.compile(translated if as_ecma else pattern)
-    except (regex.error, CannotTell, RecursionError, OverflowError, ValueError, KeyError):
+        return bounded_depth(regex.compile)(translated if as_ecma else pattern)
+    except (regex.error, CannotTell, OverflowError, ValueError, KeyError):
         return None
 
 
 def _unrolled_length(pattern: str) -> int:
     """Compiling writes counted repeats out, so nested counts would exhaust memory."""
-    groups, last = [0], 0
+    groups = [0]  # the length so far of each group that is open
+    last = 0  # of the item that a count would repeat
     for token in _TOKEN.findall(pattern):
         if token.startswith("("):
             groups.append(0)
@@ -143,6 +146,7 @@ def _in_class(token: str) -> str:
 
 
 def _character(token: str) -> str:
+    """Python lacks the escapes `\\u{1F600}` and `\\cJ`."""
     if re.fullmatch(r"\\u\{[0-9a-fA-F]{1,6}\}", token):
         return f"\\U{token[3:-1]:0>8}"
     if token.startswith(r"\c") and token != r"\c":
@@ -152,6 +156,7 @@ def _character(token: str) -> str:
 
 @cache
 def _ranges_of(character_class: str) -> str:
+    """The members of a class such as `\\p{L}`, as ranges that `re` can read."""
     import regex
 
     try:

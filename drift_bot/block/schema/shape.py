@@ -1,16 +1,21 @@
-"""A schema's meaning in one form, however it was spelled: some listed values, and some cases."""
+"""A schema's meaning in one form, however it was spelled: some listed values, and some cases.
+
+The shape of `{"anyOf": [{"type": "string", "maxLength": 3}, {"enum": [1, null]}]}` has the listed
+values 1 and null, and one case: strings of up to three characters.
+"""
 
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain, product
 from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
-from drift_bot.block.schema.automaton import distinguish
 from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.evaluate import first_failure, member_schemas
+from drift_bot.block.schema.pattern_search import distinguish
 from drift_bot.block.schema.patterns import Matcher
 from drift_bot.block.schema.values import Budget, CannotTell, Exact, exact, identity
 
@@ -23,9 +28,9 @@ SIZE_KEYWORDS = {
     "object": ("minProperties", "maxProperties"),
 }
 HARD_PATTERN_STEPS = 20_000
+"""What a search over patterns costs a comparison's budget if it gives up."""
 _PATTERN_STEPS = 200
 _KINDS = ("string", "number", "object", "array")
-_LISTED: dict[str, list[Json]] = {"boolean": [True, False], "null": [None]}
 
 
 def schema_of(**assertions: Json) -> Schema:
@@ -60,13 +65,14 @@ class Case:
         self._members: dict[str | int, Term] = {}
 
     def all(self, keyword: str) -> list[Json]:
+        """The keyword's value in each part that has it."""
         return [part[keyword] for part in self.parts if keyword in part]
 
     @cached_property
     def step(self) -> Exact | None:
         """What every number is a multiple of."""
         steps = [exact(step) for step in self.all("multipleOf")]
-        if any("number" not in names for names in self.all("type")):
+        if any("number" not in names for names in self.all("type")):  # integers only
             steps.append(1)
         if len(steps) < 2:
             return steps[0] if steps else None
@@ -80,15 +86,19 @@ class Case:
     @cached_property
     def _bounds(self) -> dict[int, Bound | None]:
         lower = self._bound(1, "minimum", "exclusiveMinimum")
-        return {1: lower, -1: self._bound(-1, "maximum", "exclusiveMaximum")}
+        upper = self._bound(-1, "maximum", "exclusiveMaximum")
+        return {1: lower, -1: upper}
 
     def _bound(self, sign: int, closed_keyword: str, open_keyword: str) -> Bound | None:
         bounds = [Bound(sign * exact(value), False) for value in self.all(closed_keyword)]
         bounds += [Bound(sign * exact(value), True) for value in self.all(open_keyword)]
         if not bounds or self.step is None:
             return max(bounds, default=None)
+        # Move it in to the first multiple of the step, so that `> 0` is `>= 1` for integers.
         value, exclusive = max(bounds)
-        multiple = value // self.step + 1 if exclusive else -(-value // self.step)
+        multiple = value // self.step
+        if exclusive or value % self.step:
+            multiple += 1
         return Bound(multiple * self.step, False)
 
     @cached_property
@@ -115,26 +125,27 @@ class Case:
 
     @cached_property
     def required(self) -> dict[str, None]:
-        listed = self.all("required") if self.kind == "object" else []
-        return {name: None for names in listed for name in names}
+        """Here and below, a dict stands for a set that keeps its order."""
+        return dict.fromkeys(chain(*self.all("required"))) if self.kind == "object" else {}
 
     @cached_property
     def declared(self) -> dict[str, None]:
-        names = {name: None for properties in self.all("properties") for name in properties}
-        return names | dict.fromkeys(self.only_keys or ())
+        """The keys under `properties`, and those that `propertyNames` lists."""
+        return dict.fromkeys(chain(*self.all("properties"), self.only_keys or ()))
 
     @cached_property
     def parameters(self) -> dict[str, None]:
+        """The declared keys that can have a value."""
         return {name: None for name in self.declared if not refuses_all(self.member(name))}
 
     @cached_property
     def named(self) -> set[str]:
         """The parameters under `properties`, as against the keys that a map is limited to."""
-        return {name for each in self.all("properties") for name in each if name in self.parameters}
+        return {name for name in chain(*self.all("properties")) if name in self.parameters}
 
     @cached_property
     def key_patterns(self) -> dict[str, None]:
-        return {pattern: None for each in self.all("patternProperties") for pattern in each}
+        return dict.fromkeys(chain(*self.all("patternProperties")))
 
     @cached_property
     def key_term(self) -> Term:
@@ -142,6 +153,7 @@ class Case:
 
     @cached_property
     def only_keys(self) -> list[str] | None:
+        """The keys that it can have, if `propertyNames` limits them to a list."""
         if len(self.key_term) == 1:
             return None
         keys = self.shapes.of(self.key_term)
@@ -152,16 +164,19 @@ class Case:
         return all(refuses_all(self.others(pattern)) for pattern in (None, *self.key_patterns))
 
     def member(self, key: str | int) -> Term:
+        """What applies to one property or item."""
         if key not in self._members:
             self._members[key] = self._member(key)
         return self._members[key]
 
     def _member(self, key: str | int) -> Term:
-        matcher = self.shapes.matcher
         limits_keys = isinstance(key, str) and len(self.key_term) > 1
         if limits_keys and not self.shapes.accepts(self.key_term, key):
             return (NOTHING,)
-        return tuple(sub for part in self.parts for _, sub in member_schemas(part, key, matcher))
+        term: list[Schema] = []
+        for part in self.parts:
+            term += [schema for _, schema in member_schemas(part, key, self.shapes.matcher)]
+        return tuple(term)
 
     def others(self, pattern: str | None, *, at_worst: bool = False) -> Term:
         """What surely applies to an undeclared key that matches `pattern`, or that matches none.
@@ -273,7 +288,7 @@ class Shapes:
         if schema.keys().isdisjoint(("allOf", "anyOf", "oneOf")):
             return [(schema,)]
         if schema not in self._alternatives:
-            self._alternatives[schema] = None
+            self._alternatives[schema] = None  # meeting it again before the end is a cycle
             self._alternatives[schema] = self._product(list(self._factors(schema)))
         if (found := self._alternatives[schema]) is None:
             raise CannotTell("references go round in a circle, or cannot be followed")
@@ -284,27 +299,32 @@ class Shapes:
         yield from map(self._choose, schema.get("allOf", ()))
         for keyword in ("anyOf", "oneOf"):
             if keyword in schema:
-                yield [parts for branch in schema[keyword] for parts in self._choose(branch)]
+                yield list(chain(*map(self._choose, schema[keyword])))
 
     def _product(self, factors: list[list[Term]]) -> list[Term]:
-        product: list[Term] = [()]
+        """Each way to take one term of every factor, joined, without repeats."""
+        terms: list[Term] = [()]
         for factor in factors:
-            self.budget.spend(len(product) * sum(1 + len(parts) for parts in factor))
-            joined = (tuple(dict.fromkeys(a + b)) for a in product for b in factor)
-            product = list(dict.fromkeys(joined))
-        return product
+            self.budget.spend(len(terms) * sum(1 + len(parts) for parts in factor))
+            joined = (tuple(dict.fromkeys(a + b)) for a, b in product(terms, factor))
+            terms = list(dict.fromkeys(joined))
+        return terms
 
 
 def _split(parts: Term) -> tuple[list[Json], list[str]]:
     """The values that `parts` may list, and the kinds that it leaves open."""
-    kinds = [*_KINDS, *_LISTED]
+    kinds = [*_KINDS, "boolean", "null"]
     for part in parts:
         if "const" in part:
             return [part["const"]], []
         if "enum" in part:
             return part["enum"], []
         if "type" in part:
-            allowed = ["number" if name == "integer" else name for name in part["type"]]
+            allowed = [name.replace("integer", "number") for name in part["type"]]
             kinds = [kind for kind in kinds if kind in allowed]
-    listed = [value for kind in kinds for value in _LISTED.get(kind, ())]
+    listed: list[Json] = []
+    if "boolean" in kinds:
+        listed += [True, False]
+    if "null" in kinds:
+        listed.append(None)
     return listed, [kind for kind in kinds if kind in _KINDS]

@@ -40,13 +40,14 @@ def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
         if old is new:
             continue
         had, has = _own(old), _own(new)
-        if repr(had) == repr(has):
+        if repr(had) == repr(has):  # `==` would hold 1 equal to 1.0 and to true
             continue
         differing = sorted(k for k in had | has if repr(had.get(k, ...)) != repr(has.get(k, ...)))
         if not same_members:
             differing = [keyword for keyword in differing if keyword not in _NESTING_KEYWORDS]
         if differing:
-            before, after = ({k: side[k] for k in differing if k in side} for side in (had, has))
+            before = {keyword: had[keyword] for keyword in differing if keyword in had}
+            after = {keyword: has[keyword] for keyword in differing if keyword in has}
             named = ", ".join(differing[:_NAMED_KEYWORDS])
             if compact(before, sort_keys=True) != compact(after, sort_keys=True):
                 yield Finding(
@@ -71,6 +72,8 @@ def _own(schema: Schema) -> dict[str, Json]:
             own[keyword] = dict.fromkeys(sorted(value), "…")
         elif keyword in SCHEMA_LIST and isinstance(value, list):
             own[keyword] = ["…"] * len(value)
+        elif keyword in ONE_SCHEMA and value and value is not True:
+            own[keyword] = "…"
         else:
-            own[keyword] = "…" if keyword in ONE_SCHEMA and value and value is not True else value
+            own[keyword] = value
     return own

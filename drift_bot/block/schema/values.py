@@ -1,11 +1,15 @@
 """JSON values as JSON Schema sees them, and the bound on work over them."""
 
-from collections.abc import Hashable
+import functools
+from collections.abc import Callable, Hashable
 from fractions import Fraction
+from typing import ParamSpec, TypeVar
 
 from drift_bot.block.encoding import Json
 
 Exact = Fraction | int
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class CannotTell(Exception):
@@ -24,6 +28,23 @@ class Budget:
             raise CannotTell("the schema is too intricate")
 
 
+def bounded_depth(function: Callable[P, T]) -> Callable[P, T]:
+    """Raise CannotTell when the function runs out of stack.
+
+    The limit on a file's nesting does not help here: a flat file can hold a long chain of `$ref`s,
+    or a pattern with a thousand nested groups.
+    """
+
+    @functools.wraps(function)
+    def bounded(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except RecursionError as error:
+            raise CannotTell("references go round in a circle, or too deep") from error
+
+    return bounded
+
+
 def identity(value: Json) -> Hashable:
     """Equal for values that JSON holds equal: `1` is `1.0` but not `true`; key order is nothing."""
     if isinstance(value, str):
@@ -32,7 +53,7 @@ def identity(value: Json) -> Hashable:
         return frozenset((key, identity(item)) for key, item in value.items())
     if isinstance(value, list):
         return ("array", *map(identity, value))
-    if isinstance(value, bool) or value != value:
+    if isinstance(value, bool) or value != value:  # NaN equals nothing, not even itself
         return ("literal", repr(value))
     number_or_null: Hashable = value
     return number_or_null

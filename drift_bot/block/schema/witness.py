@@ -1,4 +1,7 @@
-"""From a value that tells two subschemas apart to a whole call that tells two tools apart."""
+"""From a value that tells two subschemas apart to a whole call that tells two tools apart.
+
+Such a call is a witness: base accepts it and head rejects it. No narrowing is reported without one.
+"""
 
 import threading
 from collections.abc import Iterable, Iterator
@@ -28,19 +31,19 @@ class Place:
     new: Term
     pointer: str = ""
     parent: "Place | None" = None
-    holders: tuple[Case, Case] | None = None
+    parent_cases: tuple[Case, Case] | None = None
     """The old and new cases that it is a member of."""
     key: str | int | OtherKeys = ""
 
     @cached_property
     def label(self) -> str:
         """Such as `rows[].name`; empty for the arguments themselves."""
-        if self.parent is None or self.holders is None:
+        if self.parent is None or self.parent_cases is None:
             return ""
         outer = self.parent.label
         if isinstance(self.key, int):
-            listed = self.key < max(case.tuple_length for case in self.holders)
-            return f"{outer}[{self.key if listed else ''}]"
+            in_tuple = self.key < max(case.tuple_length for case in self.parent_cases)
+            return f"{outer}[{self.key}]" if in_tuple else f"{outer}[]"
         name = "*" if isinstance(self.key, OtherKeys) else self.key
         return f"{outer}.{name}" if outer else name
 
@@ -55,8 +58,8 @@ class Witnesses:
         """A confirmed call that holds, at `place`, one of the values that only base accepts."""
         with suppress(CannotTell):
             tried = islice(values, _CANDIDATES)
-            separating = (each for each in tried if self._separates(place.old, place.new, each))
-            for value in islice(separating, _VALUES_PLACED):
+            lost = (value for value in tried if self._separates(place.old, place.new, value))
+            for value in islice(lost, _VALUES_PLACED):
                 for call in islice(self._calls(place, value), _CALLS_PER_VALUE):
                     if self._separates((self._old,), (self._new,), call) and self._confirmed(call):
                         return dict(call)
@@ -66,15 +69,16 @@ class Witnesses:
         return self._shapes.accepts(old, value) and not self._shapes.accepts(new, value)
 
     def _calls(self, place: Place, value: Json) -> Iterator[Json]:
-        if place.parent is None or place.holders is None:
+        """Arguments that hold the value at that place, built from the inside out."""
+        if place.parent is None or place.parent_cases is None:
             yield value
             return
         if isinstance(place.key, OtherKeys):
-            keys: Iterable[str | int] = self.examples.keys(*place.holders, place.key)
+            keys: Iterable[str | int] = self.examples.keys(*place.parent_cases, place.key)
         else:
             keys = [place.key]
         for key in keys:
-            for holder in self.examples.holding(place.holders[0], key, value):
+            for holder in self.examples.holding(place.parent_cases[0], key, value):
                 if self._shapes.accepts(place.parent.old, holder):
                     yield from self._calls(place.parent, holder)
 
@@ -87,7 +91,7 @@ class Witnesses:
     def _confirmed(self, call: Json) -> bool:
         if not self._can_confirm:
             return False
-        if not hasattr(_per_thread, "validator"):
+        if not hasattr(_per_thread, "validator"):  # it is slow to import and to build
             from drift_bot.block.schema.confirm import WitnessValidator
 
             _per_thread.validator = WitnessValidator()
