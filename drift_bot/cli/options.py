@@ -49,7 +49,9 @@ def targets(command: Callable[..., Any]) -> Callable[..., Any]:
             f"--{key}",
             metavar=setting.metavar,
             help=setting.help,
-            type={"number": float, "count": int}.get(setting.form, str),
+            type={"number": float, "count": int, "switch": bool}.get(setting.form, str),
+            is_flag=setting.form == "switch",
+            default=None,
             multiple=setting.form in ("repeated", "names", "assignments"),
         )(decorated)
     for key, source in reversed(SOURCES.items()):

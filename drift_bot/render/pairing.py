@@ -12,7 +12,7 @@ from drift_bot.block.parse import parse_requests
 from drift_bot.block.request import SYSTEM_ROLES, Request, ScriptedCall, value_at
 from drift_bot.render.masking import clock
 from drift_bot.render.masking.variations import map_strings, strings
-from drift_bot.render.rendering import Sample
+from drift_bot.render.rendering import Ending, Renderings, Sample
 from drift_bot.render.script.identity import Identity, unique
 from drift_bot.render.script.roster import holds
 
@@ -47,6 +47,15 @@ def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) ->
         if label not in pairs:
             pairs[label] = unique(label, {*old, *pairs.values()})
     return pairs
+
+
+def unfinished(base: Renderings, head: Renderings, partial: bool) -> Ending | None:
+    """Why finding no difference between two sides is no evidence that there is none."""
+    if head.ending is None or head.ending.kind == "own-limit":
+        return None
+    if partial and base.ending and base.ending.kind == head.ending.kind:
+        return None
+    return head.ending
 
 
 def on_the_same_day(sample: Sample, reference: Sample) -> Sample:

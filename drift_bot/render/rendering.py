@@ -2,6 +2,7 @@
 
 import functools
 import json
+from typing import Literal
 
 import msgspec
 
@@ -15,6 +16,17 @@ TREE_TOKEN = "<tree>"
 COMMIT_TOKEN = "<commit>"
 
 
+class Ending(msgspec.Struct, frozen=True):
+    """How a program's run ended before its conversation did."""
+
+    kind: Literal["crash", "stuck", "busy", "limit", "own-limit"]
+    """`stuck` is asleep at the time-out, and `busy` at work. `own-limit` is a `requests` that
+    the user set."""
+    message: str
+    remedy: str
+    output: str = ""
+
+
 class Sample(msgspec.Struct, frozen=True, kw_only=True):
     """One block, as one render gave it."""
 
@@ -23,6 +35,12 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     seed: int = 0
     loaded: tuple[str, ...] = ()
     """The top-level Python modules and the npm packages that the run imported."""
+    missing: tuple[str, ...] = ()
+    """The Python modules and npm packages that it tried to import and did not find."""
+    unreached: tuple[str, ...] = ()
+    """The agents that the program built and that sent no request."""
+    ending: Ending | None = None
+    """None if every run of the program ended normally."""
     started: float = 0
     finished: float = 0
     """Unix times, by which a timestamp in the document is known for the current time."""
@@ -114,3 +132,12 @@ class Renderings(msgspec.Struct, frozen=True, kw_only=True):
     def loaded(self) -> tuple[str, ...]:
         samples = (sample for one in self.blocks.values() for sample in one.samples)
         return tuple(sorted({name for sample in samples for name in sample.loaded}))
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        return self.blocks[""].samples[0].missing if "" in self.blocks else ()
+
+    @property
+    def ending(self) -> Ending | None:
+        """Of the first render, which is the one that is compared."""
+        return self.blocks[""].samples[0].ending if "" in self.blocks else None

@@ -10,7 +10,13 @@ from drift_bot.core.tree import Tree
 from drift_bot.render.pairing import paired_labels
 from drift_bot.render.rendering import Render, Rendering, Renderings
 from drift_bot.render.scheduling import render_seeds
-from drift_bot.render.stability import are_alike, assess, mask_fits_all, worse_than
+from drift_bot.render.stability import (
+    are_alike,
+    are_alike_when_masked,
+    assess,
+    mask_fits_all,
+    worse_than,
+)
 
 # Any seed reorders about half of all two-string sets. Of seeds 1 to 399, this one reordered the
 # most of 40 everyday ones, such as {"asc", "desc"}: 32, alike on Python 3.11, 3.12 and 3.13.
@@ -61,6 +67,21 @@ def _prompt_is_steady(rendering: Rendering) -> bool:
 def sample_more_seeds(tree: Tree, target: Target, begun: Renderings) -> Renderings:
     """For a side that seems cured: a small set often has one order under two seeds."""
     return _with(begun, render_seeds(tree, target, _MORE_SEEDS, parallel=False))
+
+
+def may_be_chance(base: Renderings, head: Renderings) -> bool:
+    """The sides differ under base's masks, and one of them also differs from itself."""
+    for label, new in relabelled(head, base).blocks.items():
+        old = base.blocks.get(label)
+        varies = old and not (are_alike(old.samples) and are_alike(new.samples))
+        if old and varies and not are_alike_when_masked(old, new):
+            return True
+    return False
+
+
+def sample_again(tree: Tree, target: Target, begun: Renderings) -> Renderings:
+    """More renders under the first seed, to learn what varies that no seed decides."""
+    return _with(begun, render_seeds(tree, target, SEEDS[:1] * 3, parallel=False))
 
 
 def agree(base: Renderings, head: Renderings) -> bool:

@@ -81,6 +81,11 @@ def are_alike(samples: Iterable[Sample]) -> bool:
     return len({_sent(sample.block()) for sample in samples}) == 1
 
 
+def are_alike_when_masked(base: Rendering, head: Rendering) -> bool:
+    old, new = masked_pair(base, head)
+    return _sent(old) == _sent(new)
+
+
 def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
     """Where head differs from itself between processes, and base did not."""
     # A fixed text can pass for the current time. It is fixed if it was there at base's time too.

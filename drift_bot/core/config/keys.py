@@ -20,7 +20,7 @@ class SettingKey(NamedTuple):
     affects: Literal["install", "render", "nothing"]
     metavar: str
     help: str
-    form: Literal["text", "number", "count", "repeated", "names", "assignments"] = "text"
+    form: Literal["text", "number", "count", "switch", "repeated", "names", "assignments"] = "text"
     """The last three can be repeated. `names` can also be separated by commas."""
 
 
@@ -41,7 +41,9 @@ SETTINGS = {
     "build": SettingKey("render", "COMMAND", "Run this after installing."),
     "serve": SettingKey("render", "COMMAND", "Start this first, with a free PORT."),
     "requests": SettingKey("render", "N", "The most model requests to record.", "count"),
-    "run-tools": SettingKey("render", "NAME", "A tool that is safe to call for real.", "names"),
+    "run-tools": SettingKey("render", "NAME", "Call only this tool for real.", "names"),
+    "answers": SettingKey("render", "TEXT", 'What the model says in place of "ok".', "repeated"),
+    "partial": SettingKey("nothing", "", "Let runs that end early alike pass.", "switch"),
     "capabilities": SettingKey("render", "NAME", "An MCP client capability to declare.", "names"),
     "servers": SettingKey("render", "NAME", "Only this server of mcp-config.", "names"),
     "headers": SettingKey("render", "K=V", "A header for MCP, as K='$VARIABLE'.", "assignments"),

@@ -40,8 +40,12 @@ class Target(_SourceFields, frozen=True):
     install: Text | None = None
     build: Text | None = None
     serve: Text | None = None
-    requests: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 24
-    run_tools: tuple[Text, ...] = ()
+    requests: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
+    """None unless the user set it, since only a limit of their own excuses a run that it cuts."""
+    run_tools: tuple[Text, ...] | None = None
+    """Only these tools may be called. None leaves it to how well the run is contained."""
+    answers: tuple[str, ...] = ()
+    partial: bool = False
     capabilities: tuple[Capability, ...] = ()
     servers: tuple[Text, ...] = ()
     """Only these servers of an `mcp-config` file; all when empty."""

@@ -88,7 +88,7 @@ def read(run: Run) -> Results:
     attempts = [_best_attempt(run, Progress(), (), Style())]
     if not attempts[0].play.progress.has_tools:
         raise attempts[0].error or Broken(f"`{run.source}` lists no tools", attempts[0].output)
-    while (route := _route_to_unseen(attempts[-1].play, run.target.requests)) is not None:
+    while (route := _route_to_unseen(attempts[-1].play, (run.target.requests or 24))) is not None:
         last = attempts[-1].play
         attempts.append(_best_attempt(run, last.progress, route, last.style))
         if attempts[-1].play.progress.tried == last.progress.tried:
@@ -112,8 +112,8 @@ def _best_attempt(run: Run, progress: Progress, route: tuple[Move, ...], style: 
             route,
             next_style,
             run.notebook,
-            limit=run.target.requests,
-            run_tools=run.target.run_tools,
+            limit=(run.target.requests or 24),
+            run_tools=run.target.run_tools or (),
         )
         attempts.append(_attempt(run, play))
         next_style = _other_style(attempts[-1])
@@ -276,7 +276,7 @@ def _results(run: Run, attempts: list[_Attempt], when: RenderTime) -> Results:
     # Version 1.0 passed over requests with `functions`, and its pins must keep their agent.
     main = min((agent for agent in found if agent.has_tools), key=_uses_legacy_functions)
     overall = (
-        *gaps.of_run_tools(run.target.run_tools, progress),
+        *gaps.of_run_tools(run.target.run_tools or (), progress),
         *gaps.of_silent_agents(Evidence(run.notebook), progress),
     )
     results = {"": _with_gaps(found.pop(main), overall)}
@@ -303,5 +303,5 @@ def _ending(run: Run, attempt: _Attempt) -> tuple[str, ...]:
     if attempt.error:
         return (gaps.failed(attempt.error, play.heard),)
     if play.is_full:
-        return (gaps.limit_reached(run.target.requests),)
+        return (gaps.limit_reached(run.target.requests or 24),)
     return (gaps.went_quiet(play.heard),) if attempt.went_quiet else ()
