@@ -6,8 +6,8 @@ import statistics
 import time
 import tracemalloc
 
-from drift_bot.block.compare import compare
-from drift_bot.block.parse import parse_block
+from drift_bot.conversation.tools import compare
+from drift_bot.dialects.parse import parse_block
 
 SIZES = (500, 1000, 5000)
 RUNS = 3

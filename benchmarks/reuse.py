@@ -26,8 +26,8 @@ import gguf
 import numpy
 from huggingface_hub import hf_hub_download
 
-from drift_bot.block.parse import parse_block
 from drift_bot.core.config.model import Config
+from drift_bot.dialects.parse import parse_block
 from drift_bot.impact.assess import assess
 
 Body = dict[str, Any]

@@ -8,9 +8,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
+from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.model import Block
-from drift_bot.block.prompt import PromptPart
-from drift_bot.block.request import Request, ScriptedCall
+from drift_bot.block.request import ScriptedCall
 
 _SCRIPTED = "<scripted>"
 
@@ -21,7 +21,7 @@ class RecordedRequest:
     """Its place among the agent's requests, from 1."""
     block: Block
     """Its own tools."""
-    request: Request
+    form: Form
     scripted: tuple[ScriptedCall, ...]
     """All the calls that the stand-in had made by then."""
 
@@ -64,10 +64,10 @@ def recorded_requests(block: Block) -> list[RecordedRequest]:
     found: list[RecordedRequest] = []
     calls: tuple[ScriptedCall, ...] = ()
     for number, each in enumerate((block, *block.later), start=1):
-        if request := each.request:
-            scripted = (*request.earlier_calls, *calls)
-            found.append(RecordedRequest(number, each, request, scripted))
-            calls += request.calls
+        if form := each.form:
+            scripted = (*form.request.earlier_calls, *calls)
+            found.append(RecordedRequest(number, each, form, scripted))
+            calls += form.request.calls
     return found
 
 
@@ -111,7 +111,7 @@ def comparable_pairs(base: Block, head: Block) -> list[tuple[RecordedRequest, Re
     return [
         (old, new)
         for old, new in paired(recorded_requests(base), recorded_requests(head))
-        if old.request.has_stored_history == new.request.has_stored_history
+        if old.form.has_stored_history == new.form.has_stored_history
     ]
 
 
@@ -124,7 +124,7 @@ def _evidence(earlier: RecordedRequest, later: RecordedRequest) -> _Evidence:
     goes_past = bool(had) and had != has and had[-1] in has[:-1]
     one_more_reply = _replies(later.turns) == _replies(earlier.turns) + 1
     shared = sum(old == new for old, new in zip(had, has, strict=False))
-    return _Evidence(goes_past, one_more_reply or later.request.has_stored_history, shared)
+    return _Evidence(goes_past, one_more_reply or later.form.has_stored_history, shared)
 
 
 def _contents(turns: list[PromptPart]) -> list[object]:

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+from functools import lru_cache
 from typing import Any
 
 Json = Any
@@ -25,3 +27,9 @@ def sha256(data: bytes) -> str:
 def pointer(*steps: str | int) -> str:
     """An RFC 6901 pointer. Pointers are joined by concatenation."""
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+
+
+@lru_cache(maxsize=1024)
+def camel_case(name: str) -> str:
+    """Gemini takes each field's name in either case: https://protobuf.dev/programming-guides/json/"""
+    return re.sub(r"_([a-z])", lambda found: found[1].upper(), name)

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from drift_bot.block.encoding import Json, compact, sha256
-from drift_bot.block.prompt import PromptPart, prompt_parts
+from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.request import Request
 
 Dialect = Literal[
@@ -51,6 +51,11 @@ class Tool:
     """What an MCP server listed and a host does not forward."""
 
     @property
+    def deferred(self) -> bool:
+        """The model sees it only once a tool search has found it."""
+        return bool(self.declaration.get("defer_loading"))
+
+    @property
     def schema(self) -> Json:
         if self.schema_path is None:
             return None
@@ -72,7 +77,7 @@ class Block:
     items: list[Json]
     tools: tuple[Tool, ...]
     breakpoints: tuple[Breakpoint, ...] = ()
-    request: Request | None = None
+    form: Form | None = None
     """The rest of the request, when the tools came in a whole request body."""
     later: tuple["Block", ...] = ()
     """The same agent's later requests, in order, each with its own tools."""
@@ -80,15 +85,21 @@ class Block:
     """An MCP server's, which hosts put in the system prompt. None where they are not known."""
     unmasked: "Block | None" = field(default=None, compare=False, repr=False)
     """The block as it was sent, if values that change on every run are masked in this one."""
+    loaded_tools: tuple[Tool, ...] = ()
+    """Those that a tool search has put among the turns. They are no part of `items`."""
+
+    @property
+    def request(self) -> Request | None:
+        return self.form.request if self.form else None
 
     @property
     def requests(self) -> tuple[Request, ...]:
         return tuple(each.request for each in (self, *self.later) if each.request)
 
-    @cached_property
+    @property
     def prompt(self) -> list[PromptPart]:
         """The first request's system prompt and turns."""
-        return prompt_parts(self.request) if self.request else []
+        return self.form.parts if self.form else []
 
     @cached_property
     def data(self) -> bytes:

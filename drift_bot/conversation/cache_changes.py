@@ -192,7 +192,10 @@ def _bare(block: Block) -> Block:
 
 def _markers(block: Block, *, with_request: bool) -> list[Json]:
     found = [each.marker for each in block.breakpoints]
-    return found + (block.request.markers if block.request and with_request else [])
+    if block.form and with_request:
+        found.append(block.form.body.get("cache_control"))
+        found += [part.marker for part in block.prompt]
+    return [marker for marker in found if marker]
 
 
 def _marker_lost(markers: list[Json], verdict: Verdict, effect: str) -> Finding:

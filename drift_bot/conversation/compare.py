@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from drift_bot.block.compare import Comparison, compare
 from drift_bot.block.conversations import (
     RecordedRequest,
     comparable_pairs,
@@ -17,6 +16,7 @@ from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import worst
 from drift_bot.conversation.cache_changes import cache_changes
 from drift_bot.conversation.request_changes import request_changes
+from drift_bot.conversation.tools import Comparison, compare
 from drift_bot.conversation.turn_changes import turn_changes
 from drift_bot.core.config.model import Config
 from drift_bot.impact.naming import choose_model
@@ -29,7 +29,7 @@ def compare_blocks(
     base: Block, head: Block, config: Config = _DEFAULTS, model: str | None = None
 ) -> Comparison:
     """`model` is the target's own, which outranks the one that a request names."""
-    chosen = choose_model(model, head.request, config.model)
+    chosen = choose_model(model, head.form, config.model)
     rules = rules_for(chosen, config.cache_rules)
     name = str(chosen) if chosen else None
     of_tools = compare(base, head, name)
@@ -65,14 +65,16 @@ def _unrepeated(findings: Iterable[Finding], known: Iterable[Finding]) -> Iterat
 
 
 def _refusals(old: list[RecordedRequest], new: list[RecordedRequest]) -> Iterator[Finding]:
-    if not (old and new) or [each.request for each in old] == [each.request for each in new]:
+    if not (old and new) or [each.form.request for each in old] == [
+        each.form.request for each in new
+    ]:
         return
     # Imported here so that a run in which nothing changed never loads the schema machinery.
-    from drift_bot.block.refusals.refusal import new_refusals
-    from drift_bot.block.refusals.requests import request_refusals
+    from drift_bot.dialects.refusals.refusal import new_refusals
+    from drift_bot.dialects.refusals.requests import request_refusals
 
     before, after = (
-        [refusal for each in side for refusal in request_refusals(each.request, each.block)]
+        [refusal for each in side for refusal in request_refusals(each.form, each.block)]
         for side in (old, new)
     )
     yield from new_refusals(before, after)
@@ -106,13 +108,13 @@ def _count_change(old: list[RecordedRequest], new: list[RecordedRequest]) -> Ite
 
 def _storage_change(old: list[RecordedRequest], new: list[RecordedRequest]) -> Iterator[Finding]:
     for before, after in paired(old, new):
-        if before.request.has_stored_history != after.request.has_stored_history:
-            verb = "now" if after.request.has_stored_history else "no longer"
+        if before.form.has_stored_history != after.form.has_stored_history:
+            verb = "now" if after.form.has_stored_history else "no longer"
             yield Finding(
                 rule="stored-history",
                 verdict="interface",
                 message=f"requests {verb} leave their history with the provider",
-                new=display_json("stored" if after.request.has_stored_history else "sent"),
+                new=display_json("stored" if after.form.has_stored_history else "sent"),
             )
 
 

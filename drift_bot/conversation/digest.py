@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from drift_bot.block.conversations import RecordedRequest, conversations, recorded_requests
 from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.form import Form
 from drift_bot.block.model import Block
-from drift_bot.block.request import Request
 from drift_bot.conversation.cache_changes import marker_outline
 from drift_bot.conversation.turn_changes import comparable
 from drift_bot.impact.layout import setting_segments
@@ -19,7 +19,7 @@ from drift_bot.impact.settings import settings_of
 
 def part_digests(block: Block) -> dict[str, str]:
     """By the part's name. Give it a block without the values that change on every run."""
-    rules = _rules(block.request)
+    rules = _rules(block.form)
     parts: dict[str, Json] = {}
     if block.instructions is not None:
         parts["instructions"] = block.instructions
@@ -46,14 +46,14 @@ def whole_digest(block: Block) -> str:
 
 def shared_prefix(block: Block) -> Json:
     """What, beside the tools, must be the same in every process for them to share a cache."""
-    if not (request := block.request):
+    if not (form := block.form):
         return None if block.instructions is None else {"instructions": block.instructions}
-    names = [segment.place for segment in setting_segments(request, _rules(request))]
-    settings = settings_of(request, _rules(request))
+    names = [segment.place for segment in setting_segments(form, _rules(form))]
+    settings = settings_of(form, _rules(form))
     return {
-        "system": request.system,
-        "output_schema": request.output_schema,
-        "model": request.model,
+        "system": form.system,
+        "output_schema": form.output_schema,
+        "model": form.model,
         **{name: settings[name] for name in names},
     }
 
@@ -65,18 +65,18 @@ def _until_settled(values: list[str]) -> tuple[str, ...]:
     return tuple(values)
 
 
-def _rules(request: Request | None) -> Rules:
-    return rules_for(choose_model(None, request, None), {})
+def _rules(form: Form | None) -> Rules:
+    return rules_for(choose_model(None, form, None), {})
 
 
 def _parts(each: RecordedRequest, first: Block, rules: Rules) -> Iterator[tuple[str, str]]:
-    request = each.request
+    form = each.form
     values = {
-        "model": compact(request.model),
-        "endpoint": compact([request.host, request.endpoint]),
-        "settings": compact(settings_of(request, rules), sort_keys=True),
+        "model": compact(form.model),
+        "endpoint": compact([form.request.host, form.endpoint]),
+        "settings": compact(settings_of(form, rules), sort_keys=True),
         "system prompt": b",".join(comparable(each.system, rules)),
-        "output schema": compact(request.output_schema),
+        "output schema": compact(form.output_schema),
         "cache markers": compact(marker_outline(each.block, rules)),
         "turns": b",".join(comparable(each.program_turns, rules)),
         "later tools": b"" if each.block.data == first.data else each.block.data,

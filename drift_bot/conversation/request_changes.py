@@ -6,9 +6,10 @@ from drift_bot.block.conversations import RecordedRequest
 from drift_bot.block.edits import TextEdit, edits
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, display_json
-from drift_bot.block.prompt import PromptPart
+from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.request import Request
 from drift_bot.conversation.turn_changes import comparable, text_of
+from drift_bot.dialects import read
 from drift_bot.impact.rules import Rules
 from drift_bot.impact.settings import BETAS, settings_of
 
@@ -16,7 +17,7 @@ from drift_bot.impact.settings import BETAS, settings_of
 def request_changes(
     base: RecordedRequest, head: RecordedRequest, rules: Rules
 ) -> Iterator[Finding]:
-    old, new = base.request, head.request
+    old, new = base.form, head.form
     yield from _system_changes(base, head, rules)
     # A model reads a schema's keys in order.
     had, has = (compact(request.output_schema).decode() for request in (old, new))
@@ -25,12 +26,12 @@ def request_changes(
         message = "the output schema changed"
         yield _change("output-schema", message, old.output_schema, new.output_schema, found)
     # A saved body has no path, which is where some APIs name the model, and no headers.
-    both_captured = (old.path is None) == (new.path is None)
+    both_captured = (old.request.path is None) == (new.request.path is None)
     if old.model != new.model and (both_captured or (old.model and new.model)):
         yield _change("model-changed", "the model changed", old.model, new.model)
     yield from _endpoint_changes(old, new)
     if not both_captured:
-        old, new = Request(old.body), Request(new.body)
+        old, new = read(Request(old.request.body)), read(Request(new.request.body))
     yield from _setting_changes(settings_of(old, rules), settings_of(new, rules))
     if head.number == 1:
         yield from _key_order(old, new)
@@ -48,17 +49,15 @@ def _system_changes(
         message = "the system prompt has the same text, split or sent in another way"
     elif head.number > 1:
         message = "the system prompt of a later request changed"
-    yield _change(
-        "system-prompt", message, base.request.system, head.request.system, edits(had, has)
-    )
+    yield _change("system-prompt", message, base.form.system, head.form.system, edits(had, has))
 
 
 def _text(parts: list[PromptPart]) -> str:
     return "\n\n".join(map(text_of, parts))
 
 
-def _endpoint_changes(old: Request, new: Request) -> Iterator[Finding]:
-    for had, has in ((old.host, new.host), (old.endpoint, new.endpoint)):
+def _endpoint_changes(old: Form, new: Form) -> Iterator[Finding]:
+    for had, has in ((old.request.host, new.request.host), (old.endpoint, new.endpoint)):
         if had and has and had != has:
             yield _change("endpoint-changed", "requests go to another endpoint", had, has)
 
@@ -87,7 +86,7 @@ def _setting_changes(old: dict[str, Json], new: dict[str, Json]) -> Iterator[Fin
         )
 
 
-def _key_order(old: Request, new: Request) -> Iterator[Finding]:
+def _key_order(old: Form, new: Form) -> Iterator[Finding]:
     before = [key for key in old.body if key in new.body]
     after = [key for key in new.body if key in old.body]
     if before != after:

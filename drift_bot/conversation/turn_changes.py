@@ -8,7 +8,7 @@ from drift_bot.block.conversations import RecordedRequest
 from drift_bot.block.edits import edits
 from drift_bot.block.encoding import compact, pointer
 from drift_bot.block.finding import Finding, display_json
-from drift_bot.block.prompt import PartKind, PromptPart
+from drift_bot.block.form import PartKind, PromptPart
 from drift_bot.impact.rules import Rules
 
 # Aligning takes quadratic time. Past this many pairs of parts, they are compared by position.

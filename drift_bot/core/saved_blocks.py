@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from drift_bot.block.model import Block, BlockError
-from drift_bot.block.parse import parse_block
 from drift_bot.core.errors import InputError
 from drift_bot.core.files import read_json
+from drift_bot.dialects.parse import parse_block
 
 
 def read_block(path: Path) -> Block:

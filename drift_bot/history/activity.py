@@ -7,6 +7,7 @@ from typing import NamedTuple
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.request import SYSTEM_ROLES, Request, value_at
 from drift_bot.core.config.cost import History
+from drift_bot.dialects import read
 from drift_bot.history import dialects, spans
 from drift_bot.history.context import Context, ContextReader
 from drift_bot.history.model import TrafficEvidence
@@ -107,7 +108,7 @@ class ActivityReader:
             yield Activity(key, evidence, context, size, first_token_seconds=seconds)
 
     def _body(self, body: dict[str, Json], context: Context) -> Activity:
-        request, key = Request(body), hash(next(self._serials))
+        request, key = read(Request(body)), hash(next(self._serials))
         if request.has_stored_history:
             return Activity(key, "bodies", context, None)
         tools = body.get("tools") or body.get("toolConfig")
@@ -167,5 +168,5 @@ def _is_a_request(node: dict[str, Json]) -> bool:
     """As against a stored conversation, which ends with the model's answer."""
     if node.keys().isdisjoint(_MARKS_A_BODY):
         return False
-    turns = Request(node).turns
+    turns = read(Request(node)).turns
     return bool(turns) and not _is_from_model(turns[-1])

@@ -40,7 +40,7 @@ def assess(
     changed = verdict not in ("clean", "new", "error")
     if (base.tools and not head.tools) or not (changed or unstable or head.later):
         return None
-    model = choose_model(target.model if target else None, head.request, config.model)
+    model = choose_model(target.model if target else None, head.form, config.model)
     rules = rules_for(model, config.cache_rules)
     if not (changed or unstable or has_broken_prefix(head, rules)):
         return None

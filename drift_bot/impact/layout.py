@@ -9,10 +9,11 @@ from typing import Literal
 
 from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.model import Block
-from drift_bot.block.prompt import PromptPart
 from drift_bot.block.request import Request, value_at
 from drift_bot.core.config.cost import DeferredTools, PrefixPart
+from drift_bot.dialects import read
 from drift_bot.impact.rules import Rules
 from drift_bot.impact.settings import is_under, settings_of
 
@@ -110,10 +111,10 @@ class Layout:
 
 def lay_out(block: Block, rules: Rules) -> Layout:
     """Without a whole request, nothing shows that caching is off, so it is taken to be on."""
-    request = block.request or Request({})
-    schema = request.output_schema
+    form = block.form or read(Request({}))
+    schema = form.output_schema
     contents: dict[Section, list[Segment]] = {
-        "start": [Segment("start", "model", hidden=compact(request.model))],
+        "start": [Segment("start", "model", hidden=compact(form.model))],
         "tools": _tools(block, rules.deferred_tools),
         "output-schema": [],
         "system": [_of_part(part) for part in block.prompt if part.in_system],
@@ -123,18 +124,18 @@ def lay_out(block: Block, rules: Rules) -> Layout:
         contents["output-schema"].append(Segment("output-schema", "output schema", compact(schema)))
     if block.instructions:
         contents["system"].append(Segment("system", "instructions", compact(block.instructions)))
-    settings = list(setting_segments(request, rules))
+    settings = list(setting_segments(form, rules))
     segments: list[Segment] = []
     for section in sections(rules):
         segments += [each for each in settings if each.section == section] + contents[section]
-    if marker := _top_level_marker(request):
+    if marker := _top_level_marker(form):
         segments[-1] = replace(segments[-1], marker=segments[-1].marker or marker)
-    options = request.body.get("prompt_cache_options")
+    options = form.body.get("prompt_cache_options")
     by_marker = rules.breakpoints == "required" or value_at(options, "mode") == "explicit"
     automatic = block.request is None or not by_marker
-    if str(value_at(request.body, "cache_control", "mode")).upper() == "OFF":
+    if str(value_at(form.body, "cache_control", "mode")).upper() == "OFF":
         automatic, segments = False, [replace(segment, marker=None) for segment in segments]
-    retention = str(request.body.get("prompt_cache_retention"))
+    retention = str(form.body.get("prompt_cache_retention"))
     ttl = stated_ttl(options) or rules.retention_seconds.get(retention) or rules.ttl_seconds
     return Layout(tuple(segments), automatic, ttl)
 
@@ -143,10 +144,10 @@ def sections(rules: Rules) -> tuple[Section, ...]:
     return ("start", *rules.order, "turns")
 
 
-def setting_segments(request: Request, rules: Rules) -> Iterator[Segment]:
+def setting_segments(form: Form, rules: Rules) -> Iterator[Segment]:
     """The settings that reach the cache, each in the first section that it invalidates."""
     reach = [pair for entry in rules.settings for pair in entry.invalidates.items()]
-    for name, value in settings_of(request, rules).items():
+    for name, value in settings_of(form, rules).items():
         for section, parents in reach:
             if any(is_under(name, parent) for parent in parents):
                 yield Segment(section, name, hidden=compact({name: value}, sort_keys=True))
@@ -165,12 +166,12 @@ def shared_start(earlier: Layout, later: Layout) -> tuple[int, int]:
     return count, size
 
 
-def _top_level_marker(request: Request) -> Json:
+def _top_level_marker(form: Form) -> Json:
     """The provider puts it on the request's last block."""
-    if value_at(request.body, "providerOptions", "gateway", "caching") == "auto":
+    if value_at(form.body, "providerOptions", "gateway", "caching") == "auto":
         return _AUTOMATIC_MARKER
-    from_options = value_at(request.body, "providerOptions", "anthropic", "cacheControl")
-    return request.body.get("cache_control") or from_options
+    from_options = value_at(form.body, "providerOptions", "anthropic", "cacheControl")
+    return form.body.get("cache_control") or from_options
 
 
 def _tools(block: Block, deferred: DeferredTools) -> list[Segment]:

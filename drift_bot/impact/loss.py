@@ -34,7 +34,7 @@ class Loss:
 def measure_loss(base: Block, head: Block, rules: Rules, traffic: Traffic) -> Loss:
     if (base.request is None) != (head.request is None):
         # What a bare list does not show is taken to be as the other side's request has it.
-        base = replace(base, request=head.request)
+        base = replace(base, form=head.form)
     old, new = lay_out(base, rules), lay_out(head, rules)
     stated = traffic.prefix_tokens
     asked = new if new.cached else old

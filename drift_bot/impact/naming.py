@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 from urllib.parse import unquote
 
-from drift_bot.block.request import Request
+from drift_bot.block.form import Form
 
 T = TypeVar("T")
 
@@ -47,24 +47,24 @@ class Model:
         return any(fnmatchcase(name.lower(), key.lower()) for name in (str(self), self.name))
 
 
-def choose_model(own: str | None, request: Request | None, default: str | None) -> Model | None:
+def choose_model(own: str | None, form: Form | None, default: str | None) -> Model | None:
     """A target's own model, else the request's, else the config's."""
     if own:
         return Model.parse(own)
     configured = Model.parse(default) if default else None
-    if request is None or not request.model:
+    if form is None or not form.model:
         return configured
-    sent = unquote(request.model)
+    sent = unquote(form.model)
     if configured and configured.name == sent and configured.provider:
         return configured
     model = Model.parse(sent)
-    return Model(model.provider or _platform(request), model.name)
+    return Model(model.provider or _platform(form), model.name)
 
 
-def _platform(request: Request) -> str | None:
-    path, version = request.path or "", str(request.body.get("anthropic_version"))
+def _platform(form: Form) -> str | None:
+    path, version = form.request.path or "", str(form.request.body.get("anthropic_version"))
     if "/publishers/" in path or version.startswith("vertex"):
         return "vertex"
-    if "/model/" in path or "modelId" in request.body or version.startswith("bedrock"):
+    if "/model/" in path or "modelId" in form.request.body or version.startswith("bedrock"):
         return "bedrock"
     return None

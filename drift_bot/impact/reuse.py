@@ -75,7 +75,7 @@ def reuse_of(block: Block, rules: Rules) -> dict[int, Reuse]:
         for index, each in enumerate(conversation):
             layout = layouts[each.number]
             recent = range(max(1, each.number - _RECENT_REQUESTS), each.number)
-            if previous is None or each.request.has_stored_history:
+            if previous is None or each.form.has_stored_history:
                 found[each.number] = Reuse(layout, continues=index > 0)
             else:
                 earlier = [previous, *(layouts[number] for number in recent)]

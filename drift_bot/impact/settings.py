@@ -2,15 +2,10 @@
 
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import Json, compact
-from drift_bot.block.prompt import camel_case
-from drift_bot.block.request import (
-    GATEWAY_MODEL_HEADER,
-    OUTPUT_SCHEMA_PATHS,
-    SYSTEM_KEYS,
-    Request,
-    kept_headers,
-)
+from drift_bot.block.encoding import Json, camel_case, compact
+from drift_bot.block.form import Form
+from drift_bot.block.request import SYSTEM_KEYS
+from drift_bot.dialects.reading import MODEL_HEADERS, OUTPUT_SCHEMA_PATHS, kept_headers
 from drift_bot.impact.rules import Rules
 
 BETAS = "beta features"
@@ -26,24 +21,24 @@ _COMPARED_ELSEWHERE = (
 _BETA_FIELDS = ("anthropic_beta", "betas", "additionalModelRequestFields.anthropic_beta")
 
 
-def settings_of(request: Request, rules: Rules) -> dict[str, Json]:
+def settings_of(form: Form, rules: Rules) -> dict[str, Json]:
     """By dotted name, without those that are ignored or that only spell out a default."""
-    entries = [entry for entry in rules.settings if entry.turns_key in (None, request.turns_key)]
+    entries = [entry for entry in rules.settings if entry.turns_key in (None, form.turns_key)]
     ignored = {name for entry in entries for name in entry.ignored}
-    ignored.update(_COMPARED_ELSEWHERE, [request.turns_key or ""])
-    if request.body.get("tools") and request.body.get("functions"):
+    ignored.update(_COMPARED_ELSEWHERE, [form.turns_key or ""])
+    if form.body.get("tools") and form.body.get("functions"):
         ignored.remove("functions")  # only `tools` is read as the tool list
     defaults = {(name, _text(value)) for entry in entries for name, value in entry.defaults.items()}
-    is_gemini = request.turns_key == "contents"
-    found = dict(_leaves(request.body, "", ignored, camel=is_gemini))
+    is_gemini = form.turns_key == "contents"
+    found = dict(_leaves(form.body, "", ignored, camel=is_gemini))
     for name in (name for entry in entries for name in entry.unordered):
         if isinstance(found.get(name), list):
             found[name] = sorted(found[name], key=_text)
     betas = [found.pop(name) for name in _BETA_FIELDS if name in found]
-    for name, value in _headers(request):
+    for name, value in _headers(form):
         if name.endswith("-beta"):
             betas.append(value)
-        elif name != GATEWAY_MODEL_HEADER:
+        elif name not in MODEL_HEADERS:
             found[f"{name} header"] = value
     if features := sorted(set(_beta_features(betas))):
         found[BETAS] = features
@@ -56,10 +51,10 @@ def is_under(name: str, parent: str) -> bool:
     return name == parent or name.startswith(f"{parent}.")
 
 
-def _headers(request: Request) -> Iterator[tuple[str, str]]:
+def _headers(form: Form) -> Iterator[tuple[str, str]]:
     """The Vercel AI Gateway takes more of them in the body."""
-    yield from request.headers.items()
-    if request.is_gateway and isinstance(in_body := request.body.get("headers"), dict):
+    yield from form.request.headers.items()
+    if form.turns_key == "prompt" and isinstance(in_body := form.body.get("headers"), dict):
         given = ((name, str(value)) for name, value in in_body.items() if value)
         yield from kept_headers(given).items()
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from drift_bot.block.compare import Comparison
 from drift_bot.block.finding import Finding
 from drift_bot.block.model import Block
 from drift_bot.block.verdict import Verdict
 from drift_bot.conversation.compare import compare_blocks
+from drift_bot.conversation.tools import Comparison
 from drift_bot.core.config.model import Config, Target
 from drift_bot.history.model import Replay
 from drift_bot.impact.assess import Unstable, assess

@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from drift_bot.core.config.model import LOOPBACK, Target
+from drift_bot.dialects import MODEL_PATHS
 from drift_bot.render.probe import notes
-from drift_bot.render.replies import MODEL_PATHS
 from drift_bot.render.sources.serve import port_for
 
 PROBE = Path(__file__).parent / "probe"

@@ -8,8 +8,9 @@ import msgspec
 
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
-from drift_bot.block.parse import parse_requests
 from drift_bot.block.request import SYSTEM_ROLES, Request, ScriptedCall, value_at
+from drift_bot.dialects import read
+from drift_bot.dialects.parse import parse_requests
 from drift_bot.render.masking import clock
 from drift_bot.render.masking.variations import map_strings, strings
 from drift_bot.render.rendering import Ending, Renderings, Sample
@@ -112,7 +113,7 @@ def _made(requests: tuple[Request, ...], index: int) -> list[str]:
 
 
 def _held(requests: tuple[Request, ...], index: int) -> list[str]:
-    turns = compact(requests[index].turns).decode()
+    turns = compact(read(requests[index]).turns).decode()
     return [_kind(call) for call in _calls_before(requests, index) if holds(turns, call)]
 
 
@@ -126,6 +127,7 @@ def first_requests(block: Block, count: int | None) -> Block:
 
 
 def _without_turns(request: Request) -> Request:
-    system = [turn for turn in request.turns if value_at(turn, "role") in SYSTEM_ROLES]
-    body = request.body | {request.turns_key: system} if request.turns_key else request.body
+    form = read(request)
+    system = [turn for turn in form.turns if value_at(turn, "role") in SYSTEM_ROLES]
+    body = request.body | {form.turns_key: system} if form.turns_key else request.body
     return replace(request, body=body, calls=(), earlier_calls=())

@@ -8,7 +8,7 @@ import msgspec
 
 from drift_bot.block.instability import Instability
 from drift_bot.block.model import Block
-from drift_bot.block.parse import parse_block
+from drift_bot.dialects.parse import parse_block
 from drift_bot.render.masking.clock import RenderTime
 
 CHECKOUT_TOKEN = "<checkout>"

@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError, BlockTooLarge
-from drift_bot.block.parse import parse_block
 from drift_bot.core.config.model import LOOPBACK, Target
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.tree import Tree
+from drift_bot.dialects.parse import parse_block
 from drift_bot.render.environment import environment
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import (

@@ -15,13 +15,12 @@ from socketserver import ThreadingTCPServer
 from typing import Any, Protocol, Self
 from urllib.parse import unquote
 
-from drift_bot.block.parse import has_tools
-from drift_bot.block.request import Request, is_request, kept_headers
+from drift_bot.block.request import Request
 from drift_bot.core import limits
 from drift_bot.core.config.model import LOOPBACK
+from drift_bot.dialects import Answer, Reply, kept_headers, purpose_of, refusal, reply_to
+from drift_bot.dialects.parse import has_tools
 from drift_bot.render.activity.answer_queue import AnswerQueue
-from drift_bot.render.replies import MODEL_PATHS, reply_to
-from drift_bot.render.replies.wire import Answer, Reply, refusal
 
 _REMEMBERED_REQUESTS = 10
 
@@ -116,7 +115,7 @@ class StandIn(ThreadingTCPServer):
         if not has_tools(body) and len(self.others) < _REMEMBERED_REQUESTS:
             self.others.append(path[:200])
         by_name = {name.lower(): value for name, value in headers.items()}
-        is_for_a_model = re.search(MODEL_PATHS, path) and (is_request(body) or has_tools(body))
+        is_for_a_model = purpose_of(request) == "model"
         answer: Answer | None = Answer()
         with self._lock:
             responder = self._unread[connection]

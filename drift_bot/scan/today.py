@@ -4,12 +4,12 @@ import msgspec
 
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
-from drift_bot.block.parse import saved_form
 from drift_bot.conversation.compare import compare_blocks
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken, InputError
 from drift_bot.core.pins import PIN_FILE
 from drift_bot.core.progress import Progress
+from drift_bot.dialects.parse import saved_form
 from drift_bot.forecast.versions import has_dependencies
 from drift_bot.git.revision import Revision
 from drift_bot.measure.describe import entries_of, entry_name

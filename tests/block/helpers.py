@@ -5,8 +5,8 @@ import re
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
-from drift_bot.block.compare import compare
-from drift_bot.block.parse import parse_block
+from drift_bot.conversation.tools import compare
+from drift_bot.dialects.parse import parse_block
 from tests.support.cli import ROOT
 
 RULE_PAGES = [

@@ -14,8 +14,8 @@ import tarfile
 import pytest
 from uv import find_uv_bin
 
-from drift_bot.block.prompt import camel_case
-from drift_bot.block.refusals import schemas, strict
+from drift_bot.block.encoding import camel_case
+from drift_bot.dialects.refusals import schemas, strict
 from tests.block.helpers import STRING, chat_tool, closed, compared, obj, ref, tool
 from tests.support.optional import need_program
 

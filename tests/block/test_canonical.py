@@ -7,8 +7,8 @@ import pytest
 from drift_bot import canonicalise
 from drift_bot.block.canonical import assert_pinned, fingerprint
 from drift_bot.block.encoding import compact
-from drift_bot.block.parse import parse_block
 from drift_bot.core.pins import write_pins
+from drift_bot.dialects.parse import parse_block
 from drift_bot.pin import pin_of
 from tests.block.helpers import (
     DRAFT_07,

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from drift_bot.block.compare import compare
-from drift_bot.block.parse import parse_block
 from drift_bot.block.validate import Validator
+from drift_bot.conversation.tools import compare
+from drift_bot.dialects.parse import parse_block
 from tests.block.helpers import compared, valid
 from tests.support.repos import CASES, CORPUS, expected
 

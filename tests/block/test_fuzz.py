@@ -8,13 +8,13 @@ import random
 import msgspec
 
 from drift_bot import canonicalise
-from drift_bot.block.compare import compare
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError
 from drift_bot.block.offsets import offset_map
-from drift_bot.block.parse import parse_block
 from drift_bot.block.schema.keywords import WELL_FORMED
 from drift_bot.block.validate import Validator
+from drift_bot.conversation.tools import compare
+from drift_bot.dialects.parse import parse_block
 from tests.block import generate
 from tests.block.helpers import chat_tool, tool
 from tests.support.repos import CORPUS

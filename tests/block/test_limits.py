@@ -5,9 +5,9 @@ import pytest
 from drift_bot import canonicalise
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError
-from drift_bot.block.parse import MAX_DEPTH, MAX_TOOLS, parse_block
 from drift_bot.block.schema import changes, pattern_search
 from drift_bot.block.validate import Validator
+from drift_bot.dialects.parse import MAX_DEPTH, MAX_TOOLS, parse_block
 from tests.block.helpers import (
     INTEGER,
     STRING,

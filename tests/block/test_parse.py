@@ -5,7 +5,7 @@ import pytest
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError
 from drift_bot.block.offsets import divergence, offset_map
-from drift_bot.block.parse import parse_block
+from drift_bot.dialects.parse import parse_block
 from tests.block.helpers import INTEGER, STRING, chat_tool, obj, tool
 
 SCHEMA = obj(x=STRING | {"description": "Zürich"})
@@ -59,8 +59,8 @@ def test_the_divergence_counts_bytes():
 
 
 def test_the_model_is_read_from_an_encoded_path():
-    request = parse_block({"messages": [], "tools": []}, "/model/us.m-v1%3A0/converse").request
-    assert request.model == "us.m-v1:0"
+    form = parse_block({"messages": [], "tools": []}, "/model/us.m-v1%3A0/converse").form
+    assert form.model == "us.m-v1:0"
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pytest
 
 from drift_bot import canonicalise
 from drift_bot.block.encoding import compact
-from drift_bot.block.parse import parse_block
 from drift_bot.block.validate import Validator
+from drift_bot.dialects.parse import parse_block
 from tests.block import generate
 from tests.block.helpers import DOCUMENTED_RULES, compared_schemas, rules, tool, valid
 

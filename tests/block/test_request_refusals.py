@@ -1,9 +1,9 @@
 import pytest
 
-from drift_bot.block.parse import parse_requests
-from drift_bot.block.refusals.refusal import new_refusals
-from drift_bot.block.refusals.requests import request_refusals
 from drift_bot.block.request import Request
+from drift_bot.dialects.parse import parse_requests
+from drift_bot.dialects.refusals.refusal import new_refusals
+from drift_bot.dialects.refusals.requests import request_refusals
 from tests.block.helpers import STRING, closed, obj, ref, tool
 
 MARK = {"cache_control": {"type": "ephemeral"}}
@@ -14,7 +14,7 @@ HELLO = {"role": "user", "content": "Hello"}
 
 def refusals(body, **sent):
     request = Request(body, **sent)
-    return list(request_refusals(request, parse_requests([request])))
+    return list(request_refusals((block := parse_requests([request])).form, block))
 
 
 def found(body, **sent):

@@ -3,10 +3,10 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from drift_bot.block.compare import compare
-from drift_bot.block.parse import parse_requests
-from drift_bot.block.refusals.providers import maker_of
 from drift_bot.block.request import Request
+from drift_bot.conversation.tools import compare
+from drift_bot.dialects.parse import parse_requests
+from drift_bot.dialects.refusals.providers import maker_of
 from tests.block.helpers import (
     INTEGER,
     NULL,

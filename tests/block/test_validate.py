@@ -1,7 +1,7 @@
 import pytest
 
-from drift_bot.block.parse import parse_block
 from drift_bot.block.validate import Validator
+from drift_bot.dialects.parse import parse_block
 from tests.block.helpers import INTEGER, STRING, chat_tool, closed, obj, ref, tool
 
 SCHEMA = closed(obj("x", x=ref("N"))) | {"$defs": {"N": INTEGER | {"maximum": 5}}}

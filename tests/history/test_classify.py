@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from drift_bot.block.parse import parse_block
 from drift_bot.core.config.cost import History
 from drift_bot.core.errors import InputError
+from drift_bot.dialects.parse import parse_block
 from drift_bot.history.classify import Classifier
 from drift_bot.history.dialects import StoredCall
 from drift_bot.report.history import view

@@ -4,9 +4,9 @@ from functools import cache
 
 import pytest
 
-from drift_bot.block.parse import parse_block
 from drift_bot.core.config.cost import History
 from drift_bot.core.progress import Progress
+from drift_bot.dialects.parse import parse_block
 from drift_bot.history import store, transcripts
 from drift_bot.history.replay import replay
 from drift_bot.report.history import view

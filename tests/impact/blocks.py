@@ -2,9 +2,9 @@
 
 import tomllib
 
-from drift_bot.block.parse import parse_block
 from drift_bot.core.config.load import convert
 from drift_bot.core.config.model import Config
+from drift_bot.dialects.parse import parse_block
 from drift_bot.impact.assess import assess
 
 MARK = {"cache_control": {"type": "ephemeral"}}

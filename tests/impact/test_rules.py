@@ -1,7 +1,8 @@
 import pytest
 
-from drift_bot.block.parse import parse_block
 from drift_bot.block.request import Request
+from drift_bot.dialects import read
+from drift_bot.dialects.parse import parse_block
 from drift_bot.impact.layout import lay_out
 from drift_bot.impact.naming import Model, choose_model
 from drift_bot.impact.prices import preload, rates_for
@@ -59,7 +60,7 @@ def test_a_long_prompt_reaches_the_dearer_tier():
     ],
 )
 def test_the_request_names_the_model(body, path, default, chosen):
-    assert str(choose_model(None, Request(body, path), default)) == chosen
+    assert str(choose_model(None, read(Request(body, path)), default)) == chosen
 
 
 @pytest.mark.parametrize(

@@ -45,9 +45,10 @@ class Talk:
     def steps(self, system, tools, turns, error="unknown tool"):
         """A tool loop, which pauses after each request."""
         turns = [*turns]
-        while call := (answer := self.ask(system, tools, turns)).call:
-            made = {"id": answer.call_id, "name": call.name, "input": call.arguments}
-            result = {"type": "tool_result", "tool_use_id": answer.call_id, "content": error}
+        while calls := (answer := self.ask(system, tools, turns)).calls:
+            [call] = calls
+            made = {"id": answer.call_ids[0], "name": call.name, "input": call.arguments}
+            result = {"type": "tool_result", "tool_use_id": answer.call_ids[0], "content": error}
             turns += [
                 {"role": "assistant", "content": [{"type": "tool_use", **made}]},
                 user([result]),

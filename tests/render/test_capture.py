@@ -115,8 +115,10 @@ def test_every_mangled_request_gets_an_answer():
     rng = random.Random(0)
     with StandIn() as stand_in:
         for _ in range(200):
-            request = http(rng.choice(paths), mutated(rng, {"model": "m", "stream": True}))
-            assert exchange(stand_in, request).startswith(b"HTTP/1.1 200")
+            request = http(
+                rng.choice(paths), mutated(rng, {"model": "m", "messages": [], "stream": True})
+            )
+            assert exchange(stand_in, request).startswith((b"HTTP/1.1 200", b"HTTP/1.1 404"))
 
 
 def test_mangled_tools_give_a_block_or_a_named_failure(tmp_path, monkeypatch):
@@ -137,7 +139,7 @@ def test_mangled_tools_give_a_block_or_a_named_failure(tmp_path, monkeypatch):
     for _ in range(60):
         try:
             block = render(tmp_path, "capture", "true").block()
-            outcomes.add(bool(block.tools) and isinstance(block.request.system, list))
+            outcomes.add(bool(block.tools) and isinstance(block.form.system, list))
         except Broken:
             outcomes.add(Broken)
     assert outcomes == {True, Broken}

@@ -176,7 +176,7 @@ def with_sdk(root, sdk):
 def test_an_sdk_sees_the_targets_own_host_and_its_children_see_the_stand_in(tmp_path):
     sdk = "ask([], dict(os.environ)['ANTHROPIC_BASE_URL'], url=os.getenv('ANTHROPIC_BASE_URL'))"
     request = with_sdk(tmp_path, sdk)
-    assert (request.host, request.system) == ("gateway.invalid", ["<provider>"])
+    assert (request.host, request.body["system"]) == ("gateway.invalid", "<provider>")
 
 
 def test_an_sdk_with_a_transport_of_its_own_is_run_again_with_the_stand_ins_address(tmp_path):
@@ -213,7 +213,7 @@ http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Chat).serve_forev
 """
     client = "python -c \"import urllib.request as u; u.urlopen('http://127.0.0.1:$PORT/')\""
     block = converse(tmp_path, script, client, serve="python app.py")[""].block()
-    assert (len(block.requests), block.request.system) == (2, ["You serve 127.0.0.1:<port>"])
+    assert (len(block.requests), block.form.system) == (2, ["You serve 127.0.0.1:<port>"])
 
 
 def test_a_saved_conversation_is_not_resumed_by_the_next_render(tmp_path):

@@ -46,7 +46,7 @@ def as_head(base, document, delay=timedelta()):
 
 def same(base, document, delay=timedelta()):
     old, new = masked(base), as_head(base, document, delay)
-    return old.data == new.data and (not old.request or old.request.system == new.request.system)
+    return old.data == new.data and (not old.request or old.form.system == new.form.system)
 
 
 def strftime(form):

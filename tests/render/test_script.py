@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import jsonschema
 import pytest
 
-from drift_bot.block.parse import parse_block
+from drift_bot.dialects.parse import parse_block
 from drift_bot.render.masking.clock import RenderTime
 from drift_bot.render.probe import notes
 from drift_bot.render.script import gaps, play
@@ -51,7 +51,7 @@ def test_whoever_answers_an_invalid_call_is_the_same_agent(tmp_path):
     talk = Talk(tmp_path)
     answer = talk.ask("Plan.", "a", HI)
     assert talk.notebook.has(notes.CALL_OPEN)
-    talk.ask("Something else altogether.", "b", [*HI, user(f"{answer.call_id}: unknown tool")])
+    talk.ask("Something else altogether.", "b", [*HI, user(f"{answer.call_ids[0]}: unknown tool")])
     assert talk.sizes == [2]
     assert not talk.notebook.has(notes.CALL_OPEN)
 
@@ -79,12 +79,12 @@ def test_conversations_that_run_at_once_are_recorded_alike_in_any_order(tmp_path
 
 def test_a_handoff_needs_the_frameworks_word_for_name_and_description(tmp_path):
     own = tool("to_billing", "Moves money.")
-    assert Talk(tmp_path, style=TEXT_ONLY).ask("Route.", ["to_billing"], HI).call is None
-    assert Talk(tmp_path, HANDOFF, style=TEXT_ONLY).ask("Route.", [own], HI).call is None
+    assert Talk(tmp_path, style=TEXT_ONLY).ask("Route.", ["to_billing"], HI).calls == ()
+    assert Talk(tmp_path, HANDOFF, style=TEXT_ONLY).ask("Route.", [own], HI).calls == ()
     assert (
-        Talk(tmp_path, HANDOFF, style=TEXT_ONLY).ask("Route.", ["to_billing"] * 2, HI).call is None
+        Talk(tmp_path, HANDOFF, style=TEXT_ONLY).ask("Route.", ["to_billing"] * 2, HI).calls == ()
     )
-    assert Talk(tmp_path, HANDOFF, style=TEXT_ONLY).ask("Route.", ["to_billing"], HI).call
+    assert Talk(tmp_path, HANDOFF, style=TEXT_ONLY).ask("Route.", ["to_billing"], HI).calls
 
 
 def test_a_handoff_that_leads_nowhere_is_named_and_its_error_is_ours(tmp_path):
@@ -100,27 +100,27 @@ def test_a_handoff_that_leads_nowhere_is_named_and_its_error_is_ours(tmp_path):
 def test_a_handoff_back_is_not_a_new_agent(tmp_path):
     back = HANDOFF | {"name": "to_triage", "agent": "triage"}
     talk = Talk(tmp_path, HANDOFF, back, style=TEXT_ONLY)
-    assert talk.ask("Route.", ["to_billing"], HI).call.name == "to_billing"
-    assert talk.ask("Bill.", ["to_triage"], HI).call.name == "to_triage"
-    assert talk.ask("Route.", ["to_billing"], HI).call is None
+    assert talk.ask("Route.", ["to_billing"], HI).calls[0].name == "to_billing"
+    assert talk.ask("Bill.", ["to_triage"], HI).calls[0].name == "to_triage"
+    assert talk.ask("Route.", ["to_billing"], HI).calls == ()
     assert (talk.sizes, talk.play.progress.reached) == ([2, 1], {"billing", "triage"})
 
 
 def test_openai_agents_gets_no_call_unless_a_tool_is_known_to_refuse_it(tmp_path):
     validated = {"kind": "validated", "name": "b"}
-    assert Talk(tmp_path).ask("Help.", "ab", HI, "Agents/Python").call is None
-    assert Talk(tmp_path, validated).ask("Help.", "ab", HI, "Agents/Python").call.name == "b"
+    assert Talk(tmp_path).ask("Help.", "ab", HI, "Agents/Python").calls == ()
+    assert Talk(tmp_path, validated).ask("Help.", "ab", HI, "Agents/Python").calls[0].name == "b"
 
 
 def test_a_program_that_drops_the_invalid_call_does_not_get_it_for_ever(tmp_path):
     talk = Talk(tmp_path)
-    assert talk.ask("Help.", "a", HI).call.name == notes.UNKNOWN_TOOL
-    assert talk.ask("Help.", "a", HI).call is None
+    assert talk.ask("Help.", "a", HI).calls[0].name == notes.UNKNOWN_TOOL
+    assert talk.ask("Help.", "a", HI).calls == ()
 
 
 @pytest.mark.parametrize("choice", [{"type": "none"}, {"type": "tool", "name": "a"}])
 def test_a_tool_choice_that_rules_our_call_out_gets_text(tmp_path, choice):
-    assert Talk(tmp_path).ask("Help.", "a", HI, tool_choice=choice).call is None
+    assert Talk(tmp_path).ask("Help.", "a", HI, tool_choice=choice).calls == ()
 
 
 def test_retries_after_an_answer_that_the_request_forbade_are_not_recorded(tmp_path):

@@ -63,10 +63,10 @@ def elsewhere():
 
 
 def assert_captured(block, dialect, model, system="You run a shop."):
-    assert (block.dialect, block.request.model) == (dialect, model)
+    assert (block.dialect, block.form.model) == (dialect, model)
     assert block.tools[0].name in ("reroute", "Address")
     assert block.tools[0].schema["type"] == "object"
-    assert system in json.dumps(block.request.system)
+    assert system in json.dumps(block.form.system)
 
 
 NATIVE_OBJECTS = {
@@ -135,7 +135,7 @@ def test_every_dialect_plain_and_streamed(in_turn):
     assert [sample.gaps for sample in samples.values()] == [()] * 20
     blocks = {label: sample.block() for label, sample in samples.items()}
     seen = {
-        label.removesuffix("-streamed"): (block.dialect, block.request.model, block.request.host)
+        label.removesuffix("-streamed"): (block.dialect, block.form.model, block.request.host)
         for label, block in blocks.items()
         if label.endswith("-streamed")
     }
@@ -166,7 +166,7 @@ def test_openai_agents_handoffs(converse, tmp_path):
     [gap] = [gap for sample in samples.values() for gap in sample.gaps]
     assert gap.startswith("`transfer_to_savings` may lead to another agent")
     # The second branch was reached by a new run, which did not resume the saved session.
-    assert json.dumps(samples["billing-agent"].block().request.turns).count('"hi"') == 1
+    assert json.dumps(samples["billing-agent"].block().form.turns).count('"hi"') == 1
     assert not (tmp_path / "checkout/memory.db").exists()
     assert "reasoning" in [
         turn.get("type") for turn in samples["billing-agent"].block().requests[1].turns

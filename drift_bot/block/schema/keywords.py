@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
-from drift_bot.block.encoding import Json
-from drift_bot.block.prompt import camel_case
+from drift_bot.block.encoding import Json, camel_case
 
 Draft = Literal["draft-07", "2020-12", "gemini"]
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.model import Block
-from drift_bot.block.parse import parse_block, parse_requests
 from drift_bot.block.request import Request, value_at
+from drift_bot.dialects.parse import parse_block, parse_requests
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
 from drift_bot.render.masking.variations import (
     Rewrite,

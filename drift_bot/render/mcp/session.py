@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Protocol
 
 from drift_bot.block.encoding import Json, compact
-from drift_bot.block.parse import MAX_TOOLS
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.process import Child
+from drift_bot.dialects.parse import MAX_TOOLS
 from drift_bot.render.activity.rest import Rest
 from drift_bot.render.run import Result, Run
 

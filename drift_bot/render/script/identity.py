@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from drift_bot.block.encoding import compact
+from drift_bot.block.form import PromptPart
 from drift_bot.block.model import Block
-from drift_bot.block.prompt import PromptPart, prompt_parts
 from drift_bot.render.masking.clock import TIMESTAMP
 
 _ADK_NAME = re.compile(r'Your internal name is "([^"\n]+)"')
@@ -17,7 +17,7 @@ _LABEL_CHARS = 48
 
 
 def system_text(block: Block) -> str:
-    parts = prompt_parts(block.request) if block.request else []
+    parts = block.prompt
     return "\n".join(str(part.content.get("text", "")) for part in parts if part.in_system)
 
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block, BlockError
-from drift_bot.block.parse import has_tools, parse_requests
 from drift_bot.block.request import Request, ScriptedCall
+from drift_bot.dialects import Answer, Call, read, serial_id
+from drift_bot.dialects.parse import has_tools, parse_requests
 from drift_bot.render.masking.clock import RenderTime
 from drift_bot.render.masking.variations import strings
 from drift_bot.render.notebook import Notebook
 from drift_bot.render.probe import notes
-from drift_bot.render.replies.wire import Answer, Call, serial_id
 from drift_bot.render.script import tools, values
 from drift_bot.render.script.identity import Identity, opening_of, system_text
 from drift_bot.render.script.progress import Agent, Move, Progress
@@ -131,8 +131,9 @@ class Play:
 
         answer = Answer(self._text(heard), may_reason=self.sent_tools, number=self.heard)
         self._roster.answered[serial_id(answer.number)] = agent
-        answer = replace(answer, call=self._call(heard, answer.call_id))
-        if recorded and answer.call:
+        call = self._call(heard, answer.id("call"))
+        answer = replace(answer, calls=(call,) if call else ())
+        if recorded and call:
             made = self._roster.played[-1].call
             agent.requests[-1] = replace(agent.requests[-1], calls=(made,))
         self._set_guard()
@@ -155,7 +156,9 @@ class Play:
         agent, request = heard.agent, heard.request
         # Room is kept for the first request with tools, however many come before it.
         no_room = not self.sent_tools and self.progress.recorded >= self._limit - 1
-        is_retry = agent.unanswerable and len(request.turns) > len(agent.requests[0].turns)
+        is_retry = agent.unanswerable and len(read(request).turns) > len(
+            read(agent.requests[0]).turns
+        )
         if agent not in self.new_agents or no_room or is_retry:
             if self.sent_tools:
                 self._unrecorded += 1
@@ -173,7 +176,7 @@ class Play:
         return True
 
     def _text(self, heard: _Heard) -> str:
-        if not values.wants_json(heard.request):
+        if not read(heard.request).wants_json:
             return Answer.text
         if self.style.booleans is None and not self.sent_tools:
             self.ignored_a_schema = True
@@ -198,7 +201,7 @@ class Play:
 
     def _call(self, heard: _Heard, call_id: str) -> Call | None:
         agent, played = heard.agent, self._roster.played
-        choice = tools.tool_choice(heard.request)
+        choice = read(heard.request).tool_choice
         if choice == "none" or not tools.callable_tools(heard.block):
             return None
         if choice != "one" and (call := self._invalid_call(heard)):
@@ -223,10 +226,12 @@ class Play:
         """Once in each conversation."""
         agent, request = heard.agent, heard.request
         history = (
-            self._roster.played if request.has_stored_history else self._roster.held_by(request)
+            self._roster.played
+            if read(request).has_stored_history
+            else self._roster.held_by(request)
         )
         # A program that sends the same turns again has dropped the call, and would for ever.
-        challenge = agent, compact(request.turns)
+        challenge = agent, compact(read(request).turns)
         was_called = challenge in self._challenged or any(one.agent is agent for one in history)
         if was_called or not self.style.invalid_calls:
             return None

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from drift_bot.block.encoding import Json, compact
-from drift_bot.block.parse import parse_requests, saved_form
-from drift_bot.block.prompt import prompt_parts
 from drift_bot.block.request import Request
+from drift_bot.dialects import ID_PATTERN, read, serial_id
+from drift_bot.dialects.parse import parse_requests, saved_form
 from drift_bot.render.masking.clock import RenderTime, SteadyClock
 from drift_bot.render.masking.variations import map_strings
-from drift_bot.render.replies.wire import ID_PATTERN, serial_id
 from drift_bot.render.script.identity import Identity, opening_of
 
 _UUID = r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
@@ -34,10 +33,12 @@ def _in_settled_order(requests: Sequence[Request]) -> list[Request]:
     owners: dict[str, str] = {}
     opening = ""
     for request in requests:
-        parts = prompt_parts(request)
+        parts = read(request).parts
         own_opening = opening_of(parts)
         ids = re.findall(ID_PATTERN, compact(request.body).decode())
-        has_history = request.has_stored_history or any(part.role == "assistant" for part in parts)
+        has_history = read(request).has_stored_history or any(
+            part.role == "assistant" for part in parts
+        )
         if known := [owners[each] for each in ids if each in owners]:
             opening = known[-1]
         elif own_opening in conversations or not (conversations and has_history):
@@ -55,7 +56,7 @@ def _in_settled_order(requests: Sequence[Request]) -> list[Request]:
 
 def _renumbered(document: Json, requests: Sequence[Request]) -> Json:
     """Number our ids, and the random ones that a framework gave to calls, as they first appear."""
-    call_ids = (part.call_id or "" for request in requests for part in prompt_parts(request))
+    call_ids = (part.call_id or "" for request in requests for part in read(request).parts)
     random_ids = {found for call_id in call_ids for found in re.findall(_UUID, call_id)}
     pattern = re.compile("|".join([ID_PATTERN, *sorted(random_ids)]))
     # Bodies first, so that a call which no request repeats takes no number from one that does.

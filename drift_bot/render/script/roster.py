@@ -7,7 +7,7 @@ from itertools import takewhile
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
 from drift_bot.block.request import Request, ScriptedCall
-from drift_bot.render.replies.wire import ID_PATTERN
+from drift_bot.dialects import ID_PATTERN, read
 from drift_bot.render.script.identity import Identity
 from drift_bot.render.script.progress import Agent, Move, Progress
 from drift_bot.render.script.tools import Step, is_refusal
@@ -56,7 +56,7 @@ class Roster:
         return self.progress.agents[self._first_new :]
 
     def held_by(self, request: Request) -> list[PlayedCall]:
-        turns = compact(request.turns).decode()
+        turns = compact(read(request).turns).decode()
         return [played for played in self.played if holds(turns, played.call)]
 
     def sender(self, block: Block, identity: Identity) -> Agent:
@@ -76,7 +76,7 @@ class Roster:
         reached = self.progress.reached.union(filter(None, names))
         self.progress = replace(self.progress, reached=reached)
         for played in self.played:
-            is_reply = played.step or played in held or request.has_stored_history
+            is_reply = played.step or played in held or read(request).has_stored_history
             if played.open and played.agent is agent and is_reply:
                 played.open = False
                 played.may_have_run = played.hand_written and not is_refusal(_last_reply(block))
@@ -98,7 +98,7 @@ class Roster:
     def _continued(self, block: Block) -> Agent | None:
         """A request that adds to a conversation stored by the provider may repeat nothing of it."""
         [request] = block.requests
-        if block.tools or request.system or not request.has_stored_history:
+        if block.tools or read(request).system or not read(request).has_stored_history:
             return None
         ids = re.findall(ID_PATTERN, compact(request.body).decode())
         return self.answered.get(max(ids, default=""))

@@ -11,10 +11,10 @@ import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block, Tool
-from drift_bot.block.request import Request, value_at
+from drift_bot.block.request import value_at
+from drift_bot.dialects import Call
 from drift_bot.render.notebook import Notebook
 from drift_bot.render.probe import notes
-from drift_bot.render.replies.wire import Call
 from drift_bot.render.script.identity import system_text
 from drift_bot.render.script.values import valid_arguments
 
@@ -200,25 +200,3 @@ def output_call(block: Block, evidence: Evidence, booleans: bool) -> Call | None
             arguments = valid_arguments(tool, booleans)
             return None if arguments is None else Call(tool.name, arguments)
     return None
-
-
-def tool_choice(request: Request) -> Literal["auto", "none", "any", "one"]:
-    if str(request.path).endswith("/cachedContents"):
-        return "none"  # it stores tools for later requests, and no model answers it
-    body = request.body
-    gemini = value_at(body, "toolConfig", "functionCallingConfig", "mode")
-    stated = (
-        body.get("tool_choice")
-        or body.get("toolChoice")
-        or body.get("function_call")
-        or value_at(body, "toolConfig", "toolChoice")
-        or gemini
-    )
-    if isinstance(stated, dict):
-        stated = stated.get("mode") or stated.get("type") or next(iter(stated))
-    word = str(stated or "auto").lower()
-    if word in ("function", "tool", "name", "custom"):
-        return "one"
-    if word in ("required", "any"):
-        return "any"
-    return "none" if word == "none" else "auto"

@@ -3,10 +3,9 @@
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Tool
 from drift_bot.block.request import Request, value_at
-from drift_bot.render.replies.gemini import generation_settings
+from drift_bot.dialects import answer_schema, read
 
 _STEPS = 200_000
-_SCHEMA_PATHS = (("json_schema", "schema"), ("schema",), ("structure", "jsonSchema", "schema"))
 
 
 def valid_value(tool: Tool, booleans: bool = True) -> Json:
@@ -34,25 +33,9 @@ def valid_arguments(tool: Tool, booleans: bool = True) -> dict[str, Json] | None
     return value if isinstance(value, dict) else None
 
 
-def wants_json(request: Request) -> bool:
-    mime_type = generation_settings(request).get("responseMimeType")
-    return request.output_schema is not None or mime_type == "application/json"
-
-
 def structured_answer(request: Request, booleans: bool) -> Json:
-    settings = generation_settings(request)
-    older = settings.get("responseSchema")  # in Gemini's own dialect
-    candidates = (
-        older,
-        settings.get("responseJsonSchema"),
-        *(value_at(request.output_schema, *path) for path in _SCHEMA_PATHS),
-    )
-    schema = next((found for found in candidates if isinstance(found, dict)), None)
-    if schema is None:
-        return {}
-    holder = {"parameters": schema}
-    tool = Tool("output", "gemini" if older else "anthropic", (), holder, holder, ("parameters",))
-    return valid_value(tool, booleans) or {}
+    schema = answer_schema(read(request))
+    return (schema and valid_value(schema, booleans)) or {}
 
 
 def _with_booleans(value: Json, booleans: bool) -> Json:

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from drift_bot.block.encoding import Json
-from drift_bot.block.refusals.refusal import Refusal, over_limit, refusal_at
-from drift_bot.block.refusals.schemas import (
+from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
+from drift_bot.block.schema.keywords import WELL_FORMED
+from drift_bot.block.schema.patterns import advanced_features
+from drift_bot.dialects.refusals.refusal import Refusal, over_limit, refusal_at
+from drift_bot.dialects.refusals.schemas import (
     arrays_without_items,
     required_undeclared,
     root_unions,
     written,
 )
-from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
-from drift_bot.block.schema.keywords import WELL_FORMED
-from drift_bot.block.schema.patterns import advanced_features
 
 _SHARED = frozenset(
     {"type", "enum", "const", "anyOf", "$ref", "pattern", "items", "minItems"}

@@ -1,62 +1,12 @@
-"""What the stand-in says, and the framings that providers say it in."""
+"""The framings in which providers send their replies."""
 
+import base64
 import struct
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from drift_bot.block.encoding import Json, compact
-
-THOUGHT = "Let me think."
-SIGNATURE = "ZHJpZnQtYm90LXNpZ25hdHVyZQ=="  # some clients decode it as base64
-ID_PATTERN = r"driftbot\d{4,}"
-
-
-def serial_id(number: int) -> str:
-    return f"driftbot{number:04}"
-
-
-@dataclass(frozen=True)
-class Call:
-    name: str
-    arguments: dict[str, Json]
-    truncated: bool = False
-    """Where arguments travel as text, it breaks off, and so cannot be parsed."""
-
-    @property
-    def arguments_text(self) -> str:
-        text = compact(self.arguments).decode()
-        return text[:-1] if self.truncated else text
-
-
-@dataclass(frozen=True)
-class Answer:
-    """One turn of the model, in no dialect: reasoning, then text, then a call."""
-
-    text: str = "ok"
-    call: Call | None = None
-    may_reason: bool = False
-    """It reasons if the request asks for that."""
-    number: int = 0
-    """Makes its ids unique. LangGraph, for one, replaces a message that has a known id."""
-    not_before: float = 0
-    """It is held back until then, on the monotonic clock."""
-    rank: str = ""
-    """Of the answers to requests that run at once, the lowest goes first."""
-
-    def id(self, prefix: str) -> str:
-        return f"{prefix}_{serial_id(self.number)}"
-
-    @property
-    def call_id(self) -> str:
-        return self.id("call")
-
-
-class Reply(NamedTuple):
-    body: bytes
-    content_type: str = "application/json"
-    status: int = 200
+from drift_bot.dialects.dialect import Reply
 
 
 def plain(document: Json) -> Reply:
@@ -68,6 +18,10 @@ def refusal(status: int, message: str) -> Reply:
     return Reply(compact({"error": error, "message": message}), status=status)
 
 
+def json_lines(events: Iterable[Json]) -> Reply:
+    return Reply(b"".join(compact(event) + b"\n" for event in events), "application/x-ndjson")
+
+
 def server_sent(
     events: Iterable[Json], *, named_by: str | None = None, done: bool = False
 ) -> Reply:
@@ -77,7 +31,15 @@ def server_sent(
         if named_by:
             stream += f"event: {event[named_by]}\n".encode()
         stream += b"data: %s\n\n" % compact(event)
-    return Reply(stream + (b"data: [DONE]\n\n" if done else b""), "text/event-stream")
+    if done:
+        stream += b"data: [DONE]\n\n"
+    return Reply(stream, "text/event-stream")
+
+
+def aws_chunks(events: Iterable[Json]) -> Reply:
+    """How Bedrock's `invoke` passes on a model's own events."""
+    chunks = [{"bytes": base64.b64encode(compact(event)).decode()} for event in events]
+    return aws_stream(("chunk", chunk) for chunk in chunks)
 
 
 def aws_stream(events: Iterable[tuple[str, Json]]) -> Reply:

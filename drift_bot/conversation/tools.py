@@ -35,7 +35,7 @@ def compare(base: Block, head: Block, model: str | None = None) -> Comparison:
     if not head.tools and not toolless_agent:
         findings.append(_no_tools(base))
     elif base.data != head.data:
-        requested = head.request.model if head.request else None
+        requested = head.form.model if head.form else None
         findings += _block_changes(base, head, model or requested)
     return Comparison(
         verdict=worst(finding.verdict for finding in findings),
@@ -101,9 +101,9 @@ def _mcp_remarks(old: dict[_Key, Tool], new: dict[_Key, Tool]) -> Iterator[Findi
 
 def _block_changes(base: Block, head: Block, model: str | None) -> list[Finding]:
     # Imported here so that a run in which nothing changed never loads the schema machinery.
-    from drift_bot.block.refusals.refusal import new_refusals
-    from drift_bot.block.refusals.tools import ToolRules, block_refusals
-    from drift_bot.block.tool_changes import tool_added, tool_changes
+    from drift_bot.conversation.tool_changes import tool_added, tool_changes
+    from drift_bot.dialects.refusals.refusal import new_refusals
+    from drift_bot.dialects.refusals.tools import ToolRules, block_refusals
 
     old, new = _by_key(base), _by_key(head)
     rules = ToolRules(base, head, model)

@@ -5,54 +5,55 @@ from collections.abc import Iterator
 from itertools import product
 
 from drift_bot.block.finding import display_json
+from drift_bot.block.form import Form
 from drift_bot.block.model import Block, Dialect, Tool
-from drift_bot.block.refusals import schemas, strict
-from drift_bot.block.refusals.malformed import malformed
-from drift_bot.block.refusals.markers import marked_messages, marker_refusals
-from drift_bot.block.refusals.providers import OWNERS, api_of, is_on_vertex, maker_of
-from drift_bot.block.refusals.refusal import Refusal
-from drift_bot.block.refusals.tools import is_strict, root_not_object
-from drift_bot.block.refusals.turns import unpaired_calls
-from drift_bot.block.request import Request, value_at
+from drift_bot.block.request import value_at
 from drift_bot.block.schema.document import Document
+from drift_bot.dialects.refusals import schemas, strict
+from drift_bot.dialects.refusals.malformed import malformed
+from drift_bot.dialects.refusals.markers import marked_messages, marker_refusals
+from drift_bot.dialects.refusals.providers import OWNERS, api_of, is_on_vertex, maker_of
+from drift_bot.dialects.refusals.refusal import Refusal
+from drift_bot.dialects.refusals.tools import is_strict, root_not_object
+from drift_bot.dialects.refusals.turns import unpaired_calls
 
 _OUTPUT = "the output schema"
 _GEMINI_SETTINGS = ("generationConfig", "generation_config")
 _ONLY_LONG_RETENTION = re.compile(r"\bgpt-(5\.[5-9]|[6-9])\b")
 
 
-def request_refusals(request: Request, block: Block) -> Iterator[Refusal]:
+def request_refusals(form: Form, block: Block) -> Iterator[Refusal]:
     """`block` holds the tools of the agent that sent it."""
-    api, maker = api_of(request, block.dialect), maker_of(request.model)
+    api, maker = api_of(form, block.dialect), maker_of(form.model)
     owner = OWNERS.get(api)
     # A server that copies an API for another maker's model need not copy its rules.
     is_a_copy = api != "bedrock" and maker not in (None, owner)
-    found = [*unpaired_calls(request, api), *malformed(request, api), *_settings(request)]
-    for each in _output_schema(request, api, block):
+    found = [*unpaired_calls(form, api), *malformed(form, api), *_settings(form)]
+    for each in _output_schema(form, api, block):
         where = None if each.pointer is None else f"/output_schema{each.pointer}"
         found.append(each._replace(pointer=where))
     if api == "anthropic":
-        found += [*marker_refusals(request), *marked_messages(request)]
+        found += [*marker_refusals(form), *marked_messages(form)]
     elif api == "bedrock":
-        found += marker_refusals(request)
+        found += marker_refusals(form)
     elif api == "openai-chat" and maker == "Anthropic":  # a gateway may drop or move them
-        yield from (each._replace(by=maker, assumed=True) for each in marker_refusals(request))
+        yield from (each._replace(by=maker, assumed=True) for each in marker_refusals(form))
     for each in found:
         yield each._replace(by=owner, assumed=each.assumed or (is_a_copy and owner is not None))
 
 
-def _settings(request: Request) -> Iterator[Refusal]:
-    retention = request.body.get("prompt_cache_retention")
-    if retention in ("in_memory", "in-memory") and _ONLY_LONG_RETENTION.search(request.model or ""):
+def _settings(form: Form) -> Iterator[Refusal]:
+    retention = form.body.get("prompt_cache_retention")
+    if retention in ("in_memory", "in-memory") and _ONLY_LONG_RETENTION.search(form.model or ""):
         problem = 'this model takes only "24h" as prompt_cache_retention'
         yield Refusal("unsupported-setting", problem, value=display_json(retention))
 
 
-def _output_schema(request: Request, api: Dialect, block: Block) -> Iterator[Refusal]:
+def _output_schema(form: Form, api: Dialect, block: Block) -> Iterator[Refusal]:
     for path in product(_GEMINI_SETTINGS, ("responseSchema", "response_schema")):
-        if typed := value_at(request.body, *path):
-            yield from schemas.outside_gemini_schema(typed, is_on_vertex(request))
-    holder = value_at(request.output_schema, "json_schema") or request.output_schema
+        if typed := value_at(form.body, *path):
+            yield from schemas.outside_gemini_schema(typed, is_on_vertex(form.request))
+    holder = value_at(form.output_schema, "json_schema") or form.output_schema
     if not isinstance(value_at(holder, "schema"), dict):
         return
     as_tool = Tool(_OUTPUT, api, (), holder, holder, ("schema",))

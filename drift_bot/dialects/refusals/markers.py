@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.finding import display_json
-from drift_bot.block.refusals.malformed import objects_in
-from drift_bot.block.refusals.refusal import Refusal
-from drift_bot.block.request import Request, value_at
+from drift_bot.block.form import Form
+from drift_bot.block.request import value_at
+from drift_bot.dialects.refusals.malformed import objects_in
+from drift_bot.dialects.refusals.refusal import Refusal
 
 _MOST_MARKERS = 4
 
@@ -28,19 +29,19 @@ class _Item(NamedTuple):
         return bool(value_at(self.marker, "ttl") == "1h")
 
 
-def marker_refusals(request: Request) -> Iterator[Refusal]:
-    items = _items(request)
+def marker_refusals(form: Form) -> Iterator[Refusal]:
+    items = _items(form)
     marked = [item for item in items if item.marker]
     for item in marked:
         if what := _uncacheable(item.value):
             yield _misplaced(f"a cache marker on {what}", item)
-    automatic = _Item("the top level", request.body)
+    automatic = _Item("the top level", form.body)
     for item in (*marked, automatic):
         if _is_unknown(item.value.get("cache_control")):
             problem = "a cache marker of an unknown type or lifetime"
             yield Refusal("malformed-request", problem, value=display_json(item.place))
     if automatic.marker:
-        if _is_bedrock_runtime(request):
+        if _is_bedrock_runtime(form):
             yield _misplaced("a top-level cache marker on bedrock-runtime", automatic)
         # It stands for a marker on the last block, and adds nothing to one that is there.
         if not items or not items[-1].marker:
@@ -56,18 +57,18 @@ def marker_refusals(request: Request) -> Iterator[Refusal]:
         yield Refusal("too-many-markers", f"more than {_MOST_MARKERS} cache markers", value=places)
 
 
-def marked_messages(request: Request) -> Iterator[Refusal]:
+def marked_messages(form: Form) -> Iterator[Refusal]:
     """Gateways take a marker on a whole message, and the Messages API does not."""
-    for turn in _listed("messages", request.turns):
+    for turn in _listed("messages", form.turns):
         if turn.marker:
             yield _misplaced("a cache marker on a message, and not on one of its blocks", turn)
 
 
-def _items(request: Request) -> list[_Item]:
+def _items(form: Form) -> list[_Item]:
     """In the order of the prompt."""
-    tools = request.body.get("tools") or value_at(request.body, "toolConfig", "tools")
-    items = [*_listed("tools", tools), *_listed("system", request.body.get("system"))]
-    for turn in _listed("messages", request.turns):
+    tools = form.body.get("tools") or value_at(form.body, "toolConfig", "tools")
+    items = [*_listed("tools", tools), *_listed("system", form.body.get("system"))]
+    for turn in _listed("messages", form.turns):
         content = turn.value.get("content")
         if isinstance(content, str):
             items.append(_Item(turn.place, {"text": content}))
@@ -97,11 +98,11 @@ def _uncacheable(value: dict[str, Json]) -> str | None:
     return "an empty text block" if value.get("text") == "" else None
 
 
-def _is_bedrock_runtime(request: Request) -> bool:
+def _is_bedrock_runtime(form: Form) -> bool:
     return (
-        (request.host or "").startswith("bedrock-runtime")
-        or (request.endpoint or "").endswith("/invoke")
-        or str(request.body.get("anthropic_version")).startswith("bedrock")
+        (form.request.host or "").startswith("bedrock-runtime")
+        or (form.endpoint or "").endswith("/invoke")
+        or str(form.body.get("anthropic_version")).startswith("bedrock")
     )
 
 

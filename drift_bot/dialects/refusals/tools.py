@@ -8,11 +8,11 @@ from functools import cached_property
 from drift_bot.block.encoding import pointer
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block, Dialect, Tool
-from drift_bot.block.refusals import schemas, strict
-from drift_bot.block.refusals.providers import OWNERS, Provider, is_on_vertex, maker_of
-from drift_bot.block.refusals.refusal import Refusal, over_limit, refusal_at
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.block.schema.patterns import LOOK_AROUND, advanced_features
+from drift_bot.dialects.refusals import schemas, strict
+from drift_bot.dialects.refusals.providers import OWNERS, Provider, is_on_vertex, maker_of
+from drift_bot.dialects.refusals.refusal import Refusal, over_limit, refusal_at
 
 _NAMES: dict[Dialect, str] = {
     "anthropic": "[a-zA-Z0-9_-]{1,128}",

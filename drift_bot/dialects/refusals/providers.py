@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from drift_bot.block.form import Form
 from drift_bot.block.model import Dialect
 from drift_bot.block.request import Request
 
@@ -39,18 +40,18 @@ def is_on_vertex(request: Request | None) -> bool | None:
     return False if re.search(r"generativelanguage|/v1(alpha|beta)?/models/", address) else None
 
 
-def api_of(request: Request, of_tools: Dialect | None) -> Dialect:
+def api_of(form: Form, of_tools: Dialect | None) -> Dialect:
     """The API that a request is written for, which a request with no tools must tell itself."""
-    body, endpoint = request.body, request.endpoint or ""
-    if request.is_gateway:
+    body, endpoint = form.body, form.endpoint or ""
+    if form.api == "ai-gateway":
         return "ai-gateway"
-    if request.turns_key in ("contents", "input"):
-        return "gemini" if request.turns_key == "contents" else "openai-responses"
+    if form.turns_key in ("contents", "input"):
+        return "gemini" if form.turns_key == "contents" else "openai-responses"
     if endpoint.endswith("/converse") or body.keys() & {"toolConfig", "modelId", "inferenceConfig"}:
         return "bedrock"
     if endpoint.endswith("/messages") or body.keys() & {"system", "anthropic_version"}:
         return "anthropic"
     if endpoint.endswith("/completions") or of_tools == "openai-chat":
         return "openai-chat"
-    is_claude = of_tools == "anthropic" or (request.model or "").startswith("claude")
+    is_claude = of_tools == "anthropic" or (form.model or "").startswith("claude")
     return "anthropic" if is_claude else "openai-chat"

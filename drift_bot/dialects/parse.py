@@ -8,7 +8,9 @@ import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block, BlockError, BlockTooLarge, Breakpoint, Dialect, Tool
-from drift_bot.block.request import Request, is_request, kept_headers, split_marker, value_at
+from drift_bot.block.request import Request, value_at
+from drift_bot.dialects.parts import loaded_tools, split_marker
+from drift_bot.dialects.reading import dialect_of, is_request, kept_headers, read, turns_key_of
 
 MAX_TOOLS = 20_000
 MAX_DEPTH = 128
@@ -35,7 +37,7 @@ def parse_block(document: Json, path: str | None = None) -> Block:
                 return _parse_mcp_reply(reply)
         request = Request(document, path)
         listed = _listed_tools(document)
-        if is_request(document) and (listed is not None or request.turns_key):
+        if is_request(document) and (listed is not None or read(request).turns_key):
             return _parse_request(request)
         if listed is not None:
             return _parse_tools(listed)
@@ -102,7 +104,9 @@ def _with_address(saved: Json) -> Json:
 
 
 def _has_turns(item: Json) -> bool:
-    return isinstance(item, dict) and "name" not in item and Request(item).turns_key is not None
+    if not isinstance(item, dict) or "name" in item:
+        return False
+    return turns_key_of(dialect_of(Request(item)).respell(item)) is not None
 
 
 def _listed_tools(body: dict[str, Json]) -> list[Json] | None:
@@ -130,13 +134,15 @@ def _parse_mcp_reply(reply: dict[str, Json]) -> Block:
 
 
 def _parse_request(request: Request) -> Block:
-    listed = _listed_tools(request.body) or []
+    form = read(request)
+    listed = _listed_tools(form.body) or []
     dialect: Dialect | None = None
-    if request.is_gateway:
+    if form.api == "ai-gateway":
         dialect = "ai-gateway"
-    elif listed is request.body.get("functions"):
+    elif listed is form.body.get("functions"):
         dialect = "openai-chat"
-    return replace(_parse_tools(listed, dialect), request=request)
+    loaded = _parse_tools(loaded_tools(form.turns)).tools
+    return replace(_parse_tools(listed, dialect), form=form, loaded_tools=loaded)
 
 
 def _parse_tools(listed: list[Json], dialect: Dialect | None = None) -> Block:
@@ -239,6 +245,15 @@ def _single(item: dict[str, Json], path: tuple[str | int, ...]) -> Tool:
         return _declared(item, "anthropic", path, ("input_schema",))
     if kind in ("function", "custom"):
         return _declared(item, "openai-responses", path, ("parameters",))
+    if kind == "tool_search" and item.get("execution") == "client":
+        return Tool(
+            kind,
+            "openai-responses",
+            path,
+            item,
+            item,
+            ("parameters",) if item.get("parameters") else None,
+        )
     if kind is None and "name" in item:
         return _declared(item, "gemini", path, _GEMINI_SCHEMAS)
     return _builtin(item, path)

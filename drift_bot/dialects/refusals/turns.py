@@ -5,18 +5,17 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, takewhile
 
 from drift_bot.block.finding import display_json
+from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.model import Dialect
-from drift_bot.block.prompt import PromptPart, prompt_parts
-from drift_bot.block.refusals.refusal import Refusal
-from drift_bot.block.request import Request
+from drift_bot.dialects.refusals.refusal import Refusal
 
 _ANYWHERE_LATER: tuple[Dialect, ...] = ("openai-responses", "ai-gateway")
 """The other APIs want the results in the very next turn."""
 
 
-def unpaired_calls(request: Request, api: Dialect) -> Iterator[Refusal]:
-    parts = prompt_parts(request)
-    if request.has_stored_history or any(_has_type(part, "item_reference") for part in parts):
+def unpaired_calls(form: Form, api: Dialect) -> Iterator[Refusal]:
+    parts = form.parts
+    if form.has_stored_history or any(_has_type(part, "item_reference") for part in parts):
         return  # the provider holds turns that we cannot see
     if api in _ANYWHERE_LATER:
         yield from _unpaired(parts, parts, parts, api)

@@ -4,15 +4,16 @@ Spellings that give the model the same prompt become equal here: a string and a 
 block, a null and a missing field, the order of a message's keys. A field that is not known stays.
 """
 
-import re
+import marshal
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from functools import lru_cache
 
-from drift_bot.block.encoding import Json
-from drift_bot.block.request import SYSTEM_KEYS, SYSTEM_ROLES, Request, split_marker
+from drift_bot.block.encoding import Json, camel_case
+from drift_bot.block.form import PartKind, PromptPart
+from drift_bot.block.request import SYSTEM_KEYS, SYSTEM_ROLES
 
-PartKind = Literal["text", "call", "result", "reasoning", "other"]
+MARKER_KEYS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
 
 _TEXT_TYPES = (None, "text", "input_text", "output_text")
 _CALL_TYPES = ("tool_use", "tool-call", "function", "function_call", "custom_tool_call")
@@ -24,7 +25,10 @@ _RESULT_TYPES = (
     "custom_tool_call_output",
 )
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_REASONING_FIELDS = (
+    *("reasoning_content", "reasoning", "reasoning_details"),
+    *("thinking_blocks", "thinking"),
+)
 # Gemini and Bedrock put a call or a result inside one of these keys.
 _CALL_WRAPPERS = ("functionCall", "toolUse", "function")
 _RESULT_WRAPPERS = ("functionResponse", "toolResult")
@@ -43,44 +47,70 @@ _DEFAULTS: dict[str, Json] = {
 }
 
 
-@dataclass(frozen=True)
-class PromptPart:
-    place: str
-    """Such as "system[1]" or "messages[3]". The parts of one turn have one place."""
-    role: str
-    kind: PartKind
-    content: dict[str, Json]
-    """A text has "text", a call "name" and "arguments", and a result "output"."""
-    call_id: str | None = None
-    marker: Json = None
-    """The cache marker that closes this part."""
-    in_system: bool = False
-    """It is in the system prompt. A system message later in the conversation is a turn."""
-
-    @property
-    def value(self) -> Json:
-        """The text of a plain text, and otherwise the whole content."""
-        return self.content["text"] if self.content.keys() == {"text"} else self.content
-
-
-def prompt_parts(request: Request) -> list[PromptPart]:
+def prompt_parts(
+    body: dict[str, Json], turns_key: str | None, turns: list[Json]
+) -> list[PromptPart]:
     parts: list[PromptPart] = []
     for key in SYSTEM_KEYS:
-        for part in _system_parts(key, request.body.get(key)):
+        for part in _system_parts(key, body.get(key)):
             _append(parts, replace(part, in_system=True))
     in_system = True
-    for index, turn in enumerate(request.turns):
+    for index, turn in enumerate(turns):
         if not isinstance(turn, dict):
             turn = {"role": "user", "content": turn}
         in_system = in_system and turn.get("role") in SYSTEM_ROLES
-        for part in _turn_parts(f"{request.turns_key}[{index}]", turn):
-            _append(parts, replace(part, in_system=in_system))
+        for part in _remembered_parts(f"{turns_key}[{index}]", marshal.dumps(turn, 2), in_system):
+            _append(parts, part)
     return parts
 
 
-def camel_case(name: str) -> str:
-    """Gemini takes each field's name in either case: https://protobuf.dev/programming-guides/json/"""
-    return re.sub(r"_([a-z])", lambda found: found[1].upper(), name)
+@lru_cache(maxsize=4096)
+def _remembered_parts(place: str, turn: bytes, in_system: bool) -> list[PromptPart]:
+    """Each request repeats the turns of the one before. `marshal` is the quickest key for one."""
+    parts = _turn_parts(place, marshal.loads(turn))
+    return [replace(part, in_system=in_system) for part in parts if part.content or part.marker]
+
+
+def loaded_tools(turns: list[Json]) -> list[dict[str, Json]]:
+    """The tools that a search has put among the turns of a Responses request."""
+    kinds = ("tool_search_output", "additional_tools")
+    holders = [turn for turn in objects(turns) if turn.get("type") in kinds]
+    return [tool for holder in holders for tool in objects(holder.get("tools"))]
+
+
+def objects(values: Json) -> list[dict[str, Json]]:
+    """The objects in a list. A body can hold anything, and what is no list has none."""
+    if not isinstance(values, list):
+        return []
+    return [value for value in values if isinstance(value, dict)]
+
+
+def split_marker(node: dict[str, Json]) -> tuple[dict[str, Json], Json]:
+    """`node` without its own cache marker, and that marker or None."""
+    marker = next((node[key] for key in MARKER_KEYS if node.get(key)), None)
+    bare = {key: value for key, value in node.items() if key not in MARKER_KEYS}
+    # The AI SDK keeps a marker among the options of one provider.
+    if isinstance(by_provider := node.get("providerOptions"), dict):
+        others = {}
+        for provider, options in by_provider.items():
+            if isinstance(options, dict):
+                options = dict(options)
+                for key in ("cacheControl", *MARKER_KEYS):
+                    marker = options.pop(key, None) or marker
+            if options:
+                others[provider] = options
+        bare["providerOptions"] = others
+        if not others:
+            del bare["providerOptions"]
+    return bare, marker
+
+
+def camel_value_at(node: Json, *path: str) -> Json:
+    """As `value_at`, but a key may also be written in snake case."""
+    for step in path:
+        members = node.items() if isinstance(node, dict) else ()
+        node = next((value for key, value in members if camel_case(key) == step), None)
+    return node
 
 
 def _append(parts: list[PromptPart], part: PromptPart) -> None:
@@ -111,7 +141,9 @@ def _turn_parts(place: str, turn: dict[str, Json]) -> Iterator[PromptPart]:
     fields = _given(turn)
     stated_role = str(fields.pop("role", "user"))
     role = _ROLES.get(stated_role, stated_role)
-    if stated_role == "function" or (stated_role == "tool" and "tool_call_id" in fields):
+    # The AI SDK's tool turn holds a list of results. In the other APIs it is one result.
+    is_result = "tool_call_id" in fields or isinstance(fields.get("content"), str)
+    if stated_role == "function" or (stated_role == "tool" and is_result):
         yield _part(place, role, {**fields, "type": "tool_result"})
     else:
         yield from _message_parts(place, role, fields)
@@ -132,7 +164,7 @@ def _message_parts(place: str, role: str, fields: dict[str, Json]) -> Iterator[P
         items.append({"function": legacy_call})
     for item in items:
         yield _part(place, role, item)
-    yield PromptPart(place, role, "other", _without(fields, "type", *_BOOKKEEPING))
+    yield PromptPart(place, role, "other", without(fields, "type", *_BOOKKEEPING))
 
 
 def _gemini_parts(parts: Json) -> list[Json]:
@@ -152,18 +184,18 @@ def _part(place: str, role: str, item: Json) -> PromptPart:
     if kind in ("call", "result"):
         fields = _unwrapped(fields)
         call_id = next((str(fields[key]) for key in _CALL_ID_FIELDS if key in fields), None)
-        fields = _without(fields, "type", "index", *_CALL_ID_FIELDS)
-        fields = _renamed(fields, "name", "toolName")
+        fields = without(fields, "type", "index", *_CALL_ID_FIELDS)
+        fields = _renamed(fields, "name", "toolName", "tool_name")
     if kind == "call":
-        fields = _renamed(_without(fields, "status"), "arguments", "input", "args")
+        fields = _renamed(without(fields, "status"), "arguments", "input", "args")
     elif kind == "result":
         fields, inner_marker = _result(fields)
         marker = marker or inner_marker
     elif kind == "reasoning":
         # Its id stays: the provider looks up stored reasoning by it.
-        fields = _without(fields, "status", "index")
+        fields = without(fields, "status", "index")
     elif kind == "text":
-        fields = _without(fields, "type")
+        fields = without(fields, "type")
     if fields == {"text": ""}:
         fields = {}
     return PromptPart(place, role, kind, dict(sorted(fields.items())), call_id, marker)
@@ -183,7 +215,7 @@ def _kind(fields: dict[str, Json]) -> PartKind:
 def _unwrapped(fields: dict[str, Json]) -> dict[str, Json]:
     for key in (*_CALL_WRAPPERS, *_RESULT_WRAPPERS):
         if isinstance(fields.get(key), dict):
-            return _without(fields, key) | _given(fields[key])
+            return without(fields, key) | _given(fields[key])
     return fields
 
 
@@ -210,7 +242,7 @@ def _given(fields: dict[str, Json]) -> dict[str, Json]:
     return {key: value for key, value in fields.items() if value not in (None, _DEFAULTS.get(key))}
 
 
-def _without(fields: dict[str, Json], *names: str) -> dict[str, Json]:
+def without(fields: dict[str, Json], *names: str) -> dict[str, Json]:
     return {key: value for key, value in fields.items() if key not in names}
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from drift_bot.block.encoding import Json, pointer
+from drift_bot.block.encoding import Json, camel_case, pointer
 from drift_bot.block.finding import display_json
-from drift_bot.block.prompt import camel_case
-from drift_bot.block.refusals.refusal import Refusal, refusal_at
 from drift_bot.block.schema.document import Document, Schema
 from drift_bot.block.schema.keywords import SCHEMA_LIST
 from drift_bot.block.schema.values import identity
+from drift_bot.dialects.refusals.refusal import Refusal, refusal_at
 
 GEMINI_KEYWORDS = frozenset(
     {"type", "format", "title", "description", "nullable", "default", "example", "enum", "anyOf"}

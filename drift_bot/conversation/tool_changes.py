@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, change_verb, display_json, shortened
 from drift_bot.block.model import Tool
-from drift_bot.block.refusals.refusal import new_refusals
-from drift_bot.block.refusals.tools import ToolRules, look_around_warnings
 from drift_bot.block.schema.changes import schema_changes
 from drift_bot.block.schema.document import Document
 from drift_bot.block.schema.spelling import key_order
 from drift_bot.block.schema.values import identity
 from drift_bot.block.wording import Wording
+from drift_bot.dialects.refusals.refusal import new_refusals
+from drift_bot.dialects.refusals.tools import ToolRules, look_around_warnings
 
 _ONE_PER_TOOL = ("title", "respelled")
 _EXAMPLES = ("input_examples",)

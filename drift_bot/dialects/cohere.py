@@ -1,0 +1,120 @@
+"""Cohere's Chat API in both of its versions: https://docs.cohere.com/reference/chat"""
+
+from collections.abc import Iterator
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.form import Form
+from drift_bot.block.request import value_at
+from drift_bot.dialects import wire
+from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.dialects.parts import objects
+
+_TOKENS = {"input_tokens": 1, "output_tokens": 1}
+_USAGE = {"billed_units": _TOKENS, "tokens": _TOKENS}
+_ROLES = {"USER": "user", "CHATBOT": "assistant", "SYSTEM": "system"}
+_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
+
+
+def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
+    content: list[Body] = []
+    switch = value_at(form.body, "thinking", "type")
+    if answer.reasons(form.model, None if switch is None else switch == "enabled"):
+        content.append({"type": "thinking", "thinking": answer.thought})
+    message: Body = {"role": "assistant", "content": content}
+    if answer.calls:
+        message |= {"tool_plan": answer.text, "tool_calls": []}
+    else:
+        content.append({"type": "text", "text": answer.text})
+    for call_id, call in answer.calls_by_id:
+        function = {"name": call.name, "arguments": call.arguments_text}
+        message["tool_calls"].append({"id": call_id, "type": "function", "function": function})
+    end = {"finish_reason": "TOOL_CALL" if answer.calls else "COMPLETE", "usage": _USAGE}
+    if form.body.get("stream") is not True:
+        return wire.plain({"id": answer.id("chat"), "message": message, **end})
+    start = {"id": answer.id("chat"), "delta": {"message": {"role": "assistant"}}}
+    events = [{"type": "message-start", **start}, *_events(message)]
+    return wire.server_sent([*events, {"type": "message-end", "delta": end}], named_by="type")
+
+
+def _events(message: Body) -> Iterator[Json]:
+    def event(kind: str, index: int, **fields: Json) -> Json:
+        return {"type": kind, "index": index, "delta": {"message": fields}}
+
+    for index, block in enumerate(message["content"]):
+        kind = block["type"]
+        yield event("content-start", index, content=block | {kind: ""})
+        yield event("content-delta", index, content={kind: block[kind]})
+        yield {"type": "content-end", "index": index}
+    if plan := message.get("tool_plan"):
+        yield event("tool-plan-delta", 0, tool_plan=plan)
+    for index, call in enumerate(message.get("tool_calls", ())):
+        name, arguments = call["function"].values()
+        start = call | {"function": {"name": name, "arguments": ""}}
+        yield event("tool-call-start", index, tool_calls=start)
+        yield event("tool-call-delta", index, tool_calls={"function": {"arguments": arguments}})
+        yield {"type": "tool-call-end", "index": index}
+
+
+def _respell_v1(body: Body) -> Body:
+    body = dict(body)
+    latest = {"role": "USER", **{key: body.pop(key, None) for key in ("message", "tool_results")}}
+    messages = []
+    for turn in [*objects(body.pop("chat_history", None)), latest]:
+        for result in objects(turn.get("tool_results")):
+            name = value_at(result, "call", "name")
+            messages.append({"role": "function", "name": name, "content": result.get("outputs")})
+        calls = [
+            {"function": {"name": call.get("name"), "arguments": call.get("parameters")}}
+            for call in objects(turn.get("tool_calls"))
+        ]
+        role = _ROLES.get(str(turn.get("role")), "user")
+        messages.append({"role": role, "content": turn.get("message"), "tool_calls": calls})
+    tools = [_as_function(tool) for tool in objects(body.get("tools"))]
+    return body | {
+        "preamble": None,
+        "system": body.get("preamble"),
+        "messages": messages,
+        "tools": tools,
+    }
+
+
+def _as_function(tool: Body) -> Body:
+    """Version 1 describes parameters by Python's types, and not by a schema."""
+    function = dict(tool)
+    definitions = function.pop("parameter_definitions", None)
+    schema: Body = {"type": "object", "properties": {}, "required": []}
+    for name, definition in definitions.items() if isinstance(definitions, dict) else ():
+        kind = str(value_at(definition, "type"))
+        described = {"type": _TYPES[kind]} if kind in _TYPES else {"x-type": kind}
+        described["description"] = value_at(definition, "description") or ""
+        schema["properties"][name] = described
+        if value_at(definition, "required"):
+            schema["required"].append(name)
+    return {"type": "function", "function": function | {"parameters": schema}}
+
+
+def _reply_v1(form: Form, answer: Answer, headers: Headers) -> Reply:
+    made = {"generation_id": answer.id("chat"), "meta": _USAGE, "finish_reason": "COMPLETE"}
+    whole: Body = {"text": answer.text, **made}
+    events: list[Body] = [
+        {"event_type": "stream-start", "generation_id": answer.id("chat")},
+        {"event_type": "text-generation", "text": answer.text},
+    ]
+    if answer.calls:
+        whole["tool_calls"] = [{"name": c.name, "parameters": c.arguments} for c in answer.calls]
+        events.append({"event_type": "tool-calls-generation", "tool_calls": whole["tool_calls"]})
+    events.append({"event_type": "stream-end", "finish_reason": "COMPLETE", "response": whole})
+    if (form.request.path or "").endswith("-stream"):
+        return wire.aws_chunks(events)
+    return wire.json_lines(events) if form.body.get("stream") is True else wire.plain(whole)
+
+
+CHAT = Dialect(name="cohere", paths=r"/v2/chat$", needs=("messages",), reply=_reply)
+CHAT_V1 = Dialect(
+    name="cohere-v1",
+    paths=r"^/v1/chat$|/model/.*cohere\.command.*/invoke(-with-response-stream)?$",
+    needs=("message", "tool_results"),
+    recognises=lambda body: "chat_history" in body or "preamble" in body,
+    respell=_respell_v1,
+    reply=_reply_v1,
+)

@@ -1,0 +1,69 @@
+"""The Vercel AI Gateway, which speaks the AI SDK's own `LanguageModel` types."""
+
+import re
+from collections.abc import Iterator
+
+from drift_bot.block.encoding import Json, compact
+from drift_bot.block.form import Form
+from drift_bot.dialects import wire
+from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+
+_REASONING_ON = re.compile(
+    rb'"thinking":\{[^}]*"(enabled|adaptive)"|"reasoning(Effort)?":"(?!none|provider-default)'
+    rb'|"includeThoughts":true'
+)
+_REASONING_OFF = re.compile(rb'"thinking":\{[^}]*"disabled"|"reasoning(Effort)?":"none"')
+
+
+def is_gateway_body(body: Body) -> bool:
+    prompt = body.get("prompt")
+    return isinstance(prompt, list) and all(isinstance(turn, dict) for turn in prompt)
+
+
+def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
+    content: list[Json] = []
+    options = compact({key: form.body.get(key) for key in ("providerOptions", "reasoning")})
+    asked = None
+    if _REASONING_ON.search(options) or _REASONING_OFF.search(options):
+        asked = not _REASONING_OFF.search(options)
+    if answer.reasons(form.model, asked):
+        signed = {"anthropic": {"signature": answer.signature}}
+        content.append({"type": "reasoning", "text": answer.thought, "providerMetadata": signed})
+    if answer.text:
+        content.append({"type": "text", "text": answer.text})
+    for call_id, call in answer.calls_by_id:
+        made = {"toolCallId": call_id, "toolName": call.name, "input": call.arguments_text}
+        content.append({"type": "tool-call", **made})
+
+    reason = "tool-calls" if answer.calls else "stop"
+    finish: Body = {
+        "finishReason": {"unified": reason, "raw": reason},
+        "usage": {"inputTokens": {"total": 1}, "outputTokens": {"total": 1}},
+    }
+    if headers.get("ai-language-model-specification-version") == "2":
+        usage = {"inputTokens": 1, "outputTokens": 1, "totalTokens": 2}
+        finish = {"finishReason": reason, "usage": usage}
+    if headers.get("ai-language-model-streaming") == "true":
+        return wire.server_sent([*_stream_parts(content), {"type": "finish", **finish}])
+    return wire.plain({"content": content, **finish, "warnings": []})
+
+
+def _stream_parts(content: list[Json]) -> Iterator[Json]:
+    yield {"type": "stream-start", "warnings": []}
+    for index, part in enumerate(content):
+        if (kind := part["type"]) == "tool-call":
+            yield part
+            continue
+        others = {key: value for key, value in part.items() if key not in ("type", "text")}
+        yield {"type": f"{kind}-start", "id": str(index)}
+        yield {"type": f"{kind}-delta", "id": str(index), "delta": part["text"]}
+        yield {"type": f"{kind}-end", "id": str(index), **others}
+
+
+LANGUAGE_MODEL = Dialect(
+    name="ai-gateway",
+    paths=r"/language-model$",
+    needs=("prompt",),
+    recognises=is_gateway_body,
+    reply=_reply,
+)

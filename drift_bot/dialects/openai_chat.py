@@ -1,0 +1,126 @@
+"""OpenAI's Chat Completions, which most other servers copy."""
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.form import Form
+from drift_bot.block.request import value_at
+from drift_bot.dialects import wire
+from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+
+# How a request to OpenAI, vLLM, DeepSeek, OpenRouter and their like turns reasoning on or off.
+_REASONING_SWITCHES = (
+    ("reasoning_effort",),
+    ("reasoning", "effort"),
+    ("reasoning", "enabled"),
+    ("reasoning", "max_tokens"),
+    ("thinking", "type"),
+    ("enable_thinking",),
+    ("chat_template_kwargs", "enable_thinking"),
+)
+
+
+def asks_for_reasoning(body: Body) -> bool | None:
+    """None where the request does not say."""
+    switches = [value_at(body, *path) for path in _REASONING_SWITCHES]
+    given = [switch for switch in switches if switch is not None]
+    if not given:
+        return None
+    return any(switch not in (False, "none", "disabled") for switch in given)
+
+
+def completion(form: Form, answer: Answer) -> Body:
+    message: Body = {"role": "assistant", "content": answer.text or None}
+    calls: list[Body] = []
+    for call_id, call in answer.calls_by_id:
+        function = {"name": call.name, "arguments": call.arguments_text}
+        calls.append({"id": call_id, "type": "function", "function": function})
+    finish = "stop"
+    if calls and form.body.get("functions") and not form.body.get("tools"):
+        finish = "function_call"
+        message[finish] = calls[0]["function"]
+    elif calls:
+        finish = "tool_calls"
+        message[finish] = calls
+    if answer.reasons(form.model, asks_for_reasoning(form.body)):
+        _add_reasoning(message, form, answer)
+    return {
+        "id": answer.id("chatcmpl"),
+        "object": "chat.completion",
+        "created": 1,
+        "model": form.model or "model",
+        "system_fingerprint": "fp",
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
+    }
+
+
+def _add_reasoning(message: Body, form: Form, answer: Answer) -> None:
+    """This API has no field for reasoning, so each host has made up its own."""
+    host, model = form.request.host or "", form.model or ""
+    if host.endswith("openrouter.ai"):
+        message["reasoning"] = answer.thought
+        if answer.reasons_unasked:
+            message["reasoning_details"] = [_openrouter_detail(model, answer)]
+    elif host.endswith("googleapis.com") and "gemini" in model and answer.reasons_unasked:
+        # https://ai.google.dev/gemini-api/docs/thought-signatures
+        signed = message.get("tool_calls", [message])[0]
+        signed["extra_content"] = {"google": {"thought_signature": answer.signature}}
+    elif host.endswith(("groq.com", "ollama.com")):
+        message["reasoning"] = answer.thought
+    elif not host.endswith(("openai.com", "openai.azure.com", "anthropic.com", "mistral.ai")):
+        is_openais = model.startswith(("gpt-5", "gpt-6", "o1", "o3", "o4"))
+        if not (is_openais and answer.reasons_unasked):  # OpenAI shows none, wherever it runs
+            message["reasoning_content"] = answer.thought
+
+
+def _openrouter_detail(model: str, answer: Answer) -> Body:
+    """https://openrouter.ai/docs/guides/best-practices/reasoning-tokens"""
+    if "gemini" in model or "openai/" in model:
+        return {
+            "type": "reasoning.encrypted",
+            "data": answer.signature,
+            "id": answer.call_ids[0] if answer.calls else answer.id("rs"),
+            "format": "google-gemini-v1" if "gemini" in model else "openai-responses-v1",
+            "index": 0,
+        }
+    detail = {"type": "reasoning.text", "text": answer.thought, "format": "unknown", "index": 0}
+    if "claude" in model:
+        detail |= {"signature": answer.signature, "format": "anthropic-claude-v1"}
+    return detail
+
+
+def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
+    whole = completion(form, answer)
+    if form.body.get("stream") is not True:
+        return wire.plain(whole)
+    [choice], usage = whole.pop("choices"), whole.pop("usage")
+    message = choice["message"]
+    content = message.pop("content")
+    calls = message.pop("tool_calls", [])
+    legacy_call = message.pop("function_call", None)
+    deltas: list[Json] = [message]  # the role, and any reasoning
+    if content:
+        deltas.append({"content": content})
+    if legacy_call:
+        deltas.append({"function_call": legacy_call})
+    deltas += [{"tool_calls": [{"index": index, **call}]} for index, call in enumerate(calls)]
+
+    whole["object"] = "chat.completion.chunk"
+    chunks = [
+        whole | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+        for delta in deltas
+    ]
+    chunks[-1]["choices"][0]["finish_reason"] = choice["finish_reason"]
+    chunks[-1]["usage"] = usage
+    return wire.server_sent(chunks, done=True)
+
+
+CHAT_COMPLETIONS = Dialect(
+    name="openai-chat",
+    # Vertex serves Mistral's models in this API, and Mistral its own agents.
+    paths=r"/(chat|agents)/completions$|/publishers/.*:(stream)?[rR]awPredict$",
+    needs=("model", "messages"),
+    reply=_reply,
+    side_calls={
+        r"/v\d\w*/models$": {"object": "list", "data": [], "models": [], "has_more": False}
+    },
+)

@@ -1,0 +1,155 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Iterator
+
+from drift_bot.block.form import Form
+from drift_bot.block.request import value_at
+from drift_bot.dialects import wire
+from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.dialects.openai_chat import asks_for_reasoning
+from drift_bot.dialects.parts import loaded_tools, objects
+
+_USAGE = {
+    "input_tokens": 1,
+    "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+    "output_tokens": 1,
+    "output_tokens_details": {"reasoning_tokens": 0},
+    "total_tokens": 2,
+}
+
+
+def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
+    response: Body = {"id": answer.id("resp"), "created_at": 1, "usage": _USAGE}
+    if (form.request.path or "").endswith("/compact"):
+        return wire.plain(response | _compacted(form, answer))
+    response |= {
+        "object": "response",
+        "model": form.model or "model",
+        "status": "completed",
+        "error": None,
+        "incomplete_details": None,
+        "output": list(_output_items(form, answer)),
+        "parallel_tool_calls": form.parallel_calls,
+        "tool_choice": "auto",
+        "tools": [],
+    }
+    if form.body.get("stream") is not True:
+        return wire.plain(response)
+    events = (
+        {"type": f"response.{step}", "sequence_number": number, **fields}
+        for number, (step, fields) in enumerate(_response_steps(response))
+    )
+    return wire.server_sent(events, named_by="type")
+
+
+def _compacted(form: Form, answer: Answer) -> Body:
+    """What the user said, and then one sealed item in place of all the rest."""
+    output: list[Body] = []
+    for part in form.parts:
+        if (part.role, part.kind) == ("user", "text"):
+            content = [{"type": "input_text", "text": part.content["text"]}]
+            said = {"type": "message", "role": "user", "status": "completed", "content": content}
+            output.append({"id": f"{answer.id('msg')}_{len(output)}", **said})
+    sealed = {"id": answer.id("cmp"), "type": "compaction", "encrypted_content": answer.signature}
+    return {"object": "response.compaction", "output": [*output, sealed]}
+
+
+def _output_items(form: Form, answer: Answer) -> Iterator[Body]:
+    included = "reasoning.encrypted_content" in str(form.body.get("include"))
+    summarised = value_at(form.body, "reasoning", "summary")
+    asked = asks_for_reasoning(form.body)
+    if answer.reasons(form.model, True if asked is None and (included or summarised) else asked):
+        summary = [{"type": "summary_text", "text": answer.thought}] if summarised else []
+        item = {"id": answer.id("rs"), "type": "reasoning", "summary": summary}
+        if included or answer.reasons_unasked:  # the SDK's types say that it comes by default
+            item["encrypted_content"] = answer.signature
+        yield item
+    if answer.text:
+        yield {
+            "id": answer.id("msg"),
+            "type": "message",
+            "role": "assistant",
+            "status": "completed",
+            "content": [{"type": "output_text", "text": answer.text, "annotations": []}],
+        }
+    yield from _calls(form, answer)
+
+
+def _calls(form: Form, answer: Answer) -> Iterator[Body]:
+    tools = objects(form.body.get("tools"))
+    search = next((tool for tool in tools if tool.get("type") == "tool_search"), None)
+    program_searches = value_at(search, "execution") == "client"
+    by_name = {str(tool.get("name")): tool for tool in [*tools, *loaded_tools(form.turns)]}
+
+    called = dict.fromkeys(call.name.partition(".")[0] for call in answer.calls)
+    deferred = [by_name[name] for name in called if _is_deferred(by_name.get(name, {}))]
+    if deferred and search and not program_searches:
+        done = {"call_id": None, "execution": "server", "status": "completed"}
+        paths = {"paths": [tool["name"] for tool in deferred]}
+        yield {"id": answer.id("tsc"), "type": "tool_search_call", "arguments": paths, **done}
+        yield {"id": answer.id("tso"), "type": "tool_search_output", "tools": deferred, **done}
+
+    for call_id, call in answer.calls_by_id:
+        item = {"id": call_id.replace("call", "fc", 1), "status": "completed", "call_id": call_id}
+        namespace, _, name = call.name.partition(".")
+        if call.name == "tool_search" and program_searches:
+            searched = {"execution": "client", "arguments": call.arguments}
+            yield {**item, "type": "tool_search_call", **searched}
+            continue
+        item["name"] = call.name
+        if value_at(by_name, namespace, "type") == "namespace":
+            item |= {"name": name, "namespace": namespace}
+        if value_at(by_name, call.name, "type") == "custom":
+            yield {**item, "type": "custom_tool_call", "input": call.arguments_text}
+        else:
+            yield {**item, "type": "function_call", "arguments": call.arguments_text}
+
+
+def _is_deferred(tool: Body) -> bool:
+    return any(each.get("defer_loading") for each in [tool, *objects(tool.get("tools"))])
+
+
+def _response_steps(response: Body) -> Iterator[tuple[str, Body]]:
+    yield "created", {"response": {**response, "status": "in_progress", "output": []}}
+    for index, item in enumerate(response["output"]):
+        for step, fields in _item_steps(item):
+            place = {} if "item" in fields else {"item_id": item["id"]}
+            yield step, {"output_index": index, **place, **fields}
+    yield "completed", {"response": response}
+
+
+def _item_steps(item: Body) -> Iterator[tuple[str, Body]]:
+    if item["type"] == "function_call":
+        yield "output_item.added", {"item": {**item, "status": "in_progress", "arguments": ""}}
+        yield "function_call_arguments.delta", {"delta": item["arguments"]}
+        yield "function_call_arguments.done", {"name": item["name"], "arguments": item["arguments"]}
+    elif item["type"] == "message":
+        [part] = item["content"]
+        yield "output_item.added", {"item": {**item, "status": "in_progress", "content": []}}
+        yield "content_part.added", {"content_index": 0, "part": {**part, "text": ""}}
+        yield "output_text.delta", {"content_index": 0, "delta": part["text"], "logprobs": []}
+        yield "output_text.done", {"content_index": 0, "text": part["text"], "logprobs": []}
+        yield "content_part.done", {"content_index": 0, "part": part}
+    elif item["type"] == "reasoning":
+        yield "output_item.added", {"item": {**item, "summary": []}}
+        for part in item["summary"]:
+            yield "reasoning_summary_part.added", {"summary_index": 0, "part": {**part, "text": ""}}
+            yield "reasoning_summary_text.delta", {"summary_index": 0, "delta": part["text"]}
+            yield "reasoning_summary_text.done", {"summary_index": 0, "text": part["text"]}
+            yield "reasoning_summary_part.done", {"summary_index": 0, "part": part}
+    else:
+        yield "output_item.added", {"item": item}
+    yield "output_item.done", {"item": item}
+
+
+RESPONSES = Dialect(
+    name="openai-responses",
+    paths=r"/responses(/compact)?$",
+    needs=("model", "input", "prompt"),
+    recognises=lambda body: body.get("input") is not None and "messages" not in body,
+    reply=_reply,
+    side_calls={
+        r"/responses/input_tokens$": {"object": "response.input_tokens", "input_tokens": 1},
+        r"^api\.openai\.com/v1/conversations$": {"id": "conv_1", "object": "conversation"},
+    },
+)
