@@ -178,7 +178,7 @@ def test_a_clock_ticks_only_where_it_had_to(tmp_path, monkeypatch, date, sent, a
     [agent] = talk.play.progress.agents
     when, ticked = RenderTime(NOON - 2, NOON + 10), agent.held_until is not None
     requests = parse_block(document_of(agent.requests, when, ticked=ticked)).requests
-    assert [one.system for one in requests] == [[date + each] for each in recorded.split()]
+    assert [one.body["system"] for one in requests] == [date + each for each in recorded.split()]
 
 
 def test_the_names_that_a_tools_function_may_have():
