@@ -1,7 +1,7 @@
 """What Go and Cargo share: their packages are compiled in, so blame cannot swap them."""
 
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from drift_bot.core.errors import Undetermined
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import with_path
-from drift_bot.ecosystems.protocol import Hold, Installation
+from drift_bot.ecosystems.protocol import Installation
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,3 @@ class CompiledInstallation:
 
     def providers_of(self, modules: Collection[str]) -> set[str]:
         return set(self.listed.packages)
-
-    def hold(self, packages: Sequence[Hold]) -> str:
-        return self.context.recipe.installer.hold(self.context, packages)

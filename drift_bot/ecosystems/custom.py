@@ -19,7 +19,7 @@ from drift_bot.ecosystems.dependency_files import names_dependencies
 from drift_bot.ecosystems.node import ecosystem as node
 from drift_bot.ecosystems.node import packages as node_packages
 from drift_bot.ecosystems.node.installation import NodeInstallation
-from drift_bot.ecosystems.protocol import Hold, Installation, InstallerFiles
+from drift_bot.ecosystems.protocol import Installation, InstallerFiles
 from drift_bot.ecosystems.python import ecosystem as python
 from drift_bot.ecosystems.python import manifest, tools
 from drift_bot.ecosystems.python.installation import PythonInstallation
@@ -95,11 +95,6 @@ def with_unplanned(
     if context.recipe.lock is None and listed.packages.keys() <= {INTERPRETER, *_SEEDS}:
         return replace(listed, complete=False)
     return listed
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    """Only the user knows where the command takes its versions from."""
-    return ""
 
 
 def _venv(context: InstallContext) -> Venv:

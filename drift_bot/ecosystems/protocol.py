@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from drift_bot.blame.inventory import Inventory
@@ -52,15 +52,6 @@ class InstallerFiles:
     """Dependabot's name for them."""
 
 
-class Hold(NamedTuple):
-    name: str
-    version: str
-    follows: bool = False
-    """Another held package pins it, so a resolver holds it without being told."""
-    bound: str | None = None
-    """Such as "<2.12": what admits every release that is not known to drift."""
-
-
 class Installer(Protocol):
     @property
     def FILES(self) -> InstallerFiles: ...
@@ -70,9 +61,6 @@ class Installer(Protocol):
 
     def relock(self, context: InstallContext) -> None:
         """Make the lock satisfy the manifest, moving no more than it must; write it if missing."""
-
-    def hold(self, context: InstallContext, packages: Sequence[Hold]) -> str:
-        """A command, for the repository's root, that keeps these versions; "" if there is none."""
 
 
 class Manifests(Protocol):
@@ -121,8 +109,6 @@ class Installation(Protocol):
 
     def providers_of(self, modules: Collection[str]) -> set[str]:
         """The packages behind the modules that a render loaded."""
-
-    def hold(self, packages: Sequence[Hold]) -> str: ...
 
 
 class Ecosystem(Protocol):

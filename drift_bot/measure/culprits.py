@@ -1,16 +1,17 @@
 """Blame for one target, in the report's terms."""
 
+import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
+from drift_bot.blame.inventory import INTERPRETER, WITHIN
 from drift_bot.blame.investigation import Investigation, investigate
 from drift_bot.blame.units import Update, group
 from drift_bot.core.config.load import CONFIG_FILE
 from drift_bot.core.config.model import Config
 from drift_bot.core.pins import PIN_FILE
 from drift_bot.ecosystems.dependency_files import names_dependencies
-from drift_bot.ecosystems.protocol import Hold
 from drift_bot.git.revision import SUBMODULE
 from drift_bot.measure.measured import Measured
 from drift_bot.measure.mixes import Mixer
@@ -49,7 +50,7 @@ def blame(
         suspects=_leads(update, found.suspects),
         innocent=len(_leads(update, update.units.keys() - not_innocent)),
         confirmed=found.confirmed,
-        hold=_hold(update, head, held, dict.fromkeys(_at_fault(result))),
+        hold=_hold(update, head, held, _at_fault(result)),
         held=tuple(sorted(update.undone_by_holding(held))),
         field_culprits=tuple(
             name
@@ -72,12 +73,7 @@ def unseparated(base: Measured, head: Measured) -> Blame:
 def with_bounds(found: Blame, base: Measured, head: Measured, bounds: Mapping[str, str]) -> Blame:
     """The same blame, once it is known how far each of these culprits can safely go."""
     culprits = [msgspec.structs.replace(one, bound=bounds.get(one.name)) for one in found.culprits]
-    hold = found.hold
-    if hold and bounds:
-        update = _update_between(base, head)
-        held = [name for name, unit in update.units.items() if unit.members <= set(found.held)]
-        hold = _hold(update, head, held, {one.name: None for one in culprits} | dict(bounds))
-    return msgspec.structs.replace(found, culprits=tuple(culprits), hold=hold)
+    return msgspec.structs.replace(found, culprits=tuple(culprits))
 
 
 def _only_packages_differ(base: Plan, head: Plan) -> bool:
@@ -154,26 +150,12 @@ def _note(result: Investigation, config: Config) -> str | None:
     return None
 
 
-def _hold(
-    update: Update, head: Measured, units: Collection[str], culprits: Mapping[str, str | None]
-) -> str | None:
-    """`culprits` gives each one's bound, where that is known."""
-    assert head.installed
-    old = update.base.packages
-    # No version keeps back a package that base did not have.
-    if not units or not all(lead in old for lead in _leads(update, units)):
+def _hold(update: Update, head: Measured, held: Collection[str], culprits: set[str]) -> str | None:
+    names = sorted(culprits) or _leads(update, held)
+    can_be_held = all(
+        name in update.base.packages and name != INTERPRETER and WITHIN not in name
+        for name in names
+    )
+    if not held or not can_be_held or head.plan.target.install:
         return None
-    holds = []
-    for unit in units:
-        # What a culprit's own bounds bring back needs no pin, unless the project asks for it too.
-        unpinned = update.brought_back_by(culprits, unit) - update.head.direct
-        holds += [
-            Hold(
-                name,
-                old[name].reference or update.replaced_version(name),
-                follows=name in unpinned or name not in update.units[unit].leads,
-                bound=culprits.get(name),
-            )
-            for name in update.units[unit].members & old.keys()
-        ]
-    return head.installed.hold(sorted(holds))
+    return shlex.join(["drift-bot", "hold", *names])

@@ -18,7 +18,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.failures import classify
 from drift_bot.ecosystems.launchers import installation as launchers
 from drift_bot.ecosystems.launchers.commands import launches_of
-from drift_bot.ecosystems.protocol import Hold, Installation
+from drift_bot.ecosystems.protocol import Installation
 from drift_bot.git.checkout import check_out
 from drift_bot.git.revision import SUBMODULE, Revision
 from drift_bot.measure.workbench import Plan, Workbench
@@ -135,18 +135,6 @@ class Installed:
 
     def providers_of(self, modules: Collection[str]) -> set[str]:
         return {package for part in self.parts for package in part.providers_of(modules)}
-
-    def hold(self, packages: Sequence[Hold]) -> str | None:
-        """None unless there is a command for every one of them."""
-        installed = [part.inventory().packages for part in self.parts]
-        known = {name for names in installed for name in names}
-        steps = []
-        for part, names in zip(self.parts, installed, strict=True):
-            # One that head no longer has goes back to the project itself.
-            removed = [one for one in packages if one.name not in known and part is self.parts[0]]
-            if own := [one for one in packages if one.name in names] + removed:
-                steps.append(part.hold(own))
-        return "\n".join(steps) if steps and all(steps) else None
 
     def remove(self) -> None:
         remove_tree(self.context.folder)

@@ -120,4 +120,4 @@ def test_a_transitive_culprit_with_a_pinned_core_and_a_new_dependency(tmp_path):
         }
     ]
     assert (blame["innocent"], blame["held"]) == (1, ["core", "helper", "maker"])
-    assert "core==1" in blame["hold"] and "maker==1" in blame["hold"]
+    assert blame["hold"] == "drift-bot hold maker"

@@ -78,7 +78,7 @@ def test_a_uv_workspace_with_extras_and_groups(tmp_path):
     assert (target["verdict"], target["head"]["lock"]) == ("breaking", "uv.lock"), target[
         "failures"
     ]
-    assert target["blame"]["hold"] == "(cd ./p/a && uv add --optional ai kit==1.0)"
+    assert target["blame"]["hold"] == "drift-bot hold kit"
 
 
 def test_unlocked_sides_are_resolved_alike_and_said_to_be_unlocked(tmp_path):

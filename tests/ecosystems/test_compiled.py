@@ -32,12 +32,6 @@ class Project(Repo):
     def check(self, *arguments):
         return super().check(*arguments, env=self.env).target
 
-    def assert_that_the_hold_works(self, found, base):
-        self.shell(found["blame"]["hold"])
-        self.commit()
-        held = self.check("--base", base)
-        assert (held["verdict"], held["packages"]) == ("clean", []), held["failures"]
-
 
 def publish_module(proxy, name, version, word, requires=""):
     """https://go.dev/ref/mod#goproxy-protocol"""
@@ -55,7 +49,7 @@ def publish_module(proxy, name, version, word, requires=""):
 
 
 @pytest.mark.slow
-def test_go_modules_are_listed_suspected_held_and_forecast(tmp_path):
+def test_go_modules_are_listed_suspected_and_forecast(tmp_path):
     need_program("go")
     for version, word in VERSIONS.items():
         for name in ("kit", "other"):
@@ -91,7 +85,7 @@ def test_go_modules_are_listed_suspected_held_and_forecast(tmp_path):
     assert found["head"]["runtime"].startswith("go 1.")
     assert [(one["base"], one["head"]) for one in found["packages"]] == [("v1.0.0", "v1.2.0")] * 2
     assert found["blame"]["suspects"] == ["example.test/kit", "example.test/other"]
-    repo.assert_that_the_hold_works(found, base)
+    repo.git("reset", "--hard", base)
 
     ahead = repo.run("forecast", "example.test/kit", "--format", "json", env=repo.env).target
     assert [(one["name"], one["bound"]) for one in ahead["blame"]["culprits"]] == [
@@ -125,7 +119,7 @@ def publish_crate(registry, name, version, word, needs=None):
 
 
 @pytest.mark.slow
-def test_crates_of_a_workspace_are_listed_suspected_and_held(tmp_path):
+def test_crates_of_a_workspace_are_listed_and_suspected(tmp_path):
     need_program("cargo")
     for version, word in VERSIONS.items():
         publish_crate(tmp_path / "registry", "maker", version, word, needs="deep")
@@ -160,7 +154,6 @@ def test_crates_of_a_workspace_are_listed_suspected_and_held(tmp_path):
     found = repo.check("--base", base)
     assert (found["verdict"], found["cause"]) == ("cosmetic", "dependencies"), found["failures"]
     assert found["blame"]["suspects"] == found["blame"]["held"] == ["deep", "maker"]
-    repo.assert_that_the_hold_works(found, base)
 
 
 GO_MOD = """module example.test/server // its name

@@ -2,7 +2,6 @@
 
 import json
 import random
-import subprocess
 
 import pytest
 from msgspec import convert
@@ -15,7 +14,6 @@ from drift_bot.ecosystems.launchers.commands import (
     runs_fetched_program,
     server_files,
 )
-from tests.support.optional import need_program
 from tests.support.revisions import revision
 
 
@@ -127,17 +125,12 @@ def test_the_files_that_a_target_names_are_read():
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_a_pin_changes_the_package_and_nothing_else_of_its_name(tmp_path, indent):
-    need_program("perl")
+def test_a_pin_changes_the_package_and_nothing_else_of_its_name(indent):
     text = json.dumps({"mcpServers": SERVERS}, indent=indent)
-    file = tmp_path / "my servers.json"
-    file.write_text(text)
     for launch in found({"m.json": text}, **{"mcp-config": "m.json"}):
         [package] = launch.packages
         word = package.prefix + "2.0.0"
         text = editing.rewritten(text, package, word)
-        subprocess.run(editing.command(file.name, package, word), shell=True, cwd=tmp_path)
-    assert file.read_text() == text
     assert {name: one.get("args") for name, one in json.loads(text)["mcpServers"].items()} == {
         "time": ["time==2.0.0"],
         "files": ["/c", "npx", "-y", "files@2.0.0", "${HOME}"],

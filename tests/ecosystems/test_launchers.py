@@ -64,11 +64,6 @@ def wheels(tmp_path_factory):
     return folder
 
 
-def paste(repo, command):
-    subprocess.run(command, shell=True, cwd=repo.path, check=True)
-    repo.commit()
-
-
 def moves(target):
     return {one["name"]: (one["base"], one["head"]) for one in target["packages"]}
 
@@ -86,8 +81,7 @@ def test_a_version_in_an_npx_command_has_a_culprit_and_a_hold(tmp_path, registry
         ["@scope/server", "@scope/server>words"], ("1.0.0", "2.0.0")
     )
     assert target["blame"]["held"] == list(moves(target))
-    paste(repo, target["blame"]["hold"])
-    assert (repo.path / "drift-bot.toml").read_text() == config("1.0.0")
+    assert target["blame"]["hold"] == "drift-bot hold @scope/server"
 
 
 def test_an_unpinned_launch_is_unlocked_and_forecast_from_the_last_commit(tmp_path):
@@ -106,8 +100,6 @@ def test_an_unpinned_launch_is_unlocked_and_forecast_from_the_last_commit(tmp_pa
         target = repo.run("forecast", "--ref", "HEAD", "--format", "json").target
     assert (moves(target), target["head"]["locked"]) == ({"server": ("1.0.0", "1.1.0")}, False)
     assert target["forecast"]["bisections"][0]["first_drifting"] == "1.1.0"
-    paste(repo, target["blame"]["hold"])
-    assert "pnpm dlx server@1.0.0" in (repo.path / "drift-bot.toml").read_text()
 
 
 def consuming(tmp_path, wheels):
@@ -139,9 +131,6 @@ def test_of_two_consumed_servers_only_the_one_that_drifts_is_held(tmp_path, whee
     assert (entries["used/first"]["verdict"], entries["used/first"]["blame"]) == ("clean", None)
     blame = entries["used/second"]["blame"]
     assert ([one["name"] for one in blame["culprits"]], blame["innocent"]) == (["second"], 1)
-    paste(repo, blame["hold"])
-    pinned = (repo.path / ".mcp.json").read_text()
-    assert '"first==2"' in pinned and '"second==1"' in pinned
 
 
 def test_a_server_that_does_not_install_breaks_only_its_own_entry(tmp_path, wheels):
@@ -186,8 +175,6 @@ def test_a_pin_in_an_agents_own_code_is_a_package_too(tmp_path, wheels):
     repo.commit(agent(3))
     ran = repo.check()
     assert (ran.code, ran.target["culprits"]) == (1, ["first"])
-    paste(repo, ran.target["blame"]["hold"])
-    assert (repo.path / "agent.py").read_text() == agent(1)["agent.py"]
 
 
 def test_uv_run_with_adds_to_the_projects_own_packages(tmp_path, wheels):

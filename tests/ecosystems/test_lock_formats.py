@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -121,7 +120,6 @@ def index(tmp_path):
         yield url
 
 
-# test_python_holds.py runs the hold commands of these.
 @pytest.mark.parametrize("name", ["uv.lock", "pylock.toml", "pyproject.toml", "requirements.txt"])
 def test_a_forecast_an_update_and_a_lock_left_behind(tmp_path, index, name):
     repo = Project(tmp_path, index, name)
@@ -136,7 +134,7 @@ def test_a_forecast_an_update_and_a_lock_left_behind(tmp_path, index, name):
 
 @pytest.mark.registry
 @pytest.mark.parametrize("installer", [poetry, pdm, pipenv], ids=["Poetry", "PDM", "Pipenv"])
-def test_an_upgrade_a_lock_left_behind_and_a_hold(tmp_path, monkeypatch, index, installer):
+def test_an_upgrade_and_a_lock_left_behind(tmp_path, monkeypatch, index, installer):
     empty = Repo(tmp_path / "empty")
     empty.commit({"README": ""})
     with bare_context(empty) as context:
@@ -151,10 +149,5 @@ def test_an_upgrade_a_lock_left_behind_and_a_hold(tmp_path, monkeypatch, index, 
     with workbench(repo.path, cache=False) as bench:
         upgraded = with_versions(bench, plan_of(bench, path="app"), {"kit": BREAKING}).revision
         repo.commit({path: upgraded.read(path) for path in upgraded.files})
-    target = repo.checked_update()
+    repo.checked_update()
     repo.assert_that_a_lock_left_behind_is_an_error()
-
-    repo.git("reset", "--hard", "HEAD~1")
-    repo.shell(target["blame"]["hold"])
-    lock = (repo.path / repo.lock).read_text()
-    assert re.search(r'"kit"[^/]*?"?version"?\W+([\d.]+)', lock)[1] == "1.0"

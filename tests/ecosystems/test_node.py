@@ -12,7 +12,6 @@ import pytest
 from drift_bot.core.cache import key
 from drift_bot.core.config.selection import Selection
 from drift_bot.ecosystems.node import runtime
-from drift_bot.ecosystems.protocol import Hold
 from drift_bot.measure.install import install
 from drift_bot.measure.plans import config_at
 from drift_bot.measure.workbench import Plan, workbench
@@ -166,12 +165,6 @@ class Workspace(Repo):
             commit, config = config_at(bench.repository, "HEAD", Selection())
             yield install(bench, Plan.of(commit, config.targets["server"]), reviewed=reviewed)
 
-    def assert_that_it_holds(self, command):
-        """Pasted at the root, it must undo the drift and keep the harmless update."""
-        self.shell(command)
-        words = "[require('kit').word, ...require('frame').words, require('bystander').word].join()"
-        assert self.shell(f'cd {self.member} && node --print "{words}"') == "old,old,old,new\n"
-
     def check(self, *arguments, env=None):
         return super().check(*arguments, env={**self.env, **(env or {})})
 
@@ -191,7 +184,7 @@ def moves(target):
 
 
 @pytest.mark.parametrize("manager", ["npm", "pnpm 12", "bun"])  # hoisted, and two linked layouts
-def test_a_grouped_update_in_a_workspace_is_blamed_and_held(tmp_path, workspace, manager):
+def test_a_grouped_update_in_a_workspace_is_blamed(tmp_path, workspace, manager):
     repo = workspace(manager)
     repo.update_everything()
     target = repo.check().target
@@ -205,12 +198,11 @@ def test_a_grouped_update_in_a_workspace_is_blamed_and_held(tmp_path, workspace,
         log for log in tmp_path.glob("npm/_logs/*") if "title npm ci" in log.read_text()
     ]
     assert len(clean_installs) in ((1, 2) if manager == "npm" else (0,))
-    assert "exact kit@1.0.0" in target["blame"]["hold"]
-    repo.assert_that_it_holds(target["blame"]["hold"])
+    assert target["blame"]["hold"] == "drift-bot hold deep kit"
 
 
 @pytest.mark.parametrize("manager", ["pnpm 10", "pnpm 11", "yarn 1", "yarn 4"])
-def test_an_install_builds_without_its_token_and_gives_a_hold(workspace, manager):
+def test_an_install_builds_without_its_token(workspace, manager):
     repo = workspace(manager)
     repo.write({"drift-bot.toml": repo.config(build=f"{manager.split()[0]} run build")})
     repo.require(kit="^1", bystander="^1")
@@ -220,8 +212,6 @@ def test_an_install_builds_without_its_token_and_gives_a_hold(workspace, manager
         found = installed.inventory()
         assert {name: found.label(name) for name in found.packages} == {**NEW, "frame": "1.0.0"}
         assert (found.locked, found.unmet) == (True, ())
-        hold = installed.hold([Hold("deep", "1.0.0"), Hold("kit", "1.0.0")])
-    repo.assert_that_it_holds(hold)
 
 
 @pytest.mark.parametrize("manager", ["pnpm 12", "yarn 1", "yarn 4"])
@@ -245,32 +235,6 @@ def test_a_stale_lock_is_an_error_when_new_and_a_note_after_that(workspace):
     assert (later["verdict"], "already asked" in later["notes"][0]) == ("clean", True)
 
 
-@pytest.mark.parametrize("manager", ["npm", "pnpm 12", "yarn 1", "bun"])
-def test_a_hold_leaves_another_major_version_alone(workspace, manager):
-    repo = workspace(manager, member=".")
-    repo.require(kit="^1", bystander="^1", modern="1.0.0")
-    with repo.installed() as installed:
-        bounded = Hold("kit", "1.0.0", bound="<1.2.0")
-        hold = installed.hold([Hold("deep", "1.0.0"), bounded])
-    repo.assert_that_it_holds(hold)
-    repo.shell("node -e 'require(\"modern\")'")
-    assert json.loads((repo.path / "package.json").read_text())["dependencies"]["kit"] == (
-        ">=1.0.0 <1.2.0"
-    )
-
-
-@pytest.mark.parametrize("manager", ["npm", "bun"])
-def test_a_hold_changes_an_override_that_is_there(workspace, manager):
-    repo = workspace(manager, member=".")
-    wanted = {"frame": "1.0.0", "kit": "1.2.0", "bystander": "1.2.0"}
-    text = json.dumps({"dependencies": wanted, "overrides": {"kit": "1.2.0"}})
-    repo.write({"package.json": f"// Bun allows this.\n{text}" if manager == "bun" else text})
-    repo.lock()
-    with repo.installed() as installed:
-        hold = installed.hold([Hold("deep", "1.0.0"), Hold("kit", "1.0.0")])
-    repo.assert_that_it_holds(hold)
-
-
 @pytest.mark.parametrize(("manager", "package"), [("pnpm 12", "deep"), ("bun", "kit")])
 def test_forecast_finds_the_first_release_that_drifts(workspace, manager, package):
     repo = workspace(manager)
@@ -280,7 +244,6 @@ def test_forecast_finds_the_first_release_that_drifts(workspace, manager, packag
     [bisection] = target["forecast"]["bisections"]
     assert (bisection["newest_safe"], bisection["first_drifting"]) == ("1.1.0", "1.2.0")
     assert target["blame"]["culprits"][0]["bound"] == "<1.2.0"
-    assert ">=1.0.0 <1.2.0" in target["blame"]["hold"]
     assert repo.git("status", "--porcelain") == ""
 
 
@@ -315,8 +278,6 @@ def test_a_change_of_node_is_measured_and_blamed(workspace):
     repo.require(kit="1.0.0", bystander="1.1.0")
     target = repo.check().target
     assert (target["head"]["runtime"], target["culprits"]) == (f"node {other}", ["node"])
-    repo.shell(target["blame"]["hold"])
-    assert (repo.path / ".nvmrc").read_text().strip() == own
 
 
 def test_npm_starts_from_bases_packages_and_still_obeys_the_lock(workspace):

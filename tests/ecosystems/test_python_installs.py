@@ -4,7 +4,6 @@ import pytest
 
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken
-from drift_bot.ecosystems.protocol import Hold
 from drift_bot.measure.install import install, sharing_key
 from drift_bot.measure.upgrade import with_versions
 from drift_bot.measure.workbench import Plan, workbench
@@ -23,7 +22,6 @@ def test_a_scripts_own_pin_is_a_dependency(tmp_path):
     repo.commit({"tool.py": script(wheels, f"kit=={BREAKING}", "bystander==2.0") + body})
     target = repo.check().target
     assert (target["verdict"], target["culprits"]) == ("breaking", ["kit"]), target["failures"]
-    assert target["blame"]["hold"].startswith("uv add --script tool.py ")
 
 
 def test_an_upgrade_of_a_locked_script_that_starts_by_its_first_line(tmp_path):
@@ -98,13 +96,12 @@ def test_what_a_build_installs_is_listed(tmp_path):
     assert (found.label("kit"), found.label("zod")) == ("1.0", "4.0.0")
 
 
-def test_a_custom_install_is_not_locked_and_gets_no_advice(tmp_path):
+def test_a_custom_install_is_not_locked(tmp_path):
     repo = Repo(tmp_path / "repo")
     repo.commit({"pins.txt": offline(publish_kit(tmp_path / "wheels")) + "kit==1.0"})
     with installed(repo, install="uv pip install -r pins.txt") as tree:
         found = tree.inventory()
         assert (found.label("kit"), found.locked, found.complete) == ("1.0", False, True)
-        assert tree.hold([Hold("kit", "1.0")]) is None
     assert not inventory(repo, install="uv pip install --target lib -r pins.txt").complete
 
 

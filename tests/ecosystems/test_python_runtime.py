@@ -9,9 +9,8 @@ from packaging.tags import sys_tags
 
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.ecosystems.locks import choose
-from drift_bot.ecosystems.protocol import Hold
 from drift_bot.ecosystems.python import interpreter
-from tests.ecosystems.trees import installed, inventory, project, shell
+from tests.ecosystems.trees import inventory, project
 from tests.support.optional import need_python
 from tests.support.repos import Repo
 from tests.support.revisions import revision, target
@@ -72,16 +71,6 @@ def test_ours_is_the_last_resort(monkeypatch, tmp_path):
 def test_a_python_that_cannot_be_had_is_traced_to_its_file():
     with pytest.raises(Undetermined, match=r"Python 3\.99, which Dockerfile names, is not"):
         series_for({"Dockerfile": "FROM python:3.99"})
-
-
-@pytest.mark.parametrize("image", ["python:{}-slim", "example.invalid/uv:python{}-bookworm"])
-def test_an_images_python_is_held_in_the_image(tmp_path, image):
-    repo = Repo(tmp_path)
-    repo.commit({"requirements.txt": "", "Dockerfile": f"FROM {image.format(OURS)}"})
-    with installed(repo) as tree:
-        assert interpreter.version_to_record(tree.context) is None
-        shell(repo, tree.hold([Hold("python", "3.9.18")]))
-    assert (tmp_path / "Dockerfile").read_text() == f"FROM {image.format('3.9')}"
 
 
 @pytest.fixture

@@ -42,12 +42,6 @@ def bare_context(repo, **keys):
         yield InstallContext(bench.tools, plan.revision, plan.target, plan.recipe, bench.tools, "")
 
 
-def hold_command(repo, holds, **keys):
-    """An installer words it from the commit alone."""
-    with bare_context(repo, **keys) as context:
-        return context.recipe.installer.hold(context, holds)
-
-
 def shell(repo, command, **env):
     """Run a command at the repository's root, as someone who has uv would."""
     path = f"{Path(UV).parent}{os.pathsep}{os.environ['PATH']}"

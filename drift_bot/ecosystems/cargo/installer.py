@@ -1,7 +1,5 @@
 """Cargo.lock, or a Cargo.toml with no lock."""
 
-import shlex
-from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -9,8 +7,7 @@ from drift_bot.blame.inventory import numbers
 from drift_bot.ecosystems import compiled
 from drift_bot.ecosystems.cargo import lock
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.holds import in_folder
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.ecosystems.protocol import InstallerFiles
 
 FILES = InstallerFiles(
     locks=("Cargo.lock",),
@@ -38,11 +35,6 @@ def install(context: InstallContext) -> None:
 
 def relock(context: InstallContext) -> None:
     context.run(["cargo", "update", "--workspace"])
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    steps = commands(context, {package.name: package.version for package in packages})
-    return " && ".join(in_folder(folder, shlex.join(words)) for folder, words in steps)
 
 
 def commands(context: InstallContext, versions: dict[str, str]) -> list[tuple[str, list[str]]]:

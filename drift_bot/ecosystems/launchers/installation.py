@@ -5,7 +5,7 @@ fetched copy. So commands run as they are written, need no registry, and blame c
 """
 
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,12 +18,12 @@ from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import local_programs, redact, with_path
-from drift_bot.ecosystems.launchers import downloads, editing
-from drift_bot.ecosystems.launchers.commands import files_with_launches, launches_of
+from drift_bot.ecosystems.launchers import downloads
+from drift_bot.ecosystems.launchers.commands import launches_of
 from drift_bot.ecosystems.launchers.launch import Launch, LaunchedPackage
 from drift_bot.ecosystems.node import manifest as node_manifest
 from drift_bot.ecosystems.node import packages as node_packages
-from drift_bot.ecosystems.protocol import Hold, Installation
+from drift_bot.ecosystems.protocol import Installation
 from drift_bot.ecosystems.python.installation import PythonInstallation
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.git.revision import Revision, ancestors
@@ -191,29 +191,6 @@ class LauncherInstallation:
                 listed = one.listed_names()
                 found.update(listed.get(name, name) for name in one.download.providers_of(modules))
         return found
-
-    def hold(self, packages: Sequence[Hold]) -> str:
-        commands = []
-        for held in (one for one in packages if not one.follows):
-            written = [one.by_name().get(held.name) for one in self.fetched]
-            own = [
-                editing.command(file, package, package.prefix + held.version)
-                for package in filter(None, written)
-                for file in self._files_with(package)
-            ]
-            if not own:  # a launched package's own dependency, or a command given as a flag
-                return ""
-            commands += own
-        return " && ".join(dict.fromkeys(commands))
-
-    def _files_with(self, package: LaunchedPackage) -> Iterator[str]:
-        revision = self.context.revision
-        # `--config` may name any TOML file.
-        tomls = (path for path in revision.files if path.endswith(".toml"))
-        configs = [path for path in tomls if "targets" in revision.text(path)]
-        for file in (*files_with_launches(revision, self.context.target), *configs):
-            if editing.mentions(revision.text(file), package):
-                yield file
 
 
 def _is_same_program(one: _Fetched, other: _Fetched) -> bool:

@@ -1,7 +1,6 @@
 """The Node packages of one tree, and what runs them."""
 
-import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import local_programs, with_path
 from drift_bot.ecosystems.node import graft, packages, settings, tools
 from drift_bot.ecosystems.node.runtime import Runtime
-from drift_bot.ecosystems.protocol import Hold, Installation
+from drift_bot.ecosystems.protocol import Installation
 from drift_bot.ecosystems.runtimes import DeclaredRuntime
 
 
@@ -71,20 +70,3 @@ class NodeInstallation:
 
     def providers_of(self, modules: Collection[str]) -> set[str]:
         return {*modules, *self._declared}
-
-    def hold(self, packages: Sequence[Hold]) -> str:
-        leading = [one for one in packages if not one.follows]
-        libraries = [one for one in leading if one.name not in self._declared]
-        steps = [_runtime_hold(self._declared, one) for one in leading if one not in libraries]
-        if libraries:
-            steps.append(self.context.recipe.installer.hold(self.context, libraries))
-        return " && ".join(steps) if all(steps) else ""
-
-
-def _runtime_hold(declared: dict[str, DeclaredRuntime], held: Hold) -> str:
-    """Only in a file that holds nothing else: elsewhere the same number may mean another thing."""
-    version, file = declared[held.name]
-    if not file.endswith((".nvmrc", "-version")):
-        return ""
-    as_precise = held.version.split(".")[: version.count(".") + 1]
-    return f"echo {'.'.join(as_precise)} > {shlex.quote(f'./{file}')}"

@@ -1,7 +1,6 @@
 """The Python packages of one tree."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, cast
@@ -10,12 +9,10 @@ from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory, Package
 from drift_bot.core.tree import Tree
-from drift_bot.ecosystems import holds
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.protocol import Hold, Installation, Installer
+from drift_bot.ecosystems.protocol import Installation, Installer
 from drift_bot.ecosystems.python import (
     bytecode,
-    interpreter,
     lock_sources,
     manifest,
     packages,
@@ -24,7 +21,6 @@ from drift_bot.ecosystems.python import (
 )
 from drift_bot.ecosystems.python.requirements_file import read_requirements
 from drift_bot.ecosystems.python.venv import Venv
-from drift_bot.git.revision import parent
 
 
 class PythonInstaller(Installer, Protocol):
@@ -90,31 +86,3 @@ class PythonInstallation:
     def providers_of(self, modules: Collection[str]) -> set[str]:
         providers = packages.import_names(self.venv)
         return {package for module in modules for package in providers.get(module, ())}
-
-    def hold(self, packages: Sequence[Hold]) -> str:
-        context = self.context
-        libraries = [one for one in packages if one.name != INTERPRETER]
-        installed = self.venv.distributions()
-        if any(installed[one.name].direct_url for one in libraries if one.name in installed):
-            return ""  # it comes from a folder, an archive or git, where a version selects nothing
-        steps = [self._hold_interpreter(one.version) for one in packages if one not in libraries]
-        if libraries:
-            steps.append(context.recipe.installer.hold(context, libraries))
-        return " && ".join(steps) if all(steps) else ""
-
-    def _hold_interpreter(self, version: str) -> str:
-        context, series = self.context, version.rpartition(".")[0]
-        named = interpreter.declared(context.revision, context.target, context.recipe)
-        if named is None:
-            return ""
-        wanted = version if series == self.venv.series else series
-        if named.file.endswith(interpreter.VERSION_FILE):
-            return holds.in_folder(parent(named.file), f"uv python pin {wanted}")
-        text = context.revision.text(named.file)
-        # An image's tag may spell it python3.12. One that is put together from parts is left alone.
-        changes = [
-            holds.substitution(prefix + named.version, prefix + wanted)
-            for prefix in ("", "python", "python-")
-            if re.search(rf"(?<![\w.-]){prefix}{re.escape(named.version)}(?![\w.])", text)
-        ]
-        return holds.edit(named.file, changes) if changes else ""

@@ -1,13 +1,12 @@
 """bun.lock, and the binary bun.lockb before it."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Mapping
 
 from drift_bot.ecosystems import runtimes
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.node import editing, holding, staleness, tools
+from drift_bot.ecosystems.node import editing, staleness, tools
 from drift_bot.ecosystems.node.runtime import Runtime
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.ecosystems.protocol import InstallerFiles
 from drift_bot.git.revision import join
 
 FILES = InstallerFiles(
@@ -16,7 +15,6 @@ FILES = InstallerFiles(
 NAMES = runtimes.RuntimeNames((".bun-version",), ("bun",), r"(?:^|/)oven/bun:(\d[\d.]*)")
 
 _TOOL = tools.Tool("bun", "bun", binary="@oven/bun-*/bin/bun")
-_SET_FIELD = "bun pm pkg set"
 
 
 def install(context: InstallContext) -> None:
@@ -33,12 +31,6 @@ def relock(context: InstallContext) -> None:
     # Bun keeps a binary lock up to date, but no longer starts one.
     context.lock.write_bytes(context.revision.read(context.recipe.lock or "") or b"")
     context.run([provide(context).program, "update", "--ignore-scripts", "--lockfile-only"])
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    override = partial(holding.set_overrides, command=_SET_FIELD)
-    commands = holding.Commands("bun install", "bun add --exact", override, set_field=_SET_FIELD)
-    return holding.command(context, packages, commands)
 
 
 def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:

@@ -1,11 +1,10 @@
 """package-lock.json, or a package.json with no lock."""
 
-import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.node import editing, holding, snapshot, staleness
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.ecosystems.node import editing, snapshot, staleness
+from drift_bot.ecosystems.protocol import InstallerFiles
 
 FILES = InstallerFiles(
     locks=("package-lock.json", "npm-shrinkwrap.json"),
@@ -32,14 +31,6 @@ def install(context: InstallContext) -> None:
 def relock(context: InstallContext) -> None:
     if context.recipe.has_lock:
         context.run(["npm", "install", "--package-lock-only", *_OPTIONS])
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    # npm may keep what the lock has, in spite of a new override, until it is told to look again.
-    # https://github.com/npm/cli/issues/4232
-    update = shlex.join(["npm", "update", *(package.name for package in packages)])
-    commands = holding.Commands(update, "npm install --save-exact", holding.set_overrides)
-    return holding.command(context, packages, commands)
 
 
 def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:

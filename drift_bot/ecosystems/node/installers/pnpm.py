@@ -2,15 +2,14 @@
 
 import json
 import re
-import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from drift_bot.blame.inventory import numbers
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import dig, document, table
-from drift_bot.ecosystems.node import editing, holding, manifest, staleness, tools
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.ecosystems.node import editing, manifest, staleness, tools
+from drift_bot.ecosystems.protocol import InstallerFiles
 from drift_bot.git.revision import join
 
 FILES = InstallerFiles(locks=("pnpm-lock.yaml",), serves_workspace=True, package_ecosystem="npm")
@@ -30,20 +29,6 @@ def install(context: InstallContext) -> None:
 
 def relock(context: InstallContext) -> None:
     _install(context, "--lockfile-only", "--no-frozen-lockfile")
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    def override(overrides: Mapping[holding.Override, str]) -> str:
-        forced = {">".join(filter(None, path)): spec for path, spec in overrides.items()}
-        if _overrides_in_manifest(context):
-            return holding.set_fields({f"pnpm.overrides[{key}]": forced[key] for key in forced})
-        # This replaces the whole table.
-        whole = json.dumps(table(_settings(context), "overrides") | forced, default=str)
-        return f"pnpm config set --location=project --json overrides {shlex.quote(whole)}"
-
-    install = "pnpm install --no-frozen-lockfile"
-    commands = holding.Commands(install, "pnpm add --save-exact", override, " --workspace-root")
-    return holding.command(context, packages, commands)
 
 
 def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:

@@ -1,11 +1,11 @@
 """yarn.lock, of Yarn 1 and of its successors."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.node import editing, holding, staleness, tools
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
+from drift_bot.ecosystems.node import editing, staleness, tools
+from drift_bot.ecosystems.protocol import InstallerFiles
 
 FILES = InstallerFiles(locks=("yarn.lock",), serves_workspace=True, package_ecosystem="npm")
 
@@ -33,22 +33,6 @@ def relock(context: InstallContext) -> None:
         _modern(context, "--no-immutable", "--mode=update-lockfile")
     else:
         _classic(context)
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    is_modern = _is_modern(context)
-
-    def override(overrides: Mapping[holding.Override, str]) -> str:
-        anywhere = "" if is_modern else "**/"
-        fields = {}
-        for (parent, name), spec in overrides.items():
-            path = f"{anywhere}{parent}/{name}" if parent else name
-            fields[f"resolutions[{path}]"] = spec
-        return holding.set_fields(fields)
-
-    at_root = "" if is_modern else " -W"
-    commands = holding.Commands("yarn install", "yarn add --exact", override, at_root)
-    return holding.command(context, packages, commands)
 
 
 def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:

@@ -1,11 +1,8 @@
 """pdm.lock."""
 
-from collections.abc import Sequence
-
 from drift_bot.ecosystems.context import InstallContext, each
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import holding, missing_wheels, staleness, tools
-from drift_bot.ecosystems.python.sections import Section
+from drift_bot.ecosystems.protocol import InstallerFiles
+from drift_bot.ecosystems.python import missing_wheels, staleness, tools
 
 FILES = InstallerFiles(locks=("pdm.lock",), variants=("pdm.*.lock",), package_ecosystem="pip")
 # `locked`: PDM's own bounds admit releases of its dependencies that it cannot start with.
@@ -27,17 +24,6 @@ def unmet(context: InstallContext) -> list[str]:
 
 def relock(context: InstallContext) -> None:
     _pdm(context, "lock", "--update-reuse", *each("--group", context.target.extras))
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    lock = [] if context.lock.name == "pdm.lock" else ["--lockfile", context.lock.name]
-
-    def words(verb: str, section: Section) -> list[str]:
-        dev = ["--dev"] if section.kind == "group" else []
-        group = ["--group", section.name] if section.name else []
-        return ["pdm", verb, *lock, *dev, *group]
-
-    return holding.resolving_command(holding.additions(context, packages), words)
 
 
 def _pdm(context: InstallContext, *arguments: str) -> None:

@@ -1,11 +1,8 @@
 """Pipfile.lock, or a Pipfile without one."""
 
-from collections.abc import Sequence
-
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import holding, missing_wheels, staleness, tools
-from drift_bot.ecosystems.python.sections import Section
+from drift_bot.ecosystems.protocol import InstallerFiles
+from drift_bot.ecosystems.python import missing_wheels, staleness, tools
 
 FILES = InstallerFiles(locks=("Pipfile.lock",), unlocked=("Pipfile",), package_ecosystem="pip")
 REQUIREMENT = "pipenv>=2024"
@@ -25,14 +22,6 @@ def unmet(context: InstallContext) -> list[str]:
 def relock(context: InstallContext) -> None:
     # With no package named, `upgrade` moves those whose line in the Pipfile changed.
     _pipenv(context, "upgrade" if (context.root / "Pipfile.lock").exists() else "lock")
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    def words(verb: str, section: Section) -> list[str]:
-        category = ["--categories", section.name] if section.name else []
-        return ["pipenv", "install" if verb == "add" else "uninstall", *category]
-
-    return holding.resolving_command(holding.additions(context, packages), words)
 
 
 def _pipenv(context: InstallContext, *arguments: str) -> None:

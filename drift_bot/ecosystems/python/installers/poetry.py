@@ -1,12 +1,9 @@
 """poetry.lock, or a Poetry project without one."""
 
-from collections.abc import Sequence
-
 from drift_bot.core.errors import Broken
 from drift_bot.ecosystems.context import InstallContext, each
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import holding, missing_wheels, staleness, tools
-from drift_bot.ecosystems.python.sections import Section
+from drift_bot.ecosystems.protocol import InstallerFiles
+from drift_bot.ecosystems.python import missing_wheels, staleness, tools
 
 FILES = InstallerFiles(
     locks=("poetry.lock",),
@@ -35,17 +32,6 @@ unmet = staleness.of_local_packages  # `poetry install` itself refuses a stale l
 
 def relock(context: InstallContext) -> None:
     _poetry(context, "lock")
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    def words(verb: str, section: Section) -> list[str]:
-        if section.kind == "group":
-            return ["poetry", verb, "--group", section.name]
-        if section.kind == "extra" and verb == "add":
-            return ["poetry", verb, "--optional", section.name]
-        return ["poetry", verb]
-
-    return holding.resolving_command(holding.additions(context, packages), words)
 
 
 def _poetry(context: InstallContext, *arguments: str) -> None:

@@ -2,7 +2,7 @@
 
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.protocol import InstallerFiles
-from drift_bot.ecosystems.python import list_holding, missing_wheels, staleness
+from drift_bot.ecosystems.python import missing_wheels, staleness
 from drift_bot.ecosystems.python.installers import pip
 
 FILES = InstallerFiles(
@@ -31,6 +31,3 @@ def relock(context: InstallContext) -> None:
     pip.uv_pip(
         context, "compile", "pyproject.toml", *output, *pip.selection(context), cwd=context.project
     )
-
-
-hold = list_holding.hold_in_sources

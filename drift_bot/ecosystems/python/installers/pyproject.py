@@ -2,7 +2,7 @@
 
 from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.protocol import InstallerFiles
-from drift_bot.ecosystems.python import holding, missing_wheels
+from drift_bot.ecosystems.python import missing_wheels
 from drift_bot.ecosystems.python.installers import pip
 
 FILES = InstallerFiles(unlocked=("pyproject.toml", "setup.py"), package_ecosystem="pip")
@@ -25,6 +25,3 @@ def unmet(context: InstallContext) -> list[str]:
 
 def relock(context: InstallContext) -> None:
     """There is no lock: the manifest is all that an install reads."""
-
-
-hold = holding.add_to_pyproject

@@ -5,7 +5,7 @@ import contextlib
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.protocol import InstallerFiles
-from drift_bot.ecosystems.python import list_holding, missing_wheels, staleness
+from drift_bot.ecosystems.python import missing_wheels, staleness
 from drift_bot.ecosystems.python.installers import pip
 from drift_bot.ecosystems.python.requirements_file import INDEX_OPTIONS, lines, read_requirements
 
@@ -42,4 +42,3 @@ def relock(context: InstallContext) -> None:
 
 
 unmet = staleness.of_project
-hold = list_holding.hold

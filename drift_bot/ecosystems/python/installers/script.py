@@ -1,21 +1,13 @@
 """A script that lists its dependencies in its own header (PEP 723), with uv's lock or without."""
 
-import shlex
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
-
-from packaging.utils import canonicalize_name
 
 from drift_bot.core.errors import DriftBotError
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import UV
-from drift_bot.ecosystems.holds import argument
-from drift_bot.ecosystems.protocol import Hold
 from drift_bot.ecosystems.python import (
-    holding,
-    lock_sources,
     manifest,
     missing_wheels,
     script_header,
@@ -57,17 +49,6 @@ def unmet(context: InstallContext) -> list[str]:
 def relock(context: InstallContext) -> None:
     if context.recipe.has_lock:
         _uv(context, _script(context), "lock")
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    listed = lock_sources.direct_requirements(context.revision, context.recipe, context.target)
-    declared = {str(canonicalize_name(one.name)): one for one in listed}
-    lines = [
-        holding.rebound(one, declared.get(one.name))
-        for one in packages
-        if one.name in declared or not one.follows
-    ]
-    return shlex.join(["uv", "add", "--script", argument(_name(context)), *lines])
 
 
 def _name(context: InstallContext) -> str:

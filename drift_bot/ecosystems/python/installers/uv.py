@@ -1,6 +1,5 @@
 """uv.lock, workspaces included."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from drift_bot.core.errors import DriftBotError
@@ -8,9 +7,8 @@ from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import dig, document
 from drift_bot.ecosystems.environment import UV
-from drift_bot.ecosystems.holds import in_folder
-from drift_bot.ecosystems.protocol import Hold, InstallerFiles
-from drift_bot.ecosystems.python import holding, manifest, missing_wheels, staleness, tools
+from drift_bot.ecosystems.protocol import InstallerFiles
+from drift_bot.ecosystems.python import missing_wheels, staleness, tools
 from drift_bot.ecosystems.python.installers import pip
 from drift_bot.ecosystems.python.requirements_file import parse
 from drift_bot.git.revision import join
@@ -34,18 +32,6 @@ def unmet(context: InstallContext) -> list[str]:
 
 def relock(context: InstallContext) -> None:
     _uv(context, "lock")
-
-
-def hold(context: InstallContext, packages: Sequence[Hold]) -> str:
-    root = context.recipe.root
-    steps = holding.additions(context, packages, [root, *manifest.members(context.revision, root)])
-    edits = holding.edit_uv_limits(context, packages)
-    if len(steps) == 1:
-        edits.append(holding.command(steps, holding.uv_add()))
-    else:
-        # The workspace cannot be resolved until the last manifest has been edited.
-        edits += [holding.command(steps, holding.uv_add("--frozen")), in_folder(root, "uv lock")]
-    return " && ".join(edits)
 
 
 def _sync(context: InstallContext, *options: str) -> Finished:
