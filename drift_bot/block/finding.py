@@ -6,6 +6,7 @@ import msgspec
 
 from drift_bot.block.edits import TextEdit
 from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.rules import Rule, rule_named
 from drift_bot.block.verdict import Verdict
 
 _SHOWN_CHARS = 4000
@@ -13,7 +14,7 @@ _SHOWN_CHARS = 4000
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
     rule: str
-    """A stable id, which is also the rule's anchor in docs/verdicts.md."""
+    """A stable id, which is also the rule's anchor in docs/rules.md."""
     verdict: Verdict = "clean"
     """The verdict that this finding alone would give; `clean` for a remark."""
     message: str = ""
@@ -35,6 +36,32 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """The providers that refuse such a request."""
     extra_keys_only: bool = False
     """It only closes an object to keys that it never declared, which callers seldom send."""
+    cause: str | None = None
+    """For `may-be-refused`: the rule under which the host would refuse the request."""
+    subject: str | None = None
+    """The setting, beta or field that it is about."""
+    part: str | None = None
+    """What it touches, where its rule does not tell."""
+    also_at: tuple[str, ...] = ()
+    """The other places with the same change. `old` and `new` are then keyed by pointer."""
+
+    @property
+    def may_be_refused(self) -> bool:
+        """No batch, waiver or tolerance may release such an update."""
+        return self.rule == "may-be-refused"
+
+    @property
+    def record(self) -> Rule:
+        return rule_named(self.rule)
+
+    @property
+    def touches(self) -> str | None:
+        """The part of the request beside the tools, such as "the system prompt"."""
+        return self.part or rule_named(self.cause or self.rule).part
+
+    @property
+    def remedy(self) -> str | None:
+        return self.record.remedy
 
     @property
     def statement(self) -> str:

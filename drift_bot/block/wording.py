@@ -31,16 +31,14 @@ class Wording:
             rule, message = "text-lost", f'description lost "{lost[:_QUOTED_CHARS]}{cut}"'
         elif not new:
             message = "description moved within the tool"
-        shown_old, shown_new = display_json(old), display_json(new)
-        is_cut = not (shown_old.endswith('"') and shown_new.endswith('"'))
         return Finding(
             rule=rule,
             verdict="cosmetic",
             message=message,
             pointer=where,
-            old=shown_old,
-            new=shown_new,
-            edits=edits(old, new) if is_cut else (),
+            old=display_json(old),
+            new=display_json(new),
+            edits=edits(old, new),
         )
 
     def lost(self, old: str) -> list[str]:

@@ -32,6 +32,8 @@ _SECTIONS: dict[Section, str] = {
     "turns": "the turns",
 }
 
+_BROKEN_PARTS = _SECTIONS | {"start": "the settings", "turns": "the earlier turns"}
+
 
 class MarkerOutline(NamedTuple):
     """A marker, in terms that an edit before it does not change."""
@@ -88,6 +90,7 @@ def _broken(broken: BrokenPrefix) -> Finding:
         rule=rule,
         verdict=verdict,
         message=f"{claim}: {found.place} is {found.kind}",
+        part=_BROKEN_PARTS[found.section],
         # Not the text, which can differ on every run and would then undo an acceptance.
         new=display_json([found.place, found.kind, broken.continues]),
         edits=() if found.kind == "moved" else edits(found.old, found.new),

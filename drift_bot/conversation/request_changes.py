@@ -81,6 +81,7 @@ def _setting_changes(old: dict[str, Json], new: dict[str, Json]) -> Iterator[Fin
             verdict="interface",
             message=f"{name} {verb}",
             pointer=pointer(*name.split(".")),
+            subject=name,
             old=display_json(old[name]) if name in old else None,
             new=display_json(new[name]) if name in new else None,
         )

@@ -64,7 +64,9 @@ def _merged(findings: list[Finding]) -> Iterator[Finding]:
         if others:
             old = _by_pointer([(each.pointer, each.old) for each in same])
             new = _by_pointer([(each.pointer, each.new) for each in same])
-            first = replace(first, old=old, new=new)
+            first = replace(
+                first, old=old, new=new, also_at=tuple(each.pointer or "" for each in others)
+            )
         yield first
 
 

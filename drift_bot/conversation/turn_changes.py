@@ -101,6 +101,7 @@ def _finding(rule: str, message: str, old: PromptPart | None, new: PromptPart | 
         verdict="interface",
         message=message,
         pointer=pointer(*part.place.removesuffix("]").split("[")),
+        part="the model's reasoning" if part.kind == "reasoning" else None,
         old=_shown(old),
         new=_shown(new),
         edits=edits(text_of(old), text_of(new)) if old and new else (),

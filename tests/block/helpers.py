@@ -1,22 +1,11 @@
 """Short ways to write tools and to compare them."""
 
-import re
-
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
 from drift_bot.conversation.tools import compare
 from drift_bot.dialects.parse import parse_block
-from tests.support.cli import ROOT
 
-RULE_PAGES = [
-    page
-    for page in (ROOT / "docs").iterdir()
-    if page.stem in ("verdicts", "requests", "conversations")
-]
-DOCUMENTED_RULES = {
-    rule for page in RULE_PAGES for rule in re.findall(r"\n### ([a-z].*)", page.read_text())
-}
 STRING = {"type": "string"}
 INTEGER = {"type": "integer"}
 NULL = {"type": "null"}

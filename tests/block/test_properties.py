@@ -9,10 +9,11 @@ import pytest
 
 from drift_bot import canonicalise
 from drift_bot.block.encoding import compact
+from drift_bot.block.rules import all_rules
 from drift_bot.block.validate import Validator
 from drift_bot.dialects.parse import parse_block
 from tests.block import generate
-from tests.block.helpers import DOCUMENTED_RULES, compared_schemas, rules, tool, valid
+from tests.block.helpers import compared_schemas, rules, tool, valid
 
 SEEDS = range(int(os.environ.get("DRIFT_BOT_TEST_SEEDS", "130")))
 both_kinds = pytest.mark.parametrize("exotic", [False, True])
@@ -38,7 +39,7 @@ def test_no_verdict_is_milder_than_a_known_call_shows(exotic):
     for rng, old in schemas(exotic):
         new = generate.rewritten(rng, generate.edited(rng, old, exotic))
         comparison = compared_schemas(old, new)
-        assert set(rules(comparison)) <= DOCUMENTED_RULES
+        assert set(rules(comparison)) <= all_rules().keys()
         outcomes = {(valid(old, c), valid(new, c)) for c in generate.calls(rng, old, new, count=15)}
         if outcomes & {(True, False), (False, True)}:
             assert comparison.verdict in ("interface", "breaking"), json.dumps([old, new])

@@ -87,4 +87,5 @@ def _finding(same: list[Refusal]) -> Finding:
         pointer=first.pointer,
         new=first.value,
         refused_by=providers,
+        cause=first.rule if first.assumed else None,
     )
