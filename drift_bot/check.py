@@ -15,6 +15,7 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.pins import PIN_FILE, pin_changes, read_pins
 from drift_bot.core.progress import Progress
 from drift_bot.git.repository import OWN_AUTHOR, Repository
+from drift_bot.git.revision import Revision
 from drift_bot.measure.plans import Plans, plan_change
 from drift_bot.measure.remote import split_off_remote
 from drift_bot.measure.scope import Project, Scope, dependency_digest, same_dependencies, scope_of
@@ -54,10 +55,24 @@ def check_with_policy(
         base = options.base or repository.merge_base(repository.default_branch(), named)
         old = repository.revision(repository.resolve(base))
         new = repository.revision(named if options.head else repository.working_tree())
-        plans = plan_change(repository, old, new, selection)
-        by_update_bot = new.commit == named and _is_by_update_bot(repository, old.commit, named)
-        entries = _Check(bench, plans, by_update_bot, options, progress).entries()
-        parents = repository.parents(named)
+        return check_revisions(bench, old, new, selection, options, progress)
+
+
+def check_revisions(
+    bench: Workbench,
+    old: Revision,
+    new: Revision,
+    selection: Selection,
+    options: CheckOptions,
+    progress: Progress,
+) -> tuple[Report, Config]:
+    """`new` may be a scratch commit, which the report shows as the commit that it stands for."""
+    repository = bench.repository
+    named = repository.shown_as(new.commit)
+    plans = plan_change(repository, old, new, selection)
+    by_update_bot = new.commit == named and _is_by_update_bot(repository, old.commit, named)
+    entries = _Check(bench, plans, by_update_bot, options, progress).entries()
+    parents = repository.parents(named)
     # GitHub tests a merge commit, whose second parent is the pull request's own head.
     pull_head = parents[1] if len(parents) == 2 else named
     return build_report(Commits(old.commit, named, pull_head), entries, plans.policy), plans.policy

@@ -11,11 +11,12 @@ from drift_bot.blame.inventory import INTERPRETER, Inventory, changed_names
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import DriftBotError, Undetermined
 from drift_bot.ecosystems.environment import redact
+from drift_bot.editors import relock
+from drift_bot.editors.edit import Edit
 from drift_bot.git.checkout import check_out
 from drift_bot.git.repository import Repository, git, try_git
 from drift_bot.measure.inputs import inputs_of
 from drift_bot.measure.install import install
-from drift_bot.measure.upgrade import with_versions
 from drift_bot.measure.workbench import Plan, Workbench
 
 
@@ -68,7 +69,8 @@ class _Merger:
         for name in sorted(relocked):
             pins = _highest(self._wanted(name, one) for one in heads)
             plan = self._plan(name, self._tip())
-            self._commit(plan, with_versions(self._bench, plan, pins))
+            edits = [Edit(package, version) for package, version in pins.items()]
+            self._commit(plan, relock.relocked(self._bench, plan, edits))
         return _MergeState(merged, self._tip(), heads, relocked)
 
     def _merge(self, onto: str, head: str) -> set[str]:

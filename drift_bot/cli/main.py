@@ -16,6 +16,7 @@ from drift_bot.core.text import inert
 # Each is a module of this package with a click command named `command`.
 _COMMANDS = (
     "check",
+    "hold",
     "diff",
     "render",
     "publish",

@@ -6,13 +6,11 @@ It is its own ecosystem and installer. The command may use either Python or Node
 import re
 import shutil
 from collections.abc import Sequence
-from typing import NoReturn
 
 from msgspec.structs import replace
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory
 from drift_bot.core.config.model import Target
-from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems import mentions
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.dependency_files import names_dependencies
@@ -35,7 +33,6 @@ MANIFESTS = python.MANIFESTS
 
 runtime = python.runtime
 prepare = python.prepare
-exact_version = python.exact_version
 declarations = python.declarations
 
 _SEEDS = {"pip", "setuptools"}  # what `ensurepip` brings
@@ -104,10 +101,3 @@ def _venv(context: InstallContext) -> Venv:
         if context.target.install and own.python.exists():
             return own
     return tools.venv_of(context)
-
-
-def _refuse_upgrade(*_arguments: object, **_options: object) -> NoReturn:
-    raise Undetermined("a target with its own `install` cannot be upgraded")
-
-
-releases = rewrite = relock = _refuse_upgrade

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -58,6 +58,10 @@ class Installer(Protocol):
 
     def install(self, context: InstallContext) -> None:
         """Install exactly what the lock says, without dev groups for Python or scripts for Node."""
+
+
+class Locker(Installer, Protocol):
+    """An installer that writes its own lock."""
 
     def relock(self, context: InstallContext) -> None:
         """Make the lock satisfy the manifest, moving no more than it must; write it if missing."""
@@ -146,14 +150,3 @@ class Ecosystem(Protocol):
 
     def installations(self, context: InstallContext) -> Sequence[Installation]:
         """What is in the tree once the installer has run. The first gives the runtime."""
-
-    def exact_version(self, spec: str) -> str | None:
-        """The version that a user's specifier names, if it names just one."""
-
-    def releases(self, context: InstallContext, name: str, spec: str) -> Iterator[str]:
-        """Those that `spec` accepts, newest first. A comma in it means "and"."""
-
-    def rewrite(
-        self, context: InstallContext, files: list[Path], pins: Mapping[str, str], *, unbound: bool
-    ) -> None:
-        """Make the manifests require exactly `pins`; with `unbound`, any version of the rest."""

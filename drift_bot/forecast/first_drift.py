@@ -6,12 +6,15 @@ from functools import cache
 
 import msgspec
 
-from drift_bot.blame.bisection import bisect
+from drift_bot.blame.inventory import WITHIN
 from drift_bot.blame.search import OutOfTime
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems.environment import redact
-from drift_bot.forecast import versions
+from drift_bot.editors.edit import Edit
+from drift_bot.editors.relock import releases, relocked
+from drift_bot.forecast.bisection import bisect
+from drift_bot.forecast.upgrades import not_installed
 from drift_bot.measure.culprits import with_bounds
 from drift_bot.measure.describe import entry_name
 from drift_bot.measure.difference import differences
@@ -68,7 +71,8 @@ class _Bisector:
             name: (old[name].versions[-1], new[name].versions[-1])
             for entry in entries
             for name in entry.culprits
-            if name in old and name in new and versions.can_pin(name)
+            # No launcher's command can give the version of a package's own dependency.
+            if name in old and name in new and WITHIN not in name
         }
         self._releases, self._verdicts = cache(self._list), cache(self._measure)
 
@@ -123,7 +127,7 @@ class _Bisector:
         old, new = self._steps[name]
         measurer = self._measurer
         with measurer.progress.step(f"{measurer.name}: list the releases of {name}"):
-            listed = versions.releases(measurer.bench, self._base.plan, name, f">{old},<={new}")
+            listed = releases(measurer.bench, self._base.plan, name, f">{old},<={new}")
             return list(listed)[::-1]
 
     def _measure(self, name: str, version: str) -> dict[str, str]:
@@ -134,13 +138,15 @@ class _Bisector:
         assert base.inventory
         # With no lock to keep them, the other culprits would move too, and this one get the blame.
         held = {} if base.inventory.locked else {key: old for key, (old, _) in self._steps.items()}
+        edits = [Edit(other, old) for other, old in held.items() if other != name]
+        edits.append(Edit(name, version, this_python_only=True))
         try:
-            plan = versions.with_versions(measurer.bench, base.plan, {**held, name: version})
+            plan = relocked(measurer.bench, base.plan, edits)
         except DriftBotError:
             return {}
         tried = measurer.measure_side(plan, f"{name} {version}")
         measurer.discard(tried)
-        missed = versions.not_installed(tried.inventory, {name: version})
+        missed = not_installed(tried.inventory, {name: version})
         if missed or not (tried.renderings or tried.crashed):
             return {}
         found = differences(base, tried, self._config, base.plan.target.model)

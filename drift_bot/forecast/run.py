@@ -13,9 +13,10 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, InputError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems.environment import redact
+from drift_bot.editors.edit import Edit, Others
+from drift_bot.editors.relock import has_dependencies, relocked
 from drift_bot.forecast.first_drift import with_forecasts
-from drift_bot.forecast.upgrades import RequestedUpgrade, choose_versions
-from drift_bot.forecast.versions import has_dependencies, not_installed, with_newest, with_versions
+from drift_bot.forecast.upgrades import RequestedUpgrade, choose_versions, not_installed
 from drift_bot.measure.measured import Measured
 from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.scope import DEPENDENCIES_ONLY
@@ -122,10 +123,9 @@ def _upgraded(
     try:
         with measurer.progress.step(f"{measurer.name}: resolve the upgrade"):
             pins = choose_versions(bench, plan, base.inventory, upgrades)
-            if upgrades and not latest:
-                upgraded = with_versions(bench, plan, pins)
-            else:
-                upgraded = with_newest(bench, plan, unbound=latest, pins=pins)
+            edits = [Edit(name, version) for name, version in pins.items()]
+            others: Others = "stay" if upgrades else "newest"
+            upgraded = relocked(bench, plan, edits, "latest" if latest else others)
     except (Broken, Undetermined) as error:
         message = f"the upgrade could not be resolved: {error.message}"
         return Measured(plan, error=Undetermined(redact(message), redact(error.output)))

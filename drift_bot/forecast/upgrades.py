@@ -1,17 +1,20 @@
 """The upgrades that a user names, such as `pydantic==2.12.0` or `zod@^4`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from drift_bot.blame.inventory import INTERPRETER, Inventory
+from drift_bot.blame.inventory import INTERPRETER, Inventory, numbers
 from drift_bot.core.errors import InputError
-from drift_bot.forecast import versions
+from drift_bot.editors.relock import ecosystem_name, releases
 from drift_bot.measure.workbench import Plan, Workbench
 
 _REQUIREMENT = re.compile(r"(@?\w[\w./-]*)\s*(?:\[[^\]]*\])?\s*(?:@|(?=[<>=!~^]|$))\s*(.*)")
+_PYTHON_VERSION = re.compile(r"={0,3}\s*v?(\d[\w.!+-]*)")
+# To npm, Go and Cargo, `4` and `4.x` are ranges.
+_SEMANTIC_VERSION = re.compile(r"={0,3}\s*v?(\d+\.\d+\.\d+[\w.+-]*)")
 
 
 @dataclass(frozen=True)
@@ -41,13 +44,35 @@ def choose_versions(
     pins = {}
     for upgrade in upgrades:
         if name := upgrade.name_in(inventory):
-            pins[name] = _version(bench, plan, name, upgrade.spec)
+            version = _exact_version(ecosystem_name(plan, name), upgrade.spec)
+            version = version or next(releases(bench, plan, name, upgrade.spec), None)
+            if version is None:
+                raise InputError(f"no release of {name} matches {upgrade.spec!r}.")
+            pins[name] = version
     return pins
 
 
-def _version(bench: Workbench, plan: Plan, name: str, spec: str) -> str:
-    if exact := versions.exact_version(plan, name, spec):
-        return exact
-    if newest := next(versions.releases(bench, plan, name, spec), None):
-        return newest
-    raise InputError(f"no release of {name} matches {spec!r}.")
+def _exact_version(ecosystem: str, spec: str) -> str | None:
+    """The version that a user's specifier names, if it names just one."""
+    if ecosystem == "foreign":  # such as a container image's tag
+        return spec.lstrip("=") or None
+    match = (_PYTHON_VERSION if ecosystem == "python" else _SEMANTIC_VERSION).fullmatch(spec)
+    if match is None:
+        return None
+    return f"v{match[1]}" if ecosystem == "go" else match[1]
+
+
+def not_installed(inventory: Inventory | None, pins: Mapping[str, str]) -> list[str]:
+    """The pins that the installer passed over, as for a package that comes from git or a folder."""
+    installed = inventory.packages if inventory else {}
+    return [
+        f"{name} {version}"
+        for name, version in pins.items()
+        if name in installed and _release(version) not in map(_release, installed[name].versions)
+    ]
+
+
+def _release(version: str) -> str:
+    """The same for 2.12, 2.12.0 and 2.12.0+cpu."""
+    digits = ".".join(map(str, numbers(version.partition("+")[0])))
+    return re.sub(r"(\.0)+$", "", digits)

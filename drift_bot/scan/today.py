@@ -10,7 +10,7 @@ from drift_bot.core.errors import Broken, InputError
 from drift_bot.core.pins import PIN_FILE
 from drift_bot.core.progress import Progress
 from drift_bot.dialects.parse import saved_form
-from drift_bot.forecast.versions import has_dependencies
+from drift_bot.editors.relock import has_dependencies
 from drift_bot.git.revision import Revision
 from drift_bot.measure.describe import entries_of, entry_name
 from drift_bot.measure.measured import Measured

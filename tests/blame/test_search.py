@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from drift_bot.blame.bisection import bisect
 from drift_bot.blame.search import OutOfTime, search
 
 UNITS = [f"p{n:02}" for n in range(64)]
@@ -103,23 +102,3 @@ def test_running_out_of_time_leaves_suspects():
     assert (found.culprits, found.confirmed, found.out_of_time) == ((), False, True)
     assert "p40" in found.suspects
     assert "p00" not in found.suspects
-
-
-def test_bisection_ends_on_neighbours_even_where_drift_reverts():
-    chance = random.Random(4)
-    for _ in range(200):
-        releases = [f"1.{n}" for n in range(chance.randint(1, 30))]
-        truth = {release: chance.random() < 0.5 for release in releases} | {releases[-1]: True}
-        seen = bisect(releases, truth.get)
-        first = min(releases.index(release) for release in seen if seen[release])
-        assert first == 0 or seen[releases[first - 1]] is False
-        assert len(seen) <= 6
-
-
-def test_bisection_steps_around_releases_that_do_not_install():
-    truth = {"1": False, "2": None, "3": None, "4": True, "5": True}
-    assert bisect(list(truth), truth.get) == truth
-
-
-def test_bisection_stops_if_the_newest_is_safe():
-    assert bisect(["1", "2", "3"], lambda _: False) == {"3": False}

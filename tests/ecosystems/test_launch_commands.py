@@ -7,13 +7,13 @@ import pytest
 from msgspec import convert
 
 from drift_bot.core.config.model import Target
-from drift_bot.ecosystems.launchers import editing
 from drift_bot.ecosystems.launchers.commands import (
     launches,
     launches_of,
     runs_fetched_program,
     server_files,
 )
+from drift_bot.editors.relock import with_version
 from tests.support.revisions import revision
 
 
@@ -129,8 +129,7 @@ def test_a_pin_changes_the_package_and_nothing_else_of_its_name(indent):
     text = json.dumps({"mcpServers": SERVERS}, indent=indent)
     for launch in found({"m.json": text}, **{"mcp-config": "m.json"}):
         [package] = launch.packages
-        word = package.prefix + "2.0.0"
-        text = editing.rewritten(text, package, word)
+        text = with_version(text, package, "2.0.0")
     assert {name: one.get("args") for name, one in json.loads(text)["mcpServers"].items()} == {
         "time": ["time==2.0.0"],
         "files": ["/c", "npx", "-y", "files@2.0.0", "${HOME}"],

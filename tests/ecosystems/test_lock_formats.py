@@ -10,7 +10,8 @@ import pytest
 
 from drift_bot.ecosystems.python import tools
 from drift_bot.ecosystems.python.installers import pdm, pipenv, poetry
-from drift_bot.measure.upgrade import with_versions
+from drift_bot.editors.edit import Edit
+from drift_bot.editors.relock import relocked
 from drift_bot.measure.workbench import workbench
 from tests.ecosystems.trees import AS_RELEASED, UV, bare_context, plan_of, shell
 from tests.support.kit import BREAKING, CONFIG, COSMETIC, TOOLS, package_index, publish_kit
@@ -147,7 +148,7 @@ def test_an_upgrade_and_a_lock_left_behind(tmp_path, monkeypatch, index, install
 
     # These tools take seconds to start, so the upgrade that a forecast makes is the update too.
     with workbench(repo.path, cache=False) as bench:
-        upgraded = with_versions(bench, plan_of(bench, path="app"), {"kit": BREAKING}).revision
+        upgraded = relocked(bench, plan_of(bench, path="app"), [Edit("kit", BREAKING)]).revision
         repo.commit({path: upgraded.read(path) for path in upgraded.files})
     repo.checked_update()
     repo.assert_that_a_lock_left_behind_is_an_error()

@@ -4,8 +4,9 @@ import pytest
 
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken
+from drift_bot.editors.edit import Edit
+from drift_bot.editors.relock import relocked
 from drift_bot.measure.install import install, sharing_key
-from drift_bot.measure.upgrade import with_versions
 from drift_bot.measure.workbench import Plan, workbench
 from tests.ecosystems.trees import installed, inventory, plan_of, project, script, shell
 from tests.support.kit import BREAKING, TOOLS, package_index, publish_kit
@@ -31,7 +32,7 @@ def test_an_upgrade_of_a_locked_script_that_starts_by_its_first_line(tmp_path):
     repo.commit({"tool.py": first_line + script(wheels, "kit==1.0") + body})
     shell(repo, "chmod +x tool.py && uv lock --script tool.py")
     with workbench(repo.path, cache=False) as bench:
-        upgraded = with_versions(bench, plan_of(bench, command="./tool.py"), {"kit": BREAKING})
+        upgraded = relocked(bench, plan_of(bench, command="./tool.py"), [Edit("kit", BREAKING)])
         tree = install(bench, upgraded).tree
         assert subprocess.check_output("./tool.py", cwd=tree.project, env=tree.env) == b"2.0\n"
 

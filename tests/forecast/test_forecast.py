@@ -1,6 +1,9 @@
+import random
+
 import pytest
 
 from drift_bot.core.errors import InputError
+from drift_bot.forecast.bisection import bisect
 from drift_bot.forecast.upgrades import RequestedUpgrade
 from tests.ecosystems.trees import AS_RELEASED, project, shell, uv_offline
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
@@ -131,3 +134,43 @@ def test_a_target_with_no_dependency_file_says_that_nothing_was_upgraded(tmp_pat
     target = upgraded(repo)
     assert (target["verdict"], target["packages"]) == ("clean", [])
     assert "nothing was upgraded" in target["notes"][0]
+
+
+def test_releases_that_need_a_newer_python_than_the_lock_covers_are_searched_too(repo):
+    for version, source in (("5.1", ""), ("5.2", ""), ("5.3", "raise ImportError")):
+        wheel(
+            repo.wheels, "later", version, source, python=">=3.9" if version == "5.1" else ">=3.11"
+        )
+    wheel(repo.wheels, "later", "5.4", "raise ImportError", python=">=3.11")
+    manifest = project("a", "kit==1.0", "later<5.2", more=uv_offline(repo.wheels))
+    tools = "import later\nTOOLS = [{'name': 'search', 'input_schema': {'type': 'object'}}]"
+    manifest = manifest.replace(">=3.11", ">=3.10")
+    repo.write({"requirements.txt": None, "pyproject.toml": manifest, "tools.py": tools})
+    shell(repo, "uv lock")
+    [found] = forecast(repo, "--latest").target["forecast"]["bisections"]
+    assert (found["newest_safe"], found["first_drifting"]) == ("5.2", "5.3")
+
+
+def test_bisection_ends_on_neighbours_even_where_drift_reverts():
+    chance = random.Random(4)
+    for _ in range(200):
+        releases = [f"1.{n}" for n in range(chance.randint(1, 30))]
+        truth = {release: chance.random() < 0.5 for release in releases} | {releases[-1]: True}
+        seen = bisect(releases, truth.get)
+        first = min(releases.index(release) for release in seen if seen[release])
+        assert first == 0 or seen[releases[first - 1]] is False
+        assert len(seen) <= 6
+
+
+def test_bisection_goes_on_past_any_releases_that_do_not_install():
+    chance = random.Random(5)
+    for _ in range(200):
+        first = chance.randrange(30)
+        truth = {str(n): None if chance.random() < 0.6 else n >= first for n in range(30)}
+        seen = bisect(list(truth), truth.get)
+        drifting = [release for release in truth if truth[release]]
+        assert [release for release in truth if seen.get(release)][:1] == drifting[:1]
+
+
+def test_bisection_stops_if_the_newest_is_safe():
+    assert bisect(["1", "2", "3"], lambda _: False) == {"3": False}

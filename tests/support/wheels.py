@@ -21,11 +21,12 @@ def build_wheel(folder, *_, **__):
 """
 
 
-def wheel(folder, name, version, source="", requires=(), files=None):
+def wheel(folder, name, version, source="", requires=(), files=None, python=None):
     """Write NAME-VERSION, whose module has `__version__` and then `source`."""
     module = name.replace("-", "_")
     info = f"{module}-{version}.dist-info"
     metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    metadata += [f"Requires-Python: {python}"] if python else []
     contents = {
         f"{module}/__init__.py": f"__version__ = {version!r}\n{source}\n",
         **(files or {}),

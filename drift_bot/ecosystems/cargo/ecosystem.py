@@ -1,13 +1,10 @@
 """Rust, as an Ecosystem."""
 
-import re
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 
 from drift_bot.core.config.model import Target
-from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems import compiled
 from drift_bot.ecosystems.cargo import installer, lock, manifest
 from drift_bot.ecosystems.context import InstallContext
@@ -72,22 +69,3 @@ def _toolchain(context: InstallContext) -> compiled.Toolchain:
     version = context.run([programs / "rustc", "--version"]).text.split()[1]
     env = {"CARGO_HOME": str(installer.home(context))}
     return compiled.Toolchain(f"rust {version}", programs, env)
-
-
-def exact_version(spec: str) -> str | None:
-    match = re.fullmatch(r"={0,2}(\d+\.\d+\.\d+[\w.+-]*)", spec)
-    return match[1] if match else None
-
-
-def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
-    raise Undetermined(f"Cargo has no command that lists the releases of {name}")
-
-
-def rewrite(
-    context: InstallContext, files: list[Path], pins: Mapping[str, str], *, unbound: bool
-) -> None:
-    steps = installer.commands(context, dict(pins))
-    if unbound or (pins and not steps):
-        raise Undetermined("Cargo cannot make this upgrade. Name a published crate and a version.")
-    for folder, command in steps:
-        context.run(command, context.checkout / folder)

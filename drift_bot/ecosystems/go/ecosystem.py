@@ -2,18 +2,16 @@
 
 import contextlib
 import json
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from drift_bot.blame.inventory import Inventory, Need, Package
 from drift_bot.core.config.model import Target
-from drift_bot.core.errors import DriftBotError, Undetermined
+from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems import compiled
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.go import installer, manifest
-from drift_bot.ecosystems.node.packages import accepts
 from drift_bot.ecosystems.protocol import Installation, Installer, Manifests, Recipe
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, join
@@ -94,27 +92,3 @@ def _package(module: manifest.Module, needs: list[str]) -> Package:
         swappable=False,
         reference=reference if module.replacement else "",
     )
-
-
-def exact_version(spec: str) -> str | None:
-    match = re.fullmatch(r"={0,2}v?(\d+\.\d+\.\d+[\w.+-]*)", spec)
-    return f"v{match[1]}" if match else None
-
-
-def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
-    listed = context.run(["go", "list", "-mod=mod", "-m", "-versions", "--", name]).text.split()
-    bounds = spec.replace(",", " ").replace("v", "")
-    versions = reversed(listed[1:])  # the first word is the module's name
-    yield from (one for one in versions if "-" not in one and accepts(bounds, one[1:]))
-
-
-def rewrite(
-    context: InstallContext, files: list[Path], pins: Mapping[str, str], *, unbound: bool
-) -> None:
-    if not compiled.find("go", context.target):
-        raise Undetermined("`go` is not on PATH")
-    # go.mod has no upper bounds, since a new major version is another module.
-    if unbound or not pins:
-        context.run(["go", "get", "-u", "./..."])
-    if pins:
-        context.run(["go", "get", *(f"{path}@{version}" for path, version in pins.items())])

@@ -1,6 +1,5 @@
 """go.mod and go.sum."""
 
-from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems import compiled
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.protocol import InstallerFiles
@@ -16,12 +15,6 @@ REPLACED_BY = " => "
 def install(context: InstallContext) -> None:
     if compiled.find("go", context.target) and not is_vendored(context):
         context.run(["go", "mod", "download"])
-
-
-def relock(context: InstallContext) -> None:
-    if is_vendored(context):
-        raise Undetermined("a project with a vendor folder cannot be upgraded")
-    context.run(["go", "mod", "tidy"])
 
 
 def is_vendored(context: InstallContext) -> bool:

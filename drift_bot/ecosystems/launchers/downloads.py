@@ -1,7 +1,6 @@
 """Setting up the folder in which one launch's packages are installed."""
 
-import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,9 +11,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.launchers.launch import Launch
 from drift_bot.ecosystems.launchers.node_download import NodeDownload
 from drift_bot.ecosystems.launchers.python_download import PythonDownload
-from drift_bot.ecosystems.node import ecosystem as node
 from drift_bot.ecosystems.protocol import Recipe
-from drift_bot.ecosystems.python import ecosystem as python
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.git.revision import Revision
 
@@ -23,6 +20,9 @@ _SEPARATORS = {"UV_FIND_LINKS": ",", "UV_INDEX": " ", "UV_CONSTRAINT": " ", "UV_
 
 
 class Download(Protocol):
+    context: InstallContext
+    """Of its own folder, with the registry that the launch uses."""
+
     def install(self) -> None: ...
 
     def names(self) -> list[str]:
@@ -37,8 +37,6 @@ class Download(Protocol):
         """Take these packages from a like download. With all that the launch names, take it all."""
 
     def providers_of(self, modules: Collection[str]) -> set[str]: ...
-
-    def releases(self, name: str, spec: str) -> Iterator[str]: ...
 
 
 def prepare(tree: InstallContext, launch: Launch, folder: Path, project: Venv | None) -> Download:
@@ -59,19 +57,6 @@ def prepare(tree: InstallContext, launch: Launch, folder: Path, project: Venv | 
     if launch.kind == "node":
         return NodeDownload(launch, tree, own)
     return PythonDownload(launch, tree, own, project)
-
-
-def exact_version(launch: Launch, spec: str) -> str | None:
-    """The version that a user's specifier names, if it names just one."""
-    if launch.kind == "foreign":
-        return spec.lstrip("=") or None
-    return node.exact_version(spec) if launch.kind == "node" else python.exact_version(spec)
-
-
-def releases(tree: InstallContext, launch: Launch, name: str, spec: str) -> Iterator[str]:
-    """Newest first, from the registry that the launch uses."""
-    folder = Path(tempfile.mkdtemp(dir=tree.folder))
-    return prepare(tree, launch, folder, None).releases(name, spec)
 
 
 def _settings(launch: Launch, start: Path) -> dict[str, str]:

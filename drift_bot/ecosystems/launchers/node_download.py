@@ -4,7 +4,7 @@ import contextlib
 import json
 import shlex
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 from drift_bot.blame.inventory import Package
@@ -15,7 +15,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import table
 from drift_bot.ecosystems.launchers import syntax
 from drift_bot.ecosystems.launchers.launch import Launch
-from drift_bot.ecosystems.node import editing, graft, packages, runtime
+from drift_bot.ecosystems.node import graft, packages, runtime
 from drift_bot.ecosystems.node.installers import bun
 from drift_bot.git.revision import ancestors, join
 
@@ -26,7 +26,7 @@ class NodeDownload:
         self._launch, self._tree = launch, tree
         self._node = runtime.find(tree.revision, tree.target.folder).program
         path = runtime.on_path(environment.installer_environment(), self._node)
-        self._own = replace(own, env={**own.env, "PATH": path["PATH"]})
+        self.context = replace(own, env={**own.env, "PATH": path["PATH"]})
         self._root = own.root
         (self._root / "package.json").write_text("{}")
         settings = (join(place, ".npmrc") for place in ancestors(tree.target.folder))
@@ -37,9 +37,9 @@ class NodeDownload:
         requirements = [package.requirement for package in self._launch.packages]
         command = ["npm", "install", "--ignore-scripts"]
         try:
-            self._own.run([*command, f"--before={self._own.moment}", "--", *requirements])
+            self.context.run([*command, f"--before={self.context.moment}", "--", *requirements])
         except Broken:  # a pinned release may be younger than that moment
-            self._own.run([*command, "--", *requirements])
+            self.context.run([*command, "--", *requirements])
         if b'"hasInstallScript"' in self._read("package-lock.json"):
             self._run_install_scripts()
         if self._launch.words[0].startswith("bun"):
@@ -48,7 +48,7 @@ class NodeDownload:
     def _run_install_scripts(self) -> None:
         """As npx would, but without credentials. If one was needed, the render will show it."""
         target = self._tree.target
-        env = environment.program_environment(self._own.folder)
+        env = environment.program_environment(self.context.folder)
         env = runtime.on_path({**env, **target.env}, self._node)
         with contextlib.suppress(Undetermined):
             process.run(["npm", "rebuild"], cwd=self._root, env=env, timeout=target.install_timeout)
@@ -92,6 +92,3 @@ class NodeDownload:
 
     def providers_of(self, modules: Collection[str]) -> set[str]:
         return set(modules)
-
-    def releases(self, name: str, spec: str) -> Iterator[str]:
-        return editing.releases(self._own, name, spec)

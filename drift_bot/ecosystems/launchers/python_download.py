@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 import msgspec
@@ -38,7 +38,7 @@ class PythonDownload:
             self._settings["UV_CONFIG_FILE"] = str(own.root / "uv.toml")
         if project and (self._beneath or not request):
             request = str(project.python.resolve())
-        self._own = self._on_python(own, request)
+        self.context = self._on_python(own, request)
 
     def _on_python(self, own: InstallContext, request: str | None) -> InstallContext:
         target = msgspec.structs.replace(own.target, python=request)
@@ -47,7 +47,7 @@ class PythonDownload:
 
     @property
     def _venv(self) -> Venv:
-        return tools.venv_of(self._own)
+        return tools.venv_of(self.context)
 
     def install(self) -> None:
         requirements = [package.requirement for package in self._launch.packages]
@@ -55,14 +55,14 @@ class PythonDownload:
             self._install_over(self._beneath, requirements)
             return
         try:
-            pip.install_as_of_moment(self._own, *requirements)
+            pip.install_as_of_moment(self.context, *requirements)
         except Broken as error:
             # As uvx does, take another Python where the package cannot run on this one.
             needed = _NEEDS_PYTHON.search(error.output)
             if not needed or syntax.PYTHON_SETTING in dict(self._launch.settings):
                 raise
-            self._own = self._on_python(self._own, needed[1])
-            pip.install_as_of_moment(self._own, *requirements)
+            self.context = self._on_python(self.context, needed[1])
+            pip.install_as_of_moment(self.context, *requirements)
 
     def _install_over(self, beneath: Venv, requirements: list[str]) -> None:
         """Only what the project lacks. As in uv, the project's versions stay where they can."""
@@ -77,7 +77,7 @@ class PythonDownload:
         pip.as_of_moment(project, plan)
         if lacking:
             # In the project, whose settings may name an index.
-            pip.uv_pip(self._own, "install", "--no-deps", *lacking, cwd=project.root)
+            pip.uv_pip(self.context, "install", "--no-deps", *lacking, cwd=project.root)
         # For the scripts of these packages, which start this environment's own interpreter.
         link = f"import site; site.addsitedir({str(beneath.site_packages)!r})\n"
         (self._venv.site_packages / "project.pth").write_text(link)
@@ -89,7 +89,7 @@ class PythonDownload:
         return [name or canonicalize_name(next(unnamed, "unnamed")) for name in named]
 
     def packages(self) -> dict[str, Package]:
-        found, _ = packages.read_packages(self._venv, self._own)
+        found, _ = packages.read_packages(self._venv, self.context)
         del found[INTERPRETER]
         return found
 
@@ -107,12 +107,9 @@ class PythonDownload:
         if set(names).issuperset(self.names()):
             names = {*self.packages(), *donor.packages()}
             if self._venv.version != donor._venv.version:
-                self._own = self._on_python(self._own, str(donor._venv.python.resolve()))
+                self.context = self._on_python(self.context, str(donor._venv.python.resolve()))
         self._venv.graft(donor._venv, names)
 
     def providers_of(self, modules: Collection[str]) -> set[str]:
         providers = packages.import_names(self._venv)
         return {package for module in modules for package in providers.get(module, ())}
-
-    def releases(self, name: str, spec: str) -> Iterator[str]:
-        return python.releases(self._own, name, spec)

@@ -1,6 +1,5 @@
 """Node, as an Ecosystem."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,15 +7,15 @@ from drift_bot.core.config.model import Target
 from drift_bot.ecosystems import commands, runtimes
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import installer_environment
-from drift_bot.ecosystems.node import editing, manifest, settings, staleness
+from drift_bot.ecosystems.node import manifest, settings, staleness
 from drift_bot.ecosystems.node import runtime as node
 from drift_bot.ecosystems.node.installation import NodeInstallation
 from drift_bot.ecosystems.node.installers import bun, npm, pnpm, yarn
-from drift_bot.ecosystems.protocol import Installation, Manifests, Recipe
+from drift_bot.ecosystems.protocol import Installation, Installer, Manifests, Recipe
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, join
 
-INSTALLERS: tuple[editing.NodeInstaller, ...] = (npm, pnpm, yarn, bun)
+INSTALLERS: tuple[Installer, ...] = (npm, pnpm, yarn, bun)
 UNSUPPORTED_LOCKS = ("deno.lock",)
 DEPENDENCY_FILES = (
     *("package.json", "*-lock.json", "*-lock.y*ml", "*.lockb", "npm-shrinkwrap.json"),
@@ -28,8 +27,6 @@ MANIFESTS: Manifests = manifest
 _PATCH_FOLDERS = (".yarn", "patches")
 
 declarations = manifest.declarations
-releases = editing.releases
-rewrite = editing.rewrite
 
 
 def add_inputs(walk: InputWalk, target: Target) -> None:
@@ -72,9 +69,3 @@ def _uses_bun(target: Target, recipe: Recipe) -> bool:
     """Besides installing, Bun runs programs, also in projects that another tool installs."""
     words = commands.words([*commands.of_program(target), target.build or ""])
     return recipe.installer is bun or "bun" in words or "bunx" in words
-
-
-def exact_version(spec: str) -> str | None:
-    # To npm, `4` and `4.x` are ranges.
-    match = re.fullmatch(r"={0,3}\s*v?(\d+\.\d+\.\d+[\w.+-]*)", spec)
-    return match[1] if match else None

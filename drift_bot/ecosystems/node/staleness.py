@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from typing import cast
 
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.failures import StaleLock
 from drift_bot.ecosystems.node import manifest
+from drift_bot.ecosystems.protocol import Locker
 from drift_bot.git.revision import join
 
 
@@ -16,7 +18,7 @@ def install_or_repair(context: InstallContext, install: Callable[[], object]) ->
     try:
         install()
     except StaleLock:
-        context.recipe.installer.relock(context)
+        cast(Locker, context.recipe.installer).relock(context)
         install()
 
 

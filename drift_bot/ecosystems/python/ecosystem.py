@@ -1,13 +1,12 @@
 """Python, as an Ecosystem."""
 
-import re
 from dataclasses import replace
 
 from drift_bot.core.config.model import Target
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import UV, installer_environment
 from drift_bot.ecosystems.protocol import Installation, Manifests
-from drift_bot.ecosystems.python import editing, interpreter, lock_sources, manifest, tools
+from drift_bot.ecosystems.python import interpreter, lock_sources, manifest, tools
 from drift_bot.ecosystems.python.installation import PythonInstallation, PythonInstaller
 from drift_bot.ecosystems.python.installers import (
     pdm,
@@ -48,8 +47,6 @@ _SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", "pdm.toml", ".python-ve
 
 declarations = manifest.declarations
 runtime = interpreter.find
-releases = editing.releases
-rewrite = editing.rewrite
 
 
 def add_inputs(walk: InputWalk, target: Target) -> None:
@@ -86,8 +83,3 @@ def prepare(context: InstallContext) -> InstallContext:
 
 def installations(context: InstallContext) -> list[Installation]:
     return [PythonInstallation(context, tools.venv_of(context))]
-
-
-def exact_version(spec: str) -> str | None:
-    match = re.fullmatch(r"={0,3}\s*v?(\d[\w.!+-]*)", spec)
-    return match[1] if match else None

@@ -1,10 +1,8 @@
 """bun.lock, and the binary bun.lockb before it."""
 
-from collections.abc import Collection, Mapping
-
 from drift_bot.ecosystems import runtimes
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.node import editing, staleness, tools
+from drift_bot.ecosystems.node import staleness, tools
 from drift_bot.ecosystems.node.runtime import Runtime
 from drift_bot.ecosystems.protocol import InstallerFiles
 from drift_bot.git.revision import join
@@ -31,10 +29,6 @@ def relock(context: InstallContext) -> None:
     # Bun keeps a binary lock up to date, but no longer starts one.
     context.lock.write_bytes(context.revision.read(context.recipe.lock or "") or b"")
     context.run([provide(context).program, "update", "--ignore-scripts", "--lockfile-only"])
-
-
-def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:
-    editing.force_in_manifest(context, ("overrides",), pins, direct)
 
 
 def provide(context: InstallContext) -> Runtime:

@@ -1,9 +1,7 @@
 """package-lock.json, or a package.json with no lock."""
 
-from collections.abc import Collection, Mapping
-
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.node import editing, snapshot, staleness
+from drift_bot.ecosystems.node import snapshot, staleness
 from drift_bot.ecosystems.protocol import InstallerFiles
 
 FILES = InstallerFiles(
@@ -31,7 +29,3 @@ def install(context: InstallContext) -> None:
 def relock(context: InstallContext) -> None:
     if context.recipe.has_lock:
         context.run(["npm", "install", "--package-lock-only", *_OPTIONS])
-
-
-def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:
-    editing.force_in_manifest(context, ("overrides",), pins, direct)

@@ -1,14 +1,11 @@
 """pnpm-lock.yaml."""
 
-import json
 import re
-from collections.abc import Collection, Mapping
-from typing import Any
 
 from drift_bot.blame.inventory import numbers
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import dig, document, table
-from drift_bot.ecosystems.node import editing, manifest, staleness, tools
+from drift_bot.ecosystems.documents import dig, document
+from drift_bot.ecosystems.node import manifest, staleness, tools
 from drift_bot.ecosystems.protocol import InstallerFiles
 from drift_bot.git.revision import join
 
@@ -31,19 +28,7 @@ def relock(context: InstallContext) -> None:
     _install(context, "--lockfile-only", "--no-frozen-lockfile")
 
 
-def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:
-    if _overrides_in_manifest(context):
-        editing.force_in_manifest(context, ("pnpm", "overrides"), pins, direct)
-        return
-    settings = _settings(context)
-    present = table(settings, "overrides")
-    if forced := editing.needed_overrides(present, pins, direct):
-        # JSON is YAML.
-        changed = json.dumps({**settings, "overrides": present | forced}, default=str)
-        (context.root / manifest.PNPM_SETTINGS).write_text(changed)
-
-
-def _overrides_in_manifest(context: InstallContext) -> bool:
+def overrides_in_manifest(context: InstallContext) -> bool:
     """pnpm 11 reads them from pnpm-workspace.yaml alone, which pnpm has read since 10.5.
 
     https://pnpm.io/settings#overrides
@@ -60,10 +45,6 @@ def _has_old_settings(context: InstallContext) -> bool:
     declared = document(context.revision, join(context.recipe.root, "package.json"))
     in_lock = ("overrides", "patchedDependencies", "packageExtensions")
     return "resolutions" in declared or any(dig(declared, "pnpm", key) for key in in_lock)
-
-
-def _settings(context: InstallContext) -> dict[str, Any]:
-    return manifest.pnpm_settings(context.revision, context.recipe.root)
 
 
 def _program(context: InstallContext) -> tools.Program:

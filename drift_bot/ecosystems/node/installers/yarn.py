@@ -1,10 +1,9 @@
 """yarn.lock, of Yarn 1 and of its successors."""
 
 import re
-from collections.abc import Collection, Mapping
 
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.node import editing, staleness, tools
+from drift_bot.ecosystems.node import staleness, tools
 from drift_bot.ecosystems.protocol import InstallerFiles
 
 FILES = InstallerFiles(locks=("yarn.lock",), serves_workspace=True, package_ecosystem="npm")
@@ -33,10 +32,6 @@ def relock(context: InstallContext) -> None:
         _modern(context, "--no-immutable", "--mode=update-lockfile")
     else:
         _classic(context)
-
-
-def force(context: InstallContext, pins: Mapping[str, str], direct: Collection[str]) -> None:
-    editing.force_in_manifest(context, ("resolutions",), pins, direct)
 
 
 def _is_modern(context: InstallContext) -> bool:

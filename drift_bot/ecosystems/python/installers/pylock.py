@@ -24,10 +24,3 @@ def install(context: InstallContext) -> None:
 
 
 unmet = staleness.of_project
-
-
-def relock(context: InstallContext) -> None:
-    output = ("--output-file", context.lock)
-    pip.uv_pip(
-        context, "compile", "pyproject.toml", *output, *pip.selection(context), cwd=context.project
-    )

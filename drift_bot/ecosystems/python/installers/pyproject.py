@@ -21,7 +21,3 @@ def install(context: InstallContext) -> None:
 
 def unmet(context: InstallContext) -> list[str]:
     return []
-
-
-def relock(context: InstallContext) -> None:
-    """There is no lock: the manifest is all that an install reads."""

@@ -7,7 +7,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.protocol import InstallerFiles
 from drift_bot.ecosystems.python import missing_wheels, staleness
 from drift_bot.ecosystems.python.installers import pip
-from drift_bot.ecosystems.python.requirements_file import INDEX_OPTIONS, lines, read_requirements
+from drift_bot.ecosystems.python.requirements_file import read_requirements
 
 FILES = InstallerFiles(
     locks=("requirements.txt", "requirements.lock"),
@@ -30,15 +30,6 @@ def install(context: InstallContext) -> None:
     with missing_wheels.explained(context):
         pip.install_as_of_moment(context, "--requirements", context.lock)
     pip.add_project(context)
-
-
-def relock(context: InstallContext) -> None:
-    source = context.lock.with_suffix(".in")
-    if source != context.lock:
-        pip.uv_pip(context, "compile", source, "--output-file", context.lock, "--no-header")
-        # As they were written: uv would expand or hide the credentials in them.
-        options = [line for line in lines(source.read_text()) if line.startswith(INDEX_OPTIONS)]
-        context.lock.write_text("\n".join([*options, context.lock.read_text()]))
 
 
 unmet = staleness.of_project

@@ -1,0 +1,72 @@
+"""Setting one string in a JSON or YAML file, and leaving every other character as it is.
+
+JSON is YAML, so PyYAML finds the place in both.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from drift_bot.core.errors import Undetermined
+
+# Bun allows comments in a package.json. YAML knows neither those nor tabs.
+_NOT_YAML = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/|\t', re.DOTALL)
+
+
+def with_value(text: str, keys: Sequence[str], value: str, *, is_json: bool) -> str:
+    """Any tables on the way to the last key are made."""
+    node = yaml.compose(_NOT_YAML.sub(_blanked, text) if is_json else text, yaml.SafeLoader)
+    if node is None:
+        return text + _block(_nested(keys, value), indent=0).lstrip("\n") + "\n"
+    for depth, key in enumerate(keys):
+        if node.value == "":  # a key with nothing after it
+            return _spliced(text, node, f" {json.dumps(_nested(keys[depth:], value))}")
+        if not isinstance(node, yaml.MappingNode):
+            raise Undetermined(f"cannot set {'.'.join(keys)}: {keys[depth - 1]} is not a table")
+        children = {name.value: child for name, child in node.value}
+        if key not in children:
+            return _with_entry(text, node, _nested(keys[depth:], value))
+        node = children[key]
+    is_single_quoted = getattr(node, "style", None) == "'"
+    return _spliced(text, node, f"'{value}'" if is_single_quoted else json.dumps(value))
+
+
+def _with_entry(text: str, table: yaml.MappingNode, entry: dict[str, Any]) -> str:
+    """After the table's last entry, and laid out like it."""
+    if not table.value:
+        return _spliced(text, table, json.dumps(entry))
+    last_key, last_value = table.value[-1]
+    key_start, column = last_key.start_mark.index, last_key.start_mark.column
+    if not table.flow_style:
+        # The end of a block lies past the comments that follow it, so go by its last value.
+        while isinstance(last_value, yaml.CollectionNode) and not last_value.flow_style:
+            last = last_value.value[-1]
+            last_value = last[1] if isinstance(last_value, yaml.MappingNode) else last
+        end = f"{text}\n".index("\n", last_value.end_mark.index)
+        return text[:end] + _block(entry, column) + text[end:]
+    margin, end = text[key_start - column : key_start], last_value.end_mark.index
+    if margin.strip():  # all on one line
+        return f"{text[:end]}, {json.dumps(entry)[1:-1]}{text[end:]}"
+    step = min(re.findall(r'\n([ \t]+)"', text), key=len, default="  ")
+    inner_lines = json.dumps(entry, indent=step).splitlines()[1:-1]
+    added = "".join(f"\n{margin}{line.removeprefix(step)}" for line in inner_lines)
+    return f"{text[:end]},{added}{text[end:]}"
+
+
+def _nested(keys: Sequence[str], value: str) -> dict[str, Any]:
+    return {keys[0]: _nested(keys[1:], value) if keys[1:] else value}
+
+
+def _block(entry: dict[str, Any], indent: int) -> str:
+    return "".join(f"\n{' ' * indent}{line}" for line in yaml.safe_dump(entry).splitlines())
+
+
+def _spliced(text: str, node: yaml.Node, new: str) -> str:
+    return text[: node.start_mark.index] + new + text[node.end_mark.index :]
+
+
+def _blanked(match: re.Match[str]) -> str:
+    return match[1] or re.sub(r"[^\n]", " ", match[0])
