@@ -1,18 +1,15 @@
 """One agent's requests, sorted into conversations, and paired with the other side's."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from drift_bot.block.encoding import Json
 from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.model import Block
 from drift_bot.block.request import ScriptedCall
-
-_SCRIPTED = "<scripted>"
+from drift_bot.block.scripted import blanked
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +35,7 @@ class RecordedRequest:
         """The turns, with the stand-in's calls and the errors that they provoked blanked."""
         # The opening question is the program's own, even if it names a tool.
         opening = [part for part in self.turns[:1] if part.kind == "text"]
-        return opening + list(_blanked(self.turns[len(opening) :], self.scripted))
+        return opening + list(blanked(self.turns[len(opening) :], self.scripted))
 
     @property
     def history(self) -> list[object]:
@@ -133,33 +130,3 @@ def _contents(turns: list[PromptPart]) -> list[object]:
 
 def _replies(turns: list[PromptPart]) -> int:
     return sum(role == "assistant" for role, _ in groupby(part.role for part in turns))
-
-
-def _blanked(turns: list[PromptPart], calls: Sequence[ScriptedCall]) -> Iterator[PromptPart]:
-    # Gemini's calls have no id, and some frameworks replace ours, so a name will do too.
-    by_name = {call.name: call for call in calls}
-    by_id = {call.id: call for call in calls if call.id}
-    invalid_names = "|".join(re.escape(call.name) for call in calls if not call.valid)
-    mention = re.compile(rf"\b({invalid_names})\b") if invalid_names else None
-    for part in turns:
-        call = by_id.get(part.call_id or "") or by_name.get(str(part.content.get("name")))
-        content = part.content
-        if part.kind == "call" and call:
-            by_id[part.call_id or ""] = call
-            content = {**content, "name": _SCRIPTED, "arguments": _form(content.get("arguments"))}
-        elif part.kind == "result" and call and not call.valid:
-            content = {"output": _SCRIPTED}
-        elif part.kind == "text" and mention and (found := mention.search(content["text"])):
-            # Some frameworks retell the call and its error in prose.
-            line_start = content["text"].rfind("\n", 0, found.start()) + 1
-            content = {"text": content["text"][:line_start] + _SCRIPTED}
-        yield part if content is part.content else replace(part, content=content)
-
-
-def _form(arguments: Json) -> str:
-    """The arguments are ours, but how they are encoded is the program's doing."""
-    if arguments is None:
-        return "<missing>"
-    if not isinstance(arguments, str):
-        return "<scripted object>"
-    return "<scripted text, encoded twice>" if arguments.startswith('"') else "<scripted text>"

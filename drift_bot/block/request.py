@@ -1,6 +1,7 @@
 """One model request, as it was sent. `dialects.read` turns it into the common form."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from drift_bot.block.encoding import Json
 
@@ -16,6 +17,10 @@ class ScriptedCall:
     name: str
     valid: bool
     """An invalid call runs no tool, and makes the framework write an error message."""
+    arguments: dict[str, Json] | None = None
+    """None where they were not stored."""
+    compared: Literal["all", "form", "nothing"] = "all"
+    """`form` if the other side got other arguments, and `nothing` if it did not get the call."""
 
 
 @dataclass(frozen=True)
