@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import os
 import selectors
+import socket
 import subprocess
 import sys
 import threading
@@ -99,6 +100,10 @@ def raise_if_interrupted() -> None:
         raise Interrupted
 
 
+def arguments_of(command: Command) -> list[str]:
+    return ["/bin/sh", "-c", command] if isinstance(command, str) else [*map(str, command)]
+
+
 class Child:
     """A running process. Leaving the `with` block kills it and all that it started."""
 
@@ -109,10 +114,14 @@ class Child:
         cwd: Path,
         env: Mapping[str, str],
         timeout: float,
-        stdin: bool = False,
+        stdin: bool | socket.socket = False,
         name: str | None = None,
+        new_socket: Callable[..., socket.socket] = socket.socket,
     ) -> None:
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [*map(str, command)]
+        """`stdin` is true for a pipe, which `send` writes to."""
+        argv = arguments_of(command)
+        self.new_socket = new_socket
+        """Makes a socket on the child's network, which in a sandbox is not ours."""
         self._name = name or (command if isinstance(command, str) else Path(argv[0]).name)
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
@@ -122,12 +131,13 @@ class Child:
         self._killed = False
         # When drift-bot runs drift-bot, the outer run must still know its grandchildren.
         tags = os.environ.get(reaper.TAG_VARIABLE, "") + self._tag
+        pipe_or_nothing = subprocess.PIPE if stdin else subprocess.DEVNULL
         try:
             self._process = subprocess.Popen(
                 argv,
                 cwd=cwd,
                 env={**env, reaper.TAG_VARIABLE: tags},
-                stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+                stdin=pipe_or_nothing if isinstance(stdin, bool) else stdin.fileno(),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
@@ -135,7 +145,8 @@ class Child:
             )
         except (OSError, ValueError) as error:
             raise Undetermined(f"cannot start `{self._name}`: {error}") from error
-        _supervisor.tell(f"+{self._process.pid}")
+        self.pid = self._process.pid
+        _supervisor.tell(f"+{self.pid}")
         self._selector = selectors.DefaultSelector()
         pipes = (self._process.stdout, self._stdout), (self._process.stderr, self._stderr)
         for pipe, buffer in pipes:

@@ -1,6 +1,6 @@
 """One side of a comparison, installed and ready to run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,3 +16,7 @@ class Tree:
     """The whole environment of the user's program: no credentials, the tree first on PATH."""
     python: Path | None = None
     """The tree's own interpreter; None in a tree that has only Node."""
+    readable: tuple[Path, ...] = ()
+    """Folders outside `root` that its programs need, beside those of the runtimes on PATH."""
+    after_run: Callable[[Mapping[Path, Path]], None] | None = None
+    """Told of each file that a run wrote, and where to read it before it is thrown away."""

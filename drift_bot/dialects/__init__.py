@@ -23,7 +23,6 @@ from drift_bot.dialects.wire import refusal
 
 __all__ = [
     "ID_PATTERN",
-    "MODEL_PATHS",
     "Answer",
     "Call",
     "Reply",
@@ -36,9 +35,6 @@ __all__ = [
     "reply_to",
     "serial_id",
 ]
-
-# Also read by the probes, so it keeps to what Python and JavaScript patterns share.
-MODEL_PATHS = "|".join(dialect.paths for dialect in DIALECTS).replace(":", "(:|%3A)")
 
 
 def purpose_of(request: Request) -> Literal["model", "embeddings", "side"] | None:

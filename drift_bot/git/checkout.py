@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urljoin
 
+from drift_bot.core import secrets
 from drift_bot.core.errors import Undetermined
 from drift_bot.git.repository import Repository, git, in_batches, try_git
 from drift_bot.git.revision import SUBMODULE
@@ -39,6 +40,22 @@ def check_out(
         _check_out_submodules(folder, repository.root, needed)
         if repository.has_lfs:
             _fill_lfs_files(repository, folder, needed, places)
+    _make_harmless(folder)
+
+
+def _make_harmless(folder: Path) -> None:
+    """Cut each link that leads out of the checkout, and learn which secrets it holds."""
+    root = folder.resolve()
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            path = Path(parent, name)
+            if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
+                was_folder = path.is_dir()
+                path.unlink()
+                if was_folder:
+                    path.mkdir()  # so that a program can still keep its data there
+            elif secrets.is_dotenv_file(name) and path.is_file():
+                secrets.remember_credentials(path.read_bytes())
 
 
 def _set_head(repository: Repository, commit: str, git_folder: Path) -> None:

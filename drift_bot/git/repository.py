@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
-from drift_bot.core import limits, process
+from drift_bot.core import limits, process, secrets
 from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.git.revision import Revision, TreeEntry
 
@@ -42,6 +42,7 @@ HOOK_VARIABLES = (
 )
 _NEVER_SOURCE = ("node_modules", ".venv", "venv", "__pycache__")
 _PATHS_PER_COMMAND = 500
+_KEY_FILE_BYTES = 4096
 _SHALLOW_HINT = " This clone is shallow: fetch more history (actions/checkout: `fetch-depth: 2`)."
 
 
@@ -159,7 +160,10 @@ class Repository:
         return Revision(commit, files, self._blob)
 
     def working_tree(self) -> str:
-        """A commit of the working tree, with its untracked files that git does not ignore."""
+        """A commit of the working tree, with its untracked files that git does not ignore.
+
+        Those that hold secrets are left out: they lead to real services.
+        """
         head = self.resolve("HEAD")
         index = self._scratch / "working-index"
         if self._index.exists():
@@ -168,13 +172,23 @@ class Repository:
         self.git("add", "--update", "--sparse", **env)
         skipped = [f"--exclude={name}/" for name in _NEVER_SOURCE]
         untracked = self.git("ls-files", "-z", "--others", "--exclude-standard", *skipped, **env)
-        # A name that ends in a slash is a repository of its own.
-        if names := [name for name in untracked.split(b"\0")[:-1] if not name.endswith(b"/")]:
+        if names := [name for name in untracked.split(b"\0")[:-1] if self._may_copy(name)]:
             listing = self._scratch / "untracked"
             listing.write_bytes(b"\0".join(names))
             from_file = (f"--pathspec-from-file={listing}", "--pathspec-file-nul")
             self.git("add", "--sparse", *from_file, GIT_LITERAL_PATHSPECS="1", **env)
         return self._commit_index(head, env)
+
+    def _may_copy(self, untracked: bytes) -> bool:
+        name = os.fsdecode(untracked)
+        # A name that ends in a slash is a repository of its own.
+        if name.endswith("/") or secrets.is_secrets_file(name):
+            return False
+        path = self.root / name
+        if path.is_symlink() or not path.is_file():
+            return True
+        with path.open("rb") as file:
+            return not secrets.holds_private_key(file.read(_KEY_FILE_BYTES))
 
     def amended(self, parent: str, files: Mapping[str, TreeEntry | None]) -> str:
         """A commit on top of `parent`, with these files set, or removed where None."""

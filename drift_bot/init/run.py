@@ -13,7 +13,7 @@ from drift_bot.core.errors import DriftBotError, InputError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems.environment import redact
 from drift_bot.git.revision import Revision, join
-from drift_bot.init import files, offline
+from drift_bot.init import files
 from drift_bot.init.candidate import Candidate, Definition, Survey
 from drift_bot.init.compiled import fetches_packages
 from drift_bot.init.config_file import ConfigFile
@@ -25,6 +25,7 @@ from drift_bot.init.trial import FailedGuess, describe
 from drift_bot.init.workflows import WorkflowChoices, node_to_set_up, write_workflows
 from drift_bot.measure.workbench import Workbench, workbench
 from drift_bot.report.templating import render_template
+from drift_bot.sandbox import obstacle
 
 _MOST_AT_ONCE = 4
 
@@ -123,7 +124,7 @@ def _commands(plans: list[ProjectPlan], options: InitOptions) -> str:
         plans=[plan for plan in plans if plan.targets],
         options=options,
         fetches_packages=fetches_packages,
-        isolated=bool(offline.namespace_prefix()),
+        isolated=not obstacle(),
     )
 
 

@@ -1,7 +1,6 @@
 """Installing a project once, and running guesses in it."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,8 +15,6 @@ from drift_bot.core.tree import Tree
 from drift_bot.ecosystems.failures import classify
 from drift_bot.ecosystems.python.interpreter import version_to_record
 from drift_bot.git.revision import Revision
-from drift_bot.init import offline, worker
-from drift_bot.init.compiled import fetches_packages
 from drift_bot.init.retries import best_trial
 from drift_bot.init.settings import Settings
 from drift_bot.init.trial import Trial, describe
@@ -92,11 +89,7 @@ class Runner:
             return Trial(keys, target, error, added)
 
     def _render(self, tree: Tree, target: Target) -> Renderings:
-        if self._network or target.remote_url:
-            return sample_once(tree, target)
-        if prefix := offline.namespace_prefix():
-            return worker.render_under(prefix, tree, target)
-        return sample_once(replace(tree, env=offline.guarded(tree.env)), target)
+        return sample_once(tree, target)
 
     def _installed(self, target: Target) -> Installed:
         plan = Plan.of(self._revision, target)
@@ -118,9 +111,6 @@ class Runner:
         if not target.build:
             return
         command, env = ["/bin/sh", "-c", target.build], tree.env
-        if not self._network and not fetches_packages(target.build):
-            command[:0] = offline.namespace_prefix()
-            env = env if offline.namespace_prefix() else offline.guarded(env)
         done = process.run(command, cwd=tree.project, env=env, timeout=target.install_timeout)
         if done.code:
             raise classify(f"`{target.build}`", done)

@@ -2,8 +2,11 @@
 
 import re
 
+from drift_bot.core.addresses import Address
+
 # Nothing listens on port 9.
-_NOWHERE = "127.0.0.1:9"
+NOWHERE = Address("localhost", 9)
+_NOWHERE = f"127.0.0.1:{NOWHERE.port}"
 _ADDRESS = re.compile(r"(?:.*_)?(?:URL|URI|ENDPOINT|DSN|CONNECTION_STRING|API_BASE)")
 _SCHEMES = {
     "POSTGRES": "postgresql",

@@ -1,16 +1,16 @@
-"""The variables that make a render repeatable, and keep it away from every provider."""
+"""The variables of a run: dummy keys, no telemetry, and what makes it repeatable."""
 
 import json
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from drift_bot.core.config.model import LOOPBACK, Target
-from drift_bot.dialects import MODEL_PATHS
+from drift_bot.core import limits, secrets
+from drift_bot.core.config.model import Target
+from drift_bot.render.dummies import NOWHERE
 from drift_bot.render.probe import notes
-from drift_bot.render.sources.serve import port_for
 
 PROBE = Path(__file__).parent / "probe"
 
@@ -55,35 +55,32 @@ _QUIET = {
     "NO_GCE_CHECK": "true",
     "METADATA_SERVER_DETECTION": "none",
 }
-# What each client expects after the stand-in's address.
+# For each variable, the provider's usual host and what clients expect after it.
 _BASE_URLS = {
-    "ANTHROPIC_BASE_URL": "",
-    "ANTHROPIC_API_URL": "",
-    "ANTHROPIC_API_BASE": "",
-    "ANTHROPIC_BEDROCK_BASE_URL": "",
-    "ANTHROPIC_VERTEX_BASE_URL": "/v1",
-    "OPENAI_BASE_URL": "/v1",
-    "OPENAI_API_BASE": "/v1",
-    "DEEPSEEK_API_BASE": "",
-    "GOOGLE_GEMINI_BASE_URL": "",
-    "GOOGLE_VERTEX_BASE_URL": "",
-    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "",
-    "AWS_BEDROCK_RUNTIME_ENDPOINT": "",
+    "ANTHROPIC_BASE_URL": ("api.anthropic.com", ""),
+    "ANTHROPIC_API_URL": ("api.anthropic.com", ""),
+    "ANTHROPIC_API_BASE": ("api.anthropic.com", ""),
+    "ANTHROPIC_BEDROCK_BASE_URL": ("bedrock-runtime.us-east-1.amazonaws.com", ""),
+    "ANTHROPIC_VERTEX_BASE_URL": ("us-east5-aiplatform.googleapis.com", "/v1"),
+    "OPENAI_BASE_URL": ("api.openai.com", "/v1"),
+    "OPENAI_API_BASE": ("api.openai.com", "/v1"),
+    "DEEPSEEK_API_BASE": ("api.deepseek.com", ""),
+    "GOOGLE_GEMINI_BASE_URL": ("generativelanguage.googleapis.com", ""),
+    "GOOGLE_VERTEX_BASE_URL": ("aiplatform.googleapis.com", ""),
+    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": ("bedrock-runtime.us-east-1.amazonaws.com", ""),
+    "AWS_BEDROCK_RUNTIME_ENDPOINT": ("bedrock-runtime.us-east-1.amazonaws.com", ""),
 }
-# The variables that the probes hide from the SDKs, and where the SDKs then send their requests.
-_HIDDEN_URLS = (
-    *("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
-    *("OPENAI_BASE_URL", "OPENAI_API_BASE", "DEEPSEEK_API_BASE", "GOOGLE_GEMINI_BASE_URL"),
+BASE_URL_VARIABLE = re.compile("|".join(_BASE_URLS))
+# Setting one of these makes some clients choose Azure, so only a dummy in one is ever replaced.
+_AZURE_URLS = dict.fromkeys(
+    ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"), ("dummy.openai.azure.com", "")
 )
-_PROVIDER_HOSTS = (
-    "api.anthropic.com",
-    "api.openai.com",
-    "api.deepseek.com",
-    "generativelanguage.googleapis.com",
-    "ai-gateway.vercel.sh",
+_CERTIFICATE_VARIABLES = (
+    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    *("AWS_CA_BUNDLE", "DENO_CERT", "GIT_SSL_CAINFO", "HTTPLIB2_CA_CERTS"),
 )
-# Setting one of these makes some clients choose Azure, so they are only ever replaced.
-_OPT_IN_URLS = ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
+_NOT_SOURCE = (".git", "node_modules", ".venv", "venv", "target", "vendor")
+_SOURCE_FILE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|php|(ba)?sh|ya?ml)")
 _CLOUD = {
     "AWS_REGION": "us-east-1",
     "AWS_DEFAULT_REGION": "us-east-1",
@@ -94,26 +91,21 @@ _CLOUD = {
 
 
 def environment(
-    tree_env: Mapping[str, str], target: Target, *, seed: int, scratch: Path, stand_in: str
+    tree_env: Mapping[str, str], target: Target, *, seed: int, scratch: Path, certificates: bytes
 ) -> dict[str, str]:
-    base_urls = {name: stand_in + suffix for name, suffix in _BASE_URLS.items()}
-    env = {**tree_env, **_KEYS, **_QUIET, **base_urls}
+    """`scratch` takes the files that some of the variables name."""
+    env = {**tree_env, **_KEYS, **_QUIET}
     env |= {name: tree_env.get(name, value) for name, value in target.env.items()}
-    env["DRIFT_BOT_STAND_IN"] = stand_in
-    direct = ["127.0.0.1"]
-    if target.serve:
-        env["PORT"] = env["DRIFT_BOT_PORT"] = str(port_for(target))
-        direct.append("localhost")
     if target.sees_requests:
-        usual_urls = _usual_urls(env)
-        own_hosts = (urlsplit(url).hostname for url in usual_urls.values() if url)
-        hosts = [*_PROVIDER_HOSTS, *filter(None, own_hosts)]
-        direct += hosts
-        env = {**_CLOUD, **_google_login(scratch, stand_in), **env, **base_urls}
-        env |= {name: stand_in for name in _OPT_IN_URLS if name in env}
-        env["DRIFT_BOT_CAPTURE_PATHS"] = MODEL_PATHS
-        env["DRIFT_BOT_PROVIDER_HOSTS"] = ",".join(hosts)
-        env["DRIFT_BOT_USUAL_URLS"] = json.dumps(usual_urls)
+        env = {**_CLOUD, **_google_login(scratch), **env}
+        env["DRIFT_BOT_CAPTURE"] = "1"
+    (scratch / "certificates.pem").write_bytes(certificates)
+    env |= dict.fromkeys(_CERTIFICATE_VARIABLES, str(scratch / "certificates.pem"))
+    env.pop("SSL_CERT_DIR", None)
+    # A proxy that `env` names for the install would carry model requests to the real provider.
+    if any(name.lower().endswith("_proxy") for name in env):
+        env["no_proxy"] = env["NO_PROXY"] = "*"
+
     # A target that fixes its hash seed in production is as stable as it then measures.
     env["PYTHONHASHSEED"] = target.env.get("PYTHONHASHSEED", str(seed))
     env["DRIFT_BOT_OUT"] = str(scratch / "out.json")
@@ -123,39 +115,66 @@ def environment(
     if target.sees_requests and " " not in str(PROBE):  # Bun splits this at every space
         _prepend(env, "BUN_OPTIONS", f"--preload={PROBE / 'preload.cjs'}", " ")
     _prepend(env, "PYTHONPATH", str(PROBE / "startup"), os.pathsep)
-    if any(name.lower().endswith("_proxy") for name in env):
-        bypassed = env.get("no_proxy") or env.get("NO_PROXY")
-        env["no_proxy"] = env["NO_PROXY"] = ",".join(filter(None, [*direct, bypassed]))
     return env
 
 
-def _usual_urls(env: Mapping[str, str]) -> dict[str, str | None]:
-    """What an SDK finds in each variable: nothing, or the target's own remote address.
+def usual_base_urls(checkout: Path, target: Target) -> dict[str, str]:
+    """Each provider's real address, in those variables that the project's own code reads.
 
-    A variable that the target points at this machine is left out, and so shows the stand-in.
+    The rest stay unset, since some libraries build another request when one is set at all.
     """
-    urls: dict[str, str | None] = {}
-    for name in _HIDDEN_URLS:
-        if env[name].startswith(env["DRIFT_BOT_STAND_IN"]):
-            urls[name] = None
-        elif re.match(rf"https?://(?!{LOOPBACK})[\w.-]+(:\d+)?(/|$)", env[name]):
-            urls[name] = env[name]
+    commands = f"{target.source[1]} {target.serve}"
+    read = _base_urls_in_source(checkout) | set(BASE_URL_VARIABLE.findall(commands))
+    urls = {}
+    for name, (host, path) in (_BASE_URLS | _AZURE_URLS).items():
+        is_wanted = _is_dummy(target.env[name]) if name in target.env else name in read
+        if is_wanted:
+            urls[name] = f"https://{host}{path}"
     return urls
+
+
+def direct_base_urls(stand_in: str, target: Target) -> dict[str, str]:
+    """For a client that cannot reach the stand-in at a provider's address."""
+    azure = {name: value for name, value in _AZURE_URLS.items() if name in target.env}
+    return {name: stand_in + path for name, (_, path) in (_BASE_URLS | azure).items()}
+
+
+def _is_dummy(url: str) -> bool:
+    return url == "dummy" or bool(re.match(rf"http://127\.0\.0\.1:{NOWHERE.port}(/|$)", url))
+
+
+@lru_cache(maxsize=16)
+def _base_urls_in_source(checkout: Path) -> frozenset[str]:
+    """Less those that a committed .env file sets, since ours would take their place."""
+    named: set[str] = set()
+    set_by_project: set[str] = set()
+    for folder, below, names in os.walk(checkout):
+        below[:] = [name for name in below if name not in _NOT_SOURCE]
+        for name in names:
+            is_dotenv = secrets.is_dotenv_file(name)
+            path = Path(folder, name)
+            if not (is_dotenv or _SOURCE_FILE.fullmatch(name)) or not path.is_file():
+                continue
+            with path.open("rb") as file:
+                data = file.read(limits.CONFIG_BYTES)
+            if is_dotenv:
+                set_by_project.update(secrets.read_dotenv(data))
+            else:
+                # In any case, as a settings class names its variables in lower case.
+                text = data.upper()
+                named.update(variable for variable in _BASE_URLS if variable.encode() in text)
+    return frozenset(named - set_by_project)
 
 
 def _prepend(env: dict[str, str], name: str, value: str, separator: str) -> None:
     env[name] = separator.join(filter(None, [value, env.get(name)]))
 
 
-def _google_login(scratch: Path, stand_in: str) -> dict[str, str]:
-    """Vertex clients fetch a token first. This kind of credential names where, and has no key."""
-    (scratch / "subject-token").write_text("dummy")
+def _google_login(scratch: Path) -> dict[str, str]:
+    """Vertex clients fetch a token first. This kind of credential needs no key to do so."""
     credentials = {
-        "type": "external_account",
-        "audience": "dummy",
-        "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
-        "token_url": f"{stand_in}/token",
-        "credential_source": {"file": str(scratch / "subject-token")},
+        "type": "authorized_user",
+        **dict.fromkeys(("client_id", "client_secret", "refresh_token"), "dummy"),
     }
     (scratch / "google.json").write_text(json.dumps(credentials))
     return {"GOOGLE_APPLICATION_CREDENTIALS": str(scratch / "google.json")}

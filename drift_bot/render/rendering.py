@@ -79,8 +79,11 @@ class Render(msgspec.Struct, frozen=True, kw_only=True):
 
     samples: dict[str, Sample]
     failures: dict[str, Failed] = {}
-    isolated: bool = True
-    """It shared no port and no file with any render that ran beside it."""
+    contained: bool = False
+    refused: tuple[str, ...] = ()
+    """The addresses that its runs were kept from, as `network` would name them."""
+    read: frozenset[str] | None = None
+    """The checkout's files that its runs opened. None where that is not known."""
     reached_outside: bool = False
     """It may have read something that is not in the tree: a server, a file or a program."""
 
@@ -121,6 +124,10 @@ class Renderings(msgspec.Struct, frozen=True, kw_only=True):
     blocks: dict[str, Rendering]
     failures: dict[str, Failed] = {}
     renders: int = 1
+    contained: bool = False
+    refused: tuple[str, ...] = ()
+    read: frozenset[str] | None = None
+    """These three are those of `Render`, over all its renders."""
     reached_outside: bool = False
     """Any of its renders did, so the same tree may give other blocks at another time."""
 

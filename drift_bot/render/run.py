@@ -1,22 +1,22 @@
 """What every source is given, and the ways of failing that they share."""
 
-import json
 import re
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
-from drift_bot.core import limits
+from drift_bot.core import limits, parse
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Child, Command, Finished
 from drift_bot.core.tree import Tree
 from drift_bot.render.notebook import Notebook
-from drift_bot.render.probe import notes
 from drift_bot.render.stand_in import StandIn
+from drift_bot.sandbox import Sandbox
 
 _DISK_FULL = ("No space left on device", "ENOSPC", "Disk quota exceeded")
 # What Node, pydantic, `json` and Python's exception groups print after the error itself.
@@ -53,6 +53,8 @@ Results = Mapping[str, Result | DriftBotError]
 
 @dataclass(frozen=True)
 class Run:
+    """One sandbox, with its own stand-in. A command sees what earlier commands of the run wrote."""
+
     tree: Tree
     source: str
     """The value of the target's source key."""
@@ -60,6 +62,17 @@ class Run:
     timeout: float
     stand_in: StandIn
     target: Target
+    sandbox: Sandbox
+    afresh: Callable[[], AbstractContextManager["Run"]]
+    """Ends this run, and opens another on files that nothing has written to."""
+
+    @property
+    def contained(self) -> bool:
+        return self.sandbox.contained
+
+    @property
+    def may_run_any_tool(self) -> bool:
+        return self.contained and not self.target.network
 
     @property
     def out_file(self) -> Path:
@@ -67,12 +80,18 @@ class Run:
 
     @property
     def notebook(self) -> Notebook:
-        return Notebook(Path(self.env[notes.VARIABLE]))
+        return Notebook(self.sandbox.scratch)
 
-    def start(self, command: Command | None = None, *, stdin: bool = False) -> Child:
-        return Child(
+    def written(self) -> dict[Path, Path]:
+        """Each file that the run has made or changed so far, and where to read it."""
+        return self.sandbox.written()
+
+    def start(
+        self, command: Command | None = None, *, stdin: bool = False, cwd: Path | None = None
+    ) -> Child:
+        return self.sandbox.start(
             command or self.source,
-            cwd=self.tree.project,
+            cwd=cwd or self.tree.project,
             env=self.env,
             timeout=self.timeout,
             stdin=stdin,
@@ -87,11 +106,12 @@ class Run:
         if len(data) > limits.JSON_FILE_BYTES:
             raise self.too_large()
         try:
-            return Result(json.loads(data), output)
-        except RecursionError as error:
-            raise Undetermined(f"`{self.source}` gave JSON that is nested too deeply") from error
-        except ValueError as error:
-            raise Broken(f"`{self.source}` did not write JSON: {error}", output) from error
+            return Result(parse.json(data), output)
+        except parse.TooDeep as error:
+            raise Undetermined(f"`{self.source}` gave JSON that is {error}") from error
+        except parse.Malformed as error:
+            reason = error.__cause__
+            raise Broken(f"`{self.source}` did not write JSON: {reason}", output) from error
 
     def too_large(self) -> Undetermined:
         megabytes = limits.JSON_FILE_BYTES // limits.MEGABYTE

@@ -1,19 +1,22 @@
-"""One render of one tree, in a fresh process."""
+"""One render of one tree: what its source gives, and what its runs met."""
 
+import json
 import re
-import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError, BlockTooLarge
-from drift_bot.core.config.model import LOOPBACK, Target
+from drift_bot.core import secrets
+from drift_bot.core.addresses import LOOPBACK
+from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.tree import Tree
 from drift_bot.dialects.parse import parse_block
-from drift_bot.render.environment import environment
+from drift_bot.git.neutral import neutral_commit, neutral_git_files
+from drift_bot.render.opening import Traces, open_run, other_way_in
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import (
     CHECKOUT_TOKEN,
@@ -23,89 +26,122 @@ from drift_bot.render.rendering import (
     Render,
     Sample,
 )
-from drift_bot.render.run import Result, Results, Run
+from drift_bot.render.run import Result, Results
 from drift_bot.render.sources import reader
-from drift_bot.render.stand_in import StandIn
+from drift_bot.sandbox.contained import TREE
 
 _SHORTEST_COMMIT_ID = 7
 # What `git describe` and setuptools-scm put before the id: the commits since the last tag.
 _COMMIT_DISTANCE = r"(?:-\d+-g|\.(?:dev|post)\d+\+g)"
 
 
-class Crashed(Broken):
-    """A render that failed by the tree's own fault."""
+class RenderError(DriftBotError):
+    """A render that gave nothing. The fields are those of a `Render`."""
 
-    reached_outside: bool | None = None
-    """Whether it had used anything outside its tree. None if no probe watched it."""
+    contained = False
+    refused: tuple[str, ...] = ()
+    read: frozenset[str] | None = None
+    reached_outside = True
+
+
+class Crashed(RenderError, Broken):
+    """By the tree's own fault."""
+
+
+class Unfinished(RenderError, Undetermined):
+    """For a reason that says nothing of the tree."""
 
 
 def render(tree: Tree, target: Target, seed: int = 0) -> Render:
-    """Raises Broken for the tree's own fault, and Undetermined when nothing could be learnt."""
-    source = target.source[1]
-    started = time.time()
-    try:
-        with (
-            tempfile.TemporaryDirectory(
-                prefix="render-", dir=tree.root, ignore_cleanup_errors=True
-            ) as scratch,
-            StandIn(mark=scratch) as stand_in,
-        ):
-            env = environment(
-                tree.env, target, seed=seed, scratch=Path(scratch), stand_in=stand_in.url
-            )
-            env["DRIFT_BOT_TREE"] = str(tree.root.resolve())
-            run = Run(tree, source, env, target.timeout, stand_in, target)
-            found = _read(run)
-            loaded = tuple(sorted(set(run.notebook.read(notes.LOADED))))
-            watched, shares, outside = map(
-                run.notebook.has, (notes.WATCHED, notes.SHARES, notes.OUTSIDE)
-            )
-    except OSError as error:
-        raise Undetermined(f"`{source}` could not be run: {error}") from error
-
+    """Raises Crashed or Unfinished, or InputError for a source that cannot be read this way."""
+    while True:
+        started = time.time()
+        found, traces = _read(tree, target, seed)
+        failure = found.get("")
+        error = failure if isinstance(failure, DriftBotError) else None
+        if not other_way_in(tree, target, traces, error):
+            break
     finished = time.time()
-    neutral = _neutraliser(run)
+
+    neutral = _neutraliser(tree, traces)
     samples, errors = {}, {}
     for label, result in found.items():
         if isinstance(result, DriftBotError):
             errors[label] = result
-        elif problem := _problem_with(result, source, label):
+        elif problem := _problem_with(result, target.source[1], label):
             errors[label] = problem
         else:
+            document = secrets.without_credential_fields(result.document)
             samples[label] = Sample(
-                document=neutral(compact(result.document).decode()),
+                document=neutral(compact(document).decode()),
                 seed=seed,
-                loaded=loaded,
+                loaded=tuple(sorted(traces.notes[notes.LOADED])),
                 started=started,
                 finished=finished,
-                gaps=tuple(map(neutral, result.gaps)),
+                gaps=tuple(map(neutral, [*result.gaps, *traces.gaps()])),
                 remote=result.remote,
                 cut_short=result.cut_short,
                 gave_up=result.gave_up,
                 crashed=result.crashed,
                 spared_call=result.spared_call,
             )
-    if fatal := errors.get(""):
-        output = _without_paths(fatal.output, tree)
-        if not isinstance(fatal, Broken):
-            raise type(fatal)(fatal.message, output) from fatal
-        crash = Crashed(fatal.message, output)
-        crash.reached_outside = outside if watched else None
-        raise crash from fatal
+    errors = {label: _explained(error, tree, target, traces) for label, error in errors.items()}
+    if "" in errors:
+        raise errors[""]
     return Render(
         samples=samples,
-        failures=_as_failures(errors, tree),
-        isolated=watched and not shares,
-        reached_outside=outside or not watched or any(one.remote for one in samples.values()),
+        failures=_as_failures(errors),
+        contained=traces.contained,
+        refused=traces.refused(),
+        read=traces.read,
+        reached_outside=traces.reached_outside or any(one.remote for one in samples.values()),
     )
 
 
-def _read(run: Run) -> Results:
+def network_advice(refused: Iterable[str], target: Target) -> str:
+    """What to tell the user whose program failed after these addresses were refused."""
+    hosts = list(refused)
+    line = json.dumps([*target.network, *hosts], ensure_ascii=False)
+    return (
+        f"It had been refused a connection to {', '.join(hosts)}. If it needs that, give the "
+        f"target this line: network = {line}"
+    )
+
+
+def _read(tree: Tree, target: Target, seed: int) -> tuple[Results, Traces]:
+    source, traces = target.source[1], Traces()
+    found: Result | Results
     try:
-        found = reader(run.target.source[0])(run)
+        with open_run(tree, target, seed, traces) as run:
+            found = reader(target.source[0])(run)
     except DriftBotError as error:
-        return {"": error}
-    return {"": found} if isinstance(found, Result) else found
+        found = {"": error}
+    except OSError as error:
+        found = {"": Undetermined(f"`{source}` could not be run: {error}")}
+    if traces.exceeded_cap:
+        found = {"": Undetermined(f"`{source}` went past the limit of {traces.exceeded_cap}")}
+    return ({"": found} if isinstance(found, Result) else found), traces
+
+
+def _explained(error: DriftBotError, tree: Tree, target: Target, traces: Traces) -> DriftBotError:
+    """A failure after a refusal may be ours, so it is not laid at the tree's door."""
+    message = secrets.without_project_secrets(error.message)
+    output = secrets.without_project_secrets(_without_paths(error.output, tree))
+    explained: RenderError
+    if not isinstance(error, Broken | Undetermined):
+        return type(error)(message, output)
+    if traces.refused():
+        advice = network_advice(traces.refused(), target)
+        explained = Unfinished(f"{message.rstrip('.')}. {advice}", output)
+    elif traces.unserved:
+        explained = Unfinished(f"{message.rstrip('.')}. {' '.join(traces.gaps())}", output)
+    elif isinstance(error, Broken):
+        explained = Crashed(message, output)
+    else:
+        explained = Unfinished(message, output)
+    explained.contained, explained.refused = traces.contained, traces.refused()
+    explained.read, explained.reached_outside = traces.read, traces.reached_outside
+    return explained
 
 
 def _problem_with(result: Result, source: str, label: str) -> DriftBotError | None:
@@ -122,22 +158,25 @@ def _problem_with(result: Result, source: str, label: str) -> DriftBotError | No
     return None
 
 
-def _as_failures(errors: Mapping[str, DriftBotError], tree: Tree) -> dict[str, Failed]:
+def _as_failures(errors: Mapping[str, DriftBotError]) -> dict[str, Failed]:
     return {
-        label: Failed(error.message, _without_paths(error.output, tree), isinstance(error, Broken))
+        label: Failed(error.message, error.output, isinstance(error, Broken))
         for label, error in errors.items()
     }
 
 
-def _neutraliser(run: Run) -> Callable[[str], str]:
-    """Replaces what belongs to this one render: its addresses, its folders and its commit."""
-    commit = _commit_of(run.tree)
+def _neutraliser(tree: Tree, traces: Traces) -> Callable[[str], str]:
+    """Replaces what would differ on another machine: addresses, folders and the commit."""
+    commit = _commit_of(tree)
+    if traces.contained and neutral_git_files(tree.checkout):
+        commit = neutral_commit(like=commit)
 
     def neutral(text: str) -> str:
-        text = text.replace(run.stand_in.url, "<provider>")
-        if run.target.serve:
-            text = re.sub(rf"({LOOPBACK}):{run.env['PORT']}(?!\d)", r"\1:<port>", text)
-        return _without_commit(_without_paths(text, run.tree), commit)
+        for address in traces.stand_in_addresses:
+            text = text.replace(address, "<provider>")
+        for port in traces.served_ports:
+            text = re.sub(rf"({LOOPBACK}):{port}(?!\d)", r"\1:<port>", text)
+        return secrets.without_project_secrets(_without_commit(_without_paths(text, tree), commit))
 
     return neutral
 
@@ -163,12 +202,8 @@ def _without_commit(text: str, commit: str) -> str:
 
 def _without_paths(text: str, tree: Tree) -> str:
     for folder, token in ((tree.checkout, CHECKOUT_TOKEN), (tree.root, TREE_TOKEN)):
-        paths = {str(folder), str(folder.resolve())}
-        spellings = {
-            spelling
-            for path in paths
-            for spelling in (path, compact(path).decode()[1:-1], quote(path))
-        }
-        pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-        text = re.sub(pattern, token, text)
+        contained = Path(TREE, folder.relative_to(tree.root))
+        for path in {str(folder), str(folder.resolve()), str(contained)}:
+            for spelling in (compact(path).decode()[1:-1], quote(path), path):
+                text = text.replace(spelling, token)
     return text

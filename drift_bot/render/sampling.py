@@ -137,9 +137,14 @@ def _with(side: Renderings | None, renders: Sequence[Render]) -> Renderings:
         for label, sample in render.samples.items():
             samples.setdefault(labels[label], []).append(sample)
         failures = render.failures | failures
+    every = [one for one in (side, *renders) if one]
+    reads = [one.read for one in every if one.read is not None]
     return Renderings(
+        contained=all(one.contained for one in every),
+        refused=tuple(sorted({address for one in every for address in one.refused})),
+        read=frozenset[str]().union(*reads) if len(reads) == len(every) else None,
         blocks={label: assess(taken) for label, taken in samples.items() if label not in failures},
         failures=failures,
-        reached_outside=any(one.reached_outside for one in (side, *renders) if one),
+        reached_outside=any(one.reached_outside for one in every),
         renders=(side.renders if side else 0) + len(renders),
     )

@@ -26,7 +26,6 @@ class Talk:
     def __init__(self, folder, *framework_notes, style=None):
         self.started = time.time()
         self.notebook = Notebook(folder)
-        self.notebook.write(notes.GUARDED)
         lines = (f"{json.dumps(note)}\n" for note in framework_notes)
         self.notebook.write(notes.FRAMEWORK, "".join(lines))
         self.play = Play(Progress(), (), style or Style(), self.notebook, limit=24, run_tools=())

@@ -48,6 +48,7 @@ SETTINGS = {
     "servers": SettingKey("render", "NAME", "Only this server of mcp-config.", "names"),
     "headers": SettingKey("render", "K=V", "A header for MCP, as K='$VARIABLE'.", "assignments"),
     "env": SettingKey("render", "K=V", "A variable for the program.", "assignments"),
+    "network": SettingKey("render", "HOST[:PORT]", "An address that runs may reach.", "names"),
     "inputs": SettingKey("render", "PATH", "Another path that the target reads.", "repeated"),
     "timeout": SettingKey("nothing", "SECONDS", "Time limit of one render.", "number"),
     "install-timeout": SettingKey("nothing", "SECONDS", "Time limit of one install.", "number"),

@@ -9,6 +9,7 @@ import msgspec
 
 from drift_bot.block.verdict import Verdict
 from drift_bot.core import limits
+from drift_bot.core.addresses import LOOPBACK, allowed_addresses
 from drift_bot.core.config.cost import CacheRules, History, Prices, Retention, Traffic
 from drift_bot.core.config.github import Batch, Comment, Labels, Security
 from drift_bot.core.config.keys import SOURCES, field_name
@@ -16,7 +17,6 @@ from drift_bot.core.config.table import Amount, Positive, Table, Text
 
 Capability = Literal["roots", "sampling", "elicitation"]
 
-LOOPBACK = r"(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1?\])"
 SCRIPT_FILE = re.compile(r"[^:]+\.[cm]?[jt]sx?")
 PORT_VARIABLE = re.compile(r"\$PORT\b|\$\{PORT(?::-\d*)?\}")
 
@@ -52,6 +52,8 @@ class Target(_SourceFields, frozen=True):
     headers: dict[str, str] = {}
     """Their values name variables, as in "Bearer $TOKEN", and are filled in only when sent."""
     env: dict[str, str] = {}
+    network: tuple[Text, ...] = ()
+    """All that a run may reach: hosts, hosts with ports, and the paths of sockets."""
     inputs: tuple[Text, ...] = ()
     timeout: Positive = limits.RENDER_SECONDS
     install_timeout: Positive = limits.INSTALL_SECONDS
@@ -73,6 +75,7 @@ class Target(_SourceFields, frozen=True):
             raise ValueError("mcp-config must be a file inside the repository, relative to path")
         if not all(re.fullmatch(r"[A-Za-z0-9_-]+", name) for name in self.headers):
             raise ValueError('headers must look like { Authorization = "Bearer $TOKEN" }')
+        allowed_addresses(self.network)
         if self.url:
             self._check_url(self.url)
 

@@ -8,7 +8,7 @@ from typing import Self
 from urllib.parse import quote, urlsplit
 
 from drift_bot.block.encoding import Json
-from drift_bot.core.config.model import LOOPBACK
+from drift_bot.core.addresses import LOOPBACK
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.mcp_config import fill_in, variables_in
 from drift_bot.render.run import Run

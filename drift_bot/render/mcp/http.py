@@ -5,7 +5,6 @@ https://modelcontextprotocol.io/specification/2025-11-25/basic/transports
 
 import contextlib
 import http.client
-import json
 import queue
 import threading
 import time
@@ -16,12 +15,13 @@ from typing import Self
 from urllib.parse import urljoin, urlsplit
 
 from drift_bot.block.encoding import Json, compact
-from drift_bot.core import limits
+from drift_bot.core import limits, parse
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import raise_if_interrupted
 from drift_bot.render.mcp.address import Address
 from drift_bot.render.mcp.session import HANDSHAKE_VERSIONS, STATELESS_VERSION, Message, is_reply
 from drift_bot.render.run import Run
+from drift_bot.render.sources import serve
 
 _CONNECTION_ERRORS = (OSError, http.client.HTTPException, ValueError)
 _MOST_REDIRECTS = 3
@@ -33,6 +33,23 @@ _ADVICE = {
     404: "Check the URL's path.",
     405: "Check the URL's path. The older HTTP+SSE transport is not supported.",
 }
+
+
+class _Served(urllib.request.HTTPHandler):
+    """Connects to a server that `serve` started, which is on its sandbox's network."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
+
+    def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+        run = self._run
+
+        class Connection(http.client.HTTPConnection):
+            def connect(self) -> None:
+                self.sock = serve.connect(run, self.port, run.timeout)
+
+        return self.do_open(Connection, request)
 
 
 class HttpTransport:
@@ -51,7 +68,9 @@ class HttpTransport:
         # No handler for errors or redirects: urllib's own would carry the headers to any host.
         self._opener = urllib.request.OpenerDirector()
         self._opener.add_handler(urllib.request.ProxyHandler({} if address.is_loopback else None))
-        self._opener.add_handler(urllib.request.HTTPHandler())
+        self._opener.add_handler(
+            urllib.request.HTTPHandler() if address.is_remote else _Served(run)
+        )
         self._opener.add_handler(urllib.request.HTTPSHandler())
         self._opener.add_handler(urllib.request.UnknownHandler())
 
@@ -122,13 +141,13 @@ class HttpTransport:
         except _CONNECTION_ERRORS as error:
             reason = error.reason if isinstance(error, urllib.error.URLError) else error
             self._inbox.put(self._failure(f"could not be reached: {reason}"))
-        except (DriftBotError, RecursionError) as error:
+        except DriftBotError as error:
             self._inbox.put(error)
 
     def _watch(self) -> None:
         """Read the stream on which a server speaks unasked. It need not offer one."""
         with (
-            contextlib.suppress(*_CONNECTION_ERRORS, DriftBotError, RecursionError),
+            contextlib.suppress(*_CONNECTION_ERRORS, DriftBotError),
             self._open("GET") as response,
         ):
             for data in self._events(response):
@@ -228,8 +247,10 @@ class HttpTransport:
 
     def _messages(self, data: bytes) -> list[Message]:
         try:
-            document = self._address.hide(json.loads(data))
-        except ValueError:
+            document = self._address.hide(parse.json(data))
+        except parse.TooDeep as error:
+            raise Undetermined(f"`{self._run.source}` gave JSON that is {error}") from error
+        except parse.Malformed:
             return []  # an event that only keeps the stream alive, or an error page
         batch = document if isinstance(document, list) else [document]
         return [message for message in batch if isinstance(message, dict) and message]

@@ -71,8 +71,6 @@ def list_tools(run: Run, transport: Transport, server: Child | None) -> Result:
         tools = session.final_tools(may_change=_declares_changes(greeting))
     except Refusal as error:
         raise session.broken(f"answered {error}") from error
-    except RecursionError as error:
-        raise Undetermined(f"`{run.source}` gave JSON that is nested too deeply") from error
     instructions = greeting.get("instructions")
     document = {
         "tools": tools,

@@ -4,9 +4,11 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import cast
 
 from drift_bot.block.encoding import compact
+from drift_bot.core import parse
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.process import Child, Finished
 from drift_bot.render.mcp.session import Message
@@ -66,12 +68,15 @@ class StdioTransport:
 
 def _messages(line: str) -> Iterator[Message]:
     """The messages in a line, which may begin or end with something that the server printed."""
+    decode_from = partial(json.JSONDecoder().raw_decode, line)
     position = 0
     for _ in range(_STARTS_TRIED):
         if not (start := _MESSAGE_START.search(line, position)):
             return
         try:
-            message, position = json.JSONDecoder().raw_decode(line, start.start())
+            message, position = parse.within_nesting_limit(decode_from, start.start())
+        except parse.TooDeep as error:
+            raise Undetermined(f"the server gave JSON that is {error}") from error
         except ValueError:
             position = start.end()
         else:

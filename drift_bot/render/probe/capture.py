@@ -3,13 +3,10 @@
 import atexit
 import gc
 
-from . import frameworks, guard, hooks, redirect
+from . import frameworks, hooks
 
 
 def install() -> None:
-    guard.install()
-    redirect.hide_stand_in()
-    threads = {"threading": guard.entries.cover_new_threads}
-    hooks.after_import({**redirect.PATCHES, **frameworks.PATCHES, **threads})
+    hooks.after_import(frameworks.PATCHES)
     # Collecting a framework's objects on the way out takes longer than the conversation.
     atexit.register(gc.freeze)

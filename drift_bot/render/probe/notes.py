@@ -10,33 +10,9 @@ VARIABLE = "DRIFT_BOT_NOTES"
 """Names the folder."""
 
 # Written by the probes, a line for each note.
-WATCHED = "watched"
-"""A probe is running."""
 LOADED = "loaded"
-SHARES = "shares"
-"""The program used a local port, a file or a program through which another render may reach it."""
-OUTSIDE = "outside"
-"""It used an address, a file or a program that is not part of the tree."""
 FRAMEWORK = "framework"
 """What a framework says of its own tools and agents, as JSON."""
-GUARDED = "guarded"
-"""A process that talks to the stand-in is one that the guard can stop."""
-UNSEEN = "unseen"
-"""Its id, then any way that it now has to act out of the guard's sight, such as an open file."""
-STOPPED = "stopped"
-"""The guard stopped the program, for this reason."""
-CREATED = "created"
-"""A file in which the program may be keeping its conversation."""
-ESCAPED = "escaped"
-"""The program tried to reach a provider by a transport that is not redirected."""
-
-# Written by drift-bot.
-CALL_OPEN = "call-open"
-"""Exists while the program may not act, since it may be acting on an invalid call."""
-HAND_WRITTEN = "hand-written"
-"""Exists too if no known framework got that call. A pattern for the names of tools' functions."""
-LOOPBACK_ONLY = "loopback-only"
-"""Exists when clients are to see the stand-in's address, and not their usual host."""
 
 # The invalid call.
 UNKNOWN_TOOL = "drift_bot_no_such_tool"

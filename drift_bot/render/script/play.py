@@ -17,7 +17,6 @@ from drift_bot.dialects.parse import has_tools, parse_requests
 from drift_bot.render.masking.clock import RenderTime
 from drift_bot.render.masking.variations import strings
 from drift_bot.render.notebook import Notebook
-from drift_bot.render.probe import notes
 from drift_bot.render.script import tools, values
 from drift_bot.render.script.identity import Identity, opening_of, system_text
 from drift_bot.render.script.progress import Agent, Move, Progress
@@ -37,7 +36,6 @@ class Style:
     booleans: bool | None = None
     """The value of each boolean in a structured answer. None means true, and also that until
     tools are sent every answer is "ok", whatever the request asks for."""
-    usual_hosts: bool = True
 
 
 @dataclass(frozen=True)
@@ -67,6 +65,8 @@ class Play:
         run_tools: Collection[str],
     ) -> None:
         self.style = style
+        self.may_run_any_tool = True
+        self.evidence = Evidence(notebook)
         self.heard = 0
         """How many model requests the program has sent."""
         self.sent_tools = False
@@ -119,6 +119,8 @@ class Play:
             return None
 
         evidence = Evidence(self._notebook)
+        if not self.may_run_any_tool:
+            evidence.unseen = "may reach something real"
         identity = Identity.of(block, evidence.agent_with(system_text(block)))
         agent = self.last_agent = self._roster.sender(block, identity)
         steps = tools.steps_offered(block, evidence, self._run_tools)
@@ -136,7 +138,6 @@ class Play:
         if recorded and call:
             made = self._roster.played[-1].call
             agent.requests[-1] = replace(agent.requests[-1], calls=(made,))
-        self._set_guard()
         not_before = self._hold_for_tick(agent) if recorded else 0
         return replace(answer, not_before=not_before, rank=_rank(block, identity))
 
@@ -252,19 +253,6 @@ class Play:
                 self._roster.progress = replace(self.progress, tried=tried)
                 return offered[step.key]
         return None
-
-    def _set_guard(self) -> None:
-        risky = [played for played in self._roster.played if played.needs_guard]
-        by_hand = [played.agent for played in risky if played.hand_written]
-        names = {name for agent in by_hand for name in agent.identities[-1].tools}
-        if names:
-            self._notebook.write(notes.HAND_WRITTEN, tools.function_pattern(names))
-        else:
-            self._notebook.erase(notes.HAND_WRITTEN)
-        if risky:
-            self._notebook.write(notes.CALL_OPEN)
-        else:
-            self._notebook.erase(notes.CALL_OPEN)
 
 
 def _rank(block: Block, identity: Identity) -> str:

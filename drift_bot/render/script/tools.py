@@ -79,9 +79,8 @@ class Evidence:
             with contextlib.suppress(msgspec.DecodeError):
                 self._notes.append(msgspec.json.decode(line, type=Note))
         self.loaded = set(notebook.read(notes.LOADED))
-        self.guarded = notebook.has(notes.GUARDED)
-        by_process = dict(line.partition(" ")[::2] for line in notebook.read(notes.UNSEEN))
-        self.unseen = max(by_process.values(), default="")
+        self.guarded = True
+        self.unseen = ""
 
     def about(self, tool: Tool, kind: Kind) -> Note | None:
         for note in self._notes:

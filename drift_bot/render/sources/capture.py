@@ -1,17 +1,14 @@
 """`capture`: the unmodified program, run as often as it takes to meet each of its agents."""
 
-import contextlib
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from drift_bot.block.model import BlockTooLarge
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Child, Finished, raise_if_interrupted
 from drift_bot.render.activity.quiet import QuietWatch
 from drift_bot.render.masking.clock import RenderTime
-from drift_bot.render.probe import notes
 from drift_bot.render.run import Result, Results, Run, last_error
 from drift_bot.render.script import gaps
 from drift_bot.render.script.identity import slug, unique
@@ -47,7 +44,6 @@ class _Attempt:
     went_quiet: bool
     stopped_for: str | None
     """What the guard stopped it from doing."""
-    escaped: bool
     fails_on_calls: bool = False
     """It is a second try, as the first ended on our invalid call for no reason that it gave."""
 
@@ -107,15 +103,12 @@ def _best_attempt(run: Run, progress: Progress, route: tuple[Move, ...], style: 
     attempts: list[_Attempt] = []
     next_style: Style | None = style
     while next_style:
-        play = Play(
-            progress,
-            route,
-            next_style,
-            run.notebook,
-            limit=(run.target.requests or 24),
-            run_tools=run.target.run_tools or (),
-        )
-        attempts.append(_attempt(run, play))
+        with run.afresh() as fresh:
+            limit, tools = run.target.requests or 24, run.target.run_tools or ()
+            play = Play(progress, route, next_style, fresh.notebook, limit=limit, run_tools=tools)
+            play.may_run_any_tool = fresh.may_run_any_tool
+            attempts.append(_attempt(fresh, play))
+            play.evidence = Evidence(fresh.notebook)
         next_style = _other_style(attempts[-1])
     best = max(reversed(attempts), key=lambda attempt: attempt.merit)
     unexplained = any(one.play.awaits_refusal and not one.turned_down_our_call for one in attempts)
@@ -125,8 +118,6 @@ def _best_attempt(run: Run, progress: Progress, route: tuple[Move, ...], style: 
 def _other_style(attempt: _Attempt) -> Style | None:
     """A way of answering on which the program may get further, if ours was the trouble."""
     play, style = attempt.play, attempt.play.style
-    if attempt.escaped and style.usual_hosts:
-        return replace(style, usual_hosts=False)
     if attempt.turned_down_our_call and not play.is_full:
         return replace(style, invalid_calls=False)
     # A guardrail may run beside its agent, and then cuts it off at no fixed point.
@@ -151,11 +142,6 @@ def _has_untried(play: Play) -> bool:
 
 
 def _attempt(run: Run, play: Play) -> _Attempt:
-    notebook = run.notebook
-    notebook.erase(notes.CALL_OPEN, notes.HAND_WRITTEN, notes.GUARDED, notes.UNSEEN)
-    notebook.erase(notes.STOPPED, notes.ESCAPED, notes.CREATED)
-    if not play.style.usual_hosts:
-        notebook.write(notes.LOOPBACK_ONLY)
     run.stand_in.responder = play
     error: DriftBotError | None = None
     finished, output = None, ""
@@ -172,14 +158,12 @@ def _attempt(run: Run, play: Play) -> _Attempt:
         error = failure
     finally:
         run.stand_in.dismiss()
-        _remove_saved_state(run)
     return _Attempt(
         play,
         error,
         error.output if error else output,
         went_quiet=not (finished or error or play.is_full),
-        stopped_for=next(iter(notebook.read(notes.STOPPED)), None),
-        escaped=notebook.has(notes.ESCAPED),
+        stopped_for=None,
     )
 
 
@@ -242,16 +226,6 @@ def _nothing_sent(run: Run) -> str:
     return f"before it sent a model request with tools{seen}"
 
 
-def _remove_saved_state(run: Run) -> None:
-    """Every run must start as the first did, and not resume the conversation of the one before."""
-    for name in run.notebook.read(notes.CREATED):
-        path = Path(name).resolve()
-        if path.is_relative_to(run.tree.root.resolve()):
-            for ending in ("", "-wal", "-shm", "-journal"):  # SQLite's companions
-                with contextlib.suppress(OSError):
-                    Path(f"{path}{ending}").unlink()
-
-
 def _results(run: Run, attempts: list[_Attempt], when: RenderTime) -> Results:
     progress = attempts[-1].play.progress
     found: dict[Agent, Result] = {}
@@ -277,7 +251,7 @@ def _results(run: Run, attempts: list[_Attempt], when: RenderTime) -> Results:
     main = min((agent for agent in found if agent.has_tools), key=_uses_legacy_functions)
     overall = (
         *gaps.of_run_tools(run.target.run_tools or (), progress),
-        *gaps.of_silent_agents(Evidence(run.notebook), progress),
+        *gaps.of_silent_agents(attempts[-1].play.evidence, progress),
     )
     results = {"": _with_gaps(found.pop(main), overall)}
     for agent, result in found.items():

@@ -68,9 +68,7 @@ def _read_server(run: Run, server: ServerEntry, served: Child | None) -> Result:
     env = _environment(run, server, variables)
     if not server.args and " " in command[0] and not _can_run(command[0], folder, env):
         command = ["/bin/sh", "-c", command[0]]  # a whole command line, as Cursor allows
-    with Child(
-        command, cwd=folder, env=env, timeout=run.timeout, stdin=True, name=run.source
-    ) as child:
+    with replace(run, env=env).start(command, cwd=folder, stdin=True) as child:
         return mcp.read_stdio(run, child)
 
 

@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from drift_bot.core.config.model import LOOPBACK, PORT_VARIABLE, Target
+from drift_bot.core.addresses import LOOPBACK
+from drift_bot.core.config.model import PORT_VARIABLE, Target
 from drift_bot.core.errors import DriftBotError, Undetermined
 from drift_bot.core.process import Child, Interrupted, raise_if_interrupted
 from drift_bot.render.activity.rest import Rest
@@ -47,10 +48,14 @@ def fixed_port(target: Target) -> int | None:
     return next((int(port) for port in written if port.isdecimal() and int(port) < 2**16), None)
 
 
-def port_for(target: Target) -> int:
-    """The value of PORT for one render."""
-    free = (random.SystemRandom().choice(_FREE_PORTS) for _ in _FREE_PORTS)
-    return fixed_port(target) or next(port for port in free if not _is_taken(port))
+def port_for(target: Target, *, contained: bool) -> int:
+    """The value of PORT for one run."""
+    if port := fixed_port(target):
+        return port
+    if contained:
+        return _FREE_PORTS[0]
+    shuffled = random.SystemRandom().sample(_FREE_PORTS, len(_FREE_PORTS))
+    return next(port for port in shuffled if not _is_taken(port))
 
 
 def announced_port(output: str) -> int | None:
@@ -67,15 +72,9 @@ def serving(run: Run) -> Iterator[Child | None]:
         yield None
         return
     port = int(run.env["PORT"])
-    with _turn_on(port):
-        if _is_taken(port):
-            # Whatever it is would answer for both sides, and they would compare equal.
-            raise Undetermined(f"port {port} is in use before `{command}` starts. Free it.")
-        try:
-            with _started(replace(run, source=command), port) as server:
-                yield server
-        finally:
-            _wait_until_free(port)
+    turn = contextlib.nullcontext() if run.contained else _turn_on(port, command)
+    with turn, _started(replace(run, source=command), port) as server:
+        yield server
 
 
 @contextlib.contextmanager
@@ -103,16 +102,28 @@ def _after(seconds: float) -> Callable[[], bool]:
     return lambda: time.monotonic() > deadline
 
 
-def _is_open(port: int) -> bool:
-    for host in ("127.0.0.1", "::1"):
-        with contextlib.suppress(OSError), socket.create_connection((host, port), timeout=1):
-            return True
-    return False
+def connect(run: Run, port: int, timeout: float) -> socket.socket:
+    """To the run's own server, whichever of the loopback addresses it listens on."""
+    for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+        # A machine may have no IPv6.
+        with contextlib.suppress(OSError), run.sandbox.new_socket(family) as connection:
+            connection.settimeout(timeout)
+            connection.connect((host, port))
+            return connection.dup()
+    raise ConnectionRefusedError(errno.ECONNREFUSED, "Connection refused")
+
+
+def _is_open(run: Run, port: int) -> bool:
+    try:
+        connect(run, port, timeout=1).close()
+    except OSError:
+        return False
+    return True
 
 
 @contextlib.contextmanager
-def _turn_on(port: int) -> Iterator[None]:
-    """One server at a time on a port, across threads and processes.
+def _turn_on(port: int, command: str) -> Iterator[None]:
+    """Runs that are not contained share the machine's ports, even with another drift-bot's.
 
     The lock is the UDP port of the same number, which the system frees however we end.
     """
@@ -123,7 +134,13 @@ def _turn_on(port: int) -> Iterator[None]:
             if too_late():
                 raise Undetermined(f"another process has held port {port} for an hour")
             time.sleep(_POLL_SECONDS)
-        yield
+        if _is_taken(port):
+            # Whatever it is would answer for both sides, and they would compare equal.
+            raise Undetermined(f"port {port} is in use before `{command}` starts. Free it.")
+        try:
+            yield
+        finally:
+            _wait_until_free(port)
 
 
 def _is_taken(port: int) -> bool:
@@ -157,7 +174,7 @@ def _wait_until_listening(run: Run, server: Child, port: int) -> None:
     too_late = _after(run.timeout)
     rest = Rest(server, _OTHER_PORT_SECONDS)
     wanted = f"port {port}" if fixed_port(run.target) else "$PORT"
-    while not _is_open(port):
+    while not _is_open(run, port):
         if finished := server.wait(until=lambda: True):
             raise run.ended(finished, "before it listened")
         announced = announced_port(server.output)

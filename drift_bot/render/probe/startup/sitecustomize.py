@@ -20,10 +20,8 @@ def _probe(name: str):  # type: ignore[no-untyped-def]
 
 
 def _start() -> None:
-    if "DRIFT_BOT_CAPTURE_PATHS" in os.environ:
+    if "DRIFT_BOT_CAPTURE" in os.environ:
         _probe("capture").install()
-    else:
-        _probe("isolation").install()
     this = sys.modules.pop("sitecustomize")
     try:
         __import__("sitecustomize")

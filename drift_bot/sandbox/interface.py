@@ -1,0 +1,80 @@
+"""What a sandbox is asked for, and what it offers."""
+
+import socket
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from drift_bot.core.addresses import Address
+from drift_bot.core.process import Child, Command
+from drift_bot.core.tree import Tree
+
+Route = Callable[[socket.socket], Address | None]
+"""Says whom a connection was meant for; None if the sandbox has dealt with it by itself."""
+
+
+class Answerer(Protocol):
+    """The server that takes the connections which do not leave the sandbox."""
+
+    def listen_on(self, listener: socket.socket, route: Route) -> Callable[[], None]:
+        """Gives the function to call whenever a connection waits there. That does not block."""
+
+
+@dataclass(frozen=True)
+class SandboxOptions:
+    tree: Tree
+    answerer: Answerer
+    answered_ports: Collection[int] = ()
+    """Those that go to `answerer`, at any host that `network` does not name."""
+    network: Sequence[str] = ()
+    """The target's key of that name."""
+    programs: Collection[str] = ()
+    """Words that may name a program on PATH. Those that do must be able to start."""
+    named_paths: Collection[Path] = ()
+    """Files and folders that the config names. They can be read, unless they are in a home."""
+    own_folders: Collection[Path] = ()
+    """Of drift-bot's, which the commands load."""
+    files: Mapping[Path, bytes] = field(default_factory=dict)
+    """What a contained run finds at these paths, in place of what is there."""
+
+
+class Sandbox(Protocol):
+    """Paths are given as they are outside. Commands see what earlier commands here wrote."""
+
+    contained: bool
+    scratch: Path
+    """An empty folder for files that pass between drift-bot and the commands."""
+    own_address: str
+    """A loopback URL that reaches the answerer."""
+    new_socket: Callable[..., socket.socket]
+    """Makes a socket on the commands' network."""
+
+    def start(
+        self,
+        command: Command,
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float,
+        stdin: bool,
+        name: str,
+    ) -> Child: ...
+
+    def inside(self, text: str) -> str:
+        """`text`, with its paths as the commands see them."""
+
+    def written(self) -> dict[Path, Path]:
+        """Each file that the commands have made or changed so far, and where to read it."""
+
+    def read(self) -> frozenset[str] | None:
+        """The checkout's files that they opened. None if that is not known."""
+
+    def refused(self) -> set[Address]:
+        """Where they tried to connect and nobody answered."""
+
+    def reached_outside(self) -> bool:
+        """Whether they may have read something that is no part of the tree."""
+
+    def exceeded_cap(self) -> str | None:
+        """The cap for which they were stopped."""

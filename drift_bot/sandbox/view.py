@@ -1,0 +1,158 @@
+"""Which of the machine's files a contained run can see: the system's, and its runtimes'."""
+
+import os
+import pwd
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from drift_bot.core.tree import Tree
+from drift_bot.sandbox.interface import SandboxOptions
+
+_SYSTEM = ("/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix", "/gnu")
+# The sandbox has its own.
+_NEVER_SHOWN = ("/dev", "/proc", "/sys")
+_RUNTIMES = ("python", "python3", "node", "npm", "bun", "deno", "uv", "go", "java", "ruby", "git")
+# A folder that holds one of these is a runtime's, and nothing else: a virtual environment, a conda
+# environment, Go, Java or .NET.
+_RUNTIME_MARKERS = ("pyvenv.cfg", "conda-meta", "go.env", "lib/jrt-fs.jar", "host/fxr")
+_LIBRARY_FOLDERS = ("lib", "lib64", "libexec")
+# Variables that point builds and programs at a toolchain's own files.
+_TOOLCHAIN_VARIABLES = ("LD_LIBRARY_PATH", "GOPROXY", "CARGO_HOME", "RUSTUP_HOME")
+_MOST_LINKS = 40
+
+
+@dataclass
+class View:
+    """Each is at the same path inside as outside."""
+
+    folders: list[Path] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    links: dict[Path, Path] = field(default_factory=dict)
+
+
+def view_for(options: SandboxOptions) -> View:
+    homes = _homes()
+    root = options.tree.root.resolve()
+    wanted = [*map(Path, _SYSTEM), *options.own_folders, *options.tree.readable]
+    wanted += _runtime_paths(options)
+    wanted += [path for path in options.named_paths if not _is_in_any(path.resolve(), homes)]
+
+    view = View()
+    hidden = [*homes, root]
+    holes = [*hidden, *_mount_points()]
+    for path in sorted({_follow(path, view.links) for path in wanted if os.access(path, os.F_OK)}):
+        if _is_in_any(path, [*view.folders, *view.files, root, *map(Path, _NEVER_SHOWN)]):
+            continue
+        # Such as the folder above ~/bin. A system folder is shown all the same, but for that part.
+        if any(one.is_relative_to(path) for one in hidden) and str(path) not in _SYSTEM:
+            continue
+        _add(view, path, holes, hidden)
+    for link in list(view.links):
+        if _is_in_any(link, [*view.folders, root, *map(Path, _NEVER_SHOWN)]):
+            del view.links[link]
+    return view
+
+
+def _add(view: View, path: Path, holes: list[Path], hidden: list[Path]) -> None:
+    """Without privilege, a folder that has a mount below it can be shown only piece by piece."""
+    if path in hidden or not os.access(path, os.R_OK):
+        return
+    if path.is_symlink():
+        view.links[path] = path.readlink()
+    elif path.is_file():
+        view.files.append(path)
+    elif not path.is_dir():
+        return  # a socket, a pipe or a device
+    elif any(str(hole).startswith(f"{path}/") for hole in holes):
+        for child in path.iterdir():
+            _add(view, child, holes, hidden)
+    else:
+        view.folders.append(path)
+
+
+def _runtime_paths(options: SandboxOptions) -> Iterator[Path]:
+    tree = options.tree
+    search_path = tree.env.get("PATH", "")
+    for folder in map(Path, search_path.split(os.pathsep)):
+        if folder.is_absolute():
+            # The shims of pyenv and its like call the version manager around them.
+            yield folder.parent if folder.name == "shims" else folder
+    for name in _TOOLCHAIN_VARIABLES:
+        for value in re.split("[:,]", tree.env.get(name, "").replace("file://", "")):
+            if value.startswith("/"):
+                yield Path(value)
+
+    programs = list(_linked_programs(tree))
+    for word in {*_RUNTIMES, *options.programs}:
+        if "/" not in word and (found := shutil.which(word, path=search_path)):
+            programs.append(Path(found))
+    for program in programs:
+        yield from _installation_of(program)
+
+
+def _linked_programs(tree: Tree) -> Iterator[Path]:
+    """An install links to what it did not copy: interpreters, and programs that trees share."""
+    if tree.python:
+        yield tree.python
+    for folder, below, files in os.walk(tree.root):
+        if folder.endswith("/bin"):
+            yield from filter(Path.is_symlink, (Path(folder, name) for name in files))
+        is_deep = Path(folder).relative_to(tree.root).parts[3:]
+        skipped = ("lib", "node_modules", tree.checkout.name)
+        below[:] = [] if is_deep else [name for name in below if name not in skipped]
+
+
+def _installation_of(program: Path) -> Iterator[Path]:
+    """The folders that a program needs, and those of each program that it is a link to."""
+    for _ in range(_MOST_LINKS):
+        yield program
+        folder = program.parent.resolve()
+        prefix = folder.parent
+        if "node_modules" in folder.parts:
+            yield Path(*folder.parts[: folder.parts.index("node_modules") + 1])
+        elif any(os.access(prefix / marker, os.F_OK) for marker in _RUNTIME_MARKERS):
+            yield prefix
+        else:
+            yield folder
+            if prefix not in _homes():
+                yield from (prefix / name for name in _LIBRARY_FOLDERS)
+        if not program.is_symlink():
+            return
+        program = folder / program.readlink()
+
+
+def _follow(path: Path, links: dict[Path, Path]) -> Path:
+    """The real path of one that exists. The links on the way there are added to `links`."""
+    real = Path("/")
+    for part in path.absolute().parts[1:]:
+        real = real.parent if part == ".." else real / part
+        if real.is_symlink():
+            links[real] = real.readlink()
+            real = _follow(real.parent / links[real], links)
+    return real
+
+
+def _homes() -> list[Path]:
+    names = ["/home", "/root", os.environ.get("HOME", "/")]
+    with suppress(KeyError):  # a container's user may have no entry
+        names.append(pwd.getpwuid(os.geteuid()).pw_dir)
+    homes = {Path(name).resolve() for name in names}
+    return [home for home in homes if str(home) not in ("/", *_SYSTEM)]
+
+
+def _mount_points() -> list[Path]:
+    """https://man7.org/linux/man-pages/man5/proc_pid_mountinfo.5.html"""
+    rows = Path("/proc/self/mountinfo").read_bytes().splitlines()
+    octal_escape = re.compile(rb"\\(\d{3})")
+    names = (
+        octal_escape.sub(lambda code: bytes([int(code[1], 8)]), row.split()[4]) for row in rows
+    )
+    return [Path(os.fsdecode(name)) for name in names]
+
+
+def _is_in_any(path: Path, folders: list[Path]) -> bool:
+    return f"{path}/".startswith(tuple(f"{folder}/" for folder in folders))
