@@ -37,18 +37,21 @@ def by_day(rows: Sequence[Day]) -> list[str]:
 
 
 def _mark(count: int | None, peak: int) -> str:
-    if not count:
-        return _NO_DATA if count is None else _ZERO
+    if count is None:
+        return _NO_DATA
+    if count == 0:
+        return _ZERO
     return _LEVELS[math.ceil(count * len(_LEVELS) / peak) - 1]
 
 
 def by_age(ages: Sequence[Age]) -> list[str]:
     """The share of calls that are legacy."""
-    return [
-        f"{_band(age):<11}|{'█' * math.ceil(_BAR * age.legacy / age.calls):<{_BAR}}| "
-        f"{age.legacy / age.calls:4.0%}  {age.legacy:,} of {age.calls:,}"
-        for age in ages
-    ]
+    lines = []
+    for age in ages:
+        bar = "█" * math.ceil(_BAR * age.legacy / age.calls)
+        figures = f"{age.legacy / age.calls:4.0%}  {age.legacy:,} of {age.calls:,}"
+        lines.append(f"{_band(age):<11}|{bar:<{_BAR}}| {figures}")
+    return lines
 
 
 def _band(age: Age) -> str:

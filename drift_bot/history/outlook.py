@@ -1,9 +1,10 @@
 """When each source goes quiet, and whether the old shape can be retired."""
 
+from functools import partial
+
 from drift_bot.core.config.cost import Retention, Sources
-from drift_bot.history import trend
 from drift_bot.history.model import SOURCES, Origin, Outlook, Retirement
-from drift_bot.history.timeline import Timeline, to_date
+from drift_bot.history.timeline import Timeline, fades_on, to_date
 
 
 def outlooks(timeline: Timeline, named: Sources, retention: Retention) -> tuple[Outlook, ...]:
@@ -24,43 +25,33 @@ def _outlook(timeline: Timeline, source: Origin, retention: Retention) -> Outloo
     last, end = timeline.last_legacy(source), timeline.days[-1]
     after = last or timeline.days[0] - 1
     last_date = to_date(last) if last else None
+    outlook = partial(Outlook, source=source, last_legacy=last_date)
     done, lacking = timeline.quiet_run(source, after)
     if done:
         detail = f"last legacy call on {last_date}" if last else "no legacy call"
-        return Outlook(
-            source=source,
-            state="quiet",
-            last_legacy=last_date,
-            quiet_on=to_date(done),
-            detail=detail,
-        )
+        return outlook(state="quiet", quiet_on=to_date(done), detail=detail)
     cycle = timeline.cycle(source, after)
     if last is None or end - last >= cycle:
         last_record = max(timeline.series[source])
-        stale = end - last_record >= timeline.usual_gap(source, after)
         detail = f"needs {lacking} more {'day' if lacking == 1 else 'days'} of zero"
+        if end - last_record >= timeline.usual_gap(source, after):
+            detail += f"; no records since {to_date(last_record)}"
+        quiet_on = end + lacking
         # With no record since its last legacy call, it may be a job that has yet to run again.
-        expires = expiry(timeline, source, retention)[1] if last_record == last else None
-        return Outlook(
-            source=source,
-            state="waiting",
-            last_legacy=last_date,
-            quiet_on=to_date(max(end + lacking, (expires or 0) + timeline.quiet_days)),
-            detail=f"{detail}; no records since {to_date(last_record)}" if stale else detail,
-        )
+        if last_record == last and (expires := expiry(timeline, source, retention)[1]):
+            quiet_on = max(quiet_on, expires + timeline.quiet_days)
+        return outlook(state="waiting", quiet_on=to_date(quiet_on), detail=detail)
     stops, basis = _stops(timeline, source, retention)
-    return Outlook(
-        source=source,
-        state="sending",
-        last_legacy=last_date,
-        quiet_on=to_date(stops + max(timeline.quiet_days, cycle)) if stops else None,
-        detail=f"still sending; should stop by {to_date(stops)}, {basis}" if stops else basis,
-    )
+    if not stops:
+        return outlook(state="sending", detail=basis)
+    quiet_on = stops + max(timeline.quiet_days, cycle)
+    detail = f"still sending; should stop by {to_date(stops)}, {basis}"
+    return outlook(state="sending", quiet_on=to_date(quiet_on), detail=detail)
 
 
 def _stops(timeline: Timeline, source: Origin, retention: Retention) -> tuple[int | None, str]:
     """The last day on which a source should send a legacy call, and the ground for saying so."""
-    fades = trend.fades_on(timeline.series[source])
+    fades = fades_on(timeline.series[source])
     key, expires = expiry(timeline, source, retention)
     if expires and expires < (timeline.last_legacy(source) or 0):
         return None, f"still sending, although {key} ran out on {to_date(expires)}"
@@ -77,13 +68,16 @@ def expiry(timeline: Timeline, source: Origin, retention: Retention) -> tuple[st
     if source == "live":
         started, days = timeline.newest_legacy_conversation, retention.session_days
         return "session-days", started + days if started and days is not None else None
-    key = "retry-days" if source == "retry" else "transcript-days"
-    days = retention.retry_days if source == "retry" else retention.transcript_days
+    key, days = "transcript-days", retention.transcript_days
+    if source == "retry":
+        key, days = "retry-days", retention.retry_days
     # What is stored was live first, so this window starts when live use ends.
     made = timeline.last_legacy("live")
     if made and made == timeline.days[-1]:
         made = _stops(timeline, "live", retention)[0]
-    return key, made + days if made and days is not None and source != "other" else None
+    if not made or days is None or source == "other":
+        return key, None
+    return key, made + days
 
 
 def retirement(timeline: Timeline, sources: tuple[Outlook, ...]) -> Retirement:
@@ -92,7 +86,7 @@ def retirement(timeline: Timeline, sources: tuple[Outlook, ...]) -> Retirement:
         return Retirement(safe=False, blockers=("no record has a time; set time in [history]",))
     after = timeline.last_legacy() or timeline.days[0] - 1
     blockers: list[str] = []
-    dates: list[int | None] = []
+    dates: list[int | None] = []  # when each condition is met; None if nobody can tell
     if timeline.undated_legacy:
         blockers.append(f"{timeline.undated_legacy:,} of the legacy calls cannot be dated")
         dates.append(None)

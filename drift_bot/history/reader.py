@@ -1,23 +1,25 @@
-"""Streams a file's records: JSON Lines, one JSON array, JSON values in a row, or a database."""
+"""Streams the records of logs: JSON Lines, a JSON array, values in a row, or an SQLite store."""
 
 import codecs
 import gzip
 import io
 import json
 import re
+import sqlite3
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
 from typing import TextIO
 
 import msgspec
 
 from drift_bot.block.encoding import Json
-from drift_bot.core import limits
+from drift_bot.block.request import value_at
+from drift_bot.core import limits, parse
 from drift_bot.core.errors import InputError
-from drift_bot.core.progress import Advance
-from drift_bot.history import databases
+from drift_bot.core.progress import Advance, Progress
 from drift_bot.history.model import Unreadable
 
 RECORD_CHARS = limits.JSON_FILE_BYTES
@@ -39,13 +41,49 @@ _decode = json.JSONDecoder().raw_decode
 _SPOIL = "drift-bot.spoil"
 codecs.register_error(_SPOIL, lambda error: ("\0", error.end))
 
+_SQLITE_HEADER = b"SQLite format 3\0"
 
-def records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Unreadable]]:
+# LangGraph packs an object as its module, its class and its value, under one of the first codes.
+# https://github.com/langchain-ai/langgraph/blob/main/libs/checkpoint/langgraph/checkpoint/serde/jsonplus.py
+_LAST_OBJECT_CODE = 5
+_LAST_KNOWN_CODE = 7
+_COLUMNS = """
+SELECT tables.name, columns.name
+FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
+WHERE tables.type = 'table'
+"""
+_CHECKPOINTS = """
+SELECT rowid, thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint,
+    (thread_id, checkpoint_ns, checkpoint_id) IN (
+        SELECT thread_id, checkpoint_ns, parent_checkpoint_id FROM checkpoints
+        WHERE parent_checkpoint_id IS NOT NULL
+    )
+FROM checkpoints
+"""
+_WRITES = """
+SELECT type, value FROM writes WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id IN (?, ?)
+"""
+
+
+def all_records(paths: Sequence[Path], progress: Progress) -> Iterator[tuple[int, int, Json]]:
+    """Each record or `Unreadable`, after its file's index and its line. No file is read twice."""
+    distinct = {path.absolute(): index for index, path in enumerate(paths)}
+    # A pattern such as `chats.db*` also matches the files that SQLite reads along with a store.
+    for path, suffix in product(list(distinct), ("-wal", "-shm", "-journal")):
+        distinct.pop(Path(f"{path}{suffix}"), None)
+    size = sum(path.stat().st_size for path in distinct if path.is_file())
+    with progress.step("Reading transcripts", total=size or None) as advance:
+        for index in distinct.values():
+            for line, record in _file_records(paths[index], advance):
+                yield index, line, record
+
+
+def _file_records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Unreadable]]:
     """Each record after its line number. `advance` hears of the file's bytes as they are read."""
     try:
         with path.open("rb") as raw:
-            if raw.peek().startswith(databases.HEADER):
-                yield from databases.database_records(path)
+            if raw.peek().startswith(_SQLITE_HEADER):
+                yield from _database_records(path)
                 return
             is_gzip = path.suffix.lower() == ".gz"
             data = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if is_gzip else raw
@@ -84,6 +122,11 @@ def _refusing_wrong_file(
 
 
 class _Scanner:
+    """Splits text into JSON values. Unlike a streaming parser, it goes on after a damaged one.
+
+    It holds a window of the file: `_text`, read up to the index `_at`, which is on line `_line`.
+    """
+
     def __init__(self, file: TextIO, origin: str) -> None:
         self._file, self._origin = file, origin
         self._text, self._at, self._line = "\n", 1, 1  # so that the first line starts like the rest
@@ -112,7 +155,7 @@ class _Scanner:
             return []
         *lines, _ = self._text[self._at : self._at + _CHUNK_CHARS + _LINE_CHARS].split("\n")
         found: list[Json] = []
-        with suppress(ValueError, RecursionError):
+        with suppress(ValueError, RecursionError):  # `_record` will say what is wrong
             found += map(_decode_line, lines)
         first = self._line
         self._at += sum(map(len, lines[: len(found)])) + len(found)
@@ -160,6 +203,7 @@ class _Scanner:
         return Unreadable(f"is not valid JSON ({message.removesuffix(' at').lower()}{where})")
 
     def _skip_record(self, bad: Unreadable, in_array: bool) -> None:
+        """Move to where the next record should start."""
         starts_line = _INDENT.search(self._text[max(0, self._at - _INDENT_CHARS) : self._at])
         if in_array and not starts_line:
             raise InputError(
@@ -199,3 +243,79 @@ class _Scanner:
         dropped = max(0, self._at - _INDENT_CHARS)
         self._text, self._at = self._text[dropped:] + more, self._at - dropped
         return bool(more)
+
+
+def _database_records(path: Path) -> Iterator[tuple[int, Json | Unreadable]]:
+    """Each record of LangGraph's or openai-agents' store, after its rowid. It is only read."""
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+            columns = database.execute(_COLUMNS).fetchall()
+            sessions = [table for table, column in columns if column == "message_data"]
+            has_checkpoints = ("checkpoints", "checkpoint_ns") in columns
+            if not sessions and not has_checkpoints:
+                raise InputError(
+                    f"{path}: this database has no table of LangGraph's SqliteSaver or of "
+                    "openai-agents' SQLiteSession. Export its rows with `sqlite3 -json`."
+                )
+            if has_checkpoints:
+                yield from _checkpoints(database)
+            for table in sessions:
+                yield from _session_items(database, table)
+    except sqlite3.Error as error:
+        raise InputError(
+            f"{path}: cannot be read as a database: {error}. If its folder is read-only, copy it "
+            "elsewhere with its -wal file."
+        ) from error
+
+
+def _session_items(database: sqlite3.Connection, table: str) -> Iterator[tuple[int, Json]]:
+    quoted = table.replace('"', '""')
+    query = f'SELECT rowid, session_id, created_at, CAST(message_data AS BLOB) FROM "{quoted}"'
+    for row, session, created, data in database.execute(query):
+        try:
+            item = _load("json", data)
+        except (ValueError, TypeError):
+            yield row, Unreadable("is a row that is not JSON")
+            continue
+        if value_at(item, "__enc__"):
+            yield row, Unreadable("is a row that an EncryptedSession wrote")
+        else:
+            yield row, {"session_id": session, "time": created, "item": item}
+
+
+def _checkpoints(database: sqlite3.Connection) -> Iterator[tuple[int, Json]]:
+    """With their writes, since a channel may keep its messages only there.
+
+    Writes have no time, and a run may resume days later. So the next checkpoint dates them, if any.
+    """
+    rows = database.execute(_CHECKPOINTS)
+    for row, thread, namespace, id_, parent, encoding, data, has_next in rows:
+        writes = database.execute(_WRITES, (thread, namespace, parent, None if has_next else id_))
+        try:
+            checkpoint = _load(encoding, data)
+            state = [checkpoint["channel_values"], *(_load(*write) for write in writes)]
+            yield row, {"thread_id": thread, "time": checkpoint["ts"], "state": state}
+        except (ValueError, TypeError, KeyError):
+            yield row, Unreadable("is a checkpoint that is encrypted, pickled or damaged")
+
+
+def _load(encoding: str, data: bytes) -> Json:
+    if encoding == "json":
+        return parse.within_nesting_limit(msgspec.json.decode, data)
+    if encoding == "msgpack":
+        return parse.within_nesting_limit(_from_msgpack, data)
+    if encoding in ("null", "bytes", "bytearray"):
+        return None
+    raise ValueError("an unknown encoding")
+
+
+def _from_msgpack(data: bytes) -> Json:
+    return msgspec.to_builtins(msgspec.msgpack.decode(data, ext_hook=_unpacked), str_keys=True)
+
+
+def _unpacked(code: int, data: memoryview) -> Json:
+    """The object's plain value. Nothing is imported or built, as LangGraph itself would."""
+    if code > _LAST_KNOWN_CODE:
+        raise ValueError("its value is kept elsewhere")
+    parts = msgspec.msgpack.decode(data, ext_hook=_unpacked)
+    return parts[2] if code <= _LAST_OBJECT_CODE and parts[2:] else parts

@@ -8,7 +8,7 @@ from drift_bot.core.config.cost import History
 from drift_bot.core.progress import Progress
 from drift_bot.history.classify import CallOutcome, Classifier
 from drift_bot.history.model import Replay
-from drift_bot.history.transcripts import read_transcripts, tallies
+from drift_bot.history.store import count_calls, tallies
 
 _REASONS = 10
 _NOTED = 5
@@ -18,9 +18,9 @@ def replay(
     paths: Sequence[Path], base: Block, head: Block, settings: History, progress: Progress
 ) -> Replay:
     classifier = Classifier(base, head, settings)
-    with read_transcripts(paths, classifier, settings, progress) as transcripts:
-        outcomes = transcripts.store.outcomes()
-    for bad in transcripts.bad[:_NOTED]:
+    counts = count_calls(paths, classifier, settings, progress)
+    outcomes = counts.outcomes
+    for bad in counts.bad[:_NOTED]:
         progress.note(f"{bad.file}:{bad.line}: this record {bad.problem}.")
     if not any(outcome.tool in classifier.tools for outcome in outcomes):
         progress.note("The transcripts hold no call to any of these tools, in a known form.")
@@ -28,13 +28,14 @@ def replay(
     def count(test: Callable[[CallOutcome], object]) -> int:
         return sum(calls for outcome, calls in outcomes.items() if test(outcome))
 
+    newly_rejected = {outcome: n for outcome, n in outcomes.items() if outcome.newly_rejected}
     return Replay(
         calls=outcomes.total(),
-        rejected=count(lambda outcome: outcome.newly),
+        rejected=sum(newly_rejected.values()),
         legacy=count(lambda outcome: outcome.kind == "legacy"),
         hybrid=count(lambda outcome: outcome.kind == "hybrid"),
-        already_rejected=count(lambda o: o.rejection and not o.newly and not o.undecided),
+        already_rejected=count(lambda o: o.rejection and not (o.newly_rejected or o.undecided)),
         unchecked=count(lambda outcome: outcome.undecided),
-        bad_records=transcripts.bad_count,
-        rejections=tallies({o: calls for o, calls in outcomes.items() if o.newly}, _REASONS),
+        bad_records=counts.bad_count,
+        rejections=tallies(newly_rejected, _REASONS),
     )

@@ -1,29 +1,35 @@
-"""Every distinct call, in a temporary SQLite database, so that memory does not grow with them."""
+"""Counts the distinct calls in logs, in a temporary SQLite database so that memory stays flat."""
 
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
 from operator import itemgetter
+from pathlib import Path
 from typing import NamedTuple
 
+from drift_bot.core.config.cost import History
 from drift_bot.core.errors import Undetermined
-from drift_bot.history.classify import CallOutcome
-from drift_bot.history.context import Context
-from drift_bot.history.dialects import StoredCall
-from drift_bot.history.doubts import trace_key
-from drift_bot.history.extract import Extracted
-from drift_bot.history.model import Origin
-from drift_bot.history.sendings import Sending
+from drift_bot.core.progress import Progress
+from drift_bot.history.classify import CallOutcome, Classifier
+from drift_bot.history.extract import Extracted, Extractor, Sending
+from drift_bot.history.hidden_calls import trace_key
+from drift_bot.history.model import BadRecord, Origin, Tally
+from drift_bot.history.reader import all_records
+from drift_bot.history.walker import Context
 
+_BATCH = 100
+_LOCATED = 100
 _HELD = 10_000
 """Rows between writes."""
 _RERUNS: tuple[Origin, ...] = ("retry", "replay")
 
 # A live call is one row, dated by its first sending. A retry or a replay runs the call again, so
 # there each day has a row: `repeat` is 0 for live rows and the day for the others.
-# `traced` has each `trace_key` that a call fits. A tool's own span, or a doubt, whose `unless` is
-# among them or among the hashed ids tells of a call that is already counted.
+# `traced` has each `trace_key` that a call fits. A tool's own span, or a hidden call, whose
+# `unless` is among them or among the hashed ids tells of a call that is already counted.
 _SCHEMA = """
 CREATE TABLE uses (
     key INT, source TEXT, repeat INT, day INT, conversation INT, outcome INT, id INT,
@@ -33,7 +39,8 @@ CREATE TABLE conversations (conversation INTEGER PRIMARY KEY, started INT);
 CREATE TABLE traces (trace INTEGER PRIMARY KEY, conversation INT);
 CREATE TABLE traced (call INTEGER PRIMARY KEY);
 CREATE TABLE tool_runs (key INT, unless INT);
-CREATE TABLE doubts (record INT, file INT, line INT, problem BLOB, unless INT);
+CREATE TABLE old_outcomes (outcome INTEGER PRIMARY KEY);
+CREATE TABLE hidden (record INT, file INT, line INT, problem BLOB, unless INT);
 """
 _ADD_USE = """
 INSERT INTO uses VALUES (?, ?, ?, ?, ?, ?, ?)
@@ -48,10 +55,10 @@ ON CONFLICT (conversation) DO UPDATE SET started = min(started, excluded.started
 _ADD_TRACE = "INSERT OR IGNORE INTO traces VALUES (?, ?)"
 _ADD_TRACED = "INSERT OR IGNORE INTO traced VALUES (?)"
 _ADD_TOOL_RUN = "INSERT INTO tool_runs VALUES (?, ?)"
-_ADD_DOUBT = "INSERT INTO doubts VALUES (?, ?, ?, ?, ?)"
+_ADD_HIDDEN = "INSERT INTO hidden VALUES (?, ?, ?, ?, ?)"
 _SETTLE = """
 DELETE FROM uses WHERE key IN (SELECT key FROM tool_runs WHERE unless IN traced);
-DELETE FROM doubts WHERE unless IN traced OR unless IN (SELECT id FROM uses);
+DELETE FROM hidden WHERE unless IN traced OR unless IN (SELECT id FROM uses);
 INSERT OR REPLACE INTO conversations
 SELECT trace, started FROM traces JOIN conversations USING (conversation);
 """
@@ -60,19 +67,38 @@ _COUNT_USES = """
 SELECT source, day, max(0, day - started), outcome IN old_outcomes, count(*)
 FROM uses LEFT JOIN conversations USING (conversation) GROUP BY 1, 2, 3, 4
 """
-_COUNT_DOUBTED = "SELECT count(DISTINCT record) FROM doubts"
-_FIRST_DOUBTED = (
-    "SELECT file, line, problem, min(rowid) FROM doubts GROUP BY record ORDER BY 4 LIMIT ?"
-)
+_COUNT_BAD_RECORDS = "SELECT count(DISTINCT record) FROM hidden"
+_FIRST_BAD_RECORDS = """
+SELECT file, line, problem, min(rowid) FROM hidden GROUP BY record ORDER BY 4 LIMIT ?
+"""
 
 
 class Uses(NamedTuple):
+    """How many calls have all of these in common."""
+
     source: Origin
     day: int | None
     age: int | None
     """Of the conversation on that day."""
     is_old: bool
     calls: int
+
+
+@dataclass
+class CallCounts:
+    outcomes: Counter[CallOutcome] = field(default_factory=Counter)
+    """How many distinct calls had each."""
+    uses: list[Uses] = field(default_factory=list)
+    sendings: int = 0
+    days_with_data: set[tuple[Origin, int]] = field(default_factory=set)
+    old_last_sent: int = 0
+    """The last day on which any request held a legacy call, new or re-sent."""
+    old_last_unsure: int = 0
+    """The same, for calls of which a re-sending cannot be told from a new call."""
+    bad_count: int = 0
+    """The records that may hide a call."""
+    bad: list[BadRecord] = field(default_factory=list)
+    """The first of them."""
 
 
 @contextmanager
@@ -86,29 +112,40 @@ def temporary_database() -> Iterator[sqlite3.Connection]:
         raise Undetermined(f"cannot keep count of calls in a temporary file: {error}.") from error
 
 
-def conversation_key(context: Context) -> int | None:
-    """A trace stands for its conversation, which another of its spans may name."""
-    name = context.conversation or context.trace
-    return hash(name) if name else None
+def count_calls(
+    paths: Sequence[Path], classifier: Classifier, settings: History, progress: Progress
+) -> CallCounts:
+    extractor = Extractor(settings, classifier)
+    records = all_records(paths, progress)
+    with temporary_database() as database:
+        store = _CallStore(database, classifier)
+        # Each step is quicker when it runs on several records in a row.
+        while batch := list(islice(records, _BATCH)):
+            store.add([(file, line, extractor.extract(record)) for file, line, record in batch])
+        return store.finish(paths)
 
 
-class CallStore:
-    def __init__(
-        self, database: sqlite3.Connection, classify: Callable[[StoredCall], CallOutcome]
-    ) -> None:
-        self.sendings = 0
-        self.days_with_data: set[tuple[Origin, int]] = set()
-        self.old_last_sent = 0
-        """The last day on which any request held a legacy call, new or re-sent."""
-        self.old_last_unsure = 0
-        """The same, for calls of which a re-sending cannot be told from a new call."""
-        self._classify = classify
-        self._ids: dict[CallOutcome, int] = {}
-        self._recent: dict[int, CallOutcome] = {}
+def tallies(outcomes: dict[CallOutcome, int], most: int) -> tuple[Tally, ...]:
+    """The commonest reasons for rejection."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for outcome, calls in outcomes.items():
+        if outcome.rejection:
+            counts[outcome.tool, outcome.rejection] += calls
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:most]
+    return tuple(Tally(tool=tool, reason=reason, calls=calls) for (tool, reason), calls in ranked)
+
+
+class _CallStore:
+    def __init__(self, database: sqlite3.Connection, classifier: Classifier) -> None:
+        self._database = database
+        self._classifier = classifier
+        self._recent: dict[int, CallOutcome] = {}  # by key, since calls are sent many times
+        self._counts = CallCounts()
         self._records = 0
+        self._outcome_ids: dict[CallOutcome, int] = {}
+        # Rows that wait to be written together.
         self._started: dict[int, int] = {}
         self._uses: dict[tuple[object, ...], None] = {}
-        self._database = database
         database.executescript(_SCHEMA)
 
     def add(self, records: list[tuple[int, int, Extracted]]) -> None:
@@ -116,7 +153,7 @@ class CallStore:
         for _, _, found in records:
             for sending in found.sendings:
                 if sending.key not in self._recent:
-                    self._recent[sending.key] = self._classify(sending.call)
+                    self._recent[sending.key] = self._classifier.outcome(sending.call)
         for file, line, found in records:
             self._add_record(file, line, found)
         if len(self._uses) + len(self._started) >= _HELD:
@@ -128,23 +165,23 @@ class CallStore:
         for context in reversed(found.contexts):
             if context.source in _RERUNS:
                 rerun = context
+            source = context.source
             # The wrapper of a request that names its own source is of that source too.
-            source = (rerun if rerun and rerun.time == context.time else context).source
+            if source is None and rerun and rerun.time == context.time:
+                source = rerun.source
             if context.day:
-                self.days_with_data.add((context.source or source or "live", context.day))
+                self._counts.days_with_data.add((source or "live", context.day))
             if context.conversation:
                 self._add_conversation(context)
-        for context in found.spans:
-            if context.conversation:
-                self._add_conversation(context)
-                self._database.execute(
-                    _ADD_TRACE, (hash(context.trace), hash(context.conversation))
-                )
+        for span in found.spans:
+            if span.conversation:
+                self._add_conversation(span)
+                self._database.execute(_ADD_TRACE, (hash(span.trace), hash(span.conversation)))
         for sending in found.sendings:
             self._add_call(sending)
-        for problem, unless in found.doubts:
-            encoded = problem.encode(errors="backslashreplace")
-            self._database.execute(_ADD_DOUBT, (self._records, file, line, encoded, unless))
+        for problem, unless in found.hidden:
+            encoded = problem.encode(errors="backslashreplace")  # a name may have half a surrogate
+            self._database.execute(_ADD_HIDDEN, (self._records, file, line, encoded, unless))
 
     def _add_conversation(self, context: Context) -> None:
         key, first = hash(context.conversation), context.started or context.day
@@ -152,20 +189,19 @@ class CallStore:
             self._started[key] = first
 
     def _add_call(self, sending: Sending) -> None:
-        key, context = sending.key, sending.context
-        day, source, trace = context.day, context.source or "live", context.trace
-        outcome = self._recent[key]
-        self.sendings += 1
+        outcome, context, counts = self._recent[sending.key], sending.context, self._counts
+        day, source = context.day, context.source or "live"
+        counts.sendings += 1
         if day and outcome.is_old:
-            self.old_last_sent = max(self.old_last_sent, day)
+            counts.old_last_sent = max(counts.old_last_sent, day)
             if sending.unsure:
-                self.old_last_unsure = max(self.old_last_unsure, day)
-        if trace:
-            self._add_to_trace(trace, outcome, sending)
-        repeat = (day or 0) if source in _RERUNS else 0
-        number = self._ids.setdefault(outcome, len(self._ids))
-        conversation = conversation_key(context)
-        self._uses[key, source, repeat, day, conversation, number, hash(sending.unique_id)] = None
+                counts.old_last_unsure = max(counts.old_last_unsure, day)
+        if context.trace:
+            self._add_to_trace(context.trace, outcome, sending)
+        repeat = day if day and source in _RERUNS else 0
+        outcome_id = self._outcome_ids.setdefault(outcome, len(self._outcome_ids))
+        conversation, call_id = context.conversation_key, hash(sending.unique_id)
+        self._uses[sending.key, source, repeat, day, conversation, outcome_id, call_id] = None
 
     def _add_to_trace(self, trace: str, outcome: CallOutcome, sending: Sending) -> None:
         own = trace_key(trace, outcome.tool, outcome.is_old)
@@ -177,30 +213,23 @@ class CallStore:
         self._database.executemany(_ADD_TRACED, [(key,) for key in keys])
 
     def _flush(self) -> None:
-        self._database.executemany(
-            _ADD_USE, sorted(self._uses, key=itemgetter(0))
-        )  # in the index's order
+        in_index_order = sorted(self._uses, key=itemgetter(0))
+        self._database.executemany(_ADD_USE, in_index_order)
         self._database.executemany(_ADD_CONVERSATION, self._started.items())
         self._uses, self._started, self._recent = {}, {}, {}
 
-    def finish(self) -> None:
-        """After the last record, since a trace's spans come in any order."""
+    def finish(self, paths: Sequence[Path]) -> CallCounts:
+        """Only now can traces be settled, since their spans come in any order."""
+        database, counts = self._database, self._counts
         self._flush()
-        self._database.executescript(_SETTLE)
-
-    def outcomes(self) -> Counter[CallOutcome]:
-        """How many distinct calls had each."""
-        known = list(self._ids)
-        return Counter({known[id_]: count for id_, count in self._database.execute(_COUNT_CALLS)})
-
-    def uses(self) -> list[Uses]:
-        old = [(number,) for outcome, number in self._ids.items() if outcome.is_old]
-        self._database.execute("CREATE TABLE old_outcomes (outcome INTEGER PRIMARY KEY)")
-        self._database.executemany("INSERT INTO old_outcomes VALUES (?)", old)
-        return [Uses(*row) for row in self._database.execute(_COUNT_USES)]
-
-    def doubted(self, most: int) -> tuple[int, list[tuple[int, int, str]]]:
-        """How many records are in doubt, and the file, line and problem of the first of them."""
-        [count] = self._database.execute(_COUNT_DOUBTED).fetchone()
-        rows = self._database.execute(_FIRST_DOUBTED, (most,))
-        return count, [(file, line, problem.decode()) for file, line, problem, _ in rows]
+        database.executescript(_SETTLE)
+        outcomes = list(self._outcome_ids)
+        for id_, calls in database.execute(_COUNT_CALLS):
+            counts.outcomes[outcomes[id_]] = calls
+        old = [(id_,) for id_, outcome in enumerate(outcomes) if outcome.is_old]
+        database.executemany("INSERT INTO old_outcomes VALUES (?)", old)
+        counts.uses = [Uses(*row) for row in database.execute(_COUNT_USES)]
+        [counts.bad_count] = database.execute(_COUNT_BAD_RECORDS).fetchone()
+        for file, line, problem, _ in database.execute(_FIRST_BAD_RECORDS, (_LOCATED,)):
+            counts.bad.append(BadRecord(file=str(paths[file]), line=line, problem=problem.decode()))
+        return counts

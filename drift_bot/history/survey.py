@@ -10,13 +10,11 @@ from drift_bot.core.config.cost import History, Retention
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.history.classify import CallOutcome, Classifier
-from drift_bot.history.fields import MAX_CONTAINERS, LegacyReason
+from drift_bot.history.fields import MAX_CONTAINERS, LegacyReason, mistake_in
 from drift_bot.history.model import Age, BadRecord, LegacyField, Retirement, Survey
 from drift_bot.history.outlook import expiry, outlooks, retirement
-from drift_bot.history.replacements import mistake_in
-from drift_bot.history.store import Uses
+from drift_bot.history.store import Uses, count_calls, tallies
 from drift_bot.history.timeline import Timeline, to_date
-from drift_bot.history.transcripts import Transcripts, read_transcripts, tallies
 
 _AGES_FROM = (0, 1, 2, 4, 8, 15, 31)
 _REASONS = 100
@@ -32,26 +30,26 @@ def survey(
 ) -> Survey:
     classifier = Classifier(old, new, settings)
     _check_config(classifier, settings, has_old=old is not None)
-    with read_transcripts(paths, classifier, settings, progress) as transcripts:
-        store = transcripts.store
-        outcomes, uses = store.outcomes(), store.uses()
+    counts = count_calls(paths, classifier, settings, progress)
+    outcomes, uses = counts.outcomes, counts.uses
     if not outcomes:
-        raise _no_calls(paths, transcripts.bad)
-    timeline = Timeline(uses, store, settings.quiet_days)
+        raise _no_calls(paths, counts.bad)
+    timeline = Timeline(counts, settings.quiet_days)
     fields = _legacy_fields(classifier, outcomes)
     has_old_shape = bool(fields) or any(outcome.is_old for outcome in outcomes)
     sources = outlooks(timeline, settings.sources, retention) if has_old_shape else ()
     verdict = retirement(timeline, sources) if has_old_shape else None
     if verdict and not any(outcome.tool in classifier.tools for outcome in outcomes):
         verdict = Retirement(safe=False, blockers=("no stored call is to any of these tools",))
-    if verdict and transcripts.bad:
-        verdict = Retirement(safe=False, blockers=(*verdict.blockers, _unread(transcripts)))
+    if verdict and counts.bad:
+        verdict = Retirement(safe=False, blockers=(*verdict.blockers, _unread(counts.bad_count)))
     notes = list(_gaps(fields, timeline, has_old=old is not None))
     if verdict and verdict.safe:
         notes += _cautions(timeline, retention)
     kinds: Counter[str] = Counter()
     for outcome, calls in outcomes.items():
         kinds[outcome.kind] += calls
+    newly_refused = sum(calls for outcome, calls in outcomes.items() if outcome.newly_rejected)
     return Survey(
         format=1,
         calls=outcomes.total(),
@@ -60,9 +58,9 @@ def survey(
         legacy=kinds["legacy"],
         hybrid=kinds["hybrid"],
         unchecked=kinds["unchecked"],
-        resent=store.sendings - outcomes.total(),
+        resent=counts.sendings - outcomes.total(),
         refused=sum(calls for outcome, calls in outcomes.items() if outcome.rejection),
-        newly_refused=sum(calls for o, calls in outcomes.items() if o.newly) if old else None,
+        newly_refused=newly_refused if old else None,
         rejections=tallies(outcomes, _REASONS),
         fields=fields,
         days=timeline.rows(),
@@ -72,8 +70,8 @@ def survey(
         quiet_days=settings.quiet_days,
         sources=sources,
         retirement=verdict,
-        bad_records=transcripts.bad_count,
-        first_bad_records=tuple(transcripts.bad),
+        bad_records=counts.bad_count,
+        first_bad_records=tuple(counts.bad),
         notes=tuple(notes),
     )
 
@@ -86,8 +84,7 @@ def _no_calls(paths: Sequence[Path], bad: list[BadRecord]) -> InputError:
     )
 
 
-def _unread(transcripts: Transcripts) -> str:
-    count = transcripts.bad_count
+def _unread(count: int) -> str:
     records = "1 record" if count == 1 else f"{count:,} records"
     return (
         f"{records} could not be read, and may hold legacy calls; mend or remove those listed below"
@@ -108,13 +105,10 @@ def _check_config(classifier: Classifier, settings: History, *, has_old: bool) -
 def _legacy_fields(
     classifier: Classifier, outcomes: Counter[CallOutcome]
 ) -> tuple[LegacyField, ...]:
-    counts: Counter[tuple[str, str, LegacyReason]] = Counter(
-        {
-            (name, *field): 0
-            for name, tool in classifier.tools.items()
-            for field in tool.legacy.items()
-        }
-    )
+    """Each legacy field, the most used first. One that no call uses is listed too."""
+    counts: Counter[tuple[str, str, LegacyReason]] = Counter()
+    for name, tool in classifier.tools.items():
+        counts.update({(name, *field): 0 for field in tool.legacy.items()})
     for outcome, calls in outcomes.items():
         counts.update({(outcome.tool, *field): calls for field in outcome.fields})
     return tuple(
@@ -148,9 +142,8 @@ def _gaps(fields: tuple[LegacyField, ...], timeline: Timeline, *, has_old: bool)
     """What the input leaves unknown."""
     if not has_old:
         yield "Without --old, a removed field is legacy only if [history.replacements] names it."
-    if any(field.field and field.calls for field in fields) and not any(
-        field.replaced_by for field in fields
-    ):
+    is_used = any(field.field and field.calls for field in fields)
+    if is_used and not any(field.replaced_by for field in fields):
         yield "To find hybrid calls, name each field's successors in [history.replacements]."
     if timeline.undated_legacy:
         yield "A time that can be read two ways, such as 03/04/2026, counts as none. Use ISO 8601."

@@ -11,8 +11,11 @@ _EARLIEST = datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC).timestamp()
 _LATEST = datetime.datetime(2100, 1, 1, tzinfo=datetime.UTC).timestamp()
 _LONGEST_CHARS = 100
 
+# Nine digits or more, but not 20260303010203; or a float as Python and JavaScript print one.
 _UNIX = re.compile(r"(?!20\d{12}\Z)\d{9,}(\.\d*)?|\d(\.\d+)?e\+?\d+", re.ASCII)
+# 03/04/2026 or 3.4.26, in which the day and the month may be either way round.
 _THREE_NUMBERS = re.compile(r"(?<![\d:./-])(\d\d?)[./-](\d\d?)[./-](\d\d|\d{4})(?![\d.:/-])")
+# Eight digits in a row, three numbers, or two numbers and a month's name.
 _WHOLE_DATE = re.compile(r"\d{8}|\d+\D+\d+\D+\d|(?=.*[A-Za-z]{3})\D*\d+\D+\d")
 # What dateutil misreads: JavaScript's "GMT+0100 (Name)", Go's "-0800 PST", and the first colon of
 # "03/Mar/2026:01:02:03".
@@ -35,9 +38,9 @@ def to_seconds(value: Json) -> float | None:
     return seconds if _EARLIEST <= seconds < _LATEST else None
 
 
-def to_day(seconds: float) -> int:
-    """As an ordinal."""
-    return _EPOCH_DAY + int(seconds // _DAY_SECONDS)
+def to_day(seconds: float | None) -> int | None:
+    """The UTC day, as an ordinal."""
+    return None if seconds is None else _EPOCH_DAY + int(seconds // _DAY_SECONDS)
 
 
 def _unix_seconds(text: str) -> float:
@@ -52,7 +55,9 @@ def _written_seconds(text: str) -> float:
         moment = datetime.datetime.fromisoformat(text)  # far quicker, for the usual spelling
     except ValueError:
         moment = _parsed(text)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=datetime.UTC)
+    return moment.timestamp()
 
 
 def _parsed(text: str) -> datetime.datetime:

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
+from drift_bot.block.encoding import Json
 from drift_bot.core.config.cost import History
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
-from drift_bot.history.activity import Activity, ActivityReader
-from drift_bot.history.context import Context
 from drift_bot.history.model import MeasuredTraffic, TrafficEvidence, Unreadable
-from drift_bot.history.store import conversation_key, temporary_database
-from drift_bot.history.transcripts import all_records
+from drift_bot.history.reader import all_records
+from drift_bot.history.requests import RequestFinder
+from drift_bot.history.store import temporary_database
 
 _SHORTEST_LOG_SECONDS = 60
 _LONG_LIFETIME_SECONDS = 3600
@@ -85,13 +85,16 @@ def measure_traffic(
     bytes_per_token: float,
 ) -> MeasuredTraffic:
     with temporary_database() as database:
-        unread = _store_requests(database, all_records(paths, progress), ActivityReader(settings))
+        database.executescript(_SCHEMA)
+        unread = _store_events(database, all_records(paths, progress), RequestFinder(settings))
+        database.executescript(_TO_REQUESTS)
         counts = dict(database.execute(_COUNT).fetchall())
         if not counts:
             raise InputError(
                 f"{', '.join(map(str, paths[:3]))}: no live model request found. Give stored "
                 "requests, replies with their usage, messages or traces."
             )
+        # Use one kind of evidence, so that no request counts twice: the best that covers enough.
         enough = _ENOUGH_COVERAGE * max(counts.values())
         evidence = next(each for each in get_args(TrafficEvidence) if counts.get(each, 0) >= enough)
         database.execute("DELETE FROM requests WHERE evidence != ?", [evidence])
@@ -133,37 +136,28 @@ def measure_traffic(
 def _prefix_size(database: sqlite3.Connection) -> float | None:
     """Where only totals are known, the size of a small first request stands for it."""
     stated: float | None = database.execute(_STATED_PREFIX).fetchone()[0]
-    openings = [size for [size] in database.execute(_OPENINGS)] if stated is None else []
-    return openings[int(_PREFIX_QUANTILE * len(openings))] if openings else stated
+    if stated is not None:
+        return stated
+    openings = [size for [size] in database.execute(_OPENINGS)]
+    return openings[int(_PREFIX_QUANTILE * len(openings))] if openings else None
 
 
-def _store_requests(
-    database: sqlite3.Connection, records: Iterator[tuple[int, int, object]], reader: ActivityReader
+def _store_events(
+    database: sqlite3.Connection, records: Iterator[tuple[int, int, Json]], finder: RequestFinder
 ) -> int:
     """Gives the number of records that could not be read."""
-    database.executescript(_SCHEMA)
     unread = 0
     for _, _, record in records:
-        if isinstance(record, Unreadable):
+        if isinstance(record, Unreadable) or not finder.walk(record):
             unread += 1
-            continue
-        try:
-            for found in reader.read(record):
-                _store(database, found)
-        except RecursionError:
-            unread += 1
-    database.executescript(_TO_REQUESTS)
+        for span in finder.spans:
+            database.execute(_ADD_TRACE, (hash(span.trace), hash(span.conversation)))
+        for key, evidence, context, *measures in finder.events:
+            if context.source in (None, "live"):
+                where = context.conversation_key, bool(context.conversation), context.time
+                database.execute(_ADD_EVENT, (key, evidence, *where, *measures))
+        finder.spans, finder.events = [], []
     return unread
-
-
-def _store(database: sqlite3.Connection, found: Activity | Context) -> None:
-    if isinstance(found, Context):
-        if found.trace and found.conversation:
-            database.execute(_ADD_TRACE, (hash(found.trace), hash(found.conversation)))
-    elif found.context.source in (None, "live"):
-        key, evidence, context, *measures = found
-        where = conversation_key(context), bool(context.conversation), context.time
-        database.execute(_ADD_EVENT, (key, evidence, *where, *measures))
 
 
 def _tokens(size: float | None, per_token: float) -> int | None:

@@ -6,7 +6,7 @@ from drift_bot.core.config.cost import History
 from drift_bot.core.errors import InputError
 from drift_bot.dialects.parse import parse_block
 from drift_bot.history.classify import Classifier
-from drift_bot.history.dialects import StoredCall
+from drift_bot.history.formats import StoredCall
 from drift_bot.report.history import view
 from tests.history.migration import NEW, OLD, SECRET, tools
 
@@ -80,8 +80,8 @@ def test_a_removed_tool_is_legacy_and_an_unknown_one_is_not():
     gone, unknown = (
         outcome({"query": "q"}, new=tools("find"), name=n) for n in ("search_logs", "x")
     )
-    assert (gone.kind, gone.newly) == ("legacy", True)
-    assert (unknown.kind, unknown.newly) == ("rejected", False)
+    assert (gone.kind, gone.newly_rejected) == ("legacy", True)
+    assert (unknown.kind, unknown.newly_rejected) == ("rejected", False)
 
 
 def test_a_bare_replacement_spares_tools_that_kept_the_field():

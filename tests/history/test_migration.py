@@ -7,7 +7,7 @@ import pytest
 from drift_bot.core.config.cost import History
 from drift_bot.core.progress import Progress
 from drift_bot.dialects.parse import parse_block
-from drift_bot.history import store, transcripts
+from drift_bot.history import store
 from drift_bot.history.replay import replay
 from drift_bot.report.history import view
 from tests.history.migration import OLD, SECRET, Migration, lines, save_inputs, tools
@@ -42,7 +42,7 @@ def test_order_files_and_batching_change_nothing(run, monkeypatch):
     records = Migration(days=20).records
     expected = run(records)
     random.Random(0).shuffle(records)
-    monkeypatch.setattr(transcripts, "_BATCH", 7)
+    monkeypatch.setattr(store, "_BATCH", 7)
     monkeypatch.setattr(store, "_HELD", 3)
     assert run(records[:100], records[100:]) == expected
 

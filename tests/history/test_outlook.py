@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from drift_bot.history import trend
-from drift_bot.history.trend import Share
+from drift_bot.history import timeline
+from drift_bot.history.timeline import Share
 from tests.history.migration import (
     LIVE_ONLY,
     anthropic,
@@ -148,19 +148,21 @@ def noisy(seed, rate):
 
 
 def test_noise_on_a_decay_is_not_a_rebound():
-    assert not any(trend.rises(noisy(s, lambda d: 0.6 * 0.93**d), 7) for s in range(40))
+    assert not any(timeline.rises(noisy(s, lambda d: 0.6 * 0.93**d), 7) for s in range(40))
 
 
 @pytest.mark.parametrize("period", [3, 7, 10])
 def test_a_peak_on_a_decay_gives_its_period(period):
     series = noisy(0, lambda day: 0.5 * 0.85**day + 0.3 * (day % period == 2))
-    assert trend.period(trend.rises(series, 7)) == period
+    assert timeline.period(timeline.rises(series, 7)) == period
 
 
 def test_irregular_peaks_have_no_period():
-    assert trend.period([3, 9, 20, 28]) is None
+    assert timeline.period([3, 9, 20, 28]) is None
 
 
 def test_a_decay_is_carried_forward_and_a_plateau_is_not():
-    assert trend.fades_on({d: Share(round(1000 * math.exp(-d / 4)), 1000) for d in range(10)}) == 27
-    assert trend.fades_on(dict.fromkeys(range(10), Share(5, 10))) is None
+    assert (
+        timeline.fades_on({d: Share(round(1000 * math.exp(-d / 4)), 1000) for d in range(10)}) == 27
+    )
+    assert timeline.fades_on(dict.fromkeys(range(10), Share(5, 10))) is None

@@ -80,7 +80,7 @@ def test_a_tools_own_spans_count_where_the_models_are_missing(run):
     assert (found.calls, found.legacy, found.bad_records) == (3, 1, 0)
 
 
-def test_a_tools_span_without_arguments_is_a_doubt_unless_its_trace_has_the_call(run):
+def test_a_tools_span_without_arguments_blocks_unless_its_trace_has_the_call(run):
     runs = [
         row | {"inputs": None} if row["run_type"] == "tool" else row
         for row in rows("langsmith.jsonl")
@@ -90,7 +90,7 @@ def test_a_tools_span_without_arguments_is_a_doubt_unless_its_trace_has_the_call
     assert [bad.line for bad in run([stray, *runs]).first_bad_records] == [1]
 
 
-def test_each_span_of_a_batch_is_doubted_by_itself(run):
+def test_each_span_of_a_batch_is_judged_by_itself(run):
     batch = [span for row in rows("opentelemetry-otlp.jsonl") for span in row["resourceSpans"]]
     attributes = [{"key": "gen_ai.tool.name", "value": {"stringValue": "search_logs"}}]
     bare = {

@@ -126,7 +126,7 @@ def test_a_piece_of_a_stream_is_settled_by_the_whole_call_in_any_record(run):
     assert run([piece, *QUIET], toml=LIVE_ONLY).retirement.safe
 
 
-def test_each_row_of_an_export_in_one_record_is_doubted_by_itself(run):
+def test_each_row_of_an_export_in_one_record_is_judged_by_itself(run):
     row = {"time": QUIET[-1]["time"], "message": f"calling {NAME}"}
     assert not run([{"data": [*QUIET, row]}], toml=LIVE_ONLY).retirement.safe
 
@@ -145,6 +145,6 @@ def test_legacy_calls_in_another_encoding_block(run):
     assert "1 record could not be read" in found.retirement.blockers[0]
 
 
-def test_a_log_of_nothing_but_doubts_says_where_the_first_is(run):
+def test_a_log_of_nothing_but_hidden_calls_says_where_the_first_is(run):
     with pytest.raises(InputError, match=rf"jsonl:2 names {NAME}"):
         run([{}, {"tool": NAME}])
