@@ -54,7 +54,9 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    # Python would spend a tenth of a second collecting garbage on its way out.
+    # Python would look for garbage every 700 new objects while it imports, and for a tenth of a
+    # second on its way out. It finds next to none.
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, _stop)

@@ -147,3 +147,9 @@ def test_fuzzed_values_never_spoil_other_records(run, tmp_path):
     assert traffic([path], Config(), Progress()).requests
     assert found.legacy + found.hybrid >= 12
     assert all(view(found, form) for form in ("text", "markdown", "json"))
+
+
+def test_depth_that_only_shows_once_dotted_keys_are_unfolded(run, tmp_path):
+    found = run([*RECORDS, {"llm" + ".a" * 5000: 1}])
+    assert (found.calls, found.first_bad_records[0].problem) == (12, "is nested too deeply")
+    assert traffic([*tmp_path.iterdir()], Config(), Progress()).bad_records == 1
