@@ -7,8 +7,8 @@ import msgspec
 
 from drift_bot import __version__
 from drift_bot.core.config.model import Config, Target
+from drift_bot.core.files import read_block
 from drift_bot.core.progress import Progress
-from drift_bot.core.saved_blocks import read_block
 from drift_bot.history.replay import replay
 from drift_bot.measure.target_report import Difference, target_report
 from drift_bot.report.model import Commits, Report

@@ -1,10 +1,13 @@
 """Reading the files that users name."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from drift_bot.core import limits, parse
 from drift_bot.core.errors import InputError
+
+if TYPE_CHECKING:
+    from drift_bot.block.model import Block
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -25,3 +28,15 @@ def parse_json(data: bytes, origin: str) -> Any:
 
 def read_json(path: Path, limit: int = limits.JSON_FILE_BYTES) -> Any:
     return parse_json(read_bytes(path, limit), str(path))
+
+
+def read_block(path: Path) -> "Block":
+    """A saved tool list or request body."""
+    # Imported here, since the commands that only publish read files too, and need no dialect.
+    from drift_bot.block.model import BlockError
+    from drift_bot.dialects.parse import parse_block
+
+    try:
+        return parse_block(read_json(path))
+    except BlockError as error:
+        raise InputError(f"{path}: {error}.") from error

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
+from drift_bot.core.files import read_block
 from drift_bot.core.progress import Progress
-from drift_bot.core.saved_blocks import read_block
 from drift_bot.history import chart
 from drift_bot.history.model import MeasuredTraffic, Survey
 from drift_bot.history.survey import survey
