@@ -69,7 +69,8 @@ class Extracted(msgspec.Struct, gc=False):
 class _Plan(msgspec.Struct, frozen=True):
     """What is worth trying on an object, which its keys alone tell."""
 
-    is_span: bool
+    names_trace: bool
+    """It has a start time and a trace id, as a span does."""
     speaker_key: str | None
     may_be_call: bool
     may_be_other: bool
@@ -101,10 +102,10 @@ class Extractor(Walker[_Plan]):
     def end_record(self) -> None:
         self._leftovers.finish()
 
-    def plan_for(self, keys: tuple[str, ...], is_span: bool) -> _Plan:
+    def plan_for(self, keys: tuple[str, ...], names_trace: bool) -> _Plan:
         children = [(key, _PLACES_BY_KEY.get(key, 0)) for key in keys if key not in _LABEL_KEYS]
         return _Plan(
-            is_span=is_span,
+            names_trace=names_trace,
             speaker_key=formats.speaker_key(keys),
             may_be_call=not formats.CALL_KEYS.isdisjoint(keys),
             may_be_other=not formats.OTHER_KEYS.isdisjoint(keys),
@@ -154,7 +155,7 @@ class Extractor(Walker[_Plan]):
                 self._found.contexts.append(context)
             # One record may be a whole export. Its spans or rows must not vouch for each other.
             is_row = position is not None and is_outermost and not plan.speaker_key
-            if is_row or plan.is_span:
+            if is_row or plan.names_trace:
                 with self._leftovers.apart(node, context.trace):
                     self._interpret(node, plan, context, place)
                 return

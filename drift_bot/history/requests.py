@@ -64,7 +64,7 @@ class RequestFinder(Walker[list[str]]):
         """Those that name their conversation, which then holds for their whole trace."""
         self._serials = count()
 
-    def plan_for(self, keys: tuple[str, ...], is_span: bool) -> list[str]:
+    def plan_for(self, keys: tuple[str, ...], names_trace: bool) -> list[str]:
         """The keys to go into."""
         return [key for key in keys if key not in _SKIPPED]
 

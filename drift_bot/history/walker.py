@@ -119,7 +119,7 @@ class Walker(Generic[Plan]):
         elif type(value) is str:
             self.visit_string(value, context, place, position)
 
-    def plan_for(self, keys: tuple[str, ...], is_span: bool) -> Plan:
+    def plan_for(self, keys: tuple[str, ...], names_trace: bool) -> Plan:
         """What follows from an object's keys alone. It is cached, as a log repeats a few sets."""
         raise NotImplementedError
 
@@ -153,7 +153,7 @@ class Walker(Generic[Plan]):
             paths.conversation.remove(("session_id", []))  # LangSmith's word for a project
         if not any(key in keys for key in formats.SPAN_STARTS):
             paths.trace.clear()
-        plan = self.plan_for(keys, is_span=bool(paths.trace))
+        plan = self.plan_for(keys, names_trace=bool(paths.trace))
         return formats.is_flattened(keys), paths if any(paths) else None, plan
 
     def _context_of(
