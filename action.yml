@@ -10,7 +10,7 @@ inputs:
       `measure` installs and renders both sides, and writes a report. `publish` turns the report
       into the comment, label and gate. `batch` and `release` do the same for the queued pull
       requests. Run `measure` and `batch` in a job of their own, with a read-only token. `recall`
-      fetches the report that another run made for the same commits; it takes `actions: read`.
+      fetches the report that the previous run made for the same commit; it takes `actions: read`.
     required: true
   report:
     description: The report file to write or read. By default, `drift-bot/report.json` in `runner.temp`.

@@ -6,8 +6,3 @@ rules:
         OWNER/drift-bot: ref-pin
         OWNER/drift-bot/*: ref-pin
         "*": hash-pin
-  # act and actionlint do not know `uses: $/`, and the tests use both.
-  self-repository:
-    ignore:
-      - release.yml
-      - self-test.yml

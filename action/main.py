@@ -3,6 +3,7 @@
 Each job compiles what it imports, so a step imports only what its mode needs.
 """
 
+import argparse
 import contextlib
 import os
 import shlex
@@ -76,15 +77,17 @@ def _check(report: Path) -> None:
 def _recall(report: Path) -> None:
     """Never fails: with nothing found, the next job measures."""
     from drift_bot.github.event import read_run
-    from drift_bot.github.recall import Recall
+    from drift_bot.github.recall import recall
     from drift_bot.report.codec import dump_report
 
     found = None
     # Running a workflow again is how a person asks for a new measurement.
     if os.environ.get("GITHUB_RUN_ATTEMPT", "1") == "1":
-        run_id, job = int(os.environ["GITHUB_RUN_ID"]), os.environ["GITHUB_JOB"]
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--config")
+        config_file = parser.parse_known_args(_arguments())[0].config
         try:
-            found = Recall(read_run(os.environ), run_id, job).find()
+            found = recall(read_run(os.environ), int(os.environ["GITHUB_RUN_ID"]), config_file)
         except DriftBotError as error:
             problem = f"Cannot reuse an earlier report, so this run measures. {error.message}"
             print(runner.annotation(os.environ, "warning", problem))

@@ -1,4 +1,5 @@
-# The jobs of templates/workflows/check.yml, for other repositories to call.
+# The jobs of templates/workflows/check.yml, for other repositories to call. `$/.` is the Action
+# in this very commit, whoever hosts it, so a caller that pins this file pins all that it runs.
 name: drift-bot (reusable)
 
 on:
@@ -25,6 +26,12 @@ on:
         description: The worst verdict of any target.
         value: ${{ jobs.gate.outputs.verdict }}
 
+# One run at a time for a commit, so that a label's run waits for the report without a runner.
+# Without `queue: max`, waiting runs are cancelled, and a cancelled run can be the one that counts.
+concurrency:
+  group: drift-bot-${{ github.workflow }}-${{ github.event.pull_request.head.sha || github.run_id }}
+  queue: max
+
 jobs:
   # It takes the caller's permissions, and runs no other code. Naming `actions: read` here would
   # stop the whole workflow for a caller that does not grant it.
@@ -38,9 +45,10 @@ jobs:
       found: ${{ steps.recall.outputs.found }}
     steps:
       - id: recall
-        uses: OWNER/drift-bot@v1
+        uses: $/.
         with:
           mode: recall
+          args: ${{ inputs.config && format('--config "{0}"', inputs.config) }}
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: steps.recall.outputs.found == 'true'
         with:
@@ -68,7 +76,7 @@ jobs:
           node-version: ${{ inputs.node-version }}
           package-manager-cache: false
       - id: measure
-        uses: OWNER/drift-bot@v1
+        uses: $/.
         with:
           mode: measure
           args: ${{ inputs.config && format('--config "{0}"', inputs.config) }} ${{ inputs.args }}
@@ -96,7 +104,7 @@ jobs:
           name: drift-bot
           path: ${{ runner.temp }}/drift-bot
       - id: publish
-        uses: OWNER/drift-bot@v1
+        uses: $/.
         with:
           mode: publish
           args: ${{ inputs.config && format('--config "{0}"', inputs.config) }}

@@ -4,6 +4,7 @@ on:
   pull_request:
   push:
     branches: [main]
+  workflow_call:
 
 permissions: {}
 
@@ -30,7 +31,7 @@ jobs:
             git -C "$RUNNER_TEMP/example" -c user.name=example -c user.email=example@example.invalid commit --quiet --message "$side"
           done
       - id: measure
-        uses: ./
+        uses: $/.
         with:
           mode: measure
           working-directory: ${{ runner.temp }}/example
@@ -40,7 +41,7 @@ jobs:
         env:
           VERDICT: ${{ steps.measure.outputs.verdict }}
       - id: unmeasured
-        uses: ./
+        uses: $/.
         continue-on-error: true
         with:
           mode: publish

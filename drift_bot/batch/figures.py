@@ -7,7 +7,7 @@ import msgspec
 from drift_bot.batch.grouping import grouping
 from drift_bot.batch.model import BatchReport, DeployCost, Queued
 from drift_bot.core.config.model import Config
-from drift_bot.github.acceptance import is_batchable
+from drift_bot.github.marker import is_batchable
 from drift_bot.report.model import Report, TargetReport
 from drift_bot.report.policy import decide, judged
 

@@ -2,17 +2,15 @@
 
 import json
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from drift_bot.batch.model import Grouping
 from drift_bot.blame.inventory import INTERPRETER
 from drift_bot.core.config.github import Batch
+from drift_bot.report.bot_rules import PLAIN_NAME
 from drift_bot.report.model import Report, TargetReport
 
-# Names come from an untrusted report, and both bots read `*`, `!` and `/.../` as patterns.
-_PACKAGE = re.compile(r"(@[\w.-]+/)?\w[\w.-]*", re.ASCII)
 _GROUP = "tool-block"
 
 
@@ -21,7 +19,7 @@ def grouping(reports: Sequence[Report], schedule: Batch) -> Grouping | None:
     for target in (target for report in reports for target in report.targets):
         companions = (c.moves_with for c in target.blame.culprits) if target.blame else ()
         for name in set(target.culprits).union(*companions) - {INTERPRETER}:
-            if _PACKAGE.fullmatch(name):
+            if PLAIN_NAME.fullmatch(name):
                 projects[_project(target)].add(name)
     if not projects:
         return None
@@ -29,7 +27,7 @@ def grouping(reports: Sequence[Report], schedule: Batch) -> Grouping | None:
     updates = [
         _update(ecosystem, folder, sorted(names), schedule)
         for (ecosystem, folder), names in sorted(projects.items())
-        if _PACKAGE.fullmatch(ecosystem)
+        if PLAIN_NAME.fullmatch(ecosystem)
     ]
     return Grouping(
         packages=tuple(packages),

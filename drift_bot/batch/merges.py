@@ -16,7 +16,7 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.core.progress import Progress
 from drift_bot.core.scratch import scratch_folder
-from drift_bot.github.acceptance import is_batchable
+from drift_bot.github.marker import is_batchable
 from drift_bot.report.model import Report
 from drift_bot.report.policy import judged
 

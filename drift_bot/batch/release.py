@@ -17,9 +17,9 @@ from drift_bot.batch.queue import UNCONFIRMED, Queue, why_not_queued
 from drift_bot.core import files
 from drift_bot.core.config.github import Batch, Weekday
 from drift_bot.core.errors import InputError
-from drift_bot.github import labels, marker
-from drift_bot.github.acceptance import is_batchable
+from drift_bot.github import marker
 from drift_bot.github.client import ACTIONS_BOT, GitHubError
+from drift_bot.github.marker import is_batchable
 from drift_bot.github.model import WorkflowRun
 from drift_bot.github.thread import Thread
 from drift_bot.report.codec import REPORT_BYTES, parse_versioned
@@ -155,10 +155,9 @@ def _release(
     release: Release,
     run: WorkflowRun | None,
 ) -> None:
-    repository, names = queue.repository, queue.config.labels
     if not release.dry_run:
         thread.write(_accepting(thread, measured))
-        labels.add_label(repository, thread.pull, names, names.accepted)
+        thread.add_label(queue.config.labels.accepted)
     release.released.append(thread.pull.number)
     if release.dry_run or not _needs_rerun(thread):
         return
@@ -167,7 +166,7 @@ def _release(
     if run is None:
         raise GitHubError(f"{by_hand} No run of it was found.")
     try:
-        repository.rerun(run)
+        queue.repository.rerun(run)
     except GitHubError as error:
         raise GitHubError(f"{by_hand} {error.message}") from error
 

@@ -77,10 +77,12 @@ def releases(bench: Workbench, plan: Plan, name: str, spec: str) -> Iterator[str
 
 
 def _changed_files(bench: Workbench, context: InstallContext) -> dict[str, TreeEntry | None]:
+    """Not every new file: an installer also leaves caches and build output behind."""
     vendored = [join(context.recipe.root, folder) for folder in _VENDORED]
+    may_be_new = [folder for folder in vendored if context.revision.below(folder)]
+    may_be_new.append(join(context.recipe.root, "pnpm-workspace.yaml"))  # for its overrides
     listed = git(context.checkout, "ls-files", "-z", "--modified")
-    if committed := [folder for folder in vendored if context.revision.below(folder)]:
-        listed += git(context.checkout, "ls-files", "-z", "--others", "--", *committed)
+    listed += git(context.checkout, "ls-files", "-z", "--others", "--", *may_be_new)
     names = os.fsdecode(listed).split("\0")[:-1]
     return {name: _stored(bench, name, context.checkout / name) for name in names}
 

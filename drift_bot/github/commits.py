@@ -26,7 +26,7 @@ def commits_to_compare(run: RunContext, checkout: Path) -> tuple[str, str]:
                 "The checkout is not GitHub's test merge of this pull request. "
                 "Give actions/checkout no `ref`."
             )
-        if is_stale_merge(run, event, parents):
+        if _is_stale_merge(run, event, parents):
             return _merge_afresh(run, event, checkout)
         # Not the event's `base.sha`, which can be older than the base of GitHub's test merge.
         base = parents[0]
@@ -45,18 +45,15 @@ def commits_to_compare(run: RunContext, checkout: Path) -> tuple[str, str]:
     return base, head
 
 
-def is_stale_merge(run: RunContext, pull: Pull, parents: Sequence[str]) -> bool:
+def _is_stale_merge(run: RunContext, pull: Pull, parents: Sequence[str]) -> bool:
     """GitHub makes its test merge in the background, so it can lag a push or a change of base.
 
     See https://github.com/actions/checkout/issues/237. A re-run gets the same stale commit.
     """
     if list(parents[1:]) != [pull.head.sha]:
         return True
-    # The usual case. Asking git is much quicker than loading the API's client.
-    if parents[0] == run.server.tip(run.repository, pull.base.ref, cwd=Path.cwd()):
-        return False
     try:
-        return not run.hosted_repository().is_on(pull.base.ref, parents[0])
+        return not run.is_on(pull.base.ref, parents[0])
     except GitHubError:  # measuring can do without the API, and publishing checks the base again
         return False
 

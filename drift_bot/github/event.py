@@ -61,37 +61,52 @@ class RunContext:
     url: str | None
     sha: str | None
     """The commit that GitHub started the run on: for a pull request, its test merge."""
+    base_changed: bool = False
+    """The event is that a pull request now goes into another branch."""
 
     def hosted_repository(self) -> HostedRepository:
         return HostedRepository(self.server.client(), self.repository)
+
+    def is_on(self, branch: str, commit: str) -> bool:
+        """It is usually the tip, and asking git counts against none of the API's limits."""
+        if commit == self.server.tip(self.repository, branch, cwd=Path.cwd()):
+            return True
+        return self.hosted_repository().is_on(branch, commit)
 
 
 def read_run(env: Mapping[str, str]) -> RunContext:
     server = Server.from_environment(env)
     repository = _required(env, "GITHUB_REPOSITORY")
-    event = _read_event(_required(env, "GITHUB_EVENT_NAME"), env)
+    name, path = _required(env, "GITHUB_EVENT_NAME"), Path(_required(env, "GITHUB_EVENT_PATH"))
+    try:
+        payload = msgspec.convert(files.read_json(path), dict)
+        event = _event_in(payload, name, env)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: is not the payload of a {name} event: {error}.") from error
     # Such as "owner/name/.github/workflows/drift-bot.yml@refs/pull/1/merge".
     workflow = env.get("GITHUB_WORKFLOW_REF", "").removeprefix(f"{repository}/")
-    workflow = event.path if isinstance(event, WorkflowRun) else workflow
+    if isinstance(event, WorkflowRun):
+        workflow = event.path
     run_id = env.get("GITHUB_RUN_ID")
-    url = f"{server.url}/{repository}/actions/runs/{run_id}" if run_id else None
     return RunContext(
-        server, repository, event, workflow.partition("@")[0] or None, url, env.get("GITHUB_SHA")
+        server=server,
+        repository=repository,
+        event=event,
+        workflow=workflow.partition("@")[0] or None,
+        url=f"{server.url}/{repository}/actions/runs/{run_id}" if run_id else None,
+        sha=env.get("GITHUB_SHA"),
+        base_changed="base" in (payload.get("changes") or {}),
     )
 
 
-def _read_event(name: str, env: Mapping[str, str]) -> Event:
-    path = Path(_required(env, "GITHUB_EVENT_PATH"))
-    payload = files.read_json(path)
-    try:
-        if name in _SECTIONS:
-            section, kind = _SECTIONS[name]
-            return msgspec.convert(msgspec.convert(payload, dict).get(section), kind)
-        # A scheduled or manual run is about its own commit, as a push is.
-        own = {"after": env.get("GITHUB_SHA"), "ref": env.get("GITHUB_REF", "")}
-        return msgspec.convert(payload if name == "push" else own, Push)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: is not the payload of a {name} event: {error}.") from error
+def _event_in(payload: dict[str, object], name: str, env: Mapping[str, str]) -> Event:
+    if name in _SECTIONS:
+        section, kind = _SECTIONS[name]
+        return msgspec.convert(payload.get(section), kind)
+    if name == "push":
+        return msgspec.convert(payload, Push)
+    # A scheduled or manual run is about its own commit, as a push is.
+    return msgspec.convert({"after": env.get("GITHUB_SHA"), "ref": env.get("GITHUB_REF", "")}, Push)
 
 
 def _required(env: Mapping[str, str], variable: str) -> str:

@@ -7,7 +7,9 @@ from typing import Literal
 import msgspec
 
 from drift_bot.block.encoding import compact, sha256
-from drift_bot.report.model import TargetReport
+from drift_bot.core.parse import json as parse_json
+from drift_bot.report.model import Report, TargetReport
+from drift_bot.report.policy import judged, may_batch
 
 Purpose = Literal["check", "merged"]
 
@@ -52,13 +54,25 @@ def parse(body: str, purpose: Purpose = "check") -> Marker | None:
     if not match or match[1] != purpose:
         return None
     try:
-        return msgspec.json.decode(match[2], type=Marker)
-    except (ValueError, RecursionError):
+        return msgspec.convert(parse_json(match[2]), Marker)
+    except ValueError:
         return EMPTY
 
 
 def replaced(body: str, marker: Marker) -> str:
     return line(marker) + body.partition("\n")[2]
+
+
+def is_batchable(report: Report) -> bool:
+    """Whether a batch may accept this decided report with nobody looking."""
+    for target in report.targets:
+        if not (target.passes or target.label):  # the author's own edit fails it
+            return False
+        # Nobody saw what the update does to a target that it removes.
+        is_mild = may_batch(target) and target.head is not None
+        if not (is_mild or judged(target).verdict in ("new", "clean")):
+            return False
+    return bool(report.targets)
 
 
 def fold(digests: Collection[str]) -> tuple[str, ...]:

@@ -15,14 +15,9 @@ def pull_of_run(repository: HostedRepository, run: WorkflowRun) -> Pull | None:
     """The run's own list of pull requests is empty for a fork, so look by branch."""
     if run.event != "pull_request" or run.head_repository is None:
         return None
-    source = run.head_repository.full_name
-    candidates = repository.open_pulls(head=f"{source.partition('/')[0]}:{run.head_branch}")
-    matching = [
-        pull
-        for pull in candidates
-        if pull.head.sha == run.head_sha and pull.head.repo and pull.head.repo.full_name == source
-    ]
-    return min(matching, key=lambda pull: pull.number, default=None)
+    owner = run.head_repository.full_name.partition("/")[0]
+    candidates = repository.open_pulls(head=f"{owner}:{run.head_branch}")
+    return min(filter(run.is_for, candidates), key=lambda pull: pull.number, default=None)
 
 
 def pulls_of_group(repository: HostedRepository, group: MergeGroup) -> list[Pull]:

@@ -70,7 +70,6 @@ class IssueEvent(msgspec.Struct, frozen=True, kw_only=True):
 
 class Commit(msgspec.Struct, frozen=True):
     sha: str
-    parents: tuple["Commit", ...] = ()
 
 
 class Ref(msgspec.Struct, frozen=True):
@@ -91,11 +90,15 @@ class WorkflowRun(msgspec.Struct, frozen=True, kw_only=True):
         """Whether a pull request started it, from this workflow file."""
         return self.event == "pull_request" and self.path.partition("@")[0] == workflow
 
+    def is_for(self, pull: Pull) -> bool:
+        """A fork can push the same commit to a branch of the same name."""
+        source, branch = self.head_repository, pull.head
+        same_source = bool(source and branch.repo and source.full_name == branch.repo.full_name)
+        return same_source and (self.head_branch, self.head_sha) == (branch.ref, branch.sha)
+
 
 class WorkflowJob(msgspec.Struct, frozen=True, kw_only=True):
-    name: str
     status: str
-    conclusion: str | None = None
 
 
 class Artifact(msgspec.Struct, frozen=True, kw_only=True):

@@ -67,10 +67,6 @@ class HostedRepository:
             raise InputError(f"{file}: must be a file of at most 1 MB.")
         return base64.b64decode(entry.content)
 
-    def commit(self, ref: str) -> Commit:
-        path = f"{self.path}/commits/{quote(ref)}"
-        return self.client.get(path, Commit, needs=_READ_CODE, per_page=1)
-
     def commits_between(self, base: str, head: str) -> list[str]:
         path = f"{self.path}/compare/{quote(base, safe='')}...{quote(head, safe='')}"
         return [c.sha for c in self.client.pages(path, Commit, needs=_READ_CODE, key="commits")]
@@ -133,17 +129,18 @@ class HostedRepository:
             path = f"{self.path}/issues/comments/{comment.id}"
             self.client.send("DELETE", path, needs=_WRITE_PULLS)
 
-    def define_label(self, name: str, colour: str, description: str) -> None:
-        """Create a label, unless the repository has it."""
+    def define_label(self, name: str, colour: str, description: str) -> bool:
+        """Create a label. False if the repository has it already."""
         with contextlib.suppress(NotFound):
             self.client.get(f"{self.path}/labels/{quote(name, safe='')}", dict, needs=_READ_PULLS)
-            return
+            return False
         label = {"name": name, "color": colour, "description": description}
         try:
             self.client.send("POST", f"{self.path}/labels", label, needs="issues: write")
         except GitHubError as error:
             if error.status != 422:  # another run made it first
                 raise
+        return True
 
     def add_label(self, number: int, name: str) -> None:
         path = f"{self.path}/issues/{number}/labels"
@@ -173,9 +170,11 @@ class HostedRepository:
             )
         )
 
-    def jobs(self, run: WorkflowRun) -> list[WorkflowJob]:
+    def is_working(self, run: WorkflowRun) -> bool:
+        """Whether any of its jobs has a runner."""
         path = f"{self.path}/actions/runs/{run.id}/jobs"
-        return list(self.client.pages(path, WorkflowJob, needs=_READ_RUNS, key="jobs"))
+        jobs = self.client.pages(path, WorkflowJob, needs=_READ_RUNS, key="jobs")
+        return any(job.status == "in_progress" for job in jobs)
 
     def artifacts(self, run: WorkflowRun, name: str) -> list[Artifact]:
         path = f"{self.path}/actions/runs/{run.id}/artifacts"

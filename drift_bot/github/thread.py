@@ -1,15 +1,25 @@
-"""One pull request as drift-bot sees it: our comment, and who added which label."""
+"""One pull request as drift-bot sees it: our comment, our labels, and what has been accepted."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 from drift_bot.core.config.model import Config
 from drift_bot.github import marker
-from drift_bot.github.acceptance import Acceptance, weigh_label
-from drift_bot.github.client import ACTIONS_BOT
+from drift_bot.github.client import ACTIONS_BOT, Forbidden
 from drift_bot.github.marker import Marker, Purpose
 from drift_bot.github.model import IssueComment, IssueEvent, Pull
 from drift_bot.github.repository import HostedRepository
-from drift_bot.github.security import marked_by_bot
+from drift_bot.github.update_bots import is_marked_as_security
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    digests: tuple[str, ...] = ()
+    by: str | None = None
+    in_batch: bool = False
+    label_event: int | None = None
+    refusal: str | None = None
+    """Why the label accepts nothing."""
 
 
 class Thread:
@@ -33,11 +43,27 @@ class Thread:
 
     @cached_property
     def acceptance(self) -> Acceptance:
+        """From the pull request's history, and not from the run's own event, since the run that a
+        label starts can be cancelled by the next push."""
         label = self._config.labels.accepted
         if not self.pull.has_label(label):
             return Acceptance()
-        published_at = self.comment.updated_at if self.comment else None
-        return weigh_label(self._added(label), self.marker, published_at, self.repository.can_write)
+        added, stored = self._added(label), self.marker
+        if added is None or added.actor is None:
+            return Acceptance(refusal="GitHub does not say who added it")
+        login = added.actor.login
+        released = stored.in_batch and stored.label_event is None and stored.accepted_by == login
+        if stored.accepted and (released or stored.label_event == added.id):
+            return Acceptance(stored.accepted, stored.accepted_by, stored.in_batch, added.id)
+        if not self.repository.can_write(login):
+            refusal = f"{login}, who added it, does not have write access"
+            return Acceptance(label_event=added.id, refusal=refusal)
+        # GitHub's times are whole seconds, so in a tie the label may have come first.
+        too_early = self.comment is None or added.created_at <= self.comment.updated_at
+        if too_early or stored.label_event == added.id or not stored.published:
+            refusal = "it was added before this change was published in a comment"
+            return Acceptance(label_event=added.id, refusal=refusal)
+        return Acceptance(stored.published, login, label_event=added.id)
 
     @cached_property
     def is_security_update(self) -> bool:
@@ -45,7 +71,9 @@ class Thread:
         if not self.pull.same_repository:
             return False
         labels = filter(self.pull.has_label, security.labels)
-        return marked_by_bot(self.pull, security) or any(map(self._added_with_authority, labels))
+        return is_marked_as_security(self.pull, security) or any(
+            map(self._added_with_authority, labels)
+        )
 
     @property
     def is_fit_for_batch(self) -> bool:
@@ -74,6 +102,42 @@ class Thread:
         if comment.body != body:
             self.repository.edit_comment(comment, body)
         return comment.html_url
+
+    def set_label(self, wanted: str | None) -> None:
+        """Make it the only one of our labels for a verdict."""
+        labels = self._config.labels
+        for stale in (labels.hold, labels.batch, labels.ship_alone):
+            if stale != wanted and self.pull.has_label(stale):
+                self.repository.remove_label(self.pull.number, stale)
+        if wanted and not self.pull.has_label(wanted):
+            self.add_label(wanted)
+
+    def add_label(self, name: str) -> None:
+        labels, repository = self._config.labels, self.repository
+        looks = {
+            labels.hold: (
+                "b60205",
+                "Breaks requests or calls, or makes the cache keep missing",
+            ),
+            labels.batch: ("fbca04", "Changes what the model is sent: ship it with the next batch"),
+            labels.ship_alone: ("1d76db", "Changes what the model is sent, and should not wait"),
+            labels.accepted: ("0e8a16", "Accepts the change that drift-bot reported"),
+        }
+        cannot_define = None
+        try:
+            if repository.define_label(name, *looks[name]):
+                # Whoever reads the comment must be able to pick this one from the list.
+                repository.define_label(labels.accepted, *looks[labels.accepted])
+        except Forbidden as error:  # adding an unknown label also creates it, where the token may
+            cannot_define = error
+        try:
+            repository.add_label(self.pull.number, name)
+        except Forbidden:
+            if cannot_define is None:
+                raise
+            raise Forbidden(
+                f"{cannot_define.message} Or create the label {name} by hand."
+            ) from None
 
     def _add_comment(self, body: str) -> IssueComment:
         """Two runs can both find no comment and both add one. The first stays."""

@@ -1,24 +1,26 @@
-"""How Dependabot and Renovate replace their pull requests, and how many they keep open."""
+"""How Dependabot and Renovate mark security updates, replace pull requests, and limit them."""
 
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Literal
 
 import msgspec
-import yaml
 
+from drift_bot.core import parse
 from drift_bot.core.config.github import Security
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
 from drift_bot.github.model import Pull
 from drift_bot.github.repository import HostedRepository
-from drift_bot.github.security import marked_by_bot
-from drift_bot.report.advice import UpdateBot
+from drift_bot.report.bot_rules import UpdateBot
 
-BotName = Literal["dependabot", "renovate"]
+_FIRST_QUOTATION = re.compile(r"<details|<blockquote|^\s*>", re.IGNORECASE | re.MULTILINE)
+_DEPENDABOT_OPENING = re.compile(r"\*\*This update includes (a security fix|security fixes)\.\*\*")
+_DEPENDABOT_FOOTER = "<summary>Dependabot commands and options</summary>"
+# After a space, since `requests[security]` is a package with an extra.
+_RENOVATE_TITLE = re.compile(r"\s\[security\]( \([^()]+\))?\s*$", re.IGNORECASE)
 
 _MOST_CLOSED_PULLS = 300
 # A group's old pull request is closed before the new one is made, and a single package's after.
@@ -26,10 +28,8 @@ _REPLACED_WITHIN = timedelta(days=1)
 # Such as dependabot/uv/pydantic-2.12.0, dependabot/pip/agents-0f3c1b2a9d or renovate/zod-4.x.
 _VERSION_SUFFIX = re.compile(r"-(v?\d[^/]*|[0-9a-f]{7,10})$")
 
-_DEPENDABOT_FILES = (".github/dependabot.yml", ".github/dependabot.yaml")
+DEPENDABOT_FILES = (".github/dependabot.yml", ".github/dependabot.yaml")
 _DEPENDABOT_LIMIT = 5
-# "Bump the agents group with 3 updates", or "Bump mcp from 1.1 to 1.2 in the agents group".
-_GROUP_TITLE = re.compile(r"\bthe \S+ group\b")
 # Dependabot's config and its branch names spell these differently.
 _IN_BRANCH_NAMES = {
     "npm": "npm_and_yarn",
@@ -37,25 +37,23 @@ _IN_BRANCH_NAMES = {
     "mix": "hex",
     "gitsubmodule": "submodules",
 }
-_RENOVATE_FILES = (
-    "renovate.json",
-    "renovate.json5",
-    ".github/renovate.json",
-    ".github/renovate.json5",
-    ".renovaterc",
-    ".renovaterc.json",
+# https://docs.renovatebot.com/configuration-options/, in the order that Renovate looks.
+RENOVATE_FILES = (
+    *("renovate.json", "renovate.jsonc", "renovate.json5"),
+    *(".github/renovate.json", ".github/renovate.jsonc", ".github/renovate.json5"),
+    *(".renovaterc", ".renovaterc.json", ".renovaterc.jsonc", ".renovaterc.json5"),
 )
 _RENOVATE_LIMIT = 10
 _RENOVATE_SETTING = re.compile(
     rb"prConcurrentLimit[\"':\s]*(\d+)|:prConcurrentLimitNone|:disableRateLimiting"
 )
-_LINE_COMMENT = re.compile(rb"^[ \t]*//.*", re.MULTILINE)
+_COMMENT = re.compile(rb"^[ \t]*(?://.*|/\*(?s:.*?)\*/)", re.MULTILINE)
 
 
 class FullLimit(msgspec.Struct, frozen=True, kw_only=True):
     """A bot that opens no more pull requests, partly because of those that drift-bot holds."""
 
-    bot: BotName
+    bot: UpdateBot
     limit: int
     held: tuple[int, ...]
 
@@ -86,18 +84,35 @@ class _DependabotConfig(msgspec.Struct):
 
 
 def update_bot(pull: Pull, security: Security) -> UpdateBot | None:
-    """The bot whose commands work on this pull request. Dependabot has others for a group."""
-    name = _bot_name(pull, security)
-    if name == "dependabot" and _GROUP_TITLE.search(pull.title):
-        return "dependabot-group"
-    return name
-
-
-def _bot_name(pull: Pull, security: Security) -> BotName | None:
     login = pull.user.login.casefold() if pull.user else ""
     if login in map(str.casefold, security.dependabot):
         return "dependabot"
     return "renovate" if login in map(str.casefold, security.renovate) else None
+
+
+def is_marked_as_security(pull: Pull, security: Security) -> bool:
+    """By the bot itself, in its own way."""
+    bot = update_bot(pull, security)
+    if bot == "renovate":
+        return bool(_RENOVATE_TITLE.search(pull.title))
+    if bot == "dependabot" and pull.base.repo:
+        return _dependabot_says_so(pull.body or "", pull.base.repo.full_name)
+    return False
+
+
+def _dependabot_says_so(body: str, repository: str) -> bool:
+    """The body quotes release notes and commit messages, which anyone who publishes a package can
+    write. So only the parts before the first quotation and after the last one are read."""
+    if _DEPENDABOT_OPENING.search(_FIRST_QUOTATION.split(body, maxsplit=1)[0]):
+        return True
+    before, found, footer = body.rpartition(_DEPENDABOT_FOOTER)
+    # A long body is cut short, and then its last footer can be a quoted one.
+    quoted = before.count("<blockquote") > before.count("</blockquote") or "</blockquote" in footer
+    own_alerts = (
+        r"^You can disable automated security fix PRs for this repo from the "
+        rf"\[Security Alerts page\]\(\S+/{re.escape(repository)}/network/alerts\)"
+    )
+    return bool(found and not quoted and re.search(own_alerts, footer, re.MULTILINE))
 
 
 def closed_from_batch(repository: HostedRepository, branch: str, config: Config) -> list[Pull]:
@@ -133,14 +148,14 @@ def full_limits(
     """`pulls` are all the open ones. Both bots keep security updates outside their limit."""
     by_bot = defaultdict(list)
     for pull in pulls:
-        if not marked_by_bot(pull, config.security):
-            by_bot[_bot_name(pull, config.security)].append(pull)
-    groups: list[tuple[BotName, int, list[Pull]]] = []
+        if not is_marked_as_security(pull, config.security):
+            by_bot[update_bot(pull, config.security)].append(pull)
+    groups: list[tuple[UpdateBot, int, list[Pull]]] = []
     if opened := by_bot["dependabot"]:
-        settings = _first_file(repository, branch, _DEPENDABOT_FILES)
+        settings = _first_file(repository, branch, DEPENDABOT_FILES)
         groups += [("dependabot", *group) for group in _dependabot_groups(settings, opened)]
     if opened := by_bot["renovate"]:
-        settings = _first_file(repository, branch, _RENOVATE_FILES)
+        settings = _first_file(repository, branch, RENOVATE_FILES)
         groups.append(("renovate", _renovate_limit(settings), opened))
     full = []
     for bot, limit, group in groups:
@@ -166,8 +181,8 @@ def _first_file(repository: HostedRepository, branch: str, files: Sequence[str])
 def _dependabot_groups(settings: bytes, pulls: Sequence[Pull]) -> list[tuple[int, list[Pull]]]:
     """Each entry of `updates` has a limit of its own. Gives it, with the entry's pull requests."""
     try:
-        updates = msgspec.convert(yaml.safe_load(settings), _DependabotConfig, strict=False).updates
-    except (yaml.YAMLError, ValueError, RecursionError):  # Dependabot reports that itself
+        updates = msgspec.convert(parse.yaml(settings), _DependabotConfig, strict=False).updates
+    except ValueError:  # Dependabot reports that itself
         return []
     groups, remaining = [], list(pulls)
     for update in sorted(updates, key=lambda each: len(each.branch_prefix), reverse=True):
@@ -179,7 +194,7 @@ def _dependabot_groups(settings: bytes, pulls: Sequence[Pull]) -> list[tuple[int
 
 def _renovate_limit(settings: bytes) -> int:
     """Zero for none. A search, since the file may be JSON5 and presets can carry the number."""
-    found = _RENOVATE_SETTING.search(_LINE_COMMENT.sub(b"", settings))
+    found = _RENOVATE_SETTING.search(_COMMENT.sub(b"", settings))
     if found is None:
         return _RENOVATE_LIMIT
     return int(found[1] or 0)

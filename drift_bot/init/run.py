@@ -22,7 +22,7 @@ from drift_bot.init.project import Project, enclosing_project
 from drift_bot.init.runner import Runner
 from drift_bot.init.search import ProjectSearch
 from drift_bot.init.trial import FailedGuess, describe
-from drift_bot.init.workflows import WorkflowChoices, node_to_set_up, write_workflows
+from drift_bot.init.workflows import WorkflowChoices, write_workflows
 from drift_bot.measure.workbench import Workbench, workbench
 from drift_bot.report.templating import render_template
 from drift_bot.sandbox import obstacle
@@ -67,8 +67,9 @@ def initialise(start: Path, options: InitOptions, progress: Progress) -> str:
         targets += [trial.target for trial in config_file.added.values()]
         workflows = write_workflows(
             repository,
+            revision,
+            targets,
             options.workflows,
-            node=node_to_set_up(revision, targets),
             batch=config_file.holds_cosmetic,
             force=options.force,
         )

@@ -1,91 +1,168 @@
-"""Which workflows a repository needs, and writing those that it lacks."""
+"""Which workflows and Dependabot settings a repository needs, and writing those that it lacks."""
 
 import contextlib
+import importlib.metadata
+import json
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from drift_bot.core import process
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.locks import choose
 from drift_bot.ecosystems.node.runtime import node_version
+from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.ecosystems.registry import ECOSYSTEMS
-from drift_bot.git.repository import Repository
+from drift_bot.git.repository import Repository, try_git
 from drift_bot.git.revision import Revision, join
-from drift_bot.init import files
+from drift_bot.github.update_bots import DEPENDABOT_FILES, RENOVATE_FILES
+from drift_bot.report.templating import TEMPLATES, render_template
+
+PLACEHOLDER = "OWNER/drift-bot@v1"
+ACTION = re.compile(r"[\w.-]+/[\w.-]+@[\w./-]+")
+CHECK_WORKFLOW = ".github/workflows/drift-bot.yml"
+BATCH_WORKFLOW = ".github/workflows/drift-bot-batch.yml"
+SCAN_WORKFLOW = ".github/workflows/drift-bot-scan.yml"
+DEPENDABOT_CONFIG = DEPENDABOT_FILES[0]
+
+# A template holds its Node set-up as commented lines.
+_NODE_LINE = r"(?m)^( *)# (?=.*(setup-node|node-version))"
+_ON_GITHUB = re.compile(r"github\.com[:/]([\w-]+/[\w.-]+?)(?:\.git)?(?:/|$)")
 
 
 @dataclass(frozen=True)
 class WorkflowChoices:
     action: str | None = None
+    """By default, the repository that this drift-bot was installed from."""
     scan: bool = False
     full: bool = False
-
-    @property
-    def calls_reusable(self) -> bool:
-        """The reusable workflow names the Action by its tag, so any other ref would pin nothing."""
-        return not self.full and (self.action or files.PLACEHOLDER).endswith("@v1")
-
-    def templates(self, *, batch: bool) -> dict[str, str]:
-        """From each workflow's path to its template."""
-        wanted = {files.CHECK_WORKFLOW: "check-short.yml" if self.calls_reusable else "check.yml"}
-        if batch:
-            wanted[files.BATCH_WORKFLOW] = "batch.yml"
-        if self.scan:
-            wanted[files.SCAN_WORKFLOW] = "scan.yml"
-        return wanted
 
 
 @dataclass
 class WrittenWorkflows:
-    node: str | None
+    node: str | None = None
+    action: str = PLACEHOLDER
     written: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+    beyond_dependabot: list[str] = field(default_factory=list)
+    """The locks that Dependabot cannot update, where no update bot is set up yet."""
 
 
 def write_workflows(
     repository: Repository,
+    revision: Revision,
+    targets: Sequence[Target],
     choices: WorkflowChoices,
     *,
-    node: str | None,
     batch: bool,
     force: bool,
 ) -> WrittenWorkflows:
-    outcome = WrittenWorkflows(node)
-    action, branch = choices.action or files.PLACEHOLDER, _default_branch(repository)
-    for name, template in choices.templates(batch=batch).items():
+    action = choices.action or _own_action() or PLACEHOLDER
+    outcome = WrittenWorkflows(_node_to_set_up(revision, targets), action)
+    templates = {CHECK_WORKFLOW: "check.yml" if choices.full else "check-short.yml"}
+    if batch:
+        templates[BATCH_WORKFLOW] = "batch.yml"
+    if choices.scan:
+        templates[SCAN_WORKFLOW] = "scan.yml"
+    branch = _default_branch(repository)
+    texts = {
+        name: _workflow_text(template, action, branch, outcome.node)
+        for name, template in templates.items()
+    }
+    # An update bot's config is the user's own, so not even `force` replaces it.
+    if not _has_update_bot(revision):
+        projects = set()
+        for recipe in _recipes(revision, targets):
+            if ecosystem := recipe.installer.FILES.package_ecosystem:
+                projects.add((ecosystem, json.dumps(join("/", recipe.root))))
+            elif recipe.has_lock and recipe.lock and recipe.lock not in outcome.beyond_dependabot:
+                outcome.beyond_dependabot.append(recipe.lock)
+        if projects:
+            texts[DEPENDABOT_CONFIG] = render_template(
+                "dependabot.yml.j2", projects=sorted(projects)
+            )
+
+    for name, text in texts.items():
         path = repository.root / name
         if os.path.lexists(path) and not force:
             outcome.kept.append(name)
             continue
         path.parent.mkdir(parents=True, exist_ok=True)
-        text = files.workflow_text(template, action=action, branch=branch, node=node)
         path.write_text(text, encoding="utf-8")
         outcome.written.append(name)
     return outcome
 
 
-def node_to_set_up(revision: Revision, targets: Iterable[Target]) -> str | None:
+def _own_action() -> str | None:
+    """Installers record the clone, git address or release file that they took a package from.
+
+    https://packaging.python.org/en/latest/specifications/direct-url/
+    """
+    try:
+        record = importlib.metadata.distribution("drift-bot").read_text("direct_url.json")
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    address = json.loads(record)["url"] if record else ""
+    clone = Path(unquote(urlsplit(address).path))
+    if address.startswith("file:") and (clone / ".git").exists():
+        address = try_git(clone, "config", "remote.origin.url").text
+    hosted = _ON_GITHUB.search(address)
+    return f"{hosted[1]}@v1" if hosted else None
+
+
+def _workflow_text(template: str, action: str, branch: str, node: str | None) -> str:
+    repository, _, ref = action.partition("@")
+    text = (TEMPLATES / "workflows" / template).read_text(encoding="utf-8")
+    text = re.sub(r"OWNER/drift-bot((?:/[\w.-]+)*)@v1", rf"{repository}\1@{ref}", text)
+    if node:
+        text = re.sub(_NODE_LINE, r"\1", text)
+        text = text.replace('node-version: "22"', f"node-version: {_yaml_string(node)}")
+    else:
+        text = re.sub(rf"{_NODE_LINE}.*\n", "", text)
+    listed = branch if branch in ("main", "master") else _yaml_string(branch)
+    return text.replace("branches: [main]", f"branches: [{listed}]")
+
+
+def _yaml_string(text: str) -> str:
+    return json.dumps(text.replace("${{", ""))  # GitHub would evaluate that, even in quotes
+
+
+def _has_update_bot(revision: Revision) -> bool:
+    has_file = any(name in revision.files for name in (*DEPENDABOT_FILES, *RENOVATE_FILES))
+    return has_file or bool(re.search(r'"renovate"\s*:\s*\{', revision.text("package.json")))
+
+
+def _recipes(revision: Revision, targets: Iterable[Target]) -> list[Recipe]:
+    recipes = []
+    for target in targets:
+        with contextlib.suppress(InputError):
+            recipes.append(choose(revision, target))
+    return recipes
+
+
+def _node_to_set_up(revision: Revision, targets: Iterable[Target]) -> str | None:
     """What the first Node project asks for; or else this machine's, so that CI renders alike."""
     folders = [target.folder for target in targets if _uses_node(revision, target)]
-    asked = next(filter(None, (node_version(revision, folder) for folder in folders)), None)
+    for folder in folders:
+        if asked := node_version(revision, folder):
+            return asked
     program = shutil.which("node")
-    if asked or not folders or not program:
-        return asked
+    if not (folders and program):
+        return None
     version = process.run([program, "--version"], cwd=Path.cwd(), env=os.environ, timeout=60)
     return version.text.removeprefix("v").partition(".")[0] or None
 
 
 def _uses_node(revision: Revision, target: Target) -> bool:
+    if any(recipe.ecosystem is ECOSYSTEMS["node"] for recipe in _recipes(revision, [target])):
+        return True
     key, value = target.source
     commands = revision.text(join(target.folder, value)) if key == "mcp-config" else value
-    with contextlib.suppress(InputError):
-        if choose(revision, target).ecosystem is ECOSYSTEMS["node"]:
-            return True
     return bool(re.search(r"\b(node|npx)\b", f"{commands} {target.serve}"))
 
 

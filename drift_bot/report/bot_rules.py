@@ -3,8 +3,11 @@
 import json
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 from drift_bot.blame.inventory import numbers
+
+UpdateBot = Literal["dependabot", "renovate"]
 
 # Names and versions come from an untrusted report. Both bots read `*`, `!` and `/.../` in a name
 # as a pattern, and Renovate reads `{{...}}` in a version as a template.

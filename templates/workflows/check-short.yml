@@ -10,7 +10,7 @@ on:
 
 permissions: {}
 
-# No `concurrency`: it cancels waiting runs, and a cancelled run can be the one that GitHub counts.
+# Add no `concurrency`: the called workflow queues its own runs, and cancels none.
 jobs:
   drift-bot:
     uses: OWNER/drift-bot/.github/workflows/reusable.yml@v1

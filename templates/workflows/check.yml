@@ -10,9 +10,14 @@ on:
 
 permissions: {}
 
-# No `concurrency`: it cancels waiting runs, and a cancelled run can be the one that GitHub counts.
+# One run at a time for a commit, so that a label's run waits for the report without a runner.
+# Without `queue: max`, waiting runs are cancelled, and a cancelled run can be the one that counts.
+concurrency:
+  group: drift-bot-${{ github.workflow }}-${{ github.event.pull_request.head.sha || github.run_id }}
+  queue: max
+
 jobs:
-  # A label or a title changes no commit, so this fetches the report that another run made.
+  # A label or a title changes no commit, so this fetches the report that the previous run made.
   recall:
     if: >-
       contains(fromJSON('["labeled", "unlabeled", "edited"]'), github.event.action)

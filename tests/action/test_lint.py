@@ -1,5 +1,6 @@
 """What can be told of the Actions and workflows without running them."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.act import WORKFLOWS, granted
+from drift_bot.report.templating import render_template
+from tests.support.act import WORKFLOWS, granted, in_older_syntax
 from tests.support.cli import ROOT
 from tests.support.github_manual import RULESET, example
 from tests.support.github_spec import check_request
@@ -30,8 +32,17 @@ def test_the_schemas_and_zizmor_find_nothing():
         subprocess.run(command, cwd=ROOT, check=True)
 
 
-def test_actionlint_finds_nothing():
-    subprocess.run([need_program("actionlint"), *EVERY_WORKFLOW], cwd=ROOT, check=True)
+def test_actionlint_finds_nothing(tmp_path):
+    for workflow in EVERY_WORKFLOW:
+        (tmp_path / workflow.name).write_text(in_older_syntax(workflow.read_text()))
+    subprocess.run([need_program("actionlint"), *tmp_path.iterdir()], cwd=ROOT, check=True)
+
+
+def test_pinning_the_reusable_workflow_pins_all_that_it_runs():
+    for file in (REUSABLE, ROOT / "action.yml"):
+        for used in re.findall(r"\buses: (\S+)", file.read_text()):
+            assert re.fullmatch(r"\$/\.|\S+@[0-9a-f]{40}", used)
+    assert "--require-hashes" in (ROOT / "action/install.sh").read_text()
 
 
 @pytest.mark.parametrize("workflow", SHIPPED, ids=lambda path: path.name)
@@ -60,7 +71,8 @@ def test_the_check_runs_whenever_its_answer_can_change(name):
 
 def test_the_long_and_the_reusable_workflow_agree_and_never_skip_or_cancel_the_gate():
     long, reusable = (yaml.safe_load(file.read_text()) for file in (LONG, REUSABLE))
-    assert "concurrency" not in str([long, reusable])
+    assert long["concurrency"] == reusable["concurrency"]
+    assert (long["concurrency"]["queue"], "cancel-in-progress" in str(long)) == ("max", False)
     for ours, theirs in zip(long["jobs"].values(), reusable["jobs"].values(), strict=True):
         assert (ours["if"], ours.get("needs")) == (theirs["if"], theirs.get("needs"))
     assert long["jobs"]["drift-bot"]["if"].startswith("always()")
@@ -72,9 +84,10 @@ def test_the_reusable_workflow_asks_for_no_more_than_its_first_callers_grant():
 
 
 def test_the_manuals_set_up_fits_each_schema(tmp_path):
-    assert example("gh pr merge") == (WORKFLOWS / "dependabot-auto-merge.yml").read_text()
+    written = render_template("dependabot.yml.j2", projects=[("uv", '"/"')])
+    assert example("package-ecosystem") == written
     check_request("POST", "/repos/{owner}/{repo}/rulesets", {}, RULESET)
-    configs = {"dependabot.yml": "package-ecosystem", "renovate.json": "platformAutomerge"}
+    configs = {"dependabot.yml": "package-ecosystem", "renovate.json": "prConcurrentLimit"}
     for name, word in configs.items():
         (tmp_path / name).write_text(example(word))
         subprocess.run([*SCHEMA, f"vendor.{Path(name).stem}", tmp_path / name], check=True)

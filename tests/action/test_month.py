@@ -15,7 +15,7 @@ from drift_bot.check import CheckOptions, check
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
 from drift_bot.github.event import read_run
-from drift_bot.github.recall import ARTIFACT, Recall
+from drift_bot.github.recall import ARTIFACT, recall
 from drift_bot.report.codec import dump_report
 from tests.support.act import WORKFLOWS, Actions
 from tests.support.github_flow import Dependabot, Flow, Renovate
@@ -81,7 +81,7 @@ class InProcess:
         if started.event.get("action") in ("labeled", "edited") and started.attempt == 1:
             env = self.publisher.env(started.name, started.event, hub.read_token)
             run = read_run(env | {"GITHUB_SHA": started.sha})
-            report = Recall(run, started.record["id"], "recall").find()
+            report = recall(run, started.record["id"])
         if report is None:
             options = CheckOptions(base=f"{started.sha}^1", head=started.sha)
             report = check(self.repository.git.path, Selection(), options, Progress())
@@ -121,7 +121,7 @@ class Month:
             [update] = yaml.safe_load(example("package-ecosystem"))["updates"]
             limit = update["open-pull-requests-limit"]
         else:
-            limit = json.loads(example("platformAutomerge"))["prConcurrentLimit"]
+            limit = json.loads(example("prConcurrentLimit"))["prConcurrentLimit"]
         self.flow = Flow(self.repository, workflows, REQUIRED_CHECKS, self._execute)
         self.bot = bot(self.repository, self._updated, limit)
         self.flow.bots.append(self.bot)

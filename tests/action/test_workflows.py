@@ -122,7 +122,6 @@ def test_the_reusable_workflows_inputs_for_a_caller_that_does_not_grant_actions_
 def test_the_self_test_passes(hub, actions):
     actions.offer_pins_for_the_example()
     repository = hub.add_repository("acme/drift-bot")
-    shutil.copytree(actions.source, repository.git.path, symlinks=True, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", repository.git.path / "examples")
     repository.git.commit()
     workflow = ROOT / ".github/workflows/self-test.yml"

@@ -11,7 +11,7 @@ from cmarkgfm.cmark import Options
 from drift_bot.core.config.github import Security
 from drift_bot.github import runner
 from drift_bot.github.model import Branch, Pull, RepositoryInfo, User
-from drift_bot.github.security import marked_by_bot
+from drift_bot.github.update_bots import is_marked_as_security
 from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Blame, Culprit, Failure, PackageChange
 from tests.support.cli import drift_bot
@@ -61,7 +61,7 @@ def notes(text):
 def test_only_the_bots_own_marker_counts(author, title, body, marked):
     branch = Branch("sha", "main", RepositoryInfo("acme/demo"))
     pull = Pull(number=1, head=branch, base=branch, user=User(author), title=title, body=body)
-    assert marked_by_bot(pull, Security()) is marked
+    assert is_marked_as_security(pull, Security()) is marked
 
 
 def test_a_security_update_ships_alone_unless_it_breaks_calls(repository, publisher):

@@ -1,6 +1,5 @@
 """Dependabot and Renovate on the loopback GitHub, with reports made to order."""
 
-import itertools
 import json
 from datetime import UTC, datetime
 
@@ -29,26 +28,6 @@ def files(package, version):
 
 def hosted(repository):
     return HostedRepository(Server.from_environment(repository.hub.env()).client(), repository.name)
-
-
-def test_no_order_of_runs_that_start_together_leaves_the_check_stuck(repository, tmp_path):
-    grouped = tmp_path / "grouped.yml"
-    grouped.write_text(CHECK.read_text() + "concurrency: one-at-a-time\n")
-    pull = repository.open_pull({"a": ""})
-    pull.label("dependencies", by=pull.author)
-    pull.label("python", by=pull.author)
-    triggers = repository.triggers
-
-    def passes(workflow, order):
-        flow = Flow(repository, [workflow], ["gate"], lambda _: {"gate": "success"})
-        flow.queue_order = lambda runs: [runs[place] for place in order]
-        repository.triggers = triggers
-        flow.settle()
-        return flow.passes(pull)
-
-    assert not passes(grouped, (0, 2, 1))
-    for workflow in (CHECK, WORKFLOWS / "check.yml"):
-        assert all(passes(workflow, order) for order in itertools.permutations(range(3)))
 
 
 def test_two_runs_that_both_find_no_comment_leave_one(repository, publisher, pull):
@@ -162,6 +141,9 @@ def test_each_bots_limit_is_read_from_its_own_config(repository):
     assert full("renovate.json", '{"$schema": "https://a", "prConcurrentLimit": "2"}') == limited
     assert full(".renovaterc", '{"extends": [":prConcurrentLimit2"]}') == limited
     assert full("renovate.json5", "{\n// prConcurrentLimit: 1,\nprConcurrentLimit: 2}") == limited
+    assert (
+        full("renovate.jsonc", '{\n/* "prConcurrentLimit": 1 */"prConcurrentLimit": 2}') == limited
+    )
     assert full("renovate.json", '{"prConcurrentLimit": 3}') == []
     assert full("renovate.json", '{"prConcurrentLimit": 0}') == []
 
@@ -170,7 +152,6 @@ def test_each_bots_limit_is_read_from_its_own_config(repository):
     ("author", "title", "advice"),
     [
         ("dependabot[bot]", "Bump mcp from 1.1 to 1.2", "close this pull request"),
-        ("dependabot[bot]", "Bump the agents group with 2 updates", "@dependabot ignore mcp"),
         ("renovate[bot]", "Update dependency mcp to v1.2", "Renovate"),
         ("maintainer", "Bump the agents group", None),
     ],

@@ -212,7 +212,7 @@ def test_the_workflows(repo):
     tools = "console.log(JSON.stringify([{ name: 'a', input_schema: {} }]))"
     major = subprocess.check_output([need_program("node"), "-p", "parseInt(process.versions.node)"])
     repo.commit({"t.mjs": tools, ".nvmrc": major})
-    said, _ = init(repo, workflows=WorkflowChoices("acme/bot@abc123", scan=True))
+    said, _ = init(repo, workflows=WorkflowChoices("acme/bot@abc123", scan=True, full=True))
     texts = {path.name: path.read_text() for path in repo.path.glob(".github/workflows/*")}
     assert texts.keys() == {"drift-bot.yml", "drift-bot-batch.yml", "drift-bot-scan.yml"}
     assert yaml.safe_load(texts["drift-bot.yml"])[True]["push"]["branches"] == ["trunk"]

@@ -39,7 +39,7 @@ def actions(hub, tmp_path):
     return Actions(hub, tmp_path / "actions")
 
 
-def wheelhouse(requirements, python=SERIES):
+def wheelhouse(requirements, python=SERIES, options=("--no-deps",)):
     """A folder of the wheels that a requirements file pins, downloaded once."""
     key = hashlib.sha256(requirements.read_bytes() + python.encode()).hexdigest()[:16]
     folder = DOWNLOADS / f"wheels-{key}"
@@ -47,7 +47,7 @@ def wheelhouse(requirements, python=SERIES):
         DOWNLOADS.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.mkdtemp(dir=DOWNLOADS)
         pip = [find_uv_bin(), "tool", "run", "--quiet", "--python", sys.executable, "pip"]
-        download = ["download", "-q", "--no-deps", "--only-binary", ":all:", "-d", scratch]
+        download = ["download", "-q", *options, "--only-binary", ":all:", "-d", scratch]
         wanted = ["--python-version", python, "-r", requirements]
         subprocess.run([*pip, *download, *wanted], env=DOWNLOAD_ENVIRONMENT, check=True)
         try:
@@ -73,13 +73,21 @@ def _uv_cache(requirements):
     return folder
 
 
-def _shipped_source(source):
+def in_older_syntax(workflow):
+    """act and actionlint know neither `uses: $/` nor `queue`. Both run one workflow at a time."""
+    text = workflow.replace("uses: $/.\n", "uses: self/drift-bot@self\n")
+    return text.replace("uses: $/", "uses: ./").replace("  queue: max\n", "")
+
+
+def shipped_source(source, root=ROOT):
     """What a runner downloads for `uses:`. The bulk is linked, or act copies it for every step."""
     for name in ("action", "scan", ".github"):
-        shutil.copytree(ROOT / name, source / name)
-    shutil.copy(ROOT / "action.yml", source)
+        shutil.copytree(root / name, source / name)
+    for workflow in source.glob(".github/workflows/*"):
+        workflow.write_text(in_older_syntax(workflow.read_text()))
+    shutil.copy(root / "action.yml", source)
     for name in ("drift_bot", "templates", "requirements"):
-        (source / name).symlink_to(ROOT / name)
+        (source / name).symlink_to(root / name)
     return source
 
 
@@ -125,9 +133,10 @@ class Actions:
         self._uv_cache = _uv_cache(ROOT / "requirements/runtime.txt")
         self.wheels = [wheelhouse(ROOT / "requirements/runtime.txt")]
         """Folders of wheels. Nothing else can be installed."""
-        self.source = _shipped_source(folder / "source")
+        self.source = shipped_source(folder / "source")
         (folder / "bin").mkdir(parents=True)
         (folder / "bin/gh").symlink_to(_STAND_INS / "gh")
+        (folder / "bin/jq").symlink_to(need_program("jq"))
         (folder / "bin/uv").symlink_to(find_uv_bin())
         (folder / "bin/python3").symlink_to(Path(sys.executable).resolve())
 
@@ -165,6 +174,8 @@ class Actions:
         run_id = run_id or next(self.hub.ids)
         home = self._home()
         (home / "event.json").write_text(json.dumps(event))
+        text, workflow = workflow.read_text(), home / workflow.name
+        workflow.write_text(in_older_syntax(text))
         variables = {
             "GITHUB_SERVER_URL": self.hub.url,
             "GITHUB_API_URL": self.hub.api_url,

@@ -29,12 +29,10 @@ class Flow:
     def __init__(self, repository, workflows, required, execute):
         self.repository = repository
         self.workflows = {path: yaml.safe_load(path.read_text()) for path in workflows}
-        self.required = required
+        self.required = repository.required_checks = required
         self.execute = execute
         self.bots = []
         self.started = []
-        self.queue_order = list
-        """Runs that start within a second reach a concurrency group in any order."""
 
     def settle(self):
         """Go on until nothing more happens by itself."""
@@ -60,11 +58,9 @@ class Flow:
             together = list(together)
             for workflow, document in self.workflows.items():
                 wanted = [each for each in together if _starts(document[True], *each)]
-                runs = self.queue_order([self._create(workflow, *each) for each in wanted])
-                # A group holds one run in progress and one pending, which the next one cancels.
-                cancelled = runs[1:-1] if "concurrency" in document else []
-                for started in runs:
-                    self._finish(started, {} if started in cancelled else self.execute(started))
+                # The workflow's concurrency group queues them.
+                for started in [self._create(workflow, *each) for each in wanted]:
+                    self._finish(started, self.execute(started))
         return bool(triggers)
 
     def _create(self, workflow, name, event, pull):

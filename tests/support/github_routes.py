@@ -112,10 +112,11 @@ def _pulls_with(request, commit_sha):
     return request.page([p.json() for p in pulls if commit_sha in (p.head, p.merged_as)])
 
 
-@route("GET", REPO + "/commits/{ref}", "contents: read")
-def _one_commit(request, ref):
-    sha, *parents = request.repository.git.git("rev-list", "-1", "--parents", ref).split()
-    return {"sha": sha, "parents": [{"sha": parent} for parent in parents]}
+@route("GET", REPO + "/rules/branches/{branch}")
+def _rules(request, branch):
+    checks = [{"context": name} for name in request.repository.required_checks]
+    parameters = {"required_status_checks": checks, "strict_required_status_checks_policy": False}
+    return [{"type": "required_status_checks", "parameters": parameters}] if checks else []
 
 
 @route("GET", REPO + "/issues/{issue_number}/events", _READ)

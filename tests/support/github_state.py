@@ -26,6 +26,7 @@ class FakeRepository:
         self.pulls = {}
         self.issues = {}
         self.statuses = []
+        self.required_checks = []
         self.runs = []
         self.jobs = {}
         """By a run's id."""

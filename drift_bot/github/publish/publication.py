@@ -8,7 +8,7 @@ from drift_bot.github import marker
 from drift_bot.github.base_policy import BasePolicy
 from drift_bot.github.client import GitHubError
 from drift_bot.report import views
-from drift_bot.report.advice import UpdateBot
+from drift_bot.report.bot_rules import UpdateBot
 from drift_bot.report.model import Report
 
 

@@ -5,14 +5,13 @@ import contextlib
 import msgspec
 
 from drift_bot.core.errors import InputError
-from drift_bot.github import labels, marker
-from drift_bot.github.acceptance import Acceptance, is_batchable
+from drift_bot.github import marker
 from drift_bot.github.base_policy import BasePolicy
 from drift_bot.github.client import Forbidden, GitHubError
 from drift_bot.github.model import Label, Pull
 from drift_bot.github.publish.publication import Publication
 from drift_bot.github.repository import HostedRepository
-from drift_bot.github.thread import Thread
+from drift_bot.github.thread import Acceptance, Thread
 from drift_bot.github.update_bots import full_limits, update_bot
 from drift_bot.report.model import Report
 from drift_bot.report.policy import (
@@ -52,17 +51,21 @@ def publish_on_pull(
         publication.update_bot = update_bot(thread.pull, policy.config.security)
         _add_bot_notices(thread, publication)
         remembered = _marker(thread, publication, acceptance, workflow)
-        wanted = thread.comment is not None or publication.report.verdict != "clean"
-        latest = repository.pull(measured.number) if wanted else thread.pull
+        body = None
+        if thread.comment is not None or publication.report.verdict != "clean":
+            body = publication.comment(remembered)
+        # Look again just before writing, so as not to overwrite a newer run's comment.
+        is_current = thread.comment is not None and thread.comment.body == body
+        latest = thread.pull if body is None or is_current else repository.pull(measured.number)
     except Forbidden as error:
         unseen = Circumstances(same_repository=measured.same_repository)
         warning = f"Could not read the pull request, so no acceptance counts. {error.message}"
         return Publication(decide(report, policy.config, unseen), policy, warnings=[warning])
     if any(p.head.sha != measured.head.sha or p.state != "open" for p in (thread.pull, latest)):
         return Publication(publication.report, policy, notices=[OUTDATED], outdated=True)
-    if wanted:
+    if body:
         with publication.attempt("write the comment"):
-            publication.comment_url = thread.write(publication.comment(remembered))
+            publication.comment_url = thread.write(body)
     _update_labels(thread, publication, acceptance)
     if publication.warnings and not measured.same_repository and not thread.comment:
         publication.notices.append(_FORK)
@@ -112,7 +115,9 @@ def _add_bot_notices(thread: Thread, publication: Publication) -> None:
     """Say what keeps the update bot from going on, which neither bot says on the pull request."""
     pull, config = thread.pull, publication.policy.config
     label = pull_label(publication.report, config)
-    if publication.update_bot and label and exit_code(publication.report):
+    # Only when the label is new, since it takes several requests.
+    is_newly_held = label and not pull.has_label(label) and exit_code(publication.report)
+    if publication.update_bot and label and is_newly_held:
         # Our label is written after the comment.
         labelled = msgspec.structs.replace(pull, labels=(Label(label),))
         with contextlib.suppress(GitHubError):
@@ -134,7 +139,7 @@ def _marker(
         head=thread.pull.head.sha,
         workflow=workflow,
         passes=exit_code(report) == 0,
-        batchable=is_batchable(report),
+        batchable=marker.is_batchable(report),
         published=marker.fold(acceptance_digests(report, config)),
         accepted=acceptance.digests,
         accepted_by=acceptance.by,
@@ -151,4 +156,4 @@ def _update_labels(thread: Thread, publication: Publication, acceptance: Accepta
         with publication.attempt(f"remove the label {accepted}"):
             repository.remove_label(pull.number, accepted)
     with publication.attempt("update the labels"):
-        labels.set_label(repository, pull, config.labels, pull_label(publication.report, config))
+        thread.set_label(pull_label(publication.report, config))

@@ -110,7 +110,7 @@ def _publish(
         decided = decide(report, policy.config, Circumstances(same_repository=False))
         return Publication(decided, policy, notices=[OUTDATED], outdated=True)
     # The pull request's base may have been changed, or force-pushed, since the measurement.
-    if not (report.commits.base and repository.is_on(branch, report.commits.base)):
+    if not (report.commits.base and run.is_on(branch, report.commits.base)):
         raise InputError(f"The measurement is against a commit that is not on {branch}. {_RERUN}")
     return publish_on_pull(repository, pull, report, policy, run.workflow)
 
