@@ -19,6 +19,7 @@ from drift_bot.conversation.request_changes import request_changes
 from drift_bot.conversation.tools import Comparison, compare
 from drift_bot.conversation.turn_changes import turn_changes
 from drift_bot.core.config.model import Config
+from drift_bot.dialects.refusals import request_findings
 from drift_bot.impact.naming import choose_model
 from drift_bot.impact.rules import rules_for
 
@@ -31,12 +32,12 @@ def compare_blocks(
     """`model` is the target's own, which outranks the one that a request names."""
     chosen = choose_model(model, head.form, config.model)
     rules = rules_for(chosen, config.cache_rules)
-    name = str(chosen) if chosen else None
+    name = model or config.model
     of_tools = compare(base, head, name)
     old, new = recorded_requests(base), recorded_requests(head)
     pairs = comparable_pairs(base, head)
     others = [
-        *_refusals(old, new),
+        *_refusals(old, new, name),
         *_instruction_changes(base, head),
         *cache_changes(base, head, rules),
         *_count_change(old, new),
@@ -57,27 +58,20 @@ def compare_blocks(
 
 def _unrepeated(findings: Iterable[Finding], known: Iterable[Finding]) -> Iterator[Finding]:
     """Each request repeats most of the one before it, and so most of its changes."""
-    seen = {finding.digest for finding in known}
+    seen = {(finding.digest, finding.cause) for finding in known}
     for finding in findings:
-        if finding.digest not in seen:
-            seen.add(finding.digest)
+        if (finding.digest, finding.cause) not in seen:
+            seen.add((finding.digest, finding.cause))
             yield finding
 
 
-def _refusals(old: list[RecordedRequest], new: list[RecordedRequest]) -> Iterator[Finding]:
-    if not (old and new) or [each.form.request for each in old] == [
-        each.form.request for each in new
-    ]:
-        return
-    # Imported here so that a run in which nothing changed never loads the schema machinery.
-    from drift_bot.dialects.refusals.refusal import new_refusals
-    from drift_bot.dialects.refusals.requests import request_refusals
-
-    before, after = (
-        [refusal for each in side for refusal in request_refusals(each.form, each.block)]
-        for side in (old, new)
-    )
-    yield from new_refusals(before, after)
+def _refusals(
+    old: list[RecordedRequest], new: list[RecordedRequest], model: str | None
+) -> Iterator[Finding]:
+    base, head = ([each.block for each in side] for side in (old, new))
+    if base and head and [each.request for each in base] != [each.request for each in head]:
+        partners = {after.number - 1: before.number - 1 for before, after in paired(old, new)}
+        yield from request_findings(base, head, partners, model)
 
 
 def _instruction_changes(base: Block, head: Block) -> Iterator[Finding]:

@@ -12,8 +12,8 @@ from drift_bot.block.schema.document import Document
 from drift_bot.block.schema.spelling import key_order
 from drift_bot.block.schema.values import identity
 from drift_bot.block.wording import Wording
-from drift_bot.dialects.refusals.refusal import new_refusals
-from drift_bot.dialects.refusals.tools import ToolRules, look_around_warnings
+from drift_bot.dialects.refusal import refusal_findings
+from drift_bot.dialects.refusals import ToolRules
 
 _ONE_PER_TOOL = ("title", "respelled")
 _EXAMPLES = ("input_examples",)
@@ -24,9 +24,9 @@ def tool_added(tool: Tool, rules: ToolRules) -> list[Finding]:
     document = Document(tool)
     new = display_json(tool.value)
     findings = [
-        *new_refusals([], rules.refusals(tool, document)),
+        *refusal_findings([], rules.of_head(tool, document)),
         Finding(rule="tool-added", verdict="interface", message="tool added", new=new),
-        *look_around_warnings(tool, document),
+        *rules.warnings(tool, document),
     ]
     return [replace(finding, tool=tool.name) for finding in findings]
 
@@ -36,9 +36,9 @@ def tool_changes(old: Tool, new: Tool, rules: ToolRules) -> list[Finding]:
     findings: list[Finding] = []
     if old.dialect != new.dialect or _sorted(old.value) != _sorted(new.value):
         before, after = Document(old), Document(new)
-        findings += new_refusals(rules.refusals(old, before), rules.refusals(new, after))
-        if not any(look_around_warnings(old, before)):
-            findings += look_around_warnings(new, after)
+        findings += refusal_findings(rules.of_base(old, before), rules.of_head(new, after))
+        if not any(rules.warnings(old, before)):
+            findings += rules.warnings(new, after)
         mended = any(finding.rule == "rule-mended" for finding in findings)
         changes = _content_changes(old, new, before, after)
         findings += map(_not_breaking, changes) if mended else changes

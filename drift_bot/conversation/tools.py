@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from drift_bot.block.canonical import canonicalise
-from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, change_verb, display_json
+from drift_bot.block.encoding import Json, compact
+from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.offsets import Divergence, divergence
 from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import Verdict, worst
+from drift_bot.conversation.tool_changes import tool_added, tool_changes
+from drift_bot.dialects.mcp import listing_changes
+from drift_bot.dialects.refusals import ToolRules
 
 _Key = tuple[str, int]
 """A tool's name, and how many before it have the same one."""
@@ -30,13 +33,16 @@ class Comparison:
 
 def compare(base: Block, head: Block, model: str | None = None) -> Comparison:
     """`model`, as "provider:name" or a bare name, says whose rules judge an MCP tool."""
-    findings = list(_mcp_remarks(_by_key(base), _by_key(head)))
+    findings: list[Finding] = []
+    listed = {key: tool for key, tool in _by_key(base).items() if tool.dialect == "mcp"}
+    for key, tool in _by_key(head).items():
+        if tool.dialect == "mcp":
+            findings += listing_changes(listed.get(key), tool)
     toolless_agent = base.request is not None and head.request is not None and not base.tools
     if not head.tools and not toolless_agent:
         findings.append(_no_tools(base))
     elif base.data != head.data:
-        requested = head.form.model if head.form else None
-        findings += _block_changes(base, head, model or requested)
+        findings += _block_changes(base, head, model)
     return Comparison(
         verdict=worst(finding.verdict for finding in findings),
         findings=worst_first(findings),
@@ -81,33 +87,10 @@ def _no_tools(base: Block) -> Finding:
     return Finding(rule="no-tools", verdict="error", message=message, old="[]")
 
 
-def _mcp_remarks(old: dict[_Key, Tool], new: dict[_Key, Tool]) -> Iterator[Finding]:
-    for key, tool in new.items():
-        if key not in old or not old[key].dialect == tool.dialect == "mcp":
-            continue
-        had, has = old[key].mcp_fields, tool.mcp_fields
-        for name in has | had:
-            if compact(had.get(name), sort_keys=True) != compact(has.get(name), sort_keys=True):
-                verb = change_verb(name in had, name in has)
-                yield Finding(
-                    rule="mcp-field",
-                    message=f"{name} {verb}, which hosts do not forward to the model",
-                    tool=tool.name,
-                    pointer=pointer(name),
-                    old=display_json(had[name]) if name in had else None,
-                    new=display_json(has[name]) if name in has else None,
-                )
-
-
 def _block_changes(base: Block, head: Block, model: str | None) -> list[Finding]:
-    # Imported here so that a run in which nothing changed never loads the schema machinery.
-    from drift_bot.conversation.tool_changes import tool_added, tool_changes
-    from drift_bot.dialects.refusals.refusal import new_refusals
-    from drift_bot.dialects.refusals.tools import ToolRules, block_refusals
-
     old, new = _by_key(base), _by_key(head)
     rules = ToolRules(base, head, model)
-    findings = list(new_refusals(block_refusals(base), block_refusals(head)))
+    findings = list(rules.list_findings())
     for key, tool in new.items():
         if key not in old:
             findings += tool_added(tool, rules)

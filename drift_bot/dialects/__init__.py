@@ -9,7 +9,7 @@ from typing import Literal
 
 from drift_bot.block.request import Request
 from drift_bot.dialects import wire
-from drift_bot.dialects.dialect import ID_PATTERN, Answer, Call, Headers, Reply, serial_id
+from drift_bot.dialects.dialect import Answer, Call, Headers, Reply, serial_id
 from drift_bot.dialects.embeddings import EMBEDDINGS, distinct_embeddings
 from drift_bot.dialects.logins import login_reply
 from drift_bot.dialects.reading import (
@@ -19,6 +19,7 @@ from drift_bot.dialects.reading import (
     kept_headers,
     read,
 )
+from drift_bot.dialects.turn_rules import ID_PATTERN
 from drift_bot.dialects.wire import refusal
 
 __all__ = [

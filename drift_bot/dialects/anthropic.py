@@ -5,10 +5,16 @@ from collections.abc import Iterator
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.form import Form
+from drift_bot.block.model import Block, Tool
 from drift_bot.block.request import value_at
-from drift_bot.dialects import wire
+from drift_bot.block.schema.document import Document
+from drift_bot.dialects import schema_rules, strict_mode, turn_rules, wire
+from drift_bot.dialects.claude_markers import marked_messages, marker_refusals
 from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.dialects.hosts import Destination
 from drift_bot.dialects.parts import objects
+from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of
+from drift_bot.dialects.refused_settings import flat_settings, refused_settings
 
 CLAUDE_4_7_ON = re.compile(r"claude-([a-z]+-(4[-.][7-9]|[5-9])\b|mythos)")
 
@@ -16,8 +22,9 @@ CLAUDE_4_7_ON = re.compile(r"claude-([a-z]+-(4[-.][7-9]|[5-9])\b|mythos)")
 def _recognises(body: Body) -> bool:
     if "anthropic_version" in body or ("system" in body and "messages" in body):
         return True
-    if tools := objects(body.get("tools")):
-        return any("input_schema" in tool or "name" in tool for tool in tools)
+    tools = objects(body.get("tools"))
+    if any("input_schema" in tool or "function" in tool for tool in tools):
+        return not any("function" in tool for tool in tools)
     return str(body.get("model")).startswith("claude")
 
 
@@ -106,6 +113,106 @@ def _in_pieces(block: Body) -> tuple[Body, list[Json]]:
     return {}, []
 
 
+def claude_refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
+    """What Claude refuses, in this API or in Bedrock's."""
+    yield from refused_settings(block, form, to.model, "claude")
+    settings = flat_settings(form)
+    budget, most = settings.get("thinking.budgetTokens"), settings.get("maxTokens")
+    # Interleaved thinking has one budget for several replies.
+    is_interleaved = "interleaved" in f"{form.request.headers} {settings.get('anthropicBeta')}"
+    if isinstance(budget, int) and isinstance(most, int) and budget >= most and not is_interleaved:
+        yield refusal_of("unsupported-setting", "a thinking budget not below max_tokens", budget)
+    for part in form.parts:
+        thought = value_at(part.content, "reasoningContent", "reasoningText") or part.content
+        is_thought = thought is not part.content or part.content.get("type") == "thinking"
+        if is_thought and not value_at(thought, "signature"):
+            yield refusal_of("reasoning-altered", "thinking without its signature", part.place)
+
+
+def spoiled_thinking(base: Form, head: Form) -> Iterator[Refusal]:
+    """Claude refuses altered thinking. Where it is only missing, it often just stops thinking.
+
+    https://platform.claude.com/docs/en/build-with-claude/thinking
+    """
+    for each in turn_rules.spoiled_reasoning(base, head):
+        yield each._replace(doubtful=each.rule != "reasoning-altered")
+
+
+def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
+    yield from claude_refusals(block, form, to)
+    yield from refused_settings(block, form, to.model, "anthropic")
+    yield from marker_refusals(form, to)
+    yield from marked_messages(form)
+    yield from turn_rules.unpaired_calls(form)
+    yield from turn_rules.empty_texts(form)
+    if schema := strict_mode.output_schema_tool(form):
+        document = Document(schema)
+        found = [
+            *strict_mode.anthropic_strict(document, schema.name),
+            *schema_rules.dangling(document),
+        ]
+        tools = [Document(tool) for tool in block.tools if schema_rules.is_strict(tool)]
+        if not any(strict_mode.anthropic_totals(tools, "")):  # else the tools' own finding says it
+            noun = f"strict tools and {schema.name}"
+            found += strict_mode.anthropic_totals([*tools, document], noun)
+        yield from strict_mode.in_output_schema(found)
+
+
+def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Iterator[Refusal]:
+    yield from schema_rules.illegal_name(tool, "[a-zA-Z0-9_-]{1,128}")
+    yield from schema_rules.root_not_object(tool, document)
+    yield from schema_rules.root_unions(document, reported=True)
+    yield from schema_rules.not_2020_12(document)
+    pattern = "[a-zA-Z0-9_.-]{1,64}"
+    for name, schema in document.root.get("properties", {}).items():  # only the outermost
+        if not re.fullmatch(pattern, name):
+            problem = f"a parameter's name does not match {pattern}"
+            yield schema_rules.refusal_at(
+                schema, "illegal-parameter-name", problem, name, reported=True
+            )
+    if schema_rules.is_strict(tool):
+        yield from strict_mode.anthropic_strict(document, "a strict tool")
+
+
+def _list_refusals(tools: list[Tool]) -> Iterator[Refusal]:
+    strict = [tool for tool in tools if schema_rules.is_strict(tool)]
+    yield from over_limit("strict tools", len(strict), 20)
+    yield from strict_mode.anthropic_totals(map(Document, strict), "strict tools")
+
+
+_MARKED = {"cache_control": {"type": "ephemeral"}}
+_TEXT = {"type": "text", "text": "a", **_MARKED}
+_RESULT = {"type": "tool_result", "tool_use_id": "a", "is_error": False, **_MARKED}
+_PLAIN_REQUEST = {
+    **dict.fromkeys(("max_tokens", "temperature", "top_p", "top_k"), 1),
+    "model": "a",
+    "anthropic_version": "a",
+    "anthropic_beta": ["a"],
+    "stream": True,
+    "stop_sequences": ["a"],
+    "metadata": {"user_id": "a"},
+    "system": [_TEXT],
+    "tool_choice": {"type": "auto"},
+    "tools": [{"name": "a", "description": "a", "input_schema": {}, **_MARKED}],
+    "messages": [
+        {"role": "user", "content": "a"},
+        {"role": "assistant", "content": "a"},
+        {
+            "role": "user",
+            "content": [_TEXT, _RESULT | {"content": "a"}, _RESULT | {"content": [_TEXT]}],
+        },
+        {
+            "role": "assistant",
+            "content": [
+                _TEXT,
+                {"type": "thinking", "thinking": "a", "signature": "a"},
+                {"type": "tool_use", "id": "a", "name": "a", "input": {}, **_MARKED},
+            ],
+        },
+    ],
+}
+
+
 MESSAGES = Dialect(
     name="anthropic",
     paths=r"/messages$|/publishers/anthropic/.*:(stream)?[rR]awPredict$"
@@ -114,4 +221,17 @@ MESSAGES = Dialect(
     recognises=_recognises,
     reply=_reply,
     side_calls={r"/messages/count_tokens$|/count-tokens:rawPredict$": {"input_tokens": 1}},
+    refusals=_refusals,
+    tool_refusals=_tool_refusals,
+    list_refusals=_list_refusals,
+    spoiled_reasoning=spoiled_thinking,
+    refuses_foreign_fields=True,
+    plain_requests=(
+        _PLAIN_REQUEST,
+        {"system": "a", "tool_choice": {"type": "any"}, "thinking": {"type": "adaptive"}},
+        {
+            "tool_choice": {"type": "tool", "name": "a"},
+            "thinking": {"type": "enabled", "budget_tokens": 1},
+        },
+    ),
 )

@@ -4,10 +4,16 @@ from collections.abc import Iterator
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.form import Form
+from drift_bot.block.model import Block, Tool
 from drift_bot.block.request import value_at
-from drift_bot.dialects import openai_chat, wire
-from drift_bot.dialects.anthropic import thinking_of
+from drift_bot.block.schema.document import Document, reachable
+from drift_bot.dialects import anthropic, openai_chat, schema_rules, strict_mode, turn_rules, wire
+from drift_bot.dialects.claude_markers import marker_refusals
+from drift_bot.dialects.definition import definition_of
 from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.refusal import Refusal, refusal_of
+from drift_bot.dialects.refused_settings import refused_settings
 
 _INVOKE = r"/invoke(-with-response-stream)?$"
 _COUNTS = {
@@ -21,7 +27,7 @@ def _converse(form: Form, answer: Answer, headers: Headers) -> Reply:
     own_fields = form.body.get("additionalModelRequestFields")
     switches = ("thinking", "reasoning_config", "reasoningConfig")
     switch = next(filter(None, (value_at(own_fields, name) for name in switches)), None)
-    thinking = thinking_of(form.model, switch, answer)
+    thinking = anthropic.thinking_of(form.model, switch, answer)
     if thinking is not None:
         thought = {"text": thinking, "signature": answer.signature}
         content.append({"reasoningContent": {"reasoningText": thought}})
@@ -97,6 +103,34 @@ def _prompt_as_turn(body: Body) -> Body:
     return body
 
 
+def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
+    yield from refused_settings(block, form, to.model, "bedrock")
+    yield from marker_refusals(form, to)
+    yield from turn_rules.by_reports(turn_rules.unpaired_calls(form))
+    yield from turn_rules.empty_texts(form, blank=True)
+    if to.maker != "Anthropic":
+        return
+    yield from anthropic.claude_refusals(block, form, to)
+    # Bedrock merges these into a request of the Messages API.
+    own_fields = form.body.get("additionalModelRequestFields")
+    messages = definition_of("anthropic")
+    for name in own_fields if isinstance(own_fields, dict) else ():
+        if messages and not messages.defines(name) and name != "reasoning_config":
+            problem = f"the field {name}, which Claude does not define"
+            yield refusal_of("undefined-field", problem, name, doubtful=True)._replace(subject=name)
+
+
+def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Iterator[Refusal]:
+    yield from schema_rules.illegal_name(tool, "[a-zA-Z0-9_-]{1,64}")
+    yield from schema_rules.root_not_object(tool, document)
+    if tool.declaration.get("description") == "":  # botocore's model asks for one character
+        yield Refusal("malformed-request", "an empty description")
+    if schema_rules.is_strict(tool):
+        yield from schema_rules.root_unions(document, reported=True)
+        for schema in reachable([document.root]):
+            yield from strict_mode.open_object(schema, "a strict tool")
+
+
 CONVERSE = Dialect(
     name="bedrock",
     # Nova's own body is that of Converse.
@@ -108,6 +142,9 @@ CONVERSE = Dialect(
     ),
     reply=_converse,
     side_calls={r"/model/.+/count-tokens$": {"inputTokens": 1}},
+    refusals=_refusals,
+    tool_refusals=_tool_refusals,
+    spoiled_reasoning=anthropic.spoiled_thinking,
 )
 INVOKE = Dialect(
     name="bedrock-invoke",

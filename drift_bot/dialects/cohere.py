@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from drift_bot.block.encoding import Json
 from drift_bot.block.form import Form
 from drift_bot.block.request import value_at
-from drift_bot.dialects import wire
+from drift_bot.dialects import turn_rules, wire
 from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
 from drift_bot.dialects.parts import objects
 
@@ -109,7 +109,13 @@ def _reply_v1(form: Form, answer: Answer, headers: Headers) -> Reply:
     return wire.json_lines(events) if form.body.get("stream") is True else wire.plain(whole)
 
 
-CHAT = Dialect(name="cohere", paths=r"/v2/chat$", needs=("messages",), reply=_reply)
+CHAT = Dialect(
+    name="cohere",
+    paths=r"/v2/chat$",
+    needs=("messages",),
+    reply=_reply,
+    refusals=lambda block, form, to: turn_rules.unpaired_calls(form),
+)
 CHAT_V1 = Dialect(
     name="cohere-v1",
     paths=r"^/v1/chat$|/model/.*cohere\.command.*/invoke(-with-response-stream)?$",

@@ -1,14 +1,17 @@
 """What each API's module provides, and the answer that it is asked to put in its own words."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.form import Form
-
-ID_PATTERN = r"driftbot\d{4,}"
+from drift_bot.block.model import Block, Tool
+from drift_bot.block.schema.document import Document
+from drift_bot.dialects import turn_rules
+from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.refusal import Refusal
 
 Body = dict[str, Json]
 Headers = Mapping[str, str]
@@ -109,3 +112,15 @@ class Dialect:
     """Renames what only this API calls so, for `reading` to find."""
     side_calls: Mapping[str, Json] = field(default_factory=dict)
     """What clients ask on their way to the model: the reply, by a pattern for host and path."""
+
+    refusals: Callable[[Block, Form, Destination], Iterable[Refusal]] = lambda *_: ()
+    """Why its maker would refuse a request, beside what its file in definitions/ shows."""
+    tool_refusals: Callable[[Tool, Document, Destination], Iterable[Refusal]] = lambda *_: ()
+    list_refusals: Callable[[list[Tool]], Iterable[Refusal]] = lambda tools: ()
+    spoiled_reasoning: Callable[[Form, Form], Iterable[Refusal]] = turn_rules.spoiled_reasoning
+    """Given base's request and head's."""
+    tolerated: str = "(?!)"
+    """A pattern for the paths at which its maker ignores an undefined field or a null."""
+    refuses_foreign_fields: bool = False
+    plain_requests: tuple[Body, ...] = ()
+    """They use all that every copy of this API takes. On a copy, any other new form is in doubt."""

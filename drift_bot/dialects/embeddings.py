@@ -5,15 +5,18 @@ import hashlib
 import math
 import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.form import Form
+from drift_bot.block.model import Block
 from drift_bot.block.request import Request, value_at
 from drift_bot.dialects import wire
 from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.dialects.hosts import Destination
 from drift_bot.dialects.parts import camel_value_at, objects, without
+from drift_bot.dialects.refusal import Refusal, refusal_of
 
 _TEXT_KEYS = (
     *("input", "inputs", "texts", "inputText", "prompt", "values"),
@@ -51,7 +54,7 @@ def _settings(body: Body) -> Body:
     # Google repeats the settings beside each text.
     for item in objects(body.get("requests") or body.get("instances"))[:1]:
         body = without(item, "title") | body
-    return without(body, *_TEXT_KEYS, "encoding_format")
+    return without(body, *_TEXT_KEYS)
 
 
 def _dimension(form: Form) -> int:
@@ -112,11 +115,20 @@ def _as_openai(form: Form, vectors: list[list[float]]) -> Body:
     return {"id": "1", "object": "list", "model": form.model, "data": data, "usage": usage}
 
 
+def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
+    """The encoding does not change a vector, but not every copy of OpenAI's API takes each one."""
+    encoding = form.request.body.get("encoding_format", "float")
+    if encoding != "float" and not re.search(r"openai\.(azure\.)?com$", form.request.host or ""):
+        problem = f"encoding_format as {compact(encoding).decode()}"
+        yield refusal_of("new-form", problem, encoding, doubtful=True)
+
+
 EMBEDDINGS = Dialect(
     name="embeddings",
     paths=r"/embeddings$|/(api|v1|v2)/embed$|/embedding-model$|:(embedContent|batchEmbedContents)$"
     r"|/models/.*embed.*:predict$|/model/.*embed.*/invoke$",
     needs=_TEXT_KEYS,
-    respell=_settings,
+    respell=lambda body: without(_settings(body), "encoding_format"),
+    refusals=_refusals,
     reply=_reply,
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.form import Form
-from drift_bot.dialects import wire
+from drift_bot.dialects import schema_rules, turn_rules, wire
 from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
 
 _REASONING_ON = re.compile(
@@ -66,4 +66,6 @@ LANGUAGE_MODEL = Dialect(
     needs=("prompt",),
     recognises=is_gateway_body,
     reply=_reply,
+    refusals=lambda block, form, to: turn_rules.by_reports(turn_rules.unanswered_calls(form)),
+    tool_refusals=lambda tool, document, to: schema_rules.root_not_object(tool, document),
 )

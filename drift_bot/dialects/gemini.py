@@ -1,13 +1,19 @@
 """Gemini's generateContent with its explicit caches, and its Interactions API."""
 
+import re
 from collections.abc import Iterator
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.form import Form
+from drift_bot.block.model import Block, Tool
 from drift_bot.block.request import value_at
-from drift_bot.dialects import wire
+from drift_bot.block.schema.document import Document, reachable
+from drift_bot.dialects import schema_rules, strict_mode, turn_rules, wire
 from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
-from drift_bot.dialects.parts import camel_value_at
+from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.parts import camel_value_at, objects
+from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of
+from drift_bot.dialects.refused_settings import refused_settings
 
 
 def _generate_content(form: Form, answer: Answer, headers: Headers) -> Reply:
@@ -76,13 +82,76 @@ def _interaction_events(outcome: Body, steps: list[Json]) -> Iterator[Json]:
     yield {"event_type": "interaction.completed", "interaction": outcome}
 
 
+def unsigned_calls(form: Form, to: Destination) -> Iterator[Refusal]:
+    """https://ai.google.dev/gemini-api/docs/thought-signatures"""
+    if not re.search(r"gemini-[3-9]", to.model):
+        return
+    for reply in turn_rules.current_replies(form):
+        first = next((part for part in reply if part.kind == "call"), None)
+        if first is None or first.content.get("thoughtSignature"):
+            continue
+        if not value_at(first.content, "extra_content", "google", "thought_signature"):
+            problem = "a call of the current turn without its thought signature"
+            yield refusal_of("reasoning-missing", problem, first.place)
+
+
+def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
+    yield from refused_settings(block, form, to.model, "gemini")
+    yield from unsigned_calls(form, to)
+    # Its ids are optional, and clients give them to a call or to its result alone.
+    yield from turn_rules.by_reports(
+        turn_rules.unpaired_calls(form, results_first=False, by_id=False)
+    )
+    if any(turn.get("parts") == [] for turn in objects(form.turns)):
+        yield refusal_of("malformed-request", "a turn with no parts", [], doubtful=True)
+    if typed := camel_value_at(form.body, "generationConfig", "responseSchema"):
+        found = schema_rules.outside_gemini_schema(typed, _is_on_vertex(to))
+        yield from strict_mode.in_output_schema(found)
+
+
+def _spoiled_reasoning(base: Form, head: Form) -> Iterator[Refusal]:
+    """Before version 3 a signature is optional. From then on, `unsigned_calls` finds a lost one."""
+    for each in turn_rules.spoiled_reasoning(base, head):
+        if each.rule == "reasoning-altered":
+            yield each
+
+
+def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Iterator[Refusal]:
+    yield from schema_rules.illegal_name(tool, "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}")
+    roots = reachable([document.root], ("allOf", "anyOf"))
+    if tool.schema and not any(schema.get("type") == ["object"] for schema in roots):
+        yield from schema_rules.root_not_object(tool, document)
+    # `parametersJsonSchema` takes any schema. Many clients send an MCP tool's under `parameters`.
+    if tool.schema and tool.schema_path in (("parameters",), ("input_schema",)):
+        yield from schema_rules.outside_gemini_schema(tool.schema, _is_on_vertex(to))
+
+
+def _is_on_vertex(to: Destination) -> bool | None:
+    """None where nothing tells."""
+    if to.host.is_platform:
+        return True
+    return False if to.is_captured else None
+
+
 GENERATE_CONTENT = Dialect(
     name="gemini",
     paths=r":(generateContent|streamGenerateContent)$|/cachedContents$",
     needs=("contents", "model"),
     recognises=lambda body: "contents" in body,
     reply=_generate_content,
-    side_calls={r"/models/[^/]+:countTokens$": {"totalTokens": 1}},
+    side_calls={
+        r"/models/[^/]+:countTokens$": {"totalTokens": 1},
+        r"/v1\w*/(publishers/google/)?models/gemini[^/:]*$": {
+            "name": "models/gemini",
+            "inputTokenLimit": 1_048_576,
+            "outputTokenLimit": 65_536,
+        },
+    },
+    refusals=_refusals,
+    tool_refusals=_tool_refusals,
+    list_refusals=lambda tools: over_limit("tools", len(tools), 512),
+    spoiled_reasoning=_spoiled_reasoning,
+    refuses_foreign_fields=True,
 )
 INTERACTIONS = Dialect(
     name="gemini-interactions",

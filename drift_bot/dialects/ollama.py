@@ -49,6 +49,7 @@ CHAT = Dialect(
     recognises=lambda body: "model" in body and not body.keys().isdisjoint(("options", "think")),
     respell=_respell,
     reply=_reply,
+    tolerated="",  # Go's decoder skips what it does not know
     side_calls={
         rf"{_ITS_HOSTS}/api/(tags|ps)$": {"models": []},
         rf"{_ITS_HOSTS}/api/version$": {"version": "1.0.0"},

@@ -1,10 +1,20 @@
 """OpenAI's Chat Completions, which most other servers copy."""
 
+from collections.abc import Iterator
+
 from drift_bot.block.encoding import Json
 from drift_bot.block.form import Form
+from drift_bot.block.model import Block, Tool
 from drift_bot.block.request import value_at
-from drift_bot.dialects import wire
+from drift_bot.block.schema.document import Document
+from drift_bot.dialects import schema_rules, strict_mode, turn_rules, wire
+from drift_bot.dialects.claude_markers import marker_refusals
 from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.dialects.gemini import unsigned_calls
+from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.parts import objects
+from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of
+from drift_bot.dialects.refused_settings import refused_settings
 
 # How a request to OpenAI, vLLM, DeepSeek, OpenRouter and their like turns reasoning on or off.
 _REASONING_SWITCHES = (
@@ -42,13 +52,15 @@ def completion(form: Form, answer: Answer) -> Body:
         message[finish] = calls
     if answer.reasons(form.model, asks_for_reasoning(form.body)):
         _add_reasoning(message, form, answer)
+    choice = {"index": 0, "message": message, "finish_reason": finish}
     return {
         "id": answer.id("chatcmpl"),
         "object": "chat.completion",
         "created": 1,
         "model": form.model or "model",
         "system_fingerprint": "fp",
-        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "provider": "drift-bot",  # OpenRouter's clients demand this, and the native reason
+        "choices": [choice | {"native_finish_reason": finish}],
         "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
     }
 
@@ -114,6 +126,68 @@ def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
     return wire.server_sent(chunks, done=True)
 
 
+def output_schema_refusals(form: Form) -> Iterator[Refusal]:
+    tool = strict_mode.output_schema_tool(form)
+    if tool and schema_rules.is_strict(tool):
+        document = Document(tool)
+        yield from strict_mode.in_output_schema(
+            [
+                *schema_rules.root_not_object(tool, document),
+                *strict_mode.openai_strict(document, tool.name),
+                *schema_rules.dangling(document),
+            ]
+        )
+
+
+def function_refusals(tool: Tool, document: Document, longest_name: int) -> Iterator[Refusal]:
+    yield from schema_rules.illegal_name(tool, f"[a-zA-Z0-9_-]{{1,{longest_name}}}")
+    if tool.schema not in (None, {}):
+        yield from schema_rules.root_not_object(tool, document)
+    yield from schema_rules.openai_root(document)
+    if schema_rules.is_strict(tool):
+        yield from strict_mode.openai_strict(document, "a strict tool")
+        return
+    yield from schema_rules.root_unions(document, reported=True)
+    for each in schema_rules.arrays_without_items(document, reported=True):
+        yield each._replace(disputed=True)  # some reports say that only strict mode minds
+
+
+def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
+    yield from refused_settings(block, form, to.model, "openai", "openai-chat")
+    yield from turn_rules.by_reports(turn_rules.unpaired_calls(form))
+    if to.maker == "OpenAI" or not to.host.translates:
+        yield from output_schema_refusals(form)
+    if to.maker == "Anthropic":  # a gateway may pass them on
+        yield from marker_refusals(form, to)
+    if to.host.name in ("Gemini", "Vertex AI"):
+        yield from unsigned_calls(form, to)
+    for index, turn in enumerate(objects(form.turns)):
+        if turn.get("tool_calls") == []:
+            found = refusal_of(
+                "malformed-request", "an empty list of tool calls", f"messages[{index}]"
+            )
+            yield found._replace(reported=True)
+
+
+_CALL = {"id": "a", "type": "function", "function": {"name": "a", "arguments": "a"}}
+_PLAIN_REQUEST = {
+    **dict.fromkeys(("max_tokens", "temperature", "top_p"), 1),
+    "model": "a",
+    "stream": True,
+    "stop": ["a"],
+    "tool_choice": "auto",
+    "tools": [
+        {"type": "function", "function": {"name": "a", "description": "a", "parameters": {}}}
+    ],
+    "messages": [
+        {"role": "system", "content": "a"},
+        {"role": "user", "content": "a"},
+        {"role": "assistant", "content": "a", "tool_calls": [_CALL]},
+        {"role": "tool", "content": "a", "tool_call_id": "a"},
+    ],
+}
+
+
 CHAT_COMPLETIONS = Dialect(
     name="openai-chat",
     # Vertex serves Mistral's models in this API, and Mistral its own agents.
@@ -123,4 +197,10 @@ CHAT_COMPLETIONS = Dialect(
     side_calls={
         r"/v\d\w*/models$": {"object": "list", "data": [], "models": [], "has_more": False}
     },
+    refusals=_refusals,
+    tool_refusals=lambda tool, document, to: function_refusals(tool, document, 64),
+    list_refusals=lambda tools: over_limit("tools", len(tools), 128),
+    tolerated=r"^messages\[\w*\]\.|^tools$|^tool_choice$|^user$",
+    refuses_foreign_fields=True,
+    plain_requests=(_PLAIN_REQUEST,),
 )

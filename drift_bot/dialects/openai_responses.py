@@ -3,11 +3,19 @@
 from collections.abc import Iterator
 
 from drift_bot.block.form import Form
+from drift_bot.block.model import Block
 from drift_bot.block.request import value_at
-from drift_bot.dialects import wire
+from drift_bot.dialects import turn_rules, wire
 from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
-from drift_bot.dialects.openai_chat import asks_for_reasoning
+from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.openai_chat import (
+    asks_for_reasoning,
+    function_refusals,
+    output_schema_refusals,
+)
 from drift_bot.dialects.parts import loaded_tools, objects
+from drift_bot.dialects.refusal import Refusal, refusal_of
+from drift_bot.dialects.refused_settings import refused_settings
 
 _USAGE = {
     "input_tokens": 1,
@@ -142,6 +150,60 @@ def _item_steps(item: Body) -> Iterator[tuple[str, Body]]:
     yield "output_item.done", {"item": item}
 
 
+def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
+    yield from refused_settings(block, form, to.model, "openai")
+    yield from turn_rules.by_reports(turn_rules.unanswered_calls(form))
+    yield from output_schema_refusals(form)
+    items = objects(form.turns)
+    is_stored = form.body.get("store") is not False
+    seen: set[str] = set()
+    for index, item in enumerate(items):
+        place, item_id = f"input[{index}]", str(item.get("id") or "")
+        if any(part.get("type") == "text" for part in objects(item.get("content"))):
+            problem = 'a content part of type "text", not "input_text"'
+            yield refusal_of("malformed-request", problem, place)
+        if not item_id.startswith("rs_"):
+            continue
+        if item_id in seen:
+            yield refusal_of("reasoning-repeated", "the same reasoning item twice", place)
+        seen.add(item_id)
+        if not is_stored and not item.get("encrypted_content"):
+            problem = "a reasoning item that is neither stored nor sent whole"
+            yield refusal_of("reasoning-orphaned", problem, place)
+        following = items[index + 1] if index + 1 < len(items) else {"role": "user"}
+        is_result = str(following.get("type")).endswith("call_output")
+        problem = "a reasoning item without the item that followed it"
+        if is_result or following.get("role") not in (None, "assistant"):
+            yield refusal_of("reasoning-orphaned", problem, place)
+
+
+def _spoiled_reasoning(base: Form, head: Form) -> Iterator[Refusal]:
+    """A call that keeps its item's id must keep its reasoning. Without the id, it need not."""
+    calls = [item for item in objects(head.turns) if item.get("type") == "function_call"]
+    has_reasoning = any(str(item.get("id")).startswith("rs_") for item in objects(head.turns))
+    keeps_ids = any(call.get("id") for call in calls) and head.body.get("store") is not False
+    for each in turn_rules.spoiled_reasoning(base, head):
+        if each.rule == "reasoning-altered":
+            yield each
+        elif keeps_ids and not has_reasoning:
+            yield each._replace(doubtful=False, reported=True)
+
+
+_PLAIN_REQUEST = {
+    **dict.fromkeys(("max_output_tokens", "temperature", "top_p"), 1),
+    "model": "a",
+    "stream": True,
+    "instructions": "a",
+    "tool_choice": "auto",
+    "tools": [{"type": "function", "name": "a", "description": "a", "parameters": {}}],
+    "input": [
+        *({"role": role, "content": "a"} for role in ("system", "user", "assistant")),
+        {"type": "function_call", "call_id": "a", "name": "a", "arguments": "a"},
+        {"type": "function_call_output", "call_id": "a", "output": "a"},
+    ],
+}
+
+
 RESPONSES = Dialect(
     name="openai-responses",
     paths=r"/responses(/compact)?$",
@@ -152,4 +214,10 @@ RESPONSES = Dialect(
         r"/responses/input_tokens$": {"object": "response.input_tokens", "input_tokens": 1},
         r"^api\.openai\.com/v1/conversations$": {"id": "conv_1", "object": "conversation"},
     },
+    refusals=_refusals,
+    tool_refusals=lambda tool, document, to: function_refusals(tool, document, 128),
+    spoiled_reasoning=_spoiled_reasoning,
+    tolerated="^user$",
+    refuses_foreign_fields=True,
+    plain_requests=(_PLAIN_REQUEST, {"input": "a"}),
 )

@@ -143,7 +143,9 @@ def _turn_parts(place: str, turn: dict[str, Json]) -> Iterator[PromptPart]:
     role = _ROLES.get(stated_role, stated_role)
     # The AI SDK's tool turn holds a list of results. In the other APIs it is one result.
     is_result = "tool_call_id" in fields or isinstance(fields.get("content"), str)
-    if stated_role == "function" or (stated_role == "tool" and is_result):
+    if "parts" not in fields and (
+        stated_role == "function" or (stated_role == "tool" and is_result)
+    ):
         yield _part(place, role, {**fields, "type": "tool_result"})
     else:
         yield from _message_parts(place, role, fields)

@@ -58,6 +58,7 @@ OUTPUT_SCHEMA_PATHS = (
         ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema"),
     ),
 )
+BETA_PATHS = (("anthropic_beta",), ("betas",), ("additionalModelRequestFields", "anthropic_beta"))
 MODEL_HEADERS = ("ai-language-model-id", "ai-model-id")
 
 _TURN_KEYS = ("messages", "input", "contents")
@@ -150,6 +151,24 @@ def read(request: Request) -> Form:
         parallel_calls=_allows_parallel_calls(body),
         is_embedding=dialect is embeddings.EMBEDDINGS,
     )
+
+
+def betas_of(form: Form) -> list[str]:
+    """Bedrock and Vertex take in the body what Anthropic takes in a header."""
+    given = [value for name, value in headers_of(form).items() if name.endswith("-beta")]
+    for path in BETA_PATHS:
+        value = value_at(form.body, *path)
+        given += value if isinstance(value, list) else [value or ""]
+    betas = {beta.strip() for value in given for beta in str(value).split(",")}
+    return sorted(betas - {""})
+
+
+def headers_of(form: Form) -> dict[str, str]:
+    """The Vercel AI Gateway takes more of them in the body."""
+    in_body = form.body.get("headers") if form.api == "ai-gateway" else None
+    given = in_body.items() if isinstance(in_body, dict) else ()
+    more = [(name, str(value)) for name, value in given if value]
+    return kept_headers([*form.request.headers.items(), *more])
 
 
 def answer_schema(form: Form) -> Tool | None:

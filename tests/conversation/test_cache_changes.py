@@ -118,7 +118,7 @@ def test_caching_less_is_unstable_and_the_reverse_is_not(old, new, rule):
         (
             claude(**MARK),
             claude(cache_control={"type": "ephemeral", "scope": "global"}),
-            ("interface", ["marker-changed"]),
+            ("interface", ["may-be-refused", "marker-changed"]),
         ),
         (claude(**MARK), claude(**HOUR), ("interface", ["lifetime-longer", "marker-moved"])),
         (chat(user([text("a", **MARK)])), chat(user("a")), ("interface", ["marker-lost"])),
@@ -186,7 +186,8 @@ def test_a_stored_history_extends_by_definition(key):
 def test_moving_to_a_thread_is_one_change_and_no_loss():
     first, second = dialogue(length=2, system=SYSTEM)
     thread = {"type": "continue", "previous_message_id": "msg_1"}
-    continued = {"model": first["model"], "messages": second["messages"][-1:], "thread": thread}
+    continued = {"model": first["model"], "max_tokens": 100, "anthropic_beta": ["threads"]}
+    continued |= {"messages": second["messages"][-1:], "thread": thread}
     assert outcome([first, second], [first, continued]) == ("interface", ["stored-history"])
     assert outcome([first, continued], [first, continued]) == ("clean", [])
 

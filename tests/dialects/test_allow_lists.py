@@ -15,7 +15,7 @@ import pytest
 from uv import find_uv_bin
 
 from drift_bot.block.encoding import camel_case
-from drift_bot.dialects.refusals import schemas, strict
+from drift_bot.dialects import schema_rules, strict_mode
 from tests.block.helpers import STRING, chat_tool, closed, compared, obj, ref, tool
 from tests.support.optional import need_program
 
@@ -93,7 +93,7 @@ def is_refused(one_tool):
 
 
 def test_every_judged_keyword_is_tried():
-    assert USES.keys() == strict.JUDGED_KEYWORDS
+    assert USES.keys() == strict_mode.JUDGED_KEYWORDS
 
 
 def test_gemini(tmp_path):
@@ -103,13 +103,13 @@ def test_gemini(tmp_path):
     source = (tmp_path / "google/genai/types.py").read_text(encoding="utf-8")
     schema = source.partition("\nclass Schema(")[2].partition("\nclass ")[0]
     fields = re.findall(r"^  (\w+): Optional\[", schema, re.MULTILINE)
-    assert set(map(camel_case, fields)) == schemas.GEMINI_KEYWORDS
+    assert set(map(camel_case, fields)) == schema_rules.GEMINI_KEYWORDS
 
 
 def test_anthropic():
     run = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", sys.executable]
     sdk = ask([*run, "--with", ANTHROPIC, "python", "-c", ASK_PYTHON])
-    assert set(sdk["formats"]) == strict.ANTHROPIC_FORMATS
+    assert set(sdk["formats"]) == strict_mode.ANTHROPIC_FORMATS
     transformed = sdk["transformed"]
     assert not any(is_refused(tool(schema, strict=True)) for schema in transformed.values())
     kept = {name for name, schema in transformed.items() if name in schema["properties"]["x"]}

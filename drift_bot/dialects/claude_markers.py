@@ -8,8 +8,8 @@ from drift_bot.block.encoding import Json
 from drift_bot.block.finding import display_json
 from drift_bot.block.form import Form
 from drift_bot.block.request import value_at
-from drift_bot.dialects.refusals.malformed import objects_in
-from drift_bot.dialects.refusals.refusal import Refusal
+from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.refusal import Refusal, refusal_of
 
 _MOST_MARKERS = 4
 
@@ -29,7 +29,7 @@ class _Item(NamedTuple):
         return bool(value_at(self.marker, "ttl") == "1h")
 
 
-def marker_refusals(form: Form) -> Iterator[Refusal]:
+def marker_refusals(form: Form, to: Destination) -> Iterator[Refusal]:
     items = _items(form)
     marked = [item for item in items if item.marker]
     for item in marked:
@@ -39,9 +39,9 @@ def marker_refusals(form: Form) -> Iterator[Refusal]:
     for item in (*marked, automatic):
         if _is_unknown(item.value.get("cache_control")):
             problem = "a cache marker of an unknown type or lifetime"
-            yield Refusal("malformed-request", problem, value=display_json(item.place))
+            yield refusal_of("malformed-request", problem, item.place)
     if automatic.marker:
-        if _is_bedrock_runtime(form):
+        if to.host.name == "Bedrock" and "mantle" not in (form.request.host or ""):
             yield _misplaced("a top-level cache marker on bedrock-runtime", automatic)
         # It stands for a marker on the last block, and adds nothing to one that is there.
         if not items or not items[-1].marker:
@@ -78,16 +78,13 @@ def _items(form: Form) -> list[_Item]:
 
 
 def _listed(place: str, values: Json) -> list[_Item]:
-    return [_Item(*found) for found in objects_in(place, values)]
+    members = enumerate(values if isinstance(values, list) else ())
+    return [_Item(f"{place}[{index}]", each) for index, each in members if isinstance(each, dict)]
 
 
 def _is_unknown(marker: Json) -> bool:
-    known = value_at(marker, "type") == "ephemeral" and value_at(marker, "ttl") in (
-        None,
-        "5m",
-        "1h",
-    )
-    return bool(marker) and not known
+    has_lifetime = value_at(marker, "ttl") in (None, "5m", "1h")
+    return bool(marker) and not (has_lifetime and value_at(marker, "type") == "ephemeral")
 
 
 def _uncacheable(value: dict[str, Json]) -> str | None:
@@ -98,13 +95,5 @@ def _uncacheable(value: dict[str, Json]) -> str | None:
     return "an empty text block" if value.get("text") == "" else None
 
 
-def _is_bedrock_runtime(form: Form) -> bool:
-    return (
-        (form.request.host or "").startswith("bedrock-runtime")
-        or (form.endpoint or "").endswith("/invoke")
-        or str(form.body.get("anthropic_version")).startswith("bedrock")
-    )
-
-
 def _misplaced(problem: str, item: _Item) -> Refusal:
-    return Refusal("misplaced-marker", problem, value=display_json(item.place))
+    return refusal_of("misplaced-marker", problem, item.place)

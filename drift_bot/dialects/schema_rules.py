@@ -1,13 +1,15 @@
 """What each provider refuses in any schema, strict or not. Pointers are from the schema's root."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from drift_bot.block.encoding import Json, camel_case, pointer
 from drift_bot.block.finding import display_json
+from drift_bot.block.model import Tool
 from drift_bot.block.schema.document import Document, Schema
 from drift_bot.block.schema.keywords import SCHEMA_LIST
 from drift_bot.block.schema.values import identity
-from drift_bot.dialects.refusals.refusal import Refusal, refusal_at
+from drift_bot.dialects.refusal import Refusal
 
 GEMINI_KEYWORDS = frozenset(
     {"type", "format", "title", "description", "nullable", "default", "example", "enum", "anyOf"}
@@ -43,10 +45,35 @@ def written(schema: Schema) -> dict[str, Json]:
     return schema.raw if isinstance(schema.raw, dict) else {}
 
 
-def malformed(document: Document) -> Iterator[Refusal]:
+def refusal_at(
+    schema: Schema, rule: str, problem: str, value: Json, *, reported: bool = False
+) -> Refusal:
+    return Refusal(rule, problem, schema.pointer, display_json(value), reported=reported)
+
+
+def is_strict(tool: Tool) -> bool:
+    return tool.declaration.get("strict") is True and tool.dialect != "gemini"
+
+
+def illegal_name(tool: Tool, pattern: str) -> Iterator[Refusal]:
+    if not re.fullmatch(pattern, tool.declaration["name"]):
+        yield Refusal("illegal-name", f"name does not match {pattern}")
+
+
+def root_not_object(tool: Tool, document: Document) -> Iterator[Refusal]:
+    if written(document.root).get("type") != "object":
+        problem = 'the schema\'s root is not of type "object"'
+        yield refusal_at(document.root, "root-not-object", problem, tool.schema)
+
+
+def unreadable(tool: Tool, document: Document) -> Iterator[Refusal]:
+    """What is no JSON Schema at all."""
     for schema, keyword in document.malformed:
         problem = f"{keyword} has a value that JSON Schema does not allow"
         yield refusal_at(schema, "invalid-schema", problem, schema.raw[keyword])
+    # Claude was seen to accept a dangling reference, though no call can then be validated.
+    is_tolerated = not tool.dialect.startswith(("openai", "gemini")) and not is_strict(tool)
+    yield from (each._replace(disputed=is_tolerated) for each in dangling(document))
 
 
 def dangling(document: Document) -> Iterator[Refusal]:
@@ -119,7 +146,7 @@ def outside_gemini_schema(
         elif keyword in _ONLY_ON_VERTEX and not on_vertex:
             problem = f"{key} outside Vertex AI"
             found = Refusal("unsupported-keyword", problem, where, display_json({key: value}))
-            yield found._replace(assumed=on_vertex is None)
+            yield found._replace(doubtful=on_vertex is None)
         elif keyword in ("type", "items") and isinstance(value, list):
             yield _unsupported(f"a list as {keyword}", where, {key: value})
         elif keyword == "enum" and isinstance(value, list):

@@ -5,8 +5,8 @@ from jsonschema import Draft202012Validator
 
 from drift_bot.block.request import Request
 from drift_bot.conversation.tools import compare
+from drift_bot.dialects.hosts import maker_of
 from drift_bot.dialects.parse import parse_requests
-from drift_bot.dialects.refusals.providers import maker_of
 from tests.block.helpers import (
     INTEGER,
     NULL,

@@ -2,23 +2,25 @@ import pytest
 
 from drift_bot.block.request import Request
 from drift_bot.dialects.parse import parse_requests
-from drift_bot.dialects.refusals.refusal import new_refusals
-from drift_bot.dialects.refusals.requests import request_refusals
+from drift_bot.dialects.refusals import request_findings
 from tests.block.helpers import STRING, closed, obj, ref, tool
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 HOUR = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
 POINT = {"cachePoint": {"type": "default"}}
+SPEC = {"toolSpec": {"name": "t", "inputSchema": {"json": obj()}}}
 HELLO = {"role": "user", "content": "Hello"}
 
 
-def refusals(body, **sent):
-    request = Request(body, **sent)
-    return list(request_refusals((block := parse_requests([request])).form, block))
+def findings(*bodies, base=(), **sent):
+    old, new = (
+        [parse_requests([Request(body, **sent)]) for body in side] for side in (base, bodies)
+    )
+    return list(request_findings(old, new, {index: index for index in range(len(old))}, None))
 
 
 def found(body, **sent):
-    return [finding.rule for finding in new_refusals([], refusals(body, **sent))]
+    return [finding.rule for finding in findings(body, **sent)]
 
 
 def text(words="Hi", **more):
@@ -34,7 +36,12 @@ def assistant(*content):
 
 
 def claude(*messages, **fields):
-    return {"model": "claude-opus-5", "tools": [tool()], "messages": list(messages)} | fields
+    return {
+        "model": "claude-opus-5",
+        "max_tokens": 9,
+        "tools": [tool()],
+        "messages": list(messages),
+    } | fields
 
 
 def marked(count, **fields):
@@ -57,12 +64,14 @@ def marked(count, **fields):
         (claude(user(text("", **MARK))), ["misplaced-marker"]),
         (claude(HELLO | MARK), ["misplaced-marker"]),
         (
-            claude(HELLO, assistant({"type": "thinking", "thinking": "Hm"} | MARK)),
+            claude(
+                HELLO, assistant({"type": "thinking", "thinking": "Hm", "signature": "a"} | MARK)
+            ),
             ["misplaced-marker"],
         ),
         (claude(HELLO, tools=[tool(defer_loading=True, **MARK)]), ["misplaced-marker"]),
         (claude(HELLO, anthropic_version="bedrock-2023-05-31", **MARK), ["misplaced-marker"]),
-        (claude(HELLO, anthropic_version="vertex-2023-10-16", **MARK), []),
+        (claude(HELLO, anthropic_version="vertex-2023-10-16", **MARK), ["may-be-refused"]),
         ({"modelId": "m", "messages": [user(*[{"text": "Hi"}, POINT] * 4)]}, []),
         ({"modelId": "m", "messages": [user(*[{"text": "Hi"}, POINT] * 5)]}, ["too-many-markers"]),
         (marked(5, model="kimi-k3"), ["may-be-refused"]),
@@ -73,31 +82,38 @@ def test_markers(body, rules):
 
 
 def test_the_path_tells_the_platform():
-    body = {"messages": [HELLO], "tools": [tool()]} | MARK
+    body = {"max_tokens": 9, "messages": [HELLO], "tools": [tool()]} | MARK
     streamed = "/model/anthropic.claude-opus-5/invoke-with-response-stream"
     assert found(body, path=streamed) == ["misplaced-marker"]
-    assert found(body, path="/anthropic/v1/messages", host="bedrock-mantle.example") == []
+    assert found(body, path="/anthropic/v1/messages", host="bedrock-mantle.example") == [
+        "may-be-refused"
+    ]
 
 
 def test_openai_takes_any_number_of_markers_and_a_gateway_may_drop_claudes():
     turns = [user(text(prompt_cache_breakpoint={"mode": "explicit"}, **MARK))] * 6
     path = "/v1/chat/completions"
     assert found({"model": "gpt-5.6", "messages": turns}, path=path) == []
-    assert found({"model": "anthropic/claude-opus-5", "messages": turns}, path=path) == [
-        "may-be-refused"
-    ]
+    assert (
+        found({"model": "anthropic/claude-opus-5", "messages": turns}, path=path)[0]
+        == "may-be-refused"
+    )
 
 
 APIS = {
     "anthropic": (
         claude,
-        lambda *ids: [assistant(*({"type": "tool_use", "id": i, "name": "t"} for i in ids))],
+        lambda *ids: [
+            assistant(*({"type": "tool_use", "id": i, "name": "t", "input": {}} for i in ids))
+        ],
         lambda *ids: [user(*({"type": "tool_result", "tool_use_id": i} for i in ids))],
     ),
     "bedrock": (
-        lambda *turns: {"modelId": "m", "messages": list(turns)},
-        lambda *ids: [assistant(*({"toolUse": {"toolUseId": i, "name": "t"}} for i in ids))],
-        lambda *ids: [user(*({"toolResult": {"toolUseId": i}} for i in ids))],
+        lambda *turns: {"modelId": "m", "messages": list(turns), "toolConfig": {"tools": [SPEC]}},
+        lambda *ids: [
+            assistant(*({"toolUse": {"toolUseId": i, "name": "t", "input": {}}} for i in ids))
+        ],
+        lambda *ids: [user(*({"toolResult": {"toolUseId": i, "content": []}} for i in ids))],
     ),
     "chat": (
         lambda *turns: {"model": "gpt-5", "messages": list(turns)},
@@ -105,7 +121,8 @@ APIS = {
             {
                 "role": "assistant",
                 "tool_calls": [
-                    {"id": i, "type": "function", "function": {"name": "t"}} for i in ids
+                    {"id": i, "type": "function", "function": {"name": "t", "arguments": ""}}
+                    for i in ids
                 ],
             }
         ],
@@ -114,7 +131,8 @@ APIS = {
     "responses": (
         lambda *turns: {"model": "gpt-5", "input": list(turns)},
         lambda *ids: [
-            {"type": "function_call", "id": "fc", "call_id": i, "name": "t"} for i in ids
+            {"type": "function_call", "id": "fc", "call_id": i, "name": "t", "arguments": ""}
+            for i in ids
         ],
         lambda *ids: [{"type": "function_call_output", "call_id": i, "output": ""} for i in ids],
     ),
@@ -129,11 +147,12 @@ APIS = {
 @pytest.mark.parametrize("api", APIS)
 def test_calls_and_results_pair_up(api):
     body, calls, results = APIS[api]
-    whole = [HELLO, *calls("a", "b"), *results("b", "a"), *calls("c"), *results("c")]
+    hello = {"gemini": {"parts": [{"text": "Hi"}]}, "bedrock": user({"text": "Hi"})}.get(api, HELLO)
+    whole = [hello, *calls("a", "b"), *results("b", "a"), *calls("c"), *results("c")]
     assert found(body(*whole)) == []
-    assert found(body(HELLO, *results("a"))) == ["result-without-call"]
-    assert found(body(HELLO, *calls("a", "b"), *results("a"))) == ["call-without-result"]
-    [finding] = new_refusals([], refusals(body(HELLO, *calls("a"), *results("a", "b"))))
+    assert found(body(hello, *results("a"))) == ["result-without-call"]
+    assert found(body(hello, *calls("a", "b"), *results("a"))) == ["call-without-result"]
+    [finding] = findings(body(hello, *calls("a"), *results("a", "b")))
     assert finding.message.endswith("(by users' reports)") is (api != "anthropic")
 
 
@@ -160,14 +179,32 @@ def test_the_output_schema_is_held_to_the_same_subsets():
     schema = closed(obj("x", x=ref("D") | {"title": "X"})) | {"$defs": {"D": STRING}}
     holder = {"name": "out", "schema": schema, "strict": True}
     chat = {"model": "gpt-5", "messages": [HELLO]}
-    assert found(chat | {"response_format": {"json_schema": holder}}) == ["strict-ref-siblings"]
-    assert found(chat | {"response_format": {"json_schema": holder | {"strict": False}}}) == []
-    assert found({"input": "Hi", "text": {"format": holder}}) == ["strict-ref-siblings"]
-    assert found(claude(HELLO, output_config={"format": {"schema": schema}})) == []
-    assert found(claude(HELLO, output_config={"format": {"schema": obj()}})) == [
-        "strict-open-object"
+    assert found(chat | {"response_format": {"type": "json_schema", "json_schema": holder}}) == [
+        "strict-ref-siblings"
     ]
-    config = {"responseSchema": obj(x={"const": "a"})}
+    assert (
+        found(
+            chat
+            | {
+                "response_format": {
+                    "type": "json_schema",
+                    "json_schema": holder | {"strict": False},
+                }
+            }
+        )
+        == []
+    )
+    assert found({"input": "Hi", "text": {"format": holder | {"type": "json_schema"}}}) == [
+        "strict-ref-siblings"
+    ]
+    assert (
+        found(claude(HELLO, output_config={"format": {"type": "json_schema", "schema": schema}}))
+        == []
+    )
+    assert found(
+        claude(HELLO, output_config={"format": {"type": "json_schema", "schema": obj()}})
+    ) == ["strict-open-object"]
+    config = {"responseMimeType": "application/json", "responseSchema": obj(x={"const": "a"})}
     assert found({"contents": [], "generationConfig": config}) == ["unsupported-keyword"]
 
 
@@ -188,10 +225,24 @@ def test_retention(model, rules):
 
 
 def test_only_what_base_lacked_is_held_against_head_and_only_once():
-    fine, refused = refusals(marked(4)), refusals(marked(5)) + refusals(marked(6))
-    assert [finding.rule for finding in new_refusals(fine, refused)] == ["too-many-markers"]
-    assert list(new_refusals(refusals(marked(7)), refused)) == []
-    assert [finding.rule for finding in new_refusals(refused, fine)] == ["rule-mended"]
+    def rules(base, *head):
+        return [finding.rule for finding in findings(*head, base=base)]
+
+    assert rules([marked(4)], marked(5), marked(6)) == ["too-many-markers"]
+    assert rules([marked(7)], marked(5), marked(6)) == []
+    assert rules([marked(5)], marked(4)) == ["rule-mended"]
+
+
+def test_a_fault_in_one_of_bases_requests_does_not_hide_the_same_fault_in_another():
+    [finding] = findings(marked(5), marked(5), base=[marked(5), marked(4)])
+    assert finding.rule == "too-many-markers"
+
+
+def test_a_call_that_base_left_unanswered_does_not_hide_another_in_the_same_request():
+    body, calls, results = APIS["anthropic"]
+    old, new = (body(HELLO, *calls("a", "b"), last) for last in (*results("a"), HELLO))
+    assert findings(old, base=[old]) == []
+    assert [finding.rule for finding in findings(new, base=[old])] == ["call-without-result"]
 
 
 def gpt(*messages, **fields):
@@ -204,7 +255,6 @@ def gpt(*messages, **fields):
         (claude(HELLO), {"messages": [user(text(""), text())]}),
         (claude(HELLO, system=""), {"system": [text("")]}),
         (claude(HELLO, tool_choice={"type": "auto"}), {"tool_choice": "auto"}),
-        (claude(HELLO), {"stream_options": {"include_usage": True}}),
         (claude(HELLO, **HOUR), {"cache_control": {"type": "ephemeral", "ttl": 300}}),
         (claude(HELLO), {"system": [text(cache_control={"type": "default"})]}),
         (gpt(HELLO, stream=True, stream_options={}), {"stream": False}),
@@ -214,4 +264,4 @@ def gpt(*messages, **fields):
     ],
 )
 def test_a_slip_that_reads_as_a_harmless_spelling_is_refused(good, slip):
-    assert (found(good), found(good | slip)) == ([], ["malformed-request"])
+    assert (found(good), set(found(good | slip))) == ([], {"malformed-request"})

@@ -5,12 +5,16 @@ from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from drift_bot.block.encoding import Json
+from drift_bot.block.form import Form
+from drift_bot.block.model import Tool
+from drift_bot.block.request import value_at
 from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
 from drift_bot.block.schema.keywords import WELL_FORMED
 from drift_bot.block.schema.patterns import advanced_features
-from drift_bot.dialects.refusals.refusal import Refusal, over_limit, refusal_at
-from drift_bot.dialects.refusals.schemas import (
+from drift_bot.dialects.refusal import Refusal, over_limit
+from drift_bot.dialects.schema_rules import (
     arrays_without_items,
+    refusal_at,
     required_undeclared,
     root_unions,
     written,
@@ -171,3 +175,18 @@ def _levels(schema: Schema) -> int:
     """As written: the documentation does not say that references count."""
     inner = (c for _, _, c in schema.children() if c.pointer.startswith(f"{schema.pointer}/"))
     return ("properties" in schema) + max(map(_levels, inner), default=0)
+
+
+def output_schema_tool(form: Form) -> Tool | None:
+    """OpenAI and Anthropic hold an output schema to the same subsets as a strict tool's."""
+    holder = value_at(form.output_schema, "json_schema") or form.output_schema
+    if not isinstance(value_at(holder, "schema"), dict):
+        return None
+    return Tool("the output schema", "anthropic", (), holder, holder, ("schema",))
+
+
+def in_output_schema(found: Iterable[Refusal]) -> Iterator[Refusal]:
+    for each in found:
+        yield (
+            each if each.pointer is None else each._replace(pointer=f"/output_schema{each.pointer}")
+        )

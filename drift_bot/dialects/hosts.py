@@ -1,0 +1,145 @@
+"""Who gets a request. A rule belongs to a host, and not to everyone who copies its API."""
+
+import re
+from dataclasses import dataclass, field
+
+from drift_bot.block.form import Form
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    address: str = "(?!)"
+    """A pattern for its host names."""
+    hints: str = "(?!)"
+    """A pattern for what else names it: a provider in the config, a path, or a body's version."""
+    apis: tuple[str, ...] = ()
+    """Those whose rules it is known to enforce as their makers wrote them."""
+    makers: tuple[str, ...] = ()
+    """Whose models it serves, if not everybody's."""
+    is_platform: bool = False
+    """A cloud platform, which gets a maker's new features late or never."""
+    translates: bool = False
+    """In other APIs it drops what it does not know, and hands the tools on to the model's maker."""
+    own_chat: str | None = None
+    """The name of the definition of its copy of Chat Completions, if its SDK gives one."""
+
+
+_OPENAI_APIS = ("openai-chat", "openai-responses")
+HOSTS = (
+    Host(
+        "Bedrock",
+        address=r"^(vpce.*\.)?bedrock-(runtime|mantle)",
+        hints=r"^bedrock| bedrock-\d| /model/",
+        apis=("bedrock", "anthropic"),
+        is_platform=True,
+    ),
+    Host(
+        "Vertex AI",
+        address=r"aiplatform.*\.googleapis\.com$",
+        hints=r"^(google-)?vertex| vertex-\d|/publishers/",
+        apis=("gemini", "gemini-interactions", "anthropic"),
+        is_platform=True,
+    ),
+    Host(
+        "Azure",
+        address=r"\.(openai|services\.ai|cognitiveservices)\.azure\.(com|us)$",
+        hints=r"^azure|/openai/deployments/",
+        apis=(*_OPENAI_APIS, "anthropic"),
+        makers=("OpenAI", "Anthropic", "unnamed"),
+        is_platform=True,
+    ),
+    Host("OpenRouter", address=r"(^|\.)openrouter\.ai$", hints=r"^openrouter", translates=True),
+    Host("the AI Gateway", r"^ai-gateway\.vercel\.sh$", apis=("ai-gateway",), translates=True),
+    Host(
+        "Anthropic",
+        address=r"^api\.anthropic\.com$|^aws-external-anthropic\.",
+        apis=("anthropic",),
+        makers=("Anthropic",),
+        translates=True,  # its copy of Chat Completions ignores `strict`, and much else
+    ),
+    Host("OpenAI", address=r"(^|\.)api\.openai\.com$", apis=_OPENAI_APIS, makers=("OpenAI",)),
+    Host(
+        "Gemini", r"^generativelanguage\.googleapis\.com$", apis=("gemini", "gemini-interactions")
+    ),
+    Host("Cohere", address=r"^api\.cohere\.(com|ai)$", apis=("cohere", "cohere-v1")),
+    Host(
+        "Mistral",
+        address=r"^api\.mistral\.ai$",
+        apis=("mistral-conversations",),
+        own_chat="mistral-chat",
+    ),
+    Host("Groq", address=r"^api\.groq\.com$", own_chat="groq-chat"),
+    Host("Ollama", apis=("ollama",)),
+    Host("MCP clients", apis=("mcp",), translates=True),
+)
+
+# Hardly anybody copies the other APIs, so there the API alone tells the host.
+_COPIED_APIS = ("anthropic", *_OPENAI_APIS)
+_SELF_HOSTED = re.compile(r"(hosted_)?vllm:|sglang:|ollama:")
+# In order: a model's own name says more than the provider before it.
+_MAKERS = (
+    ("Anthropic", r"claude"),
+    ("Gemini", r"gemini"),
+    ("other", r"gpt-oss|llama|qwen|deepseek|[mx]istral|grok|kimi|glm|gemma|\bnova\b|vllm"),
+    ("OpenAI", r"gpt-|\bo\d\b|codex|computer-use|^(openai|azure)\b"),
+    ("Anthropic", r"^anthropic\b"),
+)
+
+
+@dataclass(frozen=True)
+class Destination:
+    host: Host
+    api: str
+    model: str
+    """In lower case, and empty if none is named."""
+    is_captured: bool = field(default=False, compare=False)
+    """The request's path is known, which tells a platform from the maker's own host."""
+
+    @property
+    def maker(self) -> str | None:
+        return maker_of(self.model)
+
+    @property
+    def has_known_rules(self) -> bool:
+        return self.api in self.host.apis
+
+
+def maker_of(model: str | None) -> str | None:
+    """`model` is "provider:name" or a bare name. None if it does not say who made it."""
+    name = (model or "").strip().lower()
+    return next((maker for maker, pattern in _MAKERS if re.search(pattern, name)), None)
+
+
+def destination_of(api: str, form: Form | None, configured: str | None) -> Destination:
+    """`configured` is the model in the user's config, which may also name its provider."""
+    sent = ((form and form.model) or "").lower()
+    configured = (configured or "").strip().lower()
+    model = sent if maker_of(sent) else configured or sent
+    if _SELF_HOSTED.match(configured) and api in _COPIED_APIS:
+        return Destination(Host("your server"), api, model)
+
+    if address := form and form.request.host:
+        named = next((host for host in HOSTS if re.search(host.address, address)), None)
+        if named and _serves(named, model):
+            return Destination(named, api, model, is_captured=True)
+        if not named and api in _COPIED_APIS:
+            return Destination(Host(address), api, model)
+
+    # Production must be using another address than we saw, so go by the rest.
+    hints = configured
+    if form:
+        hints += f" {form.request.path} {form.body.get('anthropic_version')}"
+    hinted = [host for host in HOSTS if re.search(host.hints, hints)]
+    hinted = [host for host in hinted if api in host.apis or host.translates]
+    # "maker/model" is how gateways name a model.
+    if not hinted and not (api in _COPIED_APIS and "/" in sent):
+        hinted = [host for host in reversed(HOSTS) if api in host.apis][:1]
+    serving = (host for host in hinted if _serves(host, model))
+    return Destination(
+        next(serving, Host("the model's host")), api, model, bool(form and form.request.path)
+    )
+
+
+def _serves(host: Host, model: str) -> bool:
+    return not host.makers or not model or (maker_of(model) or "unnamed") in host.makers

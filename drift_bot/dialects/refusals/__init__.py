@@ -1,1 +1,0 @@
-"""What makes a provider refuse a request. docs/verdicts.md cites a source for each rule."""

@@ -1,0 +1,151 @@
+"""What all APIs demand of the turns: that calls have results, and that reasoning comes back."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby, takewhile
+
+from drift_bot.block.encoding import Json
+from drift_bot.block.form import Form, PromptPart
+from drift_bot.dialects.refusal import Refusal, refusal_of
+
+ID_PATTERN = r"driftbot\d{4,}"
+"""What is unique in the ids, thoughts and signatures that the stand-in makes up."""
+
+_SEAL_KEYS = ("signature", "thoughtSignature", "thought_signature", "encrypted_content", "data")
+
+
+def unpaired_calls(
+    form: Form, *, results_first: bool = True, by_id: bool = True
+) -> Iterator[Refusal]:
+    """For an API that wants a call's result in the very next turn, and perhaps at its start."""
+    if form.has_stored_history:
+        return
+    turns = [list(group) for _, group in groupby(form.parts, key=lambda part: part.role)]
+    # The last turn is never `before`: no result is due until something follows it.
+    for before, turn in zip([[], *turns], turns, strict=False):
+        in_time = list(takewhile(_is_result, turn)) if results_first else turn
+        yield from _unpaired(before, turn, in_time, by_id)
+
+
+def unanswered_calls(form: Form) -> Iterator[Refusal]:
+    """For an API that takes a call's result anywhere later."""
+    has_references = any(part.content.get("type") == "item_reference" for part in form.parts)
+    if not form.has_stored_history and not has_references:  # else we cannot see all the turns
+        yield from _unpaired(form.parts, form.parts, form.parts, by_id=True)
+
+
+def by_reports(found: Iterable[Refusal]) -> Iterator[Refusal]:
+    return (each._replace(reported=True) for each in found)
+
+
+def _unpaired(
+    before: list[PromptPart], after: list[PromptPart], in_time: list[PromptPart], by_id: bool
+) -> Iterator[Refusal]:
+    """`in_time` is as much of `after` as stands where the API wants results."""
+    calls = [part for part in before if part.kind == "call" or part.content.get("type") == "custom"]
+    for part in _left_over(filter(_is_result, after), calls, by_id):
+        yield _about(part, "result-without-call", "a tool result without its call")
+    for part in _left_over(calls, filter(_is_result, in_time), by_id):
+        yield _about(part, "call-without-result", "a tool call not followed by its result")
+
+
+def _left_over(
+    parts: Iterable[PromptPart], partners: Iterable[PromptPart], by_id: bool
+) -> Iterator[PromptPart]:
+    def key(part: PromptPart) -> str:
+        call_id = part.call_id or part.content.get("id")
+        return str(call_id if by_id and call_id else part.content.get("name"))
+
+    unused = Counter(map(key, partners))
+    for part in parts:
+        unused[key(part)] -= 1
+        if unused[key(part)] < 0:
+            yield part
+
+
+def _is_result(part: PromptPart) -> bool:
+    return part.kind == "result"
+
+
+def _about(part: PromptPart, rule: str, problem: str) -> Refusal:
+    found = refusal_of(rule, problem, part.place)
+    return found._replace(instance=str(part.content.get("name")))
+
+
+def empty_texts(form: Form, *, blank: bool = False) -> Iterator[Refusal]:
+    """`blank` counts white space as empty. The common form leaves empty texts out."""
+    holders = [form.body.get("system")]
+    holders += [turn.get("content") for turn in form.turns if isinstance(turn, dict)]
+    for blocks in holders:
+        for block in blocks if isinstance(blocks, list) else ():
+            text = block.get("text") if isinstance(block, dict) else None
+            is_empty = isinstance(text, str) and not (text.strip() if blank else text)
+            if is_empty and "cache_control" not in block:  # a marker on it has its own rule
+                found = refusal_of("malformed-request", "an empty text block", text)
+                yield found._replace(reported=True)
+    if [] in holders[1:-1]:
+        yield refusal_of("malformed-request", "a turn with no content", [])._replace(reported=True)
+
+
+def current_replies(form: Form) -> list[list[PromptPart]]:
+    """The model's replies since the user last spoke. Hosts check the reasoning of only these."""
+    replies: list[list[PromptPart]] = []
+    for role, group in groupby(form.parts, key=lambda part: part.role):
+        parts = list(group)
+        if role == "assistant":
+            replies.append(parts)
+        elif role == "user":
+            # A text beside a result, in one turn, is not the user speaking again.
+            with_results = {part.place for part in parts if _is_result(part)}
+            if any(part.place not in with_results for part in parts):
+                replies = []
+    return replies
+
+
+def repeated_reasoning(form: Form) -> Iterator[Refusal]:
+    for reply in current_replies(form):
+        for part in reply:
+            seals = [seal for seal, _ in _sealed_in(part.content)]
+            if len(seals) > len(set(seals)):
+                problem = "the same signed reasoning twice"
+                yield refusal_of("reasoning-repeated", problem, part.place, doubtful=True)
+        blocks = [part.content for part in reply if part.kind == "reasoning"]
+        if any(block in blocks[:index] for index, block in enumerate(blocks)):
+            problem = "the same reasoning twice"
+            yield refusal_of("reasoning-repeated", problem, reply[0].place, doubtful=True)
+
+
+def spoiled_reasoning(base: Form, head: Form) -> Iterator[Refusal]:
+    """What only base's request can show: reasoning that head has lost, or has altered."""
+    for old, new in zip(current_replies(base)[::-1], current_replies(head)[::-1], strict=False):
+        had, has = (_sealed_in([part.content for part in reply]) for reply in (old, new))
+        had_any, has_any = (any(part.kind == "reasoning" for part in reply) for reply in (old, new))
+        if not any(part.kind == "call" for part in new):
+            continue
+        if (had and not has) or (had_any and not has_any and not has):
+            problem = "a call without the reasoning that came with it"
+            yield refusal_of("reasoning-missing", problem, new[0].place, doubtful=True)
+        for (old_seal, old_text), (new_seal, new_text) in zip(had, has, strict=False):
+            # Two real runs differ in both. The stand-in's own signature differs in neither.
+            is_same_thought = (old_text and old_text == new_text) or "<id>" in old_seal
+            is_rewritten = old_seal == new_seal and old_text and old_text != new_text
+            if is_rewritten or (is_same_thought and old_seal != new_seal):
+                problem = "signed reasoning that is not as the model sent it"
+                yield refusal_of("reasoning-altered", problem, new[0].place, doubtful=True)
+
+
+def _sealed_in(value: Json) -> list[tuple[str, str]]:
+    """Each signature with the text that it signs. Our ids are numbered anew on each side."""
+    if isinstance(value, list):
+        return [found for item in value for found in _sealed_in(item)]
+    if not isinstance(value, dict) or "inlineData" in value:
+        return []
+    found = []
+    for key, member in value.items():
+        if key in _SEAL_KEYS and isinstance(member, str) and member:
+            text = str(value.get("thinking") or value.get("text") or "")
+            found.append((re.sub(ID_PATTERN, "<id>", member), re.sub(ID_PATTERN, "<id>", text)))
+        elif key != "arguments":
+            found += _sealed_in(member)
+    return found

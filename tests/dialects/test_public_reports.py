@@ -1,0 +1,185 @@
+"""Refusals that users reported after an update. The bodies are model-written, from the errors."""
+
+import pytest
+
+from tests.dialects.bodies import (
+    BEDROCK,
+    CALL,
+    HI,
+    OUTPUT,
+    REASONING,
+    SCHEMA,
+    THOUGHT,
+    VERTEX,
+    chat,
+    chat_turn,
+    claude,
+    claude_turn,
+    converse,
+    gemini,
+    outcome,
+    responses,
+    sent,
+)
+
+SYSTEM = {"role": "system", "content": "Be kind."}
+DEVELOPER = SYSTEM | {"role": "developer"}
+MARKED = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}
+SEALED = {"type": "reasoning.encrypted", "id": "rs_1", "data": "c2ln"}
+SIGNED = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+FORMAT = {"type": "json_schema", "json_schema": {"name": "out", "schema": SCHEMA}}
+OPTIONAL = SCHEMA | {"required": [], "additionalProperties": False}
+ON_AZURE = {"host": "a.openai.azure.com", "path": "/openai/deployments/a/chat/completions"}
+ON_GROQ = {"host": "api.groq.com", "model": "llama-3.3-70b"}
+ON_DEEPSEEK = {"host": "api.deepseek.com", "model": "deepseek-v4-pro"}
+ON_OPENROUTER = {"host": "openrouter.ai", "model": "openai/gpt-5-mini"}
+ON_GOOGLE = {"host": "generativelanguage.googleapis.com", "model": "gemini-3-flash-preview"}
+
+
+def adding(api, *turns, to=(), **change):
+    return api(*turns, **dict(to)), api(*turns, **dict(to), **change)
+
+
+def embedding(**fields):
+    return sent("api.deepinfra.com", "/v1/embeddings", {"model": "bge", "input": []} | fields)
+
+
+REPORTS = {
+    "anthropics/claude-code#21625": (
+        *adding(claude, to={"host": VERTEX}, beta="prompt-caching-scope-2026-01-05"),
+        "broken: unsupported-beta",
+    ),
+    "anthropics/claude-code#56595": (
+        *adding(claude, to={"host": BEDROCK}, anthropic_beta=["extended-cache-ttl-2025-04-11"]),
+        "held: unsupported-beta",
+    ),
+    "anomalyco/opencode#24496": (
+        *adding(claude, to={"host": VERTEX}, beta="effort-2025-11-24"),
+        "held: unsupported-beta",
+    ),
+    "anomalyco/opencode#19700": (
+        *adding(claude, to={"host": VERTEX}, beta="structured-outputs-2025-11-13"),
+        "held: unsupported-beta",
+    ),
+    "anthropics/claude-code#14135": (
+        *adding(claude, context_management={"edits": []}),
+        "held: undefined-field",
+    ),
+    "anthropics/claude-code#31033": (
+        *adding(claude, to={"host": "gateway.example"}, tool={"defer_loading": True}),
+        "held: new-form",
+    ),
+    "BerriAI/litellm#16718": (
+        *adding(claude, to={"host": BEDROCK}, tool={"input_examples": [{"code": "a"}]}),
+        "held: new-form",
+    ),
+    "anthropics/claude-code#63457": (
+        claude(HI, **ON_DEEPSEEK),
+        claude(HI, SYSTEM, **ON_DEEPSEEK),
+        "held: new-form",
+    ),
+    "BerriAI/litellm#4487": (
+        *adding(converse, additionalModelRequestFields={"max_tokens_to_sample": 9}),
+        "held: undefined-field",
+    ),
+    "crewAIInc/crewAI#2857": (
+        claude(*claude_turn(THOUGHT), **THINKING),
+        claude(*claude_turn(), **THINKING),
+        "held: reasoning-missing",
+    ),
+    "agno-agi/agno#4797": (
+        claude(*claude_turn(), host=BEDROCK),
+        claude(*claude_turn(result="text"), host=BEDROCK),
+        "broken: call-without-result",
+    ),
+    "griffinmartin/opencode-claude-auth#121": (
+        *(claude({"role": "user", "content": [MARKED] * count}) for count in (4, 5)),
+        "broken: too-many-markers",
+    ),
+    "i-am-bee/beeai-framework#980": (
+        chat(response_format=FORMAT),
+        chat(response_format=FORMAT | {"strict": True}),
+        "held: undefined-field",
+    ),
+    "livekit/agents#4588": (
+        chat(response_format=FORMAT),
+        chat(response_format={"type": "json_schema"}),
+        "broken: malformed-request",
+    ),
+    "run-llama/llama_index#20814": (
+        *adding(chat, parallel_tool_calls=None),
+        "held: malformed-request",
+    ),
+    "run-llama/llama_index#20865": (
+        *adding(chat, to={"model": "o3-mini"}, parallel_tool_calls=False),
+        "broken: unsupported-setting",
+    ),
+    "lobehub/lobehub#5704": (
+        chat(HI, model="o1-mini"),
+        chat(DEVELOPER, HI, model="o1-mini"),
+        "broken: unsupported-setting",
+    ),
+    "BerriAI/litellm#8638": (
+        chat(max_tokens=9, **ON_AZURE),
+        chat(max_completion_tokens=9, **ON_AZURE),
+        "held: new-form",
+    ),
+    "earendil-works/pi#6020": (
+        *(chat(first, HI, **ON_DEEPSEEK) for first in (SYSTEM, DEVELOPER)),
+        "held: new-form",
+    ),
+    "CherryHQ/cherry-studio#12325": (
+        *(chat(first, HI, model="deepseek-r1", **ON_AZURE) for first in (SYSTEM, DEVELOPER)),
+        "held: new-form",
+    ),
+    "carlrobertoh/ProxyAI#1142": (
+        *(chat(SYSTEM | extra, HI, **ON_GROQ) for extra in ({}, {"toolCallId": None})),
+        "held: undefined-field",
+    ),
+    "dmilin1/hydra-server#10": (
+        chat(**ON_DEEPSEEK),
+        responses(**ON_DEEPSEEK),
+        "held: new-form",
+    ),
+    "agent0ai/agent-zero#1429": (embedding(), embedding(encoding_format=None), "held: new-form"),
+    "vercel/ai#10573": (
+        *(chat(*chat_turn(reasoning_details=[SEALED] * n), **ON_OPENROUTER) for n in (1, 2)),
+        "held: reasoning-repeated",
+    ),
+    "mastra-ai/mastra#14048": (
+        responses(REASONING, CALL, OUTPUT, HI),
+        responses(REASONING, HI),
+        "broken: reasoning-orphaned",
+    ),
+    "google/adk-python#4650": (
+        *(chat(*chat_turn(call), **ON_GOOGLE) for call in (SIGNED, {})),
+        "held: reasoning-missing",
+    ),
+    "vercel/ai#7325": (
+        *adding(chat, tool={"parameters": {"type": "string"}}),
+        "broken: root-not-object",
+    ),
+    "openai/openai-agents-js#352": (
+        *adding(responses, tool={"parameters": {"$schema": "x"}}),
+        "broken: root-not-object",
+    ),
+    "vercel/ai#8164": (
+        *(responses(tool={"parameters": OPTIONAL, "strict": is_on}) for is_on in (False, True)),
+        "broken: strict-optional",
+    ),
+    "joselcaguilar/azure-openai-ha#146": (
+        *adding(responses, tool={"parameters": SCHEMA | {"anyOf": [{"required": ["code"]}]}}),
+        "broken: root-union",
+    ),
+    "zouwei/moraya#47": (
+        *adding(gemini, schema=SCHEMA | {"additionalProperties": False}),
+        "broken: unsupported-keyword",
+    ),
+}
+
+
+@pytest.mark.parametrize("report", REPORTS)
+def test_it_is_broken_or_held(report):
+    old, new, expected = REPORTS[report]
+    assert outcome(old, new) == expected
