@@ -8,7 +8,7 @@ from tests.support.cli import ROOT
 
 def test_every_rule_that_the_code_names_has_a_record():
     code = "".join(path.read_text() for path in (ROOT / "drift_bot").rglob("*.py"))
-    before_an_id = r"rule=|rule == |[rR]efusal\(\s*|refusal_at\(\s*\w+, |_cosmetic\("
+    before_an_id = r"rule=|rule == |[rR]efusal(?:_of)?\(\s*|refusal_at\(\s*\w+, |_cosmetic\("
     named = set(re.findall(rf'(?:{before_an_id})"([\w-]+)"', code))
     assert {"no-tools", "root-union", "over-limit"} <= named <= all_rules().keys()
 
