@@ -12,6 +12,7 @@ fi
 unset UV_CONSTRAINT UV_OVERRIDE UV_EXCLUDE_NEWER PIP_CONSTRAINT PIP_REQUIRE_VIRTUALENV PIP_USER
 
 source=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+bash "$source/action/allow-namespaces.sh"
 requirements=$source/requirements/runtime.txt
 # Outside the workspace, whose uv.toml and .python-version are the pull request's to choose.
 cd "$(mktemp -d "$RUNNER_TEMP/drift-bot-install.XXXXXX")"

@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+pytest_plugins = ["tests.support.sdks"]
+
 # Nothing under test may phone home, or download an interpreter.
 os.environ.update(
     UV_PYTHON_DOWNLOADS="never",

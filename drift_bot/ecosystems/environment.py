@@ -3,18 +3,37 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
-from urllib.parse import unquote
 
 from uv import find_uv_bin
 
+from drift_bot.core.config.model import Target
+from drift_bot.core.secrets import SECRET_NAME, USERINFO
+from drift_bot.core.secrets import redact as redact
 from drift_bot.git.repository import HOOK_VARIABLES
-from drift_bot.git.revision import ancestors
+from drift_bot.git.revision import Revision, ancestors, decode
 
 # Found before any thread starts: the `sysconfig` behind it is not thread-safe on Python 3.11.
 UV = find_uv_bin()
 
-_HIDDEN_FROM_INSTALLERS = re.compile(
+_USED_BY_INSTALLERS = re.compile(
+    r"PATH|HOME|USER|LOGNAME|TMPDIR|TZ|LANG|LC_.*|CI|XDG_.*|(DY)?LD_LIBRARY_PATH"
+    # Reaching a registry or a git server.
+    r"|(HTTPS?|ALL|NO)_PROXY|(NIX_)?SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NETRC"
+    r"|NODE_(EXTRA_CA_CERTS|OPTIONS)|GIT_(CONFIG|SSH|SSL|ASKPASS).*|SSH_AUTH_SOCK"
+    # The installers' own settings, and those of the version managers that may start them.
+    r"|(UV|PIP|POETRY|PDM|PIPENV|NPM_CONFIG|PNPM|YARN|BUN|COREPACK|CARGO|RUSTUP|CGO)_.*"
+    r"|(PYENV|NVM|NODENV|FNM|VOLTA|ASDF|MISE)_.*|RUSTFLAGS|RUNNER_TOOL_CACHE"
+    r"|GO(AUTH|CACHE|ENV|FLAGS|INSECURE|MODCACHE|NOPROXY|NOSUMDB|PATH|PRIVATE|PROXY|ROOT|SUMDB)"
+    r"|GOTOOLCHAIN|GOVCS"
+    # Compiling a package that has no binary release.
+    r"|CC|CXX|(C|CPP|CXX|LD)FLAGS|CPATH|LIBRARY_PATH|PKG_CONFIG_PATH|SDKROOT|DEVELOPER_DIR",
+    re.IGNORECASE,
+)
+# A pull request can edit the settings files, so they cannot ask for the job's own credentials. The
+# others would send an install somewhere else than into its tree.
+_NEVER_GIVEN = re.compile(
     r"GITHUB_(TOKEN|OUTPUT|ENV|PATH|STATE|STEP_SUMMARY)|GH_(ENTERPRISE_)?TOKEN|ACTIONS_.*|INPUT_.*"
     r"|DRIFT_BOT_.*|VIRTUAL_ENV|CONDA_PREFIX|PYTHON(PATH|HOME|OPTIMIZE)|NODE_(ENV|PATH)"
     r"|UV_(PYTHON|SYSTEM_PYTHON|PROJECT.*|WORKING_DIR.*|LOCKED|FROZEN|NO_SYNC|LINK_MODE|DEV)"
@@ -32,9 +51,15 @@ _INSTALLER_SETTING = re.compile(
     r"(UV|PIP|POETRY|PDM|PIPENV|NPM_CONFIG|PNPM|YARN|BUN|CARGO)_.*|RUSTFLAGS|GO(FLAGS|PROXY|TOOLCHAIN)",
     re.IGNORECASE,
 )
-_SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_KEY", re.IGNORECASE)
-_USERINFO = re.compile(r"(?<=://)[^/\s]+(?=@)")
-_SHORTEST_SECRET = 6
+_SETTINGS_FILE = re.compile(
+    r"\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pnpm-workspace\.yaml|Pipfile(\.lock)?|pdm\.(lock|toml)"
+    r"|.*(requirements|constraints).*\.(txt|in)"
+)
+# The rest of a pyproject.toml may set up tasks, whose variables are no installer's business.
+_INDEX_LINE = re.compile(
+    r"""(?m)^\s*(?:url|username|password)\s*=.*|(?:@ *|["'])git\+.*|@ *http.*"""
+)
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 _QUIET_TOOLS = {
     "NO_COLOR": "1",
@@ -52,15 +77,46 @@ _QUIET_TOOLS = {
 }
 
 
-def installer_environment() -> dict[str, str]:
-    """Ours, with its index settings and credentials, but not GitHub's token or command files."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not _HIDDEN_FROM_INSTALLERS.fullmatch(name)
-    }
+def installer_environment(
+    revision: Revision | None = None, target: Target | None = None
+) -> dict[str, str]:
+    """Only what installers use, what their settings files name, and the target's `env`.
+
+    An install script of the project's could otherwise find the address of a real database.
+    """
+    env = {name: value for name, value in os.environ.items() if _USED_BY_INSTALLERS.fullmatch(name)}
+    if target:
+        env |= {name: value for name, value in target.env.items() if name != "PATH"}
+    # A real token wins over a dummy that `env` holds for the program.
+    for name in _named_in_settings(revision):
+        if name in os.environ:
+            env[name] = os.environ[name]
+    given = {name: value for name, value in env.items() if not _NEVER_GIVEN.fullmatch(name)}
     # A hard link would let a tree write to uv's cache, and through it to every other tree.
-    return {**kept, **_QUIET_TOOLS, "UV_LINK_MODE": "copy"}
+    return {**given, **_QUIET_TOOLS, "UV_LINK_MODE": "copy"}
+
+
+def _named_in_settings(revision: Revision | None) -> set[str]:
+    """Such as NPM_TOKEN, from `//host/:_authToken=${NPM_TOKEN}` in an .npmrc."""
+    own_files = [Path.home() / name for name in (".npmrc", ".yarnrc.yml", ".bunfig.toml")]
+    for variable in ("NPM_CONFIG_USERCONFIG", "npm_config_userconfig"):  # as setup-node sets
+        own_files.append(Path(os.environ.get(variable, "")))
+    texts = [decode(file.read_bytes()) for file in own_files if file.is_file()]
+    if revision:
+        texts += _settings_in(revision)
+    return {name for text in texts for name in _VARIABLE.findall(text)}
+
+
+@lru_cache(maxsize=8)
+def _settings_in(revision: Revision) -> list[str]:
+    texts = []
+    for path in revision.files:
+        folder, _, name = path.rpartition("/")
+        if _SETTINGS_FILE.fullmatch(name) or folder.endswith("requirements"):
+            texts.append(revision.text(path))
+        elif name == "pyproject.toml":
+            texts += _INDEX_LINE.findall(revision.text(path))
+    return texts
 
 
 def program_environment(root: Path) -> dict[str, str]:
@@ -100,27 +156,12 @@ def with_path(env: Mapping[str, str], first: Iterable[Path]) -> dict[str, str]:
 def settings() -> list[tuple[str, str]]:
     """The part of our environment that can change what is installed or rendered."""
     installers = {
-        name: _USERINFO.sub("", value)
+        name: USERINFO.sub("", value)
         for name, value in installer_environment().items()
-        if _INSTALLER_SETTING.fullmatch(name) and not _SECRET_NAME.search(name)
+        if _INSTALLER_SETTING.fullmatch(name) and not SECRET_NAME.search(name)
     }
     return sorted({**installers, **_passed()}.items())
 
 
 def _passed() -> dict[str, str]:
     return {name: os.environ[name] for name in ("PATH", *_PASSED_TO_PROGRAMS) if name in os.environ}
-
-
-def redact(text: str) -> str:
-    """Hide the credentials that an installer may have echoed."""
-    secrets = set()
-    for name, value in os.environ.items():
-        if _SECRET_NAME.search(name):
-            secrets.add(value)
-        for userinfo in _USERINFO.findall(value):
-            password = userinfo.rpartition(":")[2]
-            secrets |= {password, unquote(password)}
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***")
-    return _USERINFO.sub("***", text)

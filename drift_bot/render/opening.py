@@ -10,7 +10,7 @@ from pathlib import Path
 
 from drift_bot import sandbox
 from drift_bot.core import shell
-from drift_bot.core.addresses import WEB_PORTS, Address
+from drift_bot.core.addresses import LOOPBACK, WEB_PORTS, Address
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import DriftBotError
 from drift_bot.core.tree import Tree
@@ -169,16 +169,27 @@ def other_way_in(tree: Tree, target: Target, traces: Traces, error: DriftBotErro
     found_closed = {address.port for address in traces.turned_away} & model_ports
     if found_closed - way_in.ports:
         way_in = replace(way_in, ports=way_in.ports | found_closed)
-    elif error and not traces.answered and not way_in.by_base_urls:
-        # It does not trust our certificate, ignores the proxy, or cannot do without a base URL.
-        wants_one = environment.BASE_URL_VARIABLE.search(error.output)
-        if not (traces.unheard or wants_one or not traces.contained):
-            return False
+    elif error and not way_in.by_base_urls and _may_need_base_urls(tree, target, traces, error):
         way_in = replace(way_in, by_base_urls=True)
     else:
         return False
     _ways_in[_key(tree, target)] = way_in
     return True
+
+
+def _may_need_base_urls(tree: Tree, target: Target, traces: Traces, error: DriftBotError) -> bool:
+    """It may distrust our certificate, ignore the proxy, or take a base URL to be plain HTTP."""
+    # Ours would lead it past a gateway of the project's own.
+    names = filter(environment.BASE_URL_VARIABLE.fullmatch, target.env)
+    if traces.answered or any(_is_own_server(target.env[name]) for name in names):
+        return False
+    reads_one = environment.usual_base_urls(tree.checkout, target)
+    lacks_one = environment.BASE_URL_VARIABLE.search(error.output)
+    return bool(reads_one or lacks_one or traces.unheard or not traces.contained)
+
+
+def _is_own_server(url: str) -> bool:
+    return bool(re.match(rf"https?://{LOOPBACK}(?!:{NOWHERE.port}\b)", url))
 
 
 def _key(tree: Tree, target: Target) -> tuple[Path, str, str | None]:

@@ -105,7 +105,12 @@ class _Http1(BaseHTTPRequestHandler):
         headers = [(name.lower(), value) for name, value in self.headers.items()]
         # A host that is named without a port has the usual one, whichever port we listen on.
         address = self._address._replace(port=self._default_port)
-        with self._respond(_received(address, self.path, headers, self._body())) as reply:
+        try:
+            received = _received(address, self.path, headers, self._body())
+        except ValueError:
+            self.send_error(400, "the request's body cannot be read")
+            return
+        with self._respond(received) as reply:
             if reply:
                 self.send_response(reply.status)
                 self.send_header("Content-Type", reply.content_type)
@@ -118,16 +123,20 @@ class _Http1(BaseHTTPRequestHandler):
 
     def _body(self) -> bytes | None:
         if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():
-            size = int(self.headers.get("Content-Length", 0))
-            return self.rfile.read(size) if 0 <= size <= limits.JSON_FILE_BYTES else None
+            return self._read(int(self.headers.get("Content-Length", 0)), so_far=0)
         data = bytearray()
         while size := int(self.rfile.readline(256).partition(b";")[0], 16):
-            if not 0 < size <= limits.JSON_FILE_BYTES - len(data):
+            if (chunk := self._read(size, len(data))) is None:
                 return None
-            data += self.rfile.read(size)
+            data += chunk
             self.rfile.readline(256)
         self.rfile.readline(256)
         return bytes(data)
+
+    def _read(self, size: int, so_far: int) -> bytes | None:
+        if size < 0:
+            raise ValueError(size)
+        return self.rfile.read(size) if size + so_far <= limits.JSON_FILE_BYTES else None
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

@@ -32,7 +32,7 @@ def test_each_hosts_form(text):
         (b'{"mcpServers": {"a": {}}}', 'the server "a": it needs a "command" or a "url"'),
         (b'{"mcpServers": {"a": {"command": "x", "args": "y"}}}', "Expected `array`"),
         ('{"mcpServers": {}}'.encode("utf-16"), "Save it as UTF-8"),
-        (b"[" * 100_000, "not valid JSON"),
+        (b"[" * 100_000, "nested too deeply"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from drift_bot import sandbox
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.render.mcp import session
 from drift_bot.render.sources import serve
@@ -36,7 +37,7 @@ def served(root, url="http://127.0.0.1:$PORT/json", command=SERVE, **keys):
 
 
 def free_port():
-    return serve.port_for(target("mcp", "http://127.0.0.1:$PORT", serve="-"))
+    return serve.port_for(target("mcp", "http://127.0.0.1:$PORT", serve="-"), contained=False)
 
 
 @pytest.mark.parametrize("path", ["/json", "/events", "/stateless", "/slash"])
@@ -101,7 +102,15 @@ def test_a_server_of_the_tree_gets_only_the_targets_own_variables(tmp_path, monk
         served(tmp_path, headers=HEADERS)
 
 
-def test_two_sides_take_turns_on_a_fixed_port(tmp_path):
+@pytest.fixture
+def uncontained(monkeypatch):
+    monkeypatch.setattr(sandbox, "obstacle", lambda: "this is a test")
+
+
+@pytest.mark.parametrize("contained", [True, False])
+def test_each_side_gets_its_own_server_on_a_fixed_port(tmp_path, request, contained):
+    if not contained:
+        request.getfixturevalue("uncontained")
     port = free_port()
 
     def first_tool(side):
@@ -112,13 +121,13 @@ def test_two_sides_take_turns_on_a_fixed_port(tmp_path):
         assert list(pool.map(first_tool, "xyz")) == ["x", "y", "z"]
 
 
-def test_a_server_that_was_there_before_does_not_answer_for_the_tree(tmp_path, remote):
+def test_a_server_that_was_there_before_does_not_answer_for_the_tree(tmp_path, remote, uncontained):
     with pytest.raises(Undetermined, match="is in use before"):
-        served(tmp_path, f"{remote.url}/json")
+        served(tmp_path, f"{remote.url}/json", headers=HEADERS, env={"SHOP_TOKEN": "dummy"})
     assert not remote.tokens
 
 
-def test_the_server_is_stopped_afterwards(tmp_path):
+def test_the_server_is_stopped_afterwards(tmp_path, uncontained):
     port = free_port()
     served(tmp_path, env={"PORT": str(port)})
     assert not serve._is_taken(port)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from drift_bot import sandbox
 from drift_bot.core import limits
 from drift_bot.core.errors import Broken, Undetermined
 from tests.render.processes import wait_until_gone
@@ -104,7 +105,7 @@ def test_paths_become_tokens_however_they_are_spelled(tmp_path):
 def test_keys_are_dummies_and_the_targets_env_wins(tmp_path):
     names = ["OPENAI_API_KEY", "OPENAI_BASE_URL", "GEMINI_API_KEY", "PYTHONHASHSEED"]
     seen = described(tmp_path, f"[os.environ[n] for n in {names}]", env={"GEMINI_API_KEY": ""})
-    assert seen == ["sk-dummy", "<provider>/v1", "", "0"]
+    assert seen == ["sk-dummy", "https://api.openai.com/v1", "", "0"]
 
 
 def test_the_trees_own_sitecustomize_still_runs_and_ours_leaves_the_path(tmp_path):
@@ -135,7 +136,10 @@ def test_loaded_npm_packages(tmp_path):
     assert render(tmp_path, "command", "node app.mjs", files).loaded == ("@a/esm", "common")
 
 
-def test_a_forked_helper_neither_delays_the_result_nor_survives(tmp_path):
+def test_a_forked_helper_neither_delays_the_result_nor_survives(tmp_path, monkeypatch):
+    monkeypatch.setattr(sandbox, "obstacle", lambda: "a sandbox would end it anyway")
+    (tmp_path / "checkout").mkdir()
+    (tmp_path / "checkout/pid").touch()
     render(tmp_path, "command", f"sleep 600 & echo $! > pid; echo '{TOOLS}'")
     wait_until_gone(int((tmp_path / "checkout/pid").read_text()))
 

@@ -1,6 +1,8 @@
 """Trees made by hand, so that rendering is tested apart from installing."""
 
+import contextlib
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -21,7 +23,19 @@ def make_tree(root, files=None, *, python=sys.executable, env=None):
         (checkout / name).write_text(text)
     path = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
     clean = {"PATH": path, "HOME": str(root), "TZ": "UTC", "LANG": "C.UTF-8", **(env or {})}
-    return Tree(root, checkout, checkout, clean, Path(python))
+    linked = tuple(link.resolve() for link in root.glob("node_modules") if link.is_symlink())
+    return Tree(
+        root, checkout, checkout, clean, Path(python), readable=linked, after_run=_keep_bytecode
+    )
+
+
+def _keep_bytecode(written):
+    """Tests share their SDKs, and compiling one takes longer than running it."""
+    for path, copy in written.items():
+        if path.suffix == ".pyc" and "site-packages" in path.parts and path != copy:
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(exist_ok=True)
+                Path(shutil.copy(copy, f"{path}.{os.getpid()}")).replace(path)
 
 
 def target(source, value, **keys):
