@@ -11,7 +11,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -170,9 +170,12 @@ def _stamp(path: str) -> tuple[int, int] | None:
 
 
 def _moved(text: str, root: Path) -> str:
-    for spelling in (str(root), str(root.resolve())):
-        text = re.sub(rf"{re.escape(spelling)}(?![\w.-])", TREE, text)
-    return text
+    return _spellings_of(root).sub(TREE, text)
+
+
+@lru_cache(maxsize=32)
+def _spellings_of(root: Path) -> re.Pattern[str]:
+    return re.compile(rf"(?:{re.escape(str(root))}|{re.escape(str(root.resolve()))})(?![\w.-])")
 
 
 def _plan(root: Path, view: View) -> dict[str, Any]:

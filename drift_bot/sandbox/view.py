@@ -4,15 +4,17 @@ import os
 import pwd
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from drift_bot.core.tree import Tree
 from drift_bot.sandbox.interface import SandboxOptions
 
 _SYSTEM = ("/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix", "/gnu")
+_SYSTEM_PROGRAMS = (Path("/usr/bin"), Path("/bin"))
 # The sandbox has its own.
 _NEVER_SHOWN = ("/dev", "/proc", "/sys")
 _RUNTIMES = ("python", "python3", "node", "npm", "bun", "deno", "uv", "go", "java", "ruby", "git")
@@ -35,11 +37,33 @@ class View:
 
 
 def view_for(options: SandboxOptions) -> View:
-    homes = _homes()
-    root = options.tree.root.resolve()
-    wanted = [*map(Path, _SYSTEM), *options.own_folders, *options.tree.readable]
-    wanted += _runtime_paths(options)
-    wanted += [path for path in options.named_paths if not _is_in_any(path.resolve(), homes)]
+    tree, homes = options.tree, _homes()
+    paths = [*options.own_folders, *tree.readable, *_toolchain_paths(tree)]
+    paths += [path for path in options.named_paths if not _is_in_any(path.resolve(), homes)]
+    return _view(
+        root=tree.root.resolve(),
+        homes=homes,
+        paths=tuple(paths),
+        programs=tuple(_linked_programs(tree)),
+        commands=frozenset({*_RUNTIMES, *options.programs}),
+        search_path=tree.env.get("PATH", ""),
+    )
+
+
+@lru_cache(maxsize=32)  # it takes as long as making the sandbox, and a tree has many runs
+def _view(
+    *,
+    root: Path,
+    homes: tuple[Path, ...],
+    paths: tuple[Path, ...],
+    programs: tuple[Path, ...],
+    commands: frozenset[str],
+    search_path: str,
+) -> View:
+    wanted = {*map(Path, _SYSTEM), *paths}
+    found = {shutil.which(word, path=search_path) for word in commands if "/" not in word}
+    for program in {*programs, *map(Path, filter(None, found))}:
+        wanted.update(_installation_of(program, homes))
 
     view = View()
     hidden = [*homes, root]
@@ -74,10 +98,8 @@ def _add(view: View, path: Path, holes: list[Path], hidden: list[Path]) -> None:
         view.folders.append(path)
 
 
-def _runtime_paths(options: SandboxOptions) -> Iterator[Path]:
-    tree = options.tree
-    search_path = tree.env.get("PATH", "")
-    for folder in map(Path, search_path.split(os.pathsep)):
+def _toolchain_paths(tree: Tree) -> Iterator[Path]:
+    for folder in map(Path, tree.env.get("PATH", "").split(os.pathsep)):
         if folder.is_absolute():
             # The shims of pyenv and its like call the version manager around them.
             yield folder.parent if folder.name == "shims" else folder
@@ -85,13 +107,6 @@ def _runtime_paths(options: SandboxOptions) -> Iterator[Path]:
         for value in re.split("[:,]", tree.env.get(name, "").replace("file://", "")):
             if value.startswith("/"):
                 yield Path(value)
-
-    programs = list(_linked_programs(tree))
-    for word in {*_RUNTIMES, *options.programs}:
-        if "/" not in word and (found := shutil.which(word, path=search_path)):
-            programs.append(Path(found))
-    for program in programs:
-        yield from _installation_of(program)
 
 
 def _linked_programs(tree: Tree) -> Iterator[Path]:
@@ -106,9 +121,11 @@ def _linked_programs(tree: Tree) -> Iterator[Path]:
         below[:] = [] if is_deep else [name for name in below if name not in skipped]
 
 
-def _installation_of(program: Path) -> Iterator[Path]:
+def _installation_of(program: Path, homes: tuple[Path, ...]) -> Iterator[Path]:
     """The folders that a program needs, and those of each program that it is a link to."""
     for _ in range(_MOST_LINKS):
+        if program.parent in _SYSTEM_PROGRAMS and not program.is_symlink():
+            return
         yield program
         folder = program.parent.resolve()
         prefix = folder.parent
@@ -118,7 +135,7 @@ def _installation_of(program: Path) -> Iterator[Path]:
             yield prefix
         else:
             yield folder
-            if prefix not in _homes():
+            if prefix not in homes:
                 yield from (prefix / name for name in _LIBRARY_FOLDERS)
         if not program.is_symlink():
             return
@@ -136,12 +153,12 @@ def _follow(path: Path, links: dict[Path, Path]) -> Path:
     return real
 
 
-def _homes() -> list[Path]:
+def _homes() -> tuple[Path, ...]:
     names = ["/home", "/root", os.environ.get("HOME", "/")]
     with suppress(KeyError):  # a container's user may have no entry
         names.append(pwd.getpwuid(os.geteuid()).pw_dir)
     homes = {Path(name).resolve() for name in names}
-    return [home for home in homes if str(home) not in ("/", *_SYSTEM)]
+    return tuple(home for home in sorted(homes) if str(home) not in ("/", *_SYSTEM))
 
 
 def _mount_points() -> list[Path]:
@@ -154,5 +171,5 @@ def _mount_points() -> list[Path]:
     return [Path(os.fsdecode(name)) for name in names]
 
 
-def _is_in_any(path: Path, folders: list[Path]) -> bool:
+def _is_in_any(path: Path, folders: Iterable[Path]) -> bool:
     return f"{path}/".startswith(tuple(f"{folder}/" for folder in folders))
