@@ -115,6 +115,7 @@ def environment(
     if target.sees_requests and " " not in str(PROBE):  # Bun splits this at every space
         _prepend(env, "BUN_OPTIONS", f"--preload={PROBE / 'preload.cjs'}", " ")
     _prepend(env, "PYTHONPATH", str(PROBE / "startup"), os.pathsep)
+    _prepend(env, "PATH", str(PROBE.with_name("caller")), os.pathsep)  # for drift-bot-call
     return env
 
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
+import msgspec
+
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError, BlockTooLarge
 from drift_bot.core import secrets
@@ -85,6 +87,9 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
                 crashed=result.crashed,
                 spared_call=result.spared_call,
             )
+    if target.unreached and "" in samples:
+        gap = f"No target reaches these agents (`unreached`): {', '.join(target.unreached)}."
+        samples[""] = msgspec.structs.replace(samples[""], gaps=(*samples[""].gaps, gap))
     errors = {label: _explained(error, tree, target, traces) for label, error in errors.items()}
     if "" in errors:
         raise errors[""]

@@ -43,6 +43,7 @@ SETTINGS = {
     "requests": SettingKey("render", "N", "The most model requests to record.", "count"),
     "run-tools": SettingKey("render", "NAME", "Call only this tool for real.", "names"),
     "answers": SettingKey("render", "TEXT", 'What the model says in place of "ok".', "repeated"),
+    "unreached": SettingKey("render", "NAME", "An agent that no target reaches.", "repeated"),
     "partial": SettingKey("nothing", "", "Let runs that end early alike pass.", "switch"),
     "capabilities": SettingKey("render", "NAME", "An MCP client capability to declare.", "names"),
     "servers": SettingKey("render", "NAME", "Only this server of mcp-config.", "names"),

@@ -45,6 +45,8 @@ class Target(_SourceFields, frozen=True):
     run_tools: tuple[Text, ...] | None = None
     """Only these tools may be called. None leaves it to how well the run is contained."""
     answers: tuple[str, ...] = ()
+    unreached: tuple[Text, ...] = ()
+    """Agents of its project that no target reaches. Every report names them."""
     partial: bool = False
     capabilities: tuple[Capability, ...] = ()
     servers: tuple[Text, ...] = ()

@@ -1,0 +1,240 @@
+// `drift-bot-call` for JavaScript and TypeScript: load FILE:NAME, and call it as the application would.
+import fs from "node:fs";
+import Module, * as nodeModule from "node:module";
+import { pathToFileURL } from "node:url";
+import { parseArgs } from "node:util";
+import { READER } from "./expose.mjs";
+
+const { values: options, positionals } = parseArgs({
+  args: process.argv.splice(2),
+  options: { app: { type: "string" }, list: { type: "boolean" } },
+  allowPositionals: true,
+});
+const references = options.list ? positionals : [options.app, positionals[0]].filter(Boolean);
+const given = options.list ? {} : JSON.parse(positionals[1] ?? "{}");
+const BY_NAME = JSON.parse(fs.readFileSync(new URL("values.json", import.meta.url)));
+const GRAPH_CONFIG = { configurable: { thread_id: "1", user_id: "1", userId: "1" } };
+const MESSAGE_EVENTS = ["messageCreate", "message", "text", "interactionCreate"];
+const REGISTRY_DEPTH = 3;
+
+const fileOf = (reference) => fs.realpathSync(reference.slice(0, reference.lastIndexOf(":")));
+const fromProject = nodeModule.createRequire(fileOf(references[0]));
+const readers = new Map();
+
+function installLoaders() {
+  const files = references.map(fileOf);
+  globalThis[Symbol.for("drift-bot")] = (file, read) => readers.set(file, read);
+  if (process.versions.bun) return;
+  if (/\.[cm]?tsx?$/.test(files[0]) && !process.execArgv.join().includes("tsx")) {
+    nodeModule.register("../probe/typescript.mjs", { parentURL: import.meta.url, data: files[0] });
+  }
+  const byUrl = Object.fromEntries(files.map((file) => [pathToFileURL(file).href, file]));
+  nodeModule.register("./expose.mjs", { parentURL: import.meta.url, data: byUrl });
+  const compile = Module.prototype._compile;
+  Module.prototype._compile = function (source, file, ...rest) {
+    if (files.includes(file)) source += READER.replace("FILE", JSON.stringify(file));
+    return compile.call(this, source, file, ...rest);
+  };
+}
+
+async function load(reference) {
+  const file = fileOf(reference);
+  const [name, ...steps] = reference.slice(reference.lastIndexOf(":") + 1).split(".");
+  const exports = await import(pathToFileURL(file)).catch((error) => {
+    console.error(`drift-bot-call could not load ${reference.split(":")[0]}`);
+    throw error;
+  });
+  // What a CommonJS module exports is under `default`.
+  let value = exports.default?.__esModule ? exports.default[name] : exports[name];
+  value ??= exports.default?.[name] ?? readers.get(file)?.(name);
+  for (const step of steps) {
+    const owner = value.prototype?.[step] ? new value(...argumentsFor(value)) : value;
+    value = owner instanceof Map ? owner.get(step) : owner[step];
+    if (typeof value === "function") {
+      const source = value.toString();
+      value = Object.assign(value.bind(owner), { toString: () => source });
+    }
+  }
+  if (value === undefined) throw new Error(`${reference} does not exist`);
+  return value;
+}
+
+// Stands for an object that we cannot make, such as a Slack client or a Discord message.
+function anything(own = {}) {
+  return new Proxy(function () {}, {
+    apply: () => anything(),
+    construct: () => anything(),
+    has: (_, key) => valueFor(String(key)) !== null,
+    set: (_, key, value) => Reflect.set(own, key, value),
+    get(_, key) {
+      if (Object.hasOwn(own, key)) return own[key];
+      if ([Symbol.toPrimitive, "toString", "toJSON"].includes(key)) return () => "hi";
+      if (key === Symbol.iterator) return function* () {};
+      if (key === "then" || typeof key === "symbol") return undefined;
+      const value = valueFor(key);
+      // A name such as `messages` may mean a list, or an object that fetches one.
+      if (Array.isArray(value)) Object.assign(value, { fetch: anything(), size: value.length });
+      return (own[key] = value);
+    },
+  });
+}
+
+function valueFor(name) {
+  if (Object.hasOwn(given, name)) return given[name];
+  if (name === "logger") return console;
+  const words = name.replace(/(?<=[a-z])[A-Z]/g, "_$&").toLowerCase();
+  const match = BY_NAME.find(([pattern]) => new RegExp(`^(${pattern})$`).test(words));
+  return match ? structuredClone(match[1]) : anything();
+}
+
+// Splits a list at its own commas, up to the bracket that closes it.
+function items(text) {
+  const found = [""];
+  let depth = 0;
+  for (const [token] of text.matchAll(/"(\\.|[^"])*"|'(\\.|[^'])*'|`[^`]*`|\/\*.*?\*\/|\/\/[^\n]*|./gs)) {
+    if (/^[)}\]]$/.test(token) && --depth < 0) break;
+    if (/^[({[]$/.test(token)) depth++;
+    if (token === "," && depth === 0) found.push("");
+    else if (!/^\/[*/]/.test(token)) found[found.length - 1] += token;
+  }
+  return found.map((item) => item.trim()).filter((item) => item && !item.startsWith("..."));
+}
+
+// JavaScript shows a function's parameters only in its source.
+function argumentsFor(callable) {
+  let source = callable.toString();
+  if (source.startsWith("class")) source = source.split("constructor")[1] ?? "()";
+  const single = source.match(/^(?:async\s+)?([\w$]+)\s*=>/);
+  const parameters = single ? [single[1]] : items(source.slice(source.indexOf("(") + 1));
+  const argument = (parameter) => {
+    if (parameter.startsWith("{")) {
+      const fields = items(parameter.slice(1));
+      return Object.fromEntries(fields.map((field) => [field.match(/[\w$]+/)[0], argument(field)]));
+    }
+    const [name = ""] = parameter.match(/^[\w$]+/) ?? [];
+    if (Object.hasOwn(given, name)) return given[name];
+    if (/^[\w$:\s]+=/.test(parameter)) return undefined; // it has a default
+    if (/^_?req(uest)?$/.test(name)) return request();
+    if (name === "config") return anything({ ...GRAPH_CONFIG, store: undefined });
+    // A chat platform's message is an object, where most other functions take its text.
+    const fields = new RegExp(`\\b${name}\\??\\.(content|text|author|channel|chat)\\b|\\}\\s*=\\s*${name}\\b`);
+    return fields.test(source) && /message|msg/i.test(name) ? anything() : valueFor(name);
+  };
+  return parameters.map(argument);
+}
+
+// It serves a handler in the web's style, as Next.js has, and one in Express's.
+function request() {
+  return anything({
+    method: "POST",
+    url: "http://localhost/",
+    headers: new Headers({ "content-type": "application/json" }),
+    signal: new AbortController().signal,
+    body: given,
+    json: async () => given,
+    text: async () => JSON.stringify(given),
+  });
+}
+
+async function runGraph(graph) {
+  if (graph.compile) graph = graph.compile();
+  // LangGraph's own server gives every graph a store.
+  const { InMemoryStore, MemoryStore } = fromProject("@langchain/langgraph");
+  const Store = InMemoryStore ?? MemoryStore;
+  if (Store) graph.store ??= new Store();
+  const state = { ...given };
+  for (const name of Object.keys(graph.builder?.channels ?? { messages: true })) {
+    if (/^(messages|question|query|input|topic|task|prompt)$/.test(name)) state[name] = valueFor(name);
+  }
+  return graph.invoke(state, GRAPH_CONFIG);
+}
+
+// The function that starts a conversation with `value`, if that is an agent.
+function starterOf(value) {
+  if (typeof value !== "object" || value === null) return undefined;
+  const has = (...names) => names.every((name) => name in value);
+  if (has("lg_is_pregel") || has("compile", "addNode")) return runGraph;
+  if (has("graph", "invoke")) return (agent) => agent.invoke({ messages: valueFor("messages") }, GRAPH_CONFIG);
+  if (has("lc_runnable")) return (chain) => chain.invoke({ input: "hi", ...given });
+  if (has("handoffs", "asTool")) {
+    return async (agent) => (await importFromProject("@openai/agents")).run(agent, "hi", { context: anything() });
+  }
+  if (has("generate", "getInstructions")) return (agent) => agent.generate("hi");
+  if (has("generate", "stream", "tools")) return (agent) => agent.generate({ prompt: "hi" });
+  if (has("generateText", "instructions")) return (agent) => agent.generateText("hi");
+  return undefined;
+}
+
+// The project's own copy, in the format in which the project loaded it.
+function importFromProject(name) {
+  const file = fromProject.resolve(name);
+  if (file in fromProject.cache) return fromProject(name);
+  return import(pathToFileURL(file.replace(/\.js$/, ".mjs")));
+}
+
+// The handlers that a Discord client or a Slack app has for a message.
+function listenersOf(value) {
+  if (Array.isArray(value.listeners)) return value.listeners.map((chain) => chain.at(-1));
+  return MESSAGE_EVENTS.flatMap((event) => value.listeners?.(event) ?? []);
+}
+
+// Follows a result to its end: runs an agent, or reads a stream.
+async function finish(result) {
+  const start = starterOf(result);
+  if (start) return finish(await start(result));
+  if (result instanceof Response) {
+    const text = await result.text();
+    if (!result.ok) throw new Error(`HTTP status ${result.status} ${text}`);
+    return;
+  }
+  const stream = result?.fullStream ?? result;
+  if (typeof stream !== "object" || !stream?.[Symbol.asyncIterator]) return;
+  for await (const part of stream) if (part?.type === "error") throw part.error;
+}
+
+async function call() {
+  if (options.app) await load(options.app);
+  const target = await load(positionals[0]);
+  if (starterOf(target)) return finish(target);
+  const handlers = typeof target === "function" ? [target] : listenersOf(target);
+  if (!handlers.length) throw new TypeError(`${positionals[0]} is neither an agent nor a function`);
+  if (target.user === null) target.user = anything({ id: "2" }); // Discord's, before its login
+  for (const handler of handlers) await finish(await handler(...argumentsFor(handler)));
+}
+
+function* agentsIn(value, reference, depth) {
+  if (starterOf(value)) return yield [reference, value];
+  const isCollection = [Object, Array, Map].includes(value?.constructor);
+  if (!isCollection || !depth) return;
+  for (const [key, member] of value instanceof Map ? value : Object.entries(value)) {
+    if (/^[\w -]+$/.test(key)) yield* agentsIn(member, `${reference}.${key}`, depth - 1);
+  }
+}
+
+// One line of JSON for each agent that these variables hold. `identity` tells one object.
+async function list() {
+  const print = (line) => fs.writeSync(1, `\n${JSON.stringify(line)}\n`);
+  const all = [];
+  for (const loaded of references) {
+    try {
+      const found = [...agentsIn(await load(loaded), loaded, REGISTRY_DEPTH)];
+      print({ loaded });
+      for (const [reference, agent] of found) {
+        all.push(agent);
+        const prompts = [await (agent.getInstructions?.() ?? agent.instructions)];
+        print({ reference, identity: all.indexOf(agent), prompts: prompts.filter((one) => typeof one === "string") });
+      }
+    } catch (error) {
+      console.error(error);
+    }
+  }
+  process.exit();
+}
+
+// A bot logs in as it is loaded, which cannot succeed here.
+process.on("unhandledRejection", (error) => {
+  console.error(error);
+  if (!/@slack|discord|telegraf|grammy/.test(error?.stack)) process.exitCode = 1;
+});
+installLoaders();
+await (options.list ? list() : call());

@@ -1,0 +1,247 @@
+"""Made-up values for a function's arguments, from their live types and their names."""
+
+from __future__ import annotations
+
+import collections.abc
+import contextlib
+import copy
+import dataclasses
+import datetime
+import enum
+import inspect
+import json
+import logging
+import re
+import types
+import typing
+import uuid
+from pathlib import Path
+from typing import Any
+
+GIVEN: dict[str, Any] = {}
+"""The user's own values, by name. They come before any that we would make up."""
+
+_BY_NAME = json.loads(Path(__file__).with_name("values.json").read_text())
+_BY_TYPE: dict[Any, Any] = {
+    int: 1,
+    float: 1.0,
+    bool: False,
+    bytes: b"hi",
+    uuid.UUID: uuid.UUID(int=1),
+    datetime.datetime: datetime.datetime(2000, 1, 1),
+    datetime.date: datetime.date(2000, 1, 1),
+    logging.Logger: logging.getLogger("app"),
+}
+_USERS_WORDS = re.compile(
+    r"(.*_)?(text|content|prompt|question|query|input|messages?|task|topic)(?<!system_prompt)"
+)
+_UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
+_LISTS = (list, tuple, set, collections.abc.Sequence, collections.abc.Iterable)
+# A model's client must be real, or no request is sent.
+_MODEL_CLIENTS = ("openai", "anthropic", "groq")
+_MOST_DEPTH = 5
+EMPTY = inspect.Parameter.empty
+
+
+class Anything:
+    """Stands for an object that we cannot make, such as a Slack client or a Discord message."""
+
+    def __init__(self, **attributes: Any) -> None:
+        self.__dict__.update(attributes)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = by_name(name, Anything())
+        return self.__dict__.setdefault(
+            name, _ListOrMethod(value) if isinstance(value, list) else value
+        )
+
+    def __getitem__(self, key: object) -> Any:
+        return by_name(str(key), Anything())
+
+    def get(self, key: object = "", *default: object, **options: object) -> Any:
+        return self[key]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        is_decorating = len(args) == 1 and inspect.isfunction(args[0])
+        return args[0] if is_decorating else Anything()
+
+    def __await__(self) -> Any:
+        return self.__aenter__().__await__()
+
+    def __enter__(self) -> Anything:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    async def __aenter__(self) -> Anything:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        pass
+
+    def __iter__(self) -> Any:
+        return iter(())
+
+    async def __aiter__(self) -> Any:
+        for item in self:
+            yield item
+
+    def __contains__(self, item: object) -> bool:
+        return True  # as in `bot.user in message.mentions`
+
+    def __repr__(self) -> str:
+        return "hi"
+
+
+class _ListOrMethod(list):  # type: ignore[type-arg]
+    """A name such as `history` may be either."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Anything:
+        return Anything()
+
+
+class Record(dict):  # type: ignore[type-arg]
+    """An event or a request's body, which has a value for any key that is asked for."""
+
+    def __missing__(self, key: str) -> Any:
+        return by_name(key, "hi")
+
+    def get(self, key: str, default: Any = None) -> Any:
+        if key in self or (default and key not in GIVEN):
+            return super().get(key, default)
+        return by_name(key, default)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def by_name(name: str, otherwise: Any) -> Any:
+    if name in GIVEN:
+        return GIVEN[name]
+    for pattern, value in _BY_NAME:
+        if re.fullmatch(pattern, name.lower()):
+            return copy.deepcopy(value)
+    return otherwise
+
+
+def is_users_words(name: str) -> bool:
+    return name in GIVEN or bool(_USERS_WORDS.fullmatch(name))
+
+
+def is_projects_own(value: Any) -> bool:
+    """Whether a class or a piece of code comes from the project, and not from a package."""
+    try:
+        file = Path(inspect.getfile(value)).resolve()
+    except (TypeError, OSError):
+        return False
+    return Path.cwd() in file.parents and "site-packages" not in file.parts
+
+
+def annotations_of(owner: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(owner, include_extras=True)
+    except Exception:  # a name that is imported only for type checkers
+        return dict(getattr(owner, "__annotations__", {}))
+
+
+def value_for(name: str, kind: Any = EMPTY, depth: int = 0) -> Any:
+    if name in GIVEN and not isinstance(GIVEN[name], (dict, list)):
+        return GIVEN[name]
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is typing.Literal:
+        return "user" if "user" in arguments else arguments[0]
+    if origin in (typing.Annotated, *_UNIONS) or str(origin).endswith("Required"):
+        return value_for(name, str if str in arguments else arguments[0], depth)
+    kind = origin or kind
+    if kind in _LISTS:
+        if not is_users_words(name):
+            return []
+        return GIVEN.get(name) or [_list_item(arguments[0] if arguments else EMPTY, depth)]
+    if kind in (dict, collections.abc.Mapping):
+        return Record(GIVEN.get(name, {}))
+    if kind is str:
+        text = by_name(name, "hi")
+        return text if isinstance(text, str) else "hi"
+    if kind in (EMPTY, Any, object) or not inspect.isclass(kind) or depth > _MOST_DEPTH:
+        return logging.getLogger("app") if name == "logger" else by_name(name, Anything())
+    return _BY_TYPE[kind] if kind in _BY_TYPE else _instance(kind, depth + 1)
+
+
+def _list_item(kind: Any, depth: int) -> Any:
+    """One message. A framework's own types all take a plain turn, or have one for the user."""
+    if "langchain_core" in repr(kind):
+        from langchain_core.messages import HumanMessage
+
+        return HumanMessage("hi")
+    if kind is str or is_projects_own(kind):
+        return value_for("message", kind, depth)
+    return {"role": "user", "content": "hi"}
+
+
+def _instance(kind: Any, depth: int) -> Any:
+    if issubclass(kind, enum.Enum):
+        return next((one for one in kind if one.value == "user"), next(iter(kind)))
+    if issubclass(kind, dict):
+        return Record(fields_of(kind, depth))
+    if hasattr(kind, "model_construct"):
+        fields = fields_of(kind, depth)
+        try:
+            return kind(**fields)
+        except Exception:  # it has a field that only the real thing fits
+            return kind.model_construct(**fields)
+    is_client = kind.__module__.partition(".")[0] in _MODEL_CLIENTS
+    if is_client or is_projects_own(kind):
+        with contextlib.suppress(Exception):
+            positional, named = arguments_for(kind, depth)
+            return kind(*positional, **named)
+    return Anything()
+
+
+def fields_of(kind: Any, depth: int = 0) -> dict[str, Any]:
+    """The required fields of a model or a TypedDict, inherited ones too, and the user's words."""
+    if dataclasses.is_dataclass(kind):
+        positional, named = arguments_for(kind, depth)
+        return dict(inspect.signature(kind).bind(*positional, **named).arguments)  # type: ignore[arg-type]
+    found = {}
+    if not hasattr(kind, "model_fields"):
+        for name, annotation in annotations_of(kind).items():
+            if name in getattr(kind, "__required_keys__", ()) or is_users_words(name):
+                found[name] = value_for(name, annotation, depth)
+        return found
+    for name, field in kind.model_fields.items():
+        if field.is_required() or is_users_words(name):
+            value = value_for(name, field.annotation, depth)
+            for rule in field.metadata:
+                if isinstance(value, str):
+                    value = value.ljust(getattr(rule, "min_length", None) or 0, ".")
+            found[field.alias or name] = value
+    return found
+
+
+def arguments_for(
+    function: Any, depth: int = 0, supply: Any = lambda parameter: EMPTY
+) -> tuple[list[Any], dict[str, Any]]:
+    """`supply` may give a parameter's value, as a web framework would."""
+    annotations = annotations_of(function)
+    if inspect.isclass(function):
+        annotations.update(annotations_of(function.__init__))
+    positional, named = [], {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        kind = annotations.get(name, parameter.annotation)
+        value = supply(parameter.replace(annotation=kind))
+        if value is EMPTY:
+            is_blank = parameter.default is None or repr(parameter.default) in ("''", "<factory>")
+            is_wanted = name in GIVEN or (is_blank and is_users_words(name))
+            if parameter.default is not EMPTY and not is_wanted:
+                continue
+            value = value_for(name, kind, depth)
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            positional.append(value)
+        else:
+            named[name] = value
+    return positional, named
