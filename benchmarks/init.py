@@ -1,79 +1,64 @@
-"""Does `init`, then `check`, catch a real update? Run: python benchmarks/init.py [-v] [NAME...]
+"""How many of a public application's agents does `init` see?
 
-Each file in benchmarks/init/ is a small model-written project, with an update between two
-published releases. Nothing that `init` writes is edited. A project's chores print MIGRATING and
-fail, and none may run.
+Run: python benchmarks/init.py [LIST] [--source 'https://github.com/{}'] [--keep FOLDER]
+
+Each line of LIST is a repository and a commit. Each is cloned into a scratch folder, and `init`
+runs there once, with no flags. The counts are `init`'s own, so read the source of an application
+to know whether they are true. This installs and runs other people's code, and so refuses to start
+where runs cannot be contained.
 """
 
-import os
+import argparse
+import re
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-import tomllib
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+from drift_bot import sandbox
 
-from tests.support.repos import Repo
-
-PROJECTS = Path(__file__).parent / "init"
-DRIFT = {"cosmetic", "interface", "unstable", "breaking", "broken"}
+COUNT = re.compile(r"(?m)^Seen: (\d+) of (\d+) agent")
 
 
-def lock_and_commit(repo: Repo, files: dict[str, str], command: str) -> None:
-    repo.write(files)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        command, shell=True, cwd=repo.path, env={**os.environ, "PATH": path}, capture_output=True
-    )
-    assert done.returncode == 0, done.stderr.decode()
-    repo.commit()
+def cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
-def catches_update(name: str, folder: Path, verbose: bool) -> bool:
-    project = tomllib.loads((PROJECTS / f"{name}.toml").read_text())
-    files, update = project["files"], project["update"]
-    repo = Repo(folder / name)
-    lock_and_commit(repo, files, project["lock"])
-    started = time.monotonic()
-    init = repo.run("init")
-    seconds = time.monotonic() - started
-    if verbose or init.code:
-        print(init.stderr, init.stdout, sep="\n")
-    if init.code or "MIGRATING" in init.stdout + init.stderr:
-        print(f"{name}: init failed")
-        return False
-    if verbose:
-        print((repo.path / "drift-bot.toml").read_text())
-    repo.commit()
-    updated = files[update["file"]].replace(update["old"], update["new"])
-    lock_and_commit(repo, {update["file"]: updated}, project["lock"])
-    targets = repo.check().json["targets"]
-    verdicts = {target["name"]: target["verdict"] for target in targets}
-    culprits = {
-        culprit["name"]
-        for target in targets
-        for culprit in (target["blame"] or {}).get("culprits", [])
-    }
-    print(f"{name}: init took {seconds:.0f} s; {verdicts}; blamed {', '.join(sorted(culprits))}")
-    if verbose:
-        print(*(failure for target in targets for failure in target["failures"]), sep="\n")
-    found = set(verdicts.values())
-    return bool(found & DRIFT) and "error" not in found and project["culprit"] in culprits
+def sees_every_agent(name: str, commit: str, source: str, folder: Path) -> bool:
+    clone = folder / name.replace("/", "+")
+    subprocess.run(["git", "clone", "-q", "--no-checkout", source.format(name), clone], check=True)
+    subprocess.run(["git", "checkout", "-q", commit], cwd=clone, check=True)
+    started, cpu_before = time.monotonic(), cpu_seconds()
+    command = [sys.executable, "-P", "-m", "drift_bot", "init"]
+    done = subprocess.run(command, cwd=clone, capture_output=True, text=True)
+    (folder / f"{clone.name}.txt").write_text(done.stderr + done.stdout)
+    count = COUNT.search(done.stdout + done.stderr)
+    seen, found = map(int, count.groups()) if count else (0, 0)
+    times = f"{time.monotonic() - started:.0f} s, {cpu_seconds() - cpu_before:.0f} CPU s"
+    print(f"{name}: {seen} of {found} agents, exit code {done.returncode}, {times}", flush=True)
+    return 0 < seen == found
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
-    names = [name for name in arguments if name != "-v"]
-    names = names or sorted(path.stem for path in PROJECTS.glob("*.toml"))
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["DRIFT_BOT_CACHE"] = f"{folder}/cache"
-        missed = [
-            name for name in names if not catches_update(name, Path(folder), "-v" in arguments)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("list", nargs="?", type=Path, default=Path(__file__).with_name("init.txt"))
+    parser.add_argument("--source", default="https://github.com/{}", help="where to clone from")
+    parser.add_argument("--keep", type=Path, help="keep the clones and init's output here")
+    options = parser.parse_args()
+    if obstacle := sandbox.obstacle():
+        sys.exit(f"Runs cannot be contained here: {obstacle}")
+    lines = [line.partition("#")[0].split() for line in options.list.read_text().splitlines()]
+    applications = [line for line in lines if line]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        whole = [
+            sees_every_agent(name, commit, options.source, folder) for name, commit in applications
         ]
-    print(f"{len(names) - len(missed)} of {len(names)} caught")
-    sys.exit(f"missed: {', '.join(missed)}" if missed else 0)
+    print(f"Every agent seen in {sum(whole)} of {len(applications)}")
 
 
 if __name__ == "__main__":

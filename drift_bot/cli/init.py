@@ -1,5 +1,6 @@
 """`drift-bot init`."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -12,12 +13,12 @@ if TYPE_CHECKING:
 
 @click.command("init")
 @click.option("--dry-run", is_flag=True, help="List the commands that it would run, and stop.")
-@click.option("--network", is_flag=True, help="Let the programs that it tries use the network.")
+@click.option("--network", is_flag=True, help="Let each program reach the hosts that it asks for.")
 @click.option("--action", metavar="OWNER/REPO@REF", help="Where the workflows find the Action.")
 @click.option("--full-workflow", is_flag=True, help="Write out the jobs, to edit them.")
 @click.option("--scan", is_flag=True, help="Also write the scheduled scan's workflow.")
 @click.option("--force", is_flag=True, help="Replace the config and the workflows.")
-@options.targets
+@partial(options.targets, without="network")
 def command(
     selection: "Selection",
     dry_run: bool,
@@ -29,7 +30,7 @@ def command(
 ) -> None:
     """Write the config and the workflows, or add to them.
 
-    Finds the servers and agents under the working folder, and runs each in a scratch checkout. A
+    Finds the servers and agents under the working folder, and runs each in a sandbox. A
     source flag skips the search, and the other target flags apply to whatever it finds.
     """
     from pathlib import Path

@@ -32,19 +32,23 @@ transcripts = click.option(
 )
 
 
-def targets(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds --config, --target and a flag per target key. The command gets them as `selection`."""
+def targets(command: Callable[..., Any], without: str = "") -> Callable[..., Any]:
+    """Adds --config, --target and a flag per target key. The command gets them as `selection`.
+
+    The key `without` gets no flag, for a command that has its own flag of that name.
+    """
+    settings = {key: setting for key, setting in SETTINGS.items() if key != without}
 
     @functools.wraps(command)
     def with_selection(config_file: Path | None, names: tuple[str, ...], **others: Any) -> Any:
         from drift_bot.core.config.selection import Selection
 
-        flags = {key: others.pop(key.replace("-", "_")) for key in (*SOURCES, *SETTINGS)}
+        flags = {key: others.pop(key.replace("-", "_")) for key in (*SOURCES, *settings)}
         keys = {key: _value(key, flag) for key, flag in flags.items() if flag not in (None, ())}
         return command(selection=Selection(config_file, names, keys), **others)
 
     decorated: Callable[..., Any] = with_selection
-    for key, setting in reversed(SETTINGS.items()):
+    for key, setting in reversed(settings.items()):
         decorated = click.option(
             f"--{key}",
             metavar=setting.metavar,

@@ -8,15 +8,9 @@ from typing import NamedTuple
 
 from drift_bot.ecosystems.documents import array, dig, document
 from drift_bot.git.revision import parent
-from drift_bot.init import launch
-from drift_bot.init.candidate import (
-    Candidate,
-    Definition,
-    Survey,
-    is_chore,
-    is_chore_file,
-    is_entry_name,
-)
+from drift_bot.init.guess import Guess, Survey, is_main, is_maintenance
+from drift_bot.init.inventory import Definition
+from drift_bot.init.programs import http_server_keys, listener, with_transport
 from drift_bot.init.project import Project
 
 _GO_SDK = re.compile(r"mark3labs/mcp-go|modelcontextprotocol/go-sdk|metoro-io/mcp-golang")
@@ -27,11 +21,6 @@ _SERVES_STDIO = re.compile(
 _SERVES_HTTP = re.compile(r"NewStreamableHTTP(Server|Handler)|StreamableHttpService")
 _ADDRESS = re.compile(r'"(?:localhost|[\d.]*):(\d{4,5})"')
 _PATH = re.compile(r'"(/[\w/-]*mcp/?)"')
-
-
-def fetches_packages(build: str) -> bool:
-    """Go and Cargo install as they compile, so such a build keeps the network."""
-    return bool(re.fullmatch(r"(go|cargo) build [^;&|`$\n]*", build))
 
 
 class _Program(NamedTuple):
@@ -49,7 +38,7 @@ def survey_go(project: Project) -> Survey:
     module = "".join(re.findall(r"(?m)^module\s+(\S+)", project.text("go.mod"))).split("/")
     programs = []
     for file in project.files:
-        if not re.search(r"(?m)^func main\(\)", project.text(file)) or is_chore_file(file):
+        if not re.search(r"(?m)^func main\(\)", project.text(file)) or is_maintenance(file):
             continue
         folder = parent(file)
         files = [other for other in project.files if parent(other) == folder]
@@ -59,7 +48,7 @@ def survey_go(project: Project) -> Survey:
             build=f"go build -o .server {package}",
             command="./.server stdio" if has_subcommand else "./.server",
             files=files,
-            is_likely=posixpath.basename(folder) in (".", *module) or is_entry_name(folder),
+            is_likely=posixpath.basename(folder) in (".", *module) or is_main(folder),
         )
         programs.append(program)
     return _survey(project, programs)
@@ -75,10 +64,10 @@ def survey_rust(project: Project) -> Survey:
             build=f"cargo build --target-dir target --bin {shlex.quote(name)}",
             command=shlex.quote(f"target/debug/{name}"),
             files=[file],
-            is_likely=name == crate or is_entry_name(name),
+            is_likely=name == crate or is_main(name),
         )
         for name, file in _rust_programs(project, crate, array(manifest, "bin")).items()
-        if name == crate or not is_chore(name)
+        if name == crate or not is_maintenance(name)
     ]
     return _survey(project, programs)
 
@@ -99,15 +88,15 @@ def _survey(project: Project, programs: list[_Program]) -> Survey:
     """A program serves by itself, or else may start a server that is in the project's library."""
     serving = [file for file in project.files if _serves(project.text(file))]
     in_library = [file for file in serving if all(file not in one.files for one in programs)]
-    found: list[Candidate] = []
+    found: list[Guess] = []
     servers = set(map(_server_in, in_library[:1]))
     for program in programs:
         own = [file for file in program.files if file in serving]
         if files := own or (in_library if program.is_likely or len(programs) == 1 else []):
             servers.add(_server_in(files[0]))
             text = "\n".join(map(project.text, [*program.files, *files]))
-            found += _candidates(program, text, _server_in(files[0]))
-    return Survey(found, sorted(servers))
+            found += _guesses(program, text, _server_in(files[0]))
+    return Survey(found, sorted(servers, key=lambda server: server.file))
 
 
 def _server_in(file: str) -> Definition:
@@ -118,13 +107,13 @@ def _serves(text: str) -> bool:
     return bool(_SERVES_STDIO.search(text) or _SERVES_HTTP.search(text))
 
 
-def _candidates(program: _Program, text: str, server: Definition) -> Iterator[Candidate]:
+def _guesses(program: _Program, text: str, server: Definition) -> Iterator[Guess]:
     build, command, shows = program.build, program.command, frozenset([server])
     if _SERVES_STDIO.search(text):
-        stdio = launch.with_transport(command, text, "stdio")
-        yield Candidate("server", {"build": build, "mcp": stdio}, shows)
+        stdio = with_transport(command, text, "stdio")
+        yield Guess("server", {"build": build, "mcp": stdio}, shows)
     if _SERVES_HTTP.search(text):
         address, path = _ADDRESS.search(text), _PATH.search(text)
-        listener = launch.listener(command, text, int(address[1]) if address else None)
-        keys = launch.http_server_keys(listener, path[1] if path else "/mcp", text)
-        yield Candidate("server", {"build": build, **keys}, shows)
+        http = listener(command, text, int(address[1]) if address else None)
+        keys = http_server_keys(http, path[1] if path else "/mcp", text)
+        yield Guess("server", {"build": build, **keys}, shows)

@@ -1,103 +1,251 @@
-"""The config that `init` adds to. It is saved after each success, so an interruption loses none."""
+"""The targets that a search gives, and the config file that they are written to."""
 
 import posixpath
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
+from drift_bot.core.config.keys import SETTINGS, SOURCES
 from drift_bot.core.config.load import CONFIG_FILE, config_in, find_config, folder_reader
 from drift_bot.core.config.model import Config
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
-from drift_bot.init import files
+from drift_bot.init.agent_guesses import CALL
+from drift_bot.init.search import Attempt, ProjectSearch
 from drift_bot.init.trial import Trial
+
+_HEADER = """\
+# Name the model to see costs in dollars. A `capture` target takes it from the request.
+# model = "anthropic:claude-sonnet-4-6"
+
+"""
+# In the order in which things happen.
+_KEY_ORDER = ["path", "python", "lock", "extras", "build", "serve", *SOURCES, *SETTINGS]
+_COMMENT_WIDTH = 98
+_MISSING_PACKAGE = r"No module named '(\w+)|Cannot find (?:package|module) '([^'./][^']*)"
+
+
+@dataclass(frozen=True)
+class NewTarget:
+    trial: Trial
+    keys: dict[str, Any]
+    notes: list[str]
+    """What its reader must know. They are printed, and stand above it as comments."""
+
+
+def new_targets(
+    searches: Sequence[ProjectSearch], config: Config, name: str | None = None
+) -> dict[str, NewTarget]:
+    """`name` is the one that the user asked for."""
+    found: dict[str, NewTarget] = {}
+    for search in searches:
+        attempts = [attempt for attempt in search.kept if attempt.is_new]
+        for attempt in attempts:
+            stem = name or _usual_name(attempt, search, searches)
+            target = _new_target(attempt, search, config, is_first=attempt is attempts[0])
+            found[_unused(stem, {*found, *config.targets})] = target
+    return found
+
+
+def _new_target(
+    attempt: Attempt, search: ProjectSearch, config: Config, *, is_first: bool
+) -> NewTarget:
+    trial = attempt.trial
+    keys, notes = dict(trial.keys), []
+    if trial.dummies:
+        notes.append(f"It needs {', '.join(trial.dummies)}: `env` has dummy values.")
+    if is_first and search.python_note:
+        notes.append(search.python_note)
+    if trial.early_ending:
+        keys["partial"] = True
+        notes.append(
+            f"This run ends early, so `partial` is set, and what would follow is not compared. "
+            f"{trial.problem.rstrip('.')}. {trial.early_ending.remedy}"
+        )
+    if attempt.guess.is_object and attempt.guess.subject is None and _had_callers(attempt, search):
+        notes.append(
+            "The application's own call failed here, so the agent is run by itself. "
+            "A prompt, a model or a tool that the application adds is not seen."
+        )
+    if trial.target.source[0] == "import" and trial.blocks[""].dialect != "mcp":
+        notes.append("If a framework sends these tools, only `capture` sees what it changes.")
+    if trial.target.source[0] == "mcp-config" and trial.rendered.failures:
+        # One that cannot start here would make every check an error.
+        keys["servers"] = list(trial.blocks)
+    unreached = [one for one in search.unseen if one.kind == "agent"]
+    if is_first and unreached and search.is_finished:
+        keys["unreached"] = [
+            f"{one.name} ({one.file})" if one.file else one.name for one in unreached
+        ]
+        notes.append(
+            "Every report names the agents in `unreached`. Remove one once it has a target."
+        )
+    if _lets_cosmetic_through(trial, config):
+        keys["fail-on"] = [verdict for verdict in Config().fail_on if verdict != "cosmetic"]
+        notes.append(
+            "A published server pays for no prompt cache, "
+            "so its `fail-on` lets cosmetic changes through."
+        )
+    return NewTarget(trial, keys, notes)
+
+
+def _had_callers(attempt: Attempt, search: ProjectSearch) -> bool:
+    failed = (one for one in search.attempts if one.trial.error and not one.guess.is_object)
+    return any(attempt.shows & one.guess.reaches for one in failed)
+
+
+def _lets_cosmetic_through(trial: Trial, config: Config) -> bool:
+    """Whoever publishes a server pays for no cache. A gate that someone chose is left alone."""
+    target = trial.target
+    is_server = all(block.dialect == "mcp" for block in trial.blocks.values())
+    is_consumed = (
+        target.source[0] == "mcp-config" or target.remote_url or runs_fetched_program(target)
+    )
+    has_gate = target.fail_on is not None or config.fail_on != Config().fail_on
+    return is_server and not (is_consumed or has_gate or target.model or config.model)
+
+
+def _usual_name(attempt: Attempt, search: ProjectSearch, searches: Sequence[ProjectSearch]) -> str:
+    target = attempt.trial.target
+    words = [posixpath.basename(target.folder).strip(".")]
+    if target.source[0] == "mcp-config":
+        words.append("consumed")
+    elif attempt.guess.name and (len(search.kept) > 1 or attempt not in search.kept):
+        words.append(attempt.guess.name)
+    elif not words[0]:
+        words = ["agent" if target.sees_requests else "tools"]
+    locks = {
+        one.plan.given.get("lock") for one in searches if one.plan.project == search.plan.project
+    }
+    if target.lock and len(locks) > 1:
+        words.append(posixpath.basename(target.lock).rpartition(".")[0])
+    return re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(words)).strip("-") or "tools"
+
+
+def _unused(stem: str, taken: set[str]) -> str:
+    name, number = stem, 1
+    while name in taken:
+        number += 1
+        name = f"{stem}-{number}"
+    return name
+
+
+def next_step(trial: Trial) -> str:
+    """What is most likely to make a failed guess work."""
+    if not trial.was_installed:
+        return "Make the install work, with `python`, `lock`, `install` or `build`."
+    if trial.refused:
+        hosts = tomlkit.item(trial.refused).as_string()
+        return f"If it needs what it was refused, add network = {hosts}, or pass --network."
+    if missing := re.search(_MISSING_PACKAGE, trial.output):
+        return f"Add {missing[1] or missing[2]} to its dependencies, or set `extras` or `groups`."
+    if re.search(r"(?i)connection refused|ECONNREFUSED", trial.output):
+        return "Start the service that it needs, and give its address in `env` and `network`."
+    if CALL in trial.target.source[1] and "could not load" not in trial.output:
+        return (
+            """Add real arguments after the name, as in '{"text": "hello"}'. """
+            "Or name a small function of your own that sends one message."
+        )
+    return "Give it the settings that it lacks in `env`, or the arguments that it takes."
 
 
 class ConfigFile:
+    """It is saved after each success, so an interruption loses none."""
+
     def __init__(self, root: Path, *, replace: bool) -> None:
         self._root = root
-        self.name = CONFIG_FILE
-        self.before: Config | None = None
+        self.before = None if replace else find_config(folder_reader(root))
         """What it held, unless it is new or is being replaced."""
-        self._text = ""
-        self.added: dict[str, Trial] = {}
-        if not replace:
-            self._load()
+        self.config = self.before or Config()
+        is_in_pyproject = self.before is not None and not (root / CONFIG_FILE).is_file()
+        self.name = "pyproject.toml" if is_in_pyproject else CONFIG_FILE
+        self._table = "tool.drift-bot.targets" if is_in_pyproject else "targets"
+        self._text = (
+            _HEADER if self.before is None else (root / self.name).read_bytes().decode("utf-8-sig")
+        )
+        self.added: dict[str, NewTarget] = {}
+        self.draft_count = 0
 
-    def _load(self) -> None:
-        self.before = find_config(folder_reader(self._root))
-        if self.before is not None:
-            self.name = CONFIG_FILE if (self._root / CONFIG_FILE).is_file() else "pyproject.toml"
-            self._text = (self._root / self.name).read_bytes().decode("utf-8-sig")
-
-    @property
-    def config(self) -> Config:
-        return self.before or Config()
-
-    def save(self, trials: Sequence[Trial], asked_name: str | None) -> None:
-        """`trials` are all that this run has found so far."""
-        self.added = _named(trials, set(self.config.targets), asked_name)
-        targets = {name: self._keys(trial) for name, trial in self.added.items()}
-        if self.before is None:
-            text = files.new_config(targets)
-        else:
-            text = files.extended_config(self._text, targets, is_pyproject=self.name != CONFIG_FILE)
+    def save(self, searches: Sequence[ProjectSearch], asked_name: str | None) -> None:
+        """Nothing goes to [defaults], where it would overrule a project that is added later."""
+        self.added = new_targets(searches, self.config, asked_name)
+        parts = [
+            _comment(*one.notes) + self._toml(name, one.keys) for name, one in self.added.items()
+        ]
+        drafts = list(self._drafts(searches))
+        self.draft_count = len(drafts)
+        if not parts and not drafts:
+            return
+        text = self._text.replace("\r\n", "\n")
+        for search in searches:
+            # A draft that is still all comments is ours, and this search has replaced it.
+            start = re.escape(f"# Draft for {search.plan.project.folder}:")
+            text = (
+                re.sub(rf"(?m)^{start}.*\n(#.*\n)*(\n|\Z)", "", text)
+                if search.is_finished
+                else text
+            )
+        text = "\n".join([text.rstrip("\n") + "\n", *parts, *drafts])
+        if "\r\n" in self._text:
+            text = text.replace("\n", "\r\n")
         config_in(text.encode(), self.name)  # never replace a config with one that does not load
         (self._root / self.name).write_text(text, encoding="utf-8", newline="")
 
-    def lets_cosmetic_through(self, trial: Trial) -> bool:
-        """Whoever publishes a server pays for no cache. A gate that someone chose is left alone."""
-        target = trial.target
-        is_server = all(block.dialect == "mcp" for block in trial.blocks.values())
-        is_consumed = (
-            target.source[0] == "mcp-config" or target.remote_url or runs_fetched_program(target)
-        )
-        has_gate = target.fail_on is not None or self.config.fail_on != Config().fail_on
-        return is_server and not (is_consumed or has_gate or target.model or self.config.model)
+    def _drafts(self, searches: Sequence[ProjectSearch]) -> Iterator[str]:
+        taken = {*self.added, *self.config.targets}
+        for search in searches:
+            for attempt, definitions in search.drafts() if search.is_finished else ():
+                trial = attempt.trial
+                name = _unused(_usual_name(attempt, search, searches), taken)
+                taken.add(name)
+                names = ", ".join(one.name for one in definitions) or "its tools"
+                heading = (
+                    f"Draft for {search.plan.project.folder}: this guess at {names} did not work."
+                )
+                comment = _comment(heading, f"Cause: {trial.problem}", f"Next: {next_step(trial)}")
+                yield comment + textwrap.indent(self._toml(name, trial.keys), "# ")
+
+    def _toml(self, name: str, keys: dict[str, Any]) -> str:
+        table = tomlkit.document()
+        for key in sorted(keys, key=_KEY_ORDER.index):
+            if keys[key] and (key, keys[key]) != ("path", "."):
+                table[key] = _toml_value(keys[key])
+        return f"[{self._table}.{tomlkit.key(name).as_string()}]\n{tomlkit.dumps(table)}"
 
     @property
     def holds_cosmetic(self) -> bool:
         gates = [self.config.fail_on_for(name) for name in self.config.targets]
-        for trial in self.added.values():
-            if not self.lets_cosmetic_through(trial):
-                gates.append(trial.target.fail_on or self.config.fail_on)
-        is_empty = not gates and not self.added
-        return is_empty or any("cosmetic" in gate for gate in gates)
+        for one in self.added.values():
+            gates.append(one.keys.get("fail-on") or one.trial.target.fail_on or self.config.fail_on)
+        return not gates or any("cosmetic" in gate for gate in gates)
 
     @property
     def has_rival_locks(self) -> bool:
-        locks = {
-            (one.target.folder, one.target.lock) for one in self.added.values() if one.target.lock
-        }
+        targets = [one.trial.target for one in self.added.values()]
+        locks = {(target.folder, target.lock) for target in targets if target.lock}
         return len(locks) > len({folder for folder, _ in locks})
 
-    def _keys(self, trial: Trial) -> dict[str, Any]:
-        if not self.lets_cosmetic_through(trial):
-            return trial.keys
-        gate = [verdict for verdict in Config().fail_on if verdict != "cosmetic"]
-        return {**trial.keys, "fail-on": gate}
+
+def _comment(*paragraphs: str) -> str:
+    """A program's output may hold any character, and a comment may not."""
+    lines = []
+    for paragraph in paragraphs:
+        printable = "".join(one if one.isprintable() else " " for one in paragraph)
+        lines += textwrap.wrap(
+            printable, _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False
+        )
+    return "".join(f"# {line}\n" for line in lines)
 
 
-def _named(trials: Sequence[Trial], taken: set[str], asked_name: str | None) -> dict[str, Trial]:
-    named: dict[str, Trial] = {}
-    for trial in trials:
-        name = stem = asked_name or _usual_name(trial, trials)
-        number = 1
-        while name in named or name in taken:
-            number += 1
-            name = f"{stem}-{number}"
-        named[name] = trial
-    return named
-
-
-def _usual_name(trial: Trial, trials: Sequence[Trial]) -> str:
-    target = trial.target
-    words = [posixpath.basename(target.folder).strip(".")]
-    if target.source[0] == "mcp-config":
-        words.append("consumed")
-    elif not words[0]:
-        words = ["tools"]
-    locks = {other.target.lock for other in trials if other.target.folder == target.folder}
-    if target.lock and len(locks) > 1:
-        words.append(posixpath.basename(target.lock).rpartition(".")[0])
-    return re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(words)).strip("-") or "tools"
+def _toml_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update(value)
+        return table
+    if isinstance(value, str) and '"' in value and value.isprintable() and "'''" not in value:
+        return tomlkit.string(value, literal=True, multiline="'" in value)  # needs no escapes
+    return value

@@ -4,12 +4,12 @@ import posixpath
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
 from drift_bot.core.errors import InputError
 from drift_bot.core.mcp_config import ServerEntry, read_servers
 from drift_bot.ecosystems.launchers.commands import in_code
-from drift_bot.init.candidate import Candidate, Definition, Survey
+from drift_bot.init.guess import Guess, Survey
+from drift_bot.init.inventory import Definition
 from drift_bot.init.project import Project
 
 
@@ -37,22 +37,16 @@ def survey(project: Project) -> Survey:
     if servers and not local:
         return Survey([], definitions)
     keys = {"mcp-config": file, "servers": local if len(local) < len(servers) else []}
-    shows = frozenset([Definition("server", file, file)])
-    return Survey([Candidate("consumed", keys, shows)], definitions)
+    reaches = frozenset(one for one in definitions if one.name in local)
+    return Survey([Guess("consumed", keys, reaches)], definitions)
 
 
-def with_launch_files(project: Project, found: Survey) -> Survey:
-    """The servers that an agent starts are installed with it, if `inputs` says where they are."""
-    if not any(candidate.role == "agent" for candidate in found.candidates):
-        return found
+def launch_files(project: Project) -> list[str]:
+    """The files that name the servers which an agent starts. Their versions are dependencies."""
     texts = {file: project.text(file) for file in project.files}
     files = [file for file, text in texts.items() if any(in_code(text))]
     named = set(re.findall(r"""(?<![\w.-])([\w.-]+\.json)["']""", "\n".join(texts.values())))
     for path in project.revision.below(project.folder):
         if posixpath.basename(path) in named and '"command"' in project.revision.text(path):
             files.append(project.relative(path))
-    candidates = [
-        replace(one, keys={**one.keys, "inputs": files}) if one.role == "agent" else one
-        for one in found.candidates
-    ]
-    return replace(found, candidates=candidates)
+    return files

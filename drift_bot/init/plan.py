@@ -1,53 +1,52 @@
 """What `init` would run, worked out from the files alone."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
-from drift_bot.core.config.load import merge_keys
+from drift_bot.core.config.load import convert, merge_keys
 from drift_bot.core.config.model import Capability, Config, Target
 from drift_bot.core.errors import InputError
+from drift_bot.ecosystems.documents import strings, table
 from drift_bot.ecosystems.locks import choose, locks_of
 from drift_bot.git.revision import Revision
-from drift_bot.init import compiled, consumed
-from drift_bot.init.candidate import Candidate, Role, Survey
-from drift_bot.init.node import survey as node
-from drift_bot.init.project import Language, Project, find_projects
-from drift_bot.init.python import survey as python
-from drift_bot.init.runner import target_of
+from drift_bot.init import compiled, consumed, inventory
+from drift_bot.init.agent_guesses import CALL, AgentGuesses
+from drift_bot.init.guess import Guess, Survey
+from drift_bot.init.node_build import build_command
+from drift_bot.init.programs import dependencies, package_manager
+from drift_bot.init.project import Project, find_projects
+from drift_bot.init.server_guesses import server_guesses, tool_list_guesses
+from drift_bot.init.source.code import Code
 
-# For any one server or agent. A project with many of those gets as many guesses as it needs.
-MOST_GUESSES = 4
-
-_SURVEYS: dict[Language, Callable[[Project], Survey]] = {
-    "python": python.survey,
-    "node": node.survey,
-    "go": compiled.survey_go,
-    "rust": compiled.survey_rust,
-    "none": consumed.survey,
-}
-_MANIFESTS: dict[Language, str] = {"python": "pyproject.toml", "node": "package.json"}
+_MANIFESTS = {"python": "pyproject.toml", "node": "package.json"}
+_OTHER_SURVEYS = {"go": compiled.survey_go, "rust": compiled.survey_rust, "none": consumed.survey}
 # Such a server may list some tools only to a client that can serve them.
 _ASKS_FOR_CAPABILITIES = re.compile(r"(?i)client_?capabilit")
-# What a target that someone wrote may be watching, by its source.
-_ROLES: dict[str, set[Role]] = {
-    "mcp": {"server", "tools"},
-    "mcp-config": {"consumed"},
-    "capture": {"agent", "tools"},
-}
 
 
 @dataclass(frozen=True)
 class ProjectPlan:
     project: Project
     survey: Survey
-    """Its candidates hold every key of their targets, but for the config's defaults."""
+    given: Mapping[str, Any]
+    """The keys that each of its targets gets: its folder, its lock, and the user's flags."""
     defaults: Mapping[str, Any]
+    existing: Mapping[str, Target] = field(default_factory=dict)
+    """The targets that the config has for it already."""
+    code: Code | None = None
+    agents: AgentGuesses | None = None
+
+    def keys_of(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        return merge_keys({key: value for key, value in keys.items() if value}, self.given)
+
+    def target_of(self, keys: Mapping[str, Any]) -> Target:
+        return convert(merge_keys(self.defaults, self.keys_of(keys)), Target, "the command line")
 
     @property
     def targets(self) -> list[Target]:
-        return [target_of(candidate.keys, self.defaults) for candidate in self.survey.candidates]
+        return [self.target_of(guess.keys) for guess in self.survey.guesses]
 
     def launched_by(self, target: Target) -> list[str]:
         """The commands in the file of an `mcp-config` target."""
@@ -55,80 +54,98 @@ class ProjectPlan:
         return consumed.commands(self.project, file, target.servers) if key == "mcp-config" else []
 
 
-def survey_of(project: Project) -> Survey:
-    found = consumed.with_launch_files(project, _SURVEYS[project.language](project))
-    kept: list[Candidate] = []
-    asks = any(_ASKS_FOR_CAPABILITIES.search(project.text(file)) for file in project.files)
-    for candidate in found.candidates:
-        keys = {key: value for key, value in candidate.keys.items() if value}
-        if asks and candidate.role == "server":
-            keys["capabilities"] = list(get_args(Capability))
-        is_new = all(keys != earlier.keys for earlier in kept)
-        if is_new and sum(earlier.shows == candidate.shows for earlier in kept) < MOST_GUESSES:
-            kept.append(replace(candidate, keys=keys))
-    return replace(found, candidates=kept)
-
-
 def plan_projects(
-    revision: Revision, within: str, given: Mapping[str, Any], config: Config
+    revision: Revision, within: str, given: Mapping[str, Any], config: Config, *, contained: bool
 ) -> Iterator[ProjectPlan]:
-    """`given` are the user's own keys. What `config` watches already is left out."""
+    """`given` are the user's own keys."""
     for project in find_projects(revision, within):
-        survey = survey_of(project)
-        candidates = [
-            replace(one, keys=merge_keys(one.keys, {**given, "path": project.folder}))
-            for one in survey.candidates
-        ]
-        plan = ProjectPlan(project, replace(survey, candidates=candidates), config.defaults)
-        unwatched = _without_watched(plan, config)
-        if unwatched is None:
-            continue
-        for lock in _lock_choices(unwatched):
-            locked = [replace(one, keys=one.keys | lock) for one in unwatched.survey.candidates]
-            yield replace(plan, survey=replace(unwatched.survey, candidates=locked))
-
-
-def _without_watched(plan: ProjectPlan, config: Config) -> ProjectPlan | None:
-    """None where the config leaves nothing to try."""
-    candidates = plan.survey.candidates
-    by_source = {target.source: one for target, one in zip(plan.targets, candidates, strict=True)}
-    existing = [one for one in config.targets.values() if one.folder == plan.project.folder]
-    for target in existing:
-        if same := by_source.get(target.source):
-            candidates = [
-                one for one in candidates if not one.shows <= same.shows and one.role != "tools"
-            ]
+        code, agents = None, None
+        if project.language in _MANIFESTS:
+            code = Code(project)
+            agents = AgentGuesses(code, inventory.find_agents(code), contained=contained)
+            survey = survey_of(code, agents)
         else:
-            roles = _ROLES.get(target.source[0], {"server", "agent", "tools"})
-            candidates = [one for one in candidates if one.role not in roles]
-    if not existing:
-        return plan
-    if not candidates:
-        return None
-    # The existing targets are not rendered, so nothing can be said of what they cover.
-    shown = {definition for one in candidates for definition in one.shows}
-    definitions = [one for one in plan.survey.definitions if one in shown]
-    return replace(
-        plan, survey=replace(plan.survey, candidates=candidates, definitions=definitions)
-    )
+            survey = _OTHER_SURVEYS[project.language](project)
+        existing = {
+            name: target
+            for name, target in config.targets.items()
+            if target.folder == project.folder
+            and (target.source[0] == "mcp-config") == (project.language == "none")
+        }
+        if existing and all(guess.role in ("tools", "consumed") for guess in survey.guesses):
+            continue
+        keys = {**given, "path": project.folder}
+        plan = ProjectPlan(project, survey, keys, config.defaults, existing, code, agents)
+        for lock in _lock_choices(plan):
+            yield replace(plan, given=keys | lock)
+
+
+def survey_of(code: Code, agents: AgentGuesses) -> Survey:
+    servers = inventory.find_servers(code)
+    guesses = [*server_guesses(code, servers), *agents.guesses()]
+    if not servers:
+        guesses += tool_list_guesses(code)
+    survey = Survey([], [*servers, *agents.agents, *inventory.find_tools(code)])
+    asks = any(_ASKS_FOR_CAPABILITIES.search(module.text) for module in code.modules.values())
+    launch_files = consumed.launch_files(code.project) if agents.agents else []
+    for guess in guesses:
+        keys = {**guess.keys, **install_keys(code, guess, survey.skipped_steps)}
+        if guess.role == "server" and asks:
+            keys["capabilities"] = list(get_args(Capability))
+        if guess.role == "agent":
+            keys["inputs"] = launch_files
+        if all(keys != earlier.keys for earlier in survey.guesses):
+            survey.guesses.append(replace(guess, keys=keys))
+    return survey
+
+
+def install_keys(code: Code, guess: Guess, skipped_steps: list[str]) -> dict[str, Any]:
+    """What must be installed or built for a guess. Adds to `skipped_steps`."""
+    if code.is_python:
+        return {"extras": _extra_with_sdk(table(code.manifest, "project"))}
+    # We call the source itself, and Next.js compiles a route when it is asked for.
+    runs_source = CALL in guess.keys.get("capture", "") or "next" in dependencies(code.manifest)
+    build, skipped = build_command(code.project, package_manager(code), own=not runs_source)
+    skipped_steps += [step for step in skipped if step not in skipped_steps]
+    return {"build": build}
+
+
+def _extra_with_sdk(project: dict[str, Any]) -> list[str]:
+    """The smallest extra that brings the SDK, where the project itself does not."""
+
+    def has_sdk(requirements: object) -> bool:
+        names = [re.split(r"[^\w-]", line.lower())[0] for _, line in strings(requirements)]
+        modules = [name.replace("-", "_").replace("google_", "google.") for name in names]
+        return any(
+            inventory.MODEL_SDK.fullmatch(one) or inventory.MCP_SDK.fullmatch(one)
+            for one in modules
+        )
+
+    optional = table(project, "optional-dependencies")
+    extras = [name for name in optional if has_sdk(optional[name]) and name not in ("dev", "test")]
+    if has_sdk(project.get("dependencies")) or not extras:
+        return []
+    return [min(extras, key=lambda name: len(optional[name]))]
 
 
 def _lock_choices(plan: ProjectPlan) -> list[dict[str, str]]:
     """Where nothing says which lock the deploys use, each gets a target: the wrong one would
     give a false `clean`."""
     project = plan.project
+    if chosen := [target.lock for target in plan.existing.values() if target.lock]:
+        return [{"lock": chosen[0]}]
     if not plan.targets or plan.targets[0].lock:
         return [{}]
     try:
         choose(project.revision, plan.targets[0])
     except InputError:
-        languages = [project.language] if project.language in _MANIFESTS else list(_MANIFESTS)
-        locks = [
-            project.relative(lock)
-            for language in languages
-            for lock in locks_of(language, project.revision.files, project.folder)
-        ]
-        if project.language not in _MANIFESTS:
-            return [{"lock": lock} for lock in locks[:1]] or [{}]
-        return [{"lock": lock} for lock in locks or [_MANIFESTS[project.language]]]
+        is_own = project.language in _MANIFESTS
+        locks: list[str] = []
+        for language in [project.language] if is_own else _MANIFESTS:
+            locks += map(
+                project.relative, locks_of(language, project.revision.files, project.folder)
+            )
+        if is_own:
+            return [{"lock": lock} for lock in locks or [_MANIFESTS[project.language]]]
+        return [{"lock": locks[0]} if locks else {}]
     return [{}]

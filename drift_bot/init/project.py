@@ -6,7 +6,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
 
 Language = Literal["python", "node", "go", "rust", "none"]
@@ -30,6 +29,9 @@ _NOT_THE_PRODUCT = re.compile(
     r"(^|/)(\.[^/]+|_*tests?_*|e2e|evals?|fixtures|examples?|samples?|demos?|docs?|benchmarks?"
     r"|templates?|migrations|vendor|third_party|node_modules|site-packages)/"
     r"|(^|/)(test_[^/]*|conftest\.py|[^/]*(_test|\.test|\.spec)\.\w+)$"
+    # A check on the product, which may well call the real model.
+    r"|(^|[/_.-])(smoke(_?tests?)?|e2e|sanity|canary|healthcheck|evals?)([_.-][^/]*)?\.\w+$"
+    r"|(^|/)scripts/(check|test|verify)[^/]*$"
 )
 _SERVER_LISTS = re.compile(r"(?i)\.?mcp([-_.]?(config|servers?))?\.json|servers?[-_]config\.json")
 
@@ -54,12 +56,6 @@ class Project:
 
     def relative(self, path: str) -> str:
         return posixpath.relpath(f"/{path}", f"/{self.folder}")
-
-    def graphs(self) -> list[tuple[str, str]]:
-        """The file and the name of each: https://docs.langchain.com/langsmith/cli"""
-        graphs = table(document(self.revision, self.path("langgraph.json")), "graphs")
-        references = (reference.partition(":") for _, reference in strings(graphs))
-        return [(place, name) for place, _, name in references]
 
 
 def find_projects(revision: Revision, within: str = ".") -> list[Project]:

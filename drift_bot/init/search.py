@@ -1,110 +1,245 @@
-"""Trying a project's guesses until each of its servers and agents has a target."""
+"""Trying a project's guesses until each of its servers and agents has been seen."""
 
-from collections.abc import Callable
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
-from drift_bot.init.candidate import Candidate, Definition
-from drift_bot.init.plan import ProjectPlan
-from drift_bot.init.runner import Runner, target_of
-from drift_bot.init.settings import Settings, settings_of
-from drift_bot.init.trial import FailedGuess, Trial
+from drift_bot.core.errors import DriftBotError
+from drift_bot.core.progress import Progress
+from drift_bot.init.agent_guesses import LiveAgent
+from drift_bot.init.evidence import shown_by
+from drift_bot.init.guess import Guess, Role, is_maintenance
+from drift_bot.init.inventory import Definition
+from drift_bot.init.plan import ProjectPlan, install_keys, survey_of
+from drift_bot.init.trial import Runner, Trial, cause_in, describe
+from drift_bot.measure.workbench import Workbench
+from drift_bot.render.script.identity import slug
+from drift_bot.report.phrases import counted
+
+_MOST_AT_ONCE = 4
+_NOT_LOADED = re.compile(r"drift-bot-call could not load (\S+)")
+_ROLES: dict[str, Role] = {"mcp": "server", "import": "server", "capture": "agent"}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    guess: Guess
+    trial: Trial
+    shows: frozenset[Definition]
+    is_new: bool = True
+    """False for a target that the config has already."""
 
 
 @dataclass
 class ProjectSearch:
     plan: ProjectPlan
-    found: list[Trial] = field(default_factory=list)
-    failed: list[tuple[Candidate, FailedGuess]] = field(default_factory=list)
-    shown: set[Definition] = field(default_factory=set)
-    """The servers and agents that `found` renders."""
+    attempts: list[Attempt] = field(default_factory=list)
+    kept: list[Attempt] = field(default_factory=list)
+    python_note: str = ""
+    is_finished: bool = False
 
-    def run(self, runner: Runner, on_success: Callable[[], None]) -> None:
-        candidates = self.plan.survey.candidates
-        is_consumed = any(candidate.role == "consumed" for candidate in candidates)
-        settings = Settings() if is_consumed else settings_of(self.plan.project)
-        for candidate in candidates:
-            if self._is_needless(candidate):
-                continue
-            trial = runner.try_guess(
-                candidate.keys,
-                settings,
-                expected_tools=self._expected_tools(candidate),
-                patient=candidate.role != "server" or len(candidates) == 1,
-            )
-            self._note_failures(candidate, trial)
-            if trial.blocks and self._adds_something(candidate, trial):
-                self.found.append(self._only_working_servers(trial))
-                on_success()
-            if trial.blocks:
-                self.shown |= self._really_shown(candidate)
+    def run(self, runner: Runner, on_success: Callable[[], None], *, contained: bool) -> None:
+        if contained:
+            self._look_at_live_objects(runner)
+        if self._try_existing(runner):
+            for guess in self.plan.survey.guesses:
+                if self._is_needed(guess):
+                    trial = runner.try_guess(guess.keys, self._expected_tools(guess))
+                    self.python_note = runner.python_note
+                    if self._consider(guess, trial):
+                        on_success()
+        self.is_finished = True
 
-    @property
-    def tools(self) -> list[Definition]:
-        return [one for one in self.plan.survey.definitions if one.kind == "tool"]
+    def _look_at_live_objects(self, runner: Runner) -> None:
+        """The source shows which variables may hold an agent. The program knows which do."""
+        code, agents = self.plan.code, self.plan.agents
+        if not (code and agents and agents.variables):
+            return
+        command, env = agents.look_command()
+        look = Guess("agent", {"capture": command, "env": env}, frozenset())
+        lines = []
+        with suppress(DriftBotError):  # the first guess meets the same failure, and reports it
+            lines = runner.json_lines(look.keys | install_keys(code, look, []))
+        live: dict[int, LiveAgent] = {}
+        for line in lines:
+            if "reference" in line:
+                agent = live.setdefault(line["identity"], LiveAgent([], line["prompts"]))
+                agent.references.append(line["reference"])
+        agents = agents.knowing(
+            [line["loaded"] for line in lines if "loaded" in line], list(live.values())
+        )
+        self.plan = replace(self.plan, survey=survey_of(code, agents))
 
-    @property
-    def unwatched(self) -> list[Definition]:
-        return [one for one in self.plan.survey.definitions if not self._is_watched(one)]
+    def _try_existing(self, runner: Runner) -> bool:
+        """Find what the config watches already. False if one of its targets does not even run."""
+        by_source = dict(
+            zip((one.source for one in self.plan.targets), self.plan.survey.guesses, strict=True)
+        )
+        for name, target in self.plan.existing.items():
+            role = _ROLES.get(target.source[0], "tools")
+            reaches = frozenset(one for one in self.plan.survey.definitions if one.kind == role)
+            guess = by_source.get(target.source) or Guess(role, {}, reaches, name)
+            if not target.remote_url:
+                trial = runner.try_target(target)
+                self.attempts.append(Attempt(guess, trial, self._shown(guess, trial), is_new=False))
+        self.kept = [attempt for attempt in self.attempts if attempt.trial.blocks]
+        return len(self.kept) == len(self.attempts)
 
-    @property
-    def left_out(self) -> list[FailedGuess]:
-        """The failures that no later guess made up for."""
-        return [
-            failure
-            for candidate, failure in self.failed
-            if candidate.role == "consumed" or not self._is_needless(candidate)
-        ]
+    def _shown(self, guess: Guess, trial: Trial) -> frozenset[Definition]:
+        return frozenset(shown_by(trial, guess, self.plan.survey.definitions))
 
-    def _is_needless(self, candidate: Candidate) -> bool:
-        if candidate.role == "tools" and self.found:
-            return all(self._has_seen(name) for one in candidate.shows for name in one.tools)
-        return candidate.shows <= self.shown
-
-    def _really_shown(self, candidate: Candidate) -> set[Definition]:
-        """A program may hold several servers or agents, of which one request meets only some."""
-        if candidate.role == "server" and len(candidate.shows) == 1:
-            return set(candidate.shows)
-        return set(filter(self._has_tools_of, candidate.shows))
-
-    def _expected_tools(self, candidate: Candidate) -> int:
-        """Settings often decide which tools a server lists."""
-        if candidate.role != "server":
-            return 0
-        return len({tool.name for tool in self.tools if not self._has_seen(tool.name)})
-
-    def _note_failures(self, candidate: Candidate, trial: Trial) -> None:
-        for failure in trial.failures:
-            # A failed install fails every guess in the same words.
-            if all(failure.failed != earlier.failed for _, earlier in self.failed):
-                self.failed.append((candidate, failure))
-
-    def _adds_something(self, candidate: Candidate, trial: Trial) -> bool:
-        is_new = candidate.role != "tools" and candidate.shows.isdisjoint(self.shown)
-        return is_new or not all(map(self._has_seen, trial.tool_names))
-
-    def _only_working_servers(self, trial: Trial) -> Trial:
-        """One that cannot start here would make every check an error."""
-        if trial.target.source[0] != "mcp-config" or not trial.failures:
-            return trial
-        keys = {**trial.keys, "servers": list(trial.blocks)}
-        return replace(trial, keys=keys, target=target_of(keys, self.plan.defaults))
-
-    def _is_watched(self, definition: Definition) -> bool:
-        if definition.kind == "tool":
-            return self._has_seen(definition.name)
-        if definition in self.shown or any(definition.name in one.blocks for one in self.found):
+    def _is_needed(self, guess: Guess) -> bool:
+        """A run that ends early is kept only until one that does not shows the same."""
+        source = self.plan.target_of(guess.keys).source
+        for attempt in self.attempts:
+            unloadable = _NOT_LOADED.search(attempt.trial.output)
+            if attempt.trial.target.source == source or (
+                unloadable and f" {unloadable[1]}:" in source[1]
+            ):
+                return False
+        if not self.kept:
             return True
-        return bool(definition.tools) and self._has_tools_of(definition)
+        settled = [one for one in self.kept if not (one.trial.early_ending and one.is_new)]
+        return not guess.reaches <= _shown_in(settled)
 
-    def _has_tools_of(self, definition: Definition) -> bool:
-        """A tool that another agent has too is weak evidence that this one was seen."""
-        others = (one.tools for one in self.plan.survey.definitions if one != definition)
-        telling = definition.tools.difference(*others) or definition.tools
-        return not telling or any(map(self._has_seen, telling))
+    def _expected_tools(self, guess: Guess) -> int:
+        """Settings often decide which tools a server lists."""
+        if guess.role != "server":
+            return 0
+        return len({one.name for one in self.unseen if one.kind == "tool"})
 
-    def _has_seen(self, name: str) -> bool:
-        """A server that mounts another puts a prefix before its tools' names."""
-        seen = {name for trial in self.found for name in trial.tool_names}
-        renamed = seen - {tool.name for tool in self.tools}
-        endings = tuple(separator + name for separator in "_./-")
-        return name in seen or any(other.endswith(endings) for other in renamed)
+    def _consider(self, guess: Guess, trial: Trial) -> bool:
+        """Keep a trial that adds something, and drop the earlier ones that it makes needless."""
+        attempt = Attempt(guess, trial, self._shown(guess, trial))
+        self.attempts.append(attempt)
+        if not trial.blocks:
+            return False
+        rivals = [one for one in self.kept if trial.early_ending or not one.trial.early_ending]
+        known_tools = {name for one in rivals for name in one.trial.tool_names}
+        if rivals and attempt.shows <= _shown_in(rivals) and trial.tool_names <= known_tools:
+            return False
+        self.kept.append(attempt)
+        for earlier in [one for one in self.kept if one.trial.early_ending and one.is_new]:
+            whole = [one for one in self.kept if not one.trial.early_ending]
+            # An agent by itself lacks what the application adds, so it replaces no function.
+            whole = [one for one in whole if earlier.guess.is_object or not one.guess.is_object]
+            if whole and earlier.shows <= _shown_in(whole):
+                self.kept.remove(earlier)
+        return True
+
+    @property
+    def definitions(self) -> list[Definition]:
+        """Those in the source, and any other agent that a run built."""
+        found = list(self.plan.survey.definitions)
+        known = " ".join(
+            slug(text) for one in found if one.kind == "agent" for text in (one.name, *one.phrases)
+        )
+        known += " ".join(label for one in self.kept for label in one.trial.blocks)
+        for attempt in self.kept:
+            for rendering in attempt.trial.rendered.blocks.values():
+                labels = [label for label in rendering.samples[0].unreached if label not in known]
+                found += [Definition("agent", label, "") for label in labels]
+        return list(dict.fromkeys(found))
+
+    @property
+    def unseen(self) -> list[Definition]:
+        shown = _shown_in(self.kept)
+        return [one for one in self.definitions if one not in shown]
+
+    def best_try_for(self, definition: Definition) -> Attempt | None:
+        """The innermost guess that failed says the most about it. Else the last that ran."""
+        tries = [one for one in self.attempts if definition in one.guess.reaches]
+        failed = [one for one in tries if not one.trial.blocks]
+        functions = [
+            one for one in failed if not one.guess.is_object and cause_in(one.trial.output)
+        ]
+        return next(reversed(functions or failed or tries), None)
+
+    def why_unseen(self, definition: Definition) -> str:
+        attempt = self.best_try_for(definition)
+        if not definition.file:
+            return "the program built it, and it sent no request"
+        if attempt and (failure := attempt.trial.rendered.failures.get(definition.name)):
+            return f"{failure.message}: {cause_in(attempt.trial.output)}".removesuffix(": ")
+        if attempt and not attempt.trial.was_installed:
+            return attempt.trial.problem
+        if attempt:
+            outcome = (
+                attempt.trial.problem
+                if attempt.trial.error
+                else "it ran, and this one sent nothing"
+            )
+            return f"{describe(attempt.trial.target)}: {outcome}"
+        if self.plan.project.language == "none":
+            return "a remote server or a container is not tried; give it a target with --mcp"
+        if skipped := next(
+            (one for one in self.attempts if _NOT_LOADED.search(one.trial.output)), None
+        ):
+            return f"{describe(skipped.trial.target)}: {skipped.trial.problem}"
+        if is_maintenance(f"{definition.file}/{definition.name}") or is_maintenance(
+            definition.file
+        ):
+            return "its name suggests maintenance, which is not run outside the sandbox"
+        return "the source shows no way to start it"
+
+    def drafts(self) -> Iterator[tuple[Attempt, list[Definition]]]:
+        """The best failed guess for the servers and agents that were not seen."""
+        by_attempt = defaultdict(list)
+        for definition in self.unseen:
+            attempt = self.best_try_for(definition)
+            if attempt and attempt.trial.error and attempt.is_new and definition.kind != "tool":
+                by_attempt[self.attempts.index(attempt)].append(definition)
+        if self.attempts and not (by_attempt or self.kept) and self.attempts[0].is_new:
+            by_attempt[0] = []
+        for index, definitions in by_attempt.items():
+            yield self.attempts[index], definitions
+
+
+def _shown_in(attempts: list[Attempt]) -> set[Definition]:
+    return {definition for attempt in attempts for definition in attempt.shows}
+
+
+def run_searches(
+    bench: Workbench,
+    searches: list[ProjectSearch],
+    progress: Progress,
+    on_success: Callable[[], None] = lambda: None,
+    *,
+    contained: bool,
+    network: bool = False,
+) -> None:
+    """Several projects at once, each installed once."""
+
+    def run(search: ProjectSearch) -> None:
+        with closing(Runner(bench, search.plan, progress, network=network)) as runner:
+            search.run(runner, on_success, contained=contained)
+
+    pending = [search for search in searches if search.plan.targets]
+    pool = ThreadPoolExecutor(min(_MOST_AT_ONCE, os.cpu_count() or 1))
+    try:
+        with progress.step("Trying each project", total=len(pending)) as advance:
+            for number, _ in enumerate(pool.map(run, pending), 1):
+                advance()
+                if len(pending) > 1:
+                    progress.note(f"Done with {number} of {len(pending)} projects")
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def count_seen(searches: list[ProjectSearch]) -> str:
+    """As in "15 of 21 agents and 3 of 3 tools". A project with two locks counts once."""
+    is_seen: dict[tuple[str, Definition], bool] = {}
+    for search in searches:
+        unseen = search.unseen
+        for definition in search.definitions:
+            key = (search.plan.project.folder, definition)
+            is_seen[key] = is_seen.get(key, False) or definition not in unseen
+    counts = []
+    for kind in ("agent", "server", "tool"):
+        if found := [seen for (_, one), seen in is_seen.items() if one.kind == kind]:
+            counts.append(f"{sum(found)} of {counted(len(found), kind)}")
+    return ", ".join(counts)

@@ -1,16 +1,33 @@
-"""One guess, tried: what it rendered, or why it did not."""
+"""Trying one guess in a project that is installed once, with the settings that it asks for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from drift_bot.block.model import Block
+from drift_bot.core import parse
+from drift_bot.core.config.load import merge_keys
 from drift_bot.core.config.model import Target
-from drift_bot.core.errors import Broken, DriftBotError, InputError, Undetermined
-from drift_bot.ecosystems.environment import redact
-from drift_bot.ecosystems.failures import outside_cause
-from drift_bot.render.rendering import Failed, Renderings
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.progress import Progress
+from drift_bot.core.secrets import redact
+from drift_bot.core.tree import Tree
+from drift_bot.ecosystems.python import interpreter, manifest
+from drift_bot.ecosystems.python.venv import Venv
+from drift_bot.ecosystems.registry import ECOSYSTEMS
+from drift_bot.ecosystems.runtimes import DeclaredRuntime
+from drift_bot.init.plan import ProjectPlan
+from drift_bot.init.settings import Settings, settings_of
+from drift_bot.measure.install import Installed, install, sharing_key
+from drift_bot.measure.workbench import Plan, Workbench
+from drift_bot.render.opening import open_run
+from drift_bot.render.rendering import Ending, Renderings
+from drift_bot.render.sample import RenderError
+from drift_bot.render.sampling import sample_once
+from drift_bot.render.sources.serve import announced_port, fixed_port
 from drift_bot.report.phrases import clipped
 
 # An exception's own line. Notes, stack frames and a server's farewell may all follow it.
@@ -20,9 +37,13 @@ _COMPILER_LINE = re.compile(
     r"(?m)^(?:.*\berror(?: TS\d+|\[\w+\])|error|panic|\S+\.go:\d+:\d+):.*"
     r"|^thread .* panicked .*\n.*"
 )
-_CURL_STATUS = re.compile(r"curl: \(22\).*")
+_HTTP_STATUS = re.compile(r"curl: \(22\).*")
+# Pydantic names the field on the lines after its error.
+_INVALID_FIELD = re.compile(r"validation errors? for .*\n(.+)\n +([^[\n]+)")
+_NOISE = re.compile(r"(?i)warn|deprecat|^\s*$|^\s+at |^Node\.js v|^npm (error|notice)")
 _LONGEST_CAUSE = 300
-_LONGEST_COMMAND = 80
+_LONGEST_COMMAND = 100
+_MOST_RETRIES = 12
 
 
 @dataclass(frozen=True)
@@ -31,21 +52,15 @@ class Trial:
     """What the config must say."""
     target: Target
     """`keys`, over the config's defaults."""
-    result: Renderings | DriftBotError
+    rendered: Renderings = field(default_factory=lambda: Renderings(blocks={}))
+    error: DriftBotError | None = None
     dummies: Mapping[str, str] = field(default_factory=dict)
     """The part of `env` that we made up."""
-
-    @property
-    def outcome(self) -> Renderings:
-        """A failure of the whole render stands under the target's own label."""
-        if isinstance(self.result, Renderings):
-            return self.result
-        failed = Failed(self.result.message, self.result.output, isinstance(self.result, Broken))
-        return Renderings(blocks={}, failures={"": failed})
+    was_installed: bool = True
 
     @property
     def blocks(self) -> dict[str, Block]:
-        return {label: rendering.block for label, rendering in self.outcome.blocks.items()}
+        return {label: rendering.block for label, rendering in self.rendered.blocks.items()}
 
     @property
     def tool_names(self) -> set[str]:
@@ -53,54 +68,267 @@ class Trial:
 
     @property
     def gaps(self) -> list[str]:
-        gaps = (gap for rendering in self.outcome.blocks.values() for gap in rendering.gaps)
-        return list(map(redact, dict.fromkeys(gaps)))
+        """Without those on silent agents, which `init` counts across all of a project's targets."""
+        gaps = [gap for rendering in self.rendered.blocks.values() for gap in rendering.gaps]
+        return [redact(gap) for gap in dict.fromkeys(gaps) if "sent no request" not in gap]
 
     @property
-    def failures(self) -> list["FailedGuess"]:
-        is_usage = isinstance(self.result, InputError)
-        return [
-            FailedGuess(label or describe(self.target), self.target, failed, is_usage)
-            for label, failed in self.outcome.failures.items()
-        ]
-
-
-@dataclass(frozen=True)
-class FailedGuess:
-    subject: str
-    target: Target
-    failed: Failed
-    is_usage_error: bool
+    def early_ending(self) -> Ending | None:
+        """What would make a check of this target an error, unless it is `partial`."""
+        ending = self.rendered.ending
+        return ending if ending and ending.kind != "own-limit" else None
 
     @property
-    def kind(self) -> type[DriftBotError]:
-        if self.is_usage_error:
-            return InputError
-        return Broken if self.failed.broken else Undetermined
+    def has_crashed(self) -> bool:
+        """After a refusal a crash is not laid at the project's door, but it is still a crash."""
+        is_own_fault = isinstance(self.error, Broken) or bool(self.rendered.failures)
+        return is_own_fault or bool(self.error and _ERROR_LINE.search(self.output))
 
     @property
-    def message(self) -> str:
-        return redact(self.failed.message.removeprefix(f"`{self.target.source[1]}` "))
-
-    @property
-    def cause(self) -> str:
-        output = redact(self.failed.output).strip()
-        lines = _ERROR_LINE.findall(output) or _COMPILER_LINE.findall(output)[:1]
-        return (
-            (lines or output.splitlines() or [""])[-1].strip().replace("\n", " ")[:_LONGEST_CAUSE]
+    def refused(self) -> list[str]:
+        return list(
+            self.error.refused if isinstance(self.error, RenderError) else self.rendered.refused
         )
 
     @property
-    def wanted_network(self) -> bool:
-        output = self.failed.output
-        if self.target.serve:
-            output = _CURL_STATUS.sub("", output)  # that answer came from the project's own server
-        return outside_cause(output) == "the network"
+    def output(self) -> str:
+        """What a failed program, or the failed servers of an `mcp-config` file, printed."""
+        failures = [self.error, self.early_ending, *self.rendered.failures.values()]
+        return redact("\n".join(failure.output for failure in failures if failure))
+
+    @property
+    def problem(self) -> str:
+        """How it failed or ended early, and why."""
+        failure = self.error or self.early_ending
+        message = failure.message.replace(f"`{self.target.source[1]}`", "it") if failure else ""
+        message = message.partition(". It had been refused")[0]  # the next step says so
+        cause = cause_in(self.output)
+        if cause and cause not in message:
+            return redact(f"{message.rstrip('.')}: {cause}")
+        return redact(message)
+
+
+def cause_in(output: str) -> str:
+    """The exception or the HTTP status, and not a warning that happens to come last."""
+    lines = _ERROR_LINE.findall(output) or _COMPILER_LINE.findall(output)[:1]
+    lines = lines or _HTTP_STATUS.findall(output)
+    lines = lines or [line for line in output.splitlines() if not _NOISE.search(line)]
+    cause = lines[-1] if lines else ""
+    if "validation error" in cause and (invalid := _INVALID_FIELD.findall(output)):
+        cause += f" ({': '.join(invalid[-1]).strip()})"
+    return " ".join(cause.split())[:_LONGEST_CAUSE]
 
 
 def describe(target: Target) -> str:
     key, value = target.source
-    value = clipped(value, _LONGEST_COMMAND)
     served = f", after `{target.serve}`" if target.serve else ""
     place = "" if target.folder == "." else f" in {target.folder}"
-    return f"{key} `{value}`{served}{place}"
+    return f"{key} `{clipped(value, _LONGEST_COMMAND)}`{served}{place}"
+
+
+class Runner:
+    """Runs things in one project."""
+
+    def __init__(
+        self, bench: Workbench, plan: ProjectPlan, progress: Progress, *, network: bool
+    ) -> None:
+        self._bench = bench
+        self._plan = plan
+        self._progress = progress
+        self._may_add_hosts = network
+        self._settings = (
+            Settings() if plan.project.language == "none" else settings_of(plan.project)
+        )
+        self._installs: dict[Hashable, Installed | DriftBotError] = {}
+        self._builds: dict[Hashable, DriftBotError | None] = {}
+        self._dummies: dict[str, str] = {}
+        """Those that an earlier guess turned out to need."""
+        self._incurable: set[str] = set()
+        """The failures that no documented setting changed."""
+        self._python: dict[str, str] = {}
+        self.python_note = ""
+        """Why the config records a Python, if it does."""
+
+    def close(self) -> None:
+        for installed in self._installs.values():
+            if isinstance(installed, Installed):
+                installed.remove()
+
+    def try_target(self, target: Target) -> Trial:
+        """One that the config has already, as it stands."""
+        with self._progress.step(f"Trying {describe(target)}"):
+            try:
+                return Trial({}, target, sample_once(self._installed(target).tree, target))
+            except DriftBotError as error:
+                return Trial({}, target, error=error)
+
+    def try_guess(self, keys: dict[str, Any], expected_tools: int = 0) -> Trial:
+        """The documented settings are tried in turn while it fails, or lists too few tools."""
+        try:
+            self._prepare(keys)
+        except DriftBotError as error:
+            return Trial(
+                self._plan.keys_of(keys),
+                self._plan.target_of(keys),
+                error=error,
+                was_installed=False,
+            )
+        with self._progress.step(f"Trying {describe(self._plan.target_of(keys))}"):
+            best = self._with_what_it_asks_for(keys, self._dummies)
+            first_problem = best.problem
+            for dummies in self._documented_settings(best):
+                # No setting cures a time-out, and each try would take as long.
+                is_hopeless = (
+                    best.error and not best.has_crashed
+                ) or first_problem in self._incurable
+                if is_hopeless or (best.blocks and len(best.tool_names) >= expected_tools):
+                    break
+                trial = self._with_what_it_asks_for(keys, {**dummies, **self._dummies})
+                if _merit(trial) > _merit(best):
+                    best = trial
+        if best.blocks:
+            self._dummies = dict(best.dummies)
+        elif cause_in(best.output):
+            self._incurable.add(first_problem)
+        return best
+
+    def _documented_settings(self, trial: Trial) -> list[Mapping[str, str]]:
+        """A server's settings may choose its tools. An agent only has to start, so it gets all."""
+        documented = self._settings.documented
+        if not trial.target.sees_requests or not documented:
+            return list(documented)
+        return [{name: value for one in reversed(documented) for name, value in one.items()}]
+
+    def _with_what_it_asks_for(self, keys: dict[str, Any], dummies: Mapping[str, str]) -> Trial:
+        trial = self._render(keys, dummies)
+        for _ in range(_MOST_RETRIES):
+            asked = self._settings.asked_for(trial.output) if trial.has_crashed else {}
+            hosts = [host for host in trial.refused if host not in trial.target.network]
+            if lacking := {name: asked[name] for name in asked if name not in trial.target.env}:
+                dummies = {**dummies, **lacking}
+            elif hosts and self._may_add_hosts:
+                keys = {**keys, "network": [*trial.target.network, *hosts]}
+            elif moved := _on_announced_port(trial):
+                keys = {**keys, **moved}
+            else:
+                break
+            trial = self._render(keys, dummies)
+        return trial
+
+    def _render(self, keys: dict[str, Any], dummies: Mapping[str, str]) -> Trial:
+        given = self._plan.target_of(keys).env
+        dummies = {name: value for name, value in dummies.items() if name not in given}
+        keys = merge_keys(self._plan.keys_of({**keys, **self._python}), {"env": dummies})
+        target = self._plan.target_of(keys)
+        try:
+            return Trial(
+                keys, target, sample_once(self._installed(target).tree, target), dummies=dummies
+            )
+        except DriftBotError as error:
+            return Trial(keys, target, error=error, dummies=dummies)
+
+    def json_lines(self, keys: dict[str, Any]) -> list[dict[str, Any]]:
+        """What a command of ours prints inside the project, a JSON object on each line."""
+
+        def output_of(tree: Tree, target: Target) -> tuple[str, str]:
+            with open_run(tree, target) as run, run.start() as child:
+                finished = child.wait()
+                return (finished.text, finished.output) if finished else ("", "")
+
+        self._prepare(keys)
+        dummies: dict[str, str] = {}
+        with self._progress.step(f"Looking at the objects in {self._plan.project.folder}"):
+            for _ in range(_MOST_RETRIES):
+                target = self._plan.target_of(
+                    merge_keys({"env": dummies}, {**keys, **self._python})
+                )
+                printed, output = output_of(self._installed(target).tree, target)
+                asked = self._settings.asked_for(output) if _ERROR_LINE.search(output) else {}
+                if asked.keys() <= target.env.keys():
+                    break
+                dummies |= asked
+        lines = re.findall(r'(?m)^\{"(?:loaded|reference)".*\}$', printed)
+        return [msgspec.convert(parse.json(line), dict[str, Any]) for line in lines]
+
+    def _prepare(self, keys: dict[str, Any]) -> None:
+        """Install and build, and settle which Python the config records."""
+        target = self._plan.target_of({**keys, **self._python})
+        plan = self._plan_without_build(target)
+        if named := _missing_python(plan):
+            allowed = manifest.python_requirement(plan.revision, plan.recipe) or ">=3.10"
+            installed = self._installed(msgspec.structs.replace(target, python=allowed))
+            series = Venv(installed.context.folder / "venv").series
+            self.python_note = (
+                f"Python {named.version}, which {named.file} names, could not be had here. So "
+                f"`python` records {series}, which the project allows. "
+                "Remove it once that Python is installed."
+            )
+        else:
+            installed = self._installed(target)
+            series = interpreter.version_to_record(installed.context) or ""
+            if not series:
+                return
+            self.python_note = (
+                f"The project names no Python, so `python` records {series}. "
+                "Change it if you deploy on another."
+            )
+        self._python = {"python": series}
+        # The tree that we have is the one that the recorded Python would give.
+        self._installs[self._key(msgspec.structs.replace(target, python=series))] = installed
+
+    def _key(self, target: Target) -> Hashable:
+        return sharing_key(self._plan_without_build(target))
+
+    def _plan_without_build(self, target: Target) -> Plan:
+        return Plan.of(self._plan.project.revision, msgspec.structs.replace(target, build=None))
+
+    def _installed(self, target: Target) -> Installed:
+        """A failed install or build is remembered too, so that neither is ever repeated."""
+        key = self._key(target)
+        if key not in self._installs:
+            plan = self._plan_without_build(target)
+            with self._progress.step(f"Installing {plan.recipe.lock or target.folder}"):
+                try:
+                    self._installs[key] = install(self._bench, plan)
+                except DriftBotError as error:
+                    self._installs[key] = error
+        installed = self._installs[key]
+        if isinstance(installed, DriftBotError):
+            raise installed
+        installed, build = installed.for_target(target), (installed.context.folder, target.build)
+        if build not in self._builds:
+            self._builds[build] = None
+            try:
+                installed.build()
+            except DriftBotError as error:
+                self._builds[build] = error
+        if failure := self._builds[build]:
+            raise failure
+        return installed
+
+
+def _missing_python(plan: Plan) -> DeclaredRuntime | None:
+    """The Python that one of the project's files names, if it cannot be had."""
+    if plan.recipe.ecosystem is not ECOSYSTEMS["python"]:
+        return None
+    try:
+        interpreter.find(plan.revision, plan.target, plan.recipe)
+    except Undetermined:
+        return interpreter.declared(plan.revision, plan.target, plan.recipe)
+    return None
+
+
+def _merit(trial: Trial) -> tuple[int, int]:
+    return len(trial.blocks), len(trial.tool_names)
+
+
+def _on_announced_port(trial: Trial) -> dict[str, str]:
+    """The source for a server that did not listen where we expected, and said where it does."""
+    target = trial.target
+    if not target.serve or "$PORT" in target.serve or not isinstance(trial.error, Undetermined):
+        return {}
+    port, expected = announced_port(trial.output), fixed_port(target)
+    if port in (None, expected):
+        return {}
+    key, value = target.source
+    return {key: value.replace(f":{expected or '$PORT'}", f":{port}")}

@@ -11,32 +11,34 @@ from drift_bot.git.revision import Revision, TreeEntry
 from drift_bot.init.plan import plan_projects
 from drift_bot.init.settings import settings_of
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks/init"
+PROJECTS = Path(__file__).parent / "data"
 SERVER = "from mcp.server.fastmcp import FastMCP\nmcp = FastMCP('x')\n"
 MAIN = "\nif __name__ == '__main__':\n    "
 AGENT = "from pydantic_ai import Agent\nbot = Agent(tools=[])\n"
-CALL_BOT = "python -c \"from a import bot; bot.run_sync('hi')\""
+CALL_BOT = "drift-bot-call a:bot"
 NODE_SERVER = """
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 await new McpServer({}).connect(new StdioServerTransport());
 """
 JSON = "-H 'content-type: application/json' -d"
+AI = "import { generateText } from 'ai'\n"
+CURL = "curl -sSN --fail-with-body"
 LIB = "(cd lib && tsup)"
 
 
-def plans(files):
+def plans(files, contained=True):
     entries = {name: TreeEntry("100644", name) for name in files}
     revision = Revision("0", entries, lambda name: files[name].encode())
-    return list(plan_projects(revision, ".", {}, Config()))
+    return list(plan_projects(revision, ".", {}, Config(), contained=contained))
 
 
-def benchmark(name):
-    project = tomllib.loads((BENCHMARKS / f"{name}.toml").read_text())
+def sample(name):
+    project = tomllib.loads((PROJECTS / f"{name}.toml").read_text())
     return project["files"] | ({"bun.lock": "{}"} if "bun" in project["lock"] else {})
 
 
-def guesses(files):
-    targets = [target for plan in plans(files) for target in plan.targets]
+def guesses(files, contained=True):
+    targets = [target for plan in plans(files, contained) for target in plan.targets]
     return [" <- ".join(filter(None, [one.source[1], one.serve])) for one in targets]
 
 
@@ -89,26 +91,26 @@ def guesses(files):
         ),
         (
             {"a.py": "from strands import Agent\nasync def make(): return Agent(tools=[])"},
-            ["python -c \"import asyncio; from a import make; asyncio.run(make())('hi')\""],
+            ["drift-bot-call a:make"],
         ),
         (
             {"chat.py": "import anthropic\nwhile True: c.create(tools=[], messages=input())"},
-            ["yes hi | head -n 3 | python chat.py"],
+            ["python chat.py"],
         ),
         (
-            {"a.py": "class D:\n  n: int\n" + AGENT.replace("tools", "deps_type=D, tools")},
-            ["python -c \"from a import bot; from a import D; bot.run_sync('hi', deps=D(n=1))\""],
+            {"admin_server.py": SERVER + MAIN + "mcp.run()"},
+            ["python admin_server.py", "admin_server:mcp"],
+        ),
+        (
+            {"a.py": AGENT, "app.py": "from a import bot" + MAIN + "H(bot).serve_forever()"},
+            [CALL_BOT],
         ),
         (
             {
                 "a.py": AGENT + "app = Flask('a')\n@app.route('/ask', methods=['POST'])\n"
                 "def ask(): return bot.run_sync(request.json['q'])"
             },
-            [
-                f"""curl -fsSN http://127.0.0.1:$PORT/ask {JSON} '{{"q": "hi"}}'"""
-                " <- flask --app a:app run --port $PORT",
-                CALL_BOT,
-            ],
+            ["drift-bot-call --app a:app a:ask", CALL_BOT],
         ),
         (
             {"a.py": "import openai\ndef get_tools(): return []\nX_TOOLS = []"},
@@ -117,17 +119,27 @@ def guesses(files):
         ({"package.json": '{"bin": {"x": "./cli.js"}}', "cli.js": NODE_SERVER}, ["node cli.js"]),
         ({"package.json": '{"devDependencies": {"tsx": "4"}}', "a.ts": NODE_SERVER}, ["tsx a.ts"]),
         ({"package.json": "{}", "bun.lock": "{}", "a.ts": NODE_SERVER}, ["bun a.ts"]),
-        ({"package.json": "{", "a.mjs": "import {} from 'ai'; ({ tools })"}, ["node a.mjs"]),
-        ({"a.mjs": "import {} from 'ai'; ({ tools, prompt: process.argv[2] })"}, ["node a.mjs hi"]),
+        ({"package.json": "{", "a.mjs": AI + "generateText({})"}, ["node a.mjs"]),
+        ({"a.mjs": AI + "generateText({ prompt: process.argv[2] })"}, ["node a.mjs hi"]),
+        ({"a.mjs": AI + "const tick = /`/\ngenerateText({})"}, ["node a.mjs"]),
+        ({"a.mjs": "const { streamText } = await import('ai')\nstreamText({})"}, ["node a.mjs"]),
         (
             {
-                "app.mjs": "import {} from 'ai'; app.post('/chat', (req) => {"
-                "const { question } = req.body; ({ tools }) }); app.listen(4000)"
+                "app.mjs": AI + "app.post('/chat', (req) => {"
+                "const { question } = req.body; generateText({}) }); app.listen(4000)"
             },
             [
-                f"""curl -fsSN http://127.0.0.1:4000/chat {JSON} '{{"question": "hi"}}'"""
+                f"""{CURL} http://127.0.0.1:4000/chat {JSON} '{{"question": "hi"}}'"""
                 " <- node app.mjs"
             ],
+        ),
+        (
+            {
+                "package.json": '{"devDependencies": {"typescript": "5"}}',
+                "a.ts": AI + "function ask({ topic, tries = 2, notes }: { topic: string; "
+                "tries?: number; notes: string[] }, log: Log) { generateText({}) }",
+            },
+            ["""drift-bot-call a.ts:ask '{"topic": "hi", "notes": []}'"""],
         ),
         ({"t.mjs": "console.log(JSON.stringify([{ input_schema }]))"}, ["node t.mjs"]),
         (
@@ -181,8 +193,8 @@ def test_a_script_that_only_uses_an_agent_is_not_run(script):
 
 @pytest.mark.parametrize("name", ["scripts/check-live", "smoketest"])
 def test_a_check_that_calls_a_model_itself_is_not_run(name):
-    python = "import openai" + MAIN + "client.create(tools=[])"
-    node = "import {} from 'openai'; client.create({ tools })"
+    python = "import openai" + MAIN + "client.chat.completions.create()"
+    node = "import {} from 'openai'; client.chat.completions.create({})"
     assert guesses({f"{name}.py": python, f"{name}.mjs": node}) == []
 
 
@@ -199,22 +211,12 @@ def test_a_check_that_calls_a_model_itself_is_not_run(name):
 def test_a_node_route_is_called_where_its_router_is_mounted(mount, path):
     route = (
         "const { generateText } = require('ai')\n"
-        "r.post('/', () => { const { text, all = [] } = req.body; ({ tools }) })\n"
+        "r.post('/', () => { const { text, all = [] } = req.body; generateText({}) })\n"
         "module.exports = r"
     )
     found = guesses({"server.js": f"{mount}\napp.listen(4000)", "chat.js": route})
-    request = f"""curl -fsSN http://127.0.0.1:4000{path} {JSON} '{{"text": "hi"}}'"""
-    assert found == [f"{request} <- node server.js"]
-
-
-def test_a_flask_route_has_the_prefix_that_it_is_registered_with():
-    source = (
-        "app = Flask('a')\nbp = Blueprint('b', url_prefix='/old')\n"
-        "@bp.post('/ask')\ndef ask():\n  sent = request.get_json(force=True)\n"
-        "  return bot.run_sync(sent.get('question'))\n"
-        "app.register_blueprint(bp, url_prefix='/v2')"
-    )
-    assert f"""$PORT/v2/ask {JSON} '{{"question": "hi"}}'""" in guesses({"a.py": AGENT + source})[0]
+    request = f"""{CURL} http://127.0.0.1:4000{path} {JSON} '{{"text": "hi"}}'"""
+    assert found[0] == f"{request} <- node server.js"
 
 
 @pytest.mark.parametrize(
@@ -249,58 +251,58 @@ def test_a_build_only_compiles(scripts, build, skipped):
     [
         ("python-http-server", "http://127.0.0.1:18741/v2/mcp <- ledgerd"),
         ("typescript-http-server", "$PORT/rpc/mcp <- SHELF_HTTP_PORT=$PORT node out/main.js"),
-        ("fastapi-handoffs", f"""/api/v1/threads/1/turns {JSON} '{{"said": "hi", "customer":"""),
-        ("adk-sub-agents", "from planner.agent import root_agent"),
-        ("langgraph-context", "context={'tenant_id': '1'}"),
+        ("fastapi-handoffs", "--app desk.asgi:make_app desk.routes:turn"),
+        ("adk-sub-agents", "planner.agent:root_agent"),
+        ("langgraph-context", "quoter.graph:graph"),
         ("server-with-settings", "python -m office"),
         ("consumed-server", "python filer.py hi"),
-        ("next-route", "$PORT/api/chat"),
+        ("next-route", "route.ts:POST"),
         ("next-mcp-route", "$PORT/api/mcp <- CI=1 next dev"),
         ("low-level-http-server", "$PORT/fx/ <- python -m fxrates --port $PORT"),
         ("hono-http-server", "$PORT/v1/mcp <- node server/build/web.js"),
         ("bun-http-server", "$PORT/tools <- NODE_ENV=production bun --smol src/boot.ts"),
         (
             "fastapi-service-class",
-            """'x-tenant: dummy' -d '{"policy_number": 1, "description": "hi..""",
+            "app.routers.claims:file_claim",
         ),
-        ("langgraph-factory", "run(run(made.__aenter__()).ainvoke("),
-        ("langgraph-typescript", "npx -y tsx@"),
+        ("langgraph-factory", ":audit_graph"),
+        ("langgraph-typescript", "drift-bot-call src/scout/graph.ts:graph"),
         ("node-consumed-server", "tsx src/archivist.ts"),
     ],
 )
-def test_the_first_guess_for_each_project_of_the_benchmark(name, part):
-    assert part in guesses(benchmark(name))[0]
+def test_the_first_guess_for_each_sample_project(name, part):
+    assert part in guesses(sample(name))[0]
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in BENCHMARKS.glob("*.toml")))
+@pytest.mark.parametrize("name", sorted(path.stem for path in PROJECTS.glob("*.toml")))
 def test_files_as_windows_saves_them_give_the_same_plan(name):
     def summary(files):
         return [(plan.survey, settings_of(plan.project)) for plan in plans(files)]
 
-    files = benchmark(name)
+    files = sample(name)
     saved = {file: "\ufeff" + text.replace("\n", "\r\n") for file, text in files.items()}
     assert summary(saved) == summary(files)
 
 
 def test_each_node_route_that_leads_to_an_agent_is_called_whatever_its_name():
-    [plan] = plans(benchmark("express-routes"))
-    assert [target.source[1].partition("$PORT")[2] for target in plan.targets] == [
+    [plan] = plans(sample("express-routes"))
+    assert [target.source[1].partition("$PORT")[2] for target in plan.targets[:2]] == [
         f"""/tickets {JSON} '{{"subject": "hi"}}'""",
         f"""/invoices/overdue {JSON} '{{"debtor": "hi", "total": 1}}'""",
     ]
-    tickets, invoices = plan.survey.candidates
-    assert not invoices.shows <= tickets.shows
+    tickets, invoices = plan.survey.guesses[:2]
+    assert invoices.reaches.isdisjoint(tickets.reaches)
 
 
 def test_a_route_that_shares_only_an_index_file_with_an_agent_is_not_called():
     files = {
         "lib/index.js": "export * from './bot.js'\nexport * from './db.js'",
-        "lib/bot.js": "import {} from 'ai'\nexport const sum = () => ({\n  tools,\n  a: `\nB`})",
+        "lib/bot.js": AI + "export const sum = () => generateText({ a: `\nB`})",
         "lib/db.js": "export const store = () => 'sum' // not sum",
         "server.js": "import { store, sum } from './lib'\n"
         "app.post('/a', () => store()).post('/b', () => sum())\napp.listen(4000)",
     }
-    [guess] = guesses(files)
+    [guess] = [one for one in guesses(files) if "curl" in one]
     assert "4000/b " in guess
 
 
@@ -308,26 +310,11 @@ def test_only_the_member_of_a_controller_that_is_an_agent_is_called():
     files = {
         "server.js": "const c=require('./c'); const SUM = '/sums'\n"
         "app.post('/users', c.add)\napp.post(SUM, c.sum)\napp.listen(process.env.SHOP_PORT)",
-        "c.js": "require('openai')\nexports.add = () => {}\nexports.sum = () => ({ tools })",
+        "c.js": "exports.add = () => {}\nexports.sum = () => client.responses.create({})",
     }
-    [guess] = guesses(files)
+    [guess] = [one for one in guesses(files) if "curl" in one]
     assert "$PORT/sums " in guess
     assert guess.endswith("<- SHOP_PORT=$PORT node server.js")
-
-
-def test_a_factory_may_leave_its_graph_uncompiled():
-    graph = """
-from langgraph.graph import StateGraph
-class Context(TypedDict):
-    user: str
-def make():
-    builder = StateGraph(MessagesState, Context)
-    builder.add_node(model.bind_tools([]))
-    return builder
-"""
-    [guess] = guesses({"g.py": graph, "langgraph.json": '{"graphs": {"a": "g.py:make"}}'})
-    assert "make().compile().ainvoke(" in guess
-    assert "context={'user': 'hi'}" in guess
 
 
 def test_a_python_route_whose_agent_is_built_at_start_up():
@@ -336,7 +323,7 @@ def test_a_python_route_whose_agent_is_built_at_start_up():
         "def start():\n  global bot\n  bot = Agent(tools=[])\n"
         "@app.post('/tickets')\ndef ticket(text: str): return bot.run_sync(text)"
     )
-    assert "/tickets?text=hi" in guesses({"a.py": source})[0]
+    assert guesses({"a.py": source})[0] == "drift-bot-call --app a:app a:ticket"
 
 
 def test_a_server_that_asks_what_its_client_can_do_is_told_everything():
@@ -345,29 +332,31 @@ def test_a_server_that_asks_what_its_client_can_do_is_told_everything():
     assert plans({"a.js": NODE_SERVER})[0].targets[0].capabilities == ()
 
 
-def test_an_adk_app_is_given_the_state_that_its_instructions_name():
-    agent = """
-from google.adk import Agent
-root_agent = Agent(instruction="Greet {user:name}. {{literal}}", tools=[])
-app = App(root_agent=root_agent)
-"""
-    [guess] = guesses({"shop/agent.py": agent})
-    assert "InMemoryRunner(app=app)" in guess
-    assert "state={'user:name': 'hi'}" in guess
+def agents_in(files):
+    return [one.name for one in plans(files)[0].survey.definitions if one.kind == "agent"]
 
 
-def test_a_graph_starts_with_a_question_and_no_answer():
-    graph = """
-from langgraph.graph import StateGraph
-class State(TypedDict):
-    question: str
-    answer: str
-    tries: int
-def ask(state): model.bind_tools([])
-def build(config): return StateGraph(State).add_node(ask).compile()
+def test_each_prompt_that_one_helper_is_given_is_an_agent():
+    source = """
+def ask(system, text): return client.messages.create(system=system, messages=[text])
+def summarise(text): return ask("You write a short summary of any text.", text)
+def translate(text): return ask("You translate any text into French.", text)
 """
-    files = {"g.py": graph, "langgraph.json": '{"graphs": {"a": {"path": "g:build"}}}'}
-    assert "}}).ainvoke({'question': 'hi', 'answer': '', 'tries': 0}" in guesses(files)[0]
+    assert agents_in({"a.py": source}) == ["summarise", "translate"]
+
+
+def test_what_only_looks_like_an_agent_is_not_counted():
+    node = "import https from 'https'\nnew https.Agent({})\nsms.messages.create({ to, body })"
+    assert agents_in({"a.mjs": node}) == []
+
+
+def test_without_a_sandbox_only_handlers_and_the_agent_itself_are_called():
+    source = AGENT + "def bill(text): bot.run_sync(text)\ndef on_message(text): bot.run_sync(text)"
+    on_message, bill = "drift-bot-call a:on_message", "drift-bot-call a:bill"
+    assert guesses({"a.py": source}) == [on_message, bill, CALL_BOT]
+    assert guesses({"a.py": source}, contained=False) == [on_message, CALL_BOT]
+    purge = {"purge.py": "def old(text): client.responses.create(input=text)"}
+    assert (guesses(purge), guesses(purge, contained=False)) == (["drift-bot-call purge:old"], [])
 
 
 def test_documented_settings_never_keep_an_address_or_a_secret():
@@ -399,4 +388,4 @@ def test_documented_settings_never_keep_an_address_or_a_secret():
     ],
 )
 def test_settings_whose_values_matter(name, wanted):
-    assert wanted.items() <= settings_of(plans(benchmark(name))[0].project).documented[0].items()
+    assert wanted.items() <= settings_of(plans(sample(name))[0].project).documented[0].items()

@@ -1,18 +1,19 @@
 import json
+import select
 import signal
 import socket
 import subprocess
+import threading
 import tomllib
 from itertools import takewhile
-from pathlib import Path
 
 import pytest
 import yaml
 
+from drift_bot import sandbox
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.core.progress import Progress
-from drift_bot.init import offline
 from drift_bot.init.run import InitOptions, initialise
 from drift_bot.init.workflows import WorkflowChoices
 from drift_bot.render.sources import serve
@@ -44,8 +45,7 @@ def repo(tmp_path):
     return Repo(tmp_path / "my répo")
 
 
-def init(repo, *, start=".", workflows=None, force=False, network=True, **keys):
-    """In this process, and so with no isolation unless a test asks for it."""
+def init(repo, *, start=".", workflows=None, force=False, network=False, **keys):
     selection = Selection(keys={key.rstrip("_"): value for key, value in keys.items()})
     options = InitOptions(selection, workflows or WorkflowChoices(), force=force, network=network)
     return initialise(repo.path / start, options, Progress()), targets_of(repo)
@@ -101,25 +101,6 @@ build-backend = "flit_core.buildapi"
     assert not (repo.path / ".github/workflows/drift-bot-batch.yml").exists()
     assert "2 tools" in said
     assert_check_measures(repo, said, {"pyproject.toml": pyproject.replace("A shop", "Shop")})
-
-
-def test_an_agent_on_a_system_with_no_namespaces(repo, monkeypatch):
-    monkeypatch.setattr(offline, "namespace_prefix", tuple)
-    agent = """
-import json, os, urllib.request
-try:
-    import openai
-except ImportError:
-    pass
-if __name__ == "__main__":
-    body = dict(model="m", messages=[], tools=[{"type": "function", "function": {"name": "a"}}])
-    url = os.environ["DRIFT_BOT_STAND_IN"] + "/v1/chat/completions"
-    urllib.request.urlopen(url, json.dumps(body).encode())
-"""
-    repo.commit({"requirements.txt": "", "agent.py": agent})
-    said, targets = init(repo, network=False)
-    assert targets == {"tools": {"capture": "python agent.py"}}
-    assert_check_measures(repo, said, {"requirements.txt": "# edited"})
 
 
 @pytest.mark.registry
@@ -285,7 +266,7 @@ def test_a_source_that_cannot_be_used_is_bad_usage(repo):
 
 def test_a_server_that_listens_elsewhere_is_followed_there(repo, monkeypatch):
     monkeypatch.setattr(serve, "_OTHER_PORT_SECONDS", 0)
-    port = serve.port_for(target("mcp", "http://127.0.0.1:$PORT", serve="-"))
+    port = serve.port_for(target("mcp", "http://127.0.0.1:$PORT", serve="-"), contained=False)
     repo.commit({"requirements.txt": "", **program("http_server.py")})
     _, targets = init(
         repo, mcp="http://127.0.0.1:$PORT/json", serve=f"python http_server.py {port}"
@@ -318,7 +299,7 @@ def test_a_monorepo_with_two_locks_in_one_project_and_a_project_that_fails(repo)
     assert "defaults" not in config
     assert all("python" in keys for keys in config["targets"].values())
     assert "Each lock file has a target" in said
-    assert "import `tools:TOOLS` in c: exited with code 1" in said
+    assert "import `tools:TOOLS` in c: it exited with code 1" in said
 
 
 @pytest.mark.slow
@@ -337,22 +318,49 @@ def test_what_was_found_is_kept_when_it_is_interrupted(repo):
     assert (list(targets), "tried again" in said) == (["a", "b"], False)
 
 
-def test_when_nothing_renders_it_says_what_it_tried_and_what_to_write(repo):
-    tools = "error = KeyError('model'); error.add_note('During a task')\nTOOLS = []\nraise error"
-    repo.commit({**PLAIN, "tools.py": tools})
-    with pytest.raises(InputError) as caught:
+def test_when_nothing_is_found_it_says_what_to_write(repo):
+    repo.commit({"requirements.txt": "", "a.py": ""})
+    with pytest.raises(InputError, match=r"(?s)It looks under.*\[targets\.tools\]"):
         init(repo)
-    for part in ("It looks", "import `tools:TOOLS`", "KeyError: 'model'", "[targets.tools]"):
-        assert part in caught.value.message
     assert repo.git("status", "--porcelain") == ""
 
 
+def test_a_guess_that_fails_is_left_as_a_draft_until_it_works(repo):
+    tools = """
+import atexit, sys
+atexit.register(print, "DeprecationWarning: a stray warning", file=sys.stderr)
+TOOLS = []
+error = KeyError("model\\x1b\\n[targets.injected]")
+error.add_note("During a task")
+raise error
+"""
+    repo.commit({**PLAIN, "tools.py": tools})
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"Draft: import `tools:TOOLS`.*KeyError: 'model"):
+            init(repo)
+    text = (repo.path / "drift-bot.toml").read_text()
+    assert tomllib.loads(text) == {}
+    assert text.count('# import = "tools:TOOLS"') == 1
+    assert "KeyError: 'model" in text
+    assert "# Next: " in text
+    assert repo.git("status", "--porcelain") == "?? drift-bot.toml"
+    repo.write(PLAIN)
+    assert init(repo)[1] == {"tools": {"import": "tools:TOOLS"}}
+    assert "Draft" not in (repo.path / "drift-bot.toml").read_text()
+
+
+def test_a_python_that_cannot_be_had_gives_way_to_one_that_the_project_allows(repo, monkeypatch):
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    repo.commit({**PLAIN, "Dockerfile": "FROM python:3.99-slim"})
+    said, _ = init(repo)
+    assert "Python 3.99, which Dockerfile names, could not be had" in said
+    assert_check_measures(repo, said, {"requirements.txt": "# edited"})
+
+
 def test_a_failed_build_is_explained_by_the_compiler_and_not_by_npm(repo):
-    repo.commit(PLAIN)
-    with pytest.raises(InputError, match=r"\n +a\.ts\(1,1\): error TS2304: No such name\.\n"):
-        init(
-            repo, build="printf 'a.ts(1,1): error TS2304: No such name.\\nnpm error code 2'; exit 2"
-        )
+    repo.commit({**PLAIN, "log": "a.ts(1,1): error TS2304: No such name.\nnpm error code 2"})
+    with pytest.raises(InputError, match=r": a\.ts\(1,1\): error TS2304: No such name\.\n"):
+        init(repo, build="cat log; exit 2")
 
 
 def test_settings_that_a_program_asks_for_get_dummy_values(repo):
@@ -397,14 +405,14 @@ if __name__ == "__main__":
 """
     files = {"server.py": SERVER + server, ".env.example": "WIKI_SITE=https://wiki.invalid"}
     repo.commit({"requirements.txt": "\n".join(PYTHON_SDK.split()), **files})
-    said, targets = init(repo, network=False)
+    said, targets = init(repo)
     assert targets["tools"] == {
         "serve": "python server.py",
         "mcp": "http://127.0.0.1:$PORT/mcp",
         "env": {"WIKI_SITE": "https://127.0.0.1:9"},
         "fail-on": LENIENT,
     }
-    assert "not watched\n  server.py: tool wipe\n" in said
+    assert "not watched\n  tool wipe (server.py)" in said
 
 
 def test_a_server_or_a_tool_that_was_not_seen_is_not_called_watched(repo):
@@ -428,7 +436,9 @@ if __name__ == "__main__":
 """
     repo.commit({"requirements.txt": "", "my-server.py": server})
     said, _ = init(repo)
-    assert "not watched\n  my-server.py: server wiki, tool search\n" in said
+    assert "Seen: 1 of 2 servers, 1 of 2 tools." in said
+    assert "server wiki (my-server.py:8)" in said
+    assert "tool search (my-server.py)" in said
 
 
 def test_only_the_consumed_servers_that_start_are_watched(repo):
@@ -442,44 +452,23 @@ def test_only_the_consumed_servers_that_start_are_watched(repo):
     said, targets = init(repo)
     assert targets == {"consumed": {"mcp-config": ".mcp.json", "servers": ["files"]}}
     assert "consumed/files: 3 tools" in said
-    assert ".mcp.json: server dies, server remote" in said
+    assert "server dies (.mcp.json): " in said
+    assert "server remote (.mcp.json): a remote server or a container is not tried" in said
 
 
-def test_programs_and_builds_cannot_reach_a_service_on_this_machine(repo):
-    if not offline.namespace_prefix():
-        pytest.skip("this system allows no network namespaces")
+def test_a_service_on_this_machine_is_reached_only_with_the_network_flag(repo):
+    if obstacle := sandbox.obstacle():
+        pytest.skip(obstacle)
     with socket.create_server(("127.0.0.1", 0)) as database:
-        connect = f"import socket; socket.create_connection({database.getsockname()})\n"
-        repo.commit({**PLAIN, "tools.py": connect + PLAIN["tools.py"], "connect.py": connect})
-        with pytest.raises(DriftBotError, match="pass --network"):
-            init(repo, network=False)
-        with pytest.raises(DriftBotError, match=r"`python connect\.py` failed"):
-            init(repo, network=False, build="python connect.py")
-        database.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            database.accept()
-        assert list(init(repo, network=True)[1]) == ["tools"]
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        """python -c 'import socket; socket.create_connection(("{host}", {port}))'""",
-        """node -e 'require("net").connect({port}, "{host}", process.exit)'""",
-    ],
-)
-def test_without_namespaces_other_hosts_are_refused(command):
-    """The guard goes by the name, so "0x7f.1" stands for another host and still is our socket."""
-    path = f"{Path(COMMAND[0]).parent}:{Path(need_program('node')).parent}"
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-
-        def connect(host):
-            line = command.format(host=host, port=listener.getsockname()[1])
-            env = offline.guarded({"PATH": path})
-            return subprocess.run(line, shell=True, env=env, capture_output=True, text=True)
-
-        assert connect("127.0.0.1").returncode == 0
-        assert "drift-bot init refused 0x7f.1" in connect("0x7f.1").stderr
+        connect = f"import socket; socket.create_connection({database.getsockname()}).recv(1)\n"
+        address = f"localhost:{database.getsockname()[1]}"
+        repo.commit({**PLAIN, "tools.py": connect + PLAIN["tools.py"]})
+        with pytest.raises(DriftBotError, match=f'network = ."{address}"., or pass --network'):
+            init(repo)
+        assert select.select([database], [], [], 0)[0] == []
+        answering = threading.Thread(target=lambda: database.accept()[0].close(), daemon=True)
+        answering.start()
+        assert init(repo, network=True)[1]["tools"]["network"] == [address]
 
 
 @pytest.mark.parametrize("keys", [{}, {"import_": "tools:TOOLS"}])

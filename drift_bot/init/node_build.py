@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.node import manifest as node_manifest
 from drift_bot.git.revision import ancestors, join
-from drift_bot.init.node.package import Package, dependencies
+from drift_bot.init.programs import dependencies
 from drift_bot.init.project import Project
 
 _COMPILES = re.compile(
@@ -37,9 +37,8 @@ class _Step(NamedTuple):
     is_harmless: bool
 
 
-def build_command(package: Package) -> tuple[str, list[str]]:
-    """The command, after the builds of the workspace packages that it needs; and what it skips."""
-    project = package.project
+def build_command(project: Project, manager: str, *, own: bool) -> tuple[str, list[str]]:
+    """The builds of the workspace packages that it needs, then its `own`; and what is skipped."""
     members = {
         str(_manifest(project, folder).get("name")): folder
         for root in ancestors(project.folder)
@@ -47,12 +46,14 @@ def build_command(package: Package) -> tuple[str, list[str]]:
     }
     commands, skipped = [], []
     for folder in _build_order(project, project.folder, members, set()):
+        if folder == project.folder and not own:
+            continue
         steps = list(_script_steps(project, folder, "build"))
         skipped += [
             _in_folder(project, step.folder, step.command) for step in steps if not step.is_harmless
         ]
         if steps and all(step.is_harmless for step in steps):
-            steps = [_Step(folder, f"{package.manager} run build", is_harmless=True)]
+            steps = [_Step(folder, f"{manager} run build", is_harmless=True)]
         harmless = (step for step in steps if step.is_harmless)
         for place, group in groupby(harmless, lambda step: step.folder):
             commands.append(_in_folder(project, place, " && ".join(one.command for one in group)))

@@ -1,0 +1,91 @@
+"""Which of a project's servers, agents and tools a trial really showed.
+
+A program that leads to an agent proves nothing: the agent counts only once a request holds text or
+a tool that is its own, or once no other agent could have sent that request.
+"""
+
+import json
+from collections.abc import Collection
+
+from drift_bot.ecosystems.documents import strings
+from drift_bot.init.guess import Guess
+from drift_bot.init.inventory import Definition
+from drift_bot.init.trial import Trial
+
+
+def shown_by(trial: Trial, guess: Guess, definitions: list[Definition]) -> set[Definition]:
+    if not trial.blocks:
+        return set()
+    tools = _own_names(trial.tool_names, {one.name for one in definitions if one.kind == "tool"})
+    shown = {one for one in definitions if one.kind == "tool" and one.name in tools}
+    if guess.role == "consumed":
+        return {one for one in guess.reaches if one.name in trial.blocks}
+    if guess.role == "server":
+        servers = [one for one in definitions if one.kind == "server"]
+        shown |= {one for one in servers if not _telling_tools(one, servers).isdisjoint(tools)}
+        return shown | (guess.reaches if len(guess.reaches) == 1 else set())
+    if guess.role == "agent":
+        shown |= _agents_shown(trial, guess, [one for one in definitions if one.kind == "agent"])
+    return shown
+
+
+def _own_names(listed: set[str], defined: set[str]) -> set[str]:
+    """A server that mounts another, or an agent that uses one, puts a prefix before its tools."""
+    renamed = listed - defined
+    found = set(listed)
+    for name in defined:
+        endings = tuple(separator + name for separator in "_./-")
+        if any(other.endswith(endings) for other in renamed):
+            found.add(name)
+    return found
+
+
+def _others(one: Definition, all_: Collection[Definition]) -> list[Definition]:
+    """Two methods with all their text in common, such as `invoke` and `ainvoke`, are one agent."""
+
+    def essence(definition: Definition) -> object:
+        own_class, is_method, _ = definition.name.partition(".")
+        if is_method and definition.phrases:
+            return definition.file, own_class, definition.phrases
+        return definition
+
+    return [other for other in all_ if essence(other) != essence(one)]
+
+
+def _telling_tools(one: Definition, all_: Collection[Definition]) -> frozenset[str]:
+    return one.tools.difference(*(other.tools for other in _others(one, all_)))
+
+
+def _telling_phrases(one: Definition, all_: Collection[Definition]) -> list[str]:
+    others = "\n".join(phrase for other in _others(one, all_) for phrase in other.phrases)
+    return [phrase for phrase in one.phrases if phrase not in others]
+
+
+def _agents_shown(trial: Trial, guess: Guess, agents: list[Definition]) -> set[Definition]:
+    telling = {agent: _telling_phrases(agent, agents) for agent in agents}
+    shown = {guess.subject} if guess.subject else set()
+    unexplained = 0
+    for label, rendering in trial.rendered.blocks.items():
+        block = rendering.block
+        if label == "embeddings":
+            continue
+        texts = (text for _, text in strings(json.loads(rendering.samples[0].document)))
+        sent = " ".join(" ".join(texts).split())
+        offered = {tool.name for tool in block.tools}
+        senders = [
+            agent
+            for agent in agents
+            if any(phrase in sent for phrase in telling[agent])
+            or not offered.isdisjoint(_telling_tools(agent, agents))
+        ]
+        shown.update(senders)
+        unexplained += not senders
+    # The rest are told by elimination, but for those whose own prompt is known and was not sent.
+    rest = {
+        one
+        for one in guess.reaches - shown
+        if one in telling and not (one.is_object and telling[one])
+    }
+    if len(guess.reaches) == 1 and unexplained:
+        return shown | guess.reaches
+    return shown | rest if unexplained >= len(rest) else shown

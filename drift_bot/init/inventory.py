@@ -1,0 +1,335 @@
+"""The servers, agents and tools that a project's source defines."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from drift_bot.init.source.code import EXTENSION, Code
+from drift_bot.init.source.syntax import Node, Symbol
+
+MODEL_SDK = re.compile(
+    r"(@?(openai|anthropic|lang(chain|graph)|mastra|ai-sdk|voltagent|strands|pydantic_ai|crewai"
+    r"|claude_(agent|code)_sdk|autogen|llama_?index|google[./](adk|genai|generative))[\w-]*"
+    r"|agents|ai|agno|phi|smolagents|deepagents|agent_framework|swarm|litellm|ollama)([./].*)?"
+)
+MCP_SDK = re.compile(
+    r"(mcp|fastmcp|fastapi_mcp|@modelcontextprotocol|mcp-framework|mcp-handler|@vercel/mcp-adapter"
+    r"|@mastra/mcp)([./].*)?"
+)
+_BUILDS_AGENT = re.compile(
+    r"(?!Sequential|Parallel|Loop|Base|UserProxy|Remote)(\w*Agent)|Team|Claude(Agent|Code)Options"
+    r"|(create|initialize)\w*([aA]gent|[sS]upervisor)"
+)
+_SDK_FUNCTION = re.compile(
+    r"(generate|stream)(Text|Object|UI)|a?completion|query|chat|model_request\w*"
+)
+_CLIENT_METHOD = re.compile(
+    r".*(completions|responses|messages|ChatCompletion|chats)"
+    r"\.(a?create|parse|stream|tool_?[rR]unner|runTools)"
+    r"|.*\.(generate_?[cC]ontent\w*|converse\w*|invoke_model\w*|chat\.complete\w*|start_?[cC]hat)"
+    r"|(Converse|InvokeModel)\w*Command"
+)
+_SENDS = re.compile(r"a?(create|chat|complete|generate|stream|send)(_\w+)?")
+_LANGCHAIN_CALL = re.compile(
+    r"(?i).*(model|llm|chain|runnable|bind|structured).*\.a?(invoke|stream)"
+)
+_PROVIDER_PATH = re.compile(
+    r"/chat/completions|/v1/(messages|responses)\b|:(stream)?[gG]enerateContent"
+)
+_BUILDS_SERVER = re.compile(
+    r"(Fast|FastApi)?(MCP|Mcp)(Server|OpenAPI|Proxy)?|Server|createMcpHandler"
+)
+_DECLARES_TOOL = re.compile(
+    r"(function_|beta_(async_)?|register|add_?|create|beta(Zod)?)?[tT]ool(_plain)?"
+    r"|(Function|Structured|DynamicStructured)Tool|from_function"
+)
+_SCHEMA_KEYS = {"input_schema", "inputSchema", "parameters"}
+# Other agents are told these, so to find one in a request does not show whose request it is.
+_TOLD_TO_OTHERS = {"name", "role", "description", "handoff_description", "handoffDescription"}
+_PHRASE = re.compile(r"\w[\w ,.'-]{10,}\w")
+_SHORTEST_PROMPT = 25
+_MOST_BASES = 5
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A server, an agent or a tool. Code that calls a model by itself is an agent too."""
+
+    kind: Literal["server", "agent", "tool"]
+    name: str
+    file: str
+    line: int = 0
+    tools: frozenset[str] = field(default=frozenset(), compare=False)
+    phrases: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    """Text that its requests may hold: pieces of its prompt and of its tools' descriptions."""
+    is_object: bool = field(default=False, compare=False)
+    """A framework builds it, so its phrases are its prompt and not, say, its log's."""
+    owner: Symbol | None = field(default=None, compare=False, repr=False)
+    """The function or variable in which it stands."""
+
+
+def phrases_in(text: str) -> set[str]:
+    """A piece ends at a line's end, an escape or a template's field, where a request may differ."""
+    pieces = _PHRASE.findall(re.sub(r"\\.|\{\w*\}", "\n", text))
+    return {" ".join(piece.split()) for piece in pieces if " " in piece or not piece.isascii()}
+
+
+# Agents
+
+
+def find_agents(code: Code) -> list[Definition]:
+    places: list[tuple[Symbol, Node, bool]] = []
+    for symbol in code.symbols:
+        calls = symbol.node.find("call")
+        built = [call for call in calls if _builds_agent(code, symbol, call)]
+        sent = [call for call in calls if _calls_model(code, symbol, call)]
+        places += [(symbol, call, True) for call in built]
+        if not built:
+            places += [(symbol, call, False) for call in _distinct(sent)]
+    owners = {symbol for symbol, _, _ in places}
+    agents = []
+    for symbol, call, is_object in places:
+        is_alone = sum(owner is symbol for owner, _, _ in places) == 1
+        # What a function sends is often put together in statements before the call.
+        scope = symbol.node if is_alone and not is_object and symbol.kind == "function" else call
+        callers = _callers_with_own_prompts(code, symbol, owners) if is_alone else []
+        agents += callers or [_agent(code, symbol, call, scope, is_object, owners)]
+    return list(dict.fromkeys(agents))
+
+
+def _distinct(calls: list[Node]) -> list[Node]:
+    """A function's several calls are one agent's turns, unless each has a prompt of its own."""
+    by_prompt: dict[str, Node] = {}
+    for call in calls:
+        prompt = [text.value for text in call.find("text") if len(text.value) > _SHORTEST_PROMPT]
+        by_prompt.setdefault("".join(prompt), call)
+    if len(by_prompt) > 1:
+        by_prompt.pop("", None)
+    return list(by_prompt.values())
+
+
+def _builds_agent(code: Code, symbol: Symbol, call: Node) -> bool:
+    package, name = _origin(code, symbol, call)
+    return bool(MODEL_SDK.fullmatch(package) and _BUILDS_AGENT.fullmatch(name))
+
+
+def _origin(code: Code, symbol: Symbol, call: Node) -> tuple[str, str]:
+    """The package and the name of what is called. For an own class, those of its outside base."""
+    if call.children[0].children and call.children[0].kind == "name":
+        return "", ""  # a method of what another call gave
+    module, name = symbol.module, call.value
+    for _ in range(_MOST_BASES):
+        own = code.resolve(module, name)
+        bases = [base for base in own.node.children if base.key == "base"] if own else []
+        if not own or not bases or own.name != name.rpartition(".")[2]:
+            break
+        module, name = own.module, bases[0].find("name")[0].value if bases[0].find("name") else ""
+    original = module.imports.get(name, ("", ""))[1].removeprefix("default")
+    name_there = original or name.rpartition(".")[2]
+    if name.endswith((".create", ".from_openapi", ".from_fastapi", ".as_proxy")):
+        name_there = name.split(".")[-2]
+    return code.package_of(module, name), name_there.removeprefix("Experimental_")
+
+
+def _calls_model(code: Code, symbol: Symbol, call: Node) -> bool:
+    package, name = _origin(code, symbol, call)
+    if MODEL_SDK.fullmatch(package) and _SDK_FUNCTION.fullmatch(name):
+        # In Python, the options that `query` takes are counted in its place.
+        return not (name == "query" and code.is_python and "options" in call.options())
+    is_request = "messages" in call.options() and call.options().keys() & {"model", "tools"}
+    if _CLIENT_METHOD.fullmatch(call.value) or (
+        is_request
+        and _SENDS.fullmatch(call.last_name)
+        and not code.resolve(symbol.module, call.last_name)
+    ):
+        # Twilio's and Gmail's clients have `messages.create` too.
+        return call.options().keys().isdisjoint({"to", "userId", "thread_id"})
+    if (
+        _LANGCHAIN_CALL.fullmatch(call.value)
+        and "langchain" in str(code.manifest) + symbol.module.text
+    ):
+        receiver = code.resolve(symbol.module, call.value)
+        return not (receiver and receiver.kind == "class")
+    if call.last_name in ("post", "fetch", "Request", "urlopen", "stream"):
+        texts = (node.value for node in _followed(code, symbol, call, set()) if node.kind == "text")
+        return "model" in symbol.text and any(map(_PROVIDER_PATH.search, texts))
+    return False
+
+
+def _agent(
+    code: Code, owner: Symbol, call: Node, scope: Node, is_object: bool, owners: set[Symbol]
+) -> Definition:
+    texts = (node.value for node in _followed(code, owner, scope, owners) if node.kind == "text")
+    phrases = frozenset(phrase for text in texts for phrase in phrases_in(text))
+    tools = frozenset(tool.name for tool in _tools_in(code, owner, scope))
+    name = call.text_of("name", "role", "id") if is_object else ""
+    if owner.kind == "script":
+        name = name or call.variable or EXTENSION.sub("", posixpath.basename(owner.file))
+    return Definition(
+        "agent", name or owner.name, owner.file, call.line, tools, phrases, is_object, owner
+    )
+
+
+def _followed(code: Code, owner: Symbol, start: Node, other_agents: set[Symbol]) -> Iterator[Node]:
+    """Each node of `start`, and of the variables and functions that it names."""
+    pending = [(owner, start)]
+    seen: set[Node] = set()
+    for symbol, node in pending:
+        if node in seen or (node.key in _TOLD_TO_OTHERS and node in start.options().values()):
+            continue
+        seen.add(node)
+        is_inner_call = node is not start and node.kind == start.kind == "call"
+        if is_inner_call and _builds_agent(code, symbol, node):
+            continue
+        yield node
+        pending += [(symbol, child) for child in node.children]
+        if node.kind != "name":
+            continue
+        if symbol is owner:
+            local = (one for one in owner.node.walk() if one.variable in _prefixes(node.value))
+            pending += [(owner, one) for one in local]
+        for used in code.named_in(symbol, Node("name", node.value)):
+            if used not in other_agents and used.kind != "script":
+                pending.append((used, used.node))
+
+
+def _prefixes(name: str) -> tuple[str, str]:
+    return name, name.partition(".")[0] or name
+
+
+def _callers_with_own_prompts(code: Code, helper: Symbol, owners: set[Symbol]) -> list[Definition]:
+    """Where one helper is given several prompts, each of those is an agent."""
+    parameters = " ".join(helper.node.parameters)
+    takes_prompt = re.search(r"(?i)system|prompt|instruction", parameters)
+    if not takes_prompt and "messages" not in parameters:
+        return []
+    found = []
+    for caller in code.users[helper]:
+        for call in caller.node.find("call"):
+            if caller is helper or call.last_name != helper.name.rpartition(".")[2]:
+                continue
+            arguments = Node("list", children=call.arguments)
+            texts = [
+                node.value
+                for node in _followed(code, caller, arguments, owners)
+                if node.kind == "text"
+            ]
+            has_prompt = any(len(text) > _SHORTEST_PROMPT for text in texts)
+            if has_prompt and (takes_prompt or "system" in texts):
+                found.append(_agent(code, caller, call, arguments, False, owners))
+    return found if len({agent.phrases for agent in found}) > 1 else []
+
+
+# Servers
+
+
+def find_servers(code: Code) -> list[Definition]:
+    """Not those that another mounts: no host sees their tools under the names that they list."""
+    mounted: list[Symbol] = []
+    for symbol, call in code.calls():
+        if call.last_name in ("mount", "import_server", "as_proxy"):
+            for argument in call.arguments:
+                if "app" not in argument.last_name:
+                    mounted += code.named_in(symbol, argument)
+    # A factory, and the variable that holds what it made, are one server.
+    mounted += [
+        maker
+        for one in mounted
+        for maker in code.named_in(one, one.node)
+        if maker.kind == "function"
+    ]
+    servers = {}
+    for symbol, call in code.calls():
+        package, name = _origin(code, symbol, call)
+        if MCP_SDK.fullmatch(package) and _BUILDS_SERVER.fullmatch(name) and symbol not in mounted:
+            tools = {
+                one.name
+                for owner, part in code.parts(symbol)
+                for one in _tools_in(code, owner, part)
+            }
+            label = posixpath.basename(symbol.file) if symbol.kind == "script" else symbol.name
+            servers[symbol] = Definition(
+                "server", label, symbol.file, call.line, frozenset(tools), owner=symbol
+            )
+    return list(servers.values())
+
+
+# Tools
+
+
+def find_tools(code: Code) -> list[Definition]:
+    found = [tool for symbol in code.symbols for tool in _tools_in(code, symbol, symbol.node)]
+    return list(dict.fromkeys(found))
+
+
+def _tools_in(code: Code, owner: Symbol, root: Node) -> Iterator[Definition]:
+    """Under the names by which they would be sent."""
+    if root is owner.node and (name := _decorated_name(owner.name, owner.decorators)):
+        yield Definition("tool", name, owner.file)
+    added = code.resolve(owner.module, root.value) if root.kind == "name" else None
+    if added and (name := _decorated_name(added.name, added.decorators)):
+        yield Definition("tool", name, added.file)
+    for node in root.walk():
+        name = ""
+        if node.kind == "function":
+            name = _decorated_name(
+                node.value, [one for one in node.children if one.key == "decorator"]
+            )
+        elif node.kind == "object" and node.options().keys() & _SCHEMA_KEYS:
+            name = node.text_of("name")
+        elif node.kind == "call" and _DECLARES_TOOL.fullmatch(node.last_name):
+            name = _declared_name(code, owner, node)
+        if name:
+            yield Definition("tool", name, owner.file)
+        if node.kind == "object" and node.key == "tools" and not code.is_python:
+            yield from (Definition("tool", key, owner.file) for key in node.options())
+        if node.kind == "call" and code.is_python:
+            is_binding = node.last_name == "bind_tools" or re.match(
+                "create_.*agent", node.last_name
+            )
+            lists = [
+                one for one in node.arguments if one.key == "tools" or (is_binding and not one.key)
+            ]
+            for tools in lists:
+                yield from listed_tools(code, owner, tools)
+
+
+def _decorated_name(function: str, decorators: list[Node]) -> str:
+    for decorator in decorators:
+        if _DECLARES_TOOL.fullmatch(decorator.last_name):
+            given = decorator.text_of("name", "name_override") or decorator.first_text
+            return given or function.rpartition(".")[2]
+    return ""
+
+
+def _declared_name(code: Code, owner: Symbol, call: Node) -> str:
+    """As in `server.tool("find", ...)`, `find: tool({...})` or `Tool.from_function(find)`."""
+    is_renamed = call.variable and f"{call.variable}.name =" in owner.module.text
+    if call.key == "decorator" or not call.arguments or is_renamed:
+        return ""
+    if name := call.text_of("name", "name_override") or call.first_text:
+        return name
+    if not code.is_python:
+        return call.key
+    function = call.arguments[0].kind == "name" and code.resolve(
+        owner.module, call.arguments[0].value
+    )
+    if function and function.kind == "function":
+        return _decorated_name(function.name, function.decorators) or function.name
+    return ""
+
+
+def listed_tools(code: Code, owner: Symbol, tools: Node, depth: int = 0) -> Iterator[Definition]:
+    """The members of a list of tools, or of the list that a name means."""
+    for item in tools.children if tools.kind == "list" else [tools]:
+        symbol = code.resolve(owner.module, item.value) if item.kind == "name" else None
+        if not symbol:
+            yield from _tools_in(code, owner, item)
+        elif symbol.kind == "function":
+            yield Definition(
+                "tool", _decorated_name(symbol.name, symbol.decorators) or symbol.name, symbol.file
+            )
+        elif symbol.kind == "variable" and depth < 2:
+            yield from listed_tools(code, symbol, symbol.node, depth + 1)

@@ -1,0 +1,1 @@
+"""A project's source, parsed into one form for Python, JavaScript and TypeScript."""

@@ -1,0 +1,153 @@
+"""Reading a Python file."""
+
+import ast
+import warnings
+
+from drift_bot.init.source.syntax import Module, Node, Symbol
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def parse(file: str, text: str) -> Module:
+    module = Module(file, text)
+    lines = text.splitlines()
+    tree = _tree(lines)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            _read_import(module, node)
+    _read_statements(module, tree.body, lines)
+    return module
+
+
+def _tree(lines: list[str]) -> ast.Module:
+    """The project's Python may be newer than ours, so a line that we cannot parse is left out."""
+    lines = [*lines]
+    with warnings.catch_warnings(action="ignore"):
+        while True:
+            try:
+                return ast.parse("\n".join(lines))
+            except SyntaxError as error:
+                index = (error.lineno or 0) - 1
+                if not 0 <= index < len(lines) or not lines[index]:
+                    return ast.Module([], [])
+                lines[index] = ""
+
+
+def _read_import(module: Module, node: ast.Import | ast.ImportFrom) -> None:
+    for alias in node.names:
+        if isinstance(node, ast.Import):
+            top = alias.name.partition(".")[0]
+            module.imports[alias.asname or top] = (alias.name if alias.asname else top, "")
+            module.loads.append(alias.name)
+            continue
+        origin = "." * node.level + (node.module or "")
+        module.loads += [origin, f"{origin}{'.' if node.module else ''}{alias.name}"]
+        if alias.name == "*":
+            module.passes_on.append(origin)
+        else:
+            module.imports.setdefault(alias.asname or alias.name, (origin, alias.name))
+
+
+def _read_statements(module: Module, body: list[ast.stmt], lines: list[str]) -> None:
+    for statement in body:
+        text = _source(statement, lines)
+        if isinstance(statement, _Function):
+            _define_function(module, statement.name, statement, lines)
+        elif isinstance(statement, ast.ClassDef):
+            _define_class(module, statement, lines)
+        elif (
+            isinstance(statement, ast.Assign | ast.AnnAssign)
+            and _assigned(statement).isidentifier()
+        ):
+            module.define(_assigned(statement), _convert(statement), text)
+        elif isinstance(statement, ast.Try):
+            handlers = [line for handler in statement.handlers for line in handler.body]
+            _read_statements(module, [*statement.body, *handlers, *statement.orelse], lines)
+        elif isinstance(statement, ast.If) and "__name__" not in ast.unparse(statement.test):
+            module.add_statement(_convert(statement.test), ast.unparse(statement.test))
+            _read_statements(module, [*statement.body, *statement.orelse], lines)
+        elif not isinstance(statement, ast.Import | ast.ImportFrom):
+            module.add_statement(_convert(statement), text)
+
+
+def _define_function(module: Module, name: str, function: _Function, lines: list[str]) -> Symbol:
+    """Its decorators are kept apart: a route does not use the application that it is added to."""
+    node = _convert(function)
+    count = len(function.decorator_list)
+    decorators, node.children = node.children[:count], node.children[count:]
+    symbol = module.define(name, node, _source(function, lines))
+    symbol.decorators = decorators
+    return symbol
+
+
+def _define_class(module: Module, definition: ast.ClassDef, lines: list[str]) -> None:
+    methods = []
+    body = Node("other", children=[_convert(base) for base in definition.bases])
+    for base in body.children:
+        base.key = "base"
+    for statement in definition.body:
+        if isinstance(statement, _Function):
+            name = f"{definition.name}.{statement.name}"
+            methods.append(_define_function(module, name, statement, lines))
+        else:
+            body.children.append(_convert(statement))
+    module.define_class(definition.name, body, methods, _source(definition, lines))
+
+
+def _source(statement: ast.stmt, lines: list[str]) -> str:
+    first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+    return "\n".join(lines[first - 1 : statement.end_lineno])
+
+
+def _assigned(statement: ast.Assign | ast.AnnAssign) -> str:
+    return _dotted(statement.targets[0] if isinstance(statement, ast.Assign) else statement.target)
+
+
+def _dotted(node: ast.AST) -> str:
+    match node:
+        case ast.Name():
+            return node.id
+        case ast.Attribute():
+            return f"{_dotted(node.value)}.{node.attr}"
+        case ast.Call():
+            return _dotted(node.func)
+        case ast.Subscript() | ast.Await():
+            return _dotted(node.value)
+    return ""
+
+
+def _convert(node: ast.AST, key: str = "") -> Node:
+    match node:
+        case ast.Constant(value=str()):
+            found = Node("text", str(node.value))
+        case ast.Name() | ast.Attribute():
+            found = Node("name", _dotted(node))
+            while isinstance(node, ast.Attribute):
+                node = node.value
+            if not isinstance(node, ast.Name):
+                found.children.append(_convert(node))
+        case ast.Call():
+            children = [_convert(part) for part in (node.func, *node.args)]
+            children += [_convert(one.value, one.arg or "") for one in node.keywords]
+            found = Node("call", _dotted(node), children)
+        case ast.Dict():
+            keys = [str(one.value) if isinstance(one, ast.Constant) else "" for one in node.keys]
+            found = Node("object", children=list(map(_convert, node.values, keys)))
+        case ast.List() | ast.Tuple():
+            found = Node("list", children=list(map(_convert, node.elts)))
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            decorators = [_convert(one, "decorator") for one in node.decorator_list]
+            found = Node(
+                "function", node.name, [*decorators, *map(_convert, (node.args, *node.body))]
+            )
+            required = node.args.args[: len(node.args.args) - len(node.args.defaults)]
+            found.parameters = {one.arg: "" for one in required if one.arg not in ("self", "cls")}
+        case ast.Assign() | ast.AnnAssign() if node.value:
+            found = _convert(node.value)
+            found.variable = _assigned(node)
+        case ast.Expr() | ast.Await():
+            found = _convert(node.value)
+        case _:
+            found = Node("other", children=list(map(_convert, ast.iter_child_nodes(node))))
+    found.key, found.line = key, getattr(node, "lineno", 0)
+    return found
