@@ -1,6 +1,6 @@
 """What a scan finds, and what it remembers. Format 1 only ever gains fields that have defaults."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -24,6 +24,8 @@ class CurrentTarget(msgspec.Struct, frozen=True, kw_only=True):
     """The failure is the tree's own, and not a time-out or an outage."""
     pin_mismatch: str | None = None
     no_forecast: NoForecast | None = None
+    requests: int = 0
+    """How many model requests were compared. 0 where only the tools were seen."""
     keeps_missing: bool = False
     """Its own requests do not extend one another, so the cache misses with no update at all."""
 
@@ -72,6 +74,8 @@ class RepositoryReport(msgspec.Struct, frozen=True, kw_only=True):
     """The last scan against this one. It stays until the branch or the block moves again."""
     first_scan: bool = False
     """There was no earlier scan, so drift on the branch could not be looked for."""
+    set_up_by_scan: str | None = None
+    """Where it has no config, what the scan's own search saw, as in "2 of 3 agents"."""
     error: str | None = None
     """Why the scan of this repository did not finish."""
     output: str = ""
@@ -118,6 +122,13 @@ class SeenTarget(msgspec.Struct, frozen=True, kw_only=True):
     """Where it was seen, if the scans since then have failed on it or left it out."""
 
 
+class FoundSetUp(msgspec.Struct, frozen=True):
+    """What `init`'s search gave for a repository that has no config."""
+
+    targets: dict[str, dict[str, Any]]
+    seen: str
+
+
 class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     """What the next scan of a repository compares with."""
 
@@ -125,6 +136,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     commit: str
     targets: dict[str, SeenTarget] = {}
     drift: Report | None = None
+    found: FoundSetUp | None = None
 
     def by_label(self, target: str) -> dict[str, SeenTarget]:
         """A configured target's entries. Its own has the label ""."""

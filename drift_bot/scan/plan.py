@@ -74,6 +74,10 @@ class ScanJob(msgspec.Struct, frozen=True, kw_only=True):
     fetch_output: str = ""
 
 
+def without_login(location: str) -> str:
+    return re.sub(r"(?i)^(https?://)[^/]*@", r"\1", location)
+
+
 def shard_count(repositories: int, wanted: int | None) -> int:
     usual = math.ceil(repositories / _REPOSITORIES_PER_SHARD)
     return min(wanted or usual, repositories, MOST_SHARDS)

@@ -1,22 +1,47 @@
-"""Running a plan's repositories side by side: on one machine, or one stage to a job."""
+"""A scan's middle stages, for many repositories side by side.
 
+Fetching holds the credential, and runs nothing. Measuring runs each repository's code in a process
+of its own, which gets no credential. One machine may do both, or a workflow may give each a job.
+"""
+
+import os
+import re
+import shutil
+import sys
 import tarfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from drift_bot.core.errors import InputError
+import msgspec
+
+from drift_bot.core import process
+from drift_bot.core.errors import DriftBotError, InputError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.core.scratch import scratch_folder
+from drift_bot.ecosystems.environment import redact
+from drift_bot.git.repository import git, try_git
 from drift_bot.github.server import Server
 from drift_bot.report.phrases import counted
 from drift_bot.scan import fleet, store
-from drift_bot.scan.addresses import without_login
-from drift_bot.scan.fetch import fetch
-from drift_bot.scan.measure import measure
-from drift_bot.scan.model import ScanResult
-from drift_bot.scan.plan import PlannedRepository, ScanJob, ScanPlan
+from drift_bot.scan.model import RepositoryReport, ScanResult, Snapshot
+from drift_bot.scan.plan import (
+    PlannedRepository,
+    RepositoryAddress,
+    ScanJob,
+    ScanPlan,
+    without_login,
+)
+
+_PROTOCOLS = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
+# The child keeps its own time limit, and so can say what it had found. This is for one that won't.
+_GRACE_SECONDS = 20
+_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN")
+_WITHHELD = re.compile(
+    r"(GITHUB|GH|ACTIONS|INPUT)_.*|SSH_(AUTH_SOCK|ASKPASS)"
+    r"|GIT_(ASKPASS|SSH.*|CONFIG_(COUNT|PARAMETERS|KEY_.*|VALUE_.*))"
+)
 
 
 @dataclass(frozen=True)
@@ -77,10 +102,22 @@ class Scan:
         return self.plan.shard(shard)
 
     def _fetch(self, entry: PlannedRepository, into: Path) -> ScanJob:
-        server = Server.from_environment(self.env)
-        return fetch(
-            entry, self.plan, into, server=server, state=self.state, progress=self.progress
+        """Clone the default branch, with no files checked out. A failure is recorded in the job."""
+        job = ScanJob(
+            format=1,
+            plan=self.plan.id,
+            name=entry.source.name,
+            settings=self.plan.settings,
+            config=entry.config,
+            previous=_previous(store.snapshot_file(self.state, entry.source), self.progress),
         )
+        try:
+            _clone(entry.source, into, Server.from_environment(self.env))
+        except DriftBotError as error:
+            shutil.rmtree(into, ignore_errors=True)
+            said = redact(error.output.replace(str(into), "the clone"))
+            return msgspec.structs.replace(job, fetch_error=error.message, fetch_output=said)
+        return job
 
     def _keep(self, entry: PlannedRepository, result: ScanResult) -> None:
         store.write(self.workspace.result(entry.source), result)
@@ -108,3 +145,80 @@ class Scan:
                 list(pool.map(one, entries))
             finally:
                 pool.shutdown(cancel_futures=True)
+
+
+def _previous(path: Path, progress: Progress) -> Snapshot | None:
+    try:
+        return store.read(path, Snapshot) if path.exists() else None
+    except InputError as error:
+        progress.note(f"Starting afresh: {error.message}")
+        return None
+
+
+def _clone(source: RepositoryAddress, into: Path, server: Server) -> None:
+    address, credentials = source.location, {}
+    if source.kind == "github":
+        address, credentials = server.clone_url(source.name), server.git_credentials()
+    elif source.kind == "path":
+        address = _root_of(Path(source.location))
+    # With --no-local nothing is hard-linked, so scanned code cannot write to the original.
+    options = ("--quiet", "--no-local", "--no-checkout", "--single-branch", "--template=")
+    cloned = try_git(
+        into.parent, "clone", *options, "--", address, into, env=_PROTOCOLS | credentials
+    )
+    if cloned.code:
+        problem = "It could not be cloned."
+        if source.kind == "github":
+            problem += " Check its name, and that the token has `contents: read` on it."
+        raise Undetermined(problem, cloned.output)
+    if source.kind == "url":
+        git(into, "remote", "set-url", "origin", without_login(address))
+        shutil.rmtree(into / ".git" / "logs", ignore_errors=True)
+    if try_git(into, "rev-parse", "--verify", "HEAD").code:
+        raise Undetermined("Its default branch has no commit.")
+
+
+def _root_of(folder: Path) -> str:
+    if not folder.is_dir():
+        raise InputError("There is no such folder. A repository on GitHub is written owner/name.")
+    top = try_git(folder, "rev-parse", "--show-toplevel")
+    return str(folder) if top.code else top.text  # a bare repository has no top level
+
+
+def measure(job: ScanJob, clone: Path, scratch: Path) -> ScanResult:
+    """Whatever happens to the child, there is a result. `scratch` is the child's to fill."""
+    if job.fetch_error:
+        return failed(job, job.fetch_error, job.fetch_output)
+    job_file, result_file = scratch / "job.json", scratch / "result.json"
+    temporary = scratch / "tmp"
+    store.write(job_file, job)
+    temporary.mkdir()
+    # With -P, no module in the working folder, which may be a scanned one, can shadow ours.
+    child = [sys.executable, "-P", "-m", "drift_bot.scan.child"]
+    try:
+        done = process.run(
+            [*child, job_file, clone, result_file],
+            cwd=Path.cwd(),
+            env={**without_credentials(os.environ), "TMPDIR": str(temporary)},
+            timeout=job.settings.time_limit + _GRACE_SECONDS,
+        )
+        if done.code:
+            return failed(job, f"The measuring process ended with code {done.code}.", done.output)
+        return store.read(result_file, ScanResult)
+    except DriftBotError as error:
+        return failed(job, f"The measuring process gave no result: {error.message}", error.output)
+
+
+def failed(job: ScanJob, message: str, output: str = "") -> ScanResult:
+    report = RepositoryReport(name=job.name, error=message, output=output)
+    return ScanResult(format=1, plan=job.plan, repository=report)
+
+
+def without_credentials(env: Mapping[str, str]) -> dict[str, str]:
+    """Package-index settings stay, for the installers. GitHub's token goes, under any name."""
+    tokens = [token for name in _TOKENS if len(token := env.get(name, "").strip()) >= 8]
+    return {
+        name: value
+        for name, value in env.items()
+        if not _WITHHELD.fullmatch(name) and not any(token in value for token in tokens)
+    }

@@ -81,6 +81,7 @@ def _current(
             name=entry,
             parent=seen.parent,
             side=seen.side,
+            requests=len(blocks[entry][0].requests),
             no_forecast="remote" if seen.remote else _why_no_forecast(found),
             keeps_missing=_keeps_missing(blocks[entry][0], config, model),
         )

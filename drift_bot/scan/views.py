@@ -87,7 +87,23 @@ def _context(fleet: FleetReport, extent: _Extent) -> dict[str, Any]:
         "sections": sections,
         "cost": _cost,
         "outputs": _outputs,
+        "compared": _compared,
     }
+
+
+def _compared(repository: RepositoryReport) -> str:
+    """What a verdict of `clean` rests on."""
+    tools = sum(len(target.side.offset_map) for target in repository.targets if target.side)
+    requests = sum(target.requests for target in repository.targets)
+    what = counted(tools, "tool")
+    if requests:
+        what += f" and {counted(requests, 'request')}"
+    others = []
+    if not repository.first_scan:
+        others.append("the last scan")
+    if repository.forecast:
+        others.append("the newest dependencies")
+    return f"{what}, compared with {' and '.join(others) or 'nothing yet'}"
 
 
 def _outputs(repository: RepositoryReport) -> list[str]:

@@ -7,7 +7,7 @@ from drift_bot.github.repository import HostedRepository
 from drift_bot.github.server import Server
 from drift_bot.report.model import Side
 from drift_bot.report.policy import decide
-from drift_bot.scan.accepted import with_acceptances
+from drift_bot.scan.publish import with_acceptances
 from tests.support.github_reports import Publisher, change, report, target
 
 

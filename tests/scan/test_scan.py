@@ -169,6 +169,24 @@ def test_an_unrelated_commit_does_not_excuse_a_change_from_outside(scan, tmp_pat
     assert (ran.code, outcomes(ran)["app"][:2]) == (1, ("breaking", "drift"))
 
 
+@pytest.mark.slow
+def test_a_repository_with_no_config_is_set_up_and_then_watched(scan, wheels, tmp_path):
+    release(wheels, "lib", "1.0")
+    repo = Repo(tmp_path / "app")
+    files = project(wheels, "lib", pin="")
+    del files["drift-bot.toml"]
+    repo.commit(files)
+    said = drift_bot("scan", "app", cwd=tmp_path).stdout
+    assert "clean      app: 1 tool, compared with the newest dependencies\n" in said
+    assert "No config, so the scan set it up, and saw 1 of 1 tool." in said
+    assert repo.git("status", "--porcelain") == ""
+
+    # A search would now find nothing, which must not hide that the release broke it.
+    release(wheels, "lib", "2.0", "broken")
+    repo.commit({"README.md": "An edit."})
+    assert outcomes(scan("app")) == {"app": ("broken", "failure")}
+
+
 def test_failures_are_rows_and_scanned_code_finds_no_credential(hub, scan, tmp_path):
     # An `install` command gets more of the environment than the program does.
     seen = tmp_path / "seen"
@@ -191,7 +209,7 @@ def test_failures_are_rows_and_scanned_code_finds_no_credential(hub, scan, tmp_p
         "./typo": "There is no such folder",
         "acme/empty": "Its default branch has no commit",
         "acme/gone": "It could not be cloned",
-        "acme/plain": "It is not set up",
+        "acme/plain": "It has no config, and no server or agent that renders was found in it",
     }
     assert ran.code == 3
     assert '[remote "origin"]' in seen.read_text()
@@ -200,9 +218,9 @@ def test_failures_are_rows_and_scanned_code_finds_no_credential(hub, scan, tmp_p
 
 def test_the_time_limit_ends_a_repository_and_what_it_started(hub, scan, tmp_path):
     pid_file = tmp_path / "pid"
-    # The program sets the scan's alarm off itself, so that it is surely running by then.
+    # The install sets the scan's alarm off itself, so that it is surely running by then.
     hangs = f"echo $$ >> {pid_file}; kill -ALRM $PPID; exec sleep 600"
-    hub.add_repository("acme/hangs", listed_by(hangs))
+    hub.add_repository("acme/hangs", listed_by("true", f"install = '{hangs}'"))
     [row] = scan("acme/hangs").json["repositories"]
     assert (row["verdict"], row["error"]) == ("error", "It ran past the time limit of 1800 s.")
     assert not any(Path(f"/proc/{pid}").exists() for pid in pid_file.read_text().split())
