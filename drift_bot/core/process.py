@@ -2,12 +2,14 @@
 
 import atexit
 import contextlib
+import fcntl
 import itertools
 import os
 import selectors
 import socket
 import subprocess
 import sys
+import termios
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -174,6 +176,22 @@ class Child:
     def send(self, data: bytes) -> None:
         """Queue input. It is written while the caller waits, so a deaf child cannot block us."""
         self._unsent += data
+
+    def has_unread_input(self) -> bool:
+        assert self._process.stdin
+        if self._unsent or self._process.stdin.closed:
+            return bool(self._unsent)
+        return any(fcntl.ioctl(self._process.stdin, termios.FIONREAD, bytes(4)))
+
+    def input_pipe(self) -> str:
+        """As /proc names it among a process's open files."""
+        assert self._process.stdin
+        return f"pipe:[{os.fstat(self._process.stdin.fileno()).st_ino}]"
+
+    def close_input(self) -> None:
+        assert self._process.stdin
+        self._unsent.clear()
+        self._process.stdin.close()
 
     def read_line(self, until: Callable[[], bool] | None = None) -> bytes | None:
         """The next line of stdout; None once the child has ended, or `until()` is true."""

@@ -16,7 +16,7 @@ from drift_bot.ecosystems.environment import redact
 from drift_bot.measure.measured import Measured
 from drift_bot.measure.target_report import Difference
 from drift_bot.render.cure import is_only_the_cure
-from drift_bot.render.pairing import first_requests, requests_in_common
+from drift_bot.render.pairing import lined_up, lost_ground, requests_in_common
 from drift_bot.render.rendering import Failed, Rendering, Renderings
 from drift_bot.render.sampling import relabelled
 from drift_bot.render.stability import masked, masked_again, masked_pair, worse_than
@@ -58,26 +58,34 @@ def between_sides(
             found[label] = _failed(old, new, base.failures.get(label), head.failures.get(label))
         elif old and new:
             found[label] = between(old, new, config, model)
-        else:
+        elif not _is_out_of_reach(old or new, head if old else base):
             found[label] = _unpaired(old, new, _presence(label, old, new))
     return found
+
+
+def _is_out_of_reach(agent: Rendering | None, other: Renderings) -> bool:
+    """The other side played a shallower script, which may never have led to this agent."""
+    depths = [rendering.samples[0].course.depth for rendering in other.blocks.values()]
+    return agent is not None and agent.samples[0].course.depth > max(depths, default=2)
 
 
 def between(
     base: Rendering, head: Rendering, config: Config = _DEFAULTS, model: str | None = None
 ) -> Difference:
-    common = requests_in_common(base.samples[0], head.samples[0])
+    first, second = base.samples[0], head.samples[0]
+    common = requests_in_common(first, second)
+    same_depth = first.course.depth == second.course.depth
 
     def compared(old: Block, new: Block) -> Comparison:
-        old, new = first_requests(old, common), first_requests(new, common)
+        old, new = lined_up(old, new, common, same_depth=same_depth)
         return compare_blocks(old, new, config, model)
 
     old, new = masked_pair(base, head)
     comparison = compared(old, new)
     if comparison.verdict != "clean" and (steadier := masked_again(new, head)) != new:
         new, comparison = steadier, compared(old, steadier)
-    findings = [*comparison.findings, *_stability_findings(base, head), *_lost_requests(base, head)]
-    if common is not None and len(old.requests) >= min(len(new.requests), 2):
+    findings = [*comparison.findings, *_stability_findings(base, head), *lost_ground(first, second)]
+    if common is not None and same_depth and len(old.requests) >= min(len(new.requests), 2):
         # Whether a request extends the one before it needs no counterpart on the other side.
         whole = compare_blocks(old, new, config, model).findings
         known = {finding.rule for finding in findings}
@@ -115,28 +123,6 @@ def _gaps(base: Rendering, head: Rendering, common: int | None) -> tuple[str, ..
         what = f"Requests after number {common} were" if common else "The turns were"
         gaps.append(f"{what} not compared, since the two sides' conversations went differently.")
     return tuple(map(redact, gaps))
-
-
-def _lost_requests(base: Rendering, head: Rendering) -> list[Finding]:
-    """Failing on our script is not `broken`, but head must get as far as base did."""
-    had, has = len(base.block.requests), len(head.block.requests)
-    old, new = base.samples[0], head.samples[0]
-    # Head cannot be blamed for the turns that only our invalid calls drew from base.
-    calls = [call for request in base.block.requests[:-1] for call in request.calls]
-    our_doing = sum(not call.valid for call in calls) if new.spared_call else 0
-    stops_sooner = has < had - our_doing and new.gave_up
-    newly_crashes = has <= had and new.crashed and not old.gave_up
-    if not (stops_sooner or newly_crashes):
-        return []
-    return [
-        Finding(
-            rule="conversation-fails",
-            verdict="interface",
-            message="the program no longer gets as far through its conversation",
-            old=display_json(had),
-            new=display_json(has),
-        )
-    ]
 
 
 def _stability_findings(base: Rendering, head: Rendering) -> list[Finding]:

@@ -11,6 +11,7 @@ from drift_bot.core import limits, secrets
 from drift_bot.core.config.model import Target
 from drift_bot.render.dummies import NOWHERE
 from drift_bot.render.probe import notes
+from drift_bot.render.rendering import Seeds
 
 PROBE = Path(__file__).parent / "probe"
 
@@ -91,7 +92,7 @@ _CLOUD = {
 
 
 def environment(
-    tree_env: Mapping[str, str], target: Target, *, seed: int, scratch: Path, certificates: bytes
+    tree_env: Mapping[str, str], target: Target, *, seeds: Seeds, scratch: Path, certificates: bytes
 ) -> dict[str, str]:
     """`scratch` takes the files that some of the variables name."""
     env = {**tree_env, **_KEYS, **_QUIET}
@@ -107,7 +108,8 @@ def environment(
         env["no_proxy"] = env["NO_PROXY"] = "*"
 
     # A target that fixes its hash seed in production is as stable as it then measures.
-    env["PYTHONHASHSEED"] = target.env.get("PYTHONHASHSEED", str(seed))
+    env["PYTHONHASHSEED"] = target.env.get("PYTHONHASHSEED", str(seeds.hash))
+    env[notes.SEED_VARIABLE] = str(seeds.random)
     env["DRIFT_BOT_OUT"] = str(scratch / "out.json")
     env[notes.VARIABLE] = str(scratch)
     preload = json.dumps(str(PROBE / "preload.cjs"), ensure_ascii=False)

@@ -18,6 +18,7 @@ from drift_bot.git.neutral import neutral_git_files, object_folders
 from drift_bot.render import environment, tls
 from drift_bot.render.dummies import NOWHERE
 from drift_bot.render.probe import notes
+from drift_bot.render.rendering import FIRST_SEEDS, Seeds
 from drift_bot.render.run import Run
 from drift_bot.render.sources.serve import port_for
 from drift_bot.render.stand_in import StandIn
@@ -28,7 +29,7 @@ _MODEL_PORTS = (11434, 1234, 1337, 12434)
 _COMMON_PORTS = (8000, 8080, 30000, 4000, 8443)
 _URL_PORT = re.compile(r"https?://[^/\s:]+:(\d{1,5})")
 _SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
-_KEPT_NOTES = (notes.LOADED,)
+_KEPT_NOTES = (notes.LOADED, notes.MISSING)
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Traces:
 
 @contextmanager
 def open_run(
-    tree: Tree, target: Target, seed: int = 0, traces: Traces | None = None
+    tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS, traces: Traces | None = None
 ) -> Iterator[Run]:
     traces = traces or Traces()
     way_in = traces.way_in = _ways_in.get(_key(tree, target), _WayIn())
@@ -129,7 +130,7 @@ def open_run(
         stack.callback(stand_in.close)
         stand_in.own_port = int(box.own_address.rpartition(":")[2])
         env = environment.environment(
-            tree.env, target, seed=seed, scratch=box.scratch, certificates=certificates
+            tree.env, target, seeds=seeds, scratch=box.scratch, certificates=certificates
         )
         if way_in.by_base_urls:
             env |= environment.direct_base_urls(box.own_address, target)
@@ -142,7 +143,7 @@ def open_run(
         @contextmanager
         def afresh() -> Iterator[Run]:
             stack.close()
-            with open_run(tree, target, seed, traces) as other:
+            with open_run(tree, target, seeds, traces) as other:
                 yield other
 
         run = Run(tree, target.source[1], env, target.timeout, stand_in, target, box, afresh)

@@ -1,23 +1,40 @@
 """Lining up two renders, so that what is left between them is not of our own making."""
 
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 
-from drift_bot.block.encoding import compact
+from drift_bot.block.encoding import Json, compact
+from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block
 from drift_bot.block.request import SYSTEM_ROLES, Request, ScriptedCall, value_at
-from drift_bot.dialects import read
+from drift_bot.dialects import ID_PATTERN, read
 from drift_bot.dialects.parse import parse_requests
 from drift_bot.render.masking import clock
 from drift_bot.render.masking.variations import map_strings, strings
-from drift_bot.render.rendering import Ending, Renderings, Sample
+from drift_bot.render.rendering import (
+    SECOND_RUN,
+    SEVERAL_CALLS,
+    UNKNOWN_CALL,
+    Ending,
+    Renderings,
+    Sample,
+)
 from drift_bot.render.script.identity import Identity, unique
-from drift_bot.render.script.roster import holds
 
 _LEAST_LIKENESS = 0.5
+
+
+class _CallKey(NamedTuple):
+    kind: str
+    repeat: int
+    """How many equal calls come before it in its turn."""
+    arguments: bytes
 
 
 def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) -> dict[str, str]:
@@ -84,37 +101,134 @@ def _dates(sample: Sample) -> list[str]:
 def requests_in_common(first: Sample, second: Sample) -> int | None:
     """How many requests can be compared, or None if all of both can.
 
-    A request cannot be if its history holds other calls of ours than its counterpart's does.
+    A request cannot be if our earlier replies to it were of another kind than to its counterpart.
     """
     ours, theirs = first.block().requests, second.block().requests
+    if ours and theirs and first.course.depth != second.course.depth:
+        deeper = max(first.course, second.course, key=lambda course: course.depth)
+        return 1 if deeper.speaks_first else 0
     common = min(len(ours), len(theirs))
     for index in range(common):
-        if _made(ours, index) != _made(theirs, index) and _held(ours, index) != _held(
-            theirs, index
-        ):
+        pair = ours[index], theirs[index]
+        made_alike = _are_alike_replies(pair[0].earlier_calls, pair[1].earlier_calls)
+        if not made_alike and not _are_alike_replies(*map(_passed_on, pair)):
             return index
+        is_last = index + 1 == len(ours) == len(theirs)
+        if not is_last and not _are_alike_replies(ours[index].calls, theirs[index].calls):
+            return index + 1
     if len(ours) == len(theirs):
         return None
     shorter = first if len(ours) < len(theirs) else second
-    return common if shorter.cut_short or _made(ours, common) != _made(theirs, common) else None
+    return common if shorter.course.cut_short else None
 
 
-def _calls_before(requests: tuple[Request, ...], index: int) -> list[ScriptedCall]:
-    to_others = requests[min(index, len(requests) - 1)].earlier_calls
-    return [*to_others, *(call for request in requests[:index] for call in request.calls)]
+def _passed_on(request: Request) -> list[ScriptedCall]:
+    """Our calls to other agents that a request repeats. Some clients drop or replace ids."""
+    turns = compact(read(request).turns).decode()
+    if re.search(f"call_{ID_PATTERN}", turns):
+        return [call for call in request.earlier_calls if str(call.id) in turns]
+    return [call for call in request.earlier_calls if call.name in turns]
+
+
+def _are_alike_replies(ours: Sequence[ScriptedCall], theirs: Sequence[ScriptedCall]) -> bool:
+    """They are as many turns, and each turn has a call in common with its counterpart."""
+    first, second = _by_turn(ours), _by_turn(theirs)
+    if len(first) != len(second):
+        return False
+    return all(one & other for one, other in zip(first, second, strict=True))
+
+
+def _by_turn(calls: Sequence[ScriptedCall]) -> list[set[str]]:
+    turns: dict[str, set[str]] = {}
+    for call in calls:
+        turns.setdefault(_serial(call), set()).add(_kind(call))
+    return list(turns.values())
+
+
+def _serial(call: ScriptedCall) -> str:
+    """The calls of one turn have it in common."""
+    return "".join(re.findall(ID_PATTERN, call.id or ""))
 
 
 def _kind(call: ScriptedCall) -> str:
     return call.name if call.valid else ""
 
 
-def _made(requests: tuple[Request, ...], index: int) -> list[str]:
-    return [_kind(call) for call in _calls_before(requests, index)]
+def lined_up(base: Block, head: Block, common: int | None, *, same_depth: bool) -> list[Block]:
+    """Both blocks as far as they can be compared, with the calls that differed marked as such."""
+    blocks = [first_requests(base, common), first_requests(head, common)]
+    if not (base.request and head.request):
+        return blocks
+    lined = []
+    for block, other in (blocks, blocks[::-1]):
+        counterparts = {
+            key for one in other.requests for key in (*_keys(one.calls), *_keys(one.earlier_calls))
+        }
+        requests = [
+            replace(
+                request,
+                calls=_marked(request.calls, counterparts),
+                earlier_calls=_marked(request.earlier_calls, counterparts),
+                # Whether a client shows its provider's name depends on how the run was isolated.
+                host=request.host if same_depth else None,
+            )
+            for request in block.requests
+        ]
+        if tuple(requests) != block.requests:
+            block = replace(parse_requests(requests), unmasked=block.unmasked)
+        lined.append(block)
+    return lined
 
 
-def _held(requests: tuple[Request, ...], index: int) -> list[str]:
-    turns = compact(read(requests[index]).turns).decode()
-    return [_kind(call) for call in _calls_before(requests, index) if holds(turns, call)]
+def _keys(calls: Sequence[ScriptedCall]) -> Iterator[_CallKey]:
+    seen: Counter[tuple[str, str, bytes]] = Counter()
+    for call in calls:
+        arguments = compact(call.arguments) if call.valid else b""
+        same = _serial(call), _kind(call), arguments
+        yield _CallKey(_kind(call), seen[same], arguments)
+        seen[same] += 1
+
+
+def _marked(calls: Sequence[ScriptedCall], others: set[_CallKey]) -> tuple[ScriptedCall, ...]:
+    marked = []
+    for call, key in zip(calls, _keys(calls), strict=True):
+        if key in others or not others:
+            marked.append(call)
+        elif any((other.kind, other.repeat) == (key.kind, key.repeat) for other in others):
+            marked.append(replace(call, compared="form"))
+        else:
+            marked.append(replace(call, compared="nothing"))
+    return tuple(marked)
+
+
+def lost_ground(base: Sample, head: Sample) -> Iterator[Finding]:
+    """Failing on our script is not `broken`, but head must get as far as base did."""
+    old, new = base.course, head.course
+    had, has = len(base.block().requests), len(head.block().requests)
+    base_got_through = not (old.ending or old.crashed or old.cut_short)
+    same_script = old.depth == new.depth
+    if new.crashed and same_script and (base_got_through or has < had):
+        yield _failure("no longer gets as far through its conversation", had, has)
+    if not same_script:
+        return
+    called = {call.name for request in base.block().requests for call in request.calls}
+    for what in sorted(set(new.fails_on) - set(old.fails_on)):
+        if what in called:
+            yield _failure(f"no longer gets past a call to {what}", None, what)
+        elif what in (UNKNOWN_CALL, SEVERAL_CALLS, SECOND_RUN) and called:
+            yield _failure(f"no longer gets past {what}", None, what)
+    if old.resumes and not (new.resumes or new.cut_short or SECOND_RUN in new.fails_on):
+        yield _failure("no longer sends the earlier turns of a saved session", "resumed", "new")
+
+
+def _failure(what: str, old: Json, new: Json) -> Finding:
+    return Finding(
+        rule="conversation-fails",
+        verdict="interface",
+        message=f"the program {what}",
+        old=None if old is None else display_json(old),
+        new=display_json(new),
+    )
 
 
 def first_requests(block: Block, count: int | None) -> Block:

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -14,6 +14,14 @@ from drift_bot.render.masking.clock import RenderTime
 CHECKOUT_TOKEN = "<checkout>"
 TREE_TOKEN = "<tree>"
 COMMIT_TOKEN = "<commit>"
+
+Depth = Literal[0, 1, 2]
+"""Which script was played: 2 calls any tool, and 1 only those that are known to be safe. 0 stands
+for none, and for the script behind pins and scan states that do not say."""
+
+UNKNOWN_CALL = "a call to an unknown tool"
+SEVERAL_CALLS = "several calls at once"
+SECOND_RUN = "a second run on what the first left"
 
 
 class Ending(msgspec.Struct, frozen=True):
@@ -27,33 +35,59 @@ class Ending(msgspec.Struct, frozen=True):
     output: str = ""
 
 
+class Course(msgspec.Struct, frozen=True, kw_only=True):
+    """How the script went with one agent."""
+
+    depth: Depth = 0
+    ending: Ending | None = None
+    """None if every run of the program ended normally."""
+    cut_short: bool = False
+    """The agent might have sent more requests than were recorded."""
+    crashed: bool = False
+    """The program failed or got stuck after this agent's last request."""
+    fails_on: tuple[str, ...] = ()
+    """What the program did not get past, and was then spared: a tool, or one of three phrases."""
+    resumes: bool = False
+    """Run again on what it had left, the agent picked that up."""
+    speaks_first: bool = False
+    """Nothing of the script's can be in its first request."""
+    unreached: tuple[str, ...] = ()
+    """On the target's own block: the agents that the program built and that sent no request."""
+
+
+class Seeds(NamedTuple):
+    hash: int = 0
+    """The value of PYTHONHASHSEED."""
+    random: int = 0
+    """Chooses the numbers that the usual generators give. See `probe/seeds.py`."""
+
+
+FIRST_SEEDS = Seeds()
+
+
 class Sample(msgspec.Struct, frozen=True, kw_only=True):
     """One block, as one render gave it."""
 
     document: str
     """What `parse_block` takes. It is kept as JSON text, which no round trip reorders."""
-    seed: int = 0
+    seeds: Seeds = FIRST_SEEDS
     loaded: tuple[str, ...] = ()
     """The top-level Python modules and the npm packages that the run imported."""
     missing: tuple[str, ...] = ()
     """The Python modules and npm packages that it tried to import and did not find."""
-    unreached: tuple[str, ...] = ()
-    """The agents that the program built and that sent no request."""
-    ending: Ending | None = None
-    """None if every run of the program ended normally."""
     started: float = 0
     finished: float = 0
     """Unix times, by which a timestamp in the document is known for the current time."""
     gaps: tuple[str, ...] = ()
     remote: str | None = None
-    cut_short: bool = False
-    gave_up: bool = False
-    crashed: bool = False
-    spared_call: bool = False
-    """The last six are those of `run.Result`."""
+    course: Course = Course()
 
     def block(self) -> Block:
         return _parsed(self.document)
+
+    @property
+    def unreached(self) -> tuple[str, ...]:
+        return self.course.unreached
 
     @property
     def when(self) -> RenderTime:
@@ -92,7 +126,7 @@ class Rendering(msgspec.Struct, frozen=True, kw_only=True):
     """One block of one side."""
 
     samples: tuple[Sample, ...]
-    """The first is under seed 0."""
+    """The first is the one that is compared. Both of its seeds are 0."""
     stable: bool
     instabilities: tuple[Instability, ...] = ()
     """A stable block can have some too: see `Instability.is_remark`."""
@@ -147,4 +181,4 @@ class Renderings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def ending(self) -> Ending | None:
         """Of the first render, which is the one that is compared."""
-        return self.blocks[""].samples[0].ending if "" in self.blocks else None
+        return self.blocks[""].samples[0].course.ending if "" in self.blocks else None

@@ -15,6 +15,7 @@ from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Child, Command, Finished
 from drift_bot.core.tree import Tree
 from drift_bot.render.notebook import Notebook
+from drift_bot.render.rendering import Course
 from drift_bot.render.stand_in import StandIn
 from drift_bot.sandbox import Sandbox
 
@@ -37,14 +38,8 @@ class Result(NamedTuple):
     """What is known to be out of sight, in plain sentences."""
     remote: str | None = None
     """The URL of the server that listed the tools, if it is not part of the tree."""
-    cut_short: bool = False
-    """The agent might have sent more requests than were recorded."""
-    gave_up: bool = False
-    """It failed, fell silent or could not take a tool call. Reaching our limit does not count."""
-    crashed: bool = False
-    """It exited with an error, after the last request that it sent."""
-    spared_call: bool = False
-    """It was given no invalid call, as when it refuses a tool's name that it does not know."""
+    course: Course = Course()
+    """For an agent: how the script went."""
 
 
 Results = Mapping[str, Result | DriftBotError]

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError, BlockTooLarge
@@ -23,10 +24,13 @@ from drift_bot.render.probe import notes
 from drift_bot.render.rendering import (
     CHECKOUT_TOKEN,
     COMMIT_TOKEN,
+    FIRST_SEEDS,
     TREE_TOKEN,
+    Course,
     Failed,
     Render,
     Sample,
+    Seeds,
 )
 from drift_bot.render.run import Result, Results
 from drift_bot.render.sources import reader
@@ -54,11 +58,11 @@ class Unfinished(RenderError, Undetermined):
     """For a reason that says nothing of the tree."""
 
 
-def render(tree: Tree, target: Target, seed: int = 0) -> Render:
+def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
     """Raises Crashed or Unfinished, or InputError for a source that cannot be read this way."""
     while True:
         started = time.time()
-        found, traces = _read(tree, target, seed)
+        found, traces = _read(tree, target, seeds)
         failure = found.get("")
         error = failure if isinstance(failure, DriftBotError) else None
         if not other_way_in(tree, target, traces, error):
@@ -70,22 +74,20 @@ def render(tree: Tree, target: Target, seed: int = 0) -> Render:
     for label, result in found.items():
         if isinstance(result, DriftBotError):
             errors[label] = result
-        elif problem := _problem_with(result, target.source[1], label):
+        elif problem := _problem_with(result, target, label):
             errors[label] = problem
         else:
             document = secrets.without_credential_fields(result.document)
             samples[label] = Sample(
                 document=neutral(compact(document).decode()),
-                seed=seed,
+                seeds=seeds,
                 loaded=tuple(sorted(traces.notes[notes.LOADED])),
+                missing=tuple(sorted(traces.notes[notes.MISSING])),
                 started=started,
                 finished=finished,
                 gaps=tuple(map(neutral, [*result.gaps, *traces.gaps()])),
                 remote=result.remote,
-                cut_short=result.cut_short,
-                gave_up=result.gave_up,
-                crashed=result.crashed,
-                spared_call=result.spared_call,
+                course=_neutral_course(result.course, neutral),
             )
     if target.unreached and "" in samples:
         gap = f"No target reaches these agents (`unreached`): {', '.join(target.unreached)}."
@@ -113,11 +115,11 @@ def network_advice(refused: Iterable[str], target: Target) -> str:
     )
 
 
-def _read(tree: Tree, target: Target, seed: int) -> tuple[Results, Traces]:
+def _read(tree: Tree, target: Target, seeds: Seeds) -> tuple[Results, Traces]:
     source, traces = target.source[1], Traces()
     found: Result | Results
     try:
-        with open_run(tree, target, seed, traces) as run:
+        with open_run(tree, target, seeds, traces) as run:
             found = reader(target.source[0])(run)
     except DriftBotError as error:
         found = {"": error}
@@ -149,7 +151,15 @@ def _explained(error: DriftBotError, tree: Tree, target: Target, traces: Traces)
     return explained
 
 
-def _problem_with(result: Result, source: str, label: str) -> DriftBotError | None:
+def _neutral_course(course: Course, neutral: Callable[[str], str]) -> Course:
+    if not (ending := course.ending):
+        return course
+    ending = replace(ending, message=neutral(ending.message), output=neutral(ending.output))
+    return replace(course, ending=ending)
+
+
+def _problem_with(result: Result, target: Target, label: str) -> DriftBotError | None:
+    source = target.source[1]
     what = f"`{label}` in `{source}`" if label else f"`{source}`"
     try:
         block = parse_block(result.document)
@@ -157,8 +167,8 @@ def _problem_with(result: Result, source: str, label: str) -> DriftBotError | No
         return Undetermined(f"the tools from {what} are past a limit: {error}")
     except BlockError as error:
         return Broken(f"{what} did not give a tool list: {error}", result.output)
-    # A further agent may have none. Two empty lists would otherwise compare equal.
-    if not block.tools and not (label and block.request):
+    # An agent may have none. But two empty lists, with nothing beside them, would compare equal.
+    if not block.tools and not target.sees_requests:
         return Broken(f"{what} lists no tools", result.output)
     return None
 

@@ -1,4 +1,4 @@
-"""How many renders a side takes, and under which hash seeds."""
+"""How many renders a side takes, and under which seeds."""
 
 import time
 from collections.abc import Sequence
@@ -8,60 +8,57 @@ import msgspec
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
 from drift_bot.render.pairing import paired_labels
-from drift_bot.render.rendering import Render, Rendering, Renderings
+from drift_bot.render.rendering import FIRST_SEEDS, Render, Rendering, Renderings, Seeds
 from drift_bot.render.scheduling import render_seeds
 from drift_bot.render.stability import (
     are_alike,
-    are_alike_when_masked,
     assess,
-    mask_fits_all,
+    masks_fit,
     worse_than,
 )
 
-# Any seed reorders about half of all two-string sets. Of seeds 1 to 399, this one reordered the
-# most of 40 everyday ones, such as {"asc", "desc"}: 32, alike on Python 3.11, 3.12 and 3.13.
-SEEDS = (0, 212)
-
-# With 212, these reorder each of 50 everyday two-string sets on Python 3.11.
-_FURTHER_SEEDS = (85, 97)
-_MORE_SEEDS = (1, 2, 3, 4, 5, 6)
+# Any seed reorders about half of all two-string sets. Of seeds 1 to 399, 212 reordered the most of
+# 40 everyday ones, such as {"asc", "desc"}: 32, alike on Python 3.11, 3.12 and 3.13.
+_SECOND_SEEDS = Seeds(hash=212, random=1)
+# Shares one seed with each of the first two renders, and so tells which of them had an effect.
+_THIRD_SEEDS = Seeds(hash=0, random=1)
+# With 212, the first two reorder each of 50 everyday two-string sets on Python 3.11.
+_MORE_SEEDS = tuple(Seeds(seed, seed) for seed in (85, 97, 2, 3, 4, 5))
 
 
 def sample_once(tree: Tree, target: Target) -> Renderings:
-    return _with(None, render_seeds(tree, target, SEEDS[:1], parallel=False))
+    return _with(None, render_seeds(tree, target, [FIRST_SEEDS], parallel=False))
 
 
 def sample_fully(
     tree: Tree, target: Target, *, parallel: bool, begun: Renderings | None = None
 ) -> Renderings:
-    """Both seeds. If they differ, more renders tell the seed's effect from every run's."""
+    """Two renders if they agree, and otherwise as few more as show why they do not."""
     done = begun.renders if begun else 0
-    if done >= len(SEEDS):
-        assert begun
+    if begun and done > 1:
         return begun
-    side = _with(begun, render_seeds(tree, target, SEEDS[done:], parallel=parallel))
+    side = _with(
+        begun, render_seeds(tree, target, [FIRST_SEEDS, _SECOND_SEEDS][done:], parallel=parallel)
+    )
     if all(are_alike(rendering.samples) for rendering in side.blocks.values()):
         return side
     # Wait for the next second, so that a timestamp is not blamed on the hash seed.
     last = max(rendering.samples[0].finished for rendering in side.blocks.values())
     time.sleep(min(1, max(0, last + 1 - time.time())))
-    rounds: list[Sequence[int]] = [SEEDS, SEEDS]
-    if all(map(_prompt_is_steady, side.blocks.values())):
-        # Usually an id in a cache key or a turn. One more render may be enough to mask it.
-        side = _with(side, render_seeds(tree, target, SEEDS[:1], parallel=False))
-        if all(_prompt_is_steady(one) and mask_fits_all(one) for one in side.blocks.values()):
-            return side
-        rounds[0] = SEEDS[1:]
-    for seeds in rounds:
-        side = _with(side, render_seeds(tree, target, seeds, parallel=parallel))
-    if not side.stable:
-        # A known instability must not shelter a new one that the first seeds happen to miss.
-        side = _with(side, render_seeds(tree, target, _FURTHER_SEEDS, parallel=parallel))
-    return side
+    side = _with(side, render_seeds(tree, target, [_THIRD_SEEDS], parallel=False))
+    if all(map(_is_understood, side.blocks.values())):
+        return side
+    return _with(side, render_seeds(tree, target, [FIRST_SEEDS] * 2, parallel=parallel))
 
 
-def _prompt_is_steady(rendering: Rendering) -> bool:
-    return all(one.is_remark or one.part == "settings" for one in rendering.instabilities)
+def _is_understood(rendering: Rendering) -> bool:
+    """All that varies among three renders follows a seed, or is a time or an id."""
+    if len(rendering.samples) < 3:
+        return True  # an agent that only some random choices lead to
+    first, second, third = rendering.samples[:3]
+    if are_alike([first, third]) or are_alike([second, third]):
+        return True
+    return masks_fit(rendering, [second, third])
 
 
 def sample_more_seeds(tree: Tree, target: Target, begun: Renderings) -> Renderings:
@@ -70,28 +67,32 @@ def sample_more_seeds(tree: Tree, target: Target, begun: Renderings) -> Renderin
 
 
 def may_be_chance(base: Renderings, head: Renderings) -> bool:
-    """The sides differ under base's masks, and one of them also differs from itself."""
+    """The sides differ, in a program that has been seen to vary in a way that no mask covers."""
     for label, new in relabelled(head, base).blocks.items():
         old = base.blocks.get(label)
-        varies = old and not (are_alike(old.samples) and are_alike(new.samples))
-        if old and varies and not are_alike_when_masked(old, new):
+        if not old or masks_fit(old, new.samples[:1]):
+            continue
+        if any(masks_fit(old, [sample]) for sample in new.samples):
+            return True
+        if not (masks_fit(old, old.samples) and masks_fit(new, new.samples)):
             return True
     return False
 
 
 def sample_again(tree: Tree, target: Target, begun: Renderings) -> Renderings:
-    """More renders under the first seed, to learn what varies that no seed decides."""
-    return _with(begun, render_seeds(tree, target, SEEDS[:1] * 3, parallel=False))
+    """More renders under the first seeds, to learn what varies that no seed decides."""
+    return _with(begun, render_seeds(tree, target, [FIRST_SEEDS] * 3, parallel=False))
 
 
 def agree(base: Renderings, head: Renderings) -> bool:
-    """Head agrees with itself and with base, so rendering base again cannot change the verdict."""
+    """Head is stable and equals base, so rendering base again cannot change the verdict."""
     if base.failures or head.failures or base.blocks.keys() != head.blocks.keys():
         return False
-    return all(
-        are_alike([base.blocks[label].samples[0], *rendering.samples])
-        for label, rendering in head.blocks.items()
-    )
+    for label, new in head.blocks.items():
+        first = base.blocks[label].samples[0]
+        if not are_alike([first, *(new.samples[:1] if new.stable else new.samples)]):
+            return False
+    return True
 
 
 def seems_cured(base: Renderings, head: Renderings) -> bool:
@@ -110,7 +111,7 @@ def needs_samples(base: Renderings, head: Renderings) -> bool:
     for label, rendering in relabelled(head, base).blocks.items():
         if label in base.blocks and worse_than(rendering, base.blocks[label]):
             return True
-        if not are_alike(sample for sample in rendering.samples if sample.seed == SEEDS[0]):
+        if not are_alike(one for one in rendering.samples if one.seeds.hash == FIRST_SEEDS.hash):
             return True
     return False
 
@@ -135,7 +136,9 @@ def _with(side: Renderings | None, renders: Sequence[Render]) -> Renderings:
             {label: sample.block() for label, sample in render.samples.items()},
         )
         for label, sample in render.samples.items():
-            samples.setdefault(labels[label], []).append(sample)
+            # Other random numbers may lead to other agents, which the other side may not meet.
+            if labels[label] in samples or sample.seeds == FIRST_SEEDS:
+                samples.setdefault(labels[label], []).append(sample)
         failures = render.failures | failures
     every = [one for one in (side, *renders) if one]
     reads = [one.read for one in every if one.read is not None]

@@ -12,14 +12,14 @@ from drift_bot import sandbox
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import DriftBotError
 from drift_bot.core.tree import Tree
-from drift_bot.render.rendering import Render
+from drift_bot.render.rendering import Render, Seeds
 from drift_bot.render.sample import Crashed, render
 
 _machine = threading.Lock()
 
 
 def render_seeds(
-    tree: Tree, target: Target, seeds: Sequence[int], *, parallel: bool
+    tree: Tree, target: Target, seeds: Sequence[Seeds], *, parallel: bool
 ) -> list[Render]:
     shares = bool(sandbox.obstacle() or target.network)
     outcomes: dict[int, Render | DriftBotError] = {}
@@ -37,7 +37,8 @@ def render_seeds(
     renders = [one for _, one in sorted(outcomes.items()) if isinstance(one, Render)]
     for place, outcome in sorted(outcomes.items()):
         if isinstance(outcome, Crashed) and renders:
-            outcome.message += f", under PYTHONHASHSEED={seeds[place]} though not in another run"
+            under = f"PYTHONHASHSEED={seeds[place].hash} and other random numbers"
+            outcome.message += f", under {under}, though not in another run"
             outcome.args = (outcome.message,)
         if isinstance(outcome, DriftBotError):
             raise outcome

@@ -11,6 +11,7 @@ from drift_bot.block.encoding import Json, compact
 from drift_bot.block.instability import Instability, InstabilityCause, VaryingPart
 from drift_bot.block.model import Block
 from drift_bot.conversation.digest import shared_prefix
+from drift_bot.core.process import raise_if_interrupted
 from drift_bot.render.masking import blocks as masking
 from drift_bot.render.masking.blocks import Mask
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
@@ -37,7 +38,7 @@ def assess(samples: Sequence[Sample]) -> Rendering:
         samples=samples,
         stable=not found,
         instabilities=(*found, *remarks)[:_MOST_REPORTED],
-        shows_date=_shows_date(first),
+        shows_date=any(first.when.todays_dates(first.document)),
     )
 
 
@@ -64,11 +65,10 @@ def masked_again(block: Block, head: Rendering) -> Block:
     return replace(_mask(head.samples), dates=set())(block, head.samples[0].when)
 
 
-def mask_fits_all(rendering: Rendering) -> bool:
-    """Whether the masks leave no difference between the samples."""
-    mask = _mask(rendering.samples)
-    first, *others = (_sent(mask(sample.block(), sample.when)) for sample in rendering.samples)
-    return all(sent == first for sent in others)
+def masks_fit(rendering: Rendering, samples: Iterable[Sample]) -> bool:
+    """Whether its masks leave no difference between its own block and these."""
+    mask, own = _mask(rendering.samples), _sent(masked(rendering))
+    return all(_sent(mask(sample.block(), sample.when)) == own for sample in samples)
 
 
 def _sent(block: Block) -> bytes:
@@ -78,12 +78,8 @@ def _sent(block: Block) -> bytes:
 
 
 def are_alike(samples: Iterable[Sample]) -> bool:
-    return len({_sent(sample.block()) for sample in samples}) == 1
-
-
-def are_alike_when_masked(base: Rendering, head: Rendering) -> bool:
-    old, new = masked_pair(base, head)
-    return _sent(old) == _sent(new)
+    different = {sample.document: sample for sample in samples}.values()
+    return len(different) == 1 or len({_sent(sample.block()) for sample in different}) == 1
 
 
 def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
@@ -123,26 +119,31 @@ def _place(instability: Instability) -> tuple[object, ...]:
     return _cause(instability), instability.part, instability.tool, pointer
 
 
-def _by_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], RenderTime]]:
+def _by_hash_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], RenderTime]]:
     """Each seed's blocks, as far as they were given the same calls as the first sample."""
     groups: dict[int, tuple[list[Block], RenderTime]] = {}
     for sample in samples[:1] if are_alike(samples) else samples:
         block = first_requests(sample.block(), requests_in_common(samples[0], sample))
-        groups.setdefault(sample.seed, ([], sample.when))[0].append(block)
+        groups.setdefault(sample.seeds.hash, ([], sample.when))[0].append(block)
     return list(groups.values())
 
 
 @functools.lru_cache(maxsize=32)
 def _mask(samples: tuple[Sample, ...]) -> Mask:
     mask = Mask()
-    for index, (blocks, when) in enumerate(_by_seed(samples)):
-        mask.learn(blocks, when, other_seed=index > 0)
+    (blocks, when), *others = _by_hash_seed(samples)
+    if len(blocks) > 1:
+        mask.learn(blocks, when, "other random numbers")
+    same_seeds = [sample for sample in samples if sample.seeds == samples[0].seeds]
+    mask.learn(_by_hash_seed(same_seeds)[0][0], when, "the same seeds")
+    for blocks, when in others:
+        mask.learn(blocks, when, "another hash seed")
     return mask
 
 
 @functools.lru_cache(maxsize=32)
 def _instabilities(samples: tuple[Sample, ...]) -> tuple[Instability, ...]:
-    groups = _by_seed(samples)
+    groups = _by_hash_seed(samples)
     found = [one for blocks, when in groups for one in _among(blocks, when, every_run=True)]
     if len(groups) > 1:
         every_run = {(one.tool, one.pointer) for one in found}
@@ -164,6 +165,7 @@ def _among(blocks: list[Block], when: RenderTime, *, every_run: bool) -> Iterato
     """What varies in the prefix that processes would share. A conversation's turns are its own."""
     seen: set[tuple[bytes, ...]] = set()
     for requests in masking.by_request(blocks):
+        raise_if_interrupted()
         if (listed := tuple(block.data for block in requests)) not in seen:
             seen.add(listed)
             if order := masking.order_variation(requests):
@@ -209,14 +211,6 @@ def _part(pointer: str) -> VaryingPart:
 def _excerpt(text: str, start: int) -> str:
     end = start + _EXAMPLE_CHARS
     return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")
-
-
-def _shows_date(sample: Sample) -> bool:
-    blocks = (sample.block(), *sample.block().later)
-    values = [[block.items, masking.beside_tools(block)] for block in blocks]
-    return bool(MAY_HOLD_TIME.search(sample.document)) and any(
-        next(sample.when.todays_dates(text), None) for _, text in strings(values)
-    )
 
 
 def _remarks(sample: Sample) -> Iterator[Instability]:

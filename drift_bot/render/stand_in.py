@@ -38,6 +38,8 @@ class StandIn:
         self.own_port: int | None = None
         """A client that connects there was pointed at us, so its usual host is not known."""
         self.overflowed = False
+        self.sent: list[int] = []
+        """The numbers of the responder's answers, in the order in which they were let go."""
         self.others: list[str] = []
         """The first few requests that had no tools, for an error message."""
         self.answered: set[Address] = set()
@@ -132,6 +134,7 @@ class StandIn:
         else:
             self._closing.wait(max(0, answer.not_before - time.monotonic()))
             with self._queue.turn(ticket):
+                self.sent.append(answer.number)
                 yield dialects.reply_to(request, answer, headers, received.data)
 
     def _request_in(self, received: wire.Received) -> Request:

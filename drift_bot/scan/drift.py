@@ -14,7 +14,7 @@ from drift_bot.core.progress import Progress
 from drift_bot.measure.describe import entry_name
 from drift_bot.measure.difference import between_sides
 from drift_bot.measure.target_report import target_report
-from drift_bot.render.rendering import Rendering, Renderings, Sample
+from drift_bot.render.rendering import Course, Rendering, Renderings, Sample
 from drift_bot.report.model import Cause, Commits, PackageChange, Side, TargetReport
 from drift_bot.report.policy import build_report
 from drift_bot.scan.model import SeenTarget, Snapshot
@@ -107,7 +107,8 @@ def _renderings(entries: dict[str, SeenTarget], tools_only: bool) -> Renderings:
     blocks = {}
     for label, seen in entries.items():
         document = seen.block if tools_only or seen.whole is None else seen.whole
-        sample = Sample(document=document, cut_short=seen.cut_short, crashed=seen.crashed)
+        course = seen.course or {"cut_short": seen.cut_short, "crashed": seen.crashed}
+        sample = Sample(document=document, course=msgspec.convert(course, Course))
         blocks[label] = Rendering(samples=(sample,), stable=True)
     return Renderings(blocks=blocks)
 

@@ -116,7 +116,9 @@ class SeenTarget(msgspec.Struct, frozen=True, kw_only=True):
     """The same with its requests or instructions. None in the state of drift-bot 1.0."""
     cut_short: bool = False
     crashed: bool = False
-    """How its conversation ended, which decides how many requests can be compared."""
+    course: dict[str, object] = {}
+    """The fields of a `Course`, which decide how many requests can be compared. Some states have
+    only two of them, above."""
     remote: bool = False
     commit: str | None = None
     """Where it was seen, if the scans since then have failed on it or left it out."""

@@ -62,8 +62,7 @@ def _to_remember(
             packages=packages,
             parent=name if label else None,
             whole=compact(saved_form(block)).decode(),
-            cut_short=rendering.samples[0].cut_short,
-            crashed=rendering.samples[0].crashed,
+            course=msgspec.to_builtins(rendering.samples[0].course),
             remote=bool(rendering.remote or found.plan.target.remote_url),
         )
     return remembered

@@ -7,15 +7,16 @@ from drift_bot.block.request import Request
 from drift_bot.render.masking.clock import RenderTime
 from drift_bot.render.notebook import Notebook
 from drift_bot.render.probe import notes
-from drift_bot.render.rendering import Renderings, Sample
-from drift_bot.render.script.play import Play, Style
-from drift_bot.render.script.progress import Progress
+from drift_bot.render.rendering import Course, Sample
+from drift_bot.render.script.calls import Permission
+from drift_bot.render.script.plan import Plan
+from drift_bot.render.script.play import Play
 from drift_bot.render.script.record import document_of
-from drift_bot.render.stability import assess
+from tests.render.trees import target
 
 
-def tool(name, description="Does it."):
-    return {"name": name, "description": description, "input_schema": {"type": "object"}}
+def tool(name, description="Does it.", **schema):
+    return {"name": name, "description": description, "input_schema": {"type": "object", **schema}}
 
 
 def user(text):
@@ -23,53 +24,51 @@ def user(text):
 
 
 class Talk:
-    def __init__(self, folder, *framework_notes, style=None):
+    """Unless it is `sealed`, a hand-written loop gets no calls."""
+
+    def __init__(self, folder, *framework_notes, sealed=True, **keys):
         self.started = time.time()
-        self.notebook = Notebook(folder)
         lines = (f"{json.dumps(note)}\n" for note in framework_notes)
-        self.notebook.write(notes.FRAMEWORK, "".join(lines))
-        self.play = Play(Progress(), (), style or Style(), self.notebook, limit=24, run_tools=())
+        (folder / notes.FRAMEWORK).write_text("".join(lines))
+        self.plan, self._sent = Plan(), []
+        wanted = target("capture", "app", **keys)
+        permission = Permission(sealed, wanted.run_tools)
+        self.play = Play(self.plan, wanted, permission, Notebook(folder), self._sent)
 
     def ask(self, system, tools, turns, client="", **fields):
         listed = [tool(one) if isinstance(one, str) else one for one in tools]
-        body = {
-            "model": "claude-x",
-            "system": system,
-            "tools": listed,
-            "messages": [*turns],
-            **fields,
-        }
-        return self.play.answer(Request(body, "/v1/messages"), client)
+        body = {"model": "claude-x", "system": system, "tools": listed, "messages": [*turns]}
+        answer = self.play.answer(Request(body | fields, "/v1/messages"), client)
+        self._sent.append(answer.number)
+        return answer
 
-    def steps(self, system, tools, turns, error="unknown tool"):
-        """A tool loop, which pauses after each request."""
+    def steps(
+        self, system, tools, turns, run=lambda call: "done", sent=lambda call: call.arguments
+    ):
+        """A tool loop, which pauses after each request. `sent` gives the arguments to send back."""
         turns = [*turns]
-        while calls := (answer := self.ask(system, tools, turns)).calls:
-            [call] = calls
-            made = {"id": answer.call_ids[0], "name": call.name, "input": call.arguments}
-            result = {"type": "tool_result", "tool_use_id": answer.call_ids[0], "content": error}
-            turns += [
-                {"role": "assistant", "content": [{"type": "tool_use", **made}]},
-                user([result]),
+        while calls := self.ask(system, tools, turns).calls_by_id:
+            made = [
+                {"type": "tool_use", "id": id, "name": call.name, "input": sent(call)}
+                for id, call in calls
             ]
+            results = [
+                {"type": "tool_result", "tool_use_id": id, "content": run(call)}
+                for id, call in calls
+            ]
+            turns += [{"role": "assistant", "content": made}, user(results)]
             yield
 
     def loop(self, *arguments, **keys):
         list(self.steps(*arguments, **keys))
+        return self
 
     @property
     def sizes(self):
-        return [len(agent.requests) for agent in self.play.progress.agents]
+        return [len(recording.requests) for recording in self.play.recordings.values()]
 
-    def sample(self, index=0, **fields):
+    def sample(self, index=0, **course):
         when = RenderTime(self.started - 1, time.time())
-        agent = self.play.progress.agents[index]
-        document = document_of(agent.requests, when, ticked=agent.held_until is not None)
-        return Sample(
-            document=json.dumps(document), started=when.started, finished=when.finished, **fields
-        )
-
-
-def side(samples):
-    """From one sample for each label."""
-    return Renderings(blocks={label: assess([sample]) for label, sample in samples.items()})
+        document = document_of([[*self.play.recordings.values()][index]], when)
+        times = {"started": when.started, "finished": when.finished}
+        return Sample(document=json.dumps(document), course=Course(**course), **times)

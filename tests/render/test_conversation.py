@@ -1,101 +1,336 @@
-"""Hand-written programs, which validate nothing, crash, loop and linger."""
+"""Whole programs against the script: they validate nothing, crash, hang, loop and linger."""
 
 import json
-import time
-from types import SimpleNamespace
 
 import pytest
 
-from drift_bot.core.errors import Undetermined
-from drift_bot.core.process import Child
-from drift_bot.measure.difference import between
-from drift_bot.render.sources import capture
-from drift_bot.render.stability import assess
-from tests.render.loops import SECOND_AGENT, converse, lengths, ran
-from tests.render.trees import program, render_all
+from drift_bot import sandbox
+from drift_bot.core import limits
+from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.render.activity import watch
+from drift_bot.render.pairing import unfinished
+from tests.render.loops import SECOND_AGENT, changes, converse, gaps, replies, results, side
+from tests.render.trees import render_all
 from tests.support.optional import need_program
 
-
-def test_a_loop_that_looks_its_tools_up_gets_a_second_turn(tmp_path):
-    samples = converse(tmp_path, f"loop(refuse)\n{SECOND_AGENT}")
-    assert lengths(samples) == {"": 2, "write-the-reply": 2}
-    assert [sample.gaps for sample in samples.values()] == [(), ()]
+TOOLS = "".join(f"def {name}(city): return '{name} ' + city\n" for name in "abcd")
+WHOLE = "weather+? weather ."
 
 
-def test_run_tools_runs_the_named_tool_alone_with_valid_arguments(tmp_path):
-    script = """
-def run(call):
-    if call["name"] not in ("weather", "delete"):
-        return refuse(call)
-    open("ran", "a").write(json.dumps([call["name"], call["input"]]))
-    return "sunny"
-loop(run, tools=["delete", "weather"])
-"""
-    sample = converse(tmp_path, script, **{"run-tools": ["weather", "typo"]})[""]
-    name, arguments = json.loads(ran(tmp_path))
-    assert (name, type(arguments["city"])) == ("weather", str)
-    assert "sunny" in json.dumps(sample.block().requests[2].turns)
-    assert sample.gaps == ("`run-tools` names `typo`, which no agent offered.",)
+def test_every_tool_is_called_in_one_turn_and_one_of_them_again(tmp_path):
+    samples = converse(tmp_path, f"{TOOLS}agent(c, a, b)\n{SECOND_AGENT}")
+    assert replies(samples) == {"": "a+b+c+? a .", "write-the-reply": "send+? send ."}
+    assert results(samples[""])[:3] == [f'[{{"text": "{name} example"}}]' for name in "abc"]
+    assert (gaps(samples), samples[""].course.ending) == ([], None)
 
 
-def test_a_hand_made_handoff_is_followed_only_if_run_tools_names_it(tmp_path):
-    script = """
-def run(call):
-    if call["name"].startswith("transfer_to_"):
-        loop(refuse, system="You handle " + call["name"][12:], tools=["act"])
-        raise SystemExit
-    return refuse(call)
-loop(run, tools=["transfer_to_billing", "transfer_to_human", "transfer_to_sales"])
-"""
-    samples = converse(
-        tmp_path, script, **{"run-tools": ["transfer_to_billing", "transfer_to_sales"]}
-    )
-    assert lengths(samples) == {"": 2, "handle-billing": 2, "handle-sales": 2}
-    [gap] = samples[""].gaps
-    assert gap.startswith("`transfer_to_human` may lead to another agent")
+def test_run_tools_means_only_these(tmp_path):
+    samples = converse(tmp_path, f"{TOOLS}agent(a, b)", **{"run-tools": ["b", "typo"]})
+    assert replies(samples) == {"": "b+? b ."}
+    assert gaps(samples) == [
+        "No call was made to `a`, which `run-tools` does not name.",
+        "`run-tools` names `typo`, which no agent offered.",
+    ]
 
 
-def test_a_crash_on_an_ordinary_answer_keeps_what_was_sent(tmp_path):
-    sample = converse(tmp_path, "loop(refuse)\ninput()")[""]
-    assert (len(sample.block().requests), sample.gave_up) == (2, True)
-    assert sample.gaps == (
-        "After 2 requests, `python app.py` exited with code 1: EOFError: EOF when reading a line",
-    )
+@pytest.mark.parametrize(
+    ("keys", "obstacle", "why"),
+    [
+        ({"network": ["localhost:9"]}, None, "the target has a `network`"),
+        ({}, "a test says so", "runs cannot be contained here"),
+    ],
+)
+def test_a_run_that_is_not_sealed_off_gets_only_the_calls_that_the_user_named(
+    tmp_path, monkeypatch, keys, obstacle, why
+):
+    monkeypatch.setattr(sandbox, "obstacle", lambda: obstacle)
+    samples = converse(tmp_path, f"{TOOLS}agent(a, b)", **keys)
+    assert replies(samples) == {"": "."}
+    assert gaps(samples)[0].startswith(f"No call was made to `a`, `b`, since {why}.")
+    named = converse(tmp_path, f"{TOOLS}agent(a, b)", **keys, **{"run-tools": ["b"]})
+    assert replies(named) == {"": "b ."}
 
 
-def test_a_program_that_never_stops_asking_is_stopped_at_the_limit(tmp_path):
-    sample = converse(tmp_path, "while True: ask([])", requests=5)[""]
-    assert (len(sample.block().requests), sample.cut_short, sample.gave_up) == (5, True, False)
-    assert "limit of 5 requests" in sample.gaps[0]
+@pytest.mark.parametrize(
+    ("body", "what"),
+    [
+        ("raise OSError('no network')", "crashed"),
+        ("os._exit(3)", "crashed"),
+        ("os._exit(0)", "ended without sending its result"),
+        ("import threading; threading.Event().wait()", "did not finish the call"),
+        ("import time; time.sleep(600)", "did not finish the call"),
+    ],
+)
+def test_a_tool_that_stops_the_program_hides_nothing_else(tmp_path, monkeypatch, body, what):
+    monkeypatch.setattr(watch, "_TOOL_SECONDS", 0.3)
+    samples = converse(tmp_path, f"{TOOLS}def b(city): {body}\nagent(a, b, c, d)\n{SECOND_AGENT}")
+    assert gaps(samples) == [f"No result of `b` was compared: the program {what}."]
+    assert all(f"{name} example" in samples[""].document for name in "acd")
+    assert replies(samples)["write-the-reply"] == "send+? send ."
+    assert (samples[""].course.ending, samples[""].course.fails_on) == (None, ("b",))
 
 
-def test_a_program_that_lingers_is_stopped_once_it_is_idle_and_not_before(tmp_path, monkeypatch):
-    """The work is done where it is hardest to see: in a thread of a child with no environment."""
-    monkeypatch.setattr(capture, "_QUIET_SECONDS", 0.5)
-    script = f"""
-import subprocess, sys, time
-loop(refuse)
-work = "import threading, time\\ndef spin():\\n while time.process_time() < 0.8: pass\\n"
-subprocess.run([sys.executable, "-c", work + "threading.Thread(target=spin).start()"], env={{}})
-{SECOND_AGENT}
-time.sleep(600)
+def test_a_tool_that_asks_a_person_is_told_yes(tmp_path):
+    samples = converse(tmp_path, "def pay(city): return input() and input()\nagent(pay)")
+    assert results(samples[""])[0] == '[{"text": "yes"}]'
+
+
+def test_agents_are_reached_through_tools_of_any_name(tmp_path):
+    script = f"""{TOOLS}
+def b(city): return loop(system="You translate.", tools=["spell"])
+def c(city): loop(system="You refund.", tools=["pay"]); exit()
+def d(city): loop(system="You ship.", tools=["post"]); exit()
+agent(a, b, c, d)
 """
     samples = converse(tmp_path, script)
-    assert lengths(samples) == {"": 2, "write-the-reply": 2}
-    assert "fell silent after 4 requests" in samples["write-the-reply"].gaps[0]
+    assert sorted(samples) == ["", "refund", "ship", "translate"]
+    assert (replies(samples)["ship"], gaps(samples)) == ("post+? post .", [])
 
 
-def test_a_program_at_work_when_its_time_is_up_gives_no_recording(tmp_path, monkeypatch):
-    def time_out_after_one_request(child, is_over):
-        wait(child, lambda: asked.exists())
-        now[0] += 1000
-        raise Undetermined("timed out")
+@pytest.mark.parametrize(
+    ("name", "parameter"),
+    [
+        ("route", {"enum": ["sales", "billing"]}),
+        ("handoff", {"type": "string", "description": "One of: sales, billing"}),
+    ],
+)
+def test_each_agent_that_an_argument_chooses_is_reached(tmp_path, name, parameter):
+    schema = {"type": "object", "properties": {"to": parameter}, "required": ["to"]}
+    script = f"""
+def run(call):
+    to = call["input"].get("to")
+    return loop(system=to, tools=[to]) if to in ("sales", "billing") else "Error: no"
+loop(run, tools=[tool({name!r}, {schema})])
+"""
+    assert sorted(converse(tmp_path, script)) == ["", "billing", "sales"]
 
-    asked, now, wait = tmp_path / "checkout/asked", [0], Child.wait
-    monkeypatch.setattr(Child, "wait", time_out_after_one_request)
-    monkeypatch.setattr(capture, "time", SimpleNamespace(time=time.time, monotonic=lambda: now[0]))
-    with pytest.raises(Undetermined, match="in the middle of its conversation"):
-        converse(tmp_path, "loop(refuse)\nopen('asked', 'w')\nwhile True: pass")
+
+def test_a_program_that_ignores_calls_is_not_tried_with_every_tool(tmp_path):
+    script = f"""
+if ask([], tools=list("abcdefgh"))[-1]["type"] == "text":
+    {SECOND_AGENT}
+"""
+    samples = converse(tmp_path, script)
+    assert replies(samples) == {"": ".", "write-the-reply": "send+? send ."}
+    assert gaps(samples) == [
+        "The program sends no tool's result back to this agent, so none was compared."
+    ]
+
+
+def test_a_loop_that_answers_only_the_first_call_gets_the_rest_one_by_one(tmp_path):
+    script = """
+turns = [{"role": "user", "content": "hi"}]
+while calls := ask(turns, tools="ab")[1:]:
+    result = {"type": "tool_result", "tool_use_id": calls[0]["id"], "content": look_up(calls[0])}
+    turns += [{"role": "assistant", "content": calls[:1]}, {"role": "user", "content": [result]}]
+"""
+    assert replies(converse(tmp_path, script)) == {"": "a+b+? b ? ."}
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return converse(tmp_path_factory.mktemp("plain"), "loop()")
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "loop(lambda call: {'weather': 'sunny'}[call['name']])",
+        "try: loop(lambda call: {'weather': 'sunny'}[call['name']])\n"
+        "except KeyError as error: print(error)",
+    ],
+)
+def test_starting_to_refuse_our_made_up_name_is_no_drift(tmp_path, plain, head):
+    samples = converse(tmp_path, head)
+    assert changes(plain, samples) == set()
+    assert gaps(samples)[0].startswith("No invalid call was compared")
+    reworded = converse(tmp_path, head.replace("sunny", "{sunny}"))
+    assert changes(plain, reworded) == {"a tool result changed"}
+
+
+@pytest.mark.parametrize(
+    ("head", "what"),
+    [
+        ("loop(lambda call: look_up(call) if 'city' in call['input'] else 1 / 0)", "unknown tool"),
+        ("loop(lambda call: 1 / 0 if 'city' in call['input'] else 'no')", "a call to weather"),
+        ("loop()\n1 / 0", "as far"),
+    ],
+)
+def test_starting_to_fail_for_any_other_reason_is_drift(tmp_path, plain, head, what):
+    assert any(what in message for message in changes(plain, converse(tmp_path, head)))
+
+
+def test_a_crash_on_the_answer_is_no_evidence_until_answers_or_partial_is_set(tmp_path):
+    script = f"{{'billing': 1}}[loop()]\n{SECOND_AGENT}"
+    cut = side(converse(tmp_path, script))
+    ending = unfinished(cut, cut, partial=False)
+    assert ending.message == "After 3 requests, `python app.py` exited with code 1: KeyError: 'ok'"
+    assert "`answers`" in ending.remedy
+    assert unfinished(cut, cut, partial=True) is None
+    scripted = converse(tmp_path, script, answers=["billing"])
+    assert (list(scripted), scripted[""].course.ending) == (["", "write-the-reply"], None)
+    assert unfinished(side(scripted), cut, partial=True) == ending
+
+
+def test_only_a_limit_that_the_user_set_excuses_a_cut(tmp_path, monkeypatch):
+    script = "turns = []\nwhile True: loop(turns=turns)"
+    own = side(converse(tmp_path, script, requests=5))
+    assert (len(own.blocks[""].block.requests), unfinished(own, own, partial=False)) == (5, None)
+    assert own.blocks[""].gaps == (
+        "The program was stopped at the limit of 5 requests (`requests`).",
+    )
+    monkeypatch.setattr("drift_bot.render.script.play.DEFAULT_REQUESTS", 5)
+    ours = side(converse(tmp_path, script))
+    assert unfinished(ours, ours, partial=False).kind == "limit"
+
+
+def test_conversations_like_the_first_do_not_use_up_the_limit(tmp_path):
+    script = f"for n in range(12): loop(question=f'Topic {{n}}')\n{SECOND_AGENT}"
+    samples = converse(tmp_path, script, requests=8)
+    assert (list(samples), samples[""].course.ending) == (["", "write-the-reply"], None)
+
+
+def test_an_agent_without_tools_is_an_agent(tmp_path):
+    base, head = (converse(tmp_path, f"loop(system='{rule}', tools=[])") for rule in ("A.", "B."))
+    assert (replies(base), gaps(base)) == ({"": "."}, [])
+    assert changes(base, head) == {"the system prompt changed"}
+
+
+def test_a_program_that_sends_nothing_is_broken(tmp_path):
+    with pytest.raises(Broken, match="exited with code 0 before it sent a model request"):
+        converse(tmp_path, "pass")
+
+
+def test_a_request_past_the_limit_is_undetermined(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "JSON_FILE_BYTES", 1000)
+    with pytest.raises(Undetermined, match="more than the limit"):
+        converse(tmp_path, "loop(question='x' * 5000)")
+
+
+def test_requests_without_tools_do_not_use_up_the_room_for_the_first_with_them(tmp_path):
+    script = "for _ in range(3): assert loop(system='Route.', tools=[]) == 'ok'\nloop()"
+    assert replies(converse(tmp_path, script, requests=1)) == {"": ".", "route": ". . ."}
+
+
+def test_a_sleep_is_waited_for_and_an_idle_worker_has_ended_normally(tmp_path, monkeypatch):
+    """The work is done where it is hardest to see: in a thread of a child with no environment."""
+    monkeypatch.setattr(watch, "_INPUT_SECONDS", 0.1)
+    script = f"""
+import queue, subprocess, sys, time
+loop()
+time.sleep(0.5)
+work = "import threading, time\\ndef spin():\\n while time.process_time() < 0.3: pass\\n"
+subprocess.run([sys.executable, "-c", work + "threading.Thread(target=spin).start()"], env={{}})
+{SECOND_AGENT}
+queue.Queue().get()
+"""
+    samples = converse(tmp_path, script)
+    assert (list(samples), samples[""].course.ending) == (["", "write-the-reply"], None)
+
+
+def test_a_worker_that_polls_has_ended_normally(tmp_path, monkeypatch):
+    monkeypatch.setattr(watch, "_POLLING_SECONDS", 1)
+    samples = converse(tmp_path, "import time\nloop()\nwhile True: time.sleep(0.1)")
+    assert (replies(samples), samples[""].course.ending) == ({"": WHOLE}, None)
+
+
+def test_a_sleep_that_outlasts_the_time_limit_is_no_evidence(tmp_path):
+    script = "import select\nloop()\nselect.epoll().poll(3000)"
+    assert converse(tmp_path, script)[""].course.ending.kind == "stuck"
+
+
+def test_a_listener_that_sends_nothing_is_soon_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(watch, "_LISTENER_SECONDS", 0.3)
+    script = "import http.server as s\ns.HTTPServer(('127.0.0.1', 0), None).serve_forever()"
+    with pytest.raises(Undetermined, match="waited for a connection or for input"):
+        converse(tmp_path, script)
+
+
+def questions(sample):
+    last = [sample.block(), *sample.block().later][-1]
+    return [part.value for part in last.prompt if (part.role, part.kind) == ("user", "text")]
+
+
+CHAT = "turns = []\nwhile True: loop(turns=turns, question=input())"
+OURS = ["Hello, what can you do?", "Thanks. What else?"]
+
+
+@pytest.mark.parametrize(
+    ("script", "command", "asked"),
+    [
+        (CHAT, "python app.py", OURS),
+        (f"input('Name? ')\n{CHAT}", "python app.py", OURS),
+        (CHAT, "echo 'my own'  words | python app.py", ["my own words", OURS[1]]),
+        ("loop(question=open(0).read())", "echo mine | python app.py", ["mine\n"]),
+        ("loop(question=json.loads(open(0).read() or '\"no\"'))", "python app.py", ["no"]),
+    ],
+)
+def test_a_program_that_reads_its_input_gets_two_turns(tmp_path, script, command, asked):
+    sample = converse(tmp_path, script, command)[""]
+    assert (questions(sample), sample.course.ending) == (asked, None)
+
+
+def test_nodes_readline_gets_each_line_when_it_asks(tmp_path, monkeypatch):
+    need_program("node")
+    monkeypatch.setattr(watch, "_INPUT_SECONDS", 0.4)
+    script = """
+import { createInterface } from "node:readline/promises";
+const terminal = createInterface({ input: process.stdin });
+await new Promise((resolve) => setTimeout(resolve, 50)); // the first line is lost meanwhile
+const messages = [];
+for (;;) {
+  messages.push({ role: "user", content: await terminal.question("> ") });
+  const body = JSON.stringify({ model: "m", messages });
+  const reply = await fetch("https://api.anthropic.com/v1/messages", { method: "POST", body });
+  messages.push({ role: "assistant", content: (await reply.json()).content });
+}
+"""
+    sample = render_all(tmp_path, "capture", "node app.mjs", {"app.mjs": script}).samples[""]
+    assert (questions(sample), sample.course.ending) == (OURS, None)
+
+
+SAVING = """
+turns = json.load(open("memory.json")) if LOADS and os.path.exists("memory.json") else []
+loop(turns=turns)
+json.dump(turns, open("memory.json", "w"))
+"""
+
+
+def test_a_saved_session_is_resumed_once_and_by_no_other_render(tmp_path, plain):
+    base, again, head = (converse(tmp_path, f"LOADS = {loads}{SAVING}") for loads in (1, 1, 0))
+    assert (replies(base), questions(base[""])) == ({"": f"{WHOLE} ."}, ["hi", "hi"])
+    assert again[""].document == base[""].document
+    lost = "the program no longer sends the earlier turns of a saved session"
+    assert lost in changes(base, head)
+    # A file that nothing reads back is no reason to tell two sides apart.
+    assert changes(plain, head) == set()
+
+
+def test_a_served_agent_is_asked_twice_and_heard_after_it_has_answered(tmp_path):
+    script = """
+import http.server
+turns = []
+class Chat(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(202)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+        loop(turns=turns, system="You serve 127.0.0.1:" + os.environ["PORT"])
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Chat).serve_forever()
+"""
+    client = "python -c \"import urllib.request as u; u.urlopen('http://127.0.0.1:$PORT/')\""
+    samples = converse(tmp_path, script, client, serve="python app.py")
+    assert replies(samples) == {"": f"{WHOLE} ."}
+    assert samples[""].block().form.system == ["You serve 127.0.0.1:<port>"]
+
+
+def test_a_guardrail_gets_the_boolean_that_lets_the_program_go_on(tmp_path):
+    script = """
+verdict = json.loads(loop(system='Reply in JSON: {"is_unsafe": true or false}', tools=[]))
+if not verdict["is_unsafe"]:
+    loop()
+"""
+    assert replies(converse(tmp_path, script))[""] == WHOLE
 
 
 def test_requests_that_run_at_once_are_answered_in_one_order_whichever_comes_first(tmp_path):
@@ -104,124 +339,36 @@ import threading, time
 order = []
 def work(name):
     while name == SLOW and time.thread_time() < 0.05: pass
-    loop(lambda call: order.append(name) or refuse(call), system=name, tools=[name])
+    loop(system=name, tools=[name])
+    order.append(name)
 threads = [threading.Thread(target=work, args=[name]) for name in ("north", "south")]
 for step in ("start", "join"):
     for thread in threads: getattr(thread, step)()
-ask([], "Sum up " + " ".join(order), ["sum"])
+loop(system="Sum up " + " ".join(order), tools=[])
 """
     for slow in ("north", "south"):
         assert "sum-up-north-south" in converse(tmp_path, f"SLOW = '{slow}'{script}")
 
 
-def findings(root, base, head):
-    """The rules that two scripts differ by, and the gaps."""
-    old, new = (assess([converse(root, script)[""]]) for script in (base, head))
-    found = between(old, new)
-    return [finding.rule for finding in found.findings], found.gaps
-
-
-CATCHING = "try: loop(lambda call: {}[call['name']])\nexcept KeyError as error: print(error)"
-
-
-@pytest.mark.parametrize(
-    ("head", "ending"),
-    [
-        ("loop(lambda call: {}[call['name']])", ""),
-        ("loop(lambda call: {}[call['name']])", "input()"),
-        ("loop(lambda call: exit('ValueError: unknown tool'))", ""),
-        (CATCHING, ""),
-    ],
-)
-def test_starting_to_refuse_our_made_up_name_is_no_drift(tmp_path, head, ending):
-    rules, gaps = findings(tmp_path, f"loop(refuse)\n{ending}", f"{head}\n{ending}")
-    assert rules == []
-    assert "No tool call was played" in gaps[0]
-
-
-@pytest.mark.parametrize(
-    ("base", "head"),
-    [
-        ("loop(refuse)", "loop(lambda call: print(call) or call['arguments'])"),
-        ("loop(refuse)", "loop(lambda call: exit(0))"),
-        (CATCHING, f"{CATCHING}\ninput()"),
-    ],
-)
-def test_starting_to_fail_for_any_other_reason_is_drift(tmp_path, base, head):
-    assert findings(tmp_path, base, head)[0] == ["conversation-fails"]
-
-
 def test_a_clock_that_is_read_for_each_request_has_always_ticked(tmp_path):
-    script = "import time\nfor _ in 'abc': ask([], time.strftime('Time: %F %T.'))"
-    first, second, third = (one.system for one in converse(tmp_path, script)[""].block().requests)
+    script = "import time\nfor _ in 'abc': ask([], time.strftime('Time: %F %T.'), [])"
+    sample = converse(tmp_path, script)[""]
+    first, second, third = (one.body["system"] for one in sample.block().requests)
     assert first != second == third
 
 
-def test_requests_without_tools_do_not_use_up_the_room_for_the_first_with_them(tmp_path):
-    script = "for _ in range(9): assert ask([], 'Route.', [])[0]['text'] == 'ok'\nask([])"
-    assert lengths(converse(tmp_path, script, requests=3)) == {"": 1, "route": 2}
+def test_a_large_image_is_compared_by_its_digest(tmp_path):
+    image = "[{'type': 'image', 'source': {'type': 'base64', 'data': 'AAAA' * 99999 + '%s'}}]"
+    base, head = (converse(tmp_path, f"loop(question={image % end})") for end in ("AA==", "AB=="))
+    assert len(base[""].document) < 10_000
+    assert changes(base, head) == {"part of a user turn changed"}
 
 
-GATEWAY = {"env": {"ANTHROPIC_BASE_URL": "https://gateway.invalid"}}
-SDK = "lib/site-packages/anthropic/__init__.py"
-
-
-def with_sdk(root, sdk):
-    """A stand-in for an SDK, since the probe goes by where the code that reads a variable is."""
-    files = {**program("by_hand.py"), SDK: f"from by_hand import *\n{sdk}"}
-    command = "python -c \"import sys; sys.path += ['lib/site-packages']; import anthropic\""
-    return render_all(root, "capture", command, files, **GATEWAY).samples[""].block().request
-
-
-def test_an_sdk_sees_the_targets_own_host_and_its_children_see_the_stand_in(tmp_path):
-    sdk = "ask([], dict(os.environ)['ANTHROPIC_BASE_URL'], url=os.getenv('ANTHROPIC_BASE_URL'))"
-    request = with_sdk(tmp_path, sdk)
-    assert (request.host, request.body["system"]) == ("gateway.invalid", "<provider>")
-
-
-def test_an_sdk_with_a_transport_of_its_own_is_run_again_with_the_stand_ins_address(tmp_path):
-    sdk = """
-import socket, urllib.parse
-socket.getaddrinfo(urllib.parse.urlsplit(os.getenv("ANTHROPIC_BASE_URL")).hostname, 443)
-ask([])
-"""
-    assert with_sdk(tmp_path, sdk).host is None
-
-
-def test_a_node_client_on_the_https_module_is_redirected(tmp_path):
-    need_program("node")
+def test_embeddings_are_recorded_beside_the_agents(tmp_path):
     script = """
-const body = JSON.stringify({ model: "m", messages: [], tools: [{ name: "a", input_schema: {} }] });
-require("node:https").request("https://gateway.invalid/v1/messages", { method: "POST" }).end(body);
+body = json.dumps({"model": "small", "input": "hi"}).encode()
+urllib.request.urlopen("https://api.openai.com/v1/embeddings", body)
+loop()
 """
-    found = render_all(
-        tmp_path, "capture", "node app.cjs", {"app.cjs": script}, requests=1, **GATEWAY
-    )
-    assert found.samples[""].block().request.host == "gateway.invalid"
-
-
-def test_a_served_agent_talks_to_the_stand_in_even_after_it_has_answered(tmp_path):
-    script = """
-import http.server
-class Chat(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(202)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
-        loop(refuse, system="You serve 127.0.0.1:" + os.environ["PORT"])
-http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Chat).serve_forever()
-"""
-    client = "python -c \"import urllib.request as u; u.urlopen('http://127.0.0.1:$PORT/')\""
-    block = converse(tmp_path, script, client, serve="python app.py")[""].block()
-    assert (len(block.requests), block.form.system) == (2, ["You serve 127.0.0.1:<port>"])
-
-
-def test_a_saved_conversation_is_not_resumed_by_the_next_render(tmp_path):
-    script = """
-turns = json.load(open("memory.json")) if os.path.exists("memory.json") else []
-turns += [{"role": "user", "content": "hi"}]
-loop(refuse, system=f"{len(turns)} turns so far.")
-json.dump(turns, open("memory.json", "w"))
-"""
-    first, second = (converse(tmp_path, script)[""].document for _ in range(2))
-    assert first == second
+    samples = converse(tmp_path, script)
+    assert json.loads(samples["embeddings"].document)["requests"][0]["body"]["model"] == "small"

@@ -10,9 +10,8 @@ from drift_bot.conversation.digest import whole_digest
 from drift_bot.measure.difference import between, between_sides
 from drift_bot.render.rendering import Failed, Renderings
 from drift_bot.render.sampling import agree
-from drift_bot.render.script.play import Style
 from drift_bot.render.stability import assess, masked
-from tests.render import talks
+from tests.render import loops
 from tests.render.talks import Talk, user
 from tests.render.test_masking import NOW, sample, side, tool
 
@@ -32,7 +31,7 @@ def team(folder, **agents):
     talk = Talk(folder)
     for system, tools in agents.values():
         talk.loop(system, tools, HI)
-    return talks.side({label.strip("_"): talk.sample(n) for n, label in enumerate(agents)})
+    return loops.side({label.strip("_"): talk.sample(n) for n, label in enumerate(agents)})
 
 
 MAIN = ("Route.", "r")
@@ -52,29 +51,26 @@ def test_agents_that_start_in_either_order_are_paired(tmp_path):
 
 
 def test_the_error_that_our_invalid_call_provokes_is_not_drift(tmp_path):
-    sides = []
-    for error in ("No such tool.", "Unknown tool; try one of: a"):
-        talk = Talk(tmp_path)
-        talk.loop("Help.", "a", HI, error=error)
-        sides.append(assess([talk.sample()]))
-    assert between(*sides).findings == ()
+    def rendering(error):
+        talk = Talk(tmp_path, **{"run-tools": []})
+        return assess([talk.loop("Help.", "a", HI, run=lambda _: error).sample()])
+
+    assert between(rendering("No such tool."), rendering("Try one of: a")).findings == ()
 
 
 def test_sides_that_were_given_other_calls_are_compared_as_far_as_they_can_be(tmp_path):
-    def rendering(system, style):
-        talk = Talk(tmp_path, style=style)
-        talk.loop(system, "a", HI)
-        return assess([talk.sample()])
+    def rendering(system, sealed):
+        return assess([Talk(tmp_path, sealed=sealed).loop(system, "a", HI).sample()])
 
-    base = rendering("Help.", Style())
-    found = between(base, rendering("Help.", Style(invalid_calls=False)))
+    base = rendering("Help.", True)
+    found = between(base, rendering("Help.", False))
     assert (found.verdict, found.gaps[0][:33]) == ("clean", "Requests after number 1 were not ")
-    assert rules(between(base, rendering("Obey.", Style(invalid_calls=False)))) == ["system-prompt"]
+    assert rules(between(base, rendering("Obey.", False))) == ["system-prompt"]
 
 
 def test_fewer_requests_count_unless_we_cut_them_short(tmp_path):
     def rendering(questions, **ending):
-        talk = Talk(tmp_path, style=Style(invalid_calls=False))
+        talk = Talk(tmp_path, sealed=False)
         for question in questions:
             talk.ask("Help.", "a", [user(question)])
         return assess([talk.sample(**ending)])
@@ -82,12 +78,11 @@ def test_fewer_requests_count_unless_we_cut_them_short(tmp_path):
     base = rendering("ab")
     assert rules(between(base, rendering("a"))) == ["request-count"]
     assert rules(between(base, rendering("a", cut_short=True))) == []
-    crashed = rendering("a", cut_short=True, gave_up=True)
+    crashed = rendering("a", cut_short=True, crashed=True)
     assert rules(between(base, crashed)) == ["conversation-fails"]
-    at_the_end = rendering("ab", gave_up=True, crashed=True)
+    at_the_end = rendering("ab", crashed=True)
     assert rules(between(base, at_the_end)) == ["conversation-fails"]
     assert rules(between(at_the_end, at_the_end)) == []
-    assert rules(between(base, rendering("ab", gave_up=True))) == []
 
 
 def test_servers_that_come_go_or_fail():
@@ -259,7 +254,7 @@ def test_a_header_that_varies_is_unstable_unless_only_its_order_does():
 
 
 def test_a_broken_prefix_is_found_beyond_the_requests_that_can_be_paired(tmp_path):
-    base, head = Talk(tmp_path), Talk(tmp_path, style=Style(invalid_calls=False))
+    base, head = Talk(tmp_path), Talk(tmp_path, sealed=False)
     base.loop("Help.", "a", HI)
     head.ask("Help.", "a", HI)
     head.ask("Help. Hurry.", "a", [*HI, {"role": "assistant", "content": "ok"}, user("more")])

@@ -11,11 +11,11 @@ import msgspec
 import pytest
 
 from drift_bot.block.model import BlockError
-from drift_bot.render.rendering import Rendering, Sample
-from drift_bot.render.sampling import SEEDS
+from drift_bot.render.rendering import Rendering, Sample, Seeds
 from drift_bot.render.stability import assess, masked, masked_pair, worse_than
 from tests.render.fuzz import with_other_value
 
+SEEDS = (0, 212)
 NOW = datetime(2026, 12, 31, 23, 59, 10, 123456, UTC)
 LATER = [timedelta(seconds=55), timedelta(hours=9, seconds=7), timedelta(days=130, hours=13)]
 
@@ -27,7 +27,10 @@ def tool(description="", name="search", **schema):
 def sample(document, at=NOW, seed=0):
     moment = at.timestamp()
     return Sample(
-        document=json.dumps(document), seed=seed, started=moment - 0.5, finished=moment + 0.5
+        document=json.dumps(document),
+        seeds=Seeds(seed),
+        started=moment - 0.5,
+        finished=moment + 0.5,
     )
 
 
@@ -103,7 +106,7 @@ def test_a_clock_is_masked_however_long_the_renders_take(clock):
             read, finished = (start + timedelta(seconds=n) for n in sorted(seconds(2)))
             document = json.dumps([tool(f"It is now {clock(read)}.")])
             times = {"started": start.timestamp(), "finished": finished.timestamp()}
-            samples.append(Sample(document=document, seed=seed, **times))
+            samples.append(Sample(document=document, seeds=Seeds(seed), **times))
             start = finished
         return assess(samples)
 

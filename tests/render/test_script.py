@@ -2,26 +2,27 @@
 
 import json
 import random
-import re
 import uuid
 from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
+from drift_bot.block.request import Request
 from drift_bot.dialects.parse import parse_block
 from drift_bot.render.masking.clock import RenderTime
-from drift_bot.render.probe import notes
-from drift_bot.render.script import gaps, play
-from drift_bot.render.script.play import Style
-from drift_bot.render.script.record import document_of
-from drift_bot.render.script.tools import function_pattern
+from drift_bot.render.script import play, record
+from tests.render.fuzz import with_other_value
+from tests.render.loops import changes
 from tests.render.talks import Talk, tool, user
 
 HI = [user("hi")]
 PREAMBLE = "You are part of a system of several agents, which hand work to each other. " * 5
 HANDOFF = {"kind": "handoff", "name": "to_billing", "description": "Does it.", "agent": "billing"}
-TEXT_ONLY = Style(invalid_calls=False)
+
+
+def called(answer):
+    return [call.name for call in answer.calls]
 
 
 @pytest.mark.parametrize(
@@ -41,28 +42,17 @@ TEXT_ONLY = Style(invalid_calls=False)
     ],
 )
 def test_two_requests_are_one_agents_or_two(tmp_path, first, second, agents):
-    talk = Talk(tmp_path, style=TEXT_ONLY)
+    talk = Talk(tmp_path, sealed=False)
     talk.ask(*first, HI)
     talk.ask(*second, HI)
     assert len(talk.sizes) == agents
 
 
 def test_whoever_answers_an_invalid_call_is_the_same_agent(tmp_path):
-    talk = Talk(tmp_path)
+    talk = Talk(tmp_path, **{"run-tools": []})
     answer = talk.ask("Plan.", "a", HI)
-    assert talk.notebook.has(notes.CALL_OPEN)
-    talk.ask("Something else altogether.", "b", [*HI, user(f"{answer.call_ids[0]}: unknown tool")])
+    talk.ask("Something else altogether.", "b", [*HI, user(f"{answer.call_ids}: unknown tool")])
     assert talk.sizes == [2]
-    assert not talk.notebook.has(notes.CALL_OPEN)
-
-
-def test_the_guard_stays_while_any_invalid_call_is_unanswered(tmp_path):
-    talk = Talk(tmp_path)
-    first, second = (talk.steps("Help.", "a", [user(text)]) for text in "xy")
-    next(first), next(second), list(first)
-    assert talk.notebook.has(notes.CALL_OPEN)
-    list(second)
-    assert not talk.notebook.has(notes.CALL_OPEN)
 
 
 def test_conversations_that_run_at_once_are_recorded_alike_in_any_order(tmp_path):
@@ -77,76 +67,145 @@ def test_conversations_that_run_at_once_are_recorded_alike_in_any_order(tmp_path
     assert len(documents) == 1
 
 
-def test_a_handoff_needs_the_frameworks_word_for_name_and_description(tmp_path):
-    own = tool("to_billing", "Moves money.")
-    assert Talk(tmp_path, style=TEXT_ONLY).ask("Route.", ["to_billing"], HI).calls == ()
-    assert Talk(tmp_path, HANDOFF, style=TEXT_ONLY).ask("Route.", [own], HI).calls == ()
-    assert (
-        Talk(tmp_path, HANDOFF, style=TEXT_ONLY).ask("Route.", ["to_billing"] * 2, HI).calls == ()
-    )
-    assert Talk(tmp_path, HANDOFF, style=TEXT_ONLY).ask("Route.", ["to_billing"], HI).calls
+def test_outside_a_seal_a_handoff_needs_its_frameworks_word_for_name_and_description(tmp_path):
+    def calls(tools, *notes):
+        return called(Talk(tmp_path, *notes, sealed=False).ask("Route.", tools, HI))
+
+    assert calls(["to_billing"]) == []
+    assert calls([tool("to_billing", "Moves money.")], HANDOFF) == []
+    assert calls(["to_billing"] * 2, HANDOFF) == []
+    assert calls(["to_billing"], HANDOFF) == ["to_billing"]
 
 
-def test_a_handoff_that_leads_nowhere_is_named_and_its_error_is_ours(tmp_path):
-    talk = Talk(tmp_path, HANDOFF, style=TEXT_ONLY)
-    talk.loop("Route.", ["to_billing"], HI)
-    [agent] = talk.play.progress.agents
-    assert [call.valid for request in agent.requests for call in request.calls] == [False]
-    assert list(gaps.of_agent(agent, talk.play.progress, TEXT_ONLY)) == [
-        "The handoff to `billing` was not followed: no request from that agent came after the call."
-    ]
+def test_outside_a_seal_an_invalid_call_needs_a_framework_that_rejects_it(tmp_path):
+    def calls(client, *notes):
+        return called(Talk(tmp_path, *notes, sealed=False).ask("Help.", "ab", HI, client))
+
+    assert calls("") == calls("Agents/Python") == []
+    assert calls("", {"kind": "registered", "name": "a"}) == ["drift_bot_no_such_tool"]
+    assert calls("Agents/Python", {"kind": "validated", "name": "b"}) == ["b"]
 
 
 def test_a_handoff_back_is_not_a_new_agent(tmp_path):
     back = HANDOFF | {"name": "to_triage", "agent": "triage"}
-    talk = Talk(tmp_path, HANDOFF, back, style=TEXT_ONLY)
-    assert talk.ask("Route.", ["to_billing"], HI).calls[0].name == "to_billing"
-    assert talk.ask("Bill.", ["to_triage"], HI).calls[0].name == "to_triage"
-    assert talk.ask("Route.", ["to_billing"], HI).calls == ()
-    assert (talk.sizes, talk.play.progress.reached) == ([2, 1], {"billing", "triage"})
+    talk = Talk(tmp_path, HANDOFF, back, sealed=False)
+    assert called(talk.ask("Route.", ["to_billing"], HI)) == ["to_billing"]
+    assert called(talk.ask("Bill.", ["to_triage"], HI)) == ["to_triage"]
+    assert called(talk.ask("Route.", ["to_billing"], HI)) == []
+    assert talk.sizes == [2, 1]
 
 
-def test_openai_agents_gets_no_call_unless_a_tool_is_known_to_refuse_it(tmp_path):
-    validated = {"kind": "validated", "name": "b"}
-    assert Talk(tmp_path).ask("Help.", "ab", HI, "Agents/Python").calls == ()
-    assert Talk(tmp_path, validated).ask("Help.", "ab", HI, "Agents/Python").calls[0].name == "b"
-
-
-def test_a_program_that_drops_the_invalid_call_does_not_get_it_for_ever(tmp_path):
+def test_a_program_that_drops_our_calls_does_not_get_them_for_ever(tmp_path):
     talk = Talk(tmp_path)
-    assert talk.ask("Help.", "a", HI).calls[0].name == notes.UNKNOWN_TOOL
-    assert talk.ask("Help.", "a", HI).calls == ()
+    assert talk.ask("Help.", "a", HI).calls
+    assert not talk.ask("Help.", "a", HI).calls
 
 
-@pytest.mark.parametrize("choice", [{"type": "none"}, {"type": "tool", "name": "a"}])
-def test_a_tool_choice_that_rules_our_call_out_gets_text(tmp_path, choice):
-    assert Talk(tmp_path).ask("Help.", "a", HI, tool_choice=choice).calls == ()
+@pytest.mark.parametrize(
+    ("choice", "expected"),
+    [
+        ({"type": "none"}, []),
+        ({"type": "tool", "name": "b"}, ["b"]),
+        ({"type": "auto", "disable_parallel_tool_use": True}, ["a"]),
+    ],
+)
+def test_the_tool_choice_is_obeyed(tmp_path, choice, expected):
+    assert called(Talk(tmp_path).ask("Help.", "ab", HI, tool_choice=choice)) == expected
 
 
 def test_retries_after_an_answer_that_the_request_forbade_are_not_recorded(tmp_path):
-    talk = Talk(tmp_path, style=TEXT_ONLY)
+    talk = Talk(tmp_path, sealed=False)
     talk.ask("Help.", "a", HI, tool_choice={"type": "any"})
     talk.ask("Help.", "a", [*HI, {"role": "assistant", "content": "ok"}, user("Call a tool!")])
     assert talk.sizes == [1]
 
 
-def test_a_structured_request_gets_a_valid_answer_once_tools_have_been_sent(tmp_path):
-    schema = {
-        "type": "object",
-        "properties": {
-            "safe": {"type": "boolean"},
-            "code": {"type": "string", "pattern": "^A\\d$"},
-        },
-        "required": ["safe", "code"],
-    }
-    wanted = {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
-    talk = Talk(tmp_path)
-    assert talk.ask("Judge.", "", HI, **wanted).text == "ok"
-    answer = json.loads(talk.ask("Help.", "a", HI, **wanted).text)
-    jsonschema.validate(answer, schema)
-    assert answer["safe"] is True
-    denying = Talk(tmp_path, style=Style(booleans=False))
-    assert json.loads(denying.ask("Judge.", "", HI, **wanted).text)["safe"] is False
+def test_a_search_that_the_program_runs_is_asked_for_each_tool_that_it_holds_back(tmp_path):
+    search = tool("search_tools", properties={"words": {"type": "string"}}, required=["words"])
+    hidden = [{"kind": "registered", "name": name} for name in ("refund", "ship", "shown")]
+    answer = Talk(tmp_path, *hidden).ask("Help.", [search, "shown"], HI)
+    queries = [call.arguments for call in answer.calls if call.name == "search_tools"]
+    assert queries == [{"words": "refund"}, {"words": "ship"}]
+
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"safe": {"type": "boolean"}, "code": {"type": "string", "pattern": "^A\\d$"}},
+    "required": ["safe", "code"],
+}
+STRUCTURED = {"output_config": {"format": {"type": "json_schema", "schema": SCHEMA}}}
+
+
+def test_a_structured_request_gets_a_valid_answer(tmp_path):
+    jsonschema.validate(json.loads(Talk(tmp_path).ask("Judge.", "", HI, **STRUCTURED).text), SCHEMA)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ("Plan. Reply in JSON.", {}),
+        ('Reply in JSON, such as {"route": "billing", "n": 2}.', {"route": "billing", "n": 2}),
+        ('JSON only: {"steps": [...], "done": true/false}', {"steps": ["example"], "done": True}),
+        ('Give JSON with the keys "a", "b" and "c".', dict.fromkeys("abc", "example")),
+        ("Return a JSON array of queries.", ["example"]),
+        (f"Answer with JSON that fits this schema:\n{json.dumps(SCHEMA)}", None),
+    ],
+)
+def test_a_prompt_that_asks_for_json_gets_it(tmp_path, prompt, expected):
+    answer = json.loads(Talk(tmp_path).ask(prompt, "", HI).text)
+    jsonschema.validate(answer, SCHEMA if expected is None else {"const": expected})
+
+
+def test_answers_are_said_in_order_and_wait_for_a_request_that_they_fit(tmp_path):
+    talk = Talk(tmp_path, answers=["billing", '{"safe": false}'])
+    said = [
+        talk.ask(prompt, "", HI, **fields).text
+        for prompt, fields in [("A.", STRUCTURED), ("B.", {}), ("C.", STRUCTURED), ("D.", {})]
+    ]
+    assert said[1:] == ["billing", '{"safe": false}', "ok"]
+
+
+def differences(folder, base, head, tools=("a",), head_tools=None):
+    """Between two loops, each given by the keywords of `Talk.steps`."""
+    old = Talk(folder).loop("Help.", tools, HI, **base).sample()
+    new = Talk(folder).loop("Help.", head_tools or tools, HI, **head).sample()
+    return changes({"": old}, {"": new})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_drift"),
+    [
+        ("{'late': False}", '{"late": false}', True),
+        ('{"city": "Zürich"}', '{"city": "Z\\u00fcrich"}', True),
+        ('{"error": null, "n": 1}', '{"error":null,"n":1}', True),
+        ("{'error': 'no such order'}", '{"error": "no such order"}', True),
+        ("sunny", "Error: no such city", True),
+        ("Due 2026-01-05 10:00", "Due 2026-01-05T10:00", True),
+        ("Due Monday, 2026-01-05 10:00", "Due Friday, 2027-03-12 09:30", False),
+        ("Error: boom", "An error occurred while running the tool: boom", False),
+        ("No weather: [Errno -3] Temporary failure", "No weather: ConnectError", False),
+    ],
+)
+def test_the_form_of_a_result_counts_and_its_dates_and_errors_do_not(tmp_path, old, new, is_drift):
+    found = differences(tmp_path, {"run": lambda _: old}, {"run": lambda _: new})
+    assert found == ({"a tool result changed"} if is_drift else set())
+
+
+def test_our_arguments_may_be_written_again_but_not_lost(tmp_path):
+    tools = [tool("a", properties={"x": {}, "y": {}}, required=["x", "y"])]
+    spaced = {"sent": lambda call: json.dumps(dict(reversed(call.arguments.items())))}
+    compact = {"sent": lambda call: call.arguments_text}
+    assert differences(tmp_path, spaced, compact, tools) == set()
+    assert differences(tmp_path, {}, {"sent": lambda _: {}}, tools) == {"a tool call changed"}
+
+
+def test_a_tool_that_only_one_side_has_or_that_gets_other_arguments_is_one_finding(tmp_path):
+    echo = {"run": lambda call: call.arguments_text}
+    assert len(differences(tmp_path, echo, echo, "ab", "abc")) == 1
+    old, new = ([tool("a", properties={"x": {"default": x}}, required=["x"])] for x in "pq")
+    for one in (old, new):
+        one[0]["input_schema"]["properties"]["x"]["type"] = "string"
+    assert not any("result" in one for one in differences(tmp_path, echo, echo, old, new))
 
 
 NOON = 1_798_286_400  # 2026-12-26 12:00:00
@@ -169,33 +228,41 @@ NOON = 1_798_286_400  # 2026-12-26 12:00:00
 def test_a_clock_ticks_only_where_it_had_to(tmp_path, monkeypatch, date, sent, at_once, recorded):
     clock = SimpleNamespace(time=lambda: NOON - 2, monotonic=lambda: now)
     now = 1
-    monkeypatch.setattr(play, "time", clock)
-    talk = Talk(tmp_path, style=TEXT_ONLY)
+    for module in (play, record):
+        monkeypatch.setattr(module, "time", clock)
+    talk = Talk(tmp_path, sealed=False)
     clock.time = lambda: NOON + 10
     for reading in sent.split():
         answer = talk.ask(f"{date}{reading}", "a", HI)
         now = now if at_once else max(now, answer.not_before)
-    [agent] = talk.play.progress.agents
-    when, ticked = RenderTime(NOON - 2, NOON + 10), agent.held_until is not None
-    requests = parse_block(document_of(agent.requests, when, ticked=ticked)).requests
+    recordings = [*talk.play.recordings.values()]
+    document = record.document_of(recordings, RenderTime(NOON - 2, NOON + 10))
+    requests = parse_block(document).requests
     assert [one.body["system"] for one in requests] == [date + each for each in recorded.split()]
 
 
-def test_the_names_that_a_tools_function_may_have():
-    fits = re.compile(function_pattern(["get-weather", "天気"]), re.IGNORECASE).fullmatch
-    assert all(map(fits, ["get_weather", "getWeather", "_tool_get_weather", "GetWeatherImpl"]))
-    assert not any(map(fits, ["get", "get_weather_prompt", "run", "run_tool"]))
-
-
 def test_an_agent_that_gains_its_first_tools_gets_a_block_with_them(tmp_path):
-    talk = Talk(tmp_path, style=TEXT_ONLY)
+    talk = Talk(tmp_path, sealed=False)
     for tools in ("", "a"):
         talk.ask('Your internal name is "desk".', tools, HI)
-    assert [agent.has_tools for agent in talk.play.progress.agents] == [False, True]
+    assert [agent.has_tools for agent in talk.plan.agents] == [False, True]
 
 
 def test_a_schema_in_geminis_dialect_and_litellms_spelling(tmp_path):
     schema = {"type": "OBJECT", "properties": {"n": {"type": "INTEGER"}}, "required": ["n"]}
     settings = {"response_mime_type": "application/json", "response_schema": schema}
-    answer = Talk(tmp_path).ask("Help.", "a", HI, generationConfig=settings)
+    answer = Talk(tmp_path).ask("Help.", "", HI, generationConfig=settings)
     assert type(json.loads(answer.text)["n"]) is int
+
+
+def test_a_mangled_request_is_recorded_or_named_as_unreadable(tmp_path):
+    rng, outcomes = random.Random(1), set()
+    turns = [{"role": "system", "content": [{"text": "x"}]}, user("hi")]
+    body = {"model": "m", "tools": [tool("a", **SCHEMA)], "messages": turns, **STRUCTURED}
+    for _ in range(300):
+        talk, mangled = Talk(tmp_path), with_other_value(rng, body)
+        if isinstance(mangled, dict):
+            talk.play.answer(Request(mangled, "/v1/messages"), "")
+            outcomes.add(bool(talk.play.unreadable))
+            assert talk.play.unreadable or not talk.sizes or talk.sample().block().requests
+    assert outcomes == {True, False}

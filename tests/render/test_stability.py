@@ -1,30 +1,34 @@
-import socket
+"""How many renders a side takes, and what they show, with real processes."""
+
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.measure.difference import between
+from drift_bot.render import sampling
 from drift_bot.render.rendering import Renderings
-from drift_bot.render.sampling import agree, sample_fully, sample_more_seeds, sample_once
 from drift_bot.render.stability import masked, masked_pair
-from tests.render.trees import TOOL, make_tree, render_all, target
+from tests.render.trees import TOOL, make_tree, target
 from tests.support.optional import need_program
 
 pytestmark = pytest.mark.slow
 
-both_ways = pytest.mark.parametrize("parallel", [True, False], ids=["parallel", "in-turn"])
+IMPORTED = target("import", "app:it")
 
 
-def side(root, description="'fixed'", setup="", parallel=False, **keys):
+def tree_of(root, description="'fixed'", setup="", env=None):
     source = f"""
-import datetime, fcntl, os, socket, time, uuid
-with open("runs", "a") as runs: runs.write(os.environ["PYTHONHASHSEED"] + " ")
+import datetime, os, random, time, uuid
 {setup}
 it = [{{"name": "a", "description": {description}, "input_schema": {{}}}}]
 """
-    tree = make_tree(root, {"app.py": source}, env=keys.get("env"))
-    return sample_fully(tree, target("import", "app:it", **keys), parallel=parallel).blocks[""]
+    return make_tree(root, {"app.py": source}, env=env)
+
+
+def side(root, description="'fixed'", setup="", **keys):
+    tree = tree_of(root, description, setup, keys.get("env"))
+    return sampling.sample_fully(tree, target("import", "app:it", **keys), parallel=True).blocks[""]
 
 
 def far_from_midnight():
@@ -32,85 +36,86 @@ def far_from_midnight():
     return {"TZ": f"ZZZ{time.gmtime().tm_hour - 12}"}
 
 
-def runs(root):
-    return sorted((root / "checkout/runs").read_text().split())
-
-
 def causes(rendering):
     return [(one.cause, one.every_run) for one in rendering.instabilities]
 
 
-@both_ways
-def test_a_stable_side_takes_two_renders(tmp_path, parallel):
-    rendering = side(tmp_path, parallel=parallel)
+def test_a_stable_side_takes_two_renders_and_a_begun_one_is_not_rendered_again(tmp_path):
+    tree = tree_of(tmp_path)
+    once = sampling.sample_once(tree, IMPORTED)
+    fully = sampling.sample_fully(tree, IMPORTED, parallel=False, begun=once)
+    rendering = fully.blocks[""]
+    assert [sample.seeds for sample in rendering.samples] == [(0, 0), (212, 1)]
     assert (rendering.stable, rendering.instabilities) == (True, ())
-    assert runs(tmp_path) == ["0", "212"]
+    assert sampling.agree(once, fully)
 
 
-def test_set_order(tmp_path):
+def test_set_order_takes_three_renders(tmp_path):
     rendering = side(tmp_path, "', '.join({'low', 'medium', 'high'})")
-    assert (causes(rendering), len(rendering.samples)) == ([("set-order", False)], 8)
+    assert (causes(rendering), len(rendering.samples)) == ([("set-order", False)], 3)
     assert masked(rendering).data == rendering.block.data
 
 
 def test_more_seeds_find_a_set_that_two_put_in_one_order(tmp_path):
-    seeming = side(tmp_path, "str(os.environ['PYTHONHASHSEED'] in ('0', '212', '1'))")
+    seeming = side(tmp_path, "str(os.environ['PYTHONHASHSEED'] in ('0', '212', '2'))")
     assert seeming.stable
     begun = Renderings(blocks={"": seeming})
-    assert not sample_more_seeds(make_tree(tmp_path), target("import", "app:it"), begun).stable
+    assert not sampling.sample_more_seeds(make_tree(tmp_path), IMPORTED, begun).stable
 
 
-def test_a_target_that_fixes_its_seed_is_stable(tmp_path):
-    assert side(tmp_path, "str(set('abcdefgh'))", env={"PYTHONHASHSEED": "7"}).stable
+def test_a_target_that_fixes_its_seeds_is_stable(tmp_path):
+    value = "f'{set(\"abcdefgh\")} {random.random()}'"
+    rendering = side(tmp_path, value, "random.seed(1)", env={"PYTHONHASHSEED": "7"})
+    assert rendering.stable
+    assert "0.13436424411240122" in rendering.samples[0].document  # as without the probe
 
 
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
         ("str(uuid.uuid4())", "random-id"),
+        ("str(random.Random().random())", "random-id"),
         ("str(datetime.datetime.now())", "timestamp"),
         ("time.strftime('%F %H:%M')", "timestamp"),
     ],
 )
-def test_values_that_change_on_every_run(tmp_path, value, cause):
-    base = side(tmp_path / "base", value, parallel=True, env=far_from_midnight())
-    head = side(tmp_path / "head", value, parallel=True, env=far_from_midnight())
+def test_values_that_change_on_every_run_are_masked_within_three_renders(tmp_path, value, cause):
+    base = side(tmp_path / "base", value, env=far_from_midnight())
+    head = side(tmp_path / "head", value, env=far_from_midnight())
     assert causes(base) == [(cause, True)]
+    assert len(base.samples) <= 3
     old, new = masked_pair(base, head)
     assert old.data == new.data
 
 
+def test_both_sides_make_the_same_random_choice_and_no_mask_hides_a_prefix(tmp_path):
+    choice = "random.choice(['reset my password', 'talk to a human'])"
+    base = side(tmp_path / "base", choice)
+    assert (causes(base)[-1], len(base.samples)) == (("unknown", True), 3)
+    # A library that draws a number of its own does not move the program's.
+    library = "def retry(): return random.random()\nretry()"
+    assert between(base, side(tmp_path / "same", choice, library)).verdict == "clean"
+    assert between(base, side(tmp_path / "edited", f"'Now ' + {choice}")).verdict == "cosmetic"
+
+
+def test_nodes_random_numbers_are_seeded_too(tmp_path):
+    need_program("node")
+    listed = "[{name: 'a', description: Math.random() < 0.5 ? 'one' : 'the other'}]"
+    tree = make_tree(tmp_path, {"app.js": f"console.log(JSON.stringify({listed}))"})
+    found = sampling.sample_fully(tree, target("command", "node app.js"), parallel=True)
+    first, second, third = (sample.document for sample in found.blocks[""].samples)
+    assert first != second == third
+
+
 def test_the_date_and_the_working_folder(tmp_path):
-    rendering = side(
-        tmp_path, "f'{datetime.date.today()} in {os.getcwd()}'", env=far_from_midnight()
-    )
+    value = "f'{datetime.date.today()} in {os.getcwd()}'"
+    rendering = side(tmp_path, value, env=far_from_midnight())
     assert causes(rendering) == [("date", False), ("working-folder", False)]
 
 
-def test_a_lock_file_is_retried_in_turn(tmp_path):
-    lock = "f = open('lock', 'w'); fcntl.flock(f, fcntl.LOCK_EX | fcntl.LOCK_NB); time.sleep(0.5)"
-    assert side(tmp_path, setup=lock, parallel=True).stable
-
-
-def test_two_sides_that_want_one_port(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    listen = f"held = socket.create_server(('127.0.0.1', {port})); time.sleep(0.3)"
-    with ThreadPoolExecutor() as pool:
-        sides = pool.map(lambda name: side(tmp_path / name, setup=listen, parallel=True), "ab")
-        assert [rendering.stable for rendering in sides] == [True, True]
-
-
-@both_ways
-def test_a_crash_under_one_seed_is_broken(tmp_path, parallel):
+def test_a_crash_under_one_seed_is_broken(tmp_path):
     with pytest.raises(Broken, match="PYTHONHASHSEED=212"):
-        side(tmp_path, setup="assert os.environ['PYTHONHASHSEED'] == '0'", parallel=parallel)
-
-
-def test_a_plain_crash_is_not_retried(tmp_path):
-    with pytest.raises(Broken):
-        side(tmp_path, setup="1 / 0")
-    assert runs(tmp_path) == ["0"]
+        side(tmp_path, setup="assert os.environ['PYTHONHASHSEED'] == '0'")
 
 
 def test_a_time_out_is_never_instability(tmp_path):
@@ -118,86 +123,14 @@ def test_a_time_out_is_never_instability(tmp_path):
         side(tmp_path, setup="time.sleep(int(os.environ['PYTHONHASHSEED']))", timeout=1)
 
 
-SERVER = """
-import http.server, json, sys, threading, time, urllib.request
-class Tools(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps([{"name": sys.argv[2], "input_schema": {}}]).encode())
-try:
-    server = http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Tools)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-except OSError:
-    pass  # some server is up already
-time.sleep(0.2)
-print(urllib.request.urlopen(f"http://127.0.0.1:{sys.argv[1]}").read().decode())
-time.sleep(0.2)
-"""
-
-
-@pytest.mark.parametrize("command", ["python app.py {}", "python -E app.py {} & wait"])
-def test_one_sides_server_never_answers_for_the_other(tmp_path, command):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        wanted = target("command", command.format(free.getsockname()[1]))
-
-    def tool_name(name):
-        tree = make_tree(tmp_path / name, {"app.py": SERVER.replace("sys.argv[2]", repr(name))})
-        return sample_once(tree, wanted).blocks[""].block.tools[0].name
-
-    with ThreadPoolExecutor() as pool:
-        assert list(pool.map(tool_name, ["base", "head"])) == ["base", "head"]
-
-
-def test_a_side_that_is_begun_is_not_rendered_again_under_the_first_seed(tmp_path):
-    side(tmp_path)
-    (tmp_path / "checkout/runs").unlink()
-    tree, wanted = make_tree(tmp_path), target("import", "app:it")
-    once = sample_once(tree, wanted)
-    fully = sample_fully(tree, wanted, parallel=False, begun=once)
-    assert (once.blocks[""].sampled_once, fully.renders, runs(tmp_path)) == (True, 2, ["0", "212"])
-    assert agree(once, fully)
-
-
-@pytest.mark.parametrize(
-    ("setup", "outside"),
-    [
-        (
-            "own = socket.create_server(LOCAL); socket.create_connection(own.getsockname())",
-            False,
-        ),
-        ("open({file!r}).read()", True),
-        ("os.system('true')", True),
-    ],
-)
-def test_reaching_outside_the_tree_is_noted(tmp_path, setup, outside):
-    (file := tmp_path / "elsewhere").touch()
-    setup = setup.format(file=str(file))
-    source = f"import os, socket\nLOCAL = ('127.0.0.1', 0)\n{setup}\nit = [{TOOL}]"
-    tree = make_tree(tmp_path / "tree", {"app.py": source})
-    assert sample_once(tree, target("import", "app:it")).reached_outside == outside
-
-
-@pytest.mark.parametrize(("port", "isolated"), [("0", True), ("free", False)])
-def test_a_node_server_is_the_programs_own_if_the_system_chose_its_port(tmp_path, port, isolated):
-    need_program("node")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = port.replace("free", str(free.getsockname()[1]))
-    script = f"""
-const net = require("node:net");
-const server = net.createServer().listen({port}, "127.0.0.1", () => {{
-  net.connect(server.address().port, "127.0.0.1", () => {{
-    console.log(JSON.stringify([{TOOL}]));
-    process.exit();
-  }});
-}});
-"""
-    found = render_all(tmp_path, "command", "node app.cjs", {"app.cjs": script})
-    assert (found.isolated, found.reached_outside) == (isolated, not isolated)
-
-
-def test_a_random_cache_key_takes_one_more_render_and_not_six(tmp_path):
+def test_a_random_cache_key_takes_three_renders(tmp_path):
     body = f"dict(model='gpt-5', messages=[], tools=[{TOOL}], prompt_cache_key=uuid.uuid4().hex)"
     tree = make_tree(tmp_path, {"app.py": f"import uuid\nit = {body}"})
-    found = sample_fully(tree, target("import", "app:it"), parallel=False)
+    found = sampling.sample_fully(tree, IMPORTED, parallel=False)
     assert (causes(found.blocks[""]), found.renders) == ([("random-id", True)], 3)
+    assert not sampling.may_be_chance(found, found)
+
+
+def test_imports_that_are_not_found_are_noted(tmp_path):
+    setup = "try: import absent.part\nexcept ImportError: import json"
+    assert sampling.sample_once(tree_of(tmp_path, setup=setup), IMPORTED).missing == ("absent",)

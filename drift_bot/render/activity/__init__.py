@@ -1,1 +1,1 @@
-"""Waiting for a server by what its processes do, so that the machine's load changes no result."""
+"""Waiting for a program by what its processes do, so that the machine's load changes no result."""

@@ -12,18 +12,52 @@ import signal
 import socket
 import struct
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
 _PROCESSES = Path("/proc")
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
-# The system calls in which an idle thread waits, by their numbers.
-_WAITS = {
-    "x86_64": {0: "read", 61: "wait", 247: "wait", 202: "futex", 232: "epoll", 281: "epoll"},
-    "aarch64": {63: "read", 260: "wait", 95: "wait", 98: "futex", 22: "epoll"},
+# The system calls in which an idle thread waits. With each is the argument that holds its
+# time-out, if it can have one. https://man7.org/linux/man-pages/man2/syscalls.2.html
+_TIMEOUT_ARGUMENTS = {
+    **dict.fromkeys(("read", "wait", "accept", "recv", "pause")),
+    "futex": 3,
+    "ppoll": 2,
+    "select": 4,
+    "poll": 2,
+    "epoll": 3,
+}
+_NUMBERS = {
+    "x86_64": {
+        "read": (0,),
+        "wait": (61, 247),
+        "accept": (43, 288),
+        "recv": (45, 47),
+        "pause": (34, 130),
+        "futex": (202,),
+        "ppoll": (271,),
+        "select": (23, 270),
+        "poll": (7,),
+        "epoll": (232, 281),
+        "sleep": (35, 230),
+    },
+    "aarch64": {
+        "read": (63,),
+        "wait": (95, 260),
+        "accept": (202, 242),
+        "recv": (207, 212),
+        "pause": (133,),
+        "futex": (98,),
+        "ppoll": (73,),
+        "select": (72,),
+        "epoll": (22,),
+        "sleep": (101, 115),
+    },
 }.get(platform.machine(), {})
+_WAITS = {number: name for name, numbers in _NUMBERS.items() for number in numbers}
+_LISTENING = "0A"
 # Open files on which nothing happens unless the program or its client acts.
 _PASSIVE_FILE = re.compile(
     r"pipe:.*|anon_inode:\[(eventpoll|eventfd|pidfd|io_uring)\]|/dev/(null|u?random)"
@@ -35,6 +69,8 @@ _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST = 4, 20, 1
 _UDIAG_SHOW_PEER, _UNIX_DIAG_PEER, _ANY = 4, 2, 0xFFFFFFFF
 _PEER_REQUEST = struct.Struct("=IHH8x B3xIIIII")
 _PEER_REPLY = struct.Struct("=4xH10x 16x 2xHI")
+
+NewSocket = Callable[..., socket.socket]
 
 
 class Thread(NamedTuple):
@@ -68,32 +104,78 @@ def _read_thread(folder: Path) -> Thread:
     )
 
 
-def stay_asleep(threads: Collection[Thread], seconds: float) -> bool:
-    """Whether, for so long, only their client can wake them: no timer, and no other program."""
-    processes = {thread.folder.parent.parent for thread in threads}
+def stay_asleep(
+    threads: Collection[Thread], seconds: float, new_socket: NewSocket = socket.socket
+) -> bool:
+    """Whether, for so long, only their client can wake them: no timer, and no other program.
+
+    `new_socket` makes a socket on their network.
+    """
     try:
         return (
             bool(threads)
             and all(_sleep_left(thread) > seconds for thread in threads)
-            and not any(map(_may_have_alarm, processes))
-            and _hear_no_outsider(processes)
+            and not any(map(_may_have_alarm, _processes(threads)))
+            and _hear_no_outsider(_processes(threads), new_socket)
         )
     except (OSError, ValueError, struct.error):
         return False
 
 
+def has_timer(thread: Thread) -> bool:
+    return _sleep_left(thread) < math.inf
+
+
+def any_reads(threads: Collection[Thread], file: str) -> bool:
+    for thread in threads:
+        wait, arguments = _wait_of(thread)
+        with contextlib.suppress(OSError):
+            if wait == "read" and str((thread.folder / f"fd/{arguments[0]}").readlink()) == file:
+                return True
+    return False
+
+
+def only_serve(threads: Collection[Thread]) -> bool:
+    """Whether they listen on a port, and none is in a plain sleep after which it may go on."""
+    if any(_wait_of(thread)[0] == "sleep" for thread in threads):
+        return False
+    for process in _processes(threads):
+        with contextlib.suppress(OSError):
+            tables = "".join(table.read_text() for table in (process / "net").glob("tcp*"))
+            rows = [line.split() for line in tables.splitlines()]
+            listeners = {f"socket:[{row[9]}]" for row in rows if row[3] == _LISTENING}
+            if any(str(one.readlink()) in listeners for one in (process / "fd").iterdir()):
+                return True
+    return False
+
+
+def _processes(threads: Collection[Thread]) -> set[Path]:
+    return {thread.folder.parent.parent for thread in threads}
+
+
+def _wait_of(thread: Thread) -> tuple[str | None, list[int]]:
+    """The system call that it is in, and the arguments."""
+    try:
+        number, *arguments = (thread.folder / "syscall").read_text().split()
+        return _WAITS.get(int(number)), [int(argument, 16) for argument in arguments]
+    except (OSError, ValueError):
+        return None, []
+
+
 def _sleep_left(thread: Thread) -> float:
     """The least time before its wait runs out."""
-    number, *arguments = (thread.folder / "syscall").read_text().split()
-    wait = _WAITS.get(int(number))
-    if wait in ("read", "wait"):
-        return math.inf
-    if wait == "futex" and arguments[3] == "0x0":
-        return math.inf
-    if wait != "epoll":
+    wait, arguments = _wait_of(thread)
+    if wait is None or wait not in _TIMEOUT_ARGUMENTS:
         return 0
-    # -1 means for ever, and comes to 49 days. The wait cannot have begun before the thread did.
-    milliseconds = int(arguments[3], 16) & _ANY
+    place = _TIMEOUT_ARGUMENTS[wait]
+    if place is None:
+        return math.inf
+    if wait not in ("poll", "epoll"):
+        return 0 if arguments[place] else math.inf  # a pointer, which is null for no time-out
+    milliseconds = arguments[place] & _ANY
+    if milliseconds == _ANY:  # -1
+        return math.inf
+    # The wait cannot have begun before the thread did.
     return milliseconds / 1000 - (time.clock_gettime(time.CLOCK_BOOTTIME) - thread.started)
 
 
@@ -102,7 +184,7 @@ def _may_have_alarm(process: Path) -> bool:
     return bool(int(caught, 16) & (1 << (signal.SIGALRM - 1)))
 
 
-def _hear_no_outsider(processes: Collection[Path]) -> bool:
+def _hear_no_outsider(processes: Collection[Path], new_socket: NewSocket) -> bool:
     sockets = set()
     for descriptor in (path for process in processes for path in (process / "fd").iterdir()):
         name = str(descriptor.readlink())
@@ -111,14 +193,14 @@ def _hear_no_outsider(processes: Collection[Path]) -> bool:
         elif not (_PASSIVE_FILE.fullmatch(name) or (name[0] == "/" and descriptor.is_file())):
             return False
     # An event loop wakes itself through a pair of sockets.
-    return all(_peer_of(inode) in sockets for inode in sockets)
+    return all(_peer_of(inode, new_socket) in sockets for inode in sockets)
 
 
-def _peer_of(inode: int) -> int | None:
+def _peer_of(inode: int, new_socket: NewSocket) -> int | None:
     """The other end of a connected Unix socket."""
     header = _PEER_REQUEST.size, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST
     question = socket.AF_UNIX, _ANY, inode, _UDIAG_SHOW_PEER, _ANY, _ANY
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+    with new_socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
         kernel.send(_PEER_REQUEST.pack(*header, *question))
         kind, attribute, peer = _PEER_REPLY.unpack_from(kernel.recv(4096, socket.MSG_DONTWAIT))
     return int(peer) if (kind, attribute) == (_SOCK_DIAG_BY_FAMILY, _UNIX_DIAG_PEER) else None

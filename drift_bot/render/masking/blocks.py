@@ -3,12 +3,14 @@
 import copy
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.model import Block
 from drift_bot.block.request import Request, value_at
+from drift_bot.core.process import raise_if_interrupted
 from drift_bot.dialects.parse import parse_block, parse_requests
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
 from drift_bot.render.masking.variations import (
@@ -16,12 +18,13 @@ from drift_bot.render.masking.variations import (
     Variation,
     apply,
     map_strings,
-    strings,
     variations,
 )
 
 ToolKey = tuple[str, int]
 """A tool's name, and how many tools before it have that name too."""
+Scope = Literal["the same seeds", "other random numbers", "another hash seed"]
+"""How some renders differ from the one that is compared."""
 _Rewrites = dict[str, list[Rewrite]]
 _TOOL_KEYS = ("tools", "toolConfig", "functions")
 
@@ -89,24 +92,21 @@ class Mask:
     dates: set[str] = field(default_factory=set)
     """Today's, as they are written beside the tools."""
 
-    def learn(self, blocks: Sequence[Block], when: RenderTime, *, other_seed: bool) -> None:
+    def learn(self, blocks: Sequence[Block], when: RenderTime, scope: Scope) -> None:
         """Add what differs among `blocks`. A place that is known already keeps its rewrites."""
         seen: set[tuple[bytes, ...]] = set()
         for index, requests in enumerate(by_request(blocks)):
+            raise_if_interrupted()
             if (listed := tuple(block.data for block in requests)) not in seen:
                 seen.add(listed)
-                self._learn_tools(requests, when, other_seed)
+                order = order_variation(requests)
+                self.shuffled |= order is not None and order.cause == "set-order"
+                for key, in_tool in tool_variations(requests, when):
+                    self.tools[key] = _rewrites(in_tool, scope) | self.tools.get(key, {})
             others = [beside_tools(block) for block in requests]
-            if found := _rewrites(any_variations(others, when), other_seed):
+            if found := _rewrites(any_variations(others, when), scope):
                 self.others[index] = found | self.others.get(index, {})
-            for _, text in strings(others[0]):
-                self.dates.update(when.todays_dates(text))
-
-    def _learn_tools(self, blocks: Sequence[Block], when: RenderTime, other_seed: bool) -> None:
-        order = order_variation(blocks)
-        self.shuffled |= order is not None and order.cause == "set-order"
-        for key, found in tool_variations(blocks, when):
-            self.tools[key] = _rewrites(found, other_seed) | self.tools.get(key, {})
+            self.dates.update(when.todays_dates(compact(others[0]).decode()))
 
     def __call__(self, block: Block, when: RenderTime) -> Block:
         """`when` is when `block` was rendered."""
@@ -160,11 +160,17 @@ class Mask:
         return items
 
 
-def _rewrites(found: Iterable[Variation], other_seed: bool) -> _Rewrites:
+def _rewrites(found: Sequence[Variation], scope: Scope) -> _Rewrites:
+    skipped: set[str] = set()
+    if scope == "other random numbers":
+        # Both sides draw the same, so a mask for free text could only hide a change.
+        skipped = {one.pointer for one in found if one.cause == "unknown"}
+    elif scope == "another hash seed":
+        # There an index may stand for another item than it does in the render that is compared.
+        skipped = {one.pointer for one in found if re.search(r"/\d+(/|$)", one.pointer)}
     rewrites: _Rewrites = {}
     for variation in found:
-        # Under another seed, an index may stand for another item than it does under seed 0.
-        if variation.rewrite and not (other_seed and re.search(r"/\d+(/|$)", variation.pointer)):
+        if variation.rewrite and variation.pointer not in skipped:
             rewrites.setdefault(variation.pointer, []).append(variation.rewrite)
     return rewrites
 

@@ -3,7 +3,7 @@
 import calendar
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
@@ -27,16 +27,18 @@ _FORMS = (
     _DIGITS_ONLY.replace("(", "(?:"),
     _EPOCH,
 )
-TIMESTAMP = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_FORMS)})(?!\d)")
+# The long patterns stay strings, so that a check which needs none does not compile them.
+TIMESTAMP = rf"(?<![A-Za-z0-9])(?:{'|'.join(_FORMS)})(?!\d)"
 
-# Far quicker, and found in every text that tells a date or a time.
-MAY_HOLD_TIME = re.compile(r"\d:\d\d|20\d\d|[12]\d{9}")
+# Far quicker, and found in every date or time. Each branch starts with a literal, for speed.
+MAY_HOLD_TIME = re.compile(r":(?<=\d:)\d\d|20\d\d|1\d{9}|2\d{9}")
+_LONGEST_TIMESTAMP = 80
 
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)?(?:\s?([AaPp])[Mm]\b)?")
 _FRACTION = re.compile(r"[.,]\d{3}|(?<!\d)(\d{3})+\d{10}(?!\d)")
 _SECONDS = re.compile(r"\d:\d\d:\d\d|^\d{10}$|^\d{8}[T_-]?\d{6}$")
 _SAYS_NOW = re.compile(r"(?i)\b(now|current(ly)?|time is|as of|it is|generated)\b[^.]*$")
-_SHAPE_PARTS = re.compile(
+_SHAPE_PARTS = (
     rf"(?P<fraction>(?<=:\d\d)[.,]\d+|(?<=\d{{10}})\.\d+)|(?P<number> *\d+{_ORDINAL}?)"
     rf"|(?P<name>{_MONTH}|{_WEEKDAY}|[AaPp][Mm]\b|(?<= )[A-Z]{{1,3}}T\b)|(?s:.)"
 )
@@ -46,13 +48,34 @@ _DAY = 24 * _HOUR
 _ZONES_BEHIND, _ZONES_AHEAD, _ZONE_STEP = 12 * _HOUR, 14 * _HOUR, 900
 _ROUNDINGS = (_DAY, _HOUR, 1800, 900, 600, 300, 60, 1)
 _UNITS = {"d": _DAY, "h": _HOUR, "m": 60, "s": 1}
-_DATES = re.compile(rf"(?<!\d){_DATE}(?!\d)")
+_DATES = rf"(?<!\d){_DATE}(?!\d)"
+
+
+def timestamps(text: str, pattern: str = TIMESTAMP) -> Iterator[re.Match[str]]:
+    """The pattern is slow, so it is tried only near the digits that every timestamp has."""
+    position = 0
+    while digits := MAY_HOLD_TIME.search(text, position):
+        start = max(position, digits.start() - _LONGEST_TIMESTAMP // 2)
+        found = re.compile(pattern).search(text, start, digits.end() + 2 * _LONGEST_TIMESTAMP)
+        if found and found.start() < digits.end():
+            yield found
+            position = found.end()
+        else:
+            position = digits.end()
+
+
+def replace_timestamps(text: str, change: Callable[[str], str]) -> str:
+    pieces, position = [], 0
+    for found in timestamps(text):
+        pieces += [text[position : found.start()], change(found[0])]
+        position = found.end()
+    return "".join(pieces) + text[position:]
 
 
 def shape(timestamp: str) -> str:
     """A pattern for the same format at any other moment. Another format does not match it."""
     pattern = ""
-    for part in _SHAPE_PARTS.finditer(timestamp):
+    for part in re.finditer(_SHAPE_PARTS, timestamp):
         if part["fraction"]:
             pattern += r"(?:[.,]\d+)?"
         elif re.fullmatch(_EPOCH, part[0]):
@@ -76,15 +99,15 @@ class RenderTime:
 
     def current_times(self, text: str) -> Iterator[re.Match[str]]:
         """The timestamps that tell the time of the render, however coarsely."""
-        for match in TIMESTAMP.finditer(text) if MAY_HOLD_TIME.search(text) else ():
+        for match in timestamps(text):
             if self._is_current(match[0], text[max(0, match.start() - 40) : match.start()]):
                 yield match
 
     def coarse_readings(self, text: str) -> Iterator[re.Match[str]]:
         """The timestamps that may have been read just now from a clock no finer than seconds."""
-        for match in TIMESTAMP.finditer(text) if MAY_HOLD_TIME.search(text) else ():
+        for match in timestamps(text):
             stamp = match[0]
-            if _FRACTION.search(_DATES.sub("", stamp)) or not moments(stamp):
+            if _FRACTION.search(re.sub(_DATES, "", stamp)) or not moments(stamp):
                 continue
             seconds, step = _time_of_day(stamp)
             if seconds is None or any(_dates(stamp)):
@@ -101,9 +124,9 @@ class RenderTime:
         """The dates that are today's in some time zone."""
         first = datetime.fromtimestamp(self.started - _ZONES_BEHIND, UTC).date()
         last = datetime.fromtimestamp(self.finished + _ZONES_AHEAD, UTC).date()
-        for written in _DATES.findall(text) if MAY_HOLD_TIME.search(text) else ():
-            if any(first <= day <= last for day in _dates(written)):
-                yield written
+        for written in timestamps(text, _DATES):
+            if any(first <= day <= last for day in _dates(written[0])):
+                yield written[0]
 
     def may_span_midnight(self, other: "RenderTime") -> bool:
         """Whether a day ended, in some time zone, during or between the two renders."""
@@ -183,19 +206,16 @@ def moments(stamp: str) -> list[int]:
 
 def dates_in(text: str) -> list[str]:
     """The dates that have no time of day, or only their midnight."""
-    stamps = TIMESTAMP.findall(text) if MAY_HOLD_TIME.search(text) else []
-    return list(filter(_is_date, stamps))
+    return [found[0] for found in timestamps(text) if _is_date(found[0])]
 
 
 def with_dates(text: str, dates: Iterator[str]) -> str:
     """`text` with each of `dates_in` it replaced by the next of `dates`."""
-    if not MAY_HOLD_TIME.search(text):
-        return text
-    return TIMESTAMP.sub(lambda found: next(dates) if _is_date(found[0]) else found[0], text)
+    return replace_timestamps(text, lambda stamp: next(dates) if _is_date(stamp) else stamp)
 
 
 def _is_date(stamp: str) -> bool:
-    return bool(_DATES.match(stamp)) and not _time_of_day(stamp)[0]
+    return bool(re.match(_DATES, stamp)) and not _time_of_day(stamp)[0]
 
 
 def are_a_day_apart(first: str, second: str) -> bool:
@@ -218,6 +238,7 @@ class SteadyClock:
         self._earlier: list[str] = []
         """The stamps of earlier requests that a new reading is set back to."""
         self._before_tick: set[str] = set()
+        self._texts: dict[str, str] = {}
 
     def begin_request(self, *, ticked: bool) -> None:
         self._earlier = list(dict.fromkeys(self._written.values()))
@@ -225,10 +246,12 @@ class SteadyClock:
             self._before_tick = set(self._earlier)
 
     def rewrite(self, text: str) -> str:
-        for found in reversed(list(self._when.coarse_readings(text))):
-            stamp = self._written.setdefault(found[0], self._set_back(found[0]))
-            text = text[: found.start()] + stamp + text[found.end() :]
-        return text
+        if text not in self._texts:  # each request repeats most of the one before
+            for found in self._when.coarse_readings(text):
+                if found[0] not in self._written:
+                    self._written[found[0]] = self._set_back(found[0])
+            self._texts[text] = replace_timestamps(text, lambda one: self._written.get(one, one))
+        return self._texts[text]
 
     def _set_back(self, stamp: str) -> str:
         moment = moments(stamp)[0]

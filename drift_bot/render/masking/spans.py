@@ -11,15 +11,14 @@ from drift_bot.render.masking import clock
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _NUMBER = r"\d+(?:\.\d+)?(?:e-\d+)?(?![A-Za-z0-9])"
-_TIME_OR_UUID = f"{clock.TIMESTAMP.pattern}|{_UUID}"
-_SMALL_TOKENS = re.compile(rf"(?:{_TIME_OR_UUID})(?![A-Za-z0-9])|{_NUMBER}|[A-Za-z0-9]+|(?s:.)")
+_TIME_OR_UUID = f"{clock.TIMESTAMP}|{_UUID}"
+_SMALL_TOKENS = rf"(?:{_TIME_OR_UUID})(?![A-Za-z0-9])|{_NUMBER}|[A-Za-z0-9]+|(?s:.)"
 # URL-safe and base64 ids hold punctuation, in other places each time.
-_LARGE_TOKENS = re.compile(
-    rf"(?:{_TIME_OR_UUID})(?![A-Za-z0-9])|{_NUMBER}(?![\w+/=-])|[\w+/=-]+|(?s:.)"
-)
+_LARGE_TOKENS = rf"(?:{_TIME_OR_UUID})(?![A-Za-z0-9])|{_NUMBER}(?![\w+/=-])|[\w+/=-]+|(?s:.)"
 _CONTEXT_CHARS = 40
 _MOST_SECONDS_SAMPLING = 3600
 _MOST_TOKENS_DIFFED = 2000
+_SHORTEST_LETTER_ID = 8
 _PLACEHOLDERS: dict[InstabilityCause, str] = {"timestamp": "<timestamp>", "random-id": "<id>"}
 
 
@@ -129,10 +128,15 @@ def _differences(texts: Sequence[str]) -> list[tuple[int, list[str]]]:
     """Each span's offset in the first text, and its value in every text."""
     if len(set(texts)) == 1:
         return []
-    rows = [_SMALL_TOKENS.findall(text) for text in texts]
+    # Only the part in which they differ is cut into tokens, since that is slow.
+    offset = max(0, texts[0].rfind("\n", 0, common_prefix_length(*texts)))
+    shared_end = common_prefix_length(*(text[offset:][::-1] for text in texts))
+    tail = len(texts[0][len(texts[0]) - shared_end :].partition("\n")[2])
+    texts = [text[offset : len(text) - tail] for text in texts]
+    rows = [re.findall(_SMALL_TOKENS, text) for text in texts]
     if not _tokens_align(rows):
-        rows = [_LARGE_TOKENS.findall(text) for text in texts]
-    found, offset = [], 0
+        rows = [re.findall(_LARGE_TOKENS, text) for text in texts]
+    found = []
     for column in _columns(rows):
         if len(set(column)) > 1:
             lead = re.match(r"(?:[A-Za-z]+[-_=/]+|/)*", column[0][: common_prefix_length(*column)])
@@ -182,22 +186,25 @@ def _shape(values: list[str]) -> tuple[str, InstabilityCause]:
         return all(re.fullmatch(pattern, value) for value in values)
 
     shortest, longest = min(map(len, values)), max(map(len, values))
-    # Leading zeros get dropped, so the next id may be a little shorter or longer.
-    about = f"{{{max(1, shortest - 2)},{longest + 2}}}"
+    # An id that has always had one length must keep it, or a new prefix would pass for part of it.
+    length = (
+        f"{{{longest}}}" if shortest == longest else f"{{{max(1, shortest - 2)},{longest + 2}}}"
+    )
     if every(_UUID):
         return _UUID, "random-id"
-    if all(map(clock.TIMESTAMP.fullmatch, values)) and not _are_far_apart(values):
+    if every(clock.TIMESTAMP) and not _are_far_apart(values):
         return "|".join(dict.fromkeys(map(clock.shape, values))), "timestamp"
     if every(_NUMBER):
         return _NUMBER, "random-id"
-    if every(r"[a-z]+|[A-Z][a-z]*") and shortest != longest:
+    if every("0x[0-9a-f]+"):
+        return "0x[0-9a-f]+", "random-id"
+    if every("[0-9a-f]+"):
+        return f"[0-9a-f]{length}", "random-id"
+    if every(r"[a-z]+|[A-Z][a-z]*") and (shortest != longest or longest < _SHORTEST_LETTER_ID):
         return "[A-Za-z]+", "unknown"
-    if every("(0x)?[0-9a-f]+"):
-        return f"(?:0x)?[0-9a-f]{about}", "random-id"
     if every("[a-z0-9_]+"):
-        return f"[a-z0-9]{about}|[a-z0-9_]{{{longest}}}", "random-id"
+        return f"[a-z0-9]{length}|[a-z0-9_]{{{longest}}}", "random-id"
     if every(r"[\w+/=-]+"):
-        length = f"{{{longest}}}" if shortest == longest else about
         return rf"[\w+/=-]{length}", "random-id"
     return f"(?s:.{{0,{2 * longest}}}?)", "unknown"
 

@@ -1,6 +1,15 @@
 """Notes which tools a framework made itself, since a request does not tell them from the user's.
 
-A user's `transfer_to_savings` looks like a handoff. Only a tool noted here is called as one.
+A user's `transfer_to_savings` looks like a handoff. Where a run is not sealed off, only a tool
+noted here is called as one. The notes also give agents their names. The kinds of note are:
+
+handoff, sub-agent   a tool that leads to the named agent, and does not or does come back
+transfer             a handoff that takes the next agent's name as its argument
+output               the tool by which the model gives its final answer
+validated            a tool that refuses a call without its arguments
+registered           a tool that a framework looks up by name
+prompt               the system prompt that an agent is about to send
+made                 the instructions that an agent is made with
 """
 
 from __future__ import annotations
@@ -13,15 +22,15 @@ from typing import Any
 
 from . import notes
 
-_noted: set[str] = set()
+_noted: dict[str, str] = {}
 
 
 def _note(kind: str, name: object, description: object = None, agent: object = None) -> None:
-    """`kind` is one of `script.tools.Kind`, or "prompt" for the system prompt that an agent sends,
-    or "made" for the instructions that one is made with."""
     line = json.dumps({"kind": kind, "name": name, "description": description, "agent": agent})
-    if kind == "prompt" or line not in _noted:
-        _noted.add(line)
+    # Two agents may have one prompt. Then the last to use it is the one that speaks.
+    key = f"prompt {description}" if kind == "prompt" else line
+    if _noted.get(key) != line:
+        _noted[key] = line
         notes.write(notes.FRAMEWORK, line)
 
 

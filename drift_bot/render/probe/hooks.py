@@ -1,43 +1,59 @@
-"""Patching a library as soon as the program has imported it."""
+"""Watching imports: what is asked for, what is not found, and patching a library once it loads."""
 
 from __future__ import annotations
 
-import contextlib
 import sys
-from collections.abc import Callable
-from importlib.machinery import SourceFileLoader
-from importlib.util import find_spec
-from typing import Any
+
+from . import notes
+
+TYPE_CHECKING = False  # `typing` takes long to import
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_STANDARD = getattr(sys, "stdlib_module_names", ())
 
 
-class _PatchOnImport:
+class _FirstFinder:
     def __init__(self, patches: dict[str, Callable[[Any], None]]) -> None:
         self._patches = patches
-        self._finding: set[str] = set()
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
-        if name not in self._patches or name in self._finding:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if path is None and name not in _STANDARD:
+            notes.write(notes.LOADED, name)
+        if name not in self._patches:
             return None
-        self._finding.add(name)
-        try:
-            spec = find_spec(name)
-        finally:
-            self._finding.discard(name)
-        if spec is None or not isinstance(spec.loader, SourceFileLoader):
-            return spec
-        patch = self._patches[name]
+        others = [one for one in sys.meta_path if one is not self and hasattr(one, "find_spec")]
+        spec = next(filter(None, (one.find_spec(name, path, target) for one in others)), None)
+        # A loader with a path serves this one module, so it is ours to change.
+        if spec and hasattr(spec.loader, "path"):
+            execute = spec.loader.exec_module  # type: ignore[union-attr]
 
-        class Loader(SourceFileLoader):
-            def exec_module(self, module: Any) -> None:
-                super().exec_module(module)
-                # It may be the user's own module of that name, or a release that differs.
-                with contextlib.suppress(AttributeError):
-                    patch(module)
+            def exec_module(module: Any) -> None:
+                del spec.loader.exec_module  # type: ignore[union-attr]
+                execute(module)
+                _apply(self._patches[name], module)
 
-        spec.loader = Loader(name, spec.loader.path)
+            spec.loader.exec_module = exec_module  # type: ignore[union-attr, method-assign]
         return spec
 
 
-def after_import(patches: dict[str, Callable[[Any], None]]) -> None:
-    """Call each patch with its module, once that has run."""
-    sys.meta_path.insert(0, _PatchOnImport(patches))
+class _LastFinder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if name.partition(".")[0] not in _STANDARD:
+            notes.write(notes.MISSING, name)
+
+
+def _apply(patch: Callable[[Any], None], module: Any) -> None:
+    try:  # noqa: SIM105  (`contextlib` is not loaded yet)
+        patch(module)
+    except AttributeError:
+        pass  # it is the user's own module of that name, or a release that differs
+
+
+def install(patches: dict[str, Callable[[Any], None]]) -> None:
+    """Each patch is called with its module, once that has run."""
+    for name in patches.keys() & sys.modules.keys():
+        _apply(patches[name], sys.modules[name])
+    sys.meta_path.insert(0, _FirstFinder(patches))
+    sys.meta_path.append(_LastFinder())

@@ -1,34 +1,27 @@
 """Telling agents apart by their requests, and naming them."""
 
+import functools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from drift_bot.block.encoding import compact
-from drift_bot.block.form import PromptPart
 from drift_bot.block.model import Block
-from drift_bot.render.masking.clock import TIMESTAMP
+from drift_bot.render.masking import clock
 
-_ADK_NAME = re.compile(r'Your internal name is "([^"\n]+)"')
-_TIME_OR_ID = re.compile(rf"{TIMESTAMP.pattern}|\b[0-9a-f]{{8}}[0-9a-f-]*\b|\d{{4,}}")
-_PROMPT_OPENING = re.compile(r"(?i)^(you are |you re |you )?(an? |the )?")
+_ADK_NAME = r'Your internal name is "([^"\n]+)"'
+_ID = r"\b[0-9a-f]{8}[0-9a-f-]*\b|\d{4,}"
+_PROMPT_OPENING = r"(?i)^(you are |you re |you )?(an? |the )?"
 _LABEL_WORDS = 4
 _LABEL_CHARS = 48
 
 
 def system_text(block: Block) -> str:
-    parts = block.prompt
-    return "\n".join(str(part.content.get("text", "")) for part in parts if part.in_system)
+    return "\n".join(str(part.content.get("text", "")) for part in block.prompt if part.in_system)
 
 
+@functools.lru_cache(maxsize=64)  # most requests repeat the prompt of the one before
 def without_times_and_ids(text: str) -> str:
-    return _TIME_OR_ID.sub("", text)
-
-
-def opening_of(parts: Sequence[PromptPart]) -> str:
-    """The first thing that a conversation's user says."""
-    said = [part.content for part in parts if part.role == "user"][:1]
-    return without_times_and_ids(compact(said).decode())
+    return re.sub(_ID, "", clock.replace_timestamps(text, lambda _: ""))
 
 
 @dataclass(frozen=True)
@@ -44,11 +37,11 @@ class Identity:
     @classmethod
     def of(cls, block: Block, name: str | None = None) -> "Identity":
         text = system_text(block)
-        stated = _ADK_NAME.search(text)
+        stated = re.search(_ADK_NAME, text)
         tools = frozenset(tool.name for tool in block.tools)
         return cls(without_times_and_ids(text), tools, stated[1] if stated else name)
 
-    @property
+    @functools.cached_property
     def words(self) -> list[str]:
         return [word for word in re.findall(r"\w+", self.prompt) if word.isalpha()]
 
@@ -58,36 +51,35 @@ class Identity:
     def resembles(self, other: "Identity", *, continues: bool) -> bool:
         """Whether they are one agent whose prompt or tools have changed between two requests.
 
-        `continues` says that the later request holds a call that we made to the earlier one.
+        `continues` says that the later request holds a reply that we gave to the earlier one.
         """
         if not self._may_be(other):
             return False
         same_name = self.name is not None and self.name == other.name
-        words, other_words = self.words, other.words
-        if self.tools == other.tools:
-            shorter, longer = sorted((words, other_words), key=len)
-            has_grown = bool(self.tools and shorter) and _is_subsequence(shorter, longer)
-            is_edited = continues and overlap(words, other_words) >= 0.8
-            named = same_name and bool(self.tools or continues)
-            return words == other_words or has_grown or is_edited or named
-        if words != other_words:
-            return same_name and continues
-        nested = self.tools & other.tools in (self.tools, other.tools)
-        has_tools = bool(self.tools and other.tools)
-        return (
-            same_name
-            or overlap(self.tools, other.tools) > 0.5
-            or (bool(words) and (continues or (nested and has_tools)))
-        )
+        if same_name and continues:
+            return True
+        if self.tools != other.tools:
+            if self.words != other.words:
+                return False
+            shared = self.tools & other.tools
+            is_nested = bool(shared) and shared in (self.tools, other.tools)
+            has_own_prompt = bool(self.words) and (continues or is_nested)
+            return same_name or has_own_prompt or _overlap(self.tools, other.tools) > 0.5
+        if self.words == other.words or (same_name and self.tools):
+            return True
+        if continues and _overlap(self.words, other.words) >= 0.8:
+            return True
+        shorter, longer = sorted((self.words, other.words), key=len)
+        return bool(self.tools and shorter) and _is_subsequence(shorter, longer)
 
     def likeness(self, other: "Identity") -> float:
         """From 0 to 1, for pairing the agents of two versions of a program."""
-        return max(overlap(self.words, other.words), overlap(self.tools, other.tools))
+        return max(_overlap(self.words, other.words), _overlap(self.tools, other.tools))
 
     def label(self) -> str:
         """It never depends on the tools, so it survives any change to them."""
-        opening = _PROMPT_OPENING.sub("", " ".join(self.words[:20])).split()[:_LABEL_WORDS]
-        return slug(self.name or " ".join(opening))
+        opening = re.sub(_PROMPT_OPENING, "", " ".join(self.words[:20]))
+        return slug(self.name or " ".join(opening.split()[:_LABEL_WORDS]))
 
     def _may_be(self, other: "Identity") -> bool:
         return None in (self.name, other.name) or self.name == other.name
@@ -102,7 +94,7 @@ def unique(label: str, taken: Collection[str]) -> str:
     return next(one for one in (label, *numbered) if one not in taken)
 
 
-def overlap(first: Collection[str], second: Collection[str]) -> float:
+def _overlap(first: Collection[str], second: Collection[str]) -> float:
     either = {*first, *second}
     return len(set(first) & set(second)) / len(either) if either else 0
 

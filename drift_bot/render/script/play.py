@@ -1,115 +1,96 @@
-"""One run of a program against the script.
-
-Each agent gets an invalid call, which shows how its history is sent back; then the calls that lead
-to agents not yet seen; then a final answer.
-"""
+"""One run of a program: whose request is whose, and what the stand-in says to it."""
 
 import re
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from drift_bot.block.encoding import compact
+from drift_bot.block.encoding import compact, sha256
 from drift_bot.block.model import Block, BlockError
 from drift_bot.block.request import Request, ScriptedCall
-from drift_bot.dialects import Answer, Call, read, serial_id
-from drift_bot.dialects.parse import has_tools, parse_requests
-from drift_bot.render.masking.clock import RenderTime
-from drift_bot.render.masking.variations import strings
+from drift_bot.block.scripted import has_failed
+from drift_bot.core.config.model import Target
+from drift_bot.dialects import ID_PATTERN, Answer, Call, purpose_of, serial_id
+from drift_bot.dialects.parse import MAX_REQUESTS, has_tools, parse_requests
+from drift_bot.render.masking import clock
 from drift_bot.render.notebook import Notebook
-from drift_bot.render.script import tools, values
-from drift_bot.render.script.identity import Identity, opening_of, system_text
-from drift_bot.render.script.progress import Agent, Move, Progress
-from drift_bot.render.script.roster import PlayedCall, Roster
-from drift_bot.render.script.tools import Evidence, Step
+from drift_bot.render.script import calls, values
+from drift_bot.render.script.calls import Evidence, Permission, Step
+from drift_bot.render.script.identity import Identity, system_text, without_times_and_ids
+from drift_bot.render.script.plan import Agent, Outcome, Plan, Turn, call_again
+from drift_bot.render.script.record import Recording, without_attachments
 
-# Requests that are answered and not recorded, as those of an agent from an earlier run are.
-_MOST_UNRECORDED = 100
-_TICK_SECONDS = 1
-
-
-@dataclass(frozen=True)
-class Style:
-    """How to answer. A program that fails on one style is run again with another."""
-
-    invalid_calls: bool = True
-    booleans: bool | None = None
-    """The value of each boolean in a structured answer. None means true, and also that until
-    tools are sent every answer is "ok", whatever the request asks for."""
-
-
-@dataclass(frozen=True)
-class _Heard:
-    """One request, with what is known of it."""
-
-    request: Request
-    block: Block
-    agent: Agent
-    evidence: Evidence
-    client: str
-    steps: list[Step]
-    """The valid calls that this very request may be answered with."""
+DEFAULT_REQUESTS = 200
+# An agent's further conversations do not count towards the limit, but must end some time.
+_REPEATS_A_REQUEST = 6
+_LEAST_BEFORE_TOOLS = 100
+# An agent's later conversations get their final answer at once.
+_FULL_CONVERSATIONS = 20
 
 
 class Play:
-    """Answers the requests of one run. Agents from earlier runs are only passed through."""
-
     def __init__(
         self,
-        earlier: Progress,
-        route: Sequence[Move],
-        style: Style,
+        plan: Plan,
+        target: Target,
+        permission: Permission,
         notebook: Notebook,
+        sent: Sequence[int],
         *,
-        limit: int,
-        run_tools: Collection[str],
+        booleans: bool = True,
     ) -> None:
-        self.style = style
-        self.may_run_any_tool = True
-        self.evidence = Evidence(notebook)
+        """`sent` grows as our answers reach the program. `booleans` is the value of each one in
+        a made-up answer."""
+        self.booleans = booleans
+        self.next_number = 1
+        """Of the next reply. Its ids are made from this."""
+        self.turns: dict[str, Turn] = {}
+        """Our replies, by the serial part of their ids."""
+        self.recordings: dict[Agent, Recording] = {}
+        self.embeddings: list[Request] = []
         self.heard = 0
         """How many model requests the program has sent."""
-        self.sent_tools = False
         self.last_agent: Agent | None = None
         self.is_full = False
         """The last request was left unanswered, and the program is to be stopped."""
         self.unreadable: BlockError | None = None
-        self.ignored_a_schema = False
-        self.chose_booleans = False
-        self.judged = False
-        """Some of those booleans went to an agent without tools, as a guardrail is."""
-        self._roster, self._route = Roster(earlier), list(route)
-        self._notebook, self._limit, self._run_tools = notebook, limit, run_tools
-        self._challenged: set[tuple[Agent, bytes]] = set()
-        self._unrecorded = 0
+        self.given_booleans: set[Agent] = set()
+        self.evidence = Evidence(notebook)
+        self._plan, self._target, self._permission = plan, target, permission
+        self._notebook, self._sent = notebook, sent
+        self._answers = list(target.answers)
         self._started = time.time()
+        self._counted = 0
+        self._sent_tools = False
+        self._conversations: Counter[Agent] = Counter()
+        self._openings: defaultdict[Turn, str] = defaultdict(str)
+        self._questions: set[tuple[Agent, str]] = set()
+        self._resuming: dict[Agent, bool] | None = None
+        """In a second run on what the first left: whether each agent has picked that up."""
 
     @property
-    def progress(self) -> Progress:
-        return self._roster.progress
+    def awaits_results(self) -> bool:
+        """The program has calls to answer, and has said nothing since it got them."""
+        turn = self._last_open()
+        return turn is not None and not turn.followers
 
     @property
-    def new_agents(self) -> tuple[Agent, ...]:
-        return self._roster.new_agents
+    def is_resuming(self) -> bool:
+        return self._resuming is not None
 
-    @property
-    def awaits_reply(self) -> bool:
-        """The program has not come back with the result of a call."""
-        return any(played.open for played in self._roster.played)
-
-    @property
-    def awaits_refusal(self) -> bool:
-        return any(played.awaits_refusal for played in self._roster.played)
-
-    @property
-    def may_have_run_a_tool(self) -> bool:
-        return any(played.may_have_run for played in self._roster.played)
+    def resume(self) -> None:
+        """The program is about to be run again. It gets final answers only."""
+        self._resuming = {}
+        self._answers = list(self._target.answers)
 
     def answer(self, request: Request, client: str) -> Answer | None:
         if self.is_full:
             return None
-        self.heard += 1
-        self.sent_tools |= has_tools(request.body)
+        if purpose_of(request) == "embeddings":
+            self.embeddings.append(request)
+            return Answer()
+        request = without_attachments(request)
         try:
             block = parse_requests([request])
         except BlockError as error:
@@ -117,145 +98,266 @@ class Play:
                 return Answer()
             self.unreadable, self.is_full = error, True
             return None
+        self.heard += 1
+        self._sent_tools |= bool(block.tools)
 
-        evidence = Evidence(self._notebook)
-        if not self.may_run_any_tool:
-            evidence.unseen = "may reach something real"
+        evidence = self.evidence = Evidence(self._notebook)
         identity = Identity.of(block, evidence.agent_with(system_text(block)))
-        agent = self.last_agent = self._roster.sender(block, identity)
-        steps = tools.steps_offered(block, evidence, self._run_tools)
-        heard = _Heard(request, block, agent, evidence, client, steps)
-        recorded = self._record(heard)
-        at_limit = self.progress.recorded >= self._limit or self._unrecorded > _MOST_UNRECORDED
-        if self.sent_tools and at_limit:
+        held = self._held_by(block)
+        agent = self.last_agent = self._sender(block, identity, held)
+        turn, is_repeat = self._next_turn(agent, block, held)
+        offered = self._offered(agent, block, evidence, client)
+        recording = self._record(turn, block, held, is_repeat)
+        if self._is_at_limit(turn):
             self.is_full = True
             return None
 
-        answer = Answer(self._text(heard), may_reason=self.sent_tools, number=self.heard)
-        self._roster.answered[serial_id(answer.number)] = agent
-        call = self._call(heard, answer.id("call"))
-        answer = replace(answer, calls=(call,) if call else ())
-        if recorded and call:
-            made = self._roster.played[-1].call
-            agent.requests[-1] = replace(agent.requests[-1], calls=(made,))
-        not_before = self._hold_for_tick(agent) if recorded else 0
-        return replace(answer, not_before=not_before, rank=_rank(block, identity))
+        if not is_repeat and not self.is_resuming and turn.conversation < _FULL_CONVERSATIONS:
+            turn.steps = self._calls(turn, block, offered)
+        answer = Answer(calls=tuple(step.call for step in turn.steps))
+        if not turn.steps:
+            answer = self._final_answer(turn, block, offered)
+        answer = replace(answer, number=self.next_number, rank=_rank(turn, identity))
+        self.next_number += 1
+        turn.call_ids = answer.call_ids
+        self.turns[serial_id(answer.number)] = turn
+        if recording:
+            not_before = recording.answered(tuple(_scripted(turn)), self._started)
+            answer = replace(answer, not_before=not_before)
+        return answer
 
-    def _hold_for_tick(self, agent: Agent) -> float:
-        """Whether a clock in whole seconds ticks between two requests must not be chance."""
-        now = time.monotonic()
-        if agent.held_until and now < agent.held_until:
-            agent.held_until = None  # its conversations run at once, and read the clock at will
-        if len(agent.requests) == 1:
-            when = RenderTime(self._started, time.time())
-            if any(when.shows_seconds(text) for _, text in strings(agent.requests[0].body)):
-                agent.held_until = now + _TICK_SECONDS
-                return agent.held_until
-        return 0
+    def _held_by(self, block: Block) -> list[Turn]:
+        """The replies of ours that a request repeats or refers to, oldest first."""
+        assert block.form
+        text = compact(block.form.body).decode()
+        serials = set(re.findall(ID_PATTERN, text))
+        if "call_driftbot" in text or not self.turns:
+            return [turn for serial, turn in self.turns.items() if serial in serials]
+        # Some clients drop or replace the ids of calls, and some retell the calls in prose.
+        history = compact(block.form.turns[1:]).decode()
+        quoted = set(re.findall(r"[\"'`]([\w.-]+)(?=\\?[\"'`])", history))
+        held = []
+        for serial, turn in self.turns.items():
+            is_named = any(step.tool in quoted for step in turn.steps)
+            if serial in serials or is_named:
+                held.append(turn)
+        return held
 
-    def _record(self, heard: _Heard) -> bool:
-        agent, request = heard.agent, heard.request
-        # Room is kept for the first request with tools, however many come before it.
-        no_room = not self.sent_tools and self.progress.recorded >= self._limit - 1
-        is_retry = agent.unanswerable and len(read(request).turns) > len(
-            read(agent.requests[0]).turns
-        )
-        if agent not in self.new_agents or no_room or is_retry:
-            if self.sent_tools:
-                self._unrecorded += 1
-            return False
-        to_others = tuple(one.call for one in self._roster.played if one.agent is not agent)
-        agent.requests.append(replace(request, earlier_calls=to_others))
-        for step in heard.steps:
-            agent.steps.setdefault(step.key, step)
-        stepping = {step.tool for step in heard.steps}
-        for tool in tools.callable_tools(heard.block):
-            if tool.name not in stepping and not heard.evidence.about(tool, "output"):
-                agent.wants_call = True
-                if tools.looks_like_handoff(tool, heard.evidence):
-                    agent.lookalikes.add(tool.name)
-        return True
+    def _sender(self, block: Block, identity: Identity, held: list[Turn]) -> Agent:
+        """Find or add the agent that sent a request."""
+        leading = self._last_open()
+        target = None
+        if leading and leading.steps[0].is_vouched_for:
+            target = leading.steps[0].branch
+            # Under another name it is some agent that runs meanwhile, as a guardrail does.
+            if identity.name not in (None, target):
+                leading, target = None, None
+        agents = self._plan.agents
+        agent = self._known(block, identity, held, only_equal=bool(target))
+        if agent is None:
+            agent = Agent([identity], identity.name or target)
+            agents.append(agent)
+        elif identity.tools and identity not in agent.identities:
+            agent.identities.append(identity)
 
-    def _text(self, heard: _Heard) -> str:
-        if not read(heard.request).wants_json:
-            return Answer.text
-        if self.style.booleans is None and not self.sent_tools:
-            self.ignored_a_schema = True
-            self._give_up_on(heard.agent)
-            return Answer.text
-        text = compact(values.structured_answer(heard.request, self._booleans)).decode()
-        self._note_booleans(text, heard)
-        return text
+        if leading and leading.agent is agent:
+            leading = None
+        if agent not in self.recordings:
+            self.recordings[agent] = Recording()
+            is_further = leading and agents.index(leading.agent) < agents.index(agent)
+            agent.reached_by = leading if is_further else None
+        if leading:
+            leading.followers.add(agent)
+            takes_over = leading in held and leading.steps[0].kind != "sub-agent"
+            leading.handed_over = takes_over or bool(target and leading.steps[0].kind == "handoff")
+        return agent
 
-    @property
-    def _booleans(self) -> bool:
-        return self.style.booleans is not False
+    def _known(
+        self, block: Block, identity: Identity, held: list[Turn], *, only_equal: bool
+    ) -> Agent | None:
+        assert block.form
+        # A request that adds to a conversation stored by the provider may repeat nothing of it.
+        if held and block.form.has_stored_history and not (block.tools or block.form.system):
+            return held[-1].agent
+        # A block takes its tools from its first request, so they cannot come later.
+        agents = [one for one in self._plan.agents[::-1] if one.has_tools or not identity.tools]
+        for agent in agents:
+            if any(map(identity.equals, agent.identities)):
+                return agent
+        if only_equal:
+            return None
+        for turn in held:
+            if turn.is_open and all(step.kind == "invalid" for step in turn.steps):
+                return turn.agent  # nobody else answers an invalid call
+        for agent in agents:
+            continues = any(turn.agent is agent for turn in held)
+            if identity.resembles(agent.identities[-1], continues=continues):
+                return agent
+        return None
 
-    def _note_booleans(self, made_up: str, heard: _Heard) -> None:
+    def _last_open(self) -> Turn | None:
+        """An answer that is still held back cannot be why another agent speaks."""
+        sent = (self.turns.get(serial_id(number)) for number in self._sent[::-1])
+        return next((turn for turn in sent if turn and turn.is_open), None)
+
+    def _next_turn(self, agent: Agent, block: Block, held: list[Turn]) -> tuple[Turn, bool]:
+        """The reply that is due, still empty; and whether the same was asked before."""
+        assert block.form
+        asked = [
+            clock.replace_timestamps(part.content["text"], lambda _: "")
+            for part in block.prompt
+            if part.role == "user" and part.kind == "text"
+        ]
+        turn = Turn(agent, (), opening="".join(asked[:1]), length=len(block.form.turns))
+        own = [one for one in held if one.agent is agent]
+        if not own and block.form.has_stored_history:
+            own = [one for one in self.turns.values() if one.agent is agent]
+        # Where calls are known by name alone, those of the agent's other conversations fit too.
+        fitting = [one for one in own if one.opening == turn.opening and one.length < turn.length]
+        if previous := next(reversed(fitting or own), None):
+            if previous.steps and previous.returned is None:
+                _note_results(previous, block)
+            turn.previous, turn.conversation = previous, previous.conversation
+            turn.played = previous.played.union(previous.returned or ())
+            return turn, False
+
+        # A program that asks the same again has dropped our calls, and would for ever.
+        question = agent, sha256(compact([turn.length, asked]))
+        is_repeat = question in self._questions
+        self._questions.add(question)
+        if not _has_history(block) or agent.has_tools or not self._conversations[agent]:
+            turn.conversation = self._conversations[agent]
+            self._conversations[agent] += 1
+        return turn, is_repeat
+
+    def _offered(self, agent: Agent, block: Block, evidence: Evidence, client: str) -> list[Step]:
+        assert block.form
+        if block.form.tool_choice == "none" or not calls.callable_tools(block):
+            return []
+        steps = list(calls.steps_offered(block, evidence, self._permission))
+        with_steps = {step.tool for step in steps}
+        for tool in calls.callable_tools(block):
+            if tool.name not in with_steps:
+                is_allowed = self._permission.allows(tool)
+                (agent.without_arguments if is_allowed else agent.forbidden).add(tool.name)
+        if block.form.tool_choice == "one":
+            # It is usually the way to give a structured answer, and no result comes back.
+            chosen = [step for step in steps if step.tool == block.form.chosen_tool]
+            return [replace(step, kind="answer") for step in chosen[:1]]
+        invalid = calls.invalid_step(block, evidence, client, self._permission.is_sealed)
+        if invalid:
+            steps.append(invalid)
+        if not self.is_resuming:
+            agent.offered.update(dict.fromkeys(steps))
+        return steps
+
+    def _record(
+        self, turn: Turn, block: Block, held: list[Turn], is_repeat: bool
+    ) -> Recording | None:
+        """None for a request that shows only what we did, and nothing of the program."""
+        agent, recording = turn.agent, self.recordings[turn.agent]
+        if self._resuming is not None:
+            if not self._resuming.setdefault(agent, not is_repeat):
+                return None
+            recording.resumes = True
+        elif agent.unanswerable and 0 < recording.first_length < turn.length:
+            return None
+        # Also those that the request does not hold, so that a side which has lost them is known.
+        others = [one for one in self.turns.values() if one.agent is not agent]
+        relevant = [one for one in others if one.conversation == 0 or one in held]
+        to_others = [call for one in relevant for call in _scripted(one)]
+        opening = without_times_and_ids(turn.opening)
+        if turn.previous:
+            opening = self._openings[turn.previous]
+        elif opening not in recording.openings and _has_history(block):
+            opening = next(reversed(recording.openings), opening)  # its start has been trimmed
+        self._openings[turn] = opening
+        recording.add(block, opening, tuple(to_others))
+        if turn.previous:
+            recording.results.update(turn.previous.returned or ())
+        return recording
+
+    def _is_at_limit(self, turn: Turn) -> bool:
+        limit = self._target.requests or DEFAULT_REQUESTS
+        self._counted += turn.conversation == 0
+        most_heard = min(_REPEATS_A_REQUEST * limit, MAX_REQUESTS)
+        if not self._sent_tools:
+            # Room is kept for the first request with tools, however low the limit.
+            return self.heard >= max(most_heard, _LEAST_BEFORE_TOOLS)
+        return self._counted >= limit or self.heard >= most_heard
+
+    def _calls(self, turn: Turn, block: Block, offered: list[Step]) -> list[Step]:
+        assert block.form
+        previous = turn.previous
+        answered_all = not previous or {*previous.steps} <= turn.played
+        several = block.form.parallel_calls and answered_all
+        steps = self._plan.next_steps(turn.agent, offered, turn.played, several=several)
+        if not self._permission.is_sealed:
+            return steps  # there a call has real effects, and none is made twice
+        if previous and not steps:
+            return [step for step in call_again(previous) if replace(step, kind="plain") in offered]
+        is_undivided = several and not (turn.agent.groups or turn.agent.takes_one_call)
+        if not previous and is_undivided and [step.kind for step in steps] == ["plain"]:
+            return steps * 2  # so that an agent with one tool has a turn of several calls too
+        return steps
+
+    def _final_answer(self, turn: Turn, block: Block, offered: list[Step]) -> Answer:
+        assert block.form
+        agent, must_call = turn.agent, block.form.tool_choice in ("any", "one")
+        endings = [step for step in offered if step.kind == "answer"]
+        if must_call:  # such a loop is left through a tool
+            ending = (Outcome.ENDED, Outcome.LED_ON)
+            endings += [step for step in offered if agent.outcomes.get(step) in ending]
+        if turn.previous and block.prompt[-1].kind == "result":  # that one was turned down
+            refused = {step.tool for step in turn.previous.steps}
+            endings = [step for step in endings if step.tool not in refused]
+
+        if endings:
+            step = replace(endings[0], kind="answer")
+            tool = next(one for one in calls.callable_tools(block) if one.name == step.tool)
+            made_up = compact(values.valid_arguments(tool, self.booleans)).decode()
+            arguments = values.object_in(self._words(agent, made_up, only_json=True))
+            turn.steps = [replace(step, call=Call(step.tool, arguments))]
+            return Answer(calls=(turn.steps[0].call,))
+        agent.unanswerable |= must_call
+        made_up = values.json_answer(block, self.booleans) or Answer.text
+        return Answer(self._words(agent, made_up, only_json=block.form.wants_json))
+
+    def _words(self, agent: Agent, made_up: str, *, only_json: bool) -> str:
+        """The next of the user's `answers`, if it can stand here."""
+        if self._answers and (not only_json or self._answers[0].lstrip()[:1] in ("{", "[")):
+            return self._answers.pop(0)
         if re.search(r":(true|false)\b", made_up):
-            self.chose_booleans = True
-            self.judged |= not heard.agent.has_tools
-
-    def _give_up_on(self, agent: Agent) -> None:
-        if agent in self.new_agents and agent.requests:
-            agent.unanswerable = True
-
-    def _call(self, heard: _Heard, call_id: str) -> Call | None:
-        agent, played = heard.agent, self._roster.played
-        choice = read(heard.request).tool_choice
-        if choice == "none" or not tools.callable_tools(heard.block):
-            return None
-        if choice != "one" and (call := self._invalid_call(heard)):
-            by_hand = tools.is_hand_written(heard.block, heard.evidence, heard.client)
-            scripted = ScriptedCall(call_id, call.name, False)
-            played.append(PlayedCall(agent, scripted, guarded=True, hand_written=by_hand))
-            return call
-        if step := self._next_step(heard):
-            scripted = ScriptedCall(call_id, step.tool, True)
-            played.append(PlayedCall(agent, scripted, step, guarded=step.guarded))
-            return Call(step.tool, step.arguments or {})
-        if call := tools.output_call(heard.block, heard.evidence, self._booleans):
-            # Not marked valid: what a framework says of an answer that we made up is not drift.
-            played.append(PlayedCall(agent, ScriptedCall(call_id, call.name, False), open=False))
-            self._note_booleans(call.arguments_text, heard)
-            return call
-        if choice != "auto":
-            self._give_up_on(agent)
-        return None
-
-    def _invalid_call(self, heard: _Heard) -> Call | None:
-        """Once in each conversation."""
-        agent, request = heard.agent, heard.request
-        history = (
-            self._roster.played
-            if read(request).has_stored_history
-            else self._roster.held_by(request)
-        )
-        # A program that sends the same turns again has dropped the call, and would for ever.
-        challenge = agent, compact(read(request).turns)
-        was_called = challenge in self._challenged or any(one.agent is agent for one in history)
-        if was_called or not self.style.invalid_calls:
-            return None
-        self._challenged.add(challenge)
-        call = tools.invalid_call(heard.block, heard.evidence, heard.client)
-        agent.lacks_invalid_call = call is None
-        if call is None and tools.is_hand_written(heard.block, heard.evidence, heard.client):
-            agent.unseen = heard.evidence.unseen
-        return call
-
-    def _next_step(self, heard: _Heard) -> Step | None:
-        agent, offered = heard.agent, {step.key: step for step in heard.steps}
-        if self._route and self._route[0].agent is agent:
-            return offered.get(self._route.pop(0).step)
-        for step in self.progress.untried(agent):
-            if step.key in offered:
-                tried = self.progress.tried | {Move(agent, step.key)}
-                self._roster.progress = replace(self.progress, tried=tried)
-                return offered[step.key]
-        return None
+            self.given_booleans.add(agent)
+        return made_up
 
 
-def _rank(block: Block, identity: Identity) -> str:
+def _has_history(block: Block) -> bool:
+    return any(part.role == "assistant" for part in block.prompt)
+
+
+def _note_results(turn: Turn, block: Block) -> None:
+    results = [part for part in block.prompt if part.kind == "result"]
+    by_id = {part.call_id: part for part in results}
+    by_name = {part.content.get("name"): part for part in results}
+    turn.returned = []
+    for step, call_id in zip(turn.steps, turn.call_ids, strict=True):
+        if result := by_id.get(call_id) or by_name.get(step.tool):
+            turn.returned.append(step)
+            if has_failed(result.content):
+                turn.failed.append(step)
+    # If none can be told from the others, they came as plain text or under ids of their own.
+    turn.returned = turn.returned or list(turn.steps)
+
+
+def _scripted(turn: Turn) -> Iterator[ScriptedCall]:
+    for step, call_id in zip(turn.steps, turn.call_ids, strict=True):
+        # What a framework says of an answer that we made up is no drift either.
+        is_made_up = step.kind == "invalid" or (step.kind == "answer" and step.is_vouched_for)
+        yield ScriptedCall(call_id, step.tool, not is_made_up, step.call.arguments)
+
+
+def _rank(turn: Turn, identity: Identity) -> str:
     """The shortest conversation first, and then by what every run's requests have in common."""
-    length = f"{len(block.prompt):06}"
-    return repr([length, identity.prompt, sorted(identity.tools), opening_of(block.prompt)])
+    opening = without_times_and_ids(turn.opening)
+    return repr([f"{turn.length:06}", identity.prompt, sorted(identity.tools), opening])

@@ -1,67 +1,110 @@
-"""An agent's requests in a form that two runs of one program have in common."""
+"""An agent's requests, in a form that two runs of one program have in common."""
 
 import json
 import re
+import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from drift_bot.block.encoding import Json, compact
-from drift_bot.block.request import Request
-from drift_bot.dialects import ID_PATTERN, read, serial_id
-from drift_bot.dialects.parse import parse_requests, saved_form
+import msgspec
+
+from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.model import Block
+from drift_bot.block.request import Request, ScriptedCall
+from drift_bot.core.process import raise_if_interrupted
+from drift_bot.dialects import ID_PATTERN, serial_id
 from drift_bot.render.masking.clock import RenderTime, SteadyClock
-from drift_bot.render.masking.variations import map_strings
-from drift_bot.render.script.identity import Identity, opening_of
+from drift_bot.render.masking.variations import map_strings, strings
+from drift_bot.render.script.calls import Step
+from drift_bot.render.script.identity import Identity
 
 _UUID = r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
+_BASE64 = r"(data:[\w/+.;=-]+,)?[\w+/\n-]+=*"
+_LONGEST_ATTACHMENT = 20_000
+_TICK_SECONDS = 1
 
 
-def document_of(requests: Sequence[Request], when: RenderTime, *, ticked: bool = False) -> Json:
-    """What `parse_block` takes. `ticked` says that a second passed after the first request."""
-    clock = SteadyClock(when)
-    steady = []
-    for index, request in enumerate(requests):
-        clock.begin_request(ticked=ticked and index == 1)
-        steady.append(replace(request, body=map_strings(request.body, clock.rewrite)))
-    ordered = _in_settled_order(steady)
-    return _renumbered(saved_form(parse_requests(ordered)), ordered)
+@dataclass(eq=False)
+class Recording:
+    """One agent's requests in one run."""
+
+    requests: list[Request] = field(default_factory=list)
+    openings: list[str] = field(default_factory=list)
+    """For each request, the words that its conversation began with."""
+    results: set[Step] = field(default_factory=set)
+    """The steps whose results the requests hold."""
+    call_ids: set[str] = field(default_factory=set)
+    prefixes: set[tuple[bytes, Identity]] = field(default_factory=set)
+    """The tools and prompts with which its conversations began."""
+    first_length: int = 0
+    """How many turns the first request had."""
+    resumes: bool = False
+    """Some are from a second run of the program, which picked up what the first had left."""
+    held_until: float | None = None
+    """When the first answer was let go, if that was held back for the program's clock to tick."""
+
+    def add(self, block: Block, opening: str, to_others: tuple[ScriptedCall, ...]) -> None:
+        assert block.form
+        if opening not in self.openings:
+            self.prefixes.add((block.data, Identity.of(block)))
+        self.first_length = self.first_length or len(block.form.turns)
+        self.requests.append(replace(block.form.request, earlier_calls=to_others))
+        self.openings.append(opening)
+        self.call_ids.update(part.call_id for part in block.prompt if part.call_id)
+
+    def answered(self, calls: tuple[ScriptedCall, ...], started: float) -> float:
+        """Note our answer to the last request. Gives the time until which to hold it back.
+
+        Whether a clock in whole seconds ticks between two requests must not be chance.
+        """
+        self.requests[-1] = replace(self.requests[-1], calls=calls)
+        now = time.monotonic()
+        if self.held_until and now < self.held_until:
+            self.held_until = None  # its conversations run at once, and read the clock at will
+        if len(self.requests) == 1:
+            when = RenderTime(started, time.time())
+            if any(when.shows_seconds(text) for _, text in strings(self.requests[0].body)):
+                self.held_until = now + _TICK_SECONDS
+                return self.held_until
+        return 0
 
 
-def _in_settled_order(requests: Sequence[Request]) -> list[Request]:
-    """Conversations that run at once reach us in any order, so sort them by how they open."""
-    conversations: dict[str, list[Request]] = {}
-    owners: dict[str, str] = {}
-    opening = ""
-    for request in requests:
-        parts = read(request).parts
-        own_opening = opening_of(parts)
-        ids = re.findall(ID_PATTERN, compact(request.body).decode())
-        has_history = read(request).has_stored_history or any(
-            part.role == "assistant" for part in parts
-        )
-        if known := [owners[each] for each in ids if each in owners]:
-            opening = known[-1]
-        elif own_opening in conversations or not (conversations and has_history):
-            opening = own_opening
-        conversations.setdefault(opening, []).append(request)
-        for call in request.calls:
-            owners |= dict.fromkeys(re.findall(ID_PATTERN, str(call.id)), opening)
+def without_attachments(request: Request) -> Request:
+    """With a digest in place of each large image or file. Every later step would read it again."""
 
-    # The first request gives the block its tools and its prompt, so it must stand for them all.
-    firsts = [parse_requests(conversation[:1]) for conversation in conversations.values()]
-    if len({(block.data, Identity.of(block)) for block in firsts}) > 1:
-        return list(requests)
-    return [request for key in sorted(conversations) for request in conversations[key]]
+    def shortened(text: str) -> str:
+        if len(text) <= _LONGEST_ATTACHMENT or not re.fullmatch(_BASE64, text, re.ASCII):
+            return text
+        return f"{text[:60]}<{len(text):,} characters, sha256 {sha256(text.encode())}>"
+
+    return replace(request, body=map_strings(request.body, shortened))
 
 
-def _renumbered(document: Json, requests: Sequence[Request]) -> Json:
+def document_of(recordings: Sequence[Recording], when: RenderTime) -> Json:
+    """What `parse_block` takes."""
+    requests: list[Request] = []
+    for recording in recordings:
+        clock, steady = SteadyClock(when), []
+        for index, request in enumerate(recording.requests):
+            raise_if_interrupted()
+            clock.begin_request(ticked=index == 1 and recording.held_until is not None)
+            steady.append(replace(request, body=map_strings(request.body, clock.rewrite)))
+        order = list(range(len(steady)))
+        # Conversations that run at once reach us in any order. But the first request gives the
+        # block its tools and its prompt, so it may be another only if it has the same.
+        if len(recording.prefixes) == 1:
+            order.sort(key=recording.openings.__getitem__)
+        requests += [steady[index] for index in order]
+    return _renumbered(requests, {one for recording in recordings for one in recording.call_ids})
+
+
+def _renumbered(requests: Sequence[Request], call_ids: set[str]) -> Json:
     """Number our ids, and the random ones that a framework gave to calls, as they first appear."""
-    call_ids = (part.call_id or "" for request in requests for part in read(request).parts)
-    random_ids = {found for call_id in call_ids for found in re.findall(_UUID, call_id)}
+    random_ids = re.findall(_UUID, " ".join(call_ids))
     pattern = re.compile("|".join([ID_PATTERN, *sorted(random_ids)]))
     # Bodies first, so that a call which no request repeats takes no number from one that does.
     bodies = compact([request.body for request in requests]).decode()
-    text = compact(document).decode()
+    text = compact({"requests": msgspec.to_builtins(requests)}).decode()
     in_order = dict.fromkeys(pattern.findall(bodies) + pattern.findall(text))
     numbers = {found: serial_id(number) for number, found in enumerate(in_order, 1)}
     return json.loads(pattern.sub(lambda found: numbers[found[0]], text))

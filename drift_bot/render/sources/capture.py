@@ -1,281 +1,330 @@
 """`capture`: the unmodified program, run as often as it takes to meet each of its agents."""
 
+import contextlib
+import json
+import re
+import shlex
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+import msgspec
 
 from drift_bot.block.model import BlockTooLarge
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
-from drift_bot.core.process import Child, Finished, raise_if_interrupted
-from drift_bot.render.activity.quiet import QuietWatch
+from drift_bot.core.process import Child, Finished
+from drift_bot.dialects import distinct_embeddings
+from drift_bot.dialects.parse import MAX_REQUESTS, has_tools
+from drift_bot.render.activity.watch import Keyboard, Stop, Watch
 from drift_bot.render.masking.clock import RenderTime
+from drift_bot.render.probe import notes
+from drift_bot.render.rendering import Course, Depth
 from drift_bot.render.run import Result, Results, Run, last_error
 from drift_bot.render.script import gaps
+from drift_bot.render.script.calls import Evidence, Permission
 from drift_bot.render.script.identity import slug, unique
-from drift_bot.render.script.play import Play, Style
-from drift_bot.render.script.progress import Agent, Move, Progress
-from drift_bot.render.script.record import document_of
-from drift_bot.render.script.tools import Evidence, is_refusal
+from drift_bot.render.script.plan import Agent, Outcome, Plan
+from drift_bot.render.script.play import Play
+from drift_bot.render.script.record import Recording, document_of
 from drift_bot.render.sources.serve import serving
 
-# Not round numbers, which a program's own pauses are, and would race with.
-_QUIET_SECONDS = 3.5
-# A server may go on after it has answered its client, but seldom does.
-_SERVER_QUIET_SECONDS = 0.75
-_POLL_SECONDS = 0.02
+_USER_TURNS = ("Hello, what can you do?", "Thanks. What else?")
+_ECHO = r"\s*echo ([^|;&<>$`\\-][^|;&<>$`\\]*)\|(?!\|)([^;&]*)"
+# What programs say when their input ends: Python, click, Node's readline and inquirer.
+_END_OF_INPUT = r"EOFError|^Aborted|ERR_USE_AFTER_CLOSE|ExitPromptError|unsettled top-level await"
+_NODE_NEVER_SETTLED = 13
+_NO_SESSION = (".pyc", ".log")
+_SEARCHED_BYTES = 4_000_000
 
 
-class _BusyTimeOut(Undetermined):
-    """The program was at work. A faster machine would record more, so the record is not used."""
-
-
-class _IdleTimeOut(Undetermined):
-    """It mostly slept, as a loop that paces itself does. What it sent is used."""
-
-
-@dataclass(frozen=True)
+@dataclass
 class _Attempt:
     """One run of the program."""
 
     play: Play
-    error: DriftBotError | None
-    """How it failed, or that it ended before it sent any tools."""
-    output: str
-    went_quiet: bool
-    stopped_for: str | None
-    """What the guard stopped it from doing."""
-    fails_on_calls: bool = False
-    """It is a second try, as the first ended on our invalid call for no reason that it gave."""
+    stop: Stop | None = None
+    error: DriftBotError | None = None
+    output: str = ""
+    read_our_input: bool = False
+    wanted_more_input: bool = False
+    had_mishap: bool = False
+    """A call of ours kept it from going on, so that another run has to do without that call."""
+    was_resumed: bool = False
+    fails_on_resuming: bool = False
 
     @property
-    def failed(self) -> bool:
-        return bool(self.error or self.stopped_for)
+    def failure(self) -> Outcome | None:
+        if self.error:
+            return Outcome.CRASHED
+        return Outcome.HUNG if self.stop in ("hung", "stuck", "busy") else None
 
     @property
-    def timed_out(self) -> bool:
-        return isinstance(self.error, _IdleTimeOut)
-
-    @property
-    def turned_down_our_call(self) -> bool:
-        """It said that the invalid call was invalid, or was stopped for acting on it."""
-        play = self.play
-        if self.stopped_for:
-            return play.awaits_refusal or play.may_have_run_a_tool
-        return play.awaits_refusal and is_refusal(last_error(self.output))
-
-    @property
-    def left_a_call(self) -> bool:
-        return self.play.awaits_reply and not (self.play.is_full or self.timed_out)
-
-    @property
-    def gave_up(self) -> bool:
-        failed = self.failed and not self.timed_out
-        return failed or self.went_quiet or self.left_a_call
+    def went_badly(self) -> bool:
+        return self.failure is not None or self.stop == "limit"
 
     @property
     def merit(self) -> tuple[int, ...]:
-        found = self.play.progress
-        finished = not (self.failed or self.left_a_call)
-        return found.has_tools, len(found.agents), not self.failed, finished, found.recorded
+        agents = self.play.recordings
+        has_tools = any(agent.has_tools for agent in agents)
+        return has_tools, len(agents), not self.went_badly, self.play.heard
 
 
 def read(run: Run) -> Results:
     started = time.time()
-    attempts = [_best_attempt(run, Progress(), (), Style())]
-    if not attempts[0].play.progress.has_tools:
-        raise attempts[0].error or Broken(f"`{run.source}` lists no tools", attempts[0].output)
-    while (route := _route_to_unseen(attempts[-1].play, (run.target.requests or 24))) is not None:
-        last = attempts[-1].play
-        attempts.append(_best_attempt(run, last.progress, route, last.style))
-        if attempts[-1].play.progress.tried == last.progress.tried:
-            break
-    return _results(run, attempts, RenderTime(started, time.time()))
+    search = _Search(run)
+    first = search.run_once()
+    if not first.play.heard and first.read_our_input:
+        search = _Search(search.run, gives_input=False, is_used=True)
+        first = search.run_once()  # it wants its input in a form of its own, or none
+    if not first.play.heard:
+        raise _why_nothing_was_sent(run, first)
+
+    plan, known = search.plan, None
+    while plan.has_more() and plan.knowledge() != known and search.may_run_again:
+        known = plan.knowledge()
+        search.run_once()
+    return _results(search, RenderTime(started, time.time()))
 
 
-def _route_to_unseen(play: Play, limit: int) -> tuple[Move, ...] | None:
-    progress = play.progress
-    if progress.recorded >= limit:
-        return None
-    return next((agent.route for agent in progress.agents if progress.untried(agent)), None)
+@dataclass
+class _Search:
+    """The runs of one render."""
+
+    run: Run
+    gives_input: bool = True
+    is_used: bool = False
+    """A program has been started in `run`, and may have written to its files."""
+    plan: Plan = field(default_factory=Plan)
+    attempts: list[_Attempt] = field(default_factory=list)
+
+    @property
+    def permission(self) -> Permission:
+        return Permission(self.run.may_run_any_tool, self.run.target.run_tools)
+
+    @property
+    def may_run_again(self) -> bool:
+        return len(self.attempts) < gaps.MOST_RUNS and self.attempts[-1].stop != "limit"
+
+    def run_once(self) -> _Attempt:
+        booleans = self.attempts[-1].play.booleans if self.attempts else True
+        attempt = self._attempt(booleans)
+        # A guardrail asks for a boolean, and one of the two values ends the program.
+        asked = attempt.play.given_booleans
+        may_be_guarded = attempt.went_badly or not all(agent.has_tools for agent in asked)
+        if booleans and asked and may_be_guarded:
+            attempt = max(self._attempt(booleans=False), attempt, key=lambda one: one.merit)
+        self.plan.forget_unless(attempt.play.recordings)
+        turns = list(attempt.play.turns.values())
+        if attempt.stop == "limit":  # it had no chance to answer the last calls
+            turns = [turn for turn in turns if not turn.is_open]
+        attempt.had_mishap = self.plan.learn(turns, attempt.failure, attempt.output)
+        self.attempts.append(attempt)
+        return attempt
+
+    def _attempt(self, booleans: bool) -> _Attempt:
+        with self.run.afresh() if self.is_used else contextlib.nullcontext(self.run) as run:
+            self.is_used = True
+            play = Play(
+                self.plan,
+                run.target,
+                self.permission,
+                run.notebook,
+                run.stand_in.sent,
+                booleans=booleans,
+            )
+            if self.attempts:
+                play.next_number = self.attempts[-1].play.next_number
+            run.stand_in.responder = play
+            try:
+                attempt = _run_program(run, play, gives_input=self.gives_input)
+                is_first = not any(one.was_resumed for one in self.attempts)
+                if is_first and _has_ended_well(attempt) and _left_a_session(run, play):
+                    _resume(run, attempt, gives_input=self.gives_input)
+            finally:
+                run.stand_in.dismiss()
+            if run.stand_in.overflowed:
+                raise run.too_large()
+            _raise_if_unreadable(run, play)
+            play.evidence = Evidence(run.notebook)
+        return attempt
 
 
-def _best_attempt(run: Run, progress: Progress, route: tuple[Move, ...], style: Style) -> _Attempt:
-    attempts: list[_Attempt] = []
-    next_style: Style | None = style
-    while next_style:
-        with run.afresh() as fresh:
-            limit, tools = run.target.requests or 24, run.target.run_tools or ()
-            play = Play(progress, route, next_style, fresh.notebook, limit=limit, run_tools=tools)
-            play.may_run_any_tool = fresh.may_run_any_tool
-            attempts.append(_attempt(fresh, play))
-            play.evidence = Evidence(fresh.notebook)
-        next_style = _other_style(attempts[-1])
-    best = max(reversed(attempts), key=lambda attempt: attempt.merit)
-    unexplained = any(one.play.awaits_refusal and not one.turned_down_our_call for one in attempts)
-    return replace(best, fails_on_calls=unexplained and not best.play.style.invalid_calls)
-
-
-def _other_style(attempt: _Attempt) -> Style | None:
-    """A way of answering on which the program may get further, if ours was the trouble."""
-    play, style = attempt.play, attempt.play.style
-    if attempt.turned_down_our_call and not play.is_full:
-        return replace(style, invalid_calls=False)
-    # A guardrail may run beside its agent, and then cuts it off at no fixed point.
-    if play.judged and style.booleans is not False and not play.ignored_a_schema:
-        return replace(style, booleans=False)
-    if play.is_full or not (attempt.failed or play.awaits_reply):
-        return None
-    if isinstance(attempt.error, Undetermined) and not play.progress.has_tools:
-        return None
-    # A guardrail is a structured request, and one value of its booleans ends the program.
-    if play.ignored_a_schema:
-        return replace(style, booleans=True)
-    if play.chose_booleans and style.booleans is not False:
-        return replace(style, booleans=False)
-    if play.awaits_refusal and (attempt.failed or attempt.went_quiet or _has_untried(play)):
-        return replace(style, invalid_calls=False)
-    return None
-
-
-def _has_untried(play: Play) -> bool:
-    return any(map(play.progress.untried, play.progress.agents))
-
-
-def _attempt(run: Run, play: Play) -> _Attempt:
-    run.stand_in.responder = play
-    error: DriftBotError | None = None
-    finished, output = None, ""
+def _run_program(run: Run, play: Play, *, gives_input: bool) -> _Attempt:
+    attempt = _Attempt(play)
     try:
         with serving(run) as server:
-            finished, output = _run_to_its_end(run, play, server)
-            if finished and server:
-                _wait_for_server(run, play, server)
-                output += f"\n{server.output}"
-            _raise_if_failed(run, play, finished)
-    except _BusyTimeOut:
-        raise
-    except DriftBotError as failure:
-        error = failure
-    finally:
-        run.stand_in.dismiss()
-    return _Attempt(
-        play,
-        error,
-        error.output if error else output,
-        went_quiet=not (finished or error or play.is_full),
-        stopped_for=None,
-    )
+            _run_command(run, attempt, server, gives_input=gives_input)
+            if server and _has_ended_well(attempt) and not play.is_resuming:
+                # A server may keep its sessions in memory, where only another request shows them.
+                play.resume()
+                again = _Attempt(play)
+                with contextlib.suppress(Broken):
+                    _run_command(run, again, server, gives_input=gives_input)
+    except DriftBotError as error:
+        # Anything else is the machine's trouble, unless a tool has brought it about.
+        if not (isinstance(error, Broken) or play.awaits_results):
+            raise
+        attempt.error, attempt.output = error, attempt.output or error.output
+    return attempt
 
 
-def _run_to_its_end(run: Run, play: Play, server: Child | None) -> tuple[Finished | None, str]:
-    """None for a program that we stopped; and what it printed."""
-
-    def is_over() -> bool:
-        if play.is_full or run.stand_in.overflowed:
-            return True
-        return play.sent_tools and watch.is_quiet()
-
-    deadline = time.monotonic() + run.timeout
-    with run.start() as child:
-        watch = _watch(run, server, child, _QUIET_SECONDS)
-        try:
-            return child.wait(is_over), child.output
-        except Undetermined as error:
-            if time.monotonic() < deadline:
-                raise
-            kind = _IdleTimeOut if watch.rested > run.timeout / 2 else _BusyTimeOut
-            when = "in the middle of its conversation" if play.sent_tools else _nothing_sent(run)
-            raise kind(f"{error.message} {when}", error.output) from error
-
-
-def _wait_for_server(run: Run, play: Play, server: Child) -> None:
-    deadline = time.monotonic() + run.timeout
-    brief = _watch(run, server, None, _SERVER_QUIET_SECONDS)
-    patient = _watch(run, server, None, _QUIET_SECONDS)
-    while not play.is_full:
-        watch = patient if play.awaits_reply or not play.sent_tools else brief
-        if watch.is_quiet():
-            return
-        if time.monotonic() > deadline:
-            raise _BusyTimeOut(f"`{run.target.serve}` was still busy after {run.timeout:g} s")
-        raise_if_interrupted()
-        time.sleep(_POLL_SECONDS)
+def _run_command(run: Run, attempt: _Attempt, server: Child | None, *, gives_input: bool) -> None:
+    """Raises the error of a command that fails."""
+    play, watch = attempt.play, Watch(run, attempt.play, server)
+    command, keyboard = _with_keyboard(run.source, gives_input=gives_input and not server)
+    with run.start(command, stdin=True) as child:
+        end = watch.until_end(child, keyboard)
+        attempt.output = child.output
+    attempt.read_our_input = keyboard.was_read and keyboard.lines == _USER_TURNS
+    if isinstance(end, Finished):
+        attempt.output += "\n" + end.stderr.decode(errors="replace")
+        attempt.stop = watch.until_server_rests() if server else None
+    else:
+        attempt.stop = end
+    if server:
+        attempt.output += f"\n{server.output}"
+    if not isinstance(end, Finished) or play.is_full:
+        return
+    if not play.heard:
+        raise run.ended(end, "before it sent a model request")
+    error = last_error(end.output)
+    ran_dry = end.code == _NODE_NEVER_SETTLED or re.search(_END_OF_INPUT, error, re.MULTILINE)
+    attempt.wanted_more_input = bool(end.code and ran_dry and not play.awaits_results)
+    if end.code and not attempt.wanted_more_input:
+        raise run.ended(end, "")
 
 
-def _watch(run: Run, server: Child | None, client: Child | None, seconds: float) -> QuietWatch:
-    answers, most = run.stand_in.answers, run.timeout / 4
-    return QuietWatch((server, client), answers, seconds=seconds, most_cpu_seconds=most)
+def _with_keyboard(command: str, *, gives_input: bool) -> tuple[str, Keyboard]:
+    """We take the place of an `echo` that feeds the program, so that a second line can follow."""
+    if not gives_input:
+        return command, Keyboard(())
+    if echo := re.fullmatch(_ECHO, command):
+        with contextlib.suppress(ValueError):  # the bar is inside quotes
+            line = " ".join(shlex.split(echo[1]))
+            return echo[2], Keyboard((line, _USER_TURNS[1]), is_echo=True)
+    return command, Keyboard(_USER_TURNS)
 
 
-def _raise_if_failed(run: Run, play: Play, finished: Finished | None) -> None:
-    if run.stand_in.overflowed:
-        raise run.too_large()
+def _has_ended_well(attempt: _Attempt) -> bool:
+    is_owed = any(turn.is_open and not turn.followers for turn in attempt.play.turns.values())
+    return bool(attempt.play.heard) and not (attempt.went_badly or is_owed)
+
+
+def _left_a_session(run: Run, play: Play) -> bool:
+    """Whether a file that it wrote may hold the conversation."""
+    signs = {b"driftbot", b'"ok"', b"SQLite format", b"\x1f\x8b\x08"}  # the last is gzip
+    for turn in play.turns.values():
+        words = turn.opening.strip()[:30]
+        signs.update([words.encode(errors="replace"), json.dumps(words)[1:-1].encode()])
+    signs.discard(b"")
+    for path, readable in run.written().items():
+        if path.suffix not in _NO_SESSION and readable.is_file() and not readable.is_symlink():
+            with readable.open("rb") as file:
+                data = file.read(_SEARCHED_BYTES)
+            if any(sign in data for sign in signs):
+                return True
+    return False
+
+
+def _resume(run: Run, attempt: _Attempt, *, gives_input: bool) -> None:
+    """Run the program again on what it left. That is our idea, so a failure is only reported."""
+    attempt.play.resume()
+    # With the same random numbers it would make the ids that it has already saved.
+    env = {**run.env, notes.SEED_VARIABLE: str(int(run.env[notes.SEED_VARIABLE]) + 100)}
+    second = _run_program(replace(run, env=env), attempt.play, gives_input=gives_input)
+    attempt.was_resumed, attempt.fails_on_resuming = True, second.failure is not None
+
+
+def _raise_if_unreadable(run: Run, play: Play) -> None:
     if isinstance(play.unreadable, BlockTooLarge):
         raise Undetermined(f"the tools from `{run.source}` are past a limit: {play.unreadable}")
     if play.unreadable:
         raise Broken(f"`{run.source}` did not give a tool list: {play.unreadable}")
-    if finished and not play.progress.has_tools and not play.is_full:
-        raise run.ended(finished, _nothing_sent(run))
-    if finished and finished.code:
-        raise run.ended(finished, "")
 
 
-def _nothing_sent(run: Run) -> str:
-    others = ", ".join(dict.fromkeys(run.stand_in.others))
-    seen = f" (it sent some without, to {others})" if others else ""
-    return f"before it sent a model request with tools{seen}"
+def _why_nothing_was_sent(run: Run, attempt: _Attempt) -> DriftBotError:
+    if attempt.error:
+        return attempt.error
+    what = f"timed out after {run.timeout:g} s before it sent a model request"
+    if attempt.stop == "idle":
+        what = "waited for a connection or for input, and sent no model request"
+    return Undetermined(f"`{run.source}` {what}", attempt.output)
 
 
-def _results(run: Run, attempts: list[_Attempt], when: RenderTime) -> Results:
-    progress = attempts[-1].play.progress
+def _results(search: _Search, when: RenderTime) -> Results:
+    attempts, plan = search.attempts, search.plan
+    # Where every run had a mishap, the last is the best there is.
+    settled = [attempt for attempt in attempts if not attempt.had_mishap] or attempts[-1:]
+    cut = next((attempt for attempt in settled if attempt.went_badly), None)
+    ending = None
+    if cut:
+        ending = gaps.ending_of(search.run, cut.play.heard, cut.stop, cut.error, cut.output)
+    elif len(attempts) >= gaps.MOST_RUNS and plan.has_more():
+        ending = gaps.TOO_MANY_RUNS
+    depth: Depth = 2 if search.permission.allows_all else 1
+    fails_on_resuming = any(attempt.fails_on_resuming for attempt in attempts)
+
     found: dict[Agent, Result] = {}
-    fails_on_calls = any(attempt.fails_on_calls for attempt in attempts)
-    for attempt in attempts:
-        play, ending = attempt.play, _ending(run, attempt)
-        for agent in play.new_agents:
-            if agent.requests:
-                is_last = agent is play.last_agent
-                got_no_call = agent.lacks_invalid_call or not play.style.invalid_calls
-                found[agent] = Result(
-                    document_of(agent.requests, when, ticked=agent.held_until is not None),
-                    gaps=tuple(gaps.of_agent(agent, progress, play.style)),
-                    cut_short=bool(ending) or agent.unanswerable or (is_last and play.awaits_reply),
-                    gave_up=attempt.gave_up or fails_on_calls,
-                    crashed=is_last and isinstance(attempt.error, Broken),
-                    spared_call=got_no_call and not fails_on_calls,
-                )
-        last = play.last_agent if play.last_agent in found else list(found)[-1]
-        found[last] = _with_gaps(found[last], ending)
+    for agent in plan.agents:
+        recordings = _most_telling(agent, settled, attempts)
+        is_last = cut is not None and cut.play.last_agent is agent
+        found[agent] = Result(
+            document_of(recordings, when),
+            gaps=tuple(gaps.of_agent(agent, plan, search.run)),
+            course=Course(
+                depth=depth,
+                ending=ending,
+                cut_short=ending is not None or agent.unanswerable,
+                crashed=is_last and ending is not None and ending.kind in ("crash", "stuck"),
+                fails_on=gaps.failed_calls(agent, fails_on_resuming=fails_on_resuming),
+                resumes=any(recording.resumes for recording in recordings),
+                speaks_first=agent is plan.agents[0] and not attempts[0].read_our_input,
+            ),
+        )
 
-    # Version 1.0 passed over requests with `functions`, and its pins must keep their agent.
-    main = min((agent for agent in found if agent.has_tools), key=_uses_legacy_functions)
-    overall = (
-        *gaps.of_run_tools(run.target.run_tools or (), progress),
-        *gaps.of_silent_agents(attempts[-1].play.evidence, progress),
-    )
-    results = {"": _with_gaps(found.pop(main), overall)}
+    main = min(plan.agents, key=lambda agent: _claim_to_be_main(found[agent]))
+    unreached = gaps.silent_agents(attempts[-1].play.evidence, plan)
+    overall = gaps.of_program(search.run, plan, unreached, ending)
+    if fails_on_resuming:
+        overall.append(gaps.FAILS_ON_RESUMING)
+    if any(attempt.wanted_more_input for attempt in settled):
+        overall.append(gaps.WANTED_MORE_INPUT)
+    own = found.pop(main)
+    course = msgspec.structs.replace(own.course, unreached=unreached)
+    results = {"": own._replace(gaps=(*own.gaps, *overall), course=course)}
     for agent, result in found.items():
         label = slug(agent.name) if agent.name else agent.identities[0].label()
         results[unique(label, results)] = result
+    if embeddings := [request for attempt in attempts for request in attempt.play.embeddings]:
+        document = {"requests": msgspec.to_builtins(distinct_embeddings(embeddings))}
+        course = Course(depth=depth, ending=ending, speaks_first=True)
+        results[unique("embeddings", results)] = Result(document, course=course)
     return results
 
 
-def _uses_legacy_functions(agent: Agent) -> bool:
-    body = agent.requests[0].body
-    return not (body.get("tools") or body.get("toolConfig"))
+def _most_telling(
+    agent: Agent, settled: list[_Attempt], attempts: list[_Attempt]
+) -> list[Recording]:
+    """The agent's first whole conversation, and those of other runs that hold further results."""
+    whole, every = (
+        [one.play.recordings[agent] for one in among if agent in one.play.recordings]
+        for among in (settled, attempts)
+    )
+    every.sort(key=lambda recording: (-len(recording.results), -len(recording.requests)))
+    chosen = (whole + every)[:1]
+    for recording in whole + every:
+        shown = {step for one in chosen for step in one.results}
+        adds = any(step.kind != "again" for step in recording.results - shown)
+        room = MAX_REQUESTS - sum(len(one.requests) for one in chosen)
+        if (adds or (recording.resumes and recording not in chosen)) and len(
+            recording.requests
+        ) <= room:
+            chosen.append(recording)
+    return chosen
 
 
-def _with_gaps(result: Result, more: Iterable[str]) -> Result:
-    return result._replace(gaps=(*result.gaps, *more))
-
-
-def _ending(run: Run, attempt: _Attempt) -> tuple[str, ...]:
-    """Why the run ended before the program did."""
-    play = attempt.play
-    if attempt.stopped_for:
-        return (gaps.stopped(attempt.stopped_for, play.heard),)
-    if attempt.error:
-        return (gaps.failed(attempt.error, play.heard),)
-    if play.is_full:
-        return (gaps.limit_reached(run.target.requests or 24),)
-    return (gaps.went_quiet(play.heard),) if attempt.went_quiet else ()
+def _claim_to_be_main(result: Result) -> int:
+    """The target's own name goes to the first agent with the lowest, as pin files have it."""
+    body = result.document["requests"][0]["body"]
+    if body.get("tools") or body.get("toolConfig"):
+        return 0
+    return 1 if has_tools(body) else 2

@@ -9,19 +9,16 @@ import sys
 _HERE = os.path.dirname(__file__)  # noqa: PTH120
 
 
-class _ImportLog:
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if path is None and name not in getattr(sys, "stdlib_module_names", ()):
-            _notes.write(_notes.LOADED, name)
-
-
 def _probe(name: str):  # type: ignore[no-untyped-def]
-    return __import__(f"_drift_bot_probe.{name}", fromlist=["install"])
+    return __import__(f"_drift_bot_probe.{name}", fromlist=[name])
 
 
 def _start() -> None:
+    patches = dict(_probe("seeds").PATCHES)
     if "DRIFT_BOT_CAPTURE" in os.environ:
-        _probe("capture").install()
+        patches.update(_probe("frameworks").PATCHES)
+        # Collecting a framework's objects on the way out takes longer than the conversation.
+        __import__("atexit").register(__import__("gc").freeze)
     this = sys.modules.pop("sitecustomize")
     try:
         __import__("sitecustomize")
@@ -30,7 +27,7 @@ def _start() -> None:
             raise
     finally:
         sys.modules.setdefault("sitecustomize", this)
-        sys.meta_path.insert(0, _ImportLog())
+        _probe("hooks").install(patches)
 
 
 if __name__ == "sitecustomize" and "DRIFT_BOT_NOTES" in os.environ:
@@ -38,5 +35,4 @@ if __name__ == "sitecustomize" and "DRIFT_BOT_NOTES" in os.environ:
     # The probe's modules are reachable under this private name alone.
     _package = sys.modules["_drift_bot_probe"] = type(sys)("_drift_bot_probe")
     _package.__path__ = [os.path.dirname(_HERE)]  # noqa: PTH120
-    _notes = _probe("notes")
     _start()
