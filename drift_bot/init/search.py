@@ -141,7 +141,9 @@ class ProjectSearch:
         known += " ".join(label for one in self.kept for label in one.trial.blocks)
         for attempt in self.kept:
             for rendering in attempt.trial.rendered.blocks.values():
-                labels = [label for label in rendering.samples[0].unreached if label not in known]
+                labels = [
+                    label for label in rendering.samples[0].course.unreached if label not in known
+                ]
                 found += [Definition("agent", label, "") for label in labels]
         return list(dict.fromkeys(found))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -23,6 +23,7 @@ from drift_bot.init.plan import ProjectPlan
 from drift_bot.init.settings import Settings, settings_of
 from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
+from drift_bot.render.activity.watch import GUESS
 from drift_bot.render.opening import open_run
 from drift_bot.render.rendering import Ending, Renderings
 from drift_bot.render.sample import RenderError
@@ -221,9 +222,9 @@ class Runner:
         keys = merge_keys(self._plan.keys_of({**keys, **self._python}), {"env": dummies})
         target = self._plan.target_of(keys)
         try:
-            return Trial(
-                keys, target, sample_once(self._installed(target).tree, target), dummies=dummies
-            )
+            tree = self._installed(target).tree
+            rendered = sample_once(replace(tree, env={**tree.env, GUESS: "1"}), target)
+            return Trial(keys, target, rendered, dummies=dummies)
         except DriftBotError as error:
             return Trial(keys, target, error=error, dummies=dummies)
 

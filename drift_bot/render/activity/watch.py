@@ -24,6 +24,9 @@ _POLL_SECONDS = 0.02
 _MOST_PROMPTS = 3
 _MOST_APPROVALS = 20
 
+GUESS = "DRIFT_BOT_GUESS"
+"""Set for a command that `init` only guesses at. It is not waited for while it sleeps unheard."""
+
 Stop = Literal["limit", "idle", "hung", "stuck", "busy"]
 """Why we stopped a program. It was `idle` with nothing pending, `hung` in a tool, `stuck` in a
 sleep that outlasts its time, or `busy` when that was up."""
@@ -163,6 +166,8 @@ class Watch:
         if talk.awaits_results:
             is_slow = rest.rested >= min(_TOOL_SECONDS, timeout / 2)
             return "hung" if cannot_wake or is_slow or rest.worked > timeout / 4 else None
+        if not talk.heard and rest.rested >= _LISTENER_SECONDS and GUESS in self._run.env:
+            return "idle"  # Slack's client, for one, tries a refused host again for half an hour
         if cannot_wake:
             return "stuck" if rest.has_timers else "idle"
         patience = min(_POLLING_SECONDS, 0.6 * timeout)

@@ -37,6 +37,19 @@ function installLoaders() {
   };
 }
 
+// A handler talks to Slack before it asks the model, and would stop at the first refusal.
+function answerForSlack() {
+  for (const name of ["@slack/web-api", "@slack/bolt"]) {
+    try {
+      const slack = fromProject(name);
+      const messages = () => [{ user: "1", ts: "1", text: "hi" }];
+      (slack.webApi ?? slack).WebClient.prototype.apiCall = async () => anything({ messages: messages() });
+    } catch (error) {
+      if (error.code !== "MODULE_NOT_FOUND") throw error;
+    }
+  }
+}
+
 async function load(reference) {
   const file = fileOf(reference);
   const [name, ...steps] = reference.slice(reference.lastIndexOf(":") + 1).split(".");
@@ -237,4 +250,5 @@ process.on("unhandledRejection", (error) => {
   if (!/@slack|discord|telegraf|grammy/.test(error?.stack)) process.exitCode = 1;
 });
 installLoaders();
+answerForSlack();
 await (options.list ? list() : call());

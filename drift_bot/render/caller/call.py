@@ -21,8 +21,6 @@ from . import frameworks, values
 from .values import EMPTY, Anything
 
 _STARTS_THE_PROGRAM = re.compile(r"main|input|(run|start)(_\w+)?|launch|serve\w*|\w*polling")
-# These log in as soon as they are made, which cannot succeed here.
-_CHAT_PLATFORMS = ("slack_bolt", "slack_sdk", "discord", "telegram", "telebot", "aiogram")
 _REGISTRY_DEPTH = 3
 
 _loop = asyncio.new_event_loop()
@@ -42,7 +40,7 @@ def load_module(name: str) -> Any:
                 alone = ast.Module([statement], [])
                 code = compile(alone, spec.origin, "exec", flags, dont_inherit=True)
                 flags |= code.co_flags & annotations.compiler_flag
-                _execute(code, statement, vars(module))
+                exec(code, vars(module))
     except BaseException:
         del sys.modules[name]
         raise
@@ -64,16 +62,17 @@ def _starts_the_program(statement: ast.stmt) -> bool:
     return False
 
 
-def _execute(code: Any, statement: ast.stmt, namespace: dict[str, Any]) -> None:
-    try:
-        exec(code, namespace)
-    except Exception as error:
-        frames = traceback.walk_tb(error.__traceback__)
-        packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames}
-        if not isinstance(statement, ast.Assign) or packages.isdisjoint(_CHAT_PLATFORMS):
-            raise
-        for target in statement.targets:
-            namespace[ast.unparse(target)] = Anything()
+def _answer_for_slack() -> None:
+    """A handler talks to Slack before it asks the model, and would stop at the first refusal."""
+    if not importlib.util.find_spec("slack_sdk"):
+        return
+
+    def answer(*args: Any, **kwargs: Any) -> Anything:
+        return Anything(messages=[{"user": "1", "ts": "1", "text": "hi"}], headers={})
+
+    for module, client in (("base_client", "BaseClient"), ("async_base_client", "AsyncBaseClient")):
+        with contextlib.suppress(ImportError):  # the second needs aiohttp
+            getattr(importlib.import_module(f"slack_sdk.web.{module}"), client).api_call = answer
 
 
 def _pretend_to_be_logged_in(module: Any) -> None:
@@ -266,6 +265,7 @@ def main() -> None:
     sys.path[:1] = [str(Path.cwd())]
     asyncio.set_event_loop(_loop)
     values.GIVEN.update(options.values)
+    _answer_for_slack()
     if options.list:
         return _list_agents(options.list)
     if options.reference.endswith(".py"):
