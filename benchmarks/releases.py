@@ -2,31 +2,33 @@
 
 Usage: python benchmarks/releases.py FOLDER [SERIES...]
 
-Each release is installed and rendered as `drift-bot check` does it, with its dependencies at the
-newest versions that it allows. The raw requests are kept in FOLDER, so a second run only compares.
-The output is the table in docs/releases.md.
+Each release is installed with its dependencies at the newest versions that it allows, and rendered
+as `drift-bot check` renders a head. `recorder.py` then records it again, without drift-bot. Both
+results are kept in FOLDER, so a second run only compares. The output is the tables in
+docs/releases.md.
 """
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 import msgspec
+from uv import find_uv_bin
 
 from drift_bot.block.verdict import worst
-from drift_bot.core.config.selection import Selection
-from drift_bot.core.progress import Progress
+from drift_bot.core.config.model import Target
+from drift_bot.core.tree import Tree
 from drift_bot.measure.difference import between_sides
-from drift_bot.measure.plans import config_at, plan_all
-from drift_bot.measure.side import Measurer
-from drift_bot.measure.workbench import workbench
 from drift_bot.render.rendering import Renderings
+from drift_bot.render.sampling import sample_fully
 
+RECORDER = Path(__file__).resolve().with_name("recorder.py")
 AGENTS = Path(__file__).parent / "agents"
 AS_ON_BASE = ("unstable-base", "prefix-broken-base")
 
@@ -98,80 +100,90 @@ SERIES = {
 }
 
 
-class Kept(msgspec.Struct):
-    renderings: Renderings
-    packages: dict[str, str]
-
-
-def write_project(folder: Path, series: Series, release: str) -> None:
-    shutil.copytree(AGENTS, folder, dirs_exist_ok=True)
-    config = f'[targets.agent]\ncapture = "{series.command}"\ntimeout = 900\n'
-    (folder / "drift-bot.toml").write_text(config)
+def install(root: Path, series: Series, release: str) -> Tree:
+    """In place, so that whatever has not changed since the last release keeps its bytecode."""
+    project, venv = root / "checkout", root / "venv"
+    shutil.copytree(AGENTS, project, dirs_exist_ok=True)
+    env = {"PATH": f"{venv}/bin:{os.environ['PATH']}", "HOME": str(root), "LANG": "C.UTF-8"}
     if series.command.startswith("node"):
-        versions = {series.requirement: release} | dict.fromkeys(series.beside, "latest")
-        (folder / "package.json").write_text(json.dumps({"dependencies": versions}))
-    else:
-        lines = [f"{series.requirement}=={release}", *series.beside]
-        (folder / "requirements.txt").write_text("\n".join(lines))
-    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
-    for command in (["init"], ["add", "."], [*identity, "commit", "--message", release]):
-        subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
+        wanted = [f"{series.requirement}@{release}", *series.beside]
+        flags = ["--prefix=.", "--ignore-scripts", "--no-audit", "--no-fund", "--silent"]
+        subprocess.run(["npm", "install", *flags, *wanted], cwd=project, check=True)
+        return Tree(root, project, project, env)
+    uv = [find_uv_bin(), "--quiet"]
+    subprocess.run([*uv, "venv", "--allow-existing", "--python", "3.11", venv], check=True)
+    wanted = [f"{series.requirement}=={release}", *series.beside]
+    subprocess.run(
+        [*uv, "pip", "install", "--exact", "--upgrade", "--python", venv, *wanted], check=True
+    )
+    return Tree(root, project, project, env, venv / "bin/python")
 
 
-def render(series: Series, release: str) -> Kept:
-    with tempfile.TemporaryDirectory() as folder:
-        write_project(Path(folder), series, release)
-        with workbench(Path(folder), cache=True) as bench:
-            [plan] = plan_all(*config_at(bench.repository, "HEAD", Selection())).values()
-            found = Measurer(bench, Progress(), "agent").measure_side(plan, release)
-    if found.error:
-        sys.exit(f"{series.requirement} {release}: {found.error.message}\n{found.error.output}")
-    assert found.renderings and found.inventory
-    packages = {name: package.label for name, package in found.inventory.packages.items()}
-    return Kept(found.renderings, packages)
+def kept(folder: Path, name: str, release: str) -> tuple[Renderings, list[object]]:
+    """What drift-bot saw of a release, and what the recorder did."""
+    series, stem = SERIES[name], name.replace("/", "-")
+    rendered, raw = (folder / f"{stem}-{release}.{kind}.json" for kind in ("rendered", "raw"))
+    if not (rendered.exists() and raw.exists()):
+        print(f"rendering {name} {release}", file=sys.stderr, flush=True)
+        tree = install(folder / stem, series, release)
+        if not raw.exists():
+            recorder = ["unshare", "--map-root-user", "--net", sys.executable, RECORDER, raw]
+            command = [*recorder, *series.command.split()]
+            subprocess.run(command, cwd=tree.project, env=tree.env, check=True)
+        target = Target(capture=series.command, timeout=900)
+        rendered.write_bytes(msgspec.json.encode(sample_fully(tree, target, parallel=False)))
+    return msgspec.json.decode(rendered.read_bytes(), type=Renderings), json.loads(raw.read_bytes())
 
 
-def kept(folder: Path, name: str, release: str) -> Kept:
-    path = folder / f"{name.replace('/', '-')}-{release}.json"
-    if not path.exists():
-        print(f"rendering {name} {release}", file=sys.stderr)
-        path.write_bytes(msgspec.json.encode(render(SERIES[name], release)))
-    return msgspec.json.decode(path.read_bytes(), type=Kept)
+def raw_differences(old: object, new: object, at: str = "") -> set[str]:
+    """The places at which two JSON values differ in any way, key order included."""
+    if json.dumps(old) == json.dumps(new):
+        return set()
+    found: set[str] = set()
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            found |= raw_differences(old.get(key, "absent"), new.get(key, "absent"), f"{at}/{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for before, after in zip(old, new, strict=True):
+            found |= raw_differences(before, after, f"{at}/*")
+    return found or {re.sub(r"^/\*/(body/)?", "", at)}
 
 
 def main(folder: Path, names: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     totals, changes = [], []
     for name in names:
-        releases = SERIES[name].releases.split()
-        package = SERIES[name].requirement
-        sides = {release: kept(folder, name, release).renderings for release in releases}
+        releases, package = SERIES[name].releases.split(), SERIES[name].requirement
+        sides = {release: kept(folder, name, release) for release in releases}
         clean = 0
         for old, new in pairwise(releases):
-            differences = between_sides(sides[old], sides[new]).values()
+            differences = between_sides(sides[old][0], sides[new][0]).values()
             verdict = worst(difference.verdict for difference in differences)
             found = [each for difference in differences for each in difference.findings]
             messages = dict.fromkeys(each.message for each in found if each.rule not in AS_ON_BASE)
+            raw = raw_differences(sides[old][1], sides[new][1])
             clean += verdict == "clean"
-            if messages:
-                what = "; ".join(messages)
-                changes.append(f"| {package} | {old} → {new} | `{verdict}` | {what} |")
-        blocks = [rendering.block for rendering in sides[releases[-1]].blocks.values()]
+            if messages or raw:
+                row = package, f"{old} → {new}", f"`{verdict}`", "; ".join(messages)
+                changes.append((*row, ", ".join(f"`{place}`" for place in sorted(raw))))
+        for release, (side, _) in sides.items():
+            for gap in {gap for rendering in side.blocks.values() for gap in rendering.gaps}:
+                print(f"{name} {release}: {gap}", file=sys.stderr)
+        blocks = [rendering.block for rendering in sides[releases[-1]][0].blocks.values()]
         requests = sum(len(block.requests) for block in blocks)
-        cells = (
-            package,
-            f"{releases[0]} to {releases[-1]}",
-            len(blocks),
-            requests,
-            len(releases) - 1,
-        )
-        totals.append(f"| {' | '.join(map(str, cells))} | {clean} |")
-    print("| Package | Releases | Agents | Requests | Updates | `clean` |")
-    print("|---|---|--:|--:|--:|--:|", *totals, sep="\n")
-    print(
-        "\n| Package | Update | Verdict | What changed |", "|---|---|---|---|", *changes, sep="\n"
+        span = f"{releases[0]} to {releases[-1]}"
+        totals.append((package, span, len(blocks), requests, len(releases) - 1, clean))
+    print_table(("Package", "Releases", "Agents", "Requests", "Updates", "`clean`"), totals)
+    print_table(
+        ("Package", "Update", "Verdict", "drift-bot says", "The recorder differs at"), changes
     )
 
 
+def print_table(headings: tuple[str, ...], rows: list[tuple[object, ...]]) -> None:
+    for row in (headings, ["---"] * len(headings), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+    print()
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or list(SERIES))
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:] or list(SERIES))

@@ -13,21 +13,26 @@ class Address(BaseModel):
     floor: int | None = None
 
 
-def find_parcel(code: str, detail: Literal["short", "full"] = "short") -> str:
+class Receipt(BaseModel):
+    code: str
+    to: Address
+
+
+def find_parcel(code: str, detail: Literal["short", "full"] = "short") -> dict:
     """Find a parcel.
 
     Args:
         code: The code on its label.
         detail: How much to report.
     """
-    raise SystemExit("no tool may run")
+    return {"code": code, "city": "Zürich", "late": False, "kilos": 1.5, "stops": ["depot", None]}
 
 
-def redirect_parcel(code: str, address: Address) -> str:
+def redirect_parcel(code: str, address: Address) -> Receipt:
     """Send a parcel to another address.
 
     Args:
         code: The code on its label.
         address: Where it should go.
     """
-    raise SystemExit("no tool may run")
+    return Receipt(code=code, to=Address(street="Bahnhofstraße 1"))

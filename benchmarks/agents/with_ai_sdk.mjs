@@ -9,7 +9,7 @@ const tools = {
   find_parcel: tool({
     description: "Find a parcel.",
     inputSchema: z.object({ code: z.string(), detail: z.enum(["short", "full"]).optional() }),
-    execute: () => process.exit(1),
+    execute: async ({ code }) => ({ code, city: "Zürich", late: false, stops: ["depot", null] }),
   }),
 };
 const messages = [];

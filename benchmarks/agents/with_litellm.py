@@ -1,5 +1,7 @@
 """A hand-written loop, in OpenAI's format, that LiteLLM translates for Anthropic."""
 
+import json
+
 import litellm
 from desk import PROMPT, QUESTIONS, Address
 
@@ -22,4 +24,7 @@ for question in QUESTIONS:
         message = reply.choices[0].message
         messages.append(message.model_dump())
         for call in message.tool_calls or []:
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": "No such tool."})
+            result = "No such tool."
+            if call.function.name == "redirect_parcel":
+                result = json.dumps({"to": json.loads(call.function.arguments), "city": "Zürich"})
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})

@@ -78,7 +78,7 @@ class Agent:
         if Outcome.RETURNED in self.outcomes.values() or len(set(self.followers.values())) != 1:
             return False
         plain = sum(step.kind == "plain" for step in self.offered)
-        return len(self.followers) > min(plain, 2)
+        return plain > 0 and len(self.followers) > min(plain, 2)
 
 
 @dataclass(eq=False)
@@ -210,7 +210,7 @@ class Plan:
             return True
 
         is_silent = failure is not Outcome.CRASHED
-        if is_silent and turn.previous is None:
+        if is_silent and turn.previous is None and not steps[0].has_own_turn:
             agent.followers[frozenset(steps)] = frozenset(turn.followers)
         if len(turn.steps) > 1:
             agent.fails_on_several |= failure is not None
