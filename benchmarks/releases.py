@@ -107,7 +107,14 @@ def install(root: Path, series: Series, release: str) -> Tree:
     env = {"PATH": f"{venv}/bin:{os.environ['PATH']}", "HOME": str(root), "LANG": "C.UTF-8"}
     if series.command.startswith("node"):
         wanted = [f"{series.requirement}@{release}", *series.beside]
-        flags = ["--prefix=.", "--ignore-scripts", "--no-audit", "--no-fund", "--silent"]
+        flags = [
+            "--prefix=.",
+            "--ignore-scripts",
+            "--no-audit",
+            "--no-fund",
+            "--silent",
+            "--prefer-offline",
+        ]
         subprocess.run(["npm", "install", *flags, *wanted], cwd=project, check=True)
         return Tree(root, project, project, env)
     uv = [find_uv_bin(), "--quiet"]

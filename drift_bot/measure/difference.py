@@ -66,7 +66,7 @@ def between_sides(
 def _is_out_of_reach(agent: Rendering | None, other: Renderings) -> bool:
     """The other side played a shallower script, which may never have led to this agent."""
     depths = [rendering.samples[0].course.depth for rendering in other.blocks.values()]
-    return agent is not None and agent.samples[0].course.depth > max(depths, default=2)
+    return agent is not None and agent.samples[0].course.depth > max(depths, default=3)
 
 
 def between(

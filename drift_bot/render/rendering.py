@@ -15,9 +15,9 @@ CHECKOUT_TOKEN = "<checkout>"
 TREE_TOKEN = "<tree>"
 COMMIT_TOKEN = "<commit>"
 
-Depth = Literal[0, 1, 2]
-"""Which script was played: 2 calls any tool, and 1 only those that are known to be safe. 0 stands
-for none, and for the script behind pins and scan states that do not say."""
+Depth = Literal[0, 1, 2, 3]
+"""How far the script could go: 3 in a run that reaches nothing, 2 in one with a `network`, and 1 in
+one that is not contained. 0 stands for no script, and for pins and scan states that do not say."""
 
 UNKNOWN_CALL = "a call to an unknown tool"
 SEVERAL_CALLS = "several calls at once"

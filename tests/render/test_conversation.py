@@ -120,11 +120,11 @@ if ask([], tools=list("abcdefgh"))[-1]["type"] == "text":
 def test_a_loop_that_answers_only_the_first_call_gets_the_rest_one_by_one(tmp_path):
     script = """
 turns = [{"role": "user", "content": "hi"}]
-while calls := ask(turns, tools="ab")[1:]:
+while calls := ask(turns, tools="abc")[1:]:
     result = {"type": "tool_result", "tool_use_id": calls[0]["id"], "content": look_up(calls[0])}
     turns += [{"role": "assistant", "content": calls[:1]}, {"role": "user", "content": [result]}]
 """
-    assert replies(converse(tmp_path, script)) == {"": "a+b+? b ? ."}
+    assert replies(converse(tmp_path, script)) == {"": "a+b+c b c ."}
 
 
 @pytest.fixture(scope="module")
@@ -158,6 +158,19 @@ def test_starting_to_refuse_our_made_up_name_is_no_drift(tmp_path, plain, head):
 )
 def test_starting_to_fail_for_any_other_reason_is_drift(tmp_path, plain, head, what):
     assert any(what in message for message in changes(plain, converse(tmp_path, head)))
+
+
+def test_an_invalid_call_that_gets_no_result_is_left_out_of_the_history(tmp_path, plain):
+    script = """
+turns = [{"role": "user", "content": "hi"}]
+while calls := (content := ask(turns))[1:]:
+    known = [call["id"] for call in calls if call["name"] == "weather"]
+    results = [{"type": "tool_result", "tool_use_id": id, "content": "sunny"} for id in known]
+    turns += [{"role": "assistant", "content": content}, {"role": "user", "content": results}]
+"""
+    samples = converse(tmp_path, script)
+    assert replies(samples) == {"": "weather+weather weather ."}
+    assert changes(plain, samples) == {"the program no longer gets past a call to an unknown tool"}
 
 
 def test_a_crash_on_the_answer_is_no_evidence_until_answers_or_partial_is_set(tmp_path):

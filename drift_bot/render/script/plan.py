@@ -34,6 +34,7 @@ class Outcome(Enum):
     CRASHED = "crashed"
     HUNG = "did not finish the call"
     ENDED = "ended without sending its result"
+    UNANSWERED = "answered the other calls of its turn, and not that one"
 
     @property
     def is_failure(self) -> bool:
@@ -97,7 +98,9 @@ class Turn:
     conversation: int = 0
     """Its number among the agent's conversations in this run."""
     played: frozenset[Step] = frozenset()
-    """The steps that the conversation has had before this turn."""
+    """The steps that the conversation is done with, before this turn."""
+    given: Sequence[Step] = ()
+    """Those that it has been given."""
     returned: list[Step] | None = None
     """None until the agent comes back. Some loops answer only the first call of a turn."""
     failed: list[Step] = field(default_factory=list)
@@ -111,6 +114,11 @@ class Turn:
         """The program owes us the results."""
         has_calls = any(step.kind != "answer" for step in self.steps)
         return has_calls and self.returned is None and not self.handed_over
+
+    @property
+    def unanswered_invalid_call(self) -> Step | None:
+        unanswered = [step for step in self.steps if self.returned and step not in self.returned]
+        return next((step for step in unanswered if step.kind == "invalid"), None)
 
 
 class Plan:
@@ -175,16 +183,19 @@ class Plan:
 
         Gives whether it had a mishap: a call that kept the program from going on as it would have.
         """
-        is_news = False
+        is_news = had_mishap = False
         for turn in turns:
             for step in turn.returned or ():
                 is_news |= step not in turn.agent.outcomes
                 turn.agent.outcomes.setdefault(step, Outcome.RETURNED)
             if turn.followers:
                 turn.agent.branching.update(step.tool for step in turn.steps)
+            # A provider would refuse the history from there on, which would hide real faults.
+            if invalid := turn.unanswered_invalid_call:
+                turn.agent.outcomes[invalid] = Outcome.UNANSWERED
+                had_mishap = True
 
         left_open = [turn for turn in turns if turn.is_open]
-        had_mishap = False
         # Only the last calls can have stopped the program. Earlier ones are tried again.
         for turn in _distinct(left_open[-1:] if failure else left_open):
             had_mishap |= self._learn_from_open(turn, failure, output, is_news)

@@ -218,7 +218,9 @@ class Play:
             if previous.steps and previous.returned is None:
                 _note_results(previous, block)
             turn.previous, turn.conversation = previous, previous.conversation
-            turn.played = previous.played.union(previous.returned or ())
+            invalid = [step for step in previous.steps if step.kind == "invalid"]
+            turn.given = [*previous.given, *previous.steps]
+            turn.played = previous.played.union(previous.returned or (), invalid)
             return turn, False
 
         # A program that asks the same again has dropped our calls, and would for ever.
@@ -289,8 +291,9 @@ class Play:
     def _calls(self, turn: Turn, block: Block, offered: list[Step]) -> list[Step]:
         assert block.form
         previous = turn.previous
-        answered_all = not previous or {*previous.steps} <= turn.played
-        several = block.form.parallel_calls and answered_all
+        if unanswered := [step for step in turn.given if step not in turn.played]:
+            return unanswered[:1]  # some loops answer only the first call of a turn
+        several = block.form.parallel_calls
         steps = self._plan.next_steps(turn.agent, offered, turn.played, several=several)
         if not self._permission.is_sealed:
             return steps  # there a call has real effects, and none is made twice

@@ -260,7 +260,7 @@ def _results(search: _Search, when: RenderTime) -> Results:
         ending = gaps.ending_of(search.run, cut.play.heard, cut.stop, cut.error, cut.output)
     elif len(attempts) >= gaps.MOST_RUNS and plan.has_more():
         ending = gaps.TOO_MANY_RUNS
-    depth: Depth = 2 if search.permission.allows_all else 1
+    depth = _depth_of(search.run)
     fails_on_resuming = any(attempt.fails_on_resuming for attempt in attempts)
 
     found: dict[Agent, Result] = {}
@@ -301,6 +301,12 @@ def _results(search: _Search, when: RenderTime) -> Results:
     return results
 
 
+def _depth_of(run: Run) -> Depth:
+    if run.may_run_any_tool:
+        return 3
+    return 2 if run.contained else 1
+
+
 def _most_telling(
     agent: Agent, settled: list[_Attempt], attempts: list[_Attempt]
 ) -> list[Recording]:
@@ -313,7 +319,7 @@ def _most_telling(
     chosen = (whole + every)[:1]
     for recording in whole + every:
         shown = {step for one in chosen for step in one.results}
-        adds = any(step.kind != "again" for step in recording.results - shown)
+        adds = any(step.kind not in ("again", "invalid") for step in recording.results - shown)
         room = MAX_REQUESTS - sum(len(one.requests) for one in chosen)
         if (adds or (recording.resumes and recording not in chosen)) and len(
             recording.requests
