@@ -18,7 +18,7 @@ def with_figures(batch: BatchReport, config: Config) -> BatchReport:
     pulls = tuple(_judged_again(pull, combined, config) for pull in batch.pulls)
     alone = [pull.report for pull in pulls if pull.report and pull.left_out is None]
     separately = together = saving = None
-    if combined and is_batchable(combined):
+    if combined and is_batchable(combined, config):
         separately, together = _cost(alone), _cost([combined])
         if separately.one_off_usd is not None and together.one_off_usd is not None:
             saving = separately.one_off_usd - together.one_off_usd
@@ -34,7 +34,7 @@ def with_figures(batch: BatchReport, config: Config) -> BatchReport:
 
 
 def exit_code(batch: BatchReport) -> int:
-    if batch.combined and not is_batchable(batch.combined):
+    if batch.combined and not batch.together:  # only a batch that is fit has a cost
         return 3 if batch.combined.verdict == "error" else 1
     unmeasured = any(pull.measurement_failed for pull in batch.pulls)
     return 3 if unmeasured or (batch.release and batch.release.failures) else 0
@@ -43,7 +43,7 @@ def exit_code(batch: BatchReport) -> int:
 def _judged_again(pull: Queued, combined: Report | None, config: Config) -> Queued:
     report = pull.report and decide(pull.report, config)
     cancelled = False
-    if report and combined and is_batchable(combined) and pull.left_out is None:
+    if report and combined and is_batchable(combined, config) and pull.left_out is None:
         cancelled = _cancels_out(report, combined)
     return msgspec.structs.replace(pull, report=report, cancelled_out=cancelled)
 

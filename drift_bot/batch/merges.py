@@ -38,10 +38,7 @@ class _MeasuredMerge:
     """None if nothing could be merged."""
     unmerged: dict[str, str]
     """By head commit, why."""
-
-    @property
-    def is_fit(self) -> bool:
-        return self.report is not None and is_batchable(self.report)
+    is_fit: bool
 
     @property
     def failed(self) -> bool:
@@ -130,7 +127,8 @@ class Merges:
                 report = None
                 if len(combined.left_out) < len(heads):
                     report = self._check(combined.repository, combined.commit, len(heads) == 1)
-            self._measured[heads] = _MeasuredMerge(heads, report, combined.left_out)
+            is_fit = report is not None and is_batchable(report, self.config)
+            self._measured[heads] = _MeasuredMerge(heads, report, combined.left_out, is_fit)
         return self._measured[heads]
 
     def _check(self, clone: Path, commit: str, alone: bool) -> Report:
@@ -148,6 +146,8 @@ def _left_out(pull: Queued, where: str, merge: _MeasuredMerge) -> Queued:
     if report.verdict == "interface":
         changed = [target for target in report.targets if judged(target).verdict == "interface"]
         harm = f"{where}, its change is not shown to be harmless"
+        if any(finding.may_be_refused for target in changed for finding in target.findings):
+            harm = "the model's host may refuse its requests"
         if any(target.head is None for target in changed):
             harm = "it removes a target or an agent"
         reason = f"{harm}, so a person must accept it"

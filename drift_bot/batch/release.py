@@ -41,7 +41,7 @@ def release_batch(queue: Queue, file: Path, options: ReleaseOptions, now: dateti
         schedule = msgspec.structs.replace(schedule, max_wait_days=options.max_wait_days)
     release = Release(dry_run=options.dry_run, schedule=schedule)
     batch = msgspec.structs.replace(_load(file, queue), release=release)
-    if batch.combined is None or not is_batchable(batch.combined):
+    if batch.combined is None or not is_batchable(batch.combined, queue.config):
         return batch
     ready = _ready(queue, batch, release)
     ages = [queue.days_waited(thread.pull, now) for thread in ready]
@@ -55,7 +55,8 @@ def release_batch(queue: Queue, file: Path, options: ReleaseOptions, now: dateti
         release.kept_back |= {thread.pull.number: reason for thread in going}
         return batch
     reports = [batch.combined, *(member.report for member in batch.members if member.report)]
-    measured = [acceptance_digests(r, queue.config) for r in reports if is_batchable(r)]
+    fit = [report for report in reports if is_batchable(report, queue.config)]
+    measured = [acceptance_digests(report, queue.config) for report in fit]
     for thread in going:
         try:
             _release(queue, thread, measured, release, stale_runs[thread.pull.number])

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from drift_bot.batch.model import BatchReport
 from drift_bot.core.config.model import Config
 from drift_bot.github import runner
+from drift_bot.report.changes import changes_in
 from drift_bot.report.codec import dump_report
+from drift_bot.report.coverage import containment
 from drift_bot.report.model import Report
 from drift_bot.report.phrases import clipped
 from drift_bot.report.policy import judged
@@ -22,6 +24,7 @@ def show(batch: BatchReport, output_format: str, config: Config) -> str:
         labels=config.labels,
         changes=_changes(batch.combined) if batch.combined else [],
         warnings=_warnings(batch),
+        containment=containment(batch.combined.targets if batch.combined else ()),
         clipped=clipped,
     )
 
@@ -39,12 +42,8 @@ def _warnings(batch: BatchReport) -> list[str]:
 
 def _changes(report: Report) -> list[str]:
     """What a release accepts, or what stops it."""
-    lines = [
-        ": ".join(filter(None, (target.name, finding.tool, finding.message or finding.rule)))
-        for target in report.targets
-        for finding in judged(target).findings
-        if finding.verdict != "clean"
-    ]
+    found = changes_in([(target, judged(target).findings) for target in report.targets])
+    lines = [str(change.summary) for change in found if change.kind != "note"]
     for target in report.targets:
         lines += [f"{target.name}: {failure.message}" for failure in target.failures]
     return lines

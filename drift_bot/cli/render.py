@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Show one side's block, fingerprint and offset map."""
     from drift_bot.measure.rendered import render_targets
-    from drift_bot.report.blocks import show_blocks
+    from drift_bot.report.views import show_blocks
 
     with output.progress() as progress:
         rendered = render_targets(

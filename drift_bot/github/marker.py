@@ -7,9 +7,10 @@ from typing import Literal
 import msgspec
 
 from drift_bot.block.encoding import compact, sha256
+from drift_bot.core.config.model import Config
 from drift_bot.core.parse import json as parse_json
 from drift_bot.report.model import Report, TargetReport
-from drift_bot.report.policy import judged, may_batch
+from drift_bot.report.policy import fails_as_source, judged, may_batch
 
 Purpose = Literal["check", "merged"]
 
@@ -63,10 +64,10 @@ def replaced(body: str, marker: Marker) -> str:
     return line(marker) + body.partition("\n")[2]
 
 
-def is_batchable(report: Report) -> bool:
-    """Whether a batch may accept this decided report with nobody looking."""
+def is_batchable(report: Report, config: Config) -> bool:
+    """Whether a batch may accept this report with nobody looking."""
     for target in report.targets:
-        if not (target.passes or target.label):  # the author's own edit fails it
+        if fails_as_source(target, config):
             return False
         # Nobody saw what the update does to a target that it removes.
         is_mild = may_batch(target) and target.head is not None

@@ -1,127 +1,133 @@
-"""What the reader should do, and how to hold the culprits back."""
+"""What the reader should do."""
 
-import json
-import re
-from dataclasses import dataclass, field
-from typing import Literal
+from typing import NamedTuple
 
 from drift_bot.core.config.model import Config
 from drift_bot.impact.dollars import usd
-from drift_bot.report import subject
-from drift_bot.report.model import Culprit, TargetReport
-from drift_bot.report.phrases import counted
+from drift_bot.report import bot_rules
+from drift_bot.report.bot_rules import UpdateBot
+from drift_bot.report.groups import Group
+from drift_bot.report.model import TargetReport
+from drift_bot.report.phrases import clipped, counted
 from drift_bot.report.policy import judged, may_batch
-from drift_bot.report.prose import Code, Line, format_line, joined, names, series
-
-UpdateBot = Literal["dependabot", "dependabot-group", "renovate"]
+from drift_bot.report.prose import Code, Line, format_line, joined, names, with_code
 
 _FIXES = {"cures-instability": "cures an instability", "mends-rule": "mends a provider rule"}
+_PASTE_CHARS = 1000
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """A sentence, and the text to paste where it ends in a colon."""
 
-    says: Line = field(default_factory=Line)
-    paste: str | None = None
+    says: Line
+    paste: str = ""
 
 
-@dataclass(frozen=True)
-class Advice:
-    first: Step
-    then: Line = field(default_factory=Line)
-    otherwise: Step | None = None
-    """The hold command, where most readers will do something else."""
+class Advice(NamedTuple):
+    steps: list[Step]
+    folded: list[Step]
+    """What most readers will not need."""
 
 
-def advise(
-    target: TargetReport, config: Config, *, gated: bool, update_bot: UpdateBot | None
-) -> Advice:
-    hold = _hold(target)
-    if not gated:
-        return Advice(hold or Step())
+def advise(group: Group, config: Config, *, gated: bool, update_bot: UpdateBot | None) -> Advice:
+    target = group.lead
+    if not gated:  # there is no branch to run `hold` on
+        return Advice(_forecast_bounds(target), [])
     if target.passes:
-        return Advice(Step(_why_it_passes(target, config)))
-    choice = _choice(target, config)
-    if may_batch(target) or hold is None:
-        return Advice(Step(choice), otherwise=hold)
-    if skip := _skip_release(target, update_bot):
-        return Advice(skip, then=choice, otherwise=hold)
-    return Advice(hold, then=choice)
+        reason = _why_it_passes(target, config)
+        return Advice([Step(reason)] if reason else [], [])
+    choice = Step(joined([_remedy(group), _choice(group, config)]))
+    if group.own_edit:
+        return Advice([choice], [])
+    hold, rule = _hold(target), _bot_rule(target, update_bot)
+    if may_batch(target):
+        return Advice([choice], hold + rule)
+    # With nothing else in the update to keep, all that is left to do is to tell the bot.
+    if rule and not _free_updates(target):
+        return Advice([*rule, choice], hold)
+    return Advice([*hold, choice], rule)
 
 
-def _choice(target: TargetReport, config: Config) -> Line:
+def _remedy(group: Group) -> Line:
+    """Only one that the reader can apply: a package's own random id is not theirs to remove."""
+    for failure in group.lead.failures:
+        if failure.missing_setting:
+            setting = Code(f'env = {{ {failure.missing_setting} = "dummy" }}')
+            return format_line("If it only lacks a setting, add {} to the target.", setting)
+    finding = group.leading_finding
+    if not finding or finding.rule == "unstable" or group.is_about_source:
+        return Line()
+    is_fixable = group.verdict in ("broken", "unstable") or finding.may_be_refused
+    return with_code(finding.remedy) if is_fixable and finding.remedy else Line()
+
+
+def _choice(group: Group, config: Config) -> Line:
     accept = format_line("add the label {}", Code(config.labels.accepted))
-    verdict = subject.leading_verdict(target)
-    if verdict == "error" and subject.was_already_broken(target):
+    if group.own_edit or group.lead.unwatched:
+        return format_line("To merge anyway, {}.", accept)
+    if group.verdict == "error" and group.was_already_broken:
         return format_line("Fix the failure on the base branch. To merge unchecked, {}.", accept)
-    if verdict == "error":
+    if group.verdict == "error":
         # "Re-run failed jobs" would only publish the same report again.
         retry = "run the check again (on GitHub, re-run all jobs)"
         return format_line("Fix the failure below, or {}. To merge unchecked, {}.", retry, accept)
-    if not may_batch(target):
+    if not may_batch(group.lead):
         return format_line("To merge anyway, {}.", accept)
-    if target.audience == "published":
+    if group.lead.audience == "published":
         return format_line("To merge it, {}.", accept)
-    wait = "Read the changes below, then leave" if verdict == "interface" else "Leave"
+    wait = "Read the changes below, then leave" if group.verdict == "interface" else "Leave"
     return format_line("{} it open for the next batch, or {} to merge now.", wait, accept)
 
 
-def _hold(target: TargetReport) -> Step | None:
+def _hold(target: TargetReport) -> list[Step]:
     if not (target.blame and target.blame.hold):
-        return None
-    culprits = names(target.culprits or target.blame.suspects) or format_line("the cause")
-    tied = [name for culprit in target.blame.culprits for name in culprit.held_with]
-    also = format_line(" (version bounds keep {} back with it)", names(tied)) if tied else ""
-    return Step(format_line("{}, hold back {}{}:", _aim(target), culprits, also), target.blame.hold)
+        return []
+    aim = "To avoid it"
+    if free := _free_updates(target):
+        aim = f"To take the other {'update' if free == 1 else counted(free, 'update')}"
+    tied = dict.fromkeys(name for culprit in target.blame.culprits for name in culprit.held_with)
+    also = format_line(" (version bounds keep {} back too)", names(tied)) if tied else ""
+    says = format_line("{}, run this on the branch{}:", aim, also)
+    return [Step(says, clipped(target.blame.hold, _PASTE_CHARS))]
 
 
-def _aim(target: TargetReport) -> str:
+def _free_updates(target: TargetReport) -> int:
     """Only what is left once the culprits are held back can be promised."""
     held = {*target.culprits, *(target.blame.held if target.blame else ())}
-    free = sum(bool(one.base and one.head) for one in target.packages if one.name not in held)
-    if not free:
-        return "To avoid it"
-    others = "update" if free == 1 else counted(free, "update")
-    return f"To take the other {others}"
+    return sum(bool(one.base and one.head) for one in target.packages if one.name not in held)
 
 
-def _skip_release(target: TargetReport, update_bot: UpdateBot | None) -> Step | None:
-    """An update bot undoes edits to its branch, so it has to be told in its own way."""
+def _bot_rule(target: TargetReport, update_bot: UpdateBot | None) -> list[Step]:
+    """A range, since skipping this one release would let the next bring the drift back."""
+    bounds = {}
+    for culprit in target.blame.culprits if target.blame else ():
+        # A bot's rules reach only the dependencies that the project names.
+        if culprit.via or not (culprit.base and culprit.head):
+            return []
+        bounds[culprit.name] = culprit.bound or bot_rules.bound_between(culprit.base, culprit.head)
     if update_bot == "dependabot":
-        return Step(format_line("To skip this release, close this pull request."))
+        rule = bot_rules.dependabot_rule(bounds)
+        where = format_line("the project's entry in {}", Code(".github/dependabot.yml"))
+    else:
+        rule, where = bot_rules.renovate_rule(bounds), format_line("its {}", Code("packageRules"))
+    if not (update_bot and rule):
+        return []
+    says = format_line("So that {} stops proposing it, add this to {}:", update_bot.title(), where)
+    return [Step(says, clipped(rule, _PASTE_CHARS))]
+
+
+def _forecast_bounds(target: TargetReport) -> list[Step]:
     culprits = target.blame.culprits if target.blame else ()
-    # A bot's rules reach only the dependencies that the project names.
-    if not culprits or any(one.via or not (one.base and one.head) for one in culprits):
-        return None
-    if update_bot == "dependabot-group":
-        # https://docs.github.com/en/code-security/reference/supply-chain-security/dependabot-pull-request-comment-commands
-        comments = (
-            f"@dependabot ignore {one.name} {_update_type(one)} version" for one in culprits
-        )
-        return Step(format_line("{}, comment {}.", _aim(target), series(map(Code, comments))))
-    if update_bot == "renovate":
-        rules = (
-            {"matchPackageNames": [one.name], "allowedVersions": one.bound or f"<{one.head}"}
-            for one in culprits
-        )
-        says = format_line("{}, add this to Renovate's {}:", _aim(target), Code("packageRules"))
-        return Step(says, ",\n".join(map(json.dumps, rules)))
-    return None
-
-
-def _update_type(culprit: Culprit) -> str:
-    old, new = (re.findall(r"\d+", version or "") for version in (culprit.base, culprit.head))
-    if old[:1] != new[:1]:
-        return "major"
-    return "minor" if old[:2] != new[:2] else "patch"
+    bounds = [f"{culprit.name}{culprit.bound}" for culprit in culprits if culprit.bound]
+    return [Step(format_line("To avoid it, require {}.", names(bounds, 10)))] if bounds else []
 
 
 def _why_it_passes(target: TargetReport, config: Config) -> Line:
     effect = judged(target)
     match target.waiver:
         case "source":
-            return format_line("The check passes: it judges only what dependencies do.")
+            key = Code("fail-on-source")
+            return format_line("The check passes: your own edits fail it only under {}.", key)
         case "security":
             return format_line("Merge it on its own: cache cost never holds back a security fix.")
         case "fix":

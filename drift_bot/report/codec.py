@@ -9,13 +9,11 @@ import msgspec
 
 from drift_bot.core import files, limits
 from drift_bot.core.errors import InputError
-from drift_bot.report.migration import migrate
 from drift_bot.report.model import Report
-from drift_bot.report.phrases import clipped
+from drift_bot.report.phrases import clipped, place
 
 FORMAT = 1
 REPORT_BYTES = limits.JSON_FILE_BYTES
-_DEPTH = 200
 
 T = TypeVar("T")
 
@@ -53,22 +51,35 @@ def parse_versioned(data: bytes, origin: str, kind: type[T], writer: str) -> T:
             f"{FORMAT}. Use the same release of drift-bot to write it and to read it."
         )
     try:
-        _check_bounds(document, _DEPTH)
-        migrate(document)
+        _migrate(document)
         return msgspec.convert(document, kind)
     except (msgspec.ValidationError, ValueError) as error:
-        problem, at, place = str(error).partition(" - at `$")
-        raise InputError(f"{origin}: {clipped(problem, 200)}{at}{place[:200]}. {remedy}") from error
+        problem, at, where = str(error).partition(" - at `$")
+        raise InputError(f"{origin}: {clipped(problem, 200)}{at}{where[:200]}. {remedy}") from error
 
 
-def _check_bounds(value: object, depth: int) -> None:
-    if isinstance(value, dict | list):
-        if depth == 0:
-            raise ValueError(f"nested more than {_DEPTH} levels deep")
-        for item in value.values() if isinstance(value, dict) else value:
-            _check_bounds(item, depth - 1)
-    elif isinstance(value, float) and not math.isfinite(value):
+def _migrate(value: Any) -> None:
+    """In place. Reports, batch files and scan state all keep findings under `findings`."""
+    if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{value} is not a JSON number")
+    if isinstance(value, dict):
+        if isinstance(value.get("findings"), list):
+            for finding in value["findings"]:
+                _add_parameter(finding)
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            _migrate(item)
+
+
+def _add_parameter(finding: Any) -> None:
+    """Release 1.0 named the parameter only at the start of the message."""
+    match finding:
+        case {"message": str(message), "pointer": str(pointer)} if "parameter" not in finding:
+            parameter, colon, _ = message.partition(": ")
+            last_name = parameter.rpartition(".")[2].removesuffix("[]")
+            if colon and last_name in place(pointer).split("."):
+                finding["parameter"] = parameter
 
 
 def report_schema() -> dict[str, Any]:

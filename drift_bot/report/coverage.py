@@ -1,11 +1,11 @@
 """What a report compared, and what it leaves out. Both are shown whatever the verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from drift_bot.report.groups import sees_requests
 from drift_bot.report.model import TargetReport
 from drift_bot.report.phrases import counted
-from drift_bot.report.prose import Line, format_line, names
-from drift_bot.report.subject import sees_requests
+from drift_bot.report.prose import Code, Line, format_line, joined, names, with_code
 
 
 def compared(targets: Sequence[TargetReport]) -> str:
@@ -19,8 +19,11 @@ def compared(targets: Sequence[TargetReport]) -> str:
     if agents:
         counts = [counted(len(agents), "agent"), *counts, counted(requests, "request")]
     # Saved files, which `diff` compares, have no runtime.
-    if samples := [(base.samples, head.samples) for base, head in pairs if head.runtime]:
-        counts.append(_processes(*map(min, zip(*samples, strict=True))))
+    if ran := [(base, head) for base, head in pairs if head.runtime]:
+        on_base = min(base.samples for base, _ in ran)
+        on_head = min(head.samples for _, head in ran)
+        sides = "a side" if on_base == on_head else f"on base and {on_head:,} on head"
+        counts.append(f"{counted(on_base, 'process', 'processes')} {sides}")
     sentence = f"Compared: {', '.join(counts)}."
     if len(agents) == len(pairs):
         return sentence
@@ -29,28 +32,45 @@ def compared(targets: Sequence[TargetReport]) -> str:
     return f"{sentence} The rest of a request was not seen."
 
 
-def _processes(base: int, head: int) -> str:
-    on_base = counted(base, "process", "processes")
-    return f"{on_base} a side" if base == head else f"{on_base} on base and {head:,} on head"
+def containment(targets: Sequence[TargetReport]) -> Line:
+    """A program may swallow a refusal and lose its tools, so a pass lists the refusals too."""
+    coverages = [target.coverage for target in targets if target.coverage]
+    contained = {coverage.contained for coverage in coverages} - {None}
+    said = ""
+    if contained:
+        said = "The runs were contained."
+    if False in contained:
+        said = "Some runs were" if True in contained else "The runs were"
+        said += " not contained, so they could reach this machine's files and network."
+    hosts = names(dict.fromkeys(host for coverage in coverages for host in coverage.refused), 12)
+    if not hosts:
+        return joined([said])
+    remedy = format_line("If the program needs one, name it in {}.", Code("network"))
+    return joined([said, format_line("Refused: {}.", hosts), remedy])
 
 
 def caveats(target: TargetReport) -> list[Line]:
-    gaps = target.coverage.not_compared if target.coverage else ()
-    return [*_caveats(target), *(format_line("{}", note) for note in (*gaps, *target.notes))]
-
-
-def _caveats(target: TargetReport) -> Iterator[Line]:
+    found = []
+    if target.coverage and target.coverage.partial:
+        setting = Code("partial")
+        found.append(format_line("Both sides ended early, which {} allows.", setting))
     if target.not_measured:
         changed = names(target.not_measured, 6)
-        yield format_line("Not measured: {} changed too, outside what is installed.", changed)
+        found.append(
+            format_line("Not measured: {} changed too, outside what is installed.", changed)
+        )
     sides = {"Base": target.base, "Head": target.head}
     if unlocked := [name for name, side in sides.items() if side and not side.locked]:
         which = "Both sides are" if len(unlocked) > 1 else f"{unlocked[0]} is"
-        yield format_line(
-            "{} unlocked: a deploy may install other versions than this run did.", which
-        )
-    if blame := target.blame:
-        if blame.note:
-            yield format_line("{}", blame.note)
-        elif blame.culprits and not blame.confirmed:
-            yield format_line("Holding the culprits back was not seen to restore base's bytes.")
+        risk = "a deploy may install other versions than this run did"
+        found.append(format_line("{} unlocked: {}.", which, risk))
+    blame = target.blame
+    if blame and blame.note:
+        found.append(with_code(blame.note))
+    elif blame and blame.culprits and not blame.confirmed:
+        found.append(format_line("Holding the culprits back was not seen to restore base's bytes."))
+    if blame and blame.field_culprits:
+        said = "The change to MCP fields that the model is not sent comes from {}."
+        found.append(format_line(said, names(blame.field_culprits)))
+    gaps = target.coverage.not_compared if target.coverage else ()
+    return found + [with_code(note) for note in (*gaps, *target.notes)]

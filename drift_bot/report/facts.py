@@ -1,13 +1,15 @@
-"""The short table under a target's changes: breakage first, then instability, then cost."""
+"""The short table under a group's changes: breakage first, then instability, then cost."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from drift_bot.block.instability import Instability, InstabilityCause
+from drift_bot.block.offsets import Divergence
 from drift_bot.history.model import Replay
 from drift_bot.impact.dollars import about_usd, usd
-from drift_bot.impact.model import Impact
-from drift_bot.report import subject
-from drift_bot.report.explanation import recurring_loss
+from drift_bot.impact.model import Impact, RecurringLoss
+from drift_bot.report.groups import Group
 from drift_bot.report.model import FirstDrift, Forecast, Side, TargetReport
 from drift_bot.report.phrases import counted, moved, place
 from drift_bot.report.prose import Code, Line, Strong, format_line, joined, series
@@ -15,8 +17,15 @@ from drift_bot.report.prose import Code, Line, Strong, format_line, joined, seri
 Fact = tuple[str, Line]
 
 _MOST_BISECTIONS = 10
-_MOST_FREE = 40
-# Each cause's name, and its remedy.
+_MOST_FREE = 12
+_REUSE_ROWS = 6
+_PARTS = {
+    "tools": "the tool definitions",
+    "system": "the system prompt",
+    "settings": "the request's settings",
+    "instructions": "the server's instructions",
+}
+# Each cause's name, and its remedy where the project's own code is what writes it.
 _CAUSES: dict[InstabilityCause, tuple[str, str]] = {
     "set-order": ("set order", "sort the set"),
     "timestamp": ("a timestamp", "move the time to the user's turn"),
@@ -26,39 +35,69 @@ _CAUSES: dict[InstabilityCause, tuple[str, str]] = {
     "commit-id": ("the commit's id", "remove the id"),
     "working-folder": ("the working folder", "use a relative path"),
 }
+_CANONICAL = format_line(
+    "Sending the tools in a fixed form ({}) would have absorbed this change. "
+    "Adopting it refills the cache one time.",
+    Code("drift-bot vendor"),
+)
 
 
-def facts(target: TargetReport) -> list[Fact]:
+class ReuseRow(NamedTuple):
+    request: int
+    shares: list[str]
+    first_break: Line
+
+
+class ReuseTable(NamedTuple):
+    headings: list[str]
+    """Of each row's `shares`."""
+    rows: list[ReuseRow]
+
+
+def facts(group: Group) -> list[Fact]:
+    """What was measured of each entry, unless it is the same, and the cost of the first."""
+    lead, *others = group.targets
+    measured = _measured(lead, group)
     # What a request costs, or how else it could be spelt, is beside the point when it fails.
-    refused = target.verdict == "broken"
-    impact = target.impact if target.impact and not refused else Impact()
+    is_refused = lead.verdict == "broken"
+    impact = lead.impact if lead.impact and not is_refused else Impact()
+    costs = {
+        "Prompt cache": _cache(lead, impact),
+        "Size": _growth(impact),
+        "First difference": _where_it_differs(lead),
+    }
+    whose = format_line("In {}:", Code(lead.name)) if others else None
+    stability = joined([measured["Stability"], _unstable_cost(impact)])
+    rows = [*(measured | {"Stability": stability}).items(), ("Old calls", _retirement(impact))]
+    rows += [(name, joined([whose, line])) for name, line in costs.items() if line]
+    if lead.canonical_absorbs and not is_refused:
+        rows.append(("Canonicalising", _CANONICAL))
+    for target in others:
+        for name, line in _measured(target, group).items():
+            if line and line != measured[name]:
+                rows.append((name, format_line("In {}: {}", Code(target.name), line)))
+    return [(name, line) for name, line in rows if line]
+
+
+def _measured(target: TargetReport, group: Group) -> dict[str, Line]:
     forecast = target.forecast or Forecast()
-    rows = {
+    return {
         "First to drift": joined(map(_first_drift, forecast.bisections[:_MOST_BISECTIONS])),
         "Free to take": series(map(moved, forecast.free), _MOST_FREE),
-        "Stored calls": _replay(target.replay) if target.replay else None,
-        "Old calls": _retirement(impact),
-        "Stability": joined([_stability(target), _unstable_cost(impact)]),
-        "Prompt cache": _cache(target, impact),
-        "Size": _growth(impact),
-        "First difference": _divergence(target) if target.head and target.head.offset_map else None,
-        "Canonicalising": None if refused else _canonical(target),
+        "Stored calls": _replay(target.replay) if target.replay else Line(),
+        "Stability": _stability(target, group.is_about_source),
     }
-    return [(name, line) for name, line in rows.items() if line]
 
 
 def _first_drift(found: FirstDrift) -> Line:
     if not found.first_drifting:
         return joined([format_line("{}: not found.", Code(found.name)), found.note])
-    first = Strong(f"{found.name} {found.first_drifting}")
-    safe = (
-        format_line("; {} is the newest safe version", found.newest_safe)
-        if found.newest_safe
-        else ""
-    )
+    first = format_line("{}", Strong(f"{found.name} {found.first_drifting}"))
+    if found.newest_safe:
+        first = format_line("{}; {} is the newest safe version", first, found.newest_safe)
     measured = counted(len(found.safe) + len(found.drifting), "release")
     unsure = format_line("; {} could not be", series(found.unmeasured)) if found.unmeasured else ""
-    return joined([format_line("{}{} ({} measured{}).", first, safe, measured, unsure), found.note])
+    return joined([format_line("{} ({} measured{}).", first, measured, unsure), found.note])
 
 
 def _replay(replay: Replay) -> Line:
@@ -87,42 +126,68 @@ def _retirement(impact: Impact) -> Line:
     return joined([format_line("Can keep arriving for {}.", days), impact.retirement_reason])
 
 
-def _stability(target: TargetReport) -> Line:
+def _stability(target: TargetReport, is_about_source: bool) -> Line:
     base, head = target.base, target.head
     if not head or (head.stable is not False and not head.instabilities):
-        cured = base and head and base.stable is False and head.stable
-        return format_line("Base differed between processes; head does not.") if cured else Line()
-    remedies = dict.fromkeys(_CAUSES[one.cause][1] for one in head.instabilities)
-    remedy = series(filter(None, remedies))
-    before = _inherited(base, head) if base else None
-    return joined([instability(head), before, remedy and format_line("To cure it, {}.", remedy)])
+        is_cured = base and head and base.stable is False and head.stable
+        return joined(["Base differed between processes; head does not." if is_cured else None])
+    known = {(one.cause, one.tool) for one in base.instabilities} if base else set()
+    new = [one for one in head.instabilities if (one.cause, one.tool) not in known]
+    history = Line()
+    if new and known:
+        history = format_line("New in head: {}.", series(map(_place, new), 3))
+    elif base and not new and (known or base.stable is False):
+        history = format_line("Base has this too.")
+    remedies = []
+    for one in head.instabilities:
+        if one.part == "settings":  # as an SDK does with a cache key, unless it is given one
+            remedies.append("give that setting a fixed value yourself")
+        elif is_about_source or not base or one not in new:  # else it is the package's own
+            remedies.append(_CAUSES[one.cause][1])
+    remedy = series(dict.fromkeys(filter(None, remedies)))
+    return joined([instability(head), history, remedy and format_line("To cure it, {}.", remedy)])
 
 
 def instability(side: Side) -> Line:
     places = series(map(_place, side.instabilities), 3)
     if side.stable is not False:
         return format_line("It holds {}, so it will not stay the same.", places)
-    parts = series(subject.varying_parts(side.instabilities)) or subject.VARYING_PARTS["tools"]
-    where = format_line(": {}", places) if places else ""
+    parts = series(_varying_parts(side)) or _PARTS["tools"]
     samples = counted(side.samples, "process", "processes")
-    return format_line("{} gave different versions of {}{}.", samples, parts, where)
+    return format_line("{} gave different versions of {}.", samples, joined([parts, places], ": "))
 
 
-def _inherited(base: Side, head: Side) -> Line:
-    known = {(one.cause, one.tool) for one in base.instabilities}
-    new = [one for one in head.instabilities if (one.cause, one.tool) not in known]
-    if not new:
-        return format_line("Base has this too." if known or base.stable is False else "")
-    return format_line("New in head: {}.", series(map(_place, new), 3)) if known else Line()
+def newly_varying(target: TargetReport) -> Line:
+    """Such as "the system prompt"."""
+    before, now = _varying_parts(target.base), _varying_parts(target.head)
+    return series([part for part in now if part not in before] or now or [_PARTS["tools"]])
+
+
+def _varying_parts(side: Side | None) -> list[str]:
+    instabilities = side.instabilities if side else ()
+    return list(dict.fromkeys(_PARTS[one.part] for one in instabilities if not one.is_remark))
 
 
 def _place(instability: Instability) -> Line:
     cause = _CAUSES[instability.cause][0]
     if instability.part in ("system", "instructions"):
-        return format_line("{} in {}", cause, subject.VARYING_PARTS[instability.part])
+        return format_line("{} in {}", cause, _PARTS[instability.part])
     where = place(instability.pointer or "")
     tool = instability.tool and format_line("in {}", Code(instability.tool))
     return joined([cause, tool, where and format_line("at {}", Code(where))])
+
+
+def recurring_loss(loss: RecurringLoss) -> Line:
+    if not loss.tokens:
+        return joined([loss.note])
+    figures = []
+    if loss.per_turn_usd:
+        figures.append(f"{about_usd(loss.per_turn_usd)} each time")
+    if loss.monthly_usd:
+        bound = "at most " if loss.at_most else ""
+        figures.append(f"{bound}{about_usd(loss.monthly_usd)} a month at your traffic")
+    tokens = f"The cache misses ~{counted(loss.tokens, 'token')} {loss.when or 'on each turn'}"
+    return joined([format_line("{}.", joined([tokens, ", ".join(figures)], ": ")), loss.note])
 
 
 def _unstable_cost(impact: Impact) -> Line:
@@ -182,22 +247,43 @@ def _split(impact: Impact) -> str:
     return f" ({usd(shared)} shared prefix, {usd(conversations)} open conversations)"
 
 
-def _divergence(target: TargetReport) -> Line:
-    if not (first := subject.reported_divergence(target)):
+def first_difference(target: TargetReport) -> Divergence | None:
+    """In a mixed change, the first byte that differs may well be the source's doing."""
+    return None if target.dependency_effect else target.divergence
+
+
+def _where_it_differs(target: TargetReport) -> Line:
+    first = first_difference(target)
+    if not (first and target.head and target.head.offset_map):
         return Line()
-    size = f" of {target.head.bytes:,}" if target.head else ""
     tool = format_line(", in {}", Code(first.tool)) if first.tool else ""
     # The pointer starts with the tool's number in the list, which Gemini nests in another.
     where = place(re.sub(r"^/\d+(/function_?[dD]eclarations/\d+)?", "", first.pointer))
     at = format_line(" at {}", Code(where)) if where else ""
-    return format_line("Byte {}{}{}", f"{first.offset:,}{size}", tool, at)
+    return format_line("Byte {}{}{}", f"{first.offset:,} of {target.head.bytes:,}", tool, at)
 
 
-def _canonical(target: TargetReport) -> Line:
-    if not target.canonical_absorbs:
-        return Line()
-    return format_line(
-        "Sending the tools in a fixed form ({}) would have absorbed this change. "
-        "Adopting it refills the cache one time.",
-        Code("drift-bot vendor"),
-    )
+def reuse_table(target: TargetReport) -> ReuseTable | None:
+    """Only where the update costs the cache something from turn to turn."""
+    requests = target.impact.reuse[:_REUSE_ROWS] if target.impact else ()
+    columns: dict[str, Sequence[tuple[float | None, float | None]]] = {}
+    if target.impact and not target.impact.reuse_if_marked:
+        columns["Base reads from cache"] = [(one.base, one.head) for one in requests]
+    if any(one.first_break and one.head_history is not None for one in requests):
+        # Our turns are a few tokens each, so the share of a whole request hides their loss.
+        columns["History that base keeps"] = [
+            (one.base_history, one.head_history) for one in requests
+        ]
+    if not any(_falls(*pair) for pairs in columns.values() for pair in pairs):
+        return None
+    rows = []
+    for index, one in enumerate(requests):
+        shares = [share for pairs in columns.values() for share in pairs[index]]
+        percentages = ["" if share is None else f"{share:.0%}" for share in shares]
+        first_break = joined([one.first_break and Code(one.first_break), one.change], ", ")
+        rows.append(ReuseRow(one.request, percentages, first_break))
+    return ReuseTable([name for heading in columns for name in (heading, "Head")], rows)
+
+
+def _falls(base: float | None, head: float | None) -> bool:
+    return base is not None and head is not None and round(head, 2) < round(base, 2)

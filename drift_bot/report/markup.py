@@ -1,11 +1,13 @@
-"""Other people's text in GitHub's Markdown: it reads the same, and does nothing.
+"""Other people's text in GitHub's Markdown or on a terminal: it reads the same, and does nothing.
 
-Characters are written as entities rather than with backslashes, because entities also work in a
-table cell and inside an HTML element such as <summary>.
+In Markdown, characters are written as entities and not with backslashes, because entities also
+work in a table cell and inside an HTML element such as <summary>.
 """
 
 import re
+from typing import Any
 
+import click
 from markupsafe import Markup
 
 from drift_bot.core.text import inert, printable
@@ -27,6 +29,14 @@ _IN_TEXT = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _PLAIN_CODE = re.compile(r"[^`|<@#\s]([^`|<@#]*[^`|<@#\s])?")
+_STYLES: dict[type, dict[str, Any]] = {
+    Code: {"fg": "cyan"},
+    Strong: {"bold": True},
+    Removed: {"fg": "red"},
+    Added: {"fg": "green"},
+}
+# As `git diff --word-diff` writes them, so that they show without colour.
+_WORD_DIFF: dict[type, str] = {Removed: "[-{}-]", Added: "{{+{}+}}"}
 
 
 def escape(value: object) -> Markup:
@@ -80,3 +90,18 @@ def fence(value: object, language: str = "") -> Markup:
     text = inert(str(value).replace("\r\n", "\n")).replace("<!--", "<\u200b!--")
     ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return Markup(f"{ticks}{language}\n{text}\n{ticks}")
+
+
+def for_terminal(value: object) -> Markup:
+    """Text on one line, in the colours of its parts."""
+    if isinstance(value, Markup):
+        return value
+    if isinstance(value, Line):
+        return Markup("".join(map(for_terminal, value.runs())))
+    kind = type(value)
+    text = _WORD_DIFF.get(kind, "{}").format(printable(str(value)).replace("\n", "\\n"))
+    return Markup(click.style(text, **_STYLES[kind]) if kind in _STYLES else text)
+
+
+def style(value: object, colour: str | None = None, bold: bool | None = None) -> Markup:
+    return Markup(click.style(for_terminal(value), fg=colour, bold=bold))

@@ -1,5 +1,6 @@
 """Sentences that every view can set: plain text, with parts marked as code or for emphasis."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby, zip_longest
@@ -50,6 +51,12 @@ def format_line(pattern: str, *values: str | Line) -> Line:
         else:
             parts.append(type(value)(clipped(value, _PART_CHARS)))
     return Line(tuple(parts))
+
+
+def with_code(text: str) -> Line:
+    """One of our own sentences, in which backticks mark code."""
+    parts = re.split(r"`([^`]+)`(?!`)", clipped(text, _PART_CHARS))
+    return Line(tuple(Code(part) if index % 2 else part for index, part in enumerate(parts)))
 
 
 def joined(lines: Iterable[str | Line | None], separator: str = " ") -> Line:

@@ -18,7 +18,7 @@ from jinja2 import compiler, nodes, sandbox
 
 from drift_bot.core.text import inert, printable
 from drift_bot.impact.dollars import usd
-from drift_bot.report import markup, phrases, terminal
+from drift_bot.report import markup, phrases
 
 _PACKAGE = Path(__file__).parents[1]
 TEMPLATES = _PACKAGE / "templates"
@@ -90,7 +90,7 @@ def _environment(kind: str) -> _Sandbox:
     escapes: dict[str, _Escape] = {
         "md": markup.escape,
         "html": markupsafe.escape,
-        "ansi": terminal.escape,
+        "ansi": markup.for_terminal,
     }
     escape = escapes.get(kind, _plain)
     environment = _Sandbox(
@@ -108,5 +108,5 @@ def _environment(kind: str) -> _Sandbox:
     if kind == "md":
         environment.filters.update(code=markup.code, fence=markup.fence, ticked=markup.ticked)
     if kind == "ansi":
-        environment.filters.update(style=terminal.style)
+        environment.filters.update(style=markup.style)
     return environment

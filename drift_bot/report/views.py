@@ -1,22 +1,25 @@
-"""A decided report as terminal text, Markdown or JSON."""
+"""A decided report, or the result of `render`, as terminal text, Markdown or JSON."""
 
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+import msgspec
+
+from drift_bot.block.model import Block
 from drift_bot.core.config.model import Config
-from drift_bot.report.advice import UpdateBot
-from drift_bot.report.codec import dump_report
-from drift_bot.report.model import Report
+from drift_bot.report.bot_rules import UpdateBot
+from drift_bot.report.codec import FORMAT, dump_report
+from drift_bot.report.model import Report, Side
 from drift_bot.report.phrases import clipped
 from drift_bot.report.view_model import Detail, build_view
 
 COMMENT_BYTES = 58_000
 _ON_A_TERMINAL = Detail(sections=1000, changes=100, rows=1000, output=3000)
 _FULLEST_FIRST = (
-    Detail(sections=10, changes=100, rows=100, output=3000),
-    Detail(sections=10, changes=30, rows=60, output=1500),
-    Detail(sections=4, changes=20, rows=60, output=1000),
+    Detail(sections=10, changes=30, rows=40, output=3000),
+    Detail(sections=4, changes=20, rows=30, output=1000),
     Detail(sections=2, changes=10, rows=20, output=500),
     Detail(sections=1, changes=3, rows=5, output=200),
     Detail(sections=1, changes=1, rows=0, output=0),
@@ -81,3 +84,22 @@ def markdown(
 def tidy(comment: str) -> str:
     """Templates leave a blank line for each part that had nothing to say."""
     return re.sub(r"\n{3,}", "\n\n", comment).strip()
+
+
+class _Blocks(msgspec.Struct):
+    format: int
+    targets: list[dict[str, object]]
+
+
+def show_blocks(blocks: Mapping[str, Block], sides: Mapping[str, Side], output_format: str) -> str:
+    from drift_bot.report.templating import render_template
+
+    if output_format == "json":
+        targets = [
+            {"name": name, **msgspec.to_builtins(sides[name]), "block": block.items}
+            for name, block in blocks.items()
+        ]
+        return dump_report(_Blocks(FORMAT, targets))
+    texts = {name: json.dumps(b.items, indent=2, ensure_ascii=False) for name, b in blocks.items()}
+    template = "blocks.md.j2" if output_format == "markdown" else "blocks.txt.j2"
+    return render_template(template, sides=sides, texts=texts)

@@ -9,7 +9,8 @@ from drift_bot import __version__
 from drift_bot.block.encoding import compact, sha256
 from drift_bot.block.verdict import WORST_FIRST, worst
 from drift_bot.impact.model import Impact
-from drift_bot.report import explanation, facts, subject
+from drift_bot.report import facts, story
+from drift_bot.report.groups import Group
 from drift_bot.report.model import Report, TargetReport
 from drift_bot.report.phrases import clipped
 from drift_bot.report.policy import judged
@@ -140,7 +141,7 @@ def _problems(repository: RepositoryReport) -> Iterator[Problem]:
 
 def _changes(kind: ProblemKind, targets: Iterable[TargetReport]) -> Iterator[Problem]:
     for target in targets:
-        if (verdict := subject.leading_verdict(target)) not in ("clean", "new"):
+        if (verdict := Group((target,)).verdict) not in ("clean", "new"):
             passes = target.passes and verdict != "error"
             summary = _summary(target)
             yield Problem(
@@ -156,7 +157,7 @@ def _summary(target: TargetReport) -> str:
         for found in (target.forecast.bisections[:3] if target.forecast else ())
         if found.first_drifting
     )
-    return str(joined([explanation.why(target), firsts and f"First to drift: {firsts}."]))
+    return str(joined([story.why(Group((target,))), firsts and f"First to drift: {firsts}."]))
 
 
 def _problems_today(current: CurrentTarget) -> Iterator[Problem]:

@@ -1,40 +1,7 @@
 import random
 
-import pytest
-
-from drift_bot.block.summary import fold, word_diff
 from drift_bot.block.wording import Wording
-from tests.block.helpers import closed, compared, obj, tool
-
-
-def test_repeats_fold_worst_first():
-    old = [tool(obj(), f"t{n}") for n in range(27)]
-    new = [tool(closed(obj()), f"t{n}", description="Hi." * (n < 5)) for n in range(27)]
-    assert [each.text for each in fold(compared(old, new).findings, 27)] == [
-        "all 27 tools: closed to extra keys",
-        "5 tools: description added",
-    ]
-
-
-def test_word_diff():
-    assert word_diff("Fetch one order now.", "Fetch an order today.") == [
-        ("same", "Fetch "),
-        ("removed", "one"),
-        ("added", "an"),
-        ("same", " order "),
-        ("removed", "now"),
-        ("added", "today"),
-        ("same", "."),
-    ]
-
-
-@pytest.mark.parametrize("length", [0, 5, 250, 2000, 100_000])
-def test_a_word_diff_holds_both_texts_at_any_length(length):
-    rng = random.Random(length)
-    old, new = (" ".join(rng.choices(["a", "b", "é.", "\n"], k=length)) for _ in range(2))
-    edits = word_diff(old, new)
-    assert "".join(text for kind, text in edits if kind != "added") == old
-    assert "".join(text for kind, text in edits if kind != "removed") == new
+from tests.block.helpers import compared, tool
 
 
 def test_the_index_finds_what_a_search_of_every_text_finds():

@@ -151,7 +151,7 @@ def test_each_bots_limit_is_read_from_its_own_config(repository):
 @pytest.mark.parametrize(
     ("author", "title", "advice"),
     [
-        ("dependabot[bot]", "Bump mcp from 1.1 to 1.2", "close this pull request"),
+        ("dependabot[bot]", "Bump mcp from 1.1 to 1.2", "dependabot.yml"),
         ("renovate[bot]", "Update dependency mcp to v1.2", "Renovate"),
         ("maintainer", "Bump the agents group", None),
     ],
@@ -164,7 +164,9 @@ def test_the_comment_gives_the_opening_bots_way_to_skip_a_release(
         change("search", "breaking"),
         packages=(PackageChange("mcp", "1.1.0", "1.2.0"),),
         culprits=("mcp",),
-        blame=Blame(culprits=(Culprit(name="mcp", base="1.1.0", head="1.2.0"),), hold="uv lock"),
+        blame=Blame(
+            culprits=(Culprit(name="mcp", base="1.1.0", head="1.2.0"),), hold="drift-bot hold mcp"
+        ),
     )
     publisher.pull(pull, held)
     text = Page(pull.comments[0]["body"]).text

@@ -21,6 +21,7 @@ HOSTILE = [
     "1) list",
     "---",
 ]
+SCREEN_LINES = 45
 _VOID = {"br", "hr", "img"}
 
 
@@ -28,6 +29,7 @@ class Page(HTMLParser):
     def __init__(self, markdown):
         super().__init__()
         self.tags, self.nodes, self._open = [], [], []
+        self._in_row, self._visible = False, ""
         self.html = cmarkgfm.github_flavored_markdown_to_html(markdown, Options.CMARK_OPT_UNSAFE)
         self.feed(self.html)
         self.close()
@@ -35,10 +37,14 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         self.tags.append(tag)
+        self._in_row = tag == "tr" or self._in_row
+        if tag == "br" and "details" not in self._open:
+            self._visible += "\n"
         if tag not in _VOID:
             self._open.append(tag)
 
     def handle_endtag(self, tag):
+        self._in_row = self._in_row and tag != "tr"
         assert tag in _VOID or self._open.pop() == tag
 
     def handle_comment(self, data):
@@ -46,10 +52,18 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.nodes.append((data, tuple(self._open)))
+        if self._open.count("details") == self._open.count("summary"):
+            self._visible += data.replace("\n", " ") if self._in_row else data
 
     @property
     def text(self):
         return "".join(data for data, _ in self.nodes).replace("\u200b", "").strip()
+
+    @property
+    def screen_lines(self):
+        """About how many lines show before any fold is opened, at a comment's width."""
+        lines = self._visible.splitlines()
+        return sum(len(line) // 120 + 1 for line in lines if line.strip())
 
     def inside(self, tag):
         return [data for data, parents in self.nodes if tag in parents]

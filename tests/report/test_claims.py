@@ -77,16 +77,16 @@ def test_the_part_that_varies_is_named(shown):
     assert "tool definitions" not in text
 
 
-def test_closing_to_extra_keys_has_one_line_below_lost_text(shown):
+def test_the_finding_behind_the_headline_comes_first(shown):
     def closed(tool):
         facts = {"witness": {"extra": 1}, "extra_keys_only": True, "message": f"about {tool}"}
         return finding("breaking", rule="narrowed", tool=tool, **facts)
 
     lost = finding("cosmetic", rule="text-lost", message="text lost", old='"Ask first."', new='""')
     text = shown(target("breaking", findings=(closed("refund"), closed("search"), lost)))
-    assert "Tools lose some of their text, and close to extra keys: hold" in text
+    assert "Tools close to extra keys, and lose some of their text: hold" in text
     assert text.count("closed to extra keys") == 1
-    assert text.index("text lost") < text.index("closed to extra keys")
+    assert text.index("closed to extra keys") < text.index("text lost")
     assert "would break" not in text
 
 
@@ -142,7 +142,7 @@ def test_an_edit_deep_in_a_prompt_is_shown(shown):
 
 def test_no_pointer_reaches_the_reader(shown):
     first, second = (f"/input_schema/properties/{name}/title" for name in ("amount", "id"))
-    titles = finding(rule="title", pointer=first, old=f'{{"{first}":"Amount","{second}":"Id"}}')
+    titles = finding(rule="title", pointer=first, also_at=(second,), old=f'{{"{first}":"A"}}')
     text = shown(target(findings=(titles,)))
     assert "also at id.title" in text
     assert "/input_schema" not in text
@@ -157,3 +157,45 @@ def test_a_mixed_change_shows_no_diff_that_may_be_the_sources(shown):
     effect = DependencyEffect(verdict="cosmetic", findings=(finding(),))
     assert '{"b":1}' in shown(target())
     assert '{"b":1}' not in shown(target(cause="both", dependency_effect=effect))
+
+
+def test_a_pass_says_whether_it_was_contained_and_what_it_was_refused(shown):
+    refused = Coverage(sees="tools", contained=True, refused=("crm.test:443",))
+    text = shown(rendered(name="other"), rendered(coverage=refused))
+    assert "The runs were contained. Refused: crm.test:443." in text
+    assert "were not contained" in shown(rendered(coverage=Coverage(sees="tools", contained=False)))
+    assert "contained" not in shown(rendered())
+
+
+def test_no_tick_stands_beside_a_change():
+    gone = finding("breaking", rule="tool-removed")
+    own = comment(target("breaking", cause="source", findings=(gone,)))
+    assert own.inside("h3") == ["⚠️ A tool is gone: not caused by dependencies"]
+
+
+def test_an_own_edit_that_fails_is_named_and_no_package_is_held(shown):
+    failure = Failure(side="head", stage="render", message="It ended.", missing_setting="CRM_URL")
+    text = shown(target("broken", cause="source", edited=("server.py",), failures=(failure,)))
+    assert "Your edit to server.py stops the project from running." in text
+    assert 'add env = { CRM_URL = "dummy" } to the target' in text
+    assert "hold" not in text
+
+
+def test_what_may_be_refused_is_named_before_wider_changes(shown):
+    wide = [finding("interface", rule="widened", tool=name) for name in ("refund", "search")]
+    said = {"message": "the beta fast-1 is new", "refused_by": ("Vertex AI",), "tool": "refund"}
+    doubt = finding("interface", rule="may-be-refused", cause="unsupported-beta", **said)
+    text = shown(target("interface", findings=(*wide, doubt)))
+    assert "Vertex AI may refuse the new requests: hold this update" in text
+    assert ": the beta fast-1 is new. If it is refused" in text
+    assert "no batch releases this" in text
+
+
+def test_the_summary_names_the_part_that_the_finding_touches(shown):
+    lost = finding("interface", rule="turn-changed", tool=None, part="the model's reasoning")
+    text = shown(target("interface", head=side("0"), findings=(lost,)))
+    assert ("changes the model's reasoning: " in text, "earlier turns" in text) == (True, False)
+
+
+def test_suspects_keep_their_order(shown):
+    assert "suspected: zod and ajv." in shown(target(blame=Blame(suspects=("zod", "ajv"))))

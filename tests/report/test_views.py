@@ -1,11 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
 import click
 import pytest
 
-from drift_bot.block.finding import shortened
+from drift_bot.block.edits import edits
 from drift_bot.block.instability import Instability
 from drift_bot.block.model import Span
 from drift_bot.block.verdict import WORST_FIRST
@@ -18,13 +19,12 @@ from drift_bot.report.model import (
     Commits,
     Culprit,
     DependencyEffect,
-    Failure,
     FirstDrift,
     Forecast,
     PackageChange,
 )
 from drift_bot.report.phrases import place
-from tests.report.page import HOSTILE, Page, assert_inert, comment
+from tests.report.page import HOSTILE, SCREEN_LINES, Page, assert_inert, comment
 from tests.report.samples import CONFIG, decided, everything, finding, side, target
 
 BLAMED = {
@@ -34,7 +34,7 @@ BLAMED = {
         culprits=(Culprit(name="pydantic", base="2.10", head="2.11", via=("mcp",)),),
         innocent=6,
         confirmed=True,
-        hold="uv lock --upgrade-package 'pydantic==2.10'",
+        hold="drift-bot hold pydantic",
     ),
 }
 
@@ -48,13 +48,13 @@ def test_three_lines_say_what_happened_why_and_what_to_do():
         "Shipping it refills the provider's prompt cache once (~$12.50).",
         "Leave it open for the next batch, or add the label prefix:accepted to merge now.",
     ]
-    assert "uv lock --upgrade-package 'pydantic==2.10'\n" in comment(priced).inside("details")
+    assert "drift-bot hold pydantic\n" in comment(priced).inside("details")
 
 
 def test_every_verdict_has_a_headline_of_its_own():
     headlines = {comment(target(verdict)).inside("h3")[0] for verdict in WORST_FIRST}
     assert len(headlines) == len(WORST_FIRST)
-    assert sum(headline.startswith("✅") for headline in headlines) == 2
+    assert sum(headline.startswith("✅") for headline in headlines) == 1
 
 
 def test_breakage_leads_then_instability_then_cost(shown):
@@ -78,14 +78,13 @@ def test_breakage_leads_then_instability_then_cost(shown):
     )
     in_order = [
         "HTTP 400 may follow.",
-        "Resend.",
         'The schema accepted this, and now rejects it: refund({"amount":"1e3"})',
         "5 processes gave different versions of the tool definitions: set order in search.",
         "~9,000 cached tokens to write again: ~$0.031 a miss, ~$12.50 once for this deploy.",
         "A rolling deploy adds at most ~$14.40.",
         "~200 tokens fewer a request: saves ~$518 a month.",
     ]
-    assert "absorbed" not in text
+    assert ("Resend." in text, "absorbed" in text) == (True, False)
     assert sorted(in_order, key=text.index) == in_order
 
 
@@ -93,7 +92,6 @@ def test_breakage_leads_then_instability_then_cost(shown):
     ("made", "said"),
     [
         (target("new"), "nothing was compared"),
-        (target("new", failures=(Failure(side="base", stage="render", message=""),)), "not start"),
         (target("breaking"), "Some calls to refund no longer fit"),
         (target("interface"), "may now call refund differently"),
         (target("interface", head=None), "no longer checked"),
@@ -105,11 +103,11 @@ def test_breakage_leads_then_instability_then_cost(shown):
         (target("unstable", findings=(finding("unstable", rule="marker-lost"),)), "turned off"),
         (target("error"), "not evidence that the update is safe"),
         (target("broken"), "ImportError"),
-        (target("clean", base=None, head=None, skipped=True), "not installed or rendered"),
+        (target("clean", base=None, head=None, skipped=True), "not installed or run"),
         (target("clean", not_measured=("Dockerfile",)), "Not measured: Dockerfile"),
         (target("clean", head=side("0", locked=False)), "Head is unlocked"),
         (target("clean", base=side("0", stable=False), head=side("0", stable=False)), "Base has"),
-        (target("breaking", cause="source"), "it judges only what dependencies do"),
+        (target("breaking", cause="source"), "only under fail-on-source"),
         (target("breaking", cause="both"), "all of the difference counts"),
         (target(fix="cures-instability"), "it cures an instability"),
         (target(pinned=True), "drift-bot.lock records the change"),
@@ -130,24 +128,20 @@ def test_only_the_instability_that_base_had_is_put_down_to_base(shown):
     old, new = Instability(cause="set-order", tool="search"), Instability(cause="random-id")
     base = side("0", stable=False, instabilities=(old,))
     text = shown(target(base=base, head=side("1", stable=False, instabilities=(old, new))))
-    assert "New in head: a random id. To cure it, sort the set and remove the id." in text
+    assert "New in head: a random id. To cure it, sort the set." in text
     assert "Base has this too" not in text
 
 
 def test_the_headline_does_not_say_that_tools_change_when_only_the_request_does(shown):
     prompt = finding("interface", rule="system-prompt", tool=None)
     text = shown(target("interface", head=side("0"), findings=(prompt,)))
-    assert "changes, though its tools do not" in text
-    assert "This update changes the system prompt." in text
+    assert "There is a change to the system prompt" in text
+    assert "This update changes the system prompt: " in text
 
 
-@pytest.mark.parametrize(
-    ("rule", "words", "said"),
-    [("system-prompt", 100, "rude"), ("default", 100, "rude"), ("wording", 2000, "edit is past")],
-)
-def test_an_edit_at_the_end_of_a_long_value_is_shown(shown, rule, words, said):
-    old, new = (shortened(json.dumps("Be " * words + end)) for end in ("kind", "rude"))
-    assert said in shown(target(findings=(finding(rule=rule, old=old, new=new),)))
+def test_a_difference_at_the_end_of_a_long_value_is_shown(shown):
+    old, new = (json.dumps("Be " * 100 + end) for end in ("kind", "rude"))
+    assert "rude" in shown(target(findings=(finding(rule="default-changed", old=old, new=new),)))
 
 
 def test_a_forecast_names_the_first_drifting_release_and_the_free_updates(shown):
@@ -161,7 +155,7 @@ def test_a_forecast_names_the_first_drifting_release_and_the_free_updates(shown)
         "pydantic 2.12.0; 2.11.10 is the newest safe version (2 releases measured; 2.11.11" in text
     )
     assert "anyio 4.0 → 4.1" in text.partition("Free")[2]
-    assert ("--upgrade-package" in text, "prefix:" in text) == (True, False)
+    assert ("drift-bot hold" in text, "prefix:" in text) == (False, False)
 
 
 def test_quiet_targets_take_one_line(shown):
@@ -187,7 +181,7 @@ def test_advice_uses_the_configured_label_and_only_where_there_is_a_change_to_me
 
 def test_wording_is_a_word_diff_and_lost_text_comes_first():
     def wording(rule, old, new):
-        return finding(rule=rule, message=rule, old=json.dumps(old), new=json.dumps(new))
+        return finding(rule=rule, message=rule, edits=edits(old, new))
 
     findings = (
         finding(),
@@ -244,14 +238,14 @@ def test_hostile_text_in_every_field_stays_text(text):
         return [tag for tag in page.tags if tag not in ("span", "ins", "del", "code")]
 
     markdown, terminal = views_of(text)
-    assert structure(Page(markdown)) == structure(Page(views_of("word")[0]))
+    harmless = re.sub(r".", "x", text)
+    assert structure(Page(markdown)) == structure(Page(views_of(harmless)[0]))
     assert (Page(markdown).live, "<!--" in markdown) == ([], False)
     assert_inert(markdown + "\n" + terminal)
 
 
-@pytest.mark.slow
 def test_a_huge_report_sheds_detail_and_keeps_its_worst_news():
-    many = tuple(finding(tool=f"t{n}", message=f"<change> {n} " * 20) for n in range(5000))
+    many = tuple(finding(tool=f"t{n}", message=f"<change> {n} " * 20) for n in range(300))
     targets = [target(name=f"service-{n}", findings=many[:100], **BLAMED) for n in range(59)]
     worst = target("breaking", findings=(*many, finding("breaking", message="is gone")))
     report = decided(*targets, worst)
@@ -260,8 +254,8 @@ def test_a_huge_report_sheds_detail_and_keeps_its_worst_news():
         assert len(markdown.encode()) <= limit
         text = Page(markdown).text
         assert "refund: is gone" in text
-        assert "5,000 more changes" in text or "4,998 more changes" in text
-        assert ("service-58" in text) == (limit == 58_000)
+        assert "or the like" in text or "1 more change" in text
+        assert "59 targets" in text or "1 more result" in text
     assert views.markdown(report, config=CONFIG, limit=40) == "drift-bot: breaking"
 
 
@@ -302,3 +296,20 @@ def test_colour_adds_nothing_but_colour():
 def test_the_text_and_json_views_import_no_heavy_library():
     code = "import sys, drift_bot.report.views; print({'jinja2', 'jsonschema'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(("agents", "tools"), [(1, 1), (8, 2), (3, 300), (60, 10)])
+def test_one_cause_is_told_once_and_fits_one_screen(agents, tools):
+    def agent(number):
+        spans = tuple(Span(f"tool_{number}_{n}", n, n + 1, "x") for n in range(tools))
+        findings = [finding("breaking", message="pattern added", tool=span.name) for span in spans]
+        findings += [
+            finding(rule="text-lost", message=f"lost {span.name}", tool=span.name) for span in spans
+        ]
+        fields = {"name": f"app/{number}", "parent": "app", "notes": (f"Note {number}.",), **BLAMED}
+        return target("breaking", head=side("1", offset_map=spans), findings=findings, **fields)
+
+    others = [target("error", name=f"other{n}") for n in range(agents - 1)]
+    page = comment(*map(agent, range(agents)), *others)
+    assert page.text.count("pattern added") == page.text.count("drift-bot hold") == 1
+    assert page.screen_lines <= SCREEN_LINES

@@ -4,6 +4,8 @@ To add a case, save the output of `--format json` as reports/NAME.json, or two t
 diffs/NAME/old.json and new.json. Release 1.0.0's reports are cases too. A case uses
 drift-bot.toml, or configs/NAME.toml if there is one.
 
+The large reports are real library updates, on model-written programs.
+
 To rewrite expected/, run `UPDATE_SNAPSHOTS=1 pytest tests/snapshots`, and read the diff.
 """
 
@@ -17,6 +19,7 @@ from drift_bot.core.config.load import read_config
 from drift_bot.report.codec import load_report
 from drift_bot.report.views import show
 from tests.released.helpers import DATA, run
+from tests.report.page import SCREEN_LINES, Page
 
 HERE = Path(__file__).parent
 REPORTS = sorted([*DATA.glob("reports/*.json"), *HERE.glob("reports/*.json")])
@@ -43,6 +46,7 @@ def test_report(path, output_format):
     config = read_config(config_file(path.stem))
     output = show(load_report(path), output_format, config=config, colour=False)
     assert_snapshot(output, path.stem, output_format)
+    assert output_format == "text" or Page(output).screen_lines <= SCREEN_LINES
 
 
 @pytest.mark.parametrize("output_format", SUFFIXES)

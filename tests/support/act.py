@@ -48,7 +48,7 @@ def wheelhouse(requirements, python=SERIES, options=("--no-deps",)):
         scratch = tempfile.mkdtemp(dir=DOWNLOADS)
         pip = [find_uv_bin(), "tool", "run", "--quiet", "--python", sys.executable, "pip"]
         download = ["download", "-q", *options, "--only-binary", ":all:", "-d", scratch]
-        wanted = ["--python-version", python, "-r", requirements]
+        wanted = ["--python-version", f"{python}.99", "-r", requirements]
         subprocess.run([*pip, *download, *wanted], env=DOWNLOAD_ENVIRONMENT, check=True)
         try:
             Path(scratch).rename(folder)

@@ -139,7 +139,7 @@ def _marker(
         head=thread.pull.head.sha,
         workflow=workflow,
         passes=exit_code(report) == 0,
-        batchable=marker.is_batchable(report),
+        batchable=marker.is_batchable(report, config),
         published=marker.fold(acceptance_digests(report, config)),
         accepted=acceptance.digests,
         accepted_by=acceptance.by,
