@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -14,12 +14,13 @@ from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.pins import PIN_FILE, pin_changes, read_pins
 from drift_bot.core.progress import Progress
+from drift_bot.ecosystems.registry import names_dependencies
 from drift_bot.git.repository import OWN_AUTHOR, Repository
-from drift_bot.git.revision import Revision
-from drift_bot.measure.plans import Plans, plan_change
-from drift_bot.measure.remote import split_off_remote
-from drift_bot.measure.scope import Project, Scope, dependency_digest, same_dependencies, scope_of
-from drift_bot.measure.target_report import Difference, remote_report, skipped_report, target_report
+from drift_bot.git.revision import Revision, ancestors, parent
+from drift_bot.measure.change import Change, change_between, dependency_digest, same_dependencies
+from drift_bot.measure.entries import Difference, remote_report, skipped_report, target_report
+from drift_bot.measure.plans import Pair, Plans, plan_change, without_remote_servers
+from drift_bot.measure.unwatched import unwatched_projects
 from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.report.model import Cause, Commits, Report, TargetReport
 from drift_bot.report.policy import build_report
@@ -71,7 +72,9 @@ def check_revisions(
     named = repository.shown_as(new.commit)
     plans = plan_change(repository, old, new, selection)
     by_update_bot = new.commit == named and _is_by_update_bot(repository, old.commit, named)
-    entries = _Check(bench, plans, by_update_bot, options, progress).entries()
+    entries = _entries(bench, plans, by_update_bot, options, progress)
+    if not selection.names:
+        entries += unwatched_projects(plans, bench.opened_by_commands)
     parents = repository.parents(named)
     # GitHub tests a merge commit, whose second parent is the pull request's own head.
     pull_head = parents[1] if len(parents) == 2 else named
@@ -83,108 +86,110 @@ def _is_by_update_bot(repository: Repository, base: str, head: str) -> bool:
     return bool(authors) and all(map(_UPDATE_BOT.search, authors))
 
 
-class _Check:
-    def __init__(
-        self,
-        bench: Workbench,
-        plans: Plans,
-        by_update_bot: bool,
-        options: CheckOptions,
-        progress: Progress,
-    ) -> None:
-        self._bench, self._plans = bench, plans
-        self._options, self._progress = options, progress
-        self._changed = plans.head_revision.changed_from(plans.base_revision)
-        changed = self._changed - plans.config_files
-        projects = [Project.of(plan) for plan in plans.every_plan]
-        self._scopes: dict[str, Scope] = {}
-        for name in {**plans.head, **plans.base}:
-            base, head = plans.pair(name)
-            scope = scope_of(base, head, changed, projects, by_update_bot=by_update_bot)
-            if name not in plans.base.keys() & plans.head.keys():
-                scope = replace(scope, source_changed=True)
-            self._scopes[name] = scope
-
-    def entries(self) -> list[TargetReport]:
-        found: dict[str, list[TargetReport]] = {name: [] for name in self._scopes}
-        pending: dict[str, tuple[Plan | None, Plan]] = {}
-        for name, scope in self._scopes.items():
-            base, head = self._plans.base.get(name), self._plans.head.get(name)
-            if head is None:
-                found[name] = [self._removed(name)]
-            elif base is None:
-                pending[name] = None, head
-            else:
-                remote, rest = split_off_remote(base, head)
-                found[name] = [remote_report(name, head.target, label) for label in remote]
-                if rest and scope.untouched:
-                    found[name].insert(0, skipped_report(name, head.target))
-                elif rest:
-                    pending[name] = rest
-        for name, measured in self._measure(pending).items() if pending else ():
-            found[name] = measured + found[name]
-        entries = []
-        for name, (first, *others) in found.items():
-            notes = (*self._plans.notes.get(name, ()), *first.notes)
-            unread = tuple(sorted(self._scopes[name].unread))
-            entries += [msgspec.structs.replace(first, not_measured=unread, notes=notes), *others]
-        return [msgspec.structs.replace(one, pinned=self._is_pinned(one)) for one in entries]
-
-    def _measure(self, pairs: dict[str, tuple[Plan | None, Plan]]) -> dict[str, list[TargetReport]]:
-        """Targets that share an install go one after another, and the rest side by side."""
-        # Imported here, so that a run with nothing to measure ends at once.
-        from drift_bot.measure.install import sharing_key
-        from drift_bot.measure.measured import Measured
-        from drift_bot.measure.side import Measurer
-        from drift_bot.measure.target import TargetChecker
-
-        plans, options = self._plans, self._options
-
-        def measure_group(group: list[str]) -> dict[str, list[TargetReport]]:
-            bench, found = self._bench.section(), {}
-            installs: dict[Hashable, Measured] = {}
-            for name in group:
-                measurer = Measurer(bench, self._progress, name, installs, name != group[-1])
-                checker = TargetChecker(
-                    measurer, plans.policy, options.blame, options.transcripts, plans.pricing
-                )
-                found[name] = checker.examine(*pairs[name], self._scopes[name])
-            measurer.clear_trees()
-            return found
-
-        groups: dict[Hashable, list[str]] = {}
-        for name, (_, head) in pairs.items():
-            groups.setdefault(sharing_key(head), []).append(name)
-        with ThreadPoolExecutor(_PROJECTS_AT_ONCE) as pool:
-            measured = list(pool.map(measure_group, groups.values()))
-        return {name: entries for found in measured for name, entries in found.items()}
-
-    def _removed(self, name: str) -> TargetReport:
-        plans, scope = self._plans, self._scopes[name]
-        target = plans.base[name].target
-        # A new target is compared with nothing, so renaming one could hide a new version.
-        added = [plan for other, plan in plans.head.items() if other not in plans.base]
-        moved = added and not any(same_dependencies(plans.base[name], plan) for plan in added)
-        cause: Cause = "both" if scope.dependencies_changed or moved else "source"
-        message = "head has no such target, so its block is no longer watched"
-        finding = Finding(
-            rule="target-removed", verdict="interface", message=message, old=display_json(name)
+def _entries(
+    bench: Workbench, plans: Plans, by_update_bot: bool, options: CheckOptions, progress: Progress
+) -> list[TargetReport]:
+    """Of every target that either side has, in the config's order."""
+    changed = plans.head_revision.changed_from(plans.base_revision) - plans.config_files
+    changes = {
+        name: change_between(
+            *plans.pair(name), changed, plans.every_plan, by_update_bot=by_update_bot
         )
-        found = Difference("interface", (finding,))
-        report = target_report(name, target, plans.policy, found, cause=cause)
-        digest = dependency_digest(plans.pair(name)[1], scope)
-        return msgspec.structs.replace(report, dependency_digest=digest)
+        for name in {**plans.head, **plans.base}
+    }
+    found: dict[str, list[TargetReport]] = {}
+    pending: dict[str, Pair] = {}
+    for name, change in changes.items():
+        if name not in plans.head:
+            found[name] = [_removed(name, plans, change)]
+            continue
+        target = plans.head[name].target
+        remote, pair = without_remote_servers(plans.to_observe(name))
+        found[name] = [remote_report(name, target, label) for label in remote]
+        if pair and change.is_empty and name in plans.base:
+            found[name].insert(0, skipped_report(name, target))
+        elif pair:
+            pending[name] = pair
+    if pending:
+        for name, measured in _measure(bench, plans, pending, changes, options, progress).items():
+            found[name] = measured + found[name]
 
-    def _is_pinned(self, entry: TargetReport) -> bool:
-        """Whether this very change pins what head sends."""
-        if PIN_FILE not in self._changed or entry.verdict in ("clean", "new"):
-            return False
-        if not (data := self._plans.head_revision.read(PIN_FILE)):
-            return False
-        pin = read_pins(data, PIN_FILE).get(entry.name)
-        if entry.head is None:  # an agent has gone, and its pin with it
-            return bool(entry.parent and entry.base) and pin is None
-        if pin is None or pin_changes(pin, entry.head):
-            return False
-        # A pin that base matches too, as an old one of the tools alone may, accepts nothing.
-        return entry.base is None or bool(pin_changes(pin, entry.base))
+    entries = []
+    for name, (first, *others) in found.items():
+        notes = (*plans.notes.get(name, ()), *first.notes)
+        unread = _not_measured(plans.pair(name)[1], changes[name])
+        entries += [msgspec.structs.replace(first, not_measured=unread, notes=notes), *others]
+    if PIN_FILE in changed and (data := plans.head_revision.read(PIN_FILE)):
+        return [msgspec.structs.replace(one, pinned=_is_pinned(one, data)) for one in entries]
+    return entries
+
+
+def _measure(
+    bench: Workbench,
+    plans: Plans,
+    pairs: dict[str, Pair],
+    changes: dict[str, Change],
+    options: CheckOptions,
+    progress: Progress,
+) -> dict[str, list[TargetReport]]:
+    """Targets that share an install go one after another, and the rest side by side."""
+    # Imported here, so that a check with nothing to measure ends at once.
+    from drift_bot.measure.install import sharing_key
+    from drift_bot.measure.observation import Observation, Observer
+    from drift_bot.measure.target import TargetChecker
+
+    def measure_group(names: list[str]) -> dict[str, list[TargetReport]]:
+        section, found = bench.section(), {}
+        shared: dict[Hashable, Observation] | None = {} if len(names) > 1 else None
+        for name in names:
+            observer = Observer(section, progress, name, shared)
+            checker = TargetChecker(
+                observer, plans.policy, options.blame, options.transcripts, plans.pricing
+            )
+            found[name] = checker.check(pairs[name], changes[name])
+        section.clear_trees()
+        return found
+
+    groups: dict[Hashable, list[str]] = {}
+    for name, pair in pairs.items():
+        groups.setdefault(sharing_key(pair.head), []).append(name)
+    with ThreadPoolExecutor(_PROJECTS_AT_ONCE) as pool:
+        measured = list(pool.map(measure_group, groups.values()))
+    return {name: entries for found in measured for name, entries in found.items()}
+
+
+def _removed(name: str, plans: Plans, change: Change) -> TargetReport:
+    base, head = plans.pair(name)
+    # A new target may be compared with nothing, so renaming one could hide a new version.
+    added = [plan for other, plan in plans.head.items() if other not in plans.base]
+    moved = added and not any(same_dependencies(base, plan) for plan in added)
+    cause: Cause = "both" if change.touches_dependencies or moved else "source"
+    message = "head has no such target, so its block is no longer watched"
+    finding = Finding(
+        rule="target-removed", verdict="interface", message=message, old=display_json(name)
+    )
+    found = Difference("interface", (finding,))
+    report = target_report(name, base.target, plans.policy, found, cause=cause)
+    return msgspec.structs.replace(report, dependency_digest=dependency_digest(head, change))
+
+
+def _not_measured(head: Plan, change: Change) -> tuple[str, ...]:
+    """Changed files near the target that look like dependency files, and that nothing installs."""
+    above = ancestors(head.target.folder)
+    near = [
+        path for path in change.uninstalled if head.inputs.covers(path) or parent(path) in above
+    ]
+    return tuple(sorted(filter(names_dependencies, near)))
+
+
+def _is_pinned(entry: TargetReport, pin_file: bytes) -> bool:
+    """Whether the pin file, which this very change updates, pins what head sends."""
+    if entry.verdict in ("clean", "new"):
+        return False
+    pin = read_pins(pin_file, PIN_FILE).get(entry.name)
+    if entry.head is None:  # an agent has gone, and its pin with it
+        return bool(entry.parent and entry.base) and pin is None
+    if pin is None or pin_changes(pin, entry.head):
+        return False
+    # A pin that base matches too, as an old one of the tools alone may, accepts nothing.
+    return entry.base is None or bool(pin_changes(pin, entry.base))

@@ -15,7 +15,6 @@ from drift_bot.editors import relock
 from drift_bot.editors.edit import Edit
 from drift_bot.git.checkout import check_out
 from drift_bot.git.repository import Repository, git, try_git
-from drift_bot.measure.inputs import inputs_of
 from drift_bot.measure.install import install
 from drift_bot.measure.workbench import Plan, Workbench
 
@@ -84,10 +83,7 @@ class _Merger:
             raise Undetermined(f"git cannot merge it: {done.output}")
         git(self._clone, "merge", "--abort")
         plans = {name: self._plan(name, onto) for name in self._targets}
-        files = {
-            name: inputs_of(plan.revision, plan.target, plan.recipe).dependency_files
-            for name, plan in plans.items()
-        }
+        files = {name: plan.inputs.dependency_files for name, plan in plans.items()}
         if others := conflicts.difference(*files.values()):
             raise Undetermined(f"it conflicts with the others in {', '.join(sorted(others))}")
         git(self._clone, *merge, "--no-commit", "--strategy-option=ours", head)

@@ -1,5 +1,6 @@
 """What is installed on one side, in terms that suit any ecosystem."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 
@@ -26,6 +27,10 @@ class Package(msgspec.Struct, frozen=True, array_like=True):
     """Whether blame can put it into another tree. A compiled-in module or an image is not."""
     reference: str = ""
     """How to ask for this very copy, such as by URL or commit, where its version would not do."""
+    contents: str = ""
+    """A digest of its files, where they can be told from the rest."""
+    modules: tuple[str, ...] = ()
+    """The names by which it is imported. With none, it counts as always loaded."""
 
     @property
     def label(self) -> str:
@@ -37,6 +42,8 @@ class Inventory(msgspec.Struct, frozen=True):
     """Without the repository's own projects, and with the interpreter."""
     direct: frozenset[str] = frozenset()
     runtime: str | None = None
+    nests: bool = False
+    """Whether each package can have a private copy of what it needs, as in Node."""
     locked: bool = True
     complete: bool = True
     """False where packages may be somewhere that we cannot list: then it proves no absence."""
@@ -46,12 +53,24 @@ class Inventory(msgspec.Struct, frozen=True):
     """Set where the project asks for a runtime that this machine lacks, and another was used."""
     bounds: frozenset[str] = frozenset()
     """What is asked for, met or not, in manifests that the installer does not read."""
+    not_fetched: tuple[str, ...] = ()
+    """Commands with which the program tried to download, and that we could not do for it."""
+    submodule_locks: dict[str, str] = {}
+    """The text of each lock in a submodule that was checked out."""
 
     def label(self, name: str) -> str | None:
         return self.packages[name].label if name in self.packages else None
 
     def needs(self, name: str) -> tuple[Need, ...]:
         return self.packages[name].needs if name in self.packages else ()
+
+    def providers_of(self, modules: Iterable[str]) -> set[str]:
+        loaded = set(modules)
+        return {
+            name
+            for name, package in self.packages.items()
+            if not package.modules or not loaded.isdisjoint(package.modules)
+        }
 
     def dependents(self, name: str) -> set[str]:
         return {other for other in self.packages if any(n.name == name for n in self.needs(other))}
@@ -71,6 +90,17 @@ def changed_names(base: Inventory, head: Inventory) -> list[str]:
     return sorted(name for name in names if base.label(name) != head.label(name))
 
 
+def told_apart(base: Inventory, head: Inventory) -> tuple[Inventory, Inventory]:
+    """With different labels for each package that has one version and not the same files."""
+    old, new = dict(base.packages), dict(head.packages)
+    for name in old.keys() & new.keys():
+        if old[name].label == new[name].label and old[name].contents != new[name].contents:
+            for side in (old, new):
+                digest = hashlib.sha256(side[name].contents.encode()).hexdigest()
+                side[name] = msgspec.structs.replace(side[name], origin=f"contents {digest[:8]}")
+    return msgspec.structs.replace(base, packages=old), msgspec.structs.replace(head, packages=new)
+
+
 def merged(inventories: Sequence[Inventory]) -> Inventory:
     """Several sets of packages in one tree. The first gives the runtime."""
     packages: dict[str, Package] = {}
@@ -82,11 +112,13 @@ def merged(inventories: Sequence[Inventory]) -> Inventory:
         packages=packages,
         direct=frozenset(name for inventory in inventories for name in inventory.direct),
         runtime=inventories[0].runtime if inventories else None,
+        nests=any(inventory.nests for inventory in inventories),
         locked=all(inventory.locked for inventory in inventories),
         complete=all(inventory.complete for inventory in inventories),
         unmet=tuple(complaint for inventory in inventories for complaint in inventory.unmet),
         runtime_gap=next(filter(None, gaps), None),
         bounds=frozenset(bound for inventory in inventories for bound in inventory.bounds),
+        not_fetched=tuple(one for inventory in inventories for one in inventory.not_fetched),
     )
 
 
@@ -97,6 +129,8 @@ def _both(one: Package, other: Package) -> Package:
         origin=", ".join(filter(None, dict.fromkeys((one.origin, other.origin)))),
         swappable=one.swappable and other.swappable,
         reference=one.reference or other.reference,
+        contents=one.contents + other.contents,
+        modules=(*one.modules, *other.modules) if one.modules and other.modules else (),
     )
 
 

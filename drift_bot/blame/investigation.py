@@ -41,6 +41,9 @@ class Investigation:
     beyond_packages: bool = False
     """Head differs from base even with every package held back."""
 
+    def leads_at_fault(self, update: Update, unit: str) -> tuple[str, ...]:
+        return self.causes.get(unit, update.units[unit].leads)
+
 
 def investigate(
     update: Update,

@@ -18,6 +18,7 @@ import platformdirs
 from drift_bot.core import limits
 
 _ABANDONED_SECONDS = 3600
+_CHECKSUM_BYTES = 32
 _PARTIAL = "partial-"
 RENDER_PREFIX = "render-"
 
@@ -49,13 +50,17 @@ class Cache:
         return self._entries / name
 
     def read(self, name: str) -> bytes | None:
-        with contextlib.suppress(OSError):
-            return path.read_bytes() if (path := self.find(name)) else None
-        return None
+        """What `write` stored. An entry that has been damaged since counts as missing."""
+        try:
+            stored = path.read_bytes() if (path := self.find(name)) else b""
+        except OSError:
+            return None
+        checksum, data = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        return data if checksum == hashlib.sha256(data).digest() else None
 
     def write(self, name: str, data: bytes) -> None:
         with contextlib.suppress(OSError), self.writing(name) as path:
-            path.write_bytes(data)
+            path.write_bytes(hashlib.sha256(data).digest() + data)
 
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[Path]:

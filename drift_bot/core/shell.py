@@ -1,5 +1,6 @@
 """The one reader of shell commands. It runs nothing, and expands no variable."""
 
+import itertools
 import posixpath
 import re
 import shlex
@@ -31,6 +32,11 @@ class Command:
     @property
     def program(self) -> str:
         return posixpath.basename(self.words[0])
+
+    def values_of(self, *options: str) -> list[str]:
+        """What follows any of these options, after a space or an `=`."""
+        pieces = [piece for word in self.words for piece in word.split("=", 1)]
+        return [value for option, value in itertools.pairwise(pieces) if option in options]
 
 
 def commands(line: str) -> list[Command]:

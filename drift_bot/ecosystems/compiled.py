@@ -5,13 +5,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import msgspec
+
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import with_path
-from drift_bot.ecosystems.protocol import Installation
+from drift_bot.ecosystems.protocol import Packages
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,9 @@ def with_settings(context: InstallContext, *prefixes: str) -> InstallContext:
 
 
 @dataclass(frozen=True)
-class CompiledInstallation:
-    context: InstallContext
+class CompiledPackages:
     toolchain: Toolchain | None
     listed: Inventory
-    nests = False
-
-    def accepts(self, spec: str, version: str) -> bool:
-        return True
 
     def activate(self, tree: Tree) -> Tree:
         if self.toolchain is None:
@@ -55,16 +52,9 @@ class CompiledInstallation:
         return replace(tree, env=with_path(env, [self.toolchain.programs]))
 
     def inventory(self) -> Inventory:
-        return self.listed
+        # A manifest also sets features and language versions, which no list of packages shows.
+        return msgspec.structs.replace(self.listed, complete=False)
 
-    def graft(self, donor: Installation, names: Collection[str]) -> None:
+    def graft(self, donor: Packages, names: Collection[str]) -> None:
         if not self.listed.packages.keys().isdisjoint(names):
             raise Undetermined("a compiled-in package cannot be swapped")
-
-    def load_bytecode(self) -> None:
-        """Each tree compiles for itself, so that none can leave files for another."""
-
-    keep_bytecode = load_bytecode
-
-    def providers_of(self, modules: Collection[str]) -> set[str]:
-        return set(self.listed.packages)

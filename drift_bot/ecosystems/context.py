@@ -34,9 +34,13 @@ class InstallContext:
     """For programs that we fetch. All the trees of a run share it."""
     moment: str
     """Whatever is not locked is resolved as of this time."""
-    caches: Sequence[Cache] = ()
-    """Any may be read. The first, if there is one, may be written."""
+    cache: Cache | None = None
+    """It outlives the check, so nothing that unreviewed code could have changed may go in."""
+    run_cache: Cache | None = None
     reviewed: bool = False
+    """It is base, whose code has been merged."""
+    links_files: bool = False
+    """Nothing can write to the tree's packages, so they may share their files with uv's cache."""
     compiled: CompiledFiles = field(default_factory=CompiledFiles)
     env: Mapping[str, str] = field(default_factory=dict)
 
@@ -61,6 +65,11 @@ class InstallContext:
     def bin(self) -> Path:
         return self.folder / "bin"
 
+    def environment(self) -> dict[str, str]:
+        """What each step of the install gets."""
+        linking = {"UV_LINK_MODE": "hardlink"} if self.links_files else {}
+        return {**installer_environment(self.revision, self.target), **self.env, **linking}
+
     def run(
         self, command: process.Command, cwd: Path | None = None, **env: str
     ) -> process.Finished:
@@ -68,7 +77,7 @@ class InstallContext:
         done = process.run(
             command,
             cwd=cwd or self.root,
-            env={**installer_environment(), **self.env, **env},
+            env={**self.environment(), **env},
             timeout=self.target.install_timeout,
         )
         if done.code:

@@ -1,17 +1,21 @@
 """Which lock file a target is installed from. Guessing wrong would give a false `clean`."""
 
 import posixpath
+import re
 from collections.abc import Collection, Iterable
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from typing import NamedTuple
 
+from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
-from drift_bot.ecosystems import commands, custom, paths
+from drift_bot.ecosystems import custom, paths
 from drift_bot.ecosystems.documents import dig, document
 from drift_bot.ecosystems.protocol import Ecosystem, Installer, Recipe
 from drift_bot.ecosystems.python import script_header
-from drift_bot.ecosystems.python.installers import script
+from drift_bot.ecosystems.python.ecosystem import PYTHON
+from drift_bot.ecosystems.python.installers import SCRIPT
+from drift_bot.ecosystems.python.requirements_file import is_pin_list
 from drift_bot.ecosystems.registry import ECOSYSTEMS
 from drift_bot.ecosystems.walk import named_inputs
 from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
@@ -32,9 +36,11 @@ def choose(revision: Revision, target: Target) -> Recipe:
                 f"inputs: {entry} matches nothing in commit {revision.commit[:12]}. "
                 "It is relative to the target's `path`."
             )
-    without_installer = Recipe(custom, custom, None, folder, folder)
+    without_installer = custom.recipe_in(folder)
     if target.install or target.remote_url:
         return without_installer
+    if target.lock and paths.submodule_around(revision, folder):
+        return without_installer  # it is chosen again, once the submodule has been checked out
     if target.lock:
         return _named(revision, target.lock, folder)
     own_script = script_header.script_of(revision, target)
@@ -81,41 +87,37 @@ def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
 
 def _preferred(candidates: list[_Candidate], started: list[Ecosystem]) -> list[_Candidate]:
     """Go and Rust often stand beside Python or Node, as an extension or as a second program."""
-    primary = [one for one in candidates if not _is_secondary(one.ecosystem)]
-    secondary = [one for one in candidates if _is_secondary(one.ecosystem)]
+    primary = [one for one in candidates if not one.ecosystem.files.secondary]
+    secondary = [one for one in candidates if one.ecosystem.files.secondary]
     if not started:
         return primary or secondary
-    if all(map(_is_secondary, started)):
+    if all(one.files.secondary for one in started):
         return [one for one in secondary if one.ecosystem in started] or primary
     return primary
 
 
-def _is_secondary(ecosystem: Ecosystem) -> bool:
-    return any(installer.FILES.secondary for installer in ecosystem.INSTALLERS)
-
-
 def _started_by(target: Target) -> list[Ecosystem]:
     """The ecosystems that the target's commands show its program to be of."""
-    if found := _named_in(commands.of_program(target)):
+    if found := _named_in(target.start_commands):
         return found
     if target.source[0] == "import":
-        return [ECOSYSTEMS["python"]]
-    return list(filter(_is_secondary, _named_in([target.build or ""])))
+        return [PYTHON]
+    return [one for one in _named_in([target.build or ""]) if one.files.secondary]
 
 
 def _named_in(texts: list[str]) -> list[Ecosystem]:
-    words = commands.words(texts)
+    words = shell.mentioned(texts)
     return [
         ecosystem
         for ecosystem in ECOSYSTEMS.values()
-        if any(word.endswith(tuple(ecosystem.SOURCE_SUFFIXES)) for word in words)
-        or any(_matches(posixpath.basename(word), ecosystem.PROGRAMS) for word in words)
+        if any(word.endswith(ecosystem.files.source_suffixes) for word in words)
+        or any(_matches(posixpath.basename(word), ecosystem.files.programs) for word in words)
     ]
 
 
 def _written_in(revision: Revision, folder: str) -> list[Ecosystem]:
     suffixes = {posixpath.splitext(path)[1] for path in revision.below(folder)}
-    return [one for one in ECOSYSTEMS.values() if suffixes.intersection(one.SOURCE_SUFFIXES)]
+    return [one for one in ECOSYSTEMS.values() if suffixes.intersection(one.files.source_suffixes)]
 
 
 def _named(revision: Revision, name: str, folder: str) -> Recipe:
@@ -127,7 +129,7 @@ def _named(revision: Revision, name: str, folder: str) -> Recipe:
         raise InputError(f"lock: {places[0]} is not in commit {revision.commit[:12]}.")
     if script_header.read(revision, file := lock.removesuffix(".lock")):
         return _script_recipe(revision, file)
-    manifest = _installer_of(revision, lock)[0].MANIFESTS.FILES[0]
+    manifest = _installer_of(revision, lock)[0].files.manifests[0]
     owners = (place for place in ancestors(folder) if join(place, manifest) in revision.files)
     return _recipe(revision, lock, next(owners, folder))
 
@@ -135,32 +137,32 @@ def _named(revision: Revision, name: str, folder: str) -> Recipe:
 def _script_recipe(revision: Revision, file: str) -> Recipe:
     has_lock = f"{file}.lock" in revision.files
     lock = f"{file}.lock" if has_lock else file
-    return Recipe(ECOSYSTEMS["python"], script, lock, parent(file), parent(file), has_lock)
+    return Recipe(PYTHON, SCRIPT, lock, parent(file), parent(file), has_lock)
 
 
 def _recipe(revision: Revision, lock: str, project: str) -> Recipe:
     ecosystem, installer = _installer_of(revision, lock)
-    if installer.FILES.runs_beside_lock:
+    if installer.files.runs_beside_lock:
         root = parent(lock)
     else:
         # Relative paths start where the user runs it, as in `pip install -r requirements/prod.txt`.
         root = next(place for place in ancestors(project) if is_within(lock, place))
-    has_lock = posixpath.basename(lock) not in installer.FILES.unlocked
+    has_lock = posixpath.basename(lock) not in installer.files.unlocked
     project = project if is_within(project, root) else root
     return Recipe(ecosystem, installer, lock, project, root, has_lock)
 
 
 def _installer_of(revision: Revision, lock: str) -> tuple[Ecosystem, Installer]:
     name = posixpath.basename(lock)
-    known = [(each, installer) for each in ECOSYSTEMS.values() for installer in each.INSTALLERS]
+    known = [(each, installer) for each in ECOSYSTEMS.values() for installer in each.installers]
     for ecosystem, installer in known:
-        files = installer.FILES
+        files = installer.files
         if _matches(name, files.locks + files.variants):
             return ecosystem, installer
         if name in files.unlocked and _has_table(revision, lock, files.required_table):
             return ecosystem, installer
     for ecosystem, installer in known:
-        if _matches(name, installer.FILES.on_request) and not _is_unsupported(lock):
+        if _matches(name, installer.files.on_request) and not _is_unsupported(lock):
             return ecosystem, installer
     raise InputError(f"drift-bot has no installer for {lock}. Set `install` in the target.")
 
@@ -170,7 +172,9 @@ def _has_table(revision: Revision, file: str, keys: tuple[str, ...]) -> bool:
 
 
 def _is_unsupported(lock: str) -> bool:
-    return any(posixpath.basename(lock) in each.UNSUPPORTED_LOCKS for each in ECOSYSTEMS.values())
+    return any(
+        posixpath.basename(lock) in each.files.unsupported_locks for each in ECOSYSTEMS.values()
+    )
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
@@ -180,7 +184,7 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> list[_Candidate]:
     """What a project in `folder` could be installed from."""
     locks = {one: _usual_locks(one, revision.files, folder) for one in ECOSYSTEMS.values()}
-    has_usual = any(found for one, found in locks.items() if not _is_secondary(one))
+    has_usual = any(found for one, found in locks.items() if not one.files.secondary)
     # Beside a usual lock, the less usual ones count only in the language that the command runs.
     for ecosystem in started if has_usual else ECOSYSTEMS.values():
         locks[ecosystem] = (
@@ -194,21 +198,21 @@ def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> li
         if own_locks or not manifest:
             continue
         # An unlocked project of another language may well be the one that makes the tools.
-        competes = ecosystem in started or ecosystem.MANIFESTS.needs_packages(revision, manifest)
-        rivals = [lock for one, lock in candidates if not _is_secondary(one)]
+        competes = ecosystem in started or ecosystem.project(revision, folder).needs_packages
+        rivals = [lock for one, lock in candidates if not one.files.secondary]
         if not rivals or (competes and not _is_unsupported(rivals[0])):
             candidates.append(_Candidate(ecosystem, manifest))
     return candidates
 
 
 def _usual_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> list[str]:
-    names = [name for installer in ecosystem.INSTALLERS for name in installer.FILES.locks]
-    places = [join(folder, name) for name in (*names, *ecosystem.UNSUPPORTED_LOCKS)]
+    names = [name for installer in ecosystem.installers for name in installer.files.locks]
+    places = [join(folder, name) for name in (*names, *ecosystem.files.unsupported_locks)]
     return [path for path in places if path in files]
 
 
 def _variant_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> list[str]:
-    patterns = [one for installer in ecosystem.INSTALLERS for one in installer.FILES.variants]
+    patterns = [one for installer in ecosystem.installers for one in installer.files.variants]
     suffixes = tuple(posixpath.splitext(pattern)[1] for pattern in patterns)
     nearby = (path for path in files if path.endswith(suffixes) and is_within(path, folder))
     names = sorted(path.removeprefix(f"{folder}/") for path in nearby)
@@ -220,19 +224,74 @@ def _variant_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) ->
 
 
 def _unlocked_manifest(revision: Revision, ecosystem: Ecosystem, folder: str) -> str | None:
-    names = [name for installer in ecosystem.INSTALLERS for name in installer.FILES.unlocked]
-    places = (join(folder, name) for name in names)
-    return next((path for path in places if ecosystem.MANIFESTS.is_project(revision, path)), None)
+    names = [name for installer in ecosystem.installers for name in installer.files.unlocked]
+    for name in names:
+        is_list = name not in ecosystem.files.manifests and join(folder, name) in revision.files
+        if is_list or name in ecosystem.project(revision, folder).manifests:
+            return join(folder, name)
+    return None
 
 
 def _workspace_locks(revision: Revision, ecosystem: Ecosystem, folder: str) -> list[str]:
-    manifests = ecosystem.MANIFESTS
-    if not manifests.is_project(revision, join(folder, manifests.FILES[0])):
+    if ecosystem.files.manifests[0] not in ecosystem.project(revision, folder).manifests:
         return []
-    sharing = [one.FILES for one in ecosystem.INSTALLERS if one.FILES.serves_workspace]
-    locks = [*(name for files in sharing for name in files.locks), *ecosystem.UNSUPPORTED_LOCKS]
+    sharing = [one.files for one in ecosystem.installers if one.files.serves_workspace]
+    locks = [
+        *(name for files in sharing for name in files.locks),
+        *ecosystem.files.unsupported_locks,
+    ]
     for root in ancestors(folder)[1:]:
-        if folder in manifests.members(revision, root):
+        if folder in ecosystem.project(revision, root).members:
             found = [join(root, name) for name in locks if join(root, name) in revision.files]
             return found or [join(root, name) for files in sharing for name in files.unlocked]
     return []
+
+
+def other_locks(
+    revision: Revision, target: Target, recipe: Recipe, among: Iterable[str]
+) -> frozenset[str]:
+    """Those of `among`, which the install does not read, that the target may be deployed from."""
+    if target.lock or target.install or target.remote_url:
+        return frozenset()  # the user has said what to install
+    # With nothing to install from, the tree is still given a Python.
+    ecosystem = PYTHON if recipe.ecosystem is custom.CUSTOM else recipe.ecosystem
+    kinds = [installer.files for installer in ecosystem.installers]
+    named = _shape(
+        [name for kind in kinds for name in kind.locks + kind.variants if "/" not in name]
+    )
+    maybe = _shape([name for kind in kinds for name in kind.on_request])
+    possible = [
+        path
+        for path in revision.files.keys() & among
+        if named.match(name := posixpath.basename(path)) or maybe.match(name)
+    ]
+    if not possible:
+        return frozenset()
+    return frozenset(
+        path
+        for path in _within_reach(revision, ecosystem, recipe, possible)
+        if named.match(posixpath.basename(path)) or is_pin_list(revision, path)
+    )
+
+
+def _shape(patterns: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)")
+
+
+def _within_reach(
+    revision: Revision, ecosystem: Ecosystem, recipe: Recipe, files: list[str]
+) -> list[str]:
+    """Those beside the project, or in a folder of it that is no project itself, such as deploy/."""
+    # A project with no lock of its own may be installed from one further up.
+    homes = [recipe.project, recipe.root] if recipe.has_lock else ancestors(recipe.project)
+    endings = (*ecosystem.files.source_suffixes, *ecosystem.files.manifests)
+    code = {parent(path) for path in revision.files if path.endswith(endings)}
+    with_code = {place for folder in code for place in ancestors(folder)}
+    found = []
+    for path in files:
+        home = next((folder for folder in homes if is_within(path, folder)), None)
+        if home is None or paths.is_for_development(path.removeprefix(f"{home}/")):
+            continue
+        if parent(path) == home or parent(path) not in with_code:
+            found.append(path)
+    return found

@@ -1,8 +1,8 @@
-"""What an ecosystem and an installer provide. Each is a module that fits its Protocol."""
+"""What an ecosystem and an installer provide. docs/architecture.md says how to add one."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -46,107 +46,81 @@ class InstallerFiles:
     """What such a manifest must hold, where other installers take the same name."""
     serves_workspace: bool = False
     runs_beside_lock: bool = True
-    secondary: bool = False
-    """Taken only where a command shows that it is meant, or where there is nothing else."""
+    is_script: bool = False
+    """The manifest is the header of a script that the target runs, whatever its name."""
     package_ecosystem: str | None = None
     """Dependabot's name for them."""
 
 
-class Installer(Protocol):
-    @property
-    def FILES(self) -> InstallerFiles: ...
-
-    def install(self, context: InstallContext) -> None:
-        """Install exactly what the lock says, without dev groups for Python or scripts for Node."""
-
-
-class Locker(Installer, Protocol):
-    """An installer that writes its own lock."""
-
-    def relock(self, context: InstallContext) -> None:
-        """Make the lock satisfy the manifest, moving no more than it must; write it if missing."""
+@dataclass(frozen=True, eq=False)
+class Installer:
+    files: InstallerFiles
+    install: Callable[[InstallContext], object]
+    """Install exactly what the lock says. No package's own install script may run."""
+    unmet: Callable[[InstallContext], Sequence[str]] = lambda _: ()
+    """What the manifest asks for, and the lock that was just installed does not give."""
+    relock: Callable[[InstallContext], object] = lambda _: None
+    """Make the lock satisfy the manifest, moving no more than it must; write it if missing."""
 
 
-class Manifests(Protocol):
-    """Reads what an ecosystem's projects declare, from a commit."""
+@dataclass(frozen=True)
+class EcosystemFiles:
+    """The names by which an ecosystem is recognised."""
 
-    @property
-    def FILES(self) -> Sequence[str]:
-        """The manifests that a project's folder may hold. Workspaces use the first."""
-
-    def is_project(self, revision: Revision, file: str) -> bool: ...
-
-    def needs_packages(self, revision: Revision, file: str) -> bool:
-        """Whether it declares more than development tools."""
-
-    def members(self, revision: Revision, root: str) -> Sequence[str]:
-        """The member folders of the workspace at `root`; none if it is not one."""
-
-    def name(self, revision: Revision, folder: str) -> str: ...
-
-    def mentioned_names(self, revision: Revision, folder: str) -> set[str]: ...
-
-    def follow(self, walk: InputWalk, file: str) -> None:
-        """Add the files and local packages that a manifest refers to."""
+    manifests: tuple[str, ...]
+    """Those that a project's folder may hold. Workspaces use the first."""
+    dependency_files: tuple[str, ...] = ()
+    """Patterns for any name from which some tool takes its packages or its runtime."""
+    unsupported_locks: tuple[str, ...] = ()
+    source_suffixes: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    """Patterns for the programs by which a command shows that it runs on this ecosystem."""
+    secondary: bool = False
+    """It often stands beside another, and is taken only where a command shows it to be meant."""
 
 
-class Installation(Protocol):
-    """The packages of one ecosystem in one tree."""
+@dataclass(frozen=True)
+class Project:
+    """What the manifests in one folder declare."""
 
-    @property
-    def nests(self) -> bool:
-        """Whether each package can have a private copy of what it needs."""
+    manifests: tuple[str, ...] = ()
+    """The names of those that make it a project. One that only configures a linter does not."""
+    name: str = ""
+    needs: Collection[str] = ()
+    """Every package that they name."""
+    needs_packages: bool = False
+    """Whether they name more than tools for development."""
+    members: tuple[str, ...] = ()
+    """The folders of its workspace, if it is the root of one."""
 
-    def accepts(self, spec: str, version: str) -> bool: ...
+
+class Packages(Protocol):
+    """Those of one ecosystem, in one tree."""
 
     def activate(self, tree: Tree) -> Tree:
-        """`tree`, set up so that its programs find these packages."""
+        """`tree`, set up so that its programs find them."""
 
     def inventory(self) -> Inventory: ...
 
-    def graft(self, donor: Installation, names: Collection[str]) -> None:
+    def graft(self, donor: Packages, names: Collection[str]) -> None:
         """Take these packages, or their absence, from the same ecosystem's part of another tree."""
 
-    def load_bytecode(self) -> None: ...
 
-    def keep_bytecode(self) -> None: ...
-
-    def providers_of(self, modules: Collection[str]) -> set[str]:
-        """The packages behind the modules that a render loaded."""
-
-
-class Ecosystem(Protocol):
-    @property
-    def INSTALLERS(self) -> Sequence[Installer]: ...
-
-    @property
-    def UNSUPPORTED_LOCKS(self) -> Sequence[str]: ...
-
-    @property
-    def DEPENDENCY_FILES(self) -> Sequence[str]:
-        """Patterns for any name from which some tool takes its packages or its runtime."""
-
-    @property
-    def MANIFESTS(self) -> Manifests: ...
-
-    @property
-    def SOURCE_SUFFIXES(self) -> Sequence[str]: ...
-
-    @property
-    def PROGRAMS(self) -> Sequence[str]:
-        """Patterns for the programs by which a command shows that it runs on this ecosystem."""
-
-    def declarations(self, revision: Revision, file: str) -> object | None:
-        """All that a file says about versions, for comparison; None if it is not ours to read."""
-
-    def add_inputs(self, walk: InputWalk, target: Target) -> None:
-        """Add what an install reads, beyond the project's own manifests."""
-
-    def runtime(self, revision: Revision, target: Target, recipe: Recipe) -> Path | None:
-        """The program that runs the project, if there is one."""
-
-    def prepare(self, context: InstallContext) -> InstallContext:
-        """Make a fresh checkout ready for its installer."""
-
-    def installations(self, context: InstallContext) -> Sequence[Installation]:
-        """What is in the tree once the installer has run. The first gives the runtime."""
+@dataclass(frozen=True, eq=False)
+class Ecosystem:
+    files: EcosystemFiles
+    installers: tuple[Installer, ...]
+    project: Callable[[Revision, str], Project]
+    """Read the manifests in a folder."""
+    follow: Callable[[InputWalk, str], None]
+    """Add the files and local packages that a manifest refers to."""
+    add_inputs: Callable[[InputWalk, Target], None]
+    """Add what an install reads, beyond the project's own manifests."""
+    runtime: Callable[[Revision, Target, Recipe], Path | None]
+    """Find the program that runs the project, without installing anything."""
+    prepare: Callable[[InstallContext], InstallContext]
+    """Make a fresh checkout ready for its installer."""
+    installed: Callable[[InstallContext], Sequence[Packages]]
+    """What is in the tree once the installer has run. The first gives the runtime."""
+    declarations: Callable[[Revision, str], object] = lambda _revision, _file: None
+    """All that a file says about versions, for comparison. With None, any change to it counts."""

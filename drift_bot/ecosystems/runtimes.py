@@ -32,18 +32,31 @@ class RuntimeNames:
     """A pattern to search for in a container image's name. Its one group is the version."""
 
 
+NAMES = {
+    "python": RuntimeNames(
+        version_files=(".python-version",),
+        tools=("python",),
+        # python:3.12-slim, uv:0.5-python3.12-bookworm, ubi9/python-3.12 and the like
+        image=r"(?:^|[/:-])python[:-]?(3\.\d+(?:\.\d+)?)",
+    ),
+    "node": RuntimeNames(
+        version_files=(".nvmrc", ".node-version"),
+        tools=("nodejs", "node"),
+        image=r"(?:^|/)(?:node:|nodejs[-:]?)(\d[\d.]*)",
+    ),
+    "bun": RuntimeNames((".bun-version",), ("bun",), r"(?:^|/)oven/bun:(\d[\d.]*)"),
+}
+
+
 class DeclaredRuntime(NamedTuple):
     version: str
     """As written, in one of the `version_files`; from any other file, digits and dots."""
     file: str
 
 
-def declared(revision: Revision, folder: str, names: RuntimeNames) -> DeclaredRuntime | None:
-    return next(declarations(revision, folder, names), None)
-
-
-def declarations(revision: Revision, folder: str, names: RuntimeNames) -> Iterator[DeclaredRuntime]:
+def declarations(revision: Revision, folder: str, runtime: str) -> Iterator[DeclaredRuntime]:
     """The nearest folder's first. In one folder, a version manager's come before an image's."""
+    names = NAMES[runtime]
     for place in ancestors(folder):
         for name in names.version_files:
             rows = _rows(revision.text(file := join(place, name)))
@@ -68,6 +81,15 @@ def _mentions(revision: Revision, folder: str, names: RuntimeNames) -> Iterator[
         for image in reversed(_images(revision.text(file))):
             if match := re.search(names.image, image):
                 yield match[1], file
+    # As in `python-3.12.1`, for Heroku and the hosts that follow it.
+    tool, _, version = revision.text(file := join(folder, "runtime.txt")).strip().partition("-")
+    if tool in names.tools:
+        yield version, file
+
+
+def is_container_file(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return any(fnmatchcase(name, pattern) for pattern in _CONTAINER_FILES)
 
 
 def _rows(text: str) -> list[list[str]]:
@@ -80,8 +102,7 @@ def _container_files(revision: Revision, folder: str) -> list[str]:
     found = []
     for path in (path for path in revision.files if "erfile" in path):
         place, _, name = path.rpartition("/")
-        named = any(fnmatchcase(name, pattern) for pattern in _CONTAINER_FILES)
-        if named and (place or ".") in places and not is_for_development(name):
+        if is_container_file(name) and (place or ".") in places and not is_for_development(name):
             found.append(path)
     # The plain name in the folder itself comes first.
     return sorted(found, key=lambda path: (path.count("/"), len(path), path))

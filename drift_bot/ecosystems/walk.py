@@ -1,25 +1,31 @@
-"""Following a project's manifests to every file and folder that its install reads."""
+"""Following a target's manifests and commands to the files that it reads. When unsure, more."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
 
+from drift_bot.core import shell
 from drift_bot.core.config.model import Target
-from drift_bot.ecosystems import commands, mentions, paths
+from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.launchers.commands import server_commands, server_files
 from drift_bot.ecosystems.protocol import Recipe
-from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, ancestors, is_within, join
+from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, ancestors, is_within, join, parent
 
-
-def touches(path: str, folders: Iterable[str]) -> bool:
-    """A submodule or a link counts when one of the folders lies inside it, too."""
-    return any(is_within(path, folder) or is_within(folder, path) for folder in folders)
+_TASK_FILES = {"make": "Makefile", "just": "justfile"}
+_PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
+_SCRIPT_SUFFIXES = ("", ".sh", ".bash", ".zsh", ".mk")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+# As in `$ROOT/app` and `"$(dirname "$0")"/app`. Such a folder is mostly the script's, or the root.
+_COMPUTED_FOLDER = re.compile(r"""(?:\$\w+|[})])["']?/""")
 
 
 def named_inputs(revision: Revision, target: Target, entry: str) -> list[str]:
     """What one entry of a target's `inputs` stands for, links included; nothing if no match."""
     path, links = paths.resolve(revision, target.folder + "/" + entry.replace("\\", "/"))
     # As it stands first: `app/[slug]` is a usual name for a folder.
-    found = [path] if paths.exists(revision, path) else paths.glob(revision, path)
+    found = [path] if paths.exists(revision, path) else paths.matching(revision, path)
     return [*found, *links] if found else []
 
 
@@ -33,12 +39,16 @@ class InputWalk:
         self.revision = revision
         self.recipe = recipe
         self.folders: set[str] = set()
+        """Everything below these is read: the target's own folder, and local packages."""
         self.files: set[str] = set()
+        """Those that decide what is installed. Not all of them need exist."""
+        self.projects: list[str] = []
+        """The target's own, and then the local ones that it needs."""
         self.reads_anything = False
         """The install runs code, or reads a file that we cannot follow."""
-        self._manifests = recipe.ecosystem.MANIFESTS
-        self._members = self._manifests.members(revision, recipe.root)
-        self._projects: set[str] = set()
+        self._ecosystem = recipe.ecosystem
+        self._manifests = recipe.ecosystem.files.manifests
+        self._members = recipe.ecosystem.project(revision, recipe.root).members
 
     @classmethod
     def of(cls, revision: Revision, target: Target, recipe: Recipe) -> "InputWalk":
@@ -51,31 +61,38 @@ class InputWalk:
         recipe.ecosystem.add_inputs(walk, target)
         walk.files.update(server_files(revision, target))
         # As source: these are what the program is, and not what is installed for it.
-        texts = [*commands.of_program(target), target.build or "", *target.env.values()]
+        texts = [*target.start_commands, target.build or "", *target.env.values()]
         texts += server_commands(revision, target)
-        walk.folders.update(mentions.named_through_scripts(revision, texts, target.folder))
+        walk.folders.update(named_through_scripts(revision, texts, target.folder))
         walk.add_links()
         return walk
 
-    def is_read(self, path: str) -> bool:
-        return path in self.files or touches(path, self.folders)
+    @cached_property
+    def dependency_files(self) -> frozenset[str]:
+        """Of a finished walk."""
+        return frozenset(self.files & self.revision.files.keys())
+
+    def covers(self, path: str) -> bool:
+        # A submodule or a link counts when one of the folders lies inside it, too.
+        in_folder = any(is_within(path, one) or is_within(one, path) for one in self.folders)
+        return in_folder or (path in self.files and path in self.revision.files)
 
     def add_project(self, folder: str) -> None:
-        if folder in self._projects:
+        if folder in self.projects:
             return
-        self._projects.add(folder)
+        self.projects.append(folder)
         self.folders.add(folder)
-        for name in self._manifests.FILES:
+        for name in self._manifests:
             self.add_manifest(join(folder, name))
         if self._members:
-            needs = self._manifests.mentioned_names(self.revision, folder)
+            needs = self._ecosystem.project(self.revision, folder).needs
             for member in (*self._members, self.recipe.root):
-                if self._manifests.name(self.revision, member) in needs:
+                if self._ecosystem.project(self.revision, member).name in needs:
                     self.add_project(member)
 
     def add_lock(self) -> None:
         assert self.recipe.lock
-        manifest = self._manifests.FILES[0]
+        manifest = self._manifests[0]
         # The lock is checked against every member's manifest, used or not.
         self.files.update([self.recipe.lock], (join(member, manifest) for member in self._members))
         self.add_manifest(join(self.recipe.root, manifest))
@@ -87,7 +104,7 @@ class InputWalk:
     def add_manifest(self, file: str) -> None:
         if file in self.revision.files:
             self.files.add(file)
-            self._manifests.follow(self, file)
+            self._ecosystem.follow(self, file)
 
     def add_included(self, file: str) -> None:
         """A file that a dependency file includes, and that may include others in turn."""
@@ -99,7 +116,7 @@ class InputWalk:
     def add_paths(self, written: Iterable[str]) -> None:
         for path, links in (paths.resolve(self.revision, one) for one in written):
             self.folders.update(links)
-            if any(join(path, name) in self.revision.files for name in self._manifests.FILES):
+            if any(join(path, name) in self.revision.files for name in self._manifests):
                 self.add_project(path)
             elif path not in ancestors(self.recipe.project):
                 # An archive, a folder of them, or a place inside a submodule.
@@ -110,7 +127,7 @@ class InputWalk:
         """Submodules are dependencies, and a symbolic link brings in what it points at."""
         entries = self.revision.files
         pending = set(_links_and_submodules(self.revision))
-        while reached := set(filter(self.is_read, pending)):
+        while reached := set(filter(self.covers, pending)):
             pending -= reached
             for path in reached:
                 real, links = paths.resolve(self.revision, path)
@@ -121,3 +138,61 @@ class InputWalk:
                     self.add_included(real)
                 else:
                     self.folders.update([real], links)
+
+
+def named_in(revision: Revision, texts: Sequence[str], start: str) -> set[str]:
+    """For commands that run in `start`. A folder that they only move to is left out."""
+    places = paths.folders_entered(texts, start)
+    skipped = {*ancestors(start), *map(join, places)}
+    found: set[str] = set()
+    for word in shell.mentioned(texts):
+        for place in places:
+            path, links = paths.resolve(revision, f"{place}/{word}")
+            if not word.startswith("/") and path not in skipped and paths.exists(revision, path):
+                found.update([path], links)
+    return found
+
+
+def named_through_scripts(
+    revision: Revision, texts: Sequence[str], start: str, counts: Callable[[str], object] = bool
+) -> set[str]:
+    """The same, and what is named in those lines of their scripts that `counts` accepts."""
+    found = named_in(revision, _with_tasks(revision, list(texts), start), start)
+    pending = sorted(found)
+    for script in pending:  # it grows as we go
+        lines = list(filter(counts, _script_lines(revision, script)))
+        for folder in dict.fromkeys((start, parent(script), ".")):
+            named = named_in(revision, _with_tasks(revision, lines, folder), folder)
+            new = named.difference(found, ancestors(start))
+            found |= new
+            pending += sorted(new)
+    return found
+
+
+def runs_pip(revision: Revision, command: str, start: str) -> bool:
+    """Whether a command, or a script that it runs, calls pip itself, and not `uv pip`."""
+    lines = [command]
+    for script in named_through_scripts(revision, [command], start):
+        lines += _script_lines(revision, script)
+    return any(re.search(r"(?<!uv )\bpip3?\b", line) for line in lines)
+
+
+def _with_tasks(revision: Revision, lines: list[str], start: str) -> list[str]:
+    """With the file that `make` reads, and the commands behind `npm run start` and its like."""
+    words = set(shell.mentioned(lines))
+    found = lines + [file for program, file in _TASK_FILES.items() if program in words]
+    if _PACKAGE_MANAGERS.isdisjoint(words):
+        return found
+    tasks = table(document(revision, join(start, "package.json")), "scripts")
+    names = [prefix + word for word in sorted(words) for prefix in ("", "pre", "post")]
+    new = [str(tasks[name]) for name in names if name in tasks and str(tasks[name]) not in lines]
+    return _with_tasks(revision, lines + new, start) if new else found
+
+
+def _script_lines(revision: Revision, path: str) -> list[str]:
+    text = revision.text(path) if posixpath.splitext(path)[1] in _SCRIPT_SUFFIXES else ""
+    if "\0" in text:  # a compiled program
+        return []
+    # In a Makefile, an `@` only keeps a command from being echoed.
+    lines = [_COMMENT.sub("", line).strip().removeprefix("@") for line in text.splitlines()]
+    return [_COMPUTED_FOLDER.sub(" ./", line) for line in lines]

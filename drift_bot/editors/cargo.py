@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from drift_bot.blame.inventory import numbers
 from drift_bot.core.errors import Undetermined
-from drift_bot.ecosystems.cargo import lock
+from drift_bot.ecosystems import cargo
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.editors.edit import Edit, Others
 
@@ -15,13 +15,13 @@ def apply(context: InstallContext, edits: Sequence[Edit], others: Others) -> Non
         raise Undetermined("Cargo cannot ignore the manifest's bounds. Name a crate and a version.")
     context.run(["cargo", "update", *(["--workspace"] if others == "stay" else [])])
     by_name = {edit.name: edit for edit in edits}
-    for name in _users_first(lock.used(context)):
+    for name in _users_first(cargo.used(context)):
         if name in by_name:
             _move(context, by_name[name])
 
 
 def _move(context: InstallContext, edit: Edit) -> None:
-    used, own = lock.used(context), lock.own_names(context)
+    used, own = cargo.used(context), cargo.own_names(context)
     copies = [crate for crate in used if crate.name == edit.name]
     if not (edit.version and copies):
         return
@@ -43,7 +43,7 @@ def _move(context: InstallContext, edit: Edit) -> None:
         context.run(["cargo", "update", "--workspace"])
 
 
-def _users_first(crates: list[lock.Crate]) -> list[str]:
+def _users_first(crates: list[cargo.Crate]) -> list[str]:
     """Cargo will not lower a crate until those that need its new release have been lowered."""
     order: TopologicalSorter[str] = TopologicalSorter()
     for crate in crates:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from drift_bot.core.errors import Undetermined
-from drift_bot.ecosystems import compiled
+from drift_bot.ecosystems import compiled, go
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.go import installer, manifest
 from drift_bot.ecosystems.node.packages import accepts
 from drift_bot.editors.edit import Edit, Others
 
@@ -15,12 +14,12 @@ def apply(context: InstallContext, edits: Sequence[Edit], others: Others) -> Non
         raise Undetermined("`go` is not on PATH")
     if others != "stay":
         context.run(["go", "get", "-u", "./..."])
-    present = manifest.modules(context.revision, context.recipe.root)
+    present = go.modules(context.revision, context.recipe.root)
     wanted = []
     for edit in edits:
         if edit.version is None:
             continue  # `go mod tidy` drops it
-        version, _, replacement = edit.version.partition(installer.REPLACED_BY)
+        version, _, replacement = edit.version.partition(go.REPLACED_BY)
         if replacement:
             context.run(["go", "mod", "edit", f"-replace={edit.name}={replacement}"])
         elif edit.name in present and present[edit.name].replacement:
@@ -29,7 +28,7 @@ def apply(context: InstallContext, edits: Sequence[Edit], others: Others) -> Non
     if wanted:
         context.run(["go", "get", *wanted])
     context.run(["go", "mod", "tidy"])
-    if installer.is_vendored(context):
+    if go.is_vendored(context):
         context.run(["go", "mod", "vendor"])
 
 

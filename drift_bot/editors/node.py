@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import nodesemver
 
@@ -12,9 +12,8 @@ from drift_bot.core import parse
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import dig, document, strings, table
 from drift_bot.ecosystems.node import manifest
-from drift_bot.ecosystems.node.installers import pnpm
+from drift_bot.ecosystems.node.installers import pnpm_overrides_in_manifest
 from drift_bot.ecosystems.node.packages import accepts
-from drift_bot.ecosystems.protocol import Locker
 from drift_bot.editors.edit import Edit, EditedFiles, Others
 from drift_bot.editors.json_yaml import with_value
 from drift_bot.git.revision import join
@@ -66,7 +65,7 @@ def _edit_and_relock(
 
     for place, value in values.items():
         _set(files, place, value)
-    cast(Locker, context.recipe.installer).relock(context)
+    context.recipe.installer.relock(context)
     if overridden and context.lock.name in ("package-lock.json", "npm-shrinkwrap.json"):
         # npm may keep what the lock has, in spite of a new override, until it looks again.
         # https://github.com/npm/cli/issues/4232
@@ -125,7 +124,7 @@ def _override(context: InstallContext, name: str, user: str | None) -> _Place:
     root_manifest = join(context.recipe.root, "package.json")
     if context.lock.name == "pnpm-lock.yaml":
         key = f"{user}>{name}" if user else name
-        if pnpm.overrides_in_manifest(context):
+        if pnpm_overrides_in_manifest(context):
             return _Place(root_manifest, ("pnpm", "overrides", key))
         return _Place(join(context.recipe.root, manifest.PNPM_SETTINGS), ("overrides", key))
     if context.lock.name == "yarn.lock":

@@ -14,8 +14,7 @@ from packaging.utils import canonicalize_name
 
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.failures import Unresolvable
-from drift_bot.ecosystems.python import lock_sources, packages, sections
-from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python import lock_sources, packages, pip, sections
 from drift_bot.ecosystems.python.requirements_file import (
     RequirementsFile,
     is_pin,

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import tomlkit
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -15,9 +15,14 @@ from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import array, dig, document, table
 from drift_bot.ecosystems.failures import Unbuildable, Unresolvable
-from drift_bot.ecosystems.protocol import Locker
-from drift_bot.ecosystems.python import interpreter, lock_sources, manifest, script_header, tools
-from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python import (
+    interpreter,
+    lock_sources,
+    manifest,
+    pip,
+    script_header,
+    tools,
+)
 from drift_bot.ecosystems.python.requirements_file import parse, read_requirements
 from drift_bot.editors import pin_lists
 from drift_bot.editors.edit import Edit, EditedFiles, Others
@@ -61,7 +66,7 @@ def _relock(context: InstallContext) -> None:
     if manifest.pylock_file(context.recipe):
         pin_lists.compile_pylock(context)
     elif context.recipe.has_lock:
-        cast(Locker, context.recipe.installer).relock(context)
+        context.recipe.installer.relock(context)
 
 
 def _edit_manifests(context: InstallContext, files: EditedFiles, rewriter: Rewriter) -> None:

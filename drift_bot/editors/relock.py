@@ -15,7 +15,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.launchers import downloads
 from drift_bot.ecosystems.launchers.commands import files_with_launches, launches_of
 from drift_bot.ecosystems.launchers.installation import is_declared
-from drift_bot.ecosystems.launchers.launch import Launch, LaunchedPackage
+from drift_bot.ecosystems.launchers.syntax import Launch, LaunchedPackage
 from drift_bot.ecosystems.registry import ECOSYSTEMS
 from drift_bot.editors import cargo, go, node, python
 from drift_bot.editors.edit import Edit, EditedFiles, Editor, Others

@@ -15,23 +15,21 @@ from drift_bot.editors.edit import Edit
 from drift_bot.editors.relock import releases, relocked
 from drift_bot.forecast.bisection import bisect
 from drift_bot.forecast.upgrades import not_installed
-from drift_bot.measure.culprits import with_bounds
-from drift_bot.measure.describe import entry_name
 from drift_bot.measure.difference import differences
-from drift_bot.measure.measured import Measured
-from drift_bot.measure.side import Measurer
-from drift_bot.report.model import FirstDrift, Forecast, PackageChange, TargetReport
+from drift_bot.measure.entries import entry_name
+from drift_bot.measure.observation import Observation, Observer
+from drift_bot.report.model import Blame, FirstDrift, Forecast, PackageChange, TargetReport
 
 
 def with_forecasts(
-    measurer: Measurer,
-    base: Measured,
-    head: Measured,
+    observer: Observer,
+    base: Observation,
+    head: Observation,
     entries: Sequence[TargetReport],
     config: Config,
 ) -> list[TargetReport]:
     """`entries` are one target's. What is free, and each bound, holds for all of them."""
-    bisector = _Bisector(measurer, base, head, entries, config)
+    bisector = _Bisector(observer, base, head, entries, config)
     bisections = {entry.name: bisector.of(entry) for entry in entries}
     bounds = bisector.bounds([one for own in bisections.values() for one in own])
     free = _free(entries)
@@ -39,10 +37,15 @@ def with_forecasts(
         msgspec.structs.replace(
             entry,
             forecast=Forecast(bisections=bisections[entry.name], free=free),
-            blame=entry.blame and with_bounds(entry.blame, base, head, bounds),
+            blame=entry.blame and _with_bounds(entry.blame, bounds),
         )
         for entry in entries
     ]
+
+
+def _with_bounds(blame: Blame, bounds: dict[str, str]) -> Blame:
+    culprits = [msgspec.structs.replace(one, bound=bounds.get(one.name)) for one in blame.culprits]
+    return msgspec.structs.replace(blame, culprits=tuple(culprits))
 
 
 def _free(entries: Sequence[TargetReport]) -> tuple[PackageChange, ...]:
@@ -58,13 +61,13 @@ class _Bisector:
 
     def __init__(
         self,
-        measurer: Measurer,
-        base: Measured,
-        head: Measured,
+        observer: Observer,
+        base: Observation,
+        head: Observation,
         entries: Sequence[TargetReport],
         config: Config,
     ) -> None:
-        self._measurer, self._base, self._config = measurer, base, config
+        self._observer, self._base, self._config = observer, base, config
         self._deadline = time.monotonic() + config.blame_seconds
         old, new = (side.inventory.packages if side.inventory else {} for side in (base, head))
         self._steps = {
@@ -118,36 +121,36 @@ class _Bisector:
     def _drifts(self, name: str, version: str, entry: str) -> bool | None:
         verdicts = self._verdicts(name, version)
         # A program that crashes has no further entries, and an agent that is yet to come has none.
-        crashed = verdicts.get(self._measurer.name) == "broken"
+        crashed = verdicts.get(self._observer.name) == "broken"
         verdict = verdicts.get(entry, "broken" if crashed else "clean") if verdicts else "error"
         return None if verdict == "error" else verdict != "clean"
 
     def _list(self, name: str) -> list[str]:
         """Oldest first."""
         old, new = self._steps[name]
-        measurer = self._measurer
-        with measurer.progress.step(f"{measurer.name}: list the releases of {name}"):
-            listed = releases(measurer.bench, self._base.plan, name, f">{old},<={new}")
+        observer = self._observer
+        with observer.progress.step(f"{observer.name}: list the releases of {name}"):
+            listed = releases(observer.bench, self._base.plan, name, f">{old},<={new}")
             return list(listed)[::-1]
 
     def _measure(self, name: str, version: str) -> dict[str, str]:
         """By entry. Empty for a release that does not install, which says nothing of the block."""
         if time.monotonic() > self._deadline:
             raise OutOfTime
-        measurer, base = self._measurer, self._base
+        observer, base = self._observer, self._base
         assert base.inventory
         # With no lock to keep them, the other culprits would move too, and this one get the blame.
         held = {} if base.inventory.locked else {key: old for key, (old, _) in self._steps.items()}
         edits = [Edit(other, old) for other, old in held.items() if other != name]
         edits.append(Edit(name, version, this_python_only=True))
         try:
-            plan = relocked(measurer.bench, base.plan, edits)
+            plan = relocked(observer.bench, base.plan, edits)
         except DriftBotError:
             return {}
-        tried = measurer.measure_side(plan, f"{name} {version}")
-        measurer.discard(tried)
+        tried = observer.observe(plan, f"{name} {version}")
+        observer.discard(tried)
         missed = not_installed(tried.inventory, {name: version})
         if missed or not (tried.renderings or tried.crashed):
             return {}
         found = differences(base, tried, self._config, base.plan.target.model)
-        return {entry_name(measurer.name, label): one.verdict for label, one in found.items()}
+        return {entry_name(observer.name, label): one.verdict for label, one in found.items()}

@@ -17,12 +17,11 @@ from drift_bot.editors.edit import Edit, Others
 from drift_bot.editors.relock import has_dependencies, relocked
 from drift_bot.forecast.first_drift import with_forecasts
 from drift_bot.forecast.upgrades import RequestedUpgrade, choose_versions, not_installed
-from drift_bot.measure.measured import Measured
+from drift_bot.measure.change import UPGRADE
+from drift_bot.measure.entries import skipped_report
+from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.plans import config_at, plan_all
-from drift_bot.measure.scope import DEPENDENCIES_ONLY
-from drift_bot.measure.side import Measurer
 from drift_bot.measure.target import TargetChecker
-from drift_bot.measure.target_report import skipped_report
 from drift_bot.measure.workbench import Plan, workbench
 from drift_bot.report.model import Commits, Report, TargetReport
 from drift_bot.report.policy import build_report
@@ -51,30 +50,33 @@ def forecast_with_policy(
     with workbench(start, cache=options.cache) as bench:
         revision, config = config_at(bench.repository, options.ref, selection)
         commit = bench.repository.resolve(options.ref or "HEAD")
-        measurers = {name: Measurer(bench, progress, name) for name in config.targets}
+        observers = {name: Observer(bench, progress, name) for name in config.targets}
         bases = {
-            name: _base(measurers[name], plan, dated=not upgrades)
+            name: _base(observers[name], plan, dated=not upgrades)
             for name, plan in plan_all(revision, config).items()
         }
         _require_known(upgrades, list(bases.values()))
         reports: list[TargetReport] = []
         for name, base in bases.items():
-            checker = TargetChecker(measurers[name], config, options.blame)
+            checker = TargetChecker(observers[name], config, options.blame)
             reports += _entries(checker, base, upgrades, options)
     return build_report(Commits(commit), reports, config), config
 
 
-def _base(measurer: Measurer, plan: Plan, *, dated: bool) -> Measured:
+def _base(observer: Observer, plan: Plan, *, dated: bool) -> Observation:
     if dated:
         # What is not locked is already the newest today. It was last known to work back then.
-        seconds = measurer.bench.repository.committed_at(plan.revision.commit)
+        seconds = observer.bench.repository.committed_at(plan.revision.commit)
         plan = replace(plan, as_of=datetime.fromtimestamp(seconds, UTC))
-    base = measurer.remembered(plan) or measurer.measure_base(plan)
-    measurer.bench.clear_trees()
+    base = observer.recall(plan)
+    if base is None or base.outdated or base.ran_once:
+        base = observer.observe_base(plan)
+        observer.discard(base)
+    observer.bench.clear_trees()
     return base
 
 
-def _require_known(upgrades: Sequence[RequestedUpgrade], bases: Sequence[Measured]) -> None:
+def _require_known(upgrades: Sequence[RequestedUpgrade], bases: Sequence[Observation]) -> None:
     inventories = [base.inventory for base in bases if base.inventory]
     if len(inventories) < len(bases):
         return  # a target that does not install may be the one that has it
@@ -86,25 +88,25 @@ def _require_known(upgrades: Sequence[RequestedUpgrade], bases: Sequence[Measure
 
 def _entries(
     checker: TargetChecker,
-    base: Measured,
+    base: Observation,
     upgrades: Sequence[RequestedUpgrade],
     options: ForecastOptions,
 ) -> list[TargetReport]:
-    measurer, plan = checker.measurer, base.plan
+    observer, plan = checker.observer, base.plan
     concerned = not base.inventory or any(upgrade.name_in(base.inventory) for upgrade in upgrades)
     if upgrades and not concerned and not options.latest:
-        return [skipped_report(measurer.name, plan.target)]
-    head = _upgraded(measurer, base, upgrades, options.latest)
+        return [skipped_report(observer.name, plan.target)]
+    head = _upgraded(observer, base, upgrades, options.latest)
     notes = _notes(base, head)
-    if head.installed:
-        base = measurer.confirm_base(base, head)
-    entries = checker.reports(base, head, DEPENDENCIES_ONLY)
-    first, *others = with_forecasts(measurer, base, head, entries, checker.config)
-    measurer.bench.clear_trees()
+    if base.cached and head is not base and head.installed and not base.agrees_with(head):
+        base = observer.observe_base(plan)
+    entries = checker.entries(base, head, UPGRADE)
+    first, *others = with_forecasts(observer, base, head, entries, checker.config)
+    observer.bench.clear_trees()
     return [msgspec.structs.replace(first, notes=(*first.notes, *notes)), *others]
 
 
-def _notes(base: Measured, head: Measured) -> list[str]:
+def _notes(base: Observation, head: Observation) -> list[str]:
     if head is base:
         return ["It has no dependency file, so nothing was upgraded."]
     if base.plan.as_of and base.inventory and not base.inventory.locked:
@@ -113,23 +115,25 @@ def _notes(base: Measured, head: Measured) -> list[str]:
 
 
 def _upgraded(
-    measurer: Measurer, base: Measured, upgrades: Sequence[RequestedUpgrade], latest: bool
-) -> Measured:
-    bench, plan = measurer.bench, base.plan
+    observer: Observer, base: Observation, upgrades: Sequence[RequestedUpgrade], latest: bool
+) -> Observation:
+    bench, plan = observer.bench, base.plan
     if not (base.renderings and base.inventory):
-        return Measured(plan, error=Undetermined("not tried, since the locked tree does not run"))
+        return Observation(
+            plan, error=Undetermined("not tried, since the locked tree does not run")
+        )
     if not has_dependencies(plan):
         return base
     try:
-        with measurer.progress.step(f"{measurer.name}: resolve the upgrade"):
+        with observer.progress.step(f"{observer.name}: resolve the upgrade"):
             pins = choose_versions(bench, plan, base.inventory, upgrades)
             edits = [Edit(name, version) for name, version in pins.items()]
             others: Others = "stay" if upgrades else "newest"
             upgraded = relocked(bench, plan, edits, "latest" if latest else others)
     except (Broken, Undetermined) as error:
         message = f"the upgrade could not be resolved: {error.message}"
-        return Measured(plan, error=Undetermined(redact(message), redact(error.output)))
-    head = measurer.measure_side(upgraded, "the upgrade")
+        return Observation(plan, error=Undetermined(redact(message), redact(error.output)))
+    head = observer.observe(upgraded, "the upgrade")
     if missed := not_installed(head.inventory, pins):
         message = (
             f"{' and '.join(missed)} could not be forced on this project. "

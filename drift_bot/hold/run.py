@@ -15,6 +15,7 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import DriftBotError, InputError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems.environment import redact
+from drift_bot.ecosystems.registry import range_rule
 from drift_bot.editors.edit import Edit
 from drift_bot.editors.relock import relocked
 from drift_bot.git.revision import Revision
@@ -153,9 +154,8 @@ def _steps(
         old_plan, new_plan = plans.pair(target)
         old_tree, new_tree = install(bench, old_plan), install(bench, new_plan)
         old, new = old_tree.inventory(), new_tree.inventory()
-        rules = next((part for part in new_tree.parts if part.nests), new_tree.parts[0])
         updated.update(changed_names(old, new))
-        if edits := edits_to_hold(old, new, wanted, rules.accepts, nests=rules.nests):
+        if edits := edits_to_hold(old, new, wanted, range_rule(new), nests=new.nests):
             steps.append((new_plan, edits))
         bench.clear_trees()
     for name in named:

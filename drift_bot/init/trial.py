@@ -159,7 +159,7 @@ class Runner:
         """One that the config has already, as it stands."""
         with self._progress.step(f"Trying {describe(target)}"):
             try:
-                return Trial({}, target, sample_once(self._installed(target).tree, target))
+                return Trial({}, target, self._installed(target).run(sample_once))
             except DriftBotError as error:
                 return Trial({}, target, error=error)
 
@@ -222,8 +222,9 @@ class Runner:
         keys = merge_keys(self._plan.keys_of({**keys, **self._python}), {"env": dummies})
         target = self._plan.target_of(keys)
         try:
-            tree = self._installed(target).tree
-            rendered = sample_once(replace(tree, env={**tree.env, GUESS: "1"}), target)
+            rendered = self._installed(target).run(
+                lambda tree, _: sample_once(replace(tree, env={**tree.env, GUESS: "1"}), target)
+            )
             return Trial(keys, target, rendered, dummies=dummies)
         except DriftBotError as error:
             return Trial(keys, target, error=error, dummies=dummies)
@@ -243,7 +244,7 @@ class Runner:
                 target = self._plan.target_of(
                     merge_keys({"env": dummies}, {**keys, **self._python})
                 )
-                printed, output = output_of(self._installed(target).tree, target)
+                printed, output = self._installed(target).run(output_of)
                 asked = self._settings.asked_for(output) if _ERROR_LINE.search(output) else {}
                 if asked.keys() <= target.env.keys():
                     break

@@ -12,9 +12,9 @@ from drift_bot.conversation.compare import compare_blocks
 from drift_bot.conversation.tools import Comparison
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken
-from drift_bot.ecosystems.environment import redact
-from drift_bot.measure.measured import Measured
-from drift_bot.measure.target_report import Difference
+from drift_bot.core.secrets import redact
+from drift_bot.measure.entries import Difference
+from drift_bot.measure.observation import Observation
 from drift_bot.render.cure import is_only_the_cure
 from drift_bot.render.pairing import lined_up, lost_ground, requests_in_common
 from drift_bot.render.rendering import Failed, Rendering, Renderings
@@ -27,15 +27,17 @@ _WITHIN_ONE_SIDE = {"prefix-broken", "prefix-not-shared"}
 
 
 def differences(
-    base: Measured | None, head: Measured, config: Config = _DEFAULTS, model: str | None = None
+    base: Observation | None,
+    head: Observation,
+    config: Config = _DEFAULTS,
+    model: str | None = None,
 ) -> dict[str, Difference]:
-    """By label. `base` is None where base has no such target."""
+    """By label. `base` is None where base's source lacks the program."""
     old, new = base.renderings if base else None, head.renderings
     if old and new:
         return between_sides(old, new, config, model)
-    if new and (base is None or base.crashed):
-        why = "base does not start" if base else "base has no such target"
-        found = {label: _new(rendering, why) for label, rendering in new.blocks.items()}
+    if new and base is None:
+        found = {label: _new(rendering) for label, rendering in new.blocks.items()}
         return found | {
             label: _failed(None, None, None, one) for label, one in new.failures.items()
         }
@@ -183,8 +185,8 @@ def _head_fails(what: str) -> Finding:
     return Finding(rule="head-fails", verdict="broken", message=f"head does not {what}")
 
 
-def _new(head: Rendering, why: str) -> Difference:
-    message = f"{why}, so nothing was compared"
+def _new(head: Rendering) -> Difference:
+    message = "base has no such target, so nothing was compared"
     return _unpaired(None, head, Finding(rule="target-new", verdict="new", message=message))
 
 
@@ -194,8 +196,6 @@ def _failed(
     """One block of several could not be had, on one side or on both."""
     if on_head and on_head.broken and not on_base:
         found = _unpaired(base, None, _head_fails("start"))
-    elif head and on_base and on_base.broken:
-        found = _new(head, "base does not start")
     else:
         found = replace(_unpaired(base, head), verdict="error")
     sides: dict[Literal["base", "head"], Failed | None] = {"base": on_base, "head": on_head}

@@ -1,32 +1,48 @@
 """From a plan to a tree that can be run."""
 
 import contextlib
-from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+import os
+import shutil
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
-from drift_bot.blame.inventory import Inventory, merged
+import msgspec
+
+from drift_bot import sandbox
+from drift_bot.blame.inventory import INTERPRETER, Inventory, merged
 from drift_bot.core import process
 from drift_bot.core.config.keys import INSTALL_FIELDS
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import DriftBotError
-from drift_bot.core.removal import remove_tree
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems import custom, environment
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.failures import classify
-from drift_bot.ecosystems.launchers import installation as launchers
 from drift_bot.ecosystems.launchers.commands import launches_of
-from drift_bot.ecosystems.protocol import Installation
+from drift_bot.ecosystems.launchers.installation import Launchers
+from drift_bot.ecosystems.locks import choose
+from drift_bot.ecosystems.node.ecosystem import NodePackages, install_scripts
+from drift_bot.ecosystems.paths import submodule_around
+from drift_bot.ecosystems.protocol import Packages
+from drift_bot.ecosystems.python.bytecode import Bytecode
+from drift_bot.ecosystems.python.ecosystem import SEEDS, PythonPackages
+from drift_bot.ecosystems.registry import ecosystem_installed_from
+from drift_bot.ecosystems.walk import runs_pip
 from drift_bot.git.checkout import check_out
-from drift_bot.git.revision import SUBMODULE, Revision
+from drift_bot.git.revision import PLAIN_FILE, SUBMODULE, Revision, TreeEntry, ancestors
 from drift_bot.measure.workbench import Plan, Workbench
+from drift_bot.sandbox.reads import watch_reads
+
+_Result = TypeVar("_Result")
+# A launched server may start another, but a program that makes up its launches must not go on.
+_MOST_ROUNDS_OF_FETCHING = 5
 
 
 def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallContext:
     """A checkout and an empty environment. Only a `reviewed` side leaves anything for others."""
-    caches = [cache for cache in (bench.cache, bench.run_cache) if cache]
     context = InstallContext(
         folder=bench.new_folder(),
         revision=plan.revision,
@@ -34,82 +50,82 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
         recipe=plan.recipe,
         tools=bench.tools,
         moment=f"{plan.as_of or bench.began:%Y-%m-%dT%H:%M:%SZ}",
-        caches=caches if reviewed else caches[::-1],
+        cache=bench.cache,
+        run_cache=bench.run_cache,
         reviewed=reviewed,
         compiled=bench.compiled,
     )
     check_out(bench.repository, plan.revision.commit, context.checkout, plan.inputs.covers)
     environment.link_own_programs(context.bin)
-    return plan.recipe.ecosystem.prepare(context)
+    if submodule_around(plan.revision, plan.target.folder):
+        # The project is the submodule's, and so is its lock.
+        files = {**plan.revision.files, **_files_in_submodules(plan, context.checkout)}
+        files.pop(submodule_around(plan.revision, plan.target.folder) or "")
+        revision = Revision(plan.revision.commit, files, _reader(plan.revision))
+        context = replace(context, revision=revision, recipe=choose(revision, plan.target))
+    return context.recipe.ecosystem.prepare(context)
 
 
-def install(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> "Installed":
+def install(
+    bench: Workbench, plan: Plan, *, reviewed: bool = False, only_runs: bool = False
+) -> "Installed":
+    """With `only_runs`, the caller promises to do nothing to the tree but what the plan says."""
     context = prepare(bench, plan, reviewed=reviewed)
-    plan.recipe.installer.install(context)
-    parts = plan.recipe.ecosystem.installations(context)
-    return Installed(context, [*parts, *launchers.installations(context, parts)])
-
-
-def sharing_key(plan: Plan) -> Hashable:
-    """Equal for the sides that one installed and built tree can serve."""
-    target, inputs = plan.target, plan.inputs
-    runtime: Path | str | None = target.folder
-    with contextlib.suppress(DriftBotError):  # installing will report it
-        runtime = runtime_of(plan)
-    return (
-        plan.revision.commit,
-        plan.recipe,
-        plan.as_of,
-        runtime,
-        tuple(getattr(target, name) for name in INSTALL_FIELDS),
-        target.build and (target.build, target.folder, tuple(sorted(target.env.items()))),
-        launches_of(plan.revision, target),
-        # Submodules and large files are fetched only for a target that reads them.
-        frozenset(path for path in _fetched_on_demand(plan.revision) if inputs.covers(path)),
-    )
-
-
-def _fetched_on_demand(revision: Revision) -> list[str]:
-    attributes = (path for path in revision.files if path.endswith(".gitattributes"))
-    if any("filter=lfs" in revision.text(path) for path in attributes):
-        return list(revision.files)
-    return [path for path, entry in revision.files.items() if entry.mode == SUBMODULE]
-
-
-def runtime_of(plan: Plan) -> Path | None:
-    """The program that would run this side, found without installing anything."""
-    return plan.recipe.ecosystem.runtime(plan.revision, plan.target, plan.recipe)
+    if only_runs and not (plan.target.build or plan.target.install or sandbox.obstacle()):
+        context = replace(context, links_files=True)
+    with watch_reads(context.checkout) as opened:
+        context.recipe.installer.install(context)
+        parts = context.recipe.ecosystem.installed(context)
+        venv = next((part.venv for part in parts if isinstance(part, PythonPackages)), None)
+        launchers = Launchers(context, venv)
+        launches = [*launches_of(plan.revision, plan.target), *plan.launches]
+        # Where a shell or a build has yet to do its part, the launch is caught when it is run.
+        launchers.fetch(one for one in launches if one.is_complete or one in plan.launches)
+        read = [opened()]
+    locks = {
+        path: Path(entry.oid).read_text(errors="replace")
+        for path, entry in _files_in_submodules(plan, context.checkout).items()
+        if ecosystem_installed_from(path) and Path(entry.oid).is_file()
+    }
+    bytecode = Bytecode(venv, context) if venv else None
+    return Installed(context, parts, launchers, bytecode, locks, read)
 
 
 @dataclass(frozen=True)
 class Installed:
     context: InstallContext
-    parts: Sequence[Installation]
+    parts: Sequence[Packages]
     """One for each ecosystem in the tree. The first has the last word."""
+    launchers: Launchers
+    bytecode: Bytecode | None
+    submodule_locks: dict[str, str]
+    _reads: list[frozenset[str] | None] = field(repr=False)
 
     @cached_property
     def tree(self) -> Tree:
-        context = self.context
-        programs = [
-            *environment.local_programs(context.checkout, context.target.folder),
-            context.bin,
-        ]
+        context, folder = self.context, self.context.target.folder
+        programs = [*environment.local_programs(context.checkout, folder), context.bin]
         env = environment.with_path(environment.program_environment(context.folder), programs)
-        tree = Tree(context.folder, context.checkout, context.checkout / context.target.folder, env)
-        # The last to be activated is first on PATH, where launchers' scripts must be.
-        by_precedence = sorted(self.parts, key=launchers.is_launched, reverse=True)
-        for part in reversed(by_precedence):
+        project = context.checkout / folder
+        tree = Tree(context.folder, context.checkout, project, env, after_run=self._after_run)
+        # The last to be activated is first on PATH, where the launchers' scripts must be.
+        for part in [*reversed(self.parts), self.launchers]:
             tree = part.activate(tree)
         return replace(tree, env={**tree.env, **context.target.env})
+
+    @property
+    def has_build(self) -> bool:
+        return bool(self.context.target.build or any(install_scripts(self.context)))
+
+    @property
+    def files_read(self) -> frozenset[str] | None:
+        """Of the checkout, by the install and the build. None if that is not known."""
+        known = [files for files in self._reads if files is not None]
+        return frozenset().union(*known) if len(known) == len(self._reads) else None
 
     def for_target(self, target: Target) -> "Installed":
         """The same files, for another target with the same `sharing_key`."""
         return replace(self, context=replace(self.context, target=target))
-
-    def inventory(self) -> Inventory:
-        """Of the tree as it is now, since a build may install packages too."""
-        found = merged([part.inventory() for part in self.parts])
-        return custom.with_unplanned(self.context, self.parts, found)
 
     def graft(self, donor: "Installed", names: Collection[str]) -> None:
         """Take these packages, or their absence, from another tree."""
@@ -117,24 +133,122 @@ class Installed:
         for part in self.parts:
             if type(part) in given:
                 part.graft(given[type(part)], names)
+        self.launchers.graft(donor.launchers, names)
 
     def build(self) -> None:
-        """Make the tree ready to run."""
-        if command := self.context.target.build:
-            timeout = self.context.target.install_timeout
-            done = process.run(command, cwd=self.tree.project, env=self.tree.env, timeout=timeout)
-            if done.code:
-                raise classify(f"`{command}`", done)
+        """Make the tree ready to run, with the project's own scripts and then the target's."""
+        if self.has_build:
+            with watch_reads(self.context.checkout) as opened:
+                try:
+                    for action, command, folder, env in self._build_steps():
+                        timeout = self.context.target.install_timeout
+                        done = process.run(command, cwd=folder, env=env, timeout=timeout)
+                        if done.code:
+                            raise classify(action, done)
+                finally:
+                    self._reads.append(opened())
         # Last, since an interpreter would not notice a patch that keeps a file's size and second.
-        for part in self.parts:
-            part.load_bytecode()
+        if self.bytecode:
+            self.bytecode.load()
 
-    def keep_bytecode(self) -> None:
-        for part in self.parts:
-            part.keep_bytecode()
+    def run(self, sample: Callable[[Tree, Target], _Result]) -> _Result:
+        """What `sample` gives, once all that the program launches has been fetched."""
+        for _ in range(_MOST_ROUNDS_OF_FETCHING):
+            try:
+                result = sample(self.tree, self.context.target)
+            except DriftBotError:
+                if not self.launchers.fetch_asked():
+                    raise
+            else:
+                if not self.launchers.fetch_asked():
+                    return result
+        return sample(self.tree, self.context.target)
 
-    def providers_of(self, modules: Collection[str]) -> set[str]:
-        return {package for part in self.parts for package in part.providers_of(modules)}
+    def inventory(self) -> Inventory:
+        """Of the tree as it is now, since a build may install packages too."""
+        context = self.context
+        found = merged([part.inventory() for part in (*self.parts, self.launchers)])
+        packages = found.packages
+        if context.target.install or self.has_build:
+            packages = custom.packages_elsewhere(context.folder, self._listed_folders()) | packages
+        # A tool that we do not know may have put its packages anywhere.
+        is_unknown = context.recipe.lock is None and found.packages.keys() <= {INTERPRETER, *SEEDS}
+        return msgspec.structs.replace(
+            found,
+            packages=packages,
+            complete=found.complete and not is_unknown,
+            submodule_locks=self.submodule_locks,
+        )
 
     def remove(self) -> None:
-        remove_tree(self.context.folder)
+        shutil.rmtree(self.context.folder, ignore_errors=True)
+
+    def _build_steps(self) -> Iterator[tuple[str, str, Path, Mapping[str, str]]]:
+        """Each one's name, command, folder and variables. None gets the installer's credentials."""
+        context, tree = self.context, self.tree
+        for folder, name, command in install_scripts(context):
+            env = environment.with_path(tree.env, environment.local_programs(tree.checkout, folder))
+            env |= {"npm_lifecycle_event": name, "INIT_CWD": str(context.root)}
+            yield f"the `{name}` script", command, tree.checkout / folder, env
+        if command := context.target.build or "":
+            if tree.python and runs_pip(context.revision, command, context.target.folder):
+                custom.provide_pip(context)
+            yield f"`{command}`", command, tree.project, tree.env
+
+    def _listed_folders(self) -> set[Path]:
+        """Those whose packages some part lists, and those that hold nobody's."""
+        context = self.context
+        folders = {context.checkout / ".git", context.folder / "launched", context.folder / "cargo"}
+        folders |= {context.folder / "home/go", context.folder / "home/.cache/uv/archive-v0"}
+        for part in self.parts:
+            if isinstance(part, PythonPackages):
+                folders.add(part.venv.path)
+            elif isinstance(part, NodePackages):
+                above = ancestors(context.target.folder)
+                folders.update(context.checkout / one / "node_modules" for one in above)
+        return folders
+
+    def _after_run(self, written: Mapping[Path, Path]) -> None:
+        self.launchers.note(written)
+        if self.bytecode:
+            self.bytecode.note(written)
+
+
+def sharing_key(plan: Plan) -> Hashable:
+    """Equal for the sides that one installed and built tree can serve."""
+    target, revision = plan.target, plan.revision
+    runtime: Path | str | None = target.folder
+    with contextlib.suppress(DriftBotError):  # installing will report it
+        runtime = plan.runtime()
+    # Submodules and large files are fetched only for a target that reads them.
+    on_demand = [path for path, entry in revision.files.items() if entry.mode == SUBMODULE]
+    attributes = (path for path in revision.files if path.endswith(".gitattributes"))
+    if any("filter=lfs" in revision.text(path) for path in attributes):
+        on_demand = list(revision.files)
+    return (
+        revision.commit,
+        plan.recipe,
+        plan.as_of,
+        runtime,
+        tuple(getattr(target, name) for name in INSTALL_FIELDS),
+        target.build and (target.build, target.folder, tuple(sorted(target.env.items()))),
+        submodule_around(revision, target.folder) and target.folder,
+        launches_of(revision, target),
+        frozenset(filter(plan.inputs.covers, on_demand)),
+    )
+
+
+def _files_in_submodules(plan: Plan, checkout: Path) -> dict[str, TreeEntry]:
+    """Of those that the target reads. In place of an object's id, each has its path on disk."""
+    files = {}
+    for path in plan.inputs.dependency_files:
+        if plan.revision.files[path].mode == SUBMODULE:
+            for folder, below, names in os.walk(checkout / path):
+                below[:] = [name for name in below if name not in (".git", "node_modules")]
+                for file in (Path(folder, name) for name in names if name != ".git"):
+                    files[file.relative_to(checkout).as_posix()] = TreeEntry(PLAIN_FILE, str(file))
+    return files
+
+
+def _reader(revision: Revision) -> Callable[[str], bytes]:
+    return lambda oid: Path(oid).read_bytes() if oid.startswith("/") else revision.blob(oid)

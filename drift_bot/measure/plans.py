@@ -5,12 +5,18 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from drift_bot.core.config.keys import RENDER_FIELDS, field_name
 from drift_bot.core.config.load import CONFIG_FILE, config_in, folder_reader, suggest
 from drift_bot.core.config.model import Config, Target
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.errors import InputError
+from drift_bot.core.errors import InputError, Undetermined
+from drift_bot.core.mcp_config import ServerEntry, read_servers
+from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.launchers.commands import runs_fetched_program
+from drift_bot.ecosystems.python import interpreter
 from drift_bot.git.repository import Repository
-from drift_bot.git.revision import Revision
+from drift_bot.git.revision import Revision, join
+from drift_bot.measure import versions
 from drift_bot.measure.workbench import Plan
 
 
@@ -48,8 +54,21 @@ def plan_all(revision: Revision, config: Config) -> dict[str, Plan]:
 
 
 @dataclass(frozen=True)
+class Pair:
+    """Both sides of one target."""
+
+    base: Plan | None
+    """None where base's source plainly lacks the program."""
+    head: Plan
+    is_new: bool = False
+    """Base's config lacks the target, so base is to run under head's."""
+    unplanned: str | None = None
+    """Why base cannot be installed at all. `base` then only stands in for it."""
+
+
+@dataclass(frozen=True)
 class Plans:
-    """Both sides of a change, by target."""
+    """Both sides of a change, by target. Each side's plans are by its own config."""
 
     base_revision: Revision
     head_revision: Revision
@@ -61,6 +80,7 @@ class Plans:
     """Base's config, which the gate follows."""
     pricing: Config | None
     """Head's, so that a change that adds prices can use them. None where prices decide the gate."""
+    unwatched: tuple[str, ...]
     config_files: frozenset[str]
     notes: dict[str, tuple[str, ...]]
 
@@ -69,6 +89,21 @@ class Plans:
         base = self.base.get(name) or replace(self.head[name], revision=self.base_revision)
         head = self.head.get(name) or replace(base, revision=self.head_revision)
         return base, head
+
+    def to_observe(self, name: str) -> Pair:
+        """For a target that head has."""
+        head, own = self.head[name], self.policy.targets.get(name)
+        if name in self.base:
+            return Pair(self.base[name], head)
+        target = head.target
+        is_fetched = target.source[0] != "mcp-config" and runs_fetched_program(target)
+        if target.remote_url or is_fetched or not paths.exists(self.base_revision, target.folder):
+            return Pair(None, head, is_new=True)
+        try:
+            base = under_heads_config(self.base_revision, own, head.target)
+        except InputError as error:
+            return Pair(self.pair(name)[0], head, is_new=own is None, unplanned=error.message)
+        return Pair(base, head, is_new=own is None)
 
 
 def plan_change(
@@ -101,9 +136,92 @@ def plan_change(
         every_plan=[*base_plans.values(), *head_plans.values(), *_left_out(head, selection, file)],
         policy=policy,
         pricing=new if policy.tolerate_usd is None else None,
+        unwatched=(old or new or policy).unwatched,
         config_files=frozenset([file] if file and not file.endswith("pyproject.toml") else []),
         notes=notes,
     )
+
+
+def under_heads_config(base: Revision, own: Target | None, head: Target) -> Plan:
+    """Base's files with head's settings. Any version stays as base's `own` config names it."""
+    values: dict[str, object] = {"python": own.python if own else None}
+    if own:
+        values |= {"path": own.path, "partial": own.partial}
+        for field in (field_name(head.source[0]), "install", "build", "serve"):
+            old, new = getattr(own, field), getattr(head, field)
+            values[field] = versions.with_versions_of(field, new, old) if old and new else new
+        moved = [move.name for move in versions.moves_in_field(own, head, "env")]
+        kept = {
+            name: value
+            for name, value in own.env.items()
+            if any(one in f"{name}={value}" for one in moved)
+        }
+        values["env"] = head.env | kept
+    plan = _plan_base(base, msgspec.structs.replace(head, **values))
+    if head.python and not plan.target.python and not _has_own_python(plan):
+        return plan.on_python(head.python)
+    return plan
+
+
+def _has_own_python(plan: Plan) -> bool:
+    """Whether its files name one that can be had."""
+    try:
+        return bool(
+            interpreter.declared(plan.revision, plan.target, plan.recipe) and plan.runtime()
+        )
+    except Undetermined:
+        return False
+
+
+def without_remote_servers(pair: Pair) -> tuple[list[str], Pair | None]:
+    """Both sides would ask the same remote server, so `check` does not ask at all.
+
+    This gives the labels of such servers, and the pair for the rest, if any.
+    """
+    base, head = pair.base, pair.head
+    if base is None or any(
+        getattr(base.target, one) != getattr(head.target, one) for one in RENDER_FIELDS
+    ):
+        return [], pair
+    if head.target.remote_url:
+        return [""], None
+    old, new = _servers(base), _servers(head)
+    shared = [
+        name for name, one in new.items() if one.url and not one.command and old.get(name) == one
+    ]
+    old_rest, new_rest = (tuple(name for name in side if name not in shared) for side in (old, new))
+    if not shared or bool(old_rest) != bool(new_rest):
+        return [], pair  # an empty `servers` would mean all of them
+    if not new_rest:
+        return shared, None
+    return shared, replace(pair, base=_only(base, old_rest), head=_only(head, new_rest))
+
+
+def _servers(plan: Plan) -> dict[str, ServerEntry]:
+    key, file = plan.target.source
+    if key != "mcp-config":
+        return {}
+    try:
+        servers = read_servers(plan.revision.read(join(plan.target.folder, file)) or b"", file)
+    except InputError:  # the render reports it, as that side's failure
+        return {}
+    chosen = plan.target.servers or servers
+    return {name: servers[name] for name in chosen} if servers.keys() >= set(chosen) else {}
+
+
+def _only(plan: Plan, servers: tuple[str, ...]) -> Plan:
+    return replace(plan, target=msgspec.structs.replace(plan.target, servers=servers))
+
+
+def _plan_base(revision: Revision, target: Target) -> Plan:
+    """Flags and a config from elsewhere apply to both sides, and may name files that head adds."""
+    try:
+        return Plan.of(revision, target)
+    except InputError:
+        for fewer in ({"inputs": ()}, {"lock": None}, {"inputs": (), "lock": None}):
+            with contextlib.suppress(InputError):
+                return Plan.of(revision, msgspec.structs.replace(target, **fewer))
+        raise
 
 
 def _committed_name(repository: Repository, selection: Selection) -> str | None:
@@ -120,17 +238,6 @@ def _config_of(revision: Revision, selection: Selection, file: str | None) -> Co
     if file and (data := revision.read(file)) and (own := config_in(data, file)):
         selection = replace(selection, config_file=None, config=own)
     return selection.resolve(revision.read)
-
-
-def _plan_base(revision: Revision, target: Target) -> Plan:
-    """Flags and a config from outside apply to both sides, and may name files that head adds."""
-    try:
-        return Plan.of(revision, target)
-    except InputError:
-        for fewer in ({"inputs": ()}, {"lock": None}, {"inputs": (), "lock": None}):
-            with contextlib.suppress(InputError):
-                return Plan.of(revision, msgspec.structs.replace(target, **fewer))
-        raise
 
 
 def _left_out(revision: Revision, selection: Selection, file: str | None) -> list[Plan]:

@@ -11,10 +11,9 @@ from drift_bot.block.model import Block
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.progress import Progress
-from drift_bot.measure.describe import entries_of, entry_name
-from drift_bot.measure.measured import Measured
+from drift_bot.measure.entries import entries_of, entry_name
+from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.plans import config_at, plan_all
-from drift_bot.measure.side import Measurer
 from drift_bot.measure.workbench import workbench
 from drift_bot.render.rendering import Rendering, Renderings
 from drift_bot.render.stability import assess
@@ -45,10 +44,10 @@ def render_targets(
         revision, config = config_at(bench.repository, ref, selection)
         entries: dict[str, tuple[Block, Side]] = {}
         for name, plan in plan_all(revision, config).items():
-            measurer = Measurer(bench, progress, name)
-            found = measurer.measure_side(plan, ref or "the working tree")
+            observer = Observer(bench, progress, name)
+            found = observer.observe(plan, ref or "the working tree")
             renderings = _require_rendered(name, found)
-            measurer.save(found)
+            observer.remember(found)
             if canonical:
                 blocks = {label: _canonical(one) for label, one in renderings.blocks.items()}
                 found = replace(found, renderings=Renderings(blocks=blocks))
@@ -62,7 +61,7 @@ def render_targets(
     )
 
 
-def _require_rendered(name: str, found: Measured) -> Renderings:
+def _require_rendered(name: str, found: Observation) -> Renderings:
     if found.error:
         raise type(found.error)(f"{name}: {found.error.message}", found.error.output)
     assert found.renderings

@@ -1,5 +1,6 @@
-"""One target's entries in the report: measure both sides, find the cause, name the culprits."""
+"""Checking one target: observe both sides, compare them, find the cause, name the culprits."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,37 +8,46 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot.block.model import Block
+from drift_bot.blame.inventory import changed_names, told_apart
+from drift_bot.block.verdict import worst
 from drift_bot.core.config.model import Config, Target
-from drift_bot.core.errors import Broken, InputError
+from drift_bot.core.errors import Broken, InputError, Undetermined
+from drift_bot.core.secrets import redact
 from drift_bot.ecosystems.failures import stale_note
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
 from drift_bot.history.model import Replay
 from drift_bot.impact.prices import preload
-from drift_bot.measure import culprits
-from drift_bot.measure.attribution import Attribution, Attributor, package_changes, stray_changes
-from drift_bot.measure.describe import entry_name, side_of
+from drift_bot.measure import culprits, uninstalled
+from drift_bot.measure.cause import Attribution, Attributor, edited_files, without_experiment
+from drift_bot.measure.change import Change, dependency_digest
 from drift_bot.measure.difference import differences
-from drift_bot.measure.measured import Measured
-from drift_bot.measure.pair import measure_pair
-from drift_bot.measure.scope import Scope, dependency_digest
-from drift_bot.measure.side import Measurer
-from drift_bot.measure.target_report import Difference, target_report
-from drift_bot.measure.unmet import (
-    first_few,
-    never_installed,
-    newly_unmet,
-    unmet_request,
-    which_lock,
+from drift_bot.measure.entries import Difference, entry_name, side_of, target_report, unread_report
+from drift_bot.measure.mixes import Mixer
+from drift_bot.measure.observation import Observation, Observer
+from drift_bot.measure.plans import Pair
+from drift_bot.measure.sides import observe_sides
+from drift_bot.render.pairing import unfinished
+from drift_bot.render.sample import network_advice
+from drift_bot.report.model import (
+    Blame,
+    Coverage,
+    DependencyEffect,
+    Failure,
+    PackageChange,
+    TargetReport,
 )
-from drift_bot.measure.workbench import Plan
-from drift_bot.render.rendering import Rendering
-from drift_bot.report.model import Blame, DependencyEffect, Failure, Side, TargetReport
+from drift_bot.report.policy import judged
+
+_SETTING = re.compile(r"\b[A-Z][A-Z0-9_]{2,}\b")
+# pydantic-settings names the field, and reads the variable of that name in any case.
+_MISSING_FIELD = re.compile(
+    r"validation errors? for \w*(?:Settings|Config)\n(\w+)\n +Field required"
+)
 
 
 @dataclass(frozen=True)
 class TargetChecker:
-    measurer: Measurer
+    observer: Observer
     config: Config
     """Base's, which decides verdicts."""
     blame: bool = True
@@ -45,54 +55,75 @@ class TargetChecker:
     pricing: Config | None = None
     """Head's, where prices play no part in the gate."""
 
-    def examine(self, base: Plan | None, head: Plan, scope: Scope) -> list[TargetReport]:
-        if scope.other_locks:
-            return self.reports(None, Measured(head, error=which_lock(head, scope)), scope)
-        if (self.pricing or self.config).model or head.target.model or head.target.sees_requests:
-            threading.Thread(target=preload, daemon=True).start()
-        if base is None:
-            return self.reports(None, self.measurer.measure_side(head, "head"), scope)
-        old, new = measure_pair(self.measurer, base, head, scope)
-        if error := unmet_request(old, new, scope):
-            new = replace(new, stage="install", error=error, renderings=None)
-        return self.reports(old, new, scope)
+    def check(self, pair: Pair, change: Change) -> list[TargetReport]:
+        base, head = observe_sides(self.observer, pair, change)
+        if base:
+            self.observer.discard(base)
+        if head is None:
+            assert base
+            return [unread_report(self.observer.name, base)]
+        self.observer.discard(head)
+        if base and (missed := uninstalled.missed_update(base, head, change)):
+            head = replace(head, stage="install", error=missed, renderings=None)
+            change = replace(change, only_updates=True)
+        if head.plan.target.install or head.plan.target.build:
+            opened = head.plan.inputs.dependency_files if head.read is None else head.read
+            self.observer.bench.opened_by_commands.update(opened)
+        return self.entries(base, head, change)
 
-    def reports(self, base: Measured | None, head: Measured, scope: Scope) -> list[TargetReport]:
+    def entries(
+        self, base: Observation | None, head: Observation, change: Change
+    ) -> list[TargetReport]:
         """The target's own entry, and one for each further agent or server."""
         if isinstance(head.error, InputError) and not (base and base.renderings):
             raise head.error
-        if not (self.blame or scope.source_changed):
-            self.measurer.discard(head)
+        if base and base.inventory and head.inventory and change.touches_dependencies:
+            old, new = told_apart(base.inventory, head.inventory)
+            base, head = replace(base, inventory=old), replace(head, inventory=new)
         found = differences(base, head, self.config, (base or head).plan.target.model)
-        if base:
-            attributor = Attributor(self.measurer, base, head, scope, self.config, found)
-            causes = {label: attributor.attribute(label) for label in found}
-        else:
-            causes = dict.fromkeys(found, Attribution("both"))
-        blames = self._blames(base, head, causes) if self.blame and base else {}
-        digest = dependency_digest(head.plan, scope)
+        drifting = [label for label in found if found[label].verdict != "clean"]
 
-        entries: list[TargetReport] = []
+        mixer = None
+        causes = dict.fromkeys(drifting, Attribution("both"))
+        if base and _can_be_mixed(base, head, change):
+            mixer = Mixer(self.observer, base, head, change)
+            if drifting and self.blame:
+                threading.Thread(target=preload, daemon=True).start()  # while the mixes run
+            attributor = Attributor(mixer, change, self.config, found)
+            causes = {label: attributor.attribute(label) for label in drifting}
+        elif base:
+            causes = dict.fromkeys(drifting, Attribution(without_experiment(base, head, change)))
+        blames = self._blames(mixer, causes) if mixer and self.blame else {}
+
+        entries = []
         for label, difference in found.items():
-            name = entry_name(self.measurer.name, label)
-            cause, blame = causes[label], blames.get(label)
-            entry = self._entry(name, base, head, difference, cause, blame, len(found))
-            notes = () if entries else tuple(self._notes(base, head, scope))
-            parent = self.measurer.name if label else None
-            entries.append(
-                msgspec.structs.replace(entry, parent=parent, dependency_digest=digest, notes=notes)
-            )
+            cause = causes.get(label, Attribution(None))
+            entry = self._entry(label, base, head, difference, cause, blames.get(label))
+            entries.append(_with_context(entry, base, head, change, agents=len(found)))
+        notes = tuple(self._notes(base, head, change))
+        entries[0] = msgspec.structs.replace(entries[0], notes=notes)
+        if mixer and mixer.dependencies_differ:
+            entries[0] = self._unless_cut_short(entries, mixer)
         return entries
+
+    def _blames(self, mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Blame]:
+        base, head = mixer.base, mixer.head
+        blamed = [label for label in causes if causes[label].cause != "source"]
+        if not (blamed and base.renderings and (head.renderings or head.crashed)):
+            return {}
+        for label in blamed:
+            if before := causes[label].before:
+                return culprits.blame(mixer, before, self.config, blamed)
+        return dict.fromkeys(blamed, culprits.unseparated(base, head))
 
     def _entry(
         self,
-        name: str,
-        base: Measured | None,
-        head: Measured,
+        label: str,
+        base: Observation | None,
+        head: Observation,
         found: Difference,
         attribution: Attribution,
         blame: Blame | None,
-        agents: int,
     ) -> TargetReport:
         # With no `pricing`, the price is part of the gate, and so head has no say in it.
         target = head.plan.target
@@ -100,50 +131,60 @@ class TargetChecker:
             old = base.plan.target
             target = msgspec.structs.replace(target, model=old.model, traffic=old.traffic)
         report = target_report(
-            name,
+            entry_name(self.observer.name, label),
             target,
             self.pricing or self.config,
             found,
             cause=attribution.cause,
             sides=(
-                _side(base, found.base_rendering, found.base),
-                _side(head, found.head_rendering, found.head),
+                side_of(base, found.base_rendering, found.base),
+                side_of(head, found.head_rendering, found.head),
             ),
-            packages=package_changes(base, head),
+            packages=_package_changes(base, head),
             culprits=tuple(culprit.name for culprit in blame.culprits) if blame else (),
             replay=self._replay(found),
-            agents=agents,
         )
-        effect = attribution.effect
+        effect = None
+        if one := attribution.effect:
+            effect = DependencyEffect(verdict=one.verdict, findings=one.findings, fix=one.fix)
         return msgspec.structs.replace(
             report,
-            dependency_effect=_as_reported(effect) if effect else None,
+            parent=self.observer.name if label else None,
+            dependency_effect=effect,
             failures=found.failures or _failures(base, head),
             blame=blame,
             audience="published" if self._is_published(target) else "own",
         )
 
+    def _unless_cut_short(self, entries: list[TargetReport], mixer: Mixer) -> TargetReport:
+        """The first entry, as an `error` if the runs did not get far enough to clear an update."""
+        first, base, head = entries[0], mixer.base, mixer.head
+        if not (base.renderings and head.renderings):
+            return first
+        doubt = _reason_to_doubt(base, head)
+        failing = self.config.fail_on_for(first.name)
+        # A finding that was seen says more, provided that it holds the update back.
+        is_held = any(judged(entry).verdict in failing for entry in entries)
+        if doubt is None or (is_held and not set(head.refused) - set(base.refused)):
+            return first
+        failure = Failure(
+            side="head", stage="render", message=redact(doubt.message), output=redact(doubt.output)
+        )
+        effect = judged(first)
+        effect = msgspec.structs.replace(effect, verdict="error")
+        return msgspec.structs.replace(
+            first,
+            verdict=worst([first.verdict, "error"]),
+            cause="both" if first.cause in ("source", "both") else "dependencies",
+            dependency_effect=effect if first.cause in ("source", "both") else None,
+            failures=(*first.failures, failure),
+        )
+
     def _is_published(self, target: Target) -> bool:
         """Whether other people's agents use these tools, so that we know no model or traffic."""
-        own_server = target.source[0] == "mcp" and not (
-            target.remote_url or runs_fetched_program(target)
-        )
-        return own_server and not (target.model or (self.pricing or self.config).model)
-
-    def _blames(
-        self, base: Measured, head: Measured, causes: dict[str, Attribution]
-    ) -> dict[str, Blame]:
-        if not (base.renderings and (head.renderings or head.crashed)):
-            return {}
-        blamed = {
-            label: one.before
-            for label, one in causes.items()
-            if one.cause in ("dependencies", "both")
-        }
-        before = next(filter(None, blamed.values()), None)
-        if before:
-            return culprits.blame(self.measurer, before, head, self.config, list(blamed))
-        return dict.fromkeys(blamed, culprits.unseparated(base, head)) if blamed else {}
+        is_others = target.remote_url or runs_fetched_program(target)
+        has_model = target.model or (self.pricing or self.config).model
+        return target.source[0] == "mcp" and not is_others and not has_model
 
     def _replay(self, found: Difference) -> Replay | None:
         if not (self.transcripts and found.base and found.head):
@@ -151,45 +192,114 @@ class TargetChecker:
         from drift_bot.history.replay import replay
 
         settings = (self.pricing or self.config).history
-        return replay(self.transcripts, found.base, found.head, settings, self.measurer.progress)
+        return replay(self.transcripts, found.base, found.head, settings, self.observer.progress)
 
-    def _notes(self, base: Measured | None, head: Measured, scope: Scope) -> Iterator[str]:
-        if head.inventory and head.inventory.unmet and not newly_unmet(base, head):
-            yield stale_note(head.plan.recipe.lock, head.inventory.unmet)
-        if head.inventory and head.inventory.runtime_gap and not head.error:
-            yield head.inventory.runtime_gap
-        if base and not package_changes(base, head):
-            yield from _where_versions_moved(base, head, scope)
-        missing = self.measurer.bench.repository.missing_lfs_files
-        changed = head.plan.revision.changed_from(base.plan.revision) if base else frozenset()
-        if pointers := sorted(missing if head.error else missing & changed):
+    def _notes(self, base: Observation | None, head: Observation, change: Change) -> Iterator[str]:
+        old, new = base.inventory if base else None, head.inventory
+        if new and new.unmet and not (old and uninstalled.newly_unmet(old, new)):
+            yield stale_note(head.plan.recipe.lock, new.unmet)
+        if new and new.runtime_gap and not head.error:
+            yield new.runtime_gap
+        if base and not head.error and not _package_changes(base, head):
+            absent = uninstalled.first_few(uninstalled.never_installed(base, head, change))
+            if absent:
+                remedy = "If it should, set `extras` or `groups`."
+                yield f"This target does not install {absent}. {remedy}"
+        missing = self.observer.bench.repository.missing_lfs_files
+        if pointers := sorted(
+            missing if head.error else missing & (change.source | change.vendored)
+        ):
             yield (
-                f"Git LFS could not give the content of {first_few(pointers)}. If the program "
-                "reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
+                f"Git LFS could not give the content of {uninstalled.first_few(pointers)}. If the "
+                "program reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
             )
 
 
-def _where_versions_moved(base: Measured, head: Measured, scope: Scope) -> Iterator[str]:
-    """For a change in which no installed package moved."""
-    if strays := stray_changes(base, head):
-        moved = first_few(
-            [f"{one.name} {one.base or 'absent'} → {one.head or 'absent'}" for one in strays]
+def _can_be_mixed(base: Observation, head: Observation, change: Change) -> bool:
+    """A build that fails may have stopped before it installed all its packages."""
+    if base.stage == head.stage == "render":
+        return True
+    has_lists = base.stage == "render" and head.stage == "build" and head.inventory
+    return bool(has_lists and change.touches_dependencies)
+
+
+def _reason_to_doubt(base: Observation, head: Observation) -> Undetermined | None:
+    """Why sides that look alike may not be."""
+    assert base.renderings and head.renderings and head.inventory
+    ending = head.renderings.ending
+    if ending and not base.renderings.ending and set(head.refused) - set(base.refused):
+        advice = network_advice(head.refused, head.plan.target)
+        return Undetermined(f"{ending.message}. {advice}", ending.output)
+    if head.inventory.not_fetched:
+        advice = network_advice(head.refused, head.plan.target) if head.refused else ""
+        return Undetermined(
+            f"the program runs `{head.inventory.not_fetched[0]}`, which failed, since a run cannot "
+            f"download. Fetch that in the target's `build`. {advice}".strip()
         )
-        yield f"Packages that are fetched outside the install moved: {moved}."
-    elif names := never_installed(base, head, scope):
-        absent = first_few(names)
-        yield f"This target does not install {absent}. If it should, set `extras` or `groups`."
+    # Like the gate's other settings, `partial` is base's.
+    if ending := unfinished(base.renderings, head.renderings, base.plan.target.partial):
+        return Undetermined(f"{ending.message}. {ending.remedy}", ending.output)
+    return None
 
 
-def _side(side: Measured | None, rendering: Rendering | None, block: Block | None) -> Side | None:
-    return side_of(side, rendering, block) if side and rendering and block else None
+def _with_context(
+    entry: TargetReport, base: Observation | None, head: Observation, change: Change, agents: int
+) -> TargetReport:
+    """With what holds for the whole target."""
+    coverage = entry.coverage
+    if coverage is None and head.contained is not None:
+        coverage = Coverage(
+            sees="requests" if head.plan.target.sees_requests else "tools", samples=0
+        )
+    if coverage:
+        ending = head.renderings.ending if head.renderings else None
+        coverage = msgspec.structs.replace(
+            coverage,
+            agents=agents,
+            contained=head.contained,
+            refused=tuple(sorted({*head.refused, *(base.refused if base else ())})),
+            partial=bool(ending and base and base.plan.target.partial),
+        )
+    edited: list[str] = []
+    if base and entry.cause in ("source", "both"):
+        edited = sorted(edited_files(base, head, change))
+    failures = []
+    for failure in entry.failures:
+        side = head if failure.side == "head" or not base else base
+        setting = _missing_setting(side, failure.output, change.source)
+        failures.append(msgspec.structs.replace(failure, missing_setting=setting))
+    return msgspec.structs.replace(
+        entry,
+        coverage=coverage,
+        edited=tuple(edited),
+        failures=tuple(failures),
+        dependency_digest=dependency_digest(head.plan, change),
+    )
 
 
-def _as_reported(effect: Difference) -> DependencyEffect:
-    return DependencyEffect(verdict=effect.verdict, findings=effect.findings, fix=effect.fix)
+def _missing_setting(side: Observation, output: str, changed: frozenset[str]) -> str | None:
+    """A variable that the last words of a crash name, and that the source takes from outside."""
+    if field := _MISSING_FIELD.search(output):
+        return field[1].upper()
+    named = [name for name in _SETTING.findall(output[-600:]) if name not in side.plan.target.env]
+    files = sorted(changed | (side.read or frozenset())) if named else []
+    for name in reversed(named):
+        use = re.compile(rf"(?i:environ|getenv|\benv)\W{{1,3}}(get\W{{1,3}}|var\W{{1,3}})?{name}\b")
+        if any(use.search(side.plan.revision.text(path)) for path in files):
+            return str(name)
+    return None
 
 
-def _failures(base: Measured | None, head: Measured) -> tuple[Failure, ...]:
+def _package_changes(base: Observation | None, head: Observation) -> tuple[PackageChange, ...]:
+    if not (base and base.inventory and head.inventory):
+        return ()
+    old, new = base.inventory, head.inventory
+    return tuple(
+        PackageChange(one, old.label(one), new.label(one)) for one in changed_names(old, new)
+    )
+
+
+def _failures(base: Observation | None, head: Observation) -> tuple[Failure, ...]:
     return tuple(
         Failure(
             side="head" if side is head else "base",

@@ -94,8 +94,7 @@ def _moves_own_version(path: str, base: Plan, head: Plan) -> bool:
 def _foreign_package(path: str, plan: Plan) -> str | None:
     """The folder of the package that holds `path`; None if that is the project's own code."""
     revision, recipe, target = plan.revision, plan.recipe, plan.target
-    manifests = recipe.ecosystem.MANIFESTS
-    own = {target.folder, recipe.project, *manifests.members(revision, recipe.root)}
+    own = {target.folder, recipe.project, *recipe.ecosystem.project(revision, recipe.root).members}
     above = ancestors(target.folder)
     # What `inputs` lists is as much the project's as its `path`, unless it is installed.
     listed = any(
@@ -111,7 +110,7 @@ def _foreign_package(path: str, plan: Plan) -> str | None:
         if posixpath.basename(folder) in _LIKELY_FOLDERS or _has_other_licence(folder, plan):
             return folder
         counted = plan.inputs.dependency_files if listed else revision.files
-        if any(join(folder, name) in counted for name in manifests.FILES):
+        if any(join(folder, name) in counted for name in recipe.ecosystem.files.manifests):
             return folder
     return None if listed or parent(path) in above else parent(path)
 

@@ -1,18 +1,24 @@
 """Versions that a file or a command names, whatever tool reads it.
 
-A match is only a suspicion. It costs one more render, with the old version put back, which shows
-whether it matters. So the patterns must leave out only what does reach a model in ordinary work:
+A match is only a suspicion. It costs one mix, with the old version put back, which shows whether
+it matters. So the patterns must leave out only what does reach a model in ordinary work:
 bounds and defaults in a schema, model names, and prose.
 """
 
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from drift_bot.core import limits
+from packaging.utils import canonicalize_name
+
+from drift_bot.core import limits, parse
+from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Undetermined
-from drift_bot.ecosystems.dependency_files import names_dependencies
+from drift_bot.ecosystems.documents import array, table
+from drift_bot.ecosystems.node import packages as node_packages
+from drift_bot.ecosystems.python import packages as python_packages
+from drift_bot.ecosystems.registry import names_dependencies
 from drift_bot.git.revision import Revision
 
 _FOR_PEOPLE = (
@@ -69,6 +75,20 @@ class Move(NamedTuple):
     new: tuple[Mention, ...]
 
 
+class Pin(NamedTuple):
+    version: str
+    operator: str
+    """As in a Python requirement. Empty for npm's `name@range`."""
+    needs: tuple[str, ...] = ()
+
+    def accepts(self, versions: Iterable[str]) -> bool:
+        """Whether any of them is what it asks for."""
+        if self.operator:
+            spec = self.operator + self.version
+            return any(python_packages.accepts(spec, version) for version in versions)
+        return any(node_packages.accepts(self.version, version) for version in versions)
+
+
 def is_code(path: str) -> bool:
     return path.endswith(_CODE)
 
@@ -82,7 +102,9 @@ def is_for_people(path: str) -> bool:
 
 
 def searchable(revision: Revision, path: str) -> str | None:
-    """A file's text; None if it is too large to search."""
+    """A file's text; None if it is too large to search, or is only for people."""
+    if is_for_people(path):
+        return None
     try:
         text = revision.text(path)
     except Undetermined:  # past the limit on a child's output
@@ -103,13 +125,64 @@ def moves(path: str, old: str, new: str) -> list[Move]:
     ]
 
 
-def adds_version(path: str, old: str, new: str) -> bool:
-    return bool(_by_name(path, new, set(old.splitlines())))
+def moves_in_field(base: Target, head: Target, field: str) -> list[Move]:
+    return moves(field, _as_text(getattr(base, field)), _as_text(getattr(head, field)))
 
 
-def changes_number(old: str, new: str) -> bool:
+def named_in_target(target: Target) -> set[tuple[str, str]]:
+    """Each name and version in its commands and variables."""
+    text = _as_text((*target.start_commands, target.install, target.build, _as_text(target.env)))
+    found = _by_name("", text, set())
+    return {(name, mention.version) for name in found for mention in found[name]}
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, dict):
+        return "\n".join(f"{name}={setting}" for name, setting in value.items())
+    return "\n".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def changes_number(path: str, old: str | None, new: str | None) -> bool:
+    """Of a data file. One that is too large to search may."""
+    if is_code(path) or is_for_people(path):
+        return False
+    if old is None or new is None:
+        return True
     changed = set(old.splitlines()) ^ set(new.splitlines())
     return any(re.search(r"\d", line) for line in changed)
+
+
+def package_name(written: str) -> str:
+    """One spelling for all, without any extras."""
+    return canonicalize_name(written.partition("[")[0])
+
+
+def pins(path: str, text: str) -> dict[str, Pin]:
+    """What a lock, a manifest or the install commands in any other file ask for, by name."""
+    if "\n[[package" in f"\n{text}":  # the locks of uv, Poetry, PDM and Cargo, and pylock.toml
+        try:
+            lock = parse.toml(text)
+        except parse.Malformed:
+            return {}
+        entries = map(table, [*array(lock, "package"), *array(lock, "packages")])
+        return {package_name(str(entry.get("name"))): _locked(entry) for entry in entries}
+    if not names_dependencies(path):
+        lines = text.replace("\\\n", " ").splitlines()
+        text = "\n".join(line for line in lines if re.search(r"\b(install|add)\b", line))
+    found = {}
+    for name, mentions in _by_name(path, text, set()).items():
+        last = mentions[-1]
+        operator = re.search(r"[=~<>]+ ?$", text[max(0, last.start - 4) : last.start])
+        found[package_name(name)] = Pin(last.version, operator[0].strip() if operator else "")
+    return found
+
+
+def _locked(entry: dict[str, Any]) -> Pin:
+    listed = entry.get("dependencies", ())
+    # Poetry has a table of names, PDM a list of requirements, and uv a list of tables.
+    needs = [str(table(one).get("name", one)) for one in listed]
+    names = tuple(package_name(re.split(r"[^\w.-]", need)[0]) for need in needs)
+    return Pin(str(entry.get("version")), "==", names)
 
 
 def with_versions_of(path: str, text: str, other: str) -> str:

@@ -1,8 +1,9 @@
-"""One run's repository, scratch space and caches; and setting a side up in them."""
+"""What one side is to be installed from, and the scratch space and caches that a check has."""
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -14,14 +15,14 @@ import msgspec
 
 from drift_bot.core.cache import Cache, default_folder
 from drift_bot.core.config.model import Target
-from drift_bot.core.removal import remove_tree
 from drift_bot.core.scratch import scratch_folder
 from drift_bot.ecosystems.context import CompiledFiles
+from drift_bot.ecosystems.launchers.syntax import Launch
 from drift_bot.ecosystems.locks import choose
 from drift_bot.ecosystems.protocol import Recipe
+from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.repository import Repository
-from drift_bot.git.revision import Revision
-from drift_bot.measure.inputs import Inputs, inputs_of
+from drift_bot.git.revision import Revision, TreeEntry
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,20 @@ class Plan:
     recipe: Recipe
     as_of: datetime | None = None
     """When to resolve what is not locked; by default, when the run began."""
+    launches: tuple[Launch, ...] = ()
+    """Those that an earlier run of this side was seen to make."""
 
     @classmethod
     def of(cls, revision: Revision, target: Target) -> "Plan":
         return cls(revision, target, choose(revision, target))
 
     @cached_property
-    def inputs(self) -> Inputs:
-        return inputs_of(self.revision, self.target, self.recipe)
+    def inputs(self) -> InputWalk:
+        return InputWalk.of(self.revision, self.target, self.recipe)
+
+    def runtime(self) -> Path | None:
+        """The program that would run this side, found without installing anything."""
+        return self.recipe.ecosystem.runtime(self.revision, self.target, self.recipe)
 
     def on_python(self, version: str) -> "Plan":
         return replace(self, target=msgspec.structs.replace(self.target, python=version))
@@ -54,6 +61,8 @@ class Workbench:
         self.run_cache = Cache(scratch / "cache")
         """For files that unreviewed code could have changed. It ends with the run."""
         self.compiled = CompiledFiles()
+        self.opened_by_commands: set[str] = set()
+        """The files that targets with an `install` or a `build` of their own were seen to read."""
         self.tools = scratch / "tools"
         self.tools.mkdir(parents=True)
         self._trees = scratch / "trees"
@@ -63,6 +72,8 @@ class Workbench:
 
     def _begin_section(self) -> None:
         self._folders: list[Path] = []
+        self.before_discarding: dict[Path, Callable[[], None]] = {}
+        """For a tree's folder, what takes from it all that is worth keeping."""
         self._discarded: dict[Path, Future[None]] = {}
 
     def section(self) -> "Workbench":
@@ -71,6 +82,13 @@ class Workbench:
         section._begin_section()
         return section
 
+    def amended(self, plan: Plan, files: Mapping[str, TreeEntry | None]) -> Plan:
+        """The plan on a scratch commit, in which these files are set, or removed where None."""
+        if not files:
+            return plan
+        commit = self.repository.amended(plan.revision.commit, files)
+        return replace(plan, revision=self.repository.revision(commit))
+
     def new_folder(self) -> Path:
         # Names of one length, so that a path cut short by a program is cut alike on each side.
         folder = self._trees / str(next(self._serial))
@@ -78,12 +96,13 @@ class Workbench:
         self._folders.append(folder)
         return folder
 
-    def discard(self, folder: Path, first: Callable[[], None] = lambda: None) -> None:
-        """Delete a tree while the run goes on. `first` takes from it what is worth keeping."""
+    def discard(self, folder: Path) -> None:
+        """Delete a tree while the run goes on."""
 
         def remove() -> None:
-            first()
-            remove_tree(folder)
+            if keep := self.before_discarding.pop(folder, None):
+                keep()
+            shutil.rmtree(folder, ignore_errors=True)
 
         if folder not in self._discarded:
             self._discarded[folder] = self._removers.submit(remove)

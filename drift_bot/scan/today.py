@@ -12,10 +12,9 @@ from drift_bot.core.progress import Progress
 from drift_bot.dialects.parse import saved_form
 from drift_bot.editors.relock import has_dependencies
 from drift_bot.git.revision import Revision
-from drift_bot.measure.describe import entries_of, entry_name
-from drift_bot.measure.measured import Measured
+from drift_bot.measure.entries import entries_of, entry_name
+from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.rendered import Rendered
-from drift_bot.measure.side import Measurer
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.pin import check_pins
 from drift_bot.render.rendering import Failed
@@ -37,7 +36,7 @@ def measure_today(
             current.append(CurrentTarget(name=name, failure=failure))
             continue
         # Never from the cache, which cannot know that a remote server has changed.
-        found = Measurer(bench, Progress(), name).measure_base(plan)
+        found = Observer(bench, Progress(), name).observe_base(plan)
         bench.clear_trees()
         blocks = entries_of(name, found)
         remembered = _to_remember(name, found, blocks)
@@ -48,7 +47,7 @@ def measure_today(
 
 
 def _to_remember(
-    name: str, found: Measured, blocks: dict[str, tuple[Block, Side]]
+    name: str, found: Observation, blocks: dict[str, tuple[Block, Side]]
 ) -> dict[str, SeenTarget]:
     if not (found.renderings and found.inventory) or _is_empty(found):
         return {}
@@ -69,7 +68,7 @@ def _to_remember(
 
 
 def _current(
-    found: Measured,
+    found: Observation,
     blocks: dict[str, tuple[Block, Side]],
     remembered: dict[str, SeenTarget],
     config: Config,
@@ -88,7 +87,7 @@ def _current(
     ]
 
 
-def _is_empty(found: Measured) -> bool:
+def _is_empty(found: Observation) -> bool:
     """A source that sees only tools found none. One server of several may have none."""
     own = found.renderings.blocks.get("") if found.renderings else None
     return own is not None and not (own.block.tools or own.block.requests)
@@ -99,13 +98,13 @@ def _keeps_missing(block: Block, config: Config, model: str | None) -> bool:
     return any(finding.rule == "prefix-broken-base" for finding in findings)
 
 
-def _why_no_forecast(found: Measured) -> NoForecast | None:
+def _why_no_forecast(found: Observation) -> NoForecast | None:
     if found.plan.target.install:
         return "own-install"
     return None if has_dependencies(found.plan) else "no-dependencies"
 
 
-def _failures(name: str, found: Measured) -> list[CurrentTarget]:
+def _failures(name: str, found: Observation) -> list[CurrentTarget]:
     failed = dict(found.renderings.failures) if found.renderings else {}
     if error := found.error:
         failed[""] = Failed(error.message, error.output, isinstance(error, Broken))

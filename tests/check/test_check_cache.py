@@ -11,8 +11,8 @@ import pytest
 from drift_bot.core.cache import Cache
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
+from drift_bot.measure.observation import Observer
 from drift_bot.measure.plans import config_at, plan_all
-from drift_bot.measure.side import Measurer
 from drift_bot.measure.workbench import workbench
 from tests.support.kit import (
     BREAKING,
@@ -56,7 +56,7 @@ def answer(target):
 def is_cached(repo, ref, keys=None, cache=True):
     with workbench(repo.path, cache=cache) as bench:
         [plan] = plan_all(*config_at(bench.repository, ref, Selection(keys=keys or {}))).values()
-        return Measurer(bench, Progress(), "agent").load(plan) is not None
+        return Observer(bench, Progress(), "agent").load(plan) is not None
 
 
 def test_a_base_is_reused_only_under_the_same_conditions(repo):

@@ -168,7 +168,7 @@ def test_a_changed_interpreter_is_a_dependency_change(tmp_path):
     repo.bump(HARMLESS, {".python-version": "\ufeff3.13\r\n"})
     target = repo.check().target
     assert (target["verdict"], target["culprits"]) == ("cosmetic", ["python"])
-    assert (target["blame"]["innocent"], target["blame"]["hold"]) == (1, None)
+    assert (target["blame"]["innocent"], target["blame"]["hold"]) == (1, "drift-bot hold python")
 
 
 @pytest.mark.slow

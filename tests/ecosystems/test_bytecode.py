@@ -35,13 +35,13 @@ def test_the_guess_follows_what_runs_on_import(tmp_path):
 def test_a_file_is_compiled_once_and_no_tree_can_change_what_another_runs(tmp_path, monkeypatch):
     compiled = []
 
-    def counted(python, venv, files, compile_files=bytecode._compile):
+    def counted(python, folder, files, compile_files=bytecode._compile):
         compiled.append(len(files))
-        return compile_files(python, venv, files)
+        return compile_files(python, folder, files)
 
     def run(tree):
         command = [tree.python, "-v", "-c", "import kit; print(kit.m0.X, kit.m9.X)"]
-        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        done = subprocess.run(command, env={}, capture_output=True, text=True, check=True)
         assert "# created" not in done.stderr  # Python found all the bytecode that it needed
         return done.stdout
 
@@ -52,43 +52,33 @@ def test_a_file_is_compiled_once_and_no_tree_can_change_what_another_runs(tmp_pa
     wheel(tmp_path / "wheels", "kit", "1", imports, files=modules | {"unused.py": ""})
     wheel(tmp_path / "wheels", "kit", "2", imports, files=modules | changed)
     repo = Repo(tmp_path / "repo")
-    repo.commit(
-        {
-            "app/__main__.py": "from . import tools",
-            "app/tools.py": "import kit",
-            "other.py": "import unused",
-        }
-    )
-    with workbench(repo.path, cache=False) as bench:
+    repo.commit({"app/__main__.py": "from . import tools", "app/tools.py": "import kit"})
 
-        def built(version):
-            repo.write({"requirements.txt": offline(tmp_path / "wheels") + f"kit=={version}"})
+    def checked(version):
+        repo.write({"requirements.txt": offline(tmp_path / "wheels") + f"kit=={version}"})
+        with workbench(repo.path) as bench:
             installed = install(bench, plan_of(bench, command="python -m app"))
             installed.build()
-            return installed.tree
+            said = run(installed.tree)
+            for file in installed.tree.root.glob("venv/**/kit/**/m9*"):
+                file.write_bytes(file.read_bytes().replace(b"old", b"bad"))
+        return said
 
-        first = built("1")
-        assert run(first) == "old 0 old 9\n"
-        for file in first.root.glob("venv/**/kit/**/m9*"):
-            file.write_bytes(file.read_bytes().replace(b"old", b"bad"))
-        assert run(built("2")) == "new 0 old 9\n"
+    assert [checked("1"), checked("2")] == ["old 0 old 9\n", "new 0 old 9\n"]
     assert compiled == [11, 5]
 
 
-def test_what_head_compiled_reaches_its_mixes_and_never_a_base(tmp_path):
-    wheel(tmp_path / "wheels", "kit", "1", "X = 'true'")
+def test_what_a_run_had_to_compile_is_ready_for_the_next_check(tmp_path):
+    program = """
+import importlib, importlib.util, os
+ready = os.path.exists(importlib.util.find_spec("hidden").cached)
+for number in range(5): importlib.import_module(f"hidden.m{number}")
+TOOLS = [{"name": f"ready_{ready}"}]
+"""
+    wheel(
+        tmp_path / "wheels", "hidden", "1", files={f"hidden/m{n}.py": f"N = {n}" for n in range(5)}
+    )
     repo = Repo(tmp_path / "repo")
-    repo.commit({"requirements.txt": offline(tmp_path / "wheels") + "kit==1"})
-    with workbench(repo.path, cache=False) as bench:
-
-        def imported(reviewed):
-            installed = install(bench, plan_of(bench), reviewed=reviewed)
-            installed.build()
-            command = [installed.tree.python, "-c", "import kit; print(kit.X)"]
-            return installed, subprocess.check_output(command, text=True).strip()
-
-        head, _ = imported(reviewed=False)
-        [compiled] = head.tree.root.glob("venv/**/kit/__pycache__/*.pyc")
-        compiled.write_bytes(compiled.read_bytes().replace(b"true", b"fake"))
-        head.keep_bytecode()
-        assert [imported(reviewed)[1] for reviewed in (False, True)] == ["fake", "true"]
+    repo.commit({"requirements.txt": offline(tmp_path / "wheels") + "hidden==1", "t.py": program})
+    repo.run("render", "--import", "t:TOOLS")
+    assert "ready_True" in repo.run("render", "--import", "t:TOOLS", "--format", "json").stdout

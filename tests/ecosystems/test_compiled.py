@@ -10,10 +10,9 @@ import zipfile
 
 import pytest
 
-from drift_bot.ecosystems.cargo import lock as cargo_lock
-from drift_bot.ecosystems.go import manifest as go_manifest
+from drift_bot.ecosystems import cargo, go
 from drift_bot.ecosystems.locks import choose
-from drift_bot.measure.inputs import inputs_of
+from drift_bot.measure.workbench import Plan
 from tests.support.optional import need_program
 from tests.support.repos import Repo
 from tests.support.revisions import revision, target
@@ -153,7 +152,10 @@ def test_crates_of_a_workspace_are_listed_and_suspected(tmp_path):
     repo.commit()
     found = repo.check("--base", base)
     assert (found["verdict"], found["cause"]) == ("cosmetic", "dependencies"), found["failures"]
-    assert found["blame"]["suspects"] == found["blame"]["held"] == ["deep", "maker"]
+    assert (found["blame"]["suspects"], found["blame"]["held"]) == (
+        ["maker", "deep"],
+        ["deep", "maker"],
+    )
 
 
 GO_MOD = """module example.test/server // its name
@@ -184,7 +186,7 @@ GO_WORKSPACE = {
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
 def test_go_mod_gives_the_versions_that_a_workspace_builds_with(saved):
     files = {name: saved(text) for name, text in GO_WORKSPACE.items()}
-    assert go_manifest.modules(revision(files), "server") == {
+    assert go.modules(revision(files), "server") == {
         "example.test/alone": ("v1.0.0", True, "example.test/fork@v1.0.1"),
         "example.test/quoted": ("v0.3.0", True, ""),
         "example.test/deep": ("v1.10.0", False, ""),
@@ -194,7 +196,7 @@ def test_go_mod_gives_the_versions_that_a_workspace_builds_with(saved):
 
 def test_a_go_target_reads_its_workspace_and_its_replacements():
     commit, server = revision(GO_WORKSPACE), target(path="server")
-    inputs = inputs_of(commit, server, choose(commit, server))
+    inputs = Plan.of(commit, server).inputs
     assert inputs.dependency_files == GO_WORKSPACE.keys() - {"unrelated/go.mod"}
 
 
@@ -218,17 +220,17 @@ def test_only_the_crates_that_a_member_reaches_are_its_packages():
             f"dependencies = {json.dumps(list(needs))}\n"
         )
 
-    crates = cargo_lock.crates(
+    crates = cargo.crates(
         entry("server", "0.1.0", ["maker", "syn 2.0.1", "forked"], source="")
         + entry("other", "0.1.0", ["unused"], source="")
         + entry("maker", "1.0.0", ["syn 1.0.9"])
         + entry("forked", "1.0.0", source='source = "git+file:///x?tag=v1#0123456789abcdef"')
         + "".join(entry(*one.split()) for one in ("syn 1.0.9", "syn 2.0.1", "unused 1.0.0"))
     )
-    found = cargo_lock.inventory(cargo_lock.reachable(crates, ["server"]), ["server", "other"])
+    found = cargo.inventory(cargo.reachable(crates, ["server"]), ["server", "other"])
     assert {name: found.label(name) for name in found.packages} == {
         "maker": "1.0.0",
         "syn": "1.0.9, 2.0.1",
         "forked": "1.0.0 (0123456789ab)",
     }
-    assert cargo_lock.crates("<<<<<<< HEAD") == []
+    assert cargo.crates("<<<<<<< HEAD") == []

@@ -1,6 +1,6 @@
 import pytest
 
-from drift_bot.ecosystems.dependency_files import may_change_versions
+from drift_bot.ecosystems.registry import may_change_versions
 from tests.support.revisions import revision
 
 PROJECT = '[project]\nname = "a"\nversion = "1"\ndependencies = ["kit"]\n'

@@ -68,7 +68,7 @@ def test_the_packages_that_a_command_launches(command, packages):
 
 @pytest.mark.parametrize(
     "command",
-    ["npx --unheard-of value server@1.0.0", "uvx --from . server", "npx server@$V", "/bin/npx a@1"],
+    ["npx --unheard-of value server@1.0.0", "npx ./server", "npx server@$V", "/bin/npx a@1"],
 )
 def test_what_cannot_be_read_for_certain_is_left_to_the_launcher(command):
     assert [launch.kind for launch in found(mcp=command)] == ["foreign"]

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from drift_bot.ecosystems.python import tools
-from drift_bot.ecosystems.python.installers import pdm, pipenv, poetry
+from drift_bot.ecosystems.python.installers import TOOLS as INSTALLERS
 from drift_bot.editors.edit import Edit
 from drift_bot.editors.relock import relocked
 from drift_bot.measure.workbench import workbench
@@ -134,17 +134,19 @@ def test_a_forecast_an_update_and_a_lock_left_behind(tmp_path, index, name):
 
 
 @pytest.mark.registry
-@pytest.mark.parametrize("installer", [poetry, pdm, pipenv], ids=["Poetry", "PDM", "Pipenv"])
-def test_an_upgrade_and_a_lock_left_behind(tmp_path, monkeypatch, index, installer):
+@pytest.mark.parametrize("lock", ["poetry.lock", "pdm.lock", "Pipfile.lock"])
+def test_an_upgrade_and_a_lock_left_behind(tmp_path, monkeypatch, index, lock):
     empty = Repo(tmp_path / "empty")
     empty.commit({"README": ""})
     with bare_context(empty) as context:
-        program = tools.fetch(replace(context, env=AS_RELEASED), installer.REQUIREMENT)
+        program = tools.fetch(
+            replace(context, env=AS_RELEASED), INSTALLERS[FORMATS[lock][1].split()[0]]
+        )
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PDM_CHECK_UPDATE", "false")
     # These remember an index by its name or its address, which other runs have used too.
     monkeypatch.setenv(f"{program.name.upper()}_CACHE_DIR", str(tmp_path / "cache"))
-    repo = Project(tmp_path, index, installer.FILES.locks[0])
+    repo = Project(tmp_path, index, lock)
 
     # These tools take seconds to start, so the upgrade that a forecast makes is the update too.
     with workbench(repo.path, cache=False) as bench:

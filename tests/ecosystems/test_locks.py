@@ -3,12 +3,21 @@ import pytest
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.locks import choose
+from drift_bot.ecosystems.node import installers as node
+from drift_bot.ecosystems.python import installers as python
 from drift_bot.ecosystems.python.manifest import python_requirement
 from tests.support.revisions import Link, revision
 
 PROJECT = '[project]\nname = "x"\ndependencies = ["kit"]\n'
 SCRIPT = "#!/usr/bin/env -S uv run --script\n# /// script\n# dependencies = ['kit']\n#\n# ///\n"
 UV_WORKSPACE = '[tool.uv.workspace]\nmembers = ["apps/*"]\nexclude = ["apps/out"]\n'
+INSTALLERS = {
+    python.UV_LOCK: "uv",
+    python.UNLOCKED: "pyproject",
+    **{getattr(python, name.upper()): name for name in ("poetry", "pdm", "pipenv", "pylock")},
+    **{getattr(python, name.upper()): name for name in ("requirements", "script")},
+    **{getattr(node, name.upper()): name for name in ("npm", "pnpm", "yarn", "bun")},
+}
 
 
 def target(**keys):
@@ -148,7 +157,7 @@ def target(**keys):
 )
 def test_choosing_the_lock(files, keys, expected):
     recipe = choose(revision(files), target(**keys))
-    assert (recipe.installer.__name__.rpartition(".")[2], recipe.lock, recipe.project) == expected
+    assert (INSTALLERS.get(recipe.installer, "custom"), recipe.lock, recipe.project) == expected
 
 
 @pytest.mark.parametrize(

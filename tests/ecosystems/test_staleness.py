@@ -3,7 +3,7 @@
 import pytest
 
 from drift_bot.ecosystems.python.staleness import of_local_packages
-from drift_bot.measure.inputs import inputs_of
+from drift_bot.ecosystems.walk import InputWalk
 from tests.ecosystems.trees import installed, inventory, project, script, shell, uv_offline
 from tests.support.kit import BREAKING, HARMLESS, KitRepo
 from tests.support.repos import Repo
@@ -116,7 +116,8 @@ def test_a_bump_in_any_source_of_a_list_is_unmet(tmp_path, wheels, name):
         assert tree.inventory().unmet == ("a==2",)
         context = tree.context
         assert (
-            bumped in inputs_of(context.revision, context.target, context.recipe).dependency_files
+            bumped
+            in InputWalk.of(context.revision, context.target, context.recipe).dependency_files
         )
 
 

@@ -1,9 +1,8 @@
 import pytest
 
 from drift_bot.core.config.model import Target
-from drift_bot.ecosystems.locks import choose
-from drift_bot.ecosystems.other_locks import other_locks
-from drift_bot.measure.inputs import inputs_of
+from drift_bot.ecosystems.locks import choose, other_locks
+from drift_bot.ecosystems.walk import InputWalk
 from tests.support.revisions import Link, revision
 
 
@@ -13,7 +12,7 @@ def project(name, *dependencies, more=""):
 
 def inputs(files, **keys):
     commit, configured = revision(files), Target(**{"command": "run", **keys})
-    return inputs_of(commit, configured, choose(commit, configured))
+    return InputWalk.of(commit, configured, choose(commit, configured))
 
 
 def could_be_the_lock(files, **keys):

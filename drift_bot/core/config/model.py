@@ -101,6 +101,11 @@ class Target(_SourceFields, frozen=True):
         return self._sources()[0]
 
     @property
+    def start_commands(self) -> list[str]:
+        """What starts the program: the source's value, and the server behind it."""
+        return [text for text in (self.source[1], self.serve) if text]
+
+    @property
     def sees_requests(self) -> bool:
         return SOURCES[self.source[0]].sees_requests
 

@@ -3,23 +3,19 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.core.mcp_config import ServerEntry, fill_in, read_servers
 from drift_bot.ecosystems import paths
 from drift_bot.ecosystems.launchers import syntax
-from drift_bot.ecosystems.launchers.launch import Launch
+from drift_bot.ecosystems.launchers.syntax import Launch
 from drift_bot.git.revision import Revision, join
 
-_OPERATOR = re.compile(r"[();<>|&]+")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 # Words after which a command begins.
-_WRAPPER = re.compile(r"env|exec|command|nice|nohup|time|timeout|then|else|do|\d+s?|cmd|/c|--")
-_SHELL_OPTION = re.compile(r"-[a-z]*c")
-_INSTALLER_SETTING = re.compile(r"(?i)(UV|PIP|NPM_CONFIG)_\w+")
 _DEEPEST_QUOTING = 3
 _CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
 _STRING = re.compile(r"""'([^'\\\n]*)'|"([^"\\\n]*)\"""")
@@ -82,7 +78,7 @@ def in_code(text: str) -> Iterator[list[str]]:
         listed = re.sub(r"(?m)(^|\s)(#|//).*", "", match[2])
         words = [match[1], *(single or double for single, double in _STRING.findall(listed))]
         launch = syntax.parse(words)
-        if launch and launch.kind != "foreign":
+        if launch and launch.kind not in ("foreign", "script"):
             yield words
 
 
@@ -102,21 +98,20 @@ def _named_files(revision: Revision, target: Target) -> list[str]:
     files = [join(target.folder, value)] if key == "mcp-config" else []
     for pattern in target.inputs:
         if pattern.endswith((".json", ".jsonc")) or _CODE.search(pattern):
-            files += paths.glob(revision, join(target.folder, pattern))
+            files += paths.matching(revision, join(target.folder, pattern))
     return list(dict.fromkeys(paths.resolve(revision, file).path for file in files))
 
 
 def _in_file(revision: Revision, target: Target, file: str) -> Iterator[Launch]:
     if _CODE.search(file):
         for words in in_code(revision.text(file)):
-            yield from _in_words(words, target.env, target.folder)
+            yield from _in_line(shlex.join(words), target.env, target.folder)
         return
     for server in _servers(revision, target, file):
         env = {**target.env, **{key: fill_in(text, target.env) for key, text in server.env.items()}}
         # Some hosts take a whole command line as the command.
-        words = [*(_split(server.command or "") or [[]])[0], *server.args]
-        folder = _moved(target.folder, server.cwd or ".")
-        yield from _in_words([fill_in(word, env) for word in words], env, folder)
+        line = f"{server.command} {shlex.join(server.args)}"
+        yield from _in_line(line, env, _moved(target.folder, server.cwd or "."))
 
 
 def _servers(revision: Revision, target: Target, file: str) -> list[ServerEntry]:
@@ -131,32 +126,19 @@ def _servers(revision: Revision, target: Target, file: str) -> list[ServerEntry]
 
 
 def _in_line(line: str, env: Mapping[str, str], folder: str, depth: int = 0) -> Iterator[Launch]:
-    for words in _split(line):
-        if words[0] == "cd" and len(words) == 2:
-            folder = _moved(folder, words[1])
-        yield from _in_words([fill_in(word, env) for word in words], env, folder, depth)
-
-
-def _in_words(
-    words: Sequence[str], env: Mapping[str, str], folder: str, depth: int = 0
-) -> Iterator[Launch]:
     """One program may start another, as in `supergateway --stdio "npx server@1"`."""
-    env = dict(env)
-    begins_command = True
-    for index, word in enumerate(words):
-        found: list[Launch] = []
-        if begins_command and (assignment := _ASSIGNMENT.fullmatch(word)):
-            env[assignment[1]] = assignment[2]
-            continue
-        if posixpath.basename(word) in syntax.PROGRAMS and (launch := syntax.parse(words[index:])):
-            inherited = [item for item in env.items() if _INSTALLER_SETTING.fullmatch(item[0])]
-            found = [replace(launch, settings=(*inherited, *launch.settings), folder=folder)]
-        elif " " in word and depth < _DEEPEST_QUOTING:
-            found = list(_in_line(word, env, folder, depth + 1))
-        # Elsewhere the word may be prose, as in a prompt. Then only a version makes it a launch.
-        yield from (launch for launch in found if begins_command or _is_explicit(launch))
-        runs_shell = index > 0 and words[index - 1].endswith("sh") and _SHELL_OPTION.fullmatch(word)
-        begins_command = bool(runs_shell or (begins_command and _WRAPPER.fullmatch(word)))
+    for command in shell.commands(line):
+        words = [fill_in(word, env) for word in command.words]
+        own_env, own_folder = {**env, **command.env}, _moved(folder, command.folder)
+        for index, word in enumerate(words):
+            found: list[Launch] = []
+            if posixpath.basename(word) in syntax.PROGRAMS:
+                launch = syntax.parse_in(words[index:], own_env, own_folder)
+                found = [launch] if launch and launch.kind != "script" else []
+            elif " " in word and depth < _DEEPEST_QUOTING:
+                found = list(_in_line(word, own_env, own_folder, depth + 1))
+            # Elsewhere it may be prose, as in a prompt. Then only a version makes it a launch.
+            yield from (launch for launch in found if index == 0 or _is_explicit(launch))
 
 
 def _moved(folder: str, step: str) -> str:
@@ -168,21 +150,3 @@ def _moved(folder: str, step: str) -> str:
 def _is_explicit(launch: Launch) -> bool:
     versioned = any(package.word != package.name and package.name for package in launch.packages)
     return versioned or "-y" in launch.words
-
-
-def _split(line: str) -> list[list[str]]:
-    """A shell line's simple commands. One that the shell would refuse has none."""
-    commands: list[list[str]] = [[]]
-    lexer = shlex.shlex(line.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
-    lexer.whitespace = " \t\r"
-    lexer.whitespace_split = True
-    lexer.commenters = ""  # to the shell, a `#` inside a word, as in a git URL, is no comment
-    try:
-        for word in lexer:
-            if _OPERATOR.fullmatch(word.replace("\n", ";")):
-                commands.append([])
-            else:
-                commands[-1].append(word)
-    except ValueError:
-        return []
-    return [words for words in commands if words and not words[0].startswith("#")]

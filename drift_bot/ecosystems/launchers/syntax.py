@@ -7,23 +7,102 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from drift_bot.ecosystems.launchers.launch import (
-    Kind,
-    Launch,
-    LaunchedPackage,
-    node_package,
-    python_package,
-)
+from packaging.utils import canonicalize_name
 
+Kind = Literal["node", "python", "overlay", "script", "foreign"]
+"""An overlay adds to the project's own Python packages. A foreign launch is one that we leave to
+the launcher itself, such as a container's."""
+
+_NODE_PACKAGE = re.compile(r"((?:@[\w.-]+/)?\w[\w.-]*)(?:@([^:/]*))?")
+_PYTHON_PACKAGE = re.compile(r"(\w[\w.-]*)(\[[^\]]*\])?\s*(?:@(latest|\d[\w.!+-]*)|([<>=!~].*))?")
+_ARCHIVE = re.compile(r".*\.(whl|zip|tgz|tar\.gz)")
+_NODE_VERSION = re.compile(r"[=v]?(\d+\.\d+\.\d+[\w.+-]*)")
+_PYTHON_VERSION = re.compile(r"===?\s*([\w.!+-]+)")
 PYTHON_SETTING = "UV_PYTHON"
 NO_INDEX_SETTING = "UV_NO_INDEX"
 BUN_SETTING = "RUN_WITH_BUN"
 
 _SOURCE_FILE = re.compile(r".*\.(py|[cm]?[jt]sx?)(:\w+)?")
+_INSTALLER_SETTING = re.compile(r"(?i)(UV|PIP|NPM_CONFIG)_\w+")
 _SCRIPT_RUNNERS = ("tsx", "ts-node")
 # A comma separates requirements, unless it is among extras or between two bounds.
 _REQUIREMENT_SEPARATOR = re.compile(r",\s*(?=[A-Za-z][^\[\]]*(?:\[|$))")
+
+
+@dataclass(frozen=True)
+class LaunchedPackage:
+    word: str
+    """As it is written."""
+    after: str
+    """The word before it, by which a bare name can be found again in a file."""
+    requirement: str
+    """As an installer takes it."""
+    name: str | None = None
+    """None for a URL or an archive, whose name is known only once it is installed."""
+    spec: str = ""
+    """Empty for the newest release."""
+    version: str | None = None
+    """Set if `spec` allows just one."""
+    prefix: str = ""
+    """What to write before a version in order to pin it, such as `pkg@` or `pkg[cli]==`."""
+
+    @property
+    def is_folder(self) -> bool:
+        return self.word.startswith((".", "/", "~", "file:")) and not _ARCHIVE.fullmatch(self.word)
+
+
+@dataclass(frozen=True)
+class Launch:
+    kind: Kind
+    words: tuple[str, ...]
+    """The launcher and its arguments, up to those that are meant for the program."""
+    packages: tuple[LaunchedPackage, ...] = ()
+    command: tuple[str, ...] = ()
+    """What runs in place of `words`. If empty, the first package's own program."""
+    settings: tuple[tuple[str, str], ...] = ()
+    """The launcher's options and variables, as variables that its installer reads."""
+    folder: str = "."
+    """Where it runs, in the repository."""
+    runs_script: bool = False
+    """It runs the project's own code, as in `npx tsx server.ts`."""
+    lists: tuple[str, ...] = ()
+    """Files that name further packages: requirements files, or a script with a header."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it can be fetched as it is written, before any shell or build has run."""
+        if any(package.is_folder for package in self.packages):
+            return False
+        return (
+            not any(re.search(r"[$`]", word) for word in self.words) or self.words[0] in _NEVER_OURS
+        )
+
+
+def node_package(word: str, after: str) -> LaunchedPackage:
+    match = _NODE_PACKAGE.fullmatch(word)
+    if not match or _ARCHIVE.fullmatch(word):
+        return LaunchedPackage(word, after, word)
+    name, spec = match[1], match[2] or ""
+    exact = _NODE_VERSION.fullmatch(spec)
+    version = exact[1] if exact else None
+    return LaunchedPackage(word, after, word, name, spec.replace("latest", ""), version, f"{name}@")
+
+
+def python_package(word: str, after: str) -> LaunchedPackage:
+    match = _PYTHON_PACKAGE.fullmatch(word)
+    if not match or _ARCHIVE.fullmatch(word):
+        return LaunchedPackage(word, after, word)
+    name, extras, tag, spec = match.groups(default="")
+    if tag not in ("", "latest"):
+        spec = f"=={tag}"
+    exact = _PYTHON_VERSION.fullmatch(spec)
+    version = exact[1] if exact else None
+    prefix = f"{name}{extras}{'@' if tag else '=='}"
+    return LaunchedPackage(
+        word, after, name + extras + spec, canonicalize_name(name), spec, version, prefix
+    )
 
 
 @dataclass(frozen=True)
@@ -33,6 +112,8 @@ class Syntax:
     """Options that name the package, so that the first argument is a program in it."""
     adds: Sequence[str] = ()
     """Options that name further packages."""
+    lists: Sequence[str] = ()
+    """Options that name a file of further packages."""
     settings: Mapping[str, str] = field(default_factory=dict)
     """Options with a value, and the variable that means the same; "" if it changes no version."""
     switches: Mapping[str, str] = field(default_factory=dict)
@@ -49,18 +130,22 @@ def _ignored(options: str) -> dict[str, str]:
 _NPX = Syntax(
     "node",
     provides=("-p", "--package"),
-    settings={"--registry": "npm_config_registry", **_ignored("--loglevel --allow-build --cache")},
+    settings={
+        "--registry": "npm_config_registry",
+        **_ignored("--loglevel --allow-build --cache --reporter"),
+    },
     switches={
         "--bun": BUN_SETTING,
         "--legacy-peer-deps": "npm_config_legacy_peer_deps",
         **_ignored("-y --yes -q --quiet -s --silent --prefer-offline --prefer-online"),
-        **_ignored("--ignore-scripts --no-update-notifier"),
+        **_ignored("--ignore-scripts --no-update-notifier --no-audit --no-fund --verbose --force"),
     },
 )
 _UVX = Syntax(
     "python",
     provides=("--from",),
-    adds=("-w", "--with"),
+    adds=("-w", "--with", "--with-editable"),
+    lists=("--with-requirements",),
     settings={
         **dict.fromkeys(("-p", "--python"), PYTHON_SETTING),
         **dict.fromkeys(("-i", "--index-url", "--default-index"), "UV_DEFAULT_INDEX"),
@@ -70,22 +155,28 @@ _UVX = Syntax(
         **dict.fromkeys(("--override", "--overrides"), "UV_OVERRIDE"),
         "--index-strategy": "UV_INDEX_STRATEGY",
         "--prerelease": "UV_PRERELEASE",
+        "--resolution": "UV_RESOLUTION",
+        "--allow-insecure-host": "UV_INSECURE_HOST",
         "--exclude-newer": "UV_EXCLUDE_NEWER",
-        **_ignored("--refresh-package --color --cache-dir"),
+        **_ignored(
+            "--refresh-package --reinstall-package -P --upgrade-package --color --cache-dir"
+        ),
+        **_ignored("--link-mode --python-preference --keyring-provider --env-file"),
     },
     switches={
         "--no-index": NO_INDEX_SETTING,
         "--offline": "UV_OFFLINE",
         "--native-tls": "UV_NATIVE_TLS",
         **_ignored("-q --quiet -v --verbose -n --no-cache --refresh --isolated --no-progress"),
+        **_ignored("-qq -U --upgrade --reinstall --compile-bytecode --no-config --no-env-file"),
+        **_ignored("--no-python-downloads --managed-python --no-managed-python --system-certs"),
     },
 )
 _UV_RUN = replace(
     _UVX,
     kind="overlay",
     provides=(),
-    settings={**_UVX.settings, **_ignored("--directory --project --package --extra --group")}
-    | _ignored("--env-file"),
+    settings={**_UVX.settings, **_ignored("--directory --project --package --extra --group")},
     switches={**_UVX.switches, **_ignored("--frozen --locked --no-sync --no-project --no-dev")}
     | _ignored("--active --all-extras -m --module -s --script"),
 )
@@ -110,6 +201,7 @@ _FOREIGN: dict[tuple[str, ...], re.Pattern[str]] = {
     ),
 }
 _CONTAINER_SWITCH = re.compile(r"-[dit]+|--(rm|init|interactive|tty|read-only|privileged)|-.*=.*")
+_NEVER_OURS = frozenset(words[0] for words in _FOREIGN)
 PROGRAMS = frozenset(words[0] for words in (*SYNTAXES, *_FOREIGN))
 
 
@@ -127,6 +219,15 @@ def parse(words: Sequence[str]) -> Launch | None:
     return None
 
 
+def parse_in(words: Sequence[str], env: Mapping[str, str], folder: str) -> Launch | None:
+    """The same, for a command that runs with these variables in this folder of the repository."""
+    launch = parse(words)
+    if launch is None:
+        return None
+    inherited = [item for item in env.items() if _INSTALLER_SETTING.fullmatch(item[0])]
+    return replace(launch, settings=(*inherited, *launch.settings), folder=folder)
+
+
 def _after_options(words: Sequence[str], syntax: Syntax) -> int:
     index = 1
     while index < len(words) and words[index].startswith("-"):
@@ -141,6 +242,7 @@ class _Options:
     end: int = 1
     provided: list[LaunchedPackage] = field(default_factory=list)
     added: list[LaunchedPackage] = field(default_factory=list)
+    lists: list[str] = field(default_factory=list)
     settings: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -151,12 +253,16 @@ def _read_options(words: Sequence[str], verb: range, syntax: Syntax) -> _Options
         start = found.end
         option, equals, value = words[start].partition("=")
         found.end += 1
-        if option in (*syntax.provides, *syntax.adds, *syntax.settings) and not equals:
+        has_value = option in (*syntax.provides, *syntax.adds, *syntax.lists, *syntax.settings)
+        if has_value and not equals:
             value = words[found.end] if found.end < len(words) else ""
             found.end += 1
         if option in syntax.adds:
             pieces = _REQUIREMENT_SEPARATOR.split(value)
             found.added += map(syntax.package, pieces, [option, *pieces])
+            continue
+        if option in syntax.lists:
+            found.lists.append(value)
             continue
         found.kept += words[start : found.end]
         if option in syntax.provides:
@@ -177,9 +283,21 @@ def _launch(words: Sequence[str], verb: range, syntax: Syntax) -> Launch | None:
     if options is None:
         return _not_understood(words, syntax)
     index, provided, added = options.end, options.provided, options.added
-    if index >= len(words) or (syntax.kind == "overlay" and not added):
+    if index >= len(words):
         return None
+    settings = tuple(setting for setting in options.settings if setting[0])
+    if syntax.kind == "overlay" and not (added or options.lists):
+        # It fetches only if that is a script with a header, which gets an environment of its own.
+        kept = [word for word in options.kept if word not in ("-s", "--script")]
+        return Launch(
+            kind="script",
+            words=tuple(words[: index + 1]),
+            command=(*kept, "--no-project", "python", words[index]),
+            settings=settings,
+            lists=(words[index],),
+        )
 
+    command: tuple[str, ...]
     if syntax.kind == "overlay":
         command = tuple(options.kept)
     elif provided or words[index] == "python":
@@ -195,24 +313,24 @@ def _launch(words: Sequence[str], verb: range, syntax: Syntax) -> Launch | None:
         index += 1
     packages = (*provided, *added)
     # A launcher that is called by its path would not find our copy.
-    is_ours = "/" not in words[0] and all(map(_is_installable, packages))
+    is_ours = "/" not in words[0] and all(_is_installable(one, syntax) for one in packages)
     return Launch(
-        kind=syntax.kind if is_ours and packages else "foreign",
+        kind=syntax.kind if is_ours and (packages or options.lists) else "foreign",
         words=tuple(words[:index]),
         packages=packages,
         command=command,
-        settings=tuple(setting for setting in options.settings if setting[0]),
+        settings=settings,
+        lists=tuple(options.lists),
         runs_script=any(map(_SOURCE_FILE.fullmatch, words[index:]))
         or any(package.name in _SCRIPT_RUNNERS for package in provided),
     )
 
 
-def _is_installable(package: LaunchedPackage) -> bool:
-    """Not a folder, whose build may need the tree, nor a word that the shell has yet to expand."""
+def _is_installable(package: LaunchedPackage, syntax: Syntax) -> bool:
+    """Not a word that the shell has yet to expand, nor a folder, which npx runs where it is."""
     if not package.word or package.word.startswith("-") or re.search(r"[$`]", package.word):
         return False
-    is_path = package.word.startswith((".", "/", "~", "file:"))
-    return not is_path or package.word.endswith((".whl", ".tgz"))
+    return syntax.kind != "node" or not package.is_folder
 
 
 def _not_understood(words: Sequence[str], syntax: Syntax) -> Launch | None:

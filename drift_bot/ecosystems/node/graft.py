@@ -13,18 +13,21 @@ def graft(projects: list[Path], donor_projects: list[Path], names: Collection[st
     """Make these packages what they are in the donor, with whatever they need from there."""
     copies, donated = reachable(projects), reachable(donor_projects)
     tolerated = _conflicts(copies) | _conflicts(donated)
-    known = {(copy.name, copy.version) for copy in donated}
-    moved = [
-        other
-        for other in copies
-        if other.name in names and (other.name, other.version) not in known
-    ]
-    pairs = [(copy, _counterpart(copy, copies, donated)) for copy in moved if not copy.is_own]
+    known = {copy.contents for copy in donated if copy.name in names and not copy.is_own}
+    named = [copy for copy in copies if copy.name in names and not copy.is_own]
+    moved = [copy for copy in named if copy.contents not in known]
+    pairs = [(copy, _counterpart(copy, copies, donated)) for copy in moved]
     for copy, given in pairs:
         _replace(copy.folder, given)
     pending = [(PackageCopy(copy.name, copy.folder), given) for copy, given in pairs if given]
     for project, donor in zip(projects, donor_projects, strict=True):
         pending += _restore(PackageCopy("", project), PackageCopy("", donor), only=names)
+    for given in donated:  # one that only the donor has, and that no project there asks for
+        if given.name in names and given.folder == donor_projects[-1] / "node_modules" / given.name:
+            folder = projects[-1] / "node_modules" / given.name
+            if not (folder / "package.json").exists() and not folder.is_symlink():
+                _replace(folder, given)
+                pending.append((PackageCopy(given.name, folder), given))
     for copy, given in pending:
         pending += _restore(copy, given, only=given.specs)
     if conflicts := _conflicts(reachable(projects)) - tolerated:

@@ -5,8 +5,10 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from drift_bot.ecosystems import workspaces
+from drift_bot.core import parse
 from drift_bot.ecosystems.documents import document, strings, table
+from drift_bot.ecosystems.paths import workspace_members
+from drift_bot.ecosystems.protocol import Project
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, join, parent
 
@@ -24,12 +26,16 @@ _INERT_KEYS = frozenset(
 _LOCAL = re.compile(r"(?:file:|link:|portal:|workspace:(?=\.)|(?=\.{1,2}/))(.+)")
 
 
-def is_project(revision: Revision, file: str) -> bool:
-    return file in revision.files
-
-
-def needs_packages(revision: Revision, file: str) -> bool:
-    return bool(document(revision, file).get("dependencies"))
+@lru_cache(maxsize=256)
+def project(revision: Revision, folder: str) -> Project:
+    file = join(folder, "package.json")
+    return Project(
+        manifests=FILES if file in revision.files else (),
+        name=name(revision, folder),
+        needs=mentioned_names(revision, folder),
+        needs_packages=bool(document(revision, file).get("dependencies")),
+        members=members(revision, folder),
+    )
 
 
 @lru_cache(maxsize=256)
@@ -37,18 +43,16 @@ def members(revision: Revision, root: str) -> tuple[str, ...]:
     declared = document(revision, join(root, "package.json")).get("workspaces")
     patterns = [pattern for key, pattern in strings(declared) if key != "nohoist"]
     patterns += [pattern for _, pattern in strings(pnpm_settings(revision, root).get("packages"))]
-    return workspaces.matching(revision, root, "package.json", patterns)
+    return workspace_members(revision, root, "package.json", patterns)
 
 
 def pnpm_settings(revision: Revision, root: str) -> dict[str, Any]:
     """Empty where the file is missing or malformed."""
     if not (text := revision.text(join(root, PNPM_SETTINGS))):
         return {}
-    import yaml  # here, since few projects have the file
-
     try:
-        return table(yaml.safe_load(text))
-    except (yaml.YAMLError, RecursionError, ValueError):
+        return table(parse.yaml(text))
+    except parse.Malformed:
         return {}
 
 

@@ -1,8 +1,11 @@
 """The packages under node_modules, found as Node finds them, whichever installer laid them out."""
 
+import hashlib
 import json
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -57,6 +60,17 @@ class PackageCopy:
                 found |= table(self.manifest, section)
         return {name: str(spec) for name, spec in found.items()}
 
+    @cached_property
+    def contents(self) -> str:
+        """A digest of its files, which tells a patched copy or another commit from the release."""
+        digest = hashlib.sha256()
+        for folder, below, files in os.walk(self.folder):
+            below[:] = sorted(name for name in below if name != "node_modules")
+            for name in sorted(files):
+                with suppress(OSError), open(f"{folder}/{name}", "rb") as file:  # noqa: PTH123
+                    digest.update(os.fsencode(name) + file.read())
+        return digest.hexdigest()[:16]
+
     def resolve(self, name: str) -> "PackageCopy | None":
         for folder in (self.folder, *self.folder.parents):
             if (folder / "node_modules" / name / "package.json").is_file():
@@ -67,10 +81,17 @@ class PackageCopy:
         return ((spec, found) for name, spec in self.specs.items() if (found := self.resolve(name)))
 
 
-def reachable(projects: Iterable[Path]) -> list[PackageCopy]:
+def reachable(projects: Sequence[Path]) -> list[PackageCopy]:
+    """The projects, and each package that they can import."""
     copies = [PackageCopy("", folder.resolve()) for folder in projects]
+    # Hoisting lets a project import what only its neighbour in a workspace asks for.
+    for modules in [folder / "node_modules" for folder in projects]:
+        for file in sorted([*modules.glob("*/package.json"), *modules.glob("@*/*/package.json")]):
+            copy = PackageCopy(file.parent.relative_to(modules).as_posix(), file.parent.resolve())
+            if not copy.is_own and not copy.name.startswith("."):
+                copies.append(copy)
     seen = {copy.folder for copy in copies}
-    for copy in copies:
+    for copy in copies:  # it grows as we go
         for _, found in copy.edges():
             if found.folder not in seen:
                 seen.add(found.folder)
@@ -78,21 +99,24 @@ def reachable(projects: Iterable[Path]) -> list[PackageCopy]:
     return copies
 
 
-def read_packages(projects: Iterable[Path]) -> tuple[dict[str, Package], set[str]]:
+def read_packages(projects: Sequence[Path]) -> tuple[dict[str, Package], set[str]]:
     """What others published, and the names that the repository's own projects ask for."""
-    copies = reachable(projects)
     by_name: dict[str, list[PackageCopy]] = {}
-    for copy in copies:
-        if not copy.is_own:
+    asked_for: set[str] = set()
+    for copy in reachable(projects):
+        if copy.is_own:
+            asked_for.update(copy.specs)
+        else:
             by_name.setdefault(copy.name, []).append(copy)
-    packages = {
-        name: Package(
+    packages = {}
+    for name, group in by_name.items():
+        packages[name] = Package(
             oldest_first(copy.version for copy in group),
             tuple(dict.fromkeys(need for copy in group for need in _needs(copy))),
+            contents="".join(sorted({copy.contents for copy in group})),
+            modules=(name,),
         )
-        for name, group in by_name.items()
-    }
-    return packages, {name for copy in copies if copy.is_own for name in copy.specs}
+    return packages, asked_for
 
 
 def _needs(copy: PackageCopy) -> Iterator[Need]:

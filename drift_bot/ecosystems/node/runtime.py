@@ -16,14 +16,8 @@ from drift_bot.ecosystems import runtimes
 from drift_bot.ecosystems.documents import dig, document
 from drift_bot.ecosystems.environment import installer_environment, with_path
 from drift_bot.ecosystems.node.packages import accepts
-from drift_bot.ecosystems.runtimes import DeclaredRuntime, RuntimeNames
+from drift_bot.ecosystems.runtimes import DeclaredRuntime
 from drift_bot.git.revision import Revision, ancestors, join
-
-NAMES = RuntimeNames(
-    version_files=(".nvmrc", ".node-version"),
-    tools=("nodejs", "node"),
-    image=r"(?:^|/)(?:node:|nodejs[-:]?)(\d[\d.]*)",
-)
 
 # https://github.com/nodejs/Release/blob/main/CODENAMES.md
 _CODENAMES = {
@@ -74,9 +68,12 @@ def find(revision: Revision, folder: str) -> Runtime:
     # Another release of the same major version is the next best, and no reason to stop.
     specs = [wanted.version, wanted.version.partition(".")[0]] if declared else [wanted.version]
     for spec in specs:
-        for program, version in _installed():
-            if accepts(spec, version):
-                return Runtime("node", program, version, declared)
+        suited = [found for found in _installed() if accepts(spec, found[1])]
+        if declared:
+            # As nvm and actions/setup-node do, take the newest release of a series.
+            suited.sort(key=lambda found: numbers(found[1]), reverse=True)
+        if suited:
+            return Runtime("node", *suited[0], declared)
     gap = (
         f"{wanted.file} asks for Node {wanted.version}, which is not installed, so Node "
         f"{first[1]} was used. Install it (in Actions: actions/setup-node)."
@@ -106,7 +103,7 @@ def node_version(revision: Revision, folder: str) -> str | None:
 def declared_version(revision: Revision, folder: str) -> DeclaredRuntime | None:
     """Its version is digits and dots. An alias that moves, such as `lts/*`, declares none."""
     for written, file in (
-        *runtimes.declarations(revision, folder, NAMES),
+        *runtimes.declarations(revision, folder, "node"),
         *_in_manifests(revision, folder, "volta", "node"),
     ):
         version = _CODENAMES.get(written.lower().removeprefix("lts/"), written)

@@ -18,18 +18,19 @@ from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems import environment
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import document, table
-from drift_bot.ecosystems.node import manifest, staleness
+from drift_bot.ecosystems.node import manifest
 from drift_bot.git.revision import join
 
 
 def save(context: InstallContext) -> None:
     """Base's is kept for later runs. Any other is kept for this run, once blame repeats it."""
     name = _name(context) if context.reviewed else _name_in_run(context)
-    cache = context.caches[0]
+    cache = (context.reviewed and context.cache) or context.run_cache
+    assert cache
     if not context.reviewed and not cache.find(f"{name}-seen"):
         cache.write(f"{name}-seen", b"")
         return
-    if staleness.unmet(context) or (not context.reviewed and cache.find(name)):
+    if not context.reviewed and cache.find(name):
         return
     files = (*_sources(context), "node_modules")
     with (
@@ -66,7 +67,8 @@ def restore(context: InstallContext, options: Sequence[str]) -> bool:
 def _find(context: InstallContext) -> Path | None:
     """Base never starts from what another side installed."""
     names = [_name(context)] if context.reviewed else [_name_in_run(context), _name(context)]
-    stored = (cache.find(name) for name in names for cache in context.caches)
+    caches = [cache for cache in (context.cache, context.run_cache) if cache]
+    stored = (cache.find(name) for name in names for cache in caches)
     return next(filter(None, stored), None)
 
 

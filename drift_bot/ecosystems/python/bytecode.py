@@ -1,29 +1,29 @@
-"""Bytecode shared between trees. Compiling it is about half of a first render.
+"""Bytecode shared between trees and checks. Compiling it is about half of a first run.
 
-It is stored by the hash of its source, and both storing and using it check that hash against the
-file on disk, so bytecode can only ever be put beside the source that it was compiled from.
+A run's own bytecode is thrown away with all else that it writes. So we compile, with a clean
+interpreter, and store the result by the hash of its source. No tree's code has a hand in that, and
+bytecode is only ever put beside the very source that it was compiled from.
 """
 
 import base64
 import contextlib
 import hashlib
-import itertools
 import os
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
 
 from drift_bot.core import limits, process
-from drift_bot.core.cache import Cache, key
+from drift_bot.core.cache import key
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.python import imports, interpreter
-from drift_bot.ecosystems.python.venv import Distribution, Venv
+from drift_bot.ecosystems.python.venv import Venv
 
-# By source hash: where the source was in site-packages, and the .pyc's bytes. Oldest first.
+# One package's, by source hash: where the source was in site-packages, and the .pyc. Oldest first.
 _Pack = dict[str, tuple[str, bytes]]
 _PACK_BYTES = 48 * limits.MEGABYTE
 _STAMP = slice(4, 16)  # of a .pyc: its flags, and its source's time and size
@@ -32,134 +32,120 @@ _FILES_PER_PROCESS = 500  # so that their names fit on a command line, and their
 _FEWEST_WORTH_A_PROCESS = 4
 
 
-def load(venv: Venv, context: InstallContext) -> None:
-    """Put in place what the caches hold, and compile what else is likely to be imported."""
-    changed: dict[str, str] = {}
-    unknown: dict[str, str] = {}
-    for found in venv.distributions().values():
-        sources = {file: digest for file, digest in found.record.items() if file.endswith(".py")}
-        pack: _Pack = {}
-        for cache, reviewed in itertools.product(context.caches, {True, context.reviewed}):
-            pack |= _read(cache, _name(venv, found, reviewed=reviewed))
-        if not pack:
-            unknown |= sources
-            continue
-        # What an earlier run imported of a package is a better guide than any guess.
-        imported = {file for file, _ in pack.values()}
-        for file, digest in sources.items():
-            if digest in pack:
-                _place(venv, file, digest, pack[digest][1])
-            elif file in imported:
-                changed[file] = digest
-    guessed = {file: unknown[file] for file in imports.likely(context, venv, unknown)}
-    _share(venv, context, changed | guessed)
+class Bytecode:
+    """For the packages of one virtual environment."""
+
+    def __init__(self, venv: Venv, context: InstallContext) -> None:
+        self._venv, self._context = venv, context
+        self._suffix = f".cpython-{venv.series.replace('.', '')}.pyc"
+        self._sources: dict[str, tuple[str, str]] = {}
+        """Each file's package and hash."""
+        self._missed: set[str] = set()
+
+    def load(self) -> None:
+        """Put in place what the cache holds, and compile what else is likely to be imported."""
+        changed, unknown = [], []
+        for name, found in self._venv.distributions().items():
+            pack = self._read(name)
+            # What an earlier run imported of a package is a better guide than any guess.
+            imported = {file for file, _ in pack.values()}
+            for file, digest in found.record.items():
+                if not file.endswith(".py"):
+                    continue
+                self._sources[file] = name, digest
+                if digest in pack:
+                    self._place(file, pack[digest][1])
+                elif file in imported:
+                    changed.append(file)
+                elif not pack:
+                    unknown.append(file)
+        guessed = imports.likely(self._context, self._venv, unknown) if unknown else []
+        self._provide([*changed, *guessed])
+
+    def note(self, written: Mapping[Path, Path]) -> None:
+        """Learn, from the files that a run wrote, which sources it had to compile itself."""
+        start = f"{self._venv.site_packages}/"
+        for path in map(str, written):
+            if path.startswith(start) and path.endswith(self._suffix):
+                stem = path.removeprefix(start).removesuffix(self._suffix)
+                self._missed.add(stem.replace("__pycache__/", "") + ".py")
+
+    def catch_up(self) -> None:
+        """Compile those, for later runs."""
+        missed, self._missed = self._missed, set()
+        self._provide(missed & self._sources.keys())
+
+    def _provide(self, files: Collection[str]) -> None:
+        """Compile each file once in a check, whichever tree comes to need it first."""
+        context, version = self._context, self._venv.version
+        python = interpreter.find(context.revision, context.target, context.recipe)
+        if not files or self._venv.python.resolve() != python:
+            return  # an `install` made this environment, with an interpreter that we do not know
+        compiled = context.compiled.by_source
+        with context.compiled.lock:
+            missing = [file for file in files if (version, self._sources[file][1]) not in compiled]
+            for digest, data in _compile(python, self._venv.site_packages, missing):
+                compiled[version, digest] = data
+            packs: dict[str, _Pack] = {}
+            for file in missing:
+                name, digest = self._sources[file]
+                if (version, digest) in compiled:
+                    packs.setdefault(name, {})[digest] = file, compiled[version, digest]
+            for name, pack in packs.items():
+                self._store(name, pack)
+        for file in files:
+            if data := compiled.get((version, self._sources[file][1]), b""):
+                self._place(file, data)
+
+    def _place(self, file: str, data: bytes) -> None:
+        source = self._venv.site_packages / file
+        with contextlib.suppress(OSError):
+            # A build may have patched it since it was installed.
+            actual = base64.urlsafe_b64encode(hashlib.sha256(source.read_bytes()).digest())
+            if self._sources[file][1] != f"sha256={actual.rstrip(b'=').decode()}":
+                return
+            status = source.stat()
+            stamp = struct.pack("<III", 0, int(status.st_mtime) % 2**32, status.st_size % 2**32)
+            folder = source.parent / "__pycache__"
+            folder.mkdir(exist_ok=True)
+            place = folder / (source.stem + self._suffix)
+            place.unlink(missing_ok=True)  # a wheel's own may be a link to a file in uv's cache
+            place.write_bytes(data[: _STAMP.start] + stamp + data[_STAMP.stop :])
+
+    def _name(self, package: str) -> str:
+        return "bytecode-" + key(self._venv.version, self._venv.site_packages.parent.name, package)
+
+    def _read(self, package: str) -> _Pack:
+        cache = self._context.cache or self._context.run_cache
+        data = cache.read(self._name(package)) if cache else None
+        return msgspec.msgpack.decode(data, type=_Pack) if data else {}
+
+    def _store(self, package: str, new: _Pack) -> None:
+        pack = self._read(package) | new
+        excess = sum(len(data) for _, data in pack.values()) - _PACK_BYTES
+        while excess > 0:
+            excess -= len(pack.pop(next(iter(pack)))[1])
+        if cache := self._context.cache or self._context.run_cache:
+            cache.write(self._name(package), msgspec.msgpack.encode(pack))
 
 
-def _share(venv: Venv, context: InstallContext, digests: Mapping[str, str]) -> None:
-    """Compile each file once in a run, on all the cores, whichever tree comes to need it first."""
-    python = interpreter.find(context.revision, context.target, context.recipe)
-    if venv.python.resolve() != python:
-        return  # an `install` made this environment, with an interpreter that we do not know
-    compiled = context.compiled.by_source
-    with context.compiled.lock:
-        missing = [file for file in digests if (venv.version, digests[file]) not in compiled]
-        for digest, data in _compile(python, venv, missing):
-            compiled[venv.version, digest] = data
-    for file, digest in digests.items():
-        if data := compiled.get((venv.version, digest), b""):
-            _place(venv, file, digest, data)
-
-
-def _compile(python: Path, venv: Venv, files: Sequence[str]) -> list[tuple[str, bytes]]:
-    """Each source's hash as the compiler read it, and its bytecode. No code of a tree runs."""
+def _compile(python: Path, folder: Path, files: Sequence[str]) -> list[tuple[str, bytes]]:
+    """Each source's hash as the compiler read it, and its bytecode. It uses all the cores."""
 
     def run(share: Sequence[str]) -> list[tuple[str, bytes]]:
         command = [str(python), "-I", "-S", str(_COMPILER), *share]
         try:
-            done = process.run(
-                command, cwd=venv.site_packages, env={}, timeout=limits.RENDER_SECONDS
-            )
+            done = process.run(command, cwd=folder, env={}, timeout=limits.RENDER_SECONDS)
         except DriftBotError:
             return []
         rows = [] if done.code else [line.split() for line in done.stdout.splitlines()]
         return [(digest.decode(), base64.b64decode(data)) for digest, data in rows]
 
-    present = [file for file in files if (venv.site_packages / file).is_file()]
-    by_size = sorted(present, key=lambda file: (venv.site_packages / file).stat().st_size)
+    present = [file for file in files if (folder / file).is_file()]
+    by_size = sorted(present, key=lambda file: (folder / file).stat().st_size)
     cores = os.cpu_count() or 1
     rounds = len(present) // (cores * _FILES_PER_PROCESS) + 1
     shares = min(cores * rounds, len(present) // _FEWEST_WORTH_A_PROCESS)
     with ThreadPoolExecutor(cores) as pool:
         results = pool.map(run, (by_size[start::shares] for start in range(shares)))
         return [row for result in results for row in result]
-
-
-def keep(venv: Venv, context: InstallContext) -> None:
-    """Store what Python compiled in this tree, package by package."""
-    cache = context.caches[0]
-    for found in venv.distributions().values():
-        if not (compiled := list(_compiled(venv, found))):
-            continue
-        name = _name(venv, found, reviewed=context.reviewed)
-        pack = _read(cache, name)
-        new: _Pack = {}
-        for file, digest, pyc in compiled:
-            if digest in pack:
-                continue
-            with contextlib.suppress(OSError):
-                if (data := pyc.read_bytes())[_STAMP] == _stamp(venv.site_packages / file, digest):
-                    new[digest] = file, data
-        if new:
-            cache.write(name, msgspec.msgpack.encode(_bounded({**pack, **new})))
-
-
-def _name(venv: Venv, found: Distribution, *, reviewed: bool) -> str:
-    """Base never reads what another side left, or it would pass that on to later runs."""
-    return "bytecode-" + key(venv.version, venv.site_packages.parent.name, found.name, reviewed)
-
-
-def _read(cache: Cache, name: str) -> _Pack:
-    try:
-        return msgspec.msgpack.decode(cache.read(name) or b"", type=_Pack)
-    except msgspec.DecodeError:
-        return {}
-
-
-def _bounded(pack: _Pack) -> _Pack:
-    excess = sum(len(data) for _, data in pack.values()) - _PACK_BYTES
-    while excess > 0:
-        excess -= len(pack.pop(next(iter(pack)))[1])
-    return pack
-
-
-def _stamp(source: Path, digest: str) -> bytes | None:
-    """What Python looks for in this source's .pyc; None if it is not the source that we expect."""
-    with source.open("rb") as file:
-        actual = base64.urlsafe_b64encode(hashlib.sha256(file.read()).digest()).rstrip(b"=")
-        status = os.fstat(file.fileno())
-    if digest != f"sha256={actual.decode()}":
-        return None
-    return struct.pack("<III", 0, int(status.st_mtime) & 0xFFFFFFFF, status.st_size & 0xFFFFFFFF)
-
-
-def _suffix(venv: Venv) -> str:
-    return f".cpython-{venv.series.replace('.', '')}.pyc"
-
-
-def _place(venv: Venv, file: str, digest: str, data: bytes) -> None:
-    source = venv.site_packages / file
-    with contextlib.suppress(OSError):
-        if stamp := _stamp(source, digest):
-            folder = source.parent / "__pycache__"
-            folder.mkdir(exist_ok=True)
-            stamped = data[: _STAMP.start] + stamp + data[_STAMP.stop :]
-            (folder / (source.stem + _suffix(venv))).write_bytes(stamped)
-
-
-def _compiled(venv: Venv, found: Distribution) -> Iterator[tuple[str, str, Path]]:
-    suffix = _suffix(venv)
-    for folder in {file.rpartition("/")[0] for file in found.record if file.endswith(".py")}:
-        for pyc in (venv.site_packages / folder / "__pycache__").glob(f"*{suffix}"):
-            file = f"{folder}/{pyc.name.removesuffix(suffix)}.py".lstrip("/")
-            if digest := found.record.get(file):
-                yield file, digest, pyc

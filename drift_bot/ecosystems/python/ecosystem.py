@@ -1,55 +1,82 @@
 """Python, as an Ecosystem."""
 
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from packaging.utils import canonicalize_name
+
+from drift_bot.blame.inventory import INTERPRETER, Inventory, Package
 from drift_bot.core.config.model import Target
+from drift_bot.core.tree import Tree
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.environment import UV, installer_environment
-from drift_bot.ecosystems.protocol import Installation, Manifests
-from drift_bot.ecosystems.python import interpreter, lock_sources, manifest, tools
-from drift_bot.ecosystems.python.installation import PythonInstallation, PythonInstaller
-from drift_bot.ecosystems.python.installers import (
-    pdm,
-    pipenv,
-    poetry,
-    pylock,
-    pyproject,
-    requirements,
-    uv,
+from drift_bot.ecosystems.environment import UV
+from drift_bot.ecosystems.protocol import Ecosystem, EcosystemFiles, Packages
+from drift_bot.ecosystems.python import (
+    installers,
+    interpreter,
+    lock_sources,
+    manifest,
+    packages,
+    staleness,
+    tools,
 )
+from drift_bot.ecosystems.python.requirements_file import read_requirements
+from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import join
 
-# Of several manifests in a folder with no lock, the earliest installer's is taken.
-INSTALLERS: tuple[PythonInstaller, ...] = (uv, poetry, pyproject, pdm, pipenv, pylock, requirements)
-UNSUPPORTED_LOCKS = ("pixi.lock",)
-DEPENDENCY_FILES = (
-    *manifest.FILES,
-    *("pylock*.toml", "*requirements*.txt", "*requirements*.in", "*constraints*.txt", "*.whl"),
-    *("environment*.y*ml", "pixi.toml", "runtime.txt", ".python-version"),
-    *("pip.conf", "pip.ini", ".condarc"),
-)
-SOURCE_SUFFIXES = (".py",)
-PROGRAMS = (
-    "python",
-    "python3*",
-    "uv",
-    "uvx",
-    "poetry",
-    "pdm",
-    "pipenv",
-    "uvicorn",
-    "gunicorn",
-    "fastmcp",
-)
-MANIFESTS: Manifests = manifest
+SEEDS = {"pip", "setuptools"}
+"""What `ensurepip` brings."""
 _SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", "pdm.toml", ".python-version")
 
-declarations = manifest.declarations
-runtime = interpreter.find
+
+@dataclass(frozen=True)
+class PythonPackages:
+    context: InstallContext
+    venv: Venv
+
+    def activate(self, tree: Tree) -> Tree:
+        env = tools.activated(tree.env, self.context, self.venv)
+        return replace(tree, env=env, python=self.venv.python)
+
+    def inventory(self) -> Inventory:
+        context = self.context
+        found, direct = packages.read_packages(self.venv, context)
+        asked = lock_sources.direct_requirements(context.revision, context.recipe, context.target)
+        direct |= {canonicalize_name(requirement.name) for requirement in asked}
+        # A bare list of pins does not say which are direct: take those that nothing needs.
+        direct |= found.keys() - {need.name for package in found.values() for need in package.needs}
+        bounds = staleness.further_bounds(context) if context.recipe.has_lock else {}
+        unmet = {*self._unmet, *(bound for bound, is_met in bounds.items() if not is_met)}
+        return Inventory(
+            packages=found,
+            direct=frozenset(direct),
+            runtime=f"python {self.venv.version}",
+            locked=self._is_locked(found),
+            unmet=tuple(sorted(unmet)),
+            bounds=frozenset(bounds),
+        )
+
+    def graft(self, donor: Packages, names: Collection[str]) -> None:
+        assert isinstance(donor, PythonPackages)
+        self.venv.graft(donor.venv, names)
+
+    @cached_property
+    def _unmet(self) -> Sequence[str]:
+        recipe = self.context.recipe
+        return recipe.installer.unmet(self.context) if recipe.has_lock else ()
+
+    def _is_locked(self, installed: dict[str, Package]) -> bool:
+        recipe = self.context.recipe
+        if lock := manifest.requirements_file(recipe):
+            pins = read_requirements(self.context.revision, lock, recipe.root).pins
+            unpinned = installed.keys() - pins - {INTERPRETER, *SEEDS}
+            return all(self.venv.distributions()[name].direct_url for name in unpinned)
+        return recipe.has_lock or not (recipe.lock or self.context.target.install)
 
 
-def add_inputs(walk: InputWalk, target: Target) -> None:
+def _add_inputs(walk: InputWalk, target: Target) -> None:
     recipe = walk.recipe
     if script := manifest.script_file(recipe):
         walk.files.add(f"{script}.lock")
@@ -69,17 +96,44 @@ def add_inputs(walk: InputWalk, target: Target) -> None:
 def add_settings(walk: InputWalk, target: Target) -> None:
     walk.add_settings(target.folder, _SETTINGS)
     walk.add_manifest(join(walk.recipe.root, "uv.toml"))
-    if named := interpreter.declared(walk.revision, target, walk.recipe):
+    named = interpreter.declared(walk.revision, target, walk.recipe)
+    if named and named.file.endswith("runtime.txt"):
+        # Acceptances are bound to a digest of `walk.files`, which does not cover this one.
+        walk.folders.add(named.file)
+    elif named:
         walk.files.add(named.file)
 
 
-def prepare(context: InstallContext) -> InstallContext:
-    python = runtime(context.revision, context.target, context.recipe)
+def _prepare(context: InstallContext) -> InstallContext:
+    python = interpreter.find(context.revision, context.target, context.recipe)
     venv = tools.venv_of(context)
     options = ("--no-project", "--no-config", "--python", python)
     context.run([UV, "venv", *options, venv.path], cwd=context.folder)
-    return replace(context, env=tools.activated(installer_environment(), context, venv))
+    return replace(context, env=tools.activated(context.environment(), context, venv))
 
 
-def installations(context: InstallContext) -> list[Installation]:
-    return [PythonInstallation(context, tools.venv_of(context))]
+PYTHON = Ecosystem(
+    files=EcosystemFiles(
+        manifests=manifest.FILES,
+        dependency_files=(
+            *manifest.FILES,
+            *("pylock*.toml", "*requirements*.txt", "*requirements*.in", "*constraints*.txt"),
+            *("*.whl", "environment*.y*ml", "pixi.toml", "runtime.txt", ".python-version"),
+            *("pip.conf", "pip.ini", ".condarc"),
+        ),
+        unsupported_locks=("pixi.lock",),
+        source_suffixes=(".py",),
+        programs=(
+            *("python", "python3*", "uv", "uvx", "poetry", "pdm", "pipenv"),
+            *("uvicorn", "gunicorn", "fastmcp"),
+        ),
+    ),
+    installers=installers.INSTALLERS,
+    project=manifest.project,
+    follow=manifest.follow,
+    add_inputs=_add_inputs,
+    runtime=interpreter.find,
+    prepare=_prepare,
+    installed=lambda context: [PythonPackages(context, tools.venv_of(context))],
+    declarations=manifest.declarations,
+)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from drift_bot.ecosystems import commands
+from drift_bot.core import shell
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.git.revision import join, parent
@@ -31,7 +31,7 @@ class Import(NamedTuple):
 def likely(context: InstallContext, venv: Venv, installed: Iterable[str]) -> list[str]:
     """Those of these files, named as in site-packages, that the target imports as it starts."""
     target, revision = context.target, context.revision
-    words = commands.words(commands.of_program(target))
+    words = shell.mentioned(target.start_commands)
     scripts = [join(target.folder, word) for word in words if word.endswith(".py")]
     roots = [*map(parent, scripts), target.folder, join(context.recipe.project, "src")]
     files = dict.fromkeys(installed, venv.site_packages)

@@ -11,28 +11,21 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from drift_bot.core import limits, process
+from drift_bot.core import limits, process, shell
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Undetermined
-from drift_bot.ecosystems import commands, runtimes
+from drift_bot.ecosystems import runtimes
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import UV, installer_environment
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.ecosystems.python import manifest
 from drift_bot.ecosystems.python.venv import Venv
-from drift_bot.ecosystems.runtimes import DeclaredRuntime, RuntimeNames
+from drift_bot.ecosystems.runtimes import DeclaredRuntime
 from drift_bot.git.revision import Revision
 
 VERSION_FILE = ".python-version"
-_NAMES = RuntimeNames(
-    version_files=(VERSION_FILE,),
-    tools=("python",),
-    # python:3.12-slim, uv:0.5-python3.12-bookworm, ubi9/python-3.12 and the like
-    image=r"(?:^|[/:-])python[:-]?(3\.\d+(?:\.\d+)?)",
-)
 _OLDEST = SpecifierSet(">=3.8")
 _DESCRIBE = "import sys; print('%d.%d.%d' % sys.version_info[:3], sys._base_executable)"
-_UV_RUN_PYTHON = re.compile(r"\buv run\b[^;&|]*?\s(?:--python[ =]|-p )(3[\d.]+)\s")
 _searching = threading.Lock()  # both sides ask at once, and one answer serves both
 
 
@@ -57,7 +50,7 @@ def declared(revision: Revision, target: Target, recipe: Recipe) -> DeclaredRunt
     if _asked_for(target, recipe):
         return None
     bounds = manifest.python_requirement(revision, recipe)
-    for found in runtimes.declarations(revision, target.folder, _NAMES):
+    for found in runtimes.declarations(revision, target.folder, "python"):
         if found.file.endswith(VERSION_FILE):
             return found
         # `3` says nothing, and an image that the project cannot run on is for something else.
@@ -79,10 +72,14 @@ def version_to_record(context: InstallContext) -> str | None:
 
 
 def _asked_for(target: Target, recipe: Recipe) -> str | None:
-    in_command = _UV_RUN_PYTHON.search("\n".join(commands.of_program(target)))
-    if not target.python and in_command and manifest.script_file(recipe):
-        return in_command[1]
-    return target.python
+    """By the target's `python`, or else by the `uv run --python` that starts a script."""
+    if target.python or not manifest.script_file(recipe):
+        return target.python
+    for command in shell.commands("\n".join(target.start_commands)):
+        for value in command.values_of("--python", "-p"):
+            if command.program == "uv" and re.fullmatch(r"3[\d.]+", value):
+                return value
+    return None
 
 
 def _allows(bounds: str | None, version: str) -> bool:

@@ -8,9 +8,10 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from drift_bot.ecosystems import commands, workspaces
+from drift_bot.core import shell
 from drift_bot.ecosystems.documents import array, dig, document, strings, table
-from drift_bot.ecosystems.protocol import InstallerFiles, Recipe
+from drift_bot.ecosystems.paths import workspace_members
+from drift_bot.ecosystems.protocol import Project, Recipe
 from drift_bot.ecosystems.python import script_header, sections
 from drift_bot.ecosystems.python.requirements_file import (
     RequirementsFile,
@@ -22,8 +23,6 @@ from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, join, parent
 
 FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
-# A script is found through the target's command, and not by its name.
-SCRIPT_FILES = InstallerFiles()
 
 _DEPENDENCY_TABLES = (
     ("project", "dependencies"),
@@ -52,7 +51,21 @@ _VERSION_FROM_GIT = re.compile(r"scm|hatch-vcs|dynamic.versioning|versioneer|ver
 _PATH_KEYS = ("path", "file", "url", "find-links")
 
 
-def is_project(revision: Revision, file: str) -> bool:
+@lru_cache(maxsize=256)
+def project(revision: Revision, folder: str) -> Project:
+    file = join(folder, "pyproject.toml")
+    declared = table(document(revision, file), "project")
+    listed = sections.declared_in(revision, file)
+    return Project(
+        manifests=tuple(name for name in FILES if _is_project(revision, join(folder, name))),
+        name=canonicalize_name(str(declared.get("name") or "")),
+        needs={canonicalize_name(one.requirement.name) for one in listed},
+        needs_packages=bool(declared.get("dependencies")),
+        members=members(revision, folder),
+    )
+
+
+def _is_project(revision: Revision, file: str) -> bool:
     if not file.endswith("pyproject.toml"):
         return file in revision.files
     declared = document(revision, file)
@@ -62,26 +75,12 @@ def is_project(revision: Revision, file: str) -> bool:
     return "project" in declared or "build-system" in declared or any(tools) or unreadable
 
 
-def needs_packages(revision: Revision, file: str) -> bool:
-    return bool(dig(document(revision, file), "project", "dependencies"))
-
-
 @lru_cache(maxsize=256)
 def members(revision: Revision, root: str) -> tuple[str, ...]:
     workspace = table(document(revision, join(root, "pyproject.toml")), "tool", "uv", "workspace")
     patterns = [pattern for _, pattern in strings(workspace.get("members"))]
     patterns += [f"!{pattern}" for _, pattern in strings(workspace.get("exclude"))]
-    return workspaces.matching(revision, root, "pyproject.toml", patterns)
-
-
-def name(revision: Revision, folder: str) -> str:
-    declared = document(revision, join(folder, "pyproject.toml"))
-    return canonicalize_name(str(dig(declared, "project", "name") or ""))
-
-
-def mentioned_names(revision: Revision, folder: str) -> set[str]:
-    declared = sections.declared_in(revision, join(folder, "pyproject.toml"))
-    return {canonicalize_name(one.requirement.name) for one in declared}
+    return workspace_members(revision, root, "pyproject.toml", patterns)
 
 
 def has_own_version(revision: Revision, folder: str) -> bool:
@@ -119,7 +118,7 @@ def follow(walk: InputWalk, file: str) -> None:
         walk.reads_anything |= "dependencies" in array(declared, "project", "dynamic")
         return
     walk.reads_anything |= file.endswith(".py")
-    for word in commands.words([walk.revision.text(file)]):
+    for word in shell.mentioned([walk.revision.text(file)]):
         if word.endswith((".txt", ".in")) and "require" in word:
             follow_requirements(walk, join(parent(file), word))
 
@@ -155,16 +154,16 @@ def _dynamic_requirements(declared: dict[str, Any]) -> list[str]:
 
 def requirements_file(recipe: Recipe) -> str | None:
     """The lock, where it is a requirements file."""
-    return recipe.lock if "requirements.txt" in recipe.installer.FILES.locks else None
+    return recipe.lock if "requirements.txt" in recipe.installer.files.locks else None
 
 
 def pylock_file(recipe: Recipe) -> str | None:
-    return recipe.lock if "pylock.toml" in recipe.installer.FILES.locks else None
+    return recipe.lock if "pylock.toml" in recipe.installer.files.locks else None
 
 
 def script_file(recipe: Recipe) -> str | None:
     """The script, where its header is the manifest."""
-    if recipe.lock and recipe.installer.FILES is SCRIPT_FILES:
+    if recipe.lock and recipe.installer.files.is_script:
         return recipe.lock.removesuffix(".lock")
     return None
 
@@ -175,7 +174,7 @@ def script_table(revision: Revision, recipe: Recipe) -> dict[str, Any] | None:
 
 
 def uses_pipfile(recipe: Recipe) -> bool:
-    return "Pipfile" in recipe.installer.FILES.unlocked
+    return "Pipfile" in recipe.installer.files.unlocked
 
 
 def python_requirement(revision: Revision, recipe: Recipe) -> str | None:

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
 
 from drift_bot.blame.inventory import INTERPRETER, Need, Package
 from drift_bot.core.cache import key
@@ -17,7 +18,10 @@ from drift_bot.git.revision import ancestors
 
 
 def accepts(spec: str, version: str) -> bool:
-    return SpecifierSet(spec).contains(version, prereleases=True)
+    try:
+        return SpecifierSet(spec).contains(version, prereleases=True)
+    except (InvalidSpecifier, InvalidVersion):  # another ecosystem's, in the same tree
+        return True
 
 
 def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
@@ -42,7 +46,7 @@ def read_packages(venv: Venv, context: InstallContext) -> tuple[dict[str, Packag
         if is_local:
             asked_for |= {need.name for need in needs}
         if not is_local or _is_vendored(found, context):
-            packages[name] = Package((versions[name],), needs, _origin(found))
+            packages[name] = _package(found, needs)
     return packages, asked_for
 
 
@@ -80,21 +84,21 @@ def _needs(found: Distribution, versions: Mapping[str, str], python: str) -> Ite
                 )
 
 
-def _origin(found: Distribution) -> str:
-    if commit := found.direct_url.get("vcs_info", {}).get("commit_id"):
-        return str(commit[:12])
-    if "archive_info" not in found.direct_url:
-        return ""
-    # An archive can change without a new version.
+def _package(found: Distribution, needs: tuple[Need, ...]) -> Package:
+    # The other files name the installer and the tree.
     own = [row for row in found.record.items() if ".dist-info/" not in row[0]]
-    files = [row for row in own if not row[0].startswith("..")]
-    return f"contents {key(sorted(files))[:8]}"
-
-
-def import_names(venv: Venv) -> dict[str, set[str]]:
-    """For each top-level module, the packages that provide it."""
-    providers: dict[str, set[str]] = {}
-    for name, found in venv.distributions().items():
-        for top in {file.partition("/")[0].partition(".")[0] for file in found.record}:
-            providers.setdefault(top, set()).add(name)
-    return providers
+    files = sorted(row for row in own if not row[0].startswith("..") and row[1])
+    is_editable = bool(found.direct_url.get("dir_info", {}).get("editable"))
+    contents = "" if is_editable else key(files)[:16]
+    origin = str(found.direct_url.get("vcs_info", {}).get("commit_id", ""))[:12]
+    if "archive_info" in found.direct_url:  # it can change without a new version
+        origin = f"contents {contents[:8]}"
+    tops = {file.partition("/")[0].partition(".")[0] for file, _ in own}
+    return Package(
+        (found.version,),
+        needs,
+        origin,
+        swappable=not is_editable,
+        contents=contents,
+        modules=tuple(sorted(tops)),
+    )

@@ -16,8 +16,7 @@ from drift_bot.core.errors import DriftBotError
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import document, table
-from drift_bot.ecosystems.python import lock_sources, manifest, packages, sections, tools
-from drift_bot.ecosystems.python.installers import pip
+from drift_bot.ecosystems.python import lock_sources, manifest, packages, pip, sections, tools
 from drift_bot.ecosystems.python.requirements_file import lines
 from drift_bot.ecosystems.python.venv import Distribution
 from drift_bot.git.revision import join

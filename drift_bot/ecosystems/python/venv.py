@@ -113,6 +113,7 @@ class Venv:
             (self.site_packages / folder).mkdir(parents=True, exist_ok=True)
         for file in sources:
             copy = self.site_packages / file
+            copy.unlink(missing_ok=True)  # it may be a link to a file in uv's cache
             shutil.copy(donor.site_packages / file, copy)
             # A console script names its environment's interpreter.
             if file.startswith("..") and (script := copy.read_bytes()).startswith(b"#!"):

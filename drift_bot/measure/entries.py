@@ -1,4 +1,4 @@
-"""The one place where a target's entry in the report is assembled."""
+"""Sides and their differences, as entries of the report."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -7,17 +7,69 @@ import msgspec
 
 from drift_bot.block.finding import Finding
 from drift_bot.block.model import Block
+from drift_bot.block.offsets import offset_map
 from drift_bot.block.verdict import Verdict
 from drift_bot.conversation.compare import compare_blocks
+from drift_bot.conversation.digest import part_digests, whole_digest
 from drift_bot.conversation.tools import Comparison
 from drift_bot.core.config.model import Config, Target
 from drift_bot.history.model import Replay
 from drift_bot.impact.assess import Unstable, assess
-from drift_bot.measure.describe import entry_name, side_of_block
 from drift_bot.report.model import Cause, Coverage, Failure, Fix, PackageChange, Side, TargetReport
 
 if TYPE_CHECKING:
+    from drift_bot.measure.observation import Observation
     from drift_bot.render.rendering import Rendering
+
+
+def entry_name(target: str, label: str) -> str:
+    return f"{target}/{label}" if label else target
+
+
+def side_of_block(block: Block) -> Side:
+    return Side(
+        fingerprint=block.fingerprint,
+        bytes=len(block.data),
+        content_fingerprint=block.content_fingerprint,
+        dialect=block.dialect,
+        offset_map=offset_map(block),
+        parts=part_digests(block),
+        digest=whole_digest(block),
+    )
+
+
+def side_of(
+    side: "Observation | None", rendering: "Rendering | None", block: Block | None
+) -> Side | None:
+    """`block` is the rendering's, without the values that change on every run."""
+    if not (side and side.inventory and rendering and block):
+        return None
+    recipe = side.plan.recipe
+    return msgspec.structs.replace(
+        side_of_block(block),
+        stable=None if rendering.sampled_once else rendering.stable,
+        samples=len(rendering.samples),
+        instabilities=rendering.instabilities,
+        runtime=side.inventory.runtime,
+        lock=recipe.lock,
+        package_ecosystem=recipe.installer.files.package_ecosystem,
+        locked=side.inventory.locked,
+        cached=side.cached,
+    )
+
+
+def entries_of(target: str, side: "Observation") -> dict[str, tuple[Block, Side]]:
+    """One side's blocks on their own, by the name of their entries."""
+    # Imported here, since `diff` uses this module and renders nothing.
+    from drift_bot.render.stability import masked
+
+    entries = {}
+    for label, rendering in side.renderings.blocks.items() if side.renderings else ():
+        block = masked(rendering)
+        described = side_of(side, rendering, block)
+        assert described
+        entries[entry_name(target, label)] = block, described
+    return entries
 
 
 @dataclass(frozen=True)
@@ -92,6 +144,19 @@ def target_report(
 
 def skipped_report(name: str, target: Target) -> TargetReport:
     return TargetReport(name=name, path=target.folder, verdict="clean", skipped=True)
+
+
+def unread_report(name: str, base: "Observation") -> TargetReport:
+    """For a change to files that base was seen not to read."""
+    gap = "Head was not run: base's install, build and program read none of the changed files."
+    coverage = Coverage(
+        sees="requests" if base.plan.target.sees_requests else "tools",
+        samples=0,
+        not_compared=(gap,),
+        contained=base.contained,
+        refused=base.refused,
+    )
+    return msgspec.structs.replace(skipped_report(name, base.plan.target), coverage=coverage)
 
 
 def remote_report(name: str, target: Target, label: str) -> TargetReport:

@@ -3,7 +3,7 @@
 import pytest
 
 from drift_bot.core.config.model import Target
-from drift_bot.measure.scope import Project, dependency_digest, same_dependencies, scope_of
+from drift_bot.measure.change import change_between, dependency_digest, same_dependencies
 from drift_bot.measure.workbench import Plan
 from tests.support.revisions import Link, revision, target
 
@@ -16,16 +16,17 @@ FILES = {
 }
 
 
-def scope(before, after, keys=None, new_keys=None, **options):
+def change(before, after, keys=None, new_keys=None, **options):
     old, new = revision(FILES | before), revision(FILES | before | after)
     base = Plan.of(old, target(path="app", **keys or {}))
     head = Plan.of(new, target(path="app", **new_keys or keys or {}))
-    neighbour = Project.of(Plan.of(new, target(path="other")))
-    return scope_of(base, head, new.changed_from(old), [neighbour], **options)
+    neighbour = Plan.of(new, target(path="other"))
+    return change_between(base, head, new.changed_from(old), [neighbour], **options)
 
 
 def kind(found):
-    kinds = {"dependencies": found.dependencies_changed, "source": found.source_changed}
+    is_edited = (found.source or found.source_fields) and not found.only_updates
+    kinds = {"dependencies": found.touches_dependencies, "source": is_edited}
     return " and ".join(name for name in kinds if kinds[name]) or "skipped"
 
 
@@ -62,19 +63,19 @@ def kind(found):
     ],
 )
 def test_one_changed_file(path, old, new, expected):
-    assert kind(scope({path: old}, {path: new})) == expected
+    assert kind(change({path: old}, {path: new})) == expected
 
 
 def test_moving_a_project_changes_no_dependency():
     old, new = (revision({f"{name}/requirements.txt": "kit==1"}) for name in ("a", "b"))
     base, head = Plan.of(old, target(path="a")), Plan.of(new, target(path="b"))
-    assert kind(scope_of(base, head, new.changed_from(old))) == "source"
+    assert kind(change_between(base, head, new.changed_from(old))) == "source"
 
 
 def test_all_of_a_local_package_is_a_dependency_when_its_version_moves():
     manifest = FILES["libs/copy/pyproject.toml"].replace('"1"', '"2"')
     release = {"libs/copy/pyproject.toml": manifest, "libs/copy/code.py": "new"}
-    assert scope({}, release).dependency_files == release.keys()
+    assert change({}, release).dependency_files == release.keys()
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def test_a_folder_in_inputs_is_the_projects_own_unless_it_is_a_copy_or_installed
         return {f"{folder}/{file}": text.format(version), f"{folder}/code.py": "#" * version}
 
     licences = {"LICENSE": "Ours."} | ({f"{folder}/LICENSE": licence} if licence else {})
-    found = scope(release(1) | licences, release(2), {"inputs": tuple(inputs)})
+    found = change(release(1) | licences, release(2), {"inputs": tuple(inputs)})
     assert (f"{folder}/code.py" in found.dependency_files) == is_dependency
 
 
@@ -112,7 +113,7 @@ def test_a_package_that_was_installed_into_the_repository_is_a_dependency():
         record = f"kit-{version}.dist-info/RECORD"
         return {f"app/{record}": f"kit/a.py,,\n{record},,\n", "app/kit/a.py": version}
 
-    found = scope(installed("1"), installed("2") | {"app/tools.py": "new"})
+    found = change(installed("1"), installed("2") | {"app/tools.py": "new"})
     assert found.dependency_files == installed("2").keys()
 
 
@@ -128,14 +129,13 @@ def test_a_renamed_target_may_have_other_dependencies(keys, same):
 
 @pytest.mark.parametrize("keys", [{"build": "make"}, {"install": "make"}])
 def test_a_command_of_the_users_own_can_read_anything(keys):
-    assert kind(scope({}, {"notes/x": "new"}, keys)) == "source"
-    assert kind(scope({}, {"other/requirements.txt": "kit==2"}, keys)) == "dependencies"
-    assert scope({}, {"notes/x": "new"}, keys).beyond_inputs
+    assert kind(change({}, {"notes/x": "new"}, keys)) == "source"
+    assert kind(change({}, {"other/requirements.txt": "kit==2"}, keys)) == "dependencies"
 
 
 @pytest.mark.parametrize("path", ["app/tools.py", "unknown/file"])
 def test_nothing_from_an_update_bot_is_source(path):
-    assert kind(scope({}, {path: "new"}, by_update_bot=True)) == "dependencies"
+    assert kind(change({}, {path: "new"}, by_update_bot=True)) == "dependencies"
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_nothing_from_an_update_bot_is_source(path):
 )
 def test_a_changed_command(key, old, new, expected):
     base, head = (Plan.of(revision(FILES), Target(path="app", **{key: one})) for one in (old, new))
-    assert kind(scope_of(base, head, frozenset())) == expected
+    assert kind(change_between(base, head, frozenset())) == expected
 
 
 def test_accepting_one_version_in_a_command_does_not_accept_the_next():
@@ -158,5 +158,5 @@ def test_accepting_one_version_in_a_command_does_not_accept_the_next():
         Plan.of(revision(FILES), Target(path="app", command=f"npx server@{version}"))
         for version in "123"
     )
-    digests = {dependency_digest(head, scope_of(base, head, frozenset())) for head in heads}
+    digests = {dependency_digest(head, change_between(base, head, frozenset())) for head in heads}
     assert len(digests) == 2

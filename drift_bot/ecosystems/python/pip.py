@@ -1,17 +1,17 @@
-"""What the installers that use uv's pip interface share."""
+"""uv's pip interface, which several installers share."""
 
 import contextlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from drift_bot.core.errors import Broken
+from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.documents import dig, document, strings
 from drift_bot.ecosystems.environment import UV
-from drift_bot.ecosystems.failures import Unbuildable, Unresolvable
-from drift_bot.ecosystems.python import manifest, tools
+from drift_bot.ecosystems.failures import Outage, Release, Unbuildable, Unresolvable
+from drift_bot.ecosystems.python import interpreter, manifest, tools
 from drift_bot.ecosystems.python.requirements_file import (
     merged_options,
     read_all,
@@ -21,6 +21,8 @@ from drift_bot.git.revision import ancestors, join
 
 # uv does not read pip's settings, and these projects are mostly installed with pip.
 _PIP_SETTINGS = {"PIP_INDEX_URL": "UV_INDEX_URL", "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL"}
+# Steps from this Python's minor version. Most often the pin is older than the Python.
+_NEIGHBOURS = (-1, -2, -3, -4, -5, 1, 2)
 
 
 def uv_pip(
@@ -107,3 +109,50 @@ def add_project(context: InstallContext) -> None:
         # Nobody asked for it, so it may never have been meant to build.
         with contextlib.suppress(Broken):
             uv_pip(context, "install", "--no-deps", "--editable", context.project)
+
+
+def explaining_missing_wheels(
+    install: Callable[[InstallContext], None],
+) -> Callable[[InstallContext], None]:
+    """So that the error says when a pinned release has no wheel for the tree's Python."""
+
+    def explained(context: InstallContext) -> None:
+        try:
+            install(context)
+        except (Unbuildable, Outage) as error:
+            if not (error.release and (other := _series_with_a_wheel(context, error.release))):
+                raise
+            release, own = " ".join(error.release), tools.venv_of(context).series
+            fact = f"{release} has a wheel for Python {other}, and none for {own}."
+            if not interpreter.is_our_choice(context.revision, context.target, context.recipe):
+                remedy = f"Move to a release that has one, or to Python {other}."
+                raise Broken(f"{fact} {remedy}", error.output) from error
+            # The project may well work where it is deployed.
+            remedy = (
+                "The project does not say which Python it runs on: "
+                f'set `python = "{other}"` in the target, or add a .python-version file.'
+            )
+            raise Undetermined(f"{fact} {remedy}", error.output) from error
+
+    return explained
+
+
+def _series_with_a_wheel(context: InstallContext, release: Release) -> str | None:
+    """A nearby Python that has one; None if the tree's own has, which rules that cause out."""
+    query = context.folder / "query.in"
+    lines = [*index_options(context), f"{release.name}=={release.version}", ""]
+    query.write_text("\n".join(lines))
+
+    def has_wheel(series: str) -> bool:
+        options = ("--no-deps", "--only-binary=:all:", f"--python-version={series}")
+        try:
+            uv_pip(context, "compile", query, *options)
+        except Broken:
+            return False
+        return True
+
+    own = tools.venv_of(context).series
+    if has_wheel(own):
+        return None
+    minor = int(own.partition(".")[2])
+    return next(filter(has_wheel, (f"3.{minor + step}" for step in _NEIGHBOURS)), None)

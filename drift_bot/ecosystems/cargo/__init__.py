@@ -1,1 +1,0 @@
-"""What is particular to Rust projects. The target's `build` compiles."""

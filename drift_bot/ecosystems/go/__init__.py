@@ -1,1 +1,0 @@
-"""What is particular to Go modules. The target's `build` compiles."""

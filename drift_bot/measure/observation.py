@@ -1,0 +1,188 @@
+"""Installing and running one side of a target, and what is seen on the way."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import msgspec
+
+from drift_bot.blame.inventory import Inventory
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.progress import Progress
+from drift_bot.core.secrets import redact
+from drift_bot.measure import stored
+from drift_bot.measure.install import Installed, install, sharing_key
+from drift_bot.measure.workbench import Plan, Workbench
+from drift_bot.render.rendering import Renderings
+from drift_bot.render.sample import RenderError
+from drift_bot.render.sampling import agree, sample_fully
+
+Sampler = Callable[..., Renderings]
+"""Runs a tree and a target, once or several times."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One side, as far as it got: up to what it sent, or to the error that it met at `stage`."""
+
+    plan: Plan
+    stage: Literal["install", "build", "render"] = "install"
+    error: DriftBotError | None = None
+    inventory: Inventory | None = None
+    """The runtime and the packages that were really installed."""
+    renderings: Renderings | None = None
+    """Each agent's requests or each server's tools, and how the runs ended."""
+    read: frozenset[str] | None = None
+    """The repository's files that the install, the build or the program opened, if known."""
+    contained: bool | None = None
+    refused: tuple[str, ...] = ()
+    """The hosts that the program tried to reach, and could not."""
+    installed: Installed | None = None
+    """The tree, for as long as it exists."""
+    cached: bool = False
+    outdated: bool = False
+    """It is cached, and something outside the tree, such as the date, may have changed since."""
+
+    @property
+    def crashed(self) -> bool:
+        """It installed, and then failed by its own fault."""
+        return isinstance(self.error, Broken) and self.stage != "install"
+
+    @property
+    def ran_once(self) -> bool:
+        return self.renderings is not None and self.renderings.renders == 1
+
+    @property
+    def loaded(self) -> set[str]:
+        """The packages that the program imported."""
+        if not (self.inventory and self.renderings):
+            return set()
+        return self.inventory.providers_of(self.renderings.loaded)
+
+    def agrees_with(self, head: "Observation") -> bool:
+        return bool(self.renderings and head.renderings and agree(self.renderings, head.renderings))
+
+
+@dataclass(frozen=True)
+class Observer:
+    """Makes the observations of one target."""
+
+    bench: Workbench
+    progress: Progress
+    name: str
+    shared: dict[Hashable, Observation] | None = None
+    """Where targets on one lock find each other's trees."""
+
+    def observe(self, plan: Plan, description: str) -> Observation:
+        return self.run(self.set_up(plan, description), description)
+
+    def observe_base(self, plan: Plan) -> Observation:
+        base = self.run(self.set_up(plan, "base", reviewed=True), "base")
+        self.remember(base)
+        return base
+
+    def set_up(self, plan: Plan, description: str, *, reviewed: bool = False) -> Observation:
+        """Installed and built. Only a `reviewed` side may leave files for later checks."""
+        if self.shared is None:
+            return self._set_up(plan, description, reviewed)
+        key = reviewed, sharing_key(plan)
+        if key not in self.shared:
+            self.shared[key] = self._set_up(plan, description, reviewed)
+        first = self.shared[key]
+        installed = first.installed.for_target(plan.target) if first.installed else None
+        return replace(first, plan=plan, installed=installed)
+
+    def _set_up(self, plan: Plan, description: str, reviewed: bool) -> Observation:
+        with self.progress.step(f"{self.name}: install {description}"):
+            try:
+                installed = install(self.bench, plan, reviewed=reviewed, only_runs=True)
+            except (DriftBotError, OSError) as error:
+                return _failed(Observation(plan), error)
+            return self.build(plan, installed)
+
+    def build(self, plan: Plan, installed: Installed) -> Observation:
+        side = Observation(plan, "build", installed=installed)
+        if installed.bytecode and self.bench.cache:
+            self.bench.before_discarding[installed.context.folder] = installed.bytecode.catch_up
+        try:
+            try:
+                installed.build()
+            finally:
+                # Only now, since a build may install packages too.
+                side = replace(side, inventory=installed.inventory(), read=installed.files_read)
+        except (DriftBotError, OSError) as error:
+            return _failed(side, error)
+        return replace(side, stage="render")
+
+    def run(
+        self, side: Observation, description: str, sample: Sampler | None = None
+    ) -> Observation:
+        """By default as often as it takes to judge its stability, counting the runs that it has."""
+        if side.error or not side.installed:
+            return side
+        installed, launched = side.installed, side.installed.launchers.launches
+        if installed.bytecode:
+            installed.bytecode.catch_up()
+        sample = sample or partial(sample_fully, parallel=True, begun=side.renderings)
+        outcome: Renderings | RenderError
+        try:
+            with self.progress.step(f"{self.name}: render {description}"):
+                outcome = _redacted(installed.run(sample))
+        except RenderError as error:
+            outcome = error
+        except (DriftBotError, OSError) as error:
+            return _failed(side, error)
+
+        side = replace(side, contained=outcome.contained, refused=outcome.refused)
+        if side.read is not None:
+            side = replace(side, read=None if outcome.read is None else side.read | outcome.read)
+        if installed.launchers.launches != launched or installed.launchers.not_fetched:
+            plan = replace(side.plan, launches=installed.launchers.launches)
+            side = replace(side, plan=plan, inventory=installed.inventory())
+        if isinstance(outcome, RenderError):
+            return _failed(side, outcome)
+        return replace(side, renderings=outcome)
+
+    def discard(self, side: Observation) -> None:
+        """Delete its tree while the check goes on, unless other targets may need it."""
+        if side.installed and self.shared is None:
+            self.bench.discard(side.installed.context.folder)
+
+    def remember(self, side: Observation) -> None:
+        if side.renderings and side.inventory and not side.cached:
+            stored.save(self.bench, side.plan, side.renderings, side.inventory, side.read)
+
+    def recall(self, plan: Plan) -> Observation | None:
+        """What an earlier check saw of the same files."""
+        entry = stored.load(self.bench, plan)
+        if entry is None:
+            return None
+        return Observation(
+            replace(plan, launches=entry.launches),
+            "render",
+            inventory=entry.inventory,
+            renderings=entry.renderings,
+            read=entry.read,
+            contained=entry.renderings.contained,
+            refused=entry.renderings.refused,
+            cached=True,
+            outdated=entry.is_outdated(self.bench),
+        )
+
+
+def _failed(side: Observation, error: DriftBotError | OSError) -> Observation:
+    if isinstance(error, OSError):
+        error = Undetermined(f"{error.strerror or error}")
+    error = type(error)(redact(error.message), redact(error.output))
+    return replace(side, error=error, renderings=None)
+
+
+def _redacted(renderings: Renderings) -> Renderings:
+    failures = {
+        label: msgspec.structs.replace(
+            failed, message=redact(failed.message), output=redact(failed.output)
+        )
+        for label, failed in renderings.failures.items()
+    }
+    return msgspec.structs.replace(renderings, failures=failures)

@@ -1,0 +1,120 @@
+"""Projects that a change updates, that talk to a model, and that no target runs on."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+
+from drift_bot.ecosystems.paths import is_for_development
+from drift_bot.ecosystems.protocol import Ecosystem
+from drift_bot.ecosystems.registry import ecosystem_installed_from, may_change_versions
+from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
+from drift_bot.measure.plans import Plans
+from drift_bot.report.model import Failure, TargetReport
+
+_PYTHON_MODULES = (
+    r"openai|anthropic|mcp|fastmcp|litellm|lang(chain|graph)\w*|pydantic_ai|claude_agent_sdk|crewai"
+    r"|llama_index|strands|smolagents|agno|autogen\w*|agent_framework|semantic_kernel|haystack|dspy"
+    r"|instructor|deepagents|mistralai|cohere|groq|ollama|vertexai|google\.(genai|generativeai|adk)"
+)
+_NODE_PACKAGES = (
+    r"openai|ai|langchain|llamaindex|fastmcp|ollama|groq-sdk|cohere-ai|genkit|@google/gen[\w-]*ai"
+    r"|@(ai-sdk|anthropic-ai|openai|langchain|mastra|mistralai|modelcontextprotocol)/[\w-]+"
+)
+_TALKS_TO_A_MODEL = re.compile(
+    "|".join(
+        [
+            rf"^\s*(from|import) ({_PYTHON_MODULES})\b",
+            r"^\s*from (google import .*\bgenai\b|agents import .*\b(Agent|Runner)\b)",
+            rf"""\b(from|import|require)[ (]*["'](npm:)?({_NODE_PACKAGES})["'/@]""",
+            # Go and Rust
+            r'/(go-openai|openai-go|anthropic-sdk-go|mcp-go|langchaingo|modelcontextprotocol)\b.*"$',
+            r"^\s*use (rmcp|async_openai|rig)::",
+            # With no SDK
+            r"""/(chat/completions|v1/messages|v1/responses)\b|:generateContent|["']tools/list["']""",
+            r"bedrock-runtime",
+        ]
+    ),
+    re.MULTILINE,
+)
+_TEST_FILE = re.compile(r"(^|/)(tests?|__tests__|fixtures)/|(^|/)test_|[._](test|spec)\.\w+$")
+# Reading a file takes a process, and what talks to a model is nearly always near the top.
+_MOST_FILES = 1500
+
+
+def unwatched_projects(plans: Plans, read: Collection[str]) -> Iterator[TargetReport]:
+    """`read` are the files that any target's install, build or run was seen to open."""
+    base, head = plans.base_revision, plans.head_revision
+    reported = set()
+    for path in sorted(head.changed_from(base) & base.files.keys() & head.files.keys()):
+        ecosystem = ecosystem_installed_from(path)
+        if not ecosystem or is_for_development(posixpath.basename(path)):
+            continue
+        if any(is_within(path, join(place)) for place in plans.unwatched):
+            continue
+        folder = _project_of(head, path, ecosystem)
+        if (folder, ecosystem) in reported or not may_change_versions(base, head, path):
+            continue
+        if _is_watched(plans, path, folder, ecosystem, read):
+            continue
+        if file := _talks_to_a_model(head, folder, ecosystem):
+            reported.add((folder, ecosystem))
+            yield _report(path, folder, file, head)
+
+
+def _project_of(revision: Revision, path: str, ecosystem: Ecosystem) -> str:
+    """A list such as requirements/prod.txt belongs to the nearest folder that has any code."""
+    suffixes = ecosystem.files.source_suffixes
+    for folder in ancestors(parent(path)):
+        if any(file.endswith(suffixes) for file in revision.below(folder)):
+            return folder
+        if posixpath.basename(path) in ecosystem.files.manifests:
+            break
+    return parent(path)
+
+
+def _is_watched(
+    plans: Plans, path: str, folder: str, ecosystem: Ecosystem, read: Collection[str]
+) -> bool:
+    for plan in plans.every_plan:
+        is_own = folder in (plan.recipe.project, plan.target.folder)
+        if is_own and plan.recipe.ecosystem is ecosystem:
+            return True  # if this is not the lock that it installs, its own entry says so
+        # An install reads the manifests of all of a workspace's members, used or not.
+        is_used = folder in plan.inputs.projects or folder in ancestors(plan.target.folder)
+        is_member = posixpath.basename(path) in ecosystem.files.manifests and not is_used
+        is_installed = path in plan.inputs.dependency_files and not is_member
+        if is_installed and plan.recipe.lock:
+            return True
+    # A target's own `install` or `build` may install it.
+    return path in read
+
+
+def _talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem) -> str | None:
+    """The first file of the project's own that shows it to."""
+    below = revision.below(folder)
+    nested = {parent(path) for path in below if ecosystem_installed_from(path) is ecosystem}
+    nested -= {folder, *ecosystem.project(revision, folder).members}
+    files = [path for path in below if path.endswith(ecosystem.files.source_suffixes)]
+    for path in sorted(files, key=lambda path: path.count("/"))[:_MOST_FILES]:
+        if _TEST_FILE.search(path.removeprefix(folder)) or nested.intersection(ancestors(path)):
+            continue
+        if _TALKS_TO_A_MODEL.search(revision.text(path)):
+            return path
+    return None
+
+
+def _report(path: str, folder: str, file: str, head: Revision) -> TargetReport:
+    message = (
+        f"{path} is updated, and {file} talks to a model or to MCP, but that project is unwatched: "
+        "no target runs on it. Add a target for it. If it is left out on purpose, set "
+        f'`unwatched = ["{path if folder == "." else folder}"]` on the base branch.'
+    )
+    return TargetReport(
+        name=path,
+        path=folder,
+        verdict="error",
+        cause="dependencies",
+        unwatched=True,
+        dependency_digest=head.files[path].oid,
+        failures=(Failure(side="head", stage="install", message=message),),
+    )
