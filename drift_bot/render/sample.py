@@ -19,7 +19,7 @@ from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.tree import Tree
 from drift_bot.dialects.parse import parse_block
 from drift_bot.git.neutral import neutral_commit, neutral_git_files
-from drift_bot.render.opening import Traces, open_run, other_way_in
+from drift_bot.render.opening import new_traces, open_run, other_way_in
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import (
     CHECKOUT_TOKEN,
@@ -34,6 +34,7 @@ from drift_bot.render.rendering import (
 )
 from drift_bot.render.run import Result, Results
 from drift_bot.render.sources import reader
+from drift_bot.render.traces import Traces
 from drift_bot.sandbox.contained import TREE
 
 _SHORTEST_COMMIT_ID = 7
@@ -116,7 +117,7 @@ def network_advice(refused: Iterable[str], target: Target) -> str:
 
 
 def _read(tree: Tree, target: Target, seeds: Seeds) -> tuple[Results, Traces]:
-    source, traces = target.source[1], Traces()
+    source, traces = target.source[1], new_traces(tree, target)
     found: Result | Results
     try:
         with open_run(tree, target, seeds, traces) as run:

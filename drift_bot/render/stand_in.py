@@ -1,6 +1,7 @@
 """The server in every provider's place. A script answers model requests; the rest are refused."""
 
 import contextlib
+import re
 import selectors
 import socket
 import threading
@@ -14,13 +15,11 @@ from drift_bot.block.request import Request
 from drift_bot.core import parse
 from drift_bot.core.addresses import Address
 from drift_bot.dialects import Answer, Reply
-from drift_bot.dialects.parse import has_tools
+from drift_bot.dialects.hosts import HOSTS
 from drift_bot.render import wire
 from drift_bot.render.activity.answer_queue import AnswerQueue
 from drift_bot.render.dummies import NOWHERE
 from drift_bot.sandbox.interface import Route
-
-_REMEMBERED_REQUESTS = 10
 
 
 class Responder(Protocol):
@@ -40,8 +39,6 @@ class StandIn:
         self.overflowed = False
         self.sent: list[int] = []
         """The numbers of the responder's answers, in the order in which they were let go."""
-        self.others: list[str] = []
-        """The first few requests that had no tools, for an error message."""
         self.answered: set[Address] = set()
         """Where it was asked as a model."""
         self.refused: dict[Address, str] = {}
@@ -67,6 +64,9 @@ class StandIn:
     def answers(self) -> int | None:
         """How many model requests it has answered. None while the program waits for one."""
         return None if self._lock.locked() else self._queue.answers()
+
+    def stands_for(self, host: str) -> bool:
+        return any(re.search(provider.address, host) for provider in HOSTS)
 
     def listen_on(self, listener: socket.socket, route: Route) -> Callable[[], None]:
         self._listeners.register(listener, selectors.EVENT_READ)
@@ -101,9 +101,9 @@ class StandIn:
         except (OSError, ValueError):
             pass  # a client that is killed in mid-request is routine here
         finally:
-            connection.close()
             if connection in self._unread and address.port != self.own_port:
                 self.unheard.add(address)
+            connection.close()
             self._unread.discard(connection)
 
     @contextlib.contextmanager
@@ -158,5 +158,3 @@ class StandIn:
             self.answered.add(received.address)
         elif purpose is None and request.host:
             self.refused.setdefault(received.address, received.path[:200])
-        if not has_tools(request.body) and len(self.others) < _REMEMBERED_REQUESTS:
-            self.others.append(received.path[:200])

@@ -17,6 +17,9 @@ Route = Callable[[socket.socket], Address | None]
 class Answerer(Protocol):
     """The server that takes the connections which do not leave the sandbox."""
 
+    def stands_for(self, host: str) -> bool:
+        """Whether this is a model provider, which stays out of reach whatever `network` says."""
+
     def listen_on(self, listener: socket.socket, route: Route) -> Callable[[], None]:
         """Gives the function to call whenever a connection waits there. That does not block."""
 

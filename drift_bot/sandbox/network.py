@@ -38,6 +38,7 @@ class Network:
     ) -> None:
         self.was_left = False
         """A connection went out to a host that `network` names."""
+        self._answerer = options.answerer
         self._allowed = allowed_addresses(options.network)
         self._answered_ports = {ANSWERER_PORT, *options.answered_ports}
         self._address_of: dict[str, str] = {}
@@ -106,7 +107,7 @@ class Network:
     def _route(self, connection: socket.socket) -> Address | None:
         number, port = connection.getsockname()
         address = self._meant(number, port)
-        if address.is_among(self._allowed):
+        if address.is_among(self._allowed) and not self._answerer.stands_for(address.host):
             self.was_left = True
             # The machine has loopback addresses beside `localhost`.
             is_other_loopback = address.host == "localhost" and number != "127.0.0.1"

@@ -70,7 +70,8 @@ class Uncontained:
         )
 
     def _guarded(self, env: Mapping[str, str]) -> dict[str, str]:
-        allowed = allowed_addresses(self._options.network)
+        named = allowed_addresses(self._options.network)
+        allowed = [one for one in named if not self._options.answerer.stands_for(one.host)]
         direct = ["127.0.0.1", "localhost", *(one.host.replace("*.", ".") for one in allowed)]
         node_guard = json.dumps(str(_GUARD / "guard.cjs"), ensure_ascii=False)
         return {

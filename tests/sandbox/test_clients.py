@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from drift_bot.dialects import Answer
-from drift_bot.render.opening import Traces, open_run
+from drift_bot.render.opening import open_run
 from drift_bot.render.sources.serve import serving
+from drift_bot.render.traces import Traces
 from tests.render.trees import make_tree, target
 from tests.support.optional import need_program, need_sandbox
 from tests.support.sdks import python_with

@@ -17,6 +17,7 @@ from drift_bot.core import limits
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.render import sample
 from drift_bot.render.opening import open_run
+from drift_bot.sandbox import network
 from tests.render.processes import wait_for
 from tests.render.trees import TOOL, make_tree, render_all, target
 from tests.support.optional import need_sandbox
@@ -264,6 +265,27 @@ def test_the_files_that_a_run_opened_are_known(run):
 def test_the_stand_in_answers_wherever_a_model_is_asked(run, url, keys, host):
     found = run(f"ask({url})", source="capture", requests=1, **keys)
     assert (found.samples[""].block().request.host, found.refused) == (host, ())
+
+
+def test_a_provider_is_never_what_network_is_said_to_lack(run):
+    with pytest.raises(Undetermined, match=r"does not serve api\.openai\.com/v1/files\.$"):
+        run("post('https://api.openai.com/v1/files')", source="capture")
+
+
+def test_a_host_whose_client_spoke_no_http_is_listed_too(run):
+    script = """
+line = socket.create_connection(("tunnel.example.invalid", 443))
+line.sendall(b"\\0\\0\\0")
+report(attempt(lambda: line.recv(1).decode()))
+"""
+    assert run(script).refused == ("tunnel.example.invalid",)
+
+
+def test_network_does_not_hand_a_model_request_to_its_provider(run, monkeypatch):
+    monkeypatch.setattr(network, "_relay", lambda inner, *_: inner.close())
+    keys = {"source": "capture", "requests": 1, "network": ["*.openai.com"]}
+    found = run("ask('https://api.openai.com/v1')", **keys)
+    assert found.samples[""].block().request.host == "api.openai.com"
 
 
 def test_a_gateway_of_the_programs_own_keeps_a_model_servers_port(run):
