@@ -1,5 +1,6 @@
 """One agent's requests, sorted into conversations, and paired with the other side's."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +38,15 @@ class RecordedRequest:
         opening = [part for part in self.turns[:1] if part.kind == "text"]
         return opening + list(blanked(self.turns[len(opening) :], self.scripted))
 
+    @cached_property
+    def said(self) -> list[object]:
+        """The turns as they were sent, but for system messages, which programs move about."""
+        return [(part.data, part.call_id) for part in self.turns if part.role != "system"]
+
+    @cached_property
+    def replies(self) -> int:
+        return sum(role == "assistant" for role, _ in groupby(part.role for part in self.turns))
+
     @property
     def history(self) -> list[object]:
         """The contents of `program_turns`, up to and including the model's last reply."""
@@ -58,7 +68,9 @@ class _Evidence(NamedTuple):
 
 
 def recorded_requests(block: Block) -> list[RecordedRequest]:
-    found: list[RecordedRequest] = []
+    if "requests" in block.memo:
+        return list(block.memo["requests"])
+    found: list[RecordedRequest] = block.memo.setdefault("requests", [])
     calls: tuple[ScriptedCall, ...] = ()
     for number, each in enumerate((block, *block.later), start=1):
         if form := each.form:
@@ -117,16 +129,8 @@ def _opening(conversation: Conversation) -> tuple[int, list[object]]:
 
 
 def _evidence(earlier: RecordedRequest, later: RecordedRequest) -> _Evidence:
-    had, has = (_contents(request.turns) for request in (earlier, later))
+    had, has = earlier.said, later.said
     goes_past = bool(had) and had != has and had[-1] in has[:-1]
-    one_more_reply = _replies(later.turns) == _replies(earlier.turns) + 1
-    shared = sum(old == new for old, new in zip(had, has, strict=False))
+    one_more_reply = later.replies == earlier.replies + 1
+    shared = sum(map(operator.eq, had, has))
     return _Evidence(goes_past, one_more_reply or later.form.has_stored_history, shared)
-
-
-def _contents(turns: list[PromptPart]) -> list[object]:
-    return [(part.content, part.call_id) for part in turns if part.role != "system"]
-
-
-def _replies(turns: list[PromptPart]) -> int:
-    return sum(role == "assistant" for role, _ in groupby(part.role for part in turns))

@@ -1,15 +1,23 @@
 """The common form: what a request says, in the same terms whatever its API."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from drift_bot.block.encoding import Json
+from drift_bot.block.encoding import Json, compact, sha256
 from drift_bot.block.request import Request
 
 PartKind = Literal["text", "call", "result", "reasoning", "other"]
 ToolChoice = Literal["auto", "none", "any", "one"]
+
+# Images, files and sealed reasoning. Their size in bytes says nothing of their size in tokens.
+_OPAQUE_FIELDS = (
+    *("data", "bytes", "url", "image_url", "file_data"),
+    *("signature", "thoughtSignature", "encrypted_content"),
+)
+_OPAQUE_TEXT = re.compile(r"\S{200}")
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,26 @@ class PromptPart:
     def value(self) -> Json:
         """The text of a plain text, and otherwise the whole content."""
         return self.content["text"] if self.content.keys() == {"text"} else self.content
+
+    # Requests share the parts of the turns that they repeat, so each of these is worked out once.
+
+    @cached_property
+    def data(self) -> bytes:
+        return compact(self.content)
+
+    @cached_property
+    def sized_data(self) -> bytes:
+        """Its value, with a hash in place of each image, file or long signature."""
+        return compact(_without_opaque_text(self.value))
+
+    @cached_property
+    def memo(self) -> dict[str, "PromptPart"]:
+        """For what other modules make of it."""
+        return {}
+
+    @cached_property
+    def speaker(self) -> bytes:
+        return compact([self.role, self.call_id])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,3 +91,13 @@ class Form:
     def parts(self) -> list[PromptPart]:
         """The system prompt and the turns. Reading them is most of the work, and often needless."""
         return self.read_parts()
+
+
+def _without_opaque_text(value: Json, key: str = "") -> Json:
+    if isinstance(value, dict):
+        return {name: _without_opaque_text(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_without_opaque_text(item) for item in value]
+    if key in _OPAQUE_FIELDS and isinstance(value, str) and _OPAQUE_TEXT.match(value):
+        return sha256(compact(value))
+    return value

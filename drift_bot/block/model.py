@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -49,6 +49,9 @@ class Tool:
     """Defined by the provider (web search and the like), not by the user."""
     mcp_fields: dict[str, Json] = field(default_factory=dict)
     """What an MCP server listed and a host does not forward."""
+    has_typed_schema: bool = False
+    """Its schema is in Gemini's subset of OpenAPI, and not JSON Schema."""
+    is_strict_by_default: bool = False
 
     @property
     def deferred(self) -> bool:
@@ -87,6 +90,8 @@ class Block:
     """The block as it was sent, if values that change on every run are masked in this one."""
     loaded_tools: tuple[Tool, ...] = ()
     """Those that a tool search has put among the turns. They are no part of `items`."""
+    memo: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """For what other modules work out from a block again and again."""
 
     @property
     def request(self) -> Request | None:

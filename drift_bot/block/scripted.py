@@ -65,7 +65,9 @@ def blanked(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> Itera
             yield part
         elif call.compared != "nothing":
             blank = _blank_call if part.kind == "call" else _blank_result
-            yield replace(part, content=blank(part.content, call))
+            if (key := repr(call)) not in part.memo:
+                part.memo[key] = replace(part, content=blank(part.content, call))
+            yield part.memo[key]
 
 
 def has_failed(result: dict[str, Json]) -> bool:

@@ -12,7 +12,8 @@ from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block
 from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import Verdict
-from drift_bot.impact.layout import Section, lay_out, stated_ttl
+from drift_bot.dialects.settings import cache_request
+from drift_bot.impact.layout import Layout, Section, lay_out, lay_out_parts, stated_ttl
 from drift_bot.impact.recurring import (
     BrokenPrefix,
     WeakerCaching,
@@ -115,11 +116,12 @@ def _weaker(weaker: WeakerCaching, base: Block) -> Finding:
     message = f"cache markers cover less of {_SECTIONS[weaker.section]}"
     if weaker.kind == "unshared":
         message = f"separate conversations can share less of {_SECTIONS[weaker.section]}"
-    had, has = (
-        display_json(", ".join(each.place for each in layout.segments if each.marker))
-        for layout in (weaker.old, weaker.new)
-    )
+    had, has = _marked_places(weaker.old), _marked_places(weaker.new)
     return Finding(rule="marker-earlier", verdict="unstable", message=message, old=had, new=has)
+
+
+def _marked_places(layout: Layout) -> str:
+    return display_json(", ".join(each.place for each in layout.segments if each.marker))
 
 
 def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]:
@@ -149,8 +151,10 @@ def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Fi
 
 def _marker_change(base: Block, head: Block, rules: Rules) -> Finding | None:
     old, new = _marker_places(base, rules), _marker_places(head, rules)
+    if old == new:
+        return None
     had, has = marker_outline(base, rules), marker_outline(head, rules)
-    if old == new or had == has:
+    if had == has:
         return None
     found = Finding(
         rule="marker-moved",
@@ -169,7 +173,7 @@ def _marker_change(base: Block, head: Block, rules: Rules) -> Finding | None:
 
 
 def marker_outline(block: Block, rules: Rules) -> list[MarkerOutline]:
-    layout = lay_out(block, rules)
+    layout = lay_out_parts(block, block.prompt, rules)
     sections = [each.section for each in layout.segments]
     return [
         MarkerOutline(
@@ -196,7 +200,7 @@ def _bare(block: Block) -> Block:
 def _markers(block: Block, *, with_request: bool) -> list[Json]:
     found = [each.marker for each in block.breakpoints]
     if block.form and with_request:
-        found.append(block.form.body.get("cache_control"))
+        found.append(cache_request(block.form).marker)
         found += [part.marker for part in block.prompt]
     return [marker for marker in found if marker]
 

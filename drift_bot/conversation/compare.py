@@ -16,7 +16,7 @@ from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import worst
 from drift_bot.conversation.cache_changes import cache_changes
 from drift_bot.conversation.request_changes import request_changes
-from drift_bot.conversation.tools import Comparison, compare
+from drift_bot.conversation.tools import Comparison, compare, tool_findings
 from drift_bot.conversation.turn_changes import turn_changes
 from drift_bot.core.config.model import Config
 from drift_bot.dialects.refusals import request_findings
@@ -43,10 +43,11 @@ def compare_blocks(
         *_count_change(old, new),
         *_storage_change(old, new),
         *_later_tool_changes(pairs, name),
+        *_loaded_tool_changes(pairs, name),
     ]
     for before, after in pairs:
         others += request_changes(before, after, rules)
-        others += turn_changes(before, after, rules)
+    others += turn_changes(pairs, rules)
     findings = worst_first([*of_tools.findings, *_unrepeated(others, of_tools.findings)])
     return replace(
         of_tools,
@@ -129,3 +130,17 @@ def _later_tool_changes(
                 old=display_json([tool.name for tool in old.block.tools]),
                 new=display_json([tool.name for tool in new.block.tools]),
             )
+
+
+def _loaded_tool_changes(
+    pairs: list[tuple[RecordedRequest, RecordedRequest]], model: str | None
+) -> Iterator[Finding]:
+    """A tool that the program's own search finds is in the turns, and in no list of tools."""
+    compared: list[object] = []
+    for base, head in pairs:
+        old, new = base.block.loaded_tools, head.block.loaded_tools
+        if old and new and old != new and (old, new) not in compared:
+            compared.append((old, new))
+            before = Block([tool.value for tool in old], old, form=base.form)
+            after = Block([tool.value for tool in new], new, form=head.form)
+            yield from tool_findings(before, after, model)

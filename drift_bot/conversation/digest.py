@@ -11,10 +11,10 @@ from drift_bot.block.form import Form
 from drift_bot.block.model import Block
 from drift_bot.conversation.cache_changes import marker_outline
 from drift_bot.conversation.turn_changes import comparable
+from drift_bot.dialects.settings import settings_of
 from drift_bot.impact.layout import setting_segments
 from drift_bot.impact.naming import choose_model
 from drift_bot.impact.rules import Rules, rules_for
-from drift_bot.impact.settings import settings_of
 
 
 def part_digests(block: Block) -> dict[str, str]:
@@ -49,7 +49,7 @@ def shared_prefix(block: Block) -> Json:
     if not (form := block.form):
         return None if block.instructions is None else {"instructions": block.instructions}
     names = [segment.place for segment in setting_segments(form, _rules(form))]
-    settings = settings_of(form, _rules(form))
+    settings = settings_of(form, _rules(form).settings)
     return {
         "system": form.system,
         "output_schema": form.output_schema,
@@ -74,7 +74,7 @@ def _parts(each: RecordedRequest, first: Block, rules: Rules) -> Iterator[tuple[
     values = {
         "model": compact(form.model),
         "endpoint": compact([form.request.host, form.endpoint]),
-        "settings": compact(settings_of(form, rules), sort_keys=True),
+        "settings": compact(settings_of(form, rules.settings), sort_keys=True),
         "system prompt": b",".join(comparable(each.system, rules)),
         "output schema": compact(form.output_schema),
         "cache markers": compact(marker_outline(each.block, rules)),

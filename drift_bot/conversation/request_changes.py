@@ -10,8 +10,8 @@ from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.request import Request
 from drift_bot.conversation.turn_changes import comparable, text_of
 from drift_bot.dialects import read
+from drift_bot.dialects.settings import BETAS, settings_of, without_usual
 from drift_bot.impact.rules import Rules
-from drift_bot.impact.settings import BETAS, settings_of
 
 
 def request_changes(
@@ -20,7 +20,7 @@ def request_changes(
     old, new = base.form, head.form
     yield from _system_changes(base, head, rules)
     # A model reads a schema's keys in order.
-    had, has = (compact(request.output_schema).decode() for request in (old, new))
+    had, has = compact(old.output_schema).decode(), compact(new.output_schema).decode()
     if had != has:
         found = edits(had, has) if old.output_schema and new.output_schema else ()
         message = "the output schema changed"
@@ -28,11 +28,12 @@ def request_changes(
     # A saved body has no path, which is where some APIs name the model, and no headers.
     both_captured = (old.request.path is None) == (new.request.path is None)
     if old.model != new.model and (both_captured or (old.model and new.model)):
-        yield _change("model-changed", "the model changed", old.model, new.model)
+        message = "the embeddings model changed" if new.is_embedding else "the model changed"
+        yield _change("model-changed", message, old.model, new.model)
     yield from _endpoint_changes(old, new)
     if not both_captured:
         old, new = read(Request(old.request.body)), read(Request(new.request.body))
-    yield from _setting_changes(settings_of(old, rules), settings_of(new, rules))
+    yield from _setting_changes(old, new, rules)
     if head.number == 1:
         yield from _key_order(old, new)
 
@@ -62,7 +63,9 @@ def _endpoint_changes(old: Form, new: Form) -> Iterator[Finding]:
             yield _change("endpoint-changed", "requests go to another endpoint", had, has)
 
 
-def _setting_changes(old: dict[str, Json], new: dict[str, Json]) -> Iterator[Finding]:
+def _setting_changes(base: Form, head: Form, rules: Rules) -> Iterator[Finding]:
+    old, new = settings_of(base, rules.settings), settings_of(head, rules.settings)
+    unusual = without_usual(old, rules.settings) | without_usual(new, rules.settings)
     had, has = old.pop(BETAS, []), new.pop(BETAS, [])
     for feature in has:
         if feature not in had:
@@ -77,9 +80,9 @@ def _setting_changes(old: dict[str, Json], new: dict[str, Json]) -> Iterator[Fin
         if name not in old or name not in new:
             verb = "is now set" if name in new else "is no longer set"
         yield Finding(
-            rule="setting-changed",
-            verdict="interface",
-            message=f"{name} {verb}",
+            rule="setting-changed" if name in unusual else "setting-unseen",
+            verdict="interface" if name in unusual else "clean",
+            message=f"{name} {verb}" if name in unusual else f"{name} {verb} to its default",
             pointer=pointer(*name.split(".")),
             subject=name,
             old=display_json(old[name]) if name in old else None,

@@ -12,6 +12,7 @@ from drift_bot.block.schema.document import Document
 from drift_bot.block.schema.spelling import key_order
 from drift_bot.block.schema.values import identity
 from drift_bot.block.wording import Wording
+from drift_bot.dialects.parse import changed_dialect
 from drift_bot.dialects.refusal import refusal_findings
 from drift_bot.dialects.refusals import ToolRules
 
@@ -127,14 +128,13 @@ def _flags(tool: Tool) -> dict[str, Json]:
     if tool.schema_path and flags.get("type") in ("custom", "function"):
         del flags["type"]
     for key in _OFF_WHEN_ABSENT:
-        # The Responses API tries strict mode unless it is told not to.
-        if flags.get(key) is False and (key, tool.dialect) != ("strict", "openai-responses"):
+        if flags.get(key) is False and not (key == "strict" and tool.is_strict_by_default):
             del flags[key]
     return flags
 
 
 def _flag_changes(old: Tool, new: Tool) -> Iterator[Finding]:
-    if old.dialect != new.dialect and {old.dialect, new.dialect} != {"mcp", "anthropic"}:
+    if changed_dialect(old, new):
         yield Finding(
             rule="dialect-changed",
             verdict="interface",

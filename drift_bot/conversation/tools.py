@@ -34,15 +34,14 @@ class Comparison:
 def compare(base: Block, head: Block, model: str | None = None) -> Comparison:
     """`model`, as "provider:name" or a bare name, says whose rules judge an MCP tool."""
     findings: list[Finding] = []
-    listed = {key: tool for key, tool in _by_key(base).items() if tool.dialect == "mcp"}
+    listed = _by_key(base)
     for key, tool in _by_key(head).items():
-        if tool.dialect == "mcp":
-            findings += listing_changes(listed.get(key), tool)
+        findings += listing_changes(listed.get(key), tool)
     toolless_agent = base.request is not None and head.request is not None and not base.tools
     if not head.tools and not toolless_agent:
         findings.append(_no_tools(base))
     elif base.data != head.data:
-        findings += _block_changes(base, head, model)
+        findings += tool_findings(base, head, model)
     return Comparison(
         verdict=worst(finding.verdict for finding in findings),
         findings=worst_first(findings),
@@ -87,7 +86,7 @@ def _no_tools(base: Block) -> Finding:
     return Finding(rule="no-tools", verdict="error", message=message, old="[]")
 
 
-def _block_changes(base: Block, head: Block, model: str | None) -> list[Finding]:
+def tool_findings(base: Block, head: Block, model: str | None) -> list[Finding]:
     old, new = _by_key(base), _by_key(head)
     rules = ToolRules(base, head, model)
     findings = list(rules.list_findings())

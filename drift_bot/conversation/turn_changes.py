@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import cache
 
 from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.conversations import RecordedRequest
@@ -9,6 +10,7 @@ from drift_bot.block.edits import edits
 from drift_bot.block.encoding import compact, pointer
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.form import PartKind, PromptPart
+from drift_bot.dialects.turn_rules import current_replies
 from drift_bot.impact.rules import Rules
 
 # Aligning takes quadratic time. Past this many pairs of parts, they are compared by position.
@@ -20,19 +22,45 @@ _NOUNS: dict[PartKind, str] = {
 }
 
 
-def turn_changes(base: RecordedRequest, head: RecordedRequest, rules: Rules) -> Iterator[Finding]:
-    old, new = base.program_turns, head.program_turns
-    for had, has in _differing(comparable(old, rules), comparable(new, rules)):
-        added = new[has]
-        for part in old[had]:
-            alike = (each for each in added if (each.role, each.kind) == (part.role, part.kind))
-            if partner := next(alike, None):
-                added.remove(partner)
-                yield _changed(part, partner)
-            else:
-                yield _finding("turn-dropped", f"{_subject(part)} is no longer sent", part, None)
-        for part in added:
-            yield _finding("turn-added", f"{_subject(part)} is new", None, part)
+def turn_changes(
+    pairs: Sequence[tuple[RecordedRequest, RecordedRequest]], rules: Rules
+) -> Iterator[Finding]:
+    """Each request repeats most of the one before it, so only what it adds is aligned."""
+    done_old: list[bytes] = []
+    done_new: list[bytes] = []
+    for base, head in pairs:
+        if base.turns == head.turns and base.said == head.said:
+            continue
+        old, new = base.program_turns, head.program_turns
+        old_keys, new_keys = comparable(old, rules), comparable(new, rules)
+        if old_keys[: len(done_old)] != done_old or new_keys[: len(done_new)] != done_new:
+            done_old, done_new = [], []
+        unread = _unread_reasoning(base, rules) | _unread_reasoning(head, rules)
+        old, new = old[len(done_old) :], new[len(done_new) :]
+        for had, has in _differing(old_keys[len(done_old) :], new_keys[len(done_new) :]):
+            for before, after in _partners(old[had], new[has]):
+                yield _finding(before, after, is_unread=id(before or after) in unread)
+        done_old, done_new = old_keys, new_keys
+
+
+def _partners(
+    dropped: list[PromptPart], added: list[PromptPart]
+) -> Iterator[tuple[PromptPart | None, PromptPart | None]]:
+    for part in dropped:
+        alike = (each for each in added if (each.role, each.kind) == (part.role, part.kind))
+        if partner := next(alike, None):
+            added.remove(partner)
+        yield part, partner
+    for part in added:
+        yield None, part
+
+
+def _unread_reasoning(request: RecordedRequest, rules: Rules) -> set[int]:
+    """The ids of the parts that the model drops: its reasoning from before the user last spoke."""
+    if not rules.drops_old_reasoning:
+        return set()
+    current = {id(part) for reply in current_replies(request.form) for part in reply}
+    return {id(part) for part in request.turns if part.kind == "reasoning"} - current
 
 
 def comparable(parts: Sequence[PromptPart], rules: Rules) -> list[bytes]:
@@ -41,8 +69,14 @@ def comparable(parts: Sequence[PromptPart], rules: Rules) -> list[bytes]:
     keys = []
     for index, part in enumerate(parts):
         splits = index > 0 and not joins_turns and _splits_a_text(parts[index - 1], part)
-        keys.append(compact([part.role, part.kind, splits, part.content]))
+        keys.append(_opening(part.role, part.kind, splits) + part.data + b"]")
     return keys
+
+
+@cache
+def _opening(role: str, kind: PartKind, splits: bool) -> bytes:
+    """Pins hold hashes of the whole JSON list that this opens."""
+    return compact([role, kind, splits])[:-1] + b","
 
 
 def text_of(part: PromptPart) -> str:
@@ -77,13 +111,6 @@ def _differing(old: list[bytes], new: list[bytes]) -> Iterator[tuple[slice, slic
             )
 
 
-def _changed(old: PromptPart, new: PromptPart) -> Finding:
-    verb = (
-        "changed" if old.content != new.content else "is split into turns, or ordered, differently"
-    )
-    return _finding("turn-changed", f"{_subject(new)} {verb}", old, new)
-
-
 def _subject(part: PromptPart) -> str:
     """Without its place, so that the same change to many turns is folded into one line."""
     if part.kind in _NOUNS:
@@ -93,13 +120,23 @@ def _subject(part: PromptPart) -> str:
     return turn if part.kind == "text" else f"part of {turn}"
 
 
-def _finding(rule: str, message: str, old: PromptPart | None, new: PromptPart | None) -> Finding:
+def _finding(old: PromptPart | None, new: PromptPart | None, is_unread: bool) -> Finding:
     part = new or old
     assert part
+    if old is None:
+        rule, verb = "turn-added", "is new"
+    elif new is None:
+        rule, verb = "turn-dropped", "is no longer sent"
+    elif old.content == new.content:
+        rule, verb = "turn-changed", "is split into turns, or ordered, differently"
+    else:
+        rule, verb = "turn-changed", "changed"
+    if is_unread:
+        rule, verb = "reasoning-unread", f"{verb}, which this model drops anyway"
     return Finding(
         rule=rule,
-        verdict="interface",
-        message=message,
+        verdict="clean" if is_unread else "interface",
+        message=f"{_subject(part)} {verb}",
         pointer=pointer(*part.place.removesuffix("]").split("[")),
         part="the model's reasoning" if part.kind == "reasoning" else None,
         old=_shown(old),

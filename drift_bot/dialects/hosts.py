@@ -143,3 +143,13 @@ def destination_of(api: str, form: Form | None, configured: str | None) -> Desti
 
 def _serves(host: Host, model: str) -> bool:
     return not host.makers or not model or (maker_of(model) or "unnamed") in host.makers
+
+
+def platform_of(form: Form) -> str | None:
+    """As a config names it. Its prices differ from the maker's own."""
+    path, version = form.request.path or "", str(form.body.get("anthropic_version"))
+    if "/publishers/" in path or version.startswith("vertex"):
+        return "vertex"
+    if "/model/" in path or "modelId" in form.body or version.startswith("bedrock"):
+        return "bedrock"
+    return None

@@ -38,6 +38,8 @@ def tool_refusals(tool: Tool, document: Document, to: Destination) -> Iterator[R
 
 def listing_changes(old: Tool | None, new: Tool) -> Iterator[Finding]:
     """In what a server lists beside a tool's definition. `old` is None for a new tool."""
+    if new.dialect != "mcp" or (old and old.dialect != "mcp"):
+        return
     had, has = old.mcp_fields if old else {}, new.mcp_fields
     if not old and not re.fullmatch(_USUAL_NAME, new.name):
         yield Finding(rule="unusual-name", message=f"name is outside {_USUAL_NAME}", tool=new.name)

@@ -277,7 +277,21 @@ def _declared(
     item: dict[str, Json], dialect: Dialect, path: tuple[str | int, ...], keys: tuple[str, ...]
 ) -> Tool:
     schema_path = next(((key,) for key in keys if item.get(key) is not None), None)
-    return Tool(_name(item, path), dialect, path, item, item, schema_path)
+    return Tool(
+        _name(item, path),
+        dialect,
+        path,
+        item,
+        item,
+        schema_path,
+        has_typed_schema=dialect == "gemini" and schema_path == ("parameters",),
+        is_strict_by_default=dialect == "openai-responses",
+    )
+
+
+def changed_dialect(old: Tool, new: Tool) -> bool:
+    """An MCP tool is read as Anthropic's, so going between those two changes nothing."""
+    return old.dialect != new.dialect and {old.dialect, new.dialect} != {"mcp", "anthropic"}
 
 
 def _members(item: dict[str, Json], key: str, path: tuple[str | int, ...]) -> list[Json]:

@@ -185,7 +185,8 @@ def answer_schema(form: Form) -> Tool | None:
     if schema is None:
         return None
     holder = {"parameters": schema}
-    return Tool("output", "gemini" if typed else "anthropic", (), holder, holder, ("parameters",))
+    path = ("parameters",)
+    return Tool("output", "anthropic", (), holder, holder, path, has_typed_schema=bool(typed))
 
 
 def _model(request: Request, body: Body, path: str) -> str | None:

@@ -10,21 +10,24 @@ from drift_bot.block.verdict import Verdict
 from drift_bot.core.config.cost import Traffic
 from drift_bot.core.config.model import Config, Target
 from drift_bot.impact import explain
-from drift_bot.impact.bill import Bill
+from drift_bot.impact.bill import OPENING_KEYS, Bill
 from drift_bot.impact.loss import Loss, measure_loss
 from drift_bot.impact.model import Impact
 from drift_bot.impact.naming import Model, choose_model
+from drift_bot.impact.open_conversations import retirement, thinking_warning
 from drift_bot.impact.prices import rates_for
 from drift_bot.impact.recurring import has_broken_prefix
 from drift_bot.impact.recurring_cost import recurring_figures
-from drift_bot.impact.retirement import retirement
 from drift_bot.impact.rules import Rules, given, rules_for
-from drift_bot.impact.thinking import thinking_warning
 
 Unstable = Literal["per-process", "per-request"]
 
 # There is no cache to lose, whatever the prices.
 _FREE = ("off", "turned-on", "short")
+_ONCE_A_CONVERSATION = (
+    "Only the first request of a conversation misses. "
+    f"For the cost of a month, set {OPENING_KEYS} in [traffic]."
+)
 
 
 def assess(
@@ -94,12 +97,13 @@ def _bill_for(
     prefix, longest = loss.head, loss.cached + loss.history
     rates = rates_for(model, rules, config.prices, tokens=loss.cached, ttl=prefix.ttl)
     history_rates = rates_for(model, rules, config.prices, tokens=longest, ttl=prefix.history_ttl)
-    if rates is None or history_rates is None:
+    base_rates = rates_for(model, rules, config.prices, tokens=longest, ttl=loss.base.history_ttl)
+    if rates is None or history_rates is None or base_rates is None:
         return None
     steps = [explain.price_step(rates)]
     if history_rates != rates:
         steps.append(explain.price_step(history_rates, "Prices of history"))
-    return Bill(loss, rules, traffic, rates, history_rates, steps)
+    return Bill(loss, rules, traffic, rates, history_rates, base_rates, steps)
 
 
 def _with_tokens(impact: Impact, loss: Loss, traffic: Traffic) -> Impact:
@@ -142,6 +146,8 @@ def _with_running_costs(
         if unstable == "per-request":
             bound = bill.unstable_bound(history_survives=history_survives)
             impact = replace(impact, unstable_monthly_bound_usd=bound)
+            if bound is None and history_survives:
+                impact = _with_reasons(impact, _ONCE_A_CONVERSATION)
         if bill.loss.case == "intact":
             impact = replace(impact, per_miss_usd=per_start)
     if not bill.rates.gap:

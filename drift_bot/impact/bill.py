@@ -10,6 +10,7 @@ from drift_bot.impact.prices import MILLION, Rates
 from drift_bot.impact.rules import Rules
 
 _MINUTES_IN_30_DAYS = 30 * 24 * 60
+OPENING_KEYS = "requests-per-minute, history-tokens and tokens-per-turn"
 
 
 @dataclass
@@ -22,6 +23,8 @@ class Bill:
     rates: Rates
     history_rates: Rates
     """A long history can reach a dearer tier, and can have a TTL of its own."""
+    base_rates: Rates
+    """Of history, for as long as base had it cached."""
     steps: list[str] = field(default_factory=list)
 
     def per_miss(self, tokens: int, label: str) -> float:
@@ -81,9 +84,36 @@ class Bill:
         label, rate = ("uncached", self.rates.input) if uncached else ("read", self.rates.read)
         return self.monthly(f"Growth, {label}", self.loss.growth, rate)
 
+    @property
+    def opening_share(self) -> float | None:
+        """The share of requests that open a conversation.
+
+        The mean history tells how many turns come before a request. If conversations are all of one
+        length, the true share is half of this.
+        """
+        history, added = self.traffic.history_tokens, self.traffic.tokens_per_turn
+        if history is None or not added:
+            return None
+        return added / (added + history)
+
     def unstable_bound(self, *, history_survives: bool) -> float | None:
-        tokens = self.loss.cached + (0 if history_survives else self.loss.history)
-        return self.monthly("If every request missed", tokens, self.history_rates.gap)
+        """A value that stays the same through a conversation costs only its first request."""
+        rate = self.history_rates.gap
+        if not history_survives:
+            return self.monthly(
+                "If every request missed", self.loss.cached + self.loss.history, rate
+            )
+        if self.opening_share is None:
+            return None
+        label = "If every conversation missed once"
+        return self.monthly(label, self.loss.cached, self.rates.gap, self.opening_share)
+
+    def cheaper_writes(self) -> float:
+        """What a month saves, where entries that expire sooner cost less to write."""
+        saved = self.base_rates.write - self.history_rates.write
+        if saved <= 0 or not self.traffic.tokens_per_turn:
+            return 0.0
+        return self.monthly("Less, for cheaper writes", self.traffic.tokens_per_turn, saved) or 0.0
 
     def uncached(self) -> tuple[float, float | None]:
         """Per request and per month, for a prefix that was cached and no longer is."""
@@ -95,11 +125,14 @@ class Bill:
     def _prefix_is_short(self) -> bool:
         return self.loss.cached < self.rules.minimum_tokens
 
-    def monthly(self, label: str, tokens: float, rate: float) -> float | None:
+    def monthly(self, label: str, tokens: float, rate: float, share: float = 1) -> float | None:
+        """`share` is of the requests, those that pay."""
         if (per_minute := self.traffic.requests_per_minute) is None:
             return None
+        if share != 1:
+            label += f", on {share * 100:.3g}% of requests"
         factors = f"{round(tokens):,} tokens × {per_minute:,g} requests a minute × 30 days"
-        return self.charge(label, factors, tokens * per_minute * _MINUTES_IN_30_DAYS, rate)
+        return self.charge(label, factors, tokens * share * per_minute * _MINUTES_IN_30_DAYS, rate)
 
     def charge(self, label: str, factors: str, tokens: float, rate: float) -> float:
         amount = round(tokens * rate / MILLION, 8)

@@ -4,33 +4,25 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
-from typing import Literal
+from itertools import accumulate, pairwise
+from typing import Literal, NamedTuple
 
 from drift_bot.block.common_prefix import common_prefix_length
-from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.encoding import Json, compact
 from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.model import Block
 from drift_bot.block.request import Request, value_at
 from drift_bot.core.config.cost import DeferredTools, PrefixPart
 from drift_bot.dialects import read
+from drift_bot.dialects.settings import cache_request, settings_of, without_usual
 from drift_bot.impact.rules import Rules
-from drift_bot.impact.settings import is_under, settings_of
 
 Section = Literal["start", "turns"] | PrefixPart
 
-# Images, files and sealed reasoning. Their size in bytes says nothing of their size in tokens.
-_OPAQUE_FIELDS = (
-    *("data", "bytes", "url", "image_url", "file_data"),
-    *("signature", "thoughtSignature", "encrypted_content"),
-)
-_OPAQUE_TEXT = re.compile(r"\S{200}")
-_AUTOMATIC_MARKER = {"type": "ephemeral"}
 _SECONDS = {"m": 60, "h": 3600}
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     section: Section
     place: str
     data: bytes = b""
@@ -43,9 +35,10 @@ class Segment:
         return self.hidden, self.data
 
     @property
-    def counted(self) -> bytes:
-        """What its size is estimated from. In prose, a space joins the next word's token."""
-        return self.data.replace(b" ", b"") if self.section in ("system", "turns") else self.data
+    def size(self) -> int:
+        """What its tokens are estimated from. In prose, a space joins the next word's token."""
+        is_prose = self.section in ("system", "turns")
+        return len(self.data) - is_prose * self.data.count(b" ")
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,11 @@ class Layout:
 
     @cached_property
     def ends(self) -> list[int]:
-        return list(accumulate(len(segment.counted) for segment in self.segments))
+        return list(accumulate(segment.size for segment in self.segments))
+
+    @cached_property
+    def keys(self) -> list[tuple[bytes, bytes]]:
+        return [segment.key for segment in self.segments]
 
     @cached_property
     def size(self) -> int:
@@ -104,40 +101,62 @@ class Layout:
 
     def span(self, section: Section) -> tuple[int, int]:
         """Where a section starts and ends; (0, 0) if it is empty."""
-        bounds = zip([0, *self.ends], self.ends, self.segments, strict=False)
-        spans = [(start, end) for start, end, each in bounds if each.section == section]
-        return (spans[0][0], spans[-1][1]) if spans else (0, 0)
+        return self._spans.get(section, (0, 0))
+
+    @cached_property
+    def _spans(self) -> dict[Section, tuple[int, int]]:
+        ends = dict(zip((each.section for each in self.segments), self.ends, strict=True))
+        return dict(zip(ends, pairwise([0, *ends.values()]), strict=True))
 
 
 def lay_out(block: Block, rules: Rules) -> Layout:
+    """As the cache sees it, which on some models is without any reasoning."""
+    key = "layout", id(rules)
+    if key not in block.memo:
+        parts = block.prompt
+        if rules.drops_old_reasoning:
+            parts = [part for part in parts if part.kind != "reasoning" or part.marker]
+        # The rules are kept too, so that no others can come to have their id.
+        block.memo[key] = lay_out_parts(block, parts, rules), rules
+    layout: Layout = block.memo[key][0]
+    return layout
+
+
+def lay_out_parts(block: Block, parts: list[PromptPart], rules: Rules) -> Layout:
     """Without a whole request, nothing shows that caching is off, so it is taken to be on."""
     form = block.form or read(Request({}))
-    schema = form.output_schema
     contents: dict[Section, list[Segment]] = {
         "start": [Segment("start", "model", hidden=compact(form.model))],
         "tools": _tools(block, rules.deferred_tools),
         "output-schema": [],
-        "system": [_of_part(part) for part in block.prompt if part.in_system],
-        "turns": [_of_part(part) for part in block.prompt if not part.in_system],
+        "system": [],
+        "turns": [],
     }
-    if schema is not None:
-        contents["output-schema"].append(Segment("output-schema", "output schema", compact(schema)))
+    for part in parts:
+        section: Section = "system" if part.in_system else "turns"
+        segment = Segment(section, part.place, part.sized_data, part.speaker, part.marker)
+        contents[section].append(segment)
+    if form.output_schema is not None:
+        schema = compact(form.output_schema)
+        contents["output-schema"].append(Segment("output-schema", "output schema", schema))
     if block.instructions:
         contents["system"].append(Segment("system", "instructions", compact(block.instructions)))
     settings = list(setting_segments(form, rules))
     segments: list[Segment] = []
     for section in sections(rules):
         segments += [each for each in settings if each.section == section] + contents[section]
-    if marker := _top_level_marker(form):
-        segments[-1] = replace(segments[-1], marker=segments[-1].marker or marker)
-    options = form.body.get("prompt_cache_options")
-    by_marker = rules.breakpoints == "required" or value_at(options, "mode") == "explicit"
-    automatic = block.request is None or not by_marker
-    if str(value_at(form.body, "cache_control", "mode")).upper() == "OFF":
-        automatic, segments = False, [replace(segment, marker=None) for segment in segments]
-    retention = str(form.body.get("prompt_cache_retention"))
-    ttl = stated_ttl(options) or rules.retention_seconds.get(retention) or rules.ttl_seconds
-    return Layout(tuple(segments), automatic, ttl)
+
+    asked = cache_request(form)
+    if asked.is_off:
+        segments = [segment._replace(marker=None) for segment in segments]
+    elif asked.marker and not segments[-1].marker:
+        segments[-1] = segments[-1]._replace(marker=asked.marker)
+    needs_markers = rules.breakpoints == "required" or asked.only_marked
+    automatic = block.form is None or not (needs_markers or asked.is_off)
+    retained = rules.retention_seconds.get(asked.retention or "")
+    return Layout(
+        tuple(segments), automatic, stated_ttl(asked.options) or retained or rules.ttl_seconds
+    )
 
 
 def sections(rules: Rules) -> tuple[Section, ...]:
@@ -147,31 +166,24 @@ def sections(rules: Rules) -> tuple[Section, ...]:
 def setting_segments(form: Form, rules: Rules) -> Iterator[Segment]:
     """The settings that reach the cache, each in the first section that it invalidates."""
     reach = [pair for entry in rules.settings for pair in entry.invalidates.items()]
-    for name, value in settings_of(form, rules).items():
+    settings = without_usual(settings_of(form, rules.settings), rules.settings)
+    for name, value in settings.items():
         for section, parents in reach:
-            if any(is_under(name, parent) for parent in parents):
+            if any(f"{name}.".startswith(f"{parent}.") for parent in parents):
                 yield Segment(section, name, hidden=compact({name: value}, sort_keys=True))
                 break
 
 
 def shared_start(earlier: Layout, later: Layout) -> tuple[int, int]:
     """How many whole segments the two have in common, and how many bytes."""
-    count = common_prefix_length(*([each.key for each in one.segments] for one in (earlier, later)))
+    count = common_prefix_length(earlier.keys, later.keys)
     size = earlier.ends[count - 1] if count else 0
     if count < min(len(earlier.segments), len(later.segments)):
         old, new = earlier.segments[count], later.segments[count]
         if old.hidden == new.hidden:
             alike = old.data[: common_prefix_length(old.data, new.data)]
-            size += len(replace(old, data=alike).counted)
+            size += old._replace(data=alike).size
     return count, size
-
-
-def _top_level_marker(form: Form) -> Json:
-    """The provider puts it on the request's last block."""
-    if value_at(form.body, "providerOptions", "gateway", "caching") == "auto":
-        return _AUTOMATIC_MARKER
-    from_options = value_at(form.body, "providerOptions", "anthropic", "cacheControl")
-    return form.body.get("cache_control") or from_options
 
 
 def _tools(block: Block, deferred: DeferredTools) -> list[Segment]:
@@ -182,7 +194,7 @@ def _tools(block: Block, deferred: DeferredTools) -> list[Segment]:
         if shown is not None:
             segments.append(Segment("tools", f"tools[{index}]", compact(shown) + b","))
         if index in markers and segments:
-            segments[-1] = replace(segments[-1], marker=markers[index])
+            segments[-1] = segments[-1]._replace(marker=markers[index])
     return segments
 
 
@@ -193,26 +205,6 @@ def _loaded(item: dict[str, Json], deferred: DeferredTools) -> Json:
     if not item.get("defer_loading"):
         return item
     return None if deferred == "outside" else [item.get("name"), item.get("description")]
-
-
-def _of_part(part: PromptPart) -> Segment:
-    return Segment(
-        "system" if part.in_system else "turns",
-        part.place,
-        compact(_without_opaque_text(part.value)),
-        hidden=compact([part.role, part.call_id]),
-        marker=part.marker,
-    )
-
-
-def _without_opaque_text(value: Json, key: str = "") -> Json:
-    if isinstance(value, dict):
-        return {name: _without_opaque_text(item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_without_opaque_text(item) for item in value]
-    if key in _OPAQUE_FIELDS and isinstance(value, str) and _OPAQUE_TEXT.match(value):
-        return sha256(compact(value))
-    return value
 
 
 def stated_ttl(marker: Json) -> int | None:

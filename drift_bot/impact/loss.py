@@ -15,6 +15,7 @@ CacheOutcome = Literal["cold", "cold-history", "intact", "off", "turned-on", "tu
 @dataclass(frozen=True)
 class Loss:
     case: CacheOutcome
+    base: Layout
     head: Layout
     cached: int
     """Tokens of the shared prefix that the provider is asked to cache."""
@@ -55,6 +56,7 @@ def measure_loss(base: Block, head: Block, rules: Rules, traffic: Traffic) -> Lo
         surviving = min(cached, _surviving_tokens(old.prefix, new.prefix, rules, unseen))
     return Loss(
         case,
+        old,
         new,
         cached,
         prefix_bytes=max(old.cached_prefix, new.cached_prefix),
@@ -84,11 +86,14 @@ def _case(old: Layout, new: Layout, *, short: bool) -> CacheOutcome:
 
 def _history_differs(base: Block, head: Block, old: Layout, new: Layout) -> bool:
     """Whether head would send an open conversation's turns in another way than base did."""
-    settings = [[each.key for each in layout.segments if not each.data] for layout in (old, new)]
-    return settings[0] != settings[1] or any(
-        before.history != after.history
-        for before, after in paired(recorded_requests(base), recorded_requests(head))
-    )
+    if _settings(old) != _settings(new):
+        return True
+    pairs = paired(recorded_requests(base), recorded_requests(head))
+    return any(before.history != after.history for before, after in pairs)
+
+
+def _settings(layout: Layout) -> list[bytes]:
+    return [each.hidden for each in layout.segments if not each.data]
 
 
 def _surviving_tokens(old: Layout, new: Layout, rules: Rules, unseen: int) -> int:

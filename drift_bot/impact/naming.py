@@ -8,6 +8,7 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 from drift_bot.block.form import Form
+from drift_bot.dialects.hosts import platform_of
 
 T = TypeVar("T")
 
@@ -58,13 +59,4 @@ def choose_model(own: str | None, form: Form | None, default: str | None) -> Mod
     if configured and configured.name == sent and configured.provider:
         return configured
     model = Model.parse(sent)
-    return Model(model.provider or _platform(form), model.name)
-
-
-def _platform(form: Form) -> str | None:
-    path, version = form.request.path or "", str(form.request.body.get("anthropic_version"))
-    if "/publishers/" in path or version.startswith("vertex"):
-        return "vertex"
-    if "/model/" in path or "modelId" in form.request.body or version.startswith("bedrock"):
-        return "bedrock"
-    return None
+    return Model(model.provider or platform_of(form), model.name)

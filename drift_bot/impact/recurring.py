@@ -9,6 +9,7 @@ from typing import Literal
 from drift_bot.block.conversations import comparable_pairs, paired, recorded_requests
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block
+from drift_bot.dialects.settings import cache_request
 from drift_bot.impact.layout import Layout, Section, lay_out, sections
 from drift_bot.impact.reuse import Break, Reuse, reuse_of
 from drift_bot.impact.rules import Rules
@@ -75,7 +76,8 @@ def reuse_pairs(base: Block, head: Block, rules: Rules) -> list[RequestPair]:
 
 def broken_prefixes(base: Block, pairs: list[RequestPair], rules: Rules) -> Iterator[BrokenPrefix]:
     for pair in pairs:
-        found, before = pair.head.first_break, _counterpart(pair, pairs)
+        found = pair.head.first_break
+        before = _counterpart(pair, pairs) if found else None
         if found is None or before is None:
             continue
         cached = max(before.layout.cached_prefix, pair.head.layout.cached_prefix)
@@ -93,7 +95,14 @@ def has_broken_prefix(block: Block, rules: Rules) -> bool:
 
 def lost_to_breaks(requests: list[Reuse], *, if_marked: bool = False) -> LostBytes:
     """The mean over `requests`. `if_marked` supposes that a marker closed each one's turns."""
-    each = [_lost_to_break(request, if_marked=if_marked) for request in requests] or [LostBytes()]
+    broken = [request for request in requests if request.first_break]
+    # All of the history is lost, however long it grows, if the break stays at one turn. The same
+    # holds if the break moves along, but always spoils the only turn that had a marker.
+    places = {request.first_break and request.first_break.position for request in broken}
+    by_markers = not if_marked and not any(request.layout.automatic for request in broken)
+    reads_no_more = by_markers and len({request.read for request in broken}) == 1
+    is_total = len(broken) > 1 and (len(places) == 1 or reads_no_more)
+    each = [_lost_to_break(request, if_marked, is_total) for request in requests] or [LostBytes()]
     return LostBytes(
         fmean(lost.prefix for lost in each),
         fmean(lost.turns for lost in each),
@@ -124,16 +133,18 @@ def duration(seconds: int) -> str:
     return f"{count:g} {unit}" if count == 1 else f"{count:g} {unit}s"
 
 
-def _retention(block: Block) -> Json:
-    return block.request and block.request.body.get("prompt_cache_retention")
+def _retention(block: Block) -> str | None:
+    return cache_request(block.form).retention if block.form else None
 
 
 def _counterpart(pair: RequestPair, pairs: list[RequestPair]) -> Reuse | None:
     """For a request that base never sent, base's last one of the same kind stands in."""
+    if pair.base:
+        return pair.base
     alike = [
         each.base for each in pairs[1:] if each.base and each.base.continues == pair.head.continues
     ]
-    return pair.base or (alike[-1] if alike else None)
+    return alike[-1] if alike else None
 
 
 def _is_bases_clock(found: Break, base: Block, rules: Rules) -> bool:
@@ -148,7 +159,7 @@ def _is_bases_clock(found: Break, base: Block, rules: Rules) -> bool:
     return masked != sent
 
 
-def _lost_to_break(request: Reuse, *, if_marked: bool) -> LostBytes:
+def _lost_to_break(request: Reuse, if_marked: bool, is_total: bool) -> LostBytes:
     if request.first_break is None:
         return LostBytes()
     prefix_size, history = request.layout.prefix.size, request.history_if_unbroken
@@ -156,7 +167,7 @@ def _lost_to_break(request: Reuse, *, if_marked: bool) -> LostBytes:
     prefix = max(0, min(expected, prefix_size) - request.read)
     if not request.continues or not (if_marked or request.layout.caches_history):
         return LostBytes(prefix)
-    if not request.first_break.in_a_turn:
+    if is_total or not request.first_break.in_a_turn:
         return LostBytes(prefix, histories=1, recorded_history=history)
     if if_marked:
         return LostBytes(prefix, turns=max(0, prefix_size + history - request.shared))
@@ -208,15 +219,17 @@ def _uncovered(old: Layout, new: Layout) -> LostBytes:
 
 def _history_size(layout: Layout) -> int:
     """The cached turns but the last, which is new and so is never read."""
-    last = len(layout.segments[-1].counted) if layout.cached == layout.size else 0
+    last = layout.segments[-1].size if layout.cached == layout.size else 0
     return max(0, layout.cached - layout.prefix.size - last)
 
 
 def _shorter_lived(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCaching]:
     for old_ttl in sorted(_lifetimes(old), reverse=True):
         shorter = [ttl for ttl in _lifetimes(new) if ttl < old_ttl]
+        if not shorter:
+            continue
         had, has = _lasting(old, old_ttl), _lasting(new, old_ttl)
-        if shorter and (section := _first_less_covered(had, has, rules)):
+        if section := _first_less_covered(had, has, rules):
             lost = _uncovered(had, has)
             yield WeakerCaching("shorter", section, lost, old, new, old_ttl, max(shorter))
             return
@@ -236,7 +249,7 @@ def _lifetime(layout: Layout, marker: Json) -> int:
 def _lasting(layout: Layout, ttl: int) -> Layout:
     """With only the cache entries that last at least `ttl` seconds."""
     segments = tuple(
-        each if _lifetime(layout, each.marker) >= ttl else replace(each, marker=None)
+        each if _lifetime(layout, each.marker) >= ttl else each._replace(marker=None)
         for each in layout.segments
     )
     automatic = layout.automatic and _lifetime(layout, None) >= ttl

@@ -1,12 +1,14 @@
 """What a recurring loss costs on each turn and in a month, and the reuse behind it."""
 
+import math
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from msgspec import structs
 
 from drift_bot.block.model import Block
 from drift_bot.core.config.cost import Traffic
-from drift_bot.impact.bill import Bill
+from drift_bot.impact.bill import OPENING_KEYS, Bill
 from drift_bot.impact.dollars import about_usd
 from drift_bot.impact.loss import Loss
 from drift_bot.impact.model import RecurringLoss, RequestReuse
@@ -59,6 +61,8 @@ class _Scale:
     rules: Rules
     traffic: Traffic
     prefix_bytes: int
+    turn_bytes: float
+    """What a recorded request adds to its conversation, on average."""
 
     def miss(self, lost: LostBytes) -> _Miss:
         prefix: float = self.rules.tokens(lost.prefix)
@@ -68,7 +72,10 @@ class _Scale:
         history: float = self.rules.tokens(lost.recorded_history)
         if stated is not None:
             history = lost.histories * stated
-        tokens = round(prefix + history) + self.rules.tokens(lost.turns)
+        turns: float = self.rules.tokens(lost.turns)
+        if self.traffic.tokens_per_turn is not None and self.turn_bytes > 0:
+            turns = self.traffic.tokens_per_turn * lost.turns / self.turn_bytes
+        tokens = round(prefix + history + turns)
         return _Miss(tokens, short_history=stated is None and lost.histories > 0)
 
 
@@ -77,13 +84,16 @@ def recurring_figures(
 ) -> RecurringFigures:
     """Of several losses, the largest is priced: they overlap, so their sum would overstate."""
     pairs = reuse_pairs(base, head, rules)
-    scale = _Scale(rules, traffic, deploy.prefix_bytes)
+    continuing = [pair.head for pair in pairs if pair.head.continues]
+    added = [
+        each.layout.size - each.layout.prefix.size - each.history_if_unbroken for each in continuing
+    ]
+    scale = _Scale(rules, traffic, deploy.prefix_bytes, fmean(added or [0]))
     broken = list(broken_prefixes(base, pairs, rules))
     misses = [_weaker_miss(weaker, scale) for weaker in weaker_caching(base, head, rules)]
     for continues in dict.fromkeys(each.continues for each in broken):
         new = any(each.new for each in broken if each.continues == continues)
         misses.append(_break_miss(pairs, scale, continues=continues, new=new))
-    continuing = [pair.head for pair in pairs if pair.head.continues]
     survives = bool(continuing) and not any(each.first_break for each in continuing)
     if not misses:
         return RecurringFigures(None, _rows(pairs, rules), history_survives=survives)
@@ -112,10 +122,15 @@ def _break_miss(pairs: list[RequestPair], scale: _Scale, *, continues: bool, new
 
 
 def _weaker_miss(weaker: WeakerCaching, scale: _Scale) -> _Miss:
-    miss = scale.miss(weaker.lost)
     if weaker.kind == "shorter":
+        lost, per_minute = weaker.lost, scale.traffic.requests_per_minute
+        if per_minute is not None and (weaker.new.automatic or weaker.new.prefix.markers):
+            # While one conversation pauses, the others keep the prefix in the cache.
+            per_second = per_minute / 60 / (scale.traffic.prefixes or 1)
+            lost = replace(lost, prefix=lost.prefix * math.exp(-per_second * weaker.new_ttl))
         when = f"after a pause of {duration(weaker.new_ttl)} to {duration(weaker.old_ttl)}"
-        return replace(miss, when=when, after_pause=True)
+        return replace(scale.miss(lost), when=when, after_pause=True)
+    miss = scale.miss(weaker.lost)
     if weaker.kind == "unshared":
         return replace(miss, when=_NEW_CONVERSATIONS, at_most=True)
     return replace(miss, written=False)
@@ -137,15 +152,17 @@ def _priced(miss: _Miss, traffic: Traffic, bill: Bill | None) -> RecurringLoss:
     if miss.short_history:
         notes.append(f"Each 10,000 tokens of history add {_for_10_000(rate)}. {_SET_HISTORY}")
     per_turn = bill.charge("Each request that misses", f"{miss.tokens:,} tokens", miss.tokens, rate)
-    monthly = None
-    if not miss.after_pause:
-        monthly = bill.monthly("Recurring", miss.tokens, rate)
-    elif traffic.pause_share is not None:
-        label = f"Recurring, on {traffic.pause_share * 100:g}% of requests"
-        monthly = bill.monthly(label, miss.tokens * traffic.pause_share, rate)
+    share: float | None = 1
+    keys = "requests-per-minute"
+    if miss.after_pause:
+        share, keys = traffic.pause_share, "requests-per-minute and pause-share"
+    elif miss.when == _NEW_CONVERSATIONS:
+        share, keys = bill.opening_share, OPENING_KEYS
+    monthly = None if share is None else bill.monthly("Recurring", miss.tokens, rate, share)
     if monthly is None:
-        keys = "requests-per-minute and pause-share" if miss.after_pause else "requests-per-minute"
         notes.append(f"For the cost of a month, set {keys} in [traffic].")
+    elif miss.after_pause:
+        monthly = max(0.0, monthly - bill.cheaper_writes())
     joined = " ".join(notes) or None
     return structs.replace(loss, per_turn_usd=per_turn, monthly_usd=monthly, note=joined)
 

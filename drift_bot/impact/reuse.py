@@ -122,7 +122,7 @@ def _reuse(layout: Layout, earlier: list[Layout], rules: Rules, *, continues: bo
 
 
 def _turns(layout: Layout) -> list[tuple[bytes, bytes]]:
-    return [each.key for each in layout.segments if each.section == "turns"]
+    return layout.keys[len(layout.prefix.segments) :]
 
 
 def _first_break(earlier: Layout, later: Layout, rules: Rules) -> Break | None:
@@ -153,8 +153,8 @@ def _kind(
         return "removed" if had else "added"
     if had[0].section != has[0].section:
         return "removed" if order.index(had[0].section) < order.index(has[0].section) else "added"
-    still_sent = had[0].key in [each.key for each in has]
-    sent_before = has[0].key in [each.key for each in had]
+    still_sent = any(each.key == had[0].key for each in has)
+    sent_before = any(each.key == has[0].key for each in had)
     if still_sent:
         return "moved" if sent_before else "added"
     return "removed" if sent_before else "changed"

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from drift_bot.core.config import cost
 from drift_bot.core.config.table import Table
+from drift_bot.dialects.settings import SettingsEntries, entries_for
 from drift_bot.impact.naming import Model
 
 
@@ -20,28 +21,14 @@ class RuleEntry(Table, frozen=True):
     match: str
     source: str
     checked: datetime.date
-    rules: cost.CacheRules
+    rules: cost.CacheRules = cost.CacheRules()
+    drops_old_reasoning: bool = False
     self_hosted: bool = False
     caveat: str | None = None
 
 
-class SettingsEntry(Table, frozen=True):
-    """What a provider documents about a request's settings. rules.toml explains the keys."""
-
-    match: str
-    source: str
-    checked: datetime.date
-    turns_key: str | None = None
-    ignored: tuple[str, ...] = ()
-    unordered: tuple[str, ...] = ()
-    defaults: dict[str, Any] = {}
-    invalidates: dict[Literal["start", "system", "turns"], tuple[str, ...]] = {}
-    joins_turns: bool = False
-
-
 class _BundledRules(Table, frozen=True):
     entry: tuple[RuleEntry, ...]
-    settings: tuple[SettingsEntry, ...]
 
 
 @dataclass(frozen=True)
@@ -61,12 +48,16 @@ class Rules:
     bytes_per_token: float = 3.5
     thinking: cost.Thinking = "unbound"
     entries: tuple[RuleEntry, ...] = ()
-    settings: tuple[SettingsEntry, ...] = ()
+    settings: SettingsEntries = ()
     overridden: bool = False
 
     @property
     def self_hosted(self) -> bool:
         return any(entry.self_hosted for entry in self.entries)
+
+    @property
+    def drops_old_reasoning(self) -> bool:
+        return any(entry.drops_old_reasoning for entry in self.entries)
 
     def tokens(self, size: float) -> int:
         """An estimate from bytes of compact JSON, good to about a quarter either way."""
@@ -83,7 +74,9 @@ def rules_for(model: Model | None, overrides: Mapping[str, cost.CacheRules]) -> 
     name = str(model or "").lower()
     entries = [entry for entry in bundled().entry if re.search(entry.match, name)]
     entries = [entry for entry in entries if entry.self_hosted] or entries
-    settings = tuple(entry for entry in bundled().settings if re.search(entry.match, name))
+    # A server of the user's own routes by no cache key, whatever its model is called.
+    is_self_hosted = any(entry.self_hosted for entry in entries)
+    settings = entries_for(name.partition(":")[0] + ":" if is_self_hosted else name)
     own = model.tables(overrides) if model else []
     rules = Rules(entries=tuple(entries), settings=settings, overridden=bool(own))
     for table in [entry.rules for entry in entries] + own:

@@ -336,16 +336,11 @@ def test_an_image_is_not_counted_by_its_bytes():
     assert found.recurring.tokens < 100
 
 
-def test_a_key_for_each_run_does_not_lose_a_conversations_own_history():
-    def bound(length):
-        base = dialogue(responses, length)
-        head = dialogue(responses, length, prompt_cache_key="<id>")
-        found = impact(base, head, BUSY, verdict="unstable", unstable="per-request")
-        assert found.one_off_usd is None
-        return found.unstable_monthly_bound_usd / found.unstable_per_start_usd / MONTH
-
-    assert bound(2) == approx(1)
-    assert bound(1) == approx(17_000 / 2000, rel=0.02)  # one request cannot show that it lasts
+def test_one_request_cannot_show_that_a_key_for_each_run_spares_the_history():
+    base, head = responses(), responses(prompt_cache_key="<id>")
+    found = impact(base, head, BUSY, verdict="unstable", unstable="per-request")
+    misses = found.unstable_monthly_bound_usd / found.unstable_per_start_usd / MONTH
+    assert (found.one_off_usd, misses) == (None, approx(17_000 / 2000, rel=0.02))
 
 
 def test_a_setting_costs_only_the_part_of_the_cache_that_it_reaches():

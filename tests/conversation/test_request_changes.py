@@ -8,6 +8,8 @@ import pytest
 from drift_bot.block.edits import edits
 from drift_bot.block.encoding import compact, sha256
 from drift_bot.block.finding import display_json
+from drift_bot.conversation.compare import compare_blocks
+from drift_bot.dialects.parse import parse_block
 from tests.conversation.bodies import (
     MARK,
     PROMPT,
@@ -331,3 +333,60 @@ def test_no_malformed_body_crashes_the_comparison():
 
 def _in_tools(body, holder, key):
     return key == "tools" or any(holder is h for h, _ in places(body["tools"]))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        (chat(), chat(service_tier="default"), "clean"),
+        (chat(), chat(service_tier="priority"), "interface"),
+        (chat(model="gpt-5"), chat(model="gpt-5", reasoning_effort="medium"), "clean"),
+        (responses(), responses(reasoning={"effort": "none"}), "clean"),
+        (responses(), responses(reasoning={"effort": "medium"}), "interface"),
+        (claude(), claude(output_config={"effort": "high"}), "clean"),
+        (
+            claude(output_config={"effort": "low"}),
+            claude(output_config={"effort": "high"}),
+            "interface",
+        ),
+    ],
+)
+def test_the_models_own_default_written_out_is_a_remark(old, new, verdict):
+    rule = "setting-unseen" if verdict == "clean" else "setting-changed"
+    assert outcome(old, new) == (verdict, [rule])
+
+
+@pytest.mark.parametrize(
+    ("model", "verdict"), [("claude-sonnet-4-5", "clean"), ("claude-sonnet-4-6", "unstable")]
+)
+def test_a_client_may_drop_the_reasoning_that_the_model_would_drop(model, verdict):
+    thought = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
+    call = {"type": "tool_use", "id": "a", "name": "find", "input": {}}
+    result = user([{"type": "tool_result", "tool_use_id": "a", "content": "depot"}])
+
+    def talk(*kept):
+        during = (user("hi"), assistant([thought, call]), result)
+        after = (user("hi"), assistant([*kept, call]), result, assistant("ok"), user("more"))
+        return [claude(*turns, model=model, **MARK) for turns in (during, after)]
+
+    assert outcome(talk(thought), talk())[0] == verdict
+
+
+def test_a_tool_that_the_programs_own_search_loads_is_compared():
+    def loading(kind):
+        schema = {"type": "object", "properties": {"code": {"type": kind}}}
+        tools = [{"type": "function", "name": "late", "parameters": schema}]
+        search = {"call_id": "a", "execution": "client"}
+        call = {"type": "tool_search_call", "arguments": {}, **search}
+        return responses(user("hi"), call, {"type": "tool_search_output", "tools": tools, **search})
+
+    assert outcome(loading("string"), loading("integer"))[0] == "breaking"
+
+
+@pytest.mark.parametrize(("model", "is_lost"), [(None, True), ("vllm:gpt-5.4", False)])
+def test_a_server_of_the_users_own_does_not_route_by_the_cache_key(model, is_lost):
+    old, new = (
+        [chat(user(name), prompt_cache_key=key and name) for name in "ab"] for key in (None, 1)
+    )
+    comparison = compare_blocks(parse_block(old), parse_block(new), model=model)
+    assert (comparison.verdict == "unstable") is is_lost

@@ -80,7 +80,7 @@ class Document:
 
     def __init__(self, tool: Tool) -> None:
         self._raw = True if tool.schema is None else tool.schema
-        older_gemini = tool.dialect == "gemini" and tool.schema_path == ("parameters",)
+        older_gemini = tool.has_typed_schema
         self.draft: keywords.Draft = "gemini" if older_gemini else keywords.draft_of(self._raw)
         self.schemas: dict[str, Schema] = {}
         """By pointer; unused definitions too."""

@@ -1,9 +1,9 @@
-"""Models that bind their reasoning to the prefix under which it was written."""
+"""What a change does to conversations that began before it."""
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block
-from drift_bot.block.request import value_at
-from drift_bot.core.config.cost import Thinking
+from drift_bot.core.config.cost import Retention, Thinking
+from drift_bot.dialects.settings import earlier_reasoning
 from drift_bot.impact.model import ThinkingWarning
 
 _EFFECTS: dict[Thinking, str] = {
@@ -26,13 +26,12 @@ _CLAUDE_REMEDIES = (
 def thinking_warning(
     base: Block, head: Block, model: str, binding: Thinking
 ) -> ThinkingWarning | None:
+    """For a model that binds its reasoning to the prefix under which it was written."""
     changed = _changed(base, head)
-    body = head.request.body if head.request else {}
-    if binding == "unbound" or not changed or _at(body, "thinking", "type") == "disabled":
+    reasoning = earlier_reasoning(head.form) if head.form else "sent"
+    if binding == "unbound" or not changed or reasoning == "not-sent":
         return None
-    if binding == "dropped" and head.request and head.dialect == "openai-chat":
-        return None  # Chat Completions never sends reasoning back
-    if _at(body, "thinking", "block_binding", "prefix_mismatch_behavior") == "drop_block":
+    if reasoning == "dropped-on-mismatch":
         binding = "dropped"
     cause = f"{model} binds"
     if binding == "unknown":
@@ -56,6 +55,21 @@ def _system(block: Block) -> list[Json]:
     return [part.content for part in block.prompt if part.in_system]
 
 
-def _at(body: dict[str, Json], *path: str) -> Json:
-    fields = body.get("additionalModelRequestFields", body)  # where Converse keeps them
-    return value_at(fields, *path)
+def retirement(retention: Retention) -> tuple[int | None, str]:
+    """For how many days an old shape of call can keep arriving, and the sum behind them.
+
+    The windows chain: a conversation can make an old call on its last day, and only then does
+    that call start its time in the transcript store or the retry queue.
+    """
+    stores = {"transcript-days": retention.transcript_days, "retry-days": retention.retry_days}
+    windows = {"session-days": retention.session_days, **stores}
+    missing = [key for key, days in windows.items() if days is None]
+    if len(missing) == len(windows):
+        return None, "Set [retention] to see how long old calls can keep arriving."
+    session = retention.session_days or 0
+    longer = max(stores, key=lambda key: stores[key] or 0)
+    stored = stores[longer] or 0
+    kept = "stored transcripts" if longer == "transcript-days" else "queued retries"
+    explanation = f"{session} days for sessions to expire, then {stored} for {kept}."
+    unset = f" Counted as 0 because not set: {', '.join(missing)}." if missing else ""
+    return session + stored, explanation + unset
