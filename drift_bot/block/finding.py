@@ -1,5 +1,6 @@
 """One change between two blocks, or one remark about them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -7,7 +8,7 @@ import msgspec
 from drift_bot.block.edits import TextEdit
 from drift_bot.block.encoding import Json, compact, sha256
 from drift_bot.block.rules import Rule, rule_named
-from drift_bot.block.verdict import Verdict
+from drift_bot.block.verdict import WORST_FIRST, Verdict
 
 _SHOWN_CHARS = 4000
 
@@ -39,11 +40,11 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     cause: str | None = None
     """For `may-be-refused`: the rule under which the host would refuse the request."""
     subject: str | None = None
-    """The setting, beta or field that it is about."""
+    """The setting, beta, field or lost text that it is about."""
     part: str | None = None
     """What it touches, where its rule does not tell."""
     also_at: tuple[str, ...] = ()
-    """The other places with the same change. `old` and `new` are then keyed by pointer."""
+    """The other places with the same change. In a tool, `old` and `new` are keyed by pointer."""
 
     @property
     def may_be_refused(self) -> bool:
@@ -90,3 +91,7 @@ def shortened(text: str) -> str:
     if len(text) <= _SHOWN_CHARS:
         return text
     return f"{text[:_SHOWN_CHARS]}… {sha256(text.encode())[:16]}"
+
+
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda finding: WORST_FIRST.index(finding.verdict)))

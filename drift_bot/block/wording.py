@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 from drift_bot.block.edits import edits
-from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.finding import Finding, display_json, shortened
 
 _KEPT_SHARE = 0.6
 _MOST_CANDIDATES = 500
-_QUOTED_CHARS = 120
 _WORD = re.compile(r"\w+")
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n")
 
@@ -22,19 +22,19 @@ class Wording:
         self._texts = texts
 
     def change(self, old: str, new: str, where: str) -> Finding:
-        rule = "wording"
+        rule, lost = "wording", ""
         message = "description reworded" if old else "description added"
         if old.split() == new.split():
             message = "white space changed in a description"
         elif lost := " ".join(self.lost(old)):
-            cut = "…" if len(lost) > _QUOTED_CHARS else ""
-            rule, message = "text-lost", f'description lost "{lost[:_QUOTED_CHARS]}{cut}"'
+            rule, message = "text-lost", "description lost text"
         elif not new:
             message = "description moved within the tool"
         return Finding(
             rule=rule,
             verdict="cosmetic",
             message=message,
+            subject=shortened(lost) or None,
             pointer=where,
             old=display_json(old),
             new=display_json(new),
@@ -57,7 +57,7 @@ class Wording:
         rarest = holders[: len(words) - needed + 1]
         if len(rarest[-1]) > _MOST_CANDIDATES:
             return True  # most of its words are all over the tool
-        return any(len(words & text) >= needed for texts in rarest for text in texts)
+        return any(len(words & text) >= needed for text in chain(*rarest))
 
     @cached_property
     def _holders(self) -> dict[str, list[frozenset[str]]]:

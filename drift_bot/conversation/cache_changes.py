@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from drift_bot.block.conversations import comparable_pairs
 from drift_bot.block.edits import edits
 from drift_bot.block.encoding import Json, compact
-from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.finding import Finding, display_json, worst_first
 from drift_bot.block.model import Block
-from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import Verdict
 from drift_bot.dialects.settings import cache_request
 from drift_bot.impact.layout import Layout, Section, lay_out, lay_out_parts, stated_ttl

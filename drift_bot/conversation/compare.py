@@ -10,9 +10,8 @@ from drift_bot.block.conversations import (
     recorded_requests,
 )
 from drift_bot.block.edits import edits
-from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.finding import Finding, display_json, worst_first
 from drift_bot.block.model import Block
-from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import worst
 from drift_bot.conversation.cache_changes import cache_changes
 from drift_bot.conversation.request_changes import request_changes

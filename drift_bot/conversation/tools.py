@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from drift_bot.block.canonical import canonicalise
 from drift_bot.block.encoding import Json, compact
-from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.finding import Finding, display_json, worst_first
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.offsets import Divergence, divergence
-from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import Verdict, worst
 from drift_bot.conversation.tool_changes import tool_added, tool_changes
 from drift_bot.dialects.mcp import listing_changes

@@ -1,8 +1,11 @@
 """How the turns of one request differ from the other side's."""
 
+import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cache
+
+from msgspec.structs import replace
 
 from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.conversations import RecordedRequest
@@ -10,7 +13,7 @@ from drift_bot.block.edits import edits
 from drift_bot.block.encoding import compact, pointer
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.form import PartKind, PromptPart
-from drift_bot.dialects.turn_rules import current_replies
+from drift_bot.dialects.turn_rules import ID_PATTERN, current_replies
 from drift_bot.impact.rules import Rules
 
 # Aligning takes quadratic time. Past this many pairs of parts, they are compared by position.
@@ -23,6 +26,21 @@ _NOUNS: dict[PartKind, str] = {
 
 
 def turn_changes(
+    pairs: Sequence[tuple[RecordedRequest, RecordedRequest]], rules: Rules
+) -> Iterator[Finding]:
+    """The same change at several turns is one finding, which has the digest of the first."""
+    by_change: dict[str, list[Finding]] = {}
+    for finding in _each_change(pairs, rules):
+        change = re.sub(ID_PATTERN, "", f"{finding.message} {finding.old} {finding.new}")
+        by_change.setdefault(change, []).append(finding)
+    for first, *others in by_change.values():
+        places = dict.fromkeys(
+            each.pointer or "" for each in others if each.pointer != first.pointer
+        )
+        yield replace(first, also_at=tuple(places))
+
+
+def _each_change(
     pairs: Sequence[tuple[RecordedRequest, RecordedRequest]], rules: Rules
 ) -> Iterator[Finding]:
     """Each request repeats most of the one before it, so only what it adds is aligned."""

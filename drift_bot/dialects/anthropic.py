@@ -36,7 +36,7 @@ def thinking_of(model: str | None, thinking: Json, answer: Answer) -> str | None
     # From 4.7 on, Claude sends the signature alone unless it is asked for the text.
     usual = "omitted" if CLAUDE_4_7_ON.search(model or "") else "summarized"
     is_omitted = (value_at(thinking, "display") or usual) == "omitted"
-    return "" if is_omitted and answer.reasons_unasked else answer.thought
+    return "" if is_omitted else answer.thought
 
 
 def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:

@@ -51,9 +51,6 @@ class Answer:
     number: int = 0
     """Makes its ids unique. LangGraph, for one, replaces a message that has a known id."""
     may_reason: bool = True
-    reasons_unasked: bool = True
-    """It reasons as the model would. Otherwise only on request, and always in the same words,
-    which is what the digests in a pin of format 1 were taken with."""
     not_before: float = 0
     """It is held back until then, on the monotonic clock."""
     rank: str = ""
@@ -74,21 +71,17 @@ class Answer:
     def reasons(self, model: str | None, asked: bool | None) -> bool:
         """`asked` is None where the request turns reasoning neither on nor off."""
         if asked is None:
-            asked = self.reasons_unasked and bool(_REASONS_UNASKED.search((model or "").lower()))
+            asked = bool(_REASONS_UNASKED.search((model or "").lower()))
         return self.may_reason and asked
 
     @property
     def thought(self) -> str:
         """Like the signature, it is new in each answer: some clients drop what they have seen."""
-        if not self.reasons_unasked:
-            return "Let me think."
         return f"Let me think about {serial_id(self.number)}."
 
     @property
     def signature(self) -> str:
         """Valid base64, since some clients decode it."""
-        if not self.reasons_unasked:
-            return "ZHJpZnQtYm90LXNpZ25hdHVyZQ=="
         return serial_id(self.number).ljust(28, "S")
 
 

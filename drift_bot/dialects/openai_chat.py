@@ -11,7 +11,7 @@ from drift_bot.dialects import schema_rules, strict_mode, turn_rules, wire
 from drift_bot.dialects.claude_markers import marker_refusals
 from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
 from drift_bot.dialects.gemini import unsigned_calls
-from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.hosts import Destination, maker_of
 from drift_bot.dialects.parts import objects
 from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of
 from drift_bot.dialects.refused_settings import refused_settings
@@ -70,17 +70,15 @@ def _add_reasoning(message: Body, form: Form, answer: Answer) -> None:
     host, model = form.request.host or "", form.model or ""
     if host.endswith("openrouter.ai"):
         message["reasoning"] = answer.thought
-        if answer.reasons_unasked:
-            message["reasoning_details"] = [_openrouter_detail(model, answer)]
-    elif host.endswith("googleapis.com") and "gemini" in model and answer.reasons_unasked:
+        message["reasoning_details"] = [_openrouter_detail(model, answer)]
+    elif host.endswith("googleapis.com") and "gemini" in model:
         # https://ai.google.dev/gemini-api/docs/thought-signatures
         signed = message.get("tool_calls", [message])[0]
         signed["extra_content"] = {"google": {"thought_signature": answer.signature}}
     elif host.endswith(("groq.com", "ollama.com")):
         message["reasoning"] = answer.thought
     elif not host.endswith(("openai.com", "openai.azure.com", "anthropic.com", "mistral.ai")):
-        is_openais = model.startswith(("gpt-5", "gpt-6", "o1", "o3", "o4"))
-        if not (is_openais and answer.reasons_unasked):  # OpenAI shows none, wherever it runs
+        if maker_of(model) != "OpenAI":  # which shows none, wherever it runs
             message["reasoning_content"] = answer.thought
 
 

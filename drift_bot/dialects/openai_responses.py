@@ -68,10 +68,9 @@ def _output_items(form: Form, answer: Answer) -> Iterator[Body]:
     asked = asks_for_reasoning(form.body)
     if answer.reasons(form.model, True if asked is None and (included or summarised) else asked):
         summary = [{"type": "summary_text", "text": answer.thought}] if summarised else []
-        item = {"id": answer.id("rs"), "type": "reasoning", "summary": summary}
-        if included or answer.reasons_unasked:  # the SDK's types say that it comes by default
-            item["encrypted_content"] = answer.signature
-        yield item
+        # The SDK's types say that the encrypted content comes without being asked for.
+        sealed = {"summary": summary, "encrypted_content": answer.signature}
+        yield {"id": answer.id("rs"), "type": "reasoning", **sealed}
     if answer.text:
         yield {
             "id": answer.id("msg"),

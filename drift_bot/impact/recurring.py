@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from statistics import fmean
 from typing import Literal
 
@@ -102,6 +103,8 @@ def lost_to_breaks(requests: list[Reuse], *, if_marked: bool = False) -> LostByt
     by_markers = not if_marked and not any(request.layout.automatic for request in broken)
     reads_no_more = by_markers and len({request.read for request in broken}) == 1
     is_total = len(broken) > 1 and (len(places) == 1 or reads_no_more)
+    if is_total:
+        requests = list(dropwhile(lambda request: not request.first_break, requests))
     each = [_lost_to_break(request, if_marked, is_total) for request in requests] or [LostBytes()]
     return LostBytes(
         fmean(lost.prefix for lost in each),

@@ -3,10 +3,9 @@
 from dataclasses import replace
 from typing import Literal
 
-from drift_bot.block.finding import Finding, display_json
+from drift_bot.block.finding import Finding, display_json, worst_first
 from drift_bot.block.instability import Instability
 from drift_bot.block.model import Block
-from drift_bot.block.summary import worst_first
 from drift_bot.block.verdict import Verdict, worst
 from drift_bot.conversation.compare import compare_blocks
 from drift_bot.conversation.tools import Comparison

@@ -51,9 +51,9 @@ def test_a_decimals_witness_is_one_that_its_handler_would_take():
 
 def test_text_that_moved_to_the_parameters_is_not_lost():
     findings = compare(*blocks("fastmcp-patch-docstring-args")).findings
-    assert [f.message for f in findings if f.rule == "text-lost"] == [
-        'description lost "One line per shipment."',
-        'description lost "How fast a human must answer."',
+    assert [f.subject for f in findings if f.rule == "text-lost"] == [
+        "One line per shipment.",
+        "How fast a human must answer.",
     ]
 
 
