@@ -17,7 +17,8 @@ _SECRETS_FILES = (
     *(".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".secrets", "credentials"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "id_rsa*", "id_ecdsa*", "id_ed25519*"),
     *("*.tfstate", "*.tfvars", "kubeconfig", "token.json", "service[-_]account*.json"),
-    *(f"*{word}*.{kind}" for word in ("secret", "credential") for kind in ("json", "toml", "y*ml")),
+    *("*secret*.json", "*secret*.toml", "*secret*.y*ml"),
+    *("*credential*.json", "*credential*.toml", "*credential*.y*ml"),
 )
 _PRIVATE_KEY = re.compile(rb"PRIVATE KEY-----(\s|\\[rn])+[\w+/]{40}")
 _TEMPLATE = re.compile("example|sample|template")

@@ -49,7 +49,9 @@ _SHALLOW_HINT = " This clone is shallow: fetch more history (actions/checkout: `
 def try_git(
     cwd: Path, *arguments: str | Path, env: Mapping[str, str] | None = None
 ) -> process.Finished:
-    options = [part for name, value in _SETTINGS.items() for part in ("-c", f"{name}={value}")]
+    options = []
+    for name, value in _SETTINGS.items():
+        options += ["-c", f"{name}={value}"]
     inherited = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES}
     return process.run(
         ["git", *options, *arguments],
@@ -75,11 +77,10 @@ def in_batches(paths: Sequence[str]) -> Iterator[Sequence[str]]:
 class Repository:
     def __init__(self, start: Path, scratch: Path) -> None:
         """The repository around `start`. `scratch` takes whatever git has to write."""
-        places = [("--git-path", name) for name in ("objects", "index", "shallow")]
         found = try_git(
             start,
             *("rev-parse", "--show-object-format", "--path-format=absolute", "--show-toplevel"),
-            *(argument for place in places for argument in place),
+            *("--git-path", "objects", "--git-path", "index", "--git-path", "shallow"),
         )
         if found.code:
             raise InputError(f"{start} is not inside a git repository.", found.output)
@@ -198,7 +199,9 @@ class Repository:
             self.git("update-index", "--force-remove", "--", *removed, **env)
         rows = [f"{entry.mode},{entry.oid},{path}" for path, entry in files.items() if entry]
         for some in in_batches(rows):
-            entries = [argument for row in some for argument in ("--cacheinfo", row)]
+            entries = []
+            for row in some:
+                entries += ["--cacheinfo", row]
             self.git("update-index", "--add", "--replace", *entries, **env)
         return self._commit_index(parent, env)
 

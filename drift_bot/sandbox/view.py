@@ -25,6 +25,7 @@ _LIBRARY_FOLDERS = ("lib", "lib64", "libexec")
 # Variables that point builds and programs at a toolchain's own files.
 _TOOLCHAIN_VARIABLES = ("LD_LIBRARY_PATH", "GOPROXY", "CARGO_HOME", "RUSTUP_HOME")
 _MOST_LINKS = 40
+_DEEPEST_ENVIRONMENT = 3
 
 
 @dataclass
@@ -44,7 +45,7 @@ def view_for(options: SandboxOptions) -> View:
         root=tree.root.resolve(),
         homes=homes,
         paths=tuple(paths),
-        programs=tuple(_linked_programs(tree)),
+        programs=tuple(sorted(_linked_programs(tree))),
         commands=frozenset({*_RUNTIMES, *options.programs}),
         search_path=tree.env.get("PATH", ""),
     )
@@ -116,9 +117,9 @@ def _linked_programs(tree: Tree) -> Iterator[Path]:
     for folder, below, files in os.walk(tree.root):
         if folder.endswith("/bin"):
             yield from filter(Path.is_symlink, (Path(folder, name) for name in files))
-        is_deep = Path(folder).relative_to(tree.root).parts[3:]
-        skipped = ("lib", "node_modules", tree.checkout.name)
-        below[:] = [] if is_deep else [name for name in below if name not in skipped]
+        below[:] = set(below) - {"lib", "node_modules", tree.checkout.name}
+        if len(Path(folder).relative_to(tree.root).parts) > _DEEPEST_ENVIRONMENT:
+            below.clear()
 
 
 def _installation_of(program: Path, homes: tuple[Path, ...]) -> Iterator[Path]:

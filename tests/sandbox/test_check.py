@@ -101,7 +101,7 @@ ask(f"Log in with {token}. {kit.EXTRA}", [hosted | kit.EXTRA])
 
 
 def test_an_install_gets_only_what_installers_and_its_own_settings_name(tmp_path):
-    repo = agent(tmp_path, "ask(open('given').read())")
+    repo = agent(tmp_path, "assert open('given').read().strip() == 'given::test:'; ask()")
     script = 'uv pip install -r requirements.txt; echo "given:$DATABASE_URL:$MODE:" > given'
     config = f"{CAPTURE}install = '{script}'\nenv = {{ MODE = 'test' }}\n"
     with package_index(repo.wheels, password=SECRET) as index:
@@ -110,7 +110,6 @@ def test_an_install_gets_only_what_installers_and_its_own_settings_name(tmp_path
         repo.commit({"drift-bot.toml": config, "requirements.txt": requirements})
         ran = repo.run("render", env={"DATABASE_URL": "production", "INDEX_PASSWORD": SECRET})
     assert ran.code == 0, ran.stderr
-    assert "given::test:" in all_that_was_kept(tmp_path, ran)
 
 
 def as_root():

@@ -18,7 +18,7 @@ from drift_bot.block.encoding import Json, compact
 from drift_bot.core import limits, parse
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import raise_if_interrupted
-from drift_bot.render.mcp.address import Address
+from drift_bot.render.mcp.endpoint import Endpoint
 from drift_bot.render.mcp.session import HANDSHAKE_VERSIONS, STATELESS_VERSION, Message, is_reply
 from drift_bot.render.run import Run
 from drift_bot.render.sources import serve
@@ -57,19 +57,19 @@ class HttpTransport:
 
     output = ""
 
-    def __init__(self, run: Run, address: Address) -> None:
+    def __init__(self, run: Run, endpoint: Endpoint) -> None:
         self._run = run
-        self._address = address
-        self._url = address.url
+        self._endpoint = endpoint
+        self._url = endpoint.url
         self._session: dict[str, str] = {}
         self._deadline = time.monotonic() + run.timeout
         self._inbox: queue.SimpleQueue[Message | Exception] = queue.SimpleQueue()
         self._closed = False
         # No handler for errors or redirects: urllib's own would carry the headers to any host.
         self._opener = urllib.request.OpenerDirector()
-        self._opener.add_handler(urllib.request.ProxyHandler({} if address.is_loopback else None))
+        self._opener.add_handler(urllib.request.ProxyHandler({} if endpoint.is_loopback else None))
         self._opener.add_handler(
-            urllib.request.HTTPHandler() if address.is_remote else _Served(run)
+            urllib.request.HTTPHandler() if endpoint.is_remote else _Served(run)
         )
         self._opener.add_handler(urllib.request.HTTPSHandler())
         self._opener.add_handler(urllib.request.UnknownHandler())
@@ -79,7 +79,7 @@ class HttpTransport:
 
     def __exit__(self, *_: object) -> None:
         self._closed = True
-        if self._address.is_remote and self.can_announce:
+        if self._endpoint.is_remote and self.can_announce:
             with contextlib.suppress(*_CONNECTION_ERRORS):
                 self._open("DELETE", timeout=_GOODBYE_SECONDS).close()
 
@@ -162,7 +162,7 @@ class HttpTransport:
             headers["Content-Type"] = "application/json"
             if self._session.get("MCP-Protocol-Version") == STATELESS_VERSION:
                 headers["Mcp-Method"] = message.get("method", "")
-        headers |= {**self._address.headers, **self._session}
+        headers |= {**self._endpoint.headers, **self._session}
         body = compact(message) if message else None
         for redirects_left in range(_MOST_REDIRECTS, -1, -1):
             request = urllib.request.Request(self._url, body, headers, method=method)
@@ -215,14 +215,14 @@ class HttpTransport:
             advice = f"It has moved to {response.headers.get('Location', '').partition('?')[0]}"
         problem = f"answered {request['method']} with HTTP {response.status}. {advice}".strip()
         # A remote server's own words are left out: they may hold a header in any spelling.
-        if not self._address.is_remote:
+        if not self._endpoint.is_remote:
             problem += f" {' '.join(body.decode(errors='replace').split())[:200]}"
         raise self._failure(problem.strip())
 
     def _failure(self, problem: str) -> DriftBotError:
         """Trouble with a remote server says nothing about the repository."""
-        kind = Undetermined if self._address.is_remote else Broken
-        return kind(f"`{self._run.source}` {self._address.hide(problem)}")
+        kind = Undetermined if self._endpoint.is_remote else Broken
+        return kind(f"`{self._run.source}` {self._endpoint.hide(problem)}")
 
     def _body(self, response: http.client.HTTPResponse) -> bytes:
         body = response.read(limits.JSON_FILE_BYTES + 1)
@@ -247,7 +247,7 @@ class HttpTransport:
 
     def _messages(self, data: bytes) -> list[Message]:
         try:
-            document = self._address.hide(parse.json(data))
+            document = self._endpoint.hide(parse.json(data))
         except parse.TooDeep as error:
             raise Undetermined(f"`{self._run.source}` gave JSON that is {error}") from error
         except parse.Malformed:

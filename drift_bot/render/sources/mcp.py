@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from drift_bot.core.process import Child
-from drift_bot.render.mcp.address import Address
+from drift_bot.render.mcp.endpoint import Endpoint
 from drift_bot.render.mcp.http import HttpTransport
 from drift_bot.render.mcp.session import list_tools
 from drift_bot.render.mcp.stdio import StdioTransport
@@ -25,7 +25,7 @@ def read_stdio(run: Run, child: Child) -> Result:
 
 
 def read_url(run: Run, url: str, headers: Mapping[str, str], server: Child | None) -> Result:
-    address = Address.of(run, url, headers)
-    with HttpTransport(run, address) as transport:
-        result = list_tools(run, transport, None if address.is_remote else server)
-    return result._replace(remote=url) if address.is_remote else result
+    endpoint = Endpoint.of(run, url, headers)
+    with HttpTransport(run, endpoint) as transport:
+        result = list_tools(run, transport, None if endpoint.is_remote else server)
+    return result._replace(remote=url) if endpoint.is_remote else result

@@ -79,13 +79,12 @@ def _can_run(program: str, folder: Path, env: Mapping[str, str]) -> bool:
 def _variables(run: Run, server: ServerEntry) -> dict[str, str]:
     """The program's own, and a dummy for each other one that the entry names. Never the job's."""
     texts = [server.command or "", server.cwd or "", *server.args, *server.env.values()]
-    dummies = {
-        name: dummy_value(name)
-        for text in texts
-        for name in variables_in(text)
-        # Inside a longer text, a bare $NAME is for a shell to fill in.
-        if f"${name}" not in text or text == f"${name}"
-    }
+    dummies = {}
+    for text in texts:
+        for name in variables_in(text):
+            # Inside a longer text, a bare $NAME is for a shell to fill in.
+            if f"${name}" not in text or text == f"${name}":
+                dummies[name] = dummy_value(name)
     folders = dict.fromkeys(_PROJECT_VARIABLES, str(run.tree.project))
     return {**dummies, **folders, "userHome": run.env.get("HOME", ""), **run.env}
 

@@ -21,7 +21,7 @@ _SHORTEST_SECRET = 6
 
 
 @dataclass(frozen=True)
-class Address:
+class Endpoint:
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     is_remote: bool
@@ -33,11 +33,9 @@ class Address:
         """A server that `serve` started is the change's own code: it gets none of our variables."""
         is_served = bool(run.target.serve and re.match(rf"\w+://{LOOPBACK}(:|/|$)", url))
         variables = run.env if is_served else _job_variables() | run.target.env
-        named = [name for text in (url, *headers.values()) for name in variables_in(text)]
-        if missing := [name for name in named if not variables.get(name)]:
-            raise Undetermined(
-                f"`{run.source}` needs ${missing[0]}, {_remedy(missing[0], is_served)}"
-            )
+        for name in variables_in(" ".join([url, *headers.values()])):
+            if not variables.get(name):
+                raise Undetermined(f"`{run.source}` needs ${name}, {_remedy(name, is_served)}")
         filled = {name: fill_in(text, variables).strip() for name, text in headers.items()}
         if unsendable := [name for name, text in filled.items() if re.search(r"[^ -~]", text)]:
             raise Undetermined(f"the header {unsendable[0]} holds a character that HTTP forbids")
@@ -80,11 +78,10 @@ def _secrets(url: str, headers: Mapping[str, str], variables: Mapping[str, str])
     for name, text in headers.items():
         if _CREDENTIAL_HEADER.search(name) and "$" not in text:
             values[text.strip()] = "***"
-    secrets = {
-        spelling: shown
-        for value, shown in values.items()
+    secrets = {}
+    for value, shown in values.items():
         # In "Bearer abc", the token may be quoted without the word before it.
-        for spelling in (value, quote(value, safe=""), value.rpartition(" ")[2])
-        if len(spelling) >= _SHORTEST_SECRET
-    }
+        for spelling in (value, quote(value, safe=""), value.rpartition(" ")[2]):
+            if len(spelling) >= _SHORTEST_SECRET:
+                secrets[spelling] = shown
     return dict(sorted(secrets.items(), key=lambda secret: -len(secret[0])))
