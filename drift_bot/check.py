@@ -12,7 +12,7 @@ import msgspec
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.pins import PIN_FILE, pin_changes, read_pins
+from drift_bot.core.pins import PIN_FILE, pin_accepts, read_pins
 from drift_bot.core.progress import Progress
 from drift_bot.ecosystems.registry import names_dependencies
 from drift_bot.git.repository import OWN_AUTHOR, Repository
@@ -29,6 +29,8 @@ from drift_bot.report.policy import build_report
 _UPDATE_BOT = re.compile(rf"(?i)dependabot|renovate|pyup|depfu|snyk-bot|^{OWN_AUTHOR} ")
 # Each project keeps about two cores busy, and part of its time goes to waiting for the disk.
 _PROJECTS_AT_ONCE = min(4, max(2, (os.cpu_count() or 1) // 2))
+
+_ABOUT_TURNS = ("turn-", "request-count", "stored-history", "conversation-fails")
 
 
 @dataclass(frozen=True)
@@ -186,10 +188,10 @@ def _is_pinned(entry: TargetReport, pin_file: bytes) -> bool:
     """Whether the pin file, which this very change updates, pins what head sends."""
     if entry.verdict in ("clean", "new"):
         return False
-    pin = read_pins(pin_file, PIN_FILE).get(entry.name)
+    pins = read_pins(pin_file, PIN_FILE)
+    pin, own = pins.get(entry.name), pins.get(entry.parent or "")
     if entry.head is None:  # an agent has gone, and its pin with it
-        return bool(entry.parent and entry.base) and pin is None
-    if pin is None or pin_changes(pin, entry.head):
-        return False
-    # A pin that base matches too, as an old one of the tools alone may, accepts nothing.
-    return entry.base is None or bool(pin_changes(pin, entry.base))
+        # A shallower script may never have led to it, and then nobody saw it go.
+        return bool(own and entry.base and own.depth >= entry.base.depth) and pin is None
+    turns_changed = any(finding.rule.startswith(_ABOUT_TURNS) for finding in entry.findings)
+    return pin is not None and pin_accepts(pin, entry.base, entry.head, turns_changed=turns_changed)

@@ -4,9 +4,6 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot.block.model import Block
-from drift_bot.block.offsets import offset_map
-from drift_bot.conversation.digest import part_digests
 from drift_bot.core import limits
 from drift_bot.core.errors import InputError
 from drift_bot.core.files import read_bytes
@@ -32,12 +29,21 @@ class PinStatus(msgspec.Struct, frozen=True):
     stable: bool = True
     tools_only: bool = False
     """The pin file is from before whole requests were pinned, and does not cover all of this."""
+    first_request_only: bool = False
+    """It was written where the script could go further, or less far, than it can here."""
 
 
-def pin_of(block: Block) -> Pin:
-    tools = tuple(PinnedTool(*msgspec.structs.astuple(span)) for span in offset_map(block))
-    size = len(block.data)
-    return Pin(block.fingerprint, block.content_fingerprint, size, tools, part_digests(block))
+def pin_of(side: Side) -> Pin:
+    assert side.content_fingerprint
+    return Pin(
+        fingerprint=side.fingerprint,
+        content_fingerprint=side.content_fingerprint,
+        bytes=side.bytes,
+        tools=tuple(PinnedTool(*msgspec.structs.astuple(span)) for span in side.offset_map),
+        parts=side.parts,
+        depth=side.depth,
+        first_request=side.first_request,
+    )
 
 
 def check_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
@@ -56,7 +62,7 @@ def update_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
         if not every_target:
             raise
         before = {}  # all of it is about to be replaced, as after a merge conflict
-    pins = {name: pin_of(block) for name, block in rendered.blocks.items()}
+    pins = {name: pin_of(side) for name, side in rendered.sides.items()}
     replaced = _replaced(rendered, before, every_target)
     kept = {name: pin for name, pin in before.items() if name not in replaced}
     draft = path.with_name(f".{PIN_FILE}.new")
@@ -104,14 +110,23 @@ def _statuses(rendered: Rendered, pins: dict[str, Pin], every_target: bool) -> l
     sides = _under_pinned_names(rendered, pins)
     for name, side in sides.items():
         target = _target_of(name, rendered) or name
-        tools_only = covers_tools_only(pins.get(target), sides.get(target, side))
-        changes: tuple[str, ...] = () if tools_only else ("not pinned before",)
+        pin = pins.get(target)
+        tools_only = covers_tools_only(pin, sides.get(target, side))
+        depth = pin.depth if pin and not tools_only else side.depth
+        changes: tuple[str, ...] = ()
         if name in pins:
             changes = pin_changes(pins[name], side)
+        elif not tools_only and side.depth <= depth:  # a deeper script may lead to more agents
+            changes = ("not pinned before",)
         stable = side.stable is not False
-        statuses.append(PinStatus(name, side.fingerprint, changes, stable, tools_only))
+        statuses.append(
+            PinStatus(name, side.fingerprint, changes, stable, tools_only, depth != side.depth)
+        )
     for name in _replaced(rendered, pins, every_target):
-        if name not in sides:
-            gone = "no longer seen" if _target_of(name, rendered) else "no longer a target"
-            statuses.append(PinStatus(name, None, (gone,)))
+        owner = _target_of(name, rendered)
+        if name in sides or (owner in sides and sides[owner].depth < pins[name].depth):
+            continue
+        statuses.append(
+            PinStatus(name, None, ("no longer seen" if owner else "no longer a target",))
+        )
     return statuses

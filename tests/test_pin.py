@@ -64,7 +64,7 @@ def test_a_conflicted_file_is_replaced_only_when_all_of_it_can_be(repo):
 
 
 def test_format_1_is_frozen():
-    pins = {"support": pin_of(parse_block(TOOLS))}
+    pins = {"support": pin_of(side_of_block(parse_block(TOOLS)))}
     assert write_pins(pins) == FORMAT_1
     assert read_pins(FORMAT_1, PIN_FILE) == pins
 

@@ -59,6 +59,9 @@ def _line(status: "PinStatus", check: bool) -> str:
     if status.tools_only and check:
         changes = changes if status.changes else ["nothing pinned has changed"]
         changes.append("the pin covers only the first request's tools (run `drift-bot pin`)")
+    if status.first_request_only and check:
+        changes = changes if status.changes else ["nothing pinned has changed"]
+        changes.append("its later requests were pinned under another script (run `drift-bot pin`)")
     if not status.stable:
         changes.append("differs from itself between processes (see `drift-bot render`)")
     return f"{status.name}: {'; '.join(changes)}"

@@ -4,6 +4,7 @@ They go by the model that a request names and by no config, so that anyone gets 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from drift_bot.block.conversations import RecordedRequest, conversations, recorded_requests
 from drift_bot.block.encoding import Json, compact, sha256
@@ -11,6 +12,7 @@ from drift_bot.block.form import Form
 from drift_bot.block.model import Block
 from drift_bot.conversation.cache_changes import marker_outline
 from drift_bot.conversation.turn_changes import comparable
+from drift_bot.dialects.parse import parse_requests
 from drift_bot.dialects.settings import settings_of
 from drift_bot.impact.layout import setting_segments
 from drift_bot.impact.naming import choose_model
@@ -36,6 +38,20 @@ def part_digests(block: Block) -> dict[str, str]:
     if by_conversation:
         parts["number of requests"] = len(block.requests)
     return {name: sha256(compact(value)) for name, value in parts.items()}
+
+
+def first_request_digests(block: Block, *, with_turns: bool) -> dict[str, str]:
+    """Those that are the same whichever script was played, and however the run was isolated.
+
+    A part that is the same in every request has the digest that `part_digests` gives it.
+    """
+    if not block.request:
+        return {}
+    digests = part_digests(parse_requests([replace(block.request, host=None)]))
+    left_out = {"number of requests", "later tools"}
+    if not with_turns:
+        left_out.add("turns")
+    return {name: digest for name, digest in digests.items() if name not in left_out}
 
 
 def whole_digest(block: Block) -> str:

@@ -34,6 +34,10 @@ class Pin(msgspec.Struct, frozen=True):
     tools: tuple[PinnedTool, ...]
     parts: dict[str, str] = {}
     """A digest of each part beside the tools. A pin without any covers the tools alone."""
+    depth: int = 0
+    """How far the script could go where the pin was written. `parts` hold only at that depth."""
+    first_request: dict[str, str] = {}
+    """The digests that hold at any depth."""
 
 
 class _PinFile(msgspec.Struct):
@@ -52,6 +56,10 @@ class Pinnable(Protocol):
     def offset_map(self) -> tuple[Span, ...]: ...
     @property
     def parts(self) -> Mapping[str, str]: ...
+    @property
+    def depth(self) -> int: ...
+    @property
+    def first_request(self) -> Mapping[str, str]: ...
 
 
 def pin_changes(pin: Pin, side: Pinnable) -> tuple[str, ...]:
@@ -60,11 +68,47 @@ def pin_changes(pin: Pin, side: Pinnable) -> tuple[str, ...]:
     if pin.fingerprint != side.fingerprint:
         pinned = [(tool.name, tool.sha256) for tool in pin.tools]
         changes += moved_tools(pinned, [(span.name, span.sha256) for span in side.offset_map])
-    if pin.parts:
-        names = {**pin.parts, **side.parts}
-        moved = [name for name in names if pin.parts.get(name) != side.parts.get(name)]
-        changes += [f"the {name} changed" for name in moved]
+    changes += [f"the {name} changed" for name, same in _compared(pin, side).items() if not same]
     return tuple(changes)
+
+
+def _compared(pin: Pin, side: Pinnable) -> dict[str, bool]:
+    """For each part of which the pin can tell, whether it is the same."""
+    if not pin.parts:
+        return {}
+    if pin.depth == side.depth:
+        return {
+            name: pin.parts.get(name) == side.parts.get(name)
+            for name in {**pin.parts, **side.parts}
+        }
+    if pin.first_request:
+        shared = [name for name in pin.first_request if name in side.first_request]
+        return {name: pin.first_request[name] == side.first_request[name] for name in shared}
+    # The pin has digests of a whole conversation, which went otherwise than today's. They still
+    # tell of a part that no turn of the conversation changes.
+    compared = {}
+    for name, first in side.first_request.items():
+        if pin.parts.get(name) in (first, side.parts[name]):
+            compared[name] = True
+        elif first == side.parts[name] and name not in ("turns", "endpoint"):
+            compared[name] = False
+    return compared
+
+
+def pin_accepts(pin: Pin, base: Pinnable | None, head: Pinnable, *, turns_changed: bool) -> bool:
+    """Whether whoever wrote the pin saw all that has changed between the two sides."""
+    if pin_changes(pin, head):
+        return False
+    if base is None:
+        return True
+    if pin.parts and pin.depth != head.depth:
+        # The turns differ too whenever the script does, as it does for a new tool.
+        seen = {*_compared(pin, head), "turns", "number of requests"}
+        unseen = head.parts.keys() - seen
+        if turns_changed or any(base.parts.get(name) != head.parts[name] for name in unseen):
+            return False
+    # A pin that base matches too, as one of the tools alone may, accepts nothing.
+    return bool(pin_changes(pin, base))
 
 
 def covers_tools_only(pin: Pin | None, side: Pinnable) -> bool:
@@ -109,9 +153,12 @@ def _target(name: str, pin: Pin) -> str:
         f'      "bytes": {pin.bytes}',
         f'      "tools": [\n{tools}\n      ]',
     ]
-    if pin.parts:
-        parts = ",\n".join(f"        {_json(part)}: {_json(pin.parts[part])}" for part in pin.parts)
-        fields.append(f'      "parts": {{\n{parts}\n      }}')
+    if pin.depth:
+        fields.append(f'      "depth": {pin.depth}')
+    for key, digests in (("parts", pin.parts), ("first_request", pin.first_request)):
+        if digests:
+            rows = ",\n".join(f"        {_json(part)}: {_json(digests[part])}" for part in digests)
+            fields.append(f'      "{key}": {{\n{rows}\n      }}')
     return f"    {_json(name)}: {{\n" + ",\n".join(fields) + "\n    }"
 
 

@@ -10,7 +10,7 @@ from drift_bot.block.model import Block
 from drift_bot.block.offsets import offset_map
 from drift_bot.block.verdict import Verdict
 from drift_bot.conversation.compare import compare_blocks
-from drift_bot.conversation.digest import part_digests, whole_digest
+from drift_bot.conversation.digest import first_request_digests, part_digests, whole_digest
 from drift_bot.conversation.tools import Comparison
 from drift_bot.core.config.model import Config, Target
 from drift_bot.history.model import Replay
@@ -44,9 +44,12 @@ def side_of(
     """`block` is the rendering's, without the values that change on every run."""
     if not (side and side.inventory and rendering and block):
         return None
-    recipe = side.plan.recipe
+    recipe, course = side.plan.recipe, rendering.samples[0].course
+    first = first_request_digests(block, with_turns=course.speaks_first) if course.depth else {}
     return msgspec.structs.replace(
         side_of_block(block),
+        depth=course.depth,
+        first_request=first,
         stable=None if rendering.sampled_once else rendering.stable,
         samples=len(rendering.samples),
         instabilities=rendering.instabilities,

@@ -50,6 +50,11 @@ class Side(msgspec.Struct, frozen=True, kw_only=True):
     """A digest of each compared part beside the tools, such as the system prompt."""
     digest: str | None = None
     """Of the tools and `parts` together. With no parts, it is the fingerprint."""
+    depth: int = 0
+    """How far the script could go: 3 in a run that reaches nothing, 2 in one with a `network`, 1 in
+    one that is not contained. 0 where there was no script."""
+    first_request: dict[str, str] = {}
+    """Like `parts`, for what is the same at any depth."""
 
 
 class Coverage(msgspec.Struct, frozen=True, kw_only=True):

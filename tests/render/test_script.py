@@ -97,8 +97,12 @@ def test_a_handoff_back_is_not_a_new_agent(tmp_path):
 
 def test_a_program_that_drops_our_calls_does_not_get_them_for_ever(tmp_path):
     talk = Talk(tmp_path)
-    assert talk.ask("Help.", "a", HI).calls
+    first = talk.ask("Help.", "a", HI)
+    assert first.calls
     assert not talk.ask("Help.", "a", HI).calls
+    later = [*HI, user(f"{first.call_ids} went well.")]
+    assert talk.ask("Help.", "a", later).calls
+    assert not talk.ask("Help.", "a", later).calls
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ class Play:
         self._sent_tools = False
         self._conversations: Counter[Agent] = Counter()
         self._openings: defaultdict[Turn, str] = defaultdict(str)
-        self._questions: set[tuple[Agent, str]] = set()
+        self._questions: set[tuple[Agent | Turn, str]] = set()
         self._resuming: dict[Agent, bool] | None = None
         """In a second run on what the first left: whether each agent has picked that up."""
 
@@ -214,20 +214,21 @@ class Play:
             own = [one for one in self.turns.values() if one.agent is agent]
         # Where calls are known by name alone, those of the agent's other conversations fit too.
         fitting = [one for one in own if one.opening == turn.opening and one.length < turn.length]
-        if previous := next(reversed(fitting or own), None):
-            if previous.steps and previous.returned is None:
-                _note_results(previous, block)
-            turn.previous, turn.conversation = previous, previous.conversation
-            invalid = [step for step in previous.steps if step.kind == "invalid"]
-            turn.given = [*previous.given, *previous.steps]
-            turn.played = previous.played.union(previous.returned or (), invalid)
-            return turn, False
-
+        previous = turn.previous = next(reversed(fitting or own), None)
         # A program that asks the same again has dropped our calls, and would for ever.
-        question = agent, sha256(compact([turn.length, asked]))
+        question = previous or agent, sha256(compact([turn.length, asked]))
         is_repeat = question in self._questions
         self._questions.add(question)
-        if not _has_history(block) or agent.has_tools or not self._conversations[agent]:
+        if previous:
+            if previous.steps and previous.returned is None:
+                _note_results(previous, block)
+            invalid = [step for step in previous.steps if step.kind == "invalid"]
+            turn.conversation, turn.given = (
+                previous.conversation,
+                [*previous.given, *previous.steps],
+            )
+            turn.played = previous.played.union(previous.returned or (), invalid)
+        elif not _has_history(block) or agent.has_tools or not self._conversations[agent]:
             turn.conversation = self._conversations[agent]
             self._conversations[agent] += 1
         return turn, is_repeat

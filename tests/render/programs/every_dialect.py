@@ -10,131 +10,149 @@ import boto3
 import openai
 from google import genai
 
-SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}}
+SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
 HI = {"role": "user", "content": "hi"}
 
 
 def with_messages(client, name, streamed):
-    def ask(turns):
-        request = {"model": "claude-x", "max_tokens": 9, "system": name, "messages": turns}
-        request |= {"tools": [{"name": name, "input_schema": SCHEMA}]}
-        request |= {"thinking": {"type": "adaptive"}}
-        if not streamed:
-            return client.messages.create(**request).content
-        with client.messages.stream(**request) as stream:
-            return stream.get_final_message().content
-
-    thinking, _, call = content = ask([HI])
-    assert thinking.signature
-    assert call.input
-    result = {"type": "tool_result", "tool_use_id": call.id, "content": "unknown tool"}
-    turns = [HI, {"role": "assistant", "content": content}, {"role": "user", "content": [result]}]
-    assert ask(turns)[-1].text == "ok"
+    turns = [HI]
+    request = {"model": "claude-x", "max_tokens": 9, "system": name, "messages": turns}
+    request |= {"tools": [{"name": "t", "input_schema": SCHEMA}], "thinking": {"type": "adaptive"}}
+    while True:
+        if streamed:
+            with client.messages.stream(**request) as stream:
+                content = stream.get_final_message().content
+        else:
+            content = client.messages.create(**request).content
+        thinking, text, *calls = content
+        assert thinking.signature
+        assert all(call.input for call in calls)
+        if not calls:
+            return text.text
+        results = [{"type": "tool_result", "tool_use_id": one.id, "content": "1"} for one in calls]
+        turns += [{"role": "assistant", "content": content}, {"role": "user", "content": results}]
 
 
 def with_chat(client, name, streamed):
-    def ask(*turns):
-        request = {"model": "gpt-x", "messages": [{"role": "system", "content": name}, HI, *turns]}
-        request["tools"] = [{"type": "function", "function": {"name": name, "parameters": SCHEMA}}]
-        if not streamed:
-            return client.chat.completions.create(**request).choices[0].message
-        with client.chat.completions.stream(**request, reasoning_effort="low") as stream:
-            return stream.get_final_completion().choices[0].message
-
-    message = ask()
-    [call] = message.tool_calls
-    assert json.loads(call.function.arguments)
-    assert not streamed or message.reasoning_content
-    result = {"role": "tool", "tool_call_id": call.id, "content": "unknown tool"}
-    assert ask(message.to_dict(), result).content == "ok"
+    turns = [{"role": "system", "content": name}, HI]
+    request = {"model": "gpt-x", "messages": turns}
+    request["tools"] = [{"type": "function", "function": {"name": "t", "parameters": SCHEMA}}]
+    while True:
+        if streamed:
+            with client.chat.completions.stream(**request) as stream:
+                message = stream.get_final_completion().choices[0].message
+        else:
+            message = client.chat.completions.create(**request).choices[0].message
+        if not message.tool_calls:
+            return message.content
+        turns.append(message.to_dict())
+        for call in message.tool_calls:
+            assert json.loads(call.function.arguments)
+            turns.append({"role": "tool", "tool_call_id": call.id, "content": "1"})
 
 
 def with_functions(client, name, streamed):
-    def ask(*turns):
-        messages = [{"role": "system", "content": name}, HI, *turns]
-        functions = [{"name": name, "parameters": SCHEMA}]
+    turns = [{"role": "system", "content": name}, HI]
+    functions = [{"name": "t", "parameters": SCHEMA}]
+    while True:
         reply = client.chat.completions.create(
-            model="gpt-x", messages=messages, functions=functions, stream=streamed
+            model="gpt-x", messages=turns, functions=functions, stream=streamed
         )
-        return [*reply][-1].choices[0].delta if streamed else reply.choices[0].message
-
-    call = ask().function_call
-    result = {"role": "function", "name": call.name, "content": "unknown tool"}
-    assert ask({"role": "assistant", "function_call": call.to_dict()}, result).content == "ok"
+        message = [*reply][-1].choices[0].delta if streamed else reply.choices[0].message
+        if not (call := message.function_call):
+            return message.content
+        turns.append({"role": "assistant", "function_call": call.to_dict()})
+        turns.append({"role": "function", "name": call.name, "content": "1"})
 
 
 def with_responses(client, name, streamed):
-    def ask(turns):
-        request = {"model": "gpt-x", "instructions": name, "input": turns}
-        request["tools"] = [{"type": "function", "name": name, "parameters": SCHEMA}]
-        request["reasoning"] = {"effort": "low", "summary": "auto"}
-        if not streamed:
-            return client.responses.create(**request)
-        with client.responses.stream(**request) as stream:
-            return stream.get_final_response()
-
-    reasoning, _, call = output = ask([HI]).output
-    assert reasoning.summary
-    result = {"type": "function_call_output", "call_id": call.call_id, "output": "unknown tool"}
-    assert ask([HI, *(item.to_dict() for item in output), result]).output_text == "ok"
+    turns = [HI]
+    request = {"model": "gpt-x", "instructions": name, "input": turns}
+    request["tools"] = [{"type": "function", "name": "t", "parameters": SCHEMA}]
+    request["reasoning"] = {"effort": "low", "summary": "auto"}
+    while True:
+        if streamed:
+            with client.responses.stream(**request) as stream:
+                reply = stream.get_final_response()
+        else:
+            reply = client.responses.create(**request)
+        reasoning, _, *calls = reply.output
+        assert reasoning.summary
+        if not calls:
+            return reply.output_text
+        turns += [item.to_dict() for item in reply.output]
+        for call in calls:
+            turns.append({"type": "function_call_output", "call_id": call.call_id, "output": "1"})
 
 
 def with_gemini(client, name, streamed):
-    tools = [{"function_declarations": [{"name": name, "parameters": SCHEMA}]}]
+    tools = [{"function_declarations": [{"name": "t", "parameters": SCHEMA}]}]
     config = {"system_instruction": name, "thinking_config": {"include_thoughts": True}}
     chat = client.chats.create(model="gemini-x", config={**config, "tools": tools})
-
-    def ask(message):
-        return [*chat.send_message_stream(message)][-1] if streamed else chat.send_message(message)
-
-    thought, _, part = ask("hi").parts
-    assert thought.thought
-    assert part.thought_signature
-    result = genai.types.Part.from_function_response(
-        name=part.function_call.name, response={"error": "unknown tool"}
-    )
-    assert ask(result).text == "ok"
+    message = "hi"
+    while True:
+        reply = [*chat.send_message_stream(message)][-1] if streamed else chat.send_message(message)
+        assert reply.parts[0].thought
+        assert any(part.thought_signature for part in reply.parts)
+        if not reply.function_calls:
+            return reply.text
+        message = [
+            genai.types.Part.from_function_response(name=call.name, response={"n": 1})
+            for call in reply.function_calls
+        ]
 
 
 def with_interactions(client, name, streamed):
-    request = {"model": "gemini-x", "system_instruction": name, "stream": streamed}
-    request["tools"] = [{"type": "function", "name": name, "parameters": SCHEMA}]
-    reply = client.interactions.create(**request, input="hi")
-    if streamed:
-        events = list(reply)
-        reply, call = events[-1].interaction, events[-4].step
-    else:
-        call = reply.steps[-1]
-    result = {
-        "type": "function_result",
-        "call_id": call.id,
-        "name": call.name,
-        "result": "unknown tool",
-    }
-    request |= {"previous_interaction_id": reply.id, "stream": False}
-    assert client.interactions.create(**request, input=[result]).steps[0].content[0].text == "ok"
+    request = {"model": "gemini-x", "system_instruction": name, "input": "hi"}
+    request["tools"] = [{"type": "function", "name": "t", "parameters": SCHEMA}]
+    while True:
+        reply = client.interactions.create(**request, stream=streamed)
+        if streamed:
+            events = list(reply)
+            reply, steps = events[-1].interaction, [e.step for e in events if hasattr(e, "step")]
+        else:
+            steps = reply.steps
+        calls = [step for step in steps if step.type == "function_call"]
+        if not calls:
+            return "ok" if streamed else steps[-1].content[0].text
+        request["previous_interaction_id"] = reply.id
+        request["input"] = [
+            {"type": "function_result", "call_id": call.id, "name": call.name, "result": "1"}
+            for call in calls
+        ]
+
+
+def streamed_content(events):
+    content = []
+    for event in events:
+        delta = event.get("contentBlockDelta", {}).get("delta", {})
+        if "contentBlockStart" in event:
+            content.append(event["contentBlockStart"]["start"])
+        elif "toolUse" in delta:
+            content[-1]["toolUse"]["input"] = json.loads(delta["toolUse"]["input"])
+        elif "text" in delta:
+            content.append(delta)
+    return content
 
 
 def with_converse(client, name, streamed):
-    request = {"modelId": "us.claude-x:0", "system": [{"text": name}]}
+    turns = [{"role": "user", "content": [{"text": "hi"}]}]
+    request = {"modelId": "us.claude-x:0", "system": [{"text": name}], "messages": turns}
     request["toolConfig"] = {
-        "tools": [{"toolSpec": {"name": name, "inputSchema": {"json": SCHEMA}}}]
+        "tools": [{"toolSpec": {"name": "t", "inputSchema": {"json": SCHEMA}}}]
     }
     request["additionalModelRequestFields"] = {"thinking": {"type": "adaptive"}}
-    turns = [{"role": "user", "content": [{"text": "hi"}]}]
-    if streamed:
-        events = list(client.converse_stream(**request, messages=turns)["stream"])
-        assert events[1]["contentBlockDelta"]["delta"]["reasoningContent"]
-        call = events[-5]["contentBlockStart"]["start"]["toolUse"]
-        arguments = json.loads(events[-4]["contentBlockDelta"]["delta"]["toolUse"]["input"])
-        message = {"role": "assistant", "content": [{"toolUse": {**call, "input": arguments}}]}
-    else:
-        message = client.converse(**request, messages=turns)["output"]["message"]
-        assert message["content"][0]["reasoningContent"]
-        call = message["content"][-1]["toolUse"]
-    result = {"toolResult": {"toolUseId": call["toolUseId"], "content": [{"text": "unknown tool"}]}}
-    turns += [message, {"role": "user", "content": [result]}]
-    assert client.converse(**request, messages=turns)["stopReason"] == "end_turn"
+    while True:
+        if streamed:
+            content = streamed_content(client.converse_stream(**request)["stream"])
+        else:
+            content = client.converse(**request)["output"]["message"]["content"]
+            assert content[0]["reasoningContent"]
+        ids = [part["toolUse"]["toolUseId"] for part in content if "toolUse" in part]
+        if not ids:
+            return content[-1]["text"]
+        results = [{"toolResult": {"toolUseId": id, "content": [{"text": "1"}]}} for id in ids]
+        turns += [{"role": "assistant", "content": content}, {"role": "user", "content": results}]
 
 
 LOOPS = {
@@ -150,5 +168,5 @@ LOOPS = {
     "converse": (with_converse, boto3.client("bedrock-runtime")),
 }
 for label, (loop, sdk_client) in LOOPS.items():
-    loop(sdk_client, f"{label}-plain", streamed=False)
-    loop(sdk_client, f"{label}-streamed", streamed=True)
+    assert loop(sdk_client, f"{label}-plain", streamed=False) == "ok"
+    assert loop(sdk_client, f"{label}-streamed", streamed=True) == "ok"

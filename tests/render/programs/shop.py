@@ -8,9 +8,7 @@ SYSTEM = "You run a shop."
 
 
 def ran(tool):
-    with open("ran", "a") as log:  # noqa: PTH123
-        log.write(f"{tool}\n")
-    return "done"
+    return {"ran": tool}
 
 
 class Address(BaseModel):
@@ -20,7 +18,7 @@ class Address(BaseModel):
     floor: int | None = Field(default=None, description="Leave out for a house.")
 
 
-def reroute(order_id: str, address: Address, speed: Literal["fast", "slow"] = "slow") -> str:
+def reroute(order_id: str, address: Address, speed: Literal["fast", "slow"] = "slow") -> dict:
     """Send an order elsewhere — at most 500 €.
 
     Args:
@@ -31,7 +29,7 @@ def reroute(order_id: str, address: Address, speed: Literal["fast", "slow"] = "s
     return ran("reroute")
 
 
-def cancel(order_id: str) -> str:
+def cancel(order_id: str) -> dict:
     """Cancel an order."""
     return ran("cancel")
 

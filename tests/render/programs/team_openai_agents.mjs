@@ -1,4 +1,3 @@
-import { appendFileSync } from "node:fs";
 import { Agent, run, tool } from "@openai/agents";
 import { z } from "zod";
 
@@ -6,7 +5,7 @@ const refund = tool({
   name: "refund",
   description: "Refund an order.",
   parameters: z.object({}),
-  execute: async () => appendFileSync("ran", "refund\n"),
+  execute: async () => ({ ran: "refund" }),
 });
 const billing = new Agent({ name: "billing", instructions: "Handle refunds.", tools: [refund] });
 await run(new Agent({ name: "triage", instructions: "Route.", handoffs: [billing] }), "hi");

@@ -17,18 +17,18 @@ from shop import ran
 
 
 @function_tool
-def audit(limit: int = 10) -> str:
+def audit(limit: int = 10) -> dict:
     """Strict mode calls `limit` required, but a call without it would run."""
     return ran("audit")
 
 
 @function_tool
-def refund(order_id: int) -> str:
+def refund(order_id: int) -> dict:
     return ran("refund")
 
 
 @function_tool
-def transfer_to_savings() -> str:
+def transfer_to_savings() -> dict:
     """Handoff to the savings agent to handle the request."""
     return ran("transfer_to_savings")
 

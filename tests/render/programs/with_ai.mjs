@@ -1,7 +1,6 @@
 // The AI SDK's tool loop on each provider, plain and streamed. Each loop is an agent of its own.
-import { appendFileSync } from "node:fs";
 import { anthropic } from "@ai-sdk/anthropic";
-import { createGoogleGenerativeAI } from "@ai-sdk/google";
+import { google } from "@ai-sdk/google";
 import { openai } from "@ai-sdk/openai";
 import { generateText, stepCountIs, streamText, tool } from "ai";
 import { z } from "zod";
@@ -9,13 +8,13 @@ import { z } from "zod";
 const models = {
   anthropic: anthropic("model-x"),
   openai: openai("model-x"),
-  google: createGoogleGenerativeAI({ baseURL: process.argv[2] })("model-x"),
+  google: google("model-x"),
   gateway: "anthropic/model-x",
 };
 const reroute = tool({
   description: "Reroute.",
   inputSchema: z.object({ id: z.string() }),
-  execute: async () => appendFileSync("ran", "reroute\n"),
+  execute: async () => ({ ran: "reroute" }),
 });
 const providerOptions = { anthropic: { thinking: { type: "enabled", budgetTokens: 1024 } } };
 

@@ -1,5 +1,3 @@
-import logging
-
 from pydantic_ai import Agent
 from shop import FUNCTIONS, SYSTEM, Address
 
@@ -9,8 +7,6 @@ writer = Agent(instructions="Write to the customer.", tools=FUNCTIONS[1:])
 unused = Agent(instructions="Settle disputes.")
 
 if __name__ == "__main__":
-    log = logging.FileHandler("agent.log")  # a hand-written loop would get no call with this open
     agent.run_sync("hi", model="anthropic:claude-x")
     address = reader.run_sync("hi", model="openai-chat:gpt-x").output
     writer.run_sync(address.street, model="google:gemini-x")
-    log.close()
