@@ -145,7 +145,7 @@ def _decide_all(
     decided = []
     for target in targets:
         effect = judged(target)
-        accepted = _digests(target, commits, config) <= circumstances.accepted
+        accepted = _is_accepted(target, commits, config, circumstances.accepted)
         waiver = _waiver(target, config, circumstances, cheap=cheap, accepted=accepted)
         passes = waiver is not None or not _fails(target, config)
         if fails_as_source(target, config):
@@ -235,6 +235,22 @@ def _label(target: TargetReport, waiver: Waiver | None, labels: Labels) -> str |
     if not may_batch(target):
         return labels.hold
     return labels.ship_alone if waiver in ("security", "fix") else labels.batch
+
+
+def _is_accepted(
+    target: TargetReport, commits: Commits, config: Config, accepted: frozenset[str]
+) -> bool:
+    """A change that was accepted in a target is accepted in an agent of it that shows the same.
+
+    A deeper script may reach agents that were not in the report which somebody accepted.
+    """
+    if _digests(target, commits, config) <= accepted:
+        return True
+    if not (target.parent and target.base and target.head):
+        return False
+    return (
+        _digests(msgspec.structs.replace(target, name=target.parent), commits, config) <= accepted
+    )
 
 
 def _digests(target: TargetReport, commits: Commits, config: Config) -> set[str]:

@@ -8,7 +8,7 @@ import pytest
 from drift_bot import sandbox
 from drift_bot.core.config.model import Config
 from drift_bot.report.codec import parse_report
-from drift_bot.report.policy import acceptance_digests
+from drift_bot.report.policy import Circumstances, decide
 from tests.released import agents
 from tests.released.helpers import DATA, marker_of, publish, run
 from tests.released.test_pull_requests import (
@@ -83,14 +83,18 @@ def test_a_stored_report_is_published_and_its_acceptance_holds(hub, tmp_path, up
     assert ACCEPTED in pull.labels
 
 
-@pytest.mark.parametrize("update", ["cosmetic", "setting", "history"])
-def test_an_acceptance_covers_the_same_update_when_it_is_measured_again(repo, update):
+@pytest.mark.parametrize(
+    ("update", "unseen"),
+    [("setting", []), ("history", []), ("breaking", ["desk/redirect-parcels"])],
+)
+def test_an_acceptance_covers_the_same_update_but_no_tool_that_nobody_saw(repo, update, unseen):
     repo.commit(agents.update(update))
-    checked = run("check", *REVISIONS, cwd=repo.path)
-    report = parse_report(checked.stdout_bytes, "the report")
+    checked = run("check", "--target", "desk", *REVISIONS, cwd=repo.path)
     accepted = marker_of((STORED / f"comments/{update}-accepted.md").read_text())["accepted"]
+    report = parse_report(checked.stdout_bytes, "the report")
+    decided = decide(report, Config(), Circumstances(accepted=frozenset(accepted)))
     assert checked.exit_code == 1
-    assert acceptance_digests(report, Config()) <= set(accepted)
+    assert [target.name for target in decided.targets if not target.passes] == unseen
 
 
 @pytest.mark.parametrize(("update", "drift"), [("harmless", set()), ("prompt", {"interface"})])
