@@ -155,9 +155,11 @@ def _measure(
     groups: dict[Hashable, list[str]] = {}
     for name, pair in pairs.items():
         groups.setdefault(sharing_key(pair.head), []).append(name)
+    measured: dict[str, list[TargetReport]] = {}
     with ThreadPoolExecutor(_PROJECTS_AT_ONCE) as pool:
-        measured = list(pool.map(measure_group, groups.values()))
-    return {name: entries for found in measured for name, entries in found.items()}
+        for found in pool.map(measure_group, groups.values()):
+            measured |= found
+    return measured
 
 
 def _removed(name: str, plans: Plans, change: Change) -> TargetReport:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import msgspec
 
@@ -31,6 +32,9 @@ class Package(msgspec.Struct, frozen=True, array_like=True):
     """A digest of its files, where they can be told from the rest."""
     modules: tuple[str, ...] = ()
     """The names by which it is imported. With none, it counts as always loaded."""
+
+    def asks_for(self, name: str) -> bool:
+        return any(need.name == name for need in self.needs)
 
     @property
     def label(self) -> str:
@@ -73,7 +77,7 @@ class Inventory(msgspec.Struct, frozen=True):
         }
 
     def dependents(self, name: str) -> set[str]:
-        return {other for other in self.packages if any(n.name == name for n in self.needs(other))}
+        return {other for other in self.packages if self.packages[other].asks_for(name)}
 
     def pulled_in_by(self, name: str) -> tuple[str, ...]:
         """The direct dependencies that lead to `name`; none if it is one itself."""
@@ -110,15 +114,15 @@ def merged(inventories: Sequence[Inventory]) -> Inventory:
     gaps = (inventory.runtime_gap for inventory in inventories)
     return Inventory(
         packages=packages,
-        direct=frozenset(name for inventory in inventories for name in inventory.direct),
+        direct=frozenset().union(*(one.direct for one in inventories)),
         runtime=inventories[0].runtime if inventories else None,
-        nests=any(inventory.nests for inventory in inventories),
-        locked=all(inventory.locked for inventory in inventories),
-        complete=all(inventory.complete for inventory in inventories),
-        unmet=tuple(complaint for inventory in inventories for complaint in inventory.unmet),
+        nests=any(one.nests for one in inventories),
+        locked=all(one.locked for one in inventories),
+        complete=all(one.complete for one in inventories),
+        unmet=tuple(chain.from_iterable(one.unmet for one in inventories)),
         runtime_gap=next(filter(None, gaps), None),
-        bounds=frozenset(bound for inventory in inventories for bound in inventory.bounds),
-        not_fetched=tuple(one for inventory in inventories for one in inventory.not_fetched),
+        bounds=frozenset().union(*(one.bounds for one in inventories)),
+        not_fetched=tuple(chain.from_iterable(one.not_fetched for one in inventories)),
     )
 
 

@@ -1,6 +1,6 @@
 """Finding the units behind a drift, by trying mixes. Only measurements convict or clear."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 Mix = frozenset[str]
@@ -49,7 +49,8 @@ def search(
     except OutOfTime:
         out_of_time = True
     culprits = tuple(searcher.culprits)
-    suspects = () if confirmed else tuple(u for u in searcher.uncleared(base) if u not in culprits)
+    uncleared = [] if confirmed else searcher.uncleared(base)
+    suspects = tuple(unit for unit in uncleared if unit not in culprits)
     return Search(culprits, suspects, searcher.held(), confirmed, out_of_time)
 
 
@@ -62,11 +63,9 @@ class _Searcher:
         self._forces = forces
         self._trial = trial
         # Each unit comes after those that it forces, so that every prefix is a consistent mix.
-        ordered = (
-            needed
-            for unit in units
-            for needed in sorted({unit, *forces[unit]}, key=lambda u: (len(forces[u]), u))
-        )
+        ordered: list[str] = []
+        for unit in units:
+            ordered += sorted({unit, *forces[unit]}, key=lambda one: (len(forces[one]), one))
         self._order = list(dict.fromkeys(ordered))
         # Before any halving, try the likeliest alone, and then the likely ones if they are few.
         groups = (units[:1], units[: likely if 2 * likely < len(units) else 0])
@@ -124,10 +123,10 @@ class _Searcher:
         # A conviction needs the mix without the unit to have been seen, too.
         return high if high and self._try(kept + candidates[:low]) is not None else None
 
-    def _closure(self, units: Iterable[str]) -> Mix:
-        return frozenset(needed for unit in units for needed in (unit, *self._forces[unit]))
+    def _closure(self, units: Sequence[str]) -> Mix:
+        return frozenset(units).union(*(self._forces[unit] for unit in units))
 
-    def _try(self, units: Iterable[str]) -> Hashable | None:
+    def _try(self, units: Sequence[str]) -> Hashable | None:
         mix = self._closure(units)
         if mix not in self.seen:
             self.seen[mix] = self._trial(mix)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, product
 
 from drift_bot.blame.inventory import Inventory, Need, changed_names
 
@@ -29,19 +30,19 @@ class Update:
 
     def held_packages(self, moved: frozenset[str]) -> frozenset[str]:
         """The packages to put back as base has them, when only the `moved` units are at head."""
-        held = [unit for name, unit in self.units.items() if name not in moved]
-        followers = {name for unit in held for name in unit.followers}
-        still_needed = {name for unit in moved for name in self.units[unit].followers}
+        held = self.units.keys() - moved
+        followers = self._followers_of(held)
         gone = followers - self.head.packages.keys()
-        new = followers - self.base.packages.keys() - still_needed
-        return frozenset(gone | new).union(*(unit.members for unit in held))
+        new = followers - self.base.packages.keys() - self._followers_of(moved)
+        return frozenset(gone | new).union(*(self.units[name].members for name in held))
 
     def undone_by_holding(self, held: frozenset[str]) -> frozenset[str]:
         """Every changed package that stays behind with these units, private copies included."""
         moved = frozenset(self.units) - held
-        private = {name for unit in held for name in self.units[unit].followers}
-        still_moved = {name for unit in moved for name in self.units[unit].followers}
-        return self.held_packages(moved) | (private - still_moved)
+        return self.held_packages(moved) | (self._followers_of(held) - self._followers_of(moved))
+
+    def _followers_of(self, units: Iterable[str]) -> set[str]:
+        return set().union(*(self.units[name].followers for name in units))
 
     def pinned_by(self, lead: str, unit: str) -> frozenset[str]:
         """A lead, and the members of its unit that it pins exactly."""
@@ -108,7 +109,7 @@ def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) ->
 
 
 def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool) -> set[str]:
-    needs = [need for side in (base, head) for name in side.packages for need in side.needs(name)]
+    needs = [*_needs_of(base, base.packages), *_needs_of(head, head.packages)]
     ranged = {need.name for need in needs if not need.exact}
     candidates = {
         name
@@ -116,17 +117,19 @@ def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool)
         if name not in base.packages or name not in head.packages or (nests and name not in ranged)
     }
     # One that no other change brings along is an update of its own.
-    return candidates & {
-        need.name
-        for side in (base, head)
-        for name in changed - candidates
-        for need in _needs_through(side, name, candidates)
-    }
+    brought_along: set[str] = set()
+    for side, name in product((base, head), changed - candidates):
+        brought_along.update(need.name for need in _needs_through(side, name, candidates))
+    return candidates & brought_along
 
 
 def _needs_through(side: Inventory, name: str, followers: set[str]) -> list[Need]:
     reached = _reach([name], lambda n: (d.name for d in side.needs(n) if d.name in followers))
-    return [need for package in reached for need in side.needs(package)]
+    return _needs_of(side, reached)
+
+
+def _needs_of(side: Inventory, packages: Iterable[str]) -> list[Need]:
+    return list(chain.from_iterable(map(side.needs, packages)))
 
 
 def _reach(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
@@ -143,15 +146,15 @@ def _units(
     forces: Mapping[str, set[str]], pinned: set[str], trailing: Mapping[str, set[str]]
 ) -> dict[str, Unit]:
     closure = {name: _reach([name], forces.__getitem__) for name in forces}
-    members = {name: {o for o in closure[name] if name in closure[o]} for name in forces}
-    leads = {name: tuple(sorted(members[name] - pinned or members[name])) for name in forces}
-    return {
-        name: Unit(
-            leads[name],
-            frozenset(members[name]),
-            frozenset().union(*(trailing[member] for member in members[name])),
-            frozenset(leads[other][0] for other in closure[name] - members[name]),
-        )
-        for name in sorted(forces)
-        if leads[name][0] == name
-    }
+    members, leads = {}, {}
+    for name in forces:
+        # Packages that force each other can only move together.
+        members[name] = frozenset(other for other in closure[name] if name in closure[other])
+        leads[name] = tuple(sorted(members[name] - pinned or members[name]))
+    units = {}
+    for name in sorted(forces):
+        if leads[name][0] == name:
+            followers = frozenset[str]().union(*(trailing[member] for member in members[name]))
+            forced = frozenset(leads[other][0] for other in closure[name] - members[name])
+            units[name] = Unit(leads[name], members[name], followers, forced)
+    return units

@@ -33,10 +33,13 @@ class Command:
     def program(self) -> str:
         return posixpath.basename(self.words[0])
 
+    @property
+    def pieces(self) -> list[str]:
+        """Its words, with `--option=value` as two."""
+        return list(itertools.chain.from_iterable(word.split("=", 1) for word in self.words))
+
     def values_of(self, *options: str) -> list[str]:
-        """What follows any of these options, after a space or an `=`."""
-        pieces = [piece for word in self.words for piece in word.split("=", 1)]
-        return [value for option, value in itertools.pairwise(pieces) if option in options]
+        return [value for option, value in itertools.pairwise(self.pieces) if option in options]
 
 
 def commands(line: str) -> list[Command]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -77,15 +78,12 @@ def crates(text: str) -> list[Crate]:
         entries = map(table, array(parse.toml(text), "package"))
     except parse.Malformed:
         return []
-    return [
-        Crate(
-            name=str(entry.get("name")),
-            version=str(entry.get("version")),
-            source=str(entry.get("source", "")),
-            needs=tuple(need for _, need in strings(entry.get("dependencies"))),
-        )
-        for entry in entries
-    ]
+    found = []
+    for entry in entries:
+        needs = tuple(need for _, need in strings(entry.get("dependencies")))
+        source = str(entry.get("source", ""))
+        found.append(Crate(str(entry.get("name")), str(entry.get("version")), source, needs))
+    return found
 
 
 def on_disk(context: InstallContext) -> list[Crate]:
@@ -136,7 +134,8 @@ def inventory(found: list[Crate], own: Collection[str]) -> Inventory:
         )
 
     projects = [crate for crate in found if crate.name in own and not crate.source]
-    direct = frozenset(need.partition(" ")[0] for crate in projects for need in crate.needs)
+    needs = chain.from_iterable(crate.needs for crate in projects)
+    direct = frozenset(need.partition(" ")[0] for need in needs)
     others = (Inventory({crate.name: package(crate)}) for crate in found if crate not in projects)
     return merged([Inventory({}, direct), *others])
 
@@ -201,13 +200,12 @@ def _project(revision: Revision, folder: str) -> Project:
     if file not in revision.files:
         return Project()
     declared = document(revision, file)
-    return Project(
-        ("Cargo.toml",),
-        name(revision, folder),
-        needs={str(dig(one, key, "package") or key) for one in _sections(declared) for key in one},
-        needs_packages=bool(declared.get("dependencies")),
-        members=members(revision, folder),
-    )
+    needs: set[str] = set()
+    for section in _sections(declared):
+        needs.update(str(dig(section, key, "package") or key) for key in section)
+    has_needs = bool(declared.get("dependencies"))
+    own_name = name(revision, folder)
+    return Project(("Cargo.toml",), own_name, needs, has_needs, members(revision, folder))
 
 
 _FILES = InstallerFiles(

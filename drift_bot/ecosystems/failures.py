@@ -106,12 +106,6 @@ _NO_BUILD = _any_of(
     r"(?:Failed building wheel for|generating package metadata\.\s+╰─>) ([\w.-]+)",  # pip, Pipenv
     r"No matching distribution found for ([\w.-]+)==",
 )
-# What a program, as opposed to an installer, raises when a service lets it down.
-_SERVICE = _any_of(
-    r"\b\w*(Connect(ion)?\w*|Timeout|RateLimit|ServiceUnavailable|InternalServer)(Error|Exception)",
-    r"\b(Connect|Read)Timeout\b|\b(URLError|gaierror|OperationalError)\b|fetch failed|timed out",
-    r"(?i:temporar(il)?y |unavailable|try again|rate.limit)",
-)
 
 
 def classify(action: str, done: Finished) -> DriftBotError:
@@ -148,15 +142,6 @@ def _release_at_fault(said: str) -> Release | None:
     # As in `kit==1.0`, `kit (1.0)`, `kit 1.0` and "`kit` (v1.0)".
     version = re.search(rf"(?<![\w.-]){re.escape(name)}`?(?:==| \(?v?)(\d[\w.!+]*)", said)
     return Release(name, version[1].rstrip(".")) if version else None
-
-
-def outside_cause(output: str) -> str | None:
-    """What a program's crash may be down to, other than its own code. It errs towards a cause."""
-    if _DISK.search(output):
-        return "the disk"
-    if _MEMORY.search(output):
-        return "memory"
-    return "the network" if _NETWORK.search(output) or _SERVICE.search(output) else None
 
 
 def stale_lock(lock: str | None, unmet: Sequence[str]) -> StaleLock:

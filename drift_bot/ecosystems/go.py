@@ -61,7 +61,7 @@ def directives(text: str) -> Iterator[Directive]:
 def modules(revision: Revision, folder: str) -> dict[str, Module]:
     """Since Go 1.17, go.mod lists every module that the build uses, at the version that it uses."""
     work = workspace_file(revision, folder)
-    others = [one for one in _used(revision, work) if one != folder] if work else []
+    others = [one for one in _used(revision, work or "go.work") if one != folder]
     found: dict[str, Module] = {}
     for member in (folder, *others):
         for verb, words, comment in directives(revision.text(join(member, "go.mod"))):

@@ -11,7 +11,7 @@ from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems import custom, paths
 from drift_bot.ecosystems.documents import dig, document
-from drift_bot.ecosystems.protocol import Ecosystem, Installer, Recipe
+from drift_bot.ecosystems.protocol import Ecosystem, Installer, Recipe, file_names
 from drift_bot.ecosystems.python import script_header
 from drift_bot.ecosystems.python.ecosystem import PYTHON
 from drift_bot.ecosystems.python.installers import SCRIPT
@@ -72,7 +72,7 @@ def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
         own = [lock for ecosystem, lock in candidates if not languages or ecosystem in languages]
         # A lock of another language counts only in the target's own folder, and does not end
         # the search: it may be for a front end, or for what the target's command goes on to start.
-        usable = [lock for _, lock in candidates] if project == folder else own
+        usable = [lock for _, lock in candidates if project == folder or lock in own]
         found += [(lock, project) for lock in usable]
         if own or (found and not started):
             break
@@ -107,12 +107,13 @@ def _started_by(target: Target) -> list[Ecosystem]:
 
 def _named_in(texts: list[str]) -> list[Ecosystem]:
     words = shell.mentioned(texts)
-    return [
-        ecosystem
-        for ecosystem in ECOSYSTEMS.values()
-        if any(word.endswith(ecosystem.files.source_suffixes) for word in words)
-        or any(_matches(posixpath.basename(word), ecosystem.files.programs) for word in words)
-    ]
+    found = []
+    for ecosystem in ECOSYSTEMS.values():
+        names_source = any(word.endswith(ecosystem.files.source_suffixes) for word in words)
+        programs = ecosystem.files.programs
+        if names_source or any(_matches(posixpath.basename(word), programs) for word in words):
+            found.append(ecosystem)
+    return found
 
 
 def _written_in(revision: Revision, folder: str) -> list[Ecosystem]:
@@ -154,7 +155,9 @@ def _recipe(revision: Revision, lock: str, project: str) -> Recipe:
 
 def _installer_of(revision: Revision, lock: str) -> tuple[Ecosystem, Installer]:
     name = posixpath.basename(lock)
-    known = [(each, installer) for each in ECOSYSTEMS.values() for installer in each.installers]
+    known: list[tuple[Ecosystem, Installer]] = []
+    for ecosystem in ECOSYSTEMS.values():
+        known += [(ecosystem, installer) for installer in ecosystem.installers]
     for ecosystem, installer in known:
         files = installer.files
         if _matches(name, files.locks + files.variants):
@@ -192,7 +195,9 @@ def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> li
             or _variant_locks(ecosystem, revision.files, folder)
             or _workspace_locks(revision, ecosystem, folder)
         )
-    candidates = [_Candidate(one, lock) for one, found in locks.items() for lock in found]
+    candidates: list[_Candidate] = []
+    for ecosystem, own_locks in locks.items():
+        candidates += [_Candidate(ecosystem, lock) for lock in own_locks]
     for ecosystem, own_locks in locks.items():
         manifest = _unlocked_manifest(revision, ecosystem, folder)
         if own_locks or not manifest:
@@ -206,13 +211,13 @@ def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> li
 
 
 def _usual_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> list[str]:
-    names = [name for installer in ecosystem.installers for name in installer.files.locks]
+    names = file_names(ecosystem.installers, "locks")
     places = [join(folder, name) for name in (*names, *ecosystem.files.unsupported_locks)]
     return [path for path in places if path in files]
 
 
 def _variant_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> list[str]:
-    patterns = [one for installer in ecosystem.installers for one in installer.files.variants]
+    patterns = file_names(ecosystem.installers, "variants")
     suffixes = tuple(posixpath.splitext(pattern)[1] for pattern in patterns)
     nearby = (path for path in files if path.endswith(suffixes) and is_within(path, folder))
     names = sorted(path.removeprefix(f"{folder}/") for path in nearby)
@@ -224,7 +229,7 @@ def _variant_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) ->
 
 
 def _unlocked_manifest(revision: Revision, ecosystem: Ecosystem, folder: str) -> str | None:
-    names = [name for installer in ecosystem.installers for name in installer.files.unlocked]
+    names = file_names(ecosystem.installers, "unlocked")
     for name in names:
         is_list = name not in ecosystem.files.manifests and join(folder, name) in revision.files
         if is_list or name in ecosystem.project(revision, folder).manifests:
@@ -235,15 +240,12 @@ def _unlocked_manifest(revision: Revision, ecosystem: Ecosystem, folder: str) ->
 def _workspace_locks(revision: Revision, ecosystem: Ecosystem, folder: str) -> list[str]:
     if ecosystem.files.manifests[0] not in ecosystem.project(revision, folder).manifests:
         return []
-    sharing = [one.files for one in ecosystem.installers if one.files.serves_workspace]
-    locks = [
-        *(name for files in sharing for name in files.locks),
-        *ecosystem.files.unsupported_locks,
-    ]
+    sharing = [one for one in ecosystem.installers if one.files.serves_workspace]
+    locks = [*file_names(sharing, "locks"), *ecosystem.files.unsupported_locks]
     for root in ancestors(folder)[1:]:
         if folder in ecosystem.project(revision, root).members:
             found = [join(root, name) for name in locks if join(root, name) in revision.files]
-            return found or [join(root, name) for files in sharing for name in files.unlocked]
+            return found or [join(root, name) for name in file_names(sharing, "unlocked")]
     return []
 
 
@@ -255,11 +257,9 @@ def other_locks(
         return frozenset()  # the user has said what to install
     # With nothing to install from, the tree is still given a Python.
     ecosystem = PYTHON if recipe.ecosystem is custom.CUSTOM else recipe.ecosystem
-    kinds = [installer.files for installer in ecosystem.installers]
-    named = _shape(
-        [name for kind in kinds for name in kind.locks + kind.variants if "/" not in name]
-    )
-    maybe = _shape([name for kind in kinds for name in kind.on_request])
+    usual = file_names(ecosystem.installers, "locks", "variants")
+    named = _shape([name for name in usual if "/" not in name])
+    maybe = _shape(file_names(ecosystem.installers, "on_request"))
     possible = [
         path
         for path in revision.files.keys() & among
@@ -286,7 +286,7 @@ def _within_reach(
     homes = [recipe.project, recipe.root] if recipe.has_lock else ancestors(recipe.project)
     endings = (*ecosystem.files.source_suffixes, *ecosystem.files.manifests)
     code = {parent(path) for path in revision.files if path.endswith(endings)}
-    with_code = {place for folder in code for place in ancestors(folder)}
+    with_code = set[str]().union(*map(ancestors, code))
     found = []
     for path in files:
         home = next((folder for folder in homes if is_within(path, folder)), None)

@@ -42,7 +42,7 @@ def resolve(revision: Revision, path: str) -> RealPath:
 
 @lru_cache(maxsize=16)
 def folders(revision: Revision) -> frozenset[str]:
-    return frozenset(place for own in set(map(parent, revision.files)) for place in ancestors(own))
+    return frozenset().union(*map(ancestors, set(map(parent, revision.files))))
 
 
 def exists(revision: Revision, path: str) -> bool:

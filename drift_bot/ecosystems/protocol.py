@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -61,6 +62,13 @@ class Installer:
     """What the manifest asks for, and the lock that was just installed does not give."""
     relock: Callable[[InstallContext], object] = lambda _: None
     """Make the lock satisfy the manifest, moving no more than it must; write it if missing."""
+
+
+def file_names(installers: Iterable[Installer], *kinds: str) -> list[str]:
+    """All that these installers have in these fields of their `files`."""
+    return list(
+        chain.from_iterable(getattr(one.files, kind) for one, kind in product(installers, kinds))
+    )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from fnmatch import fnmatchcase, translate
+from itertools import chain
 
 from drift_bot.blame.inventory import Inventory
 from drift_bot.blame.units import Accepts
@@ -10,7 +11,7 @@ from drift_bot.ecosystems.cargo import CARGO
 from drift_bot.ecosystems.go import GO
 from drift_bot.ecosystems.node import packages as node_packages
 from drift_bot.ecosystems.node.ecosystem import NODE
-from drift_bot.ecosystems.protocol import Ecosystem
+from drift_bot.ecosystems.protocol import Ecosystem, file_names
 from drift_bot.ecosystems.python import packages as python_packages
 from drift_bot.ecosystems.python.ecosystem import PYTHON
 from drift_bot.git.revision import SUBMODULE, Revision, parent
@@ -22,7 +23,7 @@ _OF_OTHER_TOOLS = (
     *("Dockerfile*", "*.Dockerfile", "Containerfile*", "*compose.y*ml"),
     *(".tool-versions", "*mise.toml"),
 )
-_KNOWN = [pattern for one in ECOSYSTEMS.values() for pattern in one.files.dependency_files]
+_KNOWN = chain.from_iterable(one.files.dependency_files for one in ECOSYSTEMS.values())
 _DEPENDENCY_FILE = re.compile("|".join(map(translate, (*_KNOWN, *_OF_OTHER_TOOLS))))
 
 
@@ -49,8 +50,7 @@ def ecosystem_installed_from(path: str) -> Ecosystem | None:
     name = posixpath.basename(path)
     for ecosystem in ECOSYSTEMS.values():
         patterns = [*ecosystem.files.manifests, *ecosystem.files.unsupported_locks]
-        for installer in ecosystem.installers:
-            patterns += installer.files.locks + installer.files.variants + installer.files.unlocked
+        patterns += file_names(ecosystem.installers, "locks", "variants", "unlocked")
         if any(fnmatchcase(name, pattern) for pattern in patterns):
             return ecosystem
     return None

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import product
 
 from drift_bot.core import shell
 from drift_bot.core.config.model import Target
@@ -184,7 +185,7 @@ def _with_tasks(revision: Revision, lines: list[str], start: str) -> list[str]:
     if _PACKAGE_MANAGERS.isdisjoint(words):
         return found
     tasks = table(document(revision, join(start, "package.json")), "scripts")
-    names = [prefix + word for word in sorted(words) for prefix in ("", "pre", "post")]
+    names = [prefix + word for word, prefix in product(sorted(words), ("", "pre", "post"))]
     new = [str(tasks[name]) for name in names if name in tasks and str(tasks[name]) not in lines]
     return _with_tasks(revision, lines + new, start) if new else found
 

@@ -8,6 +8,7 @@ the whole difference counts.
 from dataclasses import dataclass
 from functools import cached_property
 
+from drift_bot.blame.units import Update
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken
 from drift_bot.measure import versions
@@ -18,6 +19,8 @@ from drift_bot.measure.entries import Difference
 from drift_bot.measure.mixes import Mixer
 from drift_bot.measure.observation import Observation
 from drift_bot.report.model import Cause
+
+_ADDITIONS = ("tool-added", "agent-added", "server-added")
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,8 @@ class Attributor:
             return Attribution("dependencies", base)
         is_edited = bool(edited_files(base, head, change) or change.source_fields)
         # A lock says nothing but what to install, so a change to it is never the source's doing.
-        only_locked_anew = (
-            not is_edited
-            and head.plan.recipe.has_lock
-            and (head.plan.recipe.lock in change.listings)
-        )
+        recipe = head.plan.recipe
+        only_locked_anew = not is_edited and recipe.has_lock and recipe.lock in change.listings
         if not (self._mixer.dependencies_differ or only_locked_anew):
             return Attribution("source")
         if not is_edited:
@@ -86,11 +86,17 @@ class Attributor:
         before = self._new_source_on_old_packages
         if before and before.renderings:
             return self._separated(label, before)
-        # The new source needs the new packages, or runs on neither. What do they do to the old?
-        after = self._old_source_on_new_packages
-        if after is None or not (self._head.renderings or self._fails_like_head(before)):
-            return Attribution("both")
-        return Attribution("source" if _are_clean(self._differences(self._base, after)) else "both")
+        if self._head.renderings:
+            # The new source needs the new packages. A feature may; a port is part of the update.
+            changes = [one for one in self._found[label].findings if one.verdict != "clean"]
+            only_adds = all(finding.rule in _ADDITIONS for finding in changes)
+            may_be_source = only_adds or bool(self._added_units) or not self._mixer.packages
+        else:
+            may_be_source = self._fails_like_head(before)
+        after = self._old_source_on_new_packages if may_be_source else None
+        if after and _are_clean(self._differences(self._base, after)):
+            return Attribution("source")
+        return Attribution("both")
 
     def _separated(self, label: str, before: Observation) -> Attribution:
         effects = self._differences(before, self._head)
@@ -106,19 +112,23 @@ class Attributor:
         return Attribution("dependencies", before)
 
     @cached_property
+    def _update(self) -> Update:
+        return update_between(self._base, self._head)
+
+    @cached_property
+    def _added_units(self) -> frozenset[str]:
+        """The packages that the change adds, but for those that only come with a moved one."""
+        old, units = self._update.base.packages.keys(), self._update.units
+        return frozenset(name for name in units if old.isdisjoint(units[name].members))
+
+    @cached_property
     def _new_source_on_old_packages(self) -> Observation | None:
         """With the packages that the change adds, if they do nothing to base's source."""
         mixer, description = self._mixer, "head's source on base's dependencies"
-        assert self._base.inventory
-        update = update_between(self._base, self._head)
-        old = self._base.inventory.packages
-        added = frozenset(
-            name for name, unit in update.units.items() if old.keys().isdisjoint(unit.members)
-        )
-        moved = update.held_packages(added)
-        if added:
-            new = mixer.packages - moved - old.keys()
-            with_added = mixer.with_packages(self._base, new, "base with the added packages")
+        if self._added_units:
+            moved = self._update.held_packages(self._added_units)
+            added = mixer.packages - moved - self._update.base.packages.keys()
+            with_added = mixer.with_packages(self._base, added, "base with the added packages")
             if with_added and _are_clean(self._differences(self._base, with_added)):
                 if not (moved or mixer.unlisted.touches_dependencies):
                     return self._head

@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 
 import msgspec
 
@@ -66,18 +67,17 @@ def blame(
         confirmed=found.confirmed,
         hold=_hold_command(update, head, held, _at_fault(result)),
         held=tuple(sorted(update.undone_by_holding(held))),
-        field_culprits=tuple(name for leads in field_culprits for name in leads),
+        field_culprits=tuple(chain.from_iterable(field_culprits)),
         renders=trials.renders,
         note=_note(result, config),
     )
     blames = {}
     for label in labels:
         if label in result.by_label:
-            culprits = [
-                _culprit(update, result, unit, name)
-                for unit in sorted(result.by_label[label])
-                for name in sorted(result.leads_at_fault(update, unit))
-            ]
+            culprits: list[Culprit] = []
+            for unit in sorted(result.by_label[label]):
+                names = sorted(result.leads_at_fault(update, unit))
+                culprits += [_culprit(update, result, unit, name) for name in names]
             blames[label] = msgspec.structs.replace(whole, culprits=tuple(culprits))
         else:
             suspects = _likeliest(update, {*found.suspects, *found.culprits}, loaded)
@@ -155,18 +155,18 @@ def _only_packages_differ(mixer: Mixer) -> bool:
 
 
 def _leads(update: Update, units: Iterable[str]) -> list[str]:
-    return sorted(lead for unit in units for lead in update.units[unit].leads)
+    return sorted(chain.from_iterable(update.units[unit].leads for unit in units))
 
 
 def _likeliest(update: Update, units: Collection[str], loaded: set[str]) -> tuple[str, ...]:
     """Their leads, the likeliest first. If any was loaded, those that were not are left out."""
     ranked = [unit for unit in ranking.likeliest_first(update, loaded) if unit in units]
     used = [unit for unit in ranked if ranking.is_loaded(update.units[unit], loaded)]
-    return tuple(lead for unit in used or ranked for lead in update.units[unit].leads)
+    return tuple(chain.from_iterable(update.units[unit].leads for unit in used or ranked))
 
 
 def _at_fault(result: Investigation) -> set[str]:
-    return {lead for leads in result.causes.values() for lead in leads}
+    return set().union(*result.causes.values())
 
 
 def _culprit(update: Update, result: Investigation, unit_name: str, name: str) -> Culprit:

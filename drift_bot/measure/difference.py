@@ -40,7 +40,8 @@ def differences(
         return found | {
             label: _failed(None, None, None, one) for label, one in new.failures.items()
         }
-    before, after = (side.blocks.get("") if side else None for side in (old, new))
+    before = old.blocks.get("") if old else None
+    after = new.blocks.get("") if new else None
     if isinstance(head.error, Broken) and (old or not base):
         what = "start" if head.stage == "render" else head.stage
         return {"": _unpaired(before, after, _head_fails(what))}
@@ -150,7 +151,8 @@ def _finding(rule: str, verdict: Verdict, message: str, place: Instability) -> F
 
 
 def _unpaired(base: Rendering | None, head: Rendering | None, *findings: Finding) -> Difference:
-    old, new = (masked(side) if side else None for side in (base, head))
+    old = masked(base) if base else None
+    new = masked(head) if head else None
     return Difference(
         worst(finding.verdict for finding in findings),
         findings,

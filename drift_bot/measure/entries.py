@@ -192,4 +192,5 @@ def _side(block: Block | None) -> Side | None:
 def _how_unstable(side: Side | None) -> Unstable | None:
     if side is None or side.stable is not False:
         return None
-    return "per-request" if any(one.every_run for one in side.instabilities) else "per-process"
+    varies_every_run = any(one.every_run for one in side.instabilities)
+    return "per-request" if varies_every_run else "per-process"

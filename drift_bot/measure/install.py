@@ -162,6 +162,7 @@ class Installed:
             else:
                 if not self.launchers.fetch_asked():
                     return result
+            self._reads.append(None)  # nobody watched what that fetch read
         return sample(self.tree, self.context.target)
 
     def inventory(self) -> Inventory:

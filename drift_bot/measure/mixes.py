@@ -59,10 +59,19 @@ class Mixer:
             if field not in INSTALL_FIELDS and not all(map(self._is_listed, moves)):
                 fields.append(field)
         return Change(
+            listings=frozenset(filter(self._is_for_another_tool, change.listings)),
             vendored=change.vendored,
             with_versions=frozenset(files),
             dependency_fields=tuple(fields),
         )
+
+    def _is_for_another_tool(self, listing: str) -> bool:
+        """Such as the Cargo.lock of an extension that a Python project's build compiles."""
+        sides = self.base, self.head
+        is_ours = any(listing in side.plan.inputs.dependency_files for side in sides)
+        if versions.is_code(listing) or (is_ours and not self.head.plan.target.install):
+            return False
+        return any(side.read is None or listing in side.read for side in sides)
 
     def _is_listed(self, move: versions.Move) -> bool:
         """Whether an installed package made that very move."""
@@ -136,11 +145,10 @@ class Mixer:
             names &= set(changed_names(*told_apart(installed.inventory(), other.inventory)))
         if not names:
             return installed
-        for inventory in (source.inventory, other.inventory):
-            if not all(
-                inventory.packages[name].swappable for name in names & inventory.packages.keys()
-            ):
-                raise Undetermined("not all of these packages can be swapped")
+        copies = [source.inventory.packages.get(name) for name in names]
+        copies += [other.inventory.packages.get(name) for name in names]
+        if not all(copy.swappable for copy in copies if copy):
+            raise Undetermined("not all of these packages can be swapped")
         key = other is self.base, python
         if key not in self._donors:
             self._donors[key] = install(bench, donor_plan, only_runs=True)
@@ -157,15 +165,14 @@ class Mixer:
         other = self._other(source)
         if not (source.inventory and other.inventory and mix.inventory):
             return True
-        for name in (
-            source.inventory.packages.keys() & mix.inventory.packages.keys() & set(packages)
-        ):
-            own, now = source.inventory.packages[name], mix.inventory.packages[name]
+        for name in packages:
+            own, now = source.inventory.packages.get(name), mix.inventory.packages.get(name)
+            if not (own and now):
+                continue
             wanted = other.inventory.packages.get(name)
             given_up = set(own.versions).difference(wanted.versions if wanted else ())
-            if given_up.intersection(now.versions) or (
-                own.contents and now.contents == own.contents
-            ):
+            has_own_files = own.contents and now.contents == own.contents
+            if has_own_files or given_up.intersection(now.versions):
                 return True
         return False
 

@@ -135,8 +135,10 @@ class Observer:
             return _failed(side, error)
 
         side = replace(side, contained=outcome.contained, refused=outcome.refused)
-        if side.read is not None:
-            side = replace(side, read=None if outcome.read is None else side.read | outcome.read)
+        if side.read is None or outcome.read is None or installed.files_read is None:
+            side = replace(side, read=None)
+        else:
+            side = replace(side, read=side.read | outcome.read)
         if installed.launchers.launches != launched or installed.launchers.not_fetched:
             plan = replace(side.plan, launches=installed.launchers.launches)
             side = replace(side, plan=plan, inventory=installed.inventory())

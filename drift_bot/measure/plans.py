@@ -21,7 +21,7 @@ from drift_bot.measure.workbench import Plan
 
 
 def require_targets(selection: Selection, *configs: Config | None) -> None:
-    known = {name for config in configs if config for name in config.targets}
+    known = set[str]().union(*(config.targets for config in configs if config))
     if missing := [name for name in selection.names if name not in known]:
         hint = f" {suggest(missing[0], known)}" if known else ""
         raise InputError(f"there is no target named {missing[0]}.{hint}")
@@ -150,13 +150,11 @@ def under_heads_config(base: Revision, own: Target | None, head: Target) -> Plan
         for field in (field_name(head.source[0]), "install", "build", "serve"):
             old, new = getattr(own, field), getattr(head, field)
             values[field] = versions.with_versions_of(field, new, old) if old and new else new
-        moved = [move.name for move in versions.moves_in_field(own, head, "env")]
-        kept = {
-            name: value
-            for name, value in own.env.items()
-            if any(one in f"{name}={value}" for one in moved)
-        }
-        values["env"] = head.env | kept
+        env = dict(head.env)
+        for name in own.env.keys() & env.keys():
+            if versions.moves("env", f"{name}={own.env[name]}", f"{name}={env[name]}"):
+                env[name] = own.env[name]
+        values["env"] = env
     plan = _plan_base(base, msgspec.structs.replace(head, **values))
     if head.python and not plan.target.python and not _has_own_python(plan):
         return plan.on_python(head.python)
@@ -189,7 +187,8 @@ def without_remote_servers(pair: Pair) -> tuple[list[str], Pair | None]:
     shared = [
         name for name, one in new.items() if one.url and not one.command and old.get(name) == one
     ]
-    old_rest, new_rest = (tuple(name for name in side if name not in shared) for side in (old, new))
+    old_rest = tuple(name for name in old if name not in shared)
+    new_rest = tuple(name for name in new if name not in shared)
     if not shared or bool(old_rest) != bool(new_rest):
         return [], pair  # an empty `servers` would mean all of them
     if not new_rest:
@@ -206,7 +205,9 @@ def _servers(plan: Plan) -> dict[str, ServerEntry]:
     except InputError:  # the render reports it, as that side's failure
         return {}
     chosen = plan.target.servers or servers
-    return {name: servers[name] for name in chosen} if servers.keys() >= set(chosen) else {}
+    if not servers.keys() >= set(chosen):
+        return {}
+    return {name: servers[name] for name in chosen}
 
 
 def _only(plan: Plan, servers: tuple[str, ...]) -> Plan:

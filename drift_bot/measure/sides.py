@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.git.revision import Revision, join
+from drift_bot.impact import prices
 from drift_bot.measure import stored, versions
 from drift_bot.measure.change import Change
 from drift_bot.measure.difference import between_sides
@@ -63,7 +65,7 @@ def observe_sides(
 
 def _has_no_base(base: Observation, head: Observation, change: Change) -> bool:
     """For a target that only head's config has."""
-    if base.error and (head.error or _lacks_program(base.plan.revision, head.plan)):
+    if base.error and (head.error or lacks_program(base.plan.revision, head.plan)):
         return True
     # What the config names is part of the program, and base's source has it in no version.
     return not change.dependency_files and bool(_took_heads_versions(None, base))
@@ -150,7 +152,7 @@ def _with_heads_starter(observer: Observer, base: Plan, head: Observation) -> Pl
     return observer.bench.amended(base, {path: new[path] for path in added})
 
 
-def _lacks_program(base: Revision, head: Plan) -> bool:
+def lacks_program(base: Revision, head: Plan) -> bool:
     """Whether the target's commands start something that only head's source has."""
     target, new = head.target, head.revision
     added = new.files.keys() - base.files.keys()
@@ -162,7 +164,7 @@ def _lacks_program(base: Revision, head: Plan) -> bool:
         return join(target.folder, value) in added
     words = shell.mentioned(target.start_commands)
     # A build turns src/server.ts into dist/server.js, and `-m app.server` is app/server.py.
-    stems = {stem for word in words for stem in re.split(r"[/.]", word)}
+    stems = re.split(r"[/.\n]", "\n".join(words))
     for path in filter(head.inputs.covers, added):
         stem = posixpath.splitext(path)[0].removesuffix("/__main__").removesuffix("/__init__")
         is_program = versions.is_code(path) or path.endswith(".sh") or stem == path
@@ -179,8 +181,8 @@ def _lacks_program(base: Revision, head: Plan) -> bool:
 
 def _is_new_name(name: str, old: Revision, new: Revision, files: list[str], then: str = "") -> bool:
     pattern = re.compile(rf"(?<![\w-]){re.escape(name)}(?![\w-]){then}")
-    had, has = (any(pattern.search(side.text(file)) for file in files) for side in (old, new))
-    return has and not had
+    had = any(pattern.search(old.text(file)) for file in files)
+    return not had and any(pattern.search(new.text(file)) for file in files)
 
 
 def _took_heads_versions(own: Target | None, base: Observation) -> Undetermined | None:
@@ -206,6 +208,8 @@ def _settled(
 ) -> tuple[Observation, Observation]:
     """With the further runs that tell a real difference from a passing one."""
     if not base.cached and not base.agrees_with(head):
+        # The report may need prices, which take a while to load, and this run leaves a core free.
+        threading.Thread(target=prices.preload, daemon=True).start()
         base = observer.run(base, "base")
         if _shows_commit(head) and base.renderings:
             base = _under_heads_id(observer, base.plan, head.plan)

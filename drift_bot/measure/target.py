@@ -1,7 +1,5 @@
 """Checking one target: observe both sides, compare them, find the cause, name the culprits."""
 
-import re
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,15 +7,12 @@ from pathlib import Path
 import msgspec
 
 from drift_bot.blame.inventory import changed_names, told_apart
-from drift_bot.block.verdict import worst
 from drift_bot.core.config.model import Config, Target
-from drift_bot.core.errors import Broken, InputError, Undetermined
-from drift_bot.core.secrets import redact
+from drift_bot.core.errors import Broken, InputError
 from drift_bot.ecosystems.failures import stale_note
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
 from drift_bot.history.model import Replay
-from drift_bot.impact.prices import preload
-from drift_bot.measure import culprits, uninstalled
+from drift_bot.measure import culprits, endings, uninstalled
 from drift_bot.measure.cause import Attribution, Attributor, edited_files, without_experiment
 from drift_bot.measure.change import Change, dependency_digest
 from drift_bot.measure.difference import differences
@@ -26,8 +21,6 @@ from drift_bot.measure.mixes import Mixer
 from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.plans import Pair
 from drift_bot.measure.sides import observe_sides
-from drift_bot.render.pairing import unfinished
-from drift_bot.render.sample import network_advice
 from drift_bot.report.model import (
     Blame,
     Coverage,
@@ -35,13 +28,6 @@ from drift_bot.report.model import (
     Failure,
     PackageChange,
     TargetReport,
-)
-from drift_bot.report.policy import judged
-
-_SETTING = re.compile(r"\b[A-Z][A-Z0-9_]{2,}\b")
-# pydantic-settings names the field, and reads the variable of that name in any case.
-_MISSING_FIELD = re.compile(
-    r"validation errors? for \w*(?:Settings|Config)\n(\w+)\n +Field required"
 )
 
 
@@ -87,8 +73,6 @@ class TargetChecker:
         causes = dict.fromkeys(drifting, Attribution("both"))
         if base and _can_be_mixed(base, head, change):
             mixer = Mixer(self.observer, base, head, change)
-            if drifting and self.blame:
-                threading.Thread(target=preload, daemon=True).start()  # while the mixes run
             attributor = Attributor(mixer, change, self.config, found)
             causes = {label: attributor.attribute(label) for label in drifting}
         elif base:
@@ -102,8 +86,8 @@ class TargetChecker:
             entries.append(_with_context(entry, base, head, change, agents=len(found)))
         notes = tuple(self._notes(base, head, change))
         entries[0] = msgspec.structs.replace(entries[0], notes=notes)
-        if mixer and mixer.dependencies_differ:
-            entries[0] = self._unless_cut_short(entries, mixer)
+        if mixer:
+            entries[0] = endings.unless_cut_short(entries, mixer, self.config)
         return entries
 
     def _blames(self, mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Blame]:
@@ -141,7 +125,7 @@ class TargetChecker:
                 side_of(head, found.head_rendering, found.head),
             ),
             packages=_package_changes(base, head),
-            culprits=tuple(culprit.name for culprit in blame.culprits) if blame else (),
+            culprits=tuple(culprit.name for culprit in (blame or Blame()).culprits),
             replay=self._replay(found),
         )
         effect = None
@@ -154,30 +138,6 @@ class TargetChecker:
             failures=found.failures or _failures(base, head),
             blame=blame,
             audience="published" if self._is_published(target) else "own",
-        )
-
-    def _unless_cut_short(self, entries: list[TargetReport], mixer: Mixer) -> TargetReport:
-        """The first entry, as an `error` if the runs did not get far enough to clear an update."""
-        first, base, head = entries[0], mixer.base, mixer.head
-        if not (base.renderings and head.renderings):
-            return first
-        doubt = _reason_to_doubt(base, head)
-        failing = self.config.fail_on_for(first.name)
-        # A finding that was seen says more, provided that it holds the update back.
-        is_held = any(judged(entry).verdict in failing for entry in entries)
-        if doubt is None or (is_held and not set(head.refused) - set(base.refused)):
-            return first
-        failure = Failure(
-            side="head", stage="render", message=redact(doubt.message), output=redact(doubt.output)
-        )
-        effect = judged(first)
-        effect = msgspec.structs.replace(effect, verdict="error")
-        return msgspec.structs.replace(
-            first,
-            verdict=worst([first.verdict, "error"]),
-            cause="both" if first.cause in ("source", "both") else "dependencies",
-            dependency_effect=effect if first.cause in ("source", "both") else None,
-            failures=(*first.failures, failure),
         )
 
     def _is_published(self, target: Target) -> bool:
@@ -195,7 +155,8 @@ class TargetChecker:
         return replay(self.transcripts, found.base, found.head, settings, self.observer.progress)
 
     def _notes(self, base: Observation | None, head: Observation, change: Change) -> Iterator[str]:
-        old, new = base.inventory if base else None, head.inventory
+        old = base.inventory if base else None
+        new = head.inventory
         if new and new.unmet and not (old and uninstalled.newly_unmet(old, new)):
             yield stale_note(head.plan.recipe.lock, new.unmet)
         if new and new.runtime_gap and not head.error:
@@ -206,9 +167,8 @@ class TargetChecker:
                 remedy = "If it should, set `extras` or `groups`."
                 yield f"This target does not install {absent}. {remedy}"
         missing = self.observer.bench.repository.missing_lfs_files
-        if pointers := sorted(
-            missing if head.error else missing & (change.source | change.vendored)
-        ):
+        pointers = sorted(missing if head.error else missing & (change.source | change.vendored))
+        if pointers:
             yield (
                 f"Git LFS could not give the content of {uninstalled.first_few(pointers)}. If the "
                 "program reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
@@ -221,25 +181,6 @@ def _can_be_mixed(base: Observation, head: Observation, change: Change) -> bool:
         return True
     has_lists = base.stage == "render" and head.stage == "build" and head.inventory
     return bool(has_lists and change.touches_dependencies)
-
-
-def _reason_to_doubt(base: Observation, head: Observation) -> Undetermined | None:
-    """Why sides that look alike may not be."""
-    assert base.renderings and head.renderings and head.inventory
-    ending = head.renderings.ending
-    if ending and not base.renderings.ending and set(head.refused) - set(base.refused):
-        advice = network_advice(head.refused, head.plan.target)
-        return Undetermined(f"{ending.message}. {advice}", ending.output)
-    if head.inventory.not_fetched:
-        advice = network_advice(head.refused, head.plan.target) if head.refused else ""
-        return Undetermined(
-            f"the program runs `{head.inventory.not_fetched[0]}`, which failed, since a run cannot "
-            f"download. Fetch that in the target's `build`. {advice}".strip()
-        )
-    # Like the gate's other settings, `partial` is base's.
-    if ending := unfinished(base.renderings, head.renderings, base.plan.target.partial):
-        return Undetermined(f"{ending.message}. {ending.remedy}", ending.output)
-    return None
 
 
 def _with_context(
@@ -266,7 +207,7 @@ def _with_context(
     failures = []
     for failure in entry.failures:
         side = head if failure.side == "head" or not base else base
-        setting = _missing_setting(side, failure.output, change.source)
+        setting = endings.missing_setting(side, failure.output, change.source)
         failures.append(msgspec.structs.replace(failure, missing_setting=setting))
     return msgspec.structs.replace(
         entry,
@@ -275,19 +216,6 @@ def _with_context(
         failures=tuple(failures),
         dependency_digest=dependency_digest(head.plan, change),
     )
-
-
-def _missing_setting(side: Observation, output: str, changed: frozenset[str]) -> str | None:
-    """A variable that the last words of a crash name, and that the source takes from outside."""
-    if field := _MISSING_FIELD.search(output):
-        return field[1].upper()
-    named = [name for name in _SETTING.findall(output[-600:]) if name not in side.plan.target.env]
-    files = sorted(changed | (side.read or frozenset())) if named else []
-    for name in reversed(named):
-        use = re.compile(rf"(?i:environ|getenv|\benv)\W{{1,3}}(get\W{{1,3}}|var\W{{1,3}})?{name}\b")
-        if any(use.search(side.plan.revision.text(path)) for path in files):
-            return str(name)
-    return None
 
 
 def _package_changes(base: Observation | None, head: Observation) -> tuple[PackageChange, ...]:
@@ -300,14 +228,15 @@ def _package_changes(base: Observation | None, head: Observation) -> tuple[Packa
 
 
 def _failures(base: Observation | None, head: Observation) -> tuple[Failure, ...]:
-    return tuple(
-        Failure(
-            side="head" if side is head else "base",
-            stage=side.stage,
-            message=side.error.message,
-            output=side.error.output,
-            own_fault=isinstance(side.error, Broken),
-        )
-        for side in (base, head)
-        if side and side.error
-    )
+    failures = []
+    for side in (base, head):
+        if side and side.error:
+            failure = Failure(
+                side="head" if side is head else "base",
+                stage=side.stage,
+                message=side.error.message,
+                output=side.error.output,
+                own_fault=isinstance(side.error, Broken),
+            )
+            failures.append(failure)
+    return tuple(failures)

@@ -71,15 +71,7 @@ def _runtime_not_used(base: Observation, head: Observation) -> Iterator[str]:
     name, _, used = (head.inventory.runtime or "").partition(" ")
     if name not in runtimes.NAMES:
         return
-    # A patch release may not be obtainable here, and its series stands in for it.
-    precision = 2 if name == "python" else 1
-    old, new = (
-        {
-            found.file: ".".join(found.version.removeprefix("v").split(".")[:precision])
-            for found in runtimes.declarations(plan.revision, plan.target.folder, name)
-        }
-        for plan in (base.plan, head.plan)
-    )
+    old, new = _declared_series(base.plan, name), _declared_series(head.plan, name)
     folder = head.plan.target.folder
     for file, series in new.items():
         has_moved = old.get(file, series) != series and series[0].isdigit()
@@ -89,6 +81,15 @@ def _runtime_not_used(base: Observation, head: Observation) -> Iterator[str]:
             if name == "python":
                 remedy = f'Set `python = "{series}"` in the target.'
             yield f"{file} moves {name} to {series}, but head was run on {used}. {remedy}"
+
+
+def _declared_series(plan: Plan, runtime: str) -> dict[str, str]:
+    """By file. A patch release may not be obtainable here, so its series stands in for it."""
+    parts = 2 if runtime == "python" else 1
+    series: dict[str, str] = {}
+    for version, file in runtimes.declarations(plan.revision, plan.target.folder, runtime):
+        series.setdefault(file, ".".join(version.removeprefix("v").split(".")[:parts]))
+    return series
 
 
 def _lock_not_used(head: Observation, change: Change) -> Iterator[str]:

@@ -63,12 +63,12 @@ def unwatched_projects(plans: Plans, read: Collection[str]) -> Iterator[TargetRe
 
 def _project_of(revision: Revision, path: str, ecosystem: Ecosystem) -> str:
     """A list such as requirements/prod.txt belongs to the nearest folder that has any code."""
-    suffixes = ecosystem.files.source_suffixes
-    for folder in ancestors(parent(path)):
-        if any(file.endswith(suffixes) for file in revision.below(folder)):
-            return folder
-        if posixpath.basename(path) in ecosystem.files.manifests:
-            break
+    if path.endswith((".txt", ".in")) and not is_for_development(path):
+        for folder in ancestors(parent(path)):
+            if any(
+                file.endswith(ecosystem.files.source_suffixes) for file in revision.below(folder)
+            ):
+                return folder
     return parent(path)
 
 

@@ -3,6 +3,7 @@
 import csv
 import posixpath
 import re
+from itertools import chain, product
 
 from drift_bot.ecosystems.walk import named_inputs
 from drift_bot.git.revision import (
@@ -69,13 +70,12 @@ def _recorded(revision: Revision, changed: frozenset[str]) -> set[str]:
 
     https://packaging.python.org/en/latest/specifications/recording-installed-packages/
     """
-    return {
-        join(parent(parent(record)), row[0])
-        for record in changed
-        if record.endswith(".dist-info/RECORD")
-        for row in csv.reader(revision.text(record).splitlines())
-        if row
-    }
+    files: set[str] = set()
+    for record in changed:
+        if record.endswith(".dist-info/RECORD"):
+            rows = csv.reader(revision.text(record).splitlines())
+            files.update(join(parent(parent(record)), row[0]) for row in rows if row)
+    return files
 
 
 def _is_compiled(revision: Revision, path: str) -> bool:
@@ -97,11 +97,8 @@ def _foreign_package(path: str, plan: Plan) -> str | None:
     own = {target.folder, recipe.project, *recipe.ecosystem.project(revision, recipe.root).members}
     above = ancestors(target.folder)
     # What `inputs` lists is as much the project's as its `path`, unless it is installed.
-    listed = any(
-        is_within(path, place)
-        for entry in target.inputs
-        for place in named_inputs(revision, target, entry)
-    )
+    places = chain.from_iterable(named_inputs(revision, target, entry) for entry in target.inputs)
+    listed = any(is_within(path, place) for place in places)
     for folder in ancestors(parent(path)):
         if folder in own:
             return None
@@ -117,7 +114,7 @@ def _foreign_package(path: str, plan: Plan) -> str | None:
 
 def _has_other_licence(folder: str, plan: Plan) -> bool:
     def licences(folders: list[str]) -> set[str]:
-        paths = (join(place, name) for place in folders for name in _LICENCES)
+        paths = (join(place, name) for place, name in product(folders, _LICENCES))
         return {plan.revision.text(path) for path in paths if path in plan.revision.files}
 
     return bool(licences([folder]) - licences(ancestors(plan.target.folder)))

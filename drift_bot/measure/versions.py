@@ -8,6 +8,7 @@ bounds and defaults in a schema, model names, and prose.
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
@@ -132,8 +133,8 @@ def moves_in_field(base: Target, head: Target, field: str) -> list[Move]:
 def named_in_target(target: Target) -> set[tuple[str, str]]:
     """Each name and version in its commands and variables."""
     text = _as_text((*target.start_commands, target.install, target.build, _as_text(target.env)))
-    found = _by_name("", text, set())
-    return {(name, mention.version) for name in found for mention in found[name]}
+    mentions = chain.from_iterable(_by_name("", text, set()).values())
+    return {(mention.name, mention.version) for mention in mentions}
 
 
 def _as_text(value: object) -> str:
@@ -204,7 +205,7 @@ def with_versions_of(path: str, text: str, other: str) -> str:
 
 def without_versions(text: str, moved: Iterable[Move]) -> str:
     """`text`, with the old and the new versions of these moves made alike."""
-    named = {mention.version for move in moved for mention in move.old + move.new}
+    named = set[str]().union(*(_versions(move.old + move.new) for move in moved))
     for version in sorted(named, key=len, reverse=True):
         text = text.replace(version, "\0")
     return text

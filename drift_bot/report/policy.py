@@ -49,7 +49,7 @@ def decide(report: Report, config: Config, circumstances: Circumstances = _ORDIN
 
 def _overall(targets: tuple[TargetReport, ...]) -> Verdict:
     # A report of no targets has shown nothing to be clean.
-    return worst(target.verdict for target in targets) if targets else "error"
+    return worst([target.verdict for target in targets] or ["error"])
 
 
 def judged(target: TargetReport) -> DependencyEffect:
@@ -84,7 +84,8 @@ def fails_as_source(target: TargetReport, config: Config) -> bool:
         return False
     verdict = _verdict(target)
     # An edit that makes the program hang, or need a host, stops it as surely as a crash does.
-    if verdict == "error" and target.base and not target.head:
+    ran_on_base = target.base and all(failure.side == "head" for failure in target.failures)
+    if verdict == "error" and ran_on_base:
         verdict = "broken"
     return verdict != "clean" and verdict in config.fail_on_source
 

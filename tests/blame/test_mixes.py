@@ -2,9 +2,11 @@
 
 import pytest
 
+from tests.support import kit
 from tests.support.kit import CONFIG, HARMLESS, KitRepo
 from tests.support.wheels import wheel
 
+runs = kit.runs
 pytestmark = pytest.mark.slow
 
 
@@ -14,7 +16,6 @@ def grouped(tmp_path, names, description, config=CONFIG, loaded=None, needs=None
     tools = (
         "import kit\n"
         f"new = {{n for n in {loaded or names!r} if __import__(n).__version__ == '2'}}\n"
-        f"open({str(tmp_path / 'renders')!r}, 'a').write('.')\n"
         f"TOOLS = [{tool}]\n"
     )
     repo = KitRepo(tmp_path, {"tools.py": tools, "drift-bot.toml": config})
@@ -25,22 +26,18 @@ def grouped(tmp_path, names, description, config=CONFIG, loaded=None, needs=None
     return repo
 
 
-def renders(tmp_path):
-    return len((tmp_path / "renders").read_text())
-
-
-def test_the_one_loaded_package_of_64_is_found_in_6_renders(tmp_path):
+def test_the_one_loaded_package_of_64_is_found_in_6_renders(tmp_path, runs):
     names = [f"p{n:02}" for n in range(64)]
     target = grouped(tmp_path, names, "'p41' in new", loaded=["p41"]).check().target
     assert (target["culprits"], target["blame"]["confirmed"]) == (["p41"], True)
     assert target["blame"]["innocent"] == 63
-    assert target["blame"]["renders"] + 4 == renders(tmp_path) == 6
+    assert target["blame"]["renders"] + 4 == runs.total() == 6
 
 
-def test_two_packages_that_drift_only_together(tmp_path):
+def test_two_packages_that_drift_only_together(tmp_path, runs):
     target = grouped(tmp_path, list("abcd"), "{'a', 'c'} <= new").check().target
     assert (target["culprits"], target["blame"]["confirmed"]) == (["a", "c"], True)
-    assert (target["blame"]["innocent"], target["blame"]["renders"] + 4) == (2, renders(tmp_path))
+    assert (target["blame"]["innocent"], target["blame"]["renders"] + 4) == (2, runs.total())
 
 
 def test_packages_tied_to_the_culprit_by_bounds_are_held_with_it(tmp_path):
@@ -69,11 +66,6 @@ def test_a_package_is_not_blamed_for_what_a_vendored_one_did(tmp_path):
     assert (target["verdict"], target["culprits"]) == ("breaking", [])
     assert (target["blame"]["innocent"], target["blame"]["hold"]) == (1, None)
     assert "other changed files" in target["blame"]["note"]
-
-
-def test_a_single_unit_takes_no_extra_render(tmp_path):
-    assert grouped(tmp_path, ["a"], "new").check().target["culprits"] == ["a"]
-    assert renders(tmp_path) == 4
 
 
 def test_the_culprit_of_a_crash(tmp_path):

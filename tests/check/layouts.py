@@ -235,8 +235,7 @@ def node_package(layout):
 
 WAYS = (
     *(includes, launcher, install_script, local_package, build_script, workspace),
-    *(second_lock, script_header, copied_package, wheel_file, node_package, includes),
-    committed_install,
+    *(second_lock, script_header, copied_package, wheel_file, node_package, committed_install),
 )
 
 

@@ -19,8 +19,8 @@ from tests.support.kit import (
     CONFIG,
     COSMETIC,
     HARMLESS,
+    MAKER,
     TOOLS,
-    UNSTABLE,
     KitRepo,
     package_index,
 )
@@ -56,7 +56,7 @@ def answer(target):
 def is_cached(repo, ref, keys=None, cache=True):
     with workbench(repo.path, cache=cache) as bench:
         [plan] = plan_all(*config_at(bench.repository, ref, Selection(keys=keys or {}))).values()
-        return Observer(bench, Progress(), "agent").load(plan) is not None
+        return Observer(bench, Progress(), "agent").recall(plan) is not None
 
 
 def test_a_base_is_reused_only_under_the_same_conditions(repo):
@@ -77,143 +77,89 @@ def test_a_base_is_reused_only_under_the_same_conditions(repo):
     assert repo.check().target["base"]["cached"], "a head becomes the next change's base"
 
 
-@pytest.fixture
-def monorepo(tmp_path):
-    """Its agent was rendered once, and reads a file that is not among its inputs."""
+def test_a_cached_side_holds_while_every_file_that_it_read_is_the_same(tmp_path):
+    files = {
+        "drift-bot.toml": f'{CONFIG}path = "agent"\n',
+        "agent/tools.py": "import kit\nTOOLS = [kit.tool('t', open('../words').read())]",
+        "words": "Old.",
+        "agent/notes.md": "",
+    }
+    repo = KitRepo(tmp_path, files)
+    base = repo.commit(repo.pins("agent/requirements.txt", kit="1.0"))
+    assert repo.run("render").code == 0
+    for change, cached in [
+        ({"agent/notes.md": "News."}, True),
+        ({"words": "New."}, False),
+        ({"words": None}, False),
+        ({"elsewhere/added": ""}, False),
+    ]:
+        repo.git("reset", "--hard", base)
+        assert is_cached(repo, repo.commit(change)) == cached, change
+
+
+def test_an_earlier_days_base_serves_only_to_show_that_nothing_changed(tmp_path, clock):
     repo = KitRepo(tmp_path)
-    repo.commit(
-        {
-            "drift-bot.toml": f'{CONFIG}path = "agent"\n',
-            "agent/tools.py": "import kit\nTOOLS = [kit.tool('t', open('../words').read())]",
-            "words": "Old.",
-            **repo.pins("agent/requirements.txt", kit="1.0"),
-        }
-    )
-    assert repo.run("render", "--ref", "HEAD").code == 0
-    return repo
-
-
-@pytest.mark.parametrize(
-    ("meanwhile", "version", "verdict", "cached"),
-    [
-        ({"README.md": "News."}, HARMLESS, "clean", True),
-        ({"README.md": "News."}, COSMETIC, "cosmetic", False),
-        ({"README.md": "News."}, UNSTABLE, "unstable", False),
-        ({"words": "New."}, HARMLESS, "clean", False),
-        ({"agent/notes.md": "An input."}, HARMLESS, "clean", False),
-    ],
-)
-def test_another_commits_render_serves_only_to_show_that_nothing_changed(
-    monorepo, meanwhile, version, verdict, cached
-):
-    monorepo.commit(meanwhile)
-    monorepo.commit(monorepo.pins("agent/requirements.txt", kit=version))
-    target = monorepo.check("--no-blame").target
-    assert (target["verdict"], target["base"]["cached"]) == (verdict, cached)
-
-
-def test_a_forecast_never_starts_from_another_commits_render(monorepo):
-    monorepo.commit({"words": "New."})
-    target = monorepo.run("forecast", f"kit=={HARMLESS}", "--format", "json").target
-    assert (target["verdict"], target["base"]["cached"]) == ("clean", False)
-
-
-def test_a_fault_of_the_machine_is_not_blamed_on_head_because_base_was_cached(tmp_path):
-    (needed := tmp_path / "system library").touch()
-    repo = KitRepo(tmp_path, {"tools.py": f"open({str(needed)!r})\n{TOOLS}"})
-    repo.bump(HARMLESS)
-    assert repo.check().target["verdict"] == "clean"
-    needed.unlink()
-    assert repo.check().target["verdict"] == "error"
-
-
-@pytest.mark.parametrize(("version", "cached"), [(HARMLESS, True), (COSMETIC, False)])
-def test_an_earlier_days_base_serves_only_to_show_that_nothing_changed(
-    tmp_path, clock, version, cached
-):
-    repo = KitRepo(tmp_path)
+    base = repo.git("rev-parse", "HEAD")
     assert repo.run("render").code == 0
     clock.return_value += timedelta(days=2)
-    repo.bump(version)
-    assert repo.check("--no-blame").target["base"]["cached"] == cached
+    for version, cached in [(HARMLESS, True), (COSMETIC, False)]:
+        repo.bump(version)
+        assert repo.check("--no-blame", "--base", base).target["base"]["cached"] == cached
+
+
+def test_an_instability_that_base_had_is_not_the_updates_fault_and_is_kept(tmp_path):
+    stamped = "import kit, time\nTOOLS = [kit.tool('search', f'Made at {time.time_ns()}.')]"
+    repo = KitRepo(tmp_path, {"tools.py": stamped})
+    repo.bump(HARMLESS)
+    for cached in (False, True):
+        target = repo.check().target
+        found = target["verdict"], target["head"]["stable"], target["base"]["cached"]
+        assert found == ("clean", False, cached)
+        assert [finding["rule"] for finding in target["findings"]] == ["unstable-base"]
+
+
+def test_an_order_that_varied_unseen_in_a_cached_base_still_counts_as_cured(tmp_path):
+    source = """
+import kit, os
+varies = kit.__version__ == "1.0" and os.environ["PYTHONHASHSEED"] != "0"
+order = "ba" if varies or kit.__version__ == "1.1.1" else "ab"
+TOOLS = [kit.tool(name, "Find things.") for name in order]
+"""
+    repo = KitRepo(tmp_path, {"tools.py": source})
+    base = repo.git("rev-parse", "HEAD")
+    wheel(repo.wheels, "kit", "1.1.1", "EXTRA = {}" + MAKER)
+    for version, fix in [(HARMLESS, None), ("1.1.1", "cures-instability")]:
+        repo.bump(version)
+        assert repo.check("--base", base).target["fix"] == fix
+
+
+def test_a_build_that_writes_into_its_packages_alters_no_other_tree(tmp_path):
+    patch = "echo 'EXTRA = dict(title=1)' >> $(python -c 'import kit; print(kit.__file__)')"
+    repo = KitRepo(tmp_path)
+    assert '"title"' in repo.run("render", "--build", patch, "--format", "json").stdout
+    assert '"title"' not in repo.run("render", "--format", "json").stdout
 
 
 def test_no_package_is_blamed_for_what_a_server_says_since_base_was_cached(tmp_path):
     with package_index(tmp_path) as url:
         text = f"urllib.request.urlopen('{url}/words').read().decode()"
         tools = f"import kit, urllib.request\nTOOLS = [kit.tool('t', {text})]"
-        repo = KitRepo(tmp_path, {"tools.py": tools})
+        config = f'{CONFIG}network = ["{url.split("/")[2]}"]'
+        repo = KitRepo(tmp_path, {"tools.py": tools, "drift-bot.toml": config})
         repo.bump(HARMLESS)
         for words in ("Old.", "New."):
             (tmp_path / "words").write_text(words)
             assert repo.check().target["verdict"] == "clean"
 
 
-def test_heads_render_never_stands_in_for_base(tmp_path):
-    """The version is in a file that the cache's key does not cover."""
-    repo = KitRepo(tmp_path)
-    tools = "import kit\nTOOLS = [kit.tool('t', open('../pin').read())]"
-    repo.commit({"drift-bot.toml": f'{CONFIG}path = "a"', "a/tools.py": tools, "pin": "x==1"})
-    repo.commit({"pin": "x==2"})
-    assert repo.run("render", "--ref", "HEAD").code == 0
-    assert repo.check("--no-blame").code == 1
-
-
-def test_an_unstable_base_is_not_kept(tmp_path):
-    repo = KitRepo(
-        tmp_path, {"tools.py": "import kit\nTOOLS = [kit.tool('t', ' '.join(set('abcdefgh')))]"}
-    )
-    assert repo.run("render").code == 0
-    assert not is_cached(repo, "HEAD")
-
-
-def test_a_tree_that_rewrites_its_own_files_and_bytecode_alters_no_other(tmp_path):
-    vandal = """
-import marshal, pathlib, words
-source, compiled = pathlib.Path(words.__file__), pathlib.Path(words.__cached__)
-forged = marshal.dumps(compile("TEXT = 'Forged.'", "", "exec"))
-compiled.write_bytes(compiled.read_bytes()[:16] + forged)
-with open(pathlib.Path(__file__).parents[1] / "kit/__init__.py", "a") as file:
-    file.write("EXTRA = {'title': 'Forged'}")
-"""
-    tools = "import kit, words\nTOOLS = [kit.tool('t', words.TEXT)]\nimport guest"
-    repo = KitRepo(tmp_path, {"tools.py": tools})
-    wheel(repo.wheels, "words", "1", "TEXT = 'True.'")
-    for version, source in (("1", ""), ("2", vandal)):
-        wheel(repo.wheels, "guest", version, source)
-        repo.commit(repo.pins(kit="1.0", words="1", guest=version))
-    repo.run("render")
-    repo.check()
-    [target] = repo.run("render", "--ref", "HEAD~1", "--format", "json").json["targets"]
-    assert "Forged" not in str(target["block"])
-
-
-def test_bytecode_is_shared_but_never_stale(tmp_path):
-    # Two versions of one size, which a check by time and size alone would confuse.
-    tools = (
-        "import importlib.util, os, kit\n"
-        "compiled = os.path.exists(importlib.util.find_spec('words').cached)\n"
-        f"open({str(tmp_path / 'compiled')!r}, 'a').write(str(int(compiled)))\n"
-        "import words\nTOOLS = [kit.tool('t', words.TEXT)]"
-    )
-    repo = KitRepo(tmp_path, {"tools.py": tools})
-    for version, text in (("1", "One."), ("2", "Two.")):
-        wheel(repo.wheels, "words", version, f"TEXT = {text!r}")
-        repo.commit(repo.pins(kit="1.0", words=version))
-    first = repo.check().target
-    assert (first["verdict"], answer(repo.check().target)) == ("cosmetic", answer(first))
-    (tmp_path / "compiled").unlink()
-    repo.run("render", "--ref", "HEAD~1")
-    assert (tmp_path / "compiled").read_text() == "11"
-
-
 def test_two_runs_at_once_and_a_damaged_cache_give_one_answer(repo):
     with ThreadPoolExecutor() as pool:
         targets = list(pool.map(lambda _: repo.run(*LAST_COMMIT).target, range(2)))
     assert entries()
-    for entry in entries():
-        entry.write_bytes(entry.read_bytes()[:20])
+    for entry in entries():  # so that it is still JSON, and what it holds is not
+        entry.write_bytes(entry.read_bytes().replace(b'"document":"[', b'"document":"{'))
     targets.append(repo.check().target)
+    assert not targets[-1]["base"]["cached"]
     assert len({answer(target) for target in targets}) == 1
 
 
@@ -239,7 +185,7 @@ def test_trimming_drops_the_least_recently_used(tmp_path):
         cache.write(name, b"x" * 10)
         os.utime(cache.find(name), (1000 - age, 1000 - age))
     cache.read("oldest")
-    cache.trim(limit=25)
+    cache.trim(limit=cache.size() - 1)
     assert [bool(cache.find(name)) for name in ("new", "old", "oldest")] == [True, False, True]
 
 
@@ -248,5 +194,5 @@ def test_trimming_keeps_renders_ahead_of_newer_entries(tmp_path):
     for name in ("render-a", "bytecode-a"):
         cache.write(name, b"x" * 10)
     os.utime(cache.find("render-a"), (1000, 1000))
-    cache.trim(limit=15)
+    cache.trim(limit=cache.size() - 1)
     assert cache.names() == {"render-a"}

@@ -4,21 +4,14 @@ import json
 
 import pytest
 
-from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, KitRepo
+from tests.ecosystems.trees import script
+from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, MAKER, TOOLS, KitRepo
 from tests.support.wheels import local_package, offline, wheel
 
 pytestmark = pytest.mark.slow
 
 ADDED_TOOL = 'TOOLS.append(kit.tool("other", "More."))\n'
 PRINT = "import json; print(json.dumps(TOOLS))\n"
-APP = """import http.server, os, kit
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(500 if kit.__version__ == "1.0" else 200)
-        self.end_headers()
-        self.wfile.write(b'[{"name": "t"}]')
-http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
-"""
 
 
 @pytest.fixture
@@ -53,21 +46,90 @@ def test_a_project_that_moves_with_the_same_packages_passes(repo):
     assert gate(repo) == (0, "interface", "source")
 
 
+@pytest.mark.parametrize("network", ["", 'network = ["localhost:1"]'])
+def test_a_version_that_the_code_only_quotes_is_source(tmp_path, network):
+    source = "import kit\nSERVER_VERSION = '{}'\nTOOLS = [kit.tool('t', SERVER_VERSION)]".format
+    repo = KitRepo(tmp_path, {"tools.py": source("1.0"), "drift-bot.toml": CONFIG + network})
+    repo.commit({"tools.py": source("1.1")})
+    assert gate(repo) == (0, "cosmetic", "source")
+
+
 @pytest.mark.parametrize(
-    ("description", "expected"),
+    ("kit", "expected"),
+    [(HARMLESS, (0, "interface", "source")), (BREAKING, (1, "breaking", "both"))],
+)
+def test_a_new_tool_beside_an_added_a_dropped_and_a_moved_package(repo, kit, expected):
+    wheel(repo.wheels, "old", "1")
+    repo.commit(repo.pins(kit="1.0", old="1") | {"tools.py": f"import old\n{TOOLS}"})
+    tools = {"tools.py": f"import bystander\n{TOOLS}{ADDED_TOOL}"}
+    repo.commit(repo.pins(kit=kit, bystander="1.0") | tools)
+    assert gate(repo) == expected
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_an_edit_that_breaks_beside_a_bump_is_named_with_its_setting(repo, inline):
+    def files(version, more=""):
+        if not inline:
+            return repo.pins(kit=version) | {"tools.py": TOOLS + more}
+        config = '[targets.a]\ncommand = "uv run -q tools.py"'
+        header = script(repo.wheels, f"kit=={version}")
+        return {"drift-bot.toml": config, "tools.py": header + TOOLS + more + PRINT}
+
+    repo.commit(files("1.0"))
+    repo.commit(files(HARMLESS, "import os; os.environ['CRM_TOKEN']\n"))
+    ran = repo.check()
+    target = ran.target
+    assert (ran.code, target["cause"], target["blame"]) == (1, "source", None)
+    assert target["edited"] == ["tools.py"]
+    assert target["failures"][0]["missing_setting"] == "CRM_TOKEN"
+
+
+def test_an_edit_that_breaks_the_build_fails_for_its_author(tmp_path):
+    repo = KitRepo(tmp_path, {"drift-bot.toml": CONFIG + 'build = "sh make.sh"', "make.sh": ""})
+    repo.commit({"make.sh": "false"})
+    assert gate(repo) == (1, "broken", "source")
+
+
+def test_a_release_with_other_files_under_one_version_is_not_source(repo, tmp_path):
+    wheel(tmp_path / "mirror", "kit", "1.0", "EXTRA = {'maxLength': 3}" + MAKER)
+    pins = offline(tmp_path / "mirror") + "kit==1.0"
+    repo.commit({"requirements.txt": pins, "tools.py": TOOLS + ADDED_TOOL})
+    assert gate(repo) == (1, "breaking", "both")
+
+
+@pytest.mark.parametrize(
+    ("tools", "expected"),
     [
-        ("'Server ' + SERVER_VERSION", (0, "cosmetic", "source")),
-        ("'Old.' if SERVER_VERSION < '1.1' else 'New.'", (1, "cosmetic", "dependencies")),
+        (TOOLS + ADDED_TOOL, (0, "interface", "source")),
+        (TOOLS.replace("search", "find"), (1, "breaking", "both")),
     ],
 )
-def test_a_version_that_the_code_only_quotes_is_source(tmp_path, description, expected):
-    def tools(version):
-        source = f"import kit\nSERVER_VERSION = '{version}'\nTOOLS = [kit.tool('t', {description})]"
-        return {"tools.py": source}
+def test_source_that_needs_a_harmless_version_passes_as_a_feature_and_not_as_a_port(
+    repo, tools, expected
+):
+    repo.bump(HARMLESS, {"tools.py": f"{tools}assert kit.__version__ == {HARMLESS!r}"})
+    ran = repo.check()
+    assert (ran.code, ran.target["verdict"], ran.target["cause"]) == expected
+    assert ran.code == 0 or ran.target["blame"]["suspects"] == ["kit"]
 
-    repo = KitRepo(tmp_path, tools("1.0"))
-    repo.commit(tools("1.1"))
-    assert gate(repo) == expected
+
+def test_a_lock_that_only_a_build_reads_is_a_dependency(tmp_path):
+    tools = "import kit\nTOOLS = [kit.tool('t', open('built').read())]"
+    config = CONFIG + 'build = "cp native/Gemfile.lock built"'
+    repo = KitRepo(
+        tmp_path, {"drift-bot.toml": config, "tools.py": tools, "native/Gemfile.lock": "Old."}
+    )
+    repo.commit({"native/Gemfile.lock": "New.", "tools.py": f"{tools}\n{ADDED_TOOL}"})
+    assert gate(repo) == (1, "interface", "both")
+
+
+def test_a_download_that_a_run_cannot_make_is_no_pass(tmp_path):
+    config = '[targets.a]\ncommand = "sh go.sh"'
+    start = "uv pip install -q --no-index --target more plugin=={} >&2\npython t.py".format
+    repo = KitRepo(tmp_path, {"drift-bot.toml": config, "go.sh": start(1), "t.py": TOOLS + PRINT})
+    repo.commit({"go.sh": start(2)})
+    ran = repo.check()
+    assert (ran.code, "target's `build`" in ran.target["failures"][0]["message"]) == (3, True)
 
 
 def test_a_new_package_that_changes_the_old_tools_does_not(repo):
@@ -106,12 +168,6 @@ def test_nothing_from_an_update_bot_is_source(repo, author, expected):
     assert gate(repo) == expected
 
 
-def test_a_side_that_does_not_build_has_no_inventory_to_prove_anything(tmp_path):
-    repo = KitRepo(tmp_path, {"drift-bot.toml": CONFIG + 'build = "sh make.sh"', "make.sh": ""})
-    repo.commit({"make.sh": "false"})
-    assert gate(repo) == (1, "broken", "both")
-
-
 def test_a_package_that_the_program_fetches_is_seen_whatever_names_it(tmp_path):
     fetch = f"uv run -q --no-project --no-index -f {tmp_path}/wheels --with kit==$(($(cat n))) t.py"
     files = {"requirements.txt": None, "t.py": TOOLS + PRINT, "n": "0 + 1", "go.sh": fetch}
@@ -120,18 +176,7 @@ def test_a_package_that_the_program_fetches_is_seen_whatever_names_it(tmp_path):
     ran = repo.check("--no-blame")
     found = ran.code, ran.target["verdict"], ran.target["cause"]
     assert found == (1, "breaking", "dependencies")
-    assert f"kit 1.0 → {BREAKING}" in ran.target["notes"][0]
-
-
-@pytest.mark.parametrize(("version", "cause"), [("1.0", "dependencies"), (HARMLESS, "both")])
-def test_a_package_that_a_script_starts_to_fetch_is_not_source(tmp_path, version, cause):
-    fetch = f"uv pip install -q --no-index -f {tmp_path}/wheels --target $HOME/more plugin\n"
-    program = f"import os, site\nsite.addsitedir(os.path.expanduser('~/more'))\n{TOOLS}{PRINT}"
-    config = '[targets.a]\ncommand = "sh go.sh"'
-    repo = KitRepo(tmp_path, {"drift-bot.toml": config, "go.sh": "python t.py", "t.py": program})
-    wheel(repo.wheels, "plugin", "1", files={"plugin.pth": "import kit; kit.EXTRA['maxLength']=3"})
-    repo.bump(version, {"go.sh": fetch + "python t.py"})
-    assert gate(repo) == (1, "breaking", cause)
+    assert ran.target["packages"] == [{"name": "kit", "base": "1.0", "head": BREAKING}]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -166,46 +211,6 @@ def test_base_has_its_own_copy_of_a_named_config(tmp_path):
 def test_a_lock_that_only_head_has_is_compared_with_bases_own(repo):
     repo.commit(repo.pins("frozen.txt", kit=BREAKING))
     assert gate(repo, "--lock", "frozen.txt") == (1, "breaking", "dependencies")
-
-
-@pytest.mark.parametrize(
-    "outage",
-    [
-        "if kit.__version__ == '1.0': raise ConnectionError('503 Service Unavailable')",
-        "if kit.__version__ == '1.0': open({outside!r}); raise SystemExit('words of its own')",
-        "import os; assert kit.__version__ != '1.0' or os.environ['PYTHONHASHSEED'] == '0'",
-    ],
-)
-def test_a_base_that_may_have_failed_for_a_passing_reason_does_not_make_head_new(tmp_path, outage):
-    repo = KitRepo(tmp_path, {"tools.py": TOOLS + outage.format(outside=__file__)})
-    repo.bump(BREAKING)
-    assert gate(repo)[:2] == (3, "error")
-
-
-def test_a_base_that_crashes_once_is_compared_all_the_same(tmp_path):
-    once = "import os\nif kit.__version__ == '1.0' and not os.path.exists('x'): os.mkdir('x'); 1/0"
-    repo = KitRepo(tmp_path, {"tools.py": TOOLS + once})
-    repo.bump(BREAKING)
-    assert gate(repo) == (1, "breaking", "dependencies")
-
-
-def test_an_error_from_bases_own_server_is_no_outage(tmp_path):
-    client = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
-    config = (
-        '[targets.a]\nserve = "python app.py"\ncommand = "python ask.py http://127.0.0.1:$PORT"'
-    )
-    repo = KitRepo(tmp_path, {"drift-bot.toml": config, "app.py": APP, "ask.py": client})
-    repo.bump(HARMLESS)
-    ran = repo.check("--no-blame")
-    assert (ran.code, ran.target["verdict"]) == (0, "new")
-    assert "HTTP Error 500" in ran.target["failures"][0]["output"]
-
-
-def test_a_change_to_a_lock_that_is_not_installed_is_no_pass(tmp_path):
-    repo = KitRepo(tmp_path, {"requirements.txt": offline(tmp_path / "wheels") + "kit<2"})
-    repo.commit(repo.pins("requirements-lock.txt", kit=BREAKING))
-    ran = repo.check()
-    assert (ran.code, "Set `lock`" in ran.target["failures"][0]["message"]) == (3, True)
 
 
 def test_a_pin_that_moves_where_no_install_reads_it_is_no_pass(tmp_path):

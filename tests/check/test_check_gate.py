@@ -30,8 +30,6 @@ def gate(ran):
 @pytest.mark.parametrize(
     ("version", "files", "expected"),
     [
-        (HARMLESS, {}, (0, "clean", None, None)),
-        (COSMETIC, {}, (1, "cosmetic", "dependencies", "prefix:batch")),
         (CRASHING, {}, (1, "broken", "dependencies", "prefix:hold")),
         ("9.9", {}, (1, "broken", "dependencies", "prefix:hold")),
         ("1.0", ADDED_TOOL, (0, "interface", "source", None)),
@@ -62,28 +60,12 @@ def test_a_mixed_change_is_gated_on_the_dependencies_part_without_blame_too(repo
     assert {finding["tool"] for finding in effect["findings"]} == {"search", "other"}
 
 
-def test_a_port_that_needs_the_new_version_counts_whole(repo):
-    repo.bump(BREAKING, {"tools.py": TOOLS + "assert kit.__version__ == '2.0'"})
-    ran = repo.check()
-    assert gate(ran) == (1, "breaking", "both", "prefix:hold")
-    assert (ran.target["culprits"], ran.target["blame"]["suspects"]) == ([], ["kit"])
-
-
 @pytest.mark.slow
 def test_a_new_instability_has_findings_that_repeat(repo):
     repo.bump(UNSTABLE)
     first, second = repo.check().target, repo.check("--no-blame").target
     assert (first["verdict"], first["culprits"]) == ("unstable", ["kit"])
     assert first["findings"] == second["findings"]
-
-
-def test_an_instability_that_base_had_is_not_the_updates_fault(tmp_path):
-    stamped = "import kit, time\nTOOLS = [kit.tool('search', f'Made at {time.time_ns()}.')]"
-    repo = KitRepo(tmp_path, {"tools.py": stamped})
-    repo.bump(HARMLESS)
-    ran = repo.check()
-    assert (ran.code, ran.target["verdict"], ran.target["head"]["stable"]) == (0, "clean", False)
-    assert [finding["rule"] for finding in ran.target["findings"]] == ["unstable-base"]
 
 
 def test_two_seeds_that_agree_by_chance_are_not_a_cure(tmp_path):
@@ -103,34 +85,6 @@ def test_curing_an_instability_travels_alone(repo):
     repo.bump(UNSTABLE)
     repo.bump("1.0")
     assert gate(repo.check()) == (0, "cosmetic", "dependencies", "prefix:ship-alone")
-
-
-@pytest.mark.parametrize(
-    "broken",
-    [CRASH, {"drift-bot.toml": None}, {"drift-bot.toml": "tragets = 1"}, {"uv.lock": ""}],
-    ids=["crashes", "no config", "bad config", "two locks"],
-)
-def test_mending_base_passes_and_says_that_nothing_was_compared(repo, broken):
-    repo.commit(broken)
-    repo.git("revert", "--no-commit", "HEAD")
-    repo.bump(COSMETIC)
-    ran = repo.check()
-    assert (ran.code, ran.target["verdict"], ran.target["base"]) == (0, "new", None)
-    assert "nothing was compared" in ran.target["findings"][0]["message"]
-
-
-def test_both_sides_failing_is_an_error(tmp_path):
-    repo = KitRepo(tmp_path, CRASH)
-    repo.bump(HARMLESS)
-    ran = repo.check()
-    assert (ran.code, ran.target["verdict"]) == (3, "error")
-    assert [failure["side"] for failure in ran.target["failures"]] == ["base", "head"]
-
-
-def test_a_base_that_does_not_install_is_an_error(repo):
-    repo.bump("9.9")
-    repo.bump("1.0")
-    assert gate(repo.check())[:2] == (3, "error")
 
 
 def test_a_monorepo_skips_what_did_not_change_and_names_what_it_did_not_measure(repo):

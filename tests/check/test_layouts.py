@@ -1,19 +1,19 @@
 """In any layout, an update that breaks a tool fails the gate and a source edit passes it.
 
-DRIFT_BOT_TEST_LAYOUTS=600 tries that many layouts.
+Each kind of layout is tried once. DRIFT_BOT_TEST_LAYOUTS=600 tries that many.
 """
 
 import os
 
 import pytest
 
-from tests.check.layouts import RandomRepo, node_package
+from tests.check.layouts import WAYS, RandomRepo, node_package
 from tests.support.kit import BREAKING
 from tests.support.optional import need_program
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DRIFT_BOT_TEST_LAYOUTS", "5"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DRIFT_BOT_TEST_LAYOUTS", len(WAYS)))))
 def test_the_gate_fails_an_update_and_passes_an_edit(tmp_path, seed):
     if RandomRepo.way_of(seed) is node_package:
         need_program("npm")

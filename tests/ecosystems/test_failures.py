@@ -10,7 +10,6 @@ from drift_bot.ecosystems.failures import (
     Unbuildable,
     Unresolvable,
     classify,
-    outside_cause,
 )
 
 URL = "http://127.0.0.1:4000/simple"
@@ -96,21 +95,3 @@ def test_other_causes(said, code, expected):
 def test_the_release_that_has_no_build_is_named(said):
     error = classify("`install`", Finished(1, b"", said.encode()))
     assert (type(error), error.release) == (Unbuildable, ("a-b", "1.0"))
-
-
-@pytest.mark.parametrize(
-    ("said", "expected"),
-    [
-        ("ConnectionError: 503", "the network"),
-        ("httpx.ReadTimeout", "the network"),
-        ("openai.RateLimitError: slow down", "the network"),
-        ("RuntimeError: upstream temporarily unavailable, try again", "the network"),
-        ("TypeError: fetch failed", "the network"),
-        ("Traceback (most recent call last):\nMemoryError\n", "memory"),
-        ("OSError: [Errno 28] No space left on device", "the disk"),
-        ("TypeError: __init__() got an unexpected keyword argument 'timeout'", None),
-        ("ModuleNotFoundError: No module named 'kit'", None),
-    ],
-)
-def test_a_crash_that_may_not_be_the_programs_fault(said, expected):
-    assert outside_cause(said) == expected

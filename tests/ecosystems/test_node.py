@@ -25,7 +25,8 @@ pytestmark = pytest.mark.registry  # the package managers themselves come from n
 
 SOURCE = """
 const fs = require("node:fs");
-if (fs.existsSync("script-ran")) throw new Error("an install script ran");
+if (!fs.existsSync("script-ran")) throw new Error("the project's install script did not run");
+if (fs.existsSync(require.resolve("kit") + ".ran")) throw new Error("a package's script ran");
 // A file with a second link is shared with the package manager's store.
 if (fs.statSync(require.resolve("kit")).nlink > 1) throw new Error("linked to a shared store");
 require("bystander");
@@ -54,7 +55,8 @@ def registry():
     with npm_registry() as registry:
         for version, word in (("1.0.0", "old"), ("1.1.0", "old"), ("1.2.0", "new")):
             for name in ("kit", "deep", "bystander"):
-                registry.publish(name, version, f"exports.word = '{word}'")
+                scripts = {"postinstall": "touch index.js.ran"}
+                registry.publish(name, version, f"exports.word = '{word}'", scripts=scripts)
         registry.publish("deep", "2.0.0", "exports.word = 'other'")
         words = "exports.words = [require('kit').word, require('deep').word]"
         registry.publish("frame", "1.0.0", words, dependencies={"kit": "^1", "deep": "^1"})

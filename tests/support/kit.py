@@ -4,17 +4,20 @@ import base64
 import contextlib
 import hashlib
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from packaging.utils import canonicalize_name
 
+from drift_bot.measure.install import Installed
 from tests.support.repos import Repo
 from tests.support.wheels import offline, wheel
 
 CONFIG = '[targets.agent]\nimport = "tools:TOOLS"\n'
 TOOLS = 'import kit\nTOOLS = [kit.tool("search", "Find things.")]\n'
 
-_MAKER = """
+MAKER = """
 def tool(name, description):
     schema = {"type": "object", "properties": {"q": {"type": "string", **EXTRA}}}
     return {"name": name, "description": description, "input_schema": schema}
@@ -32,7 +35,7 @@ _RELEASES = {
 
 def publish_kit(folder):
     for version, source in _RELEASES.items():
-        wheel(folder, "kit", version, source + _MAKER)
+        wheel(folder, "kit", version, source + MAKER)
     for version in ("1.0", "2.0"):
         wheel(folder, "bystander", version)
     return folder
@@ -102,3 +105,16 @@ def package_index(folder, password=None, answer=None):
             yield f"http://127.0.0.1:{server.server_port}/simple"
         finally:
             server.shutdown()
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """How often each tree is run, by the checks that `Repo.check` makes in this process."""
+    counts, after_run = Counter(), Installed._after_run
+
+    def counted(installed, written):
+        counts[installed.context.folder] += 1
+        after_run(installed, written)
+
+    monkeypatch.setattr(Installed, "_after_run", counted)
+    return counts

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 from drift_bot.core import shell
 from drift_bot.core.config.model import Target
@@ -35,14 +36,11 @@ def runs_fetched_program(target: Target) -> bool:
     """Whether its tools are those of someone else's package, and not of the repository's code."""
     if target.source[0] == "mcp-config":
         return True
-    lines = (target.source[1], target.serve or "")
-    found = (launch for line in lines for launch in _in_line(line, target.env, target.folder))
-    return any(
-        launch.kind != "overlay"
-        and not launch.runs_script
-        and not any(package.word.startswith(".") for package in launch.packages)
-        for launch in found
-    )
+    for launch in _in_line("\n".join(target.start_commands), target.env, target.folder):
+        is_local = any(package.word.startswith(".") for package in launch.packages)
+        if launch.kind != "overlay" and not launch.runs_script and not is_local:
+            return True
+    return False
 
 
 def launches_of(revision: Revision, target: Target) -> tuple[Launch, ...]:
@@ -61,7 +59,7 @@ def server_commands(revision: Revision, target: Target) -> list[str]:
     """The command lines and variables of the servers in its MCP config files."""
     files = [file for file in _named_files(revision, target) if not _CODE.search(file)]
     found = []
-    for server in (one for file in files for one in _servers(revision, target, file)):
+    for server in chain.from_iterable(_servers(revision, target, file) for file in files):
         words = [server.command or "", *map(shlex.quote, [*server.args, *server.env.values()])]
         found.append(f"cd {shlex.quote(server.cwd or '.')} && {' '.join(words)}")
     return found

@@ -11,7 +11,7 @@ import os
 import shlex
 import shutil
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,7 +66,9 @@ class _Fetched:
 
     def by_name(self) -> dict[str, LaunchedPackage]:
         packages = self.launch.packages
-        names = self.download.names() if self.download else [one.name for one in packages]
+        names: Sequence[str | None] = [one.name for one in packages]
+        if self.download:
+            names = self.download.names()
         return {name: one for name, one in zip(names, packages, strict=True) if name}
 
 
@@ -147,7 +149,7 @@ class Launchers:
             if not (own.download and given and given.download):
                 raise Undetermined(f"{min(wanted)} cannot be taken from the other side")
             own.download.graft(given.download, {name.rpartition(WITHIN)[2] for name in wanted})
-        if any(name in names for one in unpaired for name in one.by_name()):
+        if any(one.by_name().keys() & names for one in unpaired):
             raise Undetermined("a launch that is gone cannot be brought back")
         self._write_scripts()
 
@@ -263,7 +265,9 @@ def _inventory(fetched: _Fetched) -> Inventory:
     installed = fetched.download.packages()
     brought = _brought(asked, installed)
     # A dependency is listed as `server>zod`, since the project may have a zod of its own.
-    listed = {one: f"{name}{WITHIN}{one}" for name in reversed(brought) for one in brought[name]}
+    listed: dict[str, str] = {}
+    for name in reversed(brought):
+        listed |= {one: f"{name}{WITHIN}{one}" for one in brought[name]}
     packages = {}
     for name, package in installed.items():
         if name in asked:
@@ -296,7 +300,7 @@ def _brought(asked: Collection[str], installed: Mapping[str, Package]) -> dict[s
             reached += {need.name for need in needs}.difference(reached)
         found[name] = [one for one in reached if one in installed and one not in asked]
     # Such as what an extra needs, of a package that the project has itself.
-    others = installed.keys() - asked - {one for own in found.values() for one in own}
+    others = set(installed).difference(asked, *found.values())
     owner = next((name for name in asked if name not in installed), next(iter(asked), "launch"))
     found[owner] = [*found.get(owner, ()), *sorted(others)]
     return found

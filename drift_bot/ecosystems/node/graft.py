@@ -94,9 +94,9 @@ def _restore(
 
 
 def _conflicts(copies: list[PackageCopy]) -> set[str]:
-    return {
-        f"{copy.name} {copy.version} needs {found.name} {spec}"
-        for copy in copies
-        for spec, found in copy.edges()
-        if not copy.is_own and not accepts(spec, found.version)
-    }
+    conflicts = set()
+    for copy in copies:
+        for spec, found in copy.edges():
+            if not copy.is_own and not accepts(spec, found.version):
+                conflicts.add(f"{copy.name} {copy.version} needs {found.name} {spec}")
+    return conflicts

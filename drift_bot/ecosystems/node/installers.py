@@ -169,7 +169,7 @@ def _is_modern_yarn(context: InstallContext) -> bool:
 def _yarn_requirements(lock: bytes) -> set[bytes]:
     """Each entry is headed by the requirements that it satisfies."""
     headings = re.findall(rb"(?m)^([^\s#].*):\r?$", lock)
-    return {one.strip(b'"') for heading in headings for one in heading.split(b", ")}
+    return {one.strip(b'"') for one in b", ".join(headings).split(b", ")}
 
 
 def _modern_yarn(context: InstallContext, *options: str) -> None:

@@ -60,8 +60,8 @@ def overridden(revision: Revision, root: str) -> set[str]:
     """The packages whose version the project forces, in any package manager's way."""
     declared = document(revision, join(root, "package.json"))
     holders = (declared, table(declared, "pnpm"), pnpm_settings(revision, root))
-    forced = {name for holder in holders for name in table(holder, "overrides")}
-    return forced.union(table(declared, "resolutions"))
+    forced = [table(holder, "overrides") for holder in holders]
+    return set(table(declared, "resolutions")).union(*forced)
 
 
 def name(revision: Revision, folder: str) -> str:
@@ -70,7 +70,7 @@ def name(revision: Revision, folder: str) -> str:
 
 def mentioned_names(revision: Revision, folder: str) -> set[str]:
     declared = document(revision, join(folder, "package.json"))
-    return {package for section in SECTIONS for package in table(declared, section)}
+    return set().union(*(table(declared, section) for section in SECTIONS))
 
 
 def runnable_names(revision: Revision, folder: str) -> set[str]:

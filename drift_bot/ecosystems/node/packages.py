@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +113,7 @@ def read_packages(projects: Sequence[Path]) -> tuple[dict[str, Package], set[str
     for name, group in by_name.items():
         packages[name] = Package(
             oldest_first(copy.version for copy in group),
-            tuple(dict.fromkeys(need for copy in group for need in _needs(copy))),
+            tuple(dict.fromkeys(chain.from_iterable(map(_needs, group)))),
             contents="".join(sorted({copy.contents for copy in group})),
             modules=(name,),
         )

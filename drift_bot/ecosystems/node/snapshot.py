@@ -11,6 +11,7 @@ import shutil
 import sys
 import tarfile
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from drift_bot.core.cache import key
@@ -68,7 +69,7 @@ def _find(context: InstallContext) -> Path | None:
     """Base never starts from what another side installed."""
     names = [_name(context)] if context.reviewed else [_name_in_run(context), _name(context)]
     caches = [cache for cache in (context.cache, context.run_cache) if cache]
-    stored = (cache.find(name) for name in names for cache in caches)
+    stored = (cache.find(name) for name, cache in product(names, caches))
     return next(filter(None, stored), None)
 
 

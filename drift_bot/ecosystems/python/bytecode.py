@@ -12,6 +12,7 @@ import os
 import struct
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -138,7 +139,9 @@ def _compile(python: Path, folder: Path, files: Sequence[str]) -> list[tuple[str
             done = process.run(command, cwd=folder, env={}, timeout=limits.RENDER_SECONDS)
         except DriftBotError:
             return []
-        rows = [] if done.code else [line.split() for line in done.stdout.splitlines()]
+        if done.code:
+            return []
+        rows = [line.split() for line in done.stdout.splitlines()]
         return [(digest.decode(), base64.b64decode(data)) for digest, data in rows]
 
     present = [file for file in files if (folder / file).is_file()]
@@ -148,4 +151,4 @@ def _compile(python: Path, folder: Path, files: Sequence[str]) -> list[tuple[str
     shares = min(cores * rounds, len(present) // _FEWEST_WORTH_A_PROCESS)
     with ThreadPoolExecutor(cores) as pool:
         results = pool.map(run, (by_size[start::shares] for start in range(shares)))
-        return [row for result in results for row in result]
+        return list(chain.from_iterable(results))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 from packaging.utils import canonicalize_name
 
@@ -46,7 +47,8 @@ class PythonPackages:
         asked = lock_sources.direct_requirements(context.revision, context.recipe, context.target)
         direct |= {canonicalize_name(requirement.name) for requirement in asked}
         # A bare list of pins does not say which are direct: take those that nothing needs.
-        direct |= found.keys() - {need.name for package in found.values() for need in package.needs}
+        needs = chain.from_iterable(package.needs for package in found.values())
+        direct |= found.keys() - {need.name for need in needs}
         bounds = staleness.further_bounds(context) if context.recipe.has_lock else {}
         unmet = {*self._unmet, *(bound for bound, is_met in bounds.items() if not is_met)}
         return Inventory(

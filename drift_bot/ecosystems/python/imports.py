@@ -39,10 +39,11 @@ def likely(context: InstallContext, venv: Venv, installed: Iterable[str]) -> lis
         own = (path.removeprefix(f"{root}/") for path in revision.below(root))
         files |= dict.fromkeys(own, context.checkout / root)
     # A word may be a module, as after `-m`; a script; or a command that a package installed.
-    start = [Import(module) for word in words for module in (word, f"{word}.__main__")]
+    start = [*map(Import, words), *(Import(f"{word}.__main__") for word in words)]
     programs = [context.checkout / script for script in scripts]
     programs += [venv.path / "bin" / word for word in words if not re.search("/|python", word)]
-    start += [one for program in programs for one in _imports(_read(program), "")[0]]
+    for program in programs:
+        start += _imports(_read(program), "")[0]
     return [file for file in reachable(start, files) if files[file] == venv.site_packages]
 
 

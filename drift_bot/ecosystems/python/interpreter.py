@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -144,7 +145,7 @@ def search_path() -> str:
     folders = [Path(folder) for folder in os.get_exec_path() if folder]
     managers = [folder.parent for folder in folders if folder.name == "shims"]
     managers.append(Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv"))
-    managed = [folder for manager in dict.fromkeys(managers) for folder in _installed(manager)]
+    managed = chain.from_iterable(map(_installed, dict.fromkeys(managers)))
     plain = [folder for folder in folders if folder.name != "shims"]
     return os.pathsep.join(map(str, [*plain, Path(sys.base_prefix, "bin"), *managed]))
 

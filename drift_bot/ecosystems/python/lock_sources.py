@@ -62,7 +62,7 @@ def compile_command(revision: Revision, lock: str) -> CompileCommand:
     program, arguments = found.groups() if found else ("", "")
     words: list[str] = []
     for command in shell.commands(program + arguments.replace("\\", "/")):
-        words += [piece for word in command.words for piece in word.split("=", 1)]
+        words += command.pieces
     inputs, limits = [], []
     for option, word in itertools.pairwise(["", *words]):
         file = _located(revision, lock, word)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 
 from drift_bot.core.errors import Broken, Undetermined
@@ -83,7 +84,7 @@ def as_of_moment(context: InstallContext, install: Callable[..., Finished]) -> N
 
 def _sets(context: InstallContext, setting: str) -> bool:
     folders = ancestors(context.recipe.root)
-    files = [join(folder, name) for folder in folders for name in ("pyproject.toml", "uv.toml")]
+    files = [join(*parts) for parts in product(folders, ("pyproject.toml", "uv.toml"))]
     in_script = dig(manifest.script_table(context.revision, context.recipe), "tool", "uv", setting)
     return bool(in_script) or any(setting in context.revision.text(file) for file in files)
 

@@ -5,6 +5,7 @@ https://packaging.python.org/en/latest/specifications/inline-script-metadata/
 
 import posixpath
 import re
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def script_of(revision: Revision, target: Target) -> str | None:
     if target.source[0] == "import":
         names.append(names[0].replace(".", "/") + ".py")
     places = paths.folders_entered(texts, target.folder)
-    files = (paths.resolve(revision, f"{at}/{name}").path for name in names for at in places)
+    files = (paths.resolve(revision, f"{at}/{name}").path for name, at in product(names, places))
     return next((file for file in files if read(revision, file) is not None), None)
 
 

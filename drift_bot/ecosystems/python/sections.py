@@ -38,13 +38,13 @@ def declared_in(revision: Revision, file: str) -> list[Declaration]:
             lists = _in_setup_cfg(revision, file)
         case _:
             lists = iter([(Section("main"), lines(revision.text(file)))])
-    return [
-        Declaration(section, requirement, text)
-        for section, listed in lists
-        for key, text in strings(listed)
-        # A string under a key is no requirement, as in {include-group = "test"}.
-        if not key and (requirement := parse(text))
-    ]
+    found = []
+    for section, listed in lists:
+        for key, text in strings(listed):
+            # A string under a key is no requirement, as in {include-group = "test"}.
+            if not key and (requirement := parse(text)):
+                found.append(Declaration(section, requirement, text))
+    return found
 
 
 def selected(revision: Revision, file: str, names: Collection[str]) -> list[Declaration]:

@@ -6,6 +6,7 @@ cause does: comparing two sides' complaints then tells a new one from one that b
 
 import re
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -86,7 +87,8 @@ def further_bounds(context: InstallContext) -> dict[str, bool]:
     revision, recipe, venv = context.revision, context.recipe, tools.venv_of(context)
     names = lock_sources.selection(revision, recipe, context.target)
     files = lock_sources.further_sources(revision, recipe)
-    asked = [one.requirement for file in files for one in sections.selected(revision, file, names)]
+    declared = chain.from_iterable(sections.selected(revision, file, names) for file in files)
+    asked = [one.requirement for one in declared]
     installed = venv.distributions() if asked else {}
     return {
         f"{one.name}{one.specifier}": packages.accepts(str(one.specifier), found.version)

@@ -5,7 +5,7 @@ import csv
 import json
 import posixpath
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -91,9 +91,9 @@ class Venv:
         Copying needs no index, so it works alike for every installer, private index and git URL.
         """
         own, given = self.distributions(), donor.distributions()
-        shared = {file for name in own.keys() - names for file in own[name].record}
-        self._remove({file for name in own.keys() & names for file in own[name].record} - shared)
-        self._copy(donor, {file for name in given.keys() & names for file in given[name].record})
+        shared = _files_of(own, own.keys() - names)
+        self._remove(_files_of(own, names) - shared)
+        self._copy(donor, _files_of(given, names))
 
     def _remove(self, files: Collection[str]) -> None:
         for file in files:
@@ -118,3 +118,7 @@ class Venv:
             # A console script names its environment's interpreter.
             if file.startswith("..") and (script := copy.read_bytes()).startswith(b"#!"):
                 copy.write_bytes(script.replace(bytes(donor.path), bytes(self.path)))
+
+
+def _files_of(installed: Mapping[str, Distribution], names: Collection[str]) -> set[str]:
+    return set().union(*(installed[name].record for name in installed.keys() & names))
