@@ -63,7 +63,8 @@ def unwatched_projects(plans: Plans, read: Collection[str]) -> Iterator[TargetRe
 
 def _project_of(revision: Revision, path: str, ecosystem: Ecosystem) -> str:
     """A list such as requirements/prod.txt belongs to the nearest folder that has any code."""
-    if path.endswith((".txt", ".in")) and not is_for_development(path):
+    is_for_docs_or_tests = is_for_development(posixpath.basename(parent(path)))
+    if path.endswith((".txt", ".in")) and not is_for_docs_or_tests:
         for folder in ancestors(parent(path)):
             if any(
                 file.endswith(ecosystem.files.source_suffixes) for file in revision.below(folder)
