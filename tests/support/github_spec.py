@@ -86,13 +86,24 @@ def _complete(value, schema):
     if not isinstance(value, dict):
         return value
     if options := schema.get("oneOf") or schema.get("anyOf"):
-        fitting = (o for o in options if value.keys() <= _resolve(o).get("properties", {}).keys())
+        fitting = (option for option in options if _fits(value, _properties(option)))
         return _complete(value, next(fitting))
-    properties = schema.get("properties", {})
+    properties = _properties(schema)
     assert value.keys() <= properties.keys(), f"GitHub has no {value.keys() - properties.keys()}"
     undescribed = {"nullable": True}  # the description requires a few fields that it does not list
     blanks = {key: _blank(properties.get(key, undescribed)) for key in schema.get("required", [])}
     return blanks | {name: _complete(item, properties[name]) for name, item in value.items()}
+
+
+def _properties(schema):
+    schema = _resolve(schema)
+    inherited = [pair for part in schema.get("allOf", []) for pair in _properties(part).items()]
+    return dict(inherited) | schema.get("properties", {})
+
+
+def _fits(value, properties):
+    kinds = _resolve(properties.get("type", {})).get("enum")
+    return value.keys() <= properties.keys() and (not kinds or value.get("type", kinds[0]) in kinds)
 
 
 def _blank(schema):
