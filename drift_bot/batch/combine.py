@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -97,7 +98,10 @@ class _Merger:
         """The versions that a branch moves to, from what each end of it installs."""
         fork = self._bench.repository.merge_base(self._base, head)
         old, new = self._inventory(name, fork), self._inventory(name, head)
-        pinned = {need.name for p in new.packages.values() for need in p.needs if need.exact}
+        # A package that another pins exactly, as pydantic does pydantic-core, follows by itself.
+        pinned: set[str] = set()
+        for installed in new.packages.values():
+            pinned.update(need.name for need in installed.needs if need.exact)
         wanted = {}
         for package in set(changed_names(old, new)) - {INTERPRETER} - (pinned - new.direct):
             found = new.packages.get(package)
@@ -129,7 +133,7 @@ class _Merger:
 
 def _highest(requested: Iterable[dict[str, str]]) -> dict[str, str]:
     pins: dict[str, str] = {}
-    for name, version in (item for versions in requested for item in versions.items()):
+    for name, version in chain.from_iterable(versions.items() for versions in requested):
         known = pins.setdefault(name, version)
         try:
             pins[name] = version if known == version else max(known, version, key=Version)

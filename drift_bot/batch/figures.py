@@ -8,6 +8,7 @@ from drift_bot.batch.grouping import grouping
 from drift_bot.batch.model import BatchReport, DeployCost, Queued
 from drift_bot.core.config.model import Config
 from drift_bot.github.marker import is_batchable
+from drift_bot.impact.model import Impact
 from drift_bot.report.model import Report, TargetReport
 from drift_bot.report.policy import decide, judged
 
@@ -57,12 +58,12 @@ def _cancels_out(alone: Report, combined: Report) -> bool:
 
 def _changed_tools(report: Report) -> set[tuple[str, str | None]]:
     """By tool, since two changes to one tool can add up to a finding that neither has alone."""
-    return {
-        (target.name, finding.tool)
-        for target in _drifted(report)
-        for finding in judged(target).findings
-        if finding.verdict != "clean"
-    }
+    changed = set()
+    for target in _drifted(report):
+        for finding in judged(target).findings:
+            if finding.verdict != "clean":
+                changed.add((target.name, finding.tool))
+    return changed
 
 
 def _drifted(report: Report) -> list[TargetReport]:
@@ -70,11 +71,13 @@ def _drifted(report: Report) -> list[TargetReport]:
 
 
 def _cost(deploys: Sequence[Report]) -> DeployCost:
-    impacts = [target.impact for report in deploys for target in _drifted(report)]
+    impacts = []
+    for report in deploys:
+        impacts += [target.impact or Impact() for target in _drifted(report)]
     return DeployCost(
         cold_windows=sum(bool(_drifted(report)) for report in deploys),
-        one_off_usd=_total(impact.one_off_usd if impact else None for impact in impacts),
-        per_miss_usd=_total(impact.per_miss_usd if impact else None for impact in impacts),
+        one_off_usd=_total(impact.one_off_usd for impact in impacts),
+        per_miss_usd=_total(impact.per_miss_usd for impact in impacts),
     )
 
 

@@ -16,10 +16,9 @@ _GROUP = "tool-block"
 
 def grouping(reports: Sequence[Report], schedule: Batch) -> Grouping | None:
     projects: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for target in (target for report in reports for target in report.targets):
-        companions = (c.moves_with for c in target.blame.culprits) if target.blame else ()
-        for name in set(target.culprits).union(*companions) - {INTERPRETER}:
-            if PLAIN_NAME.fullmatch(name):
+    for report in reports:
+        for target in report.targets:
+            for name in _drifting_packages(target):
                 projects[_project(target)].add(name)
     if not projects:
         return None
@@ -34,6 +33,13 @@ def grouping(reports: Sequence[Report], schedule: Batch) -> Grouping | None:
         dependabot="\n".join(["version: 2", "updates:", *updates]) if updates else "",
         renovate=_renovate(packages, schedule),
     )
+
+
+def _drifting_packages(target: TargetReport) -> list[str]:
+    names = list(target.culprits)
+    for culprit in target.blame.culprits if target.blame else ():
+        names += culprit.moves_with
+    return [name for name in names if name != INTERPRETER and PLAIN_NAME.fullmatch(name)]
 
 
 def _project(target: TargetReport) -> tuple[str, str]:

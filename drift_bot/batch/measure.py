@@ -95,11 +95,10 @@ def _without_unconfirmed(queue: Queue, batch: BatchReport) -> BatchReport:
     ]
     if unconfirmed == batch.members:
         return batch
-    pulls = tuple(
-        msgspec.structs.replace(pull, left_out=UNCONFIRMED) if pull in unconfirmed else pull
-        for pull in batch.pulls
-    )
-    return msgspec.structs.replace(batch, pulls=pulls)
+    pulls = list(batch.pulls)
+    for member in unconfirmed:
+        pulls[pulls.index(member)] = msgspec.structs.replace(member, left_out=UNCONFIRMED)
+    return msgspec.structs.replace(batch, pulls=tuple(pulls))
 
 
 def _fetch(queue: Queue, pulls: Sequence[Queued], folder: Path) -> str:

@@ -1,15 +1,16 @@
 """Measuring a batch's members on top of the default branch, each alone and all together."""
 
-from collections.abc import Sequence
+import bisect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from drift_bot.batch.combine import combine
 from drift_bot.batch.model import BatchReport, Queued
-from drift_bot.batch.spoilers import find_spoilers
 from drift_bot.check import CheckOptions, check
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
@@ -21,6 +22,7 @@ from drift_bot.report.model import Report
 from drift_bot.report.policy import judged
 
 _Heads = tuple[str, ...]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -146,9 +148,40 @@ def _left_out(pull: Queued, where: str, merge: _MeasuredMerge) -> Queued:
     if report.verdict == "interface":
         changed = [target for target in report.targets if judged(target).verdict == "interface"]
         harm = f"{where}, its change is not shown to be harmless"
-        if any(finding.may_be_refused for target in changed for finding in target.findings):
-            harm = "the model's host may refuse its requests"
+        for target in changed:
+            if any(finding.may_be_refused for finding in target.findings):
+                harm = "the model's host may refuse its requests"
         if any(target.head is None for target in changed):
             harm = "it removes a target or an agent"
         reason = f"{harm}, so a person must accept it"
     return msgspec.structs.replace(pull, left_out=reason, measurement_failed=merge.failed)
+
+
+def find_spoilers(
+    members: Sequence[T], is_fit: Callable[[tuple[T, ...]], bool]
+) -> dict[T, tuple[T, ...]]:
+    """Each member to leave out, with a combination that it spoils. The rest are fit together.
+
+    Every member must be fit alone. Where there is a choice, later members go. `is_fit` installs,
+    so it is asked about few combinations.
+    """
+    kept = tuple(members)
+    spoilers = {}
+    while not is_fit(kept):
+        spoiled = _first_unfit_prefix(kept, is_fit)
+        cures = (member for member in reversed(spoiled) if is_fit(_without(kept, member)))
+        spoiler = next(cures, spoiled[-1])
+        spoilers[spoiler] = spoiled
+        kept = _without(kept, spoiler)
+    return spoilers
+
+
+def _first_unfit_prefix(
+    members: tuple[T, ...], is_fit: Callable[[tuple[T, ...]], bool]
+) -> tuple[T, ...]:
+    prefixes = [members[:count] for count in range(2, len(members) + 1)]
+    return prefixes[bisect.bisect_left(prefixes, True, key=lambda prefix: not is_fit(prefix))]
+
+
+def _without(members: tuple[T, ...], member: T) -> tuple[T, ...]:
+    return tuple(other for other in members if other != member)

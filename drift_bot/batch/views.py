@@ -18,13 +18,14 @@ from drift_bot.report.templating import render_template
 def show(batch: BatchReport, output_format: str, config: Config) -> str:
     if output_format == "json":
         return dump_report(batch)
+    targets = batch.combined.targets if batch.combined else ()
     return render_template(
         "batch.md.j2" if output_format == "markdown" else "batch.txt.j2",
         batch=batch,
         labels=config.labels,
         changes=_changes(batch.combined) if batch.combined else [],
         warnings=_warnings(batch),
-        containment=containment(batch.combined.targets if batch.combined else ()),
+        containment=containment(target.coverage for target in targets),
         clipped=clipped,
     )
 

@@ -31,9 +31,9 @@ def command(
     With no REQUIREMENT, everything moves to the newest version that the manifest allows. With
     some, such as pydantic==2.12.0 or zod@4.3.0, only they and what they force move.
     """
-    from drift_bot.forecast.run import ForecastOptions, forecast_with_policy
+    from drift_bot.forecast.run import ForecastOptions, forecast
 
     chosen = ForecastOptions(requirements, latest, ref, not no_blame, not no_cache)
     with output.progress() as progress:
-        report, config = forecast_with_policy(Path.cwd(), selection, chosen, progress)
+        report, config = forecast(Path.cwd(), selection, chosen, progress)
     output.finish(report, config, output_format)

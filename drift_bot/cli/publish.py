@@ -27,7 +27,7 @@ def command(report: Path, config_file: str | None, status: bool) -> None:
 
     from drift_bot.cli import output
     from drift_bot.core.text import inert
-    from drift_bot.github.publish.run import PublishOptions, publish
+    from drift_bot.github.publish import PublishOptions, publish
     from drift_bot.github.runner import annotation
     from drift_bot.report import policy, views
 

@@ -26,6 +26,7 @@ def command(
 ) -> None:
     """Show one side's block, fingerprint and offset map."""
     from drift_bot.measure.rendered import render_targets
+    from drift_bot.report.coverage import containment
     from drift_bot.report.views import show_blocks
 
     with output.progress() as progress:
@@ -37,6 +38,8 @@ def command(
             cache=not no_cache,
             canonical=canonical,
         )
+        if said := containment(rendered.observations):
+            progress.note(str(said))
     if not raw:
         output.write(show_blocks(rendered.blocks, rendered.sides, output_format))
     elif len(rendered.targets) == 1:

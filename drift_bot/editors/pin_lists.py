@@ -134,8 +134,10 @@ def _resolve(context: InstallContext, rewriter: Rewriter, keep_others: bool) -> 
     limits = [wanted.line(str(requirement)) for requirement in sources.constraints]
     limits += [rewriter.line(str(requirement)) for requirement in _project_bounds(context)]
     for edit in rewriter.edits.values():
-        if edit.version:
-            (limits if edit.follows else rows).append(f"{edit.name}=={edit.version}")
+        if edit.version and edit.follows:
+            limits.append(f"{edit.name}=={edit.version}")
+        elif edit.version:
+            rows.append(f"{edit.name}=={edit.version}")
     # uv prefers the versions that it finds in its output file.
     preferred = [str(pin) for pin in listed.pins.values()] if keep_others else []
 

@@ -1,8 +1,9 @@
 """For a forecast: at which release each culprit starts to drift, and what is free to take."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import chain
 
 import msgspec
 
@@ -13,7 +14,6 @@ from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems.environment import redact
 from drift_bot.editors.edit import Edit
 from drift_bot.editors.relock import releases, relocked
-from drift_bot.forecast.bisection import bisect
 from drift_bot.forecast.upgrades import not_installed
 from drift_bot.measure.difference import differences
 from drift_bot.measure.entries import entry_name
@@ -31,7 +31,7 @@ def with_forecasts(
     """`entries` are one target's. What is free, and each bound, holds for all of them."""
     bisector = _Bisector(observer, base, head, entries, config)
     bisections = {entry.name: bisector.of(entry) for entry in entries}
-    bounds = bisector.bounds([one for own in bisections.values() for one in own])
+    bounds = bisector.bounds(list(chain(*bisections.values())))
     free = _free(entries)
     return [
         msgspec.structs.replace(
@@ -49,10 +49,13 @@ def _with_bounds(blame: Blame, bounds: dict[str, str]) -> Blame:
 
 
 def _free(entries: Sequence[TargetReport]) -> tuple[PackageChange, ...]:
-    blames = [entry.blame for entry in entries if entry.verdict != "clean"]
-    if not all(blame and blame.confirmed for blame in blames):
-        return ()
-    held = {name for blame in blames if blame for name in blame.held}
+    held: set[str] = set()
+    for entry in entries:
+        if entry.verdict == "clean":
+            continue
+        if not (entry.blame and entry.blame.confirmed):
+            return ()
+        held.update(entry.blame.held)
     return tuple(change for change in entries[0].packages if change.name not in held)
 
 
@@ -69,14 +72,13 @@ class _Bisector:
     ) -> None:
         self._observer, self._base, self._config = observer, base, config
         self._deadline = time.monotonic() + config.blame_seconds
-        old, new = (side.inventory.packages if side.inventory else {} for side in (base, head))
-        self._steps = {
-            name: (old[name].versions[-1], new[name].versions[-1])
-            for entry in entries
-            for name in entry.culprits
+        old = base.inventory.packages if base.inventory else {}
+        new = head.inventory.packages if head.inventory else {}
+        self._steps = {}
+        for name in chain.from_iterable(entry.culprits for entry in entries):
             # No launcher's command can give the version of a package's own dependency.
-            if name in old and name in new and WITHIN not in name
-        }
+            if name in old and name in new and WITHIN not in name:
+                self._steps[name] = (old[name].versions[-1], new[name].versions[-1])
         self._releases, self._verdicts = cache(self._list), cache(self._measure)
 
     def of(self, entry: TargetReport) -> tuple[FirstDrift, ...]:
@@ -88,10 +90,12 @@ class _Bisector:
         unknown = {one.name for one in bisections if not one.first_drifting}
         known = [one for one in bisections if one.name not in unknown]
         known.sort(key=lambda one: -self._releases(one.name).index(one.first_drifting or ""))
-        return {
-            one.name: f"<={one.newest_safe}" if one.unmeasured else f"<{one.first_drifting}"
-            for one in known
-        }
+        bounds = {}
+        for one in known:
+            bounds[one.name] = f"<{one.first_drifting}"
+            if one.unmeasured:  # any of those may be the first that drifts
+                bounds[one.name] = f"<={one.newest_safe}"
+        return bounds
 
     def _first_drift(self, name: str, entry: str) -> FirstDrift:
         try:
@@ -120,10 +124,12 @@ class _Bisector:
 
     def _drifts(self, name: str, version: str, entry: str) -> bool | None:
         verdicts = self._verdicts(name, version)
-        # A program that crashes has no further entries, and an agent that is yet to come has none.
-        crashed = verdicts.get(self._observer.name) == "broken"
-        verdict = verdicts.get(entry, "broken" if crashed else "clean") if verdicts else "error"
-        return None if verdict == "error" else verdict != "clean"
+        if not verdicts or verdicts.get(entry) == "error":
+            return None
+        if entry in verdicts:
+            return verdicts[entry] != "clean"
+        # Either the program crashed before it got to this agent, or the agent is yet to come.
+        return verdicts.get(self._observer.name) == "broken"
 
     def _list(self, name: str) -> list[str]:
         """Oldest first."""
@@ -140,8 +146,9 @@ class _Bisector:
         observer, base = self._observer, self._base
         assert base.inventory
         # With no lock to keep them, the other culprits would move too, and this one get the blame.
-        held = {} if base.inventory.locked else {key: old for key, (old, _) in self._steps.items()}
-        edits = [Edit(other, old) for other, old in held.items() if other != name]
+        edits = []
+        if not base.inventory.locked:
+            edits = [Edit(other, old) for other, (old, _) in self._steps.items() if other != name]
         edits.append(Edit(name, version, this_python_only=True))
         try:
             plan = relocked(observer.bench, base.plan, edits)
@@ -154,3 +161,38 @@ class _Bisector:
             return {}
         found = differences(base, tried, self._config, base.plan.target.model)
         return {entry_name(observer.name, label): one.verdict for label, one in found.items()}
+
+
+def bisect(releases: Sequence[str], drifts: Callable[[str], bool | None]) -> dict[str, bool | None]:
+    """What was measured. `releases` are oldest first, and the one before them all is safe.
+
+    `drifts` gives None for a release that cannot be measured. The newest goes first: if it does not
+    drift on its own, there is nothing to look for.
+    """
+    seen: dict[str, bool | None] = {}
+    safe, drifting = -1, len(releases)
+    untried = list(range(len(releases)))
+    while untried:
+        index = _farthest_from_the_tried(untried) if seen else untried[-1]
+        try:
+            seen[releases[index]] = result = drifts(releases[index])
+        except OutOfTime:
+            break
+        if result:
+            drifting = index
+        elif result is not None:
+            safe = index
+        untried = [other for other in untried if safe < other < drifting and other != index]
+    return seen
+
+
+def _farthest_from_the_tried(untried: Sequence[int]) -> int:
+    """The middle of the longest run. Releases that do not install tend to stand together."""
+    runs: list[list[int]] = []
+    for index in untried:
+        if runs and runs[-1][-1] == index - 1:
+            runs[-1].append(index)
+        else:
+            runs.append([index])
+    longest = max(runs, key=len)
+    return longest[(len(longest) - 1) // 2]

@@ -39,13 +39,8 @@ class ForecastOptions:
 
 def forecast(
     start: Path, selection: Selection, options: ForecastOptions, progress: Progress
-) -> Report:
-    return forecast_with_policy(start, selection, options, progress)[0]
-
-
-def forecast_with_policy(
-    start: Path, selection: Selection, options: ForecastOptions, progress: Progress
 ) -> tuple[Report, Config]:
+    """The report, and the config that it was judged by."""
     upgrades = [RequestedUpgrade.parse(text) for text in options.requirements]
     with workbench(start, cache=options.cache) as bench:
         revision, config = config_at(bench.repository, options.ref, selection)
@@ -82,7 +77,7 @@ def _require_known(upgrades: Sequence[RequestedUpgrade], bases: Sequence[Observa
         return  # a target that does not install may be the one that has it
     for upgrade in upgrades:
         if not any(upgrade.name_in(inventory) for inventory in inventories):
-            known = sorted({name for inventory in inventories for name in inventory.packages})
+            known = set().union(*(inventory.packages for inventory in inventories))
             raise InputError(f"no target installs {upgrade.name}. {suggest(upgrade.name, known)}")
 
 

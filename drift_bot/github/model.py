@@ -97,10 +97,6 @@ class WorkflowRun(msgspec.Struct, frozen=True, kw_only=True):
         return same_source and (self.head_branch, self.head_sha) == (branch.ref, branch.sha)
 
 
-class WorkflowJob(msgspec.Struct, frozen=True, kw_only=True):
-    status: str
-
-
 class Artifact(msgspec.Struct, frozen=True, kw_only=True):
     id: int
     expired: bool

@@ -5,10 +5,8 @@ that run's artifact, which only its own jobs can write. A cache entry could be a
 """
 
 import io
-import time
 import zipfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
 from drift_bot import __version__
@@ -22,33 +20,15 @@ from drift_bot.report.codec import REPORT_BYTES, parse_report
 from drift_bot.report.model import Report
 
 ARTIFACT = "drift-bot"
-# The pauses grow, since all of a repository's runs share 1,000 requests an hour.
-_PAUSES_SECONDS = (15, 30, 45, 60, 90, *[120] * 20)
-_PATIENCE_SECONDS = 60
 
 
-def recall(
-    run: RunContext,
-    run_id: int,
-    config_file: str | None = None,
-    sleep: Callable[[float], None] = time.sleep,
-) -> Report | None:
+def recall(run: RunContext, run_id: int, config_file: str | None = None) -> Report | None:
     """None where this run has to measure."""
     pull, repository = run.event, run.hosted_repository()
     if not isinstance(pull, Pull) or run.base_changed:
         return None
+    # The workflow's `concurrency` has made this run wait for that one to end.
     previous = _previous_run(repository, run, pull, run_id)
-    # Our workflows queue their runs, which costs nothing. One without `concurrency` waits here.
-    for pause in _PAUSES_SECONDS:
-        if previous is None or previous.status in ("completed", "pending"):
-            break
-        sleep(pause)
-        # With few runners, this job may be holding the one that the other run needs.
-        is_working = repository.is_working(previous)
-        previous = _previous_run(repository, run, pull, run_id)
-        if not is_working and pause >= _PATIENCE_SECONDS:
-            break
-
     report = _report_of(repository, previous) if previous else None
     # An older drift-bot may have compared less, and the Action's tag moves with no commit.
     if report is None or report.version != __version__ or report.commits.pr_head != pull.head.sha:

@@ -1,4 +1,4 @@
-"""The requests that drift-bot makes of one repository."""
+"""The requests that drift-bot makes of a repository, and of an organisation."""
 
 import base64
 import contextlib
@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from drift_bot.core.config.load import find_config
 from drift_bot.core.errors import InputError
 from drift_bot.github.client import Client, GitHubError, NotFound
 from drift_bot.github.model import (
@@ -18,7 +19,6 @@ from drift_bot.github.model import (
     Pull,
     Ref,
     RepositoryInfo,
-    WorkflowJob,
     WorkflowRun,
 )
 
@@ -170,12 +170,6 @@ class HostedRepository:
             )
         )
 
-    def is_working(self, run: WorkflowRun) -> bool:
-        """Whether any of its jobs has a runner."""
-        path = f"{self.path}/actions/runs/{run.id}/jobs"
-        jobs = self.client.pages(path, WorkflowJob, needs=_READ_RUNS, key="jobs")
-        return any(job.status == "in_progress" for job in jobs)
-
     def artifacts(self, run: WorkflowRun, name: str) -> list[Artifact]:
         path = f"{self.path}/actions/runs/{run.id}/artifacts"
         return list(self.client.pages(path, Artifact, needs=_READ_RUNS, key="artifacts", name=name))
@@ -186,3 +180,33 @@ class HostedRepository:
 
     def rerun(self, run: WorkflowRun) -> None:
         self.client.send("POST", f"{self.path}/actions/runs/{run.id}/rerun", needs="actions: write")
+
+
+class Listed(msgspec.Struct, frozen=True):
+    full_name: str
+    default_branch: str = "main"
+    archived: bool = False
+    private: bool = False
+    topics: tuple[str, ...] = ()
+
+
+def repositories_of(client: Client, organisation: str) -> Iterator[Listed]:
+    path = f"/orgs/{quote(organisation, safe='')}/repos"
+    try:
+        # By name: in the default order, a repository made meanwhile would shift every page.
+        yield from client.pages(path, Listed, needs="metadata: read", sort="full_name")
+    except NotFound as error:
+        raise InputError(f"GitHub shows no organisation {organisation!r} to this token.") from error
+
+
+def is_set_up(client: Client, listed: Listed) -> bool:
+    """When it cannot be told, true: the scan of the repository will say what is wrong."""
+    repository = HostedRepository(client, listed.full_name)
+    try:
+        return find_config(lambda file: repository.read(file, listed.default_branch)) is not None
+    except InputError:
+        return True
+    except GitHubError as error:
+        if error.status is None:  # out of retries, as every later request would be
+            raise
+        return True

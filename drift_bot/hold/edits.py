@@ -27,7 +27,7 @@ def edits_to_hold(
     update = group(base, head, accepts, nests=nests)
     units = {key for key, unit in update.units.items() if names & (unit.members | unit.followers)}
     units |= {key for key, unit in update.units.items() if unit.forces & units}
-    leads = {lead for key in units for lead in update.units[key].leads}
+    leads = set().union(*(update.units[key].leads for key in units))
 
     edits = []
     for name in sorted(update.undone_by_holding(frozenset(units)) | names):
@@ -75,11 +75,11 @@ def _users(
     head: Inventory, name: str, versions: tuple[str, str], accepts: Accepts
 ) -> tuple[str, ...]:
     """The packages that use these versions of `name`. Empty if no package needs any other."""
-    specs = [
-        (user, need.spec)
-        for user in head.packages
-        for need in head.needs(user)
-        if need.name == name
-    ]
-    users = {user for user, spec in specs if any(accepts(spec, one) for one in versions)}
-    return () if users == {user for user, _ in specs} else tuple(sorted(users))
+    everyone, users = set(), set()
+    for user in head.packages:
+        for need in head.needs(user):
+            if need.name == name:
+                everyone.add(user)
+                if any(accepts(need.spec, version) for version in versions):
+                    users.add(user)
+    return () if users == everyone else tuple(sorted(users))

@@ -142,7 +142,7 @@ def _steps(
 ) -> _Steps:
     """The edits for each install. Targets that share one also share its edits."""
     plans = plan_change(bench.repository, base, head, selection)
-    spellings = [spelling for name in named for spelling in (name, canonicalize_name(name))]
+    spellings = [*named, *map(canonicalize_name, named)]
     installs: dict[Hashable, tuple[str, _Wanted]] = {}
     for target, plan in plans.head.items():
         wanted = culprits.get(target, {}) if culprits else dict.fromkeys(spellings)
@@ -168,8 +168,10 @@ def _steps(
 
 def _gentlest_first(steps: _Steps) -> list[_Steps]:
     """A range may let in a patch that drifts too, and in Node a private copy may be what drifts."""
-    with_copies = [(plan, [replace(one, every_copy=True) for one in own]) for plan, own in steps]
-    exact = [(plan, [replace(one, bound=None) for one in own]) for plan, own in with_copies]
+    with_copies, exact = [], []
+    for plan, edits in steps:
+        with_copies.append((plan, [replace(one, every_copy=True) for one in edits]))
+        exact.append((plan, [replace(one, every_copy=True, bound=None) for one in edits]))
     return [steps, with_copies, exact]
 
 
@@ -186,19 +188,24 @@ def _edited(bench: Workbench, head: Revision, steps: _Steps) -> Revision:
 
 def _slipped_through(report: Report, steps: _Steps) -> list[str]:
     """The held packages that still differ from base, in a target that still drifts."""
-    held = {edit.name for _, edits in steps for edit in edits if not edit.follows}
-    drifting = [entry for entry in report.targets if judged(entry).verdict != "clean"]
-    moved = {package.name for entry in drifting for package in entry.packages}
-    return sorted(held & moved)
+    moved: set[str] = set()
+    for entry in report.targets:
+        if judged(entry).verdict != "clean":
+            moved.update(package.name for package in entry.packages)
+    return sorted(moved & _held(steps).keys())
+
+
+def _held(steps: _Steps) -> dict[str, HeldPackage]:
+    held = {}
+    for _, edits in steps:
+        for edit in edits:
+            if edit.version and not edit.follows:
+                held[edit.name] = HeldPackage(edit.name, edit.version, edit.bound)
+    return held
 
 
 def _result(steps: _Steps, diff: str, written: bool, report: Report) -> HoldResult:
-    held = {
-        edit.name: HeldPackage(edit.name, edit.version, edit.bound)
-        for _, edits in steps
-        for edit in edits
-        if edit.version and not edit.follows
-    }
+    held = _held(steps)
     bounds = {one.name: one.bound or f"<={one.version}" for one in held.values()}
     bounds.pop(INTERPRETER, None)
     return HoldResult(

@@ -28,6 +28,7 @@ class Rendered:
     blocks: dict[str, Block]
     """By entry, without the values that change on every run."""
     sides: dict[str, Side]
+    observations: tuple[Observation, ...] = ()
 
 
 def render_targets(
@@ -43,11 +44,13 @@ def render_targets(
     with workbench(start, cache=cache) as bench:
         revision, config = config_at(bench.repository, ref, selection)
         entries: dict[str, tuple[Block, Side]] = {}
+        observations = []
         for name, plan in plan_all(revision, config).items():
             observer = Observer(bench, progress, name)
             found = observer.observe(plan, ref or "the working tree")
             renderings = _require_rendered(name, found)
             observer.remember(found)
+            observations.append(found)
             if canonical:
                 blocks = {label: _canonical(one) for label, one in renderings.blocks.items()}
                 found = replace(found, renderings=Renderings(blocks=blocks))
@@ -58,6 +61,7 @@ def render_targets(
         targets=tuple(config.targets),
         blocks={name: block for name, (block, _) in entries.items()},
         sides={name: side for name, (_, side) in entries.items()},
+        observations=tuple(observations),
     )
 
 

@@ -8,9 +8,17 @@ from drift_bot.report import bot_rules
 from drift_bot.report.bot_rules import UpdateBot
 from drift_bot.report.groups import Group
 from drift_bot.report.model import TargetReport
-from drift_bot.report.phrases import clipped, counted
+from drift_bot.report.phrases import (
+    Code,
+    Line,
+    clipped,
+    counted,
+    format_line,
+    joined,
+    names,
+    with_code,
+)
 from drift_bot.report.policy import judged, may_batch
-from drift_bot.report.prose import Code, Line, format_line, joined, names, with_code
 
 _FIXES = {"cures-instability": "cures an instability", "mends-rule": "mends a provider rule"}
 _PASTE_CHARS = 1000
@@ -85,7 +93,9 @@ def _hold(target: TargetReport) -> list[Step]:
     aim = "To avoid it"
     if free := _free_updates(target):
         aim = f"To take the other {'update' if free == 1 else counted(free, 'update')}"
-    tied = dict.fromkeys(name for culprit in target.blame.culprits for name in culprit.held_with)
+    tied: dict[str, None] = {}
+    for culprit in target.blame.culprits:
+        tied |= dict.fromkeys(culprit.held_with)
     also = format_line(" (version bounds keep {} back too)", names(tied)) if tied else ""
     says = format_line("{}, run this on the branch{}:", aim, also)
     return [Step(says, clipped(target.blame.hold, _PASTE_CHARS))]

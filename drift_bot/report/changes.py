@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.edits import TextEdit
@@ -11,8 +12,18 @@ from drift_bot.block.encoding import compact
 from drift_bot.block.finding import Finding
 from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.report.model import TargetReport
-from drift_bot.report.phrases import clipped, counted, place
-from drift_bot.report.prose import Added, Code, Line, Removed, format_line, joined, names
+from drift_bot.report.phrases import (
+    Added,
+    Code,
+    Line,
+    Removed,
+    clipped,
+    counted,
+    format_line,
+    joined,
+    names,
+    place,
+)
 
 # The opening lines, the failure or the stability row say all that these do.
 _SAID_ELSEWHERE = ("head-fails", "target-new", "unstable-base", "instability-cured")
@@ -129,7 +140,7 @@ def changes_in(reported: Sequence[tuple[TargetReport, Sequence[Finding]]]) -> li
         # One new way of writing descriptions gives each tool a statement of its own.
         if len(own) > _STATEMENTS and verdict in ("cosmetic", "clean"):
             own.sort(key=lambda change: -len(change.found))
-            found = [pair for change in own for pair in change.found]
+            found = list(chain.from_iterable(change.found for change in own))
             own = [Change(f"{own[0].statement}, or the like", found, among)]
         changes += own
     return sorted(changes, key=_rank)

@@ -1,11 +1,11 @@
 """What a report compared, and what it leaves out. Both are shown whatever the verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from drift_bot.report.groups import sees_requests
 from drift_bot.report.model import TargetReport
-from drift_bot.report.phrases import counted
-from drift_bot.report.prose import Code, Line, format_line, joined, names, with_code
+from drift_bot.report.phrases import Code, Line, counted, format_line, joined, names, with_code
 
 
 def compared(targets: Sequence[TargetReport]) -> str:
@@ -32,17 +32,28 @@ def compared(targets: Sequence[TargetReport]) -> str:
     return f"{sentence} The rest of a request was not seen."
 
 
-def containment(targets: Sequence[TargetReport]) -> Line:
+class Runs(Protocol):
+    @property
+    def contained(self) -> bool | None: ...
+    @property
+    def refused(self) -> tuple[str, ...]: ...
+
+
+def containment(measured: Iterable[Runs | None]) -> Line:
     """A program may swallow a refusal and lose its tools, so a pass lists the refusals too."""
-    coverages = [target.coverage for target in targets if target.coverage]
-    contained = {coverage.contained for coverage in coverages} - {None}
+    contained: set[bool] = set()
+    refused: set[str] = set()
+    for runs in filter(None, measured):
+        refused.update(runs.refused)
+        if runs.contained is not None:
+            contained.add(runs.contained)
     said = ""
     if contained:
         said = "The runs were contained."
     if False in contained:
         said = "Some runs were" if True in contained else "The runs were"
         said += " not contained, so they could reach this machine's files and network."
-    hosts = names(dict.fromkeys(host for coverage in coverages for host in coverage.refused), 12)
+    hosts = names(sorted(refused), 12)
     if not hosts:
         return joined([said])
     remedy = format_line("If the program needs one, name it in {}.", Code("network"))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from drift_bot.block.instability import Instability, InstabilityCause
@@ -11,8 +12,17 @@ from drift_bot.impact.dollars import about_usd, usd
 from drift_bot.impact.model import Impact, RecurringLoss
 from drift_bot.report.groups import Group
 from drift_bot.report.model import FirstDrift, Forecast, Side, TargetReport
-from drift_bot.report.phrases import counted, moved, place
-from drift_bot.report.prose import Code, Line, Strong, format_line, joined, series
+from drift_bot.report.phrases import (
+    Code,
+    Line,
+    Strong,
+    counted,
+    format_line,
+    joined,
+    moved,
+    place,
+    series,
+)
 
 Fact = tuple[str, Line]
 
@@ -131,7 +141,8 @@ def _stability(target: TargetReport, is_about_source: bool) -> Line:
     if not head or (head.stable is not False and not head.instabilities):
         is_cured = base and head and base.stable is False and head.stable
         return joined(["Base differed between processes; head does not." if is_cured else None])
-    known = {(one.cause, one.tool) for one in base.instabilities} if base else set()
+    on_base = base.instabilities if base else ()
+    known = {(one.cause, one.tool) for one in on_base}
     new = [one for one in head.instabilities if (one.cause, one.tool) not in known]
     history = Line()
     if new and known:
@@ -265,24 +276,34 @@ def _where_it_differs(target: TargetReport) -> Line:
 
 def reuse_table(target: TargetReport) -> ReuseTable | None:
     """Only where the update costs the cache something from turn to turn."""
-    requests = target.impact.reuse[:_REUSE_ROWS] if target.impact else ()
+    if target.impact is None:
+        return None
+    requests = target.impact.reuse[:_REUSE_ROWS]
     columns: dict[str, Sequence[tuple[float | None, float | None]]] = {}
-    if target.impact and not target.impact.reuse_if_marked:
+    if not target.impact.reuse_if_marked:
         columns["Base reads from cache"] = [(one.base, one.head) for one in requests]
     if any(one.first_break and one.head_history is not None for one in requests):
         # Our turns are a few tokens each, so the share of a whole request hides their loss.
         columns["History that base keeps"] = [
             (one.base_history, one.head_history) for one in requests
         ]
-    if not any(_falls(*pair) for pairs in columns.values() for pair in pairs):
+    if not any(_falls(base, head) for base, head in chain(*columns.values())):
         return None
+    headings = []
+    for heading in columns:
+        headings += [heading, "Head"]
     rows = []
     for index, one in enumerate(requests):
-        shares = [share for pairs in columns.values() for share in pairs[index]]
-        percentages = ["" if share is None else f"{share:.0%}" for share in shares]
+        percentages = []
+        for pairs in columns.values():
+            percentages += [_percentage(share) for share in pairs[index]]
         first_break = joined([one.first_break and Code(one.first_break), one.change], ", ")
         rows.append(ReuseRow(one.request, percentages, first_break))
-    return ReuseTable([name for heading in columns for name in (heading, "Head")], rows)
+    return ReuseTable(headings, rows)
+
+
+def _percentage(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
 
 
 def _falls(base: float | None, head: float | None) -> bool:

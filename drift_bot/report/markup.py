@@ -11,7 +11,7 @@ import click
 from markupsafe import Markup
 
 from drift_bot.core.text import inert, printable
-from drift_bot.report.prose import Added, Code, Line, Removed, Strong
+from drift_bot.report.phrases import Added, Code, Line, Removed, Strong
 
 _BREAK = "&#8203;"  # a zero-width space
 

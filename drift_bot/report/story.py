@@ -4,9 +4,17 @@ from drift_bot.impact.dollars import about_usd
 from drift_bot.report import facts
 from drift_bot.report.groups import Group, noun_for, sees_requests
 from drift_bot.report.model import TargetReport
-from drift_bot.report.phrases import counted, moved
+from drift_bot.report.phrases import (
+    Line,
+    Strong,
+    counted,
+    format_line,
+    joined,
+    moved,
+    names,
+    series,
+)
 from drift_bot.report.policy import judged, may_batch
-from drift_bot.report.prose import Line, Strong, format_line, joined, names, series
 
 _WAIVED = {
     "source": "not caused by dependencies",
@@ -71,9 +79,11 @@ def _what_is_refused(group: Group, owner: str) -> str:
         return f"The {owner}'s tools stop working"
     if any(finding.rule == "no-tools" for finding in findings):
         return f"The {owner} has lost all its tools"
-    hosts = series(dict.fromkeys(host for finding in findings for host in finding.refused_by))
+    hosts: list[str] = []
+    for finding in findings:
+        hosts += finding.refused_by
     what = "tools" if all(finding.tool for finding in findings) else "requests"
-    who = hosts or "The model's provider"
+    who = series(dict.fromkeys(hosts)) or "The model's provider"
     return f"{who} would refuse the {owner}'s {what}"
 
 
@@ -260,7 +270,9 @@ def _what_failed(group: Group) -> str:
 def consequence(group: Group) -> Line:
     """Why that matters, for a reader who has never heard of prompt caching."""
     finding, impact = group.leading_finding, group.lead.impact
-    called = [tool for change in group.leading_changes for _, tool in change.tools]
+    called = []
+    for change in group.leading_changes:
+        called += [tool for _, tool in change.tools]
     tools = names(dict.fromkeys(called), 3)
     if finding and finding.may_be_refused:
         return format_line("If it is refused, every such request fails, so no batch releases this.")

@@ -1,10 +1,12 @@
 """What the views say about a report, before it is set as Markdown or as text."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from drift_bot.block.model import Span
 from drift_bot.core.config.model import Config
 from drift_bot.core.text import printable
 from drift_bot.report import coverage, facts, story
@@ -13,9 +15,8 @@ from drift_bot.report.bot_rules import UpdateBot
 from drift_bot.report.changes import Change
 from drift_bot.report.groups import Group, groups_of, noun_for
 from drift_bot.report.model import PackageChange, Report, TargetReport
-from drift_bot.report.phrases import clipped, counted
+from drift_bot.report.phrases import Line, clipped, counted, format_line, joined, names
 from drift_bot.report.policy import may_batch
-from drift_bot.report.prose import Line, format_line, joined, names
 
 T = TypeVar("T")
 
@@ -107,7 +108,10 @@ def build_view(
     gated = gated and bool(report.commits.head or report.commits.pr_head)
     groups = groups_of(report.targets, config)
     noteworthy = [group for group in groups if len(report.targets) == 1 or _is_noteworthy(group)]
-    quiet = [target for group in groups if group not in noteworthy for target in group.targets]
+    quiet: list[TargetReport] = []
+    for group in groups:
+        if group not in noteworthy:
+            quiet += group.targets
     sections = []
     advised: set[str] = set()
     for group in noteworthy[: detail.sections]:
@@ -126,7 +130,7 @@ def build_view(
         sections=Some(sections, len(noteworthy)),
         quiet=_quiet(quiet),
         compared=coverage.compared(report.targets),
-        containment=coverage.containment(report.targets),
+        containment=coverage.containment(target.coverage for target in report.targets),
     )
 
 
@@ -173,7 +177,7 @@ def _quiet(targets: Sequence[TargetReport]) -> Line:
 def _section(group: Group, advice: Advice, detail: Detail, gated: bool) -> Section:
     target = group.lead
     warnings = [one.impact.thinking for one in group.targets if one.impact and one.impact.thinking]
-    caveats = dict.fromkeys(line for one in group.targets for line in coverage.caveats(one))
+    caveats = dict.fromkeys(chain.from_iterable(map(coverage.caveats, group.targets)))
     packages = sorted(target.packages, key=lambda package: package.name not in target.culprits)
     return Section(
         target=target,
@@ -243,6 +247,9 @@ def _offset_map(target: TargetReport, most: int) -> Some[ToolRow]:
             state = "changed" if before.sha256 != after.sha256 else ""
         else:
             state = "added" if after else "removed"
-        base, head = (f"{span.start:,}–{span.end:,}" if span else "" for span in (before, after))
-        rows.append(ToolRow(clipped(name, 100), base, head, state))
+        rows.append(ToolRow(clipped(name, 100), _byte_range(before), _byte_range(after), state))
     return _some(sorted(rows, key=lambda row: not row.state), most)
+
+
+def _byte_range(span: Span | None) -> str:
+    return f"{span.start:,}–{span.end:,}" if span else ""

@@ -76,7 +76,7 @@ def _steps(job: ScanJob, clone: Path) -> Iterator[tuple[RepositoryReport, Snapsh
         options = ForecastOptions(
             ref="HEAD", latest=settings.latest, blame=settings.blame, cache=settings.cache
         )
-        ahead = forecast(clone, selection, options, Progress())
+        ahead, _ = forecast(clone, selection, options, Progress())
         yield msgspec.structs.replace(report, forecast=ahead), snapshot
 
 

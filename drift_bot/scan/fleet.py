@@ -12,9 +12,8 @@ from drift_bot.impact.model import Impact
 from drift_bot.report import facts, story
 from drift_bot.report.groups import Group
 from drift_bot.report.model import Report, TargetReport
-from drift_bot.report.phrases import clipped
+from drift_bot.report.phrases import clipped, joined
 from drift_bot.report.policy import judged
-from drift_bot.report.prose import joined
 from drift_bot.scan.model import (
     CurrentTarget,
     FleetReport,

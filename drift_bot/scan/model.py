@@ -28,6 +28,9 @@ class CurrentTarget(msgspec.Struct, frozen=True, kw_only=True):
     """How many model requests were compared. 0 where only the tools were seen."""
     keeps_missing: bool = False
     """Its own requests do not extend one another, so the cache misses with no update at all."""
+    contained: bool | None = None
+    refused: tuple[str, ...] = ()
+    """Both as in a report's `coverage`."""
 
     @property
     def configured_name(self) -> str:

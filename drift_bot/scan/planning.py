@@ -11,7 +11,7 @@ from drift_bot.core.config.load import convert, parse_toml
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
-from drift_bot.github import listing
+from drift_bot.github.repository import is_set_up, repositories_of
 from drift_bot.github.server import Server
 from drift_bot.scan.model import Skipped
 from drift_bot.scan.plan import (
@@ -114,7 +114,7 @@ def _list(
     """The repositories that have one of the topics, each with the reason to skip it, if any."""
     client = server.client()
     topics = {topic.lower() for topic in scope.topics}
-    everything = list(listing.repositories_of(client, organisation))
+    everything = list(repositories_of(client, organisation))
     wanted = [listed for listed in everything if not topics or topics.intersection(listed.topics)]
     in_public = any(listed.full_name == scope.home and not listed.private for listed in everything)
     if in_public and any(listed.private for listed in wanted):
@@ -127,7 +127,7 @@ def _list(
         source = RepositoryAddress(kind="github", name=listed.full_name, location=listed.full_name)
         if listed.archived:
             found.append((source, "archived"))
-        elif source.key in config.repositories or listing.is_set_up(client, listed):
+        elif source.key in config.repositories or is_set_up(client, listed):
             found.append((source, None))
         else:
             found.append((source, "no config"))

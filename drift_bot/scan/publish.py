@@ -9,7 +9,7 @@ import msgspec
 
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
-from drift_bot.github import issues, marker, membership, runner
+from drift_bot.github import issues, marker, merged, runner
 from drift_bot.github.base_policy import read_policy
 from drift_bot.github.client import GitHubError
 from drift_bot.github.event import Push
@@ -155,7 +155,7 @@ def with_acceptances(repository: HostedRepository, drift: Report) -> Report:
         return drift
     branch = repository.default_branch()
     config = read_policy(repository, branch).config
-    pulls = membership.pulls_of_push(repository, Push(after=head, before=base, ref=branch))
+    pulls = merged.pulls_of_push(repository, Push(after=head, before=base, ref=branch))
     threads = [Thread(repository, pull, config) for pull in pulls]
     cleared = {digest for thread in threads for digest in thread.cleared()}
     steps = [step for thread in threads for step in thread.cleared_steps()]

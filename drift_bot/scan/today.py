@@ -82,6 +82,8 @@ def _current(
             requests=len(blocks[entry][0].requests),
             no_forecast="remote" if seen.remote else _why_no_forecast(found),
             keeps_missing=_keeps_missing(blocks[entry][0], config, model),
+            contained=found.contained,
+            refused=found.refused,
         )
         for entry, seen in remembered.items()
     ]
@@ -116,6 +118,8 @@ def _failures(name: str, found: Observation) -> list[CurrentTarget]:
             parent=name if label else None,
             failure=Failure(side="base", stage=found.stage, message=one.message, output=one.output),
             broken=one.broken,
+            contained=found.contained,
+            refused=found.refused,
         )
         for label, one in failed.items()
     ]

@@ -8,6 +8,7 @@ from drift_bot.block.model import Span
 from drift_bot.core.config.model import Config
 from drift_bot.impact.dollars import about_usd
 from drift_bot.report.codec import dump_report
+from drift_bot.report.coverage import Runs, containment
 from drift_bot.report.model import Report, Side, TargetReport
 from drift_bot.report.phrases import counted
 from drift_bot.report.templating import render_template
@@ -88,7 +89,15 @@ def _context(fleet: FleetReport, extent: _Extent) -> dict[str, Any]:
         "cost": _cost,
         "outputs": _outputs,
         "compared": _compared,
+        "containment": _containment,
     }
+
+
+def _containment(repository: RepositoryReport) -> str:
+    runs: list[Runs | None] = list(repository.targets)
+    for report in filter(None, (repository.drift, repository.forecast)):
+        runs += [target.coverage for target in report.targets]
+    return str(containment(runs))
 
 
 def _compared(repository: RepositoryReport) -> str:

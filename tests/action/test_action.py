@@ -12,15 +12,18 @@ from tests.support.act import wheelhouse
 from tests.support.cli import ROOT
 
 SNOOPING = """
-import json, os, pathlib
-pathlib.Path({!r}).write_text(json.dumps(dict(os.environ)))
+import os
+assert os.environ["NOTE"] == "two words $HOME"
+assert {!r} not in str(dict(os.environ))
+for name in ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"):
+    assert name not in os.environ
 """
 
 
 @pytest.mark.act
 @pytest.mark.registry
-def test_every_input_and_output_of_a_check(hub, actions, project, repository, tmp_path):
-    snooping = SNOOPING.format(str(tmp_path / "environment.json"))
+def test_every_input_and_output_of_a_check(hub, actions, project, repository):
+    snooping = SNOOPING.format(hub.read_token)
     repository.git.commit({"tools.py": project.files()["tools.py"] + snooping})
     pull = repository.open_pull(project.pins(alpha=2))
     app = hub.add_token(hub.tokens[hub.token].permissions, "my-app[bot]")
@@ -43,10 +46,6 @@ def test_every_input_and_output_of_a_check(hub, actions, project, repository, tm
     assert comment["user"]["login"] == "my-app[bot]"
     assert [status["state"] for status in repository.statuses] == ["failure"]
     assert not (actions.store / "caches").exists()
-    seen = json.loads((tmp_path / "environment.json").read_text())
-    assert seen["NOTE"] == "two words $HOME"
-    assert hub.read_token not in str(seen)
-    assert not seen.keys() & {"GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"}
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ class BusyMonth:
         before, jobs, found = len(hub.requests), 1, None
         if action in ("labeled", "unlabeled", "edited"):
             env = self.publisher.env(started.name, started.event, hub.read_token)
-            found = recall(read_run(env), started.record["id"], sleep=pytest.fail)
+            found = recall(read_run(env), started.record["id"])
             jobs += 1
         drifts = pull and any(package in pull.title for package in DRIFTING)
         entry = target(change(pull.title.split()[-3])) if drifts else target()

@@ -1,7 +1,7 @@
 import itertools
 import random
 
-from drift_bot.batch.spoilers import find_spoilers
+from drift_bot.batch.merges import find_spoilers
 
 
 def fit_without(*harmful):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from drift_bot.core.errors import InputError
-from drift_bot.forecast.bisection import bisect
+from drift_bot.forecast.first_drift import bisect
 from drift_bot.forecast.upgrades import RequestedUpgrade
 from tests.ecosystems.trees import AS_RELEASED, project, shell, uv_offline
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo

@@ -6,7 +6,7 @@ import pytest
 
 from drift_bot.core.errors import InputError
 from drift_bot.github.client import GitHubError
-from drift_bot.github.publish.run import PublishOptions, publish
+from drift_bot.github.publish import PublishOptions, publish
 from drift_bot.report.codec import dump_report
 from tests.support.cli import drift_bot
 from tests.support.github_reports import change, report, report_on, target

@@ -19,10 +19,10 @@ def upload(run, pull, tool="search", text=None):
 def recall(publisher, pull):
     """Gives the tool that the found report is about."""
 
-    def find(sleep=pytest.fail, **event):
+    def find(**event):
         own = pull.add_run(GATE_WORKFLOW, "in_progress", None)
         env = publisher.env("pull_request", pull.event("labeled") | event, publisher.hub.read_token)
-        found = recalling.recall(read_run(env), own["id"], sleep=sleep)
+        found = recalling.recall(read_run(env), own["id"])
         pull.repository.runs.remove(own)
         return found and found.targets[0].findings[0].tool
 
@@ -59,22 +59,6 @@ def test_once_the_base_has_moved_only_what_could_pass_it_measures(recall, reposi
     assert recall() == "ours"
 
 
-def test_a_workflow_with_no_queue_waits_for_the_run_that_measures(recall, repository, pull):
-    measuring = pull.add_run(GATE_WORKFLOW, "in_progress", None)
-    repository.jobs[measuring["id"]] = [{"name": "measure", "status": "in_progress"}]
-    pauses = []
-
-    def sleep(seconds):
-        pauses.append(seconds)
-        if sum(pauses) > 300:
-            upload(measuring, pull, "awaited")
-            measuring["status"] = "completed"
-
-    assert (recall(sleep), len(pauses)) == ("awaited", 6)
-
-
-def test_it_waits_neither_for_a_run_behind_it_nor_long_for_one_with_no_runner(recall, pull):
-    previous = pull.add_run(GATE_WORKFLOW, "pending", None)
+def test_a_run_that_has_not_measured_yet_has_nothing_to_reuse(recall, pull):
+    pull.add_run(GATE_WORKFLOW, "in_progress", None)
     assert recall() is None
-    previous["status"], pauses = "queued", []
-    assert (recall(pauses.append), sum(pauses)) == (None, 150)

@@ -128,4 +128,3 @@ def test_a_real_update_is_clean_once_held(tmp_path, case):
     ran = repo.run("hold", "--base", "HEAD~1", "--format", "json", env=AS_RELEASED)
     assert (ran.code, ran.json["report"]["verdict"]) == (0, "clean"), ran.stderr
     assert {one["name"] for one in ran.json["held"]} >= set(expected(case)["culprits"])
-    print(case, ran.json["held"], ran.json["report"]["targets"][0]["packages"], ran.json["diff"])

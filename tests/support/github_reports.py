@@ -9,7 +9,7 @@ from drift_bot.block.finding import Finding
 from drift_bot.check import CheckOptions, check
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
-from drift_bot.github.publish.run import PublishOptions, publish
+from drift_bot.github.publish import PublishOptions, publish
 from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Commits, Report, Side, TargetReport
 from drift_bot.report.policy import exit_code

@@ -204,12 +204,6 @@ def _rerun(request, run_id):
     return {}
 
 
-@route("GET", REPO + "/actions/runs/{run_id}/jobs", "actions: read")
-def _jobs(request, run_id):
-    jobs = request.repository.jobs.get(int(run_id), [])
-    return {"total_count": len(jobs), "jobs": request.page(jobs)}
-
-
 @route("GET", REPO + "/actions/runs/{run_id}/artifacts", "actions: read")
 def _artifacts(request, run_id):
     found = [

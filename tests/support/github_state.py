@@ -28,7 +28,6 @@ class FakeRepository:
         self.statuses = []
         self.required_checks = []
         self.runs = []
-        self.jobs = {}
         """By a run's id."""
         self.reruns = []
         self.triggers = []

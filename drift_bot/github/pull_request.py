@@ -9,7 +9,7 @@ from drift_bot.github import marker
 from drift_bot.github.base_policy import BasePolicy
 from drift_bot.github.client import Forbidden, GitHubError
 from drift_bot.github.model import Label, Pull
-from drift_bot.github.publish.publication import Publication
+from drift_bot.github.publication import Publication
 from drift_bot.github.repository import HostedRepository
 from drift_bot.github.thread import Acceptance, Thread
 from drift_bot.github.update_bots import full_limits, update_bot

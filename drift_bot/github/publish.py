@@ -1,4 +1,4 @@
-"""What publishing does on every event: check the report, judge it, and tell the runner."""
+"""`drift-bot publish`: check an untrusted report, judge it, and tell GitHub and the runner."""
 
 import contextlib
 from collections.abc import Mapping
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drift_bot.core.errors import DriftBotError, InputError
-from drift_bot.github import membership, runner
+from drift_bot.github import runner
 from drift_bot.github.base_policy import read_policy
 from drift_bot.github.client import GitHubError
 from drift_bot.github.event import Event, MergeGroup, Push, RunContext, read_run
+from drift_bot.github.merged import publish_on_group, publish_on_push
 from drift_bot.github.model import Pull, WorkflowRun
-from drift_bot.github.publish.group import publish_on_group, publish_on_push
-from drift_bot.github.publish.publication import Publication
-from drift_bot.github.publish.pull import OUTDATED, publish_on_pull
+from drift_bot.github.publication import Publication
+from drift_bot.github.pull_request import OUTDATED, publish_on_pull
 from drift_bot.github.repository import HostedRepository
 from drift_bot.report import markup
 from drift_bot.report.codec import load_report
@@ -102,7 +102,7 @@ def _publish(
     if isinstance(event, Push):
         policy = read_policy(repository, event.previous or event.after, file)
         return publish_on_push(repository, event, report, policy)
-    pull = event if isinstance(event, Pull) else membership.pull_of_run(repository, event)
+    pull = event if isinstance(event, Pull) else _pull_of_run(repository, event)
     # The branch, since a pull request's `base.sha` can be days old.
     branch = pull.base.ref if pull else repository.default_branch()
     policy = read_policy(repository, branch, file)
@@ -126,3 +126,12 @@ def _fail_status(repository: HostedRepository, run: RunContext) -> None:
     if isinstance(event, Pull) and repository.pull(event.number).head.sha != event.head.sha:
         return
     repository.set_status(_head(event), _STATUS_CONTEXT, "error", "No usable measurement", run.url)
+
+
+def _pull_of_run(repository: HostedRepository, run: WorkflowRun) -> Pull | None:
+    """The run's own list of pull requests is empty for a fork, so look by branch."""
+    if run.event != "pull_request" or run.head_repository is None:
+        return None
+    owner = run.head_repository.full_name.partition("/")[0]
+    candidates = repository.open_pulls(head=f"{owner}:{run.head_branch}")
+    return min(filter(run.is_for, candidates), key=lambda pull: pull.number, default=None)

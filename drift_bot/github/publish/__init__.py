@@ -1,1 +1,0 @@
-"""`drift-bot publish`: from an untrusted report to the gate, a comment, labels and a summary."""
