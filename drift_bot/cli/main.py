@@ -1,8 +1,7 @@
-"""The entry point: finds the command, and turns failures into messages and exit codes."""
+"""The entry point: runs a command, and turns failures into messages and exit codes."""
 
 import atexit
 import gc
-import importlib
 import signal
 import sys
 from typing import NoReturn
@@ -10,41 +9,37 @@ from typing import NoReturn
 import click
 
 from drift_bot import __version__
+from drift_bot.cli import commands, scan
 from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.core.text import inert
 
-# Each is a module of this package with a click command named `command`.
-_COMMANDS = (
-    "check",
-    "hold",
-    "diff",
-    "render",
-    "publish",
-    "init",
-    "pin",
-    "vendor",
-    "history",
-    "batch",
-    "forecast",
-    "scan",
-    "cache",
-    "schema",
-)
 _INTERRUPTED = 130
+_COMMANDS = (
+    commands.check,
+    commands.hold,
+    commands.diff,
+    commands.render,
+    commands.publish,
+    commands.init,
+    commands.pin,
+    commands.vendor,
+    commands.history,
+    commands.batch,
+    commands.forecast,
+    scan.scan,
+    commands.cache,
+    commands.schema,
+)
 
 
-class _Commands(click.Group):
+class _InOrder(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"drift_bot.cli.{cmd_name}").command
-        return command
+        return list(self.commands)  # click would sort them, and bury `check`
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_InOrder, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="drift-bot", message="%(prog)s %(version)s")
 def cli() -> None:
     """Find out what a dependency update does to what an LLM agent sends its model.

@@ -73,7 +73,7 @@ def _value(key: str, flag: Any) -> Any:
     if form == "assignments":
         return dict(_assignment(key, text) for text in flag)
     if form == "names":
-        return [name.strip() for names in flag for name in names.split(",")]
+        return [name.strip() for name in ",".join(flag).split(",")]
     return flag
 
 

@@ -1,11 +1,15 @@
-"""`drift-bot scan`."""
+"""`drift-bot scan`, whose stages can each run by themselves."""
 
+import json
+import math
+import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from drift_bot.cli import options
+from drift_bot.cli import options, output
 
 if TYPE_CHECKING:
     from drift_bot.core.config.selection import Selection
@@ -16,7 +20,7 @@ if TYPE_CHECKING:
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-@click.command("scan", short_help="Forecast and watch many repositories.")
+@click.command(short_help="Forecast and watch many repositories.")
 @click.argument("repositories", metavar="[REPO]...", nargs=-1)
 @click.option("--list", "lists", type=options.FILE, multiple=True, help="A file of repositories.")
 @click.option("--org", "organisations", metavar="NAME", multiple=True, help="An organisation.")
@@ -45,16 +49,12 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @options.no_cache
 @options.output_format
 @options.targets
-def command(selection: "Selection", stage: str | None, work: Path | None, **given: Any) -> None:
+def scan(selection: "Selection", stage: str | None, work: Path | None, **given: Any) -> None:
     """Report each repository's forecast, instability, stale pins, and drift since the last scan.
 
     A REPO is a path, a git URL or owner/name; the default is the repository here. --config is the
     scan's own config, which gives targets to repositories that are not set up.
     """
-    import os
-    import sys
-
-    from drift_bot.cli import output
     from drift_bot.core.cache import default_folder
     from drift_bot.core.scratch import scratch_folder
     from drift_bot.scan import store
@@ -69,16 +69,14 @@ def command(selection: "Selection", stage: str | None, work: Path | None, **give
         else:
             plan = store.read(workspace.plan, ScanPlan)
         state = given["state"] or default_folder() / "scans"
-        scan = Scan(plan, workspace, state, given["jobs"], os.environ, progress)
-        shown, code = _run(scan, stage, given)
+        stages = Scan(plan, workspace, state, given["jobs"], os.environ, progress)
+        shown, code = _run(stages, stage, given)
     if shown:
         output.write(shown)
     sys.exit(code)
 
 
 def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) -> None:
-    import math
-    import os
 
     from drift_bot.github.repository import check_name
     from drift_bot.github.server import Server
@@ -99,7 +97,6 @@ def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) ->
 
 
 def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -> "ScanPlan":
-    import os
     from dataclasses import replace
 
     from drift_bot.github.server import Server
@@ -126,8 +123,6 @@ def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -
 
 def _run(scan: "Scan", stage: str | None, given: dict[str, Any]) -> tuple[str, int]:
     """What to print, and the exit code."""
-    import json
-
     from drift_bot.github import runner
     from drift_bot.scan import views
     from drift_bot.scan.publish import Destinations, publish
@@ -138,7 +133,8 @@ def _run(scan: "Scan", stage: str | None, given: dict[str, Any]) -> tuple[str, i
         runner.write_outputs(scan.env, {"shards": json.dumps(shards)})
         return json.dumps({"shard": shards}), 0
     if stage in ("fetch", "measure"):
-        (scan.fetch if stage == "fetch" else scan.measure)(given["shard"])
+        run_stage = scan.fetch if stage == "fetch" else scan.measure
+        run_stage(given["shard"])
         return "", 0
     if stage is None:
         scan.fetch_and_measure()

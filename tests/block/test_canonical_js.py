@@ -11,7 +11,7 @@ import pytest
 from drift_bot import canonicalise
 from drift_bot.block.canonical import fingerprint
 from drift_bot.block.encoding import compact
-from drift_bot.cli.vendor import command
+from drift_bot.cli import commands
 from drift_bot.dialects.parse import parse_block
 from tests.block import generate
 from tests.block.helpers import INTEGER, STRING, obj, ref, tool
@@ -37,7 +37,7 @@ for (const call of given) {
 
 
 def vendor(path):
-    command.main([str(path)], standalone_mode=False)
+    commands.vendor.main([str(path)], standalone_mode=False)
 
 
 @pytest.fixture
