@@ -45,7 +45,8 @@ class RecordedRequest:
 
     @cached_property
     def replies(self) -> int:
-        return sum(role == "assistant" for role, _ in groupby(part.role for part in self.turns))
+        speakers = [role for role, _ in groupby(self.turns, key=lambda part: part.role)]
+        return speakers.count("assistant")
 
     @property
     def history(self) -> list[object]:

@@ -1,10 +1,9 @@
 """The edits between two texts, however long they are and however far in the edits lie."""
 
 import re
+from collections.abc import Sequence
 
 import msgspec
-
-from drift_bot.block.common_prefix import common_prefix_length
 
 _MOST_EDITS = 5
 _CONTEXT_CHARS = 60
@@ -72,3 +71,15 @@ def _until_alike(old: str, new: str) -> tuple[int, int]:
 
 def _cut(text: str) -> str:
     return text if len(text) <= _EDIT_CHARS else f"{text[:_EDIT_CHARS]}…"
+
+
+def common_prefix_length(first: Sequence[object], *others: Sequence[object]) -> int:
+    """The sequences must be of one type: all strings, all bytes, all lists or all tuples."""
+    low, high = 0, min(map(len, (first, *others)))
+    while low < high:  # comparing slices is far quicker than a Python loop over a large block
+        middle = (low + high + 1) // 2
+        if all(other[low:middle] == first[low:middle] for other in others):
+            low = middle
+        else:
+            high = middle - 1
+    return low

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from drift_bot.block.common_prefix import common_prefix_length
+from drift_bot.block.edits import common_prefix_length
 from drift_bot.block.encoding import Json, compact, pointer, sha256
 from drift_bot.block.model import Block, Span
 
@@ -22,8 +22,9 @@ class Divergence(msgspec.Struct, frozen=True):
 
 
 def offset_map(block: Block) -> tuple[Span, ...]:
-    wanted = {tool.path for tool in block.tools}
-    parents = {path[:length] for path in wanted for length in range(len(path))}
+    parents: set[_Path] = set()
+    for tool in block.tools:
+        parents.update(tool.path[:length] for length in range(len(tool.path)))
     ranges: dict[_Path, tuple[int, int]] = {}
 
     def visit(node: Json, path: _Path, start: int) -> None:

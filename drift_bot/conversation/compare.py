@@ -19,8 +19,7 @@ from drift_bot.conversation.tools import Comparison, compare, tool_findings
 from drift_bot.conversation.turn_changes import turn_changes
 from drift_bot.core.config.model import Config
 from drift_bot.dialects.refusals import request_findings
-from drift_bot.impact.naming import choose_model
-from drift_bot.impact.rules import rules_for
+from drift_bot.impact.rules import choose_model, rules_for
 
 _DEFAULTS = Config()
 
@@ -68,7 +67,7 @@ def _unrepeated(findings: Iterable[Finding], known: Iterable[Finding]) -> Iterat
 def _refusals(
     old: list[RecordedRequest], new: list[RecordedRequest], model: str | None
 ) -> Iterator[Finding]:
-    base, head = ([each.block for each in side] for side in (old, new))
+    base, head = [each.block for each in old], [each.block for each in new]
     if base and head and [each.request for each in base] != [each.request for each in head]:
         partners = {after.number - 1: before.number - 1 for before, after in paired(old, new)}
         yield from request_findings(base, head, partners, model)

@@ -15,8 +15,7 @@ from drift_bot.conversation.turn_changes import comparable
 from drift_bot.dialects.parse import parse_requests
 from drift_bot.dialects.settings import settings_of
 from drift_bot.impact.layout import setting_segments
-from drift_bot.impact.naming import choose_model
-from drift_bot.impact.rules import Rules, rules_for
+from drift_bot.impact.rules import Rules, choose_model, rules_for
 
 
 def part_digests(block: Block) -> dict[str, str]:

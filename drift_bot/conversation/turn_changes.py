@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cache
+from itertools import chain
 
 from msgspec.structs import replace
 
-from drift_bot.block.common_prefix import common_prefix_length
 from drift_bot.block.conversations import RecordedRequest
-from drift_bot.block.edits import edits
+from drift_bot.block.edits import common_prefix_length, edits
 from drift_bot.block.encoding import compact, pointer
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.form import PartKind, PromptPart
@@ -77,7 +77,7 @@ def _unread_reasoning(request: RecordedRequest, rules: Rules) -> set[int]:
     """The ids of the parts that the model drops: its reasoning from before the user last spoke."""
     if not rules.drops_old_reasoning:
         return set()
-    current = {id(part) for reply in current_replies(request.form) for part in reply}
+    current = set(map(id, chain(*current_replies(request.form))))
     return {id(part) for part in request.turns if part.kind == "reasoning"} - current
 
 

@@ -180,39 +180,6 @@ def _list_refusals(tools: list[Tool]) -> Iterator[Refusal]:
     yield from strict_mode.anthropic_totals(map(Document, strict), "strict tools")
 
 
-_MARKED = {"cache_control": {"type": "ephemeral"}}
-_TEXT = {"type": "text", "text": "a", **_MARKED}
-_RESULT = {"type": "tool_result", "tool_use_id": "a", "is_error": False, **_MARKED}
-_PLAIN_REQUEST = {
-    **dict.fromkeys(("max_tokens", "temperature", "top_p", "top_k"), 1),
-    "model": "a",
-    "anthropic_version": "a",
-    "anthropic_beta": ["a"],
-    "stream": True,
-    "stop_sequences": ["a"],
-    "metadata": {"user_id": "a"},
-    "system": [_TEXT],
-    "tool_choice": {"type": "auto"},
-    "tools": [{"name": "a", "description": "a", "input_schema": {}, **_MARKED}],
-    "messages": [
-        {"role": "user", "content": "a"},
-        {"role": "assistant", "content": "a"},
-        {
-            "role": "user",
-            "content": [_TEXT, _RESULT | {"content": "a"}, _RESULT | {"content": [_TEXT]}],
-        },
-        {
-            "role": "assistant",
-            "content": [
-                _TEXT,
-                {"type": "thinking", "thinking": "a", "signature": "a"},
-                {"type": "tool_use", "id": "a", "name": "a", "input": {}, **_MARKED},
-            ],
-        },
-    ],
-}
-
-
 MESSAGES = Dialect(
     name="anthropic",
     paths=r"/messages$|/publishers/anthropic/.*:(stream)?[rR]awPredict$"
@@ -226,12 +193,4 @@ MESSAGES = Dialect(
     list_refusals=_list_refusals,
     spoiled_reasoning=spoiled_thinking,
     refuses_foreign_fields=True,
-    plain_requests=(
-        _PLAIN_REQUEST,
-        {"system": "a", "tool_choice": {"type": "any"}, "thinking": {"type": "adaptive"}},
-        {
-            "tool_choice": {"type": "tool", "name": "a"},
-            "thinking": {"type": "enabled", "budget_tokens": 1},
-        },
-    ),
 )

@@ -16,9 +16,11 @@ import marshal
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib import resources
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from drift_bot.block.encoding import Json, camel_case
+from drift_bot.block.request import value_at
 
 _FOLDER = resources.files("drift_bot.dialects") / "definitions"
 _TAGS = ("role", "type")
@@ -84,7 +86,7 @@ class Definition:
         records = [name for name in names if name in self._types]
         if kind == "list" and lists:
             yield Use(path, kind, None, field)
-            members = [choice for each in lists for choice in each]
+            members = list(chain(*lists))
             for member in value:
                 # Each request repeats the turns before it. `marshal` is the quickest key for one.
                 yield from self._remembered(marshal.dumps((member, members), 2), path)
@@ -101,7 +103,7 @@ class Definition:
 
     def _of_member(self, key: bytes, path: str) -> list[Use]:
         member, choices = marshal.loads(key)
-        tags = [member.get(tag) for tag in _TAGS] if isinstance(member, dict) else []
+        tags = [value_at(member, tag) for tag in _TAGS]
         tag = next((each[:60] for each in tags if isinstance(each, str)), "")
         return list(dict.fromkeys(self._of_value(member, choices, f"{path}[{tag}]", "")))
 
@@ -132,3 +134,14 @@ def _unlikeliness(uses: list[Use]) -> tuple[int, int]:
 def definition_of(api: str) -> Definition | None:
     file = _FOLDER / f"{api}.json"
     return Definition(json.loads(file.read_bytes())) if file.is_file() else None
+
+
+@cache
+def plain_uses(api: str) -> set[tuple[str, str]]:
+    """Each path and value that every copy of an API takes. Empty if nobody is known to copy it."""
+    data = resources.files("drift_bot.dialects").joinpath("plain_requests.json").read_bytes()
+    definition, found = definition_of(api), set()
+    for body in json.loads(data).get(api, []):
+        assert definition
+        found |= {(use.path, use.value) for use in definition.uses(body)}
+    return found

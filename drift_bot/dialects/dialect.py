@@ -62,7 +62,8 @@ class Answer:
     @property
     def call_ids(self) -> list[str]:
         first = self.id("call")
-        return [f"{first}_{index + 1}" if index else first for index in range(len(self.calls))]
+        others = [f"{first}_{number}" for number in range(2, len(self.calls) + 1)]
+        return [first, *others] if self.calls else []
 
     @property
     def calls_by_id(self) -> list[tuple[str, Call]]:
@@ -115,5 +116,3 @@ class Dialect:
     tolerated: str = "(?!)"
     """A pattern for the paths at which its maker ignores an undefined field or a null."""
     refuses_foreign_fields: bool = False
-    plain_requests: tuple[Body, ...] = ()
-    """They use all that every copy of this API takes. On a copy, any other new form is in doubt."""

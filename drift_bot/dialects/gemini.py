@@ -92,7 +92,8 @@ def unsigned_calls(form: Form, to: Destination) -> Iterator[Refusal]:
             continue
         if not value_at(first.content, "extra_content", "google", "thought_signature"):
             problem = "a call of the current turn without its thought signature"
-            yield refusal_of("reasoning-missing", problem, first.place)
+            found = refusal_of("reasoning-missing", problem, first.place)
+            yield found._replace(instance=str(first.content.get("name")))
 
 
 def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:

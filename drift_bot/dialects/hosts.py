@@ -26,6 +26,7 @@ class Host:
 
 
 _OPENAI_APIS = ("openai-chat", "openai-responses")
+# The platforms come first, so that the last host with an API is the one that made it.
 HOSTS = (
     Host(
         "Bedrock",
@@ -74,7 +75,7 @@ HOSTS = (
     Host("MCP clients", apis=("mcp",), translates=True),
 )
 
-# Hardly anybody copies the other APIs, so there the API alone tells the host.
+_UNKNOWN = Host("the model's host")
 _COPIED_APIS = ("anthropic", *_OPENAI_APIS)
 _SELF_HOSTED = re.compile(r"(hosted_)?vllm:|sglang:|ollama:")
 # In order: a model's own name says more than the provider before it.
@@ -115,30 +116,39 @@ def destination_of(api: str, form: Form | None, configured: str | None) -> Desti
     """`configured` is the model in the user's config, which may also name its provider."""
     sent = ((form and form.model) or "").lower()
     configured = (configured or "").strip().lower()
+    if maker_of(sent) and sent not in configured:
+        configured = ""  # it is about another of the program's models
     model = sent if maker_of(sent) else configured or sent
-    if _SELF_HOSTED.match(configured) and api in _COPIED_APIS:
-        return Destination(Host("your server"), api, model)
+    address = form and form.request.host
+    named = next((host for host in HOSTS if re.search(host.address, address or "")), None)
 
-    if address := form and form.request.host:
-        named = next((host for host in HOSTS if re.search(host.address, address)), None)
-        if named and _serves(named, model):
-            return Destination(named, api, model, is_captured=True)
-        if not named and api in _COPIED_APIS:
-            return Destination(Host(address), api, model)
+    if api == "ollama":  # at any address
+        host = _inferred_host(api, form, configured, model)
+    elif _SELF_HOSTED.match(configured) and api in _COPIED_APIS:
+        host = Host("your server")
+    elif address and not named:
+        host = Host(address)
+    elif named and _serves(named, model):
+        host = named
+    else:
+        # We saw no address, or one that production cannot be using for this model.
+        host = _inferred_host(api, form, configured, model)
+    return Destination(host, api, model, is_captured=bool(form and form.request.path))
 
-    # Production must be using another address than we saw, so go by the rest.
+
+def _inferred_host(api: str, form: Form | None, configured: str, model: str) -> Host:
     hints = configured
     if form:
         hints += f" {form.request.path} {form.body.get('anthropic_version')}"
-    hinted = [host for host in HOSTS if re.search(host.hints, hints)]
-    hinted = [host for host in hinted if api in host.apis or host.translates]
-    # "maker/model" is how gateways name a model.
-    if not hinted and not (api in _COPIED_APIS and "/" in sent):
-        hinted = [host for host in reversed(HOSTS) if api in host.apis][:1]
-    serving = (host for host in hinted if _serves(host, model))
-    return Destination(
-        next(serving, Host("the model's host")), api, model, bool(form and form.request.path)
-    )
+    for host in HOSTS:
+        if re.search(host.hints, hints) and (api in host.apis or host.translates):
+            return host if _serves(host, model) else _UNKNOWN
+    if api in _COPIED_APIS and form and "/" in (form.model or ""):
+        return _UNKNOWN  # "maker/model" is how gateways name a model
+    for host in reversed(HOSTS):
+        if api in host.apis:
+            return host if _serves(host, model) else _UNKNOWN
+    return _UNKNOWN
 
 
 def _serves(host: Host, model: str) -> bool:

@@ -77,9 +77,8 @@ def _add_reasoning(message: Body, form: Form, answer: Answer) -> None:
         signed["extra_content"] = {"google": {"thought_signature": answer.signature}}
     elif host.endswith(("groq.com", "ollama.com")):
         message["reasoning"] = answer.thought
-    elif not host.endswith(("openai.com", "openai.azure.com", "anthropic.com", "mistral.ai")):
-        if maker_of(model) != "OpenAI":  # which shows none, wherever it runs
-            message["reasoning_content"] = answer.thought
+    elif maker_of(model) != "OpenAI" and not host.endswith(("anthropic.com", "mistral.ai")):
+        message["reasoning_content"] = answer.thought  # OpenAI shows none, wherever it runs
 
 
 def _openrouter_detail(model: str, answer: Answer) -> Body:
@@ -167,25 +166,6 @@ def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
             yield found._replace(reported=True)
 
 
-_CALL = {"id": "a", "type": "function", "function": {"name": "a", "arguments": "a"}}
-_PLAIN_REQUEST = {
-    **dict.fromkeys(("max_tokens", "temperature", "top_p"), 1),
-    "model": "a",
-    "stream": True,
-    "stop": ["a"],
-    "tool_choice": "auto",
-    "tools": [
-        {"type": "function", "function": {"name": "a", "description": "a", "parameters": {}}}
-    ],
-    "messages": [
-        {"role": "system", "content": "a"},
-        {"role": "user", "content": "a"},
-        {"role": "assistant", "content": "a", "tool_calls": [_CALL]},
-        {"role": "tool", "content": "a", "tool_call_id": "a"},
-    ],
-}
-
-
 CHAT_COMPLETIONS = Dialect(
     name="openai-chat",
     # Vertex serves Mistral's models in this API, and Mistral its own agents.
@@ -200,5 +180,4 @@ CHAT_COMPLETIONS = Dialect(
     list_refusals=lambda tools: over_limit("tools", len(tools), 128),
     tolerated=r"^messages\[\w*\]\.|^tools$|^tool_choice$|^user$",
     refuses_foreign_fields=True,
-    plain_requests=(_PLAIN_REQUEST,),
 )

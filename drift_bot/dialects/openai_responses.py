@@ -66,12 +66,16 @@ def _output_items(form: Form, answer: Answer) -> Iterator[Body]:
     included = "reasoning.encrypted_content" in str(form.body.get("include"))
     summarised = value_at(form.body, "reasoning", "summary")
     asked = asks_for_reasoning(form.body)
-    if answer.reasons(form.model, True if asked is None and (included or summarised) else asked):
+    if asked is None and (included or summarised):
+        asked = True
+    reasons = answer.reasons(form.model, asked)
+    if reasons:
         summary = [{"type": "summary_text", "text": answer.thought}] if summarised else []
         # The SDK's types say that the encrypted content comes without being asked for.
         sealed = {"summary": summary, "encrypted_content": answer.signature}
         yield {"id": answer.id("rs"), "type": "reasoning", **sealed}
-    if answer.text:
+    # A model that reasons goes straight on to its calls, and OpenAI then ties the two together.
+    if answer.text and not (reasons and answer.calls):
         yield {
             "id": answer.id("msg"),
             "type": "message",
@@ -188,21 +192,6 @@ def _spoiled_reasoning(base: Form, head: Form) -> Iterator[Refusal]:
             yield each._replace(doubtful=False, reported=True)
 
 
-_PLAIN_REQUEST = {
-    **dict.fromkeys(("max_output_tokens", "temperature", "top_p"), 1),
-    "model": "a",
-    "stream": True,
-    "instructions": "a",
-    "tool_choice": "auto",
-    "tools": [{"type": "function", "name": "a", "description": "a", "parameters": {}}],
-    "input": [
-        *({"role": role, "content": "a"} for role in ("system", "user", "assistant")),
-        {"type": "function_call", "call_id": "a", "name": "a", "arguments": "a"},
-        {"type": "function_call_output", "call_id": "a", "output": "a"},
-    ],
-}
-
-
 RESPONSES = Dialect(
     name="openai-responses",
     paths=r"/responses(/compact)?$",
@@ -218,5 +207,4 @@ RESPONSES = Dialect(
     spoiled_reasoning=_spoiled_reasoning,
     tolerated="^user$",
     refuses_foreign_fields=True,
-    plain_requests=(_PLAIN_REQUEST, {"input": "a"}),
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from urllib.parse import urlsplit
 
 import msgspec
@@ -50,8 +51,6 @@ def parse_requests(requests: Sequence[Request]) -> Block:
         raise BlockTooLarge(f"more than the limit of {MAX_REQUESTS:,} requests")
     if not requests:
         raise BlockError("the list of requests is empty")
-    for request in requests:
-        _check_depth(request.body)
     first, *later = map(_parse_request, requests)
     return replace(first, later=tuple(later))
 
@@ -82,13 +81,19 @@ def _saved_requests(document: Json) -> list[Request] | None:
     saved = value_at(document, "requests")
     if not isinstance(saved, list):
         saved = document if isinstance(document, list) else [document]
-        if not saved or not all(_has_turns(value_at(each, "body")) for each in saved):
+        if not saved or not all(map(_is_saved_request, saved)):
             return None
     try:
         requests = msgspec.convert(list(map(_with_address, saved)), list[Request])
     except (msgspec.ValidationError, ValueError) as error:
         raise BlockError(f'"requests" is not a list of saved requests: {error}') from error
     return [replace(each, headers=kept_headers(each.headers.items())) for each in requests]
+
+
+def _is_saved_request(item: Json) -> bool:
+    body = value_at(item, "body")
+    has_address = isinstance(body, dict) and ("path" in item or "url" in item)
+    return has_address or _has_turns(body)
 
 
 def _with_address(saved: Json) -> Json:
@@ -136,6 +141,7 @@ def _parse_mcp_reply(reply: dict[str, Json]) -> Block:
 def _parse_request(request: Request) -> Block:
     form = read(request)
     listed = _listed_tools(form.body) or []
+    _check_depth([listed, form.output_schema])
     dialect: Dialect | None = None
     if form.api == "ai-gateway":
         dialect = "ai-gateway"
@@ -180,14 +186,12 @@ def _parse_tools(listed: list[Json], dialect: Dialect | None = None) -> Block:
 
 
 def _check_depth(document: Json) -> None:
+    """A report holds values of a schema, and must itself stay within the limit on nesting."""
     level = [document]
     for _ in range(MAX_DEPTH + 1):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-        ]
+        objects = (node.values() for node in level if isinstance(node, dict))
+        arrays = (node for node in level if isinstance(node, list))
+        level = list(chain(*objects, *arrays))
         if not level:
             return
     raise BlockTooLarge(f"nested deeper than the limit of {MAX_DEPTH} levels")

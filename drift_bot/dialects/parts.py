@@ -74,8 +74,11 @@ def _remembered_parts(place: str, turn: bytes, in_system: bool) -> list[PromptPa
 def loaded_tools(turns: list[Json]) -> list[dict[str, Json]]:
     """The tools that a search has put among the turns of a Responses request."""
     kinds = ("tool_search_output", "additional_tools")
-    holders = [turn for turn in objects(turns) if turn.get("type") in kinds]
-    return [tool for holder in holders for tool in objects(holder.get("tools"))]
+    tools = []
+    for turn in objects(turns):
+        if turn.get("type") in kinds:
+            tools += objects(turn.get("tools"))
+    return tools
 
 
 def objects(values: Json) -> list[dict[str, Json]]:
@@ -170,10 +173,12 @@ def _message_parts(place: str, role: str, fields: dict[str, Json]) -> Iterator[P
 
 
 def _gemini_parts(parts: Json) -> list[Json]:
-    return [
-        {camel_case(key): value for key, value in part.items()} if isinstance(part, dict) else part
-        for part in _as_list(parts)
-    ]
+    renamed = []
+    for part in _as_list(parts):
+        if isinstance(part, dict):
+            part = {camel_case(key): value for key, value in part.items()}
+        renamed.append(part)
+    return renamed
 
 
 def _part(place: str, role: str, item: Json) -> PromptPart:
@@ -249,4 +254,5 @@ def without(fields: dict[str, Json], *names: str) -> dict[str, Json]:
 
 
 def _renamed(fields: dict[str, Json], name: str, *others: str) -> dict[str, Json]:
-    return {name if key in others else key: value for key, value in fields.items()}
+    new_names = dict.fromkeys(others, name)
+    return {new_names.get(key, key): value for key, value in fields.items()}

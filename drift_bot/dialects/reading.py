@@ -159,7 +159,7 @@ def betas_of(form: Form) -> list[str]:
     for path in BETA_PATHS:
         value = value_at(form.body, *path)
         given += value if isinstance(value, list) else [value or ""]
-    betas = {beta.strip() for value in given for beta in str(value).split(",")}
+    betas = {beta.strip() for beta in ",".join(map(str, given)).split(",")}
     return sorted(betas - {""})
 
 

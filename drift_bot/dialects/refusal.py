@@ -46,6 +46,10 @@ class Refusal(NamedTuple):
     def kind(self) -> tuple[str | None, ...]:
         return self.rule, self.tool, self.problem, self.instance
 
+    def under(self, root: str) -> "Refusal":
+        """With its pointer, if it has one, starting further out."""
+        return self if self.pointer is None else self._replace(pointer=root + self.pointer)
+
 
 def refusal_of(rule: str, problem: str, value: Json, *, doubtful: bool = False) -> Refusal:
     """`value` is what a reader looks for in the request, such as a place."""

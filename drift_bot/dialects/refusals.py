@@ -18,7 +18,7 @@ from drift_bot.block.model import Block, Tool
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.block.schema.patterns import LOOK_AROUND, advanced_features
 from drift_bot.dialects import mcp, schema_rules, turn_rules
-from drift_bot.dialects.definition import Use, definition_of
+from drift_bot.dialects.definition import Use, definition_of, plain_uses
 from drift_bot.dialects.dialect import Dialect
 from drift_bot.dialects.hosts import Destination, destination_of
 from drift_bot.dialects.reading import DIALECTS, betas_of, dialect_at_path
@@ -29,6 +29,7 @@ _BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 _HANDED_ON_AS = {"Anthropic": "anthropic", "OpenAI": "openai-responses", "Gemini": "gemini"}
 # These paths share a dialect with others, but not the definition of their bodies.
 _OTHER_BODIES = r"/(cachedContents|compact|generate|restart|agents/completions)$"
+_MENDED_IN_TRANSLATION = ("unsupported-setting", "malformed-request")
 _NOT_ON_PLATFORMS = re.compile(r"fast-mode|mcp-client|skills|advisor-tool|prompt-caching-scope")
 
 
@@ -39,7 +40,7 @@ def request_findings(
     before = [_request_refusals(block, model) for block in base]
     after = [_request_refusals(block, model) for block in head]
     # A host that answers base takes whatever base sends, in any of its requests.
-    taken = {(each.kind, each.by) for refusals in before for each in refusals}
+    taken = {(each.kind, each.by) for each in chain(*before)}
     new: list[Refusal] = []
     for index, refusals in enumerate(after):
         if index in partners:
@@ -57,23 +58,24 @@ def _not_in_partner(
     refusals: list[Refusal], partners: list[Refusal], taken: Container[object]
 ) -> Iterator[Refusal]:
     """Only the same fault in the same request excuses one, and each call's excuses one call's."""
-    unused = Counter(each.kind for each in partners if each.is_certain or each.instance)
+    unused = Counter((each.kind, each.is_certain) for each in partners)
     for each in refusals:
-        if not each.is_certain and not each.instance:
+        if each.subject and not each.is_certain:  # a field, a form or a beta
             if (each.kind, each.by) not in taken:
                 yield each
-        elif not unused[each.kind]:
+        elif not unused[each.kind, each.is_certain]:
             yield each
         elif each.instance:
-            unused[each.kind] -= 1
+            unused[each.kind, each.is_certain] -= 1
 
 
 def _outermost(doubts: list[Refusal]) -> list[Refusal]:
     """A new field is one cause, however many fields are inside it."""
     kept: list[Refusal] = []
     for each in doubts:
-        parents = tuple(f"{one.subject}{step}" for one in kept if one.subject for step in ".[ ")
-        if not f"{each.subject} ".startswith(parents):
+        path = f"{each.subject}.".replace("[", ".[")
+        parents = [f"{one.subject}.".replace("[", ".[") for one in kept if one.subject]
+        if not path.startswith(tuple(parents)):
             kept.append(each)
     return kept
 
@@ -105,9 +107,7 @@ def _request_refusals(block: Block, model: str | None) -> list[Refusal]:
     found = [*dialect.refusals(block, form, to), *turn_rules.repeated_reasoning(form)]
     if to.host.translates and not to.has_known_rules:
         # It drops the fields and settings that the model would refuse, but it cannot mend turns.
-        found = [
-            each for each in found if each.rule not in ("unsupported-setting", "malformed-request")
-        ]
+        found = [each for each in found if each.rule not in _MENDED_IN_TRANSLATION]
     else:
         found += _beta_refusals(form, to)
         if not re.search(_OTHER_BODIES, form.request.path or ""):
@@ -139,10 +139,8 @@ def _definition_refusals(dialect: Dialect, form: Form, to: Destination) -> Itera
     # Platforms get Claude's features late, and Azure's older paths take what their version had.
     is_versioned = "/deployments/" in (form.request.path or "")
     may_lag = to.host.is_platform and (to.api == "anthropic" or is_versioned)
-    is_a_copy = dialect.plain_requests and not hosts_own and (may_lag or not to.has_known_rules)
-    plain = set()
-    if is_a_copy:
-        plain = {use[:2] for body in dialect.plain_requests for use in definition.uses(body)}
+    may_lack_forms = not hosts_own and (may_lag or not to.has_known_rules)
+    plain = plain_uses(form.api) if may_lack_forms else set()
     for use in definition.uses(form.request.body):
         is_extra = use.fault == "undefined" or use.value == "null"
         if is_extra and to.has_known_rules and re.search(dialect.tolerated, use.path):
@@ -153,16 +151,15 @@ def _definition_refusals(dialect: Dialect, form: Form, to: Destination) -> Itera
             yield _about(use, "undefined-field", f"the field {use.path}")
         elif use.field in needing_a_beta:
             yield _about(use, "undefined-field", f"the field {use.path} without its beta")
-        elif is_a_copy and use[:2] not in plain:
+        elif plain and (use.path, use.value) not in plain:
             yield _about(use, "new-form", f"{use.path} as {_with_article(use.value)}")
 
 
 def _fault(use: Use, dialect: Dialect) -> Refusal:
     value = _with_article(use.value)
     if use.fault == "missing":
-        return _about(
-            use, "malformed-request", f"the required field {use.path} missing", certain=True
-        )
+        problem = f"the required field {use.path} is missing"
+        return _about(use, "malformed-request", problem, certain=True)
     if use.fault == "wrong-type":
         # Hosts take a null in many places where their SDKs would not send one.
         problem = f"{value} as {use.path}"
@@ -243,11 +240,7 @@ class ToolRules:
         found = list(_judged(found, to))
         if to.api == "bedrock" or (to.host.translates and to.api != "anthropic"):
             found += self._of_makers(tool, document, to)
-        root = pointer(*tool.schema_path or ())
-        return [
-            each if each.pointer is None else each._replace(pointer=root + each.pointer)
-            for each in found
-        ]
+        return [each.under(pointer(*tool.schema_path or ())) for each in found]
 
     def _of_makers(self, tool: Tool, document: Document, to: Destination) -> Iterator[Refusal]:
         """MCP clients, gateways and Bedrock hand a tool on to a model, with its maker's rules."""
@@ -258,7 +251,9 @@ class ToolRules:
             if to.maker not in (None, maker):
                 continue
             # A client that hands a tool on drops what only Vertex AI takes.
-            onward = destination_of(_HANDED_ON_AS[maker], None, "vertex" * (maker == "Gemini"))
+            onward = destination_of(
+                _HANDED_ON_AS[maker], None, "vertex" if maker == "Gemini" else None
+            )
             found = list(_BY_NAME[onward.api].tool_refusals(tool, document, onward))
             is_converted = maker == "Gemini" and bool(found) and self._clients_convert
             if is_converted and to.maker is None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from importlib import resources
+from itertools import chain
 
 import msgspec
 
@@ -34,7 +35,7 @@ def _entries() -> dict[str, list[Entry]]:
 
 def refused_settings(block: Block, form: Form, model: str, *groups: str) -> Iterator[Refusal]:
     settings = flat_settings(form) | _summary(block, form)
-    for entry in (entry for group in groups for entry in _entries()[group]):
+    for entry in chain.from_iterable(_entries()[group] for group in groups):
         values = {name: settings.get(camel_case(name)) for name in entry.when | entry.above}
         matches = all(re.fullmatch(pattern, _text(values[n])) for n, pattern in entry.when.items())
         exceeds = all(_is_above(values[name], limit) for name, limit in entry.above.items())

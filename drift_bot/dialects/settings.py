@@ -92,7 +92,9 @@ def settings_of(form: Form, entries: SettingsEntries) -> dict[str, Json]:
 
 def without_usual(settings: dict[str, Json], entries: SettingsEntries) -> dict[str, Json]:
     """Those that make the model behave otherwise than it would."""
-    usual = [pair for entry in entries for pair in entry.usual.items()]
+    usual: list[tuple[str, Json]] = []
+    for entry in entries:
+        usual += entry.usual.items()
     return {name: value for name, value in settings.items() if (name, value) not in usual}
 
 

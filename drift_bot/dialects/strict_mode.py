@@ -75,9 +75,11 @@ def anthropic_strict(document: Document, noun: str) -> Iterator[Refusal]:
             yield refusal_at(schema, "strict-pattern", problem, schema["pattern"])
         if _is_untyped(schema):
             yield _untyped(schema, noun)
-    below = {schema: [child for _, _, child in schema.children()] for schema in schemas}
+    graph: TopologicalSorter[Schema] = TopologicalSorter()
+    for schema in schemas:
+        graph.add(schema, *(child for _, _, child in schema.children()))
     try:
-        TopologicalSorter(below).prepare()
+        graph.prepare()
     except CycleError as error:
         start = min(error.args[1], key=schemas.index)
         yield refusal_at(start, "strict-recursion", f"recursion in {noun}", start.pointer)
@@ -86,7 +88,9 @@ def anthropic_strict(document: Document, noun: str) -> Iterator[Refusal]:
 def anthropic_totals(documents: Iterable[Document], noun: str) -> Iterator[Refusal]:
     """The limits on all of a request's strict schemas together."""
     schemas = reachable(document.root for document in documents)
-    members = [each for schema in schemas for each in schema.get("properties", {}).values()]
+    members: list[Schema] = []
+    for schema in schemas:
+        members += schema.get("properties", {}).values()
     unions = sum("anyOf" in each or len(each.get("type", ())) > 1 for each in members)
     optional = sum(len(_optional(schema)) for schema in schemas)
     yield from over_limit(f"optional parameters in {noun}", optional, 24)
@@ -148,7 +152,9 @@ def _untyped(schema: Schema, noun: str) -> Refusal:
 
 
 def _openai_sizes(document: Document, schemas: list[Schema], noun: str) -> Iterator[Refusal]:
-    names = [name for schema in schemas for name in schema.get("properties", ())]
+    names: list[Json] = []
+    for schema in schemas:
+        names += schema.get("properties", ())
     enums = [schema["enum"] for schema in schemas if "enum" in schema]
     constants = [schema["const"] for schema in schemas if "const" in schema]
     definitions = [
@@ -185,8 +191,5 @@ def output_schema_tool(form: Form) -> Tool | None:
     return Tool("the output schema", "anthropic", (), holder, holder, ("schema",))
 
 
-def in_output_schema(found: Iterable[Refusal]) -> Iterator[Refusal]:
-    for each in found:
-        yield (
-            each if each.pointer is None else each._replace(pointer=f"/output_schema{each.pointer}")
-        )
+def in_output_schema(found: Iterable[Refusal]) -> list[Refusal]:
+    return [each.under("/output_schema") for each in found]

@@ -119,11 +119,12 @@ def repeated_reasoning(form: Form) -> Iterator[Refusal]:
 def spoiled_reasoning(base: Form, head: Form) -> Iterator[Refusal]:
     """What only base's request can show: reasoning that head has lost, or has altered."""
     for old, new in zip(current_replies(base)[::-1], current_replies(head)[::-1], strict=False):
-        had, has = (_sealed_in([part.content for part in reply]) for reply in (old, new))
-        had_any, has_any = (any(part.kind == "reasoning" for part in reply) for reply in (old, new))
-        if not any(part.kind == "call" for part in new):
+        old_kinds, new_kinds = {part.kind for part in old}, {part.kind for part in new}
+        if "call" not in new_kinds:
             continue
-        if (had and not has) or (had_any and not has_any and not has):
+        had = list(_sealed_in([part.content for part in old]))
+        has = list(_sealed_in([part.content for part in new]))
+        if not has and (had or "reasoning" in old_kinds - new_kinds):
             problem = "a call without the reasoning that came with it"
             yield refusal_of("reasoning-missing", problem, new[0].place, doubtful=True)
         for (old_seal, old_text), (new_seal, new_text) in zip(had, has, strict=False):
@@ -135,17 +136,15 @@ def spoiled_reasoning(base: Form, head: Form) -> Iterator[Refusal]:
                 yield refusal_of("reasoning-altered", problem, new[0].place, doubtful=True)
 
 
-def _sealed_in(value: Json) -> list[tuple[str, str]]:
+def _sealed_in(value: Json) -> Iterator[tuple[str, str]]:
     """Each signature with the text that it signs. Our ids are numbered anew on each side."""
     if isinstance(value, list):
-        return [found for item in value for found in _sealed_in(item)]
-    if not isinstance(value, dict) or "inlineData" in value:
-        return []
-    found = []
-    for key, member in value.items():
-        if key in _SEAL_KEYS and isinstance(member, str) and member:
-            text = str(value.get("thinking") or value.get("text") or "")
-            found.append((re.sub(ID_PATTERN, "<id>", member), re.sub(ID_PATTERN, "<id>", text)))
-        elif key != "arguments":
-            found += _sealed_in(member)
-    return found
+        for item in value:
+            yield from _sealed_in(item)
+    elif isinstance(value, dict) and "inlineData" not in value:  # an image has `data` too
+        for key, member in value.items():
+            if key in _SEAL_KEYS and isinstance(member, str) and member:
+                text = str(value.get("thinking") or value.get("text") or "")
+                yield re.sub(ID_PATTERN, "<id>", member), re.sub(ID_PATTERN, "<id>", text)
+            elif key != "arguments":
+                yield from _sealed_in(member)

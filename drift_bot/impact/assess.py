@@ -13,12 +13,11 @@ from drift_bot.impact import explain
 from drift_bot.impact.bill import OPENING_KEYS, Bill
 from drift_bot.impact.loss import Loss, measure_loss
 from drift_bot.impact.model import Impact
-from drift_bot.impact.naming import Model, choose_model
 from drift_bot.impact.open_conversations import retirement, thinking_warning
 from drift_bot.impact.prices import rates_for
 from drift_bot.impact.recurring import has_broken_prefix
 from drift_bot.impact.recurring_cost import recurring_figures
-from drift_bot.impact.rules import Rules, given, rules_for
+from drift_bot.impact.rules import Model, Rules, choose_model, given, rules_for
 
 Unstable = Literal["per-process", "per-request"]
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 
 from drift_bot.core.config.cost import Traffic
-from drift_bot.impact.dollars import usd
 from drift_bot.impact.loss import Loss
+from drift_bot.impact.model import usd
 from drift_bot.impact.prices import MILLION, Rates
 from drift_bot.impact.rules import Rules
 

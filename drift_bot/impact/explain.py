@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from drift_bot.core.config.cost import Traffic
-from drift_bot.impact.dollars import usd
 from drift_bot.impact.loss import Loss
-from drift_bot.impact.naming import Model
+from drift_bot.impact.model import usd
 from drift_bot.impact.prices import Rates
-from drift_bot.impact.rules import Rules
+from drift_bot.impact.rules import Model, Rules
 
 LOADED_TOOL = (
     "Conversations that have loaded the changed tool lose their cached history. That is not priced."

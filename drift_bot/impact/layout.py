@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
-from drift_bot.block.common_prefix import common_prefix_length
+from drift_bot.block.edits import common_prefix_length
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.model import Block
@@ -96,6 +96,9 @@ class Layout:
     def history_ttl(self) -> int | None:
         return self.ttl_of(self.markers.get(max(self.markers, default=0)))
 
+    def keys_in(self, section: Section) -> list[tuple[bytes, bytes]]:
+        return [each.key for each in self.segments if each.section == section]
+
     def ttl_of(self, marker: Json) -> int | None:
         return stated_ttl(marker) or self.default_ttl
 
@@ -165,7 +168,9 @@ def sections(rules: Rules) -> tuple[Section, ...]:
 
 def setting_segments(form: Form, rules: Rules) -> Iterator[Segment]:
     """The settings that reach the cache, each in the first section that it invalidates."""
-    reach = [pair for entry in rules.settings for pair in entry.invalidates.items()]
+    reach: list[tuple[Section, tuple[str, ...]]] = []
+    for entry in rules.settings:
+        reach += entry.invalidates.items()
     settings = without_usual(settings_of(form, rules.settings), rules.settings)
     for name, value in settings.items():
         for section, parents in reach:

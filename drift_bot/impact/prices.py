@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from drift_bot.core.config.cost import Prices
-from drift_bot.impact.naming import Model
-from drift_bot.impact.rules import Rules
+from drift_bot.impact.rules import Model, Rules
 
 MILLION = 1_000_000
 _HOUR = 3600

@@ -155,11 +155,8 @@ def _is_bases_clock(found: Break, base: Block, rules: Rules) -> bool:
     only_digits_differ = re.sub(r"\d", "", found.old) == re.sub(r"\d", "", found.new)
     if base.unmasked is None or not only_digits_differ or _USUAL_CLOCK.search(found.old):
         return False
-    masked, sent = (
-        [each.key for each in lay_out(block, rules).segments if each.section == found.section]
-        for block in (base, base.unmasked)
-    )
-    return masked != sent
+    masked, sent = lay_out(base, rules), lay_out(base.unmasked, rules)
+    return masked.keys_in(found.section) != sent.keys_in(found.section)
 
 
 def _lost_to_break(request: Reuse, if_marked: bool, is_total: bool) -> LostBytes:
@@ -251,9 +248,9 @@ def _lifetime(layout: Layout, marker: Json) -> int:
 
 def _lasting(layout: Layout, ttl: int) -> Layout:
     """With only the cache entries that last at least `ttl` seconds."""
-    segments = tuple(
-        each if _lifetime(layout, each.marker) >= ttl else each._replace(marker=None)
-        for each in layout.segments
-    )
+    segments = list(layout.segments)
+    for index, segment in enumerate(segments):
+        if segment.marker and _lifetime(layout, segment.marker) < ttl:
+            segments[index] = segment._replace(marker=None)
     automatic = layout.automatic and _lifetime(layout, None) >= ttl
-    return replace(layout, segments=segments, automatic=automatic)
+    return replace(layout, segments=tuple(segments), automatic=automatic)

@@ -9,9 +9,8 @@ from msgspec import structs
 from drift_bot.block.model import Block
 from drift_bot.core.config.cost import Traffic
 from drift_bot.impact.bill import OPENING_KEYS, Bill
-from drift_bot.impact.dollars import about_usd
 from drift_bot.impact.loss import Loss
-from drift_bot.impact.model import RecurringLoss, RequestReuse
+from drift_bot.impact.model import RecurringLoss, RequestReuse, about_usd
 from drift_bot.impact.prices import MILLION
 from drift_bot.impact.recurring import (
     LostBytes,
@@ -23,7 +22,6 @@ from drift_bot.impact.recurring import (
     reuse_pairs,
     weaker_caching,
 )
-from drift_bot.impact.reuse import Reuse
 from drift_bot.impact.rules import Rules
 
 _NEW_CONVERSATIONS = "in each new conversation"
@@ -95,8 +93,9 @@ def recurring_figures(
         new = any(each.new for each in broken if each.continues == continues)
         misses.append(_break_miss(pairs, scale, continues=continues, new=new))
     survives = bool(continuing) and not any(each.first_break for each in continuing)
+    rows = tuple(_row(pair, rules) for pair in pairs if pair.head.known)
     if not misses:
-        return RecurringFigures(None, _rows(pairs, rules), history_survives=survives)
+        return RecurringFigures(None, rows, history_survives=survives)
     miss = max(misses, key=lambda each: (each.new, each.tokens))
     newly_broken = any(each.new and each.continues for each in broken)
     turns_cached = any(each.layout.caches_history for each in continuing)
@@ -106,7 +105,7 @@ def recurring_figures(
         loss = RecurringLoss(tokens=0, note=_if_marked_note(supposed, bill))
     else:
         loss = _priced(miss, traffic, bill)
-    return RecurringFigures(loss, _rows(pairs, rules), if_marked, survives)
+    return RecurringFigures(loss, rows, if_marked, survives)
 
 
 def _break_miss(pairs: list[RequestPair], scale: _Scale, *, continues: bool, new: bool) -> _Miss:
@@ -188,21 +187,15 @@ def _for_10_000(rate: float) -> str:
     return about_usd(10_000 * rate / MILLION)
 
 
-def _rows(pairs: list[RequestPair], rules: Rules) -> tuple[RequestReuse, ...]:
-    def share(reuse: Reuse) -> float:
-        return round(reuse.read / max(1, reuse.layout.size), 4)
-
-    return tuple(
-        RequestReuse(
-            request=pair.number,
-            base=share(pair.base) if pair.base and pair.base.known else None,
-            head=share(pair.head),
-            tokens=rules.tokens(pair.head.layout.size),
-            first_break=pair.head.first_break.place if pair.head.first_break else None,
-            change=pair.head.first_break.kind if pair.head.first_break else None,
-            base_history=pair.base.history_kept if pair.base else None,
-            head_history=pair.head.history_kept,
-        )
-        for pair in pairs
-        if pair.head.known
+def _row(pair: RequestPair, rules: Rules) -> RequestReuse:
+    base, head = pair.base, pair.head
+    return RequestReuse(
+        request=pair.number,
+        base=base.share_read if base and base.known else None,
+        head=head.share_read,
+        tokens=rules.tokens(head.layout.size),
+        first_break=head.first_break.place if head.first_break else None,
+        change=head.first_break.kind if head.first_break else None,
+        base_history=base.history_kept if base else None,
+        head_history=head.history_kept,
     )

@@ -55,6 +55,10 @@ class Reuse:
     """The size of the turns that it should repeat, whether or not they are cached."""
 
     @property
+    def share_read(self) -> float:
+        return round(self.read / max(1, self.layout.size), 4)
+
+    @property
     def history_kept(self) -> float | None:
         """The share of those turns that comes before the first break."""
         if not (self.continues and self.history_if_unbroken):
@@ -105,7 +109,8 @@ def _reuse(layout: Layout, earlier: list[Layout], rules: Rules, *, continues: bo
     else:
         first_break = _first_break(previous.prefix, layout.prefix, rules)
     # A new conversation that opens with the same turns could have read those too.
-    expected = previous if continues or _turns(previous) == _turns(layout) else previous.prefix
+    is_repeated = continues or previous.keys_in("turns") == layout.keys_in("turns")
+    expected = previous if is_repeated else previous.prefix
     return Reuse(
         layout,
         continues,
@@ -119,10 +124,6 @@ def _reuse(layout: Layout, earlier: list[Layout], rules: Rules, *, continues: bo
         read_if_unbroken=readable(previous, layout, expected.size, rules),
         history_if_unbroken=expected.size - previous.prefix.size,
     )
-
-
-def _turns(layout: Layout) -> list[tuple[bytes, bytes]]:
-    return layout.keys[len(layout.prefix.segments) :]
 
 
 def _first_break(earlier: Layout, later: Layout, rules: Rules) -> Break | None:

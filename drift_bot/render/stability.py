@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from drift_bot.block.common_prefix import common_prefix_length
+from drift_bot.block.edits import common_prefix_length
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.instability import Instability, InstabilityCause, VaryingPart
 from drift_bot.block.model import Block

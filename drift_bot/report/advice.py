@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from drift_bot.core.config.model import Config
-from drift_bot.impact.dollars import usd
+from drift_bot.impact.model import usd
 from drift_bot.report import bot_rules
 from drift_bot.report.bot_rules import UpdateBot
 from drift_bot.report.groups import Group

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
-from drift_bot.block.common_prefix import common_prefix_length
-from drift_bot.block.edits import TextEdit
+from drift_bot.block.edits import TextEdit, common_prefix_length
 from drift_bot.block.encoding import compact
 from drift_bot.block.finding import Finding
 from drift_bot.block.verdict import WORST_FIRST

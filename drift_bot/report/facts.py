@@ -8,8 +8,7 @@ from typing import NamedTuple
 from drift_bot.block.instability import Instability, InstabilityCause
 from drift_bot.block.offsets import Divergence
 from drift_bot.history.model import Replay
-from drift_bot.impact.dollars import about_usd, usd
-from drift_bot.impact.model import Impact, RecurringLoss
+from drift_bot.impact.model import Impact, RecurringLoss, about_usd, usd
 from drift_bot.report.groups import Group
 from drift_bot.report.model import FirstDrift, Forecast, Side, TargetReport
 from drift_bot.report.phrases import (

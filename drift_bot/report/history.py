@@ -11,8 +11,7 @@ from drift_bot.history import chart
 from drift_bot.history.model import MeasuredTraffic, Survey
 from drift_bot.history.survey import survey
 from drift_bot.history.traffic import measure_traffic
-from drift_bot.impact.naming import choose_model
-from drift_bot.impact.rules import rules_for
+from drift_bot.impact.rules import choose_model, rules_for
 from drift_bot.report.codec import dump_report
 from drift_bot.report.templating import render_template
 

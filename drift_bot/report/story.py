@@ -1,6 +1,6 @@
 """A group's headline, and the paragraph under it: which package did what, and why that matters."""
 
-from drift_bot.impact.dollars import about_usd
+from drift_bot.impact.model import about_usd
 from drift_bot.report import facts
 from drift_bot.report.groups import Group, noun_for, sees_requests
 from drift_bot.report.model import TargetReport

@@ -17,7 +17,7 @@ import markupsafe
 from jinja2 import compiler, nodes, sandbox
 
 from drift_bot.core.text import inert, printable
-from drift_bot.impact.dollars import usd
+from drift_bot.impact.model import usd
 from drift_bot.report import markup, phrases
 
 _PACKAGE = Path(__file__).parents[1]

@@ -6,7 +6,7 @@ from typing import Any
 
 from drift_bot.block.model import Span
 from drift_bot.core.config.model import Config
-from drift_bot.impact.dollars import about_usd
+from drift_bot.impact.model import about_usd
 from drift_bot.report.codec import dump_report
 from drift_bot.report.coverage import Runs, containment
 from drift_bot.report.model import Report, Side, TargetReport

@@ -9,7 +9,7 @@ import pytest
 
 from drift_bot import canonicalise
 from drift_bot.block.encoding import compact
-from drift_bot.block.rules import all_rules
+from drift_bot.block.finding import all_rules
 from drift_bot.block.validate import Validator
 from drift_bot.dialects.parse import parse_block
 from tests.block import generate

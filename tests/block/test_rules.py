@@ -2,7 +2,7 @@ import re
 import subprocess
 import sys
 
-from drift_bot.block.rules import all_rules
+from drift_bot.block.finding import all_rules
 from tests.support.cli import ROOT
 
 

@@ -4,9 +4,8 @@ from drift_bot.block.request import Request
 from drift_bot.dialects import read
 from drift_bot.dialects.parse import parse_block
 from drift_bot.impact.layout import lay_out
-from drift_bot.impact.naming import Model, choose_model
 from drift_bot.impact.prices import preload, rates_for
-from drift_bot.impact.rules import rules_for
+from drift_bot.impact.rules import Model, choose_model, rules_for
 
 
 @pytest.mark.parametrize(

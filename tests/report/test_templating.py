@@ -5,7 +5,7 @@ import jinja2
 import pytest
 
 from drift_bot.core.text import printable
-from drift_bot.impact.dollars import usd
+from drift_bot.impact.model import usd
 from drift_bot.report.templating import render_override
 from tests.report.page import HOSTILE, Page, assert_inert
 

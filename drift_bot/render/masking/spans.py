@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from drift_bot.block.common_prefix import common_prefix_length
+from drift_bot.block.edits import common_prefix_length
 from drift_bot.block.instability import InstabilityCause
 from drift_bot.render.masking import clock
 

@@ -1,7 +1,7 @@
-"""The allow-lists against the makers' SDKs.
+"""Our replies, definitions and allow-lists against the makers' own SDKs.
 
 With DRIFT_BOT_TEST_NEWEST set they are the newest ones, and a failure means that a maker changed
-its rules. Then mend the list, and move the version here.
+its API. Then move the version in scripts/api-definitions.txt, and run that script.
 """
 
 import json
@@ -10,22 +10,24 @@ import re
 import subprocess
 import sys
 import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import unquote
 
 import pytest
 from uv import find_uv_bin
 
 from drift_bot.block.encoding import camel_case
-from drift_bot.dialects import schema_rules, strict_mode
+from drift_bot.block.request import Request
+from drift_bot.dialects import Answer, Call, reply_to, schema_rules, strict_mode
 from tests.block.helpers import STRING, chat_tool, closed, compared, obj, ref, tool
+from tests.support.cli import ROOT
 from tests.support.optional import need_program
 
 pytestmark = pytest.mark.registry
 
-ANTHROPIC, GEMINI, OPENAI = (
-    ("anthropic", "google-genai", "openai")
-    if os.environ.get("DRIFT_BOT_TEST_NEWEST")
-    else ("anthropic==2.25.0", "google-genai==3.12.0", "openai@7.79.0")
-)
+NEWEST = bool(os.environ.get("DRIFT_BOT_TEST_NEWEST"))
+OPENAI = "openai" if NEWEST else "openai@7.79.0"
 
 NUMBER = {"type": "number"}
 ARRAY = {"type": "array", "items": STRING}
@@ -96,19 +98,64 @@ def test_every_judged_keyword_is_tried():
     assert USES.keys() == strict_mode.JUDGED_KEYWORDS
 
 
-def test_gemini(tmp_path):
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """An interpreter that has the SDKs."""
+    folder, uv = tmp_path_factory.mktemp("sdks"), find_uv_bin()
+    pins = re.findall(r"^(\S+)(==\S+)", (ROOT / "scripts/api-definitions.txt").read_text(), re.M)
+    wanted = [name if NEWEST else name + version for name, version in pins]
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *wanted], check=True)
+    return folder / "bin/python"
+
+
+def test_the_definitions_are_not_stale(python, tmp_path):
+    subprocess.run([python, ROOT / "scripts/api-definitions", tmp_path], check=True)
+    committed = (ROOT / "drift_bot/dialects/definitions").glob("*.json")
+    assert {file.name: file.read_text() for file in committed} == {
+        file.name: file.read_text() for file in tmp_path.iterdir()
+    }
+
+
+class Provider(BaseHTTPRequestHandler):
+    """Answers with two calls wherever there are tools."""
+
+    def do_POST(self):
+        data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        _, host, path = unquote(self.path.partition("?")[0]).split("/", 2)
+        body = json.loads(data) if data.startswith(b"{") else {}
+        answer = Answer(calls=(Call("find", {}),) * 2 if "tools" in body else ())
+        reply = reply_to(Request(body, f"/{path}", host), answer, {}, data)
+        self.send_response(reply.status)
+        self.send_header("Content-Type", reply.content_type)
+        self.send_header("Content-Length", str(len(reply.body)))
+        self.end_headers()
+        self.wfile.write(reply.body)
+
+    do_GET = do_POST
+
+
+def test_each_sdk_reads_our_replies(python):
+    with HTTPServer(("127.0.0.1", 0), Provider) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        command = [python, ROOT / "tests/dialects/programs/clients.py"]
+        quiet = {"AWS_EC2_METADATA_DISABLED": "true", "DO_NOT_TRACK": "1"}
+        done = subprocess.run([*command, f"http://127.0.0.1:{server.server_port}"], env=quiet)
+        server.shutdown()
+    assert done.returncode == 0
+
+
+def test_gemini(python):
     """Its types are read as text, since they take seconds to import."""
-    install = [find_uv_bin(), "pip", "install", "--quiet", "--no-deps", "--python", sys.executable]
-    subprocess.run([*install, "--target", tmp_path, GEMINI], check=True)
-    source = (tmp_path / "google/genai/types.py").read_text(encoding="utf-8")
+    [file] = python.parent.parent.glob("lib/*/site-packages/google/genai/types.py")
+    source = file.read_text(encoding="utf-8")
     schema = source.partition("\nclass Schema(")[2].partition("\nclass ")[0]
     fields = re.findall(r"^  (\w+): Optional\[", schema, re.MULTILINE)
     assert set(map(camel_case, fields)) == schema_rules.GEMINI_KEYWORDS
 
 
-def test_anthropic():
-    run = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", sys.executable]
-    sdk = ask([*run, "--with", ANTHROPIC, "python", "-c", ASK_PYTHON])
+def test_anthropic(python):
+    sdk = ask([python, "-c", ASK_PYTHON])
     assert set(sdk["formats"]) == strict_mode.ANTHROPIC_FORMATS
     transformed = sdk["transformed"]
     assert not any(is_refused(tool(schema, strict=True)) for schema in transformed.values())
