@@ -76,8 +76,8 @@ def with_responses(client, name, streamed):
                 reply = stream.get_final_response()
         else:
             reply = client.responses.create(**request)
-        reasoning, _, *calls = reply.output
-        assert reasoning.summary
+        assert reply.output[0].summary
+        calls = [item for item in reply.output if item.type == "function_call"]
         if not calls:
             return reply.output_text
         turns += [item.to_dict() for item in reply.output]
