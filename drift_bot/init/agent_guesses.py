@@ -39,7 +39,7 @@ _INNER_GUESSES = 2
 # Such a program waits for a client or for a chat platform, so its handlers are called instead.
 _WAITS = re.compile(
     r"uvicorn|serve_forever|\.(listen|launch|login|run_polling|start_polling|infinity_polling)\("
-    r"|\bserve\(\s*[{\w]|\b(app|bot|client|mcp)\.(run|start)\(|SocketModeHandler|Stdio\w*Transport"
+    r"|\bserve\(\s*[{\w]|(app|bot|client|mcp)\.(run|start)\(|SocketModeHandler|Stdio\w*Transport"
 )
 _TAKES_ARGUMENT = re.compile(
     r"""sys\.argv\[1|add_argument\(\s*["']\w|\.[aA]rgument\(|\.argv(\[2|\.slice\(2)"""

@@ -71,7 +71,15 @@ class Trial:
     def gaps(self) -> list[str]:
         """Without those on silent agents, which `init` counts across all of a project's targets."""
         gaps = [gap for rendering in self.rendered.blocks.values() for gap in rendering.gaps]
-        return [redact(gap) for gap in dict.fromkeys(gaps) if "sent no request" not in gap]
+        told_elsewhere = (
+            "sent no request",
+            self.early_ending.message if self.early_ending else "\0",
+        )
+        return [
+            redact(gap)
+            for gap in dict.fromkeys(gaps)
+            if not any(one in gap for one in told_elsewhere)
+        ]
 
     @property
     def early_ending(self) -> Ending | None:

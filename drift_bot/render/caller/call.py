@@ -112,6 +112,11 @@ def _wait(result: Any) -> Any:
 
 def _call(function: Any, app: Any) -> Any:
     def supply(parameter: inspect.Parameter) -> Any:
+        # A chat platform's message is an object, where most other functions take its text.
+        is_message = parameter.annotation is EMPTY and parameter.name in ("message", "msg")
+        names = getattr(getattr(function, "__code__", None), "co_names", ())
+        if is_message and {"author", "channel", "chat"}.intersection(names):
+            return Anything()
         return _supplied_by_framework(parameter, app)
 
     positional, named = values.arguments_for(function, supply=supply)

@@ -10,7 +10,8 @@ from typing import Any
 from . import values
 
 GRAPH_CONFIG = {"configurable": {"thread_id": "1", "user_id": "1"}}
-_PROMPTS = ("instructions", "instruction", "system_prompt", "_system_prompts", "goal", "backstory")
+_PROMPTS = ("instructions", "instruction", "system_prompt", "goal", "backstory")
+_PROMPTS_IN_PYDANTIC_AI = ("_instructions", "_system_prompts")
 
 
 def _openai_agents(agent: Any) -> Any:
@@ -116,8 +117,9 @@ def starter_of(value: object) -> Callable[[Any], Any] | None:
 
 
 def prompts_of(agent: object) -> Iterator[str]:
-    for name in _PROMPTS:
+    for name in (*_PROMPTS, *_PROMPTS_IN_PYDANTIC_AI):
         value = getattr(agent, name, None)
         for text in value if isinstance(value, (list, tuple)) else [value]:
+            text = getattr(text, "instruction", text)
             if isinstance(text, str):
                 yield text

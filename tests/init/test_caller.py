@@ -1,0 +1,126 @@
+"""`drift-bot-call`, on real frameworks."""
+
+import json
+
+import pytest
+
+from drift_bot.core.errors import Broken
+from drift_bot.render.opening import open_run
+from tests.render.trees import make_tree, render, target
+
+pytestmark = pytest.mark.registry
+
+CONTEXT = """
+from dataclasses import dataclass
+from typing import Literal
+@dataclass
+class Visit:
+    office: Literal["Oslo", "Lima"]
+@dataclass
+class Context(Visit):
+    floor: int
+"""
+PYTHON = {
+    "a:bot": """
+from agents import Agent
+bot = Agent[Context](name="a", instructions=lambda run, _: f"In {run.context.office}.")
+""",
+    "a:make": """
+from langgraph.graph import MessagesState, StateGraph
+from langchain_openai import ChatOpenAI
+def ask(state, runtime):
+    runtime.store.get(("users",), "1")
+    ChatOpenAI().invoke([("system", f"In {runtime.context.office}."), *state["messages"]])
+def make(config):
+    return StateGraph(MessagesState, Context).add_node(ask).add_edge("__start__", "ask")
+""",
+    """--app a:app a:chat '{"city": "Oslo"}'""": """
+from contextlib import asynccontextmanager
+from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi.responses import StreamingResponse
+from openai import OpenAI
+from pydantic import BaseModel, Field
+class Question(BaseModel):
+    city: str
+    text: str = Field(min_length=5)
+def logged_in(): raise HTTPException(401)
+@asynccontextmanager
+async def lifespan(app):
+    app.state.client = OpenAI()
+    yield
+app = FastAPI(lifespan=lifespan)
+@app.post("/chat")
+async def chat(question: Question, request: Request, user: Context = Depends(logged_in)):
+    def lines():
+        system = f"In {question.city}. Floor {user.floor}."
+        request.app.state.client.responses.create(model="m", instructions=system, input="hi")
+        yield ""
+    return StreamingResponse(lines())
+""",
+    "a:Bot.on_message": """
+from openai import AsyncOpenAI
+class Bot:
+    def __init__(self, client: AsyncOpenAI, context: Context):
+        self.client, self.system = client, f"In {context.office}."
+    async def on_message(self, message):
+        if message.author.bot or self not in message.mentions:
+            return
+        async with message.channel.typing():
+            await self.client.responses.create(model="m", instructions=self.system, input=message.content)
+        await message.reply("done")
+while True:
+    input()
+""",
+}
+NODE = {
+    """a.ts:ask '{"city": "Oslo"}'""": """
+import { openai } from "@ai-sdk/openai";
+import { streamText } from "ai";
+function ask({ city, query, tries = 2 }: any, log: any) {
+  log.info("asking").done();
+  return streamText({ model: openai("gpt-x"), system: `In ${city}.`, prompt: query.repeat(tries) });
+}
+""",
+    "a.ts:team.front": """
+import { Agent } from "@openai/agents";
+export const team = new Map([["front", new Agent({ name: "a", instructions: "In Oslo." })]]);
+""",
+}
+
+
+@pytest.mark.parametrize("arguments", PYTHON)
+def test_python(tmp_path, sdk_python, arguments):
+    files, command = {"a.py": CONTEXT + PYTHON[arguments]}, f"drift-bot-call {arguments}"
+    sample = render(tmp_path, "capture", command, files, python=sdk_python, requests=1)
+    assert "In Oslo." in sample.document
+
+
+@pytest.mark.parametrize("arguments", NODE)
+def test_node(tmp_path, node_modules, arguments):
+    (tmp_path / "node_modules").symlink_to(node_modules)
+    files = {"a.ts": NODE[arguments]}
+    sample = render(tmp_path, "capture", f"drift-bot-call {arguments}", files, requests=1)
+    assert "In Oslo." in sample.document
+
+
+def test_it_lists_the_members_of_a_registry_that_is_built_at_run_time(tmp_path, sdk_python):
+    source = """
+from pydantic_ai import Agent
+TEAM = {topic: Agent(instructions=f"You know {topic}.") for topic in ("tides", "stars")}
+"""
+    tree = make_tree(tmp_path, {"a.py": source}, python=sdk_python)
+    with (
+        open_run(tree, target("capture", "drift-bot-call --list a:TEAM")) as run,
+        run.start() as child,
+    ):
+        lines = [json.loads(line) for line in child.wait().text.splitlines()]
+    assert [(line["reference"], line["prompts"]) for line in lines[1:]] == [
+        ("a:TEAM.tides", ["You know tides."]),
+        ("a:TEAM.stars", ["You know stars."]),
+    ]
+
+
+def test_a_module_that_no_longer_loads_is_broken(tmp_path):
+    with pytest.raises(Broken) as caught:
+        render(tmp_path, "capture", "drift-bot-call a:f", {"a.py": "def f(): ...\nimport gone"})
+    assert "No module named 'gone'" in caught.value.output
