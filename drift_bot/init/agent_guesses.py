@@ -10,24 +10,15 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
+from drift_bot import sandbox
+from drift_bot.core import parse
 from drift_bot.ecosystems.documents import document, strings, table
-from drift_bot.init import routes
-from drift_bot.init.guess import Guess, is_main, is_maintenance
-from drift_bot.init.inventory import Definition, phrases_in
-from drift_bot.init.programs import (
-    NEXT,
-    RUNS,
-    TSX,
-    Listener,
-    Program,
-    dependencies,
-    import_name,
-    listener,
-    programs,
-    token_headers,
-)
+from drift_bot.init import programs, routes
+from drift_bot.init.guess import Guess, is_maintenance
+from drift_bot.init.inventory import MODEL_SDK, Definition, phrases_in
+from drift_bot.init.programs import NEXT, Listener, dependencies, import_name
 from drift_bot.init.source.code import EXTENSION, Code
 from drift_bot.init.source.syntax import Module, Node, Symbol
 
@@ -55,14 +46,7 @@ _ASSEMBLES = re.compile(r"(?i)compile|crew|agent|graph|team|flow|swarm")
 _NEVER_CALLED = re.compile(r"(?!__call__)__\w+__|constructor|do_[A-Z]+|register\w*|lifespan")
 
 
-class LiveAgent(NamedTuple):
-    """An agent object that was seen in the running program."""
-
-    references: list[str]
-    prompts: list[str]
-
-
-@dataclass
+@dataclass(eq=False)
 class _Entry:
     """A way in, before it is known which agents it is needed for."""
 
@@ -74,50 +58,48 @@ class _Entry:
 
 
 class AgentGuesses:
-    def __init__(self, code: Code, agents: list[Definition], *, contained: bool) -> None:
-        self._code = code
-        self._contained = contained
+    def __init__(self, code: Code, agents: list[Definition]) -> None:
+        self.code = code
         self.agents = agents
+        self._contained = not sandbox.obstacle()
         self._distances = {one: code.distances_to(one.owner) for one in agents if one.owner}
-        leading = {symbol for found in self._distances.values() for symbol in found}
+        leading: set[Symbol] = set().union(*self._distances.values())
         self._leading = [symbol for symbol in code.symbols if symbol in leading]
         self.variables = {
-            self._reference(symbol): symbol
-            for symbol in self._leading
-            if symbol.kind == "variable" and not _is_result(symbol)
-            if symbol.node.last_name not in _WEB_APPS
+            self._reference(one): one for one in self._leading if self._may_hold_agent(one)
         }
-        """Those that may hold an agent object. Only the running program can tell for sure."""
+        """Only the running program can tell for sure which of these do."""
         self._objects = [one for one in self.variables.values() if self._looks_like_agent(one)]
         self._members: list[Guess] = []
 
-    def look_command(self) -> tuple[str, dict[str, str]]:
-        """The command that lists the agent objects in `variables`, and the `env` that it needs."""
+    def listing_keys(self) -> dict[str, Any]:
+        """Of the command that lists the agent objects in `variables`."""
         symbols = list(self.variables.values())
         roots = (self._env(symbol.module).get("PYTHONPATH") for symbol in symbols)
         path = ":".join(dict.fromkeys(filter(None, roots)))
         command = f"{self._caller(symbols[0])} --list {shlex.join(self.variables)}"
-        return command, {"PYTHONPATH": path} if path else {}
+        return {"capture": command, "env": {"PYTHONPATH": path} if path else {}}
 
-    def knowing(self, loaded: list[str], live: list[LiveAgent]) -> "AgentGuesses":
+    def knowing(self, listing: str) -> "AgentGuesses":
         """Without the variables that hold no agent, and with the members of any registry."""
-        known = AgentGuesses(self._code, [*self.agents], contained=self._contained)
-        held = {reference for agent in live for reference in agent.references}
-        for agent in live:
-            if self.variables.keys().isdisjoint(agent.references):
-                known._add_member(agent)
-        known._objects = [
-            symbol
-            for reference, symbol in self.variables.items()
-            if reference in held or (reference not in loaded and symbol in self._objects)
+        lines = [
+            parse.json(line) for line in re.findall(r'(?m)^\{"(?:loaded|reference)".*', listing)
         ]
+        loaded = {line.get("loaded") for line in lines}
+        live = {line["reference"]: line for line in lines if "reference" in line}
+        known = AgentGuesses(self.code, [*self.agents])
+        known._objects = [one for name, one in self.variables.items() if name in live]
+        known._objects += [one for one in self._objects if self._reference(one) not in loaded]
+        met = {live[name]["identity"] for name in self.variables if name in live}
+        for reference, line in live.items():
+            if line["identity"] not in met:
+                met.add(line["identity"])
+                known._add_member(reference, "\n".join(line["prompts"]))
         return known
 
-    def _add_member(self, live: LiveAgent) -> None:
-        reference = live.references[0]
+    def _add_member(self, reference: str, prompt: str) -> None:
         holder = next(name for name in self.variables if reference.startswith(f"{name}."))
-        registry, prompt = self.variables[holder], " ".join(" ".join(live.prompts).split())
-        phrases = frozenset(phrase for text in live.prompts for phrase in phrases_in(text))
+        registry, phrases = self.variables[holder], frozenset(phrases_in(prompt))
         name = reference.partition(":")[2]
         member = Definition("agent", name, registry.file, phrases=phrases, is_object=True)
         # One place in the source may build every member. They are counted instead of it.
@@ -128,8 +110,9 @@ class AgentGuesses:
                 self.agents.remove(agent)
         self.agents.append(member)
         keys = self._call_keys(registry, reference)
+        only = frozenset([member])
         label = reference.removeprefix(f"{holder}.").partition(".")[0]
-        self._members.append(Guess("agent", keys, frozenset([member, *near]), label, member, True))
+        self._members.append(Guess("agent", keys, only, label, member, only, is_object=True))
 
     def guesses(self) -> list[Guess]:
         entries = [*self._declared(), *self._programs(), *self._symbols()]
@@ -143,24 +126,21 @@ class AgentGuesses:
         for agent in self.agents:
             ways = [entry for entry in entries if agent in entry.distances]
             nearest = sorted(ways, key=lambda entry: entry.distances[agent])
-            chosen += ways[:_OUTER_GUESSES] + nearest[:_INNER_GUESSES]
-            chosen += [entry for entry in nearest if entry.guess.is_object][:1]
-            chosen += [entry for entry in ways if entry.guess.is_object][:1]
-        found = [
-            replace(entry.guess, reaches=frozenset(entry.distances))
-            for entry in entries
-            if any(entry is one for one in chosen)
-        ]
+            objects = [entry for entry in ways if entry.guess.is_object]
+            close = nearest[:_INNER_GUESSES] + [entry for entry in nearest if entry in objects][:1]
+            for entry in close:
+                entry.guess = replace(entry.guess, is_close_to=entry.guess.is_close_to | {agent})
+            chosen += ways[:_OUTER_GUESSES] + objects[:1] + close
+        entries = [entry for entry in entries if entry in chosen]
+        found = [replace(entry.guess, reaches=frozenset(entry.distances)) for entry in entries]
         return [*found, *self._members]
 
     def _declared(self) -> Iterator[_Entry]:
         """What the frameworks' own servers would run."""
-        code = self._code
+        code = self.code
         # https://docs.langchain.com/langsmith/cli#configuration-file
-        graphs = table(
-            document(code.project.revision, code.project.path("langgraph.json")), "graphs"
-        )
-        for _, reference in strings(graphs):
+        config = document(code.project.revision, code.project.path("langgraph.json"))
+        for _, reference in strings(table(config, "graphs")):
             place, _, name = reference.partition(":")
             module = code.module_by_path(place) or code.module_at(Module("graphs", ""), place)
             if graph := module and code.resolve(module, name or "default"):
@@ -173,54 +153,37 @@ class AgentGuesses:
                 yield _Entry(self._call(root), [root], is_declared=True)
 
     def _programs(self) -> Iterator[_Entry]:
-        code = self._code
+        code = self.code
         for route in routes.next_routes(code):
             if not is_maintenance(route.path):
                 yield self._post(route, NEXT, route.owner.module.text, [route.owner])
-        for program in programs(code):
-            file = program.entry.file
-            defines_agent = any(agent.file == file for agent in self.agents)
-            is_likely = program.is_declared or (
-                is_main(posixpath.basename(file)) and "scripts/" not in file
-            )
-            if not (is_likely or defines_agent) or self._is_risky(file, defines_agent):
-                continue
-            name = EXTENSION.sub("", posixpath.basename(file)).strip("_")
-            if "streamlit" in program.entry.module.loads:
+        for program in programs.likely_programs(code, self.agents):
+            module = program.entry.module
+            if self._is_risky(module.file) or "streamlit" in module.loads:
                 continue
             if not _WAITS.search(program.text):
                 argument = " hi" if _TAKES_ARGUMENT.search(program.text) else ""
                 keys = {"capture": program.command + argument, "env": program.env}
-                yield _Entry(Guess("agent", keys, frozenset(), name), self._run_by(program))
+                yield _run(keys, program.entry)
             elif not code.is_python:
-                server = listener(program.command, program.text)
+                server = programs.listener(program.command, program.text)
                 for route in routes.post_routes(code, program.reached):
+                    starts = code.named_in(route.owner, route.handler)
                     if not is_maintenance(route.path):
-                        yield self._post(
-                            route, server, program.text, code.named_in(route.owner, route.handler)
-                        )
+                        yield self._post(route, server, program.text, starts)
         for module in code.modules.values():
-            if "streamlit" in module.loads and module.script.node.children:
-                keys = {"capture": f"{CALL} {shlex.quote(module.file)}"}
-                name = EXTENSION.sub("", posixpath.basename(module.file))
-                yield _Entry(Guess("agent", keys, frozenset(), name), _script_and_results(module))
-
-    def _run_by(self, program: Program) -> list[Symbol]:
-        if program.entry.kind != "script":
-            return [program.entry]
-        return _script_and_results(program.entry.module)
+            if "streamlit" in module.loads and not self._is_risky(module.file):
+                yield _run({"capture": f"{CALL} {shlex.quote(module.file)}"}, module.script)
 
     def _post(
         self, route: routes.Route, server: Listener, text: str, starts: list[Symbol]
     ) -> _Entry:
-        body = routes.body_for(self._code, route.owner, route.handler)
-        headers = {"content-type": "application/json", **token_headers(text)}
+        body = routes.body_for(self.code, route.owner, route.handler)
+        headers = {"content-type": "application/json", **programs.token_headers(text)}
         words = ["curl -sSN --fail-with-body", server.url(route.path)]
         words += [f"-H {shlex.quote(f'{name}: {value}')}" for name, value in headers.items()]
-        keys = {
-            "serve": server.command,
-            "capture": " ".join([*words, "-d", shlex.quote(json.dumps(body))]),
-        }
+        words += ["-d", shlex.quote(json.dumps(body))]
+        keys = {"serve": server.command, "capture": " ".join(words)}
         entry = _Entry(Guess("agent", keys, frozenset(), posixpath.basename(route.path)), starts)
         # An agent may stand in the handler itself.
         lines = {call.line for call in route.handler.find("call")}
@@ -231,18 +194,24 @@ class AgentGuesses:
 
     def _symbols(self) -> Iterator[_Entry]:
         for symbol in self._leading:
-            defines_agent = any(agent.owner is symbol for agent in self.agents)
-            if any(self._is_risky(name, defines_agent) for name in (symbol.file, symbol.name)):
+            if self._is_risky(symbol.file) or self._is_risky(symbol.name):
                 continue
             is_builder = symbol.node.last_name == "StateGraph" and ".compile(" in symbol.module.text
             if (symbol in self._objects and not is_builder) or self._is_worth_calling(symbol):
                 yield _Entry(self._call(symbol), [symbol])
-            elif self._code.package_of(symbol.module, symbol.node.value) in _CHAT_CLIENTS:
+            elif self.code.package_of(symbol.module, symbol.node.value) in _CHAT_CLIENTS:
                 yield _Entry(replace(self._call(symbol), is_object=False), [symbol])
 
-    def _is_risky(self, name: str, defines_agent: bool) -> bool:
+    def _is_risky(self, name: str) -> bool:
         """Maintenance is run only in the sandbox, and only for an agent of its own."""
-        return is_maintenance(name) and not (self._contained and defines_agent)
+        has_agent = any(name in (agent.file, agent.name) for agent in self.agents)
+        return is_maintenance(name) and not (self._contained and has_agent)
+
+    def _may_hold_agent(self, symbol: Symbol) -> bool:
+        package = self.code.package_of(symbol.module, symbol.node.value)
+        is_other_library = package and not MODEL_SDK.fullmatch(package)
+        is_variable = symbol.kind == "variable" and symbol.node.last_name not in _WEB_APPS
+        return is_variable and not is_other_library and not _is_result(symbol)
 
     def _looks_like_agent(self, variable: Symbol) -> bool:
         is_built_here = any(agent.owner is variable for agent in self.agents)
@@ -268,7 +237,7 @@ class AgentGuesses:
         functions = [start]
         for function in functions:
             for call in function.node.find("call"):
-                called = self._code.named_in(function, Node("name", call.value))
+                called = self.code.named_in(function, Node("name", call.value))
                 is_object = any(one in self._objects and "." not in call.value for one in called)
                 if function in senders or is_object or _RUNS_AGENT.fullmatch(call.last_name):
                     return True
@@ -279,9 +248,8 @@ class AgentGuesses:
     def _call(self, symbol: Symbol) -> Guess:
         name = symbol.name.rpartition(".")[2]
         if name in ("default", "POST", "app", "graph", "agent", "main"):
-            name = posixpath.basename(
-                re.sub(r"/(route|index|agent|graph)\.\w+$|\.\w+$", "", symbol.file)
-            )
+            place = re.sub(r"/(route|index|agent|graph)\.\w+$|\.\w+$", "", symbol.file)
+            name = posixpath.basename(place)
         keys = self._call_keys(symbol, self._reference(symbol))
         return Guess("agent", keys, frozenset(), name, is_object=symbol.kind == "variable")
 
@@ -296,7 +264,7 @@ class AgentGuesses:
 
     def _application_of(self, symbol: Symbol) -> Symbol | None:
         """The web application whose start-up a handler relies on, or the Mastra of an agent."""
-        code = self._code
+        code = self.code
         apps = []
         for owner, call in code.calls() if _is_handler(symbol) or not code.is_python else ():
             is_factory = owner.kind == "function" and not owner.node.parameters
@@ -306,53 +274,54 @@ class AgentGuesses:
 
     def _values_for(self, symbol: Symbol) -> dict[str, object]:
         """TypeScript's types are gone when the program runs, so these are made up here."""
-        if self._code.is_python or symbol.kind != "function":
+        if self.code.is_python or symbol.kind != "function":
             return {}
         if any(re.fullmatch("_?req(uest)?", name) for name in symbol.node.parameters):
-            return routes.body_for(self._code, symbol, symbol.node)
+            return routes.body_for(self.code, symbol, symbol.node)
         values = {}
         for name, kind in symbol.node.parameters.items():
             is_plain = re.fullmatch(r"""string|number|boolean|["'].*|.*\[\]""", kind)
             if is_plain or (
                 not kind and re.search(rf"(prompt|content|input): {name}\b(?!\??\.)", symbol.text)
             ):
-                values[name] = routes.value_for(self._code, name, kind)
+                values[name] = routes.value_for(self.code, name, kind)
         return values
 
     def _caller(self, symbol: Symbol) -> str:
-        code = self._code
+        code = self.code
         has_compiler = {"tsx", "typescript", "bun-types", "@types/bun"} & {
             *dependencies(code.manifest)
         }
         needs_compiler = symbol.file.endswith(("ts", "tsx")) and not has_compiler
         return (
-            f"npx -y -p {TSX} {CALL}"
+            f"npx -y -p {programs.TSX} {CALL}"
             if needs_compiler and not code.project.has("bun.lock")
             else CALL
         )
 
     def _reference(self, symbol: Symbol) -> str:
-        place = import_name(self._code, symbol.module)[0] if self._code.is_python else symbol.file
+        place = import_name(self.code, symbol.module)[0] if self.code.is_python else symbol.file
         return f"{place}:{symbol.name}"
 
     def _env(self, module: Module) -> dict[str, str]:
-        return import_name(self._code, module)[1] if self._code.is_python else {}
+        return import_name(self.code, module)[1] if self.code.is_python else {}
 
 
 def _is_handler(function: Symbol) -> bool:
     return any(one.last_name in ("post", "route", "get") for one in function.decorators)
 
 
-def _is_result(variable: Symbol) -> bool:
+def _is_result(symbol: Symbol) -> bool:
     """As in `answer = agent.run("hi")`, which sends a request as its module loads."""
-    node: Node = variable.node
-    return (
-        node.kind == "call" and bool(RUNS.fullmatch(node.last_name)) and "Agent" not in node.value
-    )
+    is_call = symbol.kind == "variable" and symbol.node.kind == "call"
+    return is_call and bool(programs.RUNS.fullmatch(symbol.node.last_name))
 
 
-def _script_and_results(module: Module) -> list[Symbol]:
-    return [module.script, *filter(_is_result, module.symbols.values())]
+def _run(keys: dict[str, Any], entry: Symbol) -> _Entry:
+    """A whole program."""
+    name = EXTENSION.sub("", posixpath.basename(entry.file)).strip("_")
+    results = filter(_is_result, entry.module.symbols.values())
+    return _Entry(Guess("agent", keys, frozenset(), name), [entry, *results])
 
 
 def _rank(entry: _Entry) -> tuple[object, ...]:

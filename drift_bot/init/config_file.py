@@ -66,10 +66,9 @@ def _new_target(
             f"This run ends early, so `partial` is set, and what would follow is not compared. "
             f"{trial.problem.rstrip('.')}. {trial.early_ending.remedy}"
         )
-    if attempt.guess.is_object and attempt.guess.subject is None and _had_callers(attempt, search):
+    if outer := _failed_outer_guess(attempt, search):
         notes.append(
-            "The application's own call failed here, so the agent is run by itself. "
-            "A prompt, a model or a tool that the application adds is not seen."
+            f"`{outer.target.source[1]}` did not work, so what that code adds is not seen."
         )
     if trial.target.source[0] == "import" and trial.blocks[""].dialect != "mcp":
         notes.append("If a framework sends these tools, only `capture` sees what it changes.")
@@ -78,33 +77,28 @@ def _new_target(
         keys["servers"] = list(trial.blocks)
     unreached = [one for one in search.unseen if one.kind == "agent"]
     if is_first and unreached and search.is_finished:
-        keys["unreached"] = [
-            f"{one.name} ({one.file})" if one.file else one.name for one in unreached
-        ]
-        notes.append(
-            "Every report names the agents in `unreached`. Remove one once it has a target."
-        )
+        keys["unreached"] = [f"{one.name} ({one.file})".removesuffix(" ()") for one in unreached]
+        notes.append("Every report names the agents in `unreached`. Remove one once it is watched.")
     if _lets_cosmetic_through(trial, config):
         keys["fail-on"] = [verdict for verdict in Config().fail_on if verdict != "cosmetic"]
-        notes.append(
-            "A published server pays for no prompt cache, "
-            "so its `fail-on` lets cosmetic changes through."
-        )
+        notes.append("A published server pays for no prompt cache, so cosmetic changes pass.")
     return NewTarget(trial, keys, notes)
 
 
-def _had_callers(attempt: Attempt, search: ProjectSearch) -> bool:
-    failed = (one for one in search.attempts if one.trial.error and not one.guess.is_object)
-    return any(attempt.shows & one.guess.reaches for one in failed)
+def _failed_outer_guess(attempt: Attempt, search: ProjectSearch) -> Trial | None:
+    """The nearest caller that was tried. It may give the agent a prompt, a model or a tool."""
+    for earlier in reversed(search.attempts[: search.attempts.index(attempt)]):
+        is_caller = earlier.guess.role == "agent" and not earlier.guess.is_object
+        if is_caller and earlier.trial.error and attempt.shows & earlier.guess.reaches:
+            return earlier.trial
+    return None
 
 
 def _lets_cosmetic_through(trial: Trial, config: Config) -> bool:
     """Whoever publishes a server pays for no cache. A gate that someone chose is left alone."""
     target = trial.target
     is_server = all(block.dialect == "mcp" for block in trial.blocks.values())
-    is_consumed = (
-        target.source[0] == "mcp-config" or target.remote_url or runs_fetched_program(target)
-    )
+    is_consumed = target.remote_url or runs_fetched_program(target)
     has_gate = target.fail_on is not None or config.fail_on != Config().fail_on
     return is_server and not (is_consumed or has_gate or target.model or config.model)
 
@@ -145,7 +139,7 @@ def next_step(trial: Trial) -> str:
         return f"Add {missing[1] or missing[2]} to its dependencies, or set `extras` or `groups`."
     if re.search(r"(?i)connection refused|ECONNREFUSED", trial.output):
         return "Start the service that it needs, and give its address in `env` and `network`."
-    if CALL in trial.target.source[1] and "could not load" not in trial.output:
+    if CALL in trial.target.source[1] and not trial.failed_to_load:
         return (
             """Add real arguments after the name, as in '{"text": "hello"}'. """
             "Or name a small function of your own that sends one message."
@@ -164,9 +158,9 @@ class ConfigFile:
         is_in_pyproject = self.before is not None and not (root / CONFIG_FILE).is_file()
         self.name = "pyproject.toml" if is_in_pyproject else CONFIG_FILE
         self._table = "tool.drift-bot.targets" if is_in_pyproject else "targets"
-        self._text = (
-            _HEADER if self.before is None else (root / self.name).read_bytes().decode("utf-8-sig")
-        )
+        self._text = _HEADER
+        if self.before is not None:
+            self._text = (root / self.name).read_bytes().decode("utf-8-sig")
         self.added: dict[str, NewTarget] = {}
         self.draft_count = 0
 
@@ -174,21 +168,17 @@ class ConfigFile:
         """Nothing goes to [defaults], where it would overrule a project that is added later."""
         self.added = new_targets(searches, self.config, asked_name)
         parts = [
-            _comment(*one.notes) + self._toml(name, one.keys) for name, one in self.added.items()
+            _comment(*new.notes) + self._toml(key, new.keys) for key, new in self.added.items()
         ]
         drafts = list(self._drafts(searches))
         self.draft_count = len(drafts)
         if not parts and not drafts:
             return
         text = self._text.replace("\r\n", "\n")
-        for search in searches:
+        for search in (search for search in searches if search.is_finished):
             # A draft that is still all comments is ours, and this search has replaced it.
             start = re.escape(f"# Draft for {search.plan.project.folder}:")
-            text = (
-                re.sub(rf"(?m)^{start}.*\n(#.*\n)*(\n|\Z)", "", text)
-                if search.is_finished
-                else text
-            )
+            text = re.sub(rf"(?m)^{start}.*\n(#.*\n)*(\n|\Z)", "", text)
         text = "\n".join([text.rstrip("\n") + "\n", *parts, *drafts])
         if "\r\n" in self._text:
             text = text.replace("\n", "\r\n")
@@ -203,9 +193,8 @@ class ConfigFile:
                 name = _unused(_usual_name(attempt, search, searches), taken)
                 taken.add(name)
                 names = ", ".join(one.name for one in definitions) or "its tools"
-                heading = (
-                    f"Draft for {search.plan.project.folder}: this guess at {names} did not work."
-                )
+                folder = search.plan.project.folder
+                heading = f"Draft for {folder}: this guess at {names} did not work."
                 comment = _comment(heading, f"Cause: {trial.problem}", f"Next: {next_step(trial)}")
                 yield comment + textwrap.indent(self._toml(name, trial.keys), "# ")
 
@@ -232,12 +221,10 @@ class ConfigFile:
 
 def _comment(*paragraphs: str) -> str:
     """A program's output may hold any character, and a comment may not."""
+    wrapper = textwrap.TextWrapper(_COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False)
     lines = []
     for paragraph in paragraphs:
-        printable = "".join(one if one.isprintable() else " " for one in paragraph)
-        lines += textwrap.wrap(
-            printable, _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False
-        )
+        lines += wrapper.wrap(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", paragraph))
     return "".join(f"# {line}\n" for line in lines)
 
 

@@ -57,7 +57,7 @@ def _telling_tools(one: Definition, all_: Collection[Definition]) -> frozenset[s
 
 
 def _telling_phrases(one: Definition, all_: Collection[Definition]) -> list[str]:
-    others = "\n".join(phrase for other in _others(one, all_) for phrase in other.phrases)
+    others = "\n".join("\n".join(other.phrases) for other in _others(one, all_))
     return [phrase for phrase in one.phrases if phrase not in others]
 
 
@@ -72,20 +72,12 @@ def _agents_shown(trial: Trial, guess: Guess, agents: list[Definition]) -> set[D
         texts = (text for _, text in strings(json.loads(rendering.samples[0].document)))
         sent = " ".join(" ".join(texts).split())
         offered = {tool.name for tool in block.tools}
-        senders = [
-            agent
-            for agent in agents
-            if any(phrase in sent for phrase in telling[agent])
-            or not offered.isdisjoint(_telling_tools(agent, agents))
-        ]
+        senders = [one for one in agents if offered & _telling_tools(one, agents)]
+        senders += [one for one in agents if any(map(sent.__contains__, telling[one]))]
         shown.update(senders)
         unexplained += not senders
     # The rest are told by elimination, but for those whose own prompt is known and was not sent.
-    rest = {
-        one
-        for one in guess.reaches - shown
-        if one in telling and not (one.is_object and telling[one])
-    }
+    rest = {one for one in guess.reaches - shown if not (one.is_object and telling.get(one))}
     if len(guess.reaches) == 1 and unexplained:
         return shown | guess.reaches
     return shown | rest if unexplained >= len(rest) else shown

@@ -29,6 +29,8 @@ class Guess:
     """For its target, in a project that gets several."""
     subject: Definition | None = None
     """The agent that it starts directly, and that any request therefore shows."""
+    is_close_to: frozenset[Definition] = frozenset()
+    """The agents that it leads to with little in between."""
     is_object: bool = False
     """It runs an agent object, and none of the application's code around that."""
 

@@ -32,9 +32,7 @@ _CLIENT_METHOD = re.compile(
     r"|(Converse|InvokeModel)\w*Command"
 )
 _SENDS = re.compile(r"a?(create|chat|complete|generate|stream|send)(_\w+)?")
-_LANGCHAIN_CALL = re.compile(
-    r"(?i).*(model|llm|chain|runnable|bind|structured).*\.a?(invoke|stream)"
-)
+_LANGCHAIN_MODEL = re.compile(r"(?i)model|llm|chain|runnable|bind|structured|(?-i:Chat[A-Z])")
 _PROVIDER_PATH = re.compile(
     r"/chat/completions|/v1/(messages|responses)\b|:(stream)?[gG]enerateContent"
 )
@@ -125,7 +123,7 @@ def _origin(code: Code, symbol: Symbol, call: Node) -> tuple[str, str]:
         bases = [base for base in own.node.children if base.key == "base"] if own else []
         if not own or not bases or own.name != name.rpartition(".")[2]:
             break
-        module, name = own.module, bases[0].find("name")[0].value if bases[0].find("name") else ""
+        module, name = own.module, "".join(one.value for one in bases[0].find("name")[:1])
     original = module.imports.get(name, ("", ""))[1].removeprefix("default")
     name_there = original or name.rpartition(".")[2]
     if name.endswith((".create", ".from_openapi", ".from_fastapi", ".as_proxy")):
@@ -138,22 +136,28 @@ def _calls_model(code: Code, symbol: Symbol, call: Node) -> bool:
     if MODEL_SDK.fullmatch(package) and _SDK_FUNCTION.fullmatch(name):
         # In Python, the options that `query` takes are counted in its place.
         return not (name == "query" and code.is_python and "options" in call.options())
-    is_request = "messages" in call.options() and call.options().keys() & {"model", "tools"}
-    if _CLIENT_METHOD.fullmatch(call.value) or (
-        is_request
-        and _SENDS.fullmatch(call.last_name)
-        and not code.resolve(symbol.module, call.last_name)
-    ):
+    options = call.options().keys()
+    # A method may be called, or handed to a thread that calls it.
+    names = [node.value for node in call.children if node.kind == "name"]
+    if any(map(_CLIENT_METHOD.fullmatch, names)):
         # Twilio's and Gmail's clients have `messages.create` too.
-        return call.options().keys().isdisjoint({"to", "userId", "thread_id"})
-    if (
-        _LANGCHAIN_CALL.fullmatch(call.value)
-        and "langchain" in str(code.manifest) + symbol.module.text
-    ):
-        receiver = code.resolve(symbol.module, call.value)
-        return not (receiver and receiver.kind == "class")
+        return options.isdisjoint({"to", "userId", "thread_id"})
+    called = code.resolve(symbol.module, call.value)
+    if called and called.kind != "variable":
+        return False
+    if "messages" in options and options & {"model", "tools"} and _SENDS.fullmatch(call.last_name):
+        return True
+    if re.fullmatch("a?(invoke|stream|batch)", call.last_name):
+        receiver = call.value.rpartition(".")[0]
+        values = [node for node in symbol.node.walk() if receiver and node.variable == receiver]
+        values += [called.node] if called and "Graph" not in called.module.text else []
+        words = [receiver, *(node.value for node in Node("list", children=values).find("name"))]
+        is_agent = re.search("(?i)agent|graph|retriever", " ".join(words))
+        uses_langchain = any("langchain" in name for name in code.imported_names)
+        if uses_langchain and not is_agent and any(map(_LANGCHAIN_MODEL.search, words)):
+            return True
     if call.last_name in ("post", "fetch", "Request", "urlopen", "stream"):
-        texts = (node.value for node in _followed(code, symbol, call, set()) if node.kind == "text")
+        texts = _texts_behind(code, symbol, call, set())
         return "model" in symbol.text and any(map(_PROVIDER_PATH.search, texts))
     return False
 
@@ -161,19 +165,17 @@ def _calls_model(code: Code, symbol: Symbol, call: Node) -> bool:
 def _agent(
     code: Code, owner: Symbol, call: Node, scope: Node, is_object: bool, owners: set[Symbol]
 ) -> Definition:
-    texts = (node.value for node in _followed(code, owner, scope, owners) if node.kind == "text")
-    phrases = frozenset(phrase for text in texts for phrase in phrases_in(text))
+    phrases = frozenset(phrases_in("\n".join(_texts_behind(code, owner, scope, owners))))
     tools = frozenset(tool.name for tool in _tools_in(code, owner, scope))
     name = call.text_of("name", "role", "id") if is_object else ""
     if owner.kind == "script":
         name = name or call.variable or EXTENSION.sub("", posixpath.basename(owner.file))
-    return Definition(
-        "agent", name or owner.name, owner.file, call.line, tools, phrases, is_object, owner
-    )
+    name = name or owner.name
+    return Definition("agent", name, owner.file, call.line, tools, phrases, is_object, owner)
 
 
-def _followed(code: Code, owner: Symbol, start: Node, other_agents: set[Symbol]) -> Iterator[Node]:
-    """Each node of `start`, and of the variables and functions that it names."""
+def _texts_behind(code: Code, owner: Symbol, start: Node, others: set[Symbol]) -> Iterator[str]:
+    """The strings in `start` and in all that it names, but for `others`, which hold agents."""
     pending = [(owner, start)]
     seen: set[Node] = set()
     for symbol, node in pending:
@@ -183,20 +185,17 @@ def _followed(code: Code, owner: Symbol, start: Node, other_agents: set[Symbol])
         is_inner_call = node is not start and node.kind == start.kind == "call"
         if is_inner_call and _builds_agent(code, symbol, node):
             continue
-        yield node
+        if node.kind == "text":
+            yield node.value
         pending += [(symbol, child) for child in node.children]
         if node.kind != "name":
             continue
         if symbol is owner:
-            local = (one for one in owner.node.walk() if one.variable in _prefixes(node.value))
-            pending += [(owner, one) for one in local]
+            names = (node.value, node.value.partition(".")[0] or node.value)
+            pending += [(owner, one) for one in owner.node.walk() if one.variable in names]
         for used in code.named_in(symbol, Node("name", node.value)):
-            if used not in other_agents and used.kind != "script":
+            if used not in others and used.kind != "script":
                 pending.append((used, used.node))
-
-
-def _prefixes(name: str) -> tuple[str, str]:
-    return name, name.partition(".")[0] or name
 
 
 def _callers_with_own_prompts(code: Code, helper: Symbol, owners: set[Symbol]) -> list[Definition]:
@@ -211,11 +210,7 @@ def _callers_with_own_prompts(code: Code, helper: Symbol, owners: set[Symbol]) -
             if caller is helper or call.last_name != helper.name.rpartition(".")[2]:
                 continue
             arguments = Node("list", children=call.arguments)
-            texts = [
-                node.value
-                for node in _followed(code, caller, arguments, owners)
-                if node.kind == "text"
-            ]
+            texts = list(_texts_behind(code, caller, arguments, owners))
             has_prompt = any(len(text) > _SHORTEST_PROMPT for text in texts)
             if has_prompt and (takes_prompt or "system" in texts):
                 found.append(_agent(code, caller, call, arguments, False, owners))
@@ -234,24 +229,18 @@ def find_servers(code: Code) -> list[Definition]:
                 if "app" not in argument.last_name:
                     mounted += code.named_in(symbol, argument)
     # A factory, and the variable that holds what it made, are one server.
-    mounted += [
-        maker
-        for one in mounted
-        for maker in code.named_in(one, one.node)
-        if maker.kind == "function"
-    ]
+    for server in [*mounted]:
+        mounted += [one for one in code.named_in(server, server.node) if one.kind == "function"]
     servers = {}
     for symbol, call in code.calls():
         package, name = _origin(code, symbol, call)
         if MCP_SDK.fullmatch(package) and _BUILDS_SERVER.fullmatch(name) and symbol not in mounted:
-            tools = {
-                one.name
-                for owner, part in code.parts(symbol)
-                for one in _tools_in(code, owner, part)
-            }
-            label = posixpath.basename(symbol.file) if symbol.kind == "script" else symbol.name
+            tools: frozenset[str] = frozenset()
+            for owner, part in code.parts(symbol):
+                tools |= {tool.name for tool in _tools_in(code, owner, part)}
+            name = posixpath.basename(symbol.file) if symbol.kind == "script" else symbol.name
             servers[symbol] = Definition(
-                "server", label, symbol.file, call.line, frozenset(tools), owner=symbol
+                "server", name, symbol.file, call.line, tools, owner=symbol
             )
     return list(servers.values())
 
@@ -260,7 +249,9 @@ def find_servers(code: Code) -> list[Definition]:
 
 
 def find_tools(code: Code) -> list[Definition]:
-    found = [tool for symbol in code.symbols for tool in _tools_in(code, symbol, symbol.node)]
+    found: list[Definition] = []
+    for symbol in code.symbols:
+        found += _tools_in(code, symbol, symbol.node)
     return list(dict.fromkeys(found))
 
 
@@ -274,9 +265,8 @@ def _tools_in(code: Code, owner: Symbol, root: Node) -> Iterator[Definition]:
     for node in root.walk():
         name = ""
         if node.kind == "function":
-            name = _decorated_name(
-                node.value, [one for one in node.children if one.key == "decorator"]
-            )
+            decorators = [child for child in node.children if child.key == "decorator"]
+            name = _decorated_name(node.value, decorators)
         elif node.kind == "object" and node.options().keys() & _SCHEMA_KEYS:
             name = node.text_of("name")
         elif node.kind == "call" and _DECLARES_TOOL.fullmatch(node.last_name):
@@ -286,14 +276,10 @@ def _tools_in(code: Code, owner: Symbol, root: Node) -> Iterator[Definition]:
         if node.kind == "object" and node.key == "tools" and not code.is_python:
             yield from (Definition("tool", key, owner.file) for key in node.options())
         if node.kind == "call" and code.is_python:
-            is_binding = node.last_name == "bind_tools" or re.match(
-                "create_.*agent", node.last_name
-            )
-            lists = [
-                one for one in node.arguments if one.key == "tools" or (is_binding and not one.key)
-            ]
-            for tools in lists:
-                yield from listed_tools(code, owner, tools)
+            takes_tools = re.fullmatch("bind_tools|create_.*agent", node.last_name)
+            for argument in node.arguments:
+                if argument.key == "tools" or (takes_tools and not argument.key):
+                    yield from listed_tools(code, owner, argument)
 
 
 def _decorated_name(function: str, decorators: list[Node]) -> str:
@@ -313,9 +299,7 @@ def _declared_name(code: Code, owner: Symbol, call: Node) -> str:
         return name
     if not code.is_python:
         return call.key
-    function = call.arguments[0].kind == "name" and code.resolve(
-        owner.module, call.arguments[0].value
-    )
+    function = code.resolve(owner.module, call.arguments[0].value)
     if function and function.kind == "function":
         return _decorated_name(function.name, function.decorators) or function.name
     return ""
@@ -328,8 +312,7 @@ def listed_tools(code: Code, owner: Symbol, tools: Node, depth: int = 0) -> Iter
         if not symbol:
             yield from _tools_in(code, owner, item)
         elif symbol.kind == "function":
-            yield Definition(
-                "tool", _decorated_name(symbol.name, symbol.decorators) or symbol.name, symbol.file
-            )
+            name = _decorated_name(symbol.name, symbol.decorators) or symbol.name
+            yield Definition("tool", name, symbol.file)
         elif symbol.kind == "variable" and depth < 2:
             yield from listed_tools(code, symbol, symbol.node, depth + 1)

@@ -13,7 +13,8 @@ from drift_bot.ecosystems.locks import choose, locks_of
 from drift_bot.git.revision import Revision
 from drift_bot.init import compiled, consumed, inventory
 from drift_bot.init.agent_guesses import CALL, AgentGuesses
-from drift_bot.init.guess import Guess, Survey
+from drift_bot.init.guess import Survey
+from drift_bot.init.inventory import MCP_SDK, MODEL_SDK
 from drift_bot.init.node_build import build_command
 from drift_bot.init.programs import dependencies, package_manager
 from drift_bot.init.project import Project, find_projects
@@ -35,7 +36,6 @@ class ProjectPlan:
     defaults: Mapping[str, Any]
     existing: Mapping[str, Target] = field(default_factory=dict)
     """The targets that the config has for it already."""
-    code: Code | None = None
     agents: AgentGuesses | None = None
 
     def keys_of(self, keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,15 +55,15 @@ class ProjectPlan:
 
 
 def plan_projects(
-    revision: Revision, within: str, given: Mapping[str, Any], config: Config, *, contained: bool
+    revision: Revision, within: str, given: Mapping[str, Any], config: Config
 ) -> Iterator[ProjectPlan]:
     """`given` are the user's own keys."""
     for project in find_projects(revision, within):
-        code, agents = None, None
+        agents = None
         if project.language in _MANIFESTS:
             code = Code(project)
-            agents = AgentGuesses(code, inventory.find_agents(code), contained=contained)
-            survey = survey_of(code, agents)
+            agents = AgentGuesses(code, inventory.find_agents(code))
+            survey = survey_of(agents)
         else:
             survey = _OTHER_SURVEYS[project.language](project)
         existing = {
@@ -75,12 +75,13 @@ def plan_projects(
         if existing and all(guess.role in ("tools", "consumed") for guess in survey.guesses):
             continue
         keys = {**given, "path": project.folder}
-        plan = ProjectPlan(project, survey, keys, config.defaults, existing, code, agents)
+        plan = ProjectPlan(project, survey, keys, config.defaults, existing, agents)
         for lock in _lock_choices(plan):
             yield replace(plan, given=keys | lock)
 
 
-def survey_of(code: Code, agents: AgentGuesses) -> Survey:
+def survey_of(agents: AgentGuesses) -> Survey:
+    code = agents.code
     servers = inventory.find_servers(code)
     guesses = [*server_guesses(code, servers), *agents.guesses()]
     if not servers:
@@ -89,7 +90,7 @@ def survey_of(code: Code, agents: AgentGuesses) -> Survey:
     asks = any(_ASKS_FOR_CAPABILITIES.search(module.text) for module in code.modules.values())
     launch_files = consumed.launch_files(code.project) if agents.agents else []
     for guess in guesses:
-        keys = {**guess.keys, **install_keys(code, guess, survey.skipped_steps)}
+        keys = {**guess.keys, **install_keys(code, guess.keys, survey.skipped_steps)}
         if guess.role == "server" and asks:
             keys["capabilities"] = list(get_args(Capability))
         if guess.role == "agent":
@@ -99,12 +100,12 @@ def survey_of(code: Code, agents: AgentGuesses) -> Survey:
     return survey
 
 
-def install_keys(code: Code, guess: Guess, skipped_steps: list[str]) -> dict[str, Any]:
+def install_keys(code: Code, keys: dict[str, Any], skipped_steps: list[str]) -> dict[str, Any]:
     """What must be installed or built for a guess. Adds to `skipped_steps`."""
     if code.is_python:
         return {"extras": _extra_with_sdk(table(code.manifest, "project"))}
     # We call the source itself, and Next.js compiles a route when it is asked for.
-    runs_source = CALL in guess.keys.get("capture", "") or "next" in dependencies(code.manifest)
+    runs_source = CALL in keys.get("capture", "") or "next" in dependencies(code.manifest)
     build, skipped = build_command(code.project, package_manager(code), own=not runs_source)
     skipped_steps += [step for step in skipped if step not in skipped_steps]
     return {"build": build}
@@ -116,10 +117,7 @@ def _extra_with_sdk(project: dict[str, Any]) -> list[str]:
     def has_sdk(requirements: object) -> bool:
         names = [re.split(r"[^\w-]", line.lower())[0] for _, line in strings(requirements)]
         modules = [name.replace("-", "_").replace("google_", "google.") for name in names]
-        return any(
-            inventory.MODEL_SDK.fullmatch(one) or inventory.MCP_SDK.fullmatch(one)
-            for one in modules
-        )
+        return any(MODEL_SDK.fullmatch(one) or MCP_SDK.fullmatch(one) for one in modules)
 
     optional = table(project, "optional-dependencies")
     extras = [name for name in optional if has_sdk(optional[name]) and name not in ("dev", "test")]
@@ -142,9 +140,8 @@ def _lock_choices(plan: ProjectPlan) -> list[dict[str, str]]:
         is_own = project.language in _MANIFESTS
         locks: list[str] = []
         for language in [project.language] if is_own else _MANIFESTS:
-            locks += map(
-                project.relative, locks_of(language, project.revision.files, project.folder)
-            )
+            found = locks_of(language, project.revision.files, project.folder)
+            locks += map(project.relative, found)
         if is_own:
             return [{"lock": lock} for lock in locks or [_MANIFESTS[project.language]]]
         return [{"lock": locks[0]} if locks else {}]

@@ -11,6 +11,7 @@ from drift_bot.ecosystems.documents import strings, table
 from drift_bot.ecosystems.locks import locks_of
 from drift_bot.git.revision import ancestors, join, parent
 from drift_bot.init.guess import is_main, is_maintenance
+from drift_bot.init.inventory import Definition
 from drift_bot.init.settings import variables_read
 from drift_bot.init.source.code import Code
 from drift_bot.init.source.syntax import Module, Node, Symbol
@@ -55,11 +56,18 @@ class Program:
         return "\n".join(symbol.text for symbol in self.reached)
 
 
-def programs(code: Code) -> list[Program]:
-    found = _python_programs(code) if code.is_python else _node_programs(code)
+def likely_programs(code: Code, wanted: list[Definition]) -> list[Program]:
+    """The project's own commands, and the files that define one of `wanted` or have a main name."""
     by_entry: dict[Symbol, Program] = {}
-    for program in found:
-        by_entry.setdefault(program.entry, program)
+    for program in _python_programs(code) if code.is_python else _node_programs(code):
+        file = program.entry.file
+        is_named = (
+            is_main(posixpath.basename(file))
+            and not is_maintenance(file)
+            and "scripts/" not in file
+        )
+        if program.is_declared or is_named or any(one.file == file for one in wanted):
+            by_entry.setdefault(program.entry, program)
     return list(by_entry.values())
 
 
@@ -103,9 +111,8 @@ def _python_programs(code: Code) -> Iterator[Program]:
         if entry and (is_the_project or not is_maintenance(script)):
             started.add(entry)
             is_declared = is_the_project or len(scripts) == 1 or is_main(script)
-            yield from _by_subcommand(
-                code, Program(shlex.quote(script), entry, code.reach([entry]), is_declared)
-            )
+            program = Program(shlex.quote(script), entry, code.reach([entry]), is_declared)
+            yield from _by_subcommand(code, program)
     for module in code.modules.values():
         has_guard = "__name__" in module.script.text or module.file.endswith("__main__.py")
         if not has_guard and not runs_on_import(code, module):
@@ -135,18 +142,12 @@ def _by_subcommand(code: Code, program: Program) -> Iterator[Program]:
 
 def import_name(code: Code, module: Module) -> tuple[str, dict[str, str]]:
     """A Python module's name, and the `env` with which it is found under that name."""
-    folders = ancestors(parent(module.file))
+    roots = [root for root in ancestors(parent(module.file)) if not code.is_package(root)]
     # The project's own imports show where it counts from, with or without `__init__.py`.
-    imported = {name.partition(".")[0] for one in code.modules.values() for name in one.loads}
-    roots = [root for root in reversed(folders) if not code.is_package(root)]
-    used = [root for root in roots if _first_step(module.file, root) in imported]
-    beside = [
-        root
-        for root in roots
-        for name in module.loads
-        if name[0] != "." and code.module_by_path(join(root, name.partition(".")[0]))
-    ]
-    root = [*used, *beside, roots[-1]][0]
+    used = [root for root in roots if _first_step(module.file, root) in code.imported_names]
+    for name in (name.partition(".")[0] for name in module.loads if name[0] != "."):
+        used[:0] = [root for root in roots if code.module_by_path(join(root, name))]
+    root = used[-1] if used else roots[0]
     name = module.file.removeprefix(f"{root}/").removesuffix(".py").removesuffix("/__init__")
     is_installed = root == "src" and "build-system" in code.manifest
     return name.replace("/", "."), {} if root == "." or is_installed else {"PYTHONPATH": root}

@@ -45,18 +45,16 @@ def initialise(start: Path, options: InitOptions, progress: Progress) -> str:
     action = options.workflows.action
     if action and not workflows.ACTION.fullmatch(action):
         raise InputError(f"--action must look like OWNER/REPO@REF, not {action!r}.")
-    obstacle = sandbox.obstacle()
     with workbench(start) as bench:
         repository = bench.repository
         revision = repository.revision(repository.working_tree())
         config_file = ConfigFile(repository.root, replace=options.force)
         folder = start.resolve().relative_to(repository.root.resolve()).as_posix()
         with progress.step("Reading the source"):
-            plans = _plans(revision, folder, options, config_file, contained=not obstacle)
+            plans = _plans(revision, folder, options, config_file.config)
         runnable = [plan for plan in plans if plan.targets]
-        commands = render_template(
-            "init.plan.txt.j2", plans=runnable, options=options, obstacle=obstacle
-        )
+        context = {"options": options, "obstacle": sandbox.obstacle()}
+        commands = render_template("init.plan.txt.j2", plans=runnable, **context)
         if options.dry_run:
             return commands
         if runnable:
@@ -70,14 +68,10 @@ def initialise(start: Path, options: InitOptions, progress: Progress) -> str:
                 config_file.save(searches, names[0] if len(names) == 1 else None)
 
         try:
-            run_searches(
-                bench, searches, progress, save, contained=not obstacle, network=options.network
-            )
+            run_searches(bench, searches, progress, save, network=options.network)
         except (SystemExit, KeyboardInterrupt):
             if config_file.added:
-                progress.note(
-                    f"{config_file.name} has what was found so far. Run init again to go on."
-                )
+                progress.note("The config has what was found so far. Run init again to go on.")
             raise
         if options.has_source and not config_file.added:
             raise _as_raised(searches[0])
@@ -87,13 +81,9 @@ def initialise(start: Path, options: InitOptions, progress: Progress) -> str:
         targets += [one.trial.target for one in config_file.added.values()]
         written = workflows.WrittenWorkflows()
         if targets:
+            batch = config_file.holds_cosmetic
             written = workflows.write_workflows(
-                repository,
-                revision,
-                targets,
-                options.workflows,
-                batch=config_file.holds_cosmetic,
-                force=options.force,
+                repository, revision, targets, options.workflows, batch=batch, force=options.force
             )
     summary = render_template(
         "init.txt.j2",
@@ -109,8 +99,8 @@ def initialise(start: Path, options: InitOptions, progress: Progress) -> str:
     )
     if config_file.added or written.written:
         return summary
-    errors = [attempt.trial.error for search in searches for attempt in search.attempts]
-    is_outage = errors and all(isinstance(error, Undetermined) for error in errors)
+    last = [search.attempts[-1].trial for search in searches if search.attempts]
+    is_outage = last and all(isinstance(trial.error, Undetermined) for trial in last)
     raise Undetermined(summary) if is_outage else InputError(summary)
 
 
@@ -118,15 +108,14 @@ def find_targets(
     bench: Workbench, revision: Revision, given: Mapping[str, Any], config: Config
 ) -> tuple[dict[str, dict[str, Any]], str]:
     """The same search, writing nothing: each target's keys, and how much they see."""
-    contained = not sandbox.obstacle()
     within = join(".", given.get("path", "."))
-    plans = plan_projects(revision, within, given, config, contained=contained)
+    plans = plan_projects(revision, within, given, config)
     searches = [ProjectSearch(plan) for plan in plans]
-    run_searches(bench, searches, Progress(), contained=contained)
+    run_searches(bench, searches, Progress())
     bench.clear_trees()
     found = new_targets(searches, config)
     if not found:
-        tried = [attempt.trial for search in searches for attempt, _ in search.drafts()]
+        tried = [search.attempts[-1].trial for search in searches if search.attempts]
         raise Undetermined(
             "It has no config, and no server or agent that renders was found in it. "
             "Run `drift-bot init` in it, or give it targets in the scan's config.",
@@ -137,18 +126,13 @@ def find_targets(
 
 
 def _plans(
-    revision: Revision,
-    folder: str,
-    options: InitOptions,
-    config_file: ConfigFile,
-    *,
-    contained: bool,
+    revision: Revision, folder: str, options: InitOptions, config: Config
 ) -> list[ProjectPlan]:
     """`folder` is the working folder. `--path` counts from the root, as in every command."""
-    keys, config = options.selection.keys, config_file.config
+    keys = options.selection.keys
 
     def plans_in(place: str) -> list[ProjectPlan]:
-        return list(plan_projects(revision, place, keys, config, contained=contained))
+        return list(plan_projects(revision, place, keys, config))
 
     if options.has_source:
         keys = {"path": folder, **keys}
@@ -157,12 +141,10 @@ def _plans(
         plan = ProjectPlan(project, Survey([given]), keys, config.defaults)
         [new] = plan.targets
         for name, old in config.targets.items():
-            if name in options.selection.names or (old.folder, old.source) == (
-                new.folder,
-                new.source,
-            ):
+            is_same = old.folder == new.folder and old.source == new.source
+            if is_same or name in options.selection.names:
                 raise InputError(
-                    f"{config_file.name} already has the target {name}. Edit it, or pass --force."
+                    f"The config already has the target {name}. Edit it, or pass --force."
                 )
         return [plan]
     if "path" in keys:
@@ -178,7 +160,6 @@ def _plans(
 def _as_raised(search: ProjectSearch) -> DriftBotError:
     """The user named this source, so its failure is shown whole."""
     trial = search.attempts[0].trial
-    output = trial.output
     if trial.error:
-        return type(trial.error)(redact(trial.error.message), output)
-    return InputError("none of its servers started", output)
+        return type(trial.error)(redact(trial.error.message), trial.output)
+    return InputError("none of its servers started", trial.output)

@@ -1,16 +1,15 @@
 """Trying a project's guesses until each of its servers and agents has been seen."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
+from drift_bot import sandbox
 from drift_bot.core.errors import DriftBotError
 from drift_bot.core.progress import Progress
-from drift_bot.init.agent_guesses import LiveAgent
 from drift_bot.init.evidence import shown_by
 from drift_bot.init.guess import Guess, Role, is_maintenance
 from drift_bot.init.inventory import Definition
@@ -21,7 +20,6 @@ from drift_bot.render.script.identity import slug
 from drift_bot.report.phrases import counted
 
 _MOST_AT_ONCE = 4
-_NOT_LOADED = re.compile(r"drift-bot-call could not load (\S+)")
 _ROLES: dict[str, Role] = {"mcp": "server", "import": "server", "capture": "agent"}
 
 
@@ -42,9 +40,8 @@ class ProjectSearch:
     python_note: str = ""
     is_finished: bool = False
 
-    def run(self, runner: Runner, on_success: Callable[[], None], *, contained: bool) -> None:
-        if contained:
-            self._look_at_live_objects(runner)
+    def run(self, runner: Runner, on_success: Callable[[], None]) -> None:
+        self._look_at_live_objects(runner)
         if self._try_existing(runner):
             for guess in self.plan.survey.guesses:
                 if self._is_needed(guess):
@@ -56,29 +53,17 @@ class ProjectSearch:
 
     def _look_at_live_objects(self, runner: Runner) -> None:
         """The source shows which variables may hold an agent. The program knows which do."""
-        code, agents = self.plan.code, self.plan.agents
-        if not (code and agents and agents.variables):
+        agents = self.plan.agents
+        if sandbox.obstacle() or not (agents and agents.variables):
             return
-        command, env = agents.look_command()
-        look = Guess("agent", {"capture": command, "env": env}, frozenset())
-        lines = []
+        keys = agents.listing_keys()
         with suppress(DriftBotError):  # the first guess meets the same failure, and reports it
-            lines = runner.json_lines(look.keys | install_keys(code, look, []))
-        live: dict[int, LiveAgent] = {}
-        for line in lines:
-            if "reference" in line:
-                agent = live.setdefault(line["identity"], LiveAgent([], line["prompts"]))
-                agent.references.append(line["reference"])
-        agents = agents.knowing(
-            [line["loaded"] for line in lines if "loaded" in line], list(live.values())
-        )
-        self.plan = replace(self.plan, survey=survey_of(code, agents))
+            listing = runner.output_of(keys | install_keys(agents.code, keys, []))
+            self.plan = replace(self.plan, survey=survey_of(agents.knowing(listing)))
 
     def _try_existing(self, runner: Runner) -> bool:
         """Find what the config watches already. False if one of its targets does not even run."""
-        by_source = dict(
-            zip((one.source for one in self.plan.targets), self.plan.survey.guesses, strict=True)
-        )
+        by_source = {self.plan.target_of(one.keys).source: one for one in self.plan.survey.guesses}
         for name, target in self.plan.existing.items():
             role = _ROLES.get(target.source[0], "tools")
             reaches = frozenset(one for one in self.plan.survey.definitions if one.kind == role)
@@ -95,16 +80,17 @@ class ProjectSearch:
     def _is_needed(self, guess: Guess) -> bool:
         """A run that ends early is kept only until one that does not shows the same."""
         source = self.plan.target_of(guess.keys).source
-        for attempt in self.attempts:
-            unloadable = _NOT_LOADED.search(attempt.trial.output)
-            if attempt.trial.target.source == source or (
-                unloadable and f" {unloadable[1]}:" in source[1]
-            ):
+        for trial in (attempt.trial for attempt in self.attempts):
+            if trial.target.source == source or f" {trial.failed_to_load or '?'}:" in source[1]:
                 return False
         if not self.kept:
             return True
         settled = [one for one in self.kept if not (one.trial.early_ending and one.is_new)]
-        return not guess.reaches <= _shown_in(settled)
+        wanted = guess.reaches - _shown_in(settled)
+        # Where one way in from the outside has passed an agent by, the next will most likely too.
+        for attempt in self.kept if guess.role == "agent" else ():
+            wanted -= attempt.guess.reaches - attempt.shows - guess.is_close_to
+        return bool(wanted)
 
     def _expected_tools(self, guess: Guess) -> int:
         """Settings often decide which tools a server lists."""
@@ -135,16 +121,15 @@ class ProjectSearch:
     def definitions(self) -> list[Definition]:
         """Those in the source, and any other agent that a run built."""
         found = list(self.plan.survey.definitions)
-        known = " ".join(
-            slug(text) for one in found if one.kind == "agent" for text in (one.name, *one.phrases)
-        )
-        known += " ".join(label for one in self.kept for label in one.trial.blocks)
+        known: list[str] = []
+        silent: list[str] = []
+        for agent in (one for one in found if one.kind == "agent"):
+            known += map(slug, [agent.name, *agent.phrases])
         for attempt in self.kept:
+            known += attempt.trial.blocks
             for rendering in attempt.trial.rendered.blocks.values():
-                labels = [
-                    label for label in rendering.samples[0].course.unreached if label not in known
-                ]
-                found += [Definition("agent", label, "") for label in labels]
+                silent += rendering.samples[0].course.unreached
+        found += [Definition("agent", one, "") for one in silent if one not in " ".join(known)]
         return list(dict.fromkeys(found))
 
     @property
@@ -156,35 +141,24 @@ class ProjectSearch:
         """The innermost guess that failed says the most about it. Else the last that ran."""
         tries = [one for one in self.attempts if definition in one.guess.reaches]
         failed = [one for one in tries if not one.trial.blocks]
-        functions = [
-            one for one in failed if not one.guess.is_object and cause_in(one.trial.output)
-        ]
-        return next(reversed(functions or failed or tries), None)
+        functions = [one for one in failed if one.trial.has_crashed and not one.guess.is_object]
+        unloadable = [one for one in self.attempts if one.trial.failed_to_load]
+        return next(reversed(functions or failed or tries or unloadable), None)
 
     def why_unseen(self, definition: Definition) -> str:
-        attempt = self.best_try_for(definition)
         if not definition.file:
             return "the program built it, and it sent no request"
-        if attempt and (failure := attempt.trial.rendered.failures.get(definition.name)):
-            return f"{failure.message}: {cause_in(attempt.trial.output)}".removesuffix(": ")
-        if attempt and not attempt.trial.was_installed:
-            return attempt.trial.problem
-        if attempt:
-            outcome = (
-                attempt.trial.problem
-                if attempt.trial.error
-                else "it ran, and this one sent nothing"
-            )
-            return f"{describe(attempt.trial.target)}: {outcome}"
+        if attempt := self.best_try_for(definition):
+            trial = attempt.trial
+            if failure := trial.rendered.failures.get(definition.name):
+                return f"{failure.message}: {cause_in(failure.output)}".removesuffix(": ")
+            if not trial.was_installed:
+                return trial.problem
+            outcome = trial.problem if trial.error else "it ran, and this one sent nothing"
+            return f"{describe(trial.target)}: {outcome}"
         if self.plan.project.language == "none":
             return "a remote server or a container is not tried; give it a target with --mcp"
-        if skipped := next(
-            (one for one in self.attempts if _NOT_LOADED.search(one.trial.output)), None
-        ):
-            return f"{describe(skipped.trial.target)}: {skipped.trial.problem}"
-        if is_maintenance(f"{definition.file}/{definition.name}") or is_maintenance(
-            definition.file
-        ):
+        if is_maintenance(definition.file) or is_maintenance(definition.name):
             return "its name suggests maintenance, which is not run outside the sandbox"
         return "the source shows no way to start it"
 
@@ -211,14 +185,13 @@ def run_searches(
     progress: Progress,
     on_success: Callable[[], None] = lambda: None,
     *,
-    contained: bool,
     network: bool = False,
 ) -> None:
     """Several projects at once, each installed once."""
 
     def run(search: ProjectSearch) -> None:
         with closing(Runner(bench, search.plan, progress, network=network)) as runner:
-            search.run(runner, on_success, contained=contained)
+            search.run(runner, on_success)
 
     pending = [search for search in searches if search.plan.targets]
     pool = ThreadPoolExecutor(min(_MOST_AT_ONCE, os.cpu_count() or 1))

@@ -60,19 +60,24 @@ class Settings(NamedTuple):
     read: Collection[str] = ()
     """The names that its source reads."""
 
+    @property
+    def all_documented(self) -> dict[str, str]:
+        return dict(ChainMap(*map(dict, self.documented)))
+
     def asked_for(self, output: str) -> dict[str, str]:
         """Those that a failed program names."""
         names = ["".join(groups).upper() for groups in _ASKED_FOR.findall(output)]
         names += [name for name in re.findall(_NAME, output) if name in self.read]
-        examples = ChainMap(*map(dict, self.documented))
         return {
-            name: examples.get(name) or dummy_value(name)
+            name: self.all_documented.get(name) or dummy_value(name)
             for name in names
             if not name.startswith(("ERR_", "DRIFT_"))
         }
 
 
 def settings_of(project: Project) -> Settings:
+    if project.language == "none":  # an `mcp-config` file gives its servers their own
+        return Settings()
     read = variables_read("\n".join(map(project.text, project.files)))
     return Settings(
         _documented(project), [name for name in read if not _LEFT_ALONE.fullmatch(name)]

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from drift_bot.block.model import Block
-from drift_bot.core import parse
+from drift_bot.core.config.keys import INSTALL_FIELDS
 from drift_bot.core.config.load import merge_keys
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
@@ -20,8 +20,8 @@ from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.ecosystems.registry import ECOSYSTEMS
 from drift_bot.ecosystems.runtimes import DeclaredRuntime
 from drift_bot.init.plan import ProjectPlan
-from drift_bot.init.settings import Settings, settings_of
-from drift_bot.measure.install import Installed, install, sharing_key
+from drift_bot.init.settings import settings_of
+from drift_bot.measure.install import Installed, install
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.activity.watch import GUESS
 from drift_bot.render.opening import open_run
@@ -70,16 +70,10 @@ class Trial:
     @property
     def gaps(self) -> list[str]:
         """Without those on silent agents, which `init` counts across all of a project's targets."""
-        gaps = [gap for rendering in self.rendered.blocks.values() for gap in rendering.gaps]
-        told_elsewhere = (
-            "sent no request",
-            self.early_ending.message if self.early_ending else "\0",
-        )
-        return [
-            redact(gap)
-            for gap in dict.fromkeys(gaps)
-            if not any(one in gap for one in told_elsewhere)
-        ]
+        gaps: list[str] = []
+        for rendering in self.rendered.blocks.values():
+            gaps += [redact(gap) for gap in rendering.gaps if "sent no request" not in gap]
+        return [gap for gap in dict.fromkeys(gaps) if gap != self.problem]
 
     @property
     def early_ending(self) -> Ending | None:
@@ -94,10 +88,14 @@ class Trial:
         return is_own_fault or bool(self.error and _ERROR_LINE.search(self.output))
 
     @property
+    def failed_to_load(self) -> str:
+        """The module that `drift-bot-call` could not even import."""
+        return "".join(re.findall(r"drift-bot-call could not load (\S+)", self.output)[:1])
+
+    @property
     def refused(self) -> list[str]:
-        return list(
-            self.error.refused if isinstance(self.error, RenderError) else self.rendered.refused
-        )
+        source = self.error if isinstance(self.error, RenderError) else self.rendered
+        return list(source.refused)
 
     @property
     def output(self) -> str:
@@ -145,9 +143,7 @@ class Runner:
         self._plan = plan
         self._progress = progress
         self._may_add_hosts = network
-        self._settings = (
-            Settings() if plan.project.language == "none" else settings_of(plan.project)
-        )
+        self._settings = settings_of(plan.project)
         self._installs: dict[Hashable, Installed | DriftBotError] = {}
         self._builds: dict[Hashable, DriftBotError | None] = {}
         self._dummies: dict[str, str] = {}
@@ -173,40 +169,33 @@ class Runner:
 
     def try_guess(self, keys: dict[str, Any], expected_tools: int = 0) -> Trial:
         """The documented settings are tried in turn while it fails, or lists too few tools."""
+        target = self._plan.target_of(keys)
         try:
             self._prepare(keys)
         except DriftBotError as error:
-            return Trial(
-                self._plan.keys_of(keys),
-                self._plan.target_of(keys),
-                error=error,
-                was_installed=False,
-            )
-        with self._progress.step(f"Trying {describe(self._plan.target_of(keys))}"):
-            best = self._with_what_it_asks_for(keys, self._dummies)
-            first_problem = best.problem
-            for dummies in self._documented_settings(best):
+            return Trial(self._plan.keys_of(keys), target, error=error, was_installed=False)
+        # A server's settings may choose its tools. An agent only has to start, so it gets them all.
+        documented = self._settings.documented
+        if target.sees_requests and documented:
+            documented = [self._settings.all_documented]
+        with self._progress.step(f"Trying {describe(target)}"):
+            first = best = self._with_what_it_asks_for(keys, self._dummies)
+            for dummies in documented:
                 # No setting cures a time-out, and each try would take as long.
-                is_hopeless = (
-                    best.error and not best.has_crashed
-                ) or first_problem in self._incurable
-                if is_hopeless or (best.blocks and len(best.tool_names) >= expected_tools):
+                may_improve = best.has_crashed or (
+                    best.blocks and len(best.tool_names) < expected_tools
+                )
+                if not may_improve or first.problem in self._incurable:
                     break
                 trial = self._with_what_it_asks_for(keys, {**dummies, **self._dummies})
-                if _merit(trial) > _merit(best):
+                got_further = best.failed_to_load and not trial.failed_to_load
+                if _merit(trial) > _merit(best) or (got_further and not best.blocks):
                     best = trial
-        if best.blocks:
+        if best.blocks or target.sees_requests:
             self._dummies = dict(best.dummies)
-        elif cause_in(best.output):
-            self._incurable.add(first_problem)
+        if best is first and best.error:
+            self._incurable.add(first.problem)
         return best
-
-    def _documented_settings(self, trial: Trial) -> list[Mapping[str, str]]:
-        """A server's settings may choose its tools. An agent only has to start, so it gets all."""
-        documented = self._settings.documented
-        if not trial.target.sees_requests or not documented:
-            return list(documented)
-        return [{name: value for one in reversed(documented) for name, value in one.items()}]
 
     def _with_what_it_asks_for(self, keys: dict[str, Any], dummies: Mapping[str, str]) -> Trial:
         trial = self._render(keys, dummies)
@@ -230,73 +219,50 @@ class Runner:
         keys = merge_keys(self._plan.keys_of({**keys, **self._python}), {"env": dummies})
         target = self._plan.target_of(keys)
         try:
-            rendered = self._installed(target).run(
-                lambda tree, _: sample_once(replace(tree, env={**tree.env, GUESS: "1"}), target)
-            )
+            rendered = self._installed(target).run(_sample_as_guess)
             return Trial(keys, target, rendered, dummies=dummies)
         except DriftBotError as error:
             return Trial(keys, target, error=error, dummies=dummies)
 
-    def json_lines(self, keys: dict[str, Any]) -> list[dict[str, Any]]:
-        """What a command of ours prints inside the project, a JSON object on each line."""
+    def output_of(self, keys: dict[str, Any]) -> str:
+        """What a command of ours prints inside the project, given every setting that it knows."""
 
-        def output_of(tree: Tree, target: Target) -> tuple[str, str]:
+        def run_once(tree: Tree, target: Target) -> str:
             with open_run(tree, target) as run, run.start() as child:
                 finished = child.wait()
-                return (finished.text, finished.output) if finished else ("", "")
+            return finished.text if finished else ""
 
         self._prepare(keys)
-        dummies: dict[str, str] = {}
+        keys = merge_keys({"env": self._settings.all_documented}, {**keys, **self._python})
         with self._progress.step(f"Looking at the objects in {self._plan.project.folder}"):
-            for _ in range(_MOST_RETRIES):
-                target = self._plan.target_of(
-                    merge_keys({"env": dummies}, {**keys, **self._python})
-                )
-                printed, output = self._installed(target).run(output_of)
-                asked = self._settings.asked_for(output) if _ERROR_LINE.search(output) else {}
-                if asked.keys() <= target.env.keys():
-                    break
-                dummies |= asked
-        lines = re.findall(r'(?m)^\{"(?:loaded|reference)".*\}$', printed)
-        return [msgspec.convert(parse.json(line), dict[str, Any]) for line in lines]
+            return self._installed(self._plan.target_of(keys)).run(run_once)
 
     def _prepare(self, keys: dict[str, Any]) -> None:
         """Install and build, and settle which Python the config records."""
         target = self._plan.target_of({**keys, **self._python})
-        plan = self._plan_without_build(target)
+        plan = Plan.of(self._plan.project.revision, target)
         if named := _missing_python(plan):
             allowed = manifest.python_requirement(plan.revision, plan.recipe) or ">=3.10"
             installed = self._installed(msgspec.structs.replace(target, python=allowed))
             series = Venv(installed.context.folder / "venv").series
-            self.python_note = (
-                f"Python {named.version}, which {named.file} names, could not be had here. So "
-                f"`python` records {series}, which the project allows. "
-                "Remove it once that Python is installed."
-            )
+            why = f"Python {named.version}, which {named.file} names, could not be had here"
         else:
             installed = self._installed(target)
             series = interpreter.version_to_record(installed.context) or ""
-            if not series:
-                return
+            why = "The project names no Python"
+        if series:
+            self._python = {"python": series}
             self.python_note = (
-                f"The project names no Python, so `python` records {series}. "
-                "Change it if you deploy on another."
+                f"{why}, so `python` records {series}. Change it if you deploy on another."
             )
-        self._python = {"python": series}
-        # The tree that we have is the one that the recorded Python would give.
-        self._installs[self._key(msgspec.structs.replace(target, python=series))] = installed
-
-    def _key(self, target: Target) -> Hashable:
-        return sharing_key(self._plan_without_build(target))
-
-    def _plan_without_build(self, target: Target) -> Plan:
-        return Plan.of(self._plan.project.revision, msgspec.structs.replace(target, build=None))
+            # The tree that we have is the one that the recorded Python would give.
+            self._installs[_install_key(msgspec.structs.replace(target, python=series))] = installed
 
     def _installed(self, target: Target) -> Installed:
         """A failed install or build is remembered too, so that neither is ever repeated."""
-        key = self._key(target)
+        key = _install_key(target)
         if key not in self._installs:
-            plan = self._plan_without_build(target)
+            plan = Plan.of(self._plan.project.revision, target)
             with self._progress.step(f"Installing {plan.recipe.lock or target.folder}"):
                 try:
                     self._installs[key] = install(self._bench, plan)
@@ -317,14 +283,21 @@ class Runner:
         return installed
 
 
+def _install_key(target: Target) -> Hashable:
+    return tuple(getattr(target, name) for name in INSTALL_FIELDS)
+
+
+def _sample_as_guess(tree: Tree, target: Target) -> Renderings:
+    return sample_once(replace(tree, env={**tree.env, GUESS: "1"}), target)
+
+
 def _missing_python(plan: Plan) -> DeclaredRuntime | None:
     """The Python that one of the project's files names, if it cannot be had."""
-    if plan.recipe.ecosystem is not ECOSYSTEMS["python"]:
-        return None
     try:
-        interpreter.find(plan.revision, plan.target, plan.recipe)
+        plan.runtime()
     except Undetermined:
-        return interpreter.declared(plan.revision, plan.target, plan.recipe)
+        if plan.recipe.ecosystem is ECOSYSTEMS["python"]:
+            return interpreter.declared(plan.revision, plan.target, plan.recipe)
     return None
 
 

@@ -66,7 +66,8 @@ class Bot:
         if message.author.bot or self not in message.mentions:
             return
         async with message.channel.typing():
-            await self.client.responses.create(model="m", instructions=self.system, input=message.content)
+            ask = self.client.responses.create
+            await ask(model="m", instructions=self.system, input=message.content)
         await message.reply("done")
 while True:
     input()

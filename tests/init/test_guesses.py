@@ -3,6 +3,7 @@
 import json
 import tomllib
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -29,7 +30,8 @@ LIB = "(cd lib && tsup)"
 def plans(files, contained=True):
     entries = {name: TreeEntry("100644", name) for name in files}
     revision = Revision("0", entries, lambda name: files[name].encode())
-    return list(plan_projects(revision, ".", {}, Config(), contained=contained))
+    with mock.patch("drift_bot.sandbox.obstacle", lambda: None if contained else "no"):
+        return list(plan_projects(revision, ".", {}, Config()))
 
 
 def sample(name):
@@ -226,13 +228,15 @@ def test_a_node_route_is_called_where_its_router_is_mounted(mount, path):
         ({"build": "prisma migrate deploy && tsc"}, "tsc", ["prisma migrate deploy"]),
         ({"prebuild": "npm run db", "db": "knex up", "build": "tsup"}, "tsup", ["knex up"]),
         ({"build": "tsc && cp -r dist /var/www"}, "tsc", ["cp -r dist /var/www"]),
-        ({"build": "tsc; curl x"}, None, ["tsc; curl x"]),
+        ({"build": "tsc; curl x"}, "tsc", ["curl x"]),
+        ({"build": "tsc > /srv/log"}, None, ["tsc"]),
+        ({"build": "chmod +x dist/*.js && x"}, "chmod +x dist/*.js", ["x"]),
         ({"build": "cd lib && tsc"}, "npm run build", []),
         ({"build": "(cd lib && npm run build) && tsc && knex up"}, LIB + " && tsc", ["knex up"]),
         ({"b": "cd lib && tsup", "build": "npm run b && tsc && x"}, LIB + " && tsc", ["x"]),
         ({"build": "cd lib && knex up && cd .. && tsc"}, "tsc", ["(cd lib && knex up)"]),
-        ({"build": "tsc && cd /srv && rm -r old"}, "tsc", ["cd /srv", "rm -r old"]),
-        ({"build": "tsc && cd .. && rm -r old"}, "tsc", ["cd ..", "rm -r old"]),
+        ({"build": "tsc && cd /srv && rm -r old"}, "tsc", ["(cd /srv && rm -r old)"]),
+        ({"build": "tsc && cd .. && rm -r old"}, "tsc", ["(cd .. && rm -r old)"]),
         (
             {"build": "tsc && cd lib && npm ci && npm run build"},
             "tsc",

@@ -353,7 +353,7 @@ def test_a_python_that_cannot_be_had_gives_way_to_one_that_the_project_allows(re
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
     repo.commit({**PLAIN, "Dockerfile": "FROM python:3.99-slim"})
     said, _ = init(repo)
-    assert "Python 3.99, which Dockerfile names, could not be had" in said
+    assert "Python 3.99, which Dockerfile names, could not be had here" in said
     assert_check_measures(repo, said, {"requirements.txt": "# edited"})
 
 

@@ -82,6 +82,14 @@ class Code:
         return folder != "." and folder in self._packages
 
     @cached_property
+    def imported_names(self) -> set[str]:
+        """The first step of every import in the project."""
+        names: set[str] = set()
+        for module in self.modules.values():
+            names.update(name.partition(".")[0] for name in module.loads)
+        return names
+
+    @cached_property
     def _packages(self) -> set[str]:
         """The folders with an `__init__.py`, or with a module that imports from its package."""
         return {
