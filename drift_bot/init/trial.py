@@ -275,7 +275,8 @@ class Runner:
         if build not in self._builds:
             self._builds[build] = None
             try:
-                installed.build()
+                with self._progress.step(f"Building {target.folder}"):
+                    installed.build()
             except DriftBotError as error:
                 self._builds[build] = error
         if failure := self._builds[build]:
