@@ -9,7 +9,7 @@ from drift_bot import __version__
 from drift_bot.core.config.model import Config, Target
 from drift_bot.core.files import read_block
 from drift_bot.core.progress import Progress
-from drift_bot.history.replay import replay
+from drift_bot.history.survey import replay
 from drift_bot.measure.entries import Difference, target_report
 from drift_bot.report.model import Commits, Report
 from drift_bot.report.policy import decide

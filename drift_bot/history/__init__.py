@@ -1,6 +1,6 @@
 """Reads a user's logs, to check the stored calls against new tools or to measure traffic.
 
-`survey`, `replay` and `traffic` are the three entry points. A record goes this way:
+`survey` and `traffic` hold the entry points. A record goes this way:
 
     reader -> walker -> extract (with formats, classify and hidden_calls) -> store
 

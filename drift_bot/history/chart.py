@@ -10,6 +10,7 @@ from drift_bot.history.model import Age, Day, Origin
 _WIDTH = 70
 _LEVELS = "▁▂▃▄▅▆▇█"
 _ZERO, _NO_DATA = "·", " "
+_WEEK = "M      "
 _BAR = 30
 
 
@@ -28,7 +29,7 @@ def by_day(rows: Sequence[Day]) -> list[str]:
             peak = max(count or 0 for count in shown)
             marks = "".join(_mark(count, peak) for count in shown)
             lines.append(f"{source:<7}|{marks}| peak {peak:,}")
-    mondays = "".join("M" if date.weekday() == 0 else " " for date in dates)
+    mondays = "".join(_WEEK[date.weekday()] for date in dates)
     return [
         *lines,
         f"{'':8}{mondays}".rstrip(),

@@ -182,7 +182,8 @@ class ToolClassifier:
 
 class Classifier:
     def __init__(self, old: Block | None, new: Block, settings: History) -> None:
-        before = {tool.name: tool for tool in old.tools} if old else {}
+        old_tools = old.tools if old else ()
+        before = {tool.name: tool for tool in old_tools}
         after = {tool.name: tool for tool in new.tools}
         self.tools = {
             name: ToolClassifier(name, before.get(name), after.get(name), settings)

@@ -1,8 +1,8 @@
-"""Which stored calls no longer fit, and when the old shape can be retired."""
+"""Which stored calls no longer fit: in full for `history`, and in brief for a check's report."""
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from drift_bot.block.model import Block
@@ -11,13 +11,15 @@ from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.history.classify import CallOutcome, Classifier
 from drift_bot.history.fields import MAX_CONTAINERS, LegacyReason, mistake_in
-from drift_bot.history.model import Age, BadRecord, LegacyField, Retirement, Survey
+from drift_bot.history.model import Age, BadRecord, LegacyField, Replay, Retirement, Survey
 from drift_bot.history.outlook import expiry, outlooks, retirement
 from drift_bot.history.store import Uses, count_calls, tallies
 from drift_bot.history.timeline import Timeline, to_date
 
 _AGES_FROM = (0, 1, 2, 4, 8, 15, 31)
 _REASONS = 100
+_REASONS_IN_A_REPORT = 10
+_BAD_RECORDS_NOTED = 5
 
 
 def survey(
@@ -28,6 +30,7 @@ def survey(
     retention: Retention,
     progress: Progress,
 ) -> Survey:
+    """The calls by kind and by day, and when the old shape can be retired."""
     classifier = Classifier(old, new, settings)
     _check_config(classifier, settings, has_old=old is not None)
     counts = count_calls(paths, classifier, settings, progress)
@@ -165,3 +168,31 @@ def _cautions(timeline: Timeline, retention: Retention) -> Iterator[str]:
             yield f"By {key}, old calls stay in storage until {to_date(expires)}."
     if not any(timeline.calls[end - back] for back in range(timeline.quiet_days)):
         yield "The last quiet period holds no tool call at all. Check that the log still has them."
+
+
+def replay(
+    paths: Sequence[Path], base: Block, head: Block, settings: History, progress: Progress
+) -> Replay:
+    """How many real calls head would reject."""
+    classifier = Classifier(base, head, settings)
+    counts = count_calls(paths, classifier, settings, progress)
+    outcomes = counts.outcomes
+    for bad in counts.bad[:_BAD_RECORDS_NOTED]:
+        progress.note(f"{bad.file}:{bad.line}: this record {bad.problem}.")
+    if not any(outcome.tool in classifier.tools for outcome in outcomes):
+        progress.note("The transcripts hold no call to any of these tools, in a known form.")
+
+    def count(test: Callable[[CallOutcome], object]) -> int:
+        return sum(calls for outcome, calls in outcomes.items() if test(outcome))
+
+    newly_rejected = {outcome: n for outcome, n in outcomes.items() if outcome.newly_rejected}
+    return Replay(
+        calls=outcomes.total(),
+        rejected=sum(newly_rejected.values()),
+        legacy=count(lambda outcome: outcome.kind == "legacy"),
+        hybrid=count(lambda outcome: outcome.kind == "hybrid"),
+        already_rejected=count(lambda o: o.rejection and not (o.newly_rejected or o.undecided)),
+        unchecked=count(lambda outcome: outcome.undecided),
+        bad_records=counts.bad_count,
+        rejections=tallies(newly_rejected, _REASONS_IN_A_REPORT),
+    )

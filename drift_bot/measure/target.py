@@ -149,7 +149,7 @@ class TargetChecker:
     def _replay(self, found: Difference) -> Replay | None:
         if not (self.transcripts and found.base and found.head):
             return None
-        from drift_bot.history.replay import replay
+        from drift_bot.history.survey import replay
 
         settings = (self.pricing or self.config).history
         return replay(self.transcripts, found.base, found.head, settings, self.observer.progress)

@@ -8,7 +8,7 @@ from drift_bot.core.config.cost import History
 from drift_bot.core.progress import Progress
 from drift_bot.dialects.parse import parse_block
 from drift_bot.history import store
-from drift_bot.history.replay import replay
+from drift_bot.history.survey import replay
 from drift_bot.report.history import view
 from tests.history.migration import OLD, SECRET, Migration, lines, save_inputs, tools
 from tests.support.cli import drift_bot

@@ -235,7 +235,10 @@ class Shape:
 
     @cached_property
     def by_kind(self) -> dict[str, list[Case]]:
-        return {kind: [case for case in self.cases if case.kind == kind] for kind in _KINDS}
+        found: dict[str, list[Case]] = {kind: [] for kind in _KINDS}
+        for case in self.cases:
+            found[case.kind].append(case)
+        return found
 
     def alike(self, case: Case) -> list[Case]:
         """Its cases of the same kind. Of a tagged union's many, only those with the same tag."""

@@ -97,10 +97,10 @@ def _with_defaults(table: dict[str, Any], origin: str) -> dict[str, Any]:
         {**defaults, "command": "-"}, msgspec.inspect.type_info(Target), "defaults"
     ):
         raise InputError(f"{origin}: {problem}")
-    merged = {
-        name: merge_keys(defaults, target) if isinstance(target, dict) else target
-        for name, target in targets.items()
-    }
+    merged = dict(targets)
+    for name, target in targets.items():
+        if isinstance(target, dict):
+            merged[name] = merge_keys(defaults, target)
     return {**table, "targets": merged}
 
 
