@@ -144,6 +144,7 @@ def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
     yield from marker_refusals(form, to)
     yield from marked_messages(form)
     yield from turn_rules.unpaired_calls(form)
+    yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_-]+")
     yield from turn_rules.empty_texts(form)
     if schema := strict_mode.output_schema_tool(form):
         document = Document(schema)

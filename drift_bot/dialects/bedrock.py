@@ -107,6 +107,7 @@ def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
     yield from refused_settings(block, form, to.model, "bedrock")
     yield from marker_refusals(form, to)
     yield from turn_rules.by_reports(turn_rules.unpaired_calls(form))
+    yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_.:-]{1,64}")
     yield from turn_rules.empty_texts(form, blank=True)
     if to.maker != "Anthropic":
         return

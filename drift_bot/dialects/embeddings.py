@@ -77,7 +77,7 @@ def _vector(text: Json, dimension: int) -> list[float]:
 
 def _texts(body: Body) -> list[Json]:
     texts = next(body[key] for key in _TEXT_KEYS if key in body)
-    if not isinstance(texts, list) or (texts and isinstance(texts[0], int)):
+    if not isinstance(texts, list) or not texts or isinstance(texts[0], int):
         return [texts]  # one text, perhaps as tokens
     return [value_at(text, "content") or text for text in texts]
 

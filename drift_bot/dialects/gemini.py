@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import Json, compact
+from drift_bot.block.encoding import Json, camel_case, compact
 from drift_bot.block.form import Form
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.request import value_at
@@ -103,8 +103,9 @@ def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
     yield from turn_rules.by_reports(
         turn_rules.unpaired_calls(form, results_first=False, by_id=False)
     )
-    if any(turn.get("parts") == [] for turn in objects(form.turns)):
-        yield refusal_of("malformed-request", "a turn with no parts", [], doubtful=True)
+    for turn in objects(form.turns):
+        if turn.get("parts") in ([], [{"text": ""}]):
+            yield refusal_of("malformed-request", "an empty turn", turn["parts"], doubtful=True)
     if typed := camel_value_at(form.body, "generationConfig", "responseSchema"):
         found = schema_rules.outside_gemini_schema(typed, _is_on_vertex(to))
         yield from strict_mode.in_output_schema(found)
@@ -125,6 +126,14 @@ def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Iterator[
     # `parametersJsonSchema` takes any schema. Many clients send an MCP tool's under `parameters`.
     if tool.schema and tool.schema_path in (("parameters",), ("input_schema",)):
         yield from schema_rules.outside_gemini_schema(tool.schema, _is_on_vertex(to))
+    if tool.has_typed_schema and to.host.is_platform and to.is_captured:
+        # https://github.com/google/adk-python/issues/3313
+        for schema in document.schemas.values():
+            keywords = set(map(camel_case, schema_rules.written(schema)))
+            if "anyOf" in keywords and len(keywords) > 1:
+                problem = "a keyword beside anyOf"
+                found = schema_rules.refusal_at(schema, "unsupported-keyword", problem, schema.raw)
+                yield found._replace(doubtful=True)
 
 
 def _is_on_vertex(to: Destination) -> bool | None:

@@ -152,6 +152,7 @@ def function_refusals(tool: Tool, document: Document, longest_name: int) -> Iter
 def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
     yield from refused_settings(block, form, to.model, "openai", "openai-chat")
     yield from turn_rules.by_reports(turn_rules.unpaired_calls(form))
+    yield from turn_rules.illegal_call_ids(form, ".{1,40}")
     if to.maker == "OpenAI" or not to.host.translates:
         yield from output_schema_refusals(form)
     if to.maker == "Anthropic":  # a gateway may pass them on

@@ -1,5 +1,6 @@
 """OpenAI's Responses API."""
 
+import re
 from collections.abc import Iterator
 
 from drift_bot.block.form import Form
@@ -17,6 +18,7 @@ from drift_bot.dialects.parts import loaded_tools, objects
 from drift_bot.dialects.refusal import Refusal, refusal_of
 from drift_bot.dialects.refused_settings import refused_settings
 
+_ID_PREFIXES = {"function_call": "fc", "message": "msg", "reasoning": "rs"}
 _USAGE = {
     "input_tokens": 1,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -156,6 +158,7 @@ def _item_steps(item: Body) -> Iterator[tuple[str, Body]]:
 def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
     yield from refused_settings(block, form, to.model, "openai")
     yield from turn_rules.by_reports(turn_rules.unanswered_calls(form))
+    yield from turn_rules.illegal_call_ids(form, ".{1,64}")
     yield from output_schema_refusals(form)
     items = objects(form.turns)
     is_stored = form.body.get("store") is not False
@@ -165,6 +168,10 @@ def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
         if any(part.get("type") == "text" for part in objects(item.get("content"))):
             problem = 'a content part of type "text", not "input_text"'
             yield refusal_of("malformed-request", problem, place)
+        prefix = _ID_PREFIXES.get(str(item.get("type")), "")
+        if item.get("id") is not None and not re.fullmatch(rf"{prefix}[\w-]+", item_id):
+            problem = "an item with an id that OpenAI cannot have made"
+            yield refusal_of("malformed-request", problem, place)._replace(reported=True)
         if not item_id.startswith("rs_"):
             continue
         if item_id in seen:

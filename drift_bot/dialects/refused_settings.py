@@ -64,6 +64,8 @@ def _summary(block: Block, form: Form) -> dict[str, Json]:
         "hasTools": any(not tool.builtin for tool in block.tools),
         "hasBuiltinTools": any(tool.builtin for tool in block.tools),
         "hasCalls": any(part.kind == "call" for part in form.parts),
+        "hasMarkers": bool(block.breakpoints) or any(part.marker for part in form.parts),
+        "saysJson": form.wants_json and any(b"json" in part.data.lower() for part in form.parts),
         "choice": form.tool_choice,
         "wantsJson": form.wants_json,
         "firstRole": value_at(form.turns[0], "role") if form.turns else None,

@@ -54,8 +54,8 @@ def _left_over(
     parts: Iterable[PromptPart], partners: Iterable[PromptPart], by_id: bool
 ) -> Iterator[PromptPart]:
     def key(part: PromptPart) -> str:
-        call_id = part.call_id or part.content.get("id")
-        return str(call_id if by_id and call_id else part.content.get("name"))
+        call_id = part.content.get("id", part.call_id)
+        return str(call_id if by_id and call_id is not None else part.content.get("name"))
 
     unused = Counter(map(key, partners))
     for part in parts:
@@ -71,6 +71,18 @@ def _is_result(part: PromptPart) -> bool:
 def _about(part: PromptPart, rule: str, problem: str) -> Refusal:
     found = refusal_of(rule, problem, part.place)
     return found._replace(instance=str(part.content.get("name")))
+
+
+def illegal_call_ids(form: Form, pattern: str) -> Iterator[Refusal]:
+    """Ids are never compared, so a client that starts to mangle them would otherwise pass."""
+    ids = [part.call_id for part in form.parts if part.kind == "call" and part.call_id is not None]
+    for call_id in ids:
+        if not re.fullmatch(pattern, call_id):
+            problem = f"a call's id that does not match {pattern}"
+            yield refusal_of("malformed-request", problem, pattern)._replace(reported=True)
+    if len(ids) > len(set(ids)):
+        problem = "two calls with one id"
+        yield refusal_of("malformed-request", problem, "id", doubtful=True)
 
 
 def empty_texts(form: Form, *, blank: bool = False) -> Iterator[Refusal]:

@@ -55,19 +55,19 @@ def converse(*turns, model="us.anthropic.claude-sonnet-4-6", **fields):
     return sent(BEDROCK, f"/model/{model}/converse", body | fields)
 
 
-def claude_turn(*before, result="tool_result"):
-    call = {"type": "tool_use", "id": "a", "name": "find", "input": {}}
-    answer = {"type": "tool_result", "tool_use_id": "a", "content": "depot"}
+def claude_turn(*before, result="tool_result", call_id="a"):
+    call = {"type": "tool_use", "id": call_id, "name": "find", "input": {}}
+    answer = {"type": "tool_result", "tool_use_id": call_id, "content": "depot"}
     if result == "text":
         answer = {"type": "text", "text": "depot"}
     reply = {"role": "assistant", "content": [*before, call]}
     return HI, reply, {"role": "user", "content": [answer]}
 
 
-def chat_turn(call=(), **fields):
-    made = {"id": "a", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+def chat_turn(call=(), call_id="a", **fields):
+    made = {"id": call_id, "type": "function", "function": {"name": "find", "arguments": "{}"}}
     reply = {"role": "assistant", "tool_calls": [made | dict(call)], **fields}
-    return HI, reply, {"role": "tool", "tool_call_id": "a", "content": "depot"}
+    return HI, reply, {"role": "tool", "tool_call_id": call_id, "content": "depot"}
 
 
 def gemini_turn(role="user", **signed):

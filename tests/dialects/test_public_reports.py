@@ -31,6 +31,12 @@ THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
 FORMAT = {"type": "json_schema", "json_schema": {"name": "out", "schema": SCHEMA}}
 OPTIONAL = SCHEMA | {"required": [], "additionalProperties": False}
 ON_AZURE = {"host": "a.openai.azure.com", "path": "/openai/deployments/a/chat/completions"}
+ON_VERTEX = {
+    "host": VERTEX,
+    "path": "/v1/publishers/google/models/gemini-2.5-flash:generateContent",
+}
+UNION = {"anyOf": [{"type": "string"}, {"type": "integer"}]}
+TITLED = UNION | {"title": "Code"}
 ON_GROQ = {"host": "api.groq.com", "model": "llama-3.3-70b"}
 ON_DEEPSEEK = {"host": "api.deepseek.com", "model": "deepseek-v4-pro"}
 ON_OPENROUTER = {"host": "openrouter.ai", "model": "openai/gpt-5-mini"}
@@ -171,6 +177,30 @@ REPORTS = {
     "joselcaguilar/azure-openai-ha#146": (
         *adding(responses, tool={"parameters": SCHEMA | {"anyOf": [{"required": ["code"]}]}}),
         "broken: root-union",
+    ),
+    "anthropics/claude-agent-sdk-python#694": (
+        *adding(claude, to={"host": BEDROCK}, tool={"eager_input_streaming": True}),
+        "held: new-form",
+    ),
+    "anthropics/claude-code-action#1005": (
+        *adding(claude, to={"host": BEDROCK}, output_config={"effort": "high"}),
+        "held: new-form",
+    ),
+    "openai/openai-agents-python#1147": (
+        *(claude(*claude_turn(call_id=call_id)) for call_id in ("a", "")),
+        "broken: malformed-request",
+    ),
+    "agno-agi/agno#5382": (
+        *(chat(*chat_turn(call_id="a" * length)) for length in (40, 53)),
+        "broken: malformed-request",
+    ),
+    "langchain-ai/langchainjs#11044": (
+        *(responses(REASONING | {"id": item_id}, CALL, OUTPUT) for item_id in ("rs_1", "")),
+        "broken: malformed-request",
+    ),
+    "google/adk-python#3313": (
+        *(gemini(schema=SCHEMA | {"properties": {"code": c}}) | ON_VERTEX for c in (UNION, TITLED)),
+        "held: unsupported-keyword",
     ),
     "zouwei/moraya#47": (
         *adding(gemini, schema=SCHEMA | {"additionalProperties": False}),

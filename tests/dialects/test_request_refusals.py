@@ -72,8 +72,8 @@ def marked(count, **fields):
         (claude(HELLO, tools=[tool(defer_loading=True, **MARK)]), ["misplaced-marker"]),
         (claude(HELLO, anthropic_version="bedrock-2023-05-31", **MARK), ["misplaced-marker"]),
         (claude(HELLO, anthropic_version="vertex-2023-10-16", **MARK), ["may-be-refused"]),
-        ({"modelId": "m", "messages": [user(*[{"text": "Hi"}, POINT] * 4)]}, []),
-        ({"modelId": "m", "messages": [user(*[{"text": "Hi"}, POINT] * 5)]}, ["too-many-markers"]),
+        ({"modelId": "nova", "messages": [user(*[{"text": "Hi"}, POINT] * 4)]}, []),
+        ({"modelId": "nova", "messages": [user(*[{"text": "Hi"}, POINT] * 5)]}, ["too-many-markers"]),
         (marked(5, model="kimi-k3"), ["may-be-refused"]),
     ],
 )
@@ -131,7 +131,7 @@ APIS = {
     "responses": (
         lambda *turns: {"model": "gpt-5", "input": list(turns)},
         lambda *ids: [
-            {"type": "function_call", "id": "fc", "call_id": i, "name": "t", "arguments": ""}
+            {"type": "function_call", "id": "fc_a", "call_id": i, "name": "t", "arguments": ""}
             for i in ids
         ],
         lambda *ids: [{"type": "function_call_output", "call_id": i, "output": ""} for i in ids],
