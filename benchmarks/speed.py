@@ -192,13 +192,17 @@ def updates(name, stack, options):
     stack.install("clean")
     known = stack.fresh()
     stack.check("base", base="earlier", cache=known)  # as the run on a push does
+    after_update = stack.fresh()
+    stack.check("clean", cache=after_update)  # it runs base only once
 
     def methods(head):
         cache = shutil.copytree(known, stack.fresh() / "cache")
+        filled = shutil.copytree(after_update, stack.fresh() / "cache")
         return {
             "plain script": partial(stack.plain_script, head),
             "empty cache": partial(stack.check, head),
             "base known": partial(stack.check, head, cache=cache),
+            "after a clean update": partial(stack.check, head, cache=filled),
         }
 
     for head in ("clean", "drifting"):

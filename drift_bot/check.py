@@ -93,12 +93,15 @@ def _entries(
 ) -> list[TargetReport]:
     """Of every target that either side has, in the config's order."""
     changed = plans.head_revision.changed_from(plans.base_revision) - plans.config_files
-    changes = {
-        name: change_between(
-            *plans.pair(name), changed, plans.every_plan, by_update_bot=by_update_bot
+    changes = {}
+    for name in {**plans.head, **plans.base}:
+        changes[name] = change_between(
+            *plans.pair(name),
+            changed,
+            plans.every_plan,
+            unwatched=plans.unwatched,
+            by_update_bot=by_update_bot,
         )
-        for name in {**plans.head, **plans.base}
-    }
     found: dict[str, list[TargetReport]] = {}
     pending: dict[str, Pair] = {}
     for name, change in changes.items():

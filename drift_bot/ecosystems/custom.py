@@ -23,9 +23,9 @@ from drift_bot.ecosystems.protocol import (
     Packages,
     Recipe,
 )
-from drift_bot.ecosystems.python import manifest, pip, tools
+from drift_bot.ecosystems.python import manifest, pip
 from drift_bot.ecosystems.python.ecosystem import PYTHON, SEEDS, PythonPackages, add_settings
-from drift_bot.ecosystems.python.venv import Venv
+from drift_bot.ecosystems.python.venv import Venv, venv_of
 from drift_bot.ecosystems.registry import names_dependencies
 from drift_bot.ecosystems.walk import InputWalk, named_in, named_through_scripts
 from drift_bot.git.revision import ancestors, parent
@@ -41,7 +41,7 @@ def recipe_in(folder: str) -> Recipe:
 
 def provide_pip(context: InstallContext) -> None:
     """Without one of its own, `pip install` would find the machine's pip and install there."""
-    venv = tools.venv_of(context)
+    venv = venv_of(context)
     if not (venv.site_packages / "pip").exists():
         # `ensurepip` itself takes seconds, and Debian's Python comes without it.
         library = venv.python.resolve().parents[1] / "lib" / venv.site_packages.parent.name
@@ -109,7 +109,7 @@ def _install(context: InstallContext) -> None:
 
 
 def _installed(context: InstallContext) -> Sequence[Packages]:
-    venv = tools.venv_of(context)
+    venv = venv_of(context)
     # The command may have made a virtual environment of its own.
     for name in ("venv", ".venv") if context.target.install else ():
         if Venv(context.project / name).python.exists():

@@ -15,15 +15,9 @@ from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import array, dig, document, table
 from drift_bot.ecosystems.failures import Unbuildable, Unresolvable
-from drift_bot.ecosystems.python import (
-    interpreter,
-    lock_sources,
-    manifest,
-    pip,
-    script_header,
-    tools,
-)
+from drift_bot.ecosystems.python import interpreter, lock_sources, manifest, pip, script_header
 from drift_bot.ecosystems.python.requirements_file import parse, read_requirements
+from drift_bot.ecosystems.python.venv import venv_of
 from drift_bot.editors import pin_lists
 from drift_bot.editors.edit import Edit, EditedFiles, Others
 from drift_bot.editors.specifiers import Rewriter
@@ -43,7 +37,7 @@ def apply(context: InstallContext, edits: Sequence[Edit], others: Others) -> Non
         raise InputError("the bounds in setup.py cannot be edited. Move them to pyproject.toml.")
     if context.lock.name != "uv.lock":  # only uv gives each Python a release of its own unasked
         by_name = {name: replace(edit, this_python_only=False) for name, edit in by_name.items()}
-    rewriter = Rewriter(by_name, tools.venv_of(context).version, others == "latest")
+    rewriter = Rewriter(by_name, venv_of(context).version, others == "latest")
 
     if manifest.requirements_file(recipe):
         _edit_manifests(context, files, rewriter)
@@ -210,7 +204,7 @@ def _name_interpreter(context: InstallContext, version: str) -> None:
     if named is None:
         raise Undetermined("no file names the project's Python. Name it in .python-version.")
     series = version.rpartition(".")[0]
-    wanted = version if series == tools.venv_of(context).series else series
+    wanted = version if series == venv_of(context).series else series
     written = rf"(?<![\d.]){re.escape(named.version)}(?![\d.])"
     EditedFiles(context.checkout).edit(named.file, lambda text: re.sub(written, wanted, text))
 

@@ -67,6 +67,7 @@ def change_between(
     changed: frozenset[str],
     every_plan: Sequence[Plan] = (),
     *,
+    unwatched: Sequence[str] = (),
     by_update_bot: bool = False,
 ) -> Change:
     """`changed` are the changed files, and `every_plan` is for all the repository's targets."""
@@ -75,6 +76,7 @@ def change_between(
     reads_anything = base.inputs.reads_anything or head.inputs.reads_anything
     elsewhere = changed - inputs
     if not reads_anything:
+        elsewhere -= {path for path in elsewhere if is_unwatched(path, unwatched)}
         elsewhere = frozenset(
             path for path in elsewhere if not _belongs_to_others(path, head.target, every_plan)
         )
@@ -110,6 +112,10 @@ def change_between(
         only_updates=by_update_bot,
         uninstalled=changed.difference(*installed),
     )
+
+
+def is_unwatched(path: str, unwatched: Sequence[str]) -> bool:
+    return any(is_within(path, join(place.replace("\\", "/"))) for place in unwatched)
 
 
 def _belongs_to_others(path: str, target: Target, every_plan: Sequence[Plan]) -> bool:

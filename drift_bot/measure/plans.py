@@ -61,7 +61,9 @@ class Pair:
     """None where base's source plainly lacks the program."""
     head: Plan
     is_new: bool = False
-    """Base's config lacks the target, so base is to run under head's."""
+    """Base's config lacks the target."""
+    is_reviewed: bool = False
+    """Base runs under its own config, and not under head's."""
     unplanned: str | None = None
     """Why base cannot be installed at all. `base` then only stands in for it."""
 
@@ -94,7 +96,7 @@ class Plans:
         """For a target that head has."""
         head, own = self.head[name], self.policy.targets.get(name)
         if name in self.base:
-            return Pair(self.base[name], head)
+            return Pair(self.base[name], head, is_reviewed=True)
         target = head.target
         is_fetched = target.source[0] != "mcp-config" and runs_fetched_program(target)
         if target.remote_url or is_fetched or not paths.exists(self.base_revision, target.folder):

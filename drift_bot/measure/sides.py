@@ -37,18 +37,18 @@ def observe_sides(
     if _may_be_unread(pair, change):
         # Code is nearly always read, and then waiting for base would only lose time.
         if base is None and not any(map(versions.is_code, change.source)):
-            base = _first_look(observer, pair.base, change)
+            base = _first_look(observer, pair, change)
         if base and _read_none_of(base, change.source):
             observer.remember(base)
             return base, None
 
     with ThreadPoolExecutor(1) as pool:
-        pending = None if base else pool.submit(_first_look, observer, pair.base, change)
+        pending = None if base else pool.submit(_first_look, observer, pair, change)
         head = observer.observe(pair.head, "head")
     base = pending.result() if pending else base
     assert base
     if base.cached and not _still_serves(base, head, change):
-        base = observer.run(observer.set_up(base.plan, "base", reviewed=True), "base")
+        base = observer.run(observer.set_up(base.plan, "base", reviewed=pair.is_reviewed), "base")
     if base.error and head.renderings:
         base = _try_base_again(observer, pair, base, head, change)
     if pair.is_new and _has_no_base(base, head, change):
@@ -87,12 +87,15 @@ def _read_none_of(side: Observation, files: frozenset[str]) -> bool:
     return side.read is not None and side.read.isdisjoint(files)
 
 
-def _first_look(observer: Observer, base: Plan, change: Change) -> Observation:
-    """One run is enough if head turns out to agree with it."""
+def _first_look(observer: Observer, pair: Pair, change: Change) -> Observation:
+    """At base. One run is enough if head turns out to agree with it."""
+    assert pair.base
     # Feature work is checked against one base again and again, so that base is stored whole.
     for_later = observer.bench.cache is not None and not change.touches_dependencies
     sample = partial(sampling.sample_fully, parallel=False) if for_later else sampling.sample_once
-    return observer.run(observer.set_up(base, "base", reviewed=True), "base", sample)
+    return observer.run(
+        observer.set_up(pair.base, "base", reviewed=pair.is_reviewed), "base", sample
+    )
 
 
 def _still_serves(cached: Observation, head: Observation, change: Change) -> bool:
@@ -103,9 +106,9 @@ def _still_serves(cached: Observation, head: Observation, change: Change) -> boo
         return False
     if cached.agrees_with(head):
         return True
-    if not cached.ran_once and all(
-        one.verdict == "clean" for one in between_sides(old, new).values()
-    ):
+    # Its own runs show what varies by itself, such as a timestamp.
+    is_steady = cached.ran_once or not cached.outdated
+    if not is_steady and {one.verdict for one in between_sides(old, new).values()} == {"clean"}:
         return True
     if cached.outdated or new.reached_outside or _shows_commit(head):
         return False

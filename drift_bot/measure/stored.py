@@ -36,6 +36,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         renderings = self.renderings
         if self.day_and_tags != _day_and_tags(bench) or renderings.reached_outside:
             return True
+        if renderings.ending and renderings.ending.kind in ("stuck", "busy"):
+            return True  # how far it got was up to the clock
         return any(one.shows_date or not one.stable for one in renderings.blocks.values())
 
 

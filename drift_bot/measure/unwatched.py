@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator
 from drift_bot.ecosystems.paths import is_for_development
 from drift_bot.ecosystems.protocol import Ecosystem
 from drift_bot.ecosystems.registry import ecosystem_installed_from, may_change_versions
-from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
+from drift_bot.git.revision import Revision, ancestors, parent
+from drift_bot.measure.change import is_unwatched
 from drift_bot.measure.plans import Plans
 from drift_bot.report.model import Failure, TargetReport
 
@@ -49,7 +50,7 @@ def unwatched_projects(plans: Plans, read: Collection[str]) -> Iterator[TargetRe
         ecosystem = ecosystem_installed_from(path)
         if not ecosystem or is_for_development(posixpath.basename(path)):
             continue
-        if any(is_within(path, join(place)) for place in plans.unwatched):
+        if is_unwatched(path, plans.unwatched):
             continue
         folder = _project_of(head, path, ecosystem)
         if (folder, ecosystem) in reported or not may_change_versions(base, head, path):

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from drift_bot.ecosystems.python import tools
 from drift_bot.ecosystems.python.installers import TOOLS as INSTALLERS
+from drift_bot.ecosystems.python.installers import fetch_tool
 from drift_bot.editors.edit import Edit
 from drift_bot.editors.relock import relocked
 from drift_bot.measure.workbench import workbench
@@ -139,7 +139,7 @@ def test_an_upgrade_and_a_lock_left_behind(tmp_path, monkeypatch, index, lock):
     empty = Repo(tmp_path / "empty")
     empty.commit({"README": ""})
     with bare_context(empty) as context:
-        program = tools.fetch(
+        program = fetch_tool(
             replace(context, env=AS_RELEASED), INSTALLERS[FORMATS[lock][1].split()[0]]
         )
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")

@@ -66,6 +66,11 @@ def test_one_changed_file(path, old, new, expected):
     assert kind(change({path: old}, {path: new})) == expected
 
 
+def test_an_unwatched_projects_lock_is_no_reason_to_measure():
+    lock = "evals/requirements.txt"
+    assert kind(change({lock: "kit==1"}, {lock: "kit==2"}, unwatched=["evals"])) == "skipped"
+
+
 def test_moving_a_project_changes_no_dependency():
     old, new = (revision({f"{name}/requirements.txt": "kit==1"}) for name in ("a", "b"))
     base, head = Plan.of(old, target(path="a")), Plan.of(new, target(path="b"))

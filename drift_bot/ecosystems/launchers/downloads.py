@@ -25,9 +25,9 @@ from drift_bot.ecosystems.node import graft, runtime
 from drift_bot.ecosystems.node import packages as node_packages
 from drift_bot.ecosystems.node.installers import provide_bun
 from drift_bot.ecosystems.python import packages as python_packages
-from drift_bot.ecosystems.python import pip, tools
+from drift_bot.ecosystems.python import pip
 from drift_bot.ecosystems.python.ecosystem import PYTHON
-from drift_bot.ecosystems.python.venv import Venv
+from drift_bot.ecosystems.python.venv import Venv, venv_of
 from drift_bot.git.revision import Revision, ancestors, join
 
 # How uv separates the values of an option that is given more than once.
@@ -178,7 +178,7 @@ class PythonDownload:
 
     @property
     def _venv(self) -> Venv:
-        return tools.venv_of(self.context)
+        return venv_of(self.context)
 
     def install(self) -> None:
         requirements = [package.requirement for package in self._launch.packages]

@@ -18,7 +18,7 @@ def main() -> None:
             with open(name, "rb") as file:  # noqa: PTH123 (pathlib is slow to import)
                 source = file.read()
             code = compile(source, name, "exec", dont_inherit=True)
-        except (OSError, SyntaxError, ValueError, RecursionError):
+        except (OSError, SyntaxError, ValueError, RecursionError):  # source enters here
             continue
         digest = base64.urlsafe_b64encode(hashlib.sha256(source).digest()).rstrip(b"=")
         data = base64.b64encode(MAGIC_NUMBER + bytes(12) + marshal.dumps(code))

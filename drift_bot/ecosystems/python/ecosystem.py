@@ -20,10 +20,9 @@ from drift_bot.ecosystems.python import (
     manifest,
     packages,
     staleness,
-    tools,
 )
 from drift_bot.ecosystems.python.requirements_file import read_requirements
-from drift_bot.ecosystems.python.venv import Venv
+from drift_bot.ecosystems.python.venv import Venv, activated, venv_of
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import join
 
@@ -38,7 +37,7 @@ class PythonPackages:
     venv: Venv
 
     def activate(self, tree: Tree) -> Tree:
-        env = tools.activated(tree.env, self.context, self.venv)
+        env = activated(tree.env, self.context, self.venv)
         return replace(tree, env=env, python=self.venv.python)
 
     def inventory(self) -> Inventory:
@@ -108,10 +107,10 @@ def add_settings(walk: InputWalk, target: Target) -> None:
 
 def _prepare(context: InstallContext) -> InstallContext:
     python = interpreter.find(context.revision, context.target, context.recipe)
-    venv = tools.venv_of(context)
+    venv = venv_of(context)
     options = ("--no-project", "--no-config", "--python", python)
     context.run([UV, "venv", *options, venv.path], cwd=context.folder)
-    return replace(context, env=tools.activated(context.environment(), context, venv))
+    return replace(context, env=activated(context.environment(), context, venv))
 
 
 PYTHON = Ecosystem(
@@ -136,6 +135,6 @@ PYTHON = Ecosystem(
     add_inputs=_add_inputs,
     runtime=interpreter.find,
     prepare=_prepare,
-    installed=lambda context: [PythonPackages(context, tools.venv_of(context))],
+    installed=lambda context: [PythonPackages(context, venv_of(context))],
     declarations=manifest.declarations,
 )

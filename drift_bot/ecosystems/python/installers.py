@@ -2,17 +2,24 @@
 
 import contextlib
 import shutil
+import sys
+import threading
 from pathlib import Path
 
-from drift_bot.core.errors import Broken, DriftBotError
+from packaging.requirements import Requirement
+
+from drift_bot.core.cache import key
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.documents import dig, document
 from drift_bot.ecosystems.environment import UV
 from drift_bot.ecosystems.protocol import Installer, InstallerFiles
-from drift_bot.ecosystems.python import manifest, pip, script_header, staleness, tools
+from drift_bot.ecosystems.python import manifest, pip, script_header, staleness
+from drift_bot.ecosystems.python.interpreter import search_path
 from drift_bot.ecosystems.python.pip import explaining_missing_wheels
 from drift_bot.ecosystems.python.requirements_file import parse, read_requirements
+from drift_bot.ecosystems.python.venv import venv_of
 from drift_bot.git.revision import join
 
 # What is fetched on a machine that lacks the tool.
@@ -22,6 +29,29 @@ TOOLS = {
     "pdm": "pdm[locked]>=2.20,<3",
     "pipenv": "pipenv>=2024",
 }
+_PRINT_PATH = "import shutil, sys; print(shutil.which(sys.argv[1]))"
+_fetching = threading.Lock()
+
+
+def _tool(context: InstallContext, name: str) -> Path:
+    """The user's own Poetry, PDM or Pipenv, and otherwise one from uv's cache."""
+    found = shutil.which(name, path=search_path())
+    return Path(found) if found else fetch_tool(context, TOOLS[name])
+
+
+def fetch_tool(context: InstallContext, requirement: str) -> Path:
+    """Once in a run, however many trees and steps need it."""
+    name = Requirement(requirement).name
+    link = context.tools / f"{name}-{key(requirement)[:12]}"
+    run = (UV, "tool", "run", "--python", sys.executable, "--from", requirement)
+    with _fetching:
+        if not link.is_symlink():
+            try:
+                done = context.run([*run, "python", "-c", _PRINT_PATH, name], cwd=context.tools)
+            except Broken as error:
+                raise Undetermined(f"could not fetch {name}", error.output) from error
+            link.symlink_to(done.text)
+    return link.readlink()
 
 
 # uv.lock, workspaces included
@@ -48,7 +78,7 @@ def _uv_sync(context: InstallContext, *options: str) -> Finished:
 
 
 def _uv(context: InstallContext, *arguments: str) -> Finished:
-    python = tools.venv_of(context).python
+    python = venv_of(context).python
     return context.run([_uv_program(context), *arguments, "--python", python], cwd=context.project)
 
 
@@ -62,7 +92,7 @@ def _uv_program(context: InstallContext) -> Path:
     wanted = parse(f"uv=={required}" if required[:1].isdigit() else f"uv{required}")
     if wanted is None or context.run([UV, "--version"]).text.split()[1] in wanted.specifier:
         return Path(UV)
-    return tools.fetch(context, str(wanted))
+    return fetch_tool(context, str(wanted))
 
 
 UV_LOCK = Installer(
@@ -88,7 +118,7 @@ def _poetry_install(context: InstallContext) -> None:
 
 
 def _poetry(context: InstallContext, *arguments: str) -> None:
-    context.run([tools.find(context, TOOLS["poetry"]), *arguments, "--no-interaction", "--no-ansi"])
+    context.run([_tool(context, "poetry"), *arguments, "--no-interaction", "--no-ansi"])
 
 
 POETRY = Installer(
@@ -122,8 +152,8 @@ def _pdm_relock(context: InstallContext) -> None:
 
 def _pdm(context: InstallContext, *arguments: str) -> None:
     context.run(
-        [tools.find(context, TOOLS["pdm"]), *arguments, "--lockfile", context.lock],
-        PDM_PYTHON=str(tools.venv_of(context).python),
+        [_tool(context, "pdm"), *arguments, "--lockfile", context.lock],
+        PDM_PYTHON=str(venv_of(context).python),
         PDM_NON_INTERACTIVE="1",
         PDM_INSTALL_CACHE="false",  # it would link every tree to one copy
     )
@@ -155,7 +185,7 @@ def _pipenv_relock(context: InstallContext) -> None:
 
 def _pipenv(context: InstallContext, *arguments: str) -> None:
     context.run(
-        [tools.find(context, TOOLS["pipenv"]), *arguments],
+        [_tool(context, "pipenv"), *arguments],
         PIPENV_IGNORE_VIRTUALENVS="0",
         PIPENV_DONT_LOAD_ENV="1",
         PIPENV_NOSPIN="1",
@@ -277,7 +307,7 @@ def _script(context: InstallContext) -> Path:
 
 
 def _uv_script(context: InstallContext, script: Path, *arguments: str) -> Finished:
-    python = tools.venv_of(context).python
+    python = venv_of(context).python
     return context.run([UV, *arguments, "--script", script, "--python", python])
 
 

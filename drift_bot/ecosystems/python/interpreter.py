@@ -20,7 +20,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import UV, installer_environment
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.ecosystems.python import manifest
-from drift_bot.ecosystems.python.venv import Venv
+from drift_bot.ecosystems.python.venv import venv_of
 from drift_bot.ecosystems.runtimes import DeclaredRuntime
 from drift_bot.git.revision import Revision
 
@@ -66,7 +66,7 @@ def is_our_choice(revision: Revision, target: Target, recipe: Recipe) -> bool:
 
 def version_to_record(context: InstallContext) -> str | None:
     """The `python` that gives every machine this tree's series; None if the project names one."""
-    venv = Venv(context.folder / "venv")
+    venv = venv_of(context)
     if venv.python.exists() and is_our_choice(context.revision, context.target, context.recipe):
         return venv.series
     return None

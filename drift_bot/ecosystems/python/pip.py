@@ -12,12 +12,13 @@ from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.documents import dig, document, strings
 from drift_bot.ecosystems.environment import UV
 from drift_bot.ecosystems.failures import Outage, Release, Unbuildable, Unresolvable
-from drift_bot.ecosystems.python import interpreter, manifest, tools
+from drift_bot.ecosystems.python import interpreter, manifest
 from drift_bot.ecosystems.python.requirements_file import (
     merged_options,
     read_all,
     read_requirements,
 )
+from drift_bot.ecosystems.python.venv import venv_of
 from drift_bot.git.revision import ancestors, join
 
 # uv does not read pip's settings, and these projects are mostly installed with pip.
@@ -33,7 +34,7 @@ def uv_pip(
     if _merges_indexes(context):
         env["UV_INDEX_STRATEGY"] = "unsafe-best-match"
     unset = {name: value for name, value in env.items() if name not in os.environ}
-    python = tools.venv_of(context).python
+    python = venv_of(context).python
     return context.run([UV, "pip", verb, "--python", python, *arguments], cwd, **unset)
 
 
@@ -105,7 +106,7 @@ def add_project(context: InstallContext) -> None:
     """Lists of requirements often leave out the project, whose scripts and src/ are needed."""
     if not is_package(context):
         return
-    installed = {found.folder for found in tools.venv_of(context).distributions().values()}
+    installed = {found.folder for found in venv_of(context).distributions().values()}
     if context.project not in installed:
         # Nobody asked for it, so it may never have been meant to build.
         with contextlib.suppress(Broken):
@@ -123,7 +124,7 @@ def explaining_missing_wheels(
         except (Unbuildable, Outage) as error:
             if not (error.release and (other := _series_with_a_wheel(context, error.release))):
                 raise
-            release, own = " ".join(error.release), tools.venv_of(context).series
+            release, own = " ".join(error.release), venv_of(context).series
             fact = f"{release} has a wheel for Python {other}, and none for {own}."
             if not interpreter.is_our_choice(context.revision, context.target, context.recipe):
                 remedy = f"Move to a release that has one, or to Python {other}."
@@ -152,7 +153,7 @@ def _series_with_a_wheel(context: InstallContext, release: Release) -> str | Non
             return False
         return True
 
-    own = tools.venv_of(context).series
+    own = venv_of(context).series
     if has_wheel(own):
         return None
     minor = int(own.partition(".")[2])

@@ -17,9 +17,9 @@ from drift_bot.core.errors import DriftBotError
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import document, table
-from drift_bot.ecosystems.python import lock_sources, manifest, packages, pip, sections, tools
+from drift_bot.ecosystems.python import lock_sources, manifest, packages, pip, sections
 from drift_bot.ecosystems.python.requirements_file import lines
-from drift_bot.ecosystems.python.venv import Distribution
+from drift_bot.ecosystems.python.venv import Distribution, venv_of
 from drift_bot.git.revision import join
 
 _WOULD_INSTALL = re.compile(r"(?m)^ \+ ([\w.-]+)(.*)")
@@ -33,7 +33,7 @@ def from_dry_run(context: InstallContext, dry_run: Callable[[], Finished]) -> li
         said = dry_run().stderr.decode(errors="replace")
     except DriftBotError:
         return _unexplained(context)
-    installed = tools.venv_of(context).distributions()
+    installed = venv_of(context).distributions()
     unmet = []
     for name, version in _WOULD_INSTALL.findall(said):
         if name not in installed:
@@ -71,7 +71,7 @@ def of_project(context: InstallContext) -> list[str]:
 
 def of_local_packages(context: InstallContext) -> list[str]:
     """What the repository's own packages need, and were not given."""
-    installed = tools.venv_of(context).distributions()
+    installed = venv_of(context).distributions()
     local = {name for name, found in installed.items() if found.folder}
     try:
         if local:
@@ -84,7 +84,7 @@ def of_local_packages(context: InstallContext) -> list[str]:
 
 def further_bounds(context: InstallContext) -> dict[str, bool]:
     """What files that the installer does not read ask of installed packages, and if it is met."""
-    revision, recipe, venv = context.revision, context.recipe, tools.venv_of(context)
+    revision, recipe, venv = context.revision, context.recipe, venv_of(context)
     names = lock_sources.selection(revision, recipe, context.target)
     files = lock_sources.further_sources(revision, recipe)
     declared = chain.from_iterable(sections.selected(revision, file, names) for file in files)

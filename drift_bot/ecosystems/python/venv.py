@@ -14,6 +14,9 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
+from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.environment import with_path
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -122,3 +125,12 @@ class Venv:
 
 def _files_of(installed: Mapping[str, Distribution], names: Collection[str]) -> set[str]:
     return set().union(*(installed[name].record for name in installed.keys() & names))
+
+
+def venv_of(context: InstallContext) -> Venv:
+    return Venv(context.folder / "venv")
+
+
+def activated(env: Mapping[str, str], context: InstallContext, venv: Venv) -> dict[str, str]:
+    active = {"VIRTUAL_ENV": str(venv.path), "UV_PROJECT_ENVIRONMENT": str(venv.path)}
+    return with_path(env, [venv.python.parent, context.bin]) | active
