@@ -14,8 +14,8 @@ from drift_bot.cli import options, output
 if TYPE_CHECKING:
     from drift_bot.core.config.selection import Selection
     from drift_bot.core.progress import Progress
-    from drift_bot.scan.plan import ScanPlan
     from drift_bot.scan.stages import Scan
+    from drift_bot.scan.store import ScanPlan
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -58,8 +58,8 @@ def scan(selection: "Selection", stage: str | None, work: Path | None, **given: 
     from drift_bot.core.cache import default_folder
     from drift_bot.core.scratch import scratch_folder
     from drift_bot.scan import store
-    from drift_bot.scan.plan import ScanPlan
     from drift_bot.scan.stages import Scan
+    from drift_bot.scan.store import ScanPlan
 
     _check_usage(stage, work, given)
     with scratch_folder() as scratch, output.progress() as progress:
@@ -100,8 +100,8 @@ def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -
     from dataclasses import replace
 
     from drift_bot.github.server import Server
-    from drift_bot.scan.plan import REPOSITORY_SECONDS, ScanSettings
     from drift_bot.scan.planning import ScanScope, make_plan
+    from drift_bot.scan.store import REPOSITORY_SECONDS, ScanSettings
 
     replace(selection, config_file=None).resolve(lambda _: None)  # refuses bad target flags now
     asked = ("repositories", "lists", "organisations", "topics", "shards")

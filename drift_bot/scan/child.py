@@ -24,7 +24,7 @@ from drift_bot.measure.workbench import Workbench, workbench
 from drift_bot.scan import store
 from drift_bot.scan.drift import next_snapshot
 from drift_bot.scan.model import FoundSetUp, RepositoryReport, ScanResult, Snapshot
-from drift_bot.scan.plan import ScanJob
+from drift_bot.scan.store import ScanJob
 from drift_bot.scan.today import measure_today
 
 

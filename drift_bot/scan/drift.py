@@ -17,7 +17,7 @@ from drift_bot.render.rendering import Course, Rendering, Renderings, Sample
 from drift_bot.report.model import Cause, Commits, PackageChange, Side, TargetReport
 from drift_bot.report.policy import build_report
 from drift_bot.scan.model import SeenTarget, Snapshot
-from drift_bot.scan.plan import ScanSettings
+from drift_bot.scan.store import ScanSettings
 
 _REMOTE = "This is a remote server: it changed by itself, and no pin can hold it back."
 
@@ -44,9 +44,8 @@ def next_snapshot(
         carried = (seen.commit for label, seen in old.items() if seen.commit and label in new)
         since = next(carried, earlier.commit)
         edited = since != today.commit
-        entries = [
-            one for one in _compared(name, old, new, config, edited) if one.name not in failed
-        ]
+        entries = list(_compared(name, old, new, config, edited))
+        entries = [entry for entry in entries if entry.name not in failed]
         if entries and edited:
             options = CheckOptions(since, today.commit, blame=settings.blame, cache=settings.cache)
             only = replace(selection, names=(name,))
@@ -76,11 +75,8 @@ def _compared(
         today = {label: seen for label, seen in today.items() if label in earlier}
     old, new = _renderings(earlier, tools_only), _renderings(today, tools_only)
     # Pairing may give today's agents the labels that they had before.
-    stored = {
-        id(renderings.blocks[label]): seen
-        for renderings, side in ((old, earlier), (new, today))
-        for label, seen in side.items()
-    }
+    stored = {id(old.blocks[label]): seen for label, seen in earlier.items()}
+    stored |= {id(new.blocks[label]): seen for label, seen in today.items()}
     target = config.targets[name]
     for label, found in between_sides(old, new, config, target.model).items():
         if found.verdict == "clean":
@@ -116,10 +112,7 @@ def _package_changes(
     earlier: dict[str, SeenTarget], today: dict[str, SeenTarget]
 ) -> tuple[PackageChange, ...]:
     """One install serves all of a target's entries."""
-    old, new = (
-        {name: version for seen in side.values() for name, version in seen.packages.items()}
-        for side in (earlier, today)
-    )
+    old, new = (next(iter(side.values())).packages for side in (earlier, today))
     return tuple(
         PackageChange(name, old.get(name), new.get(name))
         for name in sorted(old.keys() | new.keys())

@@ -68,7 +68,9 @@ def merge(repositories: Iterable[RepositoryReport], skipped: Sequence[Skipped]) 
 
 
 def exit_code(fleet: FleetReport) -> int:
-    failing = {p.verdict for r in fleet.repositories for p in r.problems if not p.passes}
+    failing: set[FleetVerdict] = set()
+    for repository in fleet.repositories:
+        failing.update(problem.verdict for problem in repository.problems if not problem.passes)
     if not failing:
         return 0
     return 3 if failing.issubset(UNKNOWN) else 1
@@ -80,31 +82,23 @@ def digest(repositories: Iterable[RepositoryReport]) -> str | None:
     It leaves out what changes while the problems stay the same: commits, error output, prices, and
     the versions of the newest releases.
     """
-    problems = [
-        [
-            repository.name.casefold(),
-            sorted(
-                [p.kind, p.verdict, p.target or ""] for p in repository.problems if not p.passes
-            ),
-            [_failing_changes(report) for report in (repository.drift, repository.forecast)],
-            [target.pin_mismatch for target in repository.targets if target.pin_mismatch],
-        ]
-        for repository in repositories
-        if not repository.passes
-    ]
+    problems = []
+    for repository in (repository for repository in repositories if not repository.passes):
+        failing = sorted(
+            [p.kind, p.verdict, p.target or ""] for p in repository.problems if not p.passes
+        )
+        changes = [_failing_changes(repository.drift), _failing_changes(repository.forecast)]
+        pins = [target.pin_mismatch for target in repository.targets if target.pin_mismatch]
+        problems.append([repository.name.casefold(), failing, changes, pins])
     return sha256(compact(problems))[:32] if problems else None
 
 
 def _failing_changes(report: Report | None) -> list[object]:
-    return [
-        [
-            target.name,
-            sorted(target.culprits),
-            sorted(f.digest for f in target.findings if f.verdict != "clean"),
-        ]
-        for target in _drifting(report)
-        if not target.passes
-    ]
+    changes: list[object] = []
+    for target in (target for target in _drifting(report) if not target.passes):
+        findings = sorted(one.digest for one in target.findings if one.verdict != "clean")
+        changes.append([target.name, sorted(target.culprits), findings])
+    return changes
 
 
 def _worst(verdicts: Iterable[FleetVerdict]) -> FleetVerdict:
@@ -193,18 +187,12 @@ def _cost(impact: Impact | None) -> ForecastCost:
 
 
 def _total(costs: Sequence[ForecastCost]) -> ForecastCost:
-    def total(figures: Iterable[float | None]) -> float | None:
-        known = [figure for figure in figures if figure is not None]
-        return sum(known) if known else None
-
-    return ForecastCost(
-        per_miss_usd=total(cost.per_miss_usd for cost in costs),
-        one_off_usd=total(cost.one_off_usd for cost in costs),
-        monthly_growth_usd=total(cost.monthly_growth_usd for cost in costs),
-        monthly_loss_usd=total(cost.monthly_loss_usd for cost in costs),
-        unpriced=sum(cost.unpriced for cost in costs),
-        without_traffic=sum(cost.without_traffic for cost in costs),
-    )
+    """A figure that no target has stays unknown."""
+    sums = {}
+    for name in ForecastCost.__struct_fields__:
+        if known := [getattr(cost, name) for cost in costs if getattr(cost, name) is not None]:
+            sums[name] = sum(known)
+    return ForecastCost(**sums)
 
 
 def _packages(repositories: Sequence[RepositoryReport]) -> tuple[PackageDrift, ...]:
@@ -213,13 +201,10 @@ def _packages(repositories: Sequence[RepositoryReport]) -> tuple[PackageDrift, .
         for target in (*_drifting(repository.forecast), *_drifting(repository.drift)):
             for package in target.culprits:
                 cases[package].append((repository.name, judged(target).verdict))
-    packages = [
-        PackageDrift(
-            name=package,
-            verdict=worst(verdict for _, verdict in seen),
-            repositories=tuple(sorted({name for name, _ in seen})),
-        )
-        for package, seen in cases.items()
-    ]
+    packages = []
+    for package, seen in cases.items():
+        names = tuple(sorted({name for name, _ in seen}))
+        verdict = worst(verdict for _, verdict in seen)
+        packages.append(PackageDrift(name=package, verdict=verdict, repositories=names))
     packages.sort(key=lambda p: (-len(p.repositories), VERDICTS.index(p.verdict), p.name))
     return tuple(packages)

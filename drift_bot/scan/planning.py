@@ -14,7 +14,7 @@ from drift_bot.core.progress import Progress
 from drift_bot.github.repository import is_set_up, repositories_of
 from drift_bot.github.server import Server
 from drift_bot.scan.model import Skipped
-from drift_bot.scan.plan import (
+from drift_bot.scan.store import (
     PlannedRepository,
     RepositoryAddress,
     ScanPlan,

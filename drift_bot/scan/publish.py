@@ -20,7 +20,7 @@ from drift_bot.report.model import Report, TargetReport
 from drift_bot.report.policy import acceptance_digests, exit_code
 from drift_bot.scan import fleet, store, views
 from drift_bot.scan.model import FleetReport, RepositoryReport, ScanResult
-from drift_bot.scan.plan import RepositoryAddress, ScanPlan
+from drift_bot.scan.store import RepositoryAddress, ScanPlan
 
 _TITLES: dict[issues.IssueScope, str] = {
     "repository": "drift-bot: what the agent sends its model needs attention",

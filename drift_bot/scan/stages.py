@@ -26,7 +26,7 @@ from drift_bot.github.server import Server
 from drift_bot.report.phrases import counted
 from drift_bot.scan import fleet, store
 from drift_bot.scan.model import RepositoryReport, ScanResult, Snapshot
-from drift_bot.scan.plan import (
+from drift_bot.scan.store import (
     PlannedRepository,
     RepositoryAddress,
     ScanJob,
@@ -217,8 +217,7 @@ def failed(job: ScanJob, message: str, output: str = "") -> ScanResult:
 def without_credentials(env: Mapping[str, str]) -> dict[str, str]:
     """Package-index settings stay, for the installers. GitHub's token goes, under any name."""
     tokens = [token for name in _TOKENS if len(token := env.get(name, "").strip()) >= 8]
-    return {
-        name: value
-        for name, value in env.items()
-        if not _WITHHELD.fullmatch(name) and not any(token in value for token in tokens)
-    }
+    kept = {name: value for name, value in env.items() if not _WITHHELD.fullmatch(name)}
+    for token in tokens:
+        kept = {name: value for name, value in kept.items() if token not in value}
+    return kept

@@ -1,9 +1,10 @@
 """What each target of a scanned repository sends today."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from drift_bot.block.encoding import compact
-from drift_bot.block.model import Block
 from drift_bot.conversation.compare import compare_blocks
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken, InputError
@@ -18,7 +19,7 @@ from drift_bot.measure.rendered import Rendered
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.pin import check_pins
 from drift_bot.render.rendering import Failed
-from drift_bot.report.model import Failure, Side
+from drift_bot.report.model import Failure
 from drift_bot.scan.model import CurrentTarget, NoForecast, SeenTarget
 
 
@@ -38,66 +39,51 @@ def measure_today(
         # Never from the cache, which cannot know that a remote server has changed.
         found = Observer(bench, Progress(), name).observe_base(plan)
         bench.clear_trees()
-        blocks = entries_of(name, found)
-        remembered = _to_remember(name, found, blocks)
-        current += _current(found, blocks, remembered, config)
+        for today, remembered in _entries(name, found, config):
+            current.append(today)
+            seen[today.name] = remembered
         current += _failures(name, found)
-        seen |= remembered
     return tuple(_with_pins(bench, revision, current)), seen
 
 
-def _to_remember(
-    name: str, found: Observation, blocks: dict[str, tuple[Block, Side]]
-) -> dict[str, SeenTarget]:
+def _entries(
+    name: str, found: Observation, config: Config
+) -> Iterator[tuple[CurrentTarget, SeenTarget]]:
+    """Each agent or server of a target: its row in the report, and what to remember."""
     if not (found.renderings and found.inventory) or _is_empty(found):
-        return {}
+        return
+    target, blocks = found.plan.target, entries_of(name, found)
     packages = {package: held.label for package, held in found.inventory.packages.items()}
-    remembered = {}
     for label, rendering in found.renderings.blocks.items():
-        block, side = blocks[entry_name(name, label)]
-        remembered[entry_name(name, label)] = SeenTarget(
+        entry = entry_name(name, label)
+        block, side = blocks[entry]
+        seen = SeenTarget(
             side=side,
             block=block.data.decode(),
             packages=packages,
             parent=name if label else None,
             whole=compact(saved_form(block)).decode(),
             course=msgspec.to_builtins(rendering.samples[0].course),
-            remote=bool(rendering.remote or found.plan.target.remote_url),
+            remote=bool(rendering.remote or target.remote_url),
         )
-    return remembered
-
-
-def _current(
-    found: Observation,
-    blocks: dict[str, tuple[Block, Side]],
-    remembered: dict[str, SeenTarget],
-    config: Config,
-) -> list[CurrentTarget]:
-    model = found.plan.target.model
-    return [
-        CurrentTarget(
+        findings = compare_blocks(block, block, config, target.model).findings
+        today = CurrentTarget(
             name=entry,
             parent=seen.parent,
-            side=seen.side,
-            requests=len(blocks[entry][0].requests),
+            side=side,
+            requests=len(block.requests),
             no_forecast="remote" if seen.remote else _why_no_forecast(found),
-            keeps_missing=_keeps_missing(blocks[entry][0], config, model),
+            keeps_missing=any(finding.rule == "prefix-broken-base" for finding in findings),
             contained=found.contained,
             refused=found.refused,
         )
-        for entry, seen in remembered.items()
-    ]
+        yield today, seen
 
 
 def _is_empty(found: Observation) -> bool:
     """A source that sees only tools found none. One server of several may have none."""
     own = found.renderings.blocks.get("") if found.renderings else None
     return own is not None and not (own.block.tools or own.block.requests)
-
-
-def _keeps_missing(block: Block, config: Config, model: str | None) -> bool:
-    findings = compare_blocks(block, block, config, model).findings
-    return any(finding.rule == "prefix-broken-base" for finding in findings)
 
 
 def _why_no_forecast(found: Observation) -> NoForecast | None:
@@ -144,8 +130,6 @@ def _with_pins(
         }
     except InputError as error:
         problems = {next(iter(sides)): error.message.replace(f"{bench.repository.root}/", "")}
-    gone = [name for name in problems if all(target.name != name for target in current)]
-    return [
-        msgspec.structs.replace(target, pin_mismatch=problems.get(target.name))
-        for target in (*current, *(CurrentTarget(name=name) for name in gone))
-    ]
+    names = {target.name for target in current}
+    current += [CurrentTarget(name=name) for name in problems if name not in names]
+    return [msgspec.structs.replace(one, pin_mismatch=problems.get(one.name)) for one in current]

@@ -124,10 +124,7 @@ def _outputs(repository: RepositoryReport) -> list[str]:
 def _headline(fleet: FleetReport) -> str:
     rows = fleet.repositories
     failing = [row for row in rows if not row.passes]
-    troubled = sum(
-        any(not problem.passes and problem.verdict not in UNKNOWN for problem in row.problems)
-        for row in failing
-    )
+    troubled = sum(map(_needs_attention, failing))
     unknown = len(failing) - troubled
     if len(rows) == 1:
         if unknown:
@@ -138,6 +135,10 @@ def _headline(fleet: FleetReport) -> str:
         return f"None of {everything} needs attention"
     attention = f"{troubled:,} of {everything} {'needs' if troubled == 1 else 'need'} attention"
     return attention + (f", and {unknown:,} could not be measured" if unknown else "")
+
+
+def _needs_attention(repository: RepositoryReport) -> bool:
+    return any(not one.passes and one.verdict not in UNKNOWN for one in repository.problems)
 
 
 def _cost(cost: ForecastCost) -> str:

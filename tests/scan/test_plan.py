@@ -3,9 +3,9 @@ import pytest
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.github.server import Server
-from drift_bot.scan.plan import ScanSettings, shard_count
 from drift_bot.scan.planning import ScanScope, make_plan, parse_address, read_list
 from drift_bot.scan.stages import without_credentials
+from drift_bot.scan.store import ScanSettings, shard_count
 from tests.support.cli import drift_bot
 
 SERVER = "https://github.example"

@@ -7,7 +7,7 @@ import pytest
 
 from drift_bot.scan import store
 from drift_bot.scan.model import Snapshot
-from drift_bot.scan.plan import ScanPlan
+from drift_bot.scan.store import ScanPlan
 from tests.report.page import Page
 from tests.scan.projects import STATIC, listed_by, project, release, with_future
 from tests.support.cli import drift_bot
