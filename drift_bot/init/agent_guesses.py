@@ -196,7 +196,10 @@ class AgentGuesses:
         for symbol in self._leading:
             if self._is_risky(symbol.file) or self._is_risky(symbol.name):
                 continue
-            is_builder = symbol.node.last_name == "StateGraph" and ".compile(" in symbol.module.text
+            is_builder = (
+                "StateGraph" in symbol.node.value
+                and f"{symbol.name}.compile(" in symbol.module.text
+            )
             if (symbol in self._objects and not is_builder) or self._is_worth_calling(symbol):
                 yield _Entry(self._call(symbol), [symbol])
             elif self.code.package_of(symbol.module, symbol.node.value) in _CHAT_CLIENTS:
@@ -325,13 +328,14 @@ def _run(keys: dict[str, Any], entry: Symbol) -> _Entry:
 
 
 def _rank(entry: _Entry) -> tuple[object, ...]:
+    """First what is declared, then what leads to the most agents, then what is furthest out."""
     guess = entry.guess
     is_slow = guess.keys.get("serve") == NEXT.command
     return (
         not entry.is_declared,
         -len(entry.distances),
+        -min(entry.distances.values()),
         guess.is_object,
-        -max(entry.distances.values()),
         is_slow,
         not (_FIRST_AGENT if guess.is_object else _CONVERSES).search(guess.name),
     )

@@ -150,7 +150,7 @@ def _calls_model(code: Code, symbol: Symbol, call: Node) -> bool:
     if re.fullmatch("a?(invoke|stream|batch)", call.last_name):
         receiver = call.value.rpartition(".")[0]
         values = [node for node in symbol.node.walk() if receiver and node.variable == receiver]
-        values += [called.node] if called and "Graph" not in called.module.text else []
+        values += [called.node] if called and called.node.last_name != "compile" else []
         words = [receiver, *(node.value for node in Node("list", children=values).find("name"))]
         is_agent = re.search("(?i)agent|graph|retriever", " ".join(words))
         uses_langchain = any("langchain" in name for name in code.imported_names)

@@ -275,7 +275,7 @@ class Runner:
         if build not in self._builds:
             self._builds[build] = None
             try:
-                with self._progress.step(f"Building {target.folder}"):
+                with self._progress.step(f"Getting {target.folder} ready to run"):
                     installed.build()
             except DriftBotError as error:
                 self._builds[build] = error

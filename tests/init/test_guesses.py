@@ -336,6 +336,19 @@ def test_a_server_that_asks_what_its_client_can_do_is_told_everything():
     assert plans({"a.js": NODE_SERVER})[0].targets[0].capabilities == ()
 
 
+def test_a_graph_is_tried_before_its_nodes():
+    source = """
+from langchain_openai import ChatOpenAI
+from langgraph.graph import StateGraph
+writer = ChatOpenAI()
+def write(state): return writer.invoke(state)
+builder = StateGraph(dict)
+builder.add_node(write)
+graph = builder.compile()
+"""
+    assert guesses({"g.py": source}) == ["drift-bot-call g:graph", "drift-bot-call g:write"]
+
+
 def agents_in(files):
     return [one.name for one in plans(files)[0].survey.definitions if one.kind == "agent"]
 

@@ -166,7 +166,7 @@ async function runGraph(graph) {
 function starterOf(value) {
   if (typeof value !== "object" || value === null) return undefined;
   const has = (...names) => names.every((name) => name in value);
-  if (has("lg_is_pregel") || has("compile", "addNode")) return runGraph;
+  if (has("nodes", "channels", "invoke") || has("compile", "addNode")) return runGraph;
   if (has("graph", "invoke")) return (agent) => agent.invoke({ messages: valueFor("messages") }, GRAPH_CONFIG);
   if (has("lc_runnable")) return (chain) => chain.invoke({ input: "hi", ...given });
   if (has("handoffs", "asTool")) {
