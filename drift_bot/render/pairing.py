@@ -69,11 +69,13 @@ def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) ->
 
 def unfinished(base: Renderings, head: Renderings, partial: bool) -> Ending | None:
     """Why finding no difference between two sides is no evidence that there is none."""
-    if head.ending is None or head.ending.kind == "own-limit":
+    kinds = [side.ending.kind if side.ending else None for side in (base, head)]
+    if partial and kinds[0] == kinds[1]:
         return None
-    if partial and base.ending and base.ending.kind == head.ending.kind:
-        return None
-    return head.ending
+    if head.ending and head.ending.kind != "own-limit":
+        return head.ending
+    # An update may mend a crash of base's. But a faster machine would have shown more of base.
+    return base.ending if kinds[0] == "busy" else None
 
 
 def on_the_same_day(sample: Sample, reference: Sample) -> Sample:

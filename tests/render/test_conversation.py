@@ -70,6 +70,13 @@ def test_a_tool_that_stops_the_program_hides_nothing_else(tmp_path, monkeypatch,
     assert (samples[""].course.ending, samples[""].course.fails_on) == (None, ("b",))
 
 
+def test_a_crash_that_no_call_causes_is_not_laid_on_the_tools(tmp_path):
+    samples = converse(tmp_path, "ask([], tools='abcdefgh')\n1 / 0")
+    course = samples[""].course
+    assert (course.ending.kind, course.fails_on) == ("crash", ())
+    assert not any("No result" in gap for gap in gaps(samples))
+
+
 def test_a_tool_that_asks_a_person_is_told_yes(tmp_path):
     samples = converse(tmp_path, "def pay(city): return input() and input()\nagent(pay)")
     assert results(samples[""])[0] == '[{"text": "yes"}]'

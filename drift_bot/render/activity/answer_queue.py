@@ -17,6 +17,7 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 # Some programs never rest, and some are woken by a timer more often than we look.
 _MOST_CPU_SECONDS = 5
 _MOST_IDLE_LOOKS = 12
+_ALWAYS_SEARCHED = 30
 
 Ticket = tuple[str, int]
 
@@ -33,6 +34,8 @@ class AnswerQueue:
         self._gone = 0
         self._is_taken = False
         self._never_rests = False
+        self._pids: set[int] = set()
+        self._found_at = 0.0
 
     def answers(self) -> int | None:
         """How many have gone. None while one is waiting."""
@@ -64,7 +67,10 @@ class AnswerQueue:
                     self._changed.notify_all()
 
     def _wait_for_rest(self) -> None:
-        pids = reaper.family(self._mark)
+        # Finding them takes longer than a request does, so a long conversation does it less often.
+        if self._gone < _ALWAYS_SEARCHED or time.monotonic() > self._found_at + 1:
+            self._pids, self._found_at = reaper.family(self._mark), time.monotonic()
+        pids = self._pids
         threads = threads_of(pids)
         used_before = sum(thread.cpu_seconds for thread in threads)
         pause, idle_looks = _SHORTEST_PAUSE, 0

@@ -20,6 +20,7 @@ _POLLING_SECONDS = 30.7
 # A server may go on after it has answered its client, but seldom does.
 _SERVER_SECONDS = 0.75
 _POLL_SECONDS = 0.02
+_UNWATCHED_SECONDS = 0.1
 # For a name or a choice from a menu, before the question itself.
 _MOST_PROMPTS = 3
 _MOST_APPROVALS = 20
@@ -87,6 +88,8 @@ class Watch:
         self._rest: Rest | None = None
         self._answers: int | None = None
         self._rested_before = 0.0
+        self._answered_at = time.monotonic()
+        self._deadline = self._answered_at + run.timeout
 
     def until_end(self, child: Child, keyboard: Keyboard) -> Finished | Stop:
         stop: Stop | None = None
@@ -99,12 +102,11 @@ class Watch:
                 stop = self._reason_to_stop(rest)
             return stop is not None
 
-        deadline = time.monotonic() + self._run.timeout
         keyboard.type_next(child, self._talk)
         try:
             finished = child.wait(is_over)
         except Undetermined:
-            if time.monotonic() < deadline:
+            if time.monotonic() < self._deadline:
                 raise
             rested = self._rested_before + (self._rest.rested if self._rest else 0)
             return "stuck" if rested > self._run.timeout / 2 else "busy"
@@ -137,8 +139,10 @@ class Watch:
         if not self._rest or answers != self._answers:
             self._rested_before += self._rest.rested if self._rest else 0
             self._rest = Rest(self._server, self._run.timeout, client=client)
-            self._answers = answers
-            return None  # a program in full conversation is not worth reading from /proc
+            self._answers, self._answered_at = answers, time.monotonic()
+        # A program in full conversation is not worth reading from /proc.
+        if time.monotonic() < self._answered_at + _UNWATCHED_SECONDS:
+            return None
         self._rest.is_complete()
         return self._rest
 

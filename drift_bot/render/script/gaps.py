@@ -60,7 +60,7 @@ def failed_calls(agent: Agent, *, fails_on_resuming: bool) -> tuple[str, ...]:
     return tuple(sorted(names))
 
 
-def of_agent(agent: Agent, plan: Plan, run: Run) -> Iterator[str]:
+def of_agent(agent: Agent, plan: Plan, run: Run, ending: Ending | None) -> Iterator[str]:
     tried = {step: one for step, one in agent.outcomes.items() if step.kind != "again"}
     if agent.ignores_calls:
         yield "The program sends no tool's result back to this agent, so none was compared."
@@ -79,7 +79,8 @@ def of_agent(agent: Agent, plan: Plan, run: Run) -> Iterator[str]:
         is_lost = step.is_vouched_for and step.branch not in reached
         if is_lost and not outcome.is_failure:
             yield f"`{step.tool}` was called, but no request from `{step.branch}` followed."
-    if untried := {step.tool for step in plan.untried(agent) if step.kind != "invalid"}:
+    untried = {step.tool for step in plan.untried(agent) if step.kind != "invalid"}
+    if untried and not (ending and ending.kind == "own-limit"):
         yield f"No call was made to {_listed(untried)}, since the conversation ended first."
     if agent.without_arguments:
         names = agent.without_arguments

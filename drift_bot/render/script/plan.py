@@ -60,6 +60,10 @@ class Agent:
     takes_one_call: bool = False
     fails_on_several: bool = False
     """The program has failed on a turn of several calls, and has not named one of them."""
+    crash: str | None = None
+    """The last error with which the program ended on its calls, perhaps by chance."""
+    is_spared: bool | None = None
+    """True while it is to get no calls, to see if the program then crashes too. False after."""
     forbidden: set[str] = field(default_factory=set)
     """Its tools that may not be called in this kind of run."""
     without_arguments: set[str] = field(default_factory=set)
@@ -125,16 +129,19 @@ class Plan:
     def __init__(self) -> None:
         self.agents: list[Agent] = []
         self._met_before: set[Agent] = set()
+        self._own_errors: set[str] = set()
+        """With these the program has crashed while it owed us nothing."""
 
     def has_more(self) -> bool:
         return any(self._needs_run(agent) for agent in self.agents if agent.reached_by is None)
 
     def knowledge(self) -> list[object]:
         """A run that leaves this as it was would only be repeated by the next."""
-        return [
-            (dict(agent.outcomes), dict(agent.groups), agent.is_finished, agent.takes_one_call)
-            for agent in self.agents
-        ]
+        known: list[object] = []
+        for agent in self.agents:
+            known += [dict(agent.outcomes), dict(agent.groups)]
+            known += [agent.is_finished, agent.is_spared, agent.takes_one_call]
+        return known
 
     def forget_unless(self, heard: Collection[Agent]) -> None:
         """Drop the agents that spoke only in a run which is not used."""
@@ -158,6 +165,8 @@ class Plan:
         self, agent: Agent, offered: Sequence[Step], played: Collection[Step], *, several: bool
     ) -> list[Step]:
         """The calls of a conversation's next turn. `several` says that it may have many."""
+        if agent.is_spared or agent.crash in self._own_errors:
+            return []
         several = several and not agent.takes_one_call
         untried = [step for step in self.untried(agent) if step not in played]
         wanted = {*untried, *self._leading_to_more(agent)}
@@ -190,12 +199,16 @@ class Plan:
                 turn.agent.outcomes.setdefault(step, Outcome.RETURNED)
             if turn.followers:
                 turn.agent.branching.update(step.tool for step in turn.steps)
+            if turn.agent.is_spared:
+                turn.agent.is_spared = False
             # A provider would refuse the history from there on, which would hide real faults.
             if invalid := turn.unanswered_invalid_call:
                 turn.agent.outcomes[invalid] = Outcome.UNANSWERED
                 had_mishap = True
 
         left_open = [turn for turn in turns if turn.is_open]
+        if failure is Outcome.CRASHED and self._is_own_crash(left_open, output):
+            left_open = []
         # Only the last calls can have stopped the program. Earlier ones are tried again.
         for turn in _distinct(left_open[-1:] if failure else left_open):
             had_mishap |= self._learn_from_open(turn, failure, output, is_news)
@@ -206,6 +219,20 @@ class Plan:
                 turn.agent.is_finished = True
         self._met_before.update(self.agents)
         return had_mishap
+
+    def _is_own_crash(self, left_open: Sequence[Turn], output: str) -> bool:
+        """Whether the program would have crashed so without our calls. They are then not blamed."""
+        error = last_error(output).strip().partition("\n")[0]
+        if left_open:
+            left_open[-1].agent.crash = error
+        else:
+            self._own_errors.add(error)
+        for agent in self.agents:
+            if agent.crash in self._own_errors:
+                blamed = [step for step, one in agent.outcomes.items() if one is Outcome.CRASHED]
+                agent.outcomes = {s: one for s, one in agent.outcomes.items() if s not in blamed}
+                agent.fails_on_several, agent.is_finished = False, True
+        return error in self._own_errors
 
     def _learn_from_open(
         self, turn: Turn, failure: Outcome | None, output: str, is_news: bool
@@ -229,6 +256,8 @@ class Plan:
                 agent.takes_one_call = True
             else:
                 _split(agent, steps, is_silent)
+                if not (is_silent or invalid or agent.outcomes) and agent.is_spared is None:
+                    agent.is_spared = True
             return True
         if turn.followers and not failure:
             agent.outcomes[steps[0]] = Outcome.LED_ON
@@ -240,6 +269,8 @@ class Plan:
         return True
 
     def _needs_run(self, agent: Agent) -> bool:
+        if agent.crash in self._own_errors:
+            return False
         return bool(not agent.is_finished or self.untried(agent) or self._leading_to_more(agent))
 
     def _leading_to_more(self, agent: Agent) -> list[Step]:

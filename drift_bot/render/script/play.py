@@ -184,8 +184,9 @@ class Play:
         for agent in agents:
             if any(map(identity.equals, agent.identities)):
                 return agent
-        if only_equal:
-            return None
+        if only_equal:  # but for a prompt that holds the state of the conversation
+            same = (one for one in agents if one.name and one.name == identity.name)
+            return next((one for one in same if one.identities[0].tools == identity.tools), None)
         for turn in held:
             if turn.is_open and all(step.kind == "invalid" for step in turn.steps):
                 return turn.agent  # nobody else answers an invalid call

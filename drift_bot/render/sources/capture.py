@@ -109,6 +109,7 @@ class _Search:
         attempt = self._attempt(booleans)
         # A guardrail asks for a boolean, and one of the two values ends the program.
         asked = attempt.play.given_booleans
+        asked = asked.difference(*(one.play.given_booleans for one in self.attempts))
         may_be_guarded = attempt.went_badly or not all(agent.has_tools for agent in asked)
         if booleans and asked and may_be_guarded:
             attempt = max(self._attempt(booleans=False), attempt, key=lambda one: one.merit)
@@ -267,13 +268,14 @@ def _results(search: _Search, when: RenderTime) -> Results:
     for agent in plan.agents:
         recordings = _most_telling(agent, settled, attempts)
         is_last = cut is not None and cut.play.last_agent is agent
+        is_cut = ending is not None and (is_last or ending.kind != "crash")
         found[agent] = Result(
             document_of(recordings, when),
-            gaps=tuple(gaps.of_agent(agent, plan, search.run)),
+            gaps=tuple(gaps.of_agent(agent, plan, search.run, ending)),
             course=Course(
                 depth=depth,
                 ending=ending,
-                cut_short=ending is not None or agent.unanswerable,
+                cut_short=is_cut or agent.unanswerable,
                 crashed=is_last and ending is not None and ending.kind in ("crash", "stuck"),
                 fails_on=gaps.failed_calls(agent, fails_on_resuming=fails_on_resuming),
                 resumes=any(recording.resumes for recording in recordings),
