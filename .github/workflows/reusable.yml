@@ -40,7 +40,7 @@ jobs:
       contains(fromJSON('["labeled", "unlabeled", "edited"]'), github.event.action)
       && github.event.pull_request.merged != true
     runs-on: ${{ inputs.runs-on }}
-    timeout-minutes: 50
+    timeout-minutes: 10
     outputs:
       found: ${{ steps.recall.outputs.found }}
     steps:

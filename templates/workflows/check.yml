@@ -23,7 +23,7 @@ jobs:
       contains(fromJSON('["labeled", "unlabeled", "edited"]'), github.event.action)
       && github.event.pull_request.merged != true
     runs-on: ubuntu-latest
-    timeout-minutes: 50
+    timeout-minutes: 10
     permissions:
       actions: read
       contents: read

@@ -24,6 +24,7 @@ from tests.support.github_reports import Publisher
 from tests.support.wheels import offline, wheel
 
 CHECK, BATCH = WORKFLOWS / "check-short.yml", WORKFLOWS / "batch.yml"
+AUTO_MERGE = WORKFLOWS / "dependabot-auto-merge.yml"
 CONFIG = """\
 model = "anthropic:claude-sonnet-4-6"
 prices."anthropic:*" = { input = 3, cache-read = 0.3, cache-write = 3.75 }
@@ -77,6 +78,9 @@ class InProcess:
         self.publisher = Publisher(repository, folder, CHECK.name)
 
     def jobs_of(self, started):
+        if started.workflow == AUTO_MERGE:
+            started.pull.auto_merge_by = "github-actions[bot]"
+            return {"enable": "success"}
         jobs, report, hub = {}, None, self.repository.hub
         if started.event.get("action") in ("labeled", "edited") and started.attempt == 1:
             env = self.publisher.env(started.name, started.event, hub.read_token)
@@ -117,7 +121,7 @@ class Month:
         self.runner = runner(self.repository, folder)
         workflows = [CHECK]
         if bot is Dependabot:
-            workflows.append(WORKFLOWS / "dependabot-auto-merge.yml")
+            workflows.append(AUTO_MERGE)
             [update] = yaml.safe_load(example("package-ecosystem"))["updates"]
             limit = update["open-pull-requests-limit"]
         else:
@@ -154,15 +158,22 @@ class Month:
                 self.merged_on.setdefault(pull.number, self.day)
 
 
-@pytest.mark.parametrize(
-    ("bot", "runner"),
-    [
-        pytest.param(Dependabot, UnderAct, marks=[pytest.mark.act, pytest.mark.registry]),
-        pytest.param(Renovate, InProcess, marks=pytest.mark.slow),
-    ],
-)
-def test_a_month_of_updates(bot, runner, hub, tmp_path):
-    month = Month(hub, bot, runner, tmp_path)
+@pytest.mark.act
+@pytest.mark.registry
+def test_the_real_workflows_take_an_update_from_a_red_check_to_a_merge(hub, tmp_path):
+    month = Month(hub, Dependabot, UnderAct, tmp_path)
+    pull = month.bot.propose("alpha", 2, labels=["dependencies"])
+    month.go_to(9)
+    assert (pull.labels[-1], month.merged_on) == ("prefix:batch", {})
+    assert month.runner.batch()[0] == [pull.number]
+    month.settle()
+    assert (month.merged_on, month.installs) == ({pull.number: 9}, ["opened"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bot", [Dependabot, Renovate])
+def test_a_month_of_updates(bot, hub, tmp_path):
+    month = Month(hub, bot, InProcess, tmp_path)
     propose = month.bot.propose
     harmless = propose("gamma", 2)
     propose("alpha", 2, labels=["dependencies"])
