@@ -73,6 +73,8 @@ def _choice(group: Group, config: Config) -> Line:
     accept = format_line("add the label {}", Code(config.labels.accepted))
     if group.own_edit or group.lead.unwatched:
         return format_line("To merge anyway, {}.", accept)
+    if group.verdict == "error" and group.was_already_broken and group.lead.head:
+        return format_line("If this change is the repair, {}.", accept)
     if group.verdict == "error" and group.was_already_broken:
         return format_line("Fix the failure on the base branch. To merge unchecked, {}.", accept)
     if group.verdict == "error":

@@ -71,7 +71,9 @@ class Group:
 
     @property
     def was_already_broken(self) -> bool:
-        return self.fails_alike and all(failure.own_fault for failure in self.lead.failures)
+        failures = self.lead.failures
+        only_base = {failure.side for failure in failures} == {"base"}
+        return (only_base or self.fails_alike) and all(failure.own_fault for failure in failures)
 
 
 def groups_of(targets: Sequence[TargetReport], config: Config) -> list[Group]:

@@ -131,6 +131,8 @@ def why(group: Group) -> Line:
     target = group.lead
     if target.skipped:
         return format_line("Nothing that it reads has changed, so it was not installed or run.")
+    if group.verdict == "error" and group.was_already_broken and target.head:
+        return format_line("Head runs, but base does not, so there is nothing to compare it with.")
     if group.verdict == "error" and not group.own_edit:
         return joined([_what_failed(group), "This is not evidence that the update is safe."])
     if group.verdict == "new":

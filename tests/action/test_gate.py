@@ -8,14 +8,17 @@ def test_the_pull_request_that_adds_drift_bot_passes(hub, project, tmp_path):
     config = {"drift-bot.toml": files.pop("drift-bot.toml")}
     repository = hub.add_repository("acme/fresh", files)
     published = Publisher(repository, tmp_path).measured(repository.open_pull(config))
-    assert (published.code, published.outputs["verdict"]) == (0, "new")
+    assert (published.code, published.outputs["verdict"]) == (0, "clean")
 
 
-def test_the_pull_request_that_mends_a_broken_base_passes(project, repository, tmp_path):
-    tools = project.files()["tools.py"] + "assert alpha.__version__ != '1'\n"
-    repository.git.commit({"tools.py": tools})
-    pull = repository.open_pull(project.pins(alpha=2))
-    assert Publisher(repository, tmp_path).measured(pull).code == 0
+def test_only_an_edit_mends_a_broken_base_unasked(project, repository, tmp_path):
+    publisher, tools = Publisher(repository, tmp_path), project.files()["tools.py"]
+    repository.git.commit({"tools.py": tools + "assert alpha.__version__ != '1'\n"})
+    update = repository.open_pull(project.pins(alpha=2))
+    edit = repository.open_pull({"tools.py": tools})
+    assert (publisher.measured(update).code, publisher.measured(edit).code) == (3, 0)
+    for pull in (update, edit):
+        assert "Head runs, but base does not" in pull.comments[0]["body"]
 
 
 def test_a_pull_request_cannot_loosen_its_gate_or_drop_its_target(project, repository, tmp_path):
