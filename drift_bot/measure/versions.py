@@ -20,6 +20,7 @@ from drift_bot.ecosystems.documents import array, table
 from drift_bot.ecosystems.node import packages as node_packages
 from drift_bot.ecosystems.python import packages as python_packages
 from drift_bot.ecosystems.registry import names_dependencies
+from drift_bot.ecosystems.runtimes import is_container_file
 from drift_bot.git.revision import Revision
 
 _FOR_PEOPLE = (
@@ -58,6 +59,8 @@ _UNNAMED = re.compile(
     r"|(?<=\")[\^~]\d[\d.]*(?=\")"
     r"|^v?\d[\d.]*(?=\s*$)"
 )
+_VARIABLE_SET = re.compile(r"""(?m)^(?:ARG |ENV |export )?(\w+) ?[:?]?= ?["']?(\d[\w.]*)""")
+_VARIABLE_USED = re.compile(r"\$[{(]?(\w+)[})]?")
 _SENTENCE = re.compile(r"[A-Za-z] [A-Za-z]+ $")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//)")
 _LONGEST_LINE = 2000  # a longer one is minified, and counting its quotes would take too long
@@ -167,9 +170,8 @@ def pins(path: str, text: str) -> dict[str, Pin]:
             return {}
         entries = map(table, [*array(lock, "package"), *array(lock, "packages")])
         return {package_name(str(entry.get("name"))): _locked(entry) for entry in entries}
-    if not names_dependencies(path):
-        lines = text.replace("\\\n", " ").splitlines()
-        text = "\n".join(line for line in lines if re.search(r"\b(install|add)\b", line))
+    if is_container_file(path) or not names_dependencies(path):
+        text = _install_commands(text)
     found = {}
     for name, mentions in _by_name(path, text, set()).items():
         last = mentions[-1]
@@ -178,8 +180,16 @@ def pins(path: str, text: str) -> dict[str, Pin]:
     return found
 
 
+def _install_commands(script: str) -> str:
+    """With the script's own variables filled in, as in `ARG V=2` and `pip install kit==$V`."""
+    values = dict(_VARIABLE_SET.findall(script))
+    script = _VARIABLE_USED.sub(lambda use: values.get(use[1], use[0]), script)
+    lines = re.sub(r"\\\r?\n", " ", script).splitlines()
+    return "\n".join(line for line in lines if re.match(r"[^#]*\b(install|add)\b", line))
+
+
 def _locked(entry: dict[str, Any]) -> Pin:
-    listed = entry.get("dependencies", ())
+    listed = [*array(entry, "dependencies"), *table(entry, "dependencies")]
     # Poetry has a table of names, PDM a list of requirements, and uv a list of tables.
     needs = [str(table(one).get("name", one)) for one in listed]
     names = tuple(package_name(re.split(r"[^\w.-]", need)[0]) for need in needs)

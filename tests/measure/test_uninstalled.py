@@ -59,6 +59,8 @@ def missed(files, changed, missing=(), installed="1", **keys):
         ),
         ("docker/Dockerfile", "RUN pip install \\\n  kit=={}", {"lock": "requirements.txt"}, "kit"),
         ("deploy/setup.sh", "pip install 'Kit[a]>={}.0'", {}, "Set `lock` or `install`"),
+        ("Dockerfile", "ARG V={}\r\nRUN pip install \\\r\n kit==${{V}}\r\n", {}, "moves kit to 2"),
+        ("Dockerfile", "# pip install kit=={}", {}, None),
         ("requirements-lock.txt", "kit=={}", {}, "Set `lock`"),
         ("Dockerfile", "FROM python:3.1{}", {"python": "3.11"}, '`python = "3.12"`'),
         ("runtime.txt", "\ufeffpython-3.1{}.4\r\n", {"python": "3.11"}, '`python = "3.12"`'),

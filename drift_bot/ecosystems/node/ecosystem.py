@@ -28,6 +28,7 @@ _PATCH_FOLDERS = (".yarn", "patches")
 _AS_INSTALLED = {"pnpm_config_verify_deps_before_run": "false", "pnpm_config_pm_on_fail": "ignore"}
 # In npm's order. https://docs.npmjs.com/cli/using-npm/scripts#npm-ci
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "preprepare", "prepare", "postprepare")
+_SCRIPTS_OFF = re.compile(r"(?im)^[ -]*(install\.)?ignore-?scripts\W+true")
 # These only set up a developer's clone, and some fail outside of one.
 _FOR_DEVELOPERS = re.compile(
     r"\s*(npx (-y )?)?(only-allow|husky|lefthook|simple-git-hooks)\b[^&;|]*"
@@ -83,16 +84,14 @@ class NodePackages:
 def install_scripts(context: InstallContext) -> Iterator[tuple[str, str, str]]:
     """The folder, name and command of each script that the project's own install would run."""
     revision, recipe = context.revision, context.recipe
-    settings = "".join(revision.text(join(recipe.root, name)) for name in _SETTINGS_WITH_VARIABLES)
-    are_off = re.search(
-        r"(?im)^ *--?(install\.)?ignore-?scripts\W+true|^ *ignore-?scripts\W+true", settings
-    )
-    if recipe.ecosystem is not NODE or are_off:
+    settings = (revision.text(join(recipe.root, name)) for name in _SETTINGS_WITH_VARIABLES)
+    if recipe.ecosystem is not NODE or any(map(_SCRIPTS_OFF.search, settings)):
         return
-    members = manifest.members(revision, recipe.root)
-    walk = InputWalk.of(revision, context.target, recipe)
-    # A member may build on those that it needs, and the root on them all.
-    used = [folder for folder in reversed(walk.projects) if folder in members]
+    used = []
+    if members := manifest.members(revision, recipe.root):
+        # A member may build on those that it needs, and the root on them all.
+        needed = InputWalk.of(revision, context.target, recipe).projects
+        used = [folder for folder in reversed(needed) if folder in members]
     for folder in dict.fromkeys([*used, recipe.project, recipe.root]):
         scripts = table(document(revision, join(folder, "package.json")), "scripts")
         for name in _INSTALL_SCRIPTS:
