@@ -64,7 +64,8 @@ class AgentGuesses:
         self._contained = not sandbox.obstacle()
         self._distances = {one: code.distances_to(one.owner) for one in agents if one.owner}
         leading: set[Symbol] = set().union(*self._distances.values())
-        self._leading = [symbol for symbol in code.symbols if symbol in leading]
+        self._leading = dict.fromkeys(symbol for symbol in code.symbols if symbol in leading)
+        self._apps = [owner for owner, call in code.calls if call.last_name in _WEB_APPS]
         self.variables = {
             self._reference(one): one for one in self._leading if self._may_hold_agent(one)
         }
@@ -267,13 +268,13 @@ class AgentGuesses:
 
     def _application_of(self, symbol: Symbol) -> Symbol | None:
         """The web application whose start-up a handler relies on, or the Mastra of an agent."""
-        code = self.code
-        apps = []
-        for owner, call in code.calls() if _is_handler(symbol) or not code.is_python else ():
-            is_factory = owner.kind == "function" and not owner.node.parameters
-            if call.last_name in _WEB_APPS and (owner.kind == "variable" or is_factory):
-                apps += [owner] if symbol.module in code.loaded_by(owner.module) else []
-        return next(iter(apps), None)
+        for app in self._apps if _is_handler(symbol) or not self.code.is_python else ():
+            can_be_had = app.kind == "variable" or (
+                app.kind == "function" and not app.node.parameters
+            )
+            if can_be_had and symbol.module in self.code.loaded_by(app.module):
+                return app
+        return None
 
     def _values_for(self, symbol: Symbol) -> dict[str, object]:
         """TypeScript's types are gone when the program runs, so these are made up here."""

@@ -87,7 +87,8 @@ def _rust_programs(project: Project, crate: str, declared: list[object]) -> dict
 def _survey(project: Project, programs: list[_Program]) -> Survey:
     """A program serves by itself, or else may start a server that is in the project's library."""
     serving = [file for file in project.files if _serves(project.text(file))]
-    in_library = [file for file in serving if all(file not in one.files for one in programs)]
+    in_programs = set().union(*(program.files for program in programs))
+    in_library = [file for file in serving if file not in in_programs]
     found: list[Guess] = []
     servers = set(map(_server_in, in_library[:1]))
     for program in programs:

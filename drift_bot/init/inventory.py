@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -78,22 +79,25 @@ def phrases_in(text: str) -> set[str]:
 
 
 def find_agents(code: Code) -> list[Definition]:
-    places: list[tuple[Symbol, Node, bool]] = []
-    for symbol in code.symbols:
-        calls = symbol.node.find("call")
-        built = [call for call in calls if _builds_agent(code, symbol, call)]
-        sent = [call for call in calls if _calls_model(code, symbol, call)]
-        places += [(symbol, call, True) for call in built]
-        if not built:
-            places += [(symbol, call, False) for call in _distinct(sent)]
-    owners = {symbol for symbol, _, _ in places}
+    built: dict[Symbol, list[Node]] = defaultdict(list)
+    sent: dict[Symbol, list[Node]] = defaultdict(list)
+    for symbol, call in code.calls:
+        if _builds_agent(code, symbol, call):
+            built[symbol].append(call)
+        elif _calls_model(code, symbol, call):
+            sent[symbol].append(call)
+    owners = {*built, *sent}
     agents = []
-    for symbol, call, is_object in places:
-        is_alone = sum(owner is symbol for owner, _, _ in places) == 1
-        # What a function sends is often put together in statements before the call.
-        scope = symbol.node if is_alone and not is_object and symbol.kind == "function" else call
-        callers = _callers_with_own_prompts(code, symbol, owners) if is_alone else []
-        agents += callers or [_agent(code, symbol, call, scope, is_object, owners)]
+    for symbol in (symbol for symbol in code.symbols if symbol in owners):
+        is_object = symbol in built
+        calls = built[symbol] if is_object else _distinct(sent[symbol])
+        if len(calls) == 1 and (callers := _callers_with_own_prompts(code, symbol, owners)):
+            agents += callers
+        elif len(calls) == 1 and not is_object and symbol.kind == "function":
+            # What a function sends is often put together in statements before the call.
+            agents.append(_agent(code, symbol, calls[0], symbol.node, False, owners))
+        else:
+            agents += [_agent(code, symbol, call, call, is_object, owners) for call in calls]
     return list(dict.fromkeys(agents))
 
 
@@ -120,10 +124,10 @@ def _origin(code: Code, symbol: Symbol, call: Node) -> tuple[str, str]:
     module, name = symbol.module, call.value
     for _ in range(_MOST_BASES):
         own = code.resolve(module, name)
-        bases = [base for base in own.node.children if base.key == "base"] if own else []
-        if not own or not bases or own.name != name.rpartition(".")[2]:
+        if not own or own.kind != "class" or own.name != name.rpartition(".")[2]:
             break
-        module, name = own.module, "".join(one.value for one in bases[0].find("name")[:1])
+        bases = [base.value for base in own.node.find("name") if base.key == "base"]
+        module, name = own.module, next(iter(bases), "")
     original = module.imports.get(name, ("", ""))[1].removeprefix("default")
     name_there = original or name.rpartition(".")[2]
     if name.endswith((".create", ".from_openapi", ".from_fastapi", ".as_proxy")):
@@ -156,9 +160,8 @@ def _calls_model(code: Code, symbol: Symbol, call: Node) -> bool:
         uses_langchain = any("langchain" in name for name in code.imported_names)
         if uses_langchain and not is_agent and any(map(_LANGCHAIN_MODEL.search, words)):
             return True
-    if call.last_name in ("post", "fetch", "Request", "urlopen", "stream"):
-        texts = _texts_behind(code, symbol, call, set())
-        return "model" in symbol.text and any(map(_PROVIDER_PATH.search, texts))
+    if call.last_name in ("post", "fetch", "Request", "urlopen") and "model" in symbol.text:
+        return any(map(_PROVIDER_PATH.search, _texts_behind(code, symbol, call, set())))
     return False
 
 
@@ -178,6 +181,7 @@ def _texts_behind(code: Code, owner: Symbol, start: Node, others: set[Symbol]) -
     """The strings in `start` and in all that it names, but for `others`, which hold agents."""
     pending = [(owner, start)]
     seen: set[Node] = set()
+    assigned = [node for node in owner.node.walk() if node.variable]
     for symbol, node in pending:
         if node in seen or (node.key in _TOLD_TO_OTHERS and node in start.options().values()):
             continue
@@ -192,7 +196,7 @@ def _texts_behind(code: Code, owner: Symbol, start: Node, others: set[Symbol]) -
             continue
         if symbol is owner:
             names = (node.value, node.value.partition(".")[0] or node.value)
-            pending += [(owner, one) for one in owner.node.walk() if one.variable in names]
+            pending += [(owner, one) for one in assigned if one.variable in names]
         for used in code.named_in(symbol, Node("name", node.value)):
             if used not in others and used.kind != "script":
                 pending.append((used, used.node))
@@ -214,7 +218,8 @@ def _callers_with_own_prompts(code: Code, helper: Symbol, owners: set[Symbol]) -
             has_prompt = any(len(text) > _SHORTEST_PROMPT for text in texts)
             if has_prompt and (takes_prompt or "system" in texts):
                 found.append(_agent(code, caller, call, arguments, False, owners))
-    return found if len({agent.phrases for agent in found}) > 1 else []
+    prompts = {agent.phrases for agent in found}
+    return found if len(prompts) > 1 else []
 
 
 # Servers
@@ -223,7 +228,7 @@ def _callers_with_own_prompts(code: Code, helper: Symbol, owners: set[Symbol]) -
 def find_servers(code: Code) -> list[Definition]:
     """Not those that another mounts: no host sees their tools under the names that they list."""
     mounted: list[Symbol] = []
-    for symbol, call in code.calls():
+    for symbol, call in code.calls:
         if call.last_name in ("mount", "import_server", "as_proxy"):
             for argument in call.arguments:
                 if "app" not in argument.last_name:
@@ -232,7 +237,7 @@ def find_servers(code: Code) -> list[Definition]:
     for server in [*mounted]:
         mounted += [one for one in code.named_in(server, server.node) if one.kind == "function"]
     servers = {}
-    for symbol, call in code.calls():
+    for symbol, call in code.calls:
         package, name = _origin(code, symbol, call)
         if MCP_SDK.fullmatch(package) and _BUILDS_SERVER.fullmatch(name) and symbol not in mounted:
             tools: frozenset[str] = frozenset()

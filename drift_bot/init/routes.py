@@ -12,6 +12,7 @@ from drift_bot.init.source.syntax import Module, Node, Symbol
 
 _NEXT_FILE = re.compile(r"(?:src/)?(?:app(/.*)/route|pages(/api/.*?)(?:/index)?)\.[jt]sx?")
 _BODY = re.compile(r"(.*\.)?(body|json|valid)")
+_VALIDATES = re.compile(r"(safeP|p)arse|\w*[vV]alidat\w*")
 _BY_NAME = json.loads(files("drift_bot.render.caller").joinpath("values.json").read_text())
 _BY_TYPE: dict[str, object] = {"string": "hi", "number": 1, "int": 1, "boolean": False, "array": []}
 _MOST_MOUNTS = 5
@@ -43,7 +44,7 @@ def _prefix(code: Code, module: Module, router: str, depth: int = 0) -> str:
     own = ""
     for call in module.symbols[router].node.find("call") if router in module.symbols else ():
         own = (call.first_text if call.last_name == "basePath" else call.text_of("prefix")) or own
-    for symbol, call in code.calls() if depth < _MOST_MOUNTS else ():
+    for symbol, call in code.calls if depth < _MOST_MOUNTS else ():
         path = call.first_text or call.text_of("prefix")
         if call.last_name not in ("use", "route", "register") or not path.startswith("/"):
             continue
@@ -70,20 +71,21 @@ def body_for(code: Code, owner: Symbol, handler: Node) -> dict[str, object]:
     """From the fields that the handler reads of its request, and the schema that it checks."""
     parts = [(owner, handler), *((one, one.node) for one in code.named_in(owner, handler))]
     fields: dict[str, str] = {}
-    for symbol, node in ((symbol, node) for symbol, part in parts for node in part.walk()):
-        if node.kind != "function" and any(_BODY.fullmatch(one.value) for one in node.find("name")):
-            fields.update(node.parameters)
-        if node.kind == "name" and (read := re.search(r"\bbody\.(\w+)", node.value)):
-            fields.setdefault(read[1], "")
-        if node.kind == "call" and re.fullmatch(r"(safeP|p)arse|\w*[vV]alidat\w*", node.last_name):
-            for schema in code.named_in(symbol, node):
-                fields.update(_required_by_zod(schema))
+    for symbol, part in parts:
+        for node in part.walk():
+            is_unpacked = node.parameters and node.kind != "function"
+            if is_unpacked and any(_BODY.fullmatch(name.value) for name in node.find("name")):
+                fields.update(node.parameters)
+            if node.kind == "name" and (read := re.search(r"\bbody\.(\w+)", node.value)):
+                fields.setdefault(read[1], "")
+            if node.kind == "call" and _VALIDATES.fullmatch(node.last_name):
+                for schema in code.named_in(symbol, node):
+                    fields.update(_required_by_zod(schema))
     body = {name: value_for(code, name, kind) for name, kind in fields.items()}
     if not body:
         body["messages"] = value_for(code, "messages", "")
-    if "messages" in body and any(
-        re.search("UIMessage|ToModelMessages", one.module.text) for one, _ in parts
-    ):
+    source = "\n".join(symbol.module.text for symbol, _ in parts)
+    if "messages" in body and re.search("UIMessage|ToModelMessages", source):
         # The AI SDK's chat clients send `parts`.
         body["messages"] = [{"id": "1", "role": "user", "parts": [{"type": "text", "text": "hi"}]}]
     return body

@@ -105,7 +105,7 @@ class ProjectSearch:
         if not trial.blocks:
             return False
         rivals = [one for one in self.kept if trial.early_ending or not one.trial.early_ending]
-        known_tools = {name for one in rivals for name in one.trial.tool_names}
+        known_tools = set().union(*(one.trial.tool_names for one in rivals))
         if rivals and attempt.shows <= _shown_in(rivals) and trial.tool_names <= known_tools:
             return False
         self.kept.append(attempt)
@@ -176,7 +176,7 @@ class ProjectSearch:
 
 
 def _shown_in(attempts: list[Attempt]) -> set[Definition]:
-    return {definition for attempt in attempts for definition in attempt.shows}
+    return set().union(*(attempt.shows for attempt in attempts))
 
 
 def run_searches(

@@ -3,9 +3,10 @@
 import re
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import product, starmap
 from typing import NamedTuple
 
-from drift_bot.ecosystems.documents import array, document
+from drift_bot.ecosystems.documents import array, dig, document
 from drift_bot.git.revision import ancestors, join, parent
 from drift_bot.init.project import Project
 from drift_bot.render.dummies import dummy_value
@@ -109,13 +110,14 @@ def _documented(project: Project) -> list[dict[str, str]]:
 def _examples(project: Project) -> Iterator[Mapping[str, str]]:
     # https://github.com/modelcontextprotocol/registry/blob/main/docs/reference/server-json
     manifest = document(project.revision, project.path("server.json"))
-    yield {
-        variable["name"]: str(variable.get("default", ""))
-        for package in array(manifest, "packages")
-        for variable in array(package, "environmentVariables")
-        + array(package, "environment_variables")
-        if isinstance(variable, dict) and re.fullmatch(_NAME, str(variable.get("name")))
-    }
+    declared = {}
+    for package in array(manifest, "packages"):
+        for variable in array(package, "environmentVariables") + array(
+            package, "environment_variables"
+        ):
+            if re.fullmatch(_NAME, str(dig(variable, "name"))):
+                declared[variable["name"]] = str(variable.get("default", ""))
+    yield declared
     readme = _nearest(project, ("README.md", "readme.md", "Readme.md"))
     yield dict(_README_ENTRY.findall(" ".join(_README_ENV.findall(readme)[:1])))
     lines = _assignments(_nearest(project, _DOTENV_FILES) or _beside_source(project, _DOTENV_FILES))
@@ -148,14 +150,14 @@ def _settings_fields(texts: list[str]) -> Iterator[tuple[str, str | None]]:
 
 
 def _nearest(project: Project, names: tuple[str, ...]) -> str:
-    paths = (join(folder, name) for folder in ancestors(project.folder) for name in names)
+    paths = starmap(join, product(ancestors(project.folder), names))
     return next(filter(None, map(project.revision.text, paths)), "")
 
 
 def _beside_source(project: Project, names: tuple[str, ...]) -> str:
     """ADK keeps each agent's settings in that agent's folder."""
     folders = dict.fromkeys(map(parent, project.files))
-    return "\n".join(project.text(join(folder, name)) for folder in folders for name in names)
+    return "\n".join(map(project.text, starmap(join, product(folders, names))))
 
 
 def _is_credential(name: str) -> bool:

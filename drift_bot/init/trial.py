@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -65,7 +66,8 @@ class Trial:
 
     @property
     def tool_names(self) -> set[str]:
-        return {tool.name for block in self.blocks.values() for tool in block.tools}
+        tools = chain.from_iterable(block.tools for block in self.blocks.values())
+        return {tool.name for tool in tools}
 
     @property
     def gaps(self) -> list[str]:

@@ -145,10 +145,9 @@ def _changes(kind: ProblemKind, targets: Iterable[TargetReport]) -> Iterator[Pro
 def _summary(target: TargetReport) -> str:
     if target.verdict == "error" and target.failures:
         return clipped(target.failures[0].message, 500)
+    bisections = target.forecast.bisections[:3] if target.forecast else ()
     firsts = ", ".join(
-        f"{found.name} {found.first_drifting}"
-        for found in (target.forecast.bisections[:3] if target.forecast else ())
-        if found.first_drifting
+        f"{one.name} {one.first_drifting}" for one in bisections if one.first_drifting
     )
     return str(joined([story.why(Group((target,))), firsts and f"First to drift: {firsts}."]))
 

@@ -80,7 +80,8 @@ def make_plan(
         sources = [source for source, _ in config.repositories.values()]
         named = () if sources else (".",)
     sources += [parse_address(text, Path.cwd(), server.url) for text in named]
-    sources += [source for file in scope.lists for source in read_list(file, server.url)]
+    for file in scope.lists:
+        sources += read_list(file, server.url)
     skipped: list[Skipped] = []
     for organisation in scope.organisations:
         with progress.step(f"Listing {organisation}"):

@@ -57,10 +57,9 @@ def publish(
     sources = [entry.source for entry in plan.entries]
     rows = [_row(plan, index, workspace) for index in range(len(sources))]
     server = Server.from_environment(env)
-    assessed = [
-        _assessed(row, source, server, progress) if result else row
-        for source, (row, result) in zip(sources, rows, strict=True)
-    ]
+    assessed = []
+    for source, (row, result) in zip(sources, rows, strict=True):
+        assessed.append(_assessed(row, source, server, progress) if result else row)
     report = fleet.merge(assessed, plan.skipped)
     published = Published(report, [])
     unreported: set[str] = set()
@@ -156,9 +155,11 @@ def with_acceptances(repository: HostedRepository, drift: Report) -> Report:
     branch = repository.default_branch()
     config = read_policy(repository, branch).config
     pulls = merged.pulls_of_push(repository, Push(after=head, before=base, ref=branch))
-    threads = [Thread(repository, pull, config) for pull in pulls]
-    cleared = {digest for thread in threads for digest in thread.cleared()}
-    steps = [step for thread in threads for step in thread.cleared_steps()]
+    cleared: set[str] = set()
+    steps: list[str] = []
+    for thread in (Thread(repository, pull, config) for pull in pulls):
+        cleared |= set(thread.cleared())
+        steps += thread.cleared_steps()
     covered = marker.unfold(cleared, acceptance_digests(drift, config))
 
     def reviewed(target: TargetReport) -> TargetReport:

@@ -117,8 +117,8 @@ def _compared(repository: RepositoryReport) -> str:
 
 def _outputs(repository: RepositoryReport) -> list[str]:
     """What was printed by whatever failed today."""
-    failures = [target.failure for target in repository.targets if target.failure]
-    return [output for output in (repository.output, *(f.output for f in failures)) if output]
+    outputs = [target.failure.output for target in repository.targets if target.failure]
+    return list(filter(None, [repository.output, *outputs]))
 
 
 def _headline(fleet: FleetReport) -> str:

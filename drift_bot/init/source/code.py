@@ -27,15 +27,19 @@ class Code:
         manifest = "pyproject.toml" if self.is_python else "package.json"
         self.manifest = document(project.revision, project.path(manifest))
         self.modules = {file: self._parse(file) for file in project.files}
-        self.symbols = [one for module in self.modules.values() for one in module.symbols.values()]
-        self._by_stem = {
-            EXTENSION.sub("", file): self.modules[file] for file in reversed(project.files)
-        }
+        self.symbols: list[Symbol] = []
+        self._by_stem: dict[str, Module] = {}
+        for file, module in self.modules.items():
+            self.symbols += module.symbols.values()
+            self._by_stem.setdefault(EXTENSION.sub("", file), module)
+        self.calls: list[tuple[Symbol, Node]] = []
         self._methods = defaultdict(list)
         for symbol in self.symbols:
+            self.calls += [(symbol, call) for call in symbol.node.find("call")]
             if "." in symbol.name:
                 self._methods[symbol.name.partition(".")[2]].append(symbol)
         self.module_at = cache(self._module_at)
+        self.resolve = cache(self._resolve)
         self.uses = cache(self._uses)
         self._additions = self._find_additions()
 
@@ -92,11 +96,11 @@ class Code:
     @cached_property
     def _packages(self) -> set[str]:
         """The folders with an `__init__.py`, or with a module that imports from its package."""
-        return {
-            parent(file)
-            for file, module in self.modules.items()
-            if file.endswith("__init__.py") or any(name[0] == "." for name in module.loads)
-        }
+        packages = set()
+        for file, module in self.modules.items():
+            if file.endswith("__init__.py") or any(name[0] == "." for name in module.loads):
+                packages.add(parent(file))
+        return packages
 
     @cached_property
     def _aliases(self) -> list[tuple[str, str]]:
@@ -132,7 +136,7 @@ class Code:
 
     # Names
 
-    def resolve(self, module: Module, name: str, depth: int = 0) -> Symbol | None:
+    def _resolve(self, module: Module, name: str, depth: int = 0) -> Symbol | None:
         """The symbol that a dotted name starts with."""
         first, _, rest = name.partition(".")
         if first in module.symbols:
@@ -211,7 +215,9 @@ class Code:
         return [(symbol, symbol.node), *self._additions.get(symbol, [])]
 
     def _uses(self, symbol: Symbol) -> list[Symbol]:
-        found = [used for owner, node in self.parts(symbol) for used in self.named_in(owner, node)]
+        found: list[Symbol] = []
+        for owner, node in self.parts(symbol):
+            found += self.named_in(owner, node)
         return list(dict.fromkeys(found))
 
     def reach(self, starts: Iterable[Symbol]) -> list[Symbol]:
@@ -243,13 +249,8 @@ class Code:
                 found[used].append(symbol)
         return found
 
-    def calls(self) -> Iterator[tuple[Symbol, Node]]:
-        for symbol in self.symbols:
-            for call in symbol.node.find("call"):
-                yield symbol, call
-
-    def constant(self, owner: Symbol, node: Node | None) -> str:
+    def constant(self, owner: Symbol, node: Node) -> str:
         """A string, or the first string in the variable that a name means."""
-        if node and node.kind == "name" and (symbol := self.resolve(owner.module, node.value)):
+        if node.kind == "name" and (symbol := self.resolve(owner.module, node.value)):
             node = symbol.node
-        return next((one.value for one in node.find("text")), "") if node else ""
+        return next((one.value for one in node.find("text")), "")

@@ -1,16 +1,18 @@
 """Reading a Python file."""
 
 import ast
+import re
 import warnings
 
 from drift_bot.init.source.syntax import Module, Node, Symbol
 
+_MOST_BAD_LINES = 20
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def parse(file: str, text: str) -> Module:
     module = Module(file, text)
-    lines = text.splitlines()
+    lines = re.split(r"\r\n?|\n", text)  # `splitlines` would also split at a form feed
     tree = _tree(lines)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -23,14 +25,15 @@ def _tree(lines: list[str]) -> ast.Module:
     """The project's Python may be newer than ours, so a line that we cannot parse is left out."""
     lines = [*lines]
     with warnings.catch_warnings(action="ignore"):
-        while True:
+        for _ in range(_MOST_BAD_LINES):
             try:
                 return ast.parse("\n".join(lines))
             except SyntaxError as error:
                 index = (error.lineno or 0) - 1
                 if not 0 <= index < len(lines) or not lines[index]:
-                    return ast.Module([], [])
+                    break
                 lines[index] = ""
+    return ast.Module([], [])
 
 
 def _read_import(module: Module, node: ast.Import | ast.ImportFrom) -> None:
@@ -61,8 +64,9 @@ def _read_statements(module: Module, body: list[ast.stmt], lines: list[str]) -> 
         ):
             module.define(_assigned(statement), _convert(statement), text)
         elif isinstance(statement, ast.Try):
-            handlers = [line for handler in statement.handlers for line in handler.body]
-            _read_statements(module, [*statement.body, *handlers, *statement.orelse], lines)
+            handled = [handler.body for handler in statement.handlers]
+            for block in (statement.body, *handled, statement.orelse):
+                _read_statements(module, block, lines)
         elif isinstance(statement, ast.If) and "__name__" not in ast.unparse(statement.test):
             module.add_statement(_convert(statement.test), ast.unparse(statement.test))
             _read_statements(module, [*statement.body, *statement.orelse], lines)
@@ -82,9 +86,8 @@ def _define_function(module: Module, name: str, function: _Function, lines: list
 
 def _define_class(module: Module, definition: ast.ClassDef, lines: list[str]) -> None:
     methods = []
-    body = Node("other", children=[_convert(base) for base in definition.bases])
-    for base in body.children:
-        base.key = "base"
+    bases = [Node("name", _dotted(base), key="base") for base in definition.bases]
+    body = Node("other", children=bases)
     for statement in definition.body:
         if isinstance(statement, _Function):
             name = f"{definition.name}.{statement.name}"
@@ -131,7 +134,7 @@ def _convert(node: ast.AST, key: str = "") -> Node:
             children += [_convert(one.value, one.arg or "") for one in node.keywords]
             found = Node("call", _dotted(node), children)
         case ast.Dict():
-            keys = [str(one.value) if isinstance(one, ast.Constant) else "" for one in node.keys]
+            keys = [_convert(one or ast.Pass()).value for one in node.keys]
             found = Node("object", children=list(map(_convert, node.values, keys)))
         case ast.List() | ast.Tuple():
             found = Node("list", children=list(map(_convert, node.elts)))

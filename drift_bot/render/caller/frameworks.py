@@ -65,8 +65,9 @@ async def _adk(root: Any) -> None:
     # An instruction such as "Greet {user:name}" fails unless the session has that value.
     instructions = " ".join(_adk_instructions(runner.agent))
     names = re.findall(r"(?<!\{)\{((?:user:|app:)?[A-Za-z_]\w*)\}", instructions)
+    state = {name: values.value_for(name, str) for name in names}
     session = await runner.session_service.create_session(
-        app_name=runner.app_name, user_id="1", state=dict.fromkeys(names, "hi")
+        app_name=runner.app_name, user_id="1", state=state
     )
     message = UserContent("hi")
     async for _ in runner.run_async(user_id="1", session_id=session.id, new_message=message):
