@@ -1,4 +1,4 @@
-"""Reading the files that users name."""
+"""Reading and writing the files that users name."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,19 @@ def read_bytes(path: Path, limit: int) -> bytes:
     with parse.as_input_error(str(path)):
         parse.check_size(data, limit)
     return data
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """By rename, so that a run that is killed leaves the old file or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.drift-bot")
+    try:
+        draft.write_bytes(content)
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def parse_json(data: bytes, origin: str) -> Any:

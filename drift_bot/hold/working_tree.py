@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from drift_bot.core import files
 from drift_bot.core.errors import InputError
 from drift_bot.git.repository import Repository, git
 from drift_bot.git.revision import Revision
@@ -57,13 +58,5 @@ def write(repository: Repository, head: Revision, held: Revision) -> None:
 def _replace(path: Path, content: bytes | None) -> None:
     if content is None:
         path.unlink()
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.drift-bot")
-    try:
-        draft.write_bytes(content)
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    else:
+        files.write_whole(path, content)

@@ -17,10 +17,10 @@ from drift_bot.core import parse
 from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.init import programs, routes
 from drift_bot.init.guess import Guess, is_maintenance
-from drift_bot.init.inventory import MODEL_SDK, Definition, phrases_in
+from drift_bot.init.inventory import MODEL_SDK, Component, phrases_in
 from drift_bot.init.programs import NEXT, Listener, dependencies, import_name
-from drift_bot.init.source.code import EXTENSION, Code
-from drift_bot.init.source.syntax import Module, Node, Symbol
+from drift_bot.init.source.code import EXTENSION, Codebase
+from drift_bot.init.source.syntax import Node, SourceFile, Symbol
 
 CALL = "drift-bot-call"
 
@@ -54,11 +54,11 @@ class _Entry:
     starts: list[Symbol]
     """What it runs first."""
     is_declared: bool = False
-    distances: dict[Definition, int] = field(default_factory=dict)
+    distances: dict[Component, int] = field(default_factory=dict)
 
 
 class AgentGuesses:
-    def __init__(self, code: Code, agents: list[Definition]) -> None:
+    def __init__(self, code: Codebase, agents: list[Component]) -> None:
         self.code = code
         self.agents = agents
         self._contained = not sandbox.obstacle()
@@ -102,7 +102,7 @@ class AgentGuesses:
         holder = next(name for name in self.variables if reference.startswith(f"{name}."))
         registry, phrases = self.variables[holder], frozenset(phrases_in(prompt))
         name = reference.partition(":")[2]
-        member = Definition("agent", name, registry.file, phrases=phrases, is_object=True)
+        member = Component("agent", name, registry.file, phrases=phrases, is_object=True)
         # One place in the source may build every member. They are counted instead of it.
         near = [one for one in self.agents if self._distances.get(one, {}).get(registry, 9) <= 2]
         for agent in near:
@@ -143,7 +143,7 @@ class AgentGuesses:
         config = document(code.project.revision, code.project.path("langgraph.json"))
         for _, reference in strings(table(config, "graphs")):
             place, _, name = reference.partition(":")
-            module = code.module_by_path(place) or code.module_at(Module("graphs", ""), place)
+            module = code.module_by_path(place) or code.module_at(SourceFile("graphs", ""), place)
             if graph := module and code.resolve(module, name or "default"):
                 yield _Entry(self._call(graph), [graph], is_declared=True)
         # https://google.github.io/adk-docs/get-started/
@@ -307,7 +307,7 @@ class AgentGuesses:
         place = import_name(self.code, symbol.module)[0] if self.code.is_python else symbol.file
         return f"{place}:{symbol.name}"
 
-    def _env(self, module: Module) -> dict[str, str]:
+    def _env(self, module: SourceFile) -> dict[str, str]:
         return import_name(self.code, module)[1] if self.code.is_python else {}
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from drift_bot.ecosystems.documents import array, dig, document
 from drift_bot.git.revision import parent
-from drift_bot.init.guess import Guess, Survey, is_main, is_maintenance
-from drift_bot.init.inventory import Definition
+from drift_bot.init.guess import Candidates, Guess, is_main, is_maintenance
+from drift_bot.init.inventory import Component
 from drift_bot.init.programs import http_server_keys, listener, with_transport
-from drift_bot.init.project import Project
+from drift_bot.init.project import SourceProject
 
 _GO_SDK = re.compile(r"mark3labs/mcp-go|modelcontextprotocol/go-sdk|metoro-io/mcp-golang")
 _RUST_SDK = re.compile(r"\b(rmcp|rust-mcp-sdk)\b")
@@ -32,9 +32,9 @@ class _Program(NamedTuple):
     """Its name or its place suggests that it starts the project's server."""
 
 
-def survey_go(project: Project) -> Survey:
+def survey_go(project: SourceProject) -> Candidates:
     if not _GO_SDK.search(project.text("go.mod")):
-        return Survey()
+        return Candidates()
     module = "".join(re.findall(r"(?m)^module\s+(\S+)", project.text("go.mod"))).split("/")
     programs = []
     for file in project.files:
@@ -54,9 +54,9 @@ def survey_go(project: Project) -> Survey:
     return _survey(project, programs)
 
 
-def survey_rust(project: Project) -> Survey:
+def survey_rust(project: SourceProject) -> Candidates:
     if not _RUST_SDK.search(project.text("Cargo.toml")):
-        return Survey()
+        return Candidates()
     manifest = document(project.revision, project.path("Cargo.toml"))
     crate = str(dig(manifest, "package", "name"))
     programs = [
@@ -72,7 +72,7 @@ def survey_rust(project: Project) -> Survey:
     return _survey(project, programs)
 
 
-def _rust_programs(project: Project, crate: str, declared: list[object]) -> dict[str, str]:
+def _rust_programs(project: SourceProject, crate: str, declared: list[object]) -> dict[str, str]:
     """Each one's file: https://doc.rust-lang.org/cargo/reference/cargo-targets.html#binaries"""
     names = {"src/main.rs": crate} if project.has("src/main.rs") else {}
     for file in project.files:
@@ -84,7 +84,7 @@ def _rust_programs(project: Project, crate: str, declared: list[object]) -> dict
     return {name: file for file, name in names.items()}
 
 
-def _survey(project: Project, programs: list[_Program]) -> Survey:
+def _survey(project: SourceProject, programs: list[_Program]) -> Candidates:
     """A program serves by itself, or else may start a server that is in the project's library."""
     serving = [file for file in project.files if _serves(project.text(file))]
     in_programs = set().union(*(program.files for program in programs))
@@ -97,18 +97,18 @@ def _survey(project: Project, programs: list[_Program]) -> Survey:
             servers.add(_server_in(files[0]))
             text = "\n".join(map(project.text, [*program.files, *files]))
             found += _guesses(program, text, _server_in(files[0]))
-    return Survey(found, sorted(servers, key=lambda server: server.file))
+    return Candidates(found, sorted(servers, key=lambda server: server.file))
 
 
-def _server_in(file: str) -> Definition:
-    return Definition("server", posixpath.basename(file), file)
+def _server_in(file: str) -> Component:
+    return Component("server", posixpath.basename(file), file)
 
 
 def _serves(text: str) -> bool:
     return bool(_SERVES_STDIO.search(text) or _SERVES_HTTP.search(text))
 
 
-def _guesses(program: _Program, text: str, server: Definition) -> Iterator[Guess]:
+def _guesses(program: _Program, text: str, server: Component) -> Iterator[Guess]:
     build, command, shows = program.build, program.command, frozenset([server])
     if _SERVES_STDIO.search(text):
         stdio = with_transport(command, text, "stdio")

@@ -10,18 +10,20 @@ from typing import Any
 
 import tomlkit
 
+from drift_bot.core import files
 from drift_bot.core.config.keys import SETTINGS, SOURCES
 from drift_bot.core.config.load import CONFIG_FILE, config_in, find_config, folder_reader
 from drift_bot.core.config.model import Config
+from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
 from drift_bot.init.agent_guesses import CALL
 from drift_bot.init.search import Attempt, ProjectSearch
 from drift_bot.init.trial import Trial
+from drift_bot.render.script.identity import unique
 
 _HEADER = """\
 # Name the model to see costs in dollars. A `capture` target takes it from the request.
 # model = "anthropic:claude-sonnet-4-6"
-
 """
 # In the order in which things happen.
 _KEY_ORDER = ["path", "python", "lock", "extras", "build", "serve", *SOURCES, *SETTINGS]
@@ -47,7 +49,7 @@ def new_targets(
         for attempt in attempts:
             stem = name or _usual_name(attempt, search, searches)
             target = _new_target(attempt, search, config, is_first=attempt is attempts[0])
-            found[_unused(stem, {*found, *config.targets})] = target
+            found[unique(stem, {*found, *config.targets})] = target
     return found
 
 
@@ -120,14 +122,6 @@ def _usual_name(attempt: Attempt, search: ProjectSearch, searches: Sequence[Proj
     return re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(words)).strip("-") or "tools"
 
 
-def _unused(stem: str, taken: set[str]) -> str:
-    name, number = stem, 1
-    while name in taken:
-        number += 1
-        name = f"{stem}-{number}"
-    return name
-
-
 def next_step(trial: Trial) -> str:
     """What is most likely to make a failed guess work."""
     if not trial.was_installed:
@@ -158,45 +152,51 @@ class ConfigFile:
         is_in_pyproject = self.before is not None and not (root / CONFIG_FILE).is_file()
         self.name = "pyproject.toml" if is_in_pyproject else CONFIG_FILE
         self._table = "tool.drift-bot.targets" if is_in_pyproject else "targets"
-        self._text = _HEADER
-        if self.before is not None:
-            self._text = (root / self.name).read_bytes().decode("utf-8-sig")
+        self._appended = b""
+        """What the last save put after the text that was there."""
         self.added: dict[str, NewTarget] = {}
         self.draft_count = 0
 
     def save(self, searches: Sequence[ProjectSearch], asked_name: str | None) -> None:
         """Nothing goes to [defaults], where it would overrule a project that is added later."""
         self.added = new_targets(searches, self.config, asked_name)
-        parts = [
-            _comment(*new.notes) + self._toml(key, new.keys) for key, new in self.added.items()
-        ]
+        text = _HEADER.encode()
+        path = (self._root / self.name).resolve()
+        # A search takes minutes, in which the file may have been edited.
+        if self.before is not None or self._appended:
+            text = path.read_bytes()
+            if self._appended not in text:
+                raise InputError(f"{self.name} was edited where init was writing. Run init again.")
+            text = text.replace(self._appended, b"")
+        parts = []
+        for name, new in self.added.items():
+            parts.append(_comment(*new.notes) + self._toml(name, new.keys))
         drafts = list(self._drafts(searches))
         self.draft_count = len(drafts)
-        if not parts and not drafts:
+        # An earlier run's draft is the user's now, and may hold their notes.
+        parts += [draft for source, draft in drafts if source.encode() not in text]
+        if not parts:
             return
-        text = self._text.replace("\r\n", "\n")
-        for search in (search for search in searches if search.is_finished):
-            # A draft that is still all comments is ours, and this search has replaced it.
-            start = re.escape(f"# Draft for {search.plan.project.folder}:")
-            text = re.sub(rf"(?m)^{start}.*\n(#.*\n)*(\n|\Z)", "", text)
-        text = "\n".join([text.rstrip("\n") + "\n", *parts, *drafts])
-        if "\r\n" in self._text:
-            text = text.replace("\n", "\r\n")
-        config_in(text.encode(), self.name)  # never replace a config with one that does not load
-        (self._root / self.name).write_text(text, encoding="utf-8", newline="")
+        newline = b"\r\n" if b"\r\n" in text else b"\n"
+        appended = "".join(f"\n{part}" for part in parts).encode().replace(b"\n", newline)
+        config_in(text + appended, self.name)  # never write a config that does not load
+        files.write_whole(path, text + appended)
+        self._appended = appended
 
-    def _drafts(self, searches: Sequence[ProjectSearch]) -> Iterator[str]:
+    def _drafts(self, searches: Sequence[ProjectSearch]) -> Iterator[tuple[str, str]]:
+        """Each with the line that holds its source."""
         taken = {*self.added, *self.config.targets}
         for search in searches:
             for attempt, definitions in search.drafts() if search.is_finished else ():
                 trial = attempt.trial
-                name = _unused(_usual_name(attempt, search, searches), taken)
+                name = unique(_usual_name(attempt, search, searches), taken)
                 taken.add(name)
                 names = ", ".join(one.name for one in definitions) or "its tools"
-                folder = search.plan.project.folder
-                heading = f"Draft for {folder}: this guess at {names} did not work."
+                heading = f"Draft: this guess at {names} did not work."
                 comment = _comment(heading, f"Cause: {trial.problem}", f"Next: {next_step(trial)}")
-                yield comment + textwrap.indent(self._toml(name, trial.keys), "# ")
+                key, value = trial.target.source
+                source = f"# {key} = {tomlkit.item(_toml_value(value)).as_string()}"
+                yield source, comment + textwrap.indent(self._toml(name, trial.keys), "# ")
 
     def _toml(self, name: str, keys: dict[str, Any]) -> str:
         table = tomlkit.document()

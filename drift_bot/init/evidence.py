@@ -9,11 +9,11 @@ from collections.abc import Collection
 
 from drift_bot.ecosystems.documents import strings
 from drift_bot.init.guess import Guess
-from drift_bot.init.inventory import Definition
+from drift_bot.init.inventory import Component
 from drift_bot.init.trial import Trial
 
 
-def shown_by(trial: Trial, guess: Guess, definitions: list[Definition]) -> set[Definition]:
+def shown_by(trial: Trial, guess: Guess, definitions: list[Component]) -> set[Component]:
     if not trial.blocks:
         return set()
     tools = _own_names(trial.tool_names, {one.name for one in definitions if one.kind == "tool"})
@@ -40,10 +40,10 @@ def _own_names(listed: set[str], defined: set[str]) -> set[str]:
     return found
 
 
-def _others(one: Definition, all_: Collection[Definition]) -> list[Definition]:
+def _others(one: Component, all_: Collection[Component]) -> list[Component]:
     """Two methods with all their text in common, such as `invoke` and `ainvoke`, are one agent."""
 
-    def essence(definition: Definition) -> object:
+    def essence(definition: Component) -> object:
         own_class, is_method, _ = definition.name.partition(".")
         if is_method and definition.phrases:
             return definition.file, own_class, definition.phrases
@@ -52,16 +52,16 @@ def _others(one: Definition, all_: Collection[Definition]) -> list[Definition]:
     return [other for other in all_ if essence(other) != essence(one)]
 
 
-def _telling_tools(one: Definition, all_: Collection[Definition]) -> frozenset[str]:
+def _telling_tools(one: Component, all_: Collection[Component]) -> frozenset[str]:
     return one.tools.difference(*(other.tools for other in _others(one, all_)))
 
 
-def _telling_phrases(one: Definition, all_: Collection[Definition]) -> list[str]:
+def _telling_phrases(one: Component, all_: Collection[Component]) -> list[str]:
     others = "\n".join("\n".join(other.phrases) for other in _others(one, all_))
     return [phrase for phrase in one.phrases if phrase not in others]
 
 
-def _agents_shown(trial: Trial, guess: Guess, agents: list[Definition]) -> set[Definition]:
+def _agents_shown(trial: Trial, guess: Guess, agents: list[Component]) -> set[Component]:
     telling = {agent: _telling_phrases(agent, agents) for agent in agents}
     shown = {guess.subject} if guess.subject else set()
     unexplained = 0

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from drift_bot.init.inventory import Definition
+from drift_bot.init.inventory import Component
 
 Role = Literal["server", "agent", "consumed", "tools"]
 
@@ -23,25 +23,25 @@ class Guess:
     role: Role
     keys: dict[str, Any]
     """Target keys: a source, and whatever it needs."""
-    reaches: frozenset[Definition]
+    reaches: frozenset[Component]
     """The servers or agents that it may lead to. It is not tried once others have shown them."""
     name: str = ""
     """For its target, in a project that gets several."""
-    subject: Definition | None = None
+    subject: Component | None = None
     """The agent that it starts directly, and that any request therefore shows."""
-    is_close_to: frozenset[Definition] = frozenset()
+    is_close_to: frozenset[Component] = frozenset()
     """The agents that it leads to with little in between."""
     is_object: bool = False
     """It runs an agent object, and none of the application's code around that."""
 
 
 @dataclass
-class Survey:
+class Candidates:
     """All that is known of a project before its guesses are tried."""
 
     guesses: list[Guess] = field(default_factory=list)
     """The most faithful first: a program as it is really started sees every tool."""
-    definitions: list[Definition] = field(default_factory=list)
+    definitions: list[Component] = field(default_factory=list)
     skipped_steps: list[str] = field(default_factory=list)
     """Steps of the build script that are not known to be harmless, and so are not run."""
 

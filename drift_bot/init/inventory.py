@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from drift_bot.init.source.code import EXTENSION, Code
+from drift_bot.init.source.code import EXTENSION, Codebase
 from drift_bot.init.source.syntax import Node, Symbol
 
 MODEL_SDK = re.compile(
@@ -53,7 +53,7 @@ _MOST_BASES = 5
 
 
 @dataclass(frozen=True)
-class Definition:
+class Component:
     """A server, an agent or a tool. Code that calls a model by itself is an agent too."""
 
     kind: Literal["server", "agent", "tool"]
@@ -78,7 +78,7 @@ def phrases_in(text: str) -> set[str]:
 # Agents
 
 
-def find_agents(code: Code) -> list[Definition]:
+def find_agents(code: Codebase) -> list[Component]:
     built: dict[Symbol, list[Node]] = defaultdict(list)
     sent: dict[Symbol, list[Node]] = defaultdict(list)
     for symbol, call in code.calls:
@@ -112,12 +112,12 @@ def _distinct(calls: list[Node]) -> list[Node]:
     return list(by_prompt.values())
 
 
-def _builds_agent(code: Code, symbol: Symbol, call: Node) -> bool:
+def _builds_agent(code: Codebase, symbol: Symbol, call: Node) -> bool:
     package, name = _origin(code, symbol, call)
     return bool(MODEL_SDK.fullmatch(package) and _BUILDS_AGENT.fullmatch(name))
 
 
-def _origin(code: Code, symbol: Symbol, call: Node) -> tuple[str, str]:
+def _origin(code: Codebase, symbol: Symbol, call: Node) -> tuple[str, str]:
     """The package and the name of what is called. For an own class, those of its outside base."""
     if call.children[0].children and call.children[0].kind == "name":
         return "", ""  # a method of what another call gave
@@ -135,7 +135,7 @@ def _origin(code: Code, symbol: Symbol, call: Node) -> tuple[str, str]:
     return code.package_of(module, name), name_there.removeprefix("Experimental_")
 
 
-def _calls_model(code: Code, symbol: Symbol, call: Node) -> bool:
+def _calls_model(code: Codebase, symbol: Symbol, call: Node) -> bool:
     package, name = _origin(code, symbol, call)
     if MODEL_SDK.fullmatch(package) and _SDK_FUNCTION.fullmatch(name):
         # In Python, the options that `query` takes are counted in its place.
@@ -166,18 +166,18 @@ def _calls_model(code: Code, symbol: Symbol, call: Node) -> bool:
 
 
 def _agent(
-    code: Code, owner: Symbol, call: Node, scope: Node, is_object: bool, owners: set[Symbol]
-) -> Definition:
+    code: Codebase, owner: Symbol, call: Node, scope: Node, is_object: bool, owners: set[Symbol]
+) -> Component:
     phrases = frozenset(phrases_in("\n".join(_texts_behind(code, owner, scope, owners))))
     tools = frozenset(tool.name for tool in _tools_in(code, owner, scope))
     name = call.text_of("name", "role", "id") if is_object else ""
     if owner.kind == "script":
         name = name or call.variable or EXTENSION.sub("", posixpath.basename(owner.file))
     name = name or owner.name
-    return Definition("agent", name, owner.file, call.line, tools, phrases, is_object, owner)
+    return Component("agent", name, owner.file, call.line, tools, phrases, is_object, owner)
 
 
-def _texts_behind(code: Code, owner: Symbol, start: Node, others: set[Symbol]) -> Iterator[str]:
+def _texts_behind(code: Codebase, owner: Symbol, start: Node, others: set[Symbol]) -> Iterator[str]:
     """The strings in `start` and in all that it names, but for `others`, which hold agents."""
     pending = [(owner, start)]
     seen: set[Node] = set()
@@ -202,7 +202,9 @@ def _texts_behind(code: Code, owner: Symbol, start: Node, others: set[Symbol]) -
                 pending.append((used, used.node))
 
 
-def _callers_with_own_prompts(code: Code, helper: Symbol, owners: set[Symbol]) -> list[Definition]:
+def _callers_with_own_prompts(
+    code: Codebase, helper: Symbol, owners: set[Symbol]
+) -> list[Component]:
     """Where one helper is given several prompts, each of those is an agent."""
     parameters = " ".join(helper.node.parameters)
     takes_prompt = re.search(r"(?i)system|prompt|instruction", parameters)
@@ -225,7 +227,7 @@ def _callers_with_own_prompts(code: Code, helper: Symbol, owners: set[Symbol]) -
 # Servers
 
 
-def find_servers(code: Code) -> list[Definition]:
+def find_servers(code: Codebase) -> list[Component]:
     """Not those that another mounts: no host sees their tools under the names that they list."""
     mounted: list[Symbol] = []
     for symbol, call in code.calls:
@@ -244,29 +246,27 @@ def find_servers(code: Code) -> list[Definition]:
             for owner, part in code.parts(symbol):
                 tools |= {tool.name for tool in _tools_in(code, owner, part)}
             name = posixpath.basename(symbol.file) if symbol.kind == "script" else symbol.name
-            servers[symbol] = Definition(
-                "server", name, symbol.file, call.line, tools, owner=symbol
-            )
+            servers[symbol] = Component("server", name, symbol.file, call.line, tools, owner=symbol)
     return list(servers.values())
 
 
 # Tools
 
 
-def find_tools(code: Code) -> list[Definition]:
-    found: list[Definition] = []
+def find_tools(code: Codebase) -> list[Component]:
+    found: list[Component] = []
     for symbol in code.symbols:
         found += _tools_in(code, symbol, symbol.node)
     return list(dict.fromkeys(found))
 
 
-def _tools_in(code: Code, owner: Symbol, root: Node) -> Iterator[Definition]:
+def _tools_in(code: Codebase, owner: Symbol, root: Node) -> Iterator[Component]:
     """Under the names by which they would be sent."""
     if root is owner.node and (name := _decorated_name(owner.name, owner.decorators)):
-        yield Definition("tool", name, owner.file)
+        yield Component("tool", name, owner.file)
     added = code.resolve(owner.module, root.value) if root.kind == "name" else None
     if added and (name := _decorated_name(added.name, added.decorators)):
-        yield Definition("tool", name, added.file)
+        yield Component("tool", name, added.file)
     for node in root.walk():
         name = ""
         if node.kind == "function":
@@ -277,9 +277,9 @@ def _tools_in(code: Code, owner: Symbol, root: Node) -> Iterator[Definition]:
         elif node.kind == "call" and _DECLARES_TOOL.fullmatch(node.last_name):
             name = _declared_name(code, owner, node)
         if name:
-            yield Definition("tool", name, owner.file)
+            yield Component("tool", name, owner.file)
         if node.kind == "object" and node.key == "tools" and not code.is_python:
-            yield from (Definition("tool", key, owner.file) for key in node.options())
+            yield from (Component("tool", key, owner.file) for key in node.options())
         if node.kind == "call" and code.is_python:
             takes_tools = re.fullmatch("bind_tools|create_.*agent", node.last_name)
             for argument in node.arguments:
@@ -295,7 +295,7 @@ def _decorated_name(function: str, decorators: list[Node]) -> str:
     return ""
 
 
-def _declared_name(code: Code, owner: Symbol, call: Node) -> str:
+def _declared_name(code: Codebase, owner: Symbol, call: Node) -> str:
     """As in `server.tool("find", ...)`, `find: tool({...})` or `Tool.from_function(find)`."""
     is_renamed = call.variable and f"{call.variable}.name =" in owner.module.text
     if call.key == "decorator" or not call.arguments or is_renamed:
@@ -310,7 +310,7 @@ def _declared_name(code: Code, owner: Symbol, call: Node) -> str:
     return ""
 
 
-def listed_tools(code: Code, owner: Symbol, tools: Node, depth: int = 0) -> Iterator[Definition]:
+def listed_tools(code: Codebase, owner: Symbol, tools: Node, depth: int = 0) -> Iterator[Component]:
     """The members of a list of tools, or of the list that a name means."""
     for item in tools.children if tools.kind == "list" else [tools]:
         symbol = code.resolve(owner.module, item.value) if item.kind == "name" else None
@@ -318,6 +318,6 @@ def listed_tools(code: Code, owner: Symbol, tools: Node, depth: int = 0) -> Iter
             yield from _tools_in(code, owner, item)
         elif symbol.kind == "function":
             name = _decorated_name(symbol.name, symbol.decorators) or symbol.name
-            yield Definition("tool", name, symbol.file)
+            yield Component("tool", name, symbol.file)
         elif symbol.kind == "variable" and depth < 2:
             yield from listed_tools(code, symbol, symbol.node, depth + 1)

@@ -10,7 +10,7 @@ from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.node.manifest import members
 from drift_bot.git.revision import ancestors, join
 from drift_bot.init.programs import dependencies
-from drift_bot.init.project import Project
+from drift_bot.init.project import SourceProject
 
 _COMPILES = re.compile(
     r"(\w+=\S* |npx |bunx |cross-env )*"
@@ -26,7 +26,7 @@ _INSTALLS = re.compile(r"(npm|pnpm|yarn|bun) (ci|i|install)\b.*|yarn")
 _MOST_DEPTH = 5
 
 
-def build_command(project: Project, manager: str, *, own: bool) -> tuple[str, list[str]]:
+def build_command(project: SourceProject, manager: str, *, own: bool) -> tuple[str, list[str]]:
     """The builds of the workspace packages that it needs, then its `own`; and what is skipped."""
     workspace = {}
     for root in ancestors(project.folder):
@@ -43,7 +43,9 @@ def build_command(project: Project, manager: str, *, own: bool) -> tuple[str, li
     return " && ".join(commands), skipped
 
 
-def _steps(project: Project, folder: str, name: str, depth: int = 0) -> Iterator[tuple[str, bool]]:
+def _steps(
+    project: SourceProject, folder: str, name: str, depth: int = 0
+) -> Iterator[tuple[str, bool]]:
     """The commands of a script and its `pre` and `post` scripts, and whether each only compiles."""
     scripts = table(_manifest(project, folder), "scripts")
     for script in (f"pre{name}", name, f"post{name}") if name in scripts else ():
@@ -68,19 +70,19 @@ def _steps(project: Project, folder: str, name: str, depth: int = 0) -> Iterator
             yield _in_folder(project, place, text_for_shell), bool(is_harmless)
 
 
-def _in_folder(project: Project, folder: str, command: str) -> str:
+def _in_folder(project: SourceProject, folder: str, command: str) -> str:
     if folder == project.folder:
         return command
     place = folder if folder.startswith(("/", "..")) else project.relative(folder)
     return f"(cd {shlex.quote(place)} && {command})"
 
 
-def _manifest(project: Project, folder: str) -> dict[str, Any]:
+def _manifest(project: SourceProject, folder: str) -> dict[str, Any]:
     return document(project.revision, join(folder, "package.json"))
 
 
 def _build_order(
-    project: Project, folder: str, workspace: dict[str, str], seen: set[str]
+    project: SourceProject, folder: str, workspace: dict[str, str], seen: set[str]
 ) -> Iterator[str]:
     seen.add(folder)
     for name in dependencies(_manifest(project, folder)):

@@ -13,13 +13,13 @@ from drift_bot.ecosystems.locks import choose, locks_of
 from drift_bot.git.revision import Revision
 from drift_bot.init import compiled, consumed, inventory
 from drift_bot.init.agent_guesses import CALL, AgentGuesses
-from drift_bot.init.guess import Survey
+from drift_bot.init.guess import Candidates
 from drift_bot.init.inventory import MCP_SDK, MODEL_SDK
 from drift_bot.init.node_build import build_command
 from drift_bot.init.programs import dependencies, package_manager
-from drift_bot.init.project import Project, find_projects
+from drift_bot.init.project import SourceProject, find_projects
 from drift_bot.init.server_guesses import server_guesses, tool_list_guesses
-from drift_bot.init.source.code import Code
+from drift_bot.init.source.code import Codebase
 
 _MANIFESTS = {"python": "pyproject.toml", "node": "package.json"}
 _OTHER_SURVEYS = {"go": compiled.survey_go, "rust": compiled.survey_rust, "none": consumed.survey}
@@ -29,8 +29,8 @@ _ASKS_FOR_CAPABILITIES = re.compile(r"(?i)client_?capabilit")
 
 @dataclass(frozen=True)
 class ProjectPlan:
-    project: Project
-    survey: Survey
+    project: SourceProject
+    survey: Candidates
     given: Mapping[str, Any]
     """The keys that each of its targets gets: its folder, its lock, and the user's flags."""
     defaults: Mapping[str, Any]
@@ -61,7 +61,7 @@ def plan_projects(
     for project in find_projects(revision, within):
         agents = None
         if project.language in _MANIFESTS:
-            code = Code(project)
+            code = Codebase(project)
             agents = AgentGuesses(code, inventory.find_agents(code))
             survey = survey_of(agents)
         else:
@@ -80,13 +80,13 @@ def plan_projects(
             yield replace(plan, given=keys | lock)
 
 
-def survey_of(agents: AgentGuesses) -> Survey:
+def survey_of(agents: AgentGuesses) -> Candidates:
     code = agents.code
     servers = inventory.find_servers(code)
     guesses = [*server_guesses(code, servers), *agents.guesses()]
     if not servers:
         guesses += tool_list_guesses(code)
-    survey = Survey([], [*servers, *agents.agents, *inventory.find_tools(code)])
+    survey = Candidates([], [*servers, *agents.agents, *inventory.find_tools(code)])
     asks = any(_ASKS_FOR_CAPABILITIES.search(module.text) for module in code.modules.values())
     launch_files = consumed.launch_files(code.project) if agents.agents else []
     for guess in guesses:
@@ -100,7 +100,7 @@ def survey_of(agents: AgentGuesses) -> Survey:
     return survey
 
 
-def install_keys(code: Code, keys: dict[str, Any], skipped_steps: list[str]) -> dict[str, Any]:
+def install_keys(code: Codebase, keys: dict[str, Any], skipped_steps: list[str]) -> dict[str, Any]:
     """What must be installed or built for a guess. Adds to `skipped_steps`."""
     if code.is_python:
         return {"extras": _extra_with_sdk(table(code.manifest, "project"))}

@@ -11,10 +11,10 @@ from drift_bot.ecosystems.documents import strings, table
 from drift_bot.ecosystems.locks import locks_of
 from drift_bot.git.revision import ancestors, join, parent
 from drift_bot.init.guess import is_main, is_maintenance
-from drift_bot.init.inventory import Definition
+from drift_bot.init.inventory import Component
 from drift_bot.init.settings import variables_read
-from drift_bot.init.source.code import Code
-from drift_bot.init.source.syntax import Module, Node, Symbol
+from drift_bot.init.source.code import Codebase
+from drift_bot.init.source.syntax import Node, SourceFile, Symbol
 
 # What a script with no `__main__` guard calls in order to start.
 RUNS = re.compile(
@@ -40,7 +40,7 @@ _OTHER_SERVICE = re.compile(
 
 
 @dataclass(frozen=True)
-class Program:
+class EntryPoint:
     command: str
     entry: Symbol
     reached: list[Symbol]
@@ -56,9 +56,9 @@ class Program:
         return "\n".join(symbol.text for symbol in self.reached)
 
 
-def likely_programs(code: Code, wanted: list[Definition]) -> list[Program]:
+def likely_programs(code: Codebase, wanted: list[Component]) -> list[EntryPoint]:
     """The project's own commands, and the files that define one of `wanted` or have a main name."""
-    by_entry: dict[Symbol, Program] = {}
+    by_entry: dict[Symbol, EntryPoint] = {}
     for program in _python_programs(code) if code.is_python else _node_programs(code):
         file = program.entry.file
         is_named = (
@@ -71,7 +71,7 @@ def likely_programs(code: Code, wanted: list[Definition]) -> list[Program]:
     return list(by_entry.values())
 
 
-def runs_on_import(code: Code, module: Module) -> bool:
+def runs_on_import(code: Codebase, module: SourceFile) -> bool:
     for symbol in module.symbols.values():
         if symbol.kind in ("script", "variable"):
             for call in _calls_made_at_once(symbol.node):
@@ -91,7 +91,7 @@ def _calls_made_at_once(node: Node) -> Iterator[Node]:
         yield from _calls_made_at_once(child)
 
 
-def _all_that_runs(code: Code, module: Module) -> list[Symbol]:
+def _all_that_runs(code: Codebase, module: SourceFile) -> list[Symbol]:
     variables = [symbol for symbol in module.symbols.values() if symbol.kind == "variable"]
     return code.reach([module.script, *variables])
 
@@ -99,19 +99,19 @@ def _all_that_runs(code: Code, module: Module) -> list[Symbol]:
 # Python
 
 
-def _python_programs(code: Code) -> Iterator[Program]:
+def _python_programs(code: Codebase) -> Iterator[EntryPoint]:
     manifest = code.manifest
     scripts = table(manifest, "project", "scripts") | table(manifest, "tool", "poetry", "scripts")
     started = set()
     for script, reference in scripts.items():
         name, _, attribute = str(reference).replace(" ", "").partition(":")
-        module = code.module_at(Module("script", ""), name)
+        module = code.module_at(SourceFile("script", ""), name)
         entry = module and code.resolve(module, attribute)
         is_the_project = script == table(manifest, "project").get("name")
         if entry and (is_the_project or not is_maintenance(script)):
             started.add(entry)
             is_declared = is_the_project or len(scripts) == 1 or is_main(script)
-            program = Program(shlex.quote(script), entry, code.reach([entry]), is_declared)
+            program = EntryPoint(shlex.quote(script), entry, code.reach([entry]), is_declared)
             yield from _by_subcommand(code, program)
     for module in code.modules.values():
         has_guard = "__name__" in module.script.text or module.file.endswith("__main__.py")
@@ -120,10 +120,10 @@ def _python_programs(code: Code) -> Iterator[Program]:
         reached = code.reach([module.script]) if has_guard else _all_that_runs(code, module)
         if started.isdisjoint(code.uses(module.script)):
             command, env = _module_command(code, module)
-            yield from _by_subcommand(code, Program(command, module.script, reached, False, env))
+            yield from _by_subcommand(code, EntryPoint(command, module.script, reached, False, env))
 
 
-def _by_subcommand(code: Code, program: Program) -> Iterator[Program]:
+def _by_subcommand(code: Codebase, program: EntryPoint) -> Iterator[EntryPoint]:
     """Each command of a Click group or a Typer app is a program of its own."""
     commands = {}
     for symbol in program.reached:
@@ -137,10 +137,12 @@ def _by_subcommand(code: Code, program: Program) -> Iterator[Program]:
     for name, symbol in commands.items():
         if not is_maintenance(name):
             command = f"{program.command} {shlex.quote(name)}"
-            yield Program(command, symbol, code.reach([symbol]), program.is_declared, program.env)
+            yield EntryPoint(
+                command, symbol, code.reach([symbol]), program.is_declared, program.env
+            )
 
 
-def import_name(code: Code, module: Module) -> tuple[str, dict[str, str]]:
+def import_name(code: Codebase, module: SourceFile) -> tuple[str, dict[str, str]]:
     """A Python module's name, and the `env` with which it is found under that name."""
     roots = [root for root in ancestors(parent(module.file)) if not code.is_package(root)]
     # The project's own imports show where it counts from, with or without `__init__.py`.
@@ -157,7 +159,7 @@ def _first_step(file: str, root: str) -> str:
     return file.removeprefix(f"{root}/").partition("/")[0].removesuffix(".py")
 
 
-def _module_command(code: Code, module: Module) -> tuple[str, dict[str, str]]:
+def _module_command(code: Codebase, module: SourceFile) -> tuple[str, dict[str, str]]:
     name, env = import_name(code, module)
     if "." not in name:
         return f"python {shlex.quote(module.file)}", {}
@@ -167,7 +169,7 @@ def _module_command(code: Code, module: Module) -> tuple[str, dict[str, str]]:
 # Node and Bun
 
 
-def package_manager(code: Code) -> str:
+def package_manager(code: Codebase) -> str:
     locks = locks_of("node", code.project.revision.files, code.project.folder)
     for name in (*map(posixpath.basename, locks), str(code.manifest.get("packageManager"))):
         if found := re.match("pnpm|yarn|bun", name):
@@ -179,7 +181,7 @@ def dependencies(manifest: dict[str, Any]) -> list[str]:
     return [*table(manifest, "dependencies"), *table(manifest, "devDependencies")]
 
 
-def _node_programs(code: Code) -> Iterator[Program]:
+def _node_programs(code: Codebase) -> Iterator[EntryPoint]:
     declared = []
     bins = list(strings(code.manifest.get("bin")))
     for name, file in bins:
@@ -192,20 +194,20 @@ def _node_programs(code: Code) -> Iterator[Program]:
         declared.append((start, runs[1]))
     for command, file in declared:
         if module := _source_of(code, file):
-            yield Program(command, module.script, _all_that_loads(code, module), True)
+            yield EntryPoint(command, module.script, _all_that_loads(code, module), True)
     for module in code.modules.values():
         if runs_on_import(code, module) or re.search(r"(?m)^export default \{.*fetch", module.text):
             reached = _all_that_loads(code, module)
-            yield Program(node_command(code, module.file), module.script, reached, False)
+            yield EntryPoint(node_command(code, module.file), module.script, reached, False)
 
 
-def _all_that_loads(code: Code, module: Module) -> list[Symbol]:
+def _all_that_loads(code: Codebase, module: SourceFile) -> list[Symbol]:
     """In JavaScript, a module is often imported only for what it does as it loads."""
     scripts = [other.script for other in code.loaded_by(module)]
     return code.reach([*_all_that_runs(code, module), *scripts[1:]])
 
 
-def node_command(code: Code, file: str) -> str:
+def node_command(code: Codebase, file: str) -> str:
     file = posixpath.normpath(file)
     if package_manager(code) == "bun":
         return f"bun {shlex.quote(file)}"
@@ -217,7 +219,7 @@ def node_command(code: Code, file: str) -> str:
     return f"{runners[0] if runners else f'npx -y {TSX}'} {shlex.quote(file)}"
 
 
-def _emitted_from(code: Code, file: str) -> str | None:
+def _emitted_from(code: Codebase, file: str) -> str | None:
     """What `tsc` makes of a file, where the build script runs it."""
     folder = next(filter(code.compiler_options, ancestors(parent(file))), ".")
     options = code.compiler_options(folder)
@@ -229,7 +231,7 @@ def _emitted_from(code: Code, file: str) -> str | None:
     return join(folder, str(options["outDir"]), re.sub(r"tsx?$", "js", source))
 
 
-def _source_of(code: Code, file: str) -> Module | None:
+def _source_of(code: Codebase, file: str) -> SourceFile | None:
     places = [file]
     if built := _BUILT_FILE.fullmatch(posixpath.normpath(file)):
         folder, inner = built.groups()

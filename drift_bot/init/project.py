@@ -37,7 +37,7 @@ _SERVER_LISTS = re.compile(r"(?i)\.?mcp([-_.]?(config|servers?))?\.json|servers?
 
 
 @dataclass(frozen=True)
-class Project:
+class SourceProject:
     revision: Revision
     folder: str
     language: Language
@@ -58,7 +58,7 @@ class Project:
         return posixpath.relpath(f"/{path}", f"/{self.folder}")
 
 
-def find_projects(revision: Revision, within: str = ".") -> list[Project]:
+def find_projects(revision: Revision, within: str = ".") -> list[SourceProject]:
     """A source file belongs to the nearest manifest of its language.
 
     A file that lists MCP servers is a project of its own, since it needs no source beside it.
@@ -73,11 +73,13 @@ def find_projects(revision: Revision, within: str = ".") -> list[Project]:
             owned[folder].append(path.removeprefix(f"{folder}/"))
         for folder, files in owned.items():
             files.sort(key=lambda name: (name.count("/"), name))
-            projects.append(Project(revision, folder, language, tuple(files[:_MOST_FILES])))
+            projects.append(SourceProject(revision, folder, language, tuple(files[:_MOST_FILES])))
     for path in paths:
         if _lists_servers(revision, path):
             folder = enclosing_project(revision, parent(path))
-            projects.append(Project(revision, folder, "none", (path.removeprefix(f"{folder}/"),)))
+            projects.append(
+                SourceProject(revision, folder, "none", (path.removeprefix(f"{folder}/"),))
+            )
     return sorted(projects, key=lambda project: project.folder)
 
 

@@ -7,8 +7,8 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from drift_bot.init.programs import dependencies
-from drift_bot.init.source.code import Code
-from drift_bot.init.source.syntax import Module, Node, Symbol
+from drift_bot.init.source.code import Codebase
+from drift_bot.init.source.syntax import Node, SourceFile, Symbol
 
 _NEXT_FILE = re.compile(r"(?:src/)?(?:app(/.*)/route|pages(/api/.*?)(?:/index)?)\.[jt]sx?")
 _BODY = re.compile(r"(.*\.)?(body|json|valid)")
@@ -24,7 +24,7 @@ class Route(NamedTuple):
     handler: Node
 
 
-def post_routes(code: Code, symbols: list[Symbol]) -> Iterator[Route]:
+def post_routes(code: Codebase, symbols: list[Symbol]) -> Iterator[Route]:
     """Those of Express, Hono, Fastify and their like, and the table of `Bun.serve`."""
     for symbol in symbols:
         for node in symbol.node.walk():
@@ -39,7 +39,7 @@ def post_routes(code: Code, symbols: list[Symbol]) -> Iterator[Route]:
                     )
 
 
-def _prefix(code: Code, module: Module, router: str, depth: int = 0) -> str:
+def _prefix(code: Codebase, module: SourceFile, router: str, depth: int = 0) -> str:
     """The path under which the router in this variable is mounted, and then its own."""
     own = ""
     for call in module.symbols[router].node.find("call") if router in module.symbols else ():
@@ -57,7 +57,7 @@ def _prefix(code: Code, module: Module, router: str, depth: int = 0) -> str:
     return own.rstrip("/")
 
 
-def next_routes(code: Code) -> Iterator[Route]:
+def next_routes(code: Codebase) -> Iterator[Route]:
     """https://nextjs.org/docs/app/api-reference/file-conventions/route"""
     for module in code.modules.values() if "next" in dependencies(code.manifest) else ():
         found = _NEXT_FILE.fullmatch(module.file)
@@ -67,7 +67,7 @@ def next_routes(code: Code) -> Iterator[Route]:
             yield Route(re.sub(r"/\([^)]*\)", "", found[1] or found[2]), handler, handler.node)
 
 
-def body_for(code: Code, owner: Symbol, handler: Node) -> dict[str, object]:
+def body_for(code: Codebase, owner: Symbol, handler: Node) -> dict[str, object]:
     """From the fields that the handler reads of its request, and the schema that it checks."""
     parts = [(owner, handler), *((one, one.node) for one in code.named_in(owner, handler))]
     fields: dict[str, str] = {}
@@ -100,7 +100,7 @@ def _required_by_zod(schema: Symbol) -> Iterator[tuple[str, str]]:
                 yield name, f'"{choices[0].value}"' if choices else steps[1]
 
 
-def value_for(code: Code, name: str, kind: str) -> object:
+def value_for(code: Codebase, name: str, kind: str) -> object:
     """A value for a field or a parameter with this TypeScript type."""
     if literal := re.match(r"""["']([^"']*)""", kind):
         return literal[1]

@@ -17,9 +17,9 @@ from drift_bot.core.secrets import redact
 from drift_bot.git.revision import Revision, join
 from drift_bot.init import workflows
 from drift_bot.init.config_file import ConfigFile, new_targets, next_step
-from drift_bot.init.guess import Guess, Survey
+from drift_bot.init.guess import Candidates, Guess
 from drift_bot.init.plan import ProjectPlan, plan_projects
-from drift_bot.init.project import Project, enclosing_project
+from drift_bot.init.project import SourceProject, enclosing_project
 from drift_bot.init.search import ProjectSearch, count_seen, run_searches
 from drift_bot.init.trial import describe
 from drift_bot.measure.workbench import Workbench, workbench
@@ -136,9 +136,9 @@ def _plans(
 
     if options.has_source:
         keys = {"path": folder, **keys}
-        project = Project(revision, join(".", keys["path"]), "none", ())
+        project = SourceProject(revision, join(".", keys["path"]), "none", ())
         given = Guess("tools", {key: keys.pop(key) for key in SOURCES if key in keys}, frozenset())
-        plan = ProjectPlan(project, Survey([given]), keys, config.defaults)
+        plan = ProjectPlan(project, Candidates([given]), keys, config.defaults)
         [new] = plan.targets
         for name, old in config.targets.items():
             is_same = old.folder == new.folder and old.source == new.source

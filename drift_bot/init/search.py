@@ -12,7 +12,7 @@ from drift_bot.core.errors import DriftBotError
 from drift_bot.core.progress import Progress
 from drift_bot.init.evidence import shown_by
 from drift_bot.init.guess import Guess, Role, is_maintenance
-from drift_bot.init.inventory import Definition
+from drift_bot.init.inventory import Component
 from drift_bot.init.plan import ProjectPlan, install_keys, survey_of
 from drift_bot.init.trial import Runner, Trial, cause_in, describe
 from drift_bot.measure.workbench import Workbench
@@ -27,7 +27,7 @@ _ROLES: dict[str, Role] = {"mcp": "server", "import": "server", "capture": "agen
 class Attempt:
     guess: Guess
     trial: Trial
-    shows: frozenset[Definition]
+    shows: frozenset[Component]
     is_new: bool = True
     """False for a target that the config has already."""
 
@@ -74,7 +74,7 @@ class ProjectSearch:
         self.kept = [attempt for attempt in self.attempts if attempt.trial.blocks]
         return len(self.kept) == len(self.attempts)
 
-    def _shown(self, guess: Guess, trial: Trial) -> frozenset[Definition]:
+    def _shown(self, guess: Guess, trial: Trial) -> frozenset[Component]:
         return frozenset(shown_by(trial, guess, self.plan.survey.definitions))
 
     def _is_needed(self, guess: Guess) -> bool:
@@ -118,7 +118,7 @@ class ProjectSearch:
         return True
 
     @property
-    def definitions(self) -> list[Definition]:
+    def definitions(self) -> list[Component]:
         """Those in the source, and any other agent that a run built."""
         found = list(self.plan.survey.definitions)
         known: list[str] = []
@@ -129,15 +129,15 @@ class ProjectSearch:
             known += attempt.trial.blocks
             for rendering in attempt.trial.rendered.blocks.values():
                 silent += rendering.samples[0].course.unreached
-        found += [Definition("agent", one, "") for one in silent if one not in " ".join(known)]
+        found += [Component("agent", one, "") for one in silent if one not in " ".join(known)]
         return list(dict.fromkeys(found))
 
     @property
-    def unseen(self) -> list[Definition]:
+    def unseen(self) -> list[Component]:
         shown = _shown_in(self.kept)
         return [one for one in self.definitions if one not in shown]
 
-    def best_try_for(self, definition: Definition) -> Attempt | None:
+    def best_try_for(self, definition: Component) -> Attempt | None:
         """The innermost guess that failed says the most about it. Else the last that ran."""
         tries = [one for one in self.attempts if definition in one.guess.reaches]
         failed = [one for one in tries if not one.trial.blocks]
@@ -145,7 +145,7 @@ class ProjectSearch:
         unloadable = [one for one in self.attempts if one.trial.failed_to_load]
         return next(reversed(functions or failed or tries or unloadable), None)
 
-    def why_unseen(self, definition: Definition) -> str:
+    def why_unseen(self, definition: Component) -> str:
         if not definition.file:
             return "the program built it, and it sent no request"
         if attempt := self.best_try_for(definition):
@@ -162,7 +162,7 @@ class ProjectSearch:
             return "its name suggests maintenance, which is not run outside the sandbox"
         return "the source shows no way to start it"
 
-    def drafts(self) -> Iterator[tuple[Attempt, list[Definition]]]:
+    def drafts(self) -> Iterator[tuple[Attempt, list[Component]]]:
         """The best failed guess for the servers and agents that were not seen."""
         by_attempt = defaultdict(list)
         for definition in self.unseen:
@@ -175,7 +175,7 @@ class ProjectSearch:
             yield self.attempts[index], definitions
 
 
-def _shown_in(attempts: list[Attempt]) -> set[Definition]:
+def _shown_in(attempts: list[Attempt]) -> set[Component]:
     return set().union(*(attempt.shows for attempt in attempts))
 
 
@@ -207,7 +207,7 @@ def run_searches(
 
 def count_seen(searches: list[ProjectSearch]) -> str:
     """As in "15 of 21 agents and 3 of 3 tools". A project with two locks counts once."""
-    is_seen: dict[tuple[str, Definition], bool] = {}
+    is_seen: dict[tuple[str, Component], bool] = {}
     for search in searches:
         unseen = search.unseen
         for definition in search.definitions:

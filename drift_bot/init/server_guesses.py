@@ -7,10 +7,10 @@ from typing import Any
 
 from drift_bot.init import programs, routes
 from drift_bot.init.guess import Guess, is_main, is_maintenance
-from drift_bot.init.inventory import MCP_SDK, MODEL_SDK, Definition, listed_tools
-from drift_bot.init.programs import Program, http_server_keys, import_name, with_transport
-from drift_bot.init.source.code import Code
-from drift_bot.init.source.syntax import Module, Node, Symbol
+from drift_bot.init.inventory import MCP_SDK, MODEL_SDK, Component, listed_tools
+from drift_bot.init.programs import EntryPoint, http_server_keys, import_name, with_transport
+from drift_bot.init.source.code import Codebase
+from drift_bot.init.source.syntax import Node, SourceFile, Symbol
 
 _SERVES_HTTP = re.compile(
     r"""(?i)streamable|http_app|mount_http|["']http["']|httpStream|createMcpHandler"""
@@ -26,7 +26,7 @@ _PRINTS_SCHEMAS = re.compile(
 _MOST_GUESSES = 4  # for one server
 
 
-def server_guesses(code: Code, servers: list[Definition]) -> list[Guess]:
+def server_guesses(code: Codebase, servers: list[Component]) -> list[Guess]:
     found: list[Guess] = []
     for keys, symbols in _ways_to_serve(code, servers):
         reaches = frozenset(server for server in servers if server.owner in symbols)
@@ -37,7 +37,7 @@ def server_guesses(code: Code, servers: list[Definition]) -> list[Guess]:
 
 
 def _ways_to_serve(
-    code: Code, servers: list[Definition]
+    code: Codebase, servers: list[Component]
 ) -> Iterator[tuple[dict[str, Any], list[Symbol]]]:
     """Each target's keys, with the symbols that it may run."""
     owners = [server.owner for server in servers if server.owner]
@@ -57,7 +57,7 @@ def _ways_to_serve(
             yield keys, [owner]
 
 
-def _program_keys(code: Code, program: Program) -> Iterator[dict[str, Any]]:
+def _program_keys(code: Codebase, program: EntryPoint) -> Iterator[dict[str, Any]]:
     text = program.text
     serves_http = _SERVES_HTTP.search(text)
     if _SERVES_STDIO.search(text) or not (serves_http or _LISTENS.search(text)):
@@ -82,7 +82,7 @@ def _python_path(text: str) -> str:
     return mounted_at.rstrip("/") + next(iter(own), usual)
 
 
-def _node_paths(code: Code, program: Program) -> list[str]:
+def _node_paths(code: Codebase, program: EntryPoint) -> list[str]:
     """Those of the routes that hand their requests to a transport, and the likeliest name."""
     found = list(routes.post_routes(code, program.reached))
     served = []
@@ -97,7 +97,7 @@ def _node_paths(code: Code, program: Program) -> list[str]:
     return sorted(dict.fromkeys([*served, likeliest]), key=lambda path: path not in named)
 
 
-def _imports_of(code: Code, server: Symbol) -> Iterator[dict[str, Any]]:
+def _imports_of(code: Codebase, server: Symbol) -> Iterator[dict[str, Any]]:
     """A module that imports the server may add tools to it, so it is tried first."""
     symbols = [user for user in code.users[server] if user.node.value == server.name]
     symbols = [one for one in [*symbols, server] if one.kind == "variable" or _can_be_called(one)]
@@ -121,7 +121,7 @@ def _can_be_called(symbol: Symbol) -> bool:
     return is_plain and not symbol.node.parameters and bool(re.search("return |=>", symbol.text))
 
 
-def _can_be_imported(code: Code, module: Module, symbol: Symbol) -> bool:
+def _can_be_imported(code: Codebase, module: SourceFile, symbol: Symbol) -> bool:
     if not code.is_python:
         return bool(re.search(rf"export (const|(async )?function) {symbol.name}\b", module.text))
     is_guarded = "__name__" in module.script.text
@@ -129,7 +129,7 @@ def _can_be_imported(code: Code, module: Module, symbol: Symbol) -> bool:
     return is_named_well and (is_guarded or not programs.runs_on_import(code, module))
 
 
-def _import_keys(code: Code, module: Module, name: str) -> dict[str, Any]:
+def _import_keys(code: Codebase, module: SourceFile, name: str) -> dict[str, Any]:
     if not code.is_python:
         return {"import": f"{module.file}:{name}"}
     place, env = import_name(code, module)
@@ -137,7 +137,7 @@ def _import_keys(code: Code, module: Module, name: str) -> dict[str, Any]:
     return {"import": f"{place}:{name}", "env": {} if env == {"PYTHONPATH": "src"} else env}
 
 
-def tool_list_guesses(code: Code) -> Iterator[Guess]:
+def tool_list_guesses(code: Codebase) -> Iterator[Guess]:
     """Lists with names like TOOLS, and Node scripts that print schemas."""
     for symbol in code.symbols:
         module = symbol.module

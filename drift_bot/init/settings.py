@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from drift_bot.ecosystems.documents import array, dig, document
 from drift_bot.git.revision import ancestors, join, parent
-from drift_bot.init.project import Project
+from drift_bot.init.project import SourceProject
 from drift_bot.render.dummies import dummy_value
 
 _NAME = r"[A-Z][A-Z0-9_]+"
@@ -76,7 +76,7 @@ class Settings(NamedTuple):
         }
 
 
-def settings_of(project: Project) -> Settings:
+def settings_of(project: SourceProject) -> Settings:
     if project.language == "none":  # an `mcp-config` file gives its servers their own
         return Settings()
     read = variables_read("\n".join(map(project.text, project.files)))
@@ -93,7 +93,7 @@ def variables_read(source: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _documented(project: Project) -> list[dict[str, str]]:
+def _documented(project: SourceProject) -> list[dict[str, str]]:
     """A real `.env` is never read."""
     found: list[dict[str, str]] = []
     for examples in _examples(project):
@@ -107,7 +107,7 @@ def _documented(project: Project) -> list[dict[str, str]]:
     return found
 
 
-def _examples(project: Project) -> Iterator[Mapping[str, str]]:
+def _examples(project: SourceProject) -> Iterator[Mapping[str, str]]:
     # https://github.com/modelcontextprotocol/registry/blob/main/docs/reference/server-json
     manifest = document(project.revision, project.path("server.json"))
     declared = {}
@@ -149,12 +149,12 @@ def _settings_fields(texts: list[str]) -> Iterator[tuple[str, str | None]]:
                 yield (prefix + name).upper(), None if "=" in kind else example
 
 
-def _nearest(project: Project, names: tuple[str, ...]) -> str:
+def _nearest(project: SourceProject, names: tuple[str, ...]) -> str:
     paths = starmap(join, product(ancestors(project.folder), names))
     return next(filter(None, map(project.revision.text, paths)), "")
 
 
-def _beside_source(project: Project, names: tuple[str, ...]) -> str:
+def _beside_source(project: SourceProject, names: tuple[str, ...]) -> str:
     """ADK keeps each agent's settings in that agent's folder."""
     folders = dict.fromkeys(map(parent, project.files))
     return "\n".join(map(project.text, starmap(join, product(folders, names))))

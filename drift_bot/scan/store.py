@@ -2,7 +2,6 @@
 
 import math
 import re
-import tempfile
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -116,9 +115,4 @@ def read(path: Path, kind: type[T]) -> T:
 
 
 def write(path: Path, document: msgspec.Struct) -> None:
-    """By rename, so that a run that is killed leaves the old file or the new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
-        partial = Path(folder, path.name)
-        partial.write_text(dump_report(document))
-        partial.replace(path)
+    files.write_whole(path, dump_report(document).encode())

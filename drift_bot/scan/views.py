@@ -159,7 +159,7 @@ def _cost(cost: ForecastCost) -> str:
 
 
 @dataclass(frozen=True)
-class Segment:
+class StripSegment:
     span: Span
     left: float
     width: float
@@ -173,7 +173,7 @@ class Strip:
 
     bytes: int
     tools: int
-    segments: list[Segment]
+    segments: list[StripSegment]
     mark: float | None
 
 
@@ -188,7 +188,9 @@ def _strip(side: Side, compared: TargetReport | None = None) -> Strip:
     base = compared.base if compared else None
     known = {span.sha256 for span in (base or side).offset_map}
     segments = [
-        Segment(span, percent(span.start), percent(span.end - span.start), span.sha256 not in known)
+        StripSegment(
+            span, percent(span.start), percent(span.end - span.start), span.sha256 not in known
+        )
         for span in side.offset_map
     ]
     segments.sort(key=lambda segment: not segment.changed)

@@ -325,7 +325,7 @@ def test_when_nothing_is_found_it_says_what_to_write(repo):
     assert repo.git("status", "--porcelain") == ""
 
 
-def test_a_guess_that_fails_is_left_as_a_draft_until_it_works(repo):
+def test_a_guess_that_fails_is_left_as_a_draft(repo):
     tools = """
 import atexit, sys
 atexit.register(print, "DeprecationWarning: a stray warning", file=sys.stderr)
@@ -346,7 +346,20 @@ raise error
     assert repo.git("status", "--porcelain") == "?? drift-bot.toml"
     repo.write(PLAIN)
     assert init(repo)[1] == {"tools": {"import": "tools:TOOLS"}}
-    assert "Draft" not in (repo.path / "drift-bot.toml").read_text()
+    assert (repo.path / "drift-bot.toml").read_text().startswith(text)
+
+
+def test_an_edit_to_the_config_during_the_search_is_kept(repo):
+    class Editing(Progress):
+        def note(self, message):
+            with (repo.path / "drift-bot.toml").open("a") as file:
+                file.write("# mine\n")
+
+    repo.commit({**PLAIN, "drift-bot.toml": "\ufeffblame-seconds = 5\n"})
+    initialise(repo.path, InitOptions(Selection(), WorkflowChoices()), Editing())
+    text = (repo.path / "drift-bot.toml").read_text()
+    assert text.startswith("\ufeffblame-seconds = 5\n# mine\n")
+    assert 'import = "tools:TOOLS"' in text
 
 
 def test_a_python_that_cannot_be_had_gives_way_to_one_that_the_project_allows(repo, monkeypatch):

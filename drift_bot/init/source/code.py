@@ -10,9 +10,9 @@ from typing import Any
 from drift_bot.core import parse
 from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.git.revision import ancestors, join, parent
-from drift_bot.init.project import Project
+from drift_bot.init.project import SourceProject
 from drift_bot.init.source import javascript, python
-from drift_bot.init.source.syntax import Module, Node, Symbol
+from drift_bot.init.source.syntax import Node, SourceFile, Symbol
 
 EXTENSION = re.compile(r"\.(py|[cm]?[jt]sx?)$")
 _MOST_REEXPORTS = 8
@@ -20,15 +20,15 @@ _MOST_REEXPORTS = 8
 _COMMON_METHODS = {"get", "set", "add", "append", "update", "close", "load", "create", "__init__"}
 
 
-class Code:
-    def __init__(self, project: Project) -> None:
+class Codebase:
+    def __init__(self, project: SourceProject) -> None:
         self.project = project
         self.is_python = project.language == "python"
         manifest = "pyproject.toml" if self.is_python else "package.json"
         self.manifest = document(project.revision, project.path(manifest))
         self.modules = {file: self._parse(file) for file in project.files}
         self.symbols: list[Symbol] = []
-        self._by_stem: dict[str, Module] = {}
+        self._by_stem: dict[str, SourceFile] = {}
         for file, module in self.modules.items():
             self.symbols += module.symbols.values()
             self._by_stem.setdefault(EXTENSION.sub("", file), module)
@@ -43,24 +43,24 @@ class Code:
         self.uses = cache(self._uses)
         self._additions = self._find_additions()
 
-    def _parse(self, file: str) -> Module:
+    def _parse(self, file: str) -> SourceFile:
         text = self.project.text(file)
         read = python.parse if self.is_python else javascript.parse
         try:
             return read(file, text)
         except (RecursionError, ValueError, MemoryError):  # generated code, or no text at all
-            return Module(file, text)
+            return SourceFile(file, text)
 
     # Imports
 
-    def _module_at(self, importer: Module, specifier: str) -> Module | None:
+    def _module_at(self, importer: SourceFile, specifier: str) -> SourceFile | None:
         """The project's own module that an import names."""
         for path in self._possible_paths(parent(importer.file), specifier):
             if module := self.module_by_path(path):
                 return None if module is importer and not specifier.startswith(".") else module
         return None
 
-    def module_by_path(self, path: str) -> Module | None:
+    def module_by_path(self, path: str) -> SourceFile | None:
         stem = EXTENSION.sub("", posixpath.normpath(path))
         index = "__init__" if self.is_python else "index"
         return self._by_stem.get(stem) or self._by_stem.get(join(stem, index))
@@ -120,7 +120,7 @@ class Code:
             return {}
         return table(config, "compilerOptions")
 
-    def loaded_by(self, start: Module) -> list[Module]:
+    def loaded_by(self, start: SourceFile) -> list[SourceFile]:
         loaded = [start]
         for module in loaded:
             for specifier in module.loads:
@@ -129,14 +129,14 @@ class Code:
                     loaded.append(other)
         return loaded
 
-    def package_of(self, module: Module, name: str) -> str:
+    def package_of(self, module: SourceFile, name: str) -> str:
         """The outside module from which a name comes. "" for one of the project's own."""
         origin, _ = module.imports.get(name.partition(".")[0], ("", ""))
         return "" if not origin or self.module_at(module, origin) else origin
 
     # Names
 
-    def _resolve(self, module: Module, name: str, depth: int = 0) -> Symbol | None:
+    def _resolve(self, module: SourceFile, name: str, depth: int = 0) -> Symbol | None:
         """The symbol that a dotted name starts with."""
         first, _, rest = name.partition(".")
         if first in module.symbols:
@@ -150,8 +150,8 @@ class Code:
         return None
 
     def _imported(
-        self, module: Module, first: str, rest: str
-    ) -> Iterator[tuple[Module | None, str]]:
+        self, module: SourceFile, first: str, rest: str
+    ) -> Iterator[tuple[SourceFile | None, str]]:
         """The modules in which an imported name may be, each with its name there."""
         for origin in module.passes_on:
             yield self.module_at(module, origin), f"{first}.{rest}"

@@ -5,7 +5,7 @@ import re
 import tree_sitter
 import tree_sitter_typescript
 
-from drift_bot.init.source.syntax import Module, Node
+from drift_bot.init.source.syntax import Node, SourceFile
 
 _Syntax = tree_sitter.Node
 
@@ -20,8 +20,8 @@ _WRAPPERS = re.compile(
 _NOT_CODE = re.compile(r"comment|import_statement|type_\w+|interface_declaration")
 
 
-def parse(file: str, text: str) -> Module:
-    module = Module(file, text)
+def parse(file: str, text: str) -> SourceFile:
+    module = SourceFile(file, text)
     language = _TYPESCRIPT if file.endswith("ts") else _WITH_JSX
     root = tree_sitter.Parser(language).parse(text.encode()).root_node
     for statement in root.named_children:
@@ -39,7 +39,7 @@ def _field(node: _Syntax, name: str) -> str:
     return _text(node.child_by_field_name(name)).strip("\"'")
 
 
-def _read_statement(module: Module, statement: _Syntax) -> None:
+def _read_statement(module: SourceFile, statement: _Syntax) -> None:
     kind, text = statement.type, _text(statement)
     if kind in ("import_statement", "export_statement"):
         _read_import_or_export(module, statement)
@@ -62,7 +62,7 @@ def _read_statement(module: Module, statement: _Syntax) -> None:
             module.add_statement(node, text)
 
 
-def _read_import_or_export(module: Module, statement: _Syntax) -> None:
+def _read_import_or_export(module: SourceFile, statement: _Syntax) -> None:
     origin = _field(statement, "source")
     if origin:
         module.loads.append(origin)
@@ -78,7 +78,7 @@ def _read_import_or_export(module: Module, statement: _Syntax) -> None:
         _read_names(module, statement, origin)
 
 
-def _read_names(module: Module, clause: _Syntax, origin: str) -> None:
+def _read_names(module: SourceFile, clause: _Syntax, origin: str) -> None:
     for part in clause.named_children:
         if part.type.endswith("_specifier"):
             name, alias = _field(part, "name"), _field(part, "alias")
@@ -100,7 +100,7 @@ def _required_module(node: Node) -> str:
     return node.first_text if node.kind == "call" and node.value in ("require", "import") else ""
 
 
-def _read_required(module: Module, root: Node) -> None:
+def _read_required(module: SourceFile, root: Node) -> None:
     for node in root.walk():
         if origin := _required_module(node):
             module.loads.append(origin)
@@ -111,7 +111,7 @@ def _read_required(module: Module, root: Node) -> None:
                 module.imports[node.value] = (origin, "default")
 
 
-def _define_class(module: Module, definition: _Syntax) -> None:
+def _define_class(module: SourceFile, definition: _Syntax) -> None:
     name, methods, body = _field(definition, "name") or "default", [], Node("other")
     for part in definition.named_children:
         if part.type == "class_heritage":

@@ -4,14 +4,14 @@ import ast
 import re
 import warnings
 
-from drift_bot.init.source.syntax import Module, Node, Symbol
+from drift_bot.init.source.syntax import Node, SourceFile, Symbol
 
 _MOST_BAD_LINES = 20
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def parse(file: str, text: str) -> Module:
-    module = Module(file, text)
+def parse(file: str, text: str) -> SourceFile:
+    module = SourceFile(file, text)
     lines = re.split(r"\r\n?|\n", text)  # `splitlines` would also split at a form feed
     tree = _tree(lines)
     for node in ast.walk(tree):
@@ -36,7 +36,7 @@ def _tree(lines: list[str]) -> ast.Module:
     return ast.Module([], [])
 
 
-def _read_import(module: Module, node: ast.Import | ast.ImportFrom) -> None:
+def _read_import(module: SourceFile, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         if isinstance(node, ast.Import):
             top = alias.name.partition(".")[0]
@@ -51,7 +51,7 @@ def _read_import(module: Module, node: ast.Import | ast.ImportFrom) -> None:
             module.imports.setdefault(alias.asname or alias.name, (origin, alias.name))
 
 
-def _read_statements(module: Module, body: list[ast.stmt], lines: list[str]) -> None:
+def _read_statements(module: SourceFile, body: list[ast.stmt], lines: list[str]) -> None:
     for statement in body:
         text = _source(statement, lines)
         if isinstance(statement, _Function):
@@ -74,7 +74,9 @@ def _read_statements(module: Module, body: list[ast.stmt], lines: list[str]) -> 
             module.add_statement(_convert(statement), text)
 
 
-def _define_function(module: Module, name: str, function: _Function, lines: list[str]) -> Symbol:
+def _define_function(
+    module: SourceFile, name: str, function: _Function, lines: list[str]
+) -> Symbol:
     """Its decorators are kept apart: a route does not use the application that it is added to."""
     node = _convert(function)
     count = len(function.decorator_list)
@@ -84,7 +86,7 @@ def _define_function(module: Module, name: str, function: _Function, lines: list
     return symbol
 
 
-def _define_class(module: Module, definition: ast.ClassDef, lines: list[str]) -> None:
+def _define_class(module: SourceFile, definition: ast.ClassDef, lines: list[str]) -> None:
     methods = []
     bases = [Node("name", _dotted(base), key="base") for base in definition.bases]
     body = Node("other", children=bases)

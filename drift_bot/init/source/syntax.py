@@ -71,7 +71,7 @@ def _is_text(node: Node | None) -> bool:
 class Symbol:
     """Something that a file defines at its top level, or a method of one of its classes."""
 
-    module: "Module" = field(repr=False)
+    module: "SourceFile" = field(repr=False)
     name: str
     kind: Literal["function", "class", "variable", "script"]
     node: Node
@@ -84,7 +84,7 @@ class Symbol:
 
 
 @dataclass(eq=False)
-class Module:
+class SourceFile:
     file: str
     text: str = field(repr=False)
     imports: dict[str, tuple[str, str]] = field(default_factory=dict)
