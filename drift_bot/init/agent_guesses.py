@@ -335,6 +335,7 @@ def _rank(entry: _Entry) -> tuple[object, ...]:
     return (
         not entry.is_declared,
         -len(entry.distances),
+        not any(agent.tools for agent in entry.distances),  # a tool may call a further agent
         -min(entry.distances.values()),
         guess.is_object,
         is_slow,
