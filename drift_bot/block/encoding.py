@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -33,3 +34,20 @@ def pointer(*steps: str | int) -> str:
 def camel_case(name: str) -> str:
     """Gemini takes each field's name in either case: https://protobuf.dev/programming-guides/json/"""
     return re.sub(r"_([a-z])", lambda found: found[1].upper(), name)
+
+
+def strings(value: Json, at: str = "") -> Iterator[tuple[str, str]]:
+    """Each string in a value, after its pointer."""
+    if isinstance(value, str):
+        yield at, value
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(item, at + pointer(step))
+
+
+def map_strings(value: Json, change: Callable[[str], str]) -> Json:
+    if isinstance(value, dict):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

@@ -19,6 +19,8 @@ class ScriptedCall:
     """An invalid call runs no tool, and makes the framework write an error message."""
     arguments: dict[str, Json] | None = None
     """None where they were not stored."""
+    offline: bool = False
+    """Its run was refused a host, so that its tool may have failed for want of a network."""
     compared: Literal["all", "form", "nothing"] = "all"
     """`form` if the other side got other arguments, and `nothing` if it did not get the call."""
 

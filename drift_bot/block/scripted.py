@@ -9,11 +9,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from drift_bot.block.encoding import Json, compact
+from drift_bot.block.encoding import Json, compact, strings
 from drift_bot.block.form import PromptPart
 from drift_bot.block.request import ScriptedCall, value_at
 
+UNKNOWN_TOOL = "drift_bot_no_such_tool"
+"""What the invalid call names, in most frameworks."""
 _SCRIPTED = "<scripted>"
+_SEARCHED_CHARS = 2000
 
 # Most APIs have no field that says that a tool failed, so its words must tell.
 _OPENS_AS_ERROR = (
@@ -23,11 +26,12 @@ _OPENS_AS_ERROR = (
 _ERROR_FIELD = (
     r"""["']error["']: ?["'{]|["']status["']: ?["'](?:error|failed)|"is_?[eE]rror": ?true"""
 )
+# What clients say of a closed port, a name that does not resolve, and the stand-in's 403.
 _NO_NETWORK = (
-    r"\[Errno -?\d+\]|\bE(?:CONN[A-Z]+|NOTFOUND|AI_AGAIN|NETUNREACH)\b|getaddrinfo|fetch failed"
-    r"|[Cc]onnect(?:ion)? ?(?:[Ee]rror|[Rr]efused|reset|attempts failed)|Max retries exceeded"
-    r"|[Nn]ame ?[Rr]esolution|Name or service not known|[Nn]etwork is unreachable|ProxyError"
-    r"|Cannot connect to host|Could not resolve host|Tunnel connection failed"
+    r"(?i:\[Errno -?\d+\]|\bE(?:CONN[A-Z]+|NOTFOUND|AI_AGAIN|NETUNREACH)\b|getaddrinfo"
+    r"|fetch failed|connect(?:ion)? ?(?:error|refused|reset|attempts failed)|max retries exceeded"
+    r"|name ?resolution|name or service not known|network is unreachable|ProxyError"
+    r"|cannot connect to|could not resolve host|\b403\b|forbidden|does not let a run reach)"
 )
 _DAY_OR_MONTH = (
     r"\b(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b"
@@ -42,8 +46,7 @@ _DATE_OR_TIME = (
 def blanked(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> Iterator[PromptPart]:
     """`calls` are all that the script had made when the turns were sent."""
     by_id = {call.id: call for call in calls if call.id}
-    invalid_names = {rf"\b{re.escape(call.name)}\b" for call in calls if not call.valid}
-    retold_error = re.compile("|".join([_NO_NETWORK, *sorted(invalid_names)]))
+    retold = _retold_errors(turns, calls)
     unanswered: list[ScriptedCall] = []
     for part in turns:
         call = by_id.get(part.call_id or "")
@@ -59,8 +62,10 @@ def blanked(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> Itera
             if call:
                 unanswered.remove(call)
 
-        if part.kind == "text" and calls:
-            yield _without_retold_error(part, retold_error)
+        if part.kind == "text" and retold:
+            yield replace(
+                part, content=part.content | {"text": retold.sub(_SCRIPTED, part.content["text"])}
+            )
         elif call is None:
             yield part
         elif call.compared != "nothing":
@@ -70,17 +75,37 @@ def blanked(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> Itera
             yield part.memo[key]
 
 
-def has_failed(result: dict[str, Json]) -> bool:
+def has_failed(result: dict[str, Json], *, offline: bool) -> bool:
     """Whether the content of a result says that its tool failed."""
     output = result.get("output")
     if result.get("is_error") or result.get("status") == "error" or value_at(output, "error"):
         return True
     if str(value_at(output, "type")).startswith("error"):  # the AI SDK's error-text and error-json
         return True
-    return any(
-        re.match(_OPENS_AS_ERROR, text) or re.search(f"{_ERROR_FIELD}|{_NO_NETWORK}", text[:2000])
-        for text in _texts(output)
-    )
+    for _, text in strings(output):
+        if re.match(_OPENS_AS_ERROR, text) or re.search(_ERROR_FIELD, text[:_SEARCHED_CHARS]):
+            return True
+        if offline and re.search(_NO_NETWORK, text[:_SEARCHED_CHARS]):
+            return True
+    return False
+
+
+def _retold_errors(
+    turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]
+) -> re.Pattern[str] | None:
+    """Some frameworks retell calls and their errors in prose. The pattern finds those lines."""
+    patterns = set()
+    for call in calls:
+        if call.name == UNKNOWN_TOOL:
+            # No other text has this name, and the error may go on to the end of the paragraph.
+            patterns.add(rf"{UNKNOWN_TOOL}.*(?:\n.+)*")
+        elif not call.valid and call.id:
+            patterns.add(rf"{re.escape(call.id)}\b.*")
+    if any(call.offline for call in calls) and not any(part.kind == "result" for part in turns):
+        patterns.add(f"{_NO_NETWORK}.*")
+    if not patterns:
+        return None
+    return re.compile(f"^.*(?:{'|'.join(sorted(patterns))})", re.MULTILINE)
 
 
 def _call_like(part: PromptPart, calls: Sequence[ScriptedCall]) -> ScriptedCall | None:
@@ -127,7 +152,7 @@ def _blank_result(content: dict[str, Json], call: ScriptedCall) -> dict[str, Jso
     if not call.valid:
         # The whole of it is a framework's remark on something that no model would send.
         return {"output": _SCRIPTED}
-    if call.compared == "form" or has_failed(content):
+    if call.compared == "form" or has_failed(content, offline=call.offline):
         return content | {"output": _with_leaves(content.get("output"), _form_of)}
     return content | {"output": _with_leaves(content.get("output"), _without_dates)}
 
@@ -147,30 +172,12 @@ def _without_dates(leaf: Json) -> Json:
     return re.sub(_DATE_OR_TIME, lambda found: re.sub(r"\w+", "#", found[0]), leaf)
 
 
-def _without_retold_error(part: PromptPart, error: re.Pattern[str]) -> PromptPart:
-    """Some frameworks retell calls and their errors in prose."""
-    text = part.content["text"]
-    found = error.search(text)
-    if not found:
-        return part
-    line_start = text.rfind("\n", 0, found.start()) + 1
-    return replace(part, content={"text": text[:line_start] + _SCRIPTED})
-
-
 def _with_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
     if isinstance(value, dict):
-        return {
-            key: item if key == "type" else _with_leaves(item, change)
-            for key, item in value.items()
-        }
+        changed = {key: _with_leaves(item, change) for key, item in value.items()}
+        if "type" in value:  # the kind of a block is part of the form
+            changed["type"] = value["type"]
+        return changed
     if isinstance(value, list):
         return [_with_leaves(item, change) for item in value]
     return change(value)
-
-
-def _texts(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)

@@ -26,15 +26,15 @@ def part_digests(block: Block) -> dict[str, str]:
         parts["instructions"] = block.instructions
     if block.breakpoints and not block.request:
         parts["cache markers"] = marker_outline(block, rules)
-    by_conversation = [
-        [dict(_parts(request, block, rules)) for request in conversation]
-        for conversation in conversations(recorded_requests(block))
-    ]
-    for name in by_conversation[0][0] if by_conversation else ():
-        # Sorted, because conversations that run side by side can start in any order.
-        values = ([request[name] for request in each] for each in by_conversation)
-        parts[name] = sorted(set(map(_until_settled, values)))
-    if by_conversation:
+    courses: dict[str, set[tuple[str, ...]]] = {}
+    for conversation in conversations(recorded_requests(block)):
+        requests = [dict(_parts(request, block, rules)) for request in conversation]
+        for name in requests[0]:
+            values = [request[name] for request in requests]
+            courses.setdefault(name, set()).add(_until_settled(values))
+    # Sorted, because conversations that run side by side can start in any order.
+    parts |= {name: sorted(values) for name, values in courses.items()}
+    if courses:
         parts["number of requests"] = len(block.requests)
     return {name: sha256(compact(value)) for name, value in parts.items()}
 

@@ -112,6 +112,8 @@ def _calls(form: Form, answer: Answer) -> Iterator[Body]:
         item["name"] = call.name
         if value_at(by_name, namespace, "type") == "namespace":
             item |= {"name": name, "namespace": namespace}
+        elif search and _is_deferred(by_name.get(call.name, {})):
+            item["namespace"] = call.name  # openai-agents finds a loaded function only by this
         if value_at(by_name, call.name, "type") == "custom":
             yield {**item, "type": "custom_tool_call", "input": call.arguments_text}
         else:

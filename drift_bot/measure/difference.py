@@ -15,7 +15,7 @@ from drift_bot.core.secrets import redact
 from drift_bot.measure.entries import Difference
 from drift_bot.measure.observation import Observation
 from drift_bot.render.cure import is_only_the_cure
-from drift_bot.render.pairing import lined_up, lost_ground, requests_in_common
+from drift_bot.render.pairing import lined_up, new_failures, requests_in_common
 from drift_bot.render.rendering import Failed, Rendering, Renderings
 from drift_bot.render.sampling import relabelled
 from drift_bot.render.stability import masked, masked_again, masked_pair, worse_than
@@ -66,7 +66,9 @@ def between_sides(
 
 
 def _is_out_of_reach(agent: Rendering | None, other: Renderings) -> bool:
-    """The other side played a shallower script, which may never have led to this agent."""
+    """The other side ran out of time or played a shallower script, and so may not have met it."""
+    if other.ending and other.ending.kind == "busy":
+        return True
     depths = [rendering.samples[0].course.depth for rendering in other.blocks.values()]
     return agent is not None and agent.samples[0].course.depth > max(depths, default=3)
 
@@ -86,7 +88,11 @@ def between(
     comparison = compared(old, new)
     if comparison.verdict != "clean" and (steadier := masked_again(new, head)) != new:
         new, comparison = steadier, compared(old, steadier)
-    findings = [*comparison.findings, *_stability_findings(base, head), *lost_ground(first, second)]
+    findings = [
+        *comparison.findings,
+        *_stability_findings(base, head),
+        *new_failures(first, second),
+    ]
     if common is not None and same_depth and len(old.requests) >= min(len(new.requests), 2):
         # Whether a request extends the one before it needs no counterpart on the other side.
         whole = compare_blocks(old, new, config, model).findings

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from drift_bot.block.encoding import Json
+from drift_bot.block.encoding import Json, strings
 from drift_bot.block.finding import Finding
 from drift_bot.block.instability import Instability
 from drift_bot.block.model import Block
 from drift_bot.conversation.digest import shared_prefix
-from drift_bot.render.masking.variations import orderless, strings
+from drift_bot.render.masking.variations import orderless
 
 _PLACEHOLDER = re.compile(r"<(?:timestamp|id|varies)>")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
@@ -30,8 +30,9 @@ def is_only_the_cure(
     changes = [finding for finding in findings if finding.verdict != "clean"]
     if any(change.verdict not in ("cosmetic", "interface") for change in changes):
         return False
-    if not all(any(_is_at(change, place) for place in places) for change in changes):
-        return False
+    for change in changes:
+        if not any(_is_at(change, place) for place in places):
+            return False
     return all(_kept_the_rest(place, base, head) for place in places)
 
 

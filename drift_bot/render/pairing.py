@@ -5,18 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import msgspec
 
-from drift_bot.block.encoding import Json, compact
+from drift_bot.block.encoding import Json, compact, map_strings, strings
 from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.model import Block
 from drift_bot.block.request import SYSTEM_ROLES, Request, ScriptedCall, value_at
 from drift_bot.dialects import ID_PATTERN, read
 from drift_bot.dialects.parse import parse_requests
 from drift_bot.render.masking import clock
-from drift_bot.render.masking.variations import map_strings, strings
 from drift_bot.render.rendering import (
     SECOND_RUN,
     SEVERAL_CALLS,
@@ -49,7 +49,7 @@ def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) ->
     pairs: dict[str, str] = {}
 
     def pair_where(matches: Callable[[str, str], bool]) -> None:
-        candidates = [(theirs, ours) for theirs in new for ours in old if matches(theirs, ours)]
+        candidates = [pair for pair in product(new, old) if matches(*pair)]
         candidates.sort(key=lambda pair: -new[pair[0]].likeness(old[pair[1]]))
         for theirs, ours in candidates:
             if theirs not in pairs and ours not in pairs.values():
@@ -69,13 +69,14 @@ def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) ->
 
 def unfinished(base: Renderings, head: Renderings, partial: bool) -> Ending | None:
     """Why finding no difference between two sides is no evidence that there is none."""
-    kinds = [side.ending.kind if side.ending else None for side in (base, head)]
-    if partial and kinds[0] == kinds[1]:
+    if partial and base.ending and head.ending and base.ending.kind == head.ending.kind:
         return None
     if head.ending and head.ending.kind != "own-limit":
         return head.ending
     # An update may mend a crash of base's. But a faster machine would have shown more of base.
-    return base.ending if kinds[0] == "busy" else None
+    if base.ending and base.ending.kind == "busy":
+        return base.ending
+    return None
 
 
 def on_the_same_day(sample: Sample, reference: Sample) -> Sample:
@@ -85,10 +86,16 @@ def on_the_same_day(sample: Sample, reference: Sample) -> Sample:
     ours, theirs = _dates(sample), _dates(reference)
     if len(ours) != len(theirs):
         return sample
-    moved = {a: b for a, b in zip(ours, theirs, strict=True) if clock.are_a_day_apart(a, b)}
-    if not any(next(sample.when.todays_dates(written), None) for written in moved):
+    moved, dates = [], []
+    for own, other in zip(ours, theirs, strict=True):
+        if clock.are_a_day_apart(own, other):
+            moved.append(own)
+            dates.append(other)
+        else:
+            dates.append(own)
+    if not any(sample.when.todays_dates(" ".join(moved))):
         return sample
-    restored = iter(b if moved.get(a) == b else a for a, b in zip(ours, theirs, strict=True))
+    restored = iter(dates)
     document = map_strings(
         json.loads(sample.document), lambda text: clock.with_dates(text, restored)
     )
@@ -96,8 +103,10 @@ def on_the_same_day(sample: Sample, reference: Sample) -> Sample:
 
 
 def _dates(sample: Sample) -> list[str]:
-    texts = strings(json.loads(sample.document))
-    return [written for _, text in texts for written in clock.dates_in(text)]
+    dates = []
+    for _, text in strings(json.loads(sample.document)):
+        dates += clock.dates_in(text)
+    return dates
 
 
 def requests_in_common(first: Sample, second: Sample) -> int | None:
@@ -161,25 +170,24 @@ def lined_up(base: Block, head: Block, common: int | None, *, same_depth: bool) 
     blocks = [first_requests(base, common), first_requests(head, common)]
     if not (base.request and head.request):
         return blocks
-    lined = []
-    for block, other in (blocks, blocks[::-1]):
-        counterparts = {
-            key for one in other.requests for key in (*_keys(one.calls), *_keys(one.earlier_calls))
-        }
-        requests = [
-            replace(
-                request,
-                calls=_marked(request.calls, counterparts),
-                earlier_calls=_marked(request.earlier_calls, counterparts),
-                # Whether a client shows its provider's name depends on how the run was isolated.
-                host=request.host if same_depth else None,
-            )
-            for request in block.requests
-        ]
-        if tuple(requests) != block.requests:
-            block = replace(parse_requests(requests), unmasked=block.unmasked)
-        lined.append(block)
-    return lined
+    old, new = blocks
+    return [_marked_against(old, new, same_depth), _marked_against(new, old, same_depth)]
+
+
+def _marked_against(block: Block, other: Block, same_depth: bool) -> Block:
+    counterparts: set[_CallKey] = set()
+    for request in other.requests:
+        counterparts.update(_keys(request.calls), _keys(request.earlier_calls))
+    requests = []
+    for request in block.requests:
+        calls = _marked(request.calls, counterparts)
+        earlier_calls = _marked(request.earlier_calls, counterparts)
+        # Whether a client shows its provider's name depends on how the run was isolated.
+        host = request.host if same_depth else None
+        requests.append(replace(request, calls=calls, earlier_calls=earlier_calls, host=host))
+    if tuple(requests) == block.requests:
+        return block
+    return replace(parse_requests(requests), unmasked=block.unmasked)
 
 
 def _keys(calls: Sequence[ScriptedCall]) -> Iterator[_CallKey]:
@@ -203,7 +211,7 @@ def _marked(calls: Sequence[ScriptedCall], others: set[_CallKey]) -> tuple[Scrip
     return tuple(marked)
 
 
-def lost_ground(base: Sample, head: Sample) -> Iterator[Finding]:
+def new_failures(base: Sample, head: Sample) -> Iterator[Finding]:
     """Failing on our script is not `broken`, but head must get as far as base did."""
     old, new = base.course, head.course
     had, has = len(base.block().requests), len(head.block().requests)
@@ -213,7 +221,9 @@ def lost_ground(base: Sample, head: Sample) -> Iterator[Finding]:
         yield _failure("no longer gets as far through its conversation", had, has)
     if not same_script:
         return
-    called = {call.name for request in base.block().requests for call in request.calls}
+    called: set[str] = set()
+    for request in base.block().requests:
+        called.update(call.name for call in request.calls)
     for what in sorted(set(new.fails_on) - set(old.fails_on)):
         if what in called:
             yield _failure(f"no longer gets past a call to {what}", None, what)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -140,7 +141,7 @@ class Rendering(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def gaps(self) -> tuple[str, ...]:
         """What is known to be out of sight, in plain sentences."""
-        return tuple(dict.fromkeys(gap for sample in self.samples for gap in sample.gaps))
+        return tuple(dict.fromkeys(chain.from_iterable(sample.gaps for sample in self.samples)))
 
     @property
     def remote(self) -> str | None:
@@ -171,8 +172,10 @@ class Renderings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def loaded(self) -> tuple[str, ...]:
-        samples = (sample for one in self.blocks.values() for sample in one.samples)
-        return tuple(sorted({name for sample in samples for name in sample.loaded}))
+        names: set[str] = set()
+        for rendering in self.blocks.values():
+            names.update(*(sample.loaded for sample in rendering.samples))
+        return tuple(sorted(names))
 
     @property
     def missing(self) -> tuple[str, ...]:

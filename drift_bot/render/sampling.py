@@ -128,8 +128,9 @@ def relabelled(side: Renderings, reference: Renderings) -> Renderings:
 
 
 def _with(side: Renderings | None, renders: Sequence[Render]) -> Renderings:
-    samples = {label: [*one.samples] for label, one in side.blocks.items()} if side else {}
-    failures = dict(side.failures) if side else {}
+    begun = side or Renderings(blocks={}, renders=0)
+    samples = {label: [*one.samples] for label, one in begun.blocks.items()}
+    failures = dict(begun.failures)
     for render in renders:
         labels = paired_labels(
             {label: taken[0].block() for label, taken in samples.items()},
@@ -144,10 +145,10 @@ def _with(side: Renderings | None, renders: Sequence[Render]) -> Renderings:
     reads = [one.read for one in every if one.read is not None]
     return Renderings(
         contained=all(one.contained for one in every),
-        refused=tuple(sorted({address for one in every for address in one.refused})),
+        refused=tuple(sorted(set[str]().union(*(one.refused for one in every)))),
         read=frozenset[str]().union(*reads) if len(reads) == len(every) else None,
         blocks={label: assess(taken) for label, taken in samples.items() if label not in failures},
         failures=failures,
         reached_outside=any(one.reached_outside for one in every),
-        renders=(side.renders if side else 0) + len(renders),
+        renders=begun.renders + len(renders),
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from drift_bot.block.edits import common_prefix_length
-from drift_bot.block.encoding import Json, compact
+from drift_bot.block.encoding import Json, compact, strings
 from drift_bot.block.instability import Instability, InstabilityCause, VaryingPart
 from drift_bot.block.model import Block
 from drift_bot.conversation.digest import shared_prefix
@@ -15,7 +15,7 @@ from drift_bot.core.process import raise_if_interrupted
 from drift_bot.render.masking import blocks as masking
 from drift_bot.render.masking.blocks import Mask
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
-from drift_bot.render.masking.variations import Variation, strings
+from drift_bot.render.masking.variations import Variation
 from drift_bot.render.pairing import first_requests, on_the_same_day, requests_in_common
 from drift_bot.render.rendering import CHECKOUT_TOKEN, COMMIT_TOKEN, TREE_TOKEN, Rendering, Sample
 
@@ -87,19 +87,17 @@ def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
     # A fixed text can pass for the current time. It is fixed if it was there at base's time too.
     if head.stable or are_alike([*head.samples, base.samples[0]]):
         return ()
-    head_tools = {tool.name for block in (head.block, *head.block.later) for tool in block.tools}
+    head_tools: set[str] = set()
+    for block in (head.block, *head.block.later):
+        head_tools.update(tool.name for tool in block.tools)
     had, has = _instabilities(base.samples), _instabilities(head.samples)
     known, remaining = set(map(_place, had)), set(map(_place, has))
     # Where a tool or a parameter was renamed, base's instability is head's under another name.
-    moved = Counter(
-        (_cause(one), one.part, one.tool if one.tool in head_tools else None)
-        for one in had
-        if _place(one) not in remaining
-    )
+    moved = Counter(_kind(one, head_tools) for one in had if _place(one) not in remaining)
     base_tools = {tool.name for tool in base.block.tools}
     new = []
     for one in has:
-        counterpart = (_cause(one), one.part, one.tool if one.tool in base_tools else None)
+        counterpart = _kind(one, base_tools)
         if _place(one) in known:
             continue
         if moved[counterpart] > 0:
@@ -107,6 +105,12 @@ def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
         else:
             new.append(one)
     return tuple(new[:_MOST_REPORTED])
+
+
+def _kind(instability: Instability, known_tools: set[str]) -> tuple[object, ...]:
+    """Without its pointer, and without its tool's name if the other side does not know that."""
+    tool = instability.tool if instability.tool in known_tools else None
+    return _cause(instability), instability.part, tool
 
 
 def _cause(instability: Instability) -> InstabilityCause:
@@ -144,7 +148,9 @@ def _mask(samples: tuple[Sample, ...]) -> Mask:
 @functools.lru_cache(maxsize=32)
 def _instabilities(samples: tuple[Sample, ...]) -> tuple[Instability, ...]:
     groups = _by_hash_seed(samples)
-    found = [one for blocks, when in groups for one in _among(blocks, when, every_run=True)]
+    found: list[Instability] = []
+    for blocks, when in groups:
+        found += _among(blocks, when, every_run=True)
     if len(groups) > 1:
         every_run = {(one.tool, one.pointer) for one in found}
         firsts = [_mask(samples)(blocks[0], when) for blocks, when in groups]
@@ -188,8 +194,7 @@ def _prefix(block: Block) -> Json:
 def _instability(
     variation: Variation, tool: str | None, *, every_run: bool = False, in_tools: bool = False
 ) -> Instability:
-    texts = [one if isinstance(one, str) else compact(one).decode() for one in variation.values]
-    texts = list(dict.fromkeys(texts))
+    texts = list(dict.fromkeys(map(_as_text, variation.values)))
     start = max(0, common_prefix_length(*texts) - _EXAMPLE_CHARS // 2) if len(texts) > 1 else 0
     return Instability(
         cause=variation.cause,
@@ -199,6 +204,10 @@ def _instability(
         every_run=every_run,
         examples=tuple(_excerpt(text, start) for text in texts[:2]),
     )
+
+
+def _as_text(value: Json) -> str:
+    return value if isinstance(value, str) else compact(value).decode()
 
 
 def _part(pointer: str) -> VaryingPart:

@@ -9,7 +9,7 @@ from drift_bot.render.notebook import Notebook
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import Course, Sample
 from drift_bot.render.script.calls import Permission
-from drift_bot.render.script.plan import Plan
+from drift_bot.render.script.plan import ScriptPlan
 from drift_bot.render.script.play import Play
 from drift_bot.render.script.record import document_of
 from tests.render.trees import target
@@ -30,7 +30,7 @@ class Talk:
         self.started = time.time()
         lines = (f"{json.dumps(note)}\n" for note in framework_notes)
         (folder / notes.FRAMEWORK).write_text("".join(lines))
-        self.plan, self._sent = Plan(), []
+        self.plan, self._sent = ScriptPlan(), []
         wanted = target("capture", "app", **keys)
         permission = Permission(sealed, wanted.run_tools)
         self.play = Play(self.plan, wanted, permission, Notebook(folder), self._sent)

@@ -77,6 +77,18 @@ def test_a_crash_that_no_call_causes_is_not_laid_on_the_tools(tmp_path):
     assert not any("No result" in gap for gap in gaps(samples))
 
 
+def test_what_a_tool_says_when_it_has_no_network_is_not_drift(tmp_path):
+    script = """
+def weather(city):
+    try: urllib.request.urlopen("https://weather.invalid/")
+    except OSError as error: return f"No weather ({error%s})"
+agent(weather)
+"""
+    base, head = (converse(tmp_path, script % conversion) for conversion in ("!s", "!r"))
+    assert results(base[""]) != results(head[""])
+    assert changes(base, head) == set()
+
+
 def test_a_tool_that_asks_a_person_is_told_yes(tmp_path):
     samples = converse(tmp_path, "def pay(city): return input() and input()\nagent(pay)")
     assert results(samples[""])[0] == '[{"text": "yes"}]'

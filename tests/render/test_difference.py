@@ -95,7 +95,7 @@ def test_servers_that_come_go_or_fail():
         "b": "broken",
         "c": "error",
         "d": "breaking",
-        "e": "new",
+        "e": "error",
         "f": "error",
         "g": "interface",
     }

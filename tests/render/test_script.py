@@ -187,12 +187,24 @@ def differences(folder, base, head, tools=("a",), head_tools=None):
         ("Due 2026-01-05 10:00", "Due 2026-01-05T10:00", True),
         ("Due Monday, 2026-01-05 10:00", "Due Friday, 2027-03-12 09:30", False),
         ("Error: boom", "An error occurred while running the tool: boom", False),
-        ("No weather: [Errno -3] Temporary failure", "No weather: ConnectError", False),
+        ("3 logs say: connection refused", "1 log says: connection refused", True),
     ],
 )
 def test_the_form_of_a_result_counts_and_its_dates_and_errors_do_not(tmp_path, old, new, is_drift):
     found = differences(tmp_path, {"run": lambda _: old}, {"run": lambda _: new})
     assert found == ({"a tool result changed"} if is_drift else set())
+
+
+def test_a_reminder_after_the_results_is_compared_whatever_it_mentions(tmp_path):
+    def sample(rule):
+        talk = Talk(tmp_path)
+        ids = talk.ask("Help.", "a", HI).call_ids
+        results = [{"type": "tool_result", "tool_use_id": id, "content": "done"} for id in ids]
+        talk.ask("Help.", "a", [*HI, user(results), user(f"If a has a connection error.\n{rule}")])
+        talk.play.recordings[talk.plan.agents[0]].mark_offline()
+        return {"": talk.sample()}
+
+    assert changes(sample("Cite."), sample("Never cite.")) == {"a user turn changed"}
 
 
 def test_our_arguments_may_be_written_again_but_not_lost(tmp_path):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from drift_bot.core.process import Child
-from drift_bot.render.activity.threads import Thread, has_timer, stay_asleep, threads_of
+from drift_bot.render.activity.threads import ProcessThread, has_timer, stay_asleep, threads_of
 
 # Some servers never rest. This is processor time, which other programs' load does not use up.
 _MOST_CPU_SECONDS = 10
@@ -23,7 +23,7 @@ class Rest:
         self, server: Child | None, seconds: float, *, client: Child | None = None
     ) -> None:
         """A `client` must rest too."""
-        self.threads: list[Thread] = []
+        self.threads: list[ProcessThread] = []
         """As they were when last looked at."""
         self.has_timers = True
         """False once every thread has been seen in a wait that has no end of its own."""
@@ -90,5 +90,6 @@ class Rest:
                 self.has_timers = has_timers
                 self._left = 0 if is_asleep else self._left
 
-    def _look(self) -> list[Thread]:
-        return threads_of({pid for program in self._programs for pid in program.pids()})
+    def _look(self) -> list[ProcessThread]:
+        pids = [program.pids() for program in self._programs]
+        return threads_of(set().union(*pids))

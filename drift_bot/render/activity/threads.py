@@ -13,6 +13,7 @@ import socket
 import struct
 import time
 from collections.abc import Callable, Collection
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,34 +30,43 @@ _TIMEOUT_ARGUMENTS = {
     "poll": 2,
     "epoll": 3,
 }
-_NUMBERS = {
-    "x86_64": {
-        "read": (0,),
-        "wait": (61, 247),
-        "accept": (43, 288),
-        "recv": (45, 47),
-        "pause": (34, 130),
-        "futex": (202,),
-        "ppoll": (271,),
-        "select": (23, 270),
-        "poll": (7,),
-        "epoll": (232, 281),
-        "sleep": (35, 230),
-    },
-    "aarch64": {
-        "read": (63,),
-        "wait": (95, 260),
-        "accept": (202, 242),
-        "recv": (207, 212),
-        "pause": (133,),
-        "futex": (98,),
-        "ppoll": (73,),
-        "select": (72,),
-        "epoll": (22,),
-        "sleep": (101, 115),
-    },
-}.get(platform.machine(), {})
-_WAITS = {number: name for name, numbers in _NUMBERS.items() for number in numbers}
+_X86_64 = {
+    0: "read",
+    61: "wait",
+    247: "wait",
+    43: "accept",
+    288: "accept",
+    45: "recv",
+    47: "recv",
+    34: "pause",
+    130: "pause",
+    202: "futex",
+    7: "poll",
+    271: "ppoll",
+    35: "sleep",
+    230: "sleep",
+    23: "select",
+    270: "select",
+    232: "epoll",
+    281: "epoll",
+}
+_AARCH64 = {
+    63: "read",
+    95: "wait",
+    260: "wait",
+    202: "accept",
+    242: "accept",
+    207: "recv",
+    212: "recv",
+    133: "pause",
+    98: "futex",
+    73: "ppoll",
+    101: "sleep",
+    115: "sleep",
+    72: "select",
+    22: "epoll",
+}
+_WAITS = {"x86_64": _X86_64, "aarch64": _AARCH64}.get(platform.machine(), {})
 _LISTENING = "0A"
 # Open files on which nothing happens unless the program or its client acts.
 _PASSIVE_FILE = re.compile(
@@ -73,7 +83,7 @@ _PEER_REPLY = struct.Struct("=4xH10x 16x 2xHI")
 NewSocket = Callable[..., socket.socket]
 
 
-class Thread(NamedTuple):
+class ProcessThread(NamedTuple):
     folder: Path
     is_busy: bool
     """It is running, waiting for a processor or the disk, or suspended."""
@@ -84,18 +94,18 @@ class Thread(NamedTuple):
     """Grows whenever it has run."""
 
 
-def threads_of(pids: Collection[int]) -> list[Thread]:
-    found: list[Thread] = []
+def threads_of(pids: Collection[int]) -> list[ProcessThread]:
+    found: list[ProcessThread] = []
     for pid in sorted(pids):
         with contextlib.suppress(OSError):  # it has just ended
             found += map(_read_thread, sorted((_PROCESSES / f"{pid}/task").iterdir()))
     return found
 
 
-def _read_thread(folder: Path) -> Thread:
+def _read_thread(folder: Path) -> ProcessThread:
     fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
     switches = re.findall(rb"ctxt_switches:\s*(\d+)", (folder / "status").read_bytes())
-    return Thread(
+    return ProcessThread(
         folder,
         is_busy=fields[0] in (b"R", b"D", b"T"),
         cpu_seconds=(int(fields[11]) + int(fields[12])) / _TICKS_A_SECOND,
@@ -105,7 +115,7 @@ def _read_thread(folder: Path) -> Thread:
 
 
 def stay_asleep(
-    threads: Collection[Thread], seconds: float, new_socket: NewSocket = socket.socket
+    threads: Collection[ProcessThread], seconds: float, new_socket: NewSocket = socket.socket
 ) -> bool:
     """Whether, for so long, only their client can wake them: no timer, and no other program.
 
@@ -122,11 +132,11 @@ def stay_asleep(
         return False
 
 
-def has_timer(thread: Thread) -> bool:
+def has_timer(thread: ProcessThread) -> bool:
     return _sleep_left(thread) < math.inf
 
 
-def any_reads(threads: Collection[Thread], file: str) -> bool:
+def any_reads(threads: Collection[ProcessThread], file: str) -> bool:
     for thread in threads:
         wait, arguments = _wait_of(thread)
         with contextlib.suppress(OSError):
@@ -135,7 +145,7 @@ def any_reads(threads: Collection[Thread], file: str) -> bool:
     return False
 
 
-def only_serve(threads: Collection[Thread]) -> bool:
+def only_serve(threads: Collection[ProcessThread]) -> bool:
     """Whether they listen on a port, and none is in a plain sleep after which it may go on."""
     if any(_wait_of(thread)[0] == "sleep" for thread in threads):
         return False
@@ -149,11 +159,11 @@ def only_serve(threads: Collection[Thread]) -> bool:
     return False
 
 
-def _processes(threads: Collection[Thread]) -> set[Path]:
+def _processes(threads: Collection[ProcessThread]) -> set[Path]:
     return {thread.folder.parent.parent for thread in threads}
 
 
-def _wait_of(thread: Thread) -> tuple[str | None, list[int]]:
+def _wait_of(thread: ProcessThread) -> tuple[str | None, list[int]]:
     """The system call that it is in, and the arguments."""
     try:
         number, *arguments = (thread.folder / "syscall").read_text().split()
@@ -162,7 +172,7 @@ def _wait_of(thread: Thread) -> tuple[str | None, list[int]]:
         return None, []
 
 
-def _sleep_left(thread: Thread) -> float:
+def _sleep_left(thread: ProcessThread) -> float:
     """The least time before its wait runs out."""
     wait, arguments = _wait_of(thread)
     if wait is None or wait not in _TIMEOUT_ARGUMENTS:
@@ -186,7 +196,7 @@ def _may_have_alarm(process: Path) -> bool:
 
 def _hear_no_outsider(processes: Collection[Path], new_socket: NewSocket) -> bool:
     sockets = set()
-    for descriptor in (path for process in processes for path in (process / "fd").iterdir()):
+    for descriptor in chain.from_iterable((process / "fd").iterdir() for process in processes):
         name = str(descriptor.readlink())
         if found := _SOCKET.fullmatch(name):
             sockets.add(int(found[1]))

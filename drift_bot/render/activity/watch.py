@@ -178,6 +178,6 @@ class Watch:
         if rest.rested >= patience and rest.only_polls:
             return "idle"
         is_overdue = rest.rested >= (patience if talk.heard else _LISTENER_SECONDS)
-        return (
-            "idle" if is_overdue and not self._server and threads.only_serve(rest.threads) else None
-        )
+        if is_overdue and not self._server and threads.only_serve(rest.threads):
+            return "idle"
+        return None

@@ -7,19 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from drift_bot.block.encoding import Json, compact
+from drift_bot.block.encoding import Json, compact, map_strings
 from drift_bot.block.model import Block
 from drift_bot.block.request import Request, value_at
 from drift_bot.core.process import raise_if_interrupted
 from drift_bot.dialects.parse import parse_block, parse_requests
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
-from drift_bot.render.masking.variations import (
-    Rewrite,
-    Variation,
-    apply,
-    map_strings,
-    variations,
-)
+from drift_bot.render.masking.variations import Rewrite, Variation, apply, variations
 
 ToolKey = tuple[str, int]
 """A tool's name, and how many tools before it have that name too."""
@@ -47,11 +41,15 @@ def by_request(blocks: Sequence[Block]) -> Iterator[list[Block]]:
 
 def order_variation(blocks: Sequence[Block]) -> Variation | None:
     """Whether the blocks list other tools, or the same ones in another order."""
-    names = [[tool.name for tool in block.tools] for block in blocks]
+    names = [_tool_names(block) for block in blocks]
     if len(set(map(tuple, names))) == 1:
         return None
     shuffled = len({tuple(sorted(order)) for order in names}) == 1
     return Variation("", "set-order" if shuffled else "unknown", names)
+
+
+def _tool_names(block: Block) -> list[str]:
+    return [tool.name for tool in block.tools]
 
 
 def tool_variations(
@@ -122,14 +120,12 @@ class Mask:
     def _listing(self, block: Block, when: RenderTime) -> Block:
         items = self._items(block, when)
         listed = {tool.name: tool for tool in block.tools if tool.dialect == "mcp"}
-        tools = tuple(
-            replace(tool, dialect="mcp", mcp_fields=listed[tool.name].mcp_fields)
-            if tool.name in listed
-            else tool
-            for tool in parse_block(items).tools
-        )
+        tools = list(parse_block(items).tools)
+        for index, tool in enumerate(tools):
+            if tool.name in listed:
+                tools[index] = replace(tool, dialect="mcp", mcp_fields=listed[tool.name].mcp_fields)
         instructions = self._others(block, 0, when)["instructions"]
-        return replace(block, items=items, tools=tools, instructions=instructions)
+        return replace(block, items=items, tools=tuple(tools), instructions=instructions)
 
     def _request(self, block: Block, index: int, when: RenderTime) -> Request:
         assert block.request

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from itertools import product
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
@@ -220,7 +221,7 @@ def _is_date(stamp: str) -> bool:
 
 def are_a_day_apart(first: str, second: str) -> bool:
     """Whether two dates are neighbours, written in one format."""
-    neighbours = any(abs((a - b).days) == 1 for a in _dates(first) for b in _dates(second))
+    neighbours = any(abs((a - b).days) == 1 for a, b in product(_dates(first), _dates(second)))
     return neighbours and bool(re.fullmatch(shape(first), second))
 
 

@@ -44,12 +44,18 @@ def sorter(texts: Sequence[str]) -> Callable[[str], str] | None:
     if len(set(map(len, texts))) > 1:
         return None
     for form in _FORMS:
-        tables = [{key: _members(run) for key, run in _runs(form, text)} for text in texts]
-        varied = {key for key in tables[0] if any(t.get(key) != tables[0][key] for t in tables)}
+        first, *others = (_lists(form, text) for text in texts)
+        varied: set[_RunKey] = set()
+        for other in others:
+            varied.update(key for key in first if other.get(key) != first[key])
         sort = partial(_sorted, form, varied)
         if len(set(map(sort, texts))) == 1:
             return sort
     return None
+
+
+def _lists(form: _ListForm, text: str) -> dict[_RunKey, list[str]]:
+    return {key: _members(run) for key, run in _runs(form, text)}
 
 
 def _members(run: _Run) -> list[str]:

@@ -36,11 +36,12 @@ class VaryingSpan:
 
     def shift(self, value: str, when: clock.RenderTime) -> int:
         """How many seconds further from its render's time `value` is than this span's was."""
-        shifts = [
-            0 if new.is_recent and old.is_recent and not self.ticks else new.shift_from(old)
-            for old in self.distances
-            for new in when.distances(value)
-        ]
+        shifts = []
+        for old in self.distances:
+            for new in when.distances(value):
+                if new.is_recent and old.is_recent and not self.ticks:
+                    return 0
+                shifts.append(new.shift_from(old))
         return min(shifts, key=abs, default=0)
 
     def placeholder(self, value: str, when: clock.RenderTime) -> str:
@@ -120,8 +121,11 @@ def text_mask(texts: Sequence[str], when: clock.RenderTime) -> TextMask:
 
 def _follow_the_clock(stamps: list[str]) -> bool:
     """Made-up dates vary too, but by more than the time between two samples."""
-    moments = [moment for stamp in stamps for moment in clock.moments(stamp)[:1]]
-    return len(moments) == len(stamps) and max(moments) - min(moments) <= _MOST_SECONDS_SAMPLING
+    readings = [clock.moments(stamp) for stamp in stamps]
+    if not all(readings):
+        return False
+    moments = [reading[0] for reading in readings]
+    return max(moments) - min(moments) <= _MOST_SECONDS_SAMPLING
 
 
 def _differences(texts: Sequence[str]) -> list[tuple[int, list[str]]]:
@@ -147,11 +151,14 @@ def _differences(texts: Sequence[str]) -> list[tuple[int, list[str]]]:
 
 
 def _tokens_align(rows: list[list[str]]) -> bool:
-    return len(set(map(len, rows))) == 1 and all(
-        len(set(map(len, column))) == 1
-        or all(re.fullmatch(f"{_TIME_OR_UUID}|{_NUMBER}", token) for token in column)
-        for column in zip(*rows, strict=True)
-    )
+    if len(set(map(len, rows))) > 1:
+        return False
+    for column in zip(*rows, strict=True):
+        has_one_length = len(set(map(len, column))) == 1
+        pattern = f"{_TIME_OR_UUID}|{_NUMBER}"
+        if not (has_one_length or all(re.fullmatch(pattern, token) for token in column)):
+            return False
+    return True
 
 
 def _columns(rows: list[list[str]]) -> list[list[str]]:
@@ -159,7 +166,7 @@ def _columns(rows: list[list[str]]) -> list[list[str]]:
     if len(set(map(len, rows))) == 1:
         return [list(column) for column in zip(*rows, strict=True)]
     places = [_matching_tokens(rows[0], row) for row in rows]
-    anchors = [index for index in places[0] if all(index in place for place in places)]
+    anchors = sorted(set(places[0]).intersection(*places))
     columns, starts = [], [0] * len(rows)
     for anchor in anchors:
         ends = [place[anchor] for place in places]

@@ -27,14 +27,14 @@ class Variation:
 
 def variations(values: Sequence[Json], when: RenderTime, at: str = "") -> Iterator[Variation]:
     """`when` is when the first of `values` was rendered."""
-    kinds = {float if type(value) is int else type(value) for value in values}
+    kinds = {type(value) for value in values}
     if kinds == {dict}:
         yield from _in_objects(values, when, at)
     elif kinds == {list} and len(set(map(len, values))) == 1:
         yield from _in_arrays(values, when, at)
     elif kinds == {str}:
         yield from _in_strings(values, when, at)
-    elif kinds == {float}:
+    elif kinds <= {int, float}:
         for span in spans.text_mask([str(abs(value)) for value in values], when).spans:
             yield Variation(at, span.cause, values, _for_numbers(span))
     elif len(set(map(compact, values))) > 1:
@@ -53,23 +53,6 @@ def apply(
     if isinstance(value, list):
         return [apply(rewrites, item, when, at + pointer(i)) for i, item in enumerate(value)]
     return value
-
-
-def strings(value: Json, at: str = "") -> Iterator[tuple[str, str]]:
-    """Each string in a value, after its pointer."""
-    if isinstance(value, str):
-        yield at, value
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings(item, at + pointer(step))
-
-
-def map_strings(value: Json, change: Callable[[str], str]) -> Json:
-    if isinstance(value, dict):
-        return {key: map_strings(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [map_strings(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def _in_strings(texts: Sequence[str], when: RenderTime, at: str) -> Iterator[Variation]:
@@ -102,7 +85,8 @@ def _in_objects(
     if len(set(map(frozenset, keys))) > 1:
         renamed = _renamed(keys, when)
         yield Variation(at, "random-id" if renamed else "unknown", keys, renamed)
-        objects = [renamed(one, when) for one in objects] if renamed else objects
+        if renamed:
+            objects = [renamed(one, when) for one in objects]
     elif len(set(map(tuple, keys))) > 1:
         yield Variation(at, "set-order", keys, lambda value, _: _sorted_keys(value))
     for key in objects[0]:
@@ -117,19 +101,22 @@ def _renamed(keys: list[list[str]], when: RenderTime) -> Rewrite | None:
     columns = list(zip(*keys, strict=True))
     fixed = {column[0] for column in columns if len(set(column)) == 1}
     masks = [spans.text_mask(column, when) for column in columns if column[0] not in fixed]
-    if any(span.cause == "unknown" for one in masks for span in one.spans):
-        return None
+    for mask in masks:
+        if any(span.cause == "unknown" for span in mask.spans):
+            return None
 
     def rewrite(value: Json, when: RenderTime) -> Json:
         if not isinstance(value, dict):
             return value
         unused = iter(masks)
-        names = [
-            key if key in fixed else next(unused, spans.TextMask(()))(key, when) for key in value
-        ]
-        unique = [
-            f"{name}{index}" if names.count(name) > 1 else name for index, name in enumerate(names)
-        ]
+        names = list(value)
+        for index, key in enumerate(value):
+            if key not in fixed and (mask := next(unused, None)):
+                names[index] = mask(key, when)
+        unique = list(names)
+        for index, name in enumerate(names):
+            if names.count(name) > 1:
+                unique[index] = f"{name}{index}"
         return dict(zip(unique, value.values(), strict=True))
 
     return rewrite
@@ -164,7 +151,9 @@ def _sorted_items(value: Json) -> Json:
 
 
 def _sorted_keys(value: Json) -> Json:
-    return {key: value[key] for key in sorted(value)} if isinstance(value, dict) else value
+    if not isinstance(value, dict):
+        return value
+    return {key: value[key] for key in sorted(value)}
 
 
 def orderless(value: Json) -> bytes:

@@ -1,6 +1,6 @@
 """Notes which tools a framework made itself, since a request does not tell them from the user's.
 
-A user's `transfer_to_savings` looks like a handoff. Where a run is not sealed off, only a tool
+A user's `transfer_to_savings` looks like a handoff. Where a run can reach anything, only a tool
 noted here is called as one. The notes also give agents their names. The kinds of note are:
 
 handoff, sub-agent   a tool that leads to the named agent, and does not or does come back

@@ -107,12 +107,13 @@ def _is_plain(value: object) -> bool:
 
 
 def _is_registry(table: Mapping[Any, Any]) -> bool:
-    return all(
-        bool(item.keys() & {"name", "type", "toolSpec"})
-        if isinstance(item, Mapping)
-        else not _is_plain(item)
-        for item in table.values()
-    )
+    for item in table.values():
+        if isinstance(item, Mapping):
+            if not item.keys() & {"name", "type", "toolSpec"}:
+                return False
+        elif _is_plain(item):
+            return False
+    return True
 
 
 def _tools(tools: list[Any]) -> Any:

@@ -15,6 +15,7 @@ import msgspec
 
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.request import value_at
+from drift_bot.block.scripted import UNKNOWN_TOOL
 from drift_bot.dialects import Call
 from drift_bot.render.notebook import Notebook
 from drift_bot.render.probe import notes
@@ -27,7 +28,6 @@ back, and a `handoff` may not. A `variant` is a plain call with another choice f
 is made only if the tool has led to an agent. `again` repeats a plain call, and `answer` is the
 call that ends a conversation."""
 
-UNKNOWN_TOOL = "drift_bot_no_such_tool"
 # No function takes this, so `function(**arguments)` fails before it starts.
 _INVALID_ARGUMENTS = {"drift_bot": "ignore this call"}
 
@@ -89,7 +89,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Step:
+class ScriptStep:
     """One call of the script. It is the same step in every request and run that offers it."""
 
     tool: str
@@ -97,7 +97,7 @@ class Step:
     branch: str | None = None
     """The agent that it should lead to, or the value that tells it from the tool's other calls."""
     call: Call = field(default=Call("", {}), compare=False)
-    is_vouched_for: bool = field(default=False, compare=False)
+    made_by_framework: bool = field(default=False, compare=False)
     """Its framework made it, and `branch` is the name of an agent."""
 
     @property
@@ -109,14 +109,14 @@ class Step:
 class Permission:
     """What may be called."""
 
-    is_sealed: bool
+    reaches_nothing: bool
     """The run is contained and has no network, so that nothing it does can matter."""
     named: Collection[str] | None
     """The target's `run-tools`."""
 
     @property
     def allows_all(self) -> bool:
-        return self.is_sealed and self.named is None
+        return self.reaches_nothing and self.named is None
 
     def allows(self, tool: Tool) -> bool:
         return self.allows_all or tool.name in (self.named or ())
@@ -129,7 +129,7 @@ def callable_tools(block: Block) -> list[Tool]:
     return [listed[name] for name in sorted(listed) if counts[name] <= 1]
 
 
-def steps_offered(block: Block, evidence: Evidence, permission: Permission) -> Iterator[Step]:
+def steps_offered(block: Block, evidence: Evidence, permission: Permission) -> Iterator[ScriptStep]:
     """The valid calls."""
     assert block.form
     must_call = block.form.tool_choice != "auto"
@@ -139,22 +139,22 @@ def steps_offered(block: Block, evidence: Evidence, permission: Permission) -> I
             continue
         call = Call(tool.name, arguments)
         if evidence.about(tool, "output"):
-            yield Step(tool.name, "answer", None, call, is_vouched_for=True)
+            yield ScriptStep(tool.name, "answer", None, call, made_by_framework=True)
         elif note := evidence.about(tool, "sub-agent"):
-            yield Step(tool.name, "sub-agent", note.agent, call, is_vouched_for=True)
+            yield ScriptStep(tool.name, "sub-agent", note.agent, call, made_by_framework=True)
         elif handoffs := list(_known_handoffs(tool, call, block, evidence)):
             yield from handoffs
         elif not permission.allows(tool):
             continue
         elif must_call and re.search(_LOOKS_LIKE_ANSWER, tool.name):
-            yield Step(tool.name, "answer", None, call)
+            yield ScriptStep(tool.name, "answer", None, call)
         elif re.search(_LOOKS_LIKE_SEARCH, tool.name):
             yield from _searches(call, block, evidence)
         elif looks_like_handoff(tool):
             branches = list(_branches(tool, call, block, evidence, "handoff"))
-            yield from branches or [Step(tool.name, "handoff", None, call)]
+            yield from branches or [ScriptStep(tool.name, "handoff", None, call)]
         else:
-            yield Step(tool.name, "plain", None, call)
+            yield ScriptStep(tool.name, "plain", None, call)
             others = _branches(tool, call, block, evidence, "variant")
             yield from (step for step in others if step.call != call)
 
@@ -163,23 +163,25 @@ def looks_like_handoff(tool: Tool) -> bool:
     return bool(re.search(_LOOKS_LIKE_HANDOFF, tool.name)) or "Handoff to" in _description(tool)
 
 
-def invalid_step(block: Block, evidence: Evidence, client: str, is_sealed: bool) -> Step | None:
+def invalid_step(
+    block: Block, evidence: Evidence, client: str, reaches_nothing: bool
+) -> ScriptStep | None:
     """A call that makes a framework report an error to the model, and run nothing."""
     # A hand-written loop may run a tool whatever the call's name.
-    if not is_sealed and not _looks_tools_up(block, evidence, client):
+    if not reaches_nothing and not _looks_tools_up(block, evidence, client):
         return None
     if not client.startswith("Agents/"):
-        return Step(UNKNOWN_TOOL, "invalid", None, Call(UNKNOWN_TOOL, _INVALID_ARGUMENTS))
+        return ScriptStep(UNKNOWN_TOOL, "invalid", None, Call(UNKNOWN_TOOL, _INVALID_ARGUMENTS))
     # openai-agents gives up on a name that it does not know, but reports bad arguments.
     tools = [tool for tool in callable_tools(block) if not looks_like_handoff(tool)]
     tools = [tool for tool in tools if not evidence.about(tool, "handoff")]
     for tool in tools:
         if evidence.about(tool, "validated"):
-            return Step(tool.name, "invalid", None, Call(tool.name, _INVALID_ARGUMENTS))
+            return ScriptStep(tool.name, "invalid", None, Call(tool.name, _INVALID_ARGUMENTS))
     # Its JavaScript version parses the arguments of every function tool before it runs one.
-    if tools and (is_sealed or client.startswith("Agents/JavaScript")):
+    if tools and (reaches_nothing or client.startswith("Agents/JavaScript")):
         call = Call(tools[0].name, _INVALID_ARGUMENTS, truncated=True)
-        return Step(call.name, "invalid", None, call)
+        return ScriptStep(call.name, "invalid", None, call)
     return None
 
 
@@ -190,10 +192,12 @@ def _looks_tools_up(block: Block, evidence: Evidence, client: str) -> bool:
     return any(tool.name in registered for tool in block.tools)
 
 
-def _known_handoffs(tool: Tool, call: Call, block: Block, evidence: Evidence) -> Iterator[Step]:
+def _known_handoffs(
+    tool: Tool, call: Call, block: Block, evidence: Evidence
+) -> Iterator[ScriptStep]:
     from_node_adk = tool.name == "transfer_to_agent" and "@google/adk" in evidence.loaded
     if note := evidence.about(tool, "handoff"):
-        yield Step(tool.name, "handoff", note.agent, call, is_vouched_for=True)
+        yield ScriptStep(tool.name, "handoff", note.agent, call, made_by_framework=True)
     elif evidence.about(tool, "transfer") or from_node_adk:
         if not re.match(_ADK_DESCRIPTION, _description(tool)):
             return
@@ -201,19 +205,19 @@ def _known_handoffs(tool: Tool, call: Call, block: Block, evidence: Evidence) ->
         # ADK lists the targets in the system prompt wherever it adds this tool itself.
         for target in sorted(set(re.findall(_ADK_TARGET, system_text(block)))):
             call = Call(tool.name, {parameter: target})
-            yield Step(tool.name, "handoff", target, call, is_vouched_for=True)
+            yield ScriptStep(tool.name, "handoff", target, call, made_by_framework=True)
     elif tool.name.startswith("transfer_to_"):
         description = str(tool.declaration.get("description"))
         for package, wording in _NODE_HANDOFFS.items():
             if package in evidence.loaded and (found := re.match(wording, description)):
                 target = found[1] or tool.name.removeprefix("transfer_to_")
-                yield Step(tool.name, "handoff", target, call, is_vouched_for=True)
+                yield ScriptStep(tool.name, "handoff", target, call, made_by_framework=True)
                 return
 
 
 def _branches(
     tool: Tool, call: Call, block: Block, evidence: Evidence, kind: Kind
-) -> Iterator[Step]:
+) -> Iterator[ScriptStep]:
     """A call for each agent that the tool may lead to, where an argument chooses among them."""
     for name in call.arguments:
         schema = value_at(tool.schema, "properties", name)
@@ -231,7 +235,7 @@ def _branches(
             chosen = Call(tool.name, call.arguments | {name: choice})
             # Its first choice may lead nowhere, though the others do.
             is_routing = kind == "variant" and re.search(_NAMES_AN_AGENT, name)
-            yield Step(tool.name, "sub-agent" if is_routing else kind, choice, chosen)
+            yield ScriptStep(tool.name, "sub-agent" if is_routing else kind, choice, chosen)
 
 
 def _agents_named(described: str, block: Block, evidence: Evidence) -> list[str]:
@@ -245,21 +249,22 @@ def _agents_named(described: str, block: Block, evidence: Evidence) -> list[str]
     return names or re.findall(r"[\"'`]([\w-]+)[\"'`]", described)
 
 
-def _searches(call: Call, block: Block, evidence: Evidence) -> Iterator[Step]:
+def _searches(call: Call, block: Block, evidence: Evidence) -> Iterator[ScriptStep]:
     """For a tool search that the program runs itself: a query for each tool that it holds back."""
     shown = {tool.name for tool in block.tools if not tool.deferred}
     known = {note.name for note in evidence.of_kind("registered")}
     known.update(tool.name for tool in block.tools)
-    asked = [part.content["text"] for part in block.prompt if part.kind == "text"]
-    queries = sorted(known - shown) or [text[:200] for text in asked[:2]]
-    for query in queries or ["example"]:
+    queries = sorted(known - shown)
+    if not evidence.of_kind("registered"):  # then the prompt is the best guess at their names
+        queries += [part.content["text"][:200] for part in block.prompt[:2] if part.kind == "text"]
+    for query in queries or [""]:
         arguments = dict(call.arguments)
         for name, value in arguments.items():
-            if value == "example":
+            if query and value == "example":
                 arguments[name] = query
-            elif value == ["example"]:
+            elif query and value == ["example"]:
                 arguments[name] = [query]
-        yield Step(call.name, "plain", query, Call(call.name, arguments))
+        yield ScriptStep(call.name, "plain", query, Call(call.name, arguments))
 
 
 def _description(tool: Tool) -> str:

@@ -8,7 +8,7 @@ from drift_bot.render.rendering import SECOND_RUN, SEVERAL_CALLS, UNKNOWN_CALL, 
 from drift_bot.render.run import Run
 from drift_bot.render.script.calls import Evidence
 from drift_bot.render.script.identity import Identity, without_times_and_ids
-from drift_bot.render.script.plan import Agent, Outcome, Plan
+from drift_bot.render.script.plan import Agent, CallOutcome, ScriptPlan
 from drift_bot.render.script.play import DEFAULT_REQUESTS
 
 MOST_RUNS = 40
@@ -51,21 +51,21 @@ def failed_calls(agent: Agent, *, fails_on_resuming: bool) -> tuple[str, ...]:
     """What the program did not get past. To give up on an unknown tool, and say so, is fair."""
     names = set()
     for step, outcome in agent.outcomes.items():
-        if outcome.is_failure and outcome is not Outcome.REFUSED:
+        if outcome.is_failure and outcome is not CallOutcome.REFUSED:
             names.add(UNKNOWN_CALL if step.kind == "invalid" else step.tool)
-    if agent.fails_on_several and set(agent.outcomes.values()) == {Outcome.RETURNED}:
+    if agent.fails_on_several and set(agent.outcomes.values()) == {CallOutcome.RETURNED}:
         names.add(SEVERAL_CALLS)
     if fails_on_resuming:
         names.add(SECOND_RUN)
     return tuple(sorted(names))
 
 
-def of_agent(agent: Agent, plan: Plan, run: Run, ending: Ending | None) -> Iterator[str]:
+def of_agent(agent: Agent, plan: ScriptPlan, run: Run, ending: Ending | None) -> Iterator[str]:
     tried = {step: one for step, one in agent.outcomes.items() if step.kind != "again"}
     if agent.ignores_calls:
         yield "The program sends no tool's result back to this agent, so none was compared."
         tried = {}
-    for outcome in Outcome:
+    for outcome in CallOutcome:
         steps = [step for step in tried if tried[step] is outcome and outcome.is_failure]
         if names := {step.tool for step in steps if step.kind != "invalid"}:
             yield f"No result of {_listed(names)} was compared: the program {outcome.value}."
@@ -76,7 +76,7 @@ def of_agent(agent: Agent, plan: Plan, run: Run, ending: Ending | None) -> Itera
 
     reached = {one.name for one in plan.agents}
     for step, outcome in tried.items():
-        is_lost = step.is_vouched_for and step.branch not in reached
+        is_lost = step.made_by_framework and step.branch not in reached
         if is_lost and not outcome.is_failure:
             yield f"`{step.tool}` was called, but no request from `{step.branch}` followed."
     untried = {step.tool for step in plan.untried(agent) if step.kind != "invalid"}
@@ -98,21 +98,27 @@ def _why_forbidden(run: Run) -> str:
     return f"since {why}. Name in `run-tools` those that are safe to run."
 
 
-def of_program(run: Run, plan: Plan, unreached: Sequence[str], ending: Ending | None) -> list[str]:
+def of_program(
+    run: Run, plan: ScriptPlan, unreached: Sequence[str], ending: Ending | None
+) -> list[str]:
     gaps = [ending.message] if ending else []
-    offered = {name for agent in plan.agents for one in agent.identities for name in one.tools}
-    offered.update(step.tool for agent in plan.agents for step in agent.offered)
+    offered: set[str] = set()
+    for agent in plan.agents:
+        offered.update(*(identity.tools for identity in agent.identities))
+        offered.update(step.tool for step in agent.offered)
     for name in run.target.run_tools or ():
         if name not in offered:
             gaps.append(f"`run-tools` names `{name}`, which no agent offered.")
     return gaps + [f"The agent `{label}` sent no request in this target." for label in unreached]
 
 
-def silent_agents(evidence: Evidence, plan: Plan) -> tuple[str, ...]:
+def silent_agents(evidence: Evidence, plan: ScriptPlan) -> tuple[str, ...]:
     """The labels of the agents that the probe saw being made, and that we never heard."""
-    named = {step.branch for agent in plan.agents for step in agent.offered}
-    named.update(agent.name for agent in plan.agents)
-    heard = [" ".join(one.words) for agent in plan.agents for one in agent.identities]
+    named: set[str | None] = set()
+    heard: list[str] = []
+    for agent in plan.agents:
+        named.update([agent.name], (step.branch for step in agent.offered))
+        heard += [" ".join(identity.words) for identity in agent.identities]
     silent = set()
     for note in evidence.of_kind("made"):
         # A framework may fill in a template's fields.

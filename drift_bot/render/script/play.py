@@ -16,9 +16,9 @@ from drift_bot.dialects.parse import MAX_REQUESTS, has_tools, parse_requests
 from drift_bot.render.masking import clock
 from drift_bot.render.notebook import Notebook
 from drift_bot.render.script import calls, values
-from drift_bot.render.script.calls import Evidence, Permission, Step
+from drift_bot.render.script.calls import Evidence, Permission, ScriptStep
 from drift_bot.render.script.identity import Identity, system_text, without_times_and_ids
-from drift_bot.render.script.plan import Agent, Outcome, Plan, Turn, call_again
+from drift_bot.render.script.plan import Agent, CallOutcome, ScriptPlan, Turn, call_again
 from drift_bot.render.script.record import Recording, without_attachments
 
 DEFAULT_REQUESTS = 200
@@ -32,7 +32,7 @@ _FULL_CONVERSATIONS = 20
 class Play:
     def __init__(
         self,
-        plan: Plan,
+        plan: ScriptPlan,
         target: Target,
         permission: Permission,
         notebook: Notebook,
@@ -147,7 +147,7 @@ class Play:
         """Find or add the agent that sent a request."""
         leading = self._last_open()
         target = None
-        if leading and leading.steps[0].is_vouched_for:
+        if leading and leading.steps[0].made_by_framework:
             target = leading.steps[0].branch
             # Under another name it is some agent that runs meanwhile, as a guardrail does.
             if identity.name not in (None, target):
@@ -234,7 +234,9 @@ class Play:
             self._conversations[agent] += 1
         return turn, is_repeat
 
-    def _offered(self, agent: Agent, block: Block, evidence: Evidence, client: str) -> list[Step]:
+    def _offered(
+        self, agent: Agent, block: Block, evidence: Evidence, client: str
+    ) -> list[ScriptStep]:
         assert block.form
         if block.form.tool_choice == "none" or not calls.callable_tools(block):
             return []
@@ -248,7 +250,7 @@ class Play:
             # It is usually the way to give a structured answer, and no result comes back.
             chosen = [step for step in steps if step.tool == block.form.chosen_tool]
             return [replace(step, kind="answer") for step in chosen[:1]]
-        invalid = calls.invalid_step(block, evidence, client, self._permission.is_sealed)
+        invalid = calls.invalid_step(block, evidence, client, self._permission.reaches_nothing)
         if invalid:
             steps.append(invalid)
         if not self.is_resuming:
@@ -267,9 +269,10 @@ class Play:
         elif agent.unanswerable and 0 < recording.first_length < turn.length:
             return None
         # Also those that the request does not hold, so that a side which has lost them is known.
-        others = [one for one in self.turns.values() if one.agent is not agent]
-        relevant = [one for one in others if one.conversation == 0 or one in held]
-        to_others = [call for one in relevant for call in _scripted(one)]
+        to_others: list[ScriptedCall] = []
+        for earlier in self.turns.values():
+            if earlier.agent is not agent and (earlier.conversation == 0 or earlier in held):
+                to_others += _scripted(earlier)
         opening = without_times_and_ids(turn.opening)
         if turn.previous:
             opening = self._openings[turn.previous]
@@ -290,14 +293,14 @@ class Play:
             return self.heard >= max(most_heard, _LEAST_BEFORE_TOOLS)
         return self._counted >= limit or self.heard >= most_heard
 
-    def _calls(self, turn: Turn, block: Block, offered: list[Step]) -> list[Step]:
+    def _calls(self, turn: Turn, block: Block, offered: list[ScriptStep]) -> list[ScriptStep]:
         assert block.form
         previous = turn.previous
         if unanswered := [step for step in turn.given if step not in turn.played]:
             return unanswered[:1]  # some loops answer only the first call of a turn
         several = block.form.parallel_calls
         steps = self._plan.next_steps(turn.agent, offered, turn.played, several=several)
-        if not self._permission.is_sealed:
+        if not self._permission.reaches_nothing:
             return steps  # there a call has real effects, and none is made twice
         if previous and not steps:
             return [step for step in call_again(previous) if replace(step, kind="plain") in offered]
@@ -306,12 +309,12 @@ class Play:
             return steps * 2  # so that an agent with one tool has a turn of several calls too
         return steps
 
-    def _final_answer(self, turn: Turn, block: Block, offered: list[Step]) -> Answer:
+    def _final_answer(self, turn: Turn, block: Block, offered: list[ScriptStep]) -> Answer:
         assert block.form
         agent, must_call = turn.agent, block.form.tool_choice in ("any", "one")
         endings = [step for step in offered if step.kind == "answer"]
         if must_call:  # such a loop is left through a tool
-            ending = (Outcome.ENDED, Outcome.LED_ON)
+            ending = (CallOutcome.ENDED, CallOutcome.LED_ON)
             endings += [step for step in offered if agent.outcomes.get(step) in ending]
         if turn.previous and block.prompt[-1].kind == "result":  # that one was turned down
             refused = {step.tool for step in turn.previous.steps}
@@ -349,7 +352,7 @@ def _note_results(turn: Turn, block: Block) -> None:
     for step, call_id in zip(turn.steps, turn.call_ids, strict=True):
         if result := by_id.get(call_id) or by_name.get(step.tool):
             turn.returned.append(step)
-            if has_failed(result.content):
+            if has_failed(result.content, offline=True):
                 turn.failed.append(step)
     # If none can be told from the others, they came as plain text or under ids of their own.
     turn.returned = turn.returned or list(turn.steps)
@@ -358,7 +361,7 @@ def _note_results(turn: Turn, block: Block) -> None:
 def _scripted(turn: Turn) -> Iterator[ScriptedCall]:
     for step, call_id in zip(turn.steps, turn.call_ids, strict=True):
         # What a framework says of an answer that we made up is no drift either.
-        is_made_up = step.kind == "invalid" or (step.kind == "answer" and step.is_vouched_for)
+        is_made_up = step.kind == "invalid" or (step.kind == "answer" and step.made_by_framework)
         yield ScriptedCall(call_id, step.tool, not is_made_up, step.call.arguments)
 
 

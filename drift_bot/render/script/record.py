@@ -8,14 +8,13 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.encoding import Json, compact, map_strings, sha256, strings
 from drift_bot.block.model import Block
 from drift_bot.block.request import Request, ScriptedCall
 from drift_bot.core.process import raise_if_interrupted
 from drift_bot.dialects import ID_PATTERN, serial_id
 from drift_bot.render.masking.clock import RenderTime, SteadyClock
-from drift_bot.render.masking.variations import map_strings, strings
-from drift_bot.render.script.calls import Step
+from drift_bot.render.script.calls import ScriptStep
 from drift_bot.render.script.identity import Identity
 
 _UUID = r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
@@ -31,7 +30,7 @@ class Recording:
     requests: list[Request] = field(default_factory=list)
     openings: list[str] = field(default_factory=list)
     """For each request, the words that its conversation began with."""
-    results: set[Step] = field(default_factory=set)
+    results: set[ScriptStep] = field(default_factory=set)
     """The steps whose results the requests hold."""
     call_ids: set[str] = field(default_factory=set)
     prefixes: set[tuple[bytes, Identity]] = field(default_factory=set)
@@ -51,6 +50,15 @@ class Recording:
         self.requests.append(replace(block.form.request, earlier_calls=to_others))
         self.openings.append(opening)
         self.call_ids.update(part.call_id for part in block.prompt if part.call_id)
+
+    def mark_offline(self) -> None:
+        def marked(calls: tuple[ScriptedCall, ...]) -> tuple[ScriptedCall, ...]:
+            return tuple(replace(call, offline=True) for call in calls)
+
+        self.requests = [
+            replace(one, calls=marked(one.calls), earlier_calls=marked(one.earlier_calls))
+            for one in self.requests
+        ]
 
     def answered(self, calls: tuple[ScriptedCall, ...], started: float) -> float:
         """Note our answer to the last request. Gives the time until which to hold it back.
@@ -83,6 +91,7 @@ def without_attachments(request: Request) -> Request:
 def document_of(recordings: Sequence[Recording], when: RenderTime) -> Json:
     """What `parse_block` takes."""
     requests: list[Request] = []
+    call_ids: set[str] = set()
     for recording in recordings:
         clock, steady = SteadyClock(when), []
         for index, request in enumerate(recording.requests):
@@ -95,7 +104,8 @@ def document_of(recordings: Sequence[Recording], when: RenderTime) -> Json:
         if len(recording.prefixes) == 1:
             order.sort(key=recording.openings.__getitem__)
         requests += [steady[index] for index in order]
-    return _renumbered(requests, {one for recording in recordings for one in recording.call_ids})
+        call_ids |= recording.call_ids
+    return _renumbered(requests, call_ids)
 
 
 def _renumbered(requests: Sequence[Request], call_ids: set[str]) -> Json:

@@ -3,7 +3,6 @@
 import functools
 import json
 import re
-from dataclasses import replace
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.model import Block, Tool
@@ -21,7 +20,7 @@ def valid_arguments(tool: Tool, booleans: bool = True) -> dict[str, Json] | None
     """None if none were found."""
     if not value_at(tool.schema, "properties") and not value_at(tool.schema, "$ref"):
         return {}
-    value = _valid_value(compact(tool.schema), tool.dialect, booleans)
+    value = _valid_value(compact(tool.schema), tool.has_typed_schema, booleans)
     return value if isinstance(value, dict) else None
 
 
@@ -29,7 +28,9 @@ def json_answer(block: Block, booleans: bool) -> str | None:
     """None unless the request asks for JSON, by a setting or in its prompt."""
     assert block.form
     if tool := answer_schema(block.form):
-        return compact(_valid_value(compact(tool.schema), tool.dialect, booleans) or {}).decode()
+        return compact(
+            _valid_value(compact(tool.schema), tool.has_typed_schema, booleans) or {}
+        ).decode()
     system = [part for part in block.prompt if part.in_system]
     question = [part for part in block.prompt if part.role == "user" and part.kind == "text"][-1:]
     text = "\n".join(str(part.content.get("text", "")) for part in system + question)
@@ -48,7 +49,7 @@ def _as_described(text: str, booleans: bool) -> Json:
     """The value that a prompt shows or describes, after it has first mentioned JSON."""
     shown = _first_value(text)
     if isinstance(value_at(shown, "properties"), dict):
-        return _valid_value(compact(shown), "anthropic", booleans) or {}
+        return _valid_value(compact(shown), False, booleans) or {}
     if shown:
         return shown
     # A sketch, such as {"done": true or false, "steps": [...]}, does not parse.
@@ -80,14 +81,12 @@ def _first_value(text: str) -> Json:
 
 
 @functools.lru_cache(maxsize=1024)  # every request of a conversation lists the same tools
-def _valid_value(schema: bytes, dialect: str, booleans: bool) -> Json:
+def _valid_value(schema: bytes, is_typed: bool, booleans: bool) -> Json:
     # Imported here, since only `capture` needs the schema machinery when nothing has changed.
     from drift_bot.block.schema.examples import example_of
 
     holder = {"parameters": _with_sorted_enums(json.loads(schema))}
-    tool = Tool("", "anthropic", (), holder, holder, ("parameters",))
-    if dialect == "gemini":
-        tool = replace(tool, dialect="gemini")
+    tool = Tool("", "anthropic", (), holder, holder, ("parameters",), has_typed_schema=is_typed)
     return example_of(tool, prefer=lambda value: _with_booleans(value, booleans))
 
 

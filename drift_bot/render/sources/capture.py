@@ -6,6 +6,7 @@ import re
 import shlex
 import time
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import msgspec
 
@@ -20,9 +21,9 @@ from drift_bot.render.probe import notes
 from drift_bot.render.rendering import Course, Depth
 from drift_bot.render.run import Result, Results, Run, last_error
 from drift_bot.render.script import gaps
-from drift_bot.render.script.calls import Evidence, Permission
+from drift_bot.render.script.calls import Evidence, Permission, ScriptStep
 from drift_bot.render.script.identity import slug, unique
-from drift_bot.render.script.plan import Agent, Outcome, Plan
+from drift_bot.render.script.plan import Agent, CallOutcome, ScriptPlan
 from drift_bot.render.script.play import Play
 from drift_bot.render.script.record import Recording, document_of
 from drift_bot.render.sources.serve import serving
@@ -36,7 +37,7 @@ _NO_SESSION = (".pyc", ".log")
 _SEARCHED_BYTES = 4_000_000
 
 
-@dataclass
+@dataclass(eq=False)
 class _Attempt:
     """One run of the program."""
 
@@ -46,16 +47,16 @@ class _Attempt:
     output: str = ""
     read_our_input: bool = False
     wanted_more_input: bool = False
-    had_mishap: bool = False
+    was_disrupted: bool = False
     """A call of ours kept it from going on, so that another run has to do without that call."""
     was_resumed: bool = False
     fails_on_resuming: bool = False
 
     @property
-    def failure(self) -> Outcome | None:
+    def failure(self) -> CallOutcome | None:
         if self.error:
-            return Outcome.CRASHED
-        return Outcome.HUNG if self.stop in ("hung", "stuck", "busy") else None
+            return CallOutcome.CRASHED
+        return CallOutcome.HUNG if self.stop in ("hung", "stuck", "busy") else None
 
     @property
     def went_badly(self) -> bool:
@@ -93,7 +94,7 @@ class _Search:
     gives_input: bool = True
     is_used: bool = False
     """A program has been started in `run`, and may have written to its files."""
-    plan: Plan = field(default_factory=Plan)
+    plan: ScriptPlan = field(default_factory=ScriptPlan)
     attempts: list[_Attempt] = field(default_factory=list)
 
     @property
@@ -117,7 +118,7 @@ class _Search:
         turns = list(attempt.play.turns.values())
         if attempt.stop == "limit":  # it had no chance to answer the last calls
             turns = [turn for turn in turns if not turn.is_open]
-        attempt.had_mishap = self.plan.learn(turns, attempt.failure, attempt.output)
+        attempt.was_disrupted = self.plan.learn(turns, attempt.failure, attempt.output)
         self.attempts.append(attempt)
         return attempt
 
@@ -146,6 +147,9 @@ class _Search:
                 raise run.too_large()
             _raise_if_unreadable(run, play)
             play.evidence = Evidence(run.notebook)
+            if run.stand_in.refused or run.sandbox.refused():
+                for recording in play.recordings.values():
+                    recording.mark_offline()
         return attempt
 
 
@@ -253,8 +257,8 @@ def _why_nothing_was_sent(run: Run, attempt: _Attempt) -> DriftBotError:
 
 def _results(search: _Search, when: RenderTime) -> Results:
     attempts, plan = search.attempts, search.plan
-    # Where every run had a mishap, the last is the best there is.
-    settled = [attempt for attempt in attempts if not attempt.had_mishap] or attempts[-1:]
+    # Where a call disrupted every run, the last is the best there is.
+    settled = [attempt for attempt in attempts if not attempt.was_disrupted] or attempts[-1:]
     cut = next((attempt for attempt in settled if attempt.went_badly), None)
     ending = None
     if cut:
@@ -296,7 +300,7 @@ def _results(search: _Search, when: RenderTime) -> Results:
     for agent, result in found.items():
         label = slug(agent.name) if agent.name else agent.identities[0].label()
         results[unique(label, results)] = result
-    if embeddings := [request for attempt in attempts for request in attempt.play.embeddings]:
+    if embeddings := list(chain.from_iterable(attempt.play.embeddings for attempt in attempts)):
         document = {"requests": msgspec.to_builtins(distinct_embeddings(embeddings))}
         course = Course(depth=depth, ending=ending, speaks_first=True)
         results[unique("embeddings", results)] = Result(document, course=course)
@@ -313,20 +317,20 @@ def _most_telling(
     agent: Agent, settled: list[_Attempt], attempts: list[_Attempt]
 ) -> list[Recording]:
     """The agent's first whole conversation, and those of other runs that hold further results."""
-    whole, every = (
-        [one.play.recordings[agent] for one in among if agent in one.play.recordings]
-        for among in (settled, attempts)
-    )
-    every.sort(key=lambda recording: (-len(recording.results), -len(recording.requests)))
-    chosen = (whole + every)[:1]
-    for recording in whole + every:
-        shown = {step for one in chosen for step in one.results}
+    heard = [attempt for attempt in attempts if agent in attempt.play.recordings]
+    whole = [attempt.play.recordings[agent] for attempt in heard if attempt in settled]
+    others = [attempt.play.recordings[agent] for attempt in heard if attempt not in settled]
+    others.sort(key=lambda recording: (-len(recording.results), -len(recording.requests)))
+
+    chosen: list[Recording] = []
+    shown: set[ScriptStep] = set()
+    room = MAX_REQUESTS
+    for recording in whole + others:
         adds = any(step.kind not in ("again", "invalid") for step in recording.results - shown)
-        room = MAX_REQUESTS - sum(len(one.requests) for one in chosen)
-        if (adds or (recording.resumes and recording not in chosen)) and len(
-            recording.requests
-        ) <= room:
+        if (not chosen or adds or recording.resumes) and len(recording.requests) <= room:
             chosen.append(recording)
+            shown |= recording.results
+            room -= len(recording.requests)
     return chosen
 
 
