@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from drift_bot.blame.inventory import INTERPRETER, Inventory, changed_names
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import DriftBotError, Undetermined
-from drift_bot.ecosystems.environment import redact
+from drift_bot.core.secrets import redact
 from drift_bot.editors import relock
 from drift_bot.editors.edit import Edit
 from drift_bot.git.checkout import check_out

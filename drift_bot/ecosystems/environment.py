@@ -10,7 +10,6 @@ from uv import find_uv_bin
 
 from drift_bot.core.config.model import Target
 from drift_bot.core.secrets import SECRET_NAME, USERINFO
-from drift_bot.core.secrets import redact as redact
 from drift_bot.git.repository import HOOK_VARIABLES
 from drift_bot.git.revision import Revision, ancestors, decode
 

@@ -11,7 +11,7 @@ from drift_bot.blame.inventory import WITHIN
 from drift_bot.blame.search import OutOfTime
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import DriftBotError
-from drift_bot.ecosystems.environment import redact
+from drift_bot.core.secrets import redact
 from drift_bot.editors.edit import Edit
 from drift_bot.editors.relock import releases, relocked
 from drift_bot.forecast.upgrades import not_installed

@@ -12,7 +12,7 @@ from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, InputError, Undetermined
 from drift_bot.core.progress import Progress
-from drift_bot.ecosystems.environment import redact
+from drift_bot.core.secrets import redact
 from drift_bot.editors.edit import Edit, Others
 from drift_bot.editors.relock import has_dependencies, relocked
 from drift_bot.forecast.first_drift import with_forecasts

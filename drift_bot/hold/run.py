@@ -14,7 +14,7 @@ from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import DriftBotError, InputError, Undetermined
 from drift_bot.core.progress import Progress
-from drift_bot.ecosystems.environment import redact
+from drift_bot.core.secrets import redact
 from drift_bot.ecosystems.registry import range_rule
 from drift_bot.editors.edit import Edit
 from drift_bot.editors.relock import relocked

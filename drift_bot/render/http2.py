@@ -19,7 +19,7 @@ Respond = Callable[[list[tuple[str, str]], bytes], AbstractContextManager[Reply 
 _CHUNK_BYTES = 1 << 16
 
 
-class Server:
+class Http2Server:
     """Serves one request at a time, until the client hangs up."""
 
     def __init__(self, connection: socket.socket) -> None:

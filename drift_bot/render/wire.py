@@ -57,7 +57,7 @@ def _serve_http2(connection: socket.socket, address: Address, respond: Respond) 
     ) -> AbstractContextManager[Reply | None]:
         return respond(_received(address, dict(headers).get(":path", ""), headers, data))
 
-    http2.Server(connection).serve(respond_to)
+    http2.Http2Server(connection).serve(respond_to)
 
 
 def _received(

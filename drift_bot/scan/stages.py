@@ -20,7 +20,7 @@ from drift_bot.core import process
 from drift_bot.core.errors import DriftBotError, InputError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.core.scratch import scratch_folder
-from drift_bot.ecosystems.environment import redact
+from drift_bot.core.secrets import redact
 from drift_bot.git.repository import git, try_git
 from drift_bot.github.server import Server
 from drift_bot.report.phrases import counted
