@@ -102,10 +102,11 @@ def _with_address(saved: Json) -> Json:
         return saved
     url = urlsplit(str(saved.get("url") or ""))
     host, path = saved.get("host") or url.hostname, saved.get("path") or url.path or None
-    return saved | {
-        "host": host.lower() if isinstance(host, str) else host,
-        "path": path.partition("?")[0] if isinstance(path, str) else path,
-    }
+    if isinstance(host, str):
+        host = urlsplit(host if "//" in host else f"//{host}").hostname
+    if isinstance(path, str):
+        path = path.partition("?")[0]
+    return saved | {"host": host, "path": path}
 
 
 def _has_turns(item: Json) -> bool:

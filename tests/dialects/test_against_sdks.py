@@ -12,6 +12,7 @@ import sys
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
@@ -99,18 +100,16 @@ def test_every_judged_keyword_is_tried():
 
 
 @pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    """An interpreter that has the SDKs."""
-    folder, uv = tmp_path_factory.mktemp("sdks"), find_uv_bin()
+def python():
+    """The command for a Python that has the SDKs. uv keeps it, with its bytecode, between runs."""
     pins = re.findall(r"^(\S+)(==\S+)", (ROOT / "scripts/api-definitions.txt").read_text(), re.M)
-    wanted = [name if NEWEST else name + version for name, version in pins]
-    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *wanted], check=True)
-    return folder / "bin/python"
+    wanted = ",".join(name if NEWEST else name + version for name, version in pins)
+    run = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", sys.executable]
+    return [*run, "--with", wanted, "python"]
 
 
 def test_the_definitions_are_not_stale(python, tmp_path):
-    subprocess.run([python, ROOT / "scripts/api-definitions", tmp_path], check=True)
+    subprocess.run([*python, ROOT / "scripts/api-definitions", tmp_path], check=True)
     committed = (ROOT / "drift_bot/dialects/definitions").glob("*.json")
     assert {file.name: file.read_text() for file in committed} == {
         file.name: file.read_text() for file in tmp_path.iterdir()
@@ -138,8 +137,8 @@ class Provider(BaseHTTPRequestHandler):
 def test_each_sdk_reads_our_replies(python):
     with HTTPServer(("127.0.0.1", 0), Provider) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        command = [python, ROOT / "tests/dialects/programs/clients.py"]
-        quiet = {"AWS_EC2_METADATA_DISABLED": "true", "DO_NOT_TRACK": "1"}
+        command = [*python, ROOT / "tests/dialects/programs/clients.py"]
+        quiet = os.environ | {"AWS_EC2_METADATA_DISABLED": "true", "DO_NOT_TRACK": "1"}
         done = subprocess.run([*command, f"http://127.0.0.1:{server.server_port}"], env=quiet)
         server.shutdown()
     assert done.returncode == 0
@@ -147,15 +146,16 @@ def test_each_sdk_reads_our_replies(python):
 
 def test_gemini(python):
     """Its types are read as text, since they take seconds to import."""
-    [file] = python.parent.parent.glob("lib/*/site-packages/google/genai/types.py")
-    source = file.read_text(encoding="utf-8")
+    find = "import importlib.util as util; print(util.find_spec('google.genai').origin)"
+    package = Path(subprocess.check_output([*python, "-c", find], text=True).strip()).parent
+    source = (package / "types.py").read_text(encoding="utf-8")
     schema = source.partition("\nclass Schema(")[2].partition("\nclass ")[0]
     fields = re.findall(r"^  (\w+): Optional\[", schema, re.MULTILINE)
     assert set(map(camel_case, fields)) == schema_rules.GEMINI_KEYWORDS
 
 
 def test_anthropic(python):
-    sdk = ask([python, "-c", ASK_PYTHON])
+    sdk = ask([*python, "-c", ASK_PYTHON])
     assert set(sdk["formats"]) == strict_mode.ANTHROPIC_FORMATS
     transformed = sdk["transformed"]
     assert not any(is_refused(tool(schema, strict=True)) for schema in transformed.values())

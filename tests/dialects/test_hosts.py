@@ -33,6 +33,7 @@ OPUS = "claude-opus-4-7"
     ("host", "model", "configured", "expected"),
     [
         ("api.openai.com", "gpt-4.1", None, "broken: strict-open-object"),
+        ("https://API.openai.com:443", "gpt-4.1", None, "broken: strict-open-object"),
         ("a.openai.azure.com", "my-deployment", None, "broken: strict-open-object"),
         (None, "gpt-4.1", None, "broken: strict-open-object"),
         (None, "my-deployment", "azure:my-deployment", "broken: strict-open-object"),
