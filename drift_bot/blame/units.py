@@ -1,6 +1,6 @@
 """Which changed packages can move on their own, and what each one drags along."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, product
 
@@ -53,15 +53,6 @@ class Update:
             return [need.name for need in needs if need.exact and need.name in members]
 
         return frozenset(_reach([lead], pins))
-
-    def brought_back_by(self, packages: Collection[str], unit: str) -> frozenset[str]:
-        """The members of a unit that base's releases of these packages ask for, directly or not."""
-        members = self.units[unit].members
-
-        def needed(name: str) -> list[str]:
-            return [need.name for need in self.base.needs(name) if need.name in members]
-
-        return frozenset(_reach(members.intersection(packages), needed)).difference(packages)
 
     def replaced_version(self, package: str) -> str:
         """Base's version of it. Of several, the newest that head has given up."""

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 _PUNCTUATION = "();<>|&\n"
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-# Words after which the real command begins. The digits are `timeout`'s argument.
-_WRAPPER = re.compile(r"env|exec|command|nice|nohup|time|timeout|\d+s?|if|then|else|do|cmd|/c|--")
+# Words after which the real command begins.
+_WRAPPER = re.compile(r"env|exec|command|nice|nohup|time|timeout|if|then|else|do|cmd|/c|[{}!]")
+_WRAPPERS_ARGUMENT = re.compile(r"-.*|[0-9.]+[smhd]?")
 _SHELL = re.compile(r"(.*/)?(ba|da|z)?sh")
 _RUNS_ITS_ARGUMENT = re.compile(r"-[a-z]*c")
 # To the shell, a `#` inside a word, as in a git URL, starts no comment.
@@ -43,17 +44,15 @@ class Command:
 
 
 def commands(line: str) -> list[Command]:
-    """Those of a line or a script, with any inside `sh -c`. None if a quote is left open."""
+    """Those of a line or a script, with any inside `sh -c`. Empty if a quote is left open."""
     found: list[Command] = []
     folders = ["."]  # one for each open subshell
     for words, operator in _split(line):
         env, words = _without_prefix(words)
         if words[:1] in (["cd"], ["pushd"]) and len(words) == 2:
             folders[-1] = posixpath.join(folders[-1], words[1])
-        elif (
-            len(words) > 2 and _SHELL.fullmatch(words[0]) and _RUNS_ITS_ARGUMENT.fullmatch(words[1])
-        ):
-            for inner in commands(words[2]):
+        elif script := _script_of_shell(words):
+            for inner in commands(script):
                 folder = posixpath.normpath(posixpath.join(folders[-1], inner.folder))
                 found.append(Command(inner.words, env | inner.env, folder))
         elif words:
@@ -105,11 +104,20 @@ def _split(line: str) -> list[tuple[list[str], str]]:
     return found
 
 
+def _script_of_shell(words: list[str]) -> str | None:
+    """The text after `-c`, as in `bash -e -c TEXT`."""
+    if words and _SHELL.fullmatch(words[0]):
+        for option, text in itertools.pairwise(words):
+            if _RUNS_ITS_ARGUMENT.fullmatch(option):
+                return text
+    return None
+
+
 def _without_prefix(words: list[str]) -> tuple[dict[str, str], list[str]]:
     env = {}
     for index, word in enumerate(words):
         if assignment := _ASSIGNMENT.fullmatch(word):
             env[assignment[1]] = assignment[2]
-        elif not _WRAPPER.fullmatch(word):
+        elif not (_WRAPPER.fullmatch(word) or (index and _WRAPPERS_ARGUMENT.fullmatch(word))):
             return env, words[index:]
     return env, []

@@ -4,7 +4,6 @@ A command of the user's may use either Python or Node, and may put packages anyw
 """
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -13,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from drift_bot.blame.inventory import Package, oldest_first
+from drift_bot.core import parse
 from drift_bot.core.config.model import Target
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.node.ecosystem import NODE
@@ -74,7 +74,7 @@ def _packages_in(folder: Path, names: list[str]) -> Iterator[tuple[str, str]]:
         for file in (*folder.glob("*/package.json"), *folder.glob("@*/*/package.json")):
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                 if not file.parent.is_symlink():
-                    version = json.loads(file.read_bytes())["version"]
+                    version = parse.json(file.read_bytes())["version"]
                     yield file.parent.relative_to(folder).as_posix(), str(version)
 
 

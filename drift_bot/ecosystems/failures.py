@@ -13,7 +13,7 @@ from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Finished
 
 
-class Release(NamedTuple):
+class FailedRelease(NamedTuple):
     name: str
     version: str
 
@@ -21,7 +21,7 @@ class Release(NamedTuple):
 class Outage(Undetermined):
     """A registry could not be reached, or refused us."""
 
-    release: Release | None = None
+    release: FailedRelease | None = None
     """Set where the installer's words would be the same if this had no build for the runtime."""
 
 
@@ -36,7 +36,7 @@ class Unresolvable(Broken):
 class Unbuildable(Broken):
     """A release has no build for this runtime, and none could be made from its source."""
 
-    release: Release | None = None
+    release: FailedRelease | None = None
     unresolvable = False
     """No build was even tried: the resolver refused it, or what its build needs."""
 
@@ -135,13 +135,13 @@ def classify(action: str, done: Finished) -> DriftBotError:
     return (Unresolvable if _NO_SOLUTION.search(said) else Broken)(message, done.output)
 
 
-def _release_at_fault(said: str) -> Release | None:
+def _release_at_fault(said: str) -> FailedRelease | None:
     if not (failed := _NO_BUILD.search(said)):
         return None
     name = next(filter(None, failed.groups()))
     # As in `kit==1.0`, `kit (1.0)`, `kit 1.0` and "`kit` (v1.0)".
     version = re.search(rf"(?<![\w.-]){re.escape(name)}`?(?:==| \(?v?)(\d[\w.!+]*)", said)
-    return Release(name, version[1].rstrip(".")) if version else None
+    return FailedRelease(name, version[1].rstrip(".")) if version else None
 
 
 def stale_lock(lock: str | None, unmet: Sequence[str]) -> StaleLock:

@@ -26,9 +26,9 @@ _MISSING_FIELD = re.compile(
 def unless_cut_short(entries: Sequence[TargetReport], mixer: Mixer, config: Config) -> TargetReport:
     """A target's first entry, made an `error` if the runs did not get far enough to pass it."""
     first, base, head = entries[0], mixer.base, mixer.head
-    if not (base.renderings and head.renderings) or not (doubt := _doubt(base, head)):
+    if not (base.renderings and head.renderings) or not (reason := _why_unfinished(base, head)):
         return first
-    message, output = redact(doubt.message), redact(doubt.output)
+    message, output = redact(reason.message), redact(reason.output)
     failure = Failure(side="head", stage="render", message=message, output=output)
     failed = msgspec.structs.replace(
         first, verdict=worst([first.verdict, "error"]), failures=(*first.failures, failure)
@@ -51,7 +51,7 @@ def unless_cut_short(entries: Sequence[TargetReport], mixer: Mixer, config: Conf
     return msgspec.structs.replace(failed, cause="dependencies")
 
 
-def _doubt(base: Observation, head: Observation) -> Undetermined | None:
+def _why_unfinished(base: Observation, head: Observation) -> Undetermined | None:
     """Why sides that look alike may not be."""
     assert base.renderings and head.renderings and head.inventory
     advice = network_advice(head.refused, head.plan.target) if head.refused else ""

@@ -76,8 +76,9 @@ def _may_be_unread(pair: Pair, change: Change) -> bool:
     if pair.base is None or pair.is_new or change.touches_dependencies or change.source_fields:
         return False
     old, new = pair.base.revision.files, pair.head.revision.files
-    both = old.keys() & new.keys()
-    return change.source <= both and all(old[one].mode == new[one].mode for one in change.source)
+    if not change.source <= old.keys() & new.keys():
+        return False
+    return all(stored.outline(old[path]) == stored.outline(new[path]) for path in change.source)
 
 
 def _read_none_of(side: Observation, files: frozenset[str]) -> bool:

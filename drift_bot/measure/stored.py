@@ -14,13 +14,16 @@ from drift_bot.core.cache import RENDER_PREFIX, key
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems import environment
 from drift_bot.ecosystems.launchers.syntax import Launch
-from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision
+from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, TreeEntry
 from drift_bot.measure.versions import is_code
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.rendering import Renderings
 
+# How its id begins, under SHA-1 and under SHA-256.
+_EMPTY_FILE = ("e69de29bb2d1d643", "473a0f4c3be8a936")
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+
+class StoredSide(msgspec.Struct, frozen=True, kw_only=True):
     renderings: Renderings
     inventory: Inventory
     launches: tuple[Launch, ...]
@@ -41,11 +44,11 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         return any(one.shows_date or not one.stable for one in renderings.blocks.values())
 
 
-def load(bench: Workbench, plan: Plan) -> Entry | None:
+def load(bench: Workbench, plan: Plan) -> StoredSide | None:
     if not (bench.cache and plan.recipe.has_lock):
         return None
     try:
-        entry = msgspec.json.decode(bench.cache.read(name_of(plan)) or b"", type=Entry)
+        entry = msgspec.json.decode(bench.cache.read(name_of(plan)) or b"", type=StoredSide)
         is_same = entry.contents == _contents(plan.revision, entry.read)
         return entry if is_same and entry.machine == _machine(plan) else None
     except (msgspec.DecodeError, Undetermined):  # with no interpreter, measuring will say so
@@ -64,7 +67,7 @@ def save(
         return
     if read is not None:
         read = read.intersection(plan.revision.files)
-    entry = Entry(
+    entry = StoredSide(
         renderings=renderings,
         inventory=inventory,
         launches=plan.launches,
@@ -77,18 +80,24 @@ def save(
 
 
 def name_of(plan: Plan) -> str:
-    """Commits that differ only in prose or data share a name, and `contents` tells them apart."""
+    """Commits that differ only in prose or data share a name, and `contents` tells them apart.
+
+    Every file's name counts, since nobody sees a program list a folder.
+    """
     files = []
     for path, entry in sorted(plan.revision.files.items()):
         is_input = path in plan.inputs.dependency_files or (
             is_code(path) and plan.inputs.covers(path)
         )
-        # Every name and link counts, since nobody sees a program list a folder or follow a link.
-        files.append(
-            (path, entry.mode, entry.oid if is_input or entry.mode in (SYMLINK, SUBMODULE) else "")
-        )
+        files.append((path, entry.oid if is_input else outline(entry)))
     target = msgspec.structs.replace(plan.target, model=None, traffic=None, fail_on=None)
     return RENDER_PREFIX + key(files, target, environment.settings(), _own_code())
+
+
+def outline(entry: TreeEntry) -> tuple[str, str]:
+    """What a program can learn of a file unseen, as by following a link or with `test -s`."""
+    is_plain = entry.mode not in (SYMLINK, SUBMODULE) and not entry.oid.startswith(_EMPTY_FILE)
+    return entry.mode, "" if is_plain else entry.oid
 
 
 def _contents(revision: Revision, read: frozenset[str] | None) -> str:

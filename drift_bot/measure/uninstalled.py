@@ -20,7 +20,7 @@ from drift_bot.git.revision import ancestors, is_within, join, parent
 from drift_bot.measure import versions
 from drift_bot.measure.change import Change
 from drift_bot.measure.observation import Observation
-from drift_bot.measure.versions import Pin
+from drift_bot.measure.versions import AskedVersion
 from drift_bot.measure.workbench import Plan
 
 _MOST_NAMED = 5
@@ -39,7 +39,7 @@ def missed_update(base: Observation, head: Observation, change: Change) -> Undet
         return Undetermined(new.runtime_gap)
     problems = (
         *_runtime_not_used(base, head),
-        *_lock_not_used(head, change),
+        *_lock_not_used(base, head, change),
         *_pin_not_used(base, head, change),
         *_import_not_found(base, head, change),
     )
@@ -92,17 +92,22 @@ def _declared_series(plan: Plan, runtime: str) -> dict[str, str]:
     return series
 
 
-def _lock_not_used(head: Observation, change: Change) -> Iterator[str]:
-    plan, installed = head.plan, _installed(head)
+def _lock_not_used(base: Observation, head: Observation, change: Change) -> Iterator[str]:
+    plan = head.plan
     for path in sorted(other_locks(plan.revision, plan.target, plan.recipe, change.uninstalled)):
+        old, new = _pins_in(path, base, head)
         # A build may have installed it.
-        pins = versions.pins(path, plan.revision.text(path))
-        if not pins or not all(pin.accepts(installed.get(name, ())) for name, pin in pins.items()):
+        if not (new and _has_all(base, old) and _has_all(head, new)):
             yield (
                 f"the change is to {path}, but the target is installed from "
                 f"{plan.recipe.lock or 'no lock'}. Set `lock` in the target to the one that you "
                 "deploy, or set `install`."
             )
+
+
+def _has_all(side: Observation, pins: dict[str, AskedVersion]) -> bool:
+    installed = _installed(side)
+    return all(pin.accepts(installed.get(name, ())) for name, pin in pins.items())
 
 
 def _pin_not_used(base: Observation, head: Observation, change: Change) -> Iterator[str]:
@@ -116,7 +121,10 @@ def _pin_not_used(base: Observation, head: Observation, change: Change) -> Itera
         old, new = _pins_in(path, base, head)
         for name, pin in new.items():
             is_unmoved = name in installed and installed[name] == before.get(name)
-            if pin != old.get(name) and is_unmoved and not pin.accepts(installed[name]):
+            if pin == old.get(name) or not is_unmoved:
+                continue
+            # If both sides have the new version, base was not run as it is deployed.
+            if not (pin.accepts(installed[name]) and old.get(name, pin).accepts(installed[name])):
                 yield (
                     f"{path} moves {name} to {pin.version}, but both sides are installed with "
                     f"{', '.join(installed[name])}. Set `lock` or `install` in the target to what "
@@ -175,7 +183,7 @@ def _provides(package: str, module: str) -> bool:
     return package.startswith(f"{spelt}-") or spelt.startswith(f"{package}-")
 
 
-def _with_needs(name: str, pins: dict[str, Pin]) -> list[str]:
+def _with_needs(name: str, pins: dict[str, AskedVersion]) -> list[str]:
     reached = [name]
     for one in reached:  # it grows as we go
         reached += [need for need in pins[one].needs if need in pins and need not in reached]
@@ -215,7 +223,9 @@ def _is_deployed_with(path: str, side: Observation) -> bool:
     return is_within(path, folder) or not is_locked or folder in revision.text(path)
 
 
-def _pins_in(path: str, base: Observation, head: Observation) -> tuple[dict[str, Pin], ...]:
+def _pins_in(
+    path: str, base: Observation, head: Observation
+) -> tuple[dict[str, AskedVersion], ...]:
     found = []
     for side in (base, head):
         in_submodule = side.inventory.submodule_locks.get(path) if side.inventory else None
@@ -223,7 +233,7 @@ def _pins_in(path: str, base: Observation, head: Observation) -> tuple[dict[str,
     return tuple(found)
 
 
-def _moved(old: dict[str, Pin], new: dict[str, Pin]) -> set[str]:
+def _moved(old: dict[str, AskedVersion], new: dict[str, AskedVersion]) -> set[str]:
     return {name for name in old.keys() & new.keys() if old[name].version != new[name].version}
 
 

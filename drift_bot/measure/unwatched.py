@@ -57,9 +57,9 @@ def unwatched_projects(plans: Plans, read: Collection[str]) -> Iterator[TargetRe
             continue
         if _is_watched(plans, path, folder, ecosystem, read):
             continue
-        if file := _talks_to_a_model(head, folder, ecosystem):
+        if talks := _talks_to_a_model(head, folder, ecosystem):
             reported.add((folder, ecosystem))
-            yield _report(path, folder, file, head)
+            yield _report(path, folder, talks, head)
 
 
 def _project_of(revision: Revision, path: str, ecosystem: Ecosystem) -> str:
@@ -92,22 +92,27 @@ def _is_watched(
 
 
 def _talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem) -> str | None:
-    """The first file of the project's own that shows it to."""
+    """The start of a sentence that says so. None if no file of the project's own does."""
     below = revision.below(folder)
     nested = {parent(path) for path in below if ecosystem_installed_from(path) is ecosystem}
     nested -= {folder, *ecosystem.project(revision, folder).members}
-    files = [path for path in below if path.endswith(ecosystem.files.source_suffixes)]
-    for path in sorted(files, key=lambda path: path.count("/"))[:_MOST_FILES]:
-        if _TEST_FILE.search(path.removeprefix(folder)) or nested.intersection(ancestors(path)):
-            continue
+    files = []
+    for path in below:
+        is_own = not _TEST_FILE.search(path.removeprefix(folder)) and nested.isdisjoint(
+            ancestors(path)
+        )
+        if is_own and path.endswith(ecosystem.files.source_suffixes):
+            files.append(path)
+    files.sort(key=lambda path: path.count("/"))
+    for path in files[:_MOST_FILES]:
         if _TALKS_TO_A_MODEL.search(revision.text(path)):
-            return path
-    return None
+            return f"{path} talks"
+    return f"any of its {len(files):,} source files may talk" if len(files) > _MOST_FILES else None
 
 
-def _report(path: str, folder: str, file: str, head: Revision) -> TargetReport:
+def _report(path: str, folder: str, talks: str, head: Revision) -> TargetReport:
     message = (
-        f"{path} is updated, and {file} talks to a model or to MCP, but that project is unwatched: "
+        f"{path} is updated, and {talks} to a model or to MCP, but that project is unwatched: "
         "no target runs on it. Add a target for it. If it is left out on purpose, set "
         f'`unwatched = ["{path if folder == "." else folder}"]` on the base branch.'
     )

@@ -79,7 +79,7 @@ class Move(NamedTuple):
     new: tuple[Mention, ...]
 
 
-class Pin(NamedTuple):
+class AskedVersion(NamedTuple):
     version: str
     operator: str
     """As in a Python requirement. Empty for npm's `name@range`."""
@@ -161,7 +161,7 @@ def package_name(written: str) -> str:
     return canonicalize_name(written.partition("[")[0])
 
 
-def pins(path: str, text: str) -> dict[str, Pin]:
+def pins(path: str, text: str) -> dict[str, AskedVersion]:
     """What a lock, a manifest or the install commands in any other file ask for, by name."""
     if "\n[[package" in f"\n{text}":  # the locks of uv, Poetry, PDM and Cargo, and pylock.toml
         try:
@@ -176,7 +176,9 @@ def pins(path: str, text: str) -> dict[str, Pin]:
     for name, mentions in _by_name(path, text, set()).items():
         last = mentions[-1]
         operator = re.search(r"[=~<>]+ ?$", text[max(0, last.start - 4) : last.start])
-        found[package_name(name)] = Pin(last.version, operator[0].strip() if operator else "")
+        found[package_name(name)] = AskedVersion(
+            last.version, operator[0].strip() if operator else ""
+        )
     return found
 
 
@@ -188,12 +190,12 @@ def _install_commands(script: str) -> str:
     return "\n".join(line for line in lines if re.match(r"[^#]*\b(install|add)\b", line))
 
 
-def _locked(entry: dict[str, Any]) -> Pin:
+def _locked(entry: dict[str, Any]) -> AskedVersion:
     listed = [*array(entry, "dependencies"), *table(entry, "dependencies")]
     # Poetry has a table of names, PDM a list of requirements, and uv a list of tables.
     needs = [str(table(one).get("name", one)) for one in listed]
     names = tuple(package_name(re.split(r"[^\w.-]", need)[0]) for need in needs)
-    return Pin(str(entry.get("version")), "==", names)
+    return AskedVersion(str(entry.get("version")), "==", names)
 
 
 def with_versions_of(path: str, text: str, other: str) -> str:

@@ -70,11 +70,3 @@ def test_loaded_packages_and_schema_makers_go_first():
 def test_a_transitive_package_names_the_direct_ones_that_pull_it_in():
     tree = side("app other", app="1 mid:", mid="1 leaf:", leaf="1", other="1")
     assert (tree.pulled_in_by("leaf"), tree.pulled_in_by("app")) == (("app",), ())
-
-
-def test_what_the_culprits_own_bounds_bring_back_is_held_without_a_pin():
-    changed = update(
-        side("sdk app", sdk="1 web:<2", web="1 parser:<2", parser="1", app="1 sdk:<2"),
-        side("sdk app", sdk="2 web:>=2", web="2 parser:>=2", parser="2", app="2 sdk:>=2"),
-    )
-    assert changed.brought_back_by(["sdk"], "app") == {"web", "parser"}

@@ -82,7 +82,7 @@ def test_a_cached_side_holds_while_every_file_that_it_read_is_the_same(tmp_path)
         "drift-bot.toml": f'{CONFIG}path = "agent"\n',
         "agent/tools.py": "import kit\nTOOLS = [kit.tool('t', open('../words').read())]",
         "words": "Old.",
-        "agent/notes.md": "",
+        "agent/notes.md": "Old.",
     }
     repo = KitRepo(tmp_path, files)
     base = repo.commit(repo.pins("agent/requirements.txt", kit="1.0"))

@@ -34,9 +34,9 @@ def test_a_change_to_files_that_nothing_reads_is_passed_from_what_base_read(tmp_
     files = {
         "tools.py": tools,
         "prompt.md": "Old.",
-        "guide.md": "",
-        "unused.py": "",
-        "built.md": "",
+        "guide.md": "Old.",
+        "unused.py": "1",
+        "built.md": "Old.",
     }
     repo = KitRepo(tmp_path, files | {"drift-bot.toml": CONFIG + 'build = "cat built.md"'})
     base = repo.git("rev-parse", "HEAD")
@@ -52,6 +52,7 @@ def test_a_change_to_files_that_nothing_reads_is_passed_from_what_base_read(tmp_
     assert checked({"guide.md": "More.", "unused.py": "1 / 0"}) == (True, "clean", 0)
     assert checked({"prompt.md": "New."}) == (False, "cosmetic", 1)
     assert checked({"built.md": "New."}) == (False, "clean", 1)
+    assert checked({"guide.md": ""})[0] is False
     assert checked({"added.md": ""}) == (False, "clean", 1)
 
 

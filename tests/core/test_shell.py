@@ -16,6 +16,8 @@ def read(line):
         ("cd x; A=1 bash -lc 'cd y && a'", [("a", {"A": "1"}, "x/y")]),
         ("a > out 2>&1 b; c < in", [("a b", {}, "."), ("c", {}, ".")]),
         ("# it's a note\r\na git#v1 \\\n '#b'  # c\r\n", [("a git#v1 #b", {}, ".")]),
+        ("timeout -k 1 5m nice -n 5 env -i a -x", [("a -x", {}, ".")]),
+        ("{ cd x; bash -e -c a; }", [("a", {}, "x")]),
         ("a 'open", []),
         ("", []),
     ],

@@ -79,9 +79,10 @@ def test_a_version_that_moves_where_the_install_does_not_look(path, text, keys, 
 
 
 @pytest.mark.parametrize("path", ["Dockerfile", "requirements-lock.txt"])
-def test_a_pin_that_head_was_given_all_the_same_is_no_gap(path):
+def test_a_pin_is_no_gap_only_if_each_side_was_given_its_own_version(path):
     text = "RUN pip install kit=={}" if path == "Dockerfile" else "kit=={}"
     assert missed(FILES | {path: text.format(1)}, {path: text.format(2)}, installed="2") is None
+    assert missed(FILES | {path: text.format(0)}, {path: text.format(1)})
 
 
 @pytest.mark.parametrize(

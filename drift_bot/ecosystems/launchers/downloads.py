@@ -1,7 +1,6 @@
 """The folder in which one launch's packages are installed, by npm or by uv."""
 
 import contextlib
-import json
 import re
 import shlex
 import shutil
@@ -13,7 +12,7 @@ import msgspec
 from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, Package
-from drift_bot.core import process
+from drift_bot.core import parse, process
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.process import Finished
 from drift_bot.ecosystems import custom, environment
@@ -115,7 +114,7 @@ class NodeDownload:
 
     def names(self) -> list[str]:
         """The installed name of each package that the launch asks for, in its order."""
-        saved = table(json.loads(self._read("package.json")), "dependencies")
+        saved = table(parse.json(self._read("package.json")), "dependencies")
         named = [package.name for package in self._launch.packages]
         unnamed = iter([name for name in saved if name not in named])
         return [name or next(unnamed) for name in named]

@@ -15,10 +15,10 @@ from drift_bot.ecosystems.protocol import Installer, InstallerFiles
 from drift_bot.git.revision import join
 
 _NPM_OPTIONS = ("--ignore-scripts", "--include=dev")
-_PNPM = tools.Tool("pnpm", "pnpm", binary="@pnpm/exe.*/pnpm")
-_YARN_CLASSIC = tools.Tool("yarn", "yarn")
-_YARN_MODERN = tools.Tool("yarn", "@yarnpkg/cli-dist")
-_BUN = tools.Tool("bun", "bun", binary="@oven/bun-*/bin/bun")
+_PNPM = tools.PackageManager("pnpm", "pnpm", binary="@pnpm/exe.*/pnpm")
+_YARN_CLASSIC = tools.PackageManager("yarn", "yarn")
+_YARN_MODERN = tools.PackageManager("yarn", "@yarnpkg/cli-dist")
+_BUN = tools.PackageManager("bun", "bun", binary="@oven/bun-*/bin/bun")
 # The pnpm that reads each older lock format.
 _PNPM_READERS = {"5": "7", "6": "8"}
 # Since pnpm 11, a lock may hold two documents, and gives a patch's hash alone.

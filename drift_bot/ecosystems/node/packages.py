@@ -1,7 +1,6 @@
 """The packages under node_modules, found as Node finds them, whichever installer laid them out."""
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from drift_bot.blame.inventory import Need, Package, oldest_first
+from drift_bot.core import parse
 from drift_bot.ecosystems.documents import json_file, table
 from drift_bot.ecosystems.node.manifest import SECTIONS
 
@@ -41,7 +41,7 @@ class PackageCopy:
     def manifest(self) -> dict[str, Any]:
         file = self.folder / "package.json"
         try:
-            return json_file(file) if self.is_own else table(json.loads(file.read_bytes()))
+            return json_file(file) if self.is_own else table(parse.json(file.read_bytes()))
         except (OSError, ValueError):
             return {}
 

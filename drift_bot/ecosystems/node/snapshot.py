@@ -4,7 +4,6 @@ For the same lock, it needs no npm at all. For another, npm fetches only what di
 """
 
 import contextlib
-import json
 import platform
 import re
 import shutil
@@ -14,6 +13,7 @@ from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
+from drift_bot.core import parse
 from drift_bot.core.cache import key
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems import environment
@@ -105,5 +105,5 @@ def _was_made_from(snapshot: Path, files: dict[str, bytes]) -> bool:
 
 
 def _releases(lock: bytes) -> set[tuple[str, str]]:
-    places = table(json.loads(lock), "packages").items()
+    places = table(parse.json(lock), "packages").items()
     return {(place, str(table(entry).get("version"))) for place, entry in places if place}

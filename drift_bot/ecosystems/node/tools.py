@@ -18,7 +18,7 @@ _finding = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Tool:
+class PackageManager:
     name: str
     package: str
     """What its makers publish it as on npm."""
@@ -43,7 +43,9 @@ def declared_version(context: InstallContext, tool: str) -> str | None:
     return next((one.get("version") for one in choices if one.get("name") == tool), None)
 
 
-def provide(context: InstallContext, tool: Tool, version: str, usable: str = "") -> Program:
+def provide(
+    context: InstallContext, tool: PackageManager, version: str, usable: str = ""
+) -> Program:
     """Put `tool` on the tree's PATH. The user's own serves if it is in the range `usable`.
 
     By default, that is the same major version.
@@ -62,7 +64,7 @@ def link(context: InstallContext, name: str, program: Path) -> None:
     (context.bin / name).symlink_to(program)
 
 
-def _own(context: InstallContext, tool: Tool) -> Program | None:
+def _own(context: InstallContext, tool: PackageManager) -> Program | None:
     found = shutil.which(tool.name)
     # Corepack's stand-in and a version manager's shim need HOME, which the build does not share.
     if not found or {"corepack", "shims"} & {*Path(found).parts, *Path(found).resolve().parts}:
@@ -70,7 +72,7 @@ def _own(context: InstallContext, tool: Tool) -> Program | None:
     return _program_at(context, tool, Path(found))
 
 
-def _fetched(context: InstallContext, tool: Tool, version: str) -> Program:
+def _fetched(context: InstallContext, tool: PackageManager, version: str) -> Program:
     folder = context.tools / re.sub(r"[^\w.-]", "_", f"{tool.name}-{version}")
     modules = folder / "node_modules"
     if not modules.exists():
@@ -93,7 +95,7 @@ def _fetched(context: InstallContext, tool: Tool, version: str) -> Program:
     )
 
 
-def _program_at(context: InstallContext, tool: Tool, path: Path) -> Program | None:
+def _program_at(context: InstallContext, tool: PackageManager, path: Path) -> Program | None:
     """None if it cannot run here. Starting Yarn or pnpm to ask would take up to a second."""
     script = path.resolve()
     manifest = PackageCopy(tool.package, script.parent.parent).manifest

@@ -11,7 +11,7 @@ from drift_bot.core.process import Finished
 from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.documents import dig, document, strings
 from drift_bot.ecosystems.environment import UV
-from drift_bot.ecosystems.failures import Outage, Release, Unbuildable, Unresolvable
+from drift_bot.ecosystems.failures import FailedRelease, Outage, Unbuildable, Unresolvable
 from drift_bot.ecosystems.python import interpreter, manifest
 from drift_bot.ecosystems.python.requirements_file import (
     merged_options,
@@ -139,7 +139,7 @@ def explaining_missing_wheels(
     return explained
 
 
-def _series_with_a_wheel(context: InstallContext, release: Release) -> str | None:
+def _series_with_a_wheel(context: InstallContext, release: FailedRelease) -> str | None:
     """A nearby Python that has one; None if the tree's own has, which rules that cause out."""
     query = context.folder / "query.in"
     lines = [*index_options(context), f"{release.name}=={release.version}", ""]

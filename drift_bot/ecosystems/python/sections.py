@@ -13,18 +13,18 @@ from drift_bot.ecosystems.python.requirements_file import lines, parse
 from drift_bot.git.revision import Revision, join, parent
 
 
-class Section(NamedTuple):
+class ManifestSection(NamedTuple):
     kind: Literal["main", "extra", "group"]
     name: str = ""
 
 
 class Declaration(NamedTuple):
-    section: Section
+    section: ManifestSection
     requirement: Requirement
     written: str
 
 
-_Lists = Iterator[tuple[Section, object]]
+_Lists = Iterator[tuple[ManifestSection, object]]
 
 
 def declared_in(revision: Revision, file: str) -> list[Declaration]:
@@ -37,7 +37,7 @@ def declared_in(revision: Revision, file: str) -> list[Declaration]:
         case "setup.cfg":
             lists = _in_setup_cfg(revision, file)
         case _:
-            lists = iter([(Section("main"), lines(revision.text(file)))])
+            lists = iter([(ManifestSection("main"), lines(revision.text(file)))])
     found = []
     for section, listed in lists:
         for key, text in strings(listed):
@@ -56,16 +56,16 @@ def selected(revision: Revision, file: str, names: Collection[str]) -> list[Decl
 
 def _in_pyproject(declared: dict[str, Any]) -> _Lists:
     poetry = table(declared, "tool", "poetry")
-    yield Section("main"), array(declared, "project", "dependencies")
-    yield Section("main"), _poetry_lines(poetry)
+    yield ManifestSection("main"), array(declared, "project", "dependencies")
+    yield ManifestSection("main"), _poetry_lines(poetry)
     for name, listed in table(declared, "project", "optional-dependencies").items():
-        yield Section("extra", name), listed
-    yield Section("group", "dev"), array(declared, "tool", "uv", "dev-dependencies")
+        yield ManifestSection("extra", name), listed
+    yield ManifestSection("group", "dev"), array(declared, "tool", "uv", "dev-dependencies")
     for keys in (("dependency-groups",), ("tool", "pdm", "dev-dependencies")):
         for name, listed in table(declared, *keys).items():
-            yield Section("group", name), listed
+            yield ManifestSection("group", name), listed
     for name, group in table(poetry, "group").items():
-        yield Section("group", name), _poetry_lines(group)
+        yield ManifestSection("group", name), _poetry_lines(group)
 
 
 def _poetry_lines(group: Any) -> list[str]:
@@ -77,7 +77,9 @@ def _poetry_lines(group: Any) -> list[str]:
 def _in_pipfile(declared: dict[str, Any]) -> _Lists:
     for name in declared:
         if name not in ("source", "requires", "scripts", "pipenv"):
-            section = Section("main") if name == "packages" else Section("group", name)
+            section = (
+                ManifestSection("main") if name == "packages" else ManifestSection("group", name)
+            )
             yield section, [_pipfile_line(*item) for item in table(declared, name).items()]
 
 
@@ -108,7 +110,7 @@ def _in_setup_cfg(revision: Revision, file: str) -> _Lists:
         settings.read_file(revision.text(file).splitlines())
     except configparser.Error:
         return
-    yield Section("main"), listed(settings.get("options", "install_requires", fallback=""))
+    yield ManifestSection("main"), listed(settings.get("options", "install_requires", fallback=""))
     if settings.has_section("options.extras_require"):
         for name, value in settings.items("options.extras_require"):
-            yield Section("extra", name), listed(value)
+            yield ManifestSection("extra", name), listed(value)

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import json
 import posixpath
 import shutil
 from collections.abc import Collection, Mapping
@@ -14,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
+from drift_bot.core import parse
 from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import with_path
 
@@ -49,7 +49,7 @@ class Distribution:
     @cached_property
     def direct_url(self) -> dict[str, Any]:
         path = self.info / "direct_url.json"
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+        return dict(parse.json(path.read_bytes())) if path.exists() else {}
 
     @property
     def folder(self) -> Path | None:
