@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator
 
+from drift_bot.core.sdks import MCP_SDK, MODEL_SDK, OTHER_SDK, PROVIDER_PATH
 from drift_bot.ecosystems.paths import is_for_development
 from drift_bot.ecosystems.protocol import Ecosystem
 from drift_bot.ecosystems.registry import ecosystem_installed_from, may_change_versions
@@ -12,31 +13,13 @@ from drift_bot.measure.change import is_unwatched
 from drift_bot.measure.plans import Plans
 from drift_bot.report.model import Failure, TargetReport
 
-_PYTHON_MODULES = (
-    r"openai|anthropic|mcp|fastmcp|litellm|lang(chain|graph)\w*|pydantic_ai|claude_agent_sdk|crewai"
-    r"|llama_index|strands|smolagents|agno|autogen\w*|agent_framework|semantic_kernel|haystack|dspy"
-    r"|instructor|deepagents|mistralai|cohere|groq|ollama|vertexai|google\.(genai|generativeai|adk)"
+_IMPORTS = (
+    re.compile(r"(?m)^\s*(?:from|import|use) ([\w.]+)"),  # Python and Rust
+    re.compile(r"(?m)^\s*from (google) import (genai)"),
+    re.compile(r"""\b(?:from|import|require)[ (]*["'](?:npm:)?(@?[\w./-]+)"""),
+    re.compile(r'(?m)^\s*(?:\w+ )?"([\w./-]+)"\s*$'),  # Go
 )
-_NODE_PACKAGES = (
-    r"openai|ai|langchain|llamaindex|fastmcp|ollama|groq-sdk|cohere-ai|genkit|@google/gen[\w-]*ai"
-    r"|@(ai-sdk|anthropic-ai|openai|langchain|mastra|mistralai|modelcontextprotocol)/[\w-]+"
-)
-_TALKS_TO_A_MODEL = re.compile(
-    "|".join(
-        [
-            rf"^\s*(from|import) ({_PYTHON_MODULES})\b",
-            r"^\s*from (google import .*\bgenai\b|agents import .*\b(Agent|Runner)\b)",
-            rf"""\b(from|import|require)[ (]*["'](npm:)?({_NODE_PACKAGES})["'/@]""",
-            # Go and Rust
-            r'/(go-openai|openai-go|anthropic-sdk-go|mcp-go|langchaingo|modelcontextprotocol)\b.*"$',
-            r"^\s*use (rmcp|async_openai|rig)::",
-            # With no SDK
-            r"""/(chat/completions|v1/messages|v1/responses)\b|:generateContent|["']tools/list["']""",
-            r"bedrock-runtime",
-        ]
-    ),
-    re.MULTILINE,
-)
+_WITHOUT_SDK = re.compile(rf"{PROVIDER_PATH.pattern}|\Wtools/list\W|bedrock-runtime")
 _TEST_FILE = re.compile(r"(^|/)(tests?|__tests__|fixtures)/|(^|/)test_|[._](test|spec)\.\w+$")
 # Reading a file takes a process, and what talks to a model is nearly always near the top.
 _MOST_FILES = 1500
@@ -105,9 +88,18 @@ def _talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem) -> 
             files.append(path)
     files.sort(key=lambda path: path.count("/"))
     for path in files[:_MOST_FILES]:
-        if _TALKS_TO_A_MODEL.search(revision.text(path)):
+        if _uses_a_model(revision.text(path)):
             return f"{path} talks"
     return f"any of its {len(files):,} source files may talk" if len(files) > _MOST_FILES else None
+
+
+def _uses_a_model(source: str) -> bool:
+    for pattern in _IMPORTS:
+        for statement in pattern.finditer(source):
+            module = ".".join(statement.groups())
+            if any(sdk.fullmatch(module) for sdk in (MODEL_SDK, MCP_SDK, OTHER_SDK)):
+                return True
+    return bool(_WITHOUT_SDK.search(source))
 
 
 def _report(path: str, folder: str, talks: str, head: Revision) -> TargetReport:
