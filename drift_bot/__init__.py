@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from drift_bot.block.canonical import canonicalise
 
 __all__ = ["__version__", "canonicalise"]
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 
 
 def __getattr__(name: str) -> Any:
