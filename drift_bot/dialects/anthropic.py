@@ -113,9 +113,9 @@ def _in_pieces(block: Body) -> tuple[Body, list[Json]]:
     return {}, []
 
 
-def claude_refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
+def claude_refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
     """What Claude refuses, in this API or in Bedrock's."""
-    yield from refused_settings(block, form, to.model, "claude")
+    yield from refused_settings(block, form, destination.model, "claude")
     settings = flat_settings(form)
     budget, most = settings.get("thinking.budgetTokens"), settings.get("maxTokens")
     # Interleaved thinking has one budget for several replies.
@@ -129,19 +129,19 @@ def claude_refusals(block: Block, form: Form, to: Destination) -> Iterator[Refus
             yield refusal_of("reasoning-altered", "thinking without its signature", part.place)
 
 
-def spoiled_thinking(base: Form, head: Form) -> Iterator[Refusal]:
+def thinking_refusals(base: Form, head: Form) -> Iterator[Refusal]:
     """Claude refuses altered thinking. Where it is only missing, it often just stops thinking.
 
     https://platform.claude.com/docs/en/build-with-claude/thinking
     """
-    for each in turn_rules.spoiled_reasoning(base, head):
-        yield each._replace(doubtful=each.rule != "reasoning-altered")
+    for each in turn_rules.reasoning_refusals(base, head):
+        yield each._replace(uncertain=each.rule != "reasoning-altered")
 
 
-def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
-    yield from claude_refusals(block, form, to)
-    yield from refused_settings(block, form, to.model, "anthropic")
-    yield from marker_refusals(form, to)
+def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
+    yield from claude_refusals(block, form, destination)
+    yield from refused_settings(block, form, destination.model, "anthropic")
+    yield from marker_refusals(form, destination)
     yield from marked_messages(form)
     yield from turn_rules.unpaired_calls(form)
     yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_-]+")
@@ -159,7 +159,7 @@ def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
         yield from strict_mode.in_output_schema(found)
 
 
-def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Iterator[Refusal]:
+def _tool_refusals(tool: Tool, document: Document, destination: Destination) -> Iterator[Refusal]:
     yield from schema_rules.illegal_name(tool, "[a-zA-Z0-9_-]{1,128}")
     yield from schema_rules.root_not_object(tool, document)
     yield from schema_rules.root_unions(document, reported=True)
@@ -192,6 +192,6 @@ MESSAGES = Dialect(
     refusals=_refusals,
     tool_refusals=_tool_refusals,
     list_refusals=_list_refusals,
-    spoiled_reasoning=spoiled_thinking,
+    reasoning_refusals=thinking_refusals,
     refuses_foreign_fields=True,
 )

@@ -103,25 +103,27 @@ def _prompt_as_turn(body: Body) -> Body:
     return body
 
 
-def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
-    yield from refused_settings(block, form, to.model, "bedrock")
-    yield from marker_refusals(form, to)
+def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
+    yield from refused_settings(block, form, destination.model, "bedrock")
+    yield from marker_refusals(form, destination)
     yield from turn_rules.by_reports(turn_rules.unpaired_calls(form))
     yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_.:-]{1,64}")
     yield from turn_rules.empty_texts(form, blank=True)
-    if to.maker != "Anthropic":
+    if destination.maker != "Anthropic":
         return
-    yield from anthropic.claude_refusals(block, form, to)
+    yield from anthropic.claude_refusals(block, form, destination)
     # Bedrock merges these into a request of the Messages API.
     own_fields = form.body.get("additionalModelRequestFields")
     messages = definition_of("anthropic")
     for name in own_fields if isinstance(own_fields, dict) else ():
         if messages and not messages.defines(name) and name != "reasoning_config":
             problem = f"the field {name}, which Claude does not define"
-            yield refusal_of("undefined-field", problem, name, doubtful=True)._replace(subject=name)
+            yield refusal_of("undefined-field", problem, name, uncertain=True)._replace(
+                subject=name
+            )
 
 
-def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Iterator[Refusal]:
+def _tool_refusals(tool: Tool, document: Document, destination: Destination) -> Iterator[Refusal]:
     yield from schema_rules.illegal_name(tool, "[a-zA-Z0-9_-]{1,64}")
     yield from schema_rules.root_not_object(tool, document)
     if tool.declaration.get("description") == "":  # botocore's model asks for one character
@@ -145,7 +147,7 @@ CONVERSE = Dialect(
     side_calls={r"/model/.+/count-tokens$": {"inputTokens": 1}},
     refusals=_refusals,
     tool_refusals=_tool_refusals,
-    spoiled_reasoning=anthropic.spoiled_thinking,
+    reasoning_refusals=anthropic.thinking_refusals,
 )
 INVOKE = Dialect(
     name="bedrock-invoke",

@@ -29,7 +29,7 @@ class _Item(NamedTuple):
         return bool(value_at(self.marker, "ttl") == "1h")
 
 
-def marker_refusals(form: Form, to: Destination) -> Iterator[Refusal]:
+def marker_refusals(form: Form, destination: Destination) -> Iterator[Refusal]:
     items = _items(form)
     marked = [item for item in items if item.marker]
     for item in marked:
@@ -41,7 +41,7 @@ def marker_refusals(form: Form, to: Destination) -> Iterator[Refusal]:
             problem = "a cache marker of an unknown type or lifetime"
             yield refusal_of("malformed-request", problem, item.place)
     if automatic.marker:
-        if to.host.name == "Bedrock" and "mantle" not in (form.request.host or ""):
+        if destination.host.name == "Bedrock" and "mantle" not in (form.request.host or ""):
             yield _misplaced("a top-level cache marker on bedrock-runtime", automatic)
         # It stands for a marker on the last block, and adds nothing to one that is there.
         if not items or not items[-1].marker:

@@ -114,7 +114,7 @@ CHAT = Dialect(
     paths=r"/v2/chat$",
     needs=("messages",),
     reply=_reply,
-    refusals=lambda block, form, to: turn_rules.unpaired_calls(form),
+    refusals=lambda block, form, destination: turn_rules.unpaired_calls(form),
 )
 CHAT_V1 = Dialect(
     name="cohere-v1",

@@ -47,7 +47,7 @@ class Use(NamedTuple):
     """As "Type.field"."""
 
 
-class Definition:
+class ApiDefinition:
     def __init__(self, document: Json) -> None:
         self.lacks: dict[str, list[str]] = document["lacks"]
         self._types: dict[str, dict[str, Json]] = {}
@@ -131,9 +131,9 @@ def _unlikeliness(uses: list[Use]) -> tuple[int, int]:
 
 
 @cache
-def definition_of(api: str) -> Definition | None:
+def definition_of(api: str) -> ApiDefinition | None:
     file = _FOLDER / f"{api}.json"
-    return Definition(json.loads(file.read_bytes())) if file.is_file() else None
+    return ApiDefinition(json.loads(file.read_bytes())) if file.is_file() else None
 
 
 @cache

@@ -111,7 +111,7 @@ class Dialect:
     """Why its maker would refuse a request, beside what its file in definitions/ shows."""
     tool_refusals: Callable[[Tool, Document, Destination], Iterable[Refusal]] = lambda *_: ()
     list_refusals: Callable[[list[Tool]], Iterable[Refusal]] = lambda tools: ()
-    spoiled_reasoning: Callable[[Form, Form], Iterable[Refusal]] = turn_rules.spoiled_reasoning
+    reasoning_refusals: Callable[[Form, Form], Iterable[Refusal]] = turn_rules.reasoning_refusals
     """Given base's request and head's."""
     tolerated: str = "(?!)"
     """A pattern for the paths at which its maker ignores an undefined field or a null."""

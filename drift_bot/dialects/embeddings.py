@@ -115,12 +115,12 @@ def _as_openai(form: Form, vectors: list[list[float]]) -> Body:
     return {"id": "1", "object": "list", "model": form.model, "data": data, "usage": usage}
 
 
-def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
+def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
     """The encoding does not change a vector, but not every copy of OpenAI's API takes each one."""
     encoding = form.request.body.get("encoding_format", "float")
     if encoding != "float" and not re.search(r"openai\.(azure\.)?com$", form.request.host or ""):
         problem = f"encoding_format as {compact(encoding).decode()}"
-        yield refusal_of("new-form", problem, encoding, doubtful=True)
+        yield refusal_of("new-form", problem, encoding, uncertain=True)
 
 
 EMBEDDINGS = Dialect(

@@ -82,9 +82,9 @@ def _interaction_events(outcome: Body, steps: list[Json]) -> Iterator[Json]:
     yield {"event_type": "interaction.completed", "interaction": outcome}
 
 
-def unsigned_calls(form: Form, to: Destination) -> Iterator[Refusal]:
+def unsigned_calls(form: Form, destination: Destination) -> Iterator[Refusal]:
     """https://ai.google.dev/gemini-api/docs/thought-signatures"""
-    if not re.search(r"gemini-[3-9]", to.model):
+    if not re.search(r"gemini-[3-9]", destination.model):
         return
     for reply in turn_rules.current_replies(form):
         first = next((part for part in reply if part.kind == "call"), None)
@@ -96,51 +96,51 @@ def unsigned_calls(form: Form, to: Destination) -> Iterator[Refusal]:
             yield found._replace(instance=str(first.content.get("name")))
 
 
-def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
-    yield from refused_settings(block, form, to.model, "gemini")
-    yield from unsigned_calls(form, to)
+def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
+    yield from refused_settings(block, form, destination.model, "gemini")
+    yield from unsigned_calls(form, destination)
     # Its ids are optional, and clients give them to a call or to its result alone.
     yield from turn_rules.by_reports(
         turn_rules.unpaired_calls(form, results_first=False, by_id=False)
     )
     for turn in objects(form.turns):
         if turn.get("parts") in ([], [{"text": ""}]):
-            yield refusal_of("malformed-request", "an empty turn", turn["parts"], doubtful=True)
+            yield refusal_of("malformed-request", "an empty turn", turn["parts"], uncertain=True)
     if typed := camel_value_at(form.body, "generationConfig", "responseSchema"):
-        found = schema_rules.outside_gemini_schema(typed, _is_on_vertex(to))
+        found = schema_rules.outside_gemini_schema(typed, _is_on_vertex(destination))
         yield from strict_mode.in_output_schema(found)
 
 
-def _spoiled_reasoning(base: Form, head: Form) -> Iterator[Refusal]:
+def _reasoning_refusals(base: Form, head: Form) -> Iterator[Refusal]:
     """Before version 3 a signature is optional. From then on, `unsigned_calls` finds a lost one."""
-    for each in turn_rules.spoiled_reasoning(base, head):
+    for each in turn_rules.reasoning_refusals(base, head):
         if each.rule == "reasoning-altered":
             yield each
 
 
-def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Iterator[Refusal]:
+def _tool_refusals(tool: Tool, document: Document, destination: Destination) -> Iterator[Refusal]:
     yield from schema_rules.illegal_name(tool, "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}")
     roots = reachable([document.root], ("allOf", "anyOf"))
     if tool.schema and not any(schema.get("type") == ["object"] for schema in roots):
         yield from schema_rules.root_not_object(tool, document)
     # `parametersJsonSchema` takes any schema. Many clients send an MCP tool's under `parameters`.
     if tool.schema and tool.schema_path in (("parameters",), ("input_schema",)):
-        yield from schema_rules.outside_gemini_schema(tool.schema, _is_on_vertex(to))
-    if tool.has_typed_schema and to.host.is_platform and to.is_captured:
+        yield from schema_rules.outside_gemini_schema(tool.schema, _is_on_vertex(destination))
+    if tool.has_typed_schema and destination.host.is_platform and destination.is_captured:
         # https://github.com/google/adk-python/issues/3313
         for schema in document.schemas.values():
             keywords = set(map(camel_case, schema_rules.written(schema)))
             if "anyOf" in keywords and len(keywords) > 1:
                 problem = "a keyword beside anyOf"
                 found = schema_rules.refusal_at(schema, "unsupported-keyword", problem, schema.raw)
-                yield found._replace(doubtful=True)
+                yield found._replace(uncertain=True)
 
 
-def _is_on_vertex(to: Destination) -> bool | None:
+def _is_on_vertex(destination: Destination) -> bool | None:
     """None where nothing tells."""
-    if to.host.is_platform:
+    if destination.host.is_platform:
         return True
-    return False if to.is_captured else None
+    return False if destination.is_captured else None
 
 
 GENERATE_CONTENT = Dialect(
@@ -160,7 +160,7 @@ GENERATE_CONTENT = Dialect(
     refusals=_refusals,
     tool_refusals=_tool_refusals,
     list_refusals=lambda tools: over_limit("tools", len(tools), 512),
-    spoiled_reasoning=_spoiled_reasoning,
+    reasoning_refusals=_reasoning_refusals,
     refuses_foreign_fields=True,
 )
 INTERACTIONS = Dialect(

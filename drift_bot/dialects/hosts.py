@@ -105,6 +105,11 @@ class Destination:
     def has_known_rules(self) -> bool:
         return self.api in self.host.apis
 
+    @property
+    def is_translated(self) -> bool:
+        """The host rewrites the request in another API, so this API's own rules do not apply."""
+        return self.host.translates and not self.has_known_rules
+
 
 def maker_of(model: str | None) -> str | None:
     """`model` is "provider:name" or a bare name. None if it does not say who made it."""

@@ -20,7 +20,7 @@ _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _REACHED_BY_PROPERTIES = re.compile(r"(/properties/[^/]*)+")
 
 
-def tool_refusals(tool: Tool, document: Document, to: Destination) -> Iterator[Refusal]:
+def tool_refusals(tool: Tool, document: Document, destination: Destination) -> Iterator[Refusal]:
     yield from root_not_object(tool, document)
     taken = set()
     for schema in document.schemas.values():

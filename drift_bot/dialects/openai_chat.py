@@ -149,16 +149,16 @@ def function_refusals(tool: Tool, document: Document, longest_name: int) -> Iter
         yield each._replace(disputed=True)  # some reports say that only strict mode minds
 
 
-def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
-    yield from refused_settings(block, form, to.model, "openai", "openai-chat")
+def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
+    yield from refused_settings(block, form, destination.model, "openai", "openai-chat")
     yield from turn_rules.by_reports(turn_rules.unpaired_calls(form))
     yield from turn_rules.illegal_call_ids(form, ".{1,40}")
-    if to.maker == "OpenAI" or not to.host.translates:
+    if destination.maker == "OpenAI" or not destination.host.translates:
         yield from output_schema_refusals(form)
-    if to.maker == "Anthropic":  # a gateway may pass them on
-        yield from marker_refusals(form, to)
-    if to.host.name in ("Gemini", "Vertex AI"):
-        yield from unsigned_calls(form, to)
+    if destination.maker == "Anthropic":  # a gateway may pass them on
+        yield from marker_refusals(form, destination)
+    if destination.host.name in ("Gemini", "Vertex AI"):
+        yield from unsigned_calls(form, destination)
     for index, turn in enumerate(objects(form.turns)):
         if turn.get("tool_calls") == []:
             found = refusal_of(
@@ -177,7 +177,7 @@ CHAT_COMPLETIONS = Dialect(
         r"/v\d\w*/models$": {"object": "list", "data": [], "models": [], "has_more": False}
     },
     refusals=_refusals,
-    tool_refusals=lambda tool, document, to: function_refusals(tool, document, 64),
+    tool_refusals=lambda tool, document, destination: function_refusals(tool, document, 64),
     list_refusals=lambda tools: over_limit("tools", len(tools), 128),
     tolerated=r"^messages\[\w*\]\.|^tools$|^tool_choice$|^user$",
     refuses_foreign_fields=True,

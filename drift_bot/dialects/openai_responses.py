@@ -157,8 +157,8 @@ def _item_steps(item: Body) -> Iterator[tuple[str, Body]]:
     yield "output_item.done", {"item": item}
 
 
-def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
-    yield from refused_settings(block, form, to.model, "openai")
+def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
+    yield from refused_settings(block, form, destination.model, "openai")
     yield from turn_rules.by_reports(turn_rules.unanswered_calls(form))
     yield from turn_rules.illegal_call_ids(form, ".{1,64}")
     yield from output_schema_refusals(form)
@@ -189,16 +189,16 @@ def _refusals(block: Block, form: Form, to: Destination) -> Iterator[Refusal]:
             yield refusal_of("reasoning-orphaned", problem, place)
 
 
-def _spoiled_reasoning(base: Form, head: Form) -> Iterator[Refusal]:
+def _reasoning_refusals(base: Form, head: Form) -> Iterator[Refusal]:
     """A call that keeps its item's id must keep its reasoning. Without the id, it need not."""
     calls = [item for item in objects(head.turns) if item.get("type") == "function_call"]
     has_reasoning = any(str(item.get("id")).startswith("rs_") for item in objects(head.turns))
     keeps_ids = any(call.get("id") for call in calls) and head.body.get("store") is not False
-    for each in turn_rules.spoiled_reasoning(base, head):
+    for each in turn_rules.reasoning_refusals(base, head):
         if each.rule == "reasoning-altered":
             yield each
         elif keeps_ids and not has_reasoning:
-            yield each._replace(doubtful=False, reported=True)
+            yield each._replace(uncertain=False, reported=True)
 
 
 RESPONSES = Dialect(
@@ -212,8 +212,8 @@ RESPONSES = Dialect(
         r"^api\.openai\.com/v1/conversations$": {"id": "conv_1", "object": "conversation"},
     },
     refusals=_refusals,
-    tool_refusals=lambda tool, document, to: function_refusals(tool, document, 128),
-    spoiled_reasoning=_spoiled_reasoning,
+    tool_refusals=lambda tool, document, destination: function_refusals(tool, document, 128),
+    reasoning_refusals=_reasoning_refusals,
     tolerated="^user$",
     refuses_foreign_fields=True,
 )

@@ -8,7 +8,7 @@ from drift_bot.block.finding import Finding, display_json
 
 # These may strike only late in a conversation, or rest on types that are stricter than the API.
 # Base may then have worked, so their end must not earn an update a pass.
-_NEVER_MENDED = (
+_EARN_NO_PASS = (
     *("malformed-request", "undefined-field", "misplaced-turn"),
     *("call-without-result", "result-without-call"),
     *("reasoning-missing", "reasoning-altered", "reasoning-orphaned", "reasoning-repeated"),
@@ -16,6 +16,11 @@ _NEVER_MENDED = (
 
 
 class Refusal(NamedTuple):
+    """With `assumed` or `uncertain` it holds an update, and with neither the update is broken.
+
+    `reported` changes only its wording, and `disputed` only what it means if base alone had it.
+    """
+
     rule: str
     problem: str
     """Without counts or places, so that the same fault in many places is one finding."""
@@ -35,12 +40,12 @@ class Refusal(NamedTuple):
     """Such a request may have worked, so mending it earns an update nothing."""
     assumed: bool = False
     """Nothing says that this host gets the request."""
-    doubtful: bool = False
+    uncertain: bool = False
     """The host gets the request, and may or may not refuse it."""
 
     @property
     def is_certain(self) -> bool:
-        return not self.assumed and not self.doubtful
+        return not self.assumed and not self.uncertain
 
     @property
     def kind(self) -> tuple[str | None, ...]:
@@ -51,9 +56,9 @@ class Refusal(NamedTuple):
         return self if self.pointer is None else self._replace(pointer=root + self.pointer)
 
 
-def refusal_of(rule: str, problem: str, value: Json, *, doubtful: bool = False) -> Refusal:
+def refusal_of(rule: str, problem: str, value: Json, *, uncertain: bool = False) -> Refusal:
     """`value` is what a reader looks for in the request, such as a place."""
-    return Refusal(rule, problem, value=display_json(value), doubtful=doubtful)
+    return Refusal(rule, problem, value=display_json(value), uncertain=uncertain)
 
 
 def over_limit(what: str, count: int, limit: int) -> Iterator[Refusal]:
@@ -81,7 +86,7 @@ def refusal_findings(
     refused = {each.kind: each for each in before if each.is_certain and not each.disputed}
     for kind, each in refused.items():
         is_gone = kind not in remaining and each.tool not in still_refused
-        if is_gone and each.rule not in _NEVER_MENDED:
+        if is_gone and each.rule not in _EARN_NO_PASS:
             yield Finding(
                 rule="rule-mended",
                 message=f"mended: {each.problem}",
@@ -100,8 +105,8 @@ def _finding(same: list[Refusal]) -> Finding:
     if not first.is_certain:
         *others, last = hosts
         who = f"{', '.join(others)} and {last}" if others else last
-        message += f", which {who} {'may' if first.doubtful else 'would'} refuse"
-    if all(each.reported for each in same) and not first.doubtful:
+        message += f", which {who} {'may' if first.uncertain else 'would'} refuse"
+    if all(each.reported for each in same) and not first.uncertain:
         message += " (by users' reports)"
     return Finding(
         rule=first.rule if first.is_certain else "may-be-refused",

@@ -29,7 +29,7 @@ _BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 _HANDED_ON_AS = {"Anthropic": "anthropic", "OpenAI": "openai-responses", "Gemini": "gemini"}
 # These paths share a dialect with others, but not the definition of their bodies.
 _OTHER_BODIES = r"/(cachedContents|compact|generate|restart|agents/completions)$"
-_MENDED_IN_TRANSLATION = ("unsupported-setting", "malformed-request")
+_DROPPED_IN_TRANSLATION = ("unsupported-setting", "malformed-request")
 _NOT_ON_PLATFORMS = re.compile(r"fast-mode|mcp-client|skills|advisor-tool|prompt-caching-scope")
 
 
@@ -49,7 +49,7 @@ def request_findings(
             found += _between(base[partner], head[index], model)
         else:
             found = [each for each in refusals if (each.kind, each.by) not in taken]
-        # Doubts about a request that is refused anyway are mostly that same fault again.
+        # If a request is refused anyway, its possible refusals are mostly the same fault.
         new += [each for each in found if each.is_certain] or _outermost(found)
     yield from refusal_findings(list(chain(*before)), list(chain(*after)), new)
 
@@ -69,10 +69,10 @@ def _not_in_partner(
             unused[each.kind, each.is_certain] -= 1
 
 
-def _outermost(doubts: list[Refusal]) -> list[Refusal]:
+def _outermost(possible: list[Refusal]) -> list[Refusal]:
     """A new field is one cause, however many fields are inside it."""
     kept: list[Refusal] = []
-    for each in doubts:
+    for each in possible:
         path = f"{each.subject}.".replace("[", ".[")
         parents = [f"{one.subject}.".replace("[", ".[") for one in kept if one.subject]
         if not path.startswith(tuple(parents)):
@@ -82,13 +82,14 @@ def _outermost(doubts: list[Refusal]) -> list[Refusal]:
 
 def _between(base: Block, head: Block, model: str | None) -> list[Refusal]:
     assert base.form and head.form
-    to = destination_of(head.form.api, head.form, model)
+    destination = destination_of(head.form.api, head.form, model)
     found: list[Refusal] = []
     if base.form.api == head.form.api:
-        found += _judged(_BY_NAME[to.api].spoiled_reasoning(base.form, head.form), to)
-    elif not to.has_known_rules and not to.host.translates:
-        found += _judged([refusal_of("new-form", "a request in another API", to.api)], to)
-    if destination_of(base.form.api, base.form, model) != to and base.data == head.data:
+        found += _BY_NAME[head.form.api].reasoning_refusals(base.form, head.form)
+    elif not destination.has_known_rules and not destination.is_translated:
+        found.append(refusal_of("new-form", "a request in another API", head.form.api))
+    found = _judged(found, destination)
+    if destination_of(base.form.api, base.form, model) != destination and base.data == head.data:
         # The same tools have gone to another host or model.
         rules = ToolRules(base, head, model)
         for tool in head.tools:
@@ -102,48 +103,54 @@ def _between(base: Block, head: Block, model: str | None) -> list[Refusal]:
 def _request_refusals(block: Block, model: str | None) -> list[Refusal]:
     form = block.form
     assert form
-    to = destination_of(form.api, form, model)
+    destination = destination_of(form.api, form, model)
     dialect = _BY_NAME[form.api]
-    found = [*dialect.refusals(block, form, to), *turn_rules.repeated_reasoning(form)]
-    if to.host.translates and not to.has_known_rules:
+    found = [*dialect.refusals(block, form, destination), *turn_rules.repeated_reasoning(form)]
+    if destination.is_translated:
         # It drops the fields and settings that the model would refuse, but it cannot mend turns.
-        found = [each for each in found if each.rule not in _MENDED_IN_TRANSLATION]
+        found = [each for each in found if each.rule not in _DROPPED_IN_TRANSLATION]
     else:
-        found += _beta_refusals(form, to)
+        found += _beta_refusals(form, destination)
         if not re.search(_OTHER_BODIES, form.request.path or ""):
-            found += _definition_refusals(dialect, form, to)
-    return list(_judged(found, to))
+            found += _definition_refusals(dialect, form, destination)
+    return _judged(found, destination)
 
 
-def _judged(found: Iterable[Refusal], to: Destination) -> Iterator[Refusal]:
-    for each in found:
-        yield each._replace(by=to.host.name, doubtful=each.doubtful or not to.has_known_rules)
+def _judged(found: Iterable[Refusal], destination: Destination) -> list[Refusal]:
+    """A rule of the API's maker is certain only at a host that is known to enforce it."""
+    name = destination.host.name
+    if destination.has_known_rules:
+        return [each._replace(by=name) for each in found]
+    return [each._replace(by=name, uncertain=True) for each in found]
 
 
-def _beta_refusals(form: Form, to: Destination) -> Iterator[Refusal]:
-    if to.has_known_rules and not to.host.is_platform:
+def _beta_refusals(form: Form, destination: Destination) -> Iterator[Refusal]:
+    if destination.has_known_rules and not destination.host.is_platform:
         return
+    lacks_some = destination.host.name in ("Bedrock", "Vertex AI")
     for beta in betas_of(form):
-        is_lacking = to.host.name in ("Bedrock", "Vertex AI") and _NOT_ON_PLATFORMS.match(beta)
-        found = refusal_of("unsupported-beta", f"the beta {beta}", beta, doubtful=not is_lacking)
+        is_lacking = lacks_some and _NOT_ON_PLATFORMS.match(beta)
+        found = refusal_of("unsupported-beta", f"the beta {beta}", beta, uncertain=not is_lacking)
         yield found._replace(subject=beta)
 
 
-def _definition_refusals(dialect: Dialect, form: Form, to: Destination) -> Iterator[Refusal]:
-    hosts_own = to.host.own_chat if form.api == "openai-chat" else None
+def _definition_refusals(
+    dialect: Dialect, form: Form, destination: Destination
+) -> Iterator[Refusal]:
+    hosts_own = destination.host.own_chat if form.api == "openai-chat" else None
     definition = definition_of(hosts_own or form.api)
     if definition is None:
         return
-    lacking = definition.lacks.get(to.host.name, [])
+    lacking = definition.lacks.get(destination.host.name, [])
     needing_a_beta = [] if betas_of(form) else definition.lacks.get("no beta", [])
     # Platforms get Claude's features late, and Azure's older paths take what their version had.
     is_versioned = "/deployments/" in (form.request.path or "")
-    may_lag = to.host.is_platform and (to.api == "anthropic" or is_versioned)
-    may_lack_forms = not hosts_own and (may_lag or not to.has_known_rules)
+    may_lag = destination.host.is_platform and (destination.api == "anthropic" or is_versioned)
+    may_lack_forms = not hosts_own and (may_lag or not destination.has_known_rules)
     plain = plain_uses(form.api) if may_lack_forms else set()
     for use in definition.uses(form.request.body):
         is_extra = use.fault == "undefined" or use.value == "null"
-        if is_extra and to.has_known_rules and re.search(dialect.tolerated, use.path):
+        if is_extra and destination.has_known_rules and re.search(dialect.tolerated, use.path):
             continue
         if use.fault:
             yield _fault(use, dialect)
@@ -174,7 +181,7 @@ def _fault(use: Use, dialect: Dialect) -> Refusal:
 
 
 def _about(use: Use, rule: str, problem: str, *, certain: bool = False) -> Refusal:
-    found = refusal_of(rule, problem, f"{use.path}: {use.value}", doubtful=not certain)
+    found = refusal_of(rule, problem, f"{use.path}: {use.value}", uncertain=not certain)
     return found._replace(subject=use.path)
 
 
@@ -224,31 +231,35 @@ class ToolRules:
         functions = [tool for tool in block.tools if not tool.builtin]
         if not functions:
             return found
-        to = self._destination(block, functions[0])
-        if to.api in _BY_NAME and (to.has_known_rules or not to.host.translates):
-            found += _BY_NAME[to.api].list_refusals(functions)
-        return list(_judged(found, to))
+        destination = self._destination(block, functions[0])
+        if destination.api in _BY_NAME and not destination.is_translated:
+            found += _BY_NAME[destination.api].list_refusals(functions)
+        return _judged(found, destination)
 
-    def _refusals(self, tool: Tool, document: Document, to: Destination) -> list[Refusal]:
+    def _refusals(self, tool: Tool, document: Document, destination: Destination) -> list[Refusal]:
         if tool.builtin or "name" not in tool.declaration:
             return []
         found = list(schema_rules.unreadable(tool, document))
-        if to.api == "mcp":
-            found += mcp.tool_refusals(tool, document, to)
-        elif to.has_known_rules or not to.host.translates:
-            found += _BY_NAME[to.api].tool_refusals(tool, document, to)
-        found = list(_judged(found, to))
-        if to.api == "bedrock" or (to.host.translates and to.api != "anthropic"):
-            found += self._of_makers(tool, document, to)
+        if destination.api == "mcp":
+            found += mcp.tool_refusals(tool, document, destination)
+        elif not destination.is_translated:
+            found += _BY_NAME[destination.api].tool_refusals(tool, document, destination)
+        found = _judged(found, destination)
+        if destination.api == "bedrock" or (
+            destination.host.translates and destination.api != "anthropic"
+        ):
+            found += self._of_makers(tool, document, destination)
         return [each.under(pointer(*tool.schema_path or ())) for each in found]
 
-    def _of_makers(self, tool: Tool, document: Document, to: Destination) -> Iterator[Refusal]:
+    def _of_makers(
+        self, tool: Tool, document: Document, destination: Destination
+    ) -> Iterator[Refusal]:
         """MCP clients, gateways and Bedrock hand a tool on to a model, with its maker's rules."""
-        makers = ["Anthropic"] if to.api == "bedrock" else list(_HANDED_ON_AS)
-        if not to.has_known_rules and to.maker != "OpenAI":
+        makers = ["Anthropic"] if destination.api == "bedrock" else list(_HANDED_ON_AS)
+        if not destination.has_known_rules and destination.maker != "OpenAI":
             tool = replace(tool, declaration=tool.declaration | {"strict": False})
         for maker in makers:
-            if to.maker not in (None, maker):
+            if destination.maker not in (None, maker):
                 continue
             # A client that hands a tool on drops what only Vertex AI takes.
             onward = destination_of(
@@ -256,15 +267,15 @@ class ToolRules:
             )
             found = list(_BY_NAME[onward.api].tool_refusals(tool, document, onward))
             is_converted = maker == "Gemini" and bool(found) and self._clients_convert
-            if is_converted and to.maker is None:
+            if is_converted and destination.maker is None:
                 continue
             for each in found:
                 yield each._replace(
                     by=maker,
-                    assumed=to.maker is None or is_converted,
-                    doubtful=not to.has_known_rules,
+                    assumed=destination.maker is None or is_converted,
+                    uncertain=not destination.has_known_rules,
                     # A client may have repaired the tool, so its calls may have worked.
-                    disputed=each.disputed or to.api != "bedrock",
+                    disputed=each.disputed or destination.api != "bedrock",
                 )
 
     @cached_property

@@ -17,20 +17,24 @@ from drift_bot.dialects.refusal import Refusal, refusal_of
 _WRAPPERS = ("inferenceConfig", "generationConfig", "additionalModelRequestFields")
 
 
-class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class RefusedSetting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     problem: str
-    source: str
+    source: str | None = None
     models: str = ""
     when: dict[str, str] = {}
     above: dict[str, int] = {}
     rule: str = "unsupported-setting"
-    doubtful: bool = False
+    uncertain: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.source and not self.uncertain:
+            raise ValueError("a certain refusal needs a source")
 
 
 @cache
-def _entries() -> dict[str, list[Entry]]:
+def _entries() -> dict[str, list[RefusedSetting]]:
     data = resources.files("drift_bot.dialects").joinpath("refused_settings.toml").read_bytes()
-    return msgspec.toml.decode(data, type=dict[str, list[Entry]])
+    return msgspec.toml.decode(data, type=dict[str, list[RefusedSetting]])
 
 
 def refused_settings(block: Block, form: Form, model: str, *groups: str) -> Iterator[Refusal]:
@@ -41,7 +45,7 @@ def refused_settings(block: Block, form: Form, model: str, *groups: str) -> Iter
         exceeds = all(_is_above(values[name], limit) for name, limit in entry.above.items())
         if matches and exceeds and re.search(entry.models, model):
             name = next(iter(values))
-            found = refusal_of(entry.rule, entry.problem, values[name], doubtful=entry.doubtful)
+            found = refusal_of(entry.rule, entry.problem, values[name], uncertain=entry.uncertain)
             yield found._replace(subject=name)
 
 

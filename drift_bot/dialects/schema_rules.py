@@ -146,7 +146,7 @@ def outside_gemini_schema(
         elif keyword in _ONLY_ON_VERTEX and not on_vertex:
             problem = f"{key} outside Vertex AI"
             found = Refusal("unsupported-keyword", problem, where, display_json({key: value}))
-            yield found._replace(doubtful=on_vertex is None)
+            yield found._replace(uncertain=on_vertex is None)
         elif keyword in ("type", "items") and isinstance(value, list):
             yield _unsupported(f"a list as {keyword}", where, {key: value})
         elif keyword == "enum" and isinstance(value, list):

@@ -12,7 +12,13 @@ from drift_bot.dialects.refusal import Refusal, refusal_of
 ID_PATTERN = r"driftbot\d{4,}"
 """What is unique in the ids, thoughts and signatures that the stand-in makes up."""
 
-_SEAL_KEYS = ("signature", "thoughtSignature", "thought_signature", "encrypted_content", "data")
+_SIGNATURE_KEYS = (
+    "signature",
+    "thoughtSignature",
+    "thought_signature",
+    "encrypted_content",
+    "data",
+)
 
 
 def unpaired_calls(
@@ -82,7 +88,7 @@ def illegal_call_ids(form: Form, pattern: str) -> Iterator[Refusal]:
             yield refusal_of("malformed-request", problem, pattern)._replace(reported=True)
     if len(ids) > len(set(ids)):
         problem = "two calls with one id"
-        yield refusal_of("malformed-request", problem, "id", doubtful=True)
+        yield refusal_of("malformed-request", problem, "id", uncertain=True)
 
 
 def empty_texts(form: Form, *, blank: bool = False) -> Iterator[Refusal]:
@@ -118,45 +124,45 @@ def current_replies(form: Form) -> list[list[PromptPart]]:
 def repeated_reasoning(form: Form) -> Iterator[Refusal]:
     for reply in current_replies(form):
         for part in reply:
-            seals = [seal for seal, _ in _sealed_in(part.content)]
-            if len(seals) > len(set(seals)):
+            signatures = [signature for signature, _ in _signed_in(part.content)]
+            if len(signatures) > len(set(signatures)):
                 problem = "the same signed reasoning twice"
-                yield refusal_of("reasoning-repeated", problem, part.place, doubtful=True)
+                yield refusal_of("reasoning-repeated", problem, part.place, uncertain=True)
         blocks = [part.content for part in reply if part.kind == "reasoning"]
         if any(block in blocks[:index] for index, block in enumerate(blocks)):
             problem = "the same reasoning twice"
-            yield refusal_of("reasoning-repeated", problem, reply[0].place, doubtful=True)
+            yield refusal_of("reasoning-repeated", problem, reply[0].place, uncertain=True)
 
 
-def spoiled_reasoning(base: Form, head: Form) -> Iterator[Refusal]:
+def reasoning_refusals(base: Form, head: Form) -> Iterator[Refusal]:
     """What only base's request can show: reasoning that head has lost, or has altered."""
     for old, new in zip(current_replies(base)[::-1], current_replies(head)[::-1], strict=False):
         old_kinds, new_kinds = {part.kind for part in old}, {part.kind for part in new}
         if "call" not in new_kinds:
             continue
-        had = list(_sealed_in([part.content for part in old]))
-        has = list(_sealed_in([part.content for part in new]))
+        had = list(_signed_in([part.content for part in old]))
+        has = list(_signed_in([part.content for part in new]))
         if not has and (had or "reasoning" in old_kinds - new_kinds):
             problem = "a call without the reasoning that came with it"
-            yield refusal_of("reasoning-missing", problem, new[0].place, doubtful=True)
-        for (old_seal, old_text), (new_seal, new_text) in zip(had, has, strict=False):
+            yield refusal_of("reasoning-missing", problem, new[0].place, uncertain=True)
+        for (old_signature, old_text), (new_signature, new_text) in zip(had, has, strict=False):
             # Two real runs differ in both. The stand-in's own signature differs in neither.
-            is_same_thought = (old_text and old_text == new_text) or "<id>" in old_seal
-            is_rewritten = old_seal == new_seal and old_text and old_text != new_text
-            if is_rewritten or (is_same_thought and old_seal != new_seal):
+            is_same_thought = (old_text and old_text == new_text) or "<id>" in old_signature
+            is_rewritten = old_signature == new_signature and old_text and old_text != new_text
+            if is_rewritten or (is_same_thought and old_signature != new_signature):
                 problem = "signed reasoning that is not as the model sent it"
-                yield refusal_of("reasoning-altered", problem, new[0].place, doubtful=True)
+                yield refusal_of("reasoning-altered", problem, new[0].place, uncertain=True)
 
 
-def _sealed_in(value: Json) -> Iterator[tuple[str, str]]:
+def _signed_in(value: Json) -> Iterator[tuple[str, str]]:
     """Each signature with the text that it signs. Our ids are numbered anew on each side."""
     if isinstance(value, list):
         for item in value:
-            yield from _sealed_in(item)
+            yield from _signed_in(item)
     elif isinstance(value, dict) and "inlineData" not in value:  # an image has `data` too
         for key, member in value.items():
-            if key in _SEAL_KEYS and isinstance(member, str) and member:
+            if key in _SIGNATURE_KEYS and isinstance(member, str) and member:
                 text = str(value.get("thinking") or value.get("text") or "")
                 yield re.sub(ID_PATTERN, "<id>", member), re.sub(ID_PATTERN, "<id>", text)
             elif key != "arguments":
-                yield from _sealed_in(member)
+                yield from _signed_in(member)

@@ -25,7 +25,7 @@ class Break:
     offset: int
     position: tuple[int, int]
     """The section's rank, and the segment's index within it."""
-    spoiled: int
+    segments_lost: int
     """How many of the section's segments come at or after the break."""
     in_a_turn: bool
 
@@ -33,7 +33,7 @@ class Break:
         if self.section != other.section:
             return self.position < other.position
         # Both, since one turn more or less in the conversation would shift either alone.
-        return self.position < other.position and self.spoiled > other.spoiled
+        return self.position < other.position and self.segments_lost > other.segments_lost
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def _first_break(earlier: Layout, later: Layout, rules: Rules) -> Break | None:
         new="" if kind == "removed" else _text(has[0], had),
         offset=offset,
         position=(sections(rules).index(segment.section), sum(in_section[:index])),
-        spoiled=sum(in_section[index:]),
+        segments_lost=sum(in_section[index:]),
         in_a_turn=segment.section == "turns" and bool(segment.data),
     )
 
