@@ -84,7 +84,7 @@ class TargetChecker:
             cause = causes.get(label, Attribution(None))
             entry = self._entry(label, base, head, difference, cause, blames.get(label))
             entries.append(_with_context(entry, base, head, change, agents=len(found)))
-        notes = tuple(self._notes(base, head, change))
+        notes = (*_cleared(entries), *self._notes(base, head, change))
         entries[0] = msgspec.structs.replace(entries[0], notes=notes)
         if mixer:
             entries[0] = endings.unless_cut_short(entries, mixer, self.config)
@@ -173,6 +173,14 @@ class TargetChecker:
                 f"Git LFS could not give the content of {uninstalled.first_few(pointers)}. If the "
                 "program reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
             )
+
+
+def _cleared(entries: Sequence[TargetReport]) -> Iterator[str]:
+    """A reader who sees a crash beside an update would suspect the update."""
+    causes = {entry.cause for entry in entries} - {None}
+    if causes == {"source"} and entries[0].packages and any(one.failures for one in entries):
+        names = uninstalled.first_few([f"`{package.name}`" for package in entries[0].packages])
+        yield f"The update to {names} is not the cause: it was tried apart from the edit."
 
 
 def _can_be_mixed(base: Observation, head: Observation, change: Change) -> bool:

@@ -80,7 +80,10 @@ def test_an_edit_that_breaks_beside_a_bump_is_named_with_its_setting(repo, inlin
     ran = repo.check()
     target = ran.target
     assert (ran.code, target["cause"], target["blame"]) == (1, "source", None)
-    assert target["edited"] == ["tools.py"]
+    assert (target["edited"], "`kit` is not the cause" in target["notes"][0]) == (
+        ["tools.py"],
+        True,
+    )
     assert target["failures"][0]["missing_setting"] == "CRM_TOKEN"
 
 

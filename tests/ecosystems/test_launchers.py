@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.ecosystems.trees import script
 from tests.support.kit import BREAKING, HARMLESS, KitRepo, publish_kit
 from tests.support.npm import npm_registry
 from tests.support.optional import need_program
@@ -194,3 +195,21 @@ def test_uv_run_with_adds_to_the_projects_own_packages(tmp_path, wheels):
     assert (target["verdict"], target["culprits"]) == ("breaking", ["kit"])
     # The project's own bystander 1.0 satisfies it, so nothing is left to float.
     assert (moves(target), target["head"]["locked"]) == ({"kit": (HARMLESS, BREAKING)}, True)
+
+
+def test_a_script_with_a_header_that_the_program_starts_is_fetched(tmp_path, wheels):
+    start = 'SERVER = dict(command="uv", args=["run", "-q", __file__.replace("agent", "server")])'
+    repo = Repo(tmp_path / "repo")
+    for version in (1, 3):
+        server = script(wheels, f"first=={version}") + "import first; first.main()"
+        repo.commit({"agent.py": f"{start}\n{STARTS_SERVER}", "server.py": server})
+    ran = repo.check("--import", "agent:TOOLS")
+    assert (ran.code, ran.target["culprits"]) == (1, ["first"]), ran.target["failures"]
+
+
+def test_a_run_cannot_have_us_install_from_outside_the_repository(tmp_path, wheels):
+    (private := tmp_path / "private.txt").write_text("s3cr3t words")
+    repo = Repo(tmp_path / "repo")
+    repo.commit({"go.sh": f"uvx --no-index --with-requirements {private} first"})
+    ran = repo.run("render", "--command", "sh go.sh")
+    assert (ran.code != 0, "s3cr3t" in ran.stdout + ran.stderr) == (True, False)

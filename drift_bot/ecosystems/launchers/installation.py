@@ -19,7 +19,6 @@ from pathlib import Path
 import msgspec
 
 from drift_bot.blame.inventory import WITHIN, Inventory, Need, Package, merged
-from drift_bot.core import shell
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.secrets import redact
 from drift_bot.core.tree import Tree
@@ -115,10 +114,8 @@ class Launchers:
         launches = []
         for call in calls:
             cwd, settings, *words, has_failed = os.fsdecode(call).split("\0")
-            # A contained run sees the tree at another path.
-            _, in_checkout, below = f"{cwd}/".partition(f"/{self._context.checkout.name}/")
             env = dict(line.partition("=")[::2] for line in settings.splitlines())
-            launch = syntax.parse_in(words, env, join(below) if in_checkout else ".")
+            launch = self._launch_asked(words, env, cwd)
             if launch and launch.kind != "foreign":
                 launches.append(launch)
             elif has_failed and (launch or not set(_INSTALL_VERBS).isdisjoint(words[1:3])):
@@ -153,12 +150,35 @@ class Launchers:
             raise Undetermined("a launch that is gone cannot be brought back")
         self._write_scripts()
 
+    def _launch_asked(self, words: list[str], env: dict[str, str], cwd: str) -> Launch | None:
+        # A contained run sees the checkout at another path, so make its paths relative.
+        name = f"/{self._context.checkout.name}/"
+        tree, _, below = f"{cwd}/".partition(name)
+        folder, inside = join(below), f"{tree}{name}"
+        relative = [
+            f"./{os.path.relpath(word, cwd)}" if f"{word}/".startswith(inside) else word
+            for word in words
+        ]
+        launch = syntax.parse_in(relative, env, folder)
+        if launch is None:
+            return None
+        # A run must not get at the user's other files by having us install from them.
+        files = [*launch.lists, *(one.word for one in launch.packages if one.is_path)]
+        files += [
+            value for key, value in launch.settings if key in ("UV_CONSTRAINT", "UV_OVERRIDE")
+        ]
+        if any(
+            join(folder, file.removeprefix("file:")).startswith(("/", "..", "~")) for file in files
+        ):
+            return replace(launch, kind="foreign")
+        return replace(launch, words=tuple(words[: len(launch.words)]))
+
     def _must_fetch(self, launch: Launch) -> bool:
         """npx and bunx fetch nothing where the project has the package, or will once built."""
         checkout = self._context.checkout
         if launch.kind == "script":
             # The header of the target's own script has been obeyed already, and switched off.
-            script = checkout / _start_of(launch) / launch.lists[0]
+            script = checkout / launch.folder / launch.lists[0]
             return script.is_file() and bool(script_header.find(script.read_text(errors="replace")))
         package = _local_first(launch)
         if not (package and package.name):
@@ -175,7 +195,7 @@ class Launchers:
         if launch.kind == "foreign":
             return _Fetched(launch)
         listed = _listed_in(self._context.revision, launch)
-        launch = replace(launch, packages=(*launch.packages, *listed), folder=_start_of(launch))
+        launch = replace(launch, packages=(*launch.packages, *listed))
         download = downloads.prepare(self._context, launch, self._folder / str(number), self._venv)
         try:
             download.install()
@@ -217,17 +237,10 @@ def _local_first(launch: Launch) -> LaunchedPackage | None:
     return launch.packages[0] if looks else None
 
 
-def _start_of(launch: Launch) -> str:
-    """The folder from which its paths are meant, which uv's `--directory` can move."""
-    moves = shell.Command(launch.words, {}, ".").values_of("--directory")
-    folder = join(launch.folder, *moves)
-    return launch.folder if folder.startswith(("/", "..")) else folder
-
-
 def _listed_in(revision: Revision, launch: Launch) -> list[LaunchedPackage]:
     requirements: list[object] = []
     for name in launch.lists:
-        file = join(_start_of(launch), name)
+        file = join(launch.folder, name)
         if header := script_header.read(revision, file):
             requirements += array(header, "dependencies")
         elif file in revision.files:
@@ -243,6 +256,10 @@ def _is_same_program(one: _Fetched, other: _Fetched) -> bool:
 def _case(fetched: _Fetched) -> str:
     arguments = fetched.launch.words[1:]
     tests = [f'[ "${{{place}}}" = {shlex.quote(word)} ]' for place, word in enumerate(arguments, 1)]
+    if fetched.launch.kind == "script" and not any("--directory" in word for word in arguments):
+        # Each folder may have a server.py of its own.
+        place = shlex.quote(f"/{fetched.launch.folder}".removesuffix("/."))
+        tests.append(f'[ "${{PWD#*/checkout}}" = {place} ]')
     if fetched.download:
         action = fetched.download.script()
     else:

@@ -11,6 +11,9 @@ from typing import Literal
 
 from packaging.utils import canonicalize_name
 
+from drift_bot.core import shell
+from drift_bot.git.revision import join
+
 Kind = Literal["node", "python", "overlay", "script", "foreign"]
 """An overlay adds to the project's own Python packages. A foreign launch is one that we leave to
 the launcher itself, such as a container's."""
@@ -49,8 +52,12 @@ class LaunchedPackage:
     """What to write before a version in order to pin it, such as `pkg@` or `pkg[cli]==`."""
 
     @property
+    def is_path(self) -> bool:
+        return self.word.startswith((".", "/", "~", "file:"))
+
+    @property
     def is_folder(self) -> bool:
-        return self.word.startswith((".", "/", "~", "file:")) and not _ARCHIVE.fullmatch(self.word)
+        return self.is_path and not _ARCHIVE.fullmatch(self.word)
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class Launch:
     settings: tuple[tuple[str, str], ...] = ()
     """The launcher's options and variables, as variables that its installer reads."""
     folder: str = "."
-    """Where it runs, in the repository."""
+    """Where in the repository its paths start."""
     runs_script: bool = False
     """It runs the project's own code, as in `npx tsx server.ts`."""
     lists: tuple[str, ...] = ()
@@ -225,6 +232,9 @@ def parse_in(words: Sequence[str], env: Mapping[str, str], folder: str) -> Launc
     if launch is None:
         return None
     inherited = [item for item in env.items() if _INSTALLER_SETTING.fullmatch(item[0])]
+    moved = join(folder, *shell.Command(launch.words, {}, ".").values_of("--directory"))
+    if not moved.startswith(("/", "..")):
+        folder = moved
     return replace(launch, settings=(*inherited, *launch.settings), folder=folder)
 
 
