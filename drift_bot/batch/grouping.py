@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from drift_bot.batch.model import Grouping
 from drift_bot.blame.inventory import INTERPRETER
-from drift_bot.core.config.github import Batch
+from drift_bot.core.config.tables import Batch
 from drift_bot.report.bot_rules import PLAIN_NAME
 from drift_bot.report.model import Report, TargetReport
 

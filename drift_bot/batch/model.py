@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from drift_bot.core.config.github import Batch
+from drift_bot.core.config.tables import Batch
 from drift_bot.github.update_bots import FullLimit
 from drift_bot.report.model import Report
 

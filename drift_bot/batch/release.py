@@ -15,7 +15,7 @@ from drift_bot.batch.figures import with_figures
 from drift_bot.batch.model import BatchReport, Queued, Release
 from drift_bot.batch.queue import UNCONFIRMED, Queue, why_not_queued
 from drift_bot.core import files
-from drift_bot.core.config.github import Batch, Weekday
+from drift_bot.core.config.tables import Batch, Weekday
 from drift_bot.core.errors import InputError
 from drift_bot.github import marker
 from drift_bot.github.client import ACTIONS_BOT, GitHubError

@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 import msgspec
 
 from drift_bot.core import parse
-from drift_bot.core.config.github import Security
 from drift_bot.core.config.model import Config
+from drift_bot.core.config.tables import Security
 from drift_bot.core.errors import InputError
 from drift_bot.github.model import Pull
 from drift_bot.github.repository import HostedRepository

@@ -12,7 +12,7 @@ from drift_bot.block.model import Block, Tool
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.block.schema.values import CannotTell, bounded_depth
 from drift_bot.block.validate import Validator
-from drift_bot.core.config.cost import History
+from drift_bot.core.config.tables import History
 from drift_bot.history.fields import (
     LegacyReason,
     ToolFields,

@@ -7,7 +7,7 @@ from collections import Counter
 import msgspec
 
 from drift_bot.block.encoding import Json
-from drift_bot.core.config.cost import History
+from drift_bot.core.config.tables import History
 from drift_bot.history import formats, walker
 from drift_bot.history.classify import Classifier
 from drift_bot.history.formats import Node, StoredCall

@@ -8,7 +8,7 @@ from typing import Literal
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Tool
 from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
-from drift_bot.core.config.cost import FieldNames, History
+from drift_bot.core.config.tables import FieldNames, History
 
 LegacyReason = Literal["removed", "deprecated", "replaced"]
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from drift_bot.core.config.cost import Retention, Sources
+from drift_bot.core.config.tables import Retention, Sources
 from drift_bot.history.model import SOURCES, Origin, Outlook, Retirement
 from drift_bot.history.timeline import Timeline, fades_on, to_date
 

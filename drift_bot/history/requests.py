@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from drift_bot.block.encoding import Json, compact
 from drift_bot.block.request import SYSTEM_ROLES, Request, value_at
-from drift_bot.core.config.cost import History
+from drift_bot.core.config.tables import History
 from drift_bot.dialects import read
 from drift_bot.history import formats
 from drift_bot.history.formats import Node

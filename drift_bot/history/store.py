@@ -10,7 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from drift_bot.core.config.cost import History
+from drift_bot.core.config.tables import History
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.history.classify import CallOutcome, Classifier

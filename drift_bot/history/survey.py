@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from drift_bot.block.model import Block
-from drift_bot.core.config.cost import History, Retention
+from drift_bot.core.config.tables import History, Retention
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.history.classify import CallOutcome, Classifier

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from drift_bot.block.encoding import Json
-from drift_bot.core.config.cost import History
+from drift_bot.core.config.tables import History
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.history.model import MeasuredTraffic, TrafficEvidence, Unreadable

@@ -12,7 +12,7 @@ import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.request import value_at
-from drift_bot.core.config.cost import History
+from drift_bot.core.config.tables import History
 from drift_bot.history import formats
 from drift_bot.history.formats import Node
 from drift_bot.history.model import SOURCES, Origin

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import Block
 from drift_bot.block.verdict import Verdict
-from drift_bot.core.config.cost import Traffic
 from drift_bot.core.config.model import Config, Target
+from drift_bot.core.config.tables import Traffic
 from drift_bot.impact import explain
 from drift_bot.impact.bill import OPENING_KEYS, Bill
 from drift_bot.impact.loss import Loss, measure_loss

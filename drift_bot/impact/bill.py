@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from drift_bot.core.config.cost import Traffic
+from drift_bot.core.config.tables import Traffic
 from drift_bot.impact.loss import Loss
 from drift_bot.impact.model import usd
 from drift_bot.impact.prices import MILLION, Rates

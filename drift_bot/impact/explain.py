@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from drift_bot.core.config.cost import Traffic
+from drift_bot.core.config.tables import Traffic
 from drift_bot.impact.loss import Loss
 from drift_bot.impact.model import usd
 from drift_bot.impact.prices import Rates

@@ -12,7 +12,7 @@ from drift_bot.block.encoding import Json, compact
 from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.model import Block
 from drift_bot.block.request import Request, value_at
-from drift_bot.core.config.cost import DeferredTools, PrefixPart
+from drift_bot.core.config.tables import DeferredTools, PrefixPart
 from drift_bot.dialects import read
 from drift_bot.dialects.settings import cache_request, settings_of, without_usual
 from drift_bot.impact.rules import Rules

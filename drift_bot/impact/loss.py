@@ -5,7 +5,7 @@ from typing import Literal
 
 from drift_bot.block.conversations import paired, recorded_requests
 from drift_bot.block.model import Block
-from drift_bot.core.config.cost import Traffic
+from drift_bot.core.config.tables import Traffic
 from drift_bot.impact.layout import Layout, lay_out, shared_start
 from drift_bot.impact.rules import Rules
 

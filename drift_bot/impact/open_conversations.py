@@ -2,7 +2,7 @@
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block
-from drift_bot.core.config.cost import Retention, Thinking
+from drift_bot.core.config.tables import Retention, Thinking
 from drift_bot.dialects.settings import earlier_reasoning
 from drift_bot.impact.model import ThinkingWarning
 

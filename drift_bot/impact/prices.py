@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from drift_bot.core.config.cost import Prices
+from drift_bot.core.config.tables import Prices
 from drift_bot.impact.rules import Model, Rules
 
 MILLION = 1_000_000

@@ -7,7 +7,7 @@ from statistics import fmean
 from msgspec import structs
 
 from drift_bot.block.model import Block
-from drift_bot.core.config.cost import Traffic
+from drift_bot.core.config.tables import Traffic
 from drift_bot.impact.bill import OPENING_KEYS, Bill
 from drift_bot.impact.loss import Loss
 from drift_bot.impact.model import RecurringLoss, RequestReuse, about_usd

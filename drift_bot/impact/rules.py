@@ -15,7 +15,7 @@ import msgspec
 
 from drift_bot.block.form import Form
 from drift_bot.core.config import cost
-from drift_bot.core.config.table import Table
+from drift_bot.core.config.tables import Table
 from drift_bot.dialects.hosts import platform_of
 from drift_bot.dialects.settings import SettingsEntries, entries_for
 

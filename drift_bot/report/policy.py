@@ -9,8 +9,8 @@ from drift_bot import __version__
 from drift_bot.block.encoding import compact, sha256
 from drift_bot.block.finding import Finding
 from drift_bot.block.verdict import Verdict, worst
-from drift_bot.core.config.github import Labels
 from drift_bot.core.config.model import Config
+from drift_bot.core.config.tables import Labels
 from drift_bot.report.model import Commits, DependencyEffect, Report, TargetReport, Waiver
 
 _BATCHED: tuple[Verdict, ...] = ("interface", "cosmetic")

@@ -14,8 +14,8 @@ from drift_bot.batch.model import BatchReport, Queued
 from drift_bot.batch.queue import open_queue
 from drift_bot.batch.release import ReleaseOptions, release_batch, why_due
 from drift_bot.batch.views import show
-from drift_bot.core.config.github import Batch
 from drift_bot.core.config.model import Config
+from drift_bot.core.config.tables import Batch
 from drift_bot.core.errors import InputError
 from drift_bot.impact.model import Impact
 from drift_bot.report.codec import dump_report

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from cmarkgfm.cmark import Options
 
-from drift_bot.core.config.github import Security
+from drift_bot.core.config.tables import Security
 from drift_bot.github import runner
 from drift_bot.github.model import Branch, Pull, RepositoryInfo, User
 from drift_bot.github.update_bots import is_marked_as_security

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from drift_bot.core.config.cost import History
+from drift_bot.core.config.tables import History
 from drift_bot.core.errors import InputError
 from drift_bot.dialects.parse import parse_block
 from drift_bot.history.classify import Classifier

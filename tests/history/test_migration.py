@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from drift_bot.core.config.cost import History
+from drift_bot.core.config.tables import History
 from drift_bot.core.progress import Progress
 from drift_bot.dialects.parse import parse_block
 from drift_bot.history import store

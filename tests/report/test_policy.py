@@ -3,8 +3,8 @@ import random
 import pytest
 
 from drift_bot.block.verdict import WORST_FIRST
-from drift_bot.core.config.github import Labels
 from drift_bot.core.config.model import Config, Target
+from drift_bot.core.config.tables import Labels
 from drift_bot.impact.model import Impact
 from drift_bot.report.model import Commits, DependencyEffect
 from drift_bot.report.policy import acceptance_digests, decide, exit_code, may_batch, pull_label

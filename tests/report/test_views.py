@@ -10,8 +10,8 @@ from drift_bot.block.edits import edits
 from drift_bot.block.instability import Instability
 from drift_bot.block.model import Span
 from drift_bot.block.verdict import WORST_FIRST
-from drift_bot.core.config.github import Labels
 from drift_bot.core.config.model import Config
+from drift_bot.core.config.tables import Labels
 from drift_bot.impact.model import Impact, ThinkingWarning
 from drift_bot.report import views
 from drift_bot.report.model import (

@@ -10,10 +10,22 @@ import msgspec
 from drift_bot.block.verdict import Verdict
 from drift_bot.core import limits
 from drift_bot.core.addresses import LOOPBACK, allowed_addresses
-from drift_bot.core.config.cost import CacheRules, History, Prices, Retention, Traffic
-from drift_bot.core.config.github import Batch, Comment, Labels, Security
 from drift_bot.core.config.keys import SOURCES, field_name
-from drift_bot.core.config.table import Amount, Positive, Table, Text
+from drift_bot.core.config.tables import (
+    Amount,
+    Batch,
+    CacheRules,
+    Comment,
+    History,
+    Labels,
+    Positive,
+    Prices,
+    Retention,
+    Security,
+    Table,
+    Text,
+    Traffic,
+)
 
 Capability = Literal["roots", "sampling", "elicitation"]
 

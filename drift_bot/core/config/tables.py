@@ -1,11 +1,13 @@
-"""The tables that price a change and date a retirement."""
+"""The config's tables other than targets: costs, logs, and what happens on a pull request."""
 
 from typing import Annotated, Literal
 
 import msgspec
 
-from drift_bot.core.config.table import Amount, Count, Table, Text
-
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+Text = Annotated[str, msgspec.Meta(min_length=1)]
 AtLeastOne = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
 Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
 
@@ -15,6 +17,12 @@ Breakpoints = Literal["required", "optional"]
 DeferredTools = Literal["outside", "names", "inside"]
 Thinking = Literal["unbound", "rejected", "rejected-or-dropped", "dropped", "unknown"]
 FieldNames = Text | tuple[Text, ...]
+LabelName = Annotated[str, msgspec.Meta(min_length=1, max_length=50)]  # GitHub's limit
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+
+
+class Table(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    """A TOML table. Raise ValueError in `__post_init__` for a rule that types cannot state."""
 
 
 class Traffic(Table, frozen=True):
@@ -97,3 +105,39 @@ class History(Table, frozen=True):
     sources: Sources = Sources()
     replacements: dict[str, FieldNames | dict[str, FieldNames]] = {}
     """From a field to its replacements, or from a tool to such a table."""
+
+
+class Labels(Table, frozen=True):
+    hold: LabelName = "prefix:hold"
+    batch: LabelName = "prefix:batch"
+    ship_alone: LabelName = "prefix:ship-alone"
+    accepted: LabelName = "prefix:accepted"
+
+    def __post_init__(self) -> None:
+        names = msgspec.structs.astuple(self)
+        if len({name.casefold() for name in names}) < len(names):
+            raise ValueError("each label needs a name of its own")
+
+
+class Security(Table, frozen=True):
+    """`[security]`: what marks a pull request as a security update."""
+
+    labels: tuple[LabelName, ...] = ("security",)
+    dependabot: tuple[Text, ...] = ("dependabot[bot]",)
+    """The logins that Dependabot runs as."""
+    renovate: tuple[Text, ...] = ("renovate[bot]",)
+
+
+class Comment(Table, frozen=True):
+    template: Text | None = None
+    """A Jinja file in the repository, read from the base branch."""
+    authors: tuple[Text, ...] = ()
+    """Logins whose drift-bot comments count, beside the token's own and github-actions[bot]."""
+
+
+class Batch(Table, frozen=True):
+    """`[batch]`: when queued pull requests are released."""
+
+    days: tuple[Weekday, ...] = ()
+    """In UTC."""
+    max_wait_days: Amount | None = None
