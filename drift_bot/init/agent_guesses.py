@@ -203,8 +203,11 @@ class AgentGuesses:
             )
             if (symbol in self._objects and not is_builder) or self._is_worth_calling(symbol):
                 yield _Entry(self._call(symbol), [symbol])
-            elif self.code.package_of(symbol.module, symbol.node.value) in _CHAT_CLIENTS:
-                yield _Entry(replace(self._call(symbol), is_object=False), [symbol])
+        for symbol in self.code.symbols:
+            if self.code.package_of(symbol.module, symbol.node.value) in _CHAT_CLIENTS:
+                # A handler is often written in the very statement that adds it.
+                owners = [owner for owner, _ in self.code.parts(symbol)]
+                yield _Entry(replace(self._call(symbol), is_object=False), owners)
 
     def _is_risky(self, name: str) -> bool:
         """Maintenance is run only in the sandbox, and only for an agent of its own."""

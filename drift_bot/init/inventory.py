@@ -172,7 +172,7 @@ def _agent(
     tools = frozenset(tool.name for tool in _tools_in(code, owner, scope))
     name = call.text_of("name", "role", "id") if is_object else ""
     if owner.kind == "script":
-        name = name or call.variable or EXTENSION.sub("", posixpath.basename(owner.file))
+        name = name or EXTENSION.sub("", posixpath.basename(owner.file))
     name = name or owner.name
     return Component("agent", name, owner.file, call.line, tools, phrases, is_object, owner)
 

@@ -143,6 +143,13 @@ def guesses(files, contained=True):
             },
             ["""drift-bot-call a.ts:ask '{"topic": "hi", "notes": []}'"""],
         ),
+        (
+            {
+                "bot.mjs": AI + "import { Client } from 'discord.js'\nconst bot = new Client({})\n"
+                "bot.on('messageCreate', () => generateText({}))\nbot.login()"
+            },
+            ["drift-bot-call bot.mjs:bot"],
+        ),
         ({"t.mjs": "console.log(JSON.stringify([{ input_schema }]))"}, ["node t.mjs"]),
         (
             {

@@ -210,7 +210,9 @@ def _use_streamlit_page(file: str) -> None:
     from streamlit.testing.v1 import AppTest
 
     sys.path.insert(0, str(Path(file).parent.resolve()))
-    page = AppTest.from_file(str(Path(file).resolve()), default_timeout=3600).run()
+    page = AppTest.from_file(str(Path(file).resolve()), default_timeout=3600)
+    page.secrets = values.Record(values.GIVEN)
+    page.run()
     for _ in range(2):  # the first round may only unlock the page, with a key
         for field in (*page.text_input, *page.text_area):
             field.set_value(values.GIVEN.get(field.label, field.value or "hi"))
