@@ -171,7 +171,7 @@ def _agent(
     phrases = frozenset(phrases_in("\n".join(_texts_behind(code, owner, scope, owners))))
     tools = frozenset(tool.name for tool in _tools_in(code, owner, scope))
     name = call.text_of("name", "role", "id") if is_object else ""
-    if owner.kind == "script":
+    if owner.kind == "script" or (owner.kind == "variable" and not is_object):
         name = name or EXTENSION.sub("", posixpath.basename(owner.file))
     name = name or owner.name
     return Component("agent", name, owner.file, call.line, tools, phrases, is_object, owner)

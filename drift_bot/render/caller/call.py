@@ -9,6 +9,7 @@ import contextlib
 import importlib.util
 import inspect
 import json
+import os
 import re
 import sys
 import traceback
@@ -211,7 +212,9 @@ def _use_streamlit_page(file: str) -> None:
 
     sys.path.insert(0, str(Path(file).parent.resolve()))
     page = AppTest.from_file(str(Path(file).resolve()), default_timeout=3600)
-    page.secrets = values.Record(values.GIVEN)
+    for module in Path(file).parent.rglob("*.py"):
+        for name in re.findall(r"""secrets(?:\[|\.get\()["'](\w+)""", module.read_text("latin-1")):
+            page.secrets[name] = os.environ.get(name, "dummy")
     page.run()
     for _ in range(2):  # the first round may only unlock the page, with a key
         for field in (*page.text_input, *page.text_area):
