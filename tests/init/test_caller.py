@@ -57,11 +57,9 @@ async def chat(question: Question, request: Request, user: Context = Depends(log
         yield ""
     return StreamingResponse(lines())
 """,
-    """a:app '{"office": "Oslo"}'""": """
+    """a:root '{"office": "Oslo"}'""": """
 from google.adk import Agent
-from google.adk.apps import App
 root = Agent(name="a", model="gemini-2.5-flash", instruction="In {office}.")
-app = App(name="a", root_agent=root)
 """,
     "a:Bot.on_message": """
 from openai import AsyncOpenAI

@@ -61,7 +61,7 @@ async def _adk(root: Any) -> None:
     from google.adk.runners import InMemoryRunner
     from google.genai.types import UserContent
 
-    runner = InMemoryRunner(app=root) if hasattr(root, "root_agent") else InMemoryRunner(root)
+    runner = InMemoryRunner(app=root) if hasattr(root, "plugins") else InMemoryRunner(root)
     # An instruction such as "Greet {user:name}" fails unless the session has that value.
     instructions = " ".join(_adk_instructions(runner.agent))
     names = re.findall(r"(?<!\{)\{((?:user:|app:)?[A-Za-z_]\w*)\}", instructions)
