@@ -14,10 +14,11 @@ from typing import Any
 
 from drift_bot import sandbox
 from drift_bot.core import parse
+from drift_bot.core.sdks import MODEL_SDK
 from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.init import programs, routes
 from drift_bot.init.guess import Guess, is_maintenance
-from drift_bot.init.inventory import MODEL_SDK, Component, phrases_in
+from drift_bot.init.inventory import Component, phrases_in
 from drift_bot.init.programs import NEXT, Listener, dependencies, import_name
 from drift_bot.init.source.code import EXTENSION, Codebase
 from drift_bot.init.source.syntax import Node, SourceFile, Symbol

@@ -7,18 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from drift_bot.core.sdks import MCP_SDK, MODEL_SDK, PROVIDER_PATH
 from drift_bot.init.source.code import EXTENSION, Codebase
 from drift_bot.init.source.syntax import Node, Symbol
 
-MODEL_SDK = re.compile(
-    r"(@?(openai|anthropic|lang(chain|graph)|mastra|ai-sdk|voltagent|strands|pydantic_ai|crewai"
-    r"|claude_(agent|code)_sdk|autogen|llama_?index|google[./](adk|genai|generative))[\w-]*"
-    r"|agents|ai|agno|phi|smolagents|deepagents|agent_framework|swarm|litellm|ollama)([./].*)?"
-)
-MCP_SDK = re.compile(
-    r"(mcp|fastmcp|fastapi_mcp|@modelcontextprotocol|mcp-framework|mcp-handler|@vercel/mcp-adapter"
-    r"|@mastra/mcp)([./].*)?"
-)
 _BUILDS_AGENT = re.compile(
     r"(?!Sequential|Parallel|Loop|Base|UserProxy|Remote)(\w*Agent)|Team|Claude(Agent|Code)Options"
     r"|(create|initialize)\w*([aA]gent|[sS]upervisor)"
@@ -34,9 +26,6 @@ _CLIENT_METHOD = re.compile(
 )
 _SENDS = re.compile(r"a?(create|chat|complete|generate|stream|send)(_\w+)?")
 _LANGCHAIN_MODEL = re.compile(r"(?i)model|llm|chain|runnable|bind|structured|(?-i:Chat[A-Z])")
-_PROVIDER_PATH = re.compile(
-    r"/chat/completions|/v1/(messages|responses)\b|:(stream)?[gG]enerateContent"
-)
 _BUILDS_SERVER = re.compile(
     r"(Fast|FastApi)?(MCP|Mcp)(Server|OpenAPI|Proxy)?|Server|createMcpHandler"
 )
@@ -161,7 +150,7 @@ def _calls_model(code: Codebase, symbol: Symbol, call: Node) -> bool:
         if uses_langchain and not is_agent and any(map(_LANGCHAIN_MODEL.search, words)):
             return True
     if call.last_name in ("post", "fetch", "Request", "urlopen") and "model" in symbol.text:
-        return any(map(_PROVIDER_PATH.search, _texts_behind(code, symbol, call, set())))
+        return any(map(PROVIDER_PATH.search, _texts_behind(code, symbol, call, set())))
     return False
 
 

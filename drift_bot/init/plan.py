@@ -8,13 +8,13 @@ from typing import Any, get_args
 from drift_bot.core.config.load import convert, merge_keys
 from drift_bot.core.config.model import Capability, Config, Target
 from drift_bot.core.errors import InputError
+from drift_bot.core.sdks import MCP_SDK, MODEL_SDK
 from drift_bot.ecosystems.documents import strings, table
 from drift_bot.ecosystems.locks import choose, locks_of
 from drift_bot.git.revision import Revision
 from drift_bot.init import compiled, consumed, inventory
 from drift_bot.init.agent_guesses import CALL, AgentGuesses
 from drift_bot.init.guess import Candidates
-from drift_bot.init.inventory import MCP_SDK, MODEL_SDK
 from drift_bot.init.node_build import build_command
 from drift_bot.init.programs import dependencies, package_manager
 from drift_bot.init.project import SourceProject, find_projects

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from drift_bot.core.sdks import MCP_SDK, MODEL_SDK
 from drift_bot.init import programs, routes
 from drift_bot.init.guess import Guess, is_main, is_maintenance
-from drift_bot.init.inventory import MCP_SDK, MODEL_SDK, Component, listed_tools
+from drift_bot.init.inventory import Component, listed_tools
 from drift_bot.init.programs import EntryPoint, http_server_keys, import_name, with_transport
 from drift_bot.init.source.code import Codebase
 from drift_bot.init.source.syntax import Node, SourceFile, Symbol
