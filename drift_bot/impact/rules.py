@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import msgspec
 
 from drift_bot.block.form import Form
-from drift_bot.core.config import cost
+from drift_bot.core.config import tables
 from drift_bot.core.config.tables import Table
 from drift_bot.dialects.hosts import platform_of
 from drift_bot.dialects.settings import SettingsEntries, entries_for
@@ -75,7 +75,7 @@ class RuleEntry(Table, frozen=True):
     match: str
     source: str
     checked: datetime.date
-    rules: cost.CacheRules = cost.CacheRules()
+    rules: tables.CacheRules = tables.CacheRules()
     drops_old_reasoning: bool = False
     self_hosted: bool = False
     caveat: str | None = None
@@ -89,18 +89,18 @@ class _BundledRules(Table, frozen=True):
 class Rules:
     """The defaults describe a cache that we know nothing about."""
 
-    order: tuple[cost.PrefixPart, ...] = ("tools", "output-schema", "system")
-    survives: cost.Survives = "nothing"
+    order: tuple[tables.PrefixPart, ...] = ("tools", "output-schema", "system")
+    survives: tables.Survives = "nothing"
     block_tokens: int = 1
     minimum_tokens: int = 0
     ttl_seconds: int | None = None
     retention_seconds: Mapping[str, int] = field(default_factory=dict)
     hour_write_factor: float | None = None
-    breakpoints: cost.Breakpoints = "optional"
-    deferred_tools: cost.DeferredTools = "inside"
+    breakpoints: tables.Breakpoints = "optional"
+    deferred_tools: tables.DeferredTools = "inside"
     requests_per_minute_per_cache: int = 0
     bytes_per_token: float = 3.5
-    thinking: cost.Thinking = "unbound"
+    thinking: tables.Thinking = "unbound"
     entries: tuple[RuleEntry, ...] = ()
     settings: SettingsEntries = ()
     overridden: bool = False
@@ -124,7 +124,7 @@ def bundled() -> _BundledRules:
     return msgspec.convert(tomllib.loads(text), _BundledRules)
 
 
-def rules_for(model: Model | None, overrides: Mapping[str, cost.CacheRules]) -> Rules:
+def rules_for(model: Model | None, overrides: Mapping[str, tables.CacheRules]) -> Rules:
     name = str(model or "").lower()
     entries = [entry for entry in bundled().entry if re.search(entry.match, name)]
     entries = [entry for entry in entries if entry.self_hosted] or entries
