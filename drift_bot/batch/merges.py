@@ -169,8 +169,8 @@ def find_spoilers(
     spoilers = {}
     while not is_fit(kept):
         spoiled = _first_unfit_prefix(kept, is_fit)
-        cures = (member for member in reversed(spoiled) if is_fit(_without(kept, member)))
-        spoiler = next(cures, spoiled[-1])
+        enough = (member for member in reversed(spoiled) if is_fit(_without(kept, member)))
+        spoiler = next(enough, spoiled[-1])
         spoilers[spoiler] = spoiled
         kept = _without(kept, spoiler)
     return spoilers

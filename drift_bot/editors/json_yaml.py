@@ -16,14 +16,23 @@ from drift_bot.core.errors import Undetermined
 _NOT_YAML = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/|\t', re.DOTALL)
 
 
+class _Loader(yaml.SafeLoader):
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """An alias stands for its own text here, so that editing it leaves its anchor alone."""
+        if not self.check_event(yaml.AliasEvent):
+            return super().compose_node(parent, index)
+        alias = self.get_event()  # type: ignore[no-untyped-call]
+        return yaml.ScalarNode("alias", alias.anchor, alias.start_mark, alias.end_mark)
+
+
 def with_value(text: str, keys: Sequence[str], value: str, *, is_json: bool) -> str:
     """Any tables on the way to the last key are made."""
-    node = yaml.compose(_NOT_YAML.sub(_blanked, text) if is_json else text, yaml.SafeLoader)
+    node = yaml.compose(_NOT_YAML.sub(_as_yaml, text) if is_json else text, _Loader)
     if node is None:
-        return text + _block(_nested(keys, value), indent=0).lstrip("\n") + "\n"
+        return f"{text.rstrip()}{_block(_nested(keys, value), indent=0)}\n".lstrip("\n")
     for depth, key in enumerate(keys):
-        if node.value == "":  # a key with nothing after it
-            return _spliced(text, node, f" {json.dumps(_nested(keys[depth:], value))}")
+        if node.tag == "tag:yaml.org,2002:null":
+            return _spliced(text, node, json.dumps(_nested(keys[depth:], value)))
         if not isinstance(node, yaml.MappingNode):
             raise Undetermined(f"cannot set {'.'.join(keys)}: {keys[depth - 1]} is not a table")
         children = {name.value: child for name, child in node.value}
@@ -65,8 +74,16 @@ def _block(entry: dict[str, Any], indent: int) -> str:
 
 
 def _spliced(text: str, node: yaml.Node, new: str) -> str:
-    return text[: node.start_mark.index] + new + text[node.end_mark.index :]
+    start, end = node.start_mark.index, node.end_mark.index
+    if start == end:  # a key with nothing after it
+        new = f" {new}"
+    elif anchor := re.match(r"&\S+\s+", text[start:end]):
+        start += anchor.end()
+    return text[:start] + new + text[end:]
 
 
-def _blanked(match: re.Match[str]) -> str:
-    return match[1] or re.sub(r"[^\n]", " ", match[0])
+def _as_yaml(match: re.Match[str]) -> str:
+    """Of the same length. YAML refuses some characters that a JSON string may hold."""
+    if string := match[1]:
+        return re.sub(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]", " ", string)
+    return re.sub(r"[^\n]", " ", match[0])

@@ -1,6 +1,5 @@
 """Editing a Node project's ranges and overrides, and listing a package's releases."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -137,7 +136,7 @@ def _override(context: InstallContext, name: str, user: str | None) -> _Place:
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
     """Without pre-releases."""
     spec = spec.replace("==", "").replace(",", " ")
-    listed = json.loads(context.run(["npm", "view", "--json", "--", name, "versions"]).stdout)
+    listed = parse.json(context.run(["npm", "view", "--json", "--", name, "versions"]).stdout)
     released = [version for _, version in strings(listed) if "-" not in version]
     versions = [version for version in released if nodesemver.satisfies(version, spec)]
     yield from nodesemver.rsort(versions, loose=False)

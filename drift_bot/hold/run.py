@@ -88,12 +88,13 @@ def hold(
         with progress.step("find what must stay back"):
             steps = _steps(bench, base, head, selection, culprits, options.packages)
         tried = set()
-        for attempt in _gentlest_first(steps):
+        for candidate in _gentlest_first(steps):
             with progress.step("edit and relock"):
-                held = _edited(bench, head, attempt)
-            if held.commit in tried:
+                edited = _edited(bench, head, candidate)
+            if edited.commit in tried:
                 continue
-            tried.add(held.commit)
+            tried.add(edited.commit)
+            attempt, held = candidate, edited
             report, config = check(held)
             if not _slipped_through(report, attempt):
                 break

@@ -20,7 +20,7 @@ from drift_bot.report.phrases import (
 )
 from drift_bot.report.policy import judged, may_batch
 
-_FIXES = {"cures-instability": "cures an instability", "mends-rule": "mends a provider rule"}
+_FIXES = {"cures-instability": "fixes an instability", "mends-rule": "mends a provider rule"}
 _PASTE_CHARS = 1000
 
 

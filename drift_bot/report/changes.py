@@ -38,7 +38,7 @@ _Found = list[tuple[TargetReport, Finding]]
 
 
 @dataclass(frozen=True)
-class Change:
+class ListedChange:
     """Findings that say the same thing, of any tools in any agents."""
 
     statement: str
@@ -124,7 +124,7 @@ class Change:
         return Line()
 
 
-def changes_in(reported: Sequence[tuple[TargetReport, Sequence[Finding]]]) -> list[Change]:
+def changes_in(reported: Sequence[tuple[TargetReport, Sequence[Finding]]]) -> list[ListedChange]:
     by_rule: dict[tuple[str, str], dict[str, _Found]] = {}
     for target, findings in reported:
         for finding in findings:
@@ -135,12 +135,12 @@ def changes_in(reported: Sequence[tuple[TargetReport, Sequence[Finding]]]) -> li
     among = [target for target, _ in reported]
     changes = []
     for (_, verdict), statements in by_rule.items():
-        own = [Change(statement, found, among) for statement, found in statements.items()]
+        own = [ListedChange(statement, found, among) for statement, found in statements.items()]
         # One new way of writing descriptions gives each tool a statement of its own.
         if len(own) > _STATEMENTS and verdict in ("cosmetic", "clean"):
             own.sort(key=lambda change: -len(change.found))
             found = list(chain.from_iterable(change.found for change in own))
-            own = [Change(f"{own[0].statement}, or the like", found, among)]
+            own = [ListedChange(f"{own[0].statement}, or the like", found, among)]
         changes += own
     return sorted(changes, key=_rank)
 
@@ -149,7 +149,7 @@ def tool_count(target: TargetReport) -> int:
     return len(target.head.offset_map) if target.head else 0
 
 
-def _rank(change: Change) -> tuple[object, ...]:
+def _rank(change: ListedChange) -> tuple[object, ...]:
     finding = change.first
     # Lost text steers the model, though it breaks no call, so it follows the calls that break.
     is_lost_text = finding.rule == "text-lost"

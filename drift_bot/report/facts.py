@@ -138,8 +138,8 @@ def _retirement(impact: Impact) -> Line:
 def _stability(target: TargetReport, is_about_source: bool) -> Line:
     base, head = target.base, target.head
     if not head or (head.stable is not False and not head.instabilities):
-        is_cured = base and head and base.stable is False and head.stable
-        return joined(["Base differed between processes; head does not." if is_cured else None])
+        is_fixed = base and head and base.stable is False and head.stable
+        return joined(["Base differed between processes; head does not." if is_fixed else None])
     on_base = base.instabilities if base else ()
     known = {(one.cause, one.tool) for one in on_base}
     new = [one for one in head.instabilities if (one.cause, one.tool) not in known]
@@ -155,7 +155,7 @@ def _stability(target: TargetReport, is_about_source: bool) -> Line:
         elif is_about_source or not base or one not in new:  # else it is the package's own
             remedies.append(_CAUSES[one.cause][1])
     remedy = series(dict.fromkeys(filter(None, remedies)))
-    return joined([instability(head), history, remedy and format_line("To cure it, {}.", remedy)])
+    return joined([instability(head), history, remedy and format_line("To fix it, {}.", remedy)])
 
 
 def instability(side: Side) -> Line:

@@ -7,7 +7,7 @@ from functools import cached_property
 from drift_bot.block.finding import Finding
 from drift_bot.block.verdict import WORST_FIRST, Verdict
 from drift_bot.core.config.model import Config
-from drift_bot.report.changes import Change, changes_in
+from drift_bot.report.changes import ListedChange, changes_in
 from drift_bot.report.model import Failure, TargetReport
 from drift_bot.report.policy import fails_as_source, judged
 
@@ -37,12 +37,12 @@ class Group:
         return target.findings if self.is_about_source else judged(target).findings
 
     @cached_property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[ListedChange]:
         """The first gives the headline."""
         return changes_in([(target, self.findings_of(target)) for target in self.targets])
 
     @cached_property
-    def source_changes(self) -> list[Change]:
+    def source_changes(self) -> list[ListedChange]:
         """In a mixed change, those that the gate does not judge."""
         found = []
         for target in self.targets:
@@ -51,7 +51,7 @@ class Group:
         return changes_in(found)
 
     @property
-    def leading_changes(self) -> list[Change]:
+    def leading_changes(self) -> list[ListedChange]:
         return [change for change in self.changes if change.first.verdict == self.verdict]
 
     @property

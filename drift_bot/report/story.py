@@ -56,7 +56,7 @@ def _happened(group: Group) -> str:
     if finding and finding.rule == "prefix-broken" and is_unmarked:
         return "The conversation's history could no longer be cached"
     if finding and finding.may_be_refused and finding.refused_by:
-        return f"{series(finding.refused_by)} may refuse the new requests"
+        return _capitalised(f"{series(finding.refused_by)} may refuse the new requests")
     if finding and finding.record.headline and finding.verdict == finding.record.verdict:
         return finding.record.headline
     owner = "server" if target.audience == "published" else "agent"
@@ -84,7 +84,11 @@ def _what_is_refused(group: Group, owner: str) -> str:
         hosts += finding.refused_by
     what = "tools" if all(finding.tool for finding in findings) else "requests"
     who = series(dict.fromkeys(hosts)) or "The model's provider"
-    return f"{who} would refuse the {owner}'s {what}"
+    return _capitalised(f"{who} would refuse the {owner}'s {what}")
+
+
+def _capitalised(sentence: str) -> str:
+    return sentence[0].upper() + sentence[1:]
 
 
 def _what_is_unknown(group: Group, owner: str) -> str:

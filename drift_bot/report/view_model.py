@@ -12,7 +12,7 @@ from drift_bot.core.text import printable
 from drift_bot.report import coverage, facts, story
 from drift_bot.report.advice import Advice, advise
 from drift_bot.report.bot_rules import UpdateBot
-from drift_bot.report.changes import Change
+from drift_bot.report.changes import ListedChange
 from drift_bot.report.groups import Group, groups_of, noun_for
 from drift_bot.report.model import PackageChange, Report, TargetReport
 from drift_bot.report.phrases import Line, clipped, counted, format_line, joined, names
@@ -71,8 +71,8 @@ class Section(NamedTuple):
     thinking: Line
     remedies: Sequence[Line]
     failures: Sequence[FailureRow]
-    changes: Some[Change]
-    source_changes: Some[Change]
+    changes: Some[ListedChange]
+    source_changes: Some[ListedChange]
     facts: Some[facts.Fact]
     caveats: Some[Line]
     reuse: facts.ReuseTable | None

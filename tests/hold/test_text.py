@@ -68,6 +68,22 @@ def test_yaml_keeps_its_comments():
     )
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("a:\n  b: &same ^1\n  c: *same", 'a:\n  b: &same "2"\n  c: *same'),
+        ("a:\n  c: &same ^1\n  b: *same", 'a:\n  c: &same ^1\n  b: "2"'),
+        ("a:\n  b:", 'a:\n  b: "2"'),
+        ("a: null", 'a: {"b": "2"}'),
+        ("a:", 'a: {"b": "2"}'),
+        ("# why", "# why\na:\n  b: '2'\n"),
+        ('{"by": "\x7f\x85", "a": {"b": "1"}}', '{"by": "\x7f\x85", "a": {"b": "2"}}'),
+    ],
+)
+def test_anchors_empty_values_and_control_characters(before, after):
+    assert with_value(before, ["a", "b"], "2", is_json=before.startswith("{")) == after
+
+
 def test_only_the_named_value_changes_in_any_layout():
     chance = random.Random(27)
 

@@ -109,7 +109,7 @@ def test_breakage_leads_then_instability_then_cost(shown):
         (target("clean", base=side("0", stable=False), head=side("0", stable=False)), "Base has"),
         (target("breaking", cause="source"), "only under fail-on-source"),
         (target("breaking", cause="both"), "all of the difference counts"),
-        (target(fix="cures-instability"), "it cures an instability"),
+        (target(fix="cures-instability"), "it fixes an instability"),
         (target(pinned=True), "drift-bot.lock records the change"),
         (target(canonical_absorbs=True), "would have absorbed this change"),
         (target(blame=Blame(suspects=("a", "b"), innocent=2)), "cleared; still suspected: a and b"),
@@ -128,7 +128,7 @@ def test_only_the_instability_that_base_had_is_put_down_to_base(shown):
     old, new = Instability(cause="set-order", tool="search"), Instability(cause="random-id")
     base = side("0", stable=False, instabilities=(old,))
     text = shown(target(base=base, head=side("1", stable=False, instabilities=(old, new))))
-    assert "New in head: a random id. To cure it, sort the set." in text
+    assert "New in head: a random id. To fix it, sort the set." in text
     assert "Base has this too" not in text
 
 
