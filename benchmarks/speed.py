@@ -53,7 +53,7 @@ def run(*command, cwd=None, check=True, **env):
 class Stack:
     """A repository with the project in service/, and a branch for each kind of change."""
 
-    def __init__(self, source, folder):
+    def __init__(self, source, folder, agent=AGENT):
         self.folder, self.repository = folder, folder / "repository"
         self.project = self.repository / "service"
         config = (source / "base/drift-bot.toml").read_text()
@@ -66,7 +66,7 @@ class Stack:
         (self.repository / "drift-bot.toml").write_text(f'{config}\npath = "service"\n')
         self.git("init")
         self.commit("earlier")
-        (self.project / "agent.py").write_text(AGENT)
+        (self.project / "agent.py").write_text(agent)
         self.commit("base")
         for branch, side in (("clean", "base"), ("drifting", "head")):
             self.git("checkout", "--detach", "base")

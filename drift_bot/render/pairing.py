@@ -26,6 +26,7 @@ from drift_bot.render.rendering import (
     Sample,
 )
 from drift_bot.render.script.identity import Identity, unique
+from drift_bot.render.script.record import without_attachments
 
 _LEAST_LIKENESS = 0.5
 
@@ -182,9 +183,12 @@ def _marked_against(block: Block, other: Block, same_depth: bool) -> Block:
     for request in block.requests:
         calls = _marked(request.calls, counterparts)
         earlier_calls = _marked(request.earlier_calls, counterparts)
-        # Whether a client shows its provider's name depends on how the run was isolated.
-        host = request.host if same_depth else None
-        requests.append(replace(request, calls=calls, earlier_calls=earlier_calls, host=host))
+        marked = replace(request, calls=calls, earlier_calls=earlier_calls)
+        if not same_depth:
+            # Whether a client shows its provider's name depends on how the run was isolated, and
+            # some scan states hold their images whole.
+            marked = without_attachments(replace(marked, host=None))
+        requests.append(marked)
     if tuple(requests) == block.requests:
         return block
     return replace(parse_requests(requests), unmasked=block.unmasked)

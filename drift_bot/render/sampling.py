@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from drift_bot.block.model import Block
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
 from drift_bot.render.pairing import paired_labels
@@ -13,6 +14,7 @@ from drift_bot.render.scheduling import render_seeds
 from drift_bot.render.stability import (
     are_alike,
     assess,
+    masked_pair,
     masks_fit,
     worse_than,
 )
@@ -67,16 +69,27 @@ def sample_more_seeds(tree: Tree, target: Target, begun: Renderings) -> Renderin
 
 
 def may_be_chance(base: Renderings, head: Renderings) -> bool:
-    """The sides differ, in a program that has been seen to vary in a way that no mask covers."""
+    """The sides differ, and more renders of base may show that it differs so from itself."""
     for label, new in relabelled(head, base).blocks.items():
         old = base.blocks.get(label)
         if not old or masks_fit(old, new.samples[:1]):
             continue
-        if any(masks_fit(old, [sample]) for sample in new.samples):
-            return True
         if not (masks_fit(old, old.samples) and masks_fit(new, new.samples)):
             return True
+        # A tool that says heads or tails can say the same a few times running.
+        before, after = masked_pair(old, new)
+        rest_is_equal = _parts(before, results=False) == _parts(after, results=False)
+        if rest_is_equal and _parts(before, results=True) != _parts(after, results=True):
+            return True
     return False
+
+
+def _parts(block: Block, *, results: bool) -> list[object]:
+    """The tools' results in each request, or all else that its prompt holds."""
+    found: list[object] = [block.data]
+    for request in (block, *block.later):
+        found += [part.content for part in request.prompt if (part.kind == "result") == results]
+    return found
 
 
 def sample_again(tree: Tree, target: Target, begun: Renderings) -> Renderings:

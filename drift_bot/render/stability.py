@@ -49,7 +49,11 @@ def masked(rendering: Rendering) -> Block:
 
 def masked_pair(base: Rendering, head: Rendering) -> tuple[Block, Block]:
     """Both blocks under base's masks. Head's own could hide what the update changed."""
-    sample = on_the_same_day(head.samples[0], base.samples[0])
+    sample = head.samples[0]
+    if head.stable and not are_alike([sample, base.samples[0]]) and not are_alike(head.samples):
+        # What varies among head's own turns is no drift, such as a tool's rare slow answer.
+        sample = next((one for one in head.samples if masks_fit(base, [one])), sample)
+    sample = on_the_same_day(sample, base.samples[0])
     ticks = any(one.cause == "timestamp" for one in head.instabilities) or bool(
         _mask(head.samples).others
     )

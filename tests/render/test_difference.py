@@ -9,7 +9,7 @@ import pytest
 from drift_bot.conversation.digest import whole_digest
 from drift_bot.measure.difference import between, between_sides
 from drift_bot.render.rendering import Failed, Renderings
-from drift_bot.render.sampling import agree
+from drift_bot.render.sampling import agree, may_be_chance
 from drift_bot.render.stability import assess, masked
 from tests.render import loops
 from tests.render.talks import Talk, user
@@ -251,6 +251,25 @@ def test_a_header_that_varies_is_unstable_unless_only_its_order_does():
     assert side(make(lambda: ",".join(RNG.sample("abcd", 4)))).stable
     base, head = side(make(lambda: "a")), side(make(lambda: f"a,run-{new_id()}"))
     assert "unstable" in rules(between(base, head))
+
+
+def with_results(folder, *results):
+    """A side whose runs gave these results, under the same seeds."""
+    talks = (Talk(folder).loop("Help.", "a", HI, run=lambda _, one=one: one) for one in results)
+    return Renderings(blocks={"": assess([talk.sample() for talk in talks])})
+
+
+def test_a_result_that_varies_on_either_side_is_no_drift(tmp_path):
+    steady = with_results(tmp_path, "took 0 s", "took 0 s")
+    assert verdicts(steady, with_results(tmp_path, "took 1 s", "took 0 s")) == {"": "clean"}
+    warm = with_results(tmp_path, "It is 3.5 now", "It is 21.0 now")
+    assert verdicts(warm, with_results(tmp_path, "It is -2.5 now")) == {"": "clean"}
+
+
+def test_a_difference_in_results_alone_is_confirmed_by_more_renders(tmp_path):
+    heads, tails = (with_results(tmp_path, side, side) for side in ("heads", "tails"))
+    assert may_be_chance(heads, tails)
+    assert not may_be_chance(heads, heads)
 
 
 def test_a_broken_prefix_is_found_beyond_the_requests_that_can_be_paired(tmp_path):

@@ -10,7 +10,7 @@ from drift_bot.block.instability import InstabilityCause
 from drift_bot.render.masking import clock
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
-_NUMBER = r"\d+(?:\.\d+)?(?:e-\d+)?(?![A-Za-z0-9])"
+_NUMBER = r"(?:(?<![\w-])-)?\d+(?:\.\d+)?(?:e-\d+)?(?![A-Za-z0-9])"
 _TIME_OR_UUID = f"{clock.TIMESTAMP}|{_UUID}"
 _SMALL_TOKENS = rf"(?:{_TIME_OR_UUID})(?![A-Za-z0-9])|{_NUMBER}|[A-Za-z0-9]+|(?s:.)"
 # URL-safe and base64 ids hold punctuation, in other places each time.
