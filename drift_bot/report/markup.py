@@ -11,7 +11,7 @@ import click
 from markupsafe import Markup
 
 from drift_bot.core.text import inert, printable
-from drift_bot.report.phrases import Added, Code, Line, Removed, Strong
+from drift_bot.report.phrases import Added, Code, Line, Removed, Strong, with_code
 
 _BREAK = "&#8203;"  # a zero-width space
 
@@ -78,11 +78,7 @@ def code(value: object) -> Markup:
 
 
 def ticked(value: object) -> Markup:
-    """One of our own messages, in which backticks mark code."""
-    parts = re.split(r"`([^`]+)`(?!`)", str(value))
-    return Markup(
-        "".join((code if index % 2 else escape)(part) for index, part in enumerate(parts))
-    )
+    return escape(with_code(str(value), most=None))
 
 
 def fence(value: object, language: str = "") -> Markup:

@@ -83,10 +83,11 @@ def format_line(pattern: str, *values: str | Line) -> Line:
     return Line(tuple(parts))
 
 
-def with_code(text: str) -> Line:
+def with_code(text: str, most: int | None = _PART_CHARS) -> Line:
     """One of our own sentences, in which backticks mark code."""
-    parts = re.split(r"`([^`]+)`(?!`)", clipped(text, _PART_CHARS))
-    return Line(tuple(Code(part) if index % 2 else part for index, part in enumerate(parts)))
+    parts = re.split(r"`([^`]+)`(?!`)", clipped(text, most) if most else text)
+    parts[1::2] = map(Code, parts[1::2])
+    return Line(tuple(parts))
 
 
 def joined(lines: Iterable[str | Line | None], separator: str = " ") -> Line:

@@ -80,9 +80,11 @@ def _what_is_refused(group: Group, owner: str) -> str:
     if any(finding.rule == "no-tools" for finding in findings):
         return f"The {owner} has lost all its tools"
     hosts: list[str] = []
+    what = "tools"
     for finding in findings:
         hosts += finding.refused_by
-    what = "tools" if all(finding.tool for finding in findings) else "requests"
+        if not finding.tool:
+            what = "requests"
     who = series(dict.fromkeys(hosts)) or "The model's provider"
     return _capitalised(f"{who} would refuse the {owner}'s {what}")
 

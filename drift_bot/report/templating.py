@@ -2,8 +2,8 @@
 
 A template's name picks the escaping: `NAME.md.j2` is Markdown, `NAME.html.j2` is HTML,
 `NAME.ansi.j2` is terminal text that may have colour, and any other is plain text.
-Markdown templates have the filters `code`, `fence`
-and `ticked`, and all have `counted`, `number` and `usd`.
+Markdown templates have the filters `code`, `fence` and `ticked`, and all have `counted`, `number`
+and `usd`.
 """
 
 from collections.abc import Callable, Iterable

@@ -50,6 +50,14 @@ def test_hostile_text_stays_text(others):
         assert_inert(f"{markdown}\n{views.show(report, 'text')}\n{views.show(report, 'json')}")
 
 
+@pytest.mark.parametrize("others", [[], [row()]], ids=["alone", "in a fleet"])
+def test_a_clean_repository_shows_what_was_refused(others):
+    quiet = row("acme/quiet", current={"contained": True, "refused": ("db.test:5432",)})
+    report = fleet.merge([quiet, *others], ())
+    for text in (views.show(report, "text"), Page(views.markdown(report)).text, views.html(report)):
+        assert "The runs were contained. Refused: db.test:5432." in text
+
+
 def test_a_large_fleet_fits_an_issue_and_keeps_its_worst_rows():
     findings = tuple(finding(message=f"change {n}") for n in range(10))
     rows = [row(f"acme/r{n}", forecast=target(findings=findings)) for n in range(400)]
