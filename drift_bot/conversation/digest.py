@@ -12,6 +12,7 @@ from drift_bot.block.form import Form
 from drift_bot.block.model import Block
 from drift_bot.conversation.cache_changes import marker_outline
 from drift_bot.conversation.turn_changes import comparable
+from drift_bot.core.process import raise_if_interrupted
 from drift_bot.dialects.parse import parse_requests
 from drift_bot.dialects.settings import settings_of
 from drift_bot.impact.layout import setting_segments
@@ -85,6 +86,7 @@ def _rules(form: Form | None) -> Rules:
 
 
 def _parts(each: RecordedRequest, first: Block, rules: Rules) -> Iterator[tuple[str, str]]:
+    raise_if_interrupted()
     form = each.form
     values = {
         "model": compact(form.model),

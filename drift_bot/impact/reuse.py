@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from drift_bot.block.conversations import conversations, recorded_requests
 from drift_bot.block.model import Block
+from drift_bot.core.process import raise_if_interrupted
 from drift_bot.impact.layout import Layout, Section, Segment, lay_out, sections, shared_start
 from drift_bot.impact.model import BreakKind
 from drift_bot.impact.rules import Rules
@@ -77,6 +78,7 @@ def reuse_of(block: Block, rules: Rules) -> dict[int, Reuse]:
         previous = opening
         opening = layouts[conversation[0].number]
         for index, each in enumerate(conversation):
+            raise_if_interrupted()
             layout = layouts[each.number]
             recent = range(max(1, each.number - _RECENT_REQUESTS), each.number)
             if previous is None or each.form.has_stored_history:

@@ -48,9 +48,16 @@ def sample_fully(
     last = max(rendering.samples[0].finished for rendering in side.blocks.values())
     time.sleep(min(1, max(0, last + 1 - time.time())))
     side = _with(side, render_seeds(tree, target, [_THIRD_SEEDS], parallel=False))
-    if all(map(_is_understood, side.blocks.values())):
-        return side
-    return _with(side, render_seeds(tree, target, [FIRST_SEEDS] * 2, parallel=parallel))
+    if not all(map(_is_understood, side.blocks.values())):
+        side = _with(side, render_seeds(tree, target, [FIRST_SEEDS] * 2, parallel=parallel))
+    if not all(map(_has_steady_prompt, side.blocks.values())):
+        # A known instability must not shelter a new one that the second seed happens to miss.
+        side = _with(side, render_seeds(tree, target, _MORE_SEEDS[:2], parallel=parallel))
+    return side
+
+
+def _has_steady_prompt(rendering: Rendering) -> bool:
+    return all(one.is_remark or one.part == "settings" for one in rendering.instabilities)
 
 
 def _is_understood(rendering: Rendering) -> bool:

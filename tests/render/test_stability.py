@@ -50,10 +50,16 @@ def test_a_stable_side_takes_two_renders_and_a_begun_one_is_not_rendered_again(t
     assert sampling.agree(once, fully)
 
 
-def test_set_order_takes_three_renders(tmp_path):
+def test_set_order_takes_five_renders(tmp_path):
     rendering = side(tmp_path, "', '.join({'low', 'medium', 'high'})")
-    assert (causes(rendering), len(rendering.samples)) == ([("set-order", False)], 3)
+    assert (causes(rendering), len(rendering.samples)) == ([("set-order", False)], 5)
     assert masked(rendering).data == rendering.block.data
+
+
+def test_a_known_instability_does_not_shelter_a_set_that_the_second_seed_misses(tmp_path):
+    order = "str(['a', 'b'][:: -1 if os.environ['PYTHONHASHSEED'] == '97' else 1])"
+    rendering = side(tmp_path, f"{order} + str(uuid.uuid4())")
+    assert causes(rendering) == [("random-id", True), ("set-order", False)]
 
 
 def test_more_seeds_find_a_set_that_two_put_in_one_order(tmp_path):
@@ -79,11 +85,10 @@ def test_a_target_that_fixes_its_seeds_is_stable(tmp_path):
         ("time.strftime('%F %H:%M')", "timestamp"),
     ],
 )
-def test_values_that_change_on_every_run_are_masked_within_three_renders(tmp_path, value, cause):
+def test_values_that_change_on_every_run_are_masked(tmp_path, value, cause):
     base = side(tmp_path / "base", value, env=far_from_midnight())
     head = side(tmp_path / "head", value, env=far_from_midnight())
     assert causes(base) == [(cause, True)]
-    assert len(base.samples) <= 3
     old, new = masked_pair(base, head)
     assert old.data == new.data
 
@@ -91,7 +96,7 @@ def test_values_that_change_on_every_run_are_masked_within_three_renders(tmp_pat
 def test_both_sides_make_the_same_random_choice_and_no_mask_hides_a_prefix(tmp_path):
     choice = "random.choice(['reset my password', 'talk to a human'])"
     base = side(tmp_path / "base", choice)
-    assert (causes(base)[-1], len(base.samples)) == (("unknown", True), 3)
+    assert (causes(base)[-1], len(base.samples)) == (("unknown", True), 5)
     # A library that draws a number of its own does not move the program's.
     library = "def retry(): return random.random()\nretry()"
     assert between(base, side(tmp_path / "same", choice, library)).verdict == "clean"
@@ -103,7 +108,7 @@ def test_nodes_random_numbers_are_seeded_too(tmp_path):
     listed = "[{name: 'a', description: Math.random() < 0.5 ? 'one' : 'the other'}]"
     tree = make_tree(tmp_path, {"app.js": f"console.log(JSON.stringify({listed}))"})
     found = sampling.sample_fully(tree, target("command", "node app.js"), parallel=True)
-    first, second, third = (sample.document for sample in found.blocks[""].samples)
+    first, second, third = (sample.document for sample in found.blocks[""].samples[:3])
     assert first != second == third
 
 
