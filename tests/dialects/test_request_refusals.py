@@ -73,7 +73,10 @@ def marked(count, **fields):
         (claude(HELLO, anthropic_version="bedrock-2023-05-31", **MARK), ["misplaced-marker"]),
         (claude(HELLO, anthropic_version="vertex-2023-10-16", **MARK), ["may-be-refused"]),
         ({"modelId": "nova", "messages": [user(*[{"text": "Hi"}, POINT] * 4)]}, []),
-        ({"modelId": "nova", "messages": [user(*[{"text": "Hi"}, POINT] * 5)]}, ["too-many-markers"]),
+        (
+            {"modelId": "nova", "messages": [user(*[{"text": "Hi"}, POINT] * 5)]},
+            ["too-many-markers"],
+        ),
         (marked(5, model="kimi-k3"), ["may-be-refused"]),
     ],
 )
