@@ -78,7 +78,8 @@ def open_sandbox(options: SandboxOptions) -> Iterator["Contained"]:
         far_side = network.Network(options, keeper.new_socket, switchboard)
         stack.enter_context(switchboard)
         checkout = _moved(str(options.tree.checkout), options.tree.root)
-        reads = stack.enter_context(watch_reads(Path(f"/proc/{keeper.pid}/root{checkout}")))
+        seen_from_here = Path(f"/proc/{keeper.pid}/root{checkout}")
+        reads = stack.enter_context(watch_reads(seen_from_here, with_git=True))
         yield Contained(options, keeper, far_side, reads)
 
 
@@ -142,7 +143,9 @@ class Contained:
             yield from (f"{folder}/{name}" for name in names)
 
     def read(self) -> frozenset[str] | None:
-        return self._reads()
+        opened = self._reads()
+        # `git show` gives a file's content without opening it.
+        return None if opened is None or ".git/config" in opened else opened
 
     def refused(self) -> set[Address]:
         return self._far_side.refused()

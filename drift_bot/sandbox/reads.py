@@ -15,10 +15,13 @@ _BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]+\.pyc$")
 
 
 @contextmanager
-def watch_reads(folder: Path) -> Iterator[Callable[[], frozenset[str] | None]]:
+def watch_reads(
+    folder: Path, *, with_git: bool = False
+) -> Iterator[Callable[[], frozenset[str] | None]]:
     """Gives a function that lists them so far, from `folder`. None means that it cannot tell.
 
     A file that is only tested for, or whose name is only listed, does not count as read.
+    `with_git` also watches the files at the top of .git, which show that git was used.
     """
     if sys.platform != "linux":
         yield lambda: None
@@ -47,7 +50,8 @@ def watch_reads(folder: Path) -> Iterator[Callable[[], frozenset[str] | None]]:
         return frozenset(_BYTECODE.sub(r"\1.py", path) for path in opened)
 
     try:
-        for prefix in _folders_below(folder):
+        git_folder = [".git/"] if with_git and (folder / ".git").is_dir() else []
+        for prefix in _folders_below(folder) + git_folder:
             prefixes[watcher.add_watch(f"{folder}/{prefix}", flags.OPEN)] = prefix
     except OSError:
         opened = None

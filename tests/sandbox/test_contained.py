@@ -21,6 +21,7 @@ from drift_bot.sandbox import network
 from tests.render.processes import wait_for
 from tests.render.trees import TOOL, make_tree, render_all, target
 from tests.support.optional import need_sandbox
+from tests.support.repos import Repo
 
 HELPERS = f"""
 import json, os, socket, subprocess, sys, time, urllib.request
@@ -246,6 +247,12 @@ def test_the_files_that_a_run_opened_are_known(run):
     files = {"prompts/a.txt": "", "prompts/b.txt": "", "used.py": "", "README.md": ""}
     found = run("import used\nopen('prompts/a.txt')\nreport(1)", files)
     assert {name for name in found.read if name in files} == {"used.py", "prompts/a.txt"}
+
+
+def test_what_a_run_read_through_git_is_not_known(run, tmp_path):
+    Repo(tmp_path / "tree/checkout").commit({"prompt.txt": "Be kind."})
+    found = run("report(subprocess.getoutput('git show HEAD:prompt.txt'))")
+    assert (seen(found), found.read) == ("Be kind.", None)
 
 
 @pytest.mark.parametrize(
