@@ -4,13 +4,15 @@ Usage: unshare --map-root-user --net python recorder.py OUT.json COMMAND...
 
 It plays a fixed script for the agents in `agents/`: all of their tools at once, then any handoff,
 then "ok". It writes the raw requests, and masks nothing. Clients keep their provider's name, and
-come here through HTTP_PROXY.
+come here through a proxy variable. OpenAI's get TLS, since openai-agents sends a cache key only to
+its maker's own address.
 """
 
 import fcntl
 import json
 import os
 import socket
+import ssl
 import struct
 import subprocess
 import sys
@@ -25,10 +27,10 @@ TOOLS = {
     "redirect_parcel": {"code": "A1", "address": {"street": "1 High Street"}},
 }
 HANDOFFS = {"transfer_to_courier": {}, "transfer_to_agent": {"agent_name": "courier"}}
+CERTIFICATE = "recorder.pem"
 SIGNATURE = "c2lnbmVk"
 BASE_URLS = {
     "ANTHROPIC_BASE_URL": "http://api.anthropic.com",
-    "OPENAI_BASE_URL": "http://api.openai.com/v1",
     "GOOGLE_GEMINI_BASE_URL": "http://generativelanguage.googleapis.com",
     "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "http://bedrock-runtime.us-east-1.amazonaws.com",
 }
@@ -142,6 +144,13 @@ APIS = {
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        self.send_response(200)
+        self.end_headers()
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(CERTIFICATE)
+        Handler(context.wrap_socket(self.connection, server_side=True), None, self.server)
+
     def do_POST(self):
         path = urlsplit(self.path).path
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -171,7 +180,12 @@ def main(out, *command):
     threading.Thread(target=server.serve_forever, daemon=True).start()
     env = {"PATH": os.environ["PATH"], "HOME": str(Path.cwd()), **BASE_URLS, **QUIET}
     env |= dict.fromkeys((*KEYS, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "dummy")
-    env["HTTP_PROXY"] = env["http_proxy"] = f"http://127.0.0.1:{server.server_port}"
+    proxy = f"http://127.0.0.1:{server.server_port}"
+    env |= dict.fromkeys(("HTTP_PROXY", "http_proxy", "HTTPS_PROXY"), proxy)
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=recorder"
+    make += f" -addext subjectAltName=DNS:api.openai.com -keyout {CERTIFICATE} -out {CERTIFICATE}"
+    subprocess.run(make.split(), check=True, capture_output=True)
+    env["SSL_CERT_FILE"] = CERTIFICATE
     if command[0] == "node":
         command = ("node", "--import", f"data:text/javascript,{REDIRECT}", *command[1:])
     subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)

@@ -106,7 +106,7 @@ def install(root: Path, series: Series, release: str) -> Tree:
     shutil.copytree(AGENTS, project, dirs_exist_ok=True)
     env = {"PATH": f"{venv}/bin:{os.environ['PATH']}", "HOME": str(root), "LANG": "C.UTF-8"}
     if series.command.startswith("node"):
-        wanted = [f"{series.requirement}@{release}", *series.beside]
+        wanted = [f"{series.requirement}@{release}", *(f"{name}@latest" for name in series.beside)]
         flags = [
             "--prefix=.",
             "--ignore-scripts",
@@ -137,8 +137,9 @@ def kept(folder: Path, name: str, release: str) -> tuple[Renderings, list[object
             recorder = ["unshare", "--map-root-user", "--net", sys.executable, RECORDER, raw]
             command = [*recorder, *series.command.split()]
             subprocess.run(command, cwd=tree.project, env=tree.env, check=True)
-        target = Target(capture=series.command, timeout=900)
-        rendered.write_bytes(msgspec.json.encode(sample_fully(tree, target, parallel=False)))
+        if not rendered.exists():
+            target = Target(capture=series.command, timeout=900)
+            rendered.write_bytes(msgspec.json.encode(sample_fully(tree, target, parallel=False)))
     return msgspec.json.decode(rendered.read_bytes(), type=Renderings), json.loads(raw.read_bytes())
 
 
