@@ -1,6 +1,7 @@
 """What `init` would run, from the source alone."""
 
 import json
+import random
 import tomllib
 from pathlib import Path
 from unittest import mock
@@ -293,6 +294,18 @@ def test_files_as_windows_saves_them_give_the_same_plan(name):
     files = sample(name)
     saved = {file: "\ufeff" + text.replace("\n", "\r\n") for file, text in files.items()}
     assert summary(saved) == summary(files)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_source_with_a_piece_cut_out_never_stops_the_search(seed):
+    choose = random.Random(seed)
+    for path in sorted(PROJECTS.glob("*.toml")):
+        files = sample(path.stem)
+        for name, text in files.items():
+            start = choose.randrange(len(text) + 1)
+            files[name] = text[:start] + text[start + choose.randrange(40) :]
+        for plan in plans(files):
+            assert all(target.source[1] for target in plan.targets)
 
 
 def test_each_node_route_that_leads_to_an_agent_is_called_whatever_its_name():
