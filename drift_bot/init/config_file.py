@@ -66,7 +66,7 @@ def _new_target(
         keys["partial"] = True
         notes.append(
             f"This run ends early, so `partial` is set, and what would follow is not compared. "
-            f"{trial.problem.rstrip('.')}. {trial.early_ending.remedy}"
+            f"{trial.problem.rstrip('.')}. `answers` or `requests` may let it go on."
         )
     if outer := _failed_outer_guess(attempt, search):
         notes.append(

@@ -196,7 +196,9 @@ def _callers_with_own_prompts(
 ) -> list[Component]:
     """Where one helper is given several prompts, each of those is an agent."""
     parameters = " ".join(helper.node.parameters)
-    takes_prompt = re.search(r"(?i)system|prompt|instruction", parameters)
+    has_own_prompt = re.search(r"(?i)system|instruction", helper.text)
+    takes_prompt = re.search(r"(?i)system|instruction", parameters)
+    takes_prompt = takes_prompt or (not has_own_prompt and re.search(r"(?i)prompt", parameters))
     if not takes_prompt and "messages" not in parameters:
         return []
     found = []

@@ -20,7 +20,7 @@ from drift_bot.init.config_file import ConfigFile, new_targets, next_step
 from drift_bot.init.guess import Candidates, Guess
 from drift_bot.init.plan import ProjectPlan, plan_projects
 from drift_bot.init.project import SourceProject, enclosing_project
-from drift_bot.init.search import ProjectSearch, count_seen, run_searches
+from drift_bot.init.search import ProjectSearch, count_seen, run_searches, worth_telling
 from drift_bot.init.trial import describe
 from drift_bot.measure.workbench import Workbench, workbench
 from drift_bot.report.phrases import counted
@@ -89,6 +89,7 @@ def initialise(start: Path, options: InitOptions, progress: Progress) -> str:
         "init.txt.j2",
         config_file=config_file,
         searches=searches,
+        telling=worth_telling(searches),
         count=count_seen(searches),
         has_targets=bool(targets),
         workflows=written,

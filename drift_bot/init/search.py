@@ -205,6 +205,12 @@ def run_searches(
         pool.shutdown(cancel_futures=True)
 
 
+def worth_telling(searches: list[ProjectSearch]) -> list[ProjectSearch]:
+    """Without the lock that gave nothing, in a project whose other lock did."""
+    watched = [search.plan.project for search in searches if search.kept]
+    return [search for search in searches if search.kept or search.plan.project not in watched]
+
+
 def count_seen(searches: list[ProjectSearch]) -> str:
     """As in "15 of 21 agents and 3 of 3 tools". A project with two locks counts once."""
     is_seen: dict[tuple[str, Component], bool] = {}

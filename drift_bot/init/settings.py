@@ -47,8 +47,10 @@ _LEFT_ALONE = re.compile(
     r"|.*(PROXY|TRANSPORT|READ_?ONLY|DISABLE|TOOLS|LOG_|DEBUG|VERBOSE|_FILE|_PATH|_DIR).*"
 )
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|PAT$")
-# A word, a number, or a list of them. With a dot it could be a host.
-_HARMLESS_EXAMPLE = re.compile(r"(?i)(?!your|my|xxx)[a-z0-9][\w-]{0,19}(,[\w-]{1,20})*")
+# A word, a number, a pair such as 1:2, or a list of them. With a dot it could be a host.
+_HARMLESS_EXAMPLE = re.compile(
+    r"(?i)(?!your|my|xxx)[a-z0-9][\w-]{0,19}(,[\w-]{1,20})*|\d[\d:,]*|\d\.\d+"
+)
 _MODEL_EXAMPLE = re.compile(r"(\w+[:/])?[a-z][\w.:-]+")
 _READ_TOGETHER = re.compile(r"\{([^{}]{1,1000})\}\s*=\s*(?:process|Bun)\.env\b")
 

@@ -71,11 +71,12 @@ class Trial:
 
     @property
     def gaps(self) -> list[str]:
-        """Without those on silent agents, which `init` counts across all of a project's targets."""
+        """Without those on silent agents and on an early end, of which `init` tells by itself."""
         gaps: list[str] = []
         for rendering in self.rendered.blocks.values():
             gaps += [redact(gap) for gap in rendering.gaps if "sent no request" not in gap]
-        return [gap for gap in dict.fromkeys(gaps) if gap != self.problem]
+        ending = self.early_ending.message.rstrip(".") if self.early_ending else None
+        return [gap for gap in dict.fromkeys(gaps) if not (ending and gap.startswith(ending))]
 
     @property
     def early_ending(self) -> Ending | None:

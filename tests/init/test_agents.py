@@ -6,7 +6,7 @@ from drift_bot.core.errors import DriftBotError
 from tests.init.test_init import init, repo  # noqa: F401
 from tests.support.optional import need_sandbox
 
-pytestmark = pytest.mark.usefixtures("sandboxed")
+pytestmark = [pytest.mark.usefixtures("sandboxed"), pytest.mark.slow]
 
 CLIENT = """
 import json, os, urllib.request

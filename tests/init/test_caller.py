@@ -34,6 +34,12 @@ def ask(state, runtime):
 def make(config):
     return StateGraph(MessagesState, Context).add_node(ask).add_edge("__start__", "ask")
 """,
+    "a:node": """
+from langgraph.graph import MessagesState
+from langchain_openai import ChatOpenAI
+def node(state: MessagesState):
+    ChatOpenAI().invoke(f"In Oslo. {state['messages'][-1].content}")
+""",
     """--app a:app a:chat '{"city": "Oslo"}'""": """
 from contextlib import asynccontextmanager
 from fastapi import Depends, FastAPI, HTTPException, Request

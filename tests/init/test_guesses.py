@@ -382,6 +382,15 @@ def translate(text): return ask("You translate any text into French.", text)
     assert agents_in({"a.py": source}) == ["summarise", "translate"]
 
 
+def test_a_helper_with_a_prompt_of_its_own_is_one_agent():
+    source = """
+def ask(prompt): return client.messages.create(system="You help.", messages=[prompt])
+def summarise(text): return ask("Write a short summary of this text: " + text)
+def translate(text): return ask("Translate this text into French: " + text)
+"""
+    assert agents_in({"a.py": source}) == ["ask"]
+
+
 def test_what_only_looks_like_an_agent_is_not_counted():
     node = "import https from 'https'\nnew https.Agent({})\nsms.messages.create({ to, body })"
     assert agents_in({"a.mjs": node}) == []
@@ -403,10 +412,11 @@ def test_documented_settings_never_keep_an_address_or_a_secret():
         "conf.py": "class S(BaseSettings):\n    api_token: str\n    c = dict(env_prefix='crm_')",
         "server.json": json.dumps({"packages": [{"environmentVariables": variables}]}),
         "README.md": '"env": {"SLACK_TOKEN": "xoxb-123", "READ_ONLY": "true", // if you like\n}',
-        ".env.example": 'export DB="postgres://me:pw@prod/db" # ours\r\nPORT=1\r\n# CRM_URL=\r\n',
+        ".env.example": 'export DB="postgres://me:pw@prod/db" # ours\r\nPORT=1\r\n# CRM_URL=\r\n'
+        "PAIRS=1:2",
         ".env": "REAL_TOKEN=real",
     }
-    database = {"DB": "postgres://dummy@127.0.0.1:9/dummy"}
+    database = {"DB": "postgres://dummy@127.0.0.1:9/dummy", "PAIRS": "1:2"}
     assert settings_of(plans(files)[0].project).documented == [
         {"BOARD_TOKEN": "dummy", "REGION": "eu-west-1"},
         {"SLACK_TOKEN": "xoxb-dummy"},

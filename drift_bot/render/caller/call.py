@@ -140,6 +140,8 @@ def _supplied_by_framework(parameter: inspect.Parameter, app: Any) -> Any:
         return Anything(app=app or Anything(), json=lambda: asyncio.sleep(0, body))
     if getattr(kind, "__name__", "") == "BackgroundTasks":
         return Anything(add_task=_run_soon)
+    if name == "state" and kind is EMPTY and "langgraph" in sys.modules:
+        return values.Record(messages=[values.langchain_message()])
     if "RunnableConfig" in str(kind) or (name == "config" and kind is default is EMPTY):
         return frameworks.GRAPH_CONFIG
     return EMPTY

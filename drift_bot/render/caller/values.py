@@ -153,6 +153,8 @@ def value_for(name: str, kind: Any = EMPTY, depth: int = 0) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is typing.Literal:
         return "user" if "user" in arguments else arguments[0]
+    if "add_messages" in repr(arguments[1:]):  # LangGraph hands a node its own kind of message
+        return [langchain_message()]
     if origin in (typing.Annotated, *_UNIONS) or str(origin).endswith("Required"):
         return value_for(name, str if str in arguments else arguments[0], depth)
     kind = origin or kind
@@ -170,12 +172,16 @@ def value_for(name: str, kind: Any = EMPTY, depth: int = 0) -> Any:
     return _BY_TYPE[kind] if kind in _BY_TYPE else _instance(kind, depth + 1)
 
 
+def langchain_message() -> Any:
+    from langchain_core.messages import HumanMessage
+
+    return HumanMessage("hi")
+
+
 def _list_item(kind: Any, depth: int) -> Any:
     """One message. A framework's own types all take a plain turn, or have one for the user."""
     if "langchain_core" in repr(kind):
-        from langchain_core.messages import HumanMessage
-
-        return HumanMessage("hi")
+        return langchain_message()
     if kind is str or is_projects_own(kind):
         return value_for("message", kind, depth)
     return {"role": "user", "content": "hi"}
