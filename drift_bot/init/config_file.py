@@ -90,8 +90,10 @@ def _new_target(
 def _failed_outer_guess(attempt: Attempt, search: ProjectSearch) -> Trial | None:
     """The nearest caller that was tried. It may give the agent a prompt, a model or a tool."""
     for earlier in reversed(search.attempts[: search.attempts.index(attempt)]):
-        is_caller = earlier.guess.role == "agent" and not earlier.guess.is_object
-        if is_caller and earlier.trial.error and attempt.shows & earlier.guess.reaches:
+        # A route that failed when it was called directly may have worked behind its server.
+        is_caller = not (earlier.guess.is_object or attempt.trial.target.serve)
+        has_failed = earlier.trial.error and earlier.guess.role == "agent"
+        if is_caller and has_failed and attempt.shows & earlier.guess.reaches:
             return earlier.trial
     return None
 
