@@ -75,6 +75,25 @@ def has_tools(body: dict[str, Json]) -> bool:
     return bool(_listed_tools(body))
 
 
+def with_items(body: dict[str, Json], block: Block, items: list[Json]) -> dict[str, Json]:
+    """`body` with `items` in place of the block's own. Cache markers stay where they are."""
+
+    def rewritten(listed: list[Json]) -> Iterator[Json]:
+        replacements = zip(block.items, items, strict=True)
+        for sent in listed:
+            if sent.keys() == {"cachePoint"}:
+                yield sent
+                continue
+            was, now = next(replacements)
+            yield now | {key: value for key, value in sent.items() if was.get(key) != value}
+
+    if body.get("tools") and isinstance(body["tools"], list):
+        return body | {"tools": list(rewritten(body["tools"]))}
+    if (listed := value_at(body, "toolConfig", "tools")) and isinstance(listed, list):
+        return body | {"toolConfig": body["toolConfig"] | {"tools": list(rewritten(listed))}}
+    return body | {"functions": list(rewritten(body["functions"]))} if items else body
+
+
 def _saved_requests(document: Json) -> list[Request] | None:
     if isinstance(document, list) and document and all(map(_has_turns, document)):
         return [Request(body) for body in document]

@@ -207,6 +207,23 @@ def test_a_reminder_after_the_results_is_compared_whatever_it_mentions(tmp_path)
     assert changes(sample("Cite."), sample("Never cite.")) == {"a user turn changed"}
 
 
+def test_a_random_call_id_is_made_steady_and_keeps_its_length(tmp_path):
+    def recorded(call_id):
+        talk = Talk(tmp_path)
+        talk.ask("Help.", "a", HI)
+        call = {"type": "tool_use", "id": call_id, "name": "a", "input": {}}
+        result = {"type": "tool_result", "tool_use_id": call_id, "content": "done"}
+        talk.ask("Help.", "a", [*HI, {"role": "assistant", "content": [call]}, user([result])])
+        last = parse_block(json.loads(talk.sample().document)).later[-1]
+        return [part.call_id for part in last.prompt if part.call_id]
+
+    first, second = (f"tool-call-{uuid.uuid4()}" for _ in range(2))
+    call_id, result_id = recorded(first)
+    assert [call_id, result_id] == recorded(second)
+    assert call_id == result_id
+    assert len(call_id) == len(first)
+
+
 def test_our_arguments_may_be_written_again_but_not_lost(tmp_path):
     tools = [tool("a", properties={"x": {}, "y": {}}, required=["x", "y"])]
     spaced = {"sent": lambda call: json.dumps(dict(reversed(call.arguments.items())))}

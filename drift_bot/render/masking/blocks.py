@@ -9,9 +9,9 @@ from typing import Literal
 
 from drift_bot.block.encoding import Json, compact, map_strings
 from drift_bot.block.model import Block
-from drift_bot.block.request import Request, value_at
+from drift_bot.block.request import Request
 from drift_bot.core.process import raise_if_interrupted
-from drift_bot.dialects.parse import parse_block, parse_requests
+from drift_bot.dialects.parse import parse_block, parse_requests, with_items
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
 from drift_bot.render.masking.variations import Rewrite, Variation, apply, variations
 
@@ -133,7 +133,7 @@ class Mask:
         sent = block.request.body
         body = {key: others["body"].get(key, sent[key]) for key in sent}
         if self.tools or self.shuffled:
-            body = _with_items(body, block, self._items(block, when))
+            body = with_items(body, block, self._items(block, when))
         return replace(block.request, body=body, headers=others["headers"], path=others["path"])
 
     def _others(self, block: Block, index: int, when: RenderTime) -> dict[str, Json]:
@@ -169,25 +169,6 @@ def _rewrites(found: Sequence[Variation], scope: Scope) -> _Rewrites:
         if variation.rewrite and variation.pointer not in skipped:
             rewrites.setdefault(variation.pointer, []).append(variation.rewrite)
     return rewrites
-
-
-def _with_items(body: dict[str, Json], block: Block, items: list[Json]) -> dict[str, Json]:
-    """`body` with `items` in place of the block's own. Cache markers stay where they are."""
-
-    def rewritten(listed: list[Json]) -> Iterator[Json]:
-        replacements = zip(block.items, items, strict=True)
-        for sent in listed:
-            if sent.keys() == {"cachePoint"}:
-                yield sent
-                continue
-            was, now = next(replacements)
-            yield now | {key: value for key, value in sent.items() if was.get(key) != value}
-
-    if body.get("tools") and isinstance(body["tools"], list):
-        return body | {"tools": list(rewritten(body["tools"]))}
-    if (listed := value_at(body, "toolConfig", "tools")) and isinstance(listed, list):
-        return body | {"toolConfig": body["toolConfig"] | {"tools": list(rewritten(listed))}}
-    return body | {"functions": list(rewritten(body["functions"]))} if items else body
 
 
 def _at(node: Json, path: Sequence[str | int]) -> Json:

@@ -115,6 +115,11 @@ def _renumbered(requests: Sequence[Request], call_ids: set[str]) -> Json:
     # Bodies first, so that a call which no request repeats takes no number from one that does.
     bodies = compact([request.body for request in requests]).decode()
     text = compact({"requests": msgspec.to_builtins(requests)}).decode()
+    # A host may refuse a long id, so an id keeps its length.
+    for call_id in call_ids:
+        lost = sum(len(found) - len(serial_id(1)) for found in re.findall(_UUID, call_id))
+        if lost:
+            text = text.replace(f'"{call_id}"', f'"{call_id}{"x" * lost}"')
     in_order = dict.fromkeys(pattern.findall(bodies) + pattern.findall(text))
     numbers = {found: serial_id(number) for number, found in enumerate(in_order, 1)}
     return json.loads(pattern.sub(lambda found: numbers[found[0]], text))
