@@ -5,6 +5,7 @@ import pytest
 from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.core.config.model import Config, Target
 from drift_bot.core.config.tables import Labels
+from drift_bot.github.marker import is_batchable
 from drift_bot.impact.model import Impact
 from drift_bot.report.model import Commits, DependencyEffect
 from drift_bot.report.policy import acceptance_digests, decide, exit_code, may_batch, pull_label
@@ -261,4 +262,6 @@ def test_what_may_be_refused_is_held_until_a_person_accepts_it():
     risky = target("interface", findings=(doubt,), pinned=True)
     lenient = Config(fail_on=("broken", "breaking"), tolerate_usd=100)
     assert outcome(risky, config=lenient, security=True) == ("interface", HOLD, 1)
+    assert not is_batchable(report(risky), lenient)
+    assert is_batchable(report(target("interface")), lenient)
     assert outcome(risky, accepted=accepting(risky))[2] == 0
