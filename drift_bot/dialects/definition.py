@@ -55,8 +55,8 @@ class ApiDefinition:
         for name, fields in document["types"].items():
             self._types[name] = {key.rstrip("!"): choices for key, choices in fields.items()}
             self._required[name] = [key[:-1] for key in fields if key.endswith("!")]
-        # Gemini takes each name in snake case too.
-        self._any_case = "generationConfig" in self._types["Request"]
+        # Gemini reads a body as protobuf does: a name may be in snake case, and an enum a number.
+        self._is_protobuf = "generationConfig" in self._types["Request"]
         self._remembered = lru_cache(maxsize=4096)(self._of_member)
 
     def defines(self, setting: str) -> bool:
@@ -68,7 +68,7 @@ class ApiDefinition:
 
     def _of_object(self, value: dict[str, Json], name: str, path: str) -> Iterator[Use]:
         fields, prefix = self._types[name], f"{path}." if path else ""
-        if self._any_case:
+        if self._is_protobuf:
             value = {camel_case(key): member for key, member in value.items()}
         for key in self._required[name]:
             if key not in value:
@@ -84,6 +84,8 @@ class ApiDefinition:
         lists = [choice for choice in choices if isinstance(choice, list)]
         names = [choice for choice in choices if isinstance(choice, str)]
         records = [name for name in names if name in self._types]
+        if self._is_protobuf and "string" in names and not path.endswith(".text"):
+            names.append("number")  # the definition does not tell an enum from another string
         if kind == "list" and lists:
             yield Use(path, kind, None, field)
             members = list(chain(*lists))
@@ -137,11 +139,18 @@ def definition_of(api: str) -> ApiDefinition | None:
 
 
 @cache
-def plain_uses(api: str) -> set[tuple[str, str]]:
-    """Each path and value that every copy of an API takes. Empty if nobody is known to copy it."""
+def plain_uses(api: str, on_platform: bool) -> set[tuple[str, str]]:
+    """Each path and value that every copy of an API takes. Empty if nobody is known to copy it.
+
+    A cloud platform runs its maker's own models, so it takes more than a stranger's copy does.
+    """
     data = resources.files("drift_bot.dialects").joinpath("plain_requests.json").read_bytes()
+    plain = json.loads(data)
+    bodies = plain.get(api, [])
+    if on_platform:
+        bodies += plain.get(f"{api} on a platform", [])
     definition, found = definition_of(api), set()
-    for body in json.loads(data).get(api, []):
+    for body in bodies:
         assert definition
         found |= {(use.path, use.value) for use in definition.uses(body)}
     return found

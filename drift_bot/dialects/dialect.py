@@ -18,9 +18,9 @@ Headers = Mapping[str, str]
 """All of a request's, by lower-case name."""
 
 # These reason unless they are told not to. GPT-5.1 to 5.4 do not, apart from their variants.
-_REASONS_UNASKED = re.compile(
+REASONS_UNASKED = re.compile(
     r"claude-([a-z]+-[5-9]\b|mythos)|gemini-(2\.5-(?!flash-lite)|[3-9]|(flash|pro)-latest)"
-    r"|(^|[/.:])o\d\b|codex|gpt-oss|gpt-(?!.*-chat)(5(?!\.)|5\.\d-pro|5\.[5-9]|[6-9])"
+    r"|\bo\d\b|(?<!5\.3-)codex|gpt-oss|gpt-(5(?!\.|-chat)|5\.\d-(pro|chat)|5\.[5-9]|[6-9])"
     r"|deepseek.(reasoner|r1|v[4-9])|qwen3(?!.*(coder|instruct))|-thinking|-reasoning|magistral"
 )
 
@@ -72,7 +72,7 @@ class Answer:
     def reasons(self, model: str | None, asked: bool | None) -> bool:
         """`asked` is None where the request turns reasoning neither on nor off."""
         if asked is None:
-            asked = bool(_REASONS_UNASKED.search((model or "").lower()))
+            asked = bool(REASONS_UNASKED.search((model or "").lower()))
         return self.may_reason and asked
 
     @property

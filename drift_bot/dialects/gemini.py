@@ -15,6 +15,12 @@ from drift_bot.dialects.parts import camel_value_at, objects
 from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of
 from drift_bot.dialects.refused_settings import refused_settings
 
+_GROUNDING = {
+    "groundingChunks": [{"web": {"uri": "https://example.com/", "title": "example.com"}}],
+    "groundingSupports": [],
+    "webSearchQueries": [],
+}
+
 
 def _generate_content(form: Form, answer: Answer, headers: Headers) -> Reply:
     path = form.request.path or ""
@@ -37,8 +43,12 @@ def _generate_content(form: Form, answer: Answer, headers: Headers) -> Reply:
         (calls or parts)[0]["thoughtSignature"] = answer.signature
         if camel_value_at(thinking, "includeThoughts"):
             parts = [{"text": answer.thought, "thought": True}, *parts]
+    candidate: Body = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    tools = objects(form.body.get("tools"))
+    if any(camel_value_at(tool, "googleSearch") is not None for tool in tools):
+        candidate["groundingMetadata"] = _GROUNDING  # programs that search go on to read it
     document = {
-        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "candidates": [candidate],
         "usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},
         "modelVersion": form.model or "model",
         "responseId": answer.id("resp"),
@@ -113,8 +123,11 @@ def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Re
 
 def _reasoning_refusals(base: Form, head: Form) -> Iterator[Refusal]:
     """Before version 3 a signature is optional. From then on, `unsigned_calls` finds a lost one."""
+    # An alias, such as `gemini-flash-latest`, may stand for either.
+    has_version = re.search(r"gemini-\d", head.model or "")
+    is_alias = bool(head.model) and not has_version
     for each in turn_rules.reasoning_refusals(base, head):
-        if each.rule == "reasoning-altered":
+        if is_alias or each.rule == "reasoning-altered":
             yield each
 
 

@@ -119,7 +119,7 @@ def maker_of(model: str | None) -> str | None:
 
 def destination_of(api: str, form: Form | None, configured: str | None) -> Destination:
     """`configured` is the model in the user's config, which may also name its provider."""
-    sent = ((form and form.model) or "").lower()
+    sent = _model_in(form) if form else ""
     configured = (configured or "").strip().lower()
     if maker_of(sent) and sent not in configured:
         configured = ""  # it is about another of the program's models
@@ -139,6 +139,17 @@ def destination_of(api: str, form: Form | None, configured: str | None) -> Desti
         # We saw no address, or one that production cannot be using for this model.
         host = _inferred_host(api, form, configured, model)
     return Destination(host, api, model, is_captured=bool(form and form.request.path))
+
+
+def _model_in(form: Form) -> str:
+    """In lower case, and as its maker would name it."""
+    # Azure goes by the deployment in the path, whose name is often the model's without its dot.
+    deployment = re.search(r"/openai/deployments/([^/]+)", form.request.path or "")
+    name = (form.model or (deployment[1] if deployment else "")).lower()
+    name = re.sub(r"gpt-5-?(\d)\b", r"gpt-5.\1", name)
+    if name.startswith("ft:"):  # "ft:gpt-4o:acme:any-name:id"
+        return name.split(":")[1]
+    return name
 
 
 def _inferred_host(api: str, form: Form | None, configured: str, model: str) -> Host:

@@ -6,7 +6,7 @@ https://modelcontextprotocol.io/specification/2026-07-28/server/tools
 import re
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import compact, pointer
+from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, change_verb, display_json
 from drift_bot.block.model import Tool
 from drift_bot.block.request import value_at
@@ -36,6 +36,11 @@ def tool_refusals(tool: Tool, document: Document, destination: Destination) -> I
         taken.add(str(name).lower())
 
 
+def _has_readable_output(fields: dict[str, Json]) -> bool:
+    schema = fields.get("outputSchema")
+    return schema is None or value_at(schema, "type") == "object"
+
+
 def listing_changes(old: Tool | None, new: Tool) -> Iterator[Finding]:
     """In what a server lists beside a tool's definition. `old` is None for a new tool."""
     if new.dialect != "mcp" or (old and old.dialect != "mcp"):
@@ -45,10 +50,7 @@ def listing_changes(old: Tool | None, new: Tool) -> Iterator[Finding]:
         yield Finding(rule="unusual-name", message=f"name is outside {_USUAL_NAME}", tool=new.name)
 
     # Version 2026-07-28 of the protocol takes any root, but most clients still speak 2025-11-25.
-    roots = [
-        value_at(fields.get("outputSchema") or {"type": "object"}, "type") for fields in (had, has)
-    ]
-    if roots[0] == "object" != roots[1]:
+    if _has_readable_output(had) and not _has_readable_output(has):
         yield Finding(
             rule="root-not-object",
             verdict="broken",

@@ -125,15 +125,17 @@ def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
 
 def output_schema_refusals(form: Form) -> Iterator[Refusal]:
     tool = strict_mode.output_schema_tool(form)
-    if tool and schema_rules.is_strict(tool):
-        document = Document(tool)
-        yield from strict_mode.in_output_schema(
-            [
-                *schema_rules.root_not_object(tool, document),
-                *strict_mode.openai_strict(document, tool.name),
-                *schema_rules.dangling(document),
-            ]
-        )
+    if tool is None:
+        return
+    document = Document(tool)
+    found = list(schema_rules.root_not_object(tool, document))
+    if schema_rules.is_strict(tool):
+        found += strict_mode.openai_strict(document, tool.name)
+        found += schema_rules.dangling(document)
+    else:
+        # OpenAI documents the rule for strict mode only.
+        found = [each._replace(uncertain=True) for each in found]
+    yield from strict_mode.in_output_schema(found)
 
 
 def function_refusals(tool: Tool, document: Document, longest_name: int) -> Iterator[Refusal]:
@@ -157,6 +159,7 @@ def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Re
         yield from output_schema_refusals(form)
     if destination.maker == "Anthropic":  # a gateway may pass them on
         yield from marker_refusals(form, destination)
+        yield from refused_settings(block, form, destination.model, "claude")
     if destination.host.name in ("Gemini", "Vertex AI"):
         yield from unsigned_calls(form, destination)
     for index, turn in enumerate(objects(form.turns)):
@@ -165,6 +168,19 @@ def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Re
                 "malformed-request", "an empty list of tool calls", f"messages[{index}]"
             )
             yield found._replace(reported=True)
+    if not destination.has_known_rules:
+        yield from _unreadable_arguments(form)
+
+
+def _unreadable_arguments(form: Form) -> Iterator[Refusal]:
+    """OpenAI takes any text. Other servers parse it, and want an object.
+
+    https://github.com/openclaw/openclaw/issues/24859
+    """
+    for part in form.parts:
+        arguments = part.content.get("arguments") if part.kind == "call" else None
+        if isinstance(arguments, str) and not arguments.lstrip().startswith("{"):
+            yield refusal_of("new-form", "a call's arguments that are no JSON object", part.place)
 
 
 CHAT_COMPLETIONS = Dialect(
@@ -174,7 +190,12 @@ CHAT_COMPLETIONS = Dialect(
     needs=("model", "messages"),
     reply=_reply,
     side_calls={
-        r"/v\d\w*/models$": {"object": "list", "data": [], "models": [], "has_more": False}
+        r"/v\d\w*/models$": {"object": "list", "data": [], "models": [], "has_more": False},
+        r"/v1/moderations$": {
+            "id": "modr_1",
+            "model": "omni-moderation-latest",
+            "results": [{"flagged": False, "categories": {}, "category_scores": {}}],
+        },
     },
     refusals=_refusals,
     tool_refusals=lambda tool, document, destination: function_refusals(tool, document, 64),

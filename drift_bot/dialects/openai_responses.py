@@ -174,11 +174,15 @@ def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Re
         if item.get("id") is not None and not re.fullmatch(rf"{prefix}[\w-]+", item_id):
             problem = "an item with an id that OpenAI cannot have made"
             yield refusal_of("malformed-request", problem, place)._replace(reported=True)
-        if not item_id.startswith("rs_"):
-            continue
-        if item_id in seen:
+        is_reasoning = item_id.startswith("rs_")
+        if is_reasoning and item_id in seen:
             yield refusal_of("reasoning-repeated", "the same reasoning item twice", place)
+        elif item_id and item_id in seen:  # https://github.com/earendil-works/pi/issues/5151
+            found = refusal_of("malformed-request", "two items with one id", place)
+            yield found._replace(reported=True)
         seen.add(item_id)
+        if not is_reasoning:
+            continue
         if not is_stored and not item.get("encrypted_content"):
             problem = "a reasoning item that is neither stored nor sent whole"
             yield refusal_of("reasoning-orphaned", problem, place)

@@ -28,7 +28,7 @@ _BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 # The API in which each maker gets a tool that a host hands on.
 _HANDED_ON_AS = {"Anthropic": "anthropic", "OpenAI": "openai-responses", "Gemini": "gemini"}
 # These paths share a dialect with others, but not the definition of their bodies.
-_OTHER_BODIES = r"/(cachedContents|compact|generate|restart|agents/completions)$"
+_OTHER_BODIES = r"/(cachedContents|compact|generate|restart|agents/completions)$|\.nova.*/invoke"
 _DROPPED_IN_TRANSLATION = ("unsupported-setting", "malformed-request")
 _NOT_ON_PLATFORMS = re.compile(r"fast-mode|mcp-client|skills|advisor-tool|prompt-caching-scope")
 
@@ -147,7 +147,7 @@ def _definition_refusals(
     is_versioned = "/deployments/" in (form.request.path or "")
     may_lag = destination.host.is_platform and (destination.api == "anthropic" or is_versioned)
     may_lack_forms = not hosts_own and (may_lag or not destination.has_known_rules)
-    plain = plain_uses(form.api) if may_lack_forms else set()
+    plain = plain_uses(form.api, may_lag) if may_lack_forms else set()
     for use in definition.uses(form.request.body):
         is_extra = use.fault == "undefined" or use.value == "null"
         if is_extra and destination.has_known_rules and re.search(dialect.tolerated, use.path):

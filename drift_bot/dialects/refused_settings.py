@@ -12,6 +12,7 @@ from drift_bot.block.encoding import Json, camel_case, compact
 from drift_bot.block.form import Form
 from drift_bot.block.model import Block
 from drift_bot.block.request import value_at
+from drift_bot.dialects.dialect import REASONS_UNASKED
 from drift_bot.dialects.refusal import Refusal, refusal_of
 
 _WRAPPERS = ("inferenceConfig", "generationConfig", "additionalModelRequestFields")
@@ -19,16 +20,12 @@ _WRAPPERS = ("inferenceConfig", "generationConfig", "additionalModelRequestField
 
 class RefusedSetting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     problem: str
-    source: str | None = None
+    source: str
     models: str = ""
     when: dict[str, str] = {}
     above: dict[str, int] = {}
     rule: str = "unsupported-setting"
     uncertain: bool = False
-
-    def __post_init__(self) -> None:
-        if not self.source and not self.uncertain:
-            raise ValueError("a certain refusal needs a source")
 
 
 @cache
@@ -38,7 +35,7 @@ def _entries() -> dict[str, list[RefusedSetting]]:
 
 
 def refused_settings(block: Block, form: Form, model: str, *groups: str) -> Iterator[Refusal]:
-    settings = flat_settings(form) | _summary(block, form)
+    settings = flat_settings(form) | _summary(block, form, model)
     for entry in chain.from_iterable(_entries()[group] for group in groups):
         values = {name: settings.get(camel_case(name)) for name in entry.when | entry.above}
         matches = all(re.fullmatch(pattern, _text(values[n])) for n, pattern in entry.when.items())
@@ -62,8 +59,11 @@ def flat_settings(form: Form) -> dict[str, Json]:
     return flat
 
 
-def _summary(block: Block, form: Form) -> dict[str, Json]:
+def _summary(block: Block, form: Form, model: str) -> dict[str, Json]:
     last = form.parts[-1] if form.parts else None
+    effort = form.body.get("reasoning_effort") or value_at(form.body, "reasoning", "effort")
+    if not effort and REASONS_UNASKED.search(model):
+        effort = "medium"
     return {
         "hasTools": any(not tool.builtin for tool in block.tools),
         "hasBuiltinTools": any(tool.builtin for tool in block.tools),
@@ -75,7 +75,7 @@ def _summary(block: Block, form: Form) -> dict[str, Json]:
         "firstRole": value_at(form.turns[0], "role") if form.turns else None,
         "lastRole": last and last.role,
         "lastKind": last and last.kind,
-        "effort": form.body.get("reasoning_effort") or value_at(form.body, "reasoning", "effort"),
+        "effort": effort,
     }
 
 

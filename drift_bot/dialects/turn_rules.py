@@ -7,6 +7,7 @@ from itertools import groupby, takewhile
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.form import Form, PromptPart
+from drift_bot.block.request import value_at
 from drift_bot.dialects.refusal import Refusal, refusal_of
 
 ID_PATTERN = r"driftbot\d{4,}"
@@ -102,8 +103,11 @@ def empty_texts(form: Form, *, blank: bool = False) -> Iterator[Refusal]:
             if is_empty and "cache_control" not in block:  # a marker on it has its own rule
                 found = refusal_of("malformed-request", "an empty text block", text)
                 yield found._replace(reported=True)
-    if [] in holders[1:-1]:
-        yield refusal_of("malformed-request", "a turn with no content", [])._replace(reported=True)
+    for index, turn in enumerate(form.turns):
+        is_prefill = index == len(form.turns) - 1 and value_at(turn, "role") == "assistant"
+        if value_at(turn, "content") in ("", []) and not is_prefill:
+            found = refusal_of("malformed-request", "a turn with no content", turn["content"])
+            yield found._replace(reported=True)
 
 
 def current_replies(form: Form) -> list[list[PromptPart]]:

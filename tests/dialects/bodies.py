@@ -55,6 +55,10 @@ def converse(*turns, model="us.anthropic.claude-sonnet-4-6", **fields):
     return sent(BEDROCK, f"/model/{model}/converse", body | fields)
 
 
+def without(request, key):
+    return request | {"body": {name: v for name, v in request["body"].items() if name != key}}
+
+
 def claude_turn(*before, result="tool_result", call_id="a"):
     call = {"type": "tool_use", "id": call_id, "name": "find", "input": {}}
     answer = {"type": "tool_result", "tool_use_id": call_id, "content": "depot"}

@@ -22,11 +22,13 @@ from tests.dialects.bodies import (
     outcome,
     responses,
     sent,
+    without,
 )
 
 MANUAL = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
 JSON_REPLY = {"generationConfig": {"responseMimeType": "application/json"}}
 OPUS = "claude-opus-4-7"
+PREFILLED = [HI, {"role": "assistant", "content": "{"}]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +88,19 @@ def test_whose_rules_judge_a_strict_tool(host, model, configured, expected):
         (responses, {"model": "gpt-4.1"}, {"reasoning": {"effort": "low"}}, "broken"),
         (gemini, {"model": "gemini-2.5-flash"}, JSON_REPLY, "broken"),
         (gemini, {}, JSON_REPLY, "interface"),
+        (gemini, {}, {"safetySettings": [{"category": 8, "threshold": 4}]}, "interface"),
+        (chat, {"host": "localhost", "model": OPUS}, {"temperature": 0.7}, "held"),
+        (chat, {"model": "ft:gpt-4o:acme:o2-support:a"}, {"max_tokens": 9}, "interface"),
+        (chat, {"model": "gpt-5"}, {"frequency_penalty": 0.5}, "broken"),
+        (chat, {"model": "gpt-5.2"}, {"stop": ["a"]}, "held"),
+        (chat, {}, {"metadata": {"a": "b"}}, "held"),
+        (chat, {"store": True}, {"metadata": {"a": "b"}}, "clean"),
+        (responses, {"model": "gpt-5.3-codex"}, {"temperature": 0}, "interface"),
+        (responses, {"model": "gpt-5.2-chat-latest"}, {"temperature": 0}, "broken"),
+        (responses, {"model": "gpt-5.4-pro"}, {"top_p": 0.5}, "broken"),
+        (claude, {"model": "claude-sonnet-5-5"}, {"thinking": {"type": "disabled"}}, "broken"),
+        (claude, {"host": VERTEX}, {"thinking": {"type": "disabled"}}, "interface"),
+        (claude, MANUAL | {"model": "claude-haiku-4-5"}, {"messages": PREFILLED}, "broken"),
     ],
 )
 def test_settings_that_a_model_refuses(api, common, change, expected):
@@ -97,8 +112,34 @@ def test_a_model_in_the_config_does_not_judge_a_request_that_names_another():
     assert outcome(old, new, f"anthropic:{OPUS}") == "interface"
 
 
-def without(request, key):
-    return request | {"body": {name: v for name, v in request["body"].items() if name != key}}
+def deployed(name, **fields):
+    path = f"/openai/deployments/{name}/chat/completions"
+    return without(chat(host="a.openai.azure.com", path=path, **fields), "model")
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "expected"),
+    [
+        ("gpt-5-mini", {"max_tokens": 9}, "broken: unsupported-setting"),
+        ("gpt-5-mini", {"temperature": 0}, "broken: unsupported-setting"),
+        ("gpt-51", {"temperature": 0}, "interface"),
+        ("gpt-5-4-mini", {"temperature": 0}, "interface"),
+        ("gpt-4o", {"n": 1, "seed": 1, "user": "a", "presence_penalty": 0}, "interface"),
+        ("gpt-4o", {"messages": [HI | {"content": [{"type": "text", "text": "Hi"}]}]}, "clean"),
+    ],
+)
+def test_an_azure_deployment_is_taken_for_the_model_in_its_name(name, change, expected):
+    assert outcome(deployed(name), deployed(name, **change)) == expected
+
+
+@pytest.mark.parametrize(("common", "expected"), [({}, "interface"), ({"store": False}, "held")])
+def test_a_change_of_host_alone_is_never_clean(common, expected):
+    assert outcome(chat(**common), chat(host="localhost:4000", **common)).startswith(expected)
+
+
+def test_a_lost_signature_is_held_where_an_alias_hides_the_models_version():
+    old, new = (gemini(*turns, model="gemini-flash-latest") for turns in (SIGNED, gemini_turn()))
+    assert outcome(old, new) == "held: reasoning-missing"
 
 
 @pytest.mark.parametrize(
@@ -230,6 +271,7 @@ def with_header(name, kind="string"):
     ("old", "new", "expected"),
     [
         (listed(), listed(outputSchema={"type": "array"}), "broken: root-not-object"),
+        (listed(), listed(outputSchema={}), "broken: root-not-object"),
         (listed(), listed(outputSchema={"type": "object"}), "clean"),
         (listed(), listed(execution={"taskSupport": "required"}), "breaking"),
         (listed(), listed(execution={"taskSupport": "optional"}), "clean"),

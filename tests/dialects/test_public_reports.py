@@ -20,6 +20,7 @@ from tests.dialects.bodies import (
     outcome,
     responses,
     sent,
+    without,
 )
 
 SYSTEM = {"role": "system", "content": "Be kind."}
@@ -49,6 +50,16 @@ def adding(api, *turns, to=(), **change):
 
 def embedding(**fields):
     return sent("api.deepinfra.com", "/v1/embeddings", {"model": "bge", "input": []} | fields)
+
+
+def called_with(arguments):
+    return chat_turn({"function": {"name": "find", "arguments": arguments}})
+
+
+def stored_reply(item_id):
+    content = [{"type": "output_text", "text": "Hello", "annotations": []}]
+    reply = {"type": "message", "role": "assistant", "status": "completed", "content": content}
+    return reply | {"id": item_id}
 
 
 REPORTS = {
@@ -205,6 +216,49 @@ REPORTS = {
     "zouwei/moraya#47": (
         *adding(gemini, schema=SCHEMA | {"additionalProperties": False}),
         "broken: unsupported-keyword",
+    ),
+    "betalgo/openai#675": (*adding(chat, to=ON_AZURE, store=False), "held: new-form"),
+    "BoltAI/BoltAI#135": (
+        *adding(chat, to=ON_AZURE | {"stream": True}, stream_options={"include_usage": True}),
+        "held: new-form",
+    ),
+    "anomalyco/opencode#27716": (
+        *adding(chat, to=ON_AZURE | {"host": "proxy.example"}, reasoningSummary="auto"),
+        "held: undefined-field",
+    ),
+    "JetBrains/koog#786": (
+        without(chat(host="llm.example"), "tools"),
+        chat(host="llm.example", tools=[]),
+        "held: malformed-request",
+    ),
+    "openclaw/openclaw#24859": (
+        *(chat(*called_with(text), **ON_OPENROUTER) for text in ("{}", '"{}"')),
+        "held: new-form",
+    ),
+    "anthropics/claude-code#21392": (
+        *(claude(HI, {"role": "assistant", "content": text}, HI) for text in ("Hello", "")),
+        "broken: malformed-request",
+    ),
+    "langchain-ai/langchainjs#8357": (
+        chat(response_format=FORMAT),
+        chat(response_format=FORMAT | {"json_schema": {"name": "out", "schema": {"def": {}}}}),
+        "held: root-not-object",
+    ),
+    "router-for-me/CLIProxyAPI#1403": (
+        *adding(responses, to={"host": "chatgpt.com"}, input="Hi"),
+        "held: new-form",
+    ),
+    "GewoonJaap/gemini-cli-openai#37": (
+        gemini(),
+        without(gemini(generationConfig={"tools": gemini()["body"]["tools"]}), "tools"),
+        "broken: no-tools",
+    ),
+    "zed-industries/zed#58235": (
+        *(
+            responses(stored_reply("msg_1"), HI, stored_reply(item_id), HI, host="llm.example")
+            for item_id in ("msg_2", "msg_1")
+        ),
+        "held: malformed-request",
     ),
 }
 

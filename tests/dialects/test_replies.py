@@ -19,6 +19,7 @@ ASKING = {"model": "a", "messages": [HI]}
         ("localhost", "/api/chat", ASKING, "model"),
         ("api.voyageai.com", "/v1/embeddings", {"model": "a", "input": "a"}, "embeddings"),
         ("api.anthropic.com", "/v1/messages/count_tokens", ASKING, "side"),
+        ("api.openai.com", "/v1/moderations", {"input": "Hi"}, "side"),
         ("oauth2.googleapis.com", "/token", {}, "side"),
         ("login.microsoftonline.com", "/tenant/oauth2/v2.0/token", {}, "side"),
         ("sts.eu-west-1.amazonaws.com", "/", {}, "side"),
@@ -79,6 +80,13 @@ def test_an_embeddings_model_and_dimension_are_compared_and_its_texts_are_not(he
     old, new = (parse_requests(distinct_embeddings(side)) for side in ([embedding()], head))
     found = compare_blocks(old, new).findings
     assert [each.rule for each in found if each.verdict != "clean"] == rules
+
+
+@pytest.mark.parametrize(("tool", "is_grounded"), [("google_search", True), ("urlContext", False)])
+def test_geminis_search_gives_its_sources(tool, is_grounded):
+    request = Request({"contents": [], "tools": [{tool: {}}]}, "/v1/models/a:generateContent")
+    [candidate] = json.loads(reply_to(request, Answer(), {}).body)["candidates"]
+    assert ("groundingMetadata" in candidate) == is_grounded
 
 
 def test_a_text_always_gets_the_same_vector_and_another_text_another():

@@ -134,7 +134,7 @@ APIS = {
     "responses": (
         lambda *turns: {"model": "gpt-5", "input": list(turns)},
         lambda *ids: [
-            {"type": "function_call", "id": "fc_a", "call_id": i, "name": "t", "arguments": ""}
+            {"type": "function_call", "id": f"fc_{i}", "call_id": i, "name": "t", "arguments": ""}
             for i in ids
         ],
         lambda *ids: [{"type": "function_call_output", "call_id": i, "output": ""} for i in ids],
