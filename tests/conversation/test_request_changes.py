@@ -8,6 +8,7 @@ import pytest
 from drift_bot.block.edits import edits
 from drift_bot.block.encoding import compact, sha256
 from drift_bot.block.finding import display_json
+from drift_bot.block.scripted import UNKNOWN_TOOL
 from drift_bot.conversation.compare import compare_blocks
 from drift_bot.dialects.parse import parse_block
 from tests.conversation.bodies import (
@@ -264,8 +265,8 @@ def test_how_our_arguments_are_sent_back_is_compared(arguments):
 
 def test_an_error_retold_to_the_next_agent_is_never_drift():
     def handed_over(opening, error):
-        calls = [{"id": None, "name": "no_such_tool", "valid": False}]
-        retold = user(f"{opening}\n[desk] called `no_such_tool`:\n{error}")
+        calls = [{"id": None, "name": UNKNOWN_TOOL, "valid": False}]
+        retold = user(f"{opening}\n[desk] called `{UNKNOWN_TOOL}`:\n{error}")
         return sent(claude(user("a"), retold), earlier_calls=calls)
 
     assert outcome(handed_over("Context:", "a"), handed_over("Context:", "b")) == ("clean", [])
