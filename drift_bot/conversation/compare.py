@@ -12,7 +12,6 @@ from drift_bot.block.conversations import (
 from drift_bot.block.edits import edits
 from drift_bot.block.finding import Finding, display_json, worst_first
 from drift_bot.block.model import Block
-from drift_bot.block.verdict import worst
 from drift_bot.conversation.cache_changes import cache_changes
 from drift_bot.conversation.request_changes import request_changes
 from drift_bot.conversation.tools import Comparison, compare, tool_findings
@@ -47,12 +46,7 @@ def compare_blocks(
         others += request_changes(before, after, rules)
     others += turn_changes(pairs, rules)
     findings = worst_first([*of_tools.findings, *_unrepeated(others, of_tools.findings)])
-    return replace(
-        of_tools,
-        verdict=worst(finding.verdict for finding in findings),
-        findings=findings,
-        mends_rule=any(finding.rule == "rule-mended" for finding in findings),
-    )
+    return replace(of_tools, findings=findings)
 
 
 def _unrepeated(findings: Iterable[Finding], known: Iterable[Finding]) -> Iterator[Finding]:

@@ -28,14 +28,20 @@ _Key = tuple[str, int]
 
 @dataclass(frozen=True)
 class Comparison:
-    verdict: Verdict
     findings: tuple[Finding, ...]
     """Worst first."""
     divergence: Divergence | None = None
-    mends_rule: bool = False
-    """Head mends a provider rule that base broke."""
     canonical_absorbs: bool | None = None
     """Whether both blocks have one canonical form; None when their bytes are equal."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(finding.verdict for finding in self.findings)
+
+    @property
+    def mends_rule(self) -> bool:
+        """Head mends a provider rule that base broke."""
+        return any(finding.rule == "rule-mended" for finding in self.findings)
 
 
 def compare(base: Block, head: Block, model: str | None = None) -> Comparison:
@@ -50,10 +56,8 @@ def compare(base: Block, head: Block, model: str | None = None) -> Comparison:
     elif base.data != head.data:
         findings += tool_findings(base, head, model)
     return Comparison(
-        verdict=worst(finding.verdict for finding in findings),
         findings=worst_first(findings),
         divergence=divergence(base, head),
-        mends_rule=any(finding.rule == "rule-mended" for finding in findings),
         canonical_absorbs=None if base.data == head.data else _absorbs(base, head),
     )
 

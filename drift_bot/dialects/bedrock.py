@@ -118,9 +118,7 @@ def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Re
     for name in own_fields if isinstance(own_fields, dict) else ():
         if messages and not messages.defines(name) and name != "reasoning_config":
             problem = f"the field {name}, which Claude does not define"
-            yield refusal_of("undefined-field", problem, name, uncertain=True)._replace(
-                subject=name
-            )
+            yield refusal_of("undefined-field", problem, name, subject=name, uncertain=True)
 
 
 def _tool_refusals(tool: Tool, document: Document, destination: Destination) -> Iterator[Refusal]:

@@ -41,6 +41,10 @@ def _has_readable_output(fields: dict[str, Json]) -> bool:
     return schema is None or value_at(schema, "type") == "object"
 
 
+def _needs_tasks(fields: dict[str, Json]) -> bool:
+    return bool(value_at(fields, "execution", "taskSupport") == "required")
+
+
 def listing_changes(old: Tool | None, new: Tool) -> Iterator[Finding]:
     """In what a server lists beside a tool's definition. `old` is None for a new tool."""
     if new.dialect != "mcp" or (old and old.dialect != "mcp"):
@@ -60,8 +64,7 @@ def listing_changes(old: Tool | None, new: Tool) -> Iterator[Finding]:
             new=display_json(has["outputSchema"]),
             refused_by=("MCP clients",),
         )
-    tasks = [value_at(fields, "execution", "taskSupport") for fields in (had, has)]
-    if old and tasks[0] != "required" == tasks[1]:
+    if old and _needs_tasks(has) and not _needs_tasks(had):
         message = "only a client with tasks can now call it"
         yield Finding(rule="task-required", verdict="breaking", message=message, tool=new.name)
 

@@ -13,7 +13,7 @@ from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
 from drift_bot.dialects.gemini import unsigned_calls
 from drift_bot.dialects.hosts import Destination, maker_of
 from drift_bot.dialects.parts import objects
-from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of
+from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of, reported_malformed
 from drift_bot.dialects.refused_settings import refused_settings
 
 # How a request to OpenAI, vLLM, DeepSeek, OpenRouter and their like turns reasoning on or off.
@@ -164,10 +164,7 @@ def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Re
         yield from unsigned_calls(form, destination)
     for index, turn in enumerate(objects(form.turns)):
         if turn.get("tool_calls") == []:
-            found = refusal_of(
-                "malformed-request", "an empty list of tool calls", f"messages[{index}]"
-            )
-            yield found._replace(reported=True)
+            yield reported_malformed("an empty list of tool calls", f"messages[{index}]")
     if not destination.has_known_rules:
         yield from _unreadable_arguments(form)
 

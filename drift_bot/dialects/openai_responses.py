@@ -15,7 +15,7 @@ from drift_bot.dialects.openai_chat import (
     output_schema_refusals,
 )
 from drift_bot.dialects.parts import loaded_tools, objects
-from drift_bot.dialects.refusal import Refusal, refusal_of
+from drift_bot.dialects.refusal import Refusal, refusal_of, reported_malformed
 from drift_bot.dialects.refused_settings import refused_settings
 
 _ID_PREFIXES = {"function_call": "fc", "message": "msg", "reasoning": "rs"}
@@ -173,13 +173,12 @@ def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Re
         prefix = _ID_PREFIXES.get(str(item.get("type")), "")
         if item.get("id") is not None and not re.fullmatch(rf"{prefix}[\w-]+", item_id):
             problem = "an item with an id that OpenAI cannot have made"
-            yield refusal_of("malformed-request", problem, place)._replace(reported=True)
+            yield reported_malformed(problem, place)
         is_reasoning = item_id.startswith("rs_")
         if is_reasoning and item_id in seen:
             yield refusal_of("reasoning-repeated", "the same reasoning item twice", place)
         elif item_id and item_id in seen:  # https://github.com/earendil-works/pi/issues/5151
-            found = refusal_of("malformed-request", "two items with one id", place)
-            yield found._replace(reported=True)
+            yield reported_malformed("two items with one id", place)
         seen.add(item_id)
         if not is_reasoning:
             continue

@@ -56,9 +56,16 @@ class Refusal(NamedTuple):
         return self if self.pointer is None else self._replace(pointer=root + self.pointer)
 
 
-def refusal_of(rule: str, problem: str, value: Json, *, uncertain: bool = False) -> Refusal:
+def refusal_of(
+    rule: str, problem: str, value: Json, *, subject: str | None = None, uncertain: bool = False
+) -> Refusal:
     """`value` is what a reader looks for in the request, such as a place."""
-    return Refusal(rule, problem, value=display_json(value), uncertain=uncertain)
+    return Refusal(rule, problem, value=display_json(value), subject=subject, uncertain=uncertain)
+
+
+def reported_malformed(problem: str, value: Json) -> Refusal:
+    """What the API's definition allows, and users report to be refused."""
+    return Refusal("malformed-request", problem, value=display_json(value), reported=True)
 
 
 def over_limit(what: str, count: int, limit: int) -> Iterator[Refusal]:

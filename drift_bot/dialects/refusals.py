@@ -130,8 +130,8 @@ def _beta_refusals(form: Form, destination: Destination) -> Iterator[Refusal]:
     lacks_some = destination.host.name in ("Bedrock", "Vertex AI")
     for beta in betas_of(form):
         is_lacking = lacks_some and _NOT_ON_PLATFORMS.match(beta)
-        found = refusal_of("unsupported-beta", f"the beta {beta}", beta, uncertain=not is_lacking)
-        yield found._replace(subject=beta)
+        problem = f"the beta {beta}"
+        yield refusal_of("unsupported-beta", problem, beta, subject=beta, uncertain=not is_lacking)
 
 
 def _definition_refusals(
@@ -181,8 +181,8 @@ def _fault(use: Use, dialect: Dialect) -> Refusal:
 
 
 def _about(use: Use, rule: str, problem: str, *, certain: bool = False) -> Refusal:
-    found = refusal_of(rule, problem, f"{use.path}: {use.value}", uncertain=not certain)
-    return found._replace(subject=use.path)
+    value = f"{use.path}: {use.value}"
+    return refusal_of(rule, problem, value, subject=use.path, uncertain=not certain)
 
 
 def _with_article(kind: str) -> str:

@@ -42,8 +42,9 @@ def refused_settings(block: Block, form: Form, model: str, *groups: str) -> Iter
         exceeds = all(_is_above(values[name], limit) for name, limit in entry.above.items())
         if matches and exceeds and re.search(entry.models, model):
             name = next(iter(values))
-            found = refusal_of(entry.rule, entry.problem, values[name], uncertain=entry.uncertain)
-            yield found._replace(subject=name)
+            yield refusal_of(
+                entry.rule, entry.problem, values[name], subject=name, uncertain=entry.uncertain
+            )
 
 
 def flat_settings(form: Form) -> dict[str, Json]:

@@ -8,7 +8,7 @@ from itertools import groupby, takewhile
 from drift_bot.block.encoding import Json
 from drift_bot.block.form import Form, PromptPart
 from drift_bot.block.request import value_at
-from drift_bot.dialects.refusal import Refusal, refusal_of
+from drift_bot.dialects.refusal import Refusal, refusal_of, reported_malformed
 
 ID_PATTERN = r"driftbot\d{4,}"
 """What is unique in the ids, thoughts and signatures that the stand-in makes up."""
@@ -86,7 +86,7 @@ def illegal_call_ids(form: Form, pattern: str) -> Iterator[Refusal]:
     for call_id in ids:
         if not re.fullmatch(pattern, call_id):
             problem = f"a call's id that does not match {pattern}"
-            yield refusal_of("malformed-request", problem, pattern)._replace(reported=True)
+            yield reported_malformed(problem, pattern)
     if len(ids) > len(set(ids)):
         problem = "two calls with one id"
         yield refusal_of("malformed-request", problem, "id", uncertain=True)
@@ -101,13 +101,11 @@ def empty_texts(form: Form, *, blank: bool = False) -> Iterator[Refusal]:
             text = block.get("text") if isinstance(block, dict) else None
             is_empty = isinstance(text, str) and not (text.strip() if blank else text)
             if is_empty and "cache_control" not in block:  # a marker on it has its own rule
-                found = refusal_of("malformed-request", "an empty text block", text)
-                yield found._replace(reported=True)
+                yield reported_malformed("an empty text block", text)
     for index, turn in enumerate(form.turns):
         is_prefill = index == len(form.turns) - 1 and value_at(turn, "role") == "assistant"
         if value_at(turn, "content") in ("", []) and not is_prefill:
-            found = refusal_of("malformed-request", "a turn with no content", turn["content"])
-            yield found._replace(reported=True)
+            yield reported_malformed("a turn with no content", turn["content"])
 
 
 def current_replies(form: Form) -> list[list[PromptPart]]:

@@ -46,7 +46,6 @@ class _Miss:
     written: bool = True
     """The tokens are written to the cache again, which costs more than leaving them uncached."""
     when: str | None = None
-    at_most: bool = False
     after_pause: bool = False
     short_history: bool = False
     """It counts the recording's history, for want of `history-tokens`."""
@@ -117,7 +116,7 @@ def _break_miss(pairs: list[RequestPair], scale: _Scale, *, continues: bool, new
         miss = replace(miss, tokens=max(0, miss.tokens - before.tokens))
     if continues:
         return miss
-    return replace(miss, when=_NEW_CONVERSATIONS, at_most=True)
+    return replace(miss, when=_NEW_CONVERSATIONS)
 
 
 def _weaker_miss(weaker: WeakerCaching, scale: _Scale) -> _Miss:
@@ -131,12 +130,15 @@ def _weaker_miss(weaker: WeakerCaching, scale: _Scale) -> _Miss:
         return replace(scale.miss(lost), when=when, after_pause=True)
     miss = scale.miss(weaker.lost)
     if weaker.kind == "unshared":
-        return replace(miss, when=_NEW_CONVERSATIONS, at_most=True)
+        return replace(miss, when=_NEW_CONVERSATIONS)
     return replace(miss, written=False)
 
 
 def _priced(miss: _Miss, traffic: Traffic, bill: Bill | None) -> RecurringLoss:
-    loss = RecurringLoss(tokens=miss.tokens, new=miss.new, at_most=miss.at_most, when=miss.when)
+    only_first_requests = miss.when == _NEW_CONVERSATIONS
+    loss = RecurringLoss(
+        tokens=miss.tokens, new=miss.new, at_most=only_first_requests, when=miss.when
+    )
     if not miss.tokens and not miss.short_history:
         note = "The recorded requests lose nothing yet that a cache would have held."
         return structs.replace(loss, per_turn_usd=0.0 if bill else None, note=note)
@@ -155,7 +157,7 @@ def _priced(miss: _Miss, traffic: Traffic, bill: Bill | None) -> RecurringLoss:
     keys = "requests-per-minute"
     if miss.after_pause:
         share, keys = traffic.pause_share, "requests-per-minute and pause-share"
-    elif miss.when == _NEW_CONVERSATIONS:
+    elif only_first_requests:
         share, keys = bill.opening_share, OPENING_KEYS
     monthly = None if share is None else bill.monthly("Recurring", miss.tokens, rate, share)
     if monthly is None:
