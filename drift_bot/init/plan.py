@@ -25,8 +25,7 @@ _MANIFESTS = {"python": "pyproject.toml", "node": "package.json"}
 _OTHER_SURVEYS = {"go": compiled.survey_go, "rust": compiled.survey_rust, "none": consumed.survey}
 # Such a server may list some tools only to a client that can serve them.
 _ASKS_FOR_CAPABILITIES = re.compile(r"(?i)client_?capabilit")
-# It holds a project's own tools back until the model asks for them by name.
-# https://code.claude.com/docs/en/mcp#scale-with-mcp-tool-search
+# Unless told otherwise, it holds a project's own tools back until the model searches for them.
 _USES_CLAUDE_CODE = re.compile(r"claude.agent.sdk")
 TOOL_SEARCH = "ENABLE_TOOL_SEARCH"
 

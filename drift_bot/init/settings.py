@@ -128,7 +128,8 @@ def _examples(project: SourceProject) -> Iterator[Mapping[str, str]]:
     yield {name: value for comment, name, value in _assignments(readme) if not comment}
     texts = list(map(project.text, project.files))
     fields = dict(_settings_fields(texts))
-    credentials = filter(_is_credential, [*variables_read("\n".join(texts)), *fields])
+    names = [*variables_read("\n".join(texts)), *fields]
+    credentials = [name for name in names if _is_credential(name) or name.endswith("DB_PORT")]
     required = {name: example for name, example in fields.items() if example is not None}
     yield dict.fromkeys([*credentials, *_UNWRAPPED.findall("\n".join(texts))], "") | required
 
