@@ -4,7 +4,6 @@ A program that leads to an agent proves nothing: the agent counts only once a re
 a tool that is its own, or once no other agent could have sent that request.
 """
 
-import json
 from collections.abc import Collection
 
 from drift_bot.ecosystems.documents import strings
@@ -40,16 +39,16 @@ def _own_names(listed: set[str], defined: set[str]) -> set[str]:
     return found
 
 
-def _others(one: Component, all_: Collection[Component]) -> list[Component]:
+def _essence(component: Component) -> object:
     """Two methods with all their text in common, such as `invoke` and `ainvoke`, are one agent."""
+    own_class, is_method, _ = component.name.partition(".")
+    if is_method and component.owner and component.phrases:
+        return component.file, own_class, component.phrases
+    return component
 
-    def essence(definition: Component) -> object:
-        own_class, is_method, _ = definition.name.partition(".")
-        if is_method and definition.phrases:
-            return definition.file, own_class, definition.phrases
-        return definition
 
-    return [other for other in all_ if essence(other) != essence(one)]
+def _others(one: Component, all_: Collection[Component]) -> list[Component]:
+    return [other for other in all_ if _essence(other) != _essence(one)]
 
 
 def _telling_tools(one: Component, all_: Collection[Component]) -> frozenset[str]:
@@ -62,22 +61,35 @@ def _telling_phrases(one: Component, all_: Collection[Component]) -> list[str]:
 
 
 def _agents_shown(trial: Trial, guess: Guess, agents: list[Component]) -> set[Component]:
-    telling = {agent: _telling_phrases(agent, agents) for agent in agents}
-    shown = {guess.subject} if guess.subject else set()
-    unexplained = 0
-    for label, rendering in trial.rendered.blocks.items():
-        block = rendering.block
-        if label == "embeddings":
-            continue
-        texts = (text for _, text in strings(json.loads(rendering.samples[0].document)))
+    phrases = {agent: _telling_phrases(agent, agents) for agent in agents}
+    tools = {agent: _telling_tools(agent, agents) for agent in agents}
+
+    def sender_of(body: object) -> Component | None:
+        """A request has one sender, though it may quote others."""
+        texts = [text for _, text in strings(body)]
         sent = " ".join(" ".join(texts).split())
-        offered = {tool.name for tool in block.tools}
-        senders = [one for one in agents if offered & _telling_tools(one, agents)]
-        senders += [one for one in agents if any(map(sent.__contains__, telling[one]))]
-        shown.update(senders)
-        unexplained += not senders
+        own_text = {}
+        for agent in agents:
+            found = [phrase for phrase in phrases[agent] if phrase in sent]
+            own_text[agent] = sum(map(len, [*found, *tools[agent].intersection(texts)]))
+        likeliest = max(agents, key=own_text.__getitem__, default=None)
+        return likeliest if likeliest and own_text[likeliest] else None
+
+    shown: set[Component] = set()
+    unexplained = 0
+    for label, block in trial.blocks.items():
+        senders = set(filter(None, (sender_of(request.body) for request in block.requests)))
+        shown |= senders
+        unexplained += not senders and label != "embeddings"
+    # An agent may call another by a name that we cannot follow. But where only such others seem to
+    # have spoken, it is likelier that they share a prompt with the one that we started.
+    if shown.isdisjoint(guess.reaches) and not unexplained:
+        shown, unexplained = set(), 1
     # The rest are told by elimination, but for those whose own prompt is known and was not sent.
-    rest = {one for one in guess.reaches - shown if not (one.is_object and telling.get(one))}
-    if len(guess.reaches) == 1 and unexplained:
-        return shown | guess.reaches
-    return shown | rest if unexplained >= len(rest) else shown
+    rest = {one for one in guess.reaches - shown if not (one.is_object and phrases.get(one))}
+    if unexplained and len(guess.reaches) == 1:
+        shown |= guess.reaches
+    elif unexplained >= len(rest):
+        shown |= rest
+    essences = [_essence(agent) for agent in shown]
+    return {agent for agent in agents if _essence(agent) in essences or agent is guess.subject}

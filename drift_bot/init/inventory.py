@@ -178,7 +178,8 @@ def _texts_behind(code: Codebase, owner: Symbol, start: Node, others: set[Symbol
         is_inner_call = node is not start and node.kind == start.kind == "call"
         if is_inner_call and _builds_agent(code, symbol, node):
             continue
-        if node.kind == "text":
+        # The agent's own docstring is sent only by another, to whom it is a tool.
+        if node.kind == "text" and not (node.key == "docstring" and symbol is owner):
             yield node.value
         pending += [(symbol, child) for child in node.children]
         if node.kind != "name":
@@ -189,6 +190,10 @@ def _texts_behind(code: Codebase, owner: Symbol, start: Node, others: set[Symbol
         for used in code.named_in(symbol, Node("name", node.value)):
             if used not in others and used.kind != "script":
                 pending.append((used, used.node))
+                # A method may hand out one of its class's fields, such as a default prompt.
+                own_class = used.module.symbols.get(used.name.partition(".")[0], used)
+                fields = own_class.node.children if own_class.kind == "class" else []
+                pending += [(own_class, field) for field in fields if field.kind != "name"]
 
 
 def _callers_with_own_prompts(
@@ -197,8 +202,8 @@ def _callers_with_own_prompts(
     """Where one helper is given several prompts, each of those is an agent."""
     parameters = " ".join(helper.node.parameters)
     has_own_prompt = re.search(r"(?i)system|instruction", helper.text)
-    takes_prompt = re.search(r"(?i)system|instruction", parameters)
-    takes_prompt = takes_prompt or (not has_own_prompt and re.search(r"(?i)prompt", parameters))
+    wanted = "system|instruction" if has_own_prompt else "system|instruction|prompt"
+    takes_prompt = re.search(wanted, parameters, re.IGNORECASE)
     if not takes_prompt and "messages" not in parameters:
         return []
     found = []

@@ -31,6 +31,12 @@ class Attempt:
     is_new: bool = True
     """False for a target that the config has already."""
 
+    def may_give_way_to(self, other: Guess) -> bool:
+        """A run that ends early is kept only until one that leads as far runs to its end."""
+        is_narrower = other.is_object and not self.guess.is_object  # it lacks what callers add
+        leads_as_far = self.guess.reaches <= other.reaches and not is_narrower
+        return self.is_new and self.trial.early_ending is not None and leads_as_far
+
 
 @dataclass
 class ProjectSearch:
@@ -78,14 +84,13 @@ class ProjectSearch:
         return frozenset(shown_by(trial, guess, self.plan.survey.definitions))
 
     def _is_needed(self, guess: Guess) -> bool:
-        """A run that ends early is kept only until one that does not shows the same."""
         source = self.plan.target_of(guess.keys).source
         for trial in (attempt.trial for attempt in self.attempts):
             if trial.target.source == source or f" {trial.failed_to_load or '?'}:" in source[1]:
                 return False
         if not self.kept:
             return True
-        settled = [one for one in self.kept if not (one.trial.early_ending and one.is_new)]
+        settled = [one for one in self.kept if not one.may_give_way_to(guess)]
         wanted = guess.reaches - _shown_in(settled)
         # Where one way in from the outside has passed an agent by, the next will most likely too.
         for attempt in self.kept if guess.role == "agent" else ():
@@ -104,17 +109,12 @@ class ProjectSearch:
         self.attempts.append(attempt)
         if not trial.blocks:
             return False
-        rivals = [one for one in self.kept if trial.early_ending or not one.trial.early_ending]
+        beaten = [one for one in self.kept if one.may_give_way_to(guess) and not trial.early_ending]
+        rivals = [one for one in self.kept if not (one in beaten and one.shows <= attempt.shows)]
         known_tools = set().union(*(one.trial.tool_names for one in rivals))
         if rivals and attempt.shows <= _shown_in(rivals) and trial.tool_names <= known_tools:
             return False
-        self.kept.append(attempt)
-        for earlier in [one for one in self.kept if one.trial.early_ending and one.is_new]:
-            whole = [one for one in self.kept if not one.trial.early_ending]
-            # An agent by itself lacks what the application adds, so it replaces no function.
-            whole = [one for one in whole if earlier.guess.is_object or not one.guess.is_object]
-            if whole and earlier.shows <= _shown_in(whole):
-                self.kept.remove(earlier)
+        self.kept = [*rivals, attempt]
         return True
 
     @property

@@ -61,6 +61,26 @@ def test_an_agent_that_sent_nothing_is_named_by_init_and_by_every_check(repo):  
     assert (ran.code, "audit (desk.py)" in ran.stdout) == (0, True)
 
 
+def test_an_agent_that_is_only_offered_as_a_tool_or_shares_a_prompt_is_not_seen(repo):  # noqa: F811
+    source = (
+        DESK.partition("def greet")[0]
+        + '''
+RULES = "You look after the ledger."
+def summarise(page: str):
+    """Summarise a page of the ledger."""
+    client.messages.create("You write summaries.", open(page).read())
+def review(draft: str):
+    client.messages.create(RULES, open(draft).read())
+def plan(text: str):
+    client.messages.create(globals()["RULES"] + summarise.__doc__, "Plan the next step, please.")
+'''
+    )
+    commit(repo, source)
+    said, targets = init(repo)
+    assert "Seen: 1 of 3 agents." in said
+    assert targets["agent"]["unreached"] == ["summarise (desk.py)", "review (desk.py)"]
+
+
 def test_a_second_run_adds_only_what_the_config_does_not_show(repo):  # noqa: F811
     mine = '[targets.mine]\ncapture = "drift-bot-call desk:greet"\n'
     second = 'def part(text): client.messages.create("You say goodbye to each customer.", text)'

@@ -145,6 +145,8 @@ def _convert(node: ast.AST, key: str = "") -> Node:
             found = Node(
                 "function", node.name, [*decorators, *map(_convert, (node.args, *node.body))]
             )
+            if ast.get_docstring(node):
+                found.children[len(decorators) + 1].key = "docstring"
             required = node.args.args[: len(node.args.args) - len(node.args.defaults)]
             found.parameters = {one.arg: "" for one in required if one.arg not in ("self", "cls")}
         case ast.Assign() | ast.AnnAssign() if node.value:
