@@ -78,7 +78,6 @@ def test_nothing_is_merged_until_the_check_is_required(actions, project, reposit
     for required, merges in (([], False), (["tests"], False), (["drift-bot / gate"], True)):
         repository.required_checks = required
         run = actions.on_pull(WORKFLOWS / "dependabot-auto-merge.yml", pull, "opened")
-        assert (bool(pull.auto_merge_by), "No ruleset" in str(run.code and run.log)) == (
-            merges,
-            not merges,
-        )
+        # Not by its log: act can lose what a step prints just before it exits.
+        assert bool(pull.auto_merge_by) == merges
+        assert run.jobs == {"enable": "success" if merges else "failure"}
