@@ -9,7 +9,11 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 HIDDEN = "***"
-SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_KEY|APIKEY|WEBHOOK", re.IGNORECASE)
+SECRET_NAME = re.compile(
+    r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|AUTH|_KEY|APIKEY|WEBHOOK"
+    r"|(^|_)(PASS|PAT|PW|KEY|SALT|DSN|COOKIE)(_|$)|_PWD(_|$)",
+    re.IGNORECASE,
+)
 USERINFO = re.compile(r"(?<=://)[^/\s]+(?=@)")
 
 _DOTENV_FILES = (".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars")
@@ -22,8 +26,11 @@ _SECRETS_FILES = (
 )
 _PRIVATE_KEY = re.compile(rb"PRIVATE KEY-----(\s|\\[rn])+[\w+/]{40}")
 _TEMPLATE = re.compile("example|sample|template")
-# How the keys of some well-known services begin, for those that are kept under a plain name.
-_KEY_START = re.compile(r"sk[-_]|xox[a-z]-|xapp-|gh[a-z]_|github_pat_|glpat-|AKIA|AIza|eyJ|hf_")
+# For keys that are kept under a plain name: how some well-known ones begin, or a long random word.
+_KEY = re.compile(
+    r"^([sr]k[-_]|xox[a-z]-|xapp-|gh[a-z]_|github_pat_|glpat-|AKIA|AIza|eyJ|hf_)"
+    r"|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20}"
+)
 _CREDENTIAL_FIELD = re.compile(
     r"(?i)(.*[-_])?(authorization|api[-_]?key|secret|password|cookie|credentials?)"
     r"|(authorization|auth|access|api|bearer|refresh|x-.*)[-_]?token|token|(x-.*|access)[-_]key"
@@ -69,7 +76,7 @@ def remember_credentials(dotenv: bytes) -> None:
     """From now on, hide the values in this file that look like credentials."""
     for name, value in read_dotenv(dotenv).items():
         candidates = _passwords_in(value)
-        if SECRET_NAME.search(name) or _KEY_START.match(value):
+        if SECRET_NAME.search(name) or _KEY.search(value):
             candidates.add(value)
         _from_projects.update(filter(_is_hard_to_guess, candidates))
 
