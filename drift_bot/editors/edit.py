@@ -1,6 +1,7 @@
 """One change of version, and the files that an editor makes it in."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,10 +54,10 @@ class EditedFiles:
         original = path.read_bytes() if path.exists() else None
         encoding = json.detect_encoding(original or b"")
         text = (original or b"").decode(encoding, "surrogateescape")
-        if text.count("\r\n") == text.count("\n") > 0:
-            edited = change(text.replace("\r\n", "\n")).replace("\n", "\r\n")
-        else:
-            edited = change(text)
+        # A file that mixes its line endings is edited as it is.
+        endings = set(re.findall(r"\r\n|\r|\n", text))
+        ending = endings.pop() if len(endings) == 1 else "\n"
+        edited = change(text.replace(ending, "\n")).replace("\n", ending)
         if edited != text:
             self._originals.setdefault(path, original)
             path.write_bytes(edited.encode(encoding, "surrogateescape"))

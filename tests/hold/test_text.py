@@ -127,3 +127,10 @@ def test_the_bots_get_the_same_range_and_no_pattern():
         {"matchPackageNames": ["example.test/kit/v2"], "allowedVersions": "<2.1.0"},
         {"matchPackageNames": ["zod"], "allowedVersions": "<=3.1.1"},
     ]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_file_keeps_its_line_endings(tmp_path, ending):
+    (tmp_path / "pins").write_bytes(f"a==1{ending}b==2{ending}".encode())
+    EditedFiles(tmp_path).edit("pins", lambda text: text.replace("\nb==2\n", "\nb==1\n"))
+    assert (tmp_path / "pins").read_bytes() == f"a==1{ending}b==1{ending}".encode()
