@@ -138,6 +138,8 @@ def next_step(trial: Trial) -> str:
         return f"Add {missing[1] or missing[2]} to its dependencies, or set `extras` or `groups`."
     if re.search(r"(?i)connection refused|ECONNREFUSED", trial.output):
         return "Start the service that it needs, and give its address in `env` and `network`."
+    if re.search(r"CLINotFound|: not found|ENOENT.*spawn|spawn.*ENOENT", trial.output):
+        return "It starts a program that is not installed. Add that to its dependencies."
     if CALL in trial.target.source[1] and not trial.failed_to_load:
         return (
             """Add real arguments after the name, as in '{"text": "hello"}'. """
