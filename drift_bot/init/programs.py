@@ -72,11 +72,15 @@ def likely_programs(code: Codebase, wanted: list[Component]) -> list[EntryPoint]
 
 
 def runs_on_import(code: Codebase, module: SourceFile) -> bool:
+    variables = {name for name, one in module.symbols.items() if one.kind == "variable"}
+    variables.update(node.variable for node in module.script.node.walk() if node.variable)
     for symbol in module.symbols.values():
         if symbol.kind in ("script", "variable"):
             for call in _calls_made_at_once(symbol.node):
                 called = code.resolve(module, call.value)
-                is_own = symbol.kind == "script" and called and called.kind == "function"
+                # A variable that is called is most often an agent, as in Strands.
+                is_callable = (called and called.kind == "function") or call.value in variables
+                is_own = symbol.kind == "script" and is_callable
                 if RUNS.fullmatch(call.last_name) or is_own:
                     return True
     return False

@@ -151,6 +151,10 @@ def guesses(files, contained=True):
             },
             ["drift-bot-call bot.mjs:bot"],
         ),
+        (
+            {"a.py": "from strands import Agent\nwith client:\n  bot = Agent()\n  bot('hi')"},
+            ["python a.py"],
+        ),
         ({"t.mjs": "console.log(JSON.stringify([{ input_schema }]))"}, ["node t.mjs"]),
         (
             {
