@@ -126,7 +126,10 @@ class Mixer:
         try:
             if mix.installed.has_build and self._was_undone(source, mix, packages):
                 return None
-            return observer.run(mix, description, sample)
+            launches = mix.installed.launchers.launches
+            ran = observer.run(mix, description, sample)
+            # A launch that it fetched only now has its own versions, and not the grafted ones.
+            return ran if mix.installed.launchers.launches == launches else None
         finally:
             observer.bench.discard(mix.installed.context.folder)
 

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from drift_bot import sandbox
 from tests.ecosystems.trees import script
 from tests.support.kit import BREAKING, HARMLESS, KitRepo, publish_kit
 from tests.support.npm import npm_registry
@@ -197,7 +198,12 @@ def test_uv_run_with_adds_to_the_projects_own_packages(tmp_path, wheels):
     assert (moves(target), target["head"]["locked"]) == ({"kit": (HARMLESS, BREAKING)}, True)
 
 
-def test_a_script_with_a_header_that_the_program_starts_is_fetched(tmp_path, wheels):
+@pytest.mark.parametrize("contained", [True, False])
+def test_a_script_with_a_header_that_the_program_starts_is_fetched(
+    tmp_path, wheels, monkeypatch, contained
+):
+    if not contained:  # the script's path then differs from tree to tree
+        monkeypatch.setattr(sandbox, "obstacle", lambda: "this is a test")
     start = 'SERVER = dict(command="uv", args=["run", "-q", __file__.replace("agent", "server")])'
     repo = Repo(tmp_path / "repo")
     for version in (1, 3):
