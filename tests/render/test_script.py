@@ -132,6 +132,17 @@ def test_a_search_that_the_program_runs_is_asked_for_each_tool_that_it_holds_bac
     assert queries == [{"words": "refund"}, {"words": "ship"}]
 
 
+def test_claude_codes_search_selects_the_listed_tools_once(tmp_path):
+    search = tool("ToolSearch", properties={"query": {"type": "string"}}, required=["query"])
+    talk, turns = Talk(tmp_path), [user("Deferred: WebFetch, mcp__depot__find, mcp__depot__add")]
+    first = talk.ask("Nonce a.", [search], turns)
+    assert first.calls[0].arguments == {"query": "select:mcp__depot__add,mcp__depot__find"}
+    for nonce in "bc":
+        turns.append(user(f"{talk.play.turns[max(talk.play.turns)].call_ids}: none found"))
+        last = talk.ask(f"Nonce a. {nonce}", [search], turns)
+    assert not last.calls
+
+
 SCHEMA = {
     "type": "object",
     "properties": {"safe": {"type": "boolean"}, "code": {"type": "string", "pattern": "^A\\d$"}},

@@ -129,6 +129,13 @@ def callable_tools(block: Block) -> list[Tool]:
     return [listed[name] for name in sorted(listed) if counts[name] <= 1]
 
 
+def is_the_clients_own(tool: str, client: str) -> bool:
+    """Claude Code brings some twenty tools, which start sessions and tasks in the background."""
+    return client.startswith("claude-cli/") and not tool.startswith(
+        ("mcp__", "ToolSearch", "StructuredOutput")
+    )
+
+
 def steps_offered(block: Block, evidence: Evidence, permission: Permission) -> Iterator[ScriptStep]:
     """The valid calls."""
     assert block.form
@@ -254,17 +261,23 @@ def _searches(call: Call, block: Block, evidence: Evidence) -> Iterator[ScriptSt
     shown = {tool.name for tool in block.tools if not tool.deferred}
     known = {note.name for note in evidence.of_kind("registered")}
     known.update(tool.name for tool in block.tools)
-    queries = sorted(known - shown)
-    if not evidence.of_kind("registered"):  # then the prompt is the best guess at their names
-        queries += [part.content["text"][:200] for part in block.prompt[:2] if part.kind == "text"]
-    for query in queries or [""]:
+    queries = {name: name for name in sorted(known - shown)}
+    texts = [part.content["text"] for part in block.prompt if part.kind == "text"]
+    if call.name == "ToolSearch":
+        # Claude Code lists them in a reminder, and loads those that are selected by name.
+        names = sorted(set(re.findall(r"\bmcp__[\w-]+", "\n".join(texts))))
+        queries = {"by name": f"select:{','.join(names)}"} if names else {}
+    elif not evidence.of_kind("registered"):  # then the prompt is the best guess at their names
+        queries |= {f"text {number}": text[:200] for number, text in enumerate(texts[:2])}
+    # A step is known by its key, since a prompt may differ in every request.
+    for key, query in (queries or {"": ""}).items():
         arguments = dict(call.arguments)
         for name, value in arguments.items():
             if query and value == "example":
                 arguments[name] = query
             elif query and value == ["example"]:
                 arguments[name] = [query]
-        yield ScriptStep(call.name, "plain", query, Call(call.name, arguments))
+        yield ScriptStep(call.name, "plain", key, Call(call.name, arguments))
 
 
 def _description(tool: Tool) -> str:

@@ -79,6 +79,10 @@ def of_agent(agent: Agent, plan: ScriptPlan, run: Run, ending: Ending | None) ->
         is_lost = step.made_by_framework and step.branch not in reached
         if is_lost and not outcome.is_failure:
             yield f"`{step.tool}` was called, but no request from `{step.branch}` followed."
+    yield from _not_called(agent, plan, run, ending)
+
+
+def _not_called(agent: Agent, plan: ScriptPlan, run: Run, ending: Ending | None) -> Iterator[str]:
     untried = {step.tool for step in plan.untried(agent) if step.kind != "invalid"}
     if untried and not (ending and ending.kind == "own-limit"):
         yield f"No call was made to {_listed(untried)}, since the conversation ended first."
@@ -87,6 +91,8 @@ def of_agent(agent: Agent, plan: ScriptPlan, run: Run, ending: Ending | None) ->
         yield f"No call was made to {_listed(names)}, since no valid arguments were found."
     if agent.forbidden:
         yield f"No call was made to {_listed(agent.forbidden)}, {_why_forbidden(run)}"
+    if agent.has_clients_tools:
+        yield "Claude Code's own tools were not called, so none of its sub-agents was reached."
     if agent.unanswerable:
         yield "The agent demands a call that it was not given. Its retries are left out."
 

@@ -69,6 +69,7 @@ class Agent:
     """Its tools that may not be called in this kind of run."""
     without_arguments: set[str] = field(default_factory=set)
     """Those for which no valid arguments were found."""
+    has_clients_tools: bool = False
     unanswerable: bool = False
     """It demanded a call that we could not make. Its retries are our doing."""
     followers: dict[frozenset[ScriptStep], frozenset["Agent"]] = field(default_factory=dict)

@@ -27,6 +27,7 @@ _REPEATS_A_REQUEST = 6
 _LEAST_BEFORE_TOOLS = 100
 # An agent's later conversations get their final answer at once.
 _FULL_CONVERSATIONS = 20
+_ORDINARY = {"plain", "invalid", "again"}
 
 
 class Play:
@@ -188,8 +189,11 @@ class Play:
             same = (one for one in agents if one.name and one.name == identity.name)
             return next((one for one in same if one.identities[0].tools == identity.tools), None)
         for turn in held:
-            if turn.is_open and all(step.kind == "invalid" for step in turn.steps):
-                return turn.agent  # nobody else answers an invalid call
+            kinds = {step.kind for step in turn.steps}
+            has_same_tools = identity.tools == turn.agent.identities[-1].tools
+            # Nobody else answers an invalid call. And a prompt may be written anew for each step.
+            if turn.is_open and (kinds == {"invalid"} or (has_same_tools and kinds <= _ORDINARY)):
+                return turn.agent
         for agent in agents:
             continues = any(turn.agent is agent for turn in held)
             if identity.resembles(agent.identities[-1], continues=continues):
@@ -241,9 +245,12 @@ class Play:
         if block.form.tool_choice == "none" or not calls.callable_tools(block):
             return []
         steps = list(calls.steps_offered(block, evidence, self._permission))
+        steps = [step for step in steps if not calls.is_the_clients_own(step.tool, client)]
         with_steps = {step.tool for step in steps}
         for tool in calls.callable_tools(block):
-            if tool.name not in with_steps:
+            if calls.is_the_clients_own(tool.name, client):
+                agent.has_clients_tools = True
+            elif tool.name not in with_steps:
                 is_allowed = self._permission.allows(tool)
                 (agent.without_arguments if is_allowed else agent.forbidden).add(tool.name)
         if block.form.tool_choice == "one":
@@ -263,7 +270,8 @@ class Play:
         """None for a request that shows only what we did, and nothing of the program."""
         agent, recording = turn.agent, self.recordings[turn.agent]
         if self._resuming is not None:
-            if not self._resuming.setdefault(agent, not is_repeat):
+            is_news = not is_repeat and (bool(recording.requests) or _has_history(block))
+            if not self._resuming.setdefault(agent, is_news):
                 return None
             recording.resumes = True
         elif agent.unanswerable and 0 < recording.first_length < turn.length:

@@ -147,6 +147,7 @@ class _Search:
                 raise run.too_large()
             _raise_if_unreadable(run, play)
             play.evidence = Evidence(run.notebook)
+            play.recordings = {agent: one for agent, one in play.recordings.items() if one.requests}
             if run.stand_in.refused or run.sandbox.refused():
                 for recording in play.recordings.values():
                     recording.mark_offline()
