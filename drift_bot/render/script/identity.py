@@ -9,7 +9,8 @@ from drift_bot.block.model import Block
 from drift_bot.render.masking import clock
 
 _ADK_NAME = r'Your internal name is "([^"\n]+)"'
-_ID = r"\b[0-9a-f]{8}[0-9a-f-]*\b|\d{4,}"
+# Claude Code opens its prompt with a line of hashes, some of which look like words by chance.
+_ID = r"(?<=^x-anthropic-billing-header:).*|\b[0-9a-f]{8}[0-9a-f-]*\b|\d{4,}"
 _PROMPT_OPENING = r"(?i)^(you are |you re |you )?(an? |the )?"
 _LABEL_WORDS = 4
 _LABEL_CHARS = 48

@@ -121,8 +121,5 @@ def _renumbered(requests: Sequence[Request], call_ids: set[str]) -> Json:
         if lost:
             text = text.replace(f'"{call_id}"', f'"{call_id}{"x" * lost}"')
     in_order = dict.fromkeys(pattern.findall(bodies) + pattern.findall(text))
-    # At its own length, since some providers refuse a long id.
-    numbers = {
-        found: serial_id(number).ljust(len(found), "x") for number, found in enumerate(in_order, 1)
-    }
+    numbers = {found: serial_id(number) for number, found in enumerate(in_order, 1)}
     return json.loads(pattern.sub(lambda found: numbers[found[0]], text))
