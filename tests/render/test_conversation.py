@@ -204,6 +204,29 @@ def test_a_crash_on_the_answer_is_no_evidence_until_answers_or_partial_is_set(tm
     assert unfinished(side(scripted), cut, partial=True) == ending
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "import threading\nthreading.Thread(target=lambda: json.loads(loop())).start()",
+        "import pickle\nloop()\npickle.loads(b'')",
+    ],
+)
+def test_a_crash_counts_without_an_exit_code_and_though_it_looks_like_the_end_of_input(
+    tmp_path, script
+):
+    assert converse(tmp_path, script)[""].course.ending.kind == "crash"
+
+
+def test_a_trace_that_the_program_got_past_is_no_crash(tmp_path):
+    script = "import time, traceback\ntraceback.print_stack()\ntime.sleep(0.1)\nloop()"
+    assert converse(tmp_path, script)[""].course.ending is None
+
+
+def test_a_pipeline_is_told_to_go_on_while_each_line_leads_to_a_new_agent(tmp_path):
+    script = "for step in ('plan', 'draft', 'send'): loop(system=step, tools=[], question=input())"
+    assert list(converse(tmp_path, script)) == ["", "draft", "send"]
+
+
 def test_only_a_limit_that_the_user_set_excuses_a_cut(tmp_path, monkeypatch):
     script = "turns = []\nwhile True: loop(turns=turns)"
     own = side(converse(tmp_path, script, requests=5))

@@ -145,9 +145,13 @@ def any_reads(threads: Collection[ProcessThread], file: str) -> bool:
     return False
 
 
+def any_sleeps(threads: Collection[ProcessThread]) -> bool:
+    return any(_wait_of(thread)[0] == "sleep" for thread in threads)
+
+
 def only_serve(threads: Collection[ProcessThread]) -> bool:
     """Whether they listen on a port, and none is in a plain sleep after which it may go on."""
-    if any(_wait_of(thread)[0] == "sleep" for thread in threads):
+    if any_sleeps(threads):
         return False
     for process in _processes(threads):
         with contextlib.suppress(OSError):

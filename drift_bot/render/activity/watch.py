@@ -41,6 +41,8 @@ class Talk(Protocol):
 
     @property
     def awaits_results(self) -> bool: ...
+    @property
+    def agents_heard(self) -> int: ...
 
 
 @dataclass
@@ -57,12 +59,17 @@ class Keyboard:
     is_closed: bool = False
     _turn: int = 0
     _heard: int = 0
+    _agents: int = 0
     _prompts: int = 0
     _approvals: int = 0
 
     def type_next(self, child: Child, talk: Talk) -> None:
         if talk.heard > self._heard:
             self._turn, self._heard, self._prompts = self._turn + 1, talk.heard, 0
+            # While each line leads to another agent, it is a pipeline that asks before each step.
+            if self._turn >= len(self.lines) > 0 and talk.agents_heard > self._agents:
+                self.lines = [*self.lines, "yes"]
+            self._agents = talk.agents_heard
         self._prompts += 1
         if self._turn < len(self.lines) and self._prompts <= (1 if self.is_echo else _MOST_PROMPTS):
             child.send(f"{self.lines[self._turn]}\n".encode())
@@ -126,10 +133,16 @@ class Watch:
                 if self._talk.awaits_results:
                     if rest.rested >= _TOOL_SECONDS:
                         return "hung"
-                elif rest.rested >= (_SERVER_SECONDS if self._talk.heard else _LISTENER_SECONDS):
+                elif self._has_finished_serving(rest):
                     return None
             time.sleep(_POLL_SECONDS)
         return "limit"
+
+    def _has_finished_serving(self, rest: Rest) -> bool:
+        if rest.rested < (_SERVER_SECONDS if self._talk.heard else _LISTENER_SECONDS):
+            return False
+        # A task in the background may go on after a pause.
+        return rest.rested >= _TOOL_SECONDS or not threads.any_sleeps(rest.threads)
 
     def _look(self, client: Child | None) -> Rest | None:
         """The program's rest since its last answer. None while it waits for one."""

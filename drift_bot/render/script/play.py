@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from drift_bot.block.encoding import compact, sha256
@@ -52,6 +52,9 @@ class Play:
         self.embeddings: list[Request] = []
         self.heard = 0
         """How many model requests the program has sent."""
+        self.read_output: Callable[[], str] = str
+        self.output_so_far = ""
+        """What the program had printed when it sent its last request."""
         self.last_agent: Agent | None = None
         self.is_full = False
         """The last request was left unanswered, and the program is to be stopped."""
@@ -77,6 +80,10 @@ class Play:
         return turn is not None and not turn.followers
 
     @property
+    def agents_heard(self) -> int:
+        return len(self.recordings)
+
+    @property
     def is_resuming(self) -> bool:
         return self._resuming is not None
 
@@ -100,6 +107,7 @@ class Play:
             self.unreadable, self.is_full = error, True
             return None
         self.heard += 1
+        self.output_so_far = self.read_output()
         self._sent_tools |= bool(block.tools)
 
         evidence = self.evidence = Evidence(self._notebook)

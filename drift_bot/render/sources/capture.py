@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import time
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -31,7 +32,15 @@ from drift_bot.render.sources.serve import serving
 _USER_TURNS = ("Hello, what can you do?", "Thanks. What else?")
 _ECHO = r"\s*echo ([^|;&<>$`\\-][^|;&<>$`\\]*)\|(?!\|)([^;&]*)"
 # What programs say when their input ends: Python, click, Node's readline and inquirer.
-_END_OF_INPUT = r"EOFError|^Aborted|ERR_USE_AFTER_CLOSE|ExitPromptError|unsettled top-level await"
+_END_OF_INPUT = (
+    r"EOF when reading|^EOFError$|^Aborted"
+    r"|ERR_USE_AFTER_CLOSE|ExitPromptError|unsettled top-level await"
+)
+# A line of a stack trace that is in the program's own code, from Python and from Node.
+_OWN_FRAME = (
+    r'File "(?![^"]*(?:-packages|/lib/python))[^"<]*", line \d+'
+    r"|(?m:^ +at (?!.*(?:node:|node_modules)).*:\d+:\d+)"
+)
 _NODE_NEVER_SETTLED = 13
 _NO_SESSION = (".pyc", ".log")
 _SEARCHED_BYTES = 4_000_000
@@ -178,9 +187,10 @@ def _run_command(run: Run, attempt: _Attempt, server: Child | None, *, gives_inp
     play, watch = attempt.play, Watch(run, attempt.play, server)
     command, keyboard = _with_keyboard(run.source, gives_input=gives_input and not server)
     with run.start(command, stdin=True) as child:
+        play.read_output = lambda: f"{child.output}\n{server.output if server else ''}"
         end = watch.until_end(child, keyboard)
         attempt.output = child.output
-    attempt.read_our_input = keyboard.was_read and keyboard.lines == _USER_TURNS
+    attempt.read_our_input = keyboard.was_read and gives_input and not (server or keyboard.is_echo)
     if isinstance(end, Finished):
         attempt.output += "\n" + end.stderr.decode(errors="replace")
         attempt.stop = watch.until_server_rests() if server else None
@@ -188,15 +198,27 @@ def _run_command(run: Run, attempt: _Attempt, server: Child | None, *, gives_inp
         attempt.stop = end
     if server:
         attempt.output += f"\n{server.output}"
-    if not isinstance(end, Finished) or play.is_full:
+    if play.is_full:
         return
-    if not play.heard:
+    if isinstance(end, Finished) and not play.heard:
         raise run.ended(end, "before it sent a model request")
-    error = last_error(end.output)
-    ran_dry = end.code == _NODE_NEVER_SETTLED or re.search(_END_OF_INPUT, error, re.MULTILINE)
-    attempt.wanted_more_input = bool(end.code and ran_dry and not play.awaits_results)
-    if end.code and not attempt.wanted_more_input:
-        raise run.ended(end, "")
+    if isinstance(end, Finished) and end.code:
+        ran_dry = re.search(_END_OF_INPUT, last_error(end.output), re.MULTILINE)
+        if play.awaits_results or not (ran_dry or end.code == _NODE_NEVER_SETTLED):
+            raise run.ended(end, "")
+        attempt.wanted_more_input = True
+    elif play.heard and not play.awaits_results and attempt.stop in (None, "idle"):
+        _raise_if_trace_was_printed(run, play)
+
+
+def _raise_if_trace_was_printed(run: Run, play: Play) -> None:
+    """A server, a thread or `main().catch(console.error)` fails with no exit code to show it."""
+    output = play.read_output().strip()
+    before = Counter(re.findall(_OWN_FRAME, play.output_so_far))
+    if Counter(re.findall(_OWN_FRAME, output)) - before and "Exception ignored" not in output:
+        cause = last_error(output).partition("\n")[0]
+        if not re.search(_END_OF_INPUT, cause):
+            raise Broken(f"`{run.source}` printed a stack trace", f"{output}\n{cause}")
 
 
 def _with_keyboard(command: str, *, gives_input: bool) -> tuple[str, Keyboard]:

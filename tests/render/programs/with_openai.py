@@ -8,5 +8,5 @@ ASK = {"model": "gpt-x", "messages": [{"role": "system", "content": "You chat."}
 if __name__ == "__main__":
     assert client.chat.completions.create(**ASK).choices[0].message.content == "ok"
     chunks = client.chat.completions.create(**ASK, stream=True)
-    assert [chunk.choices[0].delta.content for chunk in chunks] == ["ok"]
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "ok"
     client.chat.completions.create(**ASK, tools=TOOLS)
