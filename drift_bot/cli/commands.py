@@ -249,9 +249,12 @@ def pin(check: bool, output_format: str, no_cache: bool, selection: "Selection")
     from drift_bot.core.pins import PIN_FILE
     from drift_bot.measure.rendered import render_targets
     from drift_bot.pin import check_pins, update_pins
+    from drift_bot.report.coverage import containment
 
     with output.progress() as progress:
         rendered = render_targets(Path.cwd(), selection, progress=progress, cache=not no_cache)
+        if said := containment(rendered.observations):
+            progress.note(str(said))
     act = check_pins if check else update_pins
     statuses = act(rendered, every_target=not selection.names and not selection.keys)
     fails = check and any(status.changes for status in statuses)

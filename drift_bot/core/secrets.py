@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import quote, unquote
@@ -42,7 +43,7 @@ _SCHEMAS_AND_ARGUMENTS = ("properties", "default", "examples", "enum", "const", 
 _SHORTEST_SECRET = 6
 
 _from_projects: set[str] = set()
-"""The credentials in the .env files of every checkout so far."""
+"""The credentials in the settings of every checkout so far."""
 
 
 def is_dotenv_file(path: str) -> bool:
@@ -72,9 +73,9 @@ def read_dotenv(data: bytes) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}
 
 
-def remember_credentials(dotenv: bytes) -> None:
-    """From now on, hide the values in this file that look like credentials."""
-    for name, value in read_dotenv(dotenv).items():
+def remember_credentials(settings: Mapping[str, str]) -> None:
+    """From now on, hide those of a project's committed settings that look like credentials."""
+    for name, value in settings.items():
         candidates = _passwords_in(value)
         if SECRET_NAME.search(name) or _KEY.search(value):
             candidates.add(value)

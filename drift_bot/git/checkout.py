@@ -55,7 +55,7 @@ def _make_harmless(folder: Path) -> None:
                 if was_folder:
                     path.mkdir()  # so that a program can still keep its data there
             elif secrets.is_dotenv_file(name) and path.is_file():
-                secrets.remember_credentials(path.read_bytes())
+                secrets.remember_credentials(secrets.read_dotenv(path.read_bytes()))
 
 
 def _set_head(repository: Repository, commit: str, git_folder: Path) -> None:

@@ -9,6 +9,7 @@ from drift_bot.block.canonical import assert_pinned, fingerprint
 from drift_bot.block.encoding import compact
 from drift_bot.core.pins import write_pins
 from drift_bot.dialects.parse import parse_block
+from drift_bot.measure.entries import side_of_block
 from drift_bot.pin import pin_of
 from tests.block.helpers import (
     DRAFT_07,
@@ -35,9 +36,13 @@ RENDERED = {
 A, B = tool(name="a"), tool(name="b")
 
 
+def pinned(block):
+    return pin_of(side_of_block(block))
+
+
 def pins_with_an_agent(first, second):
     requests = (parse_block({"model": "m", "system": "Hi", "tools": t}) for t in (first, second))
-    return write_pins(dict(zip(("only", "only/billing"), map(pin_of, requests), strict=True)))
+    return write_pins(dict(zip(("only", "only/billing"), map(pinned, requests), strict=True)))
 
 
 def schema_of(schema, **options):
@@ -158,7 +163,7 @@ def test_what_it_cannot_take():
 @pytest.mark.parametrize("wrap", [list, lambda tools: [{"functionDeclarations": tools}]])
 def test_the_pin_assertion_names_the_tool(tmp_path, wrap, now, message):
     lock = tmp_path / "drift-bot.lock"
-    lock.write_bytes(write_pins({"only": pin_of(parse_block(wrap([A, B])))}))
+    lock.write_bytes(write_pins({"only": pinned(parse_block(wrap([A, B])))}))
     assert_pinned(wrap([A, B]), path=lock)
     with pytest.raises(AssertionError, match=f": {message}\\. "):
         assert_pinned(wrap(now), path=lock)
@@ -177,7 +182,7 @@ def test_the_pin_assertion_reads_a_file_with_further_agents(tmp_path):
 
 def test_the_vendored_file_gives_the_same_bytes_on_python_39(tmp_path):
     assert drift_bot("vendor", cwd=tmp_path).code == 0
-    (tmp_path / "drift-bot.lock").write_bytes(write_pins({"t": pin_of(parse_block([A]))}))
+    (tmp_path / "drift-bot.lock").write_bytes(write_pins({"t": pinned(parse_block([A]))}))
     program = (
         "import json, sys; from drift_bot_canonical import *\n"
         "pinned, blocks = json.load(sys.stdin); assert_pinned(pinned)\n"

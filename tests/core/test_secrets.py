@@ -20,7 +20,7 @@ def nothing_remembered(monkeypatch):
     ],
 )
 def test_a_credential_is_hidden_however_the_file_was_saved(saved):
-    secrets.remember_credentials(saved)
+    secrets.remember_credentials(secrets.read_dotenv(saved))
     assert secrets.without_project_secrets("a s3cr3t/VALUE b s3cr3t%2FVALUE") == "a *** b ***"
 
 
@@ -29,13 +29,15 @@ def test_a_credential_is_hidden_however_the_file_was_saved(saved):
     ["DB_PASS=Xk29fj3a", "SMTP_PWD=Xk29fj3a", "STRIPE=rk_live_1", "CRM=f3a9c07e1b2d48f6a5c4"],
 )
 def test_a_credential_is_known_by_its_name_or_by_its_look(line):
-    secrets.remember_credentials(line.encode())
+    secrets.remember_credentials(secrets.read_dotenv(line.encode()))
     assert secrets.without_project_secrets(line).endswith("=***")
 
 
 def test_ordinary_settings_are_not_taken_for_credentials():
     secrets.remember_credentials(
-        b"MAX_TOKENS=10000000\nPASSWORD=postgres\nMODEL=Meta-Llama-3-70B-Instruct"
+        secrets.read_dotenv(
+            b"MAX_TOKENS=10000000\nPASSWORD=postgres\nMODEL=Meta-Llama-3-70B-Instruct"
+        )
     )
     text = "10000000 postgres Meta-Llama-3-70B-Instruct"
     assert secrets.without_project_secrets(text) == text

@@ -85,3 +85,13 @@ def test_a_file_with_nothing_to_read_is_that_sides_fault(tmp_path):
         render_servers(tmp_path, {})
     with pytest.raises(Broken, match="does not exist"):
         render_all(tmp_path, "mcp-config", "gone.json")
+
+
+def test_a_token_in_a_servers_env_stays_out_of_its_failure(tmp_path):
+    server = {
+        "command": "sh",
+        "args": ["-c", "echo $CRM_TOKEN >&2"],
+        "env": {"CRM_TOKEN": "Xk29fj3a"},
+    }
+    files = {".mcp.json": json.dumps({"mcpServers": {"crm": server}})}
+    assert render_all(tmp_path, "mcp-config", ".mcp.json", files).failures["crm"].output == "***"

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from drift_bot.core import files, limits
+from drift_bot.core import files, limits, secrets
 from drift_bot.core.config.load import suggest
 from drift_bot.core.errors import Broken, DriftBotError, InputError, Undetermined
 from drift_bot.core.mcp_config import ServerEntry, fill_in, read_servers, variables_in
@@ -62,6 +62,7 @@ def _read_server(run: Run, server: ServerEntry, served: Child | None) -> Result:
                 "speak. Name the others in the target's `servers`."
             )
         return mcp.read_url(run, server.url, server.headers, served)
+    secrets.remember_credentials(server.env)
     variables = _variables(run, server)
     command = [fill_in(word, variables) for word in (server.command, *server.args)]
     folder = run.tree.project / fill_in(server.cwd or ".", variables)
