@@ -78,6 +78,8 @@ class Attributor:
             return Attribution("both")
         else:
             found = self._by_experiment(label)
+            if found.cause == "source" and self._config_hides_an_effect():
+                found = Attribution("both")
         if found.before and self._only_quotes_versions(found.before, label):
             return Attribution("source")
         return found
@@ -97,6 +99,15 @@ class Attributor:
         if after and _are_clean(self._differences(self._base, after)):
             return Attribution("source")
         return Attribution("both")
+
+    def _config_hides_an_effect(self) -> bool:
+        """Head's config may look at less than base's, as when it lowers `requests`."""
+        if not self._change.source_fields:
+            return False
+        after = self._old_source_on_new_packages
+        if not (after and after.renderings):
+            return False
+        return not _are_clean(self._differences(self._base, after))
 
     def _separated(self, label: str, before: Observation) -> Attribution:
         effects = self._differences(before, self._head)

@@ -11,6 +11,7 @@ from drift_bot.blame.inventory import Inventory
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.core.secrets import redact
+from drift_bot.git.revision import join
 from drift_bot.measure import stored
 from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
@@ -138,7 +139,7 @@ class Observer:
         if side.read is None or outcome.read is None or installed.files_read is None:
             side = replace(side, read=None)
         else:
-            side = replace(side, read=side.read | outcome.read)
+            side = replace(side, read=side.read | outcome.read | _read_by_us(side.plan))
         if installed.launchers.launches != launched or installed.launchers.not_fetched:
             plan = replace(side.plan, launches=installed.launchers.launches)
             side = replace(side, plan=plan, inventory=installed.inventory())
@@ -171,6 +172,15 @@ class Observer:
             cached=True,
             outdated=entry.is_outdated(self.bench),
         )
+
+
+def _read_by_us(plan: Plan) -> set[str]:
+    """The files that drift-bot opens for a run. That happens outside it, where nothing watches."""
+    files = {path for path in plan.revision.files if ".env" in path.rpartition("/")[2]}
+    key, value = plan.target.source
+    if key == "mcp-config":
+        files.add(join(plan.target.folder, value))
+    return files
 
 
 def _failed(side: Observation, error: DriftBotError | OSError) -> Observation:

@@ -17,6 +17,7 @@ from drift_bot.ecosystems.python import interpreter
 from drift_bot.git.repository import Repository
 from drift_bot.git.revision import Revision, join
 from drift_bot.measure import versions
+from drift_bot.measure.versions import is_code
 from drift_bot.measure.workbench import Plan
 
 
@@ -99,13 +100,31 @@ class Plans:
             return Pair(self.base[name], head, is_reviewed=True)
         target = head.target
         is_fetched = target.source[0] != "mcp-config" and runs_fetched_program(target)
-        if target.remote_url or is_fetched or not paths.exists(self.base_revision, target.folder):
+        if target.remote_url or is_fetched:
+            return Pair(None, head, is_new=True)
+        if not paths.exists(self.base_revision, target.folder):
+            if moved := self._moved_into(target.folder):
+                why = (
+                    f"{moved} moves to {target.folder}, so base cannot be run under this config. "
+                    "Merge the config and the move apart, or accept this change."
+                )
+                return Pair(self.pair(name)[0], head, is_new=True, unplanned=why)
             return Pair(None, head, is_new=True)
         try:
             base = under_heads_config(self.base_revision, own, head.target)
         except InputError as error:
             return Pair(self.pair(name)[0], head, is_new=own is None, unplanned=error.message)
         return Pair(base, head, is_new=own is None)
+
+    def _moved_into(self, folder: str) -> str | None:
+        """A file of code that base has elsewhere, where no target watches it."""
+        base, head = self.base_revision, self.head_revision
+        arrived = {head.files[path].oid for path in head.below(folder) if is_code(path)}
+        for path in sorted(base.files.keys() - head.files.keys()):
+            is_watched = any(plan.inputs.covers(path) for plan in self.base.values())
+            if base.files[path].oid in arrived and not is_watched and base.text(path).strip():
+                return path
+        return None
 
 
 def plan_change(

@@ -7,8 +7,10 @@ from collections.abc import Collection, Iterator
 from drift_bot.core.sdks import MCP_SDK, MODEL_SDK, OTHER_SDK, PROVIDER_PATH
 from drift_bot.ecosystems.paths import is_for_development
 from drift_bot.ecosystems.protocol import Ecosystem
+from drift_bot.ecosystems.python import script_header
 from drift_bot.ecosystems.registry import ecosystem_installed_from, may_change_versions
 from drift_bot.git.revision import Revision, ancestors, parent
+from drift_bot.measure import versions
 from drift_bot.measure.change import is_unwatched
 from drift_bot.measure.plans import Plans
 from drift_bot.report.model import Failure, TargetReport
@@ -19,6 +21,7 @@ _IMPORTS = (
     re.compile(r"""\b(?:from|import|require)[ (]*["'](?:npm:)?(@?[\w./-]+)"""),
     re.compile(r'(?m)^\s*(?:\w+ )?"([\w./-]+)"\s*$'),  # Go
 )
+_SEVERAL_IMPORTS = re.compile(r"(?m)^[ \t]*import [\w. ]+,[\w., ]+")
 _WITHOUT_SDK = re.compile(rf"{PROVIDER_PATH.pattern}|\Wtools/list\W|bedrock-runtime")
 _TEST_FILE = re.compile(r"(^|/)(tests?|__tests__|fixtures)/|(^|/)test_|[._](test|spec)\.\w+$")
 # Reading a file takes a process, and what talks to a model is nearly always near the top.
@@ -29,20 +32,42 @@ def unwatched_projects(plans: Plans, read: Collection[str]) -> Iterator[TargetRe
     """`read` are the files that any target's install, build or run was seen to open."""
     base, head = plans.base_revision, plans.head_revision
     reported = set()
-    for path in sorted(head.changed_from(base) & base.files.keys() & head.files.keys()):
-        ecosystem = ecosystem_installed_from(path)
-        if not ecosystem or is_for_development(posixpath.basename(path)):
+    for path in sorted(head.changed_from(base) & head.files.keys()):
+        if is_for_development(posixpath.basename(path)) or is_unwatched(path, plans.unwatched):
             continue
-        if is_unwatched(path, plans.unwatched):
+        ecosystem = ecosystem_installed_from(path)
+        if not ecosystem:
+            if path not in read and _updates_itself(plans, path):
+                yield _report(path, parent(path), "what it installs talks", head)
             continue
         folder = _project_of(head, path, ecosystem)
         if (folder, ecosystem) in reported or not may_change_versions(base, head, path):
             continue
         if _is_watched(plans, path, folder, ecosystem, read):
             continue
+        # A new lock updates a project that was there before, as in a move to another installer.
+        if path not in base.files and not _talks_to_a_model(base, folder, ecosystem):
+            continue
         if talks := _talks_to_a_model(head, folder, ecosystem):
             reported.add((folder, ecosystem))
             yield _report(path, folder, talks, head)
+
+
+def _updates_itself(plans: Plans, path: str) -> bool:
+    """Whether it is a script or a Dockerfile, outside every target, whose own pins move."""
+    base, head = plans.base_revision, plans.head_revision
+    is_dockerfile = "dockerfile" in posixpath.basename(path).lower()
+    if path not in base.files or _TEST_FILE.search(path):
+        return False
+    if not (is_dockerfile or path.endswith(".py")):
+        return False
+    if any(plan.inputs.covers(path) for plan in plans.every_plan):
+        return False
+    if is_dockerfile:
+        moves = versions.moves(path, base.text(path), head.text(path))
+        return any(_is_sdk(move.name.replace("-", "_")) for move in moves)
+    old, new = script_header.read(base, path), script_header.read(head, path)
+    return bool(old and new) and old != new and _uses_a_model(head.text(path))
 
 
 def _project_of(revision: Revision, path: str, ecosystem: Ecosystem) -> str:
@@ -94,12 +119,16 @@ def _talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem) -> 
 
 
 def _uses_a_model(source: str) -> bool:
+    source = _SEVERAL_IMPORTS.sub(lambda line: re.sub(", *", "\nimport ", line[0]), source)
     for pattern in _IMPORTS:
         for statement in pattern.finditer(source):
-            module = ".".join(statement.groups())
-            if any(sdk.fullmatch(module) for sdk in (MODEL_SDK, MCP_SDK, OTHER_SDK)):
+            if _is_sdk(".".join(statement.groups())):
                 return True
     return bool(_WITHOUT_SDK.search(source))
+
+
+def _is_sdk(module: str) -> bool:
+    return any(sdk.fullmatch(module) for sdk in (MODEL_SDK, MCP_SDK, OTHER_SDK))
 
 
 def _report(path: str, folder: str, talks: str, head: Revision) -> TargetReport:
