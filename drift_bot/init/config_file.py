@@ -17,7 +17,6 @@ from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
 from drift_bot.init.agent_guesses import CALL
-from drift_bot.init.plan import TOOL_SEARCH
 from drift_bot.init.search import Attempt, ProjectSearch
 from drift_bot.init.trial import Trial
 from drift_bot.render.script.identity import unique
@@ -61,8 +60,6 @@ def _new_target(
     keys, notes = dict(trial.keys), []
     if trial.dummies:
         notes.append(f"It needs {', '.join(trial.dummies)}: `env` has dummy values.")
-    if TOOL_SEARCH in trial.keys.get("env", {}):
-        notes.append(f"{TOOL_SEARCH} is off, so that every tool is sent and compared.")
     if is_first and search.python_note:
         notes.append(search.python_note)
     if trial.early_ending:

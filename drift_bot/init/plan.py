@@ -25,9 +25,6 @@ _MANIFESTS = {"python": "pyproject.toml", "node": "package.json"}
 _OTHER_SURVEYS = {"go": compiled.survey_go, "rust": compiled.survey_rust, "none": consumed.survey}
 # Such a server may list some tools only to a client that can serve them.
 _ASKS_FOR_CAPABILITIES = re.compile(r"(?i)client_?capabilit")
-# Unless told otherwise, it holds a project's own tools back until the model searches for them.
-_USES_CLAUDE_CODE = re.compile(r"claude.agent.sdk")
-TOOL_SEARCH = "ENABLE_TOOL_SEARCH"
 
 
 @dataclass(frozen=True)
@@ -91,7 +88,6 @@ def survey_of(agents: AgentGuesses) -> Candidates:
         guesses += tool_list_guesses(code)
     survey = Candidates([], [*servers, *agents.agents, *inventory.find_tools(code)])
     asks = any(_ASKS_FOR_CAPABILITIES.search(module.text) for module in code.modules.values())
-    loads = [" ".join(module.loads) for module in code.modules.values()]
     launch_files = consumed.launch_files(code.project) if agents.agents else []
     for guess in guesses:
         keys = {**guess.keys, **install_keys(code, guess.keys, survey.skipped_steps)}
@@ -99,8 +95,6 @@ def survey_of(agents: AgentGuesses) -> Candidates:
             keys["capabilities"] = list(get_args(Capability))
         if guess.role == "agent":
             keys["inputs"] = launch_files
-        if guess.role == "agent" and _USES_CLAUDE_CODE.search(" ".join(loads)):
-            keys["env"] = {**keys.get("env", {}), TOOL_SEARCH: "false"}
         if all(keys != earlier.keys for earlier in survey.guesses):
             survey.guesses.append(replace(guess, keys=keys))
     return survey
