@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -66,8 +65,12 @@ class Trial:
 
     @property
     def tool_names(self) -> set[str]:
-        tools = chain.from_iterable(block.tools for block in self.blocks.values())
-        return {tool.name for tool in tools}
+        """With those that appear only in a later request, as after a tool search."""
+        names: set[str] = set()
+        for block in self.blocks.values():
+            for request in (block, *block.later):
+                names.update(tool.name for tool in (*request.tools, *request.loaded_tools))
+        return names
 
     @property
     def gaps(self) -> list[str]:
