@@ -94,7 +94,7 @@ class Watch:
         self._run, self._talk, self._server = run, talk, server
         self._rest: Rest | None = None
         self._answers: int | None = None
-        self._rested_before = 0.0
+        self._rested_before = self._slept_until = 0.0
         self._answered_at = time.monotonic()
         self._deadline = self._answered_at + run.timeout
 
@@ -139,10 +139,11 @@ class Watch:
         return "limit"
 
     def _has_finished_serving(self, rest: Rest) -> bool:
-        if rest.rested < (_SERVER_SECONDS if self._talk.heard else _LISTENER_SECONDS):
-            return False
-        # A task in the background may go on after a pause.
-        return rest.rested >= _TOOL_SECONDS or not threads.any_sleeps(rest.threads)
+        # A task in the background may go on after a pause, so the rest counts from its end.
+        if threads.any_sleeps(rest.threads) and rest.rested < _TOOL_SECONDS:
+            self._slept_until = rest.rested
+        wanted = _SERVER_SECONDS if self._talk.heard else _LISTENER_SECONDS
+        return rest.rested >= self._slept_until + wanted
 
     def _look(self, client: Child | None) -> Rest | None:
         """The program's rest since its last answer. None while it waits for one."""
@@ -153,6 +154,7 @@ class Watch:
             self._rested_before += self._rest.rested if self._rest else 0
             self._rest = Rest(self._server, self._run.timeout, client=client)
             self._answers, self._answered_at = answers, time.monotonic()
+            self._slept_until = 0
         # A program in full conversation is not worth reading from /proc.
         if time.monotonic() < self._answered_at + _UNWATCHED_SECONDS:
             return None

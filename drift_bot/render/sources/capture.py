@@ -218,7 +218,8 @@ def _raise_if_trace_was_printed(run: Run, play: Play) -> None:
     if Counter(re.findall(_OWN_FRAME, output)) - before and "Exception ignored" not in output:
         cause = last_error(output).partition("\n")[0]
         if not re.search(_END_OF_INPUT, cause):
-            raise Broken(f"`{run.source}` printed a stack trace", f"{output}\n{cause}")
+            program = run.target.serve or run.source
+            raise Broken(f"`{program}` printed a stack trace", f"{output}\n{cause}")
 
 
 def _with_keyboard(command: str, *, gives_input: bool) -> tuple[str, Keyboard]:
