@@ -141,7 +141,8 @@ def _import_not_found(base: Observation, head: Observation, change: Change) -> I
         {*further, *(change.listings & head.plan.inputs.dependency_files)} if missing else ()
     ):
         old, new = _pins_in(path, base, head)
-        moved = _moved(old, new) - installed.keys()
+        added = new.keys() - old.keys() if runtimes.is_container_file(path) else set()
+        moved = (_moved(old, new) | added) - installed.keys()
         for name in sorted(new.keys() - installed.keys()) if moved else ():
             module = next((one for one in missing if _provides(name, one)), None)
             if not module or moved.isdisjoint(_with_needs(name, new)):
