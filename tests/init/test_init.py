@@ -487,9 +487,9 @@ def test_a_service_on_this_machine_is_reached_only_with_the_network_flag(repo):
 @pytest.mark.parametrize("keys", [{}, {"import_": "tools:TOOLS"}])
 def test_a_credential_that_an_installer_echoes_is_hidden(repo, keys, monkeypatch):
     repo.commit(PLAIN)
-    monkeypatch.setenv("INDEX_TOKEN", "s3cr3t-value")
+    monkeypatch.setenv("UV_INDEX_MINE_PASSWORD", "s3cr3t-value")
     with pytest.raises(DriftBotError) as caught:
-        init(repo, install='echo "refused $INDEX_TOKEN"; exit 1', **keys)
+        init(repo, install='echo "refused $UV_INDEX_MINE_PASSWORD"; exit 1', **keys)
     assert "refused ***" in caught.value.message + caught.value.output
 
 
