@@ -129,6 +129,11 @@ def test_commands(page, reader):
     assert shutil.which("drift-bot", path=env["PATH"])
     if any(command.startswith("drift-bot init") for command in commands(page)):
         Repo(folder).commit({"drift-bot.toml": None})
+    if any(command.startswith("drift-bot hold") for command in commands(page)):
+        repo, updated = Repo(folder), (folder / "requirements.txt").read_text()
+        repo.commit({"requirements.txt": updated.replace("2.12.0", "2.11.0")})
+        repo.git("switch", "-qc", "update")
+        repo.commit({"requirements.txt": updated})
     for command in commands(page):
         done = subprocess.run(
             command, shell=True, cwd=folder, env=env, capture_output=True, text=True
