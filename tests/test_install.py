@@ -47,9 +47,11 @@ def test_an_installed_copy_runs_the_main_job(clone, tmp_path, monkeypatch):
     [wheel] = (tmp_path / "dist").glob("*.whl")
     run(UV, "venv", "--python", sys.executable, "tool", cwd=tmp_path)
     install = (UV, "pip", "install", "--python", "tool")
-    run(*install, "--constraint", ROOT / "requirements/runtime.txt", wheel, cwd=tmp_path)
     from_git = f"drift-bot @ git+{clone.as_uri()}"
     run(*install, "--no-deps", "--target", "from-git", from_git, cwd=tmp_path)
+    for name in AS_RELEASED:  # the rest is pinned
+        monkeypatch.delenv(name)
+    run(*install, "--constraint", ROOT / "requirements/runtime.txt", wheel, cwd=tmp_path)
     shutil.rmtree(clone)
 
     # The two are the same, so that running one runs both.
