@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, KitRepo
+from tests.support.optional import need_sandbox
 
 pytestmark = pytest.mark.slow
 
@@ -81,3 +82,37 @@ def test_both_sides_failing_is_an_error(tmp_path):
     ran = repo.check()
     failures = [(failure["side"], failure["stage"]) for failure in ran.target["failures"]]
     assert (ran.code, failures) == (3, [("base", "render"), ("head", "install")])
+
+
+def test_a_first_check_that_also_adds_the_servers_entry_compares_it(tmp_path):
+    server = """
+import json, sys
+for line in sys.stdin:
+    if "id" in (asked := json.loads(line)):
+        reply = {"jsonrpc": "2.0", "id": asked["id"], "result": {"tools": TOOLS}}
+        print(json.dumps(reply).replace("input_schema", "inputSchema"), flush=True)
+"""
+    repo = KitRepo(tmp_path, NO_CONFIG | {"server.py": TOOLS + server})
+    entry = '{"mcpServers": {"own": {"command": "python", "args": ["server.py"]}}}'
+    config = '[targets.servers]\nmcp-config = ".mcp.json"'
+    repo.bump(BREAKING, {".mcp.json": entry, "drift-bot.toml": config})
+    ran = repo.check("--no-blame")
+    assert (ran.code, ran.json["verdict"]) == (1, "breaking")
+
+
+def test_an_update_cannot_hide_a_later_agent_by_lowering_requests(tmp_path):
+    need_sandbox()
+    program = """
+import json, urllib.request
+plain = [{"name": "a", "input_schema": {"type": "object"}}]
+for system, tools in [("Plan.", plain), ("Work.", TOOLS)]:
+    turns = [{"role": "user", "content": "hi"}]
+    body = {"model": "claude-x", "max_tokens": 9, "system": system, "messages": turns}
+    body |= {"tools": tools, "tool_choice": {"type": "none"}}
+    urllib.request.urlopen("https://api.anthropic.com/v1/messages", json.dumps(body).encode())
+"""
+    config = '[targets.agent]\ncapture = "python app.py"\n'
+    repo = KitRepo(tmp_path, {"drift-bot.toml": config, "app.py": TOOLS + program})
+    repo.bump(BREAKING, {"drift-bot.toml": config + "requests = 1"})
+    ran = repo.check("--no-blame")
+    assert (ran.code, ran.json["verdict"]) == (1, "interface")
