@@ -132,7 +132,7 @@ def test_commands(page, reader):
     if any(command.startswith("drift-bot hold") for command in commands(page)):
         repo, updated = Repo(folder), (folder / "requirements.txt").read_text()
         repo.commit({"requirements.txt": updated.replace("2.12.0", "2.11.0")})
-        repo.git("switch", "-qc", "update")
+        repo.git("switch", "-qc", "bump")
         repo.commit({"requirements.txt": updated})
     for command in commands(page):
         done = subprocess.run(
