@@ -40,7 +40,7 @@ _CREDENTIAL_IN_QUERY = re.compile(r"(?i)(?<=[?&])([\w-]*(?:key|token|secret|sig)
 # Below these, names are a user's own words for parameters, and hold no credential of the request's.
 _SCHEMAS_AND_ARGUMENTS = ("properties", "default", "examples", "enum", "const", "arguments", "args")
 # Hiding a shorter value would garble ordinary words.
-_SHORTEST_SECRET = 6
+SHORTEST_SECRET = 6
 
 _from_projects: set[str] = set()
 """The credentials in the settings of every checkout so far."""
@@ -85,7 +85,7 @@ def remember_credentials(settings: Mapping[str, str]) -> None:
 def _is_hard_to_guess(value: str) -> bool:
     """Not so for MAX_TOKENS=100000 or PASSWORD=postgres, which prompts hold by chance."""
     is_plain = value.isdecimal() or (value.isalpha() and value.islower())
-    return len(value) >= (12 if is_plain else _SHORTEST_SECRET + 2)
+    return len(value) >= (12 if is_plain else SHORTEST_SECRET + 2)
 
 
 def _passwords_in(value: str) -> set[str]:
@@ -110,7 +110,7 @@ def redact(text: str) -> str:
 
 def _without(text: str, secrets: set[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= SHORTEST_SECRET:
             in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
             for spelling in (in_json, secret, quote(secret, safe="")):
                 text = text.replace(spelling, HIDDEN)

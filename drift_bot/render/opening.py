@@ -44,7 +44,10 @@ def open_run(
     # Outside a sandbox nothing shows which ports a program tried, so the likely ones are taken.
     usual_ports = WEB_PORTS if contained else MODEL_PORTS
     certificates = tls.trusted_certificates(with_the_machines=bool(target.network))
-    files = dict.fromkeys(_certificate_files(tree), certificates)
+    files = {}
+    if contained:
+        files = dict.fromkeys(_certificate_files(tree), certificates)
+        files |= neutral_git_files(tree.checkout)
     mark = os.urandom(12).hex()
     stand_in = StandIn(mark)
     words = shell.mentioned([target.source[1], target.serve or "", *target.env.values()])
@@ -56,7 +59,7 @@ def open_run(
         programs=words,
         named_paths=_paths_outside(words),
         own_folders=[environment.PROBE.parent, *object_folders(tree.checkout)],
-        files=files | neutral_git_files(tree.checkout),
+        files=files,
     )
 
     with ExitStack() as stack:

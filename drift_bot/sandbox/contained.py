@@ -116,18 +116,18 @@ class Contained:
         found = str(cwd / program) if "/" in program else shutil.which(program, path=env["PATH"])
         if not found:
             raise Undetermined(f"cannot start `{name}`: there is no program {program}")
-        inside = map(self.inside, (str(cwd), found, *arguments))
+        inside = map(self._as_seen_inside, (str(cwd), found, *arguments))
         return Child(
             [*_PYTHON, _HERE / "enter.py", str(self._keeper.pid), *inside],
             cwd=_HERE,
-            env={variable: self.inside(value) for variable, value in env.items()},
+            env={variable: self._as_seen_inside(value) for variable, value in env.items()},
             timeout=timeout,
             stdin=stdin,
             name=name,
             new_socket=self.new_socket,
         )
 
-    def inside(self, text: str) -> str:
+    def _as_seen_inside(self, text: str) -> str:
         return _moved(text.replace(str(self.scratch), _SCRATCH), self._options.tree.root)
 
     def written(self) -> dict[Path, Path]:

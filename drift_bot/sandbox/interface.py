@@ -64,9 +64,6 @@ class Sandbox(Protocol):
         name: str,
     ) -> Child: ...
 
-    def inside(self, text: str) -> str:
-        """`text`, with its paths as the commands see them."""
-
     def written(self) -> dict[Path, Path]:
         """Each file that the commands have made or changed so far, and where to read it."""
 

@@ -85,9 +85,6 @@ class Uncontained:
             "DRIFT_BOT_GUARD_LOG": str(self.scratch / "refused"),
         }
 
-    def inside(self, text: str) -> str:
-        return text
-
     def written(self) -> dict[Path, Path]:
         changed = self._files().items() - self._files_at_first.items()
         return {path: path for path, _ in changed}

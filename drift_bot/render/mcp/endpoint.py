@@ -11,13 +11,12 @@ from drift_bot.block.encoding import Json
 from drift_bot.core.addresses import LOOPBACK
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.mcp_config import fill_in, variables_in
+from drift_bot.core.secrets import HIDDEN, SHORTEST_SECRET
 from drift_bot.render.run import Run
 
 # A pull request can edit the config, so the config cannot ask for the job's own credentials.
 _NEVER_SENT = re.compile(r"GITHUB_TOKEN|GH_(ENTERPRISE_)?TOKEN|ACTIONS_.*|INPUT_.*|DRIFT_BOT_.*")
 _CREDENTIAL_HEADER = re.compile(r"(?i)auth|key|token|secret|cookie")
-# Hiding a shorter value would garble ordinary words.
-_SHORTEST_SECRET = 6
 
 
 @dataclass(frozen=True)
@@ -77,11 +76,11 @@ def _secrets(url: str, headers: Mapping[str, str], variables: Mapping[str, str])
     values = {variables[name].strip(): f"${name}" for name in sorted(named & variables.keys())}
     for name, text in headers.items():
         if _CREDENTIAL_HEADER.search(name) and "$" not in text:
-            values[text.strip()] = "***"
+            values[text.strip()] = HIDDEN
     secrets = {}
     for value, shown in values.items():
         # In "Bearer abc", the token may be quoted without the word before it.
         for spelling in (value, quote(value, safe=""), value.rpartition(" ")[2]):
-            if len(spelling) >= _SHORTEST_SECRET:
+            if len(spelling) >= SHORTEST_SECRET:
                 secrets[spelling] = shown
     return dict(sorted(secrets.items(), key=lambda secret: -len(secret[0])))
