@@ -4,6 +4,9 @@ Each API has one module, which ends in a `Dialect` that `reading.DIALECTS` lists
 this package depends on which API a request is written for.
 """
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 import re
 from typing import Literal
 
@@ -11,7 +14,18 @@ from drift_bot.block.request import Request
 from drift_bot.dialects import wire
 from drift_bot.dialects.dialect import Answer, Call, Headers, Reply, serial_id
 from drift_bot.dialects.embeddings import EMBEDDINGS, distinct_embeddings
+from drift_bot.dialects.hosts import HOSTS, maker_of, platform_of
 from drift_bot.dialects.logins import login_reply
+from drift_bot.dialects.parse import (
+    MAX_DEPTH,
+    MAX_REQUESTS,
+    MAX_TOOLS,
+    has_tools,
+    parse_block,
+    parse_requests,
+    saved_form,
+    with_items,
+)
 from drift_bot.dialects.reading import (
     DIALECTS,
     answer_schema,
@@ -19,23 +33,16 @@ from drift_bot.dialects.reading import (
     kept_headers,
     read,
 )
+from drift_bot.dialects.settings import (
+    SettingsEntries,
+    cache_request,
+    earlier_reasoning,
+    entries_for,
+    settings_of,
+    without_usual,
+)
 from drift_bot.dialects.turn_rules import ID_PATTERN
 from drift_bot.dialects.wire import refusal
-
-__all__ = [
-    "ID_PATTERN",
-    "Answer",
-    "Call",
-    "Reply",
-    "answer_schema",
-    "distinct_embeddings",
-    "kept_headers",
-    "purpose_of",
-    "read",
-    "refusal",
-    "reply_to",
-    "serial_id",
-]
 
 
 def purpose_of(request: Request) -> Literal["model", "embeddings", "side"] | None:
