@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from drift_bot.block.request import Request
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -20,3 +22,5 @@ class Tree:
     """Folders outside `root` that its programs need, beside those of the runtimes on PATH."""
     after_run: Callable[[Mapping[Path, Path]], None] | None = None
     """Told of each file that a run wrote, and where to read it before it is thrown away."""
+    on_request: Callable[[Request, Path], None] | None = None
+    """Told of each model request before it is answered, with the folder of the run's notes."""

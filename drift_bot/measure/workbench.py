@@ -45,6 +45,18 @@ class Plan:
     def inputs(self) -> InputWalk:
         return InputWalk.of(self.revision, self.target, self.recipe)
 
+    def resolved_at(self, now: datetime) -> str:
+        """The moment whose releases an unlocked project gets.
+
+        The target's `as-of` holds only for the manifest that it names. An edited one is resolved
+        anew, as a deploy would resolve it, or an update could never show any drift.
+        """
+        blob, _, day = (self.target.as_of or "").partition("@")
+        manifest = self.revision.files.get(self.recipe.lock or "")
+        if day and manifest and manifest.oid.startswith(blob):
+            return f"{day}T23:59:59Z"
+        return f"{self.as_of or now:%Y-%m-%dT%H:%M:%SZ}"
+
     def runtime(self) -> Path | None:
         """The program that would run this side, found without installing anything."""
         return self.recipe.ecosystem.runtime(self.revision, self.target, self.recipe)

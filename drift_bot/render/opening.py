@@ -66,6 +66,8 @@ def open_run(
         box = stack.enter_context(sandbox.open_sandbox(options))
         stack.callback(stand_in.close)
         stand_in.own_port = int(box.own_address.rpartition(":")[2])
+        if on_request := tree.on_request:
+            stand_in.on_request = lambda request: on_request(request, box.scratch)
         env = environment.environment(
             tree.env, target, seeds=seeds, scratch=box.scratch, certificates=certificates
         )

@@ -34,6 +34,7 @@ class StandIn:
         """`mark` is in the environment of the program that is to be answered."""
         self.responder: Responder | None = None
         """Without one, every model request gets a plain answer."""
+        self.on_request: Callable[[Request], None] | None = None
         self.own_port: int | None = None
         """A client that connects there was pointed at us, so its usual host is not known."""
         self.overflowed = False
@@ -117,6 +118,8 @@ class StandIn:
             self._note(received, request, purpose)
             is_current = responder is not None and responder is self.responder
             is_scripted = is_current and purpose in ("model", "embeddings")
+            if self.on_request and is_current and purpose == "model":
+                self.on_request(request)
             if responder and is_scripted:
                 answer = responder.answer(request, headers.get("user-agent", ""))
         ticket = self._queue.join(answer.rank) if answer and is_scripted else None

@@ -38,6 +38,7 @@ SETTINGS = {
     "extras": SettingKey("install", "NAME", "An extra to install.", "names"),
     "groups": SettingKey("install", "NAME", "A dependency group to install.", "names"),
     "install": SettingKey("install", "COMMAND", "Install with this, not from the lock file."),
+    "as-of": SettingKey("install", "BLOB@DATE", "Install this manifest as of that day."),
     "build": SettingKey("render", "COMMAND", "Run this after installing."),
     "serve": SettingKey("render", "COMMAND", "Start this first, with a free PORT."),
     "requests": SettingKey("render", "N", "The most model requests to record.", "count"),

@@ -50,6 +50,8 @@ class Target(_SourceFields, frozen=True):
     extras: tuple[Text, ...] = ()
     groups: tuple[Text, ...] = ()
     install: Text | None = None
+    as_of: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{7,64}@\d{4}-\d\d-\d\d$")] | None = None
+    """A manifest's git blob id, and the day on which to resolve it. See `Plan.resolved_at`."""
     build: Text | None = None
     serve: Text | None = None
     requests: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
