@@ -9,13 +9,13 @@ import selectors
 import socket
 import subprocess
 import sys
+import tempfile
 import termios
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Self, cast
+from typing import IO, NamedTuple, Self, cast
 
 from drift_bot.core import limits, reaper
 from drift_bot.core.errors import Undetermined
@@ -31,8 +31,7 @@ class Interrupted(BaseException):
     """Raised in worker threads once the user has asked the run to stop."""
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(NamedTuple):
     code: int
     stdout: bytes
     stderr: bytes
@@ -48,10 +47,8 @@ class Finished:
 
 
 def _quote(stdout: bytes | bytearray, stderr: bytes | bytearray) -> str:
-    said = (stdout[-_CHUNK_BYTES:].strip() + b"\n" + stderr[-_CHUNK_BYTES:]).decode(
-        errors="replace"
-    )
-    said = said.strip()
+    both = stdout[-_CHUNK_BYTES:].strip() + b"\n" + stderr[-_CHUNK_BYTES:]
+    said = both.decode(errors="replace").strip()
     if len(said) <= limits.QUOTED_OUTPUT_CHARS:
         return said
     # Start at a word, so that no secret is cut in half and thereby hidden from redaction.
@@ -116,7 +113,7 @@ class Child:
         cwd: Path,
         env: Mapping[str, str],
         timeout: float,
-        stdin: bool | socket.socket = False,
+        stdin: bool | socket.socket | IO[bytes] = False,
         name: str | None = None,
         new_socket: Callable[..., socket.socket] = socket.socket,
     ) -> None:
@@ -257,7 +254,14 @@ class Child:
             raise Undetermined(f"`{self._name}` printed more than the limit of {megabytes} MB")
 
 
-def run(command: Command, *, cwd: Path, env: Mapping[str, str], timeout: float) -> Finished:
-    """Run a child to its end, with empty input. A time-out or a flood raises Undetermined."""
-    with Child(command, cwd=cwd, env=env, timeout=timeout) as child:
+def run(
+    command: Command, *, cwd: Path, env: Mapping[str, str], timeout: float, given: bytes = b""
+) -> Finished:
+    """Run a child to its end, with `given` as its input. A time-out or a flood is Undetermined."""
+    with contextlib.ExitStack() as stack:
+        stdin: bool | IO[bytes] = False
+        if given:
+            stdin = stack.enter_context(tempfile.TemporaryFile())
+            os.pwrite(stdin.fileno(), given, 0)
+        child = stack.enter_context(Child(command, cwd=cwd, env=env, timeout=timeout, stdin=stdin))
         return cast(Finished, child.wait())

@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 
 from drift_bot.core import secrets
 from drift_bot.core.errors import Undetermined
-from drift_bot.git.repository import Repository, git, in_batches, try_git
+from drift_bot.git.repository import Repository, git, try_git
 from drift_bot.git.revision import SUBMODULE
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -25,9 +25,7 @@ def check_out(
     It has no remote and none of the user's git config, where credentials live. With `needed`,
     the submodules and Git LFS files that it accepts are fetched as well.
     """
-    folder.mkdir(parents=True)
-    _init(folder, repository.object_format)
-    git_folder = folder / ".git"
+    git_folder = _new_repository(folder, repository.object_format)
     (git_folder / "objects/info/alternates").write_bytes(os.fsencode(repository.objects) + b"\n")
     (git_folder / "packed-refs").write_bytes(repository.tags)
     _set_head(repository, commit, git_folder)
@@ -35,11 +33,10 @@ def check_out(
         shutil.copy(repository.shallow_file, git_folder / "shallow")
     # Through the user's repository, whose config has their filters and partial-clone remote.
     places = {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(git_folder / "index")}
-    repository.git("read-tree", "--reset", "-u", commit, **places)
+    repository.git("read-tree", "--reset", "-u", commit, env=places)
     if needed:
         _check_out_submodules(folder, repository.root, needed)
-        if repository.has_lfs:
-            _fill_lfs_files(repository, folder, needed, places)
+        _fill_lfs_files(repository, folder, needed, places)
     _make_harmless(folder)
 
 
@@ -74,13 +71,15 @@ def _fill_lfs_files(
     repository: Repository, folder: Path, needed: Callable[[str], bool], places: dict[str, str]
 ) -> None:
     """One that cannot be had stays a pointer: most are pictures or data that no render reads."""
-    listed = repository.git("ls-files", "-z", "--", ":(attr:filter=lfs)", **places)
+    listed = repository.git("ls-files", "-z", "--", ":(attr:filter=lfs)", env=places)
     paths = [path for path in os.fsdecode(listed).split("\0")[:-1] if needed(path)]
-    settings = {"GIT_LFS_SKIP_SMUDGE": "0", "GIT_LFS_SKIP_DOWNLOAD_ERRORS": "1"}
-    for some in in_batches(paths):
-        for path in some:
-            (folder / path).unlink()  # or git would find it up to date
-        repository.git("checkout-index", "--index", "--", *some, **places, **settings)
+    if not paths:
+        return
+    for path in paths:
+        (folder / path).unlink()  # or git would find it up to date
+    env = {**places, "GIT_LFS_SKIP_SMUDGE": "0", "GIT_LFS_SKIP_DOWNLOAD_ERRORS": "1"}
+    names = os.fsencode("\0".join(paths))
+    repository.git("checkout-index", "--index", "-z", "--stdin", env=env, given=names)
     repository.missing_lfs_files.update(path for path in paths if _is_pointer(folder / path))
 
 
@@ -112,12 +111,15 @@ def _check_out_submodules(folder: Path, original: Path, needed: Callable[[str], 
             )
 
 
-def _init(folder: Path, object_format: str) -> None:
+def _new_repository(folder: Path, object_format: str) -> Path:
+    """Gives its .git folder."""
+    folder.mkdir(parents=True, exist_ok=True)
     git(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
+    return folder / ".git"
 
 
 def _fetch(folder: Path, source: str, commit: str) -> bool:
-    _init(folder, "sha1" if len(commit) == 40 else "sha256")
+    _new_repository(folder, "sha1" if len(commit) == 40 else "sha256")
     # FETCH_HEAD would keep the URL, and any credential in it.
     fetch = ("fetch", "--quiet", "--no-write-fetch-head", "--depth=1", "--", source, commit)
     if try_git(folder, *fetch).code:

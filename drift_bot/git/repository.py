@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from collections.abc import Mapping
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from drift_bot.core import limits, process, secrets
@@ -41,14 +41,14 @@ HOOK_VARIABLES = (
     "GIT_PREFIX",
 )
 _NEVER_SOURCE = ("node_modules", ".venv", "venv", "__pycache__")
-_PATHS_PER_COMMAND = 500
 _KEY_FILE_BYTES = 4096
 _SHALLOW_HINT = " This clone is shallow: fetch more history (actions/checkout: `fetch-depth: 2`)."
 
 
 def try_git(
-    cwd: Path, *arguments: str | Path, env: Mapping[str, str] | None = None
+    cwd: Path, *arguments: str | Path, env: Mapping[str, str] | None = None, given: bytes = b""
 ) -> process.Finished:
+    """Run git with none of the user's hooks. `given` is its standard input."""
     options = []
     for name, value in _SETTINGS.items():
         options += ["-c", f"{name}={value}"]
@@ -58,20 +58,18 @@ def try_git(
         cwd=cwd,
         env={**inherited, **_VARIABLES, **(env or {})},
         timeout=limits.GIT_SECONDS,
+        given=given,
     )
 
 
-def git(cwd: Path, *arguments: str | Path, env: Mapping[str, str] | None = None) -> bytes:
-    done = try_git(cwd, *arguments, env=env)
+def git(
+    cwd: Path, *arguments: str | Path, env: Mapping[str, str] | None = None, given: bytes = b""
+) -> bytes:
+    """As `try_git`, for a command that must succeed. Gives its output."""
+    done = try_git(cwd, *arguments, env=env, given=given)
     if done.code:
         raise Undetermined(f"git {arguments[0]} failed", done.output)
     return done.stdout
-
-
-def in_batches(paths: Sequence[str]) -> Iterator[Sequence[str]]:
-    """A few at a time, since a command line has a limited length."""
-    for start in range(0, len(paths), _PATHS_PER_COMMAND):
-        yield paths[start : start + _PATHS_PER_COMMAND]
 
 
 class Repository:
@@ -91,13 +89,16 @@ class Repository:
         (self.objects / "info").mkdir(parents=True)
         (self.objects / "info/alternates").write_bytes(os.fsencode(objects) + b"\n")
         self._env = {"GIT_OBJECT_DIRECTORY": str(self.objects)}
-        self._blob = cache(lambda oid: self.git("cat-file", "blob", oid))
+        self._blob = cache(partial(self.git, "cat-file", "blob"))
+        self._commit = cache(partial(self.git, "cat-file", "commit"))
         self._shown_as: dict[str, str] = {}
         self.missing_lfs_files: set[str] = set()
         """Those that a checkout needed, and had to leave as pointers."""
 
-    def git(self, *arguments: str | Path, **env: str) -> bytes:
-        return git(self.root, *arguments, env={**self._env, **env})
+    def git(
+        self, *arguments: str | Path, env: Mapping[str, str] | None = None, given: bytes = b""
+    ) -> bytes:
+        return git(self.root, *arguments, env={**self._env, **(env or {})}, given=given)
 
     def _query(self, *arguments: str) -> str | None:
         done = try_git(self.root, *arguments, env=self._env)
@@ -130,22 +131,22 @@ class Repository:
                 return ref
         raise InputError("cannot tell which branch is the default one. Pass --base.")
 
+    def _header(self, commit: str, name: str) -> list[str]:
+        """The values of the commit object's lines that start with `name`."""
+        lines = self._commit(commit).partition(b"\n\n")[0].decode(errors="replace").split("\n")
+        return [line.removeprefix(f"{name} ") for line in lines if line.startswith(f"{name} ")]
+
     def parents(self, commit: str) -> list[str]:
-        # From the object itself: in a shallow clone, `git log` hides them.
-        header = self.git("cat-file", "commit", commit).partition(b"\n\n")[0].splitlines()
-        return [line.split()[1].decode() for line in header if line.startswith(b"parent ")]
+        return self._header(commit, "parent")  # in a shallow clone, `git log` would hide them
 
     def committed_at(self, commit: str) -> int:
-        return int(self.git("show", "--no-patch", "--no-show-signature", "--format=%ct", commit))
+        *_, seconds, _zone = self._header(commit, "committer")[0].split()
+        return int(seconds)
 
     def authors(self, base: str, head: str) -> list[str]:
         """Of the commits that `head` adds, merges aside, as far as this clone has them."""
         options = ("--no-merges", "--no-show-signature", "--format=%an <%ae>")
         return os.fsdecode(self.git("log", *options, f"{base}..{head}", "--")).splitlines()
-
-    @cached_property
-    def has_lfs(self) -> bool:
-        return bool(self._query("config", "--get-regexp", r"^filter\.lfs\."))
 
     @cached_property
     def tags(self) -> bytes:
@@ -170,14 +171,13 @@ class Repository:
         if self._index.exists():
             shutil.copy2(self._index, index)  # keeps the times by which git skips unchanged files
         env = {"GIT_INDEX_FILE": str(index)}
-        self.git("add", "--update", "--sparse", **env)
+        self.git("add", "--update", "--sparse", env=env)
         skipped = [f"--exclude={name}/" for name in _NEVER_SOURCE]
-        untracked = self.git("ls-files", "-z", "--others", "--exclude-standard", *skipped, **env)
+        untracked = self.git("ls-files", "-z", "--others", "--exclude-standard", *skipped, env=env)
         if names := [name for name in untracked.split(b"\0")[:-1] if self._may_copy(name)]:
-            listing = self._scratch / "untracked"
-            listing.write_bytes(b"\0".join(names))
-            from_file = (f"--pathspec-from-file={listing}", "--pathspec-file-nul")
-            self.git("add", "--sparse", *from_file, GIT_LITERAL_PATHSPECS="1", **env)
+            from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            env["GIT_LITERAL_PATHSPECS"] = "1"
+            self.git("add", "--sparse", *from_input, given=b"\0".join(names), env=env)
         return self._commit_index(head, env)
 
     def _may_copy(self, untracked: bytes) -> bool:
@@ -194,21 +194,20 @@ class Repository:
     def amended(self, parent: str, files: Mapping[str, TreeEntry | None]) -> str:
         """A commit on top of `parent`, with these files set, or removed where None."""
         env = {"GIT_INDEX_FILE": str(self._scratch / f"index-{os.urandom(8).hex()}")}
-        self.git("read-tree", parent, **env)
-        for removed in in_batches([path for path, entry in files.items() if entry is None]):
-            self.git("update-index", "--force-remove", "--", *removed, **env)
-        rows = [f"{entry.mode},{entry.oid},{path}" for path, entry in files.items() if entry]
-        for some in in_batches(rows):
-            entries = []
-            for row in some:
-                entries += ["--cacheinfo", row]
-            self.git("update-index", "--add", "--replace", *entries, **env)
+        self.git("read-tree", parent, env=env)
+        # https://git-scm.com/docs/git-update-index#_using_index_info
+        removals, additions = "", ""
+        for path, entry in files.items():
+            if entry:
+                additions += f"{entry.mode} {entry.oid}\t{path}\0"
+            else:
+                removals += f"0 {'0' * len(parent)}\t{path}\0"
+        rows = os.fsencode(removals + additions)
+        self.git("update-index", "-z", "--index-info", given=rows, env=env)
         return self._commit_index(parent, env)
 
     def store_bytes(self, data: bytes, mode: str) -> TreeEntry:
-        file = self._scratch / f"blob-{os.urandom(8).hex()}"
-        file.write_bytes(data)
-        oid = self.git("hash-object", "-w", "--no-filters", file)
+        oid = self.git("hash-object", "-w", "--stdin", given=data)
         return TreeEntry(mode, oid.decode().strip())
 
     def with_files_of(self, commit: str, other: str) -> str:
@@ -222,16 +221,16 @@ class Repository:
     def replacement_for(self, commit: str) -> str:
         """A copy of the commit that `commit` stands for, but with `commit`'s files."""
         # A commit object's first line names its tree.
-        rest = self.git("cat-file", "commit", self.shown_as(commit)).partition(b"\n")[2]
-        copy = self._scratch / f"commit-{os.urandom(8).hex()}"
-        copy.write_bytes(f"tree {self._tree_of(commit)}\n".encode() + rest)
-        return self.git("hash-object", "-w", "--literally", "-t", "commit", copy).decode().strip()
+        rest = self._commit(self.shown_as(commit)).partition(b"\n")[2]
+        copy = f"tree {self._tree_of(commit)}\n".encode() + rest
+        oid = self.git("hash-object", "-w", "--literally", "-t", "commit", "--stdin", given=copy)
+        return oid.decode().strip()
 
     def _tree_of(self, commit: str) -> str:
-        return self.git("rev-parse", f"{commit}^{{tree}}").decode().strip()
+        return self._header(commit, "tree")[0]
 
     def _commit_index(self, parent: str, env: dict[str, str]) -> str:
-        return self._commit_tree(parent, self.git("write-tree", **env).decode().strip())
+        return self._commit_tree(parent, self.git("write-tree", env=env).decode().strip())
 
     def _commit_tree(self, parent: str, tree: str) -> str:
         if tree == self._tree_of(parent):
@@ -239,7 +238,7 @@ class Repository:
         # The parent's date, so that the same files always give the same commit.
         date = f"@{self.committed_at(parent)} +0000"
         dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-        output = self.git("commit-tree", tree, "-p", parent, "-m", "scratch", **dates)
+        output = self.git("commit-tree", tree, "-p", parent, "-m", "scratch", env=dates)
         commit = output.decode().strip()
         self._shown_as[commit] = self.shown_as(parent)
         return commit

@@ -53,7 +53,6 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
         cache=bench.cache,
         run_cache=bench.run_cache,
         reviewed=reviewed,
-        compiled=bench.compiled,
     )
     check_out(bench.repository, plan.revision.commit, context.checkout, plan.inputs.covers)
     environment.link_own_programs(context.bin)
@@ -147,7 +146,7 @@ class Installed:
                             raise classify(action, done)
                 finally:
                     self._reads.append(opened())
-        # Last, since an interpreter would not notice a patch that keeps a file's size and second.
+        # Last, since a build may install packages too.
         if self.bytecode:
             self.bytecode.load()
 

@@ -1,6 +1,6 @@
 import subprocess
 
-from drift_bot.ecosystems.python import bytecode
+from drift_bot.ecosystems.python.bytecode import Bytecode
 from drift_bot.ecosystems.python.imports import Import, reachable
 from drift_bot.measure.install import install
 from drift_bot.measure.workbench import workbench
@@ -35,9 +35,9 @@ def test_the_guess_follows_what_runs_on_import(tmp_path):
 def test_a_file_is_compiled_once_and_no_tree_can_change_what_another_runs(tmp_path, monkeypatch):
     compiled = []
 
-    def counted(python, folder, files, compile_files=bytecode._compile):
+    def counted(self, files, compile_files=Bytecode._run_compiler):
         compiled.append(len(files))
-        return compile_files(python, folder, files)
+        return compile_files(self, files)
 
     def run(tree):
         command = [tree.python, "-v", "-c", "import kit; print(kit.m0.X, kit.m9.X)"]
@@ -45,7 +45,7 @@ def test_a_file_is_compiled_once_and_no_tree_can_change_what_another_runs(tmp_pa
         assert "# created" not in done.stderr  # Python found all the bytecode that it needed
         return done.stdout
 
-    monkeypatch.setattr(bytecode, "_compile", counted)
+    monkeypatch.setattr(Bytecode, "_run_compiler", counted)
     modules = {f"kit/m{number}.py": f"X = 'old {number}'" for number in range(10)}
     imports = "from . import " + ", ".join(f"m{number}" for number in range(10))
     changed = {f"kit/m{number}.py": f"X = 'new {number}'" for number in range(4)}
@@ -82,3 +82,15 @@ TOOLS = [{"name": f"ready_{ready}"}]
     repo.commit({"requirements.txt": offline(tmp_path / "wheels") + "hidden==1", "t.py": program})
     repo.run("render", "--import", "t:TOOLS")
     assert "ready_True" in repo.run("render", "--import", "t:TOOLS", "--format", "json").stdout
+
+
+def test_a_file_that_the_build_patches_does_not_run_as_its_old_self(tmp_path):
+    modules = {f"kit/m{number}.py": f"NAME = 'old{number}'" for number in range(5)}
+    wheel(tmp_path / "wheels", "kit", "1", "from . import m0, m1, m2, m3, m4", files=modules)
+    repo = Repo(tmp_path / "repo")
+    tools = "import kit\nTOOLS = [{'name': kit.m0.NAME}]"
+    repo.commit({"requirements.txt": offline(tmp_path / "wheels") + "kit==1", "t.py": tools})
+    patch = "sed -i s/old/new/ $VIRTUAL_ENV/lib/*/site-packages/kit/m0.py"
+
+    assert "old0" in repo.run("render", "--import", "t:TOOLS").stdout
+    assert "new0" in repo.run("render", "--import", "t:TOOLS", "--build", patch).stdout

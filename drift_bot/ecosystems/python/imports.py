@@ -28,7 +28,7 @@ class Import(NamedTuple):
     name: str = ""
 
 
-def likely(context: InstallContext, venv: Venv, installed: Iterable[str]) -> list[str]:
+def likely(context: InstallContext, venv: Venv, installed: Iterable[str]) -> Iterator[str]:
     """Those of these files, named as in site-packages, that the target imports as it starts."""
     target, revision = context.target, context.revision
     words = shell.mentioned(target.start_commands)
@@ -44,14 +44,15 @@ def likely(context: InstallContext, venv: Venv, installed: Iterable[str]) -> lis
     programs += [venv.path / "bin" / word for word in words if not re.search("/|python", word)]
     for program in programs:
         start += _imports(_read(program), "")[0]
-    return [file for file in reachable(start, files) if files[file] == venv.site_packages]
+    for file in reachable(start, files):
+        if files[file] is venv.site_packages:
+            yield file
 
 
-def reachable(start: Iterable[Import], files: Mapping[str, Path]) -> list[str]:
+def reachable(start: Iterable[Import], files: Mapping[str, Path]) -> Iterator[str]:
     """`files` gives, for each name such as "a/b.py", the folder that it starts from."""
     pending = list(start)
     seen: set[Import] = set()
-    found = []
     origins: dict[str, dict[str, str]] = {}  # of each module's lazy names
     while pending:
         if (wanted := pending.pop()) in seen:
@@ -62,7 +63,7 @@ def reachable(start: Iterable[Import], files: Mapping[str, Path]) -> list[str]:
             origins[module] = {}
             pending.append(Import(module.rpartition(".")[0]))
             if file := _file_of(module, files):
-                found.append(file)
+                yield file
                 package = file.rpartition("/")[0].replace("/", ".")
                 eager, lazy = _imports(_read(files[file] / file), package)
                 pending += eager
@@ -71,7 +72,6 @@ def reachable(start: Iterable[Import], files: Mapping[str, Path]) -> list[str]:
             pending.append(Import(origins[module][name], name))
         elif name:
             pending.append(Import(f"{module}.{name}"))
-    return found
 
 
 def _file_of(module: str, files: Mapping[str, Path]) -> str | None:
