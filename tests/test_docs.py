@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import shutil
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -17,7 +17,7 @@ from drift_bot.cli.main import cli
 from drift_bot.core.config.load import find_config
 from drift_bot.core.config.model import Config, Target
 from tests.scan import routes  # noqa: F401  (registers them)
-from tests.support.cli import ROOT
+from tests.support.cli import ROOT, drift_bot
 from tests.support.github import hub  # noqa: F401
 from tests.support.repos import Repo
 from tests.support.wheels import offline, wheel
@@ -106,10 +106,8 @@ def reader(tmp_path, hub):  # noqa: F811
         support.commit({f"{package}.md": "Updated."})
         support.git("switch", "-q", "main")
     env = {
-        **os.environ,
         **hub.env(),
         "GITHUB_REPOSITORY": "acme/support",
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "GIT_CONFIG_COUNT": "1",
         "GIT_CONFIG_KEY_0": f"url.{repo.path.parent.as_uri()}/.insteadOf",
         "GIT_CONFIG_VALUE_0": "https://git.example.com/",
@@ -126,7 +124,6 @@ def reader(tmp_path, hub):  # noqa: F811
 )
 def test_commands(page, reader):
     folder, env = reader
-    assert shutil.which("drift-bot", path=env["PATH"])
     if any(command.startswith("drift-bot init") for command in commands(page)):
         Repo(folder).commit({"drift-bot.toml": None})
     if any(command.startswith("drift-bot hold") for command in commands(page)):
@@ -135,10 +132,14 @@ def test_commands(page, reader):
         repo.git("switch", "-qc", "bump")
         repo.commit({"requirements.txt": updated})
     for command in commands(page):
-        done = subprocess.run(
-            command, shell=True, cwd=folder, env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+        call, _, output = command.partition(" > ")
+        arguments = []
+        for word in shlex.split(call, comments=True)[1:]:
+            arguments += sorted(folder.glob(word)) if "*" in word else [word]
+        done = drift_bot(*arguments, cwd=folder, env=env)
+        assert done.code == 0, f"{command}\n{done.stdout}{done.stderr}"
+        if output:
+            (folder / output).write_text(done.stdout)
 
 
 def matches(shown, printed):

@@ -116,8 +116,14 @@ class Child:
         stdin: bool | socket.socket | IO[bytes] = False,
         name: str | None = None,
         new_socket: Callable[..., socket.socket] = socket.socket,
+        trusted: bool = False,
     ) -> None:
-        """`stdin` is true for a pipe, which `send` writes to."""
+        """`stdin` is true for a pipe, which `send` writes to.
+
+        A `trusted` program, such as git, starts nothing that leaves its process group. That saves
+        a search through all the machine's processes when it ends.
+        """
+        self._trusted = trusted
         argv = arguments_of(command)
         self.new_socket = new_socket
         """Makes a socket on the child's network, which in a sandbox is not ours."""
@@ -232,7 +238,8 @@ class Child:
 
     def _kill(self) -> None:
         if not self._killed:
-            reaper.kill_tagged(self._tag)
+            if not self._trusted:
+                reaper.kill_tagged(self._tag)
             reaper.kill_group(self._process.pid)
             _supervisor.tell(f"-{self._process.pid}")
             self._killed = True
@@ -255,7 +262,13 @@ class Child:
 
 
 def run(
-    command: Command, *, cwd: Path, env: Mapping[str, str], timeout: float, given: bytes = b""
+    command: Command,
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    given: bytes = b"",
+    trusted: bool = False,
 ) -> Finished:
     """Run a child to its end, with `given` as its input. A time-out or a flood is Undetermined."""
     with contextlib.ExitStack() as stack:
@@ -263,5 +276,5 @@ def run(
         if given:
             stdin = stack.enter_context(tempfile.TemporaryFile())
             os.pwrite(stdin.fileno(), given, 0)
-        child = stack.enter_context(Child(command, cwd=cwd, env=env, timeout=timeout, stdin=stdin))
-        return cast(Finished, child.wait())
+        child = Child(command, cwd=cwd, env=env, timeout=timeout, stdin=stdin, trusted=trusted)
+        return cast(Finished, stack.enter_context(child).wait())

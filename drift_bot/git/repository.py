@@ -59,6 +59,7 @@ def try_git(
         env={**inherited, **_VARIABLES, **(env or {})},
         timeout=limits.GIT_SECONDS,
         given=given,
+        trusted=True,
     )
 
 

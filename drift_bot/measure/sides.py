@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,6 @@ from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.git.revision import Revision, join
-from drift_bot.impact import prices
 from drift_bot.measure import stored, versions
 from drift_bot.measure.change import Change
 from drift_bot.measure.difference import between_sides
@@ -212,8 +210,6 @@ def _settled(
 ) -> tuple[Observation, Observation]:
     """With the further runs that tell a real difference from a passing one."""
     if not base.cached and not base.agrees_with(head):
-        # The report may need prices, which take a while to load, and this run leaves a core free.
-        threading.Thread(target=prices.preload, daemon=True).start()
         base = observer.run(base, "base")
         if _shows_commit(head) and base.renderings:
             base = _under_heads_id(observer, base.plan, head.plan)

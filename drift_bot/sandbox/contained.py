@@ -191,15 +191,13 @@ def _plan(root: Path, view: View) -> dict[str, Any]:
         "nsswitch.conf": "hosts: files dns\npasswd: files\ngroup: files",
         "passwd": f"runner:x:{user}:{group}::{TREE}/home:/bin/sh",
     }
-    links = {str(link): str(target) for link, target in view.links.items()}
-    # Scripts that an installer wrote name the tree by its real path.
-    links[str(root.resolve())] = TREE
     return {
         "tree": str(root.resolve()),
         "tree_inside": TREE,
-        "folders": [str(folder) for folder in view.folders],
-        "bound": [str(file) for file in view.files],
-        "links": links,
+        "folders": view.folders,
+        "bound": view.files,
+        # Scripts that an installer wrote name the tree by its real path.
+        "links": {**view.links, str(root.resolve()): TREE},
         "files": {f"/etc/{name}": f"{text}\n".encode() for name, text in settings.items()},
         "empty_folders": _EMPTY_FOLDERS,
         "host_name": HOST_NAME,
@@ -250,7 +248,9 @@ def _started_keeper(plan: dict[str, Any]) -> Iterator[_Keeper]:
     command = [*_PYTHON, str(_HERE / "keeper.py")]
     with (
         tempfile.TemporaryDirectory(prefix="drift-bot-") as stage,
-        Child(command, cwd=_HERE, env=env, timeout=_START_SECONDS, stdin=theirs) as child,
+        Child(
+            command, cwd=_HERE, env=env, timeout=_START_SECONDS, stdin=theirs, trusted=True
+        ) as child,
         ours,
     ):
         theirs.close()

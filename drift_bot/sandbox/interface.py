@@ -2,9 +2,10 @@
 
 import socket
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
+
+import msgspec
 
 from drift_bot.core.addresses import Address
 from drift_bot.core.process import Child, Command
@@ -24,8 +25,7 @@ class Answerer(Protocol):
         """Gives the function to call whenever a connection waits there. That does not block."""
 
 
-@dataclass(frozen=True)
-class SandboxOptions:
+class SandboxOptions(msgspec.Struct, frozen=True):
     tree: Tree
     answerer: Answerer
     answered_ports: Collection[int] = ()
@@ -38,7 +38,7 @@ class SandboxOptions:
     """Files and folders that the config names. They can be read, unless they are in a home."""
     own_folders: Collection[Path] = ()
     """Of drift-bot's, which the commands load."""
-    files: Mapping[Path, bytes] = field(default_factory=dict)
+    files: Mapping[Path, bytes] = {}
     """What a contained run finds at these paths, in place of what is there."""
 
 

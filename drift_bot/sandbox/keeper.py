@@ -8,7 +8,7 @@ namespace first: https://man7.org/linux/man-pages/man7/user_namespaces.7.html
 It starts for every run, so it keeps to the few modules that load fastest.
 """
 
-# ruff: noqa: PTH103, PTH110, PTH112, PTH120, PTH123, PTH208, PTH211, SIM105
+# ruff: noqa: SIM105
 
 import _signal  # type: ignore[import-not-found]
 import _socket
