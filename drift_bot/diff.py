@@ -5,14 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot import __version__
+from drift_bot.conversation import compare_blocks
 from drift_bot.core.config.model import Config, Target
 from drift_bot.core.files import read_block
 from drift_bot.core.progress import Progress
 from drift_bot.history.survey import replay
-from drift_bot.measure.entries import Difference, target_report
-from drift_bot.report.model import Commits, Report
-from drift_bot.report.policy import decide
+from drift_bot.measure.entries import Difference, side_of_block, target_report
+from drift_bot.report.model import Commits, Fix, Report
+from drift_bot.report.policy import build_report
 
 
 def diff(
@@ -26,11 +26,11 @@ def diff(
 ) -> Report:
     base, head = read_block(old), read_block(new)
     # As with a target's own `model`, it outranks the one in a saved request.
-    priced = msgspec.convert({"command": "diff", "model": model}, Target)
+    target = msgspec.convert({"command": "diff", "model": model}, Target)
     replayed = replay(transcripts, base, head, config.history, progress) if transcripts else None
-    found = Difference.of_blocks(base, head, config, model)
-    target = target_report("tools", priced, config, found, cause="dependencies", replay=replayed)
-    report = Report(
-        format=1, verdict=found.verdict, commits=Commits(), targets=(target,), version=__version__
-    )
-    return decide(report, config)
+    result = compare_blocks(base, head, config, model)
+    fix: Fix | None = "mends-rule" if result.mends_rule else None
+    found = Difference(result.verdict, result.findings, base, head, comparison=result, fix=fix)
+    sides = side_of_block(base), side_of_block(head)
+    entry = target_report("tools", target, config, found, "dependencies", sides, replay=replayed)
+    return build_report(Commits(), [entry], config)

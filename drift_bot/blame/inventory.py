@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
 import msgspec
@@ -32,9 +32,6 @@ class Package(msgspec.Struct, frozen=True, array_like=True):
     """A digest of its files, where they can be told from the rest."""
     modules: tuple[str, ...] = ()
     """The names by which it is imported. With none, it counts as always loaded."""
-
-    def asks_for(self, name: str) -> bool:
-        return any(need.name == name for need in self.needs)
 
     @property
     def label(self) -> str:
@@ -68,25 +65,33 @@ class Inventory(msgspec.Struct, frozen=True):
     def needs(self, name: str) -> tuple[Need, ...]:
         return self.packages[name].needs if name in self.packages else ()
 
+    def can_swap(self, name: str) -> bool:
+        return name not in self.packages or self.packages[name].swappable
+
     def providers_of(self, modules: Iterable[str]) -> set[str]:
         loaded = set(modules)
-        return {
-            name
-            for name, package in self.packages.items()
-            if not package.modules or not loaded.isdisjoint(package.modules)
-        }
+        packages = self.packages.items()
+        return {name for name, one in packages if not one.modules or loaded & set(one.modules)}
 
-    def dependents(self, name: str) -> set[str]:
-        return {other for other in self.packages if self.packages[other].asks_for(name)}
+    def reached_from(self, name: str, through: Callable[[Need], object]) -> set[str]:
+        """A package and all that it needs, directly or not, following only some of the needs."""
+        return reachable(name, lambda one: [need.name for need in self.needs(one) if through(need)])
 
     def pulled_in_by(self, name: str) -> tuple[str, ...]:
         """The direct dependencies that lead to `name`; none if it is one itself."""
         if name in self.direct:
             return ()
-        reached = [name]
-        for package in reached:
-            reached += self.dependents(package).difference(reached)
-        return tuple(sorted(self.direct.intersection(reached)))
+        return tuple(one for one in sorted(self.direct) if name in self.reached_from(one, bool))
+
+
+def reachable(start: str, step: Callable[[str], Iterable[str]]) -> set[str]:
+    """`start`, and all that any number of steps lead to."""
+    reached, pending = {start}, [start]
+    while pending:
+        found = set(step(pending.pop())) - reached
+        reached |= found
+        pending += found
+    return reached
 
 
 def changed_names(base: Inventory, head: Inventory) -> list[str]:

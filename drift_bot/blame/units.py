@@ -1,17 +1,37 @@
-"""Which changed packages can move on their own, and what each one drags along."""
+"""Which changed packages can move on their own, and which of them to try first.
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+A unit is a set of packages that can only move together, such as pydantic and pydantic-core. It is
+known by the name of its first lead.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import chain, product
 
-from drift_bot.blame.inventory import Inventory, Need, changed_names
+from msgspec import Struct
+
+from drift_bot.blame.inventory import (
+    INTERPRETER,
+    WITHIN,
+    Inventory,
+    Need,
+    changed_names,
+    numbers,
+    reachable,
+)
 
 Accepts = Callable[[str, str], bool]
 """Whether a specifier accepts a version."""
 
+# Those that change a schema most often come first. `langchain` stands for `langchain-core` too.
+_SCHEMA_MAKERS = (
+    *("pydantic", "zod", INTERPRETER, "fastmcp", "mcp", "@modelcontextprotocol", "langchain"),
+    *("@langchain", "ai", "@ai-sdk", "openai", "anthropic", "google-genai", "litellm", "griffe"),
+    *("docstring-parser", "strands", "smolagents", "llama-index", "crewai", "msgspec", "valibot"),
+    *("google-adk", "langgraph", "@anthropic-ai", "@openai", "@google", "@mastra"),
+)
 
-@dataclass(frozen=True)
-class Unit:
+
+class Unit(Struct, frozen=True):
     leads: tuple[str, ...]
     """What can be named as a culprit. Several only where their bounds tie them to each other."""
     members: frozenset[str]
@@ -21,12 +41,17 @@ class Unit:
     forces: frozenset[str]
     """The other units that must be at head whenever this one is, directly or not."""
 
+    def is_in(self, loaded: Collection[str]) -> bool:
+        return any(name in loaded or name == INTERPRETER for name in self.members | self.followers)
 
-@dataclass(frozen=True)
-class Update:
+
+class Update(Struct, frozen=True):
     base: Inventory
     head: Inventory
     units: Mapping[str, Unit]
+
+    def leads(self, units: Iterable[str]) -> list[str]:
+        return sorted(chain.from_iterable(self.units[unit].leads for unit in units))
 
     def held_packages(self, moved: frozenset[str]) -> frozenset[str]:
         """The packages to put back as base has them, when only the `moved` units are at head."""
@@ -46,13 +71,12 @@ class Update:
 
     def pinned_by(self, lead: str, unit: str) -> frozenset[str]:
         """A lead, and the members of its unit that it pins exactly."""
-        members = self.units[unit].members
 
-        def pins(name: str) -> list[str]:
+        def pins(name: str) -> frozenset[str]:
             needs = (*self.base.needs(name), *self.head.needs(name))
-            return [need.name for need in needs if need.exact and need.name in members]
+            return self.units[unit].members & {need.name for need in needs if need.exact}
 
-        return frozenset(_reach([lead], pins))
+        return frozenset(reachable(lead, pins))
 
     def replaced_version(self, package: str) -> str:
         """Base's version of it. Of several, the newest that head has given up."""
@@ -60,18 +84,40 @@ class Update:
         new = self.head.packages[package].versions if package in self.head.packages else ()
         return next((version for version in reversed(old) if version not in new), old[-1])
 
-    def is_swappable(self, package: str) -> bool:
-        found = (side.packages.get(package) for side in (self.base, self.head))
-        return all(one.swappable for one in found if one)
+    def can_swap(self, packages: Iterable[str]) -> bool:
+        return all(self.base.can_swap(name) and self.head.can_swap(name) for name in packages)
 
     def unmixable(self) -> frozenset[str]:
         """The units that no mix can hold back, and those that they force."""
-        stuck = [
-            name
-            for name, unit in self.units.items()
-            if not all(map(self.is_swappable, unit.members))
-        ]
+        stuck = [name for name, unit in self.units.items() if not self.can_swap(unit.members)]
         return frozenset(stuck).union(*(self.units[name].forces for name in stuck))
+
+    # The order saves runs, and measurements decide the answer. `loaded` is what the run imported.
+
+    def likeliest_first(self, loaded: Collection[str]) -> list[str]:
+        def rank(name: str) -> tuple[object, ...]:
+            unit = self.units[name]
+            return not unit.is_in(loaded), min(map(self._rank, unit.members)), name
+
+        return sorted(self.units, key=rank)
+
+    def likeliest_leads(self, unit: str, loaded: Collection[str]) -> list[str]:
+        return sorted(self.units[unit].leads, key=lambda one: (one not in loaded, self._rank(one)))
+
+    def suspects(self, units: Collection[str], loaded: Collection[str]) -> tuple[str, ...]:
+        """Their leads, the likeliest first. If any was loaded, those that were not are left out."""
+        ranked = [self.units[unit] for unit in self.likeliest_first(loaded) if unit in units]
+        used = [unit for unit in ranked if unit.is_in(loaded)]
+        return tuple(chain.from_iterable(unit.leads for unit in used or ranked))
+
+    def _rank(self, package: str) -> tuple[int, bool, bool, int]:
+        """Known schema makers, then what the project itself asks for, then the larger step."""
+        name = package.rpartition(WITHIN)[2]
+        is_of = [f"{name}-".startswith((f"{one}-", f"{one}/")) for one in _SCHEMA_MAKERS]
+        old, new = (numbers(side.label(package) or "") for side in (self.base, self.head))
+        same = [before == after for before, after in zip(old, new, strict=False)]
+        family, step = [*is_of, True].index(True), [*same, False].index(False)
+        return family, name not in _SCHEMA_MAKERS, package not in self.head.direct, step
 
 
 def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) -> Update:
@@ -79,34 +125,46 @@ def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) ->
     changed = set(changed_names(base, head))
     followers = _followers(base, head, changed, nests)
     movers = changed - followers
-    forces: dict[str, set[str]] = {name: set() for name in movers}
-    pinned, trailing = set(), {name: set[str]() for name in movers}
-    for side, other in ((head, base), (base, head)):
-        for name in movers:
-            needs = _needs_through(side, name, followers)
-            trailing[name] |= {need.name for need in needs} & followers
-            for need in (need for need in needs if need.name in movers - {name}):
-                offered = other.packages[need.name].versions if need.name in other.packages else ()
-                if need.exact:
-                    pinned.add(need.name)
-                    forces[name].add(need.name)
-                    forces[need.name].add(name)
-                elif not any(not need.spec or accepts(need.spec, one) for one in offered):
-                    if side is head:
-                        forces[name].add(need.name)  # its new version needs that update
-                    else:
-                        forces[need.name].add(name)  # its old version cannot live with that update
-    return Update(base, head, _units(forces, pinned, trailing))
+    forces = {name: set[str]() for name in movers}
+    trailing = {name: set[str]() for name in movers}
+    pinned = set()
+    for (side, other), name in product([(head, base), (base, head)], movers):
+        needs = _needs_through(side, name, followers)
+        trailing[name] |= {need.name for need in needs} & followers
+        for need in (need for need in needs if need.name in movers and need.name != name):
+            offered = other.packages[need.name].versions if need.name in other.packages else ()
+            if need.exact:
+                pinned.add(need.name)
+                forces[name].add(need.name)
+                forces[need.name].add(name)
+            elif not any(not need.spec or accepts(need.spec, one) for one in offered):
+                if side is head:
+                    forces[name].add(need.name)  # its new version needs that update
+                else:
+                    forces[need.name].add(name)  # its old version cannot live with that update
+
+    # Packages that force each other can only move together.
+    closure = {name: reachable(name, forces.__getitem__) for name in movers}
+    members, leads, units = {}, {}, {}
+    for name in movers:
+        members[name] = frozenset(other for other in closure[name] if name in closure[other])
+        leads[name] = tuple(sorted(members[name] - pinned or members[name]))
+    for name in sorted({names[0] for names in leads.values()}):
+        trail = frozenset[str]().union(*(trailing[member] for member in members[name]))
+        forced = frozenset(leads[other][0] for other in closure[name] - members[name])
+        units[name] = Unit(leads[name], members[name], trail, forced)
+    return Update(base, head, units)
 
 
 def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool) -> set[str]:
-    needs = [*_needs_of(base, base.packages), *_needs_of(head, head.packages)]
+    """The changed packages that only come, go or move because another one needs them."""
+    needs = chain.from_iterable(
+        one.needs for one in (*base.packages.values(), *head.packages.values())
+    )
     ranged = {need.name for need in needs if not need.exact}
-    candidates = {
-        name
-        for name in changed - base.direct - head.direct
-        if name not in base.packages or name not in head.packages or (nests and name not in ranged)
-    }
+    on_both_sides = base.packages.keys() & head.packages.keys()
+    candidates = changed - base.direct - head.direct
+    candidates -= on_both_sides & ranged if nests else on_both_sides
     # One that no other change brings along is an update of its own.
     brought_along: set[str] = set()
     for side, name in product((base, head), changed - candidates):
@@ -115,37 +173,6 @@ def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool)
 
 
 def _needs_through(side: Inventory, name: str, followers: set[str]) -> list[Need]:
-    reached = _reach([name], lambda n: (d.name for d in side.needs(n) if d.name in followers))
-    return _needs_of(side, reached)
-
-
-def _needs_of(side: Inventory, packages: Iterable[str]) -> list[Need]:
-    return list(chain.from_iterable(map(side.needs, packages)))
-
-
-def _reach(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
-    reached = set(start)
-    pending = list(reached)
-    while pending:
-        found = set(step(pending.pop())) - reached
-        reached |= found
-        pending += found
-    return reached
-
-
-def _units(
-    forces: Mapping[str, set[str]], pinned: set[str], trailing: Mapping[str, set[str]]
-) -> dict[str, Unit]:
-    closure = {name: _reach([name], forces.__getitem__) for name in forces}
-    members, leads = {}, {}
-    for name in forces:
-        # Packages that force each other can only move together.
-        members[name] = frozenset(other for other in closure[name] if name in closure[other])
-        leads[name] = tuple(sorted(members[name] - pinned or members[name]))
-    units = {}
-    for name in sorted(forces):
-        if leads[name][0] == name:
-            followers = frozenset[str]().union(*(trailing[member] for member in members[name]))
-            forced = frozenset(leads[other][0] for other in closure[name] - members[name])
-            units[name] = Unit(leads[name], members[name], followers, forced)
-    return units
+    """What a package needs, with what its followers need."""
+    reached = side.reached_from(name, lambda need: need.name in followers)
+    return list(chain.from_iterable(map(side.needs, reached)))

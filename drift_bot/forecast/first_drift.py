@@ -16,8 +16,8 @@ from drift_bot.editors.edit import Edit
 from drift_bot.editors.relock import releases, relocked
 from drift_bot.forecast.upgrades import not_installed
 from drift_bot.measure.difference import differences
-from drift_bot.measure.entries import entry_name
 from drift_bot.measure.observation import Observation, Observer
+from drift_bot.measure.plans import entry_name
 from drift_bot.report.model import Blame, FirstDrift, Forecast, PackageChange, TargetReport
 
 

@@ -18,10 +18,10 @@ from drift_bot.editors.relock import has_dependencies, relocked
 from drift_bot.forecast.first_drift import with_forecasts
 from drift_bot.forecast.upgrades import RequestedUpgrade, choose_versions, not_installed
 from drift_bot.measure.change import UPGRADE
-from drift_bot.measure.entries import skipped_report
 from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.target import TargetChecker
+from drift_bot.measure.unmeasured import skipped_report
 from drift_bot.measure.workbench import Plan, workbench
 from drift_bot.report.model import Commits, Report, TargetReport
 from drift_bot.report.policy import build_report

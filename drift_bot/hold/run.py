@@ -22,7 +22,7 @@ from drift_bot.git.revision import Revision
 from drift_bot.hold import working_tree
 from drift_bot.hold.edits import edits_to_hold
 from drift_bot.measure.install import install, sharing_key
-from drift_bot.measure.plans import plan_change
+from drift_bot.measure.plans import Plans
 from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.report import bot_rules
 from drift_bot.report.codec import FORMAT, load_report
@@ -142,7 +142,7 @@ def _steps(
     named: Sequence[str],
 ) -> _Steps:
     """The edits for each install. Targets that share one also share its edits."""
-    plans = plan_change(bench.repository, base, head, selection)
+    plans = Plans(bench.repository, base, head, selection)
     spellings = [*named, *map(canonicalize_name, named)]
     installs: dict[Hashable, tuple[str, _Wanted]] = {}
     for target, plan in plans.head.items():

@@ -32,7 +32,6 @@ _ONCE_A_CONVERSATION = (
 def assess(
     base: Block,
     head: Block,
-    *,
     verdict: Verdict,
     config: Config,
     target: Target | None = None,

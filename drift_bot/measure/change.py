@@ -1,37 +1,56 @@
 """What a change touches of one target, from the files alone.
 
-This decides only what is measured, and what a mix must put back. Whether any of it did something
+This decides only what is measured, and what a mix must put back. Whether any of it had an effect
 is then found out by experiment, in `cause`.
 """
 
+import csv
 import posixpath
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Set
+from itertools import chain, product
+
+from msgspec import Struct
 
 from drift_bot.block.encoding import compact, sha256
 from drift_bot.core.config.keys import INSTALL_FIELDS, RENDER_FIELDS
-from drift_bot.core.config.load import CONFIG_FILE
-from drift_bot.core.config.model import Target
-from drift_bot.core.pins import PIN_FILE
 from drift_bot.ecosystems.launchers.commands import launches
 from drift_bot.ecosystems.registry import may_change_versions, names_dependencies
-from drift_bot.git.revision import is_within, join
+from drift_bot.ecosystems.walk import named_inputs
+from drift_bot.git.revision import (
+    EXECUTABLE,
+    SUBMODULE,
+    SYMLINK,
+    ancestors,
+    is_within,
+    join,
+    parent,
+)
 from drift_bot.measure import versions
-from drift_bot.measure.vendored import vendored_files
 from drift_bot.measure.workbench import Plan
 
 _DIGESTED_FIELDS = ("python", "lock", "extras", "groups", "install")
-# Only GitHub reads these, and update bots change them every week.
-_WORKFLOWS = ".github/workflows"
+
+# An application may have a package of its own with one of these names.
+_PLAIN_WORDS = ("vendor", "third_party", "third-party", "thirdparty", "3rdparty")
+_VENDOR_FOLDERS = (*_PLAIN_WORDS, "vendored", "_vendor", "site-packages", "node_modules")
+# These say less, and count only where a package inside moves its version too.
+_LIKELY_VENDOR_FOLDERS = ("extern", "external", "externals", "deps", "bundled")
+_VERSIONED_FOLDER = re.compile(r"[A-Za-z][-@]v?\d+(\.\d+)+$")
+_LICENCES = ("LICENSE", "LICENSE.txt", "LICENSE.md", "LICENSE.rst", "LICENCE", "COPYING")
+_PACKAGED = (
+    *(".whl", ".egg", ".pyz", ".jar", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst"),
+    *(".so", ".dylib", ".node", ".wasm", ".min.js"),
+    *(".patch", ".diff"),  # which a build applies to an installed package
+)
 
 
-@dataclass(frozen=True)
-class Change:
-    listings: frozenset[str] = frozenset()
+class Change(Struct, frozen=True):
+    listings: Set[str] = frozenset()
     """Locks, manifests and installers' settings, changed where it can bear on versions."""
-    vendored: frozenset[str] = frozenset()
+    vendored: Set[str] = frozenset()
     """Other people's code in the repository: submodules, archives, patches and copies."""
-    with_versions: frozenset[str] = frozenset()
+    with_versions: Set[str] = frozenset()
     """Any other files in which a version moved, as in `kit==2` in a shell script."""
     source: frozenset[str] = frozenset()
     """Files in which something other than a dependency changed."""
@@ -40,12 +59,12 @@ class Change:
     """The target's own keys that changed, of each kind."""
     only_updates: bool = False
     """An update bot or a forecast made it, so none of it is the project's own edit."""
-    uninstalled: frozenset[str] = frozenset()
+    uninstalled: Set[str] = frozenset()
     """Changed files that no target of the repository installs from."""
 
     @property
-    def dependency_files(self) -> frozenset[str]:
-        return self.listings | self.vendored | self.with_versions
+    def dependency_files(self) -> set[str]:
+        return {*self.listings, *self.vendored, *self.with_versions}
 
     @property
     def touches_dependencies(self) -> bool:
@@ -53,36 +72,20 @@ class Change:
 
     @property
     def is_empty(self) -> bool:
-        return not (
-            self.dependency_files or self.dependency_fields or self.source or self.source_fields
-        )
+        fields = self.dependency_fields + self.source_fields
+        return not (self.dependency_files or self.source or fields)
 
 
 UPGRADE = Change(only_updates=True)
 
 
 def change_between(
-    base: Plan,
-    head: Plan,
-    changed: frozenset[str],
-    every_plan: Sequence[Plan] = (),
-    *,
-    unwatched: Sequence[str] = (),
-    by_update_bot: bool = False,
+    base: Plan, head: Plan, inputs: set[str], elsewhere: set[str], by_update_bot: bool = False
 ) -> Change:
-    """`changed` are the changed files, and `every_plan` is for all the repository's targets."""
-    changed -= {CONFIG_FILE, PIN_FILE}
-    inputs = {path for path in changed if base.inputs.covers(path) or head.inputs.covers(path)}
-    reads_anything = base.inputs.reads_anything or head.inputs.reads_anything
-    elsewhere = changed - inputs
-    if not reads_anything:
-        elsewhere -= {path for path in elsewhere if is_unwatched(path, unwatched)}
-        elsewhere = frozenset(
-            path for path in elsewhere if not _belongs_to_others(path, head.target, every_plan)
-        )
-    files = (inputs | elsewhere) - _moved_along(base, head, changed)
-
-    vendored = vendored_files(base, head, frozenset(files))
+    """Sort the changed files: the target's `inputs`, and those `elsewhere` that nobody owns."""
+    files = inputs | elsewhere
+    files -= _moved_with_the_target(base, head, files)
+    vendored = _vendored_files(base, head, files)
     listings = {path for path in files - vendored if _is_listing(path, base, head)}
     # A script's header and a setup.py list dependencies in the midst of the project's own code.
     source = set(filter(versions.is_code, listings))
@@ -93,40 +96,12 @@ def change_between(
             with_versions.add(path)
             if versions.with_versions_of(path, new, old) != old:
                 source.add(path)
-        elif path in inputs or reads_anything or by_update_bot:
+        elif path in inputs or by_update_bot:
             source.add(path)
         elif versions.changes_number(path, old, new):
             source.add(path)  # a script may take that number for a version
-
-    fields = _changed_fields(base.target, head.target)
-    dependency_fields = [field for field in fields if _is_dependency_field(field, base, head)]
-    installed = [plan.inputs.dependency_files for plan in (base, head)]
-    installed += [plan.inputs.dependency_files for plan in every_plan if plan.recipe.lock]
-    return Change(
-        listings=frozenset(listings),
-        vendored=frozenset(vendored),
-        with_versions=frozenset(with_versions),
-        source=frozenset(source),
-        dependency_fields=tuple(dependency_fields),
-        source_fields=tuple(field for field in fields if field not in dependency_fields),
-        only_updates=by_update_bot,
-        uninstalled=changed.difference(*installed),
-    )
-
-
-def is_unwatched(path: str, unwatched: Sequence[str]) -> bool:
-    return any(is_within(path, join(place.replace("\\", "/"))) for place in unwatched)
-
-
-def _belongs_to_others(path: str, target: Target, every_plan: Sequence[Plan]) -> bool:
-    for plan in every_plan:
-        # With no lock, what a target's install reads is only a guess.
-        if plan.recipe.lock and path in plan.inputs.dependency_files:
-            return True
-        folder = plan.target.folder
-        if is_within(path, folder) and not is_within(target.folder, folder):
-            return True
-    return is_within(path, _WORKFLOWS)
+    fields = _changed_fields(base, head)
+    return Change(listings, vendored, with_versions, frozenset(source), *fields, by_update_bot)
 
 
 def _is_listing(path: str, base: Plan, head: Plan) -> bool:
@@ -136,7 +111,7 @@ def _is_listing(path: str, base: Plan, head: Plan) -> bool:
     return path in base.inputs.dependency_files or path in head.inputs.dependency_files
 
 
-def _moved_along(base: Plan, head: Plan, changed: frozenset[str]) -> set[str]:
+def _moved_with_the_target(base: Plan, head: Plan, changed: set[str]) -> set[str]:
     """Where the target's folder moved, both names of each file that moved with it, unedited."""
     old, new, moved = base.revision.files, head.revision.files, set()
     for path in (changed & old.keys()) - new.keys():
@@ -146,36 +121,107 @@ def _moved_along(base: Plan, head: Plan, changed: frozenset[str]) -> set[str]:
     return moved
 
 
-def _changed_fields(base: Target, head: Target) -> list[str]:
-    fields = ("folder", *INSTALL_FIELDS, *RENDER_FIELDS)
-    return [field for field in fields if getattr(base, field) != getattr(head, field)]
-
-
-def _is_dependency_field(field: str, base: Plan, head: Plan) -> bool:
-    if field in INSTALL_FIELDS:
-        return True
-    fetched = any(launches(plan.target) or plan.target.remote_url for plan in (base, head))
-    if fetched and field in ("source", "serve"):
-        return True
-    return bool(versions.moves_in_field(base.target, head.target, field))
+def _changed_fields(base: Plan, head: Plan) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The target's changed keys: those that choose dependencies, and the others."""
+    choosing = INSTALL_FIELDS
+    if any(launches(plan.target) or plan.target.remote_url for plan in (base, head)):
+        choosing += ("source", "serve")  # the command itself says what to fetch
+    dependency_fields, source_fields = [], []
+    for field in ("folder", *INSTALL_FIELDS, *RENDER_FIELDS):
+        if getattr(base.target, field) == getattr(head.target, field):
+            continue
+        if field in choosing or versions.moves_in_field(base.target, head.target, field):
+            dependency_fields.append(field)
+        else:
+            source_fields.append(field)
+    return tuple(dependency_fields), tuple(source_fields)
 
 
 def same_dependencies(one: Plan, other: Plan) -> bool:
     """Whether two targets install from the same files, and name the same versions."""
-    fields = _changed_fields(one.target, other.target)
-    if any(_is_dependency_field(field, one, other) for field in fields):
-        return False
-    return one.inputs.dependency_files == other.inputs.dependency_files
+    dependency_fields, _ = _changed_fields(one, other)
+    return not dependency_fields and one.inputs.dependency_files == other.inputs.dependency_files
 
 
-def dependency_digest(plan: Plan, change: Change = UPGRADE) -> str:
+def dependency_digest(plan: Plan, change: Change) -> str:
     """Acceptances in comments are bound to it, so its value must never change."""
     files = plan.inputs.dependency_files
-    values = [getattr(plan.target, field) for field in _DIGESTED_FIELDS]
+    fields = [*_DIGESTED_FIELDS]
     if change.dependency_files.isdisjoint(files):
         # The versions are somewhere else. Accepting one of them must not accept the next.
         files |= change.dependency_files & plan.revision.files.keys()
-        fields = (field for field in change.dependency_fields if field in RENDER_FIELDS)
-        values += [getattr(plan.target, field) for field in fields]
+        fields += [field for field in change.dependency_fields if field in RENDER_FIELDS]
     contents = [[path, plan.revision.files[path].oid] for path in sorted(files)]
-    return sha256(compact([contents, values]))
+    return sha256(compact([contents, [getattr(plan.target, field) for field in fields]]))
+
+
+# Other people's code that is kept in the repository. A change to it is a dependency update.
+
+
+def _vendored_files(base: Plan, head: Plan, changed: set[str]) -> set[str]:
+    found = set()
+    for path, plan in product(changed, (base, head)):
+        if _looks_vendored(path, plan):
+            found.add(path)
+        # A package that was installed into the repository itself lists its files here.
+        # https://packaging.python.org/en/latest/specifications/recording-installed-packages/
+        if path.endswith(".dist-info/RECORD"):
+            rows = csv.reader(plan.revision.text(path).splitlines())
+            found |= changed & {join(parent(parent(path)), row[0]) for row in rows if row}
+    for path in (changed - found) & base.revision.files.keys() & head.revision.files.keys():
+        if base.revision.files[path].mode == SYMLINK:
+            found.add(path)  # as when `current` is pointed at the next release
+        elif path not in found:
+            texts = (versions.searchable(side.revision, path) or "" for side in (base, head))
+            old, new = (versions.declared_version(path, text) for text in texts)
+            if old and new and old != new and (package := _foreign_package(path, head)):
+                found.update(other for other in changed if is_within(other, package))
+    return found
+
+
+def _looks_vendored(path: str, plan: Plan) -> bool:
+    """By its kind, or by the names of the folders that it is in."""
+    entry = plan.revision.files.get(path)
+    if entry is None:
+        return False
+    if entry.mode == SUBMODULE or path.endswith(_PACKAGED):
+        return True
+    if entry.mode == EXECUTABLE:
+        text = versions.searchable(plan.revision, path)
+        if text is None or "\0" in text:  # a compiled program
+            return True
+    above = ancestors(plan.target.folder)
+    folders = set(ancestors(parent(path))) - set(above)
+    if parent(parent(path)) not in above and posixpath.basename(parent(path)) in _PLAIN_WORDS:
+        folders.discard(parent(path))  # as in a shop's own app/vendor/orders.py
+    names = [posixpath.basename(folder) for folder in folders]
+    # Only code, since prompts are often kept in a folder for each model, such as gpt-4.1.
+    if versions.is_code(path) and any(map(_VERSIONED_FOLDER.search, names)):
+        return True
+    return any(name in _VENDOR_FOLDERS for name in names)
+
+
+def _foreign_package(path: str, plan: Plan) -> str | None:
+    """The folder of the package that holds `path`. None if that is the project's own code."""
+    revision, recipe, target = plan.revision, plan.recipe, plan.target
+
+    def licences(*folders: str) -> set[str]:
+        paths = (join(folder, name) for folder, name in product(folders, _LICENCES))
+        return {revision.text(path) for path in paths if path in revision.files}
+
+    own = {target.folder, recipe.project, *recipe.ecosystem.project(revision, recipe.root).members}
+    above = ancestors(target.folder)
+    # What `inputs` lists is as much the project's as its `path`, unless it is installed.
+    places = chain.from_iterable(named_inputs(revision, target, entry) for entry in target.inputs)
+    is_listed = any(is_within(path, place) for place in places)
+    counted = plan.inputs.dependency_files if is_listed else revision.files
+    for folder in ancestors(parent(path)):
+        if folder in own:
+            return None
+        if folder not in above and (
+            posixpath.basename(folder) in _LIKELY_VENDOR_FOLDERS
+            or licences(folder) - licences(*above)
+            or any(join(folder, name) in counted for name in recipe.ecosystem.files.manifests)
+        ):
+            return folder
+    return None if is_listed or parent(path) in above else parent(path)

@@ -1,212 +1,281 @@
-"""Blame for one target: the search in `blame/`, run on real mixes and worded for the report."""
+"""Which packages did it: the search in `blame/`, run on real mixes and worded for the report."""
 
-import re
 import shlex
 import time
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
-from itertools import chain
+from typing import NamedTuple
 
-import msgspec
+from msgspec import structs
 
-from drift_bot.blame import ranking
 from drift_bot.blame.inventory import WITHIN
-from drift_bot.blame.investigation import Investigation, Outcome, investigate
-from drift_bot.blame.search import OutOfTime
-from drift_bot.blame.units import Update, group
-from drift_bot.core.config.model import Config
-from drift_bot.ecosystems.registry import range_rule
-from drift_bot.measure.difference import between_sides
+from drift_bot.blame.search import Search
+from drift_bot.blame.units import Update
+from drift_bot.measure.cause import Attribution, kind_of_crash
 from drift_bot.measure.mixes import Mixer
 from drift_bot.measure.observation import Observation
 from drift_bot.render.sampling import needs_samples, sample_fully, sample_once
 from drift_bot.report.model import Blame, Culprit
 
-_EXCEPTION = re.compile(r"\b\w*(?:Error|Exception)\b")
+_MOST_TRIES_IN_A_UNIT = 6
 
 
-def update_between(base: Observation, head: Observation) -> Update:
-    assert base.inventory and head.inventory
-    accepts = range_rule(head.inventory)
-    return group(base.inventory, head.inventory, accepts, nests=head.inventory.nests)
+class Outcome(NamedTuple):
+    """How a tree differs from base. Base's own is empty."""
+
+    drift: frozenset[tuple[str, Hashable]] = frozenset()
+    """For each label whose block differs, what tells that difference from any other."""
+    fields: frozenset[Hashable] = frozenset()
+    """Changes to MCP fields, which no model is sent."""
 
 
-def kind_of_crash(output: str) -> Hashable:
-    """Not its wording, which an innocent package may change."""
-    return "crash", *_EXCEPTION.findall(output)[-1:]
-
-
-def blame(
-    mixer: Mixer, before: Observation, config: Config, labels: Sequence[str]
-) -> dict[str, Blame]:
-    """`before` has head's source, so that only dependencies differ.
-
-    Each label has its own culprits. The hold is the whole target's: one that cured a single agent
-    would still leave the update held.
-    """
-    head = mixer.head
-    update = update_between(before, head)
+def find_culprits(mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Blame]:
+    """For each label whose difference the dependencies may have caused."""
+    base, head = mixer.base, mixer.head
+    labels = [label for label in causes if causes[label].cause in ("dependencies", "both")]
+    if not (labels and mixer.can_mix and base.renderings and (head.renderings or head.crashed)):
+        return {}
+    # `before` has head's source, so that only dependencies differ.
+    before = next(filter(None, (causes[label].before for label in labels)), None)
+    update, loaded = mixer.update_from(before or base), (before or base).loaded | head.loaded
+    if before is None:
+        note = (
+            "The new source could not be run on the old dependencies, so neither could be cleared."
+        )
+        return dict.fromkeys(
+            labels, Blame(suspects=update.suspects(update.units, loaded), note=note)
+        )
     if not update.units:
         note = "No installed package differs: the cause is in the files themselves."
         return dict.fromkeys(labels, Blame(note=note))
-    trials, loaded = _Trials(mixer, before, update, config), before.loaded | head.loaded
-    result = investigate(
-        update,
-        loaded,
-        trials.outcome(head),
-        trials.holding,
-        check_first=not (update.unmixable() or _only_packages_differ(mixer)),
+
+    # No mix holds back a submodule, a patch, a setting or an update bot's edit to the source.
+    old, new = base.plan.target, head.plan.target
+    more_than_packages_differ = bool(
+        mixer.unlisted.dependency_files
+        or mixer.unlisted.dependency_fields
+        or (mixer.change.only_updates and mixer.change.source)
+        or (old.env, old.build) != (new.env, new.build)
     )
-    found = result.found
-    held = found.held if found.confirmed or result.unmixable else frozenset()
-    not_innocent = {*found.held, *found.suspects, *result.field_culprits, *result.field_suspects}
-    field_culprits = [result.leads_at_fault(update, unit) for unit in sorted(result.field_culprits)]
-    whole = Blame(
-        suspects=_likeliest(update, found.suspects, loaded),
-        innocent=len(_leads(update, update.units.keys() - not_innocent)),
-        confirmed=found.confirmed,
-        hold=_hold_command(update, head, held, _at_fault(result)),
-        held=tuple(sorted(update.undone_by_holding(held))),
-        field_culprits=tuple(chain.from_iterable(field_culprits)),
-        renders=trials.renders,
-        note=_note(result, config),
-    )
-    blames = {}
-    for label in labels:
-        if label in result.by_label:
-            culprits: list[Culprit] = []
-            for unit in sorted(result.by_label[label]):
-                names = sorted(result.leads_at_fault(update, unit))
-                culprits += [_culprit(update, result, unit, name) for name in names]
-            blames[label] = msgspec.structs.replace(whole, culprits=tuple(culprits))
-        else:
-            suspects = _likeliest(update, {*found.suspects, *found.culprits}, loaded)
-            blames[label] = msgspec.structs.replace(whole, suspects=suspects)
+    trials = _Trials(mixer, before, update)
+    seconds = mixer.config.blame_seconds
+    investigation = Investigation(update, loaded, trials.outcome(head), trials.holding, seconds)
+    blames = investigation.blames(labels, check_first=more_than_packages_differ)
+    for label, blame in blames.items():
+        hold = None if new.install else blame.hold  # we cannot edit what a command installs
+        blames[label] = structs.replace(blame, hold=hold, renders=trials.renders)
     return blames
 
 
-def unseparated(base: Observation, head: Observation) -> Blame:
-    """Where head's source does not run on base's dependencies, no mix can be tried."""
-    update = update_between(base, head)
-    note = "The new source could not be run on the old dependencies, so neither could be cleared."
-    return Blame(suspects=_likeliest(update, update.units, base.loaded | head.loaded), note=note)
-
-
 class _Trials:
-    """Runs the mixes that the search asks for, and tells it how each differs from `before`."""
+    """Runs the mixes that an investigation asks for, and tells how each differs from `before`."""
 
-    def __init__(self, mixer: Mixer, before: Observation, update: Update, config: Config) -> None:
-        assert before.renderings
+    def __init__(self, mixer: Mixer, before: Observation, update: Update) -> None:
+        self._mixer, self._before, self._update = mixer, before, update
         self.renders = 0
-        self._mixer, self._update, self._config = mixer, update, config
-        self._before, self._head = before.renderings, mixer.head
-        self._deadline = time.monotonic() + config.blame_seconds
 
     def holding(self, held: frozenset[str]) -> Outcome | None:
-        if time.monotonic() > self._deadline:
-            raise OutOfTime
-        head, units = self._head, self._update.units.values()
+        """What head gives with these packages as base has them. None if that is no evidence."""
+        head, units = self._mixer.head, self._update.units.values()
+        old, new = self._before.renderings, head.renderings
+        assert old
         moved = sum(not unit.members <= held for unit in units)
-        is_subtle = head.renderings and needs_samples(self._before, head.renderings)
+        is_subtle = new and needs_samples(old, new)
         sample = partial(sample_fully, parallel=True) if is_subtle else sample_once
         mix = self._mixer.with_packages(head, held, f"{moved} of {len(units)} updates", sample)
         if mix is None:
             return None
+        # A failure that neither side has shows only that these versions do not go together.
         if not mix.renderings:
             self.renders += mix.stage == "render"
-            # Where head runs, a crash shows only that these versions do not go together.
             return self.outcome(mix) if mix.crashed and head.crashed else None
         self.renders += mix.renderings.renders
-        if head.renderings:
-            expected = {*self._before.failures, *head.renderings.failures}
-            if not mix.renderings.failures.keys() <= expected:
-                return None
+        if new and not mix.renderings.failures.keys() <= {*old.failures, *new.failures}:
+            return None
         return self.outcome(mix)
 
     def outcome(self, side: Observation) -> Outcome:
-        if not side.renderings:
-            assert side.error
-            return Outcome(frozenset({("", kind_of_crash(side.error.output))}))
         drift: dict[str, Hashable] = {}
         fields = set()
-        failures, model = side.renderings.failures, self._mixer.base.plan.target.model
-        compared = between_sides(self._before, side.renderings, self._config, model)
-        for label, found in compared.items():
+        for label, found in self._mixer.differences(self._before, side).items():
             fields |= {(label, one.digest) for one in found.findings if one.rule == "mcp-field"}
-            if label in self._before.failures or found.verdict == "clean":
-                continue
-            if label in failures:
-                drift[label] = kind_of_crash(failures[label].output)
-            else:
+            if found.verdict != "clean" and not self._before.error_in(label):
                 changes = frozenset(one.digest for one in found.findings if one.verdict != "clean")
-                drift[label] = found.head and found.head.fingerprint, changes
+                fingerprint = found.head and found.head.fingerprint
+                drift[label] = kind_of_crash(side, label) or (fingerprint, changes)
         return Outcome(frozenset(drift.items()), frozenset(fields))
 
 
-def _only_packages_differ(mixer: Mixer) -> bool:
-    """Not so where a submodule or a patch changed too, which no trial holds back."""
-    base, head = mixer.base.plan, mixer.head.plan
-    if mixer.unlisted.dependency_files or mixer.unlisted.dependency_fields:
-        return False
-    # What an update bot changed in the source counts as a dependency, and was not tried apart.
-    return not (mixer.change.only_updates and mixer.change.source) and (
-        (base.target.env, base.target.build) == (head.target.env, head.target.build)
-    )
+class Investigation:
+    """All that blame asks about one target, answered from one shared set of mixes."""
 
+    def __init__(
+        self,
+        update: Update,
+        loaded: Collection[str],
+        head: Outcome,
+        trial: Callable[[frozenset[str]], Outcome | None],
+        seconds: float,
+    ) -> None:
+        """`trial` gives what head does with some packages held back, or None for no evidence."""
+        self._update, self._loaded, self._head, self._trial = update, loaded, head, trial
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self._everything = update.held_packages(frozenset())
+        self._seen: dict[frozenset[str], Outcome | None] = {frozenset(): head}
+        self._seen[self._everything] = Outcome()
+        self._at_fault: dict[str, Sequence[str]] = {}
+        """For each unit that is a culprit, those of its leads that are to blame."""
 
-def _leads(update: Update, units: Iterable[str]) -> list[str]:
-    return sorted(chain.from_iterable(update.units[unit].leads for unit in units))
+    def blames(self, labels: Sequence[str], *, check_first: bool = False) -> dict[str, Blame]:
+        """Each label has its own culprits. The hold is for them all, or the update stays held.
 
+        The search takes it that holding every package back gives base. `check_first` tries that.
+        """
+        update, units = self._update, self._update.likeliest_first(self._loaded)
+        stuck = update.unmixable()
+        if check_first and not stuck and (rest := self._trial(self._everything)) and rest.drift:
+            note = "Holding every package back does not undo it: look at the other changed files."
+            return dict.fromkeys(labels, self._blame(() if rest == self._head else units, note))
+        if len(units) == 1:
+            stuck = frozenset()  # it is the culprit without any mix
+        if stuck and self._holding(update.held_packages(stuck)) != Outcome():
+            note = "These packages cannot be swapped one by one, so they were not tried apart."
+            held = stuck if len(stuck) == len(units) else frozenset()
+            return dict.fromkeys(labels, self._blame(units, note, held))
 
-def _likeliest(update: Update, units: Collection[str], loaded: set[str]) -> tuple[str, ...]:
-    """Their leads, the likeliest first. If any was loaded, those that were not are left out."""
-    ranked = [unit for unit in ranking.likeliest_first(update, loaded) if unit in units]
-    used = [unit for unit in ranked if ranking.is_loaded(update.units[unit], loaded)]
-    return tuple(chain.from_iterable(update.units[unit].leads for unit in used or ranked))
-
-
-def _at_fault(result: Investigation) -> set[str]:
-    return set().union(*result.causes.values())
-
-
-def _culprit(update: Update, result: Investigation, unit_name: str, name: str) -> Culprit:
-    base, head, unit = update.base, update.head, update.units[unit_name]
-    needing = [other for other in update.units if unit_name in update.units[other].forces]
-    tied = set(_leads(update, [unit_name, *needing]))
-    return Culprit(
-        name=name,
-        base=base.label(name),
-        head=head.label(name),
-        moves_with=tuple(sorted((unit.members | unit.followers) - set(unit.leads))),
-        via=(head if name in head.packages else base).pulled_in_by(name),
-        held_with=tuple(sorted(tied - {name} - _at_fault(result))),
-    )
-
-
-def _note(result: Investigation, config: Config) -> str | None:
-    if result.unmixable:
-        return "These packages cannot be swapped one by one, so they were not tried apart."
-    if result.beyond_packages:
-        return "Holding every package back does not undo it: look at the other changed files."
-    if result.found.out_of_time:
-        return f"The search ran out of its {config.blame_seconds:g} s (`blame-seconds`)."
-    if not result.found.confirmed:
-        return "Some mixes could not be installed or run."
-    if result.inseparable:
-        return (
-            f"{' and '.join(result.inseparable)} could not be tried apart from the packages that "
-            "version bounds tie to it, and is the likeliest of them."
+        units = [unit for unit in units if unit not in stuck]
+        found = self._search(units, stuck, lambda outcome: outcome.drift)
+        note = ""
+        if not found.confirmed and time.monotonic() > self._deadline:
+            note = f"The search ran out of its {self._seconds:g} s (`blame-seconds`)."
+        elif not found.confirmed:
+            note = "Some mixes could not be installed or run."
+        by_label = self._culprits_by_label(found)
+        if guessed := [
+            lead for unit in found.culprits if (lead := self._find_leads_at_fault(unit))
+        ]:
+            note = note or (
+                f"{' and '.join(guessed)} could not be tried apart from the packages that "
+                "version bounds tie to it, and is the likeliest of them."
+            )
+        # Changes to MCP fields most often come from the same package, whose mixes are known.
+        units.sort(key=lambda unit: unit not in found.culprits)
+        fields = self._search(units, stuck, lambda outcome: outcome.fields)
+        field_culprits: list[str] = []
+        for unit in sorted(fields.culprits):
+            field_culprits += self._at_fault.get(unit, update.units[unit].leads)
+        not_innocent = {*found.held, *found.suspects, *fields.culprits, *fields.suspects}
+        whole = structs.replace(
+            self._blame(found.suspects, note, found.held if found.confirmed else frozenset()),
+            innocent=len(update.leads(update.units.keys() - not_innocent)),
+            confirmed=found.confirmed,
+            field_culprits=tuple(field_culprits),
         )
-    return None
+        suspects = update.suspects([*found.suspects, *found.culprits], self._loaded)
+        blames = dict.fromkeys(labels, structs.replace(whole, suspects=suspects))
+        for label in by_label.keys() & labels:
+            blames[label] = structs.replace(whole, culprits=self._described(by_label[label]))
+        return blames
+
+    def _holding(self, packages: frozenset[str]) -> Outcome | None:
+        """Once time is up, a mix that was not run yet is no evidence, and so every search ends."""
+        if packages not in self._seen and time.monotonic() <= self._deadline:
+            self._seen[packages] = self._trial(packages)
+        return self._seen.get(packages)
+
+    def _search(
+        self, units: Sequence[str], at_head: frozenset[str], aspect: Callable[[Outcome], Hashable]
+    ) -> Search:
+        """Among `units`. The others are `at_head`, where they were seen to change nothing."""
+
+        def trial(moved: frozenset[str]) -> Hashable | None:
+            outcome = self._holding(self._update.held_packages(moved | at_head))
+            return None if outcome is None else aspect(outcome)
+
+        forces = {unit: self._update.units[unit].forces - at_head for unit in units}
+        likely = sum(self._update.units[unit].is_in(self._loaded) for unit in units)
+        return Search(units, forces, trial, likely).run()
+
+    def _culprits_by_label(self, found: Search) -> dict[str, list[str]]:
+        """The units behind each label's drift, where they are known."""
+        labels = sorted(label for label, _ in self._head.drift)
+        if len(labels) == 1 or (found.confirmed and len(found.culprits) == 1):
+            return dict.fromkeys(labels, found.culprits)
+        held = sorted(found.held, key=lambda unit: (unit not in found.culprits, unit))
+        by_label = {}
+        for label in labels if found.confirmed else ():
+            own = self._search(
+                held, frozenset(self._update.units) - found.held, partial(_of, label)
+            )
+            if own.confirmed:
+                by_label[label] = own.culprits
+        return by_label
+
+    def _find_leads_at_fault(self, unit: str) -> str | None:
+        """Try apart the leads that version bounds tie together. Gives the one that is a guess.
+
+        Bounds are promises, and a mix that breaks one often runs all the same.
+        """
+        update = self._update
+        leads = update.likeliest_leads(unit, self._loaded)
+        added = update.units[unit].followers - update.base.packages.keys()
+        limit = len(self._seen) + _MOST_TRIES_IN_A_UNIT
+        has_a_part: dict[str, bool] = {}
+        for lead in leads if len(leads) > 1 else ():
+            own = update.pinned_by(lead, unit)
+            if len(self._seen) >= limit or not update.can_swap(own):
+                continue
+            # Hold it back alone. If that does not run, update it alone.
+            if (held := self._holding(own)) is not None:
+                has_a_part[lead] = held.drift != self._head.drift
+                if not held.drift:
+                    break
+            elif (alone := self._holding(self._everything - own - added)) is not None:
+                has_a_part[lead] = bool(alone.drift)
+                if alone.drift == self._head.drift:
+                    break
+        guilty = [lead for lead in has_a_part if has_a_part[lead]]
+        untried = [lead for lead in leads if lead not in has_a_part]
+        # If each can be held back to no effect, any of them is enough.
+        self._at_fault[unit] = guilty or untried[:1] or leads
+        return untried[0] if not guilty and len(untried) > 1 else None
+
+    def _blame(
+        self, suspects: Collection[str], note: str, held: frozenset[str] = frozenset()
+    ) -> Blame:
+        update = self._update
+        names = sorted(set().union(*self._at_fault.values())) or update.leads(held)
+        # No manifest can keep back a package that is new, or a launched package's own dependency.
+        can_hold = held and all(
+            name in update.base.packages and WITHIN not in name for name in names
+        )
+        return Blame(
+            suspects=update.suspects(suspects, self._loaded),
+            innocent=len(update.leads(update.units.keys() - set(suspects))),
+            hold=shlex.join(["drift-bot", "hold", *names]) if can_hold else None,
+            held=tuple(sorted(update.undone_by_holding(held))),
+            note=note or None,
+        )
+
+    def _described(self, units: Collection[str]) -> tuple[Culprit, ...]:
+        update, culprits = self._update, []
+        for key in sorted(units):
+            unit = update.units[key]
+            needing = [other for other in update.units if key in update.units[other].forces]
+            tied = set(update.leads([key, *needing])).difference(*self._at_fault.values())
+            for name in sorted(self._at_fault.get(key, unit.leads)):
+                side = update.head if name in update.head.packages else update.base
+                culprit = Culprit(
+                    name=name,
+                    base=update.base.label(name),
+                    head=update.head.label(name),
+                    moves_with=tuple(sorted((unit.members | unit.followers) - set(unit.leads))),
+                    via=side.pulled_in_by(name),
+                    held_with=tuple(sorted(tied - {name})),
+                )
+                culprits.append(culprit)
+        return tuple(culprits)
 
 
-def _hold_command(
-    update: Update, head: Observation, held: Collection[str], culprits: set[str]
-) -> str | None:
-    if not held or head.plan.target.install:
-        return None
-    names = sorted(culprits) or _leads(update, held)
-    for name in names:
-        if name not in update.base.packages or WITHIN in name:
-            return None  # no manifest can keep it back
-    return shlex.join(["drift-bot", "hold", *names])
+def _of(label: str, outcome: Outcome) -> Hashable:
+    return frozenset(item for item in outcome.drift if item[0] == label)

@@ -1,14 +1,9 @@
 """The verdict on each block of two measured sides, counting failures and instability too."""
 
-from dataclasses import replace
-from typing import Literal
+from msgspec import structs
 
-from drift_bot.block.finding import Finding, display_json, worst_first
-from drift_bot.block.instability import Instability
-from drift_bot.block.model import Block
-from drift_bot.block.verdict import Verdict, worst
-from drift_bot.conversation.compare import compare_blocks
-from drift_bot.conversation.tools import Comparison
+from drift_bot.block import Block, Finding, Verdict, display_json, worst, worst_first
+from drift_bot.conversation import Comparison, compare_blocks
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken
 from drift_bot.core.secrets import redact
@@ -16,36 +11,36 @@ from drift_bot.measure.entries import Difference
 from drift_bot.measure.observation import Observation
 from drift_bot.render.cure import is_only_the_cure
 from drift_bot.render.pairing import lined_up, new_failures, requests_in_common
-from drift_bot.render.rendering import Failed, Rendering, Renderings
+from drift_bot.render.rendering import Rendering, Renderings
 from drift_bot.render.sampling import relabelled
 from drift_bot.render.stability import masked, masked_again, masked_pair, worse_than
-from drift_bot.report.model import Failure, Fix
+from drift_bot.report.model import Fix
 
 _DEFAULTS = Config()
+# These rules compare a request with the one before it, and not with the other side's.
 _WITHIN_ONE_SIDE = {"prefix-broken", "prefix-not-shared"}
+_NEW = Finding(
+    rule="target-new", verdict="new", message="base has no such target, so nothing was compared"
+)
 
 
 def differences(
-    base: Observation | None,
-    head: Observation,
-    config: Config = _DEFAULTS,
-    model: str | None = None,
+    base: Observation, head: Observation, config: Config = _DEFAULTS, model: str | None = None
 ) -> dict[str, Difference]:
-    """By label. `base` is None where base's source lacks the program."""
-    old, new = base.renderings if base else None, head.renderings
+    """By label."""
+    old, new = base.renderings, head.renderings
     if old and new:
         return between_sides(old, new, config, model)
-    if new and base is None:
-        found = {label: _new(rendering) for label, rendering in new.blocks.items()}
-        return found | {
-            label: _failed(None, None, None, one) for label, one in new.failures.items()
-        }
+    if new and base.lacks_program:
+        found = {label: _unpaired(None, one, _NEW) for label, one in new.blocks.items()}
+        for label, failed in new.failures.items():
+            found[label] = _unpaired(None, None, _head_fails("start") if failed.broken else None)
+        return found
     before = old.blocks.get("") if old else None
-    after = new.blocks.get("") if new else None
-    if isinstance(head.error, Broken) and (old or not base):
+    if isinstance(head.error, Broken) and not base.error:
         what = "start" if head.stage == "render" else head.stage
-        return {"": _unpaired(before, after, _head_fails(what))}
-    return {"": replace(_unpaired(before, after), verdict="error")}
+        return {"": _unpaired(before, None, _head_fails(what))}
+    return {"": _unpaired(before, new.blocks.get("") if new else None, None)}
 
 
 def between_sides(
@@ -57,25 +52,19 @@ def between_sides(
     for label in head.blocks | head.failures | base.blocks | base.failures:
         old, new = base.blocks.get(label), head.blocks.get(label)
         if label in base.failures or label in head.failures:
-            found[label] = _failed(old, new, base.failures.get(label), head.failures.get(label))
+            is_broken = label not in base.failures and head.failures[label].broken
+            found[label] = _unpaired(old, new, _head_fails("start") if is_broken else None)
         elif old and new:
             found[label] = between(old, new, config, model)
-        elif not _is_out_of_reach(old or new, head if old else base):
-            found[label] = _unpaired(old, new, _presence(label, old, new))
+        elif (only := old or new) and not _is_out_of_reach(only, head if old else base):
+            found[label] = _unpaired(old, new, _on_one_side(label, only, is_added=old is None))
     return found
-
-
-def _is_out_of_reach(agent: Rendering | None, other: Renderings) -> bool:
-    """The other side ran out of time or played a shallower script, and so may not have met it."""
-    if other.ending and other.ending.kind == "busy":
-        return True
-    depths = [rendering.samples[0].course.depth for rendering in other.blocks.values()]
-    return agent is not None and agent.samples[0].course.depth > max(depths, default=3)
 
 
 def between(
     base: Rendering, head: Rendering, config: Config = _DEFAULTS, model: str | None = None
 ) -> Difference:
+    """For an agent or a server that both sides have."""
     first, second = base.samples[0], head.samples[0]
     common = requests_in_common(first, second)
     same_depth = first.course.depth == second.course.depth
@@ -88,103 +77,67 @@ def between(
     comparison = compared(old, new)
     if comparison.verdict != "clean" and (steadier := masked_again(new, head)) != new:
         new, comparison = steadier, compared(old, steadier)
-    findings = [
-        *comparison.findings,
-        *_stability_findings(base, head),
-        *new_failures(first, second),
-    ]
-    if common is not None and same_depth and len(old.requests) >= min(len(new.requests), 2):
-        # Whether a request extends the one before it needs no counterpart on the other side.
-        whole = compare_blocks(old, new, config, model).findings
-        known = {finding.rule for finding in findings}
-        findings += [one for one in whole if one.rule in _WITHIN_ONE_SIDE - known]
-    return Difference(
-        worst(finding.verdict for finding in findings),
-        worst_first(findings),
-        old,
-        new,
-        comparison,
-        _fix(base, head, findings, old, new),
-        base_rendering=base,
-        head_rendering=head,
-        gaps=_gaps(base, head, common),
-    )
+    findings = [*comparison.findings, *_instabilities(base, head), *new_failures(first, second)]
 
-
-def _fix(
-    base: Rendering, head: Rendering, findings: list[Finding], old: Block, new: Block
-) -> Fix | None:
-    """A fix passes the gate, so it must not carry any other change through."""
-    mended = {finding.tool for finding in findings if finding.rule == "rule-mended"}
-    changed = {finding.tool for finding in findings if finding.verdict not in ("clean", "cosmetic")}
-    if mended and (None in mended or changed <= mended):
-        return "mends-rule"
-    cured = head.stable and not base.stable
-    if cured and is_only_the_cure(findings, base.instabilities, old, new):
-        return "cures-instability"
-    return None
-
-
-def _gaps(base: Rendering, head: Rendering, common: int | None) -> tuple[str, ...]:
     gaps = [*head.gaps, *(f"On base: {gap}" for gap in base.gaps if gap not in head.gaps)]
     if common is not None:
         what = f"Requests after number {common} were" if common else "The turns were"
         gaps.append(f"{what} not compared, since the two sides' conversations went differently.")
-    return tuple(map(redact, gaps))
+        # Whether a request extends the one before it needs no counterpart on the other side.
+        if same_depth and len(old.requests) >= min(len(new.requests), 2):
+            unseen = _WITHIN_ONE_SIDE - {finding.rule for finding in findings}
+            whole = compare_blocks(old, new, config, model)
+            findings += [finding for finding in whole.findings if finding.rule in unseen]
+
+    # A fix passes the gate, so it must not carry any other change through.
+    fix: Fix | None = None
+    mended = {finding.tool for finding in findings if finding.rule == "rule-mended"}
+    changed = {finding.tool for finding in findings if finding.verdict not in ("clean", "cosmetic")}
+    is_cured = head.stable and not base.stable
+    if mended and (None in mended or changed <= mended):
+        fix = "mends-rule"
+    elif is_cured and is_only_the_cure(findings, base.instabilities, old, new):
+        fix = "cures-instability"
+    verdict, said = worst(finding.verdict for finding in findings), tuple(map(redact, gaps))
+    return Difference(verdict, worst_first(findings), old, new, base, head, said, comparison, fix)
 
 
-def _stability_findings(base: Rendering, head: Rendering) -> list[Finding]:
-    new = worse_than(head, base)
-    findings = [_finding("unstable", "unstable", "now differs between processes", i) for i in new]
+def _instabilities(base: Rendering, head: Rendering) -> list[Finding]:
+    """A finding for each place where head newly differs from itself, or where base did."""
+    new = Finding(rule="unstable", verdict="unstable", message="now differs between processes")
+    old = Finding(rule="unstable-base", message="differed between processes before this change too")
     if head.stable:
-        rule, message = "instability-cured", "no longer differs between processes"
-    else:
-        rule, message = "unstable-base", "differed between processes before this change too"
-    had = (one for one in base.instabilities if not one.is_remark)
-    findings += [_finding(rule, "clean", message, place) for place in had]
+        old = Finding(rule="instability-cured", message="no longer differs between processes")
+    places = [(new, place) for place in worse_than(head, base)]
+    places += [(old, place) for place in base.instabilities if not place.is_remark]
+    findings = [
+        structs.replace(kind, tool=place.tool, pointer=place.pointer, new=display_json(place.cause))
+        for kind, place in places
+    ]
     return list(dict.fromkeys(findings))
 
 
-def _finding(rule: str, verdict: Verdict, message: str, place: Instability) -> Finding:
-    return Finding(
-        rule=rule,
-        verdict=verdict,
-        message=message,
-        tool=place.tool,
-        pointer=place.pointer,
-        new=display_json(place.cause),
-    )
+def _is_out_of_reach(agent: Rendering, other: Renderings) -> bool:
+    """The other side ran out of time or played a shallower script, and so may not have met it."""
+    if other.ending and other.ending.kind == "busy":
+        return True
+    depths = [rendering.samples[0].course.depth for rendering in other.blocks.values()]
+    return bool(depths) and agent.samples[0].course.depth > max(depths)
 
 
-def _unpaired(base: Rendering | None, head: Rendering | None, *findings: Finding) -> Difference:
-    old = masked(base) if base else None
-    new = masked(head) if head else None
-    return Difference(
-        worst(finding.verdict for finding in findings),
-        findings,
-        old,
-        new,
-        base_rendering=base,
-        head_rendering=head,
-        gaps=tuple(map(redact, head.gaps)) if head else (),
-    )
-
-
-def _presence(label: str, base: Rendering | None, head: Rendering | None) -> Finding:
-    only = base or head
-    assert only
+def _on_one_side(label: str, only: Rendering, *, is_added: bool) -> Finding:
     verdict: Verdict = "interface"
-    if only.block.request and head:
+    if only.block.request and is_added:
         rule, message = "agent-added", "this agent is new"
     elif only.block.request:
         rule, message = "agent-gone", "this agent is no longer reached"
-    elif head:
+    elif is_added:
         rule, message = "server-added", "this server is new"
     else:
         rule, message, verdict = "server-gone", "this server is gone, with its tools", "breaking"
     # The fingerprint binds an acceptance to these tools.
     value = display_json([label, masked(only).fingerprint])
-    old, new = (value, None) if base else (None, value)
+    old, new = (None, value) if is_added else (value, None)
     return Finding(rule=rule, verdict=verdict, message=message, old=old, new=new)
 
 
@@ -192,29 +145,11 @@ def _head_fails(what: str) -> Finding:
     return Finding(rule="head-fails", verdict="broken", message=f"head does not {what}")
 
 
-def _new(head: Rendering) -> Difference:
-    message = "base has no such target, so nothing was compared"
-    return _unpaired(None, head, Finding(rule="target-new", verdict="new", message=message))
-
-
-def _failed(
-    base: Rendering | None, head: Rendering | None, on_base: Failed | None, on_head: Failed | None
-) -> Difference:
-    """One block of several could not be had, on one side or on both."""
-    if on_head and on_head.broken and not on_base:
-        found = _unpaired(base, None, _head_fails("start"))
-    else:
-        found = replace(_unpaired(base, head), verdict="error")
-    sides: dict[Literal["base", "head"], Failed | None] = {"base": on_base, "head": on_head}
-    failures = tuple(
-        Failure(
-            side=side,
-            stage="render",
-            message=redact(one.message),
-            output=redact(one.output),
-            own_fault=one.broken,
-        )
-        for side, one in sides.items()
-        if one
-    )
-    return replace(found, failures=failures)
+def _unpaired(base: Rendering | None, head: Rendering | None, why: Finding | None) -> Difference:
+    """For sides that cannot be compared. With no finding to say `why`, that is an `error`."""
+    old = masked(base) if base else None
+    new = masked(head) if head else None
+    gaps = tuple(map(redact, head.gaps)) if head else ()
+    if why:
+        return Difference(why.verdict, (why,), old, new, base, head, gaps)
+    return Difference("error", (), old, new, base, head, gaps)

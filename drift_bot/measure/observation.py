@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-import msgspec
+from msgspec import Struct, structs
 
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
@@ -15,7 +15,7 @@ from drift_bot.git.revision import join
 from drift_bot.measure import stored
 from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
-from drift_bot.render.rendering import Renderings
+from drift_bot.render.rendering import Failed, Renderings
 from drift_bot.render.sample import RenderError
 from drift_bot.render.sampling import agree, sample_fully
 
@@ -51,6 +51,11 @@ class Observation:
         return isinstance(self.error, Broken) and self.stage != "install"
 
     @property
+    def lacks_program(self) -> bool:
+        """It only stands in for a base whose source has no such program."""
+        return not (self.error or self.inventory)
+
+    @property
     def ran_once(self) -> bool:
         return self.renderings is not None and self.renderings.renders == 1
 
@@ -61,12 +66,17 @@ class Observation:
             return set()
         return self.inventory.providers_of(self.renderings.loaded)
 
+    def error_in(self, label: str) -> DriftBotError | None:
+        """The whole side's error, or else that of one server among several."""
+        if self.renderings and (failed := self.renderings.failures.get(label)):
+            return (Broken if failed.broken else Undetermined)(failed.message, failed.output)
+        return self.error
+
     def agrees_with(self, head: "Observation") -> bool:
         return bool(self.renderings and head.renderings and agree(self.renderings, head.renderings))
 
 
-@dataclass(frozen=True)
-class Observer:
+class Observer(Struct, frozen=True):
     """Makes the observations of one target."""
 
     bench: Workbench
@@ -85,22 +95,20 @@ class Observer:
 
     def set_up(self, plan: Plan, description: str, *, reviewed: bool = False) -> Observation:
         """Installed and built. Only a `reviewed` side may leave files for later checks."""
-        if self.shared is None:
-            return self._set_up(plan, description, reviewed)
-        key = reviewed, sharing_key(plan)
-        if key not in self.shared:
-            self.shared[key] = self._set_up(plan, description, reviewed)
-        first = self.shared[key]
-        installed = first.installed.for_target(plan.target) if first.installed else None
-        return replace(first, plan=plan, installed=installed)
-
-    def _set_up(self, plan: Plan, description: str, reviewed: bool) -> Observation:
+        key = None if self.shared is None else (reviewed, sharing_key(plan))
+        if self.shared and (first := self.shared.get(key)):
+            installed = first.installed.for_target(plan.target) if first.installed else None
+            return replace(first, plan=plan, installed=installed)
         with self.progress.step(f"{self.name}: install {description}"):
             try:
                 installed = install(self.bench, plan, reviewed=reviewed, only_runs=True)
             except (DriftBotError, OSError) as error:
-                return _failed(Observation(plan), error)
-            return self.build(plan, installed)
+                side = _failed(Observation(plan), error)
+            else:
+                side = self.build(plan, installed)
+        if self.shared is not None:
+            self.shared[key] = side
+        return side
 
     def build(self, plan: Plan, installed: Installed) -> Observation:
         side = Observation(plan, "build", installed=installed)
@@ -192,9 +200,7 @@ def _failed(side: Observation, error: DriftBotError | OSError) -> Observation:
 
 def _redacted(renderings: Renderings) -> Renderings:
     failures = {
-        label: msgspec.structs.replace(
-            failed, message=redact(failed.message), output=redact(failed.output)
-        )
+        label: Failed(redact(failed.message), redact(failed.output), failed.broken)
         for label, failed in renderings.failures.items()
     }
-    return msgspec.structs.replace(renderings, failures=failures)
+    return structs.replace(renderings, failures=failures)

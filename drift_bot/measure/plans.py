@@ -1,9 +1,11 @@
 """From revisions and the command line to the targets that there are to measure."""
 
 import contextlib
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-import msgspec
+from msgspec import Struct, structs
 
 from drift_bot.core.config.keys import RENDER_FIELDS, field_name
 from drift_bot.core.config.load import CONFIG_FILE, config_in, folder_reader, suggest
@@ -11,14 +13,164 @@ from drift_bot.core.config.model import Config, Target
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.core.mcp_config import ServerEntry, read_servers
+from drift_bot.core.pins import PIN_FILE
 from drift_bot.ecosystems import paths
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
 from drift_bot.ecosystems.python import interpreter
-from drift_bot.git.repository import Repository
-from drift_bot.git.revision import Revision, join
+from drift_bot.git.repository import OWN_AUTHOR, Repository
+from drift_bot.git.revision import Revision, is_within, join
 from drift_bot.measure import versions
-from drift_bot.measure.versions import is_code
+from drift_bot.measure.change import Change, change_between
 from drift_bot.measure.workbench import Plan
+
+# Not every `[bot]`, since some of them write features. A batch's own commits combine updates.
+_UPDATE_BOT = re.compile(rf"(?i)dependabot|renovate|pyup|depfu|snyk-bot|^{OWN_AUTHOR} ")
+
+
+class Pair(Struct, frozen=True):
+    """Both sides of one target."""
+
+    base: Plan | None
+    """None where base's source plainly lacks the program."""
+    head: Plan
+    is_new: bool = False
+    """Base's config lacks the target."""
+    is_reviewed: bool = False
+    """Base runs under its own config, and not under head's."""
+    unplanned: str | None = None
+    """Why base cannot be installed at all. `base` then only stands in for it."""
+
+
+class Plans:
+    """Both sides of a change, by target. Each side is planned by its own config."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        base: Revision,
+        head: Revision,
+        selection: Selection,
+        authors: Sequence[str] = (),
+    ) -> None:
+        self.base_revision, self.head_revision = base, head
+        self.notes: dict[str, list[str]] = {}
+        """By target. A mistake that only base has is a note, so that a change can correct it."""
+
+        file = _committed_config(repository, selection)
+        old, new = None, _config_of(head, selection, file)
+        try:
+            old = _config_of(base, selection, file)
+        except InputError as error:
+            for name in new.targets if new else ():
+                self.notes[name] = [f"Base's config cannot be read: {error.message}"]
+        if old is None and new is None:  # two commits from before the config was written
+            old = new = selection.resolve(folder_reader(repository.root))
+        require_targets(selection, old, new)
+        self.policy = old or Config()
+        """Base's config, which the gate follows."""
+        self.pricing = new if self.policy.tolerate_usd is None else None
+        """Head's, so that a change can use prices that it adds. None if prices decide the gate."""
+        self._unwatched = (old or new or self.policy).unwatched
+
+        self.head = plan_all(head, new or Config())
+        self.base: dict[str, Plan] = {}
+        for name, target in self.policy.targets.items():
+            try:
+                self.base[name] = _plan_base(base, target)
+            except InputError as error:
+                self.notes[name] = [f"On base, {error.message}"]
+        self.every_plan = [*self.base.values(), *self.head.values()]
+        if selection.names:
+            # With --target, another project's lock must still be known as that project's.
+            whole = _config_of(head, replace(selection, names=(), keys={}), file) or Config()
+            for name in whole.targets.keys() - set(selection.names):
+                with contextlib.suppress(InputError):
+                    self.every_plan.append(Plan.of(head, whole.targets[name]))
+
+        self.changed = head.changed_from(base)
+        self._own_files = {CONFIG_FILE, PIN_FILE}
+        if file and not file.endswith("pyproject.toml"):
+            self._own_files.add(file)
+        self._by_update_bot = bool(authors) and all(map(_UPDATE_BOT.search, authors))
+        self.changes = {name: self.change(name) for name in self.head | self.base}
+
+    def pair(self, name: str) -> tuple[Plan, Plan]:
+        """Base and head. Where one side lacks the target, the other's settings stand in."""
+        base = self.base.get(name) or replace(self.head[name], revision=self.base_revision)
+        head = self.head.get(name) or replace(base, revision=self.head_revision)
+        return base, head
+
+    def change(self, name: str, read: Collection[str] = ()) -> Change:
+        """What the change touches of a target. `read` are files that it was seen to open."""
+        base, head = self.pair(name)
+        changed = self.changed - self._own_files
+        inputs, elsewhere = set(), set()
+        if base.inputs.reads_anything or head.inputs.reads_anything:
+            read = changed
+        for path in changed:
+            if path in read or base.inputs.covers(path) or head.inputs.covers(path):
+                inputs.add(path)
+            elif not (self.is_unwatched(path) or self._belongs_to_others(path, head.target)):
+                elsewhere.add(path)
+        installed = [plan.inputs.dependency_files for plan in (base, head)]
+        installed += [plan.inputs.dependency_files for plan in self.every_plan if plan.recipe.lock]
+        change = change_between(base, head, inputs, elsewhere, self._by_update_bot)
+        return structs.replace(change, uninstalled=changed.difference(*installed))
+
+    def is_unwatched(self, path: str) -> bool:
+        return any(is_within(path, join(place.replace("\\", "/"))) for place in self._unwatched)
+
+    def _belongs_to_others(self, path: str, target: Target) -> bool:
+        for plan in self.every_plan:
+            # With no lock, what a target's install reads is only a guess.
+            if plan.recipe.lock and path in plan.inputs.dependency_files:
+                return True
+            folder = plan.target.folder
+            if is_within(path, folder) and not is_within(target.folder, folder):
+                return True
+        # Only GitHub reads these, and update bots change them every week.
+        return is_within(path, ".github/workflows")
+
+    def to_observe(self, name: str) -> Pair:
+        """For a target that head has. If base has no plan of its own, it borrows head's config."""
+        stand_in, head = self.pair(name)
+        if name in self.base:
+            return Pair(self.base[name], head, is_reviewed=True)
+        target, own = head.target, self.policy.targets.get(name)
+        if target.remote_url or (target.source[0] != "mcp-config" and runs_fetched_program(target)):
+            return Pair(None, head, is_new=True)
+        if paths.exists(self.base_revision, target.folder):
+            try:
+                base = under_heads_config(self.base_revision, own, target)
+            except InputError as error:
+                return Pair(stand_in, head, is_new=own is None, unplanned=error.message)
+            return Pair(base, head, is_new=own is None)
+        # The folder is new, but the program in it may only have moved there.
+        if moved := self._moved_into(target.folder):
+            why = (
+                f"{moved} moves to {target.folder}, so base cannot be run under this config. "
+                "Merge the config and the move apart, or accept this change."
+            )
+            return Pair(stand_in, head, is_new=True, unplanned=why)
+        return Pair(None, head, is_new=True)
+
+    def _moved_into(self, folder: str) -> str | None:
+        """A file of code that base has elsewhere, where no target watches it."""
+        base, head = self.base_revision, self.head_revision
+        arrived = {head.files[path].oid for path in head.below(folder) if versions.is_code(path)}
+        for path in sorted(base.files.keys() - head.files.keys()):
+            is_watched = any(plan.inputs.covers(path) for plan in self.base.values())
+            if base.files[path].oid in arrived and not is_watched and base.text(path).strip():
+                return path
+        return None
+
+
+def entry_name(target: str, label: str) -> str:
+    """A target's further agents or servers each have a label. Its own is empty."""
+    return f"{target}/{label}" if label else target
+
+
+# Configs
 
 
 def require_targets(selection: Selection, *configs: Config | None) -> None:
@@ -44,6 +196,25 @@ def config_at(
     return revision, config
 
 
+def _committed_config(repository: Repository, selection: Selection) -> str | None:
+    """The file that --config names, as git spells it. None if it is outside the repository."""
+    if file := selection.config_file:
+        path = file.absolute().parent.resolve() / file.name
+        if path.is_relative_to(repository.root):
+            return path.relative_to(repository.root).as_posix()
+    return None
+
+
+def _config_of(revision: Revision, selection: Selection, file: str | None) -> Config | None:
+    # Each side has its own copy of a named file, or a change could write the rules for itself.
+    if file and (data := revision.read(file)) and (own := config_in(data, file)):
+        selection = replace(selection, config_file=None, config=own)
+    return selection.resolve(revision.read)
+
+
+# Plans of one side
+
+
 def plan_all(revision: Revision, config: Config) -> dict[str, Plan]:
     plans = {}
     for name, target in config.targets.items():
@@ -54,220 +225,74 @@ def plan_all(revision: Revision, config: Config) -> dict[str, Plan]:
     return plans
 
 
-@dataclass(frozen=True)
-class Pair:
-    """Both sides of one target."""
-
-    base: Plan | None
-    """None where base's source plainly lacks the program."""
-    head: Plan
-    is_new: bool = False
-    """Base's config lacks the target."""
-    is_reviewed: bool = False
-    """Base runs under its own config, and not under head's."""
-    unplanned: str | None = None
-    """Why base cannot be installed at all. `base` then only stands in for it."""
-
-
-@dataclass(frozen=True)
-class Plans:
-    """Both sides of a change, by target. Each side's plans are by its own config."""
-
-    base_revision: Revision
-    head_revision: Revision
-    base: dict[str, Plan]
-    head: dict[str, Plan]
-    every_plan: list[Plan]
-    """Those of the targets that the command line leaves out, too."""
-    policy: Config
-    """Base's config, which the gate follows."""
-    pricing: Config | None
-    """Head's, so that a change that adds prices can use them. None where prices decide the gate."""
-    unwatched: tuple[str, ...]
-    config_files: frozenset[str]
-    notes: dict[str, tuple[str, ...]]
-
-    def pair(self, name: str) -> tuple[Plan, Plan]:
-        """Where one side lacks the target, the other's stands in for it."""
-        base = self.base.get(name) or replace(self.head[name], revision=self.base_revision)
-        head = self.head.get(name) or replace(base, revision=self.head_revision)
-        return base, head
-
-    def to_observe(self, name: str) -> Pair:
-        """For a target that head has."""
-        head, own = self.head[name], self.policy.targets.get(name)
-        if name in self.base:
-            return Pair(self.base[name], head, is_reviewed=True)
-        target = head.target
-        is_fetched = target.source[0] != "mcp-config" and runs_fetched_program(target)
-        if target.remote_url or is_fetched:
-            return Pair(None, head, is_new=True)
-        if not paths.exists(self.base_revision, target.folder):
-            if moved := self._moved_into(target.folder):
-                why = (
-                    f"{moved} moves to {target.folder}, so base cannot be run under this config. "
-                    "Merge the config and the move apart, or accept this change."
-                )
-                return Pair(self.pair(name)[0], head, is_new=True, unplanned=why)
-            return Pair(None, head, is_new=True)
-        try:
-            base = under_heads_config(self.base_revision, own, head.target)
-        except InputError as error:
-            return Pair(self.pair(name)[0], head, is_new=own is None, unplanned=error.message)
-        return Pair(base, head, is_new=own is None)
-
-    def _moved_into(self, folder: str) -> str | None:
-        """A file of code that base has elsewhere, where no target watches it."""
-        base, head = self.base_revision, self.head_revision
-        arrived = {head.files[path].oid for path in head.below(folder) if is_code(path)}
-        for path in sorted(base.files.keys() - head.files.keys()):
-            is_watched = any(plan.inputs.covers(path) for plan in self.base.values())
-            if base.files[path].oid in arrived and not is_watched and base.text(path).strip():
-                return path
-        return None
-
-
-def plan_change(
-    repository: Repository, base: Revision, head: Revision, selection: Selection
-) -> Plans:
-    """A mistake that only base has must not fail the change that corrects it."""
-    file = _committed_name(repository, selection)
-    notes: dict[str, tuple[str, ...]] = {}
-    new = _config_of(head, selection, file)
+def _plan_base(revision: Revision, target: Target, **settings: object) -> Plan:
+    """Flags and a config from elsewhere apply to both sides, and may name files that head adds."""
     try:
-        old = _config_of(base, selection, file)
-    except InputError as error:
-        note = f"Base's config cannot be read: {error.message}"
-        old, notes = None, dict.fromkeys(new.targets if new else (), (note,))
-    if old is None and new is None:  # two commits from before the config was written
-        old = new = selection.resolve(folder_reader(repository.root))
-    require_targets(selection, old, new)
-    policy = old or Config()
-    head_plans, base_plans = plan_all(head, new or Config()), {}
-    for name, target in policy.targets.items():
-        try:
-            base_plans[name] = _plan_base(base, target)
-        except InputError as error:
-            notes[name] = (f"On base, {error.message}",)
-    return Plans(
-        base_revision=base,
-        head_revision=head,
-        base=base_plans,
-        head=head_plans,
-        every_plan=[*base_plans.values(), *head_plans.values(), *_left_out(head, selection, file)],
-        policy=policy,
-        pricing=new if policy.tolerate_usd is None else None,
-        unwatched=(old or new or policy).unwatched,
-        config_files=frozenset([file] if file and not file.endswith("pyproject.toml") else []),
-        notes=notes,
-    )
+        return Plan.of(revision, target, **settings)
+    except InputError:
+        for fewer in ({"inputs": ()}, {"lock": None}, {"inputs": (), "lock": None}):
+            with contextlib.suppress(InputError):
+                return Plan.of(revision, target, **settings, **fewer)
+        raise
 
 
 def under_heads_config(base: Revision, own: Target | None, head: Target) -> Plan:
-    """Base's files with head's settings. Any version stays as base's `own` config names it."""
-    values: dict[str, object] = {"python": own.python if own else None}
+    """Base's files with head's settings. Any version stays as base's `own` config names it.
+
+    With head's versions, the update would be compared with itself.
+    """
+    settings: dict[str, object] = {"python": own.python if own else None}
     if own:
-        values |= {"path": own.path, "partial": own.partial}
-        for field in (field_name(head.source[0]), "install", "build", "serve"):
-            old, new = getattr(own, field), getattr(head, field)
-            values[field] = versions.with_versions_of(field, new, old) if old and new else new
         env = dict(head.env)
         for name in own.env.keys() & env.keys():
             if versions.moves("env", f"{name}={own.env[name]}", f"{name}={env[name]}"):
                 env[name] = own.env[name]
-        values["env"] = env
-    plan = _plan_base(base, msgspec.structs.replace(head, **values))
-    if head.python and not plan.target.python and not _has_own_python(plan):
-        return plan.on_python(head.python)
-    return plan
+        settings |= {"path": own.path, "partial": own.partial, "env": env}
+        for field in (field_name(head.source[0]), "install", "build", "serve"):
+            if (old := getattr(own, field)) and (new := getattr(head, field)):
+                settings[field] = versions.with_versions_of(field, new, old)
+    plan = _plan_base(base, head, **settings)
+    if plan.target.python or not head.python:
+        return plan
+    # Base takes head's interpreter only if its own files name none that can be had.
+    with contextlib.suppress(Undetermined):
+        if interpreter.declared(base, plan.target, plan.recipe) and plan.runtime():
+            return plan
+    return plan.with_settings(python=head.python)
 
 
-def _has_own_python(plan: Plan) -> bool:
-    """Whether its files name one that can be had."""
-    try:
-        return bool(
-            interpreter.declared(plan.revision, plan.target, plan.recipe) and plan.runtime()
-        )
-    except Undetermined:
-        return False
+# Remote servers
 
 
 def without_remote_servers(pair: Pair) -> tuple[list[str], Pair | None]:
     """Both sides would ask the same remote server, so `check` does not ask at all.
 
-    This gives the labels of such servers, and the pair for the rest, if any.
+    This gives the labels of such servers, and the pair for the other servers, if any.
     """
     base, head = pair.base, pair.head
-    if base is None or any(
-        getattr(base.target, one) != getattr(head.target, one) for one in RENDER_FIELDS
-    ):
+    if not base or any(getattr(base.target, f) != getattr(head.target, f) for f in RENDER_FIELDS):
         return [], pair
     if head.target.remote_url:
         return [""], None
     old, new = _servers(base), _servers(head)
-    shared = [
-        name for name, one in new.items() if one.url and not one.command and old.get(name) == one
-    ]
-    old_rest = tuple(name for name in old if name not in shared)
-    new_rest = tuple(name for name in new if name not in shared)
-    if not shared or bool(old_rest) != bool(new_rest):
-        return [], pair  # an empty `servers` would mean all of them
+    alike = [name for name in new if old.get(name) == new[name]]
+    remote = [name for name in alike if new[name].url and not new[name].command]
+    old_rest = tuple(name for name in old if name not in remote)
+    new_rest = tuple(name for name in new if name not in remote)
+    # One side alone cannot be left without servers, since an empty `servers` means all of them.
+    if not remote or bool(old_rest) != bool(new_rest):
+        return [], pair
     if not new_rest:
-        return shared, None
-    return shared, replace(pair, base=_only(base, old_rest), head=_only(head, new_rest))
+        return remote, None
+    base, head = base.with_settings(servers=old_rest), head.with_settings(servers=new_rest)
+    return remote, structs.replace(pair, base=base, head=head)
 
 
 def _servers(plan: Plan) -> dict[str, ServerEntry]:
     key, file = plan.target.source
-    if key != "mcp-config":
-        return {}
-    try:
-        servers = read_servers(plan.revision.read(join(plan.target.folder, file)) or b"", file)
-    except InputError:  # the render reports it, as that side's failure
-        return {}
-    chosen = plan.target.servers or servers
-    if not servers.keys() >= set(chosen):
-        return {}
-    return {name: servers[name] for name in chosen}
-
-
-def _only(plan: Plan, servers: tuple[str, ...]) -> Plan:
-    return replace(plan, target=msgspec.structs.replace(plan.target, servers=servers))
-
-
-def _plan_base(revision: Revision, target: Target) -> Plan:
-    """Flags and a config from elsewhere apply to both sides, and may name files that head adds."""
-    try:
-        return Plan.of(revision, target)
-    except InputError:
-        for fewer in ({"inputs": ()}, {"lock": None}, {"inputs": (), "lock": None}):
-            with contextlib.suppress(InputError):
-                return Plan.of(revision, msgspec.structs.replace(target, **fewer))
-        raise
-
-
-def _committed_name(repository: Repository, selection: Selection) -> str | None:
-    """The file that --config names, as git spells it."""
-    if selection.config_file is None:
-        return None
-    path = selection.config_file.absolute().parent.resolve() / selection.config_file.name
-    inside = path.is_relative_to(repository.root)
-    return path.relative_to(repository.root).as_posix() if inside else None
-
-
-def _config_of(revision: Revision, selection: Selection, file: str | None) -> Config | None:
-    """A side's own copy of a named file counts, or a change could write the rules for itself."""
-    if file and (data := revision.read(file)) and (own := config_in(data, file)):
-        selection = replace(selection, config_file=None, config=own)
-    return selection.resolve(revision.read)
-
-
-def _left_out(revision: Revision, selection: Selection, file: str | None) -> list[Plan]:
-    """With --target, another project's lock is still known to be that project's."""
-    plans = []
-    config = _config_of(revision, replace(selection, names=(), keys={}), file)
-    for name, target in config.targets.items() if config and selection.names else ():
-        if name not in selection.names:
-            with contextlib.suppress(InputError):
-                plans.append(Plan.of(revision, target))
-    return plans
+    if key == "mcp-config":
+        # The run reports a bad file or an unknown server, as that side's failure.
+        with contextlib.suppress(InputError, KeyError):
+            servers = read_servers(plan.revision.read(join(plan.target.folder, file)) or b"", file)
+            return {name: servers[name] for name in plan.target.servers or servers}
+    return {}

@@ -1,38 +1,40 @@
 """Checking one target: observe both sides, compare them, find the cause, name the culprits."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
-import msgspec
+from msgspec import Struct, structs
 
-from drift_bot.blame.inventory import changed_names, told_apart
-from drift_bot.core.config.model import Config, Target
+from drift_bot.blame.inventory import told_apart
+from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken, InputError
 from drift_bot.ecosystems.failures import stale_note
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
-from drift_bot.history.model import Replay
-from drift_bot.measure import culprits, endings, uninstalled
-from drift_bot.measure.cause import Attribution, Attributor, edited_files, without_experiment
+from drift_bot.measure import evidence
+from drift_bot.measure.cause import Attribution, CauseFinder
 from drift_bot.measure.change import Change, dependency_digest
-from drift_bot.measure.difference import differences
-from drift_bot.measure.entries import Difference, entry_name, side_of, target_report, unread_report
+from drift_bot.measure.culprits import find_culprits
+from drift_bot.measure.entries import Difference, side_of, target_report
 from drift_bot.measure.mixes import Mixer
 from drift_bot.measure.observation import Observation, Observer
-from drift_bot.measure.plans import Pair
+from drift_bot.measure.plans import Pair, Plans, entry_name
 from drift_bot.measure.sides import observe_sides
-from drift_bot.report.model import (
-    Blame,
-    Coverage,
-    DependencyEffect,
-    Failure,
-    PackageChange,
-    TargetReport,
+from drift_bot.measure.unmeasured import skipped_report
+from drift_bot.report.model import Blame, Coverage, Failure, PackageChange, TargetReport
+
+_MOST_NAMED = 5
+_UNREAD = "Head was not run: base's install, build and program read none of the changed files."
+_VARIABLE = re.compile(r"\b[A-Z][A-Z0-9_]{2,}\b")
+# pydantic-settings names the field, and reads the variable of that name in any case.
+_MISSING_FIELD = re.compile(
+    r"validation errors? for \w*(?:Settings|Config)\n(\w+)\n +Field required"
 )
 
 
-@dataclass(frozen=True)
-class TargetChecker:
+class TargetChecker(Struct, frozen=True):
     observer: Observer
     config: Config
     """Base's, which decides verdicts."""
@@ -41,210 +43,167 @@ class TargetChecker:
     pricing: Config | None = None
     """Head's, where prices play no part in the gate."""
 
-    def check(self, pair: Pair, change: Change) -> list[TargetReport]:
-        base, head = observe_sides(self.observer, pair, change)
-        if base:
-            self.observer.discard(base)
+    def check(self, pair: Pair, plans: Plans) -> list[TargetReport]:
+        """Observe both sides of a change, and judge them."""
+        observer, planned = self.observer, plans.changes[self.observer.name]
+        base, head = observe_sides(observer, pair, planned)
+        # The runs may have read a changed file that the target's `inputs` do not name.
+        read = set[str]().union(*(side.read or () for side in (base, head) if side))
+        unforeseen = (read & plans.changed) - planned.source - planned.dependency_files
+        change = plans.change(observer.name, unforeseen) if unforeseen else planned
+        if head is None and change != planned:
+            base, head = observe_sides(observer, pair, change)
+        base = base or Observation(pair.head)  # its source lacks the program
+        observer.discard(base)
         if head is None:
-            assert base
-            return [unread_report(self.observer.name, base)]
-        self.observer.discard(head)
-        if base and (missed := uninstalled.missed_update(base, head, change)):
+            coverage = structs.replace(_coverage(base, base, None), not_compared=(_UNREAD,))
+            return [skipped_report(observer.name, base.plan.target, coverage)]
+        observer.discard(head)
+
+        if missed := evidence.missed_update(base, head, change):
             head = replace(head, stage="install", error=missed, renderings=None)
-            change = replace(change, only_updates=True)
+            change = structs.replace(change, only_updates=True)  # so that it cannot pass as an edit
         if head.plan.target.install or head.plan.target.build:
             opened = head.plan.inputs.dependency_files if head.read is None else head.read
-            self.observer.bench.opened_by_commands.update(opened)
+            observer.bench.opened_by_commands.update(opened)
         return self.entries(base, head, change)
 
-    def entries(
-        self, base: Observation | None, head: Observation, change: Change
-    ) -> list[TargetReport]:
+    def entries(self, base: Observation, head: Observation, change: Change) -> list[TargetReport]:
         """The target's own entry, and one for each further agent or server."""
-        if isinstance(head.error, InputError) and not (base and base.renderings):
+        if isinstance(head.error, InputError) and not base.renderings:
             raise head.error
-        if base and base.inventory and head.inventory and change.touches_dependencies:
+        if base.inventory and head.inventory and change.touches_dependencies:
             old, new = told_apart(base.inventory, head.inventory)
             base, head = replace(base, inventory=old), replace(head, inventory=new)
-        found = differences(base, head, self.config, (base or head).plan.target.model)
-        drifting = [label for label in found if found[label].verdict != "clean"]
+        mixer = Mixer(self.observer, base, head, change, self.config)
 
-        mixer = None
-        causes = dict.fromkeys(drifting, Attribution("both"))
-        if base and _can_be_mixed(base, head, change):
-            mixer = Mixer(self.observer, base, head, change)
-            attributor = Attributor(mixer, change, self.config, found)
-            causes = {label: attributor.attribute(label) for label in drifting}
-        elif base:
-            causes = dict.fromkeys(drifting, Attribution(without_experiment(base, head, change)))
-        blames = self._blames(mixer, causes) if mixer and self.blame else {}
-
-        entries = []
-        for label, difference in found.items():
-            cause = causes.get(label, Attribution(None))
-            entry = self._entry(label, base, head, difference, cause, blames.get(label))
-            entries.append(_with_context(entry, base, head, change, agents=len(found)))
-        notes = (*_cleared(entries), *self._notes(base, head, change))
-        entries[0] = msgspec.structs.replace(entries[0], notes=notes)
-        if mixer:
-            entries[0] = endings.unless_cut_short(entries, mixer, self.config)
+        found = mixer.differences(base, head)
+        finder = CauseFinder(mixer, found)
+        causes = {label: finder.cause_of(label) for label in found}
+        blames = find_culprits(mixer, causes) if self.blame else {}
+        entries = [
+            self._entry(mixer, label, found, causes[label], blames.get(label)) for label in found
+        ]
+        entries[0] = structs.replace(entries[0], notes=tuple(_notes(mixer, entries)))
+        entries[0] = evidence.unless_cut_short(entries, mixer)
         return entries
-
-    def _blames(self, mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Blame]:
-        base, head = mixer.base, mixer.head
-        blamed = [label for label in causes if causes[label].cause != "source"]
-        if not (blamed and base.renderings and (head.renderings or head.crashed)):
-            return {}
-        for label in blamed:
-            if before := causes[label].before:
-                return culprits.blame(mixer, before, self.config, blamed)
-        return dict.fromkeys(blamed, culprits.unseparated(base, head))
 
     def _entry(
         self,
+        mixer: Mixer,
         label: str,
-        base: Observation | None,
-        head: Observation,
-        found: Difference,
+        differences: dict[str, Difference],
         attribution: Attribution,
         blame: Blame | None,
     ) -> TargetReport:
-        # With no `pricing`, the price is part of the gate, and so head has no say in it.
-        target = head.plan.target
-        if base and not self.pricing:
-            old = base.plan.target
-            target = msgspec.structs.replace(target, model=old.model, traffic=old.traffic)
-        report = target_report(
-            entry_name(self.observer.name, label),
-            target,
-            self.pricing or self.config,
-            found,
-            cause=attribution.cause,
-            sides=(
-                side_of(base, found.base_rendering, found.base),
-                side_of(head, found.head_rendering, found.head),
-            ),
-            packages=_package_changes(base, head),
-            culprits=tuple(culprit.name for culprit in (blame or Blame()).culprits),
-            replay=self._replay(found),
+        base, head, found = mixer.base, mixer.head, differences[label]
+        target, config = head.plan.target, self.pricing or self.config
+        if not self.pricing:  # the price is part of the gate, so head has no say in it
+            own = base.plan.target
+            target = structs.replace(target, model=own.model, traffic=own.traffic)
+        old = side_of(base, found.base_rendering, found.base)
+        new = side_of(head, found.head_rendering, found.head)
+        name = entry_name(self.observer.name, label)
+        entry = target_report(name, target, config, found, attribution.cause, (old, new))
+
+        coverage = replayed = None
+        if entry.coverage or head.contained is not None:
+            coverage = structs.replace(
+                _coverage(base, head, entry.coverage), agents=len(differences)
+            )
+        if self.transcripts and found.base and found.head:
+            from drift_bot.history.survey import replay
+
+            progress = self.observer.progress
+            replayed = replay(self.transcripts, found.base, found.head, config.history, progress)
+        # An MCP server of the project's own with no model is for other people's agents.
+        is_own = target.source[0] == "mcp" and not (
+            target.remote_url or runs_fetched_program(target)
         )
-        effect = None
-        if one := attribution.effect:
-            effect = DependencyEffect(verdict=one.verdict, findings=one.findings, fix=one.fix)
-        return msgspec.structs.replace(
-            report,
+        packages = [
+            PackageChange(package, mixer.old.label(package), mixer.new.label(package))
+            for package in sorted(mixer.packages)
+        ]
+        return structs.replace(
+            entry,
             parent=self.observer.name if label else None,
-            dependency_effect=effect,
-            failures=found.failures or _failures(base, head),
+            dependency_effect=attribution.effect,
+            dependency_digest=dependency_digest(head.plan, mixer.change),
+            failures=tuple(_failures(mixer, label)),
+            packages=tuple(packages),
+            culprits=tuple(culprit.name for culprit in blame.culprits) if blame else (),
             blame=blame,
-            audience="published" if self._is_published(target) else "own",
+            replay=replayed,
+            edited=mixer.edited_files if entry.cause in ("source", "both") else (),
+            coverage=coverage,
+            audience="published" if is_own and not (target.model or config.model) else "own",
         )
 
-    def _is_published(self, target: Target) -> bool:
-        """Whether other people's agents use these tools, so that we know no model or traffic."""
-        is_others = target.remote_url or runs_fetched_program(target)
-        has_model = target.model or (self.pricing or self.config).model
-        return target.source[0] == "mcp" and not is_others and not has_model
 
-    def _replay(self, found: Difference) -> Replay | None:
-        if not (self.transcripts and found.base and found.head):
-            return None
-        from drift_bot.history.survey import replay
-
-        settings = (self.pricing or self.config).history
-        return replay(self.transcripts, found.base, found.head, settings, self.observer.progress)
-
-    def _notes(self, base: Observation | None, head: Observation, change: Change) -> Iterator[str]:
-        old = base.inventory if base else None
-        new = head.inventory
-        if new and new.unmet and not (old and uninstalled.newly_unmet(old, new)):
-            yield stale_note(head.plan.recipe.lock, new.unmet)
-        if new and new.runtime_gap and not head.error:
-            yield new.runtime_gap
-        if base and not head.error and not _package_changes(base, head):
-            absent = uninstalled.first_few(uninstalled.never_installed(base, head, change))
-            if absent:
-                remedy = "If it should, set `extras` or `groups`."
-                yield f"This target does not install {absent}. {remedy}"
-        missing = self.observer.bench.repository.missing_lfs_files
-        pointers = sorted(missing if head.error else missing & (change.source | change.vendored))
-        if pointers:
-            yield (
-                f"Git LFS could not give the content of {uninstalled.first_few(pointers)}. If the "
-                "program reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
-            )
-
-
-def _cleared(entries: Sequence[TargetReport]) -> Iterator[str]:
-    """A reader who sees a crash beside an update would suspect the update."""
-    causes = {entry.cause for entry in entries} - {None}
-    if causes == {"source"} and entries[0].packages and any(one.failures for one in entries):
-        names = uninstalled.first_few([f"`{package.name}`" for package in entries[0].packages])
-        yield f"The update to {names} is not the cause: it was tried apart from the edit."
-
-
-def _can_be_mixed(base: Observation, head: Observation, change: Change) -> bool:
-    """A build that fails may have stopped before it installed all its packages."""
-    if base.stage == head.stage == "render":
-        return True
-    has_lists = base.stage == "render" and head.stage == "build" and head.inventory
-    return bool(has_lists and change.touches_dependencies)
-
-
-def _with_context(
-    entry: TargetReport, base: Observation | None, head: Observation, change: Change, agents: int
-) -> TargetReport:
-    """With what holds for the whole target."""
-    coverage = entry.coverage
-    if coverage is None and head.contained is not None:
-        coverage = Coverage(
-            sees="requests" if head.plan.target.sees_requests else "tools", samples=0
-        )
-    if coverage:
-        ending = head.renderings.ending if head.renderings else None
-        coverage = msgspec.structs.replace(
-            coverage,
-            agents=agents,
-            contained=head.contained,
-            refused=tuple(sorted({*head.refused, *(base.refused if base else ())})),
-            partial=bool(ending and base and base.plan.target.partial),
-        )
-    edited: list[str] = []
-    if base and entry.cause in ("source", "both"):
-        edited = sorted(edited_files(base, head, change))
-    failures = []
-    for failure in entry.failures:
-        side = head if failure.side == "head" or not base else base
-        setting = endings.missing_setting(side, failure.output, change.source)
-        failures.append(msgspec.structs.replace(failure, missing_setting=setting))
-    return msgspec.structs.replace(
-        entry,
-        coverage=coverage,
-        edited=tuple(edited),
-        failures=tuple(failures),
-        dependency_digest=dependency_digest(head.plan, change),
+def _coverage(base: Observation, head: Observation, compared: Coverage | None) -> Coverage:
+    """What was compared, if anything, with how the runs went."""
+    nothing = Coverage(sees="requests" if head.plan.target.sees_requests else "tools", samples=0)
+    ended_early = head.renderings and head.renderings.ending
+    return structs.replace(
+        compared or nothing,
+        contained=head.contained,
+        refused=tuple(sorted({*base.refused, *head.refused})),
+        partial=bool(ended_early and base.plan.target.partial and not base.lacks_program),
     )
 
 
-def _package_changes(base: Observation | None, head: Observation) -> tuple[PackageChange, ...]:
-    if not (base and base.inventory and head.inventory):
-        return ()
-    old, new = base.inventory, head.inventory
-    return tuple(
-        PackageChange(one, old.label(one), new.label(one)) for one in changed_names(old, new)
-    )
-
-
-def _failures(base: Observation | None, head: Observation) -> tuple[Failure, ...]:
-    failures = []
-    for side in (base, head):
-        if side and side.error:
-            failure = Failure(
-                side="head" if side is head else "base",
+def _failures(mixer: Mixer, label: str) -> Iterator[Failure]:
+    sides: dict[Literal["base", "head"], Observation] = {"base": mixer.base, "head": mixer.head}
+    for name, side in sides.items():
+        if error := side.error_in(label):
+            yield Failure(
+                side=name,
                 stage=side.stage,
-                message=side.error.message,
-                output=side.error.output,
-                own_fault=isinstance(side.error, Broken),
+                message=error.message,
+                output=error.output,
+                own_fault=isinstance(error, Broken),
+                missing_setting=_missing_setting(side, error.output, mixer.change),
             )
-            failures.append(failure)
-    return tuple(failures)
+
+
+def _missing_setting(side: Observation, output: str, change: Change) -> str | None:
+    """A variable that the last words of a crash name, and that the source takes from outside."""
+    if field := _MISSING_FIELD.search(output):
+        return field[1].upper()
+    named = [name for name in _VARIABLE.findall(output[-600:]) if name not in side.plan.target.env]
+    files = sorted(change.source.union(side.read or ()))
+    for name in reversed(named):
+        # As in `os.environ["NAME"]`, `os.getenv("NAME")` and `process.env.NAME`.
+        use = re.compile(rf"(?i:environ|getenv|\benv)\W{{1,3}}(get\W{{1,3}}|var\W{{1,3}})?{name}\b")
+        if any(use.search(side.plan.revision.text(path)) for path in files):
+            return str(name)
+    return None
+
+
+def _notes(mixer: Mixer, entries: Sequence[TargetReport]) -> Iterator[str]:
+    """Remarks on the whole target, for its first entry."""
+    base, head, change = mixer.base, mixer.head, mixer.change
+    # A reader who sees a crash beside an update would suspect the update.
+    causes = {entry.cause for entry in entries} - {None}
+    if causes == {"source"} and mixer.packages and any(entry.failures for entry in entries):
+        names = _first_few([f"`{name}`" for name in sorted(mixer.packages)])
+        yield f"The update to {names} is not the cause: it was tried apart from the edit."
+    # A lock that this change leaves behind its manifest is an error instead.
+    if mixer.new.unmet and not evidence.newly_unmet(base, head):
+        yield stale_note(head.plan.recipe.lock, mixer.new.unmet)
+    if mixer.new.runtime_gap and not head.error:
+        yield mixer.new.runtime_gap
+    is_same_install = not (head.error or mixer.packages or base.lacks_program)
+    if is_same_install and (absent := _first_few(evidence.never_installed(base, head, change))):
+        yield f"This target does not install {absent}. If it should, set `extras` or `groups`."
+    missing = mixer.observer.bench.repository.missing_lfs_files
+    if pointers := sorted(missing if head.error else missing & {*change.source, *change.vendored}):
+        yield (
+            f"Git LFS could not give the content of {_first_few(pointers)}. If the "
+            "program reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
+        )
+
+
+def _first_few(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")

@@ -5,13 +5,13 @@ import itertools
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-import msgspec
+from msgspec import structs
 
 from drift_bot.core.cache import Cache, default_folder
 from drift_bot.core.config.model import Target
@@ -38,7 +38,9 @@ class Plan:
     """Those that an earlier run of this side was seen to make."""
 
     @classmethod
-    def of(cls, revision: Revision, target: Target) -> "Plan":
+    def of(cls, revision: Revision, target: Target, **settings: object) -> "Plan":
+        """Choose the installer for a target, or for one that differs from it in `settings`."""
+        target = structs.replace(target, **settings)
         return cls(revision, target, choose(revision, target))
 
     @cached_property
@@ -61,11 +63,13 @@ class Plan:
         """The program that would run this side, found without installing anything."""
         return self.recipe.ecosystem.runtime(self.revision, self.target, self.recipe)
 
-    def on_python(self, version: str) -> "Plan":
-        return replace(self, target=msgspec.structs.replace(self.target, python=version))
+    def with_settings(self, **settings: object) -> "Plan":
+        return replace(self, target=structs.replace(self.target, **settings))
 
 
 class Workbench:
+    """What all the installs of one command share: the repository, scratch space and the caches."""
+
     def __init__(self, start: Path, scratch: Path, *, cache: bool) -> None:
         self.repository = Repository(start, scratch)
         self.began = datetime.now(UTC)
@@ -79,7 +83,7 @@ class Workbench:
         self.tools.mkdir(parents=True)
         self._trees = scratch / "trees"
         self._serial = itertools.count(1000)
-        self._removers = ThreadPoolExecutor(2)
+        self.removers = ThreadPoolExecutor(2)
         self._begin_section()
 
     def _begin_section(self) -> None:
@@ -117,7 +121,7 @@ class Workbench:
             shutil.rmtree(folder, ignore_errors=True)
 
         if folder not in self._discarded:
-            self._discarded[folder] = self._removers.submit(remove)
+            self._discarded[folder] = self.removers.submit(remove)
 
     def clear_trees(self) -> None:
         while self._folders:
@@ -125,14 +129,12 @@ class Workbench:
         while self._discarded:
             self._discarded.popitem()[1].result()
 
-    def close(self) -> None:
-        self._removers.shutdown()
-
 
 @contextmanager
 def workbench(start: Path, *, cache: bool = True) -> Iterator[Workbench]:
     with scratch_folder() as scratch:
-        with closing(Workbench(start, scratch, cache=cache)) as bench:
+        bench = Workbench(start, scratch, cache=cache)
+        with bench.removers:
             yield bench
         if bench.cache:
             bench.cache.trim()

@@ -12,7 +12,8 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.measure.difference import between_sides
-from drift_bot.measure.entries import entry_name, target_report
+from drift_bot.measure.entries import target_report
+from drift_bot.measure.plans import entry_name
 from drift_bot.render.rendering import Course, Rendering, Renderings, Sample
 from drift_bot.report.model import Cause, Commits, PackageChange, Side, TargetReport
 from drift_bot.report.policy import build_report

@@ -13,9 +13,9 @@ from drift_bot.core.progress import Progress
 from drift_bot.dialects.parse import saved_form
 from drift_bot.editors.relock import has_dependencies
 from drift_bot.git.revision import Revision
-from drift_bot.measure.entries import entries_of, entry_name
 from drift_bot.measure.observation import Observation, Observer
-from drift_bot.measure.rendered import Rendered
+from drift_bot.measure.plans import entry_name
+from drift_bot.measure.rendered import Rendered, entries_of
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.pin import check_pins
 from drift_bot.render.rendering import Failed

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from drift_bot.blame.investigation import Outcome, investigate
+from drift_bot.measure.culprits import Investigation, Outcome
 from tests.blame.test_units import side, update
 
 NAMES = [f"p{n:02}" for n in range(64)]
@@ -27,7 +27,12 @@ def run(changed, drift, loaded=(), fields=lambda new: ()):
         tried.append(held)
         return outcome(every - held)
 
-    return investigate(changed, loaded, outcome(every), trial), len(tried) + SIDES_RENDERS
+    blames = Investigation(changed, loaded, outcome(every), trial, 600).blames(list(drift(every)))
+    return blames, len(tried) + SIDES_RENDERS
+
+
+def culprits(blames, label=""):
+    return [culprit.name for culprit in blames[label].culprits]
 
 
 def plain(names=NAMES):
@@ -44,7 +49,7 @@ def test_one_culprit_in_64_takes_6_renders_if_likeliest_and_never_more_than_20()
         assert run(changed, caused_by(culprit), [culprit])[1] == 6
         for loaded in ([], NAMES, chance.sample(NAMES, chance.randint(1, 40))):
             result, renders = run(changed, caused_by(culprit), loaded)
-            assert (result.found.culprits, result.found.confirmed) == ((culprit,), True)
+            assert (culprits(result), result[""].confirmed) == ([culprit], True)
             assert renders <= 20
 
 
@@ -59,7 +64,7 @@ def test_two_culprits_in_64_take_at_most_34_renders():
         pair = set(chance.sample(NAMES, 2))
         loaded = chance.sample(NAMES, chance.randint(0, 64))
         result, renders = run(changed, lambda new, pair=pair: {"": pair <= new}, loaded)
-        assert (set(result.found.culprits), renders <= 34) == (pair, True)
+        assert (set(culprits(result)), renders <= 34) == (pair, True)
 
 
 def test_each_agent_gets_its_own_culprits_from_the_same_mixes():
@@ -67,7 +72,7 @@ def test_each_agent_gets_its_own_culprits_from_the_same_mixes():
         return {"": "a" in new, "billing": "c" in new, "both": new & {"a", "c"}}
 
     result, renders = run(plain("abcd"), drift)
-    assert {label: set(units) for label, units in result.by_label.items()} == {
+    assert {label: set(culprits(result, label)) for label in result} == {
         "": {"a"},
         "billing": {"c"},
         "both": {"a", "c"},
@@ -84,14 +89,14 @@ TIED = update(
 @pytest.mark.parametrize("causes", [["app"], ["lib"], ["util"], ["app", "util"]])
 def test_of_packages_tied_by_bounds_only_those_at_fault_are_named(causes):
     result, _ = run(TIED, caused_by(*causes))
-    assert (result.causes, result.inseparable) == ({"app": tuple(causes)}, ())
+    assert (culprits(result), result[""].note) == (causes, None)
 
 
 def test_a_tied_package_is_tried_alone_where_it_cannot_be_held_alone():
     def drift(new):
         return None if "app" in new and "lib" not in new else {"": "lib" in new}
 
-    assert run(TIED, drift)[0].causes == {"app": ("lib",)}
+    assert culprits(run(TIED, drift)[0]) == ["lib"]
 
 
 def test_a_group_that_runs_only_whole_names_its_likeliest_and_says_so():
@@ -99,15 +104,16 @@ def test_a_group_that_runs_only_whole_names_its_likeliest_and_says_so():
         return None if len(new - {"other"}) in (1, 2) else {"": "lib" in new}
 
     result, renders = run(TIED, drift, loaded=["lib"])
-    assert (result.causes, result.inseparable) == ({"app": ("lib",)}, ("lib",))
+    assert culprits(result) == ["lib"]
+    assert result[""].note.startswith("lib could not be tried apart")
     assert renders <= 12
 
 
 def test_the_package_behind_a_change_to_mcp_fields():
     same, renders = run(plain("abc"), caused_by("a"), fields=lambda new: new & {"a"})
-    assert (same.field_culprits, renders) == (("a",), 6)
+    assert (same[""].field_culprits, renders) == (("a",), 6)
     other, _ = run(plain("abc"), caused_by("a"), fields=lambda new: new & {"c"})
-    assert (other.found.culprits, other.field_culprits) == (("a",), ("c",))
+    assert (culprits(other), other[""].field_culprits) == (["a"], ("c",))
 
 
 def with_fixed(*names):
@@ -120,10 +126,10 @@ def with_fixed(*names):
 
 def test_packages_that_cannot_be_swapped_are_suspects_and_cost_no_render():
     result, renders = run(with_fixed("a", "b", "c"), caused_by("b"))
-    assert (result.found.suspects, result.found.held, renders) == (tuple("abc"), set("abc"), 4)
+    assert (result[""].suspects, result[""].held, renders) == (tuple("abc"), tuple("abc"), 4)
 
 
 def test_one_that_cannot_be_swapped_does_not_stop_the_search_of_the_others():
-    assert run(with_fixed("a"), caused_by("c"))[0].found.culprits == ("c",)
-    stuck = run(with_fixed("a"), caused_by("a"))[0].found
-    assert (stuck.culprits, "a" in stuck.suspects, stuck.held) == ((), True, set())
+    assert culprits(run(with_fixed("a"), caused_by("c"))[0]) == ["c"]
+    stuck = run(with_fixed("a"), caused_by("a"))[0][""]
+    assert (stuck.culprits, "a" in stuck.suspects, stuck.held) == ((), True, ())

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from drift_bot.blame.search import OutOfTime, search
+from drift_bot.blame.search import Search
 
 UNITS = [f"p{n:02}" for n in range(64)]
 STABILITY_RENDERS = 4
@@ -18,8 +18,8 @@ def run(outcome, units=UNITS, forces=None):
         tried.append(mix)
         return outcome(mix)
 
-    found = search(units, forces, trial, base=outcome(frozenset()), head=outcome(frozenset(units)))
-    return found, len(tried)
+    found = Search(units, forces, trial).run()
+    return found, len(tried) - 2  # base and head are known
 
 
 def independent(*culprits):
@@ -29,7 +29,7 @@ def independent(*culprits):
 @pytest.mark.parametrize("culprit", UNITS)
 def test_one_culprit_in_64_takes_at_most_20_renders(culprit):
     found, trials = run(independent(culprit))
-    assert (found.culprits, found.confirmed) == ((culprit,), True)
+    assert (found.culprits, found.confirmed) == ([culprit], True)
     assert trials + STABILITY_RENDERS <= 20
 
 
@@ -52,7 +52,7 @@ def test_any_two_culprits_in_64_take_at_most_34_renders(shape):
 
 def test_a_single_unit_takes_no_trial():
     found, trials = run(independent("a"), ["a"])
-    assert (found.culprits, found.confirmed, trials) == (("a",), True, 0)
+    assert (found.culprits, found.confirmed, trials) == (["a"], True, 0)
 
 
 def test_a_good_first_guess_takes_two_trials():
@@ -90,15 +90,9 @@ def test_mixes_that_are_no_evidence_never_convict_or_clear_wrongly():
     assert confirmed > 150
 
 
-def test_running_out_of_time_leaves_suspects():
+def test_when_trials_give_out_the_rest_are_suspects():
     budget = iter(range(5))
-
-    def outcome(mix):
-        if next(budget, None) is None:
-            raise OutOfTime
-        return "p40" in mix
-
-    found, _ = run(outcome)
-    assert (found.culprits, found.confirmed, found.out_of_time) == ((), False, True)
+    found, _ = run(lambda mix: None if next(budget, None) is None else "p40" in mix)
+    assert (found.culprits, found.confirmed) == ([], False)
     assert "p40" in found.suspects
     assert "p00" not in found.suspects

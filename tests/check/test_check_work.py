@@ -81,3 +81,19 @@ def test_independent_projects_are_measured_side_by_side(tmp_path):
         a, b = (repo.pins(f"{name}/requirements.txt", kit=version) for name in "ab")
         repo.commit(a | b)
     assert repo.check("--install-timeout", "60").json["verdict"] == "clean"
+
+
+def test_an_edit_to_a_file_that_the_run_reads_counts_although_no_input_names_it(tmp_path):
+    files = {
+        "drift-bot.toml": f'{CONFIG}path = "agent"\n',
+        "agent/tools.py": "import kit\nTOOLS = [kit.tool('t', open('../words.md').read())]",
+        "agent/guide.md": "Old.",
+        "words.md": "Old.",
+    }
+    repo = KitRepo(tmp_path, files)
+    for change in ({"agent/guide.md": "New."}, repo.pins(kit=HARMLESS)):
+        repo.git("reset", "--hard", repo.git("rev-list", "--max-parents=0", "HEAD"))
+        repo.commit(change | {"words.md": "New."})
+        target = repo.check().target
+        found = target["verdict"], target["cause"], target["edited"]
+        assert found == ("cosmetic", "source", ["words.md"])

@@ -2,8 +2,10 @@
 
 import pytest
 
-from drift_bot.core.config.model import Target
+from drift_bot.core.config.model import Config, Target
+from drift_bot.core.config.selection import Selection
 from drift_bot.measure.change import change_between, dependency_digest, same_dependencies
+from drift_bot.measure.plans import Plans
 from drift_bot.measure.workbench import Plan
 from tests.support.revisions import Link, revision, target
 
@@ -16,12 +18,11 @@ FILES = {
 }
 
 
-def change(before, after, keys=None, new_keys=None, **options):
+def change(before, after, keys=None, authors=(), unwatched=()):
+    targets = {"a": target(path="app", **keys or {}), "neighbour": target(path="other")}
+    selection = Selection(config=Config(targets=targets, unwatched=unwatched))
     old, new = revision(FILES | before), revision(FILES | before | after)
-    base = Plan.of(old, target(path="app", **keys or {}))
-    head = Plan.of(new, target(path="app", **new_keys or keys or {}))
-    neighbour = Plan.of(new, target(path="other"))
-    return change_between(base, head, new.changed_from(old), [neighbour], **options)
+    return Plans(None, old, new, selection, authors).changes["a"]
 
 
 def kind(found):
@@ -68,13 +69,13 @@ def test_one_changed_file(path, old, new, expected):
 
 def test_an_unwatched_projects_lock_is_no_reason_to_measure():
     lock = "evals/requirements.txt"
-    assert kind(change({lock: "kit==1"}, {lock: "kit==2"}, unwatched=["evals"])) == "skipped"
+    assert kind(change({lock: "kit==1"}, {lock: "kit==2"}, unwatched=("evals",))) == "skipped"
 
 
 def test_moving_a_project_changes_no_dependency():
     old, new = (revision({f"{name}/requirements.txt": "kit==1"}) for name in ("a", "b"))
     base, head = Plan.of(old, target(path="a")), Plan.of(new, target(path="b"))
-    assert kind(change_between(base, head, new.changed_from(old))) == "source"
+    assert kind(change_between(base, head, set(new.changed_from(old)), set())) == "source"
 
 
 def test_all_of_a_local_package_is_a_dependency_when_its_version_moves():
@@ -140,7 +141,7 @@ def test_a_command_of_the_users_own_can_read_anything(keys):
 
 @pytest.mark.parametrize("path", ["app/tools.py", "unknown/file"])
 def test_nothing_from_an_update_bot_is_source(path):
-    assert kind(change({}, {path: "new"}, by_update_bot=True)) == "dependencies"
+    assert kind(change({}, {path: "new"}, authors=["renovate[bot]"])) == "dependencies"
 
 
 @pytest.mark.parametrize(
@@ -155,7 +156,7 @@ def test_nothing_from_an_update_bot_is_source(path):
 )
 def test_a_changed_command(key, old, new, expected):
     base, head = (Plan.of(revision(FILES), Target(path="app", **{key: one})) for one in (old, new))
-    assert kind(change_between(base, head, frozenset())) == expected
+    assert kind(change_between(base, head, set(), set())) == expected
 
 
 def test_accepting_one_version_in_a_command_does_not_accept_the_next():
@@ -163,5 +164,5 @@ def test_accepting_one_version_in_a_command_does_not_accept_the_next():
         Plan.of(revision(FILES), Target(path="app", command=f"npx server@{version}"))
         for version in "123"
     )
-    digests = {dependency_digest(head, change_between(base, head, frozenset())) for head in heads}
+    digests = {dependency_digest(head, change_between(base, head, set(), set())) for head in heads}
     assert len(digests) == 2

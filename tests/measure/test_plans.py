@@ -4,9 +4,9 @@ import pytest
 
 from drift_bot.core.config.model import Target
 from drift_bot.core.config.selection import Selection
-from drift_bot.measure.plans import plan_change, under_heads_config
+from drift_bot.measure.plans import Plans, under_heads_config
 from drift_bot.measure.sides import lacks_program
-from drift_bot.measure.unwatched import unwatched_projects
+from drift_bot.measure.unmeasured import unwatched_projects
 from drift_bot.measure.workbench import Plan
 from tests.support.revisions import revision
 
@@ -17,7 +17,7 @@ SERVER = {"drift-bot.toml": CONFIG, "server/package-lock.json": "1", "server/ind
 def unwatched(files, lock, head=None, read=()):
     old = SERVER | files | {lock: "kit==1"}
     new = old | {lock: "kit==2"} | (head or {})
-    plans = plan_change(None, revision(old), revision(new), Selection())
+    plans = Plans(None, revision(old), revision(new), Selection())
     return [entry.name for entry in unwatched_projects(plans, read)]
 
 

@@ -3,9 +3,11 @@
 import pytest
 
 from drift_bot.blame.inventory import Inventory, Package
-from drift_bot.measure.change import change_between
+from drift_bot.core.config.model import Config
+from drift_bot.core.config.selection import Selection
+from drift_bot.measure.evidence import missed_update
 from drift_bot.measure.observation import Observation
-from drift_bot.measure.uninstalled import missed_update
+from drift_bot.measure.plans import Plans
 from drift_bot.measure.workbench import Plan
 from drift_bot.render.rendering import Rendering, Renderings, Sample
 from tests.support.revisions import revision, target
@@ -41,9 +43,8 @@ def missed(files, changed, missing=(), installed="1", **keys):
         renderings = Renderings(blocks={"": Rendering(samples=(sample,), stable=True)})
         sides.append(Observation(plan, "render", None, inventory, renderings, frozenset(contents)))
     base, head = sides
-    change = change_between(
-        base.plan, head.plan, head.plan.revision.changed_from(base.plan.revision)
-    )
+    selection = Selection(config=Config(targets={"a": head.plan.target}))
+    change = Plans(None, base.plan.revision, head.plan.revision, selection).changes["a"]
     found = missed_update(base, head, change)
     return found.message if found else None
 
@@ -108,3 +109,14 @@ def test_a_missing_package_that_only_an_image_installs():
     image = "RUN pip install PyYAML=={}".format
     message = missed(FILES | {"Dockerfile": image(5)}, {"Dockerfile": image(6)}, ["yaml"])
     assert "import yaml" in message and "`install`" in message
+
+
+@pytest.mark.parametrize(("added", "says"), [("google-genai", '`extras = ["ai"]`'), ("rich", None)])
+def test_a_package_that_is_newly_added_to_an_extra_or_a_group(added, says):
+    files = {"pyproject.toml": PROJECT, "uv.lock": LOCK.replace(added, "other"), "app.py": ""}
+    message = missed(files, {"uv.lock": LOCK}, ["google.genai", "rich"])
+    assert message is None if says is None else says in message
+
+
+def test_a_first_lock_adds_no_package():
+    assert not missed({"pyproject.toml": PROJECT}, {"uv.lock": LOCK}, ["google.genai"])

@@ -1,0 +1,267 @@
+"""Why two sides that look alike may prove nothing. Each reason makes the verdict `error`.
+
+Head's tree may lack an update that the deploy would install. Or the runs may have ended early, and
+then they say nothing of what comes after.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+from packaging.utils import canonicalize_name
+
+from drift_bot.blame.inventory import reachable
+from drift_bot.block import worst
+from drift_bot.core.errors import Undetermined
+from drift_bot.core.secrets import redact
+from drift_bot.ecosystems import runtimes
+from drift_bot.ecosystems.failures import stale_lock
+from drift_bot.ecosystems.locks import other_locks
+from drift_bot.ecosystems.paths import is_for_development
+from drift_bot.ecosystems.python import sections
+from drift_bot.ecosystems.registry import names_dependencies
+from drift_bot.git.revision import ancestors, is_within, join, parent
+from drift_bot.measure import versions
+from drift_bot.measure.change import Change
+from drift_bot.measure.mixes import Mixer
+from drift_bot.measure.observation import Observation
+from drift_bot.render.pairing import unfinished
+from drift_bot.render.sample import network_advice
+from drift_bot.report.model import Failure, TargetReport
+from drift_bot.report.policy import judged
+
+# Packages whose name gives no hint of their module's.
+_MODULES = {"pillow": "pil", "beautifulsoup4": "bs4", "scikit-learn": "sklearn", "pymupdf": "fitz"}
+
+
+def missed_update(base: Observation, head: Observation, change: Change) -> Undetermined | None:
+    """The first update that head's tree did not get, with the setting that would install it."""
+    old, new = base.inventory, head.inventory
+    if not (old and new):
+        return None
+    if unmet := newly_unmet(base, head):
+        return stale_lock(head.plan.recipe.lock, unmet)
+    if new.runtime_gap and new.runtime_gap != old.runtime_gap:
+        return Undetermined(new.runtime_gap)
+
+    # The changed files that a deploy may install from, besides those that our install reads.
+    further = []
+    for path in {*change.listings, *change.with_versions}:
+        # An image's file is read for its runtime alone.
+        is_unread = path in change.uninstalled or runtimes.is_container_file(path)
+        if is_unread and not versions.is_code(path) and _is_deployed_with(path, head):
+            further.append(path)
+    # A submodule's lock is for its own tests, unless the target has none or starts in there.
+    target, locks = head.plan.target, new.submodule_locks
+    commands = f"{target.source[1]} {target.serve} {target.env}"
+    starts_inside = any(parent(lock).rpartition("/")[2] in commands for lock in locks)
+    if starts_inside or not (head.plan.recipe.lock and new.locked):
+        further += [path for path in locks if old.submodule_locks.get(path) != locks[path]]
+
+    problems = (
+        *_runtime_not_used(base, head, new.runtime or ""),
+        *_lock_not_used(base, head, change),
+        *_pin_not_used(base, head, sorted(further)),
+        *_import_not_found(base, head, change, further),
+    )
+    return Undetermined(problems[0]) if problems else None
+
+
+def newly_unmet(base: Observation, head: Observation) -> list[str]:
+    """What head's manifest asks for and its lock lacks, unless base's asked for it too."""
+    old, new = base.inventory, head.inventory
+    if not (old and new):
+        return []
+    return [need for need in new.unmet if need not in old.bounds and need not in old.unmet]
+
+
+def never_installed(base: Observation, head: Observation, change: Change) -> list[str]:
+    """Packages that the target's own dependency files move, and that it does not have."""
+    names: set[str] = set()
+    for path in change.listings & head.plan.inputs.dependency_files:
+        names |= _moved(_pins(path, base), _pins(path, head))
+    return sorted(names - _installed(base).keys() - _installed(head).keys())
+
+
+def _runtime_not_used(base: Observation, head: Observation, runtime: str) -> Iterator[str]:
+    """A file such as a Dockerfile moves the runtime, and another file or a setting outranks it."""
+    name, _, used = runtime.partition(" ")
+    if name not in runtimes.NAMES:
+        return
+    old, new = _declared_series(base, name), _declared_series(head, name)
+    for file, series in new.items():
+        has_moved = old.get(file, series) != series and series[0].isdigit()
+        is_own = parent(next(iter(new))) == parent(file) or _is_deployed_with(file, head)
+        if has_moved and is_own and not f"{used}.".startswith(f"{series}."):
+            remedy = f"Name it in {join(head.plan.target.folder, '.nvmrc')}."
+            if name == "python":
+                remedy = f'Set `python = "{series}"` in the target.'
+            yield f"{file} moves {name} to {series}, but head was run on {used}. {remedy}"
+
+
+def _declared_series(side: Observation, runtime: str) -> dict[str, str]:
+    """By file. A patch release may not be obtainable here, so its series stands in for it."""
+    parts = 2 if runtime == "python" else 1
+    series: dict[str, str] = {}
+    for version, file in runtimes.declarations(
+        side.plan.revision, side.plan.target.folder, runtime
+    ):
+        series.setdefault(file, ".".join(version.removeprefix("v").split(".")[:parts]))
+    return series
+
+
+def _lock_not_used(base: Observation, head: Observation, change: Change) -> Iterator[str]:
+    """The project has several locks, and the change is to one that we do not install from."""
+    plan = head.plan
+    for path in sorted(other_locks(plan.revision, plan.target, plan.recipe, change.uninstalled)):
+        # A build may have installed it.
+        if not (_pins(path, head) and _has_all_pins(path, base) and _has_all_pins(path, head)):
+            yield (
+                f"the change is to {path}, but the target is installed from "
+                f"{plan.recipe.lock or 'no lock'}. Set `lock` in the target to the one that you "
+                "deploy, or set `install`."
+            )
+
+
+def _has_all_pins(path: str, side: Observation) -> bool:
+    installed = _installed(side)
+    return all(pin.accepts(installed.get(name, ())) for name, pin in _pins(path, side).items())
+
+
+def _pin_not_used(base: Observation, head: Observation, further: list[str]) -> Iterator[str]:
+    """A file such as a Dockerfile moves one of the target's packages, and our install does not."""
+    target, before, installed = head.plan.target, _installed(base), _installed(head)
+    for path in further:
+        # With `install` or `lock`, the user has said what the deploy installs.
+        is_other_lock = names_dependencies(path) and not runtimes.is_container_file(path)
+        if target.install or (target.lock and is_other_lock):
+            continue
+        old = _pins(path, base)
+        for name, pin in _pins(path, head).items():
+            if pin == old.get(name) or name not in installed or installed[name] != before.get(name):
+                continue
+            # If both sides have the new version, base was not run as it is deployed.
+            if not (pin.accepts(installed[name]) and old.get(name, pin).accepts(installed[name])):
+                yield (
+                    f"{path} moves {name} to {pin.version}, but both sides are installed with "
+                    f"{', '.join(installed[name])}. Set `lock` or `install` in the target to what "
+                    "you deploy."
+                )
+
+
+def _import_not_found(
+    base: Observation, head: Observation, change: Change, further: list[str]
+) -> Iterator[str]:
+    """The program went on without a package, as it does where the import is optional."""
+    if not (head.renderings and head.renderings.missing):
+        return
+    installed = _installed(head).keys()
+    for path in sorted({*further, *(change.listings & head.plan.inputs.dependency_files)}):
+        old, new = _pins(path, base), _pins(path, head)
+        updated = _moved(old, new)
+        # A first lock adds nothing: it writes down what the project had.
+        if path in base.plan.revision.files or runtimes.is_container_file(path):
+            updated |= new.keys() - old.keys()
+        updated -= installed
+        needs = {name: new.keys() & pin.needs for name, pin in new.items()}
+        for name in sorted(new.keys() - installed):
+            module = next((one for one in head.renderings.missing if _provides(name, one)), None)
+            if not module or updated.isdisjoint(reachable(name, needs.__getitem__)):
+                continue
+            remedy = "`install` to the command that you deploy with" if path in further else None
+            if remedy := _setting_for(name, module, head) or remedy:
+                yield (
+                    f"the program tried to import {module}, and {path} updates it, but the target "
+                    f"does not install it. In the target, set {remedy}."
+                )
+
+
+def _setting_for(package: str, module: str, head: Observation) -> str | None:
+    """The extra or group that brings a package."""
+    revision = head.plan.revision
+    statement = re.compile(rf"\b(import|from) {re.escape(module)}\b")
+    own_code = [path for path in head.read or () if path.endswith(".py")]
+    is_own_import = any(statement.search(revision.text(path)) for path in own_code)
+    for name in ("pyproject.toml", "setup.cfg", "Pipfile"):
+        for one in sections.declared_in(revision, join(head.plan.recipe.project, name)):
+            kind, section = one.section
+            brings_it = kind != "main" and canonicalize_name(one.requirement.name) == package
+            # Libraries try to import many things that a project has only for its tests.
+            if brings_it and (is_own_import or not is_for_development(section)):
+                return f'`{kind}s = ["{section}"]`'
+    return None
+
+
+def _provides(package: str, module: str) -> bool:
+    """By name, since the package is not there to look into: google-genai gives google.genai."""
+    spelt = canonicalize_name(module)
+    bare = re.sub(r"^(python-|py)|-(python|py|sdk|client|binary|slim)$", "", package)
+    is_part = package.startswith(f"{spelt}-") or spelt.startswith(f"{package}-")
+    return is_part or spelt in (package, bare, _MODULES.get(package))
+
+
+def _is_deployed_with(path: str, side: Observation) -> bool:
+    """Whether a file is the target's, and not a neighbouring project's or only for development."""
+    revision, folder, home = side.plan.revision, side.plan.target.folder, parent(path)
+    if is_for_development(path.removeprefix(f"{folder}/")):
+        return False
+    if home not in ancestors(folder) and any(map(versions.is_code, revision.below(home))):
+        return False
+    is_locked = side.inventory is not None and side.inventory.locked
+    return is_within(path, folder) or not is_locked or folder in revision.text(path)
+
+
+def _pins(path: str, side: Observation) -> dict[str, versions.AskedVersion]:
+    in_submodule = side.inventory.submodule_locks.get(path) if side.inventory else None
+    return versions.pins(path, in_submodule or side.plan.revision.text(path))
+
+
+def _moved(
+    old: dict[str, versions.AskedVersion], new: dict[str, versions.AskedVersion]
+) -> set[str]:
+    return {name for name in old.keys() & new.keys() if old[name].version != new[name].version}
+
+
+def _installed(side: Observation) -> dict[str, tuple[str, ...]]:
+    packages = side.inventory.packages if side.inventory else {}
+    return {canonicalize_name(name): package.versions for name, package in packages.items()}
+
+
+# Runs that ended early
+
+
+def unless_cut_short(entries: Sequence[TargetReport], mixer: Mixer) -> TargetReport:
+    """A target's first entry, made an `error` if the runs did not get far enough to pass it."""
+    first, base, head = entries[0], mixer.base, mixer.head
+    if not (base.renderings and head.renderings):
+        return first
+    own_ending = None if base.renderings.ending else head.renderings.ending
+    is_newly_refused = own_ending and set(head.refused) - set(base.refused)
+    if own_ending and is_newly_refused:
+        message, output = f"{own_ending.message}.", own_ending.output
+    elif mixer.new.not_fetched:
+        message = f"the program runs `{mixer.new.not_fetched[0]}`, which failed, since a run cannot"
+        message, output = f"{message} download. Fetch that in the target's `build`.", ""
+    # Like the gate's other settings, `partial` is base's.
+    elif ending := unfinished(base.renderings, head.renderings, base.plan.target.partial):
+        message, output = f"{ending.message}. {ending.remedy}".strip(), ending.output
+    else:
+        return first
+    if head.refused:
+        message += f" {network_advice(head.refused, head.plan.target)}"
+    failure = Failure(side="head", stage="render", message=redact(message), output=redact(output))
+    verdict = worst([first.verdict, "error"])
+    failed = structs.replace(first, verdict=verdict, failures=(*first.failures, failure))
+
+    if not mixer.dependencies_differ:
+        # If an edit is what cuts the run short, its author must hear, and not the next update.
+        is_edit = own_ending and not head.plan.target.partial and not mixer.change.only_updates
+        return structs.replace(failed, cause="source") if is_edit else first
+    # A finding that was seen says more, provided that it holds the update back.
+    failing = mixer.config.fail_on_for(first.name)
+    if any(judged(entry).verdict in failing for entry in entries) and not is_newly_refused:
+        return first
+    if first.cause in ("source", "both"):
+        effect = structs.replace(judged(first), verdict="error")
+        return structs.replace(failed, cause="both", dependency_effect=effect)
+    return structs.replace(failed, cause="dependencies")
