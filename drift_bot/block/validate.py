@@ -7,8 +7,7 @@ from typing import NamedTuple
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Tool
 from drift_bot.block.schema.document import Document, Schema
-from drift_bot.block.schema.evaluate import first_failure
-from drift_bot.block.schema.patterns import Matcher
+from drift_bot.block.schema.evaluate import Evaluator
 from drift_bot.block.schema.values import CannotTell
 
 _ONE_BY_ONE = frozenset({"type", "properties", "required", "additionalProperties"})
@@ -29,7 +28,7 @@ class Validator:
 
     def __init__(self, tool: Tool) -> None:
         self._root = Document(tool).root
-        self._matcher = Matcher()
+        self._evaluator = Evaluator()
         self._is_plain = self._root.keys() <= _ONE_BY_ONE
         self._properties: dict[str, Schema] = self._root.get("properties", {})
         self._remembered = lru_cache(_REMEMBERED, typed=True)(self._parameter_shape)
@@ -48,7 +47,7 @@ class Validator:
 
     def _parameter_shape(self, key: str, value: Json) -> Hashable:
         schema = self._properties.get(key, self._root.get("additionalProperties"))
-        return key, value is None, first_failure(schema, value, self._matcher) if schema else None
+        return key, value is None, self._evaluator.first_failure(schema, value) if schema else None
 
     def accepts(self, arguments: Json) -> bool | None:
         return self.check(arguments)[0]
@@ -56,7 +55,7 @@ class Validator:
     def check(self, arguments: Json) -> tuple[bool | None, Rejection | None]:
         """Whether they fit, and why not. None if a remote reference or runaway pattern decides."""
         try:
-            failure = first_failure(self._root, arguments, self._matcher)
+            failure = self._evaluator.first_failure(self._root, arguments)
         except CannotTell:
             return None, None
         return (False, Rejection(failure[0], failure[1].pointer)) if failure else (True, None)

@@ -11,9 +11,9 @@ from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, change_verb, display_json, shortened, worst_first
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.offsets import Divergence, divergence
+from drift_bot.block.schema.annotations import key_order
 from drift_bot.block.schema.changes import schema_changes
 from drift_bot.block.schema.document import Document
-from drift_bot.block.schema.spelling import key_order
 from drift_bot.block.schema.values import identity
 from drift_bot.block.verdict import Verdict, worst
 from drift_bot.block.wording import Wording

@@ -10,7 +10,7 @@ import msgspec
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block, Tool
 from drift_bot.block.schema.document import Document, reachable
-from drift_bot.block.schema.values import CannotTell, bounded_depth
+from drift_bot.block.schema.values import GAVE_UP
 from drift_bot.block.validate import Validator
 from drift_bot.core.config.tables import History
 from drift_bot.history.fields import (
@@ -113,13 +113,12 @@ class ToolClassifier:
     def _remember(self, shape: Hashable, arguments: Json) -> CallOutcome:
         try:
             found = self._work_out(arguments)
-        except CannotTell:
+        except GAVE_UP:
             return CallOutcome(self.name, "unchecked", undecided=True, outdated=True)
         if shape and len(self._by_shape) < _SHAPES:
             self._by_shape[shape] = found
         return found
 
-    @bounded_depth
     def _work_out(self, arguments: Json) -> CallOutcome:
         accepted, rejection = self._check(arguments)
         used = self.fields.used_by(arguments) if self.new else {}

@@ -5,7 +5,7 @@ import pytest
 from drift_bot import canonicalise
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError
-from drift_bot.block.schema import changes, pattern_search
+from drift_bot.block.schema import changes, patterns
 from drift_bot.block.validate import Validator
 from drift_bot.dialects.parse import MAX_DEPTH, MAX_TOOLS, parse_block
 from tests.block.helpers import (
@@ -31,10 +31,10 @@ DOUBLINGS = {
 @pytest.fixture
 def small_bounds(monkeypatch):
     """Work that has no end reaches any bound, and a small one sooner."""
-    monkeypatch.setattr(pattern_search, "_STEPS", 20_000)
+    monkeypatch.setattr(patterns, "_STEPS", 20_000)
     monkeypatch.setattr(changes, "_STEPS", 20_000)
     yield
-    pattern_search.distinguish.cache_clear()
+    patterns.distinguish.cache_clear()
 
 
 def chain(link, leaf, length=40):

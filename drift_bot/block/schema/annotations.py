@@ -1,107 +1,75 @@
-"""Changes to the keywords that reject nothing: wording, defaults, formats and the like."""
+"""Changes that reject no call: wording, defaults, formats, and how a schema is spelled."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import zip_longest
 
 from drift_bot.block.encoding import Json, compact, pointer
 from drift_bot.block.finding import Finding, change_verb, display_json
-from drift_bot.block.schema.describe import about
+from drift_bot.block.schema import keywords
 from drift_bot.block.schema.document import Schema, reachable
+from drift_bot.block.schema.keywords import COMBINATORS
+from drift_bot.block.schema.place import Place, Sides
 from drift_bot.block.schema.shape import Case, Term
 from drift_bot.block.schema.values import identity
-from drift_bot.block.schema.witness import Place
 from drift_bot.block.wording import Wording
 
-TITLES = frozenset({"title"})
-_EXAMPLES = frozenset({"examples", "example", "$comment", "markdownDescription", "errorMessage"})
-LAYOUT = frozenset(
-    {"$schema", "$id", "$anchor", "$dynamicAnchor", "discriminator", "propertyOrdering"}
-)
-_PRESENTATION = TITLES | _EXAMPLES | LAYOUT | {"description"}
 _FLAGS = ("deprecated", "readOnly", "writeOnly")
-_RULES = {
+BEHAVIOUR = {
     "default": "default-changed",
     **dict.fromkeys(("format", "contentEncoding", "contentMediaType"), "format-changed"),
     **dict.fromkeys(_FLAGS, "flag-changed"),
 }
-BEHAVIOUR = frozenset(_RULES)
-_IN_PLACE = frozenset({"allOf", "anyOf", "oneOf"})
+"""The annotations that change what a model or a handler does, with the rule for each."""
+
+_EXAMPLES = {"examples", "example", "$comment", "markdownDescription", "errorMessage"}
+_LAYOUT = {"$schema", "$id", "$anchor", "$dynamicAnchor", "discriminator", "propertyOrdering"}
+_PRESENTATION = _EXAMPLES | _LAYOUT | {"title", "description"}
+_MAPS = keywords.SCHEMA_MAP | keywords.DEFINITIONS
+_NESTING = keywords.SUBSCHEMA_KEYWORDS | keywords.DEFINITIONS | {"additionalItems"}
+_NAMED_KEYWORDS = 4
 
 
 def in_place(term: Term) -> Sequence[Schema]:
     """The schemas, with the branches of their unions: all that speak of the same value."""
-    return term if all(map(_IN_PLACE.isdisjoint, term)) else reachable(term, _IN_PLACE)
+    return term if all(map(COMBINATORS.isdisjoint, term)) else reachable(term, COMBINATORS)
 
 
 def annotation_changes(place: Place, wording: Wording) -> Iterator[Finding]:
-    old, new = _notes(place, 0), _notes(place, 1)
+    is_optional = [place.key not in case.required for case in place.parent_cases] or [False] * 2
+    old, new = map(_notes, (place.old, place.new), is_optional)
     for keyword in new | old:
         had, has = old.get(keyword, {}), new.get(keyword, {})
-        if had.keys() == has.keys() or keyword in LAYOUT:
+        if had.keys() == has.keys() or keyword in _LAYOUT:
             continue
-        removed = [value for key, (value, _) in had.items() if key not in has]
-        added = [value for key, (value, _) in has.items() if key not in had]
-        holder = next(s for key, (_, s) in (has | had).items() if (key in had) != (key in has))
-        where = holder.pointer + pointer(keyword)
+        removed = [holder.notes[keyword] for key, holder in had.items() if key not in has]
+        added = [holder.notes[keyword] for key, holder in has.items() if key not in had]
+        holder = next(each for key, each in (has | had).items() if (key in had) != (key in has))
+        where, verb = holder.pointer + pointer(keyword), change_verb(bool(removed), bool(added))
+        sides = _displayed(removed), _displayed(added)
         if keyword == "description":
-            before, after = ("\n".join(map(str, side)) for side in (removed, added))
-            yield wording.change(before, after, where)
+            yield wording.change("\n".join(map(str, removed)), "\n".join(map(str, added)), where)
+        elif keyword == "title":
+            yield _cosmetic("title", f"titles {verb}", sides, where)
+        elif keyword in _EXAMPLES:
+            yield _cosmetic("examples", f"{keyword} {verb}", sides, where)
         else:
-            yield _change(keyword, removed, added, where, place)
+            rule = BEHAVIOUR.get(keyword, "undecided")
+            yield place.finding(rule, f"{keyword} {verb}", sides, where)
 
 
-def moved_between(pairs: Sequence[tuple[Case, Case]]) -> dict[str, str]:
-    """The rule for each default or flag that one branch lost and another gained."""
-    lost: set[tuple[str, Hashable]] = set()
-    gained: set[tuple[str, Hashable]] = set()
-    for old, new in pairs:
-        had, has = _defaults_and_flags(old), _defaults_and_flags(new)
-        lost |= had - has
-        gained |= has - had
-    moved = sorted(keyword for keyword, _ in lost & gained)
-    return {keyword: _RULES[keyword] for keyword in moved}
-
-
-def _defaults_and_flags(case: Case) -> set[tuple[str, Hashable]]:
-    found = set()
-    for part in case.parts:
-        for keyword, value in part.notes.items():
-            unset = False if keyword in _FLAGS else None
-            # The walk checks a format itself, since it means nothing on a branch that is no string.
-            if keyword in _RULES and keyword != "format" and value is not unset:
-                found.add((keyword, identity(value)))
-    return found
-
-
-def behaviour_differs(place: Place) -> bool:
-    """Compares every default, format and flag below, for where members cannot be lined up."""
-    return _behaviour(place.old) != _behaviour(place.new)
-
-
-def _behaviour(schemas: Term) -> set[Hashable]:
-    found: set[Hashable] = set()
-    for schema in reachable(schemas):
-        for keyword, name, child in [("", None, schema), *schema.children()]:
-            for each in in_place((child,)):
-                notes = ((k, identity(v)) for k, v in each.notes.items() if k not in _PRESENTATION)
-                owner = name if keyword == "properties" else None
-                found.update((owner, note) for note in notes if note != ("default", None))
-    return found
-
-
-def _notes(place: Place, side: int) -> dict[str, dict[Hashable, tuple[Json, Schema]]]:
-    """On one side (0 is old): each annotation's distinct values, with the schema that has each."""
-    notes: dict[str, dict[Hashable, tuple[Json, Schema]]] = {}
-    term = (place.old, place.new)[side]
+def _notes(term: Term, is_optional: bool) -> dict[str, dict[Hashable, Schema]]:
+    """For each annotation, the first schema that has each of its values."""
+    notes: dict[str, dict[Hashable, Schema]] = {}
     for schema in in_place(term):
         for keyword, value in schema.notes.items():
             if not (keyword in _FLAGS and value is False):
-                notes.setdefault(keyword, {}).setdefault(identity(value), (value, schema))
-    if len(defaults := notes.get("default", {})) > 1:  # the outermost wins, unless in a branch
-        first = next(iter(defaults))
-        if defaults[first][1] in reachable(term, ("allOf",)):
-            defaults = notes["default"] = {first: defaults[first]}
-    if place.parent_cases and place.key not in place.parent_cases[side].required:
-        defaults.pop(None, None)  # says no more than that the parameter may be left out
+                notes.setdefault(keyword, {}).setdefault(identity(value), schema)
+    if len(defaults := notes.get("default", {})) > 1:
+        first, holder = next(iter(defaults.items()))
+        if holder in reachable(term, ("allOf",)):  # The outermost wins, unless it is in a branch.
+            defaults = notes["default"] = {first: holder}
+    if is_optional:
+        defaults.pop(None, None)  # It says no more than that the parameter may be left out.
     return notes
 
 
@@ -111,25 +79,86 @@ def _displayed(values: list[Json]) -> str | None:
     return display_json(values[0]) if values else None
 
 
-def _change(
-    keyword: str, removed: list[Json], added: list[Json], where: str, place: Place
-) -> Finding:
-    old, new = _displayed(removed), _displayed(added)
-    verb = change_verb(bool(removed), bool(added))
-    if keyword in _PRESENTATION:
-        rule = "title" if keyword in TITLES else "examples"
-        message = f"{'titles' if keyword in TITLES else keyword} {verb}"
-        return Finding(
-            rule=rule, verdict="cosmetic", message=message, pointer=where, old=old, new=new
-        )
-    statement = about(place, f"{keyword} {verb}")
-    return Finding(
-        rule=_RULES.get(keyword, "undecided"),
-        verdict="interface",
-        message=statement.message,
-        parameter=statement.parameter,
-        pointer=where,
-        old=old,
-        new=new,
-        undecided=keyword not in _RULES,
-    )
+def _cosmetic(rule: str, message: str, sides: Sides, where: str) -> Finding:
+    old, new = sides
+    return Finding(rule=rule, verdict="cosmetic", message=message, pointer=where, old=old, new=new)
+
+
+def moved_between(pairs: Sequence[tuple[Case, Case]]) -> list[str]:
+    """The defaults and flags that one branch lost and another gained."""
+    lost, gained = set(), set()
+    for old, new in pairs:
+        had, has = _defaults_and_flags(old), _defaults_and_flags(new)
+        lost |= had - has
+        gained |= has - had
+    return sorted({keyword for keyword, _ in lost & gained})
+
+
+def _defaults_and_flags(case: Case) -> set[tuple[str, Hashable]]:
+    found = set()
+    for part in case.parts:
+        # The walk checks a format itself, since it means nothing on a branch that is no string.
+        for keyword in part.notes.keys() & BEHAVIOUR.keys() - {"format"}:
+            if part.notes[keyword] is not (False if keyword in _FLAGS else None):
+                found.add((keyword, identity(part.notes[keyword])))
+    return found
+
+
+def behaviour_below(term: Term) -> set[Hashable]:
+    """Every default, format and flag at any depth, for where members cannot be lined up."""
+    found: set[Hashable] = set()
+    for schema in reachable(term):
+        for keyword, name, child in [("", None, schema), *schema.children()]:
+            for each in in_place((child,)):
+                notes = ((k, identity(v)) for k, v in each.notes.items() if k not in _PRESENTATION)
+                owner = name if keyword == "properties" else None
+                found.update((owner, note) for note in notes if note != ("default", None))
+    return found
+
+
+def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
+    """The outermost difference at a place whose own limits are the same on both sides."""
+    for old, new in zip_longest(in_place(place.old), in_place(place.new), fillvalue=Schema()):
+        had, has = _spelling(old), _spelling(new)
+        # `==` would hold 1 equal to 1.0 and to true.
+        differing = sorted(k for k in had | has if repr(had.get(k, ...)) != repr(has.get(k, ...)))
+        differing = [keyword for keyword in differing if same_members or keyword not in _NESTING]
+        before = {keyword: had[keyword] for keyword in differing if keyword in had}
+        after = {keyword: has[keyword] for keyword in differing if keyword in has}
+        if differing and compact(before, sort_keys=True) != compact(after, sort_keys=True):
+            message = f"same meaning, other spelling ({', '.join(differing[:_NAMED_KEYWORDS])})"
+            sides = display_json(before), display_json(after)
+            yield _cosmetic("respelled", message, sides, new.pointer or place.pointer)
+            return
+
+
+def _spelling(schema: Schema) -> dict[str, Json]:
+    """A schema as written, less its subschemas and annotations, which get their own findings."""
+    own: dict[str, Json] = {}
+    for keyword, value in schema.raw.items() if isinstance(schema.raw, dict) else ():
+        if keyword in schema.notes and keyword not in _LAYOUT:
+            if keyword == "default" and value is None:
+                own[keyword] = value
+        elif keyword in _MAPS and isinstance(value, dict):
+            own[keyword] = dict.fromkeys(sorted(value), "…")
+        elif keyword in keywords.SCHEMA_LIST and isinstance(value, list):
+            own[keyword] = ["…"] * len(value)
+        elif keyword in keywords.ONE_SCHEMA and value and value is not True:
+            own[keyword] = "…"
+        else:
+            own[keyword] = value
+    return own
+
+
+def key_order(old: Json, new: Json, where: str = "") -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each object whose surviving keys stand in another order, with both orders."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        had, has = [key for key in old if key in new], [key for key in new if key in old]
+        if had != has:
+            yield where, had, has
+        for key in has:
+            if isinstance(new[key], dict | list):
+                yield from key_order(old[key], new[key], where + pointer(key))
+    elif isinstance(old, list) and isinstance(new, list):
+        for index, pair in enumerate(zip(old, new, strict=False)):
+            yield from key_order(*pair, f"{where}/{index}")

@@ -1,38 +1,33 @@
 """A tool's input schema as a graph in 2020-12's terms, with every local reference followed."""
 
 from collections.abc import Container, Hashable, Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property
 from urllib.parse import unquote, urljoin
 
 from drift_bot.block.encoding import Json, pointer
 from drift_bot.block.model import Tool
 from drift_bot.block.schema import keywords
-from drift_bot.block.schema.keywords import (
-    ONE_SCHEMA,
-    SCHEMA_LIST,
-    SCHEMA_MAP,
-    SUBSCHEMA_KEYWORDS,
-    WELL_FORMED,
-)
+from drift_bot.block.schema.keywords import ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, WELL_FORMED
 from drift_bot.block.schema.values import identity
 
 UNRESOLVED = "$unresolved"
 """Stands in a Schema for a reference that is remote, dynamic or dangling."""
+LOGIC = keywords.COMBINATORS | {"not", "if", "dependentSchemas", UNRESOLVED}
+"""The keywords whose subschemas judge the value itself, and not its members."""
 
-_IN_PLACE = ("allOf", "anyOf", "oneOf", "if", "dependentSchemas", UNRESOLVED)
 _UNEVALUATED = {"unevaluatedProperties": "additionalProperties", "unevaluatedItems": "items"}
 
 
 class Schema(dict[str, Json]):
     """The keywords that can reject a value. Subschemas are Schemas, and `$ref` is an `allOf`."""
 
-    # Graphs have cycles, so nothing may compare or print them by value.
+    # Graphs have cycles, so nothing may compare them by value.
     __hash__ = object.__hash__  # type: ignore[assignment]
     __eq__ = object.__eq__
     __ne__ = object.__ne__
 
-    def __init__(self, raw: Json = True, pointer: str = "") -> None:
+    def __init__(self, raw: Json = True, pointer: str = "", /, **assertions: Json) -> None:
+        self.update(assertions)
         self.raw = raw
         self.pointer = pointer
         """Where it was written, from the root of the input schema."""
@@ -40,9 +35,6 @@ class Schema(dict[str, Json]):
         """The keywords that reject nothing: annotations, and unknown or malformed ones."""
         self.refers = False
         """It holds a `$ref`, at some depth."""
-
-    def __repr__(self) -> str:
-        return f"<schema at {self.pointer!r}>"
 
     @property
     def is_false(self) -> bool:
@@ -79,9 +71,12 @@ class Document:
     """A tool's input schema, loaded. Start from `root`."""
 
     def __init__(self, tool: Tool) -> None:
-        self._raw = True if tool.schema is None else tool.schema
-        older_gemini = tool.has_typed_schema
-        self.draft: keywords.Draft = "gemini" if older_gemini else keywords.draft_of(self._raw)
+        raw = True if tool.schema is None else tool.schema
+        self.draft = "2020-12"
+        if tool.has_typed_schema:
+            self.draft = "gemini"
+        elif isinstance(raw, dict) and "/draft-0" in str(raw.get("$schema")):
+            self.draft = "draft-07"  # Drafts 04 to 06 are read as this one too.
         self.schemas: dict[str, Schema] = {}
         """By pointer; unused definitions too."""
         self.dangling: list[tuple[Schema, str]] = []
@@ -90,40 +85,45 @@ class Document:
         """Each schema with a keyword whose value is of the wrong form, with that keyword."""
         self._named: dict[str, Schema] = {}  # by `$id` or anchor
         self._references: list[tuple[Schema, str, str]] = []  # holder, `$ref` and base address
-        self.root = self._load(self._raw, "", "")
-        self._named[""] = self.root
-        for schema, reference, base in self._references:  # grows as it is read
+        self.root = self._named[""] = self._load(raw, "", "")
+        for schema, reference, base in self._references:  # The list grows as it is read.
             self._link(schema, reference, base)
 
     def _load(self, raw: Json, where: str, base: str) -> Schema:
         if where in self.schemas:
             return self.schemas[where]
         schema = self.schemas[where] = Schema(raw, where)
-        references = len(self._references)
         if raw is False:
             schema["type"] = []
-        elif isinstance(raw, dict):
-            self._fill(schema, self._register(schema, base))
-        schema.refers = len(self._references) > references
-        return schema
-
-    def _register(self, schema: Schema, base: str) -> str:
-        """Note the names that it can be referred to by, and give the base address inside it."""
-        if isinstance(name := schema.raw.get("$id"), str):
-            name = _joined(base, name).rstrip("#")
+        if not isinstance(raw, dict):
+            return schema
+        if isinstance(raw.get("$id"), str):
+            name = _joined(base, raw["$id"]).rstrip("#")
             self._named[name] = schema
             base = name.partition("#")[0]
-        for keyword in ("$anchor", "$dynamicAnchor"):
-            if keyword in schema.raw:
-                self._named[f"{base}#{schema.raw[keyword]}"] = schema
-        return base
+        for keyword in raw.keys() & {"$anchor", "$dynamicAnchor"}:
+            self._named[f"{base}#{raw[keyword]}"] = schema
+        references = len(self._references)
+        self._fill(schema, base)
+        schema.refers = len(self._references) > references
+        _simplify(schema)
+        if self.draft == "gemini" and schema.notes.pop("nullable", None) is True:
+            branches = [Schema(True, where, **schema), Schema(True, where, type=["null"])]
+            schema.clear()
+            schema["anyOf"] = branches
+        return schema
 
     def _fill(self, schema: Schema, base: str) -> None:
-        for keyword, (written, value) in keywords.modernise(schema.raw, self.draft).items():
-            is_inert = self.draft == "draft-07" and keywords.is_inert(written, schema.raw)
+        found, renamed = keywords.modernise(schema.raw, self.draft == "gemini")
+        for keyword, value in found.items():
+            written = renamed.get(keyword, keyword)
+            # Draft-07 ignores the later drafts' keywords, and whatever stands beside a `$ref`.
+            is_ignored = self.draft == "draft-07" and (
+                written in keywords.AFTER_DRAFT_07 or ("$ref" in found and keyword != "$ref")
+            )
             if keyword in keywords.DEFINITIONS and isinstance(value, dict):
-                self._subschemas("properties", value, schema.pointer + pointer(written), base)
-            elif keyword not in WELL_FORMED or is_inert:
+                self._subschemas("properties", value, f"{schema.pointer}/{written}", base)
+            elif keyword not in WELL_FORMED or is_ignored:
                 schema.notes[keyword] = value
             elif not WELL_FORMED[keyword](value):
                 schema.notes[keyword] = value
@@ -133,14 +133,11 @@ class Document:
                 self._references.append((schema, value, base))
             elif keyword in ("$dynamicRef", "$recursiveRef"):
                 schema[UNRESOLVED] = None
-            elif keyword in SUBSCHEMA_KEYWORDS:
+            elif keyword in keywords.SUBSCHEMA_KEYWORDS:
                 where = f"{schema.pointer}/{written}"
                 schema[keyword] = self._subschemas(keyword, value, where, base)
             else:
                 schema[keyword] = value
-        _simplify(schema)
-        if self.draft == "gemini" and schema.notes.pop("nullable", None) is True:
-            _admit_null(schema)
 
     def _subschemas(self, keyword: str, value: Json, where: str, base: str) -> Json:
         if keyword in ONE_SCHEMA:
@@ -152,7 +149,8 @@ class Document:
     def _link(self, schema: Schema, reference: str, base: str) -> None:
         address, _, fragment = _joined(base, reference).partition("#")
         target = self._find(address, unquote(fragment))
-        holder = schema if UNRESOLVED in schema else schema["anyOf"][0]  # see _admit_null
+        # Gemini's `nullable` has moved the schema's keywords into its first branch.
+        holder = schema if UNRESOLVED in schema else schema["anyOf"][0]
         if target is not None:
             holder["allOf"] = [target, *holder.get("allOf", ())]
             if schema.raw.keys().isdisjoint(("$dynamicRef", "$recursiveRef")):
@@ -169,38 +167,27 @@ class Document:
         for step in fragment.split("/")[1:]:
             if isinstance(raw, list):
                 raw = {str(index): item for index, item in enumerate(raw)}
-            if not isinstance(raw, dict):
-                return None
-            raw = raw.get(step.replace("~1", "/").replace("~0", "~"))
+            name = step.replace("~1", "/").replace("~0", "~")
+            raw = raw.get(name) if isinstance(raw, dict) else None
         if not isinstance(raw, dict | bool):
             return None
         return self._load(raw, start.pointer + fragment, address)
 
 
 def _joined(base: str, reference: str) -> str:
-    if reference.startswith("#"):
-        return base + reference
-    with suppress(ValueError):
-        return urljoin(base, reference)
-    return reference
+    try:
+        return base + reference if reference.startswith("#") else urljoin(base, reference)
+    except ValueError:
+        return reference
 
 
 def _simplify(schema: Schema) -> None:
     if isinstance(schema.get("type"), str):
         schema["type"] = [schema["type"]]
-    if "not" in schema and not schema["not"]:  # `{"not": {}}` accepts nothing
+    if "not" in schema and not schema["not"]:  # `{"not": {}}` accepts nothing.
         del schema["not"]
         schema["type"] = []
     # With no other subschema to evaluate members, `unevaluated*` means its simpler relative.
     for keyword, simpler in _UNEVALUATED.items():
-        if keyword in schema and schema.keys().isdisjoint((*_IN_PLACE, "contains")):
+        if keyword in schema and schema.keys().isdisjoint({*LOGIC, "contains"} - {"not"}):
             schema.setdefault(simpler, schema.pop(keyword))
-
-
-def _admit_null(schema: Schema) -> None:
-    """Spell Gemini's `nullable` as a union with null."""
-    inner, null = Schema(pointer=schema.pointer), Schema(pointer=schema.pointer)
-    inner.update(schema)
-    null["type"] = ["null"]
-    schema.clear()
-    schema["anyOf"] = [inner, null]

@@ -6,87 +6,49 @@ slow for a search or for a million stored calls. Property tests hold the two to 
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
 
 from drift_bot.block.encoding import Json
-from drift_bot.block.schema.document import UNRESOLVED, Schema
+from drift_bot.block.schema.document import LOGIC, UNRESOLVED, Schema
 from drift_bot.block.schema.patterns import Matcher
-from drift_bot.block.schema.values import Budget, CannotTell, bounded_depth, exact, identity
+from drift_bot.block.schema.values import Budget, CannotTell, exact, identity
 
-FailedKeyword: TypeAlias = tuple[str, Schema]
-"""A keyword that rejects the value, and the schema that holds it."""
+FailedKeyword = tuple[str, Schema]
+"""A keyword that rejects a value, and the schema that holds it."""
 
-_TYPE_NAMES = {
-    str: "string",
-    int: "integer",
-    float: "number",
-    bool: "boolean",
-    dict: "object",
-    list: "array",
-    type(None): "null",
-}
-
-
-def type_of(value: Json) -> str:
-    return _TYPE_NAMES[type(value)]
-
-
-def _has_type(value: Json, names: list[str]) -> bool:
-    name = _TYPE_NAMES[type(value)]
-    if name in names:
-        return True
-    if name == "integer":
-        return "number" in names
-    return name == "number" and "integer" in names and value.is_integer()
+KINDS = {str: "string", int: "number", float: "number", dict: "object", list: "array"}
+KINDS |= {bool: "boolean", type(None): "null"}
+_UNEVALUATED = {"object": "unevaluatedProperties", "array": "unevaluatedItems"}
 
 
 def _is_multiple(value: float, step: float) -> bool:
     return (type(value) is int or math.isfinite(value)) and exact(value) % exact(step) == 0
 
 
-def _at_least(value: Json, count: int) -> bool:
-    return len(value) >= count
-
-
-def _at_most(value: Json, count: int) -> bool:
-    return len(value) <= count
-
-
 def _has_dependents(value: dict[str, Json], needs: dict[str, list[str]]) -> bool:
     return all(value.keys() >= set(names) for key, names in needs.items() if key in value)
 
 
-_Tests = dict[str, Callable[[Json, Json], bool]]
-_ANY: _Tests = {"type": _has_type, "const": lambda value, only: identity(value) == identity(only)}
-_NUMBER: _Tests = {
-    **_ANY,
-    "minimum": operator.ge,
-    "maximum": operator.le,
-    "exclusiveMinimum": operator.gt,
-    "exclusiveMaximum": operator.lt,
-    "multipleOf": _is_multiple,
+_TESTS: dict[str, tuple[str, Callable[[Json, Json], bool]]] = {
+    "minimum": ("number", operator.ge),
+    "maximum": ("number", operator.le),
+    "exclusiveMinimum": ("number", operator.gt),
+    "exclusiveMaximum": ("number", operator.lt),
+    "multipleOf": ("number", _is_multiple),
+    "minLength": ("string", lambda value, count: len(value) >= count),
+    "maxLength": ("string", lambda value, count: len(value) <= count),
+    "minItems": ("array", lambda value, count: len(value) >= count),
+    "maxItems": ("array", lambda value, count: len(value) <= count),
+    "uniqueItems": (
+        "array",
+        lambda value, on: not on or len({*map(identity, value)}) == len(value),
+    ),
+    "minProperties": ("object", lambda value, count: len(value) >= count),
+    "maxProperties": ("object", lambda value, count: len(value) <= count),
+    "required": ("object", lambda value, names: all(map(value.__contains__, names))),
+    "dependentRequired": ("object", _has_dependents),
 }
-_TESTS: dict[type, _Tests] = {
-    int: _NUMBER,
-    float: _NUMBER,
-    str: {**_ANY, "minLength": _at_least, "maxLength": _at_most},
-    list: {
-        **_ANY,
-        "minItems": _at_least,
-        "maxItems": _at_most,
-        "uniqueItems": lambda value, on: not on or len(set(map(identity, value))) == len(value),
-    },
-    dict: {
-        **_ANY,
-        "minProperties": _at_least,
-        "maxProperties": _at_most,
-        "required": lambda value, names: all(name in value for name in names),
-        "dependentRequired": _has_dependents,
-    },
-}
-"""By the value's type: the keywords that need no subschema, each as a test of value and limit."""
-_LOGIC = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "dependentSchemas", UNRESOLVED})
+"""The keywords that need no subschema: the kind of value that each applies to, and its test."""
 
 
 def member_schemas(schema: Schema, key: str | int, matcher: Matcher) -> list[tuple[str, Schema]]:
@@ -98,75 +60,82 @@ def member_schemas(schema: Schema, key: str | int, matcher: Matcher) -> list[tup
     found = []
     if key in schema.get("properties", ()):
         found.append(("properties", schema["properties"][key]))
-    for pattern, subschema in schema.get("patternProperties", {}).items():
+    for pattern in schema.get("patternProperties", ()):
         if matcher.search(pattern, key):
-            found.append(("patternProperties", subschema))
+            found.append(("patternProperties", schema["patternProperties"][pattern]))
     if not found and "additionalProperties" in schema:
         found.append(("additionalProperties", schema["additionalProperties"]))
     return found
 
 
-@bounded_depth
-def first_failure(
-    schema: Schema, value: Json, matcher: Matcher, budget: Budget | None = None
-) -> FailedKeyword | None:
-    return _Evaluation(matcher, budget).failure(schema, value)
+class Evaluator:
+    """Works offline and in bounded time. `format` rejects nothing, as in JSON Schema itself."""
 
-
-class _Evaluation:
-    def __init__(self, matcher: Matcher, budget: Budget | None) -> None:
+    def __init__(self, budget: Budget | None = None) -> None:
         self._budget = budget
-        self._matcher = matcher
+        self.matcher = Matcher()
+
+    def first_failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
+        """Raises CannotTell if a remote reference or a runaway pattern decides."""
         # Without this, definitions that each use the next twice take exponential time.
         self._known: dict[tuple[Schema, int], FailedKeyword | None] = {}
+        try:
+            return self._failure(schema, value)
+        except RecursionError as error:
+            raise CannotTell("references go round in a circle, or too deep") from error
 
-    def failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
+    def _failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
         if self._budget:
             self._budget.spend()
-        kind = type(value)
-        tests = _TESTS.get(kind, _ANY)
-        for keyword, argument in schema.items():
-            if keyword in tests and not tests[keyword](value, argument):
+        kind = KINDS[type(value)]
+        for keyword, limit in schema.items():
+            if keyword == "type":
+                fits = kind in limit or (kind == "number" and "integer" in limit and value % 1 == 0)
+            elif keyword in _TESTS:
+                applies_to, test = _TESTS[keyword]
+                fits = kind != applies_to or test(value, limit)
+            else:
+                fits = keyword != "const" or identity(value) == identity(limit)
+            if not fits:
                 return keyword, schema
         if "enum" in schema and identity(value) not in schema.choices:
             return "enum", schema
-        if kind is str:
-            if "pattern" in schema and not self._matcher.search(schema["pattern"], value):
+        if kind == "string" and "pattern" in schema:
+            if not self.matcher.search(schema["pattern"], value):
                 return "pattern", schema
-        elif (kind is dict or kind is list) and (found := self._members(schema, value)):
+        elif kind in _UNEVALUATED and (found := self._members_failure(schema, value, kind)):
             return found
-        if _LOGIC.isdisjoint(schema):
+        if LOGIC.isdisjoint(schema):
             return None
         if (key := (schema, id(value))) not in self._known:
-            self._known[key] = self._logic(schema, value)
+            self._known[key] = self._logic_failure(schema, value)
         return self._known[key]
 
     def _passes(self, schema: Schema, value: Json) -> bool:
-        return self.failure(schema, value) is None
+        return self._failure(schema, value) is None
 
-    def _members(self, schema: Schema, value: Json) -> FailedKeyword | None:
-        is_object = type(value) is dict
-        for key, member in value.items() if is_object else enumerate(value):
-            for keyword, subschema in member_schemas(schema, key, self._matcher):
-                if found := self.failure(subschema, member):
+    def _members_failure(self, schema: Schema, value: Json, kind: str) -> FailedKeyword | None:
+        keys = value if kind == "object" else range(len(value))
+        for key in keys:
+            for keyword, subschema in member_schemas(schema, key, self.matcher):
+                if found := self._failure(subschema, value[key]):
                     return (keyword, schema) if subschema.is_false else found
-        if is_object and "propertyNames" in schema:
-            if not all(self._passes(schema["propertyNames"], key) for key in value):
+        if kind == "object" and "propertyNames" in schema:
+            if not all(self._passes(schema["propertyNames"], key) for key in keys):
                 return "propertyNames", schema
-        elif not is_object and "contains" in schema:
+        elif kind == "array" and "contains" in schema:
             count = sum(self._passes(schema["contains"], item) for item in value)
             if not schema.get("minContains", 1) <= count <= schema.get("maxContains", count):
                 return "contains", schema
-        keyword = _unevaluated_keyword(value)
-        if keyword in schema:
-            left = set(_keys(value)).difference(self._evaluated(schema, value))
+        if (keyword := _UNEVALUATED[kind]) in schema:
+            left = self._unevaluated(schema, value, list(keys), keyword)
             if not all(self._passes(schema[keyword], value[key]) for key in left):
                 return keyword, schema
         return None
 
-    def _logic(self, schema: Schema, value: Json) -> FailedKeyword | None:
+    def _logic_failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
         for subschema in self._demanded(schema, value):
-            if found := self.failure(subschema, value):
+            if found := self._failure(subschema, value):
                 return found
         if "anyOf" in schema and not any(self._passes(each, value) for each in schema["anyOf"]):
             return "anyOf", schema
@@ -188,27 +157,18 @@ class _Evaluation:
         if "dependentSchemas" in schema and type(value) is dict:
             yield from (sub for key, sub in schema["dependentSchemas"].items() if key in value)
 
-    def _evaluated(self, start: Schema, value: Json) -> Iterator[Json]:
-        """The keys or indices that some subschema has judged, which `unevaluated*` leaves alone."""
+    def _unevaluated(
+        self, start: Schema, value: Json, keys: list[Json], keyword: str
+    ) -> list[Json]:
+        """The keys or indices that no subschema has judged, which are left to `keyword`."""
         applied = [start]
         for schema in applied:
-            if schema is not start and _unevaluated_keyword(value) in schema:
-                yield from _keys(value)
-            yield from (key for key in _keys(value) if member_schemas(schema, key, self._matcher))
+            if schema is not start and keyword in schema:
+                return []
+            keys = [key for key in keys if not member_schemas(schema, key, self.matcher)]
             if "contains" in schema and type(value) is list:
-                yield from (i for i in _keys(value) if self._passes(schema["contains"], value[i]))
-            optional = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
-            if "if" in schema:
-                optional.append(schema["if"])
+                keys = [key for key in keys if not self._passes(schema["contains"], value[key])]
+            optional = [sub for by, _, sub in schema.children() if by in ("anyOf", "oneOf", "if")]
             passing = [each for each in optional if self._passes(each, value)]
-            for each in (*self._demanded(schema, value), *passing):
-                if each not in applied:
-                    applied.append(each)
-
-
-def _keys(value: Json) -> Iterable[Json]:
-    return value.keys() if isinstance(value, dict) else range(len(value))
-
-
-def _unevaluated_keyword(value: Json) -> str:
-    return "unevaluatedProperties" if type(value) is dict else "unevaluatedItems"
+            applied += [s for s in (*self._demanded(schema, value), *passing) if s not in applied]
+        return keys

@@ -2,24 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from itertools import chain, islice, product
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Tool
-from drift_bot.block.schema.document import Document, Schema
-from drift_bot.block.schema.inclusion import UNMODELLED, OtherKeys, outside, unmet_string_limits
-from drift_bot.block.schema.pattern_search import samples
+from drift_bot.block.schema.document import Document
+from drift_bot.block.schema.inclusion import UNMODELLED, string_outside, unmet_by_strings
+from drift_bot.block.schema.patterns import samples
 from drift_bot.block.schema.shape import Case, Shapes, Term
-from drift_bot.block.schema.values import (
-    Budget,
-    CannotTell,
-    Exact,
-    bounded_depth,
-    exact,
-    identity,
-    plain,
-)
+from drift_bot.block.schema.values import GAVE_UP, Exact, exact, identity, plain
 
 _STEPS = 200_000
 _MOST_MEMBERS = 10_001
@@ -28,15 +21,11 @@ _TRIES = 600
 _KEYS = ("extra", "Extra-1", "x", "1", "_")
 _LONGEST_STRING = 131_073
 _UUID = "123e4567-e89b-42d3-a456-426614174000"
+_TIMES = ("T09:30:00Z", "T09:30:00+02:00", "T09:30Z", "t09:30:00z")
 # After a typical value come those that a pattern generated for the format tends to refuse.
 _FORMATTED = {
     "date": ["2025-01-15", "2024-02-29"],
-    "date-time": [
-        "2025-01-15T09:30:00Z",
-        "2025-01-15T09:30:00+02:00",
-        "2025-01-15T09:30Z",
-        "2025-01-15t09:30:00z",
-    ],
+    "date-time": [f"2025-01-15{time}" for time in _TIMES],
     "time": ["09:30:00Z", "09:30:00+02:00", "09:30:00"],
     "duration": ["P1D", "PT1H30M", "P1W"],
     "email": ["ada@example.com", "ada+x@example.com", "a=b@example.com", "ada@localhost"],
@@ -54,24 +43,22 @@ def example_of(tool: Tool, prefer: Callable[[Json], Json] = lambda value: value)
 
     `prefer` may rewrite the value. Its result is used if the schema accepts that too.
     """
-    shapes, term = Shapes(Budget(_STEPS)), (Document(tool).root,)
-    try:
-        for value in bounded_depth(Examples(shapes).of)(term, 1):
+    examples, term = Examples(_STEPS), (Document(tool).root,)
+    with suppress(*GAVE_UP):
+        for value in examples.of(term, 1):
             preferred = prefer(value)
-            return preferred if shapes.accepts(term, preferred) else value
-    except CannotTell:
-        pass
+            return preferred if examples.shapes.accepts(term, preferred) else value
     return None
 
 
 class Examples:
-    def __init__(self, shapes: Shapes) -> None:
-        self._shapes = shapes
+    def __init__(self, steps: int) -> None:
+        self.shapes = Shapes(steps)
         self._building: list[Case] = []
 
     def of(self, term: Term, count: int) -> list[Json]:
         """Up to `count` different values that the term accepts."""
-        shape = self._shapes.of(term)
+        shape = self.shapes.of(term)
         # A case that is already being built would lead a recursive schema round for ever.
         cases = [case for case in shape.cases if case not in self._building]
         listed = list(islice(shape.values.values(), count + 1))
@@ -93,7 +80,7 @@ class Examples:
     def _valid(self, term: Term, values: Iterable[Json]) -> Iterator[Json]:
         seen = set()
         for value in islice(values, _TRIES):
-            if (key := identity(value)) not in seen and self._shapes.accepts(term, value):
+            if (key := identity(value)) not in seen and self.shapes.accepts(term, value):
                 seen.add(key)
                 yield value
 
@@ -109,17 +96,16 @@ class Examples:
                 yield from self._array(case, max(case.min_size, 1), {0: member})
         else:
             yield from self._objects(case, {})
-            for name in [*case.parameters, *islice(self.keys(case, case, OtherKeys(None)), 1)]:
+            for name in [*case.parameters, *islice(self.keys(case, case), 1)]:
                 for member in self.of(case.member(name), _VARIATIONS):
                     yield from self._object(case, {name: member}, ())
 
-    def some(self, case: Case) -> Iterator[Json]:
-        return islice(self.of_case(case), 2 * _VARIATIONS)
-
     def probes(self, old: Case, new: Case, keyword: str) -> Iterator[Json]:
         """Values of `old` that may fail one keyword of `new`."""
-        if keyword in UNMODELLED:
-            yield from self._around(old, new, keyword)
+        if keyword.startswith("dependent"):
+            yield from self._with_each(old, chain(*new.all(keyword)))
+        elif keyword in UNMODELLED:
+            yield from self._in_branches(old, new.all(keyword))
         elif old.kind == "number":
             yield from _near_bounds(old, new, keyword)
         elif keyword.startswith("min"):
@@ -130,12 +116,13 @@ class Examples:
             for member in self.of(old.member(0) + old.member(1), _VARIATIONS):
                 yield from self._array(old, max(old.min_size, 2), {0: member, 1: member})
         elif keyword == "propertyNames":
-            for key in self.keys(old, old, OtherKeys(None)):
-                for member in self.of(old.member(key), 1):
-                    yield from self.holding(old, key, member)
+            yield from self._with_each(old, self.keys(old, old))
         yield from islice(self.of_case(old), _TRIES)
         if old.kind == "string":
-            yield from _searched_strings(old, new, keyword)
+            # These surely fail, but they come last since they are seldom pretty.
+            for unmet, text in unmet_by_strings(old, new):
+                if unmet == keyword and isinstance(text, str):
+                    yield text
 
     def holding(self, case: Case, key: str | int, member: Json) -> Iterator[Json]:
         """Objects or arrays of a case that have this member."""
@@ -143,30 +130,27 @@ class Examples:
             return self._objects(case, {key: member})
         return self._array(case, max(case.min_size, key + 1), {key: member})
 
-    def keys(self, old: Case, new: Case, others: OtherKeys) -> Iterator[str]:
-        """Keys that neither case declares."""
-        patterns = [others.pattern] if others.pattern is not None else []
-        for key in chain(*map(samples, patterns), _KEYS, self._named_keys(old), ["k" * 256]):
+    def keys(self, old: Case, new: Case, pattern: str | None = None) -> Iterator[str]:
+        """Keys that neither case declares, first those that match the pattern."""
+        first = samples(pattern) if pattern is not None else ()
+        allowed = self.of(old.key_term, 2 * _VARIATIONS)
+        for key in chain(first, _KEYS, allowed, *map(samples, old.key_patterns), ["k" * 256]):
             if key not in old.declared and key not in new.declared:
                 yield key
 
-    def _named_keys(self, case: Case) -> Iterator[str]:
-        yield from self.of(case.key_term, 2 * _VARIATIONS)
-        yield from chain(*map(samples, case.key_patterns))
+    def _with_each(self, case: Case, keys: Iterable[str]) -> Iterator[Json]:
+        for key in keys:
+            for member in self.of(case.member(key), 1):
+                yield from self.holding(case, key, member)
 
-    def _around(self, old: Case, new: Case, keyword: str) -> Iterator[Json]:
-        """Values of `old` that also fit the subschemas of a keyword, one or two at a time."""
-        for argument in new.all(keyword):
-            if keyword.startswith("dependent"):
-                for name in argument:
-                    for member in self.of(old.member(name), 1):
-                        yield from self.holding(old, name, member)
-                continue
-            branches: list[Schema] = argument if isinstance(argument, list) else [argument]
+    def _in_branches(self, case: Case, subschemas: list[Json]) -> Iterator[Json]:
+        """Values of the case that also fit the subschemas of a keyword, one or two at a time."""
+        for each in subschemas:
+            branches = each if isinstance(each, list) else [each]
             for index, branch in enumerate(branches):
-                yield from self.of((*old.parts, branch), 4 * _VARIATIONS)
+                yield from self.of((*case.parts, branch), 4 * _VARIATIONS)
                 for other in branches[:index]:
-                    yield from self.of((*old.parts, branch, other), 4 * _VARIATIONS)
+                    yield from self.of((*case.parts, branch, other), 4 * _VARIATIONS)
 
     def _sized(self, case: Case, size: int) -> Iterator[Json]:
         if case.kind == "array":
@@ -190,7 +174,7 @@ class Examples:
             needs += dependents.get(key, ())
         value = {}
         for name in (*case.required, *needs, *wanted):
-            self._shapes.budget.spend()
+            self.shapes.budget.spend()
             if name in given:
                 value[name] = given[name]
             elif name not in value and (found := self.of(case.member(name), 1)):
@@ -207,7 +191,7 @@ class Examples:
         used = set(map(identity, given.values()))
         value = []
         for index in range(size):
-            self._shapes.budget.spend()
+            self.shapes.budget.spend()
             if index in given:
                 value.append(given[index])
                 continue
@@ -226,8 +210,7 @@ class Examples:
 
 def _numbers(case: Case) -> Iterator[float]:
     step = case.step or 1
-    low, high = case.bound(1), case.bound(-1)
-    edges = [sign * bound.value for sign, bound in ((1, low), (-1, high)) if bound]
+    edges = [sign * bound.value for sign, bound in ((1, case.low), (-1, case.high)) if bound]
     candidates = [step]
     for edge in edges:
         candidates += [edge, edge + step, edge - step]
@@ -240,23 +223,23 @@ def _numbers(case: Case) -> Iterator[float]:
     yield from _finite([*candidates, 0, -step])
     # Then count away from a bound, for arrays that need many different numbers.
     start = (edges[0] // step) * step if edges else 0
-    direction = -1 if high and not low else 1
+    direction = -1 if case.high and not case.low else 1
     yield from _finite(start + direction * count * step for count in range(_TRIES))
 
 
 def _near_bounds(old: Case, new: Case, keyword: str) -> Iterator[float]:
     """Numbers that just miss the new case's minimum, maximum or step."""
-    sign = 1 if keyword == "minimum" else -1
+    sign, had, has = (1, old.low, new.low) if keyword == "minimum" else (-1, old.high, new.high)
     if keyword == "multipleOf" and new.step:
         half = Fraction(new.step, 2)
         yield from _finite(exact(number) + half for number in islice(_numbers(new), 8))
-    if keyword == "multipleOf" or (bound := new.bound(sign)) is None:
-        return
-    step = old.step or 1
-    edge = sign * (bound.value // step) * step
-    yield from _finite([edge, edge - sign * step, sign * bound.value])
-    if had := old.bound(sign):
-        yield from _finite([sign * had.value, Fraction(sign * (had.value + bound.value), 2)])
+    elif has:
+        step = old.step or 1
+        edge = (has.value // step) * step
+        near = [edge, edge - step, has.value]
+        if had:
+            near += [had.value, Fraction(had.value + has.value, 2)]
+        yield from _finite(sign * number for number in near)
 
 
 def _finite(numbers: Iterable[Exact]) -> Iterator[float]:
@@ -275,16 +258,9 @@ def _strings(case: Case) -> Iterator[str]:
     yield from _stretched(case, case.min_size)
     if case.max_size < math.inf:
         yield from _stretched(case, int(case.max_size))
-    if case.all("pattern") and isinstance(found := outside(case, None), str):
+    if case.all("pattern") and isinstance(found := string_outside(case, None), str):
         yield found
     yield from (f"item{number}" for number in range(_TRIES))
-
-
-def _searched_strings(old: Case, new: Case, keyword: str) -> Iterator[str]:
-    """Strings of `old` that surely fail one keyword of `new`. They are short, and seldom pretty."""
-    for unmet, pattern in unmet_string_limits(old, new):
-        if unmet == keyword and pattern and isinstance(found := outside(old, pattern), str):
-            yield found
 
 
 def _stretched(case: Case, size: int) -> Iterator[str]:

@@ -2,41 +2,30 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import combinations, product
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import combinations, starmap
 from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
-from drift_bot.block.schema.keywords import SCHEMA_LIST, SCHEMA_MAP, SUBSCHEMA_KEYWORDS
-from drift_bot.block.schema.pattern_search import distinguish
-from drift_bot.block.schema.shape import (
-    HARD_PATTERN_STEPS,
-    SIZE_KEYWORDS,
-    Case,
-    Shape,
-    Shapes,
-    Term,
-    schema_of,
-)
+from drift_bot.block.schema.keywords import ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, SUBSCHEMA_KEYWORDS
+from drift_bot.block.schema.shape import SIZE_NOUNS, Case, Shapes, Term
 from drift_bot.block.schema.values import Budget, CannotTell, identity, plain
 
 UNMODELLED = {
-    "oneOf": None,
-    "not": None,
-    "if": None,
+    **dict.fromkeys(("oneOf", "not", "if"), "any"),
     "contentSchema": "string",
-    "contains": "array",
-    "unevaluatedItems": "array",
-    "dependentRequired": "object",
-    "dependentSchemas": "object",
-    "unevaluatedProperties": "object",
+    **dict.fromkeys(("contains", "unevaluatedItems"), "array"),
+    **dict.fromkeys(("dependentRequired", "dependentSchemas", "unevaluatedProperties"), "object"),
 }
-"""The keywords that a Case does not model, with the only kind that each applies to."""
+"""The keywords that a Case does not model, with the kind of value that each applies to."""
 
 _FEW_NUMBERS = 256
 _COUNTED_LENGTH = 300
 """The longest limit on a string's length that is worth writing as a pattern."""
+
+_Pair = tuple[Schema, Schema]
 
 
 class OtherKeys(NamedTuple):
@@ -45,54 +34,28 @@ class OtherKeys(NamedTuple):
     pattern: str | None
 
 
-class MemberPair(NamedTuple):
-    """One property or item, with what each side asks of it."""
-
-    key: str | int | OtherKeys
-    old: Term
-    new: Term
+Key = str | int | OtherKeys
 
 
-def member_pairs(old: Case, new: Case) -> Iterator[MemberPair]:
-    """What each of two cases of one kind asks of each member."""
+def member_pairs(old: Case, new: Case) -> Iterator[tuple[Key, Term, Term]]:
+    """Each property or item of two cases of one kind, with what each side asks of it."""
     if old.kind == "array":
         # The first item past the tuples stands for all the rest.
         count = min(max(old.tuple_length, new.tuple_length) + 1, old.max_size, new.max_size)
         for index in range(int(count)):
-            yield MemberPair(index, old.member(index), new.member(index))
+            yield index, old.member(index), new.member(index)
     elif old.kind == "object":
         for name in new.declared | old.declared | new.required | old.required:
-            yield MemberPair(name, old.member(name), new.member(name))
+            yield name, old.member(name), new.member(name)
         for pattern in (None, *(old.key_patterns | new.key_patterns)):
-            yield MemberPair(
-                OtherKeys(pattern), old.others(pattern), new.others(pattern, at_worst=True)
-            )
+            yield OtherKeys(pattern), old.others(pattern), new.others(pattern, at_worst=True)
 
 
-def newly_declared(member: MemberPair, old: Case, new: Case) -> bool:
+def is_newly_declared(key: Key, old: Case, new: Case) -> bool:
     """Nobody sends a key that an open object never mentioned, so declaring it narrows nothing."""
-    unheard_of = member.key not in old.declared and member.key not in old.required
-    return unheard_of and member.key in new.parameters and not any(member.old)
-
-
-def are_disjoint(one: Case, other: Case) -> bool:
-    """Whether two cases surely share no value."""
-    if one.kind != other.kind:
-        return True
-    if any(tag.isdisjoint(other.tags.get(name, tag)) for name, tag in one.tags.items()):
-        return True
-    both = Case(one.kind, one.parts + other.parts, one.shapes)
-    return both.is_empty or any(one.shapes.of(both.member(n)).is_empty for n in both.required)
-
-
-def _has_dependents(case: Case, needs: dict[str, list[str]]) -> bool:
-    for key, names in needs.items():
-        missing = set(names).difference(case.required)
-        for own_needs in case.all("dependentRequired"):
-            missing.difference_update(own_needs.get(key, ()))
-        if missing:
-            return False
-    return True
+    if not isinstance(key, str) or key in old.declared or key in old.required:
+        return False
+    return key in new.parameters and not any(old.member(key))
 
 
 class Prover:
@@ -102,102 +65,84 @@ class Prover:
         self._shapes = shapes
         self._allow_new_parameters = allow_new_parameters
         self.met_new_parameter = False
-        """Some proof may rest on `newly_declared`, and so not hold for every value."""
-        self.layouts = Layouts(shapes.budget)
+        """Some proof may rest on `is_newly_declared`, and so not hold for every value."""
+        self.alike = Alike(shapes.budget)
         self._held: dict[tuple[Term, Term], None] = {}
         self._failed: set[tuple[Term, Term]] = set()
         self._exclusive: dict[Schema, bool] = {}
 
     def keeps(self, old: Term, new: Term) -> bool:
         old, new = tuple(filter(None, old)), tuple(filter(None, new))
-        if (old, new) in self._held or self.layouts.same(old, new):
+        if (old, new) in self._held or self.alike(old, new):
             return True
         if (old, new) in self._failed:
             return False
         # Recursion: assume the claim while proving it, and withdraw what rested on it if it fails.
         assumed = len(self._held)
         self._held[old, new] = None
-        if self._proves(old, new):
-            return True
+        with suppress(CannotTell):
+            self._shapes.budget.spend()
+            cases = self._shapes.of(old).cases
+            if not self.lost_values(old, new) and all(self.keeps_case(c, new) for c in cases):
+                return True
         while len(self._held) > assumed:
             self._held.popitem()
         self._failed.add((old, new))
         return False
 
-    def _proves(self, old: Term, new: Term) -> bool:
-        try:
-            self._shapes.budget.spend()
-            shape = self._shapes.of(old)
-            if self.lost_values(old, new):
-                return False
-            return all(self.keeps_case(case, new) for case in shape.cases)
-        except CannotTell:
-            return False
-
     def lost_values(self, old: Term, new: Term) -> list[Json]:
-        listed = self._shapes.of(new).values
-        return [
-            value
-            for key, value in self._shapes.of(old).values.items()
-            if key not in listed and not self._shapes.accepts(new, value)
-        ]
+        """The values that `old` lists and `new` rejects."""
+        has, had = self._shapes.of(new).values, self._shapes.of(old).values
+        return [v for key, v in had.items() if key not in has and not self._shapes.accepts(new, v)]
 
     def keeps_case(self, old: Case, new: Term) -> bool:
         shape = self._shapes.of(new)
-        if any(self.covers(old, case) for case in self.overlapping(old, shape)):
+        if any(self.covers(old, case) for case in shape.overlapping(old)):
             return True
         # No one case covers it. But if it has few values, they may each fit somewhere.
-        if old.kind == "number" and (numbers := _few_numbers(old)) is not None:
+        if old.kind == "number" and (numbers := _few_numbers(old)):
             return all(self._shapes.accepts(new, number) for number in numbers)
-        return old.kind == "string" and _is_listed(old, shape)
-
-    def overlapping(self, case: Case, others: Shape) -> list[Case]:
-        """The cases of `others` that may share a value with it, or the only one of its kind."""
-        if len(others.by_kind[case.kind]) < 2:
-            return others.by_kind[case.kind]
-        alike = others.alike(case)
-        self._shapes.budget.spend(len(alike) // 8)
-        return [other for other in alike if not are_disjoint(case, other)]
+        if old.kind != "string" or not old.all("pattern"):
+            return False
+        listed = [re.escape(value) for value in shape.values.values() if isinstance(value, str)]
+        return bool(listed) and string_outside(old, f"^(?:{'|'.join(listed)})$") is False
 
     def covers(self, old: Case, new: Case) -> bool:
         """Whether one case, by itself, keeps another."""
         self._shapes.budget.spend()
-        if next(self.unmet_keywords(old, new), None):
+        if any(self.unmet_keywords(old, new)):
             return False
         if old.kind == "object" and not old.named <= new.parameters.keys():
             return False
-        return all(self._keeps_member(member, old, new) for member in member_pairs(old, new))
-
-    def _keeps_member(self, member: MemberPair, old: Case, new: Case) -> bool:
-        if self._allow_new_parameters and old.kind == "object" and newly_declared(member, old, new):
-            self.met_new_parameter = True
-            return True
-        return self.keeps(member.old, member.new)
+        for key, had, has in member_pairs(old, new):
+            if self._allow_new_parameters and is_newly_declared(key, old, new):
+                self.met_new_parameter = True
+            elif not self.keeps(had, has):
+                return False
+        return True
 
     def unmet_keywords(self, old: Case, new: Case) -> Iterator[str]:
         """The keywords of `new`, its members' aside, that `old` is not shown to satisfy."""
         if old.kind == "number":
             yield from _unmet_by_numbers(old, new)
         elif old.kind == "string":
-            for keyword, pattern in unmet_string_limits(old, new):
-                if pattern is None or outside(old, pattern) is not False:
-                    yield keyword
+            yield from (keyword for keyword, _ in unmet_by_strings(old, new))
         else:
             yield from self._unmet_by_containers(old, new)
         for part in new.parts:
             for keyword in part:
-                applies = keyword in UNMODELLED and UNMODELLED[keyword] in (None, old.kind)
+                applies = UNMODELLED.get(keyword) in ("any", old.kind)
                 if applies and not self._satisfies(old, keyword, part):
                     yield keyword
 
     def _unmet_by_containers(self, old: Case, new: Case) -> Iterator[str]:
-        min_keyword, max_keyword = SIZE_KEYWORDS[old.kind]
-        if old.min_size < max(new.all(min_keyword), default=0):
-            yield min_keyword
+        noun = SIZE_NOUNS[old.kind]
+        if old.min_size < max(new.all(f"min{noun}"), default=0):
+            yield f"min{noun}"
         # A size that only follows from an object being closed is reported through its members.
-        is_stated = old.kind == "array" or new.max_size in new.all(max_keyword)
+        is_stated = old.kind == "array" or new.max_size in new.all(f"max{noun}")
         if old.max_size > new.max_size and is_stated:
-            yield max_keyword
+            yield f"max{noun}"
         if old.kind == "array":
             if any(new.all("uniqueItems")) and not any(old.all("uniqueItems")) and old.max_size > 1:
                 yield "uniqueItems"
@@ -210,46 +155,40 @@ class Prover:
 
     def _satisfies(self, case: Case, keyword: str, holder: Schema) -> bool:
         """Whether every value of a case surely fits one of the UNMODELLED keywords of `holder`."""
-        if keyword == "oneOf" and (self._is_exclusive(holder) or self._fits_one(case, holder)):
+        if keyword == "oneOf" and self._fits_only_one(case, holder):
             return True
         if keyword == "dependentRequired":
-            return _has_dependents(case, holder[keyword])
+            for key, names in holder[keyword].items():
+                own = (needs.get(key, ()) for needs in case.all(keyword))
+                if set(names).difference(case.required, *own):
+                    return False
+            return True
         if any(self._same(keyword, part, holder) for part in case.parts if keyword in part):
             return True
         return keyword == "not" and self._excludes(case, holder["not"])
 
-    def _is_exclusive(self, holder: Schema) -> bool:
-        """Whether no value fits two branches, which makes `oneOf` an `anyOf`."""
+    def _fits_only_one(self, case: Case, holder: Schema) -> bool:
+        """Whether no value of the case fits two branches, which makes a `oneOf` an `anyOf`."""
+        branches = holder["oneOf"]
         if holder not in self._exclusive:
-            self._exclusive[holder] = all(
-                self._share_nothing((one,), (other,))
-                for one, other in combinations(holder["oneOf"], 2)
-            )
-        return self._exclusive[holder]
-
-    def _fits_one(self, case: Case, holder: Schema) -> bool:
-        """Whether all but one branch are ruled out for a case, however the others overlap."""
-        return sum(not self._excludes(case, branch) for branch in holder["oneOf"]) <= 1
+            self._exclusive[holder] = all(starmap(self._are_disjoint, combinations(branches, 2)))
+        return self._exclusive[holder] or sum(not self._excludes(case, b) for b in branches) <= 1
 
     def _excludes(self, case: Case, schema: Schema) -> bool:
+        """Whether no value of the case fits the schema."""
         shape = self._shapes.of((schema,))
         self._shapes.budget.spend(len(shape.cases))
         listed = any(self._shapes.accepts(case.parts, value) for value in shape.values.values())
-        return not listed and all(are_disjoint(case, other) for other in shape.cases)
+        return not listed and all(map(case.is_disjoint, shape.cases))
 
-    def _share_nothing(self, one: Term, other: Term) -> bool:
-        first, second = self._shapes.of(one), self._shapes.of(other)
-        self._shapes.budget.spend(1 + len(first.cases) * len(second.cases))
-        return (
-            not any(self._shapes.accepts(other, value) for value in first.values.values())
-            and not any(self._shapes.accepts(one, value) for value in second.values.values())
-            and all(are_disjoint(a, b) for a, b in product(first.cases, second.cases))
-        )
+    def _are_disjoint(self, one: Schema, other: Schema) -> bool:
+        shape = self._shapes.of((one,))
+        self._shapes.budget.spend()
+        listed = any(self._shapes.accepts((other,), value) for value in shape.values.values())
+        return not listed and all(self._excludes(case, other) for case in shape.cases)
 
-    def _equal(self, one: Schema | None, other: Schema | None) -> bool:
-        a = () if one is None else (one,)
-        b = () if other is None else (other,)
-        return self.keeps(a, b) and self.keeps(b, a)
+    def _equal(self, one: Schema, other: Schema) -> bool:
+        return self.keeps((one,), (other,)) and self.keeps((other,), (one,))
 
     def _same(self, keyword: str, one: Schema, other: Schema) -> bool:
         """Whether two schemas mean the same by one of the UNMODELLED keywords."""
@@ -262,26 +201,18 @@ class Prover:
                     return False
                 left.remove(twin)
             return not left
-        if keyword == "if":
-            return all(self._equal(one.get(k), other.get(k)) for k in ("if", "then", "else"))
-        if keyword == "dependentSchemas":
-            return all(self._equal(a.get(name), b.get(name)) for name in a | b)
+        if keyword in ("if", "dependentSchemas"):
+            a, b, names = (one, other, ("if", "then", "else")) if keyword == "if" else (a, b, a | b)
+            return all(self._equal(a.get(name, Schema()), b.get(name, Schema())) for name in names)
         if keyword.startswith("unevaluated"):
-            # A type evaluates no member, and the case has its own.
-            return self.layouts.same([_without_type(one)], [_without_type(other)])
+            # A type evaluates no member, and the case has its own, so the types may differ.
+            return self.alike([Schema(**one | {"type": []})], [Schema(**other | {"type": []})])
         counts = [(s.get("minContains", 1), s.get("maxContains")) for s in (one, other)]
         return (keyword == "not" or counts[0] == counts[1]) and self._equal(a, b)
 
 
-def _without_type(schema: Schema) -> Schema:
-    copy = schema_of(**schema)
-    copy.pop("type", None)
-    return copy
-
-
 def _unmet_by_numbers(old: Case, new: Case) -> Iterator[str]:
-    for keyword, sign in (("minimum", 1), ("maximum", -1)):
-        had, has = old.bound(sign), new.bound(sign)
+    for keyword, had, has in (("minimum", old.low, new.low), ("maximum", old.high, new.high)):
         if has is not None and (had is None or had < has):
             yield keyword
     if new.step is not None and (old.step is None or old.step % new.step):
@@ -290,101 +221,73 @@ def _unmet_by_numbers(old: Case, new: Case) -> Iterator[str]:
 
 def _few_numbers(case: Case) -> Iterable[float] | None:
     """All the numbers of a case, if they are few enough to try one by one."""
-    low, high = case.bound(1), case.bound(-1)
-    if low is None or high is None:
+    if case.low is None or case.high is None:
         return None
-    if low.value == -high.value:
-        return [plain(low.value)]
-    if case.step is None or (count := (-high.value - low.value) // case.step) >= _FEW_NUMBERS:
+    low, width = case.low.value, -case.high.value - case.low.value
+    if width == 0:
+        return [plain(low)]
+    if case.step is None or (count := width // case.step) >= _FEW_NUMBERS:
         return None
     # The highest comes early, since the ends are the likeliest to have been cut off.
-    return (plain(low.value + index * case.step) for index in (count, *range(count)))
+    return (plain(low + index * case.step) for index in (count, *range(count)))
 
 
-def _is_listed(old: Case, new: Shape) -> bool:
-    """Whether every string that matches is one of the listed ones."""
-    listed = [re.escape(value) for value in new.values.values() if isinstance(value, str)]
-    if not listed or not old.all("pattern"):
-        return False
-    return outside(old, f"^(?:{'|'.join(listed)})$") is False
+def unmet_by_strings(old: Case, new: Case) -> Iterator[tuple[str, str | bool]]:
+    """Each keyword of `new` that a string of `old` may fail, with such a string or else True."""
+    patterns = old.all("pattern")
+    demands: list[tuple[str, str | None]] = []
+    # The old patterns may imply a limit on length, which shows once it is a pattern too.
+    if old.min_size < new.min_size:
+        is_countable = patterns and new.min_size <= _COUNTED_LENGTH
+        demands.append(("minLength", _sized(new.min_size, math.inf) if is_countable else None))
+    if old.max_size > new.max_size:
+        is_countable = patterns and new.max_size <= _COUNTED_LENGTH
+        demands.append(("maxLength", _sized(0, new.max_size) if is_countable else None))
+    demands += [("pattern", each) for each in new.all("pattern") if each not in patterns]
+    for keyword, pattern in demands:
+        if (found := pattern is None or string_outside(old, pattern)) is not False:
+            yield keyword, found
 
 
-def outside(case: Case, pattern: str | None) -> str | bool:
+def string_outside(case: Case, pattern: str | None) -> str | bool:
     """A string of the case that fails `pattern`. Else, as `distinguish`, whether one may exist."""
     own = tuple(case.all("pattern"))
-    found = distinguish(own, pattern)
+    found = case.shapes.distinguish(own, pattern)
     if isinstance(found, str) and not case.min_size <= len(found) <= case.max_size:
-        most = case.max_size if case.max_size <= _COUNTED_LENGTH else math.inf
-        found = distinguish((*own, _sized(min(case.min_size, _COUNTED_LENGTH), most)), pattern)
-    if found is True:
-        case.shapes.budget.spend(HARD_PATTERN_STEPS)
+        return case.shapes.distinguish((*own, _sized(case.min_size, case.max_size)), pattern)
     return found
 
 
-def unmet_string_limits(old: Case, new: Case) -> Iterator[tuple[str, str | None]]:
-    """Each keyword of `new` that `old` does not plainly keep.
-
-    The patterns of `old` may still imply it, so it comes with a pattern that says the same, if any.
-    """
-    patterns = old.all("pattern")
-    if old.min_size < new.min_size:
-        countable = patterns and new.min_size <= _COUNTED_LENGTH
-        yield "minLength", _sized(new.min_size, math.inf) if countable else None
-    if old.max_size > new.max_size:
-        countable = patterns and new.max_size <= _COUNTED_LENGTH
-        yield "maxLength", _sized(0, new.max_size) if countable else None
-    for pattern in new.all("pattern"):
-        if pattern not in patterns:
-            yield "pattern", pattern
-
-
 def _sized(least: int, most: float) -> str:
-    """The pattern for any string of such a length."""
-    upper = "" if most == math.inf else most
-    return f"^[^]{{{least},{upper}}}$"
+    """The pattern for any string of such a length. Limits past _COUNTED_LENGTH are loosened."""
+    upper = most if most <= _COUNTED_LENGTH else ""
+    return f"^[^]{{{min(least, _COUNTED_LENGTH)},{upper}}}$"
 
 
-class Layouts:
-    """Tells that schemas are the same from their arrangement, without knowing what they mean.
+class Alike:
+    """Tells whether schemas have the same assertions in the same arrangement.
 
     That is far quicker than a proof, and settles most pairs. It remembers what it has compared.
+    With `as_written`, they and all that they refer to must have the same text as well.
     """
 
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
-        self._known: dict[tuple[Schema, Schema], bool] = {}
+    def __init__(self, budget: Budget, *, as_written: bool = False) -> None:
+        self._budget, self._as_written = budget, as_written
+        self._known: dict[_Pair, bool] = {}
 
-    def same(self, old: Sequence[Schema], new: Sequence[Schema]) -> bool:
-        """Whether they have the same assertions in the same arrangement."""
-        return len(old) == len(new) and all(map(self._same, old, new))
+    def __call__(self, old: Sequence[Schema], new: Sequence[Schema]) -> bool:
+        return len(old) == len(new) and all(map(self._compare, old, new))
 
-    def untouched(self, old: Sequence[Schema], new: Sequence[Schema]) -> bool:
-        """Whether they are written the same, and so is all that they refer to."""
-        if len(old) != len(new):
-            return False
-        pairs = list(zip(old, new, strict=True))
-        seen = set(pairs)
-        for a, b in pairs:
-            self._budget.spend()
-            if a.raw != b.raw or repr(a.raw) != repr(b.raw):  # `==` alone holds 1 equal to true
-                return False
-            if a.refers or a.raw is True:
-                if (children := _children(a, b)) is None:
-                    return False
-                pairs += [pair for pair in children if pair not in seen]
-                seen.update(children)
-        return True
-
-    def _same(self, old: Schema, new: Schema) -> bool:
+    def _compare(self, old: Schema, new: Schema) -> bool:
         if (old, new) in self._known:
             return self._known[old, new]
         pairs = [(old, new)]
-        parents: dict[tuple[Schema, Schema], tuple[Schema, Schema] | None] = {(old, new): None}
+        parents: dict[_Pair, _Pair | None] = {(old, new): None}
         for pair in pairs:
             self._budget.spend()
-            children = None if self._known.get(pair) is False else _children(*pair)
-            if children is None:  # they differ, and so do all the pairs that led here
-                failed: tuple[Schema, Schema] | None = pair
+            children = None if self._known.get(pair) is False else self._children(*pair)
+            if children is None:  # They differ, and so do all the pairs that led here.
+                failed: _Pair | None = pair
                 while failed:
                     self._known[failed] = False
                     failed = parents[failed]
@@ -396,30 +299,30 @@ class Layouts:
         self._known.update(dict.fromkeys(pairs, True))
         return True
 
-
-def _children(old: Schema, new: Schema) -> list[tuple[Schema, Schema]] | None:
-    """Their subschemas side by side; None when their own assertions differ."""
-    if old.keys() != new.keys() or old.get(UNRESOLVED, "") is None:
-        return None
-    pairs: list[tuple[Schema, Schema]] = []
-    for keyword, had in old.items():
-        has = new[keyword]
-        if keyword not in SUBSCHEMA_KEYWORDS:
-            if repr(had) != repr(has) and _value(keyword, had) != _value(keyword, has):
+    def _children(self, old: Schema, new: Schema) -> list[_Pair] | None:
+        """Their subschemas side by side, or None if they differ in themselves."""
+        if self._as_written:
+            if old.raw != new.raw or repr(old.raw) != repr(new.raw):  # `==` holds 1 equal to true.
                 return None
-        elif keyword in SCHEMA_MAP:
-            if had.keys() != has.keys():
-                return None
-            pairs += [(child, has[name]) for name, child in had.items()]
-        elif keyword not in SCHEMA_LIST:
-            pairs.append((had, has))
-        elif len(had) == len(has):
-            pairs += zip(had, has, strict=True)
-        else:
+            if not old.refers and old.raw is not True:
+                return []
+        if old.keys() != new.keys() or old.get(UNRESOLVED, "") is None:
             return None
-    return pairs
+        pairs: list[_Pair] = []
+        for keyword, had in old.items():
+            has = new[keyword]
+            if keyword in SCHEMA_MAP and had.keys() == has.keys():
+                pairs += [(child, has[name]) for name, child in had.items()]
+            elif keyword in SCHEMA_LIST and len(had) == len(has):
+                pairs += zip(had, has, strict=True)
+            elif keyword in ONE_SCHEMA:
+                pairs.append((had, has))
+            elif keyword in SUBSCHEMA_KEYWORDS or not _same_value(keyword, had, has):
+                return None
+        return pairs
 
 
-def _value(keyword: str, value: list[object]) -> Hashable:
-    is_set = keyword in ("required", "enum", "type")
-    return frozenset(map(identity, value)) if is_set else identity(value)
+def _same_value(keyword: str, had: Json, has: Json) -> bool:
+    if keyword in ("required", "enum", "type"):
+        return set(map(identity, had)) == set(map(identity, has))
+    return identity(had) == identity(has)

@@ -1,20 +1,31 @@
-"""`pattern` is an ECMA-262 regular expression. This reads it so, and matches it in bounded time."""
+"""`pattern` is an ECMA-262 regular expression. This matches one, samples one and compares several.
 
+Each is first translated into Python's syntax. The `regex` package matches it, since that can time
+out. Sampling and comparing work on the syntax tree from the standard library's parser. Libraries
+that compare patterns lack a bound on work or full look-ahead, which zod and pydantic both write.
+"""
+
+import importlib
 import re
+import string
 import sys
-from collections.abc import Iterator
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+import warnings
+from array import array
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache, partial
+from itertools import chain
+from typing import Any
 
-from drift_bot.block.schema.values import CannotTell, bounded_depth
-
-if TYPE_CHECKING:
-    import regex
+from drift_bot.block.schema.values import GAVE_UP, Budget, CannotTell
 
 LOOK_AROUND = "look-around"
 
 _MATCH_SECONDS = 0.25
 _UNROLLED_LENGTH = 200_000
+_STEPS = 400_000
+_SAMPLES = 400
+_SAMPLE_LENGTH = 2000
+
 _ADVANCED = {
     LOOK_AROUND: re.compile(r"\(\?<?[=!]"),
     "word boundary": re.compile(r"\\[bB]"),
@@ -22,22 +33,16 @@ _ADVANCED = {
 }
 _ESCAPE = r"\\(?:[pPu]\{[^{}]*\}|k<\w+>|c[A-Za-z]|.)"
 _TOKEN = re.compile(
-    rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*+\]|\(\?<?[=!]|\(\?<|\{{[0-9]{{1,12}}(?:,[0-9]*)?\}}|.",
-    re.DOTALL,
+    rf"(?s){_ESCAPE}|\[(?:\\.|[^\]\\])*+\]|\(\?<?[=!]|\(\?<|\{{[0-9]{{1,12}}(?:,[0-9]*)?\}}|."
 )
 """An escape, a character class, the opening of a special group, a count, or one character."""
-_CLASS_TOKEN = re.compile(rf"{_ESCAPE}|.", re.DOTALL)
+_CLASS_TOKEN = re.compile(rf"(?s){_ESCAPE}|.")
 _SET = re.compile(r"\\[dwspDWSP]")
 # Each starts with an escape, which cannot run into one before it: `[\0\d]` is not `[\00-9]`.
 _SETS = {
-    "d": r"[\x30-9]",
-    "w": r"[\x30-9A-Za-z_]",
-    "s": r"[\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff]",
-}
-_CLASS_BODIES = {
-    **{name: members[1:-1] for name, members in _SETS.items()},
-    "D": r"\x00-/:-\U0010ffff",
-    "W": r"\x00-/:-@\[-\^`{-\U0010ffff",
+    r"\d": r"\x30-9",
+    r"\w": r"\x30-9A-Za-z_",
+    r"\s": r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff",
 }
 # Where ECMA-262 and Python differ: https://json-schema.org/draft/2020-12/json-schema-core#section-6.4
 _OUTSIDE_CLASSES = {
@@ -49,20 +54,36 @@ _OUTSIDE_CLASSES = {
     "(?<": "(?P<",
     r"\b": r"(?a:\b)",
     r"\B": r"(?a:\B)",
-    **{f"\\{name}": members for name, members in _SETS.items()},
-    **{f"\\{name.upper()}": f"[^{members[1:]}" for name, members in _SETS.items()},
+    **{name: f"[{members}]" for name, members in _SETS.items()},
+    **{name.upper(): f"[^{members}]" for name, members in _SETS.items()},
 }
+
+_READABLE = f"{string.ascii_lowercase}1234567890{string.ascii_uppercase}-_.{string.punctuation}"
+"""The characters to prefer in an example, best first."""
+_CHARACTER_OPERATORS = ("LITERAL", "NOT_LITERAL", "IN")
+_REPEAT_OPERATORS = ("MAX_REPEAT", "MIN_REPEAT")
+_END = ""
+"""What the search reads after a string's last character."""
+
+_Tree = Any
+"""A sequence of (operator, argument), as `re` parses it."""
+_Position = tuple[tuple[_Tree, int, int, float], ...]
+"""For each open group: its tree, its next index, and the least and most repeats still to come."""
+_Formula = Any
+"""What the rest of a string must satisfy. One of True, False, ("read", ranges, position),
+("end",), ("not", formula), ("and", formulas) and ("or", formulas)."""
 
 
 class Matcher:
     """Remembers the patterns that ran out of time, so that each costs its limit only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, as_python: bool = False) -> None:
+        self._as_python = as_python
+        """Read each pattern as Python's validators do, where they can read it."""
         self._timed_out: set[str] = set()
 
-    def search(self, pattern: str, text: str, *, as_python: bool = False) -> bool:
-        """`as_python` reads the pattern as Python's validators do, where they can read it."""
-        compiled = (as_python and _compiled(pattern, False)) or _compiled(pattern, True)
+    def search(self, pattern: str, text: str) -> bool:
+        compiled = (self._as_python and _compiled(pattern, False)) or _compiled(pattern, True)
         if compiled is None or pattern in self._timed_out:
             raise CannotTell("a pattern cannot be evaluated")
         try:
@@ -79,74 +100,47 @@ def advanced_features(pattern: str) -> list[str]:
     return [name for name, form in _ADVANCED.items() if any(map(form.fullmatch, tokens))]
 
 
-def to_python(pattern: str) -> str:
-    """The same language in the syntax of `re`: an ASCII `\\d`, a `$` only at the end, and so on."""
-    if _unrolled_length(pattern) > _UNROLLED_LENGTH:
-        raise CannotTell("a pattern is too large")
-    return "".join(map(_translated, _TOKEN.findall(pattern)))
-
-
 @lru_cache(maxsize=4096)
-def _compiled(pattern: str, as_ecma: bool) -> "regex.Pattern[str] | None":
-    import regex
+def _compiled(pattern: str, as_ecma: bool) -> Any:
+    import regex  # It is slow to load, and most comparisons match nothing.
 
     try:
-        translated = to_python(pattern)
-        return bounded_depth(regex.compile)(translated if as_ecma else pattern)
-    except (regex.error, CannotTell, OverflowError, ValueError, KeyError):
+        translated = _to_python(pattern)
+        return regex.compile(translated if as_ecma else pattern)
+    except (regex.error, OverflowError, ValueError, KeyError, *GAVE_UP):
         return None
 
 
-def _unrolled_length(pattern: str) -> int:
-    """Compiling writes counted repeats out, so nested counts would exhaust memory."""
-    groups = [0]  # the length so far of each group that is open
-    last = 0  # of the item that a count would repeat
-    for token in _TOKEN.findall(pattern):
+def _to_python(pattern: str) -> str:
+    """The same language in the syntax of `re`: an ASCII `\\d`, a `$` only at the end, and so on."""
+    tokens = _TOKEN.findall(pattern)
+    # Compiling writes counted repeats out, so nested counts would exhaust memory.
+    lengths = [0]  # so far, of each group that is open
+    last = 0  # the length of the item that a count would repeat
+    for token in tokens:
         if token.startswith("("):
-            groups.append(0)
+            lengths.append(0)
             continue
-        if token == ")" and len(groups) > 1:
-            last = groups.pop()
-        elif token.startswith("{") and token != "{":
+        if token.startswith("{") and token != "{":
             last *= max(1, int(token[1:-1].partition(",")[0]))
         else:
-            last = 1
-        last = min(last, _UNROLLED_LENGTH + 1)
-        groups[-1] += last
-    return sum(groups)
+            last = lengths.pop() if token == ")" and len(lengths) > 1 else 1
+        lengths[-1] += last
+        if lengths[-1] > _UNROLLED_LENGTH:
+            raise CannotTell("a pattern is too large")
+    return "".join(map(_translated, tokens))
 
 
 def _translated(token: str) -> str:
     if token in _OUTSIDE_CLASSES:
         return _OUTSIDE_CLASSES[token]
-    if token.startswith("[") and token != "[":
-        return f"[{''.join(_class_members(_CLASS_TOKEN.findall(token[1:-1])))}]"
     if token.startswith(r"\k<"):
         return f"(?P={token[3:-1]})"
     if token.startswith((r"\p{", r"\P{")):
-        return f"[{_ranges_of(token)}]"
-    return _character(token)
-
-
-def _class_members(tokens: list[str]) -> Iterator[str]:
-    for index, token in enumerate(tokens):
-        # A set cannot end a range, so the dash in `[\w-.]` is a dash.
-        beside_set = any(map(_SET.match, tokens[max(0, index - 1) : index + 2]))
-        yield r"\-" if token == "-" and beside_set else _in_class(token)
-
-
-def _in_class(token: str) -> str:
-    if token in "[&|~":
-        return "\\" + token
-    if token == r"\S":
-        return _ranges_of(_OUTSIDE_CLASSES[token])
-    if token.startswith((r"\p{", r"\P{")):
-        return _ranges_of(token)
-    return _CLASS_BODIES.get(token[1:]) or _character(token)
-
-
-def _character(token: str) -> str:
-    """Python lacks the escapes `\\u{1F600}` and `\\cJ`."""
+        return f"[{_spelled_out(token)}]"
+    if token.startswith("[") and token != "[":
+        return f"[{''.join(_class_members(_CLASS_TOKEN.findall(token[1:-1])))}]"
+    # Python lacks the escapes `\u{1F600}` and `\cJ`.
     if re.fullmatch(r"\\u\{[0-9a-fA-F]{1,6}\}", token):
         return f"\\U{token[3:-1]:0>8}"
     if token.startswith(r"\c") and token != r"\c":
@@ -154,8 +148,22 @@ def _character(token: str) -> str:
     return token
 
 
+def _class_members(tokens: list[str]) -> Iterator[str]:
+    for index, token in enumerate(tokens):
+        # A set cannot end a range, so the dash in `[\w-.]` is a dash.
+        beside_set = any(map(_SET.match, tokens[max(0, index - 1) : index + 2]))
+        if token in "[&|~" or (token == "-" and beside_set):
+            yield "\\" + token
+        elif token.lower() in _SETS:
+            yield _SETS.get(token) or _spelled_out(_OUTSIDE_CLASSES[token])
+        elif token.startswith((r"\p{", r"\P{")):
+            yield _spelled_out(token)
+        else:
+            yield _translated(token) if token.startswith((r"\u", r"\c")) else token
+
+
 @cache
-def _ranges_of(character_class: str) -> str:
+def _spelled_out(character_class: str) -> str:
     """The members of a class such as `\\p{L}`, as ranges that `re` can read."""
     import regex
 
@@ -168,5 +176,220 @@ def _ranges_of(character_class: str) -> str:
 
 @cache
 def _every_character() -> str:
-    planes = range(0, sys.maxunicode, 0x10000)
-    return "".join("".join(map(chr, range(start, start + 0x10000))) for start in planes)
+    return array("I", range(sys.maxunicode + 1)).tobytes().decode("utf-32", "surrogatepass")
+
+
+@lru_cache(maxsize=1024)
+def _parse(pattern: str) -> _Tree:
+    parser = importlib.import_module("re._parser")  # It has no type stubs.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = parser.parse(_to_python(pattern))
+    except (re.error, OverflowError, ValueError) as error:
+        raise CannotTell("a pattern cannot be read") from error
+    if tree.state.flags & ~re.UNICODE:
+        raise CannotTell("a pattern sets flags")
+    return tree
+
+
+def _ranges_of(operator: str, argument: Any) -> list[tuple[int, int]]:
+    """The code points that one of _CHARACTER_OPERATORS matches, with both ends included."""
+    members = argument if operator == "IN" else [("LITERAL", argument)]
+    ranges = []
+    for kind, member in members:
+        if str(kind) in ("RANGE", "LITERAL"):
+            ranges.append(member if str(kind) == "RANGE" else (member, member))
+        elif str(kind) != "NEGATE":
+            raise CannotTell("a pattern has an unknown class")
+    if operator != "NOT_LITERAL" and str(members[0][0]) != "NEGATE":
+        return ranges
+    outside, start = [], 0
+    for low, high in [*sorted(ranges), (sys.maxunicode + 1, 0)]:
+        if start < low:
+            outside.append((start, low - 1))
+        start = max(start, high + 1)
+    return outside
+
+
+def _holds(ranges: Iterable[tuple[int, int]], character: str) -> bool:
+    return any(low <= ord(character) <= high for low, high in ranges)
+
+
+@lru_cache(maxsize=1024)
+def samples(pattern: str) -> tuple[str, ...]:
+    """A typical match, then others that each make one other choice. Look-arounds are ignored."""
+    try:
+        return tuple(_samples_of(_parse(pattern)))
+    except GAVE_UP:
+        return ()
+
+
+def _samples_of(tree: _Tree) -> list[str]:
+    choices = [_choices(str(operator), argument) for operator, argument in tree]
+    if not all(choices):
+        return []
+    typical = [each[0] for each in choices]
+    found = {"".join(typical): None}
+    for index, each in enumerate(choices):
+        for other in each[1 : max(0, _SAMPLES - len(found))]:
+            found["".join([*typical[:index], other, *typical[index + 1 :]])] = None
+    return [text for text in found if len(text) <= _SAMPLE_LENGTH]
+
+
+def _choices(operator: str, argument: Any) -> list[str]:
+    """Strings that one item of a tree matches, a typical one first."""
+    if operator in _CHARACTER_OPERATORS:
+        ranges = _ranges_of(operator, argument)
+        typical = [each for each in _READABLE if _holds(ranges, each)][:1]
+        ends = [chr(end) for end in chain(*ranges[:16])]
+        return list(dict.fromkeys([*typical, *filter(str.isprintable, ends)])) or ends
+    if operator == "BRANCH":
+        branches = list(filter(None, map(_samples_of, argument[1])))
+        return [each[0] for each in branches] + list(chain(*(each[1:] for each in branches)))
+    if operator == "SUBPATTERN":
+        return _samples_of(argument[3])
+    if operator in _REPEAT_OPERATORS:
+        least, most, body = argument
+        first, *others = _samples_of(body) or [""]
+        usual = min(max(least, 1), most)
+        counts = [usual, least, min(most, least + 2), min(most, least + 300)]
+        fitting = [count for count in counts if count * len(first) <= _SAMPLE_LENGTH]
+        varied = [text * usual for text in others if usual * len(text) <= _SAMPLE_LENGTH]
+        return list(dict.fromkeys([first * count for count in fitting] + varied))
+    return [""]
+
+
+@lru_cache(maxsize=1024)
+def distinguish(matching: tuple[str, ...], failing: str | None) -> str | bool:
+    """A shortest string that matches all the first patterns and fails the other.
+
+    False if there is none, and True if the search gave up, so that there may be one.
+    """
+    try:
+        return _Search().run(matching, failing)
+    except GAVE_UP:
+        return True
+
+
+def _join(operator: str, formulas: Iterable[_Formula]) -> _Formula:
+    """Their "and" or their "or", flattened so that equal states compare equal."""
+    decisive = operator == "or"  # True settles an "or", and False an "and".
+    members: set[_Formula] = set()
+    for formula in formulas:
+        if formula is decisive:
+            return decisive
+        if not isinstance(formula, bool):
+            members.update(formula[1] if formula[0] == operator else [formula])
+    if len(members) > 1:
+        return operator, frozenset(members)
+    return members.pop() if members else not decisive
+
+
+def _negate(formula: _Formula) -> _Formula:
+    return not formula if isinstance(formula, bool) else ("not", formula)
+
+
+class _Search:
+    """Tries all strings breadth first, and goes on only from those that reach a new state.
+
+    A state is a formula over positions in the patterns. That makes look-ahead an "and", and "does
+    not match" a "not".
+    """
+
+    def __init__(self) -> None:
+        self._budget = Budget(_STEPS)
+        self._steps: dict[tuple[_Formula, str], _Formula] = {}
+
+    def run(self, matching: tuple[str, ...], failing: str | None) -> str | bool:
+        conditions = [self._start(pattern) for pattern in matching]
+        if failing is not None:
+            conditions.append(_negate(self._start(failing)))
+        start = _join("and", conditions)
+        alphabet = self._alphabet([*matching, failing or ""])
+        queue, seen = [(start, "")], {start, False}
+        for state, text in queue:
+            if self._step(state, _END):
+                return text
+            for character in alphabet:
+                if (following := self._step(state, character)) not in seen:
+                    seen.add(following)
+                    queue.append((following, text + character))
+        return False
+
+    def _start(self, pattern: str) -> _Formula:
+        # A pattern is not anchored, so any characters may come before its match.
+        return self._enter(((_parse(pattern), 0, 0, 0), (_parse("[^]*"), 0, 0, 0)), at_start=True)
+
+    def _enter(self, here: _Position, at_start: bool, path: tuple[_Position, ...] = ()) -> _Formula:
+        """What the rest of the string must satisfy on reaching a position."""
+        self._budget.spend()
+        if not here or here in path:  # It has matched, or it loops without reading.
+            return not here
+        enter = partial(self._enter, at_start=at_start, path=(*path, here))
+        outer, (tree, index, least, most) = here[:-1], here[-1]
+        if index == len(tree):
+            again = most > 0 and enter((*outer, (tree, 0, max(least - 1, 0), most - 1)))
+            return _join("or", [again, least == 0 and enter(outer)])
+        operator, argument = str(tree[index][0]), tree[index][1]
+        then = (*outer, (tree, index + 1, least, most))
+        if operator in _CHARACTER_OPERATORS:
+            return "read", frozenset(_ranges_of(operator, argument)), then
+        if operator == "BRANCH":
+            return _join("or", [enter((*then, (branch, 0, 0, 0))) for branch in argument[1]])
+        if operator == "SUBPATTERN" and not argument[1] and not argument[2]:
+            return enter((*then, (argument[3], 0, 0, 0)))
+        if operator in _REPEAT_OPERATORS:
+            least, most, body = argument
+            most = float("inf") if str(most) == "MAXREPEAT" else most
+            return enter((*then, (body, len(body), least, most)))
+        if operator in ("ASSERT", "ASSERT_NOT") and argument[0] == 1:
+            ahead = enter(((argument[1], 0, 0, 0),))
+            return _join("and", [ahead if operator == "ASSERT" else _negate(ahead), enter(then)])
+        if operator == "AT" and str(argument) in ("AT_BEGINNING", "AT_BEGINNING_STRING"):
+            return at_start and enter(then)
+        if operator == "AT" and str(argument) == "AT_END_STRING":
+            return _join("and", [("end",), enter(then)])
+        raise CannotTell("a pattern looks behind, refers back or sets flags")
+
+    def _step(self, formula: _Formula, character: str) -> _Formula:
+        """What is left to satisfy after reading one character. After _END, True or False."""
+        self._budget.spend()
+        if isinstance(formula, bool):
+            return formula
+        if (formula, character) not in self._steps:
+            match formula:
+                case "read", ranges, then:
+                    fits = character != _END and _holds(ranges, character)
+                    left = fits and self._enter(then, at_start=False)
+                case "not", inner:
+                    left = _negate(self._step(inner, character))
+                case operator, members:
+                    # Stopping early would make the count of steps follow the set's order.
+                    left = _join(operator, [self._step(each, character) for each in members])
+                case _:
+                    left = character == _END
+            self._steps[formula, character] = left
+        return self._steps[formula, character]
+
+    def _alphabet(self, patterns: list[str]) -> list[str]:
+        """One character, the most readable, of each group that the patterns cannot tell apart."""
+        classes = set(_classes_in([_parse(pattern) for pattern in patterns]))
+        edges = {0}
+        for low, high in chain(*classes):
+            edges.update((low, high + 1))
+        self._budget.spend(len(edges) * sum(map(len, classes)) // 100)
+        groups: dict[tuple[bool, ...], str] = {}
+        for each in (*_READABLE, " ", "é", *map(chr, sorted(edges - {sys.maxunicode + 1}))):
+            groups.setdefault(tuple(_holds(ranges, each) for ranges in classes), each)
+        return list(groups.values())
+
+
+def _classes_in(part: Any) -> Iterator[frozenset[tuple[int, int]]]:
+    """The ranges of each character and class, anywhere in a tree or in a part of one."""
+    if not part or isinstance(part, int):
+        return
+    if isinstance(part, tuple) and str(part[0]) in _CHARACTER_OPERATORS:
+        yield frozenset(_ranges_of(str(part[0]), part[1]))
+    else:
+        for each in part:
+            yield from _classes_in(each)

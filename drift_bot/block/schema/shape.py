@@ -5,8 +5,8 @@ values 1 and null, and one case: strings of up to three characters.
 """
 
 import math
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Hashable
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain, product
@@ -14,34 +14,25 @@ from typing import NamedTuple
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
-from drift_bot.block.schema.evaluate import first_failure, member_schemas
-from drift_bot.block.schema.pattern_search import distinguish
-from drift_bot.block.schema.patterns import Matcher
+from drift_bot.block.schema.evaluate import Evaluator, member_schemas
+from drift_bot.block.schema.keywords import COMBINATORS
+from drift_bot.block.schema.patterns import distinguish
 from drift_bot.block.schema.values import Budget, CannotTell, Exact, exact, identity
 
 Term = tuple[Schema, ...]
 """Schemas that all apply to one value. The empty term accepts everything."""
 
-SIZE_KEYWORDS = {
-    "string": ("minLength", "maxLength"),
-    "array": ("minItems", "maxItems"),
-    "object": ("minProperties", "maxProperties"),
-}
-HARD_PATTERN_STEPS = 20_000
-"""What a search over patterns costs a comparison's budget if it gives up."""
+NOTHING = Schema(type=[])
+STRINGS = Schema(type=["string"])
+OBJECTS = Schema(type=["object"])
+SIZE_NOUNS = {"string": "Length", "array": "Items", "object": "Properties"}
+"""What follows "min" and "max" in the keywords that limit each kind's size."""
+
+_OPEN_KINDS = ("string", "number", "object", "array")
+_FIXED_VALUES: dict[str, list[Json]] = {"boolean": [True, False], "null": [None]}
+# What a search over patterns costs a comparison's budget, and what it costs if it gives up.
 _PATTERN_STEPS = 200
-_KINDS = ("string", "number", "object", "array")
-
-
-def schema_of(**assertions: Json) -> Schema:
-    schema = Schema()
-    schema.update(assertions)
-    return schema
-
-
-NOTHING = schema_of(type=[])
-STRINGS = schema_of(type=["string"])
-OBJECTS = schema_of(type=["object"])
+_HARD_PATTERN_STEPS = 20_000
 
 
 def refuses_all(term: Term) -> bool:
@@ -56,13 +47,16 @@ class Bound(NamedTuple):
 
 
 class Case:
-    """The values of one kind that satisfy all of `parts`, whose unions are already chosen."""
+    """The values of one kind that satisfy all of `parts`, whose unions are already chosen.
+
+    In its attributes, a dict of None stands for a set that keeps its order.
+    """
 
     def __init__(self, kind: str, parts: Term, shapes: "Shapes") -> None:
-        self.kind = kind
-        self.parts = parts
-        self.shapes = shapes
+        self.kind, self.parts, self.shapes = kind, parts, shapes
         self._members: dict[str | int, Term] = {}
+        self.required = dict.fromkeys(chain(*self.all("required"))) if kind == "object" else {}
+        self.key_term: Term = (*self.all("propertyNames"), STRINGS)
 
     def all(self, keyword: str) -> list[Json]:
         """The keyword's value in each part that has it."""
@@ -79,15 +73,13 @@ class Case:
         numerator = math.lcm(*(step.numerator for step in steps))
         return Fraction(numerator, math.gcd(*(step.denominator for step in steps)))
 
-    def bound(self, sign: int) -> Bound | None:
-        """The lower bound for 1; for -1, the upper bound, negated."""
-        return self._bounds[sign]
+    @cached_property
+    def low(self) -> Bound | None:
+        return self._bound(1, "minimum", "exclusiveMinimum")
 
     @cached_property
-    def _bounds(self) -> dict[int, Bound | None]:
-        lower = self._bound(1, "minimum", "exclusiveMinimum")
-        upper = self._bound(-1, "maximum", "exclusiveMaximum")
-        return {1: lower, -1: upper}
+    def high(self) -> Bound | None:
+        return self._bound(-1, "maximum", "exclusiveMaximum")
 
     def _bound(self, sign: int, closed_keyword: str, open_keyword: str) -> Bound | None:
         bounds = [Bound(sign * exact(value), False) for value in self.all(closed_keyword)]
@@ -104,29 +96,24 @@ class Case:
     @cached_property
     def min_size(self) -> int:
         """The smallest length, or number of members."""
-        return int(max([len(self.required), *self.all(SIZE_KEYWORDS[self.kind][0])]))
+        return int(max([len(self.required), *self.all(f"min{SIZE_NOUNS[self.kind]}")]))
 
     @cached_property
     def max_size(self) -> float:
-        sizes: list[float] = [math.inf, *map(int, self.all(SIZE_KEYWORDS[self.kind][1]))]
+        sizes: list[float] = [math.inf, *map(int, self.all(f"max{SIZE_NOUNS[self.kind]}"))]
         if self.kind == "array":
             sizes += [i for i in range(self.tuple_length + 1) if refuses_all(self.member(i))]
         elif self.kind == "object" and self.is_closed:
             sizes.append(len(self.parameters))
         return min(sizes)
 
-    @cached_property
+    @property
     def formats(self) -> list[str]:
         return sorted({str(part.notes["format"]) for part in self.parts if "format" in part.notes})
 
-    @cached_property
+    @property
     def tuple_length(self) -> int:
         return max(map(len, self.all("prefixItems")), default=0)
-
-    @cached_property
-    def required(self) -> dict[str, None]:
-        """Here and below, a dict stands for a set that keeps its order."""
-        return dict.fromkeys(chain(*self.all("required"))) if self.kind == "object" else {}
 
     @cached_property
     def declared(self) -> dict[str, None]:
@@ -141,23 +128,18 @@ class Case:
     @cached_property
     def named(self) -> set[str]:
         """The parameters under `properties`, as against the keys that a map is limited to."""
-        return {name for name in chain(*self.all("properties")) if name in self.parameters}
+        return self.parameters.keys() & chain(*self.all("properties"))
 
-    @cached_property
+    @property
     def key_patterns(self) -> dict[str, None]:
         return dict.fromkeys(chain(*self.all("patternProperties")))
 
-    @cached_property
-    def key_term(self) -> Term:
-        return (*self.all("propertyNames"), STRINGS)
-
-    @cached_property
+    @property
     def only_keys(self) -> list[str] | None:
         """The keys that it can have, if `propertyNames` limits them to a list."""
-        if len(self.key_term) == 1:
+        if len(self.key_term) == 1 or self.shapes.of(self.key_term).cases:
             return None
-        keys = self.shapes.of(self.key_term)
-        return None if keys.cases else list(keys.values.values())
+        return list(self.shapes.of(self.key_term).values.values())
 
     @property
     def is_closed(self) -> bool:
@@ -166,17 +148,14 @@ class Case:
     def member(self, key: str | int) -> Term:
         """What applies to one property or item."""
         if key not in self._members:
-            self._members[key] = self._member(key)
+            term: list[Schema] = []
+            for part in self.parts:
+                term += [schema for _, schema in member_schemas(part, key, self.shapes.matcher)]
+            limits_keys = isinstance(key, str) and len(self.key_term) > 1
+            if limits_keys and not self.shapes.accepts(self.key_term, key):
+                term = [NOTHING]
+            self._members[key] = tuple(term)
         return self._members[key]
-
-    def _member(self, key: str | int) -> Term:
-        limits_keys = isinstance(key, str) and len(self.key_term) > 1
-        if limits_keys and not self.shapes.accepts(self.key_term, key):
-            return (NOTHING,)
-        term: list[Schema] = []
-        for part in self.parts:
-            term += [schema for _, schema in member_schemas(part, key, self.shapes.matcher)]
-        return tuple(term)
 
     def others(self, pattern: str | None, *, at_worst: bool = False) -> Term:
         """What surely applies to an undeclared key that matches `pattern`, or that matches none.
@@ -201,9 +180,8 @@ class Case:
 
     def _no_key(self, matching: tuple[str, ...], failing: str | None) -> bool:
         """Whether surely no key matches the first patterns and fails the other."""
-        found = distinguish(matching, failing)
-        self.shapes.budget.spend(HARD_PATTERN_STEPS if found is True else _PATTERN_STEPS)
-        return found is False
+        self.shapes.budget.spend(_PATTERN_STEPS)
+        return self.shapes.distinguish(matching, failing) is False
 
     @cached_property
     def tags(self) -> dict[str, frozenset[Hashable]]:
@@ -216,71 +194,85 @@ class Case:
         if self.kind != "number":
             no_size_fits = self.min_size > 0 and self.min_size > self.max_size
             return no_size_fits or any(refuses_all(self.member(name)) for name in self.required)
-        low, high = self.bound(1), self.bound(-1)
-        if low is None or high is None:
+        if self.low is None or self.high is None:
             return False
-        overlap = -high.value - low.value
-        return overlap < 0 or (overlap == 0 and (low.exclusive or high.exclusive))
+        overlap = -self.high.value - self.low.value
+        return overlap < 0 or (overlap == 0 and (self.low.exclusive or self.high.exclusive))
+
+    def is_disjoint(self, other: "Case") -> bool:
+        """Whether two cases surely share no value."""
+        if self.kind != other.kind:
+            return True
+        if any(tag.isdisjoint(other.tags.get(name, tag)) for name, tag in self.tags.items()):
+            return True
+        both = Case(self.kind, self.parts + other.parts, self.shapes)
+        return both.is_empty or any(self.shapes.of(both.member(n)).is_empty for n in both.required)
 
 
-@dataclass(frozen=True)
 class Shape:
-    values: dict[Hashable, Json]
-    """By identity. They come from `enum`, `const`, and the types boolean and null."""
-    cases: list[Case]
+    def __init__(self) -> None:
+        self.values: dict[Hashable, Json] = {}
+        """By identity. They come from `enum`, `const`, and the types boolean and null."""
+        self.cases: list[Case] = []
+        self.by_kind: dict[str, list[Case]] = defaultdict(list)
 
     @property
     def is_empty(self) -> bool:
         return not self.values and not self.cases
 
-    @cached_property
-    def by_kind(self) -> dict[str, list[Case]]:
-        found: dict[str, list[Case]] = {kind: [] for kind in _KINDS}
-        for case in self.cases:
-            found[case.kind].append(case)
-        return found
-
-    def alike(self, case: Case) -> list[Case]:
-        """Its cases of the same kind. Of a tagged union's many, only those with the same tag."""
-        found = self.by_kind[case.kind]
+    def overlapping(self, case: Case) -> list[Case]:
+        """Its cases that may share a value with another, or its only one of that kind."""
+        alike = self.by_kind[case.kind]
+        if len(alike) < 2:
+            return alike
+        # Trying each branch of a wide tagged union on each other would take quadratic time.
         for name, values in case.tags.items():
             if len(values) == 1 and name in self._by_tag:
-                found = min(found, self._by_tag[name].get(next(iter(values)), []), key=len)
-        return found
+                alike = min(alike, self._by_tag[name][next(iter(values))], key=len)
+        case.shapes.budget.spend(len(alike) // 8)
+        return [other for other in alike if not case.is_disjoint(other)]
 
     @cached_property
     def _by_tag(self) -> dict[str, dict[Hashable, list[Case]]]:
         """For each tag that all of its objects have, the cases that take each value."""
         objects = self.by_kind["object"]
         index: dict[str, dict[Hashable, list[Case]]] = {}
-        for name in objects[0].tags if objects else ():
-            if all(name in case.tags for case in objects):
-                for case in objects:
-                    for value in case.tags[name]:
-                        index.setdefault(name, {}).setdefault(value, []).append(case)
+        for name in set.intersection(*(set(case.tags) for case in objects)):
+            index[name] = defaultdict(list)
+            for case in objects:
+                for value in case.tags[name]:
+                    index[name][value].append(case)
         return index
 
 
-class Shapes:
+class Shapes(Evaluator):
     """Works out the shapes of one comparison, each once, within its budget."""
 
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
-        self.matcher = Matcher()
+    def __init__(self, steps: int) -> None:
+        self.budget = Budget(steps)
+        super().__init__(self.budget)
         self._shapes: dict[Term, Shape] = {}
         self._alternatives: dict[Schema, list[Term] | None] = {}
 
     def accepts(self, term: Term, value: Json) -> bool:
-        return not any(first_failure(each, value, self.matcher, self.budget) for each in term)
+        return not any(self.first_failure(each, value) for each in term)
+
+    def distinguish(self, matching: tuple[str, ...], failing: str | None) -> str | bool:
+        """As `patterns.distinguish`, but a search that gives up is charged to the budget."""
+        found = distinguish(matching, failing)
+        self.budget.spend(_HARD_PATTERN_STEPS if found is True else 0)
+        return found
 
     def of(self, term: Term) -> Shape:
         if term not in self._shapes:
-            shape = Shape({}, [])
+            shape = Shape()
             for parts in self._product([self._choose(schema) for schema in term]):
                 listed, kinds = _split(parts)
                 shape.values.update((identity(v), v) for v in listed if self.accepts(term, v))
-                cases = (Case(kind, parts, self) for kind in kinds)
-                shape.cases.extend(case for case in cases if not case.is_empty)
+                for kind in kinds:
+                    if not (case := Case(kind, parts, self)).is_empty:
+                        shape.cases.append(case)
+                        shape.by_kind[kind].append(case)
             self._shapes[term] = shape
         return self._shapes[term]
 
@@ -288,27 +280,24 @@ class Shapes:
         """Each way to take one branch of every union that applies in place."""
         if UNRESOLVED in schema:
             raise CannotTell("a reference cannot be followed")
-        if schema.keys().isdisjoint(("allOf", "anyOf", "oneOf")):
+        if COMBINATORS.isdisjoint(schema):
             return [(schema,)]
         if schema not in self._alternatives:
-            self._alternatives[schema] = None  # meeting it again before the end is a cycle
-            self._alternatives[schema] = self._product(list(self._factors(schema)))
+            self._alternatives[schema] = None  # To meet it again before the end is a cycle.
+            factors: list[list[Term]] = [[(schema,)], *map(self._choose, schema.get("allOf", ()))]
+            for keyword in ("anyOf", "oneOf"):
+                if keyword in schema:
+                    factors.append(list(chain(*map(self._choose, schema[keyword]))))
+            self._alternatives[schema] = self._product(factors)
         if (found := self._alternatives[schema]) is None:
             raise CannotTell("references go round in a circle, or cannot be followed")
         return found
-
-    def _factors(self, schema: Schema) -> Iterator[list[Term]]:
-        yield [(schema,)]
-        yield from map(self._choose, schema.get("allOf", ()))
-        for keyword in ("anyOf", "oneOf"):
-            if keyword in schema:
-                yield list(chain(*map(self._choose, schema[keyword])))
 
     def _product(self, factors: list[list[Term]]) -> list[Term]:
         """Each way to take one term of every factor, joined, without repeats."""
         terms: list[Term] = [()]
         for factor in factors:
-            self.budget.spend(len(terms) * sum(1 + len(parts) for parts in factor))
+            self.budget.spend(len(terms) * (len(factor) + sum(map(len, factor))))
             joined = (tuple(dict.fromkeys(a + b)) for a, b in product(terms, factor))
             terms = list(dict.fromkeys(joined))
         return terms
@@ -316,7 +305,7 @@ class Shapes:
 
 def _split(parts: Term) -> tuple[list[Json], list[str]]:
     """The values that `parts` may list, and the kinds that it leaves open."""
-    kinds = [*_KINDS, "boolean", "null"]
+    kinds = [*_OPEN_KINDS, *_FIXED_VALUES]
     for part in parts:
         if "const" in part:
             return [part["const"]], []
@@ -325,9 +314,5 @@ def _split(parts: Term) -> tuple[list[Json], list[str]]:
         if "type" in part:
             allowed = [name.replace("integer", "number") for name in part["type"]]
             kinds = [kind for kind in kinds if kind in allowed]
-    listed: list[Json] = []
-    if "boolean" in kinds:
-        listed += [True, False]
-    if "null" in kinds:
-        listed.append(None)
-    return listed, [kind for kind in kinds if kind in _KINDS]
+    listed = chain(*(_FIXED_VALUES.get(kind, ()) for kind in kinds))
+    return list(listed), [kind for kind in kinds if kind in _OPEN_KINDS]

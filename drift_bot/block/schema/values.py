@@ -1,19 +1,21 @@
 """JSON values as JSON Schema sees them, and the bound on work over them."""
 
-import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from fractions import Fraction
-from typing import ParamSpec, TypeVar
+from typing import cast
 
 from drift_bot.block.encoding import Json
 
 Exact = Fraction | int
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class CannotTell(Exception):
     """The answer needs something that is not at hand, or more work than is allowed."""
+
+
+# The limit on a file's nesting does not protect the stack here. A flat file can hold a long chain
+# of `$ref`s, or a pattern with a thousand nested groups.
+GAVE_UP = (CannotTell, RecursionError)
 
 
 class Budget:
@@ -28,23 +30,6 @@ class Budget:
             raise CannotTell("the schema is too intricate")
 
 
-def bounded_depth(function: Callable[P, T]) -> Callable[P, T]:
-    """Raise CannotTell when the function runs out of stack.
-
-    The limit on a file's nesting does not help here: a flat file can hold a long chain of `$ref`s,
-    or a pattern with a thousand nested groups.
-    """
-
-    @functools.wraps(function)
-    def bounded(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return function(*args, **kwargs)
-        except RecursionError as error:
-            raise CannotTell("references go round in a circle, or too deep") from error
-
-    return bounded
-
-
 def identity(value: Json) -> Hashable:
     """Equal for values that JSON holds equal: `1` is `1.0` but not `true`; key order is nothing."""
     if isinstance(value, str):
@@ -55,8 +40,7 @@ def identity(value: Json) -> Hashable:
         return ("array", *map(identity, value))
     if isinstance(value, bool) or value != value:  # NaN equals nothing, not even itself
         return ("literal", repr(value))
-    number_or_null: Hashable = value
-    return number_or_null
+    return cast(Hashable, value)
 
 
 def exact(number: float) -> Exact:
