@@ -1,20 +1,15 @@
 """One request, laid out in the order in which a provider's cache reads it."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
+from drift_bot.block import Block, Form, Json, PromptPart, Request, compact, value_at
 from drift_bot.block.edits import common_prefix_length
-from drift_bot.block.encoding import Json, compact
-from drift_bot.block.form import Form, PromptPart
-from drift_bot.block.model import Block
-from drift_bot.block.request import Request, value_at
 from drift_bot.core.config.tables import DeferredTools, PrefixPart
-from drift_bot.dialects import read
-from drift_bot.dialects.settings import cache_request, settings_of, without_usual
+from drift_bot.dialects import cache_request, read, settings_of, without_usual
 from drift_bot.impact.rules import Rules
 
 Section = Literal["start", "turns"] | PrefixPart
@@ -41,60 +36,43 @@ class Segment(NamedTuple):
         return len(self.data) - is_prose * self.data.count(b" ")
 
 
-@dataclass(frozen=True)
 class Layout:
     """Sizes and offsets are in counted bytes. The prefix is all that comes before the turns."""
 
-    segments: tuple[Segment, ...]
-    automatic: bool
-    """The provider caches all of the request, with or without markers."""
-    default_ttl: int | None
-
-    @cached_property
-    def ends(self) -> list[int]:
-        return list(accumulate(segment.size for segment in self.segments))
-
-    @cached_property
-    def keys(self) -> list[tuple[bytes, bytes]]:
-        return [segment.key for segment in self.segments]
-
-    @cached_property
-    def size(self) -> int:
-        return self.ends[-1]
-
-    @cached_property
-    def prefix(self) -> "Layout":
-        before_turns = tuple(each for each in self.segments if each.section != "turns")
-        return replace(self, segments=before_turns)
-
-    @cached_property
-    def markers(self) -> dict[int, Json]:
+    def __init__(
+        self, segments: Sequence[Segment], automatic: bool, default_ttl: int | None
+    ) -> None:
+        self.segments, self.default_ttl = tuple(segments), default_ttl
+        self.automatic = automatic
+        """The provider caches all of the request, with or without markers."""
+        self.keys = [segment.key for segment in segments]
+        self.ends = list(accumulate(segment.size for segment in segments))
+        self.size = self.ends[-1]
+        self.markers = {
+            end: one.marker for end, one in zip(self.ends, segments, strict=True) if one.marker
+        }
         """By the offset at which each one ends a cache entry."""
-        pairs = zip(self.ends, self.segments, strict=True)
-        return {end: segment.marker for end, segment in pairs if segment.marker}
-
-    @property
-    def cached(self) -> int:
-        return self.size if self.automatic else max(self.markers, default=0)
-
-    @property
-    def cached_prefix(self) -> int:
-        return min(self.cached, self.prefix.size)
-
-    @property
-    def caches_history(self) -> bool:
-        return self.automatic or self.cached > self.prefix.size
+        self.cached = self.size if automatic else max(self.markers, default=0)
+        before_turns = [segment for segment in segments if segment.section != "turns"]
+        self.prefix: Layout = self
+        if len(before_turns) < len(segments):
+            self.prefix = Layout(before_turns, automatic, default_ttl)
+        self.cached_prefix = min(self.cached, self.prefix.size)
+        self.caches_history = automatic or self.cached > self.prefix.size
 
     @property
     def ttl(self) -> int | None:
         """Of the entry that holds the prefix."""
-        on_prefix = list(self.prefix.markers.values())
-        first = next(iter(self.markers.values()), None)
-        return self.ttl_of(on_prefix[-1] if on_prefix else first)
+        end = max(self.prefix.markers, default=min(self.markers, default=0))
+        return self.ttl_of(self.prefix.markers.get(end) or self.markers.get(end))
 
     @property
     def history_ttl(self) -> int | None:
         return self.ttl_of(self.markers.get(max(self.markers, default=0)))
+
+    @property
+    def settings(self) -> list[bytes]:
+        return [each.hidden for each in self.segments if not each.data]
 
     def keys_in(self, section: Section) -> list[tuple[bytes, bytes]]:
         return [each.key for each in self.segments if each.section == section]
@@ -102,9 +80,14 @@ class Layout:
     def ttl_of(self, marker: Json) -> int | None:
         return stated_ttl(marker) or self.default_ttl
 
-    def span(self, section: Section) -> tuple[int, int]:
-        """Where a section starts and ends; (0, 0) if it is empty."""
-        return self._spans.get(section, (0, 0))
+    def without_automatic(self) -> "Layout":
+        return Layout(self.segments, False, self.default_ttl)
+
+    def coverage(self, section: Section) -> tuple[int, int]:
+        """How many of a section's bytes are cached, and how many are not."""
+        start, end = self._spans.get(section, (0, 0))
+        covered = max(0, min(self.cached, end) - start)
+        return covered, end - start - covered
 
     @cached_property
     def _spans(self) -> dict[Section, tuple[int, int]]:
@@ -128,26 +111,22 @@ def lay_out(block: Block, rules: Rules) -> Layout:
 def lay_out_parts(block: Block, parts: list[PromptPart], rules: Rules) -> Layout:
     """Without a whole request, nothing shows that caching is off, so it is taken to be on."""
     form = block.form or read(Request({}))
-    contents: dict[Section, list[Segment]] = {
-        "start": [Segment("start", "model", hidden=compact(form.model))],
-        "tools": _tools(block, rules.deferred_tools),
-        "output-schema": [],
-        "system": [],
-        "turns": [],
-    }
+    # Within a section, its settings come first.
+    segments = [
+        *setting_segments(form, rules),
+        Segment("start", "model", hidden=compact(form.model)),
+    ]
+    segments += _tools(block, rules.deferred_tools)
     for part in parts:
         section: Section = "system" if part.in_system else "turns"
-        segment = Segment(section, part.place, part.sized_data, part.speaker, part.marker)
-        contents[section].append(segment)
+        segments.append(Segment(section, part.place, part.sized_data, part.speaker, part.marker))
     if form.output_schema is not None:
-        schema = compact(form.output_schema)
-        contents["output-schema"].append(Segment("output-schema", "output schema", schema))
+        segments.append(Segment("output-schema", "output schema", compact(form.output_schema)))
     if block.instructions:
-        contents["system"].append(Segment("system", "instructions", compact(block.instructions)))
-    settings = list(setting_segments(form, rules))
-    segments: list[Segment] = []
-    for section in sections(rules):
-        segments += [each for each in settings if each.section == section] + contents[section]
+        segments.append(Segment("system", "instructions", compact(block.instructions)))
+    order = sections(rules)
+    segments = [segment for segment in segments if segment.section in order]
+    segments.sort(key=lambda segment: order.index(segment.section))
 
     asked = cache_request(form)
     if asked.is_off:
@@ -157,9 +136,7 @@ def lay_out_parts(block: Block, parts: list[PromptPart], rules: Rules) -> Layout
     needs_markers = rules.breakpoints == "required" or asked.only_marked
     automatic = block.form is None or not (needs_markers or asked.is_off)
     retained = rules.retention_seconds.get(asked.retention or "")
-    return Layout(
-        tuple(segments), automatic, stated_ttl(asked.options) or retained or rules.ttl_seconds
-    )
+    return Layout(segments, automatic, stated_ttl(asked.options) or retained or rules.ttl_seconds)
 
 
 def sections(rules: Rules) -> tuple[Section, ...]:

@@ -35,7 +35,7 @@ class RequestReuse(msgspec.Struct, frozen=True, kw_only=True):
     None for the first request of a conversation."""
 
 
-class RecurringLoss(msgspec.Struct, frozen=True, kw_only=True):
+class RecurringLoss(msgspec.Struct, kw_only=True):
     """A cache that head keeps missing."""
 
     tokens: int
@@ -52,7 +52,7 @@ class RecurringLoss(msgspec.Struct, frozen=True, kw_only=True):
     """Why a figure is zero, low or missing. Whole sentences."""
 
 
-class Impact(msgspec.Struct, frozen=True, kw_only=True):
+class Impact(msgspec.Struct, kw_only=True):
     """A figure is None where it does not apply or its inputs are missing. Text is plain text."""
 
     per_miss_usd: float | None = None

@@ -1,18 +1,21 @@
-"""Dollars per million input tokens, from the config or from genai-prices."""
+"""From tokens to dollars, at the prices in the config or in genai-prices."""
 
 import datetime
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from drift_bot.core.config.tables import Prices
+from drift_bot.impact.model import usd
 from drift_bot.impact.rules import Model, Rules
 
 MILLION = 1_000_000
 _HOUR = 3600
+_MINUTES_IN_30_DAYS = 30 * 24 * 60
 
 
-@dataclass(frozen=True)
-class Rates:
+class Rates(NamedTuple):
+    """In dollars for a million input tokens."""
+
     input: float
     read: float
     write: float
@@ -20,8 +23,12 @@ class Rates:
 
     @property
     def gap(self) -> float:
-        """What a million tokens cost extra when they are written and not read."""
+        """What a million tokens cost extra when they are written to the cache and not read."""
         return max(0.0, self.write - self.read)
+
+    def __str__(self) -> str:
+        write, read, gap = (usd(rate, exact=True) for rate in (self.write, self.read, self.gap))
+        return f"a million tokens, from {self.origin}: {write} to write - {read} to read = {gap}"
 
 
 def preload() -> None:
@@ -32,41 +39,64 @@ def preload() -> None:
 
 
 def rates_for(
-    model: Model, rules: Rules, own: Mapping[str, Prices], *, tokens: int, ttl: int | None
+    model: Model | None, rules: Rules, own: Mapping[str, Prices], tokens: int, ttl: int | None
 ) -> Rates | None:
     """The rates for a prompt of `tokens` that is cached for `ttl` seconds; None if unknown."""
-    if tables := model.tables(own):
+    if model and (tables := model.tables(own)):
         return Rates(tables[-1].input, tables[-1].cache_read, tables[-1].write, "your config")
-    if rules.self_hosted:
+    if model is None or rules.self_hosted:
         return None
-    try:
-        rates = _listed(model, max(tokens, 1))
-    except LookupError:
-        return None
-    if rules.hour_write_factor and ttl and ttl >= _HOUR:
-        return Rates(rates.input, rates.read, rates.input * rules.hour_write_factor, rates.origin)
-    return rates
-
-
-def _listed(model: Model, tokens: int) -> Rates:
     import genai_prices
 
     # A fixed hour, so that a provider's off-peak discount does not move a report between runs.
     noon = datetime.datetime.now(datetime.UTC).replace(hour=12, minute=0, second=0)
-
-    def rate(**cached: int) -> float:
+    tokens, rates = max(tokens, 1), []
+    for cached in ({}, {"cache_read_tokens": tokens}, {"cache_write_tokens": tokens}):
         # Prices can be tiered by prompt size, so price a whole prompt and divide.
-        price = genai_prices.calc_price(
-            genai_prices.Usage(input_tokens=tokens, **cached),
-            model.name,
-            provider_id=model.provider,
-            genai_request_timestamp=noon,
-        )
-        return float(price.input_price * MILLION / tokens)
+        usage = genai_prices.Usage(input_tokens=tokens, **cached)
+        try:
+            price = genai_prices.calc_price(
+                usage, model.name, provider_id=model.provider, genai_request_timestamp=noon
+            )
+        except LookupError:
+            return None
+        rates.append(float(price.input_price * MILLION / tokens))
+    plain, read, write = rates
+    if rules.hour_write_factor and ttl and ttl >= _HOUR:
+        write = plain * rules.hour_write_factor
+    return Rates(plain, read, write, f"genai-prices {genai_prices.__version__}")
 
-    return Rates(
-        rate(),
-        rate(cache_read_tokens=tokens),
-        rate(cache_write_tokens=tokens),
-        f"genai-prices {genai_prices.__version__}",
-    )
+
+class Bill:
+    """Does each sum, and writes it down in `steps`."""
+
+    def __init__(
+        self, prefix: Rates, history: Rates, base: Rates, per_minute: float | None
+    ) -> None:
+        # A long history can reach a dearer tier than the prefix, and have a lifetime of its own.
+        self.prefix, self.history, self.base_history = prefix, history, base
+        self._per_minute = per_minute
+        self.steps = [f"Prices {prefix}"]
+        if history != prefix:
+            self.steps.append(f"Prices of history {history}")
+
+    def charge(self, label: str, tokens: float, rate: float, factors: str = "") -> float:
+        """`factors` shows how the number of tokens came about."""
+        amount = round(tokens * rate / MILLION, 8)
+        price, total = usd(rate, exact=True), usd(amount, exact=True)
+        self.steps.append(
+            f"{label}: {factors or f'{tokens:,} tokens'} × {price} a million = {total}"
+        )
+        return amount
+
+    def monthly(
+        self, label: str, tokens: int, rate: float, share: float | None = 1
+    ) -> float | None:
+        """`share` is of the requests, those that pay. None if that or the traffic is unknown."""
+        if self._per_minute is None or share is None:
+            return None
+        if share != 1:
+            label += f", on {share * 100:.3g}% of requests"
+        factors = f"{tokens:,} tokens × {self._per_minute:,g} requests a minute × 30 days"
+        total = tokens * share * self._per_minute * _MINUTES_IN_30_DAYS
+        return self.charge(label, total, rate, factors)

@@ -1,28 +1,31 @@
-"""The ways in which head keeps missing a cache, and how much each one loses on a request."""
+"""The ways in which head keeps missing a cache, and how much each one loses on a request.
 
+Either a request does not extend the one before it, which is a break, or head asks the provider to
+cache less than base did. All sizes here are bytes of the recorded requests.
+"""
+
+import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import dropwhile
 from statistics import fmean
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from drift_bot.block.conversations import comparable_pairs, paired, recorded_requests
-from drift_bot.block.encoding import Json
-from drift_bot.block.model import Block
-from drift_bot.dialects.settings import cache_request
-from drift_bot.impact.layout import Layout, Section, lay_out, sections
-from drift_bot.impact.reuse import Break, Reuse, reuse_of
+from drift_bot.block import Block, Json
+from drift_bot.block.conversations import comparable_pairs, conversations, paired, recorded_requests
+from drift_bot.core.process import raise_if_interrupted
+from drift_bot.dialects import cache_request
+from drift_bot.impact.layout import Layout, Section, Segment, lay_out, sections, shared_start
+from drift_bot.impact.model import BreakKind, RequestReuse
 from drift_bot.impact.rules import Rules
 
+# Beside its own predecessor, a request can read what these many before it wrote.
+_RECENT_REQUESTS = 24
 # A marker that states no lifetime has this one at every provider that takes markers.
 _MARKER_TTL = 300
-# A recording leaves no tick to chance in a time that is written so.
-_USUAL_CLOCK = re.compile(r"\d:\d\d:\d\d|\d{10}")
 
 
-@dataclass(frozen=True)
-class LostBytes:
+class LostBytes(NamedTuple):
     """What one request no longer reads from the cache."""
 
     prefix: float = 0
@@ -34,64 +37,122 @@ class LostBytes:
     """What those histories come to in the recording."""
 
 
-@dataclass(frozen=True)
-class BrokenPrefix:
-    """A request of head's that does not extend the one before it."""
-
-    first_break: Break
-    continues: bool
-    new: bool
-    base_cached: bool
+# One side against itself
 
 
-@dataclass(frozen=True)
-class WeakerCaching:
-    """Head asks the provider to cache less than base did, or for a shorter time."""
+class Break:
+    """Where a request first departs from the one that it should extend."""
 
-    kind: Literal["off", "earlier", "unshared", "shorter"]
-    section: Section
-    lost: LostBytes
-    old: Layout
-    new: Layout
-    old_ttl: int = 0
-    new_ttl: int = 0
+    def __init__(self, earlier: Layout, later: Layout, rules: Rules) -> None:
+        index, self.offset = shared_start(earlier, later)
+        had, has, order = earlier.segments[index:], later.segments[index:], sections(rules)
+        self.kind = _kind_of_break(had, has, order)
+        segment = had[0] if self.kind == "removed" else has[0]
+        self.section, self.place = segment.section, segment.place
+        self.old = "" if self.kind == "added" else _text(had[0], has)
+        self.new = "" if self.kind == "removed" else _text(has[0], had)
+        self.in_a_turn = segment.section == "turns" and bool(segment.data)
+        in_section = [each.section == segment.section for each in earlier.segments]
+        self.position = order.index(segment.section), sum(in_section[:index])
+        self.segments_lost = sum(in_section[index:])
 
-
-@dataclass(frozen=True)
-class RequestPair:
-    number: int
-    """Of head's request."""
-    base: Reuse | None
-    head: Reuse
-
-
-def reuse_pairs(base: Block, head: Block, rules: Rules) -> list[RequestPair]:
-    old, new = reuse_of(base, rules), reuse_of(head, rules)
-    requests = recorded_requests(head)
-    partners = {b.number: a.number for a, b in paired(recorded_requests(base), requests)}
-    return [
-        RequestPair(each.number, old.get(partners.get(each.number, 0)), new[each.number])
-        for each in requests
-    ]
+    def is_earlier_than(self, other: "Break") -> bool:
+        # Within a section by both counts, since one turn more or less would shift either alone.
+        loses_more = self.section != other.section or self.segments_lost > other.segments_lost
+        return self.position < other.position and loses_more
 
 
-def broken_prefixes(base: Block, pairs: list[RequestPair], rules: Rules) -> Iterator[BrokenPrefix]:
-    for pair in pairs:
-        found = pair.head.first_break
-        before = _counterpart(pair, pairs) if found else None
-        if found is None or before is None:
-            continue
-        cached = max(before.layout.cached_prefix, pair.head.layout.cached_prefix)
-        if not pair.head.continues and found.offset >= cached:
-            continue  # text that varies by conversation belongs after the last marker
-        new = before.first_break is None or found.is_earlier_than(before.first_break)
-        new = new and not _is_bases_clock(found, base, rules)
-        if new or pair.head.read < pair.head.read_if_unbroken:
-            yield BrokenPrefix(found, pair.head.continues, new, bool(before.layout.cached))
+def _kind_of_break(
+    had: tuple[Segment, ...], has: tuple[Segment, ...], order: tuple[Section, ...]
+) -> BreakKind:
+    if not had or not has:
+        return "removed" if had else "added"
+    if had[0].section != has[0].section:
+        return "removed" if order.index(had[0].section) < order.index(has[0].section) else "added"
+    was_sent_before = any(each.key == has[0].key for each in had)
+    if any(each.key == had[0].key for each in has):
+        return "moved" if was_sent_before else "added"
+    return "removed" if was_sent_before else "changed"
 
 
-def has_broken_prefix(block: Block, rules: Rules) -> bool:
-    return any(broken_prefixes(block, reuse_pairs(block, block, rules), rules))
+def _text(segment: Segment, others: tuple[Segment, ...]) -> str:
+    """The hidden part is shown only where the rest would look unchanged."""
+    looks_alike = bool(others) and others[0].data == segment.data
+    text = (segment.hidden if looks_alike or not segment.data else segment.data).decode()
+    return str(json.loads(text)) if text.startswith('"') else text
+
+
+class Reuse:
+    """How much of one request a cache could read, given the `earlier` ones.
+
+    The first of those is the one to extend. There are none for the very first request, nor for one
+    whose history the provider holds.
+    """
+
+    def __init__(
+        self, layout: Layout, earlier: list[Layout], rules: Rules, continues: bool
+    ) -> None:
+        self.layout, self.is_known = layout, bool(earlier)
+        self.continues = continues
+        """It is a later request of a conversation. A first one should share only the prefix."""
+        self.first_break: Break | None = None
+        self.shared = self.read = 0
+        """How much of it an earlier request began with too, and how much of that is cached."""
+        self.read_if_unbroken = self.history = 0
+        """`history` is the size of the turns that it should repeat, cached or not."""
+        for other in earlier:
+            _, shared = shared_start(other, layout)
+            self.shared = max(self.shared, shared)
+            self.read = max(self.read, _readable(other, layout, shared, rules))
+        if earlier:
+            previous = earlier[0]
+            old, new = (previous, layout) if continues else (previous.prefix, layout.prefix)
+            count, _ = shared_start(old, new)
+            if count < max(len(old.segments), len(new.prefix.segments)):
+                self.first_break = Break(old, new, rules)
+            # A new conversation that opens with the same turns could have read those too.
+            expected = previous if previous.keys_in("turns") == layout.keys_in("turns") else old
+            self.read_if_unbroken = _readable(previous, layout, expected.size, rules)
+            self.history = expected.size - previous.prefix.size
+        self.added = layout.size - layout.prefix.size - self.history
+        self.share_read = round(self.read / max(1, layout.size), 4)
+
+    @property
+    def history_kept(self) -> float | None:
+        """The share of its history that comes before the first break."""
+        kept = max(0, self.shared - self.layout.prefix.size)
+        return round(min(1, kept / self.history), 4) if self.continues and self.history else None
+
+
+def _readable(earlier: Layout, later: Layout, shared: int, rules: Rules) -> int:
+    """What `later` reads of the entries that `earlier` wrote, given `shared` equal bytes."""
+    limit = min(shared, earlier.cached, later.cached)
+    if rules.survives == "blocks":
+        block = rules.block_tokens * rules.bytes_per_token
+        return round(limit // block * block)
+    if rules.survives == "nothing" and earlier.automatic:
+        return limit  # unpublished, so take the best case and never overstate a recurring loss
+    return max((end for end in [*earlier.markers, earlier.cached] if end <= limit), default=0)
+
+
+def _reuse_of(block: Block, rules: Rules) -> dict[int, Reuse]:
+    """By the number of each request, which starts at 1."""
+    requests = recorded_requests(block.unmasked or block)
+    layouts = {each.number: lay_out(each.block, rules) for each in requests}
+    found = {}
+    opening: Layout | None = None
+    for conversation in conversations(requests):
+        # A conversation's first request is held against the first of the conversation before.
+        previous, opening = opening, layouts[conversation[0].number]
+        for index, each in enumerate(conversation):
+            raise_if_interrupted()
+            earlier = []
+            if previous and not each.form.has_stored_history:
+                recent = range(max(1, each.number - _RECENT_REQUESTS), each.number)
+                earlier = [previous, *(layouts[number] for number in recent)]
+            previous = layouts[each.number]
+            found[each.number] = Reuse(previous, earlier, rules, continues=index > 0)
+    return found
 
 
 def lost_to_breaks(requests: list[Reuse], *, if_marked: bool = False) -> LostBytes:
@@ -105,82 +166,135 @@ def lost_to_breaks(requests: list[Reuse], *, if_marked: bool = False) -> LostByt
     is_total = len(broken) > 1 and (len(places) == 1 or reads_no_more)
     if is_total:
         requests = list(dropwhile(lambda request: not request.first_break, requests))
-    each = [_lost_to_break(request, if_marked, is_total) for request in requests] or [LostBytes()]
-    return LostBytes(
-        fmean(lost.prefix for lost in each),
-        fmean(lost.turns for lost in each),
-        fmean(lost.histories for lost in each),
-        fmean(lost.recorded_history for lost in each),
-    )
+
+    losses = []
+    for request in requests:
+        prefix_size, expected = request.layout.prefix.size, request.read_if_unbroken
+        prefix = max(0, min(expected, prefix_size) - request.read)
+        if request.first_break is None:
+            losses.append(LostBytes())
+        elif not request.continues or not (if_marked or request.layout.caches_history):
+            losses.append(LostBytes(prefix))
+        elif is_total or not request.first_break.in_a_turn:
+            losses.append(LostBytes(prefix, histories=1, recorded_history=request.history))
+        elif if_marked:
+            losses.append(LostBytes(prefix, max(0, prefix_size + request.history - request.shared)))
+        else:
+            losses.append(LostBytes(prefix, max(0, expected - request.read - prefix)))
+    return LostBytes(*map(fmean, zip(*losses, strict=True)))
 
 
-def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCaching]:
-    """For each pair of requests, or for two tool lists."""
-    blocks = [(old.block, new.block) for old, new in comparable_pairs(base, head)]
-    if not base.request and not head.request:
-        blocks = [(base, head)]
-    for before, after in blocks:
-        old, new = (_by_markers(block, before, rules) for block in (before, after))
-        if _retention(before) is None and _retention(after) == "in_memory":
-            # Unset, it is either, by the organisation's data retention policy.
-            old = replace(old, default_ttl=rules.retention_seconds.get("24h", old.default_ttl))
-        if old.cached and not new.cached:
-            yield WeakerCaching("off", "start", _uncovered(old, new), old, new)
-        elif old.cached:
-            yield from _less_covered(old, new, rules)
-            yield from _shorter_lived(old, new, rules)
+# Head's breaks against base's
 
 
-def duration(seconds: int) -> str:
-    count, unit = (seconds // 3600, "hour") if seconds % 3600 == 0 else (seconds / 60, "minute")
-    return f"{count:g} {unit}" if count == 1 else f"{count:g} {unit}s"
+class RequestPair(NamedTuple):
+    number: int
+    """Of head's request."""
+    base: Reuse | None
+    head: Reuse
+
+    def row(self, rules: Rules) -> RequestReuse:
+        base, head = self.base, self.head
+        return RequestReuse(
+            request=self.number,
+            base=base.share_read if base and base.is_known else None,
+            head=head.share_read,
+            tokens=rules.tokens(head.layout.size),
+            first_break=head.first_break.place if head.first_break else None,
+            change=head.first_break.kind if head.first_break else None,
+            base_history=base.history_kept if base else None,
+            head_history=head.history_kept,
+        )
 
 
-def _retention(block: Block) -> str | None:
-    return cache_request(block.form).retention if block.form else None
+class BrokenPrefix(NamedTuple):
+    """A request of head's that does not extend the one before it."""
+
+    first_break: Break
+    continues: bool
+    new: bool
+    base_cached: bool
 
 
-def _counterpart(pair: RequestPair, pairs: list[RequestPair]) -> Reuse | None:
-    """For a request that base never sent, base's last one of the same kind stands in."""
-    if pair.base:
-        return pair.base
-    alike = [
-        each.base for each in pairs[1:] if each.base and each.base.continues == pair.head.continues
-    ]
-    return alike[-1] if alike else None
+def reuse_pairs(base: Block, head: Block, rules: Rules) -> list[RequestPair]:
+    old, new, requests = _reuse_of(base, rules), _reuse_of(head, rules), recorded_requests(head)
+    bases = {
+        has.number: old.get(had.number) for had, has in paired(recorded_requests(base), requests)
+    }
+    return [RequestPair(each.number, bases.get(each.number), new[each.number]) for each in requests]
+
+
+def broken_prefixes(base: Block, pairs: list[RequestPair], rules: Rules) -> Iterator[BrokenPrefix]:
+    # For a request that base never sent, base's last one of the same kind stands in.
+    last_of_kind = {pair.base.continues: pair.base for pair in pairs[1:] if pair.base}
+    for _, own, head in pairs:
+        found, before = head.first_break, own or last_of_kind.get(head.continues)
+        if found is None or before is None:
+            continue
+        cached = max(before.layout.cached_prefix, head.layout.cached_prefix)
+        if not head.continues and found.offset >= cached:
+            continue  # text that varies by conversation belongs after the last marker
+        new = before.first_break is None or found.is_earlier_than(before.first_break)
+        new = new and not _is_bases_clock(found, base, rules)
+        if new or head.read < head.read_if_unbroken:
+            yield BrokenPrefix(found, head.continues, new, bool(before.layout.cached))
+
+
+def has_broken_prefix(block: Block, rules: Rules) -> bool:
+    return any(broken_prefixes(block, reuse_pairs(block, block, rules), rules))
 
 
 def _is_bases_clock(found: Break, base: Block, rules: Rules) -> bool:
     """Base may show the time too, and have sent both of its requests between two ticks."""
     only_digits_differ = re.sub(r"\d", "", found.old) == re.sub(r"\d", "", found.new)
-    if base.unmasked is None or not only_digits_differ or _USUAL_CLOCK.search(found.old):
+    # A recording leaves no tick to chance in a time that is written in one of these ways.
+    if (
+        base.unmasked is None
+        or not only_digits_differ
+        or re.search(r"\d:\d\d:\d\d|\d{10}", found.old)
+    ):
         return False
     masked, sent = lay_out(base, rules), lay_out(base.unmasked, rules)
     return masked.keys_in(found.section) != sent.keys_in(found.section)
 
 
-def _lost_to_break(request: Reuse, if_marked: bool, is_total: bool) -> LostBytes:
-    if request.first_break is None:
-        return LostBytes()
-    prefix_size, history = request.layout.prefix.size, request.history_if_unbroken
-    expected = request.read_if_unbroken
-    prefix = max(0, min(expected, prefix_size) - request.read)
-    if not request.continues or not (if_marked or request.layout.caches_history):
-        return LostBytes(prefix)
-    if is_total or not request.first_break.in_a_turn:
-        return LostBytes(prefix, histories=1, recorded_history=history)
-    if if_marked:
-        return LostBytes(prefix, turns=max(0, prefix_size + history - request.shared))
-    return LostBytes(prefix, turns=max(0, expected - request.read - prefix))
+# What each side asks the provider to cache
+
+
+class WeakerCaching(NamedTuple):
+    """Head asks the provider to cache less than base did, or for a shorter time."""
+
+    kind: Literal["off", "earlier", "unshared", "shorter"]
+    section: Section
+    lost: LostBytes
+    old: Layout
+    new: Layout
+    old_ttl: int = 0
+    new_ttl: int = 0
+
+
+def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCaching]:
+    """For each pair of requests, or for two tool lists."""
+    blocks = [(old.block, new.block) for old, new in comparable_pairs(base, head)]
+    for before, after in blocks if base.request or head.request else [(base, head)]:
+        old, new = (_by_markers(block, before, rules) for block in (before, after))
+        retentions = [one.form and cache_request(one.form).retention for one in (before, after)]
+        if retentions == [None, "in_memory"]:
+            # Unset, it is either, by the organisation's data retention policy.
+            old = Layout(
+                old.segments, old.automatic, rules.retention_seconds.get("24h", old.default_ttl)
+            )
+        if old.cached and not new.cached:
+            yield WeakerCaching("off", "start", _uncovered(old, new), old, new)
+        elif old.cached:
+            yield from _less_covered(old, new, rules)
 
 
 def _by_markers(block: Block, base: Block, rules: Rules) -> Layout:
     """Where we cannot tell how the provider caches, base's markers show that it needs them."""
     layout = lay_out(block, rules)
     unknown = rules.survives == "nothing" or (rules.survives != "blocks" and not block.request)
-    if unknown and lay_out(base, rules).markers:
-        return replace(layout, automatic=False)
-    return layout
+    return layout.without_automatic() if unknown and lay_out(base, rules).markers else layout
 
 
 def _less_covered(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCaching]:
@@ -188,57 +302,40 @@ def _less_covered(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCach
         yield WeakerCaching("earlier", section, _uncovered(old, new), old, new)
     elif old.caches_history and rules.survives != "blocks":
         # A new conversation can read only an entry that ends before the turns.
-        had, has = (replace(layout.prefix, automatic=False) for layout in (old, new))
+        had, has = old.prefix.without_automatic(), new.prefix.without_automatic()
         if section := _first_less_covered(had, has, rules):
             yield WeakerCaching("unshared", section, _uncovered(had, has), old, new)
+    for ttl in sorted(_lifetimes(old), reverse=True):
+        if shorter := [other for other in _lifetimes(new) if other < ttl]:
+            had, has = _lasting(old, ttl), _lasting(new, ttl)
+            if section := _first_less_covered(had, has, rules):
+                yield WeakerCaching(
+                    "shorter", section, _uncovered(had, has), old, new, ttl, max(shorter)
+                )
+                break
 
 
 def _first_less_covered(old: Layout, new: Layout, rules: Rules) -> Section | None:
     for section in sections(rules):
-        (had, left_before), (has, left_now) = _coverage(old, section), _coverage(new, section)
+        (had, left_before), (has, left_now) = old.coverage(section), new.coverage(section)
         # Both, since a section that merely shrank or grew would change either alone.
         if has < had and left_now > left_before:
             return section
     return None
 
 
-def _coverage(layout: Layout, section: Section) -> tuple[int, int]:
-    """How many of a section's bytes are cached, and how many are not."""
-    start, end = layout.span(section)
-    covered = max(0, min(layout.cached, end) - start)
-    return covered, end - start - covered
-
-
 def _uncovered(old: Layout, new: Layout) -> LostBytes:
     prefix = max(0, min(old.cached_prefix, new.prefix.size) - new.cached_prefix)
-    turns = _coverage(old, "turns")[0] - _coverage(new, "turns")[0]
+    had, has = old.coverage("turns")[0], new.coverage("turns")[0]
     if old.caches_history and not new.caches_history:
-        return LostBytes(prefix, histories=1, recorded_history=_history_size(old))
-    return LostBytes(prefix, turns=max(0, turns))
-
-
-def _history_size(layout: Layout) -> int:
-    """The cached turns but the last, which is new and so is never read."""
-    last = layout.segments[-1].size if layout.cached == layout.size else 0
-    return max(0, layout.cached - layout.prefix.size - last)
-
-
-def _shorter_lived(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCaching]:
-    for old_ttl in sorted(_lifetimes(old), reverse=True):
-        shorter = [ttl for ttl in _lifetimes(new) if ttl < old_ttl]
-        if not shorter:
-            continue
-        had, has = _lasting(old, old_ttl), _lasting(new, old_ttl)
-        if section := _first_less_covered(had, has, rules):
-            lost = _uncovered(had, has)
-            yield WeakerCaching("shorter", section, lost, old, new, old_ttl, max(shorter))
-            return
+        # The last turn is new, and so is never read.
+        last = old.segments[-1].size if old.cached == old.size else 0
+        return LostBytes(prefix, histories=1, recorded_history=max(0, had - last))
+    return LostBytes(prefix, turns=max(0, had - has))
 
 
 def _lifetimes(layout: Layout) -> set[int]:
-    markers = list(layout.markers.values())
-    if layout.automatic:
-        markers.append(None)
+    markers = [*layout.markers.values(), None] if layout.automatic else layout.markers.values()
     return {_lifetime(layout, marker) for marker in markers}
 
 
@@ -253,4 +350,9 @@ def _lasting(layout: Layout, ttl: int) -> Layout:
         if segment.marker and _lifetime(layout, segment.marker) < ttl:
             segments[index] = segment._replace(marker=None)
     automatic = layout.automatic and _lifetime(layout, None) >= ttl
-    return replace(layout, segments=tuple(segments), automatic=automatic)
+    return Layout(segments, automatic, layout.default_ttl)
+
+
+def duration(seconds: int) -> str:
+    count, unit = (seconds // 3600, "hour") if seconds % 3600 == 0 else (seconds / 60, "minute")
+    return f"{count:g} {unit}" if count == 1 else f"{count:g} {unit}s"

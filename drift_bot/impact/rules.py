@@ -3,15 +3,14 @@
 import datetime
 import re
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-import msgspec
+from msgspec import Struct, convert, structs
 
 from drift_bot.block.form import Form
 from drift_bot.core.config import tables
@@ -30,8 +29,7 @@ _WITH_SLASH = re.compile(
 _BEDROCK_ID = re.compile(r"^arn:aws|\b(anthropic|amazon)\.")
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Struct, frozen=True):
     provider: str | None
     name: str
 
@@ -81,12 +79,7 @@ class RuleEntry(Table, frozen=True):
     caveat: str | None = None
 
 
-class _BundledRules(Table, frozen=True):
-    entry: tuple[RuleEntry, ...]
-
-
-@dataclass(frozen=True)
-class Rules:
+class Rules(Struct, frozen=True):
     """The defaults describe a cache that we know nothing about."""
 
     order: tuple[tables.PrefixPart, ...] = ("tools", "output-schema", "system")
@@ -94,7 +87,7 @@ class Rules:
     block_tokens: int = 1
     minimum_tokens: int = 0
     ttl_seconds: int | None = None
-    retention_seconds: Mapping[str, int] = field(default_factory=dict)
+    retention_seconds: dict[str, int] = {}
     hour_write_factor: float | None = None
     breakpoints: tables.Breakpoints = "optional"
     deferred_tools: tables.DeferredTools = "inside"
@@ -104,40 +97,45 @@ class Rules:
     entries: tuple[RuleEntry, ...] = ()
     settings: SettingsEntries = ()
     overridden: bool = False
-
-    @property
-    def self_hosted(self) -> bool:
-        return any(entry.self_hosted for entry in self.entries)
-
-    @property
-    def drops_old_reasoning(self) -> bool:
-        return any(entry.drops_old_reasoning for entry in self.entries)
+    self_hosted: bool = False
+    drops_old_reasoning: bool = False
 
     def tokens(self, size: float) -> int:
         """An estimate from bytes of compact JSON, good to about a quarter either way."""
         return round(size / self.bytes_per_token)
 
+    def sources(self) -> Iterator[str]:
+        """Where these rules come from, as steps of a report's arithmetic."""
+        yield from (entry.caveat for entry in self.entries if entry.caveat)
+        oldest_last = sorted(self.entries, key=lambda entry: entry.checked, reverse=True)
+        for source, checked in {entry.source: entry.checked for entry in oldest_last}.items():
+            yield f"Cache rules as of {checked}: {source}"
+        if self.overridden:
+            yield "Cache rules: your [cache-rules] apply"
+        elif not self.entries:
+            yield "Cache rules: none are known for this model, so the whole prefix counts as lost"
+
 
 @cache
-def bundled() -> _BundledRules:
-    text = resources.files("drift_bot.impact").joinpath("rules.toml").read_text(encoding="utf-8")
-    return msgspec.convert(tomllib.loads(text), _BundledRules)
+def _bundled() -> list[RuleEntry]:
+    text = Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")
+    return convert(tomllib.loads(text)["entry"], list[RuleEntry])
 
 
 def rules_for(model: Model | None, overrides: Mapping[str, tables.CacheRules]) -> Rules:
     name = str(model or "").lower()
-    entries = [entry for entry in bundled().entry if re.search(entry.match, name)]
-    entries = [entry for entry in entries if entry.self_hosted] or entries
-    # A server of the user's own routes by no cache key, whatever its model is called.
-    is_self_hosted = any(entry.self_hosted for entry in entries)
-    settings = entries_for(name.partition(":")[0] + ":" if is_self_hosted else name)
+    entries = [entry for entry in _bundled() if re.search(entry.match, name)]
+    if self_hosted := [entry for entry in entries if entry.self_hosted]:
+        # A server of the user's own has no provider's rules, whatever its model is called.
+        entries, name = self_hosted, name.partition(":")[0] + ":"
     own = model.tables(overrides) if model else []
-    rules = Rules(entries=tuple(entries), settings=settings, overridden=bool(own))
+    keys: dict[str, Any] = {"self_hosted": bool(self_hosted), "overridden": bool(own)}
+    keys["drops_old_reasoning"] = any(entry.drops_old_reasoning for entry in entries)
     for table in [entry.rules for entry in entries] + own:
-        rules = replace(rules, **given(table))
-    return rules
+        keys |= given(table)
+    return Rules(entries=tuple(entries), settings=entries_for(name), **keys)
 
 
 def given(table: Table) -> dict[str, Any]:
     """The keys that a table sets."""
-    return {key: value for key, value in msgspec.structs.asdict(table).items() if value is not None}
+    return {key: value for key, value in structs.asdict(table).items() if value is not None}

@@ -1,0 +1,187 @@
+"""What a change costs once, when it is deployed: the cached tokens that it loses."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+from drift_bot.block import Block
+from drift_bot.block.conversations import paired, recorded_requests
+from drift_bot.core.config.tables import Traffic
+from drift_bot.impact.layout import Layout, lay_out, shared_start
+from drift_bot.impact.prices import Bill
+from drift_bot.impact.rules import Rules
+
+Case = Literal["cold", "cold-history", "intact", "off", "turned-on", "turned-off", "short"]
+"""What becomes of the cache. `cold` loses its prefix, and `short` is under the model's minimum."""
+
+_ESTIMATE_ERROR = 0.25
+_CASES = {
+    "off": "The request shows that caching is off, so there is no cache to lose.",
+    "turned-on": "Base's request had caching off, so there is no cache to lose.",
+    "turned-off": "Head's request has caching off, so every request now pays the full input price.",
+    "cold-history": "The tools and system prompt stay cached, and the turns after them do not.",
+    "intact": "The change is outside the cached prefix, which stays warm.",
+}
+
+
+class Deploy:
+    """Going from base to head. Counts are in tokens, and a cost is None for want of traffic."""
+
+    def __init__(self, base: Block, head: Block, rules: Rules, traffic: Traffic) -> None:
+        if (base.request is None) != (head.request is None):
+            # What a bare list does not show is taken to be as the other side's request has it.
+            base = replace(base, form=head.form)
+        old, new = lay_out(base, rules), lay_out(head, rules)
+        self.old, self.new, self.rules, self.traffic = old, new, rules, traffic
+        self.is_estimate = traffic.prefix_tokens is None
+        self.is_whole = not self.is_estimate or head.request is not None
+        """We know the whole prefix, and not only its tools."""
+        self.growth = rules.tokens(new.prefix.size - old.prefix.size)
+        self.history = (traffic.history_tokens or 0) if new.caches_history else 0
+        """The cached history of a typical conversation."""
+        asked = new if new.cached else old
+        stated = traffic.prefix_tokens
+        self.cached = rules.tokens(asked.cached_prefix) if stated is None else stated
+        """The part of the shared prefix that the provider is asked to cache."""
+        self._prompt = self.cached  # the longest that we know to be cached
+        if asked.caches_history:
+            recorded = rules.tokens(asked.cached) if self.is_estimate else 0
+            self._prompt = max(self.cached + (traffic.history_tokens or 0), recorded)
+
+        count, shared = shared_start(old.prefix, new.prefix)
+        is_same = count == len(old.prefix.segments) == len(new.prefix.segments)
+        # A change after the last marker spares the cache, unless the turns after it are cached.
+        is_spared = old.cached_prefix == new.cached_prefix <= shared
+        self.case: Case = "cold"
+        self.surviving = 0
+        if not old.cached:
+            self.case = "turned-on" if new.cached else "off"
+        elif self._prompt < rules.minimum_tokens:
+            self.case = "short"
+        elif not new.cached:
+            self.case = "turned-off"
+        elif is_same or (is_spared and not (old.caches_history and new.caches_history)):
+            is_resent = new.caches_history and _history_differs(base, head, old, new)
+            self.case = "cold-history" if is_resent else "intact"
+            self.surviving = self.cached
+        else:
+            self.surviving = min(self.cached, self._readable(shared, head))
+        self.lost = self.cached - self.surviving if self.case in ("cold", "turned-off") else 0
+
+    def _readable(self, shared: int, head: Block) -> int:
+        """What head can still read of base's entries, if `shared` bytes are equal."""
+        rules, unseen, tokens = self.rules, 0, 0
+        if head.request is None and rules.order[0] == "system":
+            # What `prefix-tokens` adds to a bare tool list is the system prompt, which is first.
+            unseen = max(0, self.cached - rules.tokens(self.new.size))
+        if rules.survives == "blocks":
+            tokens = (unseen + rules.tokens(shared)) // rules.block_tokens * rules.block_tokens
+        elif rules.survives == "breakpoints":
+            markers = self.old.prefix.markers.keys() & self.new.prefix.markers.keys()
+            if kept := [offset for offset in markers if offset <= shared]:
+                tokens = unseen + rules.tokens(max(kept))
+        return tokens if tokens >= rules.minimum_tokens else 0
+
+    def shared_prefix_usd(self, bill: Bill) -> float | None:
+        per_minute, wait = (
+            self.traffic.requests_per_minute,
+            self.traffic.seconds_to_first_token or 0,
+        )
+        if per_minute is None:
+            return None
+        if self.cached < self.rules.minimum_tokens:
+            bill.steps.append("Shared prefix: too short to be cached on its own, so $0")
+            return 0.0
+        caches, ttl = self.traffic.prefixes or 1, self.new.ttl
+        if load := self.rules.requests_per_minute_per_cache:
+            caches = max(caches, math.ceil(per_minute / load))
+            bill.steps.append(f"Caches: at least one for every {load} requests a minute")
+        misses = extra_misses(per_minute, wait, caches, ttl)
+        noun = "cache" if caches == 1 else "caches"
+        life = f"a TTL of {ttl:,} s" if ttl else "no known TTL, so each cache is taken as warm"
+        bill.steps.append(
+            f"Extra misses: {misses:,.2f}, from {per_minute:,g} requests a minute over {caches:,} "
+            f"{noun}, {wait:g} s to the first token and {life}"
+        )
+        factors = f"{misses:,.2f} misses × {self.lost:,} tokens"
+        return bill.charge("Shared prefix", misses * self.lost, bill.prefix.gap, factors)
+
+    def open_conversations_usd(self, bill: Bill) -> float | None:
+        count, each = self.traffic.open_conversations, self.traffic.history_tokens
+        if count is None or each is None:
+            return 0.0 if count == 0 else None
+        if not self.new.caches_history:
+            bill.steps.append("Open conversations: the request does not cache its turns, so $0")
+            return 0.0
+        if self.cached < self.rules.minimum_tokens:
+            each += self.lost  # so short a prefix is cached only as part of each conversation
+        factors = f"{count:,} × {each:,} tokens"
+        return bill.charge("Open conversations", count * each, bill.history.gap, factors)
+
+    def rolling_bound_usd(self, bill: Bill) -> float | None:
+        per_minute, minutes = self.traffic.requests_per_minute, self.traffic.rollout_minutes
+        added = self.traffic.tokens_per_turn
+        if per_minute is None or minutes is None or added is None:
+            return None
+        if not self.new.caches_history:
+            return 0.0
+        factors = f"{per_minute:,g} requests a minute × {minutes:,g} minutes × {added:,} tokens"
+        tokens = per_minute * minutes * added
+        return bill.charge("Rolling deploy, at most", tokens, bill.history.gap, factors)
+
+    def steps(self) -> Iterator[str]:
+        """How the tokens were counted, and what was assumed."""
+        rules = self.rules
+        if self.case == "off":
+            return
+        scope = (
+            "from the request" if self.is_whole else "tools only; prefix-tokens can add the rest"
+        )
+        if self.is_estimate:
+            size = f"{rules.bytes_per_token:g} bytes each"
+            yield f"Prefix: ~{self.cached:,} tokens at {size} ({scope})"
+        else:
+            yield f"Prefix: {self.cached:,} tokens, from prefix-tokens"
+        if self.case == "cold":
+            kept = {
+                "nothing": "no part of a changed prefix is counted as reusable",
+                "breakpoints": "the cache keeps only what ends at a breakpoint before the change",
+                "blocks": f"the cache keeps {rules.block_tokens:,}-token blocks before the change",
+            }
+            yield f"Surviving: {self.surviving:,} tokens, as {kept[rules.survives]}"
+        if not self.is_whole and rules.breakpoints == "required":
+            yield "Assumed: your requests set a cache breakpoint. Without one, a change costs $0"
+
+    def reasons(self) -> Iterator[str]:
+        """Why the cost is zero, or may be."""
+        prompt, minimum = self._prompt, f"the {self.rules.minimum_tokens:,}-token minimum"
+        error = prompt * _ESTIMATE_ERROR if self.is_estimate else 0
+        is_close = abs(prompt - self.rules.minimum_tokens) < error
+        if self.case in _CASES:
+            yield _CASES[self.case]
+        elif self.case == "short":
+            size = f"~{prompt:,}" if self.is_estimate else f"{prompt:,}"
+            under = "probably under" if is_close else "under"
+            yield f"At {size} tokens the prompt is {under} {minimum} for caching."
+            if not self.is_whole:
+                yield "Only the tools were counted: set prefix-tokens to include the system prompt."
+        elif is_close:
+            yield f"The prompt may be under {minimum}, and would then cost $0."
+
+
+def _history_differs(base: Block, head: Block, old: Layout, new: Layout) -> bool:
+    """Whether head would send an open conversation's turns in another way than base did."""
+    pairs = paired(recorded_requests(base), recorded_requests(head))
+    return old.settings != new.settings or any(had.history != has.history for had, has in pairs)
+
+
+def extra_misses(per_minute: float, wait: float, caches: int, ttl: float | None) -> float:
+    """In each cache the first request misses, with all that arrive in the `wait` for its reply."""
+    per_second = per_minute / 60 / caches
+    was_warm = 1.0 if per_second else 0.0
+    if ttl:
+        # The chance that the gap between requests which spans the deploy is shorter than the TTL.
+        # A given moment tends to fall in a long gap: for Poisson arrivals its length is Gamma(2).
+        was_warm = max(0.0, 1 - math.exp(-per_second * ttl) * (1 + per_second * ttl))
+    return caches * was_warm * (1 + per_second * wait)
