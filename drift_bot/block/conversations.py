@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
 
-from drift_bot.block.form import Form, PromptPart
-from drift_bot.block.model import Block
-from drift_bot.block.request import ScriptedCall
+from drift_bot.block.model import Block, Form, PromptPart, ScriptedCall
 from drift_bot.block.scripted import blanked
 
 
@@ -25,11 +22,11 @@ class RecordedRequest:
 
     @property
     def system(self) -> list[PromptPart]:
-        return [part for part in self.block.prompt if part.in_system]
+        return [part for part in self.form.parts if part.in_system]
 
     @cached_property
     def turns(self) -> list[PromptPart]:
-        return [part for part in self.block.prompt if not part.in_system]
+        return [part for part in self.form.parts if not part.in_system]
 
     @cached_property
     def program_turns(self) -> list[PromptPart]:
@@ -57,51 +54,52 @@ class RecordedRequest:
 
 
 Conversation = list[RecordedRequest]
-
-
-class _Evidence(NamedTuple):
-    """That one request continues another, though it may edit its turns. Strongest first."""
-
-    goes_past: bool
-    """It has the other's last turn, and more after it."""
-    one_more_reply: bool
-    shared_turns: int
+Pair = tuple[RecordedRequest, RecordedRequest]
+"""A request of base's, and the same request of head's."""
 
 
 def recorded_requests(block: Block) -> list[RecordedRequest]:
-    if "requests" in block.memo:
-        return list(block.memo["requests"])
-    found: list[RecordedRequest] = block.memo.setdefault("requests", [])
-    calls: tuple[ScriptedCall, ...] = ()
-    for number, each in enumerate((block, *block.later), start=1):
-        if form := each.form:
-            scripted = (*form.request.earlier_calls, *calls)
-            found.append(RecordedRequest(number, each, form, scripted))
-            calls += form.request.calls
-    return found
+    if "requests" not in block.memo:
+        block.memo["requests"] = []
+        calls: tuple[ScriptedCall, ...] = ()
+        for number, each in enumerate((block, *block.later), start=1):
+            if form := each.form:
+                scripted = (*form.request.earlier_calls, *calls)
+                block.memo["requests"].append(RecordedRequest(number, each, form, scripted))
+                calls += form.request.calls
+    return list(block.memo["requests"])
 
 
 def conversations(requests: Sequence[RecordedRequest]) -> list[Conversation]:
     found: list[Conversation] = []
     for request in requests:
-        evidence = [(_evidence(each[-1], request), each) for each in reversed(found)]
-        likely = [pair for pair in evidence if pair[0].goes_past or pair[0].one_more_reply]
-        if likely:
-            _, conversation = max(likely, key=lambda pair: pair[0])
-            conversation.append(request)
+        # Where the evidence is equal, the conversation that started last wins.
+        best = max(reversed(found), key=lambda each: _evidence(each[-1], request), default=None)
+        if best and any(_evidence(best[-1], request)[:2]):
+            best.append(request)
         else:
             found.append([request])
     return found
 
 
-def paired(
-    base: Sequence[RecordedRequest], head: Sequence[RecordedRequest]
-) -> list[tuple[RecordedRequest, RecordedRequest]]:
+def _evidence(earlier: RecordedRequest, later: RecordedRequest) -> tuple[bool, bool, int]:
+    """Three signs that `later` continues `earlier`, the strongest first.
+
+    A program may edit or trim its turns, so a common start is not required. Nor is it enough,
+    since separate conversations often open alike.
+    """
+    had, has = earlier.said, later.said
+    goes_past_last_turn = bool(had) and had != has and had[-1] in has[:-1]
+    has_one_more_reply = later.replies == earlier.replies + 1 or later.form.has_stored_history
+    return goes_past_last_turn, has_one_more_reply, sum(map(operator.eq, had, has))
+
+
+def paired(base: Sequence[RecordedRequest], head: Sequence[RecordedRequest]) -> list[Pair]:
     """In head's order. Conversations that run side by side can interleave in any order."""
     old, new = conversations(base), conversations(head)
     if sorted(map(len, old)) != sorted(map(len, new)):
         return list(zip(base, head, strict=False))
-    pairs: list[tuple[RecordedRequest, RecordedRequest]] = []
+    pairs: list[Pair] = []
     unmatched = []
     for conversation in new:
         alike = [other for other in old if _opening(other) == _opening(conversation)]
@@ -110,28 +108,16 @@ def paired(
             pairs += zip(alike[0], conversation, strict=True)
         else:
             unmatched.append(conversation)
-    by_length = (sorted(rest, key=len) for rest in (old, unmatched))
-    for before, after in zip(*by_length, strict=True):
+    for before, after in zip(sorted(old, key=len), sorted(unmatched, key=len), strict=True):
         pairs += zip(before, after, strict=True)
     return sorted(pairs, key=lambda pair: pair[1].number)
-
-
-def comparable_pairs(base: Block, head: Block) -> list[tuple[RecordedRequest, RecordedRequest]]:
-    """Without the pairs in which only one side leaves its history with the provider."""
-    return [
-        (old, new)
-        for old, new in paired(recorded_requests(base), recorded_requests(head))
-        if old.form.has_stored_history == new.form.has_stored_history
-    ]
 
 
 def _opening(conversation: Conversation) -> tuple[int, list[object]]:
     return len(conversation), [part.content for part in conversation[0].program_turns]
 
 
-def _evidence(earlier: RecordedRequest, later: RecordedRequest) -> _Evidence:
-    had, has = earlier.said, later.said
-    goes_past = bool(had) and had != has and had[-1] in has[:-1]
-    one_more_reply = later.replies == earlier.replies + 1
-    shared = sum(map(operator.eq, had, has))
-    return _Evidence(goes_past, one_more_reply or later.form.has_stored_history, shared)
+def comparable_pairs(base: Block, head: Block) -> list[Pair]:
+    """Without the pairs in which only one side leaves its history with the provider."""
+    pairs = paired(recorded_requests(base), recorded_requests(head))
+    return [(a, b) for a, b in pairs if a.form.has_stored_history == b.form.has_stored_history]

@@ -1,24 +1,27 @@
-"""The one way in which JSON values become bytes, and places in them become pointers."""
+"""JSON values: the one way in which they become bytes, and safe ways to look inside them.
+
+A request's body comes from the user's program and can hold anything. So the functions that look
+inside one give None or an empty list where the shape is not what they expect.
+"""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
 Json = Any
+JsonObject = dict[str, Json]
 
-_ENCODERS = {
-    sort_keys: json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, sort_keys=sort_keys)
-    for sort_keys in (False, True)
-}
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
+_SORTING_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, sort_keys=True)
 
 
 def compact(value: Json, *, sort_keys: bool = False) -> bytes:
-    text = _ENCODERS[sort_keys].encode(value)
-    # A lone surrogate has no UTF-8 form; its backslash form is JSON's own escape.
-    return text.encode(errors="backslashreplace")
+    encoder = _SORTING_ENCODER if sort_keys else _ENCODER
+    # A lone surrogate has no UTF-8 form, and its backslash form is JSON's own escape.
+    return encoder.encode(value).encode(errors="backslashreplace")
 
 
 def sha256(data: bytes) -> str:
@@ -26,7 +29,7 @@ def sha256(data: bytes) -> str:
 
 
 def pointer(*steps: str | int) -> str:
-    """An RFC 6901 pointer. Pointers are joined by concatenation."""
+    """An RFC 6901 pointer. Two pointers are joined with `+`."""
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
 
 
@@ -36,18 +39,66 @@ def camel_case(name: str) -> str:
     return re.sub(r"_([a-z])", lambda found: found[1].upper(), name)
 
 
+def value_at(node: Json, *path: str) -> Json:
+    for step in path:
+        node = node.get(step) if isinstance(node, dict) else None
+    return node
+
+
+def camel_value_at(node: Json, *path: str) -> Json:
+    """Like `value_at`, but a key may also be written in snake case."""
+    for step in path:
+        node = first(value for key, value in as_object(node).items() if camel_case(key) == step)
+    return node
+
+
+def first(values: Iterable[Json]) -> Json:
+    return next(iter(values), None)
+
+
+def as_object(value: Json) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
+def objects(values: Json) -> list[JsonObject]:
+    """The members of a list that are objects."""
+    if not isinstance(values, list):
+        return []
+    return [value for value in values if isinstance(value, dict)]
+
+
+def without(fields: JsonObject, *names: str) -> JsonObject:
+    return {key: value for key, value in fields.items() if key not in names}
+
+
+def children(value: Json) -> Iterable[tuple[Json, Json]]:
+    """Each member of an object or list, after its key or index."""
+    if isinstance(value, list):
+        return enumerate(value)
+    return as_object(value).items()
+
+
 def strings(value: Json, at: str = "") -> Iterator[tuple[str, str]]:
     """Each string in a value, after its pointer."""
     if isinstance(value, str):
         yield at, value
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings(item, at + pointer(step))
+    for step, item in children(value):
+        yield from strings(item, at + pointer(step))
+
+
+def map_leaves(value: Json, change: Callable[[Json, str], Json], key: str = "") -> Json:
+    """`change` gets each value that is no object or list, and the key that it stands under."""
+    if isinstance(value, dict):
+        return {name: map_leaves(item, change, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(item, change) for item in value]
+    return change(value, key)
 
 
 def map_strings(value: Json, change: Callable[[str], str]) -> Json:
-    if isinstance(value, dict):
-        return {key: map_strings(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [map_strings(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+    return map_leaves(value, lambda leaf, _: change(leaf) if isinstance(leaf, str) else leaf)
+
+
+def plain_number(value: Json, _key: str = "") -> Json:
+    """Python writes 1.0 where JavaScript writes 1, and a provider reads both alike."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,21 +1,33 @@
-"""One change between two blocks, or one remark about them, and the record of its rule."""
+"""What a comparison finds: findings, the rules that they name, and their verdicts."""
 
 import datetime
 from collections.abc import Iterable
 from functools import cache
-from importlib import resources
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
 
 import msgspec
 
-from drift_bot.block.edits import TextEdit
 from drift_bot.block.encoding import Json, compact, sha256
-from drift_bot.block.verdict import WORST_FIRST, Verdict
+
+Verdict = Literal[
+    "broken", "error", "breaking", "unstable", "interface", "cosmetic", "new", "clean"
+]
+WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
+InstabilityCause = Literal[
+    "set-order", "timestamp", "random-id", "unknown", "date", "working-folder", "commit-id"
+]
+VaryingPart = Literal["tools", "system", "settings", "instructions"]
+
+ABSENT: Json = object()
+"""Stands for no value at all, since None is JSON's null."""
 
 _SHOWN_CHARS = 4000
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One entry of rules.toml."""
+
     verdict: Verdict
     """The usual one. A finding has its own, which can be milder."""
     meaning: str
@@ -38,7 +50,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 @cache
 def all_rules() -> dict[str, Rule]:
     """By id, the worst verdict first."""
-    data = resources.files("drift_bot.block").joinpath("rules.toml").read_bytes()
+    data = Path(__file__).with_name("rules.toml").read_bytes()
     return msgspec.toml.decode(data, type=dict[str, Rule])
 
 
@@ -47,7 +59,20 @@ def rule_named(name: str) -> Rule:
     return all_rules().get(name) or Rule(verdict="clean", meaning="")
 
 
+class TextEdit(msgspec.Struct, frozen=True):
+    """`old` became `new`, between `before` and `after`. Long texts are cut, and end in "…"."""
+
+    offset: int
+    """In characters of the old text."""
+    before: str
+    old: str
+    new: str
+    after: str
+
+
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    """One change between two blocks, or one remark about them."""
+
     rule: str
     """A stable id, which is also the rule's anchor in docs/rules.md."""
     verdict: Verdict = "clean"
@@ -80,6 +105,17 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     also_at: tuple[str, ...] = ()
     """The other places with the same change. In a tool, `old` and `new` are keyed by pointer."""
 
+    @classmethod
+    def of(
+        cls, rule: str, message: str, old: Json = ABSENT, new: Json = ABSENT, **more: Any
+    ) -> Self:
+        """The usual way to make one: from JSON values, and with its rule's own verdict."""
+        for name, value in (("old", old), ("new", new)):
+            if value is not ABSENT:
+                more[name] = display_json(value)
+        more.setdefault("verdict", all_rules()[rule].verdict)
+        return cls(rule=rule, message=message, **more)
+
     @property
     def may_be_refused(self) -> bool:
         """No batch, waiver or tolerance may release such an update."""
@@ -109,6 +145,25 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
         return sha256(compact([self.rule, self.tool, self.pointer, self.old, self.new]))[:16]
 
 
+class Instability(msgspec.Struct, frozen=True, kw_only=True):
+    """A place where a block differs from one run to the next."""
+
+    cause: InstabilityCause
+    """`date` and `working-folder` are spotted in one sample; the rest by comparing samples."""
+    tool: str | None = None
+    pointer: str | None = None
+    """Relative to the tool."""
+    every_run: bool = False
+    """It differs even under one hash seed."""
+    examples: tuple[str, ...] = ()
+    part: VaryingPart = "tools"
+    """`settings` are the model, the output schema, the headers and the cache key."""
+
+    @property
+    def is_remark(self) -> bool:
+        return self.cause in ("date", "working-folder", "commit-id")
+
+
 def display_json(value: Json) -> str:
     """A value as JSON text. A long one is cut, and ends in a hash that keeps it distinct."""
     return shortened(compact(value).decode())
@@ -129,3 +184,7 @@ def shortened(text: str) -> str:
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda finding: WORST_FIRST.index(finding.verdict)))
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=WORST_FIRST.index, default="clean")

@@ -1,18 +1,32 @@
-"""A tool block and its parts."""
+"""What an agent sends: its tools, and the requests that carry them.
 
+A `Request` is what was sent, in some API's own terms. `dialects.read` makes a `Form` of it, which
+says the same in terms common to all APIs. A `Block` is a list of `Tool`s, with the `Form` that it
+came in and the same agent's later requests.
+"""
+
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any, Literal
 
 import msgspec
 
-from drift_bot.block.encoding import Json, compact, sha256
-from drift_bot.block.form import Form, PromptPart
-from drift_bot.block.request import Request
+from drift_bot.block.encoding import Json, JsonObject, compact, map_leaves, plain_number, sha256
+
+SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
+SYSTEM_ROLES = ("system", "developer")
 
 Dialect = Literal[
     "anthropic", "openai-chat", "openai-responses", "gemini", "bedrock", "mcp", "ai-gateway"
 ]
+PartKind = Literal["text", "call", "result", "reasoning", "other"]
+ToolChoice = Literal["auto", "none", "any", "one"]
+
+# These hold images, files and encrypted reasoning, whose bytes say nothing of their tokens.
+_OPAQUE_FIELD = r"data|bytes|url|image_url|file_data|signature|thoughtSignature|encrypted_content"
 
 
 class BlockError(ValueError):
@@ -23,13 +37,122 @@ class BlockTooLarge(BlockError):
     """The value is past a limit, and may well be a valid tool list."""
 
 
-class Span(msgspec.Struct, frozen=True):
-    """One row of the offset map: a tool's bytes are `block[start:end]`."""
+@dataclass(frozen=True)
+class ScriptedCall:
+    """A tool call that the stand-in for the provider made up."""
 
+    id: str | None
     name: str
-    start: int
-    end: int
-    sha256: str
+    valid: bool
+    """An invalid call runs no tool, and makes the framework write an error message."""
+    arguments: JsonObject | None = None
+    """None where they were not stored."""
+    offline: bool = False
+    """Its run was refused a host, so its tool may have failed for want of a network."""
+    compared: Literal["all", "form", "nothing"] = "all"
+    """`form` if the other side got other arguments, and `nothing` if it did not get the call."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """One request to a model, as it was sent."""
+
+    body: JsonObject
+    path: str | None = None
+    """The URL's path. None for a body that was saved without it."""
+    host: str | None = None
+    """None where it is unknown, or where the client was pointed at the stand-in."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Only those that `dialects.kept_headers` keeps."""
+    calls: tuple[ScriptedCall, ...] = ()
+    """The calls with which the stand-in answered this request."""
+    earlier_calls: tuple[ScriptedCall, ...] = ()
+    """Its calls to other agents earlier in the run, which a handoff passes on as history."""
+
+
+@dataclass(frozen=True)
+class PromptPart:
+    """One text, call, result or piece of reasoning, in the system prompt or in a turn.
+
+    Requests share the parts of the turns that they repeat, so what is derived from one is cached.
+    """
+
+    place: str
+    """Such as "system[1]" or "messages[3]". The parts of one turn have the same place."""
+    role: str
+    kind: PartKind
+    content: JsonObject
+    """A text has "text", a call "name" and "arguments", and a result "output"."""
+    call_id: str | None = None
+    marker: Json = None
+    """The cache marker that closes this part."""
+    in_system: bool = False
+    """It is in the system prompt. A system message later in the conversation is a turn."""
+
+    @property
+    def value(self) -> Json:
+        """The text of a plain text, and otherwise the whole content."""
+        return self.content["text"] if self.content.keys() == {"text"} else self.content
+
+    @cached_property
+    def data(self) -> bytes:
+        return compact(self.content)
+
+    @cached_property
+    def sized_data(self) -> bytes:
+        """Its value, with a hash in place of each image, file or long signature."""
+        return compact(map_leaves(self.value, _hashed_if_opaque))
+
+    @cached_property
+    def speaker(self) -> bytes:
+        return compact([self.role, self.call_id])
+
+    @cached_property
+    def memo(self) -> dict[str, "PromptPart"]:
+        """For what other modules make of it."""
+        return {}
+
+
+def _hashed_if_opaque(leaf: Json, key: str) -> Json:
+    if isinstance(leaf, str) and re.match(r"\S{200}", leaf) and re.fullmatch(_OPAQUE_FIELD, key):
+        return sha256(compact(leaf))
+    return leaf
+
+
+@dataclass(frozen=True, kw_only=True)
+class Form:
+    """What a request says, in the same terms whatever its API."""
+
+    request: Request
+    api: str
+    """The name of its dialect."""
+    body: JsonObject
+    """The request's body, after its dialect has renamed what it alone calls by another name."""
+    path: str
+    """Empty if it is not known."""
+    model: str | None
+    endpoint: str | None
+    """The path, whatever the model and whether or not the reply is streamed."""
+    turns_key: str | None
+    turns: list[Json]
+    """As they are in `body`."""
+    read_parts: Callable[[], list[PromptPart]] = field(compare=False)
+    system: list[Json]
+    """The system prompt in all the places where it can be, without cache markers."""
+    output_schema: Json
+    """A list of them, if the request gives one in several places."""
+    wants_json: bool
+    has_stored_history: bool
+    """The provider holds the earlier turns, and the request has only the new ones."""
+    tool_choice: ToolChoice
+    chosen_tool: str | None
+    parallel_calls: bool
+    """The model may make several calls in one turn."""
+
+    @cached_property
+    def parts(self) -> list[PromptPart]:
+        """The system prompt and the turns. Reading them is most of the work, and often needless."""
+        return self.read_parts()
 
 
 @dataclass(frozen=True)
@@ -38,20 +161,24 @@ class Tool:
     """A built-in tool with no name is named after its type."""
     dialect: Dialect
     path: tuple[str | int, ...]
-    """From the block to `value`."""
-    value: dict[str, Json]
-    """The whole tool, envelope included."""
-    declaration: dict[str, Json]
+    """The way from the block's items to `value`."""
+    value: JsonObject
+    """The whole tool, with any envelope such as {"type": "function", "function": ...}."""
+    declaration: JsonObject
     """The object inside `value` that holds the name, description and flags."""
     schema_path: tuple[str, ...] | None
-    """From `value` to the input schema; None for a tool that has none."""
+    """The way from `value` to the input schema. None for a tool that has none."""
     builtin: bool = False
-    """Defined by the provider (web search and the like), not by the user."""
-    mcp_fields: dict[str, Json] = field(default_factory=dict)
-    """What an MCP server listed and a host does not forward."""
+    """The provider defines it, as it does web search."""
+    mcp_fields: JsonObject = field(default_factory=dict)
+    """What an MCP server listed and a client does not forward to the model."""
     has_typed_schema: bool = False
     """Its schema is in Gemini's subset of OpenAPI, and not JSON Schema."""
-    is_strict_by_default: bool = False
+
+    @property
+    def is_strict_by_default(self) -> bool:
+        """For such a tool, `strict: false` says something."""
+        return self.dialect == "openai-responses" and not self.builtin
 
     @property
     def deferred(self) -> bool:
@@ -60,12 +187,16 @@ class Tool:
 
     @property
     def schema(self) -> Json:
-        if self.schema_path is None:
-            return None
-        node = self.value
-        for step in self.schema_path:
-            node = node[step]
-        return node
+        return reduce(getitem, self.schema_path, self.value) if self.schema_path else None
+
+
+class Span(msgspec.Struct, frozen=True):
+    """Where one tool is in its block: its bytes are `block.data[start:end]`."""
+
+    name: str
+    start: int
+    end: int
+    sha256: str
 
 
 @dataclass(frozen=True)
@@ -78,6 +209,7 @@ class Breakpoint:
 @dataclass(frozen=True)
 class Block:
     items: list[Json]
+    """The tool list without its cache markers. One item can hold several tools."""
     tools: tuple[Tool, ...]
     breakpoints: tuple[Breakpoint, ...] = ()
     form: Form | None = None
@@ -85,7 +217,7 @@ class Block:
     later: tuple["Block", ...] = ()
     """The same agent's later requests, in order, each with its own tools."""
     instructions: str | None = None
-    """An MCP server's, which hosts put in the system prompt. None where they are not known."""
+    """An MCP server's, which clients put in the system prompt. None where they are not known."""
     unmasked: "Block | None" = field(default=None, compare=False, repr=False)
     """The block as it was sent, if values that change on every run are masked in this one."""
     loaded_tools: tuple[Tool, ...] = ()
@@ -118,18 +250,12 @@ class Block:
     def content_fingerprint(self) -> str:
         """Ignores key order, tool order, and `1` against `1.0`, as thinking signatures do."""
         tools = sorted(
-            (tool.name, compact(_with_integers(tool.value), sort_keys=True)) for tool in self.tools
+            (tool.name, compact(map_leaves(tool.value, plain_number), sort_keys=True))
+            for tool in self.tools
         )
         return sha256(b"[" + b",".join(data for _, data in tools) + b"]")
 
     @property
     def dialect(self) -> Dialect | None:
+        # A built-in tool looks much the same in several dialects, so it tells the least.
         return min(self.tools, key=lambda tool: tool.builtin).dialect if self.tools else None
-
-
-def _with_integers(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _with_integers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_integers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value

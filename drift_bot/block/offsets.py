@@ -1,12 +1,12 @@
-"""Where things are in a block's bytes: the offset map, and the first difference."""
+"""Where things are in a block's bytes: each tool, and the first difference from another block."""
 
 from collections.abc import Iterator
 
 import msgspec
 
-from drift_bot.block.edits import common_prefix_length
-from drift_bot.block.encoding import Json, compact, pointer, sha256
+from drift_bot.block.encoding import Json, children, compact, pointer, sha256
 from drift_bot.block.model import Block, Span
+from drift_bot.block.text import common_prefix_length
 
 _Path = tuple[str | int, ...]
 _BYTES_BEFORE = 48
@@ -14,6 +14,8 @@ _BYTES_AFTER = 112
 
 
 class Divergence(msgspec.Struct, frozen=True):
+    """The first byte at which two blocks differ. A cache is lost from there on."""
+
     offset: int
     tool: str | None
     pointer: str
@@ -22,22 +24,20 @@ class Divergence(msgspec.Struct, frozen=True):
 
 
 def offset_map(block: Block) -> tuple[Span, ...]:
-    parents: set[_Path] = set()
+    # Only the items that hold several tools are measured inside.
+    groups: set[_Path] = set()
     for tool in block.tools:
-        parents.update(tool.path[:length] for length in range(len(tool.path)))
-    ranges: dict[_Path, tuple[int, int]] = {}
+        groups.update(tool.path[:length] for length in range(len(tool.path)))
+    ranges: dict[_Path, tuple[int, int, str]] = {}
 
-    def visit(node: Json, path: _Path, start: int) -> None:
-        for step, _, begin, end in _children(node, start):
-            ranges[*path, step] = begin, end
-            if (*path, step) in parents:
-                visit(node[step], (*path, step), begin)
+    def measure(node: Json, path: _Path, start: int) -> None:
+        for step, _, begin, end in _members(node, start):
+            ranges[*path, step] = begin, end, sha256(block.data[begin:end])
+            if (*path, step) in groups:
+                measure(node[step], (*path, step), begin)
 
-    visit(block.items, (), 0)
-    return tuple(
-        Span(tool.name, *ranges[tool.path], sha256(block.data[slice(*ranges[tool.path])]))
-        for tool in block.tools
-    )
+    measure(block.items, (), 0)
+    return tuple(Span(tool.name, *ranges[tool.path]) for tool in block.tools)
 
 
 def divergence(base: Block, head: Block) -> Divergence | None:
@@ -45,27 +45,17 @@ def divergence(base: Block, head: Block) -> Divergence | None:
         return None
     offset = common_prefix_length(base.data, head.data)
     # Where one side has closed a container and the other goes on, the longer path says more.
-    block, path = max(
-        ((block, _path_at(block.items, offset)) for block in (head, base)),
-        key=lambda found: len(found[1]),
-    )
+    found = [(block, _path_at(block.items, offset)) for block in (head, base)]
+    block, path = max(found, key=lambda pair: len(pair[1]))
     owners = [tool.name for tool in block.tools if path[: len(tool.path)] == tool.path]
-    return Divergence(
-        offset,
-        owners[-1] if owners else None,
-        pointer(*path),
-        _excerpt(base.data, offset),
-        _excerpt(head.data, offset),
-    )
+    excerpts = _excerpt(base.data, offset), _excerpt(head.data, offset)
+    return Divergence(offset, owners[-1] if owners else None, pointer(*path), *excerpts)
 
 
-def _children(node: Json, start: int) -> Iterator[tuple[Json, int, int, int]]:
-    """Each child's key, where its comma or key begins, and where its value begins and ends."""
-    if not isinstance(node, dict | list):
-        return
+def _members(node: Json, start: int) -> Iterator[tuple[Json, int, int, int]]:
+    """Each member's key, where its comma or key begins, and where its value begins and ends."""
     end = start + 1
-    children = node.items() if isinstance(node, dict) else enumerate(node)
-    for index, (step, value) in enumerate(children):
+    for index, (step, value) in enumerate(children(node)):
         lead = end
         comma = 1 if index else 0
         key = len(compact(step) + b":") if isinstance(node, dict) else 0
@@ -75,7 +65,7 @@ def _children(node: Json, start: int) -> Iterator[tuple[Json, int, int, int]]:
 
 
 def _path_at(node: Json, offset: int, start: int = 0) -> _Path:
-    for step, lead, begin, end in _children(node, start):
+    for step, lead, begin, end in _members(node, start):
         if lead <= offset < end:
             return (step, *_path_at(node[step], offset, begin))
     return ()
@@ -83,7 +73,7 @@ def _path_at(node: Json, offset: int, start: int = 0) -> _Path:
 
 def _excerpt(data: bytes, offset: int) -> str:
     start, end = max(0, offset - _BYTES_BEFORE), offset + _BYTES_AFTER
-    text = data[start:end].decode(errors="ignore")  # drops a character that the cut split
+    text = data[start:end].decode(errors="ignore")  # The cut may have split a character.
     if start:
         text = f"…{text}"
     return f"{text}…" if end < len(data) else text

@@ -1,17 +1,16 @@
-"""Taking out of a conversation's turns what the script put there, and what says nothing of drift.
+"""Blanking what drift-bot's own script put into a conversation, since that is never drift.
 
-The form in which a call or a result is sent back stays: its role, fields, order and presence, and
-how it is serialised.
+The form in which the program sends a call or a result back still counts: its role, its fields,
+their order, and how it is serialised.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from drift_bot.block.encoding import Json, compact, strings
-from drift_bot.block.form import PromptPart
-from drift_bot.block.request import ScriptedCall, value_at
+from drift_bot.block.encoding import Json, JsonObject, compact, first, map_leaves, strings, value_at
+from drift_bot.block.model import PromptPart, ScriptedCall
 
 UNKNOWN_TOOL = "drift_bot_no_such_tool"
 """What the invalid call names, in most frameworks."""
@@ -45,42 +44,51 @@ _DATE_OR_TIME = (
 
 def blanked(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> Iterator[PromptPart]:
     """`calls` are all that the script had made when the turns were sent."""
-    by_id = {call.id: call for call in calls if call.id}
     retold = _retold_errors(turns, calls)
-    unanswered: list[ScriptedCall] = []
-    for part in turns:
-        call = by_id.get(part.call_id or "")
-        if part.kind == "call":
-            # Gemini's calls have no id, and some frameworks replace ours.
-            call = call or _call_like(part, calls)
-            if call and part.call_id:
-                by_id[part.call_id] = call
-            elif call:
-                unanswered.append(call)
-        elif part.kind == "result" and not call:
-            call = next((one for one in unanswered if one.name == part.content.get("name")), None)
-            if call:
-                unanswered.remove(call)
-
+    for part, call in _with_their_calls(turns, calls):
         if part.kind == "text" and retold:
-            yield replace(
-                part, content=part.content | {"text": retold.sub(_SCRIPTED, part.content["text"])}
-            )
+            text = re.sub(retold, _SCRIPTED, part.content["text"])
+            yield replace(part, content=part.content | {"text": text})
         elif call is None:
             yield part
         elif call.compared != "nothing":
-            blank = _blank_call if part.kind == "call" else _blank_result
+            # Every later request repeats this part, so the work is done once.
             if (key := repr(call)) not in part.memo:
+                blank = _blank_call if part.kind == "call" else _blank_result
                 part.memo[key] = replace(part, content=blank(part.content, call))
             yield part.memo[key]
 
 
-def has_failed(result: dict[str, Json], *, offline: bool) -> bool:
+def _with_their_calls(
+    turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]
+) -> Iterator[tuple[PromptPart, ScriptedCall | None]]:
+    """Each part, with the scripted call that it repeats or answers."""
+    by_id = {call.id: call for call in calls if call.id}
+    unanswered: list[ScriptedCall] = []
+    for part in turns:
+        call, name = by_id.get(part.call_id or ""), part.content.get("name")
+        if not call and part.kind == "call":
+            # Gemini's calls have no id, and some frameworks replace ours.
+            sent = _decoded(part.content.get("arguments"))
+            named = [one for one in calls if one.name == name]
+            call = max(named, key=lambda one: one.arguments == sent, default=None)
+            if call and part.call_id:
+                by_id[part.call_id] = call
+            elif call:
+                unanswered.append(call)
+        elif not call and part.kind == "result":
+            call = first(one for one in unanswered if one.name == name)
+            if call:
+                unanswered.remove(call)
+        yield part, call
+
+
+def has_failed(result: JsonObject, *, offline: bool) -> bool:
     """Whether the content of a result says that its tool failed."""
     output = result.get("output")
     if result.get("is_error") or result.get("status") == "error" or value_at(output, "error"):
         return True
-    if str(value_at(output, "type")).startswith("error"):  # the AI SDK's error-text and error-json
+    if str(value_at(output, "type")).startswith("error"):  # As the AI SDK's error-text is.
         return True
     for _, text in strings(output):
         if re.match(_OPENS_AS_ERROR, text) or re.search(_ERROR_FIELD, text[:_SEARCHED_CHARS]):
@@ -90,9 +98,7 @@ def has_failed(result: dict[str, Json], *, offline: bool) -> bool:
     return False
 
 
-def _retold_errors(
-    turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]
-) -> re.Pattern[str] | None:
+def _retold_errors(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> str | None:
     """Some frameworks retell calls and their errors in prose. The pattern finds those lines."""
     patterns = set()
     for call in calls:
@@ -103,24 +109,20 @@ def _retold_errors(
             patterns.add(rf"{re.escape(call.id)}\b.*")
     if any(call.offline for call in calls) and not any(part.kind == "result" for part in turns):
         patterns.add(f"{_NO_NETWORK}.*")
-    if not patterns:
-        return None
-    return re.compile(f"^.*(?:{'|'.join(sorted(patterns))})", re.MULTILINE)
+    return f"(?m)^.*(?:{'|'.join(sorted(patterns))})" if patterns else None
 
 
-def _call_like(part: PromptPart, calls: Sequence[ScriptedCall]) -> ScriptedCall | None:
-    named = [call for call in calls if call.name == part.content.get("name")]
-    sent = _decoded(part.content.get("arguments"))
-    return max(named, key=lambda call: call.arguments == sent, default=None)
-
-
-def _blank_call(content: dict[str, Json], call: ScriptedCall) -> dict[str, Json]:
+def _blank_call(content: JsonObject, call: ScriptedCall) -> JsonObject:
     """Our arguments may be written again as equal JSON. If they are lost or altered, that shows."""
     arguments = content.get("arguments")
+    decoded = _decoded(arguments)
     if not call.valid:
         content = content | {"name": _SCRIPTED}
-    elif call.compared == "all" and call.arguments not in (None, _decoded(arguments)):
-        return content | {"arguments": _in_one_spelling(arguments)}
+    elif call.compared == "all" and call.arguments not in (None, decoded):
+        if isinstance(decoded, dict):
+            text = compact(decoded, sort_keys=True).decode()
+            arguments = text if isinstance(arguments, str) else json.loads(text)
+        return content | {"arguments": arguments}
 
     if arguments is None:
         form = "<missing>"
@@ -136,48 +138,29 @@ def _blank_call(content: dict[str, Json], call: ScriptedCall) -> dict[str, Json]
 def _decoded(arguments: Json) -> Json:
     try:
         return json.loads(arguments) if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError):  # JSON inside a string has passed no limit
+    except (ValueError, RecursionError):  # JSON inside a string has passed no nesting limit.
         return arguments
 
 
-def _in_one_spelling(arguments: Json) -> Json:
-    decoded = _decoded(arguments)
-    if not isinstance(decoded, dict):
-        return arguments
-    text = compact(decoded, sort_keys=True).decode()
-    return text if isinstance(arguments, str) else json.loads(text)
-
-
-def _blank_result(content: dict[str, Json], call: ScriptedCall) -> dict[str, Json]:
+def _blank_result(content: JsonObject, call: ScriptedCall) -> JsonObject:
     if not call.valid:
         # The whole of it is a framework's remark on something that no model would send.
         return {"output": _SCRIPTED}
     if call.compared == "form" or has_failed(content, offline=call.offline):
-        return content | {"output": _with_leaves(content.get("output"), _form_of)}
-    return content | {"output": _with_leaves(content.get("output"), _without_dates)}
+        return content | {"output": map_leaves(content.get("output"), _form_of)}
+    return content | {"output": map_leaves(content.get("output"), _without_dates)}
 
 
-def _form_of(leaf: Json) -> str:
-    if isinstance(leaf, str) and re.match(r"[{\[\s]+'", leaf):
+def _form_of(leaf: Json, key: str) -> Json:
+    if key == "type":  # The kind of a block is part of the form.
+        return leaf
+    if re.match(r"[{\[\s]+'", str(leaf)):
         return "<Python's repr>"
-    if isinstance(leaf, str) and re.match(r'[{\[\s]+"', leaf):
-        return "<JSON>"
-    return "<text>"
+    return "<JSON>" if re.match(r'[{\[\s]+"', str(leaf)) else "<text>"
 
 
-def _without_dates(leaf: Json) -> Json:
+def _without_dates(leaf: Json, key: str) -> Json:
     """A result may be reckoned from today, and compared with another day's. The format stays."""
-    if not isinstance(leaf, str):
+    if key == "type" or not isinstance(leaf, str):
         return leaf
     return re.sub(_DATE_OR_TIME, lambda found: re.sub(r"\w+", "#", found[0]), leaf)
-
-
-def _with_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
-    if isinstance(value, dict):
-        changed = {key: _with_leaves(item, change) for key, item in value.items()}
-        if "type" in value:  # the kind of a block is part of the form
-            changed["type"] = value["type"]
-        return changed
-    if isinstance(value, list):
-        return [_with_leaves(item, change) for item in value]
-    return change(value)

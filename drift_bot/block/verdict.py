@@ -1,13 +1,6 @@
-"""The verdicts, and their order."""
+"""Moved: import from the package."""
 
-from collections.abc import Iterable
-from typing import Literal, get_args
+# ruff: noqa: F401
+# mypy: implicit-reexport
 
-Verdict = Literal[
-    "broken", "error", "breaking", "unstable", "interface", "cosmetic", "new", "clean"
-]
-WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=WORST_FIRST.index, default="clean")
+from drift_bot.block.finding import WORST_FIRST, Verdict, worst

@@ -3,12 +3,11 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
-from drift_bot.conversation.compare import compare_blocks
 from drift_bot.conversation.digest import (
     first_request_digests,
     part_digests,
     shared_prefix,
     whole_digest,
 )
-from drift_bot.conversation.tools import Comparison
-from drift_bot.conversation.tools import compare as compare_tools
+from drift_bot.conversation.requests import compare_blocks
+from drift_bot.conversation.tools import Comparison, compare_tools

@@ -3,18 +3,15 @@
 They go by the model that a request names and by no config, so that anyone gets the same ones.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
+from drift_bot.block import Block, Form, Json, compact, sha256
 from drift_bot.block.conversations import RecordedRequest, conversations, recorded_requests
-from drift_bot.block.encoding import Json, compact, sha256
-from drift_bot.block.form import Form
-from drift_bot.block.model import Block
-from drift_bot.conversation.cache_changes import marker_outline
-from drift_bot.conversation.turn_changes import comparable
+from drift_bot.block.encoding import without
+from drift_bot.conversation.caching import marker_outline
+from drift_bot.conversation.turns import comparable
 from drift_bot.core.process import raise_if_interrupted
-from drift_bot.dialects.parse import parse_requests
-from drift_bot.dialects.settings import settings_of
+from drift_bot.dialects import parse_requests, settings_of
 from drift_bot.impact.layout import setting_segments
 from drift_bot.impact.rules import Rules, choose_model, rules_for
 
@@ -29,7 +26,7 @@ def part_digests(block: Block) -> dict[str, str]:
         parts["cache markers"] = marker_outline(block, rules)
     courses: dict[str, set[tuple[str, ...]]] = {}
     for conversation in conversations(recorded_requests(block)):
-        requests = [dict(_parts(request, block, rules)) for request in conversation]
+        requests = [_request_digests(request, block, rules) for request in conversation]
         for name in requests[0]:
             values = [request[name] for request in requests]
             courses.setdefault(name, set()).add(_until_settled(values))
@@ -48,10 +45,8 @@ def first_request_digests(block: Block, *, with_turns: bool) -> dict[str, str]:
     if not block.request:
         return {}
     digests = part_digests(parse_requests([replace(block.request, host=None)]))
-    left_out = {"number of requests", "later tools"}
-    if not with_turns:
-        left_out.add("turns")
-    return {name: digest for name, digest in digests.items() if name not in left_out}
+    digests = without(digests, "number of requests", "later tools")
+    return digests if with_turns else without(digests, "turns")
 
 
 def whole_digest(block: Block) -> str:
@@ -85,7 +80,7 @@ def _rules(form: Form | None) -> Rules:
     return rules_for(choose_model(None, form, None), {})
 
 
-def _parts(each: RecordedRequest, first: Block, rules: Rules) -> Iterator[tuple[str, str]]:
+def _request_digests(each: RecordedRequest, first: Block, rules: Rules) -> dict[str, str]:
     raise_if_interrupted()
     form = each.form
     values = {
@@ -98,4 +93,4 @@ def _parts(each: RecordedRequest, first: Block, rules: Rules) -> Iterator[tuple[
         "turns": b",".join(comparable(each.program_turns, rules)),
         "later tools": b"" if each.block.data == first.data else each.block.data,
     }
-    return ((name, sha256(value)) for name, value in values.items())
+    return {name: sha256(value) for name, value in values.items()}

@@ -1,22 +1,30 @@
-"""All that is known of the model APIs: their paths, bodies, replies and refusals.
+"""All that is known of the model APIs. Nothing outside this package knows one from another.
 
-Each API has one module, which ends in a `Dialect` that `reading.DIALECTS` lists. Nothing outside
-this package depends on which API a request is written for.
+- One module for each API, such as `ollama`, ends in a `Dialect`: its paths, reply and refusals.
+- The `read_` modules turn a body in any API into terms that are common to all.
+- The `_rules` modules hold the refusals that several APIs share.
+- `hosts` works out who gets a request, and `judge` what that host would newly refuse.
+
+This module answers a request, for the stand-in for the providers.
 """
 
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
 import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from typing import Literal
 
-from drift_bot.block.request import Request
-from drift_bot.dialects import wire
-from drift_bot.dialects.dialect import Answer, Call, Headers, Reply, serial_id
+import msgspec
+
+from drift_bot.block import Request, compact
+from drift_bot.dialects.dialect import ID_PATTERN, Answer, Call, Reply, serial_id
 from drift_bot.dialects.embeddings import EMBEDDINGS, distinct_embeddings
 from drift_bot.dialects.hosts import HOSTS, maker_of, platform_of
-from drift_bot.dialects.logins import login_reply
-from drift_bot.dialects.parse import (
+from drift_bot.dialects.read_block import (
     MAX_DEPTH,
     MAX_REQUESTS,
     MAX_TOOLS,
@@ -26,48 +34,57 @@ from drift_bot.dialects.parse import (
     saved_form,
     with_items,
 )
-from drift_bot.dialects.reading import (
-    DIALECTS,
-    answer_schema,
-    dialect_at_path,
-    kept_headers,
-    read,
-)
-from drift_bot.dialects.settings import (
+from drift_bot.dialects.read_request import answer_schema, dialect_at_path, read
+from drift_bot.dialects.read_settings import (
     SettingsEntries,
     cache_request,
     earlier_reasoning,
     entries_for,
+    kept_headers,
     settings_of,
     without_usual,
 )
-from drift_bot.dialects.turn_rules import ID_PATTERN
-from drift_bot.dialects.wire import refusal
 
 
 def purpose_of(request: Request) -> Literal["model", "embeddings", "side"] | None:
     """A side call is a login, a token count or a list of models. None is not ours to answer."""
     if _side_reply(request):
         return "side"
-    dialect = dialect_at_path(request)
-    if dialect is None:
-        return None
-    return "embeddings" if dialect is EMBEDDINGS else "model"
+    if dialect := dialect_at_path(request):
+        return "embeddings" if dialect is EMBEDDINGS else "model"
+    return None
 
 
-def reply_to(request: Request, answer: Answer, headers: Headers, data: bytes = b"") -> Reply:
-    """`data` is the body as it was sent, which for a login may be no JSON."""
+def reply_to(
+    request: Request, answer: Answer, headers: Mapping[str, str], data: bytes = b""
+) -> Reply:
+    """`headers` are all of them, in lower case. `data` is the body, which may be no JSON."""
     if reply := _side_reply(request, data):
         return reply
     if dialect := dialect_at_path(request):
-        return dialect.reply(read(request), answer, headers)
+        return dialect.reply(read(replace(request, headers={**headers, **request.headers})), answer)
     return refusal(404, f"drift-bot's stand-in for the providers does not serve {request.path}")
+
+
+def refusal(status: int, message: str) -> Reply:
+    """An error in which every provider's client finds the message."""
+    error = {"type": "invalid_request_error", "code": status, "message": message}
+    return Reply(compact({"error": error, "message": message}), status=status)
 
 
 def _side_reply(request: Request, data: bytes = b"") -> Reply | None:
     address = f"{request.host or ''}{request.path or ''}".rstrip("/")
-    for dialect in DIALECTS:
-        for pattern, document in dialect.side_calls.items():
-            if re.search(pattern, address):
-                return wire.plain(document)
-    return login_reply(address, data)
+    for call in _side_calls():
+        if found := re.search(call["address"], address, re.VERBOSE):
+            # AWS names its action in the body, and its clients look for that name in the reply.
+            action = re.search(rb"(?:^|&)Action=([A-Za-z]+)(?:&|$)", data)
+            body = found.expand(call["reply"]).encode()
+            body = body.replace(b"{Action}", action[1] if action else b"AssumeRole")
+            return Reply(body, call.get("content_type", "application/json"))
+    return None
+
+
+@cache
+def _side_calls() -> list[dict[str, str]]:
+    data = Path(__file__).with_name("side_calls.toml").read_bytes()
+    return msgspec.toml.decode(data, type=dict[str, list[dict[str, str]]])["calls"]

@@ -2,30 +2,26 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
-from drift_bot.block.encoding import Json, compact
-from drift_bot.block.form import Form
-from drift_bot.block.model import Block, Tool
-from drift_bot.block.request import value_at
+from drift_bot.block.encoding import Json, JsonObject, compact, objects, value_at
+from drift_bot.block.model import Block, Form, Tool
 from drift_bot.block.schema.document import Document
-from drift_bot.dialects import schema_rules, strict_mode, turn_rules, wire
-from drift_bot.dialects.claude_markers import marked_messages, marker_refusals
-from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.dialects import field_rules, schema_rules, turn_rules
+from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination
-from drift_bot.dialects.parts import objects
-from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of
-from drift_bot.dialects.refused_settings import flat_settings, refused_settings
 
-CLAUDE_4_7_ON = re.compile(r"claude-([a-z]+-(4[-.][7-9]|[5-9])\b|mythos)")
+_MOST_MARKERS = 4
 
 
-def _recognises(body: Body) -> bool:
+def _recognises(body: JsonObject) -> bool:
     if "anthropic_version" in body or ("system" in body and "messages" in body):
         return True
     tools = objects(body.get("tools"))
-    if any("input_schema" in tool or "function" in tool for tool in tools):
-        return not any("function" in tool for tool in tools)
-    return str(body.get("model")).startswith("claude")
+    if any("function" in tool for tool in tools):
+        return False  # Claude is being asked through a copy of Chat Completions.
+    has_own_tools = any("input_schema" in tool for tool in tools)
+    return has_own_tools or str(body.get("model")).startswith("claude")
 
 
 def thinking_of(model: str | None, thinking: Json, answer: Answer) -> str | None:
@@ -34,12 +30,12 @@ def thinking_of(model: str | None, thinking: Json, answer: Answer) -> str | None
     if not answer.reasons(model, None if kind is None else kind in ("enabled", "adaptive")):
         return None
     # From 4.7 on, Claude sends the signature alone unless it is asked for the text.
-    usual = "omitted" if CLAUDE_4_7_ON.search(model or "") else "summarized"
-    is_omitted = (value_at(thinking, "display") or usual) == "omitted"
-    return "" if is_omitted else answer.thought
+    is_recent = re.search(r"claude-([a-z]+-(4[-.][7-9]|[5-9])\b|mythos)", model or "")
+    display = value_at(thinking, "display") or ("omitted" if is_recent else "summarized")
+    return "" if display == "omitted" else answer.thought
 
 
-def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
+def _reply(form: Form, answer: Answer) -> Reply:
     message = {
         "id": answer.id("msg"),
         "type": "message",
@@ -50,46 +46,49 @@ def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
         "stop_sequence": None,
         "usage": {"input_tokens": 1, "output_tokens": 1},
     }
-    path = form.request.path or ""
-    if path.endswith("/invoke-with-response-stream"):
-        return wire.aws_chunks(_events(message))
-    if form.body.get("stream") is True or path.endswith(":streamRawPredict"):
-        return wire.server_sent(_events(message), named_by="type")
-    return wire.plain(message)
+    if form.path.endswith("/invoke-with-response-stream"):
+        return Reply.aws_chunks(_events(message))
+    if form.body.get("stream") is True or form.path.endswith(":streamRawPredict"):
+        return Reply.server_sent(_events(message), named_by="type")
+    return Reply.json(message)
 
 
-def _content(form: Form, answer: Answer) -> Iterator[Body]:
+def _content(form: Form, answer: Answer) -> Iterator[JsonObject]:
     thinking = thinking_of(form.model, form.body.get("thinking"), answer)
     if thinking is not None:
         yield {"type": "thinking", "thinking": thinking, "signature": answer.signature}
     if answer.text:
         yield {"type": "text", "text": answer.text}
-    yield from _tool_search(form, answer)
-    for call_id, call in answer.calls_by_id:
-        yield {"type": "tool_use", "id": call_id, "name": call.name, "input": call.arguments}
 
-
-def _tool_search(form: Form, answer: Answer) -> Iterator[Body]:
-    """Claude finds a deferred tool before it calls it, and the program must send that back."""
+    # Claude finds a deferred tool before it calls it, and the program must send that search back.
     tools = objects(form.body.get("tools"))
     searches = [tool for tool in tools if str(tool.get("type")).startswith("tool_search_tool")]
     deferred = [tool.get("name") for tool in tools if tool.get("defer_loading")]
     found = [call.name for call in answer.calls if call.name in deferred]
-    if not searches or not found:
-        return
-    search_id = answer.id("srvtoolu")
-    search = {"name": searches[0].get("name"), "input": {"query": found[0]}}
-    yield {"type": "server_tool_use", "id": search_id, **search}
-    references = [{"type": "tool_reference", "tool_name": name} for name in found]
-    result = {"type": "tool_search_tool_search_result", "tool_references": references}
-    yield {"type": "tool_search_tool_result", "tool_use_id": search_id, "content": result}
+    if searches and found:
+        search_id = answer.id("srvtoolu")
+        search = {"name": searches[0].get("name"), "input": {"query": found[0]}}
+        yield {"type": "server_tool_use", "id": search_id, **search}
+        references = [{"type": "tool_reference", "tool_name": name} for name in found]
+        result = {"type": "tool_search_tool_search_result", "tool_references": references}
+        yield {"type": "tool_search_tool_result", "tool_use_id": search_id, "content": result}
+
+    for call_id, call in answer.calls_by_id:
+        yield {"type": "tool_use", "id": call_id, "name": call.name, "input": call.arguments}
 
 
-def _events(message: Body) -> Iterator[Json]:
+def _events(message: JsonObject) -> Iterator[Json]:
     yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
-        emptied, deltas = _in_pieces(block)
-        yield {"type": "content_block_start", "index": index, "content_block": block | emptied}
+        # A block starts with some of its fields empty, and deltas then fill them.
+        start, deltas = dict(block), []
+        for field in filter(block.get, ("thinking", "signature", "text")):
+            start[field] = ""
+            deltas.append({"type": f"{field}_delta", field: block[field]})
+        if "input" in block:
+            start["input"], arguments = {}, compact(block["input"]).decode()
+            deltas.append({"type": "input_json_delta", "partial_json": arguments})
+        yield {"type": "content_block_start", "index": index, "content_block": start}
         for delta in deltas:
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
@@ -98,87 +97,142 @@ def _events(message: Body) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
-def _in_pieces(block: Body) -> tuple[Body, list[Json]]:
-    """The fields with which a block starts empty, and the deltas that fill them."""
-    if block["type"] == "thinking":
-        deltas = [{"type": "signature_delta", "signature": block["signature"]}]
-        if block["thinking"]:
-            deltas.insert(0, {"type": "thinking_delta", "thinking": block["thinking"]})
-        return {"thinking": "", "signature": ""}, deltas
-    if "input" in block:
-        arguments = compact(block["input"]).decode()
-        return {"input": {}}, [{"type": "input_json_delta", "partial_json": arguments}]
-    if block["type"] == "text":
-        return {"text": ""}, [{"type": "text_delta", "text": block["text"]}]
-    return {}, []
+def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
+    yield from claude_refusals(block, form, to)
+    yield from field_rules.refused_settings(block, form, to.model, "anthropic")
+    yield from marker_refusals(form, to)
+    # Gateways take a marker on a whole message, and the Messages API does not.
+    for place, turn in _placed("messages", form.turns):
+        if _marker_on(turn):
+            problem = "a cache marker on a message, and not on one of its blocks"
+            yield Refusal("misplaced-marker", problem, place)
+    yield from turn_rules.unpaired_calls(form)
+    yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_-]+")
+    yield from turn_rules.empty_texts(form)
+    if schema := schema_rules.output_schema_tool(form):
+        document = Document(schema)
+        found = list(schema_rules.anthropic_strict(document, schema.name))
+        found += schema_rules.dangling(document)
+        tools = [Document(tool) for tool in block.tools if schema_rules.is_strict(tool)]
+        # If the tools are over a limit by themselves, their own finding says so.
+        if not any(schema_rules.anthropic_totals(tools, "")):
+            noun = f"strict tools and {schema.name}"
+            found += schema_rules.anthropic_totals([*tools, document], noun)
+        yield from schema_rules.under("/output_schema", found)
 
 
-def claude_refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
+def claude_refusals(block: Block, form: Form, to: Destination) -> Refusals:
     """What Claude refuses, in this API or in Bedrock's."""
-    yield from refused_settings(block, form, destination.model, "claude")
-    settings = flat_settings(form)
+    yield from field_rules.refused_settings(block, form, to.model, "claude")
+    settings = field_rules.flat_settings(form)
     budget, most = settings.get("thinking.budgetTokens"), settings.get("maxTokens")
     # Interleaved thinking has one budget for several replies.
     is_interleaved = "interleaved" in f"{form.request.headers} {settings.get('anthropicBeta')}"
     if isinstance(budget, int) and isinstance(most, int) and budget >= most and not is_interleaved:
-        yield refusal_of("unsupported-setting", "a thinking budget not below max_tokens", budget)
+        yield Refusal("unsupported-setting", "a thinking budget not below max_tokens", budget)
     for part in form.parts:
-        thought = value_at(part.content, "reasoningContent", "reasoningText") or part.content
-        is_thought = thought is not part.content or part.content.get("type") == "thinking"
-        if is_thought and not value_at(thought, "signature"):
-            yield refusal_of("reasoning-altered", "thinking without its signature", part.place)
+        on_bedrock = value_at(part.content, "reasoningContent", "reasoningText")
+        is_thought = on_bedrock or part.content.get("type") == "thinking"
+        if is_thought and not value_at(on_bedrock or part.content, "signature"):
+            yield Refusal("reasoning-altered", "thinking without its signature", part.place)
 
 
-def thinking_refusals(base: Form, head: Form) -> Iterator[Refusal]:
+def thinking_refusals(found: Refusals, head: Form) -> Refusals:
     """Claude refuses altered thinking. Where it is only missing, it often just stops thinking.
 
     https://platform.claude.com/docs/en/build-with-claude/thinking
     """
-    for each in turn_rules.reasoning_refusals(base, head):
-        yield each._replace(uncertain=each.rule != "reasoning-altered")
+    return [each._replace(uncertain=each.rule != "reasoning-altered") for each in found]
 
 
-def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
-    yield from claude_refusals(block, form, destination)
-    yield from refused_settings(block, form, destination.model, "anthropic")
-    yield from marker_refusals(form, destination)
-    yield from marked_messages(form)
-    yield from turn_rules.unpaired_calls(form)
-    yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_-]+")
-    yield from turn_rules.empty_texts(form)
-    if schema := strict_mode.output_schema_tool(form):
-        document = Document(schema)
-        found = [
-            *strict_mode.anthropic_strict(document, schema.name),
-            *schema_rules.dangling(document),
-        ]
-        tools = [Document(tool) for tool in block.tools if schema_rules.is_strict(tool)]
-        if not any(strict_mode.anthropic_totals(tools, "")):  # else the tools' own finding says it
-            noun = f"strict tools and {schema.name}"
-            found += strict_mode.anthropic_totals([*tools, document], noun)
-        yield from strict_mode.in_output_schema(found)
+def marker_refusals(form: Form, to: Destination) -> Refusals:
+    """Too many cache markers, or some in the wrong place.
+
+    https://platform.claude.com/docs/en/build-with-claude/prompt-caching
+    """
+    blocks = _prompt_blocks(form)
+    marked = {place: block for place, block in blocks if _marker_on(block)}
+    for place, block in marked.items():
+        if what := _uncacheable(block):
+            yield Refusal("misplaced-marker", f"a cache marker on {what}", place)
+    for place, block in (marked | {"the top level": form.body}).items():
+        marker = block.get("cache_control")
+        has_lifetime = value_at(marker, "ttl") in (None, "5m", "1h")
+        if marker and not (has_lifetime and value_at(marker, "type") == "ephemeral"):
+            problem = "a cache marker of an unknown type or lifetime"
+            yield Refusal("malformed-request", problem, place)
+
+    if _marker_on(form.body):
+        if to.host.name == "Bedrock" and "mantle" not in (form.request.host or ""):
+            problem = "a top-level cache marker on bedrock-runtime"
+            yield Refusal("misplaced-marker", problem, "the top level")
+        # It stands for a marker on the last block, and adds nothing to one that is there.
+        place, last = blocks[-1] if blocks else ("", {})
+        if place not in marked:
+            marked["the top level"] = form.body
+        elif _lasts_an_hour(last) != _lasts_an_hour(form.body):
+            problem = "the top-level cache marker and the last block's have different lifetimes"
+            yield Refusal("misplaced-marker", problem, place)
+    for earlier, later in pairwise(marked):
+        if _lasts_an_hour(marked[later]) and not _lasts_an_hour(marked[earlier]):
+            problem = "a one-hour cache marker after a five-minute one"
+            yield Refusal("misplaced-marker", problem, later)
+    if len(marked) > _MOST_MARKERS:
+        yield Refusal("too-many-markers", f"more than {_MOST_MARKERS} cache markers", list(marked))
 
 
-def _tool_refusals(tool: Tool, document: Document, destination: Destination) -> Iterator[Refusal]:
+def _prompt_blocks(form: Form) -> list[tuple[str, JsonObject]]:
+    """All that can carry a marker, each after its place, in the order of the prompt."""
+    tools = form.body.get("tools") or value_at(form.body, "toolConfig", "tools")
+    blocks = _placed("tools", tools) + _placed("system", form.body.get("system"))
+    for turn_place, turn in _placed("messages", form.turns):
+        if isinstance(turn.get("content"), str):
+            blocks.append((turn_place, {"text": turn["content"]}))
+        for place, block in _placed(f"{turn_place}.content", turn.get("content")):
+            blocks += [*_placed(f"{place}.content", block.get("content")), (place, block)]
+    return blocks
+
+
+def _placed(place: str, values: Json) -> list[tuple[str, JsonObject]]:
+    members = enumerate(values if isinstance(values, list) else ())
+    return [(f"{place}[{index}]", each) for index, each in members if isinstance(each, dict)]
+
+
+def _marker_on(block: JsonObject) -> Json:
+    return block.get("cache_control") or block.get("cachePoint")
+
+
+def _lasts_an_hour(block: JsonObject) -> bool:
+    return bool(value_at(_marker_on(block), "ttl") == "1h")
+
+
+def _uncacheable(block: JsonObject) -> str | None:
+    if block.get("defer_loading"):
+        return "a deferred tool"
+    if block.get("type") in ("thinking", "redacted_thinking"):
+        return "a thinking block"
+    return "an empty text block" if block.get("text") == "" else None
+
+
+def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Refusals:
     yield from schema_rules.illegal_name(tool, "[a-zA-Z0-9_-]{1,128}")
-    yield from schema_rules.root_not_object(tool, document)
-    yield from schema_rules.root_unions(document, reported=True)
+    yield from schema_rules.root_not_object(tool)
+    yield from schema_rules.at_root(document, schema_rules.UNIONS)
     yield from schema_rules.not_2020_12(document)
+    # Only the outermost parameters' names are checked.
     pattern = "[a-zA-Z0-9_.-]{1,64}"
-    for name, schema in document.root.get("properties", {}).items():  # only the outermost
+    for name, schema in document.root.get("properties", {}).items():
         if not re.fullmatch(pattern, name):
             problem = f"a parameter's name does not match {pattern}"
-            yield schema_rules.refusal_at(
-                schema, "illegal-parameter-name", problem, name, reported=True
-            )
+            yield Refusal("illegal-parameter-name", problem, name, schema.pointer, reported=True)
     if schema_rules.is_strict(tool):
-        yield from strict_mode.anthropic_strict(document, "a strict tool")
+        yield from schema_rules.anthropic_strict(document, "a strict tool")
 
 
-def _list_refusals(tools: list[Tool]) -> Iterator[Refusal]:
-    strict = [tool for tool in tools if schema_rules.is_strict(tool)]
-    yield from over_limit("strict tools", len(strict), 20)
-    yield from strict_mode.anthropic_totals(map(Document, strict), "strict tools")
+def _list_refusals(tools: list[Tool]) -> Refusals:
+    strict = list(filter(schema_rules.is_strict, tools))
+    yield from schema_rules.over_limit("strict tools", len(strict), 20)
+    yield from schema_rules.anthropic_totals(map(Document, strict), "strict tools")
 
 
 MESSAGES = Dialect(
@@ -188,7 +242,6 @@ MESSAGES = Dialect(
     needs=("model", "anthropic_version", "max_tokens"),
     recognises=_recognises,
     reply=_reply,
-    side_calls={r"/messages/count_tokens$|/count-tokens:rawPredict$": {"input_tokens": 1}},
     refusals=_refusals,
     tool_refusals=_tool_refusals,
     list_refusals=_list_refusals,

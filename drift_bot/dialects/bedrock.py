@@ -2,32 +2,23 @@
 
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import Json
-from drift_bot.block.form import Form
-from drift_bot.block.model import Block, Tool
-from drift_bot.block.request import value_at
+from drift_bot.block.encoding import Json, JsonObject, as_object, first, value_at, without
+from drift_bot.block.model import Block, Form, Tool
 from drift_bot.block.schema.document import Document, reachable
-from drift_bot.dialects import anthropic, openai_chat, schema_rules, strict_mode, turn_rules, wire
-from drift_bot.dialects.claude_markers import marker_refusals
-from drift_bot.dialects.definition import definition_of
-from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.dialects import anthropic, field_rules, openai_chat, schema_rules, turn_rules
+from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination
-from drift_bot.dialects.refusal import Refusal, refusal_of
-from drift_bot.dialects.refused_settings import refused_settings
 
 _INVOKE = r"/invoke(-with-response-stream)?$"
-_COUNTS = {
-    "usage": {"inputTokens": 1, "outputTokens": 1, "totalTokens": 2},
-    "metrics": {"latencyMs": 1},
-}
+_USAGE = {"inputTokens": 1, "outputTokens": 1, "totalTokens": 2}
+_METADATA = {"usage": _USAGE, "metrics": {"latencyMs": 1}}
 
 
-def _converse(form: Form, answer: Answer, headers: Headers) -> Reply:
+def _converse(form: Form, answer: Answer) -> Reply:
     content: list[Json] = []
-    own_fields = form.body.get("additionalModelRequestFields")
-    switches = ("thinking", "reasoning_config", "reasoningConfig")
-    switch = next(filter(None, (value_at(own_fields, name) for name in switches)), None)
-    thinking = anthropic.thinking_of(form.model, switch, answer)
+    own_fields = as_object(form.body.get("additionalModelRequestFields"))
+    switches = map(own_fields.get, ("thinking", "reasoning_config", "reasoningConfig"))
+    thinking = anthropic.thinking_of(form.model, first(filter(None, switches)), answer)
     if thinking is not None:
         thought = {"text": thinking, "signature": answer.signature}
         content.append({"reasoningContent": {"reasoningText": thought}})
@@ -38,48 +29,41 @@ def _converse(form: Form, answer: Answer, headers: Headers) -> Reply:
         content.append({"toolUse": made})
 
     stop = {"stopReason": "tool_use" if answer.calls else "end_turn"}
-    events = [
-        ("messageStart", {"role": "assistant"}),
-        *_block_events(content, answer),
-        ("messageStop", stop),
-        ("metadata", _COUNTS),
-    ]
-    path = form.request.path or ""
-    if path.endswith("/converse-stream"):
-        return wire.aws_stream(events)
-    if path.endswith("/invoke-with-response-stream"):
-        return wire.aws_chunks({kind: event} for kind, event in events)
+    if form.path.endswith("/converse-stream"):
+        return Reply.aws_events(_events(content, stop, answer))
+    if form.path.endswith("/invoke-with-response-stream"):
+        return Reply.aws_chunks({kind: event} for kind, event in _events(content, stop, answer))
     message = {"role": "assistant", "content": content}
-    return wire.plain({"output": {"message": message}, **stop, **_COUNTS})
+    return Reply.json({"output": {"message": message}, **stop, **_METADATA})
 
 
-def _block_events(content: list[Json], answer: Answer) -> Iterator[tuple[str, Json]]:
-    calls = dict(answer.calls_by_id)
+def _events(content: list[Json], stop: Json, answer: Answer) -> Iterator[tuple[str, Json]]:
+    yield "messageStart", {"role": "assistant"}
+    calls = iter(answer.calls)
     for index, block in enumerate(content):
-        place = {"contentBlockIndex": index}
-        deltas = [block]
+        place, deltas = {"contentBlockIndex": index}, [block]
         if call := block.get("toolUse"):
-            made = {"toolUseId": call["toolUseId"], "name": call["name"]}
-            yield "contentBlockStart", {**place, "start": {"toolUse": made}}
-            deltas = [{"toolUse": {"input": calls[call["toolUseId"]].arguments_text}}]
+            yield "contentBlockStart", {**place, "start": {"toolUse": without(call, "input")}}
+            deltas = [{"toolUse": {"input": next(calls).arguments_text}}]
         elif thought := value_at(block, "reasoningContent", "reasoningText"):
             deltas = [{"reasoningContent": {key: text}} for key, text in thought.items() if text]
         for delta in deltas:
             yield "contentBlockDelta", {**place, "delta": delta}
         yield "contentBlockStop", place
+    yield "messageStop", stop
+    yield "metadata", _METADATA
 
 
-def _invoke(form: Form, answer: Answer, headers: Headers) -> Reply:
+def _invoke(form: Form, answer: Answer) -> Reply:
     """https://docs.aws.amazon.com/bedrock/latest/userguide/model-parameters.html"""
-    is_streamed = (form.request.path or "").endswith("-stream")
+    is_streamed = form.path.endswith("-stream")
     model, text = form.model or "", answer.text
-    reply: Body
     if "messages" in form.request.body:
         reply = openai_chat.completion(form, answer)
-        for choice in reply["choices"]:
-            choice["stop_reason"] = choice["finish_reason"]  # Mistral's name for it
-            if is_streamed:
-                choice["delta"] = choice["message"]
+        [choice] = reply["choices"]
+        choice["stop_reason"] = choice["finish_reason"]  # This is Mistral's name for it.
+        if is_streamed:
+            choice["delta"] = choice["message"]
     elif "meta." in model:
         counts = {"prompt_token_count": 1, "generation_token_count": 1}
         reply = {"generation": text, "stop_reason": "stop", **counts}
@@ -92,44 +76,47 @@ def _invoke(form: Form, answer: Answer, headers: Headers) -> Reply:
         reply = {"completion": text, "stop_reason": "stop_sequence"}
     else:
         reply = {"choices": [{"text": text, "stop_reason": "stop"}]}
-    return wire.aws_chunks([reply]) if is_streamed else wire.plain(reply)
+    return Reply.aws_chunks([reply]) if is_streamed else Reply.json(reply)
 
 
-def _prompt_as_turn(body: Body) -> Body:
-    body = dict(body)
+def _prompt_as_turn(body: JsonObject) -> JsonObject:
     for key in ("prompt", "inputText"):
         if key in body:
-            body["messages"] = [{"role": "user", "content": body.pop(key)}]
+            body = without(body, key) | {"messages": [{"role": "user", "content": body[key]}]}
     return body
 
 
-def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
-    yield from refused_settings(block, form, destination.model, "bedrock")
-    yield from marker_refusals(form, destination)
+def _recognises(body: JsonObject) -> bool:
+    has_tools = value_at(body, "toolConfig", "tools") is not None
+    return has_tools or "modelId" in body or "inferenceConfig" in body
+
+
+def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
+    yield from field_rules.refused_settings(block, form, to.model, "bedrock")
+    yield from anthropic.marker_refusals(form, to)
     yield from turn_rules.by_reports(turn_rules.unpaired_calls(form))
     yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_.:-]{1,64}")
     yield from turn_rules.empty_texts(form, blank=True)
-    if destination.maker != "Anthropic":
-        return
-    yield from anthropic.claude_refusals(block, form, destination)
-    # Bedrock merges these into a request of the Messages API.
-    own_fields = form.body.get("additionalModelRequestFields")
-    messages = definition_of("anthropic")
-    for name in own_fields if isinstance(own_fields, dict) else ():
-        if messages and not messages.defines(name) and name != "reasoning_config":
-            problem = f"the field {name}, which Claude does not define"
-            yield refusal_of("undefined-field", problem, name, subject=name, uncertain=True)
+    if to.maker == "Anthropic":
+        yield from anthropic.claude_refusals(block, form, to)
+        # Bedrock merges these into a request of the Messages API.
+        for name in as_object(form.body.get("additionalModelRequestFields")):
+            if name != "reasoning_config" and not field_rules.definition_of("anthropic").defines(
+                name
+            ):
+                problem = f"the field {name}, which Claude does not define"
+                yield Refusal("undefined-field", problem, name, subject=name, uncertain=True)
 
 
-def _tool_refusals(tool: Tool, document: Document, destination: Destination) -> Iterator[Refusal]:
+def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Refusals:
     yield from schema_rules.illegal_name(tool, "[a-zA-Z0-9_-]{1,64}")
-    yield from schema_rules.root_not_object(tool, document)
-    if tool.declaration.get("description") == "":  # botocore's model asks for one character
+    yield from schema_rules.root_not_object(tool)
+    if tool.declaration.get("description") == "":  # botocore's model asks for one character.
         yield Refusal("malformed-request", "an empty description")
     if schema_rules.is_strict(tool):
-        yield from schema_rules.root_unions(document, reported=True)
+        yield from schema_rules.at_root(document, schema_rules.UNIONS)
         for schema in reachable([document.root]):
-            yield from strict_mode.open_object(schema, "a strict tool")
+            yield from schema_rules.open_object(schema, "a strict tool")
 
 
 CONVERSE = Dialect(
@@ -137,12 +124,8 @@ CONVERSE = Dialect(
     # Nova's own body is that of Converse.
     paths=rf"/model/.+/converse(-stream)?$|/model/.*amazon\.nova.*{_INVOKE}",
     needs=("messages", "promptVariables"),
-    recognises=lambda body: (
-        not body.keys().isdisjoint(("modelId", "inferenceConfig"))
-        or value_at(body, "toolConfig", "tools") is not None
-    ),
+    recognises=_recognises,
     reply=_converse,
-    side_calls={r"/model/.+/count-tokens$": {"inputTokens": 1}},
     refusals=_refusals,
     tool_refusals=_tool_refusals,
     reasoning_refusals=anthropic.thinking_refusals,

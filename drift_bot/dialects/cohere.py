@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import Json
-from drift_bot.block.form import Form
-from drift_bot.block.request import value_at
-from drift_bot.dialects import turn_rules, wire
-from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
-from drift_bot.dialects.parts import objects
+from drift_bot.block.encoding import Json, JsonObject, as_object, objects, value_at, without
+from drift_bot.block.model import Form
+from drift_bot.dialects import openai_chat, turn_rules
+from drift_bot.dialects.dialect import Answer, Dialect, Reply
 
 _TOKENS = {"input_tokens": 1, "output_tokens": 1}
 _USAGE = {"billed_units": _TOKENS, "tokens": _TOKENS}
@@ -15,28 +13,25 @@ _ROLES = {"USER": "user", "CHATBOT": "assistant", "SYSTEM": "system"}
 _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
 
 
-def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
-    content: list[Body] = []
+def _reply(form: Form, answer: Answer) -> Reply:
+    content: list[JsonObject] = []
     switch = value_at(form.body, "thinking", "type")
     if answer.reasons(form.model, None if switch is None else switch == "enabled"):
         content.append({"type": "thinking", "thinking": answer.thought})
-    message: Body = {"role": "assistant", "content": content}
+    message: JsonObject = {"role": "assistant", "content": content}
     if answer.calls:
-        message |= {"tool_plan": answer.text, "tool_calls": []}
+        message |= {"tool_plan": answer.text, "tool_calls": openai_chat.tool_calls(answer)}
     else:
         content.append({"type": "text", "text": answer.text})
-    for call_id, call in answer.calls_by_id:
-        function = {"name": call.name, "arguments": call.arguments_text}
-        message["tool_calls"].append({"id": call_id, "type": "function", "function": function})
     end = {"finish_reason": "TOOL_CALL" if answer.calls else "COMPLETE", "usage": _USAGE}
     if form.body.get("stream") is not True:
-        return wire.plain({"id": answer.id("chat"), "message": message, **end})
+        return Reply.json({"id": answer.id("chat"), "message": message, **end})
     start = {"id": answer.id("chat"), "delta": {"message": {"role": "assistant"}}}
     events = [{"type": "message-start", **start}, *_events(message)]
-    return wire.server_sent([*events, {"type": "message-end", "delta": end}], named_by="type")
+    return Reply.server_sent([*events, {"type": "message-end", "delta": end}], named_by="type")
 
 
-def _events(message: Body) -> Iterator[Json]:
+def _events(message: JsonObject) -> Iterator[Json]:
     def event(kind: str, index: int, **fields: Json) -> Json:
         return {"type": kind, "index": index, "delta": {"message": fields}}
 
@@ -55,7 +50,8 @@ def _events(message: Body) -> Iterator[Json]:
         yield {"type": "tool-call-end", "index": index}
 
 
-def _respell_v1(body: Body) -> Body:
+def _respell_v1(body: JsonObject) -> JsonObject:
+    """As a request of Chat Completions. The newest turn stands apart from the history."""
     body = dict(body)
     latest = {"role": "USER", **{key: body.pop(key, None) for key in ("message", "tool_results")}}
     messages = []
@@ -63,40 +59,35 @@ def _respell_v1(body: Body) -> Body:
         for result in objects(turn.get("tool_results")):
             name = value_at(result, "call", "name")
             messages.append({"role": "function", "name": name, "content": result.get("outputs")})
-        calls = [
-            {"function": {"name": call.get("name"), "arguments": call.get("parameters")}}
-            for call in objects(turn.get("tool_calls"))
-        ]
+        calls = []
+        for call in objects(turn.get("tool_calls")):
+            calls.append(
+                {"function": {"name": call.get("name"), "arguments": call.get("parameters")}}
+            )
         role = _ROLES.get(str(turn.get("role")), "user")
         messages.append({"role": role, "content": turn.get("message"), "tool_calls": calls})
-    tools = [_as_function(tool) for tool in objects(body.get("tools"))]
-    return body | {
-        "preamble": None,
-        "system": body.get("preamble"),
-        "messages": messages,
-        "tools": tools,
-    }
+    body |= {"preamble": None, "system": body.get("preamble"), "messages": messages}
+    return body | {"tools": list(map(_as_function, objects(body.get("tools"))))}
 
 
-def _as_function(tool: Body) -> Body:
+def _as_function(tool: JsonObject) -> JsonObject:
     """Version 1 describes parameters by Python's types, and not by a schema."""
-    function = dict(tool)
-    definitions = function.pop("parameter_definitions", None)
-    schema: Body = {"type": "object", "properties": {}, "required": []}
-    for name, definition in definitions.items() if isinstance(definitions, dict) else ():
+    schema: JsonObject = {"type": "object", "properties": {}, "required": []}
+    for name, definition in as_object(tool.get("parameter_definitions")).items():
         kind = str(value_at(definition, "type"))
         described = {"type": _TYPES[kind]} if kind in _TYPES else {"x-type": kind}
         described["description"] = value_at(definition, "description") or ""
         schema["properties"][name] = described
         if value_at(definition, "required"):
             schema["required"].append(name)
-    return {"type": "function", "function": function | {"parameters": schema}}
+    function = without(tool, "parameter_definitions") | {"parameters": schema}
+    return {"type": "function", "function": function}
 
 
-def _reply_v1(form: Form, answer: Answer, headers: Headers) -> Reply:
+def _reply_v1(form: Form, answer: Answer) -> Reply:
     made = {"generation_id": answer.id("chat"), "meta": _USAGE, "finish_reason": "COMPLETE"}
-    whole: Body = {"text": answer.text, **made}
-    events: list[Body] = [
+    whole: JsonObject = {"text": answer.text, **made}
+    events: list[JsonObject] = [
         {"event_type": "stream-start", "generation_id": answer.id("chat")},
         {"event_type": "text-generation", "text": answer.text},
     ]
@@ -104,9 +95,9 @@ def _reply_v1(form: Form, answer: Answer, headers: Headers) -> Reply:
         whole["tool_calls"] = [{"name": c.name, "parameters": c.arguments} for c in answer.calls]
         events.append({"event_type": "tool-calls-generation", "tool_calls": whole["tool_calls"]})
     events.append({"event_type": "stream-end", "finish_reason": "COMPLETE", "response": whole})
-    if (form.request.path or "").endswith("-stream"):
-        return wire.aws_chunks(events)
-    return wire.json_lines(events) if form.body.get("stream") is True else wire.plain(whole)
+    if form.path.endswith("-stream"):
+        return Reply.aws_chunks(events)
+    return Reply.json_lines(events) if form.body.get("stream") is True else Reply.json(whole)
 
 
 CHAT = Dialect(
@@ -114,7 +105,7 @@ CHAT = Dialect(
     paths=r"/v2/chat$",
     needs=("messages",),
     reply=_reply,
-    refusals=lambda block, form, destination: turn_rules.unpaired_calls(form),
+    refusals=lambda block, form, to: turn_rules.unpaired_calls(form),
 )
 CHAT_V1 = Dialect(
     name="cohere-v1",

@@ -1,24 +1,29 @@
-"""What each API's module provides, and the answer that it is asked to put in its own words."""
+"""What the module for one API provides, and the records that it takes and gives.
 
+A `Dialect` puts the stand-in's `Answer` into its API's own words, as a `Reply`. It also lists each
+`Refusal`: a reason why its maker would not answer a request.
+"""
+
+import base64
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+import struct
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from drift_bot.block.encoding import Json, compact
-from drift_bot.block.form import Form
-from drift_bot.block.model import Block, Tool
+import msgspec
+
+from drift_bot.block import Block, Form, Json, JsonObject, Tool, compact
+from drift_bot.block.finding import ABSENT
 from drift_bot.block.schema.document import Document
-from drift_bot.dialects import turn_rules
 from drift_bot.dialects.hosts import Destination
-from drift_bot.dialects.refusal import Refusal
 
-Body = dict[str, Json]
-Headers = Mapping[str, str]
-"""All of a request's, by lower-case name."""
+ID_PATTERN = r"driftbot\d{4,}"
+"""Matches a `serial_id`, which every id, thought and signature of the stand-in's contains."""
 
-# These reason unless they are told not to. GPT-5.1 to 5.4 do not, apart from their variants.
-REASONS_UNASKED = re.compile(
+# These models reason unless they are told not to. GPT-5.1 to 5.4 do not, apart from their variants.
+REASONS_UNASKED = (
     r"claude-([a-z]+-[5-9]\b|mythos)|gemini-(2\.5-(?!flash-lite)|[3-9]|(flash|pro)-latest)"
     r"|\bo\d\b|(?<!5\.3-)codex|gpt-oss|gpt-(5(?!\.|-chat)|5\.\d-(pro|chat)|5\.[5-9]|[6-9])"
     r"|deepseek.(reasoner|r1|v[4-9])|qwen3(?!.*(coder|instruct))|-thinking|-reasoning|magistral"
@@ -32,9 +37,9 @@ def serial_id(number: int) -> str:
 @dataclass(frozen=True)
 class Call:
     name: str
-    arguments: dict[str, Json]
+    arguments: JsonObject
     truncated: bool = False
-    """Where arguments travel as text, it breaks off, and so cannot be parsed."""
+    """Where arguments travel as text, that text breaks off and so cannot be parsed."""
 
     @property
     def arguments_text(self) -> str:
@@ -44,7 +49,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Answer:
-    """One turn of the model, in no dialect: reasoning, then text, then calls."""
+    """One turn of the model, in no API's words: reasoning, then text, then calls."""
 
     text: str = "ok"
     calls: tuple[Call, ...] = ()
@@ -72,7 +77,7 @@ class Answer:
     def reasons(self, model: str | None, asked: bool | None) -> bool:
         """`asked` is None where the request turns reasoning neither on nor off."""
         if asked is None:
-            asked = bool(REASONS_UNASKED.search((model or "").lower()))
+            asked = bool(re.search(REASONS_UNASKED, (model or "").lower()))
         return self.may_reason and asked
 
     @property
@@ -87,32 +92,117 @@ class Answer:
 
 
 class Reply(NamedTuple):
+    """An HTTP response. The static methods make one in each framing that providers use."""
+
     body: bytes
     content_type: str = "application/json"
     status: int = 200
 
+    @staticmethod
+    def json(document: Json) -> "Reply":
+        return Reply(compact(document))
 
-@dataclass(frozen=True, kw_only=True)
-class Dialect:
+    @staticmethod
+    def json_lines(events: Iterable[Json]) -> "Reply":
+        return Reply(b"".join(compact(event) + b"\n" for event in events), "application/x-ndjson")
+
+    @staticmethod
+    def server_sent(events: Iterable[Json], named_by: str = "", ending: bytes = b"") -> "Reply":
+        """`named_by` is the field that is repeated as each event's name."""
+        stream = b""
+        for event in events:
+            if named_by:
+                stream += f"event: {event[named_by]}\n".encode()
+            stream += b"data: %s\n\n" % compact(event)
+        return Reply(stream + ending, "text/event-stream")
+
+    @staticmethod
+    def aws_events(events: Iterable[tuple[str, Json]]) -> "Reply":
+        """Each event comes after its name. https://smithy.io/2.0/aws/amazon-eventstream.html"""
+        stream = b""
+        fields = {":message-type": "event", ":event-type": "", ":content-type": "application/json"}
+        for kind, event in events:
+            headers, payload = b"", compact(event)
+            for name, value in (fields | {":event-type": kind}).items():
+                headers += bytes([len(name)]) + name.encode()
+                headers += struct.pack(">BH", 7, len(value)) + value.encode()  # 7 means a string.
+            prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+            stream += _with_checksum(_with_checksum(prelude) + headers + payload)
+        return Reply(stream, "application/vnd.amazon.eventstream")
+
+    @staticmethod
+    def aws_chunks(events: Iterable[Json]) -> "Reply":
+        """How Bedrock's `invoke` passes on a model's own events."""
+        encoded = [base64.b64encode(compact(event)).decode() for event in events]
+        return Reply.aws_events(("chunk", {"bytes": text}) for text in encoded)
+
+
+def _with_checksum(data: bytes) -> bytes:
+    return data + struct.pack(">I", zlib.crc32(data))
+
+
+class Refusal(NamedTuple):
+    """One reason to refuse a request. If it is certain the update is broken, and otherwise held."""
+
+    rule: str
+    """An id from block/rules.toml."""
+    problem: str
+    """Without counts or places, so that the same fault in many places is one finding."""
+    value: Json = ABSENT
+    """What a reader should look for in the request."""
+    pointer: str | None = None
+    subject: str | None = None
+    """The field, setting or beta."""
+    instance: str | None = None
+    """Tells it from others of its kind in one request, so that base's cannot hide it."""
+    uncertain: bool = False
+    """The host gets the request, and may or may not refuse it."""
+    reported: bool = False
+    """Only users' reports tell of the rule. This changes nothing but the wording."""
+    disputed: bool = False
+    """Such a request may have worked, so an update gets no credit for mending it."""
+
+    # judge.py fills these in.
+    tool: str | None = None
+    host: str | None = None
+    """None if the fault is against a specification."""
+    host_is_guessed: bool = False
+    """Nothing says that this host gets the request."""
+
+    @property
+    def is_certain(self) -> bool:
+        return not self.host_is_guessed and not self.uncertain
+
+    @property
+    def kind(self) -> tuple[str | None, ...]:
+        """Equal for the same fault on base and on head."""
+        return self.rule, self.tool, self.problem, self.instance
+
+
+Refusals = Iterable[Refusal]
+
+
+class Dialect(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     paths: str
     """A pattern that is searched for in the request's path."""
     needs: tuple[str, ...]
-    """A body has one of these keys. Other services have paths such as `/messages` too."""
-    reply: Callable[[Form, Answer, Headers], Reply]
-    recognises: Callable[[Body], bool] = lambda body: False
+    """A body must have one of these keys, since other services have paths like `/messages` too."""
+    reply: Callable[[Form, Answer], Reply]
+    recognises: Callable[[JsonObject], bool] = lambda body: False
     """Whether a body that was saved without its path is surely written for this API."""
-    respell: Callable[[Body], Body] = lambda body: body
-    """Renames what only this API calls so, for `reading` to find."""
-    side_calls: Mapping[str, Json] = field(default_factory=dict)
-    """What clients ask on their way to the model: the reply, by a pattern for host and path."""
+    respell: Callable[[JsonObject], JsonObject] = lambda body: body
+    """Gives what only this API calls so the names that the large APIs use."""
 
-    refusals: Callable[[Block, Form, Destination], Iterable[Refusal]] = lambda *_: ()
-    """Why its maker would refuse a request, beside what its file in definitions/ shows."""
-    tool_refusals: Callable[[Tool, Document, Destination], Iterable[Refusal]] = lambda *_: ()
-    list_refusals: Callable[[list[Tool]], Iterable[Refusal]] = lambda tools: ()
-    reasoning_refusals: Callable[[Form, Form], Iterable[Refusal]] = turn_rules.reasoning_refusals
-    """Given base's request and head's."""
+    refusals: Callable[[Block, Form, Destination], Refusals] = lambda *_: ()
+    """Why its maker would refuse a request, beyond what its file in definitions/ shows."""
+    tool_refusals: Callable[[Tool, Document, Destination], Refusals] = lambda *_: ()
+    """Their pointers start at the root of the tool's schema."""
+    list_refusals: Callable[[list[Tool]], Refusals] = lambda tools: ()
+    """The limits on all of a request's tools together."""
+    reasoning_refusals: Callable[[Refusals, Form], Refusals] = lambda found, head: found
+    """Given the reasoning that head has lost or altered: what of that its maker minds."""
     tolerated: str = "(?!)"
     """A pattern for the paths at which its maker ignores an undefined field or a null."""
     refuses_foreign_fields: bool = False
+    """Its maker is known to refuse a field that belongs to another API."""

@@ -5,29 +5,21 @@ import hashlib
 import math
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
-from drift_bot.block.encoding import Json, compact
-from drift_bot.block.form import Form
-from drift_bot.block.model import Block
-from drift_bot.block.request import Request, value_at
-from drift_bot.dialects import wire
-from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.block import Block, Form, Json, JsonObject, Request, compact, value_at
+from drift_bot.block.encoding import camel_value_at, first, objects, without
+from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination
-from drift_bot.dialects.parts import camel_value_at, objects, without
-from drift_bot.dialects.refusal import Refusal, refusal_of
 
 _TEXT_KEYS = (
     *("input", "inputs", "texts", "inputText", "prompt", "values"),
     *("content", "requests", "instances"),
 )
-_DIMENSION_PATHS = (
-    ("dimensions",),
-    ("outputDimension",),
-    ("outputDimensionality",),
-    ("parameters", "outputDimensionality"),
-    ("embedContentConfig", "outputDimensionality"),
+_DIMENSION_FIELDS = (
+    *("dimensions", "outputDimension", "outputDimensionality"),
+    *("parameters.outputDimensionality", "embedContentConfig.outputDimensionality"),
 )
 # A program may have made its vector store for the size that the model really has.
 _USUAL_DIMENSIONS = {
@@ -44,13 +36,13 @@ def distinct_embeddings(requests: Iterable[Request]) -> list[Request]:
     """One request for each model and each way of asking it, with nothing to embed."""
     distinct: dict[bytes, Request] = {}
     for request in requests:
-        body: Body = _settings(request.body) | {"input": []}
+        body: JsonObject = _settings(request.body) | {"input": []}
         key = compact([request.host, request.path, body], sort_keys=True)
         distinct[key] = replace(request, body=body)
     return [distinct[key] for key in sorted(distinct)]
 
 
-def _settings(body: Body) -> Body:
+def _settings(body: JsonObject) -> JsonObject:
     # Google repeats the settings beside each text.
     for item in objects(body.get("requests") or body.get("instances"))[:1]:
         body = without(item, "title") | body
@@ -58,8 +50,8 @@ def _settings(body: Body) -> Body:
 
 
 def _dimension(form: Form) -> int:
-    for path in _DIMENSION_PATHS:
-        asked = camel_value_at(form.body, *path)
+    for name in _DIMENSION_FIELDS:
+        asked = camel_value_at(form.body, *name.split("."))
         if isinstance(asked, int) and 0 < asked <= _LARGEST_DIMENSION:
             return asked
     for pattern, dimension in _USUAL_DIMENSIONS.items():
@@ -75,37 +67,39 @@ def _vector(text: Json, dimension: int) -> list[float]:
     return [round((byte + 1) / length, 6) for byte in noise]
 
 
-def _texts(body: Body) -> list[Json]:
-    texts = next(body[key] for key in _TEXT_KEYS if key in body)
+def _texts(body: JsonObject) -> list[Json]:
+    texts = first(body[key] for key in _TEXT_KEYS if key in body)
     if not isinstance(texts, list) or not texts or isinstance(texts[0], int):
-        return [texts]  # one text, perhaps as tokens
+        return [texts]  # It is one text, perhaps as tokens.
     return [value_at(text, "content") or text for text in texts]
 
 
-def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
-    body, path = form.request.body, form.request.path or ""
+def _reply(form: Form, answer: Answer) -> Reply:
+    body, path = form.request.body, form.path
     dimension = _dimension(form)
     vectors = [_vector(text, dimension) for text in _texts(body)]
-    if path.endswith("/api/embeddings") or "inputText" in body:  # Ollama's older path, and Titan
-        return wire.plain({"embedding": vectors[0], "inputTextTokenCount": 1})
+    # Ollama's older path and Amazon's Titan both take one text.
+    if path.endswith("/api/embeddings") or "inputText" in body:
+        return Reply.json({"embedding": vectors[0], "inputTextTokenCount": 1})
     if path.endswith(":embedContent"):
-        return wire.plain({"embedding": {"values": vectors[0]}})
+        return Reply.json({"embedding": {"values": vectors[0]}})
     if path.endswith(":batchEmbedContents"):
-        return wire.plain({"embeddings": [{"values": vector} for vector in vectors]})
+        return Reply.json({"embeddings": [{"values": vector} for vector in vectors]})
     if path.endswith(":predict"):
         counts = {"token_count": 1, "truncated": False}
         found = [{"embeddings": {"values": vector, "statistics": counts}} for vector in vectors]
-        return wire.plain({"predictions": found})
+        return Reply.json({"predictions": found})
     if path.endswith("/embeddings"):
-        return wire.plain(_as_openai(form, vectors))
-    if path.endswith("/v2/embed") or body.get("embedding_types"):  # Cohere
+        return Reply.json(_as_openai(form, vectors))
+    # The rest are Cohere's two forms. Other APIs' clients find their vectors in the second.
+    if path.endswith("/v2/embed") or body.get("embedding_types"):
         by_type = dict.fromkeys(map(str, body.get("embedding_types") or ["float"]), vectors)
-        return wire.plain({"id": "1", "response_type": "embeddings_by_type", "embeddings": by_type})
-    return wire.plain({"id": "1", "response_type": "embeddings_floats", "embeddings": vectors})
+        return Reply.json({"id": "1", "response_type": "embeddings_by_type", "embeddings": by_type})
+    return Reply.json({"id": "1", "response_type": "embeddings_floats", "embeddings": vectors})
 
 
-def _as_openai(form: Form, vectors: list[list[float]]) -> Body:
-    data: list[Body] = []
+def _as_openai(form: Form, vectors: list[list[float]]) -> JsonObject:
+    data: list[JsonObject] = []
     for index, vector in enumerate(vectors):
         data.append({"object": "embedding", "index": index, "embedding": vector})
         if form.request.body.get("encoding_format") == "base64":
@@ -115,12 +109,12 @@ def _as_openai(form: Form, vectors: list[list[float]]) -> Body:
     return {"id": "1", "object": "list", "model": form.model, "data": data, "usage": usage}
 
 
-def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
+def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
     """The encoding does not change a vector, but not every copy of OpenAI's API takes each one."""
     encoding = form.request.body.get("encoding_format", "float")
     if encoding != "float" and not re.search(r"openai\.(azure\.)?com$", form.request.host or ""):
         problem = f"encoding_format as {compact(encoding).decode()}"
-        yield refusal_of("new-form", problem, encoding, uncertain=True)
+        yield Refusal("new-form", problem, encoding, uncertain=True)
 
 
 EMBEDDINGS = Dialect(

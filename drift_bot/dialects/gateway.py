@@ -3,29 +3,30 @@
 import re
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import Json, compact
-from drift_bot.block.form import Form
-from drift_bot.dialects import schema_rules, turn_rules, wire
-from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.block.encoding import Json, JsonObject, compact, without
+from drift_bot.block.model import Form
+from drift_bot.dialects import schema_rules, turn_rules
+from drift_bot.dialects.dialect import Answer, Dialect, Reply
 
-_REASONING_ON = re.compile(
+# Each provider has its own options for reasoning, so these search the JSON text of them all.
+_REASONING_ON = (
     rb'"thinking":\{[^}]*"(enabled|adaptive)"|"reasoning(Effort)?":"(?!none|provider-default)'
     rb'|"includeThoughts":true'
 )
-_REASONING_OFF = re.compile(rb'"thinking":\{[^}]*"disabled"|"reasoning(Effort)?":"none"')
+_REASONING_OFF = rb'"thinking":\{[^}]*"disabled"|"reasoning(Effort)?":"none"'
 
 
-def is_gateway_body(body: Body) -> bool:
+def is_gateway_body(body: JsonObject) -> bool:
     prompt = body.get("prompt")
     return isinstance(prompt, list) and all(isinstance(turn, dict) for turn in prompt)
 
 
-def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
+def _reply(form: Form, answer: Answer) -> Reply:
     content: list[Json] = []
     options = compact({key: form.body.get(key) for key in ("providerOptions", "reasoning")})
-    asked = None
-    if _REASONING_ON.search(options) or _REASONING_OFF.search(options):
-        asked = not _REASONING_OFF.search(options)
+    asked = True if re.search(_REASONING_ON, options) else None
+    if re.search(_REASONING_OFF, options):
+        asked = False
     if answer.reasons(form.model, asked):
         signed = {"anthropic": {"signature": answer.signature}}
         content.append({"type": "reasoning", "text": answer.thought, "providerMetadata": signed})
@@ -36,16 +37,16 @@ def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
         content.append({"type": "tool-call", **made})
 
     reason = "tool-calls" if answer.calls else "stop"
-    finish: Body = {
+    finish: JsonObject = {
         "finishReason": {"unified": reason, "raw": reason},
         "usage": {"inputTokens": {"total": 1}, "outputTokens": {"total": 1}},
     }
-    if headers.get("ai-language-model-specification-version") == "2":
+    if form.request.headers.get("ai-language-model-specification-version") == "2":
         usage = {"inputTokens": 1, "outputTokens": 1, "totalTokens": 2}
         finish = {"finishReason": reason, "usage": usage}
-    if headers.get("ai-language-model-streaming") == "true":
-        return wire.server_sent([*_stream_parts(content), {"type": "finish", **finish}])
-    return wire.plain({"content": content, **finish, "warnings": []})
+    if form.request.headers.get("ai-language-model-streaming") == "true":
+        return Reply.server_sent([*_stream_parts(content), {"type": "finish", **finish}])
+    return Reply.json({"content": content, **finish, "warnings": []})
 
 
 def _stream_parts(content: list[Json]) -> Iterator[Json]:
@@ -54,10 +55,9 @@ def _stream_parts(content: list[Json]) -> Iterator[Json]:
         if (kind := part["type"]) == "tool-call":
             yield part
             continue
-        others = {key: value for key, value in part.items() if key not in ("type", "text")}
         yield {"type": f"{kind}-start", "id": str(index)}
         yield {"type": f"{kind}-delta", "id": str(index), "delta": part["text"]}
-        yield {"type": f"{kind}-end", "id": str(index), **others}
+        yield {"type": f"{kind}-end", "id": str(index), **without(part, "type", "text")}
 
 
 LANGUAGE_MODEL = Dialect(
@@ -66,8 +66,6 @@ LANGUAGE_MODEL = Dialect(
     needs=("prompt",),
     recognises=is_gateway_body,
     reply=_reply,
-    refusals=lambda block, form, destination: turn_rules.by_reports(
-        turn_rules.unanswered_calls(form)
-    ),
-    tool_refusals=lambda tool, document, destination: schema_rules.root_not_object(tool, document),
+    refusals=lambda block, form, to: turn_rules.by_reports(turn_rules.unanswered_calls(form)),
+    tool_refusals=lambda tool, document, to: schema_rules.root_not_object(tool),
 )

@@ -3,39 +3,34 @@
 import re
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import Json, camel_case, compact
-from drift_bot.block.form import Form
-from drift_bot.block.model import Block, Tool
-from drift_bot.block.request import value_at
+from drift_bot.block import Block, Form, Json, JsonObject, Tool, compact, pointer, value_at
+from drift_bot.block.encoding import as_object, camel_case, camel_value_at, children, first, objects
 from drift_bot.block.schema.document import Document, reachable
-from drift_bot.dialects import schema_rules, strict_mode, turn_rules, wire
-from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.dialects import field_rules, schema_rules, turn_rules
+from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination
-from drift_bot.dialects.parts import camel_value_at, objects
-from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of
-from drift_bot.dialects.refused_settings import refused_settings
 
-_GROUNDING = {
-    "groundingChunks": [{"web": {"uri": "https://example.com/", "title": "example.com"}}],
-    "groundingSupports": [],
-    "webSearchQueries": [],
-}
+# The fields of google-genai's `Schema`.
+SCHEMA_KEYWORDS = (
+    {"type", "format", "title", "description", "nullable", "default", "example", "enum", "anyOf"}
+    | {"minimum", "maximum", "minLength", "maxLength", "pattern", "items", "minItems", "maxItems"}
+    | {"properties", "required", "additionalProperties", "minProperties", "maxProperties"}
+    | {"propertyOrdering", "ref", "defs"}
+)
+_ONLY_ON_VERTEX = ("additionalProperties", "ref", "defs")
+_SOURCE = {"web": {"uri": "https://example.com/", "title": "example.com"}}
+_GROUNDING = {"groundingChunks": [_SOURCE], "groundingSupports": [], "webSearchQueries": []}
 
 
-def _generate_content(form: Form, answer: Answer, headers: Headers) -> Reply:
-    path = form.request.path or ""
-    if path.endswith("/cachedContents"):
-        name = f"cachedContents/{answer.id('cache')}"
-        model = form.body.get("model")
-        return wire.plain({"name": name, "model": model, "expireTime": "2100-01-01T00:00:00Z"})
+def _generate_content(form: Form, answer: Answer) -> Reply:
+    if form.path.endswith("/cachedContents"):
+        name, model = f"cachedContents/{answer.id('cache')}", form.body.get("model")
+        return Reply.json({"name": name, "model": model, "expireTime": "2100-01-01T00:00:00Z"})
 
-    calls: list[Body] = [
-        {"functionCall": {"id": call_id, "name": call.name, "args": call.arguments}}
-        for call_id, call in answer.calls_by_id
-    ]
-    parts = calls
-    if answer.text or not calls:
-        parts = [{"text": answer.text}, *calls]
+    calls: list[JsonObject] = []
+    for call_id, call in answer.calls_by_id:
+        calls.append({"functionCall": {"id": call_id, "name": call.name, "args": call.arguments}})
+    parts = [{"text": answer.text}, *calls] if answer.text or not calls else calls
     thinking = camel_value_at(form.body, "generationConfig", "thinkingConfig")
     asked = camel_value_at(thinking, "thinkingBudget") != 0 if thinking else None
     if answer.reasons(form.model, asked):
@@ -43,22 +38,22 @@ def _generate_content(form: Form, answer: Answer, headers: Headers) -> Reply:
         (calls or parts)[0]["thoughtSignature"] = answer.signature
         if camel_value_at(thinking, "includeThoughts"):
             parts = [{"text": answer.thought, "thought": True}, *parts]
-    candidate: Body = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    candidate: JsonObject = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
     tools = objects(form.body.get("tools"))
     if any(camel_value_at(tool, "googleSearch") is not None for tool in tools):
-        candidate["groundingMetadata"] = _GROUNDING  # programs that search go on to read it
+        candidate["groundingMetadata"] = _GROUNDING  # Programs that search go on to read it.
     document = {
         "candidates": [candidate],
         "usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},
         "modelVersion": form.model or "model",
         "responseId": answer.id("resp"),
     }
-    if path.endswith(":streamGenerateContent"):
-        return wire.server_sent([document])
-    return wire.plain(document)
+    if form.path.endswith(":streamGenerateContent"):
+        return Reply.server_sent([document])
+    return Reply.json(document)
 
 
-def _interaction(form: Form, answer: Answer, headers: Headers) -> Reply:
+def _interaction(form: Form, answer: Answer) -> Reply:
     steps: list[Json] = []
     level = value_at(form.body, "generation_config", "thinking_level")
     if answer.reasons(form.model, True if level else None):
@@ -71,11 +66,11 @@ def _interaction(form: Form, answer: Answer, headers: Headers) -> Reply:
     status = "requires_action" if answer.calls else "completed"
     outcome = {"id": answer.id("interaction"), "model": form.model, "status": status}
     if form.body.get("stream") is True:
-        return wire.server_sent(_interaction_events(outcome, steps), named_by="event_type")
-    return wire.plain({**outcome, "steps": steps})
+        return Reply.server_sent(_interaction_events(outcome, steps), named_by="event_type")
+    return Reply.json({**outcome, "steps": steps})
 
 
-def _interaction_events(outcome: Body, steps: list[Json]) -> Iterator[Json]:
+def _interaction_events(outcome: JsonObject, steps: list[Json]) -> Iterator[Json]:
     yield {"event_type": "interaction.created", "interaction": outcome | {"status": "in_progress"}}
     for index, step in enumerate(steps):
         start = {"type": step["type"]}
@@ -92,68 +87,95 @@ def _interaction_events(outcome: Body, steps: list[Json]) -> Iterator[Json]:
     yield {"event_type": "interaction.completed", "interaction": outcome}
 
 
-def unsigned_calls(form: Form, destination: Destination) -> Iterator[Refusal]:
-    """https://ai.google.dev/gemini-api/docs/thought-signatures"""
-    if not re.search(r"gemini-[3-9]", destination.model):
-        return
-    for reply in turn_rules.current_replies(form):
-        first = next((part for part in reply if part.kind == "call"), None)
-        if first is None or first.content.get("thoughtSignature"):
-            continue
-        if not value_at(first.content, "extra_content", "google", "thought_signature"):
-            problem = "a call of the current turn without its thought signature"
-            found = refusal_of("reasoning-missing", problem, first.place)
-            yield found._replace(instance=str(first.content.get("name")))
-
-
-def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
-    yield from refused_settings(block, form, destination.model, "gemini")
-    yield from unsigned_calls(form, destination)
+def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
+    yield from field_rules.refused_settings(block, form, to.model, "gemini")
+    yield from unsigned_calls(form, to)
     # Its ids are optional, and clients give them to a call or to its result alone.
-    yield from turn_rules.by_reports(
-        turn_rules.unpaired_calls(form, results_first=False, by_id=False)
-    )
+    unpaired = turn_rules.unpaired_calls(form, results_first=False, by_id=False)
+    yield from turn_rules.by_reports(unpaired)
     for turn in objects(form.turns):
         if turn.get("parts") in ([], [{"text": ""}]):
-            yield refusal_of("malformed-request", "an empty turn", turn["parts"], uncertain=True)
+            yield Refusal("malformed-request", "an empty turn", turn["parts"], uncertain=True)
     if typed := camel_value_at(form.body, "generationConfig", "responseSchema"):
-        found = schema_rules.outside_gemini_schema(typed, _is_on_vertex(destination))
-        yield from strict_mode.in_output_schema(found)
+        yield from schema_rules.under("/output_schema", outside_schema_subset(typed, to))
 
 
-def _reasoning_refusals(base: Form, head: Form) -> Iterator[Refusal]:
+def unsigned_calls(form: Form, to: Destination) -> Refusals:
+    """https://ai.google.dev/gemini-api/docs/thought-signatures"""
+    if not re.search(r"gemini-[3-9]", to.model):
+        return
+    for reply in turn_rules.current_replies(form):
+        if call := first(part for part in reply if part.kind == "call"):
+            in_chat = value_at(call.content, "extra_content", "google", "thought_signature")
+            if not call.content.get("thoughtSignature") and not in_chat:
+                problem = "a call of the current turn without its thought signature"
+                yield turn_rules.about_call(call, "reasoning-missing", problem)
+
+
+def _reasoning_refusals(found: Refusals, head: Form) -> Refusals:
     """Before version 3 a signature is optional. From then on, `unsigned_calls` finds a lost one."""
     # An alias, such as `gemini-flash-latest`, may stand for either.
-    has_version = re.search(r"gemini-\d", head.model or "")
-    is_alias = bool(head.model) and not has_version
-    for each in turn_rules.reasoning_refusals(base, head):
-        if is_alias or each.rule == "reasoning-altered":
-            yield each
+    is_alias = head.model and not re.search(r"gemini-\d", head.model)
+    return [each for each in found if is_alias or each.rule == "reasoning-altered"]
 
 
-def _tool_refusals(tool: Tool, document: Document, destination: Destination) -> Iterator[Refusal]:
+def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Refusals:
     yield from schema_rules.illegal_name(tool, "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}")
     roots = reachable([document.root], ("allOf", "anyOf"))
     if tool.schema and not any(schema.get("type") == ["object"] for schema in roots):
-        yield from schema_rules.root_not_object(tool, document)
+        yield from schema_rules.root_not_object(tool)
     # `parametersJsonSchema` takes any schema. Many clients send an MCP tool's under `parameters`.
     if tool.schema and tool.schema_path in (("parameters",), ("input_schema",)):
-        yield from schema_rules.outside_gemini_schema(tool.schema, _is_on_vertex(destination))
-    if tool.has_typed_schema and destination.host.is_platform and destination.is_captured:
+        yield from outside_schema_subset(tool.schema, to)
+    if tool.has_typed_schema and to.host.is_platform and to.is_captured:
         # https://github.com/google/adk-python/issues/3313
-        for schema in document.schemas.values():
-            keywords = set(map(camel_case, schema_rules.written(schema)))
+        for where, schema in document.schemas.items():
+            keywords = set(map(camel_case, as_object(schema.raw)))
             if "anyOf" in keywords and len(keywords) > 1:
                 problem = "a keyword beside anyOf"
-                found = schema_rules.refusal_at(schema, "unsupported-keyword", problem, schema.raw)
-                yield found._replace(uncertain=True)
+                yield Refusal("unsupported-keyword", problem, schema.raw, where, uncertain=True)
 
 
-def _is_on_vertex(destination: Destination) -> bool | None:
-    """None where nothing tells."""
-    if destination.host.is_platform:
-        return True
-    return False if destination.is_captured else None
+def outside_schema_subset(raw: Json, to: Destination | None = None, where: str = "") -> Refusals:
+    """Gemini parses `parameters` into a typed message, so the schema is walked as it was written.
+
+    With no destination, what only Vertex AI takes is let through.
+    """
+    if not isinstance(raw, dict):
+        yield _unsupported("a subschema that is not an object", raw, where)
+        return
+    given = {key: value for key, value in raw.items() if value is not None or key == "const"}
+    for key, value in given.items():
+        keyword, is_list = camel_case(key), isinstance(value, list)
+        # The SDK has no oneOf, but the API's errors name places inside one, so it is parsed:
+        # https://github.com/receptron/mulmocast-app/issues/934
+        if keyword not in SCHEMA_KEYWORDS and keyword != "oneOf":
+            yield _unsupported(key, {key: value}, where)
+        elif keyword in _ONLY_ON_VERTEX and to and not to.host.is_platform:
+            # Without its path, a request may be for Vertex AI after all.
+            found = Refusal("unsupported-keyword", f"{key} outside Vertex AI", {key: value}, where)
+            yield found._replace(uncertain=not to.is_captured)
+        elif keyword in ("type", "items") and is_list:
+            yield _unsupported(f"a list as {keyword}", {key: value}, where)
+        elif keyword == "enum" and is_list and not all(isinstance(each, str) for each in value):
+            yield _unsupported("an enum value that is not a string", {key: value}, where)
+        elif keyword == "items":
+            yield from outside_schema_subset(value, to, where + pointer(key))
+        elif keyword in (("anyOf", "oneOf") if is_list else ("properties", "defs")):
+            for step, child in children(value):
+                yield from outside_schema_subset(child, to, where + pointer(key, step))
+    yield from schema_rules.required_undeclared(given, where)
+    if str(given.get("type")).lower() == "array" and "items" not in given:
+        yield Refusal("array-without-items", "an array without items", raw, where, reported=True)
+
+
+def _unsupported(what: str, value: Json, where: str) -> Refusal:
+    problem = f"{what} is outside the schema subset of Gemini's parameters"
+    return Refusal("unsupported-keyword", problem, value, where)
+
+
+def _is_interaction(body: JsonObject) -> bool:
+    return "input" in body and ("system_instruction" in body or "previous_interaction_id" in body)
 
 
 GENERATE_CONTENT = Dialect(
@@ -162,17 +184,9 @@ GENERATE_CONTENT = Dialect(
     needs=("contents", "model"),
     recognises=lambda body: "contents" in body,
     reply=_generate_content,
-    side_calls={
-        r"/models/[^/]+:countTokens$": {"totalTokens": 1},
-        r"/v1\w*/(publishers/google/)?models/gemini[^/:]*$": {
-            "name": "models/gemini",
-            "inputTokenLimit": 1_048_576,
-            "outputTokenLimit": 65_536,
-        },
-    },
     refusals=_refusals,
     tool_refusals=_tool_refusals,
-    list_refusals=lambda tools: over_limit("tools", len(tools), 512),
+    list_refusals=lambda tools: schema_rules.over_limit("tools", len(tools), 512),
     reasoning_refusals=_reasoning_refusals,
     refuses_foreign_fields=True,
 )
@@ -180,9 +194,6 @@ INTERACTIONS = Dialect(
     name="gemini-interactions",
     paths=r"/interactions$",
     needs=("input",),
-    recognises=lambda body: (
-        "input" in body
-        and not body.keys().isdisjoint(("system_instruction", "previous_interaction_id"))
-    ),
+    recognises=_is_interaction,
     reply=_interaction,
 )

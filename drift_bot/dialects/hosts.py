@@ -1,16 +1,20 @@
 """Who gets a request. A rule belongs to a host, and not to everyone who copies its API."""
 
 import re
-from dataclasses import dataclass, field
+from pathlib import Path
 
-from drift_bot.block.form import Form
+import msgspec
+
+from drift_bot.block.encoding import first
+from drift_bot.block.model import Form
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One entry of hosts.toml."""
+
     name: str
     address: str = "(?!)"
-    """A pattern for its host names."""
+    """A pattern for its host names. The default matches nothing."""
     hints: str = "(?!)"
     """A pattern for what else names it: a provider in the config, a path, or a body's version."""
     apis: tuple[str, ...] = ()
@@ -25,60 +29,14 @@ class Host:
     """The name of the definition of its copy of Chat Completions, if its SDK gives one."""
 
 
-_OPENAI_APIS = ("openai-chat", "openai-responses")
-# The platforms come first, so that the last host with an API is the one that made it.
-HOSTS = (
-    Host(
-        "Bedrock",
-        address=r"^(vpce.*\.)?bedrock-(runtime|mantle)",
-        hints=r"^bedrock| bedrock-\d| /model/",
-        apis=("bedrock", "anthropic"),
-        is_platform=True,
-    ),
-    Host(
-        "Vertex AI",
-        address=r"aiplatform.*\.googleapis\.com$",
-        hints=r"^(google-)?vertex| vertex-\d|/publishers/",
-        apis=("gemini", "gemini-interactions", "anthropic"),
-        is_platform=True,
-    ),
-    Host(
-        "Azure",
-        address=r"\.(openai|services\.ai|cognitiveservices)\.azure\.(com|us)$",
-        hints=r"^azure|/openai/deployments/",
-        apis=(*_OPENAI_APIS, "anthropic"),
-        makers=("OpenAI", "Anthropic", "unnamed"),
-        is_platform=True,
-    ),
-    Host("OpenRouter", address=r"(^|\.)openrouter\.ai$", hints=r"^openrouter", translates=True),
-    Host("the AI Gateway", r"^ai-gateway\.vercel\.sh$", apis=("ai-gateway",), translates=True),
-    Host(
-        "Anthropic",
-        address=r"^api\.anthropic\.com$|^aws-external-anthropic\.",
-        apis=("anthropic",),
-        makers=("Anthropic",),
-        translates=True,  # its copy of Chat Completions ignores `strict`, and much else
-    ),
-    Host("OpenAI", address=r"(^|\.)api\.openai\.com$", apis=_OPENAI_APIS, makers=("OpenAI",)),
-    Host(
-        "Gemini", r"^generativelanguage\.googleapis\.com$", apis=("gemini", "gemini-interactions")
-    ),
-    Host("Cohere", address=r"^api\.cohere\.(com|ai)$", apis=("cohere", "cohere-v1")),
-    Host(
-        "Mistral",
-        address=r"^api\.mistral\.ai$",
-        apis=("mistral-conversations",),
-        own_chat="mistral-chat",
-    ),
-    Host("Groq", address=r"^api\.groq\.com$", own_chat="groq-chat"),
-    Host("Ollama", apis=("ollama",)),
-    Host("MCP clients", apis=("mcp",), translates=True),
-)
+_TABLE = Path(__file__).with_name("hosts.toml").read_bytes()
+HOSTS = msgspec.toml.decode(_TABLE, type=dict[str, list[Host]])["hosts"]
 
 _UNKNOWN = Host("the model's host")
-_COPIED_APIS = ("anthropic", *_OPENAI_APIS)
-_SELF_HOSTED = re.compile(r"(hosted_)?vllm:|sglang:|ollama:")
-# In order: a model's own name says more than the provider before it.
+# Many servers copy these, so the API alone does not say who gets the request.
+_COPIED_APIS = ("anthropic", "openai-chat", "openai-responses")
+_SELF_HOSTED = ("vllm:", "hosted_vllm:", "sglang:", "ollama:")
+# The first that matches wins, since a model's own name says more than the provider before it.
 _MAKERS = (
     ("Anthropic", r"claude"),
     ("Gemini", r"gemini"),
@@ -88,13 +46,14 @@ _MAKERS = (
 )
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(msgspec.Struct, frozen=True):
+    """Where a request goes, as far as can be told."""
+
     host: Host
     api: str
     model: str
     """In lower case, and empty if none is named."""
-    is_captured: bool = field(default=False, compare=False)
+    is_captured: bool = False
     """The request's path is known, which tells a platform from the maker's own host."""
 
     @property
@@ -122,49 +81,42 @@ def destination_of(api: str, form: Form | None, configured: str | None) -> Desti
     sent = _model_in(form) if form else ""
     configured = (configured or "").strip().lower()
     if maker_of(sent) and sent not in configured:
-        configured = ""  # it is about another of the program's models
+        configured = ""  # The config is about another of the program's models.
     model = sent if maker_of(sent) else configured or sent
     address = form and form.request.host
-    named = next((host for host in HOSTS if re.search(host.address, address or "")), None)
+    host = first(each for each in HOSTS if re.search(each.address, address or ""))
 
-    if api == "ollama":  # at any address
-        host = _inferred_host(api, form, configured, model)
-    elif _SELF_HOSTED.match(configured) and api in _COPIED_APIS:
+    if api in _COPIED_APIS and configured.startswith(_SELF_HOSTED):
         host = Host("your server")
-    elif address and not named:
+    elif address and not host and api != "ollama":  # Ollama runs at any address.
         host = Host(address)
-    elif named and _serves(named, model):
-        host = named
-    else:
+    elif not host or not _serves(host, model) or api == "ollama":
         # We saw no address, or one that production cannot be using for this model.
-        host = _inferred_host(api, form, configured, model)
-    return Destination(host, api, model, is_captured=bool(form and form.request.path))
+        host = _inferred_host(api, form, configured)
+    if not _serves(host, model):
+        host = _UNKNOWN
+    return Destination(host, api, model, is_captured=bool(form and form.path))
 
 
 def _model_in(form: Form) -> str:
     """In lower case, and as its maker would name it."""
     # Azure goes by the deployment in the path, whose name is often the model's without its dot.
-    deployment = re.search(r"/openai/deployments/([^/]+)", form.request.path or "")
-    name = (form.model or (deployment[1] if deployment else "")).lower()
-    name = re.sub(r"gpt-5-?(\d)\b", r"gpt-5.\1", name)
-    if name.startswith("ft:"):  # "ft:gpt-4o:acme:any-name:id"
-        return name.split(":")[1]
-    return name
+    deployment = form.path.partition("/openai/deployments/")[2].partition("/")[0]
+    name = re.sub(r"gpt-5-?(\d)\b", r"gpt-5.\1", (form.model or deployment).lower())
+    # A fine-tuned model is named "ft:gpt-4o:acme:any-name:id".
+    return name.split(":")[1] if name.startswith("ft:") else name
 
 
-def _inferred_host(api: str, form: Form | None, configured: str, model: str) -> Host:
+def _inferred_host(api: str, form: Form | None, configured: str) -> Host:
     hints = configured
     if form:
-        hints += f" {form.request.path} {form.body.get('anthropic_version')}"
+        hints += f" {form.path} {form.body.get('anthropic_version')}"
     for host in HOSTS:
         if re.search(host.hints, hints) and (api in host.apis or host.translates):
-            return host if _serves(host, model) else _UNKNOWN
+            return host
     if api in _COPIED_APIS and form and "/" in (form.model or ""):
-        return _UNKNOWN  # "maker/model" is how gateways name a model
-    for host in reversed(HOSTS):
-        if api in host.apis:
-            return host if _serves(host, model) else _UNKNOWN
-    return _UNKNOWN
+        return _UNKNOWN  # "maker/model" is how gateways name a model.
+    return first(host for host in reversed(HOSTS) if api in host.apis) or _UNKNOWN
 
 
 def _serves(host: Host, model: str) -> bool:
@@ -172,10 +124,10 @@ def _serves(host: Host, model: str) -> bool:
 
 
 def platform_of(form: Form) -> str | None:
-    """As a config names it. Its prices differ from the maker's own."""
-    path, version = form.request.path or "", str(form.body.get("anthropic_version"))
-    if "/publishers/" in path or version.startswith("vertex"):
+    """The cloud platform, as a config names it. Its prices differ from the maker's own."""
+    version = str(form.body.get("anthropic_version"))
+    if "/publishers/" in form.path or version.startswith("vertex"):
         return "vertex"
-    if "/model/" in path or "modelId" in form.body or version.startswith("bedrock"):
+    if "/model/" in form.path or "modelId" in form.body or version.startswith("bedrock"):
         return "bedrock"
     return None

@@ -1,26 +1,26 @@
 """Mistral's Conversations API. Its chat endpoint is a copy of OpenAI's."""
 
-from drift_bot.block.form import Form
-from drift_bot.dialects import wire
-from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
-from drift_bot.dialects.parts import objects, without
+from drift_bot.block.encoding import JsonObject, as_object, objects, without
+from drift_bot.block.model import Form
+from drift_bot.dialects.dialect import Answer, Dialect, Reply
+from drift_bot.dialects.openai_chat import USAGE
 
-_USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
 _ENTRY_TYPES = {"function.call": "function_call", "function.result": "function_result"}
 
 
-def _respell(body: Body) -> Body:
+def _respell(body: JsonObject) -> JsonObject:
+    """As a request of OpenAI's Responses API, which it is closest to."""
     turns = body.get("inputs")
     if isinstance(turns, list):
         turns = [without(entry, "object", "created_at", "completed_at") for entry in objects(turns)]
         for turn in turns:
             turn["type"] = _ENTRY_TYPES.get(str(turn.get("type")), turn.get("type"))
-    settings = next(iter(objects([body.get("completion_args")])), {})
+    settings = as_object(body.get("completion_args"))
     return without(body, "inputs", "completion_args") | settings | {"input": turns}
 
 
-def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
-    outputs: list[Body] = []
+def _reply(form: Form, answer: Answer) -> Reply:
+    outputs: list[JsonObject] = []
     if answer.text and not answer.calls:
         said = {"role": "assistant", "content": answer.text}
         outputs.append({"type": "message.output", "id": answer.id("msg"), **said})
@@ -29,13 +29,13 @@ def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
         outputs.append({"type": "function.call", "id": call_id.replace("call", "fc", 1), **made})
     conversation = {"conversation_id": answer.id("conv")}
     if form.body.get("stream") is not True:
-        whole = {"object": "conversation.response", "outputs": outputs, "usage": _USAGE}
-        return wire.plain(conversation | whole)
-    events: list[Body] = [{"type": "conversation.response.started", **conversation}]
+        whole = {"object": "conversation.response", "outputs": outputs, "usage": USAGE}
+        return Reply.json(conversation | whole)
+    events: list[JsonObject] = [{"type": "conversation.response.started", **conversation}]
     for index, entry in enumerate(outputs):
         events.append(entry | {"type": f"{entry['type']}.delta", "output_index": index})
-    done = {"type": "conversation.response.done", "usage": _USAGE}
-    return wire.server_sent([*events, done], named_by="type")
+    done = {"type": "conversation.response.done", "usage": USAGE}
+    return Reply.server_sent([*events, done], named_by="type")
 
 
 CONVERSATIONS = Dialect(
@@ -45,16 +45,4 @@ CONVERSATIONS = Dialect(
     recognises=lambda body: "inputs" in body and ("model" in body or "agent_id" in body),
     respell=_respell,
     reply=_reply,
-    side_calls={
-        r"^api\.mistral\.ai/v1/agents$": {
-            **dict.fromkeys(("created_at", "updated_at"), "2026-01-01T00:00:00Z"),
-            "id": "ag_1",
-            "name": "agent",
-            "model": "model",
-            "version": 0,
-            "versions": [0],
-            "deployment_chat": False,
-            "source": "api",
-        }
-    },
 )

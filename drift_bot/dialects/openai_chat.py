@@ -1,55 +1,45 @@
 """OpenAI's Chat Completions, which most other servers copy."""
 
-from collections.abc import Iterator
-
-from drift_bot.block.encoding import Json
-from drift_bot.block.form import Form
-from drift_bot.block.model import Block, Tool
-from drift_bot.block.request import value_at
+from drift_bot.block.encoding import JsonObject, as_object, objects, value_at, without
+from drift_bot.block.model import Block, Form, Tool
 from drift_bot.block.schema.document import Document
-from drift_bot.dialects import schema_rules, strict_mode, turn_rules, wire
-from drift_bot.dialects.claude_markers import marker_refusals
-from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
-from drift_bot.dialects.gemini import unsigned_calls
+from drift_bot.dialects import anthropic, field_rules, gemini, schema_rules, turn_rules
+from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination, maker_of
-from drift_bot.dialects.parts import objects
-from drift_bot.dialects.refusal import Refusal, over_limit, refusal_of, reported_malformed
-from drift_bot.dialects.refused_settings import refused_settings
 
+USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
 # How a request to OpenAI, vLLM, DeepSeek, OpenRouter and their like turns reasoning on or off.
 _REASONING_SWITCHES = (
-    ("reasoning_effort",),
-    ("reasoning", "effort"),
-    ("reasoning", "enabled"),
-    ("reasoning", "max_tokens"),
-    ("thinking", "type"),
-    ("enable_thinking",),
-    ("chat_template_kwargs", "enable_thinking"),
+    *("reasoning_effort", "reasoning.effort", "reasoning.enabled", "reasoning.max_tokens"),
+    *("thinking.type", "enable_thinking", "chat_template_kwargs.enable_thinking"),
 )
 
 
-def asks_for_reasoning(body: Body) -> bool | None:
+def asks_for_reasoning(body: JsonObject) -> bool | None:
     """None where the request does not say."""
-    switches = [value_at(body, *path) for path in _REASONING_SWITCHES]
-    given = [switch for switch in switches if switch is not None]
-    if not given:
+    switches = [value_at(body, *name.split(".")) for name in _REASONING_SWITCHES]
+    if all(switch is None for switch in switches):
         return None
-    return any(switch not in (False, "none", "disabled") for switch in given)
+    return any(switch not in (None, False, "none", "disabled") for switch in switches)
 
 
-def completion(form: Form, answer: Answer) -> Body:
-    message: Body = {"role": "assistant", "content": answer.text or None}
-    calls: list[Body] = []
+def tool_calls(answer: Answer) -> list[JsonObject]:
+    calls = []
     for call_id, call in answer.calls_by_id:
         function = {"name": call.name, "arguments": call.arguments_text}
         calls.append({"id": call_id, "type": "function", "function": function})
+    return calls
+
+
+def completion(form: Form, answer: Answer) -> JsonObject:
+    message: JsonObject = {"role": "assistant", "content": answer.text or None}
     finish = "stop"
-    if calls and form.body.get("functions") and not form.body.get("tools"):
+    if answer.calls and form.body.get("functions") and not form.body.get("tools"):
         finish = "function_call"
-        message[finish] = calls[0]["function"]
-    elif calls:
+        message[finish] = tool_calls(answer)[0]["function"]
+    elif answer.calls:
         finish = "tool_calls"
-        message[finish] = calls
+        message[finish] = tool_calls(answer)
     if answer.reasons(form.model, asks_for_reasoning(form.body)):
         _add_reasoning(message, form, answer)
     choice = {"index": 0, "message": message, "finish_reason": finish}
@@ -59,13 +49,14 @@ def completion(form: Form, answer: Answer) -> Body:
         "created": 1,
         "model": form.model or "model",
         "system_fingerprint": "fp",
-        "provider": "drift-bot",  # OpenRouter's clients demand this, and the native reason
+        # OpenRouter's clients demand a provider and a native reason.
+        "provider": "drift-bot",
         "choices": [choice | {"native_finish_reason": finish}],
-        "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
+        "usage": USAGE,
     }
 
 
-def _add_reasoning(message: Body, form: Form, answer: Answer) -> None:
+def _add_reasoning(message: JsonObject, form: Form, answer: Answer) -> None:
     """This API has no field for reasoning, so each host has made up its own."""
     host, model = form.request.host or "", form.model or ""
     if host.endswith("openrouter.ai"):
@@ -78,106 +69,101 @@ def _add_reasoning(message: Body, form: Form, answer: Answer) -> None:
     elif host.endswith(("groq.com", "ollama.com")):
         message["reasoning"] = answer.thought
     elif maker_of(model) != "OpenAI" and not host.endswith(("anthropic.com", "mistral.ai")):
-        message["reasoning_content"] = answer.thought  # OpenAI shows none, wherever it runs
+        message["reasoning_content"] = answer.thought  # OpenAI's models show none, on any host.
 
 
-def _openrouter_detail(model: str, answer: Answer) -> Body:
+def _openrouter_detail(model: str, answer: Answer) -> JsonObject:
     """https://openrouter.ai/docs/guides/best-practices/reasoning-tokens"""
     if "gemini" in model or "openai/" in model:
-        return {
-            "type": "reasoning.encrypted",
-            "data": answer.signature,
-            "id": answer.call_ids[0] if answer.calls else answer.id("rs"),
-            "format": "google-gemini-v1" if "gemini" in model else "openai-responses-v1",
-            "index": 0,
-        }
+        sealed = {"data": answer.signature, "id": answer.id("call" if answer.calls else "rs")}
+        style = "google-gemini-v1" if "gemini" in model else "openai-responses-v1"
+        return {"type": "reasoning.encrypted", **sealed, "format": style, "index": 0}
     detail = {"type": "reasoning.text", "text": answer.thought, "format": "unknown", "index": 0}
     if "claude" in model:
         detail |= {"signature": answer.signature, "format": "anthropic-claude-v1"}
     return detail
 
 
-def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
+def _reply(form: Form, answer: Answer) -> Reply:
     whole = completion(form, answer)
     if form.body.get("stream") is not True:
-        return wire.plain(whole)
-    [choice], usage = whole.pop("choices"), whole.pop("usage")
+        return Reply.json(whole)
+    [choice] = whole["choices"]
     message = choice["message"]
-    content = message.pop("content")
-    calls = message.pop("tool_calls", [])
-    legacy_call = message.pop("function_call", None)
-    deltas: list[Json] = [message]  # the role, and any reasoning
-    if content:
-        deltas.append({"content": content})
-    if legacy_call:
-        deltas.append({"function_call": legacy_call})
-    deltas += [{"tool_calls": [{"index": index, **call}]} for index, call in enumerate(calls)]
-
-    whole["object"] = "chat.completion.chunk"
-    chunks = [
-        whole | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-        for delta in deltas
-    ]
-    chunks[-1]["choices"][0]["finish_reason"] = choice["finish_reason"]
-    chunks[-1]["usage"] = usage
-    return wire.server_sent(chunks, done=True)
+    # The role and any reasoning come first, then the text, and then each call.
+    deltas = [without(message, "content", "function_call", "tool_calls")]
+    deltas += [{key: message[key]} for key in ("content", "function_call") if message.get(key)]
+    for index, call in enumerate(message.get("tool_calls", ())):
+        deltas.append({"tool_calls": [{"index": index, **call}]})
+    chunk = without(whole, "usage") | {"object": "chat.completion.chunk"}
+    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices[-1]["finish_reason"] = choice["finish_reason"]
+    chunks = [chunk | {"choices": [each]} for each in choices]
+    chunks[-1]["usage"] = USAGE
+    return Reply.server_sent(chunks, ending=b"data: [DONE]\n\n")
 
 
-def output_schema_refusals(form: Form) -> Iterator[Refusal]:
-    tool = strict_mode.output_schema_tool(form)
-    if tool is None:
-        return
-    document = Document(tool)
-    found = list(schema_rules.root_not_object(tool, document))
-    if schema_rules.is_strict(tool):
-        found += strict_mode.openai_strict(document, tool.name)
-        found += schema_rules.dangling(document)
-    else:
-        # OpenAI documents the rule for strict mode only.
-        found = [each._replace(uncertain=True) for each in found]
-    yield from strict_mode.in_output_schema(found)
-
-
-def function_refusals(tool: Tool, document: Document, longest_name: int) -> Iterator[Refusal]:
-    yield from schema_rules.illegal_name(tool, f"[a-zA-Z0-9_-]{{1,{longest_name}}}")
-    if tool.schema not in (None, {}):
-        yield from schema_rules.root_not_object(tool, document)
-    yield from schema_rules.openai_root(document)
-    if schema_rules.is_strict(tool):
-        yield from strict_mode.openai_strict(document, "a strict tool")
-        return
-    yield from schema_rules.root_unions(document, reported=True)
-    for each in schema_rules.arrays_without_items(document, reported=True):
-        yield each._replace(disputed=True)  # some reports say that only strict mode minds
-
-
-def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
-    yield from refused_settings(block, form, destination.model, "openai", "openai-chat")
+def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
+    yield from field_rules.refused_settings(block, form, to.model, "openai")
+    yield from field_rules.refused_settings(block, form, to.model, "openai-chat")
     yield from turn_rules.by_reports(turn_rules.unpaired_calls(form))
     yield from turn_rules.illegal_call_ids(form, ".{1,40}")
-    if destination.maker == "OpenAI" or not destination.host.translates:
+    if to.maker == "OpenAI" or not to.host.translates:
         yield from output_schema_refusals(form)
-    if destination.maker == "Anthropic":  # a gateway may pass them on
-        yield from marker_refusals(form, destination)
-        yield from refused_settings(block, form, destination.model, "claude")
-    if destination.host.name in ("Gemini", "Vertex AI"):
-        yield from unsigned_calls(form, destination)
+    if to.maker == "Anthropic":  # A gateway may pass these on to Claude.
+        yield from anthropic.marker_refusals(form, to)
+        yield from field_rules.refused_settings(block, form, to.model, "claude")
+    if to.host.name in ("Gemini", "Vertex AI"):
+        yield from gemini.unsigned_calls(form, to)
     for index, turn in enumerate(objects(form.turns)):
         if turn.get("tool_calls") == []:
-            yield reported_malformed("an empty list of tool calls", f"messages[{index}]")
-    if not destination.has_known_rules:
-        yield from _unreadable_arguments(form)
-
-
-def _unreadable_arguments(form: Form) -> Iterator[Refusal]:
-    """OpenAI takes any text. Other servers parse it, and want an object.
-
-    https://github.com/openclaw/openclaw/issues/24859
-    """
+            problem = "an empty list of tool calls"
+            yield Refusal("malformed-request", problem, f"messages[{index}]", reported=True)
+    # OpenAI takes any text as a call's arguments. Other servers parse it, and want an object:
+    # https://github.com/openclaw/openclaw/issues/24859
     for part in form.parts:
-        arguments = part.content.get("arguments") if part.kind == "call" else None
-        if isinstance(arguments, str) and not arguments.lstrip().startswith("{"):
-            yield refusal_of("new-form", "a call's arguments that are no JSON object", part.place)
+        arguments = part.content.get("arguments")
+        is_no_object = isinstance(arguments, str) and not arguments.lstrip().startswith("{")
+        if part.kind == "call" and is_no_object and not to.has_known_rules:
+            yield Refusal("new-form", "a call's arguments that are no JSON object", part.place)
+
+
+def output_schema_refusals(form: Form) -> Refusals:
+    tool = schema_rules.output_schema_tool(form)
+    if tool is None:
+        return []
+    found = list(schema_rules.root_not_object(tool))
+    if schema_rules.is_strict(tool):
+        document = Document(tool)
+        found += schema_rules.openai_strict(document, tool.name)
+        found += schema_rules.dangling(document)
+    else:
+        # OpenAI documents the rule about the root for strict mode only.
+        found = [each._replace(uncertain=True) for each in found]
+    return schema_rules.under("/output_schema", found)
+
+
+def function_refusals(tool: Tool, document: Document, longest_name: int) -> Refusals:
+    yield from schema_rules.illegal_name(tool, f"[a-zA-Z0-9_-]{{1,{longest_name}}}")
+    if tool.schema not in (None, {}):
+        yield from schema_rules.root_not_object(tool)
+    yield from schema_rules.at_root(document, ("enum", "not"))
+    root = as_object(tool.schema)
+    if root.get("type") == "object" and not root.keys() & {
+        "properties",
+        "$ref",
+        *schema_rules.UNIONS,
+    }:
+        # This is disputed, since some clients add them.
+        problem = "the schema's root has no properties, not even empty ones"
+        yield Refusal("root-without-properties", problem, root, "", reported=True, disputed=True)
+    if schema_rules.is_strict(tool):
+        yield from schema_rules.openai_strict(document, "a strict tool")
+    else:
+        yield from schema_rules.at_root(document, schema_rules.UNIONS)
+        # Some reports say that only strict mode minds these.
+        for each in schema_rules.arrays_without_items(document):
+            yield each._replace(reported=True, disputed=True)
 
 
 CHAT_COMPLETIONS = Dialect(
@@ -186,17 +172,9 @@ CHAT_COMPLETIONS = Dialect(
     paths=r"/(chat|agents)/completions$|/publishers/.*:(stream)?[rR]awPredict$",
     needs=("model", "messages"),
     reply=_reply,
-    side_calls={
-        r"/v\d\w*/models$": {"object": "list", "data": [], "models": [], "has_more": False},
-        r"/v1/moderations$": {
-            "id": "modr_1",
-            "model": "omni-moderation-latest",
-            "results": [{"flagged": False, "categories": {}, "category_scores": {}}],
-        },
-    },
     refusals=_refusals,
-    tool_refusals=lambda tool, document, destination: function_refusals(tool, document, 64),
-    list_refusals=lambda tools: over_limit("tools", len(tools), 128),
+    tool_refusals=lambda tool, document, to: function_refusals(tool, document, 64),
+    list_refusals=lambda tools: schema_rules.over_limit("tools", len(tools), 128),
     tolerated=r"^messages\[\w*\]\.|^tools$|^tool_choice$|^user$",
     refuses_foreign_fields=True,
 )

@@ -3,20 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from drift_bot.block.form import Form
-from drift_bot.block.model import Block
-from drift_bot.block.request import value_at
-from drift_bot.dialects import turn_rules, wire
-from drift_bot.dialects.dialect import Answer, Body, Dialect, Headers, Reply
+from drift_bot.block.encoding import JsonObject, first, objects, value_at
+from drift_bot.block.model import Block, Form
+from drift_bot.dialects import field_rules, openai_chat, turn_rules
+from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination
-from drift_bot.dialects.openai_chat import (
-    asks_for_reasoning,
-    function_refusals,
-    output_schema_refusals,
-)
-from drift_bot.dialects.parts import loaded_tools, objects
-from drift_bot.dialects.refusal import Refusal, refusal_of, reported_malformed
-from drift_bot.dialects.refused_settings import refused_settings
+from drift_bot.dialects.read_prompt import loaded_tools
 
 _ID_PREFIXES = {"function_call": "fc", "message": "msg", "reasoning": "rs"}
 _USAGE = {
@@ -28,10 +20,11 @@ _USAGE = {
 }
 
 
-def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
-    response: Body = {"id": answer.id("resp"), "created_at": 1, "usage": _USAGE}
-    if (form.request.path or "").endswith("/compact"):
-        return wire.plain(response | _compacted(form, answer))
+def _reply(form: Form, answer: Answer) -> Reply:
+    response: JsonObject = {"id": answer.id("resp"), "created_at": 1, "usage": _USAGE}
+    if form.path.endswith("/compact"):
+        output = list(_compacted(form, answer))
+        return Reply.json(response | {"object": "response.compaction", "output": output})
     response |= {
         "object": "response",
         "model": form.model or "model",
@@ -44,56 +37,59 @@ def _reply(form: Form, answer: Answer, headers: Headers) -> Reply:
         "tools": [],
     }
     if form.body.get("stream") is not True:
-        return wire.plain(response)
-    events = (
-        {"type": f"response.{step}", "sequence_number": number, **fields}
-        for number, (step, fields) in enumerate(_response_steps(response))
-    )
-    return wire.server_sent(events, named_by="type")
+        return Reply.json(response)
+    events = []
+    for number, (step, fields) in enumerate(_steps(response)):
+        events.append({"type": f"response.{step}", "sequence_number": number, **fields})
+    return Reply.server_sent(events, named_by="type")
 
 
-def _compacted(form: Form, answer: Answer) -> Body:
-    """What the user said, and then one sealed item in place of all the rest."""
-    output: list[Body] = []
-    for part in form.parts:
-        if (part.role, part.kind) == ("user", "text"):
-            content = [{"type": "input_text", "text": part.content["text"]}]
-            said = {"type": "message", "role": "user", "status": "completed", "content": content}
-            output.append({"id": f"{answer.id('msg')}_{len(output)}", **said})
-    sealed = {"id": answer.id("cmp"), "type": "compaction", "encrypted_content": answer.signature}
-    return {"object": "response.compaction", "output": [*output, sealed]}
+def _message(item_id: str, role: str, part: JsonObject) -> JsonObject:
+    return {
+        "id": item_id,
+        "type": "message",
+        "role": role,
+        "status": "completed",
+        "content": [part],
+    }
 
 
-def _output_items(form: Form, answer: Answer) -> Iterator[Body]:
+def _compacted(form: Form, answer: Answer) -> Iterator[JsonObject]:
+    """What the user said, and then one encrypted item in place of all the rest."""
+    said = [
+        part.content["text"] for part in form.parts if (part.role, part.kind) == ("user", "text")
+    ]
+    for index, text in enumerate(said):
+        yield _message(f"{answer.id('msg')}_{index}", "user", {"type": "input_text", "text": text})
+    yield {"id": answer.id("cmp"), "type": "compaction", "encrypted_content": answer.signature}
+
+
+def _output_items(form: Form, answer: Answer) -> Iterator[JsonObject]:
     included = "reasoning.encrypted_content" in str(form.body.get("include"))
     summarised = value_at(form.body, "reasoning", "summary")
-    asked = asks_for_reasoning(form.body)
+    asked = openai_chat.asks_for_reasoning(form.body)
     if asked is None and (included or summarised):
         asked = True
     reasons = answer.reasons(form.model, asked)
     if reasons:
         summary = [{"type": "summary_text", "text": answer.thought}] if summarised else []
         # The SDK's types say that the encrypted content comes without being asked for.
-        sealed = {"summary": summary, "encrypted_content": answer.signature}
-        yield {"id": answer.id("rs"), "type": "reasoning", **sealed}
+        content = {"summary": summary, "encrypted_content": answer.signature}
+        yield {"id": answer.id("rs"), "type": "reasoning", **content}
     # A model that reasons goes straight on to its calls, and OpenAI then ties the two together.
     if answer.text and not (reasons and answer.calls):
-        yield {
-            "id": answer.id("msg"),
-            "type": "message",
-            "role": "assistant",
-            "status": "completed",
-            "content": [{"type": "output_text", "text": answer.text, "annotations": []}],
-        }
+        text = {"type": "output_text", "text": answer.text, "annotations": []}
+        yield _message(answer.id("msg"), "assistant", text)
     yield from _calls(form, answer)
 
 
-def _calls(form: Form, answer: Answer) -> Iterator[Body]:
+def _calls(form: Form, answer: Answer) -> Iterator[JsonObject]:
     tools = objects(form.body.get("tools"))
-    search = next((tool for tool in tools if tool.get("type") == "tool_search"), None)
+    search = first(tool for tool in tools if tool.get("type") == "tool_search")
     program_searches = value_at(search, "execution") == "client"
-    by_name = {str(tool.get("name")): tool for tool in [*tools, *loaded_tools(form.turns)]}
+    by_name = {str(tool.get("name")): tool for tool in tools + loaded_tools(form.turns)}
 
+    # OpenAI finds a deferred tool before it calls it, and the program must send that search back.
     called = dict.fromkeys(call.name.partition(".")[0] for call in answer.calls)
     deferred = [by_name[name] for name in called if _is_deferred(by_name.get(name, {}))]
     if deferred and search and not program_searches:
@@ -104,28 +100,29 @@ def _calls(form: Form, answer: Answer) -> Iterator[Body]:
 
     for call_id, call in answer.calls_by_id:
         item = {"id": call_id.replace("call", "fc", 1), "status": "completed", "call_id": call_id}
-        namespace, _, name = call.name.partition(".")
         if call.name == "tool_search" and program_searches:
             searched = {"execution": "client", "arguments": call.arguments}
             yield {**item, "type": "tool_search_call", **searched}
             continue
         item["name"] = call.name
+        namespace, _, name = call.name.partition(".")
         if value_at(by_name, namespace, "type") == "namespace":
             item |= {"name": name, "namespace": namespace}
         elif search and _is_deferred(by_name.get(call.name, {})):
-            item["namespace"] = call.name  # openai-agents finds a loaded function only by this
+            item["namespace"] = call.name  # openai-agents finds a loaded function only by this.
         if value_at(by_name, call.name, "type") == "custom":
             yield {**item, "type": "custom_tool_call", "input": call.arguments_text}
         else:
             yield {**item, "type": "function_call", "arguments": call.arguments_text}
 
 
-def _is_deferred(tool: Body) -> bool:
+def _is_deferred(tool: JsonObject) -> bool:
     return any(each.get("defer_loading") for each in [tool, *objects(tool.get("tools"))])
 
 
-def _response_steps(response: Body) -> Iterator[tuple[str, Body]]:
-    yield "created", {"response": {**response, "status": "in_progress", "output": []}}
+def _steps(response: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+    """The name and the fields of each event of a stream."""
+    yield "created", {"response": response | {"status": "in_progress", "output": []}}
     for index, item in enumerate(response["output"]):
         for step, fields in _item_steps(item):
             place = {} if "item" in fields else {"item_id": item["id"]}
@@ -133,7 +130,7 @@ def _response_steps(response: Body) -> Iterator[tuple[str, Body]]:
     yield "completed", {"response": response}
 
 
-def _item_steps(item: Body) -> Iterator[tuple[str, Body]]:
+def _item_steps(item: JsonObject) -> Iterator[tuple[str, JsonObject]]:
     if item["type"] == "function_call":
         yield "output_item.added", {"item": {**item, "status": "in_progress", "arguments": ""}}
         yield "function_call_arguments.delta", {"delta": item["arguments"]}
@@ -157,50 +154,50 @@ def _item_steps(item: Body) -> Iterator[tuple[str, Body]]:
     yield "output_item.done", {"item": item}
 
 
-def _refusals(block: Block, form: Form, destination: Destination) -> Iterator[Refusal]:
-    yield from refused_settings(block, form, destination.model, "openai")
+def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
+    yield from field_rules.refused_settings(block, form, to.model, "openai")
     yield from turn_rules.by_reports(turn_rules.unanswered_calls(form))
     yield from turn_rules.illegal_call_ids(form, ".{1,64}")
-    yield from output_schema_refusals(form)
+    yield from openai_chat.output_schema_refusals(form)
     items = objects(form.turns)
-    is_stored = form.body.get("store") is not False
     seen: set[str] = set()
     for index, item in enumerate(items):
         place, item_id = f"input[{index}]", str(item.get("id") or "")
         if any(part.get("type") == "text" for part in objects(item.get("content"))):
             problem = 'a content part of type "text", not "input_text"'
-            yield refusal_of("malformed-request", problem, place)
+            yield Refusal("malformed-request", problem, place)
         prefix = _ID_PREFIXES.get(str(item.get("type")), "")
         if item.get("id") is not None and not re.fullmatch(rf"{prefix}[\w-]+", item_id):
             problem = "an item with an id that OpenAI cannot have made"
-            yield reported_malformed(problem, place)
+            yield Refusal("malformed-request", problem, place, reported=True)
         is_reasoning = item_id.startswith("rs_")
         if is_reasoning and item_id in seen:
-            yield refusal_of("reasoning-repeated", "the same reasoning item twice", place)
+            yield Refusal("reasoning-repeated", "the same reasoning item twice", place)
         elif item_id and item_id in seen:  # https://github.com/earendil-works/pi/issues/5151
-            yield reported_malformed("two items with one id", place)
+            yield Refusal("malformed-request", "two items with one id", place, reported=True)
         seen.add(item_id)
-        if not is_reasoning:
-            continue
-        if not is_stored and not item.get("encrypted_content"):
+        if is_reasoning and form.body.get("store") is False and not item.get("encrypted_content"):
             problem = "a reasoning item that is neither stored nor sent whole"
-            yield refusal_of("reasoning-orphaned", problem, place)
-        following = items[index + 1] if index + 1 < len(items) else {"role": "user"}
-        is_result = str(following.get("type")).endswith("call_output")
-        problem = "a reasoning item without the item that followed it"
-        if is_result or following.get("role") not in (None, "assistant"):
-            yield refusal_of("reasoning-orphaned", problem, place)
+            yield Refusal("reasoning-orphaned", problem, place)
+        if is_reasoning and not any(map(_is_models, items[index + 1 : index + 2])):
+            problem = "a reasoning item without the item that followed it"
+            yield Refusal("reasoning-orphaned", problem, place)
 
 
-def _reasoning_refusals(base: Form, head: Form) -> Iterator[Refusal]:
+def _is_models(item: JsonObject) -> bool:
+    is_result = str(item.get("type")).endswith("call_output")
+    return not is_result and item.get("role") in (None, "assistant")
+
+
+def _reasoning_refusals(found: Refusals, head: Form) -> Refusals:
     """A call that keeps its item's id must keep its reasoning. Without the id, it need not."""
-    calls = [item for item in objects(head.turns) if item.get("type") == "function_call"]
-    has_reasoning = any(str(item.get("id")).startswith("rs_") for item in objects(head.turns))
-    keeps_ids = any(call.get("id") for call in calls) and head.body.get("store") is not False
-    for each in turn_rules.reasoning_refusals(base, head):
+    items = objects(head.turns)
+    has_reasoning = any(str(item.get("id")).startswith("rs_") for item in items)
+    keeps_ids = any(item.get("type") == "function_call" and item.get("id") for item in items)
+    for each in found:
         if each.rule == "reasoning-altered":
             yield each
-        elif keeps_ids and not has_reasoning:
+        elif keeps_ids and not has_reasoning and head.body.get("store") is not False:
             yield each._replace(uncertain=False, reported=True)
 
 
@@ -210,12 +207,8 @@ RESPONSES = Dialect(
     needs=("model", "input", "prompt"),
     recognises=lambda body: body.get("input") is not None and "messages" not in body,
     reply=_reply,
-    side_calls={
-        r"/responses/input_tokens$": {"object": "response.input_tokens", "input_tokens": 1},
-        r"^api\.openai\.com/v1/conversations$": {"id": "conv_1", "object": "conversation"},
-    },
     refusals=_refusals,
-    tool_refusals=lambda tool, document, destination: function_refusals(tool, document, 128),
+    tool_refusals=lambda tool, document, to: openai_chat.function_refusals(tool, document, 128),
     reasoning_refusals=_reasoning_refusals,
     tolerated="^user$",
     refuses_foreign_fields=True,

@@ -1,34 +1,29 @@
-"""What each provider refuses in any schema, strict or not. Pointers are from the schema's root."""
+"""What providers refuse in a JSON Schema, whether it is a tool's or the output's.
+
+The first part holds the rules that several providers share, and the second the subsets that strict
+mode takes. Each refusal's pointer starts at the schema's root.
+"""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Set
+from graphlib import CycleError, TopologicalSorter
 
-from drift_bot.block.encoding import Json, camel_case, pointer
-from drift_bot.block.finding import display_json
-from drift_bot.block.model import Tool
-from drift_bot.block.schema.document import Document, Schema
-from drift_bot.block.schema.keywords import SCHEMA_LIST
+from drift_bot.block.encoding import Json, as_object, objects, value_at
+from drift_bot.block.model import Form, Tool
+from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
+from drift_bot.block.schema.keywords import SCHEMA_LIST, WELL_FORMED
+from drift_bot.block.schema.patterns import advanced_features
 from drift_bot.block.schema.values import identity
-from drift_bot.dialects.refusal import Refusal
+from drift_bot.dialects.dialect import Refusal, Refusals
 
-GEMINI_KEYWORDS = frozenset(
-    {"type", "format", "title", "description", "nullable", "default", "example", "enum", "anyOf"}
-    | {"minimum", "maximum", "minLength", "maxLength", "pattern", "items", "minItems", "maxItems"}
-    | {"properties", "required", "additionalProperties", "minProperties", "maxProperties"}
-    | {"propertyOrdering", "ref", "defs"}
-)
-"""The fields of google-genai's `Schema`."""
-_ONLY_ON_VERTEX = ("additionalProperties", "ref", "defs")
-
-_UNIONS = ("anyOf", "oneOf", "allOf")
-_NO_ITEMS = "an array without items"
+UNIONS = ("anyOf", "oneOf", "allOf")
 
 
 def _has_no_repeats(value: Json) -> bool:
     return not isinstance(value, list) or len(set(map(identity, value))) == len(value)
 
 
-# What the 2020-12 meta-schema demands beyond `keywords.WELL_FORMED`, which reads every draft.
+# What the 2020-12 meta-schema demands beyond `WELL_FORMED`, which accepts every draft.
 _VALID_IN_2020_12: dict[str, Callable[[Json], bool]] = {
     **dict.fromkeys(SCHEMA_LIST, lambda value: value != []),
     **dict.fromkeys(("title", "description", "format"), lambda value: isinstance(value, str)),
@@ -41,133 +36,223 @@ _VALID_IN_2020_12: dict[str, Callable[[Json], bool]] = {
 }
 
 
-def written(schema: Schema) -> dict[str, Json]:
-    return schema.raw if isinstance(schema.raw, dict) else {}
-
-
-def refusal_at(
-    schema: Schema, rule: str, problem: str, value: Json, *, reported: bool = False
-) -> Refusal:
-    return Refusal(rule, problem, schema.pointer, display_json(value), reported=reported)
-
-
 def is_strict(tool: Tool) -> bool:
     return tool.declaration.get("strict") is True and tool.dialect != "gemini"
 
 
-def illegal_name(tool: Tool, pattern: str) -> Iterator[Refusal]:
+def over_limit(what: str, count: int, limit: int) -> Refusals:
+    if count > limit:
+        yield Refusal("over-limit", f"more than {limit:,} {what}", {what: count})
+
+
+def illegal_name(tool: Tool, pattern: str) -> Refusals:
     if not re.fullmatch(pattern, tool.declaration["name"]):
         yield Refusal("illegal-name", f"name does not match {pattern}")
 
 
-def root_not_object(tool: Tool, document: Document) -> Iterator[Refusal]:
-    if written(document.root).get("type") != "object":
+def root_not_object(tool: Tool) -> Refusals:
+    if value_at(tool.schema, "type") != "object":
         problem = 'the schema\'s root is not of type "object"'
-        yield refusal_at(document.root, "root-not-object", problem, tool.schema)
+        yield Refusal("root-not-object", problem, tool.schema, "")
 
 
-def unreadable(tool: Tool, document: Document) -> Iterator[Refusal]:
+def at_root(document: Document, keywords: tuple[str, ...], *, reported: bool = True) -> Refusals:
+    """For keywords that may stand anywhere but at the root."""
+    raw = as_object(document.root.raw)
+    for keyword in keywords:
+        # A union that is not an object either has a finding of its own.
+        if keyword in raw and (keyword not in UNIONS or raw.get("type") == "object"):
+            problem = f"{keyword} at the schema's root"
+            yield Refusal("root-union", problem, raw[keyword], "", reported=reported)
+
+
+def unreadable(tool: Tool, document: Document) -> Refusals:
     """What is no JSON Schema at all."""
     for schema, keyword in document.malformed:
         problem = f"{keyword} has a value that JSON Schema does not allow"
-        yield refusal_at(schema, "invalid-schema", problem, schema.raw[keyword])
+        yield Refusal("invalid-schema", problem, schema.raw[keyword], schema.pointer)
     # Claude was seen to accept a dangling reference, though no call can then be validated.
     is_tolerated = not tool.dialect.startswith(("openai", "gemini")) and not is_strict(tool)
-    yield from (each._replace(disputed=is_tolerated) for each in dangling(document))
+    yield from dangling(document, disputed=is_tolerated)
 
 
-def dangling(document: Document) -> Iterator[Refusal]:
+def dangling(document: Document, *, disputed: bool = False) -> Refusals:
+    problem = "a $ref leads nowhere"
     for schema, reference in document.dangling:
-        yield refusal_at(schema, "dangling-ref", "a $ref leads nowhere", reference)
+        yield Refusal("dangling-ref", problem, reference, schema.pointer, disputed=disputed)
 
 
-def root_unions(document: Document, *, reported: bool) -> Iterator[Refusal]:
-    root = document.root
-    for keyword in _UNIONS:
-        if keyword in written(root) and root.raw.get("type") == "object":
-            problem = f"{keyword} at the schema's root"
-            yield refusal_at(root, "root-union", problem, root.raw[keyword], reported=reported)
-
-
-def openai_root(document: Document) -> Iterator[Refusal]:
-    """What OpenAI is reported to refuse at the root of a function's parameters, unions aside."""
-    root, raw = document.root, written(document.root)
-    for keyword in ("enum", "not"):
-        if keyword in raw:
-            problem = f"{keyword} at the schema's root"
-            yield refusal_at(root, "root-union", problem, raw[keyword], reported=True)
-    if raw.get("type") == "object" and raw.keys().isdisjoint(("properties", "$ref", *_UNIONS)):
-        problem = "the schema's root has no properties, not even empty ones"
-        found = refusal_at(root, "root-without-properties", problem, raw, reported=True)
-        yield found._replace(disputed=True)  # some clients add them
-
-
-def required_undeclared(raw: dict[str, Json], where: str) -> Iterator[Refusal]:
+def required_undeclared(raw: Json, where: str) -> Refusals:
     required, declared = raw.get("required"), raw.get("properties") or {}
     if not isinstance(required, list) or not isinstance(declared, dict):
         return
     if missing := [name for name in required if str(name) not in declared]:
         problem = "a required key that is not among the properties"
-        yield Refusal("required-undeclared", problem, where, display_json(missing), reported=True)
+        yield Refusal("required-undeclared", problem, missing, where, reported=True)
 
 
-def arrays_without_items(document: Document, *, reported: bool) -> Iterator[Refusal]:
-    for schema in document.schemas.values():
-        if "array" in schema.get("type", ()) and "items" not in written(schema):
-            yield refusal_at(
-                schema, "array-without-items", _NO_ITEMS, schema.raw, reported=reported
-            )
+def arrays_without_items(document: Document) -> Refusals:
+    for where, schema in document.schemas.items():
+        if "array" in schema.get("type", ()) and "items" not in as_object(schema.raw):
+            yield Refusal("array-without-items", "an array without items", schema.raw, where)
 
 
-def not_2020_12(document: Document) -> Iterator[Refusal]:
+def not_2020_12(document: Document) -> Refusals:
     """Claude Opus 4.8 refuses these, and 4.7 was seen to accept them."""
-    for schema in document.schemas.values():
-        for keyword, value in written(schema).items():
+    for where, schema in document.schemas.items():
+        for keyword, value in as_object(schema.raw).items():
             if keyword in _VALID_IN_2020_12 and not _VALID_IN_2020_12[keyword](value):
                 problem = f"{keyword} has a value that JSON Schema 2020-12 does not allow"
-                found = refusal_at(schema, "invalid-schema", problem, value, reported=True)
-                yield found._replace(disputed=True)
+                yield Refusal("invalid-schema", problem, value, where, reported=True, disputed=True)
 
 
-def outside_gemini_schema(
-    raw: Json, on_vertex: bool | None = True, where: str = ""
-) -> Iterator[Refusal]:
-    """Gemini parses `parameters` into a typed message, so it is walked as it was written."""
-    if not isinstance(raw, dict):
-        yield _unsupported("a subschema that is not an object", where, raw)
-        return
-    given = {key: value for key, value in raw.items() if value is not None or key == "const"}
-    for key, value in given.items():
-        keyword, at = camel_case(key), where + pointer(key)
-        # The SDK has no oneOf, but the API's errors name places inside one, so it is parsed:
-        # https://github.com/receptron/mulmocast-app/issues/934
-        if keyword not in GEMINI_KEYWORDS and keyword != "oneOf":
-            yield _unsupported(key, where, {key: value})
-        elif keyword in _ONLY_ON_VERTEX and not on_vertex:
-            problem = f"{key} outside Vertex AI"
-            found = Refusal("unsupported-keyword", problem, where, display_json({key: value}))
-            yield found._replace(uncertain=on_vertex is None)
-        elif keyword in ("type", "items") and isinstance(value, list):
-            yield _unsupported(f"a list as {keyword}", where, {key: value})
-        elif keyword == "enum" and isinstance(value, list):
-            if not all(isinstance(member, str) for member in value):
-                yield _unsupported("an enum value that is not a string", where, {key: value})
-        else:
-            for step, child in _gemini_children(keyword, value):
-                yield from outside_gemini_schema(child, on_vertex, at + step)
-    yield from required_undeclared(given, where)
-    if str(given.get("type")).lower() == "array" and "items" not in given:
-        yield Refusal("array-without-items", _NO_ITEMS, where, display_json(raw), reported=True)
+def output_schema_tool(form: Form) -> Tool | None:
+    """OpenAI and Anthropic hold an output schema to the same subsets as a strict tool's."""
+    holder = value_at(form.output_schema, "json_schema") or form.output_schema
+    if not isinstance(value_at(holder, "schema"), dict):
+        return None
+    return Tool("the output schema", "anthropic", (), holder, holder, ("schema",))
 
 
-def _gemini_children(keyword: str, value: Json) -> list[tuple[str, Json]]:
-    if keyword in ("properties", "defs") and isinstance(value, dict):
-        return [(pointer(name), child) for name, child in value.items()]
-    if keyword in ("anyOf", "oneOf") and isinstance(value, list):
-        return [(pointer(index), child) for index, child in enumerate(value)]
-    return [("", value)] if keyword == "items" else []
+def under(root: str, found: Refusals) -> Refusals:
+    """With each pointer starting further out, at `root`."""
+    for each in found:
+        yield each if each.pointer is None else each._replace(pointer=root + each.pointer)
 
 
-def _unsupported(what: str, where: str, value: Json) -> Refusal:
-    problem = f"{what} is outside the schema subset of Gemini's parameters"
-    return Refusal("unsupported-keyword", problem, where, display_json(value))
+# Strict mode. Below, `noun` says what holds the schema, such as "a strict tool".
+# https://developers.openai.com/api/docs/guides/structured-outputs
+
+# The allow-lists choose among these. No provider says that it refuses a title or an `x-` key.
+JUDGED_KEYWORDS = {*WELL_FORMED, "additionalItems", "dependencies"}
+JUDGED_KEYWORDS |= {"contentEncoding", "contentMediaType"}
+_SHARED = {"type", "enum", "const", "anyOf", "$ref", "pattern", "items", "minItems"}
+_SHARED |= {"properties", "required", "additionalProperties"}
+OPENAI_KEYWORDS = _SHARED | {"minLength", "maxLength", "maxItems", "patternProperties"}
+OPENAI_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+ANTHROPIC_KEYWORDS = _SHARED | {"allOf", "contentEncoding", "contentMediaType"}
+OPENAI_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6"}
+OPENAI_FORMATS |= {"uuid"}
+ANTHROPIC_FORMATS = OPENAI_FORMATS | {"uri"}
+
+
+def openai_strict(document: Document, noun: str) -> Refusals:
+    schemas = reachable([document.root])
+    yield from at_root(document, UNIONS, reported=False)
+    for schema in schemas:
+        raw, where = as_object(schema.raw), schema.pointer
+        yield from _outside_subset(schema, noun, OPENAI_KEYWORDS, OPENAI_FORMATS)
+        if optional := _optional(schema):
+            yield Refusal("strict-optional", f"an optional key in {noun}", optional, where)
+        if "object" in schema.get("type", ()):
+            yield from required_undeclared(raw, where)
+        if isinstance(raw.get("items"), list):
+            yield _misused(schema, "items", f"a list as items in {noun}")
+        if "$ref" in raw and len(raw) > 1 and schema is not document.root:
+            yield Refusal("strict-ref-siblings", f"a keyword beside $ref in {noun}", raw, where)
+        yield from _untyped(schema, noun, reported=True)
+    yield from arrays_without_items(document)
+
+    names: list[Json] = []
+    for schema in schemas:
+        names += schema.get("properties", ())
+    enums = [schema["enum"] for schema in schemas if "enum" in schema]
+    constants = [schema["const"] for schema in schemas if "const" in schema]
+    defined = [at.split("/")[2] for at in document.schemas if re.fullmatch(r"/\$defs/[^/]+", at)]
+    text = _length(names + defined + constants) + sum(map(_length, enums))
+    large = max((_length(enum) for enum in enums if len(enum) > 250), default=0)
+    yield from over_limit(f"properties in {noun}", len(names), 5000)
+    yield from over_limit(f"enum values in {noun}", sum(map(len, enums)), 1000)
+    yield from over_limit(f"characters of names and values in {noun}", text, 120_000)
+    yield from over_limit("characters in an enum of over 250 values", large, 15_000)
+    yield from over_limit(f"levels of objects in {noun}", _levels(document.root), 10)
+
+
+def anthropic_strict(document: Document, noun: str) -> Refusals:
+    schemas = reachable([document.root])
+    graph: TopologicalSorter[Schema] = TopologicalSorter()
+    for schema in schemas:
+        yield from _outside_subset(schema, noun, ANTHROPIC_KEYWORDS, ANTHROPIC_FORMATS)
+        yield from _anthropic_misuses(schema, schema is document.root, noun)
+        for feature in advanced_features(schema.get("pattern", "")):
+            problem = f"a pattern with a {feature} in {noun}"
+            yield Refusal("strict-pattern", problem, schema["pattern"], schema.pointer)
+        yield from _untyped(schema, noun, reported=False)
+        graph.add(schema, *(child for _, _, child in schema.children()))
+    try:
+        graph.prepare()
+    except CycleError as error:
+        where = min(error.args[1], key=schemas.index).pointer
+        yield Refusal("strict-recursion", f"recursion in {noun}", where, where)
+
+
+def _anthropic_misuses(schema: Schema, is_root: bool, noun: str) -> Refusals:
+    """The keywords that are allowed, but not as they are used here."""
+    raw = as_object(schema.raw)
+    if schema.get("minItems", 0) > 1:
+        yield _misused(schema, "minItems", f"minItems in {noun}")
+    if any(isinstance(value, dict | list) for value in schema.get("enum", ())):
+        yield _misused(schema, "enum", f"an object or array in an enum in {noun}")
+    if isinstance(schema.get("const"), dict | list):
+        yield _misused(schema, "const", f"an object or array as const in {noun}")
+    if "anyOf" in raw and ("type" in raw or "properties" in raw) and not is_root:
+        yield _misused(schema, "anyOf", f"type or properties beside anyOf in {noun}")
+    is_nested = any(part.keys() & {"$ref", "anyOf", "allOf"} for part in objects(raw.get("allOf")))
+    if is_nested and len(raw["allOf"]) > 1:
+        yield _misused(schema, "allOf", f"$ref or a union among several schemas of allOf in {noun}")
+
+
+def anthropic_totals(documents: Iterable[Document], noun: str) -> Refusals:
+    """The limits on all of a request's strict schemas together."""
+    optional = unions = 0
+    for schema in reachable(document.root for document in documents):
+        optional += len(_optional(schema))
+        members = schema.get("properties", {}).values()
+        unions += sum("anyOf" in each or len(each.get("type", ())) > 1 for each in members)
+    yield from over_limit(f"optional parameters in {noun}", optional, 24)
+    yield from over_limit(f"union parameters in {noun}", unions, 16)
+
+
+def open_object(schema: Schema, noun: str) -> Refusals:
+    is_closed = value_at(schema.raw, "additionalProperties") is False
+    if "object" in schema.get("type", ()) and not is_closed:
+        yield Refusal("strict-open-object", f"an open object in {noun}", schema.raw, schema.pointer)
+
+
+def _outside_subset(schema: Schema, noun: str, keywords: Set[str], formats: Set[str]) -> Refusals:
+    yield from open_object(schema, noun)
+    for keyword in as_object(schema.raw):
+        if keyword in JUDGED_KEYWORDS and keyword not in keywords:
+            yield _misused(schema, keyword, f"{keyword} in {noun}")
+    if "://" in (schema.get(UNRESOLVED) or ""):
+        yield _misused(schema, "$ref", f"an external $ref in {noun}")
+    name = value_at(schema.raw, "format")
+    if isinstance(name, str) and name not in formats and "string" in schema.get("type", ["string"]):
+        yield Refusal("strict-format", f'the format "{name}" in {noun}', name, schema.pointer)
+
+
+def _misused(schema: Schema, keyword: str, problem: str) -> Refusal:
+    return Refusal("strict-keyword", problem, {keyword: schema.raw[keyword]}, schema.pointer)
+
+
+def _untyped(schema: Schema, noun: str, *, reported: bool) -> Refusals:
+    # What applies to the same value as its parent, such as a part of `allOf`, needs no type.
+    is_member = re.search(r"(/properties/[^/]*|/items)\Z", schema.pointer)
+    typing = {"type", "enum", "const", "$ref", *UNIONS}
+    if is_member and isinstance(schema.raw, dict) and typing.isdisjoint(schema.raw):
+        problem = f"a value of no type in {noun}"
+        yield Refusal("strict-untyped", problem, schema.raw, schema.pointer, reported=reported)
+
+
+def _optional(schema: Schema) -> list[str]:
+    return sorted(schema.get("properties", {}).keys() - schema.get("required", ()))
+
+
+def _length(values: list[Json]) -> int:
+    return sum(len(value) for value in values if isinstance(value, str))
+
+
+def _levels(schema: Schema) -> int:
+    """As it is written, since the documentation does not say that references count."""
+    inner = (c for _, _, c in schema.children() if c.pointer.startswith(f"{schema.pointer}/"))
+    return ("properties" in schema) + max(map(_levels, inner), default=0)

@@ -1,116 +1,101 @@
-"""What all APIs demand of the turns: that calls have results, and that reasoning comes back."""
+"""What the APIs demand of the turns: that calls have results, and that reasoning comes back."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby, takewhile
 
-from drift_bot.block.encoding import Json
-from drift_bot.block.form import Form, PromptPart
-from drift_bot.block.request import value_at
-from drift_bot.dialects.refusal import Refusal, refusal_of, reported_malformed
+from drift_bot.block.encoding import Json, children, objects, value_at
+from drift_bot.block.model import Form, PromptPart
+from drift_bot.dialects.dialect import ID_PATTERN, Refusal, Refusals
 
-ID_PATTERN = r"driftbot\d{4,}"
-"""What is unique in the ids, thoughts and signatures that the stand-in makes up."""
-
-_SIGNATURE_KEYS = (
-    "signature",
-    "thoughtSignature",
-    "thought_signature",
-    "encrypted_content",
-    "data",
-)
+_Parts = list[PromptPart]
+_SIGNATURE_KEYS = r"signature|thoughtSignature|thought_signature|encrypted_content|data"
 
 
-def unpaired_calls(
-    form: Form, *, results_first: bool = True, by_id: bool = True
-) -> Iterator[Refusal]:
+def unpaired_calls(form: Form, *, results_first: bool = True, by_id: bool = True) -> Refusals:
     """For an API that wants a call's result in the very next turn, and perhaps at its start."""
     if form.has_stored_history:
         return
     turns = [list(group) for _, group in groupby(form.parts, key=lambda part: part.role)]
-    # The last turn is never `before`: no result is due until something follows it.
+    # The last turn is never `before`, since no result is due until something follows it.
     for before, turn in zip([[], *turns], turns, strict=False):
         in_time = list(takewhile(_is_result, turn)) if results_first else turn
         yield from _unpaired(before, turn, in_time, by_id)
 
 
-def unanswered_calls(form: Form) -> Iterator[Refusal]:
+def unanswered_calls(form: Form) -> Refusals:
     """For an API that takes a call's result anywhere later."""
     has_references = any(part.content.get("type") == "item_reference" for part in form.parts)
-    if not form.has_stored_history and not has_references:  # else we cannot see all the turns
+    if not form.has_stored_history and not has_references:  # Otherwise some turns are not here.
         yield from _unpaired(form.parts, form.parts, form.parts, by_id=True)
 
 
-def by_reports(found: Iterable[Refusal]) -> Iterator[Refusal]:
-    return (each._replace(reported=True) for each in found)
+def by_reports(found: Refusals) -> Refusals:
+    """For a rule that one maker documents, and that users report of another."""
+    return [each._replace(reported=True) for each in found]
 
 
-def _unpaired(
-    before: list[PromptPart], after: list[PromptPart], in_time: list[PromptPart], by_id: bool
-) -> Iterator[Refusal]:
+def _unpaired(before: _Parts, after: _Parts, in_time: _Parts, by_id: bool) -> Refusals:
     """`in_time` is as much of `after` as stands where the API wants results."""
     calls = [part for part in before if part.kind == "call" or part.content.get("type") == "custom"]
     for part in _left_over(filter(_is_result, after), calls, by_id):
-        yield _about(part, "result-without-call", "a tool result without its call")
+        yield about_call(part, "result-without-call", "a tool result without its call")
     for part in _left_over(calls, filter(_is_result, in_time), by_id):
-        yield _about(part, "call-without-result", "a tool call not followed by its result")
+        yield about_call(part, "call-without-result", "a tool call not followed by its result")
 
 
-def _left_over(
-    parts: Iterable[PromptPart], partners: Iterable[PromptPart], by_id: bool
-) -> Iterator[PromptPart]:
+def _left_over(parts: Iterable[PromptPart], partners: Iterable[PromptPart], by_id: bool) -> _Parts:
     def key(part: PromptPart) -> str:
         call_id = part.content.get("id", part.call_id)
         return str(call_id if by_id and call_id is not None else part.content.get("name"))
 
-    unused = Counter(map(key, partners))
+    unused, left = Counter(map(key, partners)), []
     for part in parts:
         unused[key(part)] -= 1
         if unused[key(part)] < 0:
-            yield part
+            left.append(part)
+    return left
 
 
 def _is_result(part: PromptPart) -> bool:
     return part.kind == "result"
 
 
-def _about(part: PromptPart, rule: str, problem: str) -> Refusal:
-    found = refusal_of(rule, problem, part.place)
-    return found._replace(instance=str(part.content.get("name")))
+def about_call(part: PromptPart, rule: str, problem: str) -> Refusal:
+    return Refusal(rule, problem, part.place, instance=str(part.content.get("name")))
 
 
-def illegal_call_ids(form: Form, pattern: str) -> Iterator[Refusal]:
+def illegal_call_ids(form: Form, pattern: str) -> Refusals:
     """Ids are never compared, so a client that starts to mangle them would otherwise pass."""
     ids = [part.call_id for part in form.parts if part.kind == "call" and part.call_id is not None]
-    for call_id in ids:
-        if not re.fullmatch(pattern, call_id):
-            problem = f"a call's id that does not match {pattern}"
-            yield reported_malformed(problem, pattern)
+    if not all(re.fullmatch(pattern, call_id) for call_id in ids):
+        problem = f"a call's id that does not match {pattern}"
+        yield Refusal("malformed-request", problem, pattern, reported=True)
     if len(ids) > len(set(ids)):
-        problem = "two calls with one id"
-        yield refusal_of("malformed-request", problem, "id", uncertain=True)
+        yield Refusal("malformed-request", "two calls with one id", "id", uncertain=True)
 
 
-def empty_texts(form: Form, *, blank: bool = False) -> Iterator[Refusal]:
-    """`blank` counts white space as empty. The common form leaves empty texts out."""
-    holders = [form.body.get("system")]
-    holders += [turn.get("content") for turn in form.turns if isinstance(turn, dict)]
-    for blocks in holders:
-        for block in blocks if isinstance(blocks, list) else ():
-            text = block.get("text") if isinstance(block, dict) else None
-            is_empty = isinstance(text, str) and not (text.strip() if blank else text)
-            if is_empty and "cache_control" not in block:  # a marker on it has its own rule
-                yield reported_malformed("an empty text block", text)
-    for index, turn in enumerate(form.turns):
-        is_prefill = index == len(form.turns) - 1 and value_at(turn, "role") == "assistant"
-        if value_at(turn, "content") in ("", []) and not is_prefill:
-            yield reported_malformed("a turn with no content", turn["content"])
+def empty_texts(form: Form, *, blank: bool = False) -> Refusals:
+    """`blank` counts white space as empty. This reads the body, as parts leave empty texts out."""
+    blocks = objects(form.body.get("system"))
+    for turn in form.turns:
+        blocks += objects(value_at(turn, "content"))
+    for block in blocks:
+        text = block.get("text")
+        is_empty = text == "" or (blank and isinstance(text, str) and text.isspace())
+        if is_empty and "cache_control" not in block:  # A marker on it has a rule of its own.
+            yield Refusal("malformed-request", "an empty text block", text, reported=True)
+    for turn in form.turns:
+        content = value_at(turn, "content")
+        is_prefill = turn is form.turns[-1] and value_at(turn, "role") == "assistant"
+        if content in ("", []) and not is_prefill:
+            yield Refusal("malformed-request", "a turn with no content", content, reported=True)
 
 
-def current_replies(form: Form) -> list[list[PromptPart]]:
+def current_replies(form: Form) -> list[_Parts]:
     """The model's replies since the user last spoke. Hosts check the reasoning of only these."""
-    replies: list[list[PromptPart]] = []
+    replies: list[_Parts] = []
     for role, group in groupby(form.parts, key=lambda part: part.role):
         parts = list(group)
         if role == "assistant":
@@ -123,20 +108,20 @@ def current_replies(form: Form) -> list[list[PromptPart]]:
     return replies
 
 
-def repeated_reasoning(form: Form) -> Iterator[Refusal]:
+def repeated_reasoning(form: Form) -> Refusals:
     for reply in current_replies(form):
         for part in reply:
             signatures = [signature for signature, _ in _signed_in(part.content)]
             if len(signatures) > len(set(signatures)):
                 problem = "the same signed reasoning twice"
-                yield refusal_of("reasoning-repeated", problem, part.place, uncertain=True)
+                yield Refusal("reasoning-repeated", problem, part.place, uncertain=True)
         blocks = [part.content for part in reply if part.kind == "reasoning"]
         if any(block in blocks[:index] for index, block in enumerate(blocks)):
             problem = "the same reasoning twice"
-            yield refusal_of("reasoning-repeated", problem, reply[0].place, uncertain=True)
+            yield Refusal("reasoning-repeated", problem, reply[0].place, uncertain=True)
 
 
-def reasoning_refusals(base: Form, head: Form) -> Iterator[Refusal]:
+def lost_reasoning(base: Form, head: Form) -> Refusals:
     """What only base's request can show: reasoning that head has lost, or has altered."""
     for old, new in zip(current_replies(base)[::-1], current_replies(head)[::-1], strict=False):
         old_kinds, new_kinds = {part.kind for part in old}, {part.kind for part in new}
@@ -146,25 +131,23 @@ def reasoning_refusals(base: Form, head: Form) -> Iterator[Refusal]:
         has = list(_signed_in([part.content for part in new]))
         if not has and (had or "reasoning" in old_kinds - new_kinds):
             problem = "a call without the reasoning that came with it"
-            yield refusal_of("reasoning-missing", problem, new[0].place, uncertain=True)
+            yield Refusal("reasoning-missing", problem, new[0].place, uncertain=True)
         for (old_signature, old_text), (new_signature, new_text) in zip(had, has, strict=False):
             # Two real runs differ in both. The stand-in's own signature differs in neither.
             is_same_thought = (old_text and old_text == new_text) or "<id>" in old_signature
             is_rewritten = old_signature == new_signature and old_text and old_text != new_text
             if is_rewritten or (is_same_thought and old_signature != new_signature):
                 problem = "signed reasoning that is not as the model sent it"
-                yield refusal_of("reasoning-altered", problem, new[0].place, uncertain=True)
+                yield Refusal("reasoning-altered", problem, new[0].place, uncertain=True)
 
 
 def _signed_in(value: Json) -> Iterator[tuple[str, str]]:
     """Each signature with the text that it signs. Our ids are numbered anew on each side."""
-    if isinstance(value, list):
-        for item in value:
-            yield from _signed_in(item)
-    elif isinstance(value, dict) and "inlineData" not in value:  # an image has `data` too
-        for key, member in value.items():
-            if key in _SIGNATURE_KEYS and isinstance(member, str) and member:
-                text = str(value.get("thinking") or value.get("text") or "")
-                yield re.sub(ID_PATTERN, "<id>", member), re.sub(ID_PATTERN, "<id>", text)
-            elif key != "arguments":
-                yield from _signed_in(member)
+    if isinstance(value, dict) and "inlineData" in value:
+        return  # An image has `data` too.
+    for key, member in children(value):
+        if isinstance(member, str) and member and re.fullmatch(_SIGNATURE_KEYS, str(key)):
+            text = str(value.get("thinking") or value.get("text") or "")
+            yield re.sub(ID_PATTERN, "<id>", member), re.sub(ID_PATTERN, "<id>", text)
+        elif key != "arguments":
+            yield from _signed_in(member)

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from drift_bot import canonicalise
+from drift_bot.block import compact
 from drift_bot.block.canonical import assert_pinned, fingerprint
-from drift_bot.block.encoding import compact
 from drift_bot.core.pins import write_pins
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 from drift_bot.measure.entries import side_of_block
 from drift_bot.pin import pin_of
 from tests.block.helpers import (

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from drift_bot import canonicalise
+from drift_bot.block import compact
 from drift_bot.block.canonical import fingerprint
-from drift_bot.block.encoding import compact
 from drift_bot.cli import commands
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 from tests.block import generate
 from tests.block.helpers import INTEGER, STRING, obj, ref, tool
 from tests.block.test_canonical import GOLDEN, RENDERED, pins_with_an_agent

@@ -1,6 +1,6 @@
 import pytest
 
-from drift_bot.block.edits import common_prefix_length
+from drift_bot.block import common_prefix_length
 
 
 @pytest.mark.parametrize("kind", [str, list, str.encode])

@@ -1,6 +1,6 @@
 import random
 
-from drift_bot.block.wording import Wording
+from drift_bot.block import Wording
 from tests.block.helpers import compared, tool
 
 

@@ -1,7 +1,7 @@
 """Short ways to write requests and to compare them."""
 
-from drift_bot.conversation.compare import compare_blocks
-from drift_bot.dialects.parse import parse_block
+from drift_bot.conversation import compare_blocks
+from drift_bot.dialects import parse_block
 from drift_bot.impact.assess import assess
 from tests.impact.blocks import config
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
-from drift_bot.conversation.compare import compare_blocks
-from drift_bot.dialects.parse import parse_block
+from drift_bot.conversation import compare_blocks
+from drift_bot.dialects import parse_block
 from tests.conversation.bodies import (
     HOUR,
     MARK,

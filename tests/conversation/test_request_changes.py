@@ -5,12 +5,10 @@ import random
 
 import pytest
 
-from drift_bot.block.edits import edits
-from drift_bot.block.encoding import compact, sha256
-from drift_bot.block.finding import display_json
+from drift_bot.block import compact, display_json, edits, sha256
 from drift_bot.block.scripted import UNKNOWN_TOOL
-from drift_bot.conversation.compare import compare_blocks
-from drift_bot.dialects.parse import parse_block
+from drift_bot.conversation import compare_blocks
+from drift_bot.dialects import parse_block
 from tests.conversation.bodies import (
     MARK,
     PROMPT,

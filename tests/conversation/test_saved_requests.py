@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from drift_bot.block.model import BlockError
-from drift_bot.conversation.digest import part_digests, shared_prefix, whole_digest
-from drift_bot.dialects.parse import parse_block, saved_form
+from drift_bot.block import BlockError
+from drift_bot.conversation import part_digests, shared_prefix, whole_digest
+from drift_bot.dialects import parse_block, saved_form
 from tests.conversation.bodies import (
     MARK,
     SCHEMA,

@@ -1,7 +1,7 @@
 """Small valid requests in each API, and what becomes of a change to them."""
 
-from drift_bot.conversation.compare import compare_blocks
-from drift_bot.dialects.parse import parse_block
+from drift_bot.conversation import compare_blocks
+from drift_bot.dialects import parse_block
 
 SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 HI = {"role": "user", "content": "Hi"}

@@ -18,9 +18,8 @@ from urllib.parse import unquote
 import pytest
 from uv import find_uv_bin
 
-from drift_bot.block.encoding import camel_case
-from drift_bot.block.request import Request
-from drift_bot.dialects import Answer, Call, reply_to, schema_rules, strict_mode
+from drift_bot.block import Request, camel_case
+from drift_bot.dialects import Answer, Call, gemini, reply_to, schema_rules
 from tests.block.helpers import STRING, chat_tool, closed, compared, obj, ref, tool
 from tests.support.cli import ROOT
 from tests.support.optional import need_program
@@ -96,7 +95,7 @@ def is_refused(one_tool):
 
 
 def test_every_judged_keyword_is_tried():
-    assert USES.keys() == strict_mode.JUDGED_KEYWORDS
+    assert USES.keys() == schema_rules.JUDGED_KEYWORDS
 
 
 @pytest.fixture(scope="module")
@@ -151,12 +150,12 @@ def test_gemini(python):
     source = (package / "types.py").read_text(encoding="utf-8")
     schema = source.partition("\nclass Schema(")[2].partition("\nclass ")[0]
     fields = re.findall(r"^  (\w+): Optional\[", schema, re.MULTILINE)
-    assert set(map(camel_case, fields)) == schema_rules.GEMINI_KEYWORDS
+    assert set(map(camel_case, fields)) == gemini.SCHEMA_KEYWORDS
 
 
 def test_anthropic(python):
     sdk = ask([*python, "-c", ASK_PYTHON])
-    assert set(sdk["formats"]) == strict_mode.ANTHROPIC_FORMATS
+    assert set(sdk["formats"]) == schema_rules.ANTHROPIC_FORMATS
     transformed = sdk["transformed"]
     assert not any(is_refused(tool(schema, strict=True)) for schema in transformed.values())
     kept = {name for name, schema in transformed.items() if name in schema["properties"]["x"]}

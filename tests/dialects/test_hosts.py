@@ -2,7 +2,7 @@
 
 import pytest
 
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 from tests.dialects.bodies import (
     BEDROCK,
     CALL,

@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from drift_bot.block.encoding import compact
-from drift_bot.block.model import BlockError
+from drift_bot.block import BlockError, compact
 from drift_bot.block.offsets import divergence, offset_map
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 from tests.block.helpers import INTEGER, STRING, chat_tool, obj, tool
 
 SCHEMA = obj(x=STRING | {"description": "Zürich"})

@@ -2,10 +2,17 @@ import json
 
 import pytest
 
-from drift_bot.block.request import Request
-from drift_bot.conversation.compare import compare_blocks
-from drift_bot.dialects import Answer, Call, distinct_embeddings, purpose_of, read, reply_to
-from drift_bot.dialects.parse import parse_requests
+from drift_bot.block import Request
+from drift_bot.conversation import compare_blocks
+from drift_bot.dialects import (
+    Answer,
+    Call,
+    distinct_embeddings,
+    parse_requests,
+    purpose_of,
+    read,
+    reply_to,
+)
 from tests.dialects.bodies import HI, SCHEMA, outcome, sent
 
 ASKING = {"model": "a", "messages": [HI]}

@@ -1,8 +1,8 @@
 import pytest
 
-from drift_bot.block.request import Request
-from drift_bot.dialects.parse import parse_requests
-from drift_bot.dialects.refusals import request_findings
+from drift_bot.block import Request
+from drift_bot.dialects import parse_requests
+from drift_bot.dialects.judge import request_findings
 from tests.block.helpers import STRING, closed, obj, ref, tool
 
 MARK = {"cache_control": {"type": "ephemeral"}}

@@ -3,10 +3,9 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from drift_bot.block.request import Request
-from drift_bot.conversation.tools import compare
-from drift_bot.dialects.hosts import maker_of
-from drift_bot.dialects.parse import parse_requests
+from drift_bot.block import Request
+from drift_bot.conversation import compare_tools
+from drift_bot.dialects import maker_of, parse_requests
 from tests.block.helpers import (
     INTEGER,
     NULL,
@@ -221,7 +220,7 @@ def test_gemini_takes_any_schema_under_its_other_key():
 )
 def test_only_vertex_takes_additional_properties(path, rules_found):
     bodies = ({"contents": [], "tools": [gemini(x=x)]} for x in (obj(), closed(obj())))
-    findings = compare(*(parse_requests([Request(body, path)]) for body in bodies)).findings
+    findings = compare_tools(*(parse_requests([Request(body, path)]) for body in bodies)).findings
     assert [each.rule for each in findings if each.refused_by] == rules_found
 
 

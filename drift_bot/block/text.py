@@ -1,0 +1,126 @@
+"""Comparing two texts: where they were edited, and whether a description has lost what it said."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
+
+from drift_bot.block.finding import Finding, TextEdit, shortened
+
+_MOST_EDITS = 5
+_CONTEXT_CHARS = 60
+_EDIT_CHARS = 400
+# After an edit, two texts agree again where this many characters in a row are the same.
+_ANCHOR_CHARS = 32
+_SEARCHED_CHARS = 2000
+# A sentence is still said if one description has this share of its words.
+_KEPT_SHARE = 0.6
+_MOST_CANDIDATES = 500
+
+
+def edits(old: str, new: str) -> tuple[TextEdit, ...]:
+    """The first few. difflib takes quadratic time, which is too slow for a long prompt."""
+    found: list[TextEdit] = []
+    at_old = at_new = 0
+    while len(found) < _MOST_EDITS and old[at_old:] != new[at_new:]:
+        same = _shared_words(old[at_old:], new[at_new:])
+        start, at_new = at_old + same, at_new + same
+        removed, added = _until_alike(old[start:], new[at_new:])
+        at_old = start + removed
+        before = old[max(0, start - _CONTEXT_CHARS) : start]
+        after = old[at_old : at_old + _CONTEXT_CHARS]
+        was, now = _cut(old[start:at_old]), _cut(new[at_new : at_new + added])
+        found.append(TextEdit(start, before, was, now, after))
+        at_new += added
+    return tuple(found)
+
+
+def _shared_words(old: str, new: str) -> int:
+    """The length of the common prefix, less a word that goes on differently."""
+    same = common_prefix_length(old, new)
+    word = re.search(r"\w{1,40}\Z", old[max(0, same - _CONTEXT_CHARS) : same])
+    goes_on = old[same : same + 1].isalnum() or new[same : same + 1].isalnum()
+    return same - len(word[0]) if word and goes_on else same
+
+
+def _until_alike(old: str, new: str) -> tuple[int, int]:
+    """How much of each to skip to reach the nearest place where they agree again."""
+    ending = _shared_words(old[::-1], new[::-1])
+    best = len(old) - ending, len(new) - ending
+    for word in re.finditer(r"\b\w|\W", old[:_SEARCHED_CHARS]):
+        skipped = word.start()
+        if skipped >= sum(best) or skipped + _ANCHOR_CHARS > len(old):
+            break
+        found = new.find(old[skipped : skipped + _ANCHOR_CHARS])
+        if found >= 0 and 0 < skipped + found < sum(best):
+            best = skipped, found
+    return best
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _EDIT_CHARS else f"{text[:_EDIT_CHARS]}…"
+
+
+def common_prefix_length(first: Sequence[object], *others: Sequence[object]) -> int:
+    """The sequences must be of one type: all strings, all bytes, all lists or all tuples."""
+    # A binary search over slices is far quicker than a Python loop over a large block.
+    low, high = 0, min(map(len, (first, *others)))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if all(other[low:middle] == first[low:middle] for other in others):
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+class Wording:
+    """All the descriptions in head's tool. Libraries move text from one of them to another."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = texts
+
+    def change(self, old: str, new: str, where: str) -> Finding:
+        """The finding for one description that changed."""
+        rule, lost = "wording", ""
+        message = "description reworded" if old else "description added"
+        if old.split() == new.split():
+            message = "white space changed in a description"
+        elif lost := shortened(" ".join(self.lost(old))):
+            rule, message = "text-lost", "description lost text"
+        elif not new:
+            message = "description moved within the tool"
+        found = edits(old, new)
+        return Finding.of(rule, message, old, new, subject=lost or None, pointer=where, edits=found)
+
+    def lost(self, old: str) -> list[str]:
+        """The sentences of `old` that no description says, even reworded."""
+        sentences = map(str.strip, re.split(r"(?<=[.!?。])\s+|\n", old))
+        return [sentence for sentence in sentences if not self._says(sentence)]
+
+    def _says(self, sentence: str) -> bool:
+        words = _words(sentence)
+        is_heading = len(words) == 1 and sentence.endswith(":")
+        if not words or is_heading:
+            return True
+        needed = math.ceil(_KEPT_SHARE * len(words))
+        # A text that has enough of the words has one of the rarest, so only those are looked at.
+        holders = sorted((self._texts_by_word.get(word, []) for word in words), key=len)
+        rarest = holders[: len(words) - needed + 1]
+        if len(rarest[-1]) > _MOST_CANDIDATES:
+            return True  # Most of its words are all over the tool.
+        return any(len(words & text) >= needed for text in chain(*rarest))
+
+    @cached_property
+    def _texts_by_word(self) -> dict[str, list[frozenset[str]]]:
+        """From a word to the texts that have it, each as its set of words."""
+        holders: dict[str, list[frozenset[str]]] = {}
+        for text in dict.fromkeys(map(_words, self._texts)):
+            for word in text:
+                holders.setdefault(word, []).append(text)
+        return holders
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text.casefold()))

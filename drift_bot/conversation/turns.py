@@ -1,0 +1,151 @@
+"""How the system prompt and the turns of head's requests differ from base's."""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from functools import cache
+from itertools import chain
+
+from msgspec.structs import replace
+
+from drift_bot.block import Finding, PromptPart, common_prefix_length, compact, edits, pointer
+from drift_bot.block.conversations import Pair, RecordedRequest
+from drift_bot.block.finding import ABSENT
+from drift_bot.dialects import ID_PATTERN
+from drift_bot.dialects.turn_rules import current_replies
+from drift_bot.impact.rules import Rules
+
+_Parts = list[PromptPart]
+_Change = tuple[PromptPart | None, PromptPart | None]
+"""A part on base and on head. It is None on the side that lacks it."""
+
+# Aligning takes quadratic time. Past this many pairs of parts, they are compared by position.
+_ALIGNED_PAIRS = 250_000
+_NOUNS = {"call": "a tool call", "result": "a tool result", "reasoning": "earlier reasoning"}
+
+
+def comparable(parts: Sequence[PromptPart], rules: Rules) -> list[bytes]:
+    """Each part as the model gets it. Call ids are left out, since clients make them up."""
+    joins_turns = any(entry.joins_turns for entry in rules.settings)
+    keys = []
+    for previous, part in zip([*parts[:1], *parts], parts, strict=False):
+        # Two texts of one speaker may be one turn or two, and most models can tell.
+        continues = previous.kind == part.kind == "text" and previous.role == part.role
+        is_split = continues and previous.place != part.place and not joins_turns
+        keys.append(_opening(part.role, part.kind, is_split) + part.data + b"]")
+    return keys
+
+
+@cache
+def _opening(role: str, kind: str, is_split: bool) -> bytes:
+    """Pins hold hashes of the whole JSON list that this opens, so it must not change."""
+    return compact([role, kind, is_split])[:-1] + b","
+
+
+def system_changes(base: RecordedRequest, head: RecordedRequest, rules: Rules) -> Iterator[Finding]:
+    if comparable(base.system, rules) == comparable(head.system, rules):
+        return
+    had, has = ("\n\n".join(map(_text, side.system)) for side in (base, head))
+    message = "the system prompt changed"
+    if had == has:
+        message = "the system prompt has the same text, split or sent in another way"
+    elif head.number > 1:
+        message = "the system prompt of a later request changed"
+    found = edits(had, has)
+    yield Finding.of("system-prompt", message, base.form.system, head.form.system, edits=found)
+
+
+def turn_changes(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
+    """The same change at several turns is one finding, which has the digest of the first."""
+    by_change: dict[str, list[Finding]] = {}
+    for finding in _each_change(pairs, rules):
+        change = re.sub(ID_PATTERN, "", f"{finding.message} {finding.old} {finding.new}")
+        by_change.setdefault(change, []).append(finding)
+    for same in by_change.values():
+        _, *other_places = dict.fromkeys(each.pointer for each in same)
+        yield replace(same[0], also_at=tuple(other_places))
+
+
+def _each_change(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
+    """Each request repeats most of the one before it, so only what it adds is aligned."""
+    done_old: list[bytes] = []
+    done_new: list[bytes] = []
+    for base, head in pairs:
+        if base.turns == head.turns and base.said == head.said:
+            continue
+        old, new = base.program_turns, head.program_turns
+        old_keys, new_keys = comparable(old, rules), comparable(new, rules)
+        if old_keys[: len(done_old)] != done_old or new_keys[: len(done_new)] != done_new:
+            done_old, done_new = [], []
+        unread = _unread_reasoning(base, rules) | _unread_reasoning(head, rules)
+        old, new = old[len(done_old) :], new[len(done_new) :]
+        for had, has in _differing(old_keys[len(done_old) :], new_keys[len(done_new) :]):
+            for before, after in _partners(old[had], new[has]):
+                yield _finding(before, after, is_unread=id(before or after) in unread)
+        done_old, done_new = old_keys, new_keys
+
+
+def _differing(old: list[bytes], new: list[bytes]) -> Iterator[tuple[slice, slice]]:
+    """Each stretch of `old` with the stretch of `new` that has taken its place."""
+    start = common_prefix_length(old, new)
+    ending = common_prefix_length(old[start:][::-1], new[start:][::-1])
+    had, has = old[start : len(old) - ending], new[start : len(new) - ending]
+    if len(had) * len(has) <= _ALIGNED_PAIRS:
+        for tag, a, b, c, d in SequenceMatcher(None, had, has, autojunk=False).get_opcodes():
+            if tag != "equal":
+                yield slice(start + a, start + b), slice(start + c, start + d)
+        return
+    old, new = old[: start + len(had)], new[: start + len(has)]
+    for at in range(start, max(len(old), len(new))):
+        if old[at : at + 1] != new[at : at + 1]:
+            yield slice(at, min(at + 1, len(old))), slice(at, min(at + 1, len(new)))
+
+
+def _partners(dropped: _Parts, added: _Parts) -> Iterator[_Change]:
+    """A part that was dropped and one of its kind that was added are one part that changed."""
+    for part in dropped:
+        alike = (each for each in added if (each.role, each.kind) == (part.role, part.kind))
+        if partner := next(alike, None):
+            added.remove(partner)
+        yield part, partner
+    for part in added:
+        yield None, part
+
+
+def _unread_reasoning(request: RecordedRequest, rules: Rules) -> set[int]:
+    """The ids of the parts that the model drops: its reasoning from before the user last spoke."""
+    if not rules.drops_old_reasoning:
+        return set()
+    current = set(map(id, chain(*current_replies(request.form))))
+    return {id(part) for part in request.turns if part.kind == "reasoning"} - current
+
+
+def _finding(old: PromptPart | None, new: PromptPart | None, is_unread: bool) -> Finding:
+    part = new or old
+    assert part
+    if old is None:
+        rule, verb = "turn-added", "is new"
+    elif new is None:
+        rule, verb = "turn-dropped", "is no longer sent"
+    elif old.content == new.content:
+        rule, verb = "turn-changed", "is split into turns, or ordered, differently"
+    else:
+        rule, verb = "turn-changed", "changed"
+    if is_unread:
+        rule, verb = "reasoning-unread", f"{verb}, which this model drops anyway"
+    # The message leaves out the place, so that the same change to many turns folds into one line.
+    turn = "an assistant turn" if part.role == "assistant" else f"a {part.role} turn"
+    subject = _NOUNS.get(part.kind, turn if part.kind == "text" else f"part of {turn}")
+    return Finding.of(
+        rule,
+        f"{subject} {verb}",
+        old.value if old else ABSENT,
+        new.value if new else ABSENT,
+        pointer=pointer(*part.place.removesuffix("]").split("[")),
+        part="the model's reasoning" if part.kind == "reasoning" else None,
+        edits=edits(_text(old), _text(new)) if old and new else (),
+    )
+
+
+def _text(part: PromptPart) -> str:
+    return part.value if isinstance(part.value, str) else compact(part.value).decode()

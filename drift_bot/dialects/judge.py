@@ -1,0 +1,251 @@
+"""What head's host would refuse, or may refuse, and base's did not.
+
+The host decides first, then the API, then the model. Where the host's rules are not known, the
+rules of the API's maker can only put a request in doubt.
+"""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+
+from drift_bot.block import Block, Finding, Tool, pointer
+from drift_bot.block.schema.document import Document, reachable
+from drift_bot.block.schema.patterns import LOOK_AROUND, advanced_features
+from drift_bot.dialects import field_rules, gemini, mcp, schema_rules, turn_rules
+from drift_bot.dialects.dialect import Refusal, Refusals
+from drift_bot.dialects.hosts import Destination, destination_of
+from drift_bot.dialects.read_request import DIALECTS, dialect_at_path
+
+_BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
+# The API in which each maker gets a tool that a host hands on.
+_HANDED_ON_AS = {"Anthropic": "anthropic", "OpenAI": "openai-responses", "Gemini": "gemini"}
+# These may strike only late in a conversation, or rest on types that are stricter than the API.
+# Base may then have worked, so mending them must not earn an update a pass.
+_EARN_NO_PASS = (
+    *("malformed-request", "undefined-field", "misplaced-turn"),
+    *("call-without-result", "result-without-call"),
+    *("reasoning-missing", "reasoning-altered", "reasoning-orphaned", "reasoning-repeated"),
+)
+
+
+def request_findings(
+    base: Sequence[Block], head: Sequence[Block], partners: dict[int, int], model: str | None
+) -> Iterator[Finding]:
+    """`partners` leads from the index of a request of head's to that of base's."""
+    before = [_request_refusals(block, model) for block in base]
+    after = [_request_refusals(block, model) for block in head]
+    # A host that answers base takes whatever base sends, in any of its requests.
+    taken = {(each.kind, each.host) for each in chain(*before)}
+    new: list[Refusal] = []
+    for index, refusals in enumerate(after):
+        if index in partners:
+            partner = partners[index]
+            found = list(_not_in_partner(refusals, before[partner], taken))
+            found += _between(base[partner], head[index], model)
+        else:
+            found = [each for each in refusals if (each.kind, each.host) not in taken]
+        # If a request is refused anyway, its possible refusals are mostly the same fault.
+        new += [each for each in found if each.is_certain] or _outermost(found)
+    yield from _findings(new)
+    yield from _mended(list(chain(*before)), list(chain(*after)))
+
+
+def _request_refusals(block: Block, model: str | None) -> list[Refusal]:
+    form = block.form
+    assert form
+    to, dialect = destination_of(form.api, form, model), _BY_NAME[form.api]
+    found = [*dialect.refusals(block, form, to), *turn_rules.repeated_reasoning(form)]
+    if to.is_translated:
+        # It drops the fields and settings that the model would refuse, but it cannot mend turns.
+        dropped = ("unsupported-setting", "malformed-request")
+        found = [each for each in found if each.rule not in dropped]
+    else:
+        found += field_rules.unsupported_betas(form, to)
+        found += field_rules.against_definition(dialect, form, to)
+    return _at_host(found, to)
+
+
+def _at_host(found: Refusals, to: Destination) -> list[Refusal]:
+    """A rule of the API's maker is certain only at a host that is known to enforce it."""
+    if to.has_known_rules:
+        return [each._replace(host=to.host.name) for each in found]
+    return [each._replace(host=to.host.name, uncertain=True) for each in found]
+
+
+def _not_in_partner(head: Refusals, base: Refusals, taken: Container[object]) -> Refusals:
+    """Only the same fault in the same request excuses one, and one call's excuses only one."""
+    unused = Counter((each.kind, each.is_certain) for each in base)
+    for each in head:
+        if each.subject and not each.is_certain:
+            # A field or beta that is in doubt is cleared by any request of base's that has it.
+            if (each.kind, each.host) not in taken:
+                yield each
+        elif not unused[each.kind, each.is_certain]:
+            yield each
+        elif each.instance:
+            unused[each.kind, each.is_certain] -= 1
+
+
+def _between(base: Block, head: Block, model: str | None) -> Refusals:
+    """The refusals that only a request's counterpart on base can show."""
+    assert base.form and head.form
+    old = destination_of(base.form.api, base.form, model)
+    to = destination_of(head.form.api, head.form, model)
+    if old.api == to.api:
+        lost = turn_rules.lost_reasoning(base.form, head.form)
+        yield from _at_host(_BY_NAME[to.api].reasoning_refusals(lost, head.form), to)
+    elif not to.has_known_rules and not to.is_translated:
+        yield from _at_host([Refusal("new-form", "a request in another API", to.api)], to)
+    if base.data == head.data and (old.host, old.api, old.model) != (to.host, to.api, to.model):
+        # The tools are the same, so nothing else judges them, but another host or model gets them.
+        judge = ToolJudge(base, head, model)
+        for tool in head.tools:
+            document = Document(tool)
+            had = {each.kind for each in judge.refusals(base, tool, document) if each.is_certain}
+            for each in judge.refusals(head, tool, document):
+                if each.is_certain and each.kind not in had:
+                    yield each._replace(tool=tool.name)
+
+
+def _outermost(possible: list[Refusal]) -> list[Refusal]:
+    """A new field is one cause, however many fields are inside it."""
+    kept: list[Refusal] = []
+    parents: tuple[str, ...] = ()
+    for each in possible:
+        path = f"{each.subject}.".replace("[", ".[")
+        if not path.startswith(parents):
+            kept.append(each)
+            parents += (path,) if each.subject else ()
+    return kept
+
+
+def _changes(before: list[Refusal], after: list[Refusal]) -> Iterator[Finding]:
+    had = {each.kind for each in before}
+    yield from _findings(each for each in after if each.kind not in had)
+    yield from _mended(before, after)
+
+
+def _findings(new: Refusals) -> Iterator[Finding]:
+    """One for each fault, however many hosts would refuse a request for it."""
+    by_fault: dict[object, list[Refusal]] = {}
+    for each in new:
+        by_fault.setdefault((each.rule, each.tool, each.problem, each.pointer), []).append(each)
+    for same in by_fault.values():
+        same = [each for each in same if each.is_certain] or same
+        fault = same[0]
+        hosts = tuple(dict.fromkeys(each.host for each in same if each.host))
+        rule, cause, message = fault.rule, None, fault.problem
+        if not fault.is_certain:
+            *others, last = hosts
+            who = f"{', '.join(others)} and {last}" if others else last
+            message += f", which {who} {'may' if fault.uncertain else 'would'} refuse"
+            rule, cause = "may-be-refused", fault.rule
+        if all(each.reported for each in same) and not fault.uncertain:
+            message += " (by users' reports)"
+        place = {"tool": fault.tool, "pointer": fault.pointer, "subject": fault.subject}
+        yield Finding.of(rule, message, new=fault.value, cause=cause, refused_by=hosts, **place)
+
+
+def _mended(before: list[Refusal], after: list[Refusal]) -> Iterator[Finding]:
+    """A remark for each certain refusal that is gone, unless its tool is still refused."""
+    still_refused = {each.tool for each in after if each.is_certain and not each.disputed}
+    remaining = {each.kind for each in after}
+    refused = {each.kind: each for each in before if each.is_certain and not each.disputed}
+    for kind, each in refused.items():
+        is_gone = kind not in remaining and each.tool not in still_refused
+        if is_gone and each.rule not in _EARN_NO_PASS:
+            place = {"tool": each.tool, "pointer": each.pointer}
+            yield Finding.of("rule-mended", f"mended: {each.problem}", each.rule, **place)
+
+
+class ToolJudge:
+    """Judges the tools of one comparison. Its pointers start at the tool."""
+
+    def __init__(self, base: Block, head: Block, model: str | None) -> None:
+        self._base, self._head, self._model = base, head, model
+
+    def list_findings(self) -> Iterator[Finding]:
+        """About all the tools together."""
+        return _changes(self._list_refusals(self._base), self._list_refusals(self._head))
+
+    def findings(
+        self, old: tuple[Tool, Document] | None, new: tuple[Tool, Document]
+    ) -> list[Finding]:
+        """About one tool. `old` is None if it was added."""
+        before = self.refusals(self._base, *old) if old else []
+        found = list(_changes(before, self.refusals(self._head, *new)))
+        if not old or not any(_look_arounds(*old)):
+            found += _look_arounds(*new)
+        return found
+
+    def refusals(self, side: Block, tool: Tool, document: Document) -> list[Refusal]:
+        if tool.builtin or "name" not in tool.declaration:
+            return []
+        to = self._destination(side, tool)
+        found = list(schema_rules.unreadable(tool, document))
+        if to.api == "mcp":
+            found += mcp.tool_refusals(tool, document)
+        elif not to.is_translated:
+            found += _BY_NAME[to.api].tool_refusals(tool, document, to)
+        found = _at_host(found, to)
+        if to.api == "bedrock" or (to.host.translates and to.api != "anthropic"):
+            found += self._makers_refusals(tool, document, to)
+        return list(schema_rules.under(pointer(*tool.schema_path or ()), found))
+
+    def _destination(self, side: Block, tool: Tool) -> Destination:
+        # Several APIs spell a tool alike, so a captured request's path tells more than the tool.
+        api = side.form.api if side.form and dialect_at_path(side.form.request) else tool.dialect
+        return destination_of(api, side.form, self._model)
+
+    def _list_refusals(self, side: Block) -> list[Refusal]:
+        named = Counter(tool.name for tool in side.tools if "name" in tool.declaration)
+        problem = "more than one tool has this name"
+        found = [Refusal("duplicate-name", problem, tool=n) for n in named if named[n] > 1]
+        functions = [tool for tool in side.tools if not tool.builtin]
+        if not functions:
+            return found
+        to = self._destination(side, functions[0])
+        if to.api != "mcp" and not to.is_translated:
+            found += _BY_NAME[to.api].list_refusals(functions)
+        return _at_host(found, to)
+
+    def _makers_refusals(self, tool: Tool, document: Document, to: Destination) -> Refusals:
+        """MCP clients, gateways and Bedrock hand a tool on to a model, with its maker's rules."""
+        if not to.has_known_rules and to.maker != "OpenAI":
+            # A gateway passes `strict` on to OpenAI alone.
+            tool = replace(tool, declaration=tool.declaration | {"strict": False})
+        for maker, api in _HANDED_ON_AS.items():
+            if to.maker not in (None, maker) or (to.api == "bedrock" and maker != "Anthropic"):
+                continue
+            # A client that hands a tool on drops what only Vertex AI takes.
+            onward = destination_of(api, None, "vertex" if maker == "Gemini" else None)
+            for each in _BY_NAME[api].tool_refusals(tool, document, onward):
+                is_converted = maker == "Gemini" and self._clients_convert
+                if is_converted and to.maker is None:
+                    break
+                yield each._replace(
+                    host=maker,
+                    host_is_guessed=to.maker is None or is_converted,
+                    uncertain=not to.has_known_rules,
+                    # A client may have repaired the tool, so its calls may have worked.
+                    disputed=each.disputed or to.api != "bedrock",
+                )
+
+    @cached_property
+    def _clients_convert(self) -> bool:
+        """Gemini would refuse base as it is, so a client that works with it converts schemas."""
+        given = (tool.schema for tool in self._base.tools if tool.schema)
+        return any(any(gemini.outside_schema_subset(schema)) for schema in given)
+
+
+def _look_arounds(tool: Tool, document: Document) -> Iterator[Finding]:
+    """Only a remark. Anthropic is left out since it has a rule against them."""
+    if not schema_rules.is_strict(tool) or tool.dialect == "anthropic":
+        return
+    for schema in reachable([document.root]):
+        if LOOK_AROUND in advanced_features(schema.get("pattern", "")):
+            message = "a pattern in a strict tool looks around, which may be refused"
+            where = f"{pointer(*tool.schema_path or ())}{schema.pointer}/pattern"
+            yield Finding.of("strict-look-around", message, new=schema["pattern"], pointer=where)

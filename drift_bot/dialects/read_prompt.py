@@ -1,0 +1,208 @@
+"""A request's system prompt and turns as one list of `PromptPart`s, whatever the API.
+
+Spellings that give the model the same prompt become equal here: a string and a list of one text
+block, a null and a missing field, the order of a message's keys. A field that is not known stays.
+"""
+
+import marshal
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from drift_bot.block.encoding import Json, JsonObject, camel_case, first, objects, without
+from drift_bot.block.model import SYSTEM_KEYS, SYSTEM_ROLES, PartKind, PromptPart
+
+_MARKER_KEYS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
+_TEXT_TYPES = (None, "text", "input_text", "output_text")
+_CALL_TYPES = ("tool_use", "tool-call", "function", "function_call", "custom_tool_call")
+_RESULT_TYPES = ("tool_result", "tool-result", "function_result")
+_OUTPUT_TYPES = ("function_call_output", "custom_tool_call_output")
+_REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
+# Chat Completions has no field for reasoning, so each host has made up its own.
+_REASONING_FIELDS = (
+    *("reasoning_content", "reasoning", "reasoning_details"),
+    *("thinking_blocks", "thinking"),
+)
+# Gemini, Bedrock and Chat Completions put a call or a result inside one of these keys.
+_CALL_WRAPPERS = ("functionCall", "toolUse", "function")
+_RESULT_WRAPPERS = ("functionResponse", "toolResult")
+_CALL_ID_FIELDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "id")
+_USER_TYPE_ENDINGS = ("_output", "_response", "_result", "_input", "text")
+_ROLES = {"model": "assistant", "tool": "user", "function": "user"}
+# Each of these values is the same as leaving the field out.
+_DEFAULTS: JsonObject = {key: [] for key in ("annotations", "citations", "logprobs", "tool_calls")}
+_DEFAULTS |= {"caller": {"type": "direct"}, "is_error": False}
+
+
+def prompt_parts(body: JsonObject, turns_key: str | None, turns: list[Json]) -> list[PromptPart]:
+    found: list[PromptPart] = []
+    for key in SYSTEM_KEYS:
+        found += [replace(part, in_system=True) for part in _system_parts(key, body.get(key))]
+    in_system = True
+    for index, turn in enumerate(turns):
+        if not isinstance(turn, dict):
+            turn = {"role": "user", "content": turn}
+        in_system = in_system and turn.get("role") in SYSTEM_ROLES
+        found += _remembered_parts(f"{turns_key}[{index}]", marshal.dumps(turn, 2), in_system)
+
+    parts: list[PromptPart] = []
+    for part in found:
+        if part.content:
+            parts.append(part)
+        elif part.marker and parts:
+            # A marker with no content, as Bedrock's `cachePoint` is, closes the part before it.
+            parts[-1] = replace(parts[-1], marker=part.marker)
+    return parts
+
+
+@lru_cache(maxsize=4096)
+def _remembered_parts(place: str, turn: bytes, in_system: bool) -> list[PromptPart]:
+    """Each request repeats the turns of the one before. `marshal` is the quickest key for one."""
+    parts = _turn_parts(place, marshal.loads(turn))
+    return [replace(part, in_system=in_system) for part in parts if part.content or part.marker]
+
+
+def loaded_tools(turns: list[Json]) -> list[JsonObject]:
+    """The tools that a search has put among the turns of a Responses request."""
+    tools = []
+    for turn in objects(turns):
+        if turn.get("type") in ("tool_search_output", "additional_tools"):
+            tools += objects(turn.get("tools"))
+    return tools
+
+
+def split_marker(node: JsonObject) -> tuple[JsonObject, Json]:
+    """`node` without its own cache marker, and that marker or None."""
+    marker = first(node[key] for key in _MARKER_KEYS if node.get(key))
+    bare = without(node, *_MARKER_KEYS)
+    # The AI SDK keeps a marker among the options of one provider.
+    if isinstance(node.get("providerOptions"), dict):
+        others = bare["providerOptions"] = {}
+        for provider, options in node["providerOptions"].items():
+            if isinstance(options, dict):
+                options = dict(options)
+                for key in ("cacheControl", *_MARKER_KEYS):
+                    marker = options.pop(key, None) or marker
+            if options:
+                others[provider] = options
+        if not others:
+            del bare["providerOptions"]
+    return bare, marker
+
+
+def without_markers(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: without_markers(item) for key, item in split_marker(value)[0].items()}
+    if isinstance(value, list):
+        return [item for item in map(without_markers, value) if item != {}]
+    return value
+
+
+def _system_parts(key: str, value: Json) -> list[PromptPart]:
+    role = key if key == "instructions" else "system"
+    if isinstance(value, dict) and "parts" in value:
+        value = list(map(_in_camel_case, _as_list(value["parts"])))
+    if not isinstance(value, list):
+        return [_part(key, role, value)]
+    return [_part(f"{key}[{index}]", role, item) for index, item in enumerate(value)]
+
+
+def _turn_parts(place: str, turn: JsonObject) -> Iterator[PromptPart]:
+    if "role" not in turn and "parts" not in turn:
+        # It is an item of the Responses or Interactions API, so only its type tells who wrote it.
+        kind = str(turn.get("type"))
+        is_users = kind.endswith(_USER_TYPE_ENDINGS) and kind != "model_output"
+        yield _part(place, "user" if is_users else "assistant", turn)
+        return
+    turn, marker = split_marker(turn)
+    fields = _given(turn)
+    stated_role = str(fields.pop("role", "user"))
+    role = _ROLES.get(stated_role, stated_role)
+    # The AI SDK's tool turn holds a list of results. In the other APIs it is one result.
+    holds_one = "tool_call_id" in fields or isinstance(fields.get("content"), str)
+    is_result = stated_role == "function" or (stated_role == "tool" and holds_one)
+    if is_result and "parts" not in fields:
+        yield _part(place, role, {**fields, "type": "tool_result"})
+    else:
+        yield from _message_parts(place, role, fields)
+    yield PromptPart(place, role, "other", {}, marker=marker)
+
+
+def _message_parts(place: str, role: str, fields: JsonObject) -> Iterator[PromptPart]:
+    for name in _REASONING_FIELDS:
+        # An empty text counts, since some models refuse a turn that lacks the field.
+        if (reasoning := fields.pop(name, None)) not in (None, []):
+            yield PromptPart(place, role, "reasoning", {name: reasoning})
+    items = _as_list(fields.pop("content", None))
+    items += map(_in_camel_case, _as_list(fields.pop("parts", None)))
+    items += _as_list(fields.pop("tool_calls", None))
+    if legacy_call := fields.pop("function_call", None):
+        items.append({"function": legacy_call})
+    for item in items:
+        yield _part(place, role, item)
+    # A client sends an id, status or index back only because the provider's reply had it.
+    yield PromptPart(place, role, "other", without(fields, "type", "id", "status", "index"))
+
+
+def _part(place: str, role: str, item: Json) -> PromptPart:
+    item, marker = split_marker(item if isinstance(item, dict) else {"text": item})
+    fields = _given(item)
+    kind = _kind(fields)
+    call_id = None
+    if kind in ("call", "result"):
+        wrappers = _CALL_WRAPPERS + _RESULT_WRAPPERS
+        if wrapper := first(key for key in wrappers if isinstance(fields.get(key), dict)):
+            fields = without(fields, wrapper) | _given(fields[wrapper])
+        call_id = first(str(fields[key]) for key in _CALL_ID_FIELDS if key in fields)
+        fields = without(fields, "type", "index", *_CALL_ID_FIELDS)
+        fields = _renamed(fields, ("toolName", "tool_name"), to="name")
+    if kind == "call":
+        fields = _renamed(without(fields, "status"), ("input", "args"), to="arguments")
+    elif kind == "result":
+        fields = _renamed(fields, ("content", "response", "result"), to="output")
+        if fields.get("status") in ("success", "completed"):
+            del fields["status"]
+        if not isinstance(fields.get("output"), dict):
+            blocks = [_part(place, role, block) for block in _as_list(fields.get("output"))]
+            fields["output"] = [block.content for block in blocks if block.content]
+            marker = marker or first(block.marker for block in reversed(blocks) if block.marker)
+    elif kind == "reasoning":
+        # Its id stays, since the provider looks up stored reasoning by it.
+        fields = without(fields, "status", "index")
+    elif kind == "text":
+        fields = without(fields, "type")
+    if fields == {"text": ""}:
+        fields = {}
+    return PromptPart(place, role, kind, dict(sorted(fields.items())), call_id, marker)
+
+
+def _kind(fields: JsonObject) -> PartKind:
+    stated = fields.get("type")
+    if stated in _CALL_TYPES or fields.keys() & _CALL_WRAPPERS:
+        return "call"
+    if stated in _RESULT_TYPES + _OUTPUT_TYPES or fields.keys() & _RESULT_WRAPPERS:
+        return "result"
+    if stated in _REASONING_TYPES or fields.get("thought") or "reasoningContent" in fields:
+        return "reasoning"
+    return "text" if stated in _TEXT_TYPES and isinstance(fields.get("text"), str) else "other"
+
+
+def _as_list(value: Json) -> list[Json]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list) else [value]
+
+
+def _given(fields: JsonObject) -> JsonObject:
+    return {key: value for key, value in fields.items() if value not in (None, _DEFAULTS.get(key))}
+
+
+def _in_camel_case(part: Json) -> Json:
+    if not isinstance(part, dict):
+        return part
+    return {camel_case(key): value for key, value in part.items()}
+
+
+def _renamed(fields: JsonObject, names: tuple[str, ...], *, to: str) -> JsonObject:
+    new_names = dict.fromkeys(names, to)
+    return {new_names.get(key, key): value for key, value in fields.items()}

@@ -1,0 +1,187 @@
+"""From a request in any API to a `Form`, which says the same in common terms.
+
+Adapters between the APIs mix their spellings, so one reader knows the names that all the large ones
+use. An API with names of its own renames them first, in its `respell`.
+"""
+
+import re
+from functools import partial
+from itertools import takewhile
+from urllib.parse import unquote
+
+from drift_bot.block.encoding import JsonObject, camel_value_at, first, value_at
+from drift_bot.block.model import SYSTEM_KEYS, SYSTEM_ROLES, Form, Request, Tool, ToolChoice
+from drift_bot.dialects import (
+    anthropic,
+    bedrock,
+    cohere,
+    embeddings,
+    gateway,
+    gemini,
+    mistral,
+    ollama,
+    openai_chat,
+    openai_responses,
+)
+from drift_bot.dialects.dialect import Dialect
+from drift_bot.dialects.read_prompt import prompt_parts, without_markers
+from drift_bot.dialects.read_settings import MODEL_HEADERS, OUTPUT_SCHEMA_FIELDS
+
+# The first that fits a request reads it.
+DIALECTS = (
+    embeddings.EMBEDDINGS,
+    gateway.LANGUAGE_MODEL,
+    gemini.GENERATE_CONTENT,
+    gemini.INTERACTIONS,
+    openai_responses.RESPONSES,
+    mistral.CONVERSATIONS,
+    cohere.CHAT,
+    cohere.CHAT_V1,
+    ollama.CHAT,
+    bedrock.CONVERSE,
+    anthropic.MESSAGES,
+    bedrock.INVOKE,
+    openai_chat.CHAT_COMPLETIONS,
+)
+
+_TURN_KEYS = ("messages", "input", "contents")
+# Each of these refers to turns that the provider has stored.
+_STORED_HISTORY = r"previous_(response|interaction)_id|conversation(_id)?|cached(C|_c)ontent"
+_CONVERSATION_IN_PATH = r"(?<=/conversations/)[^/]+"
+_STREAMING_ENDPOINTS = {
+    ":streamGenerateContent": ":generateContent",
+    ":streamRawPredict": ":rawPredict",
+    "/converse-stream": "/converse",
+    "/invoke-with-response-stream": "/invoke",
+}
+
+
+def dialect_at_path(request: Request) -> Dialect | None:
+    path = unquote(request.path or "").rstrip("/")
+    for dialect in DIALECTS:
+        if any(key in request.body for key in dialect.needs) and re.search(dialect.paths, path):
+            return dialect
+    return None
+
+
+def is_request(body: JsonObject) -> bool:
+    keys = ("model", "modelId", *SYSTEM_KEYS, *_TURN_KEYS)
+    return any(key in body for key in keys) or gateway.is_gateway_body(body)
+
+
+def read(request: Request) -> Form:
+    by_body = (dialect for dialect in DIALECTS if dialect.recognises(request.body))
+    dialect = dialect_at_path(request) or next(by_body, openai_chat.CHAT_COMPLETIONS)
+    body = dialect.respell(request.body)
+    path = unquote(request.path or "")
+    model = _model(request, body, path)
+
+    turns_key = first(key for key in _TURN_KEYS if body.get(key) is not None)
+    if gateway.is_gateway_body(body):
+        turns_key = "prompt"
+    turns = body[turns_key] if turns_key else []
+    if not isinstance(turns, list):
+        turns = [turns]
+    system = [body[key] for key in SYSTEM_KEYS if body.get(key)]
+    system += takewhile(lambda turn: value_at(turn, "role") in SYSTEM_ROLES, turns)
+
+    formats = [value_at(body, *name.split(".")) for name in OUTPUT_SCHEMA_FIELDS]
+    schemas = [each for each in formats if each not in (None, {"type": "text"})]
+    mime_type = camel_value_at(body, "generationConfig", "responseMimeType")
+    tool_choice, chosen_tool = _tool_choice(body)
+    if path.endswith(("/cachedContents", "/compact")):
+        tool_choice = "none"  # These take tools, but no model answers them.
+    return Form(
+        request=request,
+        api=dialect.name,
+        body=body,
+        path=request.path or "",
+        model=model,
+        endpoint=None if request.path is None else _endpoint(path, model),
+        turns_key=turns_key,
+        turns=turns,
+        read_parts=partial(prompt_parts, body, turns_key, turns),
+        system=list(map(without_markers, system)),
+        output_schema=schemas if len(schemas) > 1 else first(schemas),
+        wants_json=bool(schemas) or mime_type == "application/json",
+        has_stored_history=_has_stored_history(body, path),
+        tool_choice=tool_choice,
+        chosen_tool=chosen_tool,
+        parallel_calls=_allows_parallel_calls(body),
+    )
+
+
+def answer_schema(form: Form) -> Tool | None:
+    """The schema that the model's answer must fit, as a tool, so that values can be made for it."""
+    typed = camel_value_at(form.body, "generationConfig", "responseSchema")
+    candidates = (
+        typed,
+        camel_value_at(form.body, "generationConfig", "responseJsonSchema"),
+        value_at(form.output_schema, "json_schema", "schema"),
+        value_at(form.output_schema, "schema"),
+        value_at(form.output_schema, "json_schema"),  # Cohere puts it here.
+    )
+    holder = {"schema": first(found for found in candidates if isinstance(found, dict))}
+    if holder["schema"] is None:
+        return None
+    return Tool(
+        "output", "anthropic", (), holder, holder, ("schema",), has_typed_schema=bool(typed)
+    )
+
+
+def _model(request: Request, body: JsonObject, path: str) -> str | None:
+    """Bedrock, Vertex and Gemini name the model in the path, and the AI Gateway in a header."""
+    if isinstance(model := body.get("model") or body.get("modelId"), str):
+        return model.removeprefix("models/")
+    for header in MODEL_HEADERS:
+        if header in request.headers:
+            return request.headers[header]
+    if "/models/" in path:
+        return path.rpartition("/models/")[2].partition(":")[0]
+    return path.partition("/model/")[2].rpartition("/")[0] or None
+
+
+def _endpoint(path: str, model: str | None) -> str:
+    for streamed, plain in _STREAMING_ENDPOINTS.items():
+        path = path.replace(streamed, plain)
+    path = re.sub(_CONVERSATION_IN_PATH, "{conversation}", path)
+    return path.replace(f"/{model}", "/{model}") if model else path
+
+
+def _has_stored_history(body: JsonObject, path: str) -> bool:
+    if re.search(_CONVERSATION_IN_PATH, path) or value_at(body, "thread", "previous_message_id"):
+        return True
+    return any(value and re.fullmatch(_STORED_HISTORY, key) for key, value in body.items())
+
+
+def _tool_choice(body: JsonObject) -> tuple[ToolChoice, str | None]:
+    """Whether the model must call a tool, and the tool's name if it must call a certain one."""
+    stated = (
+        camel_value_at(body, "toolChoice")
+        or body.get("function_call")
+        or camel_value_at(body, "toolConfig", "toolChoice")
+        or camel_value_at(body, "toolConfig", "functionCallingConfig")
+        or value_at(body, "generation_config", "tool_choice")
+    )
+    paths = ("name", "toolName", "function.name", "tool.name")
+    names = [value_at(stated, *path.split(".")) for path in paths]
+    allowed = camel_value_at(stated, "allowedFunctionNames")
+    if isinstance(allowed, list) and len(allowed) == 1:
+        names += allowed
+    name = first(each for each in names if isinstance(each, str))
+    if isinstance(stated, dict):
+        # Bedrock's mode is the only key, as in {"any": {}}.
+        stated = stated.get("mode") or stated.get("type") or first(stated)
+    mode = str(stated or "auto").lower()
+    if mode in ("function", "tool", "name", "custom") or (mode == "any" and name):
+        return "one", name
+    if mode in ("required", "any"):
+        return "any", None
+    return ("none" if mode == "none" else "auto"), None
+
+
+def _allows_parallel_calls(body: JsonObject) -> bool:
+    if body.get("functions") and not body.get("tools"):
+        return False  # OpenAI's older form has room for one call.
+    is_disabled = value_at(body, "tool_choice", "disable_parallel_tool_use")
+    return body.get("parallel_tool_calls") is not False and not is_disabled

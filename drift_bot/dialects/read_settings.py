@@ -1,0 +1,178 @@
+"""A request's settings: all that is not its model, tools, prompt, output schema or markers."""
+
+import datetime
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from drift_bot.block import SYSTEM_KEYS, Form, Json, JsonObject, camel_case, compact, value_at
+from drift_bot.block.encoding import as_object, plain_number
+
+BETAS = "beta features"
+"""The name of the setting that lists them, wherever the request asks for them."""
+MODEL_HEADERS = ("ai-language-model-id", "ai-model-id")
+OUTPUT_SCHEMA_FIELDS = (
+    *("output_config.format", "output_format", "outputConfig.textFormat"),
+    *("response_format", "responseFormat", "text.format"),
+    *("generationConfig.responseSchema", "generationConfig.response_schema"),
+    *("generationConfig.responseJsonSchema", "generationConfig.response_json_schema"),
+    *("generation_config.responseSchema", "generation_config.response_schema"),
+    *("generation_config.responseJsonSchema", "generation_config.response_json_schema"),
+)
+# Bedrock and Vertex take in the body what Anthropic takes in a header.
+_BETA_FIELDS = ("anthropic_beta", "betas", "additionalModelRequestFields.anthropic_beta")
+_NO_SETTINGS = ("model", "modelId", "cache_control", "tools", "toolConfig.tools", *SYSTEM_KEYS)
+# This is an allow-list, so that no credential is ever stored.
+_KEPT_HEADER = (
+    rf"[a-z-]+-beta|{'|'.join(MODEL_HEADERS)}|x-vertex-ai-llm-[a-z-]*request-type"
+    r"|x-amzn-bedrock-(guardrail[a-z]*|performanceconfig-latency|service-tier)"
+)
+
+
+class SettingsEntry(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    """What a provider documents about some settings. settings.toml explains the keys."""
+
+    match: str
+    source: str
+    checked: datetime.date
+    turns_key: str | None = None
+    ignored: tuple[str, ...] = ()
+    unordered: tuple[str, ...] = ()
+    defaults: JsonObject = {}
+    usual: JsonObject = {}
+    invalidates: dict[Literal["start", "system", "turns"], tuple[str, ...]] = {}
+    joins_turns: bool = False
+
+
+SettingsEntries = tuple[SettingsEntry, ...]
+
+
+@cache
+def entries_for(model: str) -> SettingsEntries:
+    """`model` is "provider:name" or a bare name, in lower case."""
+    data = Path(__file__).with_name("settings.toml").read_bytes()
+    entries = msgspec.toml.decode(data, type=dict[str, SettingsEntries])["settings"]
+    return tuple(entry for entry in entries if re.search(entry.match, model))
+
+
+def settings_of(form: Form, entries: SettingsEntries) -> JsonObject:
+    """By dotted name, without those that are ignored or that only spell out the API's default."""
+    ignored = {*_NO_SETTINGS, *OUTPUT_SCHEMA_FIELDS, *_BETA_FIELDS, form.turns_key or ""}
+    if not (form.body.get("tools") and form.body.get("functions")):
+        ignored.add("functions")  # It is the tool list, unless there is a `tools` too.
+    unordered: list[str] = []
+    defaults: set[tuple[str, bytes]] = set()
+    for entry in entries:
+        if entry.turns_key in (None, form.turns_key):
+            ignored.update(entry.ignored)
+            unordered += entry.unordered
+            defaults.update((name, _text(value)) for name, value in entry.defaults.items())
+
+    found = dict(_leaves(form.body, "", ignored, camel=form.api == "gemini"))
+    for name in unordered:
+        if isinstance(found.get(name), list):
+            found[name] = sorted(found[name], key=_text)
+    for name, value in _headers(form).items():
+        if not name.endswith("-beta") and name not in MODEL_HEADERS:
+            found[f"{name} header"] = value
+    if betas := betas_of(form):
+        found[BETAS] = betas
+    return {key: found[key] for key in sorted(found) if (key, _text(found[key])) not in defaults}
+
+
+def _leaves(table: JsonObject, parent: str, ignored: set[str], camel: bool) -> Iterator[Json]:
+    """Each dotted name with its value."""
+    for key, value in table.items():
+        name = parent + (camel_case(key) if camel else key)
+        if value is None or name in ignored or parent + key in ignored:
+            continue
+        # An empty table is a value, since it can be a switch, as `web_search_options` is.
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, f"{name}.", ignored, camel)
+        elif isinstance(value, list):
+            yield name, [_without_ignored(item, name, ignored) for item in value]
+        else:
+            yield name, plain_number(value)
+
+
+def _without_ignored(item: Json, name: str, ignored: set[str]) -> Json:
+    if not isinstance(item, dict):
+        return item
+    return {key: value for key, value in item.items() if f"{name}.{key}" not in ignored}
+
+
+def _text(value: Json) -> bytes:
+    return compact(value, sort_keys=True)
+
+
+def without_usual(settings: JsonObject, entries: SettingsEntries) -> JsonObject:
+    """Only those that make the model behave otherwise than it would without them."""
+    usual: list[tuple[str, Json]] = []
+    for entry in entries:
+        usual += entry.usual.items()
+    return {name: value for name, value in settings.items() if (name, value) not in usual}
+
+
+def kept_headers(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The headers that can change what a model does, by their lower-case names."""
+    kept: dict[str, list[str]] = {}
+    for name, value in headers:
+        if re.fullmatch(_KEPT_HEADER, name.lower()):
+            kept.setdefault(name.lower(), []).append(value)
+    return {name: ",".join(kept[name]) for name in sorted(kept)}
+
+
+def _headers(form: Form) -> dict[str, str]:
+    headers = list(form.request.headers.items())
+    if form.api == "ai-gateway":  # It takes more of them in the body.
+        in_body = as_object(form.body.get("headers"))
+        headers += [(name, str(value)) for name, value in in_body.items() if value]
+    return kept_headers(headers)
+
+
+def betas_of(form: Form) -> list[str]:
+    given = [value for name, value in _headers(form).items() if name.endswith("-beta")]
+    for name in _BETA_FIELDS:
+        value = value_at(form.body, *name.split("."))
+        given += value if isinstance(value, list) else [value or ""]
+    betas = {beta.strip() for beta in ",".join(map(str, given)).split(",")}
+    return sorted(betas - {""})
+
+
+class CacheRequest(msgspec.Struct, frozen=True):
+    """What a request asks of the cache, beside the markers on its parts."""
+
+    marker: Json
+    """The provider puts this one on the request's last block."""
+    only_marked: bool
+    is_off: bool
+    options: Json
+    """Like a marker, it may state a lifetime."""
+    retention: str | None
+
+
+def cache_request(form: Form) -> CacheRequest:
+    own, options = form.body.get("cache_control"), form.body.get("prompt_cache_options")
+    marker = own or value_at(form.body, "providerOptions", "anthropic", "cacheControl")
+    if value_at(form.body, "providerOptions", "gateway", "caching") == "auto":
+        marker = {"type": "ephemeral"}
+    only_marked = value_at(options, "mode") == "explicit"
+    is_off = str(value_at(own, "mode")).upper() == "OFF"
+    if not isinstance(retention := form.body.get("prompt_cache_retention"), str):
+        retention = None
+    return CacheRequest(marker, only_marked, is_off, options, retention)
+
+
+def earlier_reasoning(form: Form) -> Literal["sent", "not-sent", "dropped-on-mismatch"]:
+    """What a request does about the reasoning of the turns before it."""
+    # Bedrock's Converse keeps a model's own fields apart.
+    thinking = value_at(form.body.get("additionalModelRequestFields", form.body), "thinking")
+    is_openais_chat = form.api == "openai-chat" and "claude" not in (form.model or "")
+    if is_openais_chat or value_at(thinking, "type") == "disabled":
+        return "not-sent"
+    on_mismatch = value_at(thinking, "block_binding", "prefix_mismatch_behavior")
+    return "dropped-on-mismatch" if on_mismatch == "drop_block" else "sent"
