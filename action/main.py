@@ -22,16 +22,15 @@ SAVED_CACHE_BYTES = 50 * MEGABYTE
 
 def prepare() -> None:
     """A step of its own: it has the token, to fetch with, and the step that measures has not."""
-    from drift_bot.github.commits import commits_to_compare
-    from drift_bot.github.event import MergeGroup, read_run
-    from drift_bot.github.model import Pull
+    from drift_bot.github.model import MergeGroup, Pull
+    from drift_bot.github.run import CurrentRun
 
     _refuse_privileged_event()
     cache = os.environ.get("DRIFT_BOT_CACHE") or f"{os.environ['RUNNER_TEMP']}/drift-bot-cache"
     outputs = {"cache": cache}
     if not any(argument.partition("=")[0] == "--base" for argument in _arguments()):
-        run = read_run(os.environ)
-        base, head = commits_to_compare(run, Path.cwd())
+        run = CurrentRun(os.environ)
+        base, head = run.commits_to_compare(Path.cwd())
         outputs |= {"base": base, "head": head}
         # Later runs look the cache up by their base. Nothing ever reads a merge queue's.
         if not isinstance(run.event, MergeGroup):
@@ -76,8 +75,8 @@ def _check(report: Path) -> None:
 
 def _recall(report: Path) -> None:
     """Never fails: with nothing found, the next job measures."""
-    from drift_bot.github.event import read_run
     from drift_bot.github.recall import recall
+    from drift_bot.github.run import CurrentRun
     from drift_bot.report.codec import dump_report
 
     found = None
@@ -87,7 +86,7 @@ def _recall(report: Path) -> None:
         parser.add_argument("--config")
         config_file = parser.parse_known_args(_arguments())[0].config
         try:
-            found = recall(read_run(os.environ), int(os.environ["GITHUB_RUN_ID"]), config_file)
+            found = recall(CurrentRun(os.environ), int(os.environ["GITHUB_RUN_ID"]), config_file)
         except DriftBotError as error:
             problem = f"Cannot reuse an earlier report, so this run measures. {error.message}"
             print(runner.annotation(os.environ, "warning", problem))

@@ -9,7 +9,9 @@ from drift_bot.github.update_bots import FullLimit
 from drift_bot.report.model import Report
 
 
-class Queued(msgspec.Struct, frozen=True, kw_only=True):
+class Queued(msgspec.Struct):
+    """A pull request, or a local branch, that waits for a batch."""
+
     number: int
     title: str
     head: str
@@ -32,6 +34,7 @@ class Queued(msgspec.Struct, frozen=True, kw_only=True):
 
 class DeployCost(msgspec.Struct, frozen=True, kw_only=True):
     cold_windows: int
+    """How many deploys would empty the prompt cache."""
     one_off_usd: float | None
     per_miss_usd: float | None
     """Summed over the cold windows."""
@@ -55,18 +58,20 @@ class Release(msgspec.Struct, kw_only=True):
     failures: list[str] = []
 
 
-class BatchReport(msgspec.Struct, frozen=True, kw_only=True):
+class BatchReport(msgspec.Struct, kw_only=True):
+    """Filled in step by step: the members alone, then together, then the figures and release."""
+
     format: Literal[1]
     repository: str
     branch: str
-    pulls: tuple[Queued, ...] = ()
+    pulls: list[Queued] = []
     combined: Report | None = None
     """Of all the members together; None when there are none."""
     separately: DeployCost | None = None
     together: DeployCost | None = None
     saving_usd: float | None = None
     grouping: Grouping | None = None
-    full_limits: tuple[FullLimit, ...] = ()
+    full_limits: list[FullLimit] = []
     release: Release | None = None
 
     @property

@@ -3,83 +3,74 @@
 It runs none of the pull requests' code, and never merges or pushes.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import get_args
 
-import msgspec
+from msgspec.structs import replace
 
-from drift_bot.batch.figures import with_figures
 from drift_bot.batch.model import BatchReport, Queued, Release
-from drift_bot.batch.queue import UNCONFIRMED, Queue, why_not_queued
-from drift_bot.core import files
+from drift_bot.batch.queue import UNCONFIRMED, Queue
+from drift_bot.batch.summary import add_figures, show
+from drift_bot.core.config.model import Config
 from drift_bot.core.config.tables import Batch, Weekday
 from drift_bot.core.errors import InputError
-from drift_bot.github import marker
+from drift_bot.github import marker, runner
 from drift_bot.github.client import ACTIONS_BOT, GitHubError
-from drift_bot.github.marker import is_batchable
 from drift_bot.github.model import WorkflowRun
 from drift_bot.github.thread import Thread
-from drift_bot.report.codec import REPORT_BYTES, parse_versioned
+from drift_bot.report import codec
 from drift_bot.report.phrases import counted
-from drift_bot.report.policy import acceptance_digests
+from drift_bot.report.policy import acceptance_digests, is_batchable
+
+# Not "re-run it": GitHub refuses that to people too, after 30 days.
+_NOT_RERUN = "it is accepted, but its check did not run again. Add any label to start it."
 
 
-@dataclass(frozen=True)
-class ReleaseOptions:
-    max_wait_days: float | None = None
-    """Overrides the config's."""
-    at_once: bool = False
-    dry_run: bool = False
-
-
-def release_batch(queue: Queue, file: Path, options: ReleaseOptions, now: datetime) -> BatchReport:
-    schedule = queue.config.batch
-    if options.max_wait_days is not None:
-        schedule = msgspec.structs.replace(schedule, max_wait_days=options.max_wait_days)
-    release = Release(dry_run=options.dry_run, schedule=schedule)
-    batch = msgspec.structs.replace(_load(file, queue), release=release)
-    if batch.combined is None or not is_batchable(batch.combined, queue.config):
+def release_batch(
+    queue: Queue, file: Path, max_wait_days: float | None, at_once: bool, dry_run: bool
+) -> BatchReport:
+    """`max_wait_days` overrides the config's, and `at_once` releases a batch that is not due."""
+    batch = _load(file, queue)
+    batch.release = release = Release(dry_run=dry_run, schedule=queue.config.batch)
+    if max_wait_days is not None:
+        release.schedule = replace(release.schedule, max_wait_days=max_wait_days)
+    if not batch.together:  # only a batch that is fit has a cost
         return batch
-    ready = _ready(queue, batch, release)
-    ages = [queue.days_waited(thread.pull, now) for thread in ready]
-    release.due = "it was asked for" if options.at_once and ready else why_due(ages, schedule, now)
-    if release.due is None:
-        return batch
-    stale_runs = _runs_to_repeat(ready, release)
-    going = [thread for thread in ready if thread.pull.number in stale_runs]
-    if absent := _absent_members(queue, batch, going):
-        reason = f"it was measured together with {absent[0].name}, which cannot go now"
-        release.kept_back |= {thread.pull.number: reason for thread in going}
-        return batch
-    reports = [batch.combined, *(member.report for member in batch.members if member.report)]
-    fit = [report for report in reports if is_batchable(report, queue.config)]
-    measured = [acceptance_digests(report, queue.config) for report in fit]
-    for thread in going:
-        try:
-            _release(queue, thread, measured, release, stale_runs[thread.pull.number])
-        except GitHubError as error:
-            release.failures.append(f"Pull request {thread.pull.number}: {error.message}")
+    ready = []
+    for member in batch.members:
+        if reason := _why_kept_back(queue, member):
+            release.kept_back[member.number] = reason
+        else:
+            ready.append(queue.threads[member.number])
+    ages = [queue.days_waited(thread.pull) for thread in ready]
+    due = why_due(ages, release.schedule, datetime.now(UTC))
+    release.due = "it was asked for" if at_once and ready else due
+    if release.due:
+        _release(queue, batch, release, ready)
     return batch
 
 
+def write_to_runner(batch: BatchReport, config: Config, env: Mapping[str, str]) -> None:
+    runner.write_summary(env, show(batch, "markdown", config))
+    released = batch.release.released if batch.release and not batch.release.dry_run else []
+    runner.write_outputs(env, {"released": json.dumps(released)})
+
+
 def why_due(ages: Sequence[float], schedule: Batch, now: datetime) -> str | None:
-    """None while the batch should wait."""
-    today: str = get_args(Weekday)[now.astimezone(UTC).weekday()]
-    if not ages:
-        return None
-    if today in schedule.days:
+    """None while the batch should wait. `now` is in UTC."""
+    today: str = get_args(Weekday)[now.weekday()]
+    if ages and today in schedule.days:
         return f"{today.title()} is a release day"
-    if schedule.max_wait_days is not None and max(ages) >= schedule.max_wait_days:
+    if ages and schedule.max_wait_days is not None and max(ages) >= schedule.max_wait_days:
         return f"its oldest pull request has waited {counted(int(max(ages)), 'day')}"
     return None
 
 
 def _load(file: Path, queue: Queue) -> BatchReport:
-    data = files.read_bytes(file, REPORT_BYTES)
-    batch = parse_versioned(data, str(file), BatchReport, "`drift-bot batch --format json`")
+    batch = codec.load(file, BatchReport, "batch --format json")
     if any(pull.branch for pull in batch.pulls):
         raise InputError(f"{file}: is a batch of local branches, which cannot be released.")
     if batch.repository.casefold() != queue.repository.name.casefold():
@@ -88,109 +79,83 @@ def _load(file: Path, queue: Queue) -> BatchReport:
         raise InputError(f"{file}: has no measurement of its pull requests together.")
     if len({pull.number for pull in batch.pulls}) < len(batch.pulls):
         raise InputError(f"{file}: lists a pull request twice.")
-    return with_figures(batch, queue.config)
+    add_figures(batch, queue.config)
+    return batch
 
 
-def _ready(queue: Queue, batch: BatchReport, release: Release) -> list[Thread]:
-    still_open = {pull.number: pull for pull in queue.open_pulls}
-    ready = []
-    for member in batch.members:
-        if member.number not in still_open:
-            release.kept_back[member.number] = f"it is no longer open against {queue.branch}"
-            continue
-        thread = Thread(queue.repository, still_open[member.number], queue.config)
-        if reason := _why_kept_back(queue, member, thread):
-            release.kept_back[member.number] = reason
-        else:
-            ready.append(thread)
-    return ready
-
-
-def _why_kept_back(queue: Queue, member: Queued, thread: Thread) -> str | None:
-    if reason := why_not_queued(thread.pull, queue.config):
+def _why_kept_back(queue: Queue, member: Queued) -> str | None:
+    thread = queue.threads.get(member.number)
+    if thread is None:
+        return f"it is no longer open against {queue.branch}"
+    if reason := queue.why_not_queued(thread.pull):
         return reason
-    if thread.pull.head.sha != member.head:
+    if thread.pull.head_sha != member.head:
         return "it has changed since the batch was measured"
     return None if thread.is_fit_for_batch else UNCONFIRMED
 
 
-def _runs_to_repeat(ready: list[Thread], release: Release) -> dict[int, WorkflowRun | None]:
-    """By pull request, its failed run. One whose run has not ended is kept back instead."""
-    runs = {}
+def _release(queue: Queue, batch: BatchReport, release: Release, ready: list[Thread]) -> None:
+    # By pull request, the run to repeat. Only a workflow's newest counts towards a required check.
+    going: dict[int, list[WorkflowRun]] = {}
     for thread in ready:
-        run = _latest_gate_run(thread) if _needs_rerun(thread) else None
-        if run and run.status != "completed":
+        runs = []
+        if _needs_rerun(thread):
+            runs = queue.repository.check_runs(thread.pull, thread.marker.workflow)
+        if runs and runs[-1].status != "completed":
             release.kept_back[thread.pull.number] = "its check is running"
         else:
-            runs[thread.pull.number] = run
-    return runs
-
-
-def _absent_members(queue: Queue, batch: BatchReport, going: list[Thread]) -> list[Queued]:
-    """Those without which the rest would be a combination that nobody measured."""
-    numbers = {thread.pull.number for thread in going}
-    absent = [
-        member
-        for member in batch.members
-        if member.number not in numbers and not _has_gone_ahead(queue, member)
-    ]
-    # Each member was also measured alone.
-    return absent if len(batch.members) - len(absent) > 1 else []
+            going[thread.pull.number] = runs
+    # Without a member, the rest are a combination that nobody measured, unless only one is left.
+    staying = [member for member in batch.members if member.number not in going]
+    absent = [member for member in staying if not _has_gone_ahead(queue, member)]
+    if absent and len(batch.members) - len(absent) > 1:
+        reason = f"it was measured together with {absent[0].name}, which cannot go now"
+        release.kept_back |= dict.fromkeys(going, reason)
+        return
+    if release.dry_run:
+        release.released = list(going)
+        return
+    for number, runs in going.items():
+        thread = queue.threads[number]
+        try:
+            _accept(thread, batch, queue.config)
+            release.released.append(number)
+            if _needs_rerun(thread):
+                _rerun(thread, runs)
+        except GitHubError as error:
+            release.failures.append(f"Pull request {number}: {error.message}")
 
 
 def _has_gone_ahead(queue: Queue, member: Queued) -> bool:
     pull = queue.repository.pull(member.number)
-    accepted = pull.state == "open" and pull.has_label(queue.config.labels.accepted)
-    return pull.head.sha == member.head and (accepted or pull.merged_at is not None)
+    is_accepted = pull.state == "open" and pull.has_label(queue.config.labels.accepted)
+    return pull.head_sha == member.head and (is_accepted or pull.merged_at is not None)
+
+
+def _accept(thread: Thread, batch: BatchReport, config: Config) -> None:
+    """Accept the findings of every member and of their sum, so that they can merge in any order."""
+    digests = set(thread.marker.published)
+    for report in [batch.combined, *(member.report for member in batch.members)]:
+        if report and is_batchable(report, config):
+            more = digests.union(marker.fold(acceptance_digests(report, config)))
+            if len(more) <= marker.MOST_ACCEPTED:  # the comment has room for no more
+                digests = more
+    accepted = replace(thread.marker, accepted=tuple(sorted(digests)), label_event=None)
+    accepted = replace(accepted, accepted_by=thread.repository.login, in_batch=True)
+    assert thread.comment and thread.comment.body
+    thread.write(marker.line(accepted) + thread.comment.body.partition("\n")[2])
+    thread.add_label(config.labels.accepted)
 
 
 def _needs_rerun(thread: Thread) -> bool:
     """A label from GITHUB_TOKEN starts no workflow. One from an App or a person does."""
-    return thread.repository.client.login == ACTIONS_BOT and not thread.marker.passes
+    return thread.repository.login == ACTIONS_BOT and not thread.marker.passes
 
 
-def _release(
-    queue: Queue,
-    thread: Thread,
-    measured: list[frozenset[str]],
-    release: Release,
-    run: WorkflowRun | None,
-) -> None:
-    if not release.dry_run:
-        thread.write(_accepting(thread, measured))
-        thread.add_label(queue.config.labels.accepted)
-    release.released.append(thread.pull.number)
-    if release.dry_run or not _needs_rerun(thread):
-        return
-    # Not "re-run it": GitHub refuses that to people too, after 30 days.
-    by_hand = "it is accepted, but its check did not run again. Add any label to start it."
-    if run is None:
-        raise GitHubError(f"{by_hand} No run of it was found.")
+def _rerun(thread: Thread, runs: list[WorkflowRun]) -> None:
+    if not runs:
+        raise GitHubError(f"{_NOT_RERUN} No run of it was found.")
     try:
-        queue.repository.rerun(run)
+        thread.repository.send("POST", f"/actions/runs/{runs[-1].id}/rerun")
     except GitHubError as error:
-        raise GitHubError(f"{by_hand} {error.message}") from error
-
-
-def _latest_gate_run(thread: Thread) -> WorkflowRun | None:
-    """Only a workflow's newest run counts towards a required check."""
-    runs = thread.repository.runs(thread.pull.head.sha)
-    checks = [run for run in runs if run.is_check(thread.marker.workflow)]
-    return max(checks, key=lambda run: run.id, default=None)
-
-
-def _accepting(thread: Thread, measured: list[frozenset[str]]) -> str:
-    """Our comment, with a marker that accepts as many of the batch's findings as fit."""
-    assert thread.comment
-    accepted = set(thread.marker.published)
-    for digests in map(marker.fold, measured):
-        if len(accepted.union(digests)) <= marker.MOST_ACCEPTED:
-            accepted.update(digests)
-    released = msgspec.structs.replace(
-        thread.marker,
-        accepted=tuple(sorted(accepted)),
-        accepted_by=thread.repository.client.login,
-        in_batch=True,
-        label_event=None,
-    )
-    return marker.replaced(thread.comment.body, released)
+        raise GitHubError(f"{_NOT_RERUN} {error.message}") from error

@@ -186,19 +186,18 @@ def publish(report: Path, config_file: str | None, status: bool) -> None:
     Runs in GitHub Actions, by GITHUB_TOKEN and the runner's GITHUB_* variables. It needs no
     checkout, and works out the gate itself, by the base branch's config.
     """
-    from drift_bot.github.publish import PublishOptions
     from drift_bot.github.publish import publish as publish_report
     from drift_bot.github.runner import annotation
-    from drift_bot.report import policy, views
+    from drift_bot.report import layout
 
-    publication = publish_report(report, PublishOptions(config_file, status), os.environ)
-    config = publication.policy.config
-    output.write(views.text(publication.report, config=config, colour=output.wants_colour()))
+    publication = publish_report(report, os.environ, config_file, status)
+    colour = output.wants_colour()
+    output.write(layout.text(publication.report, config=publication.config, colour=colour))
     for notice in publication.notices:
         click.echo(inert(notice), err=True)
-    for warning in (*publication.policy.notices, *publication.warnings):
+    for warning in (*publication.config_problems, *publication.warnings):
         click.echo(annotation(os.environ, "warning", warning), err=True)
-    sys.exit(policy.exit_code(publication.report))
+    sys.exit(publication.exit_code)
 
 
 @click.command()
@@ -413,10 +412,8 @@ def batch(
     Measuring runs their code, so give it a read-only GITHUB_TOKEN. Releasing runs none of it.
     Neither merges or pushes.
     """
-    from datetime import UTC, datetime
-
-    from drift_bot.batch import figures, release, views
-    from drift_bot.batch.queue import open_queue
+    from drift_bot.batch import release, summary
+    from drift_bot.batch.queue import Queue
 
     if measurement is None and (now or max_wait_days is not None):
         raise click.UsageError("--now and --max-wait-days need --release.")
@@ -425,25 +422,23 @@ def batch(
     if branches and (measurement or repo):
         raise click.UsageError("Local branches cannot go with --release or --repo.")
     if measurement:
-        queue = open_queue(os.environ, repo, config_file)
-        asked = release.ReleaseOptions(max_wait_days, now, dry_run)
-        found = release.release_batch(queue, measurement, asked, datetime.now(UTC))
+        queue = Queue(os.environ, repo, config_file)
+        found = release.release_batch(queue, measurement, max_wait_days, now, dry_run)
         config = queue.config
-        views.write_to_runner(found, config, os.environ)
+        release.write_to_runner(found, config, os.environ)
     else:
         # Only here, since a release holds a write token and must not load the installers.
-        from drift_bot.batch.measure import measure_branches, measure_queue
-        from drift_bot.batch.merges import BatchOptions
+        from drift_bot.batch.measure import BatchOptions, measure_branches, measure_queue
 
         with output.progress() as progress:
-            how = BatchOptions(datetime.now(UTC), progress, not no_blame, not no_cache)
+            how = BatchOptions(progress, config_file, not no_blame, not no_cache)
             if branches:
-                found, config = measure_branches(Path.cwd(), branches, base, config_file, how)
+                found, config = measure_branches(Path.cwd(), branches, base, how)
             else:
-                queue = open_queue(os.environ, repo, config_file)
+                queue = Queue(os.environ, repo, config_file)
                 found, config = measure_queue(queue, how), queue.config
-    output.write(views.show(found, output_format, config))
-    sys.exit(figures.exit_code(found))
+    output.write(summary.show(found, output_format, config))
+    sys.exit(summary.exit_code(found))
 
 
 @click.command()

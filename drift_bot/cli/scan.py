@@ -14,8 +14,8 @@ from drift_bot.cli import options, output
 if TYPE_CHECKING:
     from drift_bot.core.config.selection import Selection
     from drift_bot.core.progress import Progress
+    from drift_bot.scan.model import ScanPlan
     from drift_bot.scan.stages import Scan
-    from drift_bot.scan.store import ScanPlan
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -57,19 +57,18 @@ def scan(selection: "Selection", stage: str | None, work: Path | None, **given: 
     """
     from drift_bot.core.cache import default_folder
     from drift_bot.core.scratch import scratch_folder
-    from drift_bot.scan import store
+    from drift_bot.scan import model
     from drift_bot.scan.stages import Scan
-    from drift_bot.scan.store import ScanPlan
 
     _check_usage(stage, work, given)
     with scratch_folder() as scratch, output.progress() as progress:
-        workspace = store.Workspace(work or scratch)
+        work = work or scratch
         if stage in (None, "plan"):
             plan = _plan(selection, given, progress)
         else:
-            plan = store.read(workspace.plan, ScanPlan)
+            plan = model.read(work / "plan.json", model.ScanPlan)
         state = given["state"] or default_folder() / "scans"
-        stages = Scan(plan, workspace, state, given["jobs"], os.environ, progress)
+        stages = Scan(plan, work, state, os.environ, progress)
         shown, code = _run(stages, stage, given)
     if shown:
         output.write(shown)
@@ -77,9 +76,8 @@ def scan(selection: "Selection", stage: str | None, work: Path | None, **given: 
 
 
 def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) -> None:
-
-    from drift_bot.github.repository import check_name
-    from drift_bot.github.server import Server
+    from drift_bot.github.client import Client
+    from drift_bot.github.repository import RepositoryClient
 
     if bool(stage) != bool(work):
         raise click.UsageError("--stage and --work go together.")
@@ -90,24 +88,22 @@ def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) ->
     if math.isnan(given["time_limit"] or 0):
         raise click.UsageError("--time-limit must be a number of seconds.")
     if (given["issues"] or given["issue_in"]) and stage in (None, "publish"):
-        if not Server.from_environment(os.environ).token:
+        if not Client(os.environ).token:
             raise click.UsageError("Tracking issues need GITHUB_TOKEN, with `issues: write`.")
         if given["issue_in"]:
-            check_name(given["issue_in"])
+            RepositoryClient(os.environ, given["issue_in"])  # refuses a bad name now
 
 
 def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -> "ScanPlan":
     from dataclasses import replace
 
-    from drift_bot.github.server import Server
+    from drift_bot.scan.model import REPOSITORY_SECONDS, ScanSettings
     from drift_bot.scan.planning import ScanScope, make_plan
-    from drift_bot.scan.store import REPOSITORY_SECONDS, ScanSettings
 
     replace(selection, config_file=None).resolve(lambda _: None)  # refuses bad target flags now
     asked = ("repositories", "lists", "organisations", "topics", "shards")
     scope = ScanScope(
         config_file=selection.config_file,
-        home=os.environ.get("GITHUB_REPOSITORY"),
         **{name: given[name] for name in asked},
     )
     settings = ScanSettings(
@@ -118,28 +114,25 @@ def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -
         names=selection.names,
         keys=dict(selection.keys),
     )
-    return make_plan(scope, settings, Server.from_environment(os.environ), progress)
+    return make_plan(scope, settings, os.environ, progress)
 
 
 def _run(scan: "Scan", stage: str | None, given: dict[str, Any]) -> tuple[str, int]:
     """What to print, and the exit code."""
     from drift_bot.github import runner
-    from drift_bot.scan import views
-    from drift_bot.scan.publish import Destinations, publish
+    from drift_bot.scan import fleet, views
+    from drift_bot.scan.publish import publish
 
     if stage == "plan":
         scan.save_plan()
         shards = list(range(scan.plan.shards))
         runner.write_outputs(scan.env, {"shards": json.dumps(shards)})
         return json.dumps({"shard": shards}), 0
+    if stage != "publish":
+        scan.run(stage, given["shard"], given["jobs"])
     if stage in ("fetch", "measure"):
-        run_stage = scan.fetch if stage == "fetch" else scan.measure
-        run_stage(given["shard"])
         return "", 0
-    if stage is None:
-        scan.fetch_and_measure()
-    to = Destinations(scan.state, given["html"], given["issues"], given["issue_in"])
-    published = publish(scan.plan, scan.workspace, to, scan.env, scan.progress)
-    for failure in published.failures:
+    report, failures = publish(scan, given["html"], given["issues"], given["issue_in"])
+    for failure in failures:
         click.echo(runner.annotation(scan.env, "error", failure), err=True)
-    return views.show(published.report, given["output_format"]), published.exit_code
+    return views.show(report, given["output_format"]), 3 if failures else fleet.exit_code(report)

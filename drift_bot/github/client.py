@@ -1,29 +1,37 @@
-"""GitHub's API over PyGithub's transport: typed replies, bounded retries, named permissions.
+"""GitHub's API over PyGithub's transport: typed replies, bounded retries and named permissions.
 
 PyGithub's own retries are off. They send a POST again, which duplicates comments, never retry a
 PATCH, and sleep for as long as the server asks.
 """
 
+import base64
 import itertools
-import time
-import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from http.client import HTTPException
+from time import sleep, time
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 
 from drift_bot import __version__
-from drift_bot.core.errors import Undetermined
+from drift_bot.core.errors import InputError, Undetermined
 
 ACTIONS_BOT = "github-actions[bot]"
-ATTEMPTS = 4
-FIRST_WAIT_SECONDS = 1
-LONGEST_WAIT_SECONDS = 90
-_SECONDARY_LIMIT_SECONDS = 60
+_PUBLIC = "https://github.com"
+_ATTEMPTS = 4
+_LONGEST_WAIT_SECONDS = 90
 _TIMEOUT_SECONDS = 20
-_PAGE_SIZE = 100
+# The permission that each part of a repository's API takes, where it has another name.
+_SCOPES = {
+    "": "metadata",
+    "collaborators": "metadata",
+    "compare": "contents",
+    "git": "contents",
+    "commits": "pull-requests",
+    "pulls": "pull-requests",
+    "labels": "issues",
+}
 
 T = TypeVar("T")
 
@@ -44,161 +52,168 @@ class NotFound(GitHubError):
     """There is no such thing, or the token cannot see it."""
 
 
-class _Transient(GitHubError):
-    def __init__(self, message: str, status: int | None = None, wait: float = 0) -> None:
-        super().__init__(message, status)
+class _TryAgain(Exception):
+    def __init__(self, message: str, wait: float = 0) -> None:
+        super().__init__(message)
         self.wait = wait
 
 
 class Client:
-    """Not thread-safe. `needs` is always the permission that a request takes: "issues: write"."""
+    """For github.com or an Enterprise server, by the runner's variables. Not thread-safe."""
 
-    def __init__(
-        self,
-        api_url: str,
-        token: str | None,
-        *,
-        seconds_between_writes: float = 0,
-        sleep: Callable[[float], None] = time.sleep,
-    ) -> None:
-        import github
+    root = ""
+    """What the path of every request starts with."""
 
-        self._sleep = sleep
-        self._token = token
-        self._requester = github.Github(
-            base_url=api_url.rstrip("/"),
-            auth=github.Auth.Token(token) if token else None,
-            user_agent=f"drift-bot/{__version__}",
-            timeout=_TIMEOUT_SECONDS,
-            retry=None,
-            seconds_between_requests=0,
-            seconds_between_writes=seconds_between_writes,
-        ).requester
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.url = _address(env, "GITHUB_SERVER_URL", _PUBLIC)
+        usual_api = "https://api.github.com" if self.url == _PUBLIC else f"{self.url}/api/v3"
+        self.api_url = _address(env, "GITHUB_API_URL", usual_api)
+        self.token = (env.get("GITHUB_TOKEN") or env.get("GH_TOKEN") or "").strip()
 
-    def get(self, path: str, kind: type[T], *, needs: str, **query: str | int) -> T:
-        _, reply = self._retry(lambda: self._request("GET", path, needs, query=query))
+    def get(self, path: str, kind: type[T], **query: str | int) -> T:
+        _, reply = _retry(lambda: self._request("GET", path, query))
         return _typed(reply, kind, path)
 
-    def pages(
-        self, path: str, kind: type[T], *, needs: str, key: str | None = None, **query: str | int
-    ) -> Iterator[T]:
+    def pages(self, path: str, kind: type[T], key: str = "", **query: str | int) -> Iterator[T]:
         """Every item of a list. `key` names the list where the reply wraps it in an object."""
         for page in itertools.count(1):
-            paged = {**query, "per_page": _PAGE_SIZE, "page": page}
-            headers, reply = self._retry(partial(self._request, "GET", path, needs, query=paged))
+            paged = {**query, "per_page": 100, "page": page}
+            headers, reply = _retry(partial(self._request, "GET", path, paged))
             items = _typed(reply, dict, path).get(key) if key else reply
             for item in _typed(items, list, path):
                 yield _typed(item, kind, path)
             if 'rel="next"' not in headers.get("link", ""):
                 return
 
-    def send(self, method: str, path: str, body: Any = None, *, needs: str) -> Any:
+    def send(self, method: str, path: str, body: object = None) -> Any:
         """A write that does no harm when it arrives twice."""
-        return self._retry(lambda: self._request(method, path, needs, body=body))[1]
+        return _retry(lambda: self._request(method, path, body=body))[1]
 
-    def create(
-        self, path: str, body: Any, kind: type[T], *, needs: str, find: Callable[[], T | None]
-    ) -> T:
+    def create(self, path: str, body: object, kind: type[T], find: Callable[[], T | None]) -> T:
         """A POST that must happen once. Before each retry, `find` looks for what it made."""
-        attempts = itertools.count()
-
-        def attempt() -> T:
-            if next(attempts) and (made := find()) is not None:
-                return made
-            return _typed(self._request("POST", path, needs, body=body)[1], kind, path)
-
-        return self._retry(attempt)
+        return _retry(lambda: _typed(self._request("POST", path, body=body)[1], kind, path), find)
 
     def download(self, path: str, limit: int) -> bytes:
-        """Not through PyGithub, which refuses a redirect to a storage host."""
-        request = urllib.request.Request(self._requester.base_url + path)
-        request.add_unredirected_header("Authorization", f"Bearer {self._token}")
+        """Not through PyGithub, which refuses the redirect to a storage host."""
+        import urllib.request
+        from http.client import HTTPException
+
+        request = urllib.request.Request(self.api_url + self.root + path)
+        request.add_unredirected_header("Authorization", f"Bearer {self.token}")
 
         def attempt() -> bytes:
             try:
                 with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as reply:
                     return bytes(reply.read(limit))
             except (OSError, ValueError, HTTPException) as error:
-                raise _Transient(f"GET {path} failed ({type(error).__name__}).") from error
+                raise _TryAgain(f"GET {path} failed ({type(error).__name__}).") from error
 
-        return self._retry(attempt)
+        return _retry(attempt)
 
     @cached_property
     def login(self) -> str:
-        """Who the token acts as. REST will not tell an App, which GITHUB_TOKEN is too."""
-        query = {"query": "query { viewer { login } }"}
+        """Who the token acts as. The REST API will not tell an App, which GITHUB_TOKEN is too."""
         try:
-            reply = self.send("POST", self._requester.graphql_url, query, needs="metadata: read")
+            reply = self.send("POST", self._requester.graphql_url, {"query": "{viewer {login}}"})
             return str(reply["data"]["viewer"]["login"])
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, Forbidden, NotFound):
             return ACTIONS_BOT
-        except GitHubError as error:
-            if error.status in (401, 403, 404):
-                return ACTIONS_BOT
-            raise
 
-    def _retry(self, attempt: Callable[[], T]) -> T:
-        for count in itertools.count(1):
-            try:
-                return attempt()
-            except _Transient as error:
-                wait = max(error.wait, FIRST_WAIT_SECONDS * 2 ** (count - 1))
-                if wait > LONGEST_WAIT_SECONDS:
-                    raise GitHubError(f"{error.message} It resets in {wait:.0f} s.") from error
-                if count == ATTEMPTS:
-                    raise GitHubError(f"{error.message} Tried {count} times.") from error
-                self._sleep(wait)
-        raise AssertionError("unreachable")
+    def git_credentials(self) -> dict[str, str]:
+        """Variables that sign one git command in to this server, and leave nothing on disk."""
+        if not self.token:
+            return {}
+        secret = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
+        keys = dict.fromkeys(
+            ["GIT_CONFIG_KEY_0", "GIT_CONFIG_KEY_1"], f"http.{self.url}/.extraheader"
+        )
+        # The empty value drops a header that a checkout left behind: GitHub refuses two.
+        values = {"GIT_CONFIG_VALUE_0": "", "GIT_CONFIG_VALUE_1": f"Authorization: Basic {secret}"}
+        return {"GIT_CONFIG_COUNT": "2", **keys, **values}
+
+    @cached_property
+    def _requester(self) -> Any:
+        import github  # it takes a third of a second, and many runs only need git
+
+        return github.Github(
+            base_url=self.api_url,
+            auth=github.Auth.Token(self.token) if self.token else None,
+            user_agent=f"drift-bot/{__version__}",
+            timeout=_TIMEOUT_SECONDS,
+            retry=None,
+            seconds_between_requests=0,
+            seconds_between_writes=0,
+        ).requester
 
     def _request(
-        self,
-        method: str,
-        path: str,
-        needs: str,
-        *,
-        query: Mapping[str, str | int] | None = None,
-        body: Any = None,
-    ) -> tuple[dict[str, Any], Any]:
-        import github
+        self, method: str, path: str, query: Mapping[str, object] = {}, body: object = None
+    ) -> Any:
+        """The reply's headers and its JSON. `path` may also be a whole address."""
+        from github import GithubException
 
-        request = f"{method} {path}"
+        path = path if path.startswith("http") else self.root + path
         try:
-            return self._requester.requestJsonAndCheck(method, path, dict(query or {}), input=body)
-        except github.GithubException as error:
+            return self._requester.requestJsonAndCheck(method, path, dict(query), input=body)
+        except GithubException as error:
             said = error.data.get("message") if isinstance(error.data, dict) else None
-            raise _failure(request, error.status, error.headers or {}, said or "", needs) from error
+            raise _failure(method, path, error.status, error.headers or {}, said or "") from error
         except (OSError, ValueError) as error:
             # The exception's own text can quote the Authorization header.
-            problem = f"GitHub gave no usable answer to {request} ({type(error).__name__})."
-            raise _Transient(problem) from error
-        except RuntimeError as error:
-            raise GitHubError(f"{request}: {error}.") from error
+            kind = type(error).__name__
+            raise _TryAgain(f"GitHub gave no usable answer to {method} {path} ({kind}).") from error
+        except RuntimeError as error:  # a redirect that PyGithub will not follow
+            raise GitHubError(f"{method} {path}: {error}.") from error
+
+
+def _retry(attempt: Callable[[], T], find: Callable[[], T | None] = lambda: None) -> T:
+    count = 0
+    while True:
+        try:
+            return attempt()
+        except _TryAgain as error:
+            wait, count = max(error.wait, 2**count), count + 1
+            if wait > _LONGEST_WAIT_SECONDS:
+                raise GitHubError(f"{error} It resets in {wait:.0f} s.") from error
+            if count == _ATTEMPTS:
+                raise GitHubError(f"{error} Tried {count} times.") from error
+        sleep(wait)
+        if (made := find()) is not None:
+            return made
 
 
 def _failure(
-    request: str, status: int, headers: Mapping[str, str], said: str, needs: str
-) -> GitHubError:
+    method: str, path: str, status: int, headers: Mapping[str, str], said: str
+) -> Exception:
     detail = f": {said.rstrip('.')}" if said else ""
-    answer = f"GitHub answered {request} with {status}{detail}."
-    limited = "retry-after" in headers or "rate limit" in said.lower()
-    if status == 429 or (status == 403 and limited):
-        return _Transient(f"GitHub's rate limit stopped {request}.", status, _wait(headers))
+    answer = f"GitHub answered {method} {path} with {status}{detail}."
+    is_limited = "retry-after" in headers or "rate limit" in said.lower()
+    if status == 429 or (status == 403 and is_limited):
+        return _TryAgain(f"GitHub's rate limit stopped {method} {path}.", _wait(headers))
     if status >= 500:
-        return _Transient(answer, status)
+        return _TryAgain(answer)
     if status == 403:
-        return Forbidden(f"The token needs the permission `{needs}`. {answer}", status)
+        return Forbidden(f"The token needs the permission `{_needs(method, path)}`. {answer}", 403)
     if status == 401:
         return GitHubError(f"{answer} GITHUB_TOKEN is missing, wrong or expired.", status)
-    return (NotFound if status == 404 else GitHubError)(answer, status)
+    return NotFound(answer, status) if status == 404 else GitHubError(answer, status)
+
+
+def _needs(method: str, path: str) -> str:
+    """The permission that a request takes, such as "issues: write"."""
+    part, *rest = path.split("/")[4:] or [""]  # after /repos/OWNER/NAME
+    # A pull request's comments, events and labels are found under /issues too.
+    scope = "pull-requests" if part == "issues" and len(rest) > 1 else _SCOPES.get(part, part)
+    return f"{scope}: {'read' if method == 'GET' else 'write'}"
 
 
 def _wait(headers: Mapping[str, str]) -> float:
+    """How long a rate limit lasts. Where GitHub does not say, it asks for a minute."""
     if headers.get("retry-after", "").isdecimal():
         return int(headers["retry-after"])
     reset = headers.get("x-ratelimit-reset", "")
     if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-        return int(reset) - time.time() + 1
-    return _SECONDARY_LIMIT_SECONDS
+        return int(reset) - time() + 1
+    return 60
 
 
 def _typed(reply: object, kind: type[T], path: str) -> T:
@@ -206,3 +221,15 @@ def _typed(reply: object, kind: type[T], path: str) -> T:
         return msgspec.convert(reply, kind)
     except msgspec.ValidationError as error:
         raise GitHubError(f"GitHub's reply to {path} has an unexpected shape: {error}.") from error
+
+
+def _address(env: Mapping[str, str], variable: str, default: str) -> str:
+    address = (env.get(variable) or default).strip().rstrip("/")
+    try:
+        parts = urlsplit(address)
+        # Reading the port is what checks it.
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return address
+    except ValueError:
+        pass
+    raise InputError(f"{variable} must be an http or https address, such as {default}.")

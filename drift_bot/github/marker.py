@@ -7,11 +7,10 @@ from typing import Literal
 import msgspec
 
 from drift_bot.block.encoding import compact, sha256
-from drift_bot.core.config.model import Config
 from drift_bot.core.parse import json as parse_json
-from drift_bot.report.model import Report, TargetReport
-from drift_bot.report.policy import fails_as_source, judged, may_batch
+from drift_bot.report.model import TargetReport
 
+# The comment that gates a pull request, or the one that says it was merged without an acceptance.
 Purpose = Literal["check", "merged"]
 
 MOST_DIGESTS = 400
@@ -19,8 +18,6 @@ MOST_ACCEPTED = 2 * MOST_DIGESTS  # a batch accepts several sets
 MOST_STEPS = 40
 # Always kept free in a comment, so that a batch can rewrite the marker and leave the text.
 RESERVED_BYTES = 19 * (MOST_DIGESTS + MOST_ACCEPTED) + 36 * MOST_STEPS + 1000
-# Only at the very start: other workflows post as the same bot, and may quote strangers.
-_LINE = re.compile(r"<!-- drift-bot:(\w+) (.*?) -->\r?(?:\n|\Z)")
 
 
 class Marker(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -45,35 +42,19 @@ EMPTY = Marker(format=1)
 
 
 def line(marker: Marker, purpose: Purpose = "check") -> str:
+    # With no angle bracket in it, no value can end the HTML comment.
     data = msgspec.json.encode(marker).decode().replace("<", "\\u003c").replace(">", "\\u003e")
     return f"<!-- drift-bot:{purpose} {data} -->\n"
 
 
-def parse(body: str, purpose: Purpose = "check") -> Marker | None:
+def parse(body: str | None, purpose: Purpose = "check") -> Marker | None:
     """None if the comment is not ours. A damaged or newer marker is ours, and holds nothing."""
-    match = _LINE.match(body)
-    if not match or match[1] != purpose:
-        return None
+    # Only at the very start: other workflows post as the same bot, and may quote strangers.
+    found = re.match(rf"<!-- drift-bot:{purpose} (.*?) -->\r?(?:\n|\Z)", body or "")
     try:
-        return msgspec.convert(parse_json(match[2]), Marker)
+        return msgspec.convert(parse_json(found[1]), Marker) if found else None
     except ValueError:
         return EMPTY
-
-
-def replaced(body: str, marker: Marker) -> str:
-    return line(marker) + body.partition("\n")[2]
-
-
-def is_batchable(report: Report, config: Config) -> bool:
-    """Whether a batch may accept this report with nobody looking."""
-    for target in report.targets:
-        if fails_as_source(target, config):
-            return False
-        # Nobody saw what the update does to a target that it removes.
-        is_mild = may_batch(target) and target.head is not None
-        if not (is_mild or judged(target).verdict in ("new", "clean")):
-            return False
-    return bool(report.targets)
 
 
 def fold(digests: Collection[str]) -> tuple[str, ...]:
@@ -91,10 +72,8 @@ def step(target: TargetReport) -> str | None:
     """Digests of all that the target sends, as BEFORE:AFTER. None where they are the same."""
     if not (target.base and target.head):
         return None
-    before, after = (
-        sha256(compact([target.name, side.digest or side.fingerprint]))[:16]
-        for side in (target.base, target.head)
-    )
+    wholes = [side.digest or side.fingerprint for side in (target.base, target.head)]
+    before, after = (sha256(compact([target.name, whole]))[:16] for whole in wholes)
     return None if before == after else f"{before}:{after}"
 
 

@@ -1,8 +1,12 @@
 """The parts of GitHub's objects that drift-bot reads. Replies and event payloads share them."""
 
 from datetime import datetime
+from typing import Annotated
 
 import msgspec
+
+# These are given to git, which must never take one for an option.
+_Sha = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
 
 
 class User(msgspec.Struct, frozen=True):
@@ -14,9 +18,16 @@ class Label(msgspec.Struct, frozen=True):
     name: str
 
 
+class Commit(msgspec.Struct, frozen=True):
+    sha: str
+
+
 class RepositoryInfo(msgspec.Struct, frozen=True):
     full_name: str
     default_branch: str = "main"
+    archived: bool = False
+    private: bool = False
+    topics: tuple[str, ...] = ()
 
 
 class Branch(msgspec.Struct, frozen=True):
@@ -25,8 +36,11 @@ class Branch(msgspec.Struct, frozen=True):
     repo: RepositoryInfo | None = None
     """None once a fork has been deleted."""
 
+    def is_in(self, other: RepositoryInfo | None) -> bool:
+        return bool(self.repo and other and self.repo.full_name == other.full_name)
 
-class Pull(msgspec.Struct, frozen=True, kw_only=True):
+
+class Pull(msgspec.Struct, frozen=True):
     number: int
     head: Branch
     base: Branch
@@ -37,30 +51,42 @@ class Pull(msgspec.Struct, frozen=True, kw_only=True):
     labels: tuple[Label, ...] = ()
     draft: bool = False
     created_at: datetime | None = None
-    updated_at: datetime | None = None
     closed_at: datetime | None = None
     merged_at: datetime | None = None
     auto_merge: object = None
     """Set while GitHub's own auto-merge is on."""
 
     @property
+    def head_sha(self) -> str:
+        return self.head.sha
+
+    @property
     def same_repository(self) -> bool:
-        head, base = self.head.repo, self.base.repo
-        return head is not None and base is not None and head.full_name == base.full_name
+        return self.head.is_in(self.base.repo)
 
     def has_label(self, name: str) -> bool:
         return any(label.name.casefold() == name.casefold() for label in self.labels)
 
 
-class IssueComment(msgspec.Struct, frozen=True, kw_only=True):
+class Comment(msgspec.Struct, frozen=True):
     id: int
+    html_url: str
     updated_at: datetime
-    body: str = ""
+    body: str | None = None
     user: User | None = None
-    html_url: str = ""
 
 
-class IssueEvent(msgspec.Struct, frozen=True, kw_only=True):
+class Issue(msgspec.Struct, frozen=True):
+    number: int
+    state: str
+    html_url: str
+    body: str | None = None
+    user: User | None = None
+    pull_request: object = None
+    """GitHub lists pull requests among the issues, and sets this for them."""
+
+
+class IssueEvent(msgspec.Struct, frozen=True):
     id: int
     event: str
     created_at: datetime
@@ -68,16 +94,25 @@ class IssueEvent(msgspec.Struct, frozen=True, kw_only=True):
     label: Label | None = None
 
 
-class Commit(msgspec.Struct, frozen=True):
-    sha: str
+class MergeGroup(msgspec.Struct, frozen=True):
+    base_sha: _Sha
+    base_ref: str
+    head_sha: _Sha
+    head_ref: str
 
 
-class Ref(msgspec.Struct, frozen=True):
-    ref: str
-    object: Commit
+class Push(msgspec.Struct, frozen=True):
+    head_sha: _Sha = msgspec.field(name="after")
+    before: _Sha | None = None
+    ref: str = ""
+
+    @property
+    def previous(self) -> str | None:
+        """The branch's old tip. GitHub sends zeros for a new branch."""
+        return self.before if self.before and self.before.strip("0") else None
 
 
-class WorkflowRun(msgspec.Struct, frozen=True, kw_only=True):
+class WorkflowRun(msgspec.Struct, frozen=True):
     id: int
     event: str
     head_sha: str
@@ -86,18 +121,7 @@ class WorkflowRun(msgspec.Struct, frozen=True, kw_only=True):
     head_branch: str | None = None
     head_repository: RepositoryInfo | None = None
 
-    def is_check(self, workflow: str | None) -> bool:
-        """Whether a pull request started it, from this workflow file."""
-        return self.event == "pull_request" and self.path.partition("@")[0] == workflow
-
     def is_for(self, pull: Pull) -> bool:
-        """A fork can push the same commit to a branch of the same name."""
-        source, branch = self.head_repository, pull.head
-        same_source = bool(source and branch.repo and source.full_name == branch.repo.full_name)
-        return same_source and (self.head_branch, self.head_sha) == (branch.ref, branch.sha)
-
-
-class Artifact(msgspec.Struct, frozen=True, kw_only=True):
-    id: int
-    expired: bool
-    created_at: datetime
+        """A fork can push the same commit to a branch of the same name, so all three must match."""
+        is_same_commit = (self.head_branch, self.head_sha) == (pull.head.ref, pull.head.sha)
+        return is_same_commit and pull.head.is_in(self.head_repository)

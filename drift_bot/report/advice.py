@@ -1,4 +1,4 @@
-"""What the reader should do."""
+"""What the reader should do about a group of entries."""
 
 from typing import NamedTuple
 
@@ -7,153 +7,133 @@ from drift_bot.impact.model import usd
 from drift_bot.report import bot_rules
 from drift_bot.report.bot_rules import UpdateBot
 from drift_bot.report.groups import Group
-from drift_bot.report.model import TargetReport
-from drift_bot.report.phrases import (
-    Code,
-    Line,
-    clipped,
-    counted,
-    format_line,
-    joined,
-    names,
-    with_code,
-)
+from drift_bot.report.phrases import Text, clipped, fill, joined, names, with_code
 from drift_bot.report.policy import judged, may_batch
 
-_FIXES = {"cures-instability": "fixes an instability", "mends-rule": "mends a provider rule"}
 _PASTE_CHARS = 1000
+_WHY_IT_PASSES = {
+    "source": fill("The check passes: your own edits fail it only under `fail-on-source`."),
+    "security": fill("Merge it on its own: cache cost never holds back a security fix."),
+    "pinned": fill("The check passes: `drift-bot.lock` records the change."),
+    "accepted": fill("The check passes for as long as no new finding appears."),
+}
 
 
 class Step(NamedTuple):
     """A sentence, and the text to paste where it ends in a colon."""
 
-    says: Line
+    says: Text
     paste: str = ""
 
 
-class Advice(NamedTuple):
-    steps: list[Step]
-    folded: list[Step]
-    """What most readers will not need."""
-
-
-def advise(group: Group, config: Config, *, gated: bool, update_bot: UpdateBot | None) -> Advice:
-    target = group.lead
+def advise(
+    group: Group, config: Config, gated: bool, update_bot: UpdateBot | None
+) -> tuple[list[Step], list[Step]]:
+    """The steps to show, and those that most readers will not need, which go in a fold."""
     if not gated:  # there is no branch to run `hold` on
-        return Advice(_forecast_bounds(target), [])
-    if target.passes:
-        reason = _why_it_passes(target, config)
-        return Advice([Step(reason)] if reason else [], [])
-    choice = Step(joined([_remedy(group), _choice(group, config)]))
+        bounds = names((one.name + one.bound for one in group.blame.culprits if one.bound), 10)
+        return [Step(fill("To avoid it, require {}.", bounds))] if bounds else [], []
+    if group.lead.passes:
+        return [Step(_why_it_passes(group, config))] if group.lead.waiver else [], []
+    choice = Step(joined([_remedy(group), fill(_choice(group), config.labels.accepted)]))
     if group.own_edit:
-        return Advice([choice], [])
-    hold, rule = _hold(target), _bot_rule(target, update_bot)
-    if may_batch(target):
-        return Advice([choice], hold + rule)
+        return [choice], []
+    hold, rule = _hold(group), _bot_rule(group, update_bot)
+    if may_batch(group.lead):
+        return [choice], hold + rule
     # With nothing else in the update to keep, all that is left to do is to tell the bot.
-    if rule and not _free_updates(target):
-        return Advice([*rule, choice], hold)
-    return Advice([*hold, choice], rule)
+    if rule and not _free_updates(group):
+        return [*rule, choice], hold
+    return [*hold, choice], rule
 
 
-def _remedy(group: Group) -> Line:
+def _why_it_passes(group: Group, config: Config) -> Text:
+    target, effect = group.lead, judged(group.lead)
+    match target.waiver:
+        case "fix" if effect.fix == "cures-instability":
+            return "Merge it on its own: it fixes an instability."
+        case "fix":
+            return "Merge it on its own: it mends a provider rule."
+        case "fail-on":
+            passes = fill("The check passes: `{}` is not in `fail-on`.", effect.verdict)
+            is_published = target.audience == "published"
+            return joined(
+                [passes, "It is worth a line in the release notes." if is_published else ""]
+            )
+        case "tolerated":
+            limit = usd(config.tolerate_usd or 0)
+            return fill("The check passes: it costs less than `tolerate-usd` ({}).", limit)
+    return _WHY_IT_PASSES[str(target.waiver)]
+
+
+def _remedy(group: Group) -> Text:
     """Only one that the reader can apply: a package's own random id is not theirs to remove."""
     for failure in group.lead.failures:
         if failure.missing_setting:
-            setting = Code(f'env = {{ {failure.missing_setting} = "dummy" }}')
-            return format_line("If it only lacks a setting, add {} to the target.", setting)
-    finding = group.leading_finding
+            pattern = 'If it only lacks a setting, add `env = { {} = "dummy" }` to the target.'
+            return fill(pattern, failure.missing_setting)
+    finding = group.finding
     if not finding or finding.rule == "unstable" or group.is_about_source:
-        return Line()
+        return ""
     is_fixable = group.verdict in ("broken", "unstable") or finding.may_be_refused
-    return with_code(finding.remedy) if is_fixable and finding.remedy else Line()
+    return with_code(finding.remedy) if is_fixable and finding.remedy else ""
 
 
-def _choice(group: Group, config: Config) -> Line:
-    accept = format_line("add the label {}", Code(config.labels.accepted))
+def _choice(group: Group) -> str:
+    """A pattern, to fill with the label that accepts the change."""
+    accept = "add the label `{}`"
     if group.own_edit or group.lead.unwatched:
-        return format_line("To merge anyway, {}.", accept)
+        return f"To merge anyway, {accept}."
     if group.verdict == "error" and group.was_already_broken and group.lead.head:
-        return format_line("If this change is the repair, {}.", accept)
+        return f"If this change is the repair, {accept}."
     if group.verdict == "error" and group.was_already_broken:
-        return format_line("Fix the failure on the base branch. To merge unchecked, {}.", accept)
+        return f"Fix the failure on the base branch. To merge unchecked, {accept}."
     if group.verdict == "error":
         # "Re-run failed jobs" would only publish the same report again.
         retry = "run the check again (on GitHub, re-run all jobs)"
-        return format_line("Fix the failure below, or {}. To merge unchecked, {}.", retry, accept)
+        return f"Fix the failure below, or {retry}. To merge unchecked, {accept}."
     if not may_batch(group.lead):
-        return format_line("To merge anyway, {}.", accept)
+        return f"To merge anyway, {accept}."
     if group.lead.audience == "published":
-        return format_line("To merge it, {}.", accept)
+        return f"To merge it, {accept}."
     wait = "Read the changes below, then leave" if group.verdict == "interface" else "Leave"
-    return format_line("{} it open for the next batch, or {} to merge now.", wait, accept)
+    return f"{wait} it open for the next batch, or {accept} to merge now."
 
 
-def _hold(target: TargetReport) -> list[Step]:
-    if not (target.blame and target.blame.hold):
+def _hold(group: Group) -> list[Step]:
+    """The command that keeps the culprits back and takes the rest."""
+    if not group.blame.hold:
         return []
-    aim = "To avoid it"
-    if free := _free_updates(target):
-        aim = f"To take the other {'update' if free == 1 else counted(free, 'update')}"
+    free = _free_updates(group)
+    aims = {0: "To avoid it", 1: "To take the other update"}
+    aim = aims.get(free, f"To take the other {free:,} updates")
     tied: dict[str, None] = {}
-    for culprit in target.blame.culprits:
+    for culprit in group.blame.culprits:
         tied |= dict.fromkeys(culprit.held_with)
-    also = format_line(" (version bounds keep {} back too)", names(tied)) if tied else ""
-    says = format_line("{}, run this on the branch{}:", aim, also)
-    return [Step(says, clipped(target.blame.hold, _PASTE_CHARS))]
+    also = fill(" (version bounds keep {} back too)", names(tied)) if tied else ""
+    says = fill("{}, run this on the branch{}:", aim, also)
+    return [Step(says, clipped(group.blame.hold, _PASTE_CHARS))]
 
 
-def _free_updates(target: TargetReport) -> int:
+def _free_updates(group: Group) -> int:
     """Only what is left once the culprits are held back can be promised."""
-    held = {*target.culprits, *(target.blame.held if target.blame else ())}
-    return sum(bool(one.base and one.head) for one in target.packages if one.name not in held)
+    held = {*group.lead.culprits, *group.blame.held}
+    return sum(bool(one.base and one.head) for one in group.lead.packages if one.name not in held)
 
 
-def _bot_rule(target: TargetReport, update_bot: UpdateBot | None) -> list[Step]:
+def _bot_rule(group: Group, update_bot: UpdateBot | None) -> list[Step]:
     """A range, since skipping this one release would let the next bring the drift back."""
     bounds = {}
-    for culprit in target.blame.culprits if target.blame else ():
+    for culprit in group.blame.culprits:
         # A bot's rules reach only the dependencies that the project names.
         if culprit.via or not (culprit.base and culprit.head):
             return []
         bounds[culprit.name] = culprit.bound or bot_rules.bound_between(culprit.base, culprit.head)
+    rule, where = bot_rules.renovate_rule(bounds), fill("its `packageRules`")
     if update_bot == "dependabot":
         rule = bot_rules.dependabot_rule(bounds)
-        where = format_line("the project's entry in {}", Code(".github/dependabot.yml"))
-    else:
-        rule, where = bot_rules.renovate_rule(bounds), format_line("its {}", Code("packageRules"))
+        where = fill("the project's entry in `.github/dependabot.yml`")
     if not (update_bot and rule):
         return []
-    says = format_line("So that {} stops proposing it, add this to {}:", update_bot.title(), where)
+    says = fill("So that {} stops proposing it, add this to {}:", update_bot.title(), where)
     return [Step(says, clipped(rule, _PASTE_CHARS))]
-
-
-def _forecast_bounds(target: TargetReport) -> list[Step]:
-    culprits = target.blame.culprits if target.blame else ()
-    bounds = [f"{culprit.name}{culprit.bound}" for culprit in culprits if culprit.bound]
-    return [Step(format_line("To avoid it, require {}.", names(bounds, 10)))] if bounds else []
-
-
-def _why_it_passes(target: TargetReport, config: Config) -> Line:
-    effect = judged(target)
-    match target.waiver:
-        case "source":
-            key = Code("fail-on-source")
-            return format_line("The check passes: your own edits fail it only under {}.", key)
-        case "security":
-            return format_line("Merge it on its own: cache cost never holds back a security fix.")
-        case "fix":
-            return format_line("Merge it on its own: it {}.", _FIXES[effect.fix or "mends-rule"])
-        case "fail-on":
-            verdict, key = Code(effect.verdict), Code("fail-on")
-            passes = format_line("The check passes: {} is not in {}.", verdict, key)
-            published = target.audience == "published"
-            return joined([passes, "It is worth a line in the release notes." if published else ""])
-        case "tolerated":
-            key, limit = Code("tolerate-usd"), usd(config.tolerate_usd or 0)
-            return format_line("The check passes: it costs less than {} ({}).", key, limit)
-        case "pinned":
-            return format_line("The check passes: {} records the change.", Code("drift-bot.lock"))
-        case "accepted":
-            return format_line("The check passes for as long as no new finding appears.")
-    return Line()

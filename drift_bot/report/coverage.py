@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from drift_bot.report.groups import sees_requests
-from drift_bot.report.model import TargetReport
-from drift_bot.report.phrases import Code, Line, counted, format_line, joined, names, with_code
+from drift_bot.report.model import Blame, Coverage, TargetReport
+from drift_bot.report.phrases import Line, counted, fill, joined, names, with_code
 
 
 def compared(targets: Sequence[TargetReport]) -> str:
@@ -13,15 +12,14 @@ def compared(targets: Sequence[TargetReport]) -> str:
     pairs = [(target.base, target.head) for target in targets if target.base and target.head]
     if not pairs:
         return "Nothing was compared."
-    agents = [target for target in targets if target.base and target.head and sees_requests(target)]
-    requests = sum(target.coverage.requests for target in agents if target.coverage)
+    agents = [target for target in targets if target.base and target.head and target.sees_requests]
     counts = [counted(sum(len(head.offset_map) for _, head in pairs), "tool")]
     if agents:
+        requests = sum(target.coverage.requests for target in agents if target.coverage)
         counts = [counted(len(agents), "agent"), *counts, counted(requests, "request")]
     # Saved files, which `diff` compares, have no runtime.
-    if ran := [(base, head) for base, head in pairs if head.runtime]:
-        on_base = min(base.samples for base, _ in ran)
-        on_head = min(head.samples for _, head in ran)
+    if ran := [(base.samples, head.samples) for base, head in pairs if head.runtime]:
+        on_base, on_head = map(min, zip(*ran, strict=True))
         sides = "a side" if on_base == on_head else f"on base and {on_head:,} on head"
         counts.append(f"{counted(on_base, 'process', 'processes')} {sides}")
     sentence = f"Compared: {', '.join(counts)}."
@@ -33,6 +31,8 @@ def compared(targets: Sequence[TargetReport]) -> str:
 
 
 class Runs(Protocol):
+    """Anything that says how a program's runs were contained."""
+
     @property
     def contained(self) -> bool | None: ...
     @property
@@ -40,48 +40,39 @@ class Runs(Protocol):
 
 
 def containment(measured: Iterable[Runs | None]) -> Line:
-    """A program may swallow a refusal and lose its tools, so a pass lists the refusals too."""
-    contained: set[bool] = set()
-    refused: set[str] = set()
+    """Whether the runs were contained, and which hosts they could not reach."""
+    contained, refused = set(), set[str]()
     for runs in filter(None, measured):
+        contained.add(runs.contained)
         refused.update(runs.refused)
-        if runs.contained is not None:
-            contained.add(runs.contained)
-    said = ""
-    if contained:
-        said = "The runs were contained."
+    said = "The runs were contained." if True in contained else ""
     if False in contained:
         said = "Some runs were" if True in contained else "The runs were"
         said += " not contained, so they could reach this machine's files and network."
+    # A program may swallow a refusal and lose its tools, so a pass lists the refusals too.
     hosts = names(sorted(refused), 12)
-    if not hosts:
-        return joined([said])
-    remedy = format_line("If the program needs one, name it in {}.", Code("network"))
-    return joined([said, format_line("Refused: {}.", hosts), remedy])
+    remedy = hosts and fill("Refused: {}. If the program needs one, name it in `network`.", hosts)
+    return joined([said, remedy])
 
 
 def caveats(target: TargetReport) -> list[Line]:
+    """What a reader might assume was checked, and was not."""
+    coverage, blame = target.coverage or Coverage(sees="tools"), target.blame or Blame()
     found = []
-    if target.coverage and target.coverage.partial:
-        setting = Code("partial")
-        found.append(format_line("Both sides ended early, which {} allows.", setting))
-    if target.not_measured:
-        changed = names(target.not_measured, 6)
-        found.append(
-            format_line("Not measured: {} changed too, outside what is installed.", changed)
-        )
+    if coverage.partial:
+        found.append(fill("Both sides ended early, which `partial` allows."))
+    if changed := names(target.not_measured, 6):
+        found.append(fill("Not measured: {} changed too, outside what is installed.", changed))
     sides = {"Base": target.base, "Head": target.head}
     if unlocked := [name for name, side in sides.items() if side and not side.locked]:
-        which = "Both sides are" if len(unlocked) > 1 else f"{unlocked[0]} is"
-        risk = "a deploy may install other versions than this run did"
-        found.append(format_line("{} unlocked: {}.", which, risk))
-    blame = target.blame
-    if blame and blame.note:
+        who = "Both sides are" if len(unlocked) > 1 else f"{unlocked[0]} is"
+        found.append(
+            fill("{} unlocked: a deploy may install other versions than this run did.", who)
+        )
+    if blame.note:
         found.append(with_code(blame.note))
-    elif blame and blame.culprits and not blame.confirmed:
-        found.append(format_line("Holding the culprits back was not seen to restore base's bytes."))
-    if blame and blame.field_culprits:
-        said = "The change to MCP fields that the model is not sent comes from {}."
-        found.append(format_line(said, names(blame.field_culprits)))
-    gaps = target.coverage.not_compared if target.coverage else ()
-    return found + [with_code(note) for note in (*gaps, *target.notes)]
+    elif blame.culprits and not blame.confirmed:
+        found.append(fill("Holding the culprits back was not seen to restore base's bytes."))
+    if by := names(blame.field_culprits):
+        found.append(fill("The change to MCP fields that the model is not sent comes from {}.", by))
+    return found + [with_code(note) for note in (*coverage.not_compared, *target.notes)]

@@ -1,130 +1,229 @@
-"""A report's entries, grouped so that one cause is told once, however many agents it reached."""
+"""Folding a report's repeats, so that each cause is told once.
 
+A `Group` is the entries that one cause changed in one way, such as eight agents under one update.
+A `ListedChange` is the findings of a group that say the same thing, such as a title added to each
+of 98 tools.
+"""
+
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
+from drift_bot.block.edits import TextEdit, common_prefix_length
+from drift_bot.block.encoding import compact
 from drift_bot.block.finding import Finding
 from drift_bot.block.verdict import WORST_FIRST, Verdict
 from drift_bot.core.config.model import Config
-from drift_bot.report.changes import ListedChange, changes_in
-from drift_bot.report.model import Failure, TargetReport
+from drift_bot.report.model import Blame, TargetReport
+from drift_bot.report.phrases import Added, Code, Line, Removed, clipped, fill, joined, names, place
 from drift_bot.report.policy import fails_as_source, judged
 
+# The opening lines, the failure or the stability row say all that these rules do.
+_SAID_ELSEWHERE = ("head-fails", "target-new", "unstable-base", "instability-cured")
+_CONTEXT_CHARS = 40
+_VALUE_CHARS = 80
 
-@dataclass(frozen=True, eq=False)
+# Each finding, with the entry that has it.
+_Found = list[tuple[TargetReport, Finding]]
+
+
+class ListedChange:
+    def __init__(self, statement: str, found: _Found, among: Sequence[TargetReport]) -> None:
+        """`among` are all the entries that are told together, whether or not they have it."""
+        self.statement, self._among = statement, among
+        self._targets = {target.name: target for target, _ in found}
+        self._findings = [finding for _, finding in found]
+        self.first = self._findings[0]
+        self.rule = clipped(self.first.rule, 40)
+        self.kind = "note" if self.first.verdict == "clean" else self.first.verdict
+        self.tools = list(dict.fromkeys(one.tool for one in self._findings if one.tool))
+        # Tools of one name in two agents count twice.
+        self._reached = len({(target.name, one.tool) for target, one in found if one.tool})
+
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """The worst comes first, and then the widest."""
+        # Lost text steers the model, though it breaks no call, so it follows the calls that break.
+        is_lost_text = self.rule == "text-lost"
+        severity = WORST_FIRST.index("breaking" if is_lost_text else self.first.verdict)
+        # A change to a whole request reaches all of its tools.
+        width = self._reached or sum(max(1, _tool_count(one)) for one in self._targets.values())
+        has_no_headline = self.first.record.headline is None
+        return severity, is_lost_text, not self.first.may_be_refused, -width, has_no_headline
+
+    @property
+    def summary(self) -> Line:
+        """Such as "all 27 tools: closed to extra keys"."""
+        where = names(self.tools, 3)
+        if self._reached == sum(map(_tool_count, self._among)) > 2:
+            where = fill("all {} tools", f"{self._reached:,}")
+        elif len(self.tools) > 3:
+            where = fill("{} tools", f"{self._reached:,}")
+        elif not self.tools and len(self._targets) < len(self._among):
+            where = names(self._targets, 3)
+        places = set(map(_place_in_tool, self._findings))
+        if len(places) == 1:
+            where = joined([where, _value(places.pop())], " at ")
+        remarks = []
+        if len(self._findings) > max(len(self._targets), self._reached):
+            remarks.append(f"({len(self._findings):,} places)")
+        if any(finding.undecided for finding in self._findings):
+            remarks.append("(undecided)")
+        return joined([joined([where, self.statement], ": "), *remarks])
+
+    @property
+    def details(self) -> list[Line]:
+        """An example or two, to go under the summary."""
+        by_place = {(one.tool or "", _place_in_tool(one)): one for one in self._findings}
+        if len(by_place) == 1:
+            return _descriptions(self.first)[:2]
+        if self.first.extra_keys_only:
+            return []
+        # The summary has not said which parameters they are, and here that matters most.
+        is_spread = len({where for _, where in by_place}) > 1
+        if is_spread and self.kind not in ("cosmetic", "note") and not self.first.edits:
+            return [names((".".join(filter(None, where)) for where in by_place), 6)]
+        examples = []
+        for where, finding in list(by_place.items())[: 2 if self.first.edits else 1]:
+            label = joined(map(_value, where), " at ")
+            examples += [joined([label, line], ": ") for line in _descriptions(finding)[:1]]
+        return examples
+
+    @property
+    def witness(self) -> Code | None:
+        """A call that base accepts and head rejects."""
+        for one in self._findings:
+            if one.witness is not None:
+                return Code(clipped(f"{one.tool or ''}({compact(one.witness).decode()})", 200))
+        return None
+
+
+def list_changes(found: _Found, among: Sequence[TargetReport]) -> list[ListedChange]:
+    by_rule: dict[tuple[str, str], dict[str, _Found]] = {}
+    for target, finding in found:
+        if finding.rule not in _SAID_ELSEWHERE:
+            statements = by_rule.setdefault((finding.rule, finding.verdict), {})
+            said = "closed to extra keys" if finding.extra_keys_only else finding.statement
+            statements.setdefault(said or finding.rule, []).append((target, finding))
+    changes = []
+    for (_, verdict), statements in by_rule.items():
+        # One new way of writing descriptions gives each tool a statement of its own.
+        if len(statements) > 3 and verdict in ("cosmetic", "clean"):
+            commonest = sorted(statements, key=lambda said: -len(statements[said]))
+            alike = []
+            for said in commonest:
+                alike += statements[said]
+            statements = {f"{commonest[0]}, or the like": alike}
+        changes += [ListedChange(said, alike, among) for said, alike in statements.items()]
+    return sorted(changes, key=lambda change: change.rank)
+
+
 class Group:
-    targets: tuple[TargetReport, ...]
-    own_edit: bool = False
-    """The author's own edit fails the gate, so no package is to be held."""
+    def __init__(self, targets: Sequence[TargetReport], own_edit: bool = False) -> None:
+        """`own_edit` means that the author's own edit fails the gate, so no package is at fault."""
+        self.targets, self.own_edit = targets, own_edit
+        # The entry that changed most speaks for the rest.
+        self.lead = lead = targets[0]
+        self.blame = lead.blame or Blame()
+        self.is_about_source = own_edit or lead.cause == "source"
+        # What the gate judged where that is a drift, or else what the two sides show.
+        drift = judged(lead).verdict
+        self.verdict: Verdict = lead.verdict if drift == "clean" or own_edit else drift
 
-    @property
-    def lead(self) -> TargetReport:
-        return self.targets[0]
+        found: _Found = []
+        for target in targets:
+            found += [(target, finding) for finding in self.findings_of(target)]
+        self.changes = list_changes(found, targets)
+        # These explain the verdict, and the first gives the headline.
+        self.leading = [change for change in self.changes if change.first.verdict == self.verdict]
+        self.finding = self.leading[0].first if self.leading else None
 
-    @property
-    def is_about_source(self) -> bool:
-        return self.own_edit or self.lead.cause == "source"
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        """What the gate judged where that is a drift, or else what the two sides show."""
-        verdict = judged(self.lead).verdict
-        return self.lead.verdict if verdict == "clean" or self.own_edit else verdict
+        self.endings = tuple(
+            (one.stage, one.message, one.output.strip().rpartition("\n")[2])
+            for one in lead.failures
+        )
+        self.failed_sides = {failure.side for failure in lead.failures}
+        self.fails_alike = len(self.failed_sides) == 2 and len(set(self.endings)) == 1
+        base_fails = self.fails_alike or self.failed_sides == {"base"}
+        self.was_already_broken = base_fails and all(one.own_fault for one in lead.failures)
 
     def findings_of(self, target: TargetReport) -> Sequence[Finding]:
         """What the dependencies did, unless it is the source that the report is about."""
         return target.findings if self.is_about_source else judged(target).findings
 
-    @cached_property
-    def changes(self) -> list[ListedChange]:
-        """The first gives the headline."""
-        return changes_in([(target, self.findings_of(target)) for target in self.targets])
-
-    @cached_property
     def source_changes(self) -> list[ListedChange]:
-        """In a mixed change, those that the gate does not judge."""
-        found = []
+        """Where source and dependencies both changed, those that the gate does not judge."""
+        found: _Found = []
         for target in self.targets:
-            reported = {finding.digest for finding in self.findings_of(target)}
-            found.append((target, [one for one in target.findings if one.digest not in reported]))
-        return changes_in(found)
-
-    @property
-    def leading_changes(self) -> list[ListedChange]:
-        return [change for change in self.changes if change.first.verdict == self.verdict]
-
-    @property
-    def leading_finding(self) -> Finding | None:
-        return self.leading_changes[0].first if self.leading_changes else None
-
-    @property
-    def only_closes_extra_keys(self) -> bool:
-        leading = self.leading_changes
-        return bool(leading) and all(change.first.extra_keys_only for change in leading)
-
-    @property
-    def fails_alike(self) -> bool:
-        """Both sides stopped at one stage, with one message and one last line."""
-        sides = {failure.side for failure in self.lead.failures}
-        return len(sides) == 2 and len(set(map(_ending, self.lead.failures))) == 1
-
-    @property
-    def was_already_broken(self) -> bool:
-        failures = self.lead.failures
-        only_base = {failure.side for failure in failures} == {"base"}
-        return (only_base or self.fails_alike) and all(failure.own_fault for failure in failures)
+            listed = {finding.digest for finding in self.findings_of(target)}
+            found += [(target, one) for one in target.findings if one.digest not in listed]
+        return list_changes(found, self.targets)
 
 
 def groups_of(targets: Sequence[TargetReport], config: Config) -> list[Group]:
-    """What fails comes first, then the worst, then the widest."""
-    alike: dict[object, list[Group]] = {}
+    alike: dict[object, list[TargetReport]] = {}
     for target in targets:
-        alone = Group((target,), fails_as_source(target, config))
-        alike.setdefault(_cause_and_outcome(alone), []).append(alone)
+        alone = Group([target], fails_as_source(target, config))
+        # One package, or one failure, in several projects is one cause.
+        culprits = frozenset((one.name, one.base, one.head) for one in alone.blame.culprits)
+        cause = culprits or alone.endings or target.configured_name, target.cause, alone.own_edit
+        effect = alone.verdict, alone.finding and alone.finding.rule, alone.endings
+        decision = target.passes, target.waiver, target.label, target.skipped
+        wording = target.audience, target.sees_requests, bool(target.base), bool(target.head)
+        alike.setdefault((cause, effect, decision, wording), []).append(target)
     groups = []
     for members in alike.values():
-        members.sort(key=lambda member: -len(member.lead.findings))
-        groups.append(Group(tuple(member.lead for member in members), members[0].own_edit))
+        members.sort(key=lambda target: -len(target.findings))
+        groups.append(Group(members, fails_as_source(members[0], config)))
     return sorted(groups, key=_rank)
 
 
-def _cause_and_outcome(alone: Group) -> object:
-    target, finding = alone.lead, alone.leading_finding
-    # One package, or one failure, in several projects is one cause.
-    culprits = target.blame.culprits if target.blame else ()
-    cause = frozenset((one.name, one.base, one.head) for one in culprits)
-    endings = tuple(map(_ending, target.failures))
-    return (
-        (cause or endings or target.configured_name, target.cause, alone.own_edit),
-        (alone.verdict, target.passes, target.waiver, target.label, target.skipped),
-        (finding and finding.rule, endings),
-        (target.audience, sees_requests(target), bool(target.base), bool(target.head)),
-    )
-
-
 def _rank(group: Group) -> tuple[object, ...]:
-    finding = group.leading_finding
-    # Of clean targets, the one that claims least gives the headline.
-    claims_more = group.verdict == "clean" and sees_requests(group.lead)
-    return (
-        group.lead.passes,
+    """What fails comes first, then the worst, then the widest."""
+    severity = (
         WORST_FIRST.index(group.verdict),
-        not (finding and finding.may_be_refused),
-        group.lead.skipped,
-        claims_more,
-        -len(group.targets),
+        not (group.finding and group.finding.may_be_refused),
     )
+    # Of clean targets, the one that claims least gives the headline.
+    claims_more = group.verdict == "clean" and group.lead.sees_requests
+    return group.lead.passes, severity, group.lead.skipped, claims_more, -len(group.targets)
 
 
-def _ending(failure: Failure) -> tuple[str, str, str]:
-    return failure.stage, failure.message, failure.output.strip().rpartition("\n")[2]
+def _tool_count(target: TargetReport) -> int:
+    return len(target.head.offset_map) if target.head else 0
 
 
-def sees_requests(target: TargetReport) -> bool:
-    return target.coverage is not None and target.coverage.sees == "requests"
+def _value(text: str) -> Code:
+    return Code(clipped(text, _VALUE_CHARS))
 
 
-def noun_for(targets: Sequence[TargetReport]) -> str:
-    is_one_program = len({target.configured_name for target in targets}) == 1
-    return "agent" if is_one_program and any(map(sees_requests, targets)) else "target"
+def _place_in_tool(finding: Finding) -> str:
+    if finding.extra_keys_only or finding.subject:  # the statement says where
+        return ""
+    return finding.parameter or place(finding.pointer or "")
+
+
+def _descriptions(finding: Finding) -> list[Line]:
+    """What a finding's old and new values look like."""
+    if finding.edits:
+        return list(map(_word_diff, finding.edits))
+    if finding.also_at:
+        return [fill("also at {}", names(map(place, finding.also_at)))]
+    if not finding.record.shows_values or finding.old == finding.new:
+        return []
+    old, new = finding.old or "", finding.new or ""
+    # Two long values are shown from just before they part.
+    start = common_prefix_length(old, new) - _CONTEXT_CHARS
+    if start > 0:
+        old, new = f"…{old[start:]}", f"…{new[start:]}"
+    if old and new:
+        return [fill("{} → {}", _value(old), _value(new))]
+    return [fill("was {}" if old else "now {}", _value(old or new))]
+
+
+def _word_diff(edit: TextEdit) -> Line:
+    texts = edit.before, edit.old, edit.new, edit.after
+    before, old, new, after = (re.sub(r"\s+", " ", text) for text in texts)
+    if edit.offset > len(edit.before) or len(before) > _CONTEXT_CHARS:
+        before = f"…{before[-_CONTEXT_CHARS:]}"
+    removed, added = Removed(clipped(old, 120)), Added(clipped(new, 120))
+    return Line((before, removed, added, clipped(after, _CONTEXT_CHARS)))

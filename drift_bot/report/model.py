@@ -203,6 +203,10 @@ class TargetReport(msgspec.Struct, frozen=True, kw_only=True):
     def configured_name(self) -> str:
         return self.parent or self.name
 
+    @property
+    def sees_requests(self) -> bool:
+        return self.coverage is not None and self.coverage.sees == "requests"
+
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
     format: Literal[1]

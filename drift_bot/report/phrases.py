@@ -1,15 +1,21 @@
-"""Figures and places as a reader would say them, and sentences that every view can set."""
+"""Figures and places as a reader would say them, and sentences that every view can style.
+
+A sentence that quotes other people's text is a `Line`: a row of strings whose classes say which
+parts are code, bold or struck out. Each view escapes the parts in its own way, so nothing that is
+quoted can ever become markup.
+"""
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import groupby, zip_longest
+from itertools import groupby
+
+import msgspec
 
 from drift_bot.report.model import Culprit, PackageChange
 
-_ENVELOPE = re.compile(
-    r"^(/function|/toolSpec)?(/input_schema|/inputSchema(/json)?|/parameters\w*)?(?=/|$)"
-)
+# Where each model API keeps a tool's schema.
+_ENVELOPE = r"^(/function|/toolSpec)?(/input_schema|/inputSchema(/json)?|/parameters\w*)?(?=/|$)"
+# One huge value must not crowd everything else out of a comment.
 _PART_CHARS = 500
 
 
@@ -23,6 +29,7 @@ def counted(amount: int, noun: str, plural: str | None = None) -> str:
 
 
 def moved(package: PackageChange | Culprit) -> str:
+    """Such as "pydantic 2.11 → 2.12"."""
     if package.base and package.head:
         return f"{package.name} {package.base} → {package.head}"
     if package.head:
@@ -35,30 +42,29 @@ def clipped(text: str, most: int) -> str:
 
 
 def place(pointer: str) -> str:
-    """A pointer into a tool as a reader names it: `rows.items`, without the envelope."""
-    steps = re.sub(r"/properties(/[^/]*)", r"\1", _ENVELOPE.sub("", pointer)).split("/")[1:]
+    """A JSON pointer into a tool as a reader names it, such as `rows.items`."""
+    steps = re.sub(r"/properties(/[^/]*)", r"\1", re.sub(_ENVELOPE, "", pointer)).split("/")[1:]
     return ".".join(step.replace("~1", "/").replace("~0", "~") for step in steps)
 
 
 class Code(str):
-    tag = "code"
+    """Text to show as code."""
 
 
 class Strong(str):
-    tag = "b"
+    """Text to show in bold."""
 
 
 class Removed(str):
-    tag = "del"
+    """Words that an edit took out."""
 
 
 class Added(str):
-    tag = "ins"
+    """Words that an edit put in."""
 
 
-@dataclass(frozen=True)
-class Line:
-    parts: tuple[str, ...] = ()
+class Line(msgspec.Struct, frozen=True):
+    parts: tuple[str, ...]
 
     def __bool__(self) -> bool:
         return any(self.parts)
@@ -71,31 +77,39 @@ class Line:
         return [kind("".join(parts)) for kind, parts in groupby(filter(None, self.parts), type)]
 
 
-def format_line(pattern: str, *values: str | Line) -> Line:
-    """Put the values in place of the pattern's `{}`. A very long value is clipped."""
+Text = str | Line
+
+
+def fill(pattern: str, *values: Text) -> Line:
+    """Put the values in place of the pattern's `{}`. In the pattern, backticks mark code."""
     parts: list[str] = []
-    for words, value in zip_longest(pattern.split("{}"), values, fillvalue=""):
-        parts.append(str(words))
-        if isinstance(value, Line):
-            parts += value.parts
-        else:
-            parts.append(type(value)(clipped(value, _PART_CHARS)))
+    remaining = iter(values)
+    for index, stretch in enumerate(pattern.split("`")):
+        is_code = index % 2 == 1
+        for piece in re.split("({})", stretch):
+            value = next(remaining) if piece == "{}" else piece
+            if isinstance(value, Line):
+                parts += value.parts
+            else:
+                kind = Code if is_code else type(value)
+                parts.append(kind(clipped(value, _PART_CHARS)))
     return Line(tuple(parts))
 
 
-def with_code(text: str, most: int | None = _PART_CHARS) -> Line:
-    """One of our own sentences, in which backticks mark code."""
-    parts = re.split(r"`([^`]+)`(?!`)", clipped(text, most) if most else text)
+def with_code(message: str, most: int | None = _PART_CHARS) -> Line:
+    """A finished message of ours, in which backticks mark code."""
+    parts = re.split(r"`([^`]+)`(?!`)", clipped(message, most) if most else message)
     parts[1::2] = map(Code, parts[1::2])
     return Line(tuple(parts))
 
 
-def joined(lines: Iterable[str | Line | None], separator: str = " ") -> Line:
-    kept = [line for line in lines if line]
-    return format_line(separator.join(["{}"] * len(kept)), *kept)
+def joined(texts: Iterable[Text | None], separator: str = " ") -> Line:
+    """Like `str.join`, but it leaves out whatever is empty."""
+    kept = [text for text in texts if text]
+    return fill(separator.join(["{}"] * len(kept)), *kept)
 
 
-def series(items: Iterable[str | Line], most: int = 4) -> Line:
+def series(items: Iterable[Text], most: int = 4) -> Line:
     """Such as "a, b and c", or "a, b, c and 9 more"."""
     shown = list(items)
     if len(shown) > most:
@@ -104,4 +118,5 @@ def series(items: Iterable[str | Line], most: int = 4) -> Line:
 
 
 def names(items: Iterable[str], most: int = 4) -> Line:
+    """A series in which each item is code."""
     return series((Code(clipped(item, 80)) for item in items), most)

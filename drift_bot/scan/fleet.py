@@ -3,106 +3,92 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-import msgspec
-
 from drift_bot import __version__
 from drift_bot.block.encoding import compact, sha256
 from drift_bot.block.verdict import WORST_FIRST, worst
 from drift_bot.impact.model import Impact
-from drift_bot.report import facts, story
+from drift_bot.report import facts, summary
 from drift_bot.report.groups import Group
-from drift_bot.report.model import Report, TargetReport
-from drift_bot.report.phrases import clipped, joined
+from drift_bot.report.model import Forecast, Report, TargetReport
+from drift_bot.report.phrases import clipped
 from drift_bot.report.policy import judged
-from drift_bot.scan.model import (
-    CurrentTarget,
-    FleetReport,
-    FleetVerdict,
-    ForecastCost,
-    NoForecast,
-    PackageDrift,
-    Problem,
-    ProblemKind,
-    RepositoryReport,
-    Skipped,
-)
+from drift_bot.scan import model
+from drift_bot.scan.model import FleetReport, FleetVerdict, ForecastCost, Problem, RepositoryReport
 
 VERDICTS: tuple[FleetVerdict, ...] = (*WORST_FIRST[:2], "missing", *WORST_FIRST[2:])
-UNKNOWN: tuple[FleetVerdict, ...] = ("error", "missing")
-_NO_FORECAST: dict[NoForecast, tuple[FleetVerdict, str]] = {
+_SUMMARY_CHARS = 500
+_NO_FORECAST: dict[model.NoForecast, tuple[FleetVerdict, str]] = {
     "no-dependencies": ("clean", "Not made: it has no dependency file that drift-bot reads."),
     "remote": ("clean", "Not made: it is a remote server, with no versions to try."),
     "own-install": ("error", "Not made: drift-bot cannot upgrade a target's own `install`."),
 }
 
 
-def assess(measured: RepositoryReport) -> RepositoryReport:
-    """The repository with its problems, verdict and cost worked out from what was measured."""
-    problems = sorted(_problems(measured), key=lambda p: (p.passes, VERDICTS.index(p.verdict)))
-    return msgspec.structs.replace(
-        measured,
-        verdict=_worst(problem.verdict for problem in problems),
-        passes=all(problem.passes for problem in problems),
-        problems=tuple(problems),
-        cost=_total([_cost(target.impact) for target in _drifting(measured.forecast)]),
-        issue_url=None,
-    )
+def assess(row: RepositoryReport) -> RepositoryReport:
+    """Work out a repository's problems, verdict and cost afresh, from what was measured."""
+    row.problems = sorted(_problems(row), key=lambda one: (one.passes, VERDICTS.index(one.verdict)))
+    row.verdict = min((one.verdict for one in row.problems), key=VERDICTS.index, default="clean")
+    row.passes = all(problem.passes for problem in row.problems)
+    row.cost = _total([_cost(target.impact or Impact()) for target in _drifting(row.forecast)])
+    row.issue_url = None
+    return row
 
 
 def missing(name: str, reason: str) -> RepositoryReport:
-    problem = Problem(kind="failure", verdict="missing", summary=reason)
-    return RepositoryReport(name=name, problems=(problem,))
+    return RepositoryReport(name, problems=[Problem("failure", "missing", reason)])
 
 
-def merge(repositories: Iterable[RepositoryReport], skipped: Sequence[Skipped]) -> FleetReport:
-    ranked = sorted(repositories, key=lambda r: (VERDICTS.index(r.verdict), r.name.casefold()))
+def merge(rows: Iterable[RepositoryReport], skipped: Sequence[model.Skipped] = ()) -> FleetReport:
+    ranked = sorted(rows, key=rank)
     return FleetReport(
         format=1,
-        verdict=_worst(repository.verdict for repository in ranked),
+        verdict=ranked[0].verdict,
         repositories=tuple(ranked),
         packages=_packages(ranked),
-        cost=_total([repository.cost for repository in ranked]),
+        cost=_total([row.cost for row in ranked]),
         skipped=tuple(skipped),
         version=__version__,
     )
 
 
+def rank(row: RepositoryReport) -> tuple[int, str]:
+    return VERDICTS.index(row.verdict), row.name.casefold()
+
+
+def needs_attention(row: RepositoryReport) -> bool:
+    """Whether something was found. A repository can also fail because it could not be measured."""
+    return any(not one.passes and one.verdict not in ("error", "missing") for one in row.problems)
+
+
 def exit_code(fleet: FleetReport) -> int:
-    failing: set[FleetVerdict] = set()
-    for repository in fleet.repositories:
-        failing.update(problem.verdict for problem in repository.problems if not problem.passes)
-    if not failing:
+    if all(row.passes for row in fleet.repositories):
         return 0
-    return 3 if failing.issubset(UNKNOWN) else 1
+    return 1 if any(map(needs_attention, fleet.repositories)) else 3
 
 
-def digest(repositories: Iterable[RepositoryReport]) -> str | None:
+def digest(rows: Iterable[RepositoryReport]) -> str | None:
     """A digest of the problems, which tracking issues store. None when there are none.
 
     It leaves out what changes while the problems stay the same: commits, error output, prices, and
     the versions of the newest releases.
     """
     problems = []
-    for repository in (repository for repository in repositories if not repository.passes):
-        failing = sorted(
-            [p.kind, p.verdict, p.target or ""] for p in repository.problems if not p.passes
-        )
-        changes = [_failing_changes(repository.drift), _failing_changes(repository.forecast)]
-        pins = [target.pin_mismatch for target in repository.targets if target.pin_mismatch]
-        problems.append([repository.name.casefold(), failing, changes, pins])
+    for row in rows:
+        if not row.passes:
+            failing = [[p.kind, p.verdict, p.target or ""] for p in row.problems if not p.passes]
+            changes = [_failing_changes(row.drift), _failing_changes(row.forecast)]
+            pins = [target.pin_mismatch for target in row.targets if target.pin_mismatch]
+            problems.append([row.name.casefold(), sorted(failing), changes, pins])
     return sha256(compact(problems))[:32] if problems else None
 
 
 def _failing_changes(report: Report | None) -> list[object]:
     changes: list[object] = []
-    for target in (target for target in _drifting(report) if not target.passes):
-        findings = sorted(one.digest for one in target.findings if one.verdict != "clean")
-        changes.append([target.name, sorted(target.culprits), findings])
+    for target in _drifting(report):
+        if not target.passes:
+            findings = sorted(one.digest for one in target.findings if one.verdict != "clean")
+            changes.append([target.name, sorted(target.culprits), findings])
     return changes
-
-
-def _worst(verdicts: Iterable[FleetVerdict]) -> FleetVerdict:
-    return min(verdicts, key=VERDICTS.index, default="clean")
 
 
 def _drifting(report: Report | None) -> list[TargetReport]:
@@ -110,72 +96,60 @@ def _drifting(report: Report | None) -> list[TargetReport]:
     return [target for target in targets if judged(target).verdict not in ("clean", "new", "error")]
 
 
-def _problems(repository: RepositoryReport) -> Iterator[Problem]:
-    due = {target.configured_name for target in repository.targets if target.can_be_forecast}
-    forecast = repository.forecast.targets if repository.forecast else ()
-    if repository.error or not repository.targets or due - {t.configured_name for t in forecast}:
-        summary = clipped(repository.error or "The scan did not finish.", 500)
-        yield Problem(kind="failure", verdict="error", summary=summary)
-    drift = repository.drift.targets if repository.drift else ()
-    for current in repository.targets:
+def _problems(row: RepositoryReport) -> Iterator[Problem]:
+    drift = row.drift.targets if row.drift else ()
+    forecast = row.forecast.targets if row.forecast else ()
+    due = {target.configured_name for target in row.targets if target.can_be_forecast}
+    if row.error or not row.targets or due - {target.configured_name for target in forecast}:
+        said = clipped(row.error or "The scan did not finish.", _SUMMARY_CHARS)
+        yield Problem("failure", "error", said)
+    for current in row.targets:
         yield from _problems_today(current)
         if current.keeps_missing and all(target.name != current.name for target in drift):
             # It may be by design, as with a sliding window, so it keeps no issue open.
-            yield Problem(
-                kind="unstable",
-                verdict="unstable",
-                summary="Its requests do not extend one another, so the cache keeps missing.",
-                target=current.name,
-                passes=True,
-            )
+            said = "Its requests do not extend one another, so the cache keeps missing."
+            yield Problem("unstable", "unstable", said, current.name, passes=True)
     yield from _changes("drift", drift)
     yield from _changes("forecast", forecast)
 
 
-def _changes(kind: ProblemKind, targets: Iterable[TargetReport]) -> Iterator[Problem]:
-    for target in targets:
-        if (verdict := Group((target,)).verdict) not in ("clean", "new"):
-            passes = target.passes and verdict != "error"
-            summary = _summary(target)
-            yield Problem(
-                kind=kind, verdict=verdict, summary=summary, target=target.name, passes=passes
-            )
-
-
-def _summary(target: TargetReport) -> str:
-    if target.verdict == "error" and target.failures:
-        return clipped(target.failures[0].message, 500)
-    bisections = target.forecast.bisections[:3] if target.forecast else ()
-    firsts = ", ".join(
-        f"{one.name} {one.first_drifting}" for one in bisections if one.first_drifting
-    )
-    return str(joined([story.why(Group((target,))), firsts and f"First to drift: {firsts}."]))
-
-
-def _problems_today(current: CurrentTarget) -> Iterator[Problem]:
+def _problems_today(current: model.CurrentTarget) -> Iterator[Problem]:
     name = current.name
     if current.side is None and not current.pin_mismatch:
-        said = clipped(current.failure.message, 500) if current.failure else "No tools were listed."
+        said = current.failure.message if current.failure else "No tools were listed."
         verdict: FleetVerdict = "broken" if current.broken else "error"
-        yield Problem(kind="failure", verdict=verdict, summary=said, target=name)
+        yield Problem("failure", verdict, clipped(said, _SUMMARY_CHARS), name)
     elif current.side and current.side.stable is False:
-        summary = str(facts.instability(current.side))
-        yield Problem(kind="unstable", verdict="unstable", summary=summary, target=name)
+        yield Problem("unstable", "unstable", str(facts.instability(current.side)), name)
     if current.pin_mismatch:
         # A pin holds hashes, so the change cannot be shown to be cosmetic.
-        summary = clipped(current.pin_mismatch, 500)
-        yield Problem(kind="pin", verdict="interface", summary=summary, target=name)
+        yield Problem("pin", "interface", clipped(current.pin_mismatch, _SUMMARY_CHARS), name)
     if current.no_forecast:
         # This never goes away, and an issue that can never close teaches people to ignore them.
-        verdict, summary = _NO_FORECAST[current.no_forecast]
-        yield Problem(kind="forecast", verdict=verdict, summary=summary, target=name, passes=True)
+        yield Problem("forecast", *_NO_FORECAST[current.no_forecast], name, passes=True)
 
 
-def _cost(impact: Impact | None) -> ForecastCost:
-    if impact and impact.recurring and impact.recurring.new:
+def _changes(kind: model.ProblemKind, targets: Iterable[TargetReport]) -> Iterator[Problem]:
+    for target in targets:
+        group = Group([target])
+        if group.verdict in ("clean", "new"):
+            continue
+        said = str(summary.cause(group))
+        bisections = (target.forecast or Forecast()).bisections[:3]
+        firsts = [f"{one.name} {one.first_drifting}" for one in bisections if one.first_drifting]
+        if target.verdict == "error" and target.failures:
+            said = clipped(target.failures[0].message, _SUMMARY_CHARS)
+        elif firsts:
+            said += " " + clipped(f"First to drift: {', '.join(firsts)}.", _SUMMARY_CHARS)
+        passes = target.passes and group.verdict != "error"
+        yield Problem(kind, group.verdict, said, target.name, passes)
+
+
+def _cost(impact: Impact) -> ForecastCost:
+    if impact.recurring and impact.recurring.new:
         monthly = impact.recurring.monthly_usd
         return ForecastCost(monthly_loss_usd=monthly, unpriced=int(monthly is None))
-    if impact is None or impact.per_miss_usd is None:
+    if impact.per_miss_usd is None:
         return ForecastCost(unpriced=1)
     return ForecastCost(
         per_miss_usd=impact.per_miss_usd,
@@ -194,16 +168,17 @@ def _total(costs: Sequence[ForecastCost]) -> ForecastCost:
     return ForecastCost(**sums)
 
 
-def _packages(repositories: Sequence[RepositoryReport]) -> tuple[PackageDrift, ...]:
-    cases = defaultdict(list)
-    for repository in repositories:
-        for target in (*_drifting(repository.forecast), *_drifting(repository.drift)):
+def _packages(rows: Sequence[RepositoryReport]) -> tuple[model.PackageDrift, ...]:
+    """The culprits, with those that reach the most repositories first."""
+    repositories, verdicts = defaultdict(set), defaultdict(set)
+    for row in rows:
+        for target in _drifting(row.forecast) + _drifting(row.drift):
             for package in target.culprits:
-                cases[package].append((repository.name, judged(target).verdict))
-    packages = []
-    for package, seen in cases.items():
-        names = tuple(sorted({name for name, _ in seen}))
-        verdict = worst(verdict for _, verdict in seen)
-        packages.append(PackageDrift(name=package, verdict=verdict, repositories=names))
-    packages.sort(key=lambda p: (-len(p.repositories), VERDICTS.index(p.verdict), p.name))
+                repositories[package].add(row.name)
+                verdicts[package].add(judged(target).verdict)
+    packages = [
+        model.PackageDrift(package, worst(verdicts[package]), tuple(sorted(names)))
+        for package, names in repositories.items()
+    ]
+    packages.sort(key=lambda one: (-len(one.repositories), VERDICTS.index(one.verdict), one.name))
     return tuple(packages)

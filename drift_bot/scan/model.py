@@ -1,18 +1,31 @@
-"""What a scan finds, and what it remembers. Format 1 only ever gains fields that have defaults."""
+"""What a scan covers, finds and remembers, and the files that carry that between stages and scans.
 
-from typing import Any, Literal
+Format 1 only ever gains fields that have defaults.
+"""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
+from drift_bot.block.encoding import compact, sha256
 from drift_bot.block.verdict import Verdict
+from drift_bot.core import files
+from drift_bot.core.config.model import Config
+from drift_bot.report import codec
 from drift_bot.report.model import Failure, Report, Side
 
+MOST_SHARDS = 256  # GitHub's limit on the jobs of one matrix
+REPOSITORY_SECONDS = 1800
+
+T = TypeVar("T")
 FleetVerdict = Literal[Verdict, "missing"]
 ProblemKind = Literal["failure", "drift", "unstable", "pin", "forecast"]
 NoForecast = Literal["no-dependencies", "own-install", "remote"]
 
 
-class CurrentTarget(msgspec.Struct, frozen=True, kw_only=True):
+class CurrentTarget(msgspec.Struct):
     """A target, or one more agent or server of it, as the default branch renders it today."""
 
     name: str
@@ -41,7 +54,7 @@ class CurrentTarget(msgspec.Struct, frozen=True, kw_only=True):
         return self.side is not None and self.no_forecast is None
 
 
-class Problem(msgspec.Struct, frozen=True, kw_only=True):
+class Problem(msgspec.Struct, frozen=True):
     kind: ProblemKind
     verdict: FleetVerdict
     summary: str
@@ -64,14 +77,14 @@ class ForecastCost(msgspec.Struct, frozen=True, kw_only=True):
     """Those with a price for a miss and none for the deploy."""
 
 
-class RepositoryReport(msgspec.Struct, frozen=True, kw_only=True):
+class RepositoryReport(msgspec.Struct):
     name: str
     verdict: FleetVerdict = "missing"
     passes: bool = False
-    problems: tuple[Problem, ...] = ()
+    problems: list[Problem] = []
     cost: ForecastCost = ForecastCost()
     commit: str | None = None
-    targets: tuple[CurrentTarget, ...] = ()
+    targets: list[CurrentTarget] = []
     forecast: Report | None = None
     drift: Report | None = None
     """The last scan against this one. It stays until the branch or the block moves again."""
@@ -85,7 +98,7 @@ class RepositoryReport(msgspec.Struct, frozen=True, kw_only=True):
     issue_url: str | None = None
 
 
-class PackageDrift(msgspec.Struct, frozen=True, kw_only=True):
+class PackageDrift(msgspec.Struct, frozen=True):
     name: str
     verdict: Verdict
     """The worst among the targets in which it is a culprit."""
@@ -97,7 +110,7 @@ class Skipped(msgspec.Struct, frozen=True):
     reason: str
 
 
-class FleetReport(msgspec.Struct, frozen=True, kw_only=True):
+class FleetReport(msgspec.Struct, kw_only=True):
     format: Literal[1]
     verdict: FleetVerdict
     repositories: tuple[RepositoryReport, ...]
@@ -109,7 +122,9 @@ class FleetReport(msgspec.Struct, frozen=True, kw_only=True):
     version: str | None = None
 
 
-class SeenTarget(msgspec.Struct, frozen=True, kw_only=True):
+class SeenTarget(msgspec.Struct, kw_only=True):
+    """What a scan remembers of one target, agent or server."""
+
     side: Side
     block: str
     """The tools as JSON text, with the values that change on every run masked."""
@@ -134,7 +149,7 @@ class FoundSetUp(msgspec.Struct, frozen=True):
     seen: str
 
 
-class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
+class Snapshot(msgspec.Struct, kw_only=True):
     """What the next scan of a repository compares with."""
 
     format: Literal[1]
@@ -152,10 +167,77 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
         }
 
 
-class ScanResult(msgspec.Struct, frozen=True, kw_only=True):
+class ScanResult(msgspec.Struct, kw_only=True):
     """What a measuring process hands back. It ran scanned code, so this is untrusted."""
 
     format: Literal[1]
     plan: str
     repository: RepositoryReport
     snapshot: Snapshot | None = None
+    has_no_targets: bool = False
+    """It has no config, and the scan could not set it up."""
+
+
+class RepositoryAddress(msgspec.Struct, frozen=True):
+    kind: Literal["github", "url", "path"]
+    name: str
+    """As reports show it: `owner/name`, a URL without credentials, or a path as it was given."""
+    location: str
+
+    @property
+    def key(self) -> str:
+        """A file name that is the same however the repository was spelled."""
+        identity = self.location if self.kind == "path" else self.name.casefold()
+        readable = re.sub(r"[^a-z0-9]+", "-", identity.lower())[-40:].strip("-")
+        return f"{readable}-{sha256(compact(identity))[:12]}"
+
+
+class ScanSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """How every repository is measured."""
+
+    time_limit: float = REPOSITORY_SECONDS
+    latest: bool = False
+    blame: bool = True
+    cache: bool = True
+    names: tuple[str, ...] = ()
+    keys: dict[str, Any] = {}
+
+
+class PlannedRepository(msgspec.Struct, frozen=True):
+    source: RepositoryAddress
+    config: Config | None = None
+    """For use if the repository is not set up."""
+    named: bool = True
+    """False if it is only here as part of an organisation."""
+
+
+class ScanPlan(msgspec.Struct, frozen=True, kw_only=True):
+    format: Literal[1]
+    id: str
+    """Results carry it, so that those of another run are never taken for this one's."""
+    entries: Annotated[tuple[PlannedRepository, ...], msgspec.Meta(min_length=1)]
+    settings: ScanSettings
+    shards: Annotated[int, msgspec.Meta(ge=1, le=MOST_SHARDS)] = 1
+    """Entry N belongs to shard N % shards."""
+    skipped: tuple[Skipped, ...] = ()
+
+
+class ScanJob(msgspec.Struct):
+    """All that a measuring process is told. It holds no address and no credential."""
+
+    format: Literal[1]
+    plan: str
+    name: str
+    settings: ScanSettings
+    config: Config | None = None
+    previous: Snapshot | None = None
+    fetch_error: str | None = None
+    fetch_output: str = ""
+
+
+def read(path: Path, kind: type[T]) -> T:
+    return codec.load(path, kind, "scan")
+
+
+def write(path: Path, document: msgspec.Struct) -> None:
+    files.write_whole(path, codec.dump_report(document).encode())

@@ -1,35 +1,34 @@
 """A scan's first stage: which repositories, with what config, in how many shards."""
 
+import math
+import posixpath
 import re
 import secrets
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from urllib.parse import quote
+
+import msgspec
 
 from drift_bot.core import files, limits
-from drift_bot.core.config.load import convert, parse_toml
+from drift_bot.core.config.load import CONFIG_FILE, convert, parse_toml
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
-from drift_bot.github.repository import is_set_up, repositories_of
-from drift_bot.github.server import Server
-from drift_bot.scan.model import Skipped
-from drift_bot.scan.store import (
-    PlannedRepository,
-    RepositoryAddress,
-    ScanPlan,
-    ScanSettings,
-    shard_count,
-    without_login,
-)
+from drift_bot.core.sdks import MCP_SDK, MODEL_SDK, OTHER_SDK
+from drift_bot.github.client import Client, GitHubError, NotFound
+from drift_bot.github.model import RepositoryInfo
+from drift_bot.github.repository import OWNER_AND_NAME, RepositoryClient
+from drift_bot.scan import model
+from drift_bot.scan.model import PlannedRepository, RepositoryAddress, ScanPlan, Skipped
 
-MOST_REPOSITORIES = 10_000
-_OWNER_AND_NAME = re.compile(r"([\w-]+/(?!\.\.?$)[\w.-]+?)(?:\.git)?/?", re.ASCII)
-_URL = re.compile(r"[a-z][a-z+]*://|[\w.-]+@[\w.-]+:", re.IGNORECASE)
+_MOST_REPOSITORIES = 10_000
+_REPOSITORIES_PER_SHARD = 10  # all of them can time out within a job's six hours
+_MANIFEST = r"(pyproject|Cargo)\.toml|.*requirements.*\.txt|Pipfile|setup\.py|package\.json|go\.mod"
+_MOST_MANIFESTS = 10  # each takes a request
 
 
-@dataclass(frozen=True)
-class ScanScope:
+class ScanScope(msgspec.Struct, frozen=True):
     """What the user asked to scan."""
 
     repositories: tuple[str, ...] = ()
@@ -38,119 +37,141 @@ class ScanScope:
     topics: tuple[str, ...] = ()
     config_file: Path | None = None
     shards: int | None = None
-    home: str | None = None
-    """The repository whose workflow this runs in."""
 
 
-class _ScanConfigFile(Config, frozen=True):
+class _ScanConfig(Config, frozen=True):
     repositories: dict[str, Config] = {}
 
 
-@dataclass(frozen=True)
-class ScanConfig:
-    """The scan's own config: targets for repositories that are not set up."""
-
-    shared: Config | None = None
-    repositories: dict[str, tuple[RepositoryAddress, Config]] = field(default_factory=dict)
-    """By the address's key. A repository's own table overrides the file's top level."""
-
-    @classmethod
-    def read(cls, path: Path, server_url: str) -> Self:
-        origin = str(path)
-        shared = parse_toml(files.read_bytes(path, limits.CONFIG_BYTES), origin)
-        convert(shared, _ScanConfigFile, origin)
-        repositories = {}
-        for name, table in shared.pop("repositories", {}).items():
-            source = parse_address(name, path.parent, server_url)
-            repositories[source.key] = source, convert(shared | table, Config, origin)
-        return cls(convert(shared, Config, origin), repositories)
-
-    def config_for(self, source: RepositoryAddress) -> Config | None:
-        named = self.repositories.get(source.key)
-        return named[1] if named else self.shared
-
-
 def make_plan(
-    scope: ScanScope, settings: ScanSettings, server: Server, progress: Progress
+    scope: ScanScope, settings: model.ScanSettings, env: Mapping[str, str], progress: Progress
 ) -> ScanPlan:
-    config = ScanConfig.read(scope.config_file, server.url) if scope.config_file else ScanConfig()
-    named = scope.repositories
-    sources: list[RepositoryAddress] = []
-    if not (named or scope.lists or scope.organisations):
-        sources = [source for source, _ in config.repositories.values()]
-        named = () if sources else (".",)
-    sources += [parse_address(text, Path.cwd(), server.url) for text in named]
+    server = Client(env).url
+    shared, configured = None, dict[str, PlannedRepository]()
+    if scope.config_file:
+        shared, configured = _read_config(scope.config_file, server)
+    sources = [parse_address(text, Path.cwd(), server) for text in scope.repositories]
     for file in scope.lists:
-        sources += read_list(file, server.url)
-    skipped: list[Skipped] = []
+        sources += read_list(file, server)
+    if not (sources or scope.lists or scope.organisations):
+        sources = [entry.source for entry in configured.values()]
+        sources = sources or [parse_address(".", Path.cwd(), server)]
+    # By key, so that a repository is scanned once however it was spelled.
+    entries = {source.key: PlannedRepository(source, shared) for source in sources}
+    skipped = []
     for organisation in scope.organisations:
         with progress.step(f"Listing {organisation}"):
-            for source, reason in _list(organisation, scope, config, server):
-                if reason:
-                    skipped.append(Skipped(source.name, reason))
+            for listed in _repositories_of(organisation, scope.topics, env):
+                source = RepositoryAddress("github", listed.full_name, listed.full_name)
+                if source.key in entries:
+                    continue
+                if listed.archived:
+                    skipped.append(Skipped(source.name, "archived"))
+                elif source.key in configured or _may_have_targets(listed, env):
+                    entries[source.key] = PlannedRepository(source, shared, named=False)
                 else:
-                    sources.append(source)
-    unique = list({source.key: source for source in sources}.values())
-    if not unique:
-        why = f" {len(skipped):,} are archived or have no config." if skipped else ""
+                    skipped.append(Skipped(source.name, "no config, and no model or MCP SDK"))
+    if not entries:
+        why = f" {len(skipped):,} are archived or have no agent." if skipped else ""
         raise InputError(f"there is no repository to scan.{why} Check --list, --org and --topic.")
-    if len(unique) > MOST_REPOSITORIES:
-        raise InputError(f"one scan takes at most {MOST_REPOSITORIES:,} repositories. Split it.")
-    names = {source.name for source in unique}
+    if len(entries) > _MOST_REPOSITORIES:
+        raise InputError(f"one scan takes at most {_MOST_REPOSITORIES:,} repositories. Split it.")
+    for key in entries.keys() & configured.keys():
+        entries[key] = PlannedRepository(entries[key].source, configured[key].config)
+    shards = scope.shards or math.ceil(len(entries) / _REPOSITORIES_PER_SHARD)
     return ScanPlan(
         format=1,
         id=secrets.token_hex(8),
-        entries=tuple(
-            PlannedRepository(source=each, config=config.config_for(each)) for each in unique
-        ),
+        entries=tuple(entries.values()),
         settings=settings,
-        shards=shard_count(len(unique), scope.shards),
-        skipped=tuple(each for each in skipped if each.name not in names),
+        shards=min(shards, len(entries), model.MOST_SHARDS),
+        skipped=tuple(skipped),
     )
 
 
-def _list(
-    organisation: str, scope: ScanScope, config: ScanConfig, server: Server
-) -> list[tuple[RepositoryAddress, str | None]]:
-    """The repositories that have one of the topics, each with the reason to skip it, if any."""
-    client = server.client()
-    topics = {topic.lower() for topic in scope.topics}
-    everything = list(repositories_of(client, organisation))
-    wanted = [listed for listed in everything if not topics or topics.intersection(listed.topics)]
-    in_public = any(listed.full_name == scope.home and not listed.private for listed in everything)
-    if in_public and any(listed.private for listed in wanted):
+def _read_config(path: Path, server: str) -> tuple[Config, dict[str, PlannedRepository]]:
+    """The scan's own config: its top level, and by key the repositories that it names."""
+    origin = str(path)
+    shared = parse_toml(files.read_bytes(path, limits.CONFIG_BYTES), origin)
+    convert(shared, _ScanConfig, origin)  # so that a mistake is reported where it was written
+    named = {}
+    for name, table in shared.pop("repositories", {}).items():
+        source = parse_address(name, path.parent, server)
+        named[source.key] = PlannedRepository(source, convert(shared | table, Config, origin))
+    return convert(shared, Config, origin), named
+
+
+def _repositories_of(
+    organisation: str, topics: tuple[str, ...], env: Mapping[str, str]
+) -> list[RepositoryInfo]:
+    """With `topics`, only those that have one of them."""
+    path = f"/orgs/{quote(organisation, safe='')}/repos"
+    try:
+        # By name: in the default order, a repository made meanwhile would shift every page.
+        everything = list(Client(env).pages(path, RepositoryInfo, sort="full_name"))
+    except NotFound as error:
+        raise InputError(f"GitHub shows no organisation {organisation!r} to this token.") from error
+    asked = set(map(str.lower, topics))
+    wanted = [listed for listed in everything if not asked or asked.intersection(listed.topics)]
+    home = env.get("GITHUB_REPOSITORY")
+    runs_in_public = any(listed.full_name == home and not listed.private for listed in everything)
+    if runs_in_public and any(listed.private for listed in wanted):
         raise InputError(
-            f"{scope.home} is public, so its logs and artifacts would publish the private "
+            f"{home} is public, so its logs and artifacts would publish the private "
             f"repositories of {organisation}. Run the scan from a private repository."
         )
-    found: list[tuple[RepositoryAddress, str | None]] = []
-    for listed in wanted:
-        source = RepositoryAddress(kind="github", name=listed.full_name, location=listed.full_name)
-        if listed.archived:
-            found.append((source, "archived"))
-        elif source.key in config.repositories or is_set_up(client, listed):
-            found.append((source, None))
-        else:
-            found.append((source, "no config"))
-    return found
+    return wanted
+
+
+def _may_have_targets(listed: RepositoryInfo, env: Mapping[str, str]) -> bool:
+    """Whether it has a config or depends on an SDK, told without cloning it. In doubt, it may."""
+    repository, branch = RepositoryClient(env, listed.full_name), listed.default_branch
+    try:
+        tree = repository.get(f"/git/trees/{quote(branch, safe='')}", dict, recursive=1)
+        paths = [entry["path"] for entry in tree["tree"] if "node_modules/" not in entry["path"]]
+        manifests = [path for path in paths if re.fullmatch(_MANIFEST, posixpath.basename(path))]
+        if CONFIG_FILE in paths or tree["truncated"] or len(manifests) > _MOST_MANIFESTS:
+            return True
+        return any(_names_an_sdk(repository.read(path, branch) or b"") for path in manifests)
+    except InputError:  # a manifest that is too large to read
+        return True
+    except GitHubError as error:
+        if error.status is None:  # out of retries, as every later request would be
+            raise
+        # GitHub answers 409 for a repository with no commit, and 404 for a commit with no file:
+        # https://github.com/orgs/community/discussions/131150
+        return error.status not in (404, 409)
+
+
+def _names_an_sdk(manifest: bytes) -> bool:
+    """By its words alone. A false match only costs a clone: the search then installs nothing."""
+    for word in re.findall(r"[@\w./-]{2,100}", manifest.decode(errors="replace").lower()):
+        # The patterns match what is imported, as in pydantic_ai and google.adk.
+        module = word.replace("google-", "google.").replace("-", "_")
+        for sdk in (MODEL_SDK, MCP_SDK, OTHER_SDK):
+            if sdk.fullmatch(word) or sdk.fullmatch(module):
+                return True
+    return b"drift-bot" in manifest  # pyproject.toml can hold the config
 
 
 def parse_address(text: str, folder: Path, server_url: str) -> RepositoryAddress:
     """A relative path starts at `folder`. A folder that exists wins over `owner/name`."""
-    if _URL.match(text):
-        public = without_login(text)
-        ours = _OWNER_AND_NAME.fullmatch(public.removeprefix(f"{server_url}/"))
-        if ours and public == text:
-            return RepositoryAddress(kind="github", name=ours[1], location=ours[1])
-        name = ours[1] if ours else public.rstrip("/").removesuffix(".git")
-        return RepositoryAddress(kind="url", name=name, location=text)
+    public = without_login(text)
+    hosted = re.fullmatch(rf"({OWNER_AND_NAME})(?:\.git)?/?", public.removeprefix(f"{server_url}/"))
+    is_url = re.match(r"(?i)[a-z][a-z+]*://|[\w.-]+@[\w.-]+:", text)
     path = folder / (Path.home() / text[2:] if text.startswith("~/") else text)
-    if (named := _OWNER_AND_NAME.fullmatch(text)) and not path.is_dir():
-        return RepositoryAddress(kind="github", name=named[1], location=named[1])
+    # A URL with a login is cloned with that login, and not with our token.
+    if hosted and public == text and (is_url or not path.is_dir()):
+        return RepositoryAddress("github", hosted[1], hosted[1])
+    if is_url:
+        name = hosted[1] if hosted else public.rstrip("/").removesuffix(".git")
+        return RepositoryAddress("url", name, text)
     path = path.resolve()
-    return RepositoryAddress(
-        kind="path", name=path.name if text == "." else text, location=str(path)
-    )
+    return RepositoryAddress("path", path.name if text == "." else text, str(path))
+
+
+def without_login(location: str) -> str:
+    return re.sub(r"(?i)^(https?://)[^/]*@", r"\1", location)
 
 
 def read_list(path: Path, server_url: str) -> list[RepositoryAddress]:
@@ -167,8 +188,8 @@ def read_list(path: Path, server_url: str) -> list[RepositoryAddress]:
         if not entry.isprintable() or len(entry) > 1000:
             raise InputError(f"{path}, line {number}: not a repository. Save the list as UTF-8.")
         source = parse_address(entry, path.parent, server_url)
-        found = Path(source.location).is_dir()
-        if source.kind == "path" and re.search(r"[\s,;\"']", entry) and not found:
+        is_absent = source.kind == "path" and not Path(source.location).is_dir()
+        if is_absent and re.search(r"[\s,;\"']", entry):
             raise InputError(
                 f"{path}, line {number}: {entry!r} is not a repository. Write one owner/name, "
                 "git URL or path on each line, without quotes."

@@ -1,174 +1,193 @@
 """A scan's last stage: merge the results and tell people. It may hold a write token."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from time import sleep
 
-import msgspec
+from msgspec.structs import replace
 
+from drift_bot.core import files
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
-from drift_bot.github import issues, marker, merged, runner
-from drift_bot.github.base_policy import read_policy
-from drift_bot.github.client import GitHubError
-from drift_bot.github.event import Push
-from drift_bot.github.repository import HostedRepository
-from drift_bot.github.server import Server
+from drift_bot.github import marker, runner
+from drift_bot.github.client import Client, GitHubError
+from drift_bot.github.model import Issue
+from drift_bot.github.repository import RepositoryClient
 from drift_bot.github.thread import Thread
-from drift_bot.report.model import Report, TargetReport
-from drift_bot.report.policy import acceptance_digests, exit_code
-from drift_bot.scan import fleet, store, views
+from drift_bot.report.model import Report
+from drift_bot.report.policy import acceptance_digests, exit_code, target_digests
+from drift_bot.scan import fleet, model, views
 from drift_bot.scan.model import FleetReport, RepositoryReport, ScanResult
-from drift_bot.scan.store import RepositoryAddress, ScanPlan
+from drift_bot.scan.stages import Scan
 
-_TITLES: dict[issues.IssueScope, str] = {
+# GitHub's secondary limits allow 80 writes a minute and 500 an hour.
+_MOST_WRITES = 450
+# By an issue's scope.
+_TITLES = {
     "repository": "drift-bot: what the agent sends its model needs attention",
     "fleet": "drift-bot: scan of what agents send their models",
 }
 
 
-@dataclass(frozen=True)
-class Destinations:
-    state: Path
-    html: Path | None = None
-    issues: bool = False
-    issue_in: str | None = None
-
-
-@dataclass(frozen=True)
-class Published:
-    report: FleetReport
-    failures: list[str]
-    """What could not be published."""
-
-    @property
-    def exit_code(self) -> int:
-        return 3 if self.failures else fleet.exit_code(self.report)
-
-
 def publish(
-    plan: ScanPlan,
-    workspace: store.Workspace,
-    to: Destinations,
-    env: Mapping[str, str],
-    progress: Progress,
-) -> Published:
-    sources = [entry.source for entry in plan.entries]
-    rows = [_row(plan, index, workspace) for index in range(len(sources))]
-    server = Server.from_environment(env)
-    assessed = []
-    for source, (row, result) in zip(sources, rows, strict=True):
-        assessed.append(_assessed(row, source, server, progress) if result else row)
-    report = fleet.merge(assessed, plan.skipped)
-    published = Published(report, [])
-    unreported: set[str] = set()
-    if to.issues or to.issue_in:
-        hosted = {source.name for source in sources if source.kind == "github"}
-        if to.issues and len(hosted) < len(sources):
-            progress.note("Only a repository given as owner/name can have an issue of its own.")
-        published, unreported = _track(report, hosted, to, server, progress)
-    # Drift that reached no issue must be found again by the next scan.
-    for source, (_, result) in zip(sources, rows, strict=True):
-        if result and result.snapshot and not (source.name in unreported and result.snapshot.drift):
-            store.write(store.snapshot_file(to.state, source), result.snapshot)
-    store.write(workspace.report, published.report)
-    if to.html:
-        to.html.parent.mkdir(parents=True, exist_ok=True)
-        to.html.write_text(views.html(published.report), encoding="utf-8")
-    if env.get("GITHUB_STEP_SUMMARY"):
-        runner.write_summary(env, views.markdown(published.report, limit=runner.SUMMARY_BYTES))
-    runner.write_outputs(env, {"verdict": report.verdict})
-    return published
-
-
-def _row(
-    plan: ScanPlan, index: int, workspace: store.Workspace
-) -> tuple[RepositoryReport, ScanResult | None]:
-    source = plan.entries[index].source
-    absent = f"Shard {index % plan.shards} delivered no result for it."
-    if not workspace.result(source).exists():
-        return fleet.missing(source.name, absent), None
-    try:
-        result = store.read(workspace.result(source), ScanResult)
-    except InputError as error:
-        return fleet.missing(source.name, f"Its result is unusable: {error.message}"), None
-    if result.plan != plan.id or result.repository.name != source.name:
-        return fleet.missing(source.name, f"{absent} The one there is from another run."), None
-    return result.repository, result
-
-
-def _assessed(
-    row: RepositoryReport, source: RepositoryAddress, server: Server, progress: Progress
-) -> RepositoryReport:
-    if row.drift and source.kind == "github":
+    scan: Scan, html: Path | None, issues: bool, issue_in: str | None
+) -> tuple[FleetReport, list[str]]:
+    """The report, and what could not be published. `issues` keeps one in each repository, and
+    `issue_in` names the repository that has one for all."""
+    rows, snapshots, skipped = {}, {}, list(scan.plan.skipped)
+    for index, entry in enumerate(scan.plan.entries):
+        source = entry.source
         try:
-            drift = with_acceptances(HostedRepository(server.client(), source.name), row.drift)
-            row = msgspec.structs.replace(row, drift=drift)
-        except GitHubError as error:
-            progress.note(f"{source.name}: accepted drift is reported too. {error.message}")
+            result = _result(scan, index)
+        except InputError as error:
+            rows[source] = fleet.missing(source.name, error.message)
+            continue
+        if result.has_no_targets and not entry.named:
+            # Nobody said that it has an agent, so this is no failure, and it gets no issue.
+            skipped.append(
+                model.Skipped(source.name, "no config, and the scan could not set it up")
+            )
+        else:
+            rows[source] = _assessed(result.repository, source.kind == "github", scan)
+            snapshots[source] = result.snapshot
+    if not rows:
+        raise InputError(
+            "no repository has a config or could be set up. Scan one by name to see why."
+        )
+    report = fleet.merge(rows.values(), skipped)
+
+    tracker = Tracker(scan.env)
+    if issue_in:
+        report.issue_url = tracker.update(issue_in, "fleet", report)
+    if issues:
+        _keep_own_issues(tracker, rows, scan.progress)
+    for source, snapshot in snapshots.items():
+        # Drift that reached no issue must be found again by the next scan.
+        if snapshot and not (snapshot.drift and source.name in tracker.unreported):
+            model.write(scan.snapshot_file(source), snapshot)
+    model.write(scan.work / "report" / "fleet.json", report)
+    if html:
+        files.write_whole(html, views.html(report).encode())
+    if scan.env.get("GITHUB_STEP_SUMMARY"):
+        runner.write_summary(scan.env, views.markdown(report, limit=runner.SUMMARY_BYTES))
+    runner.write_outputs(scan.env, {"verdict": report.verdict})
+    return report, tracker.failures
+
+
+def _keep_own_issues(
+    tracker: "Tracker", rows: dict[model.RepositoryAddress, RepositoryReport], progress: Progress
+) -> None:
+    hosted = [row for source, row in rows.items() if source.kind == "github"]
+    if len(hosted) < len(rows):
+        progress.note("Only a repository given as owner/name can have an issue of its own.")
+    with progress.step("Updating issues"):
+        for row in sorted(hosted, key=fleet.rank):  # the worst first, in case the writes run out
+            if row.verdict != "missing":
+                row.issue_url = tracker.update(row.name, "repository", fleet.merge([row]))
+
+
+def _result(scan: Scan, index: int) -> ScanResult:
+    source = scan.plan.entries[index].source
+    absent = f"Shard {index % scan.plan.shards} delivered no result for it."
+    if not scan.result_file(source).exists():
+        raise InputError(absent)
+    try:
+        result = model.read(scan.result_file(source), ScanResult)
+    except InputError as error:
+        raise InputError(f"Its result is unusable: {error.message}") from error
+    if result.plan != scan.plan.id or result.repository.name != source.name:
+        raise InputError(f"{absent} The one there is from another run.")
+    return result
+
+
+def _assessed(row: RepositoryReport, is_on_github: bool, scan: Scan) -> RepositoryReport:
+    try:
+        if row.drift and is_on_github:
+            row.drift = with_acceptances(RepositoryClient(scan.env, row.name), row.drift)
+    except GitHubError as error:
+        scan.progress.note(f"{row.name}: accepted drift is reported too. {error.message}")
     return fleet.assess(row)
 
 
-def _track(
-    report: FleetReport, hosted: set[str], to: Destinations, server: Server, progress: Progress
-) -> tuple[Published, set[str]]:
-    """Update the issues. Also gives the repositories whose problems did not reach one."""
-    tracker = issues.Tracker(server.client(seconds_between_writes=issues.SECONDS_BETWEEN_WRITES))
-    failures: list[str] = []
-    unreported: set[str] = set()
-
-    def update(name: str, scope: issues.IssueScope, about: FleetReport) -> str | None:
-        try:
-            return tracker.update(name, _issue_content(scope, about))
-        except GitHubError as error:
-            failures.append(f"The issue in {name} was not updated. {error.message}")
-            unreported.update(repository.name for repository in about.repositories)
-            return None
-
-    with progress.step("Updating issues"):
-        fleet_url = update(to.issue_in, "fleet", report) if to.issue_in else None
-        rows = []
-        for row in report.repositories:
-            tracked = to.issues and row.name in hosted and row.verdict != "missing"
-            url = update(row.name, "repository", fleet.merge([row], ())) if tracked else None
-            rows.append(msgspec.structs.replace(row, issue_url=url))
-    report = msgspec.structs.replace(report, repositories=tuple(rows), issue_url=fleet_url)
-    return Published(report, failures), unreported
-
-
-def _issue_content(scope: issues.IssueScope, about: FleetReport) -> issues.IssueContent:
-    return issues.IssueContent(
-        scope=scope,
-        digest=fleet.digest(about.repositories),
-        conclusive=fleet.exit_code(about) != 3 or any(r.passes for r in about.repositories),
-        title=_TITLES[scope],
-        body=partial(views.markdown, about),
-    )
-
-
-def with_acceptances(repository: HostedRepository, drift: Report) -> Report:
+def with_acceptances(repository: RepositoryClient, drift: Report) -> Report:
     """`drift` compares two commits of the default branch. Its accepted targets now pass."""
     base, head = drift.commits.base, drift.commits.head
     if not (base and head) or base == head or exit_code(drift) == 0:
         return drift
     branch = repository.default_branch()
-    config = read_policy(repository, branch).config
-    pulls = merged.pulls_of_push(repository, Push(after=head, before=base, ref=branch))
-    cleared: set[str] = set()
-    steps: list[str] = []
-    for thread in (Thread(repository, pull, config) for pull in pulls):
-        cleared |= set(thread.cleared())
-        steps += thread.cleared_steps()
+    config, _ = repository.config_in_force(branch)
+    cleared, steps = set(), list[str]()
+    for pull in repository.merged_pulls(branch, base, head):
+        thread = Thread(repository, pull, config)
+        cleared |= thread.cleared()
+        steps += thread.marker.steps if thread.has_passed else ()
     covered = marker.unfold(cleared, acceptance_digests(drift, config))
-
-    def reviewed(target: TargetReport) -> TargetReport:
-        digests = acceptance_digests(msgspec.structs.replace(drift, targets=(target,)), config)
+    targets = []
+    for target in drift.targets:
+        digests, whole = target_digests(target, drift.commits, config), marker.step(target)
         # Two accepted changes to one place add up to a finding that neither pull request had.
-        whole = marker.step(target)
-        accepted = (digests and digests <= covered) or (whole and marker.is_sum_of(whole, steps))
-        if target.passes or not accepted:
-            return target
-        return msgspec.structs.replace(target, passes=True, waiver="accepted")
+        is_accepted = (digests and digests <= covered) or (whole and marker.is_sum_of(whole, steps))
+        if is_accepted and not target.passes:
+            target = replace(target, passes=True, waiver="accepted")
+        targets.append(target)
+    return replace(drift, targets=tuple(targets))
 
-    return msgspec.structs.replace(drift, targets=tuple(map(reviewed, drift.targets)))
+
+class Tracker:
+    """Keeps tracking issues in step with a scan: opened on a problem, edited, closed when clean."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._client, self._writes = Client(env), 0
+        self.failures: list[str] = []
+        # The repositories whose problems did not reach an issue.
+        self.unreported: set[str] = set()
+
+    def update(self, repository: str, scope: str, about: FleetReport) -> str | None:
+        """The address of the issue, if it is open afterwards."""
+        try:
+            return self._update(f"/repos/{repository}/issues", scope, about)
+        except GitHubError as error:
+            self.failures.append(f"The issue in {repository} was not updated. {error.message}")
+            self.unreported.update(row.name for row in about.repositories)
+            return None
+
+    def _update(self, path: str, scope: str, about: FleetReport) -> str | None:
+        digest = fleet.digest(about.repositories)
+        issue, stored = self._find(path, scope, "all" if digest else "open")
+        if issue is None and digest is None:
+            return None
+        # An outage does not erase what was found, and someone who closes the issue has read it.
+        is_outage = fleet.exit_code(about) == 3 and not any(
+            row.passes for row in about.repositories
+        )
+        if issue and (stored == digest or (is_outage and issue.state == "open")):
+            return issue.html_url if issue.state == "open" else None
+        if self._writes == _MOST_WRITES:
+            raise GitHubError("This scan has used its share of GitHub's limit on writes.")
+        sleep(1 if self._writes else 0)
+        self._writes += 1
+        first_line = f"<!-- drift-bot:scan format=1 scope={scope} gist={digest or 'clean'} -->"
+        body = {"body": f"{first_line}\n{views.markdown(about)}"}
+        if issue is None:
+            body["title"] = _TITLES[scope]
+            issue = self._client.create(
+                path, body, Issue, lambda: self._find(path, scope, "open")[0]
+            )
+        else:
+            body |= (
+                {"state": "open"} if digest else {"state": "closed", "state_reason": "completed"}
+            )
+            self._client.send("PATCH", f"{path}/{issue.number}", body)
+        return issue.html_url if digest else None
+
+    def _find(self, path: str, scope: str, state: str) -> tuple[Issue | None, str | None]:
+        """Our issue, and the digest of the problems that it shows."""
+        login = self._client.login
+        first_line = rf"<!-- drift-bot:scan format=\d+ scope={scope} gist=(\w+)[^>]*-->"
+        for issue in self._client.pages(path, Issue, state=state, creator=login):
+            is_ours = issue.user and issue.user.login.casefold() == login.casefold()
+            found = re.match(first_line, issue.body or "")
+            if found and is_ours and not issue.pull_request:
+                return issue, found[1]
+        return None, None

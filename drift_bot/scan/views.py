@@ -1,23 +1,21 @@
 """A fleet report as terminal text, Markdown, JSON or one web page."""
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from drift_bot.block.model import Span
 from drift_bot.core.config.model import Config
 from drift_bot.impact.model import about_usd
 from drift_bot.report.codec import dump_report
 from drift_bot.report.coverage import Runs, containment
-from drift_bot.report.model import Report, Side, TargetReport
+from drift_bot.report.facts import monthly
+from drift_bot.report.layout import COMMENT_BYTES, Detail, ReportView, Section, tidy
+from drift_bot.report.model import Report, Side
 from drift_bot.report.phrases import counted
 from drift_bot.report.templating import render_template
-from drift_bot.report.view_model import Detail, Section, build_view
-from drift_bot.report.views import COMMENT_BYTES, tidy
-from drift_bot.scan.fleet import UNKNOWN, VERDICTS
+from drift_bot.scan.fleet import VERDICTS, needs_attention
 from drift_bot.scan.model import FleetReport, ForecastCost, RepositoryReport
 
-_MOST_SEGMENTS = 500
 _KINDS = {
     "failure": "Today",
     "unstable": "Unstable",
@@ -27,14 +25,14 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True)
-class _Extent:
+class _Extent(NamedTuple):
     rows: int
     detailed: int
     """How many repositories are shown in full."""
     detail: Detail
 
 
+_EVERYTHING = _Extent(10_000, 10_000, Detail(sections=60, changes=50, rows=100, output=3000))
 _FULLEST_FIRST = (
     _Extent(1000, 100, Detail(sections=10, changes=30, rows=60, output=1500)),
     _Extent(500, 20, Detail(sections=4, changes=10, rows=20, output=500)),
@@ -43,7 +41,6 @@ _FULLEST_FIRST = (
     _Extent(25, 0, Detail(sections=0, changes=0, rows=0, output=0)),
     _Extent(0, 0, Detail(sections=0, changes=0, rows=0, output=0)),
 )
-_EVERYTHING = _Extent(10_000, 10_000, Detail(sections=60, changes=50, rows=100, output=3000))
 
 
 def show(fleet: FleetReport, output_format: str) -> str:
@@ -51,94 +48,87 @@ def show(fleet: FleetReport, output_format: str) -> str:
         return dump_report(fleet)
     if output_format == "markdown":
         return markdown(fleet)
-    return render_template("fleet.txt.j2", **_context(fleet, _EVERYTHING))
+    return _render("fleet.txt.j2", fleet, _EVERYTHING)
 
 
 def markdown(fleet: FleetReport, limit: int = COMMENT_BYTES) -> str:
+    """The fullest that fits in `limit` bytes."""
     for extent in _FULLEST_FIRST:
-        text = tidy(render_template("fleet.md.j2", **_context(fleet, extent)))
+        text = tidy(_render("fleet.md.j2", fleet, extent))
         if len(text.encode()) <= limit:
             break
     return text
 
 
 def html(fleet: FleetReport) -> str:
-    return render_template("fleet.html.j2", strip=_strip, **_context(fleet, _EVERYTHING))
+    return _render("fleet.html.j2", fleet, _EVERYTHING)
 
 
-def _context(fleet: FleetReport, extent: _Extent) -> dict[str, Any]:
+def _render(template: str, fleet: FleetReport, extent: _Extent) -> str:
     def sections(report: Report | None) -> list[Section]:
-        if report is None:
-            return []
-        shown = build_view(report, Config(), extent.detail, gated=False).sections.shown
+        found = ReportView(report, Config(), extent.detail, gated=False).sections if report else []
         return [
-            section for section in shown if section.target.verdict != "clean" or section.caveats
+            section for section in found if section.target.verdict != "clean" or section.caveats
         ]
 
-    counts = Counter(repository.verdict for repository in fleet.repositories)
-    return {
-        "fleet": fleet,
-        "headline": _headline(fleet),
-        "counts": [(verdict, counts[verdict]) for verdict in VERDICTS if counts[verdict]],
-        "troubled": [repository for repository in fleet.repositories if repository.problems],
-        "clean": [repository for repository in fleet.repositories if not repository.problems],
-        "first_scans": sum(repository.first_scan for repository in fleet.repositories),
-        "extent": extent,
-        "kinds": _KINDS,
-        "sections": sections,
-        "cost": _cost,
-        "outputs": _outputs,
-        "compared": _compared,
-        "containment": _containment,
-    }
-
-
-def _containment(repository: RepositoryReport) -> str:
-    runs: list[Runs | None] = list(repository.targets)
-    for report in filter(None, (repository.drift, repository.forecast)):
-        runs += [target.coverage for target in report.targets]
-    return str(containment(runs))
-
-
-def _compared(repository: RepositoryReport) -> str:
-    """What a verdict of `clean` rests on."""
-    tools = sum(len(target.side.offset_map) for target in repository.targets if target.side)
-    requests = sum(target.requests for target in repository.targets)
-    what = counted(tools, "tool")
-    if requests:
-        what += f" and {counted(requests, 'request')}"
-    others = []
-    if not repository.first_scan:
-        others.append("the last scan")
-    if repository.forecast:
-        others.append("the newest dependencies")
-    return f"{what}, compared with {' and '.join(others) or 'nothing yet'}"
-
-
-def _outputs(repository: RepositoryReport) -> list[str]:
-    """What was printed by whatever failed today."""
-    outputs = [target.failure.output for target in repository.targets if target.failure]
-    return list(filter(None, [repository.output, *outputs]))
+    counts = Counter(row.verdict for row in fleet.repositories)
+    return render_template(
+        template,
+        fleet=fleet,
+        headline=_headline(fleet),
+        counts=[(verdict, counts[verdict]) for verdict in VERDICTS if counts[verdict]],
+        troubled=[row for row in fleet.repositories if row.problems],
+        clean=[row for row in fleet.repositories if not row.problems],
+        first_scans=sum(row.first_scan for row in fleet.repositories),
+        extent=extent,
+        kinds=_KINDS,
+        sections=sections,
+        cost=_cost,
+        outputs=_outputs,
+        compared=_compared,
+        containment=_containment,
+        segments=_segments,
+        percent=_percent,
+    )
 
 
 def _headline(fleet: FleetReport) -> str:
     rows = fleet.repositories
-    failing = [row for row in rows if not row.passes]
-    troubled = sum(map(_needs_attention, failing))
-    unknown = len(failing) - troubled
+    troubled = sum(map(needs_attention, rows))
+    unknown = sum(not row.passes for row in rows) - troubled
+    if len(rows) == 1 and unknown:
+        return "The agent could not be measured"
     if len(rows) == 1:
-        if unknown:
-            return "The agent could not be measured"
         return f"The agent needs {'attention' if troubled else 'no action'}"
-    everything = counted(len(rows), "repository", "repositories")
     if not troubled and not unknown:
-        return f"None of {everything} needs attention"
-    attention = f"{troubled:,} of {everything} {'needs' if troubled == 1 else 'need'} attention"
-    return attention + (f", and {unknown:,} could not be measured" if unknown else "")
+        return f"None of {len(rows):,} repositories needs attention"
+    verb = "needs" if troubled == 1 else "need"
+    attention = f"{troubled:,} of {len(rows):,} repositories {verb} attention"
+    return f"{attention}, and {unknown:,} could not be measured" if unknown else attention
 
 
-def _needs_attention(repository: RepositoryReport) -> bool:
-    return any(not one.passes and one.verdict not in UNKNOWN for one in repository.problems)
+def _containment(row: RepositoryReport) -> str:
+    runs: list[Runs | None] = list(row.targets)
+    for report in filter(None, (row.drift, row.forecast)):
+        runs += [target.coverage for target in report.targets]
+    return str(containment(runs))
+
+
+def _compared(row: RepositoryReport) -> str:
+    """What a verdict of `clean` rests on."""
+    what = counted(sum(len(one.side.offset_map) for one in row.targets if one.side), "tool")
+    if requests := sum(target.requests for target in row.targets):
+        what += f" and {counted(requests, 'request')}"
+    others = [] if row.first_scan else ["the last scan"]
+    if row.forecast:
+        others.append("the newest dependencies")
+    return f"{what}, compared with {' and '.join(others) or 'nothing yet'}"
+
+
+def _outputs(row: RepositoryReport) -> list[str]:
+    """What was printed by whatever failed today."""
+    outputs = [target.failure.output for target in row.targets if target.failure]
+    return list(filter(None, [row.output, *outputs]))
 
 
 def _cost(cost: ForecastCost) -> str:
@@ -149,51 +139,22 @@ def _cost(cost: ForecastCost) -> str:
         left_out += cost.without_traffic
     elif cost.per_miss_usd is not None:
         parts.append(f"{about_usd(cost.per_miss_usd)} a miss")
-    if monthly := cost.monthly_growth_usd:
-        parts.append(f"{'saves ' if monthly < 0 else ''}{about_usd(abs(monthly))} a month")
+    if cost.monthly_growth_usd:
+        parts.append(monthly(cost.monthly_growth_usd))
     if cost.monthly_loss_usd:
-        parts.append(f"up to {about_usd(cost.monthly_loss_usd)} a month in cache misses")
+        parts.append(f"up to {monthly(cost.monthly_loss_usd)} in cache misses")
     if left_out and parts:
         parts.append(f"{counted(left_out, 'target')} not priced")
     return ", ".join(parts)
 
 
-@dataclass(frozen=True)
-class StripSegment:
-    span: Span
-    left: float
-    width: float
-    """Both in percent of the block."""
-    changed: bool
-
-
-@dataclass(frozen=True)
-class Strip:
-    """An offset map to draw: a segment for each tool, and a mark at the first difference."""
-
-    bytes: int
-    tools: int
-    segments: list[StripSegment]
-    mark: float | None
-
-
-def _strip(side: Side, compared: TargetReport | None = None) -> Strip:
-    """`side` is `compared`'s head, where there was a comparison."""
-
-    def percent(offset: int) -> float:
-        if side.bytes <= 0:
-            return 0
-        return round(100 * (min(max(offset, 0), side.bytes) / side.bytes), 3)
-
-    base = compared.base if compared else None
+def _segments(side: Side, base: Side | None) -> list[tuple[Span, bool]]:
+    """The tools to draw, each with whether it changed. Those that did are the last to be cut."""
     known = {span.sha256 for span in (base or side).offset_map}
-    segments = [
-        StripSegment(
-            span, percent(span.start), percent(span.end - span.start), span.sha256 not in known
-        )
-        for span in side.offset_map
-    ]
-    segments.sort(key=lambda segment: not segment.changed)
-    divergence = compared.divergence if compared else None
-    mark = percent(divergence.offset) if divergence else None
-    return Strip(side.bytes, len(segments), segments[:_MOST_SEGMENTS], mark)
+    segments = [(span, span.sha256 not in known) for span in side.offset_map]
+    return sorted(segments, key=lambda segment: not segment[1])[:500]
+
+
+def _percent(part: int, whole: int) -> float:
+    """For drawing an offset map. A forged result can hold any numbers."""
+    return round(100 * (min(max(part, 0), whole) / whole), 3) if whole > 0 else 0

@@ -1,15 +1,12 @@
 """`drift-bot batch` on real pull requests, from the command line and through its workflow."""
 
-from datetime import UTC, datetime
-
 import pytest
 
-from drift_bot.batch.measure import measure_queue
-from drift_bot.batch.merges import BatchOptions
-from drift_bot.batch.queue import UNCONFIRMED, open_queue
+from drift_bot.batch.queue import UNCONFIRMED, Queue
 from drift_bot.core.errors import InputError
 from tests.support.act import WORKFLOWS
 from tests.support.cli import drift_bot
+from tests.support.github_batch import measure_batch
 from tests.support.github_project import CLASH
 from tests.support.github_reports import GATE_WORKFLOW, Publisher, change, target
 from tests.support.repos import Repo
@@ -72,8 +69,7 @@ def test_the_batch_is_measured_as_it_would_be_released(hub, project, repository,
     accepted.label("prefix:accepted")
     repository.open_pull({"notes.txt": ""}).label("prefix:batch", by="triager")
 
-    options = BatchOptions(datetime.now(UTC), blame=False)
-    batch = measure_queue(open_queue(hub.env(), "acme/demo", None), options)
+    batch = measure_batch(repository)
 
     assert [queued.left_out for queued in batch.pulls] == [
         "it is already accepted",
@@ -89,7 +85,7 @@ def test_an_update_that_hides_behind_a_renamed_target_is_left_out(
     renamed = project.files()["drift-bot.toml"].replace("targets.agent", "targets.other")
     pull = repository.open_pull(project.pins(alpha=2) | {"drift-bot.toml": renamed})
     assert Publisher(repository, tmp_path).measured(pull).code == 1
-    batch = measure_queue(open_queue(hub.env(), "acme/demo", None), BatchOptions(datetime.now(UTC)))
+    batch = measure_batch(repository)
     assert [queued.left_out for queued in batch.pulls] == [
         "it removes a target or an agent, so a person must accept it"
     ]
@@ -99,7 +95,7 @@ def test_an_empty_queue_and_a_repository_that_is_not_set_up(hub, repository, tmp
     ran = drift_bot("batch", "--repo", "acme/demo", env=hub.env())
     assert (ran.code, ran.stdout.strip()) == (0, "No open pull request is labelled prefix:batch")
     with pytest.raises(InputError, match="does not exist"):
-        open_queue(hub.env(), "acme/none", None)
+        Queue(hub.env(), "acme/none", None)
     hub.add_repository("acme/bare", {"README.md": ""})
     with pytest.raises(InputError, match="drift-bot init"):
-        open_queue(hub.env(), "acme/bare", None)
+        Queue(hub.env(), "acme/bare", None)

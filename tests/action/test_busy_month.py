@@ -6,8 +6,6 @@ import json
 import pytest
 import yaml
 
-from drift_bot.github.event import read_run
-from drift_bot.github.recall import ARTIFACT, recall
 from drift_bot.report.codec import dump_report
 from tests.support.act import WORKFLOWS
 from tests.support.github_flow import Dependabot, Flow, Renovate
@@ -49,16 +47,13 @@ class BusyMonth:
             return {"enable": "success"}
         before, jobs, found = len(hub.requests), 1, None
         if action in ("labeled", "unlabeled", "edited"):
-            env = self.publisher.env(started.name, started.event, hub.read_token)
-            found = recall(read_run(env), started.record["id"])
+            found = self.publisher.recall(started.event, started.record["id"])
             jobs += 1
         drifts = pull and any(package in pull.title for package in DRIFTING)
         entry = target(change(pull.title.split()[-3])) if drifts else target()
         commits = {"base": self.repository.tip, "head": started.sha, "pr_head": pull and pull.head}
         measured = found or report(entry, **commits)
-        artifact = hub.store / f"artifacts/{started.record.get('id')}/{ARTIFACT}"
-        artifact.mkdir(parents=True, exist_ok=True)
-        (artifact / "report.json").write_text(dump_report(measured))
+        self.publisher.upload(started.record.get("id"), dump_report(measured))
         failed = self.publisher.run(started.name, started.event, measured).code
         self.costs[action].append((jobs + (not found), not found, len(hub.requests) - before))
         return {"drift-bot / gate": "failure" if failed else "success"}

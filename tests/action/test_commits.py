@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 from drift_bot.core.errors import InputError
-from drift_bot.github.commits import commits_to_compare
-from drift_bot.github.event import read_run
+from drift_bot.github.run import CurrentRun
 from tests.support.github_reports import Publisher
 from tests.support.repos import Repo
 
@@ -23,7 +22,7 @@ def pick(repository, checkout, tmp_path):
         Repo(checkout.path).git("fetch", "-q", "--depth=1", repository.git.path.as_uri(), commit)
         checkout.git("checkout", "-q", "FETCH_HEAD")
         env = Publisher(repository, tmp_path).env(name, event) | {"GITHUB_SHA": run_is_on or commit}
-        return commits_to_compare(read_run(env), checkout.path)
+        return CurrentRun(env).commits_to_compare(checkout.path)
 
     return in_a_checkout_of
 

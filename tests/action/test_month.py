@@ -1,23 +1,18 @@
 """A month of updates from each bot, on the set-up that docs/github.md gives."""
 
 import json
-from datetime import UTC, datetime
 
 import pytest
 import yaml
 
-from drift_bot.batch import views
-from drift_bot.batch.measure import measure_queue
-from drift_bot.batch.merges import BatchOptions
-from drift_bot.batch.queue import open_queue
-from drift_bot.batch.release import ReleaseOptions, release_batch
+from drift_bot.batch.summary import show
 from drift_bot.check import CheckOptions, check
+from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
-from drift_bot.github.event import read_run
-from drift_bot.github.recall import ARTIFACT, recall
 from drift_bot.report.codec import dump_report
 from tests.support.act import WORKFLOWS, Actions
+from tests.support.github_batch import measure_batch, release
 from tests.support.github_flow import Dependabot, Flow, Renovate
 from tests.support.github_manual import REQUIRED_CHECKS, example
 from tests.support.github_reports import Publisher
@@ -81,27 +76,22 @@ class InProcess:
         if started.workflow == AUTO_MERGE:
             started.pull.auto_merge_by = "github-actions[bot]"
             return {"enable": "success"}
-        jobs, report, hub = {}, None, self.repository.hub
+        jobs, report = {}, None
         if started.event.get("action") in ("labeled", "edited") and started.attempt == 1:
-            env = self.publisher.env(started.name, started.event, hub.read_token)
-            run = read_run(env | {"GITHUB_SHA": started.sha})
-            report = recall(run, started.record["id"])
+            report = self.publisher.recall(started.event, started.record["id"])
         if report is None:
             options = CheckOptions(base=f"{started.sha}^1", head=started.sha)
             report = check(self.repository.git.path, Selection(), options, Progress())
             jobs["measure"] = "success"
-        artifact = hub.store / f"artifacts/{started.record.get('id')}/{ARTIFACT}"
-        artifact.mkdir(parents=True, exist_ok=True)
-        (artifact / "report.json").write_text(dump_report(report))
+        self.publisher.upload(started.record.get("id"), dump_report(report))
         failed = self.publisher.run(started.name, started.event, report).code
         return jobs | {"gate": "failure" if failed else "success"}
 
     def batch(self):
-        queue = open_queue(self.repository.hub.env(), self.repository.name, None)
-        file, now = self.folder / "batch.json", datetime.now(UTC)
-        file.write_text(dump_report(measure_queue(queue, BatchOptions(now))))
-        batch = release_batch(queue, file, ReleaseOptions(max_wait_days=7), now)
-        return batch.release.released, views.show(batch, "text", queue.config)
+        file = self.folder / "batch.json"
+        file.write_text(dump_report(measure_batch(self.repository, blame=True)))
+        batch = release(self.repository, file, max_wait_days=7)
+        return batch.release.released, show(batch, "text", Config())
 
 
 class Month:

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 from uv import find_uv_bin
 
-from drift_bot.batch.combine import combine
+from drift_bot.batch.combine import Combination
 from drift_bot.core.config.load import local_config
 from tests.support.cli import drift_bot
 from tests.support.kit import BREAKING, COSMETIC, KitRepo
@@ -43,10 +43,10 @@ def test_conflicting_locks_are_combined_by_version(tmp_path, files):
         branch({}, kit=COSMETIC, bystander="1.0"),
     ]
     config = local_config(repo.path / "drift-bot.toml")
-    combined = combine(repo.path, base, heads, config, tmp_path / "scratch")
+    combined = Combination(repo.path, base, heads, config, tmp_path / "scratch")
     assert combined.left_out == {heads[2]: "it conflicts with the others in NOTES"}
     sides = ("--base", base, "--head", combined.commit, "--no-blame", "--format", "json")
-    packages = drift_bot("check", *sides, cwd=combined.repository).target["packages"]
+    packages = drift_bot("check", *sides, cwd=combined.clone).target["packages"]
     assert {change["name"]: change["head"] for change in packages} == {
         "kit": BREAKING,
         "bystander": "2.0",

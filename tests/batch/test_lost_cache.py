@@ -1,15 +1,10 @@
 """A cache that would keep missing is never released, however long it waits or is labelled."""
 
-from datetime import UTC, datetime
-
 import pytest
 
-from drift_bot.batch.measure import measure_queue
-from drift_bot.batch.merges import BatchOptions
-from drift_bot.batch.queue import open_queue
-from drift_bot.batch.release import ReleaseOptions, release_batch
 from drift_bot.report.codec import dump_report
 from tests.support.github import hub  # noqa: F401
+from tests.support.github_batch import measure_batch, release
 from tests.support.github_project import chat_project
 from tests.support.github_reports import Publisher
 
@@ -28,18 +23,14 @@ def test_a_lost_cache_is_never_released(hub, tmp_path):  # noqa: F811
     assert (cosmetic.labels, lost.labels) == (["prefix:batch"], ["prefix:hold"])
     lost.label("prefix:batch")
 
-    now = datetime.now(UTC)
-    batch = measure_queue(open_queue(hub.env(), "acme/chat", None), BatchOptions(now, blame=False))
+    batch = measure_batch(repository)
     assert batch.pulls[1].left_out == "alone on today's main, its verdict is unstable"
     # Even a file that says otherwise does not release it.
     text = dump_report(batch).replace(f'"{batch.pulls[1].left_out}"', "null")
     (tmp_path / "batch.json").write_text(text)
-    queue = open_queue(hub.env(), "acme/chat", None)
-    release = release_batch(
-        queue, tmp_path / "batch.json", ReleaseOptions(at_once=True), now
-    ).release
+    done = release(repository, tmp_path / "batch.json", at_once=True).release
 
-    assert (release.released, list(release.kept_back)) == ([cosmetic.number], [lost.number])
+    assert (done.released, list(done.kept_back)) == ([cosmetic.number], [lost.number])
     assert "prefix:accepted" not in lost.labels
     # The release covered both agents. It does not cover the loss, should the bot push that later.
     assert publisher.measured(cosmetic).code == 0

@@ -1,7 +1,7 @@
 import itertools
 import random
 
-from drift_bot.batch.merges import find_spoilers
+from drift_bot.batch.measure import find_spoilers
 
 
 def fit_without(*harmful):
@@ -9,14 +9,14 @@ def fit_without(*harmful):
 
 
 def test_the_one_member_that_spoils_several_combinations_is_the_one_left_out():
-    assert find_spoilers("abcd", fit_without("ab", "ac")) == {"a": ("a", "b")}
-    assert find_spoilers("abcd", fit_without("bd")) == {"d": ("a", "b", "c", "d")}
-    assert find_spoilers("abcd", fit_without()) == {}
+    assert find_spoilers(tuple("abcd"), fit_without("ab", "ac")) == {"a": ("a", "b")}
+    assert find_spoilers(tuple("abcd"), fit_without("bd")) == {"d": ("a", "b", "c", "d")}
+    assert find_spoilers(tuple("abcd"), fit_without()) == {}
 
 
 def test_what_is_kept_is_fit_and_each_spoiler_has_its_evidence():
     chance = random.Random(1)
-    members = "abcdef"
+    members = tuple("abcdef")
     combinations = [c for size in range(2, 7) for c in itertools.combinations(members, size)]
     for _ in range(300):
         # Any combination may be unfit, even one whose supersets are fit.

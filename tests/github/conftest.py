@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.github import hub  # noqa: F401
+from tests.support.github import hub, waits  # noqa: F401
 from tests.support.github_reports import Publisher
 
 
@@ -17,8 +17,3 @@ def pull(repository):
 @pytest.fixture
 def publisher(repository, tmp_path):
     return Publisher(repository, tmp_path)
-
-
-@pytest.fixture
-def no_waiting(monkeypatch):
-    monkeypatch.setattr("drift_bot.github.client.FIRST_WAIT_SECONDS", 0)

@@ -9,11 +9,9 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from drift_bot.batch.figures import exit_code, with_figures
 from drift_bot.batch.model import BatchReport, Queued
-from drift_bot.batch.queue import open_queue
-from drift_bot.batch.release import ReleaseOptions, release_batch, why_due
-from drift_bot.batch.views import show
+from drift_bot.batch.release import why_due
+from drift_bot.batch.summary import add_figures, exit_code, show
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.tables import Batch
 from drift_bot.core.errors import InputError
@@ -22,6 +20,7 @@ from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Blame, Culprit, Side
 from tests.support.act import WORKFLOWS, granted
 from tests.support.cli import drift_bot
+from tests.support.github_batch import release
 from tests.support.github_reports import GATE_WORKFLOW, change, report, target
 
 ACCEPTED = "prefix:accepted"
@@ -38,6 +37,11 @@ def batch_of(alone, together, heads=None):
     return BatchReport(
         format=1, repository="acme/demo", branch="main", pulls=pulls, combined=combined
     )
+
+
+def with_figures(batch, config):
+    add_figures(batch, config)
+    return batch
 
 
 def costing(usd, *findings):
@@ -115,6 +119,7 @@ class Waiting:
 
     def __init__(self, publisher, folder):
         self.hub, repository = publisher.hub, publisher.repository
+        self.repository = repository
         repository.git.commit({"drift-bot.toml": "batch.max-wait-days = 7"})
         self.pulls = [repository.open_pull({str(age): ""}, days_ago=age) for age in (8, 2, 0)]
         for pull, finding in zip(self.pulls, (A, B, C), strict=True):
@@ -130,8 +135,7 @@ class Waiting:
         self.file.write_text(dump_report(batch_of([*map(target, (A, B, C))], together, heads)))
 
     def release(self, token=None, **options):
-        queue = open_queue(self.hub.env(token or self.token), "acme/demo", None)
-        return release_batch(queue, self.file, ReleaseOptions(**options), datetime.now(UTC))
+        return release(self.repository, self.file, token or self.token, **options)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from drift_bot.core.errors import InputError
 from drift_bot.github.client import GitHubError
-from drift_bot.github.publish import PublishOptions, publish
+from drift_bot.github.publish import publish
 from drift_bot.report.codec import dump_report
 from tests.support.cli import drift_bot
 from tests.support.github_reports import change, report, report_on, target
@@ -68,7 +68,7 @@ def test_an_app_edits_its_own_comment(hub, publisher, pull):
     assert [comment["user"]["login"] for comment in pull.comments] == ["my-app[bot]"]
 
 
-def test_a_lost_reply_leaves_one_comment(hub, publisher, pull, no_waiting):
+def test_a_lost_reply_leaves_one_comment(hub, publisher, pull, waits):
     hub.fail("POST", "comments", None, after_effect=True)
     assert publisher.pull(pull, DRIFT).warnings == ""
     assert len(pull.comments) == 1
@@ -96,7 +96,7 @@ def test_existing_labels_need_no_issues_permission(hub, publisher, pull):
     assert pull.labels == ["prefix:batch"]
 
 
-def test_an_unreadable_policy_is_never_taken_for_the_defaults(hub, publisher, pull, no_waiting):
+def test_an_unreadable_policy_is_never_taken_for_the_defaults(hub, publisher, pull, waits):
     hub.fail("GET", "contents", 500, times=9)
     with pytest.raises(GitHubError):
         publisher.pull(pull, target())
@@ -203,7 +203,7 @@ def test_an_unusable_measurement_fails(hub, publisher, pull, content, problem):
         publisher.report_file.write_text(content)
     env = publisher.env("pull_request", pull.event(), hub.token)
     with pytest.raises(InputError, match=problem):
-        publish(publisher.report_file, PublishOptions(status=True), env)
+        publish(publisher.report_file, env, status=True)
     assert problem in publisher.summary_file.read_text()
     assert publisher.outputs == {"verdict": "error", "passes": "false"}
     assert [status["state"] for status in pull.repository.statuses] == ["error"]

@@ -3,8 +3,6 @@
 import pytest
 
 from drift_bot import __version__
-from drift_bot.github import recall as recalling
-from drift_bot.github.event import read_run
 from drift_bot.report.codec import dump_report
 from tests.support.github_reports import GATE_WORKFLOW, change, report_on, target
 
@@ -21,8 +19,7 @@ def recall(publisher, pull):
 
     def find(**event):
         own = pull.add_run(GATE_WORKFLOW, "in_progress", None)
-        env = publisher.env("pull_request", pull.event("labeled") | event, publisher.hub.read_token)
-        found = recalling.recall(read_run(env), own["id"])
+        found = publisher.recall(pull.event("labeled") | event, own["id"])
         pull.repository.runs.remove(own)
         return found and found.targets[0].findings[0].tool
 

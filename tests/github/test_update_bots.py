@@ -1,19 +1,17 @@
 """Dependabot and Renovate on the loopback GitHub, with reports made to order."""
 
 import json
-from datetime import UTC, datetime
 
 import pytest
 
-from drift_bot.batch.queue import open_queue
 from drift_bot.core.config.model import Config
-from drift_bot.github.repository import HostedRepository
-from drift_bot.github.server import Server
+from drift_bot.github.repository import RepositoryClient
 from drift_bot.github.thread import Thread
 from drift_bot.github.update_bots import full_limits
 from drift_bot.report.model import Blame, Culprit, PackageChange
 from tests.report.page import Page
 from tests.support.act import WORKFLOWS
+from tests.support.github_batch import queue_of
 from tests.support.github_flow import Dependabot, Flow, Renovate
 from tests.support.github_manual import REQUIRED_CHECKS
 from tests.support.github_reports import change, target
@@ -27,7 +25,7 @@ def files(package, version):
 
 
 def hosted(repository):
-    return HostedRepository(Server.from_environment(repository.hub.env()).client(), repository.name)
+    return RepositoryClient(repository.hub.env(), repository.name)
 
 
 def test_two_runs_that_both_find_no_comment_leave_one(repository, publisher, pull):
@@ -63,8 +61,8 @@ def test_accepting_unblocks_renovate_or_says_how(repository, publisher, platform
 
 
 def days_waited(pull):
-    queue = open_queue(pull.repository.hub.env(), pull.repository.name, None)
-    return round(queue.days_waited(queue.repository.pull(pull.number), datetime.now(UTC)))
+    queue = queue_of(pull.repository)
+    return round(queue.days_waited(queue.repository.pull(pull.number)))
 
 
 def test_the_wait_goes_on_while_a_package_is_released_every_six_days(repository):

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import cmarkgfm
 from cmarkgfm.cmark import Options
 
-from drift_bot.report import views
+from drift_bot.report import layout
 from tests.report.samples import CONFIG, decided
 
 HOSTILE = [
@@ -77,7 +77,7 @@ class Page(HTMLParser):
 
 def comment(*targets, update_bot=None, **circumstances):
     report = decided(*targets, **circumstances)
-    return Page(views.markdown(report, config=CONFIG, update_bot=update_bot))
+    return Page(layout.markdown(report, config=CONFIG, update_bot=update_bot))
 
 
 def assert_inert(output):

@@ -8,9 +8,10 @@ import jsonschema
 import pytest
 
 from drift_bot.core.errors import InputError
+from drift_bot.core.limits import JSON_FILE_BYTES
 from drift_bot.impact.model import Impact
-from drift_bot.report import views
-from drift_bot.report.codec import REPORT_BYTES, dump_report, load_report, parse_report
+from drift_bot.report import layout
+from drift_bot.report.codec import dump_report, load_report, parse_report
 from drift_bot.report.policy import acceptance_digests, decide
 from tests.report.page import HOSTILE, assert_inert
 from tests.report.samples import CONFIG, decided, everything, target
@@ -83,7 +84,7 @@ def test_a_huge_or_absent_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot be read"):
         load_report(path)
     with path.open("wb") as file:
-        file.truncate(REPORT_BYTES + 1)
+        file.truncate(JSON_FILE_BYTES + 1)
     with pytest.raises(InputError, match="limit of 32 MB"):
         load_report(path)
 
@@ -120,8 +121,8 @@ def test_whatever_the_reader_accepts_can_be_decided_and_shown(rounds=400, seed=3
         accepted += 1
         report = decide(report, CONFIG)
         acceptance_digests(report, CONFIG)
-        comment = views.markdown(report, config=CONFIG)
+        comment = layout.markdown(report, config=CONFIG)
         assert comment.startswith("### ")
-        assert len(comment.encode()) <= views.COMMENT_BYTES
-        assert_inert(comment + views.text(report, config=CONFIG, colour=False))
+        assert len(comment.encode()) <= layout.COMMENT_BYTES
+        assert_inert(comment + layout.text(report, config=CONFIG, colour=False))
     assert rounds / 10 < accepted < rounds

@@ -5,10 +5,16 @@ import pytest
 from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.core.config.model import Config, Target
 from drift_bot.core.config.tables import Labels
-from drift_bot.github.marker import is_batchable
 from drift_bot.impact.model import Impact
 from drift_bot.report.model import Commits, DependencyEffect
-from drift_bot.report.policy import acceptance_digests, decide, exit_code, may_batch, pull_label
+from drift_bot.report.policy import (
+    acceptance_digests,
+    decide,
+    exit_code,
+    is_batchable,
+    may_batch,
+    pull_label,
+)
 from tests.report.samples import CONFIG, decided, finding, replace, report, side, target
 
 HOLD, BATCH, ALONE = "prefix:hold", "prefix:batch", "prefix:ship-alone"

@@ -13,7 +13,7 @@ from drift_bot.block.verdict import WORST_FIRST
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.tables import Labels
 from drift_bot.impact.model import Impact, ThinkingWarning
-from drift_bot.report import views
+from drift_bot.report import layout
 from drift_bot.report.model import (
     Blame,
     Commits,
@@ -190,7 +190,7 @@ def test_wording_is_a_word_diff_and_lost_text_comes_first():
     )
     page = comment(target(findings=findings))
     assert (page.inside("del"), page.inside("ins")) == ([" Never guess.", "order"], ["invoice"])
-    text = views.text(decided(target(findings=findings)), config=CONFIG, colour=False)
+    text = layout.text(decided(target(findings=findings)), config=CONFIG, colour=False)
     assert "Refund an [-order-]{+invoice+} in full." in text
 
 
@@ -231,8 +231,8 @@ def test_a_place_is_named_without_its_envelope(pointer, named):
 def test_hostile_text_in_every_field_stays_text(text):
     def views_of(text):
         report = decided(everything(text), everything(text), commits=Commits(text, text, text))
-        terminal = views.text(report, config=CONFIG, colour=True)
-        return views.markdown(report, config=CONFIG, notices=[text]), click.unstyle(terminal)
+        terminal = layout.text(report, config=CONFIG, colour=True)
+        return layout.markdown(report, config=CONFIG, notices=[text]), click.unstyle(terminal)
 
     def structure(page):
         return [tag for tag in page.tags if tag not in ("span", "ins", "del", "code")]
@@ -250,13 +250,13 @@ def test_a_huge_report_sheds_detail_and_keeps_its_worst_news():
     worst = target("breaking", findings=(*many, finding("breaking", message="is gone")))
     report = decided(*targets, worst)
     for limit in (58_000, 9_000, 2_000):
-        markdown = views.markdown(report, config=CONFIG, limit=limit)
+        markdown = layout.markdown(report, config=CONFIG, limit=limit)
         assert len(markdown.encode()) <= limit
         text = Page(markdown).text
         assert "refund: is gone" in text
         assert "or the like" in text or "1 more change" in text
         assert "59 targets" in text or "1 more result" in text
-    assert views.markdown(report, config=CONFIG, limit=40) == "drift-bot: breaking"
+    assert layout.markdown(report, config=CONFIG, limit=40) == "drift-bot: breaking"
 
 
 def test_an_override_can_extend_the_template():
@@ -264,7 +264,7 @@ def test_an_override_can_extend_the_template():
         '{% extends "comment.md.j2" %}'
         "{% block footer %}Ask about {{ report.targets[0].name }}. {{ super() }}{% endblock %}"
     )
-    page = Page(views.markdown(decided(target(name="@team")), config=CONFIG, template=template))
+    page = Page(layout.markdown(decided(target(name="@team")), config=CONFIG, template=template))
     assert "same interface" in page.text
     assert "Ask about @team. Compared" in page.text
     assert page.live == []
@@ -282,19 +282,20 @@ def test_an_override_can_extend_the_template():
     ],
 )
 def test_a_faulty_override_gives_our_comment_and_says_why(template, problem):
-    text = Page(views.markdown(decided(target()), config=CONFIG, template=template)).text
+    text = Page(layout.markdown(decided(target()), config=CONFIG, template=template)).text
     assert "same interface" in text
     assert problem in text.partition("The custom comment template was not used: ")[2]
 
 
 def test_colour_adds_nothing_but_colour():
     report = decided(everything("word"))
-    coloured, plain = (views.text(report, config=CONFIG, colour=on) for on in (True, False))
+    coloured, plain = (layout.text(report, config=CONFIG, colour=on) for on in (True, False))
     assert coloured != plain == click.unstyle(coloured)
 
 
-def test_the_text_and_json_views_import_no_heavy_library():
-    code = "import sys, drift_bot.report.views; print({'jinja2', 'jsonschema'} & {*sys.modules})"
+def test_the_json_view_imports_neither_the_wording_nor_a_heavy_library():
+    slow = {"jinja2", "jsonschema", "drift_bot.report.layout"}
+    code = f"import sys, drift_bot.report.views; print({slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

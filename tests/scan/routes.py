@@ -24,6 +24,16 @@ def _repositories(request, org):
     return [repository.json() for repository in request.page(owned)]
 
 
+@route("GET", REPO + "/git/trees/{tree_sha}", "contents: read")
+def _tree(request, tree_sha):
+    if not (request.hub.folder / request.repository.name).exists():
+        raise Refusal(409, "Git Repository is empty.")
+    paths = request.repository.git.git("ls-tree", "-r", "--name-only", tree_sha).splitlines()
+    if not paths:
+        raise Refusal(404, "Not Found")
+    return {"truncated": False, "tree": [{"path": path, "type": "blob"} for path in paths]}
+
+
 @route("GET", REPO + "/issues", "issues: read")
 def _issues(request):
     def matches(issue):

@@ -3,8 +3,7 @@
 import pytest
 
 from drift_bot.core.config.model import Config
-from drift_bot.github.repository import HostedRepository
-from drift_bot.github.server import Server
+from drift_bot.github.repository import RepositoryClient
 from drift_bot.report.model import Side
 from drift_bot.report.policy import decide
 from drift_bot.scan.publish import with_acceptances
@@ -34,8 +33,8 @@ def test_only_what_the_merged_pull_requests_accepted_passes(hub, app, tmp_path):
 
     def passes(measured):
         drift = decide(report(measured, base=start, head=app.tip), Config())
-        client = Server.from_environment(hub.env(hub.read_token)).client()
-        return with_acceptances(HostedRepository(client, app.name), drift).targets[0].passes
+        client = RepositoryClient(hub.env(hub.read_token), app.name)
+        return with_acceptances(client, drift).targets[0].passes
 
     merge(moved("1", "2", "a"), accept=True)
     assert passes(moved("0", "9", "a"))

@@ -2,19 +2,20 @@ import pytest
 
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
-from drift_bot.github.server import Server
+from drift_bot.scan.model import ScanSettings
 from drift_bot.scan.planning import ScanScope, make_plan, parse_address, read_list
 from drift_bot.scan.stages import without_credentials
-from drift_bot.scan.store import ScanSettings, shard_count
 from tests.support.cli import drift_bot
 
 SERVER = "https://github.example"
 CONFIG = '[targets.agent]\nimport = "tools:TOOLS"\n'
 
 
-def planned(hub=None, **scope):
-    server = Server.from_environment(hub.env() if hub else {"GITHUB_SERVER_URL": SERVER})
-    return make_plan(ScanScope(**scope), ScanSettings(), server, Progress())
+def planned(hub=None, home="", **scope):
+    env = hub.env() if hub else {"GITHUB_SERVER_URL": SERVER}
+    return make_plan(
+        ScanScope(**scope), ScanSettings(), env | {"GITHUB_REPOSITORY": home}, Progress()
+    )
 
 
 def names(entries):
@@ -71,12 +72,12 @@ def test_a_bad_list_is_refused(content, message, tmp_path):
         planned(lists=(tmp_path / "list.txt",))
 
 
-def test_shards_cover_every_repository_once():
-    counts = [shard_count(*given) for given in [(1, None), (31, None), (9000, None), (3, 8)]]
-    assert counts == [1, 4, 256, 3]
-    plan = planned(repositories=tuple(f"acme/r{n}" for n in range(31)))
-    shared_out = [entry for shard in range(plan.shards) for entry in plan.shard(shard)]
-    assert sorted(names(shared_out)) == sorted(names(plan.entries))
+@pytest.mark.parametrize(
+    ("repositories", "asked", "shards"), [(1, None, 1), (31, None, 4), (2600, None, 256), (3, 8, 3)]
+)
+def test_a_shard_has_ten_repositories_unless_asked(repositories, asked, shards):
+    many = tuple(f"acme/r{number}" for number in range(repositories))
+    assert planned(repositories=many, shards=asked).shards == shards
 
 
 def test_the_scans_config_gives_targets_and_names_repositories(tmp_path):
@@ -107,11 +108,32 @@ def test_an_organisation_is_listed_across_pages_and_filtered(hub, tmp_path):
 
     assert names(plan.entries) == ["acme/legacy", "acme/mistyped", "acme/python", "acme/set-up"]
     assert [(each.name, each.reason) for each in plan.skipped] == [
-        ("acme/plain", "no config"),
+        ("acme/plain", "no config, and no model or MCP SDK"),
         ("acme/retired", "archived"),
     ]
     with pytest.raises(InputError, match="no organisation 'nobody'"):
         planned(hub, organisations=("nobody",))
+
+
+def test_of_an_organisation_with_no_configs_only_those_with_an_sdk_are_cloned(hub):
+    with_sdk = {
+        "adk": {"services/bot/requirements-prod.txt": "flask\r\nGoogle-ADK>=1\r\n"},
+        "go": {"go.mod": "require github.com/mark3labs/mcp-go v0.1.0"},
+        "node": {"package.json": '{"dependencies": {"@modelcontextprotocol/sdk": "1"}}'},
+        "python": {"pyproject.toml": 'dependencies = ["pydantic-ai-slim[openai]>=1"]'},
+        "vast": {f"{number}/package.json": "{}" for number in range(11)},
+    }
+    without = {
+        "blank": {},
+        "docs": {"README.md": "On openai and mcp"},
+        "empty": None,
+        "web": {"package.json": '{"name": "mail"}', "node_modules/a/package.json": '{"ai": "1"}'},
+    }
+    for name, files in (with_sdk | without).items():
+        hub.add_repository(f"acme/{name}", files)
+    plan = planned(hub, organisations=("acme",))
+    assert names(plan.entries) == [f"acme/{name}" for name in with_sdk]
+    assert [each.name for each in plan.skipped] == [f"acme/{name}" for name in without]
 
 
 def test_a_public_repository_refuses_to_scan_private_ones(hub):

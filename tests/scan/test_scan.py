@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from drift_bot.scan import store
-from drift_bot.scan.model import Snapshot
-from drift_bot.scan.store import ScanPlan
+from drift_bot.scan import model
 from tests.report.page import Page
 from tests.scan.projects import STATIC, listed_by, project, release, with_future
 from tests.support.cli import drift_bot
@@ -241,11 +239,10 @@ def test_a_lost_damaged_or_stale_shard_is_missing_and_never_clean(hub, scan, tmp
     assert stage("plan", *names, "--shards", "4").json == {"shard": [0, 1, 2, 3]}
     assert (stage("fetch", "--shard", "0").code, stage("measure").code) == (0, 0)
     [good] = (tmp_path / "work/results").iterdir()
-    workspace = store.Workspace(tmp_path / "work")
-    entries = store.read(workspace.plan, ScanPlan).entries
-    workspace.result(entries[1].source).write_text(good.read_text()[:500])
+    entries = model.read(tmp_path / "work/plan.json", model.ScanPlan).entries
+    good.with_stem(entries[1].source.key).write_text(good.read_text()[:500])
     stale = good.read_text().replace("acme/r0", "acme/r2").replace('"plan": "', '"plan": "old')
-    workspace.result(entries[2].source).write_text(stale)
+    good.with_stem(entries[2].source.key).write_text(stale)
 
     ran = stage("publish", "--issues")
 
@@ -257,6 +254,6 @@ def test_a_lost_damaged_or_stale_shard_is_missing_and_never_clean(hub, scan, tmp
 
 
 def test_format_1_state_stays_readable():
-    snapshot = store.read(Path(__file__).parent / "data/state-format-1.json", Snapshot)
+    snapshot = model.read(Path(__file__).parent / "data/state-format-1.json", model.Snapshot)
     assert json.loads(snapshot.targets["agent"].block)[0]["name"] == "search"
     assert snapshot.targets["agent"].packages["lib"] == "1.0"

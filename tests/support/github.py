@@ -24,6 +24,15 @@ def hub(tmp_path):
         yield github
 
 
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that drift-bot, in this process, would have waited for GitHub."""
+    asked = []
+    for module in ("github.client", "scan.publish"):
+        monkeypatch.setattr(f"drift_bot.{module}.sleep", asked.append)
+    return asked
+
+
 class FakeGitHub:
     def __init__(self, folder):
         github_spec.description()

@@ -9,10 +9,11 @@ from drift_bot.block.finding import Finding
 from drift_bot.check import CheckOptions, check
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
-from drift_bot.github.publish import PublishOptions, publish
+from drift_bot.github.publish import publish
+from drift_bot.github.recall import recall
+from drift_bot.github.run import CurrentRun
 from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Commits, Report, Side, TargetReport
-from drift_bot.report.policy import exit_code
 from tests.support.act import WORKFLOWS, granted
 
 GATE_WORKFLOW = ".github/workflows/check.yml"
@@ -84,9 +85,18 @@ class Publisher:
     def run(self, name, event, measured, token=None, **options):
         self.report_file.write_text(dump_report(measured))
         env = self.env(name, event, token)
-        publication = publish(self.report_file, PublishOptions(**options), env)
+        publication = publish(self.report_file, env, **options)
         summary, warnings = self.summary_file.read_text(), " ".join(publication.warnings)
-        return Published(exit_code(publication.report), self.outputs, summary, warnings)
+        return Published(publication.exit_code, self.outputs, summary, warnings)
+
+    def recall(self, event, run_id):
+        """The previous run's report, as the workflow's first job would find it."""
+        return recall(CurrentRun(self.env("pull_request", event, self.hub.read_token)), run_id)
+
+    def upload(self, run_id, text):
+        folder = self.hub.store / f"artifacts/{run_id}/drift-bot"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "report.json").write_text(text)
 
     def pull(self, pull, *targets, **options):
         return self.run("pull_request", pull.event(), report_on(pull, *targets), **options)
