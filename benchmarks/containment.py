@@ -11,14 +11,14 @@ from drift_bot import sandbox
 from drift_bot.core import process
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
-from drift_bot.render.opening import open_run
+from drift_bot.render.program import Program
 
 ROUNDS = 40
 COMMAND = "python -c pass"
 
 
 def contained(tree):
-    with open_run(tree, Target(command=COMMAND)) as run, run.start() as child:
+    with Program(tree, Target(command=COMMAND)).open_run() as run, run.start() as child:
         assert child.wait().code == 0
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from drift_bot.ecosystems.documents import array, dig, document
 from drift_bot.git.revision import ancestors, join, parent
 from drift_bot.init.project import SourceProject
-from drift_bot.render.dummies import dummy_value
+from drift_bot.render.environment import dummy_value
 
 _NAME = r"[A-Z][A-Z0-9_]+"
 _CREDENTIAL = re.compile(

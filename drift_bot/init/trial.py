@@ -23,12 +23,11 @@ from drift_bot.init.plan import ProjectPlan
 from drift_bot.init.settings import settings_of
 from drift_bot.measure.install import Installed, install
 from drift_bot.measure.workbench import Plan, Workbench
-from drift_bot.render.activity.watch import GUESS
-from drift_bot.render.opening import open_run
-from drift_bot.render.rendering import Ending, Renderings
-from drift_bot.render.sample import RenderError
+from drift_bot.render.program import Program
+from drift_bot.render.rendering import Ending, RenderError, Renderings
 from drift_bot.render.sampling import sample_once
-from drift_bot.render.sources.serve import announced_port, fixed_port
+from drift_bot.render.script.watch import GUESS
+from drift_bot.render.serve import announced_port, fixed_port
 from drift_bot.report.phrases import clipped
 
 # An exception's own line. Notes, stack frames and a server's farewell may all follow it.
@@ -234,7 +233,7 @@ class Runner:
         """What a command of ours prints inside the project, given every setting that it knows."""
 
         def run_once(tree: Tree, target: Target) -> str:
-            with open_run(tree, target) as run, run.start() as child:
+            with Program(tree, target).open_run() as run, run.start() as child:
                 finished = child.wait()
             return finished.text if finished else ""
 

@@ -9,11 +9,16 @@ from drift_bot.core.errors import Broken
 from drift_bot.core.secrets import redact
 from drift_bot.measure.entries import Difference
 from drift_bot.measure.observation import Observation
-from drift_bot.render.cure import is_only_the_cure
 from drift_bot.render.pairing import lined_up, new_failures, requests_in_common
 from drift_bot.render.rendering import Rendering, Renderings
 from drift_bot.render.sampling import relabelled
-from drift_bot.render.stability import masked, masked_again, masked_pair, worse_than
+from drift_bot.render.stability import (
+    is_only_the_cure,
+    masked,
+    masked_again,
+    masked_pair,
+    worse_than,
+)
 from drift_bot.report.model import Fix
 
 _DEFAULTS = Config()

@@ -26,7 +26,7 @@ from drift_bot.measure.change import Change
 from drift_bot.measure.mixes import Mixer
 from drift_bot.measure.observation import Observation
 from drift_bot.render.pairing import unfinished
-from drift_bot.render.sample import network_advice
+from drift_bot.render.rendering import network_advice
 from drift_bot.report.model import Failure, TargetReport
 from drift_bot.report.policy import judged
 

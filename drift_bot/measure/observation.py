@@ -15,8 +15,7 @@ from drift_bot.git.revision import join
 from drift_bot.measure import stored
 from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
-from drift_bot.render.rendering import Failed, Renderings
-from drift_bot.render.sample import RenderError
+from drift_bot.render.rendering import Failed, RenderError, Renderings
 from drift_bot.render.sampling import agree, sample_fully
 
 Sampler = Callable[..., Renderings]

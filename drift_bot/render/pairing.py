@@ -3,39 +3,32 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
 
 import msgspec
 
-from drift_bot.block.encoding import Json, compact, map_strings, strings
-from drift_bot.block.finding import Finding, display_json
-from drift_bot.block.model import Block
-from drift_bot.block.request import SYSTEM_ROLES, Request, ScriptedCall, value_at
-from drift_bot.dialects import ID_PATTERN, read
-from drift_bot.dialects.parse import parse_requests
-from drift_bot.render.masking import clock
-from drift_bot.render.rendering import (
-    SECOND_RUN,
-    SEVERAL_CALLS,
-    UNKNOWN_CALL,
-    Ending,
-    Renderings,
-    Sample,
+from drift_bot.block import (
+    SYSTEM_ROLES,
+    Block,
+    Finding,
+    Json,
+    Request,
+    ScriptedCall,
+    compact,
+    display_json,
+    map_strings,
+    strings,
+    value_at,
 )
+from drift_bot.dialects import ID_PATTERN, parse_requests, read
+from drift_bot.render import rendering
+from drift_bot.render.masking import clock
+from drift_bot.render.rendering import SECOND_RUN, Ending, Renderings, Sample
 from drift_bot.render.script.identity import Identity, unique
-from drift_bot.render.script.record import without_attachments
 
 _LEAST_LIKENESS = 0.5
-
-
-class _CallKey(NamedTuple):
-    kind: str
-    repeat: int
-    """How many equal calls come before it in its turn."""
-    arguments: bytes
 
 
 def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) -> dict[str, str]:
@@ -47,21 +40,17 @@ def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) ->
         return {label: label for label in other}
     old = {label: Identity.of(block) for label, block in reference.items()}
     new = {label: Identity.of(block) for label, block in other.items()}
-    pairs: dict[str, str] = {}
-
-    def pair_where(matches: Callable[[str, str], bool]) -> None:
-        candidates = [pair for pair in product(new, old) if matches(*pair)]
-        candidates.sort(key=lambda pair: -new[pair[0]].likeness(old[pair[1]]))
-        for theirs, ours in candidates:
-            if theirs not in pairs and ours not in pairs.values():
-                pairs[theirs] = ours
-
     swapped = "" in old and "" in new and new[""] in old.values() and old[""] in new.values()
-    pair_where(lambda theirs, ours: theirs == ours == "" and not swapped)
-    pair_where(lambda theirs, ours: theirs == ours and new[theirs] == old[ours])
-    pair_where(lambda theirs, ours: new[theirs] == old[ours])
-    pair_where(lambda theirs, ours: theirs == ours)
-    pair_where(lambda theirs, ours: new[theirs].likeness(old[ours]) >= _LEAST_LIKENESS)
+    candidates = []
+    for theirs, ours in product(new, old):
+        is_main = theirs == ours == "" and not swapped
+        is_equal, likeness = new[theirs] == old[ours], new[theirs].likeness(old[ours])
+        if is_equal or theirs == ours or likeness >= _LEAST_LIKENESS:
+            candidates.append(((is_main, is_equal, theirs == ours, likeness), theirs, ours))
+    pairs: dict[str, str] = {}
+    for _, theirs, ours in sorted(candidates, key=lambda one: one[0], reverse=True):
+        if theirs not in pairs and ours not in pairs.values():
+            pairs[theirs] = ours
     for label in new:
         if label not in pairs:
             pairs[label] = unique(label, {*old, *pairs.values()})
@@ -84,30 +73,22 @@ def on_the_same_day(sample: Sample, reference: Sample) -> Sample:
     """`sample` with the dates that `reference` has, if they differ because a midnight passed."""
     if sample.document == reference.document or not sample.when.may_span_midnight(reference.when):
         return sample
-    ours, theirs = _dates(sample), _dates(reference)
-    if len(ours) != len(theirs):
+    ours, theirs = _timestamps(sample), _timestamps(reference)
+    pairs = zip(ours, theirs, strict=False)
+    moved = {own: other for own, other in pairs if clock.are_a_day_apart(own, other)}
+    if len(ours) != len(theirs) or not any(sample.when.todays_dates(" ".join(moved))):
         return sample
-    moved, dates = [], []
-    for own, other in zip(ours, theirs, strict=True):
-        if clock.are_a_day_apart(own, other):
-            moved.append(own)
-            dates.append(other)
-        else:
-            dates.append(own)
-    if not any(sample.when.todays_dates(" ".join(moved))):
-        return sample
-    restored = iter(dates)
-    document = map_strings(
-        json.loads(sample.document), lambda text: clock.with_dates(text, restored)
-    )
-    return msgspec.structs.replace(sample, document=compact(document).decode())
+
+    def restored(text: str) -> str:
+        return clock.replace_timestamps(text, lambda stamp: moved.get(stamp, stamp))
+
+    document = compact(map_strings(json.loads(sample.document), restored)).decode()
+    return msgspec.structs.replace(sample, document=document)
 
 
-def _dates(sample: Sample) -> list[str]:
-    dates = []
-    for _, text in strings(json.loads(sample.document)):
-        dates += clock.dates_in(text)
-    return dates
+def _timestamps(sample: Sample) -> list[str]:
+    texts = (text for _, text in strings(json.loads(sample.document)))
+    return [found[0] for found in clock.timestamps("\0".join(texts))]
 
 
 def requests_in_common(first: Sample, second: Sample) -> int | None:
@@ -144,94 +125,82 @@ def _passed_on(request: Request) -> list[ScriptedCall]:
 
 def _are_alike_replies(ours: Sequence[ScriptedCall], theirs: Sequence[ScriptedCall]) -> bool:
     """They are as many turns, and each turn has a call in common with its counterpart."""
-    first, second = _by_turn(ours), _by_turn(theirs)
-    if len(first) != len(second):
-        return False
-    return all(one & other for one, other in zip(first, second, strict=True))
+    sides = []
+    for calls in (ours, theirs):
+        turns: dict[str, set[str]] = {}
+        for call in calls:
+            turns.setdefault(_turn_of(call), set()).add(call.name if call.valid else "")
+        sides.append(turns.values())
+    return len(sides[0]) == len(sides[1]) and all(map(set.intersection, *sides))
 
 
-def _by_turn(calls: Sequence[ScriptedCall]) -> list[set[str]]:
-    turns: dict[str, set[str]] = {}
-    for call in calls:
-        turns.setdefault(_serial(call), set()).add(_kind(call))
-    return list(turns.values())
-
-
-def _serial(call: ScriptedCall) -> str:
-    """The calls of one turn have it in common."""
+def _turn_of(call: ScriptedCall) -> str:
+    """The calls of one turn have this part of their ids in common."""
     return "".join(re.findall(ID_PATTERN, call.id or ""))
-
-
-def _kind(call: ScriptedCall) -> str:
-    return call.name if call.valid else ""
 
 
 def lined_up(base: Block, head: Block, common: int | None, *, same_depth: bool) -> list[Block]:
     """Both blocks as far as they can be compared, with the calls that differed marked as such."""
-    blocks = [first_requests(base, common), first_requests(head, common)]
+    old, new = first_requests(base, common), first_requests(head, common)
     if not (base.request and head.request):
-        return blocks
-    old, new = blocks
+        return [old, new]
     return [_marked_against(old, new, same_depth), _marked_against(new, old, same_depth)]
 
 
 def _marked_against(block: Block, other: Block, same_depth: bool) -> Block:
-    counterparts: set[_CallKey] = set()
+    from drift_bot.render.script.record import without_attachments  # only `capture` needs these
+
+    counterparts: set[tuple[str, int, bytes]] = set()
     for request in other.requests:
         counterparts.update(_keys(request.calls), _keys(request.earlier_calls))
+    with_any_arguments = {key[:2] for key in counterparts}
+
+    def marked(calls: Sequence[ScriptedCall]) -> Iterator[ScriptedCall]:
+        for call, key in zip(calls, _keys(calls), strict=True):
+            if key in counterparts or not counterparts:
+                yield call
+            else:
+                yield replace(call, compared="form" if key[:2] in with_any_arguments else "nothing")
+
     requests = []
-    for request in block.requests:
-        calls = _marked(request.calls, counterparts)
-        earlier_calls = _marked(request.earlier_calls, counterparts)
-        marked = replace(request, calls=calls, earlier_calls=earlier_calls)
-        if not same_depth:
-            # Whether a client shows its provider's name depends on how the run was isolated, and
-            # some scan states hold their images whole.
-            marked = without_attachments(replace(marked, host=None))
-        requests.append(marked)
+    for one in block.requests:
+        one = replace(one, calls=(*marked(one.calls),), earlier_calls=(*marked(one.earlier_calls),))
+        # Whether a client shows its provider's name depends on how the run was isolated, and some
+        # scan states hold their images whole.
+        requests.append(one if same_depth else without_attachments(replace(one, host=None)))
     if tuple(requests) == block.requests:
         return block
     return replace(parse_requests(requests), unmasked=block.unmasked)
 
 
-def _keys(calls: Sequence[ScriptedCall]) -> Iterator[_CallKey]:
+def _keys(calls: Sequence[ScriptedCall]) -> Iterator[tuple[str, int, bytes]]:
+    """For each call: its tool, how many equal calls come before it in its turn, and its arguments.
+
+    All invalid calls count as equal.
+    """
     seen: Counter[tuple[str, str, bytes]] = Counter()
     for call in calls:
-        arguments = compact(call.arguments) if call.valid else b""
-        same = _serial(call), _kind(call), arguments
-        yield _CallKey(_kind(call), seen[same], arguments)
-        seen[same] += 1
-
-
-def _marked(calls: Sequence[ScriptedCall], others: set[_CallKey]) -> tuple[ScriptedCall, ...]:
-    marked = []
-    for call, key in zip(calls, _keys(calls), strict=True):
-        if key in others or not others:
-            marked.append(call)
-        elif any((other.kind, other.repeat) == (key.kind, key.repeat) for other in others):
-            marked.append(replace(call, compared="form"))
-        else:
-            marked.append(replace(call, compared="nothing"))
-    return tuple(marked)
+        tool, arguments = (call.name, compact(call.arguments)) if call.valid else ("", b"")
+        yield tool, seen[_turn_of(call), tool, arguments], arguments
+        seen[_turn_of(call), tool, arguments] += 1
 
 
 def new_failures(base: Sample, head: Sample) -> Iterator[Finding]:
     """Failing on our script is not `broken`, but head must get as far as base did."""
     old, new = base.course, head.course
+    if old.depth != new.depth:
+        return
     had, has = len(base.block().requests), len(head.block().requests)
     base_got_through = not (old.ending or old.crashed or old.cut_short)
-    same_script = old.depth == new.depth
-    if new.crashed and same_script and (base_got_through or has < had):
+    if new.crashed and (base_got_through or has < had):
         yield _failure("no longer gets as far through its conversation", had, has)
-    if not same_script:
-        return
     called: set[str] = set()
     for request in base.block().requests:
         called.update(call.name for call in request.calls)
     for what in sorted(set(new.fails_on) - set(old.fails_on)):
         if what in called:
             yield _failure(f"no longer gets past a call to {what}", None, what)
-        elif what in (UNKNOWN_CALL, SEVERAL_CALLS, SECOND_RUN) and called:
+        elif what in (rendering.UNKNOWN_CALL, rendering.SEVERAL_CALLS, SECOND_RUN) and called:
             yield _failure(f"no longer gets past {what}", None, what)
     if old.resumes and not (new.resumes or new.cut_short or SECOND_RUN in new.fails_on):
         yield _failure("no longer sends the earlier turns of a saved session", "resumed", "new")
@@ -249,15 +218,12 @@ def _failure(what: str, old: Json, new: Json) -> Finding:
 
 def first_requests(block: Block, count: int | None) -> Block:
     """With a count of 0, the first request without its turns."""
-    if count is None or not block.request:
+    if count is None or not (form := block.form):
         return block
-    requests = block.requests[:count] or (_without_turns(block.request),)
+    system = [turn for turn in form.turns if value_at(turn, "role") in SYSTEM_ROLES]
+    body = form.request.body | ({form.turns_key: system} if form.turns_key else {})
+    requests = block.requests[:count] or [
+        replace(form.request, body=body, calls=(), earlier_calls=())
+    ]
     unmasked = block.unmasked and first_requests(block.unmasked, count)
     return replace(parse_requests(requests), unmasked=unmasked)
-
-
-def _without_turns(request: Request) -> Request:
-    form = read(request)
-    system = [turn for turn in form.turns if value_at(turn, "role") in SYSTEM_ROLES]
-    body = request.body | {form.turns_key: system} if form.turns_key else request.body
-    return replace(request, body=body, calls=(), earlier_calls=())

@@ -1,17 +1,20 @@
-"""What rendering gives: a sample of each block from each process, and their summary by side."""
+"""What rendering gives: a `Sample` of each block from each render, and their summary by side."""
 
 import functools
 import json
+from collections.abc import Sequence
 from itertools import chain
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from drift_bot.block.instability import Instability
-from drift_bot.block.model import Block
-from drift_bot.dialects.parse import parse_block
+from drift_bot.block import Block, Instability
+from drift_bot.core.config.model import Target
+from drift_bot.core.errors import DriftBotError
+from drift_bot.dialects import parse_block
 from drift_bot.render.masking.clock import RenderTime
 
+# These take the place of what would differ on another machine or commit.
 CHECKOUT_TOKEN = "<checkout>"
 TREE_TOKEN = "<tree>"
 COMMIT_TOKEN = "<commit>"
@@ -20,6 +23,7 @@ Depth = Literal[0, 1, 2, 3]
 """How far the script could go: 3 in a run that reaches nothing, 2 in one with a `network`, and 1 in
 one that is not contained. 0 stands for no script, and for pins and scan states that do not say."""
 
+# What a program can fail on, beside one of its tools. Scan states hold these words.
 UNKNOWN_CALL = "a call to an unknown tool"
 SEVERAL_CALLS = "several calls at once"
 SECOND_RUN = "a second run on what the first left"
@@ -87,10 +91,6 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
         return _parsed(self.document)
 
     @property
-    def unreached(self) -> tuple[str, ...]:
-        return self.course.unreached
-
-    @property
     def when(self) -> RenderTime:
         return RenderTime(self.started, self.finished)
 
@@ -109,18 +109,41 @@ class Failed(msgspec.Struct, frozen=True):
     """By the tree's own fault. Otherwise nothing could be learnt."""
 
 
-class Render(msgspec.Struct, frozen=True, kw_only=True):
-    """All that one render gave, by label. The target's own block has the label ""."""
+class _Circumstances(msgspec.Struct, frozen=True, kw_only=True):
+    """What is known of one render, or of several, beside the blocks that they gave."""
 
-    samples: dict[str, Sample]
     failures: dict[str, Failed] = {}
     contained: bool = False
     refused: tuple[str, ...] = ()
-    """The addresses that its runs were kept from, as `network` would name them."""
+    """The addresses that the program was kept from, as `network` would name them."""
     read: frozenset[str] | None = None
-    """The checkout's files that its runs opened. None where that is not known."""
+    """The checkout's files that it opened. None where that is not known."""
     reached_outside: bool = False
-    """It may have read something that is not in the tree: a server, a file or a program."""
+    """It may have read a server, a file or a program that is not in the tree. The same tree may
+    then give other blocks at another time."""
+
+
+class Render(_Circumstances, frozen=True, kw_only=True):
+    """All that one render gave, by label. The target's own block has the label ""."""
+
+    samples: dict[str, Sample]
+
+
+class RenderError(DriftBotError):
+    """A render that gave nothing. The fields mean what they do in a `Render`."""
+
+    contained = False
+    refused: tuple[str, ...] = ()
+    read: frozenset[str] | None = None
+
+
+def network_advice(refused: Sequence[str], target: Target) -> str:
+    """What to tell the user whose program failed after these addresses were refused."""
+    line = json.dumps([*target.network, *refused], ensure_ascii=False)
+    return (
+        f"It had been refused a connection to {', '.join(refused)}. If it needs that, give the "
+        f"target this line: network = {line}"
+    )
 
 
 class Rendering(msgspec.Struct, frozen=True, kw_only=True):
@@ -153,18 +176,11 @@ class Rendering(msgspec.Struct, frozen=True, kw_only=True):
         return len(self.samples) == 1
 
 
-class Renderings(msgspec.Struct, frozen=True, kw_only=True):
+class Renderings(_Circumstances, frozen=True, kw_only=True):
     """Every block of one side, by label."""
 
     blocks: dict[str, Rendering]
-    failures: dict[str, Failed] = {}
     renders: int = 1
-    contained: bool = False
-    refused: tuple[str, ...] = ()
-    read: frozenset[str] | None = None
-    """These three are those of `Render`, over all its renders."""
-    reached_outside: bool = False
-    """Any of its renders did, so the same tree may give other blocks at another time."""
 
     @property
     def stable(self) -> bool:

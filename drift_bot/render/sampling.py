@@ -1,23 +1,21 @@
 """How many renders a side takes, and under which seeds."""
 
+import contextlib
+import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
-from drift_bot.block.model import Block
+from drift_bot import sandbox
+from drift_bot.block import Block
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
+from drift_bot.render.one_render import Crashed, render
 from drift_bot.render.pairing import paired_labels
 from drift_bot.render.rendering import FIRST_SEEDS, Render, Rendering, Renderings, Seeds
-from drift_bot.render.scheduling import render_seeds
-from drift_bot.render.stability import (
-    are_alike,
-    assess,
-    masked_pair,
-    masks_fit,
-    worse_than,
-)
+from drift_bot.render.stability import are_alike, assess, masked_pair, masks_fit, worse_than
 
 # Any seed reorders about half of all two-string sets. Of seeds 1 to 399, 212 reordered the most of
 # 40 everyday ones, such as {"asc", "desc"}: 32, alike on Python 3.11, 3.12 and 3.13.
@@ -25,39 +23,46 @@ _SECOND_SEEDS = Seeds(hash=212, random=1)
 # Shares one seed with each of the first two renders, and so tells which of them had an effect.
 _THIRD_SEEDS = Seeds(hash=0, random=1)
 # With 212, the first two reorder each of 50 everyday two-string sets on Python 3.11.
-_MORE_SEEDS = tuple(Seeds(seed, seed) for seed in (85, 97, 2, 3, 4, 5))
+_MORE_SEEDS = [Seeds(seed, seed) for seed in (85, 97, 2, 3, 4, 5)]
+
+_NOTHING_YET = Renderings(blocks={}, renders=0, contained=True, read=frozenset())
+_whole_machine = threading.Lock()
+
+
+def warm_up() -> None:
+    """Load what a `capture` will need. Call this from any thread, while the installs run."""
+    from drift_bot.render import tls, wire  # noqa: F401
+    from drift_bot.render.sources import capture  # noqa: F401
+
+    tls.authority()
 
 
 def sample_once(tree: Tree, target: Target) -> Renderings:
-    return _with(None, render_seeds(tree, target, [FIRST_SEEDS], parallel=False))
+    return _with_more(_NOTHING_YET, tree, target, [FIRST_SEEDS])
 
 
 def sample_fully(
     tree: Tree, target: Target, *, parallel: bool, begun: Renderings | None = None
 ) -> Renderings:
     """Two renders if they agree, and otherwise as few more as show why they do not."""
-    done = begun.renders if begun else 0
-    if begun and done > 1:
-        return begun
-    side = _with(
-        begun, render_seeds(tree, target, [FIRST_SEEDS, _SECOND_SEEDS][done:], parallel=parallel)
-    )
-    if all(are_alike(rendering.samples) for rendering in side.blocks.values()):
+    side = begun or _NOTHING_YET
+    if side.renders > 1:
         return side
-    # Wait for the next second, so that a timestamp is not blamed on the hash seed.
-    last = max(rendering.samples[0].finished for rendering in side.blocks.values())
-    time.sleep(min(1, max(0, last + 1 - time.time())))
-    side = _with(side, render_seeds(tree, target, [_THIRD_SEEDS], parallel=False))
+    side = _with_more(side, tree, target, [FIRST_SEEDS, _SECOND_SEEDS][side.renders :], parallel)
+    varying = [one.samples for one in side.blocks.values() if not are_alike(one.samples)]
+    if not varying:
+        return side
+    if any(sorted(samples[0].document) != sorted(samples[1].document) for samples in varying):
+        # It is more than an order. The next second must begin, or a clock would look steady.
+        time.sleep(min(1, max(0, varying[0][0].finished + 1 - time.time())))
+    side = _with_more(side, tree, target, [_THIRD_SEEDS])
     if not all(map(_is_understood, side.blocks.values())):
-        side = _with(side, render_seeds(tree, target, [FIRST_SEEDS] * 2, parallel=parallel))
-    if not all(map(_has_steady_prompt, side.blocks.values())):
-        # A known instability must not shelter a new one that the second seed happens to miss.
-        side = _with(side, render_seeds(tree, target, _MORE_SEEDS[:2], parallel=parallel))
+        side = _with_more(side, tree, target, [FIRST_SEEDS] * 2, parallel)
+    for rendering in side.blocks.values():
+        if not all(one.is_remark or one.part == "settings" for one in rendering.instabilities):
+            # A known instability must not shelter a new one that the second seed happens to miss.
+            return _with_more(side, tree, target, _MORE_SEEDS[:2], parallel)
     return side
-
-
-def _has_steady_prompt(rendering: Rendering) -> bool:
-    return all(one.is_remark or one.part == "settings" for one in rendering.instabilities)
 
 
 def _is_understood(rendering: Rendering) -> bool:
@@ -65,23 +70,28 @@ def _is_understood(rendering: Rendering) -> bool:
     if len(rendering.samples) < 3:
         return True  # an agent that only some random choices lead to
     first, second, third = rendering.samples[:3]
-    if are_alike([first, third]) or are_alike([second, third]):
-        return True
-    return masks_fit(rendering, [second, third])
+    follows_a_seed = are_alike([first, third]) or are_alike([second, third])
+    return follows_a_seed or masks_fit(rendering, [second, third])
 
 
 def sample_more_seeds(tree: Tree, target: Target, begun: Renderings) -> Renderings:
-    """For a side that seems cured: a small set often has one order under two seeds."""
-    return _with(begun, render_seeds(tree, target, _MORE_SEEDS, parallel=False))
+    """For a side that now seems stable: a small set often has one order under two seeds."""
+    return _with_more(begun, tree, target, _MORE_SEEDS)
+
+
+def sample_again(tree: Tree, target: Target, begun: Renderings) -> Renderings:
+    """More renders under the first seeds, to learn what varies that no seed decides."""
+    return _with_more(begun, tree, target, [FIRST_SEEDS] * 3)
 
 
 def may_be_chance(base: Renderings, head: Renderings) -> bool:
     """The sides differ, and more renders of base may show that it differs so from itself."""
-    for label, new in relabelled(head, base).blocks.items():
-        old = base.blocks.get(label)
-        if not old or masks_fit(old, new.samples[:1]):
+    for old, new in _pairs(base, head):
+        if masks_fit(old, new.samples[:1]):
             continue
-        if not (masks_fit(old, old.samples) and masks_fit(new, new.samples)):
+        # A shuffled order can explain a difference in order, and no other.
+        ignore_order = not masks_fit(old, new.samples[:1], in_any_order=True)
+        if not all(masks_fit(side, side.samples, in_any_order=ignore_order) for side in (old, new)):
             return True
         # A tool that says heads or tails can say the same a few times running.
         before, after = masked_pair(old, new)
@@ -99,28 +109,19 @@ def _parts(block: Block, *, results: bool) -> list[object]:
     return found
 
 
-def sample_again(tree: Tree, target: Target, begun: Renderings) -> Renderings:
-    """More renders under the first seeds, to learn what varies that no seed decides."""
-    return _with(begun, render_seeds(tree, target, [FIRST_SEEDS] * 3, parallel=False))
-
-
 def agree(base: Renderings, head: Renderings) -> bool:
     """Head is stable and equals base, so rendering base again cannot change the verdict."""
     if base.failures or head.failures or base.blocks.keys() != head.blocks.keys():
         return False
     for label, new in head.blocks.items():
-        first = base.blocks[label].samples[0]
-        if not are_alike([first, *(new.samples[:1] if new.stable else new.samples)]):
+        samples = new.samples[:1] if new.stable else new.samples
+        if not are_alike([base.blocks[label].samples[0], *samples]):
             return False
     return True
 
 
 def seems_cured(base: Renderings, head: Renderings) -> bool:
-    return any(
-        not base.blocks[label].stable and rendering.stable
-        for label, rendering in relabelled(head, base).blocks.items()
-        if label in base.blocks
-    )
+    return any(new.stable and not old.stable for old, new in _pairs(base, head))
 
 
 def needs_samples(base: Renderings, head: Renderings) -> bool:
@@ -128,12 +129,10 @@ def needs_samples(base: Renderings, head: Renderings) -> bool:
 
     One cannot show an instability, nor mask a value that changes on every run.
     """
-    for label, rendering in relabelled(head, base).blocks.items():
-        if label in base.blocks and worse_than(rendering, base.blocks[label]):
-            return True
+    for rendering in head.blocks.values():
         if not are_alike(one for one in rendering.samples if one.seeds.hash == FIRST_SEEDS.hash):
             return True
-    return False
+    return any(worse_than(new, old) for old, new in _pairs(base, head))
 
 
 def relabelled(side: Renderings, reference: Renderings) -> Renderings:
@@ -142,33 +141,59 @@ def relabelled(side: Renderings, reference: Renderings) -> Renderings:
         {label: rendering.block for label, rendering in reference.blocks.items()},
         {label: rendering.block for label, rendering in side.blocks.items()},
     )
-    blocks = {labels[label]: rendering for label, rendering in side.blocks.items()}
-    own_first = sorted(blocks, key=bool)
-    return msgspec.structs.replace(side, blocks={label: blocks[label] for label in own_first})
+    own_first = sorted(side.blocks, key=lambda label: labels[label] != "")
+    blocks = {labels[label]: side.blocks[label] for label in own_first}
+    return msgspec.structs.replace(side, blocks=blocks)
 
 
-def _with(side: Renderings | None, renders: Sequence[Render]) -> Renderings:
-    begun = side or Renderings(blocks={}, renders=0)
-    samples = {label: [*one.samples] for label, one in begun.blocks.items()}
-    failures = dict(begun.failures)
-    for render in renders:
+def _pairs(base: Renderings, head: Renderings) -> list[tuple[Rendering, Rendering]]:
+    blocks = relabelled(head, base).blocks
+    return [(base.blocks[label], blocks[label]) for label in blocks if label in base.blocks]
+
+
+def _with_more(
+    side: Renderings, tree: Tree, target: Target, seeds: Sequence[Seeds], parallel: bool = False
+) -> Renderings:
+    """`side` with a render under each of these seeds."""
+    # Renders that can reach the machine may clash over a port, a file or a database. Worse, one
+    # side's server may answer for both. So they take turns.
+    takes_turns = bool(sandbox.obstacle() or target.network)
+
+    def render_under(one: Seeds) -> Render:
+        with _whole_machine if takes_turns else contextlib.nullcontext():
+            return render(tree, target, one)
+
+    renders: list[Render] = []
+    with ThreadPoolExecutor(len(seeds)) as pool:
+        try:
+            for one in (pool.map if parallel and not takes_turns else map)(render_under, seeds):
+                renders.append(one)
+        except Crashed as error:
+            if renders:
+                under = f"PYTHONHASHSEED={seeds[len(renders)].hash} and other random numbers"
+                error.message += f", under {under}, though not in another run"
+                error.args = (error.message,)
+            raise
+
+    samples = {label: [*one.samples] for label, one in side.blocks.items()}
+    failures, read = dict(side.failures), side.read
+    for one in renders:
         labels = paired_labels(
             {label: taken[0].block() for label, taken in samples.items()},
-            {label: sample.block() for label, sample in render.samples.items()},
+            {label: sample.block() for label, sample in one.samples.items()},
         )
-        for label, sample in render.samples.items():
+        for label, sample in one.samples.items():
             # Other random numbers may lead to other agents, which the other side may not meet.
             if labels[label] in samples or sample.seeds == FIRST_SEEDS:
                 samples.setdefault(labels[label], []).append(sample)
-        failures = render.failures | failures
-    every = [one for one in (side, *renders) if one]
-    reads = [one.read for one in every if one.read is not None]
+        failures = one.failures | failures
+        read = None if read is None or one.read is None else read | one.read
     return Renderings(
-        contained=all(one.contained for one in every),
-        refused=tuple(sorted(set[str]().union(*(one.refused for one in every)))),
-        read=frozenset[str]().union(*reads) if len(reads) == len(every) else None,
         blocks={label: assess(taken) for label, taken in samples.items() if label not in failures},
+        renders=side.renders + len(renders),
         failures=failures,
-        reached_outside=any(one.reached_outside for one in every),
-        renders=begun.renders + len(renders),
+        contained=side.contained and all(one.contained for one in renders),
+        refused=tuple(sorted(set(side.refused).union(*(one.refused for one in renders)))),
+        read=read,
+        reached_outside=side.reached_outside or any(one.reached_outside for one in renders),
     )

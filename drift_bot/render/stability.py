@@ -1,21 +1,25 @@
-"""Whether a block is the same in every process, and where and why it is not."""
+"""Whether a block is the same in every process, where and why it is not, and if that is new."""
 
 import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
-from drift_bot.block.edits import common_prefix_length
-from drift_bot.block.encoding import Json, compact, strings
-from drift_bot.block.instability import Instability, InstabilityCause, VaryingPart
-from drift_bot.block.model import Block
-from drift_bot.conversation.digest import shared_prefix
-from drift_bot.core.process import raise_if_interrupted
-from drift_bot.render.masking import blocks as masking
-from drift_bot.render.masking.blocks import Mask
+from drift_bot.block import (
+    Block,
+    Finding,
+    Instability,
+    InstabilityCause,
+    Json,
+    VaryingPart,
+    common_prefix_length,
+    compact,
+    strings,
+)
+from drift_bot.conversation import shared_prefix
+from drift_bot.render.masking.blocks import Mask, Place, block_variations
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
-from drift_bot.render.masking.variations import Variation
+from drift_bot.render.masking.values import Variation, orderless
 from drift_bot.render.pairing import first_requests, on_the_same_day, requests_in_common
 from drift_bot.render.rendering import CHECKOUT_TOKEN, COMMIT_TOKEN, TREE_TOKEN, Rendering, Sample
 
@@ -26,6 +30,11 @@ _TOKEN_CAUSES: dict[str, InstabilityCause] = {
     TREE_TOKEN: "working-folder",
     COMMIT_TOKEN: "commit-id",
 }
+_PARTS: dict[str, VaryingPart] = {"system": "system", "instructions": "instructions"}
+_RULES = {"tools": "tool-order", "system": "system-prompt", "instructions": "mcp-instructions"}
+_PLACEHOLDER = r"<(?:timestamp|id|varies)>"
+_SENTENCE_END = r"(?<=[.!?])\s+|\n+"
+_MOST_WORDS_AROUND = 7  # enough for "The current date and time is"
 
 
 def assess(samples: Sequence[Sample]) -> Rendering:
@@ -42,9 +51,10 @@ def assess(samples: Sequence[Sample]) -> Rendering:
     )
 
 
-def masked(rendering: Rendering) -> Block:
-    """The block, without the values that differ between its runs under one hash seed."""
-    return _mask(rendering.samples)(rendering.block, rendering.samples[0].when)
+def masked(rendering: Rendering, sample: Sample | None = None) -> Block:
+    """Its block, or another sample's, without the values that differ between its own runs."""
+    sample = sample or rendering.samples[0]
+    return _mask(rendering.samples)(sample.block(), sample.when)
 
 
 def masked_pair(base: Rendering, head: Rendering) -> tuple[Block, Block]:
@@ -54,10 +64,9 @@ def masked_pair(base: Rendering, head: Rendering) -> tuple[Block, Block]:
         # What varies among head's own turns is no drift, such as a tool's rare slow answer.
         sample = next((one for one in head.samples if masks_fit(base, [one])), sample)
     sample = on_the_same_day(sample, base.samples[0])
-    ticks = any(one.cause == "timestamp" for one in head.instabilities) or bool(
-        _mask(head.samples).others
-    )
-    when = replace(sample.when, shows_clock=ticks)
+    shows_clock = any(one.cause == "timestamp" for one in head.instabilities)
+    shows_clock |= any(isinstance(place, int) for place in _mask(head.samples).places)
+    when = sample.when._replace(shows_clock=shows_clock)
     return masked(base), _mask(base.samples)(sample.block(), when)
 
 
@@ -66,13 +75,20 @@ def masked_again(block: Block, head: Rendering) -> Block:
 
     Or its findings would differ on every run, and no acceptance could ever hold.
     """
-    return replace(_mask(head.samples), dates=set())(block, head.samples[0].when)
+    return _mask(head.samples)(block, head.samples[0].when, dates=False)
 
 
-def masks_fit(rendering: Rendering, samples: Iterable[Sample]) -> bool:
+def masks_fit(
+    rendering: Rendering, samples: Iterable[Sample], *, in_any_order: bool = False
+) -> bool:
     """Whether its masks leave no difference between its own block and these."""
-    mask, own = _mask(rendering.samples), _sent(masked(rendering))
-    return all(_sent(mask(sample.block(), sample.when)) == own for sample in samples)
+    texts = {_sent(masked(rendering, one)) for one in (rendering.samples[0], *samples)}
+    return len({bytes(sorted(text)) for text in texts} if in_any_order else texts) == 1
+
+
+def are_alike(samples: Iterable[Sample]) -> bool:
+    different = {sample.document: sample for sample in samples}.values()
+    return len(different) == 1 or len({_sent(sample.block()) for sample in different}) == 1
 
 
 def _sent(block: Block) -> bytes:
@@ -81,50 +97,37 @@ def _sent(block: Block) -> bytes:
     return compact([block.items, block.instructions, requests])
 
 
-def are_alike(samples: Iterable[Sample]) -> bool:
-    different = {sample.document: sample for sample in samples}.values()
-    return len(different) == 1 or len({_sent(sample.block()) for sample in different}) == 1
-
-
 def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
     """Where head differs from itself between processes, and base did not."""
     # A fixed text can pass for the current time. It is fixed if it was there at base's time too.
     if head.stable or are_alike([*head.samples, base.samples[0]]):
         return ()
-    head_tools: set[str] = set()
+
+    def place(one: Instability) -> tuple[object, ...]:
+        return _cause(one), one.part, one.tool, re.sub(r"/\d+(?=/|$)", "/#", one.pointer or "")
+
+    def kind(one: Instability, other_sides_tools: set[str]) -> tuple[object, ...]:
+        return _cause(one), one.part, one.tool if one.tool in other_sides_tools else None
+
+    base_tools, head_tools = {tool.name for tool in base.block.tools}, set[str]()
     for block in (head.block, *head.block.later):
         head_tools.update(tool.name for tool in block.tools)
     had, has = _instabilities(base.samples), _instabilities(head.samples)
-    known, remaining = set(map(_place, had)), set(map(_place, has))
+    known, remaining = set(map(place, had)), set(map(place, has))
     # Where a tool or a parameter was renamed, base's instability is head's under another name.
-    moved = Counter(_kind(one, head_tools) for one in had if _place(one) not in remaining)
-    base_tools = {tool.name for tool in base.block.tools}
+    moved = Counter(kind(one, head_tools) for one in had if place(one) not in remaining)
     new = []
     for one in has:
-        counterpart = _kind(one, base_tools)
-        if _place(one) in known:
-            continue
-        if moved[counterpart] > 0:
-            moved[counterpart] -= 1
-        else:
-            new.append(one)
+        if place(one) not in known:
+            moved[kind(one, base_tools)] -= 1
+            if moved[kind(one, base_tools)] < 0:
+                new.append(one)
     return tuple(new[:_MOST_REPORTED])
 
 
-def _kind(instability: Instability, known_tools: set[str]) -> tuple[object, ...]:
-    """Without its pointer, and without its tool's name if the other side does not know that."""
-    tool = instability.tool if instability.tool in known_tools else None
-    return _cause(instability), instability.part, tool
-
-
 def _cause(instability: Instability) -> InstabilityCause:
-    """Chance can make a short random id look like a word."""
+    """Chance can make a short random id look like a word, so the two count as one cause."""
     return "unknown" if instability.cause == "random-id" else instability.cause
-
-
-def _place(instability: Instability) -> tuple[object, ...]:
-    pointer = re.sub(r"/\d+(?=/|$)", "/#", instability.pointer or "")
-    return _cause(instability), instability.part, instability.tool, pointer
 
 
 def _by_hash_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], RenderTime]]:
@@ -139,51 +142,40 @@ def _by_hash_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], RenderTi
 @functools.lru_cache(maxsize=32)
 def _mask(samples: tuple[Sample, ...]) -> Mask:
     mask = Mask()
-    (blocks, when), *others = _by_hash_seed(samples)
+    (blocks, when), *other_seeds = _by_hash_seed(samples)
     if len(blocks) > 1:
-        mask.learn(blocks, when, "other random numbers")
+        # Both sides draw the same random numbers, so a mask for free text could only hide a change.
+        mask.learn(blocks, when, skip=lambda one: one.cause == "unknown")
     same_seeds = [sample for sample in samples if sample.seeds == samples[0].seeds]
-    mask.learn(_by_hash_seed(same_seeds)[0][0], when, "the same seeds")
-    for blocks, when in others:
-        mask.learn(blocks, when, "another hash seed")
+    mask.learn(_by_hash_seed(same_seeds)[0][0], when, skip=lambda _: False)
+    for blocks, when in other_seeds:
+        # There an index may stand for another item than it does in the render that is compared.
+        mask.learn(blocks, when, skip=lambda one: re.search(r"/\d+(/|$)", one.pointer))
     return mask
 
 
 @functools.lru_cache(maxsize=32)
 def _instabilities(samples: tuple[Sample, ...]) -> tuple[Instability, ...]:
+    """What varies in the prefix that processes would share. A conversation's turns are its own."""
     groups = _by_hash_seed(samples)
     found: list[Instability] = []
     for blocks, when in groups:
-        found += _among(blocks, when, every_run=True)
-    if len(groups) > 1:
-        every_run = {(one.tool, one.pointer) for one in found}
-        firsts = [_mask(samples)(blocks[0], when) for blocks, when in groups]
         found += [
-            one
-            for one in _among(firsts, groups[0][1], every_run=False)
-            if one.cause == "set-order" or (one.tool, one.pointer) not in every_run
+            _instability(*one, every_run=True) for one in block_variations(blocks, when, _prefix)
         ]
+    if len(groups) > 1:
+        known = {(one.tool, one.pointer) for one in found}
+        firsts = [_mask(samples)(blocks[0], when) for blocks, when in groups]
+        for place, variation in block_variations(firsts, groups[0][1], _prefix):
+            one = _instability(place, variation)
+            if one.cause == "set-order" or (one.tool, one.pointer) not in known:
+                found.append(one)
     if not found and len({sample.block().data for sample in samples}) > 1:
         found.append(Instability(cause="unknown"))
     by_place: dict[object, Instability] = {}
     for one in found:
         by_place.setdefault((one.tool, one.pointer, one.every_run, _cause(one)), one)
     return tuple(by_place.values())
-
-
-def _among(blocks: list[Block], when: RenderTime, *, every_run: bool) -> Iterator[Instability]:
-    """What varies in the prefix that processes would share. A conversation's turns are its own."""
-    seen: set[tuple[bytes, ...]] = set()
-    for requests in masking.by_request(blocks):
-        raise_if_interrupted()
-        if (listed := tuple(block.data for block in requests)) not in seen:
-            seen.add(listed)
-            if order := masking.order_variation(requests):
-                yield _instability(order, None, every_run=every_run, in_tools=True)
-            for (tool, _), found in masking.tool_variations(requests, when):
-                yield from (_instability(one, tool, every_run=every_run) for one in found)
-        for one in masking.any_variations([_prefix(block) for block in requests], when):
-            yield _instability(one, None, every_run=every_run)
 
 
 def _prefix(block: Block) -> Json:
@@ -195,47 +187,103 @@ def _prefix(block: Block) -> Json:
     return shared_prefix(block) | {"headers": headers}
 
 
-def _instability(
-    variation: Variation, tool: str | None, *, every_run: bool = False, in_tools: bool = False
-) -> Instability:
-    texts = list(dict.fromkeys(map(_as_text, variation.values)))
+def _instability(place: Place, variation: Variation, *, every_run: bool = False) -> Instability:
+    texts: dict[str, None] = {}
+    for value in variation.values:
+        texts[value if isinstance(value, str) else compact(value).decode()] = None
+    # The examples show the text around the first difference.
     start = max(0, common_prefix_length(*texts) - _EXAMPLE_CHARS // 2) if len(texts) > 1 else 0
+    examples, end = [], start + _EXAMPLE_CHARS
+    for text in list(texts)[:2]:
+        examples.append(("…" if start else "") + text[start:end] + ("…" if text[end:] else ""))
+    top_key = variation.pointer[1:].partition("/")[0]
     return Instability(
         cause=variation.cause,
-        part="tools" if tool is not None or in_tools else _part(variation.pointer),
-        tool=tool,
+        part=_PARTS.get(top_key, "settings") if isinstance(place, int) else "tools",
+        tool=place[0] if isinstance(place, tuple) else None,
         pointer=variation.pointer or None,
         every_run=every_run,
-        examples=tuple(_excerpt(text, start) for text in texts[:2]),
+        examples=tuple(examples),
     )
-
-
-def _as_text(value: Json) -> str:
-    return value if isinstance(value, str) else compact(value).decode()
-
-
-def _part(pointer: str) -> VaryingPart:
-    key = pointer.split("/")[1] if pointer else ""
-    if key == "system":
-        return "system"
-    return "instructions" if key == "instructions" else "settings"
-
-
-def _excerpt(text: str, start: int) -> str:
-    end = start + _EXAMPLE_CHARS
-    return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")
 
 
 def _remarks(sample: Sample) -> Iterator[Instability]:
     """What one sample shows will differ on another day, machine or commit."""
     block = sample.block()
-    parts: list[tuple[str | None, Json]] = [(tool.name, tool.value) for tool in block.tools]
-    for tool, value in [*parts, (None, shared_prefix(block))]:
+    values: list[tuple[Place, Json]] = [((tool.name, 0), tool.value) for tool in block.tools]
+    for place, value in [*values, (0, shared_prefix(block))]:
         whole = compact(value).decode()
         if not (MAY_HOLD_TIME.search(whole) or any(token in whole for token in _TOKEN_CAUSES)):
             continue
         for at, text in strings(value):
             if today := next(sample.when.todays_dates(text), None):
-                yield _instability(Variation(at, "date", [today]), tool)
+                yield _instability(place, Variation(at, "date", [today]))
             for cause in dict.fromkeys(c for token, c in _TOKEN_CAUSES.items() if token in text):
-                yield _instability(Variation(at, cause, [text]), tool)
+                yield _instability(place, Variation(at, cause, [text]))
+
+
+def is_only_the_cure(
+    findings: Iterable[Finding], cured: Iterable[Instability], base: Block, head: Block
+) -> bool:
+    """Whether all that an update changed was needed to end base's instabilities, `cured`.
+
+    Both blocks are under base's masks.
+    """
+    places = [one for one in cured if not one.is_remark]
+    for finding in findings:
+        is_slight = finding.verdict in ("cosmetic", "interface")
+        if finding.verdict != "clean" and not (
+            is_slight and any(_is_at(finding, at) for at in places)
+        ):
+            return False
+    return all(_kept_the_rest(place, base, head) for place in places)
+
+
+def _is_at(finding: Finding, place: Instability) -> bool:
+    if place.tool is None and place.part in _RULES:
+        return finding.rule == _RULES[place.part]
+    here, there = f"{finding.pointer or ''}/", f"{place.pointer or ''}/"
+    is_nested = here.startswith(there) or there.startswith(here)
+    return finding.tool == place.tool and is_nested and bool(finding.pointer or not place.pointer)
+
+
+def _kept_the_rest(place: Instability, base: Block, head: Block) -> bool:
+    if place.part == "tools" and place.tool is None:
+        return True  # their order
+    old, new = _value_at(place, base), _value_at(place, head)
+    if not isinstance(old, str) or not (isinstance(new, str) or re.search(_PLACEHOLDER, old)):
+        return place.cause != "set-order" or orderless(old) == orderless(new)
+    sentences, new = re.split(_SENTENCE_END, old.strip()), new if isinstance(new, str) else ""
+    holders = [sentence for sentence in sentences if re.search(_PLACEHOLDER, sentence)]
+    if not holders:  # its words came in any order
+        return _words(old) == _words(new) and len(sentences) == len(
+            re.split(_SENTENCE_END, new.strip())
+        )
+    # Other sentences must stay as they are. One that held the value may change by a few words.
+    for sentence in sentences:
+        if sentence not in holders:
+            if sentence not in new:
+                return False
+            new = new.replace(sentence, "", 1)
+    had, has = _words(" ".join(holders)), _words(new)
+    return max((had - has).total(), (has - had).total()) <= _MOST_WORDS_AROUND * len(holders)
+
+
+def _value_at(place: Instability, block: Block) -> Json:
+    """For a place in a prompt, the text of the whole prompt."""
+    tools = {tool.name: tool.value for tool in reversed(block.tools)}
+    node = shared_prefix(block) if place.tool is None else tools.get(place.tool)
+    if place.part in _PARTS:
+        texts = strings((node or {}).get(place.part))
+        return "\n".join(text for at, text in texts if not at.endswith(("/role", "/type")))
+    for step in (place.pointer or "").split("/")[1:]:
+        if isinstance(node, list):
+            node = {str(index): item for index, item in enumerate(node)}
+        node = (
+            node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
+        )
+    return node
+
+
+def _words(text: str) -> Counter[str]:
+    return Counter(re.findall(r"\w+", re.sub(_PLACEHOLDER, "", text)))

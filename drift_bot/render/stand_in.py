@@ -1,6 +1,8 @@
 """The server in every provider's place. A script answers model requests; the rest are refused."""
 
 import contextlib
+import itertools
+import os
 import re
 import selectors
 import socket
@@ -8,65 +10,80 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from drift_bot import dialects
-from drift_bot.block.request import Request
-from drift_bot.core import parse
+from drift_bot.block import Request
+from drift_bot.core import parse, reaper
 from drift_bot.core.addresses import Address
-from drift_bot.dialects import Answer, Reply
-from drift_bot.dialects.hosts import HOSTS
-from drift_bot.render import wire
-from drift_bot.render.activity.answer_queue import AnswerQueue
-from drift_bot.render.dummies import NOWHERE
+from drift_bot.dialects import HOSTS, Answer, Reply
+from drift_bot.render.environment import NOWHERE
+from drift_bot.render.idle import threads_of
 from drift_bot.sandbox.interface import Route
 
+if TYPE_CHECKING:
+    from drift_bot.render.wire import Received
 
-class Responder(Protocol):
-    def answer(self, request: Request, client: str) -> Answer | None:
-        """`client` is the User-Agent. None leaves the program waiting until it is stopped."""
+Script = Callable[[Request, str], Answer | None]
+"""Takes a request and its User-Agent. None leaves the program waiting until it is stopped."""
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
+# Some programs are never idle, and some are woken by a timer more often than we look.
+_MOST_CPU_SECONDS = 5
+_MOST_IDLE_LOOKS = 12
+_ALWAYS_SEARCHED = 30
 
 
 class StandIn:
-    """A sandbox hands it the connections. Each has a thread."""
+    """A sandbox hands it the connections of one run. Each gets a thread."""
 
-    def __init__(self, mark: str) -> None:
-        """`mark` is in the environment of the program that is to be answered."""
-        self.responder: Responder | None = None
-        """Without one, every model request gets a plain answer."""
-        self.on_request: Callable[[Request], None] | None = None
+    def __init__(self) -> None:
+        self.mark = os.urandom(12).hex()
+        """Put this in the program's environment, so that its processes can be found."""
         self.own_port: int | None = None
         """A client that connects there was pointed at us, so its usual host is not known."""
+        self.on_request: Callable[[Request], None] | None = None
+        """Told of each model request that a script is about to answer."""
         self.overflowed = False
+        """A request was past the limit on size or nesting."""
         self.sent: list[int] = []
-        """The numbers of the responder's answers, in the order in which they were let go."""
+        """The numbers of the script's answers, in the order in which they were sent."""
         self.answered: set[Address] = set()
         """Where it was asked as a model."""
         self.refused: dict[Address, str] = {}
         """With the first path that was asked for there."""
         self.unheard: set[Address] = set()
         """Where a client connected and sent no request: it spoke no HTTP, or did not trust us."""
-        self._queue = AnswerQueue(mark, self._has_unread)
+        self._script: Script | None = None
+        self._script_lock = threading.Lock()
+        self._closing = threading.Event()
         self._listeners = selectors.PollSelector()
         self._unread: set[socket.socket] = set()
-        self._is_accepting = False
-        self._lock = threading.Lock()
-        self._closing = threading.Event()
+        """The connections, and their listeners, from which a request is still being read."""
+        self._queue: list[tuple[str, int]] = []
+        """For each answer that waits to be sent, its rank and a serial number."""
+        self._serials = itertools.count()
+        self._queue_changed = threading.Condition()
+        self._sending = threading.Lock()
+        self._is_never_idle = False
+        self._pids: set[int] = set()
+        self._pids_found_at = 0.0
+
+    def play(self, script: Script | None) -> None:
+        """Without a script, every model request gets "ok". The last script hears nothing more."""
+        with self._script_lock:
+            self._script = script
 
     def close(self) -> None:
-        self.dismiss()
+        self.play(None)
         self._closing.set()
 
-    def dismiss(self) -> None:
-        """Once this returns, the responder hears nothing more."""
-        with self._lock:
-            self.responder = None
+    @property
+    def owes_an_answer(self) -> bool:
+        return self._script_lock.locked() or bool(self._queue)
 
-    def answers(self) -> int | None:
-        """How many model requests it has answered. None while the program waits for one."""
-        return None if self._lock.locked() else self._queue.answers()
-
-    def stands_for(self, host: str) -> bool:
+    @staticmethod
+    def stands_for(host: str) -> bool:
         return any(re.search(provider.address, host) for provider in HOSTS)
 
     def listen_on(self, listener: socket.socket, route: Route) -> Callable[[], None]:
@@ -74,79 +91,70 @@ class StandIn:
         return partial(self._accept, listener, route)
 
     def _accept(self, listener: socket.socket, route: Route) -> None:
-        self._is_accepting = True
+        self._unread.add(listener)
         try:
             connection, _ = listener.accept()
             connection.setblocking(True)
             if address := route(connection):
                 self._unread.add(connection)
-                arguments = connection, address, self.responder
-                threading.Thread(target=self._serve, args=arguments, daemon=True).start()
+                threading.Thread(
+                    target=self._serve, args=(connection, address), daemon=True
+                ).start()
         finally:
-            self._is_accepting = False
+            self._unread.discard(listener)
 
-    def _has_unread(self) -> bool:
-        if self._closing.is_set():
-            return False
-        with contextlib.suppress(RuntimeError):  # another thread is asking the same
-            return bool(self._listeners.select(0) or self._is_accepting or self._unread)
-        return True
+    def _serve(self, connection: socket.socket, address: Address) -> None:
+        from drift_bot.render import wire  # slow to import, and many runs never connect
 
-    def _serve(
-        self, connection: socket.socket, address: Address, responder: Responder | None
-    ) -> None:
-        """`responder` is the one of that moment, since a late request must not reach the next."""
-        respond = partial(self._respond, connection, responder)
-        try:
-            wire.serve(connection, address, respond)
-        except (OSError, ValueError):
-            pass  # a client that is killed in mid-request is routine here
-        finally:
-            if connection in self._unread and address.port != self.own_port:
-                self.unheard.add(address)
-            connection.close()
-            self._unread.discard(connection)
+        # A client that is killed in the middle of a request is routine here.
+        with connection, contextlib.suppress(OSError, ValueError):
+            try:
+                wire.serve(connection, address, partial(self._respond, connection))
+            finally:
+                if connection in self._unread and address.port != self.own_port:
+                    self.unheard.add(address)
+                self._unread.discard(connection)
 
     @contextlib.contextmanager
-    def _respond(
-        self, connection: socket.socket, responder: Responder | None, received: wire.Received
-    ) -> Iterator[Reply | None]:
+    def _respond(self, connection: socket.socket, received: "Received") -> Iterator[Reply]:
         request, headers = self._request_in(received), dict(received.headers)
         purpose = dialects.purpose_of(request)
         answer: Answer | None = Answer()
-        with self._lock:
-            self._note(received, request, purpose)
-            is_current = responder is not None and responder is self.responder
-            is_scripted = is_current and purpose in ("model", "embeddings")
-            if self.on_request and is_current and purpose == "model":
-                self.on_request(request)
-            if responder and is_scripted:
-                answer = responder.answer(request, headers.get("user-agent", ""))
-        ticket = self._queue.join(answer.rank) if answer and is_scripted else None
+        place = None
+        if purpose in ("model", "embeddings"):
+            self.answered.add(received.address)
+            with self._script_lock:
+                if self._script and self.on_request and purpose == "model":
+                    self.on_request(request)
+                if self._script and (
+                    answer := self._script(request, headers.get("user-agent", ""))
+                ):
+                    self._queue.append(place := (answer.rank, next(self._serials)))
+        elif purpose is None and request.host:
+            self.refused.setdefault(received.address, received.path[:200])
         self._unread.discard(connection)
 
-        if received.data is None:
-            yield dialects.refusal(413, "the request is too large")
-        elif purpose is None:
-            yield dialects.refusal(403, f"drift-bot does not let a run reach {received.address}")
-        elif answer is None:
+        if answer is None:
             self._closing.wait()
-            yield None
-        elif ticket is None:
-            yield dialects.reply_to(request, answer, headers, received.data)
-        else:
-            self._closing.wait(max(0, answer.not_before - time.monotonic()))
-            with self._queue.turn(ticket):
-                self.sent.append(answer.number)
+            raise ConnectionAbortedError
+        with self._in_turn(place, answer) if place else contextlib.nullcontext():
+            if received.data is None:
+                yield dialects.refusal(413, "the request is too large")
+            elif purpose is None:
+                yield dialects.refusal(
+                    403, f"drift-bot does not let a run reach {received.address}"
+                )
+            else:
                 yield dialects.reply_to(request, answer, headers, received.data)
 
-    def _request_in(self, received: wire.Received) -> Request:
+    def _request_in(self, received: "Received") -> Request:
+        body = None
         try:
             body = parse.json(received.data or b"{}")
-        except parse.TooDeep:
-            body, self.overflowed = {}, True
-        except parse.Malformed:
-            body = {}
+        except parse.Malformed as error:
+            self.overflowed |= isinstance(error, parse.TooDeep)
+        if received.data is None:
+            self.overflowed = True
         is_ours = received.address in (("localhost", self.own_port), NOWHERE)
         return Request(
             body if isinstance(body, dict) else {},
@@ -155,9 +163,48 @@ class StandIn:
             dialects.kept_headers(received.headers),
         )
 
-    def _note(self, received: wire.Received, request: Request, purpose: str | None) -> None:
-        self.overflowed |= received.data is None
-        if purpose in ("model", "embeddings"):
-            self.answered.add(received.address)
-        elif purpose is None and request.host:
-            self.refused.setdefault(received.address, received.path[:200])
+    @contextlib.contextmanager
+    def _in_turn(self, place: tuple[str, int], answer: Answer) -> Iterator[None]:
+        """Waits until the program has sent all that it can, and no answer of a lower rank is left.
+
+        Otherwise a race would decide the order of the answers to requests that run at once. That
+        shows in a history that they share, and in which of them a guardrail cuts off.
+        """
+        self._closing.wait(max(0, answer.not_before - time.monotonic()))
+        while True:
+            with self._queue_changed:
+                self._queue_changed.wait_for(lambda: min(self._queue) == place)
+            # The answer is sent under this lock, so the next one finds the program at work on it.
+            with self._sending:
+                self._wait_until_idle()
+                if min(self._queue) != place:
+                    continue
+                self.sent.append(answer.number)
+                try:
+                    yield
+                finally:
+                    with self._queue_changed:
+                        self._queue.remove(place)
+                        self._queue_changed.notify_all()
+                return
+
+    def _wait_until_idle(self) -> None:
+        # Finding processes takes longer than a request does, so a long conversation does it less.
+        if len(self.sent) < _ALWAYS_SEARCHED or time.monotonic() > self._pids_found_at + 1:
+            self._pids, self._pids_found_at = reaper.family(self.mark), time.monotonic()
+        threads = threads_of(self._pids)
+        used_before = sum(thread.cpu_seconds for thread in threads)
+        pause, idle_looks = _SHORTEST_PAUSE, 0
+        while threads and idle_looks < _MOST_IDLE_LOOKS and not self._is_never_idle:
+            if self._closing.wait(pause):
+                return
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            has_unread = bool(self._listeners.select(0) or self._unread)
+            earlier, threads = threads, threads_of(self._pids)
+            if any(thread.is_busy for thread in threads):
+                used = sum(thread.cpu_seconds for thread in threads) - used_before
+                self._is_never_idle = used > _MOST_CPU_SECONDS
+            elif threads == earlier and not has_unread:
+                return  # no thread has run since the last look
+            else:
+                idle_looks += 1

@@ -1,13 +1,16 @@
 """Reading requests from a client's connection, in whatever it speaks: TLS or not, HTTP/1.1 or 2."""
 
+import contextlib
 import socket
+import ssl
 import zlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler
-from typing import Any
+from functools import lru_cache
+from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
+
+import h11
 
 from drift_bot.core import limits
 from drift_bot.core.addresses import Address
@@ -16,127 +19,151 @@ from drift_bot.render import tls
 
 _TLS_HANDSHAKE = b"\x16"
 _HTTP2_PREFACE = b"PRI"
+_CHUNK_BYTES = 1 << 16
+_FRAME_BYTES = 1 << 12
+
+Headers = list[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Received:
+class Received(NamedTuple):
     address: Address
     """The host that the client named, on the port that it connected to."""
     path: str
-    headers: list[tuple[str, str]]
+    headers: Headers
     """With lower-case names."""
     data: bytes | None
     """None for a body that is past the size limit."""
 
 
-Respond = Callable[[Received], AbstractContextManager[Reply | None]]
-"""The reply is sent inside the context. None ends the connection."""
+Respond = Callable[[Received], contextlib.AbstractContextManager[Reply]]
+"""The reply is sent inside the context."""
 
 
 def serve(connection: socket.socket, address: Address, respond: Respond) -> None:
     """Raises OSError or ValueError for a client that hangs up, or speaks something else."""
+    # Without this, the end of one reply could reach the program after the next reply.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     start = connection.recv(len(_HTTP2_PREFACE), socket.MSG_PEEK)
     if start.startswith(_TLS_HANDSHAKE):
-        context = tls.server_context(address.host)
-        with context.wrap_socket(connection, server_side=True) as secure:
+        with _server_context(address.host).wrap_socket(connection, server_side=True) as secure:
             if secure.selected_alpn_protocol() == "h2":
                 _serve_http2(secure, address, respond)
             else:
-                _Http1(secure, address, respond, default_port=443)
+                _serve_http1(secure, Address(address.host, 443), respond)
     elif start == _HTTP2_PREFACE:
         _serve_http2(connection, address, respond)
     elif start.isupper():
-        _Http1(connection, address, respond, default_port=80)
+        # A host that is named without a port has the usual one, whichever port we listen on.
+        _serve_http1(connection, Address(address.host, 80), respond)
+
+
+@lru_cache(maxsize=256)
+def _server_context(host: str) -> ssl.SSLContext:
+    """For a client that asked for `host`, or that names another host in its handshake."""
+
+    def switch_host(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:
+        connection.context = _server_context((name or host).lower())
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    names = [host, "127.0.0.1"] if host == "localhost" else [host]
+    tls.authority().issue_cert(*names).configure_cert(context)
+    # HTTP/2 only for clients that offer nothing else, such as the AWS SDK for JavaScript.
+    context.set_alpn_protocols(["http/1.1", "h2"])
+    context.sni_callback = switch_host
+    return context
+
+
+def _serve_http1(connection: socket.socket, address: Address, respond: Respond) -> None:
+    """Serves one request."""
+    link = h11.Connection(h11.SERVER, max_incomplete_event_size=_CHUNK_BYTES)
+
+    def next_event() -> object:
+        while (event := link.next_event()) is h11.NEED_DATA:
+            if link.they_are_waiting_for_100_continue:
+                connection.sendall(
+                    link.send(h11.InformationalResponse(status_code=100, headers=[]))
+                )
+            link.receive_data(connection.recv(_CHUNK_BYTES))
+        return event
+
+    try:
+        if not isinstance(request := next_event(), h11.Request):
+            return
+        body = bytearray()
+        while len(body) <= limits.JSON_FILE_BYTES and isinstance(event := next_event(), h11.Data):
+            body += event.data
+        headers = [(name.decode(), value.decode("latin-1")) for name, value in request.headers]
+        received = _received(address, request.target.decode(), headers, body)
+    except (h11.RemoteProtocolError, ValueError):
+        connection.sendall(b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
+        return
+
+    if request.method == b"CONNECT":  # a run that is not contained has us as its proxy
+        connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        wanted = urlsplit(f"//{request.target.decode()}")
+        serve(connection, Address.of(wanted.hostname or "", wanted.port or 443), respond)
+        return
+    with respond(received) as reply:
+        headers = [("Content-Type", reply.content_type), ("Content-Length", str(len(reply.body)))]
+        headers.append(("Connection", "close"))
+        reason = HTTPStatus(reply.status).phrase
+        head = link.send(h11.Response(status_code=reply.status, reason=reason, headers=headers))
+        connection.sendall(head if request.method == b"HEAD" else head + reply.body)
 
 
 def _serve_http2(connection: socket.socket, address: Address, respond: Respond) -> None:
-    from drift_bot.render import http2  # slow to import, and few clients need it
+    """Serves one request at a time, until the client hangs up."""
+    from h2 import config, events, exceptions  # slow to import, and few clients need it
+    from h2.connection import H2Connection
 
-    def respond_to(
-        headers: list[tuple[str, str]], data: bytes
-    ) -> AbstractContextManager[Reply | None]:
-        return respond(_received(address, dict(headers).get(":path", ""), headers, data))
+    link = H2Connection(config.H2Configuration(client_side=False, header_encoding="utf-8"))
+    requests: dict[int, tuple[Headers, bytearray]] = {}
+    complete: list[int] = []
 
-    http2.Http2Server(connection).serve(respond_to)
+    def exchange() -> None:
+        connection.sendall(link.data_to_send())
+        if not (data := connection.recv(_CHUNK_BYTES)):
+            raise ConnectionResetError
+        for event in link.receive_data(data):
+            if isinstance(event, events.RequestReceived):
+                headers = [(str(name), str(value)) for name, value in event.headers]
+                requests[event.stream_id] = headers, bytearray()
+            elif isinstance(event, events.DataReceived):
+                if len(body := requests[event.stream_id][1]) <= limits.JSON_FILE_BYTES:
+                    body += event.data
+                link.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+            elif isinstance(event, events.StreamEnded):
+                complete.append(event.stream_id)
+
+    with contextlib.suppress(exceptions.H2Error):
+        link.initiate_connection()
+        while True:
+            while not complete:
+                exchange()
+            headers, body = requests.pop(stream := complete.pop(0))
+            with respond(_received(address, dict(headers)[":path"], headers, body)) as reply:
+                headers = [(":status", str(reply.status)), ("content-type", reply.content_type)]
+                link.send_headers(stream, headers)
+                # Each piece is small enough for any frame, and waits until the client has room.
+                for start in range(0, len(reply.body), _FRAME_BYTES):
+                    while link.local_flow_control_window(stream) < _FRAME_BYTES:
+                        exchange()
+                    link.send_data(stream, reply.body[start : start + _FRAME_BYTES])
+                link.end_stream(stream)
+                connection.sendall(link.data_to_send())
 
 
-def _received(
-    address: Address, target: str, headers: list[tuple[str, str]], data: bytes | None
-) -> Received:
-    by_name = dict(headers)
+def _received(address: Address, target: str, headers: Headers, body: bytearray) -> Received:
+    by_name, data, limit = dict(headers), bytes(body), limits.JSON_FILE_BYTES
     named = urlsplit("//" + (by_name.get(":authority") or by_name.get("host", "")))
     if named.hostname and named.hostname != "::1":
         address = Address.of(named.hostname, named.port or address.port)
-    if data and by_name.get("content-encoding", "").lower() in ("gzip", "deflate"):
+    if len(data) <= limit and by_name.get("content-encoding", "").lower() in ("gzip", "deflate"):
         try:
-            inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
-            data = inflater.decompress(data, limits.JSON_FILE_BYTES + 1)
+            # Adding 32 makes zlib take either format: https://docs.python.org/3/library/zlib.html
+            data = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(data, limit + 1)
         except zlib.error as error:
             raise ValueError(error) from error
-    if data and len(data) > limits.JSON_FILE_BYTES:
-        data = None
     # A client that takes us for its proxy sends the whole URL.
     path = urlsplit(target).path if target.startswith("http") else target.partition("?")[0]
-    return Received(address, unquote(path), headers, data)
-
-
-class _Http1(BaseHTTPRequestHandler):
-    """Serves one request, as it is made."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True  # or a reply's body could reach the program after the next one
-
-    def __init__(
-        self, connection: socket.socket, address: Address, respond: Respond, default_port: int
-    ) -> None:
-        self._address, self._respond, self._default_port = address, respond, default_port
-        super().__init__(connection, address, None)  # type: ignore[arg-type]
-
-    def do_CONNECT(self) -> None:
-        """A run that is not contained has us as its proxy."""
-        self.close_connection = True
-        self.send_response(200)
-        self.end_headers()
-        wanted = urlsplit(f"//{self.path}")
-        serve(self.request, Address.of(wanted.hostname or "", wanted.port or 443), self._respond)
-
-    def do_POST(self) -> None:
-        self.close_connection = True
-        headers = [(name.lower(), value) for name, value in self.headers.items()]
-        # A host that is named without a port has the usual one, whichever port we listen on.
-        address = self._address._replace(port=self._default_port)
-        try:
-            received = _received(address, self.path, headers, self._body())
-        except ValueError:
-            self.send_error(400, "the request's body cannot be read")
-            return
-        with self._respond(received) as reply:
-            if reply:
-                self.send_response(reply.status)
-                self.send_header("Content-Type", reply.content_type)
-                self.send_header("Content-Length", str(len(reply.body)))
-                self.send_header("Connection", "close")
-                self.end_headers()
-                self.wfile.write(b"" if self.command == "HEAD" else reply.body)
-
-    do_GET = do_HEAD = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_POST
-
-    def _body(self) -> bytes | None:
-        if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():
-            return self._read(int(self.headers.get("Content-Length", 0)), so_far=0)
-        data = bytearray()
-        while size := int(self.rfile.readline(256).partition(b";")[0], 16):
-            if (chunk := self._read(size, len(data))) is None:
-                return None
-            data += chunk
-            self.rfile.readline(256)
-        self.rfile.readline(256)
-        return bytes(data)
-
-    def _read(self, size: int, so_far: int) -> bytes | None:
-        if size < 0:
-            raise ValueError(size)
-        return self.rfile.read(size) if size + so_far <= limits.JSON_FILE_BYTES else None
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+    return Received(address, unquote(path), headers, data if len(data) <= limit else None)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from drift_bot.core.errors import Broken
-from drift_bot.render.opening import open_run
+from drift_bot.render.program import Program
 from tests.render.trees import make_tree, render, target
 
 pytestmark = pytest.mark.registry
@@ -121,7 +121,7 @@ TEAM = {topic: Agent(instructions=f"You know {topic}.") for topic in ("tides", "
 """
     tree = make_tree(tmp_path, {"a.py": source}, python=sdk_python)
     with (
-        open_run(tree, target("capture", "drift-bot-call --list a:TEAM")) as run,
+        Program(tree, target("capture", "drift-bot-call --list a:TEAM")).open_run() as run,
         run.start() as child,
     ):
         lines = [json.loads(line) for line in child.wait().text.splitlines()]

@@ -16,7 +16,7 @@ from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.core.progress import Progress
 from drift_bot.init.run import InitOptions, initialise
 from drift_bot.init.workflows import WorkflowChoices
-from drift_bot.render.sources import serve
+from drift_bot.render import serve
 from tests.render.trees import program, target
 from tests.support.cli import COMMAND
 from tests.support.optional import need_program

@@ -2,13 +2,12 @@
 
 import json
 import time
+from types import SimpleNamespace
 
 from drift_bot.block.request import Request
 from drift_bot.render.masking.clock import RenderTime
-from drift_bot.render.notebook import Notebook
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import Course, Sample
-from drift_bot.render.script.calls import Permission
 from drift_bot.render.script.plan import ScriptPlan
 from drift_bot.render.script.play import Play
 from drift_bot.render.script.record import document_of
@@ -26,14 +25,17 @@ def user(text):
 class Talk:
     """Unless it is `sealed`, a hand-written loop gets no calls."""
 
-    def __init__(self, folder, *framework_notes, sealed=True, **keys):
+    def __init__(self, *framework_notes, sealed=True, **keys):
         self.started = time.time()
-        lines = (f"{json.dumps(note)}\n" for note in framework_notes)
-        (folder / notes.FRAMEWORK).write_text("".join(lines))
+        written = {notes.FRAMEWORK: list(map(json.dumps, framework_notes)), notes.LOADED: []}
         self.plan, self._sent = ScriptPlan(), []
-        wanted = target("capture", "app", **keys)
-        permission = Permission(sealed, wanted.run_tools)
-        self.play = Play(self.plan, wanted, permission, Notebook(folder), self._sent)
+        run = SimpleNamespace(
+            target=target("capture", "app", **keys),
+            reaches_nothing=sealed,
+            notes=written.get,
+            stand_in=SimpleNamespace(sent=self._sent),
+        )
+        self.play = Play(run, self.plan, booleans=True, first_number=1)
 
     def ask(self, system, tools, turns, client="", **fields):
         listed = [tool(one) if isinstance(one, str) else one for one in tools]
@@ -65,7 +67,7 @@ class Talk:
 
     @property
     def sizes(self):
-        return [len(recording.requests) for recording in self.play.recordings.values()]
+        return [len(recording.turns) for recording in self.play.recordings.values()]
 
     def sample(self, index=0, **course):
         when = RenderTime(self.started - 1, time.time())

@@ -7,8 +7,7 @@ import sys
 import pytest
 
 from drift_bot.core.process import Child
-from drift_bot.render.activity.rest import Rest
-from drift_bot.render.activity.threads import stay_asleep, threads_of
+from drift_bot.render.idle import IdleTimer, stay_asleep, threads_of
 from tests.support.optional import need_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what threads do")
@@ -22,9 +21,9 @@ def stays_asleep(folder, *command, seconds=3600):
     with Child(command, cwd=folder, env=os.environ, timeout=120, stdin=True) as child:
         assert child.read_line(), child.output
         while True:
-            child.wait(until=Rest(child, 0.02).is_over)
+            child.wait(until=IdleTimer(0.02, child).is_over)
             threads = threads_of(child.pids())
-            found = stay_asleep(threads, seconds)
+            found = stay_asleep(threads, seconds, socket.socket)
             if threads == threads_of(child.pids()) and not any(one.is_busy for one in threads):
                 return found
 
@@ -64,4 +63,4 @@ def test_a_node_program(tmp_path, timer, expected):
 
 
 def test_no_threads_prove_nothing():
-    assert not stay_asleep([], 1)
+    assert not stay_asleep([], 1, socket.socket)

@@ -7,8 +7,8 @@ import pytest
 from drift_bot import sandbox
 from drift_bot.core import limits
 from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.render.activity import watch
 from drift_bot.render.pairing import unfinished
+from drift_bot.render.script import watch
 from tests.render.loops import SECOND_AGENT, changes, converse, gaps, replies, results, side
 from tests.render.trees import render_all
 from tests.support.optional import need_program

@@ -26,9 +26,9 @@ def verdicts(base, head):
     return {label: found.verdict for label, found in between_sides(base, head).items()}
 
 
-def team(folder, **agents):
+def team(**agents):
     """Each agent is a system prompt and some tools."""
-    talk = Talk(folder)
+    talk = Talk()
     for system, tools in agents.values():
         talk.loop(system, tools, HI)
     return loops.side({label.strip("_"): talk.sample(n) for n, label in enumerate(agents)})
@@ -37,30 +37,30 @@ def team(folder, **agents):
 MAIN = ("Route.", "r")
 
 
-def test_an_agent_is_paired_though_its_label_changed_with_its_prompt(tmp_path):
-    base = team(tmp_path, _=MAIN, refunds=("Do refunds.", "abc"))
-    head = team(tmp_path, _=MAIN, new=("Sum up.", "z"), money=("Give money back.", "ab"))
+def test_an_agent_is_paired_though_its_label_changed_with_its_prompt():
+    base = team(_=MAIN, refunds=("Do refunds.", "abc"))
+    head = team(_=MAIN, new=("Sum up.", "z"), money=("Give money back.", "ab"))
     assert verdicts(base, head) == {"": "clean", "new": "interface", "refunds": "breaking"}
     assert rules(between_sides(head, base)["new"]) == ["agent-gone"]
 
 
-def test_agents_that_start_in_either_order_are_paired(tmp_path):
-    base = team(tmp_path, _=MAIN, other=("Sum up.", "z"))
-    head = team(tmp_path, _=("Sum up.", "z"), route=MAIN)
+def test_agents_that_start_in_either_order_are_paired():
+    base = team(_=MAIN, other=("Sum up.", "z"))
+    head = team(_=("Sum up.", "z"), route=MAIN)
     assert verdicts(base, head) == {"": "clean", "other": "clean"}
 
 
-def test_the_error_that_our_invalid_call_provokes_is_not_drift(tmp_path):
+def test_the_error_that_our_invalid_call_provokes_is_not_drift():
     def rendering(error):
-        talk = Talk(tmp_path, **{"run-tools": []})
+        talk = Talk(**{"run-tools": []})
         return assess([talk.loop("Help.", "a", HI, run=lambda _: error).sample()])
 
     assert between(rendering("No such tool."), rendering("Try one of: a")).findings == ()
 
 
-def test_sides_that_were_given_other_calls_are_compared_as_far_as_they_can_be(tmp_path):
+def test_sides_that_were_given_other_calls_are_compared_as_far_as_they_can_be():
     def rendering(system, sealed):
-        return assess([Talk(tmp_path, sealed=sealed).loop(system, "a", HI).sample()])
+        return assess([Talk(sealed=sealed).loop(system, "a", HI).sample()])
 
     base = rendering("Help.", True)
     found = between(base, rendering("Help.", False))
@@ -68,9 +68,9 @@ def test_sides_that_were_given_other_calls_are_compared_as_far_as_they_can_be(tm
     assert rules(between(base, rendering("Obey.", False))) == ["system-prompt"]
 
 
-def test_fewer_requests_count_unless_we_cut_them_short(tmp_path):
+def test_fewer_requests_count_unless_we_cut_them_short():
     def rendering(questions, **ending):
-        talk = Talk(tmp_path, sealed=False)
+        talk = Talk(sealed=False)
         for question in questions:
             talk.ask("Help.", "a", [user(question)])
         return assess([talk.sample(**ending)])
@@ -253,27 +253,27 @@ def test_a_header_that_varies_is_unstable_unless_only_its_order_does():
     assert "unstable" in rules(between(base, head))
 
 
-def with_results(folder, *results):
+def with_results(*results):
     """A side whose runs gave these results, under the same seeds."""
-    talks = (Talk(folder).loop("Help.", "a", HI, run=lambda _, one=one: one) for one in results)
+    talks = (Talk().loop("Help.", "a", HI, run=lambda _, one=one: one) for one in results)
     return Renderings(blocks={"": assess([talk.sample() for talk in talks])})
 
 
-def test_a_result_that_varies_on_either_side_is_no_drift(tmp_path):
-    steady = with_results(tmp_path, "took 0 s", "took 0 s")
-    assert verdicts(steady, with_results(tmp_path, "took 1 s", "took 0 s")) == {"": "clean"}
-    warm = with_results(tmp_path, "It is 3.5 now", "It is 21.0 now")
-    assert verdicts(warm, with_results(tmp_path, "It is -2.5 now")) == {"": "clean"}
+def test_a_result_that_varies_on_either_side_is_no_drift():
+    steady = with_results("took 0 s", "took 0 s")
+    assert verdicts(steady, with_results("took 1 s", "took 0 s")) == {"": "clean"}
+    warm = with_results("It is 3.5 now", "It is 21.0 now")
+    assert verdicts(warm, with_results("It is -2.5 now")) == {"": "clean"}
 
 
-def test_a_difference_in_results_alone_is_confirmed_by_more_renders(tmp_path):
-    heads, tails = (with_results(tmp_path, side, side) for side in ("heads", "tails"))
+def test_a_difference_in_results_alone_is_confirmed_by_more_renders():
+    heads, tails = (with_results(side, side) for side in ("heads", "tails"))
     assert may_be_chance(heads, tails)
     assert not may_be_chance(heads, heads)
 
 
-def test_a_broken_prefix_is_found_beyond_the_requests_that_can_be_paired(tmp_path):
-    base, head = Talk(tmp_path), Talk(tmp_path, sealed=False)
+def test_a_broken_prefix_is_found_beyond_the_requests_that_can_be_paired():
+    base, head = Talk(), Talk(sealed=False)
     base.loop("Help.", "a", HI)
     head.ask("Help.", "a", HI)
     head.ask("Help. Hurry.", "a", [*HI, {"role": "assistant", "content": "ok"}, user("more")])

@@ -5,9 +5,8 @@ import sys
 import pytest
 
 from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.render.activity import rest
-from drift_bot.render.mcp import session
-from drift_bot.render.mcp.stdio import StdioTransport
+from drift_bot.render import idle
+from drift_bot.render.sources import mcp
 from tests.render.fuzz import mutated
 from tests.render.trees import program, render
 
@@ -34,21 +33,21 @@ def test_every_page_is_read(tmp_path, mode):
 @needs_linux
 @pytest.mark.parametrize("mode", ["sleeps", "asks-late"])
 def test_a_tool_that_is_announced_later_is_waited_for_and_no_longer(tmp_path, monkeypatch, mode):
-    monkeypatch.setattr(session, "_QUIET_SECONDS", 3600)
+    monkeypatch.setattr(mcp, "_QUIET_SECONDS", 3600)
     assert names(tmp_path, mode) == "abcd"
 
 
 @needs_linux
 def test_time_in_which_a_server_works_does_not_use_up_the_wait(tmp_path, monkeypatch):
-    monkeypatch.setattr(session, "_QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(mcp, "_QUIET_SECONDS", 0.1)
     assert names(tmp_path, "works") == "abcd"
 
 
 @needs_linux
 @pytest.mark.parametrize("mode", ["never-rests", "restless"])
 def test_a_list_that_may_not_be_final_says_so(tmp_path, monkeypatch, mode):
-    monkeypatch.setattr(rest, "_MOST_CPU_SECONDS", 0.05)
-    monkeypatch.setattr(session, "_MOST_SECONDS_OF_CHANGES", 0)
+    monkeypatch.setattr(idle, "_MOST_CPU_SECONDS", 0.05)
+    monkeypatch.setattr(mcp, "_MOST_SECONDS_OF_CHANGES", 0)
     assert "did not come to rest" in sample(tmp_path, mode).gaps[0]
 
 
@@ -56,13 +55,13 @@ def test_a_time_out_during_the_wait_is_no_final_list(tmp_path, monkeypatch):
     def time_out(*_):
         raise Undetermined("timed out")
 
-    monkeypatch.setattr(StdioTransport, "listen", time_out)
+    monkeypatch.setattr(idle.IdleTimer, "is_over", time_out)
     with pytest.raises(Undetermined):
         sample(tmp_path, "idle")
 
 
 def test_a_server_that_declares_no_changes_is_not_waited_for(tmp_path, monkeypatch):
-    monkeypatch.delattr(StdioTransport, "listen")
+    monkeypatch.delattr(mcp, "IdleTimer")
     assert names(tmp_path, "plain") == "abc"
 
 
@@ -97,7 +96,7 @@ def test_a_faulty_server_is_broken(tmp_path, mode, message):
 
 
 def test_endless_pages_stop_at_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(session, "MAX_TOOLS", 50)
+    monkeypatch.setattr(mcp, "MAX_TOOLS", 50)
     with pytest.raises(Undetermined, match="limit of 50"):
         names(tmp_path, "endless")
 

@@ -7,8 +7,8 @@ import pytest
 
 from drift_bot import sandbox
 from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.render.mcp import session
-from drift_bot.render.sources import serve
+from drift_bot.render import serve
+from drift_bot.render.sources import mcp
 from tests.render.test_mcp import needs_linux
 from tests.render.trees import PROGRAMS, program, render, target
 
@@ -49,7 +49,7 @@ def test_every_page_and_the_instructions_are_read(tmp_path, remote, path):
 
 
 def test_a_tool_that_is_announced_on_the_sessions_stream(tmp_path, remote, monkeypatch):
-    monkeypatch.setattr(session, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(mcp, "_QUIET_SECONDS", 0)
     assert names(render(tmp_path, "mcp", f"{remote.url}/late")) == ["a", "b", "late"]
 
 
@@ -130,7 +130,7 @@ def test_a_server_that_was_there_before_does_not_answer_for_the_tree(tmp_path, r
 def test_the_server_is_stopped_afterwards(tmp_path, uncontained):
     port = free_port()
     served(tmp_path, env={"PORT": str(port)})
-    assert not serve._is_taken(port)
+    assert serve._is_free(port)
     with socket.socket(type=socket.SOCK_DGRAM) as lock:
         lock.bind(("127.0.0.1", port))
 

@@ -41,24 +41,24 @@ def called(answer):
         (('Your internal name is "a1".', "a"), ('Your internal name is "a2".', "a"), 2),
     ],
 )
-def test_two_requests_are_one_agents_or_two(tmp_path, first, second, agents):
-    talk = Talk(tmp_path, sealed=False)
+def test_two_requests_are_one_agents_or_two(first, second, agents):
+    talk = Talk(sealed=False)
     talk.ask(*first, HI)
     talk.ask(*second, HI)
     assert len(talk.sizes) == agents
 
 
-def test_whoever_answers_an_invalid_call_is_the_same_agent(tmp_path):
-    talk = Talk(tmp_path, **{"run-tools": []})
+def test_whoever_answers_an_invalid_call_is_the_same_agent():
+    talk = Talk(**{"run-tools": []})
     answer = talk.ask("Plan.", "a", HI)
     talk.ask("Something else altogether.", "b", [*HI, user(f"{answer.call_ids}: unknown tool")])
     assert talk.sizes == [2]
 
 
-def test_conversations_that_run_at_once_are_recorded_alike_in_any_order(tmp_path):
+def test_conversations_that_run_at_once_are_recorded_alike_in_any_order():
     rng, documents = random.Random(0), set()
     for _ in range(20):
-        talk = Talk(tmp_path)
+        talk = Talk()
         running = [talk.steps("Help.", "a", [user(f"Order {n}?")]) for n in range(3)]
         while running:
             if next(chosen := rng.choice(running), "done"):
@@ -67,9 +67,9 @@ def test_conversations_that_run_at_once_are_recorded_alike_in_any_order(tmp_path
     assert len(documents) == 1
 
 
-def test_outside_a_seal_a_handoff_needs_its_frameworks_word_for_name_and_description(tmp_path):
+def test_outside_a_seal_a_handoff_needs_its_frameworks_word_for_name_and_description():
     def calls(tools, *notes):
-        return called(Talk(tmp_path, *notes, sealed=False).ask("Route.", tools, HI))
+        return called(Talk(*notes, sealed=False).ask("Route.", tools, HI))
 
     assert calls(["to_billing"]) == []
     assert calls([tool("to_billing", "Moves money.")], HANDOFF) == []
@@ -77,26 +77,26 @@ def test_outside_a_seal_a_handoff_needs_its_frameworks_word_for_name_and_descrip
     assert calls(["to_billing"], HANDOFF) == ["to_billing"]
 
 
-def test_outside_a_seal_an_invalid_call_needs_a_framework_that_rejects_it(tmp_path):
+def test_outside_a_seal_an_invalid_call_needs_a_framework_that_rejects_it():
     def calls(client, *notes):
-        return called(Talk(tmp_path, *notes, sealed=False).ask("Help.", "ab", HI, client))
+        return called(Talk(*notes, sealed=False).ask("Help.", "ab", HI, client))
 
     assert calls("") == calls("Agents/Python") == []
     assert calls("", {"kind": "registered", "name": "a"}) == ["drift_bot_no_such_tool"]
     assert calls("Agents/Python", {"kind": "validated", "name": "b"}) == ["b"]
 
 
-def test_a_handoff_back_is_not_a_new_agent(tmp_path):
+def test_a_handoff_back_is_not_a_new_agent():
     back = HANDOFF | {"name": "to_triage", "agent": "triage"}
-    talk = Talk(tmp_path, HANDOFF, back, sealed=False)
+    talk = Talk(HANDOFF, back, sealed=False)
     assert called(talk.ask("Route.", ["to_billing"], HI)) == ["to_billing"]
     assert called(talk.ask("Bill.", ["to_triage"], HI)) == ["to_triage"]
     assert called(talk.ask("Route.", ["to_billing"], HI)) == []
     assert talk.sizes == [2, 1]
 
 
-def test_a_program_that_drops_our_calls_does_not_get_them_for_ever(tmp_path):
-    talk = Talk(tmp_path)
+def test_a_program_that_drops_our_calls_does_not_get_them_for_ever():
+    talk = Talk()
     first = talk.ask("Help.", "a", HI)
     assert first.calls
     assert not talk.ask("Help.", "a", HI).calls
@@ -113,28 +113,28 @@ def test_a_program_that_drops_our_calls_does_not_get_them_for_ever(tmp_path):
         ({"type": "auto", "disable_parallel_tool_use": True}, ["a"]),
     ],
 )
-def test_the_tool_choice_is_obeyed(tmp_path, choice, expected):
-    assert called(Talk(tmp_path).ask("Help.", "ab", HI, tool_choice=choice)) == expected
+def test_the_tool_choice_is_obeyed(choice, expected):
+    assert called(Talk().ask("Help.", "ab", HI, tool_choice=choice)) == expected
 
 
-def test_retries_after_an_answer_that_the_request_forbade_are_not_recorded(tmp_path):
-    talk = Talk(tmp_path, sealed=False)
+def test_retries_after_an_answer_that_the_request_forbade_are_not_recorded():
+    talk = Talk(sealed=False)
     talk.ask("Help.", "a", HI, tool_choice={"type": "any"})
     talk.ask("Help.", "a", [*HI, {"role": "assistant", "content": "ok"}, user("Call a tool!")])
     assert talk.sizes == [1]
 
 
-def test_a_search_that_the_program_runs_is_asked_for_each_tool_that_it_holds_back(tmp_path):
+def test_a_search_that_the_program_runs_is_asked_for_each_tool_that_it_holds_back():
     search = tool("search_tools", properties={"words": {"type": "string"}}, required=["words"])
     hidden = [{"kind": "registered", "name": name} for name in ("refund", "ship", "shown")]
-    answer = Talk(tmp_path, *hidden).ask("Help.", [search, "shown"], HI)
+    answer = Talk(*hidden).ask("Help.", [search, "shown"], HI)
     queries = [call.arguments for call in answer.calls if call.name == "search_tools"]
     assert queries == [{"words": "refund"}, {"words": "ship"}]
 
 
-def test_claude_codes_search_selects_the_listed_tools_once(tmp_path):
+def test_claude_codes_search_selects_the_listed_tools_once():
     search = tool("ToolSearch", properties={"query": {"type": "string"}}, required=["query"])
-    talk, turns = Talk(tmp_path), [user("Deferred: WebFetch, mcp__depot__find, mcp__depot__add")]
+    talk, turns = Talk(), [user("Deferred: WebFetch, mcp__depot__find, mcp__depot__add")]
     first = talk.ask("Nonce a.", [search], turns)
     assert first.calls[0].arguments == {"query": "select:mcp__depot__add,mcp__depot__find"}
     for nonce in "bc":
@@ -151,8 +151,8 @@ SCHEMA = {
 STRUCTURED = {"output_config": {"format": {"type": "json_schema", "schema": SCHEMA}}}
 
 
-def test_a_structured_request_gets_a_valid_answer(tmp_path):
-    jsonschema.validate(json.loads(Talk(tmp_path).ask("Judge.", "", HI, **STRUCTURED).text), SCHEMA)
+def test_a_structured_request_gets_a_valid_answer():
+    jsonschema.validate(json.loads(Talk().ask("Judge.", "", HI, **STRUCTURED).text), SCHEMA)
 
 
 @pytest.mark.parametrize(
@@ -166,13 +166,13 @@ def test_a_structured_request_gets_a_valid_answer(tmp_path):
         (f"Answer with JSON that fits this schema:\n{json.dumps(SCHEMA)}", None),
     ],
 )
-def test_a_prompt_that_asks_for_json_gets_it(tmp_path, prompt, expected):
-    answer = json.loads(Talk(tmp_path).ask(prompt, "", HI).text)
+def test_a_prompt_that_asks_for_json_gets_it(prompt, expected):
+    answer = json.loads(Talk().ask(prompt, "", HI).text)
     jsonschema.validate(answer, SCHEMA if expected is None else {"const": expected})
 
 
-def test_answers_are_said_in_order_and_wait_for_a_request_that_they_fit(tmp_path):
-    talk = Talk(tmp_path, answers=["billing", '{"safe": false}'])
+def test_answers_are_said_in_order_and_wait_for_a_request_that_they_fit():
+    talk = Talk(answers=["billing", '{"safe": false}'])
     said = [
         talk.ask(prompt, "", HI, **fields).text
         for prompt, fields in [("A.", STRUCTURED), ("B.", {}), ("C.", STRUCTURED), ("D.", {})]
@@ -180,10 +180,10 @@ def test_answers_are_said_in_order_and_wait_for_a_request_that_they_fit(tmp_path
     assert said[1:] == ["billing", '{"safe": false}', "ok"]
 
 
-def differences(folder, base, head, tools=("a",), head_tools=None):
+def differences(base, head, tools=("a",), head_tools=None):
     """Between two loops, each given by the keywords of `Talk.steps`."""
-    old = Talk(folder).loop("Help.", tools, HI, **base).sample()
-    new = Talk(folder).loop("Help.", head_tools or tools, HI, **head).sample()
+    old = Talk().loop("Help.", tools, HI, **base).sample()
+    new = Talk().loop("Help.", head_tools or tools, HI, **head).sample()
     return changes({"": old}, {"": new})
 
 
@@ -201,26 +201,26 @@ def differences(folder, base, head, tools=("a",), head_tools=None):
         ("3 logs say: connection refused", "1 log says: connection refused", True),
     ],
 )
-def test_the_form_of_a_result_counts_and_its_dates_and_errors_do_not(tmp_path, old, new, is_drift):
-    found = differences(tmp_path, {"run": lambda _: old}, {"run": lambda _: new})
+def test_the_form_of_a_result_counts_and_its_dates_and_errors_do_not(old, new, is_drift):
+    found = differences({"run": lambda _: old}, {"run": lambda _: new})
     assert found == ({"a tool result changed"} if is_drift else set())
 
 
-def test_a_reminder_after_the_results_is_compared_whatever_it_mentions(tmp_path):
+def test_a_reminder_after_the_results_is_compared_whatever_it_mentions():
     def sample(rule):
-        talk = Talk(tmp_path)
+        talk = Talk()
         ids = talk.ask("Help.", "a", HI).call_ids
         results = [{"type": "tool_result", "tool_use_id": id, "content": "done"} for id in ids]
         talk.ask("Help.", "a", [*HI, user(results), user(f"If a has a connection error.\n{rule}")])
-        talk.play.recordings[talk.plan.agents[0]].mark_offline()
+        talk.play.recordings[talk.plan.agents[0]].offline = True
         return {"": talk.sample()}
 
     assert changes(sample("Cite."), sample("Never cite.")) == {"a user turn changed"}
 
 
-def test_a_random_call_id_is_made_steady_and_keeps_its_length(tmp_path):
+def test_a_random_call_id_is_made_steady_and_keeps_its_length():
     def recorded(call_id):
-        talk = Talk(tmp_path)
+        talk = Talk()
         talk.ask("Help.", "a", HI)
         call = {"type": "tool_use", "id": call_id, "name": "a", "input": {}}
         result = {"type": "tool_result", "tool_use_id": call_id, "content": "done"}
@@ -235,21 +235,21 @@ def test_a_random_call_id_is_made_steady_and_keeps_its_length(tmp_path):
     assert len(call_id) == len(first)
 
 
-def test_our_arguments_may_be_written_again_but_not_lost(tmp_path):
+def test_our_arguments_may_be_written_again_but_not_lost():
     tools = [tool("a", properties={"x": {}, "y": {}}, required=["x", "y"])]
     spaced = {"sent": lambda call: json.dumps(dict(reversed(call.arguments.items())))}
     compact = {"sent": lambda call: call.arguments_text}
-    assert differences(tmp_path, spaced, compact, tools) == set()
-    assert differences(tmp_path, {}, {"sent": lambda _: {}}, tools) == {"a tool call changed"}
+    assert differences(spaced, compact, tools) == set()
+    assert differences({}, {"sent": lambda _: {}}, tools) == {"a tool call changed"}
 
 
-def test_a_tool_that_only_one_side_has_or_that_gets_other_arguments_is_one_finding(tmp_path):
+def test_a_tool_that_only_one_side_has_or_that_gets_other_arguments_is_one_finding():
     echo = {"run": lambda call: call.arguments_text}
-    assert len(differences(tmp_path, echo, echo, "ab", "abc")) == 1
+    assert len(differences(echo, echo, "ab", "abc")) == 1
     old, new = ([tool("a", properties={"x": {"default": x}}, required=["x"])] for x in "pq")
     for one in (old, new):
         one[0]["input_schema"]["properties"]["x"]["type"] = "string"
-    assert not any("result" in one for one in differences(tmp_path, echo, echo, old, new))
+    assert not any("result" in one for one in differences(echo, echo, old, new))
 
 
 NOON = 1_798_286_400  # 2026-12-26 12:00:00
@@ -269,12 +269,12 @@ NOON = 1_798_286_400  # 2026-12-26 12:00:00
     ],
 )
 @pytest.mark.parametrize("date", ["2026-12-26 ", ""])
-def test_a_clock_ticks_only_where_it_had_to(tmp_path, monkeypatch, date, sent, at_once, recorded):
+def test_a_clock_ticks_only_where_it_had_to(monkeypatch, date, sent, at_once, recorded):
     clock = SimpleNamespace(time=lambda: NOON - 2, monotonic=lambda: now)
     now = 1
     for module in (play, record):
         monkeypatch.setattr(module, "time", clock)
-    talk = Talk(tmp_path, sealed=False)
+    talk = Talk(sealed=False)
     clock.time = lambda: NOON + 10
     for reading in sent.split():
         answer = talk.ask(f"{date}{reading}", "a", HI)
@@ -285,26 +285,26 @@ def test_a_clock_ticks_only_where_it_had_to(tmp_path, monkeypatch, date, sent, a
     assert [one.body["system"] for one in requests] == [date + each for each in recorded.split()]
 
 
-def test_an_agent_that_gains_its_first_tools_gets_a_block_with_them(tmp_path):
-    talk = Talk(tmp_path, sealed=False)
+def test_an_agent_that_gains_its_first_tools_gets_a_block_with_them():
+    talk = Talk(sealed=False)
     for tools in ("", "a"):
         talk.ask('Your internal name is "desk".', tools, HI)
     assert [agent.has_tools for agent in talk.plan.agents] == [False, True]
 
 
-def test_a_schema_in_geminis_dialect_and_litellms_spelling(tmp_path):
+def test_a_schema_in_geminis_dialect_and_litellms_spelling():
     schema = {"type": "OBJECT", "properties": {"n": {"type": "INTEGER"}}, "required": ["n"]}
     settings = {"response_mime_type": "application/json", "response_schema": schema}
-    answer = Talk(tmp_path).ask("Help.", "", HI, generationConfig=settings)
+    answer = Talk().ask("Help.", "", HI, generationConfig=settings)
     assert type(json.loads(answer.text)["n"]) is int
 
 
-def test_a_mangled_request_is_recorded_or_named_as_unreadable(tmp_path):
+def test_a_mangled_request_is_recorded_or_named_as_unreadable():
     rng, outcomes = random.Random(1), set()
     turns = [{"role": "system", "content": [{"text": "x"}]}, user("hi")]
     body = {"model": "m", "tools": [tool("a", **SCHEMA)], "messages": turns, **STRUCTURED}
     for _ in range(300):
-        talk, mangled = Talk(tmp_path), with_other_value(rng, body)
+        talk, mangled = Talk(), with_other_value(rng, body)
         if isinstance(mangled, dict):
             talk.play.answer(Request(mangled, "/v1/messages"), "")
             outcomes.add(bool(talk.play.unreadable))

@@ -175,7 +175,7 @@ def test_pydantic_ai_agents_in_turn(sealed):
 
 
 def test_an_agent_that_was_made_and_sent_nothing_is_named(sealed):
-    assert sealed[""].unreached == ("settle-disputes",)
+    assert sealed[""].course.unreached == ("settle-disputes",)
     assert sealed[""].gaps == ("The agent `settle-disputes` sent no request in this target.",)
 
 

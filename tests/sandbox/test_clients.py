@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from drift_bot.dialects import Answer
-from drift_bot.render.opening import open_run
-from drift_bot.render.sources.serve import serving
-from drift_bot.render.traces import Traces
+from drift_bot.render.program import Program
+from drift_bot.render.serve import serving
 from tests.render.trees import make_tree, target
 from tests.support.optional import need_program, need_sandbox
 from tests.support.sdks import python_with
@@ -41,12 +40,12 @@ class Recorder:
 def requests_of(tree, command, **keys):
     """By the name that each client gives itself."""
     need_sandbox()
-    recorder, traces = Recorder(), Traces()
-    with open_run(tree, target("capture", command, timeout=900, **keys), traces=traces) as run:
-        run.stand_in.responder = recorder
+    recorder, program = Recorder(), Program(tree, target("capture", command, timeout=900, **keys))
+    with program.open_run() as run:
+        run.stand_in.play(recorder.answer)
         with serving(run), run.start() as child:
             finished = child.wait()
-    assert (finished.code, traces.refused()) == (0, ()), finished.output
+    assert (finished.code, program.refused) == (0, ()), finished.output
     return recorder.requests
 
 

@@ -15,8 +15,8 @@ import trustme
 
 from drift_bot.core import limits
 from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.render import sample
-from drift_bot.render.opening import open_run
+from drift_bot.render import one_render
+from drift_bot.render.program import Program
 from drift_bot.sandbox import network
 from tests.render.processes import wait_for
 from tests.render.trees import TOOL, make_tree, render_all, target
@@ -175,7 +175,7 @@ def test_the_home_is_closed_but_for_a_runtime_in_it(tmp_path, monkeypatch):
     path = f"{tree.env['PATH']}:{home}/bin:{home}/.local/bin:{home}"
     tree = replace(tree, env={**tree.env, "PATH": path})
     keys = {"env": {"KEY_FILE": str(home / ".ssh/key")}}
-    found = sample.render(tree, target("command", "tool && other && python app.py", **keys))
+    found = one_render.render(tree, target("command", "tool && other && python app.py", **keys))
     assert seen(found) == ["bin/tool", ".local/bin/other"]
 
 
@@ -196,7 +196,7 @@ def test_a_daemon_that_hides_from_its_parent_ends_with_the_run(tmp_path):
     word = f"600.{os.getpid()}"
     command = "(setsid env -i sleep $SECONDS_TO_SLEEP >/dev/null 2>&1 &); cat"
     keys = {"env": {"SECONDS_TO_SLEEP": word}}
-    with open_run(make_tree(tmp_path, **keys), target("command", command, **keys)) as run:  # noqa: SIM117
+    with Program(make_tree(tmp_path, **keys), target("command", command, **keys)).open_run() as run:  # noqa: SIM117
         with run.start(stdin=True):
             wait_for(lambda: processes_with(word), "the daemon to start")
     wait_for(lambda: not processes_with(word), "the daemon to end")
@@ -227,7 +227,7 @@ input()
     def look(name):
         tree = make_tree(tmp_path / name, {"app.py": HELPERS + script})
         command = f"python {tree.checkout}/app.py"
-        with open_run(tree, target("command", command, serve="-")) as run:  # noqa: SIM117
+        with Program(tree, target("command", command, serve="-")).open_run() as run:  # noqa: SIM117
             with run.start(stdin=True) as child:
                 line = child.read_line()
                 both_listen.wait()

@@ -25,14 +25,16 @@ class Recorder(list):
 
 @pytest.fixture
 def stand_in():
-    server, switchboard = StandIn("no process has this mark"), Switchboard()
+    server, switchboard = StandIn(), Switchboard()
     listener = socket.create_server(("127.0.0.1", 0))
     switchboard.add(listener, server.listen_on(listener, lambda _: Address("llm.invalid", 80)))
 
     def exchange(path, body, header=None):
         header = header or f"Content-Length: {len(body)}"
         with socket.create_connection(listener.getsockname(), timeout=60) as client:
-            client.sendall(f"POST {path} HTTP/1.1\r\n{header}\r\n\r\n".encode() + body)
+            client.sendall(
+                f"POST {path} HTTP/1.1\r\nHost: llm.invalid\r\n{header}\r\n\r\n".encode() + body
+            )
             client.shutdown(socket.SHUT_WR)
             return int(client.makefile("rb").readline().split()[1])
 
@@ -43,12 +45,13 @@ def stand_in():
 
 
 def test_a_chunked_and_compressed_body(stand_in):
-    stand_in.responder = heard = Recorder([None])
+    heard = Recorder()
+    stand_in.play(heard.answer)
     data = gzip.compress(json.dumps(BODY).encode())
     chunks = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (data[:9], data[9:], b""))
     header = "Transfer-Encoding: chunked\r\nContent-Encoding: gzip"
     assert stand_in.exchange("/v1/chat/completions", chunks, header) == 200
-    assert heard[1:] == [BODY]
+    assert heard == [BODY]
 
 
 @pytest.mark.parametrize(

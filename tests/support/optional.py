@@ -12,7 +12,7 @@ from uv import find_uv_bin
 
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
-from drift_bot.render.opening import open_run
+from drift_bot.render.program import Program
 from drift_bot.sandbox import obstacle
 
 
@@ -37,7 +37,7 @@ def _why_runs_share_our_network():
     with tempfile.TemporaryDirectory() as folder:
         tree = Tree(Path(folder), Path(folder), Path(folder), {"PATH": os.environ["PATH"]})
         with (
-            open_run(tree, Target(command="readlink /proc/self/ns/net")) as run,
+            Program(tree, Target(command="readlink /proc/self/ns/net")).open_run() as run,
             run.start() as child,
         ):
             theirs = child.wait().text

@@ -1,12 +1,12 @@
 """Timestamps in text: their extent, their shape, and whether they show the time of the render."""
 
-import calendar
 import contextlib
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
@@ -19,37 +19,37 @@ _DATE = (
 )
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm]\b)?"
 _ZONE = r"(?:Z\b| ?(?:UTC|GMT)?[+-]\d\d:?\d\d| [A-Z]{1,3}T\b| UTC)?"
+# Unix time, in seconds or a finer unit.
 _EPOCH = r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?"
+# Such as 20261231_235910.
 _DIGITS_ONLY = r"(20\d\d)([01]\d)([0-3]\d)[T_-]?([0-2]\d)([0-5]\d)([0-5]\d)?"
 _FORMS = (
     rf"{_DATE}(?:(?:T|,? | at |_){_TIME}{_ZONE}|[T ]\d\d(?![\d:]| ?[a-z]))?",
-    rf"{_WEEKDAY} {_MONTH} +\d\d? {_TIME}{_ZONE} \d{{4}}",
+    rf"{_WEEKDAY} {_MONTH} +\d\d? {_TIME}{_ZONE} \d{{4}}",  # as `date` and `ctime` write it
     rf"{_TIME}{_ZONE}(?:(?:,? | on ){_DATE})?",
     _DIGITS_ONLY.replace("(", "(?:"),
     _EPOCH,
 )
-# The long patterns stay strings, so that a check which needs none does not compile them.
 TIMESTAMP = rf"(?<![A-Za-z0-9])(?:{'|'.join(_FORMS)})(?!\d)"
 
+_DATES = rf"(?<!\d){_DATE}(?!\d)"
 # Far quicker, and found in every date or time. Each branch starts with a literal, for speed.
 MAY_HOLD_TIME = re.compile(r":(?<=\d:)\d\d|20\d\d|1\d{9}|2\d{9}")
 _LONGEST_TIMESTAMP = 80
 
-_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)?(?:\s?([AaPp])[Mm]\b)?")
-_FRACTION = re.compile(r"[.,]\d{3}|(?<!\d)(\d{3})+\d{10}(?!\d)")
-_SECONDS = re.compile(r"\d:\d\d:\d\d|^\d{10}$|^\d{8}[T_-]?\d{6}$")
-_SAYS_NOW = re.compile(r"(?i)\b(now|current(ly)?|time is|as of|it is|generated)\b[^.]*$")
 _SHAPE_PARTS = (
     rf"(?P<fraction>(?<=:\d\d)[.,]\d+|(?<=\d{{10}})\.\d+)|(?P<number> *\d+{_ORDINAL}?)"
     rf"|(?P<name>{_MONTH}|{_WEEKDAY}|[AaPp][Mm]\b|(?<= )[A-Z]{{1,3}}T\b)|(?s:.)"
 )
 _HOUR = 3600
 _DAY = 24 * _HOUR
+_UNITS = {_DAY: "d", _HOUR: "h", 60: "m", 1: "s"}
+_ROUNDINGS = (_DAY, _HOUR, 1800, 900, 600, 300, 60, 1)
 # Time zones run from UTC-12 to UTC+14, in steps of a quarter of an hour.
 _ZONES_BEHIND, _ZONES_AHEAD, _ZONE_STEP = 12 * _HOUR, 14 * _HOUR, 900
-_ROUNDINGS = (_DAY, _HOUR, 1800, 900, 600, 300, 60, 1)
-_UNITS = {"d": _DAY, "h": _HOUR, "m": 60, "s": 1}
-_DATES = rf"(?<!\d){_DATE}(?!\d)"
+
+Distance = tuple[float, float]
+"""The least and the most seconds, since a render takes time and a timestamp may be rounded down."""
 
 
 def timestamps(text: str, pattern: str = TIMESTAMP) -> Iterator[re.Match[str]]:
@@ -58,11 +58,10 @@ def timestamps(text: str, pattern: str = TIMESTAMP) -> Iterator[re.Match[str]]:
     while digits := MAY_HOLD_TIME.search(text, position):
         start = max(position, digits.start() - _LONGEST_TIMESTAMP // 2)
         found = re.compile(pattern).search(text, start, digits.end() + 2 * _LONGEST_TIMESTAMP)
-        if found and found.start() < digits.end():
+        position = digits.end()
+        if found and found.start() < position:
             yield found
             position = found.end()
-        else:
-            position = digits.end()
 
 
 def replace_timestamps(text: str, change: Callable[[str], str]) -> str:
@@ -89,8 +88,30 @@ def shape(timestamp: str) -> str:
     return pattern
 
 
-@dataclass(frozen=True)
-class RenderTime:
+def moments(stamp: str) -> list[int]:
+    """Each reading of a timestamp as Unix time, whatever its zone. A bare time is on day one."""
+    if re.fullmatch(_EPOCH, stamp):
+        return [int(stamp[:10])]
+    seconds, _ = _time_of_day(stamp)
+    if midnights := _midnights(stamp):
+        return [midnight + (seconds or 0) for midnight in midnights]
+    return [] if seconds is None else [seconds]
+
+
+def are_a_day_apart(first: str, second: str) -> bool:
+    """Whether they are neighbouring dates in one format, with no time of day but midnight."""
+    if _time_of_day(first)[0] or _time_of_day(second)[0] or not re.fullmatch(shape(first), second):
+        return False
+    return any(abs(a - b) == _DAY for a, b in product(_midnights(first), _midnights(second)))
+
+
+def shift_text(seconds: int) -> str:
+    """Such as "-364d"."""
+    unit = next(unit for unit in _UNITS if seconds % unit == 0)
+    return f"{seconds // unit:+}{_UNITS[unit]}"
+
+
+class RenderTime(NamedTuple):
     """When a render ran, in Unix time."""
 
     started: float
@@ -100,33 +121,37 @@ class RenderTime:
 
     def current_times(self, text: str) -> Iterator[re.Match[str]]:
         """The timestamps that tell the time of the render, however coarsely."""
-        for match in timestamps(text):
-            if self._is_current(match[0], text[max(0, match.start() - 40) : match.start()]):
-                yield match
+        for found in timestamps(text):
+            seconds, step = _time_of_day(found[0])
+            if self._is_current(found[0]):
+                yield found
+            elif seconds and not _midnights(found[0]) and self._recurs(seconds, step, _DAY):
+                # A bare time of day is usually an example, so its sentence must say otherwise.
+                says_now = r"(?i)\b(now|current(ly)?|time is|as of|it is|generated)\b[^.]*$"
+                if re.search(says_now, text[max(0, found.start() - 40) : found.start()]):
+                    yield found
 
-    def coarse_readings(self, text: str) -> Iterator[re.Match[str]]:
+    def coarse_readings(self, text: str) -> Iterator[str]:
         """The timestamps that may have been read just now from a clock no finer than seconds."""
-        for match in timestamps(text):
-            stamp = match[0]
-            if _FRACTION.search(re.sub(_DATES, "", stamp)) or not moments(stamp):
+        for stamp in (found[0] for found in timestamps(text)):
+            if re.search(r"[.,]\d{3}|(?<!\d)(\d{3})+\d{10}(?!\d)", re.sub(_DATES, "", stamp)):
                 continue
             seconds, step = _time_of_day(stamp)
-            if seconds is None or any(_dates(stamp)):
-                may_be_now = self._is_current(stamp, "")
-            else:
-                may_be_now = self._recurs(seconds, step, _HOUR // 2)  # in any time zone
-            if may_be_now:
-                yield match
+            if seconds is None or _midnights(stamp):
+                if self._is_current(stamp):
+                    yield stamp
+            elif self._recurs(seconds, step, _HOUR // 2):  # in any time zone
+                yield stamp
 
     def shows_seconds(self, text: str) -> bool:
-        return any(_SECONDS.search(found[0]) for found in self.coarse_readings(text))
+        has_seconds = r"\d:\d\d:\d\d|^\d{10}$|^\d{8}[T_-]?\d{6}$"
+        return any(re.search(has_seconds, stamp) for stamp in self.coarse_readings(text))
 
     def todays_dates(self, text: str) -> Iterator[str]:
         """The dates that are today's in some time zone."""
-        first = datetime.fromtimestamp(self.started - _ZONES_BEHIND, UTC).date()
-        last = datetime.fromtimestamp(self.finished + _ZONES_AHEAD, UTC).date()
+        first, last = self.started - _ZONES_BEHIND - _DAY, self.finished + _ZONES_AHEAD
         for written in timestamps(text, _DATES):
-            if any(first <= day <= last for day in _dates(written[0])):
+            if any(first < midnight <= last for midnight in _midnights(written[0])):
                 yield written[0]
 
     def may_span_midnight(self, other: "RenderTime") -> bool:
@@ -134,7 +159,7 @@ class RenderTime:
         start, end = min(self.started, other.started), max(self.finished, other.finished)
         return start // _ZONE_STEP != end // _ZONE_STEP
 
-    def distances(self, stamp: str) -> list["Distance"]:
+    def distances(self, stamp: str) -> list[Distance]:
         """How far ahead of this render a timestamp lies: one range for each way of reading it."""
         found = []
         for moment in moments(stamp):
@@ -142,87 +167,43 @@ class RenderTime:
             least = moment - self.finished
             if moment < _DAY:  # a time of day alone
                 least = (least + _DAY / 2) % _DAY - _DAY / 2
-            found.append(Distance(least, least + self.finished - self.started + rounding))
+            found.append((least, least + self.finished - self.started + rounding))
         return found
 
-    def _is_current(self, stamp: str, before: str) -> bool:
-        if re.fullmatch(_EPOCH, stamp) and self._is_near(int(stamp[:10]), 1):
-            return True
-        seconds, step = _time_of_day(stamp)
-        if not seconds:
-            return False  # a date alone, or spelled with its midnight
-        if days := list(_dates(stamp)):
-            return any(self._is_near(calendar.timegm(d.timetuple()) + seconds, step) for d in days)
-        # A bare time of day is usually an example, so its sentence must say otherwise.
-        return bool(_SAYS_NOW.search(before)) and self._recurs(seconds, step, _DAY)
+    def shift(self, stamp: str, usual: Sequence[Distance], *, ticks: bool) -> int:
+        """The roundest number of seconds by which a timestamp lies further ahead than is usual.
 
-    def _is_near(self, moment: int, step: int) -> bool:
-        age = self.finished - moment
-        if 0 <= age < _HOUR + self.finished - self.started:
-            return True  # now, perhaps rounded down
-        if abs(age) <= 14 * _HOUR and self._recurs(moment, step, _HOUR // 2):
-            return True  # now, in another time zone
-        # "A week ago", to the second. Examples that people type end in :00.
-        return abs(age) <= 32 * _DAY and moment % 60 > 0 and self._recurs(moment, step, _DAY)
+        Unless it `ticks`, it may be the time of a build, and then any recent time is as usual.
+        """
+        shifts = []
+        for old, new in product(usual, self.distances(stamp)):
+            least, most = new[0] - old[1], new[1] - old[0]
+            are_recent = max(old[0], new[0]) <= 0 and min(old[1], new[1]) >= -_HOUR
+            if least <= 0 <= most or (are_recent and not ticks):
+                return 0
+            rounded = (round((least + most) / 2 / unit) * unit for unit in _UNITS)
+            shifts.append(next(shift for shift in rounded if least - 1 <= shift <= most + 1))
+        return min(shifts, key=abs, default=0)
+
+    def _is_current(self, stamp: str) -> bool:
+        seconds, step = _time_of_day(stamp)
+        if re.fullmatch(_EPOCH, stamp):
+            step = 1
+        elif not (seconds and _midnights(stamp)):
+            return False  # a time alone, a date alone, or a date spelled with its midnight
+        for moment in moments(stamp):
+            age = self.finished - moment
+            is_now = 0 <= age < _HOUR + self.finished - self.started  # perhaps rounded down
+            in_another_zone = abs(age) <= _ZONES_AHEAD and self._recurs(moment, step, _HOUR // 2)
+            # "A week ago", to the second. Examples that people type end in :00.
+            days_away = abs(age) <= 32 * _DAY and moment % 60 and self._recurs(moment, step, _DAY)
+            if is_now or in_another_zone or days_away:
+                return True
+        return False
 
     def _recurs(self, moment: int, step: int, period: int) -> bool:
+        """Whether the moment, moved by whole periods, falls within the render."""
         return (self.finished - moment) % period < self.finished - self.started + step
-
-
-@dataclass(frozen=True)
-class Distance:
-    """In seconds. It is a range, since a render takes time and a timestamp may be rounded down."""
-
-    least: float
-    most: float
-
-    @property
-    def is_recent(self) -> bool:
-        return self.most >= -_HOUR and self.least <= 0
-
-    def shift_from(self, other: "Distance") -> int:
-        """The roundest number of seconds by which the two may differ. 0 if they may be equal."""
-        least, most = self.least - other.most, self.most - other.least
-        if least <= 0 <= most:
-            return 0
-        nearest = (round((least + most) / 2 / unit) * unit for unit in _UNITS.values())
-        return next(shift for shift in nearest if least - 1 <= shift <= most + 1)
-
-
-def shift_text(seconds: int) -> str:
-    letter, unit = next(item for item in _UNITS.items() if seconds % item[1] == 0)
-    return f"{seconds // unit:+}{letter}"
-
-
-def moments(stamp: str) -> list[int]:
-    """Each reading of a timestamp as Unix time, whatever its zone. A bare time is on day one."""
-    if re.fullmatch(_EPOCH, stamp):
-        return [int(stamp[:10])]
-    seconds, _ = _time_of_day(stamp)
-    midnights = [calendar.timegm(day.timetuple()) for day in _dates(stamp)]
-    if not midnights and seconds is not None:
-        return [seconds]
-    return [midnight + (seconds or 0) for midnight in midnights]
-
-
-def dates_in(text: str) -> list[str]:
-    """The dates that have no time of day, or only their midnight."""
-    return [found[0] for found in timestamps(text) if _is_date(found[0])]
-
-
-def with_dates(text: str, dates: Iterator[str]) -> str:
-    """`text` with each of `dates_in` it replaced by the next of `dates`."""
-    return replace_timestamps(text, lambda stamp: next(dates) if _is_date(stamp) else stamp)
-
-
-def _is_date(stamp: str) -> bool:
-    return bool(re.match(_DATES, stamp)) and not _time_of_day(stamp)[0]
-
-
-def are_a_day_apart(first: str, second: str) -> bool:
-    """Whether two dates are neighbours, written in one format."""
-    neighbours = any(abs((a - b).days) == 1 for a, b in product(_dates(first), _dates(second)))
-    return neighbours and bool(re.fullmatch(shape(first), second))
 
 
 class SteadyClock:
@@ -237,63 +218,59 @@ class SteadyClock:
         self._written: dict[str, str] = {}
         """What each stamp has become, so that one which is sent again stays the same."""
         self._earlier: list[str] = []
-        """The stamps of earlier requests that a new reading is set back to."""
-        self._before_tick: set[str] = set()
-        self._texts: dict[str, str] = {}
+        """The stamps of earlier requests, which a new reading is set back to."""
+        self._before_tick: list[str] = []
+        self.rewrite = cache(self._rewrite)  # each request repeats most of the one before
 
     def begin_request(self, *, ticked: bool) -> None:
         self._earlier = list(dict.fromkeys(self._written.values()))
         if ticked:
-            self._before_tick = set(self._earlier)
+            self._before_tick = self._earlier
 
-    def rewrite(self, text: str) -> str:
-        if text not in self._texts:  # each request repeats most of the one before
-            for found in self._when.coarse_readings(text):
-                if found[0] not in self._written:
-                    self._written[found[0]] = self._set_back(found[0])
-            self._texts[text] = replace_timestamps(text, lambda one: self._written.get(one, one))
-        return self._texts[text]
+    def _rewrite(self, text: str) -> str:
+        for stamp in self._when.coarse_readings(text):
+            if stamp not in self._written:
+                same_clock = (one for one in self._earlier if self._may_become(stamp, one))
+                self._written[stamp] = next(same_clock, stamp)
+        return replace_timestamps(text, lambda stamp: self._written.get(stamp, stamp))
 
-    def _set_back(self, stamp: str) -> str:
-        moment = moments(stamp)[0]
-        for earlier in self._earlier:
-            at = moments(earlier)[0]
-            in_minutes = moment % 60 == at % 60 == 0
-            longest = self._when.finished - self._when.started + (60 if in_minutes else 1)
-            is_same_clock = abs(moment - at) <= longest and re.fullmatch(shape(earlier), stamp)
-            if is_same_clock and (in_minutes or earlier not in self._before_tick):
-                return earlier
-        return stamp
+    def _may_become(self, stamp: str, earlier: str) -> bool:
+        now, then = moments(stamp)[0], moments(earlier)[0]
+        in_minutes = now % 60 == then % 60 == 0
+        longest = self._when.finished - self._when.started + (60 if in_minutes else 1)
+        is_same_clock = abs(now - then) <= longest and re.fullmatch(shape(earlier), stamp)
+        return bool(is_same_clock) and (in_minutes or earlier not in self._before_tick)
 
 
 def _time_of_day(stamp: str) -> tuple[int | None, int]:
     """Seconds since midnight, and how far behind the clock that may be."""
+    second = half = None
     if packed := re.fullmatch(_DIGITS_ONLY, stamp):
-        hour, minute, second, half = *packed.groups()[3:], None
-    elif clock := _CLOCK.search(stamp):
-        hour, minute, second, half = clock.groups()
+        hour, minute, second = packed.groups()[3:]
+    elif found := re.search(r"(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)?(?:\s?([AaPp])[Mm]\b)?", stamp):
+        hour, minute, second, half = found.groups()
     elif only_hour := re.fullmatch(rf"{_DATE}[T ](\d\d)", stamp):
-        return int(only_hour[1]) * _HOUR, 60
+        hour, minute = only_hour[1], "0"
     else:
         return None, _DAY
     hours = int(hour) % 12 + 12 * (half in "Pp") if half else int(hour)
-    step = 1 if second and int(second) else 60
-    return hours * _HOUR + int(minute) * 60 + int(second or 0), step
+    seconds = int(second or 0)
+    return hours * _HOUR + int(minute) * 60 + seconds, 1 if seconds else 60
 
 
-def _dates(stamp: str) -> Iterator[date]:
-    """Each reading of the date: 01/02/2026 has two."""
-    packed = re.fullmatch(_DIGITS_ONLY, stamp)
-    numbers = (
-        packed.groups()[:3] if packed else re.findall(r"\d+", re.sub(_TIME + _ZONE, "", stamp))
-    )
-    year = next((int(number) for number in numbers if len(number) == 4), None)
+def _midnights(stamp: str) -> list[int]:
+    """The start of each reading of the date, as Unix time: 01/02/2026 has two."""
+    numbers = re.findall(r"\d+", re.sub(_TIME + _ZONE, "", stamp))
+    if packed := re.fullmatch(_DIGITS_ONLY, stamp):
+        numbers = list(packed.groups()[:3])
+    years = [int(number) for number in numbers if len(number) == 4]
     others = [int(number) for number in numbers if len(number) <= 2]
     if name := re.search(_MONTH, stamp):
         others.insert(0, _MONTHS.index(name[0][:3]) + 1)
-    if year is None or len(others) < 2:
-        return
-    readings = [others[:2]] if name or len(numbers[0]) == 4 else [others[:2], others[1::-1]]
-    for month, day in readings:
+    if not years or len(others) < 2:
+        return []
+    found = []
+    for month, day in [others[:2]] if name or len(numbers[0]) == 4 else [others[:2], others[1::-1]]:
         with contextlib.suppress(ValueError):
-            yield date(year, month, day)
+            found.append(int(datetime(years[0], month, day, tzinfo=UTC).timestamp()))
+    return found

@@ -17,12 +17,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import notes
 
 _noted: dict[str, str] = {}
+
+
+class _Call(NamedTuple):
+    """Of one of a framework's functions, which has just returned."""
+
+    result: Any
+    """For `__init__`, the new object."""
+    args: Any
+    kwargs: Any
 
 
 def _note(kind: str, name: object, description: object = None, agent: object = None) -> None:
@@ -34,159 +44,123 @@ def _note(kind: str, name: object, description: object = None, agent: object = N
         notes.write(notes.FRAMEWORK, line)
 
 
-def _after(owner: Any, name: str, look: Callable[..., None]) -> None:
-    """Have `look(result, *args, **kwargs)` called after each call of a function or method."""
+def _notes(kind: str, *fields: str) -> Callable[[_Call], None]:
+    """Takes the note's name, description and agent from these attributes of the result."""
+    return lambda call: _note(kind, *(operator.attrgetter(one)(call.result) for one in fields))
+
+
+def _agent(call: _Call) -> None:
+    """An agent that only a tool of the user's calls would otherwise go unmentioned."""
+    instructions = call.kwargs.get("instructions") or call.kwargs.get("system_prompt")
+    if isinstance(instructions, str):
+        _note("made", call.kwargs.get("name") or "", instructions)
+
+
+def _agents_function(call: _Call) -> None:
+    # The schema on the wire cannot tell: strict mode lists parameters with defaults too.
+    if any(one.is_required() for one in call.result.params_pydantic_model.model_fields.values()):
+        _note("validated", call.result.name, call.result.description)
+
+
+def _agents_sub_agent(call: _Call) -> None:
+    _note("sub-agent", call.result.name, call.result.description, call.args[0].name)
+
+
+def _agents_prompt(call: _Call) -> None:
+    if isinstance(call.result, str):
+        _note("prompt", "", call.result, str(call.args[0].name))
+
+
+def _adk_sub_agent(call: _Call) -> None:
+    if type(call.result).__module__.startswith("google.adk."):  # a user's subclass may do anything
+        _note("sub-agent", call.result.name, call.result.description, call.result.agent.name)
+
+
+def _langgraph_tools(call: _Call) -> None:
+    for name in call.result.tools_by_name:
+        _note("registered", name)
+
+
+def _langgraph_handoff(call: _Call) -> None:
+    _note("handoff", call.result.name, call.result.description, call.kwargs["agent_name"])
+
+
+def _pydantic_ai_output(call: _Call) -> None:
+    for tool in call.result._tool_defs:
+        processor = call.result.processors[tool.name]
+        # An output function, or a choice among functions, is the user's code.
+        if not (processor._function_schema or getattr(processor, "_choice_values", None)):
+            _note("output", tool.name, tool.description)
+
+
+def _strands_tool(call: _Call) -> None:
+    _note("registered", call.args[1].tool_name)
+
+
+_AGENTS_HANDOFF = _notes("handoff", "tool_name", "tool_description", "agent_name")
+_LANGCHAIN_OUTPUT = _notes("output", "tool.name", "tool.description")
+_STRANDS_SUB_AGENT = _notes("sub-agent", "tool_name", "_description", "tool_name")
+_STRANDS_OUTPUT = {"StructuredOutputTool.__init__": _notes("output", "tool_name")}
+_ADK_OUTPUT = _notes("output", "name")
+
+# By module and function: what to note after each call.
+_WATCHED: dict[str, dict[str, Callable[[_Call], None]]] = {
+    "agents.handoffs": {"Handoff.__init__": _AGENTS_HANDOFF},
+    "agents.function_schema": {"FuncSchema.__init__": _agents_function},
+    "agents.agent": {
+        "Agent.as_tool": _agents_sub_agent,
+        "Agent.__init__": _agent,
+        "Agent.get_system_prompt": _agents_prompt,
+    },
+    "google.adk.tools.base_tool": {"BaseTool.__init__": _notes("registered", "name")},
+    "google.adk.tools.agent_tool": {"AgentTool.__init__": _adk_sub_agent},
+    "google.adk.tools.set_model_response_tool": {"SetModelResponseTool.__init__": _ADK_OUTPUT},
+    "google.adk.agents.llm.task._finish_task_tool": {"FinishTaskTool.__init__": _ADK_OUTPUT},
+    "langgraph.prebuilt.tool_node": {"ToolNode.__init__": _langgraph_tools},
+    "langgraph_supervisor.handoff": {"create_handoff_tool": _langgraph_handoff},
+    "langgraph_swarm.handoff": {"create_handoff_tool": _langgraph_handoff},
+    "langchain.agents.factory": {"create_agent": _agent},
+    "langchain.agents.structured_output": {"OutputToolBinding.__init__": _LANGCHAIN_OUTPUT},
+    "pydantic_ai.agent": {"Agent.__init__": _agent},
+    "pydantic_ai.tools": {"ToolDefinition.__init__": _notes("registered", "name")},
+    "pydantic_ai._output": {"OutputToolset.__init__": _pydantic_ai_output},
+    "strands.agent.agent": {"Agent.__init__": _agent},
+    "strands.tools.registry": {"ToolRegistry.register_tool": _strands_tool},
+    "strands.agent._agent_as_tool": {"_AgentAsTool.__init__": _STRANDS_SUB_AGENT},
+    "strands.tools.structured_output.structured_output_tool": _STRANDS_OUTPUT,
+    "strands.tools.structured_output._structured_output_tool": _STRANDS_OUTPUT,
+}
+
+
+def _watch(module: Any, path: str, look: Callable[[_Call], None]) -> None:
+    import inspect  # slow to import, but every one of these frameworks has loaded it
+
+    class_name, _, name = path.rpartition(".")
+    owner = getattr(module, class_name) if class_name else module
     original = getattr(owner, name)
 
-    @functools.wraps(original)
-    def watched(*args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        # Another release may be built differently. The handoff is then named as not followed.
+    def seen(result: Any, args: Any, kwargs: Any) -> Any:
+        # Another release may be built differently. A handoff is then reported as not followed.
         with contextlib.suppress(Exception):
-            look(result, *args, **kwargs)
+            look(_Call(args[0] if name == "__init__" else result, args, kwargs))
         return result
 
-    setattr(owner, name, watched)
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        return seen(original(*args, **kwargs), args, kwargs)
+
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        return seen(await original(*args, **kwargs), args, kwargs)
+
+    is_async = inspect.iscoroutinefunction(original)
+    setattr(owner, name, functools.wraps(original)(awaited if is_async else watched))
 
 
-def _on_creation(cls: Any, look: Callable[[Any], None]) -> None:
-    _after(cls, "__init__", lambda _, self, /, *args, **kwargs: look(self))
+def _patch(module: Any) -> None:
+    for path, look in _WATCHED[module.__name__].items():
+        _watch(module, path, look)
 
 
-def _note_agent(_: object, /, *args: Any, **kwargs: Any) -> None:
-    """An agent that only a tool of the user's calls would otherwise go unmentioned."""
-    instructions = kwargs.get("instructions") or kwargs.get("system_prompt")
-    if isinstance(instructions, str):
-        _note("made", kwargs.get("name") or "", instructions)
-
-
-def _registers(class_name: str) -> Callable[[Any], None]:
-    """For a class whose instances are tools that the framework looks up by their `name`."""
-    return lambda module: _on_creation(
-        getattr(module, class_name), lambda tool: _note("registered", tool.name)
-    )
-
-
-def _langgraph_tools(module: Any) -> None:
-    def look(node: Any) -> None:
-        for name in node.tools_by_name:
-            _note("registered", name)
-
-    _on_creation(module.ToolNode, look)
-
-
-def _strands_tools(module: Any) -> None:
-    def look(_: None, registry: Any, tool: Any) -> None:
-        _note("registered", tool.tool_name)
-
-    _after(module.ToolRegistry, "register_tool", look)
-
-
-def _openai_agents_handoffs(module: Any) -> None:
-    _on_creation(
-        module.Handoff,
-        lambda made: _note("handoff", made.tool_name, made.tool_description, made.agent_name),
-    )
-
-
-def _openai_agents_functions(module: Any) -> None:
-    def look(schema: Any) -> None:
-        # The schema on the wire cannot tell: strict mode lists parameters with defaults too.
-        if any(field.is_required() for field in schema.params_pydantic_model.model_fields.values()):
-            _note("validated", schema.name, schema.description)
-
-    _on_creation(module.FuncSchema, look)
-
-
-def _openai_agents_agent(module: Any) -> None:
-    def look(tool: Any, agent: Any, /, *args: Any, **kwargs: Any) -> None:
-        _note("sub-agent", tool.name, tool.description, agent.name)
-
-    _after(module.Agent, "as_tool", look)
-    _after(module.Agent, "__init__", _note_agent)
-    get_prompt = module.Agent.get_system_prompt
-
-    @functools.wraps(get_prompt)
-    async def noted(self: Any, *args: Any, **kwargs: Any) -> Any:
-        prompt = await get_prompt(self, *args, **kwargs)
-        if isinstance(prompt, str):
-            _note("prompt", "", prompt, str(self.name))
-        return prompt
-
-    module.Agent.get_system_prompt = noted
-
-
-def _adk_agent_tool(module: Any) -> None:
-    def look(tool: Any) -> None:
-        # A user's subclass may do anything.
-        if type(tool).__module__.startswith("google.adk."):
-            _note("sub-agent", tool.name, tool.description, tool.agent.name)
-
-    _on_creation(module.AgentTool, look)
-
-
-def _adk_output(class_name: str) -> Callable[[Any], None]:
-    return lambda module: _on_creation(
-        getattr(module, class_name), lambda tool: _note("output", tool.name)
-    )
-
-
-def _langgraph_handoffs(module: Any) -> None:
-    def look(tool: Any, /, *, agent_name: str, **kwargs: Any) -> None:
-        _note("handoff", tool.name, tool.description, agent_name)
-
-    _after(module, "create_handoff_tool", look)
-
-
-def _langchain_output(module: Any) -> None:
-    _on_creation(
-        module.OutputToolBinding,
-        lambda binding: _note("output", binding.tool.name, binding.tool.description),
-    )
-
-
-def _pydantic_ai_output(module: Any) -> None:
-    def look(toolset: Any) -> None:
-        for tool in toolset._tool_defs:
-            processor = toolset.processors[tool.name]
-            # An output function, or a choice among functions, is the user's code.
-            if not (processor._function_schema or getattr(processor, "_choice_values", None)):
-                _note("output", tool.name, tool.description)
-
-    _on_creation(module.OutputToolset, look)
-
-
-def _strands_agent_tool(module: Any) -> None:
-    _on_creation(
-        module._AgentAsTool,
-        lambda tool: _note("sub-agent", tool.tool_name, tool._description, tool.tool_name),
-    )
-
-
-def _strands_output(module: Any) -> None:
-    _on_creation(module.StructuredOutputTool, lambda tool: _note("output", tool.tool_name))
-
-
-PATCHES: dict[str, Callable[[Any], None]] = {
-    "agents.handoffs": _openai_agents_handoffs,
-    "agents.function_schema": _openai_agents_functions,
-    "agents.agent": _openai_agents_agent,
-    "google.adk.tools.base_tool": _registers("BaseTool"),
-    "google.adk.tools.agent_tool": _adk_agent_tool,
-    "google.adk.tools.transfer_to_agent_tool": lambda _: _note("transfer", "transfer_to_agent"),
-    "google.adk.tools.set_model_response_tool": _adk_output("SetModelResponseTool"),
-    "google.adk.agents.llm.task._finish_task_tool": _adk_output("FinishTaskTool"),
-    "langgraph.prebuilt.tool_node": _langgraph_tools,
-    "langgraph_supervisor.handoff": _langgraph_handoffs,
-    "langgraph_swarm.handoff": _langgraph_handoffs,
-    "langchain.agents.factory": lambda module: _after(module, "create_agent", _note_agent),
-    "langchain.agents.structured_output": _langchain_output,
-    "pydantic_ai.agent": lambda module: _after(module.Agent, "__init__", _note_agent),
-    "pydantic_ai.tools": _registers("ToolDefinition"),
-    "pydantic_ai._output": _pydantic_ai_output,
-    "strands.agent.agent": lambda module: _after(module.Agent, "__init__", _note_agent),
-    "strands.tools.registry": _strands_tools,
-    "strands.agent._agent_as_tool": _strands_agent_tool,
-    "strands.tools.structured_output.structured_output_tool": _strands_output,
-    "strands.tools.structured_output._structured_output_tool": _strands_output,
-}
+PATCHES: dict[str, Callable[[Any], None]] = dict.fromkeys(_WATCHED, _patch)
+PATCHES["google.adk.tools.transfer_to_agent_tool"] = lambda _: _note(
+    "transfer", "transfer_to_agent"
+)

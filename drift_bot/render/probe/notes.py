@@ -6,8 +6,7 @@ preload.cjs. This module loads before the user's code, so it imports only what i
 
 import os
 
-VARIABLE = "DRIFT_BOT_NOTES"
-"""Names the folder."""
+FOLDER_VARIABLE = "DRIFT_BOT_NOTES"
 SEED_VARIABLE = "DRIFT_BOT_SEED"
 
 LOADED = "loaded"
@@ -17,7 +16,12 @@ MISSING = "missing"
 FRAMEWORK = "framework"
 """What a framework says of its own tools and agents, as JSON."""
 
-_FOLDER = os.environ.get(VARIABLE, "")
+# The importer says on its standard output what came of an `import`. So does importer.mjs.
+WRITTEN = "drift-bot:written"
+SERVING = "drift-bot:serving"
+UNSUPPORTED = "drift-bot:unsupported"
+
+_FOLDER = os.environ.get(FOLDER_VARIABLE, "")
 
 
 def write(name: str, line: str) -> None:

@@ -1,5 +1,9 @@
 """What the stand-in says to a program, so that it shows every agent and every kind of turn.
 
-`calls` and `answers` make up the model's words, `plan` chooses among them, and `play` holds one
-run's conversations. `sources.capture` runs the program until the plan has nothing left to try.
+- `calls` and `values` make up what the model could say, and `plan` chooses among that.
+- `play` holds the conversations of one run, telling the agents apart by `identity`.
+- `attempt` makes one run. In it, `watch` types for the user and decides when the run is over.
+- `record` turns the requests into blocks, and `gaps` says what they leave out.
+
+`sources.capture` runs the program until the plan has nothing left to try.
 """

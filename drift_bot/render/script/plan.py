@@ -8,22 +8,27 @@ once all get the same calls, in whatever order their requests arrive.
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
 from enum import Enum
 
+import msgspec
+
+from drift_bot.block import Block, Form
 from drift_bot.block.scripted import UNKNOWN_TOOL
 from drift_bot.render.run import last_error
-from drift_bot.render.script.calls import ScriptStep
+from drift_bot.render.script.calls import Step
 from drift_bot.render.script.identity import Identity
 
+# What a program says when it gives up on our invalid call.
 _REFUSAL = (
     rf"(?i){UNKNOWN_TOOL}|ignore this call"
     r"|(unknown|invalid|unrecogni[sz]ed|unsupported|unavailable|no such)[ _-]?(tool|function)"
     r"|(tool|function)\b.{0,60}\bnot (found|exist|available|registered)"
 )
-# A frame of the program's own code, in a trace from Python and in one from Node.
+# A function of the program's own, in a stack trace from Python and in one from Node.
 _PYTHON_FRAME = r'File "(?![^"]*(?:-packages|/lib/python))[^"]*", line \d+, in (\w+)'
 _NODE_FRAME = r"at (?:async )?(?:\w+\.)?(\w+) \((?!node:|[^)]*node_modules)"
+# Functions with these names are as likely to be the loop that calls the tools as to be a tool.
+_LOOP_NAMES = {"main", "run", "execute", "call", "chat", "ask"}
 
 
 class CallOutcome(Enum):
@@ -42,20 +47,21 @@ class CallOutcome(Enum):
         return self not in (CallOutcome.RETURNED, CallOutcome.LED_ON)
 
 
-@dataclass(eq=False)
-class Agent:
+class Agent(msgspec.Struct, eq=False):
     identities: list[Identity]
     name: str | None
     """From its framework, or from the handoff that led to it."""
     reached_by: "Turn | None" = None
     """The calls that were open when it first spoke, in the latest run that heard it."""
-    offered: dict[ScriptStep, None] = field(default_factory=dict)
+    offered: dict[Step, None] = {}
     """Every step that its requests have allowed, in order."""
-    outcomes: dict[ScriptStep, CallOutcome] = field(default_factory=dict)
-    groups: dict[ScriptStep, str] = field(default_factory=dict)
+    outcomes: dict[Step, CallOutcome] = {}
+    groups: dict[Step, str] = {}
     """Steps with equal values share a turn, and the lowest goes first."""
-    branching: set[str] = field(default_factory=set)
+    branching: set[str] = set()
     """Tools after which another agent spoke. Their other arguments may lead to others."""
+    followers: dict[frozenset[Step], frozenset["Agent"]] = {}
+    """Who spoke after each first turn of calls that never came back."""
     is_finished: bool = False
     """A run that no call disrupted has taken its conversation to the end."""
     takes_one_call: bool = False
@@ -65,15 +71,13 @@ class Agent:
     """The last error with which the program ended on its calls, perhaps by chance."""
     is_spared: bool | None = None
     """True while it is to get no calls, to see if the program then crashes too. False after."""
-    forbidden: set[str] = field(default_factory=set)
+    forbidden: set[str] = set()
     """Its tools that may not be called in this kind of run."""
-    without_arguments: set[str] = field(default_factory=set)
-    """Those for which no valid arguments were found."""
-    has_clients_tools: bool = False
+    without_arguments: set[str] = set()
+    """Its tools for which no valid arguments were found."""
+    has_claude_codes_tools: bool = False
     unanswerable: bool = False
     """It demanded a call that we could not make. Its retries are our doing."""
-    followers: dict[frozenset[ScriptStep], frozenset["Agent"]] = field(default_factory=dict)
-    """Who spoke after each turn of calls that never came back."""
 
     @property
     def has_tools(self) -> bool:
@@ -82,38 +86,48 @@ class Agent:
     @property
     def ignores_calls(self) -> bool:
         """Nothing has come back, and the program went on alike whichever tool was called."""
-        if CallOutcome.RETURNED in self.outcomes.values() or len(set(self.followers.values())) != 1:
+        if self.steps_that(CallOutcome.RETURNED) or len(set(self.followers.values())) != 1:
             return False
         plain = sum(step.kind == "plain" for step in self.offered)
         return plain > 0 and len(self.followers) > min(plain, 2)
 
+    def steps_that(self, *outcomes: CallOutcome) -> list[Step]:
+        return [step for step, outcome in self.outcomes.items() if outcome in outcomes]
 
-@dataclass(eq=False)
-class Turn:
-    """One reply of ours."""
+
+class Turn(msgspec.Struct, eq=False):
+    """One request of an agent's, and our reply to it."""
 
     agent: Agent
-    steps: Sequence[ScriptStep]
-    call_ids: Sequence[str] = ()
-    previous: "Turn | None" = None
-    """Our last reply in the same conversation."""
-    opening: str = ""
+    block: Block
+    form: Form
+    length: int
+    """How many messages the request has."""
+    opening: str
     """The first thing that the conversation's user said."""
-    length: int = 0
-    """How many turns the request had."""
+    previous: "Turn | None" = None
+    """The last turn of the same conversation."""
     conversation: int = 0
     """Its number among the agent's conversations in this run."""
-    played: frozenset[ScriptStep] = frozenset()
-    """The steps that the conversation is done with, before this turn."""
-    given: Sequence[ScriptStep] = ()
-    """Those that it has been given."""
-    returned: list[ScriptStep] | None = None
+    given: Sequence[Step] = ()
+    """The steps that the conversation has been given before this turn."""
+    played: frozenset[Step] = frozenset()
+    """Those of them that it is done with."""
+    steps: Sequence[Step] = ()
+    """Our calls. There are none in a final answer."""
+    call_ids: Sequence[str] = ()
+    returned: list[Step] | None = None
     """None until the agent comes back. Some loops answer only the first call of a turn."""
-    failed: list[ScriptStep] = field(default_factory=list)
-    followers: set[Agent] = field(default_factory=set)
+    failed: list[Step] = []
+    """Those whose result was an error."""
+    followers: set[Agent] = set()
     """The other agents that spoke while it was open."""
     handed_over: bool = False
     """One of them took the conversation over."""
+
+    @property
+    def has_history(self) -> bool:
+        return any(part.role == "assistant" for part in self.form.parts)
 
     @property
     def is_open(self) -> bool:
@@ -122,15 +136,15 @@ class Turn:
         return has_calls and self.returned is None and not self.handed_over
 
     @property
-    def unanswered_invalid_call(self) -> ScriptStep | None:
-        unanswered = [step for step in self.steps if self.returned and step not in self.returned]
-        return next((step for step in unanswered if step.kind == "invalid"), None)
+    def invalid_step(self) -> Step | None:
+        return next((step for step in self.steps if step.kind == "invalid"), None)
 
 
 class ScriptPlan:
     def __init__(self) -> None:
         self.agents: list[Agent] = []
         self._met_before: set[Agent] = set()
+        """The agents that earlier runs have heard."""
         self._own_errors: set[str] = set()
         """With these the program has crashed while it owed us nothing."""
 
@@ -145,72 +159,70 @@ class ScriptPlan:
             known += [agent.is_finished, agent.is_spared, agent.takes_one_call]
         return known
 
-    def forget_unless(self, heard: Collection[Agent]) -> None:
-        """Drop the agents that spoke only in a run which is not used."""
-        self.agents = [one for one in self.agents if one in heard or one in self._met_before]
-
-    def untried(self, agent: Agent) -> list[ScriptStep]:
+    def untried(self, agent: Agent) -> list[Step]:
         # Which agents come later in this run is a race, if conversations go on at once.
-        earlier = {*self._met_before, *self.agents[: self.agents.index(agent)]}
-        names = {one.name for one in earlier}
-        steps = [step for step in agent.offered if step not in agent.outcomes]
-        steps = [step for step in steps if step.kind != "variant" or step.tool in agent.branching]
-        if agent.ignores_calls:
-            steps = [step for step in steps if step.has_own_turn]
-        return [
-            step
-            for step in steps
-            if step.kind != "answer" and not (step.made_by_framework and step.branch in names)
-        ]
+        met = {one.name for one in (*self._met_before, *self.agents[: self.agents.index(agent)])}
+        steps, ignores_calls = [], agent.ignores_calls
+        for step in agent.offered:
+            is_pointless = (
+                step.kind == "answer"
+                or (step.kind == "variant" and step.tool not in agent.branching)
+                or (ignores_calls and not step.has_own_turn)
+                or (step.made_by_framework and step.branch in met)
+            )
+            if not is_pointless and step not in agent.outcomes:
+                steps.append(step)
+        return steps
 
-    def next_steps(
-        self,
-        agent: Agent,
-        offered: Sequence[ScriptStep],
-        played: Collection[ScriptStep],
-        *,
-        several: bool,
-    ) -> list[ScriptStep]:
-        """The calls of a conversation's next turn. `several` says that it may have many."""
+    def next_steps(self, turn: Turn, offered: Sequence[Step], *, several: bool) -> list[Step]:
+        """The calls for a turn. `several` says that its request allows more than one."""
+        agent = turn.agent
         if agent.is_spared or agent.crash in self._own_errors:
             return []
         several = several and not agent.takes_one_call
-        untried = [step for step in self.untried(agent) if step not in played]
-        wanted = {*untried, *self._leading_to_more(agent)}
+        wanted = (
+            set(self.untried(agent)).difference(turn.played).union(self._leading_to_more(agent))
+        )
         # Results that are known are asked for again, so that later turns have them in their
         # history, and since they may be what unlocks a tool.
-        if not (wanted or agent.is_finished or played) or not wanted <= set(offered):
-            known = [step for step in offered if agent.outcomes.get(step) is CallOutcome.RETURNED]
-            known = [step for step in known if not step.has_own_turn]
+        if not (wanted or agent.is_finished or turn.played) or not wanted <= set(offered):
+            returned = set(agent.steps_that(CallOutcome.RETURNED))
+            known = [step for step in offered if step in returned and not step.has_own_turn]
             wanted.update(known if several else known[:1])
+        wanted -= turn.played
 
-        def place(step: ScriptStep) -> tuple[bool, bool, bool, str]:
+        def place(step: Step) -> tuple[bool, bool, bool, str]:
             is_known = step in agent.outcomes
             group = "" if is_known else agent.groups.get(step, "")
             return step.kind == "handoff", step.has_own_turn, is_known, group
 
-        steps = sorted((s for s in offered if s in wanted and s not in played), key=place)
+        steps = sorted((step for step in offered if step in wanted), key=place)
         if not steps or steps[0].has_own_turn or not several:
             return steps[:1]
         return [step for step in steps if place(step) == place(steps[0])]
 
-    def learn(self, turns: Sequence[Turn], failure: CallOutcome | None, output: str) -> bool:
+    def learn(
+        self, heard: Collection[Agent], turns: list[Turn], failure: CallOutcome | None, output: str
+    ) -> bool:
         """Take in a run that has ended, by `failure` or else normally.
 
         Gives whether it was disrupted: a call kept the program from going on as it would have.
         """
+        # An agent may have spoken only in a run that is not used.
+        self.agents = [one for one in self.agents if one in heard or one in self._met_before]
         is_news = was_disrupted = False
         for turn in turns:
+            agent = turn.agent
             for step in turn.returned or ():
-                is_news |= step not in turn.agent.outcomes
-                turn.agent.outcomes.setdefault(step, CallOutcome.RETURNED)
+                is_news |= step not in agent.outcomes
+                agent.outcomes.setdefault(step, CallOutcome.RETURNED)
             if turn.followers:
-                turn.agent.branching.update(step.tool for step in turn.steps)
-            if turn.agent.is_spared:
-                turn.agent.is_spared = False
+                agent.branching.update(step.tool for step in turn.steps)
+            if agent.is_spared:
+                agent.is_spared = False
             # A provider would refuse the history from there on, which would hide real faults.
-            if invalid := turn.unanswered_invalid_call:
-                turn.agent.outcomes[invalid] = CallOutcome.UNANSWERED
+            if turn.returned and (invalid := turn.invalid_step) and invalid not in turn.returned:
+                agent.outcomes[invalid] = CallOutcome.UNANSWERED
                 was_disrupted = True
 
         left_open = [turn for turn in turns if turn.is_open]
@@ -218,12 +230,11 @@ class ScriptPlan:
             left_open = []
         # Only the last calls can have stopped the program. Earlier ones are tried again.
         for turn in _distinct(left_open[-1:] if failure else left_open):
-            was_disrupted |= self._learn_from_open(turn, failure, output, is_news)
+            was_disrupted |= _learn_from_open(turn, failure, output, is_news)
         for turn in _distinct([turn for turn in turns if turn.handed_over]):
-            was_disrupted |= self._learn_from_open(turn, None, "", is_news)
+            was_disrupted |= _learn_from_open(turn, None, "", is_news)
         for turn in turns:
-            if not (was_disrupted or turn.is_open or turn.returned):
-                turn.agent.is_finished = True
+            turn.agent.is_finished |= not (was_disrupted or turn.is_open or turn.returned)
         self._met_before.update(self.agents)
         return was_disrupted
 
@@ -236,77 +247,23 @@ class ScriptPlan:
             self._own_errors.add(error)
         for agent in self.agents:
             if agent.crash in self._own_errors:
-                blamed = [
-                    step for step, one in agent.outcomes.items() if one is CallOutcome.CRASHED
-                ]
-                agent.outcomes = {s: one for s, one in agent.outcomes.items() if s not in blamed}
+                for step in agent.steps_that(CallOutcome.CRASHED):
+                    del agent.outcomes[step]
                 agent.fails_on_several, agent.is_finished = False, True
         return error in self._own_errors
-
-    def _learn_from_open(
-        self, turn: Turn, failure: CallOutcome | None, output: str, is_news: bool
-    ) -> bool:
-        agent, steps = turn.agent, list(dict.fromkeys(turn.steps))
-        outcome = failure or CallOutcome.ENDED
-        invalid = next((step for step in steps if step.kind == "invalid"), None)
-        if invalid and re.search(_REFUSAL, last_error(output)):
-            agent.outcomes[invalid] = CallOutcome.REFUSED
-            return True
-        if (failure or not turn.followers) and (culprits := _in_trace(steps, output)):
-            agent.outcomes.update(dict.fromkeys(culprits, failure or CallOutcome.CRASHED))
-            return True
-
-        is_silent = failure is not CallOutcome.CRASHED
-        if is_silent and turn.previous is None and not steps[0].has_own_turn:
-            agent.followers[frozenset(steps)] = frozenset(turn.followers)
-        if len(turn.steps) > 1:
-            agent.fails_on_several |= failure is not None
-            if len(steps) == 1 or all(step in agent.outcomes for step in steps):
-                agent.takes_one_call = True
-            else:
-                _split(agent, steps, is_silent)
-                if not (is_silent or invalid or agent.outcomes) and agent.is_spared is None:
-                    agent.is_spared = True
-            return True
-        if turn.followers and not failure:
-            agent.outcomes[steps[0]] = CallOutcome.LED_ON
-            return False
-        # Late in a conversation, the cause may be the framework's limit on steps.
-        may_be_late = turn.previous and is_news and failure is not CallOutcome.HUNG
-        if not may_be_late or steps[0].kind in ("invalid", "again"):
-            agent.outcomes[steps[0]] = outcome
-        return True
 
     def _needs_run(self, agent: Agent) -> bool:
         if agent.crash in self._own_errors:
             return False
         return bool(not agent.is_finished or self.untried(agent) or self._leading_to_more(agent))
 
-    def _leading_to_more(self, agent: Agent) -> list[ScriptStep]:
+    def _leading_to_more(self, agent: Agent) -> set[Step]:
         """The steps that lead from this agent to one that needs another run."""
-        steps: list[ScriptStep] = []
-        for other in self.agents:
-            turn = other.reached_by
-            if (
-                other in self._met_before
-                and turn
-                and turn.agent is agent
-                and self._needs_run(other)
-            ):
-                steps += turn.steps
-        return [s for s in steps if s in agent.outcomes and not agent.outcomes[s].is_failure]
-
-
-def call_again(turn: Turn) -> list[ScriptStep]:
-    """After a conversation's first turn of calls, one more, for a history of several steps."""
-    worked = [step for step in turn.returned or () if step not in turn.failed]
-    plain = [step for step in worked if step.kind == "plain"]
-    if turn.previous or turn.agent.is_finished or not plain:
-        return []
-    tried = [turn.agent.outcomes[step] for step in turn.agent.outcomes if step.kind == "again"]
-    if any(outcome is not CallOutcome.RETURNED for outcome in tried):
-        return []
-    return [replace(plain[0], kind="again")]
+        steps: set[Step] = set()
+        for other in self._met_before:
+            if other.reached_by and other.reached_by.agent is agent and self._needs_run(other):
+                steps.update(other.reached_by.steps)
+        return steps.intersection(agent.steps_that(CallOutcome.RETURNED, CallOutcome.LED_ON))
 
 
 def _distinct(turns: Sequence[Turn]) -> list[Turn]:
@@ -314,18 +271,49 @@ def _distinct(turns: Sequence[Turn]) -> list[Turn]:
     return list({(turn.agent, frozenset(turn.steps)): turn for turn in turns}.values())
 
 
-def _in_trace(steps: Sequence[ScriptStep], output: str) -> list[ScriptStep]:
-    functions = re.findall(_PYTHON_FRAME, output) + re.findall(_NODE_FRAME, output)
-    # These are as likely to be the loop that calls the tools.
-    names = set(functions) - {"main", "run", "execute", "call", "chat", "ask"}
-    named = [step for step in steps if step.tool in names and step.kind != "invalid"]
-    return named if len(named) == 1 else []
+def _learn_from_open(turn: Turn, failure: CallOutcome | None, output: str, is_news: bool) -> bool:
+    """For calls whose results never came. Gives whether they disrupted the run.
+
+    `is_news` says that the run has brought some result that was not known before.
+    """
+    agent, steps, invalid = turn.agent, list(dict.fromkeys(turn.steps)), turn.invalid_step
+    if invalid and re.search(_REFUSAL, last_error(output)):
+        agent.outcomes[invalid] = CallOutcome.REFUSED
+        return True
+    # A stack trace that names one of the tools saves the runs that would find it.
+    in_trace = {*re.findall(_PYTHON_FRAME, output), *re.findall(_NODE_FRAME, output)} - _LOOP_NAMES
+    named = [step for step in steps if step.tool in in_trace and step.kind != "invalid"]
+    if len(named) == 1 and (failure or not turn.followers):
+        agent.outcomes[named[0]] = failure or CallOutcome.CRASHED
+        return True
+
+    is_silent = failure is not CallOutcome.CRASHED
+    if is_silent and turn.previous is None and not steps[0].has_own_turn:
+        agent.followers[frozenset(steps)] = frozenset(turn.followers)
+    if len(turn.steps) > 1:
+        agent.fails_on_several |= failure is not None
+        if len(steps) == 1 or all(step in agent.outcomes for step in steps):
+            agent.takes_one_call = True
+        else:
+            _split(agent, steps, is_silent)
+            if not (is_silent or invalid or agent.outcomes) and agent.is_spared is None:
+                agent.is_spared = True
+        return True
+    if turn.followers and not failure:
+        agent.outcomes[steps[0]] = CallOutcome.LED_ON
+        return False
+    # Late in a conversation, the cause may be the framework's limit on steps.
+    may_be_late = turn.previous and is_news and failure is not CallOutcome.HUNG
+    if not may_be_late or steps[0].kind in ("invalid", "again"):
+        agent.outcomes[steps[0]] = failure or CallOutcome.ENDED
+    return True
 
 
-def _split(agent: Agent, steps: Sequence[ScriptStep], is_silent: bool) -> None:
+def _split(agent: Agent, steps: Sequence[Step], is_silent: bool) -> None:
+    """Give these steps, which shared a turn, several turns."""
     valid = [step for step in steps if step.kind != "invalid"]
     invalid = [step for step in steps if step.kind == "invalid"]
-    if is_silent and CallOutcome.RETURNED not in agent.outcomes.values():
+    if is_silent and not agent.steps_that(CallOutcome.RETURNED):
         # Two calls on their own are enough to show a program that ignores them all.
         parts = [valid[:1], valid[1:][-1:], valid[1:-1], invalid]
     elif invalid:

@@ -4,84 +4,99 @@ import json
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import msgspec
 
-from drift_bot.block.encoding import Json, compact, map_strings, sha256, strings
-from drift_bot.block.model import Block
-from drift_bot.block.request import Request, ScriptedCall
+from drift_bot.block import Json, Request, ScriptedCall, compact, map_strings, sha256, strings
 from drift_bot.core.process import raise_if_interrupted
 from drift_bot.dialects import ID_PATTERN, serial_id
 from drift_bot.render.masking.clock import RenderTime, SteadyClock
-from drift_bot.render.script.calls import ScriptStep
-from drift_bot.render.script.identity import Identity
+from drift_bot.render.script.calls import Step
+from drift_bot.render.script.identity import Identity, without_times_and_ids
+from drift_bot.render.script.plan import Turn
 
 _UUID = r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
-_BASE64 = r"(data:[\w/+.;=-]+,)?[\w+/\n-]+=*"
+_BASE64 = r"(?a)(data:[\w/+.;=-]+,)?[\w+/\n-]+=*"
 _LONGEST_ATTACHMENT = 20_000
-_TICK_SECONDS = 1
 
 
-@dataclass(eq=False)
-class Recording:
+class Recording(msgspec.Struct, eq=False):
     """One agent's requests in one run."""
 
-    requests: list[Request] = field(default_factory=list)
-    openings: list[str] = field(default_factory=list)
-    """For each request, the words that its conversation began with."""
-    results: set[ScriptStep] = field(default_factory=set)
-    """The steps whose results the requests hold."""
-    call_ids: set[str] = field(default_factory=set)
-    prefixes: set[tuple[bytes, Identity]] = field(default_factory=set)
-    """The tools and prompts with which its conversations began."""
-    first_length: int = 0
-    """How many turns the first request had."""
+    turns: dict[Turn, list[Turn]] = {}
+    """In order. With each are our earlier replies to other agents."""
+    openings: dict[Turn, str] = {}
+    """The words that each one's conversation began with."""
     resumes: bool = False
     """Some are from a second run of the program, which picked up what the first had left."""
-    held_until: float | None = None
+    offline: bool = False
+    """The run was refused a host, so that a tool may have failed for want of a network."""
+    held_until: float = 0
     """When the first answer was let go, if that was held back for the program's clock to tick."""
 
-    def add(self, block: Block, opening: str, to_others: tuple[ScriptedCall, ...]) -> None:
-        assert block.form
-        if opening not in self.openings:
-            self.prefixes.add((block.data, Identity.of(block)))
-        self.first_length = self.first_length or len(block.form.turns)
-        self.requests.append(replace(block.form.request, earlier_calls=to_others))
-        self.openings.append(opening)
-        self.call_ids.update(part.call_id for part in block.prompt if part.call_id)
+    @property
+    def results(self) -> set[Step]:
+        """The steps whose results the requests hold."""
+        return set().union(*(turn.previous.returned or () for turn in self.turns if turn.previous))
 
-    def mark_offline(self) -> None:
-        def marked(calls: tuple[ScriptedCall, ...]) -> tuple[ScriptedCall, ...]:
-            return tuple(replace(call, offline=True) for call in calls)
+    def add(self, turn: Turn, to_others: list[Turn], started: float) -> float:
+        """Gives the time until which to hold the answer back, on the monotonic clock.
 
-        self.requests = [
-            replace(one, calls=marked(one.calls), earlier_calls=marked(one.earlier_calls))
-            for one in self.requests
-        ]
-
-    def answered(self, calls: tuple[ScriptedCall, ...], started: float) -> float:
-        """Note our answer to the last request. Gives the time until which to hold it back.
-
-        Whether a clock in whole seconds ticks between two requests must not be chance.
+        Whether a clock in whole seconds ticks between two requests must not be left to chance.
         """
-        self.requests[-1] = replace(self.requests[-1], calls=calls)
-        now = time.monotonic()
-        if self.held_until and now < self.held_until:
-            self.held_until = None  # its conversations run at once, and read the clock at will
-        if len(self.requests) == 1:
-            when = RenderTime(started, time.time())
-            if any(when.shows_seconds(text) for _, text in strings(self.requests[0].body)):
-                self.held_until = now + _TICK_SECONDS
-                return self.held_until
+        opening = without_times_and_ids(turn.opening)
+        if turn.previous:
+            opening = self.openings.get(turn.previous, "")
+        elif turn.has_history and opening not in self.openings.values():
+            opening = next(reversed(self.openings.values()), opening)  # its start has been trimmed
+        self.turns[turn], self.openings[turn] = to_others, opening
+
+        if time.monotonic() < self.held_until:
+            self.held_until = 0  # its conversations run at once, and read the clock at will
+        when = RenderTime(started, time.time())
+        texts = strings(turn.form.request.body) if len(self.turns) == 1 else ()
+        if any(when.shows_seconds(text) for _, text in texts):
+            self.held_until = time.monotonic() + 1
+            return self.held_until
         return 0
+
+    def requests(self, when: RenderTime) -> list[Request]:
+        clock, requests = SteadyClock(when), {}
+        for index, (turn, to_others) in enumerate(self.turns.items()):
+            raise_if_interrupted()
+            clock.begin_request(ticked=index == 1 and self.held_until > 0)
+            requests[turn] = replace(
+                turn.form.request,
+                body=map_strings(turn.form.request.body, clock.rewrite),
+                calls=_scripted([turn], self.offline),
+                earlier_calls=_scripted(to_others, self.offline),
+            )
+        # Conversations that run at once reach us in any order. But the first request gives the
+        # block its tools and its prompt, so it may be another only if it has the same.
+        firsts = {opening: turn.block for turn, opening in reversed(self.openings.items())}
+        if len({(block.data, Identity.of(block)) for block in firsts.values()}) > 1:
+            return list(requests.values())
+        return [requests[turn] for turn in sorted(requests, key=self.openings.__getitem__)]
+
+
+def _scripted(turns: list[Turn], offline: bool) -> tuple[ScriptedCall, ...]:
+    calls = []
+    for turn in turns:
+        for step, call_id in zip(turn.steps, turn.call_ids, strict=True):
+            # What a framework says of an answer that we made up is no drift either.
+            made_up = step.kind == "invalid" or (step.kind == "answer" and step.made_by_framework)
+            calls.append(
+                ScriptedCall(call_id, step.tool, not made_up, step.call.arguments, offline)
+            )
+    return tuple(calls)
 
 
 def without_attachments(request: Request) -> Request:
     """With a digest in place of each large image or file. Every later step would read it again."""
 
     def shortened(text: str) -> str:
-        if len(text) <= _LONGEST_ATTACHMENT or not re.fullmatch(_BASE64, text, re.ASCII):
+        if len(text) <= _LONGEST_ATTACHMENT or not re.fullmatch(_BASE64, text):
             return text
         return f"{text[:60]}<{len(text):,} characters, sha256 {sha256(text.encode())}>"
 
@@ -89,37 +104,24 @@ def without_attachments(request: Request) -> Request:
 
 
 def document_of(recordings: Sequence[Recording], when: RenderTime) -> Json:
-    """What `parse_block` takes."""
+    """What `parse_block` takes.
+
+    Our ids, and the random ones that a framework gave to calls, are numbered as they first appear.
+    """
     requests: list[Request] = []
     call_ids: set[str] = set()
     for recording in recordings:
-        clock, steady = SteadyClock(when), []
-        for index, request in enumerate(recording.requests):
-            raise_if_interrupted()
-            clock.begin_request(ticked=index == 1 and recording.held_until is not None)
-            steady.append(replace(request, body=map_strings(request.body, clock.rewrite)))
-        order = list(range(len(steady)))
-        # Conversations that run at once reach us in any order. But the first request gives the
-        # block its tools and its prompt, so it may be another only if it has the same.
-        if len(recording.prefixes) == 1:
-            order.sort(key=recording.openings.__getitem__)
-        requests += [steady[index] for index in order]
-        call_ids |= recording.call_ids
-    return _renumbered(requests, call_ids)
-
-
-def _renumbered(requests: Sequence[Request], call_ids: set[str]) -> Json:
-    """Number our ids, and the random ones that a framework gave to calls, as they first appear."""
-    random_ids = re.findall(_UUID, " ".join(call_ids))
-    pattern = re.compile("|".join([ID_PATTERN, *sorted(random_ids)]))
-    # Bodies first, so that a call which no request repeats takes no number from one that does.
-    bodies = compact([request.body for request in requests]).decode()
+        requests += recording.requests(when)
+        for turn in recording.turns:
+            call_ids.update(part.call_id for part in turn.form.parts if part.call_id)
     text = compact({"requests": msgspec.to_builtins(requests)}).decode()
     # A host may refuse a long id, so an id keeps its length.
     for call_id in call_ids:
-        lost = sum(len(found) - len(serial_id(1)) for found in re.findall(_UUID, call_id))
-        if lost:
+        if lost := sum(len(found) - len(serial_id(1)) for found in re.findall(_UUID, call_id)):
             text = text.replace(f'"{call_id}"', f'"{call_id}{"x" * lost}"')
-    in_order = dict.fromkeys(pattern.findall(bodies) + pattern.findall(text))
+    any_id = re.compile("|".join([ID_PATTERN, *sorted(re.findall(_UUID, " ".join(call_ids)))]))
+    # Bodies come first, so that a call which no request repeats takes no number from one that does.
+    bodies = compact([request.body for request in requests]).decode()
+    in_order = dict.fromkeys(any_id.findall(bodies + text))
     numbers = {found: serial_id(number) for number, found in enumerate(in_order, 1)}
-    return json.loads(pattern.sub(lambda found: numbers[found[0]], text))
+    return json.loads(any_id.sub(lambda found: numbers[found[0]], text))

@@ -1,12 +1,13 @@
-"""Made-up arguments and answers that let a program go on."""
+"""Made-up arguments and answers that let a program go on.
+
+`booleans` is the value that every boolean in them gets, since a guardrail stops on one of the two.
+"""
 
 import functools
 import json
 import re
 
-from drift_bot.block.encoding import Json, compact
-from drift_bot.block.model import Block, Tool
-from drift_bot.block.request import value_at
+from drift_bot.block import Form, Json, Tool, compact, value_at
 from drift_bot.dialects import answer_schema
 
 _SEARCHED_CHARS = 4000
@@ -24,55 +25,21 @@ def valid_arguments(tool: Tool, booleans: bool = True) -> dict[str, Json] | None
     return value if isinstance(value, dict) else None
 
 
-def json_answer(block: Block, booleans: bool) -> str | None:
+def json_answer(form: Form, booleans: bool) -> str | None:
     """None unless the request asks for JSON, by a setting or in its prompt."""
-    assert block.form
-    if tool := answer_schema(block.form):
-        return compact(
-            _valid_value(compact(tool.schema), tool.has_typed_schema, booleans) or {}
-        ).decode()
-    system = [part for part in block.prompt if part.in_system]
-    question = [part for part in block.prompt if part.role == "user" and part.kind == "text"][-1:]
+    if tool := answer_schema(form):
+        value = _valid_value(compact(tool.schema), tool.has_typed_schema, booleans)
+        return compact(value or {}).decode()
+    system = [part for part in form.parts if part.in_system]
+    question = [part for part in form.parts if part.role == "user" and part.kind == "text"][-1:]
     text = "\n".join(str(part.content.get("text", "")) for part in system + question)
-    mentions = [found.start() for found in re.finditer(r"\b(?:JSON|json)\b", text)]
-    if not mentions:
-        return "{}" if block.form.wants_json else None
-    return compact(_as_described(text[mentions[0] :][:_SEARCHED_CHARS], booleans)).decode()
+    if mention := re.search(r"\b(?:JSON|json)\b", text):
+        return compact(_as_described(text[mention.start() :][:_SEARCHED_CHARS], booleans)).decode()
+    return "{}" if form.wants_json else None
 
 
-def object_in(text: str) -> dict[str, Json]:
-    found = _first_value(text)
-    return found if isinstance(found, dict) else {}
-
-
-def _as_described(text: str, booleans: bool) -> Json:
-    """The value that a prompt shows or describes, after it has first mentioned JSON."""
-    shown = _first_value(text)
-    if isinstance(value_at(shown, "properties"), dict):
-        return _valid_value(compact(shown), False, booleans) or {}
-    if shown:
-        return shown
-    # A sketch, such as {"done": true or false, "steps": [...]}, does not parse.
-    value: dict[str, Json] = {}
-    kinds = {
-        "[": ["example"],
-        "tru": booleans,
-        "fal": booleans,
-        "boo": booleans,
-        "int": 1,
-        "num": 1,
-    }
-    for key, sketch in re.findall(r'"(\w+)": *<?("[\w -]+"|\[|\w{0,3})', text):
-        is_text = sketch.startswith('"')
-        value.setdefault(key, sketch.strip('"') if is_text else kinds.get(sketch, "example"))
-    if not value and (named := re.search(_NAMED_KEYS, text)):
-        value = {key: "example" for key in re.findall(r"\w+", named[1]) if key != "and"}
-    if re.match(r"(?i)json (array|list)", text):
-        return [value or "example"]
-    return value
-
-
-def _first_value(text: str) -> Json:
+def first_json_in(text: str) -> Json:
+    """The first object or array. None if there is none, or it does not parse."""
     start = re.search(r'\{\s*"|\[\s*[{"]', text)
     try:
         return start and json.JSONDecoder().raw_decode(text, start.start())[0]
@@ -80,32 +47,42 @@ def _first_value(text: str) -> Json:
         return None
 
 
+def _as_described(text: str, booleans: bool) -> Json:
+    """The value that a prompt shows or describes, after it has first mentioned JSON."""
+    shown = first_json_in(text)
+    if isinstance(value_at(shown, "properties"), dict):
+        return _valid_value(compact(shown), False, booleans) or {}
+    if shown:
+        return shown
+    # A sketch, such as {"done": true or false, "steps": [...]}, does not parse. The first letters
+    # of each value tell its kind.
+    kinds = {"[": ["example"], "int": 1, "num": 1} | dict.fromkeys(("tru", "fal", "boo"), booleans)
+    value: dict[str, Json] = {}
+    for key, word, sketch in re.findall(r'"(\w+)": *<?(?:"([\w -]+)"|(\[|\w{0,3}))', text):
+        value.setdefault(key, word or kinds.get(sketch, "example"))
+    if not value and (named := re.search(_NAMED_KEYS, text)):
+        value = {key: "example" for key in re.findall(r"\w+", named[1]) if key != "and"}
+    return [value or "example"] if re.match(r"(?i)json (array|list)", text) else value
+
+
 @functools.lru_cache(maxsize=1024)  # every request of a conversation lists the same tools
 def _valid_value(schema: bytes, is_typed: bool, booleans: bool) -> Json:
-    # Imported here, since only `capture` needs the schema machinery when nothing has changed.
-    from drift_bot.block.schema.examples import example_of
+    from drift_bot.block.schema.examples import example_of  # slow to import
 
-    holder = {"parameters": _with_sorted_enums(json.loads(schema))}
+    def sort_enum(node: dict[str, Json]) -> Json:
+        # The first member is chosen, and it must be the same one on both sides.
+        if isinstance(node.get("enum"), list):
+            node["enum"].sort(key=compact)
+        return node
+
+    def preferred(value: Json) -> Json:
+        # Keys are sorted, so that the order of a schema's properties does not show in the value.
+        if isinstance(value, dict):
+            return {key: preferred(value[key]) for key in sorted(value)}
+        if isinstance(value, list):
+            return [preferred(item) for item in value]
+        return booleans if isinstance(value, bool) else value
+
+    holder = {"parameters": json.loads(schema, object_hook=sort_enum)}
     tool = Tool("", "anthropic", (), holder, holder, ("parameters",), has_typed_schema=is_typed)
-    return example_of(tool, prefer=lambda value: _with_booleans(value, booleans))
-
-
-def _with_sorted_enums(schema: Json) -> Json:
-    """The first member is chosen, and it must be the same one on both sides."""
-    if isinstance(schema, list):
-        return [_with_sorted_enums(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    schema = {key: _with_sorted_enums(item) for key, item in schema.items()}
-    if isinstance(schema.get("enum"), list):
-        schema["enum"].sort(key=compact)
-    return schema
-
-
-def _with_booleans(value: Json, booleans: bool) -> Json:
-    """Also sorts keys, so that the order of a schema's properties does not show in the value."""
-    if isinstance(value, dict):
-        return {key: _with_booleans(value[key], booleans) for key in sorted(value)}
-    if isinstance(value, list):
-        return [_with_booleans(item, booleans) for item in value]
-    return booleans if isinstance(value, bool) else value
+    return example_of(tool, prefer=preferred)

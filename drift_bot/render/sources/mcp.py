@@ -1,31 +1,286 @@
-"""`mcp`: a server on stdio, or one at a URL."""
+"""`mcp`: a client that lists a server's tools, on stdio or at a URL.
 
-from collections.abc import Mapping
+It reads the replies raw, since a typed client would serialise them anew, in its own way.
+"""
 
-from drift_bot.core.process import Child
-from drift_bot.render.mcp.endpoint import Endpoint
-from drift_bot.render.mcp.http import HttpTransport
-from drift_bot.render.mcp.session import list_tools
-from drift_bot.render.mcp.stdio import StdioTransport
-from drift_bot.render.run import Result, Run
-from drift_bot.render.sources.serve import serving
+import itertools
+import json
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Protocol
+
+from drift_bot.block import Json, compact, value_at
+from drift_bot.core import parse
+from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.core.process import Child, Finished
+from drift_bot.dialects import MAX_TOOLS
+from drift_bot.render.idle import IdleTimer
+from drift_bot.render.program import Program
+from drift_bot.render.run import Result, Results, Run
+from drift_bot.render.serve import serving
+
+Message = dict[str, Json]
+Until = Callable[[], bool] | None
+
+HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+STATELESS_VERSION = "2026-07-28"
+_FIRST_ID = 70_001  # unlike the ids in anything that the server logs to stdout
+
+# This is not drift-bot's version: a server must not be able to list other tools after we upgrade.
+_CLIENT = {"name": "drift-bot", "version": "1"}
+_CAPABILITIES: Message = {"roots": {"listChanged": True}, "sampling": {}, "elicitation": {}}
+_ANSWERS = {"ping": {}, "roots/list": {"roots": []}, "elicitation/create": {"action": "decline"}}
+# A list is final once the server has been idle this long. An empty one would fail, so it gets more.
+_QUIET_SECONDS = 1
+_QUIET_SECONDS_IF_EMPTY = 5
+# We give up on a changing list after both of these. Time alone would depend on the machine's load.
+_MOST_SECONDS_OF_CHANGES = 15
+_MOST_CHANGES = 10
+_UNSETTLED = "The server did not come to rest, so it may list other tools later."
+
+_MESSAGE_START = re.compile(r'\{\s*"(?:jsonrpc|id|result|error|method|params)"\s*:')
+_STARTS_TRIED = 16
 
 
-def read(run: Run) -> Result:
-    with serving(run) as server:
-        if not run.target.url:
-            with run.start(stdin=True) as child:
-                return read_stdio(run, child)
-        result = read_url(run, run.target.url, run.target.headers, server)
-    return result._replace(output=server.output) if server else result
+def read(program: Program) -> Results:
+    with program.open_run() as run, serving(run) as server:
+        if run.target.url:
+            return {"": read_url(run, run.target.url, run.target.headers, server)}
+        with run.start(stdin=True) as child:
+            return {"": read_stdio(run, child)}
 
 
 def read_stdio(run: Run, child: Child) -> Result:
-    return list_tools(run, StdioTransport(run, child), child)
+    return _Session(run, _Stdio(run, child), child).list_tools()
 
 
 def read_url(run: Run, url: str, headers: Mapping[str, str], server: Child | None) -> Result:
-    endpoint = Endpoint.of(run, url, headers)
-    with HttpTransport(run, endpoint) as transport:
-        result = list_tools(run, transport, None if endpoint.is_remote else server)
-    return result._replace(remote=url) if endpoint.is_remote else result
+    from drift_bot.render.sources.mcp_http import Http  # the HTTP client is slow to import
+
+    transport = Http(run, url, headers)
+    try:
+        if transport.is_remote:
+            return _Session(run, transport, None).list_tools()._replace(remote=url)
+        return _Session(run, transport, server).list_tools()
+    finally:
+        transport.close()
+
+
+def is_reply(message: Message, request: Message) -> bool:
+    if "method" in message:
+        return False
+    # A server that cannot read a request answers it with a null id.
+    unread = "jsonrpc" in message and "error" in message and message.get("id", 0) is None
+    return str(message.get("id")) == str(request["id"]) or (unread and request["id"] == _FIRST_ID)
+
+
+class _Transport(Protocol):
+    can_announce: bool
+    """Whether the server has a way to tell this client of a change."""
+
+    def send(self, message: Message) -> None: ...
+
+    def receive(self, request: Message, until: Until = None) -> Message | None:
+        """The next message, or None once `until()` is true. Errors name our last `request`."""
+
+
+class _Stdio:
+    """MCP on a child's standard input and output, among whatever else it prints there."""
+
+    can_announce = True
+
+    def __init__(self, run: Run, child: Child) -> None:
+        self._run, self._child = run, child
+        self._unread: deque[Message] = deque()
+
+    def send(self, message: Message) -> None:
+        self._child.send(compact(message) + b"\n")
+
+    def receive(self, request: Message, until: Until = None) -> Message | None:
+        printed = b""
+        while not self._unread:
+            try:
+                line = self._child.read_line(until)
+            except Undetermined as error:
+                message = f"{error.message}, with no answer to {request['method']} on stdio"
+                raise Undetermined(message, error.output) from error
+            if line is None:
+                if until or not (finished := self._child.wait()):
+                    return None
+                finished = Finished(finished.code, printed, finished.stderr)
+                raise self._run.ended(finished, f"before it answered {request['method']}")
+            printed = (printed + line)[-1000:]
+            self._take_messages(line.decode(errors="replace"), request["id"])
+        return self._unread.popleft()
+
+    def _take_messages(self, line: str, awaited: int) -> None:
+        """A line may begin or end with something that the server printed."""
+        decode_from, position = partial(json.JSONDecoder().raw_decode, line), 0
+        for _ in range(_STARTS_TRIED):
+            if not (start := _MESSAGE_START.search(line, position)):
+                break
+            try:
+                message, position = parse.within_nesting_limit(decode_from, start.start())
+                self._unread.append(message)
+            except parse.TooDeep:
+                raise
+            except ValueError:
+                position = start.end()
+        begins_reply = re.match(rf'\{{\s*"jsonrpc":\s*"2.0",\s*"id":\s*{awaited}\b', line)
+        if begins_reply and not any("id" in message for message in self._unread):
+            problem = f"sent a reply that is not one line of JSON: {line[:200].strip()}"
+            raise Broken(f"`{self._run.source}` {problem}", self._child.output)
+
+
+class _Refusal(Exception):
+    """The server answered with a JSON-RPC error."""
+
+    def __init__(self, method: str, error: Json) -> None:
+        super().__init__(f"{method} with the error {compact(error).decode()[:500]}")
+        supported = value_at(error, "data", "supported")
+        self.supported = supported if isinstance(supported, list) else []
+
+
+class _Session:
+    def __init__(self, run: Run, transport: _Transport, server: Child | None) -> None:
+        """`server` is the server's process, unless it is remote."""
+        self._run, self._transport, self._server = run, transport, server
+        self._ids = itertools.count(_FIRST_ID)
+        self._capabilities = {name: _CAPABILITIES[name] for name in run.target.capabilities}
+        self._last_request: Message = {}
+        self._envelope: Message = {}
+        """What each request carries under the stateless revision, which has no handshake."""
+        self._announced = False
+        """The server has said that its tools have changed."""
+
+    def list_tools(self) -> Result:
+        try:
+            greeting = self._greet()
+            tools, is_final = self._all_pages(), True
+            may_change = value_at(greeting, "capabilities", "tools", "listChanged") is True
+            if self._announced or (may_change and self._transport.can_announce):
+                tools, is_final = self._after_changes(tools)
+        except _Refusal as refusal:
+            raise self._broken(f"answered {refusal}") from refusal
+        except parse.TooDeep as error:
+            raise Undetermined(f"`{self._run.source}` gave JSON that is {error}") from error
+        if not isinstance(instructions := greeting.get("instructions"), str):
+            instructions = ""
+        document = {"tools": tools, "instructions": instructions}
+        output = self._server.output if self._server else ""
+        return Result(document, output, gaps=() if is_final else (_UNSETTLED,))
+
+    def _greet(self) -> Message:
+        """Agree on a revision, and return what the server says of itself.
+
+        `initialize` goes first because some older servers die of a method that they do not know.
+        """
+        try:
+            return self._initialize(HANDSHAKE_VERSIONS[0])
+        except _Refusal as refusal:
+            if older := [name for name in HANDSHAKE_VERSIONS[1:] if name in refusal.supported]:
+                return self._initialize(older[0])
+            self._envelope["_meta"] = {
+                "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
+                "io.modelcontextprotocol/clientInfo": _CLIENT,
+                "io.modelcontextprotocol/clientCapabilities": self._capabilities,
+            }
+            try:
+                return self._ask("server/discover", {})
+            except _Refusal as again:
+                raise self._broken(f"answered {refusal}, and {again}") from again
+
+    def _initialize(self, version: str) -> Message:
+        offer = {"protocolVersion": version, "capabilities": self._capabilities}
+        greeting = self._ask("initialize", {**offer, "clientInfo": _CLIENT})
+        self._send(method="notifications/initialized")
+        return greeting
+
+    def _after_changes(self, tools: list[Json]) -> tuple[list[Json], bool]:
+        """The list once it has stopped changing, and whether it did stop."""
+        give_up = time.monotonic() + _MOST_SECONDS_OF_CHANGES
+        changes = 0
+        while changes < _MOST_CHANGES or time.monotonic() < give_up:
+            idle = IdleTimer(_QUIET_SECONDS if tools else _QUIET_SECONDS_IF_EMPTY, self._server)
+            announced = False
+            try:
+                listen = partial(self._transport.receive, self._last_request, idle.is_over)
+                while not self._announced and (message := listen()):
+                    self._handle(message)
+                    idle.threads = []
+                announced, self._announced = self._announced, False
+                # It is asked again even after silence: the announcement may still be on its way.
+                earlier, tools = tools, self._all_pages()
+            except (Broken, _Refusal):
+                if announced or self._announced:
+                    raise
+                earlier = tools  # it answers only once, and the list that it gave still stands
+            if not (announced or self._announced) and len(tools) == len(earlier):
+                return tools, not idle.gave_up
+            changes += 1
+        return tools, False
+
+    def _all_pages(self) -> list[Json]:
+        first = page = self._page({})
+        tools: list[Json] = list(page["tools"])
+        cursors: set[bytes] = set()
+        while (cursor := page.get("nextCursor")) is not None:
+            if compact(cursor) in cursors:
+                raise self._broken("lists its tools in a loop: a page's cursor came back")
+            cursors.add(compact(cursor))
+            if max(len(tools), len(cursors)) > MAX_TOOLS:
+                limit = f"the limit of {MAX_TOOLS:,} tools or pages"
+                raise Undetermined(f"`{self._run.source}` is past {limit}")
+            # An empty cursor is a real one to some servers, and marks the last page to others.
+            try:
+                previous, page = page, self._page({"cursor": cursor})
+            except _Refusal:
+                if cursor:
+                    raise
+                break
+            if not cursor and page["tools"] in ([], first["tools"], previous["tools"]):
+                break
+            tools += page["tools"]
+        return tools
+
+    def _page(self, params: Message) -> Message:
+        page = self._ask("tools/list", params)
+        if not isinstance(page.get("tools"), list):
+            raise self._broken('answered tools/list with no "tools" array')
+        return page
+
+    def _ask(self, method: str, params: Message) -> Message:
+        request = {"id": next(self._ids), "method": method, "params": self._envelope | params}
+        self._last_request = request
+        self._send(**request)
+        while not is_reply(message := self._transport.receive(request) or {}, request):
+            # A server that logs what it reads prints our own request back.
+            if str(message.get("id")) != str(request["id"]):
+                self._handle(message)
+        if message.get("error") is not None:
+            raise _Refusal(method, message["error"])
+        result = message.get("result")
+        return result if isinstance(result, dict) else {}
+
+    def _handle(self, message: Message) -> None:
+        """Take in what is not a reply. A server may wait for our answer before it gives its own."""
+        if "method" not in message or "jsonrpc" not in message:
+            return
+        method = str(message["method"])
+        if "id" not in message:
+            self._announced |= method == "notifications/tools/list_changed"
+        elif method in _ANSWERS:
+            self._send(id=message["id"], result=_ANSWERS[method])
+        else:
+            self._send(id=message["id"], error={"code": -32601, "message": "Not supported"})
+
+    def _send(self, **fields: Json) -> None:
+        self._transport.send({"jsonrpc": "2.0", **fields})
+
+    def _broken(self, what: str) -> Broken:
+        # `serving` adds the output of a server that it has started.
+        output = self._server.output if self._server and not self._run.target.url else ""
+        return Broken(f"`{self._run.source}` {what}", output)

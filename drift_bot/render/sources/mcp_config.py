@@ -1,20 +1,19 @@
 """`mcp-config`: each server in an `mcpServers` file, started as a host would start it."""
 
 import shutil
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 from drift_bot.core import files, limits, secrets
 from drift_bot.core.config.load import suggest
 from drift_bot.core.errors import Broken, DriftBotError, InputError, Undetermined
 from drift_bot.core.mcp_config import ServerEntry, fill_in, read_servers, variables_in
 from drift_bot.core.process import Child
-from drift_bot.render.dummies import dummy_value
-from drift_bot.render.run import Result, Run
+from drift_bot.render.environment import dummy_value
+from drift_bot.render.program import Program
+from drift_bot.render.run import Result, Results, Run
+from drift_bot.render.serve import serving
 from drift_bot.render.sources import mcp
-from drift_bot.render.sources.serve import serving
 
 _AT_ONCE = 4
 # What hosts call the folder that they were started in.
@@ -23,17 +22,17 @@ _PROJECT_VARIABLES = ("workspaceFolder", "CLAUDE_PROJECT_DIR", "CLAUDE_PLUGIN_RO
 _PREPENDED = {"NODE_OPTIONS": " ", "PYTHONPATH": ":"}
 
 
-def read(run: Run) -> dict[str, Result | DriftBotError]:
-    servers = _chosen_servers(run)
-
+def read(program: Program) -> Results:
     def read_one(name: str) -> Result | DriftBotError:
         try:
             return _read_server(replace(run, source=name), servers[name], served)
         except DriftBotError as error:
             return error
 
-    with serving(run) as served, ThreadPoolExecutor(_AT_ONCE) as pool:
-        return dict(zip(servers, pool.map(read_one, servers), strict=True))
+    with program.open_run() as run:
+        servers = _chosen_servers(run)
+        with serving(run) as served, ThreadPoolExecutor(_AT_ONCE) as pool:
+            return dict(zip(servers, pool.map(read_one, servers), strict=True))
 
 
 def _chosen_servers(run: Run) -> dict[str, ServerEntry]:
@@ -66,15 +65,18 @@ def _read_server(run: Run, server: ServerEntry, served: Child | None) -> Result:
     variables = _variables(run, server)
     command = [fill_in(word, variables) for word in (server.command, *server.args)]
     folder = run.tree.project / fill_in(server.cwd or ".", variables)
-    env = _environment(run, server, variables)
-    if not server.args and " " in command[0] and not _can_run(command[0], folder, env):
+    env = dict(run.env)
+    for name, text in server.env.items():
+        value = fill_in(text, variables)
+        if name in _PREPENDED:
+            env[name] = _PREPENDED[name].join(filter(None, [env.get(name), value]))
+        elif name not in run.target.env:
+            env[name] = value
+    exists = (folder / command[0]).is_file() or shutil.which(command[0], path=env.get("PATH"))
+    if not (server.args or exists) and " " in command[0]:
         command = ["/bin/sh", "-c", command[0]]  # a whole command line, as Cursor allows
     with replace(run, env=env).start(command, cwd=folder, stdin=True) as child:
         return mcp.read_stdio(run, child)
-
-
-def _can_run(program: str, folder: Path, env: Mapping[str, str]) -> bool:
-    return (folder / program).is_file() or bool(shutil.which(program, path=env.get("PATH")))
 
 
 def _variables(run: Run, server: ServerEntry) -> dict[str, str]:
@@ -88,14 +90,3 @@ def _variables(run: Run, server: ServerEntry) -> dict[str, str]:
                 dummies[name] = dummy_value(name)
     folders = dict.fromkeys(_PROJECT_VARIABLES, str(run.tree.project))
     return {**dummies, **folders, "userHome": run.env.get("HOME", ""), **run.env}
-
-
-def _environment(run: Run, server: ServerEntry, variables: Mapping[str, str]) -> dict[str, str]:
-    env = dict(run.env)
-    for name, text in server.env.items():
-        value = fill_in(text, variables)
-        if name in _PREPENDED:
-            env[name] = _PREPENDED[name].join(filter(None, [env.get(name), value]))
-        elif name not in run.target.env:
-            env[name] = value
-    return env

@@ -1,1 +1,0 @@
-"""Waiting for a program by what its processes do, so that the machine's load changes no result."""

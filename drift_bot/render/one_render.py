@@ -1,0 +1,176 @@
+"""One render of one tree: what its source gives, in a form that is the same on every machine."""
+
+import re
+import time
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from drift_bot.block import BlockError, BlockTooLarge, compact
+from drift_bot.core import secrets
+from drift_bot.core.addresses import LOOPBACK
+from drift_bot.core.config.keys import SOURCES
+from drift_bot.core.config.model import Target
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
+from drift_bot.core.tree import Tree
+from drift_bot.dialects import parse_block
+from drift_bot.git.neutral import neutral_commit, neutral_git_files
+from drift_bot.render import rendering
+from drift_bot.render.program import Program
+from drift_bot.render.rendering import FIRST_SEEDS, Failed, Render, RenderError, Sample, Seeds
+from drift_bot.render.run import Result, Results
+from drift_bot.sandbox.contained import TREE
+
+_SHORTEST_COMMIT_ID = 7
+# What `git describe` and setuptools-scm put before the id: the commits since the last tag.
+_COMMIT_DISTANCE = r"(?:-\d+-g|\.(?:dev|post)\d+\+g)"
+
+
+class Crashed(RenderError, Broken):
+    """By the tree's own fault."""
+
+
+class Unfinished(RenderError, Undetermined):
+    """For a reason that says nothing of the tree."""
+
+
+def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
+    """Raises Crashed or Unfinished, or InputError for a source that cannot be read this way."""
+    uses_tls = target.sees_requests or bool(target.network)
+    while True:
+        started, program = time.time(), Program(tree, target, seeds, uses_tls=uses_tls)
+        found = _read(program)
+        if not program.needs_another_try(found.get("")):
+            break
+
+    samples, failures, finished = {}, {}, time.time()
+    for label, result in found.items():
+        if isinstance(result, Result):
+            result = _checked(result, target, label)
+        if isinstance(result, Result):
+            samples[label] = _sample(result, program, label, started, finished)
+            continue
+        error = _explained(result, program)
+        if not label:
+            raise error
+        failures[label] = Failed(error.message, error.output, isinstance(error, Broken))
+    return Render(
+        samples=samples,
+        failures=failures,
+        contained=program.contained,
+        refused=program.refused,
+        read=program.read,
+        reached_outside=program.reached_outside or any(one.remote for one in samples.values()),
+    )
+
+
+def _read(program: Program) -> Results:
+    key, source = program.target.source
+    found: Results
+    try:
+        found = import_module(f"drift_bot.render.sources.{SOURCES[key].module}").read(program)
+    except DriftBotError as error:
+        found = {"": error}
+    except OSError as error:
+        found = {"": Undetermined(f"`{source}` could not be run: {error}")}
+    if program.exceeded_cap:
+        return {"": Undetermined(f"`{source}` went past the limit of {program.exceeded_cap}")}
+    return found
+
+
+def _checked(result: Result, target: Target, label: str) -> Result | DriftBotError:
+    what = f"`{label}` in `{target.source[1]}`" if label else f"`{target.source[1]}`"
+    try:
+        block = parse_block(result.document)
+    except BlockError as error:
+        return unreadable(what, error, result.output)
+    # An agent may have none. But two empty lists, with nothing beside them, would compare equal.
+    if not block.tools and not target.sees_requests:
+        return Broken(f"{what} lists no tools", result.output)
+    return result
+
+
+def unreadable(what: str, error: BlockError, output: str = "") -> DriftBotError:
+    if isinstance(error, BlockTooLarge):
+        return Undetermined(f"the tools from {what} are past a limit: {error}")
+    return Broken(f"{what} did not give a tool list: {error}", output)
+
+
+def _sample(result: Result, program: Program, label: str, started: float, end: float) -> Sample:
+    neutral = partial(_neutral, program=program)
+    gaps, course = [*result.gaps, *program.gaps()], result.course
+    if (unreached := program.target.unreached) and not label:
+        gaps.append(f"No target reaches these agents (`unreached`): {', '.join(unreached)}.")
+    if ending := course.ending:
+        ending = replace(ending, message=neutral(ending.message), output=neutral(ending.output))
+    return Sample(
+        document=neutral(compact(secrets.without_credential_fields(result.document)).decode()),
+        seeds=program.seeds,
+        loaded=tuple(sorted(program.loaded)),
+        missing=tuple(sorted(program.missing)),
+        started=started,
+        finished=end,
+        gaps=tuple(map(neutral, gaps)),
+        remote=result.remote,
+        course=replace(course, ending=ending),
+    )
+
+
+def _explained(error: DriftBotError, program: Program) -> DriftBotError:
+    """A failure after a refusal may be our doing, so the tree is not blamed for it."""
+    message = secrets.without_project_secrets(error.message)
+    output = secrets.without_project_secrets(_without_paths(error.output, program.tree))
+    if not isinstance(error, Broken | Undetermined):
+        return type(error)(message, output)
+    kind = Crashed if isinstance(error, Broken) else Unfinished
+    if program.refused:
+        advice = rendering.network_advice(program.refused, program.target)
+        kind, message = Unfinished, f"{message.rstrip('.')}. {advice}"
+    elif program.unserved:
+        kind, message = Unfinished, f"{message.rstrip('.')}. {' '.join(program.gaps())}"
+    explained = kind(message, output)
+    explained.contained, explained.refused = program.contained, program.refused
+    explained.read = program.read
+    return explained
+
+
+def _neutral(text: str, program: Program) -> str:
+    """Without what would differ on another machine: addresses, folders, the commit and secrets."""
+    for url in program.stand_in_urls:
+        text = text.replace(url, "<provider>")
+    if program.port:
+        text = re.sub(rf"({LOOPBACK}):{program.port}(?!\d)", r"\1:<port>", text)
+    text = _without_paths(text, program.tree)
+    head = program.tree.checkout / ".git/HEAD"
+    if head.is_file():
+        commit = head.read_text().strip()
+        if program.contained and neutral_git_files(program.tree.checkout):
+            commit = neutral_commit(like=commit)
+        text = _without_commit(text, commit)
+    return secrets.without_project_secrets(text)
+
+
+def _without_commit(text: str, commit: str) -> str:
+    def replacement(found: re.Match[str]) -> str:
+        if not commit.startswith(found["id"]):
+            return found[0]
+        # On a tag, `git describe` gives the tag alone.
+        return "" if found[0].startswith("-") else rendering.COMMIT_TOKEN
+
+    start = commit[:_SHORTEST_COMMIT_ID]
+    if start not in text:
+        return text
+    return re.sub(rf"{_COMMIT_DISTANCE}?(?P<id>{re.escape(start)}[0-9a-f]*)", replacement, text)
+
+
+def _without_paths(text: str, tree: Tree) -> str:
+    tokens = (tree.checkout, rendering.CHECKOUT_TOKEN), (tree.root, rendering.TREE_TOKEN)
+    for folder, token in tokens:
+        inside_sandbox = Path(TREE, folder.relative_to(tree.root))
+        for path in {str(folder), str(folder.resolve()), str(inside_sandbox)}:
+            for spelling in (compact(path).decode()[1:-1], quote(path), path):
+                text = text.replace(spelling, token)
+    return text

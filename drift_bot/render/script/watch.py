@@ -1,0 +1,173 @@
+"""Running a program until it ends, or until it is plain that it will say no more."""
+
+import time
+from typing import Literal
+
+from drift_bot.core.errors import Undetermined
+from drift_bot.core.process import Child, Finished, raise_if_interrupted
+from drift_bot.render.idle import IdleTimer
+from drift_bot.render.run import Run
+from drift_bot.render.script.play import Play
+
+# For how long a program must be idle before it is taken to wait for input, to only listen, to hang
+# in a tool, or to only poll. They are not round numbers, which would race with its own pauses.
+_INPUT_SECONDS = 1.3
+_LISTENER_SECONDS = 3.7
+_TOOL_SECONDS = 10.7
+_POLLING_SECONDS = 30.7
+# A server may go on after it has answered its client, but seldom does.
+_SERVER_SECONDS = 0.75
+# A program in full conversation is not worth reading from /proc.
+_UNWATCHED_SECONDS = 0.1
+# A program may ask for a name or a choice from a menu, before the question itself.
+_MOST_PROMPTS = 3
+_MOST_APPROVALS = 20
+
+GUESS = "DRIFT_BOT_GUESS"
+"""Set for a command that `init` only guesses at. It is not waited for while it sleeps unheard."""
+
+Stop = Literal["limit", "idle", "hung", "stuck", "busy"]
+"""Why we stopped a program. It was `idle` with nothing pending, `hung` in a tool, `stuck` in a
+sleep that outlasts its time, or `busy` when that was up."""
+
+
+class Keyboard:
+    """The user of a program that reads its input. Each line is typed when the program waits.
+
+    Typed sooner, it could be lost: Node's readline drops the lines that nobody has asked for.
+    """
+
+    def __init__(self, *lines: str, is_echo: bool = False) -> None:
+        self.is_echo = is_echo
+        """The first line is the user's own, so no other may come before the first request."""
+        self.was_read = self.is_closed = False
+        self._lines = list(lines)
+        self._heard = self._agents = self._prompts = self._approvals = 0
+
+    def type_next(self, child: Child, play: Play) -> None:
+        """A line is typed again until it leads to a request."""
+        if play.heard > self._heard:
+            # While each line leads to another agent, it is a pipeline that asks before each step.
+            if len(self._lines) == 1 and len(play.recordings) > self._agents:
+                self._lines.append("yes")
+            del self._lines[:1]
+            self._heard, self._agents, self._prompts = play.heard, len(play.recordings), 0
+        self._prompts += 1
+        may_type = self._lines and self._prompts <= (1 if self.is_echo else _MOST_PROMPTS)
+        self._type(child, self._lines[0] if may_type else None)
+
+    def approve(self, child: Child) -> None:
+        """For a tool that asks before it acts."""
+        self._approvals += 1
+        self._type(child, "yes" if self._approvals <= _MOST_APPROVALS else None)
+
+    def _type(self, child: Child, line: str | None) -> None:
+        if line is None:
+            self.is_closed = True
+            child.close_input()
+        else:
+            child.send(f"{line}\n".encode())
+
+
+class Watch:
+    def __init__(self, run: Run, play: Play, server: Child | None) -> None:
+        self._run, self._play, self._server = run, play, server
+        self._idle: IdleTimer | None = None
+        """It starts anew whenever the program gets an answer or a line of input."""
+        self._answers = 0
+        self._idle_before = 0.0
+        self._answered_at = time.monotonic()
+        self._deadline = self._answered_at + run.timeout
+
+    def until_end(self, child: Child, keyboard: Keyboard) -> Finished | Stop:
+        keyboard.type_next(child, self._play)
+        try:
+            while not (finished := child.wait(until=lambda: True)):
+                if self._play.is_full or self._run.stand_in.overflowed:
+                    return "limit"
+                idle = self._look(child)
+                if idle and self._types(child, keyboard, idle):
+                    self._idle = None
+                elif idle and (stop := self._reason_to_stop(idle)):
+                    return stop
+        except Undetermined:
+            if time.monotonic() < self._deadline:
+                raise  # it was no time-out
+            idle_seconds = self._idle_before + (self._idle.idle_seconds if self._idle else 0)
+            return "stuck" if idle_seconds > self._run.timeout / 2 else "busy"
+        finally:
+            keyboard.was_read |= not child.has_unread_input()
+        return finished
+
+    def until_server_is_done(self) -> Stop | None:
+        """Call this when its client has ended. None if it has finished what it was asked for."""
+        play, deadline = self._play, time.monotonic() + self._run.timeout
+        # A server that answers its client without running our calls is a gateway, and has passed
+        # them on. It will send no result, so there is no need to wait as for a slow tool.
+        gateway_at = play.heard if self._run.reaches_nothing and play.awaits_results else None
+        self._idle, slept_until = None, 0.0
+        while not play.is_full:
+            raise_if_interrupted()
+            if time.monotonic() > deadline:
+                return "busy"
+            time.sleep(0.02)
+            if not (idle := self._look(None)):
+                slept_until = 0
+                continue
+            # A task in the background may go on after a pause, so the wait counts from its end.
+            if idle.is_sleeping() and idle.idle_seconds < _TOOL_SECONDS:
+                slept_until = idle.idle_seconds
+            wanted = slept_until + (_SERVER_SECONDS if play.heard else _LISTENER_SECONDS)
+            if play.awaits_results and play.heard != gateway_at:
+                wanted = _TOOL_SECONDS
+            if idle.idle_seconds >= wanted:
+                return "hung" if play.awaits_results else None
+        return "limit"
+
+    def _look(self, client: Child | None) -> IdleTimer | None:
+        """None while the program waits for an answer, or has only just had one."""
+        stand_in = self._run.stand_in
+        if stand_in.owes_an_answer:
+            return None
+        if not self._idle or len(stand_in.sent) != self._answers:
+            self._idle_before += self._idle.idle_seconds if self._idle else 0
+            self._idle = IdleTimer(self._run.timeout, self._server, client)
+            self._answers, self._answered_at = len(stand_in.sent), time.monotonic()
+        if time.monotonic() < self._answered_at + _UNWATCHED_SECONDS:
+            return None
+        self._idle.has_run_out()
+        return self._idle
+
+    def _types(self, child: Child, keyboard: Keyboard, idle: IdleTimer) -> bool:
+        """Type, if the program waits for that."""
+        if keyboard.is_closed or not idle.idle_seconds or child.has_unread_input():
+            return False
+        keyboard.was_read = True
+        is_reading, is_in_tool = idle.is_reading(child.input_pipe()), self._play.awaits_results
+        if is_reading and is_in_tool and not keyboard.is_echo:
+            keyboard.approve(child)
+        elif is_reading or (idle.idle_seconds >= _INPUT_SECONDS and not is_in_tool):
+            keyboard.type_next(child, self._play)
+        else:
+            return False
+        return True
+
+    def _reason_to_stop(self, idle: IdleTimer) -> Stop | None:
+        timeout, seconds, heard = self._run.timeout, idle.idle_seconds, self._play.heard
+        # With a network, a thread that has set no timer may still be about to hear from a server.
+        waits_for_ever = self._run.reaches_nothing and not idle.has_timers
+        cannot_wake = seconds >= timeout or (seconds >= _INPUT_SECONDS and waits_for_ever)
+        if self._play.awaits_results:
+            is_slow = seconds >= min(_TOOL_SECONDS, timeout / 2) or idle.cpu_seconds > timeout / 4
+            return "hung" if cannot_wake or is_slow else None
+        if not heard and seconds >= _LISTENER_SECONDS and GUESS in self._run.env:
+            return "idle"  # Slack's client, for one, tries a refused host again for half an hour
+        if cannot_wake:
+            return "stuck" if idle.has_timers else "idle"
+        patience = min(_POLLING_SECONDS, 0.6 * timeout)
+        if seconds >= patience and idle.only_polls():
+            return "idle"
+        may_only_listen = seconds >= (patience if heard else _LISTENER_SECONDS) and not self._server
+        return (
+            "idle" if may_only_listen and idle.is_listening() and not idle.is_sleeping() else None
+        )
