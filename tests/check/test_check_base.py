@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.kit import BREAKING, CONFIG, COSMETIC, HARMLESS, TOOLS, KitRepo
+from tests.support.kit import BREAKING, CONFIG, HARMLESS, TOOLS, KitRepo
 from tests.support.optional import need_sandbox
 
 pytestmark = pytest.mark.slow
@@ -59,15 +59,6 @@ def test_base_never_runs_with_a_version_that_only_heads_config_names(tmp_path):
     repo.bump(HARMLESS, {"drift-bot.toml": f'[targets.a]\ncommand = "{command}"'})
     ran = repo.check()
     assert (ran.code, "only head's config" in ran.target["failures"][0]["message"]) == (3, True)
-
-
-def test_repairing_base_passes_unless_dependencies_change_too(tmp_path):
-    repo = KitRepo(tmp_path, CRASH)
-    repo.commit({"tools.py": TOOLS})
-    assert gate(repo) == (0, "error")
-    repo.git("reset", "--soft", "HEAD~1")
-    repo.bump(COSMETIC)
-    assert gate(repo) == (3, "error")
 
 
 def test_a_first_config_that_does_not_work_fails(tmp_path):

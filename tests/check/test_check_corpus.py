@@ -1,4 +1,10 @@
-"""Real updates between published releases, installed and rendered for real."""
+"""Real updates between published releases, installed and rendered for real.
+
+One of each kind runs by default, and WHOLE_CORPUS=1 runs them all. What they all sent is recorded,
+and `tests/block/test_corpus.py` judges that.
+"""
+
+import os
 
 import pytest
 
@@ -6,6 +12,12 @@ from tests.support.optional import need_program, need_python
 from tests.support.repos import CASES, CORPUS, corpus_repo, expected
 
 pytestmark = pytest.mark.registry
+# An import with a transitive culprit, a Node command, and an MCP server.
+ONE_OF_EACH = [
+    "openai-transitive-pydantic-strict-dict",
+    "zod-4.3-key-order",
+    "mcp-1.10-output-schema",
+]
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +26,7 @@ def shared_cache(tmp_path_factory):
     return str(tmp_path_factory.mktemp("cache"))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES if os.environ.get("WHOLE_CORPUS") else ONE_OF_EACH)
 def test_check_gives_the_known_answer(case, tmp_path, shared_cache):
     for version in CORPUS.glob(f"{case}/*/.python-version"):
         need_python(version.read_text().strip())

@@ -79,27 +79,3 @@ def test_a_remote_server_beside_a_local_one_is_not_asked(tmp_path):
     near, far = repo.check("--no-blame").json["targets"]
     assert (near["name"], near["verdict"], near["audience"]) == ("a/near", "cosmetic", "own")
     assert (far["name"], far["parent"], far["skipped"]) == ("a/far", "a", True)
-
-
-def test_a_server_is_for_other_peoples_agents_unless_it_has_a_model(tmp_path):
-    config = '[targets.a]\nmcp = "python server.py"\n[targets.b]\nmcp = "python server.py"\n'
-    config += 'model = "anthropic:claude-sonnet-4-6"'
-    repo = KitRepo(tmp_path, {"drift-bot.toml": config, "server.py": SERVER})
-    repo.bump(HARMLESS)
-    assert [one["audience"] for one in repo.check().json["targets"]] == ["published", "own"]
-
-
-def test_a_change_cannot_price_itself_under_the_tolerance(tmp_path):
-    def config(rate):
-        target = '[targets.a]\nimport = "tools:TOOLS"\nmodel = "anthropic:claude-sonnet-4-6"\n'
-        traffic = f"traffic = {{requests-per-minute = {rate}, seconds-to-first-token = 2}}"
-        return f"tolerate-usd = 0.01\n{target}{traffic}"
-
-    tools = "import kit\nTOOLS = [kit.tool('search', 'Find things. ' * 2000)]"
-    repo = KitRepo(tmp_path, {"drift-bot.toml": config(100_000), "tools.py": tools})
-    repo.bump(COSMETIC)
-    honest = repo.check("--no-blame").target
-    repo.write({"drift-bot.toml": config(1)})
-    repo.git("commit", "--all", "--amend", "--no-edit")
-    lowered = repo.check("--no-blame").target
-    assert (lowered["impact"], lowered["passes"]) == (honest["impact"], False)

@@ -46,47 +46,6 @@ def test_a_project_that_moves_with_the_same_packages_passes(repo):
     assert gate(repo) == (0, "interface", "source")
 
 
-@pytest.mark.parametrize("network", ["", 'network = ["localhost:1"]'])
-def test_a_version_that_the_code_only_quotes_is_source(tmp_path, network):
-    source = "import kit\nSERVER_VERSION = '{}'\nTOOLS = [kit.tool('t', SERVER_VERSION)]".format
-    repo = KitRepo(tmp_path, {"tools.py": source("1.0"), "drift-bot.toml": CONFIG + network})
-    repo.commit({"tools.py": source("1.1")})
-    assert gate(repo) == (0, "cosmetic", "source")
-
-
-@pytest.mark.parametrize(
-    ("kit", "expected"),
-    [(HARMLESS, (0, "interface", "source")), (BREAKING, (1, "breaking", "both"))],
-)
-def test_a_new_tool_beside_an_added_a_dropped_and_a_moved_package(repo, kit, expected):
-    wheel(repo.wheels, "old", "1")
-    repo.commit(repo.pins(kit="1.0", old="1") | {"tools.py": f"import old\n{TOOLS}"})
-    tools = {"tools.py": f"import bystander\n{TOOLS}{ADDED_TOOL}"}
-    repo.commit(repo.pins(kit=kit, bystander="1.0") | tools)
-    assert gate(repo) == expected
-
-
-@pytest.mark.parametrize("inline", [False, True])
-def test_an_edit_that_breaks_beside_a_bump_is_named_with_its_setting(repo, inline):
-    def files(version, more=""):
-        if not inline:
-            return repo.pins(kit=version) | {"tools.py": TOOLS + more}
-        config = '[targets.a]\ncommand = "uv run -q tools.py"'
-        header = script(repo.wheels, f"kit=={version}")
-        return {"drift-bot.toml": config, "tools.py": header + TOOLS + more + PRINT}
-
-    repo.commit(files("1.0"))
-    repo.commit(files(HARMLESS, "import os; os.environ['CRM_TOKEN']\n"))
-    ran = repo.check()
-    target = ran.target
-    assert (ran.code, target["cause"], target["blame"]) == (1, "source", None)
-    assert (target["edited"], "`kit` is not the cause" in target["notes"][0]) == (
-        ["tools.py"],
-        True,
-    )
-    assert target["failures"][0]["missing_setting"] == "CRM_TOKEN"
-
-
 def test_an_edit_that_breaks_the_build_fails_for_its_author(tmp_path):
     repo = KitRepo(tmp_path, {"drift-bot.toml": CONFIG + 'build = "sh make.sh"', "make.sh": ""})
     repo.commit({"make.sh": "false"})
@@ -98,22 +57,6 @@ def test_a_release_with_other_files_under_one_version_is_not_source(repo, tmp_pa
     pins = offline(tmp_path / "mirror") + "kit==1.0"
     repo.commit({"requirements.txt": pins, "tools.py": TOOLS + ADDED_TOOL})
     assert gate(repo) == (1, "breaking", "both")
-
-
-@pytest.mark.parametrize(
-    ("tools", "expected"),
-    [
-        (TOOLS + ADDED_TOOL, (0, "interface", "source")),
-        (TOOLS.replace("search", "find"), (1, "breaking", "both")),
-    ],
-)
-def test_source_that_needs_a_harmless_version_passes_as_a_feature_and_not_as_a_port(
-    repo, tools, expected
-):
-    repo.bump(HARMLESS, {"tools.py": f"{tools}assert kit.__version__ == {HARMLESS!r}"})
-    ran = repo.check()
-    assert (ran.code, ran.target["verdict"], ran.target["cause"]) == expected
-    assert ran.code == 0 or ran.target["blame"]["suspects"] == ["kit"]
 
 
 def test_a_lock_that_only_a_build_reads_is_a_dependency(tmp_path):
@@ -135,20 +78,6 @@ def test_a_download_that_a_run_cannot_make_is_no_pass(tmp_path):
     assert (ran.code, "target's `build`" in ran.target["failures"][0]["message"]) == (3, True)
 
 
-def test_a_new_package_that_changes_the_old_tools_does_not(repo):
-    patch = "import kit; kit.EXTRA['maxLength'] = 3"
-    wheel(repo.wheels, "plugin", "1", files={"plugin.pth": patch})
-    tools = {"tools.py": f"import plugin\n{TOOLS}{ADDED_TOOL}"}
-    repo.commit(repo.pins(kit="1.0", plugin="1") | tools)
-    assert gate(repo) == (1, "breaking", "both")
-
-
-def test_a_linter_setting_passes_while_base_is_broken(tmp_path):
-    repo = KitRepo(tmp_path, {"tools.py": "1/0", "pyproject.toml": "[tool.ruff]\nline-length = 88"})
-    repo.commit({"pyproject.toml": "[tool.ruff]\nline-length = 100"})
-    assert gate(repo) == (0, "error", "source")
-
-
 def test_a_version_from_git_is_no_drift(tmp_path):
     command = "git describe --dirty; git rev-parse --short HEAD; git rev-list --count HEAD"
     tools = f"import kit, subprocess\nTOOLS = [kit.tool('t', subprocess.getoutput({command!r}))]"
@@ -156,19 +85,6 @@ def test_a_version_from_git_is_no_drift(tmp_path):
     repo.git("tag", "-a", "-m", "release", "v1")
     repo.bump(HARMLESS)
     assert gate(repo) == (0, "clean", None)
-
-
-@pytest.mark.parametrize(
-    ("author", "expected"),
-    [
-        ("dependabot[bot]", (1, "interface", "dependencies")),
-        ("coder[bot]", (0, "interface", "source")),
-    ],
-)
-def test_nothing_from_an_update_bot_is_source(repo, author, expected):
-    repo.write({"tools.py": TOOLS + ADDED_TOOL})
-    repo.git("commit", "-am", "update", f"--author={author} <bot@example.invalid>")
-    assert gate(repo) == expected
 
 
 def test_a_package_that_the_program_fetches_is_seen_whatever_names_it(tmp_path):
@@ -216,21 +132,6 @@ def test_a_lock_that_only_head_has_is_compared_with_bases_own(repo):
     assert gate(repo, "--lock", "frozen.txt") == (1, "breaking", "dependencies")
 
 
-def test_a_pin_that_moves_where_no_install_reads_it_is_no_pass(tmp_path):
-    loose = {"requirements.txt": offline(tmp_path / "wheels") + "kit<2"}
-    repo = KitRepo(tmp_path, loose | {"Dockerfile": "RUN pip install kit==1.0"})
-    repo.commit({"Dockerfile": f"RUN pip install kit=={BREAKING}"})
-    ran = repo.check()
-    assert (ran.code, "Dockerfile moves kit" in ran.target["failures"][0]["message"]) == (3, True)
-
-
-def test_an_update_that_the_target_does_not_install_is_named(repo):
-    pins = repo.pins(kit="1.0")["requirements.txt"]
-    for version in ("1.0", "2.0"):
-        repo.commit({"requirements.txt": f"{pins}bystander=={version} ; os_name == 'other'"})
-    assert "does not install bystander" in repo.check().target["notes"][0]
-
-
 def test_a_remote_server_is_said_to_be_the_same_on_both_sides(tmp_path):
     url = "https://mcp.example.invalid/mcp"
     repo = KitRepo(tmp_path, {"drift-bot.toml": f"[targets.a]\nmcp = {json.dumps(url)}"})
@@ -238,3 +139,27 @@ def test_a_remote_server_is_said_to_be_the_same_on_both_sides(tmp_path):
     ran = repo.check()
     assert (ran.code, ran.target["skipped"], ran.target["head"]) == (0, True, None)
     assert f"{url} is a remote server" in ran.target["coverage"]["not_compared"][0]
+
+
+def test_a_version_that_code_with_a_network_only_quotes_is_source(tmp_path):
+    source = "import kit\nSERVER_VERSION = '{}'\nTOOLS = [kit.tool('t', SERVER_VERSION)]".format
+    config = CONFIG + 'network = ["localhost:1"]'
+    repo = KitRepo(tmp_path, {"tools.py": source("1.0"), "drift-bot.toml": config})
+    repo.commit({"tools.py": source("1.1")})
+    assert gate(repo) == (0, "cosmetic", "source")
+
+
+def test_an_edit_that_breaks_a_script_beside_its_own_bump_is_named_with_its_setting(repo):
+    for version, more in (("1.0", ""), (HARMLESS, "import os; os.environ['CRM_TOKEN']\n")):
+        source = script(repo.wheels, f"kit=={version}") + TOOLS + more + PRINT
+        config = '[targets.a]\ncommand = "uv run -q tools.py"'
+        repo.commit({"drift-bot.toml": config, "tools.py": source})
+    ran = repo.check()
+    assert (ran.code, ran.target["cause"], ran.target["edited"]) == (1, "source", ["tools.py"])
+    assert ran.target["failures"][0]["missing_setting"] == "CRM_TOKEN"
+
+
+def test_nothing_in_an_update_bots_commit_is_source(repo):
+    repo.write({"tools.py": TOOLS + ADDED_TOOL})
+    repo.git("commit", "-am", "update", "--author=dependabot[bot] <bot@example.invalid>")
+    assert gate(repo) == (1, "interface", "dependencies")

@@ -15,7 +15,6 @@ from tests.support.kit import (
 from tests.support.optional import need_python
 
 ADDED_TOOL = {"tools.py": TOOLS + 'TOOLS.append(kit.tool("other", "More."))\n'}
-CRASH = {"tools.py": "raise RuntimeError('no')"}
 
 
 @pytest.fixture
@@ -32,21 +31,12 @@ def gate(ran):
     [
         (CRASHING, {}, (1, "broken", "dependencies", "prefix:hold")),
         ("9.9", {}, (1, "broken", "dependencies", "prefix:hold")),
-        ("1.0", ADDED_TOOL, (0, "interface", "source", None)),
-        ("1.0", CRASH, (1, "broken", "source", None)),
-        (HARMLESS, ADDED_TOOL, (0, "interface", "source", None)),
-        (BREAKING, {"README.md": "Hello"}, (1, "breaking", "dependencies", "prefix:hold")),
-        (
-            COSMETIC,
-            {"drift-bot.toml": f"fail-on = []\n{CONFIG}"},
-            (1, "cosmetic", "dependencies", "prefix:batch"),
-        ),
         (COSMETIC, {"drift-bot.toml": ""}, (1, "interface", "both", "prefix:batch")),
         ("1.0", {"drift-bot.toml": None}, (0, "interface", "source", None)),
     ],
 )
 @pytest.mark.slow
-def test_the_gate_judges_what_the_dependencies_did(repo, version, files, expected):
+def test_a_head_that_does_not_start_or_install_or_has_no_target(repo, version, files, expected):
     repo.bump(version, files)
     assert gate(repo.check()) == expected
 

@@ -9,31 +9,6 @@ from tests.support.repos import Repo
 
 pytestmark = pytest.mark.slow
 
-SERVER = {
-    "drift-bot.toml": '[targets.a]\npath = "server"\ncommand = "cat tools.json"\n',
-    "server/tools.json": '[{"name": "t"}]',
-    "server/package.json": "{}",
-    "bot/run.py": "import os, openai",
-}
-SCRIPT = '# /// script\n# dependencies = ["openai=={}.0.0"]\n# ///\nimport openai\n'
-
-
-@pytest.mark.parametrize(
-    ("file", "old", "new"),
-    [
-        ("bot/requirements.txt", None, "openai==2.0.0"),
-        ("bot/run.py", SCRIPT.format(1), SCRIPT.format(2)),
-        ("bot/Dockerfile", "RUN pip install openai==1.0.0", "RUN pip install openai==2.0.0"),
-    ],
-)
-def test_an_unwatched_update_outside_an_existing_lock(tmp_path, file, old, new):
-    repo = Repo(tmp_path / "repo")
-    repo.commit(SERVER | ({file: old} if old else {}))
-    repo.commit({file: new})
-    ran = repo.check()
-    unwatched = [one["name"] for one in ran.json["targets"] if one["unwatched"]]
-    assert (ran.code, unwatched) == (3, [file])
-
 
 def test_a_program_that_moves_as_its_config_arrives_is_not_new(tmp_path):
     repo = KitRepo(tmp_path)

@@ -79,3 +79,20 @@ def test_proof_that_base_lacks_the_program(keys, added, expected):
     old = {"old.py": "OLD = []"}
     new = {path: text for path, text in (old | added).items() if text is not None}
     assert lacks_program(revision(old), Plan.of(revision(new), Target(**keys))) == expected
+
+
+SCRIPT = '# /// script\n# dependencies = ["openai=={}.0.0"]\n# ///\nimport openai\n'
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("bot/requirements.txt", None, "openai==2.0.0"),
+        ("bot/run.py", SCRIPT.format(1), SCRIPT.format(2)),
+        ("bot/Dockerfile", "RUN pip install openai==1.0.0", "RUN pip install openai==2.0.0"),
+    ],
+)
+def test_an_unwatched_update_outside_an_existing_lock(file, old, new):
+    files = SERVER | {"bot/run.py": "import os, openai"} | ({file: old} if old else {})
+    plans = Plans(None, revision(files), revision(files | {file: new}), Selection())
+    assert [(one.name, one.verdict) for one in unwatched_projects(plans, ())] == [(file, "error")]

@@ -32,8 +32,14 @@ def files(tmp_path_factory):
     return agents.project(tmp_path_factory.mktemp("wheels"))
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
-def repo(tmp_path, files):
+def repo(tmp_path, files, cache, monkeypatch):
+    monkeypatch.setenv("DRIFT_BOT_CACHE", cache)  # every check here has the same base
     made = Repo(tmp_path / "repo")
     made.commit(files | {"drift-bot.lock": (STORED / "drift-bot.lock").read_bytes()})
     return made
