@@ -113,10 +113,17 @@ def _measure(
 ) -> dict[str, list[TargetReport]]:
     """Targets that share an install go one after another, and the rest side by side."""
     # Imported here, so that a check with nothing to measure ends at once.
+    from drift_bot import sandbox
+
+    bench.background.submit(sandbox.obstacle)  # its trial overlaps the imports below
+
     from drift_bot.measure.install import sharing_key
     from drift_bot.measure.observation import Observation, Observer
     from drift_bot.measure.target import TargetChecker
+    from drift_bot.render.sampling import warm_up
 
+    if any(pair.head.target.sees_requests for pair in pairs.values()):
+        bench.background.submit(warm_up)  # and this overlaps the installs
     measured: dict[str, list[TargetReport]] = {}
 
     def measure_group(names: list[str]) -> None:

@@ -83,7 +83,8 @@ class Workbench:
         self.tools.mkdir(parents=True)
         self._trees = scratch / "trees"
         self._serial = itertools.count(1000)
-        self.removers = ThreadPoolExecutor(2)
+        self.background = ThreadPoolExecutor(2)
+        """For work whose result nobody waits for, such as deleting a tree."""
         self._begin_section()
 
     def _begin_section(self) -> None:
@@ -121,7 +122,7 @@ class Workbench:
             shutil.rmtree(folder, ignore_errors=True)
 
         if folder not in self._discarded:
-            self._discarded[folder] = self.removers.submit(remove)
+            self._discarded[folder] = self.background.submit(remove)
 
     def clear_trees(self) -> None:
         while self._folders:
@@ -134,7 +135,7 @@ class Workbench:
 def workbench(start: Path, *, cache: bool = True) -> Iterator[Workbench]:
     with scratch_folder() as scratch:
         bench = Workbench(start, scratch, cache=cache)
-        with bench.removers:
+        with bench.background:
             yield bench
         if bench.cache:
             bench.cache.trim()

@@ -11,8 +11,8 @@ import contextlib
 import marshal
 import os
 import threading
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -30,8 +30,8 @@ from drift_bot.ecosystems.python.venv import Venv
 _Entry = dict[str, tuple[str, bytes]]
 _ENTRY_BYTES = 48 * limits.MEGABYTE
 _COMPILER = Path(__file__).with_name("compiler.py")
-_FILES_PER_PROCESS = 100
-# With fewer, starting a process takes longer than the program would take to compile them itself.
+_MOST_FILES = 100  # for one process
+# With fewer, starting a process takes longer than a run would take to compile them itself.
 _FEWEST_FILES = 4
 
 # Trees take turns, so that head finds in the cache what base has just compiled.
@@ -69,8 +69,8 @@ class Bytecode:
                         changed.append(file)
                     elif not entry:
                         unknown.append(file)
-            self._compile(changed)
-            self._compile(imports.likely(self._context, self._venv, unknown))
+            self._compile(changed, _share_of(changed))
+            self._compile(imports.likely(self._context, self._venv, unknown), _MOST_FILES)
 
     def note(self, written: Mapping[Path, Path]) -> None:
         """Learn, from the files that a run wrote, which sources it had to compile itself."""
@@ -91,16 +91,17 @@ class Bytecode:
                 for file in [file for file in missed if self._digest_of[file] in entry]:
                     self._place(file, entry[self._digest_of[file]][1])
                     missed.remove(file)
-            self._compile(missed)
+            self._compile(missed, _share_of(missed))
 
-    def _compile(self, files: Iterable[str]) -> None:
+    def _compile(self, files: Iterable[str], per_process: int) -> None:
         """On all the cores. They start on the first files while the rest are still being found."""
         remaining = iter(files)
         entries: dict[str, _Entry] = {}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            jobs = []
-            while len(some := list(islice(remaining, _FILES_PER_PROCESS))) >= _FEWEST_FILES:
-                jobs.append(pool.submit(self._run_compiler, some))
+            jobs: list[Future[list[tuple[str, str, bytes]]]] = []
+            while some := list(islice(remaining, per_process)):
+                if jobs or len(some) >= _FEWEST_FILES:
+                    jobs.append(pool.submit(self._run_compiler, some))
             for job in jobs:
                 for file, digest, bytecode in job.result():
                     self._place(file, bytecode)
@@ -147,3 +148,9 @@ class Bytecode:
         except DriftBotError:
             return []
         return [] if done.code else list(marshal.loads(done.stdout))
+
+
+def _share_of(files: Collection[str]) -> int:
+    """How many to give each process, so that every core gets some."""
+    even_share = len(files) // (os.cpu_count() or 1) + _FEWEST_FILES
+    return min(even_share, _MOST_FILES)
