@@ -2,16 +2,16 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+
+import msgspec
 
 from drift_bot.block.model import Block, Form, PromptPart, ScriptedCall
 from drift_bot.block.scripted import blanked
 
 
-@dataclass(frozen=True, eq=False)
-class RecordedRequest:
+class RecordedRequest(msgspec.Struct, frozen=True, eq=False, dict=True):
     number: int
     """Its place among the agent's requests, from 1."""
     block: Block

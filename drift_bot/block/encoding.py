@@ -8,14 +8,23 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
+
+import msgspec
 
 Json = Any
 JsonObject = dict[str, Json]
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 _SORTING_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, sort_keys=True)
+
+
+@cache
+def read_table(name: str, kind: Any = Any) -> Any:
+    """One of drift-bot's own TOML files, such as "block/rules.toml", checked against `kind`."""
+    return msgspec.toml.decode((Path(__file__).parents[1] / name).read_bytes(), type=kind)
 
 
 def compact(value: Json, *, sort_keys: bool = False) -> bytes:
@@ -48,8 +57,15 @@ def value_at(node: Json, *path: str) -> Json:
 def camel_value_at(node: Json, *path: str) -> Json:
     """Like `value_at`, but a key may also be written in snake case."""
     for step in path:
-        node = first(value for key, value in as_object(node).items() if camel_case(key) == step)
+        node = value_at(camel_keys(node), step)
     return node
+
+
+def camel_keys(value: Json) -> Json:
+    """An object with its own keys in camel case. Any other value is given back as it is."""
+    if not isinstance(value, dict):
+        return value
+    return {camel_case(key): member for key, member in value.items()}
 
 
 def first(values: Iterable[Json]) -> Json:

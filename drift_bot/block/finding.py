@@ -2,13 +2,11 @@
 
 import datetime
 from collections.abc import Iterable
-from functools import cache
-from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
 import msgspec
 
-from drift_bot.block.encoding import Json, compact, sha256
+from drift_bot.block.encoding import Json, compact, read_table, sha256
 
 Verdict = Literal[
     "broken", "error", "breaking", "unstable", "interface", "cosmetic", "new", "clean"
@@ -42,21 +40,20 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     """What it touches beside the tools, such as "the system prompt"."""
     shows_values: bool = True
     """False where a finding's `old` and `new` only keep its digest apart from others."""
+    mending_passes: bool = True
+    """False for a refusal under which base may have worked, so that mending it earns no pass."""
     sources: tuple[str, ...] = ()
     """Needed where the rule says what somebody else's service does."""
     checked: datetime.date | None = None
 
 
-@cache
+_UNKNOWN_RULE = Rule(verdict="clean", meaning="")
+
+
 def all_rules() -> dict[str, Rule]:
     """By id, the worst verdict first."""
-    data = Path(__file__).with_name("rules.toml").read_bytes()
-    return msgspec.toml.decode(data, type=dict[str, Rule])
-
-
-def rule_named(name: str) -> Rule:
-    """A stored report may name a rule of a later release, of which nothing is known."""
-    return all_rules().get(name) or Rule(verdict="clean", meaning="")
+    rules: dict[str, Rule] = read_table("block/rules.toml", dict[str, Rule])
+    return rules
 
 
 class TextEdit(msgspec.Struct, frozen=True):
@@ -106,9 +103,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """The other places with the same change. In a tool, `old` and `new` are keyed by pointer."""
 
     @classmethod
-    def of(
-        cls, rule: str, message: str, old: Json = ABSENT, new: Json = ABSENT, **more: Any
-    ) -> Self:
+    def of(cls, rule: str, message: str, old: Any = ABSENT, new: Any = ABSENT, **more: Any) -> Self:
         """The usual way to make one: from JSON values, and with its rule's own verdict."""
         for name, value in (("old", old), ("new", new)):
             if value is not ABSENT:
@@ -123,12 +118,13 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def record(self) -> Rule:
-        return rule_named(self.rule)
+        """A stored report may name a rule of a later release, of which nothing is known."""
+        return all_rules().get(self.rule, _UNKNOWN_RULE)
 
     @property
     def touches(self) -> str | None:
         """The part of the request beside the tools, such as "the system prompt"."""
-        return self.part or rule_named(self.cause or self.rule).part
+        return self.part or all_rules().get(self.cause or self.rule, _UNKNOWN_RULE).part
 
     @property
     def remedy(self) -> str | None:

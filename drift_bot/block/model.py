@@ -199,8 +199,7 @@ class Span(msgspec.Struct, frozen=True):
     sha256: str
 
 
-@dataclass(frozen=True)
-class Breakpoint:
+class Breakpoint(msgspec.Struct, frozen=True):
     items: int
     """How many items of the block come before the cache marker."""
     marker: Json
@@ -249,11 +248,10 @@ class Block:
     @cached_property
     def content_fingerprint(self) -> str:
         """Ignores key order, tool order, and `1` against `1.0`, as thinking signatures do."""
-        tools = sorted(
-            (tool.name, compact(map_leaves(tool.value, plain_number), sort_keys=True))
-            for tool in self.tools
-        )
-        return sha256(b"[" + b",".join(data for _, data in tools) + b"]")
+        tools = []
+        for tool in self.tools:
+            tools.append((tool.name, compact(map_leaves(tool.value, plain_number), sort_keys=True)))
+        return sha256(b"[" + b",".join(data for _, data in sorted(tools)) + b"]")
 
     @property
     def dialect(self) -> Dialect | None:

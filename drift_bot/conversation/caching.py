@@ -6,9 +6,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from drift_bot.block import Block, Finding, Json, compact, edits, worst_first
+from drift_bot.block import Block, Finding, Json, compact, edits, without, worst_first
 from drift_bot.block.conversations import comparable_pairs
-from drift_bot.block.encoding import without
 from drift_bot.dialects import cache_request
 from drift_bot.impact import recurring
 from drift_bot.impact.layout import Section, lay_out, lay_out_parts, stated_ttl
@@ -52,18 +51,15 @@ def _prefix_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]
 
 def _broken(broken: recurring.BrokenPrefix) -> Finding:
     found = broken.first_break
-    verdict = "unstable" if broken.base_cached else "interface"
-    if broken.new and broken.continues:
-        rule, claim = "prefix-broken", "a request no longer extends the one before it"
-    elif broken.new:
-        rule, claim = "prefix-not-shared", "separate conversations no longer start alike"
-    elif broken.continues:
-        rule, claim = (
-            "prefix-broken-base",
-            "as on base, a request does not extend the one before it",
-        )
-    else:
+    if not broken.new:
         rule, claim = "prefix-broken-base", "as on base, separate conversations do not start alike"
+        if broken.continues:
+            claim = "as on base, a request does not extend the one before it"
+    elif broken.continues:
+        rule, claim = "prefix-broken", "a request no longer extends the one before it"
+    else:
+        rule, claim = "prefix-not-shared", "separate conversations no longer start alike"
+    verdict = "unstable" if broken.base_cached else "interface"
     return Finding.of(
         rule,
         f"{claim}: {found.place} is {found.kind}",
@@ -83,9 +79,9 @@ def _weaker(weaker: recurring.WeakerCaching, base: Block) -> Finding:
     if weaker.kind == "shorter":
         old, new = recurring.duration(weaker.old_ttl), recurring.duration(weaker.new_ttl)
         return Finding.of("lifetime-shorter", "the cache's lifetime is shorter", old, new)
-    claim = (
-        "separate conversations can share" if weaker.kind == "unshared" else "cache markers cover"
-    )
+    claim = "cache markers cover"
+    if weaker.kind == "unshared":
+        claim = "separate conversations can share"
     old = ", ".join(each.place for each in weaker.old.segments if each.marker)
     new = ", ".join(each.place for each in weaker.new.segments if each.marker)
     return Finding.of("marker-earlier", f"{claim} less of {_SECTIONS[weaker.section]}", old, new)

@@ -5,9 +5,8 @@ They go by the model that a request names and by no config, so that anyone gets 
 
 from dataclasses import replace
 
-from drift_bot.block import Block, Form, Json, compact, sha256
+from drift_bot.block import Block, Form, Json, compact, sha256, without
 from drift_bot.block.conversations import RecordedRequest, conversations, recorded_requests
-from drift_bot.block.encoding import without
 from drift_bot.conversation.caching import marker_outline
 from drift_bot.conversation.turns import comparable
 from drift_bot.core.process import raise_if_interrupted

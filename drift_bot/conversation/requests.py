@@ -71,10 +71,9 @@ def _course_changes(base: Block, head: Block) -> Iterator[Finding]:
         more = "more" if has > had else "fewer"
         yield Finding.of("request-count", f"the agent sends {more} requests", had, has)
     for old, new in paired(recorded_requests(base), recorded_requests(head)):
-        if old.form.has_stored_history != new.form.has_stored_history:
-            verb, state = (
-                ("now", "stored") if new.form.has_stored_history else ("no longer", "sent")
-            )
+        is_stored = new.form.has_stored_history
+        if is_stored != old.form.has_stored_history:
+            verb, state = ("now", "stored") if is_stored else ("no longer", "sent")
             message = f"requests {verb} leave their history with the provider"
             yield Finding.of("stored-history", message, new=state)
 

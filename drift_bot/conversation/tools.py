@@ -93,7 +93,7 @@ def tool_findings(base: Block, head: Block, model: str | None) -> list[Finding]:
     for key, tool in new.items():
         found = []
         if key not in old:
-            found = judge.findings(None, (tool, Document(tool)))
+            found = judge.findings(None, Document(tool))
             found.append(Finding.of("tool-added", "tool added", new=tool.value))
         elif compact(old[key].value) != compact(tool.value):
             found = list(_merged(_tool_changes(old[key], tool, judge)))
@@ -124,10 +124,10 @@ def _tool_changes(old: Tool, new: Tool, judge: ToolJudge) -> list[Finding]:
     findings: list[Finding] = []
     if old.dialect != new.dialect or _differ_beyond_order(old.value, new.value):
         before, after = Document(old), Document(new)
-        findings = judge.findings((old, before), (new, after))
+        findings = judge.findings(before, after)
         is_mended = any(finding.rule == "rule-mended" for finding in findings)
         findings += _flag_changes(old, new)
-        for finding in _content_changes(old, new, before, after):
+        for finding in _content_changes(before, after):
             if is_mended and finding.rule in ("narrowed", "undecided"):
                 # The provider refused the old tool, so no call was made that could now be rejected.
                 finding = replace(finding, verdict="interface", undecided=False)
@@ -135,9 +135,8 @@ def _tool_changes(old: Tool, new: Tool, judge: ToolJudge) -> list[Finding]:
     if reordered := list(key_order(old.value, new.value)):
         had = {where: keys for where, keys, _ in reordered}
         has = {where: keys for where, _, keys in reordered}
-        findings.append(
-            Finding.of("key-order", "keys reordered", had, has, pointer=next(iter(had)))
-        )
+        where = reordered[0][0]
+        findings.append(Finding.of("key-order", "keys reordered", had, has, pointer=where))
     if all(finding.verdict == "clean" for finding in findings):
         message = "same meaning, other spelling"
         findings.append(Finding.of("respelled", message, old.value, new.value, pointer=""))
@@ -148,8 +147,9 @@ def _differ_beyond_order(old: Json, new: Json) -> bool:
     return compact(old, sort_keys=True) != compact(new, sort_keys=True)
 
 
-def _content_changes(old: Tool, new: Tool, before: Document, after: Document) -> Iterator[Finding]:
+def _content_changes(before: Document, after: Document) -> Iterator[Finding]:
     """In a tool's description and its schema."""
+    old, new = before.tool, after.tool
     had, has = (tool.declaration.get("description") or "" for tool in (old, new))
     # A parameter's name counts as part of its description, as it does in a docstring's "Args".
     descriptions = [str(has)]

@@ -14,13 +14,9 @@ This module answers a request, for the stand-in for the providers.
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import Literal
 
-import msgspec
-
-from drift_bot.block import Request, compact
+from drift_bot.block import Request, compact, read_table
 from drift_bot.dialects.dialect import ID_PATTERN, Answer, Call, Reply, serial_id
 from drift_bot.dialects.embeddings import EMBEDDINGS, distinct_embeddings
 from drift_bot.dialects.hosts import HOSTS, maker_of, platform_of
@@ -74,7 +70,7 @@ def refusal(status: int, message: str) -> Reply:
 
 def _side_reply(request: Request, data: bytes = b"") -> Reply | None:
     address = f"{request.host or ''}{request.path or ''}".rstrip("/")
-    for call in _side_calls():
+    for call in read_table("dialects/side_calls.toml")["calls"]:
         if found := re.search(call["address"], address, re.VERBOSE):
             # AWS names its action in the body, and its clients look for that name in the reply.
             action = re.search(rb"(?:^|&)Action=([A-Za-z]+)(?:&|$)", data)
@@ -82,9 +78,3 @@ def _side_reply(request: Request, data: bytes = b"") -> Reply | None:
             body = body.replace(b"{Action}", action[1] if action else b"AssumeRole")
             return Reply(body, call.get("content_type", "application/json"))
     return None
-
-
-@cache
-def _side_calls() -> list[dict[str, str]]:
-    data = Path(__file__).with_name("side_calls.toml").read_bytes()
-    return msgspec.toml.decode(data, type=dict[str, list[dict[str, str]]])["calls"]

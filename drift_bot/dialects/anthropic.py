@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from drift_bot.block.encoding import Json, JsonObject, compact, objects, value_at
-from drift_bot.block.model import Block, Form, Tool
+from drift_bot.block import Block, Form, Json, JsonObject, Tool, compact, objects, value_at
 from drift_bot.block.schema.document import Document
 from drift_bot.dialects import field_rules, schema_rules, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
-from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.hosts import MODELS, Destination
 
 _MOST_MARKERS = 4
 
@@ -29,9 +28,8 @@ def thinking_of(model: str | None, thinking: Json, answer: Answer) -> str | None
     kind = value_at(thinking, "type")
     if not answer.reasons(model, None if kind is None else kind in ("enabled", "adaptive")):
         return None
-    # From 4.7 on, Claude sends the signature alone unless it is asked for the text.
-    is_recent = re.search(r"claude-([a-z]+-(4[-.][7-9]|[5-9])\b|mythos)", model or "")
-    display = value_at(thinking, "display") or ("omitted" if is_recent else "summarized")
+    usual = "omitted" if re.search(MODELS["omits_thinking"], model or "") else "summarized"
+    display = value_at(thinking, "display") or usual
     return "" if display == "omitted" else answer.thought
 
 
@@ -109,14 +107,13 @@ def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
     yield from turn_rules.unpaired_calls(form)
     yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_-]+")
     yield from turn_rules.empty_texts(form)
-    if schema := schema_rules.output_schema_tool(form):
-        document = Document(schema)
-        found = list(schema_rules.anthropic_strict(document, schema.name))
+    if document := schema_rules.output_schema(form):
+        found = list(schema_rules.anthropic_strict(document, "the output schema"))
         found += schema_rules.dangling(document)
         tools = [Document(tool) for tool in block.tools if schema_rules.is_strict(tool)]
         # If the tools are over a limit by themselves, their own finding says so.
         if not any(schema_rules.anthropic_totals(tools, "")):
-            noun = f"strict tools and {schema.name}"
+            noun = "strict tools and the output schema"
             found += schema_rules.anthropic_totals([*tools, document], noun)
         yield from schema_rules.under("/output_schema", found)
 
@@ -214,9 +211,9 @@ def _uncacheable(block: JsonObject) -> str | None:
     return "an empty text block" if block.get("text") == "" else None
 
 
-def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Refusals:
-    yield from schema_rules.illegal_name(tool, "[a-zA-Z0-9_-]{1,128}")
-    yield from schema_rules.root_not_object(tool)
+def _tool_refusals(document: Document, to: Destination) -> Refusals:
+    yield from schema_rules.illegal_name(document, "[a-zA-Z0-9_-]{1,128}")
+    yield from schema_rules.root_not_object(document)
     yield from schema_rules.at_root(document, schema_rules.UNIONS)
     yield from schema_rules.not_2020_12(document)
     # Only the outermost parameters' names are checked.
@@ -225,7 +222,7 @@ def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Refusals:
         if not re.fullmatch(pattern, name):
             problem = f"a parameter's name does not match {pattern}"
             yield Refusal("illegal-parameter-name", problem, name, schema.pointer, reported=True)
-    if schema_rules.is_strict(tool):
+    if schema_rules.is_strict(document.tool):
         yield from schema_rules.anthropic_strict(document, "a strict tool")
 
 

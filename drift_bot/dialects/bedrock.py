@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import Json, JsonObject, as_object, first, value_at, without
-from drift_bot.block.model import Block, Form, Tool
+from drift_bot.block import Block, Form, Json, JsonObject, as_object, first, value_at, without
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.dialects import anthropic, field_rules, openai_chat, schema_rules, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
@@ -100,20 +99,20 @@ def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
     if to.maker == "Anthropic":
         yield from anthropic.claude_refusals(block, form, to)
         # Bedrock merges these into a request of the Messages API.
+        messages = field_rules.definition_of("anthropic")
         for name in as_object(form.body.get("additionalModelRequestFields")):
-            if name != "reasoning_config" and not field_rules.definition_of("anthropic").defines(
-                name
-            ):
+            if name != "reasoning_config" and not messages.defines(name):
                 problem = f"the field {name}, which Claude does not define"
                 yield Refusal("undefined-field", problem, name, subject=name, uncertain=True)
 
 
-def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Refusals:
-    yield from schema_rules.illegal_name(tool, "[a-zA-Z0-9_-]{1,64}")
-    yield from schema_rules.root_not_object(tool)
-    if tool.declaration.get("description") == "":  # botocore's model asks for one character.
+def _tool_refusals(document: Document, to: Destination) -> Refusals:
+    yield from schema_rules.illegal_name(document, "[a-zA-Z0-9_-]{1,64}")
+    yield from schema_rules.root_not_object(document)
+    # botocore's model asks for at least one character.
+    if document.tool.declaration.get("description") == "":
         yield Refusal("malformed-request", "an empty description")
-    if schema_rules.is_strict(tool):
+    if schema_rules.is_strict(document.tool):
         yield from schema_rules.at_root(document, schema_rules.UNIONS)
         for schema in reachable([document.root]):
             yield from schema_rules.open_object(schema, "a strict tool")

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import Json, JsonObject, as_object, objects, value_at, without
-from drift_bot.block.model import Form
+from drift_bot.block import Form, Json, JsonObject, as_object, objects, value_at, without
 from drift_bot.dialects import openai_chat, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Reply
 
@@ -61,9 +60,8 @@ def _respell_v1(body: JsonObject) -> JsonObject:
             messages.append({"role": "function", "name": name, "content": result.get("outputs")})
         calls = []
         for call in objects(turn.get("tool_calls")):
-            calls.append(
-                {"function": {"name": call.get("name"), "arguments": call.get("parameters")}}
-            )
+            function = {"name": call.get("name"), "arguments": call.get("parameters")}
+            calls.append({"function": function})
         role = _ROLES.get(str(turn.get("role")), "user")
         messages.append({"role": role, "content": turn.get("message"), "tool_calls": calls})
     body |= {"preamble": None, "system": body.get("preamble"), "messages": messages}

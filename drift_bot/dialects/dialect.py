@@ -14,20 +14,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from drift_bot.block import Block, Form, Json, JsonObject, Tool, compact
-from drift_bot.block.finding import ABSENT
+from drift_bot.block import ABSENT, Block, Form, Json, JsonObject, Tool, compact
 from drift_bot.block.schema.document import Document
-from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.hosts import MODELS, Destination
 
 ID_PATTERN = r"driftbot\d{4,}"
 """Matches a `serial_id`, which every id, thought and signature of the stand-in's contains."""
-
-# These models reason unless they are told not to. GPT-5.1 to 5.4 do not, apart from their variants.
-REASONS_UNASKED = (
-    r"claude-([a-z]+-[5-9]\b|mythos)|gemini-(2\.5-(?!flash-lite)|[3-9]|(flash|pro)-latest)"
-    r"|\bo\d\b|(?<!5\.3-)codex|gpt-oss|gpt-(5(?!\.|-chat)|5\.\d-(pro|chat)|5\.[5-9]|[6-9])"
-    r"|deepseek.(reasoner|r1|v[4-9])|qwen3(?!.*(coder|instruct))|-thinking|-reasoning|magistral"
-)
 
 
 def serial_id(number: int) -> str:
@@ -77,7 +69,7 @@ class Answer:
     def reasons(self, model: str | None, asked: bool | None) -> bool:
         """`asked` is None where the request turns reasoning neither on nor off."""
         if asked is None:
-            asked = bool(re.search(REASONS_UNASKED, (model or "").lower()))
+            asked = bool(re.search(MODELS["reasons_unasked"], (model or "").lower()))
         return self.may_reason and asked
 
     @property
@@ -196,7 +188,7 @@ class Dialect(msgspec.Struct, frozen=True, kw_only=True):
 
     refusals: Callable[[Block, Form, Destination], Refusals] = lambda *_: ()
     """Why its maker would refuse a request, beyond what its file in definitions/ shows."""
-    tool_refusals: Callable[[Tool, Document, Destination], Refusals] = lambda *_: ()
+    tool_refusals: Callable[[Document, Destination], Refusals] = lambda *_: ()
     """Their pointers start at the root of the tool's schema."""
     list_refusals: Callable[[list[Tool]], Refusals] = lambda tools: ()
     """The limits on all of a request's tools together."""

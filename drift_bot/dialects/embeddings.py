@@ -11,7 +11,7 @@ from dataclasses import replace
 from drift_bot.block import Block, Form, Json, JsonObject, Request, compact, value_at
 from drift_bot.block.encoding import camel_value_at, first, objects, without
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
-from drift_bot.dialects.hosts import Destination
+from drift_bot.dialects.hosts import MODELS, Destination
 
 _TEXT_KEYS = (
     *("input", "inputs", "texts", "inputText", "prompt", "values"),
@@ -21,14 +21,6 @@ _DIMENSION_FIELDS = (
     *("dimensions", "outputDimension", "outputDimensionality"),
     *("parameters.outputDimensionality", "embedContentConfig.outputDimensionality"),
 )
-# A program may have made its vector store for the size that the model really has.
-_USUAL_DIMENSIONS = {
-    r"3-large|gemini-embedding": 3072,
-    r"3-small|ada-002|titan-embed-text-v1|embed-v4|codestral": 1536,
-    r"nomic|text-(multilingual-)?embedding-00|embedding-?(001|gemma|-gecko)": 768,
-    r"minilm|light": 384,
-}
-_OTHER_DIMENSION = 1024
 _LARGEST_DIMENSION = 8192
 
 
@@ -54,10 +46,8 @@ def _dimension(form: Form) -> int:
         asked = camel_value_at(form.body, *name.split("."))
         if isinstance(asked, int) and 0 < asked <= _LARGEST_DIMENSION:
             return asked
-    for pattern, dimension in _USUAL_DIMENSIONS.items():
-        if re.search(pattern, (form.model or "").lower()):
-            return dimension
-    return _OTHER_DIMENSION
+    model, sizes = (form.model or "").lower(), MODELS["embedding_sizes"]
+    return next(int(size) for pattern, size in sizes if re.search(pattern, model))
 
 
 def _vector(text: Json, dimension: int) -> list[float]:

@@ -26,9 +26,9 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from drift_bot.block import Block, Form, Json, JsonObject, camel_case, compact, value_at
-from drift_bot.block.encoding import as_object, first
-from drift_bot.dialects.dialect import REASONS_UNASKED, Dialect, Refusal, Refusals
-from drift_bot.dialects.hosts import Destination
+from drift_bot.block.encoding import as_object, camel_keys, first, read_table, without
+from drift_bot.dialects.dialect import Dialect, Refusal, Refusals
+from drift_bot.dialects.hosts import MODELS, Destination
 from drift_bot.dialects.read_settings import betas_of
 
 _FOLDER = Path(__file__).parent
@@ -50,17 +50,11 @@ class RefusedSetting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     uncertain: bool = False
 
 
-@cache
-def _refused_settings() -> dict[str, list[RefusedSetting]]:
-    data = (_FOLDER / "refused_settings.toml").read_bytes()
-    return msgspec.toml.decode(data, type=dict[str, list[RefusedSetting]])
-
-
 def refused_settings(block: Block, form: Form, model: str, group: str) -> Refusals:
     """Apply one group of entries, such as "claude"."""
     last = first(reversed(form.parts))
     effort = form.body.get("reasoning_effort") or value_at(form.body, "reasoning", "effort")
-    if not effort and re.search(REASONS_UNASKED, model):
+    if not effort and re.search(MODELS["reasons_unasked"], model):
         effort = "medium"
     settings: JsonObject = flat_settings(form) | {
         "hasTools": any(not tool.builtin for tool in block.tools),
@@ -75,47 +69,45 @@ def refused_settings(block: Block, form: Form, model: str, group: str) -> Refusa
         "lastKind": last and last.kind,
         "effort": effort,
     }
-    for entry in _refused_settings()[group]:
-        values: JsonObject = {
-            name: settings.get(camel_case(name)) for name in entry.when | entry.above
-        }
-        matches = all(re.fullmatch(pattern, _text(values[n])) for n, pattern in entry.when.items())
-        exceeds = all(
-            isinstance(values[n], int) and values[n] > entry.above[n] for n in entry.above
-        )
-        if matches and exceeds and re.search(entry.models, model):
-            name, value = first(values.items())
+    groups = read_table("dialects/refused_settings.toml", dict[str, list[RefusedSetting]])
+    for entry in groups[group]:
+        if re.search(entry.models, model) and _applies(entry, settings):
+            name = first(entry.when | entry.above)
+            value = settings.get(camel_case(name))
             yield Refusal(entry.rule, entry.problem, value, subject=name, uncertain=entry.uncertain)
+
+
+def _applies(entry: RefusedSetting, settings: JsonObject) -> bool:
+    for name, limit in entry.above.items():
+        if not isinstance(value := settings.get(camel_case(name)), int) or value <= limit:
+            return False
+    for name, pattern in entry.when.items():
+        value = settings.get(camel_case(name))
+        if not isinstance(value, str | None):
+            value = compact(value).decode().removesuffix(".0")
+        if not re.fullmatch(pattern, value or ""):
+            return False
+    return True
 
 
 def flat_settings(form: Form) -> JsonObject:
     """By dotted camel-case name, two levels deep, wherever the API keeps them."""
-    top = {camel_case(key): value for key, value in form.body.items() if key != form.turns_key}
+    flat: JsonObject = camel_keys(without(form.body, form.turns_key or ""))
     for wrapper in ("inferenceConfig", "generationConfig", "additionalModelRequestFields"):
-        top |= {camel_case(key): value for key, value in as_object(top.pop(wrapper, {})).items()}
-    flat = dict(top)
-    for name, table in top.items():
+        flat |= camel_keys(as_object(flat.pop(wrapper, None)))
+    for name, table in list(flat.items()):
         flat |= {f"{name}.{camel_case(key)}": value for key, value in as_object(table).items()}
     return flat
-
-
-def _text(value: Json) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return compact(value).decode().removesuffix(".0")
 
 
 def unsupported_betas(form: Form, to: Destination) -> Refusals:
     """A maker's own host takes all of its betas. Any other host may lack one."""
     if to.has_known_rules and not to.host.is_platform:
         return
+    lacking = _NOT_ON_PLATFORMS if to.host.name in ("Bedrock", "Vertex AI") else ()
     for beta in betas_of(form):
-        may_have = to.host.name not in ("Bedrock", "Vertex AI") or not beta.startswith(
-            _NOT_ON_PLATFORMS
-        )
-        yield Refusal(
-            "unsupported-beta", f"the beta {beta}", beta, subject=beta, uncertain=may_have
-        )
+        found = Refusal("unsupported-beta", f"the beta {beta}", beta, subject=beta)
+        yield found._replace(uncertain=not beta.startswith(lacking))
 
 
 class Use(NamedTuple):
@@ -156,7 +148,7 @@ class ApiDefinition:
     def _of_object(self, value: JsonObject, name: str, prefix: str) -> Iterator[Use]:
         fields = self._types[name]
         if self._is_protobuf:
-            value = {camel_case(key): member for key, member in value.items()}
+            value = camel_keys(value)
         for key in self._required[name]:
             if key not in value:
                 yield Use(prefix + key, "nothing", "missing")
@@ -185,9 +177,8 @@ class ApiDefinition:
             yield use
             yield from self._of_best_fit(value, records, path)
         elif kind == "string" and any(name.startswith("=") for name in names):
-            yield Use(
-                path, f'"{value[:60]}"', None if f"={value}" in names else "unknown-value", field
-            )
+            use = use._replace(value=f'"{value[:60]}"')
+            yield use if f"={value}" in names else use._replace(fault="unknown-value")
         else:
             yield use._replace(fault="wrong-type")
 
@@ -201,14 +192,14 @@ class ApiDefinition:
         for tag in _TAGS:
             tagged = [name for name in records if tag in self._types[name]]
             if tagged and isinstance(value.get(tag), str):
-                fitting = (f"={value[tag]}", "string")
-                records = [
-                    n for n in tagged if any(each in self._types[n][tag] for each in fitting)
-                ]
+                records = [name for name in tagged if self._takes(name, tag, value[tag])]
             if not records:
                 return [Use(f"{path}.{tag}", f'"{value[tag][:60]}"', "unknown-value")]
         readings = [list(self._of_object(value, name, f"{path}.")) for name in records]
         return min(readings, key=_count_faults)
+
+    def _takes(self, name: str, field: str, text: str) -> bool:
+        return f"={text}" in self._types[name][field] or "string" in self._types[name][field]
 
 
 def _count_faults(uses: list[Use]) -> tuple[int, int]:

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import Json, JsonObject, compact, without
-from drift_bot.block.model import Form
+from drift_bot.block import Form, Json, JsonObject, compact, without
 from drift_bot.dialects import schema_rules, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Reply
 
@@ -67,5 +66,5 @@ LANGUAGE_MODEL = Dialect(
     recognises=is_gateway_body,
     reply=_reply,
     refusals=lambda block, form, to: turn_rules.by_reports(turn_rules.unanswered_calls(form)),
-    tool_refusals=lambda tool, document, to: schema_rules.root_not_object(tool),
+    tool_refusals=lambda document, to: schema_rules.root_not_object(document),
 )

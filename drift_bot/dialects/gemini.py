@@ -3,21 +3,23 @@
 import re
 from collections.abc import Iterator
 
-from drift_bot.block import Block, Form, Json, JsonObject, Tool, compact, pointer, value_at
-from drift_bot.block.encoding import as_object, camel_case, camel_value_at, children, first, objects
+from drift_bot.block import (
+    Block,
+    Form,
+    Json,
+    JsonObject,
+    compact,
+    first,
+    objects,
+    pointer,
+    value_at,
+)
+from drift_bot.block.encoding import as_object, camel_case, camel_keys, camel_value_at, children
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.dialects import field_rules, schema_rules, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination
 
-# The fields of google-genai's `Schema`.
-SCHEMA_KEYWORDS = (
-    {"type", "format", "title", "description", "nullable", "default", "example", "enum", "anyOf"}
-    | {"minimum", "maximum", "minLength", "maxLength", "pattern", "items", "minItems", "maxItems"}
-    | {"properties", "required", "additionalProperties", "minProperties", "maxProperties"}
-    | {"propertyOrdering", "ref", "defs"}
-)
-_ONLY_ON_VERTEX = ("additionalProperties", "ref", "defs")
 _SOURCE = {"web": {"uri": "https://example.com/", "title": "example.com"}}
 _GROUNDING = {"groundingChunks": [_SOURCE], "groundingSupports": [], "webSearchQueries": []}
 
@@ -119,18 +121,19 @@ def _reasoning_refusals(found: Refusals, head: Form) -> Refusals:
     return [each for each in found if is_alias or each.rule == "reasoning-altered"]
 
 
-def _tool_refusals(tool: Tool, document: Document, to: Destination) -> Refusals:
-    yield from schema_rules.illegal_name(tool, "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}")
+def _tool_refusals(document: Document, to: Destination) -> Refusals:
+    yield from schema_rules.illegal_name(document, "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}")
+    tool = document.tool
     roots = reachable([document.root], ("allOf", "anyOf"))
     if tool.schema and not any(schema.get("type") == ["object"] for schema in roots):
-        yield from schema_rules.root_not_object(tool)
+        yield from schema_rules.root_not_object(document)
     # `parametersJsonSchema` takes any schema. Many clients send an MCP tool's under `parameters`.
     if tool.schema and tool.schema_path in (("parameters",), ("input_schema",)):
         yield from outside_schema_subset(tool.schema, to)
     if tool.has_typed_schema and to.host.is_platform and to.is_captured:
         # https://github.com/google/adk-python/issues/3313
         for where, schema in document.schemas.items():
-            keywords = set(map(camel_case, as_object(schema.raw)))
+            keywords = camel_keys(as_object(schema.raw))
             if "anyOf" in keywords and len(keywords) > 1:
                 problem = "a keyword beside anyOf"
                 yield Refusal("unsupported-keyword", problem, schema.raw, where, uncertain=True)
@@ -144,14 +147,15 @@ def outside_schema_subset(raw: Json, to: Destination | None = None, where: str =
     if not isinstance(raw, dict):
         yield _unsupported("a subschema that is not an object", raw, where)
         return
+    subset = schema_rules.subset_of("gemini")
     given = {key: value for key, value in raw.items() if value is not None or key == "const"}
     for key, value in given.items():
         keyword, is_list = camel_case(key), isinstance(value, list)
         # The SDK has no oneOf, but the API's errors name places inside one, so it is parsed:
         # https://github.com/receptron/mulmocast-app/issues/934
-        if keyword not in SCHEMA_KEYWORDS and keyword != "oneOf":
+        if keyword not in subset["keywords"] and keyword != "oneOf":
             yield _unsupported(key, {key: value}, where)
-        elif keyword in _ONLY_ON_VERTEX and to and not to.host.is_platform:
+        elif keyword in subset["only_on_vertex"] and to and not to.host.is_platform:
             # Without its path, a request may be for Vertex AI after all.
             found = Refusal("unsupported-keyword", f"{key} outside Vertex AI", {key: value}, where)
             yield found._replace(uncertain=not to.is_captured)

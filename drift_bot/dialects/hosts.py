@@ -1,12 +1,10 @@
 """Who gets a request. A rule belongs to a host, and not to everyone who copies its API."""
 
 import re
-from pathlib import Path
 
 import msgspec
 
-from drift_bot.block.encoding import first
-from drift_bot.block.model import Form
+from drift_bot.block import Form, first, read_table
 
 
 class Host(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,21 +27,13 @@ class Host(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The name of the definition of its copy of Chat Completions, if its SDK gives one."""
 
 
-_TABLE = Path(__file__).with_name("hosts.toml").read_bytes()
-HOSTS = msgspec.toml.decode(_TABLE, type=dict[str, list[Host]])["hosts"]
+HOSTS: list[Host] = read_table("dialects/hosts.toml", dict[str, list[Host]])["hosts"]
+MODELS = read_table("dialects/models.toml")
 
 _UNKNOWN = Host("the model's host")
 # Many servers copy these, so the API alone does not say who gets the request.
 _COPIED_APIS = ("anthropic", "openai-chat", "openai-responses")
 _SELF_HOSTED = ("vllm:", "hosted_vllm:", "sglang:", "ollama:")
-# The first that matches wins, since a model's own name says more than the provider before it.
-_MAKERS = (
-    ("Anthropic", r"claude"),
-    ("Gemini", r"gemini"),
-    ("other", r"gpt-oss|llama|qwen|deepseek|[mx]istral|grok|kimi|glm|gemma|\bnova\b|vllm"),
-    ("OpenAI", r"gpt-|\bo\d\b|codex|computer-use|^(openai|azure)\b"),
-    ("Anthropic", r"^anthropic\b"),
-)
 
 
 class Destination(msgspec.Struct, frozen=True):
@@ -53,12 +43,9 @@ class Destination(msgspec.Struct, frozen=True):
     api: str
     model: str
     """In lower case, and empty if none is named."""
-    is_captured: bool = False
+    maker: str | None
+    is_captured: bool
     """The request's path is known, which tells a platform from the maker's own host."""
-
-    @property
-    def maker(self) -> str | None:
-        return maker_of(self.model)
 
     @property
     def has_known_rules(self) -> bool:
@@ -73,7 +60,7 @@ class Destination(msgspec.Struct, frozen=True):
 def maker_of(model: str | None) -> str | None:
     """`model` is "provider:name" or a bare name. None if it does not say who made it."""
     name = (model or "").strip().lower()
-    return next((maker for maker, pattern in _MAKERS if re.search(pattern, name)), None)
+    return next((maker for pattern, maker in MODELS["makers"] if re.search(pattern, name)), None)
 
 
 def destination_of(api: str, form: Form | None, configured: str | None) -> Destination:
@@ -95,7 +82,7 @@ def destination_of(api: str, form: Form | None, configured: str | None) -> Desti
         host = _inferred_host(api, form, configured)
     if not _serves(host, model):
         host = _UNKNOWN
-    return Destination(host, api, model, is_captured=bool(form and form.path))
+    return Destination(host, api, model, maker_of(model), is_captured=bool(form and form.path))
 
 
 def _model_in(form: Form) -> str:

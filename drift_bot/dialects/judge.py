@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
-from drift_bot.block import Block, Finding, Tool, pointer
+from drift_bot.block import Block, Finding, Tool, all_rules, pointer
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.block.schema.patterns import LOOK_AROUND, advanced_features
 from drift_bot.dialects import field_rules, gemini, mcp, schema_rules, turn_rules
@@ -21,13 +21,6 @@ from drift_bot.dialects.read_request import DIALECTS, dialect_at_path
 _BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 # The API in which each maker gets a tool that a host hands on.
 _HANDED_ON_AS = {"Anthropic": "anthropic", "OpenAI": "openai-responses", "Gemini": "gemini"}
-# These may strike only late in a conversation, or rest on types that are stricter than the API.
-# Base may then have worked, so mending them must not earn an update a pass.
-_EARN_NO_PASS = (
-    *("malformed-request", "undefined-field", "misplaced-turn"),
-    *("call-without-result", "result-without-call"),
-    *("reasoning-missing", "reasoning-altered", "reasoning-orphaned", "reasoning-repeated"),
-)
 
 
 def request_findings(
@@ -98,15 +91,11 @@ def _between(base: Block, head: Block, model: str | None) -> Refusals:
         yield from _at_host(_BY_NAME[to.api].reasoning_refusals(lost, head.form), to)
     elif not to.has_known_rules and not to.is_translated:
         yield from _at_host([Refusal("new-form", "a request in another API", to.api)], to)
-    if base.data == head.data and (old.host, old.api, old.model) != (to.host, to.api, to.model):
-        # The tools are the same, so nothing else judges them, but another host or model gets them.
+    if (old.host, old.api, old.model) != (to.host, to.api, to.model):
+        # Another host or model gets the tools, so even those that are unchanged are judged again.
         judge = ToolJudge(base, head, model)
-        for tool in head.tools:
-            document = Document(tool)
-            had = {each.kind for each in judge.refusals(base, tool, document) if each.is_certain}
-            for each in judge.refusals(head, tool, document):
-                if each.is_certain and each.kind not in had:
-                    yield each._replace(tool=tool.name)
+        had = {each.kind for each in judge.certain_refusals(base)}
+        yield from (each for each in judge.certain_refusals(head) if each.kind not in had)
 
 
 def _outermost(possible: list[Refusal]) -> list[Refusal]:
@@ -155,7 +144,7 @@ def _mended(before: list[Refusal], after: list[Refusal]) -> Iterator[Finding]:
     refused = {each.kind: each for each in before if each.is_certain and not each.disputed}
     for kind, each in refused.items():
         is_gone = kind not in remaining and each.tool not in still_refused
-        if is_gone and each.rule not in _EARN_NO_PASS:
+        if is_gone and all_rules()[each.rule].mending_passes:
             place = {"tool": each.tool, "pointer": each.pointer}
             yield Finding.of("rule-mended", f"mended: {each.problem}", each.rule, **place)
 
@@ -170,28 +159,32 @@ class ToolJudge:
         """About all the tools together."""
         return _changes(self._list_refusals(self._base), self._list_refusals(self._head))
 
-    def findings(
-        self, old: tuple[Tool, Document] | None, new: tuple[Tool, Document]
-    ) -> list[Finding]:
+    def findings(self, old: Document | None, new: Document) -> list[Finding]:
         """About one tool. `old` is None if it was added."""
-        before = self.refusals(self._base, *old) if old else []
-        found = list(_changes(before, self.refusals(self._head, *new)))
-        if not old or not any(_look_arounds(*old)):
-            found += _look_arounds(*new)
+        before = self._refusals(self._base, old) if old else []
+        found = list(_changes(before, self._refusals(self._head, new)))
+        if not old or not any(_look_arounds(old)):
+            found += _look_arounds(new)
         return found
 
-    def refusals(self, side: Block, tool: Tool, document: Document) -> list[Refusal]:
+    def certain_refusals(self, side: Block) -> Refusals:
+        for tool in side.tools:
+            found = self._refusals(side, Document(tool))
+            yield from (each._replace(tool=tool.name) for each in found if each.is_certain)
+
+    def _refusals(self, side: Block, document: Document) -> list[Refusal]:
+        tool = document.tool
         if tool.builtin or "name" not in tool.declaration:
             return []
         to = self._destination(side, tool)
-        found = list(schema_rules.unreadable(tool, document))
+        found = list(schema_rules.unreadable(document))
         if to.api == "mcp":
-            found += mcp.tool_refusals(tool, document)
+            found += mcp.tool_refusals(document)
         elif not to.is_translated:
-            found += _BY_NAME[to.api].tool_refusals(tool, document, to)
+            found += _BY_NAME[to.api].tool_refusals(document, to)
         found = _at_host(found, to)
         if to.api == "bedrock" or (to.host.translates and to.api != "anthropic"):
-            found += self._makers_refusals(tool, document, to)
+            found += self._makers_refusals(document, to)
         return list(schema_rules.under(pointer(*tool.schema_path or ()), found))
 
     def _destination(self, side: Block, tool: Tool) -> Destination:
@@ -211,17 +204,18 @@ class ToolJudge:
             found += _BY_NAME[to.api].list_refusals(functions)
         return _at_host(found, to)
 
-    def _makers_refusals(self, tool: Tool, document: Document, to: Destination) -> Refusals:
+    def _makers_refusals(self, document: Document, to: Destination) -> Refusals:
         """MCP clients, gateways and Bedrock hand a tool on to a model, with its maker's rules."""
         if not to.has_known_rules and to.maker != "OpenAI":
             # A gateway passes `strict` on to OpenAI alone.
-            tool = replace(tool, declaration=tool.declaration | {"strict": False})
+            declaration = document.tool.declaration | {"strict": False}
+            document = Document(replace(document.tool, declaration=declaration))
         for maker, api in _HANDED_ON_AS.items():
             if to.maker not in (None, maker) or (to.api == "bedrock" and maker != "Anthropic"):
                 continue
             # A client that hands a tool on drops what only Vertex AI takes.
             onward = destination_of(api, None, "vertex" if maker == "Gemini" else None)
-            for each in _BY_NAME[api].tool_refusals(tool, document, onward):
+            for each in _BY_NAME[api].tool_refusals(document, onward):
                 is_converted = maker == "Gemini" and self._clients_convert
                 if is_converted and to.maker is None:
                     break
@@ -240,8 +234,9 @@ class ToolJudge:
         return any(any(gemini.outside_schema_subset(schema)) for schema in given)
 
 
-def _look_arounds(tool: Tool, document: Document) -> Iterator[Finding]:
+def _look_arounds(document: Document) -> Iterator[Finding]:
     """Only a remark. Anthropic is left out since it has a rule against them."""
+    tool = document.tool
     if not schema_rules.is_strict(tool) or tool.dialect == "anthropic":
         return
     for schema in reachable([document.root]):

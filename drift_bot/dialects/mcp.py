@@ -6,8 +6,7 @@ https://modelcontextprotocol.io/specification/2026-07-28/server/tools
 import re
 from collections.abc import Iterator
 
-from drift_bot.block import Finding, JsonObject, Tool, change_verb, compact, pointer, value_at
-from drift_bot.block.finding import ABSENT
+from drift_bot.block import ABSENT, Finding, Json, Tool, change_verb, compact, pointer, value_at
 from drift_bot.block.schema.document import Document
 from drift_bot.dialects.dialect import Refusal, Refusals
 from drift_bot.dialects.schema_rules import root_not_object
@@ -15,8 +14,8 @@ from drift_bot.dialects.schema_rules import root_not_object
 _USUAL_NAME = "[a-zA-Z0-9_.-]{1,128}"
 
 
-def tool_refusals(tool: Tool, document: Document) -> Refusals:
-    yield from root_not_object(tool)
+def tool_refusals(document: Document) -> Refusals:
+    yield from root_not_object(document)
     # `x-mcp-header` asks a client to repeat a parameter as an HTTP header of that name.
     taken = set()
     for where, schema in document.schemas.items():
@@ -40,7 +39,7 @@ def listing_changes(old: Tool | None, new: Tool) -> Iterator[Finding]:
     if not old and not re.fullmatch(_USUAL_NAME, new.name):
         yield Finding.of("unusual-name", f"name is outside {_USUAL_NAME}", tool=new.name)
     # Version 2026-07-28 of the protocol takes any root, but most clients still speak 2025-11-25.
-    if _has_readable_output(had) and not _has_readable_output(has):
+    if _is_readable(had.get("outputSchema")) and not _is_readable(has.get("outputSchema")):
         message = 'the root of outputSchema is not of type "object"'
         about = {"tool": new.name, "pointer": "/outputSchema", "refused_by": ("MCP clients",)}
         yield Finding.of("root-not-object", message, new=has["outputSchema"], **about)
@@ -57,6 +56,5 @@ def listing_changes(old: Tool | None, new: Tool) -> Iterator[Finding]:
             yield Finding.of("mcp-field", message, was, now, tool=new.name, pointer=pointer(name))
 
 
-def _has_readable_output(fields: JsonObject) -> bool:
-    schema = fields.get("outputSchema")
+def _is_readable(schema: Json) -> bool:
     return schema is None or value_at(schema, "type") == "object"

@@ -1,7 +1,6 @@
 """Mistral's Conversations API. Its chat endpoint is a copy of OpenAI's."""
 
-from drift_bot.block.encoding import JsonObject, as_object, objects, without
-from drift_bot.block.model import Form
+from drift_bot.block import Form, JsonObject, as_object, objects, without
 from drift_bot.dialects.dialect import Answer, Dialect, Reply
 from drift_bot.dialects.openai_chat import USAGE
 

@@ -1,7 +1,6 @@
 """OpenAI's Chat Completions, which most other servers copy."""
 
-from drift_bot.block.encoding import JsonObject, as_object, objects, value_at, without
-from drift_bot.block.model import Block, Form, Tool
+from drift_bot.block import Block, Form, JsonObject, as_object, objects, value_at, without
 from drift_bot.block.schema.document import Document
 from drift_bot.dialects import anthropic, field_rules, gemini, schema_rules, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
@@ -129,13 +128,12 @@ def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
 
 
 def output_schema_refusals(form: Form) -> Refusals:
-    tool = schema_rules.output_schema_tool(form)
-    if tool is None:
+    document = schema_rules.output_schema(form)
+    if document is None:
         return []
-    found = list(schema_rules.root_not_object(tool))
-    if schema_rules.is_strict(tool):
-        document = Document(tool)
-        found += schema_rules.openai_strict(document, tool.name)
+    found = list(schema_rules.root_not_object(document))
+    if schema_rules.is_strict(document.tool):
+        found += schema_rules.openai_strict(document, "the output schema")
         found += schema_rules.dangling(document)
     else:
         # OpenAI documents the rule about the root for strict mode only.
@@ -143,21 +141,18 @@ def output_schema_refusals(form: Form) -> Refusals:
     return schema_rules.under("/output_schema", found)
 
 
-def function_refusals(tool: Tool, document: Document, longest_name: int) -> Refusals:
-    yield from schema_rules.illegal_name(tool, f"[a-zA-Z0-9_-]{{1,{longest_name}}}")
-    if tool.schema not in (None, {}):
-        yield from schema_rules.root_not_object(tool)
+def function_refusals(document: Document, longest_name: int) -> Refusals:
+    yield from schema_rules.illegal_name(document, f"[a-zA-Z0-9_-]{{1,{longest_name}}}")
+    if document.tool.schema not in (None, {}):
+        yield from schema_rules.root_not_object(document)
     yield from schema_rules.at_root(document, ("enum", "not"))
-    root = as_object(tool.schema)
-    if root.get("type") == "object" and not root.keys() & {
-        "properties",
-        "$ref",
-        *schema_rules.UNIONS,
-    }:
+    root = as_object(document.root.raw)
+    has_members = root.keys() & {"properties", "$ref", *schema_rules.UNIONS}
+    if root.get("type") == "object" and not has_members:
         # This is disputed, since some clients add them.
         problem = "the schema's root has no properties, not even empty ones"
         yield Refusal("root-without-properties", problem, root, "", reported=True, disputed=True)
-    if schema_rules.is_strict(tool):
+    if schema_rules.is_strict(document.tool):
         yield from schema_rules.openai_strict(document, "a strict tool")
     else:
         yield from schema_rules.at_root(document, schema_rules.UNIONS)
@@ -173,7 +168,7 @@ CHAT_COMPLETIONS = Dialect(
     needs=("model", "messages"),
     reply=_reply,
     refusals=_refusals,
-    tool_refusals=lambda tool, document, to: function_refusals(tool, document, 64),
+    tool_refusals=lambda document, to: function_refusals(document, 64),
     list_refusals=lambda tools: schema_rules.over_limit("tools", len(tools), 128),
     tolerated=r"^messages\[\w*\]\.|^tools$|^tool_choice$|^user$",
     refuses_foreign_fields=True,

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from drift_bot.block.encoding import JsonObject, first, objects, value_at
-from drift_bot.block.model import Block, Form
+from drift_bot.block import Block, Form, JsonObject, first, objects, value_at
 from drift_bot.dialects import field_rules, openai_chat, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination
@@ -208,7 +207,7 @@ RESPONSES = Dialect(
     recognises=lambda body: body.get("input") is not None and "messages" not in body,
     reply=_reply,
     refusals=_refusals,
-    tool_refusals=lambda tool, document, to: openai_chat.function_refusals(tool, document, 128),
+    tool_refusals=lambda document, to: openai_chat.function_refusals(document, 128),
     reasoning_refusals=_reasoning_refusals,
     tolerated="^user$",
     refuses_foreign_fields=True,

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from drift_bot.block.encoding import Json, JsonObject, camel_case, first, objects, without
+from drift_bot.block.encoding import Json, JsonObject, camel_keys, first, objects, without
 from drift_bot.block.model import SYSTEM_KEYS, SYSTEM_ROLES, PartKind, PromptPart
 
 _MARKER_KEYS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
@@ -101,7 +101,7 @@ def without_markers(value: Json) -> Json:
 def _system_parts(key: str, value: Json) -> list[PromptPart]:
     role = key if key == "instructions" else "system"
     if isinstance(value, dict) and "parts" in value:
-        value = list(map(_in_camel_case, _as_list(value["parts"])))
+        value = list(map(camel_keys, _as_list(value["parts"])))
     if not isinstance(value, list):
         return [_part(key, role, value)]
     return [_part(f"{key}[{index}]", role, item) for index, item in enumerate(value)]
@@ -134,7 +134,7 @@ def _message_parts(place: str, role: str, fields: JsonObject) -> Iterator[Prompt
         if (reasoning := fields.pop(name, None)) not in (None, []):
             yield PromptPart(place, role, "reasoning", {name: reasoning})
     items = _as_list(fields.pop("content", None))
-    items += map(_in_camel_case, _as_list(fields.pop("parts", None)))
+    items += map(camel_keys, _as_list(fields.pop("parts", None)))
     items += _as_list(fields.pop("tool_calls", None))
     if legacy_call := fields.pop("function_call", None):
         items.append({"function": legacy_call})
@@ -195,12 +195,6 @@ def _as_list(value: Json) -> list[Json]:
 
 def _given(fields: JsonObject) -> JsonObject:
     return {key: value for key, value in fields.items() if value not in (None, _DEFAULTS.get(key))}
-
-
-def _in_camel_case(part: Json) -> Json:
-    if not isinstance(part, dict):
-        return part
-    return {camel_case(key): value for key, value in part.items()}
 
 
 def _renamed(fields: JsonObject, names: tuple[str, ...], *, to: str) -> JsonObject:

@@ -48,12 +48,6 @@ _TURN_KEYS = ("messages", "input", "contents")
 # Each of these refers to turns that the provider has stored.
 _STORED_HISTORY = r"previous_(response|interaction)_id|conversation(_id)?|cached(C|_c)ontent"
 _CONVERSATION_IN_PATH = r"(?<=/conversations/)[^/]+"
-_STREAMING_ENDPOINTS = {
-    ":streamGenerateContent": ":generateContent",
-    ":streamRawPredict": ":rawPredict",
-    "/converse-stream": "/converse",
-    "/invoke-with-response-stream": "/invoke",
-}
 
 
 def dialect_at_path(request: Request) -> Dialect | None:
@@ -121,12 +115,10 @@ def answer_schema(form: Form) -> Tool | None:
         value_at(form.output_schema, "schema"),
         value_at(form.output_schema, "json_schema"),  # Cohere puts it here.
     )
-    holder = {"schema": first(found for found in candidates if isinstance(found, dict))}
-    if holder["schema"] is None:
+    if (schema := first(found for found in candidates if isinstance(found, dict))) is None:
         return None
-    return Tool(
-        "output", "anthropic", (), holder, holder, ("schema",), has_typed_schema=bool(typed)
-    )
+    value = {"schema": schema}
+    return Tool("output", "anthropic", (), value, value, ("schema",), has_typed_schema=bool(typed))
 
 
 def _model(request: Request, body: JsonObject, path: str) -> str | None:
@@ -142,8 +134,9 @@ def _model(request: Request, body: JsonObject, path: str) -> str | None:
 
 
 def _endpoint(path: str, model: str | None) -> str:
-    for streamed, plain in _STREAMING_ENDPOINTS.items():
-        path = path.replace(streamed, plain)
+    # Google and Bedrock have a second path for streaming, which changes nothing for the model.
+    path = path.replace(":streamGenerate", ":generate").replace(":streamRawPredict", ":rawPredict")
+    path = path.replace("/converse-stream", "/converse").replace("-with-response-stream", "")
     path = re.sub(_CONVERSATION_IN_PATH, "{conversation}", path)
     return path.replace(f"/{model}", "/{model}") if model else path
 

@@ -3,25 +3,23 @@
 import datetime
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from drift_bot.block import SYSTEM_KEYS, Form, Json, JsonObject, camel_case, compact, value_at
-from drift_bot.block.encoding import as_object, plain_number
+from drift_bot.block.encoding import as_object, plain_number, read_table
 
 BETAS = "beta features"
 """The name of the setting that lists them, wherever the request asks for them."""
 MODEL_HEADERS = ("ai-language-model-id", "ai-model-id")
+# Gemini takes each name in camel case or in snake case.
+_GEMINI_OUTPUT = ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema")
 OUTPUT_SCHEMA_FIELDS = (
     *("output_config.format", "output_format", "outputConfig.textFormat"),
     *("response_format", "responseFormat", "text.format"),
-    *("generationConfig.responseSchema", "generationConfig.response_schema"),
-    *("generationConfig.responseJsonSchema", "generationConfig.response_json_schema"),
-    *("generation_config.responseSchema", "generation_config.response_schema"),
-    *("generation_config.responseJsonSchema", "generation_config.response_json_schema"),
+    *(f"generationConfig.{key}" for key in _GEMINI_OUTPUT),
+    *(f"generation_config.{key}" for key in _GEMINI_OUTPUT),
 )
 # Bedrock and Vertex take in the body what Anthropic takes in a header.
 _BETA_FIELDS = ("anthropic_beta", "betas", "additionalModelRequestFields.anthropic_beta")
@@ -51,11 +49,9 @@ class SettingsEntry(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_
 SettingsEntries = tuple[SettingsEntry, ...]
 
 
-@cache
 def entries_for(model: str) -> SettingsEntries:
     """`model` is "provider:name" or a bare name, in lower case."""
-    data = Path(__file__).with_name("settings.toml").read_bytes()
-    entries = msgspec.toml.decode(data, type=dict[str, SettingsEntries])["settings"]
+    entries = read_table("dialects/settings.toml", dict[str, SettingsEntries])["settings"]
     return tuple(entry for entry in entries if re.search(entry.match, model))
 
 

@@ -5,11 +5,10 @@ mode takes. Each refusal's pointer starts at the schema's root.
 """
 
 import re
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable
 from graphlib import CycleError, TopologicalSorter
 
-from drift_bot.block.encoding import Json, as_object, objects, value_at
-from drift_bot.block.model import Form, Tool
+from drift_bot.block import Form, Json, Tool, as_object, objects, read_table, value_at
 from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
 from drift_bot.block.schema.keywords import SCHEMA_LIST, WELL_FORMED
 from drift_bot.block.schema.patterns import advanced_features
@@ -36,6 +35,10 @@ _VALID_IN_2020_12: dict[str, Callable[[Json], bool]] = {
 }
 
 
+def subset_of(maker: str) -> Json:
+    return read_table("dialects/schema_subsets.toml")[maker]
+
+
 def is_strict(tool: Tool) -> bool:
     return tool.declaration.get("strict") is True and tool.dialect != "gemini"
 
@@ -45,15 +48,15 @@ def over_limit(what: str, count: int, limit: int) -> Refusals:
         yield Refusal("over-limit", f"more than {limit:,} {what}", {what: count})
 
 
-def illegal_name(tool: Tool, pattern: str) -> Refusals:
-    if not re.fullmatch(pattern, tool.declaration["name"]):
+def illegal_name(document: Document, pattern: str) -> Refusals:
+    if not re.fullmatch(pattern, document.tool.declaration["name"]):
         yield Refusal("illegal-name", f"name does not match {pattern}")
 
 
-def root_not_object(tool: Tool) -> Refusals:
-    if value_at(tool.schema, "type") != "object":
+def root_not_object(document: Document) -> Refusals:
+    if value_at(document.root.raw, "type") != "object":
         problem = 'the schema\'s root is not of type "object"'
-        yield Refusal("root-not-object", problem, tool.schema, "")
+        yield Refusal("root-not-object", problem, document.tool.schema, "")
 
 
 def at_root(document: Document, keywords: tuple[str, ...], *, reported: bool = True) -> Refusals:
@@ -66,14 +69,14 @@ def at_root(document: Document, keywords: tuple[str, ...], *, reported: bool = T
             yield Refusal("root-union", problem, raw[keyword], "", reported=reported)
 
 
-def unreadable(tool: Tool, document: Document) -> Refusals:
+def unreadable(document: Document) -> Refusals:
     """What is no JSON Schema at all."""
     for schema, keyword in document.malformed:
         problem = f"{keyword} has a value that JSON Schema does not allow"
         yield Refusal("invalid-schema", problem, schema.raw[keyword], schema.pointer)
     # Claude was seen to accept a dangling reference, though no call can then be validated.
-    is_tolerated = not tool.dialect.startswith(("openai", "gemini")) and not is_strict(tool)
-    yield from dangling(document, disputed=is_tolerated)
+    is_claudes = not document.tool.dialect.startswith(("openai", "gemini"))
+    yield from dangling(document, disputed=is_claudes and not is_strict(document.tool))
 
 
 def dangling(document: Document, *, disputed: bool = False) -> Refusals:
@@ -106,12 +109,12 @@ def not_2020_12(document: Document) -> Refusals:
                 yield Refusal("invalid-schema", problem, value, where, reported=True, disputed=True)
 
 
-def output_schema_tool(form: Form) -> Tool | None:
+def output_schema(form: Form) -> Document | None:
     """OpenAI and Anthropic hold an output schema to the same subsets as a strict tool's."""
     holder = value_at(form.output_schema, "json_schema") or form.output_schema
     if not isinstance(value_at(holder, "schema"), dict):
         return None
-    return Tool("the output schema", "anthropic", (), holder, holder, ("schema",))
+    return Document(Tool("the output schema", "anthropic", (), holder, holder, ("schema",)))
 
 
 def under(root: str, found: Refusals) -> Refusals:
@@ -123,17 +126,9 @@ def under(root: str, found: Refusals) -> Refusals:
 # Strict mode. Below, `noun` says what holds the schema, such as "a strict tool".
 # https://developers.openai.com/api/docs/guides/structured-outputs
 
-# The allow-lists choose among these. No provider says that it refuses a title or an `x-` key.
+# The subsets choose among these. No provider says that it refuses a title or an `x-` key.
 JUDGED_KEYWORDS = {*WELL_FORMED, "additionalItems", "dependencies"}
 JUDGED_KEYWORDS |= {"contentEncoding", "contentMediaType"}
-_SHARED = {"type", "enum", "const", "anyOf", "$ref", "pattern", "items", "minItems"}
-_SHARED |= {"properties", "required", "additionalProperties"}
-OPENAI_KEYWORDS = _SHARED | {"minLength", "maxLength", "maxItems", "patternProperties"}
-OPENAI_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
-ANTHROPIC_KEYWORDS = _SHARED | {"allOf", "contentEncoding", "contentMediaType"}
-OPENAI_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6"}
-OPENAI_FORMATS |= {"uuid"}
-ANTHROPIC_FORMATS = OPENAI_FORMATS | {"uri"}
 
 
 def openai_strict(document: Document, noun: str) -> Refusals:
@@ -141,7 +136,7 @@ def openai_strict(document: Document, noun: str) -> Refusals:
     yield from at_root(document, UNIONS, reported=False)
     for schema in schemas:
         raw, where = as_object(schema.raw), schema.pointer
-        yield from _outside_subset(schema, noun, OPENAI_KEYWORDS, OPENAI_FORMATS)
+        yield from _outside_subset(schema, noun, "openai")
         if optional := _optional(schema):
             yield Refusal("strict-optional", f"an optional key in {noun}", optional, where)
         if "object" in schema.get("type", ()):
@@ -172,7 +167,7 @@ def anthropic_strict(document: Document, noun: str) -> Refusals:
     schemas = reachable([document.root])
     graph: TopologicalSorter[Schema] = TopologicalSorter()
     for schema in schemas:
-        yield from _outside_subset(schema, noun, ANTHROPIC_KEYWORDS, ANTHROPIC_FORMATS)
+        yield from _outside_subset(schema, noun, "anthropic")
         yield from _anthropic_misuses(schema, schema is document.root, noun)
         for feature in advanced_features(schema.get("pattern", "")):
             problem = f"a pattern with a {feature} in {noun}"
@@ -219,7 +214,8 @@ def open_object(schema: Schema, noun: str) -> Refusals:
         yield Refusal("strict-open-object", f"an open object in {noun}", schema.raw, schema.pointer)
 
 
-def _outside_subset(schema: Schema, noun: str, keywords: Set[str], formats: Set[str]) -> Refusals:
+def _outside_subset(schema: Schema, noun: str, maker: str) -> Refusals:
+    keywords, formats = subset_of(maker)["keywords"], subset_of(maker)["formats"]
     yield from open_object(schema, noun)
     for keyword in as_object(schema.raw):
         if keyword in JUDGED_KEYWORDS and keyword not in keywords:

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby, takewhile
 
-from drift_bot.block.encoding import Json, children, objects, value_at
-from drift_bot.block.model import Form, PromptPart
+from drift_bot.block import Form, Json, PromptPart, children, objects, value_at
 from drift_bot.dialects.dialect import ID_PATTERN, Refusal, Refusals
 
 _Parts = list[PromptPart]

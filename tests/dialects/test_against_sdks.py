@@ -19,7 +19,7 @@ import pytest
 from uv import find_uv_bin
 
 from drift_bot.block import Request, camel_case
-from drift_bot.dialects import Answer, Call, gemini, reply_to, schema_rules
+from drift_bot.dialects import Answer, Call, reply_to, schema_rules
 from tests.block.helpers import STRING, chat_tool, closed, compared, obj, ref, tool
 from tests.support.cli import ROOT
 from tests.support.optional import need_program
@@ -150,12 +150,12 @@ def test_gemini(python):
     source = (package / "types.py").read_text(encoding="utf-8")
     schema = source.partition("\nclass Schema(")[2].partition("\nclass ")[0]
     fields = re.findall(r"^  (\w+): Optional\[", schema, re.MULTILINE)
-    assert set(map(camel_case, fields)) == gemini.SCHEMA_KEYWORDS
+    assert set(map(camel_case, fields)) == set(schema_rules.subset_of("gemini")["keywords"])
 
 
 def test_anthropic(python):
     sdk = ask([*python, "-c", ASK_PYTHON])
-    assert set(sdk["formats"]) == schema_rules.ANTHROPIC_FORMATS
+    assert set(sdk["formats"]) == set(schema_rules.subset_of("anthropic")["formats"])
     transformed = sdk["transformed"]
     assert not any(is_refused(tool(schema, strict=True)) for schema in transformed.values())
     kept = {name for name, schema in transformed.items() if name in schema["properties"]["x"]}

@@ -243,9 +243,10 @@ def test_lost_reasoning_is_called_reasoning():
     assert {finding.touches for finding in findings} == {"the model's reasoning"}
 
 
-def test_the_same_tools_are_judged_again_at_another_host():
-    tool = {"name": "files.read"}
-    old, new = (chat(host=host, tool=tool) for host in ("openrouter.ai", "api.openai.com"))
+@pytest.mark.parametrize("other_change", [{}, {"description": "New."}])
+def test_a_tool_is_judged_again_at_another_host(other_change):
+    old = chat(host="openrouter.ai", tool={"name": "files.read"})
+    new = chat(host="api.openai.com", tool={"name": "files.read"} | other_change)
     assert outcome(old, new) == "broken: illegal-name"
 
 

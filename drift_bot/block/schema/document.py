@@ -71,6 +71,7 @@ class Document:
     """A tool's input schema, loaded. Start from `root`."""
 
     def __init__(self, tool: Tool) -> None:
+        self.tool = tool
         raw = True if tool.schema is None else tool.schema
         self.draft = "2020-12"
         if tool.has_typed_schema:
