@@ -2,25 +2,26 @@
 
 import math
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from drift_bot.block import Block, Verdict, compact
 from drift_bot.core.config.model import Config, Target
 from drift_bot.core.config.tables import Retention, Thinking
 from drift_bot.dialects import earlier_reasoning
 from drift_bot.impact import recurring
-from drift_bot.impact.deploy import Deploy
+from drift_bot.impact.estimate import Estimate
 from drift_bot.impact.model import Impact, RecurringLoss, ThinkingWarning, about_usd
 from drift_bot.impact.prices import MILLION, Bill, rates_for
+from drift_bot.impact.recurring import Reuse, lost_to_breaks
 from drift_bot.impact.rules import Model, choose_model, given, rules_for
 
 Unstable = Literal["per-process", "per-request"]
 
 _NEW_CONVERSATIONS = "in each new conversation"
 _SET_HISTORY = "Set history-tokens to price a history as long as yours."
-_SET_FOR_A_MONTH = "For the cost of a month, set {} in [traffic]."
 _OPENING_KEYS = "requests-per-minute, history-tokens and tokens-per-turn"
 _LOADED_TOOL = (
     "Conversations that have loaded the changed tool lose their cached history. That is not priced."
@@ -61,246 +62,153 @@ def assess(
         return None
     traffic = config.traffic
     if target and target.traffic:
-        traffic = structs.replace(traffic, **given(target.traffic))
+        traffic = replace(traffic, **given(target.traffic))
     if not changed:
         base = head  # whatever differs is the instability itself, and not a change to pay for
 
-    deploy = Deploy(base, head, rules, traffic)
-    estimate = _Estimate(deploy, model, config)
-    impact, reasons, bill = estimate.impact, estimate.reasons, estimate.bill
-    estimate.add_recurring_loss(base, head)
+    estimate = Estimate(base, head, rules, traffic)
+    impact, reasons, old, new = estimate.impact, estimate.reasons, estimate.old, estimate.new
+    # Not the recorded size: one image would look like a long context, and double the price.
+    longest = estimate.cached + estimate.history
+    prefix = rates_for(model, rules, config.prices, estimate.cached, new.ttl)
+    history = rates_for(model, rules, config.prices, longest, new.history_ttl)
+    before = rates_for(model, rules, config.prices, longest, old.history_ttl)
+    bill = Bill(prefix, history, before, traffic) if prefix and history and before else None
+
+    running = _RunningCosts(estimate, bill, recurring.reuse_pairs(base, head, rules))
+    running.add_recurring_loss(base, head)
     # A cache that keeps missing has no one-off cost.
     keeps_missing = verdict == "unstable" or bool(impact.recurring and impact.recurring.new)
-    estimate.add_deploy(once=changed and not keeps_missing, is_unstable=bool(unstable))
-    if deploy.case == "intact" and deploy.new.caches_history and _a_tool_changed(base, head):
+    estimate.add_deploy(bill, once=changed and not keeps_missing, is_unstable=bool(unstable))
+    if estimate.case == "intact" and new.caches_history and _a_tool_changed(base, head):
         # It is deferred, so it is outside the prefix, but in the history of whoever loaded it.
         impact.one_off_usd = None
         reasons.append(_LOADED_TOOL)
     if bill:
-        estimate.add_running_costs(bill, unstable)
+        running.add_instability_and_growth(bill, unstable)
     elif not estimate.is_free or rules.self_hosted:
         reasons.append(_why_no_price(model, rules.self_hosted))
 
+    impact.model = str(model) if model else None
     impact.thinking = _thinking_warning(base, head, str(model), rules.thinking)
     if verdict == "breaking":
         impact.retirement_days, impact.retirement_reason = _retirement(config.retention)
     impact.reason = " ".join(reasons) or None
-    impact.arithmetic = (*deploy.steps(), *(bill.steps if bill else ()), *rules.sources())
+    impact.arithmetic = (*estimate.steps(), *(bill.steps if bill else ()), *rules.sources())
     return impact
 
 
-class _Miss(NamedTuple):
+class _Miss(Struct):
     """One kind of recurring loss, on one request."""
 
     tokens: int
     lacks_history: bool
     """It counts the recording's short history, for want of `history-tokens`."""
-    new: bool = True
     when: str | None = None
+    new: bool = True
     is_rewritten: bool = True
     """The tokens are written to the cache again, which costs more than leaving them uncached."""
 
 
-class _Estimate:
-    """Fills in an `Impact`. With no prices there is no `bill`, and only tokens are counted."""
+class _RunningCosts:
+    """Adds to an estimate what head goes on paying after the deploy."""
 
-    def __init__(self, deploy: Deploy, model: Model | None, config: Config) -> None:
-        self._deploy, self._rules, self._traffic = deploy, deploy.rules, deploy.traffic
-        self.impact = Impact(model=str(model) if model else None)
-        self.reasons: list[str] = []
-        self.is_free = deploy.case in ("off", "turned-on", "short")
-        """There is no cache to lose, whatever the prices."""
-        self._continuing: list[recurring.Reuse] = []
-        """Head's requests that continue a conversation."""
-
-        # Not the recorded size: one image would look like a long context, and double the price.
-        rules, longest = deploy.rules, deploy.cached + deploy.history
-        prefix = rates_for(model, rules, config.prices, deploy.cached, deploy.new.ttl)
-        history = rates_for(model, rules, config.prices, longest, deploy.new.history_ttl)
-        base = rates_for(model, rules, config.prices, longest, deploy.old.history_ttl)
-        per_minute = self._traffic.requests_per_minute
-        self.bill = Bill(prefix, history, base, per_minute) if prefix and history and base else None
-
+    def __init__(self, estimate: Estimate, bill: Bill | None, requests: list[Reuse]) -> None:
+        self._estimate, self._bill, self._requests = estimate, bill, requests
+        self._impact, self._rules, self._traffic = estimate.impact, estimate.rules, estimate.traffic
+        self._continuing = [request for request in requests if request.continues]
         # The mean history tells how many turns come before a request, and so what share of the
         # requests opens a conversation. If all are of one length, the true share is half of this.
         earlier, added = self._traffic.history_tokens, self._traffic.tokens_per_turn
         self._opening_share = added / (added + earlier) if added and earlier is not None else None
 
-    def add_deploy(self, *, once: bool, is_unstable: bool) -> None:
-        impact, deploy, traffic, bill = self.impact, self._deploy, self._traffic, self.bill
-        if deploy.case == "intact" and not (once or is_unstable):
-            return
-        impact.tokens_lost, impact.tokens_surviving = deploy.lost, deploy.surviving
-        impact.tokens_estimated = deploy.is_estimate or 0 < deploy.surviving < deploy.cached
-        impact.growth_tokens = deploy.growth
-        if deploy.case == "intact" and is_unstable:
-            # The sides are alike, yet no process can read what another one wrote.
-            impact.tokens_lost, impact.tokens_surviving = deploy.cached, 0
-            return
-        self.reasons += deploy.reasons()
-        if bill and deploy.case in ("cold", "cold-history"):
-            impact.per_miss_usd = bill.charge("One miss", deploy.lost, bill.prefix.gap)
-            if once:
-                self._add_one_off(bill)
-        elif bill and deploy.case == "turned-off":
-            rate = bill.prefix.input - bill.prefix.read
-            impact.per_miss_usd = bill.charge("Each request, uncached", deploy.lost, rate)
-            impact.uncached_monthly_usd = bill.monthly("The prefix, uncached", deploy.lost, rate)
-        elif bill or self.is_free:
-            has_traffic = (traffic.requests_per_minute, traffic.open_conversations) != (None, None)
-            impact.per_miss_usd, impact.one_off_usd = 0.0, 0.0 if has_traffic and once else None
-
-    def _add_one_off(self, bill: Bill) -> None:
-        impact = self.impact
-        shared = impact.shared_prefix_usd = self._deploy.shared_prefix_usd(bill)
-        conversations = impact.open_conversations_usd = self._deploy.open_conversations_usd(bill)
-        impact.rolling_bound_usd = self._deploy.rolling_bound_usd(bill)
-        if shared is None and conversations is None:
-            self.reasons.append("Set [traffic] to price the whole deploy.")
-            return
-        impact.one_off_usd = round((shared or 0.0) + (conversations or 0.0), 8)
-        if shared is None:
-            self.reasons.append("The shared prefix is left out: set requests-per-minute.")
-        if conversations is None:
-            keys = "open-conversations and history-tokens"
-            self.reasons.append(f"Open conversations are left out: set {keys}.")
-        if shared is not None and self._traffic.seconds_to_first_token is None:
-            self.reasons.append(
-                "Requests that miss together are left out: set seconds-to-first-token."
-            )
-
-    def add_running_costs(self, bill: Bill, unstable: Unstable | None) -> None:
-        """Those of a prefix that differs from itself, and of one that has grown."""
-        impact, deploy, gap = self.impact, self._deploy, bill.prefix.gap
-        # A bare tool list that is under the minimum may well start a prompt that is over it.
-        is_uncached = deploy.case in ("off", "turned-off")
-        if unstable and not is_uncached and deploy.case != "short":
-            impact.unstable_per_start_usd = bill.charge("Each new process", deploy.cached, gap)
-            if deploy.case == "intact":
-                impact.per_miss_usd = impact.unstable_per_start_usd
-            if unstable == "per-request":
-                impact.unstable_monthly_bound_usd = self._unstable_bound(bill)
-        if not gap:
-            self.reasons.append(f"By {bill.prefix.origin}, cached tokens are no cheaper.")
-        label, rate = "Growth, read", bill.prefix.read
-        if is_uncached or (deploy.case == "short" and deploy.is_whole):
-            label, rate = "Growth, uncached", bill.prefix.input
-        if deploy.growth:
-            impact.monthly_growth_usd = bill.monthly(label, deploy.growth, rate)
-
-    def _unstable_bound(self, bill: Bill) -> float | None:
-        cached, history = self._deploy.cached, self._deploy.history
-        if not self._continuing or any(request.first_break for request in self._continuing):
-            return bill.monthly("If every request missed", cached + history, bill.history.gap)
-        # The recording shows that a conversation keeps the value, as it does a key for each run.
-        label = "If every conversation missed once"
-        bound = bill.monthly(label, cached, bill.prefix.gap, self._opening_share)
-        if bound is None:
-            self.reasons.append("Only the first request of a conversation misses.")
-            self.reasons.append(_SET_FOR_A_MONTH.format(_OPENING_KEYS))
-        return bound
-
     def add_recurring_loss(self, base: Block, head: Block) -> None:
         """Of several losses, the largest is priced: they overlap, so their sum would overstate."""
-        impact, rules = self.impact, self._rules
-        pairs = recurring.reuse_pairs(base, head, rules)
-        self._continuing = [pair.head for pair in pairs if pair.head.continues]
-        impact.reuse = tuple(pair.row(rules) for pair in pairs if pair.head.is_known)
+        impact, rules = self._impact, self._rules
+        impact.reuse = tuple(request.row(rules) for request in self._requests if request.is_known)
         misses = list(map(self._weaker_miss, recurring.weaker_caching(base, head, rules)))
-        broken = list(recurring.broken_prefixes(base, pairs, rules))
+        broken = list(recurring.broken_prefixes(base, self._requests, rules))
         for continues in dict.fromkeys(each.continues for each in broken):
-            later = [pair for pair in pairs[1:] if pair.head.continues == continues]
-            tokens, lacks_history, *_ = self._scaled(
-                recurring.lost_to_breaks([pair.head for pair in later])
-            )
-            if new := any(each.new for each in broken if each.continues == continues):
-                before = recurring.lost_to_breaks([pair.base for pair in later if pair.base])
-                tokens = max(0, tokens - self._scaled(before).tokens)
-            misses.append(
-                _Miss(tokens, lacks_history, new, None if continues else _NEW_CONVERSATIONS)
-            )
-        if not misses:
-            return
-        miss = max(misses, key=lambda each: (each.new, each.tokens))
-        is_newly_broken = any(each.new and each.continues for each in broken)
-        caches_turns = any(each.layout.caches_history for each in self._continuing)
-        impact.reuse_if_marked = is_newly_broken and not caches_turns and not miss.tokens
-        impact.recurring = self._if_marked() if impact.reuse_if_marked else self._priced(miss)
+            later = [request for request in self._requests[1:] if request.continues == continues]
+            miss = self._scaled(lost_to_breaks(later), None if continues else _NEW_CONVERSATIONS)
+            miss.new = any(each.new for each in broken if each.continues == continues)
+            if miss.new:  # base may have lost a part of it already
+                before = lost_to_breaks([request.base for request in later if request.base])
+                miss.tokens = max(0, miss.tokens - self._scaled(before).tokens)
+            misses.append(miss)
+        if misses:
+            miss = max(misses, key=lambda each: (each.new, each.tokens))
+            is_newly_broken = any(each.new and each.continues for each in broken)
+            caches_turns = any(each.layout.caches_history for each in self._continuing)
+            impact.reuse_if_marked = is_newly_broken and not caches_turns and not miss.tokens
+            impact.recurring = self._if_marked() if impact.reuse_if_marked else self._priced(miss)
 
     def _weaker_miss(self, weaker: recurring.WeakerCaching) -> _Miss:
         lost, per_minute = weaker.lost, self._traffic.requests_per_minute
         if weaker.kind == "unshared":
-            return self._scaled(lost)._replace(when=_NEW_CONVERSATIONS)
+            return self._scaled(lost, _NEW_CONVERSATIONS)
         if weaker.kind != "shorter":
-            return self._scaled(lost)._replace(is_rewritten=False)
+            return replace(self._scaled(lost), is_rewritten=False)
         if per_minute is not None and (weaker.new.automatic or weaker.new.prefix.markers):
             # While one conversation pauses, the others keep the prefix in the cache.
             per_second = per_minute / 60 / (self._traffic.prefixes or 1)
             lost = lost._replace(prefix=lost.prefix * math.exp(-per_second * weaker.new_ttl))
         shortest, longest = recurring.duration(weaker.new_ttl), recurring.duration(weaker.old_ttl)
-        return self._scaled(lost)._replace(when=f"after a pause of {shortest} to {longest}")
+        return self._scaled(lost, f"after a pause of {shortest} to {longest}")
 
-    def _scaled(self, lost: recurring.LostBytes) -> _Miss:
+    def _scaled(self, lost: recurring.LostBytes, when: str | None = None) -> _Miss:
         """From the recording's bytes to the tokens of real traffic, where `[traffic]` tells."""
-        traffic, deploy = self._traffic, self._deploy
-        prefix: float = self._rules.tokens(lost.prefix)
-        prefix_bytes = max(deploy.old.cached_prefix, deploy.new.cached_prefix)
+        traffic, tokens = self._traffic, self._rules.tokens
+        prefix: float = tokens(lost.prefix)
+        prefix_bytes = max(self._estimate.old.cached_prefix, self._estimate.new.cached_prefix)
         if traffic.prefix_tokens is not None and prefix_bytes:
             prefix = traffic.prefix_tokens * min(1, lost.prefix / prefix_bytes)
-        history: float = self._rules.tokens(lost.recorded_history)
-        if traffic.history_tokens is not None:
-            history = traffic.history_tokens * lost.histories
-        turns: float = self._rules.tokens(lost.turns)
+        turns: float = tokens(lost.turns)
         turn_bytes = fmean([request.added for request in self._continuing] or [0])
         if traffic.tokens_per_turn is not None and turn_bytes > 0:
             turns = traffic.tokens_per_turn * lost.turns / turn_bytes
-        lacks_history = traffic.history_tokens is None and lost.histories > 0
-        return _Miss(round(prefix + history + turns), lacks_history)
+        stated = traffic.history_tokens
+        history = tokens(lost.recorded_history) if stated is None else stated * lost.histories
+        return _Miss(round(prefix + history + turns), stated is None and lost.histories > 0, when)
 
     def _priced(self, miss: _Miss) -> RecurringLoss:
-        bill, at_most = self.bill, miss.when == _NEW_CONVERSATIONS
+        bill, traffic, at_most = self._bill, self._traffic, miss.when == _NEW_CONVERSATIONS
         loss = RecurringLoss(tokens=miss.tokens, new=miss.new, at_most=at_most, when=miss.when)
         if not (miss.tokens or miss.lacks_history):
-            loss.per_turn_usd = 0.0 if bill else None
-            loss.note = "The recorded requests lose nothing yet that a cache would have held."
-        elif bill is None:
-            loss.note = _SET_HISTORY if miss.lacks_history else None
-        elif self._deploy.case == "short":
-            loss.tokens, loss.per_turn_usd = 0, 0.0
-            loss.note = (
-                f"Nothing is lost until a prompt reaches {self._rules.minimum_tokens:,} tokens."
-            )
-        else:
-            self._add_prices(loss, miss, bill)
-        return loss
+            note = "The recorded requests lose nothing yet that a cache would have held."
+            return replace(loss, per_turn_usd=0.0 if bill else None, note=note)
+        if bill is None:
+            return replace(loss, note=_SET_HISTORY if miss.lacks_history else None)
+        if self._estimate.case == "short":
+            note = f"Nothing is lost until a prompt reaches {self._rules.minimum_tokens:,} tokens."
+            return replace(loss, tokens=0, per_turn_usd=0.0, note=note)
 
-    def _add_prices(self, loss: RecurringLoss, miss: _Miss, bill: Bill) -> None:
-        traffic, rates, notes = self._traffic, bill.history, []
+        rates, notes = bill.history, []
         rate = rates.gap if miss.is_rewritten else rates.input - rates.read
         if miss.lacks_history:
             notes.append(f"Each 10,000 tokens of history add {_for_10_000(rate)}. {_SET_HISTORY}")
-        share: float | None = 1
-        keys = "requests-per-minute"
-        if miss.when == _NEW_CONVERSATIONS:
+        share, keys = traffic.pause_share, "requests-per-minute and pause-share"
+        if at_most:
             share, keys = self._opening_share, _OPENING_KEYS
-        elif miss.when:
-            share, keys = traffic.pause_share, "requests-per-minute and pause-share"
-        loss.per_turn_usd = bill.charge("Each request that misses", miss.tokens, rate)
-        loss.monthly_usd = bill.monthly("Recurring", miss.tokens, rate, share)
+        elif not miss.when:
+            share, keys = 1, "requests-per-minute"
+        per_turn = bill.charge("Each request that misses", miss.tokens, rate)
+        monthly = bill.monthly("Recurring", miss.tokens, rate, share)
         # Entries that expire sooner can cost less to write.
         saving, added = bill.base_history.write - rates.write, traffic.tokens_per_turn
-        if loss.monthly_usd is None:
-            notes.append(_SET_FOR_A_MONTH.format(keys))
-        elif miss.when and not loss.at_most and saving > 0 and added:
+        if monthly is None:
+            notes.append(f"For the cost of a month, set {keys} in [traffic].")
+        elif miss.when and not at_most and saving > 0 and added:
             saved = bill.monthly("Less, for cheaper writes", added, saving) or 0.0
-            loss.monthly_usd = max(0.0, loss.monthly_usd - saved)
-        loss.note = " ".join(notes) or None
+            monthly = max(0.0, monthly - saved)
+        note = " ".join(notes)
+        return replace(loss, per_turn_usd=per_turn, monthly_usd=monthly, note=note or None)
 
     def _if_marked(self) -> RecurringLoss:
         """For a break among turns that nothing caches."""
-        miss = self._scaled(recurring.lost_to_breaks(self._continuing, if_marked=True))
+        miss = self._scaled(lost_to_breaks(self._continuing, if_marked=True))
         what = "the whole history" if miss.lacks_history else f"~{miss.tokens:,} tokens"
-        bill, price = self.bill, ""
+        bill, price = self._bill, ""
         if bill and miss.lacks_history:
             price = f": {_for_10_000(bill.history.gap)} a turn for each 10,000 tokens of it"
         elif bill:
@@ -310,6 +218,36 @@ class _Estimate:
                 price += f", {about_usd(monthly)} a month"
         note = "No cache marker covers the turns, so this costs nothing today. With one, each turn"
         return RecurringLoss(tokens=0, note=f"{note} would write {what} again{price}.")
+
+    def add_instability_and_growth(self, bill: Bill, unstable: Unstable | None) -> None:
+        impact, estimate, gap = self._impact, self._estimate, bill.prefix.gap
+        is_uncached = estimate.case in ("off", "turned-off")
+        if unstable and not is_uncached and estimate.case != "short":
+            impact.unstable_per_start_usd = bill.charge("Each new process", estimate.cached, gap)
+            if estimate.case == "intact":
+                impact.per_miss_usd = impact.unstable_per_start_usd
+            if unstable == "per-request":
+                impact.unstable_monthly_bound_usd = self._unstable_bound(bill)
+        if not gap:
+            estimate.reasons.append(f"By {bill.prefix.origin}, cached tokens are no cheaper.")
+        label, rate = "Growth, read", bill.prefix.read
+        # A bare tool list that is under the minimum may well start a prompt that is over it.
+        if is_uncached or (estimate.case == "short" and estimate.is_whole):
+            label, rate = "Growth, uncached", bill.prefix.input
+        if estimate.growth:
+            impact.monthly_growth_usd = bill.monthly(label, estimate.growth, rate)
+
+    def _unstable_bound(self, bill: Bill) -> float | None:
+        cached, history = self._estimate.cached, self._estimate.history
+        if not self._continuing or any(request.first_break for request in self._continuing):
+            return bill.monthly("If every request missed", cached + history, bill.history.gap)
+        # The recording shows that a conversation keeps the value, as it does a key for each run.
+        label = "If every conversation missed once"
+        bound = bill.monthly(label, cached, bill.prefix.gap, self._opening_share)
+        if bound is None:
+            remedy = f"For the cost of a month, set {_OPENING_KEYS} in [traffic]."
+            self._estimate.reasons += ["Only the first request of a conversation misses.", remedy]
+        return bound
 
 
 def _for_10_000(rate: float) -> str:
@@ -351,9 +289,8 @@ def _thinking_warning(
     cause = f"{model} binds"
     if binding == "unknown":
         cause = f"{model} is newer than the bundled rules, and the models before it bind"
-    message = (
-        f"{cause} thinking blocks to the {changed}, which changed. {_THINKING_EFFECTS[binding]}"
-    )
+    effect = _THINKING_EFFECTS[binding]
+    message = f"{cause} thinking blocks to the {changed}, which changed. {effect}"
     remedies = _THINKING_REMEDIES[:2] if binding == "dropped" else _THINKING_REMEDIES
     return ThinkingWarning(message=message, remedies=remedies)
 
@@ -372,8 +309,6 @@ def _retirement(retention: Retention) -> tuple[int | None, str]:
     session, transcripts, retries = (days or 0 for days in windows)
     stored = max(transcripts, retries)
     kept = "stored transcripts" if stored == transcripts else "queued retries"
+    reason = f"{session} days for sessions to expire, then {stored} for {kept}."
     unset = f" Counted as 0 because not set: {', '.join(missing)}." if missing else ""
-    return (
-        session + stored,
-        f"{session} days for sessions to expire, then {stored} for {kept}.{unset}",
-    )
+    return session + stored, reason + unset

@@ -1,9 +1,9 @@
 """One request, laid out in the order in which a provider's cache reads it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Literal, NamedTuple
 
 from drift_bot.block import Block, Form, Json, PromptPart, Request, compact, value_at
@@ -39,18 +39,16 @@ class Segment(NamedTuple):
 class Layout:
     """Sizes and offsets are in counted bytes. The prefix is all that comes before the turns."""
 
-    def __init__(
-        self, segments: Sequence[Segment], automatic: bool, default_ttl: int | None
-    ) -> None:
-        self.segments, self.default_ttl = tuple(segments), default_ttl
+    def __init__(self, segments: list[Segment], automatic: bool, default_ttl: int | None) -> None:
+        self.segments, self.default_ttl = segments, default_ttl
         self.automatic = automatic
         """The provider caches all of the request, with or without markers."""
         self.keys = [segment.key for segment in segments]
         self.ends = list(accumulate(segment.size for segment in segments))
         self.size = self.ends[-1]
-        self.markers = {
-            end: one.marker for end, one in zip(self.ends, segments, strict=True) if one.marker
-        }
+        self.settings = [segment.hidden for segment in segments if not segment.data]
+        placed = zip(self.ends, segments, strict=True)
+        self.markers = {end: segment.marker for end, segment in placed if segment.marker}
         """By the offset at which each one ends a cache entry."""
         self.cached = self.size if automatic else max(self.markers, default=0)
         before_turns = [segment for segment in segments if segment.section != "turns"]
@@ -70,18 +68,11 @@ class Layout:
     def history_ttl(self) -> int | None:
         return self.ttl_of(self.markers.get(max(self.markers, default=0)))
 
-    @property
-    def settings(self) -> list[bytes]:
-        return [each.hidden for each in self.segments if not each.data]
-
     def keys_in(self, section: Section) -> list[tuple[bytes, bytes]]:
         return [each.key for each in self.segments if each.section == section]
 
     def ttl_of(self, marker: Json) -> int | None:
         return stated_ttl(marker) or self.default_ttl
-
-    def without_automatic(self) -> "Layout":
-        return Layout(self.segments, False, self.default_ttl)
 
     def coverage(self, section: Section) -> tuple[int, int]:
         """How many of a section's bytes are cached, and how many are not."""
@@ -112,11 +103,8 @@ def lay_out_parts(block: Block, parts: list[PromptPart], rules: Rules) -> Layout
     """Without a whole request, nothing shows that caching is off, so it is taken to be on."""
     form = block.form or read(Request({}))
     # Within a section, its settings come first.
-    segments = [
-        *setting_segments(form, rules),
-        Segment("start", "model", hidden=compact(form.model)),
-    ]
-    segments += _tools(block, rules.deferred_tools)
+    model = Segment("start", "model", hidden=compact(form.model))
+    segments = [*setting_segments(form, rules), model, *_tools(block, rules.deferred_tools)]
     for part in parts:
         section: Section = "system" if part.in_system else "turns"
         segments.append(Segment(section, part.place, part.sized_data, part.speaker, part.marker))
@@ -145,11 +133,8 @@ def sections(rules: Rules) -> tuple[Section, ...]:
 
 def setting_segments(form: Form, rules: Rules) -> Iterator[Segment]:
     """The settings that reach the cache, each in the first section that it invalidates."""
-    reach: list[tuple[Section, tuple[str, ...]]] = []
-    for entry in rules.settings:
-        reach += entry.invalidates.items()
-    settings = without_usual(settings_of(form, rules.settings), rules.settings)
-    for name, value in settings.items():
+    reach = list(chain.from_iterable(entry.invalidates.items() for entry in rules.settings))
+    for name, value in without_usual(settings_of(form, rules.settings), rules.settings).items():
         for section, parents in reach:
             if any(f"{name}.".startswith(f"{parent}.") for parent in parents):
                 yield Segment(section, name, hidden=compact({name: value}, sort_keys=True))

@@ -35,7 +35,7 @@ class RequestReuse(msgspec.Struct, frozen=True, kw_only=True):
     None for the first request of a conversation."""
 
 
-class RecurringLoss(msgspec.Struct, kw_only=True):
+class RecurringLoss(msgspec.Struct, frozen=True, kw_only=True):
     """A cache that head keeps missing."""
 
     tokens: int

@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from drift_bot.core.config.tables import Prices
+from drift_bot.core.config.tables import Prices, Traffic
 from drift_bot.impact.model import usd
 from drift_bot.impact.rules import Model, Rules
 
@@ -70,12 +70,10 @@ def rates_for(
 class Bill:
     """Does each sum, and writes it down in `steps`."""
 
-    def __init__(
-        self, prefix: Rates, history: Rates, base: Rates, per_minute: float | None
-    ) -> None:
+    def __init__(self, prefix: Rates, history: Rates, base: Rates, traffic: Traffic) -> None:
         # A long history can reach a dearer tier than the prefix, and have a lifetime of its own.
         self.prefix, self.history, self.base_history = prefix, history, base
-        self._per_minute = per_minute
+        self._per_minute = traffic.requests_per_minute
         self.steps = [f"Prices {prefix}"]
         if history != prefix:
             self.steps.append(f"Prices of history {history}")
@@ -84,9 +82,8 @@ class Bill:
         """`factors` shows how the number of tokens came about."""
         amount = round(tokens * rate / MILLION, 8)
         price, total = usd(rate, exact=True), usd(amount, exact=True)
-        self.steps.append(
-            f"{label}: {factors or f'{tokens:,} tokens'} × {price} a million = {total}"
-        )
+        factors = factors or f"{tokens:,} tokens"
+        self.steps.append(f"{label}: {factors} × {price} a million = {total}")
         return amount
 
     def monthly(

@@ -6,7 +6,7 @@ cache less than base did. All sizes here are bytes of the recorded requests.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -62,9 +62,7 @@ class Break:
         return self.position < other.position and loses_more
 
 
-def _kind_of_break(
-    had: tuple[Segment, ...], has: tuple[Segment, ...], order: tuple[Section, ...]
-) -> BreakKind:
+def _kind_of_break(had: list[Segment], has: list[Segment], order: Sequence[Section]) -> BreakKind:
     if not had or not has:
         return "removed" if had else "added"
     if had[0].section != has[0].section:
@@ -75,7 +73,7 @@ def _kind_of_break(
     return "removed" if was_sent_before else "changed"
 
 
-def _text(segment: Segment, others: tuple[Segment, ...]) -> str:
+def _text(segment: Segment, others: list[Segment]) -> str:
     """The hidden part is shown only where the rest would look unchanged."""
     looks_alike = bool(others) and others[0].data == segment.data
     text = (segment.hidden if looks_alike or not segment.data else segment.data).decode()
@@ -90,9 +88,11 @@ class Reuse:
     """
 
     def __init__(
-        self, layout: Layout, earlier: list[Layout], rules: Rules, continues: bool
+        self, number: int, layout: Layout, earlier: list[Layout], rules: Rules, *, continues: bool
     ) -> None:
-        self.layout, self.is_known = layout, bool(earlier)
+        self.number, self.layout, self.is_known = number, layout, bool(earlier)
+        self.base: Reuse | None = None
+        """For a request of head's, the same request on base."""
         self.continues = continues
         """It is a later request of a conversation. A first one should share only the prefix."""
         self.first_break: Break | None = None
@@ -117,11 +117,23 @@ class Reuse:
         self.added = layout.size - layout.prefix.size - self.history
         self.share_read = round(self.read / max(1, layout.size), 4)
 
-    @property
-    def history_kept(self) -> float | None:
+        kept = max(0, self.shared - layout.prefix.size)
+        self.history_kept = None
         """The share of its history that comes before the first break."""
-        kept = max(0, self.shared - self.layout.prefix.size)
-        return round(min(1, kept / self.history), 4) if self.continues and self.history else None
+        if continues and self.history:
+            self.history_kept = round(min(1, kept / self.history), 4)
+
+    def row(self, rules: Rules) -> RequestReuse:
+        return RequestReuse(
+            request=self.number,
+            base=self.base.share_read if self.base and self.base.is_known else None,
+            head=self.share_read,
+            tokens=rules.tokens(self.layout.size),
+            first_break=self.first_break.place if self.first_break else None,
+            change=self.first_break.kind if self.first_break else None,
+            base_history=self.base.history_kept if self.base else None,
+            head_history=self.history_kept,
+        )
 
 
 def _readable(earlier: Layout, later: Layout, shared: int, rules: Rules) -> int:
@@ -151,7 +163,7 @@ def _reuse_of(block: Block, rules: Rules) -> dict[int, Reuse]:
                 recent = range(max(1, each.number - _RECENT_REQUESTS), each.number)
                 earlier = [previous, *(layouts[number] for number in recent)]
             previous = layouts[each.number]
-            found[each.number] = Reuse(previous, earlier, rules, continues=index > 0)
+            found[each.number] = Reuse(each.number, previous, earlier, rules, continues=index > 0)
     return found
 
 
@@ -187,26 +199,6 @@ def lost_to_breaks(requests: list[Reuse], *, if_marked: bool = False) -> LostByt
 # Head's breaks against base's
 
 
-class RequestPair(NamedTuple):
-    number: int
-    """Of head's request."""
-    base: Reuse | None
-    head: Reuse
-
-    def row(self, rules: Rules) -> RequestReuse:
-        base, head = self.base, self.head
-        return RequestReuse(
-            request=self.number,
-            base=base.share_read if base and base.is_known else None,
-            head=head.share_read,
-            tokens=rules.tokens(head.layout.size),
-            first_break=head.first_break.place if head.first_break else None,
-            change=head.first_break.kind if head.first_break else None,
-            base_history=base.history_kept if base else None,
-            head_history=head.history_kept,
-        )
-
-
 class BrokenPrefix(NamedTuple):
     """A request of head's that does not extend the one before it."""
 
@@ -216,19 +208,19 @@ class BrokenPrefix(NamedTuple):
     base_cached: bool
 
 
-def reuse_pairs(base: Block, head: Block, rules: Rules) -> list[RequestPair]:
-    old, new, requests = _reuse_of(base, rules), _reuse_of(head, rules), recorded_requests(head)
-    bases = {
-        has.number: old.get(had.number) for had, has in paired(recorded_requests(base), requests)
-    }
-    return [RequestPair(each.number, bases.get(each.number), new[each.number]) for each in requests]
+def reuse_pairs(base: Block, head: Block, rules: Rules) -> list[Reuse]:
+    """Head's requests in order, each with base's where there is one."""
+    old, new = _reuse_of(base, rules), _reuse_of(head, rules)
+    for had, has in paired(recorded_requests(base), recorded_requests(head)):
+        new[has.number].base = old.get(had.number)
+    return [new[request.number] for request in recorded_requests(head)]
 
 
-def broken_prefixes(base: Block, pairs: list[RequestPair], rules: Rules) -> Iterator[BrokenPrefix]:
+def broken_prefixes(base: Block, requests: list[Reuse], rules: Rules) -> Iterator[BrokenPrefix]:
     # For a request that base never sent, base's last one of the same kind stands in.
-    last_of_kind = {pair.base.continues: pair.base for pair in pairs[1:] if pair.base}
-    for _, own, head in pairs:
-        found, before = head.first_break, own or last_of_kind.get(head.continues)
+    last_of_kind = {head.base.continues: head.base for head in requests[1:] if head.base}
+    for head in requests:
+        found, before = head.first_break, head.base or last_of_kind.get(head.continues)
         if found is None or before is None:
             continue
         cached = max(before.layout.cached_prefix, head.layout.cached_prefix)
@@ -248,11 +240,8 @@ def _is_bases_clock(found: Break, base: Block, rules: Rules) -> bool:
     """Base may show the time too, and have sent both of its requests between two ticks."""
     only_digits_differ = re.sub(r"\d", "", found.old) == re.sub(r"\d", "", found.new)
     # A recording leaves no tick to chance in a time that is written in one of these ways.
-    if (
-        base.unmasked is None
-        or not only_digits_differ
-        or re.search(r"\d:\d\d:\d\d|\d{10}", found.old)
-    ):
+    is_usual_clock = re.search(r"\d:\d\d:\d\d|\d{10}", found.old)
+    if base.unmasked is None or is_usual_clock or not only_digits_differ:
         return False
     masked, sent = lay_out(base, rules), lay_out(base.unmasked, rules)
     return masked.keys_in(found.section) != sent.keys_in(found.section)
@@ -277,24 +266,25 @@ def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCac
     """For each pair of requests, or for two tool lists."""
     blocks = [(old.block, new.block) for old, new in comparable_pairs(base, head)]
     for before, after in blocks if base.request or head.request else [(base, head)]:
-        old, new = (_by_markers(block, before, rules) for block in (before, after))
+        old, new = lay_out(before, rules), lay_out(after, rules)
+        # Where we cannot tell how the provider caches, base's markers show that it needs them.
+        if old.markers and rules.survives != "blocks":
+            if rules.survives == "nothing" or not before.request:
+                old = _by_markers(old)
+            if rules.survives == "nothing" or not after.request:
+                new = _by_markers(new)
         retentions = [one.form and cache_request(one.form).retention for one in (before, after)]
-        if retentions == [None, "in_memory"]:
+        if retentions == [None, "in_memory"] and (longest := rules.retention_seconds.get("24h")):
             # Unset, it is either, by the organisation's data retention policy.
-            old = Layout(
-                old.segments, old.automatic, rules.retention_seconds.get("24h", old.default_ttl)
-            )
+            old = Layout(old.segments, old.automatic, longest)
         if old.cached and not new.cached:
             yield WeakerCaching("off", "start", _uncovered(old, new), old, new)
         elif old.cached:
             yield from _less_covered(old, new, rules)
 
 
-def _by_markers(block: Block, base: Block, rules: Rules) -> Layout:
-    """Where we cannot tell how the provider caches, base's markers show that it needs them."""
-    layout = lay_out(block, rules)
-    unknown = rules.survives == "nothing" or (rules.survives != "blocks" and not block.request)
-    return layout.without_automatic() if unknown and lay_out(base, rules).markers else layout
+def _by_markers(layout: Layout) -> Layout:
+    return Layout(layout.segments, False, layout.default_ttl)
 
 
 def _less_covered(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCaching]:
@@ -302,16 +292,15 @@ def _less_covered(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCach
         yield WeakerCaching("earlier", section, _uncovered(old, new), old, new)
     elif old.caches_history and rules.survives != "blocks":
         # A new conversation can read only an entry that ends before the turns.
-        had, has = old.prefix.without_automatic(), new.prefix.without_automatic()
+        had, has = _by_markers(old.prefix), _by_markers(new.prefix)
         if section := _first_less_covered(had, has, rules):
             yield WeakerCaching("unshared", section, _uncovered(had, has), old, new)
     for ttl in sorted(_lifetimes(old), reverse=True):
         if shorter := [other for other in _lifetimes(new) if other < ttl]:
             had, has = _lasting(old, ttl), _lasting(new, ttl)
             if section := _first_less_covered(had, has, rules):
-                yield WeakerCaching(
-                    "shorter", section, _uncovered(had, has), old, new, ttl, max(shorter)
-                )
+                lost = _uncovered(had, has)
+                yield WeakerCaching("shorter", section, lost, old, new, ttl, max(shorter))
                 break
 
 

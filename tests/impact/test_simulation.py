@@ -6,7 +6,7 @@ import random
 import pytest
 from pytest import approx
 
-from drift_bot.impact.deploy import extra_misses
+from drift_bot.impact.estimate import extra_misses
 from tests.impact.blocks import price, traffic
 
 TTL = 300

@@ -1,4 +1,4 @@
-"""What a change costs once, when it is deployed: the cached tokens that it loses."""
+"""What deploying a change does to the cached prefix, and what that costs once."""
 
 import math
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from drift_bot.block import Block
 from drift_bot.block.conversations import paired, recorded_requests
 from drift_bot.core.config.tables import Traffic
 from drift_bot.impact.layout import Layout, lay_out, shared_start
+from drift_bot.impact.model import Impact
 from drift_bot.impact.prices import Bill
 from drift_bot.impact.rules import Rules
 
@@ -25,8 +26,8 @@ _CASES = {
 }
 
 
-class Deploy:
-    """Going from base to head. Counts are in tokens, and a cost is None for want of traffic."""
+class Estimate:
+    """Counts the tokens that going from base to head loses, and gathers the report's figures."""
 
     def __init__(self, base: Block, head: Block, rules: Rules, traffic: Traffic) -> None:
         if (base.request is None) != (head.request is None):
@@ -34,6 +35,9 @@ class Deploy:
             base = replace(base, form=head.form)
         old, new = lay_out(base, rules), lay_out(head, rules)
         self.old, self.new, self.rules, self.traffic = old, new, rules, traffic
+        self.impact = Impact()
+        self.reasons: list[str] = []
+        """Why a figure is zero or missing."""
         self.is_estimate = traffic.prefix_tokens is None
         self.is_whole = not self.is_estimate or head.request is not None
         """We know the whole prefix, and not only its tools."""
@@ -68,6 +72,8 @@ class Deploy:
         else:
             self.surviving = min(self.cached, self._readable(shared, head))
         self.lost = self.cached - self.surviving if self.case in ("cold", "turned-off") else 0
+        self.is_free = self.case in ("off", "turned-on", "short")
+        """There is no cache to lose, whatever the prices."""
 
     def _readable(self, shared: int, head: Block) -> int:
         """What head can still read of base's entries, if `shared` bytes are equal."""
@@ -83,13 +89,62 @@ class Deploy:
                 tokens = unseen + rules.tokens(max(kept))
         return tokens if tokens >= rules.minimum_tokens else 0
 
-    def shared_prefix_usd(self, bill: Bill) -> float | None:
-        per_minute, wait = (
-            self.traffic.requests_per_minute,
-            self.traffic.seconds_to_first_token or 0,
-        )
+    def add_deploy(self, bill: Bill | None, *, once: bool, is_unstable: bool) -> None:
+        """With no prices there is no `bill`. `once` is False for a cache that keeps missing."""
+        impact, traffic = self.impact, self.traffic
+        if self.case == "intact" and not (once or is_unstable):
+            return
+        impact.tokens_lost, impact.tokens_surviving = self.lost, self.surviving
+        impact.tokens_estimated = self.is_estimate or 0 < self.surviving < self.cached
+        impact.growth_tokens = self.growth
+        if self.case == "intact" and is_unstable:
+            # The sides are alike, yet no process can read what another one wrote.
+            impact.tokens_lost, impact.tokens_surviving = self.cached, 0
+            return
+        self.reasons += self._why_it_may_be_free()
+        if bill and self.case in ("cold", "cold-history"):
+            impact.per_miss_usd = bill.charge("One miss", self.lost, bill.prefix.gap)
+            if once:
+                self._add_one_off(bill)
+        elif bill and self.case == "turned-off":
+            rate = bill.prefix.input - bill.prefix.read
+            impact.per_miss_usd = bill.charge("Each request, uncached", self.lost, rate)
+            impact.uncached_monthly_usd = bill.monthly("The prefix, uncached", self.lost, rate)
+        elif bill or self.is_free:
+            has_traffic = (traffic.requests_per_minute, traffic.open_conversations) != (None, None)
+            impact.per_miss_usd, impact.one_off_usd = 0.0, 0.0 if has_traffic and once else None
+
+    def _add_one_off(self, bill: Bill) -> None:
+        impact, traffic, reasons = self.impact, self.traffic, self.reasons
+        per_minute, count = traffic.requests_per_minute, traffic.open_conversations
+        knows_conversations = count == 0 or None not in (count, traffic.history_tokens)
+        if per_minute is None and not knows_conversations:
+            reasons.append("Set [traffic] to price the whole deploy.")
+            return
         if per_minute is None:
-            return None
+            reasons.append("The shared prefix is left out: set requests-per-minute.")
+        else:
+            impact.shared_prefix_usd = self._shared_prefix(bill, per_minute)
+        if knows_conversations:
+            impact.open_conversations_usd = self._open_conversations(bill, count or 0)
+        else:
+            keys = "open-conversations and history-tokens"
+            reasons.append(f"Open conversations are left out: set {keys}.")
+        if per_minute is not None and traffic.seconds_to_first_token is None:
+            reasons.append("Requests that miss together are left out: set seconds-to-first-token.")
+        parts = impact.shared_prefix_usd, impact.open_conversations_usd
+        impact.one_off_usd = round(math.fsum(filter(None, parts)), 8)
+
+        minutes, added = traffic.rollout_minutes, traffic.tokens_per_turn
+        if per_minute is None or minutes is None or added is None:
+            return
+        impact.rolling_bound_usd = 0.0
+        if self.new.caches_history:
+            factors = f"{per_minute:,g} requests a minute × {minutes:,g} minutes × {added:,} tokens"
+            label, tokens = "Rolling deploy, at most", per_minute * minutes * added
+            impact.rolling_bound_usd = bill.charge(label, tokens, bill.history.gap, factors)
+
+    def _shared_prefix(self, bill: Bill, per_minute: float) -> float:
         if self.cached < self.rules.minimum_tokens:
             bill.steps.append("Shared prefix: too short to be cached on its own, so $0")
             return 0.0
@@ -97,6 +152,7 @@ class Deploy:
         if load := self.rules.requests_per_minute_per_cache:
             caches = max(caches, math.ceil(per_minute / load))
             bill.steps.append(f"Caches: at least one for every {load} requests a minute")
+        wait = self.traffic.seconds_to_first_token or 0
         misses = extra_misses(per_minute, wait, caches, ttl)
         noun = "cache" if caches == 1 else "caches"
         life = f"a TTL of {ttl:,} s" if ttl else "no known TTL, so each cache is taken as warm"
@@ -107,10 +163,9 @@ class Deploy:
         factors = f"{misses:,.2f} misses × {self.lost:,} tokens"
         return bill.charge("Shared prefix", misses * self.lost, bill.prefix.gap, factors)
 
-    def open_conversations_usd(self, bill: Bill) -> float | None:
-        count, each = self.traffic.open_conversations, self.traffic.history_tokens
-        if count is None or each is None:
-            return 0.0 if count == 0 else None
+    def _open_conversations(self, bill: Bill, count: int) -> float:
+        if (each := self.traffic.history_tokens) is None:
+            return 0.0  # no conversation is open
         if not self.new.caches_history:
             bill.steps.append("Open conversations: the request does not cache its turns, so $0")
             return 0.0
@@ -119,26 +174,15 @@ class Deploy:
         factors = f"{count:,} × {each:,} tokens"
         return bill.charge("Open conversations", count * each, bill.history.gap, factors)
 
-    def rolling_bound_usd(self, bill: Bill) -> float | None:
-        per_minute, minutes = self.traffic.requests_per_minute, self.traffic.rollout_minutes
-        added = self.traffic.tokens_per_turn
-        if per_minute is None or minutes is None or added is None:
-            return None
-        if not self.new.caches_history:
-            return 0.0
-        factors = f"{per_minute:,g} requests a minute × {minutes:,g} minutes × {added:,} tokens"
-        tokens = per_minute * minutes * added
-        return bill.charge("Rolling deploy, at most", tokens, bill.history.gap, factors)
-
     def steps(self) -> Iterator[str]:
         """How the tokens were counted, and what was assumed."""
         rules = self.rules
         if self.case == "off":
             return
-        scope = (
-            "from the request" if self.is_whole else "tools only; prefix-tokens can add the rest"
-        )
         if self.is_estimate:
+            scope = "from the request"
+            if not self.is_whole:
+                scope = "tools only; prefix-tokens can add the rest"
             size = f"{rules.bytes_per_token:g} bytes each"
             yield f"Prefix: ~{self.cached:,} tokens at {size} ({scope})"
         else:
@@ -153,8 +197,7 @@ class Deploy:
         if not self.is_whole and rules.breakpoints == "required":
             yield "Assumed: your requests set a cache breakpoint. Without one, a change costs $0"
 
-    def reasons(self) -> Iterator[str]:
-        """Why the cost is zero, or may be."""
+    def _why_it_may_be_free(self) -> Iterator[str]:
         prompt, minimum = self._prompt, f"the {self.rules.minimum_tokens:,}-token minimum"
         error = prompt * _ESTIMATE_ERROR if self.is_estimate else 0
         is_close = abs(prompt - self.rules.minimum_tokens) < error
