@@ -26,7 +26,8 @@ PartKind = Literal["text", "call", "result", "reasoning", "other"]
 ToolChoice = Literal["auto", "none", "any", "one"]
 
 # These hold images, files and encrypted reasoning, whose bytes say nothing of their tokens.
-_OPAQUE_FIELD = r"data|bytes|url|image_url|file_data|signature|thoughtSignature|encrypted_content"
+_FILE_FIELDS = ("data", "bytes", "url", "image_url", "file_data")
+_OPAQUE_FIELDS = (*_FILE_FIELDS, "signature", "thoughtSignature", "encrypted_content")
 
 
 class BlockError(ValueError):
@@ -70,8 +71,7 @@ class Request:
     """Its calls to other agents earlier in the run, which a handoff passes on as history."""
 
 
-@dataclass(frozen=True)
-class PromptPart:
+class PromptPart(msgspec.Struct, frozen=True, dict=True):
     """One text, call, result or piece of reasoning, in the system prompt or in a turn.
 
     Requests share the parts of the turns that they repeat, so what is derived from one is cached.
@@ -114,7 +114,7 @@ class PromptPart:
 
 
 def _hashed_if_opaque(leaf: Json, key: str) -> Json:
-    if isinstance(leaf, str) and re.match(r"\S{200}", leaf) and re.fullmatch(_OPAQUE_FIELD, key):
+    if key in _OPAQUE_FIELDS and isinstance(leaf, str) and re.match(r"\S{200}", leaf):
         return sha256(compact(leaf))
     return leaf
 

@@ -7,39 +7,16 @@ their order, and how it is serialised.
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from drift_bot.block.encoding import Json, JsonObject, compact, first, map_leaves, strings, value_at
-from drift_bot.block.model import PromptPart, ScriptedCall
+from msgspec.structs import replace
+
+from drift_bot.block import Json, JsonObject, PromptPart, ScriptedCall, compact, first, read_table
+from drift_bot.block.encoding import map_leaves, strings, value_at
 
 UNKNOWN_TOOL = "drift_bot_no_such_tool"
 """What the invalid call names, in most frameworks."""
 _SCRIPTED = "<scripted>"
 _SEARCHED_CHARS = 2000
-
-# Most APIs have no field that says that a tool failed, so its words must tell.
-_OPENS_AS_ERROR = (
-    r"(?i)\s*(?:[^\w\s{\[]+\s*)?(?:(?:an |mcp |tool |\d+ validation )?errors?\b|exception\b"
-    r"|traceback\b|failed\b|unable to|could not|couldn't|[\w.]+(?:error|exception)[:(])"
-)
-_ERROR_FIELD = (
-    r"""["']error["']: ?["'{]|["']status["']: ?["'](?:error|failed)|"is_?[eE]rror": ?true"""
-)
-# What clients say of a closed port, a name that does not resolve, and the stand-in's 403.
-_NO_NETWORK = (
-    r"(?i:\[Errno -?\d+\]|\bE(?:CONN[A-Z]+|NOTFOUND|AI_AGAIN|NETUNREACH)\b|getaddrinfo"
-    r"|fetch failed|connect(?:ion)? ?(?:error|refused|reset|attempts failed)|max retries exceeded"
-    r"|name ?resolution|name or service not known|network is unreachable|ProxyError"
-    r"|cannot connect to|could not resolve host|\b403\b|forbidden|does not let a run reach)"
-)
-_DAY_OR_MONTH = (
-    r"\b(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b"
-    r"|(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*(?= \d))"
-)
-_DATE_OR_TIME = (
-    r"(?<!\d)(?:\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4}|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)"
-    rf"|(?:\b\d\d? )?{_DAY_OR_MONTH}(?: \d+)?"
-)
 
 
 def blanked(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> Iterator[PromptPart]:
@@ -90,12 +67,18 @@ def has_failed(result: JsonObject, *, offline: bool) -> bool:
         return True
     if str(value_at(output, "type")).startswith("error"):  # As the AI SDK's error-text is.
         return True
+    opening = rf"(?i)\s*(?:[^\w\s{{\[]+\s*)?(?:{_pattern('openings')})"
     for _, text in strings(output):
-        if re.match(_OPENS_AS_ERROR, text) or re.search(_ERROR_FIELD, text[:_SEARCHED_CHARS]):
+        if re.match(opening, text) or re.search(_pattern("fields"), text[:_SEARCHED_CHARS]):
             return True
-        if offline and re.search(_NO_NETWORK, text[:_SEARCHED_CHARS]):
+        if offline and re.search(_pattern("no_network"), text[:_SEARCHED_CHARS], re.I):
             return True
     return False
+
+
+def _pattern(name: str) -> str:
+    """One that matches any entry of a list in tool_results.toml."""
+    return "|".join(read_table("block/tool_results.toml")[name])
 
 
 def _retold_errors(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> str | None:
@@ -108,7 +91,7 @@ def _retold_errors(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -
         elif not call.valid and call.id:
             patterns.add(rf"{re.escape(call.id)}\b.*")
     if any(call.offline for call in calls) and not any(part.kind == "result" for part in turns):
-        patterns.add(f"{_NO_NETWORK}.*")
+        patterns.add(f"(?i:{_pattern('no_network')}).*")
     return f"(?m)^.*(?:{'|'.join(sorted(patterns))})" if patterns else None
 
 
@@ -163,4 +146,4 @@ def _without_dates(leaf: Json, key: str) -> Json:
     """A result may be reckoned from today, and compared with another day's. The format stays."""
     if key == "type" or not isinstance(leaf, str):
         return leaf
-    return re.sub(_DATE_OR_TIME, lambda found: re.sub(r"\w+", "#", found[0]), leaf)
+    return re.sub(_pattern("dates"), lambda found: re.sub(r"\w+", "#", found[0]), leaf)

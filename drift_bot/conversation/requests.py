@@ -1,7 +1,6 @@
 """Comparing two blocks whole: their tools, and every part of every request."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from drift_bot.block import Block, Finding, Form, Request, compact, edits, pointer, worst_first
 from drift_bot.block.conversations import Pair, comparable_pairs, paired, recorded_requests
@@ -25,12 +24,13 @@ def compare_blocks(
     rules = rules_for(choose_model(model, head.form, config.model), config.cache_rules)
     model = model or config.model
     of_tools = compare_tools(base, head, model)
+    all_pairs = paired(recorded_requests(base), recorded_requests(head))
     pairs = comparable_pairs(base, head)
     others = [
-        *_refusals(base, head, model),
+        *_refusals(base, head, all_pairs, model),
         *_instruction_changes(base, head),
         *cache_changes(base, head, rules),
-        *_course_changes(base, head),
+        *_history_changes(base, head, all_pairs),
         *_later_tool_changes(pairs, model),
         *_loaded_tool_changes(pairs, model),
     ]
@@ -46,13 +46,12 @@ def compare_blocks(
         if (finding.digest, finding.cause) not in seen:
             seen.add((finding.digest, finding.cause))
             findings.append(finding)
-    return replace(of_tools, findings=worst_first(findings))
+    return of_tools._replace(findings=worst_first(findings))
 
 
-def _refusals(base: Block, head: Block, model: str | None) -> Iterator[Finding]:
-    # A saved tool list says nothing of the requests.
-    if base.requests and head.requests and base.requests != head.requests:
-        pairs = paired(recorded_requests(base), recorded_requests(head))
+def _refusals(base: Block, head: Block, pairs: list[Pair], model: str | None) -> Iterator[Finding]:
+    # There are no pairs if a side is a saved tool list, which says nothing of the requests.
+    if pairs and base.requests != head.requests:
         partners = {new.number - 1: old.number - 1 for old, new in pairs}
         yield from request_findings([base, *base.later], [head, *head.later], partners, model)
 
@@ -64,13 +63,13 @@ def _instruction_changes(base: Block, head: Block) -> Iterator[Finding]:
         yield Finding.of("mcp-instructions", message, old, new, edits=edits(old, new))
 
 
-def _course_changes(base: Block, head: Block) -> Iterator[Finding]:
+def _history_changes(base: Block, head: Block, pairs: list[Pair]) -> Iterator[Finding]:
     """In how many requests there are, and in who keeps their history."""
     had, has = len(base.requests), len(head.requests)
-    if had and has and had != has:
+    if pairs and had != has:
         more = "more" if has > had else "fewer"
         yield Finding.of("request-count", f"the agent sends {more} requests", had, has)
-    for old, new in paired(recorded_requests(base), recorded_requests(head)):
+    for old, new in pairs:
         is_stored = new.form.has_stored_history
         if is_stored != old.form.has_stored_history:
             verb, state = ("now", "stored") if is_stored else ("no longer", "sent")

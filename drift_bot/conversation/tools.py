@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drift_bot.block import Block, Json, JsonObject, Tool, Verdict, Wording, compact, pointer, worst
+from drift_bot.block import ABSENT, Block, Finding, Json, JsonObject, Tool, Wording, compact
 from drift_bot.block.canonical import canonicalise
-from drift_bot.block.encoding import without
-from drift_bot.block.finding import ABSENT, Finding, change_verb, shortened, worst_first
+from drift_bot.block.encoding import pointer, without
+from drift_bot.block.finding import Verdict, change_verb, shortened, worst, worst_first
 from drift_bot.block.offsets import Divergence, divergence
 from drift_bot.block.schema.annotations import key_order
 from drift_bot.block.schema.changes import schema_changes
@@ -22,8 +22,7 @@ _ToolsByKey = dict[tuple[str, int], Tool]
 """The key is a tool's name, and how many tools before it have the same one."""
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     findings: tuple[Finding, ...]
     """Worst first."""
     divergence: Divergence | None = None

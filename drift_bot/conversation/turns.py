@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cache
-from itertools import chain
+from itertools import chain, zip_longest
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from drift_bot.dialects.turn_rules import current_replies
 from drift_bot.impact.rules import Rules
 
 _Parts = list[PromptPart]
+_Keys = list[bytes]
 _Change = tuple[PromptPart | None, PromptPart | None]
 """A part on base and on head. It is None on the side that lacks it."""
 
@@ -68,8 +69,8 @@ def turn_changes(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
 
 def _each_change(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
     """Each request repeats most of the one before it, so only what it adds is aligned."""
-    done_old: list[bytes] = []
-    done_new: list[bytes] = []
+    done_old: _Keys = []
+    done_new: _Keys = []
     for base, head in pairs:
         if base.turns == head.turns and base.said == head.said:
             continue
@@ -78,27 +79,30 @@ def _each_change(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
         if old_keys[: len(done_old)] != done_old or new_keys[: len(done_new)] != done_new:
             done_old, done_new = [], []
         unread = _unread_reasoning(base, rules) | _unread_reasoning(head, rules)
-        old, new = old[len(done_old) :], new[len(done_new) :]
-        for had, has in _differing(old_keys[len(done_old) :], new_keys[len(done_new) :]):
-            for before, after in _partners(old[had], new[has]):
-                yield _finding(before, after, is_unread=id(before or after) in unread)
+        had, has = _changed_middle(old_keys, new_keys, len(done_old), len(done_new))
+        for before, after in _aligned(old[had], new[has], old_keys[had], new_keys[has]):
+            yield _finding(before, after, is_unread=id(before or after) in unread)
         done_old, done_new = old_keys, new_keys
 
 
-def _differing(old: list[bytes], new: list[bytes]) -> Iterator[tuple[slice, slice]]:
-    """Each stretch of `old` with the stretch of `new` that has taken its place."""
-    start = common_prefix_length(old, new)
-    ending = common_prefix_length(old[start:][::-1], new[start:][::-1])
-    had, has = old[start : len(old) - ending], new[start : len(new) - ending]
-    if len(had) * len(has) <= _ALIGNED_PAIRS:
-        for tag, a, b, c, d in SequenceMatcher(None, had, has, autojunk=False).get_opcodes():
-            if tag != "equal":
-                yield slice(start + a, start + b), slice(start + c, start + d)
+def _changed_middle(old: _Keys, new: _Keys, old_start: int, new_start: int) -> tuple[slice, slice]:
+    """What is left of each list after its start, without the parts that both begin or end with."""
+    same = common_prefix_length(old[old_start:], new[new_start:])
+    old_start, new_start = old_start + same, new_start + same
+    ending = common_prefix_length(old[old_start:][::-1], new[new_start:][::-1])
+    return slice(old_start, len(old) - ending), slice(new_start, len(new) - ending)
+
+
+def _aligned(old: _Parts, new: _Parts, old_keys: _Keys, new_keys: _Keys) -> Iterator[_Change]:
+    if len(old) * len(new) > _ALIGNED_PAIRS:
+        for at, (had, has) in enumerate(zip_longest(old_keys, new_keys)):
+            if had != has:
+                yield from _partners(old[at : at + 1], new[at : at + 1])
         return
-    old, new = old[: start + len(had)], new[: start + len(has)]
-    for at in range(start, max(len(old), len(new))):
-        if old[at : at + 1] != new[at : at + 1]:
-            yield slice(at, min(at + 1, len(old))), slice(at, min(at + 1, len(new)))
+    matcher = SequenceMatcher(None, old_keys, new_keys, autojunk=False)
+    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if tag != "equal":
+            yield from _partners(old[old_start:old_end], new[new_start:new_end])
 
 
 def _partners(dropped: _Parts, added: _Parts) -> Iterator[_Change]:

@@ -12,7 +12,6 @@ This module answers a request, for the stand-in for the providers.
 # mypy: implicit-reexport
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
@@ -51,14 +50,12 @@ def purpose_of(request: Request) -> Literal["model", "embeddings", "side"] | Non
     return None
 
 
-def reply_to(
-    request: Request, answer: Answer, headers: Mapping[str, str], data: bytes = b""
-) -> Reply:
+def reply_to(request: Request, answer: Answer, headers: dict[str, str], data: bytes = b"") -> Reply:
     """`headers` are all of them, in lower case. `data` is the body, which may be no JSON."""
     if reply := _side_reply(request, data):
         return reply
     if dialect := dialect_at_path(request):
-        return dialect.reply(read(replace(request, headers={**headers, **request.headers})), answer)
+        return dialect.reply(read(replace(request, headers=headers | request.headers)), answer)
     return refusal(404, f"drift-bot's stand-in for the providers does not serve {request.path}")
 
 

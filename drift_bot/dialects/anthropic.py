@@ -25,8 +25,7 @@ def _recognises(body: JsonObject) -> bool:
 
 def thinking_of(model: str | None, thinking: Json, answer: Answer) -> str | None:
     """The text of the answer's thinking block, or None if it has no such block."""
-    kind = value_at(thinking, "type")
-    if not answer.reasons(model, None if kind is None else kind in ("enabled", "adaptive")):
+    if not answer.reasons(model, value_at(thinking, "type")):
         return None
     usual = "omitted" if re.search(MODELS["omits_thinking"], model or "") else "summarized"
     display = value_at(thinking, "display") or usual
@@ -102,8 +101,7 @@ def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
     # Gateways take a marker on a whole message, and the Messages API does not.
     for place, turn in _placed("messages", form.turns):
         if _marker_on(turn):
-            problem = "a cache marker on a message, and not on one of its blocks"
-            yield Refusal("misplaced-marker", problem, place)
+            yield _misplaced("a cache marker on a message, and not on one of its blocks", place)
     yield from turn_rules.unpaired_calls(form)
     yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_-]+")
     yield from turn_rules.empty_texts(form)
@@ -149,9 +147,7 @@ def marker_refusals(form: Form, to: Destination) -> Refusals:
     """
     blocks = _prompt_blocks(form)
     marked = {place: block for place, block in blocks if _marker_on(block)}
-    for place, block in marked.items():
-        if what := _uncacheable(block):
-            yield Refusal("misplaced-marker", f"a cache marker on {what}", place)
+    yield from _uncacheable(marked)
     for place, block in (marked | {"the top level": form.body}).items():
         marker = block.get("cache_control")
         has_lifetime = value_at(marker, "ttl") in (None, "5m", "1h")
@@ -161,21 +157,33 @@ def marker_refusals(form: Form, to: Destination) -> Refusals:
 
     if _marker_on(form.body):
         if to.host.name == "Bedrock" and "mantle" not in (form.request.host or ""):
-            problem = "a top-level cache marker on bedrock-runtime"
-            yield Refusal("misplaced-marker", problem, "the top level")
+            yield _misplaced("a top-level cache marker on bedrock-runtime", "the top level")
         # It stands for a marker on the last block, and adds nothing to one that is there.
         place, last = blocks[-1] if blocks else ("", {})
         if place not in marked:
             marked["the top level"] = form.body
         elif _lasts_an_hour(last) != _lasts_an_hour(form.body):
             problem = "the top-level cache marker and the last block's have different lifetimes"
-            yield Refusal("misplaced-marker", problem, place)
+            yield _misplaced(problem, place)
     for earlier, later in pairwise(marked):
         if _lasts_an_hour(marked[later]) and not _lasts_an_hour(marked[earlier]):
-            problem = "a one-hour cache marker after a five-minute one"
-            yield Refusal("misplaced-marker", problem, later)
+            yield _misplaced("a one-hour cache marker after a five-minute one", later)
     if len(marked) > _MOST_MARKERS:
         yield Refusal("too-many-markers", f"more than {_MOST_MARKERS} cache markers", list(marked))
+
+
+def _uncacheable(marked: dict[str, JsonObject]) -> Refusals:
+    for place, block in marked.items():
+        if block.get("defer_loading"):
+            yield _misplaced("a cache marker on a deferred tool", place)
+        elif block.get("type") in ("thinking", "redacted_thinking"):
+            yield _misplaced("a cache marker on a thinking block", place)
+        elif block.get("text") == "":
+            yield _misplaced("a cache marker on an empty text block", place)
+
+
+def _misplaced(problem: str, place: str) -> Refusal:
+    return Refusal("misplaced-marker", problem, place)
 
 
 def _prompt_blocks(form: Form) -> list[tuple[str, JsonObject]]:
@@ -201,14 +209,6 @@ def _marker_on(block: JsonObject) -> Json:
 
 def _lasts_an_hour(block: JsonObject) -> bool:
     return bool(value_at(_marker_on(block), "ttl") == "1h")
-
-
-def _uncacheable(block: JsonObject) -> str | None:
-    if block.get("defer_loading"):
-        return "a deferred tool"
-    if block.get("type") in ("thinking", "redacted_thinking"):
-        return "a thinking block"
-    return "an empty text block" if block.get("text") == "" else None
 
 
 def _tool_refusals(document: Document, to: Destination) -> Refusals:

@@ -14,8 +14,7 @@ _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean
 
 def _reply(form: Form, answer: Answer) -> Reply:
     content: list[JsonObject] = []
-    switch = value_at(form.body, "thinking", "type")
-    if answer.reasons(form.model, None if switch is None else switch == "enabled"):
+    if answer.reasons(form.model, value_at(form.body, "thinking", "type")):
         content.append({"type": "thinking", "thinking": answer.thought})
     message: JsonObject = {"role": "assistant", "content": content}
     if answer.calls:

@@ -9,7 +9,6 @@ import re
 import struct
 import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -26,8 +25,7 @@ def serial_id(number: int) -> str:
     return f"driftbot{number:04}"
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(msgspec.Struct, frozen=True):
     name: str
     arguments: JsonObject
     truncated: bool = False
@@ -39,15 +37,13 @@ class Call:
         return text[:-1] if self.truncated else text
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(msgspec.Struct, frozen=True):
     """One turn of the model, in no API's words: reasoning, then text, then calls."""
 
     text: str = "ok"
     calls: tuple[Call, ...] = ()
     number: int = 0
     """Makes its ids unique. LangGraph, for one, replaces a message that has a known id."""
-    may_reason: bool = True
     not_before: float = 0
     """It is held back until then, on the monotonic clock."""
     rank: str = ""
@@ -66,11 +62,11 @@ class Answer:
     def calls_by_id(self) -> list[tuple[str, Call]]:
         return list(zip(self.call_ids, self.calls, strict=True))
 
-    def reasons(self, model: str | None, asked: bool | None) -> bool:
-        """`asked` is None where the request turns reasoning neither on nor off."""
-        if asked is None:
-            asked = bool(re.search(MODELS["reasons_unasked"], (model or "").lower()))
-        return self.may_reason and asked
+    def reasons(self, model: str | None, *switches: Json) -> bool:
+        """`switches` are the request's settings for reasoning. One that is not given is None."""
+        if all(switch is None for switch in switches):
+            return bool(re.search(MODELS["reasons_unasked"], (model or "").lower()))
+        return any(switch not in (None, False, "none", "disabled") for switch in switches)
 
     @property
     def thought(self) -> str:

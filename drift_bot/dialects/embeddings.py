@@ -12,14 +12,11 @@ from drift_bot.block import Block, Form, Json, JsonObject, Request, compact, val
 from drift_bot.block.encoding import camel_value_at, first, objects, without
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import MODELS, Destination
+from drift_bot.dialects.read_settings import FIELDS
 
 _TEXT_KEYS = (
     *("input", "inputs", "texts", "inputText", "prompt", "values"),
     *("content", "requests", "instances"),
-)
-_DIMENSION_FIELDS = (
-    *("dimensions", "outputDimension", "outputDimensionality"),
-    *("parameters.outputDimensionality", "embedContentConfig.outputDimensionality"),
 )
 _LARGEST_DIMENSION = 8192
 
@@ -42,7 +39,7 @@ def _settings(body: JsonObject) -> JsonObject:
 
 
 def _dimension(form: Form) -> int:
-    for name in _DIMENSION_FIELDS:
+    for name in FIELDS["embedding_size"]:
         asked = camel_value_at(form.body, *name.split("."))
         if isinstance(asked, int) and 0 < asked <= _LARGEST_DIMENSION:
             return asked

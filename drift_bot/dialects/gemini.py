@@ -3,18 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from drift_bot.block import (
-    Block,
-    Form,
-    Json,
-    JsonObject,
-    compact,
-    first,
-    objects,
-    pointer,
-    value_at,
-)
-from drift_bot.block.encoding import as_object, camel_case, camel_keys, camel_value_at, children
+from drift_bot.block import Block, Form, Json, JsonObject, compact, first, pointer, value_at
+from drift_bot.block.encoding import as_object, camel_case, camel_keys, camel_value_at, objects
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.dialects import field_rules, schema_rules, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
@@ -57,8 +47,7 @@ def _generate_content(form: Form, answer: Answer) -> Reply:
 
 def _interaction(form: Form, answer: Answer) -> Reply:
     steps: list[Json] = []
-    level = value_at(form.body, "generation_config", "thinking_level")
-    if answer.reasons(form.model, True if level else None):
+    if answer.reasons(form.model, value_at(form.body, "generation_config", "thinking_level")):
         steps.append({"type": "thought", "signature": answer.signature})
     if answer.text:
         steps.append({"type": "model_output", "content": [{"type": "text", "text": answer.text}]})
@@ -163,14 +152,20 @@ def outside_schema_subset(raw: Json, to: Destination | None = None, where: str =
             yield _unsupported(f"a list as {keyword}", {key: value}, where)
         elif keyword == "enum" and is_list and not all(isinstance(each, str) for each in value):
             yield _unsupported("an enum value that is not a string", {key: value}, where)
-        elif keyword == "items":
-            yield from outside_schema_subset(value, to, where + pointer(key))
-        elif keyword in (("anyOf", "oneOf") if is_list else ("properties", "defs")):
-            for step, child in children(value):
-                yield from outside_schema_subset(child, to, where + pointer(key, step))
+        else:
+            for step, child in _subschemas(keyword, value):
+                yield from outside_schema_subset(child, to, where + pointer(key) + step)
     yield from schema_rules.required_undeclared(given, where)
     if str(given.get("type")).lower() == "array" and "items" not in given:
         yield Refusal("array-without-items", "an array without items", raw, where, reported=True)
+
+
+def _subschemas(keyword: str, value: Json) -> list[tuple[str, Json]]:
+    if keyword in ("anyOf", "oneOf") and isinstance(value, list):
+        return [(pointer(index), child) for index, child in enumerate(value)]
+    if keyword in ("properties", "defs"):
+        return [(pointer(name), child) for name, child in as_object(value).items()]
+    return [("", value)] if keyword == "items" else []
 
 
 def _unsupported(what: str, value: Json, where: str) -> Refusal:

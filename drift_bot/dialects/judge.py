@@ -62,9 +62,8 @@ def _request_refusals(block: Block, model: str | None) -> list[Refusal]:
 
 def _at_host(found: Refusals, to: Destination) -> list[Refusal]:
     """A rule of the API's maker is certain only at a host that is known to enforce it."""
-    if to.has_known_rules:
-        return [each._replace(host=to.host.name) for each in found]
-    return [each._replace(host=to.host.name, uncertain=True) for each in found]
+    host, is_unknown = to.host.name, not to.has_known_rules
+    return [each._replace(host=host, uncertain=each.uncertain or is_unknown) for each in found]
 
 
 def _not_in_partner(head: Refusals, base: Refusals, taken: Container[object]) -> Refusals:

@@ -18,8 +18,7 @@ def _respell(body: JsonObject) -> JsonObject:
 
 def _reply(form: Form, answer: Answer) -> Reply:
     said: JsonObject = {}
-    think = form.body.get("think")
-    if answer.reasons(form.model, None if think is None else bool(think)):
+    if answer.reasons(form.model, form.body.get("think")):
         said["thinking"] = answer.thought
     if form.path.endswith("/generate"):
         said["response"] = answer.text

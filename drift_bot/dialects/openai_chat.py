@@ -1,25 +1,13 @@
 """OpenAI's Chat Completions, which most other servers copy."""
 
-from drift_bot.block import Block, Form, JsonObject, as_object, objects, value_at, without
+from drift_bot.block import Block, Form, JsonObject, as_object, objects, without
 from drift_bot.block.schema.document import Document
 from drift_bot.dialects import anthropic, field_rules, gemini, schema_rules, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination, maker_of
+from drift_bot.dialects.read_settings import values_of
 
 USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
-# How a request to OpenAI, vLLM, DeepSeek, OpenRouter and their like turns reasoning on or off.
-_REASONING_SWITCHES = (
-    *("reasoning_effort", "reasoning.effort", "reasoning.enabled", "reasoning.max_tokens"),
-    *("thinking.type", "enable_thinking", "chat_template_kwargs.enable_thinking"),
-)
-
-
-def asks_for_reasoning(body: JsonObject) -> bool | None:
-    """None where the request does not say."""
-    switches = [value_at(body, *name.split(".")) for name in _REASONING_SWITCHES]
-    if all(switch is None for switch in switches):
-        return None
-    return any(switch not in (None, False, "none", "disabled") for switch in switches)
 
 
 def tool_calls(answer: Answer) -> list[JsonObject]:
@@ -39,7 +27,7 @@ def completion(form: Form, answer: Answer) -> JsonObject:
     elif answer.calls:
         finish = "tool_calls"
         message[finish] = tool_calls(answer)
-    if answer.reasons(form.model, asks_for_reasoning(form.body)):
+    if answer.reasons(form.model, *values_of(form.body, "reasoning_switch")):
         _add_reasoning(message, form, answer)
     choice = {"index": 0, "message": message, "finish_reason": finish}
     return {

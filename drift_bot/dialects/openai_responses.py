@@ -8,6 +8,7 @@ from drift_bot.dialects import field_rules, openai_chat, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import Destination
 from drift_bot.dialects.read_prompt import loaded_tools
+from drift_bot.dialects.read_settings import values_of
 
 _ID_PREFIXES = {"function_call": "fc", "message": "msg", "reasoning": "rs"}
 _USAGE = {
@@ -66,10 +67,10 @@ def _compacted(form: Form, answer: Answer) -> Iterator[JsonObject]:
 def _output_items(form: Form, answer: Answer) -> Iterator[JsonObject]:
     included = "reasoning.encrypted_content" in str(form.body.get("include"))
     summarised = value_at(form.body, "reasoning", "summary")
-    asked = openai_chat.asks_for_reasoning(form.body)
-    if asked is None and (included or summarised):
-        asked = True
-    reasons = answer.reasons(form.model, asked)
+    switches = values_of(form.body, "reasoning_switch")
+    if (included or summarised) and all(switch is None for switch in switches):
+        switches = [True]  # A client asks for these only if it expects the model to reason.
+    reasons = answer.reasons(form.model, *switches)
     if reasons:
         summary = [{"type": "summary_text", "text": answer.thought}] if summarised else []
         # The SDK's types say that the encrypted content comes without being asked for.

@@ -7,16 +7,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from drift_bot.block import Block, BlockError, BlockTooLarge, Breakpoint, Dialect, Request, Tool
 from drift_bot.block.encoding import Json, JsonObject, as_object, first, objects, value_at, without
-from drift_bot.block.model import (
-    Block,
-    BlockError,
-    BlockTooLarge,
-    Breakpoint,
-    Dialect,
-    Request,
-    Tool,
-)
 from drift_bot.dialects.read_prompt import loaded_tools, split_marker
 from drift_bot.dialects.read_request import is_request, read
 from drift_bot.dialects.read_settings import kept_headers
@@ -32,9 +24,8 @@ _GEMINI_SCHEMAS = ("parameters", "parametersJsonSchema", "parameters_json_schema
 _MCP_FORWARDED = ("name", "description", "inputSchema")
 
 
-def parse_block(document: Json, path: str | None = None) -> Block:
-    """Read a tool list, a `tools/list` reply, a request body that was sent to `path`, a list of
-    bodies, or what `saved_form` gives."""
+def parse_block(document: Json) -> Block:
+    """Read a tool list, a `tools/list` reply, one or more bodies, or what `saved_form` gives."""
     if (requests := _saved_requests(document)) is not None:
         return parse_requests(requests)
     _check_depth(document)
@@ -46,7 +37,7 @@ def parse_block(document: Json, path: str | None = None) -> Block:
     for reply in (body, as_object(body.get("result"))):
         if _is_mcp_reply(reply):
             return _parse_mcp_reply(reply)
-    request, listed = Request(body, path), _listed_tools(body)
+    request, listed = Request(body), _listed_tools(body)
     if is_request(body) and (listed is not None or read(request).turns_key):
         return _parse_request(request)
     if listed is None:
@@ -288,10 +279,8 @@ def _builtin(name: str, dialect: Dialect, path: _Path, value: JsonObject) -> Too
 def _flat_tool(item: JsonObject, dialect: Dialect, path: _Path, *schema_keys: str) -> Tool:
     """A tool with no envelope, whose schema is under the first of `schema_keys` that it has."""
     schema_path = first((key,) for key in schema_keys if item.get(key) is not None)
-    tool = Tool(_name(item, path), dialect, path, item, item, schema_path)
-    if dialect == "gemini" and schema_path == ("parameters",):
-        return replace(tool, has_typed_schema=True)
-    return tool
+    typed = dialect == "gemini" and schema_path == ("parameters",)
+    return Tool(_name(item, path), dialect, path, item, item, schema_path, has_typed_schema=typed)
 
 
 def _members(item: JsonObject, key: str, path: _Path) -> list[tuple[JsonObject, _Path]]:

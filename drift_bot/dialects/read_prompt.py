@@ -6,8 +6,9 @@ block, a null and a missing field, the order of a message's keys. A field that i
 
 import marshal
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from drift_bot.block.encoding import Json, JsonObject, camel_keys, first, objects, without
 from drift_bot.block.model import SYSTEM_KEYS, SYSTEM_ROLES, PartKind, PromptPart

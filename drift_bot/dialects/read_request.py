@@ -25,7 +25,7 @@ from drift_bot.dialects import (
 )
 from drift_bot.dialects.dialect import Dialect
 from drift_bot.dialects.read_prompt import prompt_parts, without_markers
-from drift_bot.dialects.read_settings import MODEL_HEADERS, OUTPUT_SCHEMA_FIELDS
+from drift_bot.dialects.read_settings import MODEL_HEADERS, values_of
 
 # The first that fits a request reads it.
 DIALECTS = (
@@ -45,8 +45,6 @@ DIALECTS = (
 )
 
 _TURN_KEYS = ("messages", "input", "contents")
-# Each of these refers to turns that the provider has stored.
-_STORED_HISTORY = r"previous_(response|interaction)_id|conversation(_id)?|cached(C|_c)ontent"
 _CONVERSATION_IN_PATH = r"(?<=/conversations/)[^/]+"
 
 
@@ -79,9 +77,10 @@ def read(request: Request) -> Form:
     system = [body[key] for key in SYSTEM_KEYS if body.get(key)]
     system += takewhile(lambda turn: value_at(turn, "role") in SYSTEM_ROLES, turns)
 
-    formats = [value_at(body, *name.split(".")) for name in OUTPUT_SCHEMA_FIELDS]
+    formats = values_of(body, "output_schema")
     schemas = [each for each in formats if each not in (None, {"type": "text"})]
     mime_type = camel_value_at(body, "generationConfig", "responseMimeType")
+    is_stored = any(values_of(body, "stored_history")) or re.search(_CONVERSATION_IN_PATH, path)
     tool_choice, chosen_tool = _tool_choice(body)
     if path.endswith(("/cachedContents", "/compact")):
         tool_choice = "none"  # These take tools, but no model answers them.
@@ -98,7 +97,7 @@ def read(request: Request) -> Form:
         system=list(map(without_markers, system)),
         output_schema=schemas if len(schemas) > 1 else first(schemas),
         wants_json=bool(schemas) or mime_type == "application/json",
-        has_stored_history=_has_stored_history(body, path),
+        has_stored_history=bool(is_stored),
         tool_choice=tool_choice,
         chosen_tool=chosen_tool,
         parallel_calls=_allows_parallel_calls(body),
@@ -139,12 +138,6 @@ def _endpoint(path: str, model: str | None) -> str:
     path = path.replace("/converse-stream", "/converse").replace("-with-response-stream", "")
     path = re.sub(_CONVERSATION_IN_PATH, "{conversation}", path)
     return path.replace(f"/{model}", "/{model}") if model else path
-
-
-def _has_stored_history(body: JsonObject, path: str) -> bool:
-    if re.search(_CONVERSATION_IN_PATH, path) or value_at(body, "thread", "previous_message_id"):
-        return True
-    return any(value and re.fullmatch(_STORED_HISTORY, key) for key, value in body.items())
 
 
 def _tool_choice(body: JsonObject) -> tuple[ToolChoice, str | None]:

@@ -13,22 +13,18 @@ from drift_bot.block.encoding import as_object, plain_number, read_table
 BETAS = "beta features"
 """The name of the setting that lists them, wherever the request asks for them."""
 MODEL_HEADERS = ("ai-language-model-id", "ai-model-id")
-# Gemini takes each name in camel case or in snake case.
-_GEMINI_OUTPUT = ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema")
-OUTPUT_SCHEMA_FIELDS = (
-    *("output_config.format", "output_format", "outputConfig.textFormat"),
-    *("response_format", "responseFormat", "text.format"),
-    *(f"generationConfig.{key}" for key in _GEMINI_OUTPUT),
-    *(f"generation_config.{key}" for key in _GEMINI_OUTPUT),
-)
-# Bedrock and Vertex take in the body what Anthropic takes in a header.
-_BETA_FIELDS = ("anthropic_beta", "betas", "additionalModelRequestFields.anthropic_beta")
+FIELDS: dict[str, list[str]] = read_table("dialects/fields.toml")
 _NO_SETTINGS = ("model", "modelId", "cache_control", "tools", "toolConfig.tools", *SYSTEM_KEYS)
 # This is an allow-list, so that no credential is ever stored.
 _KEPT_HEADER = (
     rf"[a-z-]+-beta|{'|'.join(MODEL_HEADERS)}|x-vertex-ai-llm-[a-z-]*request-type"
     r"|x-amzn-bedrock-(guardrail[a-z]*|performanceconfig-latency|service-tier)"
 )
+
+
+def values_of(body: JsonObject, name: str) -> list[Json]:
+    """What a body has at each of the paths that fields.toml lists under `name`, or None."""
+    return [value_at(body, *path.split(".")) for path in FIELDS[name]]
 
 
 class SettingsEntry(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
@@ -57,7 +53,7 @@ def entries_for(model: str) -> SettingsEntries:
 
 def settings_of(form: Form, entries: SettingsEntries) -> JsonObject:
     """By dotted name, without those that are ignored or that only spell out the API's default."""
-    ignored = {*_NO_SETTINGS, *OUTPUT_SCHEMA_FIELDS, *_BETA_FIELDS, form.turns_key or ""}
+    ignored = {*_NO_SETTINGS, *FIELDS["output_schema"], *FIELDS["betas"], form.turns_key or ""}
     if not (form.body.get("tools") and form.body.get("functions")):
         ignored.add("functions")  # It is the tool list, unless there is a `tools` too.
     unordered: list[str] = []
@@ -132,8 +128,7 @@ def _headers(form: Form) -> dict[str, str]:
 
 def betas_of(form: Form) -> list[str]:
     given = [value for name, value in _headers(form).items() if name.endswith("-beta")]
-    for name in _BETA_FIELDS:
-        value = value_at(form.body, *name.split("."))
+    for value in values_of(form.body, "betas"):
         given += value if isinstance(value, list) else [value or ""]
     betas = {beta.strip() for beta in ",".join(map(str, given)).split(",")}
     return sorted(betas - {""})

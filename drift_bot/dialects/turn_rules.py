@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby, takewhile
 
 from drift_bot.block import Form, Json, PromptPart, children, objects, value_at
 from drift_bot.dialects.dialect import ID_PATTERN, Refusal, Refusals
 
 _Parts = list[PromptPart]
-_SIGNATURE_KEYS = r"signature|thoughtSignature|thought_signature|encrypted_content|data"
+_SIGNATURES = ("signature", "thoughtSignature", "thought_signature", "encrypted_content", "data")
 
 
 def unpaired_calls(form: Form, *, results_first: bool = True, by_id: bool = True) -> Refusals:
@@ -38,23 +38,24 @@ def by_reports(found: Refusals) -> Refusals:
 def _unpaired(before: _Parts, after: _Parts, in_time: _Parts, by_id: bool) -> Refusals:
     """`in_time` is as much of `after` as stands where the API wants results."""
     calls = [part for part in before if part.kind == "call" or part.content.get("type") == "custom"]
-    for part in _left_over(filter(_is_result, after), calls, by_id):
+    for part in _left_over(list(filter(_is_result, after)), calls, by_id):
         yield about_call(part, "result-without-call", "a tool result without its call")
-    for part in _left_over(calls, filter(_is_result, in_time), by_id):
+    for part in _left_over(calls, list(filter(_is_result, in_time)), by_id):
         yield about_call(part, "call-without-result", "a tool call not followed by its result")
 
 
-def _left_over(parts: Iterable[PromptPart], partners: Iterable[PromptPart], by_id: bool) -> _Parts:
+def _left_over(parts: _Parts, partners: _Parts, by_id: bool) -> Iterator[PromptPart]:
+    """The parts that have no partner with the same id, or failing that the same tool's name."""
+
     def key(part: PromptPart) -> str:
         call_id = part.content.get("id", part.call_id)
         return str(call_id if by_id and call_id is not None else part.content.get("name"))
 
-    unused, left = Counter(map(key, partners)), []
+    unused = Counter(map(key, partners))
     for part in parts:
         unused[key(part)] -= 1
         if unused[key(part)] < 0:
-            left.append(part)
-    return left
+            yield part
 
 
 def _is_result(part: PromptPart) -> bool:
@@ -142,10 +143,10 @@ def lost_reasoning(base: Form, head: Form) -> Refusals:
 
 def _signed_in(value: Json) -> Iterator[tuple[str, str]]:
     """Each signature with the text that it signs. Our ids are numbered anew on each side."""
-    if isinstance(value, dict) and "inlineData" in value:
+    if value_at(value, "inlineData") is not None:
         return  # An image has `data` too.
     for key, member in children(value):
-        if isinstance(member, str) and member and re.fullmatch(_SIGNATURE_KEYS, str(key)):
+        if key in _SIGNATURES and isinstance(member, str) and member:
             text = str(value.get("thinking") or value.get("text") or "")
             yield re.sub(ID_PATTERN, "<id>", member), re.sub(ID_PATTERN, "<id>", text)
         elif key != "arguments":

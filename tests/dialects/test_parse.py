@@ -58,7 +58,7 @@ def test_the_divergence_counts_bytes():
 
 
 def test_the_model_is_read_from_an_encoded_path():
-    form = parse_block({"messages": [], "tools": []}, "/model/us.m-v1%3A0/converse").form
+    form = parse_block({"body": {"messages": []}, "path": "/model/us.m-v1%3A0/converse"}).form
     assert form.model == "us.m-v1:0"
 
 
