@@ -1,250 +1,343 @@
-"""Finds the tool that a call names, and sorts the call into valid, rejected, legacy or hybrid."""
+"""Finds the tool that a call names, and sorts the call into valid, rejected, legacy or hybrid.
+
+A field is legacy if it is gone, deprecated, or named in `[history.replacements]`.
+"""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
-from functools import cached_property
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.model import Block, Tool
-from drift_bot.block.schema.document import Document, reachable
-from drift_bot.block.schema.values import GAVE_UP
-from drift_bot.block.validate import Validator
-from drift_bot.core.config.tables import History
-from drift_bot.history.fields import (
-    LegacyReason,
-    ToolFields,
-    carries,
-    is_deprecated,
-    replacements_in,
-)
+from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
+from drift_bot.block.schema.evaluate import Evaluator
+from drift_bot.block.schema.keywords import COMBINATORS
+from drift_bot.block.schema.values import CannotTell
+from drift_bot.core.config.tables import FieldNames, History
+from drift_bot.core.errors import InputError
 from drift_bot.history.formats import StoredCall
-
-CallKind = Literal["valid", "rejected", "legacy", "hybrid", "unchecked"]
+from drift_bot.history.model import LegacyReason
 
 WHOLE_TOOL = ""
 """Stands for a field's name when the tool itself is removed or deprecated."""
-_SHAPES = 256
+
+_MOST_LEVELS = 20_000
+_REMEMBERED = 256
+_ONE_BY_ONE = {"type", "properties", "required", "additionalProperties"}
+"""A schema with no other keyword judges each parameter by itself."""
 _UNKNOWN_NAMES = 100
 _NAME_CHARS = 64
-_OTHER_NAMES = "(other names)"
-
+_LONGEST_NAME = 256
 # As in "mcp__logs__search", "logs__search", "default_api.search" and the AI SDK's "tool-search".
 _HOST_PREFIX = re.compile(r"tool-|(?:mcp__)?.+?(?:__|[.:/])")
-_LONGEST_NAME = 256
-_WORD = re.compile(r"""([\w-]+(?:\.[\w-]+)*)(\(|\s*\{|\\*["'>]|\s+Action Input)?""")
-"""With what follows it, if that makes it look like a call and not like prose."""
-_UNLIKE_A_WORD = re.compile(r"[_.\d-]|[a-z][A-Z]")
+# Providers drop the `deprecated` keyword, so people also say it first in the description.
+_SAYS_DEPRECATED = re.compile(r"\W{0,9}deprecated\b", re.IGNORECASE)
+_SAME_VALUE = COMBINATORS | {"then", "else", "dependentSchemas"}
+_KIND_BY_FIT = {True: "valid", False: "rejected", None: "unchecked"}
+
+_Step = str | int
+"""A property's name, or one of the two constants below."""
+_ITEMS, _OTHER_KEYS = 0, 1
+_STEPS = {"items": _ITEMS, "prefixItems": _ITEMS}
+_STEPS |= {"additionalProperties": _OTHER_KEYS, "patternProperties": _OTHER_KEYS}
 
 
-class CallOutcome(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
+class Outcome(msgspec.Struct, frozen=True, gc=False):
     """Made from the schemas' words alone, so that few are distinct and all can be shown."""
 
     tool: str
-    kind: CallKind
-    fields: tuple[tuple[str, LegacyReason], ...] = ()
+    kind: str
+    """One of valid, rejected, legacy, hybrid and unchecked."""
     rejection: str | None = None
     """Why the new tools reject the call, which they may do to a legacy one as well."""
+    fields: tuple[tuple[str, LegacyReason], ...] = ()
     newly_rejected: bool = False
     """It is rejected, and the old tools accepted it."""
     undecided: bool = False
-    outdated: bool = False
-    """It is newly rejected and has no new field, as after a narrowing."""
+    is_old: bool = False
+    """It is legacy or hybrid, or newly rejected with no new field, as after a narrowing."""
 
-    @property
-    def is_old(self) -> bool:
-        return self.outdated or self.kind in ("legacy", "hybrid")
+
+class _Level(NamedTuple):
+    """An object or array in the arguments. Arrays add nothing to a field's dotted name."""
+
+    legacy: dict[str, LegacyReason]
+    below: "dict[_Step, _Level]"
 
 
 class ToolClassifier:
+    """Judges the calls to one tool, which may be on only one side."""
+
     def __init__(self, name: str, old: Tool | None, new: Tool | None, settings: History) -> None:
-        self.name, self._old, self.new, self._settings = name, old, new, settings
-        self._by_shape: dict[Hashable, CallOutcome] = {}
+        self.name = name
+        # Each is a list of the root schema, and is empty where the side lacks the tool.
+        self.old = [Document(old).root] if old else []
+        self.new = [Document(new).root] if new else []
+        self._evaluator = Evaluator()
+        self.parameters = set(_members(_branches(self.old + self.new)))
 
-    @cached_property
-    def fields(self) -> ToolFields:
-        assert self.new
-        return ToolFields(self._old, self.new)
+        self.replacements: dict[str, tuple[str, ...]] = {}
+        for field, names in settings.replacements.items():
+            # A bare field applies to each tool that declares one of its replacements.
+            if not isinstance(names, dict) and any(_has(self.new, n) for n in _several(names)):
+                self.replacements[field] = _several(names)
+        if new and isinstance(own := settings.replacements.get(name), dict):
+            self.replacements |= {field: _several(names) for field, names in own.items()}
 
-    @cached_property
-    def replacements(self) -> dict[str, tuple[str, ...]]:
-        return replacements_in(self._settings, self.name, self.fields) if self.new else {}
+        self._whole: dict[str, LegacyReason] = {}
+        if new is None or _is_marked(new.declaration):
+            self._whole[WHOLE_TOOL] = "deprecated" if new else "removed"
+        self.legacy: dict[str, LegacyReason] = dict.fromkeys(self.replacements, "replaced")
+        """By dotted name. A definition that is used twice is named after its first use."""
+        self.legacy |= self._whole
+        self._added: set[str] = set()
+        self.is_complete = True
+        self._root = self._find_legacy_fields()
+        self.is_changed = bool(self.legacy or (old and new and old.schema != new.schema))
 
-    @cached_property
-    def _whole(self) -> dict[str, LegacyReason]:
-        """Why the tool itself is legacy, if it is."""
-        if self.new is None:
-            return {WHOLE_TOOL: "removed"}
-        return {WHOLE_TOOL: "deprecated"} if is_deprecated(self.new) else {}
+        self._outcomes: dict[Hashable, Outcome] = {}
+        self._summarisers = []
+        if all(root.keys() <= _ONE_BY_ONE for root in self.old + self.new):
+            remembered = lru_cache(_REMEMBERED, typed=True)
+            self._summarisers = [remembered(partial(self._summary, r)) for r in self.new + self.old]
 
-    @cached_property
-    def legacy(self) -> dict[str, LegacyReason]:
-        if self.new is None:
-            return self._whole
-        named: dict[str, LegacyReason] = dict.fromkeys(self.replacements, "replaced")
-        return self._whole | named | self.fields.legacy
+    def _find_legacy_fields(self) -> _Level | None:
+        """Walks both schemas in step, breadth first. A recursive one gives levels in a cycle."""
+        top = _Level({}, {})
+        levels: dict[tuple[frozenset[Schema], ...], _Level] = {}
+        queue: list[tuple[_Level, _Step, list[Schema], list[Schema], str]]
+        queue = [(top, _ITEMS, self.old, self.new, "")]
+        for parent, step, old, new, prefix in queue:
+            had, has = sides = _branches(old), _branches(new)
+            if any(UNRESOLVED in schema for schema in has) or not has:
+                continue
+            if sides in levels:
+                parent.below[step] = levels[sides]
+                continue
+            if len(levels) == _MOST_LEVELS:
+                self.is_complete = False
+                continue
+            level = parent.below[step] = levels[sides] = _Level({}, {})
+            before, after = _members(had), _members(has)
+            for key in sorted(before | after, key=lambda key: (isinstance(key, int), key)):
+                if isinstance(key, int):
+                    inner = prefix if key == _ITEMS else f"{prefix}*."
+                    queue.append((level, key, before[key], after[key], inner))
+                    continue
+                if self.old and not before[key]:
+                    self._added.add(prefix + key)
+                if all(map(_is_deprecated, after[key])):
+                    why: LegacyReason = "deprecated" if after[key] else "removed"
+                    level.legacy[key] = self.legacy[prefix + key] = why
+                else:
+                    queue.append((level, key, before[key], after[key], f"{prefix}{key}."))
+        return top.below.get(_ITEMS)
 
-    @property
-    def is_changed(self) -> bool:
-        differs = self._old and self.new and self._old.schema != self.new.schema
-        return bool(differs or self.legacy)
-
-    @cached_property
-    def _old_validator(self) -> Validator | None:
-        return Validator(self._old) if self._old else None
-
-    @cached_property
-    def _new_validator(self) -> Validator | None:
-        return Validator(self.new) if self.new else None
-
-    def outcome(self, arguments: Json) -> CallOutcome:
-        """Cached by `Validator.shape`. The old tool matters only to rejections."""
-        old, new = self._old_validator, self._new_validator
-        shape = new and new.shape(arguments)
-        found = self._by_shape.get(shape) or self._remember(shape, arguments)
-        if found.rejection and shape and old:
-            before = old.shape(arguments)
-            both = before and (shape, before)
-            return self._by_shape.get(both) or self._remember(both, arguments)
-        return found
-
-    def _remember(self, shape: Hashable, arguments: Json) -> CallOutcome:
+    def outcome(self, arguments: Json) -> Outcome:
+        """Calls repeat most of their values, so flat ones are looked up by a summary of each."""
+        summary: tuple[Hashable, ...] = ()
         try:
-            found = self._work_out(arguments)
-        except GAVE_UP:
-            return CallOutcome(self.name, "unchecked", undecided=True, outdated=True)
-        if shape and len(self._by_shape) < _SHAPES:
-            self._by_shape[shape] = found
-        return found
+            for summarise in self._summarisers if type(arguments) is dict else ():
+                summary += tuple(map(summarise, arguments, arguments.values()))
+                if known := self._outcomes.get(summary):
+                    return known
+        except (TypeError, CannotTell):  # An array or object has no hash.
+            summary = ()
+        try:
+            outcome = self._work_out(arguments)
+        except RecursionError:
+            return Outcome(self.name, "unchecked", undecided=True, is_old=True)
+        if summary and len(self._outcomes) < _REMEMBERED:
+            # The old tool's half of the summary matters only if the new tool rejects the call.
+            self._outcomes[summary if outcome.rejection else summary[: len(arguments)]] = outcome
+        return outcome
 
-    def _work_out(self, arguments: Json) -> CallOutcome:
-        accepted, rejection = self._check(arguments)
-        used = self.fields.used_by(arguments) if self.new else {}
-        used |= self._whole
-        hybrid = False
-        for old, new in self.replacements.items():
-            if carries(arguments, old):
-                used[old] = self.legacy[old]
-                hybrid = hybrid or any(carries(arguments, name) for name in new)
-        before = self._accepted_before(arguments) if accepted is False else False
-        kind: CallKind
-        if used:
-            kind = "hybrid" if hybrid else "legacy"
-        elif accepted is None:
-            kind = "unchecked"
-        else:
-            kind = "valid" if accepted else "rejected"
-        return CallOutcome(
-            self.name,
-            kind,
-            tuple(sorted(used.items())),
-            rejection,
-            newly_rejected=bool(before),
-            undecided=accepted is None or before is None,
-            outdated=bool(before) and not used and not self._has_new_field(arguments),
-        )
+    def _summary(self, root: Schema, key: str, value: Json) -> Hashable:
+        """All that one side makes of one parameter and that can bear on a call's outcome."""
+        schema = root.get("properties", {}).get(key, root.get("additionalProperties"))
+        return key, value is None, self._evaluator.first_failure(schema, value) if schema else None
 
-    def _has_new_field(self, arguments: dict[str, Json]) -> bool:
-        """An open object accepted such a field too, but only the new tools lead to it."""
-        return any(carries(arguments, name) for name in self.fields.added)
+    def _work_out(self, arguments: Json) -> Outcome:
+        used = dict(self._whole)
+        _find_used(self._root, arguments, "", used)
+        kind = "legacy"
+        for field, successors in self.replacements.items():
+            if _carries(arguments, field):
+                used[field] = self.legacy[field]
+                if any(_carries(arguments, name) for name in successors):
+                    kind = "hybrid"
+        fits, rejection = self._check(self.new, arguments)
+        fitted = self._check(self.old, arguments)[0] if rejection else False
+        if not used:
+            kind = _KIND_BY_FIT[fits]
+        # An open object accepted a new field too, but only the new tools lead a model to send it.
+        is_old = used or (fitted and not any(_carries(arguments, name) for name in self._added))
+        fields, undecided = tuple(sorted(used.items())), fits is None or fitted is None
+        return Outcome(self.name, kind, rejection, fields, bool(fitted), undecided, bool(is_old))
 
-    def _check(self, arguments: Json) -> tuple[bool | None, str | None]:
-        """Whether the new tool accepts them (None if that cannot be told), and why not."""
-        if self._new_validator is None:
+    def _check(self, side: list[Schema], arguments: Json) -> tuple[bool | None, str | None]:
+        """Whether one side accepts them (None if that cannot be told), and why not."""
+        if not side:
             return False, "the tool is gone"
         if arguments is None:  # free text
             return True, None
         if type(arguments) is not dict:
             return False, "the arguments are not a JSON object"
-        accepted, error = self._new_validator.check(arguments)
-        return accepted, self._reason(*error, arguments) if error else None
+        try:
+            failure = self._evaluator.first_failure(side[0], arguments)
+        except CannotTell:
+            return None, None
+        return (False, _reason(*failure, arguments)) if failure else (True, None)
 
-    def _accepted_before(self, arguments: Json) -> bool | None:
-        if (validator := self._old_validator) is None:
-            return False
-        return arguments is None or (type(arguments) is dict and validator.accepts(arguments))
-
-    def _reason(self, keyword: str, location: str, arguments: Json) -> str:
-        assert self.new
-        if location:
-            return f'fails "{keyword}" at {location}'
-        if keyword == "required":
-            missing = [key for key in self.new.schema.get("required", ()) if key not in arguments]
-            if missing and missing[0]:
-                return f"lacks {missing[0]}, which is required"
-        if keyword == "additionalProperties":
-            return "has a field that is not declared"
-        return f'fails "{keyword}"'
+    def could_take(self, value: Json) -> bool:
+        """Whether it is an object with one of the tool's parameters, old or new."""
+        return isinstance(value, dict) and not self.parameters.isdisjoint(value)
 
 
-class Classifier:
+class Classifier(dict[str, ToolClassifier]):
+    """Has each tool of either side, by its name."""
+
     def __init__(self, old: Block | None, new: Block, settings: History) -> None:
-        old_tools = old.tools if old else ()
-        before = {tool.name: tool for tool in old_tools}
+        before = {tool.name: tool for tool in old.tools} if old else {}
         after = {tool.name: tool for tool in new.tools}
-        self.tools = {
-            name: ToolClassifier(name, before.get(name), after.get(name), settings)
-            for name in after | before
-        }
-        changed = (name for name, tool in self.tools.items() if tool.is_changed)
-        self.names = ToolNames([*before.values(), *after.values()], changed)
-        self._unknown: set[str] = set()
-
-    def outcome(self, call: StoredCall) -> CallOutcome:
-        if (tool := self.names.resolve(call.name)) is not None:
-            return self.tools[tool].outcome(call.arguments)
-        name = _OTHER_NAMES if call.guessed else self._shown(call.name)
-        return CallOutcome(name, "rejected", rejection="there is no such tool")
-
-    def _shown(self, name: str) -> str:
-        """Models sometimes write the arguments into the name, so only a plain name is kept."""
-        is_plain = len(name) <= _NAME_CHARS and name.replace("-", "_").isidentifier()
-        if is_plain and len(self._unknown) < _UNKNOWN_NAMES:
-            self._unknown.add(name)
-        return name if name in self._unknown else _OTHER_NAMES
-
-
-class ToolNames:
-    """The tools' names, as hosts prefix them and as text mentions them."""
-
-    def __init__(self, tools: Iterable[Tool], changed: Iterable[str]) -> None:
-        self._tools: dict[str, list[Tool]] = {}
-        for tool in tools:
-            self._tools.setdefault(tool.name, []).append(tool)
-        self.all = frozenset(self._tools)
-        self.changed = sorted(changed, key=len, reverse=True)
+        for name in after | before:
+            self[name] = ToolClassifier(name, before.get(name), after.get(name), settings)
+        self.changed = [name for name, tool in self.items() if tool.is_changed]
+        """Only a tool that changed can have an old shape."""
+        self.changed.sort(key=len, reverse=True)
         names = "|".join(map(re.escape, self.changed)) or "(?!)"
         self.may_name_changed = re.compile(names).search
-        """Only a tool that changed can have an old shape. This is quick enough for every text."""
+        """This is quick enough for every text."""
         self.changed_in = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])").findall
-        """Those in a text, or in a longer name such as "logs_search"."""
-        self._parameters: dict[str, set[str]] = {}
+        """The changed tools in a text, or in a longer name such as "logs_search"."""
+        self._unknown: set[str] = set()
 
     def resolve(self, name: str) -> str | None:
         """The tool that a name means, whatever a host put before it."""
-        if name in self.all:
-            return name
-        prefix = _HOST_PREFIX.match(name) if len(name) <= _LONGEST_NAME else None
-        if prefix and (bare := name[prefix.end() :]) in self.all:
-            return bare
-        return None
+        prefix = name not in self and len(name) <= _LONGEST_NAME and _HOST_PREFIX.match(name)
+        bare = name[prefix.end() :] if prefix else name
+        return bare if bare in self else None
 
-    def could_take(self, tool: str, value: Json) -> bool:
-        """Whether it is an object with one of the tool's parameters, old or new."""
-        if tool not in self._parameters:
-            roots = (Document(each).root for each in self._tools[tool])
-            self._parameters[tool] = set()
-            for schema in reachable(roots, ("allOf", "anyOf", "oneOf")):
-                self._parameters[tool].update(schema.get("properties", ()))
-        return isinstance(value, dict) and not self._parameters[tool].isdisjoint(value)
+    def outcome(self, call: StoredCall) -> Outcome:
+        if (tool := self.resolve(call.name)) is not None:
+            return self[tool].outcome(call.arguments)
+        # Models sometimes write the arguments into the name, so only a plain name is shown.
+        is_plain = len(call.name) <= _NAME_CHARS and call.name.replace("-", "_").isidentifier()
+        if is_plain and not call.guessed and len(self._unknown) < _UNKNOWN_NAMES:
+            self._unknown.add(call.name)
+        name = call.name if call.name in self._unknown and not call.guessed else "(other names)"
+        return Outcome(name, "rejected", "there is no such tool")
 
-    def mentioned(self, texts: list[str], in_prose: bool) -> Iterator[str]:
-        """The tools that the texts name. `in_prose` says that they are the model's words."""
-        yield from filter(None, map(self.resolve, texts))
-        for word, as_call in dict.fromkeys(_WORD.findall("\0".join(texts))):
-            tool = self.resolve(word) or next(filter(word.endswith, self.changed_in(word)), None)
-            # A model may say which tool it used, and a tool may be named after a common word.
-            if tool and (as_call or (not in_prose and _UNLIKE_A_WORD.search(tool))):
-                yield tool
+    def check_config(self, settings: History, *, has_old: bool) -> None:
+        """A mistyped name would match no call, and so read as a migration that is over."""
+        tools = {name: tool for name, tool in self.items() if tool.new}
+        for key, value in settings.replacements.items():
+            if not isinstance(value, dict):
+                _check_replacement(key, _several(value), list(tools.values()), has_old)
+            elif key not in tools:
+                advice = 'Put a dotted field in quotes: "a.b" = ["c"]'
+                raise _mistake(f"no new tool is named {key}. {advice}")
+            else:
+                for field, names in value.items():
+                    _check_replacement(field, _several(names), [tools[key]], has_old)
+        for name, tool in tools.items():
+            if not tool.is_complete:
+                limit = f"the limit of {_MOST_LEVELS:,} subschemas"
+                raise InputError(f"the tool {name} has more than {limit}.")
+
+
+def _check_replacement(
+    field: str, successors: tuple[str, ...], tools: list[ToolClassifier], has_old: bool
+) -> None:
+    if not successors:
+        raise _mistake(f"{field} has no replacement. Name one, or leave it out")
+    for name in successors:
+        if not any(_has(tool.new, name) for tool in tools):
+            raise _mistake(f"the new tools have no field {name}. Check its spelling")
+    if has_old and not any(_has(tool.old + tool.new, field) for tool in tools):
+        raise _mistake(
+            f"neither the old nor the new tools have a field {field}. Check its spelling"
+        )
+
+
+def _mistake(message: str) -> InputError:
+    return InputError(f"[history.replacements]: {message}.")
+
+
+def _several(names: FieldNames) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names
+
+
+def _reason(keyword: str, schema: Schema, arguments: Json) -> str:
+    """Why a call is rejected, in words that come from the schema and never from the call."""
+    if schema.pointer:
+        return f'fails "{keyword}" at {schema.pointer}'
+    missing = [key for key in schema.get("required", ()) if key not in arguments]
+    if keyword == "required" and missing and missing[0]:
+        return f"lacks {missing[0]}, which is required"
+    if keyword == "additionalProperties":
+        return "has a field that is not declared"
+    return f'fails "{keyword}"'
+
+
+def _branches(schemas: Iterable[Schema]) -> frozenset[Schema]:
+    """The schemas, with all their branches that may describe the same value."""
+    return frozenset(reachable(schemas, _SAME_VALUE))
+
+
+def _members(schemas: Iterable[Schema]) -> dict[_Step, list[Schema]]:
+    """What describes each property, the items and the other keys. Empty for any other step."""
+    found: dict[_Step, list[Schema]] = defaultdict(list)
+    for schema in schemas:
+        for keyword, name, child in schema.children():
+            if keyword in _STEPS:
+                found[_STEPS[keyword]].append(child)
+            elif keyword == "properties" and not child.is_false:
+                found[str(name)].append(child)
+    return found
+
+
+def _has(schemas: list[Schema], field: str) -> bool:
+    """Whether the schemas declare the field with this dotted name."""
+    for step in field.split("."):
+        items = _members(_branches(schemas))[_ITEMS]
+        schemas = _members(_branches(schemas + items))[step]
+    return bool(schemas)
+
+
+def _is_deprecated(schema: Schema) -> bool:
+    return any(_is_marked(each.notes) for each in reachable([schema], ("allOf",)))
+
+
+def _is_marked(notes: dict[str, Json]) -> bool:
+    said = _SAYS_DEPRECATED.match(str(notes.get("description")))
+    return notes.get("deprecated") is True or bool(said)
+
+
+def _find_used(level: _Level | None, value: Json, at: str, found: dict[str, LegacyReason]) -> None:
+    """Adds each legacy field in the value to `found`. `at` is the start of their dotted names."""
+    if level and type(value) is list:
+        for item in value:
+            _find_used(level.below.get(_ITEMS), item, at, found)
+    elif level and type(value) is dict:
+        for key, member in value.items():
+            if key in level.legacy:
+                # Strict mode makes a model send null for a field that it does not use.
+                if member is not None or level.legacy[key] == "removed":
+                    found[at + key] = level.legacy[key]
+            elif isinstance(member, (dict, list)):
+                # An undeclared key is the caller's data, so it stays out of the name.
+                step, name = (key, key) if key in level.below else (_OTHER_KEYS, "*")
+                _find_used(level.below.get(step), member, f"{at}{name}.", found)
+
+
+def _carries(arguments: Json, field: str) -> bool:
+    """Whether the field with this dotted name has a value other than null."""
+    if type(arguments) is not dict:
+        return type(arguments) is list and any(_carries(item, field) for item in arguments)
+    first, dot, rest = field.partition(".")
+    return arguments.get(field) is not None or (bool(dot) and _carries(arguments.get(first), rest))

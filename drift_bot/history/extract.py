@@ -3,19 +3,21 @@
 import json
 import re
 from collections import Counter
+from functools import lru_cache
 
 import msgspec
 
 from drift_bot.block.encoding import Json
+from drift_bot.block.request import SYSTEM_KEYS
 from drift_bot.core.config.tables import History
-from drift_bot.history import formats, walker
+from drift_bot.history import formats
 from drift_bot.history.classify import Classifier
+from drift_bot.history.context import LABEL_KEYS, METADATA_KEYS, Context, ContextReader, Paths
 from drift_bot.history.formats import Node, StoredCall
-from drift_bot.history.hidden_calls import HiddenCall, Leftovers
-from drift_bot.history.model import Unreadable
-from drift_bot.history.walker import Context, Walker
+from drift_bot.history.hidden_calls import HiddenCall, HiddenCalls, trace_key
+from drift_bot.history.reader import Unreadable
 
-# What is known of a place in a record, as bits. (`enum.Flag` is several times slower.)
+# What is known of a place in a record, and of all below it. (`enum.Flag` is several times slower.)
 _QUOTED = 1
 """A call here may be an example or a copy, so it counts only if it has a provider's id."""
 _NOT_THE_MODELS = 2
@@ -24,8 +26,9 @@ _PROSE = 4
 """The model's own words, in which it may say which tool it used."""
 _RESULT = _QUOTED | _NOT_THE_MODELS
 _PLACES_BY_KEY = {
-    **dict.fromkeys((*walker.METADATA_KEYS, "tools", "functions", "text"), _QUOTED),
-    **dict.fromkeys(formats.PROMPT_KEYS, _NOT_THE_MODELS),
+    **dict.fromkeys((*METADATA_KEYS, "tools", "functions", "text"), _QUOTED),
+    **dict.fromkeys((*SYSTEM_KEYS, "system_instructions", "system_prompt"), _NOT_THE_MODELS),
+    **dict.fromkeys(("systemPrompt", "tool_choice", "toolChoice", "tool_config"), _NOT_THE_MODELS),
     **dict.fromkeys((*formats.RESULT_KEYS, "toolConfig"), _RESULT),
 }
 _PLACES_BY_SPEAKER = {
@@ -33,14 +36,18 @@ _PLACES_BY_SPEAKER = {
     **dict.fromkeys(("user", "human", "system", "developer", "tool", "function"), _NOT_THE_MODELS),
     **dict.fromkeys(("user-prompt", "system-prompt"), _NOT_THE_MODELS),
 }
-_LABEL_KEYS = frozenset({"role", *walker.TIME_KEYS, *walker.CONVERSATION_KEYS})
+_RESULT_CONTENT_KEYS = ("content", "output", "result", "response", "artifact")
 
-# Besides whole bodies, proxies keep event streams as strings.
+# Log shippers and database exports keep a body as a string. Proxies keep event streams so too.
 _MAY_HOLD_JSON = ("{", "[", "event:", "data:")
 _STARTS_LIKE_JSON = re.compile(r'[\[\s]*(\{\s*)?"')
 _EVENT_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 _MENTIONS_A_CALL = re.compile(r'"(?:tool_use|toolUse|function_?[cC]all|tool-call|arg(?:ument)?s)"')
+# A model's span says why the reply ended, even when its content is not recorded.
+_ENDED_IN_A_CALL = re.compile(r"(finish|stop)_?[rR]easons?\W+tool[_-](call|use)")
 
+_TOOL_LIST = re.compile(r"(allowed|active|available|enabled)?_?tool(s|_?names)", re.IGNORECASE)
+_NO_CONTEXT = Context()
 _CALLS_IN_A_MESSAGE = 128
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
@@ -50,11 +57,10 @@ class Sending(msgspec.Struct, gc=False):
 
     key: int
     """The same for every sending of one call."""
+    unsure: bool
+    """A new call with the same arguments could get that key too."""
     call: StoredCall
     context: Context
-    unique_id: str | None = None
-    unsure: bool = False
-    """A new call with the same arguments could get that key too."""
 
 
 class Extracted(msgspec.Struct, gc=False):
@@ -66,173 +72,202 @@ class Extracted(msgspec.Struct, gc=False):
     hidden: list[HiddenCall] = []
 
 
-class _Plan(msgspec.Struct, frozen=True):
-    """What is worth trying on an object, which its keys alone tell."""
+class _Plan(msgspec.Struct):
+    """What follows from an object's keys alone. A log repeats a few sets of keys."""
 
-    names_trace: bool
-    """It has a start time and a trace id, as a span does."""
-    speaker_key: str | None
-    may_be_call: bool
-    may_be_other: bool
-    """It may be a result, a piece of a stream, a list of calls or a definition."""
-    may_be_span: bool
-    may_offer_tools: bool
+    is_flattened: bool
+    is_notable: bool
+    context_paths: list[Paths]
     tools_as_keys: tuple[str, ...]
-    children: tuple[tuple[str, int], ...]
-    """Each key to go into, with what it tells of its place."""
+    members: list[tuple[str, int, bool]]
+    """Each key to go into, what it tells of its place, and whether it may list the tools."""
 
 
-class Extractor(Walker[_Plan]):
+class Extractor:
     def __init__(self, settings: History, classifier: Classifier) -> None:
-        super().__init__(settings)
-        self._classifier = classifier
-        self._names = classifier.names
+        self._contexts = ContextReader(settings)
+        self._tools = classifier
         self._keys = _CallKeys()
+        self._hidden = HiddenCalls(classifier)
+        self._plan_for = lru_cache(maxsize=1024)(self._work_out_plan)
+
+    def _work_out_plan(self, keys: tuple[str, ...]) -> _Plan:
+        members = []
+        for key in keys:
+            if key not in LABEL_KEYS:
+                members.append((key, _PLACES_BY_KEY.get(key, 0), bool(_TOOL_LIST.fullmatch(key))))
+        named = tuple(key for key in keys if key in self._tools)
+        is_notable, paths = not formats.NOTABLE_KEYS.isdisjoint(keys), self._contexts.paths_in(keys)
+        return _Plan(formats.is_flattened(keys), is_notable, paths, named, members)
 
     def extract(self, record: Json | Unreadable) -> Extracted:
         if isinstance(record, Unreadable):
             return Extracted(hidden=[HiddenCall(record.problem)])
-        self._found = Extracted()
-        self._leftovers = Leftovers(self._classifier, self._found.hidden)
+        found = self._found = Extracted()
+        self._hidden.clear()
+        self._texts: dict[int, list[str]] = {0: [], _PROSE: []}
         self._keys.turns = None
-        if not self.walk(record):
+        try:
+            self._visit(record, _NO_CONTEXT, 0)
+            self._check_texts(0, None, has_calls=bool(found.sendings or found.spans))
+            if self._hidden:
+                found.hidden = self._hidden.without_copies(self._calls(0))
+        except RecursionError:  # Strings hold JSON of their own, and dotted keys add levels.
             return Extracted(hidden=[HiddenCall("is nested too deeply")])
-        return self._found
+        return found
 
-    def end_record(self) -> None:
-        self._leftovers.finish()
+    def _calls(self, start: int) -> list[StoredCall]:
+        return [sending.call for sending in self._found.sendings[start:]]
 
-    def plan_for(self, keys: tuple[str, ...], names_trace: bool) -> _Plan:
-        children = [(key, _PLACES_BY_KEY.get(key, 0)) for key in keys if key not in _LABEL_KEYS]
-        return _Plan(
-            names_trace=names_trace,
-            speaker_key=formats.speaker_key(keys),
-            may_be_call=not formats.CALL_KEYS.isdisjoint(keys),
-            may_be_other=not formats.OTHER_KEYS.isdisjoint(keys),
-            may_be_span=not formats.SPAN_KEYS.isdisjoint(keys),
-            may_offer_tools=any(map(formats.OFFERED_TOOLS.fullmatch, keys)),
-            tools_as_keys=tuple(key for key in keys if key in self._names.all),
-            children=tuple(children),
-        )
+    def _check_texts(self, first_call: int, trace: str | None, has_calls: bool) -> None:
+        """Look for more calls in the texts of a record or span."""
+        for place, texts in self._texts.items():
+            if not has_calls:
+                self._hidden.check_mentions(texts, trace, is_prose=bool(place))
+            for text in texts:
+                if self._tools.may_name_changed(text):
+                    self._hidden.check_text(text, self._calls(first_call), trace)
 
-    def visit_list(self, items: list[Json], context: Context, place: int) -> None:
-        first = items[0] if items else None
-        if type(first) is dict and ("role" in first or "parts" in first) and not place & _QUOTED:
-            self._keys.start_turns(items)
-        for position, item in enumerate(items):
-            self.visit(item, context, place, position)
+    def _add_text(self, text: str, place: int) -> None:
+        if not place & _NOT_THE_MODELS:
+            self._texts[place & _PROSE].append(text)
 
-    def visit_string(self, text: str, context: Context, place: int, position: int | None) -> None:
+    def _visit(self, value: Json, context: Context, place: int) -> None:
+        if type(value) is dict:
+            self._visit_object(value, context, place, False)
+        elif type(value) is list and value:
+            is_turn = type(value[0]) is dict and ("role" in value[0] or "parts" in value[0])
+            if is_turn and not place & _QUOTED:
+                self._keys.start_turns(value)
+            for item in value:
+                if type(item) is dict:
+                    self._visit_object(item, context, place, True)
+                else:
+                    self._visit(item, context, place)
+        elif type(value) is str:
+            self._visit_string(value, context, place)
+
+    def _visit_string(self, text: str, context: Context, place: int) -> None:
         if _STARTS_LIKE_JSON.match(text):
             if (value := formats.decoded(text)) is not text:
-                self.visit(value, context, place)
+                self._visit(value, context, place)
                 return
             if not place & _QUOTED and _MENTIONS_A_CALL.search(text):
                 problem = "holds calls in a string that is not whole JSON"
-                self._found.hidden.append(HiddenCall(problem))
+                self._hidden.append(HiddenCall(problem))
         elif text.startswith(_MAY_HOLD_JSON) and (events := _EVENT_DATA.findall(text)):
-            self.visit_list(list(map(formats.decoded, events)), context, place)
+            self._visit(list(map(formats.decoded, events)), context, place)
             return
-        if not place & _NOT_THE_MODELS:
-            texts = self._leftovers.prose if place & _PROSE else self._leftovers.texts
-            texts.append(text)
+        self._add_text(text, place)
 
-    def visit_object(
-        self,
-        node: Node,
-        plan: _Plan,
-        outer: Context,
-        own: Context | None,
-        place: int,
-        position: int | None,
-    ) -> None:
-        context = own or outer
-        if own and not place & _QUOTED:
+    def _visit_object(self, node: Node, outer: Context, place: int, is_listed: bool) -> None:
+        context, plan = outer, self._plan_for(tuple(node))
+        if plan.is_flattened:
+            node = formats.unflattened(node)
+            plan = self._plan_for(tuple(node))
+        if plan.context_paths:
+            context = self._contexts.read(node, plan.context_paths, outer, is_listed)
+        speaker = node.get("role")
+        if speaker is None and "content" in node:
+            speaker = node.get("part_kind") or node.get("type")  # Pydantic AI's and LangChain's
+        if context is not outer and not place & _QUOTED:
             is_outermost = not place and outer.time is None and not outer.conversation
             if context.trace:
                 self._found.spans.append(context)
-            elif is_outermost or context.time == outer.time:  # a deeper date may be a flight's
+            elif is_outermost or context.time == outer.time:  # A deeper date may be a flight's.
                 self._found.contexts.append(context)
-            # One record may be a whole export. Its spans or rows must not vouch for each other.
-            is_row = position is not None and is_outermost and not plan.speaker_key
-            if is_row or plan.names_trace:
-                with self._leftovers.apart(node, context.trace):
-                    self._interpret(node, plan, context, place)
+            if context.is_span or (is_listed and is_outermost and speaker is None):
+                self._visit_row(node, plan, context, place)
                 return
-        if plan.speaker_key and (by := _PLACES_BY_SPEAKER.get(str(node[plan.speaker_key]))):
-            place |= by
+        if type(speaker) is str and speaker in _PLACES_BY_SPEAKER:
+            place |= _PLACES_BY_SPEAKER[speaker]
             self._note(context)
-        if plan.may_be_call or plan.may_be_other or plan.may_be_span:
+        if plan.is_notable:
             self._interpret(node, plan, context, place)
         else:
-            self._visit_children(node, plan, context, place)
+            self._visit_members(node, plan, context, place)
+
+    def _visit_row(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
+        """One record may be a whole export. Its spans or rows must not vouch for each other."""
+        outer_texts, self._texts = self._texts, {0: [], _PROSE: []}
+        first_call = len(self._found.sendings)
+        self._interpret(node, plan, context, place)
+        has_calls = len(self._found.sendings) > first_call
+        self._check_texts(first_call, context.trace, has_calls)
+        if context.trace and not has_calls and _ENDED_IN_A_CALL.search(str(node)):
+            problem = "is a span in which the model called a tool, but the call was not recorded"
+            self._hidden.append(HiddenCall(problem, trace_key(context.trace)))
+        self._texts = outer_texts
 
     def _interpret(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
         """Decide what kind of object it is, and visit the parts of it that may hold calls."""
-        if plan.may_be_other and formats.is_result(node):
-            for content in filter(None, map(node.get, formats.RESULT_CONTENT_KEYS)):
+        if formats.is_result(node):
+            for content in filter(None, map(node.get, _RESULT_CONTENT_KEYS)):
                 self._visit_result(content, context)
-        elif plan.may_be_other and formats.is_fragment(node):
-            self._leftovers.add_fragment(node, context.trace)
-        elif plan.may_be_span and formats.span_kind(node) == "tool":
+        elif formats.is_fragment(node):
+            self._add_fragment(node, context)
+        elif formats.is_tool_span(node):
             self._visit_tool_span(node, plan, context, place)
-        elif plan.may_be_call and (call := formats.call_in(node)):
+        elif call := formats.call_in(node):
             self._add_call(call, context, place)
             if output := node.get("output") or node.get("result"):  # as the AI SDK keeps it
                 self._visit_result(output, context)
-        elif "tool_calls" in node and formats.lists_its_calls(node):
-            self.visit(node["tool_calls"], context, place)
-            self.visit(node.get("invalid_tool_calls"), context, place)
+        elif formats.lists_its_calls(node):
+            self._visit(node["tool_calls"], context, place)
+            self._visit(node.get("invalid_tool_calls"), context, place)
             # Calls that the provider ran itself are only in the content.
-            self.visit(node.get("content"), context, place | _QUOTED)
+            self._visit(node.get("content"), context, place | _QUOTED)
         elif formats.is_definition(node):
-            self._visit_children(node, plan, context, place | _NOT_THE_MODELS)
-        elif not formats.is_schema(node):
-            self._visit_children(node, plan, context, place)
+            self._visit_members(node, plan, context, place | _NOT_THE_MODELS)
+        elif "properties" not in node or node.get("type") != "object":  # A schema holds no call.
+            self._visit_members(node, plan, context, place)
 
-    def _visit_children(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
-        named = plan.tools_as_keys
-        texts = self._leftovers.prose if place & _PROSE else self._leftovers.texts
-        for key, own_place in plan.children:
-            child = node[key]
-            kind = type(child)
+    def _visit_members(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
+        tools, named = self._tools, plan.tools_as_keys
+        for key, own_place, may_list_tools in plan.members:
+            kind = type(member := node[key])
             if own_place == _RESULT:
-                self._visit_result(child, context)
-            elif kind is str:
-                if child in self._names.all:
-                    named += (child,)
-                if child.startswith(_MAY_HOLD_JSON):
-                    self.visit_string(child, context, place | own_place, None)
-                elif not (place | own_place) & _NOT_THE_MODELS:
-                    texts.append(child)
-            elif kind is list:
-                if not (plan.may_offer_tools and formats.offers(key, child)):
-                    self.visit_list(child, context, place | own_place)
+                self._visit_result(member, context)
+            elif kind is str and not member.startswith(_MAY_HOLD_JSON):
+                if member in tools:
+                    named += (member,)
+                if not (place | own_place) & _NOT_THE_MODELS:
+                    self._texts[place & _PROSE].append(member)
             elif kind is dict and key == "delta":
-                self._leftovers.add_fragment(child, context.trace)
-            elif kind is dict:
-                self.visit(child, context, place | own_place)
+                self._add_fragment(member, context)
+            elif not (may_list_tools and kind is list and formats.are_tools(member)):
+                self._visit(member, context, place | own_place)
         if named and place & _RESULT != _RESULT and not formats.is_definition(node):
-            self._leftovers.add_object(node, named, context.trace, not place & _NOT_THE_MODELS)
+            self._check_named(node, named, context, place)
+
+    def _check_named(
+        self, node: Node, named: tuple[str, ...], context: Context, place: int
+    ) -> None:
+        """It has tools' names as keys or values, so any of its members could be the arguments."""
+        for tool in named:
+            for value in filter(self._tools[tool].could_take, map(formats.decoded, node.values())):
+                self._hidden.check_arguments(tool, value, context.trace)
+            if type(node.get(tool)) is dict and not formats.is_definition(node[tool]):
+                self._add_text(tool, place & ~_PROSE)
 
     def _visit_result(self, value: Json, context: Context) -> None:
         """A tool that is itself an agent may return its calls. Most results name no tool."""
-        if self._names.may_name_changed(str(value)):
-            self.visit(value, context, _RESULT)
+        if self._tools.may_name_changed(str(value)):
+            self._visit(value, context, _RESULT)
 
     def _visit_tool_span(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
         call = formats.tool_run(node)
-        tool = self._names.resolve(call.name) if call else None
+        tool = self._tools.get(self._tools.resolve(call.name) or "") if call else None
         # Some tracers record a wrapper in place of the arguments: {"args": [], "kwargs": {}}.
-        if call and tool and (not call.arguments or self._names.could_take(tool, call.arguments)):
+        if call and tool and (not call.arguments or tool.could_take(call.arguments)):
             self._keys.turns = None
             self._add_call(call, context, place)
         else:
             if call and not tool:
-                self._leftovers.add_unknown(call, context.trace)
-            self._visit_children(node | {"child_runs": None}, plan, context, place | _QUOTED)
+                self._hidden.check_call(call, context.trace)
+            self._visit_members(node | {"child_runs": None}, plan, context, place | _QUOTED)
         # A tool that is itself an agent holds that agent's runs.
-        self.visit(node.get("child_runs"), context, place)
+        self._visit(node.get("child_runs"), context, place)
 
     def _note(self, context: Context) -> None:
         """Record that a call would have shown in this context."""
@@ -240,27 +275,34 @@ class Extractor(Walker[_Plan]):
         if not noted or noted[-1] is not context:
             noted.append(context)
 
+    def _add_fragment(self, node: Node, context: Context) -> None:
+        calls = list(formats.calls_begun(node))
+        for call in calls:
+            self._hidden.check_fragment(call, context.trace)
+        if not calls:
+            self._add_text(str(node), _PROSE)
+
     def _add_call(self, call: StoredCall, context: Context, place: int) -> None:
-        tool = self._names.resolve(call.name)
-        if place & _QUOTED:
-            if not (tool and call.has_unique_id):
-                self._leftovers.add_quoted(call, context.trace, not place & _NOT_THE_MODELS)
-                return
-            # A message may hold each of its calls in two forms.
-            if any(other.id == call.id for other in self._leftovers.counted[-_CALLS_IN_A_MESSAGE:]):
-                return
+        tool = self._tools.resolve(call.name)
+        is_counted = not place & _QUOTED or (tool and call.has_unique_id)
+        if tool is None or not is_counted:
+            self._hidden.check_call(call, context.trace)
+        if not is_counted:
+            self._add_text(call.name, place & ~_PROSE)
+            return
+        # A message may hold each of its calls in two forms.
+        if place & _QUOTED and any(call.id == c.id for c in self._calls(-_CALLS_IN_A_MESSAGE)):
+            return
         arguments = _sorted_json(call.arguments)
-        self._found.sendings.append(self._keys.sending(call, arguments, context))
-        self._leftovers.counted.append(call)
+        key, unsure = self._keys.key_of(call, arguments, context.conversation)
+        self._found.sendings.append(Sending(key, unsure, call, context))
         self._note(context)
-        if tool is None:
-            self._leftovers.add_unknown(call, context.trace)
-        elif type(call.arguments) is str:
+        if tool is not None and type(call.arguments) is str:
             problem = f"holds a call to {tool} whose arguments are cut short, masked or not JSON"
-            self._found.hidden.append(HiddenCall(problem))
+            self._hidden.append(HiddenCall(problem))
         # A tool such as `call_tool` or `run_code` makes the calls that its arguments spell out.
-        if self._names.may_name_changed(arguments):
-            self.visit(call.arguments, context, _QUOTED | _PROSE)
+        if self._tools.may_name_changed(arguments):
+            self._visit(call.arguments, context, _QUOTED | _PROSE)
 
 
 class _CallKeys:
@@ -276,15 +318,15 @@ class _CallKeys:
         self._opening: int | None = None
         self._seen_in_turns: dict[int, int] = {}
 
-    def sending(self, call: StoredCall, arguments: str, context: Context) -> Sending:
-        conversation = context.conversation
+    def key_of(
+        self, call: StoredCall, arguments: str, conversation: str | None
+    ) -> tuple[int, bool]:
+        """The key, and whether a new call with the same arguments could get it too."""
         content = call.name, arguments, call.ran
+        if call.has_unique_id:
+            return hash((str(call.id), content)), False
         if call.id not in (None, ""):
-            id_ = str(call.id)
-            if call.has_unique_id:
-                return Sending(hash((id_, content)), call, context, unique_id=id_)
-            key = hash((conversation, id_, content))
-            return Sending(key, call, context, unsure=conversation is None or not self.turns)
+            return hash((conversation, str(call.id), content)), not (conversation and self.turns)
         if self.turns:
             if conversation is None and self._opening is None:
                 # A conversation with no name is known by its first message after the system's.
@@ -293,15 +335,15 @@ class _CallKeys:
             # With no id, the nth call of a kind is the same in each of a conversation's requests.
             kind = hash((conversation or self._opening, content))
             self._seen_in_turns[kind] = self._seen_in_turns.get(kind, 0) + 1
-            return Sending(hash((kind, self._seen_in_turns[kind])), call, context, unsure=True)
+            return hash((kind, self._seen_in_turns[kind])), True
         # Outside a list of turns nothing is re-sent, but a request may hold this call too.
         lone = hash((conversation, content)) if conversation else None
         self._lone_calls[lone] += 1
-        return Sending(hash((lone, self._lone_calls[lone])), call, context, unsure=lone is not None)
+        return hash((lone, self._lone_calls[lone])), lone is not None
 
 
 def _sorted_json(value: Json) -> str:
     try:
         return _encode_sorted(value).decode()
-    except UnicodeEncodeError:  # half of a surrogate pair, as truncated text has
+    except UnicodeEncodeError:  # It holds half of a surrogate pair, as truncated text does.
         return json.dumps(value, sort_keys=True)

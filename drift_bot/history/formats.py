@@ -5,83 +5,50 @@ A log may hold any piece of a request, a reply or a stream, wrapped in anything.
 """
 
 import json
-import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Literal
 
 import msgspec
 
 from drift_bot.block.encoding import Json
-from drift_bot.block.request import SYSTEM_KEYS, value_at
+from drift_bot.block.request import value_at
 
 Node = dict[str, Json]
 """One JSON object in a record."""
 
-RESULT_KEYS = frozenset({"functionResponse", "function_response", "toolResult", "toolUseResult"})
-RESULT_CONTENT_KEYS = ("content", "output", "result", "response", "artifact")
-PROMPT_KEYS = (
-    *SYSTEM_KEYS,
-    *("system_instructions", "system_prompt", "systemPrompt"),
-    *("tool_choice", "toolChoice", "tool_config"),
-)
-OFFERED_TOOLS = re.compile(r"(allowed|active|available|enabled)?_?tool(s|_?names)", re.IGNORECASE)
-
-_SCHEMA_KEYS = ("input_schema", "inputSchema", "parameters", "parameters_json_schema")
-_DEFINITION_KEYS = frozenset({"description", *_SCHEMA_KEYS})
-CALL_KEYS = frozenset(
-    {"name", "function", "custom", "toolUse", "functionCall", "function_call", "method"}
-    | {"toolName", "tool_name", "toolCallId", "call_id"}
-)
-"""`call_in` needs one of these."""
-OTHER_KEYS = frozenset(
-    {"type", "tool_call_id", "jsonrpc", "tool_calls", "tool_call_chunks", *_SCHEMA_KEYS}
-)
-"""A result, a piece of a stream or a list of calls needs one of these."""
-
-_RESULT_TYPES = (
-    *("tool_result", "tool-result", "tool-error", "mcp_tool_result", "tool_call_response"),
-    *("function_call_output", "server_tool_use", "mcp_approval_request"),
-)
-_FRAGMENT_TYPES = (
-    *("content_block_start", "response.output_item.added", "tool_call_chunk"),
-    *("response.function_call_arguments.done", "tool-input-start", "tool-call-streaming-start"),
-)
+RESULT_KEYS = {"functionResponse", "function_response", "toolResult", "toolUseResult"}
+_RESULT_TYPES = ["tool_result", "tool-result", "tool-error", "mcp_tool_result", "server_tool_use"]
+_RESULT_TYPES += ["tool_call_response", "function_call_output", "mcp_approval_request"]
+_FRAGMENT_TYPES = ["content_block_start", "response.output_item.added", "tool_call_chunk"]
+_FRAGMENT_TYPES += ["response.function_call_arguments.done"]
+_FRAGMENT_TYPES += ["tool-input-start", "tool-call-streaming-start"]
+_SCHEMA_KEYS = {"input_schema", "inputSchema", "parameters", "parameters_json_schema"}
 _ID_KEYS = ("call_id", "toolCallId", "toolUseId", "id")
 _UNIQUE_ID_CHARS = 16
 _decode = msgspec.json.Decoder().decode
 
 # The spans of OpenTelemetry and OpenInference, and the like rows of Langfuse and LangSmith.
 # https://opentelemetry.io/docs/specs/semconv/gen-ai/gen-ai-spans/
-SpanKind = Literal["model", "tool", "other"]
-
 SPAN_STARTS = ("start_time", "startTime", "startTimeUnixNano", "timeUnixNano")
-SPAN_KEYS = frozenset({"run_type", "traceId", "trace_id", "gen_ai", "openinference", "langfuse"})
-"""`span_kind` needs one of these."""
-
-_ATTRIBUTE_PREFIXES = (
-    *("gen_ai.", "llm.", "openinference.", "langfuse.", "ai.", "session."),
-    *("attributes.", "context.", "message.", "tool_call."),  # as Phoenix exports them
-)
-_SPAN_KINDS: dict[str, SpanKind] = {
-    **dict.fromkeys(("llm", "chat_model", "generation"), "model"),
-    **dict.fromkeys(("chat", "generate_content", "text_completion"), "model"),
-    **dict.fromkeys(("tool", "execute_tool"), "tool"),
-}
-_SPAN_KIND_PATHS = (
-    ("run_type",),
-    ("gen_ai", "operation", "name"),
-    ("openinference", "span", "kind"),
-    ("langfuse", "observation", "type"),
-)
+_SPAN_KEYS = {"run_type", "traceId", "trace_id", "gen_ai", "openinference", "langfuse"}
+MODEL_SPANS = ("llm", "chat_model", "generation", "chat", "generate_content", "text_completion")
+_SPAN_KIND_PATHS = ("gen_ai.operation.name", "openinference.span.kind", "langfuse.observation.type")
+_ATTRIBUTE_PREFIXES = ("gen_ai", "llm", "openinference", "langfuse", "ai", "session")
+_PHOENIX_PREFIXES = ("attributes", "context", "message", "tool_call")
+# Where each tracer keeps the name and the arguments of a tool that ran.
 _TOOL_RUN_PATHS = (
-    (("gen_ai", "tool", "name"), ("gen_ai", "tool", "call", "arguments")),
-    (("tool", "name"), ("input", "value")),
-    (("name",), ("inputs",)),
-    (("name",), ("input",)),
+    ("gen_ai.tool.name", "gen_ai.tool.call.arguments"),
+    ("tool.name", "input.value"),
+    ("name", "inputs"),
+    ("name", "input"),
 )
-"""Where each library keeps the name and the arguments."""
-_ENDED_IN_A_CALL = re.compile(r"(finish|stop)_?[rR]easons?\W+tool[_-](call|use)")
+
+_CALL_KEYS = {"name", "function", "custom", "toolUse", "functionCall", "function_call", "method"}
+_CALL_KEYS |= {"toolName", "tool_name", "toolCallId", "call_id"}
+"""Every call has one of these."""
+NOTABLE_KEYS = _CALL_KEYS | _SPAN_KEYS | _SCHEMA_KEYS
+NOTABLE_KEYS |= {"type", "tool_call_id", "jsonrpc", "tool_calls", "tool_call_chunks"}
+"""An object with none of these is no call, result, definition, span or piece of a stream."""
 
 
 class StoredCall(msgspec.Struct, gc=False):
@@ -101,44 +68,46 @@ class StoredCall(msgspec.Struct, gc=False):
         return len(id_.replace(self.name, "")) >= _UNIQUE_ID_CHARS and ":" not in id_
 
 
-def speaker_key(keys: Collection[str]) -> str | None:
-    """Which of an object's keys would say who wrote it, if it is a message."""
-    if "role" in keys:
-        return "role"
-    for key in ("part_kind", "type"):  # Pydantic AI's and LangChain's
-        if key in keys and "content" in keys:
-            return key
+def decoded(value: Json) -> Json:
+    """What a string holds as JSON, or else the value itself."""
+    if type(value) is not str:
+        return value
+    try:
+        return _decode(value)
+    except ValueError:
+        with suppress(ValueError):
+            return json.loads(value)  # It is slower, but it takes NaN and half a surrogate pair.
+        return value
+
+
+def first_at(node: Node, *dotted_paths: str) -> Json:
+    """The value at the first of the paths that has one, or None."""
+    for path in dotted_paths:
+        if value := value_at(node, *path.split(".")):
+            return value
     return None
 
 
-def offers(key: str, items: list[Json]) -> bool:
+def are_tools(items: list[Json]) -> bool:
     """Definitions, or names such as `"allowed_tools": ["search"]`, and not the calls that ran."""
-    if not items or not OFFERED_TOOLS.fullmatch(key):
-        return False
-    first = value_at(items[0], "function") or items[0]
+    first = items and (value_at(items[0], "function") or items[0])
     return is_definition(first) if type(first) is dict else type(first) is str
 
 
-def is_schema(node: Node) -> bool:
-    return "properties" in node and node.get("type") == "object"
-
-
 def is_definition(node: Node) -> bool:
-    if _DEFINITION_KEYS.isdisjoint(node):
+    if "description" not in node and _SCHEMA_KEYS.isdisjoint(node):
         return False
-    for key in _SCHEMA_KEYS:
-        schema = decoded(node.get(key))
+    for schema in map(decoded, map(node.get, _SCHEMA_KEYS)):
         if isinstance(schema, dict) and schema.keys() & {"properties", "json"}:
             return True
     # A tool with no parameters has a name, and no member that could be a call's arguments.
-    members = (each for each in node.values() if isinstance(each, dict))
-    is_bare = all(each.keys() <= {"type", "additionalProperties"} for each in members)
-    return is_bare and "name" in node
+    inner_keys = set().union(*(each for each in node.values() if isinstance(each, dict)))
+    return "name" in node and inner_keys <= {"type", "additionalProperties"}
 
 
 def is_result(node: Node) -> bool:
     """Or something else that names a tool and is known to be no call."""
-    if node.get("type") in _RESULT_TYPES:
+    if "type" in node and node["type"] in _RESULT_TYPES:
         return True
     if "tool_call_id" in node and "content" in node:
         return bool(node["tool_call_id"]) or not node.get("tool_calls")
@@ -159,12 +128,12 @@ def is_fragment(node: Node) -> bool:
 
 def calls_begun(piece: Json) -> Iterator[StoredCall]:
     """The id and name of each call that starts in a piece of a stream."""
-    if isinstance(piece, dict) and "item_id" not in piece:  # which goes on with an earlier item
-        name = piece.get("name") or piece.get("toolName") or value_at(piece, "function", "name")
+    if isinstance(piece, dict) and "item_id" not in piece:  # That goes on with an earlier item.
+        name = first_at(piece, "name", "toolName", "function.name")
         if name is None and piece.get("state") == "input-streaming":
             name = piece.get("type")
         if isinstance(name, str) and "tool_call_chunks" not in piece:
-            yield StoredCall(next(filter(None, map(piece.get, _ID_KEYS)), None), name, None)
+            yield StoredCall(first_at(piece, *_ID_KEYS), name, None)
         else:
             yield from calls_begun(list(piece.values()))
     elif isinstance(piece, list):
@@ -174,14 +143,15 @@ def calls_begun(piece: Json) -> Iterator[StoredCall]:
 
 def lists_its_calls(node: Node) -> bool:
     """LangChain lists a message's calls, and leaves the provider's form of them in other fields."""
-    if "content" not in node and "additional_kwargs" not in node:
+    if "tool_calls" not in node or ("content" not in node and "additional_kwargs" not in node):
         return False
-    listed = node.get("tool_calls") or node.get("invalid_tool_calls")
+    listed = node["tool_calls"] or node.get("invalid_tool_calls")
     return isinstance(listed, list) and dict in map(type, listed)
 
 
 def call_in(node: Node) -> StoredCall | None:
-    if "messages" in node:  # a request, whose own `function_call` is a choice of tool
+    # A request's own `function_call` is a choice of tool.
+    if "messages" in node or _CALL_KEYS.isdisjoint(node):
         return None
     kind = node.get("type")
     if kind in ("tool_use", "mcp_tool_use"):  # Anthropic
@@ -191,30 +161,6 @@ def call_in(node: Node) -> StoredCall | None:
     if kind in ("function_call", "mcp_call", "custom_tool_call") and is_item:  # Responses API
         key = None if kind == "custom_tool_call" else "arguments"
         return _call(node.get("call_id") or node.get("id"), node, key)
-    return _wrapped_call(node) or _framework_call(node) or _bare_call(node)
-
-
-def decoded(value: Json) -> Json:
-    """What a string holds as JSON, or else the value itself."""
-    if type(value) is not str:
-        return value
-    try:
-        return _decode(value)
-    except ValueError:
-        with suppress(ValueError):
-            return json.loads(value)  # slower, but it takes NaN and half a surrogate pair
-        return value
-
-
-def first_at(node: Node, paths: Iterable[tuple[str, ...]]) -> Json:
-    """The value at the first of the paths that has one, or None."""
-    for path in paths:
-        if value := value_at(node, *path):
-            return value
-    return None
-
-
-def _wrapped_call(node: Node) -> StoredCall | None:
     if isinstance(inner := node.get("function"), dict) and "arguments" in inner:  # Chat Completions
         return _call(node.get("id"), inner, "arguments")
     if isinstance(inner := node.get("custom"), dict) and "input" in inner:
@@ -226,7 +172,7 @@ def _wrapped_call(node: Node) -> StoredCall | None:
     if node.get("method") == "tools/call" and isinstance(inner := node.get("params"), dict):
         # A JSON-RPC id starts again with each connection, and MCP re-sends nothing.
         return _call(None, inner, "arguments")
-    return None
+    return _framework_call(node) or _bare_call(node)
 
 
 def _framework_call(node: Node) -> StoredCall | None:
@@ -235,106 +181,90 @@ def _framework_call(node: Node) -> StoredCall | None:
     key = next((key for key in ("input", "args", "rawInput") if node.get(key) is not None), None)
     if kind != "tool-call" and not (key and "toolCallId" in node):
         return None
-    # A UI part's type is "tool-" and the name.
-    name = node.get("toolName") or node.get("tool_name") or kind.removeprefix("tool-")
-    id_ = node.get("toolCallId") or node.get("tool_call_id")
+    name = first_at(node, "toolName", "tool_name")
+    if not name and kind.startswith("tool-") and kind != "tool-call":
+        name = kind.removeprefix("tool-")  # A UI part's type is "tool-" and the name.
+    id_ = first_at(node, "toolCallId", "tool_call_id")
     return _call(id_, node | {"name": name}, key or "input")
 
 
 def _bare_call(node: Node) -> StoredCall | None:
     """An MCP call's parameters, or LangChain's form. A traced model request has these keys too."""
     key = "arguments" if "arguments" in node else "args"
-    value = node.get(key)
-    if isinstance(value, dict):
+    if isinstance(value := node.get(key), dict):
         is_call = not ("model" in value and ("messages" in value or "contents" in value))
     else:
         is_call = isinstance(value, str) and (key == "arguments" or "id" in node)
-    if not is_call or "name" not in node:
-        return None
-    return msgspec.structs.replace(_call(node.get("id"), node, key), guessed=True)
+    return _call(node.get("id"), node, key, guessed=True) if is_call and "name" in node else None
 
 
-def _call(id_: Json, holder: Node, key: str | None) -> StoredCall:
+def _call(id_: Json, holder: Node, key: str | None, guessed: bool = False) -> StoredCall:
     """`holder` has the name, and the arguments under `key`. With no key, the input is free text."""
     if not isinstance(name := holder.get("name"), str):
         name = ""
     if isinstance(namespace := holder.get("namespace"), str):
         name = f"{namespace}.{name}"
-    if key is None:
-        return StoredCall(id_, name, None)
-    arguments = decoded(holder.get(key))
-    if arguments is None or (isinstance(arguments, str) and not arguments.strip()):
+    arguments = key and decoded(holder.get(key))
+    if key and (arguments is None or (isinstance(arguments, str) and not arguments.strip())):
         arguments = {}
-    return StoredCall(id_, name, arguments)
+    return StoredCall(id_, name, arguments, guessed)
 
 
-def is_flattened(keys: Collection[str]) -> bool:
-    """Whether `unflattened` may change an object with these keys."""
-    is_otlp = "startTimeUnixNano" in keys or "timeUnixNano" in keys
-    return is_otlp or any(key.startswith(_ATTRIBUTE_PREFIXES) for key in keys)
-
-
-def unflattened(node: Node) -> Node:
-    """Attributes such as "llm.output_messages.0.message.role" as nested objects and arrays."""
-    root: Node = {}
-    for key, value in node.items():
-        *steps, last = key.split(".")
-        holder = root
-        for step in steps:
-            inner = holder.get(step, {})
-            # "gen_ai.prompt" may stand beside "gen_ai.prompt.0.role".
-            holder[step] = inner if type(inner) is _Dotted else _Dotted(_as_members(inner))
-            holder = holder[step]
-        if type(holder.get(last)) is _Dotted:
-            holder[last].update(_as_members(value))
-        else:
-            holder[last] = _from_otlp(value) if key in ("attributes", "body") else value
-    if value_at(root, "llm", "output_messages"):
-        # OpenInference keeps the raw request and reply as well, and so each call twice.
-        root.pop("input", None)
-        root.pop("output", None)
-    return {key: _with_arrays(value) for key, value in root.items()}
-
-
-def span_kind(node: Node) -> SpanKind | None:
-    """None for an object that does not say, as most are not spans."""
-    stated = first_at(node, _SPAN_KIND_PATHS)
+def span_kind(node: Node) -> str | None:
+    """Such as one of MODEL_SPANS. None for an object that does not say, as most are not spans."""
+    stated = first_at(node, "run_type", *_SPAN_KIND_PATHS)
     if stated is None and ("startTime" in node or "start_time" in node):
         stated = node.get("type")
-    return _SPAN_KINDS.get(stated.lower(), "other") if isinstance(stated, str) else None
+    return stated.lower() if isinstance(stated, str) else None
 
 
-def ended_in_a_call(node: Node) -> bool:
-    """A model's span says why the reply ended, even when its content is not recorded."""
-    return bool(_ENDED_IN_A_CALL.search(str(node)))
+def is_tool_span(node: Node) -> bool:
+    return not _SPAN_KEYS.isdisjoint(node) and span_kind(node) in ("tool", "execute_tool")
 
 
 def tool_run(node: Node) -> StoredCall | None:
     """The call that a tool's own span ran, if it recorded the arguments."""
-    for name_path, arguments_path in _TOOL_RUN_PATHS:
-        name, arguments = value_at(node, *name_path), decoded(value_at(node, *arguments_path))
-        if isinstance(name, str) and isinstance(arguments, dict):
+    for paths in _TOOL_RUN_PATHS:
+        name, arguments = (value_at(node, *path.split(".")) for path in paths)
+        if isinstance(name, str) and isinstance(arguments := decoded(arguments), dict):
             # Some tracers fill in the handler's defaults, and it may still take a removed field.
             given = {key: value for key, value in arguments.items() if value is not None}
-            return StoredCall(value_at(node, "gen_ai", "tool", "call", "id"), name, given, ran=True)
+            return StoredCall(first_at(node, "gen_ai.tool.call.id"), name, given, ran=True)
     return None
 
 
-class _Dotted(Node):
-    """An object that was made from the dots in keys, as against one that was a value."""
+def is_flattened(keys: Collection[str]) -> bool:
+    """Whether they are the keys of a span or of its attributes, which `unflattened` reads."""
+    prefixes = {key.partition(".")[0] for key in keys if "." in key}
+    is_otlp = "startTimeUnixNano" in keys or "timeUnixNano" in keys
+    return is_otlp or not prefixes.isdisjoint(_ATTRIBUTE_PREFIXES + _PHOENIX_PREFIXES)
 
 
-def _as_members(value: Json) -> Node:
-    return value if isinstance(value, dict) else {"": value}
+def unflattened(span: Node) -> Node:
+    """Attributes such as "llm.output_messages.0.message.role" as nested objects and arrays."""
+    typed = span.keys() & {"attributes", "body"}
+    span = _nested(span | {key: _from_otlp(span[key]) for key in typed})
+    if value_at(span, "llm", "output_messages"):
+        # OpenInference keeps the raw request and reply as well, and so each call twice.
+        span.pop("input", None)
+        span.pop("output", None)
+    return span
 
 
-def _with_arrays(value: Json) -> Json:
-    if type(value) is not _Dotted:
-        return value
-    members = {key: _with_arrays(member) for key, member in value.items()}
-    if all(key.isdecimal() for key in members):
-        return [members[key] for key in sorted(members, key=lambda key: (len(key), key))]
-    return members
+def _nested(node: Node) -> Node:
+    nested = {}
+    dotted: dict[str, Node] = {}
+    for key, value in node.items():
+        first, dot, rest = key.partition(".")
+        nested[first] = node.get(first, {})
+        if dot:
+            dotted.setdefault(first, {})[rest] = value
+    for first, members in dotted.items():
+        beside = nested[first]  # "gen_ai.prompt" may stand beside "gen_ai.prompt.0.role".
+        inner = _nested((beside if type(beside) is dict else {"": beside}) | members)
+        in_order = [inner[key] for key in sorted(inner, key=lambda key: (len(key), key))]
+        nested[first] = in_order if all(map(str.isdecimal, inner)) else inner
+    return nested
 
 
 def _from_otlp(value: Json) -> Json:
@@ -348,6 +278,6 @@ def _from_otlp(value: Json) -> Json:
     [(kind, inner)] = value.items()
     if kind in ("arrayValue", "kvlistValue"):
         return _from_otlp(value_at(inner, "values"))
-    if kind == "intValue":  # written as a string, since it has 64 bits
+    if kind == "intValue":  # It is written as a string, since it has 64 bits.
         return decoded(inner)
     return inner if kind in ("stringValue", "boolValue", "doubleValue") else value

@@ -5,29 +5,30 @@ tools for many reasons, so there it takes something that looks like another call
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from typing import NamedTuple
-
-import msgspec
 
 from drift_bot.block.encoding import Json
 from drift_bot.block.schema.values import identity
-from drift_bot.history import formats
-from drift_bot.history.classify import WHOLE_TOOL, Classifier, ToolNames
-from drift_bot.history.formats import Node, StoredCall
+from drift_bot.history.classify import WHOLE_TOOL, Classifier
+from drift_bot.history.formats import StoredCall
 
 _UNKNOWN_FORM = "names {}, but not in any known form of a call"
 _OTHER_NAME = "holds a call to {} under a longer name, which the tool lists do not have"
 _NO_NAME = "holds a call with no name, whose arguments are the old ones of {}"
 _FRAGMENT = "holds part of a streamed call to {}, and no record holds the whole call"
-_NO_CONTENT = "is a span in which the model called a tool, but the call was not recorded"
+
+_WORD = re.compile(r"""([\w-]+(?:\.[\w-]+)*)(\(|\s*\{|\\*["'>]|\s+Action Input)?""")
+"""With what follows it, if that makes it look like a call and not like prose."""
+_UNLIKE_A_WORD = re.compile(r"[_.\d-]|[a-z][A-Z]")
 
 
 class HiddenCall(NamedTuple):
     problem: str
     unless: int | None = None
-    """It is settled if any record has a call with this `trace_key`, or an id with this hash."""
+    """It is harmless if any record has a call with this `trace_key`, or an id with this hash."""
+    copy_of: Hashable = None
+    """It is harmless if its own record has a call with this tool and arguments, or id and name."""
 
 
 def trace_key(trace: str | None, tool: str | None = None, is_old: bool = False) -> int | None:
@@ -35,139 +36,70 @@ def trace_key(trace: str | None, tool: str | None = None, is_old: bool = False) 
     return hash((trace, tool, is_old)) if trace else None
 
 
-class _Lookalike(NamedTuple):
-    """A tool's name beside what could be its arguments, in a form that is not known."""
+class HiddenCalls(list[HiddenCall]):
+    """Those of one record. Each `check_` method looks at one kind of leftover, and may add some."""
 
-    tool: str
-    arguments: Json
-    trace: str | None
-    problem: str = _UNKNOWN_FORM
+    def __init__(self, tools: Classifier) -> None:
+        self._tools = tools
 
+    def without_copies(self, calls: list[StoredCall]) -> list[HiddenCall]:
+        """Less those that only repeat one of the calls that were read."""
+        read: set[Hashable] = {(self._tools.resolve(c.name), identity(c.arguments)) for c in calls}
+        read.update((str(call.id), call.name) for call in calls)
+        return [each for each in self if each.copy_of not in read]
 
-class Leftovers(msgspec.Struct, gc=False):
-    """What is left of one record when its calls have been read."""
-
-    classifier: Classifier
-    hidden: list[HiddenCall]
-    """Where the result goes."""
-    counted: list[StoredCall] = []
-    texts: list[str] = []
-    prose: list[str] = []
-    """The model's own words."""
-    lookalikes: list[_Lookalike] = []
-    fragments: list[tuple[StoredCall, str | None]] = []
-    has_spans: bool = False
-
-    @property
-    def _names(self) -> ToolNames:
-        return self.classifier.names
-
-    def add_object(
-        self, node: Node, named: tuple[str, ...], trace: str | None, may_be_call: bool
+    def check_arguments(
+        self, tool: str, arguments: Json, trace: str | None, problem: str = _UNKNOWN_FORM
     ) -> None:
-        """It has tools' names as keys or values, so any of its members could be the arguments."""
-        for tool in named:
-            member = node.get(tool)
-            if may_be_call and type(member) is dict and not formats.is_definition(member):
-                self.texts.append(tool)
-            for value in map(formats.decoded, node.values()):
-                if self._names.could_take(tool, value):
-                    self.lookalikes.append(_Lookalike(tool, value, trace))
+        """A tool's name beside what could be its arguments, in a form that is not known."""
+        outcome = self._tools[tool].outcome(arguments)
+        if outcome.is_old or outcome.newly_rejected or outcome.undecided:
+            unless = trace_key(trace, tool, outcome.is_old)
+            self.append(HiddenCall(problem.format(tool), unless, (tool, identity(arguments))))
 
-    def add_quoted(self, call: StoredCall, trace: str | None, may_be_call: bool) -> None:
-        """A call in a place where it may be an example or a copy."""
-        if may_be_call:
-            self.texts.append(call.name)
-        if tool := self._names.resolve(call.name):
-            self.lookalikes.append(_Lookalike(tool, call.arguments, trace))
+    def check_call(self, call: StoredCall, trace: str | None) -> None:
+        """A call that stands where it may be an example, or whose name is no tool's."""
+        if known := self._tools.resolve(call.name):
+            self.check_arguments(known, call.arguments, trace)
+        elif call.name:  # Some hosts join a server's name to the tool's with a mere `_` or `-`.
+            for tool in self._tools.changed_in(call.name):
+                self.check_arguments(tool, call.arguments, trace, _OTHER_NAME)
         else:
-            self.add_unknown(call, trace)
+            for tool in self._tools.changed:
+                if self._tools[tool].could_take(call.arguments):
+                    self.check_arguments(tool, call.arguments, trace, _NO_NAME)
 
-    def add_unknown(self, call: StoredCall, trace: str | None) -> None:
-        """Some hosts join a server's name to the tool's with no more than `_` or `-`."""
-        for tool in self._names.changed_in(call.name):
-            self.lookalikes.append(_Lookalike(tool, call.arguments, trace, _OTHER_NAME))
-        if call.name:
-            return
-        for tool in self._names.changed:
-            if self._names.could_take(tool, call.arguments):
-                self.lookalikes.append(_Lookalike(tool, call.arguments, trace, _NO_NAME))
+    def check_fragment(self, call: StoredCall, trace: str | None) -> None:
+        """A call that begins in a piece of a stream."""
+        known = self._tools.resolve(call.name)
+        for tool in [known] if known else self._tools.changed_in(call.name):
+            unless = hash(str(call.id)) if call.has_unique_id else trace_key(trace, tool)
+            self.append(HiddenCall(_FRAGMENT.format(tool), unless, (str(call.id), call.name)))
 
-    def add_fragment(self, node: Node, trace: str | None) -> None:
-        calls = list(formats.calls_begun(node))
-        self.fragments += [(call, trace) for call in calls]
-        if not calls:
-            self.prose.append(str(node))
+    def check_mentions(self, texts: list[str], trace: str | None, *, is_prose: bool) -> None:
+        """The texts of a record or span that has no call. Prose is the model's own words."""
+        resolve, changed_in = self._tools.resolve, self._tools.changed_in
+        named = list(map(resolve, texts))
+        for word, as_call in dict.fromkeys(_WORD.findall("\0".join(texts))):
+            tool = resolve(word) or next(filter(word.endswith, changed_in(word)), None)
+            # A model may say which tool it used, and a tool may be named after a common word.
+            if tool and (as_call or (not is_prose and _UNLIKE_A_WORD.search(tool))):
+                named.append(tool)
+        for tool in filter(None, named):
+            self.append(HiddenCall(_UNKNOWN_FORM.format(tool), trace_key(trace, tool)))
 
-    @contextmanager
-    def apart(self, node: Node, trace: str | None) -> Iterator[None]:
-        """Judges the text of one span or row without regard to the rest of the record."""
-        outer = self.texts, self.prose
-        self.texts, self.prose = [], []
-        before = len(self.counted)
-        yield
-        own = self.counted[before:]
-        if not own:
-            self._judge_mentions(trace)
-        self._judge_texts(own, trace)
-        if trace and not own and formats.ended_in_a_call(node):
-            self.hidden.append(HiddenCall(_NO_CONTENT, trace_key(trace)))
-        self.texts, self.prose = outer
-        self.has_spans = self.has_spans or trace is not None
+    def check_text(self, text: str, calls: list[StoredCall], trace: str | None) -> None:
+        """A text may spell out an old call, which no old call beside it accounts for."""
+        for tool in dict.fromkeys(self._tools.changed_in(text)):
+            is_spelled = any(_spells(text, tool, field) for field in self._tools[tool].legacy)
+            outcomes = map(self._tools.outcome, calls)
+            if is_spelled and not any(each.tool == tool and each.is_old for each in outcomes):
+                self.append(HiddenCall(_UNKNOWN_FORM.format(tool), trace_key(trace, tool, True)))
 
-    def finish(self) -> None:
-        if self.lookalikes:
-            self._judge_lookalikes()
-        if self.fragments:
-            self._judge_fragments()
-        if not self.counted and not self.has_spans:
-            self._judge_mentions(None)
-        self._judge_texts(self.counted, None)
 
-    def _judge_lookalikes(self) -> None:
-        counted = {(self._names.resolve(c.name), identity(c.arguments)) for c in self.counted}
-        for tool, arguments, trace, problem in self.lookalikes:
-            if (tool, identity(arguments)) not in counted:
-                outcome = self.classifier.tools[tool].outcome(arguments)
-                if outcome.is_old or outcome.newly_rejected or outcome.undecided:
-                    unless = trace_key(trace, tool, outcome.is_old)
-                    self.hidden.append(HiddenCall(problem.format(tool), unless))
-
-    def _judge_fragments(self) -> None:
-        counted = {(str(call.id), call.name) for call in self.counted}
-        for call, trace in self.fragments:
-            if (str(call.id), call.name) not in counted:
-                known = self._names.resolve(call.name)
-                for tool in [known] if known else self._names.changed_in(call.name):
-                    unless = hash(str(call.id)) if call.has_unique_id else trace_key(trace, tool)
-                    self.hidden.append(HiddenCall(_FRAGMENT.format(tool), unless))
-
-    def _judge_mentions(self, trace: str | None) -> None:
-        for texts, in_prose in ((self.texts, False), (self.prose, True)):
-            for tool in self._names.mentioned(texts, in_prose):
-                self.hidden.append(HiddenCall(_UNKNOWN_FORM.format(tool), trace_key(trace, tool)))
-
-    def _judge_texts(self, own: list[StoredCall], trace: str | None) -> None:
-        for text in filter(self._names.may_name_changed, self.texts + self.prose):
-            for tool in dict.fromkeys(self._names.changed_in(text)):
-                if self._spells_old_call(text, tool) and not self._has_old_call(own, tool):
-                    unless = trace_key(trace, tool, is_old=True)
-                    self.hidden.append(HiddenCall(_UNKNOWN_FORM.format(tool), unless))
-
-    def _spells_old_call(self, text: str, tool: str) -> bool:
-        """As in `search(days=3)`, `{'days': 3}` or `<parameter name="days">`."""
-        for field in self.classifier.tools[tool].legacy:
-            if (
-                field == WHOLE_TOOL
-            ):  # `search(`, `"search",`, `"search">` or ReAct's `Action: search`
-                form = rf"""\b{re.escape(tool)}(\(|\\*["']\s*[,>])|Action: {re.escape(tool)}\b"""
-            else:
-                form = rf"""\b{re.escape(field.rpartition(".")[2])}\\*["']?\s*[:=>]"""
-            if re.search(form, text):
-                return True
-        return False
-
-    def _has_old_call(self, calls: list[StoredCall], tool: str) -> bool:
-        return any(
-            each.tool == tool and each.is_old for each in map(self.classifier.outcome, calls)
-        )
+def _spells(text: str, tool: str, field: str) -> re.Match[str] | None:
+    name = re.escape(field.rpartition(".")[2] or tool)
+    if field == WHOLE_TOOL:  # `search(`, `"search",`, `"search">` or ReAct's `Action: search`
+        return re.search(rf"""\b{name}(\(|\\*["']\s*[,>])|Action: {name}\b""", text)
+    # `search(days=3)`, `{'days': 3}` or `<parameter name="days">`
+    return re.search(rf"""\b{name}\\*["']?\s*[:=>]""", text)

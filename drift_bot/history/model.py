@@ -1,13 +1,14 @@
 """What stored calls say about a block. Counts and names only, never an argument's value."""
 
 import datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
 Origin = Literal["live", "retry", "replay", "other"]
 """`other` is a value that `[history.sources]` does not name."""
 SOURCES: tuple[Origin, ...] = ("live", "retry", "replay")
+LegacyReason = Literal["removed", "deprecated", "replaced"]
 TrafficEvidence = Literal["usage", "bodies", "messages"]
 """What tells of the requests in a log, best first."""
 
@@ -42,12 +43,6 @@ class Replay(msgspec.Struct, frozen=True, kw_only=True):
     """The commonest reasons behind `rejected`."""
 
 
-class Unreadable(NamedTuple):
-    """Stands in for a record. The problem quotes nothing from the file."""
-
-    problem: str
-
-
 class BadRecord(msgspec.Struct, frozen=True, kw_only=True):
     file: str
     line: int
@@ -59,7 +54,7 @@ class LegacyField(msgspec.Struct, frozen=True, kw_only=True):
     tool: str
     field: str | None
     """A dotted name; None when the whole tool is legacy."""
-    why: Literal["removed", "deprecated", "replaced"]
+    why: LegacyReason
     replaced_by: tuple[str, ...]
     calls: int
 

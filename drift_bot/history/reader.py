@@ -9,9 +9,9 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import msgspec
 
@@ -20,7 +20,6 @@ from drift_bot.block.request import value_at
 from drift_bot.core import limits, parse
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Advance, Progress
-from drift_bot.history.model import Unreadable
 
 RECORD_CHARS = limits.JSON_FILE_BYTES
 _CHUNK_CHARS = 1 << 15
@@ -47,22 +46,23 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 # https://github.com/langchain-ai/langgraph/blob/main/libs/checkpoint/langgraph/checkpoint/serde/jsonplus.py
 _LAST_OBJECT_CODE = 5
 _LAST_KNOWN_CODE = 7
-_COLUMNS = """
-SELECT tables.name, columns.name
+_COLUMNS = """SELECT tables.name, columns.name
 FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
-WHERE tables.type = 'table'
-"""
+WHERE tables.type = 'table' """
 _CHECKPOINTS = """
-SELECT rowid, thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint,
-    (thread_id, checkpoint_ns, checkpoint_id) IN (
-        SELECT thread_id, checkpoint_ns, parent_checkpoint_id FROM checkpoints
-        WHERE parent_checkpoint_id IS NOT NULL
-    )
-FROM checkpoints
-"""
-_WRITES = """
-SELECT type, value FROM writes WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id IN (?, ?)
-"""
+SELECT rowid, thread_id, checkpoint_ns, parent_checkpoint_id, type, checkpoint,
+    iif((thread_id, checkpoint_ns, checkpoint_id) IN (
+        SELECT thread_id, checkpoint_ns, coalesce(parent_checkpoint_id, '') FROM checkpoints
+    ), NULL, checkpoint_id) AS id_if_last
+FROM checkpoints"""
+_WRITES = """SELECT type, value FROM writes
+WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id IN (?, ?)"""
+
+
+class Unreadable(NamedTuple):
+    """Stands in for a record. The problem quotes nothing from the file."""
+
+    problem: str
 
 
 def all_records(paths: Sequence[Path], progress: Progress) -> Iterator[tuple[int, int, Json]]:
@@ -89,9 +89,10 @@ def _file_records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Un
             data = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if is_gzip else raw
             encoding = json.detect_encoding(data.peek(4)[:4])
             with io.TextIOWrapper(data, encoding, errors=_SPOIL) as text:
-                scanner = _Scanner(text, str(path))
+                records = _Scanner(text, path).records()
+                yield from _first_records(records, path)
                 reported = 0
-                for count, found in enumerate(_refusing_wrong_file(scanner.records(), path)):
+                for count, found in enumerate(records):
                     yield found
                     if count % 256 == 0 and raw.seekable():
                         advance(raw.tell() - reported)
@@ -101,24 +102,19 @@ def _file_records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Un
         raise InputError(f"{path}: cannot be read: {why}.") from error
 
 
-def _refusing_wrong_file(
-    found: Iterator[tuple[int, Json]], path: Path
-) -> Iterator[tuple[int, Json]]:
-    """A file in which nothing can be read is the wrong file, not one with bad lines."""
-    bad: list[tuple[int, Unreadable]] = []
-    for line, record in found:
+def _first_records(records: Iterator[tuple[int, Json]], path: Path) -> list[tuple[int, Json]]:
+    """Up to the first that can be read. With none it is the wrong file, not one with bad lines."""
+    found = []
+    for line, record in islice(records, _BAD_RECORDS_TRIED):
+        found.append((line, record))
         if not isinstance(record, Unreadable):
-            yield from (*bad, (line, record))
-            yield from found
-            return
-        bad.append((line, record))
-        if len(bad) == _BAD_RECORDS_TRIED:
-            break
-    if bad:
+            return found
+    if found:
         raise InputError(
-            f"{path}: no record can be read. The one at line {bad[0][0]} {bad[0][1].problem}. "
+            f"{path}: no record can be read. The one at line {found[0][0]} {found[0][1].problem}. "
             "Give JSON Lines, a JSON array of records, or an SQLite store."
         )
+    return found
 
 
 class _Scanner:
@@ -127,15 +123,15 @@ class _Scanner:
     It holds a window of the file: `_text`, read up to the index `_at`, which is on line `_line`.
     """
 
-    def __init__(self, file: TextIO, origin: str) -> None:
-        self._file, self._origin = file, origin
+    def __init__(self, file: TextIO, path: Path) -> None:
+        self._file, self._path = file, path
         self._text, self._at, self._line = "\n", 1, 1  # so that the first line starts like the rest
 
     def records(self) -> Iterator[tuple[int, Json | Unreadable]]:
-        in_array = self._skip_gap() and self._opens_array()
+        in_array = self._skip_to(_NOT_A_GAP) and self._opens_array()
         if in_array:
             self._move(self._at + 1)
-        while self._skip_gap():
+        while self._skip_to(_NOT_A_GAP):
             if in_array and self._text[self._at] == "]":
                 in_array = False
                 self._move(self._at + 1)
@@ -207,28 +203,24 @@ class _Scanner:
         starts_line = _INDENT.search(self._text[max(0, self._at - _INDENT_CHARS) : self._at])
         if in_array and not starts_line:
             raise InputError(
-                f"{self._origin}: a record on line {self._line} {bad.problem}, and those after it "
+                f"{self._path}: a record on line {self._line} {bad.problem}, and those after it "
                 "cannot be told apart. Mend it, or export one record a line."
             )
         # A pretty-printed record ends where the next starts at its indent, or the array closes.
         pretty = _PRETTY.match(self._text, self._at)
         indent = starts_line[1] if starts_line else ""
         closing = r"|\]" if in_array else ""
-        boundary = re.compile(rf"\n(?={indent}[\[{{]{closing})" if pretty else "\n")
-        while not (found := boundary.search(self._text, self._at)):
-            self._move(max(self._at, len(self._text) - len(indent) - 1))
+        self._skip_to(re.compile(rf"\n(?={indent}[\[{{]{closing})" if pretty else "\n"))
+
+    def _skip_to(self, pattern: re.Pattern[str]) -> bool:
+        """Move to the next match. False if the file ends first."""
+        while not (found := pattern.search(self._text, self._at)):
+            # A match may start in what is held, and end in what is not yet read.
+            self._move(max(self._at, len(self._text) - _INDENT_CHARS - 1))
             if not self._read():
                 self._move(len(self._text))
-                return
-        self._move(found.start())
-
-    def _skip_gap(self) -> bool:
-        """Go to the next value; False at the end of the file."""
-        while not (value := _NOT_A_GAP.search(self._text, self._at)):
-            self._move(len(self._text))
-            if not self._read():
                 return False
-        self._move(value.start())
+        self._move(found.start())
         return True
 
     def _move(self, to: int) -> None:
@@ -288,9 +280,10 @@ def _checkpoints(database: sqlite3.Connection) -> Iterator[tuple[int, Json]]:
 
     Writes have no time, and a run may resume days later. So the next checkpoint dates them, if any.
     """
-    rows = database.execute(_CHECKPOINTS)
-    for row, thread, namespace, id_, parent, encoding, data, has_next in rows:
-        writes = database.execute(_WRITES, (thread, namespace, parent, None if has_next else id_))
+    for row, thread, namespace, parent, encoding, data, id_if_last in database.execute(
+        _CHECKPOINTS
+    ):
+        writes = database.execute(_WRITES, (thread, namespace, parent, id_if_last))
         try:
             checkpoint = _load(encoding, data)
             state = [checkpoint["channel_values"], *(_load(*write) for write in writes)]

@@ -1,35 +1,25 @@
-"""Legacy use by source and day: its trend, and which days read zero. Days are ordinals."""
+"""Legacy use by source and day: its trend, when each source goes quiet, and when to retire.
+
+Days are ordinals.
+"""
 
 import datetime
 import math
 import statistics
 from bisect import bisect_right
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping
 from fractions import Fraction
-from itertools import chain, pairwise, product
+from functools import cached_property, partial
+from itertools import chain, pairwise
 from typing import NamedTuple, get_args
 
-from drift_bot.history.model import Day, Origin, Rebound
-from drift_bot.history.store import CallCounts, Uses
+from drift_bot.core.config.tables import Retention, Sources
+from drift_bot.history.model import SOURCES, Origin, Outlook, Rebound, Retirement
 
 to_date = datetime.date.fromordinal
 
-
-class Share(NamedTuple):
-    """How many of the calls were legacy."""
-
-    legacy: int = 0
-    calls: int = 0
-
-    @property
-    def rate(self) -> Fraction:
-        return Fraction(self.legacy, self.calls)
-
-
-Series = Mapping[int, Share]
-"""Holds only the days with data."""
-
+_AGE_BANDS = ((0, 0), (1, 1), (2, 3), (4, 7), (8, 14), (15, 30), (31, None))
 _TROUGH_DAYS = 3
 _RISE = Fraction(5, 4)
 # Chance alone gives this G statistic about once in 10,000 tries, and every day is a try.
@@ -38,99 +28,209 @@ _FITTED_DAYS = 14
 _SLOWEST_DECAY = -0.01
 
 
+class Share(NamedTuple):
+    """How many of the calls were legacy."""
+
+    legacy: int
+    calls: int
+
+    @property
+    def rate(self) -> Fraction:
+        return Fraction(self.legacy, self.calls)
+
+
+NO_CALLS = Share(0, 0)
+Series = Mapping[int, Share]
+"""Holds only the days with data."""
+
+
 class Timeline:
-    def __init__(self, counts: CallCounts, quiet_days: int) -> None:
+    def __init__(self, quiet_days: int) -> None:
         self.quiet_days = quiet_days
-        self.last_sent, self.last_unsure = counts.old_last_sent, counts.old_last_unsure
         self.series: dict[Origin, dict[int, Share]] = {each: {} for each in get_args(Origin)}
-        self.undated_legacy = 0
-        self.newest_legacy_conversation = 0
         self.calls: Counter[int] = Counter()  # by day
-        for source, day in counts.days_with_data:
-            self.series[source][day] = Share()
-        for use in counts.uses:
-            self._add(use)
-        self.days = sorted(set().union(*self.series.values()))
-        self.rebounds: dict[Origin, Rebound] = {}
-        for source in self.series:
-            if rebound := self._rebound(source):
-                self.rebounds[source] = rebound
+        self.undated = NO_CALLS
+        self.by_age: dict[tuple[int, int | None], Share] = defaultdict(lambda: NO_CALLS)
+        """Live calls, by the first and last day of their conversation's band of age."""
+        self.last_sent = 0
+        """The last day on which any request held a legacy call, new or re-sent."""
+        self.last_unsure = 0
+        """The same, for calls of which a re-sending cannot be told from a new call."""
+        self._newest_legacy_conversation = 0
 
-    def _add(self, use: Uses) -> None:
-        old = use.calls if use.is_old else 0
-        if use.day is None:
-            self.undated_legacy += old
+    def add(
+        self, source: Origin, day: int | None, age: int | None, calls: int, legacy: int
+    ) -> None:
+        share = Share(legacy, calls)
+        if day is None:
+            self.undated = _pooled([self.undated, share])
             return
-        legacy, calls = self.series[use.source].get(use.day, Share())
-        self.series[use.source][use.day] = Share(legacy + old, calls + use.calls)
-        self.calls[use.day] += use.calls
-        if old and use.source == "live" and use.age is not None:
-            started = use.day - use.age
-            self.newest_legacy_conversation = max(self.newest_legacy_conversation, started)
+        self.series[source][day] = _pooled([self.series[source].get(day, NO_CALLS), share])
+        self.calls[day] += calls
+        if source == "live" and age is not None:
+            band = max(band for band in _AGE_BANDS if band[0] <= age)
+            self.by_age[band] = _pooled([self.by_age[band], share])
+            if legacy:
+                self._newest_legacy_conversation = max(self._newest_legacy_conversation, day - age)
 
-    def rows(self) -> tuple[Day, ...]:
-        rows = []
-        for day, source in product(self.days, self.series):
-            if share := self.series[source].get(day):
-                rows.append(Day(date=to_date(day), source=source, **share._asdict()))
-        return tuple(rows)
+    @cached_property
+    def days(self) -> list[int]:
+        """Those with data from any source."""
+        return sorted(set().union(*self.series.values()))
 
-    def last_legacy(self, *sources: Origin) -> int | None:
-        """The last day on which any of the sources, or any at all, sent a legacy call."""
-        return max(chain(*map(self._legacy_days, sources or self.series)), default=None)
+    def _last_legacy(self, *sources: Origin) -> int | None:
+        """The last day on which any of the sources sent a legacy call."""
+        return max(chain(*(_legacy_days(self.series[each]) for each in sources)), default=None)
 
-    def _legacy_days(self, source: Origin) -> list[int]:
-        return [day for day, share in self.series[source].items() if share.legacy]
-
-    def _rebound(self, source: Origin) -> Rebound | None:
+    def rebound(self, source: Origin) -> Rebound | None:
         series = self.series[source]
         if source != "live":
             # A job that replays only old calls has a flat rate of its own; its share moves.
-            series = {
-                day: Share(series.get(day, Share()).legacy, self.calls[day]) for day in self.days
-            }
+            series = {d: Share(series.get(d, NO_CALLS).legacy, self.calls[d]) for d in self.days}
         days = rises(series, self.quiet_days)
         # The first use of a source that had never sent a legacy call is a start, not a return.
-        if not days or days == [min(self._legacy_days(source))]:
+        if not days or days == _legacy_days(series)[:1]:
             return None
-        dates = tuple(map(to_date, days))
-        return Rebound(source=source, dates=dates, period_days=period(days))
+        return Rebound(source=source, dates=tuple(map(to_date, days)), period_days=period(days))
 
-    def usual_gap(self, source: Origin, until: int) -> int:
+    def _usual_gap(self, source: Origin, until: int) -> int:
         """How many days apart a source's records can be with none missing: 7 for a weekly job."""
         if source == "live":
             return 1
-        # Counted in days with data, so that a hole in the whole log does not stretch it.
+        # It is counted in days with data, so that a hole in the whole log does not stretch it.
         places = [(day, bisect_right(self.days, day)) for day in sorted(self.series[source])]
         gaps = {day: place - before for (_, before), (day, place) in pairwise(places)}
         earlier = [gap for day, gap in gaps.items() if day <= until]
         return max(earlier) if earlier else statistics.median_low(gaps.values() or [1])
 
-    def cycle(self, source: Origin, until: int) -> int:
+    def _cycle(self, source: Origin, until: int) -> int:
         """How long a source can read zero while it is still sending."""
-        rebound = self.rebounds.get(source)
-        return max(self.usual_gap(source, until), (rebound and rebound.period_days) or 1)
+        rebound = self.rebound(source)
+        return max(self._usual_gap(source, until), (rebound and rebound.period_days) or 1)
 
-    def quiet_run(self, source: Origin, after: int) -> tuple[int | None, int]:
+    def _quiet_run(self, source: Origin, after: int) -> tuple[int | None, int]:
         """The day on which a source completed a quiet period, or else how many days it lacks."""
-        usual_gap = self.usual_gap(source, after)
-        needed = max(self.quiet_days, self.cycle(source, after))
-        run, previous, last_record = 0, after, None
+        usual_gap = self._usual_gap(source, after)
+        needed = max(self.quiet_days, self._cycle(source, after))
+        run, previous, last_record = 0, after, 0
         for day in self.days:
             if day in self.series[source]:
                 last_record = day
             if day <= after:
                 continue
-            if last_record is None or day - last_record >= usual_gap:
-                run = 0  # this source's records have stopped
+            if day - last_record >= usual_gap:
+                run = 0  # This source's records have stopped.
             elif day == previous + 1:
                 run += 1
             else:
-                run = 1  # the whole log has a hole
+                run = 1  # The whole log has a hole.
             if run == needed:
                 return day, 0
             previous = day
         return None, needed - run
+
+    def outlooks(self, named: Sources, retention: Retention) -> tuple[Outlook, ...]:
+        """For each source, whether it is quiet and when it will be."""
+        found = []
+        for source, series in self.series.items():
+            if series and (source in SOURCES or _legacy_days(series)):
+                found.append(self._outlook(source, retention))
+            elif source in SOURCES and getattr(named, source):
+                remedy = f"set {source} = [] in [history.sources]"
+                detail = f"no dated records. If there is no such source, {remedy}"
+                found.append(Outlook(source=source, state="no-data", detail=detail))
+            elif source in SOURCES:
+                found.append(Outlook(source=source, state="absent", detail="none, by the config"))
+        return tuple(found)
+
+    def _outlook(self, source: Origin, retention: Retention) -> Outlook:
+        last, end = self._last_legacy(source), self.days[-1]
+        after = last or self.days[0] - 1
+        outlook = partial(Outlook, source=source, last_legacy=to_date(last) if last else None)
+        done, lacking = self._quiet_run(source, after)
+        if done:
+            detail = f"last legacy call on {to_date(last)}" if last else "no legacy call"
+            return outlook(state="quiet", quiet_on=to_date(done), detail=detail)
+        cycle = self._cycle(source, after)
+        if last is None or end - last >= cycle:
+            last_record = max(self.series[source])
+            detail = f"needs {lacking} more {'day' if lacking == 1 else 'days'} of zero"
+            if end - last_record >= self._usual_gap(source, after):
+                detail += f"; no records since {to_date(last_record)}"
+            quiet_on = end + lacking
+            # With no record since its last legacy call, it may be a job that has yet to run again.
+            if last_record == last and (expires := self.expiry(source, retention)[1]):
+                quiet_on = max(quiet_on, expires + self.quiet_days)
+            return outlook(state="waiting", quiet_on=to_date(quiet_on), detail=detail)
+        stops, basis = self._stops(source, retention)
+        if not stops:
+            return outlook(state="sending", detail=basis)
+        quiet_on = stops + max(self.quiet_days, cycle)
+        detail = f"still sending; should stop by {to_date(stops)}, {basis}"
+        return outlook(state="sending", quiet_on=to_date(quiet_on), detail=detail)
+
+    def _stops(self, source: Origin, retention: Retention) -> tuple[int | None, str]:
+        """The last day on which a source should send a legacy call, and the ground for that."""
+        fades = fades_on(self.series[source])
+        key, expires = self.expiry(source, retention)
+        if expires and expires < (self._last_legacy(source) or 0):
+            return None, f"still sending, although {key} ran out on {to_date(expires)}"
+        # Live use decays by itself. What is stored can come back until it is deleted.
+        if fades and (not expires or (source == "live" and fades < expires)):
+            return fades, "at its present decay"
+        if expires:
+            return expires, f"when {key} runs out"
+        return None, "still sending, with no decay or [retention] to tell when it will stop"
+
+    def expiry(self, source: Origin, retention: Retention) -> tuple[str, int | None]:
+        """The key of `[retention]` that bounds a source, and the day on which it runs out."""
+        key, days = {
+            "live": ("session-days", retention.session_days),
+            "retry": ("retry-days", retention.retry_days),
+            "replay": ("transcript-days", retention.transcript_days),
+        }.get(source, ("", None))
+        # What is stored was live first, so its window starts when live use ends.
+        start = self._newest_legacy_conversation if source == "live" else self._last_legacy("live")
+        if source != "live" and start == self.days[-1]:
+            start = self._stops("live", retention)[0]
+        return key, start + days if start and days is not None else None
+
+    def retirement(self, sources: tuple[Outlook, ...]) -> Retirement:
+        """Safe once every source has read zero for a quiet period after the last legacy call."""
+        if not self.days:
+            return Retirement(safe=False, blockers=("no record has a time; set time in [history]",))
+        after, end = self._last_legacy(*self.series) or self.days[0] - 1, self.days[-1]
+        blockers: list[str] = []
+        dates: list[float] = []  # when each condition is met; infinite if nobody can tell
+        if self.undated.legacy:
+            blockers.append(f"{self.undated.legacy:,} of the legacy calls cannot be dated")
+            dates.append(math.inf)
+        if self.last_unsure > max(after, end - self.quiet_days):
+            sent = f"an old call with no id of its own was sent on {to_date(self.last_unsure)}"
+            blockers.append(f"{sent}, and may be new and not re-sent")
+            dates.append(self.last_unsure + self.quiet_days)
+        present = [outlook for outlook in sources if outlook.state != "absent"]
+        for outlook in present:
+            done, lacking = self._quiet_run(outlook.source, after)
+            if outlook.state == "quiet" and done:
+                dates.append(done)
+                continue
+            dates += [end + lacking, outlook.quiet_on.toordinal() if outlook.quiet_on else math.inf]
+            if outlook.state != "quiet":
+                blockers.append(f"{outlook.source}: {outlook.detail}")
+            elif all(other.state == "quiet" for other in present):
+                blockers.append(f"{outlook.source}: no full period of data after {to_date(after)}")
+        latest = max(dates, default=math.inf)
+        date = to_date(int(latest)) if latest < math.inf else None
+        return Retirement(safe=not blockers, date=date, blockers=tuple(blockers))
+
+
+def _legacy_days(series: Series) -> list[int]:
+    return sorted(day for day, share in series.items() if share.legacy)
+
+
+def _pooled(shares: Collection[Share]) -> Share:
+    return Share(sum(each.legacy for each in shares), sum(each.calls for each in shares))
 
 
 def rises(series: Series, quiet_days: int) -> list[int]:
@@ -138,10 +238,9 @@ def rises(series: Series, quiet_days: int) -> list[int]:
     found: list[int] = []
     recent: deque[Share] = deque(maxlen=_TROUGH_DAYS)
     trough: Share | None = None
-    was_high, last_legacy = False, None
+    was_high, last_legacy = False, math.inf
     for index, (day, share) in enumerate(sorted(series.items())):
-        ends_silence = last_legacy is not None and index - last_legacy > quiet_days
-        high = share.legacy > 0 and (ends_silence or _is_above(share, trough))
+        high = share.legacy > 0 and (index - last_legacy > quiet_days or _is_above(share, trough))
         if high and not was_high:
             found.append(day)
         was_high = high
@@ -152,10 +251,6 @@ def rises(series: Series, quiet_days: int) -> list[int]:
         if pooled.calls and (trough is None or pooled.rate <= trough.rate):
             trough = pooled
     return found
-
-
-def _pooled(shares: Collection[Share]) -> Share:
-    return Share(sum(each.legacy for each in shares), sum(each.calls for each in shares))
 
 
 def _is_above(day: Share, trough: Share | None) -> bool:
@@ -173,21 +268,16 @@ def _log_likelihood(share: Share) -> float:
 
 def period(days: list[int]) -> int | None:
     """The gap that recurs between the days, allowing for some that are missing or out of step."""
-    gaps = [later - earlier for earlier, later in pairwise(days)]
-    if len(gaps) < 2:
-        return None
-    counts = Counter(gaps)
-    usual = min(counts, key=lambda gap: (-counts[gap], gap))
-    [(_, in_step)] = Counter(day % usual for day in days).most_common(1)
+    usual = min(statistics.multimode(later - earlier for earlier, later in pairwise(days)) or [1])
+    in_step = max(Counter(day % usual for day in days).values())
     return usual if usual > 1 and in_step >= max(3, len(days) * 2 / 3) else None
 
 
 def fades_on(series: Series) -> int | None:
     """When recent legacy use falls under one call, if it goes on decaying; None if it is not."""
-    days = sorted(day for day, share in series.items() if share.legacy)[-_FITTED_DAYS:]
+    days = _legacy_days(series)[-_FITTED_DAYS:]
     if len(days) < 3:
         return None
-    slope, at_last = statistics.linear_regression(
-        [day - days[-1] for day in days], [math.log(series[day].legacy) for day in days]
-    )
+    logs = [math.log(series[day].legacy) for day in days]
+    slope, at_last = statistics.linear_regression([day - days[-1] for day in days], logs)
     return days[-1] + max(0, int(at_last / -slope)) if slope <= _SLOWEST_DECAY else None

@@ -188,3 +188,11 @@ def value(rng, node, whole, depth=4):
 def calls(rng, *schemas, count=30):
     found = [value(rng, each, each) for each in schemas for _ in range(count)]
     return [call for call in found if isinstance(call, dict)]
+
+
+def pattern(rng, depth=3):
+    """A regular expression that Python and ECMA-262 read alike."""
+    if depth == 0:
+        return rng.choice(["a", "b", "[ab]", "[^a]", "^", "$", ""])
+    forms = ["%s%s", "%s%s", "(%s|%s)", "(%s)*%s", "(%s){1,2}%s", "(?=%s)%s", "(?!%s)%s"]
+    return rng.choice(forms) % (pattern(rng, depth - 1), pattern(rng, rng.randrange(depth)))

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from drift_bot.block.validate import Validator
 from drift_bot.conversation.tools import compare
 from drift_bot.dialects.parse import parse_block
 from tests.block.helpers import compared, valid
+from tests.block.validating import accepts
 from tests.support.repos import CASES, CORPUS, expected
 
 PAIRS = json.loads((CORPUS / "pairs.json").read_bytes())
@@ -40,7 +40,7 @@ def test_real_updates(case):
     assert not any(finding.undecided for finding in comparison.findings)
     if witness := known.get("witness"):
         tools = [t for block in (base, head) for t in block.tools if t.name == witness["tool"]]
-        assert [Validator(t).accepts(witness["arguments"]) for t in tools] == [True, False]
+        assert [accepts(t, witness["arguments"]) for t in tools] == [True, False]
 
 
 def test_a_decimals_witness_is_one_that_its_handler_would_take():

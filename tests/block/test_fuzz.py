@@ -12,11 +12,11 @@ from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError
 from drift_bot.block.offsets import offset_map
 from drift_bot.block.schema.keywords import WELL_FORMED
-from drift_bot.block.validate import Validator
 from drift_bot.conversation.tools import compare
 from drift_bot.dialects.parse import parse_block
 from tests.block import generate
 from tests.block.helpers import chat_tool, tool
+from tests.block.validating import accepts
 from tests.support.repos import CORPUS
 
 SEEDS = range(2 * int(os.environ.get("DRIFT_BOT_TEST_SEEDS", "200")))
@@ -110,5 +110,5 @@ def test_damaged_tool_lists_are_refused_or_compared():
         once = canonicalise(head.items)
         assert compact(canonicalise(once)) == compact(once), seed
         for each in head.tools:
-            assert Validator(each).accepts({"a": rng.choice(ODD)}) in (True, False, None)
+            assert accepts(each, {"a": rng.choice(ODD)}) in (True, False, None)
     assert 0 < refused < len(SEEDS) / 2

@@ -6,7 +6,7 @@ from drift_bot import canonicalise
 from drift_bot.block.encoding import compact
 from drift_bot.block.model import BlockError
 from drift_bot.block.schema import changes, patterns
-from drift_bot.block.validate import Validator
+from drift_bot.block.schema.values import CannotTell
 from drift_bot.dialects.parse import MAX_DEPTH, MAX_TOOLS, parse_block
 from tests.block.helpers import (
     INTEGER,
@@ -18,7 +18,9 @@ from tests.block.helpers import (
     rules,
     tool,
 )
+from tests.block.validating import accepts, parsed
 
+RUNAWAY = r"^(a|aa|a?)+(?<!b)\1$"
 DOUBLINGS = {
     "properties": lambda each: obj("a", "b", a=each, b=each),
     "allOf": lambda each: {"allOf": [each, each]},
@@ -32,7 +34,8 @@ DOUBLINGS = {
 def small_bounds(monkeypatch):
     """Work that has no end reaches any bound, and a small one sooner."""
     monkeypatch.setattr(patterns, "_STEPS", 20_000)
-    monkeypatch.setattr(changes, "_STEPS", 20_000)
+    monkeypatch.setattr(changes, "_STEPS", 2_000)
+    monkeypatch.setattr(patterns, "_MATCH_SECONDS", 0.02)
     yield
     patterns.distinguish.cache_clear()
 
@@ -43,16 +46,15 @@ def chain(link, leaf, length=40):
 
 
 @pytest.mark.parametrize("keyword", DOUBLINGS)
-def test_references_that_double_at_every_level(keyword):
-    old = chain(DOUBLINGS[keyword], STRING)
-    assert (
-        compared([old], [chain(DOUBLINGS[keyword], STRING | {"title": "S"})]).verdict == "cosmetic"
-    )
+def test_references_that_double_at_every_level(request, keyword):
+    old, titled = (chain(DOUBLINGS[keyword], leaf) for leaf in (STRING, STRING | {"title": "S"}))
+    assert compared([old], [titled]).verdict == "cosmetic"
+    request.getfixturevalue("small_bounds")
     assert compared([old], [chain(DOUBLINGS[keyword], INTEGER)]).verdict in (
         "breaking",
         "interface",
     )
-    assert Validator(parse_block([old]).tools[0]).accepts({"x": 1}) is (keyword == "oneOf")
+    assert accepts(parsed(old), {"x": 1}) is (keyword == "oneOf")
     assert len(compact(canonicalise([old]))) < 2 * len(compact(old))
 
 
@@ -64,7 +66,7 @@ def test_a_chain_of_references_longer_than_the_stack():
 def test_references_that_only_refer_to_each_other():
     loop = tool(obj(x=ref("A")) | {"$defs": {"A": ref("B"), "B": ref("A")}})
     assert compared([tool()], [loop]).findings[0].undecided
-    assert Validator(parse_block([loop]).tools[0]).accepts({"x": 1}) is None
+    assert accepts(parsed(loop), {"x": 1}) is None
 
 
 def test_unions_that_multiply(small_bounds):
@@ -83,10 +85,15 @@ def test_catastrophic_patterns(small_bounds, pattern):
         assert compared(*([tool(obj(x=each))] for each in pair)).verdict != "cosmetic"
 
 
-def test_a_runaway_match_is_not_a_rejection():
-    slow = tool(obj(x={"pattern": "^(a|aa|a?)+(?<!b)\\1$"}))
-    validator = Validator(parse_block([slow]).tools[0])
-    assert {validator.accepts({"x": "a" * 200 + "!"}) for _ in range(1000)} == {None}
+def test_a_runaway_match_is_not_a_rejection(small_bounds):
+    assert accepts(parsed(tool(obj(x={"pattern": RUNAWAY}))), {"x": "a" * 200 + "!"}) is None
+
+
+def test_a_runaway_pattern_is_tried_only_once(small_bounds):
+    matcher = patterns.Matcher()
+    for reason in ("takes too long", "cannot be evaluated"):
+        with pytest.raises(CannotTell, match=reason):
+            matcher.search(RUNAWAY, "a" * 200 + "!")
 
 
 def test_a_wide_union_is_still_decided():

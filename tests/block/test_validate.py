@@ -1,14 +1,9 @@
 import pytest
 
-from drift_bot.block.validate import Validator
-from drift_bot.dialects.parse import parse_block
 from tests.block.helpers import INTEGER, STRING, chat_tool, closed, obj, ref, tool
+from tests.block.validating import accepts, failure, parsed
 
 SCHEMA = closed(obj("x", x=ref("N"))) | {"$defs": {"N": INTEGER | {"maximum": 5}}}
-
-
-def validator(item):
-    return Validator(parse_block([item]).tools[0])
 
 
 @pytest.mark.parametrize(
@@ -24,11 +19,11 @@ def validator(item):
     ],
 )
 def test_errors_name_the_schemas_place_and_nothing_of_the_call(item):
-    check = validator(item)
-    assert check.accepts({"x": 5.0})
-    assert check.check({"x": 6})[1] == ("maximum", "/$defs/N")
-    assert check.check({"x": True})[1] == ("type", "/$defs/N")
-    assert check.check({"x": 1, "secret": 1})[1] == ("additionalProperties", "")
+    item = parsed(item)
+    assert accepts(item, {"x": 5.0})
+    assert failure(item, {"x": 6}) == ("maximum", "/$defs/N")
+    assert failure(item, {"x": True}) == ("type", "/$defs/N")
+    assert failure(item, {"x": 1, "secret": 1}) == ("additionalProperties", "")
 
 
 @pytest.mark.parametrize(
@@ -46,24 +41,24 @@ def test_errors_name_the_schemas_place_and_nothing_of_the_call(item):
     ],
 )
 def test_patterns_are_read_as_ecma_262(pattern, good, bad):
-    check = validator(tool(obj(x={"pattern": pattern})))
-    assert (check.accepts({"x": good}), check.accepts({"x": bad})) == (True, False)
+    item = parsed(tool(obj(x={"pattern": pattern})))
+    assert (accepts(item, {"x": good}), accepts(item, {"x": bad})) == (True, False)
 
 
 def test_anchors_ids_and_escaped_pointers():
     definitions = {"a/b c": STRING, "n": INTEGER | {"$anchor": "n"}, "i": {"$id": "i", "const": 1}}
     members = {"a": ref("a~1b%20c"), "n": {"$ref": "#n"}, "i": {"$ref": "i"}}
-    check = validator(tool(obj(**members) | {"$defs": definitions}))
-    assert check.accepts({"a": "", "n": 1, "i": 1})
-    assert [check.accepts({name: None}) for name in members] == [False] * 3
+    item = parsed(tool(obj(**members) | {"$defs": definitions}))
+    assert accepts(item, {"a": "", "n": 1, "i": 1})
+    assert [accepts(item, {name: None}) for name in members] == [False] * 3
 
 
 def test_a_reference_to_a_file_is_not_followed(tmp_path):
     (tmp_path / "other.json").write_text("false")
-    check = validator(tool(obj(x={"$ref": (tmp_path / "other.json").as_uri()})))
-    assert (check.accepts({"x": 1}), check.check({"x": 1}))[1] == (None, None)
-    assert check.accepts({})
+    item = parsed(tool(obj(x={"$ref": (tmp_path / "other.json").as_uri()})))
+    assert accepts(item, {"x": 1}) is None
+    assert accepts(item, {})
 
 
 def test_multiples_are_decimal():
-    assert validator(tool(obj(x={"multipleOf": 0.01}))).accepts({"x": 19.99})
+    assert accepts(parsed(tool(obj(x={"multipleOf": 0.01}))), {"x": 19.99})

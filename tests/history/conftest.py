@@ -1,4 +1,5 @@
 import tomllib
+from functools import cache
 
 import pytest
 
@@ -10,6 +11,11 @@ from drift_bot.history.survey import survey
 from tests.history.migration import CONFIG, NEW, OLD, lines
 
 
+@cache
+def config_from(toml):
+    return convert(tomllib.loads(toml), Config, "test")
+
+
 @pytest.fixture
 def run(tmp_path):
     """Surveys files, each given as a list of records or as bytes."""
@@ -18,7 +24,7 @@ def run(tmp_path):
         paths = [tmp_path / f"journal é {index}{suffix}" for index in range(len(files))]
         for path, content in zip(paths, files, strict=True):
             path.write_bytes(content if isinstance(content, bytes) else lines(content).encode())
-        config = convert(tomllib.loads(toml), Config, "test")
+        config = config_from(toml)
         blocks = old and parse_block(old), parse_block(new)
         return survey(paths, *blocks, config.history, config.retention, Progress())
 

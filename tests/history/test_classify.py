@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from drift_bot.block.schema import patterns
 from drift_bot.core.config.tables import History
 from drift_bot.core.errors import InputError
 from drift_bot.dialects.parse import parse_block
@@ -89,7 +90,8 @@ def test_a_bare_replacement_spares_tools_that_kept_the_field():
 
 
 @pytest.mark.parametrize("schema", [{"$ref": "other.json"}, {"pattern": r"^(a|aa)+\1$"}])
-def test_what_cannot_be_judged_is_not_called_valid(schema):
+def test_what_cannot_be_judged_is_not_called_valid(monkeypatch, schema):
+    monkeypatch.setattr(patterns, "_MATCH_SECONDS", 0.02)
     assert outcome({"query": "a" * 90 + "!"}, new=tools(query=schema)).kind == "unchecked"
 
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from drift_bot.history.times import to_day, to_seconds
+from drift_bot.history.context import to_seconds
 from tests.history.migration import DIALECTS, anthropic, chat, date, gemini
 
 ARGUMENTS = {"query": "q", "days_back": 3}
@@ -159,6 +159,10 @@ def test_a_turns_own_time_dates_it_unless_it_is_replayed(run, source, day):
     assert [row.date for row in found.days if row.legacy] == [date(day)]
 
 
+def day_of(value):
+    return datetime.datetime.fromtimestamp(to_seconds(str(value)), datetime.UTC).date()
+
+
 @pytest.mark.parametrize(
     "value",
     [
@@ -188,7 +192,7 @@ def test_a_turns_own_time_dates_it_unless_it_is_replayed(run, source, day):
     ],
 )
 def test_times(value):
-    assert to_day(to_seconds(value)) == datetime.date(2026, 3, 3).toordinal()
+    assert day_of(value) == datetime.date(2026, 3, 3)
 
 
 @pytest.mark.parametrize(
@@ -208,12 +212,12 @@ def test_times(value):
     ],
 )
 def test_what_is_not_clearly_a_time_is_not_guessed(value):
-    assert to_seconds(value) is None
+    assert to_seconds(str(value)) is None
 
 
 @pytest.mark.parametrize("value", ["24/03/2026 01:02", "3/24/2026, 1:02:03 AM"])
 def test_a_day_past_the_twelfth_tells_the_order(value):
-    assert to_day(to_seconds(value)) == datetime.date(2026, 3, 24).toordinal()
+    assert day_of(value) == datetime.date(2026, 3, 24)
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,8 @@ STARTED = {"type": "content_block_start", "content_block": OLD_USE | {"input": {
         {"chunk": {"delta": {"tool_calls": [{"id": "b", "function": {"name": NAME}}]}}},
         {"result": {"functionResponse": {"name": "helper", "response": OLD_USE}}},
         {"call": OLD_USE | {"name": None}},
+        {"call": {"type": "tool-call", "toolCallId": "b", "input": OLD_CALL}},
+        {"call": {"toolCallId": "b", "args": OLD_CALL}},
         {"call": OLD_USE | {"name": f"logs-{NAME}"}},
         {"call": OLD_USE | {"name": "call_tool", "input": {"name": NAME, "arguments": OLD_CALL}}},
         {"call": OLD_USE | {"name": "run_code", "input": {"code": f"{NAME}('q', days_back=3)"}}},

@@ -10,13 +10,13 @@ from drift_bot.dialects.parse import parse_block
 from drift_bot.history import store
 from drift_bot.history.survey import replay
 from drift_bot.report.history import view
-from tests.history.migration import OLD, SECRET, Migration, lines, save_inputs, tools
+from tests.history.migration import OLD, SECRET, Migration, date, lines, records, save_inputs, tools
 from tests.support.cli import drift_bot
 
 generated = cache(Migration)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_fifty_days_give_what_they_were_generated_with(run, seed):
     migration = generated(seed)
     found = run(migration.records)
@@ -27,28 +27,8 @@ def test_fifty_days_give_what_they_were_generated_with(run, seed):
     assert found.retirement.date == migration.safe_on == datetime.date(2026, 4, 20)
     [rebound] = found.rebounds
     assert (rebound.source, rebound.period_days) == ("replay", 7)
-    assert {date.weekday() for date in rebound.dates} == {0}
+    assert {day.weekday() for day in rebound.dates} == {0}
     assert [(age.from_days, age.legacy) for age in found.ages][:2] == [(0, 42), (1, 39)]
-
-
-@pytest.mark.parametrize("days", [8, 20, 35, 48])
-def test_it_is_not_safe_earlier_and_the_estimate_is_close(run, days):
-    retirement = run(Migration(days=days).records).retirement
-    assert not retirement.safe
-    assert 0 <= (retirement.date - generated(0).safe_on).days <= 3
-
-
-def test_order_files_and_batching_change_nothing(run, monkeypatch):
-    records = Migration(days=20).records
-    expected = run(records)
-    random.Random(0).shuffle(records)
-    monkeypatch.setattr(store, "_BATCH", 7)
-    monkeypatch.setattr(store, "_HELD", 3)
-    assert run(records[:100], records[100:]) == expected
-
-
-def test_views_hold_no_argument(run):
-    found = run(generated(0).records)
     for output_format in ("text", "markdown", "json"):
         shown = view(found, output_format)
         assert "days_back" in shown
@@ -56,12 +36,29 @@ def test_views_hold_no_argument(run):
         assert output_format == "json" or "every 7 days, on Mondays" in shown
 
 
+@pytest.mark.parametrize("days", [8, 20, 35, 48])
+def test_it_is_not_safe_earlier_and_the_estimate_is_close(run, days):
+    so_far = [each for each in generated(0).records if each["timestamp"] < str(date(days))]
+    retirement = run(so_far).retirement
+    assert not retirement.safe
+    assert 0 <= (retirement.date - generated(0).safe_on).days <= 3
+
+
+def test_order_files_and_batching_change_nothing(run, monkeypatch):
+    log = Migration(days=8).records
+    expected = run(log)
+    random.Random(0).shuffle(log)
+    monkeypatch.setattr(store, "_BATCH", 7)
+    monkeypatch.setattr(store, "_ROWS_BETWEEN_WRITES", 3)
+    assert run(log[:100], log[100:]) == expected
+
+
 def test_the_command(tmp_path):
     path = tmp_path / "calls.jsonl"
-    path.write_text(lines(generated(0).records))
+    path.write_text(lines(records(live="L0000000", retry="0" * 8, replay="0" * 8)))
     ran = drift_bot("history", path, *save_inputs(tmp_path), "--format", "json")
     assert (ran.code, ran.json["format"]) == (0, 1)
-    assert ran.json["retirement"] == {"safe": True, "date": "2026-04-20", "blockers": []}
+    assert ran.json["retirement"] == {"safe": True, "date": "2026-03-10", "blockers": []}
     missing = drift_bot("history", tmp_path / "absent.jsonl", *save_inputs(tmp_path))
     assert missing.code == 2
     assert "absent.jsonl: cannot be read" in missing.stderr

@@ -142,9 +142,11 @@ def test_a_source_that_outlives_its_retention_is_named(run):
 def noisy(seed, rate):
     rng = random.Random(seed)
     totals = [rng.randrange(100, 400) for _ in range(50)]
-    return {
-        d: Share(sum(rng.random() < rate(d) for _ in range(n)), n) for d, n in enumerate(totals)
-    }
+    series = {}
+    for day, calls in enumerate(totals):
+        chance = rate(day)
+        series[day] = Share(sum(rng.random() < chance for _ in range(calls)), calls)
+    return series
 
 
 def test_noise_on_a_decay_is_not_a_rebound():

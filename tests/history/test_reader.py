@@ -1,4 +1,3 @@
-import copy
 import gzip
 import json
 import random
@@ -131,9 +130,9 @@ def test_fuzzed_values_never_spoil_other_records(run, tmp_path):
     keys = ["type", "name", "id", "role", "function", "function_call", "toolUse", "body", "meta"]
     keys += ["run_type", "startTimeUnixNano", "attributes", "gen_ai.tool.name", "llm.0", "usage"]
     keys += ["tool_calls", "tool_call_chunks", "toolCallId", "model", "messages", "search_logs"]
-    spoilt = []
+    spoilt, texts = [], list(map(json.dumps, RECORDS))
     for _ in range(2000):
-        record = node = copy.deepcopy(rng.choice(RECORDS))
+        record = node = json.loads(rng.choice(texts))
         for _ in range(rng.randrange(8)):
             children = node.values() if isinstance(node, dict) else node
             node = rng.choice([c for c in children if isinstance(c, dict | list)] or [node])

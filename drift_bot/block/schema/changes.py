@@ -14,12 +14,12 @@ from drift_bot.block.encoding import Json, pointer
 from drift_bot.block.finding import Finding
 from drift_bot.block.schema import annotations, inclusion
 from drift_bot.block.schema.document import UNRESOLVED, Document, reachable
+from drift_bot.block.schema.examples import Witnesses
 from drift_bot.block.schema.inclusion import OtherKeys, Prover
 from drift_bot.block.schema.keywords import COMBINATORS, SUBSCHEMA_KEYWORDS
 from drift_bot.block.schema.place import Place, limit_change, listing, loss_text, written
 from drift_bot.block.schema.shape import OBJECTS, Case, Shape, Shapes, Term, refuses_all
 from drift_bot.block.schema.values import GAVE_UP, CannotTell
-from drift_bot.block.schema.witness import Witnesses
 from drift_bot.block.wording import Wording
 
 _STEPS = 200_000
