@@ -7,15 +7,7 @@ import msgspec
 from drift_bot.core import limits
 from drift_bot.core.errors import InputError
 from drift_bot.core.files import read_bytes
-from drift_bot.core.pins import (
-    PIN_FILE,
-    Pin,
-    PinnedTool,
-    covers_tools_only,
-    pin_changes,
-    read_pins,
-    write_pins,
-)
+from drift_bot.core.pins import PIN_FILE, Pin, PinnedTool, pin_changes, read_pins, write_pins
 from drift_bot.measure.rendered import Rendered
 from drift_bot.report.model import Side
 
@@ -47,6 +39,7 @@ def pin_of(side: Side) -> Pin:
 
 
 def check_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
+    """Unless `every_target` was rendered, the pins of the others are passed over."""
     path = rendered.root / PIN_FILE
     if not path.exists():
         raise InputError(f"{path}: does not exist. Run `drift-bot pin`, and commit the file.")
@@ -54,7 +47,7 @@ def check_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
 
 
 def update_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
-    """With only some targets rendered, the others keep their pins."""
+    """Unless `every_target` was rendered, the others keep their pins."""
     path = rendered.root / PIN_FILE
     try:
         before = _read(path) if path.exists() else {}
@@ -62,12 +55,11 @@ def update_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
         if not every_target:
             raise
         before = {}  # all of it is about to be replaced, as after a merge conflict
-    pins = {name: pin_of(side) for name, side in rendered.sides.items()}
-    replaced = _replaced(rendered, before, every_target)
-    kept = {name: pin for name, pin in before.items() if name not in replaced}
+    pins = {name: before[name] for name in before if not (every_target or _owner(name, rendered))}
+    pins |= {name: pin_of(side) for name, side in rendered.sides.items()}
     draft = path.with_name(f".{PIN_FILE}.new")
     try:
-        draft.write_bytes(write_pins(kept | pins))
+        draft.write_bytes(write_pins(pins))
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -78,12 +70,7 @@ def _read(path: Path) -> dict[str, Pin]:
     return read_pins(read_bytes(path, limits.JSON_FILE_BYTES), str(path))
 
 
-def _replaced(rendered: Rendered, pins: dict[str, Pin], every_target: bool) -> list[str]:
-    """The pins that this render answers for."""
-    return [name for name in pins if every_target or _target_of(name, rendered)]
-
-
-def _target_of(entry: str, rendered: Rendered) -> str | None:
+def _owner(entry: str, rendered: Rendered) -> str | None:
     """The rendered target that an entry, named TARGET or TARGET/LABEL, belongs to."""
     owners = [name for name in rendered.targets if f"{entry}/".startswith(f"{name}/")]
     return max(owners, key=len, default=None)
@@ -106,27 +93,25 @@ def _under_pinned_names(rendered: Rendered, pins: dict[str, Pin]) -> dict[str, S
 
 
 def _statuses(rendered: Rendered, pins: dict[str, Pin], every_target: bool) -> list[PinStatus]:
-    statuses = []
-    sides = _under_pinned_names(rendered, pins)
+    statuses, sides = [], _under_pinned_names(rendered, pins)
     for name, side in sides.items():
-        target = _target_of(name, rendered) or name
+        target = _owner(name, rendered) or name
         pin = pins.get(target)
-        tools_only = covers_tools_only(pin, sides.get(target, side))
+        # A pin with no `parts` was written by a drift-bot that saw only a first request's tools.
+        tools_only = bool(pin and not pin.parts and sides.get(target, side).parts)
         depth = pin.depth if pin and not tools_only else side.depth
         changes: tuple[str, ...] = ()
         if name in pins:
             changes = pin_changes(pins[name], side)
         elif not tools_only and side.depth <= depth:  # a deeper script may lead to more agents
             changes = ("not pinned before",)
-        stable = side.stable is not False
-        statuses.append(
-            PinStatus(name, side.fingerprint, changes, stable, tools_only, depth != side.depth)
-        )
-    for name in _replaced(rendered, pins, every_target):
-        owner = _target_of(name, rendered)
-        if name in sides or (owner in sides and sides[owner].depth < pins[name].depth):
-            continue
-        statuses.append(
-            PinStatus(name, None, ("no longer seen" if owner else "no longer a target",))
-        )
+        stable, first_only = side.stable is not False, depth != side.depth
+        statuses.append(PinStatus(name, side.fingerprint, changes, stable, tools_only, first_only))
+    for name in (name for name in pins if name not in sides):
+        owner = _owner(name, rendered)
+        # A shallower script than the pin's may not lead to this agent.
+        if owner and not (owner in sides and sides[owner].depth < pins[name].depth):
+            statuses.append(PinStatus(name, None, ("no longer seen",)))
+        elif every_target and not owner:
+            statuses.append(PinStatus(name, None, ("no longer a target",)))
     return statuses

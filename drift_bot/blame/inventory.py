@@ -73,15 +73,14 @@ class Inventory(msgspec.Struct, frozen=True):
         packages = self.packages.items()
         return {name for name, one in packages if not one.modules or loaded & set(one.modules)}
 
-    def reached_from(self, name: str, through: Callable[[Need], object]) -> set[str]:
-        """A package and all that it needs, directly or not, following only some of the needs."""
-        return reachable(name, lambda one: [need.name for need in self.needs(one) if through(need)])
+    def needed_by(self, name: str) -> set[str]:
+        return {need.name for need in self.needs(name)}
 
     def pulled_in_by(self, name: str) -> tuple[str, ...]:
         """The direct dependencies that lead to `name`; none if it is one itself."""
         if name in self.direct:
             return ()
-        return tuple(one for one in sorted(self.direct) if name in self.reached_from(one, bool))
+        return tuple(one for one in sorted(self.direct) if name in reachable(one, self.needed_by))
 
 
 def reachable(start: str, step: Callable[[str], Iterable[str]]) -> set[str]:

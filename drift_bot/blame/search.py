@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 Mix = frozenset[str]
 """The units that are at head. All others are at base."""
+Trial = Callable[[Mix], Hashable | None]
+"""What a mix sends, or None where that is no evidence."""
 
 # How many other cuts to try where the middle one is no evidence.
 _DETOURS = 4
@@ -16,16 +18,12 @@ class OutOfTime(Exception):
 class Search:
     """Bisects the units, again and again, until holding the culprits back leaves no drift.
 
-    `forces` gives the units that must be at head whenever one is. `trial` gives what a mix sends,
-    or None where that is no evidence. The first `likely` units are far more likely than the rest.
+    The `units` come likeliest first, and the first `likely` of them are far more likely than the
+    rest. `forces` gives those that must be at head whenever one is.
     """
 
     def __init__(
-        self,
-        likeliest_first: Sequence[str],
-        forces: Mapping[str, frozenset[str]],
-        trial: Callable[[Mix], Hashable | None],
-        likely: int = 0,
+        self, units: Sequence[str], forces: Mapping[str, Mix], trial: Trial, likely: int = 0
     ) -> None:
         self.culprits: list[str] = []
         self.suspects: list[str] = []
@@ -35,12 +33,12 @@ class Search:
         self._seen: dict[Mix, Hashable | None] = {}
         # Each unit comes after those that it forces, so that every prefix is a consistent mix.
         ordered: list[str] = []
-        for unit in likeliest_first:
+        for unit in units:
             ordered += sorted({unit, *forces[unit]}, key=lambda one: (len(forces[one]), one))
         self._order = list(dict.fromkeys(ordered))
         # Before any halving, try the likeliest alone, and then the likely ones if they are few.
-        few = likely if 2 * likely < len(likeliest_first) else 0
-        self._guesses = [len(self._mix_of(likeliest_first[:count])) for count in (1, few)]
+        few = likely if 2 * likely < len(units) else 0
+        self._guesses = [len(self._mix_of(units[:count])) for count in (1, few)]
 
     @property
     def held(self) -> Mix:
@@ -58,9 +56,8 @@ class Search:
             elif outcome is None or not self._explain(rest, outcome):
                 # Only the largest mix that was seen to change nothing is cleared.
                 cleared = max((mix for mix in self._seen if self._seen[mix] == base), key=len)
-                self.suspects = [
-                    one for one in self._order if one not in {*cleared, *self.culprits}
-                ]
+                decided = cleared.union(self.culprits)
+                self.suspects = [unit for unit in self._order if unit not in decided]
                 break
         return self
 

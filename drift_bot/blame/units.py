@@ -9,15 +9,8 @@ from itertools import chain, product
 
 from msgspec import Struct
 
-from drift_bot.blame.inventory import (
-    INTERPRETER,
-    WITHIN,
-    Inventory,
-    Need,
-    changed_names,
-    numbers,
-    reachable,
-)
+from drift_bot.blame import inventory
+from drift_bot.blame.inventory import INTERPRETER, WITHIN, Inventory, Need, numbers, reachable
 
 Accepts = Callable[[str, str], bool]
 """Whether a specifier accepts a version."""
@@ -41,14 +34,13 @@ class Unit(Struct, frozen=True):
     forces: frozenset[str]
     """The other units that must be at head whenever this one is, directly or not."""
 
-    def is_in(self, loaded: Collection[str]) -> bool:
-        return any(name in loaded or name == INTERPRETER for name in self.members | self.followers)
-
 
 class Update(Struct, frozen=True):
     base: Inventory
     head: Inventory
     units: Mapping[str, Unit]
+    loaded: Collection[str] = ()
+    """The packages that the program imported."""
 
     def leads(self, units: Iterable[str]) -> list[str]:
         return sorted(chain.from_iterable(self.units[unit].leads for unit in units))
@@ -92,23 +84,24 @@ class Update(Struct, frozen=True):
         stuck = [name for name, unit in self.units.items() if not self.can_swap(unit.members)]
         return frozenset(stuck).union(*(self.units[name].forces for name in stuck))
 
-    # The order saves runs, and measurements decide the answer. `loaded` is what the run imported.
+    # The order saves runs, and measurements decide the answer.
 
-    def likeliest_first(self, loaded: Collection[str]) -> list[str]:
-        def rank(name: str) -> tuple[object, ...]:
-            unit = self.units[name]
-            return not unit.is_in(loaded), min(map(self._rank, unit.members)), name
+    def is_loaded(self, unit: str) -> bool:
+        packages = self.units[unit].members | self.units[unit].followers
+        return INTERPRETER in packages or not packages.isdisjoint(self.loaded)
 
-        return sorted(self.units, key=rank)
+    def likeliest_first(self, units: Iterable[str]) -> list[str]:
+        ranks = {unit: min(map(self._rank, self.units[unit].members)) for unit in units}
+        return sorted(ranks, key=lambda unit: (not self.is_loaded(unit), ranks[unit], unit))
 
-    def likeliest_leads(self, unit: str, loaded: Collection[str]) -> list[str]:
-        return sorted(self.units[unit].leads, key=lambda one: (one not in loaded, self._rank(one)))
+    def likeliest_leads(self, unit: str) -> list[str]:
+        leads = self.units[unit].leads
+        return sorted(leads, key=lambda lead: (lead not in self.loaded, self._rank(lead)))
 
-    def suspects(self, units: Collection[str], loaded: Collection[str]) -> tuple[str, ...]:
+    def suspects(self, units: Collection[str]) -> tuple[str, ...]:
         """Their leads, the likeliest first. If any was loaded, those that were not are left out."""
-        ranked = [self.units[unit] for unit in self.likeliest_first(loaded) if unit in units]
-        used = [unit for unit in ranked if unit.is_in(loaded)]
-        return tuple(chain.from_iterable(unit.leads for unit in used or ranked))
+        ranked = self.likeliest_first(list(filter(self.is_loaded, units)) or units)
+        return tuple(chain.from_iterable(self.units[unit].leads for unit in ranked))
 
     def _rank(self, package: str) -> tuple[int, bool, bool, int]:
         """Known schema makers, then what the project itself asks for, then the larger step."""
@@ -122,7 +115,7 @@ class Update(Struct, frozen=True):
 
 def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) -> Update:
     """`nests`: every package can have a private copy of what it needs, as in Node."""
-    changed = set(changed_names(base, head))
+    changed = set(inventory.changed_names(base, head))
     followers = _followers(base, head, changed, nests)
     movers = changed - followers
     forces = {name: set[str]() for name in movers}
@@ -158,9 +151,8 @@ def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) ->
 
 def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool) -> set[str]:
     """The changed packages that only come, go or move because another one needs them."""
-    needs = chain.from_iterable(
-        one.needs for one in (*base.packages.values(), *head.packages.values())
-    )
+    packages = [*base.packages.values(), *head.packages.values()]
+    needs = chain.from_iterable(package.needs for package in packages)
     ranged = {need.name for need in needs if not need.exact}
     on_both_sides = base.packages.keys() & head.packages.keys()
     candidates = changed - base.direct - head.direct
@@ -174,5 +166,5 @@ def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool)
 
 def _needs_through(side: Inventory, name: str, followers: set[str]) -> list[Need]:
     """What a package needs, with what its followers need."""
-    reached = side.reached_from(name, lambda need: need.name in followers)
+    reached = reachable(name, lambda one: followers & side.needed_by(one))
     return list(chain.from_iterable(map(side.needs, reached)))

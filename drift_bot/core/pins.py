@@ -111,11 +111,6 @@ def pin_accepts(pin: Pin, base: Pinnable | None, head: Pinnable, *, turns_change
     return bool(pin_changes(pin, base))
 
 
-def covers_tools_only(pin: Pin | None, side: Pinnable) -> bool:
-    """The pin was written by a drift-bot that saw only the tools of `side`'s first request."""
-    return pin is not None and not pin.parts and bool(side.parts)
-
-
 def read_pins(data: bytes, origin: str) -> dict[str, Pin]:
     if b"\n<<<<<<< " in b"\n" + data:
         raise InputError(f"{origin}: holds an unresolved merge conflict. {_REMEDY}")

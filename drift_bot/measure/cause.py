@@ -70,10 +70,8 @@ class CauseFinder:
             return "both"
         if self._mixer.change.touches_dependencies:
             return "both" if self._is_edited else "dependencies"
-        failed = [
-            side for side in (self._base, self._head) if side.error and side.stage != "render"
-        ]
-        is_own_build = all(side.stage == "build" and side.crashed for side in failed)
+        early = [side for side in (self._base, self._head) if side.stage != "render"]
+        is_own_build = all(side.stage == "build" and side.crashed for side in early)
         return "source" if is_own_build else "both"
 
     def _by_experiment(self, label: str) -> Attribution:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from drift_bot.blame.inventory import WITHIN
 from drift_bot.blame.search import Search
@@ -18,6 +18,7 @@ from drift_bot.render.sampling import needs_samples, sample_fully, sample_once
 from drift_bot.report.model import Blame, Culprit
 
 _MOST_TRIES_IN_A_UNIT = 6
+_UNMIXED = "The new source could not be run on the old dependencies, so neither could be cleared."
 
 
 class Outcome(NamedTuple):
@@ -29,6 +30,10 @@ class Outcome(NamedTuple):
     """Changes to MCP fields, which no model is sent."""
 
 
+Trial = Callable[[frozenset[str]], Outcome | None]
+"""What head gives with these packages as base has them. None if that is no evidence."""
+
+
 def find_culprits(mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Blame]:
     """For each label whose difference the dependencies may have caused."""
     base, head = mixer.base, mixer.head
@@ -37,33 +42,25 @@ def find_culprits(mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Bla
         return {}
     # `before` has head's source, so that only dependencies differ.
     before = next(filter(None, (causes[label].before for label in labels)), None)
-    update, loaded = mixer.update_from(before or base), (before or base).loaded | head.loaded
+    start = before or base
+    update = replace(mixer.update_from(start), loaded=start.loaded | head.loaded)
     if before is None:
-        note = (
-            "The new source could not be run on the old dependencies, so neither could be cleared."
-        )
-        return dict.fromkeys(
-            labels, Blame(suspects=update.suspects(update.units, loaded), note=note)
-        )
+        return dict.fromkeys(labels, Blame(suspects=update.suspects(update.units), note=_UNMIXED))
     if not update.units:
         note = "No installed package differs: the cause is in the files themselves."
         return dict.fromkeys(labels, Blame(note=note))
 
     # No mix holds back a submodule, a patch, a setting or an update bot's edit to the source.
     old, new = base.plan.target, head.plan.target
-    more_than_packages_differ = bool(
-        mixer.unlisted.dependency_files
-        or mixer.unlisted.dependency_fields
-        or (mixer.change.only_updates and mixer.change.source)
-        or (old.env, old.build) != (new.env, new.build)
-    )
-    trials = _Trials(mixer, before, update)
-    seconds = mixer.config.blame_seconds
-    investigation = Investigation(update, loaded, trials.outcome(head), trials.holding, seconds)
-    blames = investigation.blames(labels, check_first=more_than_packages_differ)
+    is_edited = mixer.change.only_updates and mixer.change.source
+    is_unlisted = mixer.unlisted.dependency_files or mixer.unlisted.dependency_fields
+    differs_otherwise = is_edited or is_unlisted or (old.env, old.build) != (new.env, new.build)
+    trials, seconds = _Trials(mixer, before, update), mixer.config.blame_seconds
+    investigation = Investigation(update, trials.outcome(head), trials.holding, seconds)
+    blames = investigation.blames(labels, check_first=bool(differs_otherwise))
     for label, blame in blames.items():
         hold = None if new.install else blame.hold  # we cannot edit what a command installs
-        blames[label] = structs.replace(blame, hold=hold, renders=trials.renders)
+        blames[label] = replace(blame, hold=hold, renders=trials.renders)
     return blames
 
 
@@ -75,7 +72,6 @@ class _Trials:
         self.renders = 0
 
     def holding(self, held: frozenset[str]) -> Outcome | None:
-        """What head gives with these packages as base has them. None if that is no evidence."""
         head, units = self._mixer.head, self._update.units.values()
         old, new = self._before.renderings, head.renderings
         assert old
@@ -109,16 +105,8 @@ class _Trials:
 class Investigation:
     """All that blame asks about one target, answered from one shared set of mixes."""
 
-    def __init__(
-        self,
-        update: Update,
-        loaded: Collection[str],
-        head: Outcome,
-        trial: Callable[[frozenset[str]], Outcome | None],
-        seconds: float,
-    ) -> None:
-        """`trial` gives what head does with some packages held back, or None for no evidence."""
-        self._update, self._loaded, self._head, self._trial = update, loaded, head, trial
+    def __init__(self, update: Update, head: Outcome, trial: Trial, seconds: float) -> None:
+        self._update, self._head, self._trial = update, head, trial
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
         self._everything = update.held_packages(frozenset())
         self._seen: dict[frozenset[str], Outcome | None] = {frozenset(): head}
@@ -131,7 +119,7 @@ class Investigation:
 
         The search takes it that holding every package back gives base. `check_first` tries that.
         """
-        update, units = self._update, self._update.likeliest_first(self._loaded)
+        update, units = self._update, self._update.likeliest_first(self._update.units)
         stuck = update.unmixable()
         if check_first and not stuck and (rest := self._trial(self._everything)) and rest.drift:
             note = "Holding every package back does not undo it: look at the other changed files."
@@ -140,7 +128,7 @@ class Investigation:
             stuck = frozenset()  # it is the culprit without any mix
         if stuck and self._holding(update.held_packages(stuck)) != Outcome():
             note = "These packages cannot be swapped one by one, so they were not tried apart."
-            held = stuck if len(stuck) == len(units) else frozenset()
+            held = stuck if len(stuck) == len(units) else ()
             return dict.fromkeys(labels, self._blame(units, note, held))
 
         units = [unit for unit in units if unit not in stuck]
@@ -151,9 +139,7 @@ class Investigation:
         elif not found.confirmed:
             note = "Some mixes could not be installed or run."
         by_label = self._culprits_by_label(found)
-        if guessed := [
-            lead for unit in found.culprits if (lead := self._find_leads_at_fault(unit))
-        ]:
+        if guessed := list(filter(None, map(self._find_leads_at_fault, found.culprits))):
             note = note or (
                 f"{' and '.join(guessed)} could not be tried apart from the packages that "
                 "version bounds tie to it, and is the likeliest of them."
@@ -165,16 +151,16 @@ class Investigation:
         for unit in sorted(fields.culprits):
             field_culprits += self._at_fault.get(unit, update.units[unit].leads)
         not_innocent = {*found.held, *found.suspects, *fields.culprits, *fields.suspects}
-        whole = structs.replace(
-            self._blame(found.suspects, note, found.held if found.confirmed else frozenset()),
+        whole = replace(
+            self._blame(found.suspects, note, found.held if found.confirmed else ()),
             innocent=len(update.leads(update.units.keys() - not_innocent)),
             confirmed=found.confirmed,
             field_culprits=tuple(field_culprits),
         )
-        suspects = update.suspects([*found.suspects, *found.culprits], self._loaded)
-        blames = dict.fromkeys(labels, structs.replace(whole, suspects=suspects))
+        suspects = update.suspects([*found.suspects, *found.culprits])
+        blames = dict.fromkeys(labels, replace(whole, suspects=suspects))
         for label in by_label.keys() & labels:
-            blames[label] = structs.replace(whole, culprits=self._described(by_label[label]))
+            blames[label] = replace(whole, culprits=self._described(by_label[label]))
         return blames
 
     def _holding(self, packages: frozenset[str]) -> Outcome | None:
@@ -193,8 +179,7 @@ class Investigation:
             return None if outcome is None else aspect(outcome)
 
         forces = {unit: self._update.units[unit].forces - at_head for unit in units}
-        likely = sum(self._update.units[unit].is_in(self._loaded) for unit in units)
-        return Search(units, forces, trial, likely).run()
+        return Search(units, forces, trial, likely=sum(map(self._update.is_loaded, units))).run()
 
     def _culprits_by_label(self, found: Search) -> dict[str, list[str]]:
         """The units behind each label's drift, where they are known."""
@@ -202,11 +187,9 @@ class Investigation:
         if len(labels) == 1 or (found.confirmed and len(found.culprits) == 1):
             return dict.fromkeys(labels, found.culprits)
         held = sorted(found.held, key=lambda unit: (unit not in found.culprits, unit))
-        by_label = {}
+        by_label, others = {}, frozenset(self._update.units) - found.held
         for label in labels if found.confirmed else ():
-            own = self._search(
-                held, frozenset(self._update.units) - found.held, partial(_of, label)
-            )
+            own = self._search(held, others, partial(_of, label))
             if own.confirmed:
                 by_label[label] = own.culprits
         return by_label
@@ -217,7 +200,7 @@ class Investigation:
         Bounds are promises, and a mix that breaks one often runs all the same.
         """
         update = self._update
-        leads = update.likeliest_leads(unit, self._loaded)
+        leads = update.likeliest_leads(unit)
         added = update.units[unit].followers - update.base.packages.keys()
         limit = len(self._seen) + _MOST_TRIES_IN_A_UNIT
         has_a_part: dict[str, bool] = {}
@@ -240,20 +223,16 @@ class Investigation:
         self._at_fault[unit] = guilty or untried[:1] or leads
         return untried[0] if not guilty and len(untried) > 1 else None
 
-    def _blame(
-        self, suspects: Collection[str], note: str, held: frozenset[str] = frozenset()
-    ) -> Blame:
+    def _blame(self, suspects: Sequence[str], note: str, held: Collection[str] = ()) -> Blame:
         update = self._update
         names = sorted(set().union(*self._at_fault.values())) or update.leads(held)
         # No manifest can keep back a package that is new, or a launched package's own dependency.
-        can_hold = held and all(
-            name in update.base.packages and WITHIN not in name for name in names
-        )
+        can_hold = all(name in update.base.packages and WITHIN not in name for name in names)
         return Blame(
-            suspects=update.suspects(suspects, self._loaded),
+            suspects=update.suspects(suspects),
             innocent=len(update.leads(update.units.keys() - set(suspects))),
-            hold=shlex.join(["drift-bot", "hold", *names]) if can_hold else None,
-            held=tuple(sorted(update.undone_by_holding(held))),
+            hold=shlex.join(["drift-bot", "hold", *names]) if held and can_hold else None,
+            held=tuple(sorted(update.undone_by_holding(frozenset(held)))),
             note=note or None,
         )
 

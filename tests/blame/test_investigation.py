@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from drift_bot.measure.culprits import Investigation, Outcome
 from tests.blame.test_units import side, update
@@ -27,7 +28,9 @@ def run(changed, drift, loaded=(), fields=lambda new: ()):
         tried.append(held)
         return outcome(every - held)
 
-    blames = Investigation(changed, loaded, outcome(every), trial, 600).blames(list(drift(every)))
+    blames = Investigation(replace(changed, loaded=loaded), outcome(every), trial, 600).blames(
+        list(drift(every))
+    )
     return blames, len(tried) + SIDES_RENDERS
 
 

@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from drift_bot.blame.inventory import Inventory, Need, Package
 from drift_bot.blame.units import group
 from drift_bot.ecosystems.python.packages import accepts
@@ -63,7 +65,8 @@ def test_loaded_packages_and_schema_makers_go_first():
     names = ("aaa", "langchain-core", "pydantic", "zzz", "zod")
     found = update(*(side(**dict.fromkeys(names, version)) for version in "12"))
     loaded = {"langchain-core", "pydantic", "zzz"}
-    assert found.likeliest_first(loaded) == ["pydantic", "langchain-core", "zzz", "zod", "aaa"]
+    ranked = replace(found, loaded=loaded).likeliest_first(names)
+    assert ranked == ["pydantic", "langchain-core", "zzz", "zod", "aaa"]
 
 
 def test_a_transitive_package_names_the_direct_ones_that_pull_it_in():
