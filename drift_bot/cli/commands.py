@@ -83,8 +83,8 @@ def hold(
     Run it on the update's branch. With no PACKAGE, it finds the culprits itself. It edits the
     manifests, relocks and checks again. Your files change only if that check passes.
     """
-    from drift_bot.hold.run import HoldOptions
-    from drift_bot.hold.run import hold as hold_back
+    from drift_bot.hold import HoldOptions
+    from drift_bot.hold import hold as hold_back
     from drift_bot.report import views
     from drift_bot.report.codec import dump_report
     from drift_bot.report.policy import exit_code
@@ -463,7 +463,7 @@ def forecast(
     With no REQUIREMENT, everything moves to the newest version that the manifest allows. With
     some, such as pydantic==2.12.0 or zod@4.3.0, only they and what they force move.
     """
-    from drift_bot.forecast.run import ForecastOptions, forecast
+    from drift_bot.forecast import ForecastOptions, forecast
 
     chosen = ForecastOptions(requirements, latest, ref, not no_blame, not no_cache)
     with output.progress() as progress:

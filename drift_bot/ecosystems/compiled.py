@@ -1,60 +1,47 @@
-"""What Go and Cargo share: their packages are compiled in, so blame cannot swap them."""
+"""What Go and Cargo share: the target's `build` compiles their packages into its program."""
 
+import dataclasses
 import shutil
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from drift_bot.blame.inventory import Inventory
-from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.tree import Tree
-from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.environment import with_path
 from drift_bot.ecosystems.protocol import Packages
 
 
-@dataclass(frozen=True)
-class Toolchain:
-    name: str
-    """With its version, such as "go 1.26.3"."""
-    programs: Path
-    """The real ones. A version manager's would not work without HOME."""
-    env: Mapping[str, str] = field(default_factory=dict)
-    """What lets a build find the fetched packages, without the user's credentials."""
-
-
-def find(program: str, target: Target) -> Path | None:
-    """None is no error: the target's `build` may bring its own, and says so if it has none."""
-    found = shutil.which(program, path=target.env.get("PATH"))
+def toolchain(plan: InstallPlan) -> Path | None:
+    """`go` or `cargo`. None is no error: the `build` may bring its own, or say that it has none."""
+    found = shutil.which(plan.recipe.installer.name, path=plan.target.env.get("PATH"))
     return Path(found) if found else None
 
 
-def with_settings(context: InstallContext, *prefixes: str) -> InstallContext:
-    """The fetch needs the same settings as the build, such as a proxy in the target's `env`."""
-    env = context.target.env
-    return replace(
-        context, env={key: env[key] for key in env if key.startswith(("PATH", *prefixes))}
-    )
+def prepare(context: InstallContext) -> InstallContext:
+    """Packages are fetched with the toolchain that the build will find."""
+    path = context.target.env.get("PATH")
+    return replace(context, env={"PATH": path}) if path else context
 
 
-@dataclass(frozen=True)
-class CompiledPackages:
-    toolchain: Toolchain | None
+class CompiledPackages(Struct, frozen=True):
     listed: Inventory
+    """It must not claim to be complete: a manifest also sets features and language versions."""
+    programs: list[Path] = []
+    """The folder of the real toolchain. A version manager's shims would not work without HOME."""
+    env: Mapping[str, str] = {}
+    """What lets a build find the fetched packages, without the user's credentials."""
 
     def activate(self, tree: Tree) -> Tree:
-        if self.toolchain is None:
-            return tree
-        env = {**tree.env, **self.toolchain.env}
-        return replace(tree, env=with_path(env, [self.toolchain.programs]))
+        return dataclasses.replace(tree, env=with_path({**tree.env, **self.env}, self.programs))
 
     def inventory(self) -> Inventory:
-        # A manifest also sets features and language versions, which no list of packages shows.
-        return msgspec.structs.replace(self.listed, complete=False)
+        return self.listed
 
     def graft(self, donor: Packages, names: Collection[str]) -> None:
-        if not self.listed.packages.keys().isdisjoint(names):
+        if self.listed.packages.keys() & names:
             raise Undetermined("a compiled-in package cannot be swapped")

@@ -1,35 +1,55 @@
 """Everything that an installer has to work with."""
 
-import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
 
 from drift_bot.core import process
 from drift_bot.core.cache import Cache
 from drift_bot.core.config.model import Target
+from drift_bot.core.process import Finished
+from drift_bot.ecosystems.documents import document
 from drift_bot.ecosystems.environment import installer_environment
 from drift_bot.ecosystems.failures import classify
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.git.revision import Revision
 
 
-@dataclass(frozen=True)
-class CompiledFiles:
-    """Bytecode that the trees of one run share. It stays in memory, out of any tree's reach."""
+class InstallPlan(Struct, frozen=True):
+    """One side of one target, as far as it is known without a checkout."""
 
-    by_source: dict[tuple[str, str], bytes] = field(default_factory=dict)
-    """By the runtime's version and the source's hash."""
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
-@dataclass(frozen=True)
-class InstallContext:
-    folder: Path
-    """Holds the checkout, the virtual environment, and the program's HOME."""
     revision: Revision
     target: Target
     recipe: Recipe
+
+    def uses(self, *installers: str) -> bool:
+        return self.recipe.installer.name in installers
+
+    @property
+    def lock_name(self) -> str:
+        """The lock's path in the repository. It is empty where there is nothing to install."""
+        return self.recipe.lock or ""
+
+    @property
+    def lock_text(self) -> str:
+        return self.revision.text(self.lock_name)
+
+    def in_project(self, name: str) -> dict[str, Any]:
+        """A manifest or settings file in the project's folder, parsed."""
+        return document(self.revision, self.recipe.project, name)
+
+    def in_root(self, name: str) -> dict[str, Any]:
+        """The same, in the folder where the installer runs."""
+        return document(self.revision, self.recipe.root, name)
+
+
+class InstallContext(InstallPlan, frozen=True):
+    """A plan, and the scratch folder in which it is carried out."""
+
+    folder: Path
+    """Holds the checkout, the virtual environment, and the program's HOME."""
     tools: Path
     """For programs that we fetch. All the trees of a run share it."""
     moment: str
@@ -41,8 +61,7 @@ class InstallContext:
     """It is base, whose code has been merged."""
     links_files: bool = False
     """Nothing can write to the tree's packages, so they may share their files with uv's cache."""
-    compiled: CompiledFiles = field(default_factory=CompiledFiles)
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = {}
 
     @property
     def checkout(self) -> Path:
@@ -58,8 +77,7 @@ class InstallContext:
 
     @property
     def lock(self) -> Path:
-        assert self.recipe.lock
-        return self.checkout / self.recipe.lock
+        return self.checkout / self.lock_name
 
     @property
     def bin(self) -> Path:
@@ -70,26 +88,17 @@ class InstallContext:
         linking = {"UV_LINK_MODE": "hardlink"} if self.links_files else {}
         return {**installer_environment(self.revision, self.target), **self.env, **linking}
 
-    def run(
-        self, command: process.Command, cwd: Path | None = None, **env: str
-    ) -> process.Finished:
+    def run(self, command: process.Command, cwd: Path | None = None, **env: str) -> Finished:
         """Run a step of the install, with the user's index settings and credentials."""
-        done = process.run(
-            command,
-            cwd=cwd or self.root,
-            env={**self.environment(), **env},
-            timeout=self.target.install_timeout,
-        )
-        if done.code:
-            raise classify(f"`{_shortened(command)}`", done)
-        return done
+        env, timeout = self.environment() | env, self.target.install_timeout
+        done = process.run(command, cwd=cwd or self.root, env=env, timeout=timeout)
+        if not done.code:
+            return done
+        if not isinstance(command, str):
+            command = f"{Path(command[0]).name} {command[1]}"
+        raise classify(f"`{command}`", done)
 
 
-def _shortened(command: process.Command) -> str:
-    if isinstance(command, str):
-        return command
-    return " ".join([Path(command[0]).name, *map(str, command[1:2])])
-
-
-def each(flag: str, values: Sequence[str]) -> list[str]:
+def each(flag: str, values: Iterable[object]) -> list[str]:
+    """An option that is given once for each value."""
     return [f"{flag}={value}" for value in values]

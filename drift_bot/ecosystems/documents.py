@@ -1,35 +1,32 @@
 """Lenient reading of manifests. One that is malformed is for its installer to refuse."""
 
-import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from drift_bot.core import parse
-from drift_bot.git.revision import Revision, decode
+from drift_bot.git.revision import Revision, join
+
+# Bun allows comments and trailing commas in a package.json. Any other name is taken for TOML.
+_PARSERS = {"json": parse.jsonc, "yaml": parse.yaml, "yml": parse.yaml}
 
 
-def document(revision: Revision, path: str) -> dict[str, Any]:
-    """A JSON or TOML file's top table; empty where it is missing or malformed."""
-    return _parse(revision.text(path), path.endswith(".json"))
-
-
-def json_file(path: Path) -> dict[str, Any]:
-    """The same, for a package.json of the project's own in a checkout."""
-    return copy.deepcopy(_parse(decode(path.read_bytes()), True))
+def document(revision: Revision, *path: str) -> dict[str, Any]:
+    """The top table of a JSON, YAML or TOML file. It is empty if that is missing or malformed."""
+    text = revision.text(join(*path))
+    return _parse(text, _PARSERS.get(path[-1].rpartition(".")[2], parse.toml)) if text else {}
 
 
 @lru_cache(maxsize=256)
-def _parse(text: str, is_json: bool) -> dict[str, Any]:
-    # Bun allows comments and trailing commas in a package.json.
+def _parse(text: str, parser: Callable[[str], Any]) -> dict[str, Any]:
     try:
-        return table(parse.jsonc(text) if is_json else parse.toml(text))
+        return table(parser(text))
     except parse.Malformed:
         return {}
 
 
 def dig(value: Any, *keys: str) -> Any:
+    """What lies under these keys, or None."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -53,3 +50,8 @@ def strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(value, list):
         for item in value:
             yield from strings(item, key)
+
+
+def texts(value: Any, *under: str) -> list[str]:
+    """Every string inside `value`, or only those whose nearest key is one of `under`."""
+    return [text for key, text in strings(value) if key in under or not under]

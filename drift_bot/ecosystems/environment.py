@@ -8,6 +8,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from drift_bot.core import limits, process
 from drift_bot.core.config.model import Target
 from drift_bot.core.secrets import SECRET_NAME, USERINFO
 from drift_bot.git.repository import HOOK_VARIABLES
@@ -39,13 +40,11 @@ _NEVER_GIVEN = re.compile(
     r"|" + "|".join(HOOK_VARIABLES)
 )
 _PASSED_TO_PROGRAMS = (
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "REQUESTS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "LD_LIBRARY_PATH",
-    "DYLD_LIBRARY_PATH",
+    *("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
 )
+# With UV_NO_SYNC, `uv run server.py` uses the tree as we installed it.
+_FIXED_FOR_PROGRAMS = {"TZ": "UTC", "LANG": "C.UTF-8", "PYTHONUTF8": "1", "UV_NO_SYNC": "1"}
 _INSTALLER_SETTING = re.compile(
     r"(UV|PIP|POETRY|PDM|PIPENV|NPM_CONFIG|PNPM|YARN|BUN|CARGO)_.*|RUSTFLAGS|GO(FLAGS|PROXY|TOOLCHAIN)",
     re.IGNORECASE,
@@ -58,7 +57,6 @@ _SETTINGS_FILE = re.compile(
 _INDEX_LINE = re.compile(
     r"""(?m)^\s*(?:url|username|password)\s*=.*|(?:@ *|["'])git\+.*|@ *http.*"""
 )
-_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 _QUIET_TOOLS = {
     "NO_COLOR": "1",
@@ -86,28 +84,24 @@ def installer_environment(
     env = {name: value for name, value in os.environ.items() if _USED_BY_INSTALLERS.fullmatch(name)}
     if target:
         env |= {name: value for name, value in target.env.items() if name != "PATH"}
-    # A real token wins over a dummy that `env` holds for the program.
-    for name in _named_in_settings(revision):
-        if name in os.environ:
-            env[name] = os.environ[name]
+    # Settings may name a variable, as in `//host/:_authToken=${NPM_TOKEN}` in an .npmrc. A real
+    # token then wins over a dummy that `env` holds for the program.
+    settings = _users_settings() + (_projects_settings(revision) if revision else [])
+    env |= _inherited(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(settings)))
     given = {name: value for name, value in env.items() if not _NEVER_GIVEN.fullmatch(name)}
     # A hard link would let a tree write to uv's cache, and through it to every other tree.
     return {**given, **_QUIET_TOOLS, "UV_LINK_MODE": "copy"}
 
 
-def _named_in_settings(revision: Revision | None) -> set[str]:
-    """Such as NPM_TOKEN, from `//host/:_authToken=${NPM_TOKEN}` in an .npmrc."""
-    own_files = [Path.home() / name for name in (".npmrc", ".yarnrc.yml", ".bunfig.toml")]
-    for variable in ("NPM_CONFIG_USERCONFIG", "npm_config_userconfig"):  # as setup-node sets
-        own_files.append(Path(os.environ.get(variable, "")))
-    texts = [decode(file.read_bytes()) for file in own_files if file.is_file()]
-    if revision:
-        texts += _settings_in(revision)
-    return {name for text in texts for name in _VARIABLE.findall(text)}
+def _users_settings() -> list[str]:
+    files = [Path.home() / name for name in (".npmrc", ".yarnrc.yml", ".bunfig.toml")]
+    # actions/setup-node keeps its .npmrc elsewhere.
+    files += map(Path, _inherited(["NPM_CONFIG_USERCONFIG", "npm_config_userconfig"]).values())
+    return [decode(file.read_bytes()) for file in files if file.is_file()]
 
 
 @lru_cache(maxsize=8)
-def _settings_in(revision: Revision) -> list[str]:
+def _projects_settings(revision: Revision) -> list[str]:
     texts = []
     for path in revision.files:
         folder, _, name = path.rpartition("/")
@@ -118,22 +112,22 @@ def _settings_in(revision: Revision) -> list[str]:
     return texts
 
 
+def _inherited(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def run_outside_trees(command: list[str], **env: str) -> process.Finished:
+    """Ask something of a runtime or of uv, in a folder where no project's version file applies."""
+    env = installer_environment() | env
+    return process.run(command, cwd=Path(os.sep), env=env, timeout=limits.INSTALL_SECONDS)
+
+
 def program_environment(root: Path) -> dict[str, str]:
     """The same on both sides and on every machine, but for where things are."""
-    home, temporary = root / "home", root / "tmp"
-    home.mkdir(exist_ok=True)
-    temporary.mkdir(exist_ok=True)
-    return {
-        **_passed(),
-        **_QUIET_TOOLS,
-        "HOME": str(home),
-        "TMPDIR": str(temporary),
-        "TZ": "UTC",
-        "LANG": "C.UTF-8",
-        "PYTHONUTF8": "1",
-        # `uv run server.py` must use the tree as we installed it.
-        "UV_NO_SYNC": "1",
-    }
+    folders = {"HOME": str(root / "home"), "TMPDIR": str(root / "tmp")}
+    for folder in folders.values():
+        Path(folder).mkdir(exist_ok=True)
+    return _inherited(_PASSED_TO_PROGRAMS) | _QUIET_TOOLS | _FIXED_FOR_PROGRAMS | folders
 
 
 def link_own_programs(folder: Path) -> None:
@@ -154,13 +148,8 @@ def with_path(env: Mapping[str, str], first: Iterable[Path]) -> dict[str, str]:
 
 def settings() -> list[tuple[str, str]]:
     """The part of our environment that can change what is installed or rendered."""
-    installers = {
-        name: USERINFO.sub("", value)
-        for name, value in installer_environment().items()
-        if _INSTALLER_SETTING.fullmatch(name) and not SECRET_NAME.search(name)
-    }
-    return sorted({**installers, **_passed()}.items())
-
-
-def _passed() -> dict[str, str]:
-    return {name: os.environ[name] for name in ("PATH", *_PASSED_TO_PROGRAMS) if name in os.environ}
+    found = _inherited(_PASSED_TO_PROGRAMS)
+    for name, value in installer_environment().items():
+        if _INSTALLER_SETTING.fullmatch(name) and not SECRET_NAME.search(name):
+            found[name] = USERINFO.sub("", value)
+    return sorted(found.items())

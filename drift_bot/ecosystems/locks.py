@@ -3,77 +3,157 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterable
-from fnmatch import fnmatchcase, translate
-from typing import NamedTuple
+from fnmatch import fnmatchcase
+from itertools import product
+
+from msgspec.structs import replace
 
 from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems import custom, paths
+from drift_bot.ecosystems.context import InstallPlan
 from drift_bot.ecosystems.documents import dig, document
-from drift_bot.ecosystems.protocol import Ecosystem, Installer, Recipe, file_names
-from drift_bot.ecosystems.python import script_header
+from drift_bot.ecosystems.protocol import Ecosystem, Installer, Recipe
 from drift_bot.ecosystems.python.ecosystem import PYTHON
 from drift_bot.ecosystems.python.installers import SCRIPT
-from drift_bot.ecosystems.python.requirements_file import is_pin_list
+from drift_bot.ecosystems.python.manifest import script_header
+from drift_bot.ecosystems.python.requirements import is_pin_list
 from drift_bot.ecosystems.registry import ECOSYSTEMS
 from drift_bot.ecosystems.walk import named_inputs
 from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
 
 
-class _Candidate(NamedTuple):
-    ecosystem: Ecosystem
-    lock: str
-
-
 def choose(revision: Revision, target: Target) -> Recipe:
-    folder = paths.resolve(revision, target.folder).path
+    """How to install the target in this commit. Where that is ambiguous, the user must say."""
+    folder, commit = paths.real(revision, target.folder), revision.commit[:12]
     if not paths.exists(revision, folder):
-        raise InputError(f"the folder {folder} has no files in commit {revision.commit[:12]}.")
+        raise InputError(f"the folder {folder} has no files in commit {commit}.")
     for entry in target.inputs:
         if not named_inputs(revision, target, entry):
-            raise InputError(
-                f"inputs: {entry} matches nothing in commit {revision.commit[:12]}. "
-                "It is relative to the target's `path`."
-            )
-    without_installer = custom.recipe_in(folder)
-    if target.install or target.remote_url:
-        return without_installer
-    if target.lock and paths.submodule_around(revision, folder):
-        return without_installer  # it is chosen again, once the submodule has been checked out
+            hint = "It is relative to the target's `path`."
+            raise InputError(f"inputs: {entry} matches nothing in commit {commit}. {hint}")
+
+    # A lock inside a submodule is chosen again, once the submodule has been checked out.
+    is_out_of_sight = target.lock and paths.submodule_around(revision, folder)
+    if target.install or target.remote_url or is_out_of_sight:
+        return custom.recipe_in(folder)
     if target.lock:
         return _named(revision, target.lock, folder)
-    own_script = script_header.script_of(revision, target)
-    if own_script and script_header.is_obeyed(target, own_script):
-        return _script_recipe(revision, own_script)
-    if found := _nearest(revision, target, folder):
-        return found
-    if own_script:
-        return _script_recipe(revision, own_script)
-    return without_installer
+    script = _script_of(revision, target)
+    if script and target.source[0] != "import" and _obeys_header(target, script):
+        return _script_recipe(revision, script)
+    if nearest := _nearest(revision, target, folder):
+        return nearest
+    return _script_recipe(revision, script) if script else custom.recipe_in(folder)
 
 
-def locks_of(ecosystem: str, files: Collection[str], folder: str) -> list[str]:
-    """An ecosystem's locks in `folder`, or else in the nearest folder above that has any."""
-    chosen = ECOSYSTEMS[ecosystem]
+def _named(revision: Revision, name: str, folder: str) -> Recipe:
+    """For the lock that the target's `lock` names, in its folder or above it."""
     for place in ancestors(folder):
-        if locks := _usual_locks(chosen, files, place) or _variant_locks(chosen, files, place):
-            return locks
-    return []
+        # A link to the file itself keeps its name, which says what kind of lock it is.
+        written = join(place, name)
+        lock = join(paths.real(revision, parent(written)), posixpath.basename(written))
+        if lock in revision.files:
+            break
+    else:
+        raise InputError(f"lock: {join(folder, name)} is not in commit {revision.commit[:12]}.")
+    if script_header(revision, script := lock.removesuffix(".lock")):
+        return _script_recipe(revision, script)
+    ecosystem, _ = _installer_of(revision, lock)
+    manifests = paths.above(revision, folder, ecosystem.manifests[0])
+    return _recipe(revision, lock, parent(manifests[0]) if manifests else folder)
+
+
+def _recipe(revision: Revision, lock: str, project: str) -> Recipe:
+    ecosystem, installer = _installer_of(revision, lock)
+    root = parent(lock)
+    if not installer.runs_beside_lock:
+        # Relative paths start where the user runs it, as in `pip install -r requirements/prod.txt`.
+        root = next(place for place in ancestors(project) if is_within(lock, place))
+    project = project if is_within(project, root) else root
+    has_lock = posixpath.basename(lock) not in installer.unlocked
+    return Recipe(ecosystem, installer, lock, project, root, has_lock)
+
+
+def _installer_of(revision: Revision, lock: str) -> tuple[Ecosystem, Installer]:
+    name = posixpath.basename(lock)
+    on_request = None
+    for ecosystem in ECOSYSTEMS.values():
+        for installer in ecosystem.installers:
+            if _matches(name, installer.locks + installer.variants):
+                return ecosystem, installer
+            is_manifest = name in installer.unlocked
+            if is_manifest and dig(document(revision, lock), *installer.required_table) is not None:
+                return ecosystem, installer
+            if _matches(name, installer.on_request):
+                on_request = ecosystem, installer
+    if on_request and not _is_unsupported(lock):
+        return on_request
+    raise InputError(f"drift-bot has no installer for {lock}. Set `install` in the target.")
+
+
+def _is_unsupported(lock: str) -> bool:
+    return any(posixpath.basename(lock) in one.unsupported_locks for one in ECOSYSTEMS.values())
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, one) and name.count("/") == one.count("/") for one in patterns)
+
+
+# Scripts that list their own dependencies in a header
+
+
+def _script_recipe(revision: Revision, script: str) -> Recipe:
+    has_lock = f"{script}.lock" in revision.files
+    lock = f"{script}.lock" if has_lock else script
+    return Recipe(PYTHON, SCRIPT, lock, parent(script), parent(script), has_lock)
+
+
+def _script_of(revision: Revision, target: Target) -> str | None:
+    """The first file with a header that the target runs or imports."""
+    names = shell.mentioned(target.start_commands)
+    if target.source[0] == "import":
+        names.append(names[0].replace(".", "/") + ".py")
+    places = paths.folders_entered(target.start_commands, target.folder)
+    files = (paths.real(revision, f"{place}/{name}") for name, place in product(names, places))
+    return next((file for file in files if script_header(revision, file) is not None), None)
+
+
+def _obeys_header(target: Target, script: str) -> bool:
+    """Whether a command is the script itself, or hands it straight to a runner such as uv.
+
+    The header then decides, even inside a project. `python script.py` ignores it.
+    """
+    for command in shell.commands("\n".join(target.start_commands)):
+        words = command.words
+        if command.program in ("uv", "pipx", "hatch", "pdm") and "run" in words:
+            words = words[words.index("run") + 1 :]
+        may_be_a_value = False
+        for word in words:
+            if posixpath.basename(word) == posixpath.basename(script):
+                return True
+            is_program = not (word.startswith("-") or may_be_a_value)
+            if is_program or re.fullmatch(r"(.*/)?python[\d.]*", word):
+                break
+            may_be_a_value = word.startswith("-") and "=" not in word
+    return False
+
+
+# Finding the lock of a target that names none
 
 
 def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
     """From the nearest folder that has a lock or a manifest in the target's language."""
     started = _started_by(target)
-    languages = started or _written_in(revision, folder)
+    languages = started or _written_in(revision, folder) or list(ECOSYSTEMS.values())
     found: list[tuple[str, str]] = []
     for project in ancestors(folder):
         candidates = _preferred(_candidates(revision, project, started), started)
-        own = [lock for ecosystem, lock in candidates if not languages or ecosystem in languages]
+        own = [lock for lock in candidates if candidates[lock] in languages]
         # A lock of another language counts only in the target's own folder, and does not end
         # the search: it may be for a front end, or for what the target's command goes on to start.
-        usable = [lock for _, lock in candidates if project == folder or lock in own]
-        found += [(lock, project) for lock in usable]
+        found += [(lock, project) for lock in candidates if project == folder or lock in own]
         if own or (found and not started):
             break
     if len(found) > 1:
@@ -85,213 +165,120 @@ def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
     return _recipe(revision, *found[0]) if found else None
 
 
-def _preferred(candidates: list[_Candidate], started: list[Ecosystem]) -> list[_Candidate]:
-    """Go and Rust often stand beside Python or Node, as an extension or as a second program."""
-    primary = [one for one in candidates if not one.ecosystem.files.secondary]
-    secondary = [one for one in candidates if one.ecosystem.files.secondary]
-    if not started:
-        return primary or secondary
-    if all(one.files.secondary for one in started):
-        return [one for one in secondary if one.ecosystem in started] or primary
-    return primary
-
-
 def _started_by(target: Target) -> list[Ecosystem]:
     """The ecosystems that the target's commands show its program to be of."""
     if found := _named_in(target.start_commands):
         return found
     if target.source[0] == "import":
         return [PYTHON]
-    return [one for one in _named_in([target.build or ""]) if one.files.secondary]
+    # A compiled program's name shows nothing, but the command that builds it does.
+    return [one for one in _named_in([target.build or ""]) if one.secondary]
 
 
-def _named_in(texts: list[str]) -> list[Ecosystem]:
-    words = shell.mentioned(texts)
-    found = []
-    for ecosystem in ECOSYSTEMS.values():
-        names_source = any(word.endswith(ecosystem.files.source_suffixes) for word in words)
-        programs = ecosystem.files.programs
-        if names_source or any(_matches(posixpath.basename(word), programs) for word in words):
-            found.append(ecosystem)
-    return found
+def _named_in(commands: list[str]) -> list[Ecosystem]:
+    names = [posixpath.basename(word) for word in shell.mentioned(commands)]
+    return [one for one in ECOSYSTEMS.values() if any(map(one.runs, names))]
 
 
 def _written_in(revision: Revision, folder: str) -> list[Ecosystem]:
     suffixes = {posixpath.splitext(path)[1] for path in revision.below(folder)}
-    return [one for one in ECOSYSTEMS.values() if suffixes.intersection(one.files.source_suffixes)]
+    return [one for one in ECOSYSTEMS.values() if suffixes.intersection(one.source_suffixes)]
 
 
-def _named(revision: Revision, name: str, folder: str) -> Recipe:
-    places = [join(place, name) for place in ancestors(folder)]
-    # A link to the file itself keeps its name, which says what kind of lock it is.
-    real = [join(paths.resolve(revision, parent(at)).path, posixpath.basename(at)) for at in places]
-    lock = next((path for path in real if path in revision.files), None)
-    if lock is None:
-        raise InputError(f"lock: {places[0]} is not in commit {revision.commit[:12]}.")
-    if script_header.read(revision, file := lock.removesuffix(".lock")):
-        return _script_recipe(revision, file)
-    manifest = _installer_of(revision, lock)[0].files.manifests[0]
-    owners = (place for place in ancestors(folder) if join(place, manifest) in revision.files)
-    return _recipe(revision, lock, next(owners, folder))
+def _preferred(candidates: dict[str, Ecosystem], started: list[Ecosystem]) -> dict[str, Ecosystem]:
+    """Go and Rust often stand beside Python or Node, as an extension or as a second program."""
+    primary = {lock: one for lock, one in candidates.items() if not one.secondary}
+    if not started:
+        return primary or candidates
+    if all(one.secondary for one in started):
+        return {lock: one for lock, one in candidates.items() if one in started} or primary
+    return primary
 
 
-def _script_recipe(revision: Revision, file: str) -> Recipe:
-    has_lock = f"{file}.lock" in revision.files
-    lock = f"{file}.lock" if has_lock else file
-    return Recipe(PYTHON, SCRIPT, lock, parent(file), parent(file), has_lock)
+def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> dict[str, Ecosystem]:
+    """The files that a project in `folder` could be installed from."""
+    usual = {one: _usual_locks(one, revision.files, folder) for one in ECOSYSTEMS.values()}
+    has_usual = any(locks for one, locks in usual.items() if not one.secondary)
+    found: dict[str, Ecosystem] = {}
+    for ecosystem, locks in usual.items():
+        # Beside a usual lock, the less usual ones count only in the language that the command runs.
+        if ecosystem in started or not has_usual:
+            locks = locks or _variant_locks(ecosystem, revision.files, folder)
+            locks = locks or _workspace_locks(ecosystem, revision, folder)
+        found |= dict.fromkeys(locks, ecosystem)
 
-
-def _recipe(revision: Revision, lock: str, project: str) -> Recipe:
-    ecosystem, installer = _installer_of(revision, lock)
-    if installer.files.runs_beside_lock:
-        root = parent(lock)
-    else:
-        # Relative paths start where the user runs it, as in `pip install -r requirements/prod.txt`.
-        root = next(place for place in ancestors(project) if is_within(lock, place))
-    has_lock = posixpath.basename(lock) not in installer.files.unlocked
-    project = project if is_within(project, root) else root
-    return Recipe(ecosystem, installer, lock, project, root, has_lock)
-
-
-def _installer_of(revision: Revision, lock: str) -> tuple[Ecosystem, Installer]:
-    name = posixpath.basename(lock)
-    known: list[tuple[Ecosystem, Installer]] = []
-    for ecosystem in ECOSYSTEMS.values():
-        known += [(ecosystem, installer) for installer in ecosystem.installers]
-    for ecosystem, installer in known:
-        files = installer.files
-        if _matches(name, files.locks + files.variants):
-            return ecosystem, installer
-        if name in files.unlocked and _has_table(revision, lock, files.required_table):
-            return ecosystem, installer
-    for ecosystem, installer in known:
-        if _matches(name, installer.files.on_request) and not _is_unsupported(lock):
-            return ecosystem, installer
-    raise InputError(f"drift-bot has no installer for {lock}. Set `install` in the target.")
-
-
-def _has_table(revision: Revision, file: str, keys: tuple[str, ...]) -> bool:
-    return not keys or dig(document(revision, file), *keys) is not None
-
-
-def _is_unsupported(lock: str) -> bool:
-    return any(
-        posixpath.basename(lock) in each.files.unsupported_locks for each in ECOSYSTEMS.values()
-    )
-
-
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, one) and name.count("/") == one.count("/") for one in patterns)
-
-
-def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> list[_Candidate]:
-    """What a project in `folder` could be installed from."""
-    locks = {one: _usual_locks(one, revision.files, folder) for one in ECOSYSTEMS.values()}
-    has_usual = any(found for one, found in locks.items() if not one.files.secondary)
-    # Beside a usual lock, the less usual ones count only in the language that the command runs.
-    for ecosystem in started if has_usual else ECOSYSTEMS.values():
-        locks[ecosystem] = (
-            locks[ecosystem]
-            or _variant_locks(ecosystem, revision.files, folder)
-            or _workspace_locks(revision, ecosystem, folder)
-        )
-    candidates: list[_Candidate] = []
-    for ecosystem, own_locks in locks.items():
-        candidates += [_Candidate(ecosystem, lock) for lock in own_locks]
-    for ecosystem, own_locks in locks.items():
-        manifest = _unlocked_manifest(revision, ecosystem, folder)
-        if own_locks or not manifest:
-            continue
+    for ecosystem in [one for one in usual if one not in found.values()]:
+        project = ecosystem.project(revision, folder)
+        names = ecosystem.file_names("unlocked")
+        if not project.is_project:
+            names = [name for name in names if name != ecosystem.manifests[0]]
         # An unlocked project of another language may well be the one that makes the tools.
-        competes = ecosystem in started or ecosystem.project(revision, folder).needs_packages
-        rivals = [lock for one, lock in candidates if not one.files.secondary]
+        competes = ecosystem in started or project.needs_packages
+        rivals = [lock for lock in found if not found[lock].secondary]
         if not rivals or (competes and not _is_unsupported(rivals[0])):
-            candidates.append(_Candidate(ecosystem, manifest))
-    return candidates
+            found |= dict.fromkeys(paths.present(revision, folder, names)[:1], ecosystem)
+    return found
 
 
 def _usual_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> list[str]:
-    names = file_names(ecosystem.installers, "locks")
-    places = [join(folder, name) for name in (*names, *ecosystem.files.unsupported_locks)]
-    return [path for path in places if path in files]
+    names = [*ecosystem.file_names("locks"), *ecosystem.unsupported_locks]
+    return [join(folder, name) for name in names if join(folder, name) in files]
 
 
 def _variant_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> list[str]:
-    patterns = file_names(ecosystem.installers, "variants")
+    patterns = ecosystem.file_names("variants")
     suffixes = tuple(posixpath.splitext(pattern)[1] for pattern in patterns)
     nearby = (path for path in files if path.endswith(suffixes) and is_within(path, folder))
     names = sorted(path.removeprefix(f"{folder}/") for path in nearby)
-    return [
-        join(folder, name)
-        for name in names
-        if _matches(name, patterns) and not paths.is_for_development(name)
-    ]
+    deployed = (name for name in names if not paths.is_for_development(name))
+    return [join(folder, name) for name in deployed if _matches(name, patterns)]
 
 
-def _unlocked_manifest(revision: Revision, ecosystem: Ecosystem, folder: str) -> str | None:
-    names = file_names(ecosystem.installers, "unlocked")
-    for name in names:
-        is_list = name not in ecosystem.files.manifests and join(folder, name) in revision.files
-        if is_list or name in ecosystem.project(revision, folder).manifests:
-            return join(folder, name)
-    return None
-
-
-def _workspace_locks(revision: Revision, ecosystem: Ecosystem, folder: str) -> list[str]:
-    if ecosystem.files.manifests[0] not in ecosystem.project(revision, folder).manifests:
+def _workspace_locks(ecosystem: Ecosystem, revision: Revision, folder: str) -> list[str]:
+    """Those at the root of the workspace that `folder` is a member of."""
+    if not ecosystem.project(revision, folder).is_project:
         return []
-    sharing = [one for one in ecosystem.installers if one.files.serves_workspace]
-    locks = [*file_names(sharing, "locks"), *ecosystem.files.unsupported_locks]
+    sharing = tuple(one for one in ecosystem.installers if one.serves_workspace)
+    shared = replace(ecosystem, installers=sharing)
     for root in ancestors(folder)[1:]:
         if folder in ecosystem.project(revision, root).members:
-            found = [join(root, name) for name in locks if join(root, name) in revision.files]
-            return found or [join(root, name) for name in file_names(sharing, "unlocked")]
+            unlocked = [join(root, name) for name in shared.file_names("unlocked")]
+            return _usual_locks(shared, revision.files, root) or unlocked
     return []
 
 
-def other_locks(
-    revision: Revision, target: Target, recipe: Recipe, among: Iterable[str]
-) -> frozenset[str]:
-    """Those of `among`, which the install does not read, that the target may be deployed from."""
+def locks_of(ecosystem: str, files: Collection[str], folder: str) -> list[str]:
+    """An ecosystem's locks in `folder`, or else in the nearest folder above that has any."""
+    chosen = ECOSYSTEMS[ecosystem]
+    for place in ancestors(folder):
+        if locks := _usual_locks(chosen, files, place) or _variant_locks(chosen, files, place):
+            return locks
+    return []
+
+
+def other_locks(plan: InstallPlan, among: Iterable[str]) -> list[str]:
+    """Those of `among`, which the install does not read, that the target may be deployed from.
+
+    They lie beside the project, or in a folder of it that is no project itself, such as deploy/.
+    """
+    revision, target, recipe = plan.revision, plan.target, plan.recipe
     if target.lock or target.install or target.remote_url:
-        return frozenset()  # the user has said what to install
-    # With nothing to install from, the tree is still given a Python.
-    ecosystem = PYTHON if recipe.ecosystem is custom.CUSTOM else recipe.ecosystem
-    usual = file_names(ecosystem.installers, "locks", "variants")
-    named = _shape([name for name in usual if "/" not in name])
-    maybe = _shape(file_names(ecosystem.installers, "on_request"))
-    possible = [
-        path
-        for path in revision.files.keys() & among
-        if named.match(name := posixpath.basename(path)) or maybe.match(name)
-    ]
-    if not possible:
-        return frozenset()
-    return frozenset(
-        path
-        for path in _within_reach(revision, ecosystem, recipe, possible)
-        if named.match(posixpath.basename(path)) or is_pin_list(revision, path)
-    )
-
-
-def _shape(patterns: list[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, patterns)) or "(?!)")
-
-
-def _within_reach(
-    revision: Revision, ecosystem: Ecosystem, recipe: Recipe, files: list[str]
-) -> list[str]:
-    """Those beside the project, or in a folder of it that is no project itself, such as deploy/."""
+        return []  # the user has said what to install
+    ecosystem = recipe.ecosystem
+    endings = ecosystem.source_suffixes + ecosystem.manifests
     # A project with no lock of its own may be installed from one further up.
     homes = [recipe.project, recipe.root] if recipe.has_lock else ancestors(recipe.project)
-    endings = (*ecosystem.files.source_suffixes, *ecosystem.files.manifests)
-    code = {parent(path) for path in revision.files if path.endswith(endings)}
-    with_code = set[str]().union(*map(ancestors, code))
     found = []
-    for path in files:
-        home = next((folder for folder in homes if is_within(path, folder)), None)
+    for path in sorted(revision.files.keys() & among):
+        name, folder = posixpath.basename(path), parent(path)
+        home = next((place for place in homes if is_within(path, place)), None)
         if home is None or paths.is_for_development(path.removeprefix(f"{home}/")):
             continue
-        if parent(path) == home or parent(path) not in with_code:
+        is_lock = _matches(name, ecosystem.file_names("locks", "variants"))
+        if not is_lock and _matches(name, ecosystem.file_names("on_request")):
+            is_lock = is_pin_list(revision.text(path))
+        if is_lock and folder != home:
+            is_lock = not any(other.endswith(endings) for other in revision.below(folder))
+        if is_lock:
             found.append(path)
     return found

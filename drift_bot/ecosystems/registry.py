@@ -3,7 +3,6 @@
 import posixpath
 import re
 from fnmatch import fnmatchcase, translate
-from itertools import chain
 
 from drift_bot.blame.inventory import Inventory
 from drift_bot.blame.units import Accepts
@@ -11,20 +10,21 @@ from drift_bot.ecosystems.cargo import CARGO
 from drift_bot.ecosystems.go import GO
 from drift_bot.ecosystems.node import packages as node_packages
 from drift_bot.ecosystems.node.ecosystem import NODE
-from drift_bot.ecosystems.protocol import Ecosystem, file_names
-from drift_bot.ecosystems.python import packages as python_packages
+from drift_bot.ecosystems.protocol import Ecosystem
+from drift_bot.ecosystems.python import requirements
 from drift_bot.ecosystems.python.ecosystem import PYTHON
 from drift_bot.git.revision import SUBMODULE, Revision, parent
 
-ECOSYSTEMS: dict[str, Ecosystem] = {"python": PYTHON, "node": NODE, "go": GO, "cargo": CARGO}
+ECOSYSTEMS = {ecosystem.name: ecosystem for ecosystem in (PYTHON, NODE, GO, CARGO)}
 
-_OF_OTHER_TOOLS = (
-    *("*.lock", "Gemfile", "pom.xml", "*.gradle*", "*.csproj", "composer.json"),
-    *("Dockerfile*", "*.Dockerfile", "Containerfile*", "*compose.y*ml"),
-    *(".tool-versions", "*mise.toml"),
-)
-_KNOWN = chain.from_iterable(one.files.dependency_files for one in ECOSYSTEMS.values())
-_DEPENDENCY_FILE = re.compile("|".join(map(translate, (*_KNOWN, *_OF_OTHER_TOOLS))))
+# These are of tools that we do not install with. A change to one is an update all the same.
+_PATTERNS = [
+    *("*.lock", "Gemfile", "pom.xml", "*.gradle*", "*.csproj", "composer.json", ".tool-versions"),
+    *("*mise.toml", "Dockerfile*", "*.Dockerfile", "Containerfile*", "*compose.y*ml"),
+]
+for _ecosystem in ECOSYSTEMS.values():
+    _PATTERNS += _ecosystem.manifests + _ecosystem.dependency_files
+_DEPENDENCY_FILE = re.compile("|".join(map(translate, _PATTERNS)))
 
 
 def names_dependencies(path: str) -> bool:
@@ -37,7 +37,7 @@ def may_change_versions(base: Revision, head: Revision, path: str) -> bool:
     if any(side.files[path].mode == SUBMODULE for side in (base, head) if path in side.files):
         return True
     for ecosystem in ECOSYSTEMS.values():
-        before, after = (ecosystem.declarations(side, path) for side in (base, head))
+        before, after = ecosystem.declarations(base, path), ecosystem.declarations(head, path)
         if before is not None or after is not None:
             return before != after
     return names_dependencies(path)
@@ -47,21 +47,20 @@ def ecosystem_installed_from(path: str) -> Ecosystem | None:
     """The one whose lock or manifest this is, by its name."""
     if _is_in_requirements(path):
         return PYTHON
-    name = posixpath.basename(path)
     for ecosystem in ECOSYSTEMS.values():
-        patterns = [*ecosystem.files.manifests, *ecosystem.files.unsupported_locks]
-        patterns += file_names(ecosystem.installers, "locks", "variants", "unlocked")
-        if any(fnmatchcase(name, pattern) for pattern in patterns):
+        patterns = ecosystem.file_names("locks", "variants", "unlocked")
+        patterns += ecosystem.manifests + ecosystem.unsupported_locks
+        if any(fnmatchcase(posixpath.basename(path), pattern) for pattern in patterns):
             return ecosystem
     return None
 
 
 def range_rule(inventory: Inventory) -> Accepts:
     """What tells whether a range in this inventory accepts a version. Go's and Rust's have none."""
-    return node_packages.accepts if inventory.nests else python_packages.accepts
+    return node_packages.accepts if inventory.nests else requirements.accepts
 
 
 def _is_in_requirements(path: str) -> bool:
-    """A folder of that name may be an application's own package, too."""
+    # The suffix counts too, since an application may have a package called `requirements`.
     is_list = posixpath.splitext(path)[1] in ("", ".txt", ".in", ".pip")
     return is_list and posixpath.basename(parent(path)) == "requirements"

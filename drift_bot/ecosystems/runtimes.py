@@ -1,111 +1,95 @@
 """The version of a runtime that a project says it runs on."""
 
+import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
-from drift_bot.ecosystems.documents import dig, document, strings
-from drift_bot.ecosystems.paths import is_for_development
-from drift_bot.git.revision import Revision, ancestors, join
+from drift_bot.ecosystems.documents import dig, document, texts
+from drift_bot.ecosystems.paths import is_for_development, present
+from drift_bot.git.revision import Revision, ancestors, join, parent
 
 _MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml")
-_CONTAINER_FILES = ("Dockerfile", "Containerfile", "Dockerfile[._-]*", "*.[Dd]ockerfile")
-_CONTAINER_FOLDERS = (".", "docker", "deploy")
-_NUMBER = re.compile(r"\d+(?:\.\d+)*")
+_CONTAINER_FILE = re.compile(r"Containerfile|Dockerfile([._-].*)?|.*\.[Dd]ockerfile")
 _ARGUMENT = re.compile(r"""(?im)^\s*ARG\s+(\w+)=["']?([^\s"']*)""")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
 _FROM = re.compile(r"(?im)^\s*FROM\s+(?:--\S+\s+)*(\S+)")
 
 
-@dataclass(frozen=True)
-class RuntimeNames:
+class RuntimeNames(NamedTuple):
     """What one runtime is called in each place that can give its version."""
 
-    version_files: tuple[str, ...]
-    """Files that hold nothing but a version, such as .nvmrc."""
-    tools: tuple[str, ...]
+    version_files: list[str]
+    """Files that hold nothing but a version."""
+    tools: list[str]
     """In asdf's .tool-versions and in mise's settings."""
     image: str
     """A pattern to search for in a container image's name. Its one group is the version."""
 
 
+# This finds python:3.12-slim, uv:0.5-python3.12-bookworm, ubi9/python-3.12 and the like.
+_PYTHON_IMAGE = r"(?:^|[/:-])python[:-]?(3\.\d+(?:\.\d+)?)"
+_NODE_IMAGE = r"(?:^|/)(?:node:|nodejs[-:]?)(\d[\d.]*)"
 NAMES = {
-    "python": RuntimeNames(
-        version_files=(".python-version",),
-        tools=("python",),
-        # python:3.12-slim, uv:0.5-python3.12-bookworm, ubi9/python-3.12 and the like
-        image=r"(?:^|[/:-])python[:-]?(3\.\d+(?:\.\d+)?)",
-    ),
-    "node": RuntimeNames(
-        version_files=(".nvmrc", ".node-version"),
-        tools=("nodejs", "node"),
-        image=r"(?:^|/)(?:node:|nodejs[-:]?)(\d[\d.]*)",
-    ),
-    "bun": RuntimeNames((".bun-version",), ("bun",), r"(?:^|/)oven/bun:(\d[\d.]*)"),
+    "python": RuntimeNames([".python-version"], ["python"], _PYTHON_IMAGE),
+    "node": RuntimeNames([".nvmrc", ".node-version"], ["nodejs", "node"], _NODE_IMAGE),
+    "bun": RuntimeNames([".bun-version"], ["bun"], r"(?:^|/)oven/bun:(\d[\d.]*)"),
 }
 
 
 class DeclaredRuntime(NamedTuple):
     version: str
-    """As written, in one of the `version_files`; from any other file, digits and dots."""
+    """From one of the `version_files`, as it is written. From any other file, digits and dots."""
     file: str
 
 
 def declarations(revision: Revision, folder: str, runtime: str) -> Iterator[DeclaredRuntime]:
     """The nearest folder's first. In one folder, a version manager's come before an image's."""
-    names = NAMES[runtime]
     for place in ancestors(folder):
-        for name in names.version_files:
-            rows = _rows(revision.text(file := join(place, name)))
+        for file in present(revision, place, NAMES[runtime].version_files):
+            rows = _rows(revision.text(file))
             if rows and rows[0][0] != "system":
                 yield DeclaredRuntime(rows[0][0], file)
-        for text, file in _mentions(revision, place, names):
-            if version := _NUMBER.match(text.removeprefix("v")):
-                yield DeclaredRuntime(version[0], file)
+        for text, file in _mentions(revision, place, NAMES[runtime]):
+            if version := re.match(r"v?(\d+(?:\.\d+)*)", text):
+                yield DeclaredRuntime(version[1], file)
 
 
 def _mentions(revision: Revision, folder: str, names: RuntimeNames) -> Iterator[tuple[str, str]]:
-    for name in _MISE_FILES:
-        settings = document(revision, file := join(folder, name))
-        for key, text in strings([dig(settings, "tools", tool) for tool in names.tools]):
-            if key in ("", "version"):
-                yield text, file
+    for file in present(revision, folder, _MISE_FILES):
+        # mise takes a version, a list of versions, or a table with a `version`.
+        entries = [dig(document(revision, file), "tools", tool) for tool in names.tools]
+        yield from ((text, file) for text in texts(entries, "", "version"))
     for tool, *versions in _rows(revision.text(file := join(folder, ".tool-versions"))):
         if tool in names.tools and versions:
             yield versions[0], file
-    for file in _container_files(revision, folder):
-        # The last stage is the one that is deployed.
-        for image in reversed(_images(revision.text(file))):
-            if match := re.search(names.image, image):
-                yield match[1], file
-    # As in `python-3.12.1`, for Heroku and the hosts that follow it.
+    for file in _container_files(revision):
+        if parent(file) in (folder, join(folder, "docker"), join(folder, "deploy")):
+            # The last stage is the one that is deployed.
+            for image in reversed(_images(revision.text(file))):
+                if match := re.search(names.image, image):
+                    yield match[1], file
+    # Heroku, and the hosts that follow it, write `python-3.12.1`.
     tool, _, version = revision.text(file := join(folder, "runtime.txt")).strip().partition("-")
     if tool in names.tools:
         yield version, file
-
-
-def is_container_file(path: str) -> bool:
-    name = path.rpartition("/")[2]
-    return any(fnmatchcase(name, pattern) for pattern in _CONTAINER_FILES)
 
 
 def _rows(text: str) -> list[list[str]]:
     return [words for line in text.splitlines() if (words := line.partition("#")[0].split())]
 
 
-@lru_cache(maxsize=256)
-def _container_files(revision: Revision, folder: str) -> list[str]:
-    places = [join(folder, name) for name in _CONTAINER_FOLDERS]
-    found = []
-    for path in (path for path in revision.files if "erfile" in path):
-        place, _, name = path.rpartition("/")
-        if is_container_file(name) and (place or ".") in places and not is_for_development(name):
-            found.append(path)
-    # The plain name in the folder itself comes first.
-    return sorted(found, key=lambda path: (path.count("/"), len(path), path))
+def is_container_file(path: str) -> bool:
+    return bool(_CONTAINER_FILE.fullmatch(posixpath.basename(path)))
+
+
+@lru_cache(maxsize=16)
+def _container_files(revision: Revision) -> list[str]:
+    """Those that may be deployed. The plainest name in the highest folder comes first."""
+    found = [path for path in revision.files if "erfile" in path and is_container_file(path)]
+    found.sort(key=lambda path: (path.count("/"), len(path), path))
+    return [path for path in found if not is_for_development(posixpath.basename(path))]
 
 
 def _images(text: str) -> list[str]:

@@ -1,105 +1,71 @@
-"""Following a target's manifests and commands to the files that it reads. When unsure, more."""
+"""Following a target's manifests and commands to the files that it reads.
+
+Where the text leaves a doubt, the file is counted: one too few could let an update pass unmeasured.
+"""
 
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import product
 
 from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.context import InstallPlan
 from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.launchers.commands import server_commands, server_files
-from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, ancestors, is_within, join, parent
 
 _TASK_FILES = {"make": "Makefile", "just": "justfile"}
-_PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
 _SCRIPT_SUFFIXES = ("", ".sh", ".bash", ".zsh", ".mk")
-_COMMENT = re.compile(r"(?:^|\s)#.*")
 # As in `$ROOT/app` and `"$(dirname "$0")"/app`. Such a folder is mostly the script's, or the root.
 _COMPUTED_FOLDER = re.compile(r"""(?:\$\w+|[})])["']?/""")
 
 
-def named_inputs(revision: Revision, target: Target, entry: str) -> list[str]:
-    """What one entry of a target's `inputs` stands for, links included; nothing if no match."""
-    path, links = paths.resolve(revision, target.folder + "/" + entry.replace("\\", "/"))
-    # As it stands first: `app/[slug]` is a usual name for a folder.
-    found = [path] if paths.exists(revision, path) else paths.matching(revision, path)
-    return [*found, *links] if found else []
-
-
-@lru_cache(maxsize=16)
-def _links_and_submodules(revision: Revision) -> list[str]:
-    return [path for path, entry in revision.files.items() if entry.mode in (SYMLINK, SUBMODULE)]
-
-
 class InputWalk:
-    def __init__(self, revision: Revision, recipe: Recipe) -> None:
-        self.revision = revision
-        self.recipe = recipe
-        self.folders: set[str] = set()
+    """The inputs of one side of a target. Its ecosystem adds to them through the `add_` methods."""
+
+    def __init__(self, plan: InstallPlan) -> None:
+        revision, target, recipe = plan.revision, plan.target, plan.recipe
+        self.plan, self.revision = plan, revision
+        self.folders = {target.folder}
         """Everything below these is read: the target's own folder, and local packages."""
-        self.files: set[str] = set()
+        self.files = set(server_files(revision, target))
         """Those that decide what is installed. Not all of them need exist."""
         self.projects: list[str] = []
         """The target's own, and then the local ones that it needs."""
-        self.reads_anything = False
+        self.reads_anything = bool(target.install or target.build)
         """The install runs code, or reads a file that we cannot follow."""
         self._ecosystem = recipe.ecosystem
-        self._manifests = recipe.ecosystem.files.manifests
         self._members = recipe.ecosystem.project(revision, recipe.root).members
 
-    @classmethod
-    def of(cls, revision: Revision, target: Target, recipe: Recipe) -> "InputWalk":
-        walk = cls(revision, recipe)
-        walk.reads_anything = bool(target.install or target.build)
-        walk.folders.add(target.folder)
         for entry in target.inputs:
-            walk.folders.update(named_inputs(revision, target, entry))
-        walk.add_project(recipe.project)
-        recipe.ecosystem.add_inputs(walk, target)
-        walk.files.update(server_files(revision, target))
-        # As source: these are what the program is, and not what is installed for it.
+            self.folders.update(named_inputs(revision, target, entry))
+        self._add_project(recipe.project)
+        recipe.ecosystem.add_inputs(self)
+        # These count as source: they are what the program is, and not what is installed for it.
         texts = [*target.start_commands, target.build or "", *target.env.values()]
         texts += server_commands(revision, target)
-        walk.folders.update(named_through_scripts(revision, texts, target.folder))
-        walk.add_links()
-        return walk
-
-    @cached_property
-    def dependency_files(self) -> frozenset[str]:
-        """Of a finished walk."""
-        return frozenset(self.files & self.revision.files.keys())
+        self.folders.update(named_through_scripts(revision, texts, target.folder))
+        self._add_links()
+        self.dependency_files = frozenset(self.files & revision.files.keys())
 
     def covers(self, path: str) -> bool:
         # A submodule or a link counts when one of the folders lies inside it, too.
         in_folder = any(is_within(path, one) or is_within(one, path) for one in self.folders)
         return in_folder or (path in self.files and path in self.revision.files)
 
-    def add_project(self, folder: str) -> None:
-        if folder in self.projects:
-            return
-        self.projects.append(folder)
-        self.folders.add(folder)
-        for name in self._manifests:
-            self.add_manifest(join(folder, name))
-        if self._members:
-            needs = self._ecosystem.project(self.revision, folder).needs
-            for member in (*self._members, self.recipe.root):
-                if self._ecosystem.project(self.revision, member).name in needs:
-                    self.add_project(member)
-
     def add_lock(self) -> None:
-        assert self.recipe.lock
-        manifest = self._manifests[0]
+        manifest = self._ecosystem.manifests[0]
+        self.files.add(self.plan.lock_name)
         # The lock is checked against every member's manifest, used or not.
-        self.files.update([self.recipe.lock], (join(member, manifest) for member in self._members))
-        self.add_manifest(join(self.recipe.root, manifest))
+        self.files.update(join(member, manifest) for member in self._members)
+        self.add_manifest(join(self.plan.recipe.root, manifest))
 
-    def add_settings(self, folder: str, names: Sequence[str]) -> None:
-        for place in (*ancestors(folder), self.recipe.root):
+    def add_settings(self, *names: str) -> None:
+        """An installer looks for its settings in every folder on the way up."""
+        for place in (*ancestors(self.plan.target.folder), self.plan.recipe.root):
             self.files.update(join(place, name) for name in names)
 
     def add_manifest(self, file: str) -> None:
@@ -115,24 +81,37 @@ class InputWalk:
             self.reads_anything = True
 
     def add_paths(self, written: Iterable[str]) -> None:
+        """Places in the repository that packages are installed from."""
         for path, links in (paths.resolve(self.revision, one) for one in written):
             self.folders.update(links)
-            if any(join(path, name) in self.revision.files for name in self._manifests):
-                self.add_project(path)
-            elif path not in ancestors(self.recipe.project):
-                # An archive, a folder of them, or a place inside a submodule.
+            if paths.present(self.revision, path, self._ecosystem.manifests):
+                self._add_project(path)
+            elif path not in ancestors(self.plan.recipe.project):
+                # This is an archive, a folder of them, or a place inside a submodule.
                 self.files.update(self.revision.below(path))
                 self.folders.add(path)
 
-    def add_links(self) -> None:
+    def _add_project(self, folder: str) -> None:
+        if folder in self.projects:
+            return
+        self.projects.append(folder)
+        self.folders.add(folder)
+        for name in self._ecosystem.manifests:
+            self.add_manifest(join(folder, name))
+        if self._members:
+            needs = self._ecosystem.project(self.revision, folder).needs
+            for member in (*self._members, self.plan.recipe.root):
+                if self._ecosystem.project(self.revision, member).name in needs:
+                    self._add_project(member)
+
+    def _add_links(self) -> None:
         """Submodules are dependencies, and a symbolic link brings in what it points at."""
-        entries = self.revision.files
         pending = set(_links_and_submodules(self.revision))
         while reached := set(filter(self.covers, pending)):
             pending -= reached
             for path in reached:
                 real, links = paths.resolve(self.revision, path)
-                if entries[path].mode == SUBMODULE:
+                if self.revision.files[path].mode == SUBMODULE:
                     self.files.add(path)
                 elif path in self.files:
                     self.files.update(links)
@@ -141,33 +120,44 @@ class InputWalk:
                     self.folders.update([real], links)
 
 
+@lru_cache(maxsize=16)
+def _links_and_submodules(revision: Revision) -> list[str]:
+    return [path for path, entry in revision.files.items() if entry.mode in (SYMLINK, SUBMODULE)]
+
+
+def named_inputs(revision: Revision, target: Target, entry: str) -> list[str]:
+    """What one entry of a target's `inputs` stands for, links included. Empty if no match."""
+    path, links = paths.resolve(revision, target.folder + "/" + entry.replace("\\", "/"))
+    # It is tried as it stands first, since `app/[slug]` is a usual name for a folder.
+    found = [path] if paths.exists(revision, path) else paths.matching(revision, path)
+    return found and found + links
+
+
 def named_in(revision: Revision, texts: Sequence[str], start: str) -> set[str]:
-    """For commands that run in `start`. A folder that they only move to is left out."""
+    """The paths that commands name, if they run in `start`. Not a folder that they only move to."""
     places = paths.folders_entered(texts, start)
     skipped = {*ancestors(start), *map(join, places)}
     found: set[str] = set()
-    for word in shell.mentioned(texts):
-        for place in places:
-            path, links = paths.resolve(revision, f"{place}/{word}")
-            if not word.startswith("/") and path not in skipped and paths.exists(revision, path):
-                found.update([path], links)
+    for word, place in product(shell.mentioned(texts), places):
+        path, links = paths.resolve(revision, f"{place}/{word}")
+        if not word.startswith("/") and path not in skipped and paths.exists(revision, path):
+            found.update([path], links)
     return found
 
 
 def named_through_scripts(
-    revision: Revision, texts: Sequence[str], start: str, counts: Callable[[str], object] = bool
-) -> set[str]:
+    revision: Revision, texts: list[str], start: str, counts: Callable[[str], object] = bool
+) -> list[str]:
     """The same, and what is named in those lines of their scripts that `counts` accepts."""
-    found = named_in(revision, _with_tasks(revision, list(texts), start), start)
-    pending = sorted(found)
-    for script in pending:  # it grows as we go
+
+    def named_by(script: str) -> set[str]:
         lines = list(filter(counts, _script_lines(revision, script)))
-        for folder in dict.fromkeys((start, parent(script), ".")):
-            named = named_in(revision, _with_tasks(revision, lines, folder), folder)
-            new = named.difference(found, ancestors(start))
-            found |= new
-            pending += sorted(new)
-    return found
+        found = set()
+        for folder in {start, parent(script), "."}:
+            found |= named_in(revision, _with_tasks(revision, lines, folder), folder)
+        return found.difference(ancestors(start))
+
+    return paths.reachable(named_in(revision, _with_tasks(revision, texts, start), start), named_by)
 
 
 def runs_pip(revision: Revision, command: str, start: str) -> bool:
@@ -181,13 +171,13 @@ def runs_pip(revision: Revision, command: str, start: str) -> bool:
 def _with_tasks(revision: Revision, lines: list[str], start: str) -> list[str]:
     """With the file that `make` reads, and the commands behind `npm run start` and its like."""
     words = set(shell.mentioned(lines))
-    found = lines + [file for program, file in _TASK_FILES.items() if program in words]
-    if _PACKAGE_MANAGERS.isdisjoint(words):
-        return found
-    tasks = table(document(revision, join(start, "package.json")), "scripts")
-    names = [prefix + word for word, prefix in product(sorted(words), ("", "pre", "post"))]
-    new = [str(tasks[name]) for name in names if name in tasks and str(tasks[name]) not in lines]
-    return _with_tasks(revision, lines + new, start) if new else found
+    if words & {"npm", "pnpm", "yarn", "bun"}:
+        tasks = table(document(revision, start, "package.json"), "scripts")
+        names = [prefix + word for word, prefix in product(sorted(words), ("", "pre", "post"))]
+        commands = [str(tasks[name]) for name in names if name in tasks]
+        if new := [command for command in commands if command not in lines]:
+            return _with_tasks(revision, lines + new, start)
+    return lines + [file for program, file in _TASK_FILES.items() if program in words]
 
 
 def _script_lines(revision: Revision, path: str) -> list[str]:
@@ -195,5 +185,5 @@ def _script_lines(revision: Revision, path: str) -> list[str]:
     if "\0" in text:  # a compiled program
         return []
     # In a Makefile, an `@` only keeps a command from being echoed.
-    lines = [_COMMENT.sub("", line).strip().removeprefix("@") for line in text.splitlines()]
+    lines = [re.sub(r"(^|\s)#.*", "", line).strip().removeprefix("@") for line in text.splitlines()]
     return [_COMPUTED_FOLDER.sub(" ./", line) for line in lines]

@@ -2,141 +2,134 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import product
 
 import nodesemver
+from msgspec.structs import replace
 
+from drift_bot.blame.inventory import numbers
 from drift_bot.core import parse
-from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import dig, document, strings, table
-from drift_bot.ecosystems.node import manifest
-from drift_bot.ecosystems.node.installers import pnpm_overrides_in_manifest
+from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.context import InstallContext, InstallPlan
+from drift_bot.ecosystems.documents import dig, document, table, texts
+from drift_bot.ecosystems.node import installers, manifest
+from drift_bot.ecosystems.node.manifest import PNPM_SETTINGS
 from drift_bot.ecosystems.node.packages import accepts
-from drift_bot.editors.edit import Edit, EditedFiles, Others
-from drift_bot.editors.json_yaml import with_value
+from drift_bot.editors.edit import Edit, Others, edit_file, with_value
 from drift_bot.git.revision import join
 
-# `"zod3": "npm:zod@^3"` must go on naming zod.
-_ALIAS = re.compile(r"npm:@?[^@]+@|")
-
-
-class _Place(NamedTuple):
-    file: str
-    keys: tuple[str, ...]
+# Where a range is written: a file, and then the keys that lead to it.
+_Place = tuple[str, ...]
 
 
 def apply(context: InstallContext, edits: Sequence[Edit], others: Others) -> None:
-    files = EditedFiles(context.checkout)
     if context.recipe.has_lock and any(edit.bound for edit in edits):
         # Given a range, a resolver takes the newest release in it, but keeps one that is locked.
-        _edit_and_relock(context, files, [replace(edit, bound=None) for edit in edits], others)
-        files.restore()
+        # So the exact versions are locked first.
+        _edit_and_relock(context, [replace(edit, bound=None) for edit in edits], others)
     elif context.recipe.has_lock and others != "stay":
         context.lock.unlink()
-    _edit_and_relock(context, files, edits, others)
+    _edit_and_relock(context, edits, others)
 
 
-def _edit_and_relock(
-    context: InstallContext, files: EditedFiles, edits: Sequence[Edit], others: Others
-) -> None:
-    declared = list(_declared_ranges(context))
+def _edit_and_relock(context: InstallContext, edits: Sequence[Edit], others: Others) -> None:
+    declared = _declared_ranges(context)
     values: dict[_Place, str] = {}
     if others == "latest":
-        values = {place: "*" for place, old in declared if nodesemver.valid_range(old, loose=False)}
-    overridden = []
-    for edit in edits:
-        if edit.version is None:
-            continue
-        own = [(place, old) for place, old in declared if place.keys[-1] == edit.name]
-        for place, old in own:
-            only_if_it_objects = edit.follows or "peerDependencies" in place.keys
+        values = {at: "*" for at in declared if nodesemver.valid_range(declared[at], loose=False)}
+    root = context.in_root("package.json")
+    holders = (root, root.get("pnpm"), context.in_root(PNPM_SETTINGS))
+    forced = set(table(root, "resolutions")).union(*(table(one, "overrides") for one in holders))
+
+    to_update = []
+    for edit in (edit for edit in edits if edit.version):
+        own = {place: old for place, old in declared.items() if place[-1] == edit.name}
+        for place, old in own.items():
+            only_if_it_objects = edit.follows or "peerDependencies" in place
             if not (only_if_it_objects and accepts(old, edit.version)):
                 values[place] = _range(edit, old)
-        is_overridden = edit.name in manifest.overridden(context.revision, context.recipe.root)
-        if is_overridden or (not edit.follows and (edit.every_copy or not own)):
+        if edit.name in forced or (not edit.follows and (edit.every_copy or not own)):
             # npm refuses an override that differs from the project's own range.
-            wanted = _range(edit, own[0][1] if own else "")
-            for user in edit.users if edit.users and not is_overridden else [None]:
+            wanted = _range(edit, next(iter(own.values()), ""))
+            for user in edit.users if edit.users and edit.name not in forced else [""]:
                 values[_override(context, edit.name, user)] = wanted
-            if context.recipe.has_lock and not edit.bound:
-                overridden.append(edit.name)
+            if not edit.bound:
+                to_update.append(edit.name)
 
-    for place, value in values.items():
-        _set(files, place, value)
+    for (file, *keys), value in values.items():
+        change = partial(with_value, keys=keys, value=value, is_json=file.endswith(".json"))
+        edit_file(context.checkout, file, change)
     context.recipe.installer.relock(context)
-    if overridden and context.lock.name in ("package-lock.json", "npm-shrinkwrap.json"):
+    if to_update and context.uses("npm") and context.recipe.has_lock:
         # npm may keep what the lock has, in spite of a new override, until it looks again.
         # https://github.com/npm/cli/issues/4232
-        context.run(["npm", "update", "--package-lock-only", "--ignore-scripts", *overridden])
-
-
-def _set(files: EditedFiles, place: _Place, value: str) -> None:
-    is_json = place.file.endswith(".json")
-    files.edit(place.file, lambda text: with_value(text, place.keys, value, is_json=is_json))
+        context.run(["npm", "update", "--package-lock-only", "--ignore-scripts", *to_update])
 
 
 def _range(edit: Edit, old: str) -> str:
-    alias = _ALIAS.match(old)
-    assert alias
+    # `"zod3": "npm:zod@^3"` must go on naming zod.
+    alias = "".join(re.findall(r"^npm:@?[^@]+@", old))
     # A project that pins exactly goes on doing so.
-    if not edit.bound or nodesemver.valid(old[alias.end() :], loose=False):
-        return f"{alias[0]}{edit.version}"
-    return f"{alias[0]}>={edit.version} {edit.bound}"
+    if not edit.bound or nodesemver.valid(old.removeprefix(alias), loose=False):
+        return f"{alias}{edit.version}"
+    return f"{alias}>={edit.version} {edit.bound}"
 
 
-def _declared_ranges(context: InstallContext) -> Iterator[tuple[_Place, str]]:
-    """Of the target's project, the workspace's root, and the members that those use."""
-    revision, recipe = context.revision, context.recipe
-    members = {manifest.name(revision, one): one for one in manifest.members(revision, recipe.root)}
-    folders = list(dict.fromkeys([recipe.project, recipe.root]))
-    for folder in folders:  # it grows as we go
+def _declared_ranges(plan: InstallPlan) -> dict[_Place, str]:
+    """Those of the target's project, the workspace's root, and the members that those use."""
+    revision, recipe = plan.revision, plan.recipe
+    project = partial(manifest.project, revision)
+    members = {project(folder).name: folder for folder in project(recipe.root).members}
+
+    def used_by(folder: str) -> list[str]:
+        return [members[name] for name in members if name in project(folder).needs]
+
+    found: dict[_Place, str] = {}
+    folders = paths.reachable([recipe.project, recipe.root], used_by)
+    for folder, section in product(folders, manifest.SECTIONS):
         file = join(folder, "package.json")
-        for section in manifest.SECTIONS:
-            for name, written in table(document(revision, file), section).items():
-                if name in members:
-                    if members[name] not in folders:
-                        folders.append(members[name])
-                elif str(written).startswith("catalog:"):
-                    yield from _in_catalog(context, written.removeprefix("catalog:"), name)
-                else:
-                    yield _Place(file, (section, name)), str(written)
+        for name, written in table(document(revision, file), section).items():
+            if str(written).startswith("catalog:"):
+                found |= _in_catalog(plan, written.removeprefix("catalog:"), name)
+            elif name not in members:
+                found[file, section, name] = str(written)
+    return found
 
 
-def _in_catalog(context: InstallContext, catalog: str, name: str) -> Iterator[tuple[_Place, str]]:
+def _in_catalog(plan: InstallPlan, catalog: str, name: str) -> dict[_Place, str]:
     """pnpm, Yarn and Bun each keep a workspace's shared ranges in a file of their own."""
-    tables: list[tuple[str, ...]] = [("catalogs", catalog or "default")]
+    tables = [["catalogs", catalog or "default"]]
     if catalog in ("", "default"):
-        tables.append(("catalog",))
-    for file in (manifest.PNPM_SETTINGS, ".yarnrc.yml", "package.json"):
-        path = join(context.recipe.root, file)
-        settings: Any = document(context.revision, path)
-        if not file.endswith(".json"):
-            settings = parse.yaml(context.revision.text(path))
-        for keys in [*tables, *(("workspaces", *one) for one in tables)]:
-            if written := dig(settings, *keys, name):
-                yield _Place(path, (*keys, name)), str(written)
+        tables.append(["catalog"])
+    found = {}
+    files = (PNPM_SETTINGS, ".yarnrc.yml", "package.json")
+    for file, keys in product(files, tables + [["workspaces", *keys] for keys in tables]):
+        if written := dig(plan.in_root(file), *keys, name):
+            found[join(plan.recipe.root, file), *keys, name] = str(written)
+    return found
 
 
-def _override(context: InstallContext, name: str, user: str | None) -> _Place:
+def _override(context: InstallContext, name: str, user: str) -> _Place:
     """Where this package manager is told to force a version: for one `user`, or for all."""
-    root_manifest = join(context.recipe.root, "package.json")
-    if context.lock.name == "pnpm-lock.yaml":
-        key = f"{user}>{name}" if user else name
-        if pnpm_overrides_in_manifest(context):
-            return _Place(root_manifest, ("pnpm", "overrides", key))
-        return _Place(join(context.recipe.root, manifest.PNPM_SETTINGS), ("overrides", key))
-    if context.lock.name == "yarn.lock":
-        is_yarn_1 = "__metadata:" not in context.revision.text(context.recipe.lock or "")
-        anywhere = "**/" if is_yarn_1 else ""
-        return _Place(root_manifest, ("resolutions", f"{anywhere}{user}/{name}" if user else name))
-    return _Place(root_manifest, ("overrides", user, name) if user else ("overrides", name))
+    file, settings = (join(context.recipe.root, one) for one in ("package.json", PNPM_SETTINGS))
+    if context.uses("yarn"):
+        anywhere = "" if installers.is_modern_yarn(context) else "**/"
+        return file, "resolutions", f"{anywhere}{user}/{name}" if user else name
+    if not context.uses("pnpm"):
+        return file, "overrides", *filter(None, (user, name))
+    # pnpm 11 reads overrides from pnpm-workspace.yaml alone, which pnpm has read since 10.5. Under
+    # pnpm 10, that file is used only where the project has taken to it.
+    # https://pnpm.io/settings#overrides
+    key, version = f"{user}>{name}" if user else name, installers.provide_pnpm(context).version
+    has_moved = settings in context.revision.files and not installers.has_old_pnpm_settings(context)
+    if numbers(version) >= ([10, 20] if has_moved else [11]):
+        return settings, "overrides", key
+    return file, "pnpm", "overrides", key
 
 
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
-    """Without pre-releases."""
     spec = spec.replace("==", "").replace(",", " ")
     listed = parse.json(context.run(["npm", "view", "--json", "--", name, "versions"]).stdout)
-    released = [version for _, version in strings(listed) if "-" not in version]
-    versions = [version for version in released if nodesemver.satisfies(version, spec)]
+    versions = [one for one in texts(listed) if "-" not in one and nodesemver.satisfies(one, spec)]
     yield from nodesemver.rsort(versions, loose=False)

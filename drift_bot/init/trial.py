@@ -15,7 +15,7 @@ from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.core.secrets import redact
 from drift_bot.core.tree import Tree
-from drift_bot.ecosystems.python import interpreter, manifest
+from drift_bot.ecosystems.python import interpreter
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.ecosystems.registry import ECOSYSTEMS
 from drift_bot.ecosystems.runtimes import DeclaredRuntime
@@ -247,7 +247,7 @@ class Runner:
         target = self._plan.target_of({**keys, **self._python})
         plan = Plan.of(self._plan.project.revision, target)
         if named := _missing_python(plan):
-            allowed = manifest.python_requirement(plan.revision, plan.recipe) or ">=3.10"
+            allowed = interpreter.python_requirement(plan) or ">=3.10"
             installed = self._installed(msgspec.structs.replace(target, python=allowed))
             series = Venv(installed.context.folder / "venv").series
             why = f"Python {named.version}, which {named.file} names, could not be had here"
@@ -303,7 +303,7 @@ def _missing_python(plan: Plan) -> DeclaredRuntime | None:
         plan.runtime()
     except Undetermined:
         if plan.recipe.ecosystem is ECOSYSTEMS["python"]:
-            return interpreter.declared(plan.revision, plan.target, plan.recipe)
+            return interpreter.declared(plan)
     return None
 
 

@@ -78,7 +78,7 @@ def write_workflows(
     if not _has_update_bot(revision):
         projects = set()
         for recipe in _recipes(revision, targets):
-            if ecosystem := recipe.installer.files.package_ecosystem:
+            if ecosystem := recipe.installer.package_ecosystem:
                 projects.add((ecosystem, json.dumps(join("/", recipe.root))))
             elif recipe.has_lock and recipe.lock and recipe.lock not in outcome.beyond_dependabot:
                 outcome.beyond_dependabot.append(recipe.lock)

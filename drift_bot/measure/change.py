@@ -221,7 +221,7 @@ def _foreign_package(path: str, plan: Plan) -> str | None:
         if folder not in above and (
             posixpath.basename(folder) in _LIKELY_VENDOR_FOLDERS
             or licences(folder) - licences(*above)
-            or any(join(folder, name) in counted for name in recipe.ecosystem.files.manifests)
+            or any(join(folder, name) in counted for name in recipe.ecosystem.manifests)
         ):
             return folder
     return None if is_listed or parent(path) in above else parent(path)

@@ -103,7 +103,7 @@ def side_of(side: "Observation", rendering: Rendering | None, block: Block | Non
         instabilities=rendering.instabilities,
         runtime=side.inventory.runtime,
         lock=side.plan.recipe.lock,
-        package_ecosystem=side.plan.recipe.installer.files.package_ecosystem,
+        package_ecosystem=side.plan.recipe.installer.package_ecosystem,
         locked=side.inventory.locked,
         cached=side.cached,
     )

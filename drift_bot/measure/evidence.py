@@ -18,7 +18,7 @@ from drift_bot.ecosystems import runtimes
 from drift_bot.ecosystems.failures import stale_lock
 from drift_bot.ecosystems.locks import other_locks
 from drift_bot.ecosystems.paths import is_for_development
-from drift_bot.ecosystems.python import sections
+from drift_bot.ecosystems.python.manifest import declared_in
 from drift_bot.ecosystems.registry import names_dependencies
 from drift_bot.git.revision import ancestors, is_within, join, parent
 from drift_bot.measure import versions
@@ -113,7 +113,7 @@ def _declared_series(side: Observation, runtime: str) -> dict[str, str]:
 def _lock_not_used(base: Observation, head: Observation, change: Change) -> Iterator[str]:
     """The project has several locks, and the change is to one that we do not install from."""
     plan = head.plan
-    for path in sorted(other_locks(plan.revision, plan.target, plan.recipe, change.uninstalled)):
+    for path in other_locks(plan, change.uninstalled):
         # A build may have installed it.
         if not (_pins(path, head) and _has_all_pins(path, base) and _has_all_pins(path, head)):
             yield (
@@ -183,9 +183,8 @@ def _setting_for(package: str, module: str, head: Observation) -> str | None:
     own_code = [path for path in head.read or () if path.endswith(".py")]
     is_own_import = any(statement.search(revision.text(path)) for path in own_code)
     for name in ("pyproject.toml", "setup.cfg", "Pipfile"):
-        for one in sections.declared_in(revision, join(head.plan.recipe.project, name)):
-            kind, section = one.section
-            brings_it = kind != "main" and canonicalize_name(one.requirement.name) == package
+        for kind, section, one in declared_in(revision, join(head.plan.recipe.project, name)):
+            brings_it = kind != "main" and one.name == package
             # Libraries try to import many things that a project has only for its tests.
             if brings_it and (is_own_import or not is_for_development(section)):
                 return f'`{kind}s = ["{section}"]`'

@@ -61,7 +61,9 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
         files = {**plan.revision.files, **_files_in_submodules(plan, context.checkout)}
         files.pop(submodule_around(plan.revision, plan.target.folder) or "")
         revision = Revision(plan.revision.commit, files, _reader(plan.revision))
-        context = replace(context, revision=revision, recipe=choose(revision, plan.target))
+        context = msgspec.structs.replace(
+            context, revision=revision, recipe=choose(revision, plan.target)
+        )
     return context.recipe.ecosystem.prepare(context)
 
 
@@ -71,10 +73,9 @@ def install(
     """With `only_runs`, the caller promises to do nothing to the tree but what the plan says."""
     context = prepare(bench, plan, reviewed=reviewed)
     if only_runs and not (plan.target.build or plan.target.install or sandbox.obstacle()):
-        context = replace(context, links_files=True)
+        context = msgspec.structs.replace(context, links_files=True)
     with watch_reads(context.checkout) as opened:
-        context.recipe.installer.install(context)
-        parts = context.recipe.ecosystem.installed(context)
+        parts = context.recipe.ecosystem.install(context)
         venv = next((part.venv for part in parts if isinstance(part, PythonPackages)), None)
         launchers = Launchers(context, venv)
         launches = [*launches_of(plan.revision, plan.target), *plan.launches]
@@ -124,7 +125,7 @@ class Installed:
 
     def for_target(self, target: Target) -> "Installed":
         """The same files, for another target with the same `sharing_key`."""
-        return replace(self, context=replace(self.context, target=target))
+        return replace(self, context=msgspec.structs.replace(self.context, target=target))
 
     def graft(self, donor: "Installed", names: Collection[str]) -> None:
         """Take these packages, or their absence, from another tree."""

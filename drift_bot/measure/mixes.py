@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import replace
 from functools import cached_property
+
+from msgspec import structs
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory, changed_names, told_apart
 from drift_bot.blame.units import Update, group
@@ -114,7 +115,7 @@ class Mixer:
             if mix or self.packages != set(packages):
                 return mix
         # What is compiled in, or installed by a build, must come from the other side's own files.
-        plan = self._taking(replace(source.plan, launches=()), other.plan, self.change)
+        plan = self._taking(structs.replace(source.plan, launches=()), other.plan, self.change)
         if plan is None:
             return None
         mix = self.observer.observe(plan, description)
@@ -200,7 +201,7 @@ class Mixer:
             return None
         bench, whole_files = self.observer.bench, {*part.listings, *part.vendored}
         # A local package that only the other side has cannot be installed from its manifest alone.
-        manifests = tuple(f"/{name}" for name in other.recipe.ecosystem.files.manifests)
+        manifests = tuple(f"/{name}" for name in other.recipe.ecosystem.manifests)
         for path in part.listings & other.inputs.dependency_files:
             if path.endswith(manifests) and not source.revision.below(parent(path)):
                 whole_files.update(other.revision.below(parent(path)))
@@ -222,7 +223,7 @@ class Mixer:
         except ValueError:
             return None
         recipe = other.recipe if part is self.change else source.recipe
-        return bench.amended(replace(plan, recipe=recipe), files)
+        return bench.amended(structs.replace(plan, recipe=recipe), files)
 
 
 def _versions(inventory: Inventory | None) -> dict[str, tuple[str, ...]]:

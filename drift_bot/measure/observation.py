@@ -148,7 +148,7 @@ class Observer(Struct, frozen=True):
         else:
             side = replace(side, read=side.read | outcome.read | _read_by_us(side.plan))
         if installed.launchers.launches != launched or installed.launchers.not_fetched:
-            plan = replace(side.plan, launches=installed.launchers.launches)
+            plan = structs.replace(side.plan, launches=installed.launchers.launches)
             side = replace(side, plan=plan, inventory=installed.inventory())
         if isinstance(outcome, RenderError):
             return _failed(side, outcome)
@@ -169,7 +169,7 @@ class Observer(Struct, frozen=True):
         if entry is None:
             return None
         return Observation(
-            replace(plan, launches=entry.launches),
+            structs.replace(plan, launches=entry.launches),
             "render",
             inventory=entry.inventory,
             renderings=entry.renderings,

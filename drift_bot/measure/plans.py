@@ -96,8 +96,8 @@ class Plans:
 
     def pair(self, name: str) -> tuple[Plan, Plan]:
         """Base and head. Where one side lacks the target, the other's settings stand in."""
-        base = self.base.get(name) or replace(self.head[name], revision=self.base_revision)
-        head = self.head.get(name) or replace(base, revision=self.head_revision)
+        base = self.base.get(name) or structs.replace(self.head[name], revision=self.base_revision)
+        head = self.head.get(name) or structs.replace(base, revision=self.head_revision)
         return base, head
 
     def change(self, name: str, read: Collection[str] = ()) -> Change:
@@ -256,7 +256,7 @@ def under_heads_config(base: Revision, own: Target | None, head: Target) -> Plan
         return plan
     # Base takes head's interpreter only if its own files name none that can be had.
     with contextlib.suppress(Undetermined):
-        if interpreter.declared(base, plan.target, plan.recipe) and plan.runtime():
+        if interpreter.declared(plan) and plan.runtime():
             return plan
     return plan.with_settings(python=head.python)
 

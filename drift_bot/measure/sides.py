@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
+from msgspec import structs
+
 from drift_bot.blame.inventory import changed_names
 from drift_bot.core import shell
 from drift_bot.core.config.model import Target
@@ -233,5 +235,5 @@ def _under_heads_id(observer: Observer, base: Plan, head: Plan) -> Observation:
     """Beside the id, a program may show a commit's date or count, which differ on every change."""
     repository = observer.bench.repository
     commit = repository.with_files_of(head.revision.commit, base.revision.commit)
-    plan = replace(base, revision=repository.revision(commit))
+    plan = structs.replace(base, revision=repository.revision(commit))
     return observer.observe(plan, "base under head's commit id")

@@ -13,7 +13,7 @@ from drift_bot.blame.inventory import Inventory
 from drift_bot.core.cache import RENDER_PREFIX, key
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems import environment
-from drift_bot.ecosystems.launchers.syntax import Launch
+from drift_bot.ecosystems.launchers.commands import Launch
 from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, TreeEntry
 from drift_bot.measure.versions import is_code
 from drift_bot.measure.workbench import Plan, Workbench

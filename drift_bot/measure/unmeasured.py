@@ -16,7 +16,7 @@ from drift_bot.core.sdks import MCP_SDK, MODEL_SDK, OTHER_SDK, PROVIDER_PATH
 from drift_bot.ecosystems import registry
 from drift_bot.ecosystems.paths import is_for_development
 from drift_bot.ecosystems.protocol import Ecosystem
-from drift_bot.ecosystems.python import script_header
+from drift_bot.ecosystems.python.manifest import script_header
 from drift_bot.git.revision import Revision, ancestors, parent
 from drift_bot.measure import versions
 from drift_bot.measure.change import dependency_digest, same_dependencies
@@ -118,13 +118,13 @@ def _updates_itself(plans: Plans, path: str) -> bool:
         return any(_is_sdk(move.name.replace("-", "_")) for move in moves)
     if not path.endswith(".py"):
         return False
-    old, new = script_header.read(base, path), script_header.read(head, path)
+    old, new = script_header(base, path), script_header(head, path)
     return bool(old and new) and old != new and _uses_a_model(head.text(path))
 
 
 def _project_of(revision: Revision, path: str, ecosystem: Ecosystem) -> str:
     """A list such as requirements/prod.txt belongs to the nearest folder that has any code."""
-    suffixes = ecosystem.files.source_suffixes
+    suffixes = ecosystem.source_suffixes
     if path.endswith((".txt", ".in")) and not is_for_development(posixpath.basename(parent(path))):
         for folder in ancestors(parent(path)):
             if any(file.endswith(suffixes) for file in revision.below(folder)):
@@ -139,7 +139,7 @@ def _is_watched(plans: Plans, path: str, folder: str, ecosystem: Ecosystem) -> b
             return True  # if this is not the lock that it installs, its own entry says so
         # An install reads the manifests of all of a workspace's members, used or not.
         is_used = folder in plan.inputs.projects or folder in ancestors(plan.target.folder)
-        is_unused_member = posixpath.basename(path) in ecosystem.files.manifests and not is_used
+        is_unused_member = posixpath.basename(path) in ecosystem.manifests and not is_used
         if plan.recipe.lock and path in plan.inputs.dependency_files and not is_unused_member:
             return True
     return False
@@ -152,7 +152,7 @@ def _what_talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem
     others -= {folder, *ecosystem.project(revision, folder).members}
     files = []
     for path in sorted(below, key=lambda path: path.count("/")):
-        is_source = path.endswith(ecosystem.files.source_suffixes)
+        is_source = path.endswith(ecosystem.source_suffixes)
         is_test = _TEST_FILE.search(path.removeprefix(folder))
         if is_source and not is_test and others.isdisjoint(ancestors(path)):
             files.append(path)

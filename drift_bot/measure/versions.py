@@ -18,7 +18,7 @@ from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems.documents import array, table
 from drift_bot.ecosystems.node import packages as node_packages
-from drift_bot.ecosystems.python import packages as python_packages
+from drift_bot.ecosystems.python import requirements
 from drift_bot.ecosystems.registry import names_dependencies
 from drift_bot.ecosystems.runtimes import is_container_file
 from drift_bot.git.revision import Revision
@@ -89,7 +89,7 @@ class AskedVersion(NamedTuple):
         """Whether any of them is what it asks for."""
         if self.operator:
             spec = self.operator + self.version
-            return any(python_packages.accepts(spec, version) for version in versions)
+            return any(requirements.accepts(spec, version) for version in versions)
         return any(node_packages.accepts(self.version, version) for version in versions)
 
 

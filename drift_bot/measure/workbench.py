@@ -6,32 +6,26 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from drift_bot.core.cache import Cache, default_folder
 from drift_bot.core.config.model import Target
 from drift_bot.core.scratch import scratch_folder
-from drift_bot.ecosystems.context import CompiledFiles
-from drift_bot.ecosystems.launchers.syntax import Launch
+from drift_bot.ecosystems.context import InstallPlan
+from drift_bot.ecosystems.launchers.commands import Launch
 from drift_bot.ecosystems.locks import choose
-from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.repository import Repository
 from drift_bot.git.revision import Revision, TreeEntry
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(InstallPlan, frozen=True, dict=True):
     """One side of one target, before anything is installed."""
 
-    revision: Revision
-    target: Target
-    recipe: Recipe
     as_of: datetime | None = None
     """When to resolve what is not locked; by default, when the run began."""
     launches: tuple[Launch, ...] = ()
@@ -40,12 +34,12 @@ class Plan:
     @classmethod
     def of(cls, revision: Revision, target: Target, **settings: object) -> "Plan":
         """Choose the installer for a target, or for one that differs from it in `settings`."""
-        target = structs.replace(target, **settings)
+        target = replace(target, **settings)
         return cls(revision, target, choose(revision, target))
 
     @cached_property
     def inputs(self) -> InputWalk:
-        return InputWalk.of(self.revision, self.target, self.recipe)
+        return InputWalk(self)
 
     def resolved_at(self, now: datetime) -> str:
         """The moment whose releases an unlocked project gets.
@@ -61,10 +55,10 @@ class Plan:
 
     def runtime(self) -> Path | None:
         """The program that would run this side, found without installing anything."""
-        return self.recipe.ecosystem.runtime(self.revision, self.target, self.recipe)
+        return self.recipe.ecosystem.runtime(self)
 
     def with_settings(self, **settings: object) -> "Plan":
-        return replace(self, target=structs.replace(self.target, **settings))
+        return replace(self, target=replace(self.target, **settings))
 
 
 class Workbench:
@@ -76,7 +70,6 @@ class Workbench:
         self.cache = Cache(default_folder()) if cache else None
         self.run_cache = Cache(scratch / "cache")
         """For files that unreviewed code could have changed. It ends with the run."""
-        self.compiled = CompiledFiles()
         self.opened_by_commands: set[str] = set()
         """The files that targets with an `install` or a `build` of their own were seen to read."""
         self.tools = scratch / "tools"

@@ -19,7 +19,7 @@ from drift_bot.core.pins import PIN_FILE
 from drift_bot.core.progress import Progress
 from drift_bot.dialects.parse import saved_form
 from drift_bot.editors.relock import has_dependencies
-from drift_bot.forecast.run import ForecastOptions, forecast
+from drift_bot.forecast import ForecastOptions, forecast
 from drift_bot.git.repository import git, try_git
 from drift_bot.git.revision import Revision
 from drift_bot.init.run import find_targets

@@ -2,7 +2,7 @@ from msgspec.structs import replace
 
 from drift_bot.blame.inventory import Inventory, Need, Package
 from drift_bot.blame.units import group
-from drift_bot.ecosystems.python.packages import accepts
+from drift_bot.ecosystems.python.requirements import accepts
 
 
 def side(direct="", **packages):

@@ -10,9 +10,10 @@ import zipfile
 
 import pytest
 
-from drift_bot.ecosystems import cargo, go
+from drift_bot.ecosystems import go
 from drift_bot.ecosystems.locks import choose
 from drift_bot.measure.workbench import Plan
+from tests.ecosystems.trees import inventory
 from tests.support.optional import need_program
 from tests.support.repos import Repo
 from tests.support.revisions import revision, target
@@ -214,23 +215,28 @@ def test_a_compiled_lock_beside_another_is_taken_only_where_it_is_meant(beside, 
     assert choose(revision(files), target(**keys)).lock == lock
 
 
-def test_only_the_crates_that_a_member_reaches_are_its_packages():
+def test_only_the_crates_that_a_member_reaches_are_its_packages(tmp_path):
     def entry(name, version, needs=(), source='source = "registry+x"'):
         return f'[[package]]\nname = "{name}"\nversion = "{version}"\n{source}\n' + (
             f"dependencies = {json.dumps(list(needs))}\n"
         )
 
-    crates = cargo.crates(
+    lock = (
         entry("server", "0.1.0", ["maker", "syn 2.0.1", "forked"], source="")
         + entry("other", "0.1.0", ["unused"], source="")
         + entry("maker", "1.0.0", ["syn 1.0.9"])
         + entry("forked", "1.0.0", source='source = "git+file:///x?tag=v1#0123456789abcdef"')
         + "".join(entry(*one.split()) for one in ("syn 1.0.9", "syn 2.0.1", "unused 1.0.0"))
     )
-    found = cargo.inventory(cargo.reachable(crates, ["server"]), ["server", "other"])
+    repo = Repo(tmp_path)
+    repo.commit({"Cargo.lock": lock, "Cargo.toml": '[package]\nname = "server"'})
+    # With no Cargo on its PATH, nothing is fetched, and the lock is only read.
+    keys = {"env": {"PATH": str(tmp_path)}}
+    found = inventory(repo, **keys)
     assert {name: found.label(name) for name in found.packages} == {
         "maker": "1.0.0",
         "syn": "1.0.9, 2.0.1",
         "forked": "1.0.0 (0123456789ab)",
     }
-    assert cargo.crates("<<<<<<< HEAD") == []
+    repo.write({"Cargo.lock": "<<<<<<< HEAD"})
+    assert inventory(repo, **keys).packages == {}

@@ -147,4 +147,4 @@ def test_no_line_of_words_fails_or_passes_an_option_to_the_installer():
         for launch in found(mcp=" ".join(chance.choices(words, k=chance.randint(1, 7)))):
             if launch.kind != "foreign":
                 assert launch.packages
-                assert all(one.requirement[0] not in "-$" for one in launch.packages)
+                assert all(one.word[0] not in "-$" for one in launch.packages)

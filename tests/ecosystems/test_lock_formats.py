@@ -4,9 +4,9 @@ import hashlib
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from drift_bot.ecosystems.python.installers import TOOLS as INSTALLERS
 from drift_bot.ecosystems.python.installers import fetch_tool
@@ -139,9 +139,8 @@ def test_an_upgrade_and_a_lock_left_behind(tmp_path, monkeypatch, index, lock):
     empty = Repo(tmp_path / "empty")
     empty.commit({"README": ""})
     with bare_context(empty) as context:
-        program = fetch_tool(
-            replace(context, env=AS_RELEASED), INSTALLERS[FORMATS[lock][1].split()[0]]
-        )
+        name = FORMATS[lock][1].split()[0]
+        program = fetch_tool(replace(context, env=AS_RELEASED), name, INSTALLERS[name])
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PDM_CHECK_UPDATE", "false")
     # These remember an index by its name or its address, which other runs have used too.

@@ -3,21 +3,13 @@ import pytest
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.locks import choose
-from drift_bot.ecosystems.node import installers as node
-from drift_bot.ecosystems.python import installers as python
-from drift_bot.ecosystems.python.manifest import python_requirement
+from drift_bot.ecosystems.python.interpreter import python_requirement
+from drift_bot.measure.workbench import Plan
 from tests.support.revisions import Link, revision
 
 PROJECT = '[project]\nname = "x"\ndependencies = ["kit"]\n'
 SCRIPT = "#!/usr/bin/env -S uv run --script\n# /// script\n# dependencies = ['kit']\n#\n# ///\n"
 UV_WORKSPACE = '[tool.uv.workspace]\nmembers = ["apps/*"]\nexclude = ["apps/out"]\n'
-INSTALLERS = {
-    python.UV_LOCK: "uv",
-    python.UNLOCKED: "pyproject",
-    **{getattr(python, name.upper()): name for name in ("poetry", "pdm", "pipenv", "pylock")},
-    **{getattr(python, name.upper()): name for name in ("requirements", "script")},
-    **{getattr(node, name.upper()): name for name in ("npm", "pnpm", "yarn", "bun")},
-}
 
 
 def target(**keys):
@@ -39,7 +31,7 @@ def target(**keys):
             ("requirements", "requirements/prod.txt", "."),
         ),
         ({"pylock.web.toml": ""}, {}, ("pylock", "pylock.web.toml", ".")),
-        ({"pyproject.toml": PROJECT}, {}, ("pyproject", "pyproject.toml", ".")),
+        ({"pyproject.toml": PROJECT}, {}, ("unlocked", "pyproject.toml", ".")),
         ({"pyproject.toml": "[tool.poetry]\nname = 'x'"}, {}, ("poetry", "pyproject.toml", ".")),
         ({"pyproject.toml": "[tool.ruff]\nfix = true"}, {}, ("custom", None, ".")),
         (
@@ -66,7 +58,7 @@ def target(**keys):
         (
             {"uv.lock": "", "pyproject.toml": UV_WORKSPACE, "apps/out/pyproject.toml": PROJECT},
             {"path": "apps/out"},
-            ("pyproject", "apps/out/pyproject.toml", "apps/out"),
+            ("unlocked", "apps/out/pyproject.toml", "apps/out"),
         ),
         (
             {
@@ -157,7 +149,7 @@ def target(**keys):
 )
 def test_choosing_the_lock(files, keys, expected):
     recipe = choose(revision(files), target(**keys))
-    assert (INSTALLERS.get(recipe.installer, "custom"), recipe.lock, recipe.project) == expected
+    assert (recipe.installer.name, recipe.lock, recipe.project) == expected
 
 
 @pytest.mark.parametrize(
@@ -196,12 +188,12 @@ def test_what_is_ambiguous_is_refused(files, keys, message):
         ("~3.11.2", ">=3.11.2,==3.11.*"),
         ("3.12.*", ">=3.12,==3.12.*"),
         (">=3.10 <3.13", ">=3.10,<3.13"),
-        ("*", None),
+        ("*", ""),
     ],
 )
 def test_poetrys_bound_on_python(written, expected):
     files = revision({"pyproject.toml": f'[tool.poetry.dependencies]\npython = "{written}"'})
-    assert python_requirement(files, choose(files, target())) == expected
+    assert python_requirement(Plan.of(files, target())) == expected
 
 
 UV_LOCK = 'version = 1\r\nrequires-python = ">=3.13"\r\n\r\n[[package]]\r\nname = "kit"\r\n'
@@ -217,4 +209,4 @@ UV_LOCK = 'version = 1\r\nrequires-python = ">=3.13"\r\n\r\n[[package]]\r\nname 
 )
 def test_uvs_lock_bounds_python_where_the_project_does_not(files, expected):
     files = revision(files)
-    assert python_requirement(files, choose(files, target(command="uv run s.py"))) == expected
+    assert python_requirement(Plan.of(files, target(command="uv run s.py"))) == expected

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from drift_bot.core.config.model import Target
-from drift_bot.ecosystems.locks import choose
-from drift_bot.ecosystems.walk import InputWalk
+from drift_bot.measure.workbench import Plan
 from tests.support.revisions import revision
 
 TASKS = {"start": "npm run serve", "preserve": "sh ../b/pins", "serve": "node .", "x": "cat ../c/d"}
@@ -29,5 +28,5 @@ SERVER = {"command": "uv", "args": ["run", "--with-requirements", "pins"], "cwd"
 def test_what_a_command_reaches_through_its_scripts_is_an_input(keys, files):
     commit = revision({"a/main": "", "b/pins": "", "c/d": "", **files})
     configured = Target(path="a", **{"command": "run", **keys})
-    inputs = InputWalk.of(commit, configured, choose(commit, configured))
+    inputs = Plan.of(commit, configured).inputs
     assert (inputs.covers("b/pins"), inputs.covers("c/d")) == (True, False)

@@ -173,7 +173,7 @@ class Workspace(Repo):
 
 def newer_node():
     found = runtime.find(revision({"package.json": '{"engines": {"node": ">=22.13"}}'}), ".")
-    return missing("Node 22.13 or later is not installed") if found.gap else found.program.parent
+    return missing("Node 22.13 or later is not installed") if found.gap else found.path.parent
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 from packaging.tags import sys_tags
 
 from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.ecosystems.locks import choose
 from drift_bot.ecosystems.python import interpreter
+from drift_bot.measure.workbench import Plan
 from tests.ecosystems.trees import inventory, project
 from tests.support.optional import need_python
 from tests.support.repos import Repo
@@ -43,13 +43,13 @@ ARGUMENT = 'ARG MINOR=12\nARG TAG="3.${MINOR}-slim"\nFROM \\\n  docker.io/librar
 )
 def test_what_the_project_says(files, expected):
     commit, configured = revision({"a/requirements.txt": "", **files}), target(path="a")
-    found = interpreter.declared(commit, configured, choose(commit, configured))
+    found = interpreter.declared(Plan.of(commit, configured))
     assert (found and found.version) == expected
 
 
 def series_for(files):
     commit = revision({"requirements.txt": "", **files})
-    return str(interpreter.find(commit, target(), choose(commit, target())))
+    return str(Plan.of(commit, target()).runtime())
 
 
 def test_the_project_comes_first_then_path(monkeypatch):

@@ -114,11 +114,7 @@ def test_a_bump_in_any_source_of_a_list_is_unmet(tmp_path, wheels, name):
     edit(repo, bumped, "==1", "==2")
     with installed(repo) as tree:
         assert tree.inventory().unmet == ("a==2",)
-        context = tree.context
-        assert (
-            bumped
-            in InputWalk.of(context.revision, context.target, context.recipe).dependency_files
-        )
+        assert bumped in InputWalk(tree.context).dependency_files
 
 
 def test_only_a_bound_that_the_change_moved_stops_the_check(tmp_path):

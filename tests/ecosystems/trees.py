@@ -39,7 +39,7 @@ def bare_context(repo, **keys):
     """With no checkout and nothing installed."""
     with workbench(repo.path, cache=False) as bench:
         plan = plan_of(bench, **keys)
-        yield InstallContext(bench.tools, plan.revision, plan.target, plan.recipe, bench.tools, "")
+        yield InstallContext(plan.revision, plan.target, plan.recipe, bench.tools, bench.tools, "")
 
 
 def shell(repo, command, **env):

@@ -3,8 +3,7 @@ import random
 import pytest
 
 from drift_bot.core.errors import InputError
-from drift_bot.forecast.first_drift import bisect
-from drift_bot.forecast.upgrades import RequestedUpgrade
+from drift_bot.forecast import bisect, parse_upgrade
 from tests.ecosystems.trees import AS_RELEASED, project, shell, uv_offline
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
 from tests.support.optional import need_python
@@ -119,13 +118,13 @@ def test_a_package_that_no_target_has(repo):
     ],
 )
 def test_requirements_as_people_type_them(text, name, spec):
-    assert RequestedUpgrade.parse(text) == RequestedUpgrade(name, spec)
+    assert parse_upgrade(text) == (name, spec)
 
 
 @pytest.mark.parametrize("text", ["", "==1", "-r x", "python==3.13"])
 def test_what_is_not_a_requirement(text):
     with pytest.raises(InputError):
-        RequestedUpgrade.parse(text)
+        parse_upgrade(text)
 
 
 def test_a_target_with_no_dependency_file_says_that_nothing_was_upgraded(tmp_path):

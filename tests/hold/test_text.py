@@ -6,9 +6,8 @@ import random
 import pytest
 import yaml
 
-from drift_bot.editors.edit import Edit, EditedFiles
-from drift_bot.editors.json_yaml import with_value
-from drift_bot.editors.specifiers import Rewriter
+from drift_bot.editors.edit import Edit, edit_file, with_value
+from drift_bot.editors.requirements import Rewriter
 from drift_bot.report.bot_rules import bound_between, dependabot_rule, renovate_rule
 
 HELD = Edit("my-lib", "2.11.10", bound="<2.12.0")
@@ -44,7 +43,7 @@ def test_a_follower_is_changed_only_where_it_objects():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_keeps_its_encoding_and_line_endings(tmp_path, encoding):
     (tmp_path / "list").write_bytes("# café\r\na\r\n".encode(encoding))
-    EditedFiles(tmp_path).edit("list", lambda text: text + "b\n")
+    edit_file(tmp_path, "list", lambda text: text + "b\n")
     assert (tmp_path / "list").read_bytes() == "# café\r\na\r\nb\r\n".encode(encoding)
 
 
@@ -132,5 +131,5 @@ def test_the_bots_get_the_same_range_and_no_pattern():
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_a_file_keeps_its_line_endings(tmp_path, ending):
     (tmp_path / "pins").write_bytes(f"a==1{ending}b==2{ending}".encode())
-    EditedFiles(tmp_path).edit("pins", lambda text: text.replace("\nb==2\n", "\nb==1\n"))
+    edit_file(tmp_path, "pins", lambda text: text.replace("\nb==2\n", "\nb==1\n"))
     assert (tmp_path / "pins").read_bytes() == f"a==1{ending}b==1{ending}".encode()

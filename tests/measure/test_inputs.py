@@ -1,8 +1,8 @@
 import pytest
 
 from drift_bot.core.config.model import Target
-from drift_bot.ecosystems.locks import choose, other_locks
-from drift_bot.ecosystems.walk import InputWalk
+from drift_bot.ecosystems.locks import other_locks
+from drift_bot.measure.workbench import Plan
 from tests.support.revisions import Link, revision
 
 
@@ -12,13 +12,13 @@ def project(name, *dependencies, more=""):
 
 def inputs(files, **keys):
     commit, configured = revision(files), Target(**{"command": "run", **keys})
-    return InputWalk.of(commit, configured, choose(commit, configured))
+    return Plan.of(commit, configured).inputs
 
 
 def could_be_the_lock(files, **keys):
     commit, configured = revision(files), Target(command="run", **keys)
     unread = files.keys() - inputs(files, **keys).dependency_files
-    return other_locks(commit, configured, choose(commit, configured), unread)
+    return set(other_locks(Plan.of(commit, configured), unread))
 
 
 def effect_of(changed, files, **keys):

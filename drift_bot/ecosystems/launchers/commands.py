@@ -1,30 +1,253 @@
-"""Finding the launches in a target's commands, and in the files that it names."""
+"""Reading launchers' command lines, and finding them in a target's commands and files."""
 
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import NamedTuple
 
-from drift_bot.core import shell
+from msgspec import Struct
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name
+
+from drift_bot.core import parse, shell
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.core.mcp_config import ServerEntry, fill_in, read_servers
 from drift_bot.ecosystems import paths
-from drift_bot.ecosystems.launchers import syntax
-from drift_bot.ecosystems.launchers.syntax import Launch
 from drift_bot.git.revision import Revision, join
 
-# Words after which a command begins.
-_DEEPEST_QUOTING = 3
-_CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
+_TABLES = parse.toml(Path(__file__).with_name("options.toml").read_bytes())
+LAUNCHERS = _TABLES["launchers"]
+
+# We cannot install for these. Each pattern finds a name and a version in the first argument.
+_IMAGE = r"(?P<name>\w[\w./:-]*?):(?P<version>[\w.-]+(?:@sha256:\w+)?)"
+_FOREIGN = {
+    "docker": _IMAGE,
+    "podman": _IMAGE,
+    "go": r"(?P<name>\w[\w./~-]*)@(?P<version>[\w.+-]+)",
+    "deno": r"(?P<name>(?:npm|jsr):@?[^@]+)(?:@(?P<version>[\w.+^~-]+))?(?:/.*)?",
+}
+_CONTAINER_SWITCH = re.compile(r"-[dit]+|--(rm|init|interactive|tty|read-only|privileged)|-.*=.*")
+
+ARCHIVES = (".whl", ".zip", ".tgz", ".tar.gz")
+_NODE_PACKAGE = re.compile(r"((?:@[\w.-]+/)?\w[\w.-]*)(?:@([^:/]*))?")
+_PYTHON_PACKAGE = re.compile(r"(\w[\w.-]*)(\[[^\]]*\])?\s*(?:@(latest|\d[\w.!+-]*)|([<>=!~].*))?")
+# A comma separates requirements, unless it is among extras or between two bounds.
+_SEPARATOR = re.compile(r",\s*(?=[A-Za-z][^\[\]]*(?:\[|$))")
+_SOURCE_FILE = re.compile(r".*\.(py|[cm]?[jt]sx?)(:\w+)?")
 _STRING = re.compile(r"""'([^'\\\n]*)'|"([^"\\\n]*)\"""")
 # The arguments are read as far as they are plain strings.
 _SERVER_IN_CODE = re.compile(
     r"""command["']?\s*[:=]\s*["'](\w+)["'][^\[\]]{0,200}?args["']?\s*[:=]\s*\["""
     rf"((?:\s*(?:(?:#|//).*\n\s*)*(?:{_STRING.pattern})\s*(?:,|(?=\])))*)"
 )
+_DEEPEST_QUOTING = 3
+
+
+class LaunchedPackage(Struct, frozen=True):
+    word: str
+    """As it is written."""
+    after: str
+    """The word before it, by which a bare name can be found again in a file."""
+    name: str | None = None
+    """None for a URL or an archive, whose name is known only once it is installed."""
+    spec: str = ""
+    """Empty for the newest release."""
+    version: str | None = None
+    """Set if `spec` allows just one."""
+    prefix: str = ""
+    """What to write before a version in order to pin it, such as `pkg@` or `pkg[cli]==`."""
+
+    @property
+    def is_path(self) -> bool:
+        return self.word.startswith((".", "/", "~", "file:"))
+
+    @property
+    def is_folder(self) -> bool:
+        return self.is_path and not self.word.endswith(ARCHIVES)
+
+
+class Launch(Struct, frozen=True):
+    kind: str
+    """What it fetches:
+
+    - "node" or "python": packages, into a place of their own.
+    - "overlay": Python packages, on top of the project's own, as `uv run --with` does.
+    - "script": whatever the header of a script asks for, if it has one.
+    - "foreign": something that we leave to the launcher itself, such as a container's image.
+    """
+    words: tuple[str, ...]
+    """The launcher and its arguments, up to those that are meant for the program."""
+    packages: tuple[LaunchedPackage, ...] = ()
+    command: tuple[str, ...] = ()
+    """What runs in place of `words`. If empty, the first package's own program."""
+    settings: tuple[tuple[str, str], ...] = ()
+    """The launcher's options and variables, as variables that its installer reads."""
+    lists: tuple[str, ...] = ()
+    """Files that name further packages: requirements files, or a script with a header."""
+    runs_script: bool = False
+    """It runs the project's own code, as in `npx tsx server.ts`."""
+    folder: str = "."
+    """Where in the repository its paths start."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it can be fetched as it is written, before any shell or build has run."""
+        is_expanded = self.words[0] in _FOREIGN or not re.search(r"[$`]", "".join(self.words))
+        return is_expanded and not any(package.is_folder for package in self.packages)
+
+
+def read_package(kind: str, word: str, after: str = "") -> LaunchedPackage:
+    """As a launch of this kind takes `word`."""
+    pattern = _NODE_PACKAGE if kind == "node" else _PYTHON_PACKAGE
+    if word.endswith(ARCHIVES) or not (match := re.fullmatch(pattern, word)):
+        return LaunchedPackage(word, after)
+    if kind == "node":
+        name, spec = match.groups(default="")
+        exact = re.fullmatch(r"[=v]?(\d+\.\d+\.\d+[\w.+-]*)", spec)
+        spec, prefix = spec.replace("latest", ""), f"{name}@"
+    else:
+        written, extras, tag, spec = match.groups(default="")
+        spec = spec if tag in ("", "latest") else f"=={tag}"
+        exact = re.fullmatch(r"===?\s*([\w.!+-]+)", spec)
+        name, prefix = canonicalize_name(written), written + extras + ("@" if tag else "==")
+    return LaunchedPackage(word, after, name, spec, exact[1] if exact else None, prefix)
+
+
+# Reading one command
+
+
+class _Option(NamedTuple):
+    meaning: str
+    """A key in options.toml, or "unknown"."""
+    value: str
+    words: Sequence[str]
+
+
+def launch_in(words: Sequence[str], env: Mapping[str, str], folder: str) -> Launch | None:
+    """The launch that a command makes, if it runs with these variables in this folder."""
+    program, launch = posixpath.basename(words[0]), None
+    if program in _FOREIGN and "run" in words[1:2]:
+        launch = _foreign(words, _FOREIGN[program])
+    for start, launcher in LAUNCHERS.items():
+        name, *verbs = start.split()
+        if name == program and (options := _options(words, verbs, launcher["options"])):
+            launch = _launch(words, options, launcher["kind"])
+    if launch is None:
+        return None
+    inherited = [item for item in env.items() if re.match(r"(?i)(UV|PIP|NPM_CONFIG)_", item[0])]
+    folder = _moved(folder, *shell.Command(launch.words, {}, ".").values_of("--directory"))
+    return replace(launch, settings=(*inherited, *launch.settings), folder=folder)
+
+
+def _options(words: Sequence[str], verbs: list[str], tables: list[str]) -> list[_Option]:
+    """All that comes before the first argument. It is empty if the launcher's verbs are not in it.
+
+    Options may come before the verb too, as in `pnpm --silent dlx`.
+    """
+    meanings: dict[str, str] = {}
+    for table in tables:
+        for key, names in _TABLES["options"][table].items():
+            meanings |= dict.fromkeys(names, key)
+    found, remaining = [_Option("ignored", "", words[:1])], iter(words[1:])
+    for word in remaining:
+        name, equals, value = word.partition("=")
+        if verbs and word == verbs[0]:
+            found.append(_Option("ignored", "", [verbs.pop(0)]))
+        elif not word.startswith("-") or found[-1].words == ["--"]:
+            break
+        elif f"{name}=" not in meanings:
+            found.append(_Option(meanings.get(name, "unknown"), "true", [word]))
+        elif equals:
+            found.append(_Option(meanings[f"{name}="], value, [word]))
+        else:
+            value = next(remaining, "")
+            found.append(_Option(meanings[f"{name}="], value, [word, value]))
+    return [] if verbs else found
+
+
+def _launch(words: Sequence[str], options: list[_Option], kind: str) -> Launch | None:
+    if any(option.meaning == "unknown" for option in options):
+        adds_nothing = kind == "overlay" and not any(word.startswith("--with") for word in words)
+        only_runs = adds_nothing or "--no-install" in words or "--no" in words
+        return None if only_runs else Launch("foreign", tuple(words))
+    end = sum(len(option.words) for option in options)
+    if end >= len(words):
+        return None
+    argument = words[end]
+    provided, added = _packages(options, "package", kind), _packages(options, "with", kind)
+    lists = tuple(option.value for option in options if option.meaning == "list")
+    others = [option for option in options if option.meaning not in ("package", "with", "list")]
+    settings = tuple((one.meaning, one.value) for one in others if one.meaning != "ignored")
+
+    if kind == "overlay":
+        # `uv run` still starts the program, but without the options that add packages.
+        command = tuple(chain.from_iterable(option.words for option in others))
+        if not (added or lists):
+            # It fetches only for a script with a header, which gets an environment of its own.
+            kept = [word for word in command if word not in ("-s", "--script")]
+            command = (*kept, "--no-project", "python", argument)
+            return Launch("script", (*words[:end], argument), (), command, settings, (argument,))
+    elif provided or argument == "python":
+        command, end = (argument,), end + 1
+    else:
+        provided = [read_package(kind, argument, words[end - 1])]
+        # uv runs the program that is named like the package. npm asks the package.
+        command = (re.split(r"[^\w.-]", argument)[0],) if kind == "python" else ()
+        end += 1
+    # `npm exec pkg -- --flag` drops the separator, where `npx` passes it on.
+    if words[0] == "npm" and "--" in words[end : end + 1]:
+        end += 1
+
+    packages = (*provided, *added)
+    # A launcher that is called by its path would not find our copy.
+    is_ours = "/" not in words[0] and all(_is_installable(one, kind) for one in packages)
+    kind = kind if is_ours and (packages or lists) else "foreign"
+    runs_script = any(map(_SOURCE_FILE.fullmatch, words[end:]))
+    runs_script |= any(one.name in ("tsx", "ts-node") for one in provided)
+    return Launch(kind, tuple(words[:end]), packages, command, settings, lists, runs_script)
+
+
+def _packages(options: list[_Option], meaning: str, kind: str) -> list[LaunchedPackage]:
+    found = []
+    for _, value, words in (option for option in options if option.meaning == meaning):
+        pieces = _SEPARATOR.split(value) if meaning == "with" else [value]
+        for before, piece in pairwise([words[0].partition("=")[0], *pieces]):
+            found.append(read_package(kind, piece, before))
+    return found
+
+
+def _is_installable(package: LaunchedPackage, kind: str) -> bool:
+    """Not a word that the shell has yet to expand, nor a folder, which npx runs where it is."""
+    return not (re.search(r"^-|^$|[$`]", package.word) or (kind == "node" and package.is_folder))
+
+
+def _foreign(words: Sequence[str], pattern: str) -> Launch | None:
+    remaining, match = iter(words[2:]), None
+    for word in remaining:
+        if not word.startswith("-"):
+            match = re.fullmatch(pattern, word)
+            break
+        if pattern is _IMAGE and not _CONTAINER_SWITCH.fullmatch(word):
+            next(remaining, None)  # most of a container's options take a value
+    if not (match and match["version"]):
+        return Launch("foreign", tuple(words)) if match or pattern is _IMAGE else None
+    version, word = match["version"], match[0][: match.end("version")]
+    pinned = version if re.match(r"v?\d|.*@sha256", version) else None
+    package = LaunchedPackage(word, "", match["name"], version, pinned, word.removesuffix(version))
+    return Launch("foreign", tuple(words), (package,))
+
+
+def _moved(folder: str, *steps: str) -> str:
+    """A place outside the repository has none of its files, and any of ours serves for it."""
+    moved = join(folder, *steps)
+    return folder if moved.startswith(("/", "..")) else moved
+
+
+# Finding the launches of a target
 
 
 def launches(target: Target) -> bool:
@@ -34,40 +257,47 @@ def launches(target: Target) -> bool:
 
 def runs_fetched_program(target: Target) -> bool:
     """Whether its tools are those of someone else's package, and not of the repository's code."""
-    if target.source[0] == "mcp-config":
-        return True
     for launch in _in_line("\n".join(target.start_commands), target.env, target.folder):
         is_local = any(package.word.startswith(".") for package in launch.packages)
         if launch.kind != "overlay" and not launch.runs_script and not is_local:
             return True
-    return False
+    return target.source[0] == "mcp-config"
 
 
 def launches_of(revision: Revision, target: Target) -> tuple[Launch, ...]:
-    found = list(_in_commands(target))
-    for file in _named_files(revision, target):
-        found += _in_file(revision, target, file)
+    found = chain(_in_commands(target), *by_file(revision, target).values())
     return tuple(dict.fromkeys(replace(launch, runs_script=False) for launch in found))
+
+
+def by_file(revision: Revision, target: Target) -> dict[str, list[Launch]]:
+    """The launches in the target's MCP config file, and in the files that its `inputs` name."""
+    found: dict[str, list[Launch]] = {}
+    for file in _named_files(revision, target):
+        lines = []
+        if _SOURCE_FILE.fullmatch(file):
+            lines = [(shlex.join(words), target.env, ".") for words in in_code(revision.text(file))]
+        for server in _servers(revision, target, file):
+            env = {name: fill_in(text, target.env) for name, text in server.env.items()}
+            # The command is not quoted, since some hosts take a whole line for it.
+            line = f"{server.command} {shlex.join(server.args)}"
+            lines.append((line, target.env | env, server.cwd or "."))
+        for line, env, cwd in lines:
+            for launch in _in_line(line, env, _moved(target.folder, cwd)):
+                found.setdefault(file, []).append(launch)
+    return found
 
 
 def server_files(revision: Revision, target: Target) -> list[str]:
     """The MCP config files that give the version of something that the target runs."""
-    return [file for file in files_with_launches(revision, target) if not _CODE.search(file)]
+    return [file for file in by_file(revision, target) if not _SOURCE_FILE.fullmatch(file)]
 
 
-def server_commands(revision: Revision, target: Target) -> list[str]:
+def server_commands(revision: Revision, target: Target) -> Iterator[str]:
     """The command lines and variables of the servers in its MCP config files."""
-    files = [file for file in _named_files(revision, target) if not _CODE.search(file)]
-    found = []
-    for server in chain.from_iterable(_servers(revision, target, file) for file in files):
-        words = [server.command or "", *map(shlex.quote, [*server.args, *server.env.values()])]
-        found.append(f"cd {shlex.quote(server.cwd or '.')} && {' '.join(words)}")
-    return found
-
-
-def files_with_launches(revision: Revision, target: Target) -> list[str]:
-    files = _named_files(revision, target)
-    return [file for file in files if any(_in_file(revision, target, file))]
+    for file in _named_files(revision, target):
+        for server in _servers(revision, target, file):
+            arguments = shlex.join([*server.args, *server.env.values()])
+            yield f"cd {shlex.quote(server.cwd or '.')} && {server.command} {arguments}"
 
 
 def in_code(text: str) -> Iterator[list[str]]:
@@ -75,19 +305,14 @@ def in_code(text: str) -> Iterator[list[str]]:
     for match in _SERVER_IN_CODE.finditer(text):
         listed = re.sub(r"(?m)(^|\s)(#|//).*", "", match[2])
         words = [match[1], *(single or double for single, double in _STRING.findall(listed))]
-        launch = syntax.parse(words)
-        if launch and launch.kind not in ("foreign", "script"):
+        if (launch := launch_in(words, {}, ".")) and launch.kind not in ("foreign", "script"):
             yield words
 
 
-def _command_lines(target: Target) -> list[str]:
+def _in_commands(target: Target) -> Iterator[Launch]:
     key, value = target.source
     is_command = key not in ("import", "mcp-config") and not target.url
-    return [line for line in (is_command and value, target.serve, target.build) if line]
-
-
-def _in_commands(target: Target) -> Iterator[Launch]:
-    for line in _command_lines(target):
+    for line in filter(None, (value if is_command else "", target.serve, target.build)):
         yield from _in_line(line, target.env, target.folder)
 
 
@@ -95,32 +320,20 @@ def _named_files(revision: Revision, target: Target) -> list[str]:
     key, value = target.source
     files = [join(target.folder, value)] if key == "mcp-config" else []
     for pattern in target.inputs:
-        if pattern.endswith((".json", ".jsonc")) or _CODE.search(pattern):
+        if pattern.endswith((".json", ".jsonc")) or _SOURCE_FILE.fullmatch(pattern):
             files += paths.matching(revision, join(target.folder, pattern))
-    return list(dict.fromkeys(paths.resolve(revision, file).path for file in files))
-
-
-def _in_file(revision: Revision, target: Target, file: str) -> Iterator[Launch]:
-    if _CODE.search(file):
-        for words in in_code(revision.text(file)):
-            yield from _in_line(shlex.join(words), target.env, target.folder)
-        return
-    for server in _servers(revision, target, file):
-        env = {**target.env, **{key: fill_in(text, target.env) for key, text in server.env.items()}}
-        # Some hosts take a whole command line as the command.
-        line = f"{server.command} {shlex.join(server.args)}"
-        yield from _in_line(line, env, _moved(target.folder, server.cwd or "."))
+    return list(dict.fromkeys(paths.real(revision, file) for file in files))
 
 
 def _servers(revision: Revision, target: Target, file: str) -> list[ServerEntry]:
-    """Those in an MCP config file that the target starts."""
+    """Those that the target starts, if this is an MCP config file."""
     try:
         servers = read_servers(revision.read(file) or b"", file)
     except InputError:
-        # An input may be any other JSON, and the `mcp-config` source reports on its own file.
+        # An input may be any other file, and the `mcp-config` source reports on its own.
         return []
-    names = [name for name in servers if name in (target.servers or servers)]
-    return [servers[name] for name in names if servers[name].command]
+    chosen = target.servers or servers
+    return [server for name, server in servers.items() if name in chosen and server.command]
 
 
 def _in_line(line: str, env: Mapping[str, str], folder: str, depth: int = 0) -> Iterator[Launch]:
@@ -129,22 +342,13 @@ def _in_line(line: str, env: Mapping[str, str], folder: str, depth: int = 0) -> 
         words = [fill_in(word, env) for word in command.words]
         own_env, own_folder = {**env, **command.env}, _moved(folder, command.folder)
         for index, word in enumerate(words):
-            found: list[Launch] = []
-            if posixpath.basename(word) in syntax.PROGRAMS:
-                launch = syntax.parse_in(words[index:], own_env, own_folder)
-                found = [launch] if launch and launch.kind != "script" else []
+            found = []
+            if launch := launch_in(words[index:], own_env, own_folder):
+                found = [launch]
             elif " " in word and depth < _DEEPEST_QUOTING:
                 found = list(_in_line(word, own_env, own_folder, depth + 1))
-            # Elsewhere it may be prose, as in a prompt. Then only a version makes it a launch.
-            yield from (launch for launch in found if index == 0 or _is_explicit(launch))
-
-
-def _moved(folder: str, step: str) -> str:
-    """A place outside the repository has none of its files, and any of ours serves for it."""
-    moved = join(folder, step)
-    return folder if moved.startswith(("/", "..")) else moved
-
-
-def _is_explicit(launch: Launch) -> bool:
-    versioned = any(package.word != package.name and package.name for package in launch.packages)
-    return versioned or "-y" in launch.words
+            for launch in found:
+                # Past the first word it may be prose, as in a prompt, unless a version or -y shows.
+                has_version = any(one.name not in (None, one.word) for one in launch.packages)
+                if launch.kind != "script" and (index == 0 or has_version or "-y" in launch.words):
+                    yield launch

@@ -7,37 +7,37 @@ fetch what it was asked for, and run again. That finds a launch wherever it hide
 script, behind a variable, or in the program's own code.
 """
 
+import dataclasses
 import os
 import shlex
 import shutil
-import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from drift_bot.blame.inventory import WITHIN, Inventory, Need, Package, merged
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.secrets import redact
 from drift_bot.core.tree import Tree
+from drift_bot.ecosystems import environment, paths
 from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import array
-from drift_bot.ecosystems.environment import local_programs, program_environment, with_path
-from drift_bot.ecosystems.launchers import downloads, syntax
-from drift_bot.ecosystems.launchers.syntax import Launch, LaunchedPackage
+from drift_bot.ecosystems.documents import document, table, texts
+from drift_bot.ecosystems.launchers import commands, downloads
+from drift_bot.ecosystems.launchers.commands import LAUNCHERS, Launch, LaunchedPackage
 from drift_bot.ecosystems.node import manifest as node_manifest
-from drift_bot.ecosystems.node import packages as node_packages
+from drift_bot.ecosystems.node.packages import PackageCopy, accepts
 from drift_bot.ecosystems.protocol import Packages
-from drift_bot.ecosystems.python import script_header
-from drift_bot.ecosystems.python.requirements_file import read_requirements
+from drift_bot.ecosystems.python import manifest, requirements
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.git.revision import Revision, ancestors, join
 
 _DOWNLOADS_AT_ONCE = 4
-_WATCHED_PROGRAMS = {words[0] for words in syntax.SYNTAXES}
-_INSTALL_VERBS = ("install", "i", "ci", "add", "sync")
+_INSTALL_VERBS = {"install", "i", "ci", "add", "sync"}
+_DOWNLOADING = sorted((LAUNCHERS.keys() - {"uv run"}) | _INSTALL_VERBS)
 # A note holds the folder, the index settings and the words of one call, each ended by a NUL. After
 # a download that failed, a last word says so. Other calls, such as `uv run`, are only passed on.
 _NOTE_AND_HAND_OVER = """\
@@ -57,29 +57,15 @@ exit 127
 """
 
 
-@dataclass(frozen=True)
-class _Fetched:
-    launch: Launch
-    download: downloads.Download | None = None
-    failure: str | None = None
-
-    def by_name(self) -> dict[str, LaunchedPackage]:
-        packages = self.launch.packages
-        names: Sequence[str | None] = [one.name for one in packages]
-        if self.download:
-            names = self.download.names()
-        return {name: one for name, one in zip(names, packages, strict=True) if name}
-
-
 class Launchers:
     def __init__(self, context: InstallContext, venv: Venv | None) -> None:
         """`venv` holds the project's own packages, which are installed already."""
         self._context, self._venv = context, venv
         self._folder = context.folder / "launched"
         self._fetched: dict[Launch, _Fetched] = {}
-        self._asked: set[bytes] = set()
-        self._lock = threading.Lock()
+        self._notes: list[bytes] = []
         self.not_fetched: tuple[str, ...] = ()
+        """Commands with which a run tried to download, and that we could not do for it."""
         for name in ("bin", "asked"):
             (self._folder / name).mkdir(parents=True)
 
@@ -92,9 +78,8 @@ class Launchers:
         known = {(one.words, one.folder) for one in self._fetched}
         wanted = {(one.words, one.folder): one for one in launches}
         new = [wanted[key] for key in wanted if key not in known and self._must_fetch(wanted[key])]
-        first = len(self._fetched)
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-            fetched = pool.map(self._fetch, new, range(first, first + len(new)))
+            fetched = pool.map(self._fetch, new, count(len(self._fetched)))
             self._fetched.update(zip(new, fetched, strict=True))
         self._write_scripts()
         return any(launch.kind != "foreign" for launch in new)
@@ -102,100 +87,75 @@ class Launchers:
     def note(self, written: Mapping[Path, Path]) -> None:
         """Learn, from the files that a run wrote, what it asked of the real launchers."""
         asked = self._folder / "asked"
-        calls = [copy.read_bytes() for path, copy in written.items() if path.parent == asked]
-        with self._lock:
-            # One that was killed as it began has no words yet.
-            self._asked.update(call for call in calls if call.count(b"\0") > 2)
+        self._notes.extend([written[path].read_bytes() for path in written if path.parent == asked])
 
     def fetch_asked(self) -> bool:
         """Whether the runs so far have asked for anything that a further run would now find."""
-        with self._lock:
-            calls, self._asked = sorted(self._asked), set()
+        notes, self._notes = self._notes, []
         launches = []
-        for call in calls:
-            cwd, settings, *words, has_failed = os.fsdecode(call).split("\0")
+        # The note of a call that was killed as it began has no words yet.
+        for note in sorted({note for note in notes if note.count(b"\0") > 2}):
+            cwd, settings, *words, has_failed = os.fsdecode(note).split("\0")
             env = dict(line.partition("=")[::2] for line in settings.splitlines())
-            launch = self._launch_asked(words, env, cwd)
+            launch = _launch_asked(words, env, cwd)
             if launch and launch.kind != "foreign":
                 launches.append(launch)
-            elif has_failed and (launch or not set(_INSTALL_VERBS).isdisjoint(words[1:3])):
-                self.not_fetched = tuple(
-                    dict.fromkeys([*self.not_fetched, redact(shlex.join(words))])
-                )
+            elif has_failed and (launch or _INSTALL_VERBS.intersection(words[1:3])):
+                command = redact(shlex.join(words))
+                self.not_fetched = tuple(dict.fromkeys([*self.not_fetched, command]))
         return bool(launches) and self.fetch(launches)
 
     def activate(self, tree: Tree) -> Tree:
-        return replace(tree, env=with_path(tree.env, [self._folder / "bin"]))
+        env = environment.with_path(tree.env, [self._folder / "bin"])
+        return dataclasses.replace(tree, env=env)
 
     def inventory(self) -> Inventory:
-        listed = [_inventory(one) for one in self._fetched.values()]
-        return merged(
-            [*listed, Inventory({}, complete=not self.not_fetched, not_fetched=self.not_fetched)]
-        )
+        missed = Inventory({}, complete=not self.not_fetched, not_fetched=self.not_fetched)
+        return merged([missed, *(one.inventory() for one in self._fetched.values())])
 
     def graft(self, donor: Packages, names: Collection[str]) -> None:
         assert isinstance(donor, Launchers)
         unpaired = list(donor._fetched.values())
         for own in self._fetched.values():
-            given = next((one for one in unpaired if _is_same_program(own, one)), None)
-            if given:
+            listed = set(own.inventory().packages)
+            if given := next(filter(own.is_same_program, unpaired), None):
                 unpaired.remove(given)
-            listed = {*_inventory(own).packages, *(_inventory(given).packages if given else ())}
-            if not (wanted := listed.intersection(names)):
-                continue
-            if not (own.download and given and given.download):
-                raise Undetermined(f"{min(wanted)} cannot be taken from the other side")
-            own.download.graft(given.download, {name.rpartition(WITHIN)[2] for name in wanted})
-        if any(one.by_name().keys() & names for one in unpaired):
+                listed.update(given.inventory().packages)
+            if wanted := listed.intersection(names):
+                if not (own.download and given and given.download):
+                    raise Undetermined(f"{min(wanted)} cannot be taken from the other side")
+                own.download.graft(given.download, {name.rpartition(WITHIN)[2] for name in wanted})
+        if any(one.asked().keys() & names for one in unpaired):
             raise Undetermined("a launch that is gone cannot be brought back")
         self._write_scripts()
 
-    def _launch_asked(self, words: list[str], env: dict[str, str], cwd: str) -> Launch | None:
-        # A contained run sees the checkout at another path, so make its paths relative.
-        name = f"/{self._context.checkout.name}/"
-        tree, _, below = f"{cwd}/".partition(name)
-        folder, inside = join(below), f"{tree}{name}"
-        relative = [
-            f"./{os.path.relpath(word, cwd)}" if f"{word}/".startswith(inside) else word
-            for word in words
-        ]
-        launch = syntax.parse_in(relative, env, folder)
-        if launch is None:
-            return None
-        # A run must not get at the user's other files by having us install from them.
-        files = [*launch.lists, *(one.word for one in launch.packages if one.is_path)]
-        files += [
-            value for key, value in launch.settings if key in ("UV_CONSTRAINT", "UV_OVERRIDE")
-        ]
-        if any(
-            join(folder, file.removeprefix("file:")).startswith(("/", "..", "~")) for file in files
-        ):
-            return replace(launch, kind="foreign")
-        return replace(launch, words=tuple(words[: len(launch.words)]))
-
     def _must_fetch(self, launch: Launch) -> bool:
-        """npx and bunx fetch nothing where the project has the package, or will once built."""
         checkout = self._context.checkout
         if launch.kind == "script":
             # The header of the target's own script has been obeyed already, and switched off.
-            script = checkout / launch.folder / launch.lists[0]
-            return script.is_file() and bool(script_header.find(script.read_text(errors="replace")))
-        package = _local_first(launch)
-        if not (package and package.name):
+            file = checkout / launch.folder / launch.lists[0]
+            return file.is_file() and bool(manifest.HEADER.search(file.read_text(errors="replace")))
+        # npx and bunx fetch nothing where the project has the package, or will once it is built.
+        if not ((package := _local_first(launch)) and package.name):
             return True
         if package.word != package.name:
-            start = node_packages.PackageCopy("", checkout / launch.folder)
-            copy = start.resolve(package.name) if package.spec else None
-            return not (copy and node_packages.accepts(package.spec, copy.version))
-        programs = local_programs(checkout, launch.folder)
+            copy = PackageCopy("", checkout / launch.folder).resolve(package.name)
+            return not (copy and package.spec and accepts(package.spec, copy.version))
+        programs = environment.local_programs(checkout, launch.folder)
         is_installed = any((folder / package.name).exists() for folder in programs)
         return not is_installed and not is_declared(self._context.revision, launch)
 
-    def _fetch(self, launch: Launch, number: int) -> _Fetched:
+    def _fetch(self, launch: Launch, number: int) -> "_Fetched":
         if launch.kind == "foreign":
             return _Fetched(launch)
-        listed = _listed_in(self._context.revision, launch)
-        launch = replace(launch, packages=(*launch.packages, *listed))
+        revision, listed = self._context.revision, []
+        for file in paths.present(revision, launch.folder, launch.lists):
+            if header := manifest.script_header(revision, file):
+                listed += texts(header.get("dependencies"))
+            else:
+                listed += map(str, requirements.read(revision, file).requirements)
+        further = [commands.read_package(launch.kind, line) for line in listed]
+        launch = replace(launch, packages=(*launch.packages, *further))
         download = downloads.prepare(self._context, launch, self._folder / str(number), self._venv)
         try:
             download.install()
@@ -206,29 +166,48 @@ class Launchers:
 
     def _write_scripts(self) -> None:
         ours = [one for one in self._fetched.values() if one.launch.kind != "foreign"]
-        # One launch's words may be the start of another's.
+        # One launch's words may be the start of another's, so the longest is tried first.
         ours.sort(key=lambda one: -len(one.launch.words))
-        path = with_path(program_environment(self._context.folder), [self._context.bin])["PATH"]
-        # A program may choose among launchers by which of them it finds.
-        present = {name for name in _WATCHED_PROGRAMS if shutil.which(name, path=path)}
+        path = environment.with_path(os.environ, [self._context.bin])["PATH"]
         asked = shlex.quote(str(self._folder / "asked"))
-        starts = [" ".join(words) for words in syntax.SYNTAXES if words != ("uv", "run")]
-        downloading = "|".join(f'*" {words} "*' for words in (*starts, *_INSTALL_VERBS))
-        for name in present.union(one.launch.words[0] for one in ours):
-            cases = [_case(one) for one in ours if one.launch.words[0] == name]
-            otherwise = _NOTE_AND_HAND_OVER.format(name=name, asked=asked, downloads=downloading)
-            script = self._folder / "bin" / name
-            script.write_text("".join(["#!/bin/sh\n", *cases, otherwise]))
-            script.chmod(0o755)
+        downloading = "|".join(f'*" {words} "*' for words in _DOWNLOADING)
+        for name in {start.split()[0] for start in LAUNCHERS}:
+            cases = [one.shell_case() for one in ours if one.launch.words[0] == name]
+            # A program may choose among launchers by which of them it finds.
+            if cases or shutil.which(name, path=path):
+                rest = _NOTE_AND_HAND_OVER.format(name=name, asked=asked, downloads=downloading)
+                (self._folder / "bin" / name).write_text("".join(["#!/bin/sh\n", *cases, rest]))
+                (self._folder / "bin" / name).chmod(0o755)
+
+
+def _launch_asked(words: list[str], env: dict[str, str], cwd: str) -> Launch | None:
+    # A contained run sees the checkout at another path, so make its paths relative.
+    tree, _, below = f"{cwd}/".partition("/checkout/")
+    relative = list(words)
+    for index, word in enumerate(words):
+        if f"{word}/".startswith(f"{tree}/checkout/"):
+            relative[index] = f"./{os.path.relpath(word, cwd)}"
+    if not (launch := commands.launch_in(relative, env, join(below))):
+        return None
+    # A run must not get at the user's other files by having us install from them.
+    files = [*launch.lists, *(one.word for one in launch.packages if one.is_path)]
+    files += [value for key, value in launch.settings if key in ("UV_CONSTRAINT", "UV_OVERRIDE")]
+    if any(join(below, file.removeprefix("file:")).startswith(("/", "..", "~")) for file in files):
+        return replace(launch, kind="foreign")
+    return replace(launch, words=tuple(words[: len(launch.words)]))
 
 
 def is_declared(revision: Revision, launch: Launch) -> bool:
-    """Whether a manifest shows it to run a package of the project's own."""
+    """Whether a package.json shows it to run a package or a program of the project's own."""
+    names: set[str] = set()
+    for folder in ancestors(launch.folder):
+        project = node_manifest.project(revision, folder)
+        programs = table(document(revision, folder, "package.json"), "bin")
+        names.update(project.needs, programs, [project.name])
+    if "typescript" in names:
+        names.add("tsc")
     package = _local_first(launch)
-    if package is None:
-        return False
-    folders = ancestors(launch.folder)
-    return any(package.word in node_manifest.runnable_names(revision, one) for one in folders)
+    return package is not None and package.word in names
 
 
 def _local_first(launch: Launch) -> LaunchedPackage | None:
@@ -237,87 +216,75 @@ def _local_first(launch: Launch) -> LaunchedPackage | None:
     return launch.packages[0] if looks else None
 
 
-def _listed_in(revision: Revision, launch: Launch) -> list[LaunchedPackage]:
-    requirements: list[object] = []
-    for name in launch.lists:
-        file = join(launch.folder, name)
-        if header := script_header.read(revision, file):
-            requirements += array(header, "dependencies")
-        elif file in revision.files:
-            requirements += read_requirements(revision, file, launch.folder).requirements
-    return [syntax.python_package(str(requirement), "") for requirement in requirements]
+class _Fetched(Struct, frozen=True):
+    launch: Launch
+    download: downloads.Download | None = None
+    """None for a foreign launch, and for one that failed to install."""
+    failure: str = ""
 
+    def asked(self) -> dict[str, LaunchedPackage]:
+        """The packages that the launch names, by the names under which they are installed."""
+        if self.download:
+            return dict(zip(self.download.names(), self.launch.packages, strict=True))
+        return {package.name: package for package in self.launch.packages if package.name}
 
-def _is_same_program(one: _Fetched, other: _Fetched) -> bool:
-    same_kind = one.launch.kind == other.launch.kind
-    return same_kind and not one.by_name().keys().isdisjoint(other.by_name())
+    def is_same_program(self, other: "_Fetched") -> bool:
+        return self.launch.kind == other.launch.kind and any(self.asked().keys() & other.asked())
 
+    def shell_case(self) -> str:
+        """The lines of a launcher's script that recognise this launch, and run it."""
+        words = self.launch.words[1:]
+        tests = [f'[ "${{{place}}}" = {shlex.quote(word)} ]' for place, word in enumerate(words, 1)]
+        if self.launch.kind == "script" and not any("--directory" in word for word in words):
+            # Each folder may have a server.py of its own.
+            place = shlex.quote(f"/{self.launch.folder}".removesuffix("/."))
+            tests.append(f'[ "${{PWD#*/checkout}}" = {place} ]')
+        fail = f"printf '%s\\n' {shlex.quote(self.failure)} >&2; exit 1"
+        action = self.download.script() if self.download else fail
+        return f"if {' && '.join(tests)}; then\n  shift {len(words)}\n  {action}\nfi\n"
 
-def _case(fetched: _Fetched) -> str:
-    arguments = fetched.launch.words[1:]
-    tests = [f'[ "${{{place}}}" = {shlex.quote(word)} ]' for place, word in enumerate(arguments, 1)]
-    if fetched.launch.kind == "script" and not any("--directory" in word for word in arguments):
-        # Each folder may have a server.py of its own.
-        place = shlex.quote(f"/{fetched.launch.folder}".removesuffix("/."))
-        tests.append(f'[ "${{PWD#*/checkout}}" = {place} ]')
-    if fetched.download:
-        action = fetched.download.script()
-    else:
-        action = f"printf '%s\\n' {shlex.quote(fetched.failure or '')} >&2; exit 1"
-    return f"if {' && '.join(tests)}; then\n  shift {len(arguments)}\n  {action}\nfi\n"
+    def inventory(self) -> Inventory:
+        asked, packages = self.asked(), {}
+        if not self.download:
+            for name, one in asked.items():
+                packages[name] = Package((one.version or one.spec or "latest",), swappable=False)
+            locked = all(one.version for one in asked.values())
+            is_known = locked and 0 < len(asked) == len(self.launch.packages)
+            complete = is_known or bool(self.failure)
+            return Inventory(packages, frozenset(asked), locked=locked, complete=complete)
 
-
-def _inventory(fetched: _Fetched) -> Inventory:
-    asked, launch = fetched.by_name(), fetched.launch
-    if not fetched.download:
-        locked = all(one.version or not one.name for one in launch.packages)
-        named = {
-            name: Package((one.version or one.spec or "latest",), swappable=False)
-            for name, one in asked.items()
-        }
-        is_known = locked and 0 < len(named) == len(launch.packages)
-        complete = is_known or bool(fetched.failure)
-        return Inventory(named, frozenset(named), locked=locked, complete=complete)
-
-    installed = fetched.download.packages()
-    brought = _brought(asked, installed)
-    # A dependency is listed as `server>zod`, since the project may have a zod of its own.
-    listed: dict[str, str] = {}
-    for name in reversed(brought):
-        listed |= {one: f"{name}{WITHIN}{one}" for one in brought[name]}
-    packages = {}
-    for name, package in installed.items():
-        if name in asked:
-            # Nothing locks what it brings, so its own release decides all of that.
-            needs = [Need(listed[one], "", exact=True) for one in brought[name]]
-            reference = "" if asked[name].name else asked[name].word
-            packages[name] = msgspec.structs.replace(
-                package, needs=tuple(needs), reference=reference, modules=()
-            )
-        elif name in listed:
-            # Without their ranges, which the project's own ecosystem may not be able to read.
-            needs = [
-                Need(listed[one.name], "", one.exact) for one in package.needs if one.name in listed
-            ]
-            packages[listed[name]] = msgspec.structs.replace(package, needs=tuple(needs))
-    # An overlay leaves out what the project has already, and then the project's lock decides.
-    own = {name: one for name, one in asked.items() if name in installed}
-    locked = all(one.version or not one.name for one in own.values())
-    from_folder = any(one.is_folder for one in launch.packages)
-    return Inventory(packages, frozenset(own), locked=locked and not from_folder)
+        installed = self.download.packages()
+        brought = _brought(asked, installed)
+        # A dependency is listed as `server>zod`, since the project may have a zod of its own.
+        listed: dict[str, str] = {}
+        for name in reversed(brought):
+            listed |= {one: f"{name}{WITHIN}{one}" for one in brought[name]}
+        for name, package in installed.items():
+            if name in asked:
+                # Nothing locks what it brings, so its own release decides all of that.
+                needs = tuple(Need(listed[one], "", exact=True) for one in brought[name])
+                source = "" if asked[name].name else asked[name].word
+                packages[name] = replace(package, needs=needs, reference=source, modules=())
+            else:
+                # The ranges are left out, since they may be in another ecosystem's syntax.
+                known = [need for need in package.needs if need.name in listed]
+                needs = tuple(Need(listed[need.name], "", need.exact) for need in known)
+                packages[listed[name]] = replace(package, needs=needs)
+        # An overlay leaves out what the project has already, and then the project's lock decides.
+        own = asked.keys() & installed
+        floats = any(asked[name].name and not asked[name].version for name in own)
+        from_folder = any(one.is_folder for one in self.launch.packages)
+        return Inventory(packages, frozenset(own), locked=not (floats or from_folder))
 
 
 def _brought(asked: Collection[str], installed: Mapping[str, Package]) -> dict[str, list[str]]:
     """For each package that is asked for, those that are there on its account."""
+    needs = {name: [need.name for need in package.needs] for name, package in installed.items()}
     found = {}
     for name in asked:
-        reached = [name]
-        for one in reached:  # it grows as we go
-            needs = installed[one].needs if one in installed else ()
-            reached += {need.name for need in needs}.difference(reached)
+        reached = paths.reachable([name], lambda one: needs.get(one, ()))
         found[name] = [one for one in reached if one in installed and one not in asked]
-    # Such as what an extra needs, of a package that the project has itself.
-    others = set(installed).difference(asked, *found.values())
+    # The rest is, for example, what an extra needs, of a package that the project has itself.
+    others = sorted(set(installed).difference(asked, *found.values()))
     owner = next((name for name in asked if name not in installed), next(iter(asked), "launch"))
-    found[owner] = [*found.get(owner, ()), *sorted(others)]
-    return found
+    return found | {owner: found.get(owner, []) + others}

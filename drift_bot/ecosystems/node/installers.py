@@ -1,28 +1,114 @@
 """Each Node package manager. None runs a package's install scripts."""
 
+import contextlib
 import re
+import shutil
+import threading
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
-from drift_bot.blame.inventory import numbers
+from msgspec.structs import replace
+
+from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.ecosystems import runtimes
-from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.documents import dig, document, table
 from drift_bot.ecosystems.failures import StaleLock
-from drift_bot.ecosystems.node import manifest, snapshot, tools
-from drift_bot.ecosystems.node.runtime import Runtime
-from drift_bot.ecosystems.protocol import Installer, InstallerFiles
-from drift_bot.git.revision import join
+from drift_bot.ecosystems.node import manifest, runtime, snapshot
+from drift_bot.ecosystems.node.packages import PackageCopy, accepts
+from drift_bot.ecosystems.node.runtime import Program
+from drift_bot.ecosystems.protocol import Installer
 
-_NPM_OPTIONS = ("--ignore-scripts", "--include=dev")
-_PNPM = tools.PackageManager("pnpm", "pnpm", binary="@pnpm/exe.*/pnpm")
-_YARN_CLASSIC = tools.PackageManager("yarn", "yarn")
-_YARN_MODERN = tools.PackageManager("yarn", "@yarnpkg/cli-dist")
-_BUN = tools.PackageManager("bun", "bun", binary="@oven/bun-*/bin/bun")
-# The pnpm that reads each older lock format.
-_PNPM_READERS = {"5": "7", "6": "8"}
-# Since pnpm 11, a lock may hold two documents, and gives a patch's hash alone.
-_WRITTEN_BY_PNPM_11 = re.compile(r"\A---|^patchedDependencies:\n +\S+: \w+$", re.MULTILINE)
+# Where the compiled program lies under node_modules. The package's install script would put it in
+# place, but we run none.
+_COMPILED = {"pnpm": "@pnpm/exe.*/pnpm", "bun": "@oven/bun-*/bin/bun"}
+_finding = threading.Lock()
+_versions: dict[tuple[Path, Path, str | None], str] = {}
+
+
+# Getting a package manager of the version that a project needs
+
+
+def _declared_version(plan: InstallPlan, name: str) -> str | None:
+    """A version or a range, from `packageManager` or else from `devEngines`."""
+    declared = plan.in_root("package.json")
+    if match := re.match(rf"{name}@([^+]+)", str(declared.get("packageManager"))):
+        return match[1]
+    wanted = dig(declared, "devEngines", "packageManager")
+    choices = map(table, wanted if isinstance(wanted, list) else [wanted])
+    return next((one.get("version") for one in choices if one.get("name") == name), None)
+
+
+def _provide(context: InstallContext, name: str, version: str, usable: str = "") -> Program:
+    """Put a package manager on the tree's PATH: the user's own, or else one from npm.
+
+    The user's own serves if it is in the range `usable`: by default, the same major version.
+    """
+    usable = usable or re.sub(r"^(\d+)\.\d+\.\d+$", r"\1", version)
+    own = Path(found) if (found := shutil.which(name)) else None
+    with _finding:
+        # Corepack's stand-in and a version manager's shim need HOME, which a build does not share.
+        is_real = own and {"corepack", "shims"}.isdisjoint(own.parts + own.resolve().parts)
+        program = _program_at(context, name, own) if own and is_real else None
+        if not (program and accepts(usable, program.version)):
+            program = _fetched(context, name, version)
+    link(context, name, program.path)
+    return program
+
+
+def link(context: InstallContext, name: str, program: Path) -> None:
+    (context.bin / name).unlink(missing_ok=True)
+    (context.bin / name).symlink_to(program)
+
+
+def _fetched(context: InstallContext, name: str, version: str) -> Program:
+    folder = context.tools / re.sub(r"[^\w.-]", "_", f"{name}-{version}")
+    modules = folder / "node_modules"
+    if not modules.exists():
+        if not shutil.which("npm", path=context.env.get("PATH")):
+            raise Undetermined(f"{name} {version} is not on PATH, nor is npm, to fetch it.")
+        folder.mkdir(exist_ok=True)
+        wanted = f"{_npm_name(context, name)}@{version}"
+        try:
+            context.run(["npm", "install", "--ignore-scripts", "--prefix", folder, wanted], folder)
+        except Broken as error:
+            raise Undetermined(f"could not fetch {name} {version}", error.output) from error
+    # There may be a build for each kind of processor and C library.
+    compiled = sorted(modules.glob(_COMPILED[name])) if name in _COMPILED else []
+    for path in (*compiled, modules / ".bin" / name):
+        if program := _program_at(context, name, path):
+            return program
+    remedy = "If it needs a newer Node, install that, and name it in .nvmrc or in `engines`."
+    raise Undetermined(f"{name} {version} does not start. {remedy}")
+
+
+def _npm_name(plan: InstallPlan, name: str) -> str:
+    return "@yarnpkg/cli-dist" if name == "yarn" and is_modern_yarn(plan) else name
+
+
+def _program_at(context: InstallContext, name: str, path: Path) -> Program | None:
+    """None if it cannot run here."""
+    # Starting Yarn or pnpm takes up to a second, so its package.json is asked where it can say.
+    script = path.resolve()
+    package = PackageCopy(name, script.parent.parent)
+    needs_node = dig(package.manifest, "engines", "node")
+    is_its_own = package.manifest.get("name") == _npm_name(context, name)
+    if is_its_own and needs_node and script.suffix in (".js", ".cjs", ".mjs"):
+        node = runtime.find(context.revision, context.target.folder)
+        if accepts(str(needs_node), node.version):
+            return Program(name, path, package.version)
+    # Any other is started once in a run, for each Node that may run it.
+    key = (context.tools, path, context.env.get("PATH"))
+    if key not in _versions:
+        _versions[key] = ""
+        with contextlib.suppress(DriftBotError):
+            _versions[key] = context.run([path, "--version"], cwd=context.tools).text
+    return Program(name, path, _versions[key]) if _versions[key] else None
+
+
+# What the package managers share
 
 
 def _install_or_repair(context: InstallContext, install: Callable[[], object]) -> None:
@@ -37,7 +123,7 @@ def _install_or_repair(context: InstallContext, install: Callable[[], object]) -
 def _unmet(context: InstallContext) -> list[str]:
     """What the manifests ask for that the installer had to write into the lock."""
     revision, root = context.revision, context.recipe.root
-    before, after = revision.read(context.recipe.lock or "") or b"", context.lock.read_bytes()
+    before, after = revision.read(context.lock_name) or b"", context.lock.read_bytes()
     if before == after:
         return []
     added = b"\n".join(Counter(after.splitlines()) - Counter(before.splitlines()))
@@ -45,14 +131,18 @@ def _unmet(context: InstallContext) -> list[str]:
     names = set(re.findall(r"""(@?[\w./-]+)["'@:]""", added.decode(errors="replace")))
     unmet: set[str] = set()
     for folder in (root, *manifest.members(revision, root)):
-        declared = document(revision, join(folder, "package.json"))
         for section in manifest.SECTIONS:
-            specs = table(declared, section)
+            specs = table(document(revision, folder, "package.json"), section)
             unmet.update(f"{name}@{specs[name]}" for name in names.intersection(specs))
     return sorted(unmet) or ["other ranges or overrides"]
 
 
+_installer = partial(Installer, unmet=_unmet, serves_workspace=True, package_ecosystem="npm")
+
+
 # package-lock.json, or a package.json with no lock
+
+_NPM_OPTIONS = ("--ignore-scripts", "--include=dev")
 
 
 def _npm_install(context: InstallContext) -> None:
@@ -72,20 +162,35 @@ def _npm_relock(context: InstallContext) -> None:
         context.run(["npm", "install", "--package-lock-only", *_NPM_OPTIONS])
 
 
-NPM = Installer(
-    InstallerFiles(
-        locks=("package-lock.json", "npm-shrinkwrap.json"),
-        unlocked=("package.json",),
-        serves_workspace=True,
-        package_ecosystem="npm",
-    ),
-    _npm_install,
-    _unmet,
-    _npm_relock,
-)
+_NPM_LOCKS = ("package-lock.json", "npm-shrinkwrap.json")
+_NPM = _installer("npm", _npm_install, _npm_relock, locks=_NPM_LOCKS, unlocked=("package.json",))
 
 
 # pnpm-lock.yaml
+
+
+def provide_pnpm(context: InstallContext) -> Program:
+    """The one that the project names, or else one that reads its lock."""
+    if declared := _declared_version(context, "pnpm"):
+        return _provide(context, "pnpm", declared)
+    # pnpm 7 reads version 5 of the format, and pnpm 8 reads version 6.
+    if old := re.search(r"lockfileVersion: '?([56])\b", context.lock_text):
+        return _provide(context, "pnpm", {"5": "7", "6": "8"}[old[1]])
+    # Since pnpm 11, a lock may hold two documents, and gives a patch's hash alone.
+    if re.search(r"(?m)\A---|^patchedDependencies:\n +\S+: \w+$", context.lock_text):
+        return _provide(context, "pnpm", "12", usable=">=11")  # 12 needs no recent Node
+    return _provide(context, "pnpm", "10", "10" if has_old_pnpm_settings(context) else ">=10")
+
+
+def has_old_pnpm_settings(plan: InstallPlan) -> bool:
+    """Whether package.json has settings that shape the lock, and that pnpm 11 would not read."""
+    declared = plan.in_root("package.json")
+    keys = ("overrides", "patchedDependencies", "packageExtensions")
+    return "resolutions" in declared or any(dig(declared, "pnpm", key) for key in keys)
+
+
+def _pnpm(context: InstallContext, *options: str) -> None:
+    context.run([provide_pnpm(context).path, "install", "--ignore-scripts", *options])
 
 
 def _pnpm_install(context: InstallContext) -> None:
@@ -94,141 +199,89 @@ def _pnpm_install(context: InstallContext) -> None:
     _install_or_repair(context, lambda: _pnpm(context, *options))
 
 
-def pnpm_overrides_in_manifest(context: InstallContext) -> bool:
-    """pnpm 11 reads them from pnpm-workspace.yaml alone, which pnpm has read since 10.5.
-
-    https://pnpm.io/settings#overrides
-    """
-    version = numbers(_pnpm_program(context).version)
-    if version >= [11]:
-        return False
-    # Without that file, the project has shown no sign of needing it.
-    has_file = join(context.recipe.root, manifest.PNPM_SETTINGS) in context.revision.files
-    return version < [10, 20] or _has_old_pnpm_settings(context) or not has_file
+def _pnpm_relock(context: InstallContext) -> None:
+    _pnpm(context, "--lockfile-only", "--no-frozen-lockfile")
 
 
-def _has_old_pnpm_settings(context: InstallContext) -> bool:
-    declared = document(context.revision, join(context.recipe.root, "package.json"))
-    in_lock = ("overrides", "patchedDependencies", "packageExtensions")
-    return "resolutions" in declared or any(dig(declared, "pnpm", key) for key in in_lock)
-
-
-def _pnpm_program(context: InstallContext) -> tools.Program:
-    if declared := tools.declared_version(context, "pnpm"):
-        return tools.provide(context, _PNPM, declared)
-    lock = context.revision.text(context.recipe.lock or "")
-    written = re.search(r"lockfileVersion: '?(\d+)", lock)
-    if written and written[1] in _PNPM_READERS:
-        return tools.provide(context, _PNPM, _PNPM_READERS[written[1]])
-    if _WRITTEN_BY_PNPM_11.search(lock):
-        return tools.provide(context, _PNPM, "12", usable=">=11")  # 12 needs no recent Node
-    return tools.provide(context, _PNPM, "10", "10" if _has_old_pnpm_settings(context) else ">=10")
-
-
-def _pnpm(context: InstallContext, *options: str) -> None:
-    context.run([_pnpm_program(context).path, "install", "--ignore-scripts", *options])
-
-
-PNPM = Installer(
-    InstallerFiles(locks=("pnpm-lock.yaml",), serves_workspace=True, package_ecosystem="npm"),
-    _pnpm_install,
-    _unmet,
-    relock=lambda context: _pnpm(context, "--lockfile-only", "--no-frozen-lockfile"),
-)
+_PNPM = _installer("pnpm", _pnpm_install, _pnpm_relock, locks=("pnpm-lock.yaml",))
 
 
 # yarn.lock, of Yarn 1 and of its successors
 
 
-def _yarn_install(context: InstallContext) -> None:
-    if _is_modern_yarn(context):
-        _install_or_repair(
-            context, lambda: _modern_yarn(context, "--immutable", "--mode=skip-build")
-        )
+def is_modern_yarn(plan: InstallPlan) -> bool:
+    return "__metadata:" in plan.lock_text
+
+
+def _yarn(context: InstallContext, *modern: str) -> None:
+    """The `modern` options are for Yarn 2 and later. Yarn 1 installs and locks in one way."""
+    declared = _declared_version(context, "yarn")
+    if is_modern_yarn(context):
+        yarn = _provide(context, "yarn", declared or "4").path
+        context.run([yarn, "install", *modern], YARN_NM_MODE="classic", YARN_ENABLE_SCRIPTS="0")
         return
+    yarn = _provide(context, "yarn", declared or "1").path
+    options = ("--ignore-scripts", "--non-interactive", "--production=false")
+    # Two Yarn 1 installs at once corrupt its cache.
+    context.run([yarn, "install", *options, f"--mutex=file:{context.tools}/yarn-mutex"])
+
+
+def _yarn_install(context: InstallContext) -> None:
+    before = context.lock.read_bytes()
+    _install_or_repair(context, lambda: _yarn(context, "--immutable", "--mode=skip-build"))
     # Yarn 1's --frozen-lockfile overlooks a workspace's members, so see what it adds to the lock.
     # https://github.com/yarnpkg/yarn/issues/5840
-    before = context.lock.read_bytes()
-    _classic_yarn(context)
-    if _yarn_requirements(context.lock.read_bytes()) <= _yarn_requirements(before):
+    if not is_modern_yarn(context) and _headings(context.lock.read_bytes()) <= _headings(before):
         context.lock.write_bytes(before)
+
+
+def _headings(lock: bytes) -> set[bytes]:
+    """Each entry of a yarn.lock is headed by the requirements that it satisfies."""
+    lines = re.findall(rb"(?m)^([^\s#].*):\r?$", lock)
+    return {one.strip(b'"') for one in b", ".join(lines).split(b", ")}
 
 
 def _yarn_relock(context: InstallContext) -> None:
     context.lock.touch()  # it marks the project's root
-    if _is_modern_yarn(context):
-        _modern_yarn(context, "--no-immutable", "--mode=update-lockfile")
-    else:
-        _classic_yarn(context)
+    _yarn(context, "--no-immutable", "--mode=update-lockfile")
 
 
-def _is_modern_yarn(context: InstallContext) -> bool:
-    return "__metadata:" in context.revision.text(context.recipe.lock or "")
-
-
-def _yarn_requirements(lock: bytes) -> set[bytes]:
-    """Each entry is headed by the requirements that it satisfies."""
-    headings = re.findall(rb"(?m)^([^\s#].*):\r?$", lock)
-    return {one.strip(b'"') for one in b", ".join(headings).split(b", ")}
-
-
-def _modern_yarn(context: InstallContext, *options: str) -> None:
-    yarn = tools.provide(context, _YARN_MODERN, tools.declared_version(context, "yarn") or "4")
-    context.run([yarn.path, "install", *options], YARN_NM_MODE="classic", YARN_ENABLE_SCRIPTS="0")
-
-
-def _classic_yarn(context: InstallContext) -> None:
-    yarn = tools.provide(context, _YARN_CLASSIC, tools.declared_version(context, "yarn") or "1")
-    options = ("--ignore-scripts", "--non-interactive", "--production=false")
-    # Two Yarn 1 installs at once corrupt its cache.
-    context.run([yarn.path, "install", *options, f"--mutex=file:{context.tools}/yarn-mutex"])
-
-
-YARN = Installer(
-    InstallerFiles(locks=("yarn.lock",), serves_workspace=True, package_ecosystem="npm"),
-    _yarn_install,
-    _unmet,
-    _yarn_relock,
-)
+_YARN = _installer("yarn", _yarn_install, _yarn_relock, locks=("yarn.lock",))
 
 
 # bun.lock, and the binary bun.lockb before it
 
 
+def provide_bun(context: InstallContext) -> Program:
+    """Bun also runs the program, so only the very version that the project names will do."""
+    in_file = next(runtimes.declarations(context.revision, context.target.folder, "bun"), None)
+    declared = in_file.version if in_file else _declared_version(context, "bun")
+    wanted = (declared or "latest").removeprefix("bun-").removeprefix("v")
+    program = _provide(context, "bun", wanted, usable=wanted)
+    link(context, "bunx", program.path)
+    return replace(program, is_declared=bool(declared))
+
+
+def _bun(context: InstallContext, verb: str, *options: str) -> None:
+    context.run([provide_bun(context).path, verb, "--ignore-scripts", *options])
+
+
 def _bun_install(context: InstallContext) -> None:
     # A hard link would let an install script write to Bun's cache.
-    _install_or_repair(context, lambda: _bun(context, "--frozen-lockfile", "--backend=copyfile"))
+    options = ("--frozen-lockfile", "--backend=copyfile")
+    _install_or_repair(context, lambda: _bun(context, "install", *options))
 
 
 def _bun_relock(context: InstallContext) -> None:
     if context.lock.name == "bun.lock" or context.lock.exists():
-        _bun(context, "--lockfile-only")
+        _bun(context, "install", "--lockfile-only")
         return
     # Bun keeps a binary lock up to date, but no longer starts one.
-    context.lock.write_bytes(context.revision.read(context.recipe.lock or "") or b"")
-    context.run([provide_bun(context).program, "update", "--ignore-scripts", "--lockfile-only"])
+    context.lock.write_bytes(context.revision.read(context.lock_name) or b"")
+    _bun(context, "update", "--lockfile-only")
 
 
-def provide_bun(context: InstallContext) -> Runtime:
-    """Bun also runs the program, so only the very version that the project names will do."""
-    declared = next(runtimes.declarations(context.revision, context.target.folder, "bun"), None)
-    if not declared and (version := tools.declared_version(context, "bun")):
-        declared = runtimes.DeclaredRuntime(version, join(context.recipe.root, "package.json"))
-    wanted = declared.version.removeprefix("bun-").removeprefix("v") if declared else "latest"
-    program = tools.provide(context, _BUN, wanted, usable=wanted)
-    tools.link(context, "bunx", program.path)
-    return Runtime("bun", program.path, program.version, declared)
+_BUN_LOCKS = ("bun.lock", "bun.lockb")
+_BUN = _installer("bun", _bun_install, _bun_relock, locks=_BUN_LOCKS, package_ecosystem="bun")
 
-
-def _bun(context: InstallContext, *options: str) -> None:
-    context.run([provide_bun(context).program, "install", "--ignore-scripts", *options])
-
-
-BUN = Installer(
-    InstallerFiles(locks=("bun.lock", "bun.lockb"), serves_workspace=True, package_ecosystem="bun"),
-    _bun_install,
-    _unmet,
-    _bun_relock,
-)
-
-INSTALLERS = (NPM, PNPM, YARN, BUN)
+INSTALLERS = (_NPM, _PNPM, _YARN, _BUN)

@@ -5,43 +5,43 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from drift_bot.blame.inventory import Need, Package, oldest_first
 from drift_bot.core import parse
-from drift_bot.ecosystems.documents import json_file, table
+from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.documents import table
 from drift_bot.ecosystems.node.manifest import SECTIONS
-
-_ALIAS = re.compile(r"npm:(@?[^@]+@)?")
 
 
 @cache
 def accepts(spec: str, version: str) -> bool:
-    import nodesemver
+    import nodesemver  # slow to import
 
-    bounds = _ALIAS.sub("", spec)
+    bounds = re.sub(r"npm:(@?[^@]+@)?", "", spec)  # an alias, as in `npm:zod@^3`
     # Tags, URLs and workspace links say nothing of the version.
     if not nodesemver.valid_range(bounds, loose=False):
         return True
     return bool(nodesemver.satisfies(version, bounds, include_prerelease=True))
 
 
-@dataclass(frozen=True)
-class PackageCopy:
+class PackageCopy(Struct, frozen=True, dict=True):
     """One folder with a package.json."""
 
     name: str
+    """The name by which it is imported, which may be an alias."""
     folder: Path
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        file = self.folder / "package.json"
+        # Bun allows comments in the project's own, but looking for them in every package is slow.
+        load = parse.jsonc if self.is_own else parse.json
         try:
-            return json_file(file) if self.is_own else table(parse.json(file.read_bytes()))
+            return table(load((self.folder / "package.json").read_bytes()))
         except (OSError, ValueError):
             return {}
 
@@ -55,6 +55,7 @@ class PackageCopy:
 
     @cached_property
     def specs(self) -> dict[str, str]:
+        """The range that it asks for of each package."""
         found: dict[str, Any] = {}
         for section in SECTIONS:
             if self.is_own or section != "devDependencies":
@@ -73,6 +74,7 @@ class PackageCopy:
         return digest.hexdigest()[:16]
 
     def resolve(self, name: str) -> "PackageCopy | None":
+        """The copy that it would get by importing `name`."""
         for folder in (self.folder, *self.folder.parents):
             if (folder / "node_modules" / name / "package.json").is_file():
                 return PackageCopy(name, (folder / "node_modules" / name).resolve())
@@ -82,22 +84,20 @@ class PackageCopy:
         return ((spec, found) for name, spec in self.specs.items() if (found := self.resolve(name)))
 
 
+def copies_in(modules: Path) -> Iterator[PackageCopy]:
+    """Those at the top of a node_modules folder."""
+    for file in sorted([*modules.glob("*/package.json"), *modules.glob("@*/*/package.json")]):
+        yield PackageCopy(file.parent.relative_to(modules).as_posix(), file.parent.resolve())
+
+
 def reachable(projects: Sequence[Path]) -> list[PackageCopy]:
     """The projects, and each package that they can import."""
-    copies = [PackageCopy("", folder.resolve()) for folder in projects]
+    starts = [PackageCopy("", folder.resolve()) for folder in projects]
     # Hoisting lets a project import what only its neighbour in a workspace asks for.
-    for modules in [folder / "node_modules" for folder in projects]:
-        for file in sorted([*modules.glob("*/package.json"), *modules.glob("@*/*/package.json")]):
-            copy = PackageCopy(file.parent.relative_to(modules).as_posix(), file.parent.resolve())
-            if not copy.is_own and not copy.name.startswith("."):
-                copies.append(copy)
-    seen = {copy.folder for copy in copies}
-    for copy in copies:  # it grows as we go
-        for _, found in copy.edges():
-            if found.folder not in seen:
-                seen.add(found.folder)
-                copies.append(found)
-    return copies
+    for folder in projects:
+        hoisted = copies_in(folder / "node_modules")
+        starts += [copy for copy in hoisted if not (copy.is_own or copy.name.startswith("."))]
+    return paths.reachable(starts, lambda copy: (found for _, found in copy.edges()))
 
 
 def read_packages(projects: Sequence[Path]) -> tuple[dict[str, Package], set[str]]:
@@ -109,17 +109,14 @@ def read_packages(projects: Sequence[Path]) -> tuple[dict[str, Package], set[str
             asked_for.update(copy.specs)
         else:
             by_name.setdefault(copy.name, []).append(copy)
-    packages = {}
-    for name, group in by_name.items():
-        packages[name] = Package(
-            oldest_first(copy.version for copy in group),
-            tuple(dict.fromkeys(chain.from_iterable(map(_needs, group)))),
-            contents="".join(sorted({copy.contents for copy in group})),
-            modules=(name,),
-        )
-    return packages, asked_for
+    return {name: _package(name, copies) for name, copies in by_name.items()}, asked_for
 
 
-def _needs(copy: PackageCopy) -> Iterator[Need]:
-    for spec, found in copy.edges():
-        yield Need(found.name, spec, exact=spec.lstrip("=v") == found.version)
+def _package(name: str, copies: list[PackageCopy]) -> Package:
+    needs = []
+    for copy in copies:
+        for spec, found in copy.edges():
+            needs.append(Need(found.name, spec, exact=spec.lstrip("=v") == found.version))
+    versions = oldest_first(copy.version for copy in copies)
+    contents = "".join(sorted({copy.contents for copy in copies}))
+    return Package(versions, tuple(dict.fromkeys(needs)), contents=contents, modules=(name,))

@@ -1,34 +1,26 @@
 """The Node that a project runs on: the one that it names, or else the first on PATH."""
 
-import json
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from drift_bot.blame.inventory import numbers
-from drift_bot.core import limits, process
 from drift_bot.core.errors import Undetermined
-from drift_bot.ecosystems import runtimes
+from drift_bot.ecosystems import paths, runtimes
 from drift_bot.ecosystems.documents import dig, document
-from drift_bot.ecosystems.environment import installer_environment, with_path
+from drift_bot.ecosystems.environment import run_outside_trees, with_path
 from drift_bot.ecosystems.node.packages import accepts
 from drift_bot.ecosystems.runtimes import DeclaredRuntime
-from drift_bot.git.revision import Revision, ancestors, join
+from drift_bot.git.revision import Revision
 
 # https://github.com/nodejs/Release/blob/main/CODENAMES.md
-_CODENAMES = {
-    "gallium": "16",
-    "hydrogen": "18",
-    "iron": "20",
-    "jod": "22",
-    "krypton": "24",
-    "lithium": "26",
-}
-_NUMBER = re.compile(r"v?(\d+(?:\.\d+){0,2})(?:\.x)*")
+_CODENAMES = {"gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24, "lithium": 26}
 # For each version manager: the variable that moves it, its usual folder, and its programs there.
 MANAGERS = (
     ("NVM_DIR", "~/.nvm", "versions/node/*/bin/node"),
@@ -41,52 +33,48 @@ MANAGERS = (
 )
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Program(Struct, frozen=True):
+    """Node, Bun, or a package manager."""
+
     name: str
-    program: Path
+    path: Path
     """The real one. A version manager's shim would not work without HOME."""
     version: str
-    declared: DeclaredRuntime | None = None
-    """Where the project names a version, and not merely a range."""
+    is_declared: bool = False
+    """The project names a version, and not merely a range."""
     gap: str | None = None
-    """Set if it is not what the project asks for."""
+    """A message, if it is not what the project asks for."""
 
 
 def is_installed() -> bool:
-    return bool(shutil.which("node")) or any(_managed())
+    return bool(shutil.which("node") or _managed())
 
 
-def find(revision: Revision, folder: str) -> Runtime:
-    declared = declared_version(revision, folder)
-    wanted = declared or _engines(revision, folder)
-    first = next(_installed(), None)
-    if first is None:
+def find(revision: Revision, folder: str) -> Program:
+    if not (first := next(_installed(), None)):
         raise Undetermined("`node` is not on PATH. Install Node (in Actions: actions/setup-node).")
-    if wanted is None:
-        return Runtime("node", *first)
-    # Another release of the same major version is the next best, and no reason to stop.
-    specs = [wanted.version, wanted.version.partition(".")[0]] if declared else [wanted.version]
-    for spec in specs:
-        suited = [found for found in _installed() if accepts(spec, found[1])]
-        if declared:
-            # As nvm and actions/setup-node do, take the newest release of a series.
-            suited.sort(key=lambda found: numbers(found[1]), reverse=True)
-        if suited:
-            return Runtime("node", *suited[0], declared)
+    declared = declared_version(revision, folder)
+    if not (wanted := declared or _engines(revision, folder)):
+        return first
+    suited = _accepted_by(wanted.version)
+    if declared:
+        # Another release of the same major version is the next best, and no reason to stop. As nvm
+        # and actions/setup-node do, take the newest release of a series.
+        suited = _newest_first(suited or _accepted_by(wanted.version.partition(".")[0]))
+    if suited:
+        return replace(suited[0], is_declared=bool(declared))
     gap = (
         f"{wanted.file} asks for Node {wanted.version}, which is not installed, so Node "
-        f"{first[1]} was used. Install it (in Actions: actions/setup-node)."
+        f"{first.version} was used. Install it (in Actions: actions/setup-node)."
     )
-    return Runtime("node", *first, declared, gap)
+    return replace(first, is_declared=bool(declared), gap=gap)
 
 
-def on_path(env: Mapping[str, str], program: Path) -> dict[str, str]:
+def on_path(env: Mapping[str, str], node: Path) -> dict[str, str]:
     """`env`, in which `node` is that program. Its folder is not moved up without need."""
     first = shutil.which("node", path=env.get("PATH"))
-    if first and Path(first).resolve() == program.resolve():
-        return dict(env)
-    return with_path(env, [program.parent])
+    is_first = first and Path(first).resolve() == node.resolve()
+    return with_path(env, [] if is_first else [node.parent])
 
 
 def node_version(revision: Revision, folder: str) -> str | None:
@@ -96,55 +84,61 @@ def node_version(revision: Revision, folder: str) -> str | None:
     if not (engines := _engines(revision, folder)):
         return None
     # A range would let CI take another major version than this machine does.
-    suited = (version for _, version in _installed() if accepts(engines.version, version))
-    return next((version.partition(".")[0] for version in suited), engines.version)
+    suited = _accepted_by(engines.version)
+    return suited[0].version.partition(".")[0] if suited else engines.version
 
 
 def declared_version(revision: Revision, folder: str) -> DeclaredRuntime | None:
     """Its version is digits and dots. An alias that moves, such as `lts/*`, declares none."""
-    for written, file in (
-        *runtimes.declarations(revision, folder, "node"),
-        *_in_manifests(revision, folder, "volta", "node"),
-    ):
-        version = _CODENAMES.get(written.lower().removeprefix("lts/"), written)
-        if match := _NUMBER.fullmatch(version):
+    in_files = runtimes.declarations(revision, folder, "node")
+    for written, file in (*in_files, *_in_manifests(revision, folder, "volta")):
+        version = str(_CODENAMES.get(written.lower().removeprefix("lts/"), written))
+        if match := re.fullmatch(r"v?(\d+(?:\.\d+){0,2})(?:\.x)*", version):
             return DeclaredRuntime(match[1], file)
     return None
 
 
 def _engines(revision: Revision, folder: str) -> DeclaredRuntime | None:
-    return next(_in_manifests(revision, folder, "engines", "node"), None)
+    return next(_in_manifests(revision, folder, "engines"), None)
 
 
-def _in_manifests(revision: Revision, folder: str, *keys: str) -> Iterator[DeclaredRuntime]:
-    for file in (join(place, "package.json") for place in ancestors(folder)):
-        if isinstance(version := dig(document(revision, file), *keys), str):
+def _in_manifests(revision: Revision, folder: str, key: str) -> Iterator[DeclaredRuntime]:
+    for file in paths.above(revision, folder, "package.json"):
+        if isinstance(version := dig(document(revision, file), key, "node"), str):
             yield DeclaredRuntime(version, file)
 
 
-def _installed() -> Iterator[tuple[Path, str]]:
+def _accepted_by(spec: str) -> list[Program]:
+    return [node for node in _installed() if accepts(spec, node.version)]
+
+
+def _installed() -> Iterator[Program]:
     """Those on PATH, in its order, and then version managers', newest first."""
-    on_path = (shutil.which("node", path=folder) for folder in os.get_exec_path() if folder)
-    yield from filter(None, map(_describe, filter(None, on_path)))
-    yield from sorted(_managed(), key=lambda found: numbers(found[1]), reverse=True)
+    for folder in filter(None, os.get_exec_path()):
+        if (path := shutil.which("node", path=folder)) and (node := _describe(path)):
+            yield node
+    yield from _newest_first(_managed())
 
 
-def _managed() -> Iterator[tuple[Path, str]]:
+def _newest_first(programs: list[Program]) -> list[Program]:
+    return sorted(programs, key=lambda program: numbers(program.version), reverse=True)
+
+
+def _managed() -> list[Program]:
+    found = []
     for variable, usual, pattern in MANAGERS:
         folder = Path(os.environ.get(variable) or usual).expanduser()
-        for program in folder.glob(pattern):
-            if version := re.search(r"\d+\.\d+\.\d+", str(program.relative_to(folder))):
-                yield program, version[0]
+        for path in folder.glob(pattern):
+            if version := re.search(r"\d+\.\d+\.\d+", str(path.relative_to(folder))):
+                found.append(Program("node", path, version[0]))
+    return found
 
 
 @cache
-def _describe(program: str) -> tuple[Path, str] | None:
+def _describe(path: str) -> Program | None:
     """None for one that does not start, such as the shim of a manager with no version chosen."""
-    command = [program, "--print", "JSON.stringify([process.execPath, process.versions.node])"]
-    env = installer_environment()
-    env.pop("NODE_EXTRA_CA_CERTS", None)  # reading them is most of Node's start-up
-    done = process.run(command, cwd=Path.cwd(), env=env, timeout=limits.RENDER_SECONDS)
-    if done.code:
-        return None
-    path, version = json.loads(done.stdout.splitlines()[-1])
-    return Path(path), version
+    command = [path, "--print", "process.versions.node + ' ' + process.execPath"]
+    # Reading extra certificates is most of Node's start-up.
+    done = run_outside_trees(command, NODE_EXTRA_CA_CERTS="")
+    version, _, real = done.text.rpartition("\n")[2].partition(" ")
+    return None if done.code else Program("node", Path(real), version)

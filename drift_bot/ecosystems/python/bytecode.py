@@ -138,7 +138,7 @@ class Bytecode:
     def _run_compiler(self, files: list[str]) -> list[tuple[str, str, bytes]]:
         """Each file that compiles, with its hash and its bytecode. A failure costs only time."""
         context = self._context
-        python = interpreter.find(context.revision, context.target, context.recipe)
+        python = interpreter.find(context)
         if self._venv.python.resolve() != python:
             return []  # an `install` made this environment, with an interpreter that we don't know
         command = [str(python), "-I", "-S", str(_COMPILER), *files]

@@ -1,61 +1,155 @@
-"""Python, as an Ecosystem."""
+"""Python, as an Ecosystem: what its install reads, and what that leaves in a tree."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+import dataclasses
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 
-from packaging.utils import canonicalize_name
+from msgspec import Struct
+from msgspec.structs import replace
 
-from drift_bot.blame.inventory import INTERPRETER, Inventory, Package
-from drift_bot.core.config.model import Target
+from drift_bot.blame.inventory import INTERPRETER, Inventory, Need, Package
+from drift_bot.core import shell
+from drift_bot.core.cache import key
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.documents import array, dig, document, strings, texts
 from drift_bot.ecosystems.environment import UV
-from drift_bot.ecosystems.protocol import Ecosystem, EcosystemFiles, Packages
-from drift_bot.ecosystems.python import (
-    installers,
-    interpreter,
-    lock_sources,
-    manifest,
-    packages,
-    staleness,
-)
-from drift_bot.ecosystems.python.requirements_file import read_requirements
-from drift_bot.ecosystems.python.venv import Venv, activated, venv_of
+from drift_bot.ecosystems.failures import ReleaseFailure
+from drift_bot.ecosystems.protocol import Ecosystem, Packages
+from drift_bot.ecosystems.python import interpreter, manifest, pip, requirements, staleness
+from drift_bot.ecosystems.python.installers import INSTALLERS
+from drift_bot.ecosystems.python.venv import Distribution, Venv, activated, venv_of
 from drift_bot.ecosystems.walk import InputWalk
-from drift_bot.git.revision import join
+from drift_bot.git.revision import ancestors, join, parent
 
 SEEDS = {"pip", "setuptools"}
 """What `ensurepip` brings."""
-_SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", "pdm.toml", ".python-version")
+
+# Where a manifest, a pylock.toml or a uv.toml can name a place in the repository to install from.
+_TABLES_WITH_PATHS = (
+    *("project.dependencies", "project.optional-dependencies", "dependency-groups", "tool.uv"),
+    *("tool.poetry.dependencies", "tool.poetry.group", "tool.pdm.dev-dependencies"),
+    *("packages", "find-links", "index"),
+)
+# Where setuptools and Hatch are told to take the dependencies from a requirements file.
+_TABLES_WITH_LISTS = (
+    *("tool.setuptools.dynamic.dependencies", "tool.setuptools.dynamic.optional-dependencies"),
+    "tool.hatch.metadata.hooks.requirements_txt",
+)
+_VERSION_FROM_GIT = re.compile(r"scm|hatch-vcs|dynamic.versioning|versioneer|versioningit|\bpbr\b")
 
 
-@dataclass(frozen=True)
-class PythonPackages:
+# What an install reads
+
+
+def _add_inputs(walk: InputWalk) -> None:
+    plan = walk.plan
+    if plan.uses("script"):
+        walk.files.add(f"{manifest.main_file(plan)}.lock")
+        walk.add_manifest(manifest.main_file(plan))
+    else:
+        walk.add_lock()
+    if plan.uses("pylock"):
+        walk.add_manifest(plan.lock_name)
+    elif plan.uses("requirements"):
+        follow_requirements(walk, plan.lock_name)
+    for file in requirements.compiled_by(plan).lists:
+        follow_requirements(walk, file, is_installed=False)
+    walk.files.update(manifest.sources(plan), manifest.further_sources(plan))
+    add_settings(walk)
+
+
+def add_settings(walk: InputWalk) -> None:
+    walk.add_settings("pyproject.toml", "uv.toml", "poetry.toml", "pdm.toml", ".python-version")
+    walk.add_manifest(join(walk.plan.recipe.root, "uv.toml"))
+    named = interpreter.declared(walk.plan)
+    if named and named.file.endswith("runtime.txt"):
+        # Acceptances are bound to a digest of `walk.files`, which does not cover this one.
+        walk.folders.add(named.file)
+    elif named:
+        walk.files.add(named.file)
+
+
+def _follow(walk: InputWalk, file: str) -> None:
+    folder = parent(file)
+    if file.endswith(("setup.py", "setup.cfg")):
+        walk.reads_anything |= file.endswith(".py")
+        for word in shell.mentioned([walk.revision.text(file)]):
+            if word.endswith((".txt", ".in")) and "require" in word:
+                follow_requirements(walk, join(folder, word))
+        return
+    declared = manifest.script_header(walk.revision, file) or document(walk.revision, file)
+    for name in _TABLES_WITH_PATHS:
+        for last_key, text in strings(dig(declared, *name.split(".")), name):
+            is_path = last_key in ("path", "file", "url", "find-links")
+            if is_path or "file:" in text or "{root:uri}" in text:
+                walk.add_paths([f"{folder}/{requirements.local_path(text)}"])
+    for listed in texts([dig(declared, *name.split(".")) for name in _TABLES_WITH_LISTS]):
+        follow_requirements(walk, join(folder, listed))
+    # A build's hook can then take them from anywhere.
+    walk.reads_anything |= "dependencies" in array(declared, "project", "dynamic")
+
+
+def follow_requirements(walk: InputWalk, file: str, *, is_installed: bool = True) -> None:
+    """Add a requirements file and those that it includes. A lock's source is only read."""
+    found = requirements.read(walk.revision, file, cwd=walk.plan.recipe.root)
+    for included in found.files:
+        walk.add_included(included)
+    walk.files.update(found.links)
+    walk.reads_anything |= found.has_unknown_include
+    if is_installed:
+        walk.add_paths(found.paths)
+
+
+# Installing
+
+
+def _prepare(context: InstallContext) -> InstallContext:
+    venv = venv_of(context)
+    options = ("--no-project", "--no-config", "--python", interpreter.find(context))
+    context.run([UV, "venv", *options, venv.path], cwd=context.folder)
+    return replace(context, env=activated(context.environment(), context, venv))
+
+
+def _install(context: InstallContext) -> list[Packages]:
+    try:
+        context.recipe.installer.install(context)
+    except ReleaseFailure as error:
+        pip.explain_missing_wheel(context, error)
+        raise
+    return [PythonPackages(context, venv_of(context))]
+
+
+class PythonPackages(Struct, frozen=True, dict=True):
     context: InstallContext
     venv: Venv
 
     def activate(self, tree: Tree) -> Tree:
         env = activated(tree.env, self.context, self.venv)
-        return replace(tree, env=env, python=self.venv.python)
+        return dataclasses.replace(tree, env=env, python=self.venv.python)
 
     def inventory(self) -> Inventory:
-        context = self.context
-        found, direct = packages.read_packages(self.venv, context)
-        asked = lock_sources.direct_requirements(context.revision, context.recipe, context.target)
-        direct |= {canonicalize_name(requirement.name) for requirement in asked}
-        # A bare list of pins does not say which are direct: take those that nothing needs.
-        needs = chain.from_iterable(package.needs for package in found.values())
-        direct |= found.keys() - {need.name for need in needs}
+        context, installed = self.context, self.venv.distributions()
+        packages = {INTERPRETER: Package((self.venv.version,))}
+        direct = {requirement.name for requirement in manifest.direct_requirements(context)}
+        needed = set()
+        for name, found in installed.items():
+            package = package_of(name, installed, self.venv.version)
+            is_local = found.folder and found.folder.is_relative_to(context.checkout)
+            if is_local:
+                direct |= {need.name for need in package.needs}
+            if not is_local or self._is_vendored(found):
+                packages[name] = package
+                needed |= {need.name for need in package.needs}
         bounds = staleness.further_bounds(context) if context.recipe.has_lock else {}
-        unmet = {*self._unmet, *(bound for bound, is_met in bounds.items() if not is_met)}
         return Inventory(
-            packages=found,
-            direct=frozenset(direct),
+            packages=packages,
+            # A bare list of pins does not say which are direct: take those that nothing needs.
+            direct=frozenset(direct | (packages.keys() - needed)),
             runtime=f"python {self.venv.version}",
-            locked=self._is_locked(found),
-            unmet=tuple(sorted(unmet)),
+            locked=self._is_locked([name for name in packages if name in installed]),
+            unmet=tuple(sorted({*self._unmet, *(bound for bound in bounds if not bounds[bound])})),
             bounds=frozenset(bounds),
         )
 
@@ -68,73 +162,74 @@ class PythonPackages:
         recipe = self.context.recipe
         return recipe.installer.unmet(self.context) if recipe.has_lock else ()
 
-    def _is_locked(self, installed: dict[str, Package]) -> bool:
-        recipe = self.context.recipe
-        if lock := manifest.requirements_file(recipe):
-            pins = read_requirements(self.context.revision, lock, recipe.root).pins
-            unpinned = installed.keys() - pins - {INTERPRETER, *SEEDS}
-            return all(self.venv.distributions()[name].direct_url for name in unpinned)
-        return recipe.has_lock or not (recipe.lock or self.context.target.install)
+    def _is_locked(self, names: list[str]) -> bool:
+        context = self.context
+        if not context.uses("requirements"):
+            return context.recipe.has_lock or not (context.recipe.lock or context.target.install)
+        unpinned = set(names) - requirements.in_lock(context).pins.keys() - SEEDS
+        return all(self.venv.distributions()[name].direct_url for name in unpinned)
+
+    def _is_vendored(self, found: Distribution) -> bool:
+        """Whether a package in the repository has releases of its own, apart from the project."""
+        assert found.folder
+        revision, recipe = self.context.revision, self.context.recipe
+        folder = found.folder.relative_to(self.context.checkout).as_posix()
+        own = (*ancestors(recipe.project), *manifest.project(revision, recipe.root).members)
+        manifests = (revision.text(join(folder, name)) for name in requirements.MANIFESTS)
+        return folder not in own and not any(map(_VERSION_FROM_GIT.search, manifests))
 
 
-def _add_inputs(walk: InputWalk, target: Target) -> None:
-    recipe = walk.recipe
-    if script := manifest.script_file(recipe):
-        walk.files.add(f"{script}.lock")
-        walk.add_manifest(script)
-    else:
-        walk.add_lock()
-    if lock := manifest.pylock_file(recipe):
-        walk.add_manifest(lock)
-    elif lock := manifest.requirements_file(recipe):
-        manifest.follow_requirements(walk, lock)
-    for file in lock_sources.command_of(walk.revision, recipe).lists:
-        manifest.add_requirements(walk, file)
-    walk.files.update(lock_sources.all_sources(walk.revision, recipe))
-    add_settings(walk, target)
+def package_of(name: str, installed: Mapping[str, Distribution], python: str) -> Package:
+    """Describe one of the distributions in a virtual environment."""
+    found = installed[name]
+    # The files in .dist-info and outside site-packages name the installer and the tree.
+    own = [row for row in found.record.items() if ".dist-info/" not in row[0]]
+    files = sorted((file, digest) for file, digest in own if digest and not file.startswith(".."))
+    is_editable = bool(dig(found.direct_url, "dir_info", "editable"))
+    contents = "" if is_editable else key(files)[:16]
+    origin = str(dig(found.direct_url, "vcs_info", "commit_id") or "")[:12]
+    if "archive_info" in found.direct_url:  # an archive can change without a new version
+        origin = f"contents {contents[:8]}"
+    needs = tuple(dict.fromkeys(_needs(found, installed, python)))
+    tops = tuple(sorted({file.partition("/")[0].partition(".")[0] for file, _ in own}))
+    return Package(
+        (found.version,), needs, origin, swappable=not is_editable, contents=contents, modules=tops
+    )
 
 
-def add_settings(walk: InputWalk, target: Target) -> None:
-    walk.add_settings(target.folder, _SETTINGS)
-    walk.add_manifest(join(walk.recipe.root, "uv.toml"))
-    named = interpreter.declared(walk.revision, target, walk.recipe)
-    if named and named.file.endswith("runtime.txt"):
-        # Acceptances are bound to a digest of `walk.files`, which does not cover this one.
-        walk.folders.add(named.file)
-    elif named:
-        walk.files.add(named.file)
-
-
-def _prepare(context: InstallContext) -> InstallContext:
-    python = interpreter.find(context.revision, context.target, context.recipe)
-    venv = venv_of(context)
-    options = ("--no-project", "--no-config", "--python", python)
-    context.run([UV, "venv", *options, venv.path], cwd=context.folder)
-    return replace(context, env=activated(context.environment(), context, venv))
+def _needs(found: Distribution, others: Mapping[str, Distribution], python: str) -> Iterator[Need]:
+    met, unmet = [], []
+    for one in filter(None, map(requirements.parse, found.values("Requires-Dist"))):
+        if one.name in others and requirements.accepts(one.specifier, others[one.name].version):
+            met.append(one)
+        else:
+            unmet.append(one)
+    for extra in ("", *found.values("Provides-Extra")):
+        # Nothing records which extras were asked for. One whose needs are all met may have been.
+        if extra and any(requirements.applies(one, python, extra) for one in unmet):
+            continue
+        for one in met:
+            if requirements.applies(one, python, extra):
+                yield Need(one.name, str(one.specifier), bool(requirements.pinned_version(one)))
 
 
 PYTHON = Ecosystem(
-    files=EcosystemFiles(
-        manifests=manifest.FILES,
-        dependency_files=(
-            *manifest.FILES,
-            *("pylock*.toml", "*requirements*.txt", "*requirements*.in", "*constraints*.txt"),
-            *("*.whl", "environment*.y*ml", "pixi.toml", "runtime.txt", ".python-version"),
-            *("pip.conf", "pip.ini", ".condarc"),
-        ),
-        unsupported_locks=("pixi.lock",),
-        source_suffixes=(".py",),
-        programs=(
-            *("python", "python3*", "uv", "uvx", "poetry", "pdm", "pipenv"),
-            *("uvicorn", "gunicorn", "fastmcp"),
-        ),
+    name="python",
+    installers=INSTALLERS,
+    manifests=requirements.MANIFESTS,
+    dependency_files=(
+        *("pylock*.toml", "*requirements*.txt", "*requirements*.in", "*constraints*.txt", "*.whl"),
+        *("environment*.y*ml", "pixi.toml", "runtime.txt", ".python-version"),
+        *("pip.conf", "pip.ini", ".condarc"),
     ),
-    installers=installers.INSTALLERS,
+    unsupported_locks=("pixi.lock",),
+    source_suffixes=(".py",),
+    programs="python|python3.*|uvx?|poetry|pdm|pipenv|uvicorn|gunicorn|fastmcp",
     project=manifest.project,
-    follow=manifest.follow,
+    declarations=manifest.declarations,
+    follow=_follow,
     add_inputs=_add_inputs,
     runtime=interpreter.find,
     prepare=_prepare,
-    installed=lambda context: [PythonPackages(context, venv_of(context))],
-    declarations=manifest.declarations,
+    install=_install,
 )

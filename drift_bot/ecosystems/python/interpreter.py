@@ -5,90 +5,110 @@ import re
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
 from functools import cache
-from itertools import chain
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from drift_bot.core import limits, process, shell
-from drift_bot.core.config.model import Target
+from drift_bot.blame.inventory import numbers
+from drift_bot.core import process, shell
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems import runtimes
-from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.environment import UV, installer_environment
-from drift_bot.ecosystems.protocol import Recipe
-from drift_bot.ecosystems.python import manifest
+from drift_bot.ecosystems.context import InstallContext, InstallPlan
+from drift_bot.ecosystems.documents import dig, texts
+from drift_bot.ecosystems.environment import UV, run_outside_trees
+from drift_bot.ecosystems.python import manifest, requirements
 from drift_bot.ecosystems.python.venv import venv_of
-from drift_bot.ecosystems.runtimes import DeclaredRuntime
-from drift_bot.git.revision import Revision
 
-VERSION_FILE = ".python-version"
-_OLDEST = SpecifierSet(">=3.8")
+_VERSION_FILE = ".python-version"
+_OLDEST = ">=3.8"
 _DESCRIBE = "import sys; print('%d.%d.%d' % sys.version_info[:3], sys._base_executable)"
 _searching = threading.Lock()  # both sides ask at once, and one answer serves both
 
 
-def find(revision: Revision, target: Target, recipe: Recipe) -> Path:
+def find(plan: InstallPlan) -> Path:
     with _searching:
-        if asked := _asked_for(target, recipe):
-            return _require(asked, "")
-        if named := declared(revision, target, recipe):
-            # An image's or asdf's patch release may not be obtainable here. Its series will do.
-            series = ".".join(named.version.split(".")[:2])
-            fallback = None if named.file.endswith(VERSION_FILE) else series
-            return _require(named.version, f", which {named.file} names,", fallback)
-        bounds = manifest.python_requirement(revision, recipe)
+        if asked := _asked_for(plan):
+            return _require([asked])
+        if named := declared(plan):
+            requests = [named.version]
+            if not named.file.endswith(_VERSION_FILE):
+                # An image's or asdf's patch release may not be obtainable. Its series will do.
+                requests.append(requirements.series(named.version))
+            return _require(requests, f", which {named.file} names,")
+        bounds = python_requirement(plan)
         on_path = _first_on_path(os.environ.get("PATH", os.defpath))
-        if on_path and on_path[0] in _OLDEST and _allows(bounds, on_path[0]):
+        if on_path and _allows(_OLDEST, on_path[0]) and _allows(bounds, on_path[0]):
             return on_path[1]
-        return _require(bounds or str(_OLDEST), "")
+        return _require([bounds or _OLDEST])
 
 
-def declared(revision: Revision, target: Target, recipe: Recipe) -> DeclaredRuntime | None:
+def declared(plan: InstallPlan) -> runtimes.DeclaredRuntime | None:
     """The file that decides the version, if one does."""
-    if _asked_for(target, recipe):
+    if _asked_for(plan):
         return None
-    bounds = manifest.python_requirement(revision, recipe)
-    for found in runtimes.declarations(revision, target.folder, "python"):
-        if found.file.endswith(VERSION_FILE):
-            return found
+    for found in runtimes.declarations(plan.revision, plan.target.folder, "python"):
         # `3` says nothing, and an image that the project cannot run on is for something else.
-        if "." in found.version and _allows(bounds, found.version):
+        is_usable = "." in found.version and _allows(python_requirement(plan), found.version)
+        if is_usable or found.file.endswith(_VERSION_FILE):
             return found
     return None
 
 
-def is_our_choice(revision: Revision, target: Target, recipe: Recipe) -> bool:
-    return not (_asked_for(target, recipe) or declared(revision, target, recipe))
+def is_our_choice(plan: InstallPlan) -> bool:
+    """Whether neither the target nor the project names a version."""
+    return not (_asked_for(plan) or declared(plan))
 
 
 def version_to_record(context: InstallContext) -> str | None:
-    """The `python` that gives every machine this tree's series; None if the project names one."""
+    """The `python` that gives every machine this tree's series. None if the project names one."""
     venv = venv_of(context)
-    if venv.python.exists() and is_our_choice(context.revision, context.target, context.recipe):
-        return venv.series
-    return None
+    return venv.series if venv.python.exists() and is_our_choice(context) else None
 
 
-def _asked_for(target: Target, recipe: Recipe) -> str | None:
+def _asked_for(plan: InstallPlan) -> str | None:
     """By the target's `python`, or else by the `uv run --python` that starts a script."""
-    if target.python or not manifest.script_file(recipe):
-        return target.python
-    for command in shell.commands("\n".join(target.start_commands)):
+    if plan.target.python or not plan.uses("script"):
+        return plan.target.python
+    for command in shell.commands("\n".join(plan.target.start_commands)):
         for value in command.values_of("--python", "-p"):
             if command.program == "uv" and re.fullmatch(r"3[\d.]+", value):
                 return value
     return None
 
 
-def _allows(bounds: str | None, version: str) -> bool:
+def python_requirement(plan: InstallPlan) -> str:
+    """The versions that the project allows, as a specifier. It is empty if it allows any."""
+    if plan.uses("script"):
+        bounds = [manifest.own_header(plan).get("requires-python")]
+    elif plan.uses("pipenv"):
+        bounds = [texts(plan.in_root("Pipfile").get("requires"))[:1]]
+    else:
+        own, root = plan.in_project("pyproject.toml"), plan.in_root("pyproject.toml")
+        bounds = [dig(declared, "project", "requires-python") for declared in (own, root)]
+        bounds += map(_from_poetry, texts(dig(own, "tool", "poetry", "dependencies", "python"), ""))
+    # Given no bound, uv locks for the Python at hand, and refuses to install on an older one.
+    if plan.uses("pylock") or (plan.uses("uv", "script") and not texts(bounds)):
+        top_table = plan.lock_text.partition("\n[")[0]  # the rest takes long to parse
+        bounds += re.findall(r"""(?m)^requires-python *= *["'](.+?)["']""", top_table)
+    return ",".join(dict.fromkeys(filter(None, texts(bounds))))
+
+
+def _from_poetry(constraint: str) -> str:
+    """A Poetry constraint on Python, as a standard specifier. Of alternatives, the last."""
+    text = constraint.rpartition("|")[2].strip()
+    if match := re.fullmatch(r"([~^]?)((\d+)(?:\.\d+)*)(?:\.\*)?", text):
+        operator, version, major = match.groups()
+        return f">={version},=={major if operator == '^' else requirements.series(version)}.*"
+    return "" if text == "*" else re.sub(r"(?<=[\d*])\s+(?=[<>!=])", ",", text)
+
+
+def _allows(bounds: str, version: str) -> bool:
     """A series, such as 3.12, is allowed if its first release is, or a late one."""
-    specifier = f"=={bounds}.*" if bounds and bounds[0].isdigit() else bounds  # from a Pipfile
+    specifier = f"=={bounds}.*" if bounds[:1].isdigit() else bounds  # as a Pipfile has it
     releases = [version] if version.count(".") > 1 else [f"{version}.0", f"{version}.99"]
     try:
-        return any(release in SpecifierSet(specifier or "") for release in releases)
+        return any(release in SpecifierSet(specifier) for release in releases)
     except InvalidSpecifier:
         return False
 
@@ -98,43 +118,27 @@ def _first_on_path(path: str) -> tuple[str, Path] | None:
     """The version of `python3`, and the program behind any shim or virtual environment."""
     if not (program := shutil.which("python3", path=path)):
         return None
-    done = _run([program, "-I", "-S", "-c", _DESCRIBE], path)
+    done = run_outside_trees([program, "-I", "-S", "-c", _DESCRIBE])
     version, _, real = done.text.rpartition("\n")[2].partition(" ")
     return None if done.code else (version, Path(real).resolve())
 
 
-def _require(request: str, origin: str, fallback: str | None = None) -> Path:
-    found = _search(request, search_path())
-    if found.code and fallback:
-        found = _search(fallback, search_path())
-    if found.code:
-        raise Undetermined(
-            f"Python {request}{origin} is not installed, and uv could not fetch it. "
-            "Install it, or set `python` in the target.",
-            found.output,
-        )
-    return Path(found.text).resolve()
+def _require(requests: list[str], origin: str = "") -> Path:
+    for request in requests:
+        if not (found := _search(request, search_path())).code:
+            return Path(found.text).resolve()
+    problem = f"Python {requests[0]}{origin} is not installed, and uv could not fetch it."
+    raise Undetermined(f"{problem} Install it, or set `python` in the target.", found.output)
 
 
 @cache
 def _search(request: str, path: str) -> process.Finished:
-    def uv_python(*arguments: str) -> process.Finished:
-        return _run([UV, "python", *arguments, "--no-config", "--", request], path)
-
-    found = uv_python("find", "--system", "--no-project")
-    if not found.code:
+    find = [UV, "python", "find", "--system", "--no-project", "--no-config", "--", request]
+    if not (found := run_outside_trees(find, PATH=path)).code:
         return found
-    fetched = uv_python("install", "--no-bin")
-    return fetched if fetched.code else uv_python("find", "--system", "--no-project")
-
-
-def _run(command: list[str], path: str) -> process.Finished:
-    return process.run(
-        command,
-        cwd=Path(os.sep),  # where no .python-version of the user's applies
-        env={**installer_environment(), "PATH": path},
-        timeout=limits.INSTALL_SECONDS,
-    )
+    fetch = [UV, "python", "install", "--no-bin", "--no-config", "--", request]
+    fetched = run_outside_trees(fetch, PATH=path)
+    return fetched if fetched.code else run_outside_trees(find, PATH=path)
 
 
 def search_path() -> str:
@@ -142,18 +146,13 @@ def search_path() -> str:
 
     An inactive shim stops uv's search, and an active one answers by the working folder.
     """
-    folders = [Path(folder) for folder in os.get_exec_path() if folder]
-    managers = [folder.parent for folder in folders if folder.name == "shims"]
+    on_path = [Path(folder) for folder in os.get_exec_path() if folder]
+    folders = [folder for folder in on_path if folder.name != "shims"]
+    folders.append(Path(sys.base_prefix, "bin"))
+    managers = [folder.parent for folder in on_path if folder.name == "shims"]
     managers.append(Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv"))
-    managed = chain.from_iterable(map(_installed, dict.fromkeys(managers)))
-    plain = [folder for folder in folders if folder.name != "shims"]
-    return os.pathsep.join(map(str, [*plain, Path(sys.base_prefix, "bin"), *managed]))
-
-
-def _installed(manager: Path) -> Iterator[Path]:
-    for pattern in ("versions/3.*/bin", "installs/python/3.*/bin"):  # pyenv; asdf and mise
-        yield from sorted(manager.glob(pattern), key=_release, reverse=True)
-
-
-def _release(bin_folder: Path) -> list[int]:
-    return [int(part) for part in bin_folder.parent.name.split(".") if part.isdigit()]
+    for manager in dict.fromkeys(managers):
+        # pyenv has the first layout, and asdf and mise have the second.
+        found = [*manager.glob("versions/3.*/bin"), *manager.glob("installs/python/3.*/bin")]
+        folders += sorted(found, key=lambda folder: numbers(folder.parent.name), reverse=True)
+    return os.pathsep.join(map(str, folders))

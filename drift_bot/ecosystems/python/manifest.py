@@ -1,42 +1,28 @@
-"""What a Python project declares: its members, its Python, and the local paths that it installs."""
+"""What a Python project declares, in a pyproject.toml, a setup.cfg, a Pipfile or a script."""
 
+import configparser
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from drift_bot.core import shell
-from drift_bot.ecosystems.documents import array, dig, document, strings, table
-from drift_bot.ecosystems.paths import workspace_members
-from drift_bot.ecosystems.protocol import Project, Recipe
-from drift_bot.ecosystems.python import script_header, sections
-from drift_bot.ecosystems.python.requirements_file import (
-    RequirementsFile,
-    lines,
-    local_path,
-    read_requirements,
-)
-from drift_bot.ecosystems.walk import InputWalk
+from drift_bot.core import parse
+from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.context import InstallPlan
+from drift_bot.ecosystems.documents import array, dig, document, table, texts
+from drift_bot.ecosystems.protocol import Project
+from drift_bot.ecosystems.python import requirements
+from drift_bot.ecosystems.python.requirements import MANIFESTS, lines
 from drift_bot.git.revision import Revision, join, parent
 
-FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
+# https://packaging.python.org/en/latest/specifications/inline-script-metadata/
+HEADER = re.compile(r"(?m)^# /// script[ \t]*\r?\n((?:#(?: [^\r\n]*)?\r?\n)+)# ///[ \t]*\r?$")
 
-_DEPENDENCY_TABLES = (
-    ("project", "dependencies"),
-    ("project", "optional-dependencies"),
-    ("dependency-groups",),
-    ("tool", "uv"),
-    ("tool", "poetry", "dependencies"),
-    ("tool", "poetry", "group"),
-    ("tool", "pdm", "dev-dependencies"),
-    ("packages",),  # Pipfile and pylock.toml
-    ("find-links",),  # uv.toml
-    ("index",),
-)
-# What cannot bear on an install. Whatever is not listed is taken to: it may be a build's hook.
+# These cannot bear on an install. Whatever is not listed is taken to: it may be a build's hook.
 _INERT_FIELDS = (
     *("version", "description", "readme", "license", "license-files", "authors", "maintainers"),
     *("keywords", "classifiers", "urls", "homepage", "repository", "documentation"),
@@ -47,48 +33,28 @@ _INERT_TOOLS = (
     *("importlinter", "deptry", "vulture", "interrogate", "docformatter", "towncrier"),
     *("commitizen", "bumpversion", "semantic_release", "poe", "taskipy", "drift-bot"),
 )
-_VERSION_FROM_GIT = re.compile(r"scm|hatch-vcs|dynamic.versioning|versioneer|versioningit|\bpbr\b")
-_PATH_KEYS = ("path", "file", "url", "find-links")
 
 
 @lru_cache(maxsize=256)
 def project(revision: Revision, folder: str) -> Project:
     file = join(folder, "pyproject.toml")
-    declared = table(document(revision, file), "project")
-    listed = sections.declared_in(revision, file)
+    declared = document(revision, file)
+    own, workspace = table(declared, "project"), table(declared, "tool", "uv", "workspace")
+    has_table = {"project", "build-system"} & declared.keys() or dig(declared, "tool", "poetry")
+    # One that cannot be parsed counts as a project, so that its install fails and says why.
+    is_malformed = not declared and "=" in revision.text(file)
+    patterns, excluded = texts(workspace.get("members")), texts(workspace.get("exclude"))
     return Project(
-        manifests=tuple(name for name in FILES if _is_project(revision, join(folder, name))),
-        name=canonicalize_name(str(declared.get("name") or "")),
-        needs={canonicalize_name(one.requirement.name) for one in listed},
-        needs_packages=bool(declared.get("dependencies")),
-        members=members(revision, folder),
+        is_project=bool(has_table or workspace or is_malformed),
+        name=canonicalize_name(str(own.get("name") or "")),
+        needs={one.requirement.name for one in declared_in(revision, file)},
+        needs_packages=bool(own.get("dependencies")),
+        members=paths.workspace_members(revision, file, patterns, excluded),
     )
 
 
-def _is_project(revision: Revision, file: str) -> bool:
-    if not file.endswith("pyproject.toml"):
-        return file in revision.files
-    declared = document(revision, file)
-    tools = (dig(declared, "tool", "poetry"), dig(declared, "tool", "uv", "workspace"))
-    # One that only configures linters is not; one that cannot be parsed is, and will fail.
-    unreadable = not declared and "=" in revision.text(file)
-    return "project" in declared or "build-system" in declared or any(tools) or unreadable
-
-
-@lru_cache(maxsize=256)
-def members(revision: Revision, root: str) -> tuple[str, ...]:
-    workspace = table(document(revision, join(root, "pyproject.toml")), "tool", "uv", "workspace")
-    patterns = [pattern for _, pattern in strings(workspace.get("members"))]
-    patterns += [f"!{pattern}" for _, pattern in strings(workspace.get("exclude"))]
-    return workspace_members(revision, root, "pyproject.toml", patterns)
-
-
-def has_own_version(revision: Revision, folder: str) -> bool:
-    """False where every commit gives the project a new one."""
-    return not any(_VERSION_FROM_GIT.search(revision.text(join(folder, name))) for name in FILES)
-
-
 def declarations(revision: Revision, file: str) -> object | None:
+    """The part of a file that bears on versions. None where we cannot tell that from the rest."""
     name = posixpath.basename(file)
     if name == "pyproject.toml":
         declared = document(revision, file)
@@ -101,116 +67,181 @@ def declarations(revision: Revision, file: str) -> object | None:
         return _without(document(revision, file), ("scripts",)) or revision.text(file)
     if name.endswith((".txt", ".in")) and re.search("requirements|constraints", file):
         return lines(revision.text(file))
-    return None if name in FILES else script_header.read(revision, file)
+    return None if name in MANIFESTS else script_header(revision, file)
 
 
 def _without(declared: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: value for key, value in declared.items() if key not in keys}
 
 
-def follow(walk: InputWalk, file: str) -> None:
-    if not file.endswith(("setup.py", "setup.cfg")):
-        declared = script_header.read(walk.revision, file) or document(walk.revision, file)
-        walk.add_paths(_local_paths(declared, parent(file)))
-        for listed in _dynamic_requirements(declared):
-            follow_requirements(walk, join(parent(file), listed))
-        # A build's hook can then take them from anywhere.
-        walk.reads_anything |= "dependencies" in array(declared, "project", "dynamic")
-        return
-    walk.reads_anything |= file.endswith(".py")
-    for word in shell.mentioned([walk.revision.text(file)]):
-        if word.endswith((".txt", ".in")) and "require" in word:
-            follow_requirements(walk, join(parent(file), word))
+def script_header(revision: Revision, file: str) -> dict[str, Any] | None:
+    """What a script declares of itself. None for a file with no header."""
+    is_script = posixpath.splitext(file)[1] in ("", ".py")
+    if not (is_script and (header := HEADER.search(revision.text(file)))):
+        return None
+    try:
+        return parse.toml(uncommented(header[1]))
+    except parse.Malformed:
+        return {"malformed": header[1]}  # it is for uv to refuse
 
 
-def follow_requirements(walk: InputWalk, file: str) -> None:
-    found = add_requirements(walk, file)
-    walk.add_paths(found.paths)
+def uncommented(header: str) -> str:
+    return "".join(line[2:] + "\n" for line in header.splitlines())
 
 
-def add_requirements(walk: InputWalk, file: str) -> RequirementsFile:
-    found = read_requirements(walk.revision, file, walk.recipe.root)
-    for included in found.texts:
-        walk.add_included(included)
-    walk.files.update(found.links)
-    walk.reads_anything |= found.has_unknown_include
+def main_file(plan: InstallPlan) -> str:
+    """The manifest in which the target's own requirements are written."""
+    if plan.uses("script"):
+        return plan.lock_name.removesuffix(".lock")
+    return join(plan.recipe.project, "Pipfile" if plan.uses("pipenv") else "pyproject.toml")
+
+
+def own_header(plan: InstallPlan) -> dict[str, Any]:
+    """That of the script which the target is installed from. It is empty for any other target."""
+    return table(plan.uses("script") and script_header(plan.revision, main_file(plan)))
+
+
+# The lists of requirements in a manifest
+
+
+class Declaration(NamedTuple):
+    kind: str
+    """One of "main", "extra" and "group"."""
+    section: str
+    """The name of the extra or the group."""
+    requirement: Requirement
+
+
+def declared_in(revision: Revision, file: str) -> list[Declaration]:
+    """Every requirement in a manifest. A file of any other name is read as a plain list."""
+    name = posixpath.basename(file)
+    lists: Iterable[tuple[str, str, Any]]
+    if name in ("pyproject.toml", "Pipfile"):
+        lists = lists_in(document(revision, file), name)
+    elif name == "setup.cfg":
+        lists = _lists_in_setup_cfg(revision, file)
+    elif header := script_header(revision, file):
+        lists = [("main", "", array(header, "dependencies"))]
+    else:
+        lists = [("main", "", lines(revision.text(file)))]
+    found = []
+    for kind, section, listed in lists:
+        if isinstance(listed, dict):
+            listed = [_line(*entry, name) for entry in listed.items() if entry[0] != "python"]
+        # A string under a key is no requirement, as in {include-group = "test"}.
+        for requirement in filter(None, map(requirements.parse, texts(listed, ""))):
+            found.append(Declaration(kind, section, requirement))
     return found
 
 
-def _local_paths(declared: dict[str, Any], folder: str) -> Iterator[str]:
-    """Whatever a TOML manifest, lock or settings file may install from the repository."""
-    for key, text in strings([{keys[-1]: dig(declared, *keys)} for keys in _DEPENDENCY_TABLES]):
-        if key in _PATH_KEYS or "file:" in text or "{root:uri}" in text:
-            yield f"{folder}/{local_path(text)}"
+def lists_in(declared: Any, file_name: str) -> Iterator[tuple[str, str, Any]]:
+    """The kind, name and contents of each list in a parsed pyproject.toml or Pipfile.
+
+    The contents are an array of requirements. With Poetry and Pipenv, they are a table by name.
+    """
+    if file_name == "Pipfile":
+        yield "main", "", table(declared, "packages")
+        for name in _without(declared, ("packages", "source", "requires", "scripts", "pipenv")):
+            yield "group", name, table(declared, name)
+        return
+    poetry = table(declared, "tool", "poetry")
+    yield "main", "", array(declared, "project", "dependencies")
+    yield "main", "", table(poetry, "dependencies")
+    for name, listed in table(declared, "project", "optional-dependencies").items():
+        yield "extra", name, array(listed)
+    yield "group", "dev", array(declared, "tool", "uv", "dev-dependencies")
+    yield "group", "dev", table(poetry, "dev-dependencies")
+    for keys in (["dependency-groups"], ["tool", "pdm", "dev-dependencies"]):
+        for name, listed in table(declared, *keys).items():
+            yield "group", name, array(listed)
+    for name, group in table(poetry, "group").items():
+        yield "group", name, table(group, "dependencies")
 
 
-def _dynamic_requirements(declared: dict[str, Any]) -> list[str]:
-    """setuptools and hatch can take the dependencies from a requirements file."""
-    dynamic = table(declared, "tool", "setuptools", "dynamic")
-    listed = [dynamic.get("dependencies"), dynamic.get("optional-dependencies")]
-    hooks = dig(declared, "tool", "hatch", "metadata", "hooks", "requirements_txt")
-    return [text for _, text in strings([listed, hooks])]
+def _line(name: str, entry: Any, file_name: str) -> str:
+    """A requirement for `name = "1.2"` or `name = {version = "1.2", extras = [...]}`."""
+    line = f"{name}[{','.join(texts(dig(entry, 'extras')))}]"
+    if file_name != "Pipfile":
+        return line  # Poetry's bounds are not standard
+    version = entry if isinstance(entry, str) else str(dig(entry, "version") or "*")
+    marker = dig(entry, "markers")
+    return line + version.removeprefix("*") + (f"; {marker}" if marker else "")
 
 
-def requirements_file(recipe: Recipe) -> str | None:
-    """The lock, where it is a requirements file."""
-    return recipe.lock if "requirements.txt" in recipe.installer.files.locks else None
+def _lists_in_setup_cfg(revision: Revision, file: str) -> Iterator[tuple[str, str, list[str]]]:
+    """https://setuptools.pypa.io/en/latest/userguide/declarative_config.html"""
+
+    def listed(value: str) -> list[str]:
+        if not value.strip().startswith("file:"):
+            return lines(value if "\n" in value else value.replace(";", "\n"))
+        names = value.partition(":")[2].split(",")
+        return lines("\n".join(revision.text(join(parent(file), name.strip())) for name in names))
+
+    settings = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        settings.read_file(revision.text(file).splitlines())
+        yield "main", "", listed(settings.get("options", "install_requires", fallback=""))
+        for name, value in settings.items("options.extras_require"):
+            yield "extra", name, listed(value)
+    except configparser.Error:  # it is malformed, or has no extras
+        return
 
 
-def pylock_file(recipe: Recipe) -> str | None:
-    return recipe.lock if "pylock.toml" in recipe.installer.files.locks else None
+# What a target asks for, in the files that its lock was made from and in others
 
 
-def script_file(recipe: Recipe) -> str | None:
-    """The script, where its header is the manifest."""
-    if recipe.lock and recipe.installer.files.is_script:
-        return recipe.lock.removesuffix(".lock")
-    return None
+def sources(plan: InstallPlan) -> list[str]:
+    """The files that the installer itself is asked about, to tell whether the lock is stale."""
+    command, root = requirements.compiled_by(plan), plan.recipe.root
+    lists = requirements.read(plan.revision, *command.lists, *command.limits).files
+    if command.lists:
+        return lists
+    if plan.uses("script"):
+        return [main_file(plan)]
+    folders = (plan.recipe.project, root, *project(plan.revision, root).members)
+    return lists + [join(folder, posixpath.basename(main_file(plan))) for folder in folders]
 
 
-def script_table(revision: Revision, recipe: Recipe) -> dict[str, Any] | None:
-    file = script_file(recipe)
-    return script_header.read(revision, file) if file else None
+def further_sources(plan: InstallPlan) -> list[str]:
+    """The project's other manifests, and whatever a list that is included was compiled from."""
+    revision, own = plan.revision, sources(plan)
+    found = []
+    if not plan.uses("script"):
+        found += [join(plan.recipe.project, name) for name in MANIFESTS if name != "setup.py"]
+
+    def inputs_of(file: str) -> list[str]:
+        command = requirements.compile_command(revision, file)
+        return requirements.read(revision, *command.inputs).files
+
+    if plan.uses("requirements"):
+        lists = requirements.in_lock(plan).files
+        found += [file for file in paths.reachable(lists + own, inputs_of) if file not in lists]
+    return [file for file in dict.fromkeys(found) if file in revision.files and file not in own]
 
 
-def uses_pipfile(recipe: Recipe) -> bool:
-    return "Pipfile" in recipe.installer.files.unlocked
+def chosen_sections(plan: InstallPlan) -> set[str]:
+    """The extras and groups that the target asks for, or that its lock was compiled with."""
+    options = " ".join(requirements.compiled_by(plan).options)
+    names = [*plan.target.extras, *plan.target.groups]
+    names += re.findall(r"--(?:extra|group)[ =](\S+)", options)
+    for file in ("pyproject.toml", "setup.cfg") if "--all-extras" in options else ():
+        declared = declared_in(plan.revision, join(plan.recipe.project, file))
+        names += [one.section for one in declared if one.kind == "extra"]
+    return set(map(canonicalize_name, names))
 
 
-def python_requirement(revision: Revision, recipe: Recipe) -> str | None:
-    return _declared_python(revision, recipe) or _locked_python(revision, recipe)
+def asked_in(plan: InstallPlan, files: Iterable[str]) -> list[Requirement]:
+    """The main requirements in these files, and those of the target's extras and groups."""
+    chosen = {"", *chosen_sections(plan)}
+    found = []
+    for file in files:
+        declared = declared_in(plan.revision, file)
+        found += [one.requirement for one in declared if canonicalize_name(one.section) in chosen]
+    return found
 
 
-def _locked_python(revision: Revision, recipe: Recipe) -> str | None:
-    """Given no bound, uv locks for the Python at hand, and refuses to install on an older one."""
-    if not recipe.lock or not recipe.lock.endswith(".lock"):
-        return None
-    top_table = revision.text(recipe.lock).partition("\n[")[0]  # the rest takes long to parse
-    found = re.search(r'(?m)^requires-python = "(.+)"', top_table)
-    return found[1] if found else None
-
-
-def _declared_python(revision: Revision, recipe: Recipe) -> str | None:
-    if script := script_table(revision, recipe):
-        return str(script.get("requires-python", "")) or None
-    if uses_pipfile(recipe):
-        requires = table(document(revision, join(recipe.root, "Pipfile")), "requires")
-        return next((text for _, text in strings(requires)), None)
-    folders = (recipe.project, recipe.root)
-    projects = [document(revision, join(folder, "pyproject.toml")) for folder in folders]
-    bounds = [dig(project, "project", "requires-python") for project in projects]
-    if lock := pylock_file(recipe):
-        bounds.append(document(revision, lock).get("requires-python"))
-    if isinstance(poetry := dig(projects[0], "tool", "poetry", "dependencies", "python"), str):
-        bounds.append(_from_poetry(poetry))
-    return ",".join(dict.fromkeys(text for _, text in strings(bounds) if text)) or None
-
-
-def _from_poetry(constraint: str) -> str:
-    """A Poetry constraint on Python, as a standard specifier. Of alternatives, the last."""
-    text = constraint.rpartition("|")[2].strip()
-    if match := re.fullmatch(r"([~^]?)(\d+)((?:\.\d+)*)(?:\.\*)?", text):
-        operator, major, rest = match.groups()
-        minor = ".".join(rest.split(".")[:2])
-        return f">={major}{rest},=={major}{'' if operator == '^' else minor}.*"
-    return "" if text == "*" else re.sub(r"(?<=[\d*])\s+(?=[<>!=])", ",", text)
+def direct_requirements(plan: InstallPlan) -> list[Requirement]:
+    """Those that the target installs. Poetry's own table gives names only."""
+    if lists := requirements.compiled_by(plan).lists:
+        return requirements.read(plan.revision, *lists).requirements
+    return asked_in(plan, [main_file(plan)])

@@ -1,0 +1,222 @@
+"""What we need to know of requirements and of files of them. Installing them is uv's job."""
+
+import itertools
+import posixpath
+import re
+from functools import lru_cache
+from urllib.parse import unquote
+
+from msgspec import Struct
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
+
+from drift_bot.core import shell
+from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.context import InstallPlan
+from drift_bot.git.revision import Revision, parent
+
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
+
+_OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
+_INDEX_OPTION = re.compile(
+    r"-[if]|--((extra-)?index-url|no-index|find-links|trusted-host|only-binary|no-binary)"
+)
+# What may stand before a path: `file:`, a name and `@`, or PDM's or Hatch's word for the root.
+_BEFORE_A_PATH = re.compile(
+    r"(?:.*?file:(?://)?(?:/?\$\{PROJECT_ROOT\}/?)?|[\w.-]+\s*@\s*|\{root:uri\}/?)?"
+)
+_OPTION_OR_LOCATION = re.compile(r"--?[a-z]|\.{0,2}/|\.$|[a-z+]+://|\S+\.(whl|tar\.gz|zip)\b")
+
+
+# Single requirements
+
+
+@lru_cache(maxsize=4096)  # both sides have mostly the same lines
+def parse(line: str) -> Requirement | None:
+    """With its name normalised. The result is shared, so do not change it."""
+    text = re.split(r"\s--", line)[0].strip()
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:
+        return None
+    requirement.name = canonicalize_name(requirement.name)
+    return None if text.endswith((".whl", ".tar.gz", ".zip")) else requirement
+
+
+def pinned_version(requirement: Requirement) -> str | None:
+    """The one version that it allows, if it allows only one."""
+    for clause in requirement.specifier:
+        if clause.operator in ("==", "===") and not clause.version.endswith("*"):
+            return clause.version
+    return None
+
+
+def accepts(spec: str | SpecifierSet, version: str) -> bool:
+    try:
+        return (SpecifierSet() & spec).contains(version, prereleases=True)
+    except (InvalidSpecifier, InvalidVersion):  # another ecosystem's, in the same tree
+        return True
+
+
+def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
+    """Whether its marker holds on this machine, under that version of Python."""
+    values = {"python_version": series(python), "python_full_version": python, "extra": extra}
+    try:
+        return not requirement.marker or requirement.marker.evaluate(values)
+    except (UndefinedComparison, UndefinedEnvironmentName):
+        return True
+
+
+def series(version: str) -> str:
+    """3.12, for 3.12.4."""
+    return ".".join(version.split(".")[:2])
+
+
+def local_path(reference: str) -> str:
+    """The path in `./lib[extra]`, `lib @ file:../lib#egg=lib` and the like."""
+    path = _BEFORE_A_PATH.sub("", re.split(r"[\[#;]|\s--", reference)[0], count=1)
+    return unquote(path.removeprefix("{root:uri}/")).strip() or "."
+
+
+# Requirements files
+
+
+class RequirementsFile(Struct):
+    files: list[str] = []
+    """Itself, and all that it includes with -r and -c."""
+    links: list[str] = []
+    """The symbolic links by which they were reached."""
+    has_unknown_include: bool = False
+    requirements: list[Requirement] = []
+    constraints: list[Requirement] = []
+    pins: dict[str, str] = {}
+    """The version of each package that either of those pins."""
+    paths: list[str] = []
+    """Everything that may name a local project, archive or folder of wheels."""
+    references: list[str] = []
+    """The lines that name a URL, a path or an editable project."""
+    index_options: list[str] = []
+
+    @property
+    def all_pinned(self) -> bool:
+        return all(requirement.name in self.pins for requirement in self.requirements)
+
+
+@lru_cache(maxsize=256)
+def read(revision: Revision, *names: str, cwd: str = ".") -> RequirementsFile:
+    """As if one file included them all. The result is shared, so do not change it."""
+    found = RequirementsFile()
+    pending = [(name, found.requirements) for name in names]
+    for written, into in pending:  # it grows as we go
+        file, links = paths.resolve(revision, written)
+        found.links += links
+        if file in found.files:
+            continue
+        found.files.append(file)
+        # An include starts from the path as it was written, and not from a link's target.
+        folder = parent(written)
+        for line in lines(revision.text(file)):
+            option, value = match.groups() if (match := _OPTION.fullmatch(line)) else ("", line)
+            value = value.strip("\"'")
+            if option in ("-r", "--requirement", "-c", "--constraint"):
+                pending.append((f"{folder}/{value}", found.constraints if "-c" in option else into))
+                found.has_unknown_include |= "${" in value or value.startswith("file:")
+            elif (requirement := parse(line)) and not requirement.url:
+                into.append(requirement)
+            elif option in ("", "-e", "--editable"):
+                found.references.append(line)
+                found.paths.append(f"{cwd}/{local_path(value)}")
+            elif value:
+                found.paths += [f"{start}/{local_path(value)}" for start in (cwd, folder)]
+            if _INDEX_OPTION.fullmatch(option):
+                found.index_options.append(line)
+    for requirement in found.requirements + found.constraints:
+        if version := pinned_version(requirement):
+            found.pins[requirement.name] = version
+    return found
+
+
+def in_lock(plan: InstallPlan) -> RequirementsFile:
+    """For a target whose lock is a requirements file."""
+    return read(plan.revision, plan.lock_name, cwd=plan.recipe.root)
+
+
+def lines(text: str) -> list[str]:
+    """The logical lines, without comments."""
+    # Comments go first, since a backslash at the end of one continues nothing.
+    bare = "\n".join(re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())
+    return list(filter(None, map(str.strip, bare.replace("\\\n", " ").splitlines())))
+
+
+def is_pin_list(text: str) -> bool:
+    """Whether a file, whatever its name, reads as requirements and pins at least one."""
+    is_list = all(parse(line) or _OPTION_OR_LOCATION.match(line) for line in lines(text))
+    return is_list and any(map(pinned_version, filter(None, map(parse, lines(text)))))
+
+
+# How a list of pins was compiled, as far as the comments of pip-tools or uv in it show
+
+_COMMAND = re.compile(r"(pip-compile|uv pip compile|uv export)\b(.*)")
+_VIA = re.compile(r"(?:via |#   |, )-r (\S+\.in)\b")
+_OPTION_WITH_OTHER_FILE = re.compile(r"-[ob]|--(output-file|build-constraints?|excludes?|config.*)")
+# The options that shape the result. The header is the pull request's text, so nothing else in it
+# is passed on to an installer, or to a reader's shell.
+_KEPT_OPTION = re.compile(
+    r"--(?:universal|allow-unsafe|(?:no-)?(?:strip-extras|annotate|emit-[a-z-]+)|all-extras"
+    r"|no-(?:dev|default-groups|hashes|editable)"
+    r"|(?:python-version|python-platform|extra|group|package|annotation-style)[ =]\w[\w.-]*)(?!\S)"
+)
+
+
+class CompileCommand(Struct):
+    program: str = ""
+    """Such as "pip-compile". It is empty where the header names none."""
+    options: list[str] = []
+    inputs: list[str] = []
+    """Requirements files and manifests, from the repository's root."""
+    limits: dict[str, str] = {}
+    """For each file that only limits versions, its option: `--constraint` or `--override`."""
+
+    @property
+    def lists(self) -> list[str]:
+        """The inputs that are requirements files."""
+        return [file for file in self.inputs if posixpath.basename(file) not in MANIFESTS]
+
+
+def compiled_by(plan: InstallPlan) -> CompileCommand:
+    """It is empty for a lock that is no list of pins."""
+    is_list = plan.uses("requirements", "pylock")
+    return compile_command(plan.revision, plan.lock_name) if is_list else CompileCommand()
+
+
+@lru_cache(maxsize=256)
+def compile_command(revision: Revision, lock: str) -> CompileCommand:
+    def located(name: str) -> list[str]:
+        """The compiler ran in the lock's folder, or in one above it."""
+        return paths.above(revision, parent(lock), name.replace("\\", "/"))[:1]
+
+    text, found = revision.text(lock), CompileCommand()
+    header = itertools.takewhile(lambda line: line[:1] in ("#", ""), text.splitlines())
+    words = []
+    if match := _COMMAND.search("\n".join(header)):
+        found.program, found.options = match[1], " ".join(_KEPT_OPTION.findall(match[2])).split()
+        for command in shell.commands(match[0].replace("\\", "/")):
+            words += command.pieces
+    for option, word in itertools.pairwise(words):
+        if located(word) in ([], [lock]) or _OPTION_WITH_OTHER_FILE.fullmatch(option):
+            continue
+        [file] = located(word)
+        if re.fullmatch("-c|--constraints?|--overrides?", option):
+            found.limits[file] = "--constraint" if "-c" in option else "--override"
+        elif file.endswith((".in", ".txt", *MANIFESTS)):
+            found.inputs.append(file)
+    if not found.inputs:
+        # It then comes from the `.in` file beside it, and from those that its `# via` lines name.
+        beside = paths.present(revision, ".", [posixpath.splitext(lock)[0] + ".in"])
+        for file in itertools.chain(beside, *map(located, dict.fromkeys(_VIA.findall(text)))):
+            if file not in read(revision, *found.inputs).files:
+                found.inputs.append(file)
+    return found

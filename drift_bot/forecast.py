@@ -1,0 +1,302 @@
+"""`forecast`: what an upgrade would do, before anyone proposes it.
+
+The locked tree is compared with the newest that its manifest allows, or with named upgrades. Each
+culprit's releases are then searched for the first that drifts.
+"""
+
+import dataclasses
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from itertools import chain, groupby
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name
+
+from drift_bot.blame.inventory import INTERPRETER, WITHIN, Inventory, numbers
+from drift_bot.core.config.load import suggest
+from drift_bot.core.config.model import Config
+from drift_bot.core.config.selection import Selection
+from drift_bot.core.errors import Broken, DriftBotError, InputError, Undetermined
+from drift_bot.core.progress import Progress
+from drift_bot.core.secrets import redact
+from drift_bot.editors.edit import Edit, Others
+from drift_bot.editors.relock import ecosystem_name, has_dependencies, releases, relocked
+from drift_bot.measure.change import UPGRADE
+from drift_bot.measure.difference import differences
+from drift_bot.measure.observation import Observation, Observer
+from drift_bot.measure.plans import config_at, entry_name, plan_all
+from drift_bot.measure.target import TargetChecker
+from drift_bot.measure.unmeasured import skipped_report
+from drift_bot.measure.workbench import Plan, Workbench, workbench
+from drift_bot.report.model import Commits, FirstDrift, Forecast, Report, TargetReport
+from drift_bot.report.policy import build_report
+
+# Each culprit's version on base and on head.
+_Moves = dict[str, tuple[str, str]]
+_REQUIREMENT = r"(@?\w[\w./-]*)\s*(?:\[[^\]]*\])?\s*(?:@|(?=[<>=!~^]|$))\s*(.*)"
+
+
+class ForecastOptions(Struct, frozen=True):
+    requirements: Sequence[str] = ()
+    latest: bool = False
+    ref: str | None = None
+    """By default, the working tree."""
+    blame: bool = True
+    cache: bool = True
+
+
+def forecast(
+    start: Path, selection: Selection, options: ForecastOptions, progress: Progress
+) -> tuple[Report, Config]:
+    """The report, and the config that it was judged by."""
+    upgrades = dict(map(parse_upgrade, options.requirements))
+    others: Others = "stay" if upgrades else "newest"
+    with workbench(start, cache=options.cache) as bench:
+        revision, config = config_at(bench.repository, options.ref, selection)
+        commit = bench.repository.resolve(options.ref or "HEAD")
+        bases = {}
+        for name, plan in plan_all(revision, config).items():
+            bases[name] = _base(Observer(bench, progress, name), plan, dated=not upgrades)
+        _require_known(upgrades, [base.inventory for base in bases.values()])
+        reports = []
+        for name, base in bases.items():
+            checker = TargetChecker(Observer(bench, progress, name), config, options.blame)
+            reports += _entries(checker, base, upgrades, "latest" if options.latest else others)
+    return build_report(Commits(commit), reports, config), config
+
+
+def _base(observer: Observer, plan: Plan, *, dated: bool) -> Observation:
+    if dated:
+        # What is not locked is already the newest today. It was last known to work back then.
+        seconds = observer.bench.repository.committed_at(plan.revision.commit)
+        plan = replace(plan, as_of=datetime.fromtimestamp(seconds, UTC))
+    base = observer.recall(plan)
+    if base is None or base.outdated or base.ran_once:
+        base = observer.observe_base(plan)
+    observer.bench.clear_trees()
+    return base
+
+
+def _entries(
+    checker: TargetChecker, base: Observation, upgrades: Mapping[str, str], others: Others
+) -> list[TargetReport]:
+    observer, plan, notes = checker.observer, base.plan, []
+    if others == "stay" and base.inventory and not _installed(upgrades, base.inventory):
+        return [skipped_report(observer.name, plan.target)]
+    if not (base.renderings and base.inventory):
+        failure = Undetermined("not tried, since the locked tree does not run")
+        head = Observation(plan, error=failure)
+    elif has_dependencies(plan):
+        head = _upgraded(observer, plan, _installed(upgrades, base.inventory), others)
+        # Before any drift is reported, base is measured again, and not taken from the cache.
+        if base.cached and head.installed and not base.agrees_with(head):
+            base = observer.observe_base(plan)
+    else:
+        head, notes = base, ["It has no dependency file, so nothing was upgraded."]
+    if plan.as_of and base.inventory and not base.inventory.locked and not notes:
+        notes = [f"What is not locked was taken as of the last commit, {plan.as_of:%Y-%m-%d}."]
+    first, *rest = _with_forecasts(checker, base, head, checker.entries(base, head, UPGRADE))
+    observer.bench.clear_trees()
+    return [replace(first, notes=(*first.notes, *notes)), *rest]
+
+
+def _upgraded(observer: Observer, plan: Plan, specs: dict[str, str], others: Others) -> Observation:
+    try:
+        with observer.progress.step(f"{observer.name}: resolve the upgrade"):
+            edits = [_edit_for(observer.bench, plan, name, spec) for name, spec in specs.items()]
+            upgraded = relocked(observer.bench, plan, edits, others)
+    except (Broken, Undetermined) as error:
+        message = f"the upgrade could not be resolved: {error.message}"
+        return Observation(plan, error=Undetermined(redact(message), redact(error.output)))
+    head = observer.observe(upgraded, "the upgrade")
+    if missed := [f"{edit.name} {edit.version}" for edit in edits if _was_ignored(edit, head)]:
+        problem = f"{' and '.join(missed)} could not be forced on this project."
+        failure = Undetermined(f"{problem} Make the change yourself, and run `check`.")
+        return dataclasses.replace(head, stage="install", error=failure, renderings=None)
+    return head
+
+
+def _was_ignored(edit: Edit, side: Observation) -> bool:
+    """Whether the installer took another version, as for a package from git or from a folder."""
+
+    def release(version: str) -> str:
+        """The same for 2.12, 2.12.0 and 2.12.0+cpu."""
+        return re.sub(r"(\.0)+$", "", ".".join(map(str, numbers(version.partition("+")[0]))))
+
+    package = side.inventory.packages.get(edit.name) if side.inventory else None
+    return package is not None and release(edit.version or "") not in map(release, package.versions)
+
+
+# The upgrades that a user names
+
+
+def parse_upgrade(text: str) -> tuple[str, str]:
+    """The name and the specifier in `pydantic==2.12.0`, `zod@^4` and the like."""
+    if not (match := re.fullmatch(_REQUIREMENT, text.strip())):
+        raise InputError(f"{text!r} is not a requirement. Write pydantic==2.12.0, or zod@4.3.0.")
+    if canonicalize_name(match[1]) == INTERPRETER:
+        raise InputError("to try another Python, edit .python-version and run `check`.")
+    return match[1], "" if match[2] == "latest" else match[2]
+
+
+def _installed(upgrades: Mapping[str, str], inventory: Inventory) -> dict[str, str]:
+    """Those that concern one tree, by the name under which it has the package."""
+    found = {}
+    for typed, spec in upgrades.items():
+        name = typed if typed in inventory.packages else canonicalize_name(typed)
+        if name in inventory.packages:
+            found[name] = spec
+    return found
+
+
+def _require_known(upgrades: Mapping[str, str], inventories: list[Inventory | None]) -> None:
+    known = set[str]().union(*(one.packages for one in inventories if one))
+    for name in upgrades:
+        # A target that does not install may be the one that has it.
+        if all(inventories) and not {name, canonicalize_name(name)} & known:
+            raise InputError(f"no target installs {name}. {suggest(name, known)}")
+
+
+def _edit_for(bench: Workbench, plan: Plan, name: str, spec: str) -> Edit:
+    """To the one version that `spec` names, or else the newest release that it accepts."""
+    ecosystem = ecosystem_name(plan, name)
+    if ecosystem == "foreign" and spec.lstrip("="):  # such as a container image's tag
+        return Edit(name, spec.lstrip("="))
+    # To npm, Go and Cargo, `4` and `4.x` are ranges.
+    number = r"\d[\w.!+-]*" if ecosystem == "python" else r"\d+\.\d+\.\d+[\w.+-]*"
+    if exact := re.fullmatch(rf"={{0,3}}\s*v?({number})", spec):
+        return Edit(name, f"v{exact[1]}" if ecosystem == "go" else exact[1])
+    if not (newest := next(releases(bench, plan, name, spec), None)):
+        raise InputError(f"no release of {name} matches {spec!r}.")
+    return Edit(name, newest)
+
+
+# The first release that drifts
+
+
+def _with_forecasts(
+    checker: TargetChecker, base: Observation, head: Observation, entries: list[TargetReport]
+) -> list[TargetReport]:
+    """`entries` are one target's. What is free to take, and each bound, holds for all of them."""
+    moves = {}
+    for name in chain.from_iterable(entry.culprits for entry in entries):
+        old, new = (side.inventory and side.inventory.packages.get(name) for side in (base, head))
+        # No launcher's command can give the version of a package's own dependency.
+        if old and new and WITHIN not in name:
+            moves[name] = (old.versions[-1], new.versions[-1])
+    search = _ReleaseSearch(checker, base, moves)
+    found = {entry.name: search.first_drifts(entry) for entry in entries}
+    bounds = {name: search.bound(name, list(chain(*found.values()))) for name in moves}
+
+    free = entries[0].packages
+    for entry in entries:
+        if entry.blame and entry.blame.confirmed:
+            free = tuple(change for change in free if change.name not in entry.blame.held)
+        elif entry.verdict != "clean":
+            free = ()  # nothing is known to be harmless
+
+    results = []
+    for entry in entries:
+        if blame := entry.blame:
+            culprits = tuple(replace(one, bound=bounds.get(one.name)) for one in blame.culprits)
+            blame = replace(blame, culprits=culprits)
+        outcome = Forecast(bisections=found[entry.name], free=free)
+        results.append(replace(entry, blame=blame, forecast=outcome))
+    return results
+
+
+class _ReleaseSearch:
+    """Each release is listed and measured once, whichever entries ask for it."""
+
+    def __init__(self, checker: TargetChecker, base: Observation, moves: _Moves) -> None:
+        self._observer, self._config = checker.observer, checker.config
+        self._base, self._moves = base, moves
+        self._deadline = time.monotonic() + checker.config.blame_seconds
+        self._releases, self._verdicts = cache(self._list), cache(self._measure)
+
+    def first_drifts(self, entry: TargetReport) -> tuple[FirstDrift, ...]:
+        culprits = (name for name in entry.culprits if name in self._moves)
+        return tuple(self._first_drift(name, entry.name) for name in culprits)
+
+    def bound(self, name: str, found: list[FirstDrift]) -> str | None:
+        """The tightest of a package's bounds. None unless its drift was found for every entry."""
+        own = [one for one in found if one.name == name]
+        if not all(one.first_drifting for one in own):
+            return None
+        first = min(own, key=lambda one: self._releases(name).index(one.first_drifting or ""))
+        # Any release that could not be measured may be the first that drifts.
+        return f"<={first.newest_safe}" if first.unmeasured else f"<{first.first_drifting}"
+
+    def _first_drift(self, name: str, entry: str) -> FirstDrift:
+        try:
+            versions = self._releases(name)
+        except DriftBotError as error:
+            note = f"Its releases could not be listed: {redact(error.message)}"
+            return FirstDrift(name=name, note=note)
+        seen = bisect(versions, lambda version: self._drifts(name, version, entry))
+        safe = tuple(version for version in versions if seen.get(version) is False)
+        found = FirstDrift(name=name, safe=safe, newest_safe=(self._moves[name][0], *safe)[-1])
+        if drifting := tuple(filter(seen.get, versions)):
+            start = versions.index(safe[-1]) + 1 if safe else 0
+            between = tuple(versions[start : versions.index(drifting[0])])
+            return replace(found, first_drifting=drifting[0], drifting=drifting, unmeasured=between)
+        note = "On its own it changes nothing." if safe else "No newer release could be measured."
+        return replace(found, note=note)
+
+    def _drifts(self, name: str, version: str, entry: str) -> bool | None:
+        verdicts = self._verdicts(name, version)
+        if not verdicts or verdicts.get(entry) == "error":
+            return None
+        if entry in verdicts:
+            return verdicts[entry] != "clean"
+        # Either the program crashed before it got to this agent, or the agent is yet to come.
+        return verdicts.get(self._observer.name) == "broken"
+
+    def _list(self, name: str) -> list[str]:
+        """Those between base's version and head's, oldest first."""
+        observer, (old, new) = self._observer, self._moves[name]
+        with observer.progress.step(f"{observer.name}: list the releases of {name}"):
+            return list(releases(observer.bench, self._base.plan, name, f">{old},<={new}"))[::-1]
+
+    def _measure(self, name: str, version: str) -> dict[str, str]:
+        """Each entry's verdict. There is none if the release does not install, or time is up."""
+        observer, base = self._observer, self._base
+        if time.monotonic() > self._deadline:
+            return {}
+        edits, edit = [], Edit(name, version, this_python_only=True)
+        # With no lock to keep them, the other culprits would move too, and this one get the blame.
+        if base.inventory and not base.inventory.locked:
+            edits = [Edit(other, old) for other, (old, _) in self._moves.items() if other != name]
+        try:
+            plan = relocked(observer.bench, base.plan, [*edits, edit])
+        except DriftBotError:
+            return {}
+        tried = observer.observe(plan, f"{name} {version}")
+        observer.discard(tried)
+        if _was_ignored(edit, tried) or not (tried.renderings or tried.crashed):
+            return {}
+        found = differences(base, tried, self._config, base.plan.target.model)
+        return {entry_name(observer.name, label): one.verdict for label, one in found.items()}
+
+
+def bisect(versions: list[str], drifts: Callable[[str], bool | None]) -> dict[str, bool | None]:
+    """What was measured. `versions` are oldest first, and the one before them all is safe.
+
+    `drifts` gives None for a release that cannot be measured. The newest goes first: if it does not
+    drift on its own, there is nothing to look for.
+    """
+    seen: dict[str, bool | None] = {}
+    while runs := [list(run) for tried, run in groupby(versions, seen.__contains__) if not tried]:
+        # Releases that do not install tend to stand together, so keep far from those tried.
+        longest = max(runs, key=len)
+        version = longest[(len(longest) - 1) // 2] if seen else longest[-1]
+        seen[version] = drifts(version)
+        if seen[version] is not None:
+            place = versions.index(version)
+            versions = versions[:place] if seen[version] else versions[place + 1 :]
+    return seen

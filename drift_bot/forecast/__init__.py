@@ -1,1 +1,0 @@
-"""`forecast`: what an upgrade would do, before anyone proposes it."""

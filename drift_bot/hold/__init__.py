@@ -1,1 +1,0 @@
-"""`hold`: keep an update's culprits back, and take the rest of it."""
