@@ -18,6 +18,7 @@ from tests.block.helpers import INTEGER, STRING, obj, ref, tool
 from tests.block.test_canonical import GOLDEN, RENDERED, pins_with_an_agent
 from tests.block.test_fuzz import damaged, documents
 from tests.support.optional import need_program
+from tests.support.sdks import node_modules_with
 
 SEEDS = range(3 * int(os.environ.get("DRIFT_BOT_TEST_SEEDS", "130")))
 A, B = tool(name="a"), tool(name="b")
@@ -66,12 +67,12 @@ def assert_equal_bytes(node, cases):
         expected = canonicalise(json.loads(tools), **options)
         assert compact(json.loads(result)) == compact(expected), tools
         assert digest == fingerprint(expected), tools
-    return [digest for _, _, digest in answers]
+    return [(result, digest) for _, result, digest in answers]
 
 
 def test_the_corpus_and_the_frozen_samples(node):
-    digests = assert_equal_bytes(node, [(RENDERED[name], {}) for name in GOLDEN["corpus"]])
-    assert digests == list(GOLDEN["corpus"].values())
+    results = assert_equal_bytes(node, [(RENDERED[name], {}) for name in GOLDEN["corpus"]])
+    assert [digest for _, digest in results] == list(GOLDEN["corpus"].values())
     assert_equal_bytes(node, [(case["tools"], case["options"]) for case in GOLDEN["samples"]])
 
 
@@ -120,14 +121,10 @@ def test_both_stop_inlining_at_the_same_point(node):
         chain = {f"D{n}": obj(x=ref(f"D{n + 1}")) for n in range(levels)}
         return obj(x=ref("D0")) | {"$defs": chain | {f"D{levels}": STRING}}
 
-    for within, past in [
-        (wide(999, 1), wide(1000, 1)),
-        (wide(100, 9988), wide(100, 9989)),
-        (deep(29), deep(30)),
-    ]:
-        cases = [([tool(within)], {}), ([tool(past)], {})]
-        assert [b"$ref" in compact(canonicalise(tools)) for tools, _ in cases] == [False, True]
-        assert_equal_bytes(node, cases)
+    within = [wide(999, 1), wide(100, 9988), deep(29)]
+    past = [wide(1000, 1), wide(100, 9989), deep(30)]
+    results = assert_equal_bytes(node, [([tool(schema)], {}) for schema in within + past])
+    assert ["$ref" in result for result, _ in results] == [False] * 3 + [True] * 3
 
 
 def test_the_pin_assertion(node, tmp_path):
@@ -180,16 +177,7 @@ def test_both_languages_pass_the_strict_type_checker(tmp_path):
         "// @ts-expect-error\n"
         "canonicalise([], { version: 2 });\n"
     )
-    tsc = [
-        need_program("npm"),
-        "exec",
-        "--yes",
-        "--prefer-offline",
-        "--package",
-        "typescript@7.1.2",
-        "--",
-        "tsc",
-    ]
+    tsc = [node_modules_with("typescript@7.1.2") / ".bin/tsc"]
     strict = ["--strict", "--noUncheckedIndexedAccess", "--noUnusedLocals", "--checkJs", "--noEmit"]
     language = ["--target", "es2020", "--lib", "es2020", "--module", "preserve"]
     subprocess.run(

@@ -4,6 +4,7 @@ With DRIFT_BOT_TEST_NEWEST set they are the newest ones, and a failure means tha
 its API. Then move the version in scripts/api-definitions.txt, and run that script.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -12,21 +13,24 @@ import sys
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 from uv import find_uv_bin
 
-from drift_bot.block import Request, camel_case
-from drift_bot.dialects import Answer, Call, reply_to, schema_rules
+from drift_bot.block import Request
+from drift_bot.dialects import Answer, Call, reply_to
+from drift_bot.dialects.schema_rules import JUDGED_KEYWORDS, subset_of
 from tests.block.helpers import STRING, chat_tool, closed, compared, obj, ref, tool
 from tests.support.cli import ROOT
+from tests.support.github_spec import DOWNLOADS
 from tests.support.optional import need_program
 
 pytestmark = pytest.mark.registry
 
 NEWEST = bool(os.environ.get("DRIFT_BOT_TEST_NEWEST"))
+PINS = (ROOT / "scripts/api-definitions.txt").read_text()
+PROGRAMS = ROOT / "tests/dialects/programs"
 OPENAI = "openai" if NEWEST else "openai@7.79.0"
 
 NUMBER = {"type": "number"}
@@ -64,17 +68,6 @@ SCHEMAS = {
     keyword: closed(obj("x", x=use)) | {"$defs": {"D": STRING}} for keyword, use in USES.items()
 }
 
-ASK_PYTHON = """
-import importlib.util, json, sys
-# Their `__init__` files import thousands of types, so they are entered without running them.
-for name in ("anthropic", "anthropic.types", "anthropic.types.beta"):
-    sys.modules[name] = importlib.util.module_from_spec(importlib.util.find_spec(name))
-from anthropic.lib._parse._transform import SupportedStringFormats, transform_schema
-json.dump({
-    "formats": list(SupportedStringFormats),
-    "transformed": {name: transform_schema(each) for name, each in json.load(sys.stdin).items()},
-}, sys.stdout)
-"""
 ASK_NODE = """
 const { toStrictJsonSchema } = require("./package/lib/transform");
 const schemas = Object.entries(JSON.parse(require("fs").readFileSync(0)));
@@ -90,29 +83,45 @@ def ask(command, **options):
     return json.loads(output)
 
 
+def remembered(work, *inputs):
+    """What a pinned SDK says depends on nothing but `inputs`, so it is asked once on a machine."""
+    if NEWEST:
+        return work()
+    file = DOWNLOADS / f"sdk-says-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]}.json"
+    if not file.exists():
+        DOWNLOADS.mkdir(parents=True, exist_ok=True)
+        unfinished = file.with_suffix(f".{os.getpid()}")
+        unfinished.write_text(json.dumps(work()))
+        unfinished.replace(file)
+    return json.loads(file.read_text())
+
+
 def is_refused(one_tool):
     return compared([], [one_tool]).verdict == "broken"
 
 
 def test_every_judged_keyword_is_tried():
-    assert USES.keys() == schema_rules.JUDGED_KEYWORDS
+    assert USES.keys() == JUDGED_KEYWORDS
 
 
-@pytest.fixture(scope="module")
-def python():
-    """The command for a Python that has the SDKs. uv keeps it, with its bytecode, between runs."""
-    pins = re.findall(r"^(\S+)(==\S+)", (ROOT / "scripts/api-definitions.txt").read_text(), re.M)
+def python_command():
+    """For a Python that has the SDKs. uv keeps it, with its bytecode, between runs."""
+    pins = re.findall(r"^(\S+)(==\S+)", PINS, re.M)
     wanted = ",".join(name if NEWEST else name + version for name, version in pins)
     run = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", sys.executable]
     return [*run, "--with", wanted, "python"]
 
 
-def test_the_definitions_are_not_stale(python, tmp_path):
-    subprocess.run([*python, ROOT / "scripts/api-definitions", tmp_path], check=True)
+def test_the_definitions_are_not_stale(tmp_path):
+    script = ROOT / "scripts/api-definitions"
+
+    def derive():
+        subprocess.run([*python_command(), script, tmp_path], check=True)
+        return {file.name: file.read_text() for file in tmp_path.iterdir()}
+
     committed = (ROOT / "drift_bot/dialects/definitions").glob("*.json")
-    assert {file.name: file.read_text() for file in committed} == {
-        file.name: file.read_text() for file in tmp_path.iterdir()
-    }
+    derived = remembered(derive, PINS, script.read_text(), sys.version)
+    assert {file.name: file.read_text() for file in committed} == derived
 
 
 class Provider(BaseHTTPRequestHandler):
@@ -133,29 +142,28 @@ class Provider(BaseHTTPRequestHandler):
     do_GET = do_POST
 
 
-def test_each_sdk_reads_our_replies(python):
+def test_each_sdk_reads_our_replies():
     with HTTPServer(("127.0.0.1", 0), Provider) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        command = [*python, ROOT / "tests/dialects/programs/clients.py"]
-        quiet = os.environ | {"AWS_EC2_METADATA_DISABLED": "true", "DO_NOT_TRACK": "1"}
-        done = subprocess.run([*command, f"http://127.0.0.1:{server.server_port}"], env=quiet)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        done = subprocess.run([*python_command(), PROGRAMS / "clients.py", address])
         server.shutdown()
     assert done.returncode == 0
 
 
-def test_gemini(python):
-    """Its types are read as text, since they take seconds to import."""
-    find = "import importlib.util as util; print(util.find_spec('google.genai').origin)"
-    package = Path(subprocess.check_output([*python, "-c", find], text=True).strip()).parent
-    source = (package / "types.py").read_text(encoding="utf-8")
-    schema = source.partition("\nclass Schema(")[2].partition("\nclass ")[0]
-    fields = re.findall(r"^  (\w+): Optional\[", schema, re.MULTILINE)
-    assert set(map(camel_case, fields)) == set(schema_rules.subset_of("gemini")["keywords"])
+@pytest.fixture(scope="module")
+def sdk():
+    program = PROGRAMS / "schema_subsets.py"
+    command = [*python_command(), program]
+    return remembered(lambda: ask(command), PINS, program.read_text(), SCHEMAS)
 
 
-def test_anthropic(python):
-    sdk = ask([*python, "-c", ASK_PYTHON])
-    assert set(sdk["formats"]) == set(schema_rules.subset_of("anthropic")["formats"])
+def test_gemini(sdk):
+    assert set(sdk["gemini keywords"]) == set(subset_of("gemini")["keywords"])
+
+
+def test_anthropic(sdk):
+    assert set(sdk["anthropic formats"]) == set(subset_of("anthropic")["formats"])
     transformed = sdk["transformed"]
     assert not any(is_refused(tool(schema, strict=True)) for schema in transformed.values())
     kept = {name for name, schema in transformed.items() if name in schema["properties"]["x"]}
@@ -164,14 +172,18 @@ def test_anthropic(python):
     assert taken == kept | {"pattern", "contentEncoding", "contentMediaType"}
 
 
-def test_openai(tmp_path):
+def kept_by_openai(folder):
     pack = [need_program("npm"), "pack", "--silent", OPENAI]
-    archive = subprocess.check_output(pack, cwd=tmp_path, text=True).strip()
-    with tarfile.open(tmp_path / archive) as package:  # a few of its thousands of files
-        wanted = (
-            each for each in package if re.match(r"package/(lib|internal|core)/.*js$", each.name)
-        )
-        package.extractall(tmp_path, wanted, filter="data")
-    kept = set(ask([need_program("node"), "-e", ASK_NODE], cwd=tmp_path))
+    archive = subprocess.check_output(pack, cwd=folder, text=True).strip()
+    with tarfile.open(folder / archive) as package:
+        # These are a few of its thousands of files.
+        needed = r"package/(lib|internal|core)/.*js$"
+        wanted = (each for each in package if re.match(needed, each.name))
+        package.extractall(folder, wanted, filter="data")
+    return ask([need_program("node"), "-e", ASK_NODE], cwd=folder)
+
+
+def test_openai(tmp_path):
+    kept = set(remembered(lambda: kept_by_openai(tmp_path), OPENAI, ASK_NODE, SCHEMAS))
     taken = {name for name, each in SCHEMAS.items() if not is_refused(chat_tool(each, strict=True))}
     assert taken == kept | {"patternProperties"}  # the docs refuse it only for fine-tuned models

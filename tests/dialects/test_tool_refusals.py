@@ -139,7 +139,6 @@ BREACHES = [
             (128, lambda n: [chat_tool(FINE, f"t{i}") for i in range(n)]),
             (512, declarations),
             (10, lambda n: [chat_tool(nested(n), strict=True)]),
-            (5000, lambda n: [strict(**many(n))]),
             (1000, lambda n: [strict(x={"enum": list(range(n))})]),
             (119_999, lambda n: [strict(x={"const": "a" * n})]),
             (250, lambda n: [strict(x={"enum": [f"{i:070}" for i in range(n)]})]),
@@ -162,6 +161,12 @@ def test_a_new_breach_is_broken_and_its_undoing_is_a_mend(rule, lawful, breach):
     undone = compared(breach, lawful)
     assert undone.verdict != "broken"
     assert undone.mends_rule is (rule != "illegal-name")  # another name is another tool
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(5000, "interface"), (5001, "broken")])
+def test_the_limit_on_properties(count, verdict):
+    """The tool is added, since comparing two of this size takes a second."""
+    assert compared([], [strict(**many(count))]).verdict == verdict
 
 
 def test_a_breach_that_base_had_is_not_blamed_on_head():
