@@ -3,8 +3,15 @@
 A URL's first step names the host that the request is meant for.
 """
 
+# ruff: noqa: E402
+
+import gc
 import json
+import os
 import sys
+
+# The SDKs define thousands of types, and collecting them is a fifth of this program's time.
+gc.disable()
 
 import anthropic
 import botocore.session
@@ -131,3 +138,4 @@ def geminis():
 
 for check in (ollamas, coheres, mistrals, bedrocks, openais, anthropics, geminis):
     check()
+os._exit(0)  # An ordinary exit would collect them after all.
