@@ -98,6 +98,7 @@ def paired(base: Sequence[RecordedRequest], head: Sequence[RecordedRequest]) -> 
     """In head's order. Conversations that run side by side can interleave in any order."""
     old, new = conversations(base), conversations(head)
     if sorted(map(len, old)) != sorted(map(len, new)):
+        # The sides went different ways, so their order is all that there is to go by.
         return list(zip(base, head, strict=False))
     pairs: list[Pair] = []
     unmatched = []
@@ -108,6 +109,7 @@ def paired(base: Sequence[RecordedRequest], head: Sequence[RecordedRequest]) -> 
             pairs += zip(alike[0], conversation, strict=True)
         else:
             unmatched.append(conversation)
+    # Those whose opening changed are matched by their length.
     for before, after in zip(sorted(old, key=len), sorted(unmatched, key=len), strict=True):
         pairs += zip(before, after, strict=True)
     return sorted(pairs, key=lambda pair: pair[1].number)

@@ -107,6 +107,7 @@ def _blank_call(content: JsonObject, call: ScriptedCall) -> JsonObject:
             arguments = text if isinstance(arguments, str) else json.loads(text)
         return content | {"arguments": arguments}
 
+    # These words are in the digests that pin files store, so they must not change.
     if arguments is None:
         form = "<missing>"
     elif not isinstance(arguments, str):

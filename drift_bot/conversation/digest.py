@@ -23,15 +23,16 @@ def part_digests(block: Block) -> dict[str, str]:
         parts["instructions"] = block.instructions
     if block.breakpoints and not block.request:
         parts["cache markers"] = marker_outline(block, rules)
-    courses: dict[str, set[tuple[str, ...]]] = {}
+    # For each part: how its digest goes from request to request, in each conversation.
+    by_conversation: dict[str, set[tuple[str, ...]]] = {}
     for conversation in conversations(recorded_requests(block)):
         requests = [_request_digests(request, block, rules) for request in conversation]
         for name in requests[0]:
             values = [request[name] for request in requests]
-            courses.setdefault(name, set()).add(_until_settled(values))
+            by_conversation.setdefault(name, set()).add(_until_settled(values))
     # Sorted, because conversations that run side by side can start in any order.
-    parts |= {name: sorted(values) for name, values in courses.items()}
-    if courses:
+    parts |= {name: sorted(values) for name, values in by_conversation.items()}
+    if by_conversation:
         parts["number of requests"] = len(block.requests)
     return {name: sha256(compact(value)) for name, value in parts.items()}
 
@@ -82,6 +83,7 @@ def _rules(form: Form | None) -> Rules:
 def _request_digests(each: RecordedRequest, first: Block, rules: Rules) -> dict[str, str]:
     raise_if_interrupted()
     form = each.form
+    # Pin files store digests of these, under these names, so neither may change.
     values = {
         "model": compact(form.model),
         "endpoint": compact([form.request.host, form.endpoint]),

@@ -120,10 +120,12 @@ def _request_changes(old: Form, new: Form, rules: Rules, is_first: bool) -> Iter
         if had and has and had != has:
             yield Finding.of("endpoint-changed", "requests go to another endpoint", had, has)
     if not saved_alike:
+        # Only the bodies are compared, or one side's headers would all look new.
         old, new = read(Request(old.request.body)), read(Request(new.request.body))
     yield from _setting_changes(old, new, rules)
     before = [key for key in old.body if key in new.body]
     after = [key for key in new.body if key in old.body]
+    # No model sees this order, so it is one remark, and not one for each request.
     if is_first and before != after:
         message = "the request's top-level keys are in another order"
         yield Finding.of("request-key-order", message, before, after)

@@ -42,6 +42,7 @@ class Comparison(NamedTuple):
 def compare_tools(base: Block, head: Block, model: str | None = None) -> Comparison:
     """`model`, as "provider:name" or a bare name, says whose rules judge an MCP tool."""
     findings: list[Finding] = []
+    # What an MCP server lists beside its tools can change while the block's bytes stay the same.
     listed = _by_key(base)
     for key, tool in _by_key(head).items():
         findings += listing_changes(listed.get(key), tool)
@@ -121,6 +122,7 @@ def _moved(old: _ToolsByKey, new: _ToolsByKey) -> Iterator[Finding]:
 
 def _tool_changes(old: Tool, new: Tool, judge: ToolJudge) -> list[Finding]:
     findings: list[Finding] = []
+    # Loading a schema is most of the work, and a new order of keys does not need it.
     if old.dialect != new.dialect or _differ_beyond_order(old.value, new.value):
         before, after = Document(old), Document(new)
         findings = judge.findings(before, after)
@@ -187,6 +189,7 @@ def _flags(tool: Tool) -> JsonObject:
     """Whatever is neither name, description nor schema, less what only spells out a default."""
     outer = {key: value for key, value in tool.value.items() if value is not tool.declaration}
     flags = {key: value for key, value in (outer | tool.declaration).items() if value is not None}
+    # These are compared elsewhere, or say no more than leaving them out would.
     unsaid = ["name", "description"]
     if tool.schema_path:
         unsaid.append(tool.schema_path[0 if tool.declaration is tool.value else 1])

@@ -60,6 +60,7 @@ def turn_changes(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
     """The same change at several turns is one finding, which has the digest of the first."""
     by_change: dict[str, list[Finding]] = {}
     for finding in _each_change(pairs, rules):
+        # Our own ids differ from turn to turn, and would keep equal changes apart.
         change = re.sub(ID_PATTERN, "", f"{finding.message} {finding.old} {finding.new}")
         by_change.setdefault(change, []).append(finding)
     for same in by_change.values():
@@ -77,6 +78,7 @@ def _each_change(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
         old, new = base.program_turns, head.program_turns
         old_keys, new_keys = comparable(old, rules), comparable(new, rules)
         if old_keys[: len(done_old)] != done_old or new_keys[: len(done_new)] != done_new:
+            # This request does not extend the last one, so all of it is aligned.
             done_old, done_new = [], []
         unread = _unread_reasoning(base, rules) | _unread_reasoning(head, rules)
         had, has = _changed_middle(old_keys, new_keys, len(done_old), len(done_new))

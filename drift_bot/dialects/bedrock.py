@@ -57,6 +57,7 @@ def _invoke(form: Form, answer: Answer) -> Reply:
     """https://docs.aws.amazon.com/bedrock/latest/userguide/model-parameters.html"""
     is_streamed = form.path.endswith("-stream")
     model, text = form.model or "", answer.text
+    # The models that take messages here answer as Chat Completions does.
     if "messages" in form.request.body:
         reply = openai_chat.completion(form, answer)
         [choice] = reply["choices"]

@@ -18,6 +18,7 @@ def _reply(form: Form, answer: Answer) -> Reply:
         content.append({"type": "thinking", "thinking": answer.thought})
     message: JsonObject = {"role": "assistant", "content": content}
     if answer.calls:
+        # What the model says before a call is its plan, and no part of the content.
         message |= {"tool_plan": answer.text, "tool_calls": openai_chat.tool_calls(answer)}
     else:
         content.append({"type": "text", "text": answer.text})
@@ -72,6 +73,7 @@ def _as_function(tool: JsonObject) -> JsonObject:
     schema: JsonObject = {"type": "object", "properties": {}, "required": []}
     for name, definition in as_object(tool.get("parameter_definitions")).items():
         kind = str(value_at(definition, "type"))
+        # A type such as List[str] is kept under a made-up keyword, so that a change to it shows.
         described = {"type": _TYPES[kind]} if kind in _TYPES else {"x-type": kind}
         described["description"] = value_at(definition, "description") or ""
         schema["properties"][name] = described

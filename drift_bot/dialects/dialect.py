@@ -114,6 +114,7 @@ class Reply(NamedTuple):
             for name, value in (fields | {":event-type": kind}).items():
                 headers += bytes([len(name)]) + name.encode()
                 headers += struct.pack(">BH", 7, len(value)) + value.encode()  # 7 means a string.
+            # The 16 bytes are the two lengths and the two checksums.
             prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
             stream += _with_checksum(_with_checksum(prelude) + headers + payload)
         return Reply(stream, "application/vnd.amazon.eventstream")

@@ -35,6 +35,7 @@ _FOLDER = Path(__file__).parent
 # The fields that tell which of several types an object is meant as.
 _TAGS = ("role", "type")
 _KINDS = {str: "string", bool: "boolean", dict: "object", list: "list", type(None): "null"}
+# The names of the betas that Bedrock and Vertex AI refuse start with these.
 _NOT_ON_PLATFORMS = ("fast-mode", "mcp-client", "skills", "advisor-tool", "prompt-caching-scope")
 
 
@@ -56,6 +57,7 @@ def refused_settings(block: Block, form: Form, model: str, group: str) -> Refusa
     effort = form.body.get("reasoning_effort") or value_at(form.body, "reasoning", "effort")
     if not effort and re.search(MODELS["reasons_unasked"], model):
         effort = "medium"
+    # An entry may also ask about the request as a whole. The head of the file lists these names.
     settings: JsonObject = flat_settings(form) | {
         "hasTools": any(not tool.builtin for tool in block.tools),
         "hasBuiltinTools": any(tool.builtin for tool in block.tools),
@@ -72,6 +74,7 @@ def refused_settings(block: Block, form: Form, model: str, group: str) -> Refusa
     groups = read_table("dialects/refused_settings.toml", dict[str, list[RefusedSetting]])
     for entry in groups[group]:
         if re.search(entry.models, model) and _applies(entry, settings):
+            # The first setting that an entry names is the one that the finding shows.
             name = first(entry.when | entry.above)
             value = settings.get(camel_case(name))
             yield Refusal(entry.rule, entry.problem, value, subject=name, uncertain=entry.uncertain)
@@ -84,6 +87,7 @@ def _applies(entry: RefusedSetting, settings: JsonObject) -> bool:
     for name, pattern in entry.when.items():
         value = settings.get(camel_case(name))
         if not isinstance(value, str | None):
+            # A temperature of 1.0 must match the same pattern as one of 1.
             value = compact(value).decode().removesuffix(".0")
         if not re.fullmatch(pattern, value or ""):
             return False
@@ -163,6 +167,7 @@ class ApiDefinition:
         use = Use(path, kind, None, field)
         lists = [choice for choice in choices if isinstance(choice, list)]
         names = [choice for choice in choices if isinstance(choice, str)]
+        # A name that is no kind of value, and no "=text", is that of a type of object.
         records = [name for name in names if name in self._types]
         if self._is_protobuf and "string" in names and not path.endswith(".text"):
             names.append("number")  # The definition does not tell an enum from another string.
@@ -225,11 +230,14 @@ def against_definition(dialect: Dialect, form: Form, to: Destination) -> Refusal
     other_bodies = ("/cachedContents", "/compact", "/generate", "/restart", "/agents/completions")
     if form.path.endswith(other_bodies) or re.search(r"\.nova.*/invoke", form.path):
         return
+    # Mistral's and Groq's SDKs define their own copies of Chat Completions.
     hosts_own = to.host.own_chat if form.api == "openai-chat" else None
     definition = definition_of(hosts_own or form.api)
     needing_a_beta = [] if betas_of(form) else definition.lacks.get("no beta", [])
     # Platforms get Claude's features late, and Azure's older paths take what their version had.
     may_lag = to.host.is_platform and (to.api == "anthropic" or "/deployments/" in form.path)
+    # A host that may lag, or that only copies the API, is trusted with no more than the plainest
+    # requests use. Anything else is in doubt there, though the definition allows it.
     may_lack_forms = not hosts_own and (may_lag or not to.has_known_rules)
     plain = _plain_uses(form.api, may_lag) if may_lack_forms else set()
     for use in definition.uses(form.request.body):

@@ -40,6 +40,7 @@ def _reply(form: Form, answer: Answer) -> Reply:
         "finishReason": {"unified": reason, "raw": reason},
         "usage": {"inputTokens": {"total": 1}, "outputTokens": {"total": 1}},
     }
+    # Version 2 of the specification has a plain reason, and flat counts.
     if form.request.headers.get("ai-language-model-specification-version") == "2":
         usage = {"inputTokens": 1, "outputTokens": 1, "totalTokens": 2}
         finish = {"finishReason": reason, "usage": usage}

@@ -69,6 +69,7 @@ def destination_of(api: str, form: Form | None, configured: str | None) -> Desti
     configured = (configured or "").strip().lower()
     if maker_of(sent) and sent not in configured:
         configured = ""  # The config is about another of the program's models.
+    # A name such as an Azure deployment's tells nothing, and then the config's is used.
     model = sent if maker_of(sent) else configured or sent
     address = form and form.request.host
     host = first(each for each in HOSTS if re.search(each.address, address or ""))
@@ -95,6 +96,8 @@ def _model_in(form: Form) -> str:
 
 
 def _inferred_host(api: str, form: Form | None, configured: str) -> Host:
+    # The hints are searched as one text, such as "bedrock:claude /model/x/invoke
+    # bedrock-2023-05-31".
     hints = configured
     if form:
         hints += f" {form.path} {form.body.get('anthropic_version')}"
@@ -103,6 +106,7 @@ def _inferred_host(api: str, form: Form | None, configured: str) -> Host:
             return host
     if api in _COPIED_APIS and form and "/" in (form.model or ""):
         return _UNKNOWN  # "maker/model" is how gateways name a model.
+    # With nothing else to go by, the request is for the API's own maker.
     return first(host for host in reversed(HOSTS) if api in host.apis) or _UNKNOWN
 
 

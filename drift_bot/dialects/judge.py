@@ -2,6 +2,9 @@
 
 The host decides first, then the API, then the model. Where the host's rules are not known, the
 rules of the API's maker can only put a request in doubt.
+
+`request_findings` judges whole requests, and `ToolJudge` their tools. Both collect each side's
+`Refusal`s, and hold against head only those that base did not have.
 """
 
 from collections import Counter
@@ -36,8 +39,9 @@ def request_findings(
         if index in partners:
             partner = partners[index]
             found = list(_not_in_partner(refusals, before[partner], taken))
-            found += _between(base[partner], head[index], model)
+            found += _against_partner(base[partner], head[index], model)
         else:
+            # Base sent no such request, so any of its requests can excuse a fault.
             found = [each for each in refusals if (each.kind, each.host) not in taken]
         # If a request is refused anyway, its possible refusals are mostly the same fault.
         new += [each for each in found if each.is_certain] or _outermost(found)
@@ -67,7 +71,7 @@ def _at_host(found: Refusals, to: Destination) -> list[Refusal]:
 
 
 def _not_in_partner(head: Refusals, base: Refusals, taken: Container[object]) -> Refusals:
-    """Only the same fault in the same request excuses one, and one call's excuses only one."""
+    """The refusals of one of head's requests that the same request of base's did not have."""
     unused = Counter((each.kind, each.is_certain) for each in base)
     for each in head:
         if each.subject and not each.is_certain:
@@ -77,10 +81,11 @@ def _not_in_partner(head: Refusals, base: Refusals, taken: Container[object]) ->
         elif not unused[each.kind, each.is_certain]:
             yield each
         elif each.instance:
+            # One unanswered call on base excuses only one on head.
             unused[each.kind, each.is_certain] -= 1
 
 
-def _between(base: Block, head: Block, model: str | None) -> Refusals:
+def _against_partner(base: Block, head: Block, model: str | None) -> Refusals:
     """The refusals that only a request's counterpart on base can show."""
     assert base.form and head.form
     old = destination_of(base.form.api, base.form, model)
@@ -89,6 +94,7 @@ def _between(base: Block, head: Block, model: str | None) -> Refusals:
         lost = turn_rules.lost_reasoning(base.form, head.form)
         yield from _at_host(_BY_NAME[to.api].reasoning_refusals(lost, head.form), to)
     elif not to.has_known_rules and not to.is_translated:
+        # A server that copies Chat Completions need not serve Responses, for example.
         yield from _at_host([Refusal("new-form", "a request in another API", to.api)], to)
     if (old.host, old.api, old.model) != (to.host, to.api, to.model):
         # Another host or model gets the tools, so even those that are unchanged are judged again.
@@ -102,14 +108,16 @@ def _outermost(possible: list[Refusal]) -> list[Refusal]:
     kept: list[Refusal] = []
     parents: tuple[str, ...] = ()
     for each in possible:
+        # With these dots, "tools" is a parent of "tools[].strict" and not of "tools_mode".
         path = f"{each.subject}.".replace("[", ".[")
         if not path.startswith(parents):
             kept.append(each)
-            parents += (path,) if each.subject else ()
+            if each.subject:
+                parents += (path,)
     return kept
 
 
-def _changes(before: list[Refusal], after: list[Refusal]) -> Iterator[Finding]:
+def _new_and_mended(before: list[Refusal], after: list[Refusal]) -> Iterator[Finding]:
     had = {each.kind for each in before}
     yield from _findings(each for each in after if each.kind not in had)
     yield from _mended(before, after)
@@ -121,6 +129,7 @@ def _findings(new: Refusals) -> Iterator[Finding]:
     for each in new:
         by_fault.setdefault((each.rule, each.tool, each.problem, each.pointer), []).append(each)
     for same in by_fault.values():
+        # If one host is sure to refuse, those that only may are not worth naming.
         same = [each for each in same if each.is_certain] or same
         fault = same[0]
         hosts = tuple(dict.fromkeys(each.host for each in same if each.host))
@@ -128,7 +137,8 @@ def _findings(new: Refusals) -> Iterator[Finding]:
         if not fault.is_certain:
             *others, last = hosts
             who = f"{', '.join(others)} and {last}" if others else last
-            message += f", which {who} {'may' if fault.uncertain else 'would'} refuse"
+            verb = "may" if fault.uncertain else "would"
+            message += f", which {who} {verb} refuse"
             rule, cause = "may-be-refused", fault.rule
         if all(each.reported for each in same) and not fault.uncertain:
             message += " (by users' reports)"
@@ -156,12 +166,12 @@ class ToolJudge:
 
     def list_findings(self) -> Iterator[Finding]:
         """About all the tools together."""
-        return _changes(self._list_refusals(self._base), self._list_refusals(self._head))
+        return _new_and_mended(self._list_refusals(self._base), self._list_refusals(self._head))
 
     def findings(self, old: Document | None, new: Document) -> list[Finding]:
         """About one tool. `old` is None if it was added."""
         before = self._refusals(self._base, old) if old else []
-        found = list(_changes(before, self._refusals(self._head, new)))
+        found = list(_new_and_mended(before, self._refusals(self._head, new)))
         if not old or not any(_look_arounds(old)):
             found += _look_arounds(new)
         return found
@@ -173,6 +183,7 @@ class ToolJudge:
 
     def _refusals(self, side: Block, document: Document) -> list[Refusal]:
         tool = document.tool
+        # A provider's own tools follow none of the rules for the user's.
         if tool.builtin or "name" not in tool.declaration:
             return []
         to = self._destination(side, tool)
@@ -182,6 +193,7 @@ class ToolJudge:
         elif not to.is_translated:
             found += _BY_NAME[to.api].tool_refusals(document, to)
         found = _at_host(found, to)
+        # Anthropic translates other APIs, but in its own API its rules were just applied.
         if to.api == "bedrock" or (to.host.translates and to.api != "anthropic"):
             found += self._makers_refusals(document, to)
         return list(schema_rules.under(pointer(*tool.schema_path or ()), found))
@@ -210,11 +222,15 @@ class ToolJudge:
             declaration = document.tool.declaration | {"strict": False}
             document = Document(replace(document.tool, declaration=declaration))
         for maker, api in _HANDED_ON_AS.items():
+            # Where the model is not known, each maker is tried. Of those, Bedrock gets Claude's
+            # rules.
             if to.maker not in (None, maker) or (to.api == "bedrock" and maker != "Anthropic"):
                 continue
             # A client that hands a tool on drops what only Vertex AI takes.
             onward = destination_of(api, None, "vertex" if maker == "Gemini" else None)
             for each in _BY_NAME[api].tool_refusals(document, onward):
+                # If clients convert schemas for Gemini, its rules are in doubt even where the model
+                # is Gemini, and are left out where the model is not known.
                 is_converted = maker == "Gemini" and self._clients_convert
                 if is_converted and to.maker is None:
                     break

@@ -22,6 +22,7 @@ def completion(form: Form, answer: Answer) -> JsonObject:
     message: JsonObject = {"role": "assistant", "content": answer.text or None}
     finish = "stop"
     if answer.calls and form.body.get("functions") and not form.body.get("tools"):
+        # A client that sends the older `functions` reads only the older kind of call.
         finish = "function_call"
         message[finish] = tool_calls(answer)[0]["function"]
     elif answer.calls:
@@ -95,6 +96,7 @@ def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
     yield from field_rules.refused_settings(block, form, to.model, "openai-chat")
     yield from turn_rules.by_reports(turn_rules.unpaired_calls(form))
     yield from turn_rules.illegal_call_ids(form, ".{1,40}")
+    # A gateway rewrites the output schema for other makers' models.
     if to.maker == "OpenAI" or not to.host.translates:
         yield from output_schema_refusals(form)
     if to.maker == "Anthropic":  # A gateway may pass these on to Claude.

@@ -32,8 +32,10 @@ def parse_block(document: Json) -> Block:
     if isinstance(document, list):
         return _parse_tools(document)
     body = as_object(document)
+    # One of Gemini's groups of functions may be saved without the list around it.
     if body.keys() & _GEMINI_GROUPS:
         return _parse_tools([body])
+    # A `tools/list` reply may be saved with or without its JSON-RPC envelope.
     for reply in (body, as_object(body.get("result"))):
         if _is_mcp_reply(reply):
             return _parse_mcp_reply(reply)
@@ -81,6 +83,7 @@ def with_items(body: JsonObject, block: Block, items: list[Json]) -> JsonObject:
     if not listed:
         return body
     rewritten = list(listed)
+    # Bedrock's markers are items of the list, and the other APIs' are fields of a tool.
     places = [index for index, sent in enumerate(listed) if sent.keys() != {"cachePoint"}]
     for index, was, now in zip(places, block.items, items, strict=False):
         markers = {key: value for key, value in listed[index].items() if was.get(key) != value}
@@ -104,6 +107,7 @@ def _saved_requests(document: Json) -> list[Request] | None:
         requests = msgspec.convert(list(map(_with_address, saved)), list[Request])
     except (msgspec.ValidationError, ValueError) as error:
         raise BlockError(f'"requests" is not a list of saved requests: {error}') from error
+    # A saved request may hold credentials, which must not reach a report.
     return [replace(each, headers=kept_headers(each.headers.items())) for each in requests]
 
 
@@ -159,6 +163,7 @@ def _parse_request(request: Request) -> Block:
     dialect: Dialect | None = None
     if form.api == "ai-gateway":
         dialect = "ai-gateway"
+    # The older list of Chat Completions has no envelopes, and so looks like Gemini's.
     elif listed is form.body.get("functions"):
         dialect = "openai-chat"
     loaded = _parse_tools(loaded_tools(form.turns)).tools
@@ -186,6 +191,8 @@ def _parse_tools(listed: list[Json], dialect: Dialect | None = None) -> Block:
     for index, item in enumerate(listed):
         if not isinstance(item, dict):
             raise BlockError(f"item {index} of the tool list is not a JSON object")
+        # Bedrock's marker is an item of its own. Markers are no part of a block's bytes, so moving
+        # one does not change the fingerprint.
         if item.keys() == {"cachePoint"}:
             breakpoints.append(Breakpoint(len(items), item["cachePoint"]))
             continue
@@ -241,6 +248,7 @@ def _tools_in(item: JsonObject, path: _Path) -> Iterator[Tool]:
 
 def _single_tool(item: JsonObject, path: _Path) -> Tool:
     kind = item.get("type")
+    # The order matters: the envelopes come first, and a bare name is the weakest sign.
     if isinstance(spec := item.get("toolSpec"), dict):
         has_schema = "json" in as_object(spec.get("inputSchema"))
         schema_path = ("toolSpec", "inputSchema", "json") if has_schema else None

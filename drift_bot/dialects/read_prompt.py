@@ -28,6 +28,7 @@ _REASONING_FIELDS = (
 _CALL_WRAPPERS = ("functionCall", "toolUse", "function")
 _RESULT_WRAPPERS = ("functionResponse", "toolResult")
 _CALL_ID_FIELDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "id")
+# An item with no role is the user's, or a tool's, if its type ends in one of these.
 _USER_TYPE_ENDINGS = ("_output", "_response", "_result", "_input", "text")
 _ROLES = {"model": "assistant", "tool": "user", "function": "user"}
 # Each of these values is the same as leaving the field out.
@@ -39,6 +40,7 @@ def prompt_parts(body: JsonObject, turns_key: str | None, turns: list[Json]) -> 
     found: list[PromptPart] = []
     for key in SYSTEM_KEYS:
         found += [replace(part, in_system=True) for part in _system_parts(key, body.get(key))]
+    # System messages belong to the system prompt only until the first other turn.
     in_system = True
     for index, turn in enumerate(turns):
         if not isinstance(turn, dict):
@@ -100,6 +102,7 @@ def without_markers(value: Json) -> Json:
 
 
 def _system_parts(key: str, value: Json) -> list[PromptPart]:
+    # `instructions` keeps a role of its own, so moving a prompt into a system message is a change.
     role = key if key == "instructions" else "system"
     if isinstance(value, dict) and "parts" in value:
         value = list(map(camel_keys, _as_list(value["parts"])))
@@ -126,6 +129,7 @@ def _turn_parts(place: str, turn: JsonObject) -> Iterator[PromptPart]:
         yield _part(place, role, {**fields, "type": "tool_result"})
     else:
         yield from _message_parts(place, role, fields)
+    # A marker on the whole message closes its last part.
     yield PromptPart(place, role, "other", {}, marker=marker)
 
 
@@ -154,6 +158,7 @@ def _part(place: str, role: str, item: Json) -> PromptPart:
         wrappers = _CALL_WRAPPERS + _RESULT_WRAPPERS
         if wrapper := first(key for key in wrappers if isinstance(fields.get(key), dict)):
             fields = without(fields, wrapper) | _given(fields[wrapper])
+        # The id is kept apart from the content, since clients make ids up.
         call_id = first(str(fields[key]) for key in _CALL_ID_FIELDS if key in fields)
         fields = without(fields, "type", "index", *_CALL_ID_FIELDS)
         fields = _renamed(fields, ("toolName", "tool_name"), to="name")
@@ -163,6 +168,7 @@ def _part(place: str, role: str, item: Json) -> PromptPart:
         fields = _renamed(fields, ("content", "response", "result"), to="output")
         if fields.get("status") in ("success", "completed"):
             del fields["status"]
+        # An output is a text or a list of blocks, and one of those may carry a marker.
         if not isinstance(fields.get("output"), dict):
             blocks = [_part(place, role, block) for block in _as_list(fields.get("output"))]
             fields["output"] = [block.content for block in blocks if block.content]

@@ -62,6 +62,7 @@ def is_request(body: JsonObject) -> bool:
 
 
 def read(request: Request) -> Form:
+    # A saved body has no path. If it has no sure sign either, it is in the most copied API.
     by_body = (dialect for dialect in DIALECTS if dialect.recognises(request.body))
     dialect = dialect_at_path(request) or next(by_body, openai_chat.CHAT_COMPLETIONS)
     body = dialect.respell(request.body)
@@ -73,6 +74,7 @@ def read(request: Request) -> Form:
         turns_key = "prompt"
     turns = body[turns_key] if turns_key else []
     if not isinstance(turns, list):
+        # The Responses API takes one text in place of a list.
         turns = [turns]
     system = [body[key] for key in SYSTEM_KEYS if body.get(key)]
     system += takewhile(lambda turn: value_at(turn, "role") in SYSTEM_ROLES, turns)

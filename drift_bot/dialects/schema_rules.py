@@ -148,6 +148,7 @@ def openai_strict(document: Document, noun: str) -> Refusals:
         yield from _untyped(schema, noun, reported=True)
     yield from arrays_without_items(document)
 
+    # What follows are OpenAI's limits on the size of one schema.
     names: list[Json] = []
     for schema in schemas:
         names += schema.get("properties", ())
@@ -174,6 +175,7 @@ def anthropic_strict(document: Document, noun: str) -> Refusals:
             yield Refusal("strict-pattern", problem, schema["pattern"], schema.pointer)
         yield from _untyped(schema, noun, reported=False)
         graph.add(schema, *(child for _, _, child in schema.children()))
+    # Anthropic takes no recursive schema, and a recursive schema is a cycle in this graph.
     try:
         graph.prepare()
     except CycleError as error:

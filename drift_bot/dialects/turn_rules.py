@@ -37,6 +37,7 @@ def by_reports(found: Refusals) -> Refusals:
 
 def _unpaired(before: _Parts, after: _Parts, in_time: _Parts, by_id: bool) -> Refusals:
     """`in_time` is as much of `after` as stands where the API wants results."""
+    # A call to a free-text tool of Chat Completions has the type "custom".
     calls = [part for part in before if part.kind == "call" or part.content.get("type") == "custom"]
     for part in _left_over(list(filter(_is_result, after)), calls, by_id):
         yield about_call(part, "result-without-call", "a tool result without its call")
@@ -88,6 +89,7 @@ def empty_texts(form: Form, *, blank: bool = False) -> Refusals:
             yield Refusal("malformed-request", "an empty text block", text, reported=True)
     for turn in form.turns:
         content = value_at(turn, "content")
+        # Only a last turn of the model's, which it is to continue, may be empty.
         is_prefill = turn is form.turns[-1] and value_at(turn, "role") == "assistant"
         if content in ("", []) and not is_prefill:
             yield Refusal("malformed-request", "a turn with no content", content, reported=True)
@@ -123,6 +125,7 @@ def repeated_reasoning(form: Form) -> Refusals:
 
 def lost_reasoning(base: Form, head: Form) -> Refusals:
     """What only base's request can show: reasoning that head has lost, or has altered."""
+    # The replies are matched from the end, since one side may have trimmed its history.
     for old, new in zip(current_replies(base)[::-1], current_replies(head)[::-1], strict=False):
         old_kinds, new_kinds = {part.kind for part in old}, {part.kind for part in new}
         if "call" not in new_kinds:
@@ -149,5 +152,6 @@ def _signed_in(value: Json) -> Iterator[tuple[str, str]]:
         if key in _SIGNATURES and isinstance(member, str) and member:
             text = str(value.get("thinking") or value.get("text") or "")
             yield re.sub(ID_PATTERN, "<id>", member), re.sub(ID_PATTERN, "<id>", text)
+        # A call's arguments are the user's data, whatever their keys are called.
         elif key != "arguments":
             yield from _signed_in(member)

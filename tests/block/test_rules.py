@@ -10,7 +10,11 @@ def test_every_rule_that_the_code_names_has_a_record():
     code = "".join(path.read_text() for path in (ROOT / "drift_bot").rglob("*.py"))
     before_an_id = r"rule=|rule == |rule, \w+ = |(?:Refusal|Finding\.of)\(\s*|_about\(use, "
     named = set(re.findall(rf'(?:{before_an_id})"([\w-]+)"', code))
-    assert {"no-tools", "root-union", "over-limit", "turn-added", "new-form"} <= named <= all_rules().keys()
+    assert (
+        {"no-tools", "root-union", "over-limit", "turn-added", "new-form"}
+        <= named
+        <= all_rules().keys()
+    )
 
 
 def test_a_rule_that_fails_the_gate_has_a_remedy_and_a_refusal_a_dated_source():
