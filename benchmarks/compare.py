@@ -6,8 +6,8 @@ import statistics
 import time
 import tracemalloc
 
-from drift_bot.conversation.tools import compare
-from drift_bot.dialects.parse import parse_block
+from drift_bot.conversation import compare_tools
+from drift_bot.dialects import parse_block
 
 SIZES = (500, 1000, 5000)
 RUNS = 3
@@ -78,7 +78,7 @@ WIDE_CHANGES = {
 
 
 def run(old, new):
-    return compare(parse_block(old), parse_block(new))
+    return compare_tools(parse_block(old), parse_block(new))
 
 
 def measure(change, size, old, new):

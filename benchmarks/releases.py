@@ -21,7 +21,7 @@ from pathlib import Path
 import msgspec
 from uv import find_uv_bin
 
-from drift_bot.block.verdict import worst
+from drift_bot.block import worst
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
 from drift_bot.measure.difference import between_sides

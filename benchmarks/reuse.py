@@ -27,7 +27,7 @@ import numpy
 from huggingface_hub import hf_hub_download
 
 from drift_bot.core.config.model import Config
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 from drift_bot.impact.assess import assess
 
 Body = dict[str, Any]

@@ -19,7 +19,7 @@ from drift_bot.block.encoding import Json, JsonObject, compact, map_leaves, plai
 SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 SYSTEM_ROLES = ("system", "developer")
 
-Dialect = Literal[
+DialectName = Literal[
     "anthropic", "openai-chat", "openai-responses", "gemini", "bedrock", "mcp", "ai-gateway"
 ]
 PartKind = Literal["text", "call", "result", "reasoning", "other"]
@@ -159,7 +159,7 @@ class Form:
 class Tool:
     name: str
     """A built-in tool with no name is named after its type."""
-    dialect: Dialect
+    dialect: DialectName
     path: tuple[str | int, ...]
     """The way from the block's items to `value`."""
     value: JsonObject
@@ -254,6 +254,6 @@ class Block:
         return sha256(b"[" + b",".join(data for _, data in sorted(tools)) + b"]")
 
     @property
-    def dialect(self) -> Dialect | None:
+    def dialect(self) -> DialectName | None:
         # A built-in tool looks much the same in several dialects, so it tells the least.
         return min(self.tools, key=lambda tool: tool.builtin).dialect if self.tools else None

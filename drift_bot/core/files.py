@@ -7,7 +7,7 @@ from drift_bot.core import limits, parse
 from drift_bot.core.errors import InputError
 
 if TYPE_CHECKING:
-    from drift_bot.block.model import Block
+    from drift_bot.block import Block
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -46,8 +46,8 @@ def read_json(path: Path, limit: int = limits.JSON_FILE_BYTES) -> Any:
 def read_block(path: Path) -> "Block":
     """A saved tool list or request body."""
     # Imported here, since the commands that only publish read files too, and need no dialect.
-    from drift_bot.block.model import BlockError
-    from drift_bot.dialects.parse import parse_block
+    from drift_bot.block import BlockError
+    from drift_bot.dialects import parse_block
 
     try:
         return parse_block(read_json(path))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from drift_bot.block.request import Request
+from drift_bot.block import Request
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from drift_bot.block import Block, BlockError, BlockTooLarge, Breakpoint, Dialect, Request, Tool
+from drift_bot.block import Block, BlockError, BlockTooLarge, Breakpoint, DialectName, Request, Tool
 from drift_bot.block.encoding import Json, JsonObject, as_object, first, objects, value_at, without
 from drift_bot.dialects.read_prompt import loaded_tools, split_marker
 from drift_bot.dialects.read_request import is_request, read
@@ -160,7 +160,7 @@ def _parse_request(request: Request) -> Block:
     form = read(request)
     listed = _listed_tools(form.body) or []
     _check_depth([listed, form.output_schema])
-    dialect: Dialect | None = None
+    dialect: DialectName | None = None
     if form.api == "ai-gateway":
         dialect = "ai-gateway"
     # The older list of Chat Completions has no envelopes, and so looks like Gemini's.
@@ -181,7 +181,7 @@ def _check_depth(document: Json) -> None:
     raise BlockTooLarge(f"nested deeper than the limit of {MAX_DEPTH} levels")
 
 
-def _parse_tools(listed: list[Json], dialect: Dialect | None = None) -> Block:
+def _parse_tools(listed: list[Json], dialect: DialectName | None = None) -> Block:
     """`dialect` is given where the tools alone do not tell it."""
     items: list[Json] = []
     tools: list[Tool] = []
@@ -272,7 +272,7 @@ def _single_tool(item: JsonObject, path: _Path) -> Tool:
     if isinstance(kind, str) and kind != "object":
         if label := item.get("server_label") or item.get("mcp_server_name"):
             kind = f"{kind}:{label}"
-        dialect: Dialect = "anthropic" if "name" in item else "openai-responses"
+        dialect: DialectName = "anthropic" if "name" in item else "openai-responses"
         return _builtin(str(item.get("name") or kind), dialect, path, item)
     keys = sorted(key for key, value in item.items() if value is not None)
     if kind is None and keys and all(isinstance(item[key], dict) for key in keys):
@@ -280,11 +280,11 @@ def _single_tool(item: JsonObject, path: _Path) -> Tool:
     raise BlockError(f"item {path[0]} is not a tool in any known dialect: it has no name or type")
 
 
-def _builtin(name: str, dialect: Dialect, path: _Path, value: JsonObject) -> Tool:
+def _builtin(name: str, dialect: DialectName, path: _Path, value: JsonObject) -> Tool:
     return Tool(name, dialect, path, value, value, None, builtin=True)
 
 
-def _flat_tool(item: JsonObject, dialect: Dialect, path: _Path, *schema_keys: str) -> Tool:
+def _flat_tool(item: JsonObject, dialect: DialectName, path: _Path, *schema_keys: str) -> Tool:
     """A tool with no envelope, whose schema is under the first of `schema_keys` that it has."""
     schema_path = first((key,) for key in schema_keys if item.get(key) is not None)
     typed = dialect == "gemini" and schema_path == ("parameters",)

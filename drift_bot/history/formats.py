@@ -10,8 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
-from drift_bot.block.encoding import Json
-from drift_bot.block.request import value_at
+from drift_bot.block import Json, value_at
 
 Node = dict[str, Json]
 """One JSON object in a record."""

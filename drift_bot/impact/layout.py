@@ -6,8 +6,16 @@ from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Literal, NamedTuple
 
-from drift_bot.block import Block, Form, Json, PromptPart, Request, compact, value_at
-from drift_bot.block.edits import common_prefix_length
+from drift_bot.block import (
+    Block,
+    Form,
+    Json,
+    PromptPart,
+    Request,
+    common_prefix_length,
+    compact,
+    value_at,
+)
 from drift_bot.core.config.tables import DeferredTools, PrefixPart
 from drift_bot.dialects import cache_request, read, settings_of, without_usual
 from drift_bot.impact.rules import Rules

@@ -12,11 +12,10 @@ from urllib.parse import unquote
 
 from msgspec import Struct, convert, structs
 
-from drift_bot.block.form import Form
+from drift_bot.block import Form
 from drift_bot.core.config import tables
 from drift_bot.core.config.tables import Table
-from drift_bot.dialects.hosts import platform_of
-from drift_bot.dialects.settings import SettingsEntries, entries_for
+from drift_bot.dialects import SettingsEntries, entries_for, platform_of
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from drift_bot.block.instability import Instability, InstabilityCause
+from drift_bot.block import Instability, InstabilityCause
 from drift_bot.history.model import Replay
 from drift_bot.impact.model import Impact, RecurringLoss, about_usd, usd
 from drift_bot.report.groups import Group

@@ -8,10 +8,7 @@ of 98 tools.
 import re
 from collections.abc import Sequence
 
-from drift_bot.block.edits import TextEdit, common_prefix_length
-from drift_bot.block.encoding import compact
-from drift_bot.block.finding import Finding
-from drift_bot.block.verdict import WORST_FIRST, Verdict
+from drift_bot.block import WORST_FIRST, Finding, TextEdit, Verdict, common_prefix_length, compact
 from drift_bot.core.config.model import Config
 from drift_bot.report.model import Blame, TargetReport
 from drift_bot.report.phrases import Added, Code, Line, Removed, clipped, fill, joined, names, place

@@ -7,11 +7,8 @@ from typing import Literal
 
 import msgspec
 
-from drift_bot.block.finding import Finding
-from drift_bot.block.instability import Instability
-from drift_bot.block.model import Dialect, Span
+from drift_bot.block import DialectName, Finding, Instability, Span, Verdict
 from drift_bot.block.offsets import Divergence
-from drift_bot.block.verdict import Verdict
 from drift_bot.history.model import Replay
 from drift_bot.impact.model import Impact
 
@@ -34,7 +31,7 @@ class Side(msgspec.Struct, frozen=True, kw_only=True):
     stable: bool | None = None
     """None where only one sample exists, as in `diff`."""
     content_fingerprint: str | None = None
-    dialect: Dialect | None = None
+    dialect: DialectName | None = None
     offset_map: tuple[Span, ...] = ()
     samples: int = 1
     instabilities: tuple[Instability, ...] = ()

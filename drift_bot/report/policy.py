@@ -10,8 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from drift_bot import __version__
-from drift_bot.block.encoding import compact, sha256
-from drift_bot.block.verdict import Verdict, worst
+from drift_bot.block import Verdict, compact, sha256, worst
 from drift_bot.core.config.model import Config
 from drift_bot.report.model import Commits, DependencyEffect, Report, TargetReport, Waiver
 

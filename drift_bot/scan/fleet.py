@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from drift_bot import __version__
-from drift_bot.block.encoding import compact, sha256
-from drift_bot.block.verdict import WORST_FIRST, worst
+from drift_bot.block import WORST_FIRST, compact, sha256, worst
 from drift_bot.impact.model import Impact
 from drift_bot.report import facts, summary
 from drift_bot.report.groups import Group

@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from drift_bot.block.encoding import compact, sha256
-from drift_bot.block.verdict import Verdict
+from drift_bot.block import Verdict, compact, sha256
 from drift_bot.core import files
 from drift_bot.core.config.model import Config
 from drift_bot.report import codec

@@ -3,8 +3,8 @@
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
-from drift_bot.conversation.tools import compare
-from drift_bot.dialects.parse import parse_block
+from drift_bot.conversation import compare_tools
+from drift_bot.dialects import parse_block
 
 STRING = {"type": "string"}
 INTEGER = {"type": "integer"}
@@ -35,7 +35,7 @@ def chat_tool(schema, name="t", **fields):
 
 
 def compared(old, new, model=None):
-    return compare(parse_block(old), parse_block(new), model)
+    return compare_tools(parse_block(old), parse_block(new), model)
 
 
 def rules(comparison):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from drift_bot.conversation.tools import compare
-from drift_bot.dialects.parse import parse_block
+from drift_bot.conversation import compare_tools
+from drift_bot.dialects import parse_block
 from tests.block.helpers import compared, valid
 from tests.block.validating import accepts
 from tests.support.repos import CASES, CORPUS, expected
@@ -33,7 +33,7 @@ def test_pairs(pair):
 @pytest.mark.parametrize("case", RENDERED)
 def test_real_updates(case):
     (base, head), known = blocks(case), expected(case)
-    comparison = compare(base, head)
+    comparison = compare_tools(base, head)
     assert comparison.verdict == known["verdict"]
     assert (comparison.divergence and comparison.divergence.offset) == known["offset"]
     assert [base.fingerprint, head.fingerprint] == known["fingerprints"]
@@ -44,13 +44,13 @@ def test_real_updates(case):
 
 
 def test_a_decimals_witness_is_one_that_its_handler_would_take():
-    [finding] = compare(*blocks("pydantic-2.12-decimal-pattern")).findings
+    [finding] = compare_tools(*blocks("pydantic-2.12-decimal-pattern")).findings
     assert (finding.rule, finding.tool) == ("narrowed", "IssueRefund")
     assert finding.witness["amount"] == "1e3"
 
 
 def test_text_that_moved_to_the_parameters_is_not_lost():
-    findings = compare(*blocks("fastmcp-patch-docstring-args")).findings
+    findings = compare_tools(*blocks("fastmcp-patch-docstring-args")).findings
     assert [f.subject for f in findings if f.rule == "text-lost"] == [
         "One line per shipment.",
         "How fast a human must answer.",
@@ -69,4 +69,4 @@ def test_text_that_moved_to_the_parameters_is_not_lost():
     ],
 )
 def test_whether_the_canonical_form_absorbs_it(case, absorbs):
-    assert compare(*blocks(case)).canonical_absorbs is absorbs
+    assert compare_tools(*blocks(case)).canonical_absorbs is absorbs

@@ -8,12 +8,11 @@ import random
 import msgspec
 
 from drift_bot import canonicalise
-from drift_bot.block.encoding import compact
-from drift_bot.block.model import BlockError
+from drift_bot.block import BlockError, compact
 from drift_bot.block.offsets import offset_map
 from drift_bot.block.schema.keywords import WELL_FORMED
-from drift_bot.conversation.tools import compare
-from drift_bot.dialects.parse import parse_block
+from drift_bot.conversation import compare_tools
+from drift_bot.dialects import parse_block
 from tests.block import generate
 from tests.block.helpers import chat_tool, tool
 from tests.block.validating import accepts
@@ -100,7 +99,7 @@ def test_damaged_tool_lists_are_refused_or_compared():
         except BlockError:
             refused += 1
             continue
-        comparison = compare(base, head)
+        comparison = compare_tools(base, head)
         if base.data != head.data:
             assert comparison.verdict != "clean", seed
             assert comparison.divergence is not None

@@ -3,11 +3,10 @@
 import pytest
 
 from drift_bot import canonicalise
-from drift_bot.block.encoding import compact
-from drift_bot.block.model import BlockError
+from drift_bot.block import BlockError, compact
 from drift_bot.block.schema import changes, patterns
 from drift_bot.block.schema.values import CannotTell
-from drift_bot.dialects.parse import MAX_DEPTH, MAX_TOOLS, parse_block
+from drift_bot.dialects import MAX_DEPTH, MAX_TOOLS, parse_block
 from tests.block.helpers import (
     INTEGER,
     STRING,

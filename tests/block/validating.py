@@ -3,7 +3,7 @@
 from drift_bot.block.schema.document import Document
 from drift_bot.block.schema.evaluate import Evaluator
 from drift_bot.block.schema.values import CannotTell
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 
 
 def failure(tool, arguments):

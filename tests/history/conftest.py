@@ -6,7 +6,7 @@ import pytest
 from drift_bot.core.config.load import convert
 from drift_bot.core.config.model import Config
 from drift_bot.core.progress import Progress
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 from drift_bot.history.survey import survey
 from tests.history.migration import CONFIG, NEW, OLD, lines
 

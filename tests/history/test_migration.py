@@ -6,7 +6,7 @@ import pytest
 
 from drift_bot.core.config.tables import History
 from drift_bot.core.progress import Progress
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 from drift_bot.history import store
 from drift_bot.history.survey import replay
 from drift_bot.report.history import view

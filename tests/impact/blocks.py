@@ -4,7 +4,7 @@ import tomllib
 
 from drift_bot.core.config.load import convert
 from drift_bot.core.config.model import Config
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 from drift_bot.impact.assess import assess
 
 MARK = {"cache_control": {"type": "ephemeral"}}

@@ -1,8 +1,7 @@
 import pytest
 
-from drift_bot.block.request import Request
-from drift_bot.dialects import read
-from drift_bot.dialects.parse import parse_block
+from drift_bot.block import Request
+from drift_bot.dialects import parse_block, read
 from drift_bot.impact.layout import lay_out
 from drift_bot.impact.prices import preload, rates_for
 from drift_bot.impact.rules import Model, choose_model, rules_for

@@ -4,7 +4,7 @@ import json
 import time
 from types import SimpleNamespace
 
-from drift_bot.block.request import Request
+from drift_bot.block import Request
 from drift_bot.render.masking.clock import RenderTime
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import Course, Sample

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import jsonschema
 import pytest
 
-from drift_bot.block.request import Request
-from drift_bot.dialects.parse import parse_block
+from drift_bot.block import Request
+from drift_bot.dialects import parse_block
 from drift_bot.render.masking.clock import RenderTime
 from drift_bot.render.script import play, record
 from tests.render.fuzz import with_other_value

@@ -2,10 +2,7 @@
 
 import msgspec
 
-from drift_bot.block.edits import TextEdit
-from drift_bot.block.finding import Finding
-from drift_bot.block.instability import Instability
-from drift_bot.block.model import Span
+from drift_bot.block import Finding, Instability, Span, TextEdit
 from drift_bot.block.offsets import Divergence
 from drift_bot.core.config.model import Config
 from drift_bot.history.model import Replay, Tally

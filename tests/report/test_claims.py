@@ -2,8 +2,7 @@
 
 import pytest
 
-from drift_bot.block.edits import edits
-from drift_bot.block.instability import Instability
+from drift_bot.block import Instability, edits
 from drift_bot.impact.model import Impact, RecurringLoss, RequestReuse
 from drift_bot.report.model import Blame, Coverage, DependencyEffect, Failure, PackageChange
 from tests.report.page import comment

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from drift_bot.block.verdict import WORST_FIRST
+from drift_bot.block import WORST_FIRST
 from drift_bot.core.config.model import Config, Target
 from drift_bot.core.config.tables import Labels
 from drift_bot.impact.model import Impact

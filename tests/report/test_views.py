@@ -6,10 +6,7 @@ import sys
 import click
 import pytest
 
-from drift_bot.block.edits import edits
-from drift_bot.block.instability import Instability
-from drift_bot.block.model import Span
-from drift_bot.block.verdict import WORST_FIRST
+from drift_bot.block import WORST_FIRST, Instability, Span, edits
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.tables import Labels
 from drift_bot.impact.model import Impact, ThinkingWarning

@@ -3,15 +3,13 @@
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import zip_longest
 
-from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, change_verb, display_json
+from drift_bot.block import Finding, Json, Wording, change_verb, compact, display_json, pointer
 from drift_bot.block.schema import keywords
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.keywords import COMBINATORS
 from drift_bot.block.schema.place import Place, Sides
 from drift_bot.block.schema.shape import Case, Term
 from drift_bot.block.schema.values import identity
-from drift_bot.block.wording import Wording
 
 _FLAGS = ("deprecated", "readOnly", "writeOnly")
 BEHAVIOUR = {

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from drift_bot.block.verdict import Verdict
+from drift_bot.block import Verdict
 from drift_bot.core import limits
 from drift_bot.core.addresses import LOOPBACK, allowed_addresses
 from drift_bot.core.config.keys import SOURCES, field_name
