@@ -32,11 +32,11 @@ def config(toml):
     return convert(tomllib.loads(toml), Config, "test")
 
 
-def price(base=BASE, head=HEAD, *, model=SONNET, toml="", path=None, verdict="cosmetic", **more):
+def price(base=BASE, head=HEAD, *, model=SONNET, toml="", verdict="cosmetic", **more):
     settings = config((f'model = "{model}"\n' if model else "") + toml)
     return assess(
-        parse_block(base, path),
-        parse_block(head, path),
+        parse_block(base),
+        parse_block(head),
         verdict=verdict,
         config=settings,
         target=settings.targets.get("t"),

@@ -59,7 +59,8 @@ def test_bedrock_cache_points_are_markers():
         return {"toolConfig": {"tools": [{"toolSpec": spec}, point]}, "system": system}
 
     path = "/model/us.anthropic.claude-sonnet-4-5-20250929-v1%3A0/converse"
-    impact = price(converse("s"), converse("t"), path=path, model=None)
+    old, new = ({"path": path, "body": converse(text)} for text in "st")
+    impact = price(old, new, model=None)
     assert (impact.tokens_surviving, impact.tokens_lost) == about(2000, 2000)
     assert impact.per_miss_usd == approx(impact.tokens_lost * 3.795e-6)  # the regional price
 
