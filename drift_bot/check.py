@@ -9,7 +9,8 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
@@ -90,11 +91,11 @@ def check_revisions(
     for name, (first, *others) in by_target.items():
         notes = (*plans.notes.get(name, ()), *first.notes)
         unread = unmeasured.uninstalled_files(name, plans)
-        entries += [structs.replace(first, not_measured=unread, notes=notes), *others]
+        entries += [replace(first, not_measured=unread, notes=notes), *others]
     # Whoever updates the pin file in the same change has seen and accepted what it pins.
     if PIN_FILE in plans.changed and (data := new.read(PIN_FILE)):
         pins = read_pins(data, PIN_FILE)
-        entries = [structs.replace(entry, pinned=_is_pinned(entry, pins)) for entry in entries]
+        entries = [replace(entry, pinned=_is_pinned(entry, pins)) for entry in entries]
     if not selection.names:
         entries += unmeasured.unwatched_projects(plans, bench.opened_by_commands)
 

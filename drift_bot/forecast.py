@@ -4,7 +4,6 @@ The locked tree is compared with the newest that its manifest allows, or with na
 culprit's releases are then searched for the first that drifts.
 """
 
-import dataclasses
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -117,7 +116,7 @@ def _upgraded(observer: Observer, plan: Plan, specs: dict[str, str], others: Oth
     if missed := [f"{edit.name} {edit.version}" for edit in edits if _was_ignored(edit, head)]:
         problem = f"{' and '.join(missed)} could not be forced on this project."
         failure = Undetermined(f"{problem} Make the change yourself, and run `check`.")
-        return dataclasses.replace(head, stage="install", error=failure, renderings=None)
+        return replace(head, stage="install", error=failure, renderings=None)
     return head
 
 

@@ -11,10 +11,6 @@ Trial = Callable[[Mix], Hashable | None]
 _DETOURS = 4
 
 
-class OutOfTime(Exception):
-    """A trial raises this to end a search."""
-
-
 class Search:
     """Bisects the units, again and again, until holding the culprits back leaves no drift.
 

@@ -17,15 +17,8 @@ from drift_bot.core.config.keys import INSTALL_FIELDS, RENDER_FIELDS
 from drift_bot.ecosystems.launchers.commands import launches
 from drift_bot.ecosystems.registry import may_change_versions, names_dependencies
 from drift_bot.ecosystems.walk import named_inputs
-from drift_bot.git.revision import (
-    EXECUTABLE,
-    SUBMODULE,
-    SYMLINK,
-    ancestors,
-    is_within,
-    join,
-    parent,
-)
+from drift_bot.git import revision as git
+from drift_bot.git.revision import ancestors, is_within, join, parent
 from drift_bot.measure import versions
 from drift_bot.measure.workbench import Plan
 
@@ -36,7 +29,7 @@ _PLAIN_WORDS = ("vendor", "third_party", "third-party", "thirdparty", "3rdparty"
 _VENDOR_FOLDERS = (*_PLAIN_WORDS, "vendored", "_vendor", "site-packages", "node_modules")
 # These say less, and count only where a package inside moves its version too.
 _LIKELY_VENDOR_FOLDERS = ("extern", "external", "externals", "deps", "bundled")
-_VERSIONED_FOLDER = re.compile(r"[A-Za-z][-@]v?\d+(\.\d+)+$")
+_VERSIONED_FOLDER = r"[A-Za-z][-@]v?\d+(\.\d+)+$"
 _LICENCES = ("LICENSE", "LICENSE.txt", "LICENSE.md", "LICENSE.rst", "LICENCE", "COPYING")
 _PACKAGED = (
     *(".whl", ".egg", ".pyz", ".jar", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst"),
@@ -169,7 +162,7 @@ def _vendored_files(base: Plan, head: Plan, changed: set[str]) -> set[str]:
             rows = csv.reader(plan.revision.text(path).splitlines())
             found |= changed & {join(parent(parent(path)), row[0]) for row in rows if row}
     for path in (changed - found) & base.revision.files.keys() & head.revision.files.keys():
-        if base.revision.files[path].mode == SYMLINK:
+        if base.revision.files[path].mode == git.SYMLINK:
             found.add(path)  # as when `current` is pointed at the next release
         elif path not in found:
             texts = (versions.searchable(side.revision, path) or "" for side in (base, head))
@@ -184,9 +177,9 @@ def _looks_vendored(path: str, plan: Plan) -> bool:
     entry = plan.revision.files.get(path)
     if entry is None:
         return False
-    if entry.mode == SUBMODULE or path.endswith(_PACKAGED):
+    if entry.mode == git.SUBMODULE or path.endswith(_PACKAGED):
         return True
-    if entry.mode == EXECUTABLE:
+    if entry.mode == git.EXECUTABLE:
         text = versions.searchable(plan.revision, path)
         if text is None or "\0" in text:  # a compiled program
             return True
@@ -196,7 +189,7 @@ def _looks_vendored(path: str, plan: Plan) -> bool:
         folders.discard(parent(path))  # as in a shop's own app/vendor/orders.py
     names = [posixpath.basename(folder) for folder in folders]
     # Only code, since prompts are often kept in a folder for each model, such as gpt-4.1.
-    if versions.is_code(path) and any(map(_VERSIONED_FOLDER.search, names)):
+    if versions.is_code(path) and any(re.search(_VERSIONED_FOLDER, name) for name in names):
         return True
     return any(name in _VENDOR_FOLDERS for name in names)
 

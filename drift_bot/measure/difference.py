@@ -1,6 +1,6 @@
 """The verdict on each block of two measured sides, counting failures and instability too."""
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from drift_bot.block import Block, Finding, Verdict, display_json, worst, worst_first
 from drift_bot.conversation import Comparison, compare_blocks
@@ -9,16 +9,8 @@ from drift_bot.core.errors import Broken
 from drift_bot.core.secrets import redact
 from drift_bot.measure.entries import Difference
 from drift_bot.measure.observation import Observation
-from drift_bot.render.pairing import lined_up, new_failures, requests_in_common
+from drift_bot.render import pairing, sampling, stability
 from drift_bot.render.rendering import Rendering, Renderings
-from drift_bot.render.sampling import relabelled
-from drift_bot.render.stability import (
-    is_only_the_cure,
-    masked,
-    masked_again,
-    masked_pair,
-    worse_than,
-)
 from drift_bot.report.model import Fix
 
 _DEFAULTS = Config()
@@ -52,7 +44,7 @@ def between_sides(
     base: Renderings, head: Renderings, config: Config = _DEFAULTS, model: str | None = None
 ) -> dict[str, Difference]:
     """By label, in head's order, and then those that head lacks."""
-    head = relabelled(head, base)
+    head = sampling.relabelled(head, base)
     found = {}
     for label in head.blocks | head.failures | base.blocks | base.failures:
         old, new = base.blocks.get(label), head.blocks.get(label)
@@ -71,18 +63,19 @@ def between(
 ) -> Difference:
     """For an agent or a server that both sides have."""
     first, second = base.samples[0], head.samples[0]
-    common = requests_in_common(first, second)
+    common = pairing.requests_in_common(first, second)
     same_depth = first.course.depth == second.course.depth
 
     def compared(old: Block, new: Block) -> Comparison:
-        old, new = lined_up(old, new, common, same_depth=same_depth)
+        old, new = pairing.lined_up(old, new, common, same_depth=same_depth)
         return compare_blocks(old, new, config, model)
 
-    old, new = masked_pair(base, head)
+    old, new = stability.masked_pair(base, head)
     comparison = compared(old, new)
-    if comparison.verdict != "clean" and (steadier := masked_again(new, head)) != new:
+    if comparison.verdict != "clean" and (steadier := stability.masked_again(new, head)) != new:
         new, comparison = steadier, compared(old, steadier)
-    findings = [*comparison.findings, *_instabilities(base, head), *new_failures(first, second)]
+    findings = [*comparison.findings, *_instabilities(base, head)]
+    findings += pairing.new_failures(first, second)
 
     gaps = [*head.gaps, *(f"On base: {gap}" for gap in base.gaps if gap not in head.gaps)]
     if common is not None:
@@ -101,7 +94,7 @@ def between(
     is_cured = head.stable and not base.stable
     if mended and (None in mended or changed <= mended):
         fix = "mends-rule"
-    elif is_cured and is_only_the_cure(findings, base.instabilities, old, new):
+    elif is_cured and stability.is_only_the_cure(findings, base.instabilities, old, new):
         fix = "cures-instability"
     verdict, said = worst(finding.verdict for finding in findings), tuple(map(redact, gaps))
     return Difference(verdict, worst_first(findings), old, new, base, head, said, comparison, fix)
@@ -113,10 +106,10 @@ def _instabilities(base: Rendering, head: Rendering) -> list[Finding]:
     old = Finding(rule="unstable-base", message="differed between processes before this change too")
     if head.stable:
         old = Finding(rule="instability-cured", message="no longer differs between processes")
-    places = [(new, place) for place in worse_than(head, base)]
+    places = [(new, place) for place in stability.worse_than(head, base)]
     places += [(old, place) for place in base.instabilities if not place.is_remark]
     findings = [
-        structs.replace(kind, tool=place.tool, pointer=place.pointer, new=display_json(place.cause))
+        replace(kind, tool=place.tool, pointer=place.pointer, new=display_json(place.cause))
         for kind, place in places
     ]
     return list(dict.fromkeys(findings))
@@ -141,7 +134,7 @@ def _on_one_side(label: str, only: Rendering, *, is_added: bool) -> Finding:
     else:
         rule, message, verdict = "server-gone", "this server is gone, with its tools", "breaking"
     # The fingerprint binds an acceptance to these tools.
-    value = display_json([label, masked(only).fingerprint])
+    value = display_json([label, stability.masked(only).fingerprint])
     old, new = (None, value) if is_added else (value, None)
     return Finding(rule=rule, verdict=verdict, message=message, old=old, new=new)
 
@@ -152,8 +145,8 @@ def _head_fails(what: str) -> Finding:
 
 def _unpaired(base: Rendering | None, head: Rendering | None, why: Finding | None) -> Difference:
     """For sides that cannot be compared. With no finding to say `why`, that is an `error`."""
-    old = masked(base) if base else None
-    new = masked(head) if head else None
+    old = stability.masked(base) if base else None
+    new = stability.masked(head) if head else None
     gaps = tuple(map(redact, head.gaps)) if head else ()
     if why:
         return Difference(why.verdict, (why,), old, new, base, head, gaps)

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from drift_bot.block import Block, Finding, Verdict
 from drift_bot.block.offsets import offset_map
@@ -94,7 +95,7 @@ def side_of(side: "Observation", rendering: Rendering | None, block: Block | Non
         return None
     course = rendering.samples[0].course
     first = first_request_digests(block, with_turns=course.speaks_first) if course.depth else {}
-    return structs.replace(
+    return replace(
         side_of_block(block),
         depth=course.depth,
         first_request=first,

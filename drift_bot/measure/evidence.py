@@ -7,7 +7,7 @@ then they say nothing of what comes after.
 import re
 from collections.abc import Iterator, Sequence
 
-from msgspec import structs
+from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import reachable
@@ -250,17 +250,17 @@ def unless_cut_short(entries: Sequence[TargetReport], mixer: Mixer) -> TargetRep
         message += f" {network_advice(head.refused, head.plan.target)}"
     failure = Failure(side="head", stage="render", message=redact(message), output=redact(output))
     verdict = worst([first.verdict, "error"])
-    failed = structs.replace(first, verdict=verdict, failures=(*first.failures, failure))
+    failed = replace(first, verdict=verdict, failures=(*first.failures, failure))
 
     if not mixer.dependencies_differ:
         # If an edit is what cuts the run short, its author must hear, and not the next update.
         is_edit = own_ending and not head.plan.target.partial and not mixer.change.only_updates
-        return structs.replace(failed, cause="source") if is_edit else first
+        return replace(failed, cause="source") if is_edit else first
     # A finding that was seen says more, provided that it holds the update back.
     failing = mixer.config.fail_on_for(first.name)
     if any(judged(entry).verdict in failing for entry in entries) and not is_newly_refused:
         return first
     if first.cause in ("source", "both"):
-        effect = structs.replace(judged(first), verdict="error")
-        return structs.replace(failed, cause="both", dependency_effect=effect)
-    return structs.replace(failed, cause="dependencies")
+        effect = replace(judged(first), verdict="error")
+        return replace(failed, cause="both", dependency_effect=effect)
+    return replace(failed, cause="dependencies")

@@ -1,11 +1,12 @@
 """Installing and running one side of a target, and what is seen on the way."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
 from functools import partial
+from posixpath import basename
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
@@ -22,8 +23,7 @@ Sampler = Callable[..., Renderings]
 """Runs a tree and a target, once or several times."""
 
 
-@dataclass(frozen=True)
-class Observation:
+class Observation(Struct, frozen=True):
     """One side, as far as it got: up to what it sent, or to the error that it met at `stage`."""
 
     plan: Plan
@@ -112,7 +112,7 @@ class Observer(Struct, frozen=True):
     def build(self, plan: Plan, installed: Installed) -> Observation:
         side = Observation(plan, "build", installed=installed)
         if installed.bytecode and self.bench.cache:
-            self.bench.before_discarding[installed.context.folder] = installed.bytecode.catch_up
+            self.bench.trees[installed.context.folder] = installed.bytecode.catch_up
         try:
             try:
                 installed.build()
@@ -136,23 +136,30 @@ class Observer(Struct, frozen=True):
         outcome: Renderings | RenderError
         try:
             with self.progress.step(f"{self.name}: render {description}"):
-                outcome = _redacted(installed.run(sample))
+                outcome = installed.run(sample)
         except RenderError as error:
             outcome = error
         except (DriftBotError, OSError) as error:
             return _failed(side, error)
 
-        side = replace(side, contained=outcome.contained, refused=outcome.refused)
-        if side.read is None or outcome.read is None or installed.files_read is None:
-            side = replace(side, read=None)
-        else:
-            side = replace(side, read=side.read | outcome.read | _read_by_us(side.plan))
+        read = None
+        if not (side.read is None or outcome.read is None or installed.files_read is None):
+            # drift-bot opens some files for a run. That happens outside it, where nothing watches.
+            read = side.read | outcome.read
+            read |= {path for path in side.plan.revision.files if ".env" in basename(path)}
+            if side.plan.target.source[0] == "mcp-config":
+                read |= {join(side.plan.target.folder, side.plan.target.source[1])}
+        side = replace(side, contained=outcome.contained, refused=outcome.refused, read=read)
         if installed.launchers.launches != launched or installed.launchers.not_fetched:
-            plan = structs.replace(side.plan, launches=installed.launchers.launches)
+            plan = replace(side.plan, launches=installed.launchers.launches)
             side = replace(side, plan=plan, inventory=installed.inventory())
         if isinstance(outcome, RenderError):
             return _failed(side, outcome)
-        return replace(side, renderings=outcome)
+        failures = {
+            label: Failed(redact(failed.message), redact(failed.output), failed.broken)
+            for label, failed in outcome.failures.items()
+        }
+        return replace(side, renderings=replace(outcome, failures=failures))
 
     def discard(self, side: Observation) -> None:
         """Delete its tree while the check goes on, unless other targets may need it."""
@@ -169,7 +176,7 @@ class Observer(Struct, frozen=True):
         if entry is None:
             return None
         return Observation(
-            structs.replace(plan, launches=entry.launches),
+            replace(plan, launches=entry.launches),
             "render",
             inventory=entry.inventory,
             renderings=entry.renderings,
@@ -181,25 +188,8 @@ class Observer(Struct, frozen=True):
         )
 
 
-def _read_by_us(plan: Plan) -> set[str]:
-    """The files that drift-bot opens for a run. That happens outside it, where nothing watches."""
-    files = {path for path in plan.revision.files if ".env" in path.rpartition("/")[2]}
-    key, value = plan.target.source
-    if key == "mcp-config":
-        files.add(join(plan.target.folder, value))
-    return files
-
-
 def _failed(side: Observation, error: DriftBotError | OSError) -> Observation:
     if isinstance(error, OSError):
         error = Undetermined(f"{error.strerror or error}")
     error = type(error)(redact(error.message), redact(error.output))
     return replace(side, error=error, renderings=None)
-
-
-def _redacted(renderings: Renderings) -> Renderings:
-    failures = {
-        label: Failed(redact(failed.message), redact(failed.output), failed.broken)
-        for label, failed in renderings.failures.items()
-    }
-    return structs.replace(renderings, failures=failures)

@@ -1,9 +1,9 @@
 """One side alone, as `render` shows it and `pin` records it."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from drift_bot.block import Block, compact
 from drift_bot.block.canonical import canonicalise
@@ -73,5 +73,5 @@ def _canonical(rendering: Rendering) -> Rendering:
     samples = []
     for sample in rendering.samples:
         document = compact(canonicalise(sample.block().items)).decode()
-        samples.append(structs.replace(sample, document=document))
+        samples.append(replace(sample, document=document))
     return assess(samples)

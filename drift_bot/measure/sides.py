@@ -3,10 +3,9 @@
 import posixpath
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from drift_bot.blame.inventory import changed_names
 from drift_bot.core import shell
@@ -235,5 +234,5 @@ def _under_heads_id(observer: Observer, base: Plan, head: Plan) -> Observation:
     """Beside the id, a program may show a commit's date or count, which differ on every change."""
     repository = observer.bench.repository
     commit = repository.with_files_of(head.revision.commit, base.revision.commit)
-    plan = structs.replace(base, revision=repository.revision(commit))
+    plan = replace(base, revision=repository.revision(commit))
     return observer.observe(plan, "base under head's commit id")

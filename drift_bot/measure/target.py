@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from drift_bot.blame.inventory import told_apart
 from drift_bot.core.config.model import Config
@@ -27,11 +27,8 @@ from drift_bot.report.model import Blame, Coverage, Failure, PackageChange, Targ
 
 _MOST_NAMED = 5
 _UNREAD = "Head was not run: base's install, build and program read none of the changed files."
-_VARIABLE = re.compile(r"\b[A-Z][A-Z0-9_]{2,}\b")
 # pydantic-settings names the field, and reads the variable of that name in any case.
-_MISSING_FIELD = re.compile(
-    r"validation errors? for \w*(?:Settings|Config)\n(\w+)\n +Field required"
-)
+_MISSING_FIELD = r"validation errors? for \w*(?:Settings|Config)\n(\w+)\n +Field required"
 
 
 class TargetChecker(Struct, frozen=True):
@@ -56,13 +53,13 @@ class TargetChecker(Struct, frozen=True):
         base = base or Observation(pair.head)  # its source lacks the program
         observer.discard(base)
         if head is None:
-            coverage = structs.replace(_coverage(base, base, None), not_compared=(_UNREAD,))
+            coverage = replace(_coverage(base, base, None), not_compared=(_UNREAD,))
             return [skipped_report(observer.name, base.plan.target, coverage)]
         observer.discard(head)
 
         if missed := evidence.missed_update(base, head, change):
             head = replace(head, stage="install", error=missed, renderings=None)
-            change = structs.replace(change, only_updates=True)  # so that it cannot pass as an edit
+            change = replace(change, only_updates=True)  # so that it cannot pass as an edit
         if head.plan.target.install or head.plan.target.build:
             opened = head.plan.inputs.dependency_files if head.read is None else head.read
             observer.bench.opened_by_commands.update(opened)
@@ -81,62 +78,53 @@ class TargetChecker(Struct, frozen=True):
         finder = CauseFinder(mixer, found)
         causes = {label: finder.cause_of(label) for label in found}
         blames = find_culprits(mixer, causes) if self.blame else {}
-        entries = [
-            self._entry(mixer, label, found, causes[label], blames.get(label)) for label in found
-        ]
-        entries[0] = structs.replace(entries[0], notes=tuple(_notes(mixer, entries)))
+        entries = []
+        for label, difference in found.items():
+            entry = self._entry(mixer, label, difference, causes[label], blames.get(label))
+            if entry.coverage or head.contained is not None:
+                coverage = replace(_coverage(base, head, entry.coverage), agents=len(found))
+                entry = replace(entry, coverage=coverage)
+            entries.append(entry)
+        entries[0] = replace(entries[0], notes=tuple(_notes(mixer, entries)))
         entries[0] = evidence.unless_cut_short(entries, mixer)
         return entries
 
     def _entry(
-        self,
-        mixer: Mixer,
-        label: str,
-        differences: dict[str, Difference],
-        attribution: Attribution,
-        blame: Blame | None,
+        self, mixer: Mixer, label: str, found: Difference, why: Attribution, blame: Blame | None
     ) -> TargetReport:
-        base, head, found = mixer.base, mixer.head, differences[label]
+        base, head = mixer.base, mixer.head
         target, config = head.plan.target, self.pricing or self.config
         if not self.pricing:  # the price is part of the gate, so head has no say in it
             own = base.plan.target
-            target = structs.replace(target, model=own.model, traffic=own.traffic)
+            target = replace(target, model=own.model, traffic=own.traffic)
         old = side_of(base, found.base_rendering, found.base)
         new = side_of(head, found.head_rendering, found.head)
-        name = entry_name(self.observer.name, label)
-        entry = target_report(name, target, config, found, attribution.cause, (old, new))
-
-        coverage = replayed = None
-        if entry.coverage or head.contained is not None:
-            coverage = structs.replace(
-                _coverage(base, head, entry.coverage), agents=len(differences)
-            )
+        replayed = None
         if self.transcripts and found.base and found.head:
             from drift_bot.history.survey import replay
 
             progress = self.observer.progress
             replayed = replay(self.transcripts, found.base, found.head, config.history, progress)
-        # An MCP server of the project's own with no model is for other people's agents.
-        is_own = target.source[0] == "mcp" and not (
-            target.remote_url or runs_fetched_program(target)
-        )
+        # An MCP server of the project's own, with no model, is for other people's agents.
+        is_ours = not (target.remote_url or runs_fetched_program(target))
+        is_published = target.source[0] == "mcp" and is_ours and not (target.model or config.model)
         packages = [
             PackageChange(package, mixer.old.label(package), mixer.new.label(package))
             for package in sorted(mixer.packages)
         ]
-        return structs.replace(
-            entry,
+        name = entry_name(self.observer.name, label)
+        return replace(
+            target_report(name, target, config, found, why.cause, (old, new)),
             parent=self.observer.name if label else None,
-            dependency_effect=attribution.effect,
+            dependency_effect=why.effect,
             dependency_digest=dependency_digest(head.plan, mixer.change),
             failures=tuple(_failures(mixer, label)),
             packages=tuple(packages),
-            culprits=tuple(culprit.name for culprit in blame.culprits) if blame else (),
+            culprits=tuple(culprit.name for culprit in (blame or Blame()).culprits),
             blame=blame,
             replay=replayed,
-            edited=mixer.edited_files if entry.cause in ("source", "both") else (),
-            coverage=coverage,
-            audience="published" if is_own and not (target.model or config.model) else "own",
+            edited=mixer.edited_files if why.cause in ("source", "both") else (),
+            audience="published" if is_published else "own",
         )
 
 
@@ -144,7 +132,7 @@ def _coverage(base: Observation, head: Observation, compared: Coverage | None) -
     """What was compared, if anything, with how the runs went."""
     nothing = Coverage(sees="requests" if head.plan.target.sees_requests else "tools", samples=0)
     ended_early = head.renderings and head.renderings.ending
-    return structs.replace(
+    return replace(
         compared or nothing,
         contained=head.contained,
         refused=tuple(sorted({*base.refused, *head.refused})),
@@ -168,14 +156,15 @@ def _failures(mixer: Mixer, label: str) -> Iterator[Failure]:
 
 def _missing_setting(side: Observation, output: str, change: Change) -> str | None:
     """A variable that the last words of a crash name, and that the source takes from outside."""
-    if field := _MISSING_FIELD.search(output):
+    if field := re.search(_MISSING_FIELD, output):
         return field[1].upper()
-    named = [name for name in _VARIABLE.findall(output[-600:]) if name not in side.plan.target.env]
+    named = re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", output[-600:])
     files = sorted(change.source.union(side.read or ()))
     for name in reversed(named):
         # As in `os.environ["NAME"]`, `os.getenv("NAME")` and `process.env.NAME`.
         use = re.compile(rf"(?i:environ|getenv|\benv)\W{{1,3}}(get\W{{1,3}}|var\W{{1,3}})?{name}\b")
-        if any(use.search(side.plan.revision.text(path)) for path in files):
+        is_used = any(use.search(side.plan.revision.text(path)) for path in files)
+        if is_used and name not in side.plan.target.env:
             return str(name)
     return None
 

@@ -74,22 +74,18 @@ class Workbench:
         """The files that targets with an `install` or a `build` of their own were seen to read."""
         self.tools = scratch / "tools"
         self.tools.mkdir(parents=True)
-        self._trees = scratch / "trees"
-        self._serial = itertools.count(1000)
         self.background = ThreadPoolExecutor(2)
         """For work whose result nobody waits for, such as deleting a tree."""
-        self._begin_section()
-
-    def _begin_section(self) -> None:
-        self._folders: list[Path] = []
-        self.before_discarding: dict[Path, Callable[[], None]] = {}
-        """For a tree's folder, what takes from it all that is worth keeping."""
-        self._discarded: dict[Path, Future[None]] = {}
+        self.trees: dict[Path, Callable[[], None] | None] = {}
+        """Each tree's folder, with what saves its useful parts before it is deleted."""
+        self._removals: list[Future[None]] = []
+        # Names of one length, so that a path cut short by a program is cut alike on each side.
+        self._scratch, self._serial = scratch, itertools.count(1000)
 
     def section(self) -> "Workbench":
         """For work that runs beside other work. It shares everything but its trees."""
         section = copy.copy(self)
-        section._begin_section()
+        section.trees, section._removals = {}, []
         return section
 
     def amended(self, plan: Plan, files: Mapping[str, TreeEntry | None]) -> Plan:
@@ -100,28 +96,27 @@ class Workbench:
         return replace(plan, revision=self.repository.revision(commit))
 
     def new_folder(self) -> Path:
-        # Names of one length, so that a path cut short by a program is cut alike on each side.
-        folder = self._trees / str(next(self._serial))
+        folder = self._scratch / "trees" / str(next(self._serial))
         folder.mkdir(parents=True)
-        self._folders.append(folder)
+        self.trees[folder] = None
         return folder
 
     def discard(self, folder: Path) -> None:
         """Delete a tree while the run goes on."""
 
-        def remove() -> None:
-            if keep := self.before_discarding.pop(folder, None):
-                keep()
+        def remove(save: Callable[[], None] | None) -> None:
+            if save:
+                save()
             shutil.rmtree(folder, ignore_errors=True)
 
-        if folder not in self._discarded:
-            self._discarded[folder] = self.background.submit(remove)
+        if folder in self.trees:
+            self._removals.append(self.background.submit(remove, self.trees.pop(folder)))
 
     def clear_trees(self) -> None:
-        while self._folders:
-            self.discard(self._folders.pop())
-        while self._discarded:
-            self._discarded.popitem()[1].result()
+        for folder in list(self.trees):
+            self.discard(folder)
+        while self._removals:
+            self._removals.pop().result()
 
 
 @contextmanager
