@@ -13,7 +13,7 @@ import socket
 import struct
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from drift_bot.core.process import Child
 
 # Some servers are never idle. This is processor time, which other programs' load does not use up.
 _MOST_CPU_SECONDS = 10
-_LONGEST_STEP = 0.1
+_LONGEST_STEP = 0.1  # between two looks at a program
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 # The system calls in which an idle thread waits: https://man7.org/linux/man-pages/man2/syscalls.2.html
@@ -48,8 +48,6 @@ _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST = 4, 20, 1
 _UDIAG_SHOW_PEER, _UNIX_DIAG_PEER = 4, 2
 _PEER_REQUEST = struct.Struct("=IHH8x B3xIIIII")
 _PEER_REPLY = struct.Struct("=4xH10x 16x 2xHI")
-
-NewSocket = Callable[..., socket.socket]
 
 
 class ProcessThread(NamedTuple):
@@ -155,8 +153,7 @@ class IdleTimer:
         # Threads are read one by one. Equal readings before and after show that none ran meanwhile.
         if earlier and earlier == self.threads:
             has_timers = any(thread.sleep_left() < math.inf for thread in earlier)
-            left = self._seconds - self.idle_seconds
-            is_asleep = stay_asleep(earlier, left, self._programs[0].new_socket)
+            is_asleep = _stay_asleep(earlier, self._seconds - self.idle_seconds, self._programs[0])
             if (is_asleep or not has_timers) and earlier == self._read_threads():
                 self.has_timers = has_timers
                 if is_asleep:
@@ -174,14 +171,11 @@ class IdleTimer:
                 return False
         return True
 
-    def is_reading(self, file: str) -> bool:
+    def is_reading(self, pipe: str) -> bool:
         for thread in self.threads:
             kind, arguments = thread.waits_in()
-            with contextlib.suppress(OSError):
-                if kind == "read" and (thread.folder / f"fd/{arguments[0]}").readlink() == Path(
-                    file
-                ):
-                    return True
+            if kind == "read" and (thread.folder / f"fd/{arguments[0]}").resolve().name == pipe:
+                return True
         return False
 
     def is_sleeping(self) -> bool:
@@ -199,12 +193,9 @@ class IdleTimer:
         return False
 
 
-def stay_asleep(threads: list[ProcessThread], seconds: float, new_socket: NewSocket) -> bool:
-    """Whether, for so long, only their client can wake them: no timer, and no other program.
-
-    `new_socket` makes a socket on their network.
-    """
-    if not threads or any(thread.sleep_left() <= seconds for thread in threads):
+def _stay_asleep(threads: list[ProcessThread], seconds: float, program: Child) -> bool:
+    """Whether, for so long, only their client can wake them: no timer, and no other program."""
+    if any(thread.sleep_left() <= seconds for thread in threads):
         return False
     sockets = set()
     try:
@@ -220,7 +211,7 @@ def stay_asleep(threads: list[ProcessThread], seconds: float, new_socket: NewSoc
                 elif not (is_plain_file or re.fullmatch(_PASSIVE_FILE, name)):
                     return False
         # An event loop wakes itself through a pair of sockets. Any other may hear from outside.
-        return all(_peer_of(inode, new_socket) in sockets for inode in sockets)
+        return all(_peer_of(inode, program) in sockets for inode in sockets)
     except (OSError, ValueError, struct.error):
         return False
 
@@ -229,11 +220,11 @@ def _processes(threads: list[ProcessThread]) -> set[Path]:
     return {thread.folder.parent.parent for thread in threads}
 
 
-def _peer_of(inode: int, new_socket: NewSocket) -> int | None:
-    """The other end of a connected Unix socket."""
+def _peer_of(inode: int, program: Child) -> int | None:
+    """The other end of a connected Unix socket on the program's network."""
     header = _PEER_REQUEST.size, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST
     question = socket.AF_UNIX, _ALL_BITS, inode, _UDIAG_SHOW_PEER, _ALL_BITS, _ALL_BITS
-    with new_socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+    with program.new_socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
         kernel.send(_PEER_REQUEST.pack(*header, *question))
         kind, attribute, peer = _PEER_REPLY.unpack_from(kernel.recv(4096, socket.MSG_DONTWAIT))
     return int(peer) if (kind, attribute) == (_SOCK_DIAG_BY_FAMILY, _UNIX_DIAG_PEER) else None

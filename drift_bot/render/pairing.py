@@ -1,5 +1,6 @@
 """Lining up two renders, so that what is left between them is not of our own making."""
 
+import functools
 import json
 import re
 from collections import Counter
@@ -73,22 +74,18 @@ def on_the_same_day(sample: Sample, reference: Sample) -> Sample:
     """`sample` with the dates that `reference` has, if they differ because a midnight passed."""
     if sample.document == reference.document or not sample.when.may_span_midnight(reference.when):
         return sample
-    ours, theirs = _timestamps(sample), _timestamps(reference)
+    ours, theirs = _dates(sample), _dates(reference)
     pairs = zip(ours, theirs, strict=False)
     moved = {own: other for own, other in pairs if clock.are_a_day_apart(own, other)}
     if len(ours) != len(theirs) or not any(sample.when.todays_dates(" ".join(moved))):
         return sample
-
-    def restored(text: str) -> str:
-        return clock.replace_timestamps(text, lambda stamp: moved.get(stamp, stamp))
-
-    document = compact(map_strings(json.loads(sample.document), restored)).decode()
+    restore = functools.partial(clock.replace_timestamps, change=lambda one: moved.get(one, one))
+    document = compact(map_strings(json.loads(sample.document), restore)).decode()
     return msgspec.structs.replace(sample, document=document)
 
 
-def _timestamps(sample: Sample) -> list[str]:
-    texts = (text for _, text in strings(json.loads(sample.document)))
-    return [found[0] for found in clock.timestamps("\0".join(texts))]
+def _dates(sample: Sample) -> list[str]:
+    return clock.dates_in("\0".join(text for _, text in strings(json.loads(sample.document))))
 
 
 def requests_in_common(first: Sample, second: Sample) -> int | None:
@@ -222,8 +219,6 @@ def first_requests(block: Block, count: int | None) -> Block:
         return block
     system = [turn for turn in form.turns if value_at(turn, "role") in SYSTEM_ROLES]
     body = form.request.body | ({form.turns_key: system} if form.turns_key else {})
-    requests = block.requests[:count] or [
-        replace(form.request, body=body, calls=(), earlier_calls=())
-    ]
+    bare = replace(form.request, body=body, calls=(), earlier_calls=())
     unmasked = block.unmasked and first_requests(block.unmasked, count)
-    return replace(parse_requests(requests), unmasked=unmasked)
+    return replace(parse_requests(block.requests[:count] or [bare]), unmasked=unmasked)

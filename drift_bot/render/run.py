@@ -3,9 +3,10 @@
 import re
 import signal
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from drift_bot.block import Json
 from drift_bot.core import limits, parse
@@ -17,6 +18,7 @@ from drift_bot.render.rendering import Course
 from drift_bot.render.stand_in import StandIn
 from drift_bot.sandbox import Sandbox
 
+_ADVICE = "If it prints anything else, have it write the tools to the file $DRIFT_BOT_OUT"
 _DISK_FULL = ("No space left on device", "ENOSPC", "Disk quota exceeded")
 _ERROR = re.compile(r"^[ |]*([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 # What Node, pydantic, `json` and Python's exception groups print after the error itself.
@@ -42,15 +44,14 @@ Results = Mapping[str, Result | DriftBotError]
 """Each block by its label, or the error that stopped it. The target's own has the label ""."""
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(msgspec.Struct, frozen=True):
     """One sandbox, with its own stand-in. A command sees what earlier commands of the run wrote."""
 
     tree: Tree
     target: Target
     source: str
     """What messages call the program, and the command that `start` runs by default."""
-    env: Mapping[str, str] = field(repr=False)
+    env: Mapping[str, str]
     timeout: float
     stand_in: StandIn
     sandbox: Sandbox
@@ -77,10 +78,10 @@ class Run:
         path = self.sandbox.scratch / name
         return _read(path).decode(errors="replace").split("\n")[:-1] if path.exists() else []
 
-    def read_out_file(self, output: str) -> Result:
-        return self.parse(_read(self.out_file), output)
-
-    def parse(self, data: bytes, output: str) -> Result:
+    def written_json(self, output: str, stdout: bytes = b"") -> Result:
+        """What the program has put in the file $DRIFT_BOT_OUT. Without that file, `stdout`."""
+        has_file = self.out_file.is_file()
+        data = _read(self.out_file) if has_file else stdout
         if len(data) > limits.JSON_FILE_BYTES:
             raise self.too_large()
         try:
@@ -88,9 +89,8 @@ class Run:
         except parse.TooDeep as error:
             raise Undetermined(f"`{self.source}` gave JSON that is {error}") from error
         except parse.Malformed as error:
-            raise Broken(
-                f"`{self.source}` did not write JSON: {error.__cause__}", output
-            ) from error
+            problem = f"`{self.source}` did not write JSON: {error.__cause__}"
+            raise Broken(problem if has_file else f"{problem}. {_ADVICE}", output) from error
 
     def too_large(self) -> Undetermined:
         megabytes = limits.JSON_FILE_BYTES // limits.MEGABYTE

@@ -90,8 +90,8 @@ def may_be_chance(base: Renderings, head: Renderings) -> bool:
         if masks_fit(old, new.samples[:1]):
             continue
         # A shuffled order can explain a difference in order, and no other.
-        ignore_order = not masks_fit(old, new.samples[:1], in_any_order=True)
-        if not all(masks_fit(side, side.samples, in_any_order=ignore_order) for side in (old, new)):
+        ignore_order = not masks_fit(old, new.samples[:1], any_order=True)
+        if not all(masks_fit(side, side.samples, any_order=ignore_order) for side in (old, new)):
             return True
         # A tool that says heads or tails can say the same a few times running.
         before, after = masked_pair(old, new)

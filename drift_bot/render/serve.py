@@ -8,7 +8,8 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from drift_bot.core.addresses import LOOPBACK
 from drift_bot.core.config.model import PORT_VARIABLE, Target

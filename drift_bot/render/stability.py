@@ -12,8 +12,10 @@ from drift_bot.block import (
     InstabilityCause,
     Json,
     VaryingPart,
+    children,
     common_prefix_length,
     compact,
+    pointer,
     strings,
 )
 from drift_bot.conversation import shared_prefix
@@ -33,7 +35,6 @@ _TOKEN_CAUSES: dict[str, InstabilityCause] = {
 _PARTS: dict[str, VaryingPart] = {"system": "system", "instructions": "instructions"}
 _RULES = {"tools": "tool-order", "system": "system-prompt", "instructions": "mcp-instructions"}
 _PLACEHOLDER = r"<(?:timestamp|id|varies)>"
-_SENTENCE_END = r"(?<=[.!?])\s+|\n+"
 _MOST_WORDS_AROUND = 7  # enough for "The current date and time is"
 
 
@@ -78,12 +79,12 @@ def masked_again(block: Block, head: Rendering) -> Block:
     return _mask(head.samples)(block, head.samples[0].when, dates=False)
 
 
-def masks_fit(
-    rendering: Rendering, samples: Iterable[Sample], *, in_any_order: bool = False
-) -> bool:
+def masks_fit(rendering: Rendering, samples: Iterable[Sample], any_order: bool = False) -> bool:
     """Whether its masks leave no difference between its own block and these."""
     texts = {_sent(masked(rendering, one)) for one in (rendering.samples[0], *samples)}
-    return len({bytes(sorted(text)) for text in texts} if in_any_order else texts) == 1
+    if any_order:
+        texts = {bytes(sorted(text)) for text in texts}
+    return len(texts) == 1
 
 
 def are_alike(samples: Iterable[Sample]) -> bool:
@@ -160,9 +161,8 @@ def _instabilities(samples: tuple[Sample, ...]) -> tuple[Instability, ...]:
     groups = _by_hash_seed(samples)
     found: list[Instability] = []
     for blocks, when in groups:
-        found += [
-            _instability(*one, every_run=True) for one in block_variations(blocks, when, _prefix)
-        ]
+        for place, variation in block_variations(blocks, when, _prefix):
+            found.append(_instability(place, variation, every_run=True))
     if len(groups) > 1:
         known = {(one.tool, one.pointer) for one in found}
         firsts = [_mask(samples)(blocks[0], when) for blocks, when in groups]
@@ -230,11 +230,9 @@ def is_only_the_cure(
     Both blocks are under base's masks.
     """
     places = [one for one in cured if not one.is_remark]
-    for finding in findings:
-        is_slight = finding.verdict in ("cosmetic", "interface")
-        if finding.verdict != "clean" and not (
-            is_slight and any(_is_at(finding, at) for at in places)
-        ):
+    for change in (finding for finding in findings if finding.verdict != "clean"):
+        is_at_a_place = any(_is_at(change, place) for place in places)
+        if change.verdict not in ("cosmetic", "interface") or not is_at_a_place:
             return False
     return all(_kept_the_rest(place, base, head) for place in places)
 
@@ -253,12 +251,11 @@ def _kept_the_rest(place: Instability, base: Block, head: Block) -> bool:
     old, new = _value_at(place, base), _value_at(place, head)
     if not isinstance(old, str) or not (isinstance(new, str) or re.search(_PLACEHOLDER, old)):
         return place.cause != "set-order" or orderless(old) == orderless(new)
-    sentences, new = re.split(_SENTENCE_END, old.strip()), new if isinstance(new, str) else ""
+    new = new if isinstance(new, str) else ""
+    sentences = _sentences(old)
     holders = [sentence for sentence in sentences if re.search(_PLACEHOLDER, sentence)]
     if not holders:  # its words came in any order
-        return _words(old) == _words(new) and len(sentences) == len(
-            re.split(_SENTENCE_END, new.strip())
-        )
+        return _words(old) == _words(new) and len(sentences) == len(_sentences(new))
     # Other sentences must stay as they are. One that held the value may change by a few words.
     for sentence in sentences:
         if sentence not in holders:
@@ -277,12 +274,12 @@ def _value_at(place: Instability, block: Block) -> Json:
         texts = strings((node or {}).get(place.part))
         return "\n".join(text for at, text in texts if not at.endswith(("/role", "/type")))
     for step in (place.pointer or "").split("/")[1:]:
-        if isinstance(node, list):
-            node = {str(index): item for index, item in enumerate(node)}
-        node = (
-            node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
-        )
+        node = {pointer(key): item for key, item in children(node)}.get(f"/{step}")
     return node
+
+
+def _sentences(text: str) -> list[str]:
+    return re.split(r"(?<=[.!?])\s+|\n+", text.strip())
 
 
 def _words(text: str) -> Counter[str]:

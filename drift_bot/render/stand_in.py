@@ -1,7 +1,6 @@
 """The server in every provider's place. A script answers model requests; the rest are refused."""
 
 import contextlib
-import itertools
 import os
 import re
 import selectors
@@ -13,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from drift_bot import dialects
-from drift_bot.block import Request
+from drift_bot.block import Request, as_object
 from drift_bot.core import parse, reaper
 from drift_bot.core.addresses import Address
 from drift_bot.dialects import HOSTS, Answer, Reply
@@ -60,9 +59,8 @@ class StandIn:
         self._listeners = selectors.PollSelector()
         self._unread: set[socket.socket] = set()
         """The connections, and their listeners, from which a request is still being read."""
-        self._queue: list[tuple[str, int]] = []
-        """For each answer that waits to be sent, its rank and a serial number."""
-        self._serials = itertools.count()
+        self._queue: list[Answer] = []
+        """The script's answers that wait to be sent."""
         self._queue_changed = threading.Condition()
         self._sending = threading.Lock()
         self._is_never_idle = False
@@ -97,9 +95,8 @@ class StandIn:
             connection.setblocking(True)
             if address := route(connection):
                 self._unread.add(connection)
-                threading.Thread(
-                    target=self._serve, args=(connection, address), daemon=True
-                ).start()
+                serve = partial(self._serve, connection, address)
+                threading.Thread(target=serve, daemon=True).start()
         finally:
             self._unread.discard(listener)
 
@@ -118,73 +115,70 @@ class StandIn:
     @contextlib.contextmanager
     def _respond(self, connection: socket.socket, received: "Received") -> Iterator[Reply]:
         request, headers = self._request_in(received), dict(received.headers)
-        purpose = dialects.purpose_of(request)
+        purpose, address = dialects.purpose_of(request), received.address
         answer: Answer | None = Answer()
-        place = None
+        in_turn: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if purpose in ("model", "embeddings"):
-            self.answered.add(received.address)
+            self.answered.add(address)
             with self._script_lock:
-                if self._script and self.on_request and purpose == "model":
-                    self.on_request(request)
-                if self._script and (
-                    answer := self._script(request, headers.get("user-agent", ""))
-                ):
-                    self._queue.append(place := (answer.rank, next(self._serials)))
+                if self._script:
+                    if self.on_request and purpose == "model":
+                        self.on_request(request)
+                    if answer := self._script(request, headers.get("user-agent", "")):
+                        self._queue.append(answer)
+                        in_turn = self._in_turn(answer)
         elif purpose is None and request.host:
-            self.refused.setdefault(received.address, received.path[:200])
+            self.refused.setdefault(address, received.path[:200])
         self._unread.discard(connection)
 
         if answer is None:
             self._closing.wait()
             raise ConnectionAbortedError
-        with self._in_turn(place, answer) if place else contextlib.nullcontext():
+        with in_turn:
             if received.data is None:
                 yield dialects.refusal(413, "the request is too large")
             elif purpose is None:
-                yield dialects.refusal(
-                    403, f"drift-bot does not let a run reach {received.address}"
-                )
+                yield dialects.refusal(403, f"drift-bot does not let a run reach {address}")
             else:
                 yield dialects.reply_to(request, answer, headers, received.data)
 
     def _request_in(self, received: "Received") -> Request:
-        body = None
         try:
-            body = parse.json(received.data or b"{}")
+            body = as_object(parse.json(received.data or b"{}"))
         except parse.Malformed as error:
+            body = {}
             self.overflowed |= isinstance(error, parse.TooDeep)
-        if received.data is None:
-            self.overflowed = True
+        self.overflowed |= received.data is None
         is_ours = received.address in (("localhost", self.own_port), NOWHERE)
-        return Request(
-            body if isinstance(body, dict) else {},
-            received.path,
-            None if is_ours else received.address.host,
-            dialects.kept_headers(received.headers),
-        )
+        host = None if is_ours else received.address.host
+        return Request(body, received.path, host, dialects.kept_headers(received.headers))
 
     @contextlib.contextmanager
-    def _in_turn(self, place: tuple[str, int], answer: Answer) -> Iterator[None]:
+    def _in_turn(self, answer: Answer) -> Iterator[None]:
         """Waits until the program has sent all that it can, and no answer of a lower rank is left.
 
         Otherwise a race would decide the order of the answers to requests that run at once. That
         shows in a history that they share, and in which of them a guardrail cuts off.
         """
+
+        def is_next() -> bool:
+            return min(self._queue, key=lambda one: one.rank) is answer
+
         self._closing.wait(max(0, answer.not_before - time.monotonic()))
         while True:
             with self._queue_changed:
-                self._queue_changed.wait_for(lambda: min(self._queue) == place)
+                self._queue_changed.wait_for(is_next)
             # The answer is sent under this lock, so the next one finds the program at work on it.
             with self._sending:
                 self._wait_until_idle()
-                if min(self._queue) != place:
+                if not is_next():
                     continue
                 self.sent.append(answer.number)
                 try:
                     yield
                 finally:
                     with self._queue_changed:
-                        self._queue.remove(place)
+                        self._queue.remove(answer)
                         self._queue_changed.notify_all()
                 return
 

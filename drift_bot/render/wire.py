@@ -80,9 +80,7 @@ def _serve_http1(connection: socket.socket, address: Address, respond: Respond) 
     def next_event() -> object:
         while (event := link.next_event()) is h11.NEED_DATA:
             if link.they_are_waiting_for_100_continue:
-                connection.sendall(
-                    link.send(h11.InformationalResponse(status_code=100, headers=[]))
-                )
+                connection.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
             link.receive_data(connection.recv(_CHUNK_BYTES))
         return event
 
@@ -104,11 +102,11 @@ def _serve_http1(connection: socket.socket, address: Address, respond: Respond) 
         serve(connection, Address.of(wanted.hostname or "", wanted.port or 443), respond)
         return
     with respond(received) as reply:
-        headers = [("Content-Type", reply.content_type), ("Content-Length", str(len(reply.body)))]
-        headers.append(("Connection", "close"))
-        reason = HTTPStatus(reply.status).phrase
-        head = link.send(h11.Response(status_code=reply.status, reason=reason, headers=headers))
-        connection.sendall(head if request.method == b"HEAD" else head + reply.body)
+        head = (
+            f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}\r\nConnection: close\r\n"
+            f"Content-Type: {reply.content_type}\r\nContent-Length: {len(reply.body)}\r\n\r\n"
+        )
+        connection.sendall(head.encode() + (b"" if request.method == b"HEAD" else reply.body))
 
 
 def _serve_http2(connection: socket.socket, address: Address, respond: Respond) -> None:

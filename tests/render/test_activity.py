@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from drift_bot.core.process import Child
-from drift_bot.render.idle import IdleTimer, stay_asleep, threads_of
+from drift_bot.render.idle import IdleTimer, threads_of
 from tests.support.optional import need_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what threads do")

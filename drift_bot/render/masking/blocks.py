@@ -6,16 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from drift_bot.block import Block, Json, Request, Tool, compact, map_strings
+from drift_bot.block import Block, Json, Request, Tool, compact, map_strings, without
 from drift_bot.core.process import raise_if_interrupted
 from drift_bot.dialects import parse_block, parse_requests, with_items
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
-from drift_bot.render.masking.values import Variation, masked, variations
+from drift_bot.render.masking.values import ByPointer, Variation, masked, variations
 
 ToolKey = tuple[str, int]
 """A tool's name, and how many tools before it have that name too."""
 Place = ToolKey | int | None
 """A tool; or the rest of the request with this index; or None for the list of tools as a whole."""
+Filter = Callable[[Variation], object]
 
 
 def block_variations(
@@ -32,7 +33,7 @@ def block_variations(
         if (listed := tuple(block.data for block in requests)) not in seen:
             seen.add(listed)
             tables = [_tools_by_key(block) for block in requests]
-            names = [tuple(name for name, _ in table) for table in tables]
+            names = [_tool_names(block) for block in requests]
             if len(set(names)) > 1:
                 is_shuffled = len(set(map(frozenset, tables))) == 1
                 yield None, Variation("", "set-order" if is_shuffled else "unknown", names)
@@ -49,14 +50,12 @@ class Mask:
     """Hides, in any block, what differs between some runs of one tree."""
 
     def __init__(self) -> None:
-        self.places: dict[Place, dict[str, list[Variation]]] = {}
+        self.places: dict[Place, ByPointer] = {}
         """The variations that can be masked, by their place and their pointer."""
         self.dates: set[str] = set()
         """Today's, as they are written beside the tools."""
 
-    def learn(
-        self, blocks: list[Block], when: RenderTime, skip: Callable[[Variation], object]
-    ) -> None:
+    def learn(self, blocks: list[Block], when: RenderTime, skip: Filter) -> None:
         """Add what differs among `blocks`. A pointer that is known already keeps its rewrites."""
         found: defaultdict[tuple[Place, str], list[Variation]] = defaultdict(list)
         for place, variation in block_variations(blocks, when, _beside_tools):
@@ -87,9 +86,7 @@ class Mask:
             body = {key: rest["body"].get(key, sent) for key, sent in one.request.body.items()}
             if not all(isinstance(place, int) for place in self.places):
                 body = with_items(body, one, self._items(one, when))
-            requests.append(
-                replace(one.request, body=body, headers=rest["headers"], path=rest["path"])
-            )
+            requests.append(replace(one.request, **rest | {"body": body}))
         return replace(parse_requests(requests), unmasked=block.unmasked or block)
 
     def _items(self, block: Block, when: RenderTime) -> list[Json]:
@@ -112,13 +109,16 @@ def _tools_by_key(block: Block) -> dict[ToolKey, Tool]:
     return found
 
 
+def _tool_names(block: Block) -> tuple[str, ...]:
+    return tuple(tool.name for tool in block.tools)
+
+
 def _beside_tools(block: Block) -> Json:
     """All else that one request, or one server's listing, holds."""
     if not (request := block.request):
         return {"instructions": block.instructions}
     # Sorted, since the order of a request's own keys reaches no model.
-    keys = sorted(request.body.keys() - {"tools", "toolConfig", "functions"})
-    body = {key: request.body[key] for key in keys}
+    body = without(dict(sorted(request.body.items())), "tools", "toolConfig", "functions")
     return {"body": body, "headers": request.headers, "path": request.path}
 
 

@@ -98,11 +98,16 @@ def moments(stamp: str) -> list[int]:
     return [] if seconds is None else [seconds]
 
 
+def dates_in(text: str) -> list[str]:
+    """The dates that have no time of day, or only their midnight."""
+    stamps = (found[0] for found in timestamps(text))
+    return [stamp for stamp in stamps if re.match(_DATES, stamp) and not _time_of_day(stamp)[0]]
+
+
 def are_a_day_apart(first: str, second: str) -> bool:
-    """Whether they are neighbouring dates in one format, with no time of day but midnight."""
-    if _time_of_day(first)[0] or _time_of_day(second)[0] or not re.fullmatch(shape(first), second):
-        return False
-    return any(abs(a - b) == _DAY for a, b in product(_midnights(first), _midnights(second)))
+    """Whether two dates are neighbours, written in one format."""
+    gaps = {abs(a - b) for a, b in product(_midnights(first), _midnights(second))}
+    return _DAY in gaps and bool(re.fullmatch(shape(first), second))
 
 
 def shift_text(seconds: int) -> str:

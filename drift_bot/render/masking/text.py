@@ -20,21 +20,17 @@ _SMALL_TOKENS = rf"(?:{_TIME_OR_UUID})(?![A-Za-z0-9])|{_NUMBER}|[A-Za-z0-9]+|(?s
 # URL-safe and base64 ids hold punctuation, in other places each time.
 _LARGE_TOKENS = rf"(?:{_TIME_OR_UUID})(?![A-Za-z0-9])|{_NUMBER}(?![\w+/=-])|[\w+/=-]+|(?s:.)"
 _CONTEXT_CHARS = 40
-_MOST_SECONDS_SAMPLING = 3600
 _MOST_TOKENS_DIFFED = 2000
 _SHORTEST_LETTER_ID = 8
 
 # The ways of writing a list, the narrowest first. Each has a pattern for a member, and one for what
 # joins a member to the next.
+_WORD_OR_QUOTE = r"""(?<!\w)'[^'\n]*'|"[^"\n]*"|`[^`\n]*`|[\w-]+(?:\.[\w-]+)*"""
 _LIST_FORMS = (
-    (
-        r"""(?<!\w)'[^'\n]*'|"[^"\n]*"|`[^`\n]*`|[\w-]+(?:\.[\w-]+)*""",
-        r", ?| ?\| ?|/|; | or | and ",
-    ),
+    (_WORD_OR_QUOTE, r", ?| ?\| ?|/|; | or | and "),
     (r"[^\n]+", r"\n"),
-    (r"\w+", r"(?:(?![.:!?]\s).)*"),
-    # Members of several words, or with punctuation of their own.
-    (r"\w+|[^\n\w]", ""),
+    (r"\w+", r"(?:(?![.:!?]\s).)*"),  # the words of one clause
+    (r"\w+|[^\n\w]", ""),  # members of several words, or with punctuation of their own
 )
 _ListKey = tuple[tuple[str, ...], int]
 """A list's sorted members, and how many lists before it have the same ones."""
@@ -61,11 +57,10 @@ class VaryingSpan(NamedTuple):
 
     def find(self, text: str, start: int, when: RenderTime, *, last: bool) -> re.Match[str] | None:
         after = re.escape(self.after) + (r"\Z" if last else "")
-        in_place = re.compile(f"(?:{self.pattern})(?={after})").match(
-            text, start + len(self.before)
-        )
-        if in_place and text.startswith(self.before, start):
-            return in_place
+        in_place = re.compile(f"(?:{self.pattern})(?={after})")
+        found = in_place.match(text, start + len(self.before))
+        if found and text.startswith(self.before, start):
+            return found
         if self.cause == "unknown":
             return None
 
@@ -169,28 +164,28 @@ def _span_for(values: list[str], when: RenderTime) -> VaryingSpan:
     if _all_match(clock.TIMESTAMP, values) and not are_random:
         pattern = "|".join(dict.fromkeys(map(clock.shape, values)))
         moments = [reading[0] for reading in map(clock.moments, values) if reading]
-        # Made-up dates vary too, but by more than the time between two samples.
-        is_clock = (
-            len(moments) == len(values) and max(moments) - min(moments) <= _MOST_SECONDS_SAMPLING
-        )
+        # Made-up dates vary too, but by more than the hour that sampling may take.
+        is_clock = len(moments) == len(values) and max(moments) - min(moments) <= 3600
         return VaryingSpan(pattern, "timestamp", when.distances(values[0]) if is_clock else ())
 
     shortest, longest = min(map(len, values)), max(map(len, values))
     # An id that has always had one length must keep it, or a new prefix would pass for part of it.
     length = f"{longest}" if shortest == longest else f"{max(1, shortest - 2)},{longest + 2}"
-    kinds: list[tuple[str, str, InstabilityCause]] = [
-        (_UUID, _UUID, "random-id"),
-        (_NUMBER, _NUMBER, "random-id"),
-        ("0x[0-9a-f]+", "0x[0-9a-f]+", "random-id"),
-        ("[0-9a-f]+", f"[0-9a-f]{{{length}}}", "random-id"),
-        ("[a-z0-9_]+", f"[a-z0-9]{{{length}}}|[a-z0-9_]{{{longest}}}", "random-id"),
-        (r"[\w+/=-]+", rf"[\w+/=-]{{{length}}}", "random-id"),
-    ]
-    if shortest != longest or longest < _SHORTEST_LETTER_ID:
-        kinds.insert(4, (r"[a-z]+|[A-Z][a-z]*", "[A-Za-z]+", "unknown"))  # a word
-    for seen, pattern, cause in kinds:
+    # What the values look like, and what others of their kind will.
+    ids = {
+        _UUID: _UUID,
+        _NUMBER: _NUMBER,
+        "0x[0-9a-f]+": "0x[0-9a-f]+",
+        "[0-9a-f]+": f"[0-9a-f]{{{length}}}",
+        "[a-z0-9_]+": f"[a-z0-9]{{{length}}}|[a-z0-9_]{{{longest}}}",
+        r"[\w+/=-]+": rf"[\w+/=-]{{{length}}}",
+    }
+    are_words = _all_match(r"[a-z]+|[A-Z][a-z]*", values) and not _all_match("[a-f]+", values)
+    if are_words and (shortest != longest or longest < _SHORTEST_LETTER_ID):
+        return VaryingSpan("[A-Za-z]+", "unknown")
+    for seen, pattern in ids.items():
         if _all_match(seen, values):
-            return VaryingSpan(pattern, cause)
+            return VaryingSpan(pattern, "random-id")
     return VaryingSpan(f"(?s:.{{0,{2 * longest}}}?)", "unknown")
 
 

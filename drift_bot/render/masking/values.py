@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -27,18 +27,19 @@ class Variation(NamedTuple):
     """The types that `rewrite` takes. A value of any other type is left as it is."""
 
 
+ByPointer = dict[str, list[Variation]]
+
+
 def variations(values: Sequence[Json], when: RenderTime, at: str = "") -> Iterator[Variation]:
     """`when` is when the first of `values` was rendered."""
     kinds = {type(value) for value in values}
     if kinds == {dict}:
         yield from _in_objects(values, when, at)
     elif kinds == {list} and len(set(map(len, values))) == 1:
-        orders = {tuple(map(orderless, array)) for array in values} if len(values) > 1 else set()
-        if len(orders) > 1 and len({tuple(sorted(order)) for order in orders}) == 1:
-            yield Variation(
-                at, "set-order", values, lambda one, _: sorted(one, key=orderless), (list,)
-            )
-            values = [sorted(array, key=orderless) for array in values]
+        if len(values) > 1 and _are_shuffled(values):
+            sort = partial(sorted, key=orderless)
+            yield Variation(at, "set-order", values, lambda array, _: sort(array), (list,))
+            values = [sort(array) for array in values]
         for index, items in enumerate(zip(*values, strict=True)):
             yield from variations(items, when, at + pointer(index))
     elif kinds == {str}:
@@ -50,10 +51,7 @@ def variations(values: Sequence[Json], when: RenderTime, at: str = "") -> Iterat
         yield Variation(at, "unknown", values)
 
 
-def masked(
-    found: Mapping[str, list[Variation]], value: Json, when: RenderTime, at: str = ""
-) -> Json:
-    """`found` has the variations by their pointers."""
+def masked(found: ByPointer, value: Json, when: RenderTime, at: str = "") -> Json:
     if not found:
         return value
     for variation in found.get(at, ()):
@@ -73,6 +71,11 @@ def orderless(value: Json) -> bytes:
     if isinstance(value, list):
         return b"[%s]" % b",".join(sorted(map(orderless, value)))
     return compact(value)
+
+
+def _are_shuffled(arrays: Sequence[list[Json]]) -> bool:
+    orders = {tuple(map(orderless, array)) for array in arrays}
+    return len(orders) > 1 and len(set(map(orderless, arrays))) == 1
 
 
 def _in_strings(texts: Sequence[str], when: RenderTime, at: str) -> Iterator[Variation]:

@@ -102,6 +102,7 @@ _LANGCHAIN_OUTPUT = _notes("output", "tool.name", "tool.description")
 _STRANDS_SUB_AGENT = _notes("sub-agent", "tool_name", "_description", "tool_name")
 _STRANDS_OUTPUT = {"StructuredOutputTool.__init__": _notes("output", "tool_name")}
 _ADK_OUTPUT = _notes("output", "name")
+_ADK_TRANSFER = "google.adk.tools.transfer_to_agent_tool"
 
 # By module and function: what to note after each call.
 _WATCHED: dict[str, dict[str, Callable[[_Call], None]]] = {
@@ -161,6 +162,4 @@ def _patch(module: Any) -> None:
 
 
 PATCHES: dict[str, Callable[[Any], None]] = dict.fromkeys(_WATCHED, _patch)
-PATCHES["google.adk.tools.transfer_to_agent_tool"] = lambda _: _note(
-    "transfer", "transfer_to_agent"
-)
+PATCHES[_ADK_TRANSFER] = lambda _: _note("transfer", "transfer_to_agent")

@@ -124,9 +124,7 @@ def _sdk_of(value: object) -> str | None:
     if isinstance(value, type):
         return "pydantic" if _is(value, "pydantic", "BaseModel") else None
     classes = {"anthropic": "FunctionTool", "langchain_core": "BaseTool", "agents": "Tool"}
-    return next(
-        (package for package in classes if _is(type(value), package, classes[package])), None
-    )
+    return next((name for name in classes if _is(type(value), name, classes[name])), None)
 
 
 def _document(value: Any) -> Any:

@@ -5,7 +5,8 @@ import json
 import re
 import shlex
 from collections import Counter
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from drift_bot.block import Request
 from drift_bot.core.errors import Broken, DriftBotError
@@ -20,6 +21,7 @@ from drift_bot.render.script.watch import Keyboard, Stop, Watch
 from drift_bot.render.serve import serving
 
 OR_PARTIAL = "If what came before is all that matters, set `partial = true`."
+_GIVE_ANSWERS = 'If it cannot go on with "ok" for an answer, give it what it needs in `answers`.'
 
 _USER_TURNS = ("Hello, what can you do?", "Thanks. What else?")
 # A command such as `echo hello | python app.py`.
@@ -120,10 +122,7 @@ class Attempt:
         if error := self.error:
             cause = error.output.rpartition("\n")[2].strip()[:200]
             message = f"{after}, {error.message}{f': {cause}' if cause else '.'}"
-            remedy = (
-                'If it cannot go on with "ok" for an answer, give it what it needs in `answers`.'
-            )
-            return Ending("crash", message, f"{remedy} {OR_PARTIAL}", error.output)
+            return Ending("crash", message, f"{_GIVE_ANSWERS} {OR_PARTIAL}", error.output)
         if self.stop == "limit":
             limit = run.target.requests or DEFAULT_REQUESTS
             message = f"The program was stopped at the limit of {_requests(limit)} (`requests`)."
@@ -134,9 +133,8 @@ class Attempt:
         state = "at work" if self.stop == "busy" else "asleep"
         message = f"{after}, the program was {state}, and would not end within {run.timeout:g} s."
         remedy = f"Raise `timeout`, or set `requests` to stop it sooner. {OR_PARTIAL}"
-        return Ending(
-            "busy" if self.stop == "busy" else "stuck", message, remedy, self.output[-2000:]
-        )
+        output = self.output[-2000:]
+        return Ending("busy" if self.stop == "busy" else "stuck", message, remedy, output)
 
     def _answer(self, request: Request, client: str) -> Answer | None:
         self._frames_so_far = self._own_frames()

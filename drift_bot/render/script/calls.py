@@ -144,9 +144,8 @@ class PossibleCalls(msgspec.Struct):
         if re.search(_LOOKS_LIKE_SEARCH, name):
             return list(self._searches(call))
         if _looks_like_handoff(tool):
-            return list(self._branches(tool, call, "handoff")) or [
-                Step(name, "handoff", None, call)
-            ]
+            branches = list(self._branches(tool, call, "handoff"))
+            return branches or [Step(name, "handoff", None, call)]
         variants = [step for step in self._branches(tool, call, "variant") if step.call != call]
         return [Step(name, "plain", None, call), *variants]
 

@@ -180,9 +180,7 @@ class ScriptPlan:
         if agent.is_spared or agent.crash in self._own_errors:
             return []
         several = several and not agent.takes_one_call
-        wanted = (
-            set(self.untried(agent)).difference(turn.played).union(self._leading_to_more(agent))
-        )
+        wanted = (set(self.untried(agent)) - turn.played) | self._leading_to_more(agent)
         # Results that are known are asked for again, so that later turns have them in their
         # history, and since they may be what unlocks a tool.
         if not (wanted or agent.is_finished or turn.played) or not wanted <= set(offered):

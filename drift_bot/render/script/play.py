@@ -5,18 +5,10 @@ import time
 from collections import Counter
 from dataclasses import replace
 
-from drift_bot.block import Block, BlockError, Form, Request, compact, sha256
+from drift_bot import dialects
+from drift_bot.block import Block, BlockError, Form, Request, as_object, compact, sha256
 from drift_bot.block.scripted import has_failed
-from drift_bot.dialects import (
-    ID_PATTERN,
-    MAX_REQUESTS,
-    Answer,
-    Call,
-    has_tools,
-    parse_requests,
-    purpose_of,
-    serial_id,
-)
+from drift_bot.dialects import Answer, Call
 from drift_bot.render.masking import clock
 from drift_bot.render.run import Run
 from drift_bot.render.script import values
@@ -40,8 +32,8 @@ class Play:
         self.booleans = booleans
         self.next_number = first_number
         """Of the next reply. Its ids are made from this."""
-        self.turns: dict[str, Turn] = {}
-        """Our replies, by the serial part of their ids."""
+        self.turns: dict[int, Turn] = {}
+        """Our replies, by their numbers."""
         self.recordings: dict[Agent, Recording] = {}
         self.embeddings: list[Request] = []
         self.heard = 0
@@ -76,13 +68,13 @@ class Play:
     def answer(self, request: Request, client: str) -> Answer | None:
         if self.is_full:
             return None
-        if purpose_of(request) == "embeddings":
+        if dialects.purpose_of(request) == "embeddings":
             self.embeddings.append(request)
             return Answer()
         try:
-            block = parse_requests([without_attachments(request)])
+            block = dialects.parse_requests([without_attachments(request)])
         except BlockError as error:
-            if not has_tools(request.body):
+            if not dialects.has_tools(request.body):
                 return Answer()
             self.unreadable, self.is_full = error, True
             return None
@@ -93,7 +85,7 @@ class Play:
         identity = Identity.of(block, notes.agent_with(system_text(block)))
         held = self._replies_in(block.form)
         self.last_agent = self._sender(block.form, identity, held)
-        turn, is_repeat = self._new_turn(self.last_agent, block, block.form, held)
+        turn, is_repeat = self._new_turn(self.last_agent, block, held)
         possible = PossibleCalls(block, client, notes, run.reaches_nothing, run.target.run_tools)
         offered = self._offered(turn, possible)
         not_before = self._record(turn, held, is_repeat)
@@ -111,7 +103,7 @@ class Play:
         answer = Answer(text, calls, self.next_number, not_before=not_before, rank=rank)
         self.next_number += 1
         turn.call_ids = answer.call_ids
-        self.turns[serial_id(answer.number)] = turn
+        self.turns[answer.number] = turn
         return answer
 
     # Whose request it is.
@@ -119,20 +111,20 @@ class Play:
     def _replies_in(self, form: Form) -> list[Turn]:
         """The replies of ours that a request repeats or refers to, oldest first."""
         text = compact(form.body).decode()
-        serials, quoted = set(re.findall(ID_PATTERN, text)), set()
+        serials, quoted = set(re.findall(dialects.ID_PATTERN, text)), set()
         if self.turns and "call_driftbot" not in text:
             # Some clients drop or replace the ids of calls, and some retell the calls in prose.
             history = compact(form.turns[1:]).decode()
             quoted = set(re.findall(r"[\"'`]([\w.-]+)(?=\\?[\"'`])", history))
         held = []
-        for serial, turn in self.turns.items():
-            if serial in serials or any(step.tool in quoted for step in turn.steps):
+        for number, turn in self.turns.items():
+            if dialects.serial_id(number) in serials or quoted & {step.tool for step in turn.steps}:
                 held.append(turn)
         return held
 
     def _last_open(self) -> Turn | None:
         """An answer that is still held back cannot be why another agent speaks."""
-        sent = (self.turns.get(serial_id(number)) for number in self._run.stand_in.sent[::-1])
+        sent = map(self.turns.get, self._run.stand_in.sent[::-1])
         return next((turn for turn in sent if turn and turn.is_open), None)
 
     def _sender(self, form: Form, identity: Identity, held: list[Turn]) -> Agent:
@@ -148,7 +140,7 @@ class Play:
         if held and form.has_stored_history and not (identity.tools or form.system):
             agent = held[-1].agent  # the provider holds the rest, so nothing need be repeated
         else:
-            agent = self._known_agent(identity, held, after_handoff=bool(expected))
+            agent = self._known_agent(identity, held, handed_off=bool(expected))
         if agent is None:
             agents.append(agent := Agent([identity], identity.name or expected))
         elif identity.tools and identity not in agent.identities:
@@ -165,15 +157,13 @@ class Play:
             leading.handed_over = takes_over or bool(expected and kind == "handoff")
         return agent
 
-    def _known_agent(
-        self, identity: Identity, held: list[Turn], after_handoff: bool
-    ) -> Agent | None:
+    def _known_agent(self, identity: Identity, held: list[Turn], handed_off: bool) -> Agent | None:
         # A block takes its tools from its first request, so they cannot come later.
         agents = [one for one in self._plan.agents[::-1] if one.has_tools or not identity.tools]
         for agent in agents:
             if any(map(identity.equals, agent.identities)):
                 return agent
-        if after_handoff:  # it is a new agent, unless a prompt holds the conversation's state
+        if handed_off:  # it is a new agent, unless a prompt holds the conversation's state
             named = (one for one in agents if one.name and one.name == identity.name)
             return next((one for one in named if one.identities[0].tools == identity.tools), None)
         for turn in held:
@@ -189,10 +179,10 @@ class Play:
                 return agent
         return None
 
-    def _new_turn(
-        self, agent: Agent, block: Block, form: Form, held: list[Turn]
-    ) -> tuple[Turn, bool]:
+    def _new_turn(self, agent: Agent, block: Block, held: list[Turn]) -> tuple[Turn, bool]:
         """The turn, in its conversation and with no reply yet; and whether it was asked before."""
+        form = block.form
+        assert form
         questions = [part for part in form.parts if part.role == "user" and part.kind == "text"]
         asked = [clock.replace_timestamps(part.content["text"], lambda _: "") for part in questions]
         turn = Turn(agent, block, form, len(form.turns), opening="".join(asked[:1]))
@@ -235,7 +225,7 @@ class Play:
 
     def _is_at_limit(self, turn: Turn) -> bool:
         limit = self._run.target.requests or DEFAULT_REQUESTS
-        most_heard = min(_REPEATS_A_REQUEST * limit, MAX_REQUESTS)
+        most_heard = min(_REPEATS_A_REQUEST * limit, dialects.MAX_REQUESTS)
         self._counted += turn.conversation == 0
         self._has_sent_tools |= bool(turn.block.tools)
         if not self._has_sent_tools:
@@ -279,7 +269,8 @@ class Play:
         if not previous:
             is_undivided = several and not (agent.groups or agent.takes_one_call)
             # An agent with one tool should have a turn of several calls too.
-            return steps * 2 if is_undivided and [one.kind for one in steps] == ["plain"] else steps
+            is_lone = len(steps) == 1 and steps[0].kind == "plain"
+            return steps * 2 if is_undivided and is_lone else steps
         if steps or previous.previous or agent.is_finished:
             return steps
         # After a conversation's only turn of calls comes one more, for a history of several steps.
@@ -308,7 +299,7 @@ class Play:
         tool = next(one for one in possible.tools if one.name == endings[0].tool)
         made_up = compact(values.valid_arguments(tool, self.booleans)).decode()
         arguments = values.first_json_in(self._next_answer(agent, made_up, only_json=True))
-        call = Call(tool.name, arguments if isinstance(arguments, dict) else {})
+        call = Call(tool.name, as_object(arguments))
         turn.steps = [replace(endings[0], kind="answer", call=call)]
         return Answer().text
 

@@ -86,9 +86,8 @@ def _scripted(turns: list[Turn], offline: bool) -> tuple[ScriptedCall, ...]:
         for step, call_id in zip(turn.steps, turn.call_ids, strict=True):
             # What a framework says of an answer that we made up is no drift either.
             made_up = step.kind == "invalid" or (step.kind == "answer" and step.made_by_framework)
-            calls.append(
-                ScriptedCall(call_id, step.tool, not made_up, step.call.arguments, offline)
-            )
+            arguments = step.call.arguments
+            calls.append(ScriptedCall(call_id, step.tool, not made_up, arguments, offline))
     return tuple(calls)
 
 

@@ -12,9 +12,7 @@ from drift_bot.dialects import answer_schema
 
 _SEARCHED_CHARS = 4000
 # Such as: with the keys "route" and "reason".
-_NAMED_KEYS = (
-    r"(?i)\b(?:keys?|fields?|propert(?:y|ies))\b:? ((?:[\"'`]?\w+[\"'`]?(?:,? and |, )?)+)"
-)
+_NAMED_KEYS = r"""(?i)\b(?:keys?|fields?|propert(?:y|ies))\b:? ((["'`]?\w+["'`]?(,? and |, )?)+)"""
 
 
 def valid_arguments(tool: Tool, booleans: bool = True) -> dict[str, Json] | None:

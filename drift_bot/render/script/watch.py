@@ -168,6 +168,6 @@ class Watch:
         if seconds >= patience and idle.only_polls():
             return "idle"
         may_only_listen = seconds >= (patience if heard else _LISTENER_SECONDS) and not self._server
-        return (
-            "idle" if may_only_listen and idle.is_listening() and not idle.is_sleeping() else None
-        )
+        if may_only_listen and idle.is_listening() and not idle.is_sleeping():
+            return "idle"
+        return None

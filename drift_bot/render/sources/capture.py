@@ -117,9 +117,7 @@ class _Capture:
         overall += gaps.of_run_tools(plan, run)
         overall += [f"The agent `{label}` sent no request in this target." for label in unreached]
         if fails_on:
-            overall.append(
-                "The program failed when it was run again on the files that it had left."
-            )
+            overall += ["The program failed when it was run again on the files that it had left."]
         if any(attempt.wanted_more_input for attempt in settled):
             overall.append("The program asked for more input than it was given.")
 

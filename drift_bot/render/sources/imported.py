@@ -25,7 +25,7 @@ def read(program: Program) -> Results:
         while line := child.read_line():
             outcome, _, detail = line.decode(errors="replace").strip().partition(" ")
             if outcome == notes.WRITTEN:
-                return {"": run.read_out_file(child.output)}
+                return {"": run.written_json(child.output)}
             if outcome == notes.SERVING:
                 return {"": mcp.read_stdio(run, child)}
             if outcome == notes.UNSUPPORTED:
@@ -67,7 +67,5 @@ def _unsupported(source: str, kind: str) -> InputError:
             " Or, for @ai-sdk/anthropic, @ai-sdk/openai or @ai-sdk/google, say which sends it: "
             'model = "PROVIDER:MODEL" in the target.'
         )
-    problem = (
-        f'import = "{source}" gives an object ({kind}) that does not show what is sent for it.'
-    )
-    return InputError(f"{problem} {remedy}")
+    problem = f"gives an object ({kind}) that does not show what is sent for it"
+    return InputError(f'import = "{source}" {problem}. {remedy}')

@@ -3,16 +3,16 @@
 It reads the replies raw, since a typed client would serialise them anew, in its own way.
 """
 
+import contextlib
 import itertools
 import json
 import re
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-from drift_bot.block import Json, compact, value_at
+from drift_bot.block import Json, as_object, compact, value_at
 from drift_bot.core import parse
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.process import Child, Finished
@@ -21,6 +21,9 @@ from drift_bot.render.idle import IdleTimer
 from drift_bot.render.program import Program
 from drift_bot.render.run import Result, Results, Run
 from drift_bot.render.serve import serving
+
+if TYPE_CHECKING:
+    from drift_bot.render.sources.mcp_http import Http
 
 Message = dict[str, Json]
 Until = Callable[[], bool] | None
@@ -60,13 +63,10 @@ def read_stdio(run: Run, child: Child) -> Result:
 def read_url(run: Run, url: str, headers: Mapping[str, str], server: Child | None) -> Result:
     from drift_bot.render.sources.mcp_http import Http  # the HTTP client is slow to import
 
-    transport = Http(run, url, headers)
-    try:
+    with contextlib.closing(Http(run, url, headers)) as transport:
         if transport.is_remote:
             return _Session(run, transport, None).list_tools()._replace(remote=url)
         return _Session(run, transport, server).list_tools()
-    finally:
-        transport.close()
 
 
 def is_reply(message: Message, request: Message) -> bool:
@@ -77,29 +77,21 @@ def is_reply(message: Message, request: Message) -> bool:
     return str(message.get("id")) == str(request["id"]) or (unread and request["id"] == _FIRST_ID)
 
 
-class _Transport(Protocol):
-    can_announce: bool
-    """Whether the server has a way to tell this client of a change."""
-
-    def send(self, message: Message) -> None: ...
-
-    def receive(self, request: Message, until: Until = None) -> Message | None:
-        """The next message, or None once `until()` is true. Errors name our last `request`."""
-
-
 class _Stdio:
     """MCP on a child's standard input and output, among whatever else it prints there."""
 
     can_announce = True
+    """Whether the server has a way to tell this client of a change."""
 
     def __init__(self, run: Run, child: Child) -> None:
         self._run, self._child = run, child
-        self._unread: deque[Message] = deque()
+        self._unread: list[Message] = []
 
     def send(self, message: Message) -> None:
         self._child.send(compact(message) + b"\n")
 
     def receive(self, request: Message, until: Until = None) -> Message | None:
+        """The next message, or None once `until()` is true. Errors name our last `request`."""
         printed = b""
         while not self._unread:
             try:
@@ -114,7 +106,7 @@ class _Stdio:
                 raise self._run.ended(finished, f"before it answered {request['method']}")
             printed = (printed + line)[-1000:]
             self._take_messages(line.decode(errors="replace"), request["id"])
-        return self._unread.popleft()
+        return self._unread.pop(0)
 
     def _take_messages(self, line: str, awaited: int) -> None:
         """A line may begin or end with something that the server printed."""
@@ -140,12 +132,12 @@ class _Refusal(Exception):
 
     def __init__(self, method: str, error: Json) -> None:
         super().__init__(f"{method} with the error {compact(error).decode()[:500]}")
-        supported = value_at(error, "data", "supported")
-        self.supported = supported if isinstance(supported, list) else []
+        self.supported = str(value_at(error, "data", "supported"))
+        """Names the revisions that the server speaks, if it has said which."""
 
 
 class _Session:
-    def __init__(self, run: Run, transport: _Transport, server: Child | None) -> None:
+    def __init__(self, run: Run, transport: "_Stdio | Http", server: Child | None) -> None:
         """`server` is the server's process, unless it is remote."""
         self._run, self._transport, self._server = run, transport, server
         self._ids = itertools.count(_FIRST_ID)
@@ -208,7 +200,7 @@ class _Session:
             announced = False
             try:
                 listen = partial(self._transport.receive, self._last_request, idle.is_over)
-                while not self._announced and (message := listen()):
+                while not self._announced and (message := listen()) is not None:
                     self._handle(message)
                     idle.threads = []
                 announced, self._announced = self._announced, False
@@ -262,8 +254,7 @@ class _Session:
                 self._handle(message)
         if message.get("error") is not None:
             raise _Refusal(method, message["error"])
-        result = message.get("result")
-        return result if isinstance(result, dict) else {}
+        return as_object(message.get("result"))
 
     def _handle(self, message: Message) -> None:
         """Take in what is not a reply. A server may wait for our answer before it gives its own."""

@@ -2,7 +2,8 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from drift_bot.core import files, limits, secrets
 from drift_bot.core.config.load import suggest

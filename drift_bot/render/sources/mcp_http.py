@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from urllib.parse import quote, urljoin, urlsplit
 
-from drift_bot.block import Json, compact, value_at
+from drift_bot.block import Json, compact, objects, value_at, without
 from drift_bot.core import limits, parse
 from drift_bot.core.addresses import LOOPBACK
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
@@ -23,19 +23,14 @@ from drift_bot.core.process import raise_if_interrupted
 from drift_bot.core.secrets import HIDDEN, SHORTEST_SECRET
 from drift_bot.render import serve
 from drift_bot.render.run import Run
-from drift_bot.render.sources.mcp import (
-    HANDSHAKE_VERSIONS,
-    STATELESS_VERSION,
-    Message,
-    Until,
-    is_reply,
-)
+from drift_bot.render.sources import mcp
+from drift_bot.render.sources.mcp import Message
 
 # A pull request can edit the config, so the config cannot ask for the job's own credentials.
 _NEVER_SENT = re.compile(r"GITHUB_TOKEN|GH_(ENTERPRISE_)?TOKEN|ACTIONS_.*|INPUT_.*|DRIFT_BOT_.*")
 _CONNECTION_ERRORS = (OSError, HTTPException, ValueError)
+_VERSION_HEADER = "MCP-Protocol-Version"
 _MOST_REDIRECTS = 3
-_GOODBYE_SECONDS = 2
 _POLL_SECONDS = 0.02
 _ADVICE = {
     401: "Check the target's headers.",
@@ -70,11 +65,11 @@ class Http:
         self._is_closed = True
         if self.is_remote and self.can_announce:
             with contextlib.suppress(*_CONNECTION_ERRORS):
-                self._open("DELETE", timeout=_GOODBYE_SECONDS).close()
+                self._open("DELETE", None, timeout=2).close()
 
     def send(self, message: Message) -> None:
         if message.get("method") == "server/discover":
-            self._headers["MCP-Protocol-Version"] = STATELESS_VERSION
+            self._headers[_VERSION_HEADER] = mcp.STATELESS_VERSION
         exchange = threading.Thread(target=self._post, args=(message,), daemon=True)
         exchange.start()
         if message.get("method") == "notifications/initialized":
@@ -85,7 +80,7 @@ class Http:
             if self.can_announce:
                 threading.Thread(target=self._listen, daemon=True).start()
 
-    def receive(self, request: Message, until: Until = None) -> Message | None:
+    def receive(self, request: Message, until: mcp.Until = None) -> Message | None:
         while not (until and until()):
             self._require_time(request)
             with contextlib.suppress(queue.Empty):
@@ -103,7 +98,7 @@ class Http:
 
     def _post(self, message: Message) -> None:
         try:
-            with self._open("POST", message) as response:
+            with self._open("POST", message, self._run.timeout) as response:
                 if "id" in message and "method" in message:
                     self._read_reply(response, message)
         except TimeoutError:
@@ -116,22 +111,19 @@ class Http:
 
     def _listen(self) -> None:
         """Read the stream on which a server speaks unasked. It need not offer one."""
-        with contextlib.suppress(*_CONNECTION_ERRORS, DriftBotError), self._open("GET") as response:
-            for data in self._events(response):
-                for message in self._messages(data):
-                    self._inbox.put(message)
+        with contextlib.suppress(*_CONNECTION_ERRORS, DriftBotError):
+            for message in self._messages(self._open("GET", None, self._run.timeout)):
+                self._inbox.put(message)
 
-    def _open(self, method: str, message: Message | None = None, timeout: int = 0) -> HTTPResponse:
+    def _open(self, method: str, message: Message | None, timeout: float) -> HTTPResponse:
         headers, body = dict(self._headers), None
         if message:
             headers["Content-Type"], body = "application/json", compact(message)
-            if headers.get("MCP-Protocol-Version") == STATELESS_VERSION:
+            if headers.get(_VERSION_HEADER) == mcp.STATELESS_VERSION:
                 headers["Mcp-Method"] = message.get("method", "")
         for redirects_left in range(_MOST_REDIRECTS, -1, -1):
             request = urllib.request.Request(self._url, body, headers, method=method)
-            response: HTTPResponse = self._opener.open(
-                request, timeout=timeout or self._run.timeout
-            )
+            response: HTTPResponse = self._opener.open(request, timeout=timeout)
             # Frameworks redirect /mcp to /mcp/. Another host must not be sent the headers.
             moved = urljoin(self._url, response.headers.get("Location", ""))
             is_same_origin = urlsplit(moved)[:2] == urlsplit(self._url)[:2]
@@ -145,25 +137,22 @@ class Http:
         if response.status >= 300:
             self._inbox.put(self._refusal(response, request))
             return
+        for message in self._messages(response):
+            is_answer = mcp.is_reply(message, request)
+            if is_answer and request["method"] == "initialize" and "result" in message:
+                version = value_at(message, "result", "protocolVersion")
+                self._headers[_VERSION_HEADER] = str(version or mcp.HANDSHAKE_VERSIONS[0])
+                if session := response.headers.get("Mcp-Session-Id"):
+                    self._headers["Mcp-Session-Id"], self.can_announce = session, True
+            self._inbox.put(message)
+            if is_answer:
+                return
         kind = response.headers.get_content_type()
-        for data in (
-            self._events(response) if kind == "text/event-stream" else [self._body(response)]
-        ):
-            for message in self._messages(data):
-                is_answer = is_reply(message, request)
-                if is_answer and request["method"] == "initialize" and "result" in message:
-                    version = value_at(message, "result", "protocolVersion")
-                    self._headers["MCP-Protocol-Version"] = str(version or HANDSHAKE_VERSIONS[0])
-                    if session := response.headers.get("Mcp-Session-Id"):
-                        self._headers["Mcp-Session-Id"], self.can_announce = session, True
-                self._inbox.put(message)
-                if is_answer:
-                    return
         raise self._failure(f"answered {request['method']} with {kind} that holds no reply")
 
     def _refusal(self, response: HTTPResponse, request: Message) -> Message | DriftBotError:
-        body = self._body(response)
-        errors = [message["error"] for message in self._messages(body) if "error" in message]
+        body = response.read(limits.CONFIG_BYTES)
+        errors = [message["error"] for message in self._parse(body) if "error" in message]
         if response.status == 400 and errors:  # that is how a server asks for another revision
             return {"id": request["id"], "error": errors[0] or {}}
         advice = _ADVICE.get(response.status, "")
@@ -179,36 +168,33 @@ class Http:
         kind = Undetermined if self.is_remote else Broken
         return kind(f"`{self._run.source}` {self._without_secrets(problem)}")
 
-    def _body(self, response: HTTPResponse) -> bytes:
-        body = response.read(limits.JSON_FILE_BYTES + 1)
-        if len(body) > limits.JSON_FILE_BYTES:
-            raise self._run.too_large()
-        return body
+    def _messages(self, response: HTTPResponse) -> Iterator[Message]:
+        """In JSON, or in events: https://html.spec.whatwg.org/multipage/server-sent-events.html"""
+        is_stream = response.headers.get_content_type() == "text/event-stream"
+        room, data = limits.JSON_FILE_BYTES, bytearray()
+        with response:
+            while not self._is_closed and (chunk := response.readline(room + 1)):
+                if (room := room - len(chunk)) < 0:
+                    raise self._run.too_large()
+                if not is_stream:
+                    data += chunk
+                    continue
+                for line in chunk.removeprefix(b"\xef\xbb\xbf").splitlines():
+                    if line.startswith(b"data:"):
+                        data += line.removeprefix(b"data:") + b"\n"
+                    elif not line:
+                        yield from self._parse(bytes(data))
+                        data.clear()
+        yield from self._parse(bytes(data))
 
-    def _events(self, response: HTTPResponse) -> Iterator[bytes]:
-        """The data of each event: https://html.spec.whatwg.org/multipage/server-sent-events.html"""
-        room = limits.JSON_FILE_BYTES
-        data: list[bytes] = []
-        while not self._is_closed and (chunk := response.readline(room + 1)):
-            if (room := room - len(chunk)) < 0:
-                raise self._run.too_large()
-            for line in chunk.removeprefix(b"\xef\xbb\xbf").splitlines():
-                if line.startswith(b"data:"):
-                    data.append(line.removeprefix(b"data:"))
-                elif not line:
-                    yield b"\n".join(data)
-                    data = []
-        yield b"\n".join(data)
-
-    def _messages(self, data: bytes) -> list[Message]:
+    def _parse(self, data: bytes) -> list[Message]:
         try:
             document = self._without_secrets(parse.json(data))
         except parse.TooDeep:
             raise
         except parse.Malformed:
             return []  # an event that only keeps the stream alive, or an error page
-        batch = document if isinstance(document, list) else [document]
-        return [message for message in batch if isinstance(message, dict) and message]
+        return objects(document if isinstance(document, list) else [document])
 
     def _without_secrets(self, value: Json) -> Json:
         """A server may quote a header back, in an error or even in a description."""
@@ -249,10 +235,8 @@ def _variables(run: Run, text: str, is_remote: bool) -> Mapping[str, str]:
     """Those that may fill `text`. A server that `serve` started gets none of the job's."""
     variables = run.env
     if is_remote:
-        variables = {
-            name: os.environ[name] for name in os.environ if not _NEVER_SENT.fullmatch(name)
-        }
-        variables |= run.target.env
+        never_sent = filter(_NEVER_SENT.fullmatch, os.environ)
+        variables = without(dict(os.environ), *never_sent) | run.target.env
     for name in variables_in(text):
         if not variables.get(name):
             why = "is not set" if is_remote else "is not in the target's env"
