@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from drift_bot.core.process import Child
-from drift_bot.render.idle import IdleTimer, threads_of
+from drift_bot.render.idle import IdleTimer
 from tests.support.optional import need_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what threads do")
@@ -16,16 +16,22 @@ A_DAY = 86_400
 EVENT_LOOP = "import select, socket; pair = socket.socketpair(); loop = select.epoll()"
 
 
-def stays_asleep(folder, *command, seconds=3600):
-    """The command prints a line just before it goes to sleep."""
+def stays_asleep(folder, *command):
+    """Whether an hour's wait for it ends at once. It prints a line just before it goes to sleep."""
     with Child(command, cwd=folder, env=os.environ, timeout=120, stdin=True) as child:
         assert child.read_line(), child.output
-        while True:
-            child.wait(until=IdleTimer(0.02, child).is_over)
-            threads = threads_of(child.pids())
-            found = stay_asleep(threads, seconds, socket.socket)
-            if threads == threads_of(child.pids()) and not any(one.is_busy for one in threads):
-                return found
+        hour, looks = IdleTimer(3600, child), []
+
+        def has_been_seen_asleep():
+            earlier = hour.threads
+            if hour.is_over():
+                return True
+            if hour.threads is not earlier:
+                looks.append(hour.threads)
+            return len(looks) > 2 and looks[-1] == looks[-2] == looks[-3] and hour.idle_seconds
+
+        child.wait(until=has_been_seen_asleep)
+        return hour.is_over()
 
 
 @pytest.mark.parametrize(
@@ -62,5 +68,6 @@ def test_a_node_program(tmp_path, timer, expected):
     assert stays_asleep(tmp_path, *node, "-e", source) == expected
 
 
-def test_no_threads_prove_nothing():
-    assert not stay_asleep([], 1, socket.socket)
+def test_with_no_program_to_look_at_the_time_must_pass():
+    hour = IdleTimer(3600, None)
+    assert not any(hour.is_over() for _ in range(100))

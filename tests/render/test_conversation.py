@@ -16,6 +16,17 @@ from tests.support.optional import need_program
 TOOLS = "".join(f"def {name}(city): return '{name} ' + city\n" for name in "abcd")
 WHOLE = "weather+? weather ."
 
+NO_RESULTS = "The program sends no tool's result back to this agent, so none was compared."
+THREAD_FAILS = "import threading; threading.Thread(target=lambda: 1 / 0).start()"
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    """These count only time in which the program is idle, so a busy machine does not matter."""
+    monkeypatch.setattr(watch, "_INPUT_SECONDS", 0.1)
+    monkeypatch.setattr(watch, "_SERVER_SECONDS", 0.1)
+    monkeypatch.setattr(watch, "_UNWATCHED_SECONDS", 0.02)
+
 
 def test_every_tool_is_called_in_one_turn_and_one_of_them_again(tmp_path):
     samples = converse(tmp_path, f"{TOOLS}agent(c, a, b)\n{SECOND_AGENT}")
@@ -62,7 +73,7 @@ def test_a_run_that_is_not_sealed_off_gets_only_the_calls_that_the_user_named(
     ],
 )
 def test_a_tool_that_stops_the_program_hides_nothing_else(tmp_path, monkeypatch, body, what):
-    monkeypatch.setattr(watch, "_TOOL_SECONDS", 0.3)
+    monkeypatch.setattr(watch, "_TOOL_SECONDS", 0.1)
     samples = converse(tmp_path, f"{TOOLS}def b(city): {body}\nagent(a, b, c, d)\n{SECOND_AGENT}")
     assert gaps(samples) == [f"No result of `b` was compared: the program {what}."]
     assert all(f"{name} example" in samples[""].document for name in "acd")
@@ -79,6 +90,7 @@ def test_a_crash_that_no_call_causes_is_not_laid_on_the_tools(tmp_path):
 
 def test_what_a_tool_says_when_it_has_no_network_is_not_drift(tmp_path):
     script = """
+import urllib.request
 def weather(city):
     try: urllib.request.urlopen("https://weather.invalid/")
     except OSError as error: return f"No weather ({error%s})"
@@ -131,9 +143,7 @@ if ask([], tools=list("abcdefgh"))[-1]["type"] == "text":
 """
     samples = converse(tmp_path, script)
     assert replies(samples) == {"": ".", "write-the-reply": "send+? send ."}
-    assert gaps(samples) == [
-        "The program sends no tool's result back to this agent, so none was compared."
-    ]
+    assert gaps(samples) == [NO_RESULTS]
 
 
 def test_a_loop_that_answers_only_the_first_call_gets_the_rest_one_by_one(tmp_path):
@@ -222,6 +232,32 @@ def test_a_trace_that_the_program_got_past_is_no_crash(tmp_path):
     assert converse(tmp_path, script)[""].course.ending is None
 
 
+@pytest.mark.parametrize(
+    ("ending", "kind"),
+    [
+        ("import logging; logging.warning('slow', stack_info=True)", None),
+        ("class Client:\n def __del__(self): 1 / 0\nClient()", None),
+        # One harmless stack does not excuse another.
+        ("import atexit; atexit.register(lambda: 1 / 0)\n" + THREAD_FAILS, "crash"),
+    ],
+)
+def test_a_stack_that_skipped_none_of_the_programs_work_is_no_crash(tmp_path, ending, kind):
+    found = converse(tmp_path, f"loop(tools=[])\n{ending}")[""].course.ending
+    assert (found and found.kind) == kind
+
+
+def test_nor_are_those_of_nodes_warnings(tmp_path):
+    need_program("node")
+    script = """
+const body = JSON.stringify({ model: "m", messages: [{ role: "user", content: "hi" }] });
+await fetch("https://api.anthropic.com/v1/messages", { method: "POST", body });
+console.trace("done");
+process.emitWarning("old", "DeprecationWarning");
+"""
+    found = render_all(tmp_path, "capture", "node --trace-warnings app.mjs", {"app.mjs": script})
+    assert found.samples[""].course.ending is None
+
+
 def test_a_pipeline_is_told_to_go_on_while_each_line_leads_to_a_new_agent(tmp_path):
     script = "for step in ('plan', 'draft', 'send'): loop(system=step, tools=[], question=input())"
     assert list(converse(tmp_path, script)) == ["", "draft", "send"]
@@ -267,14 +303,13 @@ def test_requests_without_tools_do_not_use_up_the_room_for_the_first_with_them(t
     assert replies(converse(tmp_path, script, requests=1)) == {"": ".", "route": ". . ."}
 
 
-def test_a_sleep_is_waited_for_and_an_idle_worker_has_ended_normally(tmp_path, monkeypatch):
+def test_a_sleep_is_waited_for_and_an_idle_worker_has_ended_normally(tmp_path):
     """The work is done where it is hardest to see: in a thread of a child with no environment."""
-    monkeypatch.setattr(watch, "_INPUT_SECONDS", 0.1)
     script = f"""
 import queue, subprocess, sys, time
 loop()
-time.sleep(0.5)
-work = "import threading, time\\ndef spin():\\n while time.process_time() < 0.3: pass\\n"
+time.sleep(0.25)
+work = "import threading, time\\ndef spin():\\n while time.process_time() < 0.15: pass\\n"
 subprocess.run([sys.executable, "-c", work + "threading.Thread(target=spin).start()"], env={{}})
 {SECOND_AGENT}
 queue.Queue().get()
@@ -284,8 +319,8 @@ queue.Queue().get()
 
 
 def test_a_worker_that_polls_has_ended_normally(tmp_path, monkeypatch):
-    monkeypatch.setattr(watch, "_POLLING_SECONDS", 1)
-    samples = converse(tmp_path, "import time\nloop()\nwhile True: time.sleep(0.1)")
+    monkeypatch.setattr(watch, "_POLLING_SECONDS", 0.6)
+    samples = converse(tmp_path, "import time\nloop()\nwhile True: time.sleep(0.03)")
     assert (replies(samples), samples[""].course.ending) == ({"": WHOLE}, None)
 
 
@@ -295,7 +330,7 @@ def test_a_sleep_that_outlasts_the_time_limit_is_no_evidence(tmp_path):
 
 
 def test_a_listener_that_sends_nothing_is_soon_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(watch, "_LISTENER_SECONDS", 0.3)
+    monkeypatch.setattr(watch, "_LISTENER_SECONDS", 0.1)
     script = "import http.server as s\ns.HTTPServer(('127.0.0.1', 0), None).serve_forever()"
     with pytest.raises(Undetermined, match="waited for a connection or for input"):
         converse(tmp_path, script)
@@ -327,7 +362,7 @@ def test_a_program_that_reads_its_input_gets_two_turns(tmp_path, script, command
 
 def test_nodes_readline_gets_each_line_when_it_asks(tmp_path, monkeypatch):
     need_program("node")
-    monkeypatch.setattr(watch, "_INPUT_SECONDS", 0.4)
+    monkeypatch.setattr(watch, "_INPUT_SECONDS", 0.2)
     script = """
 import { createInterface } from "node:readline/promises";
 const terminal = createInterface({ input: process.stdin });
@@ -373,10 +408,26 @@ class Chat(http.server.BaseHTTPRequestHandler):
         loop(turns=turns, system="You serve 127.0.0.1:" + os.environ["PORT"])
 http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Chat).serve_forever()
 """
-    client = "python -c \"import urllib.request as u; u.urlopen('http://127.0.0.1:$PORT/')\""
+    client = f"{need_program('curl')} -so /dev/null 127.0.0.1:$PORT"
     samples = converse(tmp_path, script, client, serve="python app.py")
     assert replies(samples) == {"": f"{WHOLE} ."}
     assert samples[""].block().form.system == ["You serve 127.0.0.1:<port>"]
+
+
+def test_a_gateway_that_passes_our_calls_on_is_not_waited_for_like_a_tool(tmp_path, monkeypatch):
+    monkeypatch.setattr(watch, "_TOOL_SECONDS", 3600)
+    script = """
+import select, socket
+server = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
+while True:
+    if select.select([server], [], [], 0.5)[0]:  # a timer, as most servers have
+        with server.accept()[0] as client:
+            if client.recv(999):
+                client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + json.dumps(ask([])).encode())
+"""
+    client = f"{need_program('curl')} -so /dev/null 127.0.0.1:$PORT"
+    samples = converse(tmp_path, script, client, serve="python app.py", timeout=30)
+    assert (samples[""].course.ending, gaps(samples)) == (None, [NO_RESULTS])
 
 
 def test_a_guardrail_gets_the_boolean_that_lets_the_program_go_on(tmp_path):
@@ -421,6 +472,7 @@ def test_a_large_image_is_compared_by_its_digest(tmp_path):
 
 def test_embeddings_are_recorded_beside_the_agents(tmp_path):
     script = """
+import urllib.request
 body = json.dumps({"model": "small", "input": "hi"}).encode()
 urllib.request.urlopen("https://api.openai.com/v1/embeddings", body)
 loop()

@@ -98,3 +98,8 @@ def test_the_last_line_of_a_failure_is_its_cause(tmp_path, source, last_line):
 def test_any_other_object_points_to_capture(tmp_path, source):
     with pytest.raises(InputError, match='capture = "COMMAND"'):
         load(tmp_path, source)
+
+
+def test_an_mcp_servers_own_tools_point_to_the_server(tmp_path):
+    with pytest.raises(InputError, match=r"\(mcp\.types\.Tool\).*Name the server object itself"):
+        load(tmp_path, "it = [type('Tool', (), {'__module__': 'mcp.types'})()]")

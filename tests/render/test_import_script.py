@@ -6,7 +6,7 @@ import pytest
 
 from drift_bot.core.errors import Broken, InputError
 from drift_bot.render.environment import PROBE
-from tests.render.trees import TOOL, render
+from tests.render.trees import TOOL, render, render_all
 from tests.support.optional import need_program
 
 TYPESCRIPT_HOOKS = (PROBE / "typescript.mjs").as_uri()
@@ -20,18 +20,23 @@ export const order = {
 };
 """
 TOOL_SET = """
-import { tool, type ToolSet } from "ai";
+import { tool } from "ai";
 import { z } from "zod";
-import { order } from "@/shapes";
-export const tools: ToolSet = {
-  order: tool({ description: "Order.", inputSchema: z.object(order), execute: async () => "" }),
+const inputSchema = z.object({
+  item: z.string().describe("Any café item"),
+  size: z.enum(["small", "large"]).optional(),
+  count: z.number().int().min(1).default(1),
+});
+export const tools = {
+  order: tool({ description: "Order.", inputSchema, execute: async () => "" }),
 };
 """
 SERVER = """
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { order } from "./shapes.js";
+import { Size } from "@/shapes";
 export function makeServer(): McpServer {
-  const server = new McpServer({ name: "shop", version: "1" }, { instructions: "Be brief." });
+  const server = new McpServer({ name: Size.Small, version: "1" }, { instructions: "Be brief." });
   server.registerTool("order", { inputSchema: order }, async () => ({ content: [] }));
   return server;
 }
@@ -39,7 +44,7 @@ export function makeServer(): McpServer {
 # Programs run the same TypeScript through the probe's own hooks.
 HOOKS = """
 import { register } from "node:module";
-register(process.env.HOOKS, { data: process.cwd() + "/src/tools.ts" });
+register(process.env.HOOKS, { data: process.cwd() + "/src/server.ts" });
 """
 
 
@@ -89,36 +94,40 @@ def shop(tmp_path, node_modules):
             "package.json": json.dumps({"type": "module", "dependencies": dependencies}),
             "tsconfig.json": '{"compilerOptions": {"paths": {"@/*": ["./src/*"]}, }}',
             "src/shapes.ts": SHAPES,
-            "src/tools.ts": TOOL_SET,
+            "src/tools.js": TOOL_SET,
             "src/server.ts": SERVER,
-            "main.mjs": HOOKS + program,
+            "main.mjs": program,
         }
-        return render(tmp_path, source, value, files, env={"HOOKS": TYPESCRIPT_HOOKS}, **keys)
+        return render_all(
+            tmp_path, source, value, files, env={"HOOKS": TYPESCRIPT_HOOKS}, **keys
+        ).samples
 
     return render_shop
 
 
 @pytest.mark.registry
-@pytest.mark.parametrize(
-    "model", ["anthropic:claude-sonnet-4-6", "openai:gpt-5", "google:gemini-2.5-flash"]
-)
-def test_an_ai_sdk_tool_set_is_what_its_provider_sends(shop, model):
-    provider, _, name = model.partition(":")
+def test_an_ai_sdk_tool_set_is_what_its_provider_sends(shop):
+    models = {"anthropic": "claude-sonnet-4-6", "openai": "gpt-5", "google": "gemini-2.5-flash"}
     program = f"""
-const {{ tools }} = await import("./src/tools.ts");
-const {{ {provider} }} = await import("@ai-sdk/{provider}");
-await (await import("ai")).generateText({{ model: {provider}("{name}"), tools, prompt: "hi" }});
+import {{ generateText }} from "ai";
+import {{ tools }} from "./src/tools.js";
+for (const [name, model] of Object.entries({json.dumps(models)})) {{
+  const provider = (await import(`@ai-sdk/${{name}}`))[name];
+  await generateText({{ model: provider(model), system: name, tools, prompt: "hi", stopWhen: () => false }});
+}}
 """
-    sent = shop("capture", "node main.mjs", program, requests=1).block()
-    keys = {} if provider == "anthropic" else {"providers": ["openai", "google"], "model": model}
-    assert shop("import", "src/tools.ts:tools", **keys).block().data == sent.data
-    assert "café".encode() in sent.data
+    sent = shop("capture", "node main.mjs", program).values()
+    for (provider, model), sample in zip(models.items(), sent, strict=True):
+        keys = {"providers": ["openai", "google"], "model": f"{provider}:{model}"}
+        imported = shop("import", "src/tools.js:tools", **({} if provider == "anthropic" else keys))
+        assert imported[""].block().data == sample.block().data
+        assert "café".encode() in sample.block().data
 
 
 @pytest.mark.registry
 def test_a_tool_set_is_refused_where_two_providers_could_send_it(shop):
     with pytest.raises(InputError, match='model = "PROVIDER:MODEL"'):
-        shop("import", "src/tools.ts:tools", providers=["openai", "google"])
+        shop("import", "src/tools.js:tools", providers=["openai", "google"])
 
 
 @pytest.mark.registry
@@ -127,17 +136,20 @@ def test_a_tool_set_that_holds_no_function(shop):
 import { jsonSchema, tool } from "ai";
 export const tools = { ping: tool({ inputSchema: jsonSchema({ type: "object" }) }) };
 """
-    assert [tool.name for tool in shop("import", "main.mjs:tools", program).block().tools] == [
+    assert [tool.name for tool in shop("import", "main.mjs:tools", program)[""].block().tools] == [
         "ping"
     ]
 
 
 @pytest.mark.registry
 def test_a_server_object_lists_what_it_lists_on_stdio(shop):
-    program = """
+    program = (
+        HOOKS
+        + """
 const { StdioServerTransport } = await import("@modelcontextprotocol/sdk/server/stdio.js");
 await (await import("./src/server.ts")).makeServer().connect(new StdioServerTransport());
 """
-    imported = shop("import", "src/server.ts:makeServer")
-    assert imported.document == shop("mcp", "node main.mjs", program).document
+    )
+    imported = shop("import", "src/server.ts:makeServer")[""]
+    assert imported.document == shop("mcp", "node main.mjs", program)[""].document
     assert imported.block().instructions == "Be brief."

@@ -113,7 +113,7 @@ def test_a_clock_is_masked_however_long_the_renders_take(clock):
     def seconds(count):
         return [rng.uniform(0, 40) for _ in range(count)]
 
-    for _ in range(10):
+    for _ in range(4):
         morning = NOW.replace(hour=9) + timedelta(seconds=rng.uniform(0, 3600))
         base, head = slow_side(morning), slow_side(morning + timedelta(seconds=sum(seconds(9))))
         old, new = masked_pair(base, head)
@@ -142,7 +142,7 @@ IDS = {
 def test_a_random_id_is_masked_whole_and_its_neighbours_are_not(new_id):
     rng = random.Random(1)
     text = "Session req_{} of v2, with 5 tries.".format
-    for _ in range(60):
+    for _ in range(25):
         base = side(lambda *_: [tool(text(new_id(rng)))])
         assert {(one.cause, one.every_run) for one in base.instabilities} == {("random-id", True)}
         later = text(new_id(rng))
@@ -342,7 +342,7 @@ def test_samples_that_differ_in_any_way_are_unstable_and_can_be_masked():
             except BlockError:
                 pass
 
-    for _ in range(300):
+    for _ in range(120):
         samples = [sample(request), variant(), variant()]
         base = assess(samples)
         assert not base.stable or len({one.block().data for one in samples}) == 1

@@ -1,20 +1,27 @@
+import io
 import json
 import random
 import sys
 
 import pytest
 
+from drift_bot.block import BlockError
 from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.core.process import Finished
+from drift_bot.dialects import parse_block
 from drift_bot.render import idle
+from drift_bot.render.program import Program
 from drift_bot.render.sources import mcp
 from tests.render.fuzz import mutated
-from tests.render.trees import program, render
+from tests.render.trees import make_tree, program, render, target
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what threads do")
 
 
 def sample(root, mode):
-    return render(root, "mcp", f"python scripted_server.py {mode}", program("scripted_server.py"))
+    return render(
+        root, "mcp", f"python -S scripted_server.py {mode}", program("scripted_server.py")
+    )
 
 
 def names(root, mode):
@@ -103,7 +110,7 @@ def test_endless_pages_stop_at_the_limit(tmp_path, monkeypatch):
 
 def test_a_server_that_never_answers_is_undetermined(tmp_path):
     with pytest.raises(Undetermined, match=r"timed out .* no answer to initialize"):
-        render(tmp_path, "mcp", "cat > /dev/null", timeout=0.3)
+        render(tmp_path, "mcp", "cat > /dev/null", timeout=0.15)
 
 
 def test_what_a_dying_server_printed_is_kept(tmp_path):
@@ -112,22 +119,38 @@ def test_what_a_dying_server_printed_is_kept(tmp_path):
     assert caught.value.output == "Set JIRA_URL first"
 
 
+class Replay:
+    """In the place of a server's process."""
+
+    output = ""
+
+    def __init__(self, lines):
+        self._lines = io.BytesIO(b"\n".join(lines))
+
+    def send(self, data):
+        pass
+
+    def read_line(self, until):
+        return self._lines.readline() or None
+
+    def wait(self):
+        return Finished(0, b"", b"")
+
+
 def test_mangled_replies_give_tools_or_a_named_failure(tmp_path):
     tool = {"name": "a", "description": "é", "inputSchema": {"type": "object"}}
     results = [{}, {"tools": [tool], "nextCursor": "2"}, {"tools": [tool]}]
     replies = [{"jsonrpc": "2.0", "id": 70_001 + n, "result": r} for n, r in enumerate(results)]
     replies.insert(1, {"jsonrpc": "2.0", "id": 1, "method": "ping"})
     rng, outcomes = random.Random(0), set()
-    for _ in range(150):
-        lines = [json.dumps(reply).encode() for reply in replies]
-        victim = rng.randrange(len(lines))
-        lines[victim] = mutated(rng, replies[victim])
-        (tmp_path / "replies").write_bytes(b"\n".join(lines))
-        try:
-            assert render(tmp_path, "mcp", "cat ../replies").block().tools
-            outcomes.add("tools")
-        except Broken:
-            outcomes.add("broken")
-        except Undetermined:
-            outcomes.add("undetermined")
-    assert outcomes == {"tools", "broken", "undetermined"}
+    with Program(make_tree(tmp_path), target("mcp", "server")).open_run() as run:
+        for _ in range(300):
+            lines = [json.dumps(reply).encode() for reply in replies]
+            victim = rng.randrange(len(lines))
+            lines[victim] = mutated(rng, replies[victim])
+            try:
+                parse_block(mcp.read_stdio(run, Replay(lines)).document)
+                outcomes.add("tools")
+            except (BlockError, Broken, Undetermined) as error:
+                outcomes.add(type(error))
+    assert outcomes == {"tools", BlockError, Broken, Undetermined}

@@ -12,7 +12,7 @@ from drift_bot.render.sources import mcp
 from tests.render.test_mcp import needs_linux
 from tests.render.trees import PROGRAMS, program, render, target
 
-SERVE = "python http_server.py $PORT"
+SERVE = "python -S http_server.py $PORT"
 SECRET = "s3cr3t/t0ken"
 HEADERS = {"Authorization": "Bearer $SHOP_TOKEN"}
 
@@ -162,7 +162,7 @@ def test_a_server_that_is_still_working_is_neither_asked_nor_given_up_on(tmp_pat
     source = """
 import os, socket, time
 def work():
-    end = time.process_time() + 0.2
+    end = time.process_time() + 0.15
     while time.process_time() < end:
         pass
 print("Redis is running on port 6379", flush=True)
@@ -197,26 +197,3 @@ def test_a_server_that_ignores_the_port_is_told_so(tmp_path, monkeypatch):
 )
 def test_which_port_is_fixed(client, command, env, port):
     assert serve.fixed_port(target("capture", client, serve=command, env=env)) == port
-
-
-@pytest.mark.registry
-@pytest.mark.parametrize("options", ["", ", json_response=True, stateless_http=True"])
-def test_the_python_sdk_lists_the_same_bytes_on_http_and_stdio(tmp_path, sdk_python, options):
-    source = f'''
-import os, sys
-from mcp.server.mcpserver import MCPServer
-server = MCPServer("shop", instructions="Prices are in €.")
-@server.tool()
-def order(item: str, count: int = 1):
-    """Order an item."""
-if sys.argv[1:]:
-    server.run("streamable-http", port=int(os.environ["PORT"]){options})
-else:
-    server.run()
-'''
-    keys = {"files": {"shop.py": source}, "python": sdk_python}
-    url = "http://127.0.0.1:$PORT/mcp"
-    on_http = render(tmp_path, "mcp", url, serve="python shop.py http", **keys)
-    assert (names(on_http), on_http.block().instructions) == (["order"], "Prices are in €.")
-    if not options:
-        assert on_http.document == render(tmp_path, "mcp", "python shop.py", **keys).document

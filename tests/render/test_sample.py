@@ -1,15 +1,17 @@
 """What holds for every source, and the `command` source."""
 
 import json
+from functools import cache
 
 import pytest
 
 from drift_bot import sandbox
 from drift_bot.core import limits
 from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.render import tls, wire
 from tests.render.processes import wait_until_gone
 from tests.render.trees import TOOL, render
-from tests.support.optional import need_program
+from tests.support.optional import need_program, need_sandbox
 
 TOOLS = json.dumps([TOOL])
 SOURCES = {
@@ -29,8 +31,8 @@ def described(root, expression, others=None, **keys):
 
 @every_source
 def test_a_hang_is_undetermined(tmp_path, source, value):
-    with pytest.raises(Undetermined, match=r"timed out after 0\.3 s") as caught:
-        render(tmp_path, source, value, {"app.py": "import time; time.sleep(60)"}, timeout=0.3)
+    with pytest.raises(Undetermined, match=r"timed out after 0\.15 s") as caught:
+        render(tmp_path, source, value, {"app.py": "import time; time.sleep(60)"}, timeout=0.15)
     assert value in caught.value.message
 
 
@@ -106,6 +108,16 @@ def test_keys_are_dummies_and_the_targets_env_wins(tmp_path):
     names = ["OPENAI_API_KEY", "OPENAI_BASE_URL", "GEMINI_API_KEY", "PYTHONHASHSEED"]
     seen = described(tmp_path, f"[os.environ[n] for n in {names}]", env={"GEMINI_API_KEY": ""})
     assert seen == ["sk-dummy", "https://api.openai.com/v1", "", "0"]
+
+
+def test_the_certificate_authority_is_made_only_for_a_program_that_needs_it(tmp_path, monkeypatch):
+    need_sandbox()
+    monkeypatch.setattr(tls, "_authority", None)
+    monkeypatch.setattr(wire, "_server_context", cache(wire._server_context.__wrapped__))
+    assert described(tmp_path, "bool(__import__('ssl').create_default_context())")
+    assert not tls.has_authority()
+    models = "__import__('urllib.request').request.urlopen('https://api.openai.com/v1/models')"
+    assert described(tmp_path, f"{models}.status") == 200
 
 
 def test_the_trees_own_sitecustomize_still_runs_and_ours_leaves_the_path(tmp_path):

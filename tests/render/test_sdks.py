@@ -6,7 +6,8 @@ import re
 import pytest
 
 from drift_bot.conversation.compare import compare_blocks
-from drift_bot.core.errors import InputError
+from drift_bot.dialects import parse_block
+from drift_bot.render.sources import mcp
 from tests.render.loops import gaps, replies
 from tests.render.trees import PROGRAMS, render, render_all
 
@@ -18,8 +19,8 @@ FILES = {path.name: path.read_text() for path in PROGRAMS.glob("*.*")}
 
 @pytest.fixture
 def block(tmp_path, sdk_python):
-    return lambda source, value, python=sdk_python: render(
-        tmp_path, source, value, FILES, python=python, timeout=TIMEOUT
+    return lambda source, value, python=sdk_python, **keys: render(
+        tmp_path, source, value, FILES, python=python, timeout=TIMEOUT, **keys
     ).block()
 
 
@@ -39,18 +40,26 @@ def converse(tmp_path, sdk_python, request):
     return capture
 
 
+@pytest.fixture(autouse=True)
+def short_wait_for_late_tools(monkeypatch):
+    monkeypatch.setattr(mcp, "_QUIET_SECONDS", 0.05)
+
+
 @pytest.fixture(scope="module")
 def sealed(tmp_path_factory, sdk_python):
     """The agents of all the programs that need only one run."""
-    command = "python in_turn.py with_pydantic_ai team_langgraph every_dialect with_agents"
-    return captured(tmp_path_factory.mktemp("sealed"), sdk_python, command)
+    programs = "with_pydantic_ai team_langgraph every_dialect with_agents"
+    programs += " with_anthropic with_openai with_langchain imported"
+    return captured(tmp_path_factory.mktemp("sealed"), sdk_python, f"python in_turn.py {programs}")
 
 
 @pytest.fixture(scope="module")
-def with_network(tmp_path_factory, sdk_python):
-    command = "python in_turn.py with_agents with_anthropic with_openai with_langchain"
-    folder = tmp_path_factory.mktemp("with-network")
-    return captured(folder, sdk_python, command, network=["localhost:9"])
+def on_stdio(tmp_path_factory, sdk_python):
+    """What the MCP SDK's server lists."""
+    folder = tmp_path_factory.mktemp("stdio")
+    return render(
+        folder, "mcp", "python with_mcp.py", FILES, python=sdk_python, timeout=TIMEOUT
+    ).block()
 
 
 def only(samples, *labels):
@@ -64,42 +73,53 @@ def assert_captured(block, dialect, model, system="You run a shop."):
     assert system in json.dumps(block.form.system)
 
 
-NATIVE_OBJECTS = {
-    "fill-in-a-model": ("shop:Address", "anthropic", "claude-x"),
-    "run-the-tools": ("with_anthropic:TOOLS", "anthropic", "claude-x"),
-    "chat-2": ("with_openai:TOOLS", "openai-chat", "gpt-x"),
-    "": ("with_agents:TOOLS", "openai-responses", "gpt-x"),
-    "bind-tools": ("with_langchain:TOOLS", "openai-chat", "gpt-x"),
-}
-
-
-def test_a_native_object_is_byte_equal_to_the_request(with_network, block):
-    for label, (native, dialect, model) in NATIVE_OBJECTS.items():
-        sent = with_network[label].block()
-        assert_captured(sent, dialect, model, "You ")
-        assert block("import", native).data == sent.data
+@pytest.fixture
+def imported(sealed):
+    return json.loads(sealed["imported"].block().form.turns[0]["content"])
 
 
 @pytest.mark.parametrize(
-    ("native", "names"),
+    ("program", "label", "dialect", "model"),
     [
-        ("with_mcp:server", ["reroute", "cancel"]),
-        ("with_fastmcp:build", ["reroute", "cancel"]),
-        ("with_low_level_mcp:server", ["reroute"]),
+        ("with_anthropic", "run-the-tools", "anthropic", "claude-x"),
+        ("with_openai", "chat", "openai-chat", "gpt-x"),
+        ("with_agents", "shop", "openai-responses", "gpt-x"),
+        ("with_langchain", "bind-tools", "openai-chat", "gpt-x"),
     ],
 )
-def test_a_server_object_is_byte_equal_to_its_listing(block, native, names):
+def test_an_sdks_tools_are_byte_equal_to_its_request(
+    sealed, imported, program, label, dialect, model
+):
+    assert_captured(sealed[label].block(), dialect, model, "You ")
+    assert parse_block(imported[program]).data == sealed[label].block().data
+
+
+def test_so_is_a_pydantic_model(sealed, block):
+    assert block("import", "shop:Address").data == sealed["fill-in-a-model"].block().data
+
+
+def test_an_agent_cannot_be_imported(imported):
+    assert imported["with_pydantic_ai"] is None
+
+
+def test_a_server_object_is_byte_equal_to_its_listing(block, on_stdio):
+    assert [tool.name for tool in on_stdio.tools] == ["reroute", "cancel"]
+    assert block("import", "with_mcp:server") == on_stdio
+
+
+@pytest.mark.parametrize(
+    ("native", "tools"), [("with_fastmcp:build", 2), ("with_low_level_mcp:server", 1)]
+)
+def test_so_are_other_kinds_of_server(block, native, tools):
     listed = block("mcp", f"python {native.partition(':')[0]}.py")
-    assert [tool.name for tool in listed.tools] == names
+    assert len(listed.tools) == tools
     assert block("import", native) == listed
 
 
-def test_a_server_object_of_mcp_1(block, older_sdk_python):
+def test_so_is_a_server_object_of_mcp_1(block, older_sdk_python):
     listed = block("mcp", "python with_mcp.py", older_sdk_python)
     assert len(listed.tools) == 2
     assert block("import", "with_mcp:server", older_sdk_python) == listed
-    with pytest.raises(InputError, match="Name the server object itself"):
-        block("import", "with_mcp:server.list_tools", older_sdk_python)
 
 
 def test_the_stateless_revision_on_a_real_server(block):
@@ -108,14 +128,20 @@ def test_the_stateless_revision_on_a_real_server(block):
     assert [tool.name for tool in listed.tools] == ["reroute", "cancel"]
 
 
+def test_a_real_server_lists_the_same_bytes_on_http_and_stdio(block, on_stdio):
+    assert on_stdio.instructions == "Prices are in €."
+    assert block("mcp", "http://127.0.0.1:$PORT/mcp", serve="python with_mcp.py") == on_stdio
+
+
 def assert_histories_extend(samples):
     for sample in samples.values():
         assert compare_blocks(sample.block(), sample.block()).findings == ()
 
 
-def test_with_a_network_no_tool_runs_and_only_a_framework_gets_the_invalid_call(with_network):
-    assert replies(only(with_network, "", "run-the-tools")) == {"": "? .", "run-the-tools": "."}
-    assert not any('"ran"' in sample.document for sample in with_network.values())
+def test_openai_agents_is_known_to_check_a_tools_arguments(sealed):
+    """Where a run has a network, it would otherwise get no invalid call."""
+    turns = sealed["shop"].block().later[0].form.turns
+    assert '{"drift_bot":"ignore this call"}' in [turn.get("arguments") for turn in turns]
 
 
 def test_every_dialect_plain_and_streamed(sealed):
@@ -177,11 +203,6 @@ def test_pydantic_ai_agents_in_turn(sealed):
 def test_an_agent_that_was_made_and_sent_nothing_is_named(sealed):
     assert sealed[""].course.unreached == ("settle-disputes",)
     assert sealed[""].gaps == ("The agent `settle-disputes` sent no request in this target.",)
-
-
-def test_an_agent_points_to_capture(block):
-    with pytest.raises(InputError, match=r"pydantic_ai.*Agent.*capture"):
-        block("import", "with_pydantic_ai:agent")
 
 
 def test_the_ai_sdk_on_each_provider_and_the_gateway(converse):

@@ -191,7 +191,7 @@ def _span_for(values: list[str], when: RenderTime) -> VaryingSpan:
 
 def list_sorter(texts: Sequence[str]) -> Callable[[str], str] | None:
     """Sorts the lists whose order differs among `texts`, if nothing else does. Others stay."""
-    if len(set(map(len, texts))) > 1:
+    if len({tuple(sorted(text)) for text in texts}) > 1:  # a quick way to tell that more differs
         return None
     for form in _LIST_FORMS:
         orders: set[tuple[_ListKey, tuple[str, ...]]] = set()

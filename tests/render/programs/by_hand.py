@@ -1,8 +1,8 @@
 """A tool loop on the standard library alone, for tests to build programs from."""
 
+import _socket  # `socket` and `urllib` take longer to import than the whole conversation does
 import json
 import os
-import urllib.request
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
@@ -14,9 +14,15 @@ def tool(name, schema=CITY):
 def ask(turns, system="You run a shop.", tools=("weather",), **fields):
     listed = [tool(one) if isinstance(one, str) else one for one in tools]
     body = {"model": "m", "system": system, "tools": listed, "messages": turns, **fields}
-    url = f"{os.environ['ANTHROPIC_BASE_URL']}/v1/messages"
-    with urllib.request.urlopen(url, json.dumps(body).encode()) as reply:
-        return json.load(reply)["content"]
+    data = json.dumps(body).encode()
+    head = f"POST /v1/messages HTTP/1.1\r\nHost: api.anthropic.com\r\nContent-Length: {len(data)}"
+    # The stand-in has port 80 in a sandbox, and is the proxy outside one.
+    port = int(os.environ.get("http_proxy", ":80").rpartition(":")[2])
+    connection = _socket.socket()
+    connection.connect(("127.0.0.1", port))
+    connection.sendall(f"{head}\r\n\r\n".encode() + data)
+    with os.fdopen(connection.detach(), "rb") as reply:
+        return json.loads(reply.read().partition(b"\r\n\r\n")[2])["content"]
 
 
 def look_up(call):

@@ -53,7 +53,7 @@ def work(seconds):
 # What the server does between its first listing and the announcement of another tool.
 LATE = {
     "sleeps": lambda: time.sleep(0.1),
-    "works": lambda: work(0.3),
+    "works": lambda: work(0.2),
     "asks-late": lambda: (send({"id": "late", "method": "ping"}), answered.wait()),
     "never-rests": lambda: work(600),
 }

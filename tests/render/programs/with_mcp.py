@@ -1,3 +1,4 @@
+import os
 from contextlib import asynccontextmanager
 
 from shop import cancel, reroute
@@ -15,8 +16,11 @@ async def lifespan(server):
 
 
 print("starting up", end="", flush=True)
-server = Server("shop", lifespan=lifespan)
+server = Server("shop", instructions="Prices are in €.", lifespan=lifespan)
 server.add_tool(reroute)
 
 if __name__ == "__main__":
-    server.run()
+    if "PORT" in os.environ:
+        server.run("streamable-http", port=int(os.environ["PORT"]))
+    else:
+        server.run()

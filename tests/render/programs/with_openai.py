@@ -6,7 +6,5 @@ TOOLS = [openai.pydantic_function_tool(Address)]
 ASK = {"model": "gpt-x", "messages": [{"role": "system", "content": "You chat."}]}
 
 if __name__ == "__main__":
-    assert client.chat.completions.create(**ASK).choices[0].message.content == "ok"
-    chunks = client.chat.completions.create(**ASK, stream=True)
+    chunks = client.chat.completions.create(**ASK, tools=TOOLS, tool_choice="none", stream=True)
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "ok"
-    client.chat.completions.create(**ASK, tools=TOOLS)
