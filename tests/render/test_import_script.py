@@ -113,7 +113,8 @@ import {{ generateText }} from "ai";
 import {{ tools }} from "./src/tools.js";
 for (const [name, model] of Object.entries({json.dumps(models)})) {{
   const provider = (await import(`@ai-sdk/${{name}}`))[name];
-  await generateText({{ model: provider(model), system: name, tools, prompt: "hi", stopWhen: () => false }});
+  const settings = {{ system: name, tools, prompt: "hi", stopWhen: () => false }};
+  await generateText({{ model: provider(model), ...settings }});
 }}
 """
     sent = shop("capture", "node main.mjs", program).values()
