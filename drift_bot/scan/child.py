@@ -22,7 +22,6 @@ from drift_bot.editors.relock import has_dependencies
 from drift_bot.forecast import ForecastOptions, forecast
 from drift_bot.git.repository import git, try_git
 from drift_bot.git.revision import Revision
-from drift_bot.init.run import find_targets
 from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.plans import entry_name, require_targets
 from drift_bot.measure.rendered import Rendered, entries_of
@@ -102,6 +101,8 @@ def _set_up(job: ScanJob, bench: Workbench, revision: Revision, config: Config) 
     earlier = job.previous.found if job.previous else None
     if job.previous and earlier and job.previous.commit == revision.commit:
         return earlier
+    from drift_bot.init.run import find_targets  # slow to import, and most have a config
+
     try:
         return FoundSetUp(*find_targets(bench, revision, job.settings.keys, config))
     except Undetermined:

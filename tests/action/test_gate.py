@@ -33,3 +33,12 @@ def test_a_change_to_source_alone_is_reported_and_passes(project, repository, tm
     published = Publisher(repository, tmp_path).measured(pull)
     assert (published.code, published.outputs["verdict"]) == (0, "breaking")
     assert (len(pull.comments), pull.labels) == (1, [])
+
+
+def test_an_acceptance_survives_a_rebase_onto_another_update(project, repository, tmp_path):
+    publisher, pull = Publisher(repository, tmp_path), repository.open_pull(project.pins(alpha=2))
+    assert (publisher.measured(pull).code, pull.labels) == (1, ["prefix:batch"])
+    pull.label("prefix:accepted")
+    repository.git.commit(project.pins(gamma=3))
+    pull.rebase(project.pins(alpha=2, gamma=3))
+    assert publisher.measured(pull).code == 0

@@ -11,25 +11,22 @@ import yaml
 from drift_bot.report.templating import render_template
 from tests.support.act import WORKFLOWS, granted, in_older_syntax
 from tests.support.cli import ROOT
-from tests.support.github_manual import RULESET, example
+from tests.support.github_manual import RULESET, assert_fits_schema, example
 from tests.support.github_spec import check_request
 from tests.support.optional import need_program
 
-ACTIONS = ["action.yml", "scan/action.yml"]
+ACTIONS = [ROOT / "action.yml", ROOT / "scan/action.yml"]
 EVERY_WORKFLOW = sorted([*WORKFLOWS.iterdir(), *(ROOT / ".github/workflows").iterdir()])
 LONG, REUSABLE = WORKFLOWS / "check.yml", ROOT / ".github/workflows/reusable.yml"
 SHIPPED = sorted([*WORKFLOWS.iterdir(), REUSABLE])
-SCHEMA = [sys.executable, "-m", "check_jsonschema", "--builtin-schema"]
 
 
 def test_the_schemas_and_zizmor_find_nothing():
     zizmor = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection"]
-    for command in (
-        [*SCHEMA, "vendor.github-actions", *ACTIONS],
-        [*SCHEMA, "vendor.github-workflows", *EVERY_WORKFLOW],
-        [*zizmor, "--config", ".github/zizmor.yml", *ACTIONS, *EVERY_WORKFLOW],
-    ):
-        subprocess.run(command, cwd=ROOT, check=True)
+    assert_fits_schema("github-actions", *ACTIONS)
+    assert_fits_schema("github-workflows", *EVERY_WORKFLOW)
+    files = ["--config", ".github/zizmor.yml", *ACTIONS, *EVERY_WORKFLOW]
+    subprocess.run([*zizmor, *files], cwd=ROOT, check=True)
 
 
 def test_actionlint_finds_nothing(tmp_path):
@@ -90,4 +87,4 @@ def test_the_manuals_set_up_fits_each_schema(tmp_path):
     configs = {"dependabot.yml": "package-ecosystem", "renovate.json": "prConcurrentLimit"}
     for name, word in configs.items():
         (tmp_path / name).write_text(example(word))
-        subprocess.run([*SCHEMA, f"vendor.{Path(name).stem}", tmp_path / name], check=True)
+        assert_fits_schema(Path(name).stem, tmp_path / name)

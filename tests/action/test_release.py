@@ -1,5 +1,6 @@
 """From pushing this repository to an account of one's own, to a check in another repository."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -68,9 +69,27 @@ def test_a_new_owner_releases_and_sets_up_a_check(hub, actions, project, tmp_pat
 
     remote.git("checkout", "-q", "v1")
     actions.source = shipped_source(tmp_path / "v1", remote.path)
-    pull = repository.open_pull(project.pins(alpha=2))
-    run = actions.on_pull(check, pull, "opened")
-    assert (run.jobs["gate"], pull.labels, len(pull.comments)) == ("failure", ["prefix:batch"], 1)
+    assert_the_check_works_with_every_input(check, repository, actions, project)
+
+
+def assert_the_check_works_with_every_input(check, repository, actions, project):
+    """This is the reusable workflow's one run, so its caller also withholds `actions: read`."""
+    inputs = 'with: { node-version: "22", config: my agent/bot.toml, args: --no-blame }'
+    check.write_text(check.read_text().replace("actions: read", "") + f"    {inputs}\n")
+    config = 'labels.batch = "wait"\n' + (repository.git.path / "drift-bot.toml").read_text()
+    fewer = {"fewer.py": "from tools import TOOLS\ndel TOOLS[2]"}
+    repository.git.commit({"drift-bot.toml": None, "my agent/bot.toml": config} | fewer)
+    # Its own copy of the config names other tools, and would let anything pass.
+    loosened = "fail-on = []\n" + config.replace("tools:TOOLS", "fewer:TOOLS")
+    pull = repository.open_pull(project.pins(alpha=2) | {"my agent/bot.toml": loosened})
+
+    run = actions.on_pull(check, pull, "labeled")
+
+    assert (run.jobs["recall"], run.jobs["measure"]) == ("success", "success")
+    assert "`actions: read`" in run.log and run.outputs["node-version"] == "22"
+    [measured] = json.loads((run.artifacts / "drift-bot/report.json").read_text())["targets"]
+    assert [span["name"] for span in measured["base"]["offset_map"]] == ["alpha", "beta", "gamma"]
+    assert (run.jobs["gate"], pull.labels, len(pull.comments)) == ("failure", ["wait"], 1)
 
 
 def test_nothing_is_merged_until_the_check_is_required(actions, project, repository):

@@ -1,3 +1,4 @@
+import re
 import subprocess
 
 import pytest
@@ -5,8 +6,8 @@ from uv import find_uv_bin
 
 from drift_bot.batch.combine import Combination
 from drift_bot.core.config.load import local_config
-from tests.support.cli import drift_bot
 from tests.support.kit import BREAKING, COSMETIC, KitRepo
+from tests.support.repos import Repo
 
 pytestmark = pytest.mark.slow
 
@@ -45,9 +46,7 @@ def test_conflicting_locks_are_combined_by_version(tmp_path, files):
     config = local_config(repo.path / "drift-bot.toml")
     combined = Combination(repo.path, base, heads, config, tmp_path / "scratch")
     assert combined.left_out == {heads[2]: "it conflicts with the others in NOTES"}
-    sides = ("--base", base, "--head", combined.commit, "--no-blame", "--format", "json")
-    packages = drift_bot("check", *sides, cwd=combined.clone).target["packages"]
-    assert {change["name"]: change["head"] for change in packages} == {
-        "kit": BREAKING,
-        "bystander": "2.0",
-    }
+    lock = "requirements.txt" if files is pinned else "uv.lock"
+    text = Repo(combined.clone).git("show", f"{combined.commit}:{lock}")
+    versions = re.findall(r'(kit|bystander)(?:==|"\nversion = ")([\d.]+)', text)
+    assert set(versions) == {("kit", BREAKING), ("bystander", "2.0")}

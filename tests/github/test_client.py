@@ -40,6 +40,14 @@ def test_files_are_read_at_a_ref(api, pull):
     assert api.read("b", pull.head) == b"two"
 
 
+def test_git_says_whether_a_commit_is_a_branchs_tip(hub, api, pull):
+    pull.repository.git.git("branch", "other/main", pull.head)
+    assert api.is_on("main", pull.base) and hub.requests == []
+    assert not (api.is_tip("main", pull.head) or api.is_tip("gone", pull.base))
+    pull.repository.git.commit()
+    assert api.is_on("main", pull.base) and not api.is_on("main", pull.head)
+
+
 @pytest.mark.parametrize("status", [500, 502, 503, None])
 def test_an_edit_is_retried_after_an_outage(hub, api, pull, waits, status):
     pull.comment("old", "someone")

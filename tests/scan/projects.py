@@ -15,6 +15,14 @@ STATIC = {
 }
 
 
+def outcomes(ran):
+    """Each repository's verdict, and the kind of each of its problems."""
+    return {
+        row["name"]: (row["verdict"], *(problem["kind"] for problem in row["problems"]))
+        for row in ran.json["repositories"]
+    }
+
+
 def listed_by(command, more=""):
     """A project with nothing to install."""
     return {"drift-bot.toml": f"[targets.agent]\ncommand = '''{command}'''\n{more}"}

@@ -140,12 +140,12 @@ class Actions:
         (folder / "bin/uv").symlink_to(find_uv_bin())
         (folder / "bin/python3").symlink_to(Path(sys.executable).resolve())
 
-    def offer_pins_for_the_example(self, *requirements):
+    def offer_pins_for_the_example(self):
         """Its pydantic has no wheels for Python 3.14, so jobs then get an older Python too."""
         python = SERIES if sys.version_info < (3, 14) else "3.13"
         if python != SERIES:
             (self.folder / f"bin/python{python}").symlink_to(need_python(python))
-        pins = [*requirements, *ROOT.glob("examples/pydantic-update/*/requirements.txt")]
+        pins = ROOT.glob("examples/pydantic-update/*/requirements.txt")
         self.wheels += [wheelhouse(file, python) for file in pins]
 
     def on_pull(self, workflow, pull, action="synchronize", **settings):

@@ -3,6 +3,9 @@
 import json
 import re
 
+import check_jsonschema
+from click.testing import CliRunner
+
 from tests.support.cli import ROOT
 
 
@@ -11,6 +14,13 @@ def example(word):
     blocks = re.findall(r"(?ms)^```\w+\n(.*?)^```", (ROOT / "docs/github.md").read_text())
     [block] = (block for block in blocks if word in block)
     return block
+
+
+def assert_fits_schema(name, *files):
+    """`name` is one of the schemas that come with check-jsonschema, such as "renovate"."""
+    arguments = ["--builtin-schema", f"vendor.{name}", *map(str, files)]
+    checked = CliRunner().invoke(check_jsonschema.main, arguments, catch_exceptions=False)
+    assert checked.exit_code == 0, checked.output
 
 
 RULESET = json.loads(example("enforcement"))

@@ -12,8 +12,6 @@ TOOLS = [
     for p in (alpha, beta, gamma)
 ]
 """
-# Each update changes a description. These two together take a tool away.
-CLASH = "if alpha.__version__ == gamma.__version__ == '2':\n    TOOLS.pop()\n"
 # Version 1.1 changes nothing. Versions 2 and 3 each reword the package's tool.
 _WORDING = {"1": "Finds things.", "1.1": "Finds things.", "2": "Looks things up.", "3": "Searches."}
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from unittest import mock
 
 from drift_bot import __version__
 from drift_bot.block.encoding import sha256
@@ -11,6 +12,7 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
 from drift_bot.github.publish import publish
 from drift_bot.github.recall import recall
+from drift_bot.github.repository import RepositoryClient
 from drift_bot.github.run import CurrentRun
 from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Commits, Report, Side, TargetReport
@@ -85,13 +87,23 @@ class Publisher:
     def run(self, name, event, measured, token=None, **options):
         self.report_file.write_text(dump_report(measured))
         env = self.env(name, event, token)
-        publication = publish(self.report_file, env, **options)
+        with self._tips_without_git():
+            publication = publish(self.report_file, env, **options)
         summary, warnings = self.summary_file.read_text(), " ".join(publication.warnings)
         return Published(publication.exit_code, self.outputs, summary, warnings)
 
     def recall(self, event, run_id):
         """The previous run's report, as the workflow's first job would find it."""
-        return recall(CurrentRun(self.env("pull_request", event, self.hub.read_token)), run_id)
+        with self._tips_without_git():
+            return recall(CurrentRun(self.env("pull_request", event, self.hub.read_token)), run_id)
+
+    def _tips_without_git(self):
+        """`git ls-remote` is five processes, and most of a run. test_client.py has the real one."""
+
+        def is_tip(_, branch, commit):
+            return (branch, commit) == ("main", self.repository.tip)
+
+        return mock.patch.object(RepositoryClient, "is_tip", is_tip)
 
     def upload(self, run_id, text):
         folder = self.hub.store / f"artifacts/{run_id}/drift-bot"
@@ -102,9 +114,9 @@ class Publisher:
         return self.run("pull_request", pull.event(), report_on(pull, *targets), **options)
 
     def measured(self, pull):
-        """Both jobs of the check workflow, on the pull request's real files, without act's cost."""
+        """Both jobs of the check workflow, on the pull request's real files, with no blame."""
         merged, checkout = pull.test_merge(), self.repository.git.path
-        options = CheckOptions(base=f"{merged}^1", head=merged)
+        options = CheckOptions(base=f"{merged}^1", head=merged, blame=False)
         pull.add_run(GATE_WORKFLOW)
         return self.run(
             "pull_request", pull.event(), check(checkout, Selection(), options, Progress())

@@ -3,7 +3,7 @@
 import subprocess
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 
 from tests.support.repos import Repo
 
@@ -30,6 +30,7 @@ class FakeRepository:
         self.runs = []
         """By a run's id."""
         self.reruns = []
+        self.merged_tree = cache(self._merge_trees)
         self.triggers = []
         """The events that will start workflows, as (name, payload, pull request or None)."""
 
@@ -95,8 +96,15 @@ class FakeRepository:
         made = subprocess.check_output(command, input=script + b"get-mark :1\n", cwd=self.git.path)
         return made.decode().strip()
 
+    def _merge_trees(self, base, head):
+        """None if they conflict."""
+        try:
+            return self.git.git("merge-tree", "--write-tree", base, head)
+        except subprocess.CalledProcessError:
+            return None
+
     def merge_commit(self, base, head):
-        tree = self.git.git("merge-tree", "--write-tree", base, head)
+        tree = self.merged_tree(base, head)
         return self.git.git("commit-tree", tree, "-p", base, "-p", head, "-m", "Merge")
 
     def enqueue(self, *pulls):
@@ -154,14 +162,10 @@ class FakePull:
 
     @property
     def conflicts(self):
-        try:
-            self.test_merge()
-        except subprocess.CalledProcessError:
-            return True
-        return False
+        return self.repository.merged_tree(self.repository.tip, self.head) is None
 
     def test_merge(self):
-        merged = self.repository.merge_commit("main", self.head)
+        merged = self.repository.merge_commit(self.repository.tip, self.head)
         self.repository.git.git("update-ref", f"refs/pull/{self.number}/merge", merged)
         return merged
 

@@ -60,20 +60,25 @@ class Repo:
 
     def check(self, *arguments, env=None):
         """Check the last commit against its parent, in this process: starting up is half a run."""
-        argv = ["drift-bot", *LAST_COMMIT, *map(str, arguments)]
-        with (
-            contextlib.chdir(self.path),
-            mock.patch.dict(os.environ, env or {}),
-            mock.patch("sys.argv", argv),
-            mock.patch("signal.signal"),
-            mock.patch("tempfile.tempdir", None),
-            CliRunner().isolation() as (stdout, stderr, _),
-        ):
-            with pytest.raises(SystemExit) as ended:
-                main()
-            ran = Ran(ended.value.code, stdout.getvalue().decode(), stderr.getvalue().decode())
-        assert "this is a bug" not in ran.stderr, ran.stderr
-        return ran
+        return run_here(*LAST_COMMIT, *arguments, cwd=self.path, env=env)
+
+
+def run_here(*arguments, cwd=".", env=None):
+    """Run the command line in this process, so that a test's patches apply to it."""
+    argv = ["drift-bot", *map(str, arguments)]
+    with (
+        contextlib.chdir(cwd),
+        mock.patch.dict(os.environ, env or {}),
+        mock.patch("sys.argv", argv),
+        mock.patch("signal.signal"),
+        mock.patch("tempfile.tempdir", None),
+        CliRunner().isolation() as (stdout, stderr, _),
+    ):
+        with pytest.raises(SystemExit) as ended:
+            main()
+        ran = Ran(ended.value.code, stdout.getvalue().decode(), stderr.getvalue().decode())
+    assert "this is a bug" not in ran.stderr, ran.stderr
+    return ran
 
 
 def corpus_repo(case, path, sides=("base", "head")):

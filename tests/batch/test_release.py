@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from datetime import UTC, datetime
 
 import msgspec
@@ -21,6 +19,7 @@ from drift_bot.report.model import Blame, Culprit, Side
 from tests.support.act import WORKFLOWS, granted
 from tests.support.cli import drift_bot
 from tests.support.github_batch import release
+from tests.support.github_manual import assert_fits_schema
 from tests.support.github_reports import GATE_WORKFLOW, change, report, target
 
 ACCEPTED = "prefix:accepted"
@@ -110,8 +109,7 @@ def test_the_grouping_settings_fit_both_bots_schemas(tmp_path):
     assert 'package-ecosystem: npm\n    directory: "/"' in grouping.dependabot
     for bot, file in (("dependabot", "dependabot.yml"), ("renovate", "renovate.json")):
         (tmp_path / file).write_text(getattr(grouping, bot))
-        check = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", f"vendor.{bot}"]
-        subprocess.run([*check, tmp_path / file], check=True)
+        assert_fits_schema(bot, tmp_path / file)
 
 
 class Waiting:
