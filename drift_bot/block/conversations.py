@@ -95,7 +95,10 @@ def _evidence(earlier: RecordedRequest, later: RecordedRequest) -> tuple[bool, b
 
 
 def paired(base: Sequence[RecordedRequest], head: Sequence[RecordedRequest]) -> list[Pair]:
-    """In head's order. Conversations that run side by side can interleave in any order."""
+    """Pair each request of head's with the same one of base's, in head's order.
+
+    Conversations that run side by side can interleave in any order.
+    """
     old, new = conversations(base), conversations(head)
     if sorted(map(len, old)) != sorted(map(len, new)):
         # The sides went different ways, so their order is all that there is to go by.
@@ -120,6 +123,6 @@ def _opening(conversation: Conversation) -> tuple[int, list[object]]:
 
 
 def comparable_pairs(base: Block, head: Block) -> list[Pair]:
-    """Without the pairs in which only one side leaves its history with the provider."""
+    """Pair the requests, except where only one side leaves its history with the provider."""
     pairs = paired(recorded_requests(base), recorded_requests(head))
     return [(a, b) for a, b in pairs if a.form.has_stored_history == b.form.has_stored_history]

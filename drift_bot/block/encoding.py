@@ -23,7 +23,7 @@ _SORTING_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, s
 
 @cache
 def read_table(name: str, kind: Any = Any) -> Any:
-    """One of drift-bot's own TOML files, such as "block/rules.toml", checked against `kind`."""
+    """Read one of our own TOML files, such as "block/rules.toml", and check it against `kind`."""
     return msgspec.toml.decode((Path(__file__).parents[1] / name).read_bytes(), type=kind)
 
 
@@ -103,7 +103,7 @@ def strings(value: Json, at: str = "") -> Iterator[tuple[str, str]]:
 
 
 def map_leaves(value: Json, change: Callable[[Json, str], Json], key: str = "") -> Json:
-    """`change` gets each value that is no object or list, and the key that it stands under."""
+    """Copy a value, with `change(leaf, key)` in place of all that is no object or list."""
     if isinstance(value, dict):
         return {name: map_leaves(item, change, name) for name, item in value.items()}
     if isinstance(value, list):
@@ -117,4 +117,6 @@ def map_strings(value: Json, change: Callable[[str], str]) -> Json:
 
 def plain_number(value: Json, _key: str = "") -> Json:
     """Python writes 1.0 where JavaScript writes 1, and a provider reads both alike."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value

@@ -51,7 +51,7 @@ _UNKNOWN_RULE = Rule(verdict="clean", meaning="")
 
 
 def all_rules() -> dict[str, Rule]:
-    """By id, the worst verdict first."""
+    """Give the rules by id, the worst verdict first."""
     rules: dict[str, Rule] = read_table("block/rules.toml", dict[str, Rule])
     return rules
 
@@ -104,7 +104,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, rule: str, message: str, old: Any = ABSENT, new: Any = ABSENT, **more: Any) -> Self:
-        """The usual way to make one: from JSON values, and with its rule's own verdict."""
+        """Make a finding from JSON values. Unless it is given a verdict, it has its rule's."""
         for name, value in (("old", old), ("new", new)):
             if value is not ABSENT:
                 more[name] = display_json(value)
@@ -133,7 +133,9 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def statement(self) -> str:
         """The message without its parameter."""
-        return self.message.removeprefix(f"{self.parameter}: ") if self.parameter else self.message
+        if self.parameter:
+            return self.message.removeprefix(f"{self.parameter}: ")
+        return self.message
 
     @property
     def digest(self) -> str:
@@ -161,12 +163,12 @@ class Instability(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def display_json(value: Json) -> str:
-    """A value as JSON text. A long one is cut, and ends in a hash that keeps it distinct."""
+    """Write a value as JSON text. A long one is cut, and ends in a hash that keeps it distinct."""
     return shortened(compact(value).decode())
 
 
 def change_verb(had: bool, has: bool, changed: str = "changed") -> str:
-    """What happened to something that differs, given which sides have it."""
+    """Say what happened to something that differs, given which sides have it."""
     if had and has:
         return changed
     return "added" if has else "removed"

@@ -92,7 +92,9 @@ class PromptPart(msgspec.Struct, frozen=True, dict=True):
     @property
     def value(self) -> Json:
         """The text of a plain text, and otherwise the whole content."""
-        return self.content["text"] if self.content.keys() == {"text"} else self.content
+        if self.content.keys() == {"text"}:
+            return self.content["text"]
+        return self.content
 
     @cached_property
     def data(self) -> bytes:
@@ -256,4 +258,6 @@ class Block:
     @property
     def dialect(self) -> DialectName | None:
         # A built-in tool looks much the same in several dialects, so it tells the least.
-        return min(self.tools, key=lambda tool: tool.builtin).dialect if self.tools else None
+        if self.tools:
+            return min(self.tools, key=lambda tool: tool.builtin).dialect
+        return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from drift_bot.block.encoding import Json, children, compact, pointer, sha256
+from drift_bot.block.encoding import Json, children, compact, first, pointer, sha256
 from drift_bot.block.model import Block, Span
 from drift_bot.block.text import common_prefix_length
 
@@ -49,7 +49,7 @@ def divergence(base: Block, head: Block) -> Divergence | None:
     block, path = max(found, key=lambda pair: len(pair[1]))
     owners = [tool.name for tool in block.tools if path[: len(tool.path)] == tool.path]
     excerpts = _excerpt(base.data, offset), _excerpt(head.data, offset)
-    return Divergence(offset, owners[-1] if owners else None, pointer(*path), *excerpts)
+    return Divergence(offset, first(reversed(owners)), pointer(*path), *excerpts)
 
 
 def _members(node: Json, start: int) -> Iterator[tuple[Json, int, int, int]]:
@@ -57,9 +57,9 @@ def _members(node: Json, start: int) -> Iterator[tuple[Json, int, int, int]]:
     end = start + 1
     for index, (step, value) in enumerate(children(node)):
         lead = end
-        comma = 1 if index else 0
-        key = len(compact(step) + b":") if isinstance(node, dict) else 0
-        begin = lead + comma + key
+        begin = end + (index > 0)  # A comma comes before every member but the first.
+        if isinstance(node, dict):
+            begin += len(compact(step) + b":")
         end = begin + len(compact(value))
         yield step, lead, begin, end
 
@@ -72,7 +72,8 @@ def _path_at(node: Json, offset: int, start: int = 0) -> _Path:
 
 
 def _excerpt(data: bytes, offset: int) -> str:
-    start, end = max(0, offset - _BYTES_BEFORE), offset + _BYTES_AFTER
+    start = max(0, offset - _BYTES_BEFORE)
+    end = offset + _BYTES_AFTER
     text = data[start:end].decode(errors="ignore")  # The cut may have split a character.
     if start:
         text = f"…{text}"

@@ -20,7 +20,10 @@ _SEARCHED_CHARS = 2000
 
 
 def blanked(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> Iterator[PromptPart]:
-    """`calls` are all that the script had made when the turns were sent."""
+    """Give the turns without the script's own words.
+
+    `calls` are all that the script had made when the turns were sent.
+    """
     retold = _retold_errors(turns, calls)
     for part, call in _with_their_calls(turns, calls):
         if part.kind == "text" and retold:
@@ -43,7 +46,8 @@ def _with_their_calls(
     by_id = {call.id: call for call in calls if call.id}
     unanswered: list[ScriptedCall] = []
     for part in turns:
-        call, name = by_id.get(part.call_id or ""), part.content.get("name")
+        call = by_id.get(part.call_id or "")
+        name = part.content.get("name")
         if not call and part.kind == "call":
             # Gemini's calls have no id, and some frameworks replace ours.
             sent = _decoded(part.content.get("arguments"))
@@ -77,7 +81,7 @@ def has_failed(result: JsonObject, *, offline: bool) -> bool:
 
 
 def _pattern(name: str) -> str:
-    """One that matches any entry of a list in tool_results.toml."""
+    """Join one of the lists in tool_results.toml into a pattern that matches any of its entries."""
     return "|".join(read_table("block/tool_results.toml")[name])
 
 
@@ -92,7 +96,9 @@ def _retold_errors(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -
             patterns.add(rf"{re.escape(call.id)}\b.*")
     if any(call.offline for call in calls) and not any(part.kind == "result" for part in turns):
         patterns.add(f"(?i:{_pattern('no_network')}).*")
-    return f"(?m)^.*(?:{'|'.join(sorted(patterns))})" if patterns else None
+    if patterns:
+        return f"(?m)^.*(?:{'|'.join(sorted(patterns))})"
+    return None
 
 
 def _blank_call(content: JsonObject, call: ScriptedCall) -> JsonObject:

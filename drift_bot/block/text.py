@@ -20,17 +20,19 @@ _MOST_CANDIDATES = 500
 
 
 def edits(old: str, new: str) -> tuple[TextEdit, ...]:
-    """The first few. difflib takes quadratic time, which is too slow for a long prompt."""
+    """Find the first few edits. difflib takes quadratic time, which a long prompt cannot afford."""
     found: list[TextEdit] = []
     at_old = at_new = 0
     while len(found) < _MOST_EDITS and old[at_old:] != new[at_new:]:
         same = _shared_words(old[at_old:], new[at_new:])
-        start, at_new = at_old + same, at_new + same
+        start = at_old + same
+        at_new = at_new + same
         removed, added = _until_alike(old[start:], new[at_new:])
         at_old = start + removed
         before = old[max(0, start - _CONTEXT_CHARS) : start]
         after = old[at_old : at_old + _CONTEXT_CHARS]
-        was, now = _cut(old[start:at_old]), _cut(new[at_new : at_new + added])
+        was = _cut(old[start:at_old])
+        now = _cut(new[at_new : at_new + added])
         found.append(TextEdit(start, before, was, now, after))
         at_new += added
     return tuple(found)
@@ -41,7 +43,9 @@ def _shared_words(old: str, new: str) -> int:
     same = common_prefix_length(old, new)
     word = re.search(r"\w{1,40}\Z", old[max(0, same - _CONTEXT_CHARS) : same])
     goes_on = old[same : same + 1].isalnum() or new[same : same + 1].isalnum()
-    return same - len(word[0]) if word and goes_on else same
+    if word and goes_on:
+        return same - len(word[0])
+    return same
 
 
 def _until_alike(old: str, new: str) -> tuple[int, int]:
@@ -59,11 +63,16 @@ def _until_alike(old: str, new: str) -> tuple[int, int]:
 
 
 def _cut(text: str) -> str:
-    return text if len(text) <= _EDIT_CHARS else f"{text[:_EDIT_CHARS]}…"
+    if len(text) <= _EDIT_CHARS:
+        return text
+    return f"{text[:_EDIT_CHARS]}…"
 
 
 def common_prefix_length(first: Sequence[object], *others: Sequence[object]) -> int:
-    """The sequences must be of one type: all strings, all bytes, all lists or all tuples."""
+    """Count the items with which all the sequences start.
+
+    The sequences must be of one type: all strings, all bytes, all lists or all tuples.
+    """
     # A binary search over slices is far quicker than a Python loop over a large block.
     low, high = 0, min(map(len, (first, *others)))
     while low < high:

@@ -51,7 +51,10 @@ def _prefix_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]
 
 def _broken(broken: recurring.BrokenPrefix) -> Finding:
     found = broken.first_break
+    # A break costs nothing yet if base cached nothing.
+    verdict = "unstable" if broken.base_cached else "interface"
     if not broken.new:
+        verdict = "clean"
         rule, claim = "prefix-broken-base", "as on base, separate conversations do not start alike"
         if broken.continues:
             claim = "as on base, a request does not extend the one before it"
@@ -59,13 +62,12 @@ def _broken(broken: recurring.BrokenPrefix) -> Finding:
         rule, claim = "prefix-broken", "a request no longer extends the one before it"
     else:
         rule, claim = "prefix-not-shared", "separate conversations no longer start alike"
-    verdict = "unstable" if broken.base_cached else "interface"
     return Finding.of(
         rule,
         f"{claim}: {found.place} is {found.kind}",
         # This leaves out the text, which can differ on every run and would then undo an acceptance.
         new=[found.place, found.kind, broken.continues],
-        verdict=verdict if broken.new else "clean",
+        verdict=verdict,
         part=_BROKEN_PARTS[found.section],
         edits=() if found.kind == "moved" else edits(found.old, found.new),
     )
@@ -88,7 +90,7 @@ def _weaker(weaker: recurring.WeakerCaching, base: Block) -> Finding:
 
 
 def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]:
-    """Those that lose no cache hit that the recording shows."""
+    """Report the changes to markers that lose no cache hit in the recording."""
     # A saved tool list says nothing of the request, so it cannot have lost what a request had.
     both = base.request is not None and head.request is not None
     had = _distinct_markers(base, with_request=both)
@@ -131,7 +133,7 @@ def _marker_change(base: Block, head: Block, rules: Rules) -> Finding | None:
 
 
 def _marker_places(block: Block, rules: Rules) -> list[list[Json]]:
-    """Each marker of one request, after the place that it closes."""
+    """List each marker of one request, after the place that it closes."""
     return [[each.place, each.marker] for each in lay_out(block, rules).segments if each.marker]
 
 
@@ -158,8 +160,10 @@ def marker_outline(block: Block, rules: Rules) -> list[MarkerOutline]:
     found = []
     for index, each in enumerate(layout.segments):
         if each.marker:
-            others = without(each.marker, "ttl") if stated_ttl(each.marker) else each.marker
-            fields = compact(others, sort_keys=True).decode()
+            marker = each.marker
+            if stated_ttl(marker):
+                marker = without(marker, "ttl")
+            fields = compact(marker, sort_keys=True).decode()
             from_end = sections[index + 1 :].count(each.section)
             found.append(MarkerOutline(each.section, from_end, layout.ttl_of(each.marker), fields))
     return found

@@ -16,7 +16,7 @@ from drift_bot.impact.rules import Rules, choose_model, rules_for
 
 
 def part_digests(block: Block) -> dict[str, str]:
-    """By the part's name. Give it a block without the values that change on every run."""
+    """Digest each part of the requests. Mask the values that change on every run first."""
     rules = _rules(block.form)
     parts: dict[str, Json] = {}
     if block.instructions is not None:
@@ -38,7 +38,7 @@ def part_digests(block: Block) -> dict[str, str]:
 
 
 def first_request_digests(block: Block, *, with_turns: bool) -> dict[str, str]:
-    """Those that are the same whichever script was played, and however the run was isolated.
+    """Give the digests that do not depend on the script, or on how the run was isolated.
 
     A part that is the same in every request has the digest that `part_digests` gives it.
     """
@@ -50,13 +50,15 @@ def first_request_digests(block: Block, *, with_turns: bool) -> dict[str, str]:
 
 
 def whole_digest(block: Block) -> str:
-    """For a bare tool list, this is its fingerprint."""
+    """Digest the tools and all the parts. For a bare tool list, this is its fingerprint."""
     parts = part_digests(block)
-    return sha256(compact([block.fingerprint, parts])) if parts else block.fingerprint
+    if parts:
+        return sha256(compact([block.fingerprint, parts]))
+    return block.fingerprint
 
 
 def shared_prefix(block: Block) -> Json:
-    """What, beside the tools, must be the same in every process for them to share a cache."""
+    """Give what, beside the tools, processes must have in common to share a cache."""
     if not (form := block.form):
         return None if block.instructions is None else {"instructions": block.instructions}
     names = [segment.place for segment in setting_segments(form, _rules(form))]
@@ -70,7 +72,7 @@ def shared_prefix(block: Block) -> Json:
 
 
 def _until_settled(values: list[str]) -> tuple[str, ...]:
-    """Without the repeats at the end, so that one more turn does not change every part."""
+    """Drop the repeats at the end, so that one more turn does not change every part."""
     while len(values) > 1 and values[-1] == values[-2]:
         values.pop()
     return tuple(values)

@@ -20,7 +20,10 @@ _DEFAULTS = Config()
 def compare_blocks(
     base: Block, head: Block, config: Config = _DEFAULTS, model: str | None = None
 ) -> Comparison:
-    """`model` is the target's own, which outranks the one that a request names."""
+    """Compare all that two blocks hold.
+
+    `model` is the target's own, which outranks the one that a request names.
+    """
     rules = rules_for(choose_model(model, head.form, config.model), config.cache_rules)
     model = model or config.model
     of_tools = compare_tools(base, head, model)
@@ -64,7 +67,7 @@ def _instruction_changes(base: Block, head: Block) -> Iterator[Finding]:
 
 
 def _history_changes(base: Block, head: Block, pairs: list[Pair]) -> Iterator[Finding]:
-    """In how many requests there are, and in who keeps their history."""
+    """Compare how many requests there are, and who keeps their history."""
     had, has = len(base.requests), len(head.requests)
     if pairs and had != has:
         more = "more" if has > had else "fewer"
@@ -104,7 +107,7 @@ def _loaded_tool_changes(pairs: list[Pair], model: str | None) -> Iterator[Findi
 
 
 def _request_changes(old: Form, new: Form, rules: Rules, is_first: bool) -> Iterator[Finding]:
-    """In all of one request but its tools, prompt and markers."""
+    """Compare all of one request but its tools, prompt and markers."""
     # The texts are compared, since a model reads a schema's keys in order.
     schemas = old.output_schema, new.output_schema
     old_text, new_text = (compact(schema).decode() for schema in schemas)
@@ -142,9 +145,13 @@ def _setting_changes(base: Form, head: Form, rules: Rules) -> Iterator[Finding]:
     for name in sorted(old | new):
         if compact(old.get(name), sort_keys=True) == compact(new.get(name), sort_keys=True):
             continue
-        rule, message = "setting-changed", f"{name} changed"
-        if name not in old or name not in new:
-            message = f"{name} is now set" if name in new else f"{name} is no longer set"
+        rule = "setting-changed"
+        if name not in old:
+            message = f"{name} is now set"
+        elif name not in new:
+            message = f"{name} is no longer set"
+        else:
+            message = f"{name} changed"
         if name not in unusual:
             rule, message = "setting-unseen", f"{message} to its default"
         values = old.get(name, ABSENT), new.get(name, ABSENT)

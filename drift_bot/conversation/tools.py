@@ -40,7 +40,10 @@ class Comparison(NamedTuple):
 
 
 def compare_tools(base: Block, head: Block, model: str | None = None) -> Comparison:
-    """`model`, as "provider:name" or a bare name, says whose rules judge an MCP tool."""
+    """Compare the tools of two blocks.
+
+    `model`, as "provider:name" or a bare name, says whose rules judge an MCP tool.
+    """
     findings: list[Finding] = []
     # What an MCP server lists beside its tools can change while the block's bytes stay the same.
     listed = _by_key(base)
@@ -68,16 +71,19 @@ def _by_key(block: Block) -> _ToolsByKey:
 
 
 def _have_one_canonical_form(base: Block, head: Block) -> bool:
-    """Goes name by name, so as to skip what is unchanged and stop at the first difference."""
+    """Compare name by name, so as to skip what is unchanged and stop at the first difference."""
     old, new = _items_by_name(base), _items_by_name(head)
     if old.keys() != new.keys():
         return False
-    changed = ((old[name], new[name]) for name in old if compact(old[name]) != compact(new[name]))
-    return all(compact(canonicalise(had)) == compact(canonicalise(has)) for had, has in changed)
+    for name, items in old.items():
+        is_changed = compact(items) != compact(new[name])
+        if is_changed and compact(canonicalise(items)) != compact(canonicalise(new[name])):
+            return False
+    return True
 
 
 def _items_by_name(block: Block) -> dict[str | None, list[Json]]:
-    """Items that hold several tools come under None."""
+    """Group the items by their tool's name. Those that hold several tools come under None."""
     names = {tool.path[0]: tool.name for tool in block.tools if len(tool.path) == 1}
     items: dict[str | None, list[Json]] = {}
     for index, item in enumerate(block.items):
@@ -86,7 +92,7 @@ def _items_by_name(block: Block) -> dict[str | None, list[Json]]:
 
 
 def tool_findings(base: Block, head: Block, model: str | None) -> list[Finding]:
-    """For two lists whose bytes differ, so it always finds something that is not `clean`."""
+    """Compare two lists whose bytes differ. Some finding is always worse than `clean`."""
     old, new = _by_key(base), _by_key(head)
     judge = ToolJudge(base, head, model)
     findings = list(judge.list_findings())
@@ -111,7 +117,7 @@ def tool_findings(base: Block, head: Block, model: str | None) -> list[Finding]:
 
 
 def _moved(old: _ToolsByKey, new: _ToolsByKey) -> Iterator[Finding]:
-    """Each tool that overtook another. Positions are left out: any added tool would shift them."""
+    """Report each tool that overtook another, without positions, which any new tool shifts."""
     positions = {key: index for index, key in enumerate(new)}
     furthest = -1
     for key, tool in old.items():
@@ -149,7 +155,7 @@ def _differ_beyond_order(old: Json, new: Json) -> bool:
 
 
 def _content_changes(before: Document, after: Document) -> Iterator[Finding]:
-    """In a tool's description and its schema."""
+    """Compare a tool's description and its schema."""
     old, new = before.tool, after.tool
     had, has = (tool.declaration.get("description") or "" for tool in (old, new))
     # A parameter's name counts as part of its description, as it does in a docstring's "Args".
@@ -186,13 +192,14 @@ def _flag_changes(old: Tool, new: Tool) -> Iterator[Finding]:
 
 
 def _flags(tool: Tool) -> JsonObject:
-    """Whatever is neither name, description nor schema, less what only spells out a default."""
+    """Give the fields beside the name, description and schema, unless they state a default."""
     outer = {key: value for key, value in tool.value.items() if value is not tool.declaration}
     flags = {key: value for key, value in (outer | tool.declaration).items() if value is not None}
     # These are compared elsewhere, or say no more than leaving them out would.
     unsaid = ["name", "description"]
     if tool.schema_path:
-        unsaid.append(tool.schema_path[0 if tool.declaration is tool.value else 1])
+        envelopes = 0 if tool.declaration is tool.value else 1
+        unsaid.append(tool.schema_path[envelopes])
     if tool.schema_path and flags.get("type") in ("custom", "function"):
         unsaid.append("type")
     if flags.get("defer_loading") is False:
@@ -203,11 +210,13 @@ def _flags(tool: Tool) -> JsonObject:
 
 
 def _merged(findings: list[Finding]) -> Iterator[Finding]:
-    """Without repeats. What generators change at every node is one finding for the whole tool."""
+    """Drop repeats, and make one finding of what a generator changed all over a tool."""
     groups: dict[object, dict[object, Finding]] = {}
     for each in findings:
         key = (each.rule, each.pointer, each.old, each.new)
-        group = (each.rule, each.message) if each.rule in ("title", "respelled") else key
+        group: object = key
+        if each.rule in ("title", "respelled"):
+            group = (each.rule, each.message)
         groups.setdefault(group, {}).setdefault(key, each)
     for members in groups.values():
         first, *others = same = list(members.values())
@@ -220,9 +229,11 @@ def _merged(findings: list[Finding]) -> Iterator[Finding]:
 
 
 def _by_pointer(values: list[tuple[str | None, str | None]]) -> str | None:
-    """The JSON text of one object that holds all the values, which are JSON text already."""
+    """Join values that are JSON text already into the text of one object."""
     members = [f"{compact(where).decode()}:{text}" for where, text in values if text is not None]
-    return shortened(f"{{{','.join(members)}}}") if members else None
+    if members:
+        return shortened(f"{{{','.join(members)}}}")
+    return None
 
 
 compare = compare_tools

@@ -26,7 +26,7 @@ _NOUNS = {"call": "a tool call", "result": "a tool result", "reasoning": "earlie
 
 
 def comparable(parts: Sequence[PromptPart], rules: Rules) -> list[bytes]:
-    """Each part as the model gets it. Call ids are left out, since clients make them up."""
+    """Give each part as the model gets it. Call ids are left out, since clients make them up."""
     joins_turns = any(entry.joins_turns for entry in rules.settings)
     keys = []
     for previous, part in zip([*parts[:1], *parts], parts, strict=False):
@@ -88,7 +88,7 @@ def _each_change(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
 
 
 def _changed_middle(old: _Keys, new: _Keys, old_start: int, new_start: int) -> tuple[slice, slice]:
-    """What is left of each list after its start, without the parts that both begin or end with."""
+    """Find what differs after the two starts, leaving out what both begin or end with."""
     same = common_prefix_length(old[old_start:], new[new_start:])
     old_start, new_start = old_start + same, new_start + same
     ending = common_prefix_length(old[old_start:][::-1], new[new_start:][::-1])
@@ -119,7 +119,7 @@ def _partners(dropped: _Parts, added: _Parts) -> Iterator[_Change]:
 
 
 def _unread_reasoning(request: RecordedRequest, rules: Rules) -> set[int]:
-    """The ids of the parts that the model drops: its reasoning from before the user last spoke."""
+    """Give the ids of the reasoning that the model drops: that from before the user last spoke."""
     if not rules.drops_old_reasoning:
         return set()
     current = set(map(id, chain(*current_replies(request.form))))
@@ -139,12 +139,9 @@ def _finding(old: PromptPart | None, new: PromptPart | None, is_unread: bool) ->
         rule, verb = "turn-changed", "changed"
     if is_unread:
         rule, verb = "reasoning-unread", f"{verb}, which this model drops anyway"
-    # The message leaves out the place, so that the same change to many turns folds into one line.
-    turn = "an assistant turn" if part.role == "assistant" else f"a {part.role} turn"
-    subject = _NOUNS.get(part.kind, turn if part.kind == "text" else f"part of {turn}")
     return Finding.of(
         rule,
-        f"{subject} {verb}",
+        f"{_subject(part)} {verb}",
         old.value if old else ABSENT,
         new.value if new else ABSENT,
         pointer=pointer(*part.place.removesuffix("]").split("[")),
@@ -153,5 +150,16 @@ def _finding(old: PromptPart | None, new: PromptPart | None, is_unread: bool) ->
     )
 
 
+def _subject(part: PromptPart) -> str:
+    """Name a part without its place, so that the same change to many turns folds into one line."""
+    if part.kind in _NOUNS:
+        return _NOUNS[part.kind]
+    article = "an" if part.role == "assistant" else "a"
+    turn = f"{article} {part.role} turn"
+    return turn if part.kind == "text" else f"part of {turn}"
+
+
 def _text(part: PromptPart) -> str:
-    return part.value if isinstance(part.value, str) else compact(part.value).decode()
+    if isinstance(part.value, str):
+        return part.value
+    return compact(part.value).decode()

@@ -42,7 +42,10 @@ from drift_bot.dialects.read_settings import (
 
 
 def purpose_of(request: Request) -> Literal["model", "embeddings", "side"] | None:
-    """A side call is a login, a token count or a list of models. None is not ours to answer."""
+    """Say what a request is for, or None if it is not the stand-in's to answer.
+
+    A side call is a login, a token count or a list of models.
+    """
     if _side_reply(request):
         return "side"
     if dialect := dialect_at_path(request):
@@ -51,7 +54,10 @@ def purpose_of(request: Request) -> Literal["model", "embeddings", "side"] | Non
 
 
 def reply_to(request: Request, answer: Answer, headers: dict[str, str], data: bytes = b"") -> Reply:
-    """`headers` are all of them, in lower case. `data` is the body, which may be no JSON."""
+    """Put `answer` into the words of the request's API.
+
+    `headers` are all of them, in lower case. `data` is the body, which may be no JSON.
+    """
     if reply := _side_reply(request, data):
         return reply
     if dialect := dialect_at_path(request):
@@ -60,7 +66,7 @@ def reply_to(request: Request, answer: Answer, headers: dict[str, str], data: by
 
 
 def refusal(status: int, message: str) -> Reply:
-    """An error in which every provider's client finds the message."""
+    """Make an error reply in which every provider's client finds the message."""
     error = {"type": "invalid_request_error", "code": status, "message": message}
     return Reply(compact({"error": error, "message": message}), status=status)
 

@@ -24,11 +24,12 @@ def _recognises(body: JsonObject) -> bool:
 
 
 def thinking_of(model: str | None, thinking: Json, answer: Answer) -> str | None:
-    """The text of the answer's thinking block, or None if it has no such block."""
+    """Give the text of the answer's thinking block, or None if it has no such block."""
     if not answer.reasons(model, value_at(thinking, "type")):
         return None
-    usual = "omitted" if re.search(MODELS["omits_thinking"], model or "") else "summarized"
-    display = value_at(thinking, "display") or usual
+    display = value_at(thinking, "display")
+    if not display and re.search(MODELS["omits_thinking"], model or ""):
+        display = "omitted"
     return "" if display == "omitted" else answer.thought
 
 
@@ -78,12 +79,14 @@ def _events(message: JsonObject) -> Iterator[Json]:
     yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
         # A block starts with some of its fields empty, and deltas then fill them.
-        start, deltas = dict(block), []
+        start = dict(block)
+        deltas = []
         for field in filter(block.get, ("thinking", "signature", "text")):
             start[field] = ""
             deltas.append({"type": f"{field}_delta", field: block[field]})
         if "input" in block:
-            start["input"], arguments = {}, compact(block["input"]).decode()
+            start["input"] = {}
+            arguments = compact(block["input"]).decode()
             deltas.append({"type": "input_json_delta", "partial_json": arguments})
         yield {"type": "content_block_start", "index": index, "content_block": start}
         for delta in deltas:
@@ -106,21 +109,22 @@ def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
     yield from turn_rules.illegal_call_ids(form, "[a-zA-Z0-9_-]+")
     yield from turn_rules.empty_texts(form)
     if document := schema_rules.output_schema(form):
-        found = list(schema_rules.anthropic_strict(document, "the output schema"))
-        found += schema_rules.dangling(document)
+        refusals = list(schema_rules.anthropic_strict(document, "the output schema"))
+        refusals += schema_rules.dangling(document)
         tools = [Document(tool) for tool in block.tools if schema_rules.is_strict(tool)]
         # If the tools are over a limit by themselves, their own finding says so.
         if not any(schema_rules.anthropic_totals(tools, "")):
             noun = "strict tools and the output schema"
-            found += schema_rules.anthropic_totals([*tools, document], noun)
-        yield from schema_rules.under("/output_schema", found)
+            refusals += schema_rules.anthropic_totals([*tools, document], noun)
+        yield from schema_rules.under("/output_schema", refusals)
 
 
 def claude_refusals(block: Block, form: Form, to: Destination) -> Refusals:
-    """What Claude refuses, in this API or in Bedrock's."""
+    """Find what Claude refuses, in this API or in Bedrock's."""
     yield from field_rules.refused_settings(block, form, to.model, "claude")
     settings = field_rules.flat_settings(form)
-    budget, most = settings.get("thinking.budgetTokens"), settings.get("maxTokens")
+    budget = settings.get("thinking.budgetTokens")
+    most = settings.get("maxTokens")
     # Interleaved thinking has one budget for several replies.
     is_interleaved = "interleaved" in f"{form.request.headers} {settings.get('anthropicBeta')}"
     if isinstance(budget, int) and isinstance(most, int) and budget >= most and not is_interleaved:
@@ -187,7 +191,7 @@ def _misplaced(problem: str, place: str) -> Refusal:
 
 
 def _prompt_blocks(form: Form) -> list[tuple[str, JsonObject]]:
-    """All that can carry a marker, each after its place, in the order of the prompt."""
+    """List all that can carry a marker, each after its place, in the order of the prompt."""
     tools = form.body.get("tools") or value_at(form.body, "toolConfig", "tools")
     blocks = _placed("tools", tools) + _placed("system", form.body.get("system"))
     for turn_place, turn in _placed("messages", form.turns):

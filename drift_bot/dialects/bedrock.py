@@ -40,7 +40,8 @@ def _events(content: list[Json], stop: Json, answer: Answer) -> Iterator[tuple[s
     yield "messageStart", {"role": "assistant"}
     calls = iter(answer.calls)
     for index, block in enumerate(content):
-        place, deltas = {"contentBlockIndex": index}, [block]
+        place = {"contentBlockIndex": index}
+        deltas = [block]
         if call := block.get("toolUse"):
             yield "contentBlockStart", {**place, "start": {"toolUse": without(call, "input")}}
             deltas = [{"toolUse": {"input": next(calls).arguments_text}}]
@@ -56,7 +57,8 @@ def _events(content: list[Json], stop: Json, answer: Answer) -> Iterator[tuple[s
 def _invoke(form: Form, answer: Answer) -> Reply:
     """https://docs.aws.amazon.com/bedrock/latest/userguide/model-parameters.html"""
     is_streamed = form.path.endswith("-stream")
-    model, text = form.model or "", answer.text
+    model = form.model or ""
+    text = answer.text
     # The models that take messages here answer as Chat Completions does.
     if "messages" in form.request.body:
         reply = openai_chat.completion(form, answer)

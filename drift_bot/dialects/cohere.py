@@ -50,7 +50,7 @@ def _events(message: JsonObject) -> Iterator[Json]:
 
 
 def _respell_v1(body: JsonObject) -> JsonObject:
-    """As a request of Chat Completions. The newest turn stands apart from the history."""
+    """Rewrite it for Chat Completions. Version 1 keeps the newest turn apart from the history."""
     body = dict(body)
     latest = {"role": "USER", **{key: body.pop(key, None) for key in ("message", "tool_results")}}
     messages = []
@@ -96,7 +96,9 @@ def _reply_v1(form: Form, answer: Answer) -> Reply:
     events.append({"event_type": "stream-end", "finish_reason": "COMPLETE", "response": whole})
     if form.path.endswith("-stream"):
         return Reply.aws_chunks(events)
-    return Reply.json_lines(events) if form.body.get("stream") is True else Reply.json(whole)
+    if form.body.get("stream") is True:
+        return Reply.json_lines(events)
+    return Reply.json(whole)
 
 
 CHAT = Dialect(

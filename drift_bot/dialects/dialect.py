@@ -63,7 +63,10 @@ class Answer(msgspec.Struct, frozen=True):
         return list(zip(self.call_ids, self.calls, strict=True))
 
     def reasons(self, model: str | None, *switches: Json) -> bool:
-        """`switches` are the request's settings for reasoning. One that is not given is None."""
+        """Say whether the model would reason before it answers.
+
+        `switches` are the request's settings for reasoning. One that is not given is None.
+        """
         if all(switch is None for switch in switches):
             return bool(re.search(MODELS["reasons_unasked"], (model or "").lower()))
         return any(switch not in (None, False, "none", "disabled") for switch in switches)
@@ -96,7 +99,10 @@ class Reply(NamedTuple):
 
     @staticmethod
     def server_sent(events: Iterable[Json], named_by: str = "", ending: bytes = b"") -> "Reply":
-        """`named_by` is the field that is repeated as each event's name."""
+        """Frame server-sent events.
+
+        `named_by` is the field that is repeated as each event's name.
+        """
         stream = b""
         for event in events:
             if named_by:
@@ -110,7 +116,8 @@ class Reply(NamedTuple):
         stream = b""
         fields = {":message-type": "event", ":event-type": "", ":content-type": "application/json"}
         for kind, event in events:
-            headers, payload = b"", compact(event)
+            headers = b""
+            payload = compact(event)
             for name, value in (fields | {":event-type": kind}).items():
                 headers += bytes([len(name)]) + name.encode()
                 headers += struct.pack(">BH", 7, len(value)) + value.encode()  # 7 means a string.

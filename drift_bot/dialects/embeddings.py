@@ -22,7 +22,7 @@ _LARGEST_DIMENSION = 8192
 
 
 def distinct_embeddings(requests: Iterable[Request]) -> list[Request]:
-    """One request for each model and each way of asking it, with nothing to embed."""
+    """Keep one request for each model and each way of asking it, without its texts."""
     distinct: dict[bytes, Request] = {}
     for request in requests:
         body: JsonObject = _settings(request.body) | {"input": []}
@@ -43,12 +43,13 @@ def _dimension(form: Form) -> int:
         asked = camel_value_at(form.body, *name.split("."))
         if isinstance(asked, int) and 0 < asked <= _LARGEST_DIMENSION:
             return asked
-    model, sizes = (form.model or "").lower(), MODELS["embedding_sizes"]
+    model = (form.model or "").lower()
+    sizes = MODELS["embedding_sizes"]
     return next(int(size) for pattern, size in sizes if re.search(pattern, model))
 
 
 def _vector(text: Json, dimension: int) -> list[float]:
-    """Of length 1. It depends on the text alone, so both sides retrieve the same documents."""
+    """Make a unit vector from the text alone, so that both sides retrieve the same documents."""
     noise = hashlib.shake_128(compact(text)).digest(dimension)
     length = math.hypot(*(byte + 1 for byte in noise))
     return [round((byte + 1) / length, 6) for byte in noise]
@@ -62,7 +63,8 @@ def _texts(body: JsonObject) -> list[Json]:
 
 
 def _reply(form: Form, answer: Answer) -> Reply:
-    body, path = form.request.body, form.path
+    body = form.request.body
+    path = form.path
     dimension = _dimension(form)
     vectors = [_vector(text, dimension) for text in _texts(body)]
     # Ollama's older path and Amazon's Titan both take one text.

@@ -82,7 +82,8 @@ def refused_settings(block: Block, form: Form, model: str, group: str) -> Refusa
 
 def _applies(entry: RefusedSetting, settings: JsonObject) -> bool:
     for name, limit in entry.above.items():
-        if not isinstance(value := settings.get(camel_case(name)), int) or value <= limit:
+        value = settings.get(camel_case(name))
+        if not isinstance(value, int) or value <= limit:
             return False
     for name, pattern in entry.when.items():
         value = settings.get(camel_case(name))
@@ -95,7 +96,7 @@ def _applies(entry: RefusedSetting, settings: JsonObject) -> bool:
 
 
 def flat_settings(form: Form) -> JsonObject:
-    """By dotted camel-case name, two levels deep, wherever the API keeps them."""
+    """Give the settings by dotted camel-case name, two levels deep, wherever the API has them."""
     flat: JsonObject = camel_keys(without(form.body, form.turns_key or ""))
     for wrapper in ("inferenceConfig", "generationConfig", "additionalModelRequestFields"):
         flat |= camel_keys(as_object(flat.pop(wrapper, None)))
@@ -110,8 +111,8 @@ def unsupported_betas(form: Form, to: Destination) -> Refusals:
         return
     lacking = _NOT_ON_PLATFORMS if to.host.name in ("Bedrock", "Vertex AI") else ()
     for beta in betas_of(form):
-        found = Refusal("unsupported-beta", f"the beta {beta}", beta, subject=beta)
-        yield found._replace(uncertain=not beta.startswith(lacking))
+        refusal = Refusal("unsupported-beta", f"the beta {beta}", beta, subject=beta)
+        yield refusal._replace(uncertain=not beta.startswith(lacking))
 
 
 class Use(NamedTuple):
@@ -131,7 +132,9 @@ class ApiDefinition:
 
     def __init__(self, api: str) -> None:
         file = _FOLDER / "definitions" / f"{api}.json"
-        document = json.loads(file.read_bytes()) if file.exists() else {"lacks": {}, "types": {}}
+        document: Json = {"lacks": {}, "types": {}}
+        if file.exists():
+            document = json.loads(file.read_bytes())
         self.lacks: dict[str, list[str]] = document["lacks"]
         self._types: dict[str, JsonObject] = {}
         self._required: dict[str, list[str]] = {}
@@ -146,8 +149,10 @@ class ApiDefinition:
         return setting in self._types["Request"]
 
     def uses(self, body: JsonObject) -> list[Use]:
-        """Without repeats, in the body's order."""
-        return list(dict.fromkeys(self._of_object(body, "Request", ""))) if self._types else []
+        """List what a body uses, in its own order and without repeats."""
+        if self._types:
+            return list(dict.fromkeys(self._of_object(body, "Request", "")))
+        return []
 
     def _of_object(self, value: JsonObject, name: str, prefix: str) -> Iterator[Use]:
         fields = self._types[name]
@@ -183,17 +188,20 @@ class ApiDefinition:
             yield from self._of_best_fit(value, records, path)
         elif kind == "string" and any(name.startswith("=") for name in names):
             use = use._replace(value=f'"{value[:60]}"')
-            yield use if f"={value}" in names else use._replace(fault="unknown-value")
+            if f"={value}" not in names:
+                use = use._replace(fault="unknown-value")
+            yield use
         else:
             yield use._replace(fault="wrong-type")
 
     def _of_list_member(self, key: bytes, path: str) -> list[Use]:
         member, choices = marshal.loads(key)
         tag = first(member[tag] for tag in _TAGS if isinstance(value_at(member, tag), str)) or ""
-        return list(dict.fromkeys(self._of_value(member, choices, f"{path}[{tag[:60]}]", "")))
+        uses = self._of_value(member, choices, f"{path}[{tag[:60]}]", "")
+        return list(dict.fromkeys(uses))
 
     def _of_best_fit(self, value: JsonObject, records: list[str], path: str) -> list[Use]:
-        """Of the types that an object may be meant as, the one that it breaks least is taken."""
+        """Read an object as the one of its possible types that it breaks least."""
         for tag in _TAGS:
             tagged = [name for name in records if tag in self._types[name]]
             if tagged and isinstance(value.get(tag), str):
@@ -204,7 +212,8 @@ class ApiDefinition:
         return min(readings, key=_count_faults)
 
     def _takes(self, name: str, field: str, text: str) -> bool:
-        return f"={text}" in self._types[name][field] or "string" in self._types[name][field]
+        choices = self._types[name][field]
+        return f"={text}" in choices or "string" in choices
 
 
 def _count_faults(uses: list[Use]) -> tuple[int, int]:
@@ -217,12 +226,13 @@ definition_of = cache(ApiDefinition)
 
 @cache
 def _plain_uses(api: str, on_platform: bool) -> set[tuple[str, str]]:
-    """Each path and value that every copy of an API takes. Empty if nobody is known to copy it."""
+    """Give each path and value that every copy of an API takes. Some APIs have no copies."""
     plain = json.loads((_FOLDER / "plain_requests.json").read_bytes())
     bodies = plain.get(api, [])
     if on_platform:  # It runs the maker's own models, so it takes more than a stranger's copy does.
         bodies += plain.get(f"{api} on a platform", [])
-    return {use[:2] for use in chain(*map(definition_of(api).uses, bodies))}
+    uses = chain(*map(definition_of(api).uses, bodies))
+    return {(use.path, use.value) for use in uses}
 
 
 def against_definition(dialect: Dialect, form: Form, to: Destination) -> Refusals:
@@ -255,7 +265,8 @@ def against_definition(dialect: Dialect, form: Form, to: Destination) -> Refusal
 
 
 def _fault(use: Use, dialect: Dialect) -> Refusal:
-    path, value = use.path, _with_article(use.value)
+    path = use.path
+    value = _with_article(use.value)
     # Hosts take a null in many places where their SDKs would not send one.
     is_set = use.value != "null"
     if use.fault == "missing":

@@ -16,13 +16,16 @@ _GROUNDING = {"groundingChunks": [_SOURCE], "groundingSupports": [], "webSearchQ
 
 def _generate_content(form: Form, answer: Answer) -> Reply:
     if form.path.endswith("/cachedContents"):
-        name, model = f"cachedContents/{answer.id('cache')}", form.body.get("model")
+        name = f"cachedContents/{answer.id('cache')}"
+        model = form.body.get("model")
         return Reply.json({"name": name, "model": model, "expireTime": "2100-01-01T00:00:00Z"})
 
     calls: list[JsonObject] = []
     for call_id, call in answer.calls_by_id:
         calls.append({"functionCall": {"id": call_id, "name": call.name, "args": call.arguments}})
-    parts = [{"text": answer.text}, *calls] if answer.text or not calls else calls
+    parts = calls
+    if answer.text or not calls:
+        parts = [{"text": answer.text}, *calls]
     thinking = camel_value_at(form.body, "generationConfig", "thinkingConfig")
     asked = camel_value_at(thinking, "thinkingBudget") != 0 if thinking else None
     if answer.reasons(form.model, asked):
@@ -139,7 +142,8 @@ def outside_schema_subset(raw: Json, to: Destination | None = None, where: str =
     subset = schema_rules.subset_of("gemini")
     given = {key: value for key, value in raw.items() if value is not None or key == "const"}
     for key, value in given.items():
-        keyword, is_list = camel_case(key), isinstance(value, list)
+        keyword = camel_case(key)
+        is_list = isinstance(value, list)
         # The SDK has no oneOf, but the API's errors name places inside one, so it is parsed:
         # https://github.com/receptron/mulmocast-app/issues/934
         if keyword not in subset["keywords"] and keyword != "oneOf":

@@ -58,19 +58,24 @@ class Destination(msgspec.Struct, frozen=True):
 
 
 def maker_of(model: str | None) -> str | None:
-    """`model` is "provider:name" or a bare name. None if it does not say who made it."""
+    """Say who made a model, given as "provider:name" or a bare name, if its name tells."""
     name = (model or "").strip().lower()
     return next((maker for pattern, maker in MODELS["makers"] if re.search(pattern, name)), None)
 
 
 def destination_of(api: str, form: Form | None, configured: str | None) -> Destination:
-    """`configured` is the model in the user's config, which may also name its provider."""
+    """Work out which host and model get a request.
+
+    `configured` is the model in the user's config, which may also name its provider.
+    """
     sent = _model_in(form) if form else ""
     configured = (configured or "").strip().lower()
     if maker_of(sent) and sent not in configured:
         configured = ""  # The config is about another of the program's models.
     # A name such as an Azure deployment's tells nothing, and then the config's is used.
-    model = sent if maker_of(sent) else configured or sent
+    model = sent
+    if configured and not maker_of(sent):
+        model = configured
     address = form and form.request.host
     host = first(each for each in HOSTS if re.search(each.address, address or ""))
 
@@ -87,12 +92,14 @@ def destination_of(api: str, form: Form | None, configured: str | None) -> Desti
 
 
 def _model_in(form: Form) -> str:
-    """In lower case, and as its maker would name it."""
+    """Give the request's model in lower case, as its maker would name it."""
     # Azure goes by the deployment in the path, whose name is often the model's without its dot.
     deployment = form.path.partition("/openai/deployments/")[2].partition("/")[0]
     name = re.sub(r"gpt-5-?(\d)\b", r"gpt-5.\1", (form.model or deployment).lower())
     # A fine-tuned model is named "ft:gpt-4o:acme:any-name:id".
-    return name.split(":")[1] if name.startswith("ft:") else name
+    if name.startswith("ft:"):
+        return name.split(":")[1]
+    return name
 
 
 def _inferred_host(api: str, form: Form | None, configured: str) -> Host:
@@ -115,7 +122,7 @@ def _serves(host: Host, model: str) -> bool:
 
 
 def platform_of(form: Form) -> str | None:
-    """The cloud platform, as a config names it. Its prices differ from the maker's own."""
+    """Name the cloud platform as a config does. Its prices differ from the maker's own."""
     version = str(form.body.get("anthropic_version"))
     if "/publishers/" in form.path or version.startswith("vertex"):
         return "vertex"

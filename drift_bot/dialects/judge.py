@@ -29,11 +29,14 @@ _HANDED_ON_AS = {"Anthropic": "anthropic", "OpenAI": "openai-responses", "Gemini
 def request_findings(
     base: Sequence[Block], head: Sequence[Block], partners: dict[int, int], model: str | None
 ) -> Iterator[Finding]:
-    """`partners` leads from the index of a request of head's to that of base's."""
+    """Report what head's requests newly risk, and what they have mended.
+
+    `partners` leads from the index of a request of head's to that of base's.
+    """
     before = [_request_refusals(block, model) for block in base]
     after = [_request_refusals(block, model) for block in head]
     # A host that answers base takes whatever base sends, in any of its requests.
-    taken = {(each.kind, each.host) for each in chain(*before)}
+    taken = {(refusal.kind, refusal.host) for refusal in chain(*before)}
     new: list[Refusal] = []
     for index, refusals in enumerate(after):
         if index in partners:
@@ -42,9 +45,9 @@ def request_findings(
             found += _against_partner(base[partner], head[index], model)
         else:
             # Base sent no such request, so any of its requests can excuse a fault.
-            found = [each for each in refusals if (each.kind, each.host) not in taken]
+            found = [refusal for refusal in refusals if (refusal.kind, refusal.host) not in taken]
         # If a request is refused anyway, its possible refusals are mostly the same fault.
-        new += [each for each in found if each.is_certain] or _outermost(found)
+        new += [refusal for refusal in found if refusal.is_certain] or _outermost(found)
     yield from _findings(new)
     yield from _mended(list(chain(*before)), list(chain(*after)))
 
@@ -52,41 +55,43 @@ def request_findings(
 def _request_refusals(block: Block, model: str | None) -> list[Refusal]:
     form = block.form
     assert form
-    to, dialect = destination_of(form.api, form, model), _BY_NAME[form.api]
-    found = [*dialect.refusals(block, form, to), *turn_rules.repeated_reasoning(form)]
+    to = destination_of(form.api, form, model)
+    dialect = _BY_NAME[form.api]
+    refusals = [*dialect.refusals(block, form, to), *turn_rules.repeated_reasoning(form)]
     if to.is_translated:
         # It drops the fields and settings that the model would refuse, but it cannot mend turns.
         dropped = ("unsupported-setting", "malformed-request")
-        found = [each for each in found if each.rule not in dropped]
+        refusals = [refusal for refusal in refusals if refusal.rule not in dropped]
     else:
-        found += field_rules.unsupported_betas(form, to)
-        found += field_rules.against_definition(dialect, form, to)
-    return _at_host(found, to)
+        refusals += field_rules.unsupported_betas(form, to)
+        refusals += field_rules.against_definition(dialect, form, to)
+    return _at_host(refusals, to)
 
 
 def _at_host(found: Refusals, to: Destination) -> list[Refusal]:
     """A rule of the API's maker is certain only at a host that is known to enforce it."""
-    host, is_unknown = to.host.name, not to.has_known_rules
+    host = to.host.name
+    is_unknown = not to.has_known_rules
     return [each._replace(host=host, uncertain=each.uncertain or is_unknown) for each in found]
 
 
 def _not_in_partner(head: Refusals, base: Refusals, taken: Container[object]) -> Refusals:
-    """The refusals of one of head's requests that the same request of base's did not have."""
-    unused = Counter((each.kind, each.is_certain) for each in base)
-    for each in head:
-        if each.subject and not each.is_certain:
+    """Keep the refusals of a request of head's that the same request of base's did not have."""
+    unused = Counter((refusal.kind, refusal.is_certain) for refusal in base)
+    for refusal in head:
+        if refusal.subject and not refusal.is_certain:
             # A field or beta that is in doubt is cleared by any request of base's that has it.
-            if (each.kind, each.host) not in taken:
-                yield each
-        elif not unused[each.kind, each.is_certain]:
-            yield each
-        elif each.instance:
+            if (refusal.kind, refusal.host) not in taken:
+                yield refusal
+        elif not unused[refusal.kind, refusal.is_certain]:
+            yield refusal
+        elif refusal.instance:
             # One unanswered call on base excuses only one on head.
-            unused[each.kind, each.is_certain] -= 1
+            unused[refusal.kind, refusal.is_certain] -= 1
 
 
 def _against_partner(base: Block, head: Block, model: str | None) -> Refusals:
-    """The refusals that only a request's counterpart on base can show."""
+    """Find the refusals that only a request's counterpart on base can show."""
     assert base.form and head.form
     old = destination_of(base.form.api, base.form, model)
     to = destination_of(head.form.api, head.form, model)
@@ -104,15 +109,15 @@ def _against_partner(base: Block, head: Block, model: str | None) -> Refusals:
 
 
 def _outermost(possible: list[Refusal]) -> list[Refusal]:
-    """A new field is one cause, however many fields are inside it."""
+    """Drop the refusals of fields that lie inside another refused field."""
     kept: list[Refusal] = []
     parents: tuple[str, ...] = ()
-    for each in possible:
+    for refusal in possible:
         # With these dots, "tools" is a parent of "tools[].strict" and not of "tools_mode".
-        path = f"{each.subject}.".replace("[", ".[")
+        path = f"{refusal.subject}.".replace("[", ".[")
         if not path.startswith(parents):
-            kept.append(each)
-            if each.subject:
+            kept.append(refusal)
+            if refusal.subject:
                 parents += (path,)
     return kept
 
@@ -124,7 +129,7 @@ def _new_and_mended(before: list[Refusal], after: list[Refusal]) -> Iterator[Fin
 
 
 def _findings(new: Refusals) -> Iterator[Finding]:
-    """One for each fault, however many hosts would refuse a request for it."""
+    """Make one finding for each fault, however many hosts would refuse a request for it."""
     by_fault: dict[object, list[Refusal]] = {}
     for each in new:
         by_fault.setdefault((each.rule, each.tool, each.problem, each.pointer), []).append(each)
@@ -136,7 +141,9 @@ def _findings(new: Refusals) -> Iterator[Finding]:
         rule, cause, message = fault.rule, None, fault.problem
         if not fault.is_certain:
             *others, last = hosts
-            who = f"{', '.join(others)} and {last}" if others else last
+            who = last
+            if others:
+                who = f"{', '.join(others)} and {last}"
             verb = "may" if fault.uncertain else "would"
             message += f", which {who} {verb} refuse"
             rule, cause = "may-be-refused", fault.rule
@@ -147,7 +154,7 @@ def _findings(new: Refusals) -> Iterator[Finding]:
 
 
 def _mended(before: list[Refusal], after: list[Refusal]) -> Iterator[Finding]:
-    """A remark for each certain refusal that is gone, unless its tool is still refused."""
+    """Make a remark for each certain refusal that is gone, unless its tool is still refused."""
     still_refused = {each.tool for each in after if each.is_certain and not each.disputed}
     remaining = {each.kind for each in after}
     refused = {each.kind: each for each in before if each.is_certain and not each.disputed}
@@ -162,14 +169,16 @@ class ToolJudge:
     """Judges the tools of one comparison. Its pointers start at the tool."""
 
     def __init__(self, base: Block, head: Block, model: str | None) -> None:
-        self._base, self._head, self._model = base, head, model
+        self._base = base
+        self._head = head
+        self._model = model
 
     def list_findings(self) -> Iterator[Finding]:
-        """About all the tools together."""
+        """Judge all the tools together, as for their number and repeated names."""
         return _new_and_mended(self._list_refusals(self._base), self._list_refusals(self._head))
 
     def findings(self, old: Document | None, new: Document) -> list[Finding]:
-        """About one tool. `old` is None if it was added."""
+        """Judge one tool. `old` is None if it was added."""
         before = self._refusals(self._base, old) if old else []
         found = list(_new_and_mended(before, self._refusals(self._head, new)))
         if not old or not any(_look_arounds(old)):
@@ -187,33 +196,34 @@ class ToolJudge:
         if tool.builtin or "name" not in tool.declaration:
             return []
         to = self._destination(side, tool)
-        found = list(schema_rules.unreadable(document))
+        refusals = list(schema_rules.unreadable(document))
         if to.api == "mcp":
-            found += mcp.tool_refusals(document)
+            refusals += mcp.tool_refusals(document)
         elif not to.is_translated:
-            found += _BY_NAME[to.api].tool_refusals(document, to)
-        found = _at_host(found, to)
+            refusals += _BY_NAME[to.api].tool_refusals(document, to)
+        refusals = _at_host(refusals, to)
         # Anthropic translates other APIs, but in its own API its rules were just applied.
         if to.api == "bedrock" or (to.host.translates and to.api != "anthropic"):
-            found += self._makers_refusals(document, to)
-        return list(schema_rules.under(pointer(*tool.schema_path or ()), found))
+            refusals += self._makers_refusals(document, to)
+        return list(schema_rules.under(pointer(*tool.schema_path or ()), refusals))
 
     def _destination(self, side: Block, tool: Tool) -> Destination:
         # Several APIs spell a tool alike, so a captured request's path tells more than the tool.
-        api = side.form.api if side.form and dialect_at_path(side.form.request) else tool.dialect
-        return destination_of(api, side.form, self._model)
+        if side.form and dialect_at_path(side.form.request):
+            return destination_of(side.form.api, side.form, self._model)
+        return destination_of(tool.dialect, side.form, self._model)
 
     def _list_refusals(self, side: Block) -> list[Refusal]:
         named = Counter(tool.name for tool in side.tools if "name" in tool.declaration)
         problem = "more than one tool has this name"
-        found = [Refusal("duplicate-name", problem, tool=n) for n in named if named[n] > 1]
+        refusals = [Refusal("duplicate-name", problem, tool=n) for n in named if named[n] > 1]
         functions = [tool for tool in side.tools if not tool.builtin]
         if not functions:
-            return found
+            return refusals
         to = self._destination(side, functions[0])
         if to.api != "mcp" and not to.is_translated:
-            found += _BY_NAME[to.api].list_refusals(functions)
-        return _at_host(found, to)
+            refusals += _BY_NAME[to.api].list_refusals(functions)
+        return _at_host(refusals, to)
 
     def _makers_refusals(self, document: Document, to: Destination) -> Refusals:
         """MCP clients, gateways and Bedrock hand a tool on to a model, with its maker's rules."""
@@ -228,18 +238,18 @@ class ToolJudge:
                 continue
             # A client that hands a tool on drops what only Vertex AI takes.
             onward = destination_of(api, None, "vertex" if maker == "Gemini" else None)
-            for each in _BY_NAME[api].tool_refusals(document, onward):
+            for refusal in _BY_NAME[api].tool_refusals(document, onward):
                 # If clients convert schemas for Gemini, its rules are in doubt even where the model
                 # is Gemini, and are left out where the model is not known.
                 is_converted = maker == "Gemini" and self._clients_convert
                 if is_converted and to.maker is None:
                     break
-                yield each._replace(
+                yield refusal._replace(
                     host=maker,
                     host_is_guessed=to.maker is None or is_converted,
                     uncertain=not to.has_known_rules,
                     # A client may have repaired the tool, so its calls may have worked.
-                    disputed=each.disputed or to.api != "bedrock",
+                    disputed=refusal.disputed or to.api != "bedrock",
                 )
 
     @cached_property
@@ -250,7 +260,7 @@ class ToolJudge:
 
 
 def _look_arounds(document: Document) -> Iterator[Finding]:
-    """Only a remark. Anthropic is left out since it has a rule against them."""
+    """Remark on a pattern that looks around. For Anthropic, that is a refusal instead."""
     tool = document.tool
     if not schema_rules.is_strict(tool) or tool.dialect == "anthropic":
         return

@@ -32,10 +32,11 @@ def tool_refusals(document: Document) -> Refusals:
 
 
 def listing_changes(old: Tool | None, new: Tool) -> Iterator[Finding]:
-    """In what a server lists beside a tool's definition. `old` is None for a new tool."""
+    """Compare what a server lists beside a tool's definition. `old` is None for a new tool."""
     if new.dialect != "mcp" or (old and old.dialect != "mcp"):
         return
-    had, has = old.mcp_fields if old else {}, new.mcp_fields
+    had = old.mcp_fields if old else {}
+    has = new.mcp_fields
     if not old and not re.fullmatch(_USUAL_NAME, new.name):
         yield Finding.of("unusual-name", f"name is outside {_USUAL_NAME}", tool=new.name)
     # Version 2026-07-28 of the protocol takes any root, but most clients still speak 2025-11-25.

@@ -46,7 +46,8 @@ def completion(form: Form, answer: Answer) -> JsonObject:
 
 def _add_reasoning(message: JsonObject, form: Form, answer: Answer) -> None:
     """This API has no field for reasoning, so each host has made up its own."""
-    host, model = form.request.host or "", form.model or ""
+    host = form.request.host or ""
+    model = form.model or ""
     if host.endswith("openrouter.ai"):
         message["reasoning"] = answer.thought
         message["reasoning_details"] = [_openrouter_detail(model, answer)]
@@ -63,7 +64,8 @@ def _add_reasoning(message: JsonObject, form: Form, answer: Answer) -> None:
 def _openrouter_detail(model: str, answer: Answer) -> JsonObject:
     """https://openrouter.ai/docs/guides/best-practices/reasoning-tokens"""
     if "gemini" in model or "openai/" in model:
-        sealed = {"data": answer.signature, "id": answer.id("call" if answer.calls else "rs")}
+        signed_id = answer.id("call" if answer.calls else "rs")
+        sealed = {"data": answer.signature, "id": signed_id}
         style = "google-gemini-v1" if "gemini" in model else "openai-responses-v1"
         return {"type": "reasoning.encrypted", **sealed, "format": style, "index": 0}
     detail = {"type": "reasoning.text", "text": answer.thought, "format": "unknown", "index": 0}
@@ -121,14 +123,14 @@ def output_schema_refusals(form: Form) -> Refusals:
     document = schema_rules.output_schema(form)
     if document is None:
         return []
-    found = list(schema_rules.root_not_object(document))
+    refusals = list(schema_rules.root_not_object(document))
     if schema_rules.is_strict(document.tool):
-        found += schema_rules.openai_strict(document, "the output schema")
-        found += schema_rules.dangling(document)
+        refusals += schema_rules.openai_strict(document, "the output schema")
+        refusals += schema_rules.dangling(document)
     else:
         # OpenAI documents the rule about the root for strict mode only.
-        found = [each._replace(uncertain=True) for each in found]
-    return schema_rules.under("/output_schema", found)
+        refusals = [refusal._replace(uncertain=True) for refusal in refusals]
+    return schema_rules.under("/output_schema", refusals)
 
 
 def function_refusals(document: Document, longest_name: int) -> Refusals:
@@ -147,8 +149,8 @@ def function_refusals(document: Document, longest_name: int) -> Refusals:
     else:
         yield from schema_rules.at_root(document, schema_rules.UNIONS)
         # Some reports say that only strict mode minds these.
-        for each in schema_rules.arrays_without_items(document):
-            yield each._replace(reported=True, disputed=True)
+        for refusal in schema_rules.arrays_without_items(document):
+            yield refusal._replace(reported=True, disputed=True)
 
 
 CHAT_COMPLETIONS = Dialect(

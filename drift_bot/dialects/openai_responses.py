@@ -55,7 +55,7 @@ def _message(item_id: str, role: str, part: JsonObject) -> JsonObject:
 
 
 def _compacted(form: Form, answer: Answer) -> Iterator[JsonObject]:
-    """What the user said, and then one encrypted item in place of all the rest."""
+    """Keep what the user said, and put one encrypted item in place of all the rest."""
     said = [
         part.content["text"] for part in form.parts if (part.role, part.kind) == ("user", "text")
     ]
@@ -121,7 +121,7 @@ def _is_deferred(tool: JsonObject) -> bool:
 
 
 def _steps(response: JsonObject) -> Iterator[tuple[str, JsonObject]]:
-    """The name and the fields of each event of a stream."""
+    """Give the name and the fields of each event of a stream."""
     yield "created", {"response": response | {"status": "in_progress", "output": []}}
     for index, item in enumerate(response["output"]):
         for step, fields in _item_steps(item):
@@ -162,7 +162,8 @@ def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
     items = objects(form.turns)
     seen: set[str] = set()
     for index, item in enumerate(items):
-        place, item_id = f"input[{index}]", str(item.get("id") or "")
+        place = f"input[{index}]"
+        item_id = str(item.get("id") or "")
         if any(part.get("type") == "text" for part in objects(item.get("content"))):
             problem = 'a content part of type "text", not "input_text"'
             yield Refusal("malformed-request", problem, place)
@@ -189,16 +190,16 @@ def _is_models(item: JsonObject) -> bool:
     return not is_result and item.get("role") in (None, "assistant")
 
 
-def _reasoning_refusals(found: Refusals, head: Form) -> Refusals:
+def _reasoning_refusals(refusals: Refusals, head: Form) -> Refusals:
     """A call that keeps its item's id must keep its reasoning. Without the id, it need not."""
     items = objects(head.turns)
     has_reasoning = any(str(item.get("id")).startswith("rs_") for item in items)
     keeps_ids = any(item.get("type") == "function_call" and item.get("id") for item in items)
-    for each in found:
-        if each.rule == "reasoning-altered":
-            yield each
+    for refusal in refusals:
+        if refusal.rule == "reasoning-altered":
+            yield refusal
         elif keeps_ids and not has_reasoning and head.body.get("store") is not False:
-            yield each._replace(uncertain=False, reported=True)
+            yield refusal._replace(uncertain=False, reported=True)
 
 
 RESPONSES = Dialect(

@@ -39,7 +39,8 @@ def parse_block(document: Json) -> Block:
     for reply in (body, as_object(body.get("result"))):
         if _is_mcp_reply(reply):
             return _parse_mcp_reply(reply)
-    request, listed = Request(body), _listed_tools(body)
+    request = Request(body)
+    listed = _listed_tools(body)
     if is_request(body) and (listed is not None or read(request).turns_key):
         return _parse_request(request)
     if listed is None:
@@ -48,7 +49,7 @@ def parse_block(document: Json) -> Block:
 
 
 def parse_requests(requests: Sequence[Request]) -> Block:
-    """One agent's requests, in order. The first gives the block its tools, if it has any."""
+    """Read one agent's requests, in order. The first gives the block its tools."""
     if len(requests) > MAX_REQUESTS:
         raise BlockTooLarge(f"more than the limit of {MAX_REQUESTS:,} requests")
     if not requests:
@@ -58,7 +59,7 @@ def parse_requests(requests: Sequence[Request]) -> Block:
 
 
 def saved_form(block: Block) -> Json:
-    """A document that `parse_block` turns back into `block`."""
+    """Make a document that `parse_block` turns back into `block`."""
     if block.requests:
         return {"requests": msgspec.to_builtins(block.requests)}
     listed = list(block.items)
@@ -78,7 +79,7 @@ def has_tools(body: JsonObject) -> bool:
 
 
 def with_items(body: JsonObject, block: Block, items: list[Json]) -> JsonObject:
-    """`body` with `items` in place of the block's own. Cache markers stay where they are."""
+    """Put `items` into `body` in place of the block's own. Cache markers stay where they are."""
     listed = _listed_tools(body)
     if not listed:
         return body
@@ -95,7 +96,7 @@ def with_items(body: JsonObject, block: Block, items: list[Json]) -> JsonObject:
 
 
 def _saved_requests(document: Json) -> list[Request] | None:
-    """None for a document that is a tool list, or one bare body."""
+    """Read the requests in a document, or give None for a tool list or one bare body."""
     if isinstance(document, list) and document and all(map(_has_turns, document)):
         return [Request(body) for body in document]
     saved = value_at(document, "requests")
@@ -121,12 +122,14 @@ def _is_saved_request(item: Json) -> bool:
 
 
 def _with_address(saved: Json) -> Json:
-    """With its host and path as a capture gives them, however a person wrote them."""
+    """Write a saved request's host and path as a capture would, however a person wrote them."""
     if not isinstance(saved, dict):
         return saved
     url = urlsplit(str(saved.get("url") or ""))
-    host, path = saved.get("host") or url.hostname, saved.get("path") or url.path or None
+    host = saved.get("host") or url.hostname
+    path = saved.get("path") or url.path or None
     if isinstance(host, str):
+        # It may be written as "https://API.example:443".
         host = urlsplit(host if "//" in host else f"//{host}").hostname
     if isinstance(path, str):
         path = path.partition("?")[0]
@@ -134,7 +137,7 @@ def _with_address(saved: Json) -> Json:
 
 
 def _listed_tools(body: JsonObject) -> list[Json] | None:
-    """The first list of tools that is not empty, or else an empty one if the body has any."""
+    """Find the body's list of tools. If it has several, one that is not empty comes first."""
     candidates = (body.get("tools"), value_at(body, "toolConfig", "tools"), body.get("functions"))
     return max((each for each in candidates if isinstance(each, list)), key=bool, default=None)
 
@@ -182,7 +185,7 @@ def _check_depth(document: Json) -> None:
 
 
 def _parse_tools(listed: list[Json], dialect: DialectName | None = None) -> Block:
-    """`dialect` is given where the tools alone do not tell it."""
+    """Read a list of tools. `dialect` is given where the tools alone do not tell it."""
     items: list[Json] = []
     tools: list[Tool] = []
     breakpoints: list[Breakpoint] = []
@@ -196,7 +199,8 @@ def _parse_tools(listed: list[Json], dialect: DialectName | None = None) -> Bloc
         if item.keys() == {"cachePoint"}:
             breakpoints.append(Breakpoint(len(items), item["cachePoint"]))
             continue
-        bare, marker = without(item, "cache_control"), item.get("cache_control")
+        bare = without(item, "cache_control")
+        marker = item.get("cache_control")
         if dialect == "ai-gateway":
             bare, marker = split_marker(item)
         path = (len(items),)
@@ -217,8 +221,9 @@ def _parse_tools(listed: list[Json], dialect: DialectName | None = None) -> Bloc
 
 
 def _mcp_tool(listed: JsonObject, path: _Path) -> Tool:
-    """As a client forwards it to Claude, which is the spelling that fingerprints are made from."""
-    name, schema = _name(listed, path), listed.get("inputSchema")
+    """Spell an MCP tool as a client forwards it to Claude. Fingerprints are made from that."""
+    name = _name(listed, path)
+    schema = listed.get("inputSchema")
     value = {"name": name, "description": listed.get("description") or "", "input_schema": schema}
     # A Bedrock tool spec outside its envelope looks like an MCP tool too.
     is_wrapped = as_object(schema).keys() == {"json"}
@@ -276,7 +281,8 @@ def _single_tool(item: JsonObject, path: _Path) -> Tool:
         return _builtin(str(item.get("name") or kind), dialect, path, item)
     keys = sorted(key for key, value in item.items() if value is not None)
     if kind is None and keys and all(isinstance(item[key], dict) for key in keys):
-        return _builtin("+".join(keys), "bedrock" if "systemTool" in item else "gemini", path, item)
+        dialect = "bedrock" if "systemTool" in item else "gemini"
+        return _builtin("+".join(keys), dialect, path, item)
     raise BlockError(f"item {path[0]} is not a tool in any known dialect: it has no name or type")
 
 
@@ -285,7 +291,7 @@ def _builtin(name: str, dialect: DialectName, path: _Path, value: JsonObject) ->
 
 
 def _flat_tool(item: JsonObject, dialect: DialectName, path: _Path, *schema_keys: str) -> Tool:
-    """A tool with no envelope, whose schema is under the first of `schema_keys` that it has."""
+    """Read a tool with no envelope. Its schema is under the first of `schema_keys` that it has."""
     schema_path = first((key,) for key in schema_keys if item.get(key) is not None)
     typed = dialect == "gemini" and schema_path == ("parameters",)
     return Tool(_name(item, path), dialect, path, item, item, schema_path, has_typed_schema=typed)

@@ -75,7 +75,7 @@ def loaded_tools(turns: list[Json]) -> list[JsonObject]:
 
 
 def split_marker(node: JsonObject) -> tuple[JsonObject, Json]:
-    """`node` without its own cache marker, and that marker or None."""
+    """Give `node` without its own cache marker, and that marker or None."""
     marker = first(node[key] for key in _MARKER_KEYS if node.get(key))
     bare = without(node, *_MARKER_KEYS)
     # The AI SDK keeps a marker among the options of one provider.
@@ -150,13 +150,16 @@ def _message_parts(place: str, role: str, fields: JsonObject) -> Iterator[Prompt
 
 
 def _part(place: str, role: str, item: Json) -> PromptPart:
-    item, marker = split_marker(item if isinstance(item, dict) else {"text": item})
+    if not isinstance(item, dict):
+        item = {"text": item}
+    item, marker = split_marker(item)
     fields = _given(item)
     kind = _kind(fields)
     call_id = None
     if kind in ("call", "result"):
         wrappers = _CALL_WRAPPERS + _RESULT_WRAPPERS
-        if wrapper := first(key for key in wrappers if isinstance(fields.get(key), dict)):
+        wrapper = first(key for key in wrappers if isinstance(fields.get(key), dict))
+        if wrapper:
             fields = without(fields, wrapper) | _given(fields[wrapper])
         # The id is kept apart from the content, since clients make ids up.
         call_id = first(str(fields[key]) for key in _CALL_ID_FIELDS if key in fields)
@@ -191,7 +194,9 @@ def _kind(fields: JsonObject) -> PartKind:
         return "result"
     if stated in _REASONING_TYPES or fields.get("thought") or "reasoningContent" in fields:
         return "reasoning"
-    return "text" if stated in _TEXT_TYPES and isinstance(fields.get("text"), str) else "other"
+    if stated in _TEXT_TYPES and isinstance(fields.get("text"), str):
+        return "text"
+    return "other"
 
 
 def _as_list(value: Json) -> list[Json]:

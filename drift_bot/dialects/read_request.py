@@ -9,7 +9,7 @@ from functools import partial
 from itertools import takewhile
 from urllib.parse import unquote
 
-from drift_bot.block.encoding import JsonObject, camel_value_at, first, value_at
+from drift_bot.block.encoding import JsonObject, camel_value_at, first, objects, value_at
 from drift_bot.block.model import SYSTEM_KEYS, SYSTEM_ROLES, Form, Request, Tool, ToolChoice
 from drift_bot.dialects import (
     anthropic,
@@ -116,7 +116,8 @@ def answer_schema(form: Form) -> Tool | None:
         value_at(form.output_schema, "schema"),
         value_at(form.output_schema, "json_schema"),  # Cohere puts it here.
     )
-    if (schema := first(found for found in candidates if isinstance(found, dict))) is None:
+    schema = first(objects(list(candidates)))
+    if schema is None:
         return None
     value = {"schema": schema}
     return Tool("output", "anthropic", (), value, value, ("schema",), has_typed_schema=bool(typed))
@@ -143,7 +144,7 @@ def _endpoint(path: str, model: str | None) -> str:
 
 
 def _tool_choice(body: JsonObject) -> tuple[ToolChoice, str | None]:
-    """Whether the model must call a tool, and the tool's name if it must call a certain one."""
+    """Say whether the model must call a tool, and name the tool if it must be a certain one."""
     stated = (
         camel_value_at(body, "toolChoice")
         or body.get("function_call")
@@ -165,7 +166,9 @@ def _tool_choice(body: JsonObject) -> tuple[ToolChoice, str | None]:
         return "one", name
     if mode in ("required", "any"):
         return "any", None
-    return ("none" if mode == "none" else "auto"), None
+    if mode == "none":
+        return "none", None
+    return "auto", None
 
 
 def _allows_parallel_calls(body: JsonObject) -> bool:

@@ -23,7 +23,7 @@ _KEPT_HEADER = (
 
 
 def values_of(body: JsonObject, name: str) -> list[Json]:
-    """What a body has at each of the paths that fields.toml lists under `name`, or None."""
+    """Look up each path that fields.toml lists under `name`. A missing one gives None."""
     return [value_at(body, *path.split(".")) for path in FIELDS[name]]
 
 
@@ -46,13 +46,13 @@ SettingsEntries = tuple[SettingsEntry, ...]
 
 
 def entries_for(model: str) -> SettingsEntries:
-    """`model` is "provider:name" or a bare name, in lower case."""
+    """Pick the entries for a model, given in lower case as "provider:name" or a bare name."""
     entries = read_table("dialects/settings.toml", dict[str, SettingsEntries])["settings"]
     return tuple(entry for entry in entries if re.search(entry.match, model))
 
 
 def settings_of(form: Form, entries: SettingsEntries) -> JsonObject:
-    """By dotted name, without those that are ignored or that only spell out the API's default."""
+    """Give a request's settings by dotted name, without ignored ones or the API's defaults."""
     ignored = {*_NO_SETTINGS, *FIELDS["output_schema"], *FIELDS["betas"], form.turns_key or ""}
     if not (form.body.get("tools") and form.body.get("functions")):
         ignored.add("functions")  # It is the tool list, unless there is a `tools` too.
@@ -77,7 +77,7 @@ def settings_of(form: Form, entries: SettingsEntries) -> JsonObject:
 
 
 def _leaves(table: JsonObject, parent: str, ignored: set[str], camel: bool) -> Iterator[Json]:
-    """Each dotted name with its value."""
+    """Give each dotted name with its value."""
     for key, value in table.items():
         name = parent + (camel_case(key) if camel else key)
         if value is None or name in ignored or parent + key in ignored:
@@ -102,7 +102,7 @@ def _text(value: Json) -> bytes:
 
 
 def without_usual(settings: JsonObject, entries: SettingsEntries) -> JsonObject:
-    """Only those that make the model behave otherwise than it would without them."""
+    """Drop the settings that only spell out the model's own default."""
     usual: list[tuple[str, Json]] = []
     for entry in entries:
         usual += entry.usual.items()
@@ -110,7 +110,7 @@ def without_usual(settings: JsonObject, entries: SettingsEntries) -> JsonObject:
 
 
 def kept_headers(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """The headers that can change what a model does, by their lower-case names."""
+    """Keep the headers that can change what a model does, by their lower-case names."""
     kept: dict[str, list[str]] = {}
     for name, value in headers:
         if re.fullmatch(_KEPT_HEADER, name.lower()):
@@ -147,19 +147,21 @@ class CacheRequest(msgspec.Struct, frozen=True):
 
 
 def cache_request(form: Form) -> CacheRequest:
-    own, options = form.body.get("cache_control"), form.body.get("prompt_cache_options")
+    own = form.body.get("cache_control")
+    options = form.body.get("prompt_cache_options")
     marker = own or value_at(form.body, "providerOptions", "anthropic", "cacheControl")
     if value_at(form.body, "providerOptions", "gateway", "caching") == "auto":
         marker = {"type": "ephemeral"}
     only_marked = value_at(options, "mode") == "explicit"
     is_off = str(value_at(own, "mode")).upper() == "OFF"
-    if not isinstance(retention := form.body.get("prompt_cache_retention"), str):
+    retention = form.body.get("prompt_cache_retention")
+    if not isinstance(retention, str):
         retention = None
     return CacheRequest(marker, only_marked, is_off, options, retention)
 
 
 def earlier_reasoning(form: Form) -> Literal["sent", "not-sent", "dropped-on-mismatch"]:
-    """What a request does about the reasoning of the turns before it."""
+    """Say what a request does about the reasoning of the turns before it."""
     # Bedrock's Converse keeps a model's own fields apart.
     thinking = value_at(form.body.get("additionalModelRequestFields", form.body), "thinking")
     is_openais_chat = form.api == "openai-chat" and "claude" not in (form.model or "")

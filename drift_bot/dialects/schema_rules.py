@@ -60,7 +60,7 @@ def root_not_object(document: Document) -> Refusals:
 
 
 def at_root(document: Document, keywords: tuple[str, ...], *, reported: bool = True) -> Refusals:
-    """For keywords that may stand anywhere but at the root."""
+    """Refuse keywords that may stand anywhere but at the root."""
     raw = as_object(document.root.raw)
     for keyword in keywords:
         # A union that is not an object either has a finding of its own.
@@ -70,7 +70,7 @@ def at_root(document: Document, keywords: tuple[str, ...], *, reported: bool = T
 
 
 def unreadable(document: Document) -> Refusals:
-    """What is no JSON Schema at all."""
+    """Refuse what is no JSON Schema at all."""
     for schema, keyword in document.malformed:
         problem = f"{keyword} has a value that JSON Schema does not allow"
         yield Refusal("invalid-schema", problem, schema.raw[keyword], schema.pointer)
@@ -86,7 +86,8 @@ def dangling(document: Document, *, disputed: bool = False) -> Refusals:
 
 
 def required_undeclared(raw: Json, where: str) -> Refusals:
-    required, declared = raw.get("required"), raw.get("properties") or {}
+    required = raw.get("required")
+    declared = raw.get("properties") or {}
     if not isinstance(required, list) or not isinstance(declared, dict):
         return
     if missing := [name for name in required if str(name) not in declared]:
@@ -101,7 +102,7 @@ def arrays_without_items(document: Document) -> Refusals:
 
 
 def not_2020_12(document: Document) -> Refusals:
-    """Claude Opus 4.8 refuses these, and 4.7 was seen to accept them."""
+    """Refuse what only older drafts allow. Claude Opus 4.8 does, and 4.7 was seen not to."""
     for where, schema in document.schemas.items():
         for keyword, value in as_object(schema.raw).items():
             if keyword in _VALID_IN_2020_12 and not _VALID_IN_2020_12[keyword](value):
@@ -110,17 +111,19 @@ def not_2020_12(document: Document) -> Refusals:
 
 
 def output_schema(form: Form) -> Document | None:
-    """OpenAI and Anthropic hold an output schema to the same subsets as a strict tool's."""
+    """Load the output schema, which OpenAI and Anthropic judge as they do a strict tool's."""
     holder = value_at(form.output_schema, "json_schema") or form.output_schema
     if not isinstance(value_at(holder, "schema"), dict):
         return None
     return Document(Tool("the output schema", "anthropic", (), holder, holder, ("schema",)))
 
 
-def under(root: str, found: Refusals) -> Refusals:
-    """With each pointer starting further out, at `root`."""
-    for each in found:
-        yield each if each.pointer is None else each._replace(pointer=root + each.pointer)
+def under(root: str, refusals: Refusals) -> Refusals:
+    """Put `root` in front of each refusal's pointer."""
+    for refusal in refusals:
+        if refusal.pointer is not None:
+            refusal = refusal._replace(pointer=root + refusal.pointer)
+        yield refusal
 
 
 # Strict mode. Below, `noun` says what holds the schema, such as "a strict tool".
@@ -135,7 +138,8 @@ def openai_strict(document: Document, noun: str) -> Refusals:
     schemas = reachable([document.root])
     yield from at_root(document, UNIONS, reported=False)
     for schema in schemas:
-        raw, where = as_object(schema.raw), schema.pointer
+        raw = as_object(schema.raw)
+        where = schema.pointer
         yield from _outside_subset(schema, noun, "openai")
         if optional := _optional(schema):
             yield Refusal("strict-optional", f"an optional key in {noun}", optional, where)
@@ -184,7 +188,7 @@ def anthropic_strict(document: Document, noun: str) -> Refusals:
 
 
 def _anthropic_misuses(schema: Schema, is_root: bool, noun: str) -> Refusals:
-    """The keywords that are allowed, but not as they are used here."""
+    """Refuse the keywords that are allowed, but not as they are used here."""
     raw = as_object(schema.raw)
     if schema.get("minItems", 0) > 1:
         yield _misused(schema, "minItems", f"minItems in {noun}")
@@ -200,7 +204,7 @@ def _anthropic_misuses(schema: Schema, is_root: bool, noun: str) -> Refusals:
 
 
 def anthropic_totals(documents: Iterable[Document], noun: str) -> Refusals:
-    """The limits on all of a request's strict schemas together."""
+    """Apply the limits on all of a request's strict schemas together."""
     optional = unions = 0
     for schema in reachable(document.root for document in documents):
         optional += len(_optional(schema))
@@ -217,7 +221,8 @@ def open_object(schema: Schema, noun: str) -> Refusals:
 
 
 def _outside_subset(schema: Schema, noun: str, maker: str) -> Refusals:
-    keywords, formats = subset_of(maker)["keywords"], subset_of(maker)["formats"]
+    keywords = subset_of(maker)["keywords"]
+    formats = subset_of(maker)["formats"]
     yield from open_object(schema, noun)
     for keyword in as_object(schema.raw):
         if keyword in JUDGED_KEYWORDS and keyword not in keywords:
@@ -251,6 +256,6 @@ def _length(values: list[Json]) -> int:
 
 
 def _levels(schema: Schema) -> int:
-    """As it is written, since the documentation does not say that references count."""
+    """Count levels as they are written. The documentation does not say that references count."""
     inner = (c for _, _, c in schema.children() if c.pointer.startswith(f"{schema.pointer}/"))
     return ("properties" in schema) + max(map(_levels, inner), default=0)

@@ -13,7 +13,7 @@ _SIGNATURES = ("signature", "thoughtSignature", "thought_signature", "encrypted_
 
 
 def unpaired_calls(form: Form, *, results_first: bool = True, by_id: bool = True) -> Refusals:
-    """For an API that wants a call's result in the very next turn, and perhaps at its start."""
+    """Pair calls and results, where a result is due in the next turn, perhaps at its start."""
     if form.has_stored_history:
         return
     turns = [list(group) for _, group in groupby(form.parts, key=lambda part: part.role)]
@@ -24,19 +24,22 @@ def unpaired_calls(form: Form, *, results_first: bool = True, by_id: bool = True
 
 
 def unanswered_calls(form: Form) -> Refusals:
-    """For an API that takes a call's result anywhere later."""
+    """Pair calls and results, where a result may come anywhere later."""
     has_references = any(part.content.get("type") == "item_reference" for part in form.parts)
     if not form.has_stored_history and not has_references:  # Otherwise some turns are not here.
         yield from _unpaired(form.parts, form.parts, form.parts, by_id=True)
 
 
-def by_reports(found: Refusals) -> Refusals:
-    """For a rule that one maker documents, and that users report of another."""
-    return [each._replace(reported=True) for each in found]
+def by_reports(refusals: Refusals) -> Refusals:
+    """Mark a rule that one maker documents, and that only users' reports tell of for this one."""
+    return [refusal._replace(reported=True) for refusal in refusals]
 
 
 def _unpaired(before: _Parts, after: _Parts, in_time: _Parts, by_id: bool) -> Refusals:
-    """`in_time` is as much of `after` as stands where the API wants results."""
+    """Refuse the calls in `before` and the results in `after` that have no partner.
+
+    `in_time` is as much of `after` as stands where the API wants results.
+    """
     # A call to a free-text tool of Chat Completions has the type "custom".
     calls = [part for part in before if part.kind == "call" or part.content.get("type") == "custom"]
     for part in _left_over(list(filter(_is_result, after)), calls, by_id):
@@ -46,11 +49,13 @@ def _unpaired(before: _Parts, after: _Parts, in_time: _Parts, by_id: bool) -> Re
 
 
 def _left_over(parts: _Parts, partners: _Parts, by_id: bool) -> Iterator[PromptPart]:
-    """The parts that have no partner with the same id, or failing that the same tool's name."""
+    """Find the parts that have no partner with their id or, failing that, their tool's name."""
 
     def key(part: PromptPart) -> str:
         call_id = part.content.get("id", part.call_id)
-        return str(call_id if by_id and call_id is not None else part.content.get("name"))
+        if by_id and call_id is not None:
+            return str(call_id)
+        return str(part.content.get("name"))
 
     unused = Counter(map(key, partners))
     for part in parts:
@@ -78,7 +83,10 @@ def illegal_call_ids(form: Form, pattern: str) -> Refusals:
 
 
 def empty_texts(form: Form, *, blank: bool = False) -> Refusals:
-    """`blank` counts white space as empty. This reads the body, as parts leave empty texts out."""
+    """Refuse empty texts, and with `blank` those that are all white space.
+
+    This reads the body, since the parts leave empty texts out.
+    """
     blocks = objects(form.body.get("system"))
     for turn in form.turns:
         blocks += objects(value_at(turn, "content"))
@@ -96,7 +104,7 @@ def empty_texts(form: Form, *, blank: bool = False) -> Refusals:
 
 
 def current_replies(form: Form) -> list[_Parts]:
-    """The model's replies since the user last spoke. Hosts check the reasoning of only these."""
+    """List the model's replies since the user last spoke. Hosts check only their reasoning."""
     replies: list[_Parts] = []
     for role, group in groupby(form.parts, key=lambda part: part.role):
         parts = list(group)
@@ -124,9 +132,10 @@ def repeated_reasoning(form: Form) -> Refusals:
 
 
 def lost_reasoning(base: Form, head: Form) -> Refusals:
-    """What only base's request can show: reasoning that head has lost, or has altered."""
+    """Find reasoning that head has lost or altered, which only base's request can show."""
     # The replies are matched from the end, since one side may have trimmed its history.
-    for old, new in zip(current_replies(base)[::-1], current_replies(head)[::-1], strict=False):
+    old_replies, new_replies = current_replies(base), current_replies(head)
+    for old, new in zip(reversed(old_replies), reversed(new_replies), strict=False):
         old_kinds, new_kinds = {part.kind for part in old}, {part.kind for part in new}
         if "call" not in new_kinds:
             continue
@@ -145,7 +154,7 @@ def lost_reasoning(base: Form, head: Form) -> Refusals:
 
 
 def _signed_in(value: Json) -> Iterator[tuple[str, str]]:
-    """Each signature with the text that it signs. Our ids are numbered anew on each side."""
+    """Give each signature with the text that it signs, without our ids, which differ by side."""
     if value_at(value, "inlineData") is not None:
         return  # An image has `data` too.
     for key, member in children(value):
