@@ -5,7 +5,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _PUNCTUATION = "();<>|&\n"
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -20,8 +20,7 @@ _BARE_WORD = re.compile(r"""[^\s'"`=:,;&|<>()]+""")
 _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(NamedTuple):
     """One program and its arguments."""
 
     words: tuple[str, ...]

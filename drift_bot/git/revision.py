@@ -4,8 +4,9 @@ import json
 import os
 import posixpath
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 PLAIN_FILE = "100644"
 EXECUTABLE = "100755"
@@ -19,8 +20,7 @@ class TreeEntry(NamedTuple):
     oid: str
 
 
-@dataclass(frozen=True, eq=False)
-class Revision:
+class Revision(Struct, frozen=True, eq=False):
     commit: str
     files: Mapping[str, TreeEntry]
     blob: Callable[[str], bytes]
@@ -65,7 +65,9 @@ def parent(path: str) -> str:
 
 def ancestors(folder: str) -> list[str]:
     """`folder` first, the root last."""
-    return [folder] if folder == "." else [folder, *ancestors(parent(folder))]
+    if folder == ".":
+        return [folder]
+    return [folder, *ancestors(parent(folder))]
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -1,15 +1,15 @@
-"""From a plan to a tree that can be run."""
+"""From a plan to a tree that can be run: check out, install, and then build."""
 
 import contextlib
 import os
 import shutil
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
+from msgspec import Struct, structs
 
 from drift_bot import sandbox
 from drift_bot.blame.inventory import INTERPRETER, Inventory, merged
@@ -56,14 +56,12 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
     )
     check_out(bench.repository, plan.revision.commit, context.checkout, plan.inputs.covers)
     environment.link_own_programs(context.bin)
-    if submodule_around(plan.revision, plan.target.folder):
+    if submodule := submodule_around(plan.revision, plan.target.folder):
         # The project is the submodule's, and so is its lock.
         files = {**plan.revision.files, **_files_in_submodules(plan, context.checkout)}
-        files.pop(submodule_around(plan.revision, plan.target.folder) or "")
+        del files[submodule]
         revision = Revision(plan.revision.commit, files, _reader(plan.revision))
-        context = msgspec.structs.replace(
-            context, revision=revision, recipe=choose(revision, plan.target)
-        )
+        context = structs.replace(context, revision=revision, recipe=choose(revision, plan.target))
     return context.recipe.ecosystem.prepare(context)
 
 
@@ -73,7 +71,7 @@ def install(
     """With `only_runs`, the caller promises to do nothing to the tree but what the plan says."""
     context = prepare(bench, plan, reviewed=reviewed)
     if only_runs and not (plan.target.build or plan.target.install or sandbox.obstacle()):
-        context = msgspec.structs.replace(context, links_files=True)
+        context = structs.replace(context, links_files=True)
     with watch_reads(context.checkout) as opened:
         parts = context.recipe.ecosystem.install(context)
         venv = next((part.venv for part in parts if isinstance(part, PythonPackages)), None)
@@ -82,24 +80,26 @@ def install(
         # Where a shell or a build has yet to do its part, the launch is caught when it is run.
         launchers.fetch(one for one in launches if one.is_complete or one in plan.launches)
         read = [opened()]
-    locks = {
-        path: Path(entry.oid).read_text(errors="replace")
-        for path, entry in _files_in_submodules(plan, context.checkout).items()
-        if ecosystem_installed_from(path) and Path(entry.oid).is_file()
-    }
+    locks = {}
+    for path in _files_in_submodules(plan, context.checkout):
+        file = context.checkout / path
+        if ecosystem_installed_from(path) and file.is_file():
+            locks[path] = file.read_text(errors="replace")
     bytecode = Bytecode(venv, context) if venv else None
     return Installed(context, parts, launchers, bytecode, locks, read)
 
 
-@dataclass(frozen=True)
-class Installed:
+class Installed(Struct, frozen=True, dict=True):
+    """A checkout with its packages."""
+
     context: InstallContext
     parts: Sequence[Packages]
     """One for each ecosystem in the tree. The first has the last word."""
     launchers: Launchers
     bytecode: Bytecode | None
     submodule_locks: dict[str, str]
-    _reads: list[frozenset[str] | None] = field(repr=False)
+    _reads: list[frozenset[str] | None]
+    """The files that each step of the install and the build opened, or None where unknown."""
 
     @cached_property
     def tree(self) -> Tree:
@@ -119,13 +119,13 @@ class Installed:
 
     @property
     def files_read(self) -> frozenset[str] | None:
-        """Of the checkout, by the install and the build. None if that is not known."""
+        """The checkout's files that the install and the build opened. None if not known."""
         known = [files for files in self._reads if files is not None]
         return frozenset().union(*known) if len(known) == len(self._reads) else None
 
     def for_target(self, target: Target) -> "Installed":
         """The same files, for another target with the same `sharing_key`."""
-        return replace(self, context=msgspec.structs.replace(self.context, target=target))
+        return structs.replace(self, context=structs.replace(self.context, target=target))
 
     def graft(self, donor: "Installed", names: Collection[str]) -> None:
         """Take these packages, or their absence, from another tree."""
@@ -166,7 +166,7 @@ class Installed:
         return sample(self.tree, self.context.target)
 
     def inventory(self) -> Inventory:
-        """Of the tree as it is now, since a build may install packages too."""
+        """The packages in the tree as it is now, since a build may install packages too."""
         context = self.context
         found = merged([part.inventory() for part in (*self.parts, self.launchers)])
         packages = found.packages
@@ -174,7 +174,7 @@ class Installed:
             packages = custom.packages_elsewhere(context.folder, self._listed_folders()) | packages
         # A tool that we do not know may have put its packages anywhere.
         is_unknown = context.recipe.lock is None and found.packages.keys() <= {INTERPRETER, *SEEDS}
-        return msgspec.structs.replace(
+        return structs.replace(
             found,
             packages=packages,
             complete=found.complete and not is_unknown,
@@ -191,13 +191,13 @@ class Installed:
             env = environment.with_path(tree.env, environment.local_programs(tree.checkout, folder))
             env |= {"npm_lifecycle_event": name, "INIT_CWD": str(context.root)}
             yield f"the `{name}` script", command, tree.checkout / folder, env
-        if command := context.target.build or "":
-            if tree.python and runs_pip(context.revision, command, context.target.folder):
+        if build := context.target.build:
+            if tree.python and runs_pip(context.revision, build, context.target.folder):
                 custom.provide_pip(context)
-            yield f"`{command}`", command, tree.project, tree.env
+            yield f"`{build}`", build, tree.project, tree.env
 
     def _listed_folders(self) -> set[Path]:
-        """Those whose packages some part lists, and those that hold nobody's."""
+        """The folders that need no search for packages: a part lists theirs, or they hold none."""
         context = self.context
         folders = {context.checkout / ".git", context.folder / "launched", context.folder / "cargo"}
         folders |= {context.folder / "home/go", context.folder / "home/.cache/uv/archive-v0"}
@@ -240,7 +240,7 @@ def sharing_key(plan: Plan) -> Hashable:
 
 
 def _files_in_submodules(plan: Plan, checkout: Path) -> dict[str, TreeEntry]:
-    """Of those that the target reads. In place of an object's id, each has its path on disk."""
+    """The files of the submodules that the target reads. Each one's id is its path on disk."""
     files = {}
     for path in plan.inputs.dependency_files:
         if plan.revision.files[path].mode == SUBMODULE:

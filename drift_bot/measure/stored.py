@@ -19,7 +19,7 @@ from drift_bot.measure.versions import is_code
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.rendering import Renderings
 
-# How its id begins, under SHA-1 and under SHA-256.
+# How the id of an empty file begins, under SHA-1 and under SHA-256.
 _EMPTY_FILE = ("e69de29bb2d1d643", "473a0f4c3be8a936")
 
 
@@ -80,22 +80,24 @@ def save(
 
 
 def name_of(plan: Plan) -> str:
-    """Commits that differ only in prose or data share a name, and `contents` tells them apart.
+    """The name of a side's entry in the cache.
 
+    Commits that differ only in prose or data share a name, and `contents` tells them apart.
     Every file's name counts, since nobody sees a program list a folder.
     """
-    files = []
+    files: list[tuple[str, object]] = []
     for path, entry in sorted(plan.revision.files.items()):
-        is_input = path in plan.inputs.dependency_files or (
-            is_code(path) and plan.inputs.covers(path)
-        )
-        files.append((path, entry.oid if is_input else outline(entry)))
+        is_own_code = is_code(path) and plan.inputs.covers(path)
+        if is_own_code or path in plan.inputs.dependency_files:
+            files.append((path, entry.oid))
+        else:
+            files.append((path, outline(entry)))
     target = msgspec.structs.replace(plan.target, model=None, traffic=None, fail_on=None)
     return RENDER_PREFIX + key(files, target, environment.settings(), _own_code())
 
 
 def outline(entry: TreeEntry) -> tuple[str, str]:
-    """What a program can learn of a file unseen, as by following a link or with `test -s`."""
+    """What a program can learn of a file without opening it, as with `readlink` or `test -s`."""
     is_plain = entry.mode not in (SYMLINK, SUBMODULE) and not entry.oid.startswith(_EMPTY_FILE)
     return entry.mode, "" if is_plain else entry.oid
 
@@ -120,7 +122,7 @@ def _machine(plan: Plan) -> str:
 
 @cache
 def _own_code() -> str:
-    """Not the version number, which many commits share."""
+    """A digest of drift-bot itself. Its version number would not do: many commits share one."""
     digest = hashlib.sha256()
     for folder, subfolders, files in os.walk(Path(drift_bot.__file__).parent):
         subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")

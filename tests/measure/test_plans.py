@@ -4,8 +4,8 @@ import pytest
 
 from drift_bot.core.config.model import Target
 from drift_bot.core.config.selection import Selection
+from drift_bot.measure.failed_base import lacks_program
 from drift_bot.measure.plans import Plans, under_heads_config
-from drift_bot.measure.sides import lacks_program
 from drift_bot.measure.unmeasured import unwatched_projects
 from drift_bot.measure.workbench import Plan
 from tests.support.revisions import revision

@@ -5,12 +5,12 @@ import csv
 import posixpath
 import shutil
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from msgspec import Struct
 from packaging.utils import canonicalize_name
 
 from drift_bot.core import parse
@@ -18,8 +18,7 @@ from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import with_path
 
 
-@dataclass(frozen=True)
-class Distribution:
+class Distribution(Struct, frozen=True, dict=True):
     info: Path
     """Its .dist-info folder."""
 
@@ -59,8 +58,7 @@ class Distribution:
         return Path(unquote(urlsplit(self.direct_url["url"]).path))
 
 
-@dataclass(frozen=True)
-class Venv:
+class Venv(Struct, frozen=True, dict=True):
     path: Path
 
     @property
@@ -82,11 +80,12 @@ class Venv:
         return self.version.rpartition(".")[0]
 
     def distributions(self) -> dict[str, Distribution]:
-        records = sorted(self.site_packages.glob("*.dist-info/RECORD"))
-        whole = [
-            Distribution(path.parent) for path in records if path.with_name("METADATA").exists()
-        ]
-        return {distribution.name: distribution for distribution in whole}
+        by_name = {}
+        for info in sorted(self.site_packages.glob("*.dist-info")):
+            if (info / "RECORD").exists() and (info / "METADATA").exists():
+                distribution = Distribution(info)
+                by_name[distribution.name] = distribution
+        return by_name
 
     def graft(self, donor: "Venv", names: Collection[str]) -> None:
         """Make these packages what they are in `donor`, which has the same interpreter.
