@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from drift_bot.block.encoding import compact
-from drift_bot.conversation.compare import compare_blocks
+from drift_bot.block import compact
+from drift_bot.conversation import compare_blocks
 from drift_bot.core import process
 from drift_bot.core.config.keys import SOURCES
 from drift_bot.core.config.load import convert, find_config
@@ -17,7 +17,7 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, DriftBotError, InputError, Undetermined
 from drift_bot.core.pins import PIN_FILE
 from drift_bot.core.progress import Progress
-from drift_bot.dialects.parse import saved_form
+from drift_bot.dialects import saved_form
 from drift_bot.editors.relock import has_dependencies
 from drift_bot.forecast import ForecastOptions, forecast
 from drift_bot.git.repository import git, try_git

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from drift_bot.conversation.compare import compare_blocks
+from drift_bot.conversation import compare_blocks
 from drift_bot.dialects import parse_block
 from drift_bot.render.sources import mcp
 from tests.render.loops import gaps, replies
