@@ -17,7 +17,7 @@ from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reacha
 from drift_bot.block.schema.evaluate import Evaluator
 from drift_bot.block.schema.keywords import COMBINATORS
 from drift_bot.block.schema.values import CannotTell
-from drift_bot.core.config.tables import FieldNames, History
+from drift_bot.core.config.tables import History
 from drift_bot.core.errors import InputError
 from drift_bot.history.formats import StoredCall
 from drift_bot.history.model import LegacyReason
@@ -62,6 +62,14 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
     """It is legacy or hybrid, or newly rejected with no new field, as after a narrowing."""
 
 
+class _Rule(NamedTuple):
+    """One line of `[history.replacements]`."""
+
+    tool: str | None
+    field: str
+    successors: tuple[str, ...]
+
+
 class _Level(NamedTuple):
     """An object or array in the arguments. Arrays add nothing to a field's dotted name."""
 
@@ -72,7 +80,7 @@ class _Level(NamedTuple):
 class ToolClassifier:
     """Judges the calls to one tool, which may be on only one side."""
 
-    def __init__(self, name: str, old: Tool | None, new: Tool | None, settings: History) -> None:
+    def __init__(self, name: str, old: Tool | None, new: Tool | None, rules: list[_Rule]) -> None:
         self.name = name
         # Each is a list of the root schema, and is empty where the side lacks the tool.
         self.old = [Document(old).root] if old else []
@@ -81,12 +89,12 @@ class ToolClassifier:
         self.parameters = set(_members(_branches(self.old + self.new)))
 
         self.replacements: dict[str, tuple[str, ...]] = {}
-        for field, names in settings.replacements.items():
-            # A bare field applies to each tool that declares one of its replacements.
-            if not isinstance(names, dict) and any(_has(self.new, n) for n in _several(names)):
-                self.replacements[field] = _several(names)
-        if new and isinstance(own := settings.replacements.get(name), dict):
-            self.replacements |= {field: _several(names) for field, names in own.items()}
+        for tool, field, successors in rules if new else ():
+            # A bare field applies to each tool that declares one of its successors.
+            if tool is None and any(_has(self.new, each) for each in successors):
+                self.replacements.setdefault(field, successors)
+            elif tool == name:
+                self.replacements[field] = successors
 
         self._whole: dict[str, LegacyReason] = {}
         if new is None or _is_marked(new.declaration):
@@ -99,6 +107,7 @@ class ToolClassifier:
         self._root = self._find_legacy_fields()
         self.is_changed = bool(self.legacy or (old and new and old.schema != new.schema))
 
+        # These two spare most calls a full evaluation, which is four times as slow.
         self._outcomes: dict[Hashable, Outcome] = {}
         self._summarisers = []
         if all(root.keys() <= _ONE_BY_ONE for root in self.old + self.new):
@@ -162,7 +171,7 @@ class ToolClassifier:
         return key, value is None, self._evaluator.first_failure(schema, value) if schema else None
 
     def _work_out(self, arguments: Json) -> Outcome:
-        used = dict(self._whole)
+        used = dict(self._whole)  # the legacy fields that the call uses
         _find_used(self._root, arguments, "", used)
         kind = "legacy"
         for field, successors in self.replacements.items():
@@ -202,10 +211,17 @@ class Classifier(dict[str, ToolClassifier]):
     """Has each tool of either side, by its name."""
 
     def __init__(self, old: Block | None, new: Block, settings: History) -> None:
-        before = {tool.name: tool for tool in old.tools} if old else {}
+        self._rules = []
+        for key, value in settings.replacements.items():
+            scope, table = (key, value) if isinstance(value, dict) else (None, {key: value})
+            for field, names in table.items():
+                successors = (names,) if isinstance(names, str) else names
+                self._rules.append(_Rule(scope, field, successors))
+        old_tools = old.tools if old else ()
+        before = {tool.name: tool for tool in old_tools}
         after = {tool.name: tool for tool in new.tools}
         for name in after | before:
-            self[name] = ToolClassifier(name, before.get(name), after.get(name), settings)
+            self[name] = ToolClassifier(name, before.get(name), after.get(name), self._rules)
         self.changed = [name for name, tool in self.items() if tool.is_changed]
         """Only a tool that changed can have an old shape."""
         self.changed.sort(key=len, reverse=True)
@@ -218,9 +234,9 @@ class Classifier(dict[str, ToolClassifier]):
 
     def resolve(self, name: str) -> str | None:
         """The tool that a name means, whatever a host put before it."""
-        prefix = name not in self and len(name) <= _LONGEST_NAME and _HOST_PREFIX.match(name)
-        bare = name[prefix.end() :] if prefix else name
-        return bare if bare in self else None
+        if name not in self and (prefix := _HOST_PREFIX.match(name[:_LONGEST_NAME])):
+            name = name[prefix.end() :]
+        return name if name in self else None
 
     def outcome(self, call: StoredCall) -> Outcome:
         if (tool := self.resolve(call.name)) is not None:
@@ -232,44 +248,29 @@ class Classifier(dict[str, ToolClassifier]):
         name = call.name if call.name in self._unknown and not call.guessed else "(other names)"
         return Outcome(name, "rejected", "there is no such tool")
 
-    def check_config(self, settings: History, *, has_old: bool) -> None:
+    def check_config(self, *, has_old: bool) -> None:
         """A mistyped name would match no call, and so read as a migration that is over."""
-        tools = {name: tool for name, tool in self.items() if tool.new}
-        for key, value in settings.replacements.items():
-            if not isinstance(value, dict):
-                _check_replacement(key, _several(value), list(tools.values()), has_old)
-            elif key not in tools:
-                advice = 'Put a dotted field in quotes: "a.b" = ["c"]'
-                raise _mistake(f"no new tool is named {key}. {advice}")
-            else:
-                for field, names in value.items():
-                    _check_replacement(field, _several(names), [tools[key]], has_old)
-        for name, tool in tools.items():
+        for rule in self._rules:
+            tools = [tool for name, tool in self.items() if tool.new and rule.tool in (None, name)]
+            if mistake := _mistake_in(rule, tools, has_old):
+                raise InputError(f"[history.replacements]: {mistake}.")
+        for name, tool in self.items():
             if not tool.is_complete:
                 limit = f"the limit of {_MOST_LEVELS:,} subschemas"
                 raise InputError(f"the tool {name} has more than {limit}.")
 
 
-def _check_replacement(
-    field: str, successors: tuple[str, ...], tools: list[ToolClassifier], has_old: bool
-) -> None:
-    if not successors:
-        raise _mistake(f"{field} has no replacement. Name one, or leave it out")
-    for name in successors:
+def _mistake_in(rule: _Rule, tools: list[ToolClassifier], has_old: bool) -> str | None:
+    if rule.tool and not tools:
+        return f'no new tool is named {rule.tool}. Put a dotted field in quotes: "a.b" = ["c"]'
+    if not rule.successors:
+        return f"{rule.field} has no replacement. Name one, or leave it out"
+    for name in rule.successors:
         if not any(_has(tool.new, name) for tool in tools):
-            raise _mistake(f"the new tools have no field {name}. Check its spelling")
-    if has_old and not any(_has(tool.old + tool.new, field) for tool in tools):
-        raise _mistake(
-            f"neither the old nor the new tools have a field {field}. Check its spelling"
-        )
-
-
-def _mistake(message: str) -> InputError:
-    return InputError(f"[history.replacements]: {message}.")
-
-
-def _several(names: FieldNames) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else names
+            return f"the new tools have no field {name}. Check its spelling"
+    if has_old and not any(_has(tool.old + tool.new, rule.field) for tool in tools):
+        return f"neither the old nor the new tools have a field {rule.field}. Check its spelling"
+    return None
 
 
 def _reason(keyword: str, schema: Schema, arguments: Json) -> str:

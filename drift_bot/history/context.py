@@ -98,7 +98,7 @@ class ContextReader:
         if source is None and (name := _first(node, sources)):
             source = self._sources.get(name.strip().lower(), "other")
         conversation = outer.conversation or _first(node, conversations)
-        trace = (_first(node, traces) if traces else None) or outer.trace
+        trace = _first(node, traces) or outer.trace
         return Context(time, _to_day(time), conversation, started, source, trace, bool(traces))
 
     def paths_in(self, keys: Collection[str]) -> list[Paths]:

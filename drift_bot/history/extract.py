@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 
 import msgspec
@@ -55,12 +56,12 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 class Sending(msgspec.Struct, gc=False):
     """One appearance of a call. A conversation sends each call again with every later turn."""
 
+    call: StoredCall
+    context: Context
     key: int
     """The same for every sending of one call."""
     unsure: bool
     """A new call with the same arguments could get that key too."""
-    call: StoredCall
-    context: Context
 
 
 class Extracted(msgspec.Struct, gc=False):
@@ -84,6 +85,8 @@ class _Plan(msgspec.Struct):
 
 
 class Extractor:
+    """Walks through one record at a time. `place` holds the flags above."""
+
     def __init__(self, settings: History, classifier: Classifier) -> None:
         self._contexts = ContextReader(settings)
         self._tools = classifier
@@ -105,7 +108,7 @@ class Extractor:
             return Extracted(hidden=[HiddenCall(record.problem)])
         found = self._found = Extracted()
         self._hidden.clear()
-        self._texts: dict[int, list[str]] = {0: [], _PROSE: []}
+        self._texts: dict[int, list[str]] = {0: [], _PROSE: []}  # other texts, and the model's
         self._keys.turns = None
         try:
             self._visit(record, _NO_CONTEXT, 0)
@@ -120,7 +123,7 @@ class Extractor:
         return [sending.call for sending in self._found.sendings[start:]]
 
     def _check_texts(self, first_call: int, trace: str | None, has_calls: bool) -> None:
-        """Look for more calls in the texts of a record or span."""
+        """Look for more calls in the texts of a record or span, whose own start at `first_call`."""
         for place, texts in self._texts.items():
             if not has_calls:
                 self._hidden.check_mentions(texts, trace, is_prose=bool(place))
@@ -240,9 +243,7 @@ class Extractor:
         if named and place & _RESULT != _RESULT and not formats.is_definition(node):
             self._check_named(node, named, context, place)
 
-    def _check_named(
-        self, node: Node, named: tuple[str, ...], context: Context, place: int
-    ) -> None:
+    def _check_named(self, node: Node, named: Iterable[str], context: Context, place: int) -> None:
         """It has tools' names as keys or values, so any of its members could be the arguments."""
         for tool in named:
             for value in filter(self._tools[tool].could_take, map(formats.decoded, node.values())):
@@ -294,8 +295,7 @@ class Extractor:
         if place & _QUOTED and any(call.id == c.id for c in self._calls(-_CALLS_IN_A_MESSAGE)):
             return
         arguments = _sorted_json(call.arguments)
-        key, unsure = self._keys.key_of(call, arguments, context.conversation)
-        self._found.sendings.append(Sending(key, unsure, call, context))
+        self._found.sendings.append(self._keys.sending(call, arguments, context))
         self._note(context)
         if tool is not None and type(call.arguments) is str:
             problem = f"holds a call to {tool} whose arguments are cut short, masked or not JSON"
@@ -318,15 +318,14 @@ class _CallKeys:
         self._opening: int | None = None
         self._seen_in_turns: dict[int, int] = {}
 
-    def key_of(
-        self, call: StoredCall, arguments: str, conversation: str | None
-    ) -> tuple[int, bool]:
-        """The key, and whether a new call with the same arguments could get it too."""
+    def sending(self, call: StoredCall, arguments: str, context: Context) -> Sending:
+        conversation = context.conversation
         content = call.name, arguments, call.ran
         if call.has_unique_id:
-            return hash((str(call.id), content)), False
+            return Sending(call, context, hash((str(call.id), content)), unsure=False)
         if call.id not in (None, ""):
-            return hash((conversation, str(call.id), content)), not (conversation and self.turns)
+            key = hash((conversation, str(call.id), content))
+            return Sending(call, context, key, unsure=not (conversation and self.turns))
         if self.turns:
             if conversation is None and self._opening is None:
                 # A conversation with no name is known by its first message after the system's.
@@ -335,11 +334,11 @@ class _CallKeys:
             # With no id, the nth call of a kind is the same in each of a conversation's requests.
             kind = hash((conversation or self._opening, content))
             self._seen_in_turns[kind] = self._seen_in_turns.get(kind, 0) + 1
-            return hash((kind, self._seen_in_turns[kind])), True
+            return Sending(call, context, hash((kind, self._seen_in_turns[kind])), unsure=True)
         # Outside a list of turns nothing is re-sent, but a request may hold this call too.
         lone = hash((conversation, content)) if conversation else None
         self._lone_calls[lone] += 1
-        return hash((lone, self._lone_calls[lone])), lone is not None
+        return Sending(call, context, hash((lone, self._lone_calls[lone])), unsure=lone is not None)
 
 
 def _sorted_json(value: Json) -> str:

@@ -280,9 +280,8 @@ def _checkpoints(database: sqlite3.Connection) -> Iterator[tuple[int, Json]]:
 
     Writes have no time, and a run may resume days later. So the next checkpoint dates them, if any.
     """
-    for row, thread, namespace, parent, encoding, data, id_if_last in database.execute(
-        _CHECKPOINTS
-    ):
+    rows = database.execute(_CHECKPOINTS)
+    for row, thread, namespace, parent, encoding, data, id_if_last in rows:
         writes = database.execute(_WRITES, (thread, namespace, parent, id_if_last))
         try:
             checkpoint = _load(encoding, data)

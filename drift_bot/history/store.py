@@ -16,7 +16,7 @@ from drift_bot.history.extract import Extracted, Extractor, Sending
 from drift_bot.history.hidden_calls import trace_key
 from drift_bot.history.model import BadRecord
 from drift_bot.history.reader import all_records
-from drift_bot.history.timeline import NO_CALLS, Timeline
+from drift_bot.history.timeline import NO_CALLS, Share, Timeline
 
 _BATCH = 100
 _ROWS_BETWEEN_WRITES = 10_000
@@ -40,6 +40,8 @@ DO UPDATE SET day = excluded.day, conversation = excluded.conversation
 WHERE excluded.day < day OR day IS NULL"""
 _ADD_CONVERSATION = """INSERT INTO conversations VALUES (?, ?)
 ON CONFLICT (conversation) DO UPDATE SET started = min(started, excluded.started)"""
+_ADD_HIDDEN = "INSERT INTO hidden VALUES (?, ?, ?, ?, ?)"
+_ADD_TRACED = "INSERT OR IGNORE INTO traced VALUES (?)"
 ADD_TRACE = "INSERT OR IGNORE INTO traces VALUES (?, ?)"
 # This has to wait for the end, since the spans of a trace come in any order.
 _JOIN_TRACES = """
@@ -59,9 +61,8 @@ def temporary_database(schema: str) -> Iterator[sqlite3.Connection]:
     try:
         # The empty name gives a private file that is deleted even if we are killed.
         with closing(sqlite3.connect("")) as database:
-            database.executescript(
-                f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536;{schema}"
-            )
+            database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536")
+            database.executescript(schema)
             database.execute("CREATE TABLE traces (trace INTEGER PRIMARY KEY, conversation INT)")
             yield database
     except sqlite3.OperationalError as error:
@@ -90,22 +91,23 @@ class CallCounts:
         with temporary_database(_SCHEMA) as database:
             # Each step is quicker when it runs on several records in a row.
             while batch := list(islice(records, _BATCH)):
-                extracted = [((n, file, line), extract(each)) for n, (file, line, each) in batch]
-                for where, found in extracted:
-                    self._add_record(where, found)
+                extracted = [extract(record) for _, (_, _, record) in batch]
+                for (number, (file, line, _)), found in zip(batch, extracted, strict=True):
+                    self._add_record((number, file, line), found)
                 if sum(map(len, self._waiting.values())) >= _ROWS_BETWEEN_WRITES:
                     self._write(database)
             self._write(database)
             database.executescript(_JOIN_TRACES)
             outcomes = list(self._outcome_ids)
             self.outcomes.update({outcomes[id_]: n for id_, n in database.execute(_COUNT_CALLS)})
-            for row in database.execute(_COUNT_USES):
-                self.timeline.add(*row)
+            for source, day, age, calls, legacy in database.execute(_COUNT_USES):
+                self.timeline.add(source, day, age, Share(legacy, calls))
             [[self.bad_count]] = database.execute("SELECT count(DISTINCT record) FROM hidden")
             for file, line, text, _ in database.execute(_FIRST_BAD):
                 self.bad.append(BadRecord(file=str(paths[file]), line=line, problem=text.decode()))
 
     def _add_record(self, where: tuple[int, int, int], found: Extracted) -> None:
+        """`where` is the record's number among all, its file's index and its line."""
         rerun = None
         for context in reversed(found.contexts):
             if context.source in _RERUNS:
@@ -125,9 +127,7 @@ class CallCounts:
             self._add_call(sending)
         for problem, unless, _ in found.hidden:
             encoded = problem.encode(errors="backslashreplace")  # A name may hold half a surrogate.
-            self._waiting["INSERT INTO hidden VALUES (?, ?, ?, ?, ?)"][*where, encoded, unless] = (
-                None
-            )
+            self._waiting[_ADD_HIDDEN][*where, encoded, unless] = None
 
     def _add_call(self, sending: Sending) -> None:
         key, call, context, timeline = sending.key, sending.call, sending.context, self.timeline
@@ -139,16 +139,17 @@ class CallCounts:
         self.sendings += 1
         if day and outcome.is_old:
             timeline.last_sent = max(timeline.last_sent, day)
-            timeline.last_unsure = max(timeline.last_unsure, day if sending.unsure else 0)
+            if sending.unsure:
+                timeline.last_unsure = max(timeline.last_unsure, day)
         unless = None
         if trace:
             own, fitting = trace_key(trace, outcome.tool, outcome.is_old), [trace_key(trace)]
-            if call.ran:
+            if call.ran:  # A tool's own span counts only if its trace lacks the model's call.
                 unless = own
             else:
                 fitting += [trace_key(trace, outcome.tool), own]
             for each in fitting:
-                self._waiting["INSERT OR IGNORE INTO traced VALUES (?)"][each,] = None
+                self._waiting[_ADD_TRACED][each,] = None
         repeat = day if day and source in _RERUNS else 0
         use = key, source, repeat, day, context.conversation_key, outcome_id, int(outcome.is_old)
         self._waiting[_ADD_USE][*use, hash(str(call.id)), unless] = None

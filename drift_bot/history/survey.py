@@ -11,6 +11,7 @@ from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.history import model
 from drift_bot.history.classify import Classifier, Outcome
+from drift_bot.history.model import LegacyField, Retirement, Tally
 from drift_bot.history.store import CallCounts
 from drift_bot.history.timeline import Timeline, to_date
 
@@ -29,7 +30,7 @@ def survey(
 ) -> model.Survey:
     """The calls by kind and by day, and when the old shape can be retired."""
     classifier = Classifier(old, new, settings)
-    classifier.check_config(settings, has_old=old is not None)
+    classifier.check_config(has_old=old is not None)
     counts = CallCounts(paths, classifier, settings, progress)
     outcomes, timeline, bad = counts.outcomes, counts.timeline, counts.bad
     if not outcomes:
@@ -43,13 +44,11 @@ def survey(
     sources = timeline.outlooks(settings.sources, retention) if has_old_shape else ()
     verdict = timeline.retirement(sources) if has_old_shape else None
     if verdict and not any(outcome.tool in classifier for outcome in outcomes):
-        verdict = model.Retirement(
-            safe=False, blockers=("no stored call is to any of these tools",)
-        )
+        verdict = Retirement(safe=False, blockers=("no stored call is to any of these tools",))
     if verdict and bad:
         unread = "1 record" if counts.bad_count == 1 else f"{counts.bad_count:,} records"
         unread += " could not be read, and may hold legacy calls; mend or remove those listed below"
-        verdict = model.Retirement(safe=False, blockers=(*verdict.blockers, unread))
+        verdict = Retirement(safe=False, blockers=(*verdict.blockers, unread))
     notes = list(_gaps(fields, timeline, has_old=old is not None))
     if verdict and verdict.safe:
         notes += _cautions(timeline, retention)
@@ -124,21 +123,17 @@ def _totals(outcomes: Counter[Outcome]) -> Counter[str]:
     return totals
 
 
-def _tallies(outcomes: dict[Outcome, int]) -> tuple[model.Tally, ...]:
+def _tallies(outcomes: dict[Outcome, int]) -> tuple[Tally, ...]:
     """The reasons for rejection, the commonest first."""
     counts: Counter[tuple[str, str]] = Counter()
     for outcome, calls in outcomes.items():
         if outcome.rejection:
             counts[outcome.tool, outcome.rejection] += calls
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    return tuple(
-        model.Tally(tool=tool, reason=reason, calls=calls) for (tool, reason), calls in ranked
-    )
+    return tuple(Tally(tool=tool, reason=reason, calls=calls) for (tool, reason), calls in ranked)
 
 
-def _legacy_fields(
-    classifier: Classifier, outcomes: Counter[Outcome]
-) -> tuple[model.LegacyField, ...]:
+def _legacy_fields(classifier: Classifier, outcomes: Counter[Outcome]) -> tuple[LegacyField, ...]:
     """Each legacy field, the most used first. One that no call uses is listed too."""
     counts: Counter[tuple[str, str, model.LegacyReason]] = Counter()
     for name, each in classifier.items():
@@ -148,15 +143,11 @@ def _legacy_fields(
     found = []
     for (tool, field, why), n in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         by = classifier[tool].replacements.get(field, ())
-        found.append(
-            model.LegacyField(tool=tool, field=field or None, why=why, replaced_by=by, calls=n)
-        )
+        found.append(LegacyField(tool=tool, field=field or None, why=why, replaced_by=by, calls=n))
     return tuple(found)
 
 
-def _gaps(
-    fields: tuple[model.LegacyField, ...], timeline: Timeline, *, has_old: bool
-) -> Iterator[str]:
+def _gaps(fields: tuple[LegacyField, ...], timeline: Timeline, *, has_old: bool) -> Iterator[str]:
     """What the input leaves unknown."""
     if not has_old:
         yield "Without --old, a removed field is legacy only if [history.replacements] names it."

@@ -45,6 +45,8 @@ Series = Mapping[int, Share]
 
 
 class Timeline:
+    """Add all the calls first, and only then ask about them."""
+
     def __init__(self, quiet_days: int) -> None:
         self.quiet_days = quiet_days
         self.series: dict[Origin, dict[int, Share]] = {each: {} for each in get_args(Origin)}
@@ -58,19 +60,17 @@ class Timeline:
         """The same, for calls of which a re-sending cannot be told from a new call."""
         self._newest_legacy_conversation = 0
 
-    def add(
-        self, source: Origin, day: int | None, age: int | None, calls: int, legacy: int
-    ) -> None:
-        share = Share(legacy, calls)
+    def add(self, source: Origin, day: int | None, age: int | None, share: Share) -> None:
+        """Count the calls that a source made on one day, in conversations of one age."""
         if day is None:
             self.undated = _pooled([self.undated, share])
             return
         self.series[source][day] = _pooled([self.series[source].get(day, NO_CALLS), share])
-        self.calls[day] += calls
+        self.calls[day] += share.calls
         if source == "live" and age is not None:
             band = max(band for band in _AGE_BANDS if band[0] <= age)
             self.by_age[band] = _pooled([self.by_age[band], share])
-            if legacy:
+            if share.legacy:
                 self._newest_legacy_conversation = max(self._newest_legacy_conversation, day - age)
 
     @cached_property

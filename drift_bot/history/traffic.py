@@ -251,7 +251,8 @@ class _RequestFinder:
 
 def _unwrapped(value: Json) -> Json:
     """Log shippers and database exports keep a body as a string."""
-    return formats.decoded(value) if type(value) is str and value.startswith(("{", "[")) else value
+    is_json = type(value) is str and value.startswith(("{", "["))
+    return formats.decoded(value) if is_json else value
 
 
 def _input_tokens(node: Node) -> int:
@@ -262,9 +263,10 @@ def _input_tokens(node: Node) -> int:
     for names in _INPUT_TOKENS:
         if names[0] in counts:
             return sum(counts.get(name, 0) for name in names)
+    if holder is node:
+        return 0
     # OpenInference says "prompt". Langfuse splits the input into "input" and "input_...".
-    parts = (key for key in counts if key in ("prompt", "input") or key.startswith("input_"))
-    return 0 if holder is node else sum(counts[key] for key in parts)
+    return sum(n for key, n in counts.items() if key == "prompt" or key.split("_")[0] == "input")
 
 
 def _tokens_within(reply: Json) -> int:

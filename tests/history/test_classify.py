@@ -89,6 +89,16 @@ def test_a_bare_replacement_spares_tools_that_kept_the_field():
     assert outcome({"days_back": 1}, None, tools(days_back={})).kind == "valid"
 
 
+def test_a_tools_own_replacement_comes_before_a_bare_one(run):
+    toml = '[history.replacements]\nsearch_logs.days_back = "until"\ndays_back = "since"'
+    found = run([record({"days_back": 1, "since": "2026-01-01"})], toml=toml)
+    assert (found.legacy, found.fields[0].replaced_by) == (1, ("until",))
+
+
+def test_the_free_text_of_a_custom_tool_is_valid(run):
+    assert run([{"id": "a", "custom": {"name": "search_logs", "input": "errors"}}]).valid == 1
+
+
 @pytest.mark.parametrize("schema", [{"$ref": "other.json"}, {"pattern": r"^(a|aa)+\1$"}])
 def test_what_cannot_be_judged_is_not_called_valid(monkeypatch, schema):
     monkeypatch.setattr(patterns, "_MATCH_SECONDS", 0.02)
@@ -120,6 +130,8 @@ def test_hostile_names_stay_text(run, output_format):
     [
         ('day_back = "since"', "have a field day_back"),
         ('days_back = ["snice"]', "no field snice"),
+        ("days_back = []", "days_back has no replacement"),
+        ('search_logs.days_back = "snice"', "no field snice"),
         ('search_log.days_back = ["since"]', "no new tool is named search_log"),
     ],
 )

@@ -140,6 +140,11 @@ def test_a_tool_named_after_a_common_word_is_not_seen_in_prose(run):
     assert [bad.line for bad in found.first_bad_records] == [3]
 
 
+def test_text_that_calls_a_removed_tool_blocks_beside_a_call_that_was_read(run):
+    record = chat([("a", "find", {})]) | {"output": f"Action: {NAME}"}
+    assert run([record], new=tools("find"), toml="").bad_records == 1
+
+
 def test_legacy_calls_in_another_encoding_block(run):
     accented = json.dumps(VALID_CALL | {"input": OLD_CALL | {"query": "café"}}, ensure_ascii=False)
     found = run((lines(QUIET) + accented).encode("cp1252"), toml=LIVE_ONLY)

@@ -52,6 +52,8 @@ def schema_changes(old: Document, new: Document, wording: Wording) -> list[Findi
 
 
 class _Walk:
+    """Visits each place in the arguments once, and adds what changed there to `findings`."""
+
     def __init__(self, old: Document, new: Document, wording: Wording) -> None:
         steps = _STEPS + _STEPS_PER_SCHEMA * (len(old.schemas) + len(new.schemas))
         self._shapes = Shapes(steps)
@@ -212,6 +214,7 @@ class _Walk:
                 self._report(place.finding("widened", text, sides, where))
 
     def _report_required(self, place: Place, old: Case, new: Case, proved: _Proved) -> None:
+        """Report each parameter that only one side requires."""
         sides = '"optional"', '"required"'
         for name in new.required | old.required:
             member = place.member(old, new, name, old.member(name), new.member(name))
@@ -295,6 +298,7 @@ def _pair_cases(old: Shape, new: Shape, prover: Prover) -> list[tuple[Case, Case
 
 
 def _partner(case: Case, others: Shape, prover: Prover) -> Case | None:
+    """The case on the other side that is most like this one, if any may share a value."""
     overlapping = others.overlapping(case)
     if len(overlapping) < 2:
         return overlapping[0] if overlapping else None

@@ -73,10 +73,11 @@ class Document:
     def __init__(self, tool: Tool) -> None:
         self.tool = tool
         raw = True if tool.schema is None else tool.schema
+        stated = raw.get("$schema") if isinstance(raw, dict) else None
         self.draft = "2020-12"
         if tool.has_typed_schema:
             self.draft = "gemini"
-        elif isinstance(raw, dict) and "/draft-0" in str(raw.get("$schema")):
+        elif isinstance(stated, str) and "/draft-0" in stated:
             self.draft = "draft-07"  # Drafts 04 to 06 are read as this one too.
         self.schemas: dict[str, Schema] = {}
         """By pointer; unused definitions too."""
@@ -119,9 +120,8 @@ class Document:
         for keyword, value in found.items():
             written = renamed.get(keyword, keyword)
             # Draft-07 ignores the later drafts' keywords, and whatever stands beside a `$ref`.
-            is_ignored = self.draft == "draft-07" and (
-                written in keywords.AFTER_DRAFT_07 or ("$ref" in found and keyword != "$ref")
-            )
+            is_beside_ref = "$ref" in found and keyword != "$ref"
+            is_ignored = self.draft == "draft-07" and (is_beside_ref or written in keywords.NEWER)
             if keyword in keywords.DEFINITIONS and isinstance(value, dict):
                 self._subschemas("properties", value, f"{schema.pointer}/{written}", base)
             elif keyword not in WELL_FORMED or is_ignored:

@@ -25,6 +25,10 @@ def _is_multiple(value: float, step: float) -> bool:
     return (type(value) is int or math.isfinite(value)) and exact(value) % exact(step) == 0
 
 
+def _is_unique(items: list[Json], is_demanded: bool) -> bool:
+    return not is_demanded or len(set(map(identity, items))) == len(items)
+
+
 def _has_dependents(value: dict[str, Json], needs: dict[str, list[str]]) -> bool:
     return all(value.keys() >= set(names) for key, names in needs.items() if key in value)
 
@@ -39,10 +43,7 @@ _TESTS: dict[str, tuple[str, Callable[[Json, Json], bool]]] = {
     "maxLength": ("string", lambda value, count: len(value) <= count),
     "minItems": ("array", lambda value, count: len(value) >= count),
     "maxItems": ("array", lambda value, count: len(value) <= count),
-    "uniqueItems": (
-        "array",
-        lambda value, on: not on or len({*map(identity, value)}) == len(value),
-    ),
+    "uniqueItems": ("array", _is_unique),
     "minProperties": ("object", lambda value, count: len(value) >= count),
     "maxProperties": ("object", lambda value, count: len(value) <= count),
     "required": ("object", lambda value, names: all(map(value.__contains__, names))),
@@ -128,7 +129,7 @@ class Evaluator:
             if not schema.get("minContains", 1) <= count <= schema.get("maxContains", count):
                 return "contains", schema
         if (keyword := _UNEVALUATED[kind]) in schema:
-            left = self._unevaluated(schema, value, list(keys), keyword)
+            left = self._keys_left(schema, value, list(keys), keyword)
             if not all(self._passes(schema[keyword], value[key]) for key in left):
                 return keyword, schema
         return None
@@ -157,9 +158,7 @@ class Evaluator:
         if "dependentSchemas" in schema and type(value) is dict:
             yield from (sub for key, sub in schema["dependentSchemas"].items() if key in value)
 
-    def _unevaluated(
-        self, start: Schema, value: Json, keys: list[Json], keyword: str
-    ) -> list[Json]:
+    def _keys_left(self, start: Schema, value: Json, keys: list[Json], keyword: str) -> list[Json]:
         """The keys or indices that no subschema has judged, which are left to `keyword`."""
         applied = [start]
         for schema in applied:

@@ -23,16 +23,18 @@ from drift_bot.block.schema.place import Place
 from drift_bot.block.schema.shape import Case, Shapes, Term
 from drift_bot.block.schema.values import GAVE_UP, Budget, CannotTell, Exact, exact, identity, plain
 
+# Every search here has a bound. docs/verdicts.md states those that users can run into.
 _STEPS = 200_000
 _MOST_MEMBERS = 10_001
+_LONGEST_STRING = 131_073
 _VARIATIONS = 8
 _TRIES = 600
 _CANDIDATES = 2000
 _CALLS_PER_VALUE = 32
 _VALUES_PLACED = 12
 _STEPS_TO_CONFIRM = 20_000
+
 _KEYS = ("extra", "Extra-1", "x", "1", "_")
-_LONGEST_STRING = 131_073
 _UUID = "123e4567-e89b-42d3-a456-426614174000"
 _TIMES = ("T09:30:00Z", "T09:30:00+02:00", "T09:30Z", "t09:30:00z")
 # After a typical value come those that a pattern generated for the format tends to refuse.
@@ -65,6 +67,8 @@ def example_of(tool: Tool, prefer: Callable[[Json], Json] = lambda value: value)
 
 
 class Examples:
+    """Makes up values for the schemas of one tool, within a budget of steps."""
+
     def __init__(self, steps: int) -> None:
         self.shapes = Shapes(steps)
         self._building: list[Case] = []
@@ -146,13 +150,15 @@ class Examples:
 
     def keys(self, old: Case, new: Case, pattern: str | None = None) -> Iterator[str]:
         """Keys that neither case declares, first those that match the pattern."""
-        first = samples(pattern) if pattern is not None else ()
-        allowed = self.of(old.key_term, 2 * _VARIATIONS)
-        for key in chain(first, _KEYS, allowed, *map(samples, old.key_patterns), ["k" * 256]):
-            if key not in old.declared and key not in new.declared:
-                yield key
+        taken = old.declared | new.declared
+        matching = () if pattern is None else samples(pattern)
+        yield from (key for key in (*matching, *_KEYS) if key not in taken)
+        # Then those that `propertyNames` and `patternProperties` allow, and a long one.
+        allowed = chain(self.of(old.key_term, 2 * _VARIATIONS), *map(samples, old.key_patterns))
+        yield from (key for key in (*allowed, "k" * 256) if key not in taken)
 
     def _with_each(self, case: Case, keys: Iterable[str]) -> Iterator[Json]:
+        """For each key in turn, objects of the case that have it."""
         for key in keys:
             for member in self.of(case.member(key), 1):
                 yield from self.holding(case, key, member)
@@ -167,6 +173,7 @@ class Examples:
                     yield from self.of((*case.parts, branch, other), 4 * _VARIATIONS)
 
     def _sized(self, case: Case, size: int) -> Iterator[Json]:
+        """Values with this length, or this many members."""
         if case.kind == "array":
             yield from self._array(case, size, {})
         elif case.kind == "string":
@@ -176,6 +183,7 @@ class Examples:
             yield from self._object(case, {}, list(dict.fromkeys(names))[:size])
 
     def _objects(self, case: Case, given: dict[str, Json]) -> Iterator[Json]:
+        """The smallest object with the given members first, and the fullest last."""
         yield from self._object(case, given, ())
         if case.min_size > len(case.required):
             yield from (value | given for value in self._sized(case, case.min_size))
@@ -223,6 +231,7 @@ class Examples:
 
 
 def _numbers(case: Case) -> Iterator[float]:
+    """One step, then the numbers around each bound, then fractions if the case has any."""
     step = case.step or 1
     edges = [sign * bound.value for sign, bound in ((1, case.low), (-1, case.high)) if bound]
     candidates = [step]
@@ -257,6 +266,7 @@ def _near_bounds(old: Case, new: Case, keyword: str) -> Iterator[float]:
 
 
 def _finite(numbers: Iterable[Exact]) -> Iterator[float]:
+    """Those that a float can hold."""
     return (plain(number) for number in numbers if -(10**308) < number < 10**308)
 
 
@@ -291,6 +301,8 @@ def _stretched(case: Case, size: int) -> Iterator[str]:
 
 
 class Witnesses(Examples):
+    """Turns a value that tells two subschemas apart into a call that tells two tools apart."""
+
     def __init__(self, old: Schema, new: Schema, steps: int) -> None:
         super().__init__(steps)
         self._old, self._new = old, new

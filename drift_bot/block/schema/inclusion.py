@@ -187,8 +187,9 @@ class Prover:
         listed = any(self._shapes.accepts((other,), value) for value in shape.values.values())
         return not listed and all(self._excludes(case, other) for case in shape.cases)
 
-    def _equal(self, one: Schema, other: Schema) -> bool:
-        return self.keeps((one,), (other,)) and self.keeps((other,), (one,))
+    def _equal(self, one: Schema | None, other: Schema | None) -> bool:
+        a, b = (one or Schema(),), (other or Schema(),)
+        return self.keeps(a, b) and self.keeps(b, a)
 
     def _same(self, keyword: str, one: Schema, other: Schema) -> bool:
         """Whether two schemas mean the same by one of the UNMODELLED keywords."""
@@ -201,9 +202,10 @@ class Prover:
                     return False
                 left.remove(twin)
             return not left
-        if keyword in ("if", "dependentSchemas"):
-            a, b, names = (one, other, ("if", "then", "else")) if keyword == "if" else (a, b, a | b)
-            return all(self._equal(a.get(name, Schema()), b.get(name, Schema())) for name in names)
+        if keyword == "if":
+            return all(self._equal(one.get(k), other.get(k)) for k in ("if", "then", "else"))
+        if keyword == "dependentSchemas":
+            return all(self._equal(a.get(name), b.get(name)) for name in a | b)
         if keyword.startswith("unevaluated"):
             # A type evaluates no member, and the case has its own, so the types may differ.
             return self.alike([Schema(**one | {"type": []})], [Schema(**other | {"type": []})])

@@ -14,8 +14,9 @@ SCHEMA_MAP = {"properties", "patternProperties", "dependentSchemas"}
 SUBSCHEMA_KEYWORDS = ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP
 COMBINATORS = frozenset({"allOf", "anyOf", "oneOf"})
 DEFINITIONS = {"$defs", "definitions", "defs"}
-AFTER_DRAFT_07 = {"prefixItems", "unevaluatedItems", "minContains", "maxContains"}
-AFTER_DRAFT_07 |= {"unevaluatedProperties", "dependentRequired", "dependentSchemas"}
+NEWER = {"prefixItems", "unevaluatedItems", "minContains", "maxContains"}
+NEWER |= {"unevaluatedProperties", "dependentRequired", "dependentSchemas"}
+"""The keywords that came after draft-07."""
 
 _COUNTS = {"minLength", "minItems", "minProperties", "minContains"}
 _COUNTS |= {"maxLength", "maxItems", "maxProperties", "maxContains"}

@@ -40,13 +40,12 @@ class Place(NamedTuple):
 
     def member(self, old: Case, new: Case, key: Key, had: Term, has: Term) -> "Place":
         """The place of a property or item of two of its cases."""
-        if isinstance(key, int):
-            in_tuple = key < max(old.tuple_length, new.tuple_length)
-            unwritten, step = "/items", f"[{key}]" if in_tuple else "[]"
-        elif isinstance(key, str):
-            unwritten, step = pointer("properties", key), f".{key}"
-        else:
-            unwritten, step = "/additionalProperties", ".*"
+        step, unwritten = ".*", "/additionalProperties"
+        if isinstance(key, str):
+            step, unwritten = f".{key}", pointer("properties", key)
+        elif isinstance(key, int):
+            step = f"[{key}]" if key < max(old.tuple_length, new.tuple_length) else "[]"
+            unwritten = "/items"
         # Point at where it is written, in head if possible. Failing that, where it would be.
         is_removed = key in old.declared and key not in new.declared
         schemas = had if is_removed else has + had
@@ -107,7 +106,7 @@ def limit_change(keyword: str, old: Case, new: Case, is_tighter: bool) -> tuple[
     verb = "tightened" if is_tighter else "loosened"
     if keyword == "pattern":
         verb = "changed"
-    return f"{keyword} {change_verb(bool(had), bool(has) or not had, verb)}", sides
+    return f"{keyword} {change_verb(True, bool(has), verb) if had else 'added'}", sides
 
 
 def _limit(case: Case, keyword: str) -> str | None:
@@ -136,8 +135,10 @@ def written(term: Term) -> str | None:
 def _as_json(value: Json) -> Json:
     if isinstance(value, list):
         return [_as_json(item) for item in value]
+    if type(value) is dict:
+        return {key: _as_json(item) for key, item in value.items()}
     if not isinstance(value, Schema):
-        return {k: _as_json(v) for k, v in value.items()} if isinstance(value, dict) else value
+        return value
     if value.raw is True and value:  # We built it, so it has no written form.
         return not value.is_false and _as_json(dict(value))
     targets = {}  # by name, the schemas that it refers to and that are written elsewhere
