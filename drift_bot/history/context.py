@@ -7,6 +7,7 @@ down to those inside it.
 import datetime
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 import msgspec
 
@@ -98,7 +99,7 @@ class ContextReader:
         if source is None and (name := _first(node, sources)):
             source = self._sources.get(name.strip().lower(), "other")
         conversation = outer.conversation or _first(node, conversations)
-        trace = _first(node, traces) or outer.trace
+        trace = (traces and _first(node, traces)) or outer.trace
         return Context(time, _to_day(time), conversation, started, source, trace, bool(traces))
 
     def paths_in(self, keys: Collection[str]) -> list[Paths]:
@@ -135,6 +136,7 @@ def _to_day(seconds: float | None) -> int | None:
     return None if seconds is None else _EPOCH_DAY + int(seconds // _DAY_SECONDS)
 
 
+@lru_cache(maxsize=256)  # A re-sent turn repeats its time, as do the records of a busy second.
 def to_seconds(text: str | None) -> float | None:
     """Since 1970. None for what is not clearly a time of this century, such as "03/04/2026"."""
     text = (text or "").strip()

@@ -141,7 +141,7 @@ class CallCounts:
             timeline.last_sent = max(timeline.last_sent, day)
             if sending.unsure:
                 timeline.last_unsure = max(timeline.last_unsure, day)
-        unless = None
+        unless: int | None = 0  # It stands for none, as sqlite3 is slow to bind None.
         if trace:
             own, fitting = trace_key(trace, outcome.tool, outcome.is_old), [trace_key(trace)]
             if call.ran:  # A tool's own span counts only if its trace lacks the model's call.
