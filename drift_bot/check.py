@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.pins import PIN_FILE, Pin, pin_accepts, read_pins
+from drift_bot.core.pins import PIN_FILE, pin_accepts, read_pins
 from drift_bot.core.progress import Progress
 from drift_bot.git.revision import Revision
 from drift_bot.measure import unmeasured
@@ -40,13 +40,14 @@ class CheckOptions(Struct, frozen=True):
 
 
 def check(start: Path, selection: Selection, options: CheckOptions, progress: Progress) -> Report:
+    """Check the repository around `start`, and return the report."""
     return check_with_policy(start, selection, options, progress)[0]
 
 
 def check_with_policy(
     start: Path, selection: Selection, options: CheckOptions, progress: Progress
 ) -> tuple[Report, Config]:
-    """Check the repository around `start`. Gives the report, and the config that judged it."""
+    """Check the repository around `start`. Return the report, and the config that judged it."""
     with workbench(start, cache=options.cache) as bench:
         repository = bench.repository
         head = repository.resolve(options.head or "HEAD")
@@ -64,7 +65,10 @@ def check_revisions(
     options: CheckOptions,
     progress: Progress,
 ) -> tuple[Report, Config]:
-    """`new` may be a scratch commit, which the report shows as the commit that it stands for."""
+    """Plan every target, measure those that the change touches, and decide the gate.
+
+    `new` may be a scratch commit, which the report shows as the commit that it stands for.
+    """
     repository = bench.repository
     head = repository.shown_as(new.commit)
     authors = repository.authors(old.commit, head) if new.commit == head else []
@@ -93,9 +97,9 @@ def check_revisions(
         unread = unmeasured.uninstalled_files(name, plans)
         entries += [replace(first, not_measured=unread, notes=notes), *others]
     # Whoever updates the pin file in the same change has seen and accepted what it pins.
-    if PIN_FILE in plans.changed and (data := new.read(PIN_FILE)):
-        pins = read_pins(data, PIN_FILE)
-        entries = [replace(entry, pinned=_is_pinned(entry, pins)) for entry in entries]
+    pin_file = new.read(PIN_FILE) if PIN_FILE in plans.changed else None
+    if pin_file:
+        entries = [replace(entry, pinned=_is_pinned(entry, pin_file)) for entry in entries]
     if not selection.names:
         entries += unmeasured.unwatched_projects(plans, bench.opened_by_commands)
 
@@ -112,7 +116,7 @@ def _measure(
     options: CheckOptions,
     progress: Progress,
 ) -> dict[str, list[TargetReport]]:
-    """Targets that share an install go one after another, and the rest side by side."""
+    """Measure the targets. Those that share an install take turns, and the rest run at once."""
     # Imported here, so that a check with nothing to measure ends at once.
     from drift_bot import sandbox
 
@@ -146,16 +150,18 @@ def _measure(
     return measured
 
 
-def _is_pinned(entry: TargetReport, pins: dict[str, Pin]) -> bool:
+def _is_pinned(entry: TargetReport, pin_file: bytes) -> bool:
     """Whether the pins show what head sends, where that differs from what base sends."""
     if entry.verdict in ("clean", "new"):
         return False
-    pin, parents_pin = pins.get(entry.name), pins.get(entry.parent or "")
+    pins = read_pins(pin_file, PIN_FILE)
+    pin = pins.get(entry.name)
     if entry.head is None:
         # An agent has gone, and its pin must have gone with it. If the pins were written under a
         # shallower script, that may never have led to the agent, and then nobody saw it go.
-        return bool(
-            parents_pin and entry.base and parents_pin.depth >= entry.base.depth and not pin
-        )
+        parents_pin = pins.get(entry.parent or "")
+        if pin or not (parents_pin and entry.base):
+            return False
+        return parents_pin.depth >= entry.base.depth
     turns_changed = any(finding.rule.startswith(_RULES_ABOUT_TURNS) for finding in entry.findings)
     return pin is not None and pin_accepts(pin, entry.base, entry.head, turns_changed=turns_changed)

@@ -13,6 +13,8 @@ from drift_bot.report.model import Side
 
 
 class PinStatus(msgspec.Struct, frozen=True):
+    """How one target or agent stands against its pin."""
+
     name: str
     fingerprint: str | None
     """None for a target that is pinned and no longer configured."""
@@ -39,7 +41,7 @@ def pin_of(side: Side) -> Pin:
 
 
 def check_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
-    """Unless `every_target` was rendered, the pins of the others are passed over."""
+    """Compare with the pin file. Unless `every_target` was rendered, pass over the others."""
     path = rendered.root / PIN_FILE
     if not path.exists():
         raise InputError(f"{path}: does not exist. Run `drift-bot pin`, and commit the file.")
@@ -47,7 +49,7 @@ def check_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
 
 
 def update_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
-    """Unless `every_target` was rendered, the others keep their pins."""
+    """Write the pin file. Unless `every_target` was rendered, the others keep their pins."""
     path = rendered.root / PIN_FILE
     try:
         before = _read(path) if path.exists() else {}
@@ -71,13 +73,16 @@ def _read(path: Path) -> dict[str, Pin]:
 
 
 def _owner(entry: str, rendered: Rendered) -> str | None:
-    """The rendered target that an entry, named TARGET or TARGET/LABEL, belongs to."""
+    """Find the rendered target that an entry, named TARGET or TARGET/LABEL, belongs to."""
     owners = [name for name in rendered.targets if f"{entry}/".startswith(f"{name}/")]
     return max(owners, key=len, default=None)
 
 
 def _under_pinned_names(rendered: Rendered, pins: dict[str, Pin]) -> dict[str, Side]:
-    """Of agents that start at once, any may be first, and so get the target's own name."""
+    """Give each agent the name that it has in the pin file.
+
+    When agents start at once, any of them may be first, and so get the target's own name.
+    """
     sides = dict(rendered.sides)
     for target in rendered.targets:
         if target not in pins or not pin_changes(pins[target], sides[target]):
@@ -93,7 +98,9 @@ def _under_pinned_names(rendered: Rendered, pins: dict[str, Pin]) -> dict[str, S
 
 
 def _statuses(rendered: Rendered, pins: dict[str, Pin], every_target: bool) -> list[PinStatus]:
-    statuses, sides = [], _under_pinned_names(rendered, pins)
+    """Judge each rendered entry, and then each pin that no entry matches."""
+    statuses = []
+    sides = _under_pinned_names(rendered, pins)
     for name, side in sides.items():
         target = _owner(name, rendered) or name
         pin = pins.get(target)

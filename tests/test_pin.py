@@ -144,3 +144,9 @@ def test_agents_that_start_at_once_match_whichever_came_first(tmp_path):
 def test_an_old_pin_does_not_fail_on_agents_that_it_never_saw(tmp_path):
     update_pins(rendered(tmp_path, {"a": claude()["tools"]}), every_target=True)
     assert changes(tmp_path, {"a": claude(), "a/billing": claude()}) == {}
+
+
+def test_a_check_reads_the_pins_only_where_something_changed(repo):
+    repo.commit({"drift-bot.toml": config("a"), "a.json": json.dumps(TOOLS)})
+    repo.commit({PIN_FILE: "<<<<<<< HEAD\n"})
+    assert repo.check().code == 0

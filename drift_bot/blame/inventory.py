@@ -13,6 +13,8 @@ WITHIN = ">"
 
 
 class Need(msgspec.Struct, frozen=True, array_like=True):
+    """A package's requirement on another. An `exact` one accepts a single version."""
+
     name: str
     spec: str
     exact: bool = False
@@ -39,6 +41,8 @@ class Package(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Inventory(msgspec.Struct, frozen=True):
+    """The runtime and the packages that one install holds."""
+
     packages: dict[str, Package]
     """Without the repository's own projects, and with the interpreter."""
     direct: frozenset[str] = frozenset()
@@ -65,26 +69,24 @@ class Inventory(msgspec.Struct, frozen=True):
     def needs(self, name: str) -> tuple[Need, ...]:
         return self.packages[name].needs if name in self.packages else ()
 
+    def versions(self, name: str) -> tuple[str, ...]:
+        return self.packages[name].versions if name in self.packages else ()
+
     def can_swap(self, name: str) -> bool:
         return name not in self.packages or self.packages[name].swappable
-
-    def providers_of(self, modules: Iterable[str]) -> set[str]:
-        loaded = set(modules)
-        packages = self.packages.items()
-        return {name for name, one in packages if not one.modules or loaded & set(one.modules)}
 
     def needed_by(self, name: str) -> set[str]:
         return {need.name for need in self.needs(name)}
 
     def pulled_in_by(self, name: str) -> tuple[str, ...]:
-        """The direct dependencies that lead to `name`; none if it is one itself."""
+        """List the direct dependencies that lead to `name`. There are none if it is one itself."""
         if name in self.direct:
             return ()
         return tuple(one for one in sorted(self.direct) if name in reachable(one, self.needed_by))
 
 
 def reachable(start: str, step: Callable[[str], Iterable[str]]) -> set[str]:
-    """`start`, and all that any number of steps lead to."""
+    """Return `start`, and all that any number of steps lead to."""
     reached, pending = {start}, [start]
     while pending:
         found = set(step(pending.pop())) - reached
@@ -94,12 +96,13 @@ def reachable(start: str, step: Callable[[str], Iterable[str]]) -> set[str]:
 
 
 def changed_names(base: Inventory, head: Inventory) -> list[str]:
+    """List the packages that were added, dropped or updated."""
     names = base.packages.keys() | head.packages.keys()
     return sorted(name for name in names if base.label(name) != head.label(name))
 
 
 def told_apart(base: Inventory, head: Inventory) -> tuple[Inventory, Inventory]:
-    """With different labels for each package that has one version and not the same files."""
+    """Relabel each package that has the same version on both sides, but not the same files."""
     old, new = dict(base.packages), dict(head.packages)
     for name in old.keys() & new.keys():
         if old[name].label == new[name].label and old[name].contents != new[name].contents:
@@ -110,7 +113,7 @@ def told_apart(base: Inventory, head: Inventory) -> tuple[Inventory, Inventory]:
 
 
 def merged(inventories: Sequence[Inventory]) -> Inventory:
-    """Several sets of packages in one tree. The first gives the runtime."""
+    """Join the inventories of several ecosystems in one tree. The first gives the runtime."""
     packages: dict[str, Package] = {}
     for inventory in inventories:
         for name, package in inventory.packages.items():
@@ -131,6 +134,7 @@ def merged(inventories: Sequence[Inventory]) -> Inventory:
 
 
 def _both(one: Package, other: Package) -> Package:
+    """Join two packages of one name, such as the project's copy and a launched server's."""
     return Package(
         versions=oldest_first([*one.versions, *other.versions]),
         needs=tuple(dict.fromkeys((*one.needs, *other.needs))),

@@ -42,6 +42,7 @@ class Search:
         return frozenset(unit for unit in self._order if self._mix_of([unit]) & {*self.culprits})
 
     def run(self) -> "Search":
+        """Fill in the culprits, and the suspects if the search cannot be finished."""
         base = self._try([])
         while not self.confirmed:
             held = self.held
@@ -70,7 +71,10 @@ class Search:
         return True
 
     def _shortest_prefix(self, candidates: list[str], kept: list[str], wanted: Hashable) -> int:
-        """How many of `candidates` it takes, beside `kept`, to give `wanted`. 0 if not known."""
+        """Bisect for how many of `candidates` it takes, beside `kept`, to give `wanted`.
+
+        The answer is 0 if the mixes that would show it do not run.
+        """
         low, high = 0, len(candidates)
         guesses, self._guesses = self._guesses, []
         while high - low > 1:

@@ -4,13 +4,13 @@ A unit is a set of packages that can only move together, such as pydantic and py
 known by the name of its first lead.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import chain, product
 
 from msgspec import Struct
 
-from drift_bot.blame import inventory
-from drift_bot.blame.inventory import INTERPRETER, WITHIN, Inventory, Need, numbers, reachable
+from drift_bot.blame.inventory import INTERPRETER, WITHIN, Inventory, Need, changed_names, reachable
 
 Accepts = Callable[[str, str], bool]
 """Whether a specifier accepts a version."""
@@ -36,6 +36,8 @@ class Unit(Struct, frozen=True):
 
 
 class Update(Struct, frozen=True):
+    """The packages that differ between two installs, sorted into units."""
+
     base: Inventory
     head: Inventory
     units: Mapping[str, Unit]
@@ -46,7 +48,7 @@ class Update(Struct, frozen=True):
         return sorted(chain.from_iterable(self.units[unit].leads for unit in units))
 
     def held_packages(self, moved: frozenset[str]) -> frozenset[str]:
-        """The packages to put back as base has them, when only the `moved` units are at head."""
+        """List the packages to put back as base has them, so that only `moved` is at head."""
         held = self.units.keys() - moved
         followers = self._followers_of(held)
         gone = followers - self.head.packages.keys()
@@ -54,7 +56,7 @@ class Update(Struct, frozen=True):
         return frozenset(gone | new).union(*(self.units[name].members for name in held))
 
     def undone_by_holding(self, held: frozenset[str]) -> frozenset[str]:
-        """Every changed package that stays behind with these units, private copies included."""
+        """List every changed package that stays behind with these units, private copies too."""
         moved = frozenset(self.units) - held
         return self.held_packages(moved) | (self._followers_of(held) - self._followers_of(moved))
 
@@ -62,7 +64,7 @@ class Update(Struct, frozen=True):
         return set().union(*(self.units[name].followers for name in units))
 
     def pinned_by(self, lead: str, unit: str) -> frozenset[str]:
-        """A lead, and the members of its unit that it pins exactly."""
+        """Return a lead with the members of its unit that it pins exactly."""
 
         def pins(name: str) -> frozenset[str]:
             needs = (*self.base.needs(name), *self.head.needs(name))
@@ -71,16 +73,16 @@ class Update(Struct, frozen=True):
         return frozenset(reachable(lead, pins))
 
     def replaced_version(self, package: str) -> str:
-        """Base's version of it. Of several, the newest that head has given up."""
-        old = self.base.packages[package].versions
-        new = self.head.packages[package].versions if package in self.head.packages else ()
-        return next((version for version in reversed(old) if version not in new), old[-1])
+        """Return base's version of a package. Of several, take the newest that head dropped."""
+        old = self.base.versions(package)
+        given_up = [version for version in old if version not in self.head.versions(package)]
+        return (given_up or old)[-1]
 
     def can_swap(self, packages: Iterable[str]) -> bool:
         return all(self.base.can_swap(name) and self.head.can_swap(name) for name in packages)
 
     def unmixable(self) -> frozenset[str]:
-        """The units that no mix can hold back, and those that they force."""
+        """Return the units that no mix can hold back, and those that they force."""
         stuck = [name for name, unit in self.units.items() if not self.can_swap(unit.members)]
         return frozenset(stuck).union(*(self.units[name].forces for name in stuck))
 
@@ -99,64 +101,77 @@ class Update(Struct, frozen=True):
         return sorted(leads, key=lambda lead: (lead not in self.loaded, self._rank(lead)))
 
     def suspects(self, units: Collection[str]) -> tuple[str, ...]:
-        """Their leads, the likeliest first. If any was loaded, those that were not are left out."""
-        ranked = self.likeliest_first(list(filter(self.is_loaded, units)) or units)
+        """List the units' leads, likeliest first. If any was loaded, leave out the others."""
+        loaded = [unit for unit in units if self.is_loaded(unit)]
+        ranked = self.likeliest_first(loaded or units)
         return tuple(chain.from_iterable(self.units[unit].leads for unit in ranked))
 
-    def _rank(self, package: str) -> tuple[int, bool, bool, int]:
-        """Known schema makers, then what the project itself asks for, then the larger step."""
+    def _rank(self, package: str) -> tuple[int, bool]:
+        """Sort known schema makers first, and then what the project itself asks for."""
         name = package.rpartition(WITHIN)[2]
-        is_of = [f"{name}-".startswith((f"{one}-", f"{one}/")) for one in _SCHEMA_MAKERS]
-        old, new = (numbers(side.label(package) or "") for side in (self.base, self.head))
-        same = [before == after for before, after in zip(old, new, strict=False)]
-        family, step = [*is_of, True].index(True), [*same, False].index(False)
-        return family, name not in _SCHEMA_MAKERS, package not in self.head.direct, step
+        for place, family in enumerate(_SCHEMA_MAKERS):
+            if name == family or name.startswith((f"{family}-", f"{family}/")):
+                return place, name != family
+        return len(_SCHEMA_MAKERS), package not in self.head.direct
 
 
 def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) -> Update:
-    """`nests`: every package can have a private copy of what it needs, as in Node."""
-    changed = set(inventory.changed_names(base, head))
+    """Sort the changed packages into units.
+
+    With `nests`, every package can have a private copy of what it needs, as in Node.
+    """
+    changed = set(changed_names(base, head))
     followers = _followers(base, head, changed, nests)
     movers = changed - followers
-    forces = {name: set[str]() for name in movers}
-    trailing = {name: set[str]() for name in movers}
+    forces: dict[str, set[str]] = defaultdict(set)
+    trailing: dict[str, set[str]] = defaultdict(set)
     pinned = set()
-    for (side, other), name in product([(head, base), (base, head)], movers):
-        needs = _needs_through(side, name, followers)
-        trailing[name] |= {need.name for need in needs} & followers
-        for need in (need for need in needs if need.name in movers and need.name != name):
-            offered = other.packages[need.name].versions if need.name in other.packages else ()
+    for (side, other_side), name in product([(head, base), (base, head)], movers):
+        for need in _needs_through(side, name, followers):
+            if need.name in followers:
+                trailing[name].add(need.name)
+            if need.name not in movers or need.name == name:
+                continue
+            offered = other_side.versions(need.name)
             if need.exact:
                 pinned.add(need.name)
                 forces[name].add(need.name)
                 forces[need.name].add(name)
-            elif not any(not need.spec or accepts(need.spec, one) for one in offered):
-                if side is head:
-                    forces[name].add(need.name)  # its new version needs that update
-                else:
-                    forces[need.name].add(name)  # its old version cannot live with that update
+            elif any(not need.spec or accepts(need.spec, version) for version in offered):
+                continue  # it can do with the other side's version too
+            elif side is head:
+                forces[name].add(need.name)  # its new version needs that update
+            else:
+                forces[need.name].add(name)  # its old version cannot live with that update
+    return Update(base, head, _units(movers, forces, trailing, pinned))
 
-    # Packages that force each other can only move together.
-    closure = {name: reachable(name, forces.__getitem__) for name in movers}
-    members, leads, units = {}, {}, {}
+
+def _units(
+    movers: set[str], forces: dict[str, set[str]], trailing: dict[str, set[str]], pinned: set[str]
+) -> dict[str, Unit]:
+    """Join the packages that force each other, since they can only move together."""
+    forced = {name: reachable(name, forces.__getitem__) for name in movers}
+    members, leads = {}, {}
     for name in movers:
-        members[name] = frozenset(other for other in closure[name] if name in closure[other])
+        members[name] = frozenset(other for other in forced[name] if name in forced[other])
         leads[name] = tuple(sorted(members[name] - pinned or members[name]))
+    units = {}
     for name in sorted({names[0] for names in leads.values()}):
-        trail = frozenset[str]().union(*(trailing[member] for member in members[name]))
-        forced = frozenset(leads[other][0] for other in closure[name] - members[name])
-        units[name] = Unit(leads[name], members[name], trail, forced)
-    return Update(base, head, units)
+        followers = frozenset[str]().union(*(trailing[member] for member in members[name]))
+        other_units = frozenset(leads[other][0] for other in forced[name] - members[name])
+        units[name] = Unit(leads[name], members[name], followers, other_units)
+    return units
 
 
 def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool) -> set[str]:
-    """The changed packages that only come, go or move because another one needs them."""
-    packages = [*base.packages.values(), *head.packages.values()]
-    needs = chain.from_iterable(package.needs for package in packages)
-    ranged = {need.name for need in needs if not need.exact}
-    on_both_sides = base.packages.keys() & head.packages.keys()
-    candidates = changed - base.direct - head.direct
-    candidates -= on_both_sides & ranged if nests else on_both_sides
+    """Find the changed packages that only come, go or move because another one needs them."""
+    # One that both sides have moves by itself, unless each of its users pins a private copy.
+    independent = base.packages.keys() & head.packages.keys()
+    if nests:
+        packages = [*base.packages.values(), *head.packages.values()]
+        needs = chain.from_iterable(package.needs for package in packages)
+        independent &= {need.name for need in needs if not need.exact}
+    candidates = changed - base.direct - head.direct - independent
     # One that no other change brings along is an update of its own.
     brought_along: set[str] = set()
     for side, name in product((base, head), changed - candidates):
@@ -165,6 +180,6 @@ def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool)
 
 
 def _needs_through(side: Inventory, name: str, followers: set[str]) -> list[Need]:
-    """What a package needs, with what its followers need."""
-    reached = reachable(name, lambda one: followers & side.needed_by(one))
+    """List what a package needs, together with what its followers need."""
+    reached = reachable(name, lambda package: followers & side.needed_by(package))
     return list(chain.from_iterable(map(side.needs, reached)))

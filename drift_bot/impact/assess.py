@@ -52,7 +52,10 @@ def assess(
     target: Target | None = None,
     unstable: Unstable | None = None,
 ) -> Impact | None:
-    """None when there is nothing to price. `unstable` says how head differs from itself."""
+    """Price a change. Return None when there is nothing to price.
+
+    `unstable` says how head differs from itself, if it does.
+    """
     changed = verdict not in ("clean", "new", "error")
     if (base.tools and not head.tools) or not (changed or unstable or head.later):
         return None
@@ -67,7 +70,8 @@ def assess(
         base = head  # whatever differs is the instability itself, and not a change to pay for
 
     estimate = Estimate(base, head, rules, traffic)
-    impact, reasons, old, new = estimate.impact, estimate.reasons, estimate.old, estimate.new
+    impact, reasons = estimate.impact, estimate.reasons
+    old, new = estimate.old, estimate.new
     # Not the recorded size: one image would look like a long context, and double the price.
     longest = estimate.cached + estimate.history
     prefix = rates_for(model, rules, config.prices, estimate.cached, new.ttl)
@@ -123,7 +127,7 @@ class _RunningCosts:
         self._opening_share = added / (added + earlier) if added and earlier is not None else None
 
     def add_recurring_loss(self, base: Block, head: Block) -> None:
-        """Of several losses, the largest is priced: they overlap, so their sum would overstate."""
+        """Price the largest loss on each turn. Losses overlap, so their sum would overstate."""
         impact, rules = self._impact, self._rules
         impact.reuse = tuple(request.row(rules) for request in self._requests if request.is_known)
         misses = list(map(self._weaker_miss, recurring.weaker_caching(base, head, rules)))
@@ -157,7 +161,7 @@ class _RunningCosts:
         return self._scaled(lost, f"after a pause of {shortest} to {longest}")
 
     def _scaled(self, lost: recurring.LostBytes, when: str | None = None) -> _Miss:
-        """From the recording's bytes to the tokens of real traffic, where `[traffic]` tells."""
+        """Turn the recording's bytes into the tokens of real traffic, where `[traffic]` tells."""
         traffic, tokens = self._traffic, self._rules.tokens
         prefix: float = tokens(lost.prefix)
         prefix_bytes = max(self._estimate.old.cached_prefix, self._estimate.new.cached_prefix)
@@ -169,10 +173,13 @@ class _RunningCosts:
             turns = traffic.tokens_per_turn * lost.turns / turn_bytes
         stated = traffic.history_tokens
         history = tokens(lost.recorded_history) if stated is None else stated * lost.histories
-        return _Miss(round(prefix + history + turns), stated is None and lost.histories > 0, when)
+        lacks_history = stated is None and lost.histories > 0
+        return _Miss(round(prefix + history + turns), lacks_history, when)
 
     def _priced(self, miss: _Miss) -> RecurringLoss:
-        bill, traffic, at_most = self._bill, self._traffic, miss.when == _NEW_CONVERSATIONS
+        """Put dollars to a loss, or a note that says why there are none."""
+        bill, traffic = self._bill, self._traffic
+        at_most = miss.when == _NEW_CONVERSATIONS
         loss = RecurringLoss(tokens=miss.tokens, new=miss.new, at_most=at_most, when=miss.when)
         if not (miss.tokens or miss.lacks_history):
             note = "The recorded requests lose nothing yet that a cache would have held."
@@ -183,7 +190,8 @@ class _RunningCosts:
             note = f"Nothing is lost until a prompt reaches {self._rules.minimum_tokens:,} tokens."
             return replace(loss, tokens=0, per_turn_usd=0.0, note=note)
 
-        rates, notes = bill.history, []
+        rates = bill.history
+        notes = []
         rate = rates.gap if miss.is_rewritten else rates.input - rates.read
         if miss.lacks_history:
             notes.append(f"Each 10,000 tokens of history add {_for_10_000(rate)}. {_SET_HISTORY}")
@@ -195,7 +203,8 @@ class _RunningCosts:
         per_turn = bill.charge("Each request that misses", miss.tokens, rate)
         monthly = bill.monthly("Recurring", miss.tokens, rate, share)
         # Entries that expire sooner can cost less to write.
-        saving, added = bill.base_history.write - rates.write, traffic.tokens_per_turn
+        saving = bill.base_history.write - rates.write
+        added = traffic.tokens_per_turn
         if monthly is None:
             notes.append(f"For the cost of a month, set {keys} in [traffic].")
         elif miss.when and not at_most and saving > 0 and added:
@@ -205,7 +214,7 @@ class _RunningCosts:
         return replace(loss, per_turn_usd=per_turn, monthly_usd=monthly, note=note or None)
 
     def _if_marked(self) -> RecurringLoss:
-        """For a break among turns that nothing caches."""
+        """Say what a break among turns that nothing caches would cost if a marker covered them."""
         miss = self._scaled(lost_to_breaks(self._continuing, if_marked=True))
         what = "the whole history" if miss.lacks_history else f"~{miss.tokens:,} tokens"
         bill, price = self._bill, ""
@@ -220,6 +229,7 @@ class _RunningCosts:
         return RecurringLoss(tokens=0, note=f"{note} would write {what} again{price}.")
 
     def add_instability_and_growth(self, bill: Bill, unstable: Unstable | None) -> None:
+        """Price a prefix that differs from itself, and one that has grown or shrunk."""
         impact, estimate, gap = self._impact, self._estimate, bill.prefix.gap
         is_uncached = estimate.case in ("off", "turned-off")
         if unstable and not is_uncached and estimate.case != "short":
@@ -238,6 +248,7 @@ class _RunningCosts:
             impact.monthly_growth_usd = bill.monthly(label, estimate.growth, rate)
 
     def _unstable_bound(self, bill: Bill) -> float | None:
+        """Work out the most that a value which differs on every run can cost in a month."""
         cached, history = self._estimate.cached, self._estimate.history
         if not self._continuing or any(request.first_break for request in self._continuing):
             return bill.monthly("If every request missed", cached + history, bill.history.gap)
@@ -273,7 +284,7 @@ def _why_no_price(model: Model | None, is_self_hosted: bool) -> str:
 def _thinking_warning(
     base: Block, head: Block, model: str, binding: Thinking
 ) -> ThinkingWarning | None:
-    """For a model that binds its reasoning to the prefix under which it was written."""
+    """Warn if the model binds its reasoning to a prefix that has changed."""
     reasoning = earlier_reasoning(head.form) if head.form else "sent"
     if binding == "unbound" or reasoning == "not-sent":
         return None

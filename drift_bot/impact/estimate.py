@@ -34,7 +34,8 @@ class Estimate:
             # What a bare list does not show is taken to be as the other side's request has it.
             base = replace(base, form=head.form)
         old, new = lay_out(base, rules), lay_out(head, rules)
-        self.old, self.new, self.rules, self.traffic = old, new, rules, traffic
+        self.old, self.new = old, new
+        self.rules, self.traffic = rules, traffic
         self.impact = Impact()
         self.reasons: list[str] = []
         """Why a figure is zero or missing."""
@@ -76,8 +77,9 @@ class Estimate:
         """There is no cache to lose, whatever the prices."""
 
     def _readable(self, shared: int, head: Block) -> int:
-        """What head can still read of base's entries, if `shared` bytes are equal."""
-        rules, unseen, tokens = self.rules, 0, 0
+        """Count the tokens that head can still read of base's entries, if `shared` bytes match."""
+        rules = self.rules
+        unseen = tokens = 0
         if head.request is None and rules.order[0] == "system":
             # What `prefix-tokens` adds to a bare tool list is the system prompt, which is first.
             unseen = max(0, self.cached - rules.tokens(self.new.size))
@@ -90,7 +92,10 @@ class Estimate:
         return tokens if tokens >= rules.minimum_tokens else 0
 
     def add_deploy(self, bill: Bill | None, *, once: bool, is_unstable: bool) -> None:
-        """With no prices there is no `bill`. `once` is False for a cache that keeps missing."""
+        """Add the tokens that the deploy loses, and their price if there is a `bill`.
+
+        `once` is False for a cache that keeps missing, which has no one-off cost.
+        """
         impact, traffic = self.impact, self.traffic
         if self.case == "intact" and not (once or is_unstable):
             return
@@ -112,9 +117,12 @@ class Estimate:
             impact.uncached_monthly_usd = bill.monthly("The prefix, uncached", self.lost, rate)
         elif bill or self.is_free:
             has_traffic = (traffic.requests_per_minute, traffic.open_conversations) != (None, None)
-            impact.per_miss_usd, impact.one_off_usd = 0.0, 0.0 if has_traffic and once else None
+            impact.per_miss_usd = 0.0
+            if has_traffic and once:
+                impact.one_off_usd = 0.0
 
     def _add_one_off(self, bill: Bill) -> None:
+        """Add each part of the one-off cost that `[traffic]` has the inputs for."""
         impact, traffic, reasons = self.impact, self.traffic, self.reasons
         per_minute, count = traffic.requests_per_minute, traffic.open_conversations
         knows_conversations = count == 0 or None not in (count, traffic.history_tokens)
@@ -148,7 +156,8 @@ class Estimate:
         if self.cached < self.rules.minimum_tokens:
             bill.steps.append("Shared prefix: too short to be cached on its own, so $0")
             return 0.0
-        caches, ttl = self.traffic.prefixes or 1, self.new.ttl
+        caches = self.traffic.prefixes or 1
+        ttl = self.new.ttl
         if load := self.rules.requests_per_minute_per_cache:
             caches = max(caches, math.ceil(per_minute / load))
             bill.steps.append(f"Caches: at least one for every {load} requests a minute")
@@ -175,7 +184,7 @@ class Estimate:
         return bill.charge("Open conversations", count * each, bill.history.gap, factors)
 
     def steps(self) -> Iterator[str]:
-        """How the tokens were counted, and what was assumed."""
+        """Say how the tokens were counted, and what was assumed."""
         rules = self.rules
         if self.case == "off":
             return
@@ -198,7 +207,8 @@ class Estimate:
             yield "Assumed: your requests set a cache breakpoint. Without one, a change costs $0"
 
     def _why_it_may_be_free(self) -> Iterator[str]:
-        prompt, minimum = self._prompt, f"the {self.rules.minimum_tokens:,}-token minimum"
+        prompt = self._prompt
+        minimum = f"the {self.rules.minimum_tokens:,}-token minimum"
         error = prompt * _ESTIMATE_ERROR if self.is_estimate else 0
         is_close = abs(prompt - self.rules.minimum_tokens) < error
         if self.case in _CASES:
@@ -220,7 +230,10 @@ def _history_differs(base: Block, head: Block, old: Layout, new: Layout) -> bool
 
 
 def extra_misses(per_minute: float, wait: float, caches: int, ttl: float | None) -> float:
-    """In each cache the first request misses, with all that arrive in the `wait` for its reply."""
+    """Count the requests that miss because of a deploy.
+
+    In each cache the first request misses, with all that arrive in the `wait` for its reply.
+    """
     per_second = per_minute / 60 / caches
     was_warm = 1.0 if per_second else 0.0
     if ttl:

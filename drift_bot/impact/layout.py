@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Literal, NamedTuple
 
@@ -26,6 +25,8 @@ _SECONDS = {"m": 60, "h": 3600}
 
 
 class Segment(NamedTuple):
+    """One tool, setting or part of the prompt. A cache `marker` closes an entry after it."""
+
     section: Section
     place: str
     data: bytes = b""
@@ -39,13 +40,16 @@ class Segment(NamedTuple):
 
     @property
     def size(self) -> int:
-        """What its tokens are estimated from. In prose, a space joins the next word's token."""
+        """The bytes that tokens are estimated from. In prose, a space joins the next word."""
         is_prose = self.section in ("system", "turns")
         return len(self.data) - is_prose * self.data.count(b" ")
 
 
 class Layout:
-    """Sizes and offsets are in counted bytes. The prefix is all that comes before the turns."""
+    """A request as a row of segments. The prefix is all that comes before the turns.
+
+    Sizes and offsets are in counted bytes, as `Segment.size` gives them.
+    """
 
     def __init__(self, segments: list[Segment], automatic: bool, default_ttl: int | None) -> None:
         self.segments, self.default_ttl = segments, default_ttl
@@ -58,6 +62,8 @@ class Layout:
         placed = zip(self.ends, segments, strict=True)
         self.markers = {end: segment.marker for end, segment in placed if segment.marker}
         """By the offset at which each one ends a cache entry."""
+        section_ends = dict(zip((segment.section for segment in segments), self.ends, strict=True))
+        self._spans = dict(zip(section_ends, pairwise([0, *section_ends.values()]), strict=True))
         self.cached = self.size if automatic else max(self.markers, default=0)
         before_turns = [segment for segment in segments if segment.section != "turns"]
         self.prefix: Layout = self
@@ -68,7 +74,7 @@ class Layout:
 
     @property
     def ttl(self) -> int | None:
-        """Of the entry that holds the prefix."""
+        """The lifetime in seconds of the entry that holds the prefix."""
         end = max(self.prefix.markers, default=min(self.markers, default=0))
         return self.ttl_of(self.prefix.markers.get(end) or self.markers.get(end))
 
@@ -88,14 +94,9 @@ class Layout:
         covered = max(0, min(self.cached, end) - start)
         return covered, end - start - covered
 
-    @cached_property
-    def _spans(self) -> dict[Section, tuple[int, int]]:
-        ends = dict(zip((each.section for each in self.segments), self.ends, strict=True))
-        return dict(zip(ends, pairwise([0, *ends.values()]), strict=True))
-
 
 def lay_out(block: Block, rules: Rules) -> Layout:
-    """As the cache sees it, which on some models is without any reasoning."""
+    """Lay out a request as the cache sees it, which on some models is without any reasoning."""
     key = "layout", id(rules)
     if key not in block.memo:
         parts = block.prompt
@@ -108,7 +109,10 @@ def lay_out(block: Block, rules: Rules) -> Layout:
 
 
 def lay_out_parts(block: Block, parts: list[PromptPart], rules: Rules) -> Layout:
-    """Without a whole request, nothing shows that caching is off, so it is taken to be on."""
+    """Lay out a request with these `parts` as its prompt.
+
+    A bare tool list does not show that caching is off, so it is taken to be on.
+    """
     form = block.form or read(Request({}))
     # Within a section, its settings come first.
     model = Segment("start", "model", hidden=compact(form.model))
@@ -140,7 +144,7 @@ def sections(rules: Rules) -> tuple[Section, ...]:
 
 
 def setting_segments(form: Form, rules: Rules) -> Iterator[Segment]:
-    """The settings that reach the cache, each in the first section that it invalidates."""
+    """Yield the settings that reach the cache, each in the first section that it invalidates."""
     reach = list(chain.from_iterable(entry.invalidates.items() for entry in rules.settings))
     for name, value in without_usual(settings_of(form, rules.settings), rules.settings).items():
         for section, parents in reach:
@@ -150,7 +154,7 @@ def setting_segments(form: Form, rules: Rules) -> Iterator[Segment]:
 
 
 def shared_start(earlier: Layout, later: Layout) -> tuple[int, int]:
-    """How many whole segments the two have in common, and how many bytes."""
+    """Count the whole segments that two requests both begin with, and the bytes."""
     count = common_prefix_length(earlier.keys, later.keys)
     size = earlier.ends[count - 1] if count else 0
     if count < min(len(earlier.segments), len(later.segments)):

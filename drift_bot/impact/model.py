@@ -97,7 +97,10 @@ class Impact(msgspec.Struct, kw_only=True):
 
 
 def usd(amount: float, *, exact: bool = False) -> str:
-    """With no more digits than an estimate deserves. `exact` keeps enough to check a sum by."""
+    """Write dollars with no more digits than an estimate deserves.
+
+    `exact` keeps enough of them to check a sum by.
+    """
     size = abs(amount)
     if 0 < size < 0.0001:
         return "under $0.0001"

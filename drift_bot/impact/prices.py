@@ -14,7 +14,7 @@ _MINUTES_IN_30_DAYS = 30 * 24 * 60
 
 
 class Rates(NamedTuple):
-    """In dollars for a million input tokens."""
+    """Prices in dollars for a million input tokens."""
 
     input: float
     read: float
@@ -41,7 +41,7 @@ def preload() -> None:
 def rates_for(
     model: Model | None, rules: Rules, own: Mapping[str, Prices], tokens: int, ttl: int | None
 ) -> Rates | None:
-    """The rates for a prompt of `tokens` that is cached for `ttl` seconds; None if unknown."""
+    """Look up the rates for a prompt of `tokens` that is cached for `ttl` seconds, if known."""
     if model and (tables := model.tables(own)):
         return Rates(tables[-1].input, tables[-1].cache_read, tables[-1].write, "your config")
     if model is None or rules.self_hosted:
@@ -50,7 +50,8 @@ def rates_for(
 
     # A fixed hour, so that a provider's off-peak discount does not move a report between runs.
     noon = datetime.datetime.now(datetime.UTC).replace(hour=12, minute=0, second=0)
-    tokens, rates = max(tokens, 1), []
+    tokens = max(tokens, 1)
+    rates = []
     for cached in ({}, {"cache_read_tokens": tokens}, {"cache_write_tokens": tokens}):
         # Prices can be tiered by prompt size, so price a whole prompt and divide.
         usage = genai_prices.Usage(input_tokens=tokens, **cached)
@@ -79,7 +80,7 @@ class Bill:
             self.steps.append(f"Prices of history {history}")
 
     def charge(self, label: str, tokens: float, rate: float, factors: str = "") -> float:
-        """`factors` shows how the number of tokens came about."""
+        """Price some tokens. `factors` shows how their number came about."""
         amount = round(tokens * rate / MILLION, 8)
         price, total = usd(rate, exact=True), usd(amount, exact=True)
         factors = factors or f"{tokens:,} tokens"
@@ -89,7 +90,7 @@ class Bill:
     def monthly(
         self, label: str, tokens: int, rate: float, share: float | None = 1
     ) -> float | None:
-        """`share` is of the requests, those that pay. None if that or the traffic is unknown."""
+        """Price `tokens` on a `share` of a month's requests. None if the traffic is not known."""
         if self._per_minute is None or share is None:
             return None
         if share != 1:

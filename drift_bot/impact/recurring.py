@@ -45,7 +45,8 @@ class Break:
 
     def __init__(self, earlier: Layout, later: Layout, rules: Rules) -> None:
         index, self.offset = shared_start(earlier, later)
-        had, has, order = earlier.segments[index:], later.segments[index:], sections(rules)
+        had, has = earlier.segments[index:], later.segments[index:]
+        order = sections(rules)
         self.kind = _kind_of_break(had, has, order)
         segment = had[0] if self.kind == "removed" else has[0]
         self.section, self.place = segment.section, segment.place
@@ -74,7 +75,7 @@ def _kind_of_break(had: list[Segment], has: list[Segment], order: Sequence[Secti
 
 
 def _text(segment: Segment, others: list[Segment]) -> str:
-    """The hidden part is shown only where the rest would look unchanged."""
+    """Show a segment. Its hidden part is shown only where the rest would look unchanged."""
     looks_alike = bool(others) and others[0].data == segment.data
     text = (segment.hidden if looks_alike or not segment.data else segment.data).decode()
     return str(json.loads(text)) if text.startswith('"') else text
@@ -106,14 +107,18 @@ class Reuse:
             self.read = max(self.read, _readable(other, layout, shared, rules))
         if earlier:
             previous = earlier[0]
-            old, new = (previous, layout) if continues else (previous.prefix, layout.prefix)
+            # A conversation's first request is expected to repeat only the prefix.
+            old, new = previous.prefix, layout.prefix
+            if continues:
+                old, new = previous, layout
             count, _ = shared_start(old, new)
             if count < max(len(old.segments), len(new.prefix.segments)):
                 self.first_break = Break(old, new, rules)
             # A new conversation that opens with the same turns could have read those too.
-            expected = previous if previous.keys_in("turns") == layout.keys_in("turns") else old
-            self.read_if_unbroken = _readable(previous, layout, expected.size, rules)
-            self.history = expected.size - previous.prefix.size
+            if previous.keys_in("turns") == layout.keys_in("turns"):
+                old = previous
+            self.read_if_unbroken = _readable(previous, layout, old.size, rules)
+            self.history = old.size - previous.prefix.size
         self.added = layout.size - layout.prefix.size - self.history
         self.share_read = round(self.read / max(1, layout.size), 4)
 
@@ -137,7 +142,7 @@ class Reuse:
 
 
 def _readable(earlier: Layout, later: Layout, shared: int, rules: Rules) -> int:
-    """What `later` reads of the entries that `earlier` wrote, given `shared` equal bytes."""
+    """Count what `later` reads of the entries that `earlier` wrote, if `shared` bytes match."""
     limit = min(shared, earlier.cached, later.cached)
     if rules.survives == "blocks":
         block = rules.block_tokens * rules.bytes_per_token
@@ -148,7 +153,7 @@ def _readable(earlier: Layout, later: Layout, shared: int, rules: Rules) -> int:
 
 
 def _reuse_of(block: Block, rules: Rules) -> dict[int, Reuse]:
-    """By the number of each request, which starts at 1."""
+    """Hold each of a side's requests against those before it. They are numbered from 1."""
     requests = recorded_requests(block.unmasked or block)
     layouts = {each.number: lay_out(each.block, rules) for each in requests}
     found = {}
@@ -168,7 +173,10 @@ def _reuse_of(block: Block, rules: Rules) -> dict[int, Reuse]:
 
 
 def lost_to_breaks(requests: list[Reuse], *, if_marked: bool = False) -> LostBytes:
-    """The mean over `requests`. `if_marked` supposes that a marker closed each one's turns."""
+    """Work out what an average one of `requests` loses to its first break.
+
+    `if_marked` supposes that a marker closed each request's turns.
+    """
     broken = [request for request in requests if request.first_break]
     # All of the history is lost, however long it grows, if the break stays at one turn. The same
     # holds if the break moves along, but always spoils the only turn that had a marker.
@@ -209,7 +217,7 @@ class BrokenPrefix(NamedTuple):
 
 
 def reuse_pairs(base: Block, head: Block, rules: Rules) -> list[Reuse]:
-    """Head's requests in order, each with base's where there is one."""
+    """List head's requests in order, each linked to base's where there is one."""
     old, new = _reuse_of(base, rules), _reuse_of(head, rules)
     for had, has in paired(recorded_requests(base), recorded_requests(head)):
         new[has.number].base = old.get(had.number)
@@ -217,10 +225,12 @@ def reuse_pairs(base: Block, head: Block, rules: Rules) -> list[Reuse]:
 
 
 def broken_prefixes(base: Block, requests: list[Reuse], rules: Rules) -> Iterator[BrokenPrefix]:
+    """Yield the breaks that are new, and those that base had too if they cost something."""
     # For a request that base never sent, base's last one of the same kind stands in.
     last_of_kind = {head.base.continues: head.base for head in requests[1:] if head.base}
     for head in requests:
-        found, before = head.first_break, head.base or last_of_kind.get(head.continues)
+        found = head.first_break
+        before = head.base or last_of_kind.get(head.continues)
         if found is None or before is None:
             continue
         cached = max(before.layout.cached_prefix, head.layout.cached_prefix)
@@ -237,7 +247,7 @@ def has_broken_prefix(block: Block, rules: Rules) -> bool:
 
 
 def _is_bases_clock(found: Break, base: Block, rules: Rules) -> bool:
-    """Base may show the time too, and have sent both of its requests between two ticks."""
+    """Whether base shows the time there too, and sent both its requests between two ticks."""
     only_digits_differ = re.sub(r"\d", "", found.old) == re.sub(r"\d", "", found.new)
     # A recording leaves no tick to chance in a time that is written in one of these ways.
     is_usual_clock = re.search(r"\d:\d\d:\d\d|\d{10}", found.old)
@@ -263,9 +273,11 @@ class WeakerCaching(NamedTuple):
 
 
 def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCaching]:
-    """For each pair of requests, or for two tool lists."""
+    """Find where head caches less than base, in each pair of requests or in two tool lists."""
     blocks = [(old.block, new.block) for old, new in comparable_pairs(base, head)]
-    for before, after in blocks if base.request or head.request else [(base, head)]:
+    if not (base.request or head.request):
+        blocks = [(base, head)]
+    for before, after in blocks:
         old, new = lay_out(before, rules), lay_out(after, rules)
         # Where we cannot tell how the provider caches, base's markers show that it needs them.
         if old.markers and rules.survives != "blocks":
@@ -273,8 +285,9 @@ def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCac
                 old = _by_markers(old)
             if rules.survives == "nothing" or not after.request:
                 new = _by_markers(new)
-        retentions = [one.form and cache_request(one.form).retention for one in (before, after)]
-        if retentions == [None, "in_memory"] and (longest := rules.retention_seconds.get("24h")):
+        retentions = [side.form and cache_request(side.form).retention for side in (before, after)]
+        longest = rules.retention_seconds.get("24h")
+        if longest and retentions == [None, "in_memory"]:
             # Unset, it is either, by the organisation's data retention policy.
             old = Layout(old.segments, old.automatic, longest)
         if old.cached and not new.cached:
@@ -288,6 +301,7 @@ def _by_markers(layout: Layout) -> Layout:
 
 
 def _less_covered(old: Layout, new: Layout, rules: Rules) -> Iterator[WeakerCaching]:
+    """Find markers that cover less than they did, or that last a shorter time."""
     if section := _first_less_covered(old, new, rules):
         yield WeakerCaching("earlier", section, _uncovered(old, new), old, new)
     elif old.caches_history and rules.survives != "blocks":
@@ -314,6 +328,7 @@ def _first_less_covered(old: Layout, new: Layout, rules: Rules) -> Section | Non
 
 
 def _uncovered(old: Layout, new: Layout) -> LostBytes:
+    """Work out what `old` had cached and `new` has not."""
     prefix = max(0, min(old.cached_prefix, new.prefix.size) - new.cached_prefix)
     had, has = old.coverage("turns")[0], new.coverage("turns")[0]
     if old.caches_history and not new.caches_history:
@@ -333,7 +348,7 @@ def _lifetime(layout: Layout, marker: Json) -> int:
 
 
 def _lasting(layout: Layout, ttl: int) -> Layout:
-    """With only the cache entries that last at least `ttl` seconds."""
+    """Keep only the cache entries that last at least `ttl` seconds."""
     segments = list(layout.segments)
     for index, segment in enumerate(segments):
         if segment.marker and _lifetime(layout, segment.marker) < ttl:
@@ -343,5 +358,7 @@ def _lasting(layout: Layout, ttl: int) -> Layout:
 
 
 def duration(seconds: int) -> str:
-    count, unit = (seconds // 3600, "hour") if seconds % 3600 == 0 else (seconds / 60, "minute")
+    count, unit = seconds / 60, "minute"
+    if seconds % 3600 == 0:
+        count, unit = seconds / 3600, "hour"
     return f"{count:g} {unit}" if count == 1 else f"{count:g} {unit}s"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import unquote
 
 from msgspec import Struct, convert, structs
@@ -29,6 +29,8 @@ _BEDROCK_ID = re.compile(r"^arn:aws|\b(anthropic|amazon)\.")
 
 
 class Model(Struct, frozen=True):
+    """A model's name, with its provider where that is known."""
+
     provider: str | None
     name: str
 
@@ -55,7 +57,7 @@ class Model(Struct, frozen=True):
 
 
 def choose_model(own: str | None, form: Form | None, default: str | None) -> Model | None:
-    """A target's own model, else the request's, else the config's."""
+    """Choose the model to price: a target's own, else the request's, else the config's."""
     if own:
         return Model.parse(own)
     configured = Model.parse(default) if default else None
@@ -69,6 +71,8 @@ def choose_model(own: str | None, form: Form | None, default: str | None) -> Mod
 
 
 class RuleEntry(Table, frozen=True):
+    """One entry of rules.toml."""
+
     match: str
     source: str
     checked: datetime.date
@@ -79,7 +83,7 @@ class RuleEntry(Table, frozen=True):
 
 
 class Rules(Struct, frozen=True):
-    """The defaults describe a cache that we know nothing about."""
+    """How a model's cache behaves. The defaults describe one that we know nothing about."""
 
     order: tuple[tables.PrefixPart, ...] = ("tools", "output-schema", "system")
     survives: tables.Survives = "nothing"
@@ -118,10 +122,11 @@ class Rules(Struct, frozen=True):
 @cache
 def _bundled() -> list[RuleEntry]:
     text = Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")
-    return convert(tomllib.loads(text)["entry"], list[RuleEntry])
+    return convert(tomllib.loads(text), dict[Literal["entry"], list[RuleEntry]])["entry"]
 
 
 def rules_for(model: Model | None, overrides: Mapping[str, tables.CacheRules]) -> Rules:
+    """Apply each bundled entry that matches a model, and then the user's `overrides`."""
     name = str(model or "").lower()
     entries = [entry for entry in _bundled() if re.search(entry.match, name)]
     if self_hosted := [entry for entry in entries if entry.self_hosted]:

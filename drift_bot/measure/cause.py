@@ -21,6 +21,8 @@ _ADDITIONS = ("tool-added", "agent-added", "server-added")
 
 
 class Attribution(Struct, frozen=True):
+    """The cause of one difference. It is None where nothing differs."""
+
     cause: Cause | None
     before: Observation | None = None
     """Head's source on base's dependencies, where that runs. Blame starts from it."""
@@ -29,16 +31,19 @@ class Attribution(Struct, frozen=True):
 
 
 class CauseFinder:
-    """For one target. Each mix is run at most once, and serves all of the target's entries."""
+    """Finds the causes for one target. Each mix is run once, and serves all its entries."""
 
-    def __init__(self, mixer: Mixer, found: dict[str, Difference]) -> None:
-        self._mixer, self._base, self._head, self._found = mixer, mixer.base, mixer.head, found
-        change = mixer.change
-        self._is_edited = not change.only_updates and (mixer.edited_files or change.source_fields)
+    def __init__(self, mixer: Mixer, differences: dict[str, Difference]) -> None:
+        self._mixer, self._differences = mixer, differences
+        self._base, self._head = mixer.base, mixer.head
+        has_edits = mixer.edited_files or mixer.change.source_fields
+        self._is_edited = has_edits and not mixer.change.only_updates
 
     def cause_of(self, label: str) -> Attribution:
-        mixer, base, change = self._mixer, self._base, self._mixer.change
-        if self._found[label].verdict == "clean":
+        """Decide what caused one entry's difference, running a mix only if both may have."""
+        mixer, base = self._mixer, self._base
+        change = mixer.change
+        if self._differences[label].verdict == "clean":
             return Attribution(None)
         if not mixer.can_mix:
             return Attribution(self._without_experiment())
@@ -50,22 +55,22 @@ class CauseFinder:
         if not (mixer.dependencies_differ or is_lock_alone):
             return Attribution("source")
         if not self._is_edited:
-            found = Attribution("dependencies", base)
-        elif base.renderings and self._found[label].verdict != "error":
-            found = self._by_experiment(label)
+            answer = Attribution("dependencies", base)
+        elif base.renderings and self._differences[label].verdict != "error":
+            answer = self._by_experiment(label)
         else:
             return Attribution("both")
-        if found.cause == "source" and change.source_fields:
+        if answer.cause == "source" and change.source_fields:
             # Head's config may look at less than base's, as when it lowers `requests`.
             after = self._old_source_on_new_packages
             if after and after.renderings and self._drifting(base, after):
                 return Attribution("both")
-        if found.before and self._only_quotes_versions(found.before, label):
+        if answer.before and self._only_quotes_versions(answer.before, label):
             return Attribution("source")
-        return found
+        return answer
 
     def _without_experiment(self) -> Cause:
-        """For sides of which one has no final list of its packages, since it stopped too early."""
+        """Decide from the changed files, where a side stopped before it had all its packages."""
         if self._base.lacks_program:
             return "both"
         if self._mixer.change.touches_dependencies:
@@ -75,32 +80,38 @@ class CauseFinder:
         return "source" if is_own_build else "both"
 
     def _by_experiment(self, label: str) -> Attribution:
-        """Where both the source and the dependencies changed."""
+        """Decide by running mixes, where both the source and the dependencies changed."""
         head, before = self._head, self._new_source_on_old_packages
         if before and before.renderings:
             return self._told_apart(label, before)
         if head.renderings:
             # The new source needs the new packages. A feature may; a port is part of the update.
-            changes = [one for one in self._found[label].findings if one.verdict != "clean"]
-            only_adds = all(finding.rule in _ADDITIONS for finding in changes)
+            only_adds = all(found.rule in _ADDITIONS for found in self._differences[label].changes)
             may_be_source = only_adds or bool(self._added_units) or not self._mixer.packages
         else:
             # Head crashes. It must do so in the same way on the old packages.
             crash = kind_of_crash(before) if before and before.stage == head.stage else None
             may_be_source = crash == kind_of_crash(head)
-        after = self._old_source_on_new_packages if may_be_source else None
-        return Attribution("source" if after and not self._drifting(self._base, after) else "both")
+        if may_be_source:
+            after = self._old_source_on_new_packages
+            if after and not self._drifting(self._base, after):
+                return Attribution("source")
+        return Attribution("both")
 
     def _told_apart(self, label: str, before: Observation) -> Attribution:
-        """From base to `before` is the edit's doing, and from there to head the dependencies'."""
+        """Split the difference at `before`, which is head's source on base's packages.
+
+        From base to `before` is the edit's doing. From there to head is the dependencies'.
+        """
         effects = self._drifting(before, self._head)
-        if not effects.keys() <= self._found.keys():
+        if not effects.keys() <= self._differences.keys():
             return Attribution("both")  # no entry would show what the dependencies did
         if label not in effects:
             return Attribution("source")
-        edits, one = self._drifting(self._base, before), effects[label]
+        edits = self._drifting(self._base, before)
         if label in edits or (edits and self._head.error):
-            effect = DependencyEffect(verdict=one.verdict, findings=one.findings, fix=one.fix)
+            part = effects[label]
+            effect = DependencyEffect(verdict=part.verdict, findings=part.findings, fix=part.fix)
             return Attribution("both", before, effect)
         return Attribution("dependencies", before)
 
@@ -112,7 +123,7 @@ class CauseFinder:
 
     @cached_property
     def _new_source_on_old_packages(self) -> Observation | None:
-        """With the packages that the change adds, if they do nothing to base's source."""
+        """Run that mix. It keeps the added packages, if they do nothing to base's source."""
         mixer, base, held = self._mixer, self._base, self._mixer.packages
         if self._added_units:
             moved = mixer.update_from(base).held_packages(self._added_units)
@@ -126,7 +137,7 @@ class CauseFinder:
 
     @cached_property
     def _old_source_on_new_packages(self) -> Observation | None:
-        """With the packages that the change drops, if base's source cannot do without them."""
+        """Run that mix. It keeps the dropped packages, if base's source crashes without them."""
         mixer, description = self._mixer, "base's source on head's dependencies"
         after = mixer.with_dependencies(self._base, mixer.packages, description)
         kept = mixer.packages & mixer.new.packages.keys()
@@ -152,11 +163,17 @@ class CauseFinder:
         return bool(moves) and had == has and verdict in ("cosmetic", "interface")
 
     def _drifting(self, old: Observation, new: Observation) -> dict[str, Difference]:
-        found = self._mixer.differences(old, new)
-        return {label: one for label, one in found.items() if one.verdict != "clean"}
+        by_label = self._mixer.differences(old, new)
+        return {label: by_label[label] for label in by_label if by_label[label].verdict != "clean"}
 
 
 def kind_of_crash(side: Observation, label: str = "") -> Hashable:
-    """The last exception's type, and not its wording, which an innocent package may change."""
+    """Tell crashes apart by the type of their last exception. Return None for no crash.
+
+    The wording is left out, since an innocent package may change it.
+    """
     error = side.error_in(label)
-    return error and ("crash", *re.findall(r"\b\w*(?:Error|Exception)\b", error.output)[-1:])
+    if error is None:
+        return None
+    exceptions = re.findall(r"\b\w*(?:Error|Exception)\b", error.output)
+    return "crash", *exceptions[-1:]

@@ -39,6 +39,8 @@ _PACKAGED = (
 
 
 class Change(Struct, frozen=True):
+    """The changed files and settings of one target, sorted into dependencies and source."""
+
     listings: Set[str] = frozenset()
     """Locks, manifests and installers' settings, changed where it can bear on versions."""
     vendored: Set[str] = frozenset()
@@ -98,6 +100,7 @@ def change_between(
 
 
 def _is_listing(path: str, base: Plan, head: Plan) -> bool:
+    """Whether a file lists dependencies, and changed where that can bear on versions."""
     if names_dependencies(path) or versions.is_code(path):
         # Of these, the ecosystems can tell which parts matter.
         return may_change_versions(base.revision, head.revision, path)
@@ -105,8 +108,9 @@ def _is_listing(path: str, base: Plan, head: Plan) -> bool:
 
 
 def _moved_with_the_target(base: Plan, head: Plan, changed: set[str]) -> set[str]:
-    """Where the target's folder moved, both names of each file that moved with it, unedited."""
-    old, new, moved = base.revision.files, head.revision.files, set()
+    """Find the files that moved unedited with the target's folder, under both their names."""
+    old, new = base.revision.files, head.revision.files
+    moved = set()
     for path in (changed & old.keys()) - new.keys():
         other = join(head.target.folder, posixpath.relpath(path, base.target.folder))
         if other not in old and new.get(other) == old[path]:
@@ -115,7 +119,7 @@ def _moved_with_the_target(base: Plan, head: Plan, changed: set[str]) -> set[str
 
 
 def _changed_fields(base: Plan, head: Plan) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The target's changed keys: those that choose dependencies, and the others."""
+    """Split the target's changed keys into those that choose dependencies, and the others."""
     choosing = INSTALL_FIELDS
     if any(launches(plan.target) or plan.target.remote_url for plan in (base, head)):
         choosing += ("source", "serve")  # the command itself says what to fetch
@@ -137,7 +141,7 @@ def same_dependencies(one: Plan, other: Plan) -> bool:
 
 
 def dependency_digest(plan: Plan, change: Change) -> str:
-    """Acceptances in comments are bound to it, so its value must never change."""
+    """Digest head's dependencies. Acceptances are bound to this, so it must never change."""
     files = plan.inputs.dependency_files
     fields = [*_DIGESTED_FIELDS]
     if change.dependency_files.isdisjoint(files):
@@ -152,28 +156,30 @@ def dependency_digest(plan: Plan, change: Change) -> str:
 
 
 def _vendored_files(base: Plan, head: Plan, changed: set[str]) -> set[str]:
-    found = set()
+    """Find the changed files that are other people's code."""
+    vendored = set()
     for path, plan in product(changed, (base, head)):
         if _looks_vendored(path, plan):
-            found.add(path)
+            vendored.add(path)
         # A package that was installed into the repository itself lists its files here.
         # https://packaging.python.org/en/latest/specifications/recording-installed-packages/
         if path.endswith(".dist-info/RECORD"):
             rows = csv.reader(plan.revision.text(path).splitlines())
-            found |= changed & {join(parent(parent(path)), row[0]) for row in rows if row}
-    for path in (changed - found) & base.revision.files.keys() & head.revision.files.keys():
+            vendored |= changed & {join(parent(parent(path)), row[0]) for row in rows if row}
+    for path in (changed - vendored) & base.revision.files.keys() & head.revision.files.keys():
         if base.revision.files[path].mode == git.SYMLINK:
-            found.add(path)  # as when `current` is pointed at the next release
-        elif path not in found:
+            vendored.add(path)  # as when `current` is pointed at the next release
+        elif path not in vendored:
             texts = (versions.searchable(side.revision, path) or "" for side in (base, head))
             old, new = (versions.declared_version(path, text) for text in texts)
-            if old and new and old != new and (package := _foreign_package(path, head)):
-                found.update(other for other in changed if is_within(other, package))
-    return found
+            is_new_release = old and new and old != new
+            if is_new_release and (package := _foreign_package(path, head)):
+                vendored.update(other for other in changed if is_within(other, package))
+    return vendored
 
 
 def _looks_vendored(path: str, plan: Plan) -> bool:
-    """By its kind, or by the names of the folders that it is in."""
+    """Whether a file's kind, or the name of a folder above it, marks it as other people's."""
     entry = plan.revision.files.get(path)
     if entry is None:
         return False
@@ -195,7 +201,7 @@ def _looks_vendored(path: str, plan: Plan) -> bool:
 
 
 def _foreign_package(path: str, plan: Plan) -> str | None:
-    """The folder of the package that holds `path`. None if that is the project's own code."""
+    """Find the folder of the package that holds `path`, unless that is the project's own code."""
     revision, recipe, target = plan.revision, plan.recipe, plan.target
 
     def licences(*folders: str) -> set[str]:

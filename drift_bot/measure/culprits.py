@@ -2,10 +2,10 @@
 
 import shlex
 import time
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from drift_bot.blame.inventory import WITHIN
@@ -17,11 +17,13 @@ from drift_bot.measure.observation import Observation
 from drift_bot.render.sampling import needs_samples, sample_fully, sample_once
 from drift_bot.report.model import Blame, Culprit
 
-_MOST_TRIES_IN_A_UNIT = 6
+_MOST_LEADS_TRIED = 6
 _UNMIXED = "The new source could not be run on the old dependencies, so neither could be cleared."
+_NOT_PACKAGES = "Holding every package back does not undo it: look at the other changed files."
+_NOT_SWAPPABLE = "These packages cannot be swapped one by one, so they were not tried apart."
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, frozen=True):
     """How a tree differs from base. Base's own is empty."""
 
     drift: frozenset[tuple[str, Hashable]] = frozenset()
@@ -35,7 +37,7 @@ Trial = Callable[[frozenset[str]], Outcome | None]
 
 
 def find_culprits(mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Blame]:
-    """For each label whose difference the dependencies may have caused."""
+    """Name the packages behind each difference that the dependencies may have caused."""
     base, head = mixer.base, mixer.head
     labels = [label for label in causes if causes[label].cause in ("dependencies", "both")]
     if not (labels and mixer.can_mix and base.renderings and (head.renderings or head.crashed)):
@@ -55,7 +57,8 @@ def find_culprits(mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Bla
     is_edited = mixer.change.only_updates and mixer.change.source
     is_unlisted = mixer.unlisted.dependency_files or mixer.unlisted.dependency_fields
     differs_otherwise = is_edited or is_unlisted or (old.env, old.build) != (new.env, new.build)
-    trials, seconds = _Trials(mixer, before, update), mixer.config.blame_seconds
+    trials = _Trials(mixer, before, update)
+    seconds = mixer.config.blame_seconds
     investigation = Investigation(update, trials.outcome(head), trials.holding, seconds)
     blames = investigation.blames(labels, check_first=bool(differs_otherwise))
     for label, blame in blames.items():
@@ -72,6 +75,7 @@ class _Trials:
         self.renders = 0
 
     def holding(self, held: frozenset[str]) -> Outcome | None:
+        """Run head with the `held` packages as base has them."""
         head, units = self._mixer.head, self._update.units.values()
         old, new = self._before.renderings, head.renderings
         assert old
@@ -91,14 +95,18 @@ class _Trials:
         return self.outcome(mix)
 
     def outcome(self, side: Observation) -> Outcome:
+        """Say how a side or a mix differs from `before`."""
         drift: dict[str, Hashable] = {}
         fields = set()
-        for label, found in self._mixer.differences(self._before, side).items():
-            fields |= {(label, one.digest) for one in found.findings if one.rule == "mcp-field"}
-            if found.verdict != "clean" and not self._before.error_in(label):
-                changes = frozenset(one.digest for one in found.findings if one.verdict != "clean")
-                fingerprint = found.head and found.head.fingerprint
-                drift[label] = kind_of_crash(side, label) or (fingerprint, changes)
+        for label, difference in self._mixer.differences(self._before, side).items():
+            for finding in difference.findings:
+                if finding.rule == "mcp-field":
+                    fields.add((label, finding.digest))
+            if difference.verdict == "clean" or self._before.error_in(label):
+                continue
+            changes = frozenset(finding.digest for finding in difference.changes)
+            fingerprint = difference.head and difference.head.fingerprint
+            drift[label] = kind_of_crash(side, label) or (fingerprint, changes)
         return Outcome(frozenset(drift.items()), frozenset(fields))
 
 
@@ -113,58 +121,74 @@ class Investigation:
         self._seen[self._everything] = Outcome()
         self._at_fault: dict[str, Sequence[str]] = {}
         """For each unit that is a culprit, those of its leads that are to blame."""
+        self._guessed: list[str] = []
+        """Those of them that are only the likeliest, since their unit would not run in parts."""
 
     def blames(self, labels: Sequence[str], *, check_first: bool = False) -> dict[str, Blame]:
-        """Each label has its own culprits. The hold is for them all, or the update stays held.
+        """Find each label's own culprits. The hold is for them all, or the update stays held.
 
-        The search takes it that holding every package back gives base. `check_first` tries that.
+        The search assumes that holding every package back gives base. `check_first` tries that.
         """
-        update, units = self._update, self._update.likeliest_first(self._update.units)
+        update = self._update
+        units = update.likeliest_first(update.units)
         stuck = update.unmixable()
-        if check_first and not stuck and (rest := self._trial(self._everything)) and rest.drift:
-            note = "Holding every package back does not undo it: look at the other changed files."
-            return dict.fromkeys(labels, self._blame(() if rest == self._head else units, note))
+        if check_first and not stuck:
+            all_held = self._trial(self._everything)
+            if all_held and all_held.drift:
+                # If that changes nothing at all, every package is innocent.
+                suspects = () if all_held == self._head else units
+                return dict.fromkeys(labels, self._blame(suspects, _NOT_PACKAGES))
         if len(units) == 1:
             stuck = frozenset()  # it is the culprit without any mix
         if stuck and self._holding(update.held_packages(stuck)) != Outcome():
-            note = "These packages cannot be swapped one by one, so they were not tried apart."
             held = stuck if len(stuck) == len(units) else ()
-            return dict.fromkeys(labels, self._blame(units, note, held))
+            return dict.fromkeys(labels, self._blame(units, _NOT_SWAPPABLE, held))
+        return self._searched(labels, [unit for unit in units if unit not in stuck], stuck)
 
-        units = [unit for unit in units if unit not in stuck]
-        found = self._search(units, stuck, lambda outcome: outcome.drift)
+    def _searched(
+        self, labels: Sequence[str], units: list[str], harmless: frozenset[str]
+    ) -> dict[str, Blame]:
+        """Search `units` for the culprits, with the `harmless` ones left at head."""
+        update = self._update
+        search = self._search(units, harmless, lambda outcome: outcome.drift)
         note = ""
-        if not found.confirmed and time.monotonic() > self._deadline:
+        if not search.confirmed and time.monotonic() > self._deadline:
             note = f"The search ran out of its {self._seconds:g} s (`blame-seconds`)."
-        elif not found.confirmed:
+        elif not search.confirmed:
             note = "Some mixes could not be installed or run."
-        by_label = self._culprits_by_label(found)
-        if guessed := list(filter(None, map(self._find_leads_at_fault, found.culprits))):
-            note = note or (
-                f"{' and '.join(guessed)} could not be tried apart from the packages that "
+        by_label = self._culprits_by_label(search)
+        for unit in search.culprits:
+            self._find_leads_at_fault(unit)
+        if self._guessed and not note:
+            note = (
+                f"{' and '.join(self._guessed)} could not be tried apart from the packages that "
                 "version bounds tie to it, and is the likeliest of them."
             )
+
         # Changes to MCP fields most often come from the same package, whose mixes are known.
-        units.sort(key=lambda unit: unit not in found.culprits)
-        fields = self._search(units, stuck, lambda outcome: outcome.fields)
+        units.sort(key=lambda unit: unit not in search.culprits)
+        fields = self._search(units, harmless, lambda outcome: outcome.fields)
         field_culprits: list[str] = []
         for unit in sorted(fields.culprits):
             field_culprits += self._at_fault.get(unit, update.units[unit].leads)
-        not_innocent = {*found.held, *found.suspects, *fields.culprits, *fields.suspects}
+
+        not_innocent = {*search.held, *search.suspects, *fields.culprits, *fields.suspects}
+        held = search.held if search.confirmed else ()
         whole = replace(
-            self._blame(found.suspects, note, found.held if found.confirmed else ()),
+            self._blame(search.suspects, note, held),
             innocent=len(update.leads(update.units.keys() - not_innocent)),
-            confirmed=found.confirmed,
+            confirmed=search.confirmed,
             field_culprits=tuple(field_culprits),
         )
-        suspects = update.suspects([*found.suspects, *found.culprits])
+        # Where a label's own culprits are not known, those of the whole target are its suspects.
+        suspects = update.suspects(search.suspects + search.culprits)
         blames = dict.fromkeys(labels, replace(whole, suspects=suspects))
         for label in by_label.keys() & labels:
-            blames[label] = replace(whole, culprits=self._described(by_label[label]))
+            blames[label] = replace(whole, culprits=tuple(self._described(by_label[label])))
         return blames
 
     def _holding(self, packages: frozenset[str]) -> Outcome | None:
-        """Once time is up, a mix that was not run yet is no evidence, and so every search ends."""
+        """Run a mix once. When time is up a new mix is no evidence, and so every search ends."""
         if packages not in self._seen and time.monotonic() <= self._deadline:
             self._seen[packages] = self._trial(packages)
         return self._seen.get(packages)
@@ -172,7 +196,7 @@ class Investigation:
     def _search(
         self, units: Sequence[str], at_head: frozenset[str], aspect: Callable[[Outcome], Hashable]
     ) -> Search:
-        """Among `units`. The others are `at_head`, where they were seen to change nothing."""
+        """Search `units` for one `aspect` of the outcome. The units `at_head` stay there."""
 
         def trial(moved: frozenset[str]) -> Hashable | None:
             outcome = self._holding(self._update.held_packages(moved | at_head))
@@ -181,39 +205,44 @@ class Investigation:
         forces = {unit: self._update.units[unit].forces - at_head for unit in units}
         return Search(units, forces, trial, likely=sum(map(self._update.is_loaded, units))).run()
 
-    def _culprits_by_label(self, found: Search) -> dict[str, list[str]]:
-        """The units behind each label's drift, where they are known."""
+    def _culprits_by_label(self, search: Search) -> dict[str, list[str]]:
+        """Find the units behind each label's drift. A label is left out if they are not known."""
         labels = sorted(label for label, _ in self._head.drift)
-        if len(labels) == 1 or (found.confirmed and len(found.culprits) == 1):
-            return dict.fromkeys(labels, found.culprits)
-        held = sorted(found.held, key=lambda unit: (unit not in found.culprits, unit))
-        by_label, others = {}, frozenset(self._update.units) - found.held
-        for label in labels if found.confirmed else ():
-            own = self._search(held, others, partial(_of, label))
-            if own.confirmed:
-                by_label[label] = own.culprits
+        if len(labels) == 1 or (search.confirmed and len(search.culprits) == 1):
+            return dict.fromkeys(labels, search.culprits)
+        if not search.confirmed:
+            return {}
+        held = sorted(search.held, key=lambda unit: (unit not in search.culprits, unit))
+        harmless = frozenset(self._update.units) - search.held
+        by_label = {}
+        for label in labels:
+            narrower = self._search(held, harmless, partial(_drift_in, label))
+            if narrower.confirmed:
+                by_label[label] = narrower.culprits
         return by_label
 
-    def _find_leads_at_fault(self, unit: str) -> str | None:
-        """Try apart the leads that version bounds tie together. Gives the one that is a guess.
+    def _find_leads_at_fault(self, unit: str) -> None:
+        """Try apart the leads of a culprit unit, which version bounds tie together.
 
         Bounds are promises, and a mix that breaks one often runs all the same.
         """
         update = self._update
         leads = update.likeliest_leads(unit)
+        if len(leads) == 1:
+            self._at_fault[unit] = leads
+            return
         added = update.units[unit].followers - update.base.packages.keys()
-        limit = len(self._seen) + _MOST_TRIES_IN_A_UNIT
         has_a_part: dict[str, bool] = {}
-        for lead in leads if len(leads) > 1 else ():
-            own = update.pinned_by(lead, unit)
-            if len(self._seen) >= limit or not update.can_swap(own):
+        for lead in leads[:_MOST_LEADS_TRIED]:
+            packages = update.pinned_by(lead, unit)
+            if not update.can_swap(packages):
                 continue
             # Hold it back alone. If that does not run, update it alone.
-            if (held := self._holding(own)) is not None:
+            if held := self._holding(packages):
                 has_a_part[lead] = held.drift != self._head.drift
                 if not held.drift:
                     break
-            elif (alone := self._holding(self._everything - own - added)) is not None:
+            elif alone := self._holding(self._everything - packages - added):
                 has_a_part[lead] = bool(alone.drift)
                 if alone.drift == self._head.drift:
                     break
@@ -221,9 +250,11 @@ class Investigation:
         untried = [lead for lead in leads if lead not in has_a_part]
         # If each can be held back to no effect, any of them is enough.
         self._at_fault[unit] = guilty or untried[:1] or leads
-        return untried[0] if not guilty and len(untried) > 1 else None
+        if not guilty and len(untried) > 1:
+            self._guessed.append(untried[0])
 
     def _blame(self, suspects: Sequence[str], note: str, held: Collection[str] = ()) -> Blame:
+        """Word a result, with the command that keeps the `held` units back."""
         update = self._update
         names = sorted(set().union(*self._at_fault.values())) or update.leads(held)
         # No manifest can keep back a package that is new, or a launched package's own dependency.
@@ -236,15 +267,15 @@ class Investigation:
             note=note or None,
         )
 
-    def _described(self, units: Collection[str]) -> tuple[Culprit, ...]:
-        update, culprits = self._update, []
+    def _described(self, units: Collection[str]) -> Iterator[Culprit]:
+        update = self._update
         for key in sorted(units):
             unit = update.units[key]
             needing = [other for other in update.units if key in update.units[other].forces]
             tied = set(update.leads([key, *needing])).difference(*self._at_fault.values())
             for name in sorted(self._at_fault.get(key, unit.leads)):
                 side = update.head if name in update.head.packages else update.base
-                culprit = Culprit(
+                yield Culprit(
                     name=name,
                     base=update.base.label(name),
                     head=update.head.label(name),
@@ -252,9 +283,7 @@ class Investigation:
                     via=side.pulled_in_by(name),
                     held_with=tuple(sorted(tied - {name})),
                 )
-                culprits.append(culprit)
-        return tuple(culprits)
 
 
-def _of(label: str, outcome: Outcome) -> Hashable:
+def _drift_in(label: str, outcome: Outcome) -> Hashable:
     return frozenset(item for item in outcome.drift if item[0] == label)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from drift_bot.block import Block, Finding, Verdict, display_json, worst, worst_first
+from drift_bot.block import Block, Finding, display_json, worst, worst_first
 from drift_bot.conversation import Comparison, compare_blocks
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken
@@ -24,44 +24,48 @@ _NEW = Finding(
 def differences(
     base: Observation, head: Observation, config: Config = _DEFAULTS, model: str | None = None
 ) -> dict[str, Difference]:
-    """By label."""
+    """Compare two observations, whether or not they ran. The result is by label."""
     old, new = base.renderings, head.renderings
     if old and new:
         return between_sides(old, new, config, model)
     if new and base.lacks_program:
-        found = {label: _unpaired(None, one, _NEW) for label, one in new.blocks.items()}
+        by_label = {label: _unpaired(None, new.blocks[label], _NEW) for label in new.blocks}
         for label, failed in new.failures.items():
-            found[label] = _unpaired(None, None, _head_fails("start") if failed.broken else None)
-        return found
+            why = _head_fails("start") if failed.broken else None
+            by_label[label] = _unpaired(None, None, why)
+        return by_label
     before = old.blocks.get("") if old else None
+    after = new.blocks.get("") if new else None
     if isinstance(head.error, Broken) and not base.error:
-        what = "start" if head.stage == "render" else head.stage
-        return {"": _unpaired(before, None, _head_fails(what))}
-    return {"": _unpaired(before, new.blocks.get("") if new else None, None)}
+        step = "start" if head.stage == "render" else head.stage
+        return {"": _unpaired(before, after, _head_fails(step))}
+    return {"": _unpaired(before, after, None)}
 
 
 def between_sides(
     base: Renderings, head: Renderings, config: Config = _DEFAULTS, model: str | None = None
 ) -> dict[str, Difference]:
-    """By label, in head's order, and then those that head lacks."""
+    """Compare two sides that ran. Head's labels come first, and then those that it lacks."""
     head = sampling.relabelled(head, base)
-    found = {}
+    by_label = {}
     for label in head.blocks | head.failures | base.blocks | base.failures:
         old, new = base.blocks.get(label), head.blocks.get(label)
         if label in base.failures or label in head.failures:
             is_broken = label not in base.failures and head.failures[label].broken
-            found[label] = _unpaired(old, new, _head_fails("start") if is_broken else None)
+            by_label[label] = _unpaired(old, new, _head_fails("start") if is_broken else None)
         elif old and new:
-            found[label] = between(old, new, config, model)
-        elif (only := old or new) and not _is_out_of_reach(only, head if old else base):
-            found[label] = _unpaired(old, new, _on_one_side(label, only, is_added=old is None))
-    return found
+            by_label[label] = between(old, new, config, model)
+        elif old and not _is_out_of_reach(old, head):
+            by_label[label] = _unpaired(old, None, _gone(label, old))
+        elif new and not _is_out_of_reach(new, base):
+            by_label[label] = _unpaired(None, new, _added(label, new))
+    return by_label
 
 
 def between(
     base: Rendering, head: Rendering, config: Config = _DEFAULTS, model: str | None = None
 ) -> Difference:
-    """For an agent or a server that both sides have."""
+    """Compare an agent or a server that both sides have."""
     first, second = base.samples[0], head.samples[0]
     common = pairing.requests_in_common(first, second)
     same_depth = first.course.depth == second.course.depth
@@ -72,12 +76,17 @@ def between(
 
     old, new = stability.masked_pair(base, head)
     comparison = compared(old, new)
-    if comparison.verdict != "clean" and (steadier := stability.masked_again(new, head)) != new:
-        new, comparison = steadier, compared(old, steadier)
+    if comparison.verdict != "clean":
+        # Hide head's own changing values too, or its findings would differ on every run.
+        steadier = stability.masked_again(new, head)
+        if steadier != new:
+            new = steadier
+            comparison = compared(old, new)
     findings = [*comparison.findings, *_instabilities(base, head)]
     findings += pairing.new_failures(first, second)
 
-    gaps = [*head.gaps, *(f"On base: {gap}" for gap in base.gaps if gap not in head.gaps)]
+    gaps = list(head.gaps)
+    gaps += [f"On base: {gap}" for gap in base.gaps if gap not in head.gaps]
     if common is not None:
         what = f"Requests after number {common} were" if common else "The turns were"
         gaps.append(f"{what} not compared, since the two sides' conversations went differently.")
@@ -96,12 +105,13 @@ def between(
         fix = "mends-rule"
     elif is_cured and stability.is_only_the_cure(findings, base.instabilities, old, new):
         fix = "cures-instability"
-    verdict, said = worst(finding.verdict for finding in findings), tuple(map(redact, gaps))
+    verdict = worst(finding.verdict for finding in findings)
+    said = tuple(map(redact, gaps))
     return Difference(verdict, worst_first(findings), old, new, base, head, said, comparison, fix)
 
 
 def _instabilities(base: Rendering, head: Rendering) -> list[Finding]:
-    """A finding for each place where head newly differs from itself, or where base did."""
+    """Make a finding for each place where head newly differs from itself, or where base did."""
     new = Finding(rule="unstable", verdict="unstable", message="now differs between processes")
     old = Finding(rule="unstable-base", message="differed between processes before this change too")
     if head.stable:
@@ -116,27 +126,32 @@ def _instabilities(base: Rendering, head: Rendering) -> list[Finding]:
 
 
 def _is_out_of_reach(agent: Rendering, other: Renderings) -> bool:
-    """The other side ran out of time or played a shallower script, and so may not have met it."""
+    """Whether the other side may have missed an agent, for want of time or of a deeper script."""
     if other.ending and other.ending.kind == "busy":
         return True
     depths = [rendering.samples[0].course.depth for rendering in other.blocks.values()]
     return bool(depths) and agent.samples[0].course.depth > max(depths)
 
 
-def _on_one_side(label: str, only: Rendering, *, is_added: bool) -> Finding:
-    verdict: Verdict = "interface"
-    if only.block.request and is_added:
+def _added(label: str, head: Rendering) -> Finding:
+    rule, message = "server-added", "this server is new"
+    if head.block.request:
         rule, message = "agent-added", "this agent is new"
-    elif only.block.request:
-        rule, message = "agent-gone", "this agent is no longer reached"
-    elif is_added:
-        rule, message = "server-added", "this server is new"
-    else:
-        rule, message, verdict = "server-gone", "this server is gone, with its tools", "breaking"
-    # The fingerprint binds an acceptance to these tools.
-    value = display_json([label, stability.masked(only).fingerprint])
-    old, new = (None, value) if is_added else (value, None)
-    return Finding(rule=rule, verdict=verdict, message=message, old=old, new=new)
+    return Finding(rule=rule, verdict="interface", message=message, new=_identity(label, head))
+
+
+def _gone(label: str, base: Rendering) -> Finding:
+    old = _identity(label, base)
+    if base.block.request:
+        message = "this agent is no longer reached"
+        return Finding(rule="agent-gone", verdict="interface", message=message, old=old)
+    message = "this server is gone, with its tools"
+    return Finding(rule="server-gone", verdict="breaking", message=message, old=old)
+
+
+def _identity(label: str, rendering: Rendering) -> str:
+    """Name an agent or a server. The fingerprint binds an acceptance to its tools."""
+    return display_json([label, stability.masked(rendering).fingerprint])
 
 
 def _head_fails(what: str) -> Finding:
@@ -144,7 +159,7 @@ def _head_fails(what: str) -> Finding:
 
 
 def _unpaired(base: Rendering | None, head: Rendering | None, why: Finding | None) -> Difference:
-    """For sides that cannot be compared. With no finding to say `why`, that is an `error`."""
+    """Record sides that cannot be compared. With no finding to say `why`, that is an `error`."""
     old = stability.masked(base) if base else None
     new = stability.masked(head) if head else None
     gaps = tuple(map(redact, head.gaps)) if head else ()

@@ -31,6 +31,11 @@ class Difference(Struct, frozen=True):
     comparison: Comparison | None = None
     fix: Fix | None = None
 
+    @property
+    def changes(self) -> list[Finding]:
+        """The findings that are more than remarks."""
+        return [finding for finding in self.findings if finding.verdict != "clean"]
+
 
 def target_report(
     name: str,
@@ -42,13 +47,13 @@ def target_report(
     agents: int = 1,
     **other_fields: Any,
 ) -> TargetReport:
-    """The entry for one difference, with its price."""
+    """Write the report's entry for one difference, with its price."""
     base, head = sides
     impact = coverage = None
     if found.base and found.head:
         unstable: Unstable | None = None
         if head and head.stable is False:
-            every_run = any(one.every_run for one in head.instabilities)
+            every_run = any(place.every_run for place in head.instabilities)
             unstable = "per-request" if every_run else "per-process"
         impact = assess(found.base, found.head, found.verdict, config, target, unstable)
     if found.head and head:
@@ -78,6 +83,7 @@ def target_report(
 
 
 def side_of_block(block: Block) -> Side:
+    """Describe a block for the report, as far as its bytes tell."""
     return Side(
         fingerprint=block.fingerprint,
         bytes=len(block.data),
@@ -90,7 +96,7 @@ def side_of_block(block: Block) -> Side:
 
 
 def side_of(side: "Observation", rendering: Rendering | None, block: Block | None) -> Side | None:
-    """`block` is the rendering's, without the values that change on every run."""
+    """Describe a measured block. `block` is the rendering's, without its changing values."""
     if not (side.inventory and rendering and block):
         return None
     course = rendering.samples[0].course

@@ -30,12 +30,13 @@ from drift_bot.render.rendering import network_advice
 from drift_bot.report.model import Failure, TargetReport
 from drift_bot.report.policy import judged
 
+_Pins = dict[str, versions.AskedVersion]
 # Packages whose name gives no hint of their module's.
 _MODULES = {"pillow": "pil", "beautifulsoup4": "bs4", "scikit-learn": "sklearn", "pymupdf": "fitz"}
 
 
 def missed_update(base: Observation, head: Observation, change: Change) -> Undetermined | None:
-    """The first update that head's tree did not get, with the setting that would install it."""
+    """Find an update that head's tree did not get, and name the setting that would install it."""
     old, new = base.inventory, head.inventory
     if not (old and new):
         return None
@@ -68,23 +69,23 @@ def missed_update(base: Observation, head: Observation, change: Change) -> Undet
 
 
 def newly_unmet(base: Observation, head: Observation) -> list[str]:
-    """What head's manifest asks for and its lock lacks, unless base's asked for it too."""
+    """List what head's manifest asks for and its lock lacks, unless base asked for it too."""
     old, new = base.inventory, head.inventory
     if not (old and new):
         return []
     return [need for need in new.unmet if need not in old.bounds and need not in old.unmet]
 
 
-def never_installed(base: Observation, head: Observation, change: Change) -> list[str]:
-    """Packages that the target's own dependency files move, and that it does not have."""
+def never_installed(base: Observation, head: Observation, change: Change) -> set[str]:
+    """Find the packages that the target's own dependency files move, and that it does not have."""
     names: set[str] = set()
     for path in change.listings & head.plan.inputs.dependency_files:
         names |= _moved(_pins(path, base), _pins(path, head))
-    return sorted(names - _installed(base).keys() - _installed(head).keys())
+    return names - _installed(base).keys() - _installed(head).keys()
 
 
 def _runtime_not_used(base: Observation, head: Observation, runtime: str) -> Iterator[str]:
-    """A file such as a Dockerfile moves the runtime, and another file or a setting outranks it."""
+    """Report a runtime that moves in one file, while another file or a setting outranks it."""
     name, _, used = runtime.partition(" ")
     if name not in runtimes.NAMES:
         return
@@ -100,7 +101,10 @@ def _runtime_not_used(base: Observation, head: Observation, runtime: str) -> Ite
 
 
 def _declared_series(side: Observation, runtime: str) -> dict[str, str]:
-    """By file. A patch release may not be obtainable here, so its series stands in for it."""
+    """Map each file that names the runtime to its series, such as 3.12.
+
+    A patch release may not be obtainable here, so only the series counts.
+    """
     parts = 2 if runtime == "python" else 1
     series: dict[str, str] = {}
     for version, file in runtimes.declarations(
@@ -111,7 +115,7 @@ def _declared_series(side: Observation, runtime: str) -> dict[str, str]:
 
 
 def _lock_not_used(base: Observation, head: Observation, change: Change) -> Iterator[str]:
-    """The project has several locks, and the change is to one that we do not install from."""
+    """Report a change to a lock of the project's that we do not install from."""
     plan = head.plan
     for path in other_locks(plan, change.uninstalled):
         # A build may have installed it.
@@ -129,7 +133,7 @@ def _has_all_pins(path: str, side: Observation) -> bool:
 
 
 def _pin_not_used(base: Observation, head: Observation, further: list[str]) -> Iterator[str]:
-    """A file such as a Dockerfile moves one of the target's packages, and our install does not."""
+    """Report a package that moves in a file such as a Dockerfile, but not in our install."""
     target, before, installed = head.plan.target, _installed(base), _installed(head)
     for path in further:
         # With `install` or `lock`, the user has said what the deploy installs.
@@ -152,7 +156,7 @@ def _pin_not_used(base: Observation, head: Observation, further: list[str]) -> I
 def _import_not_found(
     base: Observation, head: Observation, change: Change, further: list[str]
 ) -> Iterator[str]:
-    """The program went on without a package, as it does where the import is optional."""
+    """Report an updated package that the program tried to import, and went on without."""
     if not (head.renderings and head.renderings.missing):
         return
     installed = _installed(head).keys()
@@ -165,26 +169,30 @@ def _import_not_found(
         updated -= installed
         needs = {name: new.keys() & pin.needs for name, pin in new.items()}
         for name in sorted(new.keys() - installed):
-            module = next((one for one in head.renderings.missing if _provides(name, one)), None)
-            if not module or updated.isdisjoint(reachable(name, needs.__getitem__)):
+            modules = [module for module in head.renderings.missing if _provides(name, module)]
+            if not modules or updated.isdisjoint(reachable(name, needs.__getitem__)):
                 continue
-            remedy = "`install` to the command that you deploy with" if path in further else None
-            if remedy := _setting_for(name, module, head) or remedy:
+            remedy = _setting_for(name, modules[0], head)
+            if not remedy and path in further:
+                remedy = "`install` to the command that you deploy with"
+            if remedy:
                 yield (
-                    f"the program tried to import {module}, and {path} updates it, but the target "
-                    f"does not install it. In the target, set {remedy}."
+                    f"the program tried to import {modules[0]}, and {path} updates it, but the "
+                    f"target does not install it. In the target, set {remedy}."
                 )
 
 
 def _setting_for(package: str, module: str, head: Observation) -> str | None:
-    """The extra or group that brings a package."""
+    """Name the setting for the extra or group that brings a package."""
     revision = head.plan.revision
     statement = re.compile(rf"\b(import|from) {re.escape(module)}\b")
     own_code = [path for path in head.read or () if path.endswith(".py")]
     is_own_import = any(statement.search(revision.text(path)) for path in own_code)
     for name in ("pyproject.toml", "setup.cfg", "Pipfile"):
-        for kind, section, one in declared_in(revision, join(head.plan.recipe.project, name)):
-            brings_it = kind != "main" and one.name == package
+        for kind, section, requirement in declared_in(
+            revision, join(head.plan.recipe.project, name)
+        ):
+            brings_it = kind != "main" and requirement.name == package
             # Libraries try to import many things that a project has only for its tests.
             if brings_it and (is_own_import or not is_for_development(section)):
                 return f'`{kind}s = ["{section}"]`'
@@ -192,7 +200,10 @@ def _setting_for(package: str, module: str, head: Observation) -> str | None:
 
 
 def _provides(package: str, module: str) -> bool:
-    """By name, since the package is not there to look into: google-genai gives google.genai."""
+    """Guess from the names whether a package has a module: google-genai gives google.genai.
+
+    The package is not installed, so there is nothing to look into.
+    """
     spelt = canonicalize_name(module)
     bare = re.sub(r"^(python-|py)|-(python|py|sdk|client|binary|slim)$", "", package)
     is_part = package.startswith(f"{spelt}-") or spelt.startswith(f"{package}-")
@@ -210,14 +221,12 @@ def _is_deployed_with(path: str, side: Observation) -> bool:
     return is_within(path, folder) or not is_locked or folder in revision.text(path)
 
 
-def _pins(path: str, side: Observation) -> dict[str, versions.AskedVersion]:
+def _pins(path: str, side: Observation) -> _Pins:
     in_submodule = side.inventory.submodule_locks.get(path) if side.inventory else None
     return versions.pins(path, in_submodule or side.plan.revision.text(path))
 
 
-def _moved(
-    old: dict[str, versions.AskedVersion], new: dict[str, versions.AskedVersion]
-) -> set[str]:
+def _moved(old: _Pins, new: _Pins) -> set[str]:
     return {name for name in old.keys() & new.keys() if old[name].version != new[name].version}
 
 
@@ -230,7 +239,7 @@ def _installed(side: Observation) -> dict[str, tuple[str, ...]]:
 
 
 def unless_cut_short(entries: Sequence[TargetReport], mixer: Mixer) -> TargetReport:
-    """A target's first entry, made an `error` if the runs did not get far enough to pass it."""
+    """Return a target's first entry, as an `error` if the runs did not get far enough to pass."""
     first, base, head = entries[0], mixer.base, mixer.head
     if not (base.renderings and head.renderings):
         return first
@@ -239,8 +248,11 @@ def unless_cut_short(entries: Sequence[TargetReport], mixer: Mixer) -> TargetRep
     if own_ending and is_newly_refused:
         message, output = f"{own_ending.message}.", own_ending.output
     elif mixer.new.not_fetched:
-        message = f"the program runs `{mixer.new.not_fetched[0]}`, which failed, since a run cannot"
-        message, output = f"{message} download. Fetch that in the target's `build`.", ""
+        output = ""
+        message = (
+            f"the program runs `{mixer.new.not_fetched[0]}`, which failed, since a run cannot "
+            "download. Fetch that in the target's `build`."
+        )
     # Like the gate's other settings, `partial` is base's.
     elif ending := unfinished(base.renderings, head.renderings, base.plan.target.partial):
         message, output = f"{ending.message}. {ending.remedy}".strip(), ending.output

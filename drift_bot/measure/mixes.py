@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from functools import cached_property
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from drift_bot.blame.inventory import INTERPRETER, Inventory, changed_names, told_apart
 from drift_bot.blame.units import Update, group
@@ -39,10 +39,12 @@ class Mixer:
     ) -> None:
         self.observer, self.base, self.head = observer, base, head
         self.change, self.config = change, config
-        self.old, self.new = base.inventory or Inventory({}), head.inventory or Inventory({})
-        are_listed = base.inventory and head.inventory
-        self.packages = frozenset(changed_names(self.old, self.new) if are_listed else ())
+        self.old = base.inventory or Inventory({})
+        self.new = head.inventory or Inventory({})
+        self.packages: frozenset[str] = frozenset()
         """Those that differ between the two installs."""
+        if base.inventory and head.inventory:
+            self.packages = frozenset(changed_names(self.old, self.new))
         # A build that fails may have stopped before it installed all its packages.
         fails_to_build = head.stage == "build" and head.inventory and change.touches_dependencies
         self.can_mix = base.stage == "render" and (head.stage == "render" or bool(fails_to_build))
@@ -52,6 +54,7 @@ class Mixer:
         return differences(old, new, self.config, self.base.plan.target.model)
 
     def update_from(self, before: Observation) -> Update:
+        """Sort the packages that differ between `before` and head into units."""
         assert before.inventory
         return group(before.inventory, self.new, range_rule(self.new), nests=self.new.nests)
 
@@ -108,14 +111,14 @@ class Mixer:
     def with_dependencies(
         self, source: Observation, packages: Collection[str], description: str
     ) -> Observation | None:
-        """`source` on the other side's `packages`, and on all that is unlisted."""
+        """Run `source` on the other side's `packages`, and on its unlisted dependencies too."""
         other = self._other(source)
         if plan := self._taking(source.plan, other.plan, self.unlisted):
             mix = self.with_packages(source, packages, description, plan=plan)
             if mix or self.packages != set(packages):
                 return mix
         # What is compiled in, or installed by a build, must come from the other side's own files.
-        plan = self._taking(structs.replace(source.plan, launches=()), other.plan, self.change)
+        plan = self._taking(replace(source.plan, launches=()), other.plan, self.change)
         if plan is None:
             return None
         mix = self.observer.observe(plan, description)
@@ -132,8 +135,9 @@ class Mixer:
         sample: Sampler | None = None,
         plan: Plan | None = None,
     ) -> Observation | None:
-        """`source`, with nothing but these packages as the other side has them."""
-        observer, plan = self.observer, plan or source.plan
+        """Run `source` with nothing but these packages as the other side has them."""
+        observer = self.observer
+        plan = plan or source.plan
         try:
             with observer.progress.step(f"{observer.name}: install {description}"):
                 tree = self._install(source, plan, packages)
@@ -151,12 +155,15 @@ class Mixer:
             observer.bench.discard(tree.context.folder)
 
     def _install(self, source: Observation, plan: Plan, packages: Collection[str]) -> Installed:
+        """Install `plan`, and copy the packages in from an install of the other side."""
         other, bench = self._other(source), self.observer.bench
         donor_plan, python = other.plan, None
         if INTERPRETER in self.packages:
             # Compiled packages fit one interpreter, so both installs must be on the mix's own.
-            python = str((other if INTERPRETER in packages else source).plan.runtime())
-            plan, donor_plan = (one.with_settings(python=python) for one in (plan, donor_plan))
+            runner = other if INTERPRETER in packages else source
+            python = str(runner.plan.runtime())
+            plan = plan.with_settings(python=python)
+            donor_plan = donor_plan.with_settings(python=python)
         tree = install(bench, plan, only_runs=True)
         names = set(packages) - {INTERPRETER}
         if plan.revision is not source.plan.revision or plan.target != source.plan.target:
@@ -179,27 +186,30 @@ class Mixer:
         return tree
 
     def _was_undone(self, source: Observation, mix: Observation, packages: Collection[str]) -> bool:
-        """A build that installs, as `npm ci && tsc` does, may have put its own versions back."""
-        if not (source.inventory and mix.inventory):
+        """Whether a build that installs, as `npm ci && tsc` does, put its own versions back."""
+        had, wanted = source.inventory, self._other(source).inventory
+        if not (had and wanted and mix.inventory):
             return True
-        wanted = _versions(self._other(source).inventory)
-        for name in source.inventory.packages.keys() & mix.inventory.packages.keys() & {*packages}:
-            own, now = source.inventory.packages[name], mix.inventory.packages[name]
-            given_up = set(own.versions).difference(wanted.get(name, ()))
-            if (own.contents and now.contents == own.contents) or given_up & set(now.versions):
-                return True
+        for name in packages:
+            before, now = had.packages.get(name), mix.inventory.packages.get(name)
+            if before and now:
+                has_old_files = before.contents and now.contents == before.contents
+                given_up = set(before.versions).difference(wanted.versions(name))
+                if has_old_files or given_up.intersection(now.versions):
+                    return True
         return False
 
     def _other(self, side: Observation) -> Observation:
         return self.head if side is self.base else self.base
 
     def _taking(self, source: Plan, other: Plan, part: Change) -> Plan | None:
-        """`source`, with this part of the change as `other` has it. None if that is no target."""
+        """Give `source` this part of the change as `other` has it. None if that is no target."""
         if not (part.dependency_files or part.dependency_fields):
             return source
         if source.target.folder != other.target.folder:
             return None
-        bench, whole_files = self.observer.bench, {*part.listings, *part.vendored}
+        bench = self.observer.bench
+        whole_files = {*part.listings, *part.vendored}
         # A local package that only the other side has cannot be installed from its manifest alone.
         manifests = tuple(f"/{name}" for name in other.recipe.ecosystem.manifests)
         for path in part.listings & other.inputs.dependency_files:
@@ -208,7 +218,8 @@ class Mixer:
         files = {path: other.revision.files.get(path) for path in whole_files}
         for path in part.with_versions:
             # Only its versions move. Every other byte stays, whatever the file's encoding.
-            data, mode = source.revision.read(path) or b"", source.revision.files[path].mode
+            data = source.revision.read(path) or b""
+            mode = source.revision.files[path].mode
             codec = json.detect_encoding(data), "surrogateescape"
             text = versions.with_versions_of(path, data.decode(*codec), other.revision.text(path))
             files[path] = bench.repository.store_bytes(text.encode(*codec), mode)
@@ -223,7 +234,7 @@ class Mixer:
         except ValueError:
             return None
         recipe = other.recipe if part is self.change else source.recipe
-        return bench.amended(structs.replace(plan, recipe=recipe), files)
+        return bench.amended(replace(plan, recipe=recipe), files)
 
 
 def _versions(inventory: Inventory | None) -> dict[str, tuple[str, ...]]:

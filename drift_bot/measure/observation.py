@@ -46,12 +46,12 @@ class Observation(Struct, frozen=True):
 
     @property
     def crashed(self) -> bool:
-        """It installed, and then failed by its own fault."""
+        """Whether it installed, and then failed by its own fault."""
         return isinstance(self.error, Broken) and self.stage != "install"
 
     @property
     def lacks_program(self) -> bool:
-        """It only stands in for a base whose source has no such program."""
+        """Whether it only stands in for a base whose source has no such program."""
         return not (self.error or self.inventory)
 
     @property
@@ -63,10 +63,13 @@ class Observation(Struct, frozen=True):
         """The packages that the program imported."""
         if not (self.inventory and self.renderings):
             return set()
-        return self.inventory.providers_of(self.renderings.loaded)
+        modules = set(self.renderings.loaded)
+        packages = self.inventory.packages.items()
+        # A package whose modules are not known counts as always loaded.
+        return {name for name, each in packages if not each.modules or modules & {*each.modules}}
 
     def error_in(self, label: str) -> DriftBotError | None:
-        """The whole side's error, or else that of one server among several."""
+        """Return the whole side's error, or else that of one server among several."""
         if self.renderings and (failed := self.renderings.failures.get(label)):
             return (Broken if failed.broken else Undetermined)(failed.message, failed.output)
         return self.error
@@ -85,15 +88,17 @@ class Observer(Struct, frozen=True):
     """Where targets on one lock find each other's trees."""
 
     def observe(self, plan: Plan, description: str) -> Observation:
+        """Install, build and run a side. A failure is part of the observation."""
         return self.run(self.set_up(plan, description), description)
 
     def observe_base(self, plan: Plan) -> Observation:
+        """Observe a side that has been merged, and keep it in the cache."""
         base = self.run(self.set_up(plan, "base", reviewed=True), "base")
         self.remember(base)
         return base
 
     def set_up(self, plan: Plan, description: str, *, reviewed: bool = False) -> Observation:
-        """Installed and built. Only a `reviewed` side may leave files for later checks."""
+        """Install and build a side. Only a `reviewed` one may leave files for later checks."""
         key = None if self.shared is None else (reviewed, sharing_key(plan))
         if self.shared and (first := self.shared.get(key)):
             installed = first.installed.for_target(plan.target) if first.installed else None
@@ -126,7 +131,7 @@ class Observer(Struct, frozen=True):
     def run(
         self, side: Observation, description: str, sample: Sampler | None = None
     ) -> Observation:
-        """By default as often as it takes to judge its stability, counting the runs that it has."""
+        """Run a side that is set up. By default, do so until its stability can be judged."""
         if side.error or not side.installed:
             return side
         installed, launched = side.installed, side.installed.launchers.launches
@@ -171,7 +176,7 @@ class Observer(Struct, frozen=True):
             stored.save(self.bench, side.plan, side.renderings, side.inventory, side.read)
 
     def recall(self, plan: Plan) -> Observation | None:
-        """What an earlier check saw of the same files."""
+        """Look up what an earlier check saw of the same files."""
         entry = stored.load(self.bench, plan)
         if entry is None:
             return None
@@ -189,6 +194,7 @@ class Observer(Struct, frozen=True):
 
 
 def _failed(side: Observation, error: DriftBotError | OSError) -> Observation:
+    """Record an error, with any secret in it hidden."""
     if isinstance(error, OSError):
         error = Undetermined(f"{error.strerror or error}")
     error = type(error)(redact(error.message), redact(error.output))

@@ -1,6 +1,7 @@
 """From revisions and the command line to the targets that there are to measure."""
 
 import contextlib
+import operator
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -57,7 +58,8 @@ class Plans:
         """By target. A mistake that only base has is a note, so that a change can correct it."""
 
         file = _committed_config(repository, selection)
-        old, new = None, _config_of(head, selection, file)
+        old = None
+        new = _config_of(head, selection, file)
         try:
             old = _config_of(base, selection, file)
         except InputError as error:
@@ -95,13 +97,13 @@ class Plans:
         self.changes = {name: self.change(name) for name in self.head | self.base}
 
     def pair(self, name: str) -> tuple[Plan, Plan]:
-        """Base and head. Where one side lacks the target, the other's settings stand in."""
+        """Return base and head. Where one side lacks the target, the other's settings stand in."""
         base = self.base.get(name) or structs.replace(self.head[name], revision=self.base_revision)
         head = self.head.get(name) or structs.replace(base, revision=self.head_revision)
         return base, head
 
     def change(self, name: str, read: Collection[str] = ()) -> Change:
-        """What the change touches of a target. `read` are files that it was seen to open."""
+        """Sort what the change touches of a target. `read` are files that it was seen to open."""
         base, head = self.pair(name)
         changed = self.changed - self._own_files
         inputs, elsewhere = set(), set()
@@ -121,6 +123,7 @@ class Plans:
         return any(is_within(path, join(place.replace("\\", "/"))) for place in self._unwatched)
 
     def _belongs_to_others(self, path: str, target: Target) -> bool:
+        """Whether a file is another target's, and so no reason to measure this one."""
         for plan in self.every_plan:
             # With no lock, what a target's install reads is only a guess.
             if plan.recipe.lock and path in plan.inputs.dependency_files:
@@ -132,11 +135,12 @@ class Plans:
         return is_within(path, ".github/workflows")
 
     def to_observe(self, name: str) -> Pair:
-        """For a target that head has. If base has no plan of its own, it borrows head's config."""
+        """Choose the base to compare head with. One without the target borrows head's config."""
         stand_in, head = self.pair(name)
         if name in self.base:
             return Pair(self.base[name], head, is_reviewed=True)
-        target, own = head.target, self.policy.targets.get(name)
+        target = head.target
+        own = self.policy.targets.get(name)
         if target.remote_url or (target.source[0] != "mcp-config" and runs_fetched_program(target)):
             return Pair(None, head, is_new=True)
         if paths.exists(self.base_revision, target.folder):
@@ -155,7 +159,7 @@ class Plans:
         return Pair(None, head, is_new=True)
 
     def _moved_into(self, folder: str) -> str | None:
-        """A file of code that base has elsewhere, where no target watches it."""
+        """Find a file of code in `folder` that base has elsewhere, where no target watches it."""
         base, head = self.base_revision, self.head_revision
         arrived = {head.files[path].oid for path in head.below(folder) if versions.is_code(path)}
         for path in sorted(base.files.keys() - head.files.keys()):
@@ -166,7 +170,7 @@ class Plans:
 
 
 def entry_name(target: str, label: str) -> str:
-    """A target's further agents or servers each have a label. Its own is empty."""
+    """Name a report's entry. A target's further agents or servers each have a label."""
     return f"{target}/{label}" if label else target
 
 
@@ -188,7 +192,10 @@ def require_targets(selection: Selection, *configs: Config | None) -> None:
 def config_at(
     repository: Repository, ref: str | None, selection: Selection
 ) -> tuple[Revision, Config]:
-    """Of `ref`, or else of the working tree. A commit older than the config borrows today's."""
+    """Read the config at `ref`, or else in the working tree.
+
+    A commit that is older than the config borrows today's.
+    """
     revision = repository.revision(repository.resolve(ref) if ref else repository.working_tree())
     config = selection.resolve(revision.read) or selection.resolve(folder_reader(repository.root))
     require_targets(selection, config)
@@ -197,7 +204,7 @@ def config_at(
 
 
 def _committed_config(repository: Repository, selection: Selection) -> str | None:
-    """The file that --config names, as git spells it. None if it is outside the repository."""
+    """Spell the file that --config names as git does. None if it is outside the repository."""
     if file := selection.config_file:
         path = file.absolute().parent.resolve() / file.name
         if path.is_relative_to(repository.root):
@@ -207,8 +214,9 @@ def _committed_config(repository: Repository, selection: Selection) -> str | Non
 
 def _config_of(revision: Revision, selection: Selection, file: str | None) -> Config | None:
     # Each side has its own copy of a named file, or a change could write the rules for itself.
-    if file and (data := revision.read(file)) and (own := config_in(data, file)):
-        selection = replace(selection, config_file=None, config=own)
+    data = revision.read(file) if file else None
+    if file and data and (committed := config_in(data, file)):
+        selection = replace(selection, config_file=None, config=committed)
     return selection.resolve(revision.read)
 
 
@@ -226,7 +234,10 @@ def plan_all(revision: Revision, config: Config) -> dict[str, Plan]:
 
 
 def _plan_base(revision: Revision, target: Target, **settings: object) -> Plan:
-    """Flags and a config from elsewhere apply to both sides, and may name files that head adds."""
+    """Plan base, if need be without `inputs` or `lock`.
+
+    Flags and a config from elsewhere apply to both sides, and may name files that head adds.
+    """
     try:
         return Plan.of(revision, target, **settings)
     except InputError:
@@ -237,7 +248,7 @@ def _plan_base(revision: Revision, target: Target, **settings: object) -> Plan:
 
 
 def under_heads_config(base: Revision, own: Target | None, head: Target) -> Plan:
-    """Base's files with head's settings. Any version stays as base's `own` config names it.
+    """Plan base's files with head's settings, but with the versions in base's `own` config.
 
     With head's versions, the update would be compared with itself.
     """
@@ -249,7 +260,8 @@ def under_heads_config(base: Revision, own: Target | None, head: Target) -> Plan
                 env[name] = own.env[name]
         settings |= {"path": own.path, "partial": own.partial, "env": env}
         for field in (field_name(head.source[0]), "install", "build", "serve"):
-            if (old := getattr(own, field)) and (new := getattr(head, field)):
+            old, new = getattr(own, field), getattr(head, field)
+            if old and new:
                 settings[field] = versions.with_versions_of(field, new, old)
     plan = _plan_base(base, head, **settings)
     if plan.target.python or not head.python:
@@ -265,12 +277,13 @@ def under_heads_config(base: Revision, own: Target | None, head: Target) -> Plan
 
 
 def without_remote_servers(pair: Pair) -> tuple[list[str], Pair | None]:
-    """Both sides would ask the same remote server, so `check` does not ask at all.
+    """Return the labels of the remote servers, and the pair for the other servers, if any.
 
-    This gives the labels of such servers, and the pair for the other servers, if any.
+    Both sides would ask the same remote server, so `check` does not ask at all.
     """
     base, head = pair.base, pair.head
-    if not base or any(getattr(base.target, f) != getattr(head.target, f) for f in RENDER_FIELDS):
+    settings = operator.attrgetter(*RENDER_FIELDS)
+    if base is None or settings(base.target) != settings(head.target):
         return [], pair
     if head.target.remote_url:
         return [""], None
@@ -289,6 +302,7 @@ def without_remote_servers(pair: Pair) -> tuple[list[str], Pair | None]:
 
 
 def _servers(plan: Plan) -> dict[str, ServerEntry]:
+    """Read the servers that an `mcp-config` target starts, by name."""
     key, file = plan.target.source
     if key == "mcp-config":
         # The run reports a bad file or an unknown server, as that side's failure.

@@ -37,7 +37,7 @@ def render_targets(
     cache: bool = True,
     canonical: bool = False,
 ) -> Rendered:
-    """Of `ref`, or else of the working tree. Raises the error of a target that does not render."""
+    """Render `ref`, or else the working tree. Raise the error of a target that does not run."""
     with workbench(start, cache=cache) as bench:
         revision, config = config_at(bench.repository, ref, selection)
         rendered = Rendered(bench.repository.root, tuple(config.targets), {}, {})
@@ -59,7 +59,7 @@ def render_targets(
 
 
 def entries_of(target: str, found: Observation) -> dict[str, tuple[Block, Side]]:
-    """One side's blocks, by the name of their entries."""
+    """Describe one side's blocks, by the names of their entries."""
     entries = {}
     for label, rendering in found.renderings.blocks.items() if found.renderings else ():
         block = masked(rendering)
@@ -69,7 +69,7 @@ def entries_of(target: str, found: Observation) -> dict[str, tuple[Block, Side]]
 
 
 def _canonical(rendering: Rendering) -> Rendering:
-    """The canonical form may remove an instability, so the samples are judged again."""
+    """Put the samples in canonical form and judge them again, since it may end an instability."""
     samples = []
     for sample in rendering.samples:
         document = compact(canonicalise(sample.block().items)).decode()

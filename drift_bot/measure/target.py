@@ -1,7 +1,7 @@
 """Checking one target: observe both sides, compare them, find the cause, name the culprits."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +32,8 @@ _MISSING_FIELD = r"validation errors? for \w*(?:Settings|Config)\n(\w+)\n +Field
 
 
 class TargetChecker(Struct, frozen=True):
+    """Checks one target, and writes its entries of the report."""
+
     observer: Observer
     config: Config
     """Base's, which decides verdicts."""
@@ -42,12 +44,15 @@ class TargetChecker(Struct, frozen=True):
 
     def check(self, pair: Pair, plans: Plans) -> list[TargetReport]:
         """Observe both sides of a change, and judge them."""
-        observer, planned = self.observer, plans.changes[self.observer.name]
+        observer = self.observer
+        planned = change = plans.changes[observer.name]
         base, head = observe_sides(observer, pair, planned)
         # The runs may have read a changed file that the target's `inputs` do not name.
-        read = set[str]().union(*(side.read or () for side in (base, head) if side))
-        unforeseen = (read & plans.changed) - planned.source - planned.dependency_files
-        change = plans.change(observer.name, unforeseen) if unforeseen else planned
+        read: set[str] = set()
+        for side in filter(None, (base, head)):
+            read.update(side.read or ())
+        if unforeseen := (read & plans.changed) - planned.source - planned.dependency_files:
+            change = plans.change(observer.name, unforeseen)
         if head is None and change != planned:
             base, head = observe_sides(observer, pair, change)
         base = base or Observation(pair.head)  # its source lacks the program
@@ -66,7 +71,7 @@ class TargetChecker(Struct, frozen=True):
         return self.entries(base, head, change)
 
     def entries(self, base: Observation, head: Observation, change: Change) -> list[TargetReport]:
-        """The target's own entry, and one for each further agent or server."""
+        """Judge two observed sides. The target has an entry, and so has each further agent."""
         if isinstance(head.error, InputError) and not base.renderings:
             raise head.error
         if base.inventory and head.inventory and change.touches_dependencies:
@@ -74,16 +79,16 @@ class TargetChecker(Struct, frozen=True):
             base, head = replace(base, inventory=old), replace(head, inventory=new)
         mixer = Mixer(self.observer, base, head, change, self.config)
 
-        found = mixer.differences(base, head)
-        finder = CauseFinder(mixer, found)
-        causes = {label: finder.cause_of(label) for label in found}
+        differences = mixer.differences(base, head)
+        finder = CauseFinder(mixer, differences)
+        causes = {label: finder.cause_of(label) for label in differences}
         blames = find_culprits(mixer, causes) if self.blame else {}
         entries = []
-        for label, difference in found.items():
+        for label, difference in differences.items():
             entry = self._entry(mixer, label, difference, causes[label], blames.get(label))
             if entry.coverage or head.contained is not None:
-                coverage = replace(_coverage(base, head, entry.coverage), agents=len(found))
-                entry = replace(entry, coverage=coverage)
+                coverage = _coverage(base, head, entry.coverage)
+                entry = replace(entry, coverage=replace(coverage, agents=len(differences)))
             entries.append(entry)
         entries[0] = replace(entries[0], notes=tuple(_notes(mixer, entries)))
         entries[0] = evidence.unless_cut_short(entries, mixer)
@@ -92,11 +97,12 @@ class TargetChecker(Struct, frozen=True):
     def _entry(
         self, mixer: Mixer, label: str, found: Difference, why: Attribution, blame: Blame | None
     ) -> TargetReport:
+        """Write the entry for one agent or server."""
         base, head = mixer.base, mixer.head
-        target, config = head.plan.target, self.pricing or self.config
+        target = head.plan.target
+        config = self.pricing or self.config
         if not self.pricing:  # the price is part of the gate, so head has no say in it
-            own = base.plan.target
-            target = replace(target, model=own.model, traffic=own.traffic)
+            target = replace(target, model=base.plan.target.model, traffic=base.plan.target.traffic)
         old = side_of(base, found.base_rendering, found.base)
         new = side_of(head, found.head_rendering, found.head)
         replayed = None
@@ -129,7 +135,7 @@ class TargetChecker(Struct, frozen=True):
 
 
 def _coverage(base: Observation, head: Observation, compared: Coverage | None) -> Coverage:
-    """What was compared, if anything, with how the runs went."""
+    """Add to what was `compared`, if anything, how the runs went."""
     nothing = Coverage(sees="requests" if head.plan.target.sees_requests else "tools", samples=0)
     ended_early = head.renderings and head.renderings.ending
     return replace(
@@ -155,7 +161,7 @@ def _failures(mixer: Mixer, label: str) -> Iterator[Failure]:
 
 
 def _missing_setting(side: Observation, output: str, change: Change) -> str | None:
-    """A variable that the last words of a crash name, and that the source takes from outside."""
+    """Find a variable that the end of a crash names, and that the source takes from outside."""
     if field := re.search(_MISSING_FIELD, output):
         return field[1].upper()
     named = re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", output[-600:])
@@ -170,29 +176,32 @@ def _missing_setting(side: Observation, output: str, change: Change) -> str | No
 
 
 def _notes(mixer: Mixer, entries: Sequence[TargetReport]) -> Iterator[str]:
-    """Remarks on the whole target, for its first entry."""
+    """Make the remarks on the whole target, which go in its first entry."""
     base, head, change = mixer.base, mixer.head, mixer.change
     # A reader who sees a crash beside an update would suspect the update.
     causes = {entry.cause for entry in entries} - {None}
     if causes == {"source"} and mixer.packages and any(entry.failures for entry in entries):
-        names = _first_few([f"`{name}`" for name in sorted(mixer.packages)])
+        names = _first_few([f"`{name}`" for name in mixer.packages])
         yield f"The update to {names} is not the cause: it was tried apart from the edit."
     # A lock that this change leaves behind its manifest is an error instead.
     if mixer.new.unmet and not evidence.newly_unmet(base, head):
         yield stale_note(head.plan.recipe.lock, mixer.new.unmet)
     if mixer.new.runtime_gap and not head.error:
         yield mixer.new.runtime_gap
-    is_same_install = not (head.error or mixer.packages or base.lacks_program)
-    if is_same_install and (absent := _first_few(evidence.never_installed(base, head, change))):
-        yield f"This target does not install {absent}. If it should, set `extras` or `groups`."
-    missing = mixer.observer.bench.repository.missing_lfs_files
-    if pointers := sorted(missing if head.error else missing & {*change.source, *change.vendored}):
+    if not (head.error or mixer.packages or base.lacks_program):
+        names = _first_few(evidence.never_installed(base, head, change))
+        if names:
+            yield f"This target does not install {names}. If it should, set `extras` or `groups`."
+    pointers = mixer.observer.bench.repository.missing_lfs_files
+    if not head.error:
+        pointers = pointers & {*change.source, *change.vendored}
+    if pointers:
         yield (
             f"Git LFS could not give the content of {_first_few(pointers)}. If the "
             "program reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
         )
 
 
-def _first_few(names: Sequence[str]) -> str:
+def _first_few(names: Collection[str]) -> str:
     rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+    return ", ".join(sorted(names)[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")

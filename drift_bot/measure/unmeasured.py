@@ -53,7 +53,8 @@ def remote_report(name: str, target: Target, label: str) -> TargetReport:
 
 
 def removed_report(name: str, plans: Plans) -> TargetReport:
-    (base, head), change = plans.pair(name), plans.changes[name]
+    base, head = plans.pair(name)
+    change = plans.changes[name]
     # A new target may be compared with nothing, so renaming one could hide a new version.
     added = [plan for other, plan in plans.head.items() if other not in plans.base]
     may_hide_update = added and not any(same_dependencies(base, plan) for plan in added)
@@ -72,7 +73,7 @@ def removed_report(name: str, plans: Plans) -> TargetReport:
 
 
 def uninstalled_files(name: str, plans: Plans) -> tuple[str, ...]:
-    """Changed files near a target that look like dependency files, and that nothing installs."""
+    """List the changed dependency files near a target that nothing installs from."""
     _, head = plans.pair(name)
     above = ancestors(head.target.folder)
     files = sorted(filter(registry.names_dependencies, plans.changes[name].uninstalled))
@@ -83,7 +84,10 @@ def uninstalled_files(name: str, plans: Plans) -> tuple[str, ...]:
 
 
 def unwatched_projects(plans: Plans, read: Collection[str]) -> Iterator[TargetReport]:
-    """An `error` for each. `read` are the files that targets' own commands were seen to open."""
+    """Make an `error` entry for each updated project that talks to a model, and has no target.
+
+    `read` are the files that targets' own `install` or `build` commands were seen to open.
+    """
     base, head = plans.base_revision, plans.head_revision
     reported = set()
     for path in sorted(plans.changed & head.files.keys()):
@@ -123,7 +127,7 @@ def _updates_itself(plans: Plans, path: str) -> bool:
 
 
 def _project_of(revision: Revision, path: str, ecosystem: Ecosystem) -> str:
-    """A list such as requirements/prod.txt belongs to the nearest folder that has any code."""
+    """Find a dependency file's project. For requirements/prod.txt, it is the nearest with code."""
     suffixes = ecosystem.source_suffixes
     if path.endswith((".txt", ".in")) and not is_for_development(posixpath.basename(parent(path))):
         for folder in ancestors(parent(path)):
@@ -133,6 +137,7 @@ def _project_of(revision: Revision, path: str, ecosystem: Ecosystem) -> str:
 
 
 def _is_watched(plans: Plans, path: str, folder: str, ecosystem: Ecosystem) -> bool:
+    """Whether some target runs on the project in `folder`, or installs from `path`."""
     for plan in plans.every_plan:
         is_own = folder in (plan.recipe.project, plan.target.folder)
         if is_own and plan.recipe.ecosystem is ecosystem:
@@ -146,9 +151,11 @@ def _is_watched(plans: Plans, path: str, folder: str, ecosystem: Ecosystem) -> b
 
 
 def _what_talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem) -> str | None:
-    """The start of a sentence that says so. None if no file of the project's own does."""
+    """Begin a sentence that says which of a project's own files does. None if none does."""
     below = revision.below(folder)
-    others = {parent(one) for one in below if registry.ecosystem_installed_from(one) is ecosystem}
+    others = {
+        parent(path) for path in below if registry.ecosystem_installed_from(path) is ecosystem
+    }
     others -= {folder, *ecosystem.project(revision, folder).members}
     files = []
     for path in sorted(below, key=lambda path: path.count("/")):

@@ -71,12 +71,16 @@ class Mention(NamedTuple):
 
 
 class Move(NamedTuple):
+    """The places in two texts that give one name different versions."""
+
     name: str
     old: list[Mention]
     new: list[Mention]
 
 
 class AskedVersion(NamedTuple):
+    """What a file asks for, of one package."""
+
     version: str
     operator: str
     """As in a Python requirement. Empty for npm's `name@range`."""
@@ -97,12 +101,12 @@ def is_version_file(path: str) -> bool:
 
 
 def package_name(written: str) -> str:
-    """One spelling for all, without any extras."""
+    """Normalise a package's name, and drop any extras."""
     return canonicalize_name(written.partition("[")[0])
 
 
 def searchable(revision: Revision, path: str) -> str | None:
-    """A file's text; None if it is too large to search, or is only for people."""
+    """Read a file's text. None if it is too large to search, or is only for people."""
     try:
         text = None if path.endswith(_FOR_PEOPLE) else revision.text(path)
     except Undetermined:  # past the limit on a child's output
@@ -114,7 +118,7 @@ def searchable(revision: Revision, path: str) -> str | None:
 
 
 def moves(path: str, old: str, new: str) -> list[Move]:
-    """The names that both texts give a version, and not the same one."""
+    """Find the names that both texts give a version, and not the same one."""
     if path.endswith(_FOR_PEOPLE):
         return []
     shared = set(old.splitlines()) & set(new.splitlines())
@@ -128,7 +132,7 @@ def moves_in_field(base: Target, head: Target, field: str) -> list[Move]:
 
 
 def changes_number(path: str, old: str | None, new: str | None) -> bool:
-    """Of a data file. One that is too large to search may."""
+    """Whether a line with a number changed in a data file. If it is too large, one may have."""
     if path.endswith(_CODE + _FOR_PEOPLE):
         return False
     if old is None or new is None:
@@ -137,7 +141,7 @@ def changes_number(path: str, old: str | None, new: str | None) -> bool:
 
 
 def with_versions_of(path: str, text: str, other: str) -> str:
-    """`text`, with the versions that `other` names. All of `other` if they cannot be paired."""
+    """Give `text` the versions that `other` names. If they cannot be paired, return `other`."""
     wanted: dict[Mention, Mention] = {}
     for move in moves(path, text, other):
         if len(_versions(move.new)) == 1:
@@ -154,7 +158,7 @@ def with_versions_of(path: str, text: str, other: str) -> str:
 
 
 def without_versions(text: str, moved: Iterable[Move]) -> str:
-    """`text`, with the old and the new versions of these moves made alike."""
+    """Blank out the old and the new versions of these moves."""
     named = set[str]().union(*(_versions(move.old + move.new) for move in moved))
     for version in sorted(named, key=len, reverse=True):
         text = text.replace(version, "\0")
@@ -165,7 +169,7 @@ def without_versions(text: str, moved: Iterable[Move]) -> str:
 
 
 def declared_version(path: str, text: str) -> str | None:
-    """What a manifest or a package's first module gives as its own version."""
+    """Find what a manifest or a package's first module gives as its own version."""
     if is_version_file(path):
         return text.strip()
     found = re.search(_OWN_VERSION, text) or re.search(_OWN_VERSION_IN_CODE, text)
@@ -173,7 +177,7 @@ def declared_version(path: str, text: str) -> str | None:
 
 
 def named_in_target(target: Target) -> set[tuple[str, str]]:
-    """Each name and version in its commands and variables."""
+    """Find each name and version in a target's commands and variables."""
     text = _as_text((*target.start_commands, target.install, target.build, _as_text(target.env)))
     found: set[tuple[str, str]] = set()
     for name, mentions in _by_name("", text).items():
@@ -182,7 +186,7 @@ def named_in_target(target: Target) -> set[tuple[str, str]]:
 
 
 def pins(path: str, text: str) -> dict[str, AskedVersion]:
-    """What a lock, a manifest or the install commands in any other file ask for, by name."""
+    """Read what a lock, a manifest, or the install commands in any other file ask for."""
     if "\n[[package" in f"\n{text}":  # the locks of uv, Poetry, PDM and Cargo, and pylock.toml
         return _locked(text)
     if is_container_file(path) or not names_dependencies(path):
@@ -225,6 +229,7 @@ def _versions(mentions: list[Mention]) -> set[str]:
 
 
 def _by_name(path: str, text: str, skipped_lines: Container[str] = ()) -> dict[str, list[Mention]]:
+    """Find every version in a text, under the name that it stands beside."""
     found: dict[str, list[Mention]] = {}
     offset = 0
     for line, whole in zip(text.splitlines(), text.splitlines(keepends=True), strict=True):
@@ -238,7 +243,7 @@ def _by_name(path: str, text: str, skipped_lines: Container[str] = ()) -> dict[s
 
 
 def _in_line(path: str, line: str) -> Iterator[tuple[str, tuple[int, int]]]:
-    """Each name, with the place of its version. The most telling come first."""
+    """Yield each name with the place of its version. The most telling come first."""
     for pattern in _PINS:
         for match in re.finditer(pattern, line):
             # In code, `count==1` is a condition unless it is in a string or a comment.

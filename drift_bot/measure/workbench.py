@@ -83,13 +83,13 @@ class Workbench:
         self._scratch, self._serial = scratch, itertools.count(1000)
 
     def section(self) -> "Workbench":
-        """For work that runs beside other work. It shares everything but its trees."""
+        """Make a workbench for work that runs beside other work. It shares all but its trees."""
         section = copy.copy(self)
         section.trees, section._removals = {}, []
         return section
 
     def amended(self, plan: Plan, files: Mapping[str, TreeEntry | None]) -> Plan:
-        """The plan on a scratch commit, in which these files are set, or removed where None."""
+        """Move a plan to a scratch commit, in which these files are set, or removed if None."""
         if not files:
             return plan
         commit = self.repository.amended(plan.revision.commit, files)
@@ -113,6 +113,7 @@ class Workbench:
             self._removals.append(self.background.submit(remove, self.trees.pop(folder)))
 
     def clear_trees(self) -> None:
+        """Delete every tree, and wait until they are gone."""
         for folder in list(self.trees):
             self.discard(folder)
         while self._removals:

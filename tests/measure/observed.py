@@ -33,7 +33,8 @@ class Side:
 
     def observed(self, plan, packages):
         inventory = Inventory({name: _package(text) for name, text in packages.items()})
-        seen = {"inventory": inventory, "read": frozenset(plan.revision.files)}
+        read = frozenset(plan.revision.files) - {"README.md"}
+        seen = {"inventory": inventory, "read": read}
         try:
             tools = self.program({name: inventory.label(name) for name in packages})
         except Exception as error:

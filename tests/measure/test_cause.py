@@ -170,3 +170,9 @@ def test_a_server_is_for_other_peoples_agents_unless_it_has_a_model(model, audie
     config = {"drift-bot.toml": f'[targets.a]\nmcp = "python app.py"\n{model}'}
     base, head = (Side(plain, config, kit=kit) for kit in ("1.0", HARMLESS))
     assert judge(base, head)[1].audience == audience
+
+
+def test_an_edit_that_nothing_reads_is_no_cause():
+    base = Side(plain, {"README.md": "Old."}, kit="1.0")
+    _, entry = judge(base, Side(plain, {"README.md": "New."}, kit=BREAKING))
+    assert (entry.cause, entry.edited, entry.culprits) == ("dependencies", (), ("kit",))
