@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
+from tests.support.kit import COSMETIC, HARMLESS, KitRepo
 
 pytestmark = pytest.mark.slow
 
@@ -12,13 +12,14 @@ AGENTS = """import json, os, urllib.request, kit
 def ask(system, tool):
     turns = [{"role": "user", "content": "Hi"}]
     body = {"model": "claude-sonnet-4-6", "system": system, "tools": [tool], "messages": turns}
+    body["tool_choice"] = {"type": "none"}
     url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
     headers = {"Content-Type": "application/json"}
     urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers))
 ask("You greet.", {"name": "greet", "input_schema": {"type": "object"}})
-ask("You search.", kit.tool("search", "Find things."))
+if kit.__version__ == "1.0":
+    ask("You search.", kit.tool("search", "Find things."))
 """
-THIRD = 'ask("You bill.", {"name": "bill", "input_schema": {"type": "object"}})\n'
 SERVER = """import json, sys, kit
 tool = kit.tool("search", "Find things.")
 results = {
@@ -33,39 +34,17 @@ for call in map(json.loads, sys.stdin):
 """
 
 
-def agents_repo(tmp_path, program=AGENTS):
+def test_an_agent_that_an_update_takes_away_passes_once_its_pin_goes_too(tmp_path):
     config = '[targets.app]\ncapture = "python app.py"\n'
-    return KitRepo(tmp_path, {"drift-bot.toml": config, "app.py": program})
-
-
-def rows(ran):
-    return [(one["verdict"], one["cause"], one["passes"]) for one in ran.json["targets"]]
-
-
-def test_each_agent_has_its_own_cause_and_culprit(tmp_path):
-    repo = agents_repo(tmp_path)
-    repo.bump(BREAKING, {"app.py": AGENTS + THIRD})
-    ran = repo.check()
-    assert rows(ran) == [
-        ("clean", None, True),
-        ("breaking", "dependencies", False),
-        ("interface", "source", True),
-    ]
-    first, second, _ = ran.json["targets"]
-    assert (first["name"], first["parent"], first["culprits"]) == ("app", None, [])
-    assert (second["name"][:4], second["parent"], second["culprits"]) == ("app/", "app", ["kit"])
-    assert (second["coverage"]["sees"], second["coverage"]["agents"]) == ("requests", 3)
-
-
-def test_an_agent_that_an_update_takes_away_fails_until_its_pin_goes_too(tmp_path):
-    repo = agents_repo(tmp_path, f"{AGENTS}if kit.__version__ == '1.0': {THIRD}")
-    repo.bump(HARMLESS)
-    assert rows(repo.check("--no-blame"))[2] == ("interface", "dependencies", False)
+    repo = KitRepo(tmp_path, {"drift-bot.toml": config, "app.py": AGENTS})
+    repo.write(repo.pins(kit=HARMLESS))
     assert repo.run("pin").code == 0
-    repo.git("add", "--all")
-    repo.git("commit", "--amend", "--no-edit")
-    gone = repo.check("--no-blame").json["targets"][2]
-    assert gone["waiver"] == "pinned"
+    repo.commit()
+    first, gone = repo.check("--no-blame").json["targets"]
+    assert (first["name"], first["parent"], first["verdict"]) == ("app", None, "clean")
+    assert (first["coverage"]["sees"], first["coverage"]["agents"]) == ("requests", 2)
+    assert (gone["name"][:4], gone["parent"]) == ("app/", "app")
+    assert (gone["cause"], gone["waiver"]) == ("dependencies", "pinned")
 
 
 def test_a_remote_server_beside_a_local_one_is_not_asked(tmp_path):

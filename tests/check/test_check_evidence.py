@@ -111,16 +111,6 @@ def test_a_version_beside_an_edit_is_judged_apart_from_it(tmp_path, encoding):
     assert gate(repo) == (0, "cosmetic", "source")
 
 
-def test_renaming_a_target_does_not_hide_its_new_version(tmp_path):
-    def config(name, version):
-        return {"drift-bot.toml": f'[targets.{name}]\ncommand = "cat t.json # server@{version}"'}
-
-    repo = KitRepo(tmp_path, {"t.json": '[{"name": "t"}]', **config("old", 1)})
-    repo.commit(config("new", 2))
-    entries = repo.check().json["targets"]
-    assert [(one["name"], one["passes"]) for one in entries] == [("new", True), ("old", False)]
-
-
 def test_base_has_its_own_copy_of_a_named_config(tmp_path):
     repo = KitRepo(tmp_path, {"drift-bot.toml": None, "ci/gate.toml": CONFIG})
     repo.bump(COSMETIC, {"ci/gate.toml": f"fail-on = []\n{CONFIG}"})

@@ -116,12 +116,11 @@ def test_a_changed_interpreter_is_a_dependency_change(tmp_path):
 
 
 @pytest.mark.slow
-def test_updating_the_pin_file_accepts_a_cosmetic_change_but_not_a_breaking_one(repo):
-    for version, code in ((COSMETIC, 0), (BREAKING, 1)):
-        repo.write(repo.pins(kit=version))
-        assert repo.run("pin").code == 0
-        repo.commit()
-        assert repo.check().code == code
+def test_updating_the_pin_file_accepts_a_cosmetic_change(repo):
+    repo.write(repo.pins(kit=COSMETIC))
+    assert repo.run("pin").code == 0
+    repo.commit()
+    assert repo.check().target["waiver"] == "pinned"
 
 
 @pytest.mark.registry

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
+from tests.released.project import static_project
 from tests.support.cli import drift_bot
-from tests.support.kit import COSMETIC, KitRepo
-from tests.support.repos import CORPUS, expected
+from tests.support.repos import CORPUS, Repo, expected
 
 CASE = "pydantic-2.12-decimal-pattern"
 OLD, NEW = (CORPUS / CASE / f"{side}.json" for side in ("base", "head"))
@@ -53,19 +53,21 @@ def test_diff_refuses_bad_files_by_name(tmp_path, content, message):
 
 
 def test_render_gives_the_bytes_that_it_fingerprints(tmp_path):
-    repo = KitRepo(tmp_path)
+    repo = Repo(tmp_path / "repo")
+    repo.commit(static_project())
     raw = repo.run("render", "--raw").stdout
     target = repo.run("render", "--format", "json").target
     assert target["fingerprint"] == hashlib.sha256(raw.encode()).hexdigest()
     [span] = target["offset_map"]
-    assert json.loads(raw[span["start"] : span["end"]]) == target["block"][0]
+    assert json.loads(raw.encode()[span["start"] : span["end"]]) == target["block"][0]
     for view in ("text", "markdown"):
         assert target["fingerprint"] in repo.run("render", "--format", view).stdout
 
 
 def test_the_canonical_block_absorbs_a_generated_title(tmp_path):
-    repo = KitRepo(tmp_path)
-    repo.bump(COSMETIC)
+    repo = Repo(tmp_path / "repo")
+    repo.commit(static_project())
+    repo.commit(static_project(title="Query"))
     before, after = (
         repo.run("render", "--canonical", "--raw", "--ref", ref) for ref in ("HEAD~1", "HEAD")
     )

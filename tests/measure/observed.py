@@ -1,6 +1,7 @@
 """Judging a change on observations that a test writes out, with nothing installed or run.
 
-A program is a function from the installed versions, by package, to its list of tools.
+A program is a function from the installed versions, by package, to its list of tools. For several
+agents, it gives a dict of their requests, by label.
 """
 
 import json
@@ -36,11 +37,13 @@ class Side:
         read = frozenset(plan.revision.files) - {"README.md"}
         seen = {"inventory": inventory, "read": read}
         try:
-            tools = self.program({name: inventory.label(name) for name in packages})
+            sent = self.program({name: inventory.label(name) for name in packages})
         except Exception as error:
             return Observation(plan, "render", Broken("it crashed", repr(error)), **seen)
-        rendering = Rendering(samples=(Sample(document=json.dumps(tools)),) * 2, stable=True)
-        return Observation(plan, "render", renderings=Renderings(blocks={"": rendering}), **seen)
+        blocks = {}
+        for label, document in sent.items() if isinstance(sent, dict) else [("", sent)]:
+            blocks[label] = Rendering(samples=(Sample(document=json.dumps(document)),), stable=True)
+        return Observation(plan, "render", renderings=Renderings(blocks=blocks), **seen)
 
 
 def _package(text):
@@ -49,7 +52,12 @@ def _package(text):
 
 
 def judge(old, new, authors=()):
-    """The exit code, and the target's entry."""
+    """The exit code, and the target's own entry."""
+    report = report_on(old, new, authors)
+    return exit_code(report), report.targets[0]
+
+
+def report_on(old, new, authors=()):
     plans = Plans(None, old.revision, new.revision, Selection(), authors)
     base = old.observed(plans.base["a"], old.packages)
     head = new.observed(plans.head["a"], new.packages)
@@ -65,5 +73,4 @@ def judge(old, new, authors=()):
     checker = TargetChecker(observer, plans.policy, pricing=plans.pricing)
     with mock.patch.object(Mixer, "with_packages", mix):
         entries = checker.entries(base, head, plans.changes["a"])
-    report = build_report(Commits(), entries, plans.policy)
-    return exit_code(report), report.targets[0]
+    return build_report(Commits(), entries, plans.policy)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.measure.observed import CONFIG, Side, judge
+from tests.conversation.bodies import claude
+from tests.measure.observed import CONFIG, Side, judge, report_on
 
 HARMLESS, COSMETIC, BREAKING, CRASHING = "1.1", "1.2", "2.0", "3.0"
 _EXTRA = {"1.0": {}, HARMLESS: {}, COSMETIC: {"title": "Q"}, BREAKING: {"maxLength": 3}}
@@ -176,3 +177,34 @@ def test_an_edit_that_nothing_reads_is_no_cause():
     base = Side(plain, {"README.md": "Old."}, kit="1.0")
     _, entry = judge(base, Side(plain, {"README.md": "New."}, kit=BREAKING))
     assert (entry.cause, entry.edited, entry.culprits) == ("dependencies", (), ("kit",))
+
+
+def two_agents(has):
+    greeter = claude(system="You greet.", tools=[{"name": "greet", "input_schema": {}}])
+    return {"": greeter, "search": claude(system="You search.", tools=[tool(has)])}
+
+
+def three_agents(has):
+    biller = claude(system="You bill.", tools=[{"name": "bill", "input_schema": {}}])
+    return two_agents(has) | {"bill": biller}
+
+
+def rows(old, new):
+    entries = report_on(old, new).targets
+    return [(one.name, one.verdict, one.cause, one.culprits, one.passes) for one in entries]
+
+
+def test_each_agent_has_its_own_cause_and_culprit():
+    assert rows(Side(two_agents, kit="1.0"), Side(three_agents, kit=BREAKING)) == [
+        ("a", "clean", None, (), True),
+        ("a/search", "breaking", "dependencies", ("kit",), False),
+        ("a/bill", "interface", "source", (), True),
+    ]
+
+
+def test_an_agent_that_an_update_takes_away_fails():
+    def program(has):
+        return three_agents(has) if has["kit"] == "1.0" else two_agents(has)
+
+    gone = rows(Side(program, kit="1.0"), Side(program, kit=HARMLESS))[2]
+    assert gone == ("a/bill", "interface", "dependencies", ("kit",), False)

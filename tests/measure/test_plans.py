@@ -6,7 +6,7 @@ from drift_bot.core.config.model import Target
 from drift_bot.core.config.selection import Selection
 from drift_bot.measure.failed_base import lacks_program
 from drift_bot.measure.plans import Plans, under_heads_config
-from drift_bot.measure.unmeasured import unwatched_projects
+from drift_bot.measure.unmeasured import removed_report, unwatched_projects
 from drift_bot.measure.workbench import Plan
 from tests.support.revisions import revision
 
@@ -96,3 +96,12 @@ def test_an_unwatched_update_outside_an_existing_lock(file, old, new):
     files = SERVER | {"bot/run.py": "import os, openai"} | ({file: old} if old else {})
     plans = Plans(None, revision(files), revision(files | {file: new}), Selection())
     assert [(one.name, one.verdict) for one in unwatched_projects(plans, ())] == [(file, "error")]
+
+
+@pytest.mark.parametrize(("version", "cause"), [(1, "source"), (2, "both")])
+def test_renaming_a_target_does_not_hide_its_new_version(version, cause):
+    config = '[targets.{}]\ncommand = "cat tools.json # server@{}"'.format
+    old = revision({"drift-bot.toml": config("old", 1)})
+    new = revision({"drift-bot.toml": config("new", version)})
+    entry = removed_report("old", Plans(None, old, new, Selection()))
+    assert (entry.verdict, entry.cause) == ("interface", cause)
