@@ -13,7 +13,7 @@ import pytest
 from drift_bot.ecosystems import go
 from drift_bot.ecosystems.locks import choose
 from drift_bot.measure.workbench import Plan
-from tests.ecosystems.trees import inventory
+from tests.ecosystems.trees import inventory, run
 from tests.support.optional import need_program
 from tests.support.repos import Repo
 from tests.support.revisions import revision, target
@@ -87,7 +87,7 @@ def test_go_modules_are_listed_suspected_and_forecast(tmp_path):
     assert found["blame"]["suspects"] == ["example.test/kit", "example.test/other"]
     repo.git("reset", "--hard", base)
 
-    ahead = repo.run("forecast", "example.test/kit", "--format", "json", env=repo.env).target
+    ahead = run(repo, "forecast", "example.test/kit", "--format", "json", env=repo.env).target
     assert [(one["name"], one["bound"]) for one in ahead["blame"]["culprits"]] == [
         ("example.test/kit", "<v1.2.0")
     ]

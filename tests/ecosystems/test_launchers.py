@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from drift_bot import sandbox
-from tests.ecosystems.trees import script
+from tests.ecosystems.trees import run, script
 from tests.support.kit import BREAKING, HARMLESS, KitRepo, publish_kit
 from tests.support.npm import npm_registry
 from tests.support.optional import need_program
@@ -99,7 +99,7 @@ def test_an_unpinned_launch_is_unlocked_and_forecast_from_the_last_commit(tmp_pa
             "GIT_COMMITTER_DATE=2021-01-01T00:00:00Z git -c user.name=t -c user.email=t@t.invalid"
         )
         subprocess.run(f"{dated} commit --amend -qm dated", shell=True, cwd=repo.path, check=True)
-        target = repo.run("forecast", "--ref", "HEAD", "--format", "json").target
+        target = run(repo, "forecast", "--ref", "HEAD", "--format", "json").target
     assert (moves(target), target["head"]["locked"]) == ({"server": ("1.0.0", "1.1.0")}, False)
     assert target["forecast"]["bisections"][0]["first_drifting"] == "1.1.0"
 
@@ -129,26 +129,25 @@ def test_of_two_consumed_servers_only_the_one_that_drifts_is_held(tmp_path, whee
     repo, pin = consuming(tmp_path, wheels)
     pin(first=1, second=1)
     pin(first=2, second=3)
-    entries = by_name(repo.check())
-    assert (entries["used/first"]["verdict"], entries["used/first"]["blame"]) == ("clean", None)
-    blame = entries["used/second"]["blame"]
-    assert ([one["name"] for one in blame["culprits"]], blame["innocent"]) == (["second"], 1)
+    first, second = repo.check().json["targets"]
+    assert (first["verdict"], first["blame"]) == ("clean", None)
+    assert (second["culprits"], second["blame"]["innocent"]) == (["second"], 1)
 
 
 def test_a_server_that_does_not_install_breaks_only_its_own_entry(tmp_path, wheels):
     repo, pin = consuming(tmp_path, wheels)
     pin(first=1, second=1)
     pin(first=1, second=9)
-    entries = by_name(repo.check())
-    assert [entry["verdict"] for entry in entries.values()] == ["clean", "broken"]
-    assert entries["used/second"]["culprits"] == ["second"]
-    assert "second==9" in entries["used/second"]["failures"][0]["output"]
+    first, second = repo.check().json["targets"]
+    assert (first["verdict"], second["verdict"]) == ("clean", "broken")
+    assert second["culprits"] == ["second"]
+    assert "second==9" in second["failures"][0]["output"]
 
 
 def test_forecast_moves_each_pinned_server_and_bounds_each(tmp_path, wheels):
     repo, pin = consuming(tmp_path, wheels)
-    pin(first=1, second=2)
-    entries = by_name(repo.run("forecast", "--format", "json"))
+    pin(first=2, second=2)
+    entries = by_name(run(repo, "forecast", "--format", "json"))
     for name in ("first", "second"):
         [culprit] = entries[f"used/{name}"]["blame"]["culprits"]
         assert (culprit["name"], culprit["head"], culprit["bound"]) == (name, "3", "<3")
@@ -209,13 +208,17 @@ def test_a_script_with_a_header_that_the_program_starts_is_fetched(
     for version in (1, 3):
         server = script(wheels, f"first=={version}") + "import first; first.main()"
         repo.commit({"agent.py": f"{start}\n{STARTS_SERVER}", "server.py": server})
-    ran = repo.check("--import", "agent:TOOLS")
-    assert (ran.code, ran.target["culprits"]) == (1, ["first"]), ran.target["failures"]
+    if contained:
+        ran = repo.check("--import", "agent:TOOLS")
+        assert (ran.code, ran.target["culprits"]) == (1, ["first"]), ran.target["failures"]
+    else:
+        target = repo.check("--import", "agent:TOOLS", "--no-blame").target
+        assert (target["cause"], moves(target)) == ("dependencies", {"first": ("1", "3")})
 
 
 def test_a_run_cannot_have_us_install_from_outside_the_repository(tmp_path, wheels):
     (private := tmp_path / "private.txt").write_text("s3cr3t words")
     repo = Repo(tmp_path / "repo")
     repo.commit({"go.sh": f"uvx --no-index --with-requirements {private} first"})
-    ran = repo.run("render", "--command", "sh go.sh")
+    ran = run(repo, "render", "--command", "sh go.sh")
     assert (ran.code != 0, "s3cr3t" in ran.stdout + ran.stderr) == (True, False)

@@ -12,10 +12,12 @@ import pytest
 from drift_bot.core.cache import key
 from drift_bot.core.config.selection import Selection
 from drift_bot.ecosystems.node import runtime
+from drift_bot.editors.edit import Edit
 from drift_bot.measure.install import install
 from drift_bot.measure.plans import config_at
 from drift_bot.measure.workbench import Plan, workbench
 from drift_bot.render.sampling import sample_once
+from tests.ecosystems.trees import relock, run, versions
 from tests.support.npm import npm_registry
 from tests.support.optional import missing, need_program
 from tests.support.repos import Repo
@@ -136,12 +138,12 @@ class Workspace(Repo):
         keys = {"path": self.member, "build": build, "command": f"{self._runtime} built.js"}
         return "[targets.server]\n" + "".join(f'{name} = "{keys[name]}"\n' for name in keys)
 
-    def require(self, lock=True, **versions):
+    def require(self, lock=True, **ranges):
         manifest = {
             "name": "server",
             "version": "1.0.0",
             "scripts": {"postinstall": "touch script-ran", "build": BUILD},
-            "dependencies": {"frame": "1.0.0", **versions},
+            "dependencies": {"frame": "1.0.0", **ranges},
         }
         self.write({f"{self.member}/package.json": json.dumps(manifest)})
         return self.lock() if lock else self.commit()
@@ -166,6 +168,22 @@ class Workspace(Repo):
         with mock.patch.dict(os.environ, self.env | env), workbench(self.path) as bench:
             commit, config = config_at(bench.repository, "HEAD", Selection())
             yield install(bench, Plan.of(commit, config.targets["server"]), reviewed=reviewed)
+
+    def built(self):
+        """The versions in a tree that the package manager's own `run` built, and that works."""
+        self.commit({"drift-bot.toml": self.config(build=f"{self._lock.split()[0]} run build")})
+        with self.installed() as installed:
+            installed.build()
+            assert sample_once(installed.tree, installed.context.target).blocks[""].block.tools
+            found = installed.inventory()
+        assert (found.locked, found.unmet) == (True, ())
+        return versions(found)
+
+    def relock(self, edits=(), others="stay"):
+        with mock.patch.dict(os.environ, self.env):
+            written = relock(self, edits, others, path=self.member)
+        self.commit()
+        return "".join(written)
 
     def check(self, *arguments, env=None):
         return super().check(*arguments, env={**self.env, **(env or {})})
@@ -203,17 +221,11 @@ def test_a_grouped_update_in_a_workspace_is_blamed(tmp_path, workspace, manager)
     assert target["blame"]["hold"] == "drift-bot hold deep kit"
 
 
-@pytest.mark.parametrize("manager", ["pnpm 10", "pnpm 11", "yarn 1", "yarn 4"])
+@pytest.mark.parametrize("manager", ["pnpm 11", "yarn 1"])  # tests/hold has pnpm 10 and Yarn 4
 def test_an_install_builds_without_its_token(workspace, manager):
     repo = workspace(manager)
-    repo.write({"drift-bot.toml": repo.config(build=f"{manager.split()[0]} run build")})
     repo.require(kit="^1", bystander="^1")
-    with repo.installed() as installed:
-        installed.build()
-        assert sample_once(installed.tree, installed.context.target).blocks[""].block.tools
-        found = installed.inventory()
-        assert {name: found.label(name) for name in found.packages} == {**NEW, "frame": "1.0.0"}
-        assert (found.locked, found.unmet) == (True, ())
+    assert repo.built() == {**NEW, "frame": "1.0.0"}
 
 
 @pytest.mark.parametrize("manager", ["pnpm 12", "yarn 1", "yarn 4"])
@@ -237,16 +249,22 @@ def test_a_stale_lock_is_an_error_when_new_and_a_note_after_that(workspace):
     assert (later["verdict"], "already asked" in later["notes"][0]) == ("clean", True)
 
 
-@pytest.mark.parametrize(("manager", "package"), [("pnpm 12", "deep"), ("bun", "kit")])
-def test_forecast_finds_the_first_release_that_drifts(workspace, manager, package):
-    repo = workspace(manager)
-    repo.require(kit="1.0.0", bystander="1.0.0", deep="1.0.0")
+def test_forecast_finds_the_first_release_that_drifts(workspace):
+    repo = workspace("bun")
     repo.require(kit="1.0.0", bystander="1.0.0")
-    target = repo.run("forecast", f"{package}@<=1.2.0", "--format", "json", env=repo.env).target
+    target = run(repo, "forecast", "kit@<=1.2.0", "--format", "json", env=repo.env).target
     [bisection] = target["forecast"]["bisections"]
     assert (bisection["newest_safe"], bisection["first_drifting"]) == ("1.1.0", "1.2.0")
     assert target["blame"]["culprits"][0]["bound"] == "<1.2.0"
     assert repo.git("status", "--porcelain") == ""
+
+
+def test_an_upgrade_of_a_transitive_package_and_then_of_everything(workspace):
+    repo = workspace("pnpm 12")
+    repo.require(kit="1.0.0", bystander="1.0.0")
+    assert "deep: 1.1.0" in repo.relock([Edit("deep", "1.1.0")])
+    assert repo.built() == {"frame": "1.0.0", "kit": "1.0.0", "deep": "1.1.0", "bystander": "1.0.0"}
+    assert "bystander@1.2.0" in repo.relock(others="latest")
 
 
 def test_bun_is_fetched_in_the_version_that_the_project_names(workspace):

@@ -1,4 +1,4 @@
-"""Installing a repository's working tree, with no render."""
+"""Installing and relocking a repository's working tree, with no render."""
 
 import contextlib
 import os
@@ -8,9 +8,10 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from drift_bot.core.config.model import Target
-from drift_bot.ecosystems.context import InstallContext
+from drift_bot.editors.relock import relocked
 from drift_bot.measure.install import install
 from drift_bot.measure.workbench import Plan, workbench
+from tests.support.repos import run_here
 
 UV = find_uv_bin()
 # For whatever a test takes from a real index, so that no later release can change the result.
@@ -34,12 +35,23 @@ def inventory(repo, **keys):
         return tree.inventory()
 
 
-@contextlib.contextmanager
-def bare_context(repo, **keys):
-    """With no checkout and nothing installed."""
+def relock(repo, edits=(), others="stay", **keys):
+    """Make these edits in the working tree, and give the text of each file that they changed."""
     with workbench(repo.path, cache=False) as bench:
         plan = plan_of(bench, **keys)
-        yield InstallContext(plan.revision, plan.target, plan.recipe, bench.tools, bench.tools, "")
+        edited = relocked(bench, plan, edits, others).revision
+        changed = edited.changed_from(plan.revision)
+        repo.write({name: edited.read(name) for name in changed})
+        return [edited.text(name) for name in changed]
+
+
+def versions(found):
+    """Those in an inventory, but for Python's own."""
+    return {name: found.label(name) for name in found.packages if name != "python"}
+
+
+def run(repo, *arguments, env=None):
+    return run_here(*arguments, cwd=repo.path, env=env)
 
 
 def shell(repo, command, **env):

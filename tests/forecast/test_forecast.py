@@ -3,8 +3,9 @@ import random
 import pytest
 
 from drift_bot.core.errors import InputError
+from drift_bot.editors.edit import Edit
 from drift_bot.forecast import bisect, parse_upgrade
-from tests.ecosystems.trees import AS_RELEASED, project, shell, uv_offline
+from tests.ecosystems.trees import AS_RELEASED, inventory, project, relock, run, shell, uv_offline
 from tests.support.kit import BREAKING, COSMETIC, HARMLESS, KitRepo
 from tests.support.optional import need_python
 from tests.support.repos import corpus_repo
@@ -23,7 +24,7 @@ def repo(tmp_path):
 
 
 def forecast(repo, *arguments):
-    return repo.run("forecast", "--format", "json", *arguments)
+    return run(repo, "forecast", "--format", "json", *arguments)
 
 
 def upgraded(repo, *arguments):
@@ -38,39 +39,50 @@ def moves(target):
 def test_the_first_release_of_pydantic_that_drifts(tmp_path):
     need_python("3.12")
     repo = corpus_repo("pydantic-2.12-decimal-pattern", tmp_path / "repo", sides=["base"])
-    ran = repo.run("forecast", "--format", "json", "pydantic==2.12.2", env=AS_RELEASED)
+    ran = run(repo, "forecast", "--format", "json", "pydantic==2.12.0", env=AS_RELEASED)
     [found] = ran.target["forecast"]["bisections"]
     assert (ran.code, found["newest_safe"], found["first_drifting"]) == (1, "2.11.10", "2.12.0")
     assert "annotated-types" not in moves(ran.target)
     assert repo.git("status", "--porcelain") == ""
 
 
-def test_the_newest_that_the_in_file_allows(repo):
-    wheel(repo.wheels, "kit", "1.2a1", "raise ImportError")
-    repo.commit({"requirements.in": offline(repo.wheels) + "kit<3\nbystander\n"})
-    target = forecast(repo).target
-    assert moves(target) == {"kit": BREAKING, "bystander": "2.0"}
+def test_each_culprit_gets_a_bound_and_the_rest_is_free(repo):
+    # The newer releases need a newer Python than the lock covers, and are searched all the same.
+    for version, source in (("5.1", ""), ("5.2", ""), ("5.2.1a1", "1 / 0"), ("5.3", "1 / 0")):
+        python = ">=3.9" if version == "5.1" else ">=3.11"
+        wheel(repo.wheels, "later", version, source, python=python)
+    manifest = project("a", "bystander==1.0", "later<5.2", more=uv_offline(repo.wheels))
+    tools = "import later\nTOOLS = [{'name': 'search', 'input_schema': {'type': 'object'}}]"
+    manifest = manifest.replace(">=3.11", ">=3.10")
+    repo.write({"requirements.txt": None, "pyproject.toml": manifest, "tools.py": tools})
+    shell(repo, "uv lock")
+    target = forecast(repo, "--latest").target
+    assert moves(target) == {"later": "5.3", "bystander": "2.0"}
     [found] = target["forecast"]["bisections"]
-    assert (found["newest_safe"], found["first_drifting"]) == (HARMLESS, COSMETIC)
+    assert (found["newest_safe"], found["first_drifting"]) == ("5.2", "5.3")
     assert [change["name"] for change in target["forecast"]["free"]] == ["bystander"]
-    assert target["blame"]["culprits"][0]["bound"] == f"<{COSMETIC}"
+    assert target["blame"]["culprits"][0]["bound"] == "<5.3"
 
 
-def test_a_named_upgrade_and_latest_override_the_manifest(repo):
+def test_a_named_upgrade_overrides_the_manifest(repo):
     repo.commit({"requirements.in": offline(repo.wheels) + "kit<1.2\nbystander\n"})
     allowed = forecast(repo)
     assert (allowed.code, len(allowed.target["forecast"]["free"])) == (0, 2)
     assert moves(upgraded(repo, "KIT<3")) == {"kit": BREAKING}
-    assert moves(upgraded(repo, "--latest"))["kit"] == "5.0"
 
 
-def test_pins_with_no_in_file_are_unbounded_names(repo):
-    assert moves(upgraded(repo)) == {"kit": "5.0", "bystander": "2.0"}
-
-
-def test_the_projects_bounds_hold_for_pins_with_no_in_file(repo):
-    repo.commit({"pyproject.toml": project("own", "kit[all]<1.2")})
-    assert moves(upgraded(repo)) == {"kit": HARMLESS, "bystander": "2.0"}
+@pytest.mark.parametrize(
+    ("files", "others", "kit"),
+    [
+        ({"requirements.in": "kit<3\nbystander\n"}, "newest", BREAKING),
+        ({"requirements.in": "kit<3\nbystander\n"}, "latest", "5.0"),
+        ({}, "newest", "5.0"),  # pins with no `.in` file are no bounds
+        ({"pyproject.toml": project("own", "kit[all]<1.2")}, "newest", HARMLESS),
+    ],
+)
+def test_how_far_a_list_of_pins_moves(repo, files, others, kit):
+    repo.commit(files)
+    assert offline(repo.wheels) + f"kit=={kit}\nbystander==2.0\n" in relock(repo, others=others)
 
 
 def test_an_upgrade_that_the_installer_passes_over_is_an_error(repo):
@@ -93,7 +105,8 @@ def test_a_transitive_upgrade_at_a_workspaces_root_as_windows_saves_it(repo):
         }
     )
     shell(repo, "uv lock --upgrade-package kit==1.0")
-    assert moves(upgraded(repo, f"kit=={COSMETIC}")) == {"kit": COSMETIC}
+    relock(repo, [Edit("kit", COSMETIC)])
+    assert inventory(repo).label("kit") == COSMETIC
 
 
 def test_an_upgrade_that_cannot_be_resolved_is_an_error(repo):
@@ -133,21 +146,6 @@ def test_a_target_with_no_dependency_file_says_that_nothing_was_upgraded(tmp_pat
     target = upgraded(repo)
     assert (target["verdict"], target["packages"]) == ("clean", [])
     assert "nothing was upgraded" in target["notes"][0]
-
-
-def test_releases_that_need_a_newer_python_than_the_lock_covers_are_searched_too(repo):
-    for version, source in (("5.1", ""), ("5.2", ""), ("5.3", "raise ImportError")):
-        wheel(
-            repo.wheels, "later", version, source, python=">=3.9" if version == "5.1" else ">=3.11"
-        )
-    wheel(repo.wheels, "later", "5.4", "raise ImportError", python=">=3.11")
-    manifest = project("a", "kit==1.0", "later<5.2", more=uv_offline(repo.wheels))
-    tools = "import later\nTOOLS = [{'name': 'search', 'input_schema': {'type': 'object'}}]"
-    manifest = manifest.replace(">=3.11", ">=3.10")
-    repo.write({"requirements.txt": None, "pyproject.toml": manifest, "tools.py": tools})
-    shell(repo, "uv lock")
-    [found] = forecast(repo, "--latest").target["forecast"]["bisections"]
-    assert (found["newest_safe"], found["first_drifting"]) == ("5.2", "5.3")
 
 
 def test_bisection_ends_on_neighbours_even_where_drift_reverts():

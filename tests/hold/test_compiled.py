@@ -3,13 +3,14 @@
 import pytest
 
 from tests.ecosystems.test_compiled import TOOLS, VERSIONS, Project, publish_crate, publish_module
+from tests.ecosystems.trees import run
 from tests.support.optional import need_program
 
 pytestmark = pytest.mark.slow
 
 
 def held(repo, package):
-    ran = repo.run("hold", package, "--base", "HEAD~1", "--format", "json", env=repo.env)
+    ran = run(repo, "hold", package, "--base", "HEAD~1", "--format", "json", env=repo.env)
     assert ran.code == 0, ran.stdout + ran.stderr
     [target] = ran.json["report"]["targets"]
     return [change["name"] for change in target["packages"]], ran.json
@@ -70,5 +71,5 @@ def test_a_crate(tmp_path):
     assert held(repo, "maker")[0] == ["deep", "other"]
     assert 'maker = ">=1.0.0, <1.1.0" # why' in (repo.path / "Cargo.toml").read_text()
     repo.git("restore", ".")
-    ran = repo.run("hold", "deep", "--base", "HEAD~1", env=repo.env)
+    ran = run(repo, "hold", "deep", "--base", "HEAD~1", env=repo.env)
     assert ran.code == 3 and "required by package `maker" in ran.stderr

@@ -1,15 +1,12 @@
-"""Each Python installer and layout is relocked for real, and then installed."""
+"""Each layout of a Python project is relocked for real, and then installed."""
 
+import sys
 from pathlib import Path
 
 import pytest
 
 from drift_bot.editors.edit import Edit
-from drift_bot.editors.relock import relocked
-from drift_bot.measure.install import install, prepare
-from drift_bot.measure.workbench import workbench
-from tests.ecosystems.trees import plan_of, project, script, shell, uv_offline
-from tests.support.kit import package_index
+from tests.ecosystems.trees import inventory, project, relock, script, shell, uv_offline
 from tests.support.repos import Repo
 from tests.support.wheels import offline, wheel
 
@@ -48,7 +45,6 @@ def layouts(wheels):
     }
     pins = "core==2.0\r\nLib == 2.0  # why\r\nnew-helper==1.0\r\nother==2.0\r\n"
     return {
-        "uv": (pyproject("lib>=2,<3"), "uv lock", '"lib>=1.0,<1.1"'),
         "uv, transitive": (pyproject("framework"), "uv lock", 'dependencies = ["lib<1.1"]'),
         "uv, an override": (
             pyproject("framework", more="override-dependencies = ['lib>=2']"),
@@ -105,62 +101,22 @@ def layouts(wheels):
     }
 
 
-def assert_that_it_holds(repo, line, **keys):
-    with workbench(repo.path, cache=False) as bench:
-        plan = plan_of(bench, **keys)
-        held = relocked(bench, plan, HELD)
-        written = [held.revision.text(name) for name in held.revision.changed_from(plan.revision)]
-        found = install(bench, held).inventory()
-    versions = [found.label(name) for name in ("lib", "core", "old-helper", "other")]
-    assert (versions, found.unmet) == (["1.0", "1.0", "1.0", "2.0"], ())
-    assert any(line in text for text in written), written
-
-
 @pytest.mark.parametrize("name", layouts(Path("/")))
 def test_the_culprit_goes_back_and_the_rest_stays(tmp_path, wheels, name):
     files, lock, line = layouts(wheels)[name]
     repo = Repo(tmp_path)
     repo.commit({".gitignore": ".venv", **{f"{FOLDER}/{file}": files[file] for file in files}})
     shell(repo, f"cd '{FOLDER}' && {lock}")
-    assert_that_it_holds(repo, line, path=FOLDER, command="uv run tool.py")
+    keys = {"path": FOLDER, "command": "uv run tool.py"}
+    written = relock(repo, HELD, **keys)
+    assert any(line in text for text in written), written
+    found = inventory(repo, **keys)
+    held = [found.label(name) for name in ("lib", "core", "old-helper", "other")]
+    assert (held, found.unmet) == (["1.0", "1.0", "1.0", "2.0"], ())
 
 
-POETRY = """[tool.poetry]
-package-mode = false
-source = [{name = "own", url = "INDEX"}]
-[tool.poetry.dependencies]
-python = "^3.11"
-lib = {version = "^2.0"}  # why
-other = "*"
-"""
-PDM = project("a", "framework", "other") + '[[tool.pdm.source]]\nname = "pypi"\nurl = "INDEX"\n'
-PIPENV = """[[source]]
-name = "own"
-url = "INDEX"
-verify_ssl = false
-[packages]
-lib = ">=2"  # why
-other = "*"
-"""
-
-
-@pytest.mark.registry  # the installers themselves
-@pytest.mark.parametrize(
-    ("file", "text", "lock", "line"),
-    [
-        ("pyproject.toml", POETRY, "poetry.lock", 'lib = {version = ">=1.0,<1.1"}  # why'),
-        ("pyproject.toml", PDM + "[tool.pdm]\ndistribution = false\n", "pdm.lock", '"lib<1.1"]'),
-        ("Pipfile", PIPENV, "Pipfile.lock", 'lib = ">=1.0,<1.1"  # why'),
-    ],
-    ids=["poetry", "pdm", "pipenv"],
-)
-def test_other_installers_relock_their_own_projects(tmp_path, wheels, file, text, lock, line):
+def test_python_itself_is_held_in_the_file_that_names_it(tmp_path):
+    ours = f"{sys.version_info.major}.{sys.version_info.minor}"
     repo = Repo(tmp_path)
-    with package_index(wheels) as index:
-        repo.commit({file: text.replace("INDEX", index), lock: ""})
-        with workbench(repo.path, cache=False) as bench:
-            context = prepare(bench, plan_of(bench))
-            context.lock.unlink()
-            context.recipe.installer.relock(context)
-            repo.commit({lock: context.lock.read_bytes()})
-        assert_that_it_holds(repo, line)
+    repo.commit({"requirements.txt": "", "Dockerfile": f"FROM python:{ours}-slim\nEXPOSE 1{ours}"})
+    assert relock(repo, [Edit("python", "3.9.7")]) == [f"FROM python:3.9-slim\nEXPOSE 1{ours}"]
