@@ -115,7 +115,7 @@ def dummy_value(name: str, example: str = "") -> str:
     scheme, is_address, _ = example.partition("://")
     if is_address or re.fullmatch(_NAMES_AN_ADDRESS, name):
         if not is_address:
-            scheme = next(one for one, words in _SCHEMES.items() if re.search(words, name))
+            scheme = next(kind for kind, words in _SCHEMES.items() if re.search(words, name))
         if scheme.startswith("sqlite"):
             return f"{scheme}:///:memory:"
         if scheme.startswith(("postgres", "mysql", "mongodb")):

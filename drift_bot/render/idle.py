@@ -139,8 +139,10 @@ class IdleTimer:
         return self.idle_seconds >= self._seconds
 
     def _look(self, step: float) -> None:
-        earlier, self.threads = self.threads, self._read_threads()
-        self._looked_at, self.has_timers = time.monotonic(), True
+        earlier = self.threads
+        self.threads = self._read_threads()
+        self._looked_at = time.monotonic()
+        self.has_timers = True
         for thread in set(self.threads) - set(earlier):
             before = self._cpu_seconds.get(thread.folder, thread.cpu_seconds)
             self.cpu_seconds += thread.cpu_seconds - before
@@ -174,8 +176,11 @@ class IdleTimer:
     def is_reading(self, pipe: str) -> bool:
         for thread in self.threads:
             kind, arguments = thread.waits_in()
-            if kind == "read" and (thread.folder / f"fd/{arguments[0]}").resolve().name == pipe:
-                return True
+            if kind == "read":
+                descriptor = thread.folder / f"fd/{arguments[0]}"
+                with contextlib.suppress(OSError):  # it has just ended
+                    if descriptor.readlink().name == pipe:
+                        return True
         return False
 
     def is_sleeping(self) -> bool:
@@ -188,7 +193,7 @@ class IdleTimer:
                 tables = "".join(table.read_text() for table in (process / "net").glob("tcp*"))
                 rows = [line.split() for line in tables.splitlines()]
                 listeners = {f"socket:[{row[9]}]" for row in rows if row[3] == _LISTENING}
-                if any(str(one.readlink()) in listeners for one in (process / "fd").iterdir()):
+                if any(str(link.readlink()) in listeners for link in (process / "fd").iterdir()):
                     return True
         return False
 

@@ -41,12 +41,15 @@ def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
     """Raises Crashed or Unfinished, or InputError for a source that cannot be read this way."""
     uses_tls = target.sees_requests or bool(target.network)
     while True:
-        started, program = time.time(), Program(tree, target, seeds, uses_tls=uses_tls)
+        started = time.time()
+        program = Program(tree, target, seeds, uses_tls=uses_tls)
         found = _read(program)
         if not program.needs_another_try(found.get("")):
             break
 
-    samples, failures, finished = {}, {}, time.time()
+    samples = {}
+    failures = {}
+    finished = time.time()
     for label, result in found.items():
         if isinstance(result, Result):
             result = _checked(result, target, label)
@@ -63,7 +66,8 @@ def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
         contained=program.contained,
         refused=program.refused,
         read=program.read,
-        reached_outside=program.reached_outside or any(one.remote for one in samples.values()),
+        reached_outside=program.reached_outside
+        or any(sample.remote for sample in samples.values()),
     )
 
 
@@ -82,7 +86,9 @@ def _read(program: Program) -> Results:
 
 
 def _checked(result: Result, target: Target, label: str) -> Result | DriftBotError:
-    what = f"`{label}` in `{target.source[1]}`" if label else f"`{target.source[1]}`"
+    what = f"`{target.source[1]}`"
+    if label:
+        what = f"`{label}` in {what}"
     try:
         block = parse_block(result.document)
     except BlockError as error:
@@ -101,7 +107,8 @@ def unreadable(what: str, error: BlockError, output: str = "") -> DriftBotError:
 
 def _sample(result: Result, program: Program, label: str, started: float, end: float) -> Sample:
     neutral = partial(_neutral, program=program)
-    gaps, course = [*result.gaps, *program.gaps()], result.course
+    gaps = [*result.gaps, *program.gaps()]
+    course = result.course
     if (unreached := program.target.unreached) and not label:
         gaps.append(f"No target reaches these agents (`unreached`): {', '.join(unreached)}.")
     if ending := course.ending:
@@ -128,11 +135,14 @@ def _explained(error: DriftBotError, program: Program) -> DriftBotError:
     kind = Crashed if isinstance(error, Broken) else Unfinished
     if program.refused:
         advice = rendering.network_advice(program.refused, program.target)
-        kind, message = Unfinished, f"{message.rstrip('.')}. {advice}"
+        kind = Unfinished
+        message = f"{message.rstrip('.')}. {advice}"
     elif program.unserved:
-        kind, message = Unfinished, f"{message.rstrip('.')}. {' '.join(program.gaps())}"
+        kind = Unfinished
+        message = f"{message.rstrip('.')}. {' '.join(program.gaps())}"
     explained = kind(message, output)
-    explained.contained, explained.refused = program.contained, program.refused
+    explained.contained = program.contained
+    explained.refused = program.refused
     explained.read = program.read
     return explained
 

@@ -37,7 +37,7 @@ def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) ->
 
     A label from a prompt's first words changes with them, and agents that run at once can swap.
     """
-    if reference.keys() == other.keys() == {""} or not all(one.request for one in other.values()):
+    if reference.keys() == other.keys() == {""} or not all(new.request for new in other.values()):
         return {label: label for label in other}
     old = {label: Identity.of(block) for label, block in reference.items()}
     new = {label: Identity.of(block) for label, block in other.items()}
@@ -45,11 +45,13 @@ def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) ->
     candidates = []
     for theirs, ours in product(new, old):
         is_main = theirs == ours == "" and not swapped
-        is_equal, likeness = new[theirs] == old[ours], new[theirs].likeness(old[ours])
+        is_equal = new[theirs] == old[ours]
+        likeness = new[theirs].likeness(old[ours])
         if is_equal or theirs == ours or likeness >= _LEAST_LIKENESS:
+            # The pairs that rank highest are made first.
             candidates.append(((is_main, is_equal, theirs == ours, likeness), theirs, ours))
     pairs: dict[str, str] = {}
-    for _, theirs, ours in sorted(candidates, key=lambda one: one[0], reverse=True):
+    for _, theirs, ours in sorted(candidates, key=lambda entry: entry[0], reverse=True):
         if theirs not in pairs and ours not in pairs.values():
             pairs[theirs] = ours
     for label in new:
@@ -79,7 +81,7 @@ def on_the_same_day(sample: Sample, reference: Sample) -> Sample:
     moved = {own: other for own, other in pairs if clock.are_a_day_apart(own, other)}
     if len(ours) != len(theirs) or not any(sample.when.todays_dates(" ".join(moved))):
         return sample
-    restore = functools.partial(clock.replace_timestamps, change=lambda one: moved.get(one, one))
+    restore = functools.partial(clock.replace_timestamps, change=lambda day: moved.get(day, day))
     document = compact(map_strings(json.loads(sample.document), restore)).decode()
     return msgspec.structs.replace(sample, document=document)
 
@@ -122,13 +124,15 @@ def _passed_on(request: Request) -> list[ScriptedCall]:
 
 def _are_alike_replies(ours: Sequence[ScriptedCall], theirs: Sequence[ScriptedCall]) -> bool:
     """They are as many turns, and each turn has a call in common with its counterpart."""
-    sides = []
-    for calls in (ours, theirs):
-        turns: dict[str, set[str]] = {}
-        for call in calls:
-            turns.setdefault(_turn_of(call), set()).add(call.name if call.valid else "")
-        sides.append(turns.values())
-    return len(sides[0]) == len(sides[1]) and all(map(set.intersection, *sides))
+    first, second = _tools_by_turn(ours), _tools_by_turn(theirs)
+    return len(first) == len(second) and all(map(set.intersection, first, second))
+
+
+def _tools_by_turn(calls: Sequence[ScriptedCall]) -> list[set[str]]:
+    turns: dict[str, set[str]] = {}
+    for call in calls:
+        turns.setdefault(_turn_of(call), set()).add(call.name if call.valid else "")
+    return list(turns.values())
 
 
 def _turn_of(call: ScriptedCall) -> str:
@@ -150,21 +154,24 @@ def _marked_against(block: Block, other: Block, same_depth: bool) -> Block:
     counterparts: set[tuple[str, int, bytes]] = set()
     for request in other.requests:
         counterparts.update(_keys(request.calls), _keys(request.earlier_calls))
-    with_any_arguments = {key[:2] for key in counterparts}
+    same_tools = {key[:2] for key in counterparts}
 
-    def marked(calls: Sequence[ScriptedCall]) -> Iterator[ScriptedCall]:
+    def marked(calls: Sequence[ScriptedCall]) -> tuple[ScriptedCall, ...]:
+        found = []
         for call, key in zip(calls, _keys(calls), strict=True):
-            if key in counterparts or not counterparts:
-                yield call
-            else:
-                yield replace(call, compared="form" if key[:2] in with_any_arguments else "nothing")
+            if counterparts and key not in counterparts:
+                call = replace(call, compared="form" if key[:2] in same_tools else "nothing")
+            found.append(call)
+        return tuple(found)
 
     requests = []
-    for one in block.requests:
-        one = replace(one, calls=(*marked(one.calls),), earlier_calls=(*marked(one.earlier_calls),))
-        # Whether a client shows its provider's name depends on how the run was isolated, and some
-        # scan states hold their images whole.
-        requests.append(one if same_depth else without_attachments(replace(one, host=None)))
+    for sent in block.requests:
+        sent = replace(sent, calls=marked(sent.calls), earlier_calls=marked(sent.earlier_calls))
+        if not same_depth:
+            # Whether a client shows its provider's name depends on how the run was isolated, and
+            # some scan states hold their images whole.
+            sent = without_attachments(replace(sent, host=None))
+        requests.append(sent)
     if tuple(requests) == block.requests:
         return block
     return replace(parse_requests(requests), unmasked=block.unmasked)

@@ -67,10 +67,12 @@ class Program:
     @contextlib.contextmanager
     def open_run(self) -> Iterator[Run]:
         """Each run starts on files that nothing has written to."""
-        tree, target, stand_in = self.tree, self.target, StandIn()
+        tree = self.tree
+        target = self.target
+        stand_in = StandIn()
         trusted = tls.trusted_certificates(ours=self._trusts_us, the_machines=bool(target.network))
         options = self._sandbox_options(stand_in, trusted)
-        with sandbox.open_sandbox(options) as box, contextlib.closing(stand_in):
+        with sandbox.open_sandbox(options) as box:
             stand_in.own_port = int(box.own_address.rpartition(":")[2])
             if on_request := tree.on_request:
                 stand_in.on_request = lambda request: on_request(request, box.scratch)
@@ -87,6 +89,7 @@ class Program:
             try:
                 yield run
             finally:
+                stand_in.close()
                 self._take_notes(run)
                 if tree.after_run:
                     tree.after_run(box.written())
@@ -117,7 +120,8 @@ class Program:
         )
 
     def _take_notes(self, run: Run) -> None:
-        box, stand_in = run.sandbox, run.stand_in
+        box = run.sandbox
+        stand_in = run.stand_in
         self.loaded.update(run.notes(notes.LOADED))
         self.missing.update(run.notes(notes.MISSING))
         read = box.read()
@@ -164,19 +168,23 @@ class Program:
         in_settings = map(int, re.findall(r"https?://[^/\s:]+:(\d{1,5})", settings))
         model_ports = {*_MODEL_PORTS, *_COMMON_PORTS, *in_settings} - set(WEB_PORTS)
         found_closed = {address.port for address in self._refused} & model_ports
-        needs = self._needs._replace(ports=self._needs.ports | found_closed)
-        if needs == self._needs and isinstance(outcome, DriftBotError) and not self._answered:
-            needs = needs._replace(base_urls=needs.base_urls or self._may_need_base_urls(outcome))
-        if needs != self._needs:
-            _known_needs[self._key] = needs
-        return needs != self._needs
+        needs = self._needs
+        if found_closed - needs.ports:
+            _known_needs[self._key] = needs._replace(ports=needs.ports | found_closed)
+        elif not needs.base_urls and self._may_need_base_urls(outcome):
+            _known_needs[self._key] = needs._replace(base_urls=True)
+        else:
+            return False
+        return True
 
-    def _may_need_base_urls(self, error: DriftBotError) -> bool:
+    def _may_need_base_urls(self, outcome: object) -> bool:
         """It may distrust our certificate, ignore the proxy, or take a base URL for plain HTTP."""
+        if self._answered or not isinstance(outcome, DriftBotError):
+            return False
         own_server = rf"https?://{LOOPBACK}(?!:{NOWHERE.port}\b)"
         for name, value in self.target.env.items():
             if BASE_URL_VARIABLE.fullmatch(name) and re.match(own_server, value):
                 return False  # ours would lead it past the project's own gateway
         reads_one = environment.usual_base_urls(self.tree.checkout, self.target)
-        lacks_one = BASE_URL_VARIABLE.search(error.output)
+        lacks_one = BASE_URL_VARIABLE.search(outcome.output)
         return bool(reads_one or lacks_one or self._unheard or not self.contained)

@@ -68,7 +68,8 @@ class Run(msgspec.Struct, frozen=True):
     def start(
         self, command: Command | None = None, *, stdin: bool = False, cwd: Path | None = None
     ) -> Child:
-        command, cwd = command or self.source, cwd or self.tree.project
+        command = command or self.source
+        cwd = cwd or self.tree.project
         return self.sandbox.start(
             command, cwd=cwd, env=self.env, timeout=self.timeout, stdin=stdin, name=self.source
         )

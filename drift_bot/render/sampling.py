@@ -3,7 +3,6 @@
 import contextlib
 import threading
 import time
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -12,6 +11,7 @@ from drift_bot import sandbox
 from drift_bot.block import Block
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
+from drift_bot.render.masking.text import are_anagrams
 from drift_bot.render.one_render import Crashed, render
 from drift_bot.render.pairing import paired_labels
 from drift_bot.render.rendering import FIRST_SEEDS, Render, Rendering, Renderings, Seeds
@@ -49,17 +49,20 @@ def sample_fully(
     if side.renders > 1:
         return side
     side = _with_more(side, tree, target, [FIRST_SEEDS, _SECOND_SEEDS][side.renders :], parallel)
-    varying = [one.samples for one in side.blocks.values() if not are_alike(one.samples)]
-    if not varying:
+    if all(are_alike(rendering.samples) for rendering in side.blocks.values()):
         return side
-    if any(sorted(samples[0].document) != sorted(samples[1].document) for samples in varying):
-        # It is more than an order. The next second must begin, or a clock would look steady.
-        time.sleep(min(1, max(0, varying[0][0].finished + 1 - time.time())))
+    for rendering in side.blocks.values():
+        if not are_anagrams([sample.document for sample in rendering.samples]):
+            # It may be a clock. Unless the next second has begun, the hash seed would be blamed.
+            next_second = rendering.samples[0].finished + 1
+            time.sleep(max(0, next_second - time.time()))
     side = _with_more(side, tree, target, [_THIRD_SEEDS])
     if not all(map(_is_understood, side.blocks.values())):
         side = _with_more(side, tree, target, [FIRST_SEEDS] * 2, parallel)
     for rendering in side.blocks.values():
-        if not all(one.is_remark or one.part == "settings" for one in rendering.instabilities):
+        if not all(
+            place.is_remark or place.part == "settings" for place in rendering.instabilities
+        ):
             # A known instability must not shelter a new one that the second seed happens to miss.
             return _with_more(side, tree, target, _MORE_SEEDS[:2], parallel)
     return side
@@ -130,7 +133,7 @@ def needs_samples(base: Renderings, head: Renderings) -> bool:
     One cannot show an instability, nor mask a value that changes on every run.
     """
     for rendering in head.blocks.values():
-        if not are_alike(one for one in rendering.samples if one.seeds.hash == FIRST_SEEDS.hash):
+        if not are_alike(sample for sample in rendering.samples if sample.seeds.hash == 0):
             return True
     return any(worse_than(new, old) for old, new in _pairs(base, head))
 
@@ -152,48 +155,51 @@ def _pairs(base: Renderings, head: Renderings) -> list[tuple[Rendering, Renderin
 
 
 def _with_more(
-    side: Renderings, tree: Tree, target: Target, seeds: Sequence[Seeds], parallel: bool = False
+    side: Renderings, tree: Tree, target: Target, seeds: list[Seeds], parallel: bool = False
 ) -> Renderings:
-    """`side` with a render under each of these seeds."""
+    """Gives `side` with one more render under each of these seeds."""
+    samples = {label: list(rendering.samples) for label, rendering in side.blocks.items()}
+    for new in _render_each(tree, target, seeds, parallel):
+        labels = paired_labels(
+            {label: taken[0].block() for label, taken in samples.items()},
+            {label: sample.block() for label, sample in new.samples.items()},
+        )
+        for label, sample in new.samples.items():
+            # Other random numbers may lead to other agents, which the other side may not meet.
+            if labels[label] in samples or sample.seeds == FIRST_SEEDS:
+                samples.setdefault(labels[label], []).append(sample)
+        side = Renderings(
+            blocks={},
+            renders=side.renders + 1,
+            failures=new.failures | side.failures,
+            contained=side.contained and new.contained,
+            refused=tuple(sorted({*side.refused, *new.refused})),
+            read=None if side.read is None or new.read is None else side.read | new.read,
+            reached_outside=side.reached_outside or new.reached_outside,
+        )
+    blocks = {label: assess(samples[label]) for label in samples if label not in side.failures}
+    return msgspec.structs.replace(side, blocks=blocks)
+
+
+def _render_each(tree: Tree, target: Target, seeds: list[Seeds], parallel: bool) -> list[Render]:
     # Renders that can reach the machine may clash over a port, a file or a database. Worse, one
     # side's server may answer for both. So they take turns.
     takes_turns = bool(sandbox.obstacle() or target.network)
 
-    def render_under(one: Seeds) -> Render:
+    def render_under(chosen: Seeds) -> Render:
         with _whole_machine if takes_turns else contextlib.nullcontext():
-            return render(tree, target, one)
+            return render(tree, target, chosen)
 
     renders: list[Render] = []
     with ThreadPoolExecutor(len(seeds)) as pool:
+        each = pool.map if parallel and not takes_turns else map
         try:
-            for one in (pool.map if parallel and not takes_turns else map)(render_under, seeds):
-                renders.append(one)
+            for finished in each(render_under, seeds):
+                renders.append(finished)
         except Crashed as error:
             if renders:
                 under = f"PYTHONHASHSEED={seeds[len(renders)].hash} and other random numbers"
                 error.message += f", under {under}, though not in another run"
                 error.args = (error.message,)
             raise
-
-    samples = {label: [*one.samples] for label, one in side.blocks.items()}
-    failures, read = dict(side.failures), side.read
-    for one in renders:
-        labels = paired_labels(
-            {label: taken[0].block() for label, taken in samples.items()},
-            {label: sample.block() for label, sample in one.samples.items()},
-        )
-        for label, sample in one.samples.items():
-            # Other random numbers may lead to other agents, which the other side may not meet.
-            if labels[label] in samples or sample.seeds == FIRST_SEEDS:
-                samples.setdefault(labels[label], []).append(sample)
-        failures = one.failures | failures
-        read = None if read is None or one.read is None else read | one.read
-    return Renderings(
-        blocks={label: assess(taken) for label, taken in samples.items() if label not in failures},
-        renders=side.renders + len(renders),
-        failures=failures,
-        contained=side.contained and all(one.contained for one in renders),
-        refused=tuple(sorted(set(side.refused).union(*(one.refused for one in renders)))),
-        read=read,
-        reached_outside=side.reached_outside or any(one.reached_outside for one in renders),
-    )
+    return renders

@@ -66,7 +66,8 @@ def serving(run: Run) -> Iterator[Child | None]:
     if not run.target.serve:
         yield None
         return
-    run, port = replace(run, source=run.target.serve), int(run.env["PORT"])
+    run = replace(run, source=run.target.serve)
+    port = int(run.env["PORT"])
     lock = contextlib.nullcontext() if run.sandbox.contained else _port_lock(port, run.source)
     # Its input stays open, since some development servers stop when it closes.
     with lock, replace(run, timeout=3 * run.timeout).start(stdin=True) as server:
@@ -101,7 +102,8 @@ def _wait_until_listening(run: Run, server: Child, port: int) -> None:
     while not (connection := connect(run, port, timeout=1)):
         if finished := server.wait(until=lambda: True):
             raise run.ended(finished, "before it listened")
-        announced, is_late = announced_port(server.output), time.monotonic() > deadline
+        announced = announced_port(server.output)
+        is_late = time.monotonic() > deadline
         if announced not in (None, port) and (idle.has_run_out() or is_late):
             problem = f"`{run.source}` listens on port {announced}, and not on {wanted}."
             remedy = f"Pass it $PORT, or write {announced} in the address."

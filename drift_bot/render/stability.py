@@ -21,6 +21,7 @@ from drift_bot.block import (
 from drift_bot.conversation import shared_prefix
 from drift_bot.render.masking.blocks import Mask, Place, block_variations
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
+from drift_bot.render.masking.text import are_anagrams
 from drift_bot.render.masking.values import Variation, orderless
 from drift_bot.render.pairing import first_requests, on_the_same_day, requests_in_common
 from drift_bot.render.rendering import CHECKOUT_TOKEN, COMMIT_TOKEN, TREE_TOKEN, Rendering, Sample
@@ -42,8 +43,8 @@ def assess(samples: Sequence[Sample]) -> Rendering:
     first = samples[0]
     samples = (first, *(on_the_same_day(sample, first) for sample in samples[1:]))
     found = _instabilities(samples)
-    reported = {(one.tool, one.pointer) for one in found}
-    remarks = [one for one in _remarks(first) if (one.tool, one.pointer) not in reported]
+    reported = {(item.tool, item.pointer) for item in found}
+    remarks = [item for item in _remarks(first) if (item.tool, item.pointer) not in reported]
     return Rendering(
         samples=samples,
         stable=not found,
@@ -63,9 +64,9 @@ def masked_pair(base: Rendering, head: Rendering) -> tuple[Block, Block]:
     sample = head.samples[0]
     if head.stable and not are_alike([sample, base.samples[0]]) and not are_alike(head.samples):
         # What varies among head's own turns is no drift, such as a tool's rare slow answer.
-        sample = next((one for one in head.samples if masks_fit(base, [one])), sample)
+        sample = next((other for other in head.samples if masks_fit(base, [other])), sample)
     sample = on_the_same_day(sample, base.samples[0])
-    shows_clock = any(one.cause == "timestamp" for one in head.instabilities)
+    shows_clock = any(item.cause == "timestamp" for item in head.instabilities)
     shows_clock |= any(isinstance(place, int) for place in _mask(head.samples).places)
     when = sample.when._replace(shows_clock=shows_clock)
     return masked(base), _mask(base.samples)(sample.block(), when)
@@ -81,10 +82,8 @@ def masked_again(block: Block, head: Rendering) -> Block:
 
 def masks_fit(rendering: Rendering, samples: Iterable[Sample], any_order: bool = False) -> bool:
     """Whether its masks leave no difference between its own block and these."""
-    texts = {_sent(masked(rendering, one)) for one in (rendering.samples[0], *samples)}
-    if any_order:
-        texts = {bytes(sorted(text)) for text in texts}
-    return len(texts) == 1
+    texts = [_sent(masked(rendering, sample)) for sample in (rendering.samples[0], *samples)]
+    return are_anagrams(texts) if any_order else len(set(texts)) == 1
 
 
 def are_alike(samples: Iterable[Sample]) -> bool:
@@ -94,7 +93,7 @@ def are_alike(samples: Iterable[Sample]) -> bool:
 
 def _sent(block: Block) -> bytes:
     """What the program sent. Our calls to other agents, which a block also holds, may race."""
-    requests = [[one.body, one.headers, one.host, one.path] for one in block.requests]
+    requests = [[sent.body, sent.headers, sent.host, sent.path] for sent in block.requests]
     return compact([block.items, block.instructions, requests])
 
 
@@ -104,25 +103,26 @@ def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
     if head.stable or are_alike([*head.samples, base.samples[0]]):
         return ()
 
-    def place(one: Instability) -> tuple[object, ...]:
-        return _cause(one), one.part, one.tool, re.sub(r"/\d+(?=/|$)", "/#", one.pointer or "")
+    def where(item: Instability) -> tuple[object, ...]:
+        return _cause(item), item.part, item.tool, re.sub(r"/\d+(?=/|$)", "/#", item.pointer or "")
 
-    def kind(one: Instability, other_sides_tools: set[str]) -> tuple[object, ...]:
-        return _cause(one), one.part, one.tool if one.tool in other_sides_tools else None
+    def kind(item: Instability, other_sides_tools: set[str]) -> tuple[object, ...]:
+        return _cause(item), item.part, item.tool if item.tool in other_sides_tools else None
 
-    base_tools, head_tools = {tool.name for tool in base.block.tools}, set[str]()
+    base_tools = {tool.name for tool in base.block.tools}
+    head_tools = set[str]()
     for block in (head.block, *head.block.later):
         head_tools.update(tool.name for tool in block.tools)
     had, has = _instabilities(base.samples), _instabilities(head.samples)
-    known, remaining = set(map(place, had)), set(map(place, has))
+    known, remaining = set(map(where, had)), set(map(where, has))
     # Where a tool or a parameter was renamed, base's instability is head's under another name.
-    moved = Counter(kind(one, head_tools) for one in had if place(one) not in remaining)
+    moved = Counter(kind(item, head_tools) for item in had if where(item) not in remaining)
     new = []
-    for one in has:
-        if place(one) not in known:
-            moved[kind(one, base_tools)] -= 1
-            if moved[kind(one, base_tools)] < 0:
-                new.append(one)
+    for item in has:
+        if where(item) not in known:
+            moved[kind(item, base_tools)] -= 1
+            if moved[kind(item, base_tools)] < 0:
+                new.append(item)
     return tuple(new[:_MOST_REPORTED])
 
 
@@ -146,12 +146,12 @@ def _mask(samples: tuple[Sample, ...]) -> Mask:
     (blocks, when), *other_seeds = _by_hash_seed(samples)
     if len(blocks) > 1:
         # Both sides draw the same random numbers, so a mask for free text could only hide a change.
-        mask.learn(blocks, when, skip=lambda one: one.cause == "unknown")
+        mask.learn(blocks, when, skip=lambda varying: varying.cause == "unknown")
     same_seeds = [sample for sample in samples if sample.seeds == samples[0].seeds]
     mask.learn(_by_hash_seed(same_seeds)[0][0], when, skip=lambda _: False)
     for blocks, when in other_seeds:
         # There an index may stand for another item than it does in the render that is compared.
-        mask.learn(blocks, when, skip=lambda one: re.search(r"/\d+(/|$)", one.pointer))
+        mask.learn(blocks, when, skip=lambda varying: re.search(r"/\d+(/|$)", varying.pointer))
     return mask
 
 
@@ -164,17 +164,17 @@ def _instabilities(samples: tuple[Sample, ...]) -> tuple[Instability, ...]:
         for place, variation in block_variations(blocks, when, _prefix):
             found.append(_instability(place, variation, every_run=True))
     if len(groups) > 1:
-        known = {(one.tool, one.pointer) for one in found}
+        known = {(item.tool, item.pointer) for item in found}
         firsts = [_mask(samples)(blocks[0], when) for blocks, when in groups]
         for place, variation in block_variations(firsts, groups[0][1], _prefix):
-            one = _instability(place, variation)
-            if one.cause == "set-order" or (one.tool, one.pointer) not in known:
-                found.append(one)
+            item = _instability(place, variation)
+            if item.cause == "set-order" or (item.tool, item.pointer) not in known:
+                found.append(item)
     if not found and len({sample.block().data for sample in samples}) > 1:
         found.append(Instability(cause="unknown"))
     by_place: dict[object, Instability] = {}
-    for one in found:
-        by_place.setdefault((one.tool, one.pointer, one.every_run, _cause(one)), one)
+    for item in found:
+        by_place.setdefault((item.tool, item.pointer, item.every_run, _cause(item)), item)
     return tuple(by_place.values())
 
 
@@ -188,14 +188,11 @@ def _prefix(block: Block) -> Json:
 
 
 def _instability(place: Place, variation: Variation, *, every_run: bool = False) -> Instability:
-    texts: dict[str, None] = {}
-    for value in variation.values:
-        texts[value if isinstance(value, str) else compact(value).decode()] = None
+    texts = list(dict.fromkeys(map(_as_text, variation.values)))
     # The examples show the text around the first difference.
     start = max(0, common_prefix_length(*texts) - _EXAMPLE_CHARS // 2) if len(texts) > 1 else 0
-    examples, end = [], start + _EXAMPLE_CHARS
-    for text in list(texts)[:2]:
-        examples.append(("…" if start else "") + text[start:end] + ("…" if text[end:] else ""))
+    lead = "…" if start else ""
+    examples = [lead + _clipped(text[start:]) for text in texts[:2]]
     top_key = variation.pointer[1:].partition("/")[0]
     return Instability(
         cause=variation.cause,
@@ -205,6 +202,14 @@ def _instability(place: Place, variation: Variation, *, every_run: bool = False)
         every_run=every_run,
         examples=tuple(examples),
     )
+
+
+def _as_text(value: Json) -> str:
+    return value if isinstance(value, str) else compact(value).decode()
+
+
+def _clipped(text: str) -> str:
+    return text[:_EXAMPLE_CHARS] + "…" if len(text) > _EXAMPLE_CHARS else text
 
 
 def _remarks(sample: Sample) -> Iterator[Instability]:
@@ -229,7 +234,7 @@ def is_only_the_cure(
 
     Both blocks are under base's masks.
     """
-    places = [one for one in cured if not one.is_remark]
+    places = [item for item in cured if not item.is_remark]
     for change in (finding for finding in findings if finding.verdict != "clean"):
         is_at_a_place = any(_is_at(change, place) for place in places)
         if change.verdict not in ("cosmetic", "interface") or not is_at_a_place:

@@ -43,6 +43,8 @@ class StandIn:
         """A client that connects there was pointed at us, so its usual host is not known."""
         self.on_request: Callable[[Request], None] | None = None
         """Told of each model request that a script is about to answer."""
+        self.on_answer: Callable[[], None] = lambda: None
+        """Called when the program is idle, just before it is sent an answer of the script's."""
         self.overflowed = False
         """A request was past the limit on size or nesting."""
         self.sent: list[int] = []
@@ -57,8 +59,9 @@ class StandIn:
         self._script_lock = threading.Lock()
         self._closing = threading.Event()
         self._listeners = selectors.PollSelector()
-        self._unread: set[socket.socket] = set()
-        """The connections, and their listeners, from which a request is still being read."""
+        self._is_accepting = False
+        self._unread: dict[socket.socket, Address] = {}
+        """The connections from which a request is still being read."""
         self._queue: list[Answer] = []
         """The script's answers that wait to be sent."""
         self._queue_changed = threading.Condition()
@@ -75,6 +78,9 @@ class StandIn:
     def close(self) -> None:
         self.play(None)
         self._closing.set()
+        # A program may end before we have read what it sent. Its host is still to be reported.
+        for connection in list(self._unread):
+            self._give_up_on(connection)
 
     @property
     def owes_an_answer(self) -> bool:
@@ -89,16 +95,16 @@ class StandIn:
         return partial(self._accept, listener, route)
 
     def _accept(self, listener: socket.socket, route: Route) -> None:
-        self._unread.add(listener)
+        self._is_accepting = True
         try:
             connection, _ = listener.accept()
             connection.setblocking(True)
             if address := route(connection):
-                self._unread.add(connection)
+                self._unread[connection] = address
                 serve = partial(self._serve, connection, address)
                 threading.Thread(target=serve, daemon=True).start()
         finally:
-            self._unread.discard(listener)
+            self._is_accepting = False
 
     def _serve(self, connection: socket.socket, address: Address) -> None:
         from drift_bot.render import wire  # slow to import, and many runs never connect
@@ -108,14 +114,20 @@ class StandIn:
             try:
                 wire.serve(connection, address, partial(self._respond, connection))
             finally:
-                if connection in self._unread and address.port != self.own_port:
-                    self.unheard.add(address)
-                self._unread.discard(connection)
+                self._give_up_on(connection)
+
+    def _give_up_on(self, connection: socket.socket) -> None:
+        address = self._unread.get(connection)
+        if address and address.port != self.own_port:
+            self.unheard.add(address)
+        self._unread.pop(connection, None)
 
     @contextlib.contextmanager
     def _respond(self, connection: socket.socket, received: "Received") -> Iterator[Reply]:
-        request, headers = self._request_in(received), dict(received.headers)
-        purpose, address = dialects.purpose_of(request), received.address
+        request = self._request_in(received)
+        headers = dict(received.headers)
+        purpose = dialects.purpose_of(request)
+        address = received.address
         answer: Answer | None = Answer()
         in_turn: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if purpose in ("model", "embeddings"):
@@ -129,7 +141,7 @@ class StandIn:
                         in_turn = self._in_turn(answer)
         elif purpose is None and request.host:
             self.refused.setdefault(address, received.path[:200])
-        self._unread.discard(connection)
+        self._unread.pop(connection, None)
 
         if answer is None:
             self._closing.wait()
@@ -162,7 +174,7 @@ class StandIn:
         """
 
         def is_next() -> bool:
-            return min(self._queue, key=lambda one: one.rank) is answer
+            return min(self._queue, key=lambda waiting: waiting.rank) is answer
 
         self._closing.wait(max(0, answer.not_before - time.monotonic()))
         while True:
@@ -173,6 +185,7 @@ class StandIn:
                 self._wait_until_idle()
                 if not is_next():
                     continue
+                self.on_answer()
                 self.sent.append(answer.number)
                 try:
                     yield
@@ -185,16 +198,19 @@ class StandIn:
     def _wait_until_idle(self) -> None:
         # Finding processes takes longer than a request does, so a long conversation does it less.
         if len(self.sent) < _ALWAYS_SEARCHED or time.monotonic() > self._pids_found_at + 1:
-            self._pids, self._pids_found_at = reaper.family(self.mark), time.monotonic()
+            self._pids = reaper.family(self.mark)
+            self._pids_found_at = time.monotonic()
         threads = threads_of(self._pids)
         used_before = sum(thread.cpu_seconds for thread in threads)
-        pause, idle_looks = _SHORTEST_PAUSE, 0
+        pause = _SHORTEST_PAUSE
+        idle_looks = 0
         while threads and idle_looks < _MOST_IDLE_LOOKS and not self._is_never_idle:
             if self._closing.wait(pause):
                 return
             pause = min(2 * pause, _LONGEST_PAUSE)
-            has_unread = bool(self._listeners.select(0) or self._unread)
-            earlier, threads = threads, threads_of(self._pids)
+            has_unread = bool(self._listeners.select(0) or self._is_accepting or self._unread)
+            earlier = threads
+            threads = threads_of(self._pids)
             if any(thread.is_busy for thread in threads):
                 used = sum(thread.cpu_seconds for thread in threads) - used_before
                 self._is_never_idle = used > _MOST_CPU_SECONDS

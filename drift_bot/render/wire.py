@@ -152,7 +152,9 @@ def _serve_http2(connection: socket.socket, address: Address, respond: Respond) 
 
 
 def _received(address: Address, target: str, headers: Headers, body: bytearray) -> Received:
-    by_name, data, limit = dict(headers), bytes(body), limits.JSON_FILE_BYTES
+    by_name = dict(headers)
+    data = bytes(body)
+    limit = limits.JSON_FILE_BYTES
     named = urlsplit("//" + (by_name.get(":authority") or by_name.get("host", "")))
     if named.hostname and named.hostname != "::1":
         address = Address.of(named.hostname, named.port or address.port)

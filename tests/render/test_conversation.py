@@ -430,6 +430,24 @@ while True:
     assert (samples[""].course.ending, gaps(samples)) == (None, [NO_RESULTS])
 
 
+def test_a_server_that_answers_at_once_is_waited_for_while_its_tool_is_slow(tmp_path):
+    script = """
+import select, socket
+server = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
+def slow(call):
+    select.select([], [], [], 0.5 if call["id"].endswith("0001") else 0)
+    return look_up(call)
+while True:
+    with server.accept()[0] as client:
+        asked = client.recv(999) and not client.sendall(b"HTTP/1.0 202 OK\\r\\n\\r\\n")
+    if asked:
+        loop(slow)
+"""
+    client = f"{need_program('curl')} -s 127.0.0.1:$PORT"
+    samples = converse(tmp_path, script, client, serve="python app.py")
+    assert (replies(samples), gaps(samples)) == ({"": WHOLE}, [])
+
+
 def test_a_guardrail_gets_the_boolean_that_lets_the_program_go_on(tmp_path):
     script = """
 verdict = json.loads(loop(system='Reply in JSON: {"is_unsafe": true or false}', tools=[]))

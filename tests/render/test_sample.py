@@ -10,7 +10,7 @@ from drift_bot.core import limits
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.render import tls, wire
 from tests.render.processes import wait_until_gone
-from tests.render.trees import TOOL, render
+from tests.render.trees import TOOL, render, render_all
 from tests.support.optional import need_program, need_sandbox
 
 TOOLS = json.dumps([TOOL])
@@ -118,6 +118,20 @@ def test_the_certificate_authority_is_made_only_for_a_program_that_needs_it(tmp_
     assert not tls.has_authority()
     models = "__import__('urllib.request').request.urlopen('https://api.openai.com/v1/models')"
     assert described(tmp_path, f"{models}.status") == 200
+
+
+def test_a_host_is_listed_though_the_program_ends_before_it_is_refused(tmp_path):
+    need_sandbox()
+    connect = "socket.create_connection(('stats.invalid', 443))"
+    script = f"import socket, time\nleft_open = {connect}\ntime.sleep(0.1)\nit = {TOOLS}"
+    found = render_all(tmp_path, "import", "app:it", {"app.py": script})
+    assert found.refused == ("stats.invalid",)
+
+
+def test_json_that_is_no_tool_list_is_not_quoted(tmp_path):
+    with pytest.raises(Broken, match="did not give a tool list") as caught:
+        render(tmp_path, "command", "cat t.json; echo late >&2", {"t.json": '{"key": "k-123"}'})
+    assert caught.value.output == "late"
 
 
 def test_the_trees_own_sitecustomize_still_runs_and_ours_leaves_the_path(tmp_path):

@@ -43,7 +43,7 @@ def block_variations(
         for place, samples in values.items():
             texts = set(map(compact, samples))  # far quicker than `variations`, and mostly enough
             if len(texts) > 1 or MAY_HOLD_TIME.search(texts.pop().decode()):
-                yield from ((place, one) for one in variations(samples, when))
+                yield from ((place, found) for found in variations(samples, when))
 
 
 class Mask:
@@ -62,10 +62,12 @@ class Mask:
             if place is None and variation.cause == "set-order":
                 self.places[None] = {}
             here = found[place, variation.pointer]
-            if variation.cause not in [one.cause for one in here]:  # or a later request repeats it
+            if variation.cause not in [
+                known.cause for known in here
+            ]:  # or a later request repeats it
                 here.append(variation)
         for (place, at), here in found.items():
-            if any(one.rewrite for one in here) and not any(map(skip, here)):
+            if any(known.rewrite for known in here) and not any(map(skip, here)):
                 self.places.setdefault(place, {}).setdefault(at, here)
         for block in (blocks[0], *blocks[0].later):
             self.dates.update(when.todays_dates(compact(_beside_tools(block)).decode()))
@@ -77,16 +79,16 @@ class Mask:
         written = "|".join(map(re.escape, sorted(self.dates, key=len, reverse=True)))
         today = re.compile(rf"(?<!\d)(?:{written})(?!\d)")
         requests: list[Request] = []
-        for index, one in enumerate((block, *block.later)):
-            rest = masked(self.places.get(index, {}), _beside_tools(one), when)
+        for index, request in enumerate((block, *block.later)):
+            rest = masked(self.places.get(index, {}), _beside_tools(request), when)
             if dates and self.dates:
                 rest = map_strings(rest, lambda text: today.sub("<today>", text))
-            if not one.request:
+            if not (sent := request.request):
                 return _with_listing(block, self._items(block, when), rest["instructions"])
-            body = {key: rest["body"].get(key, sent) for key, sent in one.request.body.items()}
+            body = {key: rest["body"].get(key, value) for key, value in sent.body.items()}
             if not all(isinstance(place, int) for place in self.places):
-                body = with_items(body, one, self._items(one, when))
-            requests.append(replace(one.request, **rest | {"body": body}))
+                body = with_items(body, request, self._items(request, when))
+            requests.append(replace(sent, body=body, headers=rest["headers"], path=rest["path"]))
         return replace(parse_requests(requests), unmasked=block.unmasked or block)
 
     def _items(self, block: Block, when: RenderTime) -> list[Json]:

@@ -181,9 +181,10 @@ class RenderTime(NamedTuple):
         Unless it `ticks`, it may be the time of a build, and then any recent time is as usual.
         """
         shifts = []
-        for old, new in product(usual, self.distances(stamp)):
-            least, most = new[0] - old[1], new[1] - old[0]
-            are_recent = max(old[0], new[0]) <= 0 and min(old[1], new[1]) >= -_HOUR
+        for (old_least, old_most), (new_least, new_most) in product(usual, self.distances(stamp)):
+            least = new_least - old_most
+            most = new_most - old_least
+            are_recent = max(old_least, new_least) <= 0 and min(old_most, new_most) >= -_HOUR
             if least <= 0 <= most or (are_recent and not ticks):
                 return 0
             rounded = (round((least + most) / 2 / unit) * unit for unit in _UNITS)
@@ -235,7 +236,7 @@ class SteadyClock:
     def _rewrite(self, text: str) -> str:
         for stamp in self._when.coarse_readings(text):
             if stamp not in self._written:
-                same_clock = (one for one in self._earlier if self._may_become(stamp, one))
+                same_clock = (old for old in self._earlier if self._may_become(stamp, old))
                 self._written[stamp] = next(same_clock, stamp)
         return replace_timestamps(text, lambda stamp: self._written.get(stamp, stamp))
 
@@ -274,8 +275,11 @@ def _midnights(stamp: str) -> list[int]:
         others.insert(0, _MONTHS.index(name[0][:3]) + 1)
     if not years or len(others) < 2:
         return []
+    readings = [others[:2]]
+    if not name and len(numbers[0]) != 4:  # the day may come before the month
+        readings.append([others[1], others[0]])
     found = []
-    for month, day in [others[:2]] if name or len(numbers[0]) == 4 else [others[:2], others[1::-1]]:
+    for month, day in readings:
         with contextlib.suppress(ValueError):
             found.append(int(datetime(years[0], month, day, tzinfo=UTC).timestamp()))
     return found

@@ -72,7 +72,7 @@ class VaryingSpan(NamedTuple):
             return shared + common_prefix_length(before[::-1], self.before[::-1])
 
         anywhere = re.compile(f"(?<![A-Za-z0-9])(?:{self.pattern})(?![A-Za-z0-9])")
-        fitting = (one for one in anywhere.finditer(text, start) if not self.shift(one[0], when))
+        fitting = (hit for hit in anywhere.finditer(text, start) if not self.shift(hit[0], when))
         return max(fitting, key=shared_context, default=None)
 
 
@@ -95,7 +95,9 @@ def varying_spans(texts: Sequence[str], when: RenderTime) -> list[VaryingSpan]:
         if not any(start < now.end() and now.start() < end for start, end in found):
             distances = when.distances(now[0])
             found[now.span()] = VaryingSpan(clock.shape(now[0]), "timestamp", distances, False)
-    spans, position, extents = [], 0, sorted(found)
+    spans = []
+    position = 0
+    extents = sorted(found)
     for (start, end), (next_start, _) in itertools.pairwise([*extents, (len(texts[0]), 0)]):
         before, after = texts[0][position:start], texts[0][end:next_start]
         spans.append(found[start, end]._replace(before=before, after=after))
@@ -170,7 +172,9 @@ def _span_for(values: list[str], when: RenderTime) -> VaryingSpan:
 
     shortest, longest = min(map(len, values)), max(map(len, values))
     # An id that has always had one length must keep it, or a new prefix would pass for part of it.
-    length = f"{longest}" if shortest == longest else f"{max(1, shortest - 2)},{longest + 2}"
+    length = str(longest)
+    if shortest != longest:
+        length = f"{max(1, shortest - 2)},{longest + 2}"
     # What the values look like, and what others of their kind will.
     ids = {
         _UUID: _UUID,
@@ -189,9 +193,16 @@ def _span_for(values: list[str], when: RenderTime) -> VaryingSpan:
     return VaryingSpan(f"(?s:.{{0,{2 * longest}}}?)", "unknown")
 
 
+def are_anagrams(texts: Sequence[str] | Sequence[bytes]) -> bool:
+    """A quick way to rule out that texts differ only in the order of their parts."""
+    if len(set(map(len, texts))) > 1:
+        return False
+    return all(text == texts[0] or Counter(text) == Counter(texts[0]) for text in texts)
+
+
 def list_sorter(texts: Sequence[str]) -> Callable[[str], str] | None:
     """Sorts the lists whose order differs among `texts`, if nothing else does. Others stay."""
-    if len({tuple(sorted(text)) for text in texts}) > 1:  # a quick way to tell that more differs
+    if not are_anagrams(texts):
         return None
     for form in _LIST_FORMS:
         orders: set[tuple[_ListKey, tuple[str, ...]]] = set()
@@ -224,7 +235,7 @@ def _lists(form: tuple[str, str], text: str) -> dict[_ListKey, list[re.Match[str
 
 def _have_one_bullet(line: str, following: str) -> bool:
     """A line that ends in a colon is a list's heading."""
-    bullets = {re.split(r"\w", one, maxsplit=1)[0] for one in (line, following)}
+    bullets = {re.split(r"\w", text, maxsplit=1)[0] for text in (line, following)}
     return len(bullets) == 1 and not line.endswith(":")
 
 

@@ -92,17 +92,19 @@ def _in_strings(texts: Sequence[str], when: RenderTime, at: str) -> Iterator[Var
 
 
 def _in_objects(objects: Sequence[Json], when: RenderTime, at: str) -> Iterator[Variation]:
-    keys = [list(one) for one in objects]
+    keys = [list(sample) for sample in objects]
     if len(set(map(frozenset, keys))) > 1:
         rename = _key_renamer(keys, when)
         yield Variation(at, "random-id" if rename else "unknown", keys, rename, (dict,))
         if rename:
-            objects = [rename(one, when) for one in objects]
+            objects = [rename(sample, when) for sample in objects]
     elif len(set(map(tuple, keys))) > 1:
-        yield Variation(at, "set-order", keys, lambda one, _: dict(sorted(one.items())), (dict,))
+        yield Variation(
+            at, "set-order", keys, lambda sample, _: dict(sorted(sample.items())), (dict,)
+        )
     for key in objects[0]:
-        if all(key in one for one in objects):
-            yield from variations([one[key] for one in objects], when, at + pointer(key))
+        if all(key in sample for sample in objects):
+            yield from variations([sample[key] for sample in objects], when, at + pointer(key))
 
 
 def _key_renamer(keys: list[list[str]], when: RenderTime) -> Rewrite | None:
@@ -116,7 +118,8 @@ def _key_renamer(keys: list[list[str]], when: RenderTime) -> Rewrite | None:
         return None
 
     def rename(value: Json, when: RenderTime) -> Json:
-        unused, names = iter(masks), []
+        unused = iter(masks)
+        names = []
         for key in value:
             names.append(key if key in fixed else blank(next(unused, []), key, when))
         renamed = {}

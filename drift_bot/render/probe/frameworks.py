@@ -46,7 +46,7 @@ def _note(kind: str, name: object, description: object = None, agent: object = N
 
 def _notes(kind: str, *fields: str) -> Callable[[_Call], None]:
     """Takes the note's name, description and agent from these attributes of the result."""
-    return lambda call: _note(kind, *(operator.attrgetter(one)(call.result) for one in fields))
+    return lambda call: _note(kind, *(operator.attrgetter(field)(call.result) for field in fields))
 
 
 def _agent(call: _Call) -> None:
@@ -58,7 +58,9 @@ def _agent(call: _Call) -> None:
 
 def _agents_function(call: _Call) -> None:
     # The schema on the wire cannot tell: strict mode lists parameters with defaults too.
-    if any(one.is_required() for one in call.result.params_pydantic_model.model_fields.values()):
+    if any(
+        field.is_required() for field in call.result.params_pydantic_model.model_fields.values()
+    ):
         _note("validated", call.result.name, call.result.description)
 
 
@@ -156,10 +158,10 @@ def _watch(module: Any, path: str, look: Callable[[_Call], None]) -> None:
     setattr(owner, name, functools.wraps(original)(awaited if is_async else watched))
 
 
-def _patch(module: Any) -> None:
-    for path, look in _WATCHED[module.__name__].items():
+def _patch(name: str, module: Any) -> None:
+    for path, look in _WATCHED[name].items():
         _watch(module, path, look)
 
 
-PATCHES: dict[str, Callable[[Any], None]] = dict.fromkeys(_WATCHED, _patch)
+PATCHES: dict[str, Any] = {name: functools.partial(_patch, name) for name in _WATCHED}
 PATCHES[_ADK_TRANSFER] = lambda _: _note("transfer", "transfer_to_agent")

@@ -60,7 +60,8 @@ def main(preloaded: set[str]) -> None:
         outcome = f"{notes.UNSUPPORTED} {name}"
     except BaseException as error:
         # The trace begins in the user's code.
-        frames, ours = error.__traceback__, (__file__, "<frozen", importlib.__path__[0])
+        frames = error.__traceback__
+        ours = (__file__, "<frozen", importlib.__path__[0])
         while frames and frames.tb_frame.f_code.co_filename.startswith(ours):
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames, file=sys.__stderr__)
@@ -92,7 +93,8 @@ async def _collect(items: Any) -> list[Any]:
 def _event_loop() -> Any:
     """One loop for a factory and for the server that it builds. asyncio is slow to import."""
     # The project may have a module with the name of one that asyncio needs.
-    path, sys.path[:] = sys.path[:], [folder for folder in sys.path if folder not in _PROJECT]
+    path = sys.path[:]
+    sys.path[:] = [folder for folder in sys.path if folder not in _PROJECT]
     import asyncio
 
     sys.path[:] = path

@@ -75,7 +75,7 @@ class _Function:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.__name__ == "seed":
-            self._streams.is_seeded = any(one is not None for one in (*args, *kwargs.values()))
+            self._streams.is_seeded = any(value is not None for value in (*args, *kwargs.values()))
         if self._streams.is_seeded or self.__name__ == "seed":
             return self._original(*args, **kwargs)
         # In a thread that was started on this very function, there is no caller.
@@ -84,7 +84,8 @@ class _Function:
 
 
 def _patch_random(random: Any) -> None:
-    streams, seed_as_asked = _Streams(random.Random), random.Random.seed
+    streams = _Streams(random.Random)
+    seed_as_asked = random.Random.seed
 
     def seed(self: Any, a: Any = None, *args: Any, **kwargs: Any) -> None:
         frame: Any = sys._getframe(1)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from drift_bot.block import Request
 from drift_bot.core.errors import Broken, DriftBotError
 from drift_bot.core.process import Child, Finished
-from drift_bot.dialects import Answer
+from drift_bot.dialects import Answer, purpose_of
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import Ending
 from drift_bot.render.run import Run, last_error
@@ -91,7 +91,8 @@ class Attempt:
             # Anything else is the machine's trouble, unless a tool has brought it about.
             if not (isinstance(error, Broken) or play.awaits_results):
                 raise
-            self.error, self.output = error, self.output or error.output
+            self.error = error
+            self.output = self.output or error.output
         finally:
             self.run.stand_in.play(None)
 
@@ -117,7 +118,8 @@ class Attempt:
 
     def ending(self) -> Ending:
         """For a run that was cut short."""
-        run, heard = self.run, self.play.heard
+        run = self.run
+        heard = self.play.heard
         after = f"After {_requests(heard)}"
         if error := self.error:
             cause = error.output.rpartition("\n")[2].strip()[:200]
@@ -137,7 +139,8 @@ class Attempt:
         return Ending("busy" if self.stop == "busy" else "stuck", message, remedy, output)
 
     def _answer(self, request: Request, client: str) -> Answer | None:
-        self._frames_so_far = self._own_frames()
+        if purpose_of(request) == "model":
+            self._frames_so_far = self._own_frames()
         return self.play.answer(request, client)
 
     def _own_frames(self) -> Counter[str]:
@@ -146,14 +149,17 @@ class Attempt:
 
     def _run_command(self, server: Child | None) -> None:
         """Raises the error of a command that fails."""
-        run, play, watch = self.run, self.play, Watch(self.run, self.play, server)
+        run = self.run
+        play = self.play
+        watch = Watch(self.run, self.play, server)
         gives_input = self._gives_input and not server
         command, keyboard = _with_keyboard(run.source) if gives_input else (run.source, Keyboard())
         with run.start(command, stdin=True) as child:
             self._children = [child, server] if server else [child]
             end = watch.until_end(child, keyboard)
         self.read_our_input = gives_input and keyboard.was_read and not keyboard.is_echo
-        finished, self.output = None, child.output
+        finished = None
+        self.output = child.output
         if isinstance(end, Finished):
             finished = end
             self.output += "\n" + finished.stderr.decode(errors="replace")
@@ -174,7 +180,7 @@ class Attempt:
             self.wanted_more_input = True
         elif play.heard and not play.awaits_results and self.stop in (None, "idle"):
             # A server, a thread or `main().catch(console.error)` can fail and still exit with 0.
-            output = "\n".join(one.output for one in self._children).strip()
+            output = "\n".join(child.output for child in self._children).strip()
             cause = last_error(output).partition("\n")[0]
             if self._own_frames() - self._frames_so_far and not re.search(_END_OF_INPUT, cause):
                 program = run.target.serve or run.source

@@ -130,13 +130,14 @@ class PossibleCalls(msgspec.Struct):
         arguments = valid_arguments(tool)
         if arguments is None:
             return []
-        name, call = tool.name, Call(tool.name, arguments)
+        name = tool.name
+        call = Call(tool.name, arguments)
         if self.notes.about(tool, "output"):
             return [Step(name, "answer", None, call, made_by_framework=True)]
         if note := self.notes.about(tool, "sub-agent"):
             return [Step(name, "sub-agent", note.agent, call, made_by_framework=True)]
         if handoffs := self._known_handoffs(tool, call):
-            return [Step(name, "handoff", *one, made_by_framework=True) for one in handoffs]
+            return [Step(name, "handoff", *pair, made_by_framework=True) for pair in handoffs]
         if not self.allows(tool):
             return []
         if must_call and name.startswith(("final_answer", "final_result")):
@@ -198,7 +199,8 @@ class PossibleCalls(msgspec.Struct):
             schema = value_at(tool.schema, "properties", name)
             if reference := value_at(schema, "$ref"):
                 schema = value_at(tool.schema, *str(reference).split("/")[1:])
-            choices, names_agent = value_at(schema, "enum"), re.search(_NAMES_AGENT, name)
+            choices = value_at(schema, "enum")
+            names_agent = re.search(_NAMES_AGENT, name)
             if not isinstance(choices, list):
                 if not (kind == "handoff" and names_agent and isinstance(value, str)):
                     continue
@@ -206,7 +208,9 @@ class PossibleCalls(msgspec.Struct):
                 choices = self._agents_named(described)
             # A router's first choice may lead nowhere, though the others do. So all are tried.
             branch_kind = "sub-agent" if kind == "variant" and names_agent else kind
-            for choice in sorted({one for one in choices if isinstance(one, str)})[:_MOST_BRANCHES]:
+            for choice in sorted({item for item in choices if isinstance(item, str)})[
+                :_MOST_BRANCHES
+            ]:
                 chosen = Call(tool.name, call.arguments | {name: choice})
                 yield Step(tool.name, branch_kind, choice, chosen)
 

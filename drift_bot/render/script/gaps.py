@@ -34,7 +34,7 @@ def of_calls_made(agent: Agent, plan: ScriptPlan) -> Iterator[str]:
             yield f"No invalid call was compared: the program {outcome.value}."
     if SEVERAL_CALLS in failed_calls(agent):
         yield "The program fails on several calls at once, so it got fewer at a time."
-    reached = {one.name for one in plan.agents}
+    reached = {agent.name for agent in plan.agents}
     for step in agent.steps_that(CallOutcome.RETURNED, CallOutcome.LED_ON):
         if step.made_by_framework and step.branch not in reached:
             yield f"`{step.tool}` was called, but no request from `{step.branch}` followed."
@@ -82,7 +82,7 @@ def silent_agents(plan: ScriptPlan, notes: FrameworkNotes) -> tuple[str, ...]:
     for note in notes.of_kind("made"):
         # A framework may fill in a template's fields, so only what comes before them is looked for.
         prompt = without_times_and_ids((note.description or "").partition("{")[0])
-        if note.name not in named and not any(" ".join(words_in(prompt)) in one for one in heard):
+        if note.name not in named and not any(" ".join(words_in(prompt)) in text for text in heard):
             silent.add(label_for(note.name, prompt))
     return tuple(sorted(silent))
 

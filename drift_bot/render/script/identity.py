@@ -95,7 +95,7 @@ def slug(name: str) -> str:
 
 def unique(label: str, taken: Collection[str]) -> str:
     numbered = (f"{label}-{number}" for number in itertools.count(2))
-    return next(one for one in itertools.chain([label], numbered) if one not in taken)
+    return next(name for name in itertools.chain([label], numbered) if name not in taken)
 
 
 def _overlap(first: Collection[str], second: Collection[str]) -> float:

@@ -161,8 +161,11 @@ class ScriptPlan:
 
     def untried(self, agent: Agent) -> list[Step]:
         # Which agents come later in this run is a race, if conversations go on at once.
-        met = {one.name for one in (*self._met_before, *self.agents[: self.agents.index(agent)])}
-        steps, ignores_calls = [], agent.ignores_calls
+        met = {
+            known.name for known in (*self._met_before, *self.agents[: self.agents.index(agent)])
+        }
+        steps = []
+        ignores_calls = agent.ignores_calls
         for step in agent.offered:
             is_pointless = (
                 step.kind == "answer"
@@ -207,7 +210,9 @@ class ScriptPlan:
         Gives whether it was disrupted: a call kept the program from going on as it would have.
         """
         # An agent may have spoken only in a run that is not used.
-        self.agents = [one for one in self.agents if one in heard or one in self._met_before]
+        self.agents = [
+            known for known in self.agents if known in heard or known in self._met_before
+        ]
         is_news = was_disrupted = False
         for turn in turns:
             agent = turn.agent
@@ -247,7 +252,8 @@ class ScriptPlan:
             if agent.crash in self._own_errors:
                 for step in agent.steps_that(CallOutcome.CRASHED):
                     del agent.outcomes[step]
-                agent.fails_on_several, agent.is_finished = False, True
+                agent.fails_on_several = False
+                agent.is_finished = True
         return error in self._own_errors
 
     def _needs_run(self, agent: Agent) -> bool:
@@ -274,7 +280,9 @@ def _learn_from_open(turn: Turn, failure: CallOutcome | None, output: str, is_ne
 
     `is_news` says that the run has brought some result that was not known before.
     """
-    agent, steps, invalid = turn.agent, list(dict.fromkeys(turn.steps)), turn.invalid_step
+    agent = turn.agent
+    steps = list(dict.fromkeys(turn.steps))
+    invalid = turn.invalid_step
     if invalid and re.search(_REFUSAL, last_error(output)):
         agent.outcomes[invalid] = CallOutcome.REFUSED
         return True
@@ -312,7 +320,7 @@ def _split(agent: Agent, steps: Sequence[Step], is_silent: bool) -> None:
     valid = [step for step in steps if step.kind != "invalid"]
     invalid = [step for step in steps if step.kind == "invalid"]
     if is_silent and not agent.steps_that(CallOutcome.RETURNED):
-        # Two calls on their own are enough to show a program that ignores them all.
+        # The first and the last call on their own are enough to show a program that ignores calls.
         parts = [valid[:1], valid[1:][-1:], valid[1:-1], invalid]
     elif invalid:
         parts = [valid, invalid]

@@ -62,7 +62,8 @@ class Play:
         return turn is not None and not turn.followers
 
     def resume(self) -> None:
-        self.is_resuming, self._picked_up = True, {}
+        self.is_resuming = True
+        self._picked_up = {}
         self._answers = list(self._run.target.answers)
 
     def answer(self, request: Request, client: str) -> Answer | None:
@@ -76,12 +77,14 @@ class Play:
         except BlockError as error:
             if not dialects.has_tools(request.body):
                 return Answer()
-            self.unreadable, self.is_full = error, True
+            self.unreadable = error
+            self.is_full = True
             return None
         assert block.form
         self.heard += 1
 
-        run, notes = self._run, FrameworkNotes(self._run.notes)
+        run = self._run
+        notes = FrameworkNotes(self._run.notes)
         identity = Identity.of(block, notes.agent_with(system_text(block)))
         held = self._replies_in(block.form)
         self.last_agent = self._sender(block.form, identity, held)
@@ -97,7 +100,8 @@ class Play:
             turn.steps = self._calls(turn, offered)
         text = Answer().text if turn.steps else self._finish(turn, offered, possible)
         # The shortest conversation goes first, and then what every run's requests have in common.
-        length, opening = f"{turn.length:06}", without_times_and_ids(turn.opening)
+        length = f"{turn.length:06}"
+        opening = without_times_and_ids(turn.opening)
         rank = repr([length, identity.prompt, sorted(identity.tools), opening])
         calls = tuple(step.call for step in turn.steps)
         answer = Answer(text, calls, self.next_number, not_before=not_before, rank=rank)
@@ -111,7 +115,8 @@ class Play:
     def _replies_in(self, form: Form) -> list[Turn]:
         """The replies of ours that a request repeats or refers to, oldest first."""
         text = compact(form.body).decode()
-        serials, quoted = set(re.findall(dialects.ID_PATTERN, text)), set()
+        serials = set(re.findall(dialects.ID_PATTERN, text))
+        quoted = set()
         if self.turns and "call_driftbot" not in text:
             # Some clients drop or replace the ids of calls, and some retell the calls in prose.
             history = compact(form.turns[1:]).decode()
@@ -129,7 +134,8 @@ class Play:
 
     def _sender(self, form: Form, identity: Identity, held: list[Turn]) -> Agent:
         """Find or add the agent that sent a request, and note which of our calls led to it."""
-        leading, expected = self._last_open(), None
+        leading = self._last_open()
+        expected = None
         if leading and leading.steps[0].made_by_framework:
             expected = leading.steps[0].branch
             # Under another name it is some agent that runs meanwhile, as a guardrail does.
@@ -159,13 +165,17 @@ class Play:
 
     def _known_agent(self, identity: Identity, held: list[Turn], handed_off: bool) -> Agent | None:
         # A block takes its tools from its first request, so they cannot come later.
-        agents = [one for one in self._plan.agents[::-1] if one.has_tools or not identity.tools]
+        agents = [
+            agent for agent in self._plan.agents[::-1] if agent.has_tools or not identity.tools
+        ]
         for agent in agents:
             if any(map(identity.equals, agent.identities)):
                 return agent
         if handed_off:  # it is a new agent, unless a prompt holds the conversation's state
-            named = (one for one in agents if one.name and one.name == identity.name)
-            return next((one for one in named if one.identities[0].tools == identity.tools), None)
+            named = (agent for agent in agents if agent.name and agent.name == identity.name)
+            return next(
+                (agent for agent in named if agent.identities[0].tools == identity.tools), None
+            )
         for turn in held:
             kinds = {step.kind for step in turn.steps}
             is_ordinary = kinds <= {"plain", "invalid", "again"}
@@ -186,11 +196,11 @@ class Play:
         questions = [part for part in form.parts if part.role == "user" and part.kind == "text"]
         asked = [clock.replace_timestamps(part.content["text"], lambda _: "") for part in questions]
         turn = Turn(agent, block, form, len(form.turns), opening="".join(asked[:1]))
-        own = [one for one in held if one.agent is agent]
+        own = [old for old in held if old.agent is agent]
         if not own and form.has_stored_history:
-            own = [one for one in self.turns.values() if one.agent is agent]
+            own = [old for old in self.turns.values() if old.agent is agent]
         # Where calls are known by name alone, those of the agent's other conversations fit too.
-        fitting = [one for one in own if one.opening == turn.opening and one.length < turn.length]
+        fitting = [old for old in own if old.opening == turn.opening and old.length < turn.length]
         if own:
             previous = turn.previous = (fitting or own)[-1]
             if previous.steps and previous.returned is None:
@@ -210,7 +220,8 @@ class Play:
 
     def _record(self, turn: Turn, held: list[Turn], is_repeat: bool) -> float:
         """A request that shows only what we did is left out. Gives what `Recording.add` does."""
-        agent, recording = turn.agent, self.recordings[turn.agent]
+        agent = turn.agent
+        recording = self.recordings[turn.agent]
         if self.is_resuming:
             is_news = not is_repeat and (bool(recording.turns) or turn.has_history)
             if not self._picked_up.setdefault(agent, is_news):
@@ -219,8 +230,8 @@ class Play:
         elif agent.unanswerable and 0 < next(iter(recording.turns), turn).length < turn.length:
             return 0
         # With replies that the request does not hold, so that a side which has lost them is known.
-        others = [one for one in self.turns.values() if one.agent is not agent]
-        others = [one for one in others if one.conversation == 0 or one in held]
+        others = [old for old in self.turns.values() if old.agent is not agent]
+        others = [old for old in others if old.conversation == 0 or old in held]
         return recording.add(turn, others, self._started)
 
     def _is_at_limit(self, turn: Turn) -> bool:
@@ -236,7 +247,9 @@ class Play:
 
     def _offered(self, turn: Turn, possible: PossibleCalls) -> list[Step]:
         """The steps that the request allows. The agent notes which tools have none, and why."""
-        agent, choice, tools = turn.agent, turn.form.tool_choice, possible.tools
+        agent = turn.agent
+        choice = turn.form.tool_choice
+        tools = possible.tools
         if choice == "none" or not tools:
             return []
         steps = []
@@ -260,7 +273,9 @@ class Play:
         return steps
 
     def _calls(self, turn: Turn, offered: list[Step]) -> list[Step]:
-        agent, previous, several = turn.agent, turn.previous, turn.form.parallel_calls
+        agent = turn.agent
+        previous = turn.previous
+        several = turn.form.parallel_calls
         if unanswered := [step for step in turn.given if step not in turn.played]:
             return unanswered[:1]  # some loops answer only the first call of a turn
         steps = self._plan.next_steps(turn, offered, several=several)
@@ -283,7 +298,8 @@ class Play:
 
     def _finish(self, turn: Turn, offered: list[Step], possible: PossibleCalls) -> str:
         """Gives the final answer's text. Where a call is to hold the answer, the turn gets that."""
-        agent, must_call = turn.agent, turn.form.tool_choice in ("any", "one")
+        agent = turn.agent
+        must_call = turn.form.tool_choice in ("any", "one")
         endings = [step for step in offered if step.kind == "answer"]
         if must_call:  # such a loop is left through a tool
             leaving = agent.steps_that(CallOutcome.ENDED, CallOutcome.LED_ON)
@@ -296,7 +312,7 @@ class Play:
             made_up = values.json_answer(turn.form, self.booleans) or Answer().text
             return self._next_answer(agent, made_up, only_json=turn.form.wants_json)
 
-        tool = next(one for one in possible.tools if one.name == endings[0].tool)
+        tool = next(tool for tool in possible.tools if tool.name == endings[0].tool)
         made_up = compact(values.valid_arguments(tool, self.booleans)).decode()
         arguments = values.first_json_in(self._next_answer(agent, made_up, only_json=True))
         call = Call(tool.name, as_object(arguments))

@@ -50,7 +50,8 @@ class Recording(msgspec.Struct, eq=False):
             opening = self.openings.get(turn.previous, "")
         elif turn.has_history and opening not in self.openings.values():
             opening = next(reversed(self.openings.values()), opening)  # its start has been trimmed
-        self.turns[turn], self.openings[turn] = to_others, opening
+        self.turns[turn] = to_others
+        self.openings[turn] = opening
 
         if time.monotonic() < self.held_until:
             self.held_until = 0  # its conversations run at once, and read the clock at will
@@ -62,7 +63,8 @@ class Recording(msgspec.Struct, eq=False):
         return 0
 
     def requests(self, when: RenderTime) -> list[Request]:
-        clock, requests = SteadyClock(when), {}
+        clock = SteadyClock(when)
+        requests = {}
         for index, (turn, to_others) in enumerate(self.turns.items()):
             raise_if_interrupted()
             clock.begin_request(ticked=index == 1 and self.held_until > 0)

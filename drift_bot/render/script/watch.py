@@ -51,7 +51,9 @@ class Keyboard:
             if len(self._lines) == 1 and len(play.recordings) > self._agents:
                 self._lines.append("yes")
             del self._lines[:1]
-            self._heard, self._agents, self._prompts = play.heard, len(play.recordings), 0
+            self._heard = play.heard
+            self._agents = len(play.recordings)
+            self._prompts = 0
         self._prompts += 1
         may_type = self._lines and self._prompts <= (1 if self.is_echo else _MOST_PROMPTS)
         self._type(child, self._lines[0] if may_type else None)
@@ -76,10 +78,16 @@ class Watch:
         """It starts anew whenever the program gets an answer or a line of input."""
         self._answers = 0
         self._idle_before = 0.0
+        self._client_waited = False
+        """The server's client was still waiting when the server got its last answer from us."""
         self._answered_at = time.monotonic()
         self._deadline = self._answered_at + run.timeout
 
     def until_end(self, child: Child, keyboard: Keyboard) -> Finished | Stop:
+        def note_client() -> None:
+            self._client_waited = bool(self._server and child.pids())
+
+        self._run.stand_in.on_answer = note_client
         keyboard.type_next(child, self._play)
         try:
             while not (finished := child.wait(until=lambda: True)):
@@ -101,11 +109,10 @@ class Watch:
 
     def until_server_is_done(self) -> Stop | None:
         """Call this when its client has ended. None if it has finished what it was asked for."""
-        play, deadline = self._play, time.monotonic() + self._run.timeout
-        # A server that answers its client without running our calls is a gateway, and has passed
-        # them on. It will send no result, so there is no need to wait as for a slow tool.
-        gateway_at = play.heard if self._run.reaches_nothing and play.awaits_results else None
-        self._idle, slept_until = None, 0.0
+        play = self._play
+        deadline = time.monotonic() + self._run.timeout
+        self._idle = None
+        slept_until = 0.0
         while not play.is_full:
             raise_if_interrupted()
             if time.monotonic() > deadline:
@@ -118,7 +125,10 @@ class Watch:
             if idle.is_sleeping() and idle.idle_seconds < _TOOL_SECONDS:
                 slept_until = idle.idle_seconds
             wanted = slept_until + (_SERVER_SECONDS if play.heard else _LISTENER_SECONDS)
-            if play.awaits_results and play.heard != gateway_at:
+            # A server that keeps its client waiting for our calls, and then answers it without
+            # running them, is a gateway. It will send no result, however long we wait.
+            is_gateway = self._client_waited and self._run.reaches_nothing
+            if play.awaits_results and not is_gateway:
                 wanted = _TOOL_SECONDS
             if idle.idle_seconds >= wanted:
                 return "hung" if play.awaits_results else None
@@ -132,7 +142,8 @@ class Watch:
         if not self._idle or len(stand_in.sent) != self._answers:
             self._idle_before += self._idle.idle_seconds if self._idle else 0
             self._idle = IdleTimer(self._run.timeout, self._server, client)
-            self._answers, self._answered_at = len(stand_in.sent), time.monotonic()
+            self._answers = len(stand_in.sent)
+            self._answered_at = time.monotonic()
         if time.monotonic() < self._answered_at + _UNWATCHED_SECONDS:
             return None
         self._idle.has_run_out()
@@ -143,7 +154,8 @@ class Watch:
         if keyboard.is_closed or not idle.idle_seconds or child.has_unread_input():
             return False
         keyboard.was_read = True
-        is_reading, is_in_tool = idle.is_reading(child.input_pipe()), self._play.awaits_results
+        is_reading = idle.is_reading(child.input_pipe())
+        is_in_tool = self._play.awaits_results
         if is_reading and is_in_tool and not keyboard.is_echo:
             keyboard.approve(child)
         elif is_reading or (idle.idle_seconds >= _INPUT_SECONDS and not is_in_tool):
@@ -153,7 +165,9 @@ class Watch:
         return True
 
     def _reason_to_stop(self, idle: IdleTimer) -> Stop | None:
-        timeout, seconds, heard = self._run.timeout, idle.idle_seconds, self._play.heard
+        timeout = self._run.timeout
+        seconds = idle.idle_seconds
+        heard = self._play.heard
         # With a network, a thread that has set no timer may still be about to hear from a server.
         waits_for_ever = self._run.reaches_nothing and not idle.has_timers
         cannot_wake = seconds >= timeout or (seconds >= _INPUT_SECONDS and waits_for_ever)

@@ -41,11 +41,13 @@ def read(program: Program) -> Results:
             what = "waited for a connection or for input, and sent no model request"
         raise last.error or Undetermined(f"`{last.run.source}` {what}", last.output)
 
-    plan, known = capture.plan, None
+    plan = capture.plan
+    known = None
     while plan.has_more() and plan.knowledge() != known:
         if len(capture.attempts) >= _MOST_RUNS or last.stop == "limit":
             break
-        known, last = plan.knowledge(), capture.run_once()
+        known = plan.knowledge()
+        last = capture.run_once()
     return capture.results()
 
 
@@ -64,7 +66,7 @@ class _Capture:
         booleans = self.attempts[-1].play.booleans if self.attempts else True
         attempt = self._attempt(booleans)
         # A guardrail asks for a boolean, and one of the two values ends the program.
-        asked_before = (one.play.given_booleans for one in self.attempts)
+        asked_before = (made.play.given_booleans for made in self.attempts)
         asked = attempt.play.given_booleans.difference(*asked_before)
         may_be_guarded = attempt.was_cut_short or not all(agent.has_tools for agent in asked)
         if booleans and asked and may_be_guarded:
@@ -84,20 +86,22 @@ class _Capture:
             play = Play(run, self.plan, booleans, first_number)
             attempt = Attempt(run, play, gives_input=self._gives_input)
             attempt.make()
-            if attempt.has_ended_well and not any(one.second_run for one in self.attempts):
+            if attempt.has_ended_well and not any(made.second_run for made in self.attempts):
                 attempt.resume()
             if run.stand_in.overflowed:
                 raise run.too_large()
             if play.unreadable:
                 raise unreadable(f"`{run.source}`", play.unreadable)
             self._notes = FrameworkNotes(run.notes)
-            play.recordings = {agent: one for agent, one in play.recordings.items() if one.turns}
+            play.recordings = {agent: kept for agent, kept in play.recordings.items() if kept.turns}
             for recording in play.recordings.values():
                 recording.offline = bool(run.stand_in.refused or run.sandbox.refused())
         return attempt
 
     def results(self) -> Results:
-        plan, attempts, run = self.plan, self.attempts, self.attempts[0].run
+        plan = self.plan
+        attempts = self.attempts
+        run = self.attempts[0].run
         when = RenderTime(self._started, time.time())
         # Where a call disrupted every run, the last is the best there is.
         settled = self._undisrupted or attempts[-1:]
@@ -110,7 +114,7 @@ class _Capture:
         if run.reaches_nothing:
             depth = 3
         # The second run is our idea, so its failure is only reported.
-        fails_on = {SECOND_RUN for one in attempts if one.second_run and one.second_run.failure}
+        fails_on = {SECOND_RUN for made in attempts if made.second_run and made.second_run.failure}
 
         unreached = gaps.silent_agents(plan, self._notes)
         overall = [ending.message] if ending else []
@@ -141,10 +145,11 @@ class _Capture:
             left_out = [*gaps.of_calls_made(agent, plan)]
             left_out += gaps.of_calls_not_made(agent, plan, run, ending)
             if agent is main:
-                label, left_out = "", left_out + overall
+                label = ""
+                left_out = left_out + overall
             results[label] = Result(documents[agent], gaps=tuple(left_out), course=course)
 
-        if embeddings := list(chain.from_iterable(one.play.embeddings for one in attempts)):
+        if embeddings := list(chain.from_iterable(made.play.embeddings for made in attempts)):
             document = {"requests": msgspec.to_builtins(distinct_embeddings(embeddings))}
             course = Course(depth=depth, ending=ending, speaks_first=True)
             results[unique("embeddings", results)] = Result(document, course=course)

@@ -110,7 +110,8 @@ class _Stdio:
 
     def _take_messages(self, line: str, awaited: int) -> None:
         """A line may begin or end with something that the server printed."""
-        decode_from, position = partial(json.JSONDecoder().raw_decode, line), 0
+        decode_from = partial(json.JSONDecoder().raw_decode, line)
+        position = 0
         for _ in range(_STARTS_TRIED):
             if not (start := _MESSAGE_START.search(line, position)):
                 break
@@ -151,7 +152,8 @@ class _Session:
     def list_tools(self) -> Result:
         try:
             greeting = self._greet()
-            tools, is_final = self._all_pages(), True
+            tools = self._all_pages()
+            is_final = True
             may_change = value_at(greeting, "capabilities", "tools", "listChanged") is True
             if self._announced or (may_change and self._transport.can_announce):
                 tools, is_final = self._after_changes(tools)
@@ -203,9 +205,11 @@ class _Session:
                 while not self._announced and (message := listen()) is not None:
                     self._handle(message)
                     idle.threads = []
-                announced, self._announced = self._announced, False
+                announced = self._announced
+                self._announced = False
                 # It is asked again even after silence: the announcement may still be on its way.
-                earlier, tools = tools, self._all_pages()
+                earlier = tools
+                tools = self._all_pages()
             except (Broken, _Refusal):
                 if announced or self._announced:
                     raise
@@ -228,7 +232,8 @@ class _Session:
                 raise Undetermined(f"`{self._run.source}` is past {limit}")
             # An empty cursor is a real one to some servers, and marks the last page to others.
             try:
-                previous, page = page, self._page({"cursor": cursor})
+                previous = page
+                page = self._page({"cursor": cursor})
             except _Refusal:
                 if cursor:
                     raise

@@ -116,9 +116,11 @@ class Http:
                 self._inbox.put(message)
 
     def _open(self, method: str, message: Message | None, timeout: float) -> HTTPResponse:
-        headers, body = dict(self._headers), None
+        headers = dict(self._headers)
+        body = None
         if message:
-            headers["Content-Type"], body = "application/json", compact(message)
+            headers["Content-Type"] = "application/json"
+            body = compact(message)
             if headers.get(_VERSION_HEADER) == mcp.STATELESS_VERSION:
                 headers["Mcp-Method"] = message.get("method", "")
         for redirects_left in range(_MOST_REDIRECTS, -1, -1):
@@ -143,7 +145,8 @@ class Http:
                 version = value_at(message, "result", "protocolVersion")
                 self._headers[_VERSION_HEADER] = str(version or mcp.HANDSHAKE_VERSIONS[0])
                 if session := response.headers.get("Mcp-Session-Id"):
-                    self._headers["Mcp-Session-Id"], self.can_announce = session, True
+                    self._headers["Mcp-Session-Id"] = session
+                    self.can_announce = True
             self._inbox.put(message)
             if is_answer:
                 return
@@ -171,7 +174,8 @@ class Http:
     def _messages(self, response: HTTPResponse) -> Iterator[Message]:
         """In JSON, or in events: https://html.spec.whatwg.org/multipage/server-sent-events.html"""
         is_stream = response.headers.get_content_type() == "text/event-stream"
-        room, data = limits.JSON_FILE_BYTES, bytearray()
+        room = limits.JSON_FILE_BYTES
+        data = bytearray()
         with response:
             while not self._is_closed and (chunk := response.readline(room + 1)):
                 if (room := room - len(chunk)) < 0:

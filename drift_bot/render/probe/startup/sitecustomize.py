@@ -35,8 +35,14 @@ class _FirstFinder:
             _notes.write(_notes.LOADED, name)
         if name not in _patches:
             return None
-        others = [one for one in sys.meta_path if one is not self and hasattr(one, "find_spec")]
-        spec: Any = next(filter(None, (one.find_spec(name, path, target) for one in others)), None)
+        others = [
+            finder
+            for finder in sys.meta_path
+            if finder is not self and hasattr(finder, "find_spec")
+        ]
+        spec: Any = next(
+            filter(None, (finder.find_spec(name, path, target) for finder in others)), None
+        )
         # A loader with a path serves this one module, so it is ours to change.
         if spec and hasattr(spec.loader, "path"):
 
@@ -65,7 +71,8 @@ if __name__ == "sitecustomize" and "DRIFT_BOT_NOTES" in os.environ:
     # The probe's modules are reachable under this private name alone.
     _package = sys.modules["_drift_bot_probe"] = type(sys)("_drift_bot_probe")
     _package.__path__ = [os.path.dirname(_here)]  # noqa: PTH120
-    _notes, _patches = _probe("notes"), dict(_probe("seeds").PATCHES)
+    _notes = _probe("notes")
+    _patches = dict(_probe("seeds").PATCHES)
     if "DRIFT_BOT_CAPTURE" in os.environ:
         _patches.update(_probe("frameworks").PATCHES)
         # Collecting a framework's objects on the way out takes longer than the conversation.
