@@ -82,14 +82,14 @@ def usual_base_urls(checkout: Path, target: Target) -> dict[str, str]:
 
 
 def direct_base_urls(stand_in: str, target: Target) -> dict[str, str]:
-    """For a client that cannot reach the stand-in at a provider's address."""
+    """Points every client at the stand-in, for one that cannot reach it by a provider's name."""
     urls = {name: stand_in + urlsplit(url).path for name, url in _BASE_URLS.items()}
     return urls | dict.fromkeys(target.env.keys() & _TABLES["azure-urls"].keys(), stand_in)
 
 
 @lru_cache(maxsize=16)
 def _base_urls_in_source(checkout: Path) -> frozenset[str]:
-    """Without those that a committed .env file sets, since ours would take their place."""
+    """Finds the variables that the source names, but for those that a committed .env file sets."""
     named: set[str] = set()
     set_by_project: set[str] = set()
     for folder, below, names in os.walk(checkout):

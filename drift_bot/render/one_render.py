@@ -30,11 +30,11 @@ _COMMIT_DISTANCE = r"(?:-\d+-g|\.(?:dev|post)\d+\+g)"
 
 
 class Crashed(RenderError, Broken):
-    """By the tree's own fault."""
+    """The render failed by the tree's own fault."""
 
 
 class Unfinished(RenderError, Undetermined):
-    """For a reason that says nothing of the tree."""
+    """The render failed for a reason that says nothing of the tree."""
 
 
 def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
@@ -60,14 +60,14 @@ def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
         if not label:
             raise error
         failures[label] = Failed(error.message, error.output, isinstance(error, Broken))
+    has_remote_server = any(sample.remote for sample in samples.values())
     return Render(
         samples=samples,
         failures=failures,
         contained=program.contained,
         refused=program.refused,
         read=program.read,
-        reached_outside=program.reached_outside
-        or any(sample.remote for sample in samples.values()),
+        reached_outside=program.reached_outside or has_remote_server,
     )
 
 
@@ -148,7 +148,7 @@ def _explained(error: DriftBotError, program: Program) -> DriftBotError:
 
 
 def _neutral(text: str, program: Program) -> str:
-    """Without what would differ on another machine: addresses, folders, the commit and secrets."""
+    """Takes out secrets, and what differs between machines: addresses, folders and the commit."""
     for url in program.stand_in_urls:
         text = text.replace(url, "<provider>")
     if program.port:

@@ -221,7 +221,7 @@ def _failure(what: str, old: Json, new: Json) -> Finding:
 
 
 def first_requests(block: Block, count: int | None) -> Block:
-    """With a count of 0, the first request without its turns."""
+    """Cuts a block down to so many requests. For 0, it keeps the first without its turns."""
     if count is None or not (form := block.form):
         return block
     system = [turn for turn in form.turns if value_at(turn, "role") in SYSTEM_ROLES]

@@ -40,6 +40,8 @@ _known_needs: dict[tuple[Path, str, str | None], _Needs] = {}
 
 
 class Program:
+    """A source opens one run of it or several. It then says what those runs met."""
+
     def __init__(
         self, tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS, *, uses_tls: bool = True
     ) -> None:
@@ -67,8 +69,7 @@ class Program:
     @contextlib.contextmanager
     def open_run(self) -> Iterator[Run]:
         """Each run starts on files that nothing has written to."""
-        tree = self.tree
-        target = self.target
+        tree, target = self.tree, self.target
         stand_in = StandIn()
         trusted = tls.trusted_certificates(ours=self._trusts_us, the_machines=bool(target.network))
         options = self._sandbox_options(stand_in, trusted)

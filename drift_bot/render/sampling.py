@@ -60,9 +60,8 @@ def sample_fully(
     if not all(map(_is_understood, side.blocks.values())):
         side = _with_more(side, tree, target, [FIRST_SEEDS] * 2, parallel)
     for rendering in side.blocks.values():
-        if not all(
-            place.is_remark or place.part == "settings" for place in rendering.instabilities
-        ):
+        parts = {place.part for place in rendering.instabilities if not place.is_remark}
+        if parts - {"settings"}:
             # A known instability must not shelter a new one that the second seed happens to miss.
             return _with_more(side, tree, target, _MORE_SEEDS[:2], parallel)
     return side
@@ -78,7 +77,7 @@ def _is_understood(rendering: Rendering) -> bool:
 
 
 def sample_more_seeds(tree: Tree, target: Target, begun: Renderings) -> Renderings:
-    """For a side that now seems stable: a small set often has one order under two seeds."""
+    """Confirms that a side has become stable. A small set often has one order under two seeds."""
     return _with_more(begun, tree, target, _MORE_SEEDS)
 
 

@@ -86,7 +86,7 @@ def serving(run: Run) -> Iterator[Child | None]:
 
 
 def connect(run: Run, port: int, timeout: float) -> socket.socket | None:
-    """To the run's own server, whichever of the loopback addresses it listens on."""
+    """Connects to the run's own server, whichever of the loopback addresses it listens on."""
     for family, host in _LOOPBACKS:
         with contextlib.suppress(OSError), run.sandbox.new_socket(family) as connection:
             connection.settimeout(timeout)

@@ -40,6 +40,7 @@ _MOST_WORDS_AROUND = 7  # enough for "The current date and time is"
 
 
 def assess(samples: Sequence[Sample]) -> Rendering:
+    """Judges whether the samples of one block agree, and says where they do not."""
     first = samples[0]
     samples = (first, *(on_the_same_day(sample, first) for sample in samples[1:]))
     found = _instabilities(samples)
@@ -73,9 +74,9 @@ def masked_pair(base: Rendering, head: Rendering) -> tuple[Block, Block]:
 
 
 def masked_again(block: Block, head: Rendering) -> Block:
-    """For a head that differs from base: without its own varying values too.
+    """Also hides head's own varying values, in a block that differs from base's.
 
-    Or its findings would differ on every run, and no acceptance could ever hold.
+    Otherwise its findings would differ on every run, and no acceptance could ever hold.
     """
     return _mask(head.samples)(block, head.samples[0].when, dates=False)
 
@@ -272,7 +273,7 @@ def _kept_the_rest(place: Instability, base: Block, head: Block) -> bool:
 
 
 def _value_at(place: Instability, block: Block) -> Json:
-    """For a place in a prompt, the text of the whole prompt."""
+    """Gives the value at a place. For a place in a prompt, that is the whole prompt's text."""
     tools = {tool.name: tool.value for tool in reversed(block.tools)}
     node = shared_prefix(block) if place.tool is None else tools.get(place.tool)
     if place.part in _PARTS:

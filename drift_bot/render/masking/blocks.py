@@ -57,17 +57,15 @@ class Mask:
 
     def learn(self, blocks: list[Block], when: RenderTime, skip: Filter) -> None:
         """Add what differs among `blocks`. A pointer that is known already keeps its rewrites."""
-        found: defaultdict[tuple[Place, str], list[Variation]] = defaultdict(list)
+        found: defaultdict[tuple[Place, str], dict[str, Variation]] = defaultdict(dict)
         for place, variation in block_variations(blocks, when, _beside_tools):
             if place is None and variation.cause == "set-order":
                 self.places[None] = {}
-            here = found[place, variation.pointer]
-            if variation.cause not in [
-                known.cause for known in here
-            ]:  # or a later request repeats it
-                here.append(variation)
-        for (place, at), here in found.items():
-            if any(known.rewrite for known in here) and not any(map(skip, here)):
+            # A later request may show the same variation of a tool again.
+            found[place, variation.pointer].setdefault(variation.cause, variation)
+        for (place, at), by_cause in found.items():
+            here = list(by_cause.values())
+            if any(variation.rewrite for variation in here) and not any(map(skip, here)):
                 self.places.setdefault(place, {}).setdefault(at, here)
         for block in (blocks[0], *blocks[0].later):
             self.dates.update(when.todays_dates(compact(_beside_tools(block)).decode()))

@@ -23,7 +23,7 @@ class Variation(NamedTuple):
     values: Sequence[Json]
     rewrite: Rewrite | None = None
     """None where nothing can be masked without the risk of hiding a real change."""
-    rewrites: tuple[type, ...] = ()
+    types: tuple[type, ...] = ()
     """The types that `rewrite` takes. A value of any other type is left as it is."""
 
 
@@ -52,10 +52,11 @@ def variations(values: Sequence[Json], when: RenderTime, at: str = "") -> Iterat
 
 
 def masked(found: ByPointer, value: Json, when: RenderTime, at: str = "") -> Json:
+    """Gives `value` with the rewrite of each variation applied at its pointer."""
     if not found:
         return value
     for variation in found.get(at, ()):
-        if variation.rewrite and type(value) in variation.rewrites:
+        if variation.rewrite and type(value) in variation.types:
             value = variation.rewrite(value, when)
     if isinstance(value, dict):
         return {key: masked(found, item, when, at + pointer(key)) for key, item in value.items()}
@@ -99,9 +100,7 @@ def _in_objects(objects: Sequence[Json], when: RenderTime, at: str) -> Iterator[
         if rename:
             objects = [rename(sample, when) for sample in objects]
     elif len(set(map(tuple, keys))) > 1:
-        yield Variation(
-            at, "set-order", keys, lambda sample, _: dict(sorted(sample.items())), (dict,)
-        )
+        yield Variation(at, "set-order", keys, lambda new, _: dict(sorted(new.items())), (dict,))
     for key in objects[0]:
         if all(key in sample for sample in objects):
             yield from variations([sample[key] for sample in objects], when, at + pointer(key))

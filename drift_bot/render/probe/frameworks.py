@@ -58,9 +58,8 @@ def _agent(call: _Call) -> None:
 
 def _agents_function(call: _Call) -> None:
     # The schema on the wire cannot tell: strict mode lists parameters with defaults too.
-    if any(
-        field.is_required() for field in call.result.params_pydantic_model.model_fields.values()
-    ):
+    fields = call.result.params_pydantic_model.model_fields.values()
+    if any(field.is_required() for field in fields):
         _note("validated", call.result.name, call.result.description)
 
 

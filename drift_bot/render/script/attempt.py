@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from drift_bot.block import Request
 from drift_bot.core.errors import Broken, DriftBotError
-from drift_bot.core.process import Child, Finished
+from drift_bot.core.process import Child
 from drift_bot.dialects import Answer, purpose_of
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import Ending
@@ -47,6 +47,8 @@ _SEARCHED_BYTES = 4_000_000
 
 
 class Attempt:
+    """Call `make` to run the program. The attributes then say how that went."""
+
     def __init__(self, run: Run, play: Play, *, gives_input: bool) -> None:
         self.run, self.play = run, play
         self.stop: Stop | None = None
@@ -77,19 +79,18 @@ class Attempt:
         return bool(self.play.heard) and not (self.was_cut_short or is_owed)
 
     def make(self) -> None:
-        play = self.play
         self.run.stand_in.play(self._answer)
         try:
             with serving(self.run) as server:
                 self._run_command(server)
-                if server and self.has_ended_well and not play.is_resuming:
+                if server and self.has_ended_well and not self.play.is_resuming:
                     # A server may keep sessions in memory, where only another request shows them.
-                    play.resume()
+                    self.play.resume()
                     with contextlib.suppress(Broken):
-                        Attempt(self.run, play, gives_input=False)._run_command(server)
+                        Attempt(self.run, self.play, gives_input=False)._run_command(server)
         except DriftBotError as error:
             # Anything else is the machine's trouble, unless a tool has brought it about.
-            if not (isinstance(error, Broken) or play.awaits_results):
+            if not (isinstance(error, Broken) or self.play.awaits_results):
                 raise
             self.error = error
             self.output = self.output or error.output
@@ -117,13 +118,13 @@ class Attempt:
                 return
 
     def ending(self) -> Ending:
-        """For a run that was cut short."""
+        """Says why a run was cut short, and what the user can do about it."""
         run = self.run
         heard = self.play.heard
         after = f"After {_requests(heard)}"
         if error := self.error:
             cause = error.output.rpartition("\n")[2].strip()[:200]
-            message = f"{after}, {error.message}{f': {cause}' if cause else '.'}"
+            message = f"{after}, {error.message}" + (f": {cause}" if cause else ".")
             return Ending("crash", message, f"{_GIVE_ANSWERS} {OR_PARTIAL}", error.output)
         if self.stop == "limit":
             limit = run.target.requests or DEFAULT_REQUESTS
@@ -149,24 +150,20 @@ class Attempt:
 
     def _run_command(self, server: Child | None) -> None:
         """Raises the error of a command that fails."""
-        run = self.run
-        play = self.play
-        watch = Watch(self.run, self.play, server)
+        run, play = self.run, self.play
+        watch = Watch(run, play, server)
         gives_input = self._gives_input and not server
         command, keyboard = _with_keyboard(run.source) if gives_input else (run.source, Keyboard())
         with run.start(command, stdin=True) as child:
             self._children = [child, server] if server else [child]
-            end = watch.until_end(child, keyboard)
+            self.stop = watch.until_end(child, keyboard)
+            finished = None if self.stop else child.wait()
         self.read_our_input = gives_input and keyboard.was_read and not keyboard.is_echo
-        finished = None
         self.output = child.output
-        if isinstance(end, Finished):
-            finished = end
+        if finished:
             self.output += "\n" + finished.stderr.decode(errors="replace")
-            self.stop = watch.until_server_is_done() if server else None
-        else:
-            self.stop = end
         if server:
+            self.stop = self.stop or watch.until_server_is_done()
             self.output += f"\n{server.output}"
 
         if play.is_full:

@@ -208,9 +208,8 @@ class PossibleCalls(msgspec.Struct):
                 choices = self._agents_named(described)
             # A router's first choice may lead nowhere, though the others do. So all are tried.
             branch_kind = "sub-agent" if kind == "variant" and names_agent else kind
-            for choice in sorted({item for item in choices if isinstance(item, str)})[
-                :_MOST_BRANCHES
-            ]:
+            choices = sorted({choice for choice in choices if isinstance(choice, str)})
+            for choice in choices[:_MOST_BRANCHES]:
                 chosen = Call(tool.name, call.arguments | {name: choice})
                 yield Step(tool.name, branch_kind, choice, chosen)
 

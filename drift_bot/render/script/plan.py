@@ -161,9 +161,8 @@ class ScriptPlan:
 
     def untried(self, agent: Agent) -> list[Step]:
         # Which agents come later in this run is a race, if conversations go on at once.
-        met = {
-            known.name for known in (*self._met_before, *self.agents[: self.agents.index(agent)])
-        }
+        earlier = self._met_before.union(self.agents[: self.agents.index(agent)])
+        met = {known.name for known in earlier}
         steps = []
         ignores_calls = agent.ignores_calls
         for step in agent.offered:
@@ -210,9 +209,8 @@ class ScriptPlan:
         Gives whether it was disrupted: a call kept the program from going on as it would have.
         """
         # An agent may have spoken only in a run that is not used.
-        self.agents = [
-            known for known in self.agents if known in heard or known in self._met_before
-        ]
+        self._met_before.update(heard)
+        self.agents = [agent for agent in self.agents if agent in self._met_before]
         is_news = was_disrupted = False
         for turn in turns:
             agent = turn.agent
@@ -238,7 +236,6 @@ class ScriptPlan:
             was_disrupted |= _learn_from_open(turn, None, "", is_news)
         for turn in turns:
             turn.agent.is_finished |= not (was_disrupted or turn.is_open or turn.returned)
-        self._met_before.update(self.agents)
         return was_disrupted
 
     def _is_own_crash(self, left_open: Sequence[Turn], output: str) -> bool:

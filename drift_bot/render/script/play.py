@@ -27,11 +27,13 @@ _FULL_CONVERSATIONS = 20
 
 
 class Play:
+    """Plays the model for one run. The stand-in calls `answer` for each request, one at a time."""
+
     def __init__(self, run: Run, plan: ScriptPlan, booleans: bool, first_number: int) -> None:
         """`booleans` is the value of each one in a made-up answer."""
         self.booleans = booleans
         self.next_number = first_number
-        """Of the next reply. Its ids are made from this."""
+        """The number of the next reply. Its ids are made from this."""
         self.turns: dict[int, Turn] = {}
         """Our replies, by their numbers."""
         self.recordings: dict[Agent, Recording] = {}
@@ -43,12 +45,14 @@ class Play:
         """The last request was left unanswered, and the program is to be stopped."""
         self.unreadable: BlockError | None = None
         self.given_booleans: set[Agent] = set()
+        """The agents that got a made-up answer with a boolean in it."""
         self.is_resuming = False
         """The program is running again on what it left, and gets final answers only."""
         self._run, self._plan = run, plan
         self._answers = list(run.target.answers)
         self._started = time.time()
         self._counted = 0
+        """The requests that count towards the limit: those of each agent's first conversation."""
         self._has_sent_tools = False
         self._conversations: Counter[Agent] = Counter()
         self._questions: set[tuple[Agent | Turn, str]] = set()
@@ -84,7 +88,7 @@ class Play:
         self.heard += 1
 
         run = self._run
-        notes = FrameworkNotes(self._run.notes)
+        notes = FrameworkNotes(run.notes)
         identity = Identity.of(block, notes.agent_with(system_text(block)))
         held = self._replies_in(block.form)
         self.last_agent = self._sender(block.form, identity, held)
@@ -100,9 +104,8 @@ class Play:
             turn.steps = self._calls(turn, offered)
         text = Answer().text if turn.steps else self._finish(turn, offered, possible)
         # The shortest conversation goes first, and then what every run's requests have in common.
-        length = f"{turn.length:06}"
         opening = without_times_and_ids(turn.opening)
-        rank = repr([length, identity.prompt, sorted(identity.tools), opening])
+        rank = repr([f"{turn.length:06}", identity.prompt, sorted(identity.tools), opening])
         calls = tuple(step.call for step in turn.steps)
         answer = Answer(text, calls, self.next_number, not_before=not_before, rank=rank)
         self.next_number += 1
@@ -148,7 +151,8 @@ class Play:
         else:
             agent = self._known_agent(identity, held, handed_off=bool(expected))
         if agent is None:
-            agents.append(agent := Agent([identity], identity.name or expected))
+            agent = Agent([identity], identity.name or expected)
+            agents.append(agent)
         elif identity.tools and identity not in agent.identities:
             agent.identities.append(identity)
 
@@ -165,17 +169,13 @@ class Play:
 
     def _known_agent(self, identity: Identity, held: list[Turn], handed_off: bool) -> Agent | None:
         # A block takes its tools from its first request, so they cannot come later.
-        agents = [
-            agent for agent in self._plan.agents[::-1] if agent.has_tools or not identity.tools
-        ]
+        agents = [old for old in self._plan.agents[::-1] if old.has_tools or not identity.tools]
         for agent in agents:
             if any(map(identity.equals, agent.identities)):
                 return agent
         if handed_off:  # it is a new agent, unless a prompt holds the conversation's state
-            named = (agent for agent in agents if agent.name and agent.name == identity.name)
-            return next(
-                (agent for agent in named if agent.identities[0].tools == identity.tools), None
-            )
+            named = (old for old in agents if old.name and old.name == identity.name)
+            return next((old for old in named if old.identities[0].tools == identity.tools), None)
         for turn in held:
             kinds = {step.kind for step in turn.steps}
             is_ordinary = kinds <= {"plain", "invalid", "again"}
@@ -221,7 +221,7 @@ class Play:
     def _record(self, turn: Turn, held: list[Turn], is_repeat: bool) -> float:
         """A request that shows only what we did is left out. Gives what `Recording.add` does."""
         agent = turn.agent
-        recording = self.recordings[turn.agent]
+        recording = self.recordings[agent]
         if self.is_resuming:
             is_news = not is_repeat and (bool(recording.turns) or turn.has_history)
             if not self._picked_up.setdefault(agent, is_news):
@@ -249,11 +249,10 @@ class Play:
         """The steps that the request allows. The agent notes which tools have none, and why."""
         agent = turn.agent
         choice = turn.form.tool_choice
-        tools = possible.tools
-        if choice == "none" or not tools:
+        if choice == "none" or not possible.tools:
             return []
         steps = []
-        for tool in tools:
+        for tool in possible.tools:
             if possible.is_claude_codes(tool):
                 agent.has_claude_codes_tools = True
             elif valid := possible.valid(tool, must_call=choice != "auto"):

@@ -94,7 +94,7 @@ def _scripted(turns: list[Turn], offline: bool) -> tuple[ScriptedCall, ...]:
 
 
 def without_attachments(request: Request) -> Request:
-    """With a digest in place of each large image or file. Every later step would read it again."""
+    """Puts a digest in place of each large image or file, which every later step would read."""
 
     def shortened(text: str) -> str:
         if len(text) <= _LONGEST_ATTACHMENT or not re.fullmatch(_BASE64, text):

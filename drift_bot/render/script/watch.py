@@ -4,7 +4,7 @@ import time
 from typing import Literal
 
 from drift_bot.core.errors import Undetermined
-from drift_bot.core.process import Child, Finished, raise_if_interrupted
+from drift_bot.core.process import Child, raise_if_interrupted
 from drift_bot.render.idle import IdleTimer
 from drift_bot.render.run import Run
 from drift_bot.render.script.play import Play
@@ -72,6 +72,8 @@ class Keyboard:
 
 
 class Watch:
+    """Watches one command, and the server that it talks to, if there is one."""
+
     def __init__(self, run: Run, play: Play, server: Child | None) -> None:
         self._run, self._play, self._server = run, play, server
         self._idle: IdleTimer | None = None
@@ -83,14 +85,16 @@ class Watch:
         self._answered_at = time.monotonic()
         self._deadline = self._answered_at + run.timeout
 
-    def until_end(self, child: Child, keyboard: Keyboard) -> Finished | Stop:
+    def until_end(self, child: Child, keyboard: Keyboard) -> Stop | None:
+        """Gives None if the command ends by itself."""
+
         def note_client() -> None:
             self._client_waited = bool(self._server and child.pids())
 
         self._run.stand_in.on_answer = note_client
         keyboard.type_next(child, self._play)
         try:
-            while not (finished := child.wait(until=lambda: True)):
+            while not child.wait(until=lambda: True):
                 if self._play.is_full or self._run.stand_in.overflowed:
                     return "limit"
                 idle = self._look(child)
@@ -105,7 +109,7 @@ class Watch:
             return "stuck" if idle_seconds > self._run.timeout / 2 else "busy"
         finally:
             keyboard.was_read |= not child.has_unread_input()
-        return finished
+        return None
 
     def until_server_is_done(self) -> Stop | None:
         """Call this when its client has ended. None if it has finished what it was asked for."""
@@ -167,21 +171,19 @@ class Watch:
     def _reason_to_stop(self, idle: IdleTimer) -> Stop | None:
         timeout = self._run.timeout
         seconds = idle.idle_seconds
-        heard = self._play.heard
         # With a network, a thread that has set no timer may still be about to hear from a server.
         waits_for_ever = self._run.reaches_nothing and not idle.has_timers
         cannot_wake = seconds >= timeout or (seconds >= _INPUT_SECONDS and waits_for_ever)
         if self._play.awaits_results:
             is_slow = seconds >= min(_TOOL_SECONDS, timeout / 2) or idle.cpu_seconds > timeout / 4
             return "hung" if cannot_wake or is_slow else None
-        if not heard and seconds >= _LISTENER_SECONDS and GUESS in self._run.env:
+        if not self._play.heard and seconds >= _LISTENER_SECONDS and GUESS in self._run.env:
             return "idle"  # Slack's client, for one, tries a refused host again for half an hour
         if cannot_wake:
             return "stuck" if idle.has_timers else "idle"
         patience = min(_POLLING_SECONDS, 0.6 * timeout)
         if seconds >= patience and idle.only_polls():
             return "idle"
-        may_only_listen = seconds >= (patience if heard else _LISTENER_SECONDS) and not self._server
-        if may_only_listen and idle.is_listening() and not idle.is_sleeping():
-            return "idle"
-        return None
+        if self._server or seconds < (patience if self._play.heard else _LISTENER_SECONDS):
+            return None
+        return "idle" if idle.is_listening() and not idle.is_sleeping() else None

@@ -66,7 +66,7 @@ class _Capture:
         booleans = self.attempts[-1].play.booleans if self.attempts else True
         attempt = self._attempt(booleans)
         # A guardrail asks for a boolean, and one of the two values ends the program.
-        asked_before = (made.play.given_booleans for made in self.attempts)
+        asked_before = (earlier.play.given_booleans for earlier in self.attempts)
         asked = attempt.play.given_booleans.difference(*asked_before)
         may_be_guarded = attempt.was_cut_short or not all(agent.has_tools for agent in asked)
         if booleans and asked and may_be_guarded:
@@ -86,7 +86,7 @@ class _Capture:
             play = Play(run, self.plan, booleans, first_number)
             attempt = Attempt(run, play, gives_input=self._gives_input)
             attempt.make()
-            if attempt.has_ended_well and not any(made.second_run for made in self.attempts):
+            if attempt.has_ended_well and not any(earlier.second_run for earlier in self.attempts):
                 attempt.resume()
             if run.stand_in.overflowed:
                 raise run.too_large()
@@ -99,9 +99,9 @@ class _Capture:
         return attempt
 
     def results(self) -> Results:
-        plan = self.plan
-        attempts = self.attempts
-        run = self.attempts[0].run
+        """Gives a block for each agent. The main one also says what holds for the whole program."""
+        plan, attempts = self.plan, self.attempts
+        run = attempts[0].run
         when = RenderTime(self._started, time.time())
         # Where a call disrupted every run, the last is the best there is.
         settled = self._undisrupted or attempts[-1:]
@@ -114,7 +114,8 @@ class _Capture:
         if run.reaches_nothing:
             depth = 3
         # The second run is our idea, so its failure is only reported.
-        fails_on = {SECOND_RUN for made in attempts if made.second_run and made.second_run.failure}
+        second_runs = filter(None, [attempt.second_run for attempt in attempts])
+        fails_on = {SECOND_RUN for second_run in second_runs if second_run.failure}
 
         unreached = gaps.silent_agents(plan, self._notes)
         overall = [ending.message] if ending else []
@@ -146,10 +147,11 @@ class _Capture:
             left_out += gaps.of_calls_not_made(agent, plan, run, ending)
             if agent is main:
                 label = ""
-                left_out = left_out + overall
+                left_out += overall
             results[label] = Result(documents[agent], gaps=tuple(left_out), course=course)
 
-        if embeddings := list(chain.from_iterable(made.play.embeddings for made in attempts)):
+        embeddings = list(chain.from_iterable(attempt.play.embeddings for attempt in attempts))
+        if embeddings:
             document = {"requests": msgspec.to_builtins(distinct_embeddings(embeddings))}
             course = Course(depth=depth, ending=ending, speaks_first=True)
             results[unique("embeddings", results)] = Result(document, course=course)
@@ -175,6 +177,7 @@ class _Capture:
 
 
 def _how_far(attempt: Attempt) -> tuple[int, ...]:
+    """Ranks a run by how much of the program it showed."""
     agents = attempt.play.recordings
     any_has_tools = any(agent.has_tools for agent in agents)
     return any_has_tools, len(agents), not attempt.was_cut_short, attempt.play.heard

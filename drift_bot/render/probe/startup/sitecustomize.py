@@ -35,14 +35,10 @@ class _FirstFinder:
             _notes.write(_notes.LOADED, name)
         if name not in _patches:
             return None
-        others = [
-            finder
-            for finder in sys.meta_path
-            if finder is not self and hasattr(finder, "find_spec")
-        ]
-        spec: Any = next(
-            filter(None, (finder.find_spec(name, path, target) for finder in others)), None
-        )
+        spec: Any = None
+        for finder in sys.meta_path:
+            if not spec and finder is not self and hasattr(finder, "find_spec"):
+                spec = finder.find_spec(name, path, target)
         # A loader with a path serves this one module, so it is ours to change.
         if spec and hasattr(spec.loader, "path"):
 
