@@ -89,11 +89,11 @@ class ToolClassifier:
         self.parameters = set(_members(_branches(self.old + self.new)))
 
         self.replacements: dict[str, tuple[str, ...]] = {}
-        for tool, field, successors in rules if new else ():
+        for tool, field, successors in rules:
             # A bare field applies to each tool that declares one of its successors.
             if tool is None and any(_has(self.new, each) for each in successors):
                 self.replacements.setdefault(field, successors)
-            elif tool == name:
+            elif tool == name and new:
                 self.replacements[field] = successors
 
         self._whole: dict[str, LegacyReason] = {}
@@ -150,11 +150,11 @@ class ToolClassifier:
         """Calls repeat most of their values, so flat ones are looked up by a summary of each."""
         summary: tuple[Hashable, ...] = ()
         try:
-            for summarise in self._summarisers if type(arguments) is dict else ():
+            for summarise in self._summarisers:
                 summary += tuple(map(summarise, arguments, arguments.values()))
                 if known := self._outcomes.get(summary):
                     return known
-        except (TypeError, CannotTell):  # An array or object has no hash.
+        except (AttributeError, TypeError, CannotTell):  # It is no object, or not a flat one.
             summary = ()
         try:
             outcome = self._work_out(arguments)
@@ -162,7 +162,9 @@ class ToolClassifier:
             return Outcome(self.name, "unchecked", undecided=True, is_old=True)
         if summary and len(self._outcomes) < _REMEMBERED:
             # The old tool's half of the summary matters only if the new tool rejects the call.
-            self._outcomes[summary if outcome.rejection else summary[: len(arguments)]] = outcome
+            if not outcome.rejection:
+                summary = summary[: len(arguments)]
+            self._outcomes[summary] = outcome
         return outcome
 
     def _summary(self, root: Schema, key: str, value: Json) -> Hashable:
@@ -184,9 +186,16 @@ class ToolClassifier:
         if not used:
             kind = _KIND_BY_FIT[fits]
         # An open object accepted a new field too, but only the new tools lead a model to send it.
-        is_old = used or (fitted and not any(_carries(arguments, name) for name in self._added))
-        fields, undecided = tuple(sorted(used.items())), fits is None or fitted is None
-        return Outcome(self.name, kind, rejection, fields, bool(fitted), undecided, bool(is_old))
+        is_outdated = fitted and not any(_carries(arguments, name) for name in self._added)
+        return Outcome(
+            self.name,
+            kind,
+            rejection,
+            fields=tuple(sorted(used.items())),
+            newly_rejected=bool(fitted),
+            undecided=fits is None or fitted is None,
+            is_old=bool(used or is_outdated),
+        )
 
     def _check(self, side: list[Schema], arguments: Json) -> tuple[bool | None, str | None]:
         """Whether one side accepts them (None if that cannot be told), and why not."""
@@ -208,7 +217,7 @@ class ToolClassifier:
 
 
 class Classifier(dict[str, ToolClassifier]):
-    """Has each tool of either side, by its name."""
+    """Maps the name of each tool on either side to the classifier of its calls."""
 
     def __init__(self, old: Block | None, new: Block, settings: History) -> None:
         self._rules = []
@@ -245,11 +254,12 @@ class Classifier(dict[str, ToolClassifier]):
         is_plain = len(call.name) <= _NAME_CHARS and call.name.replace("-", "_").isidentifier()
         if is_plain and not call.guessed and len(self._unknown) < _UNKNOWN_NAMES:
             self._unknown.add(call.name)
-        name = call.name if call.name in self._unknown and not call.guessed else "(other names)"
+        is_shown = call.name in self._unknown and not call.guessed
+        name = call.name if is_shown else "(other names)"
         return Outcome(name, "rejected", "there is no such tool")
 
     def check_config(self, *, has_old: bool) -> None:
-        """A mistyped name would match no call, and so read as a migration that is over."""
+        """Refuse a mistyped name, which would match no call and so read as a finished migration."""
         for rule in self._rules:
             tools = [tool for name, tool in self.items() if tool.new and rule.tool in (None, name)]
             if mistake := _mistake_in(rule, tools, has_old):
@@ -292,14 +302,14 @@ def _branches(schemas: Iterable[Schema]) -> frozenset[Schema]:
 
 def _members(schemas: Iterable[Schema]) -> dict[_Step, list[Schema]]:
     """What describes each property, the items and the other keys. Empty for any other step."""
-    found: dict[_Step, list[Schema]] = defaultdict(list)
+    members: dict[_Step, list[Schema]] = defaultdict(list)
     for schema in schemas:
         for keyword, name, child in schema.children():
             if keyword in _STEPS:
-                found[_STEPS[keyword]].append(child)
+                members[_STEPS[keyword]].append(child)
             elif keyword == "properties" and not child.is_false:
-                found[str(name)].append(child)
-    return found
+                members[str(name)].append(child)
+    return members
 
 
 def _has(schemas: list[Schema], field: str) -> bool:

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import msgspec
 
-from drift_bot.block.request import value_at
+from drift_bot.block import value_at
 from drift_bot.core.config.tables import History
 from drift_bot.history.formats import SPAN_STARTS, Node
 from drift_bot.history.model import SOURCES, Origin
@@ -91,26 +91,28 @@ class ContextReader:
         time, started, source = outer.time, outer.started, outer.source
         # A replayed turn keeps the time at which it was first sent; the replay's time is wanted.
         wants_time = times and (time is None or source in (None, "live"))
-        if wants_time and (own := to_seconds(_first(node, times, _TIME_WRAPPERS))):
+        if wants_time and (own_time := to_seconds(_first(node, times, _TIME_WRAPPERS))):
             # A holder's time, such as a thread's `created_at`, is older than the calls in it.
-            time = own if is_listed or time is None else max(own, time)
+            time = own_time if is_listed or time is None else max(own_time, time)
         if starts and started is None:
             started = _to_day(to_seconds(_first(node, starts, _TIME_WRAPPERS)))
         if source is None and (name := _first(node, sources)):
             source = self._sources.get(name.strip().lower(), "other")
         conversation = outer.conversation or _first(node, conversations)
-        trace = (traces and _first(node, traces)) or outer.trace
+        trace = outer.trace
+        if traces:
+            trace = _first(node, traces) or trace
         return Context(time, _to_day(time), conversation, started, source, trace, bool(traces))
 
     def paths_in(self, keys: Collection[str]) -> list[Paths]:
         """For each part of a context, its paths that start with one of the keys. Empty if none."""
-        trace_paths = _TRACE_PATHS if any(key in keys for key in SPAN_STARTS) else []
-        found = []
+        trace_paths = [] if set(keys).isdisjoint(SPAN_STARTS) else _TRACE_PATHS
+        present = []
         for paths in (*self._paths, trace_paths):
-            found.append([path for path in paths if path[0] in keys])
+            present.append([path for path in paths if path[0] in keys])
         if "run_type" in keys and "session_id" in keys and not self._settings.conversation:
-            found[1].remove(["session_id"])  # It is LangSmith's word for a project.
-        return found if any(found) else []
+            present[1].remove(["session_id"])  # It is LangSmith's word for a project.
+        return present if any(present) else []
 
 
 def _paths(configured: str | None, usual: list[str]) -> Paths:
@@ -138,7 +140,10 @@ def _to_day(seconds: float | None) -> int | None:
 
 @lru_cache(maxsize=256)  # A re-sent turn repeats its time, as do the records of a busy second.
 def to_seconds(text: str | None) -> float | None:
-    """Since 1970. None for what is not clearly a time of this century, such as "03/04/2026"."""
+    """Read a time as seconds since 1970, in UTC unless it names a zone.
+
+    Gives None for what is not clearly a time of this century, such as "03/04/2026".
+    """
     text = (text or "").strip()
     if ":" not in text and _UNIX.fullmatch(text):
         seconds = float(text)
@@ -147,7 +152,9 @@ def to_seconds(text: str | None) -> float | None:
     else:
         try:
             moment = _parse_time(text)
-            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
+            if moment.tzinfo is None:
+                moment = moment.replace(tzinfo=datetime.UTC)
+            seconds = moment.timestamp()
         except (ValueError, KeyError, ArithmeticError):
             return None
     return seconds if _YEAR_2000 <= seconds < _YEAR_2100 else None
@@ -159,9 +166,9 @@ def _parse_time(text: str) -> datetime.datetime:
     except ValueError:
         if len(text) > _LONGEST_TIME_CHARS or not _WHOLE_DATE.search(text):  # such as "March 2026"
             raise
-    if found := _THREE_NUMBERS.search(text):
-        first, second = int(found[1]), int(found[2])
-        if len(found[3]) == 2 or (first != second and max(first, second) <= 12):
+    if numbers := _THREE_NUMBERS.search(text):
+        first, second = int(numbers[1]), int(numbers[2])
+        if len(numbers[3]) == 2 or (first != second and max(first, second) <= 12):
             raise ValueError("it can be read in two ways")
     from dateutil.parser import parse
 
@@ -170,5 +177,5 @@ def _parse_time(text: str) -> datetime.datetime:
 
 
 def _offset(zone: str | None, stated: int | None) -> int | None:
-    """In seconds. Raises KeyError for a zone that is unknown or ambiguous."""
+    """Give a zone's offset in seconds. Raises KeyError if it is unknown or ambiguous."""
     return _ZONE_HOURS[zone] * 3600 if zone and stated is None else stated

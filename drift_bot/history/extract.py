@@ -8,8 +8,7 @@ from functools import lru_cache
 
 import msgspec
 
-from drift_bot.block.encoding import Json
-from drift_bot.block.request import SYSTEM_KEYS
+from drift_bot.block import SYSTEM_KEYS, Json
 from drift_bot.core.config.tables import History
 from drift_bot.history import formats
 from drift_bot.history.classify import Classifier
@@ -78,6 +77,8 @@ class _Plan(msgspec.Struct):
 
     is_flattened: bool
     is_notable: bool
+    speaker_key: str | None
+    """The key that says who wrote it, if it is a message."""
     context_paths: list[Paths]
     tools_as_keys: tuple[str, ...]
     members: list[tuple[str, int, bool]]
@@ -95,13 +96,23 @@ class Extractor:
         self._plan_for = lru_cache(maxsize=1024)(self._work_out_plan)
 
     def _work_out_plan(self, keys: tuple[str, ...]) -> _Plan:
+        speaker_key = None
+        if "role" in keys:
+            speaker_key = "role"
+        elif "content" in keys:  # Pydantic AI has `part_kind`, and LangChain `type`.
+            speaker_key = next((key for key in ("part_kind", "type") if key in keys), None)
         members = []
         for key in keys:
             if key not in LABEL_KEYS:
                 members.append((key, _PLACES_BY_KEY.get(key, 0), bool(_TOOL_LIST.fullmatch(key))))
-        named = tuple(key for key in keys if key in self._tools)
-        is_notable, paths = not formats.NOTABLE_KEYS.isdisjoint(keys), self._contexts.paths_in(keys)
-        return _Plan(formats.is_flattened(keys), is_notable, paths, named, members)
+        return _Plan(
+            is_flattened=formats.is_flattened(keys),
+            is_notable=not formats.NOTABLE_KEYS.isdisjoint(keys),
+            speaker_key=speaker_key,
+            context_paths=self._contexts.paths_in(keys),
+            tools_as_keys=tuple(key for key in keys if key in self._tools),
+            members=members,
+        )
 
     def extract(self, record: Json | Unreadable) -> Extracted:
         if isinstance(record, Unreadable):
@@ -164,26 +175,24 @@ class Extractor:
         self._add_text(text, place)
 
     def _visit_object(self, node: Node, outer: Context, place: int, is_listed: bool) -> None:
-        context, plan = outer, self._plan_for(tuple(node))
+        context = outer
+        plan = self._plan_for(tuple(node))
         if plan.is_flattened:
             node = formats.unflattened(node)
             plan = self._plan_for(tuple(node))
         if plan.context_paths:
             context = self._contexts.read(node, plan.context_paths, outer, is_listed)
-        speaker = node.get("role")
-        if speaker is None and "content" in node:
-            speaker = node.get("part_kind") or node.get("type")  # Pydantic AI's and LangChain's
-        if context is not outer and not place & _QUOTED:
+        if plan.context_paths and not place & _QUOTED:
             is_outermost = not place and outer.time is None and not outer.conversation
             if context.trace:
                 self._found.spans.append(context)
             elif is_outermost or context.time == outer.time:  # A deeper date may be a flight's.
                 self._found.contexts.append(context)
-            if context.is_span or (is_listed and is_outermost and speaker is None):
+            if context.is_span or (is_listed and is_outermost and not plan.speaker_key):
                 self._visit_row(node, plan, context, place)
                 return
-        if type(speaker) is str and speaker in _PLACES_BY_SPEAKER:
-            place |= _PLACES_BY_SPEAKER[speaker]
+        if plan.speaker_key and (spoken := _PLACES_BY_SPEAKER.get(str(node[plan.speaker_key]))):
+            place |= spoken
             self._note(context)
         if plan.is_notable:
             self._interpret(node, plan, context, place)
@@ -191,8 +200,9 @@ class Extractor:
             self._visit_members(node, plan, context, place)
 
     def _visit_row(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
-        """One record may be a whole export. Its spans or rows must not vouch for each other."""
-        outer_texts, self._texts = self._texts, {0: [], _PROSE: []}
+        """Judge a span or row by itself. In a whole export, they must not vouch for each other."""
+        outer_texts = self._texts
+        self._texts = {0: [], _PROSE: []}
         first_call = len(self._found.sendings)
         self._interpret(node, plan, context, place)
         has_calls = len(self._found.sendings) > first_call
@@ -226,13 +236,14 @@ class Extractor:
             self._visit_members(node, plan, context, place)
 
     def _visit_members(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
-        tools, named = self._tools, plan.tools_as_keys
+        named = plan.tools_as_keys
         for key, own_place, may_list_tools in plan.members:
-            kind = type(member := node[key])
+            member = node[key]
+            kind = type(member)
             if own_place == _RESULT:
                 self._visit_result(member, context)
             elif kind is str and not member.startswith(_MAY_HOLD_JSON):
-                if member in tools:
+                if member in self._tools:
                     named += (member,)
                 if not (place | own_place) & _NOT_THE_MODELS:
                     self._texts[place & _PROSE].append(member)
@@ -244,7 +255,7 @@ class Extractor:
             self._check_named(node, named, context, place)
 
     def _check_named(self, node: Node, named: Iterable[str], context: Context, place: int) -> None:
-        """It has tools' names as keys or values, so any of its members could be the arguments."""
+        """Check an object that names tools, since any of its members could be their arguments."""
         for tool in named:
             for value in filter(self._tools[tool].could_take, map(formats.decoded, node.values())):
                 self._hidden.check_arguments(tool, value, context.trace)
@@ -252,15 +263,15 @@ class Extractor:
                 self._add_text(tool, place & ~_PROSE)
 
     def _visit_result(self, value: Json, context: Context) -> None:
-        """A tool that is itself an agent may return its calls. Most results name no tool."""
+        """Look into a result that names a tool, since a sub-agent may return its own calls."""
         if self._tools.may_name_changed(str(value)):
             self._visit(value, context, _RESULT)
 
     def _visit_tool_span(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
         call = formats.tool_run(node)
-        tool = self._tools.get(self._tools.resolve(call.name) or "") if call else None
+        tool = self._tools.resolve(call.name) if call else None
         # Some tracers record a wrapper in place of the arguments: {"args": [], "kwargs": {}}.
-        if call and tool and (not call.arguments or tool.could_take(call.arguments)):
+        if call and tool and (self._tools[tool].could_take(call.arguments) or not call.arguments):
             self._keys.turns = None
             self._add_call(call, context, place)
         else:

@@ -88,8 +88,10 @@ def first_at(node: Node, *dotted_paths: str) -> Json:
 
 
 def are_tools(items: list[Json]) -> bool:
-    """Definitions, or names such as `"allowed_tools": ["search"]`, and not the calls that ran."""
-    first = items and (value_at(items[0], "function") or items[0])
+    """Whether a list offers tools, by definition or by name, and is not the calls that ran."""
+    if not items:
+        return False
+    first = value_at(items[0], "function") or items[0]
     return is_definition(first) if type(first) is dict else type(first) is str
 
 
@@ -105,7 +107,7 @@ def is_definition(node: Node) -> bool:
 
 
 def is_result(node: Node) -> bool:
-    """Or something else that names a tool and is known to be no call."""
+    """Whether it is a tool's result, or something else that names a tool and is no call."""
     if "type" in node and node["type"] in _RESULT_TYPES:
         return True
     if "tool_call_id" in node and "content" in node:
@@ -175,7 +177,7 @@ def call_in(node: Node) -> StoredCall | None:
 
 
 def _framework_call(node: Node) -> StoredCall | None:
-    """The AI SDK's model and UI messages, and Pydantic AI's."""
+    """Read a call from the AI SDK's model and UI messages, or from Pydantic AI's."""
     kind = str(node.get("part_kind") or node.get("type"))
     key = next((key for key in ("input", "args", "rawInput") if node.get(key) is not None), None)
     if kind != "tool-call" and not (key and "toolCallId" in node):
@@ -188,7 +190,7 @@ def _framework_call(node: Node) -> StoredCall | None:
 
 
 def _bare_call(node: Node) -> StoredCall | None:
-    """An MCP call's parameters, or LangChain's form. A traced model request has these keys too."""
+    """Read an MCP call's parameters or LangChain's form, but not a traced model request."""
     key = "arguments" if "arguments" in node else "args"
     if isinstance(value := node.get(key), dict):
         is_call = not ("model" in value and ("messages" in value or "contents" in value))
@@ -203,14 +205,16 @@ def _call(id_: Json, holder: Node, key: str | None, guessed: bool = False) -> St
         name = ""
     if isinstance(namespace := holder.get("namespace"), str):
         name = f"{namespace}.{name}"
-    arguments = key and decoded(holder.get(key))
-    if key and (arguments is None or (isinstance(arguments, str) and not arguments.strip())):
+    if key is None:
+        return StoredCall(id_, name, None)
+    arguments = decoded(holder.get(key))
+    if arguments is None or (isinstance(arguments, str) and not arguments.strip()):
         arguments = {}
     return StoredCall(id_, name, arguments, guessed)
 
 
 def span_kind(node: Node) -> str | None:
-    """Such as one of MODEL_SPANS. None for an object that does not say, as most are not spans."""
+    """Read what kind of span it is, such as "llm". None for an object that does not say."""
     stated = first_at(node, "run_type", *_SPAN_KIND_PATHS)
     if stated is None and ("startTime" in node or "start_time" in node):
         stated = node.get("type")

@@ -37,13 +37,13 @@ def trace_key(trace: str | None, tool: str | None = None, is_old: bool = False) 
 
 
 class HiddenCalls(list[HiddenCall]):
-    """Those of one record. Each `check_` method looks at one kind of leftover, and may add some."""
+    """Collects the hidden calls of one record. Each `check_` method may add some."""
 
     def __init__(self, tools: Classifier) -> None:
         self._tools = tools
 
     def without_copies(self, calls: list[StoredCall]) -> list[HiddenCall]:
-        """Less those that only repeat one of the calls that were read."""
+        """List the hidden calls, less those that only repeat a call that was read."""
         read: set[Hashable] = {(self._tools.resolve(c.name), identity(c.arguments)) for c in calls}
         read.update((str(call.id), call.name) for call in calls)
         return [each for each in self if each.copy_of not in read]
@@ -51,14 +51,14 @@ class HiddenCalls(list[HiddenCall]):
     def check_arguments(
         self, tool: str, arguments: Json, trace: str | None, problem: str = _UNKNOWN_FORM
     ) -> None:
-        """A tool's name beside what could be its arguments, in a form that is not known."""
+        """Check what could be a tool's arguments, found beside its name in an unknown form."""
         outcome = self._tools[tool].outcome(arguments)
         if outcome.is_old or outcome.newly_rejected or outcome.undecided:
             unless = trace_key(trace, tool, outcome.is_old)
             self.append(HiddenCall(problem.format(tool), unless, (tool, identity(arguments))))
 
     def check_call(self, call: StoredCall, trace: str | None) -> None:
-        """A call that stands where it may be an example, or whose name is no tool's."""
+        """Check a call that stands where it may be an example, or whose name is no tool's."""
         if known := self._tools.resolve(call.name):
             self.check_arguments(known, call.arguments, trace)
         elif call.name:  # Some hosts join a server's name to the tool's with a mere `_` or `-`.
@@ -70,14 +70,15 @@ class HiddenCalls(list[HiddenCall]):
                     self.check_arguments(tool, call.arguments, trace, _NO_NAME)
 
     def check_fragment(self, call: StoredCall, trace: str | None) -> None:
-        """A call that begins in a piece of a stream."""
+        """Check a call that begins in a piece of a stream."""
         known = self._tools.resolve(call.name)
-        for tool in [known] if known else self._tools.changed_in(call.name):
+        tools = [known] if known else self._tools.changed_in(call.name)
+        for tool in tools:
             unless = hash(str(call.id)) if call.has_unique_id else trace_key(trace, tool)
             self.append(HiddenCall(_FRAGMENT.format(tool), unless, (str(call.id), call.name)))
 
     def check_mentions(self, texts: list[str], trace: str | None, *, is_prose: bool) -> None:
-        """The texts of a record or span that has no call. Prose is the model's own words."""
+        """Check the texts of a record or span that has no call. Prose is the model's own words."""
         resolve, changed_in = self._tools.resolve, self._tools.changed_in
         named = list(map(resolve, texts))
         for word, as_call in dict.fromkeys(_WORD.findall("\0".join(texts))):
@@ -89,7 +90,7 @@ class HiddenCalls(list[HiddenCall]):
             self.append(HiddenCall(_UNKNOWN_FORM.format(tool), trace_key(trace, tool)))
 
     def check_text(self, text: str, calls: list[StoredCall], trace: str | None) -> None:
-        """A text may spell out an old call, which no old call beside it accounts for."""
+        """Check whether a text spells out an old call that no call beside it accounts for."""
         for tool in dict.fromkeys(self._tools.changed_in(text)):
             is_spelled = any(_spells(text, tool, field) for field in self._tools[tool].legacy)
             outcomes = map(self._tools.outcome, calls)

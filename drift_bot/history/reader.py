@@ -15,8 +15,7 @@ from typing import NamedTuple, TextIO
 
 import msgspec
 
-from drift_bot.block.encoding import Json
-from drift_bot.block.request import value_at
+from drift_bot.block import Json, value_at
 from drift_bot.core import limits, parse
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Advance, Progress
@@ -92,8 +91,8 @@ def _file_records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Un
                 records = _Scanner(text, path).records()
                 yield from _first_records(records, path)
                 reported = 0
-                for count, found in enumerate(records):
-                    yield found
+                for count, numbered in enumerate(records):
+                    yield numbered
                     if count % 256 == 0 and raw.seekable():
                         advance(raw.tell() - reported)
                         reported = raw.tell()
@@ -103,18 +102,18 @@ def _file_records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Un
 
 
 def _first_records(records: Iterator[tuple[int, Json]], path: Path) -> list[tuple[int, Json]]:
-    """Up to the first that can be read. With none it is the wrong file, not one with bad lines."""
-    found = []
+    """Read up to the first good record. A file with none is refused as the wrong file."""
+    first = []
     for line, record in islice(records, _BAD_RECORDS_TRIED):
-        found.append((line, record))
+        first.append((line, record))
         if not isinstance(record, Unreadable):
-            return found
-    if found:
+            return first
+    if first:
         raise InputError(
-            f"{path}: no record can be read. The one at line {found[0][0]} {found[0][1].problem}. "
+            f"{path}: no record can be read. The one at line {first[0][0]} {first[0][1].problem}. "
             "Give JSON Lines, a JSON array of records, or an SQLite store."
         )
-    return found
+    return first
 
 
 class _Scanner:
@@ -125,7 +124,8 @@ class _Scanner:
 
     def __init__(self, file: TextIO, path: Path) -> None:
         self._file, self._path = file, path
-        self._text, self._at, self._line = "\n", 1, 1  # so that the first line starts like the rest
+        self._text = "\n"  # so that the first line starts like the rest
+        self._at = self._line = 1
 
     def records(self) -> Iterator[tuple[int, Json | Unreadable]]:
         in_array = self._skip_to(_NOT_A_GAP) and self._opens_array()
@@ -150,13 +150,13 @@ class _Scanner:
         if not self._text.startswith('\n{"', self._at - 1):
             return []
         *lines, _ = self._text[self._at : self._at + _CHUNK_CHARS + _LINE_CHARS].split("\n")
-        found: list[Json] = []
+        records: list[Json] = []
         with suppress(ValueError, RecursionError):  # `_record` will say what is wrong
-            found += map(_decode_line, lines)
+            records += map(_decode_line, lines)
         first = self._line
-        self._at += sum(map(len, lines[: len(found)])) + len(found)
-        self._line += len(found)
-        return list(enumerate(found, first))
+        self._at += sum(map(len, lines[: len(records)])) + len(records)
+        self._line += len(records)
+        return list(enumerate(records, first))
 
     def _opens_array(self) -> bool:
         """The file is one array of records, and not lines that each hold an array."""
@@ -214,13 +214,13 @@ class _Scanner:
 
     def _skip_to(self, pattern: re.Pattern[str]) -> bool:
         """Move to the next match. False if the file ends first."""
-        while not (found := pattern.search(self._text, self._at)):
+        while not (match := pattern.search(self._text, self._at)):
             # A match may start in what is held, and end in what is not yet read.
             self._move(max(self._at, len(self._text) - _INDENT_CHARS - 1))
             if not self._read():
                 self._move(len(self._text))
                 return False
-        self._move(found.start())
+        self._move(match.start())
         return True
 
     def _move(self, to: int) -> None:
@@ -233,7 +233,8 @@ class _Scanner:
         more = self._file.read(max(_CHUNK_CHARS, min(held, RECORD_CHARS + 1 - held)))
         more += self._file.readline(_LINE_CHARS)
         dropped = max(0, self._at - _INDENT_CHARS)
-        self._text, self._at = self._text[dropped:] + more, self._at - dropped
+        self._text = self._text[dropped:] + more
+        self._at -= dropped
         return bool(more)
 
 
@@ -276,7 +277,7 @@ def _session_items(database: sqlite3.Connection, table: str) -> Iterator[tuple[i
 
 
 def _checkpoints(database: sqlite3.Connection) -> Iterator[tuple[int, Json]]:
-    """With their writes, since a channel may keep its messages only there.
+    """Read each checkpoint with its writes, since a channel may keep its messages only there.
 
     Writes have no time, and a run may resume days later. So the next checkpoint dates them, if any.
     """

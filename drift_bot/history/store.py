@@ -97,14 +97,17 @@ class CallCounts:
                 if sum(map(len, self._waiting.values())) >= _ROWS_BETWEEN_WRITES:
                     self._write(database)
             self._write(database)
-            database.executescript(_JOIN_TRACES)
-            outcomes = list(self._outcome_ids)
-            self.outcomes.update({outcomes[id_]: n for id_, n in database.execute(_COUNT_CALLS)})
-            for source, day, age, calls, legacy in database.execute(_COUNT_USES):
-                self.timeline.add(source, day, age, Share(legacy, calls))
-            [[self.bad_count]] = database.execute("SELECT count(DISTINCT record) FROM hidden")
-            for file, line, text, _ in database.execute(_FIRST_BAD):
-                self.bad.append(BadRecord(file=str(paths[file]), line=line, problem=text.decode()))
+            self._add_up(database, paths)
+
+    def _add_up(self, database: sqlite3.Connection, paths: Sequence[Path]) -> None:
+        database.executescript(_JOIN_TRACES)
+        outcomes = list(self._outcome_ids)
+        self.outcomes.update({outcomes[id_]: n for id_, n in database.execute(_COUNT_CALLS)})
+        for source, day, age, calls, legacy in database.execute(_COUNT_USES):
+            self.timeline.add(source, day, age, Share(legacy, calls))
+        [[self.bad_count]] = database.execute("SELECT count(DISTINCT record) FROM hidden")
+        for file, line, text, _ in database.execute(_FIRST_BAD):
+            self.bad.append(BadRecord(file=str(paths[file]), line=line, problem=text.decode()))
 
     def _add_record(self, where: tuple[int, int, int], found: Extracted) -> None:
         """`where` is the record's number among all, its file's index and its line."""
@@ -130,29 +133,32 @@ class CallCounts:
             self._waiting[_ADD_HIDDEN][*where, encoded, unless] = None
 
     def _add_call(self, sending: Sending) -> None:
-        key, call, context, timeline = sending.key, sending.call, sending.context, self.timeline
-        if key not in self._recent:
-            new = self._classifier.outcome(call)
-            self._recent[key] = new, self._outcome_ids.setdefault(new, len(self._outcome_ids))
-        outcome, outcome_id = self._recent[key]
-        day, source, trace = context.day, context.source or "live", context.trace
+        if sending.key not in self._recent:
+            outcome = self._classifier.outcome(sending.call)
+            outcome_id = self._outcome_ids.setdefault(outcome, len(self._outcome_ids))
+            self._recent[sending.key] = outcome, outcome_id
+        outcome, outcome_id = self._recent[sending.key]
+        context = sending.context
+        day = context.day
+        source = context.source or "live"
         self.sendings += 1
         if day and outcome.is_old:
-            timeline.last_sent = max(timeline.last_sent, day)
+            self.timeline.last_sent = max(self.timeline.last_sent, day)
             if sending.unsure:
-                timeline.last_unsure = max(timeline.last_unsure, day)
+                self.timeline.last_unsure = max(self.timeline.last_unsure, day)
         unless: int | None = 0  # It stands for none, as sqlite3 is slow to bind None.
-        if trace:
-            own, fitting = trace_key(trace, outcome.tool, outcome.is_old), [trace_key(trace)]
-            if call.ran:  # A tool's own span counts only if its trace lacks the model's call.
-                unless = own
+        if trace := context.trace:
+            same_call = trace_key(trace, outcome.tool, outcome.is_old)
+            traced = self._waiting[_ADD_TRACED]
+            traced[trace_key(trace),] = None
+            if sending.call.ran:  # A tool's span counts only if its trace lacks the model's call.
+                unless = same_call
             else:
-                fitting += [trace_key(trace, outcome.tool), own]
-            for each in fitting:
-                self._waiting[_ADD_TRACED][each,] = None
+                traced[trace_key(trace, outcome.tool),] = traced[same_call,] = None
         repeat = day if day and source in _RERUNS else 0
-        use = key, source, repeat, day, context.conversation_key, outcome_id, int(outcome.is_old)
-        self._waiting[_ADD_USE][*use, hash(str(call.id)), unless] = None
+        when = sending.key, source, repeat, day, context.conversation_key
+        what = outcome_id, int(outcome.is_old), hash(str(sending.call.id)), unless
+        self._waiting[_ADD_USE][when + what] = None
 
     def _write(self, database: sqlite3.Connection) -> None:
         for statement, rows in self._waiting.items():

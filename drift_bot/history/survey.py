@@ -32,7 +32,9 @@ def survey(
     classifier = Classifier(old, new, settings)
     classifier.check_config(has_old=old is not None)
     counts = CallCounts(paths, classifier, settings, progress)
-    outcomes, timeline, bad = counts.outcomes, counts.timeline, counts.bad
+    outcomes = counts.outcomes
+    timeline = counts.timeline
+    bad = counts.bad
     if not outcomes:
         first = f" The record at {bad[0].file}:{bad[0].line} {bad[0].problem}." if bad else ""
         raise InputError(
@@ -41,8 +43,11 @@ def survey(
         )
     fields = _legacy_fields(classifier, outcomes)
     has_old_shape = bool(fields) or any(outcome.is_old for outcome in outcomes)
-    sources = timeline.outlooks(settings.sources, retention) if has_old_shape else ()
-    verdict = timeline.retirement(sources) if has_old_shape else None
+    sources: tuple[model.Outlook, ...] = ()
+    verdict = None
+    if has_old_shape:
+        sources = timeline.outlooks(settings.sources, retention)
+        verdict = timeline.retirement(sources)
     if verdict and not any(outcome.tool in classifier for outcome in outcomes):
         verdict = Retirement(safe=False, blockers=("no stored call is to any of these tools",))
     if verdict and bad:
@@ -91,7 +96,8 @@ def replay(
     """How many real calls head would reject."""
     classifier = Classifier(base, head, settings)
     counts = CallCounts(paths, classifier, settings, progress)
-    outcomes, totals = counts.outcomes, _totals(counts.outcomes)
+    outcomes = counts.outcomes
+    totals = _totals(outcomes)
     for bad in counts.bad[:_BAD_RECORDS_NOTED]:
         progress.note(f"{bad.file}:{bad.line}: this record {bad.problem}.")
     if not any(outcome.tool in classifier for outcome in outcomes):
@@ -140,11 +146,11 @@ def _legacy_fields(classifier: Classifier, outcomes: Counter[Outcome]) -> tuple[
         counts.update({(name, *field): 0 for field in each.legacy.items()})
     for outcome, calls in outcomes.items():
         counts.update({(outcome.tool, *field): calls for field in outcome.fields})
-    found = []
+    fields = []
     for (tool, field, why), n in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         by = classifier[tool].replacements.get(field, ())
-        found.append(LegacyField(tool=tool, field=field or None, why=why, replaced_by=by, calls=n))
-    return tuple(found)
+        fields.append(LegacyField(tool=tool, field=field or None, why=why, replaced_by=by, calls=n))
+    return tuple(fields)
 
 
 def _gaps(fields: tuple[LegacyField, ...], timeline: Timeline, *, has_old: bool) -> Iterator[str]:

@@ -75,7 +75,7 @@ class Timeline:
 
     @cached_property
     def days(self) -> list[int]:
-        """Those with data from any source."""
+        """The days on which any source has data, in order."""
         return sorted(set().union(*self.series.values()))
 
     def _last_legacy(self, *sources: Origin) -> int | None:
@@ -131,20 +131,23 @@ class Timeline:
 
     def outlooks(self, named: Sources, retention: Retention) -> tuple[Outlook, ...]:
         """For each source, whether it is quiet and when it will be."""
-        found = []
+        outlooks = []
         for source, series in self.series.items():
             if series and (source in SOURCES or _legacy_days(series)):
-                found.append(self._outlook(source, retention))
+                outlooks.append(self._outlook(source, retention))
             elif source in SOURCES and getattr(named, source):
                 remedy = f"set {source} = [] in [history.sources]"
                 detail = f"no dated records. If there is no such source, {remedy}"
-                found.append(Outlook(source=source, state="no-data", detail=detail))
+                outlooks.append(Outlook(source=source, state="no-data", detail=detail))
             elif source in SOURCES:
-                found.append(Outlook(source=source, state="absent", detail="none, by the config"))
-        return tuple(found)
+                outlooks.append(
+                    Outlook(source=source, state="absent", detail="none, by the config")
+                )
+        return tuple(outlooks)
 
     def _outlook(self, source: Origin, retention: Retention) -> Outlook:
-        last, end = self._last_legacy(source), self.days[-1]
+        last = self._last_legacy(source)
+        end = self.days[-1]
         after = last or self.days[0] - 1
         outlook = partial(Outlook, source=source, last_legacy=to_date(last) if last else None)
         done, lacking = self._quiet_run(source, after)
@@ -199,7 +202,8 @@ class Timeline:
         """Safe once every source has read zero for a quiet period after the last legacy call."""
         if not self.days:
             return Retirement(safe=False, blockers=("no record has a time; set time in [history]",))
-        after, end = self._last_legacy(*self.series) or self.days[0] - 1, self.days[-1]
+        after = self._last_legacy(*self.series) or self.days[0] - 1
+        end = self.days[-1]
         blockers: list[str] = []
         dates: list[float] = []  # when each condition is met; infinite if nobody can tell
         if self.undated.legacy:
@@ -235,14 +239,14 @@ def _pooled(shares: Collection[Share]) -> Share:
 
 def rises(series: Series, quiet_days: int) -> list[int]:
     """The days on which the rate jumps well above its lowest point so far, or ends a silence."""
-    found: list[int] = []
+    days: list[int] = []
     recent: deque[Share] = deque(maxlen=_TROUGH_DAYS)
     trough: Share | None = None
     was_high, last_legacy = False, math.inf
     for index, (day, share) in enumerate(sorted(series.items())):
         high = share.legacy > 0 and (index - last_legacy > quiet_days or _is_above(share, trough))
         if high and not was_high:
-            found.append(day)
+            days.append(day)
         was_high = high
         if share.legacy:
             last_legacy = index
@@ -250,11 +254,11 @@ def rises(series: Series, quiet_days: int) -> list[int]:
         pooled = _pooled(recent)
         if pooled.calls and (trough is None or pooled.rate <= trough.rate):
             trough = pooled
-    return found
+    return days
 
 
 def _is_above(day: Share, trough: Share | None) -> bool:
-    """By a clear margin, and beyond chance: https://en.wikipedia.org/wiki/G-test"""
+    """Whether the rate is clearly higher, beyond chance: https://en.wikipedia.org/wiki/G-test"""
     if trough is None or day.rate <= _RISE * trough.rate:
         return False
     gain = _log_likelihood(day) + _log_likelihood(trough) - _log_likelihood(_pooled([day, trough]))
@@ -268,7 +272,8 @@ def _log_likelihood(share: Share) -> float:
 
 def period(days: list[int]) -> int | None:
     """The gap that recurs between the days, allowing for some that are missing or out of step."""
-    usual = min(statistics.multimode(later - earlier for earlier, later in pairwise(days)) or [1])
+    gaps = [later - earlier for earlier, later in pairwise(days)]
+    usual = min(statistics.multimode(gaps), default=1)
     in_step = max(Counter(day % usual for day in days).values())
     return usual if usual > 1 and in_step >= max(3, len(days) * 2 / 3) else None
 
@@ -280,4 +285,6 @@ def fades_on(series: Series) -> int | None:
         return None
     logs = [math.log(series[day].legacy) for day in days]
     slope, at_last = statistics.linear_regression([day - days[-1] for day in days], logs)
-    return days[-1] + max(0, int(at_last / -slope)) if slope <= _SLOWEST_DECAY else None
+    if slope > _SLOWEST_DECAY:
+        return None
+    return days[-1] + max(0, int(at_last / -slope))

@@ -11,8 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import get_args
 
-from drift_bot.block.encoding import Json, compact
-from drift_bot.block.request import SYSTEM_ROLES, Request, value_at
+from drift_bot.block import SYSTEM_ROLES, Json, Request, compact, value_at
 from drift_bot.core.config.tables import History
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
@@ -164,7 +163,7 @@ class _RequestFinder:
         self._serials = count()
 
     def read(self, record: Json | Unreadable) -> bool:
-        """False if the record cannot be read."""
+        """Store the record's events, and say whether it could be read."""
         try:
             self._visit(record, Context(), has_usage=False)
         except RecursionError:  # Strings hold JSON of their own, and dotted keys add levels.
@@ -256,10 +255,13 @@ def _unwrapped(value: Json) -> Json:
 
 
 def _input_tokens(node: Node) -> int:
-    """Cached ones included. 0 if it does not say."""
+    """Count a request's input tokens, the cached ones included. 0 if it does not say."""
     usage = formats.decoded(formats.first_at(node, *_USAGE_PATHS))
     holder = usage if isinstance(usage, dict) else node  # Some loggers put the counts in the row.
-    counts = {key: n for key, n in holder.items() if type(n) is int and 0 <= n < 10**9}
+    counts = {}
+    for key, value in holder.items():
+        if type(value) is int and 0 <= value < 10**9:
+            counts[key] = value
     for names in _INPUT_TOKENS:
         if names[0] in counts:
             return sum(counts.get(name, 0) for name in names)
@@ -275,11 +277,13 @@ def _tokens_within(reply: Json) -> int:
     if type(reply) is dict:
         members = [member for name, member in reply.items() if name not in _SKIPPED]
         return _input_tokens(reply) or _tokens_within(members)
-    return next(filter(None, map(_tokens_within, reply)), 0) if type(reply) is list else 0
+    if type(reply) is list:
+        return next(filter(None, map(_tokens_within, reply)), 0)
+    return 0
 
 
 def _is_from_model(node: Json) -> bool | None:
-    """None for what is not a message."""
+    """Whether a message is the model's. None for what is not a message."""
     role, kind = value_at(node, "role"), value_at(node, "type")
     if isinstance(role, str):
         return role in _MODEL_SPEAKERS

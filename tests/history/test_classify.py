@@ -5,7 +5,7 @@ import pytest
 from drift_bot.block.schema import patterns
 from drift_bot.core.config.tables import History
 from drift_bot.core.errors import InputError
-from drift_bot.dialects.parse import parse_block
+from drift_bot.dialects import parse_block
 from drift_bot.history.classify import Classifier
 from drift_bot.history.formats import StoredCall
 from drift_bot.report.history import view

@@ -27,6 +27,7 @@ def says(role, text):
         {"name": NAME, "parameters": OLD_CALL},
         {"step": {NAME: OLD_CALL}},
         {"tool": f"ops_{NAME}", "params": OLD_CALL},
+        {"role": None, "type": "user", "content": f"calling {NAME} with days_back=3"},
         {"tools_called": [f"mcp__logs__{NAME}"]},
         {"message": f"calling {NAME} with days_back=3"},
         {"body": repr({"name": NAME, "args": OLD_CALL})},

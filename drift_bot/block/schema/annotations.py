@@ -33,7 +33,10 @@ def in_place(term: Term) -> Sequence[Schema]:
 
 
 def annotation_changes(place: Place, wording: Wording) -> Iterator[Finding]:
-    is_optional = [place.key not in case.required for case in place.parent_cases] or [False] * 2
+    """Report each annotation at one place whose values differ between the sides."""
+    is_optional = [False, False]
+    if place.parent_cases:
+        is_optional = [place.key not in case.required for case in place.parent_cases]
     old, new = map(_notes, (place.old, place.new), is_optional)
     for keyword in new | old:
         had, has = old.get(keyword, {}), new.get(keyword, {})
@@ -41,8 +44,10 @@ def annotation_changes(place: Place, wording: Wording) -> Iterator[Finding]:
             continue
         removed = [holder.notes[keyword] for key, holder in had.items() if key not in has]
         added = [holder.notes[keyword] for key, holder in has.items() if key not in had]
-        holder = next(each for key, each in (has | had).items() if (key in had) != (key in has))
-        where, verb = holder.pointer + pointer(keyword), change_verb(bool(removed), bool(added))
+        changed = had.keys() ^ has.keys()
+        holder = next(schema for key, schema in (has | had).items() if key in changed)
+        where = holder.pointer + pointer(keyword)
+        verb = change_verb(bool(removed), bool(added))
         sides = _displayed(removed), _displayed(added)
         if keyword == "description":
             yield wording.change("\n".join(map(str, removed)), "\n".join(map(str, added)), where)
@@ -93,34 +98,39 @@ def moved_between(pairs: Sequence[tuple[Case, Case]]) -> list[str]:
 
 
 def _defaults_and_flags(case: Case) -> set[tuple[str, Hashable]]:
-    found = set()
+    notes = set()
     for part in case.parts:
         # The walk checks a format itself, since it means nothing on a branch that is no string.
         for keyword in part.notes.keys() & BEHAVIOUR.keys() - {"format"}:
             if part.notes[keyword] is not (False if keyword in _FLAGS else None):
-                found.add((keyword, identity(part.notes[keyword])))
-    return found
+                notes.add((keyword, identity(part.notes[keyword])))
+    return notes
 
 
 def behaviour_below(term: Term) -> set[Hashable]:
     """Every default, format and flag at any depth, for where members cannot be lined up."""
-    found: set[Hashable] = set()
+    behaviour: set[Hashable] = set()
     for schema in reachable(term):
         for keyword, name, child in [("", None, schema), *schema.children()]:
-            for each in in_place((child,)):
-                notes = ((k, identity(v)) for k, v in each.notes.items() if k not in _PRESENTATION)
+            for branch in in_place((child,)):
                 owner = name if keyword == "properties" else None
-                found.update((owner, note) for note in notes if note != ("default", None))
-    return found
+                for note, value in branch.notes.items():
+                    if note not in _PRESENTATION and (note, value) != ("default", None):
+                        behaviour.add((owner, note, identity(value)))
+    return behaviour
 
 
 def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
     """The outermost difference at a place whose own limits are the same on both sides."""
     for old, new in zip_longest(in_place(place.old), in_place(place.new), fillvalue=Schema()):
         had, has = _spelling(old), _spelling(new)
-        # `==` would hold 1 equal to 1.0 and to true.
-        differing = sorted(k for k in had | has if repr(had.get(k, ...)) != repr(has.get(k, ...)))
-        differing = [keyword for keyword in differing if same_members or keyword not in _NESTING]
+        if repr(had) == repr(has):  # `==` would hold 1 equal to 1.0 and to true.
+            continue
+        differing = []
+        for keyword in sorted(had | has):
+            is_same = repr(had.get(keyword, ...)) == repr(has.get(keyword, ...))
+            if not is_same and (same_members or keyword not in _NESTING):
+                differing.append(keyword)
         before = {keyword: had[keyword] for keyword in differing if keyword in had}
         after = {keyword: has[keyword] for keyword in differing if keyword in has}
         if differing and compact(before, sort_keys=True) != compact(after, sort_keys=True):
@@ -132,26 +142,29 @@ def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
 
 def _spelling(schema: Schema) -> dict[str, Json]:
     """A schema as written, less its subschemas and annotations, which get their own findings."""
-    own: dict[str, Json] = {}
-    for keyword, value in schema.raw.items() if isinstance(schema.raw, dict) else ():
+    if not isinstance(schema.raw, dict):
+        return {}
+    spelling: dict[str, Json] = {}
+    for keyword, value in schema.raw.items():
         if keyword in schema.notes and keyword not in _LAYOUT:
             if keyword == "default" and value is None:
-                own[keyword] = value
+                spelling[keyword] = value
         elif keyword in _MAPS and isinstance(value, dict):
-            own[keyword] = dict.fromkeys(sorted(value), "…")
+            spelling[keyword] = dict.fromkeys(sorted(value), "…")
         elif keyword in keywords.SCHEMA_LIST and isinstance(value, list):
-            own[keyword] = ["…"] * len(value)
+            spelling[keyword] = ["…"] * len(value)
         elif keyword in keywords.ONE_SCHEMA and value and value is not True:
-            own[keyword] = "…"
+            spelling[keyword] = "…"
         else:
-            own[keyword] = value
-    return own
+            spelling[keyword] = value
+    return spelling
 
 
 def key_order(old: Json, new: Json, where: str = "") -> Iterator[tuple[str, list[str], list[str]]]:
     """Each object whose surviving keys stand in another order, with both orders."""
     if isinstance(old, dict) and isinstance(new, dict):
-        had, has = [key for key in old if key in new], [key for key in new if key in old]
+        had = [key for key in old if key in new]
+        has = [key for key in new if key in old]
         if had != has:
             yield where, had, has
         for key in has:

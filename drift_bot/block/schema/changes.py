@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drift_bot.block.encoding import Json, pointer
-from drift_bot.block.finding import Finding
+from drift_bot.block import Finding, Json, Wording, pointer
 from drift_bot.block.schema import annotations, inclusion
 from drift_bot.block.schema.document import UNRESOLVED, Document, reachable
 from drift_bot.block.schema.examples import Witnesses
@@ -20,7 +19,6 @@ from drift_bot.block.schema.keywords import COMBINATORS, SUBSCHEMA_KEYWORDS
 from drift_bot.block.schema.place import Place, limit_change, listing, loss_text, written
 from drift_bot.block.schema.shape import OBJECTS, Case, Shape, Shapes, Term, refuses_all
 from drift_bot.block.schema.values import GAVE_UP, CannotTell
-from drift_bot.block.wording import Wording
 
 _STEPS = 200_000
 _STEPS_PER_SCHEMA = 100
@@ -40,7 +38,7 @@ class _Proved(NamedTuple):
 
 
 def schema_changes(old: Document, new: Document, wording: Wording) -> list[Finding]:
-    """Pointers are from the root of the schema, and no finding names its tool yet."""
+    """List every change. Pointers start at the schema's root, and no finding names its tool."""
     root = Place((old.root, OBJECTS), (new.root, OBJECTS))
     walk = _Walk(old, new, wording)
     try:
@@ -66,12 +64,13 @@ class _Walk:
         self._report = self.findings.append
 
     def run(self, root: Place) -> None:
-        """Breadth first, so that a shared definition is reported by its shortest path."""
+        """Walk breadth first, so that a shared definition is reported by its shortest path."""
         is_untouched = inclusion.Alike(self._shapes.budget, as_written=True)
         queue, visited = [(root, _Proved())], set()
         for place, proved in queue:
             required = tuple(place.key in case.required for case in place.parent_cases)
-            if (key := (place.old, place.new, proved, required)) in visited:
+            key = place.old, place.new, proved, required
+            if key in visited:
                 continue
             visited.add(key)
             self._shapes.budget.spend()
@@ -84,7 +83,8 @@ class _Walk:
         """Report a difference that the Prover sees and the walk did not find."""
         if any(each.undecided or each.verdict == "breaking" for each in self.findings):
             return
-        prover, is_cosmetic = self._prover, _all_cosmetic(self.findings)
+        prover = self._prover
+        is_cosmetic = _all_cosmetic(self.findings)
         if prover.keeps(root.old, root.new) and is_cosmetic:
             prover.keeps(root.new, root.old)
             if prover.met_new_parameter:  # None was added, so one branch stood in for another.
@@ -172,15 +172,17 @@ class _Walk:
         if not values and not cases:
             return
         left = self._shapes.of(place.new)
-        subject, text, extra_keys_only = place, loss_text(values, cases, left), False
+        finding = place.finding("undecided", loss_text(values, cases, left))
+        extra_keys_only = False
         if left.is_empty and place.parent and isinstance(place.key, OtherKeys):
-            subject, text = place._replace(label=place.parent.label), "closed to extra keys"
+            as_object = place._replace(label=place.parent.label)
+            finding = as_object.finding("undecided", "closed to extra keys")
             # The undeclared keys of a map, such as a `dict` field, are its data.
             has_fields = place.parent.parent is None or bool(place.parent_cases[0].parameters)
             extra_keys_only = has_fields and not any(place.old)
         typical = (islice(self._witnesses.of_case(case), _TYPICAL_VALUES) for case in cases)
         candidates = chain(*typical, values, *map(self._witnesses.of_case, cases))
-        self._try(place, candidates, subject.finding("undecided", text), extra_keys_only)
+        self._try(place, candidates, finding, extra_keys_only)
 
     def _report_gained(self, place: Place, paired: set[Case]) -> None:
         values, cases = self._missing(place.new, place.old, paired)
@@ -189,7 +191,8 @@ class _Walk:
         if not self._shapes.of(place.old).is_empty:
             text = f"now accepts {listing(values, cases)}"
         elif place.parent and isinstance(place.key, OtherKeys):
-            place, text = place._replace(label=place.parent.label), "opened to extra keys"
+            place = place._replace(label=place.parent.label)
+            text = "opened to extra keys"
         else:
             text = "accepts values again"
         self._report(place.finding("widened", text))
@@ -228,7 +231,8 @@ class _Walk:
 
     def _report_parameter(self, parent: Place, place: Place, proved: _Proved) -> bool:
         """Report a parameter that came or went, and say whether there is more to compare."""
-        (old, new), name = place.parent_cases, place.key
+        old, new = place.parent_cases
+        name = place.key
         if name in old.named and name not in new.parameters:
             others = self._shapes.of(parent.new).overlapping(old)
             if not proved.loses_nothing and not any(name in case.parameters for case in others):
@@ -292,7 +296,8 @@ def _pair_cases(old: Shape, new: Shape, prover: Prover) -> list[tuple[Case, Case
             pairs.append((a, partner))
     taken = {b for _, b in pairs}
     for b in new.cases:
-        if b not in taken and (whole := _partner(b, old, prover)) and prover.covers(b, whole):
+        whole = None if b in taken else _partner(b, old, prover)
+        if whole and prover.covers(b, whole):
             pairs.append((whole, b))
     return pairs
 
@@ -309,7 +314,7 @@ def _partner(case: Case, others: Shape, prover: Prover) -> Case | None:
 
 
 def _likeness(one: Case, other: Case) -> tuple[int, ...]:
-    """Greater for cases that are more alike."""
+    """Score two cases by their parameters, formats and text. More alike is greater."""
     had, has = one.parameters.keys(), other.parameters.keys()
     innermost_first = zip(one.parts[::-1], other.parts[::-1], strict=False)
     same_parts = sum(a.raw == b.raw for a, b in innermost_first)

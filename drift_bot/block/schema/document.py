@@ -57,14 +57,14 @@ class Schema(dict[str, Json]):
 
 def reachable(starts: Iterable[Schema], through: Container[str] | None = None) -> list[Schema]:
     """The schemas and those below them, outermost first; only `through` some keywords, if given."""
-    found = list(dict.fromkeys(starts))
-    seen = set(found)
-    for schema in found:
+    schemas = list(dict.fromkeys(starts))
+    seen = set(schemas)
+    for schema in schemas:
         for keyword, _, child in schema.children():
             if child not in seen and (through is None or keyword in through):
                 seen.add(child)
-                found.append(child)
-    return found
+                schemas.append(child)
+    return schemas
 
 
 class Document:
@@ -116,11 +116,11 @@ class Document:
         return schema
 
     def _fill(self, schema: Schema, base: str) -> None:
-        found, renamed = keywords.modernise(schema.raw, self.draft == "gemini")
-        for keyword, value in found.items():
+        modern, renamed = keywords.modernise(schema.raw, self.draft == "gemini")
+        for keyword, value in modern.items():
             written = renamed.get(keyword, keyword)
             # Draft-07 ignores the later drafts' keywords, and whatever stands beside a `$ref`.
-            is_beside_ref = "$ref" in found and keyword != "$ref"
+            is_beside_ref = "$ref" in modern and keyword != "$ref"
             is_ignored = self.draft == "draft-07" and (is_beside_ref or written in keywords.NEWER)
             if keyword in keywords.DEFINITIONS and isinstance(value, dict):
                 self._subschemas("properties", value, f"{schema.pointer}/{written}", base)

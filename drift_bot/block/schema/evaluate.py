@@ -30,7 +30,10 @@ def _is_unique(items: list[Json], is_demanded: bool) -> bool:
 
 
 def _has_dependents(value: dict[str, Json], needs: dict[str, list[str]]) -> bool:
-    return all(value.keys() >= set(names) for key, names in needs.items() if key in value)
+    for key, names in needs.items():
+        if key in value and not value.keys() >= set(names):
+            return False
+    return True
 
 
 _TESTS: dict[str, tuple[str, Callable[[Json, Json], bool]]] = {
@@ -58,15 +61,15 @@ def member_schemas(schema: Schema, key: str | int, matcher: Matcher) -> list[tup
         if key < len(schema.get("prefixItems", ())):
             return [("prefixItems", schema["prefixItems"][key])]
         return [("items", schema["items"])] if "items" in schema else []
-    found = []
+    applying = []
     if key in schema.get("properties", ()):
-        found.append(("properties", schema["properties"][key]))
+        applying.append(("properties", schema["properties"][key]))
     for pattern in schema.get("patternProperties", ()):
         if matcher.search(pattern, key):
-            found.append(("patternProperties", schema["patternProperties"][pattern]))
-    if not found and "additionalProperties" in schema:
-        found.append(("additionalProperties", schema["additionalProperties"]))
-    return found
+            applying.append(("patternProperties", schema["patternProperties"][pattern]))
+    if not applying and "additionalProperties" in schema:
+        applying.append(("additionalProperties", schema["additionalProperties"]))
+    return applying
 
 
 class Evaluator:
@@ -77,7 +80,10 @@ class Evaluator:
         self.matcher = Matcher()
 
     def first_failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
-        """Raises CannotTell if a remote reference or a runaway pattern decides."""
+        """Find the first keyword that rejects the value, or None if the schema accepts it.
+
+        Raises CannotTell if a remote reference or a runaway pattern decides.
+        """
         # Without this, definitions that each use the next twice take exponential time.
         self._known: dict[tuple[Schema, int], FailedKeyword | None] = {}
         try:
@@ -104,11 +110,12 @@ class Evaluator:
         if kind == "string" and "pattern" in schema:
             if not self.matcher.search(schema["pattern"], value):
                 return "pattern", schema
-        elif kind in _UNEVALUATED and (found := self._members_failure(schema, value, kind)):
-            return found
+        elif kind in _UNEVALUATED and (failure := self._members_failure(schema, value, kind)):
+            return failure
         if LOGIC.isdisjoint(schema):
             return None
-        if (key := (schema, id(value))) not in self._known:
+        key = schema, id(value)
+        if key not in self._known:
             self._known[key] = self._logic_failure(schema, value)
         return self._known[key]
 
@@ -119,8 +126,8 @@ class Evaluator:
         keys = value if kind == "object" else range(len(value))
         for key in keys:
             for keyword, subschema in member_schemas(schema, key, self.matcher):
-                if found := self._failure(subschema, value[key]):
-                    return (keyword, schema) if subschema.is_false else found
+                if failure := self._failure(subschema, value[key]):
+                    return (keyword, schema) if subschema.is_false else failure
         if kind == "object" and "propertyNames" in schema:
             if not all(self._passes(schema["propertyNames"], key) for key in keys):
                 return "propertyNames", schema
@@ -136,8 +143,8 @@ class Evaluator:
 
     def _logic_failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
         for subschema in self._demanded(schema, value):
-            if found := self._failure(subschema, value):
-                return found
+            if failure := self._failure(subschema, value):
+                return failure
         if "anyOf" in schema and not any(self._passes(each, value) for each in schema["anyOf"]):
             return "anyOf", schema
         if "oneOf" in schema and sum(self._passes(each, value) for each in schema["oneOf"]) != 1:

@@ -79,30 +79,31 @@ class Examples:
         # A case that is already being built would lead a recursive schema round for ever.
         cases = [case for case in shape.cases if case not in self._building]
         listed = list(islice(shape.values.values(), count + 1))
-        found = {identity(value): value for value in listed if value is not None}
+        examples = {identity(value): value for value in listed if value is not None}
         for case in cases:
-            if len(found) >= count:
+            if len(examples) >= count:
                 break
             self._building.append(case)
             try:
                 share = math.ceil(count / len(cases))
                 valid = self._valid(term, self.of_case(case))
-                found.update((identity(value), value) for value in islice(valid, share))
+                examples.update((identity(value), value) for value in islice(valid, share))
             finally:
                 self._building.pop()
         if None in shape.values:  # last, since null makes a poor example
-            found[None] = None
-        return list(found.values())[:count]
+            examples[None] = None
+        return list(examples.values())[:count]
 
     def _valid(self, term: Term, values: Iterable[Json]) -> Iterator[Json]:
         seen = set()
         for value in islice(values, _TRIES):
-            if (key := identity(value)) not in seen and self.shapes.accepts(term, value):
+            key = identity(value)
+            if key not in seen and self.shapes.accepts(term, value):
                 seen.add(key)
                 yield value
 
     def of_case(self, case: Case) -> Iterator[Json]:
-        """Candidates, of which not all fit the case."""
+        """Suggest values for a case, the plausible ones first. Not all of them fit it."""
         if case.kind == "number":
             yield from _numbers(case)
         elif case.kind == "string":
@@ -199,8 +200,8 @@ class Examples:
             self.shapes.budget.spend()
             if name in given:
                 value[name] = given[name]
-            elif name not in value and (found := self.of(case.member(name), 1)):
-                value[name] = found[0]
+            elif name not in value and (examples := self.of(case.member(name), 1)):
+                value[name] = examples[0]
             elif name not in value and name in case.required:
                 return
         yield value | given
@@ -233,7 +234,11 @@ class Examples:
 def _numbers(case: Case) -> Iterator[float]:
     """One step, then the numbers around each bound, then fractions if the case has any."""
     step = case.step or 1
-    edges = [sign * bound.value for sign, bound in ((1, case.low), (-1, case.high)) if bound]
+    edges = []
+    if case.low:
+        edges.append(case.low.value)
+    if case.high:
+        edges.append(-case.high.value)
     candidates = [step]
     for edge in edges:
         candidates += [edge, edge + step, edge - step]
@@ -252,7 +257,9 @@ def _numbers(case: Case) -> Iterator[float]:
 
 def _near_bounds(old: Case, new: Case, keyword: str) -> Iterator[float]:
     """Numbers that just miss the new case's minimum, maximum or step."""
-    sign, had, has = (1, old.low, new.low) if keyword == "minimum" else (-1, old.high, new.high)
+    sign, had, has = 1, old.low, new.low
+    if keyword != "minimum":
+        sign, had, has = -1, old.high, new.high
     if keyword == "multipleOf" and new.step:
         half = Fraction(new.step, 2)
         yield from _finite(exact(number) + half for number in islice(_numbers(new), 8))
@@ -266,7 +273,7 @@ def _near_bounds(old: Case, new: Case, keyword: str) -> Iterator[float]:
 
 
 def _finite(numbers: Iterable[Exact]) -> Iterator[float]:
-    """Those that a float can hold."""
+    """Keep the numbers that a float can hold, and give them as plain numbers."""
     return (plain(number) for number in numbers if -(10**308) < number < 10**308)
 
 
@@ -282,8 +289,8 @@ def _strings(case: Case) -> Iterator[str]:
     yield from _stretched(case, case.min_size)
     if case.max_size < math.inf:
         yield from _stretched(case, int(case.max_size))
-    if case.all("pattern") and isinstance(found := string_outside(case, None), str):
-        yield found
+    if case.all("pattern") and isinstance(matching := string_outside(case, None), str):
+        yield matching
     yield from (f"item{number}" for number in range(_TRIES))
 
 
@@ -297,7 +304,8 @@ def _stretched(case: Case, size: int) -> Iterator[str]:
     typical += [_FORMATTED[name][0] for name in case.formats if name in _FORMATTED]
     for text in (*typical, "a"):
         for index in reversed(range(min(len(text), 40))):
-            yield (text[:index] + text[index] * (size - len(text)) + text[index:])[:size]
+            padding = text[index] * (size - len(text))
+            yield (text[:index] + padding + text[index:])[:size]
 
 
 class Witnesses(Examples):
@@ -330,8 +338,12 @@ class Witnesses(Examples):
         if place.parent is None:
             yield value
             return
-        (old, new), key = place.parent_cases, place.key
-        for name in self.keys(old, new, key.pattern) if isinstance(key, OtherKeys) else [key]:
+        old, new = place.parent_cases
+        if isinstance(place.key, OtherKeys):
+            names: Iterable[str | int] = self.keys(old, new, place.key.pattern)
+        else:
+            names = [place.key]
+        for name in names:
             for holder in self.holding(old, name, value):
                 if self.shapes.accepts(place.parent.old, holder):
                     yield from self._calls(place.parent, holder)
@@ -371,16 +383,19 @@ class _Jsonschema(threading.local):
         if isinstance(value, str):
             yield from validator.descend(value, self._matcher.search(pattern, value))
 
-    def _members(self, own: str, validator: Any, _: Any, value: Json, schema: Schema) -> Any:
-        for key in value if isinstance(value, dict) else ():
+    def _members(self, wanted: str, validator: Any, _: Any, value: Json, schema: Schema) -> Any:
+        if not isinstance(value, dict):
+            return
+        for key in value:
             for keyword, subschema in member_schemas(schema, key, self._matcher):
-                if keyword == own:
+                if keyword == wanted:
                     yield from validator.descend(value[key], subschema)
 
     def _all_of(self, validator: Any, parts: list[Schema], value: Json, _: Schema) -> Iterator[Any]:
         for part in parts:
             self._budget.spend()  # Every reference passes through here.
-            if (key := (part, id(value))) not in self._fits:
+            key = part, id(value)
+            if key not in self._fits:
                 self._fits[key] = next(validator.descend(value, part), None) is None
             yield from validator.descend(value, self._fits[key])
 

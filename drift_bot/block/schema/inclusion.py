@@ -72,6 +72,7 @@ class Prover:
         self._exclusive: dict[Schema, bool] = {}
 
     def keeps(self, old: Term, new: Term) -> bool:
+        """Try to prove that `new` keeps `old`. False only means that no proof was found."""
         old, new = tuple(filter(None, old)), tuple(filter(None, new))
         if (old, new) in self._held or self.alike(old, new):
             return True
@@ -92,10 +93,15 @@ class Prover:
 
     def lost_values(self, old: Term, new: Term) -> list[Json]:
         """The values that `old` lists and `new` rejects."""
-        has, had = self._shapes.of(new).values, self._shapes.of(old).values
-        return [v for key, v in had.items() if key not in has and not self._shapes.accepts(new, v)]
+        still_listed = self._shapes.of(new).values
+        lost = []
+        for key, value in self._shapes.of(old).values.items():
+            if key not in still_listed and not self._shapes.accepts(new, value):
+                lost.append(value)
+        return lost
 
     def keeps_case(self, old: Case, new: Term) -> bool:
+        """Try to prove that `new` keeps one case of the other side."""
         shape = self._shapes.of(new)
         if any(self.covers(old, case) for case in shape.overlapping(old)):
             return True
@@ -159,8 +165,8 @@ class Prover:
             return True
         if keyword == "dependentRequired":
             for key, names in holder[keyword].items():
-                own = (needs.get(key, ()) for needs in case.all(keyword))
-                if set(names).difference(case.required, *own):
+                implied = (needs.get(key, ()) for needs in case.all(keyword))
+                if set(names).difference(case.required, *implied):
                     return False
             return True
         if any(self._same(keyword, part, holder) for part in case.parts if keyword in part):
@@ -172,7 +178,9 @@ class Prover:
         branches = holder["oneOf"]
         if holder not in self._exclusive:
             self._exclusive[holder] = all(starmap(self._are_disjoint, combinations(branches, 2)))
-        return self._exclusive[holder] or sum(not self._excludes(case, b) for b in branches) <= 1
+        if self._exclusive[holder]:
+            return True
+        return sum(not self._excludes(case, branch) for branch in branches) <= 1
 
     def _excludes(self, case: Case, schema: Schema) -> bool:
         """Whether no value of the case fits the schema."""
@@ -225,7 +233,8 @@ def _few_numbers(case: Case) -> Iterable[float] | None:
     """All the numbers of a case, if they are few enough to try one by one."""
     if case.low is None or case.high is None:
         return None
-    low, width = case.low.value, -case.high.value - case.low.value
+    low = case.low.value
+    width = -case.high.value - low
     if width == 0:
         return [plain(low)]
     if case.step is None or (count := width // case.step) >= _FEW_NUMBERS:
@@ -247,17 +256,18 @@ def unmet_by_strings(old: Case, new: Case) -> Iterator[tuple[str, str | bool]]:
         demands.append(("maxLength", _sized(0, new.max_size) if is_countable else None))
     demands += [("pattern", each) for each in new.all("pattern") if each not in patterns]
     for keyword, pattern in demands:
-        if (found := pattern is None or string_outside(old, pattern)) is not False:
-            yield keyword, found
+        text = True if pattern is None else string_outside(old, pattern)
+        if text is not False:
+            yield keyword, text
 
 
 def string_outside(case: Case, pattern: str | None) -> str | bool:
     """A string of the case that fails `pattern`. Else, as `distinguish`, whether one may exist."""
-    own = tuple(case.all("pattern"))
-    found = case.shapes.distinguish(own, pattern)
-    if isinstance(found, str) and not case.min_size <= len(found) <= case.max_size:
-        return case.shapes.distinguish((*own, _sized(case.min_size, case.max_size)), pattern)
-    return found
+    patterns = tuple(case.all("pattern"))
+    text = case.shapes.distinguish(patterns, pattern)
+    if isinstance(text, str) and not case.min_size <= len(text) <= case.max_size:
+        return case.shapes.distinguish((*patterns, _sized(case.min_size, case.max_size)), pattern)
+    return text
 
 
 def _sized(least: int, most: float) -> str:

@@ -54,36 +54,38 @@ WELL_FORMED: dict[str, Callable[[Json], bool]] = {
 
 def modernise(raw: dict[str, Json], is_gemini: bool) -> tuple[dict[str, Json], dict[str, str]]:
     """The keywords as 2020-12 has them, and the name that each renamed one was written under."""
-    found, written = _from_gemini(raw) if is_gemini else (dict(raw), {})
+    modern, written = _from_gemini(raw) if is_gemini else (dict(raw), {})
 
     def rename(old: str, new: str) -> None:
-        if old in found:
-            found[new], written[new] = found.pop(old), written.pop(old, old)
+        if old in modern:
+            modern[new] = modern.pop(old)
+            written[new] = written.pop(old, old)
 
     # Before 2020-12, a list under `items` was a tuple, and `additionalItems` covered the rest.
-    if isinstance(found.get("items"), list):
+    if isinstance(modern.get("items"), list):
         rename("items", "prefixItems")
         rename("additionalItems", "items")
-    found.pop("additionalItems", None)
+    modern.pop("additionalItems", None)
 
     # 2019-09 split `dependencies` in two: lists of names, and schemas.
-    if isinstance(needs := found.get("dependencies"), dict):
-        del found["dependencies"]
+    if isinstance(needs := modern.get("dependencies"), dict):
+        del modern["dependencies"]
         for keyword, is_list in (("dependentRequired", True), ("dependentSchemas", False)):
             if share := {k: v for k, v in needs.items() if isinstance(v, list) == is_list}:
-                name = "dependencies" if keyword in found else keyword
-                found[name], written[name] = share, "dependencies"
+                name = "dependencies" if keyword in modern else keyword
+                modern[name] = share
+                written[name] = "dependencies"
 
     # In draft-04, `exclusiveMinimum` was a flag on `minimum`.
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(found.get(flag), bool) and found.pop(flag):
+        if isinstance(modern.get(flag), bool) and modern.pop(flag):
             rename(bound, flag)
-    return found, written
+    return modern, written
 
 
 def _from_gemini(raw: dict[str, Json]) -> tuple[dict[str, Json], dict[str, str]]:
     """Gemini's older dialect: https://ai.google.dev/api/caching#Schema"""
-    found, written = {}, {}
+    modern, written = {}, {}
     for name, value in raw.items():
         keyword = "$ref" if name == "ref" else camel_case(name)
         is_unset = value is None and name != "const"  # Its SDK writes null for what is unset.
@@ -91,15 +93,15 @@ def _from_gemini(raw: dict[str, Json]) -> tuple[dict[str, Json], dict[str, str]]
             continue
         if keyword == "type" and isinstance(value, str):
             value = value.lower()
-        found[keyword] = _unquoted(value) if keyword in _COUNTS else value
+        modern[keyword] = _unquoted(value) if keyword in _COUNTS else value
         written[keyword] = name
     # Google's SDK writes OBJECT beside every union, even one of numbers and strings.
-    if "anyOf" in found and "properties" not in found and found.get("type") == "object":
-        del found["type"]
+    if "anyOf" in modern and "properties" not in modern and modern.get("type") == "object":
+        del modern["type"]
     # Its enums hold only strings, so those of numbers are quoted, as its 64-bit counts are.
-    if isinstance(found.get("enum"), list) and found.get("type") in ("integer", "number"):
-        found["enum"] = list(map(_unquoted, found["enum"]))
-    return found, written
+    if isinstance(modern.get("enum"), list) and modern.get("type") in ("integer", "number"):
+        modern["enum"] = list(map(_unquoted, modern["enum"]))
+    return modern, written
 
 
 def _unquoted(value: Json) -> Json:

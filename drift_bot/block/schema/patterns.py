@@ -14,7 +14,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache, partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from drift_bot.block.schema.values import GAVE_UP, Budget, CannotTell
 
@@ -67,11 +67,24 @@ _END = ""
 
 _Tree = Any
 """A sequence of (operator, argument), as `re` parses it."""
-_Position = tuple[tuple[_Tree, int, int, float], ...]
-"""For each open group: its tree, its next index, and the least and most repeats still to come."""
 _Formula = Any
 """What the rest of a string must satisfy. One of True, False, ("read", ranges, position),
 ("end",), ("not", formula), ("and", formulas) and ("or", formulas)."""
+
+
+class _Group(NamedTuple):
+    """How far a match has come in one group that is open."""
+
+    tree: _Tree
+    item: int = 0
+    """The index of the next item to match."""
+    least: int = 0
+    most: float = 0
+    """The group must be repeated `least` more times, and may be up to `most`."""
+
+
+_Position = tuple[_Group, ...]
+"""The groups that are open, the outermost first."""
 
 
 class Matcher:
@@ -83,7 +96,9 @@ class Matcher:
         self._timed_out: set[str] = set()
 
     def search(self, pattern: str, text: str) -> bool:
-        compiled = (self._as_python and _compiled(pattern, False)) or _compiled(pattern, True)
+        compiled = _compiled(pattern, as_ecma=not self._as_python)
+        if compiled is None:
+            compiled = _compiled(pattern, as_ecma=True)
         if compiled is None or pattern in self._timed_out:
             raise CannotTell("a pattern cannot be evaluated")
         try:
@@ -95,7 +110,7 @@ class Matcher:
 
 
 def advanced_features(pattern: str) -> list[str]:
-    """Those that a provider's grammar may lack, by name."""
+    """Name the pattern's features that a provider's grammar may lack."""
     tokens = _TOKEN.findall(pattern)
     return [name for name, form in _ADVANCED.items() if any(map(form.fullmatch, tokens))]
 
@@ -229,11 +244,11 @@ def _samples_of(tree: _Tree) -> list[str]:
     if not all(choices):
         return []
     typical = [each[0] for each in choices]
-    found = {"".join(typical): None}
+    texts = {"".join(typical): None}
     for index, each in enumerate(choices):
-        for other in each[1 : max(0, _SAMPLES - len(found))]:
-            found["".join([*typical[:index], other, *typical[index + 1 :]])] = None
-    return [text for text in found if len(text) <= _SAMPLE_LENGTH]
+        for other in each[1 : max(0, _SAMPLES - len(texts))]:
+            texts["".join([*typical[:index], other, *typical[index + 1 :]])] = None
+    return [text for text in texts if len(text) <= _SAMPLE_LENGTH]
 
 
 def _choices(operator: str, argument: Any) -> list[str]:
@@ -245,7 +260,10 @@ def _choices(operator: str, argument: Any) -> list[str]:
         return list(dict.fromkeys([*typical, *filter(str.isprintable, ends)])) or ends
     if operator == "BRANCH":
         branches = list(filter(None, map(_samples_of, argument[1])))
-        return [each[0] for each in branches] + list(chain(*(each[1:] for each in branches)))
+        choices = [texts[0] for texts in branches]
+        for texts in branches:
+            choices += texts[1:]
+        return choices
     if operator == "SUBPATTERN":
         return _samples_of(argument[3])
     if operator in _REPEAT_OPERATORS:
@@ -318,7 +336,7 @@ class _Search:
 
     def _start(self, pattern: str) -> _Formula:
         # A pattern is not anchored, so any characters may come before its match.
-        return self._enter(((_parse(pattern), 0, 0, 0), (_parse("[^]*"), 0, 0, 0)), at_start=True)
+        return self._enter((_Group(_parse(pattern)), _Group(_parse("[^]*"))), at_start=True)
 
     def _enter(self, here: _Position, at_start: bool, path: tuple[_Position, ...] = ()) -> _Formula:
         """What the rest of the string must satisfy on reaching a position."""
@@ -326,24 +344,27 @@ class _Search:
         if not here or here in path:  # It has matched, or it loops without reading.
             return not here
         enter = partial(self._enter, at_start=at_start, path=(*path, here))
-        outer, (tree, index, least, most) = here[:-1], here[-1]
-        if index == len(tree):
-            again = most > 0 and enter((*outer, (tree, 0, max(least - 1, 0), most - 1)))
+        outer = here[:-1]
+        tree, item, least, most = here[-1]
+        if item == len(tree):  # The group has ended, so it goes round again or is left.
+            next_round = _Group(tree, 0, max(least - 1, 0), most - 1)
+            again = most > 0 and enter((*outer, next_round))
             return _join("or", [again, least == 0 and enter(outer)])
-        operator, argument = str(tree[index][0]), tree[index][1]
-        then = (*outer, (tree, index + 1, least, most))
+        code, argument = tree[item]
+        operator = str(code)
+        then = (*outer, _Group(tree, item + 1, least, most))
         if operator in _CHARACTER_OPERATORS:
             return "read", frozenset(_ranges_of(operator, argument)), then
         if operator == "BRANCH":
-            return _join("or", [enter((*then, (branch, 0, 0, 0))) for branch in argument[1]])
+            return _join("or", [enter((*then, _Group(branch))) for branch in argument[1]])
         if operator == "SUBPATTERN" and not argument[1] and not argument[2]:
-            return enter((*then, (argument[3], 0, 0, 0)))
+            return enter((*then, _Group(argument[3])))
         if operator in _REPEAT_OPERATORS:
             least, most, body = argument
             most = float("inf") if str(most) == "MAXREPEAT" else most
-            return enter((*then, (body, len(body), least, most)))
+            return enter((*then, _Group(body, len(body), least, most)))
         if operator in ("ASSERT", "ASSERT_NOT") and argument[0] == 1:
-            ahead = enter(((argument[1], 0, 0, 0),))
+            ahead = enter((_Group(argument[1]),))
             return _join("and", [ahead if operator == "ASSERT" else _negate(ahead), enter(then)])
         if operator == "AT" and str(argument) in ("AT_BEGINNING", "AT_BEGINNING_STRING"):
             return at_start and enter(then)
@@ -379,7 +400,8 @@ class _Search:
             edges.update((low, high + 1))
         self._budget.spend(len(edges) * sum(map(len, classes)) // 100)
         groups: dict[tuple[bool, ...], str] = {}
-        for each in (*_READABLE, " ", "é", *map(chr, sorted(edges - {sys.maxunicode + 1}))):
+        edges.discard(sys.maxunicode + 1)
+        for each in (*_READABLE, " ", "é", *map(chr, sorted(edges))):
             groups.setdefault(tuple(_holds(ranges, each) for ranges in classes), each)
         return list(groups.values())
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, change_verb, display_json
+from drift_bot.block.finding import Finding, display_json
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.evaluate import KINDS
 from drift_bot.block.schema.inclusion import Key
@@ -83,8 +83,10 @@ def loss_text(values: list[Json], cases: list[Case], left: Shape) -> str:
 def listing(values: list[Json], cases: list[Case]) -> str:
     names = list(dict.fromkeys(map(_case_name, cases)))
     names += [_cut(compact(value).decode()) for value in values]
-    more = len(names) - _NAMED_VALUES
-    return ", ".join(names[:_NAMED_VALUES]) + (f" and {more:,} more" if more > 0 else "")
+    text = ", ".join(names[:_NAMED_VALUES])
+    if len(names) > _NAMED_VALUES:
+        text += f" and {len(names) - _NAMED_VALUES:,} more"
+    return text
 
 
 def _cut(text: str) -> str:
@@ -103,23 +105,28 @@ def limit_change(keyword: str, old: Case, new: Case, is_tighter: bool) -> tuple[
     had, has = sides = _limit(old, keyword), _limit(new, keyword)
     if keyword == "multipleOf" and (new if is_tighter else old).step == 1:
         return "no longer accepts fractions" if is_tighter else "now accepts fractions", sides
-    verb = "tightened" if is_tighter else "loosened"
-    if keyword == "pattern":
+    if had is None:
+        verb = "added"
+    elif has is None:
+        verb = "removed"
+    elif keyword == "pattern":
         verb = "changed"
-    return f"{keyword} {change_verb(True, bool(has), verb) if had else 'added'}", sides
+    else:
+        verb = "tightened" if is_tighter else "loosened"
+    return f"{keyword} {verb}", sides
 
 
 def _limit(case: Case, keyword: str) -> str | None:
     """What a case says on one subject, as JSON text."""
-    found: dict[str, list[Json]] = {}
+    limits: dict[str, list[Json]] = {}
     for name in _FAMILIES.get(keyword, (keyword,)):
         if values := case.all(name):
-            found[name] = list(map(_lone if name == "type" else _as_json, values))
-    if keyword == "maxItems" and case.max_size < min(found.get(keyword, [float("inf")])):
-        found[keyword] = [case.max_size]  # A closed tuple has a limit that it does not state.
-    if not found:
+            limits[name] = list(map(_lone if name == "type" else _as_json, values))
+    if keyword == "maxItems" and case.max_size < min(limits.get(keyword, [float("inf")])):
+        limits[keyword] = [case.max_size]  # A closed tuple has a limit that it does not state.
+    if not limits:
         return None
-    return display_json({name: _lone(values) for name, values in found.items()})
+    return display_json({name: _lone(values) for name, values in limits.items()})
 
 
 def _lone(values: Sequence[Json]) -> Json:
@@ -141,8 +148,10 @@ def _as_json(value: Json) -> Json:
         return value
     if value.raw is True and value:  # We built it, so it has no written form.
         return not value.is_false and _as_json(dict(value))
+    if not value.refers:
+        return value.raw
     targets = {}  # by name, the schemas that it refers to and that are written elsewhere
-    for each in reachable([value]) if value.refers else ():
+    for each in reachable([value]):
         for _, _, child in each.children():
             if not f"{child.pointer}/".startswith((f"{each.pointer}/", f"{value.pointer}/")):
                 targets[child.pointer.rpartition("/")[2]] = child.raw

@@ -53,7 +53,9 @@ class Case:
     """
 
     def __init__(self, kind: str, parts: Term, shapes: "Shapes") -> None:
-        self.kind, self.parts, self.shapes = kind, parts, shapes
+        self.kind = kind
+        self.parts = parts
+        self.shapes = shapes
         self._members: dict[str | int, Term] = {}
         self.required = dict.fromkeys(chain(*self.all("required"))) if kind == "object" else {}
         self.key_term: Term = (*self.all("propertyNames"), STRINGS)
@@ -203,8 +205,9 @@ class Case:
         """Whether two cases surely share no value."""
         if self.kind != other.kind:
             return True
-        if any(tag.isdisjoint(other.tags.get(name, tag)) for name, tag in self.tags.items()):
-            return True
+        for name, values in self.tags.items():
+            if values.isdisjoint(other.tags.get(name, values)):
+                return True
         both = Case(self.kind, self.parts + other.parts, self.shapes)
         return both.is_empty or any(self.shapes.of(both.member(n)).is_empty for n in both.required)
 
@@ -259,9 +262,10 @@ class Shapes(Evaluator):
 
     def distinguish(self, matching: tuple[str, ...], failing: str | None) -> str | bool:
         """As `patterns.distinguish`, but a search that gives up is charged to the budget."""
-        found = distinguish(matching, failing)
-        self.budget.spend(_HARD_PATTERN_STEPS if found is True else 0)
-        return found
+        text = distinguish(matching, failing)
+        if text is True:
+            self.budget.spend(_HARD_PATTERN_STEPS)
+        return text
 
     def of(self, term: Term) -> Shape:
         if term not in self._shapes:
@@ -270,7 +274,8 @@ class Shapes(Evaluator):
                 listed, kinds = _split(parts)
                 shape.values.update((identity(v), v) for v in listed if self.accepts(term, v))
                 for kind in kinds:
-                    if not (case := Case(kind, parts, self)).is_empty:
+                    case = Case(kind, parts, self)
+                    if not case.is_empty:
                         shape.cases.append(case)
                         shape.by_kind[kind].append(case)
             self._shapes[term] = shape
@@ -289,9 +294,9 @@ class Shapes(Evaluator):
                 if keyword in schema:
                     factors.append(list(chain(*map(self._choose, schema[keyword]))))
             self._alternatives[schema] = self._product(factors)
-        if (found := self._alternatives[schema]) is None:
+        if (terms := self._alternatives[schema]) is None:
             raise CannotTell("references go round in a circle, or cannot be followed")
-        return found
+        return terms
 
     def _product(self, factors: list[list[Term]]) -> list[Term]:
         """Each way to take one term of every factor, joined, without repeats."""
