@@ -25,16 +25,20 @@ class Combination:
     def __init__(
         self, repository: Path, base: str, heads: Sequence[str], config: Config, scratch: Path
     ) -> None:
-        self.clone, self.commit = scratch / "clone", base
+        self.clone = scratch / "clone"
+        self.commit = base
         # By head commit, why it could not be merged.
         self.left_out: dict[str, str] = {}
         check_out(Repository(repository, scratch / "original"), base, self.clone)
         self._bench = Workbench(self.clone, scratch / "bench", cache=False)
-        self._base, self._targets = base, config.targets
+        self._base = base
+        self._targets = config.targets
         self._inventory = cache(self._install)
         # Each head goes onto the textual merge so far, in which the earlier branch wins every
         # conflict. Only then are the targets that had a conflict locked again.
-        merged, included, conflicted = base, list[str](), set[str]()
+        merged = base
+        included: list[str] = []
+        conflicted: set[str] = set()
         for head in heads:
             try:
                 git(self.clone, "reset", "--quiet", "--hard", merged)
@@ -45,7 +49,9 @@ class Combination:
             except DriftBotError as error:
                 self.left_out[head] = redact(error.message)
             else:
-                merged, included, conflicted = textual, [*included, head], to_relock
+                merged = textual
+                included.append(head)
+                conflicted = to_relock
                 self.commit = self._tip()
 
     def _merge(self, onto: str, head: str) -> set[str]:
@@ -76,9 +82,8 @@ class Combination:
             for package, version in self._wanted(name, head).items():
                 known = pins.setdefault(package, version)
                 try:
-                    pins[package] = (
-                        version if known == version else max(known, version, key=Version)
-                    )
+                    if version != known and Version(version) > Version(known):
+                        pins[package] = version
                 except InvalidVersion as error:
                     problem = f"it wants {package} {version}, and another wants {known}"
                     raise Undetermined(problem) from error

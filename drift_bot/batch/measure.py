@@ -38,7 +38,8 @@ class BatchOptions(msgspec.Struct, frozen=True):
 
 
 def measure_queue(queue: Queue, options: BatchOptions) -> BatchReport:
-    config, repository = queue.config, queue.repository
+    config = queue.config
+    repository = queue.repository
     pulls = [thread.pull for thread in queue.threads.values()]
     batch = BatchReport(format=1, repository=repository.name, branch=queue.branch)
     batch.full_limits = full_limits(repository, queue.branch, pulls, config)
@@ -46,9 +47,8 @@ def measure_queue(queue: Queue, options: BatchOptions) -> BatchReport:
     for pull in pulls:
         if pull.has_label(config.labels.batch):
             age = round(queue.days_waited(pull), 2)
-            queued = Queued(
-                pull.number, pull.title, pull.head_sha, age, left_out=queue.why_not_queued(pull)
-            )
+            queued = Queued(pull.number, pull.title, pull.head_sha, age)
+            queued.left_out = queue.why_not_queued(pull)
             batch.pulls.append(queued)
             if pull.has_label(config.labels.accepted) and pull.same_repository:
                 accepted.append(queued)
@@ -58,20 +58,17 @@ def measure_queue(queue: Queue, options: BatchOptions) -> BatchReport:
         with options.progress.step(f"Fetching {repository.name}"):
             git(folder, "init", "--quiet")
             git(folder, "remote", "add", "origin", repository.clone_url)
-            heads = [
-                f"{one.head}:refs/heads/batch/{one.number}" for one in batch.members + accepted
-            ]
+            wanted = batch.members + accepted
+            heads = [f"{pull.head}:refs/heads/batch/{pull.number}" for pull in wanted]
             repository.fetch(folder, f"refs/heads/{queue.branch}:refs/heads/batch/base", *heads)
         base = git(folder, "rev-parse", "refs/heads/batch/base").decode().strip()
         merges = _Merges(folder, base, config, options)
         merges.measure_each(batch)
         # Leave out what a release would keep back, so that it releases the very set measured. If
         # that is every member, nothing will be released, and the figures may as well cover them.
-        unconfirmed = [
-            one for one in batch.members if not queue.threads[one.number].is_fit_for_batch
-        ]
-        if len(unconfirmed) < len(batch.members):
-            for member in unconfirmed:
+        confirmed = [pull for pull in batch.members if queue.threads[pull.number].is_fit_for_batch]
+        for member in batch.members:
+            if confirmed and member not in confirmed:
                 member.left_out = UNCONFIRMED
         merges.measure_together(batch, accepted)
     add_figures(batch, config)
@@ -117,7 +114,10 @@ class _Merges:
     """Merges sets of heads onto `base` in scratch clones of `folder`, and checks each set once."""
 
     def __init__(self, folder: Path, base: str, config: Config, options: BatchOptions) -> None:
-        self._folder, self._base, self._config, self._options = folder, base, config, options
+        self._folder = folder
+        self._base = base
+        self._config = config
+        self._options = options
         self._merge = cache(self._merge_and_check)
 
     def measure_each(self, batch: BatchReport) -> None:
@@ -129,7 +129,8 @@ class _Merges:
                 pull.left_out = f"it cannot be measured: {error.message}"
                 pull.measurement_failed = True
                 continue
-            pull.report, pull.left_out = merge.report, merge.unmerged.get(pull.head)
+            pull.report = merge.report
+            pull.left_out = merge.unmerged.get(pull.head)
             if merge.report and not merge.is_fit:
                 _leave_out(pull, f"alone on today's {batch.branch}", merge.report)
 

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from drift_bot.core.config.model import Config
@@ -30,9 +30,8 @@ class Queue:
             self.branch = branch = repository.default_branch()
         except NotFound as error:
             raise InputError(f"{name} does not exist, or GITHUB_TOKEN cannot see it.") from error
-        self.config = config_on(
-            name, branch, lambda file: repository.read(file, branch), config_file
-        )
+        read = partial(repository.read, ref=branch)
+        self.config = config_on(name, branch, read, config_file)
         pulls = repository.open_pulls(base=branch)
         self.threads = {pull.number: Thread(repository, pull, self.config) for pull in pulls}
 
@@ -53,9 +52,8 @@ class Queue:
     def _closed(self) -> list[Pull]:
         """Recent pull requests that waited for a batch and were closed unmerged."""
         query = {"state": "closed", "base": self.branch, "sort": "updated", "direction": "desc"}
-        recent = itertools.islice(
-            self.repository.pages("/pulls", Pull, **query), _MOST_CLOSED_PULLS
-        )
+        closed = self.repository.pages("/pulls", Pull, **query)
+        recent = itertools.islice(closed, _MOST_CLOSED_PULLS)
         label = self.config.labels.batch
         return [pull for pull in recent if not pull.merged_at and pull.has_label(label)]
 

@@ -46,8 +46,9 @@ def release_batch(
         else:
             ready.append(queue.threads[member.number])
     ages = [queue.days_waited(thread.pull) for thread in ready]
-    due = why_due(ages, release.schedule, datetime.now(UTC))
-    release.due = "it was asked for" if at_once and ready else due
+    release.due = why_due(ages, release.schedule, datetime.now(UTC))
+    if at_once and ready:
+        release.due = "it was asked for"
     if release.due:
         _release(queue, batch, release, ready)
     return batch

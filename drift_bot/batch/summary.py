@@ -24,7 +24,8 @@ def add_figures(batch: BatchReport, config: Config) -> None:
     """Everything is worked out afresh, since a batch that is read from a file is untrusted."""
     batch.combined = combined = batch.combined and decide(batch.combined, config)
     for pull in batch.pulls:
-        pull.report, pull.cancelled_out = pull.report and decide(pull.report, config), False
+        pull.report = pull.report and decide(pull.report, config)
+        pull.cancelled_out = False
     batch.grouping = _grouping([pull.report for pull in batch.pulls if pull.report], config)
     batch.separately = batch.together = batch.saving_usd = None
     if not (combined and is_batchable(combined, config)):
@@ -48,7 +49,8 @@ def show(batch: BatchReport, output_format: str, config: Config) -> str:
     if output_format == "json":
         return dump_report(batch)
     targets = batch.combined.targets if batch.combined else ()
-    found, failures = [], []
+    found = []
+    failures = []
     for target in targets:
         found += [(target, finding) for finding in judged(target).findings]
         failures += [f"{target.name}: {failure.message}" for failure in target.failures]
@@ -112,7 +114,8 @@ def _grouping(reports: Sequence[Report], config: Config) -> Grouping | None:
                 by_project[_project(target)].add(name)
     if not by_project:
         return None
-    days, entries = config.batch.days, []
+    days = config.batch.days
+    entries = []
     day = f", day: {days[0]}" if days else ""
     for (ecosystem, folder), names in sorted(by_project.items()):
         if PLAIN_NAME.fullmatch(ecosystem):

@@ -6,11 +6,11 @@ PATCH, and sleep for as long as the server asks.
 
 import base64
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from time import sleep, time
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -59,7 +59,7 @@ class _TryAgain(Exception):
 
 
 class Client:
-    """For github.com or an Enterprise server, by the runner's variables. Not thread-safe."""
+    """Talks to the GitHub that the runner's variables name. It is not thread-safe."""
 
     root = ""
     """What the path of every request starts with."""
@@ -75,7 +75,7 @@ class Client:
         return _typed(reply, kind, path)
 
     def pages(self, path: str, kind: type[T], key: str = "", **query: str | int) -> Iterator[T]:
-        """Every item of a list. `key` names the list where the reply wraps it in an object."""
+        """Read every item of a list. `key` names the list where the reply wraps it in an object."""
         for page in itertools.count(1):
             paged = {**query, "per_page": 100, "page": page}
             headers, reply = _retry(partial(self._request, "GET", path, paged))
@@ -86,15 +86,15 @@ class Client:
                 return
 
     def send(self, method: str, path: str, body: object = None) -> Any:
-        """A write that does no harm when it arrives twice."""
+        """Make a write that does no harm when it arrives twice."""
         return _retry(lambda: self._request(method, path, body=body))[1]
 
     def create(self, path: str, body: object, kind: type[T], find: Callable[[], T | None]) -> T:
-        """A POST that must happen once. Before each retry, `find` looks for what it made."""
+        """Make a POST that must happen once. Before each retry, `find` looks for what it made."""
         return _retry(lambda: _typed(self._request("POST", path, body=body)[1], kind, path), find)
 
     def download(self, path: str, limit: int) -> bytes:
-        """Not through PyGithub, which refuses the redirect to a storage host."""
+        """Read up to `limit` bytes. PyGithub would refuse the redirect to a storage host."""
         import urllib.request
         from http.client import HTTPException
 
@@ -124,9 +124,8 @@ class Client:
         if not self.token:
             return {}
         secret = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
-        keys = dict.fromkeys(
-            ["GIT_CONFIG_KEY_0", "GIT_CONFIG_KEY_1"], f"http.{self.url}/.extraheader"
-        )
+        header = f"http.{self.url}/.extraheader"
+        keys = {"GIT_CONFIG_KEY_0": header, "GIT_CONFIG_KEY_1": header}
         # The empty value drops a header that a checkout left behind: GitHub refuses two.
         values = {"GIT_CONFIG_VALUE_0": "", "GIT_CONFIG_VALUE_1": f"Authorization: Basic {secret}"}
         return {"GIT_CONFIG_COUNT": "2", **keys, **values}
@@ -148,10 +147,11 @@ class Client:
     def _request(
         self, method: str, path: str, query: Mapping[str, object] = {}, body: object = None
     ) -> Any:
-        """The reply's headers and its JSON. `path` may also be a whole address."""
+        """Give the reply's headers and its JSON. `path` may also be a whole address."""
         from github import GithubException
 
-        path = path if path.startswith("http") else self.root + path
+        if not path.startswith("http"):
+            path = self.root + path
         try:
             return self._requester.requestJsonAndCheck(method, path, dict(query), input=body)
         except GithubException as error:
@@ -171,7 +171,8 @@ def _retry(attempt: Callable[[], T], find: Callable[[], T | None] = lambda: None
         try:
             return attempt()
         except _TryAgain as error:
-            wait, count = max(error.wait, 2**count), count + 1
+            wait = max(error.wait, 2**count)
+            count += 1
             if wait > _LONGEST_WAIT_SECONDS:
                 raise GitHubError(f"{error} It resets in {wait:.0f} s.") from error
             if count == _ATTEMPTS:
@@ -195,19 +196,23 @@ def _failure(
         return Forbidden(f"The token needs the permission `{_needs(method, path)}`. {answer}", 403)
     if status == 401:
         return GitHubError(f"{answer} GITHUB_TOKEN is missing, wrong or expired.", status)
-    return NotFound(answer, status) if status == 404 else GitHubError(answer, status)
+    if status == 404:
+        return NotFound(answer, status)
+    return GitHubError(answer, status)
 
 
 def _needs(method: str, path: str) -> str:
-    """The permission that a request takes, such as "issues: write"."""
+    """Name the permission that a request takes, such as "issues: write"."""
     part, *rest = path.split("/")[4:] or [""]  # after /repos/OWNER/NAME
     # A pull request's comments, events and labels are found under /issues too.
-    scope = "pull-requests" if part == "issues" and len(rest) > 1 else _SCOPES.get(part, part)
-    return f"{scope}: {'read' if method == 'GET' else 'write'}"
+    if part == "issues" and len(rest) > 1:
+        part = "pulls"
+    level = "read" if method == "GET" else "write"
+    return f"{_SCOPES.get(part, part)}: {level}"
 
 
 def _wait(headers: Mapping[str, str]) -> float:
-    """How long a rate limit lasts. Where GitHub does not say, it asks for a minute."""
+    """Give the seconds that a rate limit lasts. Where GitHub does not say, it asks for a minute."""
     if headers.get("retry-after", "").isdecimal():
         return int(headers["retry-after"])
     reset = headers.get("x-ratelimit-reset", "")
@@ -225,11 +230,6 @@ def _typed(reply: object, kind: type[T], path: str) -> T:
 
 def _address(env: Mapping[str, str], variable: str, default: str) -> str:
     address = (env.get(variable) or default).strip().rstrip("/")
-    try:
-        parts = urlsplit(address)
-        # Reading the port is what checks it.
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return address
-    except ValueError:
-        pass
-    raise InputError(f"{variable} must be an http or https address, such as {default}.")
+    if not re.fullmatch(r"(?i)https?://([\w.-]+|\[[\w:]+\])(:[1-9]\d{0,4})?(/\S*)?", address):
+        raise InputError(f"{variable} must be an http or https address, such as {default}.")
+    return address

@@ -51,21 +51,27 @@ def parse(body: str | None, purpose: Purpose = "check") -> Marker | None:
     """None if the comment is not ours. A damaged or newer marker is ours, and holds nothing."""
     # Only at the very start: other workflows post as the same bot, and may quote strangers.
     found = re.match(rf"<!-- drift-bot:{purpose} (.*?) -->\r?(?:\n|\Z)", body or "")
+    if not found:
+        return None
     try:
-        return msgspec.convert(parse_json(found[1]), Marker) if found else None
-    except ValueError:
+        return msgspec.convert(parse_json(found[1]), Marker)
+    except (msgspec.ValidationError, ValueError):
         return EMPTY
 
 
 def fold(digests: Collection[str]) -> tuple[str, ...]:
     """Digests to store. Too many for a comment become one, which stands for exactly that set."""
     ordered = tuple(sorted(digests))
-    return ordered if len(ordered) <= MOST_DIGESTS else (sha256(compact(list(ordered))),)
+    if len(ordered) > MOST_DIGESTS:
+        return (sha256(compact(list(ordered))),)
+    return ordered
 
 
 def unfold(stored: Collection[str], current: frozenset[str]) -> frozenset[str]:
     """Which of the current digests the stored ones cover."""
-    return current if set(fold(current)) <= set(stored) else current.intersection(stored)
+    if set(fold(current)) <= set(stored):
+        return current
+    return current.intersection(stored)
 
 
 def step(target: TargetReport) -> str | None:

@@ -60,13 +60,16 @@ class Publication:
 
     def __init__(self, run: CurrentRun, report: Report, ref: str, config_file: str | None) -> None:
         """`ref` is the branch or commit whose config and template apply."""
-        self.run, self.repository = run, run.repository
+        self.run = run
+        self.repository = run.repository
         self.config, problem = self.repository.config_in_force(ref, config_file)
         self.config_problems = [problem] if problem else []
         # Notices are for whoever reads the report, and warnings for whoever keeps the workflow.
         self.notices: list[str] = []
         self.warnings: list[str] = []
-        self.comment_url = self._preface = ""
+        self.outdated = False
+        self.comment_url = ""
+        self._preface = ""
         self._update_bot: UpdateBot | None = None
         self._template = self._read_template(ref)
         self._measured = report
@@ -93,6 +96,10 @@ class Publication:
         self.report = policy.decide(self._measured, self.config, circumstances)
         self.exit_code = policy.exit_code(self.report)
         self.label = policy.pull_label(self.report, self.config)
+
+    def mark_outdated(self) -> None:
+        self.outdated = True
+        self.notices = [_OUTDATED]
 
     @contextmanager
     def attempt(self, action: str) -> Iterator[None]:
@@ -145,7 +152,7 @@ class Publication:
             self.warnings.append(f"{problem} {error.message}")
             return
         if any(one.head_sha != measured.head_sha or one.state != "open" for one in (pull, latest)):
-            self.notices = [_OUTDATED]
+            self.mark_outdated()
             return
         if body:
             with self.attempt("write the comment"):
@@ -250,7 +257,7 @@ class Publication:
 def publish(
     report_file: Path, env: Mapping[str, str], config_file: str | None = None, status: bool = False
 ) -> Publication:
-    """`config_file` is a path in the repository. `status` also sets a commit status."""
+    """Publish a report. `config_file` is a path in the repository. `status` sets a status too."""
     run = CurrentRun(env)
     try:
         done = _publish(run, _measurement(report_file, run.event), config_file)
@@ -262,14 +269,15 @@ def publish(
             if status and not _was_pushed_to(run):
                 _set_status(run, "error", "No usable measurement", run.url)
         raise
-    verdict, code = done.report.verdict, done.exit_code
-    if status and _OUTDATED not in done.notices:
-        description = f"The verdict is {verdict}, which {'fails' if code else 'passes'}"
-        state = {0: "success", 1: "failure", 3: "error"}[code]
+    verdict = done.report.verdict
+    passes = done.exit_code == 0
+    if status and not done.outdated:
+        description = f"The verdict is {verdict}, which {'passes' if passes else 'fails'}"
+        state = {0: "success", 1: "failure", 3: "error"}[done.exit_code]
         with done.attempt("set the commit status"):
             _set_status(run, state, description, done.comment_url or run.url)
     runner.write_summary(env, done.markdown(runner.SUMMARY_BYTES, *done.warnings))
-    outputs = {"verdict": verdict, "passes": "false" if code else "true", "label": done.label or ""}
+    outputs = {"verdict": verdict, "passes": str(passes).lower(), "label": done.label or ""}
     runner.write_outputs(env, outputs | {"comment-url": done.comment_url})
     return done
 
@@ -296,27 +304,28 @@ def _measurement(file: Path, event: Event) -> Report:
 
 
 def _publish(run: CurrentRun, report: Report, config_file: str | None) -> Publication:
-    event, repository = run.event, run.repository
+    event = run.event
     if isinstance(event, MergeGroup):
         branch = event.base_ref.removeprefix("refs/heads/")
         publication = Publication(run, report, branch, config_file)
         publication.on_merge_group(event, branch)
-    elif isinstance(event, Push):
+        return publication
+    if isinstance(event, Push):
         publication = Publication(run, report, event.previous or event.head_sha, config_file)
         publication.on_push(event)
-    elif pull := event if isinstance(event, Pull) else _pull_of_run(repository, event):
-        # The branch, since a pull request's `base.sha` can be days old.
-        branch, base = pull.base.ref, report.commits.base
-        publication = Publication(run, report, branch, config_file)
-        # The pull request's base may have been changed, or force-pushed, since the measurement.
-        if not (base and repository.is_on(branch, base)):
-            raise InputError(
-                f"The measurement is against a commit that is not on {branch}. {_RERUN}"
-            )
-        publication.on_pull(pull)
-    else:
-        publication = Publication(run, report, repository.default_branch(), config_file)
-        publication.notices = [_OUTDATED]
+        return publication
+    pull = event if isinstance(event, Pull) else _pull_of_run(run.repository, event)
+    if pull is None:
+        publication = Publication(run, report, run.repository.default_branch(), config_file)
+        publication.mark_outdated()
+        return publication
+    # The branch, since a pull request's `base.sha` can be days old.
+    branch = pull.base.ref
+    publication = Publication(run, report, branch, config_file)
+    # The pull request's base may have been changed, or force-pushed, since the measurement.
+    if not (report.commits.base and run.repository.is_on(branch, report.commits.base)):
+        raise InputError(f"The measurement is against a commit that is not on {branch}. {_RERUN}")
+    publication.on_pull(pull)
     return publication
 
 
@@ -329,11 +338,10 @@ def _pull_of_run(repository: RepositoryClient, run: WorkflowRun) -> Pull | None:
 
 
 def _queued_pulls(repository: RepositoryClient, group: MergeGroup, branch: str) -> list[Pull]:
-    """By the queue's branch names, which GitHub chooses. Authors choose the commit messages."""
+    """Find them by the queue's branch names, which GitHub chooses. Authors choose messages."""
     commits = repository.commits_between(group.base_sha, group.head_sha)
-    refs = repository.get(
-        f"/git/matching-refs/heads/gh-readonly-queue/{quote(branch)}/", list[_Ref]
-    )
+    queue = f"heads/gh-readonly-queue/{quote(branch)}/"
+    refs = repository.get(f"/git/matching-refs/{queue}", list[_Ref])
     numbers = set()
     for name in [group.head_ref, *(ref.ref for ref in refs if ref.object.sha in commits)]:
         if found := re.search(r"gh-readonly-queue/.+/pr-(\d+)-[^/]*$", name):

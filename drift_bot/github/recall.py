@@ -29,8 +29,9 @@ class _Artifact(msgspec.Struct):
 
 
 def recall(run: CurrentRun, run_id: int, config_file: str | None = None) -> Report | None:
-    """None where this run has to measure."""
-    pull, repository = run.event, run.repository
+    """Give the previous run's report, or None where this run has to measure."""
+    pull = run.event
+    repository = run.repository
     if not isinstance(pull, Pull) or run.base_changed:
         return None
     earlier = [other for other in repository.check_runs(pull, run.workflow) if other.id < run_id]
@@ -46,7 +47,9 @@ def recall(run: CurrentRun, run_id: int, config_file: str | None = None) -> Repo
     # is judged by what would be merged today.
     config, _ = repository.config_in_force(pull.base.ref, config_file)
     may_pass_now = any(map(pull.has_label, (config.labels.accepted, *config.security.labels)))
-    return None if may_pass_now or is_marked_as_security(pull, config.security) else report
+    if may_pass_now or is_marked_as_security(pull, config.security):
+        return None
+    return report
 
 
 def _report_of(repository: RepositoryClient, run: WorkflowRun) -> Report | None:

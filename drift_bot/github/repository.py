@@ -4,6 +4,7 @@ import base64
 import posixpath
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -24,16 +25,15 @@ class RepositoryClient(Client):
 
     def __init__(self, env: Mapping[str, str], name: str) -> None:
         super().__init__(env)
-        if not re.fullmatch(OWNER_AND_NAME, name):
-            raise InputError(f"{name!r} is not a repository. Write it as owner/name.")
-        self.name, self.root = name, f"/repos/{name}"
+        self.name = name
+        self.root = repository_path(name)
         self.clone_url = f"{self.url}/{name}.git"
 
     def default_branch(self) -> str:
         return self.get("", RepositoryInfo).default_branch
 
     def read(self, file: str, ref: str) -> bytes | None:
-        """A file at a branch or commit; None where there is none."""
+        """Read a file at a branch or commit. Give None where there is none."""
         try:
             found: Any = self.get(f"/contents/{quote(file)}", object, ref=ref)
         except NotFound:
@@ -44,7 +44,7 @@ class RepositoryClient(Client):
         raise InputError(f"{file}: must be a file of at most 1 MB.")
 
     def config_in_force(self, ref: str, file: str | None = None) -> tuple[Config, str | None]:
-        """The config that judges a change to `ref`, and what is wrong with it, if anything."""
+        """Give the config that judges a change to `ref`, and what is wrong with it, if anything."""
         file = file and path_inside(file)
         try:
             return read_config(lambda name: self.read(name, ref), file) or Config(), None
@@ -65,12 +65,13 @@ class RepositoryClient(Client):
             return False
 
     def is_tip(self, branch: str, commit: str | None) -> bool:
-        ref, env = f"refs/heads/{branch}", self.git_credentials()
+        ref = f"refs/heads/{branch}"
+        env = self.git_credentials()
         listed = try_git(Path.cwd(), "ls-remote", "--heads", self.clone_url, ref, env=env)
         return f"{commit}\t{ref}" in listed.text.splitlines()
 
     def fetch(self, into: Path, *arguments: str) -> None:
-        """`git fetch`, with these options and refspecs."""
+        """Run `git fetch` with these options and refspecs."""
         env = self.git_credentials()
         fetched = try_git(into, "fetch", "--quiet", self.clone_url, *arguments, env=env)
         if fetched.code:
@@ -81,16 +82,16 @@ class RepositoryClient(Client):
         return self.get(f"/pulls/{number}", Pull)
 
     def open_pulls(self, **filters: str) -> list[Pull]:
-        """The oldest first."""
+        """List the open pull requests, the oldest first."""
         pulls = self.pages("/pulls", Pull, state="open", **filters)
         return sorted(pulls, key=lambda pull: pull.number)
 
     def merged_pulls(self, branch: str, old_tip: str | None, new_tip: str) -> list[Pull]:
-        """Those that moved a branch from one commit to another, in the order of their merges."""
-        try:
-            commits = self.commits_between(old_tip, new_tip) if old_tip else []
-        except NotFound:  # a push rewrote history
-            commits = []
+        """List the pull requests that moved a branch between two commits, in order of merging."""
+        commits = []
+        if old_tip:
+            with suppress(NotFound):  # a push rewrote history
+                commits = self.commits_between(old_tip, new_tip)
         merged = {}
         for commit in commits[-_MOST_PUSHED_COMMITS:] or [new_tip]:
             for pull in self.pages(f"/commits/{quote(commit, safe='')}/pulls", Pull):
@@ -99,19 +100,24 @@ class RepositoryClient(Client):
         return list(merged.values())
 
     def check_runs(self, pull: Pull, workflow: str | None) -> list[WorkflowRun]:
-        """The runs of a workflow file that a pull request's head started, the oldest first."""
+        """List the runs of a workflow that a pull request's head started, the oldest first."""
         found = []
-        for run in self.pages(
-            "/actions/runs", WorkflowRun, "workflow_runs", head_sha=pull.head_sha
-        ):
+        runs = self.pages("/actions/runs", WorkflowRun, "workflow_runs", head_sha=pull.head_sha)
+        for run in runs:
             is_check = run.event == "pull_request" and run.path.partition("@")[0] == workflow
             if is_check and run.is_for(pull):
                 found.append(run)
         return sorted(found, key=lambda run: run.id)
 
 
+def repository_path(name: str) -> str:
+    if not re.fullmatch(OWNER_AND_NAME, name):
+        raise InputError(f"{name!r} is not a repository. Write it as owner/name.")
+    return f"/repos/{name}"
+
+
 def read_config(read: Callable[[str], bytes | None], file: str | None) -> Config | None:
-    """The config among a commit's files. `file` is its path, where it is not the usual one."""
+    """Find the config among a commit's files. `file` is its path, if that is not the usual one."""
     if file is None:
         return find_config(read)
     usual = "pyproject.toml" if posixpath.basename(file) == "pyproject.toml" else CONFIG_FILE

@@ -19,7 +19,7 @@ _BASE_REF = "refs/drift-bot/base"
 
 
 class CurrentRun:
-    """Read from the runner's standard variables."""
+    """What the runner's standard variables say about this run."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
         for variable in ("GITHUB_REPOSITORY", "GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH"):
@@ -27,7 +27,8 @@ class CurrentRun:
                 where = "This command runs in a GitHub Actions job, which sets it."
                 raise InputError(f"{variable} is not set. {where}")
         self.repository = repository = RepositoryClient(env, env["GITHUB_REPOSITORY"])
-        name, path = env["GITHUB_EVENT_NAME"], Path(env["GITHUB_EVENT_PATH"])
+        name = env["GITHUB_EVENT_NAME"]
+        path = Path(env["GITHUB_EVENT_PATH"])
         try:
             payload = msgspec.convert(files.read_json(path), dict)
             self.event = _event_in(payload, name, env)
@@ -47,7 +48,7 @@ class CurrentRun:
         self.workflow = workflow.partition("@")[0] or None
 
     def commits_to_compare(self, checkout: Path) -> tuple[str, str]:
-        """Base and head, fetched where the checkout lacks them."""
+        """Give base and head, and fetch them where the checkout lacks them."""
         tip = try_git(checkout, "rev-parse", "--verify", "HEAD")
         if tip.code:
             problem = "git finds no checkout here. Run actions/checkout before this step."
@@ -55,7 +56,8 @@ class CurrentRun:
         # From the commit itself, since a shallow clone hides its parents from `git log`.
         header = try_git(checkout, "cat-file", "commit", "HEAD").text.partition("\n\n")[0]
         parents = [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
-        head, event = tip.text, self.event
+        head = tip.text
+        event = self.event
         # Not a pull request's `base.sha`, which can be older than the base of its test merge.
         base = parents[0] if parents else head
         if isinstance(event, Pull):
@@ -103,8 +105,10 @@ class CurrentRun:
 
     def _fetch(self, checkout: Path, depth_option: str, *refs: str) -> None:
         # On a full clone, git refuses --unshallow, and --depth would cut its history short.
-        is_shallow = try_git(checkout, "rev-parse", "--is-shallow-repository").text == "true"
-        self.repository.fetch(checkout, "--no-tags", *([depth_option] if is_shallow else []), *refs)
+        options = ["--no-tags"]
+        if try_git(checkout, "rev-parse", "--is-shallow-repository").text == "true":
+            options.append(depth_option)
+        self.repository.fetch(checkout, *options, *refs)
 
 
 def _event_in(payload: dict[str, Any], name: str, env: Mapping[str, str]) -> Event:

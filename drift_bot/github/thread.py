@@ -38,7 +38,9 @@ class Thread:
     def __init__(
         self, repository: RepositoryClient, pull: Pull, config: Config, purpose: Purpose = "check"
     ) -> None:
-        self.repository, self.pull, self._config = repository, pull, config
+        self.repository = repository
+        self.pull = pull
+        self._config = config
         self._purpose: Purpose = purpose
         self._path = f"/issues/{pull.number}"
 
@@ -56,7 +58,8 @@ class Thread:
         # label starts can be cancelled by the next push.
         if not self.pull.has_label(self._config.labels.accepted):
             return Acceptance()
-        added, stored = self._addition_of(self._config.labels.accepted), self.marker
+        added = self._addition_of(self._config.labels.accepted)
+        stored = self.marker
         if added is None or added.actor is None:
             return Acceptance(refusal="GitHub does not say who added it")
         login = added.actor.login
@@ -91,7 +94,7 @@ class Thread:
 
     @property
     def is_fit_for_batch(self) -> bool:
-        """By its own check. The batch label proves nothing, since triage can add it."""
+        """Whether its own check said so. The label proves nothing, since triage can add it."""
         return self.marker.batchable and self.marker.head == self.pull.head_sha
 
     @property
@@ -101,7 +104,10 @@ class Thread:
 
     def cleared(self) -> set[str]:
         """The digests that this pull request may bring into a merge queue or a branch."""
-        return {*self.acceptance.digests, *(self.marker.published if self.has_passed else ())}
+        digests = set(self.acceptance.digests)
+        if self.has_passed:
+            digests.update(self.marker.published)
+        return digests
 
     def write(self, body: str) -> str:
         """Make our one comment say this, and return its address."""

@@ -65,7 +65,7 @@ class _DependabotConfig(msgspec.Struct):
 
 
 def update_bot(pull: Pull, security: Security) -> UpdateBot | None:
-    """The one that opened this pull request."""
+    """Name the bot that opened this pull request, if one did."""
     login = pull.user.login.casefold() if pull.user else ""
     if login in map(str.casefold, security.dependabot):
         return "dependabot"
@@ -73,8 +73,9 @@ def update_bot(pull: Pull, security: Security) -> UpdateBot | None:
 
 
 def is_marked_as_security(pull: Pull, security: Security) -> bool:
-    """By the bot itself, in its own way."""
-    bot, body = update_bot(pull, security), pull.body or ""
+    """Whether the bot that opened it says, in its own way, that it is a security update."""
+    bot = update_bot(pull, security)
+    body = pull.body or ""
     if bot == "renovate":
         return bool(re.search(_RENOVATE_TITLE, pull.title))
     if bot is None or pull.base.repo is None:
@@ -133,22 +134,24 @@ def full_limits(
             groups.append(("dependabot", limit, own))
     if opened := by_bot["renovate"]:
         groups.append(("renovate", _renovate_limit(settings_in(RENOVATE_FILES)), opened))
-    full, labels = [], config.labels
+    full = []
     for bot, limit, group in groups:
-        waiting = [
-            one for one in group if one.has_label(labels.hold) or one.has_label(labels.batch)
-        ]
-        held = sorted(pull.number for pull in waiting if not pull.has_label(labels.accepted))
+        held = sorted(pull.number for pull in group if _is_held(pull, config))
         if held and 0 < limit <= len(group):
             full.append(FullLimit(bot, limit, tuple(held)))
     return full
+
+
+def _is_held(pull: Pull, config: Config) -> bool:
+    waits = pull.has_label(config.labels.hold) or pull.has_label(config.labels.batch)
+    return waits and not pull.has_label(config.labels.accepted)
 
 
 def _dependabot_limits(settings: bytes) -> list[tuple[str, int]]:
     """What each entry puts in its branches' names, and its limit. The most specific come first."""
     try:
         updates = msgspec.convert(parse.yaml(settings), _DependabotConfig, strict=False).updates
-    except ValueError:  # Dependabot reports that itself
+    except (msgspec.ValidationError, ValueError):  # Dependabot reports that itself
         return []
     limits = []
     for update in updates:
@@ -160,7 +163,7 @@ def _dependabot_limits(settings: bytes) -> list[tuple[str, int]]:
 
 
 def _renovate_limit(settings: bytes) -> int:
-    """Zero for none. A search, since the file may be JSON5 and presets can carry the number."""
+    """Give the limit, or zero for none. The file may be JSON5, and presets can carry the number."""
     without_comments = re.sub(rb"(?m)^[ \t]*(?://.*|/\*(?s:.*?)\*/)", b"", settings)
     setting = rb"prConcurrentLimit[\"':\s]*(\d+)|:prConcurrentLimitNone|:disableRateLimiting"
     found = re.search(setting, without_comments)

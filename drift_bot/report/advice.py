@@ -7,7 +7,7 @@ from drift_bot.impact.model import usd
 from drift_bot.report import bot_rules
 from drift_bot.report.bot_rules import UpdateBot
 from drift_bot.report.groups import Group
-from drift_bot.report.phrases import Text, clipped, fill, joined, names, with_code
+from drift_bot.report.phrases import Text, clipped, fill, if_any, joined, names, with_code
 from drift_bot.report.policy import judged, may_batch
 
 _PASTE_CHARS = 1000
@@ -29,16 +29,18 @@ class Step(NamedTuple):
 def advise(
     group: Group, config: Config, gated: bool, update_bot: UpdateBot | None
 ) -> tuple[list[Step], list[Step]]:
-    """The steps to show, and those that most readers will not need, which go in a fold."""
+    """Give the steps to show, and those that most readers will not need, which go in a fold."""
     if not gated:  # there is no branch to run `hold` on
-        bounds = names((one.name + one.bound for one in group.blame.culprits if one.bound), 10)
-        return [Step(fill("To avoid it, require {}.", bounds))] if bounds else [], []
+        return _safe_ranges(group), []
+    if group.lead.passes and group.lead.waiver:
+        return [Step(_why_it_passes(group, config))], []
     if group.lead.passes:
-        return [Step(_why_it_passes(group, config))] if group.lead.waiver else [], []
+        return [], []
     choice = Step(joined([_remedy(group), fill(_choice(group), config.labels.accepted)]))
     if group.own_edit:
         return [choice], []
-    hold, rule = _hold(group), _bot_rule(group, update_bot)
+    hold = _hold(group)
+    rule = _bot_rule(group, update_bot)
     if may_batch(group.lead):
         return [choice], hold + rule
     # With nothing else in the update to keep, all that is left to do is to tell the bot.
@@ -47,27 +49,31 @@ def advise(
     return [*hold, choice], rule
 
 
+def _safe_ranges(group: Group) -> list[Step]:
+    ranges = [culprit.name + culprit.bound for culprit in group.blame.culprits if culprit.bound]
+    return [Step(fill("To avoid it, require {}.", names(ranges, 10)))] if ranges else []
+
+
 def _why_it_passes(group: Group, config: Config) -> Text:
-    target, effect = group.lead, judged(group.lead)
-    match target.waiver:
+    effect = judged(group.lead)
+    match group.lead.waiver:
         case "fix" if effect.fix == "cures-instability":
             return "Merge it on its own: it fixes an instability."
         case "fix":
             return "Merge it on its own: it mends a provider rule."
         case "fail-on":
             passes = fill("The check passes: `{}` is not in `fail-on`.", effect.verdict)
-            is_published = target.audience == "published"
-            return joined(
-                [passes, "It is worth a line in the release notes." if is_published else ""]
-            )
+            if group.lead.audience == "published":
+                return fill("{} It is worth a line in the release notes.", passes)
+            return passes
         case "tolerated":
             limit = usd(config.tolerate_usd or 0)
             return fill("The check passes: it costs less than `tolerate-usd` ({}).", limit)
-    return _WHY_IT_PASSES[str(target.waiver)]
+    return _WHY_IT_PASSES[str(group.lead.waiver)]
 
 
 def _remedy(group: Group) -> Text:
-    """Only one that the reader can apply: a package's own random id is not theirs to remove."""
+    """Give a remedy only if the reader can apply it. They cannot remove a package's random id."""
     for failure in group.lead.failures:
         if failure.missing_setting:
             pattern = 'If it only lacks a setting, add `env = { {} = "dummy" }` to the target.'
@@ -80,7 +86,7 @@ def _remedy(group: Group) -> Text:
 
 
 def _choice(group: Group) -> str:
-    """A pattern, to fill with the label that accepts the change."""
+    """Say how to merge. The result is a pattern, to fill with the label that accepts a change."""
     accept = "add the label `{}`"
     if group.own_edit or group.lead.unwatched:
         return f"To merge anyway, {accept}."
@@ -101,7 +107,7 @@ def _choice(group: Group) -> str:
 
 
 def _hold(group: Group) -> list[Step]:
-    """The command that keeps the culprits back and takes the rest."""
+    """Offer the command that keeps the culprits back and takes the rest."""
     if not group.blame.hold:
         return []
     free = _free_updates(group)
@@ -110,30 +116,30 @@ def _hold(group: Group) -> list[Step]:
     tied: dict[str, None] = {}
     for culprit in group.blame.culprits:
         tied |= dict.fromkeys(culprit.held_with)
-    also = fill(" (version bounds keep {} back too)", names(tied)) if tied else ""
+    also = if_any(" (version bounds keep {} back too)", names(tied))
     says = fill("{}, run this on the branch{}:", aim, also)
     return [Step(says, clipped(group.blame.hold, _PASTE_CHARS))]
 
 
 def _free_updates(group: Group) -> int:
-    """Only what is left once the culprits are held back can be promised."""
+    """Count the updates that are left once the culprits are held back."""
     held = {*group.lead.culprits, *group.blame.held}
     return sum(bool(one.base and one.head) for one in group.lead.packages if one.name not in held)
 
 
 def _bot_rule(group: Group, update_bot: UpdateBot | None) -> list[Step]:
-    """A range, since skipping this one release would let the next bring the drift back."""
+    """Offer the bot a range, since after one skipped release the next brings the drift back."""
     bounds = {}
     for culprit in group.blame.culprits:
         # A bot's rules reach only the dependencies that the project names.
         if culprit.via or not (culprit.base and culprit.head):
             return []
         bounds[culprit.name] = culprit.bound or bot_rules.bound_between(culprit.base, culprit.head)
-    rule, where = bot_rules.renovate_rule(bounds), fill("its `packageRules`")
-    if update_bot == "dependabot":
-        rule = bot_rules.dependabot_rule(bounds)
-        where = fill("the project's entry in `.github/dependabot.yml`")
-    if not (update_bot and rule):
+    if update_bot == "dependabot" and (rule := bot_rules.dependabot_rule(bounds)):
+        where = "the project's entry in `.github/dependabot.yml`"
+    elif update_bot == "renovate" and (rule := bot_rules.renovate_rule(bounds)):
+        where = "its `packageRules`"
+    else:
         return []
-    says = fill("So that {} stops proposing it, add this to {}:", update_bot.title(), where)
+    says = fill(f"So that {update_bot.title()} stops proposing it, add this to {where}:")
     return [Step(says, clipped(rule, _PASTE_CHARS))]

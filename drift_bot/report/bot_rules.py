@@ -16,7 +16,7 @@ _PLAIN_BOUND = re.compile(r"(<=?)v?(\d[\w.!+-]*)", re.ASCII)
 
 
 def bound_between(safe: str, drifting: str) -> str:
-    """Such as "<2.12.0" for 2.11.10 and 2.13.1: later patches of the safe release, and no more.
+    """Allow later patches of the safe release, and no more: "<2.12.0" for 2.11.10 and 2.13.1.
 
     Any release between the two may be the first that drifts, so "<2.13.1" would not do.
     """
@@ -28,7 +28,7 @@ def bound_between(safe: str, drifting: str) -> str:
 
 
 def dependabot_rule(bounds: Mapping[str, str]) -> str:
-    """For an entry of `updates`. `bounds` are by package. Empty if none can be written."""
+    """Write an `ignore` list from each package's bound. It is empty if none can be written."""
     entries = []
     for name, operator, version in _plain(bounds):
         beyond = (">" if operator == "<=" else ">=") + version
@@ -37,7 +37,7 @@ def dependabot_rule(bounds: Mapping[str, str]) -> str:
 
 
 def renovate_rule(bounds: Mapping[str, str]) -> str:
-    """For `packageRules`."""
+    """Write entries for `packageRules` from each package's bound."""
     rules = [
         {"matchPackageNames": [name], "allowedVersions": operator + version}
         for name, operator, version in _plain(bounds)
@@ -46,7 +46,7 @@ def renovate_rule(bounds: Mapping[str, str]) -> str:
 
 
 def _plain(bounds: Mapping[str, str]) -> list[tuple[str, str, str]]:
-    """Without Go's `v`, which a Renovate range cannot have."""
+    """Give each name, operator and version. Go's `v` goes, since Renovate does not take it."""
     found = []
     for name, bound in bounds.items():
         if PLAIN_NAME.fullmatch(name) and (parts := _PLAIN_BOUND.fullmatch(bound)):

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def dump_report(document: object) -> str:
-    """ASCII JSON that an Actions log does not obey."""
+    """Write ASCII JSON that an Actions log does not obey."""
     data = msgspec.to_builtins(document)
     try:
         text = json.dumps(data, indent=2, allow_nan=False)
@@ -54,14 +54,14 @@ def _parse(data: bytes, origin: str, kind: type[T], command: str) -> T:
     try:
         _migrate(document)
         return msgspec.convert(document, kind)
-    except ValueError as error:
+    except (msgspec.ValidationError, ValueError) as error:
         # msgspec quotes the bad value, however long it is, and then says where it was.
         problem, at, where = str(error).partition(" - at `$")
         raise InputError(f"{origin}: {clipped(problem, 200)}{at}{where[:200]}. {remedy}") from error
 
 
 def _migrate(value: Any) -> None:
-    """In place, at any depth, since batch files and scan state hold findings too."""
+    """Bring old findings up to date in place, wherever in a document they are."""
     match value:
         case float() if not math.isfinite(value):
             raise ValueError(f"{value} is not a JSON number")
@@ -70,8 +70,10 @@ def _migrate(value: Any) -> None:
             parameter, colon, _ = message.partition(": ")
             if colon and parameter.rpartition(".")[2].removesuffix("[]") in place(at).split("."):
                 value["parameter"] = parameter
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
             _migrate(item)
 
 

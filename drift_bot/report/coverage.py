@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from drift_bot.report.model import Blame, Coverage, TargetReport
-from drift_bot.report.phrases import Line, counted, fill, joined, names, with_code
+from drift_bot.report.phrases import Line, counted, fill, if_any, joined, names, with_code
 
 
 def compared(targets: Sequence[TargetReport]) -> str:
-    """Such as "Compared: 2 agents, 14 tools, 5 requests, 2 processes a side."."""
+    """Count what was compared: "Compared: 2 agents, 14 tools, 5 requests, 2 processes a side."."""
     pairs = [(target.base, target.head) for target in targets if target.base and target.head]
     if not pairs:
         return "Nothing was compared."
@@ -40,39 +40,42 @@ class Runs(Protocol):
 
 
 def containment(measured: Iterable[Runs | None]) -> Line:
-    """Whether the runs were contained, and which hosts they could not reach."""
-    contained, refused = set(), set[str]()
+    """Say whether the runs were contained, and which hosts they could not reach."""
+    contained = set()
+    refused: set[str] = set()
     for runs in filter(None, measured):
         contained.add(runs.contained)
         refused.update(runs.refused)
-    said = "The runs were contained." if True in contained else ""
+    said = ""
     if False in contained:
         said = "Some runs were" if True in contained else "The runs were"
         said += " not contained, so they could reach this machine's files and network."
+    elif True in contained:
+        said = "The runs were contained."
     # A program may swallow a refusal and lose its tools, so a pass lists the refusals too.
     hosts = names(sorted(refused), 12)
-    remedy = hosts and fill("Refused: {}. If the program needs one, name it in `network`.", hosts)
+    remedy = if_any("Refused: {}. If the program needs one, name it in `network`.", hosts)
     return joined([said, remedy])
 
 
 def caveats(target: TargetReport) -> list[Line]:
-    """What a reader might assume was checked, and was not."""
-    coverage, blame = target.coverage or Coverage(sees="tools"), target.blame or Blame()
-    found = []
+    """List what a reader might assume was checked, and was not."""
+    coverage = target.coverage or Coverage(sees="tools")
+    blame = target.blame or Blame()
+    notes = []
     if coverage.partial:
-        found.append(fill("Both sides ended early, which `partial` allows."))
+        notes.append(fill("Both sides ended early, which `partial` allows."))
     if changed := names(target.not_measured, 6):
-        found.append(fill("Not measured: {} changed too, outside what is installed.", changed))
+        notes.append(fill("Not measured: {} changed too, outside what is installed.", changed))
     sides = {"Base": target.base, "Head": target.head}
     if unlocked := [name for name, side in sides.items() if side and not side.locked]:
         who = "Both sides are" if len(unlocked) > 1 else f"{unlocked[0]} is"
-        found.append(
-            fill("{} unlocked: a deploy may install other versions than this run did.", who)
-        )
+        risk = "a deploy may install other versions than this run did"
+        notes.append(fill("{} unlocked: {}.", who, risk))
     if blame.note:
-        found.append(with_code(blame.note))
+        notes.append(with_code(blame.note))
     elif blame.culprits and not blame.confirmed:
-        found.append(fill("Holding the culprits back was not seen to restore base's bytes."))
+        notes.append(fill("Holding the culprits back was not seen to restore base's bytes."))
     if by := names(blame.field_culprits):
-        found.append(fill("The change to MCP fields that the model is not sent comes from {}.", by))
-    return found + [with_code(note) for note in (*coverage.not_compared, *target.notes)]
+        notes.append(fill("The change to MCP fields that the model is not sent comes from {}.", by))
+    return notes + [with_code(note) for note in (*coverage.not_compared, *target.notes)]

@@ -8,9 +8,11 @@ of 98 tools.
 import re
 from collections.abc import Sequence
 
-from drift_bot.block import WORST_FIRST, Finding, TextEdit, Verdict, common_prefix_length, compact
+from drift_bot import block
+from drift_bot.block import WORST_FIRST, Finding, Span, TextEdit, Verdict
 from drift_bot.core.config.model import Config
-from drift_bot.report.model import Blame, TargetReport
+from drift_bot.impact.model import Impact
+from drift_bot.report.model import Blame, Failure, TargetReport
 from drift_bot.report.phrases import Added, Code, Line, Removed, clipped, fill, joined, names, place
 from drift_bot.report.policy import fails_as_source, judged
 
@@ -26,13 +28,14 @@ _Found = list[tuple[TargetReport, Finding]]
 class ListedChange:
     def __init__(self, statement: str, found: _Found, among: Sequence[TargetReport]) -> None:
         """`among` are all the entries that are told together, whether or not they have it."""
-        self.statement, self._among = statement, among
+        self.statement = statement
+        self._among = among
         self._targets = {target.name: target for target, _ in found}
         self._findings = [finding for _, finding in found]
         self.first = self._findings[0]
         self.rule = clipped(self.first.rule, 40)
         self.kind = "note" if self.first.verdict == "clean" else self.first.verdict
-        self.tools = list(dict.fromkeys(one.tool for one in self._findings if one.tool))
+        self.tools = list(dict.fromkeys(each.tool for each in self._findings if each.tool))
         # Tools of one name in two agents count twice.
         self._reached = len({(target.name, one.tool) for target, one in found if one.tool})
 
@@ -49,7 +52,7 @@ class ListedChange:
 
     @property
     def summary(self) -> Line:
-        """Such as "all 27 tools: closed to extra keys"."""
+        """The line in the list, such as "all 27 tools: closed to extra keys"."""
         where = names(self.tools, 3)
         if self._reached == sum(map(_tool_count, self._among)) > 2:
             where = fill("all {} tools", f"{self._reached:,}")
@@ -80,7 +83,8 @@ class ListedChange:
         if is_spread and self.kind not in ("cosmetic", "note") and not self.first.edits:
             return [names((".".join(filter(None, where)) for where in by_place), 6)]
         examples = []
-        for where, finding in list(by_place.items())[: 2 if self.first.edits else 1]:
+        most = 2 if self.first.edits else 1
+        for where, finding in list(by_place.items())[:most]:
             label = joined(map(_value, where), " at ")
             examples += [joined([label, line], ": ") for line in _descriptions(finding)[:1]]
         return examples
@@ -88,13 +92,15 @@ class ListedChange:
     @property
     def witness(self) -> Code | None:
         """A call that base accepts and head rejects."""
-        for one in self._findings:
-            if one.witness is not None:
-                return Code(clipped(f"{one.tool or ''}({compact(one.witness).decode()})", 200))
+        for finding in self._findings:
+            if finding.witness is not None:
+                arguments = block.compact(finding.witness).decode()
+                return Code(clipped(f"{finding.tool or ''}({arguments})", 200))
         return None
 
 
 def list_changes(found: _Found, among: Sequence[TargetReport]) -> list[ListedChange]:
+    """Fold findings into one change for each rule and statement, the most important first."""
     by_rule: dict[tuple[str, str], dict[str, _Found]] = {}
     for target, finding in found:
         if finding.rule not in _SAID_ELSEWHERE:
@@ -117,14 +123,17 @@ def list_changes(found: _Found, among: Sequence[TargetReport]) -> list[ListedCha
 class Group:
     def __init__(self, targets: Sequence[TargetReport], own_edit: bool = False) -> None:
         """`own_edit` means that the author's own edit fails the gate, so no package is at fault."""
-        self.targets, self.own_edit = targets, own_edit
+        self.targets = targets
+        self.own_edit = own_edit
         # The entry that changed most speaks for the rest.
         self.lead = lead = targets[0]
         self.blame = lead.blame or Blame()
+        self.impact = lead.impact or Impact()
         self.is_about_source = own_edit or lead.cause == "source"
         # What the gate judged where that is a drift, or else what the two sides show.
-        drift = judged(lead).verdict
-        self.verdict: Verdict = lead.verdict if drift == "clean" or own_edit else drift
+        self.verdict: Verdict = judged(lead).verdict
+        if self.verdict == "clean" or own_edit:
+            self.verdict = lead.verdict
 
         found: _Found = []
         for target in targets:
@@ -134,21 +143,18 @@ class Group:
         self.leading = [change for change in self.changes if change.first.verdict == self.verdict]
         self.finding = self.leading[0].first if self.leading else None
 
-        self.endings = tuple(
-            (one.stage, one.message, one.output.strip().rpartition("\n")[2])
-            for one in lead.failures
-        )
+        self.endings = tuple(map(_ending, lead.failures))
         self.failed_sides = {failure.side for failure in lead.failures}
         self.fails_alike = len(self.failed_sides) == 2 and len(set(self.endings)) == 1
         base_fails = self.fails_alike or self.failed_sides == {"base"}
         self.was_already_broken = base_fails and all(one.own_fault for one in lead.failures)
 
     def findings_of(self, target: TargetReport) -> Sequence[Finding]:
-        """What the dependencies did, unless it is the source that the report is about."""
+        """Give what the dependencies did, unless it is the source that the report is about."""
         return target.findings if self.is_about_source else judged(target).findings
 
     def source_changes(self) -> list[ListedChange]:
-        """Where source and dependencies both changed, those that the gate does not judge."""
+        """Where source and dependencies both changed, list what the gate does not judge."""
         found: _Found = []
         for target in self.targets:
             listed = {finding.digest for finding in self.findings_of(target)}
@@ -157,6 +163,7 @@ class Group:
 
 
 def groups_of(targets: Sequence[TargetReport], config: Config) -> list[Group]:
+    """Put together the entries about which the same would be said. The first group leads."""
     alike: dict[object, list[TargetReport]] = {}
     for target in targets:
         alone = Group([target], fails_as_source(target, config))
@@ -174,6 +181,26 @@ def groups_of(targets: Sequence[TargetReport], config: Config) -> list[Group]:
     return sorted(groups, key=_rank)
 
 
+def tool_fates(target: TargetReport) -> list[tuple[str, Span | None, Span | None, str]]:
+    """Give each tool's name, bytes on each side, and fate. Those that changed come first."""
+    if not (target.base and target.head):
+        return []
+    old = {span.name: span for span in target.base.offset_map}
+    new = {span.name: span for span in target.head.offset_map}
+    rows = []
+    for name in new | old:
+        before, after = old.get(name), new.get(name)
+        fate = ""
+        if not before:
+            fate = "added"
+        elif not after:
+            fate = "removed"
+        elif before.sha256 != after.sha256:
+            fate = "changed"
+        rows.append((name, before, after, fate))
+    return sorted(rows, key=lambda row: not row[-1])
+
+
 def _rank(group: Group) -> tuple[object, ...]:
     """What fails comes first, then the worst, then the widest."""
     severity = (
@@ -183,6 +210,11 @@ def _rank(group: Group) -> tuple[object, ...]:
     # Of clean targets, the one that claims least gives the headline.
     claims_more = group.verdict == "clean" and group.lead.sees_requests
     return group.lead.passes, severity, group.lead.skipped, claims_more, -len(group.targets)
+
+
+def _ending(failure: Failure) -> tuple[str, str, str]:
+    """Two failures are alike if they have the same stage, message and last line of output."""
+    return failure.stage, failure.message, failure.output.strip().rpartition("\n")[2]
 
 
 def _tool_count(target: TargetReport) -> int:
@@ -200,7 +232,7 @@ def _place_in_tool(finding: Finding) -> str:
 
 
 def _descriptions(finding: Finding) -> list[Line]:
-    """What a finding's old and new values look like."""
+    """Show a finding's old and new values."""
     if finding.edits:
         return list(map(_word_diff, finding.edits))
     if finding.also_at:
@@ -209,12 +241,12 @@ def _descriptions(finding: Finding) -> list[Line]:
         return []
     old, new = finding.old or "", finding.new or ""
     # Two long values are shown from just before they part.
-    start = common_prefix_length(old, new) - _CONTEXT_CHARS
+    start = block.common_prefix_length(old, new) - _CONTEXT_CHARS
     if start > 0:
         old, new = f"…{old[start:]}", f"…{new[start:]}"
     if old and new:
         return [fill("{} → {}", _value(old), _value(new))]
-    return [fill("was {}" if old else "now {}", _value(old or new))]
+    return [fill("was {}", _value(old))] if old else [fill("now {}", _value(new))]
 
 
 def _word_diff(edit: TextEdit) -> Line:

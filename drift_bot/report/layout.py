@@ -10,15 +10,14 @@ from typing import NamedTuple
 
 import click
 
-from drift_bot.block.model import Span
 from drift_bot.core.config.model import Config
 from drift_bot.core.text import inert, printable
 from drift_bot.report import coverage, facts, summary
 from drift_bot.report.advice import Step, advise
 from drift_bot.report.bot_rules import UpdateBot
-from drift_bot.report.groups import Group, groups_of
+from drift_bot.report.groups import Group, groups_of, tool_fates
 from drift_bot.report.model import Report, TargetReport
-from drift_bot.report.phrases import Text, clipped, counted, fill, joined, names
+from drift_bot.report.phrases import Text, clipped, counted, fill, if_any, joined, names
 from drift_bot.report.policy import may_batch
 from drift_bot.report.templating import load_template, render_override, render_template
 
@@ -52,7 +51,9 @@ def text(report: Report, *, config: Config, colour: bool) -> str:
     coloured = load_template("report.ansi.j2").render(view=view).strip()
     # A workflow command could be made of parts that are each harmless, so the whole is checked.
     plain = click.unstyle(coloured)
-    return coloured if colour and inert(plain) == plain else inert(plain)
+    if colour and inert(plain) == plain:
+        return coloured
+    return inert(plain)
 
 
 def markdown(
@@ -64,7 +65,7 @@ def markdown(
     update_bot: UpdateBot | None = None,
     limit: int = COMMENT_BYTES,
 ) -> str:
-    """The fullest comment that fits in `limit` bytes. `template` is a user's own, as source."""
+    """Give the fullest comment that fits in `limit` bytes. `template` is a user's own source."""
 
     def fullest(render: Callable[..., str]) -> str | None:
         for detail in _FULLEST_FIRST:
@@ -103,6 +104,8 @@ class Shortened(list[object]):
 
 
 class ReportView:
+    """All that is said about a report: a headline, and a section for each group with news."""
+
     def __init__(
         self,
         report: Report,
@@ -113,19 +116,23 @@ class ReportView:
         update_bot: UpdateBot | None = None,
     ) -> None:
         """`gated` says that there is a change to merge. A report with no head commit has none."""
-        self.gated = gated = gated and bool(report.commits.head or report.commits.pr_head)
-        targets, groups = report.targets, groups_of(report.targets, config)
+        self.gated = gated and bool(report.commits.head or report.commits.pr_head)
+        targets = report.targets
+        groups = groups_of(targets, config)
         self.passes = bool(targets) and all(target.passes for target in targets)
         self.compared = coverage.compared(targets)
         self.containment = coverage.containment(target.coverage for target in targets)
-        self.icon, self.headline = "❌", "Nothing was measured: the report has no targets"
+        self.icon = "❌"
+        self.headline = "Nothing was measured: the report has no targets"
         if groups:
-            self.icon, self.headline = _icon(groups[0]), summary.headline(groups[0], gated)
+            self.icon = _icon(groups[0])
+            self.headline = summary.headline(groups[0], self.gated)
         if len(targets) > 1 and groups[0].verdict != "clean":
             share = "all" if len(groups) == 1 else f"{len(groups[0].targets):,} of"
             self.headline += f" ({share} {counted(len(targets), _noun_for(targets))})"
 
-        noteworthy, quiet = [], list[TargetReport]()
+        noteworthy = []
+        quiet: list[TargetReport] = []
         for group in groups:
             if len(targets) == 1 or _has_something_to_say(group):
                 noteworthy.append(group)
@@ -133,15 +140,15 @@ class ReportView:
                 quiet += group.targets
         same = names((target.name for target in quiet if not target.skipped), 6)
         skipped = names((target.name for target in quiet if target.skipped), 6)
-        skipped = skipped and fill("Skipped, as no input changed: {}.", skipped)
-        self.quiet = joined([same and fill("Unchanged: {}.", same), skipped])
+        unchanged = if_any("Unchanged: {}.", same)
+        self.quiet = joined([unchanged, if_any("Skipped, as no input changed: {}.", skipped)])
 
         self.sections: list[Section] = []
         self.more_sections = len(noteworthy[detail.sections :])
         advised: set[str] = set()
         for group in noteworthy[: detail.sections]:
-            section = Section(group, detail, gated)
-            steps, folded = advise(group, config, gated, update_bot)
+            section = Section(group, detail, self.gated)
+            steps, folded = advise(group, config, self.gated, update_bot)
             # The agents of one target share an install, and so one way to hold it back.
             pastes = {step.paste for step in steps + folded if step.paste}
             if not pastes or not pastes <= advised:
@@ -155,7 +162,8 @@ class Section:
 
     def __init__(self, group: Group, detail: Detail, gated: bool) -> None:
         self.target = target = group.lead
-        self.targets, self.verdict = group.targets, group.verdict
+        self.targets = group.targets
+        self.verdict = group.verdict
         self.name = _title(group)
         self.headline = summary.headline(group, gated)
         self.why = joined([summary.cause(group), summary.consequence(group)])
@@ -166,19 +174,21 @@ class Section:
         self.source_changes = Shortened(detail.changes // 2, group.source_changes())
         self.facts = Shortened(max(4, detail.changes), facts.rows(group))
         self.excerpt = _excerpt(target)
-        self.offset_map = Shortened(detail.rows, _offset_map(target))
+        self.offset_map = Shortened(detail.rows, tool_fates(target) if target.divergence else [])
         packages = sorted(target.packages, key=lambda package: package.name not in target.culprits)
         self.packages = Shortened(detail.rows, packages)
-        self.arithmetic = target.impact.arithmetic[: detail.rows] if target.impact else ()
+        self.arithmetic = group.impact.arithmetic[: detail.rows]
         self.reuse = None
-        if target.impact and group.verdict == "unstable" and detail.rows:
-            self.reuse = facts.ReuseTable(target.impact)
+        reuse = facts.ReuseTable(group.impact)
+        if group.verdict == "unstable" and reuse.shows_a_loss and detail.rows:
+            self.reuse = reuse
         # The warning that open conversations can fail, from whichever entry has one.
         self.thinking = None
         caveats: dict[Text, None] = {}
-        for one in group.targets:
-            self.thinking = self.thinking or (one.impact and one.impact.thinking)
-            caveats |= dict.fromkeys(coverage.caveats(one))
+        for entry in group.targets:
+            if entry.impact and not self.thinking:
+                self.thinking = entry.impact.thinking
+            caveats |= dict.fromkeys(coverage.caveats(entry))
         self.caveats = Shortened(max(3, detail.changes), list(caveats))
 
 
@@ -200,22 +210,25 @@ def _noun_for(targets: Sequence[TargetReport]) -> str:
 
 
 def _title(group: Group) -> Text:
-    """The entries' names, or how many there are."""
+    """Name the entries, or else count them."""
     if len(group.targets) <= 3:
         return names(target.name for target in group.targets)
+    count = f"{len(group.targets):,}"
     if _noun_for(group.targets) == "agent":
-        return fill(
-            "{} agents of {}", f"{len(group.targets):,}", names([group.lead.configured_name])
-        )
-    return f"{len(group.targets):,} targets"
+        return fill("{} agents of {}", count, names([group.lead.configured_name]))
+    return f"{count} targets"
 
 
 def _failures(group: Group, most_chars: int) -> list[tuple[str, str, str]]:
-    """Where each failure was, its message, and the program's output."""
+    """Give where each failure was, its message, and the program's output."""
     rows = []
-    for failure in group.lead.failures[-1:] if group.fails_alike else group.lead.failures[:2]:
-        side = "Both sides" if group.fails_alike else failure.side.title()
-        where = "Not watched" if group.lead.unwatched else f"{side} failed at {failure.stage}"
+    shown = group.lead.failures[-1:] if group.fails_alike else group.lead.failures[:2]
+    for failure in shown:
+        where = f"{failure.side.title()} failed at {failure.stage}"
+        if group.lead.unwatched:
+            where = "Not watched"
+        elif group.fails_alike:
+            where = f"Both sides failed at {failure.stage}"
         # The end of the output is kept, since that is where programs say what went wrong.
         output = failure.output.strip()
         if len(output) > most_chars:
@@ -225,7 +238,7 @@ def _failures(group: Group, most_chars: int) -> list[tuple[str, str, str]]:
 
 
 def _excerpt(target: TargetReport) -> str | None:
-    """A diff of two lines, around the first byte that differs."""
+    """Give a diff of two lines, around the first byte that differs."""
     first = target.divergence
     # Where the source changed too, that byte may well be its doing.
     if target.dependency_effect or not first or not (first.base_excerpt or first.head_excerpt):
@@ -233,19 +246,3 @@ def _excerpt(target: TargetReport) -> str | None:
     excerpts = first.base_excerpt, first.head_excerpt
     old, new = (printable(clipped(one, _COMMENT_WIDTH)).replace("\n", "\\n") for one in excerpts)
     return f"- {old}\n+ {new}"
-
-
-def _offset_map(target: TargetReport) -> list[tuple[str, Span | None, Span | None, str]]:
-    """Each tool's name, its bytes on each side, and its fate. Those that changed come first."""
-    if not (target.base and target.head and target.divergence):
-        return []
-    old = {span.name: span for span in target.base.offset_map}
-    new = {span.name: span for span in target.head.offset_map}
-    rows = []
-    for name in new | old:
-        before, after = old.get(name), new.get(name)
-        fate = "added" if after else "removed"
-        if before and after:
-            fate = "changed" if before.sha256 != after.sha256 else ""
-        rows.append((name, before, after, fate))
-    return sorted(rows, key=lambda row: not row[-1])

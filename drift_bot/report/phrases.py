@@ -24,12 +24,14 @@ def number(amount: float) -> str:
 
 
 def counted(amount: int, noun: str, plural: str | None = None) -> str:
-    """Such as "1 tool" and "1,200 tools"."""
-    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+    """Give an amount with its noun, such as "1 tool" or "1,200 tools"."""
+    if amount != 1:
+        noun = plural or f"{noun}s"
+    return f"{amount:,} {noun}"
 
 
 def moved(package: PackageChange | Culprit) -> str:
-    """Such as "pydantic 2.11 → 2.12"."""
+    """Say what an update did to a package, such as "pydantic 2.11 → 2.12"."""
     if package.base and package.head:
         return f"{package.name} {package.base} → {package.head}"
     if package.head:
@@ -42,7 +44,7 @@ def clipped(text: str, most: int) -> str:
 
 
 def place(pointer: str) -> str:
-    """A JSON pointer into a tool as a reader names it, such as `rows.items`."""
+    """Name a JSON pointer into a tool as a reader would, such as `rows.items`."""
     steps = re.sub(r"/properties(/[^/]*)", r"\1", re.sub(_ENVELOPE, "", pointer)).split("/")[1:]
     return ".".join(step.replace("~1", "/").replace("~0", "~") for step in steps)
 
@@ -96,9 +98,14 @@ def fill(pattern: str, *values: Text) -> Line:
     return Line(tuple(parts))
 
 
-def with_code(message: str, most: int | None = _PART_CHARS) -> Line:
-    """A finished message of ours, in which backticks mark code."""
-    parts = re.split(r"`([^`]+)`(?!`)", clipped(message, most) if most else message)
+def if_any(pattern: str, value: Text | None) -> Text:
+    """Fill the pattern with one value, or give nothing where there is no value."""
+    return fill(pattern, value) if value else ""
+
+
+def with_code(message: str, most: int = _PART_CHARS) -> Line:
+    """Read a finished message of ours, in which backticks mark code."""
+    parts = re.split(r"`([^`]+)`(?!`)", clipped(message, most))
     parts[1::2] = map(Code, parts[1::2])
     return Line(tuple(parts))
 
@@ -110,7 +117,7 @@ def joined(texts: Iterable[Text | None], separator: str = " ") -> Line:
 
 
 def series(items: Iterable[Text], most: int = 4) -> Line:
-    """Such as "a, b and c", or "a, b, c and 9 more"."""
+    """List the items as "a, b and c", or as "a, b, c and 9 more"."""
     shown = list(items)
     if len(shown) > most:
         shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
@@ -118,5 +125,5 @@ def series(items: Iterable[Text], most: int = 4) -> Line:
 
 
 def names(items: Iterable[str], most: int = 4) -> Line:
-    """A series in which each item is code."""
+    """List the items as a series, with each one shown as code."""
     return series((Code(clipped(item, 80)) for item in items), most)

@@ -33,24 +33,28 @@ _ORDINARY = Circumstances()
 
 
 def build_report(commits: Commits, targets: Iterable[TargetReport], config: Config) -> Report:
-    """A new report of these measurements, with its gate decided."""
+    """Make a report of these measurements, with its gate decided."""
     report = Report(format=1, verdict="error", commits=commits, targets=tuple(targets))
     return decide(replace(report, version=__version__), config)
 
 
 def decide(report: Report, config: Config, circumstances: Circumstances = _ORDINARY) -> Report:
-    """The report with its verdicts, labels and gate worked out afresh."""
+    """Work out a report's verdicts, labels and gate afresh."""
     is_cheap = _within_tolerance(report.targets, config)
     targets = []
     for target in report.targets:
         # Only an acceptance excuses the project's own edit.
         own_edit_fails = fails_as_source(target, config)
-        waiver = None if own_edit_fails else _waiver(target, config, circumstances, is_cheap)
+        waiver = None
+        if not own_edit_fails:
+            waiver = _waiver(target, config, circumstances, is_cheap)
         passes = waiver is not None or not (own_edit_fails or _fails(target, config))
         if not passes and _is_accepted(target, report.commits, config, circumstances.accepted):
-            waiver, passes = "accepted", True
+            waiver = "accepted"
+            passes = True
         label = _label(target, waiver, config)
-        effect = judged(target) if target.cause == "both" and target.dependency_effect else None
+        was_told_apart = target.cause == "both" and target.dependency_effect
+        effect = judged(target) if was_told_apart else None
         decided = replace(target, verdict=_verdict(target), dependency_effect=effect)
         targets.append(replace(decided, label=label, passes=passes, waiver=waiver))
     # A report of no targets has shown nothing to be clean.
@@ -71,14 +75,14 @@ def exit_code(report: Report) -> int:
 
 
 def pull_label(report: Report, config: Config) -> str | None:
-    """One label for all targets. A fix does not carry another target's drift out of the batch."""
+    """Pick one label for all targets. A fix does not carry another's drift out of the batch."""
     given = {target.label for target in report.targets}
     in_order = config.labels.hold, config.labels.batch, config.labels.ship_alone
     return next((label for label in in_order if label in given), None)
 
 
 def judged(target: TargetReport) -> DependencyEffect:
-    """The part of a target's difference that the dependencies answer for."""
+    """Give the part of a target's difference that the dependencies answer for."""
     if target.cause == "source":
         return DependencyEffect(verdict="clean")
     if target.cause == "both" and (effect := target.dependency_effect):
@@ -125,12 +129,13 @@ def acceptance_digests(report: Report, config: Config) -> frozenset[str]:
 
 
 def target_digests(target: TargetReport, commits: Commits, config: Config) -> set[str]:
-    """Never empty for a target that fails, so that accepting nothing accepts nothing."""
+    """Identify one target's change. One that fails always has a digest, or it would be accepted."""
 
     def digest(*parts: object) -> str:
         return sha256(compact([target.name, *parts]))[:16]
 
-    effect, digests = judged(target), set()
+    effect = judged(target)
+    digests = set()
     if fails_as_source(target, config):
         # The next edit may mend it or break it anew, so only this commit is accepted.
         digests.add(digest("source", commits.pr_head))
@@ -159,20 +164,23 @@ def _is_accepted(
 
 
 def _verdict(target: TargetReport) -> Verdict:
-    """The stated verdict, or a worse one where the rest of the target contradicts it."""
+    """Give the stated verdict, or a worse one where the rest of the target contradicts it."""
     verdict = worst([target.verdict, *(finding.verdict for finding in target.findings)])
     if verdict not in _NO_DRIFT:
         return verdict
     if target.base and target.head:
-        return verdict if target.base.fingerprint == target.head.fingerprint else "interface"
-    if target.head:
-        return "new" if verdict == "new" else "error"
-    return verdict if target.skipped and not target.base and not target.failures else "error"
+        is_same = target.base.fingerprint == target.head.fingerprint
+        return verdict if is_same else "interface"
+    # With a side missing, only a new target or a skipped one can be free of drift.
+    is_new = target.head and verdict == "new"
+    was_skipped = target.skipped and not (target.base or target.head or target.failures)
+    return verdict if is_new or was_skipped else "error"
 
 
 def _fails(target: TargetReport, config: Config) -> bool:
     """Whether what the dependencies did fails the gate, unless it is waived."""
-    effect, failing = judged(target), config.fail_on_for(target.configured_name)
+    effect = judged(target)
+    failing = config.fail_on_for(target.configured_name)
     if effect.verdict in ("error", "clean"):
         return effect.verdict == "error"
     # That is `interface` for want of proof. If the provider does refuse it, it is `broken`.
@@ -183,18 +191,23 @@ def _fails(target: TargetReport, config: Config) -> bool:
 def _waiver(
     target: TargetReport, config: Config, circumstances: Circumstances, is_cheap: bool
 ) -> Waiver | None:
-    """The first reason that applies, in the order of the table in docs/report.md."""
-    effect, fails = judged(target), _fails(target, config)
+    """Give the first reason to pass that applies, in the order of the table in docs/report.md."""
+    effect = judged(target)
+    fails = _fails(target, config)
     if effect.verdict in _NO_DRIFT and not fails:
         return None if _verdict(target) in _NO_DRIFT else "source"
-    if _is_shown_to_be_mild(target) and (circumstances.security or effect.fix):
-        return "security" if circumstances.security else "fix"
+    if circumstances.security and _is_shown_to_be_mild(target):
+        return "security"
+    if effect.fix and _is_shown_to_be_mild(target):
+        return "fix"
     if not fails:
         return "fail-on"
     if effect.verdict == "cosmetic" and is_cheap:
         return "tolerated"
     can_be_pinned = effect.verdict in _MILD and not any(f.may_be_refused for f in effect.findings)
-    return "pinned" if target.pinned and circumstances.same_repository and can_be_pinned else None
+    if target.pinned and circumstances.same_repository and can_be_pinned:
+        return "pinned"
+    return None
 
 
 def _within_tolerance(targets: Iterable[TargetReport], config: Config) -> bool:
@@ -222,4 +235,6 @@ def _label(target: TargetReport, waiver: Waiver | None, config: Config) -> str |
         return None
     if not may_batch(target):
         return config.labels.hold
-    return config.labels.ship_alone if waiver in ("security", "fix") else config.labels.batch
+    if waiver in ("security", "fix"):
+        return config.labels.ship_alone
+    return config.labels.batch

@@ -1,9 +1,9 @@
 """A group's headline, and the paragraph under it: which package did what, and why that matters."""
 
 from drift_bot.impact.model import about_usd
-from drift_bot.report import facts
-from drift_bot.report.groups import Group
-from drift_bot.report.phrases import Strong, Text, counted, fill, joined, moved, names, series
+from drift_bot.report import facts, phrases
+from drift_bot.report.groups import Group, tool_fates
+from drift_bot.report.phrases import Strong, Text, counted, fill, if_any, joined, names, series
 from drift_bot.report.policy import judged, may_batch
 
 _WAIVED = {
@@ -20,11 +20,11 @@ _STOPS_FROM = {"render": "running", "build": "building"}
 
 
 def headline(group: Group, gated: bool) -> str:
-    """`gated` is false where there is no change to merge, as in `diff` and `forecast`."""
+    """Say what happened and, if `gated`, what to do. `diff` has nothing to merge."""
     happened = _what_happened(group)
     happened = happened[0].upper() + happened[1:]
-    action = _what_to_do(group) if gated else None
-    return f"{happened}: {action}" if action else happened
+    action = _what_to_do(group)
+    return f"{happened}: {action}" if gated and action else happened
 
 
 def _what_to_do(group: Group) -> str | None:
@@ -38,14 +38,15 @@ def _what_to_do(group: Group) -> str | None:
         return "hold this update"
     if group.lead.audience == "published":
         return "worth a line in the release notes"
-    return "ship it with the next batch" if group.verdict == "cosmetic" else "review, then batch it"
+    if group.verdict == "cosmetic":
+        return "ship it with the next batch"
+    return "review, then batch it"
 
 
 def _what_happened(group: Group) -> str:
-    """The leading finding's own headline, where it has one, or else the verdict's."""
-    target, finding = group.lead, group.finding
-    is_unmarked = target.impact and target.impact.reuse_if_marked
-    if finding and finding.rule == "prefix-broken" and is_unmarked:
+    """Give the leading finding's own headline, where it has one, or else the verdict's."""
+    finding = group.finding
+    if finding and finding.rule == "prefix-broken" and group.impact.reuse_if_marked:
         return "The conversation's history could no longer be cached"
     if finding and finding.may_be_refused and finding.refused_by:
         return f"{series(finding.refused_by)} may refuse the new requests"
@@ -81,7 +82,8 @@ def _what_went_wrong(group: Group) -> str:
 
 
 def _what_changed(group: Group) -> str:
-    base, head, finding = group.lead.base, group.lead.head, group.finding
+    base, head = group.lead.base, group.lead.head
+    finding = group.finding
     match group.verdict:
         case "new":
             return "New target, so nothing was compared"
@@ -118,7 +120,7 @@ def _only_closes_extra_keys(group: Group) -> bool:
 
 
 def cause(group: Group) -> Text:
-    """The paragraph's first sentences, such as "pydantic 2.11 → 2.12 changes 3 of 9 tools."."""
+    """Say what did it, such as "pydantic 2.11 → 2.12 changes 3 of 9 tools."."""
     target = group.lead
     if target.skipped:
         return "Nothing that it reads has changed, so it was not installed or run."
@@ -142,25 +144,28 @@ def cause(group: Group) -> Text:
 
 
 def _who(group: Group) -> Text:
-    """Always in the singular, as the rules word their effects."""
+    """Name the cause, always in the singular, since that is how the rules word their effects."""
     target = group.lead
     if group.is_about_source or judged(target).verdict == "clean":
         return joined(["Your edit", names(target.edited, 3)], " to ")
     culprits = []
     for culprit in group.blame.culprits:
         via = names(culprit.via, 3)
-        culprits.append(joined([Strong(moved(culprit)), via and fill("(pulled in by {})", via)]))
+        culprits.append(joined([Strong(phrases.moved(culprit)), if_any("(pulled in by {})", via)]))
+    if len(culprits) == 1:
+        return culprits[0]
     if culprits:
-        return culprits[0] if len(culprits) == 1 else fill("The update of {}", series(culprits))
+        return fill("The update of {}", series(culprits))
     if not target.packages or (target.cause == "both" and not target.dependency_effect):
         return "This update"
     if len(target.packages) == 1:
-        return Strong(moved(target.packages[0]))
+        return Strong(phrases.moved(target.packages[0]))
     return f"This update of {len(target.packages):,} packages"
 
 
 def _what_it_does(group: Group) -> str:
-    target, finding = group.lead, group.finding
+    target = group.lead
+    finding = group.finding
     if finding and finding.record.effect:
         return finding.record.effect
     if not target.head:
@@ -174,23 +179,25 @@ def _what_it_does(group: Group) -> str:
         return "gives tools that a provider would refuse"
     parts = [change.first.touches for change in group.changes if change.kind != "note"]
     # The leading change is named first.
-    parts.insert(0 if finding and finding.tool else len(parts), _changed_tools(group))
-    return f"changes {series(dict.fromkeys(filter(None, parts))) or 'the request around the tools'}"
+    position = 0 if finding and finding.tool else len(parts)
+    parts.insert(position, _changed_tools(group))
+    changed = series(dict.fromkeys(filter(None, parts)))
+    return f"changes {changed or 'the request around the tools'}"
 
 
 def _changed_tools(group: Group) -> str | None:
-    """Such as "3 of 9 tools"."""
-    changed, every, bytes_differ = 0, 0, False
+    """Say which of the tools changed, such as "3 of 9 tools"."""
+    changed = every = 0
+    bytes_differ = False
     for target in group.targets:
         assert target.base and target.head
-        old = {span.name: span.sha256 for span in target.base.offset_map}
-        new = {span.name: span.sha256 for span in target.head.offset_map}
-        every += len(old | new)
+        fates = [fate for *_, fate in tool_fates(target)]
+        every += len(fates)
         if target.dependency_effect and not group.own_edit:  # the bytes may be the source's doing
             findings = group.findings_of(target)
             changed += len({one.tool for one in findings if one.tool and one.verdict != "clean"})
         else:
-            changed += sum(old.get(name) != new.get(name) for name in old | new)
+            changed += sum(map(bool, fates))
             bytes_differ |= target.base.fingerprint != target.head.fingerprint
     if 0 < changed < every:
         return f"{changed:,} of {counted(every, 'tool')}"
@@ -202,7 +209,7 @@ def _changed_tools(group: Group) -> str | None:
 
 
 def _in_brief(group: Group) -> str | None:
-    """What may be refused; or a mild change that a few words give whole, such as "titles added"."""
+    """Name what may be refused, or a mild change that a few words give whole."""
     changes = [change for change in group.changes if change.kind != "note"]
     if not changes or changes[0].first.record.effect:
         return None
@@ -236,7 +243,7 @@ def _what_is_the_same(group: Group) -> str:
         exceptions.append("what differs between processes")
     if target.findings:
         exceptions.append("the notes below")
-    apart = f", apart from {series(exceptions)}" if exceptions else ""
+    apart = if_any(", apart from {}", series(exceptions))
     return f"{same} before and after {updates}{apart}."
 
 
@@ -253,11 +260,12 @@ def _what_failed(group: Group) -> str:
 
 
 def consequence(group: Group) -> Text:
-    """Why that matters, for a reader who has never heard of prompt caching."""
+    """Say why that matters, for a reader who has never heard of prompt caching."""
     called = []
     for change in group.leading:
         called += change.tools
-    tools, impact = names(dict.fromkeys(called), 3), group.lead.impact
+    tools = names(dict.fromkeys(called), 3)
+    loss = group.impact.recurring
     if group.finding and group.finding.may_be_refused:
         return "If it is refused, every such request fails, so no batch releases this."
     match group.verdict:
@@ -269,15 +277,15 @@ def consequence(group: Group) -> Text:
         case "breaking" if tools:
             pattern = "Some calls to {} no longer fit, and open conversations can repeat them."
             return fill(pattern, tools)
-        case "unstable" if impact and impact.recurring and impact.recurring.new:
+        case "unstable" if loss and loss.new:
             whose = fill("For {}:", names([group.lead.name])) if len(group.targets) > 1 else None
-            return joined([whose, facts.recurring_loss(impact.recurring)])
+            return joined([whose, facts.recurring_loss(loss)])
         case "unstable":
             return "Providers discount only a start that they have seen, so that cost recurs."
         case "interface" | "cosmetic" if group.lead.audience == "published":
             return "Your users' agents will see this after your next release."
         case "interface":
-            calls = tools and fill("The model may now call {} differently.", tools)
+            calls = if_any("The model may now call {} differently.", tools)
             return joined([calls, _one_off_cost(group)])
         case "cosmetic":
             return joined(["The same calls work.", _one_off_cost(group)])
@@ -285,8 +293,12 @@ def consequence(group: Group) -> Text:
 
 
 def _one_off_cost(group: Group) -> str:
-    impacts = [target.impact for target in group.targets if target.impact]
-    costs = [one.one_off_usd or 0 for one in impacts if one.tokens_lost and one.per_miss_usd != 0]
+    costs = []
+    for impact in filter(None, (target.impact for target in group.targets)):
+        if impact.tokens_lost and impact.per_miss_usd != 0:
+            costs.append(impact.one_off_usd or 0)
+    if not costs:
+        return ""
     # A sum that leaves out an unpriced target would understate the cost.
     price = f" ({about_usd(sum(costs))})" if all(costs) else ""
-    return f"Shipping it refills the provider's prompt cache once{price}." if costs else ""
+    return f"Shipping it refills the provider's prompt cache once{price}."

@@ -65,7 +65,7 @@ def load_template(name: str) -> jinja2.Template:
 
 
 def escape(value: object, kind: str) -> Markup:
-    """A value as one line of a template of this kind, such as "md"."""
+    """Turn a value into one harmless line for a template of this kind, such as "md"."""
     if isinstance(value, Markup):
         return value
     if isinstance(value, Line):
@@ -78,16 +78,19 @@ def escape(value: object, kind: str) -> Markup:
         one_line = printable(re.sub(r"\r?\n|\t", " ", str(value)))
         text = Markup(_ACTIVE_IN_MARKDOWN.sub(_defuse, one_line))
     else:
-        form = _ON_A_TERMINAL.get(type(value), "{}") if kind == "ansi" else "{}"
-        return Markup(form.format(printable(str(value)).replace("\n", "\\n")))
+        one_line = printable(str(value)).replace("\n", "\\n")
+        if kind == "ansi" and type(value) in _ON_A_TERMINAL:
+            one_line = _ON_A_TERMINAL[type(value)].format(one_line)
+        return Markup(one_line)
     tag = _TAGS.get(type(value))
     return Markup(f"<{tag}>{text}</{tag}>") if tag else text
 
 
 def _defuse(match: re.Match[str]) -> str:
+    if match["linked"] in ("#", ":"):
+        return _entity(match[0]) + _ZERO_WIDTH_SPACE
     if match["linked"]:
-        start = _entity(match[0]) if match[0] in "#:" else match[0]
-        return start + _ZERO_WIDTH_SPACE
+        return match[0] + _ZERO_WIDTH_SPACE
     if match["math"]:
         return "<span>$</span>"
     return (match["list"] or "") + _entity(match[0][-1])
@@ -163,5 +166,5 @@ def _sandbox(kind: str) -> _Sandbox:
     filters = environment.filters
     filters.update(join=environment.join, code=_code, fence=_fence, style=_style, usd=usd)
     filters.update(counted=phrases.counted, number=phrases.number, clipped=phrases.clipped)
-    filters.update(ticked=lambda message: phrases.with_code(str(message), most=None))
+    filters.update(ticked=lambda message: phrases.with_code(str(message), most=2000))
     return environment

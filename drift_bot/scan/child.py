@@ -27,7 +27,6 @@ from drift_bot.measure.plans import entry_name, require_targets
 from drift_bot.measure.rendered import Rendered, entries_of
 from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.pin import check_pins
-from drift_bot.render.rendering import Failed
 from drift_bot.report.model import Failure
 from drift_bot.scan import model
 from drift_bot.scan.drift import add_drift
@@ -35,22 +34,25 @@ from drift_bot.scan.model import CurrentTarget, FoundSetUp, ScanJob, ScanResult,
 
 
 def scan_repository(job: ScanJob, clone: Path) -> ScanResult:
-    """As much as could be measured within the time limit."""
+    """Measure as much as the time limit allows."""
     signal.signal(signal.SIGALRM, lambda *_: process.interrupt())
     signal.setitimer(signal.ITIMER_REAL, job.settings.time_limit)
-    result = ScanResult(format=1, plan=job.plan, repository=model.RepositoryReport(job.name))
+    report = model.RepositoryReport(job.name)
+    result = ScanResult(format=1, plan=job.plan, repository=report)
     try:
         _fill_in(result, job, clone)
     except process.Interrupted:
-        result.repository.error = f"It ran past the time limit of {job.settings.time_limit:g} s."
+        report.error = f"It ran past the time limit of {job.settings.time_limit:g} s."
     except DriftBotError as error:
-        result.repository.error, result.repository.output = error.message, error.output
+        report.error = error.message
+        report.output = error.output
     return result
 
 
 def _fill_in(result: ScanResult, job: ScanJob, clone: Path) -> None:
-    """Today's targets, then the drift since the last scan, and last the slow forecast."""
-    report, settings = result.repository, job.settings
+    """Measure today's targets, then the drift since the last scan, and last the slow forecast."""
+    report = result.repository
+    settings = job.settings
     git(clone, "reset", "--quiet", "--hard")
     if (clone / ".gitmodules").exists():  # if this fails, a target that needs one says so
         try_git(clone, "submodule", "update", "--quiet", "--init", "--recursive")
@@ -58,126 +60,137 @@ def _fill_in(result: ScanResult, job: ScanJob, clone: Path) -> None:
         revision = bench.repository.revision(bench.repository.resolve("HEAD"))
         today = Snapshot(format=1, commit=revision.commit)
         selection = _selection(job, revision)
-        config = selection.resolve(revision.read)
-        if not selection.names and not (config and config.targets):
-            result.has_no_targets = True  # which stands if the next line raises
-            today.found = _set_up(job, bench, revision, config or Config())
-            result.has_no_targets, report.set_up_by_scan = False, today.found.seen
+        config = selection.resolve(revision.read) or Config()
+        if not (selection.names or config.targets):
+            today.found = _set_up(job, bench, revision, config, result)
+            report.set_up_by_scan = today.found.seen
             targets = convert(today.found.targets, dict[str, Target], "the scan's state")
-            found = msgspec.structs.replace(config or Config(), targets=targets)
-            selection = replace(selection, config=found)
-            config = selection.resolve(revision.read)
+            selection = replace(selection, config=msgspec.structs.replace(config, targets=targets))
+            config = selection.resolve(revision.read) or config
         require_targets(selection, config)
-        assert config
-        current = []
+        rows = []
         for name in config.targets:
-            current += _measure_today(bench, revision, name, config, today)
-        _check_pins(bench, revision, current)
-    report.commit, report.targets = revision.commit, current
+            rows += _measure_today(bench, revision, name, config, today)
+        _check_pins(bench, revision, rows)
+    report.commit = revision.commit
+    report.targets = rows
 
     previous = _comparable(job.previous, today.found)
     report.first_scan = previous is None
     if previous:
-        failed = {target.name for target in current if target.failure}
+        failed = {row.name for row in rows if row.failure}
         add_drift(today, previous, failed, clone, selection, config, settings)
-    report.drift, result.snapshot = today.drift, today
+    report.drift = today.drift
+    result.snapshot = today
 
-    if names := {target.configured_name for target in current if target.can_be_forecast}:
+    if names := {row.configured_name for row in rows if row.can_be_forecast}:
         selection = Selection(names=tuple(sorted(names)), config=config)
         options = ForecastOptions((), settings.latest, "HEAD", settings.blame, settings.cache)
         report.forecast, _ = forecast(clone, selection, options, Progress())
 
 
 def _selection(job: ScanJob, revision: Revision) -> Selection:
-    """The repository's own targets, or else those that the scan gives it."""
-    names, keys, own = job.settings.names, job.settings.keys, find_config(revision.read)
-    if own and own.targets:
-        return Selection(names=names, keys={key: keys[key] for key in keys if key not in SOURCES})
-    return Selection(names=names, keys=keys, config=job.config or own)
+    """Choose the repository's own targets, or else those that the scan gives it."""
+    flags = job.settings.keys
+    config = find_config(revision.read)
+    if config and config.targets:
+        without_source = {key: flags[key] for key in flags if key not in SOURCES}
+        return Selection(names=job.settings.names, keys=without_source)
+    return Selection(names=job.settings.names, keys=flags, config=job.config or config)
 
 
-def _set_up(job: ScanJob, bench: Workbench, revision: Revision, config: Config) -> FoundSetUp:
-    """What worked last time is kept, so that a release which breaks it shows as `broken`."""
-    earlier = job.previous.found if job.previous else None
-    if job.previous and earlier and job.previous.commit == revision.commit:
-        return earlier
+def _set_up(
+    job: ScanJob, bench: Workbench, revision: Revision, config: Config, result: ScanResult
+) -> FoundSetUp:
+    """Find the targets of a repository that has no config, by `init`'s search."""
+    last = job.previous
+    if last and last.found and last.commit == revision.commit:
+        return last.found
     from drift_bot.init.run import find_targets  # slow to import, and most have a config
 
     try:
         return FoundSetUp(*find_targets(bench, revision, job.settings.keys, config))
     except Undetermined:
-        if earlier:
-            return earlier
+        # What worked last time is kept, so that a release which breaks it shows as `broken`.
+        if last and last.found:
+            return last.found
+        result.has_no_targets = True
         raise
 
 
-def _comparable(previous: Snapshot | None, found: FoundSetUp | None) -> Snapshot | None:
-    """A target that we now start in another way may send something else for that reason alone."""
-    if not (previous and previous.found and found):
+def _comparable(previous: Snapshot | None, set_up: FoundSetUp | None) -> Snapshot | None:
+    """Forget the targets that we now start in another way: that alone may change what they send."""
+    if not (previous and previous.found and set_up):
         return previous
-    same = [
-        name for name, keys in found.targets.items() if previous.found.targets.get(name) == keys
-    ]
-    kept = {name: seen for name, seen in previous.targets.items() if (seen.parent or name) in same}
+    kept = {}
+    for name, seen in previous.targets.items():
+        keys = set_up.targets.get(seen.parent or name)
+        if keys and keys == previous.found.targets.get(seen.parent or name):
+            kept[name] = seen
     return msgspec.structs.replace(previous, targets=kept) if kept else None
 
 
 def _measure_today(
     bench: Workbench, revision: Revision, name: str, config: Config, today: Snapshot
 ) -> list[CurrentTarget]:
-    """A row for each agent or server of a target. Those that render are also added to `today`."""
+    """Give a row for each agent or server of a target, and add those that render to `today`."""
     try:
         plan = Plan.of(revision, config.targets[name])
     except InputError as error:
         failure = Failure(side="base", stage="install", message=error.message)
         return [CurrentTarget(name, failure=failure)]
     # Never from the cache, which cannot know that a remote server has changed.
-    found = Observer(bench, Progress(), name).observe_base(plan)
+    observed = Observer(bench, Progress(), name).observe_base(plan)
     bench.clear_trees()
-    rendered = found.renderings.blocks if found.renderings else {}
-    failed = dict(found.renderings.failures) if found.renderings else {}
-    if found.error:
-        failed[""] = Failed(
-            found.error.message, found.error.output, isinstance(found.error, Broken)
-        )
-    elif "" in rendered and not (rendered[""].block.tools or rendered[""].block.requests):
-        # One server of several may have no tools, but a target must have some.
-        rendered, failed[""] = {}, Failed("It lists no tools.", "", broken=True)
+    if not (observed.renderings and observed.inventory):
+        return [_failed_row(name, "", observed, observed.error)]
+    rows = []
+    for label in observed.renderings.failures:
+        rows.append(_failed_row(name, label, observed, observed.error_in(label)))
+    # One server of several may have no tools, but a target must have some.
+    first = observed.renderings.blocks.get("")
+    if first and not (first.block.tools or first.block.requests):
+        return [*rows, _failed_row(name, "", observed, Broken("It lists no tools."))]
 
-    def new_row(label: str) -> CurrentTarget:
-        row = CurrentTarget(entry_name(name, label), parent=name if label else None)
-        row.contained, row.refused = found.contained, found.refused
-        rows.append(row)
-        return row
-
-    rows: list[CurrentTarget] = []
-    blocks = entries_of(name, found) if rendered else {}
-    for label, rendering in rendered.items():
-        row, is_remote = new_row(label), bool(rendering.remote or plan.target.remote_url)
-        block, row.side = blocks[row.name]
+    entries = entries_of(name, observed)
+    versions = {package: held.label for package, held in observed.inventory.packages.items()}
+    rendered = []
+    for label, rendering in observed.renderings.blocks.items():
+        row = _new_row(name, label, observed)
+        block, row.side = entries[row.name]
         row.requests = len(block.requests)
+        is_remote = bool(rendering.remote or plan.target.remote_url)
         row.no_forecast = "remote" if is_remote else _why_no_forecast(plan)
         findings = compare_blocks(block, block, config, plan.target.model).findings
         row.keeps_missing = any(finding.rule == "prefix-broken-base" for finding in findings)
+        rendered.append(row)
         today.targets[row.name] = model.SeenTarget(
             side=row.side,
             block=block.data.decode(),
-            packages=_versions(found),
+            packages=versions,
             parent=row.parent,
             whole=compact(saved_form(block)).decode(),
             course=msgspec.to_builtins(rendering.samples[0].course),
             remote=is_remote,
         )
-    for label, one in failed.items():
-        row = new_row(label)
-        failure = Failure(side="base", stage=found.stage, message=one.message, output=one.output)
-        row.failure, row.broken = failure, one.broken
-    return rows
+    return rendered + rows
 
 
-def _versions(found: Observation) -> dict[str, str]:
-    assert found.inventory
-    return {name: package.label for name, package in found.inventory.packages.items()}
+def _new_row(name: str, label: str, observed: Observation) -> CurrentTarget:
+    parent = name if label else None
+    entry = entry_name(name, label)
+    return CurrentTarget(entry, parent, contained=observed.contained, refused=observed.refused)
+
+
+def _failed_row(
+    name: str, label: str, observed: Observation, error: DriftBotError | None
+) -> CurrentTarget:
+    assert error
+    row = _new_row(name, label, observed)
+    stage = observed.stage
+    row.failure = Failure(side="base", stage=stage, message=error.message, output=error.output)
+    row.broken = isinstance(error, Broken)
+    return row
 
 
 def _why_no_forecast(plan: Plan) -> model.NoForecast | None:
@@ -191,7 +204,8 @@ def _check_pins(bench: Workbench, revision: Revision, current: list[CurrentTarge
     sides = {target.name: target.side for target in current if target.side}
     if revision.read(PIN_FILE) is None or not sides:
         return
-    rows, root = {target.name: target for target in current}, bench.repository.root
+    rows = {target.name: target for target in current}
+    root = bench.repository.root
     measured = tuple(dict.fromkeys(rows[name].configured_name for name in sides))
     try:
         statuses = check_pins(Rendered(root, measured, {}, sides), every_target=False)

@@ -42,9 +42,8 @@ def add_drift(
         carried = (seen.commit for label, seen in old.items() if seen.commit and label in new)
         since = next(carried, earlier.commit)
         edited = since != today.commit
-        entries = [
-            one for one in _compare(name, old, new, config, edited) if one.name not in failed
-        ]
+        compared = _compare(name, old, new, config, edited)
+        entries = [entry for entry in compared if entry.name not in failed]
         if entries and edited:
             options = CheckOptions(since, today.commit, blame=settings.blame, cache=settings.cache)
             entries = _explain(entries, clone, replace(selection, names=(name,)), options)
@@ -65,14 +64,13 @@ def add_drift(
 def _compare(
     name: str, earlier: _Entries, today: _Entries, config: Config, edited: bool
 ) -> Iterator[TargetReport]:
-    """From the stored blocks, since what an unlocked project once installed cannot be had again."""
+    """Compare stored blocks, since what an unlocked project once installed cannot be had again."""
     if not (earlier and today):
         return
     # One install serves all of a target's entries.
     before, after = (next(iter(entries.values())).packages for entries in (earlier, today))
-    updates = [
-        PackageChange(one, before.get(one), after.get(one)) for one in sorted(before | after)
-    ]
+    moved = sorted(key for key in before | after if before.get(key) != after.get(key))
+    updates = tuple(PackageChange(key, before.get(key), after.get(key)) for key in moved)
     # The state that drift-bot 1.0 wrote has nothing but the first agent's tools.
     tools_only = any(seen.whole is None for seen in earlier.values())
     if tools_only:
@@ -87,7 +85,7 @@ def _compare(
             continue
         base, head = stored.get(id(found.base_rendering)), stored.get(id(found.head_rendering))
         is_remote = bool(head and head.remote)
-        packages = tuple(one for one in updates if one.base != one.head and not is_remote)
+        packages = () if is_remote else updates
         cause: Cause = "dependencies"
         if packages and edited:
             cause = "both"
@@ -102,11 +100,13 @@ def _compare(
             cause=cause,
             sides=(base.side if base else None, head.side if head else None),
             packages=packages,
-            culprits=(packages[0].name,) if len(packages) == 1 and not edited else (),
             agents=len(today),
         )
-        notes = (_REMOTE,) if is_remote else ()
-        yield msgspec.structs.replace(entry, parent=name if label else None, notes=notes)
+        if len(packages) == 1 and not edited:
+            entry = msgspec.structs.replace(entry, culprits=(packages[0].name,))
+        if is_remote:
+            entry = msgspec.structs.replace(entry, notes=(_REMOTE,))
+        yield msgspec.structs.replace(entry, parent=name if label else None)
 
 
 def _renderings(entries: _Entries, tools_only: bool) -> Renderings:
@@ -122,12 +122,13 @@ def _renderings(entries: _Entries, tools_only: bool) -> Renderings:
 def _explain(
     drifted: list[TargetReport], clone: Path, selection: Selection, options: CheckOptions
 ) -> list[TargetReport]:
-    """One target's drift, with what a check of the commits in between can add to it."""
+    """Add to one target's drift what a check of the commits in between can tell."""
     try:
         report = check(clone, selection, options, Progress())
     except InputError:  # a forced push has taken the old commit away
         return drifted
-    checked, explained = {entry.name: entry for entry in report.targets}, []
+    checked = {entry.name: entry for entry in report.targets}
+    explained = []
     for seen in drifted:
         found = checked.get(seen.name)
         if found and _is_same(found.base, seen.base) and _is_same(found.head, seen.head):

@@ -90,14 +90,18 @@ def _failing_changes(report: Report | None) -> list[object]:
     return changes
 
 
+def targets_of(report: Report | None) -> tuple[TargetReport, ...]:
+    return report.targets if report else ()
+
+
 def _drifting(report: Report | None) -> list[TargetReport]:
-    targets = report.targets if report else ()
-    return [target for target in targets if judged(target).verdict not in ("clean", "new", "error")]
+    no_drift = ("clean", "new", "error")
+    return [target for target in targets_of(report) if judged(target).verdict not in no_drift]
 
 
 def _problems(row: RepositoryReport) -> Iterator[Problem]:
-    drift = row.drift.targets if row.drift else ()
-    forecast = row.forecast.targets if row.forecast else ()
+    drift = targets_of(row.drift)
+    forecast = targets_of(row.forecast)
     due = {target.configured_name for target in row.targets if target.can_be_forecast}
     if row.error or not row.targets or due - {target.configured_name for target in forecast}:
         said = clipped(row.error or "The scan did not finish.", _SUMMARY_CHARS)
@@ -159,7 +163,7 @@ def _cost(impact: Impact) -> ForecastCost:
 
 
 def _total(costs: Sequence[ForecastCost]) -> ForecastCost:
-    """A figure that no target has stays unknown."""
+    """Add up the costs. A figure that no target has stays unknown."""
     sums = {}
     for name in ForecastCost.__struct_fields__:
         if known := [getattr(cost, name) for cost in costs if getattr(cost, name) is not None]:
@@ -168,8 +172,9 @@ def _total(costs: Sequence[ForecastCost]) -> ForecastCost:
 
 
 def _packages(rows: Sequence[RepositoryReport]) -> tuple[model.PackageDrift, ...]:
-    """The culprits, with those that reach the most repositories first."""
-    repositories, verdicts = defaultdict(set), defaultdict(set)
+    """List the culprits, with those that reach the most repositories first."""
+    repositories = defaultdict(set)
+    verdicts = defaultdict(set)
     for row in rows:
         for target in _drifting(row.forecast) + _drifting(row.drift):
             for package in target.culprits:

@@ -47,7 +47,8 @@ def make_plan(
     scope: ScanScope, settings: model.ScanSettings, env: Mapping[str, str], progress: Progress
 ) -> ScanPlan:
     server = Client(env).url
-    shared, configured = None, dict[str, PlannedRepository]()
+    shared = None
+    configured: dict[str, PlannedRepository] = {}
     if scope.config_file:
         shared, configured = _read_config(scope.config_file, server)
     sources = [parse_address(text, Path.cwd(), server) for text in scope.repositories]
@@ -90,7 +91,7 @@ def make_plan(
 
 
 def _read_config(path: Path, server: str) -> tuple[Config, dict[str, PlannedRepository]]:
-    """The scan's own config: its top level, and by key the repositories that it names."""
+    """Read the scan's own config: its top level, and by key the repositories that it names."""
     origin = str(path)
     shared = parse_toml(files.read_bytes(path, limits.CONFIG_BYTES), origin)
     convert(shared, _ScanConfig, origin)  # so that a mistake is reported where it was written
@@ -104,7 +105,7 @@ def _read_config(path: Path, server: str) -> tuple[Config, dict[str, PlannedRepo
 def _repositories_of(
     organisation: str, topics: tuple[str, ...], env: Mapping[str, str]
 ) -> list[RepositoryInfo]:
-    """With `topics`, only those that have one of them."""
+    """List an organisation's repositories. With `topics`, each must have one of them."""
     path = f"/orgs/{quote(organisation, safe='')}/repos"
     try:
         # By name: in the default order, a repository made meanwhile would shift every page.
@@ -125,7 +126,8 @@ def _repositories_of(
 
 def _may_have_targets(listed: RepositoryInfo, env: Mapping[str, str]) -> bool:
     """Whether it has a config or depends on an SDK, told without cloning it. In doubt, it may."""
-    repository, branch = RepositoryClient(env, listed.full_name), listed.default_branch
+    repository = RepositoryClient(env, listed.full_name)
+    branch = listed.default_branch
     try:
         tree = repository.get(f"/git/trees/{quote(branch, safe='')}", dict, recursive=1)
         paths = [entry["path"] for entry in tree["tree"] if "node_modules/" not in entry["path"]]
@@ -144,7 +146,7 @@ def _may_have_targets(listed: RepositoryInfo, env: Mapping[str, str]) -> bool:
 
 
 def _names_an_sdk(manifest: bytes) -> bool:
-    """By its words alone. A false match only costs a clone: the search then installs nothing."""
+    """Look at its words alone. A false match costs a clone, and no install."""
     for word in re.findall(r"[@\w./-]{2,100}", manifest.decode(errors="replace").lower()):
         # The patterns match what is imported, as in pydantic_ai and google.adk.
         module = word.replace("google-", "google.").replace("-", "_")
@@ -175,7 +177,7 @@ def without_login(location: str) -> str:
 
 
 def read_list(path: Path, server_url: str) -> list[RepositoryAddress]:
-    """One repository a line. Blank lines and `#` comments are ignored."""
+    """Read a file with one repository a line. Blank lines and `#` comments are ignored."""
     try:
         text = files.read_bytes(path, limits.CONFIG_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -7,13 +7,12 @@ from time import sleep
 
 from msgspec.structs import replace
 
-from drift_bot.core import files
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.github import marker, runner
 from drift_bot.github.client import Client, GitHubError
 from drift_bot.github.model import Issue
-from drift_bot.github.repository import RepositoryClient
+from drift_bot.github.repository import RepositoryClient, repository_path
 from drift_bot.github.thread import Thread
 from drift_bot.report.model import Report
 from drift_bot.report.policy import acceptance_digests, exit_code, target_digests
@@ -33,9 +32,13 @@ _TITLES = {
 def publish(
     scan: Scan, html: Path | None, issues: bool, issue_in: str | None
 ) -> tuple[FleetReport, list[str]]:
-    """The report, and what could not be published. `issues` keeps one in each repository, and
-    `issue_in` names the repository that has one for all."""
-    rows, snapshots, skipped = {}, {}, list(scan.plan.skipped)
+    """Give the report, and a sentence for each thing that could not be published.
+
+    `issues` keeps an issue in each repository, and `issue_in` names where one is kept for all.
+    """
+    rows = {}
+    snapshots = {}
+    skipped = list(scan.plan.skipped)
     for index, entry in enumerate(scan.plan.entries):
         source = entry.source
         try:
@@ -45,16 +48,14 @@ def publish(
             continue
         if result.has_no_targets and not entry.named:
             # Nobody said that it has an agent, so this is no failure, and it gets no issue.
-            skipped.append(
-                model.Skipped(source.name, "no config, and the scan could not set it up")
-            )
+            reason = "no config, and the scan could not set it up"
+            skipped.append(model.Skipped(source.name, reason))
         else:
             rows[source] = _assessed(result.repository, source.kind == "github", scan)
             snapshots[source] = result.snapshot
     if not rows:
-        raise InputError(
-            "no repository has a config or could be set up. Scan one by name to see why."
-        )
+        problem = "no repository has a config or could be set up."
+        raise InputError(f"{problem} Scan one by name to see why.")
     report = fleet.merge(rows.values(), skipped)
 
     tracker = Tracker(scan.env)
@@ -68,7 +69,8 @@ def publish(
             model.write(scan.snapshot_file(source), snapshot)
     model.write(scan.work / "report" / "fleet.json", report)
     if html:
-        files.write_whole(html, views.html(report).encode())
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(views.html(report), encoding="utf-8")
     if scan.env.get("GITHUB_STEP_SUMMARY"):
         runner.write_summary(scan.env, views.markdown(report, limit=runner.SUMMARY_BYTES))
     runner.write_outputs(scan.env, {"verdict": report.verdict})
@@ -111,23 +113,27 @@ def _assessed(row: RepositoryReport, is_on_github: bool, scan: Scan) -> Reposito
 
 
 def with_acceptances(repository: RepositoryClient, drift: Report) -> Report:
-    """`drift` compares two commits of the default branch. Its accepted targets now pass."""
+    """Let the targets pass whose drift was accepted in the pull requests that brought it."""
     base, head = drift.commits.base, drift.commits.head
     if not (base and head) or base == head or exit_code(drift) == 0:
         return drift
     branch = repository.default_branch()
     config, _ = repository.config_in_force(branch)
-    cleared, steps = set(), list[str]()
+    cleared = set()
+    steps: list[str] = []
     for pull in repository.merged_pulls(branch, base, head):
         thread = Thread(repository, pull, config)
         cleared |= thread.cleared()
-        steps += thread.marker.steps if thread.has_passed else ()
+        if thread.has_passed:
+            steps += thread.marker.steps
     covered = marker.unfold(cleared, acceptance_digests(drift, config))
     targets = []
     for target in drift.targets:
-        digests, whole = target_digests(target, drift.commits, config), marker.step(target)
+        digests = target_digests(target, drift.commits, config)
         # Two accepted changes to one place add up to a finding that neither pull request had.
-        is_accepted = (digests and digests <= covered) or (whole and marker.is_sum_of(whole, steps))
+        whole = marker.step(target)
+        is_their_sum = whole and marker.is_sum_of(whole, steps)
+        is_accepted = is_their_sum or (digests and digests <= covered)
         if is_accepted and not target.passes:
             target = replace(target, passes=True, waiver="accepted")
         targets.append(target)
@@ -138,15 +144,17 @@ class Tracker:
     """Keeps tracking issues in step with a scan: opened on a problem, edited, closed when clean."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
-        self._client, self._writes = Client(env), 0
+        self._client = Client(env)
+        self._writes = 0
         self.failures: list[str] = []
         # The repositories whose problems did not reach an issue.
         self.unreported: set[str] = set()
 
     def update(self, repository: str, scope: str, about: FleetReport) -> str | None:
-        """The address of the issue, if it is open afterwards."""
+        """Bring an issue up to date, and give its address if it is open afterwards."""
         try:
-            return self._update(f"/repos/{repository}/issues", scope, about)
+            # The name may come from a plan that scanned code could have edited.
+            return self._update(f"{repository_path(repository)}/issues", scope, about)
         except GitHubError as error:
             self.failures.append(f"The issue in {repository} was not updated. {error.message}")
             self.unreported.update(row.name for row in about.repositories)
@@ -154,35 +162,41 @@ class Tracker:
 
     def _update(self, path: str, scope: str, about: FleetReport) -> str | None:
         digest = fleet.digest(about.repositories)
-        issue, stored = self._find(path, scope, "all" if digest else "open")
-        if issue is None and digest is None:
+        if digest is None:
+            issue, _ = self._find(path, scope, "open")
+            if issue:
+                closed = {"state": "closed", "state_reason": "completed"}
+                self._edit(path, issue, closed | self._next_body(scope, "clean", about))
             return None
-        # An outage does not erase what was found, and someone who closes the issue has read it.
-        is_outage = fleet.exit_code(about) == 3 and not any(
-            row.passes for row in about.repositories
-        )
-        if issue and (stored == digest or (is_outage and issue.state == "open")):
-            return issue.html_url if issue.state == "open" else None
+        issue, stored = self._find(path, scope, "all")
+        if issue is None:
+            new = {"title": _TITLES[scope]} | self._next_body(scope, digest, about)
+            made = self._client.create(path, new, Issue, lambda: self._find(path, scope, "open")[0])
+            return made.html_url
+        if stored == digest and issue.state != "open":  # whoever closed it has read it
+            return None
+        # An outage does not erase what was found.
+        any_passes = any(row.passes for row in about.repositories)
+        is_outage = fleet.exit_code(about) == 3 and not any_passes
+        if stored != digest and not (is_outage and issue.state == "open"):
+            self._edit(path, issue, {"state": "open"} | self._next_body(scope, digest, about))
+        return issue.html_url
+
+    def _edit(self, path: str, issue: Issue, fields: dict[str, str]) -> None:
+        self._client.send("PATCH", f"{path}/{issue.number}", fields)
+
+    def _next_body(self, scope: str, digest: str, about: FleetReport) -> dict[str, str]:
+        """Wait for this scan's next turn to write, and give the issue's text."""
         if self._writes == _MOST_WRITES:
             raise GitHubError("This scan has used its share of GitHub's limit on writes.")
-        sleep(1 if self._writes else 0)
+        if self._writes:
+            sleep(1)
         self._writes += 1
-        first_line = f"<!-- drift-bot:scan format=1 scope={scope} gist={digest or 'clean'} -->"
-        body = {"body": f"{first_line}\n{views.markdown(about)}"}
-        if issue is None:
-            body["title"] = _TITLES[scope]
-            issue = self._client.create(
-                path, body, Issue, lambda: self._find(path, scope, "open")[0]
-            )
-        else:
-            body |= (
-                {"state": "open"} if digest else {"state": "closed", "state_reason": "completed"}
-            )
-            self._client.send("PATCH", f"{path}/{issue.number}", body)
-        return issue.html_url if digest else None
+        first_line = f"<!-- drift-bot:scan format=1 scope={scope} gist={digest} -->"
+        return {"body": f"{first_line}\n{views.markdown(about)}"}
 
     def _find(self, path: str, scope: str, state: str) -> tuple[Issue | None, str | None]:
-        """Our issue, and the digest of the problems that it shows."""
+        """Find our issue, and the digest of the problems that it shows."""
         login = self._client.login
         first_line = rf"<!-- drift-bot:scan format=\d+ scope={scope} gist=(\w+)[^>]*-->"
         for issue in self._client.pages(path, Issue, state=state, creator=login):

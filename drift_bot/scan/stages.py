@@ -61,12 +61,16 @@ class Scan(msgspec.Struct, frozen=True):
         model.write(self.work / "plan.json", self.plan)
 
     def run(self, stage: str | None, shard: int | None, jobs: int) -> None:
-        """`stage` is "fetch" or "measure". With None each repository is fetched and then measured,
-        so that the disk holds only the clones in use."""
-        entries, shards = self.plan.entries, self.plan.shards
-        if shard is not None and shard >= shards:
-            raise InputError(f"--shard {shard}: the plan's shards are 0 to {shards - 1}.")
+        """Run the stage "fetch" or "measure", for one shard or for all.
+
+        With no stage, each repository is fetched and then measured, so that the disk holds only
+        the clones in use.
+        """
+        entries = self.plan.entries
         if shard is not None:
+            shards = self.plan.shards
+            if shard >= shards:
+                raise InputError(f"--shard {shard}: the plan's shards are 0 to {shards - 1}.")
             entries = entries[shard::shards]
 
         def run_one(entry: PlannedRepository) -> None:
@@ -88,21 +92,22 @@ class Scan(msgspec.Struct, frozen=True):
                 pool.shutdown(cancel_futures=True)
 
     def _run_one(self, stage: str | None, entry: PlannedRepository, scratch: Path) -> None:
-        clone, job_file = scratch / "clone", self.work / "fetched" / f"{entry.source.key}.json"
+        clone = scratch / "clone"
+        job_file = self.work / "fetched" / f"{entry.source.key}.json"
         # Clones pass between jobs as archives, since artifacts lose empty folders.
         packed = job_file.with_suffix(".tar")
         job = model.read(job_file, ScanJob) if stage == "measure" else self._fetch(entry, clone)
+        if stage == "measure" and not job.fetch_error:
+            with tarfile.open(packed) as archive:
+                archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from 3.11.4
+                archive.extractall(clone)
+            packed.unlink()
         if stage == "fetch":
             model.write(job_file, job)
             if not job.fetch_error:
                 with tarfile.open(packed, "w") as archive:
                     archive.add(clone, ".")
             return
-        if stage == "measure" and not job.fetch_error:
-            with tarfile.open(packed) as archive:
-                archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from 3.11.4
-                archive.extractall(clone)
-            packed.unlink()
         result = _measure(job, clone, scratch)
         model.write(self.result_file(entry.source), result)
         self.progress.note(f"{entry.source.name}: {fleet.assess(result.repository).verdict}")
@@ -124,18 +129,20 @@ class Scan(msgspec.Struct, frozen=True):
 
 
 def _clone(source: RepositoryAddress, into: Path, github: Client) -> None:
-    address, problem = source.location, "It could not be cloned."
+    address = source.location
+    problem = "It could not be cloned."
     env = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
     if source.kind == "github":
-        address, env = f"{github.url}/{source.name}.git", env | github.git_credentials()
+        address = f"{github.url}/{source.name}.git"
+        env |= github.git_credentials()
         problem += " Check its name, and that the token has `contents: read` on it."
     elif source.kind == "path":
         if not Path(address).is_dir():
-            raise InputError(
-                "There is no such folder. A repository on GitHub is written owner/name."
-            )
+            hint = "A repository on GitHub is written owner/name."
+            raise InputError(f"There is no such folder. {hint}")
         top = try_git(Path(address), "rev-parse", "--show-toplevel")
-        address = address if top.code else top.text  # a bare repository has no top level
+        if top.code == 0:  # a bare repository has no top level
+            address = top.text
     # With --no-local nothing is hard-linked, so scanned code cannot write to the original.
     options = ("--quiet", "--no-local", "--no-checkout", "--single-branch", "--template=")
     cloned = try_git(into.parent, "clone", *options, "--", address, into, env=env)
@@ -149,7 +156,7 @@ def _clone(source: RepositoryAddress, into: Path, github: Client) -> None:
 
 
 def _measure(job: ScanJob, clone: Path, scratch: Path) -> ScanResult:
-    """Whatever happens to the child, there is a result. `scratch` is the child's to fill."""
+    """Measure in a child process, which may fill `scratch`. Whatever happens, there is a result."""
 
     def failed(message: str, output: str) -> ScanResult:
         report = model.RepositoryReport(job.name, error=message, output=output)

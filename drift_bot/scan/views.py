@@ -13,7 +13,7 @@ from drift_bot.report.layout import COMMENT_BYTES, Detail, ReportView, Section, 
 from drift_bot.report.model import Report, Side
 from drift_bot.report.phrases import counted
 from drift_bot.report.templating import render_template
-from drift_bot.scan.fleet import VERDICTS, needs_attention
+from drift_bot.scan.fleet import VERDICTS, needs_attention, targets_of
 from drift_bot.scan.model import FleetReport, ForecastCost, RepositoryReport
 
 _KINDS = {
@@ -52,7 +52,7 @@ def show(fleet: FleetReport, output_format: str) -> str:
 
 
 def markdown(fleet: FleetReport, limit: int = COMMENT_BYTES) -> str:
-    """The fullest that fits in `limit` bytes."""
+    """Give the fullest report that fits in `limit` bytes."""
     for extent in _FULLEST_FIRST:
         text = tidy(_render("fleet.md.j2", fleet, extent))
         if len(text.encode()) <= limit:
@@ -66,10 +66,10 @@ def html(fleet: FleetReport) -> str:
 
 def _render(template: str, fleet: FleetReport, extent: _Extent) -> str:
     def sections(report: Report | None) -> list[Section]:
-        found = ReportView(report, Config(), extent.detail, gated=False).sections if report else []
-        return [
-            section for section in found if section.target.verdict != "clean" or section.caveats
-        ]
+        if report is None:
+            return []
+        view = ReportView(report, Config(), extent.detail, gated=False)
+        return [each for each in view.sections if each.target.verdict != "clean" or each.caveats]
 
     counts = Counter(row.verdict for row in fleet.repositories)
     return render_template(
@@ -104,18 +104,19 @@ def _headline(fleet: FleetReport) -> str:
         return f"None of {len(rows):,} repositories needs attention"
     verb = "needs" if troubled == 1 else "need"
     attention = f"{troubled:,} of {len(rows):,} repositories {verb} attention"
-    return f"{attention}, and {unknown:,} could not be measured" if unknown else attention
+    if unknown:
+        attention += f", and {unknown:,} could not be measured"
+    return attention
 
 
 def _containment(row: RepositoryReport) -> str:
     runs: list[Runs | None] = list(row.targets)
-    for report in filter(None, (row.drift, row.forecast)):
-        runs += [target.coverage for target in report.targets]
+    runs += [target.coverage for target in targets_of(row.drift) + targets_of(row.forecast)]
     return str(containment(runs))
 
 
 def _compared(row: RepositoryReport) -> str:
-    """What a verdict of `clean` rests on."""
+    """Say what a verdict of `clean` rests on."""
     what = counted(sum(len(one.side.offset_map) for one in row.targets if one.side), "tool")
     if requests := sum(target.requests for target in row.targets):
         what += f" and {counted(requests, 'request')}"
@@ -126,14 +127,15 @@ def _compared(row: RepositoryReport) -> str:
 
 
 def _outputs(row: RepositoryReport) -> list[str]:
-    """What was printed by whatever failed today."""
+    """Give what was printed by whatever failed today."""
     outputs = [target.failure.output for target in row.targets if target.failure]
     return list(filter(None, [row.output, *outputs]))
 
 
 def _cost(cost: ForecastCost) -> str:
-    """Such as "~$12 once, ~$40 a month"."""
-    parts, left_out = [], cost.unpriced
+    """Word a cost, such as "~$12 once, ~$40 a month"."""
+    parts = []
+    left_out = cost.unpriced
     if cost.one_off_usd is not None:
         parts.append(f"{about_usd(cost.one_off_usd)} once")
         left_out += cost.without_traffic
@@ -156,5 +158,5 @@ def _segments(side: Side, base: Side | None) -> list[tuple[Span, bool]]:
 
 
 def _percent(part: int, whole: int) -> float:
-    """For drawing an offset map. A forged result can hold any numbers."""
+    """Place a byte on a drawn offset map. A forged result can hold any numbers."""
     return round(100 * (min(max(part, 0), whole) / whole), 3) if whole > 0 else 0

@@ -1,11 +1,14 @@
 """Which commits the Action compares, from the shallow checkout that it is given."""
 
+import runpy
 import shutil
+from unittest.mock import ANY
 
 import pytest
 
 from drift_bot.core.errors import InputError
 from drift_bot.github.run import CurrentRun
+from tests.support.cli import ROOT
 from tests.support.github_reports import Publisher
 from tests.support.repos import Repo
 
@@ -80,3 +83,15 @@ def test_a_push_is_compared_with_the_old_tip_or_else_its_parent(compare, reposit
     assert compare(tip, "push", repository.push_event(root)) == root
     assert compare(tip, "push", repository.push_event("1" * 40)) == parent
     assert compare(tip, "workflow_dispatch", {}) == parent
+
+
+def test_the_action_saves_no_cache_for_a_merge_group(repository, tmp_path, monkeypatch):
+    event = repository.enqueue(repository.open_pull({"a": ""}))
+    head = event["merge_group"]["head_sha"]
+    repository.git.git("checkout", "-q", head)
+    publisher = Publisher(repository, tmp_path)
+    for name, value in publisher.env("merge_group", event).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(repository.git.path)
+    runpy.run_path(ROOT / "action/main.py")["prepare"]()
+    assert publisher.outputs == {"cache": ANY, "base": repository.tip, "head": head}

@@ -1,5 +1,6 @@
 import pytest
 
+from drift_bot.core.errors import InputError
 from drift_bot.scan import fleet
 from drift_bot.scan.publish import Tracker
 from tests.scan.routes import add_issue
@@ -41,7 +42,7 @@ def test_one_issue_is_created_edited_closed_and_reopened(hub, app, waits):
         url = update(tracker, found)
         assert (len(hub.writes), states(app)) == (writes, expected)
         assert url == (None if found is CLEAN else f"{hub.url}/acme/app/issues/1")
-    assert waits == [0, 1, 1, 1]  # GitHub asks for a second between writes
+    assert waits == [1, 1, 1]  # GitHub asks for a second between writes
 
 
 def test_a_format_1_issue_that_someone_closed_stays_closed_until_there_is_news(hub, app):
@@ -82,6 +83,12 @@ def test_writes_stop_at_the_budget(hub, app, monkeypatch):
     update(tracker, BAD)
     assert "limit on writes" in tracker.failures[0]
     assert (len(hub.writes), tracker.unreported) == (1, {"acme/app"})
+
+
+def test_a_forged_name_cannot_steer_the_write_token(hub, app):
+    with pytest.raises(InputError, match="owner/name"):
+        Tracker(hub.env()).update("acme/app/pulls?", "repository", fleet.merge([MILD]))
+    assert hub.requests == []
 
 
 def test_a_missing_permission_is_named(hub, app):
