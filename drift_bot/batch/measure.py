@@ -139,6 +139,7 @@ class _Merges:
         if not batch.members:
             return
         self._options.progress.note("Measuring them together.")
+        # The order matters: where two members clash, the later one is left out.
         oldest_first = sorted(batch.members, key=lambda pull: -pull.age_days)
         heads = tuple(dict.fromkeys(pull.head for pull in oldest_first))
         ahead = tuple(pull.head for pull in accepted if self._may_merge(pull))
@@ -148,6 +149,8 @@ class _Merges:
             merge = self._merge(members)
             return self._merge(ahead + members) if merge.is_fit else merge
 
+        # First those that clash with an accepted pull request, then those that clash among
+        # themselves.
         spoilers: dict[str, Heads] = {head: (head,) for head in heads if not worse((head,)).is_fit}
         if others := _without(heads, *spoilers):
             spoilers |= find_spoilers(others, lambda members: worse(members).is_fit)
@@ -212,7 +215,7 @@ def find_spoilers(members: Heads, is_fit: Callable[[Heads], bool]) -> dict[str, 
         starts = [members[:count] for count in range(2, len(members) + 1)]
         spoiled = starts[bisect.bisect_left(starts, True, key=lambda start: not is_fit(start))]
         # Best is a member of it whose absence is enough to mend the whole batch.
-        enough = (one for one in reversed(spoiled) if is_fit(_without(members, one)))
+        enough = (member for member in reversed(spoiled) if is_fit(_without(members, member)))
         spoiler = next(enough, spoiled[-1])
         spoilers[spoiler] = spoiled
         members = _without(members, spoiler)

@@ -54,7 +54,7 @@ def show(batch: BatchReport, output_format: str, config: Config) -> str:
     for target in targets:
         found += [(target, finding) for finding in judged(target).findings]
         failures += [f"{target.name}: {failure.message}" for failure in target.failures]
-    changes = [str(one.summary) for one in list_changes(found, targets) if one.kind != "note"]
+    changes = [str(each.summary) for each in list_changes(found, targets) if each.kind != "note"]
     warnings = batch.release.failures if batch.release else []
     return render_template(
         "batch.md.j2" if output_format == "markdown" else "batch.txt.j2",
@@ -82,7 +82,7 @@ def _changed_tools(report: Report) -> set[tuple[str, str | None]]:
     changed = set()
     for target in _drifted(report):
         findings = judged(target).findings
-        changed |= {(target.name, one.tool) for one in findings if one.verdict != "clean"}
+        changed |= {(target.name, each.tool) for each in findings if each.verdict != "clean"}
     return changed
 
 
@@ -110,6 +110,7 @@ def _grouping(reports: Sequence[Report], config: Config) -> Grouping | None:
             names = set(target.culprits)
             for culprit in (target.blame or Blame()).culprits:
                 names.update(culprit.moves_with)
+            # The names come from an untrusted report, and the bots read some as patterns.
             for name in filter(PLAIN_NAME.fullmatch, names - {INTERPRETER}):
                 by_project[_project(target)].add(name)
     if not by_project:

@@ -99,6 +99,7 @@ class Client:
         from http.client import HTTPException
 
         request = urllib.request.Request(self.api_url + self.root + path)
+        # The storage host's address is signed, and must not be sent the token.
         request.add_unredirected_header("Authorization", f"Bearer {self.token}")
 
         def attempt() -> bytes:
@@ -187,6 +188,7 @@ def _failure(
 ) -> Exception:
     detail = f": {said.rstrip('.')}" if said else ""
     answer = f"GitHub answered {method} {path} with {status}{detail}."
+    # GitHub also answers 403 for a rate limit, which only the headers or the message tell apart.
     is_limited = "retry-after" in headers or "rate limit" in said.lower()
     if status == 429 or (status == 403 and is_limited):
         return _TryAgain(f"GitHub's rate limit stopped {method} {path}.", _wait(headers))

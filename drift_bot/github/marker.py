@@ -17,6 +17,7 @@ MOST_DIGESTS = 400
 MOST_ACCEPTED = 2 * MOST_DIGESTS  # a batch accepts several sets
 MOST_STEPS = 40
 # Always kept free in a comment, so that a batch can rewrite the marker and leave the text.
+# As JSON, a digest takes 19 bytes and a step 36.
 RESERVED_BYTES = 19 * (MOST_DIGESTS + MOST_ACCEPTED) + 36 * MOST_STEPS + 1000
 
 

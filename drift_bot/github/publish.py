@@ -5,7 +5,7 @@ of its pull requests. Nothing that the change itself holds can loosen the gate.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -89,9 +89,9 @@ class Publication:
             return None
 
     def _decide(
-        self, same_repository: bool, security: bool = False, cleared: set[str] | None = None
+        self, same_repository: bool, security: bool = False, cleared: Collection[str] = ()
     ) -> None:
-        accepted = marker.unfold(cleared or (), self._digests)
+        accepted = marker.unfold(cleared, self._digests)
         circumstances = policy.Circumstances(security, same_repository, accepted)
         self.report = policy.decide(self._measured, self.config, circumstances)
         self.exit_code = policy.exit_code(self.report)
@@ -134,8 +134,7 @@ class Publication:
                     f"This run is against {measured.base.ref}, and the pull request now goes into "
                     f"{pull.base.ref}. See its newest run, or add any label to start one."
                 )
-            cleared = set(thread.acceptance.digests)
-            self._decide(pull.same_repository, thread.is_security_update, cleared)
+            self._decide(pull.same_repository, thread.is_security_update, thread.acceptance.digests)
             acceptance = self._review(thread.acceptance)
             self._add_bot_notices(pull)
             # A clean change gets no comment, but one that it had before is put right.
@@ -146,6 +145,7 @@ class Publication:
                 # Look again just before writing, so as not to overwrite a newer run's comment.
                 latest = self.repository.pull(measured.number)
         except Forbidden as error:
+            # A token that cannot read pull requests still gives the summary and the gate.
             self._decide(measured.same_repository)
             self.notices = []
             problem = "Could not read the pull request, so no acceptance counts."
@@ -157,6 +157,7 @@ class Publication:
         if body:
             with self.attempt("write the comment"):
                 self.comment_url = thread.write(body)
+        # A label that accepts nothing is taken off, so that someone can add it again.
         accepted = self.config.labels.accepted
         if pull.has_label(accepted) and not acceptance.digests and self.exit_code:
             with self.attempt(f"remove the label {accepted}"):
@@ -290,6 +291,7 @@ def _measurement(file: Path, event: Event) -> Report:
         )
     report = load_report(file)
     commits = report.commits
+    # For a pull request, `head` is the test merge, which GitHub can make again at any time.
     head = commits.pr_head if isinstance(event, Pull | WorkflowRun) else commits.head
     claims = [(head, event.head_sha)]
     if isinstance(event, MergeGroup):
@@ -311,6 +313,7 @@ def _publish(run: CurrentRun, report: Report, config_file: str | None) -> Public
         publication.on_merge_group(event, branch)
         return publication
     if isinstance(event, Push):
+        # The old tip's config, so that a push cannot loosen its own gate.
         publication = Publication(run, report, event.previous or event.head_sha, config_file)
         publication.on_push(event)
         return publication

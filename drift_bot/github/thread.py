@@ -65,6 +65,7 @@ class Thread:
         login = added.actor.login
         # A batch writes the marker before it adds the label, so it cannot name that event.
         is_released = stored.in_batch and stored.label_event is None and stored.accepted_by == login
+        # An acceptance that is on record stands, even once the comment shows something new.
         if stored.accepted and (is_released or stored.label_event == added.id):
             return Acceptance(stored.accepted, stored.accepted_by, stored.in_batch, added.id)
         # GitHub's times are whole seconds, so in a tie the label may have come first.
@@ -99,6 +100,7 @@ class Thread:
 
     @property
     def has_passed(self) -> bool:
+        # The marker is out of date if the label has been removed since it was written.
         is_withdrawn = self.marker.accepted and not self.acceptance.digests
         return self.marker.passes and self.marker.head == self.pull.head_sha and not is_withdrawn
 
@@ -182,6 +184,7 @@ class Thread:
         return list(self.repository.pages(f"{self._path}/events", IssueEvent))
 
     def _addition_of(self, label: str) -> IssueEvent | None:
+        """Find the event that added a label, unless a later one removed it."""
         named = [e for e in self._events if e.label and e.label.name.casefold() == label.casefold()]
         latest = max(named, key=lambda event: (event.created_at, event.id), default=None)
         return latest if latest and latest.event == "labeled" else None

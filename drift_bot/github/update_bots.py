@@ -102,7 +102,7 @@ def waiting_since(pull: Pull, closed: Sequence[Pull]) -> datetime | None:
     """
     for older in sorted(closed, key=lambda each: each.number, reverse=True):
         if older.number < pull.number and older.closed_at and pull.created_at:
-            subjects = {re.sub(_VERSION_SUFFIX, "", one.head.ref) for one in (older, pull)}
+            subjects = {re.sub(_VERSION_SUFFIX, "", each.head.ref) for each in (older, pull)}
             # A group's old pull request is closed before the new one is made, and a single
             # package's after.
             is_close = abs(pull.created_at - older.closed_at) <= timedelta(days=1)

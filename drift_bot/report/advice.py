@@ -124,7 +124,8 @@ def _hold(group: Group) -> list[Step]:
 def _free_updates(group: Group) -> int:
     """Count the updates that are left once the culprits are held back."""
     held = {*group.lead.culprits, *group.blame.held}
-    return sum(bool(one.base and one.head) for one in group.lead.packages if one.name not in held)
+    free = [package for package in group.lead.packages if package.name not in held]
+    return sum(bool(package.base and package.head) for package in free)
 
 
 def _bot_rule(group: Group, update_bot: UpdateBot | None) -> list[Step]:

@@ -24,6 +24,7 @@ def dump_report(document: object) -> str:
         text = json.dumps(data, indent=2, allow_nan=False)
     except ValueError:  # JSON has no NaN or infinity, so they become null
         text = json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None), indent=2)
+    # The runner obeys `##[` anywhere in a line, and `<!--` starts our own markers.
     return text.replace("##[", "##\\u005b").replace("<!--", "\\u003c!--")
 
 

@@ -5,9 +5,9 @@ import re
 from drift_bot.block import Instability, InstabilityCause
 from drift_bot.history.model import Replay
 from drift_bot.impact.model import Impact, RecurringLoss, about_usd, usd
+from drift_bot.report import phrases
 from drift_bot.report.groups import Group
 from drift_bot.report.model import FirstDrift, Forecast, Side, TargetReport
-from drift_bot.report import phrases
 from drift_bot.report.phrases import Strong, Text, counted, fill, if_any, joined, place, series
 
 _PARTS = {

@@ -46,7 +46,7 @@ class ListedChange:
         is_lost_text = self.rule == "text-lost"
         severity = WORST_FIRST.index("breaking" if is_lost_text else self.first.verdict)
         # A change to a whole request reaches all of its tools.
-        width = self._reached or sum(max(1, _tool_count(one)) for one in self._targets.values())
+        width = self._reached or sum(max(1, _tool_count(each)) for each in self._targets.values())
         has_no_headline = self.first.record.headline is None
         return severity, is_lost_text, not self.first.may_be_refused, -width, has_no_headline
 
@@ -73,7 +73,7 @@ class ListedChange:
     @property
     def details(self) -> list[Line]:
         """An example or two, to go under the summary."""
-        by_place = {(one.tool or "", _place_in_tool(one)): one for one in self._findings}
+        by_place = {(each.tool or "", _place_in_tool(each)): each for each in self._findings}
         if len(by_place) == 1:
             return _descriptions(self.first)[:2]
         if self.first.extra_keys_only:
@@ -147,7 +147,7 @@ class Group:
         self.failed_sides = {failure.side for failure in lead.failures}
         self.fails_alike = len(self.failed_sides) == 2 and len(set(self.endings)) == 1
         base_fails = self.fails_alike or self.failed_sides == {"base"}
-        self.was_already_broken = base_fails and all(one.own_fault for one in lead.failures)
+        self.was_already_broken = base_fails and all(each.own_fault for each in lead.failures)
 
     def findings_of(self, target: TargetReport) -> Sequence[Finding]:
         """Give what the dependencies did, unless it is the source that the report is about."""
@@ -158,7 +158,7 @@ class Group:
         found: _Found = []
         for target in self.targets:
             listed = {finding.digest for finding in self.findings_of(target)}
-            found += [(target, one) for one in target.findings if one.digest not in listed]
+            found += [(target, each) for each in target.findings if each.digest not in listed]
         return list_changes(found, self.targets)
 
 
@@ -168,10 +168,11 @@ def groups_of(targets: Sequence[TargetReport], config: Config) -> list[Group]:
     for target in targets:
         alone = Group([target], fails_as_source(target, config))
         # One package, or one failure, in several projects is one cause.
-        culprits = frozenset((one.name, one.base, one.head) for one in alone.blame.culprits)
+        culprits = frozenset((each.name, each.base, each.head) for each in alone.blame.culprits)
         cause = culprits or alone.endings or target.configured_name, target.cause, alone.own_edit
         effect = alone.verdict, alone.finding and alone.finding.rule, alone.endings
         decision = target.passes, target.waiver, target.label, target.skipped
+        # These choose between sentences, so entries that differ in them cannot share one.
         wording = target.audience, target.sees_requests, bool(target.base), bool(target.head)
         alike.setdefault((cause, effect, decision, wording), []).append(target)
     groups = []

@@ -68,6 +68,7 @@ def markdown(
     """Give the fullest comment that fits in `limit` bytes. `template` is a user's own source."""
 
     def fullest(render: Callable[..., str]) -> str | None:
+        # Escaping makes the size hard to predict, so each level of detail is simply tried.
         for detail in _FULLEST_FIRST:
             # docs/report.md promises these names to a user's template.
             story = ReportView(report, config, detail, update_bot=update_bot)
@@ -178,10 +179,9 @@ class Section:
         packages = sorted(target.packages, key=lambda package: package.name not in target.culprits)
         self.packages = Shortened(detail.rows, packages)
         self.arithmetic = group.impact.arithmetic[: detail.rows]
-        self.reuse = None
         reuse = facts.ReuseTable(group.impact)
-        if group.verdict == "unstable" and reuse.shows_a_loss and detail.rows:
-            self.reuse = reuse
+        shows_reuse = group.verdict == "unstable" and reuse.shows_a_loss and detail.rows
+        self.reuse = reuse if shows_reuse else None
         # The warning that open conversations can fail, from whichever entry has one.
         self.thinking = None
         caveats: dict[Text, None] = {}
@@ -206,7 +206,8 @@ def _icon(group: Group) -> str:
 
 def _noun_for(targets: Sequence[TargetReport]) -> str:
     is_one_program = len({target.configured_name for target in targets}) == 1
-    return "agent" if is_one_program and any(one.sees_requests for one in targets) else "target"
+    is_agent = any(target.sees_requests for target in targets)
+    return "agent" if is_one_program and is_agent else "target"
 
 
 def _title(group: Group) -> Text:
@@ -244,5 +245,5 @@ def _excerpt(target: TargetReport) -> str | None:
     if target.dependency_effect or not first or not (first.base_excerpt or first.head_excerpt):
         return None
     excerpts = first.base_excerpt, first.head_excerpt
-    old, new = (printable(clipped(one, _COMMENT_WIDTH)).replace("\n", "\\n") for one in excerpts)
+    old, new = (printable(clipped(side, _COMMENT_WIDTH)).replace("\n", "\\n") for side in excerpts)
     return f"- {old}\n+ {new}"

@@ -67,6 +67,7 @@ def exit_code(report: Report) -> int:
     failed = set()
     for target in report.targets:
         if not target.passes:
+            # Where the dependencies did nothing, it is the project's own edit that fails.
             verdict = judged(target).verdict
             failed.add(_verdict(target) if verdict == "clean" else verdict)
     if report.targets and not failed:

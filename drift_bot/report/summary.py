@@ -77,7 +77,8 @@ def _what_went_wrong(group: Group) -> str:
     for change in group.leading:
         hosts += change.first.refused_by
     who = series(dict.fromkeys(hosts)) or "The model's provider"
-    what = "tools" if all(change.first.tool for change in group.leading) else "requests"
+    is_about_tools = all(change.first.tool for change in group.leading)
+    what = "tools" if is_about_tools else "requests"
     return f"{who} would refuse the {owner}'s {what}"
 
 

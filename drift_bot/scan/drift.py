@@ -39,6 +39,7 @@ def add_drift(
     base = earlier.commit
     for name in config.targets:
         old, new = earlier.by_label(name), today.by_label(name)
+        # A target that the last scans failed on was last seen at an older commit.
         carried = (seen.commit for label, seen in old.items() if seen.commit and label in new)
         since = next(carried, earlier.commit)
         edited = since != today.commit
@@ -54,6 +55,7 @@ def add_drift(
         today.drift = build_report(Commits(base, today.commit, today.commit), drifted, config)
     elif earlier.commit == today.commit:  # drift stays in the report until the branch moves on
         today.drift = earlier.drift
+    # Otherwise a change that arrives during an outage would never be reported.
     scanned = {seen.parent or name for name, seen in today.targets.items()}
     for name, seen in earlier.targets.items():
         if name in failed or (seen.parent or name) not in scanned:
@@ -86,6 +88,7 @@ def _compare(
         base, head = stored.get(id(found.base_rendering)), stored.get(id(found.head_rendering))
         is_remote = bool(head and head.remote)
         packages = () if is_remote else updates
+        # With no commit in between, whatever changed came from outside the repository.
         cause: Cause = "dependencies"
         if packages and edited:
             cause = "both"

@@ -26,7 +26,7 @@ _NO_FORECAST: dict[model.NoForecast, tuple[FleetVerdict, str]] = {
 def assess(row: RepositoryReport) -> RepositoryReport:
     """Work out a repository's problems, verdict and cost afresh, from what was measured."""
     row.problems = sorted(_problems(row), key=lambda one: (one.passes, VERDICTS.index(one.verdict)))
-    row.verdict = min((one.verdict for one in row.problems), key=VERDICTS.index, default="clean")
+    row.verdict = min((each.verdict for each in row.problems), key=VERDICTS.index, default="clean")
     row.passes = all(problem.passes for problem in row.problems)
     row.cost = _total([_cost(target.impact or Impact()) for target in _drifting(row.forecast)])
     row.issue_url = None
@@ -85,7 +85,7 @@ def _failing_changes(report: Report | None) -> list[object]:
     changes: list[object] = []
     for target in _drifting(report):
         if not target.passes:
-            findings = sorted(one.digest for one in target.findings if one.verdict != "clean")
+            findings = sorted(each.digest for each in target.findings if each.verdict != "clean")
             changes.append([target.name, sorted(target.culprits), findings])
     return changes
 
@@ -102,6 +102,7 @@ def _drifting(report: Report | None) -> list[TargetReport]:
 def _problems(row: RepositoryReport) -> Iterator[Problem]:
     drift = targets_of(row.drift)
     forecast = targets_of(row.forecast)
+    # A result that lacks a forecast which it should have is unfinished, and never clean.
     due = {target.configured_name for target in row.targets if target.can_be_forecast}
     if row.error or not row.targets or due - {target.configured_name for target in forecast}:
         said = clipped(row.error or "The scan did not finish.", _SUMMARY_CHARS)
@@ -144,6 +145,7 @@ def _changes(kind: model.ProblemKind, targets: Iterable[TargetReport]) -> Iterat
             said = clipped(target.failures[0].message, _SUMMARY_CHARS)
         elif firsts:
             said += " " + clipped(f"First to drift: {', '.join(firsts)}.", _SUMMARY_CHARS)
+        # No waiver makes a failed measurement pass a scan.
         passes = target.passes and group.verdict != "error"
         yield Problem(kind, group.verdict, said, target.name, passes)
 

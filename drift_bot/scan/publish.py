@@ -98,6 +98,7 @@ def _result(scan: Scan, index: int) -> ScanResult:
         result = model.read(scan.result_file(source), ScanResult)
     except InputError as error:
         raise InputError(f"Its result is unusable: {error.message}") from error
+    # A work folder can be used again, and so hold the results of an earlier plan.
     if result.plan != scan.plan.id or result.repository.name != source.name:
         raise InputError(f"{absent} The one there is from another run.")
     return result
@@ -200,6 +201,7 @@ class Tracker:
         login = self._client.login
         first_line = rf"<!-- drift-bot:scan format=\d+ scope={scope} gist=(\w+)[^>]*-->"
         for issue in self._client.pages(path, Issue, state=state, creator=login):
+            # Anyone can open an issue that starts with our marker.
             is_ours = issue.user and issue.user.login.casefold() == login.casefold()
             found = re.match(first_line, issue.body or "")
             if found and is_ours and not issue.pull_request:

@@ -30,6 +30,7 @@ from drift_bot.scan.planning import without_login
 # The child keeps its own time limit, and so can say what it had found. This is for one that won't.
 _GRACE_SECONDS = 20
 _TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN")
+# The runner's own variables, and those that would let git sign in as the user.
 _WITHHELD = (
     r"(GITHUB|GH|ACTIONS|INPUT)_.*|SSH_(AUTH_SOCK|ASKPASS)"
     r"|GIT_(ASKPASS|SSH.*|CONFIG_(COUNT|PARAMETERS|KEY_.*|VALUE_.*))"
@@ -89,6 +90,7 @@ class Scan(msgspec.Struct, frozen=True):
             try:
                 list(pool.map(run_one, entries))
             finally:
+                # After Ctrl-C, the repositories that have not started never do.
                 pool.shutdown(cancel_futures=True)
 
     def _run_one(self, stage: str | None, entry: PlannedRepository, scratch: Path) -> None:
@@ -131,6 +133,7 @@ class Scan(msgspec.Struct, frozen=True):
 def _clone(source: RepositoryAddress, into: Path, github: Client) -> None:
     address = source.location
     problem = "It could not be cloned."
+    # Not git's `ext` transport, which would run a command that the address names.
     env = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
     if source.kind == "github":
         address = f"{github.url}/{source.name}.git"
@@ -182,6 +185,7 @@ def _measure(job: ScanJob, clone: Path, scratch: Path) -> ScanResult:
 
 def without_credentials(env: Mapping[str, str]) -> dict[str, str]:
     """Package-index settings stay, for the installers. GitHub's token goes, under any name."""
+    # A very short value is no token, and would match harmless variables.
     tokens = [token for name in _TOKENS if len(token := env.get(name, "").strip()) >= 8]
     kept = {name: value for name, value in env.items() if not re.fullmatch(_WITHHELD, name)}
     for token in tokens:

@@ -7,7 +7,7 @@ from drift_bot.block.model import Span
 from drift_bot.core.config.model import Config
 from drift_bot.impact.model import about_usd
 from drift_bot.report.codec import dump_report
-from drift_bot.report.coverage import Runs, containment
+from drift_bot.report.coverage import containment
 from drift_bot.report.facts import monthly
 from drift_bot.report.layout import COMMENT_BYTES, Detail, ReportView, Section, tidy
 from drift_bot.report.model import Report, Side
@@ -110,9 +110,8 @@ def _headline(fleet: FleetReport) -> str:
 
 
 def _containment(row: RepositoryReport) -> str:
-    runs: list[Runs | None] = list(row.targets)
-    runs += [target.coverage for target in targets_of(row.drift) + targets_of(row.forecast)]
-    return str(containment(runs))
+    compared = targets_of(row.drift) + targets_of(row.forecast)
+    return str(containment([*row.targets, *(target.coverage for target in compared)]))
 
 
 def _compared(row: RepositoryReport) -> str:
