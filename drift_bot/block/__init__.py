@@ -6,7 +6,6 @@ names, since not every command needs them.
 
 # ruff: noqa: F403
 
-from drift_bot.block.edits import *
 from drift_bot.block.encoding import *
 from drift_bot.block.finding import *
 from drift_bot.block.model import *

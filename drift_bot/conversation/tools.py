@@ -234,6 +234,3 @@ def _by_pointer(values: list[tuple[str | None, str | None]]) -> str | None:
     if members:
         return shortened(f"{{{','.join(members)}}}")
     return None
-
-
-compare = compare_tools

@@ -1,7 +1,0 @@
-"""Moved: import from the package."""
-
-# ruff: noqa: F401
-# mypy: implicit-reexport
-
-from drift_bot.block.finding import TextEdit
-from drift_bot.block.text import common_prefix_length, edits

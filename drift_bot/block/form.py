@@ -1,6 +1,0 @@
-"""Moved: import from the package."""
-
-# ruff: noqa: F401
-# mypy: implicit-reexport
-
-from drift_bot.block.model import Form, PromptPart
