@@ -81,6 +81,16 @@ def test_a_tool_that_stops_the_program_hides_nothing_else(tmp_path, monkeypatch,
     assert (samples[""].course.ending, samples[""].course.fails_on) == (None, ("b",))
 
 
+def test_outside_a_sandbox_a_client_reaches_the_stand_in_as_its_proxy(tmp_path, monkeypatch):
+    monkeypatch.setattr(sandbox, "obstacle", lambda: "a test says so")
+    script = """
+import urllib.request
+body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "hi"}]}).encode()
+urllib.request.urlopen("https://llm.invalid/v1/messages", body)
+"""
+    assert converse(tmp_path, script)[""].block().request.host == "llm.invalid"
+
+
 def test_a_crash_that_no_call_causes_is_not_laid_on_the_tools(tmp_path):
     samples = converse(tmp_path, "ask([], tools='abcdefgh')\n1 / 0")
     course = samples[""].course
