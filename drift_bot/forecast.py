@@ -52,9 +52,13 @@ class ForecastOptions(Struct, frozen=True):
 def forecast(
     start: Path, selection: Selection, options: ForecastOptions, progress: Progress
 ) -> tuple[Report, Config]:
-    """The report, and the config that it was judged by."""
+    """Return the report, and the config that it was judged by."""
     upgrades = dict(map(parse_upgrade, options.requirements))
-    others: Others = "stay" if upgrades else "newest"
+    others: Others = "newest"
+    if options.latest:
+        others = "latest"
+    elif upgrades:
+        others = "stay"
     with workbench(start, cache=options.cache) as bench:
         revision, config = config_at(bench.repository, options.ref, selection)
         commit = bench.repository.resolve(options.ref or "HEAD")
@@ -65,11 +69,12 @@ def forecast(
         reports = []
         for name, base in bases.items():
             checker = TargetChecker(Observer(bench, progress, name), config, options.blame)
-            reports += _entries(checker, base, upgrades, "latest" if options.latest else others)
+            reports += _entries(checker, base, upgrades, others)
     return build_report(Commits(commit), reports, config), config
 
 
 def _base(observer: Observer, plan: Plan, *, dated: bool) -> Observation:
+    """Observe the tree as it is locked now, or recall it from the cache."""
     if dated:
         # What is not locked is already the newest today. It was last known to work back then.
         seconds = observer.bench.repository.committed_at(plan.revision.commit)
@@ -84,7 +89,10 @@ def _base(observer: Observer, plan: Plan, *, dated: bool) -> Observation:
 def _entries(
     checker: TargetChecker, base: Observation, upgrades: Mapping[str, str], others: Others
 ) -> list[TargetReport]:
-    observer, plan, notes = checker.observer, base.plan, []
+    """Upgrade one target, and write its entries in the report."""
+    observer = checker.observer
+    plan = base.plan
+    notes = []
     if others == "stay" and base.inventory and not _installed(upgrades, base.inventory):
         return [skipped_report(observer.name, plan.target)]
     if not (base.renderings and base.inventory):
@@ -96,7 +104,8 @@ def _entries(
         if base.cached and head.installed and not base.agrees_with(head):
             base = observer.observe_base(plan)
     else:
-        head, notes = base, ["It has no dependency file, so nothing was upgraded."]
+        head = base
+        notes = ["It has no dependency file, so nothing was upgraded."]
     if plan.as_of and base.inventory and not base.inventory.locked and not notes:
         notes = [f"What is not locked was taken as of the last commit, {plan.as_of:%Y-%m-%d}."]
     first, *rest = _with_forecasts(checker, base, head, checker.entries(base, head, UPGRADE))
@@ -105,6 +114,7 @@ def _entries(
 
 
 def _upgraded(observer: Observer, plan: Plan, specs: dict[str, str], others: Others) -> Observation:
+    """Observe the tree with these packages, and with the `others`, moved."""
     try:
         with observer.progress.step(f"{observer.name}: resolve the upgrade"):
             edits = [_edit_for(observer.bench, plan, name, spec) for name, spec in specs.items()]
@@ -121,21 +131,27 @@ def _upgraded(observer: Observer, plan: Plan, specs: dict[str, str], others: Oth
 
 
 def _was_ignored(edit: Edit, side: Observation) -> bool:
-    """Whether the installer took another version, as for a package from git or from a folder."""
+    """Tell whether the installer took another version, as it does for a package from git."""
 
     def release(version: str) -> str:
-        """The same for 2.12, 2.12.0 and 2.12.0+cpu."""
+        """Give 2.12, 2.12.0 and 2.12.0+cpu the same spelling."""
         return re.sub(r"(\.0)+$", "", ".".join(map(str, numbers(version.partition("+")[0]))))
 
-    package = side.inventory.packages.get(edit.name) if side.inventory else None
-    return package is not None and release(edit.version or "") not in map(release, package.versions)
+    installed = _versions(side, edit.name)
+    return bool(installed) and release(edit.version or "") not in map(release, installed)
+
+
+def _versions(side: Observation, name: str) -> tuple[str, ...]:
+    if side.inventory and name in side.inventory.packages:
+        return side.inventory.packages[name].versions
+    return ()
 
 
 # The upgrades that a user names
 
 
 def parse_upgrade(text: str) -> tuple[str, str]:
-    """The name and the specifier in `pydantic==2.12.0`, `zod@^4` and the like."""
+    """Split `pydantic==2.12.0`, `zod@^4` and the like into a name and a specifier."""
     if not (match := re.fullmatch(_REQUIREMENT, text.strip())):
         raise InputError(f"{text!r} is not a requirement. Write pydantic==2.12.0, or zod@4.3.0.")
     if canonicalize_name(match[1]) == INTERPRETER:
@@ -144,7 +160,7 @@ def parse_upgrade(text: str) -> tuple[str, str]:
 
 
 def _installed(upgrades: Mapping[str, str], inventory: Inventory) -> dict[str, str]:
-    """Those that concern one tree, by the name under which it has the package."""
+    """Pick the upgrades that concern one tree, by the name under which it has the package."""
     found = {}
     for typed, spec in upgrades.items():
         name = typed if typed in inventory.packages else canonicalize_name(typed)
@@ -154,7 +170,7 @@ def _installed(upgrades: Mapping[str, str], inventory: Inventory) -> dict[str, s
 
 
 def _require_known(upgrades: Mapping[str, str], inventories: list[Inventory | None]) -> None:
-    known = set[str]().union(*(one.packages for one in inventories if one))
+    known = set[str]().union(*(inventory.packages for inventory in inventories if inventory))
     for name in upgrades:
         # A target that does not install may be the one that has it.
         if all(inventories) and not {name, canonicalize_name(name)} & known:
@@ -162,7 +178,7 @@ def _require_known(upgrades: Mapping[str, str], inventories: list[Inventory | No
 
 
 def _edit_for(bench: Workbench, plan: Plan, name: str, spec: str) -> Edit:
-    """To the one version that `spec` names, or else the newest release that it accepts."""
+    """Move to the one version that `spec` names, or else to the newest release that it accepts."""
     ecosystem = ecosystem_name(plan, name)
     if ecosystem == "foreign" and spec.lstrip("="):  # such as a container image's tag
         return Edit(name, spec.lstrip("="))
@@ -181,13 +197,13 @@ def _edit_for(bench: Workbench, plan: Plan, name: str, spec: str) -> Edit:
 def _with_forecasts(
     checker: TargetChecker, base: Observation, head: Observation, entries: list[TargetReport]
 ) -> list[TargetReport]:
-    """`entries` are one target's. What is free to take, and each bound, holds for all of them."""
+    """Add each culprit's bound, and what is free to take. Both hold for all a target's entries."""
     moves = {}
     for name in chain.from_iterable(entry.culprits for entry in entries):
-        old, new = (side.inventory and side.inventory.packages.get(name) for side in (base, head))
+        old, new = _versions(base, name), _versions(head, name)
         # No launcher's command can give the version of a package's own dependency.
         if old and new and WITHIN not in name:
-            moves[name] = (old.versions[-1], new.versions[-1])
+            moves[name] = (old[-1], new[-1])
     search = _ReleaseSearch(checker, base, moves)
     found = {entry.name: search.first_drifts(entry) for entry in entries}
     bounds = {name: search.bound(name, list(chain(*found.values()))) for name in moves}
@@ -202,8 +218,8 @@ def _with_forecasts(
     results = []
     for entry in entries:
         if blame := entry.blame:
-            culprits = tuple(replace(one, bound=bounds.get(one.name)) for one in blame.culprits)
-            blame = replace(blame, culprits=culprits)
+            bounded = (replace(item, bound=bounds.get(item.name)) for item in blame.culprits)
+            blame = replace(blame, culprits=tuple(bounded))
         outcome = Forecast(bisections=found[entry.name], free=free)
         results.append(replace(entry, blame=blame, forecast=outcome))
     return results
@@ -213,23 +229,28 @@ class _ReleaseSearch:
     """Each release is listed and measured once, whichever entries ask for it."""
 
     def __init__(self, checker: TargetChecker, base: Observation, moves: _Moves) -> None:
-        self._observer, self._config = checker.observer, checker.config
-        self._base, self._moves = base, moves
+        self._observer = checker.observer
+        self._config = checker.config
+        self._base = base
+        self._moves = moves
         self._deadline = time.monotonic() + checker.config.blame_seconds
-        self._releases, self._verdicts = cache(self._list), cache(self._measure)
+        self._releases = cache(self._list)
+        self._verdicts = cache(self._measure)
 
     def first_drifts(self, entry: TargetReport) -> tuple[FirstDrift, ...]:
         culprits = (name for name in entry.culprits if name in self._moves)
         return tuple(self._first_drift(name, entry.name) for name in culprits)
 
     def bound(self, name: str, found: list[FirstDrift]) -> str | None:
-        """The tightest of a package's bounds. None unless its drift was found for every entry."""
-        own = [one for one in found if one.name == name]
-        if not all(one.first_drifting for one in own):
+        """Return a package's tightest bound, or None unless its drift was found for every entry."""
+        own = [drift for drift in found if drift.name == name]
+        if not all(drift.first_drifting for drift in own):
             return None
-        first = min(own, key=lambda one: self._releases(name).index(one.first_drifting or ""))
+        first = min(own, key=lambda drift: self._releases(name).index(drift.first_drifting or ""))
         # Any release that could not be measured may be the first that drifts.
-        return f"<={first.newest_safe}" if first.unmeasured else f"<{first.first_drifting}"
+        if first.unmeasured:
+            return f"<={first.newest_safe}"
+        return f"<{first.first_drifting}"
 
     def _first_drift(self, name: str, entry: str) -> FirstDrift:
         try:
@@ -244,8 +265,9 @@ class _ReleaseSearch:
             start = versions.index(safe[-1]) + 1 if safe else 0
             between = tuple(versions[start : versions.index(drifting[0])])
             return replace(found, first_drifting=drifting[0], drifting=drifting, unmeasured=between)
-        note = "On its own it changes nothing." if safe else "No newer release could be measured."
-        return replace(found, note=note)
+        if safe:
+            return replace(found, note="On its own it changes nothing.")
+        return replace(found, note="No newer release could be measured.")
 
     def _drifts(self, name: str, version: str, entry: str) -> bool | None:
         verdicts = self._verdicts(name, version)
@@ -257,17 +279,20 @@ class _ReleaseSearch:
         return verdicts.get(self._observer.name) == "broken"
 
     def _list(self, name: str) -> list[str]:
-        """Those between base's version and head's, oldest first."""
-        observer, (old, new) = self._observer, self._moves[name]
+        """List the releases between base's version and head's, oldest first."""
+        observer = self._observer
+        old, new = self._moves[name]
         with observer.progress.step(f"{observer.name}: list the releases of {name}"):
             return list(releases(observer.bench, self._base.plan, name, f">{old},<={new}"))[::-1]
 
     def _measure(self, name: str, version: str) -> dict[str, str]:
-        """Each entry's verdict. There is none if the release does not install, or time is up."""
-        observer, base = self._observer, self._base
+        """Give each entry's verdict on a release, or none if it does not install or time is up."""
+        observer = self._observer
+        base = self._base
         if time.monotonic() > self._deadline:
             return {}
-        edits, edit = [], Edit(name, version, this_python_only=True)
+        edits = []
+        edit = Edit(name, version, this_python_only=True)
         # With no lock to keep them, the other culprits would move too, and this one get the blame.
         if base.inventory and not base.inventory.locked:
             edits = [Edit(other, old) for other, (old, _) in self._moves.items() if other != name]
@@ -284,18 +309,21 @@ class _ReleaseSearch:
 
 
 def bisect(versions: list[str], drifts: Callable[[str], bool | None]) -> dict[str, bool | None]:
-    """What was measured. `versions` are oldest first, and the one before them all is safe.
+    """Search for the first release that drifts, and return what was measured on the way.
 
+    `versions` are oldest first, and the one before them all is safe.
     `drifts` gives None for a release that cannot be measured. The newest goes first: if it does not
     drift on its own, there is nothing to look for.
     """
     seen: dict[str, bool | None] = {}
-    while runs := [list(run) for tried, run in groupby(versions, seen.__contains__) if not tried]:
+    while not all(version in seen for version in versions):
         # Releases that do not install tend to stand together, so keep far from those tried.
-        longest = max(runs, key=len)
+        runs = groupby(versions, key=lambda version: version in seen)
+        longest = max((list(run) for is_tried, run in runs if not is_tried), key=len)
         version = longest[(len(longest) - 1) // 2] if seen else longest[-1]
         seen[version] = drifts(version)
-        if seen[version] is not None:
-            place = versions.index(version)
-            versions = versions[:place] if seen[version] else versions[place + 1 :]
+        if seen[version]:
+            versions = versions[: versions.index(version)]
+        elif seen[version] is False:
+            versions = versions[versions.index(version) + 1 :]
     return seen

@@ -75,7 +75,7 @@ class HoldResult(Struct, frozen=True, kw_only=True):
 def hold(
     start: Path, selection: Selection, options: HoldOptions, progress: Progress
 ) -> tuple[HoldResult, Config]:
-    """The result, and the config that its report was judged by."""
+    """Return the result, and the config that its report was judged by."""
     with workbench(start, cache=options.cache) as bench:
         repository = bench.repository
         head = repository.revision(repository.resolve("HEAD"))
@@ -104,19 +104,21 @@ def hold(
             tried.append(new)
             held = _held(attempt)
             report, config = check_revisions(bench, base, new, selection, CheckOptions(), progress)
-            if not (missed := sorted(_still_moving(report) & held.keys())):
+            missed = sorted(_still_moving(report) & held.keys())
+            if not missed:
                 break
 
         # A gate that lets drift pass must not make a hold that missed look as if it had worked.
         if missed and not exit_code(report):
             problem = f"the installer would not keep {missed[0]} back."
             raise Undetermined(f"{problem} Nothing was changed.")
-        if writes := not (options.dry_run or exit_code(report)):
+        writes = not options.dry_run and not exit_code(report)
+        if writes:
             _write(repository, head, tried[-1])
         plain = ("--no-color", "--no-ext-diff", "--no-textconv")
         diff = repository.git("diff", *plain, head.commit, tried[-1].commit)
 
-    bounds = {one.name: one.bound or f"<={one.version}" for one in held.values()}
+    bounds = {package.name: package.bound or f"<={package.version}" for package in held.values()}
     bounds.pop(INTERPRETER, None)
     return HoldResult(
         held=tuple(held.values()),
@@ -141,27 +143,30 @@ def _saved_culprits(file: Path, head: Revision) -> dict[str, _Wanted]:
 
 
 def _culprits(report: Report) -> dict[str, _Wanted]:
-    """By configured target. Where the search was not finished, the suspects count too."""
+    """Collect the culprits by target. Where the search was not finished, suspects count too."""
     found: dict[str, _Wanted] = {}
     for entry in report.targets:
-        if (blame := entry.blame) and judged(entry).verdict != "clean":
-            wanted: _Wanted = dict.fromkeys(() if blame.confirmed else blame.suspects)
-            if wanted := wanted | {culprit.name: culprit.bound for culprit in blame.culprits}:
-                found.setdefault(entry.configured_name, {}).update(wanted)
-    return found
+        if entry.blame and judged(entry).verdict != "clean":
+            wanted = found.setdefault(entry.configured_name, {})
+            if not entry.blame.confirmed:
+                wanted.update(dict.fromkeys(entry.blame.suspects))
+            for culprit in entry.blame.culprits:
+                wanted[culprit.name] = culprit.bound
+    return {target: wanted for target, wanted in found.items() if wanted}
 
 
 def _steps(
     bench: Workbench, plans: Plans, culprits: dict[str, _Wanted], named: Sequence[str]
 ) -> _Steps:
-    """Targets that share an install also share its edits."""
+    """Work out the edits for each install. Targets that share one also share its edits."""
     spellings: _Wanted = dict.fromkeys([*named, *map(canonicalize_name, named)])
     installs: dict[Hashable, tuple[str, _Wanted]] = {}
     for target, plan in plans.head.items():
         if wanted := culprits.get(target, spellings):
             installs.setdefault(sharing_key(plan), (target, {}))[1].update(wanted)
 
-    steps, updated = [], set()
+    steps = []
+    updated = set()
     for target, wanted in installs.values():
         old_plan, new_plan = plans.pair(target)
         old, new = install(bench, old_plan).inventory(), install(bench, new_plan).inventory()
@@ -177,7 +182,7 @@ def _steps(
 
 
 def _edits(base: Inventory, head: Inventory, wanted: _Wanted) -> list[Edit]:
-    """Whatever cannot be installed beside the old versions goes back with them."""
+    """List the edits that put these packages back, with all that cannot stay without them."""
     names = wanted.keys() & changed_names(base, head)
     for name in sorted(names):
         _require_version(name, base, head)
@@ -190,23 +195,30 @@ def _edits(base: Inventory, head: Inventory, wanted: _Wanted) -> list[Edit]:
         if not (old := base.packages.get(name)):
             edits.append(Edit(name, None, follows=True))
             continue
-        safe, new = update.replaced_version(name), head.packages.get(name)
+        safe = update.replaced_version(name)
+        new = head.packages.get(name)
         # A resolver works out the rest by itself. In Node it would rather add a private copy.
         leads = name in update.leads(units) and (head.nests or name in head.direct)
         follows = name not in names and not leads
         if follows or not new or name == INTERPRETER or old.reference:
             edits.append(Edit(name, old.reference or safe, follows=follows))
             continue
-        # Of head's versions, take the one that took the place of the safe one.
-        arrived = [one for one in new.versions if one not in old.versions] or new.versions
-        drifting = next((one for one in arrived if numbers(one) > numbers(safe)), arrived[0])
+        drifting = _successor(safe, old.versions, new.versions)
         # With no lock, a deploy would take any later patch without a check.
-        bound = wanted.get(name) or (bound_between(safe, drifting) if head.locked else f"<={safe}")
-        edits.append(Edit(name, safe, bound, users=_users(head, name, safe, drifting)))
+        bound = bound_between(safe, drifting) if head.locked else f"<={safe}"
+        users = _users(head, name, safe, drifting)
+        edits.append(Edit(name, safe, wanted.get(name) or bound, users=users))
     return edits
 
 
+def _successor(safe: str, old: Sequence[str], new: Sequence[str]) -> str:
+    """Pick, of head's versions, the one that took the place of the safe one."""
+    arrived = [version for version in new if version not in old] or new
+    return next((version for version in arrived if numbers(version) > numbers(safe)), arrived[0])
+
+
 def _require_version(name: str, base: Inventory, head: Inventory) -> None:
+    """Refuse a package that no version can hold."""
     if WITHIN in name:
         launched = name.partition(WITHIN)[0]
         raise Undetermined(f"{name} is chosen by {launched} when it starts, so it cannot be held")
@@ -222,8 +234,10 @@ def _require_version(name: str, base: Inventory, head: Inventory) -> None:
 
 
 def _users(head: Inventory, name: str, *versions: str) -> tuple[str, ...]:
-    """The packages that use these versions of `name`. Empty if no package needs any other."""
-    accepts, everyone, users = range_rule(head), set(), set()
+    """Name the packages that use these versions of `name`, or none if no package needs another."""
+    accepts = range_rule(head)
+    everyone = set()
+    users = set()
     for user, package in head.packages.items():
         for need in (need for need in package.needs if need.name == name):
             everyone.add(user)
@@ -236,6 +250,7 @@ def _users(head: Inventory, name: str, *versions: str) -> tuple[str, ...]:
 
 
 def _edited(bench: Workbench, revision: Revision, steps: _Steps) -> Revision:
+    """Make the edits, one install after another, in a scratch commit."""
     try:
         for plan, own in groupby(steps, key=lambda step: step[0]):
             edits = [edit for _, edit in own]
@@ -247,12 +262,15 @@ def _edited(bench: Workbench, revision: Revision, steps: _Steps) -> Revision:
 
 
 def _held(steps: _Steps) -> dict[str, HeldPackage]:
-    edits = [edit for _, edit in steps if not edit.follows]
-    return {one.name: HeldPackage(one.name, one.version, one.bound) for one in edits if one.version}
+    held = {}
+    for _, edit in steps:
+        if edit.version and not edit.follows:
+            held[edit.name] = HeldPackage(edit.name, edit.version, edit.bound)
+    return held
 
 
 def _still_moving(report: Report) -> set[str]:
-    """The packages that differ from base, in a target that still drifts."""
+    """Name the packages that differ from base, in a target that still drifts."""
     drifting = [entry.packages for entry in report.targets if judged(entry).verdict != "clean"]
     return {package.name for package in chain(*drifting)}
 
@@ -261,13 +279,14 @@ def _still_moving(report: Report) -> set[str]:
 
 
 def _require_clean(root: Path) -> None:
-    """So that `git diff` afterwards shows the hold alone, and `git restore` undoes it."""
+    """Refuse a dirty tree, so that `git diff` shows the hold alone and `git restore` undoes it."""
     for selector, message in {
         "--diff-filter=U": "git has unresolved conflicts in {}. Finish or abort that merge first.",
         "HEAD": "there are uncommitted changes in {}. Commit or stash them first.",
     }.items():
         listed = os.fsdecode(git(root, "diff", "--name-only", "-z", selector, "--"))
-        if names := list(dict.fromkeys(listed.split("\0")[:-1])):
+        names = list(dict.fromkeys(listed.split("\0")[:-1]))
+        if names:
             more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
             raise InputError(message.format(", ".join(names[:_MOST_NAMED]) + more))
 
@@ -280,7 +299,8 @@ def _write(repository: Repository, head: Revision, held: Revision) -> None:
     _require_clean(repository.root)
     with contextlib.ExitStack() as undo:  # after a full disk, or Ctrl-C
         for name in sorted(held.changed_from(head)):
-            path, content = repository.root / name, None
+            path = repository.root / name
+            content = None
             if name not in head.files and os.path.lexists(path):
                 problem = f"{name} is in the way: git does not track it, and the hold adds it."
                 raise InputError(problem)

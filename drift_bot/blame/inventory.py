@@ -4,8 +4,11 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
+from typing import TypeVar
 
 import msgspec
+
+Node = TypeVar("Node")
 
 INTERPRETER = "python"
 WITHIN = ">"
@@ -87,12 +90,19 @@ class Inventory(msgspec.Struct, frozen=True):
 
 def reachable(start: str, step: Callable[[str], Iterable[str]]) -> set[str]:
     """Return `start`, and all that any number of steps lead to."""
-    reached, pending = {start}, [start]
-    while pending:
-        found = set(step(pending.pop())) - reached
-        reached |= found
-        pending += found
-    return reached
+    return set(reachable_from([start], step))
+
+
+def reachable_from(starts: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """List `starts`, and all that `step` leads to from them: each once, and nearest first."""
+    seen = dict.fromkeys(starts)
+    found = list(seen)
+    for node in found:  # it grows as we go
+        for other in step(node):
+            if other not in seen:
+                seen[other] = None
+                found.append(other)
+    return found
 
 
 def changed_names(base: Inventory, head: Inventory) -> list[str]:

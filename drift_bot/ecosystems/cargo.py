@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from drift_bot.blame.inventory import Inventory, Need, Package, merged
+from drift_bot.blame.inventory import Inventory, Need, Package, merged, reachable_from
 from drift_bot.core import parse
 from drift_bot.ecosystems import compiled, paths
 from drift_bot.ecosystems.context import InstallContext
@@ -47,16 +47,18 @@ def _crates(lock: str | bytes) -> list[Crate]:
 
 
 def own_crates(context: InstallContext) -> dict[str, str]:
-    """The folder of each crate that is the repository's own, by its name."""
+    """Map the name of each crate that is the repository's own to its folder."""
     revision, recipe = context.revision, context.recipe
     folders = (recipe.root, recipe.project, *_project(revision, recipe.root).members)
     return {_project(revision, folder).name: folder for folder in folders}
 
 
 def used(context: InstallContext) -> list[Crate]:
-    """The target's crate and all that it needs, by the lock as Cargo last wrote it."""
+    """List the target's crate and all that it needs, by the lock as Cargo last wrote it."""
     lock = context.root / "Cargo.lock"
-    locked = _crates(lock.read_bytes()) if lock.exists() else []
+    if not lock.exists():
+        return []
+    locked = _crates(lock.read_bytes())
     by_entry: dict[str, list[Crate]] = {}
     for crate in locked:
         for entry in (crate.name, f"{crate.name} {crate.version}"):
@@ -69,14 +71,15 @@ def used(context: InstallContext) -> list[Crate]:
         return found
 
     # From a workspace's root, `cargo build -p` can build any member.
-    name = _project(context.revision, context.recipe.project).name
-    names = [name] if name and context.project != context.root else list(own_crates(context))
+    names = [_project(context.revision, context.recipe.project).name]
+    if context.project == context.root or not names[0]:
+        names = list(own_crates(context))
     starts = [crate for crate in locked if crate.name in names and not crate.source]
-    return paths.reachable(starts, needs_of)
+    return reachable_from(starts, needs_of)
 
 
 def _install(context: InstallContext) -> list[Packages]:
-    if not compiled.toolchain(context):
+    if not (compiled.toolchain(context) and compiled.toolchain(context, "rustc")):
         return [compiled.CompiledPackages(_inventory(context, None))]
     # The crates are copied into the tree, so that the build needs no registry and no credentials.
     home = context.folder / "cargo"
@@ -91,14 +94,19 @@ def _install(context: InstallContext) -> list[Packages]:
 
 
 def _inventory(context: InstallContext, runtime: str | None) -> Inventory:
-    own, has_lock = own_crates(context), context.recipe.has_lock
+    """List the crates that the target uses, and those that the committed lock lacks."""
+    own = own_crates(context)
+    has_lock = context.recipe.has_lock
     committed = {(crate.name, crate.version) for crate in _crates(context.lock_text)}
-    direct, unmet, parts = set(), set(), []
+    direct = set()
+    unmet = set()
+    parts = []
     for crate in used(context):
         if crate.name in own and not crate.source:
             direct.update(crate.needs)
             continue
-        needs, commit = tuple(Need(name, "") for name in crate.needs), crate.commit
+        needs = tuple(Need(name, "") for name in crate.needs)
+        commit = crate.commit
         package = Package((crate.version,), needs, commit[:12], swappable=False, reference=commit)
         parts.append(Inventory({crate.name: package}))
         # Cargo has brought the lock up to date with the manifest, if it was not.
@@ -110,7 +118,7 @@ def _inventory(context: InstallContext, runtime: str | None) -> Inventory:
 
 @lru_cache(maxsize=256)
 def _project(revision: Revision, folder: str) -> Project:
-    """https://doc.rust-lang.org/cargo/reference/manifest.html"""
+    """Read a Cargo.toml. https://doc.rust-lang.org/cargo/reference/manifest.html"""
     file = join(folder, "Cargo.toml")
     declared = document(revision, file)
     needs: set[str] = set()
@@ -124,13 +132,14 @@ def _project(revision: Revision, folder: str) -> Project:
 
 
 def _sections(declared: dict[str, Any]) -> list[dict[str, Any]]:
-    """The tables of dependencies, with those for particular platforms."""
+    """List a manifest's tables of dependencies, with those for particular platforms."""
     holders = (declared, *table(declared, "target").values())
     return [table(holder, section) for holder, section in product(holders, _SECTIONS)]
 
 
 def _follow(walk: InputWalk, file: str) -> None:
-    declared, folder = document(walk.revision, file), parent(file)
+    declared = document(walk.revision, file)
+    folder = parent(file)
     own = texts([*_sections(declared), declared.get("patch")], "path")
     walk.add_paths(join(folder, path) for path in own)
     # A workspace's members are followed only where the project uses them.

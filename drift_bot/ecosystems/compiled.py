@@ -16,16 +16,20 @@ from drift_bot.ecosystems.environment import with_path
 from drift_bot.ecosystems.protocol import Packages
 
 
-def toolchain(plan: InstallPlan) -> Path | None:
-    """`go` or `cargo`. None is no error: the `build` may bring its own, or say that it has none."""
-    found = shutil.which(plan.recipe.installer.name, path=plan.target.env.get("PATH"))
+def toolchain(plan: InstallPlan, program: str = "") -> Path | None:
+    """Find `go` or `cargo`, or another of their programs, on the target's PATH.
+
+    Finding none is no error: the `build` may bring its own, and says so if it has none.
+    """
+    found = shutil.which(program or plan.recipe.installer.name, path=plan.target.env.get("PATH"))
     return Path(found) if found else None
 
 
 def prepare(context: InstallContext) -> InstallContext:
-    """Packages are fetched with the toolchain that the build will find."""
-    path = context.target.env.get("PATH")
-    return replace(context, env={"PATH": path}) if path else context
+    """Have packages fetched with the toolchain that the build will find."""
+    if path := context.target.env.get("PATH"):
+        return replace(context, env={"PATH": path})
+    return context
 
 
 class CompiledPackages(Struct, frozen=True):

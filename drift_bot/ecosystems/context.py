@@ -1,6 +1,6 @@
 """Everything that an installer has to work with."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +37,11 @@ class InstallPlan(Struct, frozen=True):
         return self.revision.text(self.lock_name)
 
     def in_project(self, name: str) -> dict[str, Any]:
-        """A manifest or settings file in the project's folder, parsed."""
+        """Parse a manifest or a settings file in the project's folder."""
         return document(self.revision, self.recipe.project, name)
 
     def in_root(self, name: str) -> dict[str, Any]:
-        """The same, in the folder where the installer runs."""
+        """Parse a manifest or a settings file in the folder where the installer runs."""
         return document(self.revision, self.recipe.root, name)
 
 
@@ -83,14 +83,23 @@ class InstallContext(InstallPlan, frozen=True):
     def bin(self) -> Path:
         return self.folder / "bin"
 
+    def unmet(self) -> Sequence[str]:
+        """Ask the installer what the manifest wants and the installed lock does not give."""
+        if not self.recipe.has_lock:
+            return ()
+        return self.recipe.installer.unmet(self)
+
     def environment(self) -> dict[str, str]:
-        """What each step of the install gets."""
-        linking = {"UV_LINK_MODE": "hardlink"} if self.links_files else {}
-        return {**installer_environment(self.revision, self.target), **self.env, **linking}
+        """Return the variables that each step of the install gets."""
+        env = {**installer_environment(self.revision, self.target), **self.env}
+        if self.links_files:
+            env["UV_LINK_MODE"] = "hardlink"
+        return env
 
     def run(self, command: process.Command, cwd: Path | None = None, **env: str) -> Finished:
         """Run a step of the install, with the user's index settings and credentials."""
-        env, timeout = self.environment() | env, self.target.install_timeout
+        env = self.environment() | env
+        timeout = self.target.install_timeout
         done = process.run(command, cwd=cwd or self.root, env=env, timeout=timeout)
         if not done.code:
             return done
@@ -100,5 +109,5 @@ class InstallContext(InstallPlan, frozen=True):
 
 
 def each(flag: str, values: Iterable[object]) -> list[str]:
-    """An option that is given once for each value."""
+    """Repeat an option, once for each value."""
     return [f"{flag}={value}" for value in values]

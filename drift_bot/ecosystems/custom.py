@@ -32,7 +32,7 @@ def recipe_in(folder: str) -> Recipe:
 
 
 def _add_inputs(walk: InputWalk) -> None:
-    """A command of the user's own may read any file that it names, or that looks the part."""
+    """Add each file that the user's command names, or that is named like a dependency file."""
     revision, target = walk.revision, walk.plan.target
     above = ancestors(target.folder)
     nearby = [path for path in revision.files if parent(path) in above or walk.covers(path)]
@@ -50,6 +50,7 @@ def _add_inputs(walk: InputWalk) -> None:
 
 
 def _install(context: InstallContext) -> list[Packages]:
+    """Run the user's command, if any, and look for both Python's packages and Node's."""
     venv = venv_of(context)
     if context.target.install:
         provide_pip(context)
@@ -68,7 +69,7 @@ def _install(context: InstallContext) -> list[Packages]:
 
 
 def provide_pip(context: InstallContext) -> None:
-    """Without one of its own, `pip install` would find the machine's pip and install there."""
+    """Put pip in the tree, or `pip install` would find the machine's and install there."""
     venv = venv_of(context)
     if not (venv.site_packages / "pip").exists():
         # `ensurepip` itself takes seconds, and Debian's Python comes without it.
@@ -78,7 +79,7 @@ def provide_pip(context: InstallContext) -> None:
 
 
 def packages_elsewhere(root: Path, skipped: set[Path]) -> dict[str, Package]:
-    """Those that a command left anywhere below `root`. No mix can swap them."""
+    """Find the packages that a command left anywhere below `root`. No mix can swap them."""
     versions: dict[str, set[str]] = {}
     for top, folders, files in os.walk(root):
         for name, version in list(_packages_in(Path(top), folders)):
@@ -92,6 +93,7 @@ def packages_elsewhere(root: Path, skipped: set[Path]) -> dict[str, Package]:
 
 
 def _packages_in(folder: Path, names: list[str]) -> Iterator[tuple[str, str]]:
+    """Yield the name and version of each package that lies directly in a folder."""
     for name in names:
         if name.endswith(".dist-info"):
             package, _, version = name.removesuffix(".dist-info").partition("-")

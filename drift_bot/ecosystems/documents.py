@@ -12,36 +12,41 @@ _PARSERS = {"json": parse.jsonc, "yaml": parse.yaml, "yml": parse.yaml}
 
 
 def document(revision: Revision, *path: str) -> dict[str, Any]:
-    """The top table of a JSON, YAML or TOML file. It is empty if that is missing or malformed."""
-    text = revision.text(join(*path))
-    return _parse(text, _PARSERS.get(path[-1].rpartition(".")[2], parse.toml)) if text else {}
+    """Parse a JSON, YAML or TOML file. One that is missing or malformed gives an empty table."""
+    suffix = path[-1].rpartition(".")[2]
+    return _parse(revision.text(join(*path)), _PARSERS.get(suffix, parse.toml))
 
 
 @lru_cache(maxsize=256)
 def _parse(text: str, parser: Callable[[str], Any]) -> dict[str, Any]:
     try:
-        return table(parser(text))
+        # An empty file is common, and is not worth importing a parser for.
+        return table(text and parser(text))
     except parse.Malformed:
         return {}
 
 
 def dig(value: Any, *keys: str) -> Any:
-    """What lies under these keys, or None."""
+    """Return what lies under these keys, or None."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def table(value: Any, *keys: str) -> dict[str, Any]:
-    return found if isinstance(found := dig(value, *keys), dict) else {}
+    """Return the table under these keys, or an empty one if anything else is there."""
+    found = dig(value, *keys)
+    return found if isinstance(found, dict) else {}
 
 
 def array(value: Any, *keys: str) -> list[Any]:
-    return found if isinstance(found := dig(value, *keys), list) else []
+    """Return the array under these keys, or an empty one if anything else is there."""
+    found = dig(value, *keys)
+    return found if isinstance(found, list) else []
 
 
 def strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Every string inside `value`, with the nearest key above it."""
+    """Yield every string inside `value`, with the nearest key above it."""
     if isinstance(value, str):
         yield key, value
     elif isinstance(value, dict):
@@ -53,5 +58,9 @@ def strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def texts(value: Any, *under: str) -> list[str]:
-    """Every string inside `value`, or only those whose nearest key is one of `under`."""
+    """List every string inside `value`, or only those whose nearest key is one of `under`."""
     return [text for key, text in strings(value) if key in under or not under]
+
+
+def without(declared: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in declared.items() if key not in keys}

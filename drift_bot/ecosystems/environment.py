@@ -77,7 +77,7 @@ _QUIET_TOOLS = {
 def installer_environment(
     revision: Revision | None = None, target: Target | None = None
 ) -> dict[str, str]:
-    """Only what installers use, what their settings files name, and the target's `env`.
+    """Give an installer only its own variables, those that its settings name, and `env`.
 
     An install script of the project's could otherwise find the address of a real database.
     """
@@ -86,7 +86,9 @@ def installer_environment(
         env |= {name: value for name, value in target.env.items() if name != "PATH"}
     # Settings may name a variable, as in `//host/:_authToken=${NPM_TOKEN}` in an .npmrc. A real
     # token then wins over a dummy that `env` holds for the program.
-    settings = _users_settings() + (_projects_settings(revision) if revision else [])
+    settings = _users_settings()
+    if revision:
+        settings += _projects_settings(revision)
     env |= _inherited(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(settings)))
     given = {name: value for name, value in env.items() if not _NEVER_GIVEN.fullmatch(name)}
     # A hard link would let a tree write to uv's cache, and through it to every other tree.
@@ -102,6 +104,7 @@ def _users_settings() -> list[str]:
 
 @lru_cache(maxsize=8)
 def _projects_settings(revision: Revision) -> list[str]:
+    """Return the text of the repository's files in which an installer expands variables."""
     texts = []
     for path in revision.files:
         folder, _, name = path.rpartition("/")
@@ -123,7 +126,7 @@ def run_outside_trees(command: list[str], **env: str) -> process.Finished:
 
 
 def program_environment(root: Path) -> dict[str, str]:
-    """The same on both sides and on every machine, but for where things are."""
+    """Return a program's variables, which differ between trees only in where things are."""
     folders = {"HOME": str(root / "home"), "TMPDIR": str(root / "tmp")}
     for folder in folders.values():
         Path(folder).mkdir(exist_ok=True)
@@ -131,14 +134,14 @@ def program_environment(root: Path) -> dict[str, str]:
 
 
 def link_own_programs(folder: Path) -> None:
-    """For commands such as `uv run server.py`, on a machine that has no uv."""
+    """Offer our uv to commands such as `uv run server.py`, for a machine that has none."""
     folder.mkdir()
     (folder / "uv").symlink_to(UV)
     (folder / "uvx").symlink_to(Path(UV).with_name("uvx"))
 
 
 def local_programs(checkout: Path, folder: str) -> list[Path]:
-    """Any project's `build` may install Node packages, so every tree has these on its PATH."""
+    """List the folders of Node's programs. Every tree has them, since any `build` may fill them."""
     return [checkout / place / "node_modules/.bin" for place in ancestors(folder)]
 
 
@@ -147,7 +150,7 @@ def with_path(env: Mapping[str, str], first: Iterable[Path]) -> dict[str, str]:
 
 
 def settings() -> list[tuple[str, str]]:
-    """The part of our environment that can change what is installed or rendered."""
+    """Return the part of our environment that can change what is installed or rendered."""
     found = _inherited(_PASSED_TO_PROGRAMS)
     for name, value in installer_environment().items():
         if _INSTALLER_SETTING.fullmatch(name) and not SECRET_NAME.search(name):

@@ -9,8 +9,9 @@ from drift_bot.core import parse
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Finished
 
-# How a shell or npm passes on that the system killed its child, mostly for want of memory.
-_KILLED_IN_A_SHELL = 128 + signal.SIGKILL
+# This is how a shell or npm passes on that the system killed its child, mostly for want of memory.
+_SHELL_SIGNAL_BASE = 128
+_KILLED_IN_A_SHELL = _SHELL_SIGNAL_BASE + signal.SIGKILL
 
 
 class StaleLock(Undetermined):
@@ -47,9 +48,9 @@ _NOT_THE_PROJECTS_FAULT = (
 
 
 def classify(action: str, done: Finished) -> DriftBotError:
-    """The error to raise for a step of an install or a build that failed."""
+    """Choose the error to raise for a failed step of an install or a build, by what it printed."""
     if done.code < 0 or done.code == _KILLED_IN_A_SHELL:
-        number = -done.code if done.code < 0 else signal.SIGKILL.value
+        number = abs(done.code) % _SHELL_SIGNAL_BASE
         return Undetermined(f"{action} was killed by signal {number}", done.output)
 
     said = (done.stdout + b"\n" + done.stderr).decode(errors="replace")
@@ -57,7 +58,7 @@ def classify(action: str, done: Finished) -> DriftBotError:
     said = re.sub(r" *\n[ \t│]+| +\n", " ", said)
     signs = parse.toml(Path(__file__).with_suffix(".toml").read_bytes())
     found = {cause: re.search("|".join(signs[cause]), said, re.MULTILINE) for cause in signs}
-    release = found["no_build"] and _release_named(found["no_build"])
+    release = _release_named(found["no_build"])
 
     for cause, kind, reason in _NOT_THE_PROJECTS_FAULT:
         if found[cause]:
@@ -67,14 +68,19 @@ def classify(action: str, done: Finished) -> DriftBotError:
                 error.release = release
             return error
     message = f"{action} failed with exit code {done.code}"
-    if not (release or found["no_solution"]):
+    if found["no_solution"]:
+        error = Unresolvable(message, done.output)
+    elif release:
+        error = Unbuildable(message, done.output)
+    else:
         return Broken(message, done.output)
-    error = (Unresolvable if found["no_solution"] else Unbuildable)(message, done.output)
     error.release = release
     return error
 
 
-def _release_named(sign: re.Match[str]) -> tuple[str, str] | None:
+def _release_named(sign: re.Match[str] | None) -> tuple[str, str] | None:
+    if sign is None:
+        return None
     name = next(filter(None, sign.groups()))
     # As in `kit==1.0`, `kit (1.0)`, `kit 1.0` and "`kit` (v1.0)".
     version = re.search(rf"(?<![\w.-]){re.escape(name)}`?(?:==| \(?v?)(\d[\w.!+]*)", sign.string)

@@ -25,7 +25,7 @@ class Module(NamedTuple):
 
 
 def _directives(revision: Revision, file: str, verb: str) -> Iterator[tuple[list[str], str]]:
-    """The words and the comment after each `verb` in a go.mod or a go.work.
+    """Yield the words and the comment after each `verb` in a go.mod or a go.work.
 
     https://go.dev/ref/mod#go-mod-file
     """
@@ -35,14 +35,18 @@ def _directives(revision: Revision, file: str, verb: str) -> Iterator[tuple[list
         words = [word.strip('"`') for word in code.replace("(", " ( ").split()]
         if words[1:] == ["("] or words == [")"]:
             block = words[:-1]  # the verb that the lines in brackets share
-        elif (words := block + words)[1:] and words[0] == verb:
+            continue
+        words = block + words
+        if len(words) > 1 and words[0] == verb:
             yield words[1:], comment.strip()
 
 
 def modules(revision: Revision, folder: str) -> dict[str, Module]:
-    """Since Go 1.17, go.mod lists every module that the build uses, at the version that it uses."""
+    """List the modules that a build uses. Since Go 1.17, go.mod has them all."""
     work = paths.above(revision, folder, "go.work")[:1]
-    others = [one for one in _workspace(revision, work[0]) if one != folder] if work else []
+    others = []
+    if work:
+        others = [member for member in _workspace(revision, work[0]) if member != folder]
     found: dict[str, Module] = {}
     for member in (folder, *others):
         for words, comment in _directives(revision, join(member, "go.mod"), "require"):
@@ -66,7 +70,7 @@ def _precedence(version: str) -> tuple[list[int], bool, str]:
 
 
 def _replacements(revision: Revision, file: str) -> Iterator[tuple[list[str], list[str]]]:
-    """The words before and after each arrow."""
+    """Yield the words before and after the arrow of each `replace`."""
     for words, _ in _directives(revision, file, "replace"):
         if "=>" in words[1:-1]:
             arrow = words.index("=>", 1)
@@ -83,7 +87,7 @@ def _name(revision: Revision, folder: str) -> str:
 
 
 def _project(revision: Revision, folder: str) -> Project:
-    """The modules of a Go workspace share no lock, so it has no members."""
+    """Read a go.mod. The modules of a Go workspace share no lock, so it has no members."""
     is_project = join(folder, "go.mod") in revision.files
     needs = modules(revision, folder) if is_project else {}
     return Project(is_project, _name(revision, folder), needs, bool(needs))
@@ -116,7 +120,7 @@ def _install(context: InstallContext) -> list[Packages]:
     needs = _needs(context, used)
     packages = {}
     for path, (version, _, replacement) in used.items():
-        reference = replacement and version + REPLACED_BY + replacement
+        reference = version + REPLACED_BY + replacement if replacement else ""
         own = tuple(Need(name, "") for name in dict.fromkeys(needs.get(path, ())))
         packages[path] = Package((version,), own, replacement, swappable=False, reference=reference)
     direct = frozenset(path for path in used if used[path].direct)
@@ -138,6 +142,7 @@ def _install(context: InstallContext) -> list[Packages]:
 
 
 def _needs(context: InstallContext, used: dict[str, Module]) -> dict[str, list[str]]:
+    """Find which modules need which."""
     if not is_vendored(context):
         with contextlib.suppress(DriftBotError):
             needs: dict[str, list[str]] = {}

@@ -23,10 +23,13 @@ from drift_bot.ecosystems.registry import ECOSYSTEMS
 from drift_bot.ecosystems.walk import named_inputs
 from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
 
+_ALL = list(ECOSYSTEMS.values())
+
 
 def choose(revision: Revision, target: Target) -> Recipe:
-    """How to install the target in this commit. Where that is ambiguous, the user must say."""
-    folder, commit = paths.real(revision, target.folder), revision.commit[:12]
+    """Decide how to install the target in this commit. Where that is ambiguous, raise."""
+    folder = paths.real(revision, target.folder)
+    commit = revision.commit[:12]
     if not paths.exists(revision, folder):
         raise InputError(f"the folder {folder} has no files in commit {commit}.")
     for entry in target.inputs:
@@ -45,11 +48,13 @@ def choose(revision: Revision, target: Target) -> Recipe:
         return _script_recipe(revision, script)
     if nearest := _nearest(revision, target, folder):
         return nearest
-    return _script_recipe(revision, script) if script else custom.recipe_in(folder)
+    if script:
+        return _script_recipe(revision, script)
+    return custom.recipe_in(folder)
 
 
 def _named(revision: Revision, name: str, folder: str) -> Recipe:
-    """For the lock that the target's `lock` names, in its folder or above it."""
+    """Find the lock that the target's `lock` names, in its folder or above it."""
     for place in ancestors(folder):
         # A link to the file itself keeps its name, which says what kind of lock it is.
         written = join(place, name)
@@ -61,8 +66,9 @@ def _named(revision: Revision, name: str, folder: str) -> Recipe:
     if script_header(revision, script := lock.removesuffix(".lock")):
         return _script_recipe(revision, script)
     ecosystem, _ = _installer_of(revision, lock)
-    manifests = paths.above(revision, folder, ecosystem.manifests[0])
-    return _recipe(revision, lock, parent(manifests[0]) if manifests else folder)
+    if manifests := paths.above(revision, folder, ecosystem.manifests[0]):
+        folder = parent(manifests[0])
+    return _recipe(revision, lock, folder)
 
 
 def _recipe(revision: Revision, lock: str, project: str) -> Recipe:
@@ -71,15 +77,17 @@ def _recipe(revision: Revision, lock: str, project: str) -> Recipe:
     if not installer.runs_beside_lock:
         # Relative paths start where the user runs it, as in `pip install -r requirements/prod.txt`.
         root = next(place for place in ancestors(project) if is_within(lock, place))
-    project = project if is_within(project, root) else root
+    if not is_within(project, root):
+        project = root
     has_lock = posixpath.basename(lock) not in installer.unlocked
     return Recipe(ecosystem, installer, lock, project, root, has_lock)
 
 
 def _installer_of(revision: Revision, lock: str) -> tuple[Ecosystem, Installer]:
+    """Find the installer that takes a file, by its name."""
     name = posixpath.basename(lock)
     on_request = None
-    for ecosystem in ECOSYSTEMS.values():
+    for ecosystem in _ALL:
         for installer in ecosystem.installers:
             if _matches(name, installer.locks + installer.variants):
                 return ecosystem, installer
@@ -94,11 +102,13 @@ def _installer_of(revision: Revision, lock: str) -> tuple[Ecosystem, Installer]:
 
 
 def _is_unsupported(lock: str) -> bool:
-    return any(posixpath.basename(lock) in one.unsupported_locks for one in ECOSYSTEMS.values())
+    name = posixpath.basename(lock)
+    return any(name in ecosystem.unsupported_locks for ecosystem in _ALL)
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, one) and name.count("/") == one.count("/") for one in patterns)
+    same_depth = (pattern for pattern in patterns if pattern.count("/") == name.count("/"))
+    return any(fnmatchcase(name, pattern) for pattern in same_depth)
 
 
 # Scripts that list their own dependencies in a header
@@ -111,7 +121,7 @@ def _script_recipe(revision: Revision, script: str) -> Recipe:
 
 
 def _script_of(revision: Revision, target: Target) -> str | None:
-    """The first file with a header that the target runs or imports."""
+    """Find the first file with a header that the target runs or imports."""
     names = shell.mentioned(target.start_commands)
     if target.source[0] == "import":
         names.append(names[0].replace(".", "/") + ".py")
@@ -121,7 +131,7 @@ def _script_of(revision: Revision, target: Target) -> str | None:
 
 
 def _obeys_header(target: Target, script: str) -> bool:
-    """Whether a command is the script itself, or hands it straight to a runner such as uv.
+    """Tell whether a command is the script itself, or hands it straight to a runner such as uv.
 
     The header then decides, even inside a project. `python script.py` ignores it.
     """
@@ -144,9 +154,9 @@ def _obeys_header(target: Target, script: str) -> bool:
 
 
 def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
-    """From the nearest folder that has a lock or a manifest in the target's language."""
+    """Search upwards for a lock or a manifest in the target's language."""
     started = _started_by(target)
-    languages = started or _written_in(revision, folder) or list(ECOSYSTEMS.values())
+    languages = started or _written_in(revision, folder) or _ALL
     found: list[tuple[str, str]] = []
     for project in ancestors(folder):
         candidates = _preferred(_candidates(revision, project, started), started)
@@ -166,39 +176,43 @@ def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
 
 
 def _started_by(target: Target) -> list[Ecosystem]:
-    """The ecosystems that the target's commands show its program to be of."""
+    """List the ecosystems that the target's commands show its program to be of."""
     if found := _named_in(target.start_commands):
         return found
     if target.source[0] == "import":
         return [PYTHON]
     # A compiled program's name shows nothing, but the command that builds it does.
-    return [one for one in _named_in([target.build or ""]) if one.secondary]
+    return [ecosystem for ecosystem in _named_in([target.build or ""]) if ecosystem.secondary]
 
 
 def _named_in(commands: list[str]) -> list[Ecosystem]:
     names = [posixpath.basename(word) for word in shell.mentioned(commands)]
-    return [one for one in ECOSYSTEMS.values() if any(map(one.runs, names))]
+    return [ecosystem for ecosystem in _ALL if any(map(ecosystem.runs, names))]
 
 
 def _written_in(revision: Revision, folder: str) -> list[Ecosystem]:
     suffixes = {posixpath.splitext(path)[1] for path in revision.below(folder)}
-    return [one for one in ECOSYSTEMS.values() if suffixes.intersection(one.source_suffixes)]
+    return [ecosystem for ecosystem in _ALL if suffixes.intersection(ecosystem.source_suffixes)]
 
 
 def _preferred(candidates: dict[str, Ecosystem], started: list[Ecosystem]) -> dict[str, Ecosystem]:
-    """Go and Rust often stand beside Python or Node, as an extension or as a second program."""
-    primary = {lock: one for lock, one in candidates.items() if not one.secondary}
+    """Drop Go's and Rust's locks unless they are meant, and the others if they are.
+
+    They often stand beside Python or Node, for an extension or for a second program.
+    """
+    primary = {lock: ecosystem for lock, ecosystem in candidates.items() if not ecosystem.secondary}
     if not started:
         return primary or candidates
-    if all(one.secondary for one in started):
-        return {lock: one for lock, one in candidates.items() if one in started} or primary
+    if all(ecosystem.secondary for ecosystem in started):
+        meant = {lock: ecosystem for lock, ecosystem in candidates.items() if ecosystem in started}
+        return meant or primary
     return primary
 
 
 def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> dict[str, Ecosystem]:
-    """The files that a project in `folder` could be installed from."""
-    usual = {one: _usual_locks(one, revision.files, folder) for one in ECOSYSTEMS.values()}
-    has_usual = any(locks for one, locks in usual.items() if not one.secondary)
+    """Find the files that a project in `folder` could be installed from."""
+    usual = {ecosystem: _usual_locks(ecosystem, revision.files, folder) for ecosystem in _ALL}
+    has_usual = any(locks for ecosystem, locks in usual.items() if not ecosystem.secondary)
     found: dict[str, Ecosystem] = {}
     for ecosystem, locks in usual.items():
         # Beside a usual lock, the less usual ones count only in the language that the command runs.
@@ -207,7 +221,7 @@ def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> di
             locks = locks or _workspace_locks(ecosystem, revision, folder)
         found |= dict.fromkeys(locks, ecosystem)
 
-    for ecosystem in [one for one in usual if one not in found.values()]:
+    for ecosystem in [ecosystem for ecosystem in usual if ecosystem not in found.values()]:
         project = ecosystem.project(revision, folder)
         names = ecosystem.file_names("unlocked")
         if not project.is_project:
@@ -235,10 +249,10 @@ def _variant_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) ->
 
 
 def _workspace_locks(ecosystem: Ecosystem, revision: Revision, folder: str) -> list[str]:
-    """Those at the root of the workspace that `folder` is a member of."""
+    """Find the locks at the root of the workspace that `folder` is a member of."""
     if not ecosystem.project(revision, folder).is_project:
         return []
-    sharing = tuple(one for one in ecosystem.installers if one.serves_workspace)
+    sharing = tuple(installer for installer in ecosystem.installers if installer.serves_workspace)
     shared = replace(ecosystem, installers=sharing)
     for root in ancestors(folder)[1:]:
         if folder in ecosystem.project(revision, root).members:
@@ -248,7 +262,7 @@ def _workspace_locks(ecosystem: Ecosystem, revision: Revision, folder: str) -> l
 
 
 def locks_of(ecosystem: str, files: Collection[str], folder: str) -> list[str]:
-    """An ecosystem's locks in `folder`, or else in the nearest folder above that has any."""
+    """Find an ecosystem's locks in `folder`, or else in the nearest folder above that has any."""
     chosen = ECOSYSTEMS[ecosystem]
     for place in ancestors(folder):
         if locks := _usual_locks(chosen, files, place) or _variant_locks(chosen, files, place):
@@ -257,7 +271,7 @@ def locks_of(ecosystem: str, files: Collection[str], folder: str) -> list[str]:
 
 
 def other_locks(plan: InstallPlan, among: Iterable[str]) -> list[str]:
-    """Those of `among`, which the install does not read, that the target may be deployed from.
+    """Pick, among files that the install does not read, those that a deploy may install from.
 
     They lie beside the project, or in a folder of it that is no project itself, such as deploy/.
     """
@@ -267,10 +281,13 @@ def other_locks(plan: InstallPlan, among: Iterable[str]) -> list[str]:
     ecosystem = recipe.ecosystem
     endings = ecosystem.source_suffixes + ecosystem.manifests
     # A project with no lock of its own may be installed from one further up.
-    homes = [recipe.project, recipe.root] if recipe.has_lock else ancestors(recipe.project)
+    homes = ancestors(recipe.project)
+    if recipe.has_lock:
+        homes = [recipe.project, recipe.root]
     found = []
     for path in sorted(revision.files.keys() & among):
-        name, folder = posixpath.basename(path), parent(path)
+        name = posixpath.basename(path)
+        folder = parent(path)
         home = next((place for place in homes if is_within(path, place)), None)
         if home is None or paths.is_for_development(path.removeprefix(f"{home}/")):
             continue

@@ -64,7 +64,7 @@ class Packages(Protocol):
     """The installed packages of one ecosystem, in one tree."""
 
     def activate(self, tree: Tree) -> Tree:
-        """`tree`, set up so that its programs find them."""
+        """Set up a tree so that its programs find these packages."""
 
     def inventory(self) -> Inventory: ...
 
@@ -104,11 +104,11 @@ class Ecosystem(Struct, frozen=True, eq=False, kw_only=True):
     """Run the installer, and say what is then in the tree. The first item gives the runtime."""
 
     def runs(self, name: str) -> bool:
-        """Whether a word in a command is one of its programs or source files."""
+        """Tell whether a word in a command is one of its programs or source files."""
         return name.endswith(self.source_suffixes) or bool(re.fullmatch(self.programs, name))
 
     def file_names(self, *fields: str) -> list[str]:
-        """All that its installers list in these fields, such as "locks"."""
+        """Collect the names that its installers list in these fields, such as "locks"."""
         names = []
         for installer in self.installers:
             for field in fields:

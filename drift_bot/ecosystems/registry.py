@@ -28,12 +28,12 @@ _DEPENDENCY_FILE = re.compile("|".join(map(translate, _PATTERNS)))
 
 
 def names_dependencies(path: str) -> bool:
-    """Whether some tool takes packages or a runtime from a file, by its name alone."""
+    """Tell, by its name alone, whether some tool takes packages or a runtime from a file."""
     return bool(_DEPENDENCY_FILE.match(posixpath.basename(path))) or _is_in_requirements(path)
 
 
 def may_change_versions(base: Revision, head: Revision, path: str) -> bool:
-    """For a file that differs. A manifest is cleared only by reading both copies of it."""
+    """Tell whether the change to a file may move a version. A manifest is read on both sides."""
     if any(side.files[path].mode == SUBMODULE for side in (base, head) if path in side.files):
         return True
     for ecosystem in ECOSYSTEMS.values():
@@ -44,7 +44,7 @@ def may_change_versions(base: Revision, head: Revision, path: str) -> bool:
 
 
 def ecosystem_installed_from(path: str) -> Ecosystem | None:
-    """The one whose lock or manifest this is, by its name."""
+    """Find the ecosystem whose lock or manifest this is, by its name."""
     if _is_in_requirements(path):
         return PYTHON
     for ecosystem in ECOSYSTEMS.values():
@@ -56,7 +56,7 @@ def ecosystem_installed_from(path: str) -> Ecosystem | None:
 
 
 def range_rule(inventory: Inventory) -> Accepts:
-    """What tells whether a range in this inventory accepts a version. Go's and Rust's have none."""
+    """Pick the function that tests a version against this inventory's ranges."""
     return node_packages.accepts if inventory.nests else requirements.accepts
 
 

@@ -45,7 +45,10 @@ class DeclaredRuntime(NamedTuple):
 
 
 def declarations(revision: Revision, folder: str, runtime: str) -> Iterator[DeclaredRuntime]:
-    """The nearest folder's first. In one folder, a version manager's come before an image's."""
+    """Yield each version that is named for a runtime, from the nearest folder upwards.
+
+    In one folder, a version manager's file comes before a container's.
+    """
     for place in ancestors(folder):
         for file in present(revision, place, NAMES[runtime].version_files):
             rows = _rows(revision.text(file))
@@ -57,6 +60,7 @@ def declarations(revision: Revision, folder: str, runtime: str) -> Iterator[Decl
 
 
 def _mentions(revision: Revision, folder: str, names: RuntimeNames) -> Iterator[tuple[str, str]]:
+    """Yield each version, with its file, in the files of one folder that hold more than that."""
     for file in present(revision, folder, _MISE_FILES):
         # mise takes a version, a list of versions, or a table with a `version`.
         entries = [dig(document(revision, file), "tools", tool) for tool in names.tools]
@@ -86,14 +90,14 @@ def is_container_file(path: str) -> bool:
 
 @lru_cache(maxsize=16)
 def _container_files(revision: Revision) -> list[str]:
-    """Those that may be deployed. The plainest name in the highest folder comes first."""
+    """List the images' files that may be deployed, the plainest name and highest folder first."""
     found = [path for path in revision.files if "erfile" in path and is_container_file(path)]
     found.sort(key=lambda path: (path.count("/"), len(path), path))
     return [path for path in found if not is_for_development(posixpath.basename(path))]
 
 
 def _images(text: str) -> list[str]:
-    """What each FROM names. https://docs.docker.com/reference/dockerfile/#from"""
+    """List the image that each FROM names. https://docs.docker.com/reference/dockerfile/#from"""
     text = re.sub(r"\\\r?\n", " ", text)
     values: dict[str, str] = {}
 

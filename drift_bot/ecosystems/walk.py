@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import product
 
+from drift_bot.blame.inventory import reachable_from
 from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.ecosystems import paths
@@ -28,7 +29,8 @@ class InputWalk:
 
     def __init__(self, plan: InstallPlan) -> None:
         revision, target, recipe = plan.revision, plan.target, plan.recipe
-        self.plan, self.revision = plan, revision
+        self.plan = plan
+        self.revision = revision
         self.folders = {target.folder}
         """Everything below these is read: the target's own folder, and local packages."""
         self.files = set(server_files(revision, target))
@@ -53,8 +55,9 @@ class InputWalk:
 
     def covers(self, path: str) -> bool:
         # A submodule or a link counts when one of the folders lies inside it, too.
-        in_folder = any(is_within(path, one) or is_within(one, path) for one in self.folders)
-        return in_folder or (path in self.files and path in self.revision.files)
+        if any(is_within(path, folder) or is_within(folder, path) for folder in self.folders):
+            return True
+        return path in self.files and path in self.revision.files
 
     def add_lock(self) -> None:
         manifest = self._ecosystem.manifests[0]
@@ -64,7 +67,7 @@ class InputWalk:
         self.add_manifest(join(self.plan.recipe.root, manifest))
 
     def add_settings(self, *names: str) -> None:
-        """An installer looks for its settings in every folder on the way up."""
+        """Add these files in every folder on the way up, where an installer would look for them."""
         for place in (*ancestors(self.plan.target.folder), self.plan.recipe.root):
             self.files.update(join(place, name) for name in names)
 
@@ -74,15 +77,15 @@ class InputWalk:
             self._ecosystem.follow(self, file)
 
     def add_included(self, file: str) -> None:
-        """A file that a dependency file includes, and that may include others in turn."""
+        """Add a file that a dependency file includes."""
         self.files.add(file)
         if submodule := paths.submodule_around(self.revision, file):
             self.files.add(submodule)
             self.reads_anything = True
 
     def add_paths(self, written: Iterable[str]) -> None:
-        """Places in the repository that packages are installed from."""
-        for path, links in (paths.resolve(self.revision, one) for one in written):
+        """Add places in the repository that packages are installed from."""
+        for path, links in (paths.resolve(self.revision, path) for path in written):
             self.folders.update(links)
             if paths.present(self.revision, path, self._ecosystem.manifests):
                 self._add_project(path)
@@ -92,6 +95,7 @@ class InputWalk:
                 self.folders.add(path)
 
     def _add_project(self, folder: str) -> None:
+        """Add a local project, and the members of the workspace that it needs."""
         if folder in self.projects:
             return
         self.projects.append(folder)
@@ -105,7 +109,7 @@ class InputWalk:
                     self._add_project(member)
 
     def _add_links(self) -> None:
-        """Submodules are dependencies, and a symbolic link brings in what it points at."""
+        """Add the submodules that were reached, and whatever a symbolic link points at."""
         pending = set(_links_and_submodules(self.revision))
         while reached := set(filter(self.covers, pending)):
             pending -= reached
@@ -126,15 +130,18 @@ def _links_and_submodules(revision: Revision) -> list[str]:
 
 
 def named_inputs(revision: Revision, target: Target, entry: str) -> list[str]:
-    """What one entry of a target's `inputs` stands for, links included. Empty if no match."""
+    """List what one entry of a target's `inputs` matches, with the links that lead there."""
     path, links = paths.resolve(revision, target.folder + "/" + entry.replace("\\", "/"))
     # It is tried as it stands first, since `app/[slug]` is a usual name for a folder.
-    found = [path] if paths.exists(revision, path) else paths.matching(revision, path)
-    return found and found + links
+    if paths.exists(revision, path):
+        return [path, *links]
+    if matches := paths.matching(revision, path):
+        return matches + links
+    return []
 
 
 def named_in(revision: Revision, texts: Sequence[str], start: str) -> set[str]:
-    """The paths that commands name, if they run in `start`. Not a folder that they only move to."""
+    """Find the paths that commands name, if they run in `start`, but not where they only `cd`."""
     places = paths.folders_entered(texts, start)
     skipped = {*ancestors(start), *map(join, places)}
     found: set[str] = set()
@@ -148,7 +155,7 @@ def named_in(revision: Revision, texts: Sequence[str], start: str) -> set[str]:
 def named_through_scripts(
     revision: Revision, texts: list[str], start: str, counts: Callable[[str], object] = bool
 ) -> list[str]:
-    """The same, and what is named in those lines of their scripts that `counts` accepts."""
+    """Find the paths that commands name, and follow their scripts' lines that `counts` accepts."""
 
     def named_by(script: str) -> set[str]:
         lines = list(filter(counts, _script_lines(revision, script)))
@@ -157,11 +164,11 @@ def named_through_scripts(
             found |= named_in(revision, _with_tasks(revision, lines, folder), folder)
         return found.difference(ancestors(start))
 
-    return paths.reachable(named_in(revision, _with_tasks(revision, texts, start), start), named_by)
+    return reachable_from(named_in(revision, _with_tasks(revision, texts, start), start), named_by)
 
 
 def runs_pip(revision: Revision, command: str, start: str) -> bool:
-    """Whether a command, or a script that it runs, calls pip itself, and not `uv pip`."""
+    """Tell whether a command, or a script that it runs, calls pip itself, and not `uv pip`."""
     lines = [command]
     for script in named_through_scripts(revision, [command], start):
         lines += _script_lines(revision, script)
@@ -169,7 +176,7 @@ def runs_pip(revision: Revision, command: str, start: str) -> bool:
 
 
 def _with_tasks(revision: Revision, lines: list[str], start: str) -> list[str]:
-    """With the file that `make` reads, and the commands behind `npm run start` and its like."""
+    """Add the file that `make` reads, and the commands behind `npm run start` and its like."""
     words = set(shell.mentioned(lines))
     if words & {"npm", "pnpm", "yarn", "bun"}:
         tasks = table(document(revision, start, "package.json"), "scripts")
@@ -181,7 +188,9 @@ def _with_tasks(revision: Revision, lines: list[str], start: str) -> list[str]:
 
 
 def _script_lines(revision: Revision, path: str) -> list[str]:
-    text = revision.text(path) if posixpath.splitext(path)[1] in _SCRIPT_SUFFIXES else ""
+    if posixpath.splitext(path)[1] not in _SCRIPT_SUFFIXES:
+        return []
+    text = revision.text(path)
     if "\0" in text:  # a compiled program
         return []
     # In a Makefile, an `@` only keeps a command from being echoed.

@@ -13,12 +13,13 @@ from drift_bot.editors.edit import Edit, Others
 
 
 def apply_to_go(context: InstallContext, edits: Sequence[Edit], others: Others) -> None:
-    """go.mod has no upper bounds, since a new major version is another module."""
+    """Move modules. go.mod has no upper bounds, since a new major version is another module."""
     if not compiled.toolchain(context):
         raise Undetermined("`go` is not on PATH")
     if others != "stay":
         context.run(["go", "get", "-u", "./..."])
-    present, wanted = go.modules(context.revision, context.recipe.root), []
+    present = go.modules(context.revision, context.recipe.root)
+    wanted = []
     for edit in edits:
         version, _, replacement = (edit.version or "").partition(go.REPLACED_BY)
         if not version:
@@ -46,7 +47,10 @@ def go_releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
 def apply_to_cargo(context: InstallContext, edits: Sequence[Edit], others: Others) -> None:
     if others == "latest":
         raise Undetermined("Cargo cannot ignore the manifest's bounds. Name a crate and a version.")
-    context.run(["cargo", "update", *(["--workspace"] if others == "stay" else [])])
+    if others == "stay":
+        context.run(["cargo", "update", "--workspace"])
+    else:
+        context.run(["cargo", "update"])
     # Cargo will not lower a crate until those that need its new release have been lowered.
     needs: dict[str, set[str]] = {}
     for crate in cargo.used(context):
@@ -61,23 +65,27 @@ def apply_to_cargo(context: InstallContext, edits: Sequence[Edit], others: Other
 
 
 def _move_crate(context: InstallContext, edit: Edit) -> None:
-    used, own = cargo.used(context), cargo.own_crates(context)
+    used = cargo.used(context)
+    own = cargo.own_crates(context)
     copies = [crate for crate in used if crate.name == edit.name]
-    if not (copies and (version := edit.version)):
+    version = edit.version
+    if not copies or not version:
         return
     # Of several copies, take the one on the same line of releases.
-    crate = max(copies, key=lambda one: list(map(eq, numbers(one.version), numbers(version))))
+    crate = max(copies, key=lambda copy: list(map(eq, numbers(copy.version), numbers(version))))
     if not crate.source:
         raise Undetermined(f"{edit.name} is a local folder, so no version selects it")
     entries = {edit.name, f"{edit.name} {crate.version}"}
-    users = [one.name for one in used if one.name in own and entries.intersection(one.dependencies)]
+    users = own.keys() & {user.name for user in used if entries.intersection(user.dependencies)}
     if crate.commit or not users:
         context.run(["cargo", "update", f"{edit.name}@{crate.version}", "--precise", version])
         return
     # Given a range, Cargo takes the newest release in it, but keeps one that is locked.
-    specs = [f"={version}", f">={version}, {edit.bound}"] if edit.bound else [f"={version}"]
+    specs = [f"={version}"]
+    if edit.bound:
+        specs.append(f">={version}, {edit.bound}")
     for spec in specs:
-        for user in users:
+        for user in sorted(users):
             context.run(["cargo", "add", f"{edit.name}@{spec}"], context.checkout / own[user])
         context.run(["cargo", "update", "--workspace"])
 

@@ -63,7 +63,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def with_value(text: str, keys: Sequence[str], value: str, *, is_json: bool) -> str:
-    """`text`, with `value` under these keys. Any tables on the way to the last key are made."""
+    """Set the string under these keys, and make any tables that are missing on the way."""
     node = yaml.compose(_NOT_YAML.sub(_as_yaml, text) if is_json else text, _Loader)
     if node is None:
         return f"{text.rstrip()}{_block(_nested(keys, value), indent=0)}\n".lstrip("\n")
@@ -76,16 +76,18 @@ def with_value(text: str, keys: Sequence[str], value: str, *, is_json: bool) -> 
         if key not in children:
             return _with_entry(text, node, _nested(keys[depth:], value))
         node = children[key]
-    is_single_quoted = getattr(node, "style", None) == "'"
-    return _spliced(text, node, f"'{value}'" if is_single_quoted else json.dumps(value))
+    if getattr(node, "style", None) == "'":
+        return _spliced(text, node, f"'{value}'")
+    return _spliced(text, node, json.dumps(value))
 
 
 def _with_entry(text: str, table: yaml.MappingNode, entry: dict[str, Any]) -> str:
-    """After the table's last entry, and laid out like it."""
+    """Add an entry after the table's last, and lay it out like that one."""
     if not table.value:
         return _spliced(text, table, json.dumps(entry))
     last_key, last_value = table.value[-1]
-    key_start, column = last_key.start_mark.index, last_key.start_mark.column
+    key_start = last_key.start_mark.index
+    column = last_key.start_mark.column
     if not table.flow_style:
         # The end of a block lies past the comments that follow it, so go by its last value.
         while isinstance(last_value, yaml.CollectionNode) and not last_value.flow_style:
@@ -93,7 +95,8 @@ def _with_entry(text: str, table: yaml.MappingNode, entry: dict[str, Any]) -> st
             last_value = last[1] if isinstance(last_value, yaml.MappingNode) else last
         end = f"{text}\n".index("\n", last_value.end_mark.index)
         return text[:end] + _block(entry, column) + text[end:]
-    margin, end = text[key_start - column : key_start], last_value.end_mark.index
+    margin = text[key_start - column : key_start]
+    end = last_value.end_mark.index
     if margin.strip():  # all on one line
         return f"{text[:end]}, {json.dumps(entry)[1:-1]}{text[end:]}"
     step = min(re.findall(r'\n([ \t]+)"', text), key=len, default="  ")
@@ -120,7 +123,7 @@ def _spliced(text: str, node: yaml.Node, new: str) -> str:
 
 
 def _as_yaml(match: re.Match[str]) -> str:
-    """Of the same length. YAML refuses some characters that a JSON string may hold."""
+    """Blank out what YAML would refuse of a JSON file, and keep every position as it is."""
     if string := match[1]:
         return re.sub(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]", " ", string)
     return re.sub(r"[^\n]", " ", match[0])

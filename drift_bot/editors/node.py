@@ -8,9 +8,8 @@ from itertools import product
 import nodesemver
 from msgspec.structs import replace
 
-from drift_bot.blame.inventory import numbers
+from drift_bot.blame.inventory import numbers, oldest_first, reachable_from
 from drift_bot.core import parse
-from drift_bot.ecosystems import paths
 from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.documents import dig, document, table, texts
 from drift_bot.ecosystems.node import installers, manifest
@@ -37,10 +36,10 @@ def _edit_and_relock(context: InstallContext, edits: Sequence[Edit], others: Oth
     declared = _declared_ranges(context)
     values: dict[_Place, str] = {}
     if others == "latest":
-        values = {at: "*" for at in declared if nodesemver.valid_range(declared[at], loose=False)}
-    root = context.in_root("package.json")
-    holders = (root, root.get("pnpm"), context.in_root(PNPM_SETTINGS))
-    forced = set(table(root, "resolutions")).union(*(table(one, "overrides") for one in holders))
+        for place, old in declared.items():
+            if nodesemver.valid_range(old, loose=False):
+                values[place] = "*"
+    forced = _overridden(context)
 
     to_update = []
     for edit in (edit for edit in edits if edit.version):
@@ -52,7 +51,9 @@ def _edit_and_relock(context: InstallContext, edits: Sequence[Edit], others: Oth
         if edit.name in forced or (not edit.follows and (edit.every_copy or not own)):
             # npm refuses an override that differs from the project's own range.
             wanted = _range(edit, next(iter(own.values()), ""))
-            for user in edit.users if edit.users and edit.name not in forced else [""]:
+            # An override that the project has already is for every user, and stays so.
+            users = () if edit.name in forced else edit.users
+            for user in users or [""]:
                 values[_override(context, edit.name, user)] = wanted
             if not edit.bound:
                 to_update.append(edit.name)
@@ -67,6 +68,15 @@ def _edit_and_relock(context: InstallContext, edits: Sequence[Edit], others: Oth
         context.run(["npm", "update", "--package-lock-only", "--ignore-scripts", *to_update])
 
 
+def _overridden(plan: InstallPlan) -> set[str]:
+    """Name the packages whose version the project forces, in any package manager's way."""
+    root = plan.in_root("package.json")
+    names = set(table(root, "resolutions"))
+    for holder in (root, root.get("pnpm"), plan.in_root(PNPM_SETTINGS)):
+        names.update(table(holder, "overrides"))
+    return names
+
+
 def _range(edit: Edit, old: str) -> str:
     # `"zod3": "npm:zod@^3"` must go on naming zod.
     alias = "".join(re.findall(r"^npm:@?[^@]+@", old))
@@ -77,7 +87,7 @@ def _range(edit: Edit, old: str) -> str:
 
 
 def _declared_ranges(plan: InstallPlan) -> dict[_Place, str]:
-    """Those of the target's project, the workspace's root, and the members that those use."""
+    """Find the ranges of the target's project, the workspace's root, and the members they use."""
     revision, recipe = plan.revision, plan.recipe
     project = partial(manifest.project, revision)
     members = {project(folder).name: folder for folder in project(recipe.root).members}
@@ -86,7 +96,7 @@ def _declared_ranges(plan: InstallPlan) -> dict[_Place, str]:
         return [members[name] for name in members if name in project(folder).needs]
 
     found: dict[_Place, str] = {}
-    folders = paths.reachable([recipe.project, recipe.root], used_by)
+    folders = reachable_from([recipe.project, recipe.root], used_by)
     for folder, section in product(folders, manifest.SECTIONS):
         file = join(folder, "package.json")
         for name, written in table(document(revision, file), section).items():
@@ -98,7 +108,7 @@ def _declared_ranges(plan: InstallPlan) -> dict[_Place, str]:
 
 
 def _in_catalog(plan: InstallPlan, catalog: str, name: str) -> dict[_Place, str]:
-    """pnpm, Yarn and Bun each keep a workspace's shared ranges in a file of their own."""
+    """Find a range in a workspace's catalog, which pnpm, Yarn and Bun each keep elsewhere."""
     tables = [["catalogs", catalog or "default"]]
     if catalog in ("", "default"):
         tables.append(["catalog"])
@@ -111,25 +121,29 @@ def _in_catalog(plan: InstallPlan, catalog: str, name: str) -> dict[_Place, str]
 
 
 def _override(context: InstallContext, name: str, user: str) -> _Place:
-    """Where this package manager is told to force a version: for one `user`, or for all."""
-    file, settings = (join(context.recipe.root, one) for one in ("package.json", PNPM_SETTINGS))
+    """Say where this package manager is told to force a version: for one `user`, or for all."""
+    file = join(context.recipe.root, "package.json")
+    route = [user, name] if user else [name]
     if context.uses("yarn"):
-        anywhere = "" if installers.is_modern_yarn(context) else "**/"
-        return file, "resolutions", f"{anywhere}{user}/{name}" if user else name
+        if user and not installers.is_modern_yarn(context):
+            route.insert(0, "**")
+        return file, "resolutions", "/".join(route)
     if not context.uses("pnpm"):
-        return file, "overrides", *filter(None, (user, name))
+        return file, "overrides", *route
     # pnpm 11 reads overrides from pnpm-workspace.yaml alone, which pnpm has read since 10.5. Under
     # pnpm 10, that file is used only where the project has taken to it.
     # https://pnpm.io/settings#overrides
-    key, version = f"{user}>{name}" if user else name, installers.provide_pnpm(context).version
+    settings = join(context.recipe.root, PNPM_SETTINGS)
+    version = numbers(installers.provide_pnpm(context).version)
     has_moved = settings in context.revision.files and not installers.has_old_pnpm_settings(context)
-    if numbers(version) >= ([10, 20] if has_moved else [11]):
-        return settings, "overrides", key
-    return file, "pnpm", "overrides", key
+    if version >= [11] or (has_moved and version >= [10, 20]):
+        return settings, "overrides", ">".join(route)
+    return file, "pnpm", "overrides", ">".join(route)
 
 
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
     spec = spec.replace("==", "").replace(",", " ")
     listed = parse.json(context.run(["npm", "view", "--json", "--", name, "versions"]).stdout)
-    versions = [one for one in texts(listed) if "-" not in one and nodesemver.satisfies(one, spec)]
-    yield from nodesemver.rsort(versions, loose=False)
+    for version in reversed(oldest_first(texts(listed))):
+        if "-" not in version and nodesemver.satisfies(version, spec):
+            yield version

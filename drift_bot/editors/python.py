@@ -37,7 +37,9 @@ def apply(context: InstallContext, edits: Sequence[Edit], others: Others) -> Non
 
 
 def _move(context: InstallContext, rewriter: Rewriter, others: Others) -> None:
-    recipe, edits = context.recipe, rewriter.edits.values()
+    """Edit the manifests, and lock again."""
+    recipe = context.recipe
+    edits = rewriter.edits.values()
     if context.lock.name == "setup.py" and (edits or others == "latest"):
         raise InputError("the bounds in setup.py cannot be edited. Move them to pyproject.toml.")
     if context.uses("requirements") or not recipe.has_lock:
@@ -75,7 +77,7 @@ def _edit_manifests(context: InstallContext, rewriter: Rewriter) -> None:
     # Only uv and a compiler are bound by a requirement that the target does not install.
     bound = rewriter.used
     if not context.uses("uv", "requirements"):
-        bound = bound & {one.name for one in manifest.direct_requirements(context)}
+        bound = bound & {need.name for need in manifest.direct_requirements(context)}
     leading = [edit for edit in rewriter.edits.values() if edit.version and not edit.follows]
     if missing := [edit for edit in leading if edit.name not in bound or edit.this_python_only]:
         _add_requirements(context, missing, rewriter)
@@ -93,12 +95,13 @@ def _rewrite_toml(rewriter: Rewriter, file_name: str, declared: Any) -> None:
         lists.append(array(declared, "tool", "uv", key))
     for listed in lists:
         for index, line in enumerate(array(listed)):
-            if isinstance(line, str) and (new := rewriter.line(line)) != line:
-                listed[index] = _quoted_like(line, new)
+            if isinstance(line, str) and rewriter.line(line) != line:
+                listed[index] = _quoted_like(line, rewriter.line(line))
         # Poetry and Pipenv write `name = "^1.2"` or `name = {version = "^1.2"}`.
         for name, entry in table(listed).items():
             holder, key = (entry, "version") if isinstance(entry, dict) else (listed, name)
-            if name == INTERPRETER or not isinstance(written := holder.get(key), str):
+            written = holder.get(key)
+            if name == INTERPRETER or not isinstance(written, str):
                 continue
             # Of Poetry's own forms, only the lower bound can object to an older version.
             old = re.sub(r"^(?=\d)", "==", written).removeprefix("*")
@@ -112,9 +115,10 @@ def _quoted_like(old: Any, new: str) -> Any:
 
 
 def _add_requirements(context: InstallContext, edits: list[Edit], rewriter: Rewriter) -> None:
-    """A package that only other packages need is moved by naming it in the project."""
+    """Name packages in the project, which is how to move one that only other packages need."""
     lines = [rewriter.new_requirement(edit) for edit in edits]
-    command, is_list = requirements.compiled_by(context), context.uses("requirements")
+    command = requirements.compiled_by(context)
+    is_list = context.uses("requirements")
     file = manifest.main_file(context)
 
     def add(declared: Any) -> None:
@@ -131,9 +135,10 @@ def _add_requirements(context: InstallContext, edits: list[Edit], rewriter: Rewr
         elif not is_list:
             raise Undetermined(f"{file} has no list of dependencies to add {lines[0]} to")
 
-    if command.lists or (is_list and not is_lock(context)):
-        first = command.lists[0] if command.lists else context.lock_name
-        edit_file(context.checkout, first, partial(appended, lines=lines))
+    if command.lists:
+        edit_file(context.checkout, command.lists[0], partial(appended, lines=lines))
+    elif is_list and not is_lock(context):
+        edit_file(context.checkout, context.lock_name, partial(appended, lines=lines))
     elif context.uses("uv"):  # it reads constraints from a workspace's root alone
         _edit_toml(context, join(context.recipe.root, "pyproject.toml"), add)
     elif command.program or not is_list:  # in a list that is kept by hand, the pin is all there is
@@ -141,7 +146,7 @@ def _add_requirements(context: InstallContext, edits: list[Edit], rewriter: Rewr
 
 
 def _edit_toml(context: InstallContext, file: str, change: Callable[[Any], None]) -> None:
-    """`change` edits a parsed pyproject.toml or Pipfile in place."""
+    """Edit a pyproject.toml, a Pipfile or a script's header. `change` gets it parsed."""
 
     def in_manifest(text: str) -> str:
         declared = tomlkit.parse(text)
@@ -162,7 +167,7 @@ def _edit_toml(context: InstallContext, file: str, change: Callable[[Any], None]
 
 
 def _name_interpreter(context: InstallContext, version: str) -> None:
-    """In the file that chooses the project's Python, such as .python-version or a Dockerfile."""
+    """Write a version into the file that chooses the project's Python, such as a Dockerfile."""
     if not (named := interpreter.declared(context)):
         raise Undetermined("no file names the project's Python. Name it in .python-version.")
     series = requirements.series(version)
@@ -172,7 +177,7 @@ def _name_interpreter(context: InstallContext, version: str) -> None:
 
 
 def releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
-    """uv's resolver is asked for one release at a time, each below the last.
+    """List releases by asking uv's resolver for one at a time, each below the last.
 
     That honours the user's indexes, credentials and Python, and leaves out yanked releases.
     """

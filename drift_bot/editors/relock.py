@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -30,15 +31,16 @@ EDITORS = {
 
 
 def relocked(bench: Workbench, plan: Plan, edits: Sequence[Edit], others: Others = "stay") -> Plan:
-    """The plan of a scratch commit that has these edits, locked by the project's own installer."""
+    """Make these edits in a scratch commit, with the project's own installer, and plan that."""
     if others != "stay":
         plan = replace(plan, as_of=None)
-    launched, versions = _launched(plan), {}
-    for package, launch in launched.items():
+    versions = {}
+    for package, launch in _launched(plan).items():
         # A launcher's exact version is its lock, and so is no bound.
         moves = (others != "stay" and package.version) or (others == "latest" and package.spec)
         if package.name and moves and launch.kind != "foreign":
-            versions[package.name] = next(releases(bench, plan, package.name, ""), None)
+            for newest in islice(releases(bench, plan, package.name, ""), 1):
+                versions[package.name] = newest
     versions |= {edit.name: edit.version for edit in edits if edit.version}
 
     context = prepare(bench, plan)
@@ -46,8 +48,7 @@ def relocked(bench: Workbench, plan: Plan, edits: Sequence[Edit], others: Others
     if (plan.recipe.lock or plan.target.install) and (own or others != "stay"):
         apply, _ = EDITORS[ecosystem_name(plan)]
         apply(context, own, others)
-    if moved := {one: version for one in launched if (version := versions.get(one.name or ""))}:
-        plan = _relaunched(context, plan, moved)
+    plan = _relaunched(context, plan, versions)
     plan = bench.amended(plan, _changed_files(bench, context))
     bench.discard(context.folder)
     return plan
@@ -58,7 +59,7 @@ def has_dependencies(plan: Plan) -> bool:
 
 
 def ecosystem_name(plan: Plan, package: str = "") -> str:
-    """That of the project, or of the launcher that fetches `package`, which may be "foreign"."""
+    """Name the project's ecosystem, or that of the launcher of `package`. It may be "foreign"."""
     if launch := _launch_of(plan, package):
         return "python" if launch.kind == "overlay" else launch.kind
     if not plan.recipe.lock:
@@ -68,7 +69,7 @@ def ecosystem_name(plan: Plan, package: str = "") -> str:
 
 
 def releases(bench: Workbench, plan: Plan, name: str, spec: str) -> Iterator[str]:
-    """Those that `spec` accepts, newest first, from the registry that the project uses."""
+    """List the releases that `spec` accepts, newest first, from the project's registry."""
     if (ecosystem := ecosystem_name(plan, name)) not in EDITORS:
         raise InputError(f"the releases of {name} cannot be listed. Name one: {name}@1.2.3.")
     context = prepare(bench, plan)
@@ -79,6 +80,7 @@ def releases(bench: Workbench, plan: Plan, name: str, spec: str) -> Iterator[str
 
 
 def _changed_files(bench: Workbench, context: InstallContext) -> dict[str, TreeEntry | None]:
+    """Store the files that relocking changed in git. One that it deleted gets None."""
     # Not every new file counts, since an installer also leaves caches and build output behind. New
     # ones are taken where a project commits the packages themselves, and for pnpm's overrides.
     vendored = [join(context.recipe.root, folder) for folder in ("vendor", ".yarn/cache")]
@@ -97,7 +99,7 @@ def _changed_files(bench: Workbench, context: InstallContext) -> dict[str, TreeE
 
 
 def _launched(plan: Plan) -> dict[LaunchedPackage, Launch]:
-    """The packages whose version a launcher's command gives, and not the project's lock."""
+    """Find the packages whose version a launcher's command gives, and not the project's lock."""
     found: dict[LaunchedPackage, Launch] = {}
     for launch in commands.launches_of(plan.revision, plan.target):
         if not installation.is_declared(plan.revision, launch):
@@ -106,15 +108,21 @@ def _launched(plan: Plan) -> dict[LaunchedPackage, Launch]:
 
 
 def _launch_of(plan: Plan, name: str) -> Launch | None:
-    return next((launch for one, launch in _launched(plan).items() if one.name == name), None)
+    for package, launch in _launched(plan).items():
+        if package.name == name:
+            return launch
+    return None
 
 
-def _relaunched(context: InstallContext, plan: Plan, moved: Mapping[LaunchedPackage, str]) -> Plan:
+def _relaunched(context: InstallContext, plan: Plan, versions: Mapping[str, str]) -> Plan:
     """Write the versions into the target's commands, and into the files that launch them."""
+    moved = [package for package in _launched(plan) if package.name in versions]
+    if not moved:
+        return plan
 
     def rewritten(text: str) -> str:
-        for package, version in moved.items():
-            text = with_version(text, package, version)
+        for package in moved:
+            text = with_version(text, package, versions[package.name or ""])
         return text
 
     revision, target = plan.revision, plan.target

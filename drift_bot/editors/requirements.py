@@ -43,9 +43,10 @@ class Rewriter(Struct, frozen=True):
     """The names of the edits that it has found a requirement for."""
 
     def line(self, line: str | Requirement) -> str:
-        """A requirement as it should read. Any other text comes back as it is."""
+        """Rewrite a requirement's specifier. Any other text comes back as it is."""
         text = str(line)
-        found, match = _requirement_in(text), _REQUIREMENT.match(text)
+        found = _requirement_in(text)
+        match = _REQUIREMENT.match(text)
         if not (found and match) or found.url or not requirements.applies(found, self.python):
             return text
         old = match["specifier"] or ""
@@ -57,7 +58,7 @@ class Rewriter(Struct, frozen=True):
         return text[:start] + new + text[end:]
 
     def specifier(self, name: str, old: str) -> str:
-        """What replaces `old`. It is empty for any version."""
+        """Return the specifier that replaces `old`. An empty one allows any version."""
         edit = self.edits.get(name)
         if edit is None or edit.version is None:
             return "" if self.unbind_others else old
@@ -98,8 +99,9 @@ def _requirement_in(entry: str) -> Requirement | None:
 
 
 def appended(text: str, lines: Sequence[str]) -> str:
-    ending = "\n" if text and not text.endswith("\n") else ""
-    return text + ending + "".join(f"{line}\n" for line in lines)
+    if text and not text.endswith("\n"):
+        text += "\n"
+    return text + "".join(f"{line}\n" for line in lines)
 
 
 class _Pin(NamedTuple):
@@ -109,12 +111,14 @@ class _Pin(NamedTuple):
 
 
 def is_lock(plan: InstallPlan) -> bool:
-    """Whether the target's requirements file is a lock. One with ranges in it is a manifest."""
-    lists = requirements.compiled_by(plan).lists
-    return plan.lock_name not in lists if lists else requirements.in_lock(plan).all_pinned
+    """Tell whether the target's requirements file is a lock. One with ranges is a manifest."""
+    if lists := requirements.compiled_by(plan).lists:
+        return plan.lock_name not in lists
+    return requirements.in_lock(plan).all_pinned
 
 
 def relock(context: InstallContext, rewriter: Rewriter, *, keep_others: bool) -> None:
+    """Rewrite the pins that the edits move, drop those no longer needed, and add new ones."""
     listed = requirements.in_lock(context)
     before = after = _resolve(context, rewriter, keep_others)
     # After a merge, the sources may be at odds with each other until they are edited.
@@ -131,7 +135,8 @@ def relock(context: InstallContext, rewriter: Rewriter, *, keep_others: bool) ->
         if new.version in old.specifier or not requirements.applies(old, rewriter.python):
             return entry[0]
         text = repinner.line(entry[0])
-        return _HASHES.sub(lambda was: "".join(was[1] + one for one in new.hash_options), text)
+        # The new hashes are laid out as the old ones were.
+        return _HASHES.sub(lambda hashes: hashes[1].join(["", *new.hash_options]), text)
 
     for file in listed.files:
         edit_file(context.checkout, file, lambda text: _ENTRY.sub(updated, text))
@@ -144,36 +149,43 @@ def relock(context: InstallContext, rewriter: Rewriter, *, keep_others: bool) ->
 
 
 def _with_pin(pin: _Pin, text: str) -> str:
-    """The new entry goes before the first package that sorts after it."""
+    """Insert an entry before the first package that sorts after it."""
     new = " \\\n    ".join([str(pin.requirement), *pin.hash_options])
     for entry in _ENTRY.finditer(text):
-        if (other := _requirement_in(entry[0])) and other.name > pin.requirement.name:
+        other = _requirement_in(entry[0])
+        if other and other.name > pin.requirement.name:
             return f"{text[: entry.start()]}{new}\n{text[entry.start() :]}"
     return appended(text, [new])
 
 
 def _resolve(context: InstallContext, rewriter: Rewriter, keep_others: bool) -> dict[str, _Pin]:
-    listed, command = requirements.in_lock(context), requirements.compiled_by(context)
+    """Have uv work out the pins that the edited project would get."""
+    listed = requirements.in_lock(context)
+    command = requirements.compiled_by(context)
     rows = pip.index_options(context, *command.lists)
     if command.lists:
         source = requirements.read(context.revision, *command.lists)
-        rows += [*source.index_options, *map(rewriter.line, source.requirements)]
+        rows += dict.fromkeys(source.index_options)  # uv refuses an index that is named twice
+        rows += map(rewriter.line, source.requirements)
         limits = list(map(rewriter.line, source.constraints))
     else:
         # With no `.in` file, the pins say what is wanted, but not in which version.
-        source, unbinding = listed, replace(rewriter, unbind_others=True)
+        source = listed
+        unbinding = replace(rewriter, unbind_others=True)
         dropped = {edit.name for edit in rewriter.edits.values() if edit.version is None}
-        rows += [unbinding.line(one) for one in listed.requirements if one.name not in dropped]
+        rows += [unbinding.line(need) for need in listed.requirements if need.name not in dropped]
         limits = list(map(unbinding.line, listed.constraints))
     # What any of the project's manifests asks of a pinned package, and gets, must go on holding.
     files = manifest.sources(context) + manifest.further_sources(context)
-    for one in manifest.asked_in(context, files):
-        pinned = listed.pins.get(one.name)
-        if pinned and not one.url and requirements.accepts(one.specifier, pinned):
-            limits.append(rewriter.line(one))
+    for need in manifest.asked_in(context, files):
+        pinned = listed.pins.get(need.name)
+        if pinned and not need.url and requirements.accepts(need.specifier, pinned):
+            limits.append(rewriter.line(need))
     for edit in rewriter.edits.values():
-        if edit.version:
-            (limits if edit.follows else rows).append(f"{edit.name}=={edit.version}")
+        if edit.version and edit.follows:
+            limits.append(f"{edit.name}=={edit.version}")
+        elif edit.version:
+            rows.append(f"{edit.name}=={edit.version}")
 
     # uv prefers the versions that it finds in its output file.
     preferred = [f"{name}=={version}" for name, version in listed.pins.items() if keep_others]
@@ -185,12 +197,15 @@ def _resolve(context: InstallContext, rewriter: Rewriter, keep_others: bool) -> 
         options.append("--generate-hashes")
     pip.uv_pip(context, "compile", wanted, "--output-file", output, *options)
 
+    return _pins_in(output.read_text(), rewriter.python)
+
+
+def _pins_in(compiled: str, python: str) -> dict[str, _Pin]:
     pins = {}
-    for line in requirements.lines(output.read_text()):
+    for line in requirements.lines(compiled):
         pin = requirements.parse(line)
-        if not (pin and (version := requirements.pinned_version(pin))):
-            continue
+        version = requirements.pinned_version(pin) if pin else None
         # A universal lock may have one pin for each Python.
-        if pin.name not in pins or requirements.applies(pin, rewriter.python):
+        if pin and version and (pin.name not in pins or requirements.applies(pin, python)):
             pins[pin.name] = _Pin(pin, version, re.findall(r"--hash=\S+", line))
     return pins

@@ -87,6 +87,11 @@ def layouts(wheels):
             f"{COMPILE} a.in b.in",
             "framework\nlib<1.1\n",
         ),
+        "compiled from files that name one index": (
+            {"a.in": f"-i {wheels.as_uri()}\nlib>=2", "b.in": f"-i {wheels.as_uri()}\nother"},
+            f"{COMPILE} --no-index -f {wheels} a.in b.in",
+            "lib>=1.0,<1.1",
+        ),
         "compiled from pyproject.toml": (
             pyproject("framework"),
             f"{COMPILE} pyproject.toml",

@@ -30,19 +30,19 @@ _FOREIGN = {
     "go": r"(?P<name>\w[\w./~-]*)@(?P<version>[\w.+-]+)",
     "deno": r"(?P<name>(?:npm|jsr):@?[^@]+)(?:@(?P<version>[\w.+^~-]+))?(?:/.*)?",
 }
-_CONTAINER_SWITCH = re.compile(r"-[dit]+|--(rm|init|interactive|tty|read-only|privileged)|-.*=.*")
+_CONTAINER_SWITCH = r"-[dit]+|--(rm|init|interactive|tty|read-only|privileged)|-.*=.*"
 
 ARCHIVES = (".whl", ".zip", ".tgz", ".tar.gz")
-_NODE_PACKAGE = re.compile(r"((?:@[\w.-]+/)?\w[\w.-]*)(?:@([^:/]*))?")
-_PYTHON_PACKAGE = re.compile(r"(\w[\w.-]*)(\[[^\]]*\])?\s*(?:@(latest|\d[\w.!+-]*)|([<>=!~].*))?")
+_NODE_PACKAGE = r"((?:@[\w.-]+/)?\w[\w.-]*)(?:@([^:/]*))?"
+_PYTHON_PACKAGE = r"(\w[\w.-]*)(\[[^\]]*\])?\s*(?:@(latest|\d[\w.!+-]*)|([<>=!~].*))?"
 # A comma separates requirements, unless it is among extras or between two bounds.
-_SEPARATOR = re.compile(r",\s*(?=[A-Za-z][^\[\]]*(?:\[|$))")
+_SEPARATOR = r",\s*(?=[A-Za-z][^\[\]]*(?:\[|$))"
 _SOURCE_FILE = re.compile(r".*\.(py|[cm]?[jt]sx?)(:\w+)?")
-_STRING = re.compile(r"""'([^'\\\n]*)'|"([^"\\\n]*)\"""")
+_STRING = r"""'([^'\\\n]*)'|"([^"\\\n]*)\""""
 # The arguments are read as far as they are plain strings.
-_SERVER_IN_CODE = re.compile(
+_SERVER_IN_CODE = (
     r"""command["']?\s*[:=]\s*["'](\w+)["'][^\[\]]{0,200}?args["']?\s*[:=]\s*\["""
-    rf"((?:\s*(?:(?:#|//).*\n\s*)*(?:{_STRING.pattern})\s*(?:,|(?=\])))*)"
+    rf"((?:\s*(?:(?:#|//).*\n\s*)*(?:{_STRING})\s*(?:,|(?=\])))*)"
 )
 _DEEPEST_QUOTING = 3
 
@@ -101,19 +101,23 @@ class Launch(Struct, frozen=True):
 
 
 def read_package(kind: str, word: str, after: str = "") -> LaunchedPackage:
-    """As a launch of this kind takes `word`."""
-    pattern = _NODE_PACKAGE if kind == "node" else _PYTHON_PACKAGE
-    if word.endswith(ARCHIVES) or not (match := re.fullmatch(pattern, word)):
+    """Read a package's name and version, as a launch of this kind takes them."""
+    match = re.fullmatch(_NODE_PACKAGE if kind == "node" else _PYTHON_PACKAGE, word)
+    if not match or word.endswith(ARCHIVES):
         return LaunchedPackage(word, after)
     if kind == "node":
         name, spec = match.groups(default="")
+        spec = spec.replace("latest", "")
+        prefix = f"{name}@"
         exact = re.fullmatch(r"[=v]?(\d+\.\d+\.\d+[\w.+-]*)", spec)
-        spec, prefix = spec.replace("latest", ""), f"{name}@"
     else:
+        # uvx takes `name@1.0` as well as `name==1.0`.
         written, extras, tag, spec = match.groups(default="")
-        spec = spec if tag in ("", "latest") else f"=={tag}"
+        if tag not in ("", "latest"):
+            spec = f"=={tag}"
+        name = canonicalize_name(written)
+        prefix = written + extras + ("@" if tag else "==")
         exact = re.fullmatch(r"===?\s*([\w.!+-]+)", spec)
-        name, prefix = canonicalize_name(written), written + extras + ("@" if tag else "==")
     return LaunchedPackage(word, after, name, spec, exact[1] if exact else None, prefix)
 
 
@@ -128,14 +132,20 @@ class _Option(NamedTuple):
 
 
 def launch_in(words: Sequence[str], env: Mapping[str, str], folder: str) -> Launch | None:
-    """The launch that a command makes, if it runs with these variables in this folder."""
-    program, launch = posixpath.basename(words[0]), None
+    """Read the launch that a command makes, if it runs with these variables in this folder."""
+    program = posixpath.basename(words[0])
+    launch = None
     if program in _FOREIGN and "run" in words[1:2]:
         launch = _foreign(words, _FOREIGN[program])
     for start, launcher in LAUNCHERS.items():
         name, *verbs = start.split()
-        if name == program and (options := _options(words, verbs, launcher["options"])):
-            launch = _launch(words, options, launcher["kind"])
+        if name != program:
+            continue
+        if options := _options(words, verbs, launcher["options"]):
+            if all(option.meaning != "unknown" for option in options):
+                launch = _launch(words, options, launcher["kind"])
+            elif _may_fetch(words, launcher["kind"]):
+                launch = Launch("foreign", tuple(words))
     if launch is None:
         return None
     inherited = [item for item in env.items() if re.match(r"(?i)(UV|PIP|NPM_CONFIG)_", item[0])]
@@ -144,7 +154,7 @@ def launch_in(words: Sequence[str], env: Mapping[str, str], folder: str) -> Laun
 
 
 def _options(words: Sequence[str], verbs: list[str], tables: list[str]) -> list[_Option]:
-    """All that comes before the first argument. It is empty if the launcher's verbs are not in it.
+    """Read all that comes before the first argument. Return nothing if the verbs are not there.
 
     Options may come before the verb too, as in `pnpm --silent dlx`.
     """
@@ -152,7 +162,8 @@ def _options(words: Sequence[str], verbs: list[str], tables: list[str]) -> list[
     for table in tables:
         for key, names in _TABLES["options"][table].items():
             meanings |= dict.fromkeys(names, key)
-    found, remaining = [_Option("ignored", "", words[:1])], iter(words[1:])
+    found = [_Option("ignored", "", words[:1])]
+    remaining = iter(words[1:])
     for word in remaining:
         name, equals, value = word.partition("=")
         if verbs and word == verbs[0]:
@@ -169,19 +180,24 @@ def _options(words: Sequence[str], verbs: list[str], tables: list[str]) -> list[
     return [] if verbs else found
 
 
+def _may_fetch(words: Sequence[str], kind: str) -> bool:
+    """Guess whether a command fetches anything, where we do not know all its options."""
+    if "--no-install" in words or "--no" in words:
+        return False
+    return kind != "overlay" or any(word.startswith("--with") for word in words)
+
+
 def _launch(words: Sequence[str], options: list[_Option], kind: str) -> Launch | None:
-    if any(option.meaning == "unknown" for option in options):
-        adds_nothing = kind == "overlay" and not any(word.startswith("--with") for word in words)
-        only_runs = adds_nothing or "--no-install" in words or "--no" in words
-        return None if only_runs else Launch("foreign", tuple(words))
+    """Work out what a command fetches and runs, from options that are all known."""
     end = sum(len(option.words) for option in options)
     if end >= len(words):
         return None
     argument = words[end]
-    provided, added = _packages(options, "package", kind), _packages(options, "with", kind)
+    provided = _packages(options, "package", kind)
+    added = _packages(options, "with", kind)
     lists = tuple(option.value for option in options if option.meaning == "list")
     others = [option for option in options if option.meaning not in ("package", "with", "list")]
-    settings = tuple((one.meaning, one.value) for one in others if one.meaning != "ignored")
+    settings = tuple((meaning, value) for meaning, value, _ in others if meaning != "ignored")
 
     if kind == "overlay":
         # `uv run` still starts the program, but without the options that add packages.
@@ -192,7 +208,8 @@ def _launch(words: Sequence[str], options: list[_Option], kind: str) -> Launch |
             command = (*kept, "--no-project", "python", argument)
             return Launch("script", (*words[:end], argument), (), command, settings, (argument,))
     elif provided or argument == "python":
-        command, end = (argument,), end + 1
+        command = (argument,)
+        end += 1
     else:
         provided = [read_package(kind, argument, words[end - 1])]
         # uv runs the program that is named like the package. npm asks the package.
@@ -204,45 +221,51 @@ def _launch(words: Sequence[str], options: list[_Option], kind: str) -> Launch |
 
     packages = (*provided, *added)
     # A launcher that is called by its path would not find our copy.
-    is_ours = "/" not in words[0] and all(_is_installable(one, kind) for one in packages)
-    kind = kind if is_ours and (packages or lists) else "foreign"
+    is_ours = "/" not in words[0] and all(_is_installable(package, kind) for package in packages)
+    if not is_ours or not (packages or lists):
+        kind = "foreign"
     runs_script = any(map(_SOURCE_FILE.fullmatch, words[end:]))
-    runs_script |= any(one.name in ("tsx", "ts-node") for one in provided)
+    runs_script |= any(package.name in ("tsx", "ts-node") for package in provided)
     return Launch(kind, tuple(words[:end]), packages, command, settings, lists, runs_script)
 
 
 def _packages(options: list[_Option], meaning: str, kind: str) -> list[LaunchedPackage]:
     found = []
     for _, value, words in (option for option in options if option.meaning == meaning):
-        pieces = _SEPARATOR.split(value) if meaning == "with" else [value]
+        pieces = re.split(_SEPARATOR, value) if meaning == "with" else [value]
         for before, piece in pairwise([words[0].partition("=")[0], *pieces]):
             found.append(read_package(kind, piece, before))
     return found
 
 
 def _is_installable(package: LaunchedPackage, kind: str) -> bool:
-    """Not a word that the shell has yet to expand, nor a folder, which npx runs where it is."""
+    """Rule out a word that the shell has yet to expand, and a folder, which npx runs in place."""
     return not (re.search(r"^-|^$|[$`]", package.word) or (kind == "node" and package.is_folder))
 
 
 def _foreign(words: Sequence[str], pattern: str) -> Launch | None:
-    remaining, match = iter(words[2:]), None
+    """Read the name and version in a command such as `docker run`."""
+    remaining = iter(words[2:])
+    match = None
     for word in remaining:
         if not word.startswith("-"):
             match = re.fullmatch(pattern, word)
             break
-        if pattern is _IMAGE and not _CONTAINER_SWITCH.fullmatch(word):
+        if pattern is _IMAGE and not re.fullmatch(_CONTAINER_SWITCH, word):
             next(remaining, None)  # most of a container's options take a value
-    if not (match and match["version"]):
-        return Launch("foreign", tuple(words)) if match or pattern is _IMAGE else None
-    version, word = match["version"], match[0][: match.end("version")]
+    if not match and pattern is not _IMAGE:
+        return None  # it runs the project's own code, as in `go run ./cmd/server`
+    if not match or not match["version"]:
+        return Launch("foreign", tuple(words))
+    version = match["version"]
+    word = match[0][: match.end("version")]
     pinned = version if re.match(r"v?\d|.*@sha256", version) else None
     package = LaunchedPackage(word, "", match["name"], version, pinned, word.removesuffix(version))
     return Launch("foreign", tuple(words), (package,))
 
 
 def _moved(folder: str, *steps: str) -> str:
-    """A place outside the repository has none of its files, and any of ours serves for it."""
+    """Change folder. A place outside the repository has none of its files, so we stay put."""
     moved = join(folder, *steps)
     return folder if moved.startswith(("/", "..")) else moved
 
@@ -251,12 +274,12 @@ def _moved(folder: str, *steps: str) -> str:
 
 
 def launches(target: Target) -> bool:
-    """Whether one of its commands may fetch a package."""
+    """Tell whether one of the target's commands may fetch a package."""
     return any(_in_commands(target))
 
 
 def runs_fetched_program(target: Target) -> bool:
-    """Whether its tools are those of someone else's package, and not of the repository's code."""
+    """Tell whether the target's tools come from a fetched package, and not from its own code."""
     for launch in _in_line("\n".join(target.start_commands), target.env, target.folder):
         is_local = any(package.word.startswith(".") for package in launch.packages)
         if launch.kind != "overlay" and not launch.runs_script and not is_local:
@@ -270,7 +293,7 @@ def launches_of(revision: Revision, target: Target) -> tuple[Launch, ...]:
 
 
 def by_file(revision: Revision, target: Target) -> dict[str, list[Launch]]:
-    """The launches in the target's MCP config file, and in the files that its `inputs` name."""
+    """Find the launches in the target's MCP config file, and in the files that `inputs` names."""
     found: dict[str, list[Launch]] = {}
     for file in _named_files(revision, target):
         lines = []
@@ -288,12 +311,12 @@ def by_file(revision: Revision, target: Target) -> dict[str, list[Launch]]:
 
 
 def server_files(revision: Revision, target: Target) -> list[str]:
-    """The MCP config files that give the version of something that the target runs."""
+    """List the MCP config files that give the version of something that the target runs."""
     return [file for file in by_file(revision, target) if not _SOURCE_FILE.fullmatch(file)]
 
 
 def server_commands(revision: Revision, target: Target) -> Iterator[str]:
-    """The command lines and variables of the servers in its MCP config files."""
+    """Yield each server in the target's MCP config files as a line of shell, with its variables."""
     for file in _named_files(revision, target):
         for server in _servers(revision, target, file):
             arguments = shlex.join([*server.args, *server.env.values()])
@@ -301,18 +324,21 @@ def server_commands(revision: Revision, target: Target) -> Iterator[str]:
 
 
 def in_code(text: str) -> Iterator[list[str]]:
-    """The launchers that a program starts in the usual way: `command="npx", args=["pkg@1"]`."""
-    for match in _SERVER_IN_CODE.finditer(text):
+    """Find the launchers that code starts in the usual way: `command="npx", args=["pkg@1"]`."""
+    for match in re.finditer(_SERVER_IN_CODE, text):
         listed = re.sub(r"(?m)(^|\s)(#|//).*", "", match[2])
-        words = [match[1], *(single or double for single, double in _STRING.findall(listed))]
-        if (launch := launch_in(words, {}, ".")) and launch.kind not in ("foreign", "script"):
+        words = [match[1], *(single or double for single, double in re.findall(_STRING, listed))]
+        launch = launch_in(words, {}, ".")
+        if launch and launch.kind not in ("foreign", "script"):
             yield words
 
 
 def _in_commands(target: Target) -> Iterator[Launch]:
     key, value = target.source
-    is_command = key not in ("import", "mcp-config") and not target.url
-    for line in filter(None, (value if is_command else "", target.serve, target.build)):
+    lines = [target.serve, target.build]
+    if key not in ("import", "mcp-config") and not target.url:
+        lines.insert(0, value)
+    for line in filter(None, lines):
         yield from _in_line(line, target.env, target.folder)
 
 
@@ -326,7 +352,7 @@ def _named_files(revision: Revision, target: Target) -> list[str]:
 
 
 def _servers(revision: Revision, target: Target, file: str) -> list[ServerEntry]:
-    """Those that the target starts, if this is an MCP config file."""
+    """List the servers that the target starts from a file, if it is an MCP config file."""
     try:
         servers = read_servers(revision.read(file) or b"", file)
     except InputError:
@@ -337,10 +363,11 @@ def _servers(revision: Revision, target: Target, file: str) -> list[ServerEntry]
 
 
 def _in_line(line: str, env: Mapping[str, str], folder: str, depth: int = 0) -> Iterator[Launch]:
-    """One program may start another, as in `supergateway --stdio "npx server@1"`."""
+    """Find the launches in a line of shell, and in `supergateway --stdio "npx server@1"` too."""
     for command in shell.commands(line):
         words = [fill_in(word, env) for word in command.words]
-        own_env, own_folder = {**env, **command.env}, _moved(folder, command.folder)
+        own_env = {**env, **command.env}
+        own_folder = _moved(folder, command.folder)
         for index, word in enumerate(words):
             found = []
             if launch := launch_in(words[index:], own_env, own_folder):
@@ -348,7 +375,11 @@ def _in_line(line: str, env: Mapping[str, str], folder: str, depth: int = 0) -> 
             elif " " in word and depth < _DEEPEST_QUOTING:
                 found = list(_in_line(word, own_env, own_folder, depth + 1))
             for launch in found:
-                # Past the first word it may be prose, as in a prompt, unless a version or -y shows.
-                has_version = any(one.name not in (None, one.word) for one in launch.packages)
-                if launch.kind != "script" and (index == 0 or has_version or "-y" in launch.words):
+                if launch.kind != "script" and (index == 0 or _is_explicit(launch)):
                     yield launch
+
+
+def _is_explicit(launch: Launch) -> bool:
+    """Past a command's first word, only a version or -y tells a launch from a prompt's prose."""
+    has_version = any(package.name not in (None, package.word) for package in launch.packages)
+    return has_version or "-y" in launch.words

@@ -28,7 +28,7 @@ _SEPARATORS = {"UV_FIND_LINKS": ",", "UV_INDEX": " ", "UV_CONSTRAINT": " ", "UV_
 
 
 def prepare(tree: InstallContext, launch: Launch, folder: Path, project: Venv | None) -> "Download":
-    """An empty project in `folder`, which the repository's own manifests do not reach."""
+    """Make an empty project in `folder`, which the repository's own manifests do not reach."""
     settings: dict[str, str] = {}
     for name, value in launch.settings:
         if name in _SEPARATORS:
@@ -44,13 +44,13 @@ def prepare(tree: InstallContext, launch: Launch, folder: Path, project: Venv | 
 
 
 def _located(tree: InstallContext, launch: Launch, word: str) -> str:
-    """The word as an absolute path, if it names a file from where the launch runs."""
+    """Make a word an absolute path, if it names a file from where the launch runs."""
     path = tree.checkout / launch.folder / word.removeprefix("file:")
     return str(path) if path.exists() else word
 
 
 def _requirements(tree: InstallContext, launch: Launch) -> list[str]:
-    """Its packages, as an installer in another folder takes them."""
+    """Spell a launch's packages as an installer in another folder takes them."""
     found = []
     for package in launch.packages:
         if package.word.startswith(".") or package.word.endswith(ARCHIVES):
@@ -67,7 +67,9 @@ class NodeDownload:
 
     def __init__(self, launch: Launch, tree: InstallContext, own: InstallContext) -> None:
         """`own` is for a folder of the launch's own, inside the `tree`."""
-        self._launch, self._tree, self._root = launch, tree, own.root
+        self._launch = launch
+        self._tree = tree
+        self._root = own.root
         self._node = runtime.find(tree.revision, tree.target.folder).path
         env = runtime.on_path(tree.environment(), self._node)
         self.context = replace(own, env={**env, **own.env})
@@ -76,7 +78,8 @@ class NodeDownload:
             (self._root / ".npmrc").write_bytes(tree.revision.read(nearest) or b"")
 
     def install(self) -> None:
-        context, lock = self.context, self._root / "package-lock.json"
+        context = self.context
+        lock = self._root / "package-lock.json"
         arguments = ["--ignore-scripts", "--", *_requirements(self._tree, self._launch)]
         try:
             context.run(["npm", "install", f"--before={context.moment}", *arguments])
@@ -86,14 +89,15 @@ class NodeDownload:
         # the render will show it.
         if lock.exists() and b'"hasInstallScript"' in lock.read_bytes():
             env = environment.program_environment(context.folder) | context.target.env
-            env, timeout = runtime.on_path(env, self._node), context.target.install_timeout
+            env = runtime.on_path(env, self._node)
+            timeout = context.target.install_timeout
             with contextlib.suppress(Undetermined):
                 process.run(["npm", "rebuild"], cwd=self._root, env=env, timeout=timeout)
         if self._launch.words[0].startswith("bun"):
             installers.provide_bun(self._tree)
 
     def names(self) -> list[str]:
-        """The installed name of each package that the launch asks for, in its order."""
+        """Return the installed name of each package that the launch asks for, in its order."""
         named = [package.name for package in self._launch.packages]
         unnamed = (name for name in PackageCopy("", self._root).specs if name not in named)
         return [name or next(unnamed, "unnamed") for name in named]
@@ -102,7 +106,7 @@ class NodeDownload:
         return read_packages([self._root])[0]
 
     def script(self) -> str:
-        """A line of shell that runs the program, with the arguments in "$@"."""
+        """Write a line of shell that runs the program, with the arguments in "$@"."""
         programs = self._root / "node_modules" / ".bin"
         path = shlex.quote(f"{programs}:{self._node.parent}")
         command = list(self._launch.command) or [str(programs / self._own_program())]
@@ -111,7 +115,7 @@ class NodeDownload:
         return f'PATH={path}:"$PATH" exec {shlex.join(command)} "$@"'
 
     def _own_program(self) -> str:
-        """The package's only program, or else the one named like it, as `npm help exec` says."""
+        """Pick the package's only program, or else the one named like it, as npx does."""
         name = self.names()[0]
         manifest = PackageCopy(name, self._root / "node_modules" / name).manifest
         unscoped = str(manifest.get("name", name)).rpartition("/")[2]
@@ -121,7 +125,7 @@ class NodeDownload:
         return next(iter(programs)).rpartition("/")[2]
 
     def graft(self, donor: "Download", names: Collection[str]) -> None:
-        """With all that the launch names, it takes the donor's whole install."""
+        """Take these packages from the donor, or all of its if the launch names no others."""
         assert isinstance(donor, NodeDownload)
         if set(names).issuperset(self.names()):
             shutil.rmtree(self._root)
@@ -137,7 +141,9 @@ class PythonDownload:
         self, launch: Launch, tree: InstallContext, own: InstallContext, project: Venv | None
     ) -> None:
         """`own` is for a folder of the launch's own, inside the `tree`, whose venv is `project`."""
-        self._launch, self._tree, self._settings = launch, tree, dict(own.env)
+        self._launch = launch
+        self._tree = tree
+        self._settings = dict(own.env)
         self._beneath = project if launch.kind == "overlay" else None
         request = self._settings.pop("UV_PYTHON", None)
         if self._settings.pop("UV_NO_INDEX", None):
@@ -172,7 +178,7 @@ class PythonDownload:
             pip.install_as_of_moment(self.context, *wanted)
 
     def _install_over(self, beneath: Venv, wanted: list[str]) -> None:
-        """Only what the project lacks. As in uv, the project's versions stay where they can."""
+        """Install only what the project lacks. As in uv, its versions stay where they can."""
         project = replace(self._tree, env={**self._tree.env, **self._settings})
         said = pip.install_as_of_moment(project, "--dry-run", *wanted).stderr
         if lacking := re.findall(r"(?m)^ \+ (\S+ @ \S+|\S+)", said.decode(errors="replace")):

@@ -19,7 +19,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from drift_bot.blame.inventory import WITHIN, Inventory, Need, Package, merged
+from drift_bot.blame.inventory import WITHIN, Inventory, Need, Package, merged, reachable_from
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.secrets import redact
 from drift_bot.core.tree import Tree
@@ -74,9 +74,9 @@ class Launchers:
         return tuple(self._fetched)
 
     def fetch(self, launches: Iterable[Launch]) -> bool:
-        """Whether any of them was new, and is now ours to run."""
-        known = {(one.words, one.folder) for one in self._fetched}
-        wanted = {(one.words, one.folder): one for one in launches}
+        """Fetch these launches. Return whether any was new, and is now ours to run."""
+        known = {(launch.words, launch.folder) for launch in self._fetched}
+        wanted = {(launch.words, launch.folder): launch for launch in launches}
         new = [wanted[key] for key in wanted if key not in known and self._must_fetch(wanted[key])]
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             fetched = pool.map(self._fetch, new, count(len(self._fetched)))
@@ -90,7 +90,7 @@ class Launchers:
         self._notes.extend([written[path].read_bytes() for path in written if path.parent == asked])
 
     def fetch_asked(self) -> bool:
-        """Whether the runs so far have asked for anything that a further run would now find."""
+        """Fetch what the runs so far asked for. Return whether a further run would find more."""
         notes, self._notes = self._notes, []
         launches = []
         # The note of a call that was killed as it began has no words yet.
@@ -111,9 +111,10 @@ class Launchers:
 
     def inventory(self) -> Inventory:
         missed = Inventory({}, complete=not self.not_fetched, not_fetched=self.not_fetched)
-        return merged([missed, *(one.inventory() for one in self._fetched.values())])
+        return merged([missed, *(fetched.inventory() for fetched in self._fetched.values())])
 
     def graft(self, donor: Packages, names: Collection[str]) -> None:
+        """Take these packages from the same programs' launches in another tree."""
         assert isinstance(donor, Launchers)
         unpaired = list(donor._fetched.values())
         for own in self._fetched.values():
@@ -125,7 +126,7 @@ class Launchers:
                 if not (own.download and given and given.download):
                     raise Undetermined(f"{min(wanted)} cannot be taken from the other side")
                 own.download.graft(given.download, {name.rpartition(WITHIN)[2] for name in wanted})
-        if any(one.asked().keys() & names for one in unpaired):
+        if any(fetched.asked().keys() & names for fetched in unpaired):
             raise Undetermined("a launch that is gone cannot be brought back")
         self._write_scripts()
 
@@ -136,7 +137,8 @@ class Launchers:
             file = checkout / launch.folder / launch.lists[0]
             return file.is_file() and bool(manifest.HEADER.search(file.read_text(errors="replace")))
         # npx and bunx fetch nothing where the project has the package, or will once it is built.
-        if not ((package := _local_first(launch)) and package.name):
+        package = _local_first(launch)
+        if not package or not package.name:
             return True
         if package.word != package.name:
             copy = PackageCopy("", checkout / launch.folder).resolve(package.name)
@@ -148,7 +150,8 @@ class Launchers:
     def _fetch(self, launch: Launch, number: int) -> "_Fetched":
         if launch.kind == "foreign":
             return _Fetched(launch)
-        revision, listed = self._context.revision, []
+        revision = self._context.revision
+        listed = []
         for file in paths.present(revision, launch.folder, launch.lists):
             if header := manifest.script_header(revision, file):
                 listed += texts(header.get("dependencies"))
@@ -165,14 +168,15 @@ class Launchers:
         return _Fetched(launch, download)
 
     def _write_scripts(self) -> None:
-        ours = [one for one in self._fetched.values() if one.launch.kind != "foreign"]
+        """Write the script that stands in for each launcher."""
+        ours = [fetched for fetched in self._fetched.values() if fetched.launch.kind != "foreign"]
         # One launch's words may be the start of another's, so the longest is tried first.
-        ours.sort(key=lambda one: -len(one.launch.words))
+        ours.sort(key=lambda fetched: -len(fetched.launch.words))
         path = environment.with_path(os.environ, [self._context.bin])["PATH"]
         asked = shlex.quote(str(self._folder / "asked"))
         downloading = "|".join(f'*" {words} "*' for words in _DOWNLOADING)
         for name in {start.split()[0] for start in LAUNCHERS}:
-            cases = [one.shell_case() for one in ours if one.launch.words[0] == name]
+            cases = [fetched.shell_case() for fetched in ours if fetched.launch.words[0] == name]
             # A program may choose among launchers by which of them it finds.
             if cases or shutil.which(name, path=path):
                 rest = _NOTE_AND_HAND_OVER.format(name=name, asked=asked, downloads=downloading)
@@ -181,6 +185,7 @@ class Launchers:
 
 
 def _launch_asked(words: list[str], env: dict[str, str], cwd: str) -> Launch | None:
+    """Read a launch that a run made. It is "foreign" if we must not fetch it."""
     # A contained run sees the checkout at another path, so make its paths relative.
     tree, _, below = f"{cwd}/".partition("/checkout/")
     relative = list(words)
@@ -190,7 +195,7 @@ def _launch_asked(words: list[str], env: dict[str, str], cwd: str) -> Launch | N
     if not (launch := commands.launch_in(relative, env, join(below))):
         return None
     # A run must not get at the user's other files by having us install from them.
-    files = [*launch.lists, *(one.word for one in launch.packages if one.is_path)]
+    files = [*launch.lists, *(package.word for package in launch.packages if package.is_path)]
     files += [value for key, value in launch.settings if key in ("UV_CONSTRAINT", "UV_OVERRIDE")]
     if any(join(below, file.removeprefix("file:")).startswith(("/", "..", "~")) for file in files):
         return replace(launch, kind="foreign")
@@ -198,7 +203,7 @@ def _launch_asked(words: list[str], env: dict[str, str], cwd: str) -> Launch | N
 
 
 def is_declared(revision: Revision, launch: Launch) -> bool:
-    """Whether a package.json shows it to run a package or a program of the project's own."""
+    """Tell whether a package.json shows the launch to run something of the project's own."""
     names: set[str] = set()
     for folder in ancestors(launch.folder):
         project = node_manifest.project(revision, folder)
@@ -211,7 +216,7 @@ def is_declared(revision: Revision, launch: Launch) -> bool:
 
 
 def _local_first(launch: Launch) -> LaunchedPackage | None:
-    """The package that this launcher looks for in the project before it fetches it."""
+    """Return the package that this launcher looks for in the project before it fetches it."""
     looks = launch.words[0] in ("npx", "npm", "bunx", "bun") and len(launch.packages) == 1
     return launch.packages[0] if looks else None
 
@@ -223,7 +228,7 @@ class _Fetched(Struct, frozen=True):
     failure: str = ""
 
     def asked(self) -> dict[str, LaunchedPackage]:
-        """The packages that the launch names, by the names under which they are installed."""
+        """Return the packages that the launch names, by their installed names."""
         if self.download:
             return dict(zip(self.download.names(), self.launch.packages, strict=True))
         return {package.name: package for package in self.launch.packages if package.name}
@@ -232,23 +237,27 @@ class _Fetched(Struct, frozen=True):
         return self.launch.kind == other.launch.kind and any(self.asked().keys() & other.asked())
 
     def shell_case(self) -> str:
-        """The lines of a launcher's script that recognise this launch, and run it."""
+        """Write the lines of a launcher's script that recognise this launch, and run it."""
         words = self.launch.words[1:]
         tests = [f'[ "${{{place}}}" = {shlex.quote(word)} ]' for place, word in enumerate(words, 1)]
         if self.launch.kind == "script" and not any("--directory" in word for word in words):
             # Each folder may have a server.py of its own.
             place = shlex.quote(f"/{self.launch.folder}".removesuffix("/."))
             tests.append(f'[ "${{PWD#*/checkout}}" = {place} ]')
-        fail = f"printf '%s\\n' {shlex.quote(self.failure)} >&2; exit 1"
-        action = self.download.script() if self.download else fail
+        action = f"printf '%s\\n' {shlex.quote(self.failure)} >&2; exit 1"
+        if self.download:
+            action = self.download.script()
         return f"if {' && '.join(tests)}; then\n  shift {len(words)}\n  {action}\nfi\n"
 
     def inventory(self) -> Inventory:
-        asked, packages = self.asked(), {}
+        asked = self.asked()
+        packages = {}
         if not self.download:
-            for name, one in asked.items():
-                packages[name] = Package((one.version or one.spec or "latest",), swappable=False)
-            locked = all(one.version for one in asked.values())
+            # All that is known is what the command says.
+            for name, named in asked.items():
+                version = named.version or named.spec or "latest"
+                packages[name] = Package((version,), swappable=False)
+            locked = all(named.version for named in asked.values())
             is_known = locked and 0 < len(asked) == len(self.launch.packages)
             complete = is_known or bool(self.failure)
             return Inventory(packages, frozenset(asked), locked=locked, complete=complete)
@@ -257,12 +266,13 @@ class _Fetched(Struct, frozen=True):
         brought = _brought(asked, installed)
         # A dependency is listed as `server>zod`, since the project may have a zod of its own.
         listed: dict[str, str] = {}
-        for name in reversed(brought):
-            listed |= {one: f"{name}{WITHIN}{one}" for one in brought[name]}
+        for owner, names in brought.items():
+            for name in names:
+                listed.setdefault(name, f"{owner}{WITHIN}{name}")
         for name, package in installed.items():
             if name in asked:
                 # Nothing locks what it brings, so its own release decides all of that.
-                needs = tuple(Need(listed[one], "", exact=True) for one in brought[name])
+                needs = tuple(Need(listed[other], "", exact=True) for other in brought[name])
                 source = "" if asked[name].name else asked[name].word
                 packages[name] = replace(package, needs=needs, reference=source, modules=())
             else:
@@ -273,17 +283,19 @@ class _Fetched(Struct, frozen=True):
         # An overlay leaves out what the project has already, and then the project's lock decides.
         own = asked.keys() & installed
         floats = any(asked[name].name and not asked[name].version for name in own)
-        from_folder = any(one.is_folder for one in self.launch.packages)
+        from_folder = any(named.is_folder for named in self.launch.packages)
         return Inventory(packages, frozenset(own), locked=not (floats or from_folder))
 
 
 def _brought(asked: Collection[str], installed: Mapping[str, Package]) -> dict[str, list[str]]:
-    """For each package that is asked for, those that are there on its account."""
-    needs = {name: [need.name for need in package.needs] for name, package in installed.items()}
+    """For each package that is asked for, list those that are there on its account."""
+    needs = {}
+    for name, package in installed.items():
+        needs[name] = [need.name for need in package.needs]
     found = {}
     for name in asked:
-        reached = paths.reachable([name], lambda one: needs.get(one, ()))
-        found[name] = [one for one in reached if one in installed and one not in asked]
+        reached = reachable_from([name], lambda other: needs.get(other, ()))
+        found[name] = [other for other in reached if other in installed and other not in asked]
     # The rest is, for example, what an extra needs, of a package that the project has itself.
     others = sorted(set(installed).difference(asked, *found.values()))
     owner = next((name for name in asked if name not in installed), next(iter(asked), "launch"))

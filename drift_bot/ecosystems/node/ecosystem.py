@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from drift_bot.blame.inventory import Inventory, Package
 from drift_bot.core import shell
 from drift_bot.core.tree import Tree
-from drift_bot.ecosystems import runtimes
 from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.environment import local_programs, with_path
@@ -40,11 +39,12 @@ class NodePackages(Struct, frozen=True):
 
     @classmethod
     def of(cls, context: InstallContext) -> "NodePackages":
-        found = [installers.provide_bun(context)] if _uses_bun(context) else []
+        found = []
+        if _uses_bun(context):
+            found.append(installers.provide_bun(context))
         if node := _node(context):
             found.append(node)
-        unmet = context.recipe.installer.unmet(context) if context.recipe.has_lock else ()
-        return cls(context, found, unmet)
+        return cls(context, found, context.unmet())
 
     @property
     def _projects(self) -> list[Path]:
@@ -52,20 +52,21 @@ class NodePackages(Struct, frozen=True):
 
     def activate(self, tree: Tree) -> Tree:
         own = local_programs(tree.checkout, self.context.target.folder)
-        node = [one.path.parent for one in self.runtimes if one.name == "node"]
+        node = [program.path.parent for program in self.runtimes if program.name == "node"]
         env = _with_unset_variables(self.context, {**tree.env, **_AS_INSTALLED})
         return dataclasses.replace(tree, env=with_path(env, [*own, self.context.bin, *node]))
 
     def inventory(self) -> Inventory:
         found, direct = packages.read_packages(self._projects)
-        first, recipe = self.runtimes[0], self.context.recipe
+        first = self.runtimes[0]
+        recipe = self.context.recipe
         nests = (self.context.root / "node_modules").exists()
         is_node_project = recipe.lock is not None or nests
         # A runtime whose version the project names is a dependency like any other.
-        for one in self.runtimes:
-            if one.is_declared and is_node_project:
-                found[one.name] = Package((one.version,))
-                direct.add(one.name)
+        for program in self.runtimes:
+            if program.is_declared and is_node_project:
+                found[program.name] = Package((program.version,))
+                direct.add(program.name)
         return Inventory(
             packages=found,
             direct=frozenset(direct),
@@ -79,14 +80,14 @@ class NodePackages(Struct, frozen=True):
     def graft(self, donor: Packages, names: Collection[str]) -> None:
         assert isinstance(donor, NodePackages)
         graft.graft(self._projects, donor._projects, names)
-        given = {one.name: one for one in donor.runtimes if one.name in names}
-        self.runtimes[:] = [given.get(one.name, one) for one in self.runtimes]
-        for one in given.values():
-            installers.link(self.context, one.name, one.path)
+        given = {program.name: program for program in donor.runtimes if program.name in names}
+        self.runtimes[:] = [given.get(program.name, program) for program in self.runtimes]
+        for program in given.values():
+            installers.link(self.context, program.name, program.path)
 
 
 def install_scripts(plan: InstallPlan) -> Iterator[tuple[str, str, str]]:
-    """The folder, name and command of each script that the project's own install would run."""
+    """Yield the folder, name and command of each script that the project's own install runs."""
     revision, target, recipe = plan.revision, plan.target, plan.recipe
     settings = (revision.text(join(recipe.root, name)) for name in _SETTINGS)
     if recipe.ecosystem is not NODE or any(map(_SCRIPTS_OFF.search, settings)):
@@ -105,21 +106,22 @@ def install_scripts(plan: InstallPlan) -> Iterator[tuple[str, str, str]]:
 
 
 def _add_inputs(walk: InputWalk) -> None:
-    revision, folder = walk.revision, walk.plan.target.folder
     walk.add_lock()
     walk.add_settings(*_SETTINGS, ".pnpmfile.cjs", ".pnpmfile.mjs", "bunfig.toml")
     for name in (".yarn", "patches"):
-        walk.files.update(revision.below(join(walk.plan.recipe.root, name)))
-    if node := runtime.declared_version(revision, folder):
+        walk.files.update(walk.revision.below(join(walk.plan.recipe.root, name)))
+    if node := runtime.declared_version(walk.revision, walk.plan.target.folder):
         walk.files.add(node.file)
-    if _uses_bun(walk.plan) and (bun := next(runtimes.declarations(revision, folder, "bun"), None)):
+    bun = installers.bun_declaration(walk.plan)
+    if bun and _uses_bun(walk.plan):
         walk.files.add(bun.file)
 
 
 def _prepare(context: InstallContext) -> InstallContext:
     env = _with_unset_variables(context, context.environment())
-    node = _node(context)
-    return replace(context, env=runtime.on_path(env, node.path) if node else env)
+    if node := _node(context):
+        env = runtime.on_path(env, node.path)
+    return replace(context, env=env)
 
 
 def _install(context: InstallContext) -> list[Packages]:
@@ -128,20 +130,28 @@ def _install(context: InstallContext) -> list[Packages]:
 
 
 def _node(plan: InstallPlan) -> runtime.Program | None:
-    """A project that uses Bun can do without Node."""
+    """Find the project's Node. One that uses Bun can do without."""
     if _uses_bun(plan) and not runtime.is_installed():
         return None
     return runtime.find(plan.revision, plan.target.folder)
 
 
+def _node_path(plan: InstallPlan) -> Path | None:
+    node = _node(plan)
+    return node.path if node else None
+
+
 def _uses_bun(plan: InstallPlan) -> bool:
-    """Besides installing, Bun runs programs, also in projects that another tool installs."""
+    """Tell whether Bun installs the project, or runs one that another tool installs."""
     words = shell.mentioned([*plan.target.start_commands, plan.target.build or ""])
     return plan.uses("bun") or "bun" in words or "bunx" in words
 
 
 def _with_unset_variables(plan: InstallPlan, env: Mapping[str, str]) -> dict[str, str]:
-    """Yarn will not start, and pnpm drops the whole file, if a `${NPM_TOKEN}` in it is unset."""
+    """Set to "" each variable that the package managers' settings name and `env` lacks.
+
+    Yarn will not start, and pnpm drops the whole file, if a `${NPM_TOKEN}` in it is unset.
+    """
     files = product({*ancestors(plan.target.folder), plan.recipe.root}, _SETTINGS)
     settings = "\n".join(plan.revision.text(join(*file)) for file in files)
     return dict.fromkeys(re.findall(r"\$\{([A-Za-z_]\w*)\}", settings), "") | dict(env)
@@ -162,7 +172,7 @@ NODE = Ecosystem(
     declarations=manifest.declarations,
     follow=manifest.follow,
     add_inputs=_add_inputs,
-    runtime=lambda plan: node.path if (node := _node(plan)) else None,
+    runtime=_node_path,
     prepare=_prepare,
     install=_install,
 )

@@ -1,6 +1,5 @@
 """Each Node package manager. None runs a package's install scripts."""
 
-import contextlib
 import re
 import shutil
 import threading
@@ -14,7 +13,7 @@ from msgspec.structs import replace
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.ecosystems import runtimes
 from drift_bot.ecosystems.context import InstallContext, InstallPlan
-from drift_bot.ecosystems.documents import dig, document, table
+from drift_bot.ecosystems.documents import array, dig, document, table
 from drift_bot.ecosystems.failures import StaleLock
 from drift_bot.ecosystems.node import manifest, runtime, snapshot
 from drift_bot.ecosystems.node.packages import PackageCopy, accepts
@@ -25,20 +24,21 @@ from drift_bot.ecosystems.protocol import Installer
 # place, but we run none.
 _COMPILED = {"pnpm": "@pnpm/exe.*/pnpm", "bun": "@oven/bun-*/bin/bun"}
 _finding = threading.Lock()
-_versions: dict[tuple[Path, Path, str | None], str] = {}
 
 
 # Getting a package manager of the version that a project needs
 
 
 def _declared_version(plan: InstallPlan, name: str) -> str | None:
-    """A version or a range, from `packageManager` or else from `devEngines`."""
+    """Read the version or range that `packageManager` gives, or else `devEngines`."""
     declared = plan.in_root("package.json")
     if match := re.match(rf"{name}@([^+]+)", str(declared.get("packageManager"))):
         return match[1]
     wanted = dig(declared, "devEngines", "packageManager")
-    choices = map(table, wanted if isinstance(wanted, list) else [wanted])
-    return next((one.get("version") for one in choices if one.get("name") == name), None)
+    for choice in array(wanted) or [wanted]:  # it may be one table, or a list of them
+        if dig(choice, "name") == name:
+            return table(choice).get("version")
+    return None
 
 
 def _provide(context: InstallContext, name: str, version: str, usable: str = "") -> Program:
@@ -47,12 +47,9 @@ def _provide(context: InstallContext, name: str, version: str, usable: str = "")
     The user's own serves if it is in the range `usable`: by default, the same major version.
     """
     usable = usable or re.sub(r"^(\d+)\.\d+\.\d+$", r"\1", version)
-    own = Path(found) if (found := shutil.which(name)) else None
     with _finding:
-        # Corepack's stand-in and a version manager's shim need HOME, which a build does not share.
-        is_real = own and {"corepack", "shims"}.isdisjoint(own.parts + own.resolve().parts)
-        program = _program_at(context, name, own) if own and is_real else None
-        if not (program and accepts(usable, program.version)):
+        program = _users_own(context, name)
+        if not program or not accepts(usable, program.version):
             program = _fetched(context, name, version)
     link(context, name, program.path)
     return program
@@ -63,7 +60,18 @@ def link(context: InstallContext, name: str, program: Path) -> None:
     (context.bin / name).symlink_to(program)
 
 
+def _users_own(context: InstallContext, name: str) -> Program | None:
+    if not (found := shutil.which(name)):
+        return None
+    # Corepack's stand-in and a version manager's shim need HOME, which a build does not share.
+    path = Path(found)
+    if {"corepack", "shims"} & {*path.parts, *path.resolve().parts}:
+        return None
+    return _program_at(context, name, path)
+
+
 def _fetched(context: InstallContext, name: str, version: str) -> Program:
+    """Install a package manager from npm, once in a run."""
     folder = context.tools / re.sub(r"[^\w.-]", "_", f"{name}-{version}")
     modules = folder / "node_modules"
     if not modules.exists():
@@ -85,11 +93,13 @@ def _fetched(context: InstallContext, name: str, version: str) -> Program:
 
 
 def _npm_name(plan: InstallPlan, name: str) -> str:
-    return "@yarnpkg/cli-dist" if name == "yarn" and is_modern_yarn(plan) else name
+    if name == "yarn" and is_modern_yarn(plan):
+        return "@yarnpkg/cli-dist"
+    return name
 
 
 def _program_at(context: InstallContext, name: str, path: Path) -> Program | None:
-    """None if it cannot run here."""
+    """Find the version of a package manager's program. Return None if it cannot run here."""
     # Starting Yarn or pnpm takes up to a second, so its package.json is asked where it can say.
     script = path.resolve()
     package = PackageCopy(name, script.parent.parent)
@@ -99,20 +109,17 @@ def _program_at(context: InstallContext, name: str, path: Path) -> Program | Non
         node = runtime.find(context.revision, context.target.folder)
         if accepts(str(needs_node), node.version):
             return Program(name, path, package.version)
-    # Any other is started once in a run, for each Node that may run it.
-    key = (context.tools, path, context.env.get("PATH"))
-    if key not in _versions:
-        _versions[key] = ""
-        with contextlib.suppress(DriftBotError):
-            _versions[key] = context.run([path, "--version"], cwd=context.tools).text
-    return Program(name, path, _versions[key]) if _versions[key] else None
+    try:
+        return Program(name, path, context.run([path, "--version"], cwd=context.tools).text)
+    except DriftBotError:
+        return None
 
 
 # What the package managers share
 
 
 def _install_or_repair(context: InstallContext, install: Callable[[], object]) -> None:
-    """A lock that was stale before the change must not stop the check, so measure it repaired."""
+    """Install, and repair a stale lock if need be. One that base had must not stop the check."""
     try:
         install()
     except StaleLock:
@@ -121,8 +128,9 @@ def _install_or_repair(context: InstallContext, install: Callable[[], object]) -
 
 
 def _unmet(context: InstallContext) -> list[str]:
-    """What the manifests ask for that the installer had to write into the lock."""
-    revision, root = context.revision, context.recipe.root
+    """List what the manifests ask for that the installer had to write into the lock."""
+    revision = context.revision
+    root = context.recipe.root
     before, after = revision.read(context.lock_name) or b"", context.lock.read_bytes()
     if before == after:
         return []
@@ -170,7 +178,7 @@ _NPM = _installer("npm", _npm_install, _npm_relock, locks=_NPM_LOCKS, unlocked=(
 
 
 def provide_pnpm(context: InstallContext) -> Program:
-    """The one that the project names, or else one that reads its lock."""
+    """Provide the pnpm that the project names, or else one that reads its lock."""
     if declared := _declared_version(context, "pnpm"):
         return _provide(context, "pnpm", declared)
     # pnpm 7 reads version 5 of the format, and pnpm 8 reads version 6.
@@ -179,11 +187,13 @@ def provide_pnpm(context: InstallContext) -> Program:
     # Since pnpm 11, a lock may hold two documents, and gives a patch's hash alone.
     if re.search(r"(?m)\A---|^patchedDependencies:\n +\S+: \w+$", context.lock_text):
         return _provide(context, "pnpm", "12", usable=">=11")  # 12 needs no recent Node
-    return _provide(context, "pnpm", "10", "10" if has_old_pnpm_settings(context) else ">=10")
+    if has_old_pnpm_settings(context):
+        return _provide(context, "pnpm", "10")
+    return _provide(context, "pnpm", "10", usable=">=10")
 
 
 def has_old_pnpm_settings(plan: InstallPlan) -> bool:
-    """Whether package.json has settings that shape the lock, and that pnpm 11 would not read."""
+    """Tell whether package.json has settings that shape the lock, and that pnpm 11 ignores."""
     declared = plan.in_root("package.json")
     keys = ("overrides", "patchedDependencies", "packageExtensions")
     return "resolutions" in declared or any(dig(declared, "pnpm", key) for key in keys)
@@ -214,7 +224,7 @@ def is_modern_yarn(plan: InstallPlan) -> bool:
 
 
 def _yarn(context: InstallContext, *modern: str) -> None:
-    """The `modern` options are for Yarn 2 and later. Yarn 1 installs and locks in one way."""
+    """Run `yarn install`. The `modern` options are for Yarn 2 and later only."""
     declared = _declared_version(context, "yarn")
     if is_modern_yarn(context):
         yarn = _provide(context, "yarn", declared or "4").path
@@ -236,9 +246,9 @@ def _yarn_install(context: InstallContext) -> None:
 
 
 def _headings(lock: bytes) -> set[bytes]:
-    """Each entry of a yarn.lock is headed by the requirements that it satisfies."""
+    """Collect the requirements that head the entries of a yarn.lock."""
     lines = re.findall(rb"(?m)^([^\s#].*):\r?$", lock)
-    return {one.strip(b'"') for one in b", ".join(lines).split(b", ")}
+    return {heading.strip(b'"') for heading in b", ".join(lines).split(b", ")}
 
 
 def _yarn_relock(context: InstallContext) -> None:
@@ -252,9 +262,13 @@ _YARN = _installer("yarn", _yarn_install, _yarn_relock, locks=("yarn.lock",))
 # bun.lock, and the binary bun.lockb before it
 
 
+def bun_declaration(plan: InstallPlan) -> runtimes.DeclaredRuntime | None:
+    return next(runtimes.declarations(plan.revision, plan.target.folder, "bun"), None)
+
+
 def provide_bun(context: InstallContext) -> Program:
-    """Bun also runs the program, so only the very version that the project names will do."""
-    in_file = next(runtimes.declarations(context.revision, context.target.folder, "bun"), None)
+    """Provide Bun. It also runs the program, so only the very version that is named will do."""
+    in_file = bun_declaration(context)
     declared = in_file.version if in_file else _declared_version(context, "bun")
     wanted = (declared or "latest").removeprefix("bun-").removeprefix("v")
     program = _provide(context, "bun", wanted, usable=wanted)

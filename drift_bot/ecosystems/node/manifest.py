@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from drift_bot.ecosystems.documents import document, strings, table, texts
+from drift_bot.ecosystems.documents import document, strings, table, texts, without
 from drift_bot.ecosystems.paths import workspace_members
 from drift_bot.ecosystems.protocol import Project
 from drift_bot.ecosystems.walk import InputWalk
@@ -31,7 +31,8 @@ def project(revision: Revision, folder: str) -> Project:
     needs = set[str]().union(*(table(declared, section) for section in SECTIONS))
     patterns = [text for key, text in strings(declared.get("workspaces")) if key != "nohoist"]
     patterns += texts(document(revision, folder, PNPM_SETTINGS).get("packages"))
-    name, has_needs = str(declared.get("name", "")), bool(declared.get("dependencies"))
+    name = str(declared.get("name", ""))
+    has_needs = bool(declared.get("dependencies"))
     found = workspace_members(revision, file, patterns)
     return Project(file in revision.files, name, needs, has_needs, found)
 
@@ -48,7 +49,7 @@ def follow(walk: InputWalk, file: str) -> None:
 
 
 def declarations(revision: Revision, file: str) -> object | None:
-    """The part of a package.json that bears on versions. None for any other or malformed file."""
-    if posixpath.basename(file) != "package.json" or not (declared := document(revision, file)):
-        return None
-    return {key: value for key, value in declared.items() if key not in _INERT_KEYS}
+    """Return the part of a package.json that bears on versions, and None for any other file."""
+    if posixpath.basename(file) == "package.json" and document(revision, file):
+        return without(document(revision, file), _INERT_KEYS)
+    return None

@@ -11,9 +11,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from drift_bot.blame.inventory import Need, Package, oldest_first
+from drift_bot.blame.inventory import Need, Package, oldest_first, reachable_from
 from drift_bot.core import parse
-from drift_bot.ecosystems import paths
 from drift_bot.ecosystems.documents import table
 from drift_bot.ecosystems.node.manifest import SECTIONS
 
@@ -74,7 +73,7 @@ class PackageCopy(Struct, frozen=True, dict=True):
         return digest.hexdigest()[:16]
 
     def resolve(self, name: str) -> "PackageCopy | None":
-        """The copy that it would get by importing `name`."""
+        """Find the copy that this package would get by importing `name`."""
         for folder in (self.folder, *self.folder.parents):
             if (folder / "node_modules" / name / "package.json").is_file():
                 return PackageCopy(name, (folder / "node_modules" / name).resolve())
@@ -85,23 +84,23 @@ class PackageCopy(Struct, frozen=True, dict=True):
 
 
 def copies_in(modules: Path) -> Iterator[PackageCopy]:
-    """Those at the top of a node_modules folder."""
+    """Yield the packages at the top of a node_modules folder."""
     for file in sorted([*modules.glob("*/package.json"), *modules.glob("@*/*/package.json")]):
         yield PackageCopy(file.parent.relative_to(modules).as_posix(), file.parent.resolve())
 
 
 def reachable(projects: Sequence[Path]) -> list[PackageCopy]:
-    """The projects, and each package that they can import."""
+    """List the projects, and each package that they can import."""
     starts = [PackageCopy("", folder.resolve()) for folder in projects]
     # Hoisting lets a project import what only its neighbour in a workspace asks for.
     for folder in projects:
         hoisted = copies_in(folder / "node_modules")
         starts += [copy for copy in hoisted if not (copy.is_own or copy.name.startswith("."))]
-    return paths.reachable(starts, lambda copy: (found for _, found in copy.edges()))
+    return reachable_from(starts, lambda copy: (found for _, found in copy.edges()))
 
 
 def read_packages(projects: Sequence[Path]) -> tuple[dict[str, Package], set[str]]:
-    """What others published, and the names that the repository's own projects ask for."""
+    """Return what others published, and the names that the repository's own projects ask for."""
     by_name: dict[str, list[PackageCopy]] = {}
     asked_for: set[str] = set()
     for copy in reachable(projects):

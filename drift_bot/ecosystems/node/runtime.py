@@ -51,6 +51,7 @@ def is_installed() -> bool:
 
 
 def find(revision: Revision, folder: str) -> Program:
+    """Pick the installed Node that suits the project best. A poor match has a `gap`."""
     if not (first := next(_installed(), None)):
         raise Undetermined("`node` is not on PATH. Install Node (in Actions: actions/setup-node).")
     declared = declared_version(revision, folder)
@@ -71,25 +72,27 @@ def find(revision: Revision, folder: str) -> Program:
 
 
 def on_path(env: Mapping[str, str], node: Path) -> dict[str, str]:
-    """`env`, in which `node` is that program. Its folder is not moved up without need."""
+    """Make `node` mean this program. Its folder is not moved up PATH without need."""
     first = shutil.which("node", path=env.get("PATH"))
-    is_first = first and Path(first).resolve() == node.resolve()
-    return with_path(env, [] if is_first else [node.parent])
+    if first and Path(first).resolve() == node.resolve():
+        return dict(env)
+    return with_path(env, [node.parent])
 
 
 def node_version(revision: Revision, folder: str) -> str | None:
-    """What to give actions/setup-node, if the project says anything."""
+    """Return the version to give actions/setup-node, if the project says anything."""
     if declared := declared_version(revision, folder):
         return declared.version
     if not (engines := _engines(revision, folder)):
         return None
     # A range would let CI take another major version than this machine does.
-    suited = _accepted_by(engines.version)
-    return suited[0].version.partition(".")[0] if suited else engines.version
+    if suited := _accepted_by(engines.version):
+        return suited[0].version.partition(".")[0]
+    return engines.version
 
 
 def declared_version(revision: Revision, folder: str) -> DeclaredRuntime | None:
-    """Its version is digits and dots. An alias that moves, such as `lts/*`, declares none."""
+    """Find the Node that the project names. An alias that moves, such as `lts/*`, names none."""
     in_files = runtimes.declarations(revision, folder, "node")
     for written, file in (*in_files, *_in_manifests(revision, folder, "volta")):
         version = str(_CODENAMES.get(written.lower().removeprefix("lts/"), written))
@@ -113,9 +116,10 @@ def _accepted_by(spec: str) -> list[Program]:
 
 
 def _installed() -> Iterator[Program]:
-    """Those on PATH, in its order, and then version managers', newest first."""
-    for folder in filter(None, os.get_exec_path()):
-        if (path := shutil.which("node", path=folder)) and (node := _describe(path)):
+    """Yield each Node on PATH, in its order, and then version managers', newest first."""
+    on_path = (shutil.which("node", path=folder) for folder in os.get_exec_path())
+    for path in filter(None, on_path):
+        if node := _describe(path):
             yield node
     yield from _newest_first(_managed())
 
@@ -136,7 +140,7 @@ def _managed() -> list[Program]:
 
 @cache
 def _describe(path: str) -> Program | None:
-    """None for one that does not start, such as the shim of a manager with no version chosen."""
+    """Ask a Node for its version. The shim of a manager with none chosen gives None."""
     command = [path, "--print", "process.versions.node + ' ' + process.execPath"]
     # Reading extra certificates is most of Node's start-up.
     done = run_outside_trees(command, NODE_EXTRA_CA_CERTS="")

@@ -61,6 +61,7 @@ def _add_inputs(walk: InputWalk) -> None:
 
 
 def add_settings(walk: InputWalk) -> None:
+    """Add the installers' settings, and the file that names the project's Python."""
     walk.add_settings("pyproject.toml", "uv.toml", "poetry.toml", "pdm.toml", ".python-version")
     walk.add_manifest(join(walk.plan.recipe.root, "uv.toml"))
     named = interpreter.declared(walk.plan)
@@ -72,6 +73,7 @@ def add_settings(walk: InputWalk) -> None:
 
 
 def _follow(walk: InputWalk, file: str) -> None:
+    """Add the local packages and the requirements files that a manifest names."""
     folder = parent(file)
     if file.endswith(("setup.py", "setup.cfg")):
         walk.reads_anything |= file.endswith(".py")
@@ -130,7 +132,8 @@ class PythonPackages(Struct, frozen=True, dict=True):
         return dataclasses.replace(tree, env=env, python=self.venv.python)
 
     def inventory(self) -> Inventory:
-        context, installed = self.context, self.venv.distributions()
+        context = self.context
+        installed = self.venv.distributions()
         packages = {INTERPRETER: Package((self.venv.version,))}
         direct = {requirement.name for requirement in manifest.direct_requirements(context)}
         needed = set()
@@ -142,14 +145,15 @@ class PythonPackages(Struct, frozen=True, dict=True):
             if not is_local or self._is_vendored(found):
                 packages[name] = package
                 needed |= {need.name for need in package.needs}
-        bounds = staleness.further_bounds(context) if context.recipe.has_lock else {}
+        bounds = staleness.further_bounds(context)
+        unmet = {bound for bound, is_met in bounds.items() if not is_met}
         return Inventory(
             packages=packages,
             # A bare list of pins does not say which are direct: take those that nothing needs.
             direct=frozenset(direct | (packages.keys() - needed)),
             runtime=f"python {self.venv.version}",
             locked=self._is_locked([name for name in packages if name in installed]),
-            unmet=tuple(sorted({*self._unmet, *(bound for bound in bounds if not bounds[bound])})),
+            unmet=tuple(sorted(unmet.union(self._unmet))),
             bounds=frozenset(bounds),
         )
 
@@ -159,8 +163,8 @@ class PythonPackages(Struct, frozen=True, dict=True):
 
     @cached_property
     def _unmet(self) -> Sequence[str]:
-        recipe = self.context.recipe
-        return recipe.installer.unmet(self.context) if recipe.has_lock else ()
+        """This is kept, since the inventory is taken again whenever a launch is fetched."""
+        return self.context.unmet()
 
     def _is_locked(self, names: list[str]) -> bool:
         context = self.context
@@ -170,7 +174,7 @@ class PythonPackages(Struct, frozen=True, dict=True):
         return all(self.venv.distributions()[name].direct_url for name in unpinned)
 
     def _is_vendored(self, found: Distribution) -> bool:
-        """Whether a package in the repository has releases of its own, apart from the project."""
+        """Tell whether a package in the repository is released apart from the project."""
         assert found.folder
         revision, recipe = self.context.revision, self.context.recipe
         folder = found.folder.relative_to(self.context.checkout).as_posix()
@@ -198,19 +202,20 @@ def package_of(name: str, installed: Mapping[str, Distribution], python: str) ->
 
 
 def _needs(found: Distribution, others: Mapping[str, Distribution], python: str) -> Iterator[Need]:
+    """Yield what a distribution needs of the others that are installed."""
     met, unmet = [], []
-    for one in filter(None, map(requirements.parse, found.values("Requires-Dist"))):
-        if one.name in others and requirements.accepts(one.specifier, others[one.name].version):
-            met.append(one)
+    for need in filter(None, map(requirements.parse, found.values("Requires-Dist"))):
+        if need.name in others and requirements.accepts(need.specifier, others[need.name].version):
+            met.append(need)
         else:
-            unmet.append(one)
+            unmet.append(need)
     for extra in ("", *found.values("Provides-Extra")):
         # Nothing records which extras were asked for. One whose needs are all met may have been.
-        if extra and any(requirements.applies(one, python, extra) for one in unmet):
+        if extra and any(requirements.applies(need, python, extra) for need in unmet):
             continue
-        for one in met:
-            if requirements.applies(one, python, extra):
-                yield Need(one.name, str(one.specifier), bool(requirements.pinned_version(one)))
+        for need in met:
+            if requirements.applies(need, python, extra):
+                yield Need(need.name, str(need.specifier), bool(requirements.pinned_version(need)))
 
 
 PYTHON = Ecosystem(

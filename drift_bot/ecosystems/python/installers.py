@@ -1,6 +1,7 @@
 """Each way to install a Python project."""
 
 import contextlib
+import re
 import shutil
 import sys
 import threading
@@ -33,7 +34,7 @@ def _run_tool(context: InstallContext, *arguments: str | Path, **env: str) -> No
 
 
 def fetch_tool(context: InstallContext, name: str, requirement: str) -> Path:
-    """It is fetched once in a run, however many trees and steps need it."""
+    """Fetch a program with uv. That happens once in a run, however many trees need it."""
     link = context.tools / f"{name}-{key(requirement)[:12]}"
     run = (UV, "tool", "run", "--python", sys.executable, "--from", requirement, "python")
     with _fetching:
@@ -53,18 +54,19 @@ def _uv(context: InstallContext, *arguments: str) -> Finished:
     settings = context.in_root("uv.toml") or table(context.in_root("pyproject.toml"), "tool", "uv")
     program = Path(UV)
     if required := str(settings.get("required-version", "")):
-        spec = f"=={required}" if required[0].isdigit() else required
+        spec = re.sub(r"^(?=\d)", "==", required)  # a bare version is an exact one
         if not requirements.accepts(spec, context.run([UV, "--version"]).text.split()[1]):
             program = fetch_tool(context, "uv", f"uv{spec}")
     return context.run([program, *arguments, "--python", venv_of(context).python], context.project)
 
 
 def _uv_sync(context: InstallContext, *options: str) -> Finished:
-    """As a deploy does: with the project's `default-groups`, but for `dev`."""
+    """Run `uv sync` as a deploy does: with the project's `default-groups`, but for `dev`."""
     if context.uses("script"):
         return _uv(context, "sync", *options, "--active")
-    without_dev = [] if "dev" in context.target.groups else ["--no-dev"]
-    return _uv(context, "sync", *options, *without_dev, *pip.selection(context))
+    if "dev" not in context.target.groups:
+        options += ("--no-dev",)
+    return _uv(context, "sync", *options, *pip.selection(context))
 
 
 def _uv_unmet(context: InstallContext, *options: str) -> list[str]:
@@ -241,10 +243,10 @@ def _pylock_install(context: InstallContext) -> None:
 
 
 def _pylock_relock(context: InstallContext) -> None:
-    """From the files that its header names, or else from pyproject.toml. The header stays."""
+    """Compile it again from the files that its header names, or else from pyproject.toml."""
     command = requirements.compiled_by(context)
     inputs = [context.checkout / file for file in command.inputs or [manifest.main_file(context)]]
-    options = [f"{option}={context.checkout / file}" for file, option in command.limits.items()]
+    options = command.limit_options(context.checkout)
     if command.program == "uv pip compile":
         options += command.options
     elif not command.lists:

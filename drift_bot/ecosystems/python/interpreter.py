@@ -44,7 +44,7 @@ def find(plan: InstallPlan) -> Path:
 
 
 def declared(plan: InstallPlan) -> runtimes.DeclaredRuntime | None:
-    """The file that decides the version, if one does."""
+    """Find the file that decides the version of Python, if one does."""
     if _asked_for(plan):
         return None
     for found in runtimes.declarations(plan.revision, plan.target.folder, "python"):
@@ -56,18 +56,20 @@ def declared(plan: InstallPlan) -> runtimes.DeclaredRuntime | None:
 
 
 def is_our_choice(plan: InstallPlan) -> bool:
-    """Whether neither the target nor the project names a version."""
+    """Tell whether neither the target nor the project names a version."""
     return not (_asked_for(plan) or declared(plan))
 
 
 def version_to_record(context: InstallContext) -> str | None:
-    """The `python` that gives every machine this tree's series. None if the project names one."""
+    """Return the `python` that gives every machine this tree's series, unless one is named."""
     venv = venv_of(context)
-    return venv.series if venv.python.exists() and is_our_choice(context) else None
+    if venv.python.exists() and is_our_choice(context):
+        return venv.series
+    return None
 
 
 def _asked_for(plan: InstallPlan) -> str | None:
-    """By the target's `python`, or else by the `uv run --python` that starts a script."""
+    """Read the target's `python`, or else the `uv run --python` that starts its script."""
     if plan.target.python or not plan.uses("script"):
         return plan.target.python
     for command in shell.commands("\n".join(plan.target.start_commands)):
@@ -78,7 +80,7 @@ def _asked_for(plan: InstallPlan) -> str | None:
 
 
 def python_requirement(plan: InstallPlan) -> str:
-    """The versions that the project allows, as a specifier. It is empty if it allows any."""
+    """Return a specifier for the versions that the project allows. It is empty for any."""
     if plan.uses("script"):
         bounds = [manifest.own_header(plan).get("requires-python")]
     elif plan.uses("pipenv"):
@@ -95,27 +97,33 @@ def python_requirement(plan: InstallPlan) -> str:
 
 
 def _from_poetry(constraint: str) -> str:
-    """A Poetry constraint on Python, as a standard specifier. Of alternatives, the last."""
+    """Turn Poetry's constraint on Python into a specifier. Of alternatives, take the last."""
     text = constraint.rpartition("|")[2].strip()
     if match := re.fullmatch(r"([~^]?)((\d+)(?:\.\d+)*)(?:\.\*)?", text):
         operator, version, major = match.groups()
-        return f">={version},=={major if operator == '^' else requirements.series(version)}.*"
-    return "" if text == "*" else re.sub(r"(?<=[\d*])\s+(?=[<>!=])", ",", text)
+        if operator == "^":
+            return f">={version},=={major}.*"
+        return f">={version},=={requirements.series(version)}.*"
+    # Poetry also allows a space between two bounds.
+    return re.sub(r"(?<=[\d*])\s+(?=[<>!=])", ",", text).removeprefix("*")
 
 
 def _allows(bounds: str, version: str) -> bool:
-    """A series, such as 3.12, is allowed if its first release is, or a late one."""
-    specifier = f"=={bounds}.*" if bounds[:1].isdigit() else bounds  # as a Pipfile has it
-    releases = [version] if version.count(".") > 1 else [f"{version}.0", f"{version}.99"]
+    """Test a version. A series, such as 3.12, is allowed if its first or a late release is."""
+    if bounds[:1].isdigit():  # as a Pipfile has it
+        bounds = f"=={bounds}.*"
+    releases = [version]
+    if version.count(".") < 2:
+        releases = [f"{version}.0", f"{version}.99"]
     try:
-        return any(release in SpecifierSet(specifier) for release in releases)
+        return any(release in SpecifierSet(bounds) for release in releases)
     except InvalidSpecifier:
         return False
 
 
 @cache
 def _first_on_path(path: str) -> tuple[str, Path] | None:
-    """The version of `python3`, and the program behind any shim or virtual environment."""
+    """Ask `python3` for its version, and for the program behind any shim or environment."""
     if not (program := shutil.which("python3", path=path)):
         return None
     done = run_outside_trees([program, "-I", "-S", "-c", _DESCRIBE])
@@ -142,7 +150,7 @@ def _search(request: str, path: str) -> process.Finished:
 
 
 def search_path() -> str:
-    """PATH, then our own Python, then the interpreters behind a version manager's shims.
+    """List PATH, then our own Python, then the interpreters behind a version manager's shims.
 
     An inactive shim stops uv's search, and an active one answers by the working folder.
     """

@@ -1,6 +1,5 @@
 """What a Python project declares, in a pyproject.toml, a setup.cfg, a Pipfile or a script."""
 
-import configparser
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -10,10 +9,11 @@ from typing import Any, NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from drift_bot.blame.inventory import reachable_from
 from drift_bot.core import parse
 from drift_bot.ecosystems import paths
 from drift_bot.ecosystems.context import InstallPlan
-from drift_bot.ecosystems.documents import array, dig, document, table, texts
+from drift_bot.ecosystems.documents import array, dig, document, table, texts, without
 from drift_bot.ecosystems.protocol import Project
 from drift_bot.ecosystems.python import requirements
 from drift_bot.ecosystems.python.requirements import MANIFESTS, lines
@@ -39,45 +39,44 @@ _INERT_TOOLS = (
 def project(revision: Revision, folder: str) -> Project:
     file = join(folder, "pyproject.toml")
     declared = document(revision, file)
-    own, workspace = table(declared, "project"), table(declared, "tool", "uv", "workspace")
+    own = table(declared, "project")
+    workspace = table(declared, "tool", "uv", "workspace")
     has_table = {"project", "build-system"} & declared.keys() or dig(declared, "tool", "poetry")
     # One that cannot be parsed counts as a project, so that its install fails and says why.
     is_malformed = not declared and "=" in revision.text(file)
-    patterns, excluded = texts(workspace.get("members")), texts(workspace.get("exclude"))
+    patterns = texts(workspace.get("members"))
+    excluded = texts(workspace.get("exclude"))
     return Project(
         is_project=bool(has_table or workspace or is_malformed),
         name=canonicalize_name(str(own.get("name") or "")),
-        needs={one.requirement.name for one in declared_in(revision, file)},
+        needs={requirement.name for _, _, requirement in declared_in(revision, file)},
         needs_packages=bool(own.get("dependencies")),
         members=paths.workspace_members(revision, file, patterns, excluded),
     )
 
 
 def declarations(revision: Revision, file: str) -> object | None:
-    """The part of a file that bears on versions. None where we cannot tell that from the rest."""
+    """Return the part of a file that bears on versions, or None if we cannot tell which that is."""
     name = posixpath.basename(file)
     if name == "pyproject.toml":
         declared = document(revision, file)
-        tool = _without(table(declared, "tool"), _INERT_TOOLS)
-        tool["poetry"] = _without(table(tool, "poetry"), _INERT_FIELDS)
-        project = _without(table(declared, "project"), _INERT_FIELDS)
+        tool = without(table(declared, "tool"), _INERT_TOOLS)
+        tool["poetry"] = without(table(tool, "poetry"), _INERT_FIELDS)
+        project = without(table(declared, "project"), _INERT_FIELDS)
         unparsed = [] if declared else lines(revision.text(file))
         return {**declared, "tool": tool, "project": project}, unparsed
     if name == "Pipfile":
-        return _without(document(revision, file), ("scripts",)) or revision.text(file)
+        return without(document(revision, file), ("scripts",)) or revision.text(file)
     if name.endswith((".txt", ".in")) and re.search("requirements|constraints", file):
         return lines(revision.text(file))
     return None if name in MANIFESTS else script_header(revision, file)
 
 
-def _without(declared: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
-    return {key: value for key, value in declared.items() if key not in keys}
-
-
 def script_header(revision: Revision, file: str) -> dict[str, Any] | None:
-    """What a script declares of itself. None for a file with no header."""
-    is_script = posixpath.splitext(file)[1] in ("", ".py")
-    if not (is_script and (header := HEADER.search(revision.text(file)))):
+    """Parse what a script declares of itself. Return None for a file with no header."""
+    if posixpath.splitext(file)[1] not in ("", ".py"):
+        return None
+    if not (header := HEADER.search(revision.text(file))):
         return None
     try:
         return parse.toml(uncommented(header[1]))
@@ -90,15 +89,17 @@ def uncommented(header: str) -> str:
 
 
 def main_file(plan: InstallPlan) -> str:
-    """The manifest in which the target's own requirements are written."""
+    """Name the manifest in which the target's own requirements are written."""
     if plan.uses("script"):
         return plan.lock_name.removesuffix(".lock")
     return join(plan.recipe.project, "Pipfile" if plan.uses("pipenv") else "pyproject.toml")
 
 
 def own_header(plan: InstallPlan) -> dict[str, Any]:
-    """That of the script which the target is installed from. It is empty for any other target."""
-    return table(plan.uses("script") and script_header(plan.revision, main_file(plan)))
+    """Parse the header of the script that the target is installed from, if it is from one."""
+    if plan.uses("script"):
+        return script_header(plan.revision, main_file(plan)) or {}
+    return {}
 
 
 # The lists of requirements in a manifest
@@ -113,7 +114,7 @@ class Declaration(NamedTuple):
 
 
 def declared_in(revision: Revision, file: str) -> list[Declaration]:
-    """Every requirement in a manifest. A file of any other name is read as a plain list."""
+    """List every requirement in a manifest. A file of any other name is read as a plain list."""
     name = posixpath.basename(file)
     lists: Iterable[tuple[str, str, Any]]
     if name in ("pyproject.toml", "Pipfile"):
@@ -135,13 +136,13 @@ def declared_in(revision: Revision, file: str) -> list[Declaration]:
 
 
 def lists_in(declared: Any, file_name: str) -> Iterator[tuple[str, str, Any]]:
-    """The kind, name and contents of each list in a parsed pyproject.toml or Pipfile.
+    """Yield the kind, name and contents of each list in a parsed pyproject.toml or Pipfile.
 
     The contents are an array of requirements. With Poetry and Pipenv, they are a table by name.
     """
     if file_name == "Pipfile":
         yield "main", "", table(declared, "packages")
-        for name in _without(declared, ("packages", "source", "requires", "scripts", "pipenv")):
+        for name in without(declared, ("packages", "source", "requires", "scripts", "pipenv")):
             yield "group", name, table(declared, name)
         return
     poetry = table(declared, "tool", "poetry")
@@ -159,13 +160,15 @@ def lists_in(declared: Any, file_name: str) -> Iterator[tuple[str, str, Any]]:
 
 
 def _line(name: str, entry: Any, file_name: str) -> str:
-    """A requirement for `name = "1.2"` or `name = {version = "1.2", extras = [...]}`."""
+    """Make a requirement of `name = "1.2"` or `name = {version = "1.2", extras = [...]}`."""
     line = f"{name}[{','.join(texts(dig(entry, 'extras')))}]"
     if file_name != "Pipfile":
         return line  # Poetry's bounds are not standard
     version = entry if isinstance(entry, str) else str(dig(entry, "version") or "*")
-    marker = dig(entry, "markers")
-    return line + version.removeprefix("*") + (f"; {marker}" if marker else "")
+    line += version.removeprefix("*")
+    if marker := dig(entry, "markers"):
+        line += f"; {marker}"
+    return line
 
 
 def _lists_in_setup_cfg(revision: Revision, file: str) -> Iterator[tuple[str, str, list[str]]]:
@@ -176,6 +179,8 @@ def _lists_in_setup_cfg(revision: Revision, file: str) -> Iterator[tuple[str, st
             return lines(value if "\n" in value else value.replace(";", "\n"))
         names = value.partition(":")[2].split(",")
         return lines("\n".join(revision.text(join(parent(file), name.strip())) for name in names))
+
+    import configparser  # slow to import, and few projects have this file
 
     settings = configparser.ConfigParser(interpolation=None, strict=False)
     try:
@@ -191,8 +196,9 @@ def _lists_in_setup_cfg(revision: Revision, file: str) -> Iterator[tuple[str, st
 
 
 def sources(plan: InstallPlan) -> list[str]:
-    """The files that the installer itself is asked about, to tell whether the lock is stale."""
-    command, root = requirements.compiled_by(plan), plan.recipe.root
+    """List the files that the installer is asked about, to tell whether the lock is stale."""
+    command = requirements.compiled_by(plan)
+    root = plan.recipe.root
     lists = requirements.read(plan.revision, *command.lists, *command.limits).files
     if command.lists:
         return lists
@@ -203,8 +209,9 @@ def sources(plan: InstallPlan) -> list[str]:
 
 
 def further_sources(plan: InstallPlan) -> list[str]:
-    """The project's other manifests, and whatever a list that is included was compiled from."""
-    revision, own = plan.revision, sources(plan)
+    """List the project's other manifests, and whatever an included list was compiled from."""
+    revision = plan.revision
+    own = sources(plan)
     found = []
     if not plan.uses("script"):
         found += [join(plan.recipe.project, name) for name in MANIFESTS if name != "setup.py"]
@@ -215,33 +222,35 @@ def further_sources(plan: InstallPlan) -> list[str]:
 
     if plan.uses("requirements"):
         lists = requirements.in_lock(plan).files
-        found += [file for file in paths.reachable(lists + own, inputs_of) if file not in lists]
+        found += [file for file in reachable_from(lists + own, inputs_of) if file not in lists]
     return [file for file in dict.fromkeys(found) if file in revision.files and file not in own]
 
 
 def chosen_sections(plan: InstallPlan) -> set[str]:
-    """The extras and groups that the target asks for, or that its lock was compiled with."""
+    """Name the extras and groups that the target asks for, or that its lock was compiled with."""
     options = " ".join(requirements.compiled_by(plan).options)
     names = [*plan.target.extras, *plan.target.groups]
     names += re.findall(r"--(?:extra|group)[ =](\S+)", options)
-    for file in ("pyproject.toml", "setup.cfg") if "--all-extras" in options else ():
-        declared = declared_in(plan.revision, join(plan.recipe.project, file))
-        names += [one.section for one in declared if one.kind == "extra"]
+    if "--all-extras" in options:
+        for file in ("pyproject.toml", "setup.cfg"):
+            declared = declared_in(plan.revision, join(plan.recipe.project, file))
+            names += [section for kind, section, _ in declared if kind == "extra"]
     return set(map(canonicalize_name, names))
 
 
 def asked_in(plan: InstallPlan, files: Iterable[str]) -> list[Requirement]:
-    """The main requirements in these files, and those of the target's extras and groups."""
+    """List the main requirements in these files, and those of the target's extras and groups."""
     chosen = {"", *chosen_sections(plan)}
     found = []
     for file in files:
-        declared = declared_in(plan.revision, file)
-        found += [one.requirement for one in declared if canonicalize_name(one.section) in chosen]
+        for _, section, requirement in declared_in(plan.revision, file):
+            if canonicalize_name(section) in chosen:
+                found.append(requirement)
     return found
 
 
 def direct_requirements(plan: InstallPlan) -> list[Requirement]:
-    """Those that the target installs. Poetry's own table gives names only."""
+    """List what the target's own manifest asks for. Poetry's own table gives names only."""
     if lists := requirements.compiled_by(plan).lists:
         return requirements.read(plan.revision, *lists).requirements
     return asked_in(plan, [main_file(plan)])

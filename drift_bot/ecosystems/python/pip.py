@@ -21,6 +21,7 @@ _PIP_SETTINGS = {"PIP_INDEX_URL": "UV_INDEX_URL", "PIP_EXTRA_INDEX_URL": "UV_EXT
 
 
 def uv_pip(context: InstallContext, *arguments: str | Path, cwd: Path | None = None) -> Finished:
+    """Run `uv pip` on the tree's environment, with the indexes that pip would use."""
     env = {own: os.environ[name] for name, own in _PIP_SETTINGS.items() if name in os.environ}
     # pip looks in every index, and uv stops at the first that has the package. Indexes that were
     # named in pip's way get pip's treatment, unless the project chose for uv.
@@ -33,7 +34,7 @@ def uv_pip(context: InstallContext, *arguments: str | Path, cwd: Path | None = N
 
 
 def index_options(plan: InstallPlan, *read_with: str) -> list[str]:
-    """The project's indexes, as lines of a requirements file. uv will also read `read_with`."""
+    """Give the project's indexes as options, but for those that the files `read_with` have."""
     if plan.uses("requirements"):
         own = requirements.in_lock(plan).index_options
         given = requirements.read(plan.revision, *read_with).index_options
@@ -76,7 +77,7 @@ def as_of_moment(context: InstallContext, install: Callable[..., Finished]) -> F
 
 
 def _sets(plan: InstallPlan, setting: str) -> bool:
-    """Whether the project has chosen a value for one of uv's settings."""
+    """Tell whether the project has chosen a value for one of uv's settings."""
     files = product(ancestors(plan.recipe.root), ("pyproject.toml", "uv.toml"))
     in_script = dig(manifest.own_header(plan), "tool", "uv", setting)
     return bool(in_script) or any(setting in plan.revision.text(join(*file)) for file in files)
@@ -87,7 +88,7 @@ def selection(plan: InstallPlan) -> list[str]:
 
 
 def is_package(context: InstallContext) -> bool:
-    """Whether the project itself is meant to be built and installed."""
+    """Tell whether the project itself is meant to be built and installed."""
     declared = context.in_project("pyproject.toml")
     if dig(declared, "tool", "uv", "package") is False:
         return False
@@ -96,7 +97,7 @@ def is_package(context: InstallContext) -> bool:
 
 
 def add_project(context: InstallContext) -> None:
-    """Lists of requirements often leave out the project, whose scripts and src/ are needed."""
+    """Install the project itself if its list left it out, for its scripts and its src/."""
     if is_package(context):
         installed = {found.folder for found in venv_of(context).distributions().values()}
         # Nobody asked for it, so it may never have been meant to build.
@@ -114,7 +115,8 @@ def explain_missing_wheel(context: InstallContext, error: ReleaseFailure) -> Non
             return True
         return False
 
-    pin, own = "==".join(error.release or ()), venv_of(context).series
+    pin = "==".join(error.release or ())
+    own = venv_of(context).series
     if not pin or has_wheel(own):
         return
     # Most often the pin is older than the Python, so older ones are tried first.

@@ -4,6 +4,7 @@ import itertools
 import posixpath
 import re
 from functools import lru_cache
+from pathlib import Path
 from urllib.parse import unquote
 
 from msgspec import Struct
@@ -20,15 +21,13 @@ from drift_bot.git.revision import Revision, parent
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 
-_OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
+_OPTION_AND_VALUE = re.compile(r"(?:(--[a-z-]+|-[a-z])[\s=]*)?(.*)")
 _INDEX_OPTION = re.compile(
     r"-[if]|--((extra-)?index-url|no-index|find-links|trusted-host|only-binary|no-binary)"
 )
 # What may stand before a path: `file:`, a name and `@`, or PDM's or Hatch's word for the root.
-_BEFORE_A_PATH = re.compile(
-    r"(?:.*?file:(?://)?(?:/?\$\{PROJECT_ROOT\}/?)?|[\w.-]+\s*@\s*|\{root:uri\}/?)?"
-)
-_OPTION_OR_LOCATION = re.compile(r"--?[a-z]|\.{0,2}/|\.$|[a-z+]+://|\S+\.(whl|tar\.gz|zip)\b")
+_BEFORE_A_PATH = r"(?:.*?file:(?://)?(?:/?\$\{PROJECT_ROOT\}/?)?|[\w.-]+\s*@\s*|\{root:uri\}/?)?"
+_OPTION_OR_LOCATION = r"--?[a-z]|\.{0,2}/|\.$|[a-z+]+://|\S+\.(whl|tar\.gz|zip)\b"
 
 
 # Single requirements
@@ -36,18 +35,20 @@ _OPTION_OR_LOCATION = re.compile(r"--?[a-z]|\.{0,2}/|\.$|[a-z+]+://|\S+\.(whl|ta
 
 @lru_cache(maxsize=4096)  # both sides have mostly the same lines
 def parse(line: str) -> Requirement | None:
-    """With its name normalised. The result is shared, so do not change it."""
+    """Parse a requirement, and normalise its name. The result is shared, so do not change it."""
     text = re.split(r"\s--", line)[0].strip()
     try:
         requirement = Requirement(text)
     except InvalidRequirement:
         return None
+    if text.endswith((".whl", ".tar.gz", ".zip")):
+        return None  # a file's name would pass for a package's
     requirement.name = canonicalize_name(requirement.name)
-    return None if text.endswith((".whl", ".tar.gz", ".zip")) else requirement
+    return requirement
 
 
 def pinned_version(requirement: Requirement) -> str | None:
-    """The one version that it allows, if it allows only one."""
+    """Return the version that a requirement allows, if it allows only one."""
     for clause in requirement.specifier:
         if clause.operator in ("==", "===") and not clause.version.endswith("*"):
             return clause.version
@@ -62,7 +63,7 @@ def accepts(spec: str | SpecifierSet, version: str) -> bool:
 
 
 def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
-    """Whether its marker holds on this machine, under that version of Python."""
+    """Tell whether a requirement's marker holds on this machine, under that version of Python."""
     values = {"python_version": series(python), "python_full_version": python, "extra": extra}
     try:
         return not requirement.marker or requirement.marker.evaluate(values)
@@ -71,13 +72,13 @@ def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
 
 
 def series(version: str) -> str:
-    """3.12, for 3.12.4."""
+    """Shorten 3.12.4 to 3.12."""
     return ".".join(version.split(".")[:2])
 
 
 def local_path(reference: str) -> str:
-    """The path in `./lib[extra]`, `lib @ file:../lib#egg=lib` and the like."""
-    path = _BEFORE_A_PATH.sub("", re.split(r"[\[#;]|\s--", reference)[0], count=1)
+    """Take the path out of `./lib[extra]`, `lib @ file:../lib#egg=lib` and the like."""
+    path = re.sub(_BEFORE_A_PATH, "", re.split(r"[\[#;]|\s--", reference)[0], count=1)
     return unquote(path.removeprefix("{root:uri}/")).strip() or "."
 
 
@@ -107,7 +108,7 @@ class RequirementsFile(Struct):
 
 @lru_cache(maxsize=256)
 def read(revision: Revision, *names: str, cwd: str = ".") -> RequirementsFile:
-    """As if one file included them all. The result is shared, so do not change it."""
+    """Read these files as if one included them all. The result is shared, so do not change it."""
     found = RequirementsFile()
     pending = [(name, found.requirements) for name in names]
     for written, into in pending:  # it grows as we go
@@ -119,12 +120,13 @@ def read(revision: Revision, *names: str, cwd: str = ".") -> RequirementsFile:
         # An include starts from the path as it was written, and not from a link's target.
         folder = parent(written)
         for line in lines(revision.text(file)):
-            option, value = match.groups() if (match := _OPTION.fullmatch(line)) else ("", line)
+            option, value = _OPTION_AND_VALUE.findall(line)[0]
             value = value.strip("\"'")
+            requirement = parse(line)
             if option in ("-r", "--requirement", "-c", "--constraint"):
                 pending.append((f"{folder}/{value}", found.constraints if "-c" in option else into))
                 found.has_unknown_include |= "${" in value or value.startswith("file:")
-            elif (requirement := parse(line)) and not requirement.url:
+            elif requirement and not requirement.url:
                 into.append(requirement)
             elif option in ("", "-e", "--editable"):
                 found.references.append(line)
@@ -140,31 +142,36 @@ def read(revision: Revision, *names: str, cwd: str = ".") -> RequirementsFile:
 
 
 def in_lock(plan: InstallPlan) -> RequirementsFile:
-    """For a target whose lock is a requirements file."""
+    """Read the target's lock, which must be a requirements file."""
     return read(plan.revision, plan.lock_name, cwd=plan.recipe.root)
 
 
 def lines(text: str) -> list[str]:
-    """The logical lines, without comments."""
+    """Split a file into its logical lines, without comments."""
     # Comments go first, since a backslash at the end of one continues nothing.
     bare = "\n".join(re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())
     return list(filter(None, map(str.strip, bare.replace("\\\n", " ").splitlines())))
 
 
 def is_pin_list(text: str) -> bool:
-    """Whether a file, whatever its name, reads as requirements and pins at least one."""
-    is_list = all(parse(line) or _OPTION_OR_LOCATION.match(line) for line in lines(text))
-    return is_list and any(map(pinned_version, filter(None, map(parse, lines(text)))))
+    """Tell whether a file, whatever its name, reads as requirements and pins at least one."""
+    has_pin = False
+    for line in lines(text):
+        if requirement := parse(line):
+            has_pin |= bool(pinned_version(requirement))
+        elif not re.match(_OPTION_OR_LOCATION, line):
+            return False
+    return has_pin
 
 
 # How a list of pins was compiled, as far as the comments of pip-tools or uv in it show
 
 _COMMAND = re.compile(r"(pip-compile|uv pip compile|uv export)\b(.*)")
 _VIA = re.compile(r"(?:via |#   |, )-r (\S+\.in)\b")
-_OPTION_WITH_OTHER_FILE = re.compile(r"-[ob]|--(output-file|build-constraints?|excludes?|config.*)")
+_OPTION_WITH_OTHER_FILE = r"-[ob]|--(output-file|build-constraints?|excludes?|config.*)"
 # The options that shape the result. The header is the pull request's text, so nothing else in it
 # is passed on to an installer, or to a reader's shell.
-_KEPT_OPTION = re.compile(
+_KEPT_OPTION = (
     r"--(?:universal|allow-unsafe|(?:no-)?(?:strip-extras|annotate|emit-[a-z-]+)|all-extras"
     r"|no-(?:dev|default-groups|hashes|editable)"
     r"|(?:python-version|python-platform|extra|group|package|annotation-style)[ =]\w[\w.-]*)(?!\S)"
@@ -185,28 +192,36 @@ class CompileCommand(Struct):
         """The inputs that are requirements files."""
         return [file for file in self.inputs if posixpath.basename(file) not in MANIFESTS]
 
+    def limit_options(self, checkout: Path) -> list[str]:
+        return [f"{option}={checkout / file}" for file, option in self.limits.items()]
+
 
 def compiled_by(plan: InstallPlan) -> CompileCommand:
-    """It is empty for a lock that is no list of pins."""
-    is_list = plan.uses("requirements", "pylock")
-    return compile_command(plan.revision, plan.lock_name) if is_list else CompileCommand()
+    """Find how the target's lock was compiled. That is empty if it is no list of pins."""
+    if plan.uses("requirements", "pylock"):
+        return compile_command(plan.revision, plan.lock_name)
+    return CompileCommand()
 
 
 @lru_cache(maxsize=256)
 def compile_command(revision: Revision, lock: str) -> CompileCommand:
+    """Read the command in a lock's header, and find the files that it names."""
+
     def located(name: str) -> list[str]:
-        """The compiler ran in the lock's folder, or in one above it."""
+        """Find a file. The compiler ran in the lock's folder, or in one above it."""
         return paths.above(revision, parent(lock), name.replace("\\", "/"))[:1]
 
-    text, found = revision.text(lock), CompileCommand()
+    text = revision.text(lock)
+    found = CompileCommand()
     header = itertools.takewhile(lambda line: line[:1] in ("#", ""), text.splitlines())
     words = []
     if match := _COMMAND.search("\n".join(header)):
-        found.program, found.options = match[1], " ".join(_KEPT_OPTION.findall(match[2])).split()
+        found.program = match[1]
+        found.options = " ".join(re.findall(_KEPT_OPTION, match[2])).split()
         for command in shell.commands(match[0].replace("\\", "/")):
             words += command.pieces
     for option, word in itertools.pairwise(words):
-        if located(word) in ([], [lock]) or _OPTION_WITH_OTHER_FILE.fullmatch(option):
+        if located(word) in ([], [lock]) or re.fullmatch(_OPTION_WITH_OTHER_FILE, option):
             continue
         [file] = located(word)
         if re.fullmatch("-c|--constraints?|--overrides?", option):

@@ -21,7 +21,7 @@ from drift_bot.ecosystems.python.venv import venv_of
 
 
 def from_dry_run(context: InstallContext, dry_run: Callable[[], Finished]) -> list[str]:
-    """What one of uv's commands would install on top of the lock's versions."""
+    """List what one of uv's commands would install on top of the lock's versions."""
     try:
         said = dry_run().stderr.decode(errors="replace")
     except DriftBotError:
@@ -31,7 +31,8 @@ def from_dry_run(context: InstallContext, dry_run: Callable[[], Finished]) -> li
             known = manifest.declarations(context.revision, file)
             declared.append(known or requirements.lines(context.revision.text(file)))
         return [f"a changed set of dependencies ({key(declared)[:8]})"]
-    installed, unmet = venv_of(context).distributions(), []
+    installed = venv_of(context).distributions()
+    unmet = []
     for name, version in re.findall(r"(?m)^ \+ ([\w.-]+)(.*)", said):
         url = re.search(r"file://(\S+?)\)?$", version)
         if name not in installed:
@@ -43,7 +44,7 @@ def from_dry_run(context: InstallContext, dry_run: Callable[[], Finished]) -> li
 
 
 def confirmed_by(context: InstallContext, check: Callable[[], object]) -> list[str]:
-    """For an installer whose own check is slow, and says only that something has changed.
+    """List what is unmet, for an installer whose own check is slow and gives no particulars.
 
     uv finds the particulars. The installer then has its say, since uv does not know its overrides.
     """
@@ -63,7 +64,7 @@ def of_pin_list(context: InstallContext) -> list[str]:
 
 
 def of_local_packages(context: InstallContext) -> list[str]:
-    """What the repository's own packages need, and were not given."""
+    """List what the repository's own packages need, and were not given."""
     local = {name for name, found in venv_of(context).distributions().items() if found.folder}
     try:
         if local:
@@ -75,17 +76,19 @@ def of_local_packages(context: InstallContext) -> list[str]:
 
 
 def _of_manifest(context: InstallContext) -> list[str]:
-    """What uv would add to the tree, if it were asked to install the manifest."""
-    command, declared = requirements.compiled_by(context), context.in_project("pyproject.toml")
+    """List what uv would add to the tree, if it were asked to install the manifest."""
+    command = requirements.compiled_by(context)
+    declared = context.in_project("pyproject.toml")
     rows = pip.index_options(context, *command.lists)
     files = [context.checkout / file for file in command.lists]
-    options = [f"{option}={context.checkout / file}" for file, option in command.limits.items()]
+    options = command.limit_options(context.checkout)
     if context.uses("pipenv"):
         rows += map(str, manifest.direct_requirements(context))  # uv cannot read a Pipfile
     elif not files:
         if "project" not in declared:
             return []
-        files, chosen = [context.project / "pyproject.toml"], manifest.chosen_sections(context)
+        files = [context.project / "pyproject.toml"]
+        chosen = manifest.chosen_sections(context)
         extras = map(canonicalize_name, table(declared, "project", "optional-dependencies"))
         groups = map(canonicalize_name, table(declared, "dependency-groups"))
         options += each("--extra", chosen.intersection(extras))
@@ -95,12 +98,15 @@ def _of_manifest(context: InstallContext) -> list[str]:
 
 
 def further_bounds(context: InstallContext) -> dict[str, bool]:
-    """What files that the installer does not read ask of installed packages, and if it is met."""
-    venv, bounds = venv_of(context), {}
+    """Say which bounds are met, of those in files that the installer does not read."""
     asked = manifest.asked_in(context, manifest.further_sources(context))
-    installed = venv.distributions() if asked else {}
-    for one in asked:
-        if one.name in installed and requirements.applies(one, venv.version):
-            is_met = requirements.accepts(one.specifier, installed[one.name].version)
-            bounds[f"{one.name}{one.specifier}"] = is_met
+    if not asked or not context.recipe.has_lock:
+        return {}
+    venv = venv_of(context)
+    installed = venv.distributions()
+    bounds = {}
+    for need in asked:
+        if need.name in installed and requirements.applies(need, venv.version):
+            is_met = requirements.accepts(need.specifier, installed[need.name].version)
+            bounds[f"{need.name}{need.specifier}"] = is_met
     return bounds
