@@ -8,6 +8,7 @@ From the files alone:
 
 Running. A side goes from a `Plan` through `Installed` to an `Observation`:
     sides         both sides, with no more runs than the answer needs
+    failed_base   what to try when base does not run
     observation   one side, through `install`; `stored` is the cache
     rendered      one side alone, for `render` and `pin`
 

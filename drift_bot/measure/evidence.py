@@ -92,6 +92,7 @@ def _runtime_not_used(base: Observation, head: Observation, runtime: str) -> Ite
     old, new = _declared_series(base, name), _declared_series(head, name)
     for file, series in new.items():
         has_moved = old.get(file, series) != series and series[0].isdigit()
+        # The first file is the one that outranks the others.
         is_own = parent(next(iter(new))) == parent(file) or _is_deployed_with(file, head)
         if has_moved and is_own and not f"{used}.".startswith(f"{series}."):
             remedy = f"Name it in {join(head.plan.target.folder, '.nvmrc')}."
@@ -107,9 +108,8 @@ def _declared_series(side: Observation, runtime: str) -> dict[str, str]:
     """
     parts = 2 if runtime == "python" else 1
     series: dict[str, str] = {}
-    for version, file in runtimes.declarations(
-        side.plan.revision, side.plan.target.folder, runtime
-    ):
+    plan = side.plan
+    for version, file in runtimes.declarations(plan.revision, plan.target.folder, runtime):
         series.setdefault(file, ".".join(version.removeprefix("v").split(".")[:parts]))
     return series
 
@@ -189,9 +189,8 @@ def _setting_for(package: str, module: str, head: Observation) -> str | None:
     own_code = [path for path in head.read or () if path.endswith(".py")]
     is_own_import = any(statement.search(revision.text(path)) for path in own_code)
     for name in ("pyproject.toml", "setup.cfg", "Pipfile"):
-        for kind, section, requirement in declared_in(
-            revision, join(head.plan.recipe.project, name)
-        ):
+        manifest = join(head.plan.recipe.project, name)
+        for kind, section, requirement in declared_in(revision, manifest):
             brings_it = kind != "main" and requirement.name == package
             # Libraries try to import many things that a project has only for its tests.
             if brings_it and (is_own_import or not is_for_development(section)):

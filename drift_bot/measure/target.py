@@ -1,7 +1,7 @@
 """Checking one target: observe both sides, compare them, find the cause, name the culprits."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -24,8 +24,9 @@ from drift_bot.measure.plans import Pair, Plans, entry_name
 from drift_bot.measure.sides import observe_sides
 from drift_bot.measure.unmeasured import skipped_report
 from drift_bot.report.model import Blame, Coverage, Failure, PackageChange, TargetReport
+from drift_bot.report.phrases import series
 
-_MOST_NAMED = 5
+_MOST_NAMED = 6
 _UNREAD = "Head was not run: base's install, build and program read none of the changed files."
 # pydantic-settings names the field, and reads the variable of that name in any case.
 _MISSING_FIELD = r"validation errors? for \w*(?:Settings|Config)\n(\w+)\n +Field required"
@@ -181,27 +182,22 @@ def _notes(mixer: Mixer, entries: Sequence[TargetReport]) -> Iterator[str]:
     # A reader who sees a crash beside an update would suspect the update.
     causes = {entry.cause for entry in entries} - {None}
     if causes == {"source"} and mixer.packages and any(entry.failures for entry in entries):
-        names = _first_few([f"`{name}`" for name in mixer.packages])
+        names = series([f"`{name}`" for name in sorted(mixer.packages)], _MOST_NAMED)
         yield f"The update to {names} is not the cause: it was tried apart from the edit."
     # A lock that this change leaves behind its manifest is an error instead.
     if mixer.new.unmet and not evidence.newly_unmet(base, head):
         yield stale_note(head.plan.recipe.lock, mixer.new.unmet)
     if mixer.new.runtime_gap and not head.error:
         yield mixer.new.runtime_gap
-    if not (head.error or mixer.packages or base.lacks_program):
-        names = _first_few(evidence.never_installed(base, head, change))
-        if names:
-            yield f"This target does not install {names}. If it should, set `extras` or `groups`."
+    has_same_packages = not (head.error or mixer.packages or base.lacks_program)
+    if has_same_packages and (absent := evidence.never_installed(base, head, change)):
+        names = series(sorted(absent), _MOST_NAMED)
+        yield f"This target does not install {names}. If it should, set `extras` or `groups`."
     pointers = mixer.observer.bench.repository.missing_lfs_files
     if not head.error:
         pointers = pointers & {*change.source, *change.vendored}
     if pointers:
         yield (
-            f"Git LFS could not give the content of {_first_few(pointers)}. If the "
-            "program reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
+            f"Git LFS could not give the content of {series(sorted(pointers), _MOST_NAMED)}. If "
+            "the program reads that, run `git lfs pull` first (actions/checkout: `lfs: true`)."
         )
-
-
-def _first_few(names: Collection[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(sorted(names)[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")

@@ -24,14 +24,14 @@ from drift_bot.measure.plans import Plans, entry_name
 from drift_bot.report.model import Coverage, Failure, TargetReport
 
 _IMPORTS = (
-    re.compile(r"(?m)^\s*(?:from|import|use) ([\w.]+)"),  # Python and Rust
-    re.compile(r"(?m)^\s*from (google) import (genai)"),
-    re.compile(r"""\b(?:from|import|require)[ (]*["'](?:npm:)?(@?[\w./-]+)"""),  # JavaScript
+    r"(?m)^\s*(?:from|import|use) ([\w.]+)",  # Python and Rust
+    r"(?m)^\s*from (google) import (genai)",
+    r"""\b(?:from|import|require)[ (]*["'](?:npm:)?(@?[\w./-]+)""",  # JavaScript
     re.compile(r'(?m)^\s*(?:\w+ )?"([\w./-]+)"\s*$'),  # Go
 )
-_SEVERAL_IMPORTS = re.compile(r"(?m)^[ \t]*import [\w. ]+,[\w., ]+")
-_WITHOUT_SDK = re.compile(rf"{PROVIDER_PATH.pattern}|\Wtools/list\W|bedrock-runtime")
-_TEST_FILE = re.compile(r"(^|/)(tests?|__tests__|fixtures)/|(^|/)test_|[._](test|spec)\.\w+$")
+_SEVERAL_IMPORTS = r"(?m)^[ \t]*import [\w. ]+,[\w., ]+"
+_WITHOUT_SDK = rf"{PROVIDER_PATH.pattern}|\Wtools/list\W|bedrock-runtime"
+_TEST_FILE = r"(^|/)(tests?|__tests__|fixtures)/|(^|/)test_|[._](test|spec)\.\w+$"
 # Reading a file takes a process, and what talks to a model is nearly always near the top.
 _MOST_FILES = 1500
 
@@ -115,7 +115,7 @@ def _updates_itself(plans: Plans, path: str) -> bool:
     """Whether it is a script or a Dockerfile, outside every target, whose own pins move."""
     base, head = plans.base_revision, plans.head_revision
     is_input = any(plan.inputs.covers(path) for plan in plans.every_plan)
-    if is_input or path not in base.files or _TEST_FILE.search(path):
+    if is_input or path not in base.files or re.search(_TEST_FILE, path):
         return False
     if "dockerfile" in posixpath.basename(path).lower():
         moves = versions.moves(path, base.text(path), head.text(path))
@@ -160,7 +160,7 @@ def _what_talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem
     files = []
     for path in sorted(below, key=lambda path: path.count("/")):
         is_source = path.endswith(ecosystem.source_suffixes)
-        is_test = _TEST_FILE.search(path.removeprefix(folder))
+        is_test = re.search(_TEST_FILE, path.removeprefix(folder))
         if is_source and not is_test and others.isdisjoint(ancestors(path)):
             files.append(path)
     for path in files[:_MOST_FILES]:
@@ -171,11 +171,12 @@ def _what_talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem
 
 def _uses_a_model(source: str) -> bool:
     # `import os, openai` becomes two statements.
-    source = _SEVERAL_IMPORTS.sub(lambda line: re.sub(", *", "\nimport ", line[0]), source)
+    source = re.sub(_SEVERAL_IMPORTS, lambda line: re.sub(", *", "\nimport ", line[0]), source)
     for pattern in _IMPORTS:
-        if any(_is_sdk(".".join(statement.groups())) for statement in pattern.finditer(source)):
-            return True
-    return bool(_WITHOUT_SDK.search(source))
+        for statement in re.finditer(pattern, source):
+            if _is_sdk(".".join(statement.groups())):
+                return True
+    return bool(re.search(_WITHOUT_SDK, source))
 
 
 def _is_sdk(module: str) -> bool:

@@ -163,7 +163,7 @@ def test_nothing_from_an_update_bot_is_source(authors, code):
 def test_an_update_that_the_target_does_not_install_is_named():
     pins = "kit==1.0\nbystander=={} ; os_name == 'other'".format
     base, head = (Side(plain, {"requirements.txt": pins(n)}, kit="1.0") for n in (1, 2))
-    assert "does not install bystander" in judge(base, head)[1].notes[0]
+    assert "does not install bystander. If" in judge(base, head)[1].notes[0]
 
 
 @pytest.mark.parametrize(("model", "audience"), [("", "published"), ('model = "gpt-5.6"', "own")])
