@@ -9,37 +9,82 @@ where runs cannot be contained.
 """
 
 import argparse
+import os
 import re
-import resource
+import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from drift_bot import sandbox
+from drift_bot.core.config.selection import Selection
+from drift_bot.core.errors import DriftBotError
+from drift_bot.core.progress import Advance, Progress
+from drift_bot.init.run import InitOptions, initialise
+from drift_bot.init.workflows import WorkflowChoices
 
 COUNT = re.compile(r"(?m)^Seen: (\d+) of (\d+) agent")
 
 
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+class Stopwatch(Progress):
+    """Adds up the seconds, and the CPU seconds, in which nothing is being installed or built."""
+
+    def __init__(self) -> None:
+        self.seconds = self.cpu_seconds = 0.0
+        self.steps: list[str] = []
+        self._installs = 0
+        self._last = self.now()
+        self._lock = threading.Lock()
+
+    @staticmethod
+    def now() -> tuple[float, float]:
+        return time.monotonic(), sum(os.times()[:4])
+
+    def lap(self, installs_begun: int = 0) -> None:
+        with self._lock:
+            before, self._last = self._last, self.now()
+            if not self._installs:
+                self.seconds += self._last[0] - before[0]
+                self.cpu_seconds += self._last[1] - before[1]
+            self._installs += installs_begun
+
+    @contextmanager
+    def step(self, description: str, total: int | None = None) -> Iterator[Advance]:
+        is_install = description.startswith(("Installing", "Getting"))
+        started = time.monotonic()
+        self.lap(is_install)
+        try:
+            yield lambda amount=1: None
+        finally:
+            self.lap(-is_install)
+            self.steps.append(f"{description}: {time.monotonic() - started:.1f} s")
 
 
-def sees_every_agent(name: str, commit: str, source: str, folder: Path) -> bool:
+def measure(name: str, commit: str, source: str, folder: Path) -> tuple[bool, float]:
+    """Whether every agent was seen, and the CPU seconds after the install."""
     clone = folder / name.replace("/", "+")
     subprocess.run(["git", "clone", "-q", "--no-checkout", source.format(name), clone], check=True)
     subprocess.run(["git", "checkout", "-q", commit], cwd=clone, check=True)
-    started, cpu_before = time.monotonic(), cpu_seconds()
-    command = [sys.executable, "-P", "-m", "drift_bot", "init"]
-    done = subprocess.run(command, cwd=clone, capture_output=True, text=True)
-    (folder / f"{clone.name}.txt").write_text(done.stderr + done.stdout)
-    count = COUNT.search(done.stdout + done.stderr)
+    watch, started = Stopwatch(), Stopwatch.now()
+    try:
+        said = initialise(clone, InitOptions(Selection(), WorkflowChoices()), watch)
+    except DriftBotError as error:
+        said = error.message
+    watch.lap()
+    (folder / f"{clone.name}.txt").write_text("\n".join([*watch.steps, said]))
+    count = COUNT.search(said)
     seen, found = map(int, count.groups()) if count else (0, 0)
-    times = f"{time.monotonic() - started:.0f} s, {cpu_seconds() - cpu_before:.0f} CPU s"
-    print(f"{name}: {seen} of {found} agents, exit code {done.returncode}, {times}", flush=True)
-    return 0 < seen == found
+    print(
+        f"{name}: {seen} of {found} agents. After the install {watch.seconds:.0f} s and "
+        f"{watch.cpu_seconds:.0f} CPU s; in all {watch.now()[1] - started[1]:.0f} CPU s",
+        flush=True,
+    )
+    return 0 < seen == found, watch.cpu_seconds
 
 
 def main() -> None:
@@ -55,10 +100,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        whole = [
-            sees_every_agent(name, commit, options.source, folder) for name, commit in applications
-        ]
-    print(f"Every agent seen in {sum(whole)} of {len(applications)}")
+        results = [measure(name, commit, options.source, folder) for name, commit in applications]
+    print(f"Every agent seen in {sum(whole for whole, _ in results)} of {len(results)}")
+    print(f"Median after the install: {statistics.median(cpu for _, cpu in results):.0f} CPU s")
 
 
 if __name__ == "__main__":

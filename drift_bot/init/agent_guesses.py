@@ -10,24 +10,22 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
 from drift_bot import sandbox
-from drift_bot.core import parse
 from drift_bot.core.sdks import MODEL_SDK
 from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.init import programs, routes
-from drift_bot.init.guess import Guess, is_maintenance
-from drift_bot.init.inventory import Component, phrases_in
+from drift_bot.init.guess import CALL, Call, Guess, is_maintenance
+from drift_bot.init.inventory import Component, runs_something
 from drift_bot.init.programs import NEXT, Listener, dependencies, import_name
 from drift_bot.init.source.code import EXTENSION, Codebase
 from drift_bot.init.source.syntax import Node, SourceFile, Symbol
 
-CALL = "drift-bot-call"
-
 # For one agent: so many ways in from the outside, and so many from close by.
-_OUTER_GUESSES = 3
-_INNER_GUESSES = 2
+_OUTER_GUESSES = 4
+_INNER_GUESSES = 3
 # Such a program waits for a client or for a chat platform, so its handlers are called instead.
 _WAITS = re.compile(
     r"uvicorn|serve_forever|\.(listen|launch|login|run_polling|start_polling|infinity_polling)\("
@@ -40,10 +38,14 @@ _CONVERSES = re.compile(r"(?i)chat|ask|message|mention|agent|query|run|invoke|re
 _FIRST_AGENT = re.compile(r"(?i)root|triage|supervis|orchestr|coordinat|router|main")
 _WEB_APPS = ("FastAPI", "Starlette", "Flask", "Mastra")
 _CHAT_CLIENTS = ("discord.js", "@slack/bolt", "node-telegram-bot-api")
-_RUNS_AGENT = re.compile(
-    r"a?(invoke|stream|run|kickoff)(_\w+)?|generate|query|iter|\w+_(response|chat)"
+_SPEAKS = re.compile(
+    r"(?i)\.(a?run|exec|process|handle|generate|analy|chat|respond|act|ask|invoke)"
 )
-_ASSEMBLES = re.compile(r"(?i)compile|crew|agent|graph|team|flow|swarm")
+_NEEDED_BY_AGENTS = re.compile(
+    r"node:.*|zod|ai|openai|langchain|@(ai-sdk|openai|anthropic-ai|google)/.*|@mastra/core"
+    r"|@langchain/(core|langgraph|openai|anthropic|google.*)"
+)
+_MAKES_AGENT = re.compile(r"(?i)crew|graph|team|workflow|^(create|make|build|init).*agent")
 _NEVER_CALLED = re.compile(r"(?!__call__)__\w+__|constructor|do_[A-Z]+|register\w*|lifespan")
 
 
@@ -66,76 +68,24 @@ class AgentGuesses:
         self._distances = {one: code.distances_to(one.owner) for one in agents if one.owner}
         leading: set[Symbol] = set().union(*self._distances.values())
         self._leading = dict.fromkeys(symbol for symbol in code.symbols if symbol in leading)
+        self._imports = cache(self._find_imports)
         self._apps = [owner for owner, call in code.calls if call.last_name in _WEB_APPS]
-        self.variables = {
-            self._reference(one): one for one in self._leading if self._may_hold_agent(one)
-        }
-        """Only the running program can tell for sure which of these do."""
-        self._objects = [one for one in self.variables.values() if self._looks_like_agent(one)]
-        self._members: list[Guess] = []
-
-    def listing_keys(self) -> dict[str, Any]:
-        """Of the command that lists the agent objects in `variables`."""
-        symbols = list(self.variables.values())
-        roots = (self._env(symbol.module).get("PYTHONPATH") for symbol in symbols)
-        path = ":".join(dict.fromkeys(filter(None, roots)))
-        command = f"{self._caller(symbols[0])} --list {shlex.join(self.variables)}"
-        return {"capture": command, "env": {"PYTHONPATH": path} if path else {}}
-
-    def knowing(self, listing: str) -> "AgentGuesses":
-        """Without the variables that hold no agent, and with the members of any registry."""
-        lines = [
-            parse.json(line) for line in re.findall(r'(?m)^\{"(?:loaded|reference)".*', listing)
-        ]
-        loaded = {line.get("loaded") for line in lines}
-        live = {line["reference"]: line for line in lines if "reference" in line}
-        known = AgentGuesses(self.code, [*self.agents])
-        known._objects = [one for name, one in self.variables.items() if name in live]
-        known._objects += [one for one in self._objects if self._reference(one) not in loaded]
-        met = {live[name]["identity"] for name in self.variables if name in live}
-        for reference, line in live.items():
-            if line["identity"] not in met:
-                met.add(line["identity"])
-                known._add_member(reference, "\n".join(line["prompts"]))
-        return known
-
-    def _add_member(self, reference: str, prompt: str) -> None:
-        holder = next(name for name in self.variables if reference.startswith(f"{name}."))
-        registry, phrases = self.variables[holder], frozenset(phrases_in(prompt))
-        name = reference.partition(":")[2]
-        member = Component("agent", name, registry.file, phrases=phrases, is_object=True)
-        # One place in the source may build every member. They are counted instead of it.
-        near = [one for one in self.agents if self._distances.get(one, {}).get(registry, 9) <= 2]
-        for agent in near:
-            is_same = not agent.phrases or any(phrase in prompt for phrase in agent.phrases)
-            if agent.is_object and (is_same or agent.owner is registry):
-                self.agents.remove(agent)
-        self.agents.append(member)
-        keys = self._call_keys(registry, reference)
-        only = frozenset([member])
-        label = reference.removeprefix(f"{holder}.").partition(".")[0]
-        self._members.append(Guess("agent", keys, only, label, member, only, is_object=True))
 
     def guesses(self) -> list[Guess]:
-        entries = [*self._declared(), *self._programs(), *self._symbols()]
+        entries = [*self._declared(), *self._programs(), *self._symbols(), *self._members()]
         for entry in entries:
-            for agent in self.agents:
-                distances = self._distances.get(agent, {})
+            for agent, distances in self._distances.items():
                 if steps := [distances[start] for start in entry.starts if start in distances]:
-                    entry.distances[agent] = min(steps)
+                    entry.distances.setdefault(agent, min(steps))
         entries = sorted((entry for entry in entries if entry.distances), key=_rank)
         chosen = [entry for entry in entries if entry.is_declared]
         for agent in self.agents:
             ways = [entry for entry in entries if agent in entry.distances]
             nearest = sorted(ways, key=lambda entry: entry.distances[agent])
             objects = [entry for entry in ways if entry.guess.is_object]
-            close = nearest[:_INNER_GUESSES] + [entry for entry in nearest if entry in objects][:1]
-            for entry in close:
-                entry.guess = replace(entry.guess, is_close_to=entry.guess.is_close_to | {agent})
-            chosen += ways[:_OUTER_GUESSES] + objects[:1] + close
+            chosen += ways[:_OUTER_GUESSES] + objects[:1] + nearest[:_INNER_GUESSES]
         entries = [entry for entry in entries if entry in chosen]
-        found = [replace(entry.guess, reaches=frozenset(entry.distances)) for entry in entries]
-        return [*found, *self._members]
+        return [replace(entry.guess, reaches=frozenset(entry.distances)) for entry in entries]
 
     def _declared(self) -> Iterator[_Entry]:
         """What the frameworks' own servers would run."""
@@ -163,10 +113,11 @@ class AgentGuesses:
             module = program.entry.module
             if self._is_risky(module.file) or "streamlit" in module.loads:
                 continue
+            if not code.is_python and module.file not in program.command:
+                # A built file would have no marks.
+                program = replace(program, command=programs.source_command(code, module.file))
             if not _WAITS.search(program.text):
-                argument = " hi" if _TAKES_ARGUMENT.search(program.text) else ""
-                keys = {"capture": program.command + argument, "env": program.env}
-                yield _run(keys, program.entry)
+                yield self._run(program)
             elif not code.is_python:
                 server = programs.listener(program.command, program.text)
                 for route in routes.post_routes(code, program.reached):
@@ -175,7 +126,22 @@ class AgentGuesses:
                         yield self._post(route, server, program.text, starts)
         for module in code.modules.values():
             if "streamlit" in module.loads and not self._is_risky(module.file):
-                yield _run({"capture": f"{CALL} {shlex.quote(module.file)}"}, module.script)
+                call = Call((module.file,), imports=self._imports(module))
+                name = posixpath.basename(module.file).removesuffix(".py")
+                guess = Guess("agent", {}, frozenset(), name, is_program=True).making(call)
+                yield _Entry(guess, _all_of(module))
+
+    def _run(self, program: programs.EntryPoint) -> _Entry:
+        entry = program.entry
+        takes_argument = _TAKES_ARGUMENT.search(program.text)
+        keys = {"capture": program.command + (" hi" if takes_argument else ""), "env": program.env}
+        name = EXTENSION.sub("", posixpath.basename(entry.file)).strip("_")
+        guess = Guess("agent", keys, frozenset(), name, is_program=True)
+        if self.code.is_python:
+            through_caller = self._call(entry, {"argv": ["hi"]} if takes_argument else {})
+            guess = replace(through_caller, name=name, is_program=True)
+            guess.keys["capture"] = keys["capture"]
+        return _Entry(guess, [entry, *filter(_is_result, entry.module.symbols.values())])
 
     def _post(
         self, route: routes.Route, server: Listener, text: str, starts: list[Symbol]
@@ -198,11 +164,7 @@ class AgentGuesses:
         for symbol in self._leading:
             if self._is_risky(symbol.file) or self._is_risky(symbol.name):
                 continue
-            is_builder = (
-                "StateGraph" in symbol.node.value
-                and f"{symbol.name}.compile(" in symbol.module.text
-            )
-            if (symbol in self._objects and not is_builder) or self._is_worth_calling(symbol):
+            if self._may_hold_agent(symbol) or self._is_worth_calling(symbol):
                 yield _Entry(self._call(symbol), [symbol])
         for symbol in self.code.symbols:
             if self.code.package_of(symbol.module, symbol.node.value) in _CHAT_CLIENTS:
@@ -210,65 +172,112 @@ class AgentGuesses:
                 owners = [owner for owner, _ in self.code.parts(symbol)]
                 yield _Entry(replace(self._call(symbol), is_object=False), owners)
 
+    def _members(self) -> Iterator[_Entry]:
+        """The agents that belong to one of the project's own classes."""
+        for agent in self.agents:
+            owner = agent.owner
+            if not owner or self._is_risky(owner.file):
+                continue
+            class_name, is_method, _ = owner.name.partition(".")
+            names = []
+            if agent.method and owner.kind in ("class", "variable"):
+                methods = [
+                    one for one in owner.module.symbols.values() if self._is_agents_own(one, owner)
+                ]
+                names = [*(one.name for one in methods), f"{owner.name}.{agent.method}"]
+            elif agent.is_object and (is_method or owner.kind == "class"):
+                names = [class_name]
+            for steps, name in enumerate(reversed(names)):
+                symbol = Symbol(owner.module, name, "function", Node("other"))
+                yield _Entry(self._call(symbol), [], distances={agent: min(steps, 1) - 1})
+
+    def _is_agents_own(self, method: Symbol, own_class: Symbol) -> bool:
+        is_public = re.fullmatch(rf"{own_class.name}\.(?!constructor)[a-z]\w*", method.name)
+        return bool(is_public) and bool(_SPEAKS.search(method.name))
+
     def _is_risky(self, name: str) -> bool:
         """Maintenance is run only in the sandbox, and only for an agent of its own."""
         has_agent = any(name in (agent.file, agent.name) for agent in self.agents)
         return is_maintenance(name) and not (self._contained and has_agent)
 
     def _may_hold_agent(self, symbol: Symbol) -> bool:
-        package = self.code.package_of(symbol.module, symbol.node.value)
-        is_other_library = package and not MODEL_SDK.fullmatch(package)
-        is_variable = symbol.kind == "variable" and symbol.node.last_name not in _WEB_APPS
-        return is_variable and not is_other_library and not _is_result(symbol)
-
-    def _looks_like_agent(self, variable: Symbol) -> bool:
-        is_built_here = any(agent.owner is variable for agent in self.agents)
-        return is_built_here or bool(_ASSEMBLES.search(variable.node.last_name))
+        """It may be an agent, a graph, a crew or a registry of them. A preview will tell."""
+        node = symbol.node
+        package = self.code.package_of(symbol.module, node.value)
+        if symbol.kind != "variable" or node.last_name in _WEB_APPS or _is_result(symbol):
+            return False
+        if any(app.name == node.value for app in self._apps):
+            return False
+        is_builder = "StateGraph" in node.value and f"{symbol.name}.compile(" in symbol.module.text
+        return not is_builder and (not package or bool(MODEL_SDK.fullmatch(package)))
 
     def _is_worth_calling(self, symbol: Symbol) -> bool:
-        """A function that runs an agent, or that makes one and returns it."""
         name = symbol.name.rpartition(".")[2]
         if symbol.kind != "function" or _NEVER_CALLED.fullmatch(name):
             return False
-        if _WAITS.search(symbol.text) or re.search(r"\binput\(", symbol.text):
-            return False
         if any(agent.owner is symbol for agent in self.agents):
-            return True
+            return self._contained or not _WAITS.search(symbol.text)
         # Without the sandbox, a function that merely leads to an agent may do anything on its way.
-        if not (self._contained or _is_handler(symbol) or _CONVERSES.search(name)):
-            return False
-        return self._runs_an_agent(symbol) or bool(re.search(r"(?i)crew|graph|team", name))
+        is_safe = self._contained or _is_handler(symbol) or _CONVERSES.search(name)
+        does_work = symbol in self._running or _MAKES_AGENT.search(name)
+        return bool(is_safe and does_work) and not _WAITS.search(symbol.text)
 
-    def _runs_an_agent(self, start: Symbol) -> bool:
-        """It, or a function that it calls, does more with an agent than to look it up."""
-        senders = {agent.owner for agent in self.agents if not agent.is_object}
-        functions = [start]
-        for function in functions:
-            for call in function.node.find("call"):
-                called = self.code.named_in(function, Node("name", call.value))
-                is_object = any(one in self._objects and "." not in call.value for one in called)
-                if function in senders or is_object or _RUNS_AGENT.fullmatch(call.last_name):
-                    return True
-                called = [one for one in called if one.kind == "function" and one in self._leading]
-                functions += [one for one in called if one not in functions]
-        return False
+    @cached_property
+    def _running(self) -> set[Symbol]:
+        """The functions that do more with an agent than to look it up, and their callers."""
+        senders = [agent.owner for agent in self.agents if not agent.is_object]
+        found = []
+        for symbol in self._leading:
+            calls = symbol.node.find("call") if symbol.kind == "function" else []
+            # In Strands, the agent itself is called.
+            if symbol in senders or any(
+                runs_something(one) or one.value.endswith("agent") for one in calls
+            ):
+                found.append(symbol)
+        for symbol in found:
+            found += [
+                one
+                for one in self.code.users[symbol]
+                if one.kind == "function" and one not in found
+            ]
+        return set(found)
 
-    def _call(self, symbol: Symbol) -> Guess:
+    def _call(self, symbol: Symbol, values: dict[str, Any] | None = None) -> Guess:
         name = symbol.name.rpartition(".")[2]
         if name in ("default", "POST", "app", "graph", "agent", "main"):
             place = re.sub(r"/(route|index|agent|graph)\.\w+$|\.\w+$", "", symbol.file)
             name = posixpath.basename(place)
-        keys = self._call_keys(symbol, self._reference(symbol))
-        return Guess("agent", keys, frozenset(), name, is_object=symbol.kind == "variable")
+        app = self._application_of(symbol)
+        values = values or self._values_for(symbol)
+        call = Call(
+            names=(self._reference(symbol), *([json.dumps(values)] if values else [])),
+            program=self._caller(symbol),
+            app=self._reference(app) if app else "",
+            is_python=self.code.is_python,
+            imports=self._imports((app or symbol).module),
+        )
+        keys = {"env": self._env((app or symbol).module)}
+        return Guess("agent", keys, frozenset(), name, is_object=symbol.kind == "variable").making(
+            call
+        )
 
-    def _call_keys(self, symbol: Symbol, reference: str) -> dict[str, Any]:
-        words = [self._caller(symbol)]
-        if app := self._application_of(symbol):
-            words += ["--app", shlex.quote(self._reference(app))]
-        words.append(shlex.quote(reference))
-        if values := self._values_for(symbol):
-            words.append(shlex.quote(json.dumps(values)))
-        return {"capture": " ".join(words), "env": self._env((app or symbol).module)}
+    def _find_imports(self, start: SourceFile) -> tuple[str, ...]:
+        code = self.code
+        modules = code.loaded_by(start)
+        packages, own_names = [], {""}
+        for module in modules if code.is_python else ():
+            own_names.add(import_name(code, module)[0].partition(".")[0])
+        for module in modules:
+            for name in module.loads:
+                is_own = code.module_at(module, name) or name.partition(".")[0] in own_names
+                if name and not is_own:
+                    packages.append(name)
+        if code.is_python:
+            return tuple(dict.fromkeys(packages))
+        suspects = [re.sub(r"^((@[^/]+/)?[^/]+).*", r"\1", name) for name in packages]
+        suspects = [name for name in suspects if not _NEEDED_BY_AGENTS.fullmatch(name)]
+        leading = {symbol.module for symbol in self._leading}
+        return (*dict.fromkeys(suspects), *(one.file for one in modules if one not in leading))
 
     def _application_of(self, symbol: Symbol) -> Symbol | None:
         """The web application whose start-up a handler relies on, or the Mastra of an agent."""
@@ -321,15 +330,13 @@ def _is_handler(function: Symbol) -> bool:
 
 def _is_result(symbol: Symbol) -> bool:
     """As in `answer = agent.run("hi")`, which sends a request as its module loads."""
-    is_call = symbol.kind == "variable" and symbol.node.kind == "call"
-    return is_call and bool(programs.RUNS.fullmatch(symbol.node.last_name))
+    called = symbol.module.symbols.get(symbol.node.value)
+    is_run = runs_something(symbol.node) or (called and called.kind == "variable")
+    return symbol.kind == "variable" and symbol.node.kind == "call" and bool(is_run)
 
 
-def _run(keys: dict[str, Any], entry: Symbol) -> _Entry:
-    """A whole program."""
-    name = EXTENSION.sub("", posixpath.basename(entry.file)).strip("_")
-    results = filter(_is_result, entry.module.symbols.values())
-    return _Entry(Guess("agent", keys, frozenset(), name), [entry, *results])
+def _all_of(module: SourceFile) -> list[Symbol]:
+    return [symbol for symbol in module.symbols.values() if symbol.kind in ("script", "variable")]
 
 
 def _rank(entry: _Entry) -> tuple[object, ...]:
@@ -339,7 +346,6 @@ def _rank(entry: _Entry) -> tuple[object, ...]:
     return (
         not entry.is_declared,
         -len(entry.distances),
-        not any(agent.tools for agent in entry.distances),  # a tool may call a further agent
         -min(entry.distances.values()),
         guess.is_object,
         is_slow,

@@ -16,7 +16,7 @@ from drift_bot.core.config.load import CONFIG_FILE, config_in, find_config, fold
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
-from drift_bot.init.agent_guesses import CALL
+from drift_bot.init.guess import CALL
 from drift_bot.init.search import Attempt, ProjectSearch
 from drift_bot.init.trial import Trial
 from drift_bot.render.script.identity import unique
@@ -26,7 +26,7 @@ _HEADER = """\
 # model = "anthropic:claude-sonnet-4-6"
 """
 # In the order in which things happen.
-_KEY_ORDER = ["path", "python", "lock", "extras", "build", "serve", *SOURCES, *SETTINGS]
+_KEY_ORDER = ["path", "python", "lock", "extras", "as-of", "build", "serve", *SOURCES, *SETTINGS]
 _COMMENT_WIDTH = 98
 _MISSING_PACKAGE = r"No module named '(\w+)|Cannot find (?:package|module) '([^'./][^']*)"
 
@@ -60,8 +60,15 @@ def _new_target(
     keys, notes = dict(trial.keys), []
     if trial.dummies:
         notes.append(f"It needs {', '.join(trial.dummies)}: `env` has dummy values.")
-    if is_first and search.python_note:
-        notes.append(search.python_note)
+    if is_first and "python" in search.notes:
+        notes.append(search.notes["python"])
+    if "as-of" in keys and "as-of" in search.notes:
+        notes.append(search.notes["as-of"])
+    if stubs := attempt.guess.call and attempt.guess.call.stubs:
+        causes = " ".join(dict.fromkeys(search.notes[stub] for stub in stubs))
+        notes.append(
+            f"`--stub` replaces {', '.join(stubs)}, so what that adds is not seen. {causes}"
+        )
     if trial.early_ending:
         keys["partial"] = True
         notes.append(
@@ -79,7 +86,7 @@ def _new_target(
         keys["servers"] = list(trial.blocks)
     unreached = [one for one in search.unseen if one.kind == "agent"]
     if is_first and unreached and search.is_finished:
-        keys["unreached"] = [f"{one.name} ({one.file})".removesuffix(" ()") for one in unreached]
+        keys["unreached"] = [f"{one.member or one.name} ({one.file})" for one in unreached]
         notes.append("Every report names the agents in `unreached`. Remove one once it is watched.")
     if _lets_cosmetic_through(trial, config):
         keys["fail-on"] = [verdict for verdict in Config().fail_on if verdict != "cosmetic"]
@@ -92,7 +99,10 @@ def _failed_outer_guess(attempt: Attempt, search: ProjectSearch) -> Trial | None
     for earlier in reversed(search.attempts[: search.attempts.index(attempt)]):
         # A route that failed when it was called directly may have worked behind its server.
         is_caller = not (earlier.guess.is_object or attempt.trial.target.serve)
-        has_failed = earlier.trial.error and earlier.guess.role == "agent"
+        has_failed = (
+            earlier.trial.has_raised and earlier.guess.role == "agent" and not earlier.shows
+        )
+        has_failed = has_failed and earlier.guess.name != attempt.guess.name
         if is_caller and has_failed and attempt.shows & earlier.guess.reaches:
             return earlier.trial
     return None

@@ -1,11 +1,13 @@
 """A guess at a target, and what names say of the code behind them."""
 
 import re
-from dataclasses import dataclass, field
+import shlex
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from drift_bot.init.inventory import Component
 
+CALL = "drift-bot-call"
 Role = Literal["server", "agent", "consumed", "tools"]
 
 # A program, a route or a function with such a name does something else than serve or chat.
@@ -19,6 +21,31 @@ _MAIN = re.compile(
 
 
 @dataclass(frozen=True)
+class Call:
+    """A command of `drift-bot-call`."""
+
+    names: tuple[str, ...]
+    """What it calls. Each may be followed by its arguments, as JSON."""
+    program: str = CALL
+    app: str = ""
+    stubs: tuple[str, ...] = ()
+    is_python: bool = True
+    imports: tuple[str, ...] = ()
+    """In Python, the libraries that it will load. In Node, the packages and files to suspect."""
+
+    @property
+    def words(self) -> list[str]:
+        words = ["--app", self.app] if self.app else []
+        for stub in self.stubs:
+            words += ["--stub", stub]
+        return [*words, *self.names]
+
+    @property
+    def command(self) -> str:
+        return f"{self.program} {shlex.join(self.words)}"
+
+
+@dataclass(frozen=True)
 class Guess:
     role: Role
     keys: dict[str, Any]
@@ -27,12 +54,14 @@ class Guess:
     """The servers or agents that it may lead to. It is not tried once others have shown them."""
     name: str = ""
     """For its target, in a project that gets several."""
-    subject: Component | None = None
-    """The agent that it starts directly, and that any request therefore shows."""
-    is_close_to: frozenset[Component] = frozenset()
-    """The agents that it leads to with little in between."""
+    call: Call | None = None
+    """The same through `drift-bot-call`, which a preview can try."""
+    is_program: bool = False
     is_object: bool = False
     """It runs an agent object, and none of the application's code around that."""
+
+    def making(self, call: Call) -> "Guess":
+        return replace(self, keys={**self.keys, "capture": call.command}, call=call)
 
 
 @dataclass

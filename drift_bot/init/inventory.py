@@ -4,28 +4,34 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
-from drift_bot.core.sdks import MCP_SDK, MODEL_SDK, PROVIDER_PATH
+from drift_bot.core.sdks import MCP_SDK, MODEL_SDK, OTHER_SDK, PROVIDER_PATH
 from drift_bot.init.source.code import EXTENSION, Codebase
-from drift_bot.init.source.syntax import Node, Symbol
+from drift_bot.init.source.syntax import Node, SourceFile, Span, Symbol
 
 _BUILDS_AGENT = re.compile(
-    r"(?!Sequential|Parallel|Loop|Base|UserProxy|Remote)(\w*Agent)|Team|Claude(Agent|Code)Options"
-    r"|(create|initialize)\w*([aA]gent|[sS]upervisor)"
+    r"(?!Sequential|Parallel|Loop|Base|UserProxy|Remote|Toolkit)(\w*Agent)|Team|AgentDefinition"
+    r"|Claude(Agent|Code)Options|(create|initialize)\w*([aA]gent|[sS]upervisor)"
 )
+# LlamaIndex's are made by a method of an index.
+_BUILDS_ENGINE = ("as_chat_engine", "as_query_engine")
 _SDK_FUNCTION = re.compile(
-    r"(generate|stream)(Text|Object|UI)|a?completion|query|chat|model_request\w*"
+    r"(generate|stream)(Text|Object|UI)|a?completion|query|chat|generate|model_request\w*"
 )
 _CLIENT_METHOD = re.compile(
     r".*(completions|responses|messages|ChatCompletion|chats)"
     r"\.(a?create|parse|stream|tool_?[rR]unner|runTools)"
     r"|.*\.(generate_?[cC]ontent\w*|converse\w*|invoke_model\w*|chat\.complete\w*|start_?[cC]hat)"
-    r"|(Converse|InvokeModel)\w*Command"
+    r"|(Converse|InvokeModel)\w*Command|(?i:.*ollama\w*)\.(chat|generate)"
 )
 _SENDS = re.compile(r"a?(create|chat|complete|generate|stream|send)(_\w+)?")
-_LANGCHAIN_MODEL = re.compile(r"(?i)model|llm|chain|runnable|bind|structured|(?-i:Chat[A-Z])")
+_LANGCHAIN_MODEL = re.compile(r"(?i)model|llm|chain|runnable|bind|structured|qa\b|(?-i:Chat[A-Z])")
+_NO_MODEL = re.compile(
+    r"(?i)^(?!.*(llm|model|chain|bind)).*(agent|graph|retriever|crew|tool|search|prompt|parser|lambda)"
+    r"|compile|create_?\w*agent|Executor|^(self\.)?(app|ctx|workflow|\w*client)$"
+)
 _BUILDS_SERVER = re.compile(
     r"(Fast|FastApi)?(MCP|Mcp)(Server|OpenAPI|Proxy)?|Server|createMcpHandler"
 )
@@ -33,12 +39,23 @@ _DECLARES_TOOL = re.compile(
     r"(function_|beta_(async_)?|register|add_?|create|beta(Zod)?)?[tT]ool(_plain)?"
     r"|(Function|Structured|DynamicStructured)Tool|from_function"
 )
+_RUNS = re.compile(
+    r"main|a?invoke|a?stream\w*|a?run\w*|a?create|generate\w*|converse|kickoff\w*|query|listen|serve"
+    r"|connect|start|a?print_response|initiate_chat|a?chat|iter|send_message\w*|on_messages\w*"
+)
 _SCHEMA_KEYS = {"input_schema", "inputSchema", "parameters"}
-# Other agents are told these, so to find one in a request does not show whose request it is.
-_TOLD_TO_OTHERS = {"name", "role", "description", "handoff_description", "handoffDescription"}
-_PHRASE = re.compile(r"\w[\w ,.'-]{10,}\w")
 _SHORTEST_PROMPT = 25
 _MOST_BASES = 5
+_MOST_STEPS_TO_PROMPT = 3
+
+
+class Mark(NamedTuple):
+    """A call that builds an agent, or else sends a request. See marks.py."""
+
+    module: SourceFile
+    span: Span
+    builds: bool
+    is_in_method: bool
 
 
 @dataclass(frozen=True)
@@ -49,61 +66,153 @@ class Component:
     name: str
     file: str
     line: int = 0
-    tools: frozenset[str] = field(default=frozenset(), compare=False)
-    phrases: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
-    """Text that its requests may hold: pieces of its prompt and of its tools' descriptions."""
-    is_object: bool = field(default=False, compare=False)
-    """A framework builds it, so its phrases are its prompt and not, say, its log's."""
+    member: str = ""
+    """Tells apart the agents that the running program builds at one place in its source."""
     owner: Symbol | None = field(default=None, compare=False, repr=False)
     """The function or variable in which it stands."""
+    tools: frozenset[str] = field(default=frozenset(), compare=False)
+    """Those of a server."""
+    marks: tuple[Mark, ...] = field(default=(), compare=False, repr=False)
+    method: str = field(default="", compare=False)
+    """For one of a class's several agents: the method by which they all speak."""
 
+    @property
+    def place(self) -> "Component":
+        return replace(self, member="")
 
-def phrases_in(text: str) -> set[str]:
-    """A piece ends at a line's end, an escape or a template's field, where a request may differ."""
-    pieces = _PHRASE.findall(re.sub(r"\\.|\{\w*\}", "\n", text))
-    return {" ".join(piece.split()) for piece in pieces if " " in piece or not piece.isascii()}
+    @property
+    def is_object(self) -> bool:
+        return any(mark.builds for mark in self.marks)
 
 
 # Agents
 
 
 def find_agents(code: Codebase) -> list[Component]:
-    built: dict[Symbol, list[Node]] = defaultdict(list)
+    found: dict[Symbol, list[Component]] = defaultdict(list)
     sent: dict[Symbol, list[Node]] = defaultdict(list)
     for symbol, call in code.calls:
         if _builds_agent(code, symbol, call):
-            built[symbol].append(call)
+            found[symbol].append(_agent(symbol, [call], builds=True))
         elif _calls_model(code, symbol, call):
             sent[symbol].append(call)
-    owners = {*built, *sent}
+    for symbol, calls in sent.items():
+        found[symbol] += [_agent(symbol, group) for group in _by_prompt(code, symbol, calls)]
     agents = []
-    for symbol in (symbol for symbol in code.symbols if symbol in owners):
-        is_object = symbol in built
-        calls = built[symbol] if is_object else _distinct(sent[symbol])
-        if len(calls) == 1 and (callers := _callers_with_own_prompts(code, symbol, owners)):
-            agents += callers
-        elif len(calls) == 1 and not is_object and symbol.kind == "function":
-            # What a function sends is often put together in statements before the call.
-            agents.append(_agent(code, symbol, calls[0], symbol.node, False, owners))
-        else:
-            agents += [_agent(code, symbol, call, call, is_object, owners) for call in calls]
+    for symbol in filter(found.__contains__, code.symbols):
+        own = found[symbol]
+        agents += _agents_behind(code, symbol, own[0]) if len(own) == 1 else own
     return list(dict.fromkeys(agents))
 
 
-def _distinct(calls: list[Node]) -> list[Node]:
+def _agent(owner: Symbol, calls: list[Node], *, builds: bool = False) -> Component:
+    name = ""
+    if builds:
+        first = calls[0].first_text if calls[0].first_text.isidentifier() else ""
+        name = calls[0].text_of("name", "role", "id") or first
+    if owner.kind == "script" or (owner.kind == "variable" and not builds):
+        name = name or calls[0].variable or EXTENSION.sub("", posixpath.basename(owner.file))
+    is_python = owner.file.endswith(".py")
+    is_in_method = "." in owner.name and (not is_python or "self" in owner.text.partition(")")[0])
+    # In Python the mark goes around the function, so that it sees the arguments.
+    nodes = [call.children[0] if is_python else call for call in calls]
+    marks = tuple(Mark(owner.module, node.span, builds, is_in_method) for node in nodes)
+    return Component("agent", name or owner.name, owner.file, calls[0].line, "", owner, marks=marks)
+
+
+def _by_prompt(code: Codebase, owner: Symbol, calls: list[Node]) -> list[list[Node]]:
     """A function's several calls are one agent's turns, unless each has a prompt of its own."""
-    by_prompt: dict[str, Node] = {}
+    groups = defaultdict(list)
     for call in calls:
-        prompt = [text.value for text in call.find("text") if len(text.value) > _SHORTEST_PROMPT]
-        by_prompt.setdefault("".join(prompt), call)
-    if len(by_prompt) > 1:
-        by_prompt.pop("", None)
-    return list(by_prompt.values())
+        groups[_prompt_in(code, owner, call)].append(call)
+    if len(groups) > 1:
+        without_prompt = groups.pop(frozenset(), [])
+        next(iter(groups.values())).extend(without_prompt)
+    return list(groups.values())
+
+
+def _prompt_in(code: Codebase, owner: Symbol, node: Node, steps: int = 0) -> frozenset[str]:
+    """The long strings in a call, and in the variables that it names."""
+    texts = {text.value for text in node.find("text") if len(text.value) > _SHORTEST_PROMPT}
+    if steps == _MOST_STEPS_TO_PROMPT:
+        return frozenset(texts)
+    assigned = {one.variable: one for one in owner.node.walk() if one.line < node.line}
+    for name in node.find("name"):
+        local = assigned.get(name.value.partition(".")[0] or name.value)
+        symbol = code.resolve(owner.module, name.value)
+        if local and name.value:
+            texts |= _prompt_in(code, owner, local, steps + 1)
+        elif symbol and (symbol.kind == "variable" or "prompt" in symbol.name.lower()):
+            texts |= _prompt_in(code, symbol, symbol.node, steps + 1)
+    return frozenset(texts)
+
+
+def _agents_behind(
+    code: Codebase, helper: Symbol, agent: Component, depth: int = 0
+) -> list[Component]:
+    """One helper that is given several prompts is several agents. So is a class of agents."""
+    has_own_prompt = re.search(r"(?i)system|instruction", helper.text)
+    wanted = "system|instruction|messages" + ("" if has_own_prompt else "|prompt")
+    takes_prompt = re.search(wanted, " ".join(helper.node.parameters), re.IGNORECASE)
+    # A factory's callers get the agent. Those of a helper that runs it get only its answer.
+    builds = agent.is_object and not any(map(runs_something, helper.node.find("call")))
+    callers, prompts = [], set()
+    if not takes_prompt or depth == 2:
+        return _agents_of_class(code, helper, agent) or [agent]
+    for caller, call in _calls_of(code, helper):
+        # A method is known only by its name, which a retriever or a graph may share.
+        gives_prompt = takes_prompt[0] != "messages" or "system" in caller.text.lower()
+        if not gives_prompt or _NO_MODEL.search(call.value.rpartition(".")[0]):
+            continue
+        prompts.add(_prompt_in(code, caller, Node("list", "", call.arguments, line=call.line)))
+        callers.append((caller, call))
+    found = []
+    for caller in dict.fromkeys(caller for caller, _ in callers):
+        calls = [call for owner, call in callers if owner is caller]
+        groups = [[call] for call in calls] if builds else _by_prompt(code, caller, calls)
+        own = [_agent(caller, group, builds=builds) for group in groups]
+        found += _agents_behind(code, caller, own[0], depth + 1) if len(own) == 1 else own
+    if len(prompts - {frozenset()}) > 1 or len(found) > len(callers):
+        return found
+    return _agents_of_class(code, helper, agent) or [agent]
+
+
+def _calls_of(code: Codebase, function: Symbol) -> Iterator[tuple[Symbol, Node]]:
+    name = function.name.rpartition(".")[2]
+    for caller in code.users[function]:
+        for call in caller.node.find("call"):
+            if caller is not function and call.last_name == name:
+                yield caller, call
+
+
+def _agents_of_class(code: Codebase, method: Symbol, agent: Component) -> list[Component]:
+    """Where a method calls the model: its class's subclasses, or its objects with their prompts."""
+    class_name, is_method, name = method.name.partition(".")
+    if not is_method or agent.is_object:
+        return []
+    own_class = method.module.symbols[class_name]
+    found = []
+    for user in code.users[own_class]:
+        bases = [base.value for base in user.node.children if base.key == "base"]
+        if any(code.resolve(user.module, base) is own_class for base in bases):
+            found.append(replace(agent, name=user.name, file=user.file, line=0, owner=user))
+    made = list(_calls_of(code, own_class))
+    if len({_prompt_in(code, owner, call) for owner, call in made} - {frozenset()}) > 1:
+        for owner, call in made:
+            one = _agent(owner, [call], builds=True)
+            found.append(replace(one, marks=one.marks + agent.marks))
+    return [replace(one, method=name) for one in found] if len(found) > 1 else []
+
+
+def runs_something(call: Node) -> bool:
+    """It is named like the calls that run an agent, or a whole program."""
+    return bool(_RUNS.fullmatch(call.last_name))
 
 
 def _builds_agent(code: Codebase, symbol: Symbol, call: Node) -> bool:
     package, name = _origin(code, symbol, call)
-    return bool(MODEL_SDK.fullmatch(package) and _BUILDS_AGENT.fullmatch(name))
+    is_from_sdk = MODEL_SDK.fullmatch(package) or OTHER_SDK.fullmatch(package)
+    return bool(is_from_sdk and _BUILDS_AGENT.fullmatch(name)) or call.last_name in _BUILDS_ENGINE
 
 
 def _origin(code: Codebase, symbol: Symbol, call: Node) -> tuple[str, str]:
@@ -119,7 +228,7 @@ def _origin(code: Codebase, symbol: Symbol, call: Node) -> tuple[str, str]:
         module, name = own.module, next(iter(bases), "")
     original = module.imports.get(name, ("", ""))[1].removeprefix("default")
     name_there = original or name.rpartition(".")[2]
-    if name.endswith((".create", ".from_openapi", ".from_fastapi", ".as_proxy")):
+    if name.endswith((".create", ".from_tools", ".from_openapi", ".from_fastapi", ".as_proxy")):
         name_there = name.split(".")[-2]
     return code.package_of(module, name), name_there.removeprefix("Experimental_")
 
@@ -140,84 +249,24 @@ def _calls_model(code: Codebase, symbol: Symbol, call: Node) -> bool:
         return False
     if "messages" in options and options & {"model", "tools"} and _SENDS.fullmatch(call.last_name):
         return True
-    if re.fullmatch("a?(invoke|stream|batch)", call.last_name):
+    has_library = re.search("langchain|llama_index", " ".join(code.imported_names))
+    if has_library and re.fullmatch("a?(invoke|stream|batch|predict|run|complete)", call.last_name):
         receiver = call.value.rpartition(".")[0]
         values = [node for node in symbol.node.walk() if receiver and node.variable == receiver]
-        values += [called.node] if called and called.node.last_name != "compile" else []
-        words = [receiver, *(node.value for node in Node("list", children=values).find("name"))]
-        is_agent = re.search("(?i)agent|graph|retriever", " ".join(words))
-        uses_langchain = any("langchain" in name for name in code.imported_names)
-        if uses_langchain and not is_agent and any(map(_LANGCHAIN_MODEL.search, words)):
-            return True
-    if call.last_name in ("post", "fetch", "Request", "urlopen") and "model" in symbol.text:
-        return any(map(PROVIDER_PATH.search, _texts_behind(code, symbol, call, set())))
+        values += [called.node] if called else []
+        makers = [code.resolve(symbol.module, value.value) for value in values]
+        is_own_object = any(maker and maker.kind == "class" for maker in makers)
+        if is_own_object or any(map(_NO_MODEL.search, [receiver, *(one.value for one in values)])):
+            return False
+        # A chain such as `prompt | model` may stand in a variable, or in the call itself.
+        parts = Node("list", children=[call.children[0], *values]).find("name")
+        is_model = any(_LANGCHAIN_MODEL.search(part.value) for part in parts)
+        # In Python a mark will tell if it is something else, so a doubtful one is counted.
+        return is_model or (code.is_python and "invoke" in call.last_name and not package)
+    is_request = call.last_name in ("post", "fetch", "Request") and call.first_text[:1] != "/"
+    if is_request and "model" in symbol.text and re.search("messages|contents|input", symbol.text):
+        return bool(PROVIDER_PATH.search(symbol.module.text))
     return False
-
-
-def _agent(
-    code: Codebase, owner: Symbol, call: Node, scope: Node, is_object: bool, owners: set[Symbol]
-) -> Component:
-    phrases = frozenset(phrases_in("\n".join(_texts_behind(code, owner, scope, owners))))
-    tools = frozenset(tool.name for tool in _tools_in(code, owner, scope))
-    name = call.text_of("name", "role", "id") if is_object else ""
-    if owner.kind == "script" or (owner.kind == "variable" and not is_object):
-        name = name or EXTENSION.sub("", posixpath.basename(owner.file))
-    name = name or owner.name
-    return Component("agent", name, owner.file, call.line, tools, phrases, is_object, owner)
-
-
-def _texts_behind(code: Codebase, owner: Symbol, start: Node, others: set[Symbol]) -> Iterator[str]:
-    """The strings in `start` and in all that it names, but for `others`, which hold agents."""
-    pending = [(owner, start)]
-    seen: set[Node] = set()
-    assigned = [node for node in owner.node.walk() if node.variable]
-    for symbol, node in pending:
-        if node in seen or (node.key in _TOLD_TO_OTHERS and node in start.options().values()):
-            continue
-        seen.add(node)
-        is_inner_call = node is not start and node.kind == start.kind == "call"
-        if is_inner_call and _builds_agent(code, symbol, node):
-            continue
-        # The agent's own docstring is sent only by another, to whom it is a tool.
-        if node.kind == "text" and not (node.key == "docstring" and symbol is owner):
-            yield node.value
-        pending += [(symbol, child) for child in node.children]
-        if node.kind != "name":
-            continue
-        if symbol is owner:
-            names = (node.value, node.value.partition(".")[0] or node.value)
-            pending += [(owner, one) for one in assigned if one.variable in names]
-        for used in code.named_in(symbol, Node("name", node.value)):
-            if used not in others and used.kind != "script":
-                pending.append((used, used.node))
-                # A method may hand out one of its class's fields, such as a default prompt.
-                own_class = used.module.symbols.get(used.name.partition(".")[0], used)
-                fields = own_class.node.children if own_class.kind == "class" else []
-                pending += [(own_class, field) for field in fields if field.kind != "name"]
-
-
-def _callers_with_own_prompts(
-    code: Codebase, helper: Symbol, owners: set[Symbol]
-) -> list[Component]:
-    """Where one helper is given several prompts, each of those is an agent."""
-    parameters = " ".join(helper.node.parameters)
-    has_own_prompt = re.search(r"(?i)system|instruction", helper.text)
-    wanted = "system|instruction" if has_own_prompt else "system|instruction|prompt"
-    takes_prompt = re.search(wanted, parameters, re.IGNORECASE)
-    if not takes_prompt and "messages" not in parameters:
-        return []
-    found = []
-    for caller in code.users[helper]:
-        for call in caller.node.find("call"):
-            if caller is helper or call.last_name != helper.name.rpartition(".")[2]:
-                continue
-            arguments = Node("list", children=call.arguments)
-            texts = list(_texts_behind(code, caller, arguments, owners))
-            has_prompt = any(len(text) > _SHORTEST_PROMPT for text in texts)
-            if has_prompt and (takes_prompt or "system" in texts):
-                found.append(_agent(code, caller, call, arguments, False, owners))
-    prompts = {agent.phrases for agent in found}
-    return found if len(prompts) > 1 else []
 
 
 # Servers
@@ -242,7 +291,7 @@ def find_servers(code: Codebase) -> list[Component]:
             for owner, part in code.parts(symbol):
                 tools |= {tool.name for tool in _tools_in(code, owner, part)}
             name = posixpath.basename(symbol.file) if symbol.kind == "script" else symbol.name
-            servers[symbol] = Component("server", name, symbol.file, call.line, tools, owner=symbol)
+            servers[symbol] = Component("server", name, symbol.file, call.line, "", symbol, tools)
     return list(servers.values())
 
 

@@ -13,8 +13,8 @@ from drift_bot.ecosystems.documents import strings, table
 from drift_bot.ecosystems.locks import choose, locks_of
 from drift_bot.git.revision import Revision
 from drift_bot.init import compiled, consumed, inventory
-from drift_bot.init.agent_guesses import CALL, AgentGuesses
-from drift_bot.init.guess import Candidates
+from drift_bot.init.agent_guesses import AgentGuesses
+from drift_bot.init.guess import Candidates, Guess
 from drift_bot.init.node_build import build_command
 from drift_bot.init.programs import dependencies, package_manager
 from drift_bot.init.project import SourceProject, find_projects
@@ -36,7 +36,6 @@ class ProjectPlan:
     defaults: Mapping[str, Any]
     existing: Mapping[str, Target] = field(default_factory=dict)
     """The targets that the config has for it already."""
-    agents: AgentGuesses | None = None
 
     def keys_of(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         return merge_keys({key: value for key, value in keys.items() if value}, self.given)
@@ -59,11 +58,8 @@ def plan_projects(
 ) -> Iterator[ProjectPlan]:
     """`given` are the user's own keys."""
     for project in find_projects(revision, within):
-        agents = None
         if project.language in _MANIFESTS:
-            code = Codebase(project)
-            agents = AgentGuesses(code, inventory.find_agents(code))
-            survey = survey_of(agents)
+            survey = _survey_of(Codebase(project))
         else:
             survey = _OTHER_SURVEYS[project.language](project)
         existing = {
@@ -75,13 +71,13 @@ def plan_projects(
         if existing and all(guess.role in ("tools", "consumed") for guess in survey.guesses):
             continue
         keys = {**given, "path": project.folder}
-        plan = ProjectPlan(project, survey, keys, config.defaults, existing, agents)
+        plan = ProjectPlan(project, survey, keys, config.defaults, existing)
         for lock in _lock_choices(plan):
             yield replace(plan, given=keys | lock)
 
 
-def survey_of(agents: AgentGuesses) -> Candidates:
-    code = agents.code
+def _survey_of(code: Codebase) -> Candidates:
+    agents = AgentGuesses(code, inventory.find_agents(code))
     servers = inventory.find_servers(code)
     guesses = [*server_guesses(code, servers), *agents.guesses()]
     if not servers:
@@ -90,7 +86,7 @@ def survey_of(agents: AgentGuesses) -> Candidates:
     asks = any(_ASKS_FOR_CAPABILITIES.search(module.text) for module in code.modules.values())
     launch_files = consumed.launch_files(code.project) if agents.agents else []
     for guess in guesses:
-        keys = {**guess.keys, **install_keys(code, guess.keys, survey.skipped_steps)}
+        keys = {**guess.keys, **_install_keys(code, guess, survey.skipped_steps)}
         if guess.role == "server" and asks:
             keys["capabilities"] = list(get_args(Capability))
         if guess.role == "agent":
@@ -100,12 +96,12 @@ def survey_of(agents: AgentGuesses) -> Candidates:
     return survey
 
 
-def install_keys(code: Codebase, keys: dict[str, Any], skipped_steps: list[str]) -> dict[str, Any]:
+def _install_keys(code: Codebase, guess: Guess, skipped_steps: list[str]) -> dict[str, Any]:
     """What must be installed or built for a guess. Adds to `skipped_steps`."""
     if code.is_python:
         return {"extras": _extra_with_sdk(table(code.manifest, "project"))}
     # We call the source itself, and Next.js compiles a route when it is asked for.
-    runs_source = CALL in keys.get("capture", "") or "next" in dependencies(code.manifest)
+    runs_source = guess.role == "agent" or "next" in dependencies(code.manifest)
     build, skipped = build_command(code.project, package_manager(code), own=not runs_source)
     skipped_steps += [step for step in skipped if step not in skipped_steps]
     return {"build": build}

@@ -11,16 +11,11 @@ from drift_bot.ecosystems.documents import strings, table
 from drift_bot.ecosystems.locks import locks_of
 from drift_bot.git.revision import ancestors, join, parent
 from drift_bot.init.guess import is_main, is_maintenance
-from drift_bot.init.inventory import Component
+from drift_bot.init.inventory import Component, runs_something
 from drift_bot.init.settings import variables_read
 from drift_bot.init.source.code import Codebase
 from drift_bot.init.source.syntax import Node, SourceFile, Symbol
 
-# What a script with no `__main__` guard calls in order to start.
-RUNS = re.compile(
-    r"main|a?invoke|a?stream\w*|a?run\w*|a?create|generate\w*|converse|kickoff\w*|query|listen|serve"
-    r"|connect|start|print_response|initiate_chat"
-)
 # For TypeScript that the project has no way to run. Node alone cannot resolve most of its imports.
 TSX = "tsx@4.23.16"
 _RUNS_A_FILE = re.compile(
@@ -79,9 +74,8 @@ def runs_on_import(code: Codebase, module: SourceFile) -> bool:
             for call in _calls_made_at_once(symbol.node):
                 called = code.resolve(module, call.value)
                 # A variable that is called is most often an agent, as in Strands.
-                is_callable = (called and called.kind == "function") or call.value in variables
-                is_own = symbol.kind == "script" and is_callable
-                if RUNS.fullmatch(call.last_name) or is_own:
+                is_own = symbol.kind == "script" and called and called.kind == "function"
+                if runs_something(call) or is_own or call.value in variables:
                     return True
     return False
 
@@ -213,10 +207,14 @@ def _all_that_loads(code: Codebase, module: SourceFile) -> list[Symbol]:
 
 def node_command(code: Codebase, file: str) -> str:
     file = posixpath.normpath(file)
+    built = package_manager(code) != "bun" and _emitted_from(code, file)
+    return source_command(code, built or file)
+
+
+def source_command(code: Codebase, file: str) -> str:
+    """Runs a file as it is, with no build."""
     if package_manager(code) == "bun":
         return f"bun {shlex.quote(file)}"
-    if built := _emitted_from(code, file):
-        return f"node {shlex.quote(built)}"
     if not file.endswith(("ts", "tsx")):
         return f"node {shlex.quote(file)}"
     runners = [name for name in ("tsx", "ts-node") if name in dependencies(code.manifest)]

@@ -4,19 +4,16 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from drift_bot import sandbox
-from drift_bot.core.errors import DriftBotError
 from drift_bot.core.progress import Progress
-from drift_bot.init.evidence import shown_by
 from drift_bot.init.guess import Guess, Role, is_maintenance
 from drift_bot.init.inventory import Component
-from drift_bot.init.plan import ProjectPlan, install_keys, survey_of
-from drift_bot.init.trial import Runner, Trial, cause_in, describe
+from drift_bot.init.plan import ProjectPlan
+from drift_bot.init.runner import Runner
+from drift_bot.init.trial import Trial, cause_in, describe
 from drift_bot.measure.workbench import Workbench
-from drift_bot.render.script.identity import slug
 from drift_bot.report.phrases import counted
 
 _MOST_AT_ONCE = 4
@@ -43,31 +40,63 @@ class ProjectSearch:
     plan: ProjectPlan
     attempts: list[Attempt] = field(default_factory=list)
     kept: list[Attempt] = field(default_factory=list)
-    python_note: str = ""
+    notes: dict[str, str] = field(default_factory=dict)
+    """See `Runner.notes`."""
     is_finished: bool = False
+    _simple: list[Attempt] = field(default_factory=list)
+    """Previews that ended well and showed all that they lead to. They can share one target."""
 
     def run(self, runner: Runner, on_success: Callable[[], None]) -> None:
-        self._look_at_live_objects(runner)
-        if self._try_existing(runner):
-            for guess in self.plan.survey.guesses:
-                if self._is_needed(guess):
-                    trial = runner.try_guess(guess.keys, self._expected_tools(guess))
-                    self.python_note = runner.python_note
-                    if self._consider(guess, trial):
-                        on_success()
+        self._runner, self._on_success, self.notes = runner, on_success, runner.notes
+        for guess in self.plan.survey.guesses if self._try_existing() else ():
+            if not self._is_needed(guess):
+                continue
+            if runner.can_preview(guess):
+                self._preview(guess)
+            else:
+                self._try(guess)
+        needed = [one for one in self._simple if one.shows - _shown_in(self.kept)]
+        for guess in _joined([one.guess for one in needed]):
+            self._try(guess)
+        # Some that work alone do not work together.
+        for preview in needed:
+            if not preview.shows.isdisjoint(self.unseen):
+                self._try(preview.guess)
+        # A render has ways to lead a client to the stand-in that a preview lacks.
+        close = [one for one in self.attempts if one.trial.preview and one.trial.evidence.has_notes]
+        if close and not self.kept:
+            self._try(close[-1].guess)
         self.is_finished = True
 
-    def _look_at_live_objects(self, runner: Runner) -> None:
-        """The source shows which variables may hold an agent. The program knows which do."""
-        agents = self.plan.agents
-        if sandbox.obstacle() or not (agents and agents.variables):
+    def _preview(self, guess: Guess) -> None:
+        preview = self._record(*self._runner.preview(guess))
+        outcome, call = preview.trial.preview, preview.guess.call
+        if not (outcome and call):
+            return  # it could not be installed
+        # A library's threads do not survive a fork, so a preview may hang where a run would not.
+        has_stalled = outcome.was_stopped and not outcome.suspects
+        may_work = has_stalled and preview.trial.evidence.has_notes and not preview.shows
+        if preview.shows.isdisjoint(self._wanted(guess)) and not may_work:
             return
-        keys = agents.listing_keys()
-        with suppress(DriftBotError):  # the first guess meets the same failure, and reports it
-            listing = runner.output_of(keys | install_keys(agents.code, keys, []))
-            self.plan = replace(self.plan, survey=survey_of(agents.knowing(listing)))
+        has_ended_well = not (preview.trial.error or outcome.was_stopped or outcome.read_input)
+        if has_ended_well and guess.reaches <= preview.shows and not guess.is_program:
+            self._simple.append(preview)
+        # A program is started by its own command, where that works.
+        elif call.stubs or not self._try(guess):
+            self._try(preview.guess)
 
-    def _try_existing(self, runner: Runner) -> bool:
+    def _try(self, guess: Guess) -> bool:
+        """Make a whole render, unless one has been made already. Gives whether it is kept."""
+        source = self.plan.target_of(guess.keys).source
+        rendered = [one.trial.target.source for one in self.attempts if not one.trial.preview]
+        if source in rendered:
+            return False
+        trial = self._runner.try_guess(guess, self._expected_tools(guess))
+        if is_kept := self._keep_if_useful(self._record(guess, trial)):
+            self._on_success()
+        return is_kept
+
+    def _try_existing(self) -> bool:
         """Find what the config watches already. False if one of its targets does not even run."""
         by_source = {self.plan.target_of(one.keys).source: one for one in self.plan.survey.guesses}
         for name, target in self.plan.existing.items():
@@ -75,27 +104,31 @@ class ProjectSearch:
             reaches = frozenset(one for one in self.plan.survey.definitions if one.kind == role)
             guess = by_source.get(target.source) or Guess(role, {}, reaches, name)
             if not target.remote_url:
-                trial = runner.try_target(target)
-                self.attempts.append(Attempt(guess, trial, self._shown(guess, trial), is_new=False))
+                self._record(guess, self._runner.try_target(target), is_new=False)
         self.kept = [attempt for attempt in self.attempts if attempt.trial.blocks]
         return len(self.kept) == len(self.attempts)
 
-    def _shown(self, guess: Guess, trial: Trial) -> frozenset[Component]:
-        return frozenset(shown_by(trial, guess, self.plan.survey.definitions))
+    def _record(self, guess: Guess, trial: Trial, *, is_new: bool = True) -> Attempt:
+        shows = _shown_by(trial, guess, self.plan.survey.definitions)
+        self.attempts.append(Attempt(guess, trial, frozenset(shows), is_new))
+        return self.attempts[-1]
+
+    def _wanted(self, guess: Guess) -> set[Component]:
+        """What it may lead to, and nothing better has shown."""
+        settled = [one for one in self.kept if not one.may_give_way_to(guess)]
+        reached = {one for one in self.definitions if one.place in guess.reaches}
+        return reached - _shown_in([*settled, *self._simple])
 
     def _is_needed(self, guess: Guess) -> bool:
-        source = self.plan.target_of(guess.keys).source
-        for trial in (attempt.trial for attempt in self.attempts):
-            if trial.target.source == source or f" {trial.failed_to_load or '?'}:" in source[1]:
-                return False
-        if not self.kept:
-            return True
-        settled = [one for one in self.kept if not one.may_give_way_to(guess)]
-        wanted = guess.reaches - _shown_in(settled)
-        # Where one way in from the outside has passed an agent by, the next will most likely too.
-        for attempt in self.kept if guess.role == "agent" else ():
-            wanted -= attempt.guess.reaches - attempt.shows - guess.is_close_to
-        return bool(wanted)
+        unloadable = [one.trial.failed_to_load for one in self.attempts if one.trial.failed_to_load]
+        command = self.plan.target_of(guess.keys).source[1]
+        if any(f" {module}:" in command for module in unloadable):
+            return False
+        wanted = self._wanted(guess)
+        # Starting a whole program is slow. Where one has passed an agent by, the next will too.
+        for attempt in self.kept if guess.role == "agent" and not guess.call else ():
+            wanted -= attempt.guess.reaches - attempt.shows
+        return bool(wanted) or not (self.kept or self._simple)
 
     def _expected_tools(self, guess: Guess) -> int:
         """Settings often decide which tools a server lists."""
@@ -103,10 +136,9 @@ class ProjectSearch:
             return 0
         return len({one.name for one in self.unseen if one.kind == "tool"})
 
-    def _consider(self, guess: Guess, trial: Trial) -> bool:
+    def _keep_if_useful(self, attempt: Attempt) -> bool:
         """Keep a trial that adds something, and drop the earlier ones that it makes needless."""
-        attempt = Attempt(guess, trial, self._shown(guess, trial))
-        self.attempts.append(attempt)
+        guess, trial = attempt.guess, attempt.trial
         if not trial.blocks:
             return False
         beaten = [one for one in self.kept if one.may_give_way_to(guess) and not trial.early_ending]
@@ -119,18 +151,20 @@ class ProjectSearch:
 
     @property
     def definitions(self) -> list[Component]:
-        """Those in the source, and any other agent that a run built."""
-        found = list(self.plan.survey.definitions)
-        known: list[str] = []
-        silent: list[str] = []
-        for agent in (one for one in found if one.kind == "agent"):
-            known += map(slug, [agent.name, *agent.phrases])
-        for attempt in self.kept:
-            known += attempt.trial.blocks
-            for rendering in attempt.trial.rendered.blocks.values():
-                silent += rendering.samples[0].course.unreached
-        found += [Component("agent", one, "") for one in silent if one not in " ".join(known)]
-        return list(dict.fromkeys(found))
+        """Those in the source, corrected by what the running program has shown."""
+        evidence = [attempt.trial.evidence for attempt in self.attempts]
+        not_agents = set().union(*(one.not_agents for one in evidence))
+        found = []
+        for definition in self.plan.survey.definitions:
+            # Made-up arguments give an agent another name, so runs are not added up.
+            members = max(
+                (one.members.get(definition, set()) for one in evidence), key=len, default=set()
+            )
+            if len(members) > 1:
+                found += sorted(members, key=lambda one: one.member)
+            elif not definition.marks or not not_agents.issuperset(definition.marks):
+                found.append(definition)
+        return found
 
     @property
     def unseen(self) -> list[Component]:
@@ -139,15 +173,13 @@ class ProjectSearch:
 
     def best_try_for(self, definition: Component) -> Attempt | None:
         """The innermost guess that failed says the most about it. Else the last that ran."""
-        tries = [one for one in self.attempts if definition in one.guess.reaches]
-        failed = [one for one in tries if not one.trial.blocks]
-        functions = [one for one in failed if one.trial.has_crashed and not one.guess.is_object]
+        tries = [one for one in self.attempts if definition.place in one.guess.reaches]
+        failed = [one for one in tries if one.trial.has_raised]
+        functions = [one for one in failed if not one.guess.is_object]
         unloadable = [one for one in self.attempts if one.trial.failed_to_load]
         return next(reversed(functions or failed or tries or unloadable), None)
 
     def why_unseen(self, definition: Component) -> str:
-        if not definition.file:
-            return "the program built it, and it sent no request"
         if attempt := self.best_try_for(definition):
             trial = attempt.trial
             if failure := trial.rendered.failures.get(definition.name):
@@ -173,6 +205,41 @@ class ProjectSearch:
             by_attempt[0] = []
         for index, definitions in by_attempt.items():
             yield self.attempts[index], definitions
+
+
+def _joined(guesses: list[Guess]) -> Iterator[Guess]:
+    """One guess for all the calls that can be made in one process."""
+    groups: dict[str, Guess] = {}
+    for guess in guesses:
+        assert guess.call
+        key = repr([guess.call.program, guess.call.app, {**guess.keys, "capture": ""}])
+        first = groups.setdefault(key, guess)
+        if first is not guess and first.call:
+            stubs = tuple(dict.fromkeys(first.call.stubs + guess.call.stubs))
+            call = replace(first.call, names=first.call.names + guess.call.names, stubs=stubs)
+            reaches = first.reaches | guess.reaches
+            groups[key] = replace(first, name="agents", reaches=reaches).making(call)
+    return iter(groups.values())
+
+
+def _shown_by(trial: Trial, guess: Guess, definitions: list[Component]) -> set[Component]:
+    if guess.role == "consumed":
+        return {one for one in guess.reaches if one.name in trial.blocks}
+    defined = {one.name for one in definitions if one.kind == "tool"}
+    tools = set(trial.tool_names)
+    # A server that mounts another, or an agent that uses one, puts a prefix before its tools.
+    for listed in trial.tool_names - defined:
+        tools.update(listed[index + 1 :] for index, sign in enumerate(listed) if sign in "_./-")
+    shown = {one for one in definitions if one.kind == "tool" and one.name in tools}
+    servers = [one for one in definitions if one.kind == "server"]
+    for server in servers if guess.role == "server" else ():
+        if tools & server.tools.difference(*(one.tools for one in servers if one != server)):
+            shown.add(server)
+    # With no mark to go by, as in a built program, only a sole agent can be told.
+    is_unmarked = guess.role == "agent" and not (guess.call or trial.evidence.has_notes)
+    if trial.blocks and len(guess.reaches) == 1 and (guess.role == "server" or is_unmarked):
+        shown |= guess.reaches
+    return shown | trial.senders
 
 
 def _shown_in(attempts: list[Attempt]) -> set[Component]:

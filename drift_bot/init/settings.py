@@ -28,6 +28,11 @@ _READ = re.compile(
 )
 # Rust's error for a missing variable does not name it.
 _UNWRAPPED = re.compile(rf'env::var\("({_NAME})"\)\s*(?:\?|\.expect\(|\.unwrap\(\))')
+# A request cannot be made without such a setting, though no error may name it.
+_NAME_WITHOUT_DEFAULT = (
+    r"""(?:getenv\(["']|environ\.get\(["']|\benv\.)([A-Z_]*(?:MODEL|DEPLOYMENT|API_VERSION)[A-Z_]*)"""
+    r"""\b(?!["'],|\S* (?:or|\|\||\?\?) )"""
+)
 _DOTENV_LINE = re.compile(rf"(?m)^[ \t]*(#?)[ \t]*(?:export +)?({_NAME})[ \t]*=[ \t]*(.*)")
 _DOTENV_FILES = (
     ".env.example",
@@ -41,7 +46,7 @@ _README_ENV = re.compile(r'"env"\s*:\s*\{((?:"[^"\n]*"|[^"}])*)\}')
 _README_ENTRY = re.compile(rf'"({_NAME})"\s*:\s*"([^"\n]*)"')
 # A render has its own values for these, or they would hide tools or move the server.
 _LEFT_ALONE = re.compile(
-    r"(AZURE_)?OPENAI_.*|(ANTHROPIC|GEMINI|AWS|LANGSMITH|LANGCHAIN|LANGFUSE|OTEL|SENTRY|NODE|UV)_.*"
+    r"(?!.*MODEL)(OPENAI|ANTHROPIC|GEMINI|AWS|LANGSMITH|LANGCHAIN|LANGFUSE|OTEL|SENTRY|NODE|UV)_.*"
     r"|GOOGLE_(API_KEY|APPLICATION_CREDENTIALS|CLOUD_.*|GENAI_.*)|PYTHON.*|PATH|HOME"
     r"|(.*(MCP|SERVER|HTTP|APP|API)_)?PORT|(.*(MCP|HTTP|APP)_)?HOST"
     r"|.*(PROXY|TRANSPORT|READ_?ONLY|DISABLE|TOOLS|LOG_|DEBUG|VERBOSE|_FILE|_PATH|_DIR).*"
@@ -51,7 +56,13 @@ _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|PAT$")
 _HARMLESS_EXAMPLE = re.compile(
     r"(?i)(?!your|my|xxx)[a-z0-9][\w-]{0,19}(,[\w-]{1,20})*|\d[\d:,]*|\d\.\d+"
 )
-_MODEL_EXAMPLE = re.compile(r"(\w+[:/])?[a-z][\w.:-]+")
+_MODEL_EXAMPLE = re.compile(r"(?i)(?!.*(your|model|name|here))([\w-]+[:/]){0,2}[a-z][\w.:-]+")
+# Frameworks choose the provider by the model's name. Each has the signs of its provider in source.
+_MODELS = {
+    "gpt-4o": "(?i)openai",
+    "gemini-2.5-flash": r"(?i)gemini|google\W(adk|genai)",
+    "claude-sonnet-4-6": "(?i)anthropic",
+}
 _READ_TOGETHER = re.compile(r"\{([^{}]{1,1000})\}\s*=\s*(?:process|Bun)\.env\b")
 
 
@@ -62,6 +73,8 @@ class Settings(NamedTuple):
     """Sets of dummy values to try in turn, the fewest first."""
     read: Collection[str] = ()
     """The names that its source reads."""
+    model: str = ""
+    """For a setting that names a model, and has no example."""
 
     @property
     def all_documented(self) -> dict[str, str]:
@@ -72,7 +85,7 @@ class Settings(NamedTuple):
         names = ["".join(groups).upper() for groups in _ASKED_FOR.findall(output)]
         names += [name for name in re.findall(_NAME, output) if name in self.read]
         return {
-            name: self.all_documented.get(name) or dummy_value(name)
+            name: self.all_documented.get(name) or _value(name, "", self.model)
             for name in names
             if not name.startswith(("ERR_", "DRIFT_"))
         }
@@ -81,10 +94,10 @@ class Settings(NamedTuple):
 def settings_of(project: SourceProject) -> Settings:
     if project.language == "none":  # an `mcp-config` file gives its servers their own
         return Settings()
-    read = variables_read("\n".join(map(project.text, project.files)))
-    return Settings(
-        _documented(project), [name for name in read if not _LEFT_ALONE.fullmatch(name)]
-    )
+    source = "\n".join(map(project.text, project.files))
+    read = [name for name in variables_read(source) if not _LEFT_ALONE.fullmatch(name)]
+    model = max(_MODELS, key=lambda model: len(re.findall(_MODELS[model], source)))
+    return Settings(_documented(project, model), read, model)
 
 
 def variables_read(source: str) -> list[str]:
@@ -95,12 +108,12 @@ def variables_read(source: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _documented(project: SourceProject) -> list[dict[str, str]]:
+def _documented(project: SourceProject, model: str) -> list[dict[str, str]]:
     """A real `.env` is never read."""
     found: list[dict[str, str]] = []
     for examples in _examples(project):
         settings = {
-            name: _value(name, example)
+            name: _value(name, example, model)
             for name, example in examples.items()
             if not _LEFT_ALONE.fullmatch(name)
         }
@@ -130,6 +143,7 @@ def _examples(project: SourceProject) -> Iterator[Mapping[str, str]]:
     fields = dict(_settings_fields(texts))
     names = [*variables_read("\n".join(texts)), *fields]
     credentials = [name for name in names if _is_credential(name) or name.endswith("DB_PORT")]
+    credentials += re.findall(_NAME_WITHOUT_DEFAULT, "\n".join(texts))
     required = {name: example for name, example in fields.items() if example is not None}
     yield dict.fromkeys([*credentials, *_UNWRAPPED.findall("\n".join(texts))], "") | required
 
@@ -167,10 +181,13 @@ def _is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.fullmatch(name))
 
 
-def _value(name: str, example: str) -> str:
+def _value(name: str, example: str, model: str) -> str:
     """A switch, a region or a model keeps its example. An address or a secret never does."""
     is_sensitive = _is_credential(name) or _SECRET.search(name) or name.endswith("PORT")
+    is_sensitive = is_sensitive and not name.endswith(("MODEL_ID", "TOKENS"))
     harmless = _MODEL_EXAMPLE if "MODEL" in name else _HARMLESS_EXAMPLE
     if not is_sensitive and harmless.fullmatch(example):
         return example
+    if re.search("MODEL(_NAME|_ID)?$", name):
+        return "text-embedding-3-small" if "EMBED" in name else model
     return dummy_value(name, example)

@@ -66,6 +66,10 @@ class Program:
         self._unheard: set[Address] = set()
         self._refused: set[Address] = set()
 
+    def answer_model_ports(self) -> None:
+        """For a program that will not be started again to find out whether it needs them."""
+        self._needs = self._needs._replace(ports=frozenset(_MODEL_PORTS))
+
     @contextlib.contextmanager
     def open_run(self) -> Iterator[Run]:
         """Each run starts on files that nothing has written to."""

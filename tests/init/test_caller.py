@@ -1,12 +1,10 @@
 """`drift-bot-call`, on real frameworks."""
 
-import json
-
 import pytest
 
 from drift_bot.core.errors import Broken
-from drift_bot.render.program import Program
-from tests.render.trees import make_tree, render, target
+from tests.render.trees import render, render_all
+from tests.support.optional import need_sandbox
 
 pytestmark = pytest.mark.registry
 
@@ -114,21 +112,31 @@ def test_node(tmp_path, node_modules, arguments):
     assert "In Oslo." in sample.document
 
 
-def test_it_lists_the_members_of_a_registry_that_is_built_at_run_time(tmp_path, sdk_python):
+def test_each_member_of_a_registry_is_run(tmp_path, sdk_python):
     source = """
-from pydantic_ai import Agent
-TEAM = {topic: Agent(instructions=f"You know {topic}.") for topic in ("tides", "stars")}
+from agents import Agent
+TEAM = {topic: Agent(topic, instructions=f"You know {topic}.") for topic in ("tides", "stars")}
 """
-    tree = make_tree(tmp_path, {"a.py": source}, python=sdk_python)
-    with (
-        Program(tree, target("capture", "drift-bot-call --list a:TEAM")).open_run() as run,
-        run.start() as child,
-    ):
-        lines = [json.loads(line) for line in child.wait().text.splitlines()]
-    assert [(line["reference"], line["prompts"]) for line in lines[1:]] == [
-        ("a:TEAM.tides", ["You know tides."]),
-        ("a:TEAM.stars", ["You know stars."]),
-    ]
+    files = {"a.py": source}
+    rendered = render_all(tmp_path, "capture", "drift-bot-call a:TEAM", files, python=sdk_python)
+    assert list(rendered.samples) == ["", "stars"]
+
+
+@pytest.mark.parametrize("file", ["a.mjs", "a.cjs"])
+def test_a_stub_in_node_replaces_a_package_and_a_file(tmp_path, file):
+    imports = 'import { Pool } from "pg"; import db from "./db.cjs";'
+    if file == "a.cjs":
+        imports = 'const { Pool } = require("pg"), db = require("./db.cjs");'
+    source = """
+async function ask(question) {
+  const content = `${await new Pool().query()} ${db.user().name} ${question}`;
+  const body = JSON.stringify({ model: "m", messages: [{ role: "user", content }] });
+  await fetch("https://api.openai.com/v1/chat/completions", { method: "POST", body });
+}"""
+    need_sandbox()
+    files = {file: imports + source, "db.cjs": "throw new Error('no database')"}
+    command = f"drift-bot-call --stub pg --stub db.cjs {file}:ask"
+    assert "hi hi hi" in render(tmp_path, "capture", command, files).document
 
 
 def test_a_module_that_no_longer_loads_is_broken(tmp_path):

@@ -440,3 +440,38 @@ def test_documented_settings_never_keep_an_address_or_a_secret():
 )
 def test_settings_whose_values_matter(name, wanted):
     assert wanted.items() <= settings_of(plans(sample(name))[0].project).documented[0].items()
+
+
+def test_a_workspace_that_is_named_with_braces_is_built_in_order():
+    def package(name, **fields):
+        return json.dumps({"name": name, "scripts": {"build": "tsc"}, **fields})
+
+    files = {
+        "package.json": json.dumps({"workspaces": ["packages/{words,server}"]}),
+        "packages/words/package.json": package("words"),
+        "packages/server/package.json": package("server", dependencies={"words": "*"}),
+        "packages/server/a.js": NODE_SERVER,
+    }
+    [plan] = plans(files)
+    assert plan.targets[0].build == "(cd ../words && npm run build) && npm run build"
+
+
+@pytest.mark.parametrize(
+    ("call", "is_agent"),
+    [
+        ("model = load().bind_tools(TOOLS)\n  model.invoke(text)", True),
+        ("(prompt | ChatOpenAI()).invoke(text)", True),
+        ("writer.ainvoke(text)", True),
+        ("retriever.invoke(text)", False),
+        ("app = builder.compile()\n  app.invoke(text)", False),
+    ],
+)
+def test_which_langchain_calls_are_agents(call, is_agent):
+    source = f"import langchain_core\ndef step(text):\n  {call}"
+    assert agents_in({"a.py": source}) == (["step"] if is_agent else [])
+
+
+def test_a_placeholder_for_a_model_becomes_one_of_the_projects_provider():
+    files = {"a.py": "from google.adk import Agent", ".env.example": "AGENT_MODEL=YOUR_MODEL"}
+    [documented] = settings_of(plans(files)[0].project).documented
+    assert documented == {"AGENT_MODEL": "gemini-2.5-flash"}

@@ -44,7 +44,7 @@ class Codebase:
         self._additions = self._find_additions()
 
     def _parse(self, file: str) -> SourceFile:
-        text = self.project.text(file)
+        text = re.sub(r"\r\n?", "\n", self.project.text(file))
         read = python.parse if self.is_python else javascript.parse
         try:
             return read(file, text)
@@ -183,7 +183,8 @@ class Codebase:
                 found.append(symbol)
             method = name.rpartition(".")[2]
             if rest and method not in _COMMON_METHODS and not self.package_of(owner.module, name):
-                is_own = first in ("self", "this") and method == rest
+                # An object's own method is known. An inherited one is found by its name.
+                is_own = first in ("self", "this") and f"{own_class}.{rest}" in owner.module.symbols
                 found += [] if is_own else self._methods.get(method, [])
         return list(dict.fromkeys(found))
 

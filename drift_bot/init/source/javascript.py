@@ -179,6 +179,10 @@ def _convert(node: _Syntax) -> Node:
     else:
         found = Node("list" if kind == "array" else "other", children=_children(node))
     found.line = node.start_point.row + 1
+    found.span = (
+        (found.line - 1, node.start_point.column),
+        (node.end_point.row, node.end_point.column),
+    )
     return found
 
 

@@ -1,7 +1,6 @@
 """Reading a Python file."""
 
 import ast
-import re
 import warnings
 
 from drift_bot.init.source.syntax import Node, SourceFile, Symbol
@@ -12,7 +11,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 def parse(file: str, text: str) -> SourceFile:
     module = SourceFile(file, text)
-    lines = re.split(r"\r\n?|\n", text)  # `splitlines` would also split at a form feed
+    lines = text.split("\n")  # `splitlines` would also split at a form feed
     tree = _tree(lines)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -121,22 +120,25 @@ def _dotted(node: ast.AST) -> str:
     return ""
 
 
+def _start_of(name: ast.expr) -> list[Node]:
+    """What a dotted name starts with, if that is no name, as the call in `make().run`."""
+    while isinstance(name, ast.Attribute):
+        name = name.value
+    return [] if isinstance(name, ast.Name) else [_convert(name)]
+
+
 def _convert(node: ast.AST, key: str = "") -> Node:
     match node:
         case ast.Constant(value=str()):
             found = Node("text", str(node.value))
         case ast.Name() | ast.Attribute():
-            found = Node("name", _dotted(node))
-            while isinstance(node, ast.Attribute):
-                node = node.value
-            if not isinstance(node, ast.Name):
-                found.children.append(_convert(node))
+            found = Node("name", _dotted(node), _start_of(node))
         case ast.Call():
             children = [_convert(part) for part in (node.func, *node.args)]
             children += [_convert(one.value, one.arg or "") for one in node.keywords]
             found = Node("call", _dotted(node), children)
         case ast.Dict():
-            keys = [_convert(one or ast.Pass()).value for one in node.keys]
+            keys = [_convert(one or ast.Load()).value for one in node.keys]
             found = Node("object", children=list(map(_convert, node.values, keys)))
         case ast.List() | ast.Tuple():
             found = Node("list", children=list(map(_convert, node.elts)))
@@ -156,5 +158,8 @@ def _convert(node: ast.AST, key: str = "") -> Node:
             found = _convert(node.value)
         case _:
             found = Node("other", children=list(map(_convert, ast.iter_child_nodes(node))))
-    found.key, found.line = key, getattr(node, "lineno", 0)
+    found.key = key
+    if isinstance(node, ast.expr | ast.stmt) and not found.line:
+        end = (node.end_lineno or 0) - 1, node.end_col_offset or 0
+        found.line, found.span = node.lineno, ((node.lineno - 1, node.col_offset), end)
     return found

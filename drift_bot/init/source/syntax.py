@@ -6,6 +6,9 @@ from typing import Literal
 
 SCRIPT = "__main__"
 """The name of the symbol that holds what a file does when it is run."""
+Place = tuple[int, int]
+"""A row and a column in bytes, both counted from 0."""
+Span = tuple[Place, Place]
 
 
 @dataclass(eq=False, slots=True)
@@ -22,6 +25,7 @@ class Node:
     parameters: dict[str, str] = field(default_factory=dict)
     """The types of a function's required parameters, or the fields that are unpacked from this."""
     line: int = 0
+    span: Span = ((0, 0), (0, 0))
 
     @property
     def last_name(self) -> str:

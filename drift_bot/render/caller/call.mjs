@@ -1,39 +1,49 @@
 // `drift-bot-call` for JavaScript and TypeScript: load FILE:NAME, and call it as the application would.
 import fs from "node:fs";
 import Module, * as nodeModule from "node:module";
+import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
-import { READER } from "./expose.mjs";
+import { READER, isOwn, isStubbed } from "./hooks.mjs";
 
-const { values: options, positionals } = parseArgs({
-  args: process.argv.splice(2),
-  options: { app: { type: "string" }, list: { type: "boolean" } },
-  allowPositionals: true,
-});
-const references = options.list ? positionals : [options.app, positionals[0]].filter(Boolean);
-const given = options.list ? {} : JSON.parse(positionals[1] ?? "{}");
+const OPTIONS = { app: { type: "string" }, stub: { type: "string", multiple: true }, preview: { type: "boolean" } };
+const parse = (args) => parseArgs({ args, options: OPTIONS, allowPositionals: true });
+const command = parse(process.argv.splice(2));
 const BY_NAME = JSON.parse(fs.readFileSync(new URL("values.json", import.meta.url)));
 const GRAPH_CONFIG = { configurable: { thread_id: "1", user_id: "1", userId: "1" } };
 const MESSAGE_EVENTS = ["messageCreate", "message", "text", "interactionCreate"];
+const SETS_UP = ["initialize", "initialise", "setup", "init"];
 const REGISTRY_DEPTH = 3;
 
 const fileOf = (reference) => fs.realpathSync(reference.slice(0, reference.lastIndexOf(":")));
-const fromProject = nodeModule.createRequire(fileOf(references[0]));
+const firstFile = fileOf(command.positionals[0]);
+const fromProject = nodeModule.createRequire(firstFile);
 const readers = new Map();
+// The user's own values for the call that is being made.
+let given = {};
 
 function installLoaders() {
-  const files = references.map(fileOf);
-  globalThis[Symbol.for("drift-bot")] = (file, read) => readers.set(file, read);
+  const stubs = command.values.stub ?? [];
+  globalThis[Symbol.for("drift-bot")] = { anything, expose: (file, read) => readers.set(file, read) };
   if (process.versions.bun) return;
-  if (/\.[cm]?tsx?$/.test(files[0]) && !process.execArgv.join().includes("tsx")) {
-    nodeModule.register("../probe/typescript.mjs", { parentURL: import.meta.url, data: files[0] });
+  if (/\.[cm]?tsx?$/.test(firstFile) && !process.execArgv.join().includes("tsx")) {
+    nodeModule.register("../probe/typescript.mjs", { parentURL: import.meta.url, data: firstFile });
   }
-  const byUrl = Object.fromEntries(files.map((file) => [pathToFileURL(file).href, file]));
-  nodeModule.register("./expose.mjs", { parentURL: import.meta.url, data: byUrl });
+  nodeModule.register("./hooks.mjs", { parentURL: import.meta.url, data: stubs });
   const compile = Module.prototype._compile;
   Module.prototype._compile = function (source, file, ...rest) {
-    if (files.includes(file)) source += READER.replace("FILE", JSON.stringify(file));
+    // tsx puts a file's code inside a function, and the reader must stand there too.
+    const end = /^(__filename=.*?;)?\(\(\)=>\{/.test(source) ? source.lastIndexOf("})()") : source.length;
+    if (isOwn(file)) source = source.slice(0, end) + READER.replace("FILE", JSON.stringify(file)) + source.slice(end);
     return compile.call(this, source, file, ...rest);
+  };
+  const require = Module.prototype.require;
+  Module.prototype.require = function (specifier) {
+    if (!isOwn(this.filename ?? "")) return require.call(this, specifier);
+    if (specifier === "server-only") return {}; // Next.js supplies this one itself
+    const isStub = isStubbed(stubs, specifier) || isStubbed(stubs, Module._resolveFilename(specifier, this));
+    return isStub ? anything({ __esModule: false }, true) : require.call(this, specifier);
   };
 }
 
@@ -61,7 +71,7 @@ async function load(reference) {
   let value = exports.default?.__esModule ? exports.default[name] : exports[name];
   value ??= exports.default?.[name] ?? readers.get(file)?.(name);
   for (const step of steps) {
-    const owner = value.prototype?.[step] ? new value(...argumentsFor(value)) : value;
+    const owner = isClass(value) && !(step in value) ? await instanceOf(value) : value;
     value = owner instanceof Map ? owner.get(step) : owner[step];
     if (typeof value === "function") {
       const source = value.toString();
@@ -72,19 +82,30 @@ async function load(reference) {
   return value;
 }
 
+const isClass = (value) => typeof value === "function" && Function.prototype.toString.call(value).startsWith("class");
+
+async function instanceOf(kind) {
+  const instance = new kind(...argumentsFor(kind));
+  for (const name of SETS_UP) await instance[name]?.();
+  return instance;
+}
+
 // Stands for an object that we cannot make, such as a Slack client or a Discord message.
-function anything(own = {}) {
+// In a stub, a name such as `query` is more likely a method than a text.
+function anything(own = {}, isStub = false) {
   return new Proxy(function () {}, {
-    apply: () => anything(),
-    construct: () => anything(),
+    apply: () => anything({}, isStub),
+    construct: () => anything({}, isStub),
     has: (_, key) => valueFor(String(key)) !== null,
     set: (_, key, value) => Reflect.set(own, key, value),
     get(_, key) {
       if (Object.hasOwn(own, key)) return own[key];
       if ([Symbol.toPrimitive, "toString", "toJSON"].includes(key)) return () => "hi";
       if (key === Symbol.iterator) return function* () {};
+      if (key === Symbol.asyncIterator) return async function* () {};
       if (key === "then" || typeof key === "symbol") return undefined;
       const value = valueFor(key);
+      if (isStub && value !== null) return (own[key] = anything({}, true));
       // A name such as `messages` may mean a list, or an object that fetches one.
       if (Array.isArray(value)) Object.assign(value, { fetch: anything(), size: value.length });
       return (own[key] = value);
@@ -172,10 +193,19 @@ function starterOf(value) {
   if (has("handoffs", "asTool")) {
     return async (agent) => (await importFromProject("@openai/agents")).run(agent, "hi", { context: anything() });
   }
-  if (has("generate", "getInstructions")) return (agent) => agent.generate("hi");
+  if (has("generate", "getInstructions")) return runMastraAgent;
   if (has("generate", "stream", "tools")) return (agent) => agent.generate({ prompt: "hi" });
   if (has("generateText", "instructions")) return (agent) => agent.generateText("hi");
   return undefined;
+}
+
+// Mastra has one method for models of the AI SDK 4, and another for later ones.
+function runMastraAgent(agent) {
+  return agent.generate("hi").catch((error) => {
+    const other = /generate(Legacy|VNext)/.exec(error?.message);
+    if (!other) throw error;
+    return agent[other[0]]("hi");
+  });
 }
 
 // The project's own copy, in the format in which the project loaded it.
@@ -194,7 +224,8 @@ function listenersOf(value) {
 // Follows a result to its end: runs an agent, or reads a stream.
 async function finish(result) {
   const start = starterOf(result);
-  if (start) return finish(await start(result));
+  if (start) result = await start(result);
+  else for (const agent of new Set(agentsIn(result, REGISTRY_DEPTH))) await finish(agent);
   if (result instanceof Response) {
     const text = await result.text();
     if (!result.ok) throw new Error(`HTTP status ${result.status} ${text}`);
@@ -205,43 +236,55 @@ async function finish(result) {
   for await (const part of stream) if (part?.type === "error") throw part.error;
 }
 
-async function call() {
-  if (options.app) await load(options.app);
-  const target = await load(positionals[0]);
-  if (starterOf(target)) return finish(target);
-  const handlers = typeof target === "function" ? [target] : listenersOf(target);
-  if (!handlers.length) throw new TypeError(`${positionals[0]} is neither an agent nor a function`);
+function* agentsIn(value, depth) {
+  if (starterOf(value)) return yield value;
+  if (![Object, Array, Map].includes(value?.constructor) || !depth) return;
+  for (const member of value instanceof Map ? value.values() : Object.values(value)) yield* agentsIn(member, depth - 1);
+}
+
+async function use(reference) {
+  // A file that is named as a program does its work as it loads.
+  if (reference.endsWith(":__main__")) return import(pathToFileURL(fileOf(reference)));
+  let target = await load(reference);
+  if (isClass(target)) target = { ...(await instanceOf(target)) };
+  if (!agentsIn(target, REGISTRY_DEPTH).next().done) return finish(target);
+  // A framework's tool or step keeps its function.
+  const run = typeof target === "function" ? target : (target.execute ?? target.func);
+  const handlers = run ? [run] : listenersOf(target);
+  if (!handlers.length) throw new TypeError(`${reference} is neither an agent nor a function`);
   if (target.user === null) target.user = anything({ id: "2" }); // Discord's, before its login
   for (const handler of handlers) await finish(await handler(...argumentsFor(handler)));
 }
 
-function* agentsIn(value, reference, depth) {
-  if (starterOf(value)) return yield [reference, value];
-  const isCollection = [Object, Array, Map].includes(value?.constructor);
-  if (!isCollection || !depth) return;
-  for (const [key, member] of value instanceof Map ? value : Object.entries(value)) {
-    if (/^[\w -]+$/.test(key)) yield* agentsIn(member, `${reference}.${key}`, depth - 1);
+async function makeCalls({ values, positionals }) {
+  if (values.app) await load(values.app);
+  for (const [index, word] of positionals.entries()) {
+    if (word.startsWith("{")) continue;
+    given = positionals[index + 1]?.startsWith("{") ? JSON.parse(positionals[index + 1]) : {};
+    if (given.argv) process.argv.splice(2, Infinity, ...given.argv);
+    await use(word);
   }
 }
 
-// One line of JSON for each agent that these variables hold. `identity` tells one object.
-async function list() {
-  const print = (line) => fs.writeSync(1, `\n${JSON.stringify(line)}\n`);
-  const all = [];
-  for (const loaded of references) {
-    try {
-      const found = [...agentsIn(await load(loaded), loaded, REGISTRY_DEPTH)];
-      print({ loaded });
-      for (const [reference, agent] of found) {
-        all.push(agent);
-        const prompts = [await (agent.getInstructions?.() ?? agent.instructions)];
-        print({ reference, identity: all.indexOf(agent), prompts: prompts.filter((one) => typeof one === "string") });
-      }
-    } catch (error) {
-      console.error(error);
-    }
+// Many calls for the price of one start. See preview.py: the only difference is that Node cannot fork.
+async function servePreviews() {
+  process.on("uncaughtException", (error) => console.error(error));
+  for (let number = 0; ; number++) {
+    const place = path.join(path.dirname(process.env.DRIFT_BOT_OUT), `preview-${number}`);
+    while (!fs.existsSync(`${place}.order`)) await sleep(20);
+    const order = JSON.parse(fs.readFileSync(`${place}.order`));
+    const activeBefore = process.getActiveResourcesInfo?.().length;
+    let failed;
+    makeCalls(parse(order.words)).then(
+      () => (failed = false),
+      (error) => (console.error(error), (failed = true)),
+    );
+    while (failed === undefined && !fs.existsSync(`${place}.stop`)) await sleep(20);
+    // A function may return before the work that it has started is done.
+    for (let wait = 0; wait < 10 && process.getActiveResourcesInfo?.().length > activeBefore; wait++) await sleep(50);
+    fs.writeFileSync(`${place}.result`, JSON.stringify({ failed: Boolean(failed) }));
+    console.log(`\n${order.last_line}`);
   }
-  process.exit();
 }
 
 // A bot logs in as it is loaded, which cannot succeed here.
@@ -251,4 +294,4 @@ process.on("unhandledRejection", (error) => {
 });
 installLoaders();
 answerForSlack();
-await (options.list ? list() : call());
+await (command.values.preview ? servePreviews() : makeCalls(command));

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import ast
 import asyncio
 import contextlib
+import functools
 import importlib.util
 import inspect
 import json
 import os
 import re
+import runpy
 import sys
 import traceback
 import typing
@@ -18,49 +19,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import frameworks, values
+from . import frameworks, loading, preview, values
 from .values import EMPTY, Anything
 
-_STARTS_THE_PROGRAM = re.compile(r"main|input|(run|start)(_\w+)?|launch|serve\w*|\w*polling")
 _REGISTRY_DEPTH = 3
+_SETS_UP = ("initialize", "initialise", "setup", "init", "ainit")
 
-_loop = asyncio.new_event_loop()
 _open_contexts = contextlib.AsyncExitStack()
-
-
-def load_module(name: str) -> Any:
-    """Import a module, without the statements that would start the whole program."""
-    spec = importlib.util.find_spec(name)
-    if name in sys.modules or not (spec and spec.origin and spec.origin.endswith(".py")):
-        return importlib.import_module(name)
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    flags = 0
-    try:
-        for statement in ast.parse(Path(spec.origin).read_bytes(), spec.origin).body:
-            if not _starts_the_program(statement):
-                alone = ast.Module([statement], [])
-                code = compile(alone, spec.origin, "exec", flags, dont_inherit=True)
-                flags |= code.co_flags & annotations.compiler_flag
-                exec(code, vars(module))
-    except BaseException:
-        del sys.modules[name]
-        raise
-    package, _, last = name.rpartition(".")
-    if package:
-        vars(sys.modules[package]).setdefault(last, module)
-    _pretend_to_be_logged_in(module)
-    return module
-
-
-def _starts_the_program(statement: ast.stmt) -> bool:
-    if not isinstance(statement, (ast.Expr, ast.While, ast.Try)):
-        return False
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Call):
-            name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-            if _STARTS_THE_PROGRAM.fullmatch(name):
-                return True
-    return False
+_background_tasks: list[Any] = []
 
 
 def _answer_for_slack() -> None:
@@ -76,24 +42,38 @@ def _answer_for_slack() -> None:
             getattr(importlib.import_module(f"slack_sdk.web.{module}"), client).api_call = answer
 
 
-def _pretend_to_be_logged_in(module: Any) -> None:
+def _pretend_to_be_logged_in(value: Any) -> None:
     """A Discord bot compares each message with its own `user`, which is None before its login."""
-    for value in vars(module).values():
-        if any(kind.__module__ == "discord.client" for kind in type(value).__mro__):
-            value._connection.user = Anything(id=2, mention="<@2>")
+    if any(kind.__module__ == "discord.client" for kind in type(value).__mro__):
+        value._connection.user = Anything(id=2, mention="<@2>")
+
+
+def _open_chainlit_session() -> None:
+    """https://docs.chainlit.io/concepts/chat-lifecycle"""
+    from chainlit.config import config
+    from chainlit.context import context_var, init_http_context
+
+    async def new_context() -> Any:
+        return init_http_context()
+
+    context_var.set(_wait(new_context()))
+    if config.code.on_chat_start:
+        _wait(config.code.on_chat_start.__wrapped__())
 
 
 def load(reference: str) -> Any:
     """A step after the colon is an attribute, a key or an index. A class gives an instance."""
     module, _, steps = reference.partition(":")
     try:
-        value = load_module(module)
+        value = importlib.import_module(module)
     except BaseException:
         print(f"drift-bot-call could not load {module}", file=sys.stderr)
         raise
+    for member in list(vars(value).values()):
+        _pretend_to_be_logged_in(member)
     for step in steps.split("."):
         if inspect.isclass(value):
-            value = _call(value, None)
+            value = _instance_of(value)
         if isinstance(value, Mapping):
             value = next(item for key, item in value.items() if _key_name(key) == step)
         elif isinstance(value, (list, tuple)):
@@ -103,12 +83,29 @@ def load(reference: str) -> Any:
     return value
 
 
+def _instance_of(kind: type) -> Any:
+    instance = _call(kind, None)
+    _pretend_to_be_logged_in(instance)
+    for name in _SETS_UP:
+        method = getattr(instance, name, None)
+        if inspect.ismethod(method) and values.is_projects_own(method):
+            _call(method, None)
+    return instance
+
+
 def _key_name(key: object) -> str:
     return str(getattr(key, "value", key))
 
 
 def _wait(result: Any) -> Any:
-    return _loop.run_until_complete(result) if inspect.isawaitable(result) else result
+    if not inspect.isawaitable(result) or isinstance(result, Anything):
+        return result
+    return _event_loop().run_until_complete(result)
+
+
+@functools.cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.new_event_loop()
 
 
 def _call(function: Any, app: Any) -> Any:
@@ -140,6 +137,8 @@ def _supplied_by_framework(parameter: inspect.Parameter, app: Any) -> Any:
         return Anything(app=app or Anything(), json=lambda: asyncio.sleep(0, body))
     if getattr(kind, "__name__", "") == "BackgroundTasks":
         return Anything(add_task=_run_soon)
+    if "chainlit" in sys.modules and name in ("message", "msg") and kind is not str:
+        return sys.modules["chainlit"].Message(content="hi", type="user_message")
     if name == "state" and kind is EMPTY and "langgraph" in sys.modules:
         return values.Record(messages=[values.langchain_message()])
     if "RunnableConfig" in str(kind) or (name == "config" and kind is default is EMPTY):
@@ -156,10 +155,7 @@ def _dependency(provider: Any, app: Any) -> Any:
 
 
 def _run_soon(function: Any, *args: Any, **kwargs: Any) -> None:
-    _later.append(lambda: function(*args, **kwargs))
-
-
-_later: list[Any] = []
+    _background_tasks.append(functools.partial(function, *args, **kwargs))
 
 
 def _start_application(app: Any) -> Any:
@@ -173,17 +169,26 @@ def _start_application(app: Any) -> Any:
     elif hasattr(app, "router"):
         try:
             _wait(_open_contexts.enter_async_context(app.router.lifespan_context(app)))
-        except Exception:  # it may want a database that this handler can do without
+        except Exception as error:  # it may want a database that this handler can do without
+            loading.CAUGHT[0] = error
             traceback.print_exc()
     return app
 
 
 def finish(result: Any) -> None:
-    """Follow a result to its end: run an agent, await a promise, read a stream."""
+    """Run the agent that a result is, or each one that it holds. Read a stream to its end."""
+    if isinstance(result, Anything):
+        return None
     if start := frameworks.starter_of(result):
-        return finish(start(result))
+        return _read_to_end(start(result))
+    for agent in {id(one): one for one in _agents_in(result, _REGISTRY_DEPTH)}.values():
+        finish(agent)
+    return _read_to_end(result)
+
+
+def _read_to_end(result: Any) -> None:
     if inspect.isawaitable(result) and not isinstance(result, Anything):
-        return finish(_wait(result))
+        return _read_to_end(_wait(result))
     if isinstance(result, contextlib._AsyncGeneratorContextManager):
         return finish(_open_contexts.enter_async_context(result))
     if isinstance(result, contextlib._GeneratorContextManager):
@@ -236,65 +241,89 @@ def _use_streamlit_page(file: str) -> None:
         sys.exit(f"Error: {crash.message}")
 
 
-def _agents_in(value: Any, reference: str, depth: int) -> Iterator[tuple[str, Any]]:
+def _agents_in(value: Any, depth: int) -> Iterator[Any]:
     members: Any = ()
     if frameworks.starter_of(value):
-        yield reference, value
+        yield value
     elif isinstance(value, dict):
-        members = value.items()
+        members = value.values()
     elif isinstance(value, (list, tuple)):
-        members = enumerate(value)
+        members = value
     elif values.is_projects_own(type(value)):
-        members = getattr(value, "__dict__", {}).items()
-    for key, member in members if depth else ():
-        if re.fullmatch(r"[\w -]+", _key_name(key)):
-            yield from _agents_in(member, f"{reference}.{_key_name(key)}", depth - 1)
+        members = getattr(value, "__dict__", {}).values()
+    for member in members if depth else ():
+        yield from _agents_in(member, depth - 1)
 
 
-def _list_agents(references: list[str]) -> None:
-    """One line of JSON for each agent that these variables hold. `identity` tells one object."""
-    for reference in references:
-        try:
-            found = list(_agents_in(load(reference), reference, _REGISTRY_DEPTH))
-        except (Exception, SystemExit):
-            traceback.print_exc()
-            continue
-        print(json.dumps({"loaded": reference}), flush=True)
-        for place, agent in found:
-            prompts = list(frameworks.prompts_of(agent))
-            line = {"reference": place, "identity": id(agent), "prompts": prompts}
-            print(json.dumps(line), flush=True)
+def _run_as_program(module: str) -> None:
+    """Its required arguments are made up, like a function's."""
+    parse = argparse.ArgumentParser.parse_known_args
+
+    def with_required(parser: argparse.ArgumentParser, args: Any = None, *rest: Any) -> Any:
+        words = []
+        for action in parser._actions:
+            if action.required or (values.is_users_words(action.dest) and not action.default):
+                value = next(
+                    iter(action.choices or [values.value_for(action.dest, action.type or str)])
+                )
+                words += [*action.option_strings[:1], str(value)]
+        return parse(parser, words, *rest)
+
+    argparse.ArgumentParser.parse_known_args = with_required  # type: ignore[method-assign, assignment]
+    sys.argv[1:] = values.GIVEN.get("argv", [])
+    loading.SCRIPTS.update([module, f"{module}.__main__"])
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="drift-bot-call")
-    parser.add_argument("--list", nargs="+")
-    parser.add_argument("--app")
-    parser.add_argument("reference", nargs="?", default="")
-    parser.add_argument("values", nargs="?", type=json.loads, default={})
-    options = parser.parse_args()
-    del sys.argv[1:]
-    sys.path[:1] = [str(Path.cwd())]
-    asyncio.set_event_loop(_loop)
-    values.GIVEN.update(options.values)
-    _answer_for_slack()
-    if options.list:
-        return _list_agents(options.list)
-    if options.reference.endswith(".py"):
-        return _use_streamlit_page(options.reference)
-    app = options.app and _start_application(load(options.app))
-    target = load(options.reference)
-    if not frameworks.starter_of(target):
+def _use(reference: str, app: Any) -> None:
+    if reference.endswith(".py"):
+        return _use_streamlit_page(reference)
+    if reference.endswith(":__main__"):
+        return _run_as_program(reference.partition(":")[0])
+    target = load(reference)
+    if "chainlit" in sys.modules:
+        _open_chainlit_session()
+    if inspect.isclass(target):
+        target = _instance_of(target)
+    elif not any(True for _ in _agents_in(target, _REGISTRY_DEPTH)):
         # A command of Discord's or Click's keeps its function, as a framework's tool does.
         for wrapped in ("callback", "coroutine", "func", "fn"):
             target = getattr(target, wrapped, None) or target
         if not callable(target):
-            sys.exit(f"TypeError: {options.reference} is neither an agent nor a function")
+            sys.exit(f"TypeError: {reference} is neither an agent nor a function")
         target = _call(target, app)
     finish(target)
-    for task in _later:
-        finish(task())
-    for task in asyncio.all_tasks(_loop):
+    while _background_tasks:
+        _read_to_end(_background_tasks.pop(0)())
+    for task in asyncio.all_tasks(_event_loop()):
         if values.is_projects_own(getattr(task.get_coro(), "cr_code", None)):
             _wait(task)
     return None
+
+
+def _make_calls(words: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="drift-bot-call")
+    parser.add_argument("--app")
+    parser.add_argument("--stub", action="append", default=[])
+    parser.add_argument("calls", nargs="+", metavar="NAME [JSON]")
+    options = parser.parse_intermixed_args(words)
+    loading.STUBS.update(options.stub)
+    asyncio.set_event_loop(_event_loop())
+    _answer_for_slack()
+    app = options.app and _start_application(load(options.app))
+    for word, following in zip(options.calls, [*options.calls[1:], ""]):
+        if not word.startswith("{"):
+            values.GIVEN.clear()
+            values.GIVEN.update(json.loads(following) if following.startswith("{") else {})
+            # The last call may have used `asyncio.run`, which leaves no loop.
+            asyncio.set_event_loop(_event_loop())
+            _use(word, app)
+
+
+def main() -> None:
+    words, sys.argv[1:] = sys.argv[1:], []
+    sys.path[:1] = [str(Path.cwd())]
+    loading.install()
+    if words[:1] == ["--preview"]:
+        preview.serve(_make_calls)
+    _make_calls(words)

@@ -10,8 +10,10 @@ from typing import Any
 from . import values
 
 GRAPH_CONFIG = {"configurable": {"thread_id": "1", "user_id": "1"}}
-_PROMPTS = ("instructions", "instruction", "system_prompt", "goal", "backstory")
-_PROMPTS_IN_PYDANTIC_AI = ("_instructions", "_system_prompts")
+
+
+def _messages() -> Any:
+    return values.by_name("messages", None)
 
 
 def _openai_agents(agent: Any) -> Any:
@@ -43,7 +45,7 @@ def _graph(graph: Any) -> Any:
             if isinstance(value, (str, int)) and not values.is_users_words(name):
                 state[name] = type(value)()
     state = {name: one for name, one in state.items() if not isinstance(one, values.Anything)}
-    state = state or {"messages": values.by_name("messages", None)}
+    state = state or {"messages": _messages()}
     context = getattr(graph, "context_schema", None)
     if context is None:
         return graph.ainvoke(state, GRAPH_CONFIG)
@@ -51,17 +53,19 @@ def _graph(graph: Any) -> Any:
 
 
 def _runnable(chain: Any) -> Any:
-    names = chain.get_input_jsonschema().get("properties", {}).keys() - {"root"}
+    names = set(chain.get_input_schema().schema().get("properties", ())) - {"root", "__root__"}
     if type(chain).__name__ == "AgentExecutor":
         names.add("input")
-    return chain.ainvoke({name: values.by_name(name, "hi") for name in sorted(names)} or "hi")
+    inputs = {name: values.by_name(name, "hi") for name in sorted(names)}
+    return chain.ainvoke(inputs or "hi", {"configurable": {"session_id": "1"}})
 
 
 async def _adk(root: Any) -> None:
     from google.adk.runners import InMemoryRunner
     from google.genai.types import UserContent
 
-    runner = InMemoryRunner(app=root) if hasattr(root, "plugins") else InMemoryRunner(root)
+    is_app = hasattr(root, "root_agent") and hasattr(root, "plugins")
+    runner = InMemoryRunner(app=root) if is_app else InMemoryRunner(root)
     # An instruction such as "Greet {user:name}" fails unless the session has that value.
     instructions = " ".join(_adk_instructions(runner.agent))
     names = re.findall(r"(?<!\{)\{((?:user:|app:)?[A-Za-z_]\w*)\}", instructions)
@@ -75,7 +79,7 @@ async def _adk(root: Any) -> None:
 
 
 def _adk_instructions(agent: Any) -> Iterator[str]:
-    yield from prompts_of(agent)
+    yield str(getattr(agent, "instruction", ""))
     as_tools = [tool.agent for tool in getattr(agent, "tools", ()) if hasattr(tool, "agent")]
     for other in (*getattr(agent, "sub_agents", ()), *as_tools):
         yield from _adk_instructions(other)
@@ -83,6 +87,11 @@ def _adk_instructions(agent: Any) -> Iterator[str]:
 
 def _crew(crew: Any) -> Any:
     return crew.kickoff(inputs={name: values.value_for(name, str) for name in crew.fetch_inputs()})
+
+
+async def _awaited_run(agent: Any) -> Any:
+    """LlamaIndex starts its work as it is called, so a loop must be running."""
+    return await agent.run("hi")
 
 
 def _claude(options: Any) -> Any:
@@ -96,7 +105,7 @@ _STARTERS: dict[str, Callable[[Any], Any]] = {
     r"agents\..*\.Agent": _openai_agents,
     r"pydantic_ai\..*\.Agent": _pydantic_ai,
     r"langgraph\..*\.(Pregel|StateGraph)": _graph,
-    r"langchain\w*\..*\.(AgentExecutor|Runnable(Sequence|Binding|WithMessageHistory))": _runnable,
+    r"langchain\w*\..*\.(Chain|Runnable(Sequence|Binding|WithMessageHistory))": _runnable,
     r"google\.adk\..*\.(BaseAgent|Workflow|App)": _adk,
     r"crewai\..*\.Crew": _crew,
     r"crewai\..*\.Flow": lambda flow: flow.kickoff(),
@@ -104,23 +113,21 @@ _STARTERS: dict[str, Callable[[Any], Any]] = {
     r"claude_agent_sdk\..*\.ClaudeAgentOptions": _claude,
     r"strands\..*\.(Agent|Swarm|Graph)": lambda agent: agent("hi"),
     r"autogen_agentchat\..*\.(BaseChatAgent|BaseGroupChat)": lambda agent: agent.run(task="hi"),
-    r"(agno|phi|smolagents|llama_index|agent_framework)\..*(Agent|Team)": lambda one: one.run("hi"),
+    r"autogen\..*\.ConversableAgent": lambda agent: agent.generate_reply(_messages()),
+    r"llama_index\..*\.(AgentRunner|BaseChatEngine)": lambda agent: agent.chat("hi"),
+    r"llama_index\..*\.BaseQueryEngine": lambda engine: engine.query("hi"),
+    r"(llama_index|agent_framework)\..*Agent(Workflow)?": _awaited_run,
+    r"(agno|phi)\..*(Agent|Team)": lambda agent: agent.arun("hi"),
+    r"smolagents\..*Agent": lambda agent: agent.run("hi"),
 }
 
 
 def starter_of(value: object) -> Callable[[Any], Any] | None:
     """The function that starts a conversation with `value`. None if it is no agent."""
-    classes = [f"{kind.__module__}.{kind.__name__}" for kind in type(value).__mro__]
+    # The project may well have a package of its own that is called `agents`.
+    kinds = [kind for kind in type(value).__mro__ if not values.is_projects_own(kind)]
+    classes = [f"{kind.__module__}.{kind.__name__}" for kind in kinds]
     for pattern, start in _STARTERS.items():
         if any(re.fullmatch(pattern, name) for name in classes):
             return start
     return None
-
-
-def prompts_of(agent: object) -> Iterator[str]:
-    for name in (*_PROMPTS, *_PROMPTS_IN_PYDANTIC_AI):
-        value = getattr(agent, name, None)
-        for text in value if isinstance(value, (list, tuple)) else [value]:
-            text = getattr(text, "instruction", text)
-            if isinstance(text, str):
-                yield text

@@ -8,10 +8,12 @@ import copy
 import dataclasses
 import datetime
 import enum
+import functools
 import inspect
 import json
 import logging
 import re
+import sys
 import types
 import typing
 import uuid
@@ -40,25 +42,47 @@ _LISTS = (list, tuple, set, collections.abc.Sequence, collections.abc.Iterable)
 # A model's client must be real, or no request is sent.
 _MODEL_CLIENTS = ("openai", "anthropic", "groq")
 _MOST_DEPTH = 5
+_PROJECT = Path.cwd()
 EMPTY = inspect.Parameter.empty
 
 
-class Anything:
-    """Stands for an object that we cannot make, such as a Slack client or a Discord message."""
+class Anything(str):
+    """Stands for an object that we cannot make, such as a Slack client or a database.
 
-    def __init__(self, **attributes: Any) -> None:
-        self.__dict__.update(attributes)
+    It is also the text "hi", so that it can be joined, searched and sent as JSON.
+    """
+
+    def __new__(cls, *text: object, **attributes: Any) -> Anything:
+        made = super().__new__(cls, "hi")
+        made.__dict__.update(attributes)
+        return made
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         value = by_name(name, Anything())
-        return self.__dict__.setdefault(
-            name, _ListOrMethod(value) if isinstance(value, list) else value
-        )
+        if value == "hi":
+            value = Anything()  # a name such as `query` may be a text or a method
+        elif isinstance(value, list):
+            value = _ListOrMethod(value)
+        return self.__dict__.setdefault(name, value)
 
     def __getitem__(self, key: object) -> Any:
         return by_name(str(key), Anything())
+
+    def __setitem__(self, key: object, value: object) -> None:
+        pass
+
+    def __lt__(self, other: object) -> bool:
+        return False
+
+    __gt__ = __le__ = __ge__ = __lt__
+
+    def __or__(self, other: object) -> Any:
+        return Any  # as in the annotation `Client | None`
+
+    def __mro_entries__(self, bases: object) -> tuple[type, ...]:
+        return (Anything,)
 
     def get(self, key: object = "", *default: object, **options: object) -> Any:
         return self[key]
@@ -95,6 +119,9 @@ class Anything:
     def __repr__(self) -> str:
         return "hi"
 
+    # These are methods of a text, and more often fields of an object.
+    title = index = count = property(lambda self: Anything())
+
 
 class _ListOrMethod(list):  # type: ignore[type-arg]
     """A name such as `history` may be either."""
@@ -106,8 +133,11 @@ class _ListOrMethod(list):  # type: ignore[type-arg]
 class Record(dict):  # type: ignore[type-arg]
     """An event or a request's body, which has a value for any key that is asked for."""
 
+    kinds: typing.Mapping[str, Any] = {}
+    """The type of each key, where a TypedDict declares it."""
+
     def __missing__(self, key: str) -> Any:
-        return by_name(key, "hi")
+        return value_for(key, self.kinds[key]) if key in self.kinds else by_name(key, Anything())
 
     def get(self, key: str, default: Any = None) -> Any:
         if key in self or (default and key not in GIVEN):
@@ -134,10 +164,41 @@ def is_users_words(name: str) -> bool:
 def is_projects_own(value: Any) -> bool:
     """Whether a class or a piece of code comes from the project, and not from a package."""
     try:
-        file = Path(inspect.getfile(value)).resolve()
+        return is_own_file(inspect.getfile(value))
     except (TypeError, OSError):
         return False
-    return Path.cwd() in file.parents and "site-packages" not in file.parts
+
+
+@functools.cache
+def is_own_file(file: str) -> bool:
+    return "-packages" not in file and _PROJECT in Path(file).resolve().parents
+
+
+def _projects_globals() -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for module in list(sys.modules.values()):
+        if is_own_file(getattr(module, "__dict__", {}).get("__file__") or "/"):
+            found.update(vars(module))
+    return found
+
+
+def _existing(name: str, kind: Any) -> Any:
+    """What the application has at hand, such as its settings or its model. EMPTY if nothing."""
+    own = _projects_globals()
+    if not inspect.isclass(kind) or kind in (EMPTY, Any, object):
+        value = own.get(name, EMPTY)
+        return (
+            EMPTY if value is None or inspect.isroutine(value) or inspect.ismodule(value) else value
+        )
+    for value in own.values():
+        if kind in type(value).__mro__:
+            return value
+    for value in own.values():
+        if inspect.isfunction(value) and annotations_of(value).get("return") is kind:
+            with contextlib.suppress(Exception):  # it may need arguments
+                if kind in type(made := value()).__mro__:
+                    return made
+    return EMPTY
 
 
 def annotations_of(owner: Any) -> dict[str, Any]:
@@ -153,7 +214,7 @@ def value_for(name: str, kind: Any = EMPTY, depth: int = 0) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is typing.Literal:
         return "user" if "user" in arguments else arguments[0]
-    if "add_messages" in repr(arguments[1:]):  # LangGraph hands a node its own kind of message
+    if "add_messages" in repr(kind):  # LangGraph hands a node its own kind of message
         return [langchain_message()]
     if origin in (typing.Annotated, *_UNIONS) or str(origin).endswith("Required"):
         return value_for(name, str if str in arguments else arguments[0], depth)
@@ -167,9 +228,13 @@ def value_for(name: str, kind: Any = EMPTY, depth: int = 0) -> Any:
     if kind is str:
         text = by_name(name, "hi")
         return text if isinstance(text, str) else "hi"
+    if kind in _BY_TYPE:
+        return _BY_TYPE[kind]
+    if not is_users_words(name) and (existing := _existing(name, kind)) is not EMPTY:
+        return existing
     if kind in (EMPTY, Any, object) or not inspect.isclass(kind) or depth > _MOST_DEPTH:
         return logging.getLogger("app") if name == "logger" else by_name(name, Anything())
-    return _BY_TYPE[kind] if kind in _BY_TYPE else _instance(kind, depth + 1)
+    return _instance(kind, depth + 1)
 
 
 def langchain_message() -> Any:
@@ -182,7 +247,10 @@ def _list_item(kind: Any, depth: int) -> Any:
     """One message. A framework's own types all take a plain turn, or have one for the user."""
     if "langchain_core" in repr(kind):
         return langchain_message()
-    if kind is str or is_projects_own(kind):
+    while typing.get_origin(kind) in (typing.Annotated, *_UNIONS):
+        choices = typing.get_args(kind)
+        kind = next((one for one in choices if "user" in str(one).lower()), choices[0])
+    if kind is str or is_projects_own(kind) or hasattr(kind, "model_fields"):
         return value_for("message", kind, depth)
     return {"role": "user", "content": "hi"}
 
@@ -190,8 +258,12 @@ def _list_item(kind: Any, depth: int) -> Any:
 def _instance(kind: Any, depth: int) -> Any:
     if issubclass(kind, enum.Enum):
         return next((one for one in kind if one.value == "user"), next(iter(kind)))
-    if issubclass(kind, dict):
-        return Record(fields_of(kind, depth))
+    if hasattr(kind, "__total__"):  # a TypedDict
+        record = Record(fields_of(kind, depth))
+        record.kinds = annotations_of(kind)
+        return record
+    if kind.__module__.startswith("langchain_core.messages"):
+        return langchain_message()
     if hasattr(kind, "model_construct"):
         fields = fields_of(kind, depth)
         try:
@@ -214,7 +286,9 @@ def fields_of(kind: Any, depth: int = 0) -> dict[str, Any]:
     found = {}
     if not hasattr(kind, "model_fields"):
         for name, annotation in annotations_of(kind).items():
-            if name in getattr(kind, "__required_keys__", ()) or is_users_words(name):
+            # Code that can choose a model by itself should.
+            is_required = name in getattr(kind, "__required_keys__", ()) and "model" not in name
+            if is_required or is_users_words(name):
                 found[name] = value_for(name, annotation, depth)
         return found
     for name, field in kind.model_fields.items():
