@@ -8,8 +8,9 @@ request that is, and what stands in its way. The other side is render/caller/pre
 import json
 import re
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -31,6 +32,7 @@ from drift_bot.render.program import Program
 from drift_bot.render.script.values import json_answer, valid_arguments
 
 _MOST_REQUESTS = 40
+_MOST_BRANCHES = 8
 _IDLE_SECONDS = 3
 # A process that uses less of a processor than this is only polling.
 _IDLE_SHARE = 0.04
@@ -43,6 +45,8 @@ class Outcome(msgspec.Struct):
     read_input: bool = False
     suspects: list[str] = []
     """What could be stubbed to get further, the likeliest first."""
+    branches: list[list[str]] = []
+    """Values for `answers` that may lead a router to other agents."""
     was_stopped: bool = False
     output: str = ""
 
@@ -52,22 +56,43 @@ class _Model:
     """Gives each request its final answer at once."""
 
     evidence: Evidence
+    answers: Sequence[str]
+    """The target's own, which come first."""
+    given: list[str] = field(default_factory=list)
+    branches: list[list[str]] = field(default_factory=list)
 
     def answer(self, request: Request, client: str) -> Answer | None:
-        if self.evidence.requests > _MOST_REQUESTS:
-            return None
         number = self.evidence.requests
+        if number > _MOST_REQUESTS:
+            return None
         try:
             block = parse_requests([request])
         except BlockError:
             return Answer(number=number)
         assert block.form
+        tool, text = None, json_answer(block.form, True) or "ok"
         if block.form.tool_choice in ("any", "one") and block.tools:
             # Such a tool is the way to give a structured answer.
             ends = block.form.chosen_tool or "(?i)final|answer|output|respon"
             tool = next((one for one in block.tools if re.search(ends, one.name)), block.tools[-1])
-            return Answer(calls=(ToolCall(tool.name, valid_arguments(tool) or {}),), number=number)
-        return Answer(json_answer(block.form, True) or "ok", number=number)
+            text = json.dumps(valid_arguments(tool) or {})
+        if len(self.given) < len(self.answers):
+            text = self.answers[len(self.given)]
+        if not self.branches:
+            self.branches = [[*self.given, other] for other in _other_choices(text, request)]
+        self.given.append(text)
+        with suppress(ValueError):  # the user's own answer may be plain text
+            if tool:
+                return Answer(calls=(ToolCall(tool.name, json.loads(text)),), number=number)
+        return Answer(text, number=number)
+
+
+def _other_choices(answer: str, request: Request) -> Iterator[str]:
+    """A router's answer, with each other member of its schema's enum in place of ours."""
+    for listed in re.findall(r'"enum": \[(.*?)\]', json.dumps(request.body)):
+        choices = re.findall(r'"[^"]*"', listed)
+        for chosen in [choice for choice in choices if choice in answer][:1]:
+            yield from (answer.replace(chosen, other) for other in choices if other != chosen)
 
 
 class Previewer:
@@ -84,7 +109,8 @@ class Previewer:
     def preview(self, tree: Tree, target: Target, call: Call, evidence: Evidence) -> Outcome:
         self._evidence = evidence
         self._start(tree, target, call)
-        self._run.stand_in.play(_Model(evidence).answer)
+        model = _Model(evidence, target.answers)
+        self._run.stand_in.play(model.answer)
         folder = self._run.out_file.parent
         place = folder / f"preview-{self._count}"
         self._count += 1
@@ -103,6 +129,7 @@ class Previewer:
         with suppress(OSError, msgspec.DecodeError):  # it died
             outcome = msgspec.json.decode(place.with_suffix(".result").read_bytes(), type=Outcome)
         outcome.output, outcome.was_stopped = output, was_stopped
+        outcome.branches = model.branches[:_MOST_BRANCHES]
         if not call.is_python:
             outcome.suspects = _named_in_trace(call.imports, output)
         return outcome

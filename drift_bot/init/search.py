@@ -84,13 +84,22 @@ class ProjectSearch:
         # A program is started by its own command, where that works.
         elif call.stubs or not self._try(guess):
             self._try(preview.guess)
+        for answers in () if preview.trial.target.answers else outcome.branches:
+            # An agent that has a way in of its own is better reached by that.
+            if any(map(self._has_no_other_way, self._wanted(guess))):
+                self._preview(replace(guess, keys={**guess.keys, "answers": answers}))
+
+    def _has_no_other_way(self, agent: Component) -> bool:
+        """Its function holds other agents too, so that to call it may not be enough."""
+        owners = [other.owner for other in self.plan.survey.definitions if other.kind == "agent"]
+        return owners.count(agent.owner) > 1
 
     def _try(self, guess: Guess) -> bool:
         """Make a whole render, unless one has been made already. Gives whether it is kept."""
-        source = self.plan.target_of(guess.keys).source
-        rendered = [one.trial.target.source for one in self.attempts if not one.trial.preview]
-        if source in rendered:
-            return False
+        target = self.plan.target_of(guess.keys)
+        for earlier in (attempt.trial for attempt in self.attempts if not attempt.trial.preview):
+            if (earlier.target.source, earlier.target.answers) == (target.source, target.answers):
+                return False
         trial = self._runner.try_guess(guess, self._expected_tools(guess))
         if is_kept := self._keep_if_useful(self._record(guess, trial)):
             self._on_success()

@@ -12,8 +12,10 @@ CLIENT = """
 import json, os, urllib.request
 
 class Messages:
-    def create(self, system, text):
+    def create(self, system, text, schema=None):
         body = dict(model="m", system=system, messages=[dict(role="user", content=text)])
+        if schema:
+            body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
         return json.load(urllib.request.urlopen(url, json.dumps(body).encode()))
 """
@@ -185,3 +187,30 @@ def test_an_unlocked_project_gets_the_releases_of_its_time_until_it_is_edited(re
     repo.commit()
     repo.commit({"requirements.txt": "markupsafe>=2"})
     assert repo.check("--no-blame").target["verdict"] == "broken"
+
+
+def test_a_router_is_given_the_answer_that_leads_to_each_agent(repo):  # noqa: F811
+    source = (
+        DESK.partition("def greet")[0]
+        + """
+import json, time
+class Desk:
+    def setup_agent(self):
+        def route(text):
+            schema = dict(type="object", required=["to"], properties={"to": {"enum": ["a", "b"]}})
+            time.sleep(60)
+            reply = client.messages.create("You choose a desk for each customer.", text, schema)
+            if json.loads(reply["content"][-1]["text"])["to"] == "b":
+                client.messages.create("You answer for the second desk, B.", text)
+        self.route = route
+    def chat(self, text: str): self.route(text)
+def on_message(text: str):
+    desk = Desk()
+    desk.setup_agent()
+    desk.chat(text)
+"""
+    )
+    commit(repo, source)
+    said, targets = init(repo)
+    assert [keys.get("answers") for keys in targets.values()] == [None, ['{"to":"b"}']]
+    assert "Seen: 2 of 2 agents." in said

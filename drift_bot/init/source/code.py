@@ -173,10 +173,7 @@ class Codebase:
             first, _, rest = name.partition(".")
             own_class, is_method, _ = owner.name.partition(".")
             if first in ("self", "this", "cls") and is_method:
-                # An attribute that is no method was most likely set by the constructor.
-                members = (rest.partition(".")[0], "__init__", "constructor")
-                symbols = (owner.module.symbols.get(f"{own_class}.{one}") for one in members)
-                found += [symbol for symbol in symbols if symbol][:1]
+                found += self._members(owner.module, own_class, rest.partition(".")[0])
             elif first not in owner.node.parameters and (
                 symbol := self.resolve(owner.module, name)
             ):
@@ -187,6 +184,15 @@ class Codebase:
                 is_own = first in ("self", "this") and f"{own_class}.{rest}" in owner.module.symbols
                 found += [] if is_own else self._methods.get(method, [])
         return list(dict.fromkeys(found))
+
+    def _members(self, module: SourceFile, own_class: str, name: str) -> list[Symbol]:
+        """The method of that name, or else those that set the attribute."""
+        if method := module.symbols.get(f"{own_class}.{name}"):
+            return [method]
+        sets_it = re.compile(rf"(self|this)\.{re.escape(name)}\b[^=\n(]*=[^=]")
+        methods = [one for one in module.symbols.values() if one.name.startswith(f"{own_class}.")]
+        setters = [method for method in methods if sets_it.search(method.text)]
+        return setters or [one for one in methods if one.name.endswith(("__init__", "constructor"))]
 
     # What leads to what
 

@@ -23,7 +23,7 @@ from . import frameworks, loading, preview, values
 from .values import EMPTY, Anything
 
 _REGISTRY_DEPTH = 3
-_SETS_UP = ("initialize", "initialise", "setup", "init", "ainit")
+_SETS_UP = r"(a?init|initiali[sz]e|setup)(_(agent|graph|llm|client|tool|chain|model)s?)?"
 
 _open_contexts = contextlib.AsyncExitStack()
 _background_tasks: list[Any] = []
@@ -86,8 +86,8 @@ def load(reference: str) -> Any:
 def _instance_of(kind: type) -> Any:
     instance = _call(kind, None)
     _pretend_to_be_logged_in(instance)
-    for name in _SETS_UP:
-        method = getattr(instance, name, None)
+    for name in dir(kind):
+        method = re.fullmatch(_SETS_UP, name) and getattr(instance, name)
         if inspect.ismethod(method) and values.is_projects_own(method):
             _call(method, None)
     return instance
@@ -255,21 +255,27 @@ def _agents_in(value: Any, depth: int) -> Iterator[Any]:
         yield from _agents_in(member, depth - 1)
 
 
-def _run_as_program(module: str) -> None:
-    """Its required arguments are made up, like a function's."""
+def _make_up_command_line() -> None:
+    """A program's required options are made up, like a function's arguments."""
     parse = argparse.ArgumentParser.parse_known_args
 
-    def with_required(parser: argparse.ArgumentParser, args: Any = None, *rest: Any) -> Any:
-        words = []
-        for action in parser._actions:
-            if action.required or (values.is_users_words(action.dest) and not action.default):
-                value = next(
-                    iter(action.choices or [values.value_for(action.dest, action.type or str)])
-                )
-                words += [*action.option_strings[:1], str(value)]
+    def with_required(parser: argparse.ArgumentParser, words: Any = None, *rest: Any) -> Any:
+        if words is None:
+            words = []
+            groups = parser._mutually_exclusive_groups
+            chosen = [group._group_actions[0] for group in groups if group.required]
+            for action in parser._actions:
+                is_blank = values.is_users_words(action.dest) and not action.default
+                if action.required or is_blank or action in chosen:
+                    choices = action.choices or [values.value_for(action.dest, action.type or str)]
+                    words += action.option_strings[:1]
+                    words += [str(next(iter(choices)))] if action.nargs != 0 else []
         return parse(parser, words, *rest)
 
     argparse.ArgumentParser.parse_known_args = with_required  # type: ignore[method-assign, assignment]
+
+
+def _run_as_program(module: str) -> None:
     sys.argv[1:] = values.GIVEN.get("argv", [])
     loading.SCRIPTS.update([module, f"{module}.__main__"])
     runpy.run_module(module, run_name="__main__", alter_sys=True)
@@ -310,6 +316,7 @@ def _make_calls(words: list[str]) -> None:
     loading.STUBS.update(options.stub)
     asyncio.set_event_loop(_event_loop())
     _answer_for_slack()
+    _make_up_command_line()
     app = options.app and _start_application(load(options.app))
     for word, following in zip(options.calls, [*options.calls[1:], ""]):
         if not word.startswith("{"):

@@ -20,6 +20,7 @@ CAUGHT: list[BaseException | None] = [None]
 TREES: dict[str, tuple[str, ast.Module]] = {}
 """The module's name and its syntax tree, for each file that has been loaded."""
 
+LONGEST_SLEEP = 0.1
 _STARTS_THE_PROGRAM = re.compile(r"main|input|(run|start)(_\w+)?|launch|serve\w*|\w*polling")
 # Frameworks check what they are given for these, and can do without.
 _OPTIONAL = re.compile(
@@ -65,8 +66,11 @@ class _Rewriter(ast.NodeTransformer):
             # An argument may ask the model, as in `json.loads(ask(question))`.
             stub.args = [one for one in node.args if isinstance(one, (ast.Call, ast.Await))]
             return stub
+        # A pause that keeps to a provider's rate limit would look like a program that is stuck.
+        if dotted(node) == "time.sleep":
+            node.args = [_template(str(LONGEST_SLEEP), node).value]
         for keyword in node.keywords:
-            if STUBS and _OPTIONAL.fullmatch(keyword.arg or ""):
+            if _OPTIONAL.fullmatch(keyword.arg or ""):
                 call = _template("_drift_bot.unless_stubbed()", keyword.value).value
                 call.args = [keyword.value]
                 keyword.value = call
@@ -91,7 +95,7 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def unless_stubbed(value: Any) -> Any:
-    if type(value) is list:
+    if type(value) is list and any(isinstance(item, Anything) for item in value):
         return [item for item in value if not isinstance(item, Anything)]
     return None if isinstance(value, Anything) else value
 

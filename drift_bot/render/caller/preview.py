@@ -25,7 +25,6 @@ from typing import Any
 from . import loading
 
 _POLL_SECONDS = 0.02
-_LONGEST_SLEEP = 0.1
 _LINES_OF_INPUT = 4
 # Where one call of such a client fails, they all do. So the whole package is stubbed.
 _SERVICE_CLIENTS = """sqlalchemy psycopg psycopg2 psycopg_pool asyncpg pymysql pymongo motor redis
@@ -98,8 +97,10 @@ def _make_call(call: Callable[[list[str]], None], order: dict[str, Any], place: 
 def _shorten_sleeps() -> None:
     """A client waits longer and longer before it gives up on a service."""
     sleep, pause = time.sleep, asyncio.sleep
-    vars(time)["sleep"] = lambda delay: sleep(min(delay, _LONGEST_SLEEP))
-    vars(asyncio)["sleep"] = lambda delay, *result: pause(min(delay, _LONGEST_SLEEP), *result)
+    vars(time)["sleep"] = lambda delay: sleep(min(delay, loading.LONGEST_SLEEP))
+    vars(asyncio)["sleep"] = lambda delay, *result: pause(
+        min(delay, loading.LONGEST_SLEEP), *result
+    )
 
 
 def _suspects(error: BaseException | None) -> list[str]:

@@ -137,12 +137,18 @@ class Record(dict):  # type: ignore[type-arg]
     """The type of each key, where a TypedDict declares it."""
 
     def __missing__(self, key: str) -> Any:
-        return value_for(key, self.kinds[key]) if key in self.kinds else by_name(key, Anything())
+        if key in self.kinds:
+            return value_for(key, self.kinds[key])
+        value = by_name(key, "hi")
+        return Anything() if value == "hi" else value
 
     def get(self, key: str, default: Any = None) -> Any:
-        if key in self or (default and key not in GIVEN):
+        if key in self.keys() or (default and key not in GIVEN):
             return super().get(key, default)
         return by_name(key, default)
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or is_users_words(str(key))
 
     def __bool__(self) -> bool:
         return True
