@@ -65,6 +65,10 @@ async def chat(question: Question, request: Request, user: Context = Depends(log
 from google.adk import Agent
 root = Agent(name="a", model="gemini-2.5-flash", instruction="In {office}.")
 """,
+    "a:TEAM": """
+from agents import Agent
+TEAM = {place: Agent(place, instructions=f"In {place}.") for place in ("Oslo", "the stars")}
+""",
     "a:Bot.on_message": """
 from openai import AsyncOpenAI
 class Bot:
@@ -92,34 +96,32 @@ function ask({ city, query, tries = 2 }: any, log: any) {
 """,
     "a.ts:team.front": """
 import { Agent } from "@openai/agents";
-export const team = new Map([["front", new Agent({ name: "a", instructions: "In Oslo." })]]);
+export const team = new Map([["front", new Agent({ name: "a", instructions: "At the front desk." })]]);
 """,
 }
 
 
-@pytest.mark.parametrize("arguments", PYTHON)
-def test_python(tmp_path, sdk_python, arguments):
-    files, command = {"a.py": CONTEXT + PYTHON[arguments]}, f"drift-bot-call {arguments}"
-    sample = render(tmp_path, "capture", command, files, python=sdk_python, requests=1)
-    assert "In Oslo." in sample.document
+def test_python(tmp_path, sdk_python):
+    """They share one process, since importing the frameworks takes longest."""
+    files, names = {}, []
+    for letter, (arguments, source) in zip("abcdefgh", PYTHON.items(), strict=False):
+        files[f"{letter}.py"] = CONTEXT + source.replace("In ", f"Agent {letter} is in ")
+        names.append(arguments.replace("a:", f"{letter}:"))
+    command = f"drift-bot-call {' '.join(names)}"
+    rendered = render_all(tmp_path, "capture", command, files, python=sdk_python)
+    sent = " ".join(sample.document for sample in rendered.samples.values())
+    for file in files:
+        assert f"Agent {file[0]} is in Oslo." in sent
+    assert "is in the stars." in sent
 
 
-@pytest.mark.parametrize("arguments", NODE)
-def test_node(tmp_path, node_modules, arguments):
+def test_node(tmp_path, node_modules):
     (tmp_path / "node_modules").symlink_to(node_modules)
-    files = {"a.ts": NODE[arguments]}
-    sample = render(tmp_path, "capture", f"drift-bot-call {arguments}", files, requests=1)
-    assert "In Oslo." in sample.document
-
-
-def test_each_member_of_a_registry_is_run(tmp_path, sdk_python):
-    source = """
-from agents import Agent
-TEAM = {topic: Agent(topic, instructions=f"You know {topic}.") for topic in ("tides", "stars")}
-"""
-    files = {"a.py": source}
-    rendered = render_all(tmp_path, "capture", "drift-bot-call a:TEAM", files, python=sdk_python)
-    assert list(rendered.samples) == ["", "stars"]
+    files = {"a.ts": "".join(NODE.values())}
+    rendered = render_all(tmp_path, "capture", f"drift-bot-call {' '.join(NODE)}", files)
+    sent = " ".join(sample.document for sample in rendered.samples.values())
+    assert "In Oslo." in sent
+    assert "At the front desk." in sent
 
 
 @pytest.mark.parametrize("file", ["a.mjs", "a.cjs"])

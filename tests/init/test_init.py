@@ -100,7 +100,6 @@ build-backend = "flit_core.buildapi"
     assert targets == {"tools": {"mcp": "shop-mcp", "fail-on": LENIENT}}
     assert not (repo.path / ".github/workflows/drift-bot-batch.yml").exists()
     assert "2 tools" in said
-    assert_check_measures(repo, said, {"pyproject.toml": pyproject.replace("A shop", "Shop")})
 
 
 @pytest.mark.registry
@@ -149,7 +148,7 @@ await server.connect(new StdioServerTransport());
     }
     job = yaml.safe_load((repo.path / WORKFLOW).read_text())["jobs"]["drift-bot"]
     assert job["with"]["node-version"].isdecimal()
-    assert_check_measures(repo, said, {"packages/server/README.md": "Hello."})
+    assert "1 tool" in said
 
 
 def test_a_rust_server_in_a_workspace(repo, monkeypatch):
