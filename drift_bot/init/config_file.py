@@ -59,7 +59,7 @@ def _new_target(
     trial = attempt.trial
     keys, notes = dict(trial.keys), []
     if trial.dummies:
-        notes.append(f"It needs {', '.join(trial.dummies)}: `env` has dummy values.")
+        notes.append(f"`env` has dummy values for {', '.join(trial.dummies)}.")
     if is_first and "python" in search.notes:
         notes.append(search.notes["python"])
     if "as-of" in keys and "as-of" in search.notes:

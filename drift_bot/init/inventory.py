@@ -13,10 +13,10 @@ from drift_bot.init.source.syntax import Node, SourceFile, Span, Symbol
 
 _BUILDS_AGENT = re.compile(
     r"(?!Sequential|Parallel|Loop|Base|UserProxy|Remote|Toolkit)(\w*Agent)|Team|AgentDefinition"
-    r"|Claude(Agent|Code)Options|(create|initialize)\w*([aA]gent|[sS]upervisor)"
+    r"|Predict|ChainOfThought|ReAct|Claude(Agent|Code)Options|(create|initialize)\w*([aA]gent|[sS]upervisor)"
 )
-# LlamaIndex's are made by a method of an index.
-_BUILDS_ENGINE = ("as_chat_engine", "as_query_engine")
+# LlamaIndex makes these by a method of an index, and Microsoft's framework by one of a client.
+_BUILDS_ENGINE = ("as_chat_engine", "as_query_engine", "as_agent")
 _SDK_FUNCTION = re.compile(
     r"(generate|stream)(Text|Object|UI)|a?completion|query|chat|generate|model_request\w*"
 )
@@ -26,7 +26,7 @@ _CLIENT_METHOD = re.compile(
     r"|.*\.(generate_?[cC]ontent\w*|converse\w*|invoke_model\w*|chat\.complete\w*|start_?[cC]hat)"
     r"|(Converse|InvokeModel)\w*Command|(?i:.*ollama\w*)\.(chat|generate)"
 )
-_SENDS = re.compile(r"a?(create|chat|complete|generate|stream|send)(_\w+)?")
+_SENDS = re.compile(r"a?(create|chat|complete|completion|generate|stream|send)(_\w+)?")
 _LANGCHAIN_MODEL = re.compile(r"(?i)model|llm|chain|runnable|bind|structured|qa\b|(?-i:Chat[A-Z])")
 _NO_MODEL = re.compile(
     r"(?i)^(?!.*(llm|model|chain|bind)).*(agent|graph|retriever|crew|tool|search|prompt|parser|lambda)"

@@ -25,7 +25,7 @@ from drift_bot.init.evidence import Evidence
 from drift_bot.init.guess import Guess
 from drift_bot.init.plan import ProjectPlan
 from drift_bot.init.preview import Outcome, Previewer
-from drift_bot.init.settings import settings_of
+from drift_bot.init.settings import copy_of_example, settings_of
 from drift_bot.init.trial import Trial, cause_in, describe
 from drift_bot.measure.install import Installed, install
 from drift_bot.measure.workbench import Plan, Workbench
@@ -71,6 +71,7 @@ class Runner:
         self._install_keys: dict[str, str] = {}
         self._dummies: dict[str, str] = {}
         self._stubs_to_load: dict[str, tuple[str, ...]] = {}
+        self._unloadable_apps: set[str] = set()
         self._incurable: set[str] = set()
         """The failures that no documented setting changed."""
         self._refused: set[str] = set()
@@ -100,6 +101,9 @@ class Runner:
     def preview(self, guess: Guess) -> tuple[Guess, Trial]:
         """Stubs what fails, one thing at a time. Gives the first guess that got furthest."""
         assert guess.call
+        if guess.call.app in self._unloadable_apps:
+            guess = guess.making(replace(guess.call, app=""))
+        assert guess.call
         module = (guess.call.app or guess.call.names[0]).partition(":")[0]
         call = replace(guess.call, stubs=self._stubs_to_load.get(module, ()))
         with self._progress.step(f"Looking at {call.names[0]}"):
@@ -119,6 +123,10 @@ class Runner:
                 if trial.merit > best.merit and trial.senders >= best.senders:
                     best_guess, best = guess.making(call), trial
         self._dummies = dict(best.dummies)
+        # A handler or an agent may well work without the application around it.
+        if call.app and best.failed_to_load:
+            self._unloadable_apps.add(call.app)
+            return self.preview(guess)
         return best_guess, best
 
     def _on_releases_that_work(self, guess: Guess, expected_tools: int = 0) -> Trial:
@@ -181,8 +189,9 @@ class Runner:
                 if trial.failed_to_load and not best.failed_to_load:
                     self._refused.update(dummies.keys() - best.dummies.keys())
                 # Another error shows that a setting was missing, though something else is too.
-                got_on = guess.call and trial.merit == best.merit and trial.problem != best.problem
-                if trial.merit > best.merit or got_on:
+                # In Node, to go back to the other settings would cost another start.
+                is_kept = guess.call and (trial.problem != best.problem or not guess.call.is_python)
+                if trial.merit > best.merit or (trial.merit == best.merit and is_kept):
                     best = trial
         if best.blocks or guess.role == "agent":
             self._dummies = dict(best.dummies)
@@ -191,7 +200,7 @@ class Runner:
         return best
 
     def _with_what_it_asks_for(self, guess: Guess, dummies: Mapping[str, str]) -> Trial:
-        keys = guess.keys
+        keys, project = guess.keys, self._plan.project
         for _ in range(_MOST_RETRIES):
             given = self._plan.target_of(keys).env
             dummies = {name: value for name, value in dummies.items() if name not in given}
@@ -203,6 +212,8 @@ class Runner:
                 dummies = {**dummies, **lacking}
             elif invalid := set(re.findall(_INVALID_SETTING, trial.output)) & dummies.keys():
                 dummies = {name: value for name, value in dummies.items() if name not in invalid}
+            elif not trial.target.build and (copy := copy_of_example(project, trial.problem)):
+                self._install_keys = {**self._install_keys, "build": copy}
             elif hosts and self._may_add_hosts:
                 keys = {**keys, "network": [*trial.target.network, *hosts]}
             elif moved := _on_announced_port(trial):

@@ -1,6 +1,8 @@
 """The environment variables that a program wants, with dummy values."""
 
+import posixpath
 import re
+import shlex
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product, starmap
@@ -146,6 +148,18 @@ def _examples(project: SourceProject) -> Iterator[Mapping[str, str]]:
     credentials += re.findall(_NAME_WITHOUT_DEFAULT, "\n".join(texts))
     required = {name: example for name, example in fields.items() if example is not None}
     yield dict.fromkeys([*credentials, *_UNWRAPPED.findall("\n".join(texts))], "") | required
+
+
+def copy_of_example(project: SourceProject, problem: str) -> str:
+    """The command that makes a missing file such as config.yaml from config.example.yaml."""
+    for path in project.revision.below(project.folder):
+        example = project.relative(path)
+        wanted = re.sub(r"[._-](example|sample|template)\b", "", example)
+        name = posixpath.basename(wanted)
+        is_missing = re.search(rf"(?i)(not ?found|ENOENT).*\b{re.escape(name)}", problem)
+        if is_missing and not project.has(wanted) and not name.startswith(".env"):
+            return shlex.join(["cp", example, wanted])
+    return ""
 
 
 def _assignments(text: str) -> list[tuple[str, str, str]]:

@@ -96,7 +96,7 @@ function ask({ city, query, tries = 2 }: any, log: any) {
 """,
     "a.ts:team.front": """
 import { Agent } from "@openai/agents";
-export const team = new Map([["front", new Agent({ name: "a", instructions: "At the front desk." })]]);
+export const team = new Map([["front", new Agent({ name: "a", instructions: "Front desk." })]]);
 """,
 }
 
@@ -121,7 +121,7 @@ def test_node(tmp_path, node_modules):
     rendered = render_all(tmp_path, "capture", f"drift-bot-call {' '.join(NODE)}", files)
     sent = " ".join(sample.document for sample in rendered.samples.values())
     assert "In Oslo." in sent
-    assert "At the front desk." in sent
+    assert "Front desk." in sent
 
 
 @pytest.mark.parametrize("file", ["a.mjs", "a.cjs"])

@@ -379,12 +379,17 @@ def test_settings_that_a_program_asks_for_get_dummy_values(repo):
     tools = """
 import os, sys
 import helper
+open("shop.toml")
 os.environ["REGION"]
 os.getenv("STAGE") or sys.exit("STAGE is missing, and so is ELSE")
 os.getenv("JIRA_URL") or sys.exit("Set JIRA_URL and JIRA_API_TOKEN first")
 os.getenv("DB_PORT") or sys.exit("1 validation error for Settings\\ndb_port\\n  Field required")
 """
-    files = {"bot/helper.py": "", "bot/tools.py": tools + PLAIN["tools.py"]}
+    files = {
+        "shop.example.toml": "",
+        "bot/helper.py": "",
+        "bot/tools.py": tools + PLAIN["tools.py"],
+    }
     repo.commit({"requirements.txt": "", **files})
     said, targets = init(repo, env={"JIRA_API_TOKEN": "mine"})
     assert targets["tools"]["env"] == {
@@ -395,7 +400,8 @@ os.getenv("DB_PORT") or sys.exit("1 validation error for Settings\\ndb_port\\n  
         "JIRA_URL": "http://127.0.0.1:9",
         "DB_PORT": "9",
     }
-    assert "It needs REGION, STAGE, JIRA_URL, DB_PORT" in said
+    assert targets["tools"]["build"] == "cp shop.example.toml shop.toml"
+    assert "dummy values for REGION, STAGE, JIRA_URL, DB_PORT" in said
     assert_check_measures(repo, said, {"requirements.txt": "# edited"})
 
 

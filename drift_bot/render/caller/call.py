@@ -42,6 +42,14 @@ def _answer_for_slack() -> None:
             getattr(importlib.import_module(f"slack_sdk.web.{module}"), client).api_call = answer
 
 
+def _set_up_django() -> None:
+    """Django's models cannot be imported until it has read the settings that manage.py names."""
+    script = Path("manage.py").read_text("latin-1") if Path("manage.py").exists() else ""
+    if settings := re.search(r"""DJANGO_SETTINGS_MODULE["'], *["']([\w.]+)""", script):
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", settings[1])
+        importlib.import_module("django").setup()
+
+
 def _pretend_to_be_logged_in(value: Any) -> None:
     """A Discord bot compares each message with its own `user`, which is None before its login."""
     if any(kind.__module__ == "discord.client" for kind in type(value).__mro__):
@@ -49,7 +57,7 @@ def _pretend_to_be_logged_in(value: Any) -> None:
 
 
 def _open_chainlit_session() -> None:
-    """https://docs.chainlit.io/concepts/chat-lifecycle"""
+    """A handler expects a session, with what `on_chat_start` has put into it."""
     from chainlit.config import config
     from chainlit.context import context_var, init_http_context
 
@@ -317,6 +325,7 @@ def _make_calls(words: list[str]) -> None:
     asyncio.set_event_loop(_event_loop())
     _answer_for_slack()
     _make_up_command_line()
+    _set_up_django()
     app = options.app and _start_application(load(options.app))
     for word, following in zip(options.calls, [*options.calls[1:], ""]):
         if not word.startswith("{"):

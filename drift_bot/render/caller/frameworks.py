@@ -118,6 +118,7 @@ _STARTERS: dict[str, Callable[[Any], Any]] = {
     r"llama_index\..*\.BaseQueryEngine": lambda engine: engine.query("hi"),
     r"(llama_index|agent_framework)\..*Agent(Workflow)?": _awaited_run,
     r"(agno|phi)\..*(Agent|Team)": lambda agent: agent.arun("hi"),
+    r"semantic_kernel\..*\.Agent": lambda agent: agent.get_response(messages="hi"),
     r"smolagents\..*Agent": lambda agent: agent.run("hi"),
 }
 

@@ -19,7 +19,7 @@ from typing import Any
 # An agent object is about to speak when its framework calls one of these methods.
 _SPEAKS = """get_system_prompt iter invoke ainvoke stream astream run arun run_stream run_async
 stream_async execute_task kickoff on_messages_stream take_step chat achat query aquery stream_chat
-generate_reply forward""".split()  # noqa: SIM905
+generate_reply forward aforward get_response invoke_stream""".split()  # noqa: SIM905
 _COPIES = ("compile", "with_config", "clone", "copy", "model_copy")
 _PROMPTS = """instructions instruction system_prompt system_message system prompt backstory goal
 _instructions _system_prompts""".split()  # noqa: SIM905
