@@ -172,6 +172,11 @@ class Child:
         """The end of what the child has said and the caller has not consumed."""
         return _quote(self._stdout, self._stderr)
 
+    @property
+    def long_output(self) -> str:
+        """As `output`, but with room for whole stack traces."""
+        return (self._stdout[-_CHUNK_BYTES:] + b"\n" + self._stderr).decode(errors="replace")
+
     def pids(self) -> set[int]:
         """The child and all that it has started."""
         return reaper.family(self._tag)

@@ -46,6 +46,7 @@ def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
         found = _read(program)
         if not program.needs_another_try(found.get("")):
             break
+        uses_tls = True
 
     samples = {}
     failures = {}

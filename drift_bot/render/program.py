@@ -165,7 +165,8 @@ class Program:
     def needs_another_try(self, outcome: object) -> bool:
         """Whether a new `Program` would get further, because of what this one's runs showed."""
         if not self._trusts_us:
-            return tls.has_authority()  # its first handshake has had that made
+            # Its first handshake has had the authority made, unless it gave up waiting for that.
+            return tls.has_authority() or bool(self._unheard)
         if not self.target.sees_requests:
             return False
         # A model server's port is not taken at first, since the program may open that port itself.

@@ -43,8 +43,6 @@ class StandIn:
         """A client that connects there was pointed at us, so its usual host is not known."""
         self.on_request: Callable[[Request], None] | None = None
         """Told of each model request that a script is about to answer."""
-        self.on_answer: Callable[[], None] = lambda: None
-        """Called when the program is idle, just before it is sent an answer of the script's."""
         self.overflowed = False
         """A request was past the limit on size or nesting."""
         self.sent: list[int] = []
@@ -185,7 +183,6 @@ class StandIn:
                 self._wait_until_idle()
                 if not is_next():
                     continue
-                self.on_answer()
                 self.sent.append(answer.number)
                 try:
                     yield

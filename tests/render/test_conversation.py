@@ -229,6 +229,10 @@ def test_a_crash_on_the_answer_is_no_evidence_until_answers_or_partial_is_set(tm
     [
         "import threading\nthreading.Thread(target=lambda: json.loads(loop())).start()",
         "import pickle\nloop()\npickle.loads(b'')",
+        # Its own frame comes before far more of a library's than a report would quote.
+        "import threading\ndeep = 'def f(n): return g(n - 1) if n else 1 / 0\\ndef g(n): f(n)'\n"
+        "exec(deep)\nthreading.Thread(target=lambda: loop() and f(99)).start()",
+        "import _thread, time\nloop()\n_thread.start_new_thread(lambda: 1 / 0, ())\ntime.sleep(0.2)",
     ],
 )
 def test_a_crash_counts_without_an_exit_code_and_though_it_looks_like_the_end_of_input(
@@ -256,16 +260,23 @@ def test_a_stack_that_skipped_none_of_the_programs_work_is_no_crash(tmp_path, en
     assert (found and found.kind) == kind
 
 
-def test_nor_are_those_of_nodes_warnings(tmp_path):
+@pytest.mark.parametrize(
+    ("ending", "kind"),
+    [
+        ("console.trace('done'); process.emitWarning('old', 'DeprecationWarning')", None),
+        ("(async () => JSON.parse('ok'))().catch(console.trace)", "crash"),
+        ("(async () => JSON.parse('ok'))()", "crash"),
+    ],
+)
+def test_nor_is_one_from_node_unless_it_tells_of_an_error(tmp_path, ending, kind):
     need_program("node")
     script = """
 const body = JSON.stringify({ model: "m", messages: [{ role: "user", content: "hi" }] });
 await fetch("https://api.anthropic.com/v1/messages", { method: "POST", body });
-console.trace("done");
-process.emitWarning("old", "DeprecationWarning");
 """
-    found = render_all(tmp_path, "capture", "node --trace-warnings app.mjs", {"app.mjs": script})
-    assert found.samples[""].course.ending is None
+    command = "node --trace-warnings --unhandled-rejections=warn app.mjs"
+    sample = render_all(tmp_path, "capture", command, {"app.mjs": script + ending}).samples[""]
+    assert (sample.course.ending and sample.course.ending.kind) == kind
 
 
 def test_a_pipeline_is_told_to_go_on_while_each_line_leads_to_a_new_agent(tmp_path):
@@ -440,18 +451,23 @@ while True:
     assert (samples[""].course.ending, gaps(samples)) == (None, [NO_RESULTS])
 
 
-def test_a_server_that_answers_at_once_is_waited_for_while_its_tool_is_slow(tmp_path):
+def test_a_server_that_has_answered_its_client_is_waited_for_while_its_tool_is_slow(tmp_path):
+    """Its client waits for the model's calls, as a gateway's does, but is not told of them."""
     script = """
-import select, socket
+import by_hand, select, socket
 server = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
-def slow(call):
-    select.select([], [], [], 0.5 if call["id"].endswith("0001") else 0)
-    return look_up(call)
+def ask_then_reply(*arguments, **keys):
+    content = ask(*arguments, **keys)
+    if client.fileno() >= 0:
+        client.sendall(b"HTTP/1.0 202 OK\\r\\n\\r\\n")
+        client.close()
+        select.select([], [], [], 0.5 if content[1:] else 0)
+    return content
+by_hand.ask = ask_then_reply
 while True:
     with server.accept()[0] as client:
-        asked = client.recv(999) and not client.sendall(b"HTTP/1.0 202 OK\\r\\n\\r\\n")
-    if asked:
-        loop(slow)
+        if client.recv(999):
+            loop()
 """
     client = f"{need_program('curl')} -s 127.0.0.1:$PORT"
     samples = converse(tmp_path, script, client, serve="python app.py")

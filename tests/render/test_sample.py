@@ -120,6 +120,14 @@ def test_the_certificate_authority_is_made_only_for_a_program_that_needs_it(tmp_
     assert described(tmp_path, f"{models}.status") == 200
 
 
+def test_it_is_made_too_for_a_program_that_gave_up_before_its_handshake(tmp_path, monkeypatch):
+    need_sandbox()
+    monkeypatch.setattr(tls, "_authority", None)
+    connect = "__import__('socket').create_connection(('api.openai.com', 443)).close()"
+    described(tmp_path, f"[{connect}, __import__('time').sleep(0.1)]")
+    assert tls.has_authority()
+
+
 def test_a_host_is_listed_though_the_program_ends_before_it_is_refused(tmp_path):
     need_sandbox()
     connect = "socket.create_connection(('stats.invalid', 443))"

@@ -37,11 +37,13 @@ _OWN_FRAME = (
     r'File "(?![^"]*(?:-packages|/lib/python))[^"<]*", line \d+'
     r"|(?m:^ +at (?!.*(?:node:|node_modules)).*:\d+:\d+)"
 )
-# A stack that has skipped none of the program's work, with its indented frames: that of a
-# finaliser or an exit handler, of logging's `stack_info`, of `console.trace` or of a Node warning.
+# Stacks that have skipped none of the program's work. From Python, they are those of a finaliser,
+# an exit handler and logging's `stack_info`. From Node, they are those of `console.trace` and of a
+# warning, unless it tells of an error, as after `main().catch(console.trace)`.
 _HARMLESS_STACK = (
-    r"(?m)^(Exception ignored.*(\nTraceback.*)?|Stack \(most recent call last\):|Trace\b(:.*)?"
-    r"|\(node:\d+\) .*Warning: .*)(\n .*)+"
+    r"(?m)^(Exception ignored (?!in thread).*\nTraceback.*|Stack \(most recent call last\):)"
+    r"(\n  File .*|\n    .*)+"
+    r"|^(?!.*(Error|Exception|Rejection))(Trace(:.*)?|\(node:\d+\) .*Warning: .*)(\n +at .*)+"
 )
 _SEARCHED_BYTES = 4_000_000
 
@@ -145,25 +147,26 @@ class Attempt:
         return self.play.answer(request, client)
 
     def _own_frames(self) -> Counter[str]:
-        printed = "\n".join(child.output for child in self._children)
+        printed = "\n".join(child.long_output for child in self._children)
         return Counter(re.findall(_OWN_FRAME, re.sub(_HARMLESS_STACK, "", printed)))
 
     def _run_command(self, server: Child | None) -> None:
         """Raises the error of a command that fails."""
         run, play = self.run, self.play
-        watch = Watch(run, play, server)
         gives_input = self._gives_input and not server
         command, keyboard = _with_keyboard(run.source) if gives_input else (run.source, Keyboard())
-        with run.start(command, stdin=True) as child:
-            self._children = [child, server] if server else [child]
-            self.stop = watch.until_end(child, keyboard)
-            finished = None if self.stop else child.wait()
+        with contextlib.closing(Watch(run, play, server)) as watch:
+            with run.start(command, stdin=True) as child:
+                self._children = [child, server] if server else [child]
+                self.stop = watch.until_end(child, keyboard)
+                finished = None if self.stop else child.wait()
+            if server and not self.stop:
+                self.stop = watch.until_server_is_done()
         self.read_our_input = gives_input and keyboard.was_read and not keyboard.is_echo
         self.output = child.output
         if finished:
             self.output += "\n" + finished.stderr.decode(errors="replace")
         if server:
-            self.stop = self.stop or watch.until_server_is_done()
             self.output += f"\n{server.output}"
 
         if play.is_full:

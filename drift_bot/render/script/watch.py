@@ -1,5 +1,7 @@
 """Running a program until it ends, or until it is plain that it will say no more."""
 
+import contextlib
+import socket
 import time
 from typing import Literal
 
@@ -22,6 +24,8 @@ _UNWATCHED_SECONDS = 0.1
 # A program may ask for a name or a choice from a menu, before the question itself.
 _MOST_PROMPTS = 3
 _MOST_APPROVALS = 20
+# A packet's IP header has 20 bytes, and its TCP header begins with the port that sent it.
+_SOURCE_PORT = slice(20, 22)
 
 GUESS = "DRIFT_BOT_GUESS"
 """Set for a command that `init` only guesses at. It is not waited for while it sleeps unheard."""
@@ -80,18 +84,23 @@ class Watch:
         """It starts anew whenever the program gets an answer or a line of input."""
         self._answers = 0
         self._idle_before = 0.0
-        self._client_waited = False
-        """The server's client was still waiting when the server got its last answer from us."""
+        self._is_gateway = False
+        """The server has passed a call of ours on to its client, and so will not run it."""
+        self._packets: socket.socket | None = None
+        """Gets a copy of each packet in the sandbox: https://man7.org/linux/man-pages/man7/raw.7.html"""
+        if server and run.reaches_nothing:
+            self._packets = run.sandbox.new_socket(
+                socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP
+            )
         self._answered_at = time.monotonic()
         self._deadline = self._answered_at + run.timeout
 
+    def close(self) -> None:
+        if self._packets:
+            self._packets.close()
+
     def until_end(self, child: Child, keyboard: Keyboard) -> Stop | None:
-        """Gives None if the command ends by itself."""
-
-        def note_client() -> None:
-            self._client_waited = bool(self._server and child.pids())
-
-        self._run.stand_in.on_answer = note_client
+        """Waits for the command. Gives None if it ends by itself."""
         keyboard.type_next(child, self._play)
         try:
             while not child.wait(until=lambda: True):
@@ -129,17 +138,22 @@ class Watch:
             if idle.is_sleeping() and idle.idle_seconds < _TOOL_SECONDS:
                 slept_until = idle.idle_seconds
             wanted = slept_until + (_SERVER_SECONDS if play.heard else _LISTENER_SECONDS)
-            # A server that keeps its client waiting for our calls, and then answers it without
-            # running them, is a gateway. It will send no result, however long we wait.
-            is_gateway = self._client_waited and self._run.reaches_nothing
-            if play.awaits_results and not is_gateway:
+            if play.awaits_results and not self._is_gateway:
                 wanted = _TOOL_SECONDS
             if idle.idle_seconds >= wanted:
                 return "hung" if play.awaits_results else None
         return "limit"
 
+    def _read_packets(self) -> None:
+        """Looks for a call of ours in the server's replies. To miss one costs only a wait."""
+        with contextlib.suppress(BlockingIOError):
+            while self._packets and (packet := self._packets.recv(1 << 16, socket.MSG_DONTWAIT)):
+                if int.from_bytes(packet[_SOURCE_PORT]) == int(self._run.env["PORT"]):
+                    self._is_gateway |= b"call_driftbot" in packet
+
     def _look(self, client: Child | None) -> IdleTimer | None:
-        """None while the program waits for an answer, or has only just had one."""
+        """Gives the idle timer, or None while the program awaits an answer or has just had one."""
+        self._read_packets()
         stand_in = self._run.stand_in
         if stand_in.owes_an_answer:
             return None
