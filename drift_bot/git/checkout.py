@@ -1,8 +1,10 @@
 """Writing a commit's files to a folder of their own."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -20,10 +22,11 @@ def check_out(
     folder: Path,
     needed: Callable[[str], bool] | None = None,
 ) -> None:
-    """The result is a repository too, with history and tags for builds that read a version there.
+    """Writes a commit's files to `folder`.
 
-    It has no remote and none of the user's git config, where credentials live. With `needed`,
-    the submodules and Git LFS files that it accepts are fetched as well.
+    The result is a repository too, with history and tags for builds that read a version there. It
+    has no remote and none of the user's git config, where credentials live. With `needed`, the
+    submodules and Git LFS files whose paths it accepts are fetched as well.
     """
     git_folder = _new_repository(folder, repository.object_format)
     (git_folder / "objects/info/alternates").write_bytes(os.fsencode(repository.objects) + b"\n")
@@ -70,7 +73,7 @@ def _set_head(repository: Repository, commit: str, git_folder: Path) -> None:
 def _fill_lfs_files(
     repository: Repository, folder: Path, needed: Callable[[str], bool], places: dict[str, str]
 ) -> None:
-    """One that cannot be had stays a pointer: most are pictures or data that no render reads."""
+    """Downloads Git LFS files. One that cannot be had stays a pointer, since few are ever read."""
     listed = repository.git("ls-files", "-z", "--", ":(attr:filter=lfs)", env=places)
     paths = [path for path in os.fsdecode(listed).split("\0")[:-1] if needed(path)]
     if not paths:
@@ -80,14 +83,10 @@ def _fill_lfs_files(
     env = {**places, "GIT_LFS_SKIP_SMUDGE": "0", "GIT_LFS_SKIP_DOWNLOAD_ERRORS": "1"}
     names = os.fsencode("\0".join(paths))
     repository.git("checkout-index", "--index", "-z", "--stdin", env=env, given=names)
-    repository.missing_lfs_files.update(path for path in paths if _is_pointer(folder / path))
-
-
-def _is_pointer(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_LFS_POINTER)) == _LFS_POINTER
+    for path in paths:
+        with suppress(OSError), (folder / path).open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                repository.missing_lfs_files.add(path)
 
 
 def _check_out_submodules(folder: Path, original: Path, needed: Callable[[str], bool]) -> None:
@@ -99,7 +98,9 @@ def _check_out_submodules(folder: Path, original: Path, needed: Callable[[str], 
         if not header.startswith(SUBMODULE):
             continue
         commit = header.split()[1]
-        sources = [str(original / path)] if (original / path / ".git").exists() else []
+        sources = []
+        if (original / path / ".git").exists():
+            sources.append(str(original / path))
         if needed(path):
             sources += _remote_of(folder, original, path)
         if any(_fetch(folder / path, source, commit) for source in sources):
@@ -112,13 +113,14 @@ def _check_out_submodules(folder: Path, original: Path, needed: Callable[[str], 
 
 
 def _new_repository(folder: Path, object_format: str) -> Path:
-    """Gives its .git folder."""
+    """Makes an empty repository, and gives its .git folder."""
     folder.mkdir(parents=True, exist_ok=True)
     git(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
     return folder / ".git"
 
 
 def _fetch(folder: Path, source: str, commit: str) -> bool:
+    """Checks out one commit of another repository in `folder`. Gives whether `source` had it."""
     _new_repository(folder, "sha1" if len(commit) == 40 else "sha256")
     # FETCH_HEAD would keep the URL, and any credential in it.
     fetch = ("fetch", "--quiet", "--no-write-fetch-head", "--depth=1", "--", source, commit)
@@ -129,14 +131,13 @@ def _fetch(folder: Path, source: str, commit: str) -> bool:
 
 
 def _remote_of(folder: Path, original: Path, path: str) -> list[str]:
+    """Gives the URLs that .gitmodules has for a submodule. A relative one starts at `origin`."""
     listing = try_git(folder, "config", "--null", "--file", ".gitmodules", "--list").text
-    settings = dict(row.partition("\n")[::2] for row in listing.split("\0"))
-    urls = [
-        settings.get(name.removesuffix("path") + "url", "")
-        for name, value in settings.items()
-        if name.endswith(".path") and value == path
-    ]
-    if not any(url.startswith(".") for url in urls):
-        return urls
-    origin = try_git(original, "config", "remote.origin.url").text or str(original)
-    return [urljoin(origin + "/", url) for url in urls]
+    urls = []
+    for name in re.findall(rf"([^\0]*)\.path\n{re.escape(path)}\0", listing):
+        url = try_git(folder, "config", "--file", ".gitmodules", f"{name}.url").text
+        if url.startswith("."):
+            origin = try_git(original, "config", "remote.origin.url").text or str(original)
+            url = urljoin(origin + "/", url)
+        urls.append(url)
+    return urls

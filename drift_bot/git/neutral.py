@@ -16,15 +16,17 @@ _SIGNATURE = f"{OWN_AUTHOR} <drift-bot@example.invalid> 1700000000 +0000"
 _TAG = "v0.0.0"
 
 
-def neutral_commit(*, like: str) -> str:
-    """Its id, in a repository whose ids are as long as `like`."""
-    empty_tree, _ = _object("tree", "", like)
-    return _commit(empty_tree)[0]
+def commit_seen(checkout: Path, *, contained: bool) -> str | None:
+    """Gives the id of the commit that a run sees. Only a contained run gets the neutral one."""
+    if contained and (files := neutral_git_files(checkout)):
+        return files[checkout / ".git/refs/heads/main"].decode().strip()
+    head = checkout / ".git/HEAD"
+    return head.read_text().strip() if head.is_file() else None
 
 
 @lru_cache(maxsize=16)
 def neutral_git_files(checkout: Path) -> dict[Path, bytes]:
-    """The files that give the checkout this state, by their paths."""
+    """Gives the files that put the checkout in this state, by their paths."""
     git_folder = checkout / ".git"
     if not (git_folder / "index").is_file():
         return {}
@@ -55,14 +57,17 @@ def _commit(tree: str) -> tuple[str, bytes]:
 
 
 def _object(kind: str, text: str, like: str) -> tuple[str, bytes]:
-    """Its id, and the bytes of its file: https://git-scm.com/book/en/v2/Git-Internals-Git-Objects"""
+    """Gives an object's id, and its file's bytes. The id is as long as `like`.
+
+    See https://git-scm.com/book/en/v2/Git-Internals-Git-Objects.
+    """
     data = f"{kind} {len(text)}\0{text}".encode()
     algorithm = "sha256" if len(like) == 64 else "sha1"
     return hashlib.new(algorithm, data).hexdigest(), zlib.compress(data)
 
 
 def object_folders(checkout: Path) -> list[Path]:
-    """Where the checkout borrows its objects from, which git must be able to read."""
+    """Gives the folders from which the checkout borrows objects. Git must be able to read them."""
     folders = [checkout / ".git/objects"]
     for folder in folders:
         alternates = folder / "info/alternates"

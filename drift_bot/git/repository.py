@@ -75,7 +75,7 @@ def git(
 
 class Repository:
     def __init__(self, start: Path, scratch: Path) -> None:
-        """The repository around `start`. `scratch` takes whatever git has to write."""
+        """Opens the repository around `start`. `scratch` takes whatever git has to write."""
         found = try_git(
             start,
             *("rev-parse", "--show-object-format", "--path-format=absolute", "--show-toplevel"),
@@ -102,6 +102,7 @@ class Repository:
         return git(self.root, *arguments, env={**self._env, **(env or {})}, given=given)
 
     def _query(self, *arguments: str) -> str | None:
+        """Gives what a command prints, or None if it fails."""
         done = try_git(self.root, *arguments, env=self._env)
         return None if done.code else done.text
 
@@ -111,6 +112,7 @@ class Repository:
         )
 
     def resolve(self, ref: str) -> str:
+        """Gives the id of the commit that a branch, tag or other name stands for."""
         if commit := self._commit_of(ref):
             return commit
         if ref == "HEAD":
@@ -133,7 +135,7 @@ class Repository:
         raise InputError("cannot tell which branch is the default one. Pass --base.")
 
     def _header(self, commit: str, name: str) -> list[str]:
-        """The values of the commit object's lines that start with `name`."""
+        """Gives the values of the commit object's lines that start with `name`."""
         lines = self._commit(commit).partition(b"\n\n")[0].decode(errors="replace").split("\n")
         return [line.removeprefix(f"{name} ") for line in lines if line.startswith(f"{name} ")]
 
@@ -145,13 +147,13 @@ class Repository:
         return int(seconds)
 
     def authors(self, base: str, head: str) -> list[str]:
-        """Of the commits that `head` adds, merges aside, as far as this clone has them."""
+        """Gives who wrote the commits that `head` adds, merges aside, as far as they are here."""
         options = ("--no-merges", "--no-show-signature", "--format=%an <%ae>")
         return os.fsdecode(self.git("log", *options, f"{base}..{head}", "--")).splitlines()
 
     @cached_property
     def tags(self) -> bytes:
-        """In the form of a packed-refs file."""
+        """All the tags, in the form of a packed-refs file."""
         return self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
 
     def revision(self, commit: str) -> Revision:
@@ -163,9 +165,9 @@ class Repository:
         return Revision(commit, files, self._blob)
 
     def working_tree(self) -> str:
-        """A commit of the working tree, with its untracked files that git does not ignore.
+        """Commits the working tree, with its untracked files that git does not ignore.
 
-        Those that hold secrets are left out: they lead to real services.
+        Those that hold secrets are left out, since they lead to real services.
         """
         head = self.resolve("HEAD")
         index = self._scratch / "working-index"
@@ -193,11 +195,11 @@ class Repository:
             return not secrets.holds_private_key(file.read(_KEY_FILE_BYTES))
 
     def amended(self, parent: str, files: Mapping[str, TreeEntry | None]) -> str:
-        """A commit on top of `parent`, with these files set, or removed where None."""
+        """Makes a commit on top of `parent`, with these files set, or removed where None."""
         env = {"GIT_INDEX_FILE": str(self._scratch / f"index-{os.urandom(8).hex()}")}
         self.git("read-tree", parent, env=env)
         # https://git-scm.com/docs/git-update-index#_using_index_info
-        removals, additions = "", ""
+        removals = additions = ""
         for path, entry in files.items():
             if entry:
                 additions += f"{entry.mode} {entry.oid}\t{path}\0"
@@ -212,15 +214,15 @@ class Repository:
         return TreeEntry(mode, oid.decode().strip())
 
     def with_files_of(self, commit: str, other: str) -> str:
-        """A commit on top of `commit` that has all the files of `other`."""
+        """Makes a commit on top of `commit` that has all the files of `other`."""
         return self._commit_tree(commit, self._tree_of(other))
 
     def shown_as(self, commit: str) -> str:
-        """The user's commit that a scratch commit stands for; any other stands for itself."""
+        """Gives the user's commit that a scratch commit stands for. Any other is itself."""
         return self._shown_as.get(commit, commit)
 
     def replacement_for(self, commit: str) -> str:
-        """A copy of the commit that `commit` stands for, but with `commit`'s files."""
+        """Makes a copy of the commit that `commit` stands for, but with `commit`'s files."""
         # A commit object's first line names its tree.
         rest = self._commit(self.shown_as(commit)).partition(b"\n")[2]
         copy = f"tree {self._tree_of(commit)}\n".encode() + rest

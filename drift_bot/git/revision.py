@@ -26,6 +26,7 @@ class Revision(Struct, frozen=True, eq=False):
     blob: Callable[[str], bytes]
 
     def read(self, path: str) -> bytes | None:
+        """Gives a file's bytes, following links. Gives None if there is no such file."""
         for _ in range(_MAX_LINKS):
             entry = self.files.get(path)
             if entry is None or entry.mode == SUBMODULE:
@@ -49,6 +50,7 @@ class Revision(Struct, frozen=True, eq=False):
 
 
 def decode(data: bytes) -> str:
+    """Reads text in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
@@ -64,7 +66,7 @@ def parent(path: str) -> str:
 
 
 def ancestors(folder: str) -> list[str]:
-    """`folder` first, the root last."""
+    """Gives `folder` and each folder above it, with the root last."""
     if folder == ".":
         return [folder]
     return [folder, *ancestors(parent(folder))]

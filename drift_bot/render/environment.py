@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from drift_bot.core import limits, secrets
 from drift_bot.core.addresses import Address
 from drift_bot.core.config.model import Target
+from drift_bot.core.folders import walk
 from drift_bot.core.tree import Tree
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import Seeds
@@ -92,8 +93,7 @@ def _base_urls_in_source(checkout: Path) -> frozenset[str]:
     """Finds the variables that the source names, but for those that a committed .env file sets."""
     named: set[str] = set()
     set_by_project: set[str] = set()
-    for folder, below, names in os.walk(checkout):
-        below[:] = [name for name in below if name not in _NOT_SOURCE]
+    for folder, names in walk(checkout, skip=_NOT_SOURCE):
         for name in names:
             is_dotenv = secrets.is_dotenv_file(name)
             path = Path(folder, name)

@@ -17,7 +17,7 @@ from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.tree import Tree
 from drift_bot.dialects import parse_block
-from drift_bot.git.neutral import neutral_commit, neutral_git_files
+from drift_bot.git.neutral import commit_seen
 from drift_bot.render import rendering
 from drift_bot.render.program import Program
 from drift_bot.render.rendering import FIRST_SEEDS, Failed, Render, RenderError, Sample, Seeds
@@ -155,11 +155,7 @@ def _neutral(text: str, program: Program) -> str:
     if program.port:
         text = re.sub(rf"({LOOPBACK}):{program.port}(?!\d)", r"\1:<port>", text)
     text = _without_paths(text, program.tree)
-    head = program.tree.checkout / ".git/HEAD"
-    if head.is_file():
-        commit = head.read_text().strip()
-        if program.contained and neutral_git_files(program.tree.checkout):
-            commit = neutral_commit(like=commit)
+    if commit := commit_seen(program.tree.checkout, contained=program.contained):
         text = _without_commit(text, commit)
     return secrets.without_project_secrets(text)
 

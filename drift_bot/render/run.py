@@ -68,11 +68,10 @@ class Run(msgspec.Struct, frozen=True):
     def start(
         self, command: Command | None = None, *, stdin: bool = False, cwd: Path | None = None
     ) -> Child:
-        command = command or self.source
+        """Starts a command in the sandbox: by default the target's own, in the target's folder."""
+        options = {"timeout": self.timeout, "stdin": stdin, "name": self.source}
         cwd = cwd or self.tree.project
-        return self.sandbox.start(
-            command, cwd=cwd, env=self.env, timeout=self.timeout, stdin=stdin, name=self.source
-        )
+        return self.sandbox.start(command or self.source, cwd, self.env, **options)
 
     def notes(self, name: str) -> list[str]:
         """The whole lines so far in one of the files that `probe/notes.py` describes."""

@@ -10,8 +10,7 @@
 Where the system allows none of that, it gives an `Uncontained`.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from drift_bot.sandbox import contained, uncontained
 from drift_bot.sandbox.contained import obstacle
@@ -20,8 +19,8 @@ from drift_bot.sandbox.interface import Sandbox, SandboxOptions
 __all__ = ["Sandbox", "SandboxOptions", "obstacle", "open_sandbox"]
 
 
-@contextmanager
-def open_sandbox(options: SandboxOptions) -> Iterator[Sandbox]:
-    kind = uncontained if obstacle() else contained
-    with kind.open_sandbox(options) as sandbox:
-        yield sandbox
+def open_sandbox(options: SandboxOptions) -> AbstractContextManager[Sandbox]:
+    """Makes the best sandbox that this machine allows."""
+    if obstacle():
+        return uncontained.open_sandbox(options)
+    return contained.open_sandbox(options)

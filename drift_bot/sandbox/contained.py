@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,12 @@ from typing import Any
 from drift_bot.core import limits
 from drift_bot.core.addresses import Address
 from drift_bot.core.errors import Undetermined
+from drift_bot.core.folders import file_stamps
 from drift_bot.core.process import Child, Command, arguments_of
 from drift_bot.sandbox import network
 from drift_bot.sandbox.interface import SandboxOptions
 from drift_bot.sandbox.reads import watch_reads
-from drift_bot.sandbox.switchboard import Switchboard
+from drift_bot.sandbox.sockets import handling
 from drift_bot.sandbox.view import View, view_for
 
 TREE = "/drift-bot-tree"
@@ -43,7 +44,7 @@ _trying = threading.Lock()
 
 
 def obstacle() -> str | None:
-    """Why runs cannot be contained on this machine; None if they can."""
+    """Says why runs cannot be contained on this machine. Gives None if they can."""
     with _trying:
         return _try_once()
 
@@ -57,7 +58,7 @@ def _try_once() -> str | None:
             with _started_keeper(_plan(Path(empty), View())):
                 return None
         except _NotAllowed as error:
-            return str(error)
+            return str(error.__cause__)
 
 
 @contextmanager
@@ -69,21 +70,17 @@ def open_sandbox(options: SandboxOptions) -> Iterator["Contained"]:
     # A file of ours takes the place of the machine's.
     plan["bound"] = [path for path in plan["bound"] if path not in plan["files"]]
     plan["links"] = {link: to for link, to in plan["links"].items() if link not in plan["files"]}
-    with ExitStack() as stack:
-        try:
-            keeper = stack.enter_context(_started_keeper(plan))
-        except _NotAllowed as error:
-            raise Undetermined(f"the sandbox could not be made: {error}") from error
-        switchboard = Switchboard()
-        far_side = network.Network(options, keeper.new_socket, switchboard)
-        stack.enter_context(switchboard)
+    with _started_keeper(plan) as keeper:
+        far_side = network.Network(options, keeper.new_socket)
         checkout = _moved(str(options.tree.checkout), options.tree.root)
         seen_from_here = Path(f"/proc/{keeper.pid}/root{checkout}")
-        reads = stack.enter_context(watch_reads(seen_from_here, with_git=True))
-        yield Contained(options, keeper, far_side, reads)
+        with handling(far_side.handlers), watch_reads(seen_from_here, with_git=True) as reads:
+            yield Contained(options, keeper, far_side, reads)
 
 
 class Contained:
+    """See `interface.Sandbox` for what each member means."""
+
     contained = True
     own_address = f"http://127.0.0.1:{network.ANSWERER_PORT}"
 
@@ -100,47 +97,28 @@ class Contained:
         self._options = options
         self._keeper = keeper
         self._far_side = far_side
-        self._given = {path: _stamp(path) for path in self._files_in_memory()}
+        self._files_at_first = file_stamps(keeper.writes)
 
-    def start(
-        self,
-        command: Command,
-        *,
-        cwd: Path,
-        env: Mapping[str, str],
-        timeout: float,
-        stdin: bool,
-        name: str,
-    ) -> Child:
+    def start(self, command: Command, cwd: Path, env: Mapping[str, str], **options: Any) -> Child:
         program, *arguments = arguments_of(command)
         found = str(cwd / program) if "/" in program else shutil.which(program, path=env["PATH"])
         if not found:
-            raise Undetermined(f"cannot start `{name}`: there is no program {program}")
+            raise Undetermined(f"cannot start `{options['name']}`: there is no program {program}")
         inside = map(self._as_seen_inside, (str(cwd), found, *arguments))
-        return Child(
-            [*_PYTHON, _HERE / "enter.py", str(self._keeper.pid), *inside],
-            cwd=_HERE,
-            env={variable: self._as_seen_inside(value) for variable, value in env.items()},
-            timeout=timeout,
-            stdin=stdin,
-            name=name,
-            new_socket=self.new_socket,
-        )
+        enter = [*_PYTHON, str(_HERE / "enter.py"), str(self._keeper.pid), *inside]
+        env = {name: self._as_seen_inside(value) for name, value in env.items()}
+        return Child(enter, cwd=_HERE, env=env, new_socket=self.new_socket, **options)
 
     def _as_seen_inside(self, text: str) -> str:
         return _moved(text.replace(str(self.scratch), _SCRATCH), self._options.tree.root)
 
     def written(self) -> dict[Path, Path]:
         files = {}
-        for path in self._files_in_memory():
+        for path, stamp in file_stamps(self._keeper.writes).items():
             inside = path.removeprefix(self._keeper.writes)
-            if not inside.startswith(f"{_SCRATCH}/") and self._given.get(path) != _stamp(path):
+            if stamp != self._files_at_first.get(path) and not inside.startswith(f"{_SCRATCH}/"):
                 files[Path(inside.replace(TREE, str(self._options.tree.root), 1))] = Path(path)
         return files
-
-    def _files_in_memory(self) -> Iterator[str]:
-        for folder, _, names in os.walk(self._keeper.writes):
-            yield from (f"{folder}/{name}" for name in names)
 
     def read(self) -> frozenset[str] | None:
         opened = self._reads()
@@ -152,8 +130,7 @@ class Contained:
 
     def reached_outside(self) -> bool:
         has_socket = any(entry.startswith("/") for entry in self._options.network)
-        has_path = bool(self._options.named_paths)
-        return self._far_side.was_left or has_socket or has_path
+        return self._far_side.was_left or has_socket or bool(self._options.named_paths)
 
     def exceeded_cap(self) -> str | None:
         note = Path(f"{self._keeper.writes}{_CAP_FILE}")
@@ -164,15 +141,8 @@ class Contained:
         return None
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.lstat(path)
-    except FileNotFoundError:
-        return None
-    return status.st_mtime_ns, status.st_size
-
-
 def _moved(text: str, root: Path) -> str:
+    """Rewrites each path to the tree in `text` as a run sees it."""
     return _spellings_of(root).sub(TREE, text)
 
 
@@ -182,7 +152,7 @@ def _spellings_of(root: Path) -> re.Pattern[str]:
 
 
 def _plan(root: Path, view: View) -> dict[str, Any]:
-    """What `keeper` is to build."""
+    """Describes what the script `keeper` is to build."""
     user, group = os.geteuid(), os.getegid()
     settings = {
         "hostname": HOST_NAME,
@@ -209,12 +179,12 @@ def _plan(root: Path, view: View) -> dict[str, Any]:
     }
 
 
-class _NotAllowed(Exception):
+class _NotAllowed(Undetermined):
     """The kernel refused a step of making the sandbox."""
 
 
 class _Keeper:
-    """Our end of the line to the script `keeper`."""
+    """Our end of the socket to the script `keeper`."""
 
     def __init__(self, pid: int, channel: socket.socket) -> None:
         self.pid = pid
@@ -232,6 +202,7 @@ class _Keeper:
             return socket.socket(family, kind, protocol, self._receive())
 
     def _receive(self) -> int:
+        """Takes the next file descriptor that the keeper sends. In its place may come an error."""
         message, descriptors, _, _ = socket.recv_fds(self._channel, 4096, 1)
         if not descriptors:
             raise OSError(message.decode(errors="replace") or "its first process has ended")
@@ -241,6 +212,7 @@ class _Keeper:
 
 @contextmanager
 def _started_keeper(plan: dict[str, Any]) -> Iterator[_Keeper]:
+    """Makes a sandbox. Leaving the context ends every process in it."""
     ours, theirs = socket.socketpair()
     ours.settimeout(_START_SECONDS)
     # Some Pythons cannot find their own library without this.
@@ -260,7 +232,7 @@ def _started_keeper(plan: dict[str, Any]) -> Iterator[_Keeper]:
         except TimeoutError as error:
             raise Undetermined("the sandbox did not start in time") from error
         except OSError as error:
-            raise _NotAllowed(error) from error
+            raise _NotAllowed(f"the sandbox could not be made: {error}") from error
         try:
             yield keeper
         finally:

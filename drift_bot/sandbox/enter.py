@@ -20,6 +20,7 @@ _MOST_THREADS = 8192
 
 
 def _join(keeper: str) -> None:
+    """Enters the keeper's namespaces, and gives up every privilege in them."""
     libc = ctypes.CDLL(None, use_errno=True)
     for namespace in [os.open(f"/proc/{keeper}/ns/{name}", os.O_RDONLY) for name in _NAMESPACES]:
         if libc.setns(namespace, 0):
@@ -33,6 +34,7 @@ def _join(keeper: str) -> None:
 
 
 def _become(folder: str, command: list[str]) -> None:
+    """Replaces this process with the command, as a shell would start it."""
     for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(ignored_by_python, _signal.SIG_DFL)
     most = resource.getrlimit(resource.RLIMIT_NPROC)[0]

@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -29,15 +29,15 @@ class SandboxOptions(msgspec.Struct, frozen=True):
     tree: Tree
     answerer: Answerer
     answered_ports: Collection[int] = ()
-    """Those that go to `answerer`, at any host that `network` does not name."""
+    """Connections to these ports go to `answerer`, at any host that `network` does not name."""
     network: Sequence[str] = ()
-    """The target's key of that name."""
+    """The hosts and sockets that the target's `network` lets a run reach."""
     programs: Collection[str] = ()
     """Words that may name a program on PATH. Those that do must be able to start."""
     named_paths: Collection[Path] = ()
     """Files and folders that the config names. They can be read, unless they are in a home."""
     own_folders: Collection[Path] = ()
-    """Of drift-bot's, which the commands load."""
+    """Folders of drift-bot's own that the commands must be able to read."""
     files: Mapping[Path, bytes] = {}
     """What a contained run finds at these paths, in place of what is there."""
 
@@ -53,28 +53,20 @@ class Sandbox(Protocol):
     new_socket: Callable[..., socket.socket]
     """Makes a socket on the commands' network."""
 
-    def start(
-        self,
-        command: Command,
-        *,
-        cwd: Path,
-        env: Mapping[str, str],
-        timeout: float,
-        stdin: bool,
-        name: str,
-    ) -> Child: ...
+    def start(self, command: Command, cwd: Path, env: Mapping[str, str], **options: Any) -> Child:
+        """Starts a command inside. `options` are those of `Child`, and include its `name`."""
 
     def written(self) -> dict[Path, Path]:
-        """Each file that the commands have made or changed so far, and where to read it."""
+        """Gives each file that the commands have made or changed, and where to read it."""
 
     def read(self) -> frozenset[str] | None:
-        """The checkout's files that they opened. None if that is not known."""
+        """Gives the checkout's files that the commands opened, or None if that is not known."""
 
     def refused(self) -> set[Address]:
-        """Where they tried to connect and nobody answered."""
+        """Gives the addresses to which the commands tried to connect, and nobody answered."""
 
     def reached_outside(self) -> bool:
-        """Whether they may have read something that is no part of the tree."""
+        """Whether the commands may have read something that is no part of the tree."""
 
     def exceeded_cap(self) -> str | None:
-        """The cap for which they were stopped."""
+        """Gives the limit for which the commands were stopped, such as "4 GB of memory"."""

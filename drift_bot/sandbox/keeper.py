@@ -172,7 +172,7 @@ def _send_descriptor(channel: _socket.socket, descriptor: int) -> None:
 
 
 def _exceeded_cap(plan: "dict[str, Any]") -> str | None:
-    """Resource limits are of no use here: they bind one process at a time, and root not at all."""
+    """Names the cap that the run is past. Resource limits would bind only one process each."""
     processes = [name for name in os.listdir("/proc") if name.isdigit()]
     if len(processes) > plan["processes"]:
         return "processes"
@@ -188,6 +188,7 @@ def _exceeded_cap(plan: "dict[str, Any]") -> str | None:
 
 
 def _serve(channel: _socket.socket, plan: "dict[str, Any]") -> None:
+    """Hands out sockets until drift-bot hangs up, and checks the caps in between."""
     while True:
         if select.select([channel], [], [], _WATCH_SECONDS)[0]:
             if not (request := channel.recv(12)):

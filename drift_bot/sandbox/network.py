@@ -15,7 +15,6 @@ from ipaddress import IPv4Network
 
 from drift_bot.core.addresses import Address, allowed_addresses
 from drift_bot.sandbox.interface import SandboxOptions
-from drift_bot.sandbox.switchboard import Switchboard
 
 # Set aside for tests, and never routed: https://www.rfc-editor.org/rfc/rfc2544#appendix-C.2.2
 _ADDRESSES = IPv4Network("198.18.0.0/15")
@@ -30,12 +29,9 @@ _ATTACH_FILTER = 26
 
 
 class Network:
-    def __init__(
-        self,
-        options: SandboxOptions,
-        new_socket: Callable[..., socket.socket],
-        switchboard: Switchboard,
-    ) -> None:
+    """Opens its sockets inside a sandbox. Pass `handlers` to `sockets.handling` to serve them."""
+
+    def __init__(self, options: SandboxOptions, new_socket: Callable[..., socket.socket]) -> None:
         self.was_left = False
         """A connection went out to a host that `network` names."""
         self._answerer = options.answerer
@@ -43,6 +39,7 @@ class Network:
         self._answered_ports = {ANSWERER_PORT, *options.answered_ports}
         self._address_of: dict[str, str] = {}
         self._name_of: dict[str, str] = {}
+        """These two pair each name that was looked up with the address that it was given."""
         self._turned_away: set[Address] = set()
         self._found_closed: set[Address] = set()
         self._found_open: set[Address] = set()
@@ -50,15 +47,17 @@ class Network:
 
         name_server = new_socket(socket.AF_INET, socket.SOCK_DGRAM)
         name_server.bind((NAME_SERVER, 53))
-        switchboard.add(name_server, partial(self._answer_look_up, name_server))
         self._handshakes = new_socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP)
         _keep_only_handshakes(self._handshakes)
-        switchboard.add(self._handshakes, self._read_handshakes)
+        self.handlers: dict[socket.socket, Callable[[], None]] = {
+            name_server: partial(self._answer_look_up, name_server),
+            self._handshakes: self._read_handshakes,
+        }
         for port in self._answered_ports | {address.port for address in self._allowed}:
             listener = new_socket()
             listener.bind(("0.0.0.0", port))
             listener.listen(socket.SOMAXCONN)
-            switchboard.add(listener, options.answerer.listen_on(listener, self._route))
+            self.handlers[listener] = options.answerer.listen_on(listener, self._route)
 
     def refused(self) -> set[Address]:
         """A port that opened later is left out: the program was waiting for its own server."""
@@ -67,7 +66,7 @@ class Network:
             return self._turned_away | (self._found_closed - self._found_open)
 
     def _answer_look_up(self, name_server: socket.socket) -> None:
-        """https://www.rfc-editor.org/rfc/rfc1035#section-4.1"""
+        """Answers one DNS query: https://www.rfc-editor.org/rfc/rfc1035#section-4.1"""
         query, asker = name_server.recvfrom(_CHUNK_BYTES)
         labels, place = [], 12
         while place < len(query) and (length := query[place]):
@@ -105,6 +104,7 @@ class Network:
                     self._found_closed.add(address)
 
     def _route(self, connection: socket.socket) -> Address | None:
+        """Relays a connection that `network` allows, hands one to the answerer, or closes it."""
         number, port = connection.getsockname()
         address = self._meant(number, port)
         if address.is_among(self._allowed) and not self._answerer.stands_for(address.host):
@@ -123,7 +123,10 @@ class Network:
 
 
 def _keep_only_handshakes(raw: socket.socket) -> None:
-    """Or a large request would fill the queue: https://docs.kernel.org/networking/filter.html"""
+    """Has the kernel drop all other packets, since a large request would fill the queue.
+
+    See https://docs.kernel.org/networking/filter.html.
+    """
     load_byte, jump_if_any_bit, keep_bytes, flags_offset = 0x30, 0x45, 0x06, 20 + 13
     steps = [
         (load_byte, 0, 0, flags_offset),
@@ -137,7 +140,7 @@ def _keep_only_handshakes(raw: socket.socket) -> None:
 
 
 def _relay(inner: socket.socket, host: str, port: int) -> None:
-    """The bytes pass untouched, so TLS runs between the program and the real host."""
+    """Joins a connection to the real host. The bytes pass untouched, and so does TLS."""
     with (
         inner,
         suppress(OSError),

@@ -6,16 +6,19 @@ The machine's files, and the services on its loopback addresses, stay within the
 
 import json
 import os
+import re
 import socket
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from drift_bot.core.addresses import Address, allowed_addresses
+from drift_bot.core.folders import file_stamps
 from drift_bot.core.process import Child, Command
 from drift_bot.sandbox.interface import SandboxOptions
-from drift_bot.sandbox.switchboard import Switchboard
+from drift_bot.sandbox.sockets import handling
 
 _GUARD = Path(__file__).parent / "guard"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
@@ -25,14 +28,12 @@ _NOT_SEARCHED = ("node_modules", "site-packages", "__pycache__", ".git")
 
 @contextmanager
 def open_sandbox(options: SandboxOptions) -> Iterator["Uncontained"]:
-    switchboard = Switchboard()
     listeners = [socket.create_server(("127.0.0.1", 0))]
     for port in options.answered_ports:
         with suppress(OSError):  # somebody has it, or it takes root
             listeners.append(socket.create_server(("127.0.0.1", port)))
-    for listener in listeners:
-        switchboard.add(listener, options.answerer.listen_on(listener, _address_of))
-    with switchboard, tempfile.TemporaryDirectory(prefix="drift-bot-") as scratch:
+    handlers = {each: options.answerer.listen_on(each, _address_of) for each in listeners}
+    with handling(handlers), tempfile.TemporaryDirectory(prefix="drift-bot-") as scratch:
         sandbox = Uncontained(options, Path(scratch), listeners[0].getsockname()[1])
         try:
             yield sandbox
@@ -45,6 +46,8 @@ def _address_of(connection: socket.socket) -> Address:
 
 
 class Uncontained:
+    """See `interface.Sandbox` for what each member means."""
+
     contained = False
 
     def __init__(self, options: SandboxOptions, scratch: Path, port: int) -> None:
@@ -55,26 +58,12 @@ class Uncontained:
         self._port = port
         self._files_at_first = self._files()
 
-    def start(
-        self,
-        command: Command,
-        *,
-        cwd: Path,
-        env: Mapping[str, str],
-        timeout: float,
-        stdin: bool,
-        name: str,
-    ) -> Child:
-        return Child(
-            command, cwd=cwd, env=self._guarded(env), timeout=timeout, stdin=stdin, name=name
-        )
-
-    def _guarded(self, env: Mapping[str, str]) -> dict[str, str]:
+    def start(self, command: Command, cwd: Path, env: Mapping[str, str], **options: Any) -> Child:
         named = allowed_addresses(self._options.network)
         allowed = [one for one in named if not self._options.answerer.stands_for(one.host)]
         direct = ["127.0.0.1", "localhost", *(one.host.replace("*.", ".") for one in allowed)]
         node_guard = json.dumps(str(_GUARD / "guard.cjs"), ensure_ascii=False)
-        return {
+        guarded = {
             **env,
             **dict.fromkeys(_PROXY_VARIABLES, self.own_address),
             **dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(direct)),
@@ -84,35 +73,28 @@ class Uncontained:
             "DRIFT_BOT_GUARD_ALLOWS": " ".join(f"{one.host}:{one.port}" for one in allowed),
             "DRIFT_BOT_GUARD_LOG": str(self.scratch / "refused"),
         }
+        return Child(command, cwd=cwd, env=guarded, **options)
 
     def written(self) -> dict[Path, Path]:
         changed = self._files().items() - self._files_at_first.items()
-        return {path: path for path, _ in changed}
+        return {Path(path): Path(path) for path, _ in changed}
 
     def remove_new_files(self) -> None:
-        """So that the next run does not resume a conversation that this one saved."""
+        """Otherwise the next run would resume a conversation that this one saved."""
         for path in self._files().keys() - self._files_at_first.keys():
             with suppress(OSError):
-                path.unlink()
+                Path(path).unlink()
 
-    def _files(self) -> dict[Path, int]:
-        """With the time of each one's last change."""
-        files = {}
-        for folder, below, names in os.walk(self._options.tree.root):
-            below[:] = [name for name in below if name not in _NOT_SEARCHED]
-            for name in names:
-                with suppress(OSError):
-                    files[Path(folder, name)] = os.lstat(f"{folder}/{name}").st_mtime_ns
-        return files
+    def _files(self) -> dict[str, tuple[int, int]]:
+        return file_stamps(self._options.tree.root, skip=_NOT_SEARCHED)
 
     def read(self) -> None:
         return None
 
     def refused(self) -> set[Address]:
         log = self.scratch / "refused"
-        rows = log.read_text(errors="replace").splitlines() if log.exists() else []
-        pairs = (row.rpartition(":")[::2] for row in rows)
-        return {Address.of(host, int(port)) for host, port in pairs if port.isdecimal()}
+        text = log.read_text(errors="replace") if log.exists() else ""
+        return {Address.of(host, int(port)) for host, port in re.findall(r"(?m)^(.*):(\d+)$", text)}
 
     def reached_outside(self) -> bool:
         return True

@@ -32,7 +32,7 @@ _DEEPEST_ENVIRONMENT = 3
 
 
 class View(msgspec.Struct):
-    """Each is at the same path inside as outside."""
+    """What a run sees of the machine. Each is at the same path inside as outside."""
 
     folders: list[str] = []
     files: list[str] = []
@@ -40,6 +40,7 @@ class View(msgspec.Struct):
 
 
 def view_for(options: SandboxOptions) -> View:
+    """Works out the view that lets a run's programs start, and shows no home folder."""
     homes = _homes()
     root = realpath(options.tree.root)
     hidden = [*homes, root]
@@ -78,7 +79,7 @@ def _wanted_paths(options: SandboxOptions, homes: list[str]) -> set[str]:
 
 
 def _add(view: View, path: str, holes: list[str], hidden: list[str]) -> None:
-    """Without privilege, a folder that has a mount below it can be shown only piece by piece."""
+    """Adds a path. Without privilege, a folder with a mount below it is shown piece by piece."""
     if path in hidden or not os.access(path, os.R_OK):
         return
     if islink(path):
@@ -95,6 +96,7 @@ def _add(view: View, path: str, holes: list[str], hidden: list[str]) -> None:
 
 
 def _toolchain_paths(tree: Tree) -> Iterator[str]:
+    """Gives the folders that PATH and the toolchains' own variables name."""
     for folder in tree.env.get("PATH", "").split(os.pathsep):
         if folder.startswith("/"):
             # The shims of pyenv and its like call the version manager around them.
@@ -106,7 +108,7 @@ def _toolchain_paths(tree: Tree) -> Iterator[str]:
 
 
 def _linked_programs(tree: Tree) -> Iterator[str]:
-    """An install links to what it did not copy: interpreters, and programs that trees share."""
+    """Gives the programs that an install has linked to, such as interpreters."""
     if tree.python:
         yield str(tree.python)
     for folder, below, files in os.walk(tree.root):
@@ -118,7 +120,7 @@ def _linked_programs(tree: Tree) -> Iterator[str]:
 
 
 def _installation_of(program: str, homes: list[str]) -> Iterator[str]:
-    """The folders that a program needs, and those of each program that it is a link to."""
+    """Gives the folders that a program needs, and those of each program that it links to."""
     for _ in range(_MOST_LINKS):
         if dirname(program) in ("/usr/bin", "/bin") and not islink(program):
             return
@@ -140,7 +142,7 @@ def _installation_of(program: str, homes: list[str]) -> Iterator[str]:
 
 
 def _follow(path: str, links: dict[str, str]) -> str:
-    """The real path of one that exists. The links on the way there are added to `links`."""
+    """Gives the real path of one that exists, and adds the links on the way there to `links`."""
     real = "/"
     for part in path.split("/"):
         if part == "..":
@@ -161,7 +163,7 @@ def _homes() -> list[str]:
 
 
 def _mount_points() -> list[str]:
-    """https://man7.org/linux/man-pages/man5/proc_pid_mountinfo.5.html"""
+    """Reads https://man7.org/linux/man-pages/man5/proc_pid_mountinfo.5.html."""
     points = []
     with open("/proc/self/mountinfo", "rb") as rows:
         for row in rows:

@@ -232,7 +232,7 @@ def test_a_crash_on_the_answer_is_no_evidence_until_answers_or_partial_is_set(tm
         # Its own frame comes before far more of a library's than a report would quote.
         "import threading\ndeep = 'def f(n): return g(n - 1) if n else 1 / 0\\ndef g(n): f(n)'\n"
         "exec(deep)\nthreading.Thread(target=lambda: loop() and f(99)).start()",
-        "import _thread, time\nloop()\n_thread.start_new_thread(lambda: 1 / 0, ())\ntime.sleep(0.2)",
+        "import _thread, time\nloop()\n_thread.start_new(lambda: 1 / 0, ())\ntime.sleep(0.2)",
     ],
 )
 def test_a_crash_counts_without_an_exit_code_and_though_it_looks_like_the_end_of_input(

@@ -128,9 +128,13 @@ def test_the_stateless_revision_on_a_real_server(block):
     assert [tool.name for tool in listed.tools] == ["reroute", "cancel"]
 
 
-def test_a_real_server_lists_the_same_bytes_on_http_and_stdio(block, on_stdio):
+def test_a_real_server_lists_the_same_bytes_on_http_and_stdio(tmp_path, sdk_python, on_stdio):
+    servers = {path: {"url": f"http://127.0.0.1:$PORT/{path}"} for path in ("mcp", "json")}
+    files = {**FILES, ".mcp.json": json.dumps({"mcpServers": servers})}
+    keys = {"serve": "python with_mcp.py", "python": sdk_python, "timeout": TIMEOUT}
+    found = render_all(tmp_path, "mcp-config", ".mcp.json", files, **keys).samples
     assert on_stdio.instructions == "Prices are in €."
-    assert block("mcp", "http://127.0.0.1:$PORT/mcp", serve="python with_mcp.py") == on_stdio
+    assert found["mcp"].block() == found["json"].block() == on_stdio
 
 
 def assert_histories_extend(samples):
@@ -168,13 +172,15 @@ def test_openai_agents_handoffs(converse):
     assert any(part.kind == "reasoning" for part in billing.later[0].prompt)
 
 
-def test_adk_sub_agents(converse):
-    assert replies(converse("python team_adk.py")) == {
+def test_adk_sub_agents_are_reached_with_a_network_where_only_the_named_tool_runs(converse):
+    samples = converse("python team_adk.py", network=["localhost:9"], **{"run-tools": ["cancel"]})
+    assert replies(samples) == {
         "": "? translator transfer_to_agent",
         "translator": ".",
-        "billing": "cancel+? cancel .",
-        "shipping": "cancel+reroute+? cancel .",
+        "billing": "cancel+? .",
+        "shipping": "cancel+? .",
     }
+    assert gaps(samples) == ["No call was made to `reroute`, which `run-tools` does not name."]
 
 
 def test_a_langgraph_supervisor(sealed):

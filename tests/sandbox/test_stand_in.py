@@ -11,7 +11,7 @@ from drift_bot.core import limits
 from drift_bot.core.addresses import Address
 from drift_bot.dialects import Answer
 from drift_bot.render.stand_in import StandIn
-from drift_bot.sandbox.switchboard import Switchboard
+from drift_bot.sandbox.sockets import handling
 from tests.render.fuzz import mutated
 
 BODY = {"model": "m", "messages": [{"role": "user", "content": "hi"}], "stream": True}
@@ -25,9 +25,9 @@ class Recorder(list):
 
 @pytest.fixture
 def stand_in():
-    server, switchboard = StandIn(), Switchboard()
+    server = StandIn()
     listener = socket.create_server(("127.0.0.1", 0))
-    switchboard.add(listener, server.listen_on(listener, lambda _: Address("llm.invalid", 80)))
+    accept = server.listen_on(listener, lambda _: Address("llm.invalid", 80))
 
     def exchange(path, body, header=None):
         header = header or f"Content-Length: {len(body)}"
@@ -39,7 +39,7 @@ def stand_in():
             return int(client.makefile("rb").readline().split()[1])
 
     server.exchange = exchange
-    with switchboard:
+    with handling({listener: accept}):
         yield server
     server.close()
 

@@ -1,6 +1,8 @@
 import os
 from contextlib import asynccontextmanager
 
+import anyio
+import uvicorn
 from shop import cancel, reroute
 
 try:
@@ -15,12 +17,27 @@ async def lifespan(server):
     yield
 
 
+def build():
+    server = Server("shop", instructions="Prices are in €.", lifespan=lifespan)
+    server.add_tool(reroute)
+    return server
+
+
+async def serve_both_ways():
+    """With sessions and events at /mcp, and stateless in plain JSON at /json."""
+    stateless = build()
+    app = server.streamable_http_app()
+    options = {"streamable_http_path": "/json", "stateless_http": True, "json_response": True}
+    app.routes.extend(stateless.streamable_http_app(**options).routes)
+    async with stateless.session_manager.run():
+        await uvicorn.Server(uvicorn.Config(app, port=int(os.environ["PORT"]))).serve()
+
+
 print("starting up", end="", flush=True)
-server = Server("shop", instructions="Prices are in €.", lifespan=lifespan)
-server.add_tool(reroute)
+server = build()
 
 if __name__ == "__main__":
     if "PORT" in os.environ:
-        server.run("streamable-http", port=int(os.environ["PORT"]))
+        anyio.run(serve_both_ways)
     else:
         server.run()
