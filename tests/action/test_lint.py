@@ -63,7 +63,9 @@ def test_no_job_that_runs_unreviewed_code_or_unpacks_a_cache_can_write(workflow)
 def test_the_check_runs_whenever_its_answer_can_change(name):
     document = yaml.safe_load((WORKFLOWS / name).read_text())
     types = ["opened", "synchronize", "reopened", "edited", "labeled", "unlabeled"]
-    assert document[True]["pull_request"] == {"types": types}  # YAML reads `on` as true
+    triggers = document[True]  # YAML reads `on` as true
+    assert triggers["pull_request"] == {"types": types}
+    assert (triggers["merge_group"], triggers["push"]) == (None, {"branches": ["main"]})
 
 
 def test_the_long_and_the_reusable_workflow_agree_and_never_skip_or_cancel_the_gate():

@@ -4,9 +4,11 @@ Each run takes seconds, so each is here once. tests/github plays the long storie
 """
 
 import json
+import re
 import shutil
 
 import pytest
+import yaml
 
 from drift_bot.report.codec import dump_report
 from tests.support.act import WORKFLOWS
@@ -58,17 +60,60 @@ def test_a_missing_measurement_fails_the_gate(actions, repository):
     assert "not valid TOML" in run.log and "there is no measurement" in run.log
 
 
-def test_a_batch_is_measured_and_a_dry_run_writes_nothing(
+def test_the_short_workflow_fails_a_pull_request_and_passes_its_merge_group_once_accepted(
+    hub, actions, project, tmp_path
+):
+    """With every input of the reusable workflow, from a caller that withholds `actions: read`."""
+    inputs = 'with: { node-version: "22", config: my agent/bot.toml, args: --no-blame }'
+    short = (WORKFLOWS / "check-short.yml").read_text().replace("      actions: read\n", "")
+    caller = tmp_path / "caller.yml"
+    caller.write_text(re.sub("# with: .*", inputs, short))
+    files = project.files() | {"fewer.py": "from tools import TOOLS\ndel TOOLS[2]"}
+    config = files.pop("drift-bot.toml") + 'labels.batch = "wait"\n'
+    repository = hub.add_repository("acme/demo", files | {"my agent/bot.toml": config})
+    # Its own copy of the config names other tools, and would let anything pass.
+    loosened = config.replace("tools:TOOLS", "fewer:TOOLS") + "fail-on = []\n"
+    pull = repository.open_pull(project.pins(alpha=2) | {"my agent/bot.toml": loosened})
+
+    run = actions.on_pull(caller, pull, "labeled")
+    assert (run.jobs["recall"], run.jobs["measure"]) == ("success", "success")
+    assert "`actions: read`" in run.log and run.outputs["node-version"] == "22"
+    [measured] = json.loads((run.artifacts / "drift-bot/report.json").read_text())["targets"]
+    assert [span["name"] for span in measured["base"]["offset_map"]] == ["alpha", "beta", "gamma"]
+    assert (run.jobs["gate"], pull.labels) == ("failure", ["wait"])
+
+    pull.label("prefix:accepted")
+    event = repository.enqueue(pull)
+    group = {"sha": event["merge_group"]["head_sha"], "ref": event["merge_group"]["head_ref"]}
+    hub.writes.clear()
+    queued = actions.run(caller, "merge_group", event, repository, **group)
+    assert (queued.jobs["measure"], queued.jobs["gate"]) == ("success", "success")
+    assert ("same interface: accepted" in queued.log, hub.writes) == (True, [])
+
+
+def test_a_batch_is_released_on_schedule_and_never_in_a_dry_run(
     hub, actions, project, repository, tmp_path
 ):
     pull = repository.open_pull(project.pins(alpha=2))
     Publisher(repository, tmp_path).pull(pull, target(change("alpha")))
-    pull.add_run(GATE_WORKFLOW)
+    failed_check = pull.add_run(GATE_WORKFLOW)
     hub.writes.clear()
     event = {"inputs": {"now": "true", "dry-run": "true"}}
     run = actions.run(WORKFLOWS / "batch.yml", "workflow_dispatch", event, repository)
     assert (run.code, run.outputs["released"], hub.writes) == (0, "[]", [])
     assert "1 pull request would be accepted" in run.log and '["alpha"]' in run.log
+
+    # Only the job that writes runs again, with its own permissions, on the same measurement.
+    workflow = yaml.safe_load((WORKFLOWS / "batch.yml").read_text())
+    workflow["on"] = workflow.pop(True)  # YAML reads `on` as true
+    del workflow["jobs"]["measure"], workflow["jobs"]["release"]["needs"]
+    release = tmp_path / "release.yml"
+    release.write_text(yaml.safe_dump(workflow))
+    repository.pass_days(8)
+    run = actions.run(release, "schedule", {"schedule": "17 9 * * *"}, repository, run_id=run.id)
+    assert (run.code, json.loads(run.outputs["released"])) == (0, [pull.number])
+    assert "has waited 8 days" in run.log
+    assert ("prefix:accepted" in pull.labels, repository.reruns) == (True, [failed_check])
 
 
 def test_the_self_test_finds_that_a_real_pydantic_update_breaks_calls(hub, actions):
