@@ -36,9 +36,10 @@ class ServerEntry(msgspec.Struct, frozen=True):
 
 
 def read_servers(data: bytes, origin: str) -> dict[str, ServerEntry]:
-    """The servers that are not disabled, by name."""
+    """Read the servers that are not disabled, by name."""
     with parse.as_input_error(origin):
-        table = _server_table(parse.jsonc(data, limits.CONFIG_BYTES))
+        parse.check_size(data, limits.CONFIG_BYTES)
+        table = _server_table(parse.jsonc(data))
     if table is None:
         raise InputError(f'{origin}: has no "mcpServers" object.')
     if len(table) > MOST_SERVERS:
@@ -73,6 +74,7 @@ def _is_server(entry: object) -> bool:
 
 
 def _usual_form(entry: dict[str, Any]) -> dict[str, Any]:
+    """Spell a server's fields as `ServerEntry` does, whichever host the file is for."""
     usual = {key: value for key, value in entry.items() if value is not None}
     usual["url"] = next((usual[key] for key in _URL_KEYS if key in usual), None)
     usual["transport"] = usual.get("type") or usual.get("transport")
@@ -89,7 +91,7 @@ def _as_text(value: object) -> object:
 
 
 def variables_in(text: str) -> list[str]:
-    """The variables that `text` names with no default."""
+    """List the variables that `text` names with no default."""
     return [match[1] or match[3] for match in _VARIABLE.finditer(text) if match[2] is None]
 
 

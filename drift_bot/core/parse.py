@@ -32,55 +32,54 @@ class TooDeep(Malformed):
 
 @contextmanager
 def as_input_error(origin: str) -> Iterator[None]:
-    """For a file that the user must fix: report what is malformed in it under its name."""
+    """Report what is malformed under the name of the file, which the user must then fix."""
     try:
         yield
     except Malformed as error:
         raise InputError(f"{origin}: {error}") from error
 
 
-def json(data: bytes | str, limit: int | None = None) -> Any:
-    """`limit` is the most bytes to accept, here and below."""
-    check_size(data, limit)
-    try:
-        return within_nesting_limit(stdlib_json.loads, data)
-    except stdlib_json.JSONDecodeError as error:
-        raise Malformed(
-            f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
-            "It must hold one JSON value, with no comments or trailing commas."
-        ) from error
-    except UnicodeDecodeError as error:
-        raise _not_utf8(error) from error
-    except TooDeep:
-        raise
-    except ValueError as error:  # an integer with thousands of digits
-        raise Malformed(f"not usable JSON: {error}") from error
+def json(data: bytes | str) -> Any:
+    """Parse strict JSON. Bytes may also be UTF-16, as PowerShell's `>` writes them."""
+    with _reading("JSON"):
+        try:
+            return within_nesting_limit(stdlib_json.loads, data)
+        except stdlib_json.JSONDecodeError as error:
+            raise Malformed(
+                f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
+                "It must hold one JSON value, with no comments or trailing commas."
+            ) from error
 
 
-def jsonc(data: bytes | str, limit: int | None = None) -> Any:
-    """JSON with comments and trailing commas, as editors' settings files allow."""
-    text = _decode(data, limit)
-    text = _COMMENT.sub(_blank_out, text)
-    text = _TRAILING_COMMA.sub(_blank_out, text)
-    return _load("JSON", stdlib_json.loads, text, ValueError)
+def jsonc(data: bytes | str) -> Any:
+    """Parse JSON with comments and trailing commas, as editors' settings files allow."""
+    plain = _TRAILING_COMMA.sub(_blank_out, _COMMENT.sub(_blank_out, text(data)))
+    with _reading("JSON"):
+        return within_nesting_limit(stdlib_json.loads, plain)
 
 
-def toml(data: bytes | str, limit: int | None = None) -> dict[str, Any]:
+def toml(data: bytes | str) -> dict[str, Any]:
     import tomllib
 
-    table: dict[str, Any] = _load("TOML", tomllib.loads, _decode(data, limit), ValueError)
-    return table
+    with _reading("TOML"):
+        return dict(within_nesting_limit(tomllib.loads, text(data)))
 
 
-def yaml(data: bytes | str, limit: int | None = None) -> Any:
+def yaml(data: bytes | str) -> Any:
     import yaml as pyyaml  # slow to import, and seldom needed
 
-    check_size(data, limit)
-    return _load("YAML", pyyaml.safe_load, data, pyyaml.YAMLError)
+    with _reading("YAML", pyyaml.YAMLError):
+        return within_nesting_limit(pyyaml.safe_load, data)
 
 
-def check_size(data: bytes | str, limit: int | None) -> None:
-    if limit is not None and len(data) > limit:
+def text(data: bytes | str) -> str:
+    """Decode UTF-8, without the byte order mark that Windows editors add."""
+    with _reading("text"):
+        return data if isinstance(data, str) else data.decode("utf-8-sig")
+
+
+def check_size(data: bytes, limit: int) -> None:
+    if len(data) > limit:
         raise Malformed(f"larger than the limit of {limit // limits.MEGABYTE} MB.")
 
 
@@ -90,6 +89,7 @@ def within_nesting_limit(load: Callable[[Source], Any], data: Source) -> Any:
         value = load(data)
     except RecursionError as error:  # parsers have no limit of their own, but Python's stack
         raise TooDeep from error
+    # Level by level, since recursion is what the limit is there to bound.
     level = [[value]]
     for _ in range(limits.NESTING + 1):
         level = _containers_in(level)
@@ -107,29 +107,18 @@ def _containers_in(parents: list[Any]) -> list[Any]:
     return list(found.values())
 
 
-def _load(
-    language: str, load: Callable[[Source], Any], data: Source, syntax_error: type[Exception]
-) -> Any:
+@contextmanager
+def _reading(language: str, syntax_error: type[Exception] = ValueError) -> Iterator[None]:
+    """Turn whatever a parser raises for bad input into Malformed."""
     try:
-        return within_nesting_limit(load, data)
-    except TooDeep:
+        yield
+    except Malformed:
         raise
+    except UnicodeDecodeError as error:
+        raise Malformed(f"byte {error.start} is not UTF-8. Save it as UTF-8.") from error
+    # Every parser raises ValueError for an integer with thousands of digits.
     except (syntax_error, ValueError) as error:
         raise Malformed(f"not valid {language}: {error}.") from error
-
-
-def _decode(data: bytes | str, limit: int | None) -> str:
-    check_size(data, limit)
-    if isinstance(data, str):
-        return data
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise _not_utf8(error) from error
-
-
-def _not_utf8(error: UnicodeDecodeError) -> Malformed:
-    return Malformed(f"byte {error.start} is not UTF-8. Save it as UTF-8.")
 
 
 def _blank_out(match: re.Match[str]) -> str:

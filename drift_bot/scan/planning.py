@@ -1,7 +1,6 @@
 """A scan's first stage: which repositories, with what config, in how many shards."""
 
 import math
-import posixpath
 import re
 import secrets
 from collections.abc import Mapping
@@ -10,7 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from drift_bot.core import files, limits
+from drift_bot.core import files, limits, parse
 from drift_bot.core.config.load import CONFIG_FILE, convert, parse_toml
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import InputError
@@ -24,7 +23,10 @@ from drift_bot.scan.model import PlannedRepository, RepositoryAddress, ScanPlan,
 
 _MOST_REPOSITORIES = 10_000
 _REPOSITORIES_PER_SHARD = 10  # all of them can time out within a job's six hours
-_MANIFEST = r"(pyproject|Cargo)\.toml|.*requirements.*\.txt|Pipfile|setup\.py|package\.json|go\.mod"
+_MANIFEST = (
+    r"(^|/)((pyproject|Cargo)\.toml|Pipfile|setup\.(py|cfg)|package\.json|go\.mod)$"
+    r"|requirements[^/]*(/[^/]*)?\.txt$"  # also requirements/base.txt
+)
 _MOST_MANIFESTS = 10  # each takes a request
 
 
@@ -131,7 +133,7 @@ def _may_have_targets(listed: RepositoryInfo, env: Mapping[str, str]) -> bool:
     try:
         tree = repository.get(f"/git/trees/{quote(branch, safe='')}", dict, recursive=1)
         paths = [entry["path"] for entry in tree["tree"] if "node_modules/" not in entry["path"]]
-        manifests = [path for path in paths if re.fullmatch(_MANIFEST, posixpath.basename(path))]
+        manifests = [path for path in paths if re.search(_MANIFEST, path)]
         if CONFIG_FILE in paths or tree["truncated"] or len(manifests) > _MOST_MANIFESTS:
             return True
         return any(_names_an_sdk(repository.read(path, branch) or b"") for path in manifests)
@@ -147,7 +149,9 @@ def _may_have_targets(listed: RepositoryInfo, env: Mapping[str, str]) -> bool:
 
 def _names_an_sdk(manifest: bytes) -> bool:
     """Look at its words alone. A false match costs a clone, and no install."""
-    for word in re.findall(r"[@\w./-]{2,100}", manifest.decode(errors="replace").lower()):
+    # PowerShell's `pip freeze > requirements.txt` writes UTF-16, with a zero beside each letter.
+    text = manifest.replace(b"\0", b"").decode(errors="replace").lower()
+    for word in re.findall(r"[@\w./-]{2,100}", text):
         # The patterns match what is imported, as in pydantic_ai and google.adk.
         module = word.replace("google-", "google.").replace("-", "_")
         for sdk in (MODEL_SDK, MCP_SDK, OTHER_SDK):
@@ -178,10 +182,8 @@ def without_login(location: str) -> str:
 
 def read_list(path: Path, server_url: str) -> list[RepositoryAddress]:
     """Read a file with one repository a line. Blank lines and `#` comments are ignored."""
-    try:
-        text = files.read_bytes(path, limits.CONFIG_BYTES).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start} is not UTF-8. Save it as UTF-8.") from error
+    with parse.as_input_error(str(path)):
+        text = parse.text(files.read_bytes(path, limits.CONFIG_BYTES))
     sources = []
     for number, line in enumerate(text.splitlines(), 1):
         entry = re.sub(r"(^|\s)#.*", "", line).strip()

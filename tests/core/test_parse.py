@@ -1,7 +1,9 @@
 import pytest
 
 from drift_bot.core import limits, parse
+from drift_bot.core.config.load import parse_toml
 from drift_bot.core.errors import InputError
+from drift_bot.core.mcp_config import read_servers
 
 PARSERS = [parse.json, parse.jsonc, parse.toml, parse.yaml]
 
@@ -27,10 +29,10 @@ def test_yaml_aliases_neither_loop_nor_multiply():
     assert len(parse.yaml("\n".join(["k0: &k0 []", *doubling]))) == 61
 
 
-@pytest.mark.parametrize("parser", PARSERS)
-def test_size_is_refused_before_parsing(parser):
-    with pytest.raises(parse.Malformed, match="limit of 1 MB"):
-        parser(b"?" * (limits.MEGABYTE + 1), limits.MEGABYTE)
+@pytest.mark.parametrize("read", [parse_toml, read_servers])
+def test_size_is_refused_before_parsing(read):
+    with pytest.raises(InputError, match="limit of 1 MB"):
+        read(b"?" * (limits.MEGABYTE + 1), "some.file")
 
 
 @pytest.mark.parametrize("parser", PARSERS)

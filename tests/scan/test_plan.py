@@ -121,7 +121,9 @@ def test_of_an_organisation_with_no_configs_only_those_with_an_sdk_are_cloned(hu
         "go": {"go.mod": "require github.com/mark3labs/mcp-go v0.1.0"},
         "node": {"package.json": '{"dependencies": {"@modelcontextprotocol/sdk": "1"}}'},
         "python": {"pyproject.toml": 'dependencies = ["pydantic-ai-slim[openai]>=1"]'},
+        "split": {"requirements/base.txt": "openai==2.0.0"},
         "vast": {f"{number}/package.json": "{}" for number in range(11)},
+        "windows": {"requirements.txt": "anthropic==0.70.0\r\n".encode("utf-16")},
     }
     without = {
         "blank": {},

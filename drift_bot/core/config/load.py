@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import msgspec.inspect
+from msgspec import inspect
 
 from drift_bot.core import files, limits, parse
 from drift_bot.core.config.keys import SOURCES
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 def find_config(read: Callable[[str], bytes | None]) -> Config | None:
-    """A repository's config. `read` gives a file at its root, or None where there is none."""
+    """Find a repository's config. `read` gives a file at its root, or None if there is none."""
     if (data := read(CONFIG_FILE)) is not None:
         return config_in(data, CONFIG_FILE)
     # A pyproject.toml that never mentions us is the installer's to judge.
@@ -29,7 +29,7 @@ def find_config(read: Callable[[str], bytes | None]) -> Config | None:
 
 
 def read_config(path: Path) -> Config:
-    """The config in a file that the user named."""
+    """Read the config in a file that the user named."""
     config = config_in(files.read_bytes(path, limits.CONFIG_BYTES), str(path))
     if config is None:
         raise InputError(f"{path}: has no [tool.drift-bot] table.")
@@ -37,7 +37,7 @@ def read_config(path: Path) -> Config:
 
 
 def local_config(path: Path | None) -> Config:
-    """For commands that need no targets: the named config, the nearest one, or the defaults."""
+    """Give the named config, or the nearest one, or the defaults. It need have no targets."""
     if path:
         return read_config(path)
     for folder in (Path.cwd(), *Path.cwd().parents):
@@ -53,32 +53,35 @@ def folder_reader(folder: Path) -> Callable[[str], bytes | None]:
 
 
 def config_in(data: bytes, origin: str) -> Config | None:
+    """Read a file's config. Only a pyproject.toml can be without one."""
     table = parse_toml(data, origin)
-    if "tool" in table or origin.endswith("pyproject.toml"):
-        tools = table.get("tool")
-        if not isinstance(tools, dict) or "drift-bot" not in tools:
-            return None if origin.endswith("pyproject.toml") else convert(table, Config, origin)
-        table = tools["drift-bot"]
+    match table:
+        case {"tool": {"drift-bot": ours}}:
+            return convert(ours, Config, origin)
+    if origin.endswith("pyproject.toml"):
+        return None
     return convert(table, Config, origin)
 
 
 def parse_toml(data: bytes, origin: str) -> dict[str, Any]:
     with parse.as_input_error(origin):
-        return parse.toml(data, limits.CONFIG_BYTES)
+        parse.check_size(data, limits.CONFIG_BYTES)
+        return parse.toml(data)
 
 
 def convert(table: object, kind: type[T], origin: str) -> T:
+    """Turn a TOML table into a Config or a part of one, or say which key is wrong."""
     if issubclass(kind, Config) and isinstance(table, dict):
         table = _with_defaults(table, origin)
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
-        problem = _locate(table, msgspec.inspect.type_info(kind), "") or str(error)
+        problem = _locate(table, inspect.type_info(kind), "") or str(error)
         raise InputError(f"{origin}: {problem}") from error
 
 
 def merge_keys(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
-    """Two sets of target keys as one. Tables such as `env` are merged; `above` wins."""
+    """Merge two sets of target keys, and tables such as `env` within them. `above` wins."""
     merged = {**below, **above}
     for key, value in above.items():
         if isinstance(value, dict) and isinstance(below.get(key), dict):
@@ -87,15 +90,14 @@ def merge_keys(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, 
 
 
 def _with_defaults(table: dict[str, Any], origin: str) -> dict[str, Any]:
+    """Copy `[defaults]` into each target. What has the wrong type is left for `convert`."""
     defaults, targets = table.get("defaults"), table.get("targets", {})
     if not isinstance(defaults, dict) or not isinstance(targets, dict):
         return table
     if sources := sorted(defaults.keys() & SOURCES):
         raise InputError(f"{origin}: defaults cannot hold {sources[0]}. Give each target a source.")
     # Judged as a target of their own, so that a mistake is reported where it was written.
-    if problem := _locate(
-        {**defaults, "command": "-"}, msgspec.inspect.type_info(Target), "defaults"
-    ):
+    if problem := _locate({**defaults, "command": "-"}, inspect.type_info(Target), "defaults"):
         raise InputError(f"{origin}: {problem}")
     merged = dict(targets)
     for name, target in targets.items():
@@ -104,27 +106,26 @@ def _with_defaults(table: dict[str, Any], origin: str) -> dict[str, Any]:
     return {**table, "targets": merged}
 
 
-def _locate(value: object, shape: msgspec.inspect.Type, place: str) -> str | None:
-    """The innermost problem. msgspec's own message hides table names and suggests nothing."""
-    if isinstance(shape, msgspec.inspect.UnionType) and shape.includes_none:
-        shape = next(t for t in shape.types if not isinstance(t, msgspec.inspect.NoneType))
-    if isinstance(shape, msgspec.inspect.LiteralType) and value not in shape.values:
-        return f"{place} cannot be {value!r}. {suggest(str(value), map(str, shape.values))}"
-    if isinstance(shape, msgspec.inspect.StructType) and isinstance(value, dict):
-        return _locate_in_table(value, shape, place)
-    inner: list[str | None] = []
-    if isinstance(shape, msgspec.inspect.DictType) and isinstance(value, dict):
-        inner = [_locate(item, shape.value_type, f"{place}.{key}") for key, item in value.items()]
-    elif isinstance(shape, msgspec.inspect.VarTupleType) and isinstance(value, list):
-        inner = [_locate(item, shape.item_type, place) for item in value]
-    elif isinstance(shape, msgspec.inspect.StrType) and isinstance(value, int | float):
-        return f"{place} must be a string. Put its value in quotes."
-    return next(filter(None, inner), None)
+def _locate(value: object, shape: inspect.Type, place: str) -> str | None:
+    """Find the innermost problem. msgspec's own message hides table names and suggests nothing."""
+    problems: list[str | None] = []
+    match shape, value:
+        case inspect.UnionType(includes_none=True, types=(required, *_)), _:  # `X | None`
+            return _locate(value, required, place)
+        case inspect.LiteralType(values=allowed), _ if value not in allowed:
+            return f"{place} cannot be {value!r}. {suggest(str(value), map(str, allowed))}"
+        case inspect.StrType(), int() | float():
+            return f"{place} must be a string. Put its value in quotes."
+        case inspect.StructType() as struct, dict(table):
+            return _locate_in_table(table, struct, place)
+        case inspect.DictType(value_type=kind), dict(table):
+            problems = [_locate(item, kind, f"{place}.{key}") for key, item in table.items()]
+        case inspect.VarTupleType(item_type=kind), list(items):
+            problems = [_locate(item, kind, place) for item in items]
+    return next(filter(None, problems), None)
 
 
-def _locate_in_table(
-    table: dict[str, object], shape: msgspec.inspect.StructType, place: str
-) -> str | None:
+def _locate_in_table(table: dict[str, object], shape: inspect.StructType, place: str) -> str | None:
     fields = {field.encode_name: field.type for field in shape.fields}
     for key, value in table.items():
         name = f"{place}.{key}".lstrip(".")
@@ -135,8 +136,10 @@ def _locate_in_table(
     try:
         msgspec.convert(table, shape.cls)
     except msgspec.ValidationError as error:
+        # It reads "Expected `int | null`, got `str` - at `$.requests`", and TOML has no null.
         problem, _, key = str(error).replace(" | null", "").partition(" - at `$")
-        return f"{(place + key.rstrip('`')).lstrip('.')}: {problem}.".lstrip(": ")
+        name = (place + key.rstrip("`")).lstrip(".")
+        return f"{name}: {problem}." if name else f"{problem}."
     return None
 
 
