@@ -21,6 +21,7 @@ from drift_bot.core.config.load import suggest
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import DriftBotError, InputError, Undetermined
+from drift_bot.core.files import FORMAT
 from drift_bot.core.progress import Progress
 from drift_bot.core.secrets import redact
 from drift_bot.ecosystems.registry import range_rule
@@ -32,7 +33,7 @@ from drift_bot.measure.install import install, sharing_key
 from drift_bot.measure.plans import Plans
 from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.report.bot_rules import bound_between, dependabot_rule, renovate_rule
-from drift_bot.report.codec import FORMAT, load_report
+from drift_bot.report.codec import load_report
 from drift_bot.report.model import Report
 from drift_bot.report.policy import exit_code, judged
 

@@ -6,8 +6,8 @@ import msgspec
 
 from drift_bot.core import limits
 from drift_bot.core.errors import InputError
-from drift_bot.core.files import read_bytes
-from drift_bot.core.pins import PIN_FILE, Pin, PinnedTool, pin_changes, read_pins, write_pins
+from drift_bot.core.files import read_bytes, write_whole
+from drift_bot.core.pins import PIN_FILE, Pin, pin_changes, read_pins, write_pins
 from drift_bot.measure.rendered import Rendered
 from drift_bot.report.model import Side
 
@@ -33,7 +33,7 @@ def pin_of(side: Side) -> Pin:
         fingerprint=side.fingerprint,
         content_fingerprint=side.content_fingerprint,
         bytes=side.bytes,
-        tools=tuple(PinnedTool(*msgspec.structs.astuple(span)) for span in side.offset_map),
+        tools=side.offset_map,
         parts=side.parts,
         depth=side.depth,
         first_request=side.first_request,
@@ -59,12 +59,7 @@ def update_pins(rendered: Rendered, *, every_target: bool) -> list[PinStatus]:
         before = {}  # all of it is about to be replaced, as after a merge conflict
     pins = {name: before[name] for name in before if not (every_target or _owner(name, rendered))}
     pins |= {name: pin_of(side) for name, side in rendered.sides.items()}
-    draft = path.with_name(f".{PIN_FILE}.new")
-    try:
-        draft.write_bytes(write_pins(pins))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, write_pins(pins))
     return _statuses(rendered, before, every_target)
 
 

@@ -96,7 +96,7 @@ class Combination:
         git(self.clone, "commit", "--quiet", "--all", "--allow-empty", "-m", "Combine versions")
 
     def _wanted(self, name: str, head: str) -> dict[str, str]:
-        """The versions that a branch moves to, from what each end of it installs."""
+        """Find the versions that a branch moves to, from what each end of it installs."""
         fork = self._bench.repository.merge_base(self._base, head)
         old, new = self._inventory(name, fork), self._inventory(name, head)
         # A package that another pins exactly, as pydantic does pydantic-core, follows by itself.

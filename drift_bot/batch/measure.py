@@ -38,6 +38,7 @@ class BatchOptions(msgspec.Struct, frozen=True):
 
 
 def measure_queue(queue: Queue, options: BatchOptions) -> BatchReport:
+    """Measure the open pull requests that have the batch label."""
     config = queue.config
     repository = queue.repository
     pulls = [thread.pull for thread in queue.threads.values()]
@@ -78,7 +79,7 @@ def measure_queue(queue: Queue, options: BatchOptions) -> BatchReport:
 def measure_branches(
     start: Path, branches: Sequence[str], base: str | None, options: BatchOptions
 ) -> tuple[BatchReport, Config]:
-    """The same for branches of the repository around `start`, with no GitHub."""
+    """Measure branches of the repository around `start`, with no GitHub."""
     with scratch_folder() as scratch:
         local = Repository(start, scratch)
         base = base or local.default_branch()
@@ -145,7 +146,7 @@ class _Merges:
         ahead = tuple(pull.head for pull in accepted if self._may_merge(pull))
 
         def worse(members: Heads) -> _Merge:
-            """Their merge without the accepted ones or, if that is fit, with them."""
+            """Give their merge without the accepted ones or, if that is fit, with them."""
             merge = self._merge(members)
             return self._merge(ahead + members) if merge.is_fit else merge
 
@@ -188,7 +189,7 @@ class _Merges:
 
 
 def _leave_out(pull: Queued, where: str, report: Report) -> None:
-    """`report` is of a merge that has this pull request in it, and is not fit for a batch."""
+    """Record why it cannot join. `report` is of an unfit merge that has this pull request."""
     pull.left_out = f"{where}, its verdict is {report.verdict}"
     pull.measurement_failed = report.verdict == "error"
     if report.verdict == "interface":
@@ -204,7 +205,7 @@ def _leave_out(pull: Queued, where: str, report: Report) -> None:
 
 
 def find_spoilers(members: Heads, is_fit: Callable[[Heads], bool]) -> dict[str, Heads]:
-    """Each member to leave out, with a combination that it spoils. The rest are fit together.
+    """Give each member to leave out, with a combination that it spoils. The rest fit together.
 
     Every member must be fit alone. Where there is a choice, later members go. `is_fit` installs,
     so it is asked about few combinations.

@@ -45,7 +45,7 @@ class Queue:
         return "it is a draft" if pull.draft else None
 
     def days_waited(self, pull: Pull) -> float:
-        """With those of the pull requests that it replaced."""
+        """Count its days, with those of the pull requests that it replaced."""
         return days_since(waiting_since(pull, self._closed))
 
     @cached_property

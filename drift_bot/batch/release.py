@@ -32,7 +32,7 @@ _NOT_RERUN = "it is accepted, but its check did not run again. Add any label to 
 def release_batch(
     queue: Queue, file: Path, max_wait_days: float | None, at_once: bool, dry_run: bool
 ) -> BatchReport:
-    """`max_wait_days` overrides the config's, and `at_once` releases a batch that is not due."""
+    """Release a batch if it is due, or `at_once`. `max_wait_days` overrides the config's."""
     batch = _load(file, queue)
     batch.release = release = Release(dry_run=dry_run, schedule=queue.config.batch)
     if max_wait_days is not None:
@@ -61,7 +61,7 @@ def write_to_runner(batch: BatchReport, config: Config, env: Mapping[str, str]) 
 
 
 def why_due(ages: Sequence[float], schedule: Batch, now: datetime) -> str | None:
-    """None while the batch should wait. `now` is in UTC."""
+    """Say why the batch is due, or give None while it should wait. `now` is in UTC."""
     today: str = get_args(Weekday)[now.weekday()]
     if ages and today in schedule.days:
         return f"{today.title()} is a release day"
@@ -128,6 +128,7 @@ def _release(queue: Queue, batch: BatchReport, release: Release, ready: list[Thr
 
 
 def _has_gone_ahead(queue: Queue, member: Queued) -> bool:
+    """Whether the commit that was measured has merged, or is accepted and so will."""
     pull = queue.repository.pull(member.number)
     is_accepted = pull.state == "open" and pull.has_label(queue.config.labels.accepted)
     return pull.head_sha == member.head and (is_accepted or pull.merged_at is not None)

@@ -15,13 +15,13 @@ from drift_bot.report.coverage import containment
 from drift_bot.report.groups import list_changes
 from drift_bot.report.model import Blame, Report, TargetReport
 from drift_bot.report.policy import decide, is_batchable, judged
-from drift_bot.report.templating import render_template
+from drift_bot.report.templating import render_view
 
 _GROUP = "tool-block"
 
 
 def add_figures(batch: BatchReport, config: Config) -> None:
-    """Everything is worked out afresh, since a batch that is read from a file is untrusted."""
+    """Work out the verdicts and costs afresh, since a batch from a file is untrusted."""
     batch.combined = combined = batch.combined and decide(batch.combined, config)
     for pull in batch.pulls:
         pull.report = pull.report and decide(pull.report, config)
@@ -56,8 +56,9 @@ def show(batch: BatchReport, output_format: str, config: Config) -> str:
         failures += [f"{target.name}: {failure.message}" for failure in target.failures]
     changes = [str(each.summary) for each in list_changes(found, targets) if each.kind != "note"]
     warnings = batch.release.failures if batch.release else []
-    return render_template(
-        "batch.md.j2" if output_format == "markdown" else "batch.txt.j2",
+    return render_view(
+        "batch",
+        output_format,
         batch=batch,
         labels=config.labels,
         changes=changes + failures,
@@ -71,14 +72,17 @@ def _drifted(report: Report) -> list[TargetReport]:
 
 
 def _cancels_out(alone: Report, combined: Report) -> bool:
-    if not (_drifted(alone) and _drifted(combined)):
-        return bool(_drifted(alone))
+    """Whether a member changes something alone, and none of that is left in the batch."""
+    if not _drifted(alone):
+        return False
+    if not _drifted(combined):
+        return True
     own, remaining = _changed_tools(alone), _changed_tools(combined)
     return bool(own and remaining) and own.isdisjoint(remaining)
 
 
 def _changed_tools(report: Report) -> set[tuple[str, str | None]]:
-    """By tool, since two changes to one tool can add up to a finding that neither has alone."""
+    """Go by tool, since two changes to one can add up to a finding that neither has alone."""
     changed = set()
     for target in _drifted(report):
         findings = judged(target).findings
@@ -98,12 +102,12 @@ def _cost(deploys: Sequence[Report]) -> DeployCost:
 
 
 def _total(amounts: list[float | None]) -> float | None:
-    """None unless every part is known."""
+    """Add up the amounts, if every one is known."""
     return None if None in amounts else sum(filter(None, amounts))
 
 
 def _grouping(reports: Sequence[Report], config: Config) -> Grouping | None:
-    """Dependabot and Renovate settings that put the packages seen to drift in one pull request."""
+    """Write both bots' settings that put the packages seen to drift in one pull request."""
     by_project: dict[tuple[str, str], set[str]] = defaultdict(set)
     for report in reports:
         for target in report.targets:
@@ -138,7 +142,7 @@ def _grouping(reports: Sequence[Report], config: Config) -> Grouping | None:
 
 
 def _project(target: TargetReport) -> tuple[str, str]:
-    """Dependabot's name for the ecosystem, and the folder that it should look in."""
+    """Give Dependabot's name for the ecosystem, and the folder that it should look in."""
     side = target.head or target.base
     folder = posixpath.dirname(side.lock) if side and side.lock else target.path
     ecosystem = (side and side.package_ecosystem) or ""

@@ -1,7 +1,8 @@
 """The commands' flags and help. Each hands over to the package that does its work.
 
 Those packages are imported inside the functions, so that a command loads only what it needs. That
-also keeps the installers out of `publish`, which holds a write token.
+also keeps the installers out of `publish`, which holds a write token. Where a command takes
+`**flags`, they have the names of the fields of its package's options.
 """
 
 import json
@@ -9,17 +10,20 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from drift_bot import __version__
 from drift_bot.cli import options, output
+from drift_bot.cli.scan import scan as scan_command
 from drift_bot.core.errors import InputError
 from drift_bot.core.text import inert
 
 if TYPE_CHECKING:
     from drift_bot.block.vendoring import SourceForm
     from drift_bot.core.config.selection import Selection
+    from drift_bot.measure.rendered import Rendered
     from drift_bot.pin import PinStatus
 
 _NAMED_CHANGES = 10
@@ -33,136 +37,99 @@ _LANGUAGES: dict[str, "SourceForm"] = {
 }
 
 
-@click.command()
-@click.option("--base", metavar="REF", help="Default: the merge base with the default branch.")
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # as in this file. click would sort them, and bury `check`
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="drift-bot", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Find out what a dependency update does to what an LLM agent sends its model.
+
+    Exit codes: 0 passes, 1 fails the gate, 2 bad usage or input, 3 could not tell.
+    """
+
+
+@cli.command()
+@options.base
 @click.option("--head", metavar="REF", help="Default: the working tree.")
 @options.output_format
 @options.no_blame
 @options.no_cache
 @options.transcripts
 @options.targets
-def check(
-    base: str | None,
-    head: str | None,
-    output_format: str,
-    no_blame: bool,
-    no_cache: bool,
-    transcripts: tuple[Path, ...],
-    selection: "Selection",
-) -> None:
+def check(selection: "Selection", output_format: str, **flags: Any) -> None:
     """Install and render both sides of a change, and compare."""
     from drift_bot.check import CheckOptions, check_with_policy
 
-    settings = CheckOptions(
-        base, head, blame=not no_blame, cache=not no_cache, transcripts=transcripts
-    )
     with output.progress() as progress:
-        report, config = check_with_policy(Path.cwd(), selection, settings, progress)
+        report, config = check_with_policy(Path.cwd(), selection, CheckOptions(**flags), progress)
     output.finish(report, config, output_format)
 
 
-@click.command()
+@cli.command()
 @click.argument("packages", metavar="[PACKAGE]...", nargs=-1)
 @click.option("--report", type=options.FILE, help="Hold the culprits in this JSON report.")
-@click.option("--base", metavar="REF", help="Default: the merge base with the default branch.")
+@options.base
 @click.option("--dry-run", is_flag=True, help="Show the diff and its verdict, and write nothing.")
 @options.output_format
 @options.no_cache
 @options.targets
-def hold(
-    packages: tuple[str, ...],
-    report: Path | None,
-    base: str | None,
-    dry_run: bool,
-    output_format: str,
-    no_cache: bool,
-    selection: "Selection",
-) -> None:
+def hold(selection: "Selection", output_format: str, **flags: Any) -> None:
     """Keep an update's culprits back, and take the rest of it.
 
     Run it on the update's branch. With no PACKAGE, it finds the culprits itself. It edits the
     manifests, relocks and checks again. Your files change only if that check passes.
     """
-    from drift_bot.hold import HoldOptions
-    from drift_bot.hold import hold as hold_back
-    from drift_bot.report import views
-    from drift_bot.report.codec import dump_report
-    from drift_bot.report.policy import exit_code
-    from drift_bot.report.templating import render_template
+    from drift_bot.hold import HoldOptions, hold
+    from drift_bot.report import codec, policy, templating, views
 
-    if packages and report:
+    chosen = HoldOptions(**flags)
+    if chosen.packages and chosen.report:
         raise click.UsageError("give either package names or --report.")
-    chosen = HoldOptions(packages, report, base, dry_run, cache=not no_cache)
     with output.progress() as progress:
-        result, config = hold_back(Path.cwd(), selection, chosen, progress)
-    code = exit_code(result.report)
+        result, config = hold(Path.cwd(), selection, chosen, progress)
+    code = policy.exit_code(result.report)
     if output_format == "json":
-        output.write(dump_report(result))
+        output.write(codec.dump_report(result))
         sys.exit(code)
-    template = "hold.md.j2" if output_format == "markdown" else "hold.txt.j2"
     verdict = views.show(result.report, output_format, config=config, colour=output.wants_colour())
-    output.write(verdict + "\n\n" + render_template(template, result=result, passes=not code))
+    edits = templating.render_view("hold", output_format, result=result, passes=not code)
+    output.write(f"{verdict}\n\n{edits}")
     sys.exit(code)
 
 
-@click.command()
+@cli.command()
 @click.argument("old", type=options.FILE)
 @click.argument("new", type=options.FILE)
 @options.output_format
 @options.config_file
 @click.option("--model", metavar="PROVIDER:MODEL", help="The model that gets the tools.")
 @options.transcripts
-def diff(
-    old: Path,
-    new: Path,
-    output_format: str,
-    config_file: Path | None,
-    model: str | None,
-    transcripts: tuple[Path, ...],
-) -> None:
+def diff(old: Path, new: Path, output_format: str, config_file: Path | None, **flags: Any) -> None:
     """Compare two saved tool lists or request bodies."""
     from drift_bot.core.config.load import local_config
-    from drift_bot.diff import diff as diff_files
+    from drift_bot.diff import diff
 
     config = local_config(config_file)
     with output.progress() as progress:
-        report = diff_files(
-            old, new, config, model=model, transcripts=transcripts, progress=progress
-        )
+        report = diff(old, new, config, progress=progress, **flags)
     output.finish(report, config, output_format)
 
 
-@click.command()
-@click.option("--ref", metavar="REF", help="Default: the working tree.")
+@cli.command()
+@options.ref
 @click.option("--canonical", is_flag=True, help="The block as `canonicalise` would give it.")
 @click.option("--raw", is_flag=True, help="Write one target's first block alone, byte for byte.")
 @options.output_format
 @options.no_cache
 @options.targets
-def render(
-    ref: str | None,
-    canonical: bool,
-    raw: bool,
-    output_format: str,
-    no_cache: bool,
-    selection: "Selection",
-) -> None:
+def render(selection: "Selection", output_format: str, raw: bool, **flags: Any) -> None:
     """Show one side's block, fingerprint and offset map."""
-    from drift_bot.measure.rendered import render_targets
-    from drift_bot.report.coverage import containment
     from drift_bot.report.views import show_blocks
 
-    with output.progress() as progress:
-        rendered = render_targets(
-            Path.cwd(),
-            selection,
-            ref=ref,
-            progress=progress,
-            cache=not no_cache,
-            canonical=canonical,
-        )
-        if said := containment(rendered.observations):
-            progress.note(str(said))
+    rendered = _render_targets(selection, **flags)
     if not raw:
         output.write(show_blocks(rendered.blocks, rendered.sides, output_format))
     elif len(rendered.targets) == 1:
@@ -171,14 +138,21 @@ def render(
         raise click.UsageError("--raw needs one target. Pick it with --target.")
 
 
-@click.command(short_help="Comment, label and gate on GitHub, from a report.")
+def _render_targets(selection: "Selection", **flags: Any) -> "Rendered":
+    """Render one side, and say on stderr whether its runs were contained."""
+    from drift_bot.measure.rendered import render_targets
+    from drift_bot.report.coverage import containment
+
+    with output.progress() as progress:
+        rendered = render_targets(Path.cwd(), selection, progress=progress, **flags)
+        if said := containment(rendered.observations):
+            progress.note(str(said))
+    return rendered
+
+
+@cli.command(short_help="Comment, label and gate on GitHub, from a report.")
 @click.argument("report", type=options.FILE)
-@click.option(
-    "--config",
-    "config_file",
-    metavar="PATH",
-    help="The config's path in the repository. It is read from the base branch.",
-)
+@options.config_on_base
 @click.option("--status", is_flag=True, help="Also set a commit status named drift-bot.")
 def publish(report: Path, config_file: str | None, status: bool) -> None:
     """Publish REPORT, from `check --format json`: comment, label, step summary and gate.
@@ -186,11 +160,11 @@ def publish(report: Path, config_file: str | None, status: bool) -> None:
     Runs in GitHub Actions, by GITHUB_TOKEN and the runner's GITHUB_* variables. It needs no
     checkout, and works out the gate itself, by the base branch's config.
     """
-    from drift_bot.github.publish import publish as publish_report
+    from drift_bot.github.publish import publish
     from drift_bot.github.runner import annotation
     from drift_bot.report import layout
 
-    publication = publish_report(report, os.environ, config_file, status)
+    publication = publish(report, os.environ, config_file, status)
     colour = output.wants_colour()
     output.write(layout.text(publication.report, config=publication.config, colour=colour))
     for notice in publication.notices:
@@ -200,7 +174,7 @@ def publish(report: Path, config_file: str | None, status: bool) -> None:
     sys.exit(publication.exit_code)
 
 
-@click.command()
+@cli.command()
 @click.option("--dry-run", is_flag=True, help="List the commands that it would run, and stop.")
 @click.option("--network", is_flag=True, help="Let each program reach the hosts that it asks for.")
 @click.option("--action", metavar="OWNER/REPO@REF", help="Where the workflows find the Action.")
@@ -209,13 +183,7 @@ def publish(report: Path, config_file: str | None, status: bool) -> None:
 @click.option("--force", is_flag=True, help="Replace the config and the workflows.")
 @partial(options.targets, without="network")
 def init(
-    selection: "Selection",
-    dry_run: bool,
-    network: bool,
-    action: str | None,
-    full_workflow: bool,
-    scan: bool,
-    force: bool,
+    selection: "Selection", action: str | None, full_workflow: bool, scan: bool, **flags: bool
 ) -> None:
     """Write the config and the workflows, or add to them.
 
@@ -228,38 +196,31 @@ def init(
     if selection.config_file:
         raise click.UsageError("init writes drift-bot.toml, and takes no --config.")
     workflows = WorkflowChoices(action, scan=scan, full=full_workflow)
-    chosen = InitOptions(selection, workflows, force=force, dry_run=dry_run, network=network)
+    chosen = InitOptions(selection, workflows, **flags)
     with output.progress() as progress:
         summary = initialise(Path.cwd(), chosen, progress)
     output.write(summary)
 
 
-@click.command()
+@cli.command()
 @click.option(
     "--check", is_flag=True, help="Write nothing, and exit 1 if anything pinned has changed."
 )
 @options.output_format
 @options.no_cache
 @options.targets
-def pin(check: bool, output_format: str, no_cache: bool, selection: "Selection") -> None:
+def pin(selection: "Selection", output_format: str, check: bool, cache: bool) -> None:
     """Write the working tree's fingerprints to drift-bot.lock, or verify them."""
-    import msgspec
-
     from drift_bot.core.pins import PIN_FILE
-    from drift_bot.measure.rendered import render_targets
     from drift_bot.pin import check_pins, update_pins
-    from drift_bot.report.coverage import containment
+    from drift_bot.report.codec import dump_report
 
-    with output.progress() as progress:
-        rendered = render_targets(Path.cwd(), selection, progress=progress, cache=not no_cache)
-        if said := containment(rendered.observations):
-            progress.note(str(said))
+    rendered = _render_targets(selection, cache=cache)
     act = check_pins if check else update_pins
     statuses = act(rendered, every_target=not selection.names and not selection.keys)
     fails = check and any(status.changes for status in statuses)
     if output_format == "json":
-        result = {"format": 1, "passes": not fails, "targets": msgspec.to_builtins(statuses)}
-        output.write(json.dumps(result, indent=2))
+        output.write(dump_report({"format": 1, "passes": not fails, "targets": statuses}))
     else:
         lines = [_pin_line(status, check) for status in statuses]
         if fails:
@@ -287,7 +248,7 @@ def _pin_line(status: "PinStatus", check: bool) -> str:
     return f"{status.name}: {'; '.join(changes)}"
 
 
-@click.command()
+@cli.command()
 @click.argument("path", type=click.Path(path_type=Path), default=_VENDORED_FILE)
 @click.option("--force", is_flag=True, help="Replace a file that has other content.")
 def vendor(path: Path, force: bool) -> None:
@@ -317,13 +278,16 @@ def _vendored_language(path: Path) -> "SourceForm":
     if path.suffix != ".js":
         return _LANGUAGES.get(path.suffix, "python")
     # The nearest manifest decides: https://nodejs.org/api/packages.html#type
-    manifests = (folder / "package.json" for folder in path.resolve().parents)
-    nearest = next((read_json(each) for each in manifests if each.is_file()), None)
-    is_module = isinstance(nearest, dict) and nearest.get("type") == "module"
-    return "module" if is_module else "commonjs"
+    for folder in path.resolve().parents:
+        if (folder / "package.json").is_file():
+            match read_json(folder / "package.json"):
+                case {"type": "module"}:
+                    return "module"
+            break
+    return "commonjs"
 
 
-@click.command()
+@cli.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=options.FILE)
 @click.option("--tools", "new", metavar="NEW", type=options.FILE, help="The new tool list.")
 @click.option(
@@ -363,18 +327,13 @@ def history(
     output.write(text)
 
 
-@click.command(short_help="Measure the queued pull requests as one, or release them.")
+@cli.command(short_help="Measure the queued pull requests as one, or release them.")
 @click.argument("branches", metavar="[BRANCH]...", nargs=-1)
 @click.option(
     "--base", metavar="REF", help="What the branches go into. Default: the default branch."
 )
 @click.option("--repo", metavar="OWNER/NAME", help="Default: GITHUB_REPOSITORY, then origin.")
-@click.option(
-    "--config",
-    "config_file",
-    metavar="PATH",
-    help="The config's path in the repository. It is read from the default branch.",
-)
+@options.config_on_base
 @click.option(
     "--release",
     "measurement",
@@ -401,9 +360,8 @@ def batch(
     max_wait_days: float | None,
     now: bool,
     dry_run: bool,
-    no_blame: bool,
-    no_cache: bool,
     output_format: str,
+    **flags: bool,
 ) -> None:
     """Measure the pull requests that wait for a batch, and say what shipping them as one saves.
 
@@ -431,7 +389,7 @@ def batch(
         from drift_bot.batch.measure import BatchOptions, measure_branches, measure_queue
 
         with output.progress() as progress:
-            how = BatchOptions(progress, config_file, not no_blame, not no_cache)
+            how = BatchOptions(progress, config_file, **flags)
             if branches:
                 found, config = measure_branches(Path.cwd(), branches, base, how)
             else:
@@ -441,23 +399,15 @@ def batch(
     sys.exit(summary.exit_code(found))
 
 
-@click.command()
+@cli.command()
 @click.argument("requirements", metavar="[REQUIREMENT]...", nargs=-1)
 @click.option("--latest", is_flag=True, help="Ignore the manifest's bounds.")
-@click.option("--ref", metavar="REF", help="Default: the working tree.")
+@options.ref
 @options.output_format
 @options.no_blame
 @options.no_cache
 @options.targets
-def forecast(
-    requirements: tuple[str, ...],
-    latest: bool,
-    ref: str | None,
-    output_format: str,
-    no_blame: bool,
-    no_cache: bool,
-    selection: "Selection",
-) -> None:
+def forecast(selection: "Selection", output_format: str, **flags: Any) -> None:
     """See what an upgrade would do, before anyone proposes it.
 
     With no REQUIREMENT, everything moves to the newest version that the manifest allows. With
@@ -465,13 +415,15 @@ def forecast(
     """
     from drift_bot.forecast import ForecastOptions, forecast
 
-    chosen = ForecastOptions(requirements, latest, ref, not no_blame, not no_cache)
     with output.progress() as progress:
-        report, config = forecast(Path.cwd(), selection, chosen, progress)
+        report, config = forecast(Path.cwd(), selection, ForecastOptions(**flags), progress)
     output.finish(report, config, output_format)
 
 
-@click.group()
+cli.add_command(scan_command)
+
+
+@cli.group()
 def cache() -> None:
     """Show or empty drift-bot's cache."""
 
@@ -497,7 +449,7 @@ def clean() -> None:
     output.write(f"Emptied {default_folder()}.")
 
 
-@click.command()
+@cli.command()
 def schema() -> None:
     """Print the JSON Schema of a report."""
     from drift_bot.report.codec import report_schema

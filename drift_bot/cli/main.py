@@ -9,43 +9,11 @@ from typing import NoReturn
 import click
 
 from drift_bot import __version__
-from drift_bot.cli import commands, scan
+from drift_bot.cli.commands import cli
 from drift_bot.core.errors import DriftBotError, InputError
 from drift_bot.core.text import inert
 
 _INTERRUPTED = 130
-_COMMANDS = (
-    commands.check,
-    commands.hold,
-    commands.diff,
-    commands.render,
-    commands.publish,
-    commands.init,
-    commands.pin,
-    commands.vendor,
-    commands.history,
-    commands.batch,
-    commands.forecast,
-    scan.scan,
-    commands.cache,
-    commands.schema,
-)
-
-
-class _InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # click would sort them, and bury `check`
-
-
-@click.group(
-    cls=_InOrder, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
-)
-@click.version_option(__version__, prog_name="drift-bot", message="%(prog)s %(version)s")
-def cli() -> None:
-    """Find out what a dependency update does to what an LLM agent sends its model.
-
-    Exit codes: 0 passes, 1 fails the gate, 2 bad usage or input, 3 could not tell.
-    """
 
 
 def main() -> NoReturn:

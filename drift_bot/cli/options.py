@@ -22,8 +22,21 @@ output_format = click.option(
 config_file = click.option(
     "--config", "config_file", type=FILE, help="Use this file, not the repository's config."
 )
-no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
-no_blame = click.option("--no-blame", is_flag=True, help="Do not search for the culprit packages.")
+config_on_base = click.option(
+    "--config",
+    "config_file",
+    metavar="PATH",
+    help="The config's path in the repository. It is read from the base branch.",
+)
+base = click.option(
+    "--base", metavar="REF", help="Default: the merge base with the default branch."
+)
+ref = click.option("--ref", metavar="REF", help="Default: the working tree.")
+# A command gets these two as `cache` and `blame`, which are true unless the flag is given.
+_turns_off = functools.partial(click.option, is_flag=True, callback=lambda _, __, given: not given)
+no_cache = _turns_off("--no-cache", "cache", help="Neither read nor write the cache.")
+no_blame = _turns_off("--no-blame", "blame", help="Do not search for the culprit packages.")
+_target = click.option("--target", "names", metavar="NAME", multiple=True, help="Only this target.")
 transcripts = click.option(
     "--transcripts",
     type=click.Path(exists=True, path_type=Path),
@@ -33,7 +46,7 @@ transcripts = click.option(
 
 
 def targets(command: Callable[..., Any], without: str = "") -> Callable[..., Any]:
-    """Adds --config, --target and a flag per target key. The command gets them as `selection`.
+    """Add --config, --target and a flag for each target key. The command gets a `selection`.
 
     The key `without` gets no flag, for a command that has its own flag of that name.
     """
@@ -43,10 +56,14 @@ def targets(command: Callable[..., Any], without: str = "") -> Callable[..., Any
     def with_selection(config_file: Path | None, names: tuple[str, ...], **others: Any) -> Any:
         from drift_bot.core.config.selection import Selection
 
-        flags = {key: others.pop(key.replace("-", "_")) for key in (*SOURCES, *settings)}
-        keys = {key: _value(key, flag) for key, flag in flags.items() if flag not in (None, ())}
+        keys = {}
+        for key in (*SOURCES, *settings):
+            flag = others.pop(key.replace("-", "_"))
+            if flag not in (None, ()):
+                keys[key] = _value(key, flag)
         return command(selection=Selection(config_file, names, keys), **others)
 
+    # Backwards, since --help lists first the option that is applied last.
     decorated: Callable[..., Any] = with_selection
     for key, setting in reversed(settings.items()):
         decorated = click.option(
@@ -61,14 +78,11 @@ def targets(command: Callable[..., Any], without: str = "") -> Callable[..., Any
     for key, source in reversed(SOURCES.items()):
         option = click.option(f"--{key}", metavar=source.metavar, help=f"Source: {source.help}")
         decorated = option(decorated)
-    only = click.option(
-        "--target", "names", metavar="NAME", multiple=True, help="Only this target."
-    )
-    return config_file(only(decorated))
+    return config_file(_target(decorated))
 
 
 def _value(key: str, flag: Any) -> Any:
-    """A flag's value, as the config file would give it."""
+    """Give a flag's value as the config file would hold it."""
     form = SETTINGS[key].form if key in SETTINGS else "text"
     if form == "assignments":
         return dict(_assignment(key, text) for text in flag)

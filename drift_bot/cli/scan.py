@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from drift_bot.cli import options, output
+from drift_bot.core import limits
 
 if TYPE_CHECKING:
     from drift_bot.core.config.selection import Selection
@@ -31,7 +32,8 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
     "--time-limit",
     type=click.FloatRange(0, 86_400, min_open=True),
     metavar="SECONDS",
-    help="For one repository.  [default: 1800]",
+    default=limits.SCAN_SECONDS,
+    help=f"For one repository.  [default: {limits.SCAN_SECONDS}]",
 )
 @click.option("--state", type=_FOLDER, help="Where to remember this scan for the next.")
 @click.option("--issues", is_flag=True, help="Keep a tracking issue in each repository.")
@@ -77,7 +79,7 @@ def scan(selection: "Selection", stage: str | None, work: Path | None, **given: 
 
 def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) -> None:
     from drift_bot.github.client import Client
-    from drift_bot.github.repository import RepositoryClient
+    from drift_bot.github.repository import repository_path
 
     if bool(stage) != bool(work):
         raise click.UsageError("--stage and --work go together.")
@@ -85,40 +87,31 @@ def _check_usage(stage: str | None, work: Path | None, given: dict[str, Any]) ->
         raise click.UsageError("--topic filters an organisation: add --org.")
     if given["shard"] is not None and stage not in ("fetch", "measure"):
         raise click.UsageError("--shard is for --stage fetch and --stage measure.")
-    if math.isnan(given["time_limit"] or 0):
+    if math.isnan(given["time_limit"]):  # click's range lets it through
         raise click.UsageError("--time-limit must be a number of seconds.")
     if (given["issues"] or given["issue_in"]) and stage in (None, "publish"):
         if not Client(os.environ).token:
             raise click.UsageError("Tracking issues need GITHUB_TOKEN, with `issues: write`.")
         if given["issue_in"]:
-            RepositoryClient(os.environ, given["issue_in"])  # refuses a bad name now
+            repository_path(given["issue_in"])  # refuses a bad name now
 
 
 def _plan(selection: "Selection", given: dict[str, Any], progress: "Progress") -> "ScanPlan":
     from dataclasses import replace
 
-    from drift_bot.scan.model import REPOSITORY_SECONDS, ScanSettings
+    from drift_bot.scan.model import ScanSettings
     from drift_bot.scan.planning import ScanScope, make_plan
 
     replace(selection, config_file=None).resolve(lambda _: None)  # refuses bad target flags now
     asked = ("repositories", "lists", "organisations", "topics", "shards")
-    scope = ScanScope(
-        config_file=selection.config_file,
-        **{name: given[name] for name in asked},
-    )
-    settings = ScanSettings(
-        time_limit=given["time_limit"] or REPOSITORY_SECONDS,
-        latest=given["latest"],
-        blame=not given["no_blame"],
-        cache=not given["no_cache"],
-        names=selection.names,
-        keys=dict(selection.keys),
-    )
+    scope = ScanScope(config_file=selection.config_file, **{name: given[name] for name in asked})
+    how = {name: given[name] for name in ("time_limit", "latest", "blame", "cache")}
+    settings = ScanSettings(names=selection.names, keys=dict(selection.keys), **how)
     return make_plan(scope, settings, os.environ, progress)
 
 
 def _run(scan: "Scan", stage: str | None, given: dict[str, Any]) -> tuple[str, int]:
-    """What to print, and the exit code."""
+    """Run one stage, or else all. Give what to print, and the exit code."""
     from drift_bot.github import runner
     from drift_bot.scan import fleet, views
     from drift_bot.scan.publish import publish

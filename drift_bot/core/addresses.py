@@ -30,7 +30,7 @@ class Address(NamedTuple):
 
 
 def allowed_addresses(network: Iterable[str]) -> list[Address]:
-    """Raises ValueError for an entry that is neither an address nor a socket's path."""
+    """Read a target's `network`. Raise ValueError for what is no address and no socket's path."""
     addresses = []
     for entry in network:
         if entry.startswith("/"):

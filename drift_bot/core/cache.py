@@ -18,7 +18,7 @@ import platformdirs
 from drift_bot.core import limits
 
 _ABANDONED_SECONDS = 3600
-_CHECKSUM_BYTES = 32
+_CHECKSUM_BYTES = 32  # each entry that `write` stores starts with its SHA-256
 _PARTIAL = "partial-"
 RENDER_PREFIX = "render-"
 
@@ -32,7 +32,7 @@ def key(*parts: object) -> str:
 
 
 def _keeping_order(entry: tuple[Path, os.stat_result]) -> tuple[bool, float]:
-    """Renders first, since they are small and save the most. Then the most recently used."""
+    """Put renders first, since they are small and save the most, then the most recently used."""
     path, status = entry
     return not path.name.startswith(RENDER_PREFIX), -status.st_mtime
 
@@ -50,7 +50,7 @@ class Cache:
         return self._entries / name
 
     def read(self, name: str) -> bytes | None:
-        """What `write` stored. An entry that has been damaged since counts as missing."""
+        """Give what `write` stored. An entry that has been damaged since counts as missing."""
         try:
             stored = path.read_bytes() if (path := self.find(name)) else b""
         except OSError:
@@ -64,7 +64,7 @@ class Cache:
 
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """A path to fill, which becomes the entry if the block ends without an error."""
+        """Give a path to fill, which becomes the entry if the block ends without an error."""
         self._entries.mkdir(parents=True, exist_ok=True)
         handle, partial = tempfile.mkstemp(prefix=_PARTIAL, dir=self._entries)
         os.close(handle)
@@ -82,16 +82,17 @@ class Cache:
         return frozenset(name for name in names if not name.startswith(_PARTIAL))
 
     def trim(self, limit: int = limits.CACHE_BYTES) -> None:
-        kept = 0
+        """Remove the entries that do not fit in `limit` bytes, and what killed runs left."""
+        room = limit
         for path, status in sorted(self._listing(), key=_keeping_order):
             if path.name.startswith(_PARTIAL):
-                keep = time.time() - status.st_mtime < _ABANDONED_SECONDS
-            else:
-                keep = kept + status.st_size <= limit
-                kept += status.st_size if keep else 0
-            if not keep:
-                with contextlib.suppress(OSError):
-                    path.unlink()
+                if time.time() - status.st_mtime < _ABANDONED_SECONDS:
+                    continue  # another run may be writing it
+            elif status.st_size <= room:
+                room -= status.st_size
+                continue
+            with contextlib.suppress(OSError):
+                path.unlink()
 
     def clean(self) -> None:
         shutil.rmtree(self._entries, ignore_errors=True)

@@ -9,6 +9,9 @@ from drift_bot.core.errors import InputError
 if TYPE_CHECKING:
     from drift_bot.block import Block
 
+# The format of all that drift-bot stores as JSON: reports, pin files, batches and scans.
+FORMAT = 1
+
 
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
@@ -22,7 +25,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """By rename, so that a run that is killed leaves the old file or the new one."""
+    """Replace a file in one step, so that a run that is killed leaves the old or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.drift-bot")
     try:
@@ -39,12 +42,24 @@ def parse_json(data: bytes, origin: str) -> Any:
         return parse.json(data)
 
 
-def read_json(path: Path, limit: int = limits.JSON_FILE_BYTES) -> Any:
-    return parse_json(read_bytes(path, limit), str(path))
+def parse_stored(data: bytes, origin: str) -> Any:
+    """Parse JSON that drift-bot wrote, and refuse a format that this release does not know."""
+    document = parse_json(data, origin)
+    match document:
+        case {"format": int(version)} if version > FORMAT:
+            raise InputError(
+                f"{origin}: has format {str(version)[:20]}, and this drift-bot reads format "
+                f"{FORMAT}. Upgrade drift-bot, or write it again with this release."
+            )
+    return document
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_bytes(path, limits.JSON_FILE_BYTES), str(path))
 
 
 def read_block(path: Path) -> "Block":
-    """A saved tool list or request body."""
+    """Read a saved tool list or request body."""
     # Imported here, since the commands that only publish read files too, and need no dialect.
     from drift_bot.block import BlockError
     from drift_bot.dialects import parse_block

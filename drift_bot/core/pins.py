@@ -1,6 +1,7 @@
 """The pin file: each target's fingerprints and offset map, committed beside the code."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Protocol
 
@@ -9,38 +10,30 @@ import msgspec
 from drift_bot.block.canonical import moved_tools
 from drift_bot.block.model import Span
 from drift_bot.core.errors import InputError
-from drift_bot.core.files import parse_json
+from drift_bot.core.files import parse_stored
 
 PIN_FILE = "drift-bot.lock"
-_FORMAT = 1
 _REMEDY = "Run `drift-bot pin` to write it afresh."
 
 _Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
-class PinnedTool(msgspec.Struct, frozen=True):
-    """The tool's bytes are `block[start:end]`."""
+class Pin(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One entry of the file, whose fields are written in this order."""
 
-    name: str
-    start: int
-    end: int
-    sha256: _Sha256
-
-
-class Pin(msgspec.Struct, frozen=True):
     fingerprint: _Sha256
     content_fingerprint: _Sha256
     bytes: int
-    tools: tuple[PinnedTool, ...]
-    parts: dict[str, str] = {}
-    """A digest of each part beside the tools. A pin without any covers the tools alone."""
+    tools: tuple[Span, ...]
     depth: int = 0
     """How far the script could go where the pin was written. `parts` hold only at that depth."""
+    parts: dict[str, str] = {}
+    """A digest of each part beside the tools. A pin without any covers the tools alone."""
     first_request: dict[str, str] = {}
     """The digests that hold at any depth."""
 
 
-class _PinFile(msgspec.Struct):
+class _PinFile(msgspec.Struct, omit_defaults=True):
     format: Literal[1]
     targets: dict[str, Pin]
     agents: dict[str, Pin] = {}
@@ -63,7 +56,7 @@ class Pinnable(Protocol):
 
 
 def pin_changes(pin: Pin, side: Pinnable) -> tuple[str, ...]:
-    """How `side` differs from its pin. Empty when it matches."""
+    """Say how `side` differs from its pin. The list is empty when they match."""
     changes = []
     if pin.fingerprint != side.fingerprint:
         pinned = [(tool.name, tool.sha256) for tool in pin.tools]
@@ -73,14 +66,13 @@ def pin_changes(pin: Pin, side: Pinnable) -> tuple[str, ...]:
 
 
 def _compared(pin: Pin, side: Pinnable) -> dict[str, bool]:
-    """For each part of which the pin can tell, whether it is the same."""
+    """Say of each part that the pin can judge whether it is the same."""
     if not pin.parts:
         return {}
     if pin.depth == side.depth:
-        return {
-            name: pin.parts.get(name) == side.parts.get(name)
-            for name in {**pin.parts, **side.parts}
-        }
+        every = {**pin.parts, **side.parts}
+        return {name: pin.parts.get(name) == side.parts.get(name) for name in every}
+    # The pin's script went further than today's, or less far, so only the start can be compared.
     if pin.first_request:
         shared = [name for name in pin.first_request if name in side.first_request]
         return {name: pin.first_request[name] == side.first_request[name] for name in shared}
@@ -114,48 +106,22 @@ def pin_accepts(pin: Pin, base: Pinnable | None, head: Pinnable, *, turns_change
 def read_pins(data: bytes, origin: str) -> dict[str, Pin]:
     if b"\n<<<<<<< " in b"\n" + data:
         raise InputError(f"{origin}: holds an unresolved merge conflict. {_REMEDY}")
-    document = parse_json(data, origin)
-    written = document.get("format") if isinstance(document, dict) else None
-    if isinstance(written, int) and written > _FORMAT:
-        raise InputError(
-            f"{origin}: is in format {written}, and this drift-bot reads format "
-            f"{_FORMAT}. Upgrade drift-bot."
-        )
     try:
-        pins = msgspec.convert(document, _PinFile)
+        pins = msgspec.convert(parse_stored(data, origin), _PinFile)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"{origin}: not a pin file: {error}. {_REMEDY}") from error
     return pins.targets | pins.agents
 
 
 def write_pins(pins: Mapping[str, Pin]) -> bytes:
-    """JSON with one line to a tool, so that a diff of the file names the tools that moved."""
-    agents = [name for name in pins if name.rpartition("/")[0] in pins]
-    sections = {"targets": pins.keys() - agents, "agents": agents}
-    lines = [f'  "format": {_FORMAT}']
-    for section, names in sections.items():
-        if names or section == "targets":
-            entries = ",\n".join(_target(name, pins[name]) for name in sorted(names))
-            lines.append(f'  "{section}": {{\n{entries}\n  }}')
-    return ("{\n" + ",\n".join(lines) + "\n}\n").encode(errors="backslashreplace")
-
-
-def _target(name: str, pin: Pin) -> str:
-    tools = ",\n".join(f"        {_json(msgspec.structs.asdict(tool))}" for tool in pin.tools)
-    fields = [
-        f'      "fingerprint": "{pin.fingerprint}"',
-        f'      "content_fingerprint": "{pin.content_fingerprint}"',
-        f'      "bytes": {pin.bytes}',
-        f'      "tools": [\n{tools}\n      ]',
-    ]
-    if pin.depth:
-        fields.append(f'      "depth": {pin.depth}')
-    for key, digests in (("parts", pin.parts), ("first_request", pin.first_request)):
-        if digests:
-            rows = ",\n".join(f"        {_json(part)}: {_json(digests[part])}" for part in digests)
-            fields.append(f'      "{key}": {{\n{rows}\n      }}')
-    return f"    {_json(name)}: {{\n" + ",\n".join(fields) + "\n    }"
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    """Write JSON with one line to a tool, so that a diff of the file names the tools that moved."""
+    file = _PinFile(format=1, targets={})
+    for name in sorted(pins):
+        is_agent = name.rpartition("/")[0] in pins
+        section = file.agents if is_agent else file.targets
+        section[name] = pins[name]
+    text = json.dumps(msgspec.to_builtins(file), indent=2, ensure_ascii=False)
+    # Only a tool's fields are indented by ten spaces, and only its closing brace by eight.
+    text = re.sub(r"(?<=\{)\n {10}|\n {8}(?=\})", "", text)
+    text = re.sub(r"\n {10}", " ", text)
+    return f"{text}\n".encode(errors="backslashreplace")

@@ -42,7 +42,7 @@ class Finished(NamedTuple):
 
     @property
     def output(self) -> str:
-        """The end of what the child said, for an error message."""
+        """The end of what the child printed, for an error message."""
         return _quote(self.stdout, self.stderr)
 
 
@@ -66,6 +66,7 @@ class _Supervisor:
         self._reaper: subprocess.Popen[bytes] | None = None
 
     def new_tag(self) -> str:
+        """Make the mark that one child and its descendants carry. The first starts the reaper."""
         with self._lock:
             if self._reaper is None:
                 self._tag = os.urandom(12).hex()
@@ -178,7 +179,7 @@ class Child:
         return (self._stdout[-_CHUNK_BYTES:] + b"\n" + self._stderr).decode(errors="replace")
 
     def pids(self) -> set[int]:
-        """The child and all that it has started."""
+        """List the child and all that it has started."""
         return reaper.family(self._tag)
 
     def send(self, data: bytes) -> None:
@@ -189,10 +190,11 @@ class Child:
         assert self._process.stdin
         if self._unsent or self._process.stdin.closed:
             return bool(self._unsent)
+        # FIONREAD gives the number of bytes that wait in the pipe.
         return any(fcntl.ioctl(self._process.stdin, termios.FIONREAD, bytes(4)))
 
     def input_pipe(self) -> str:
-        """As /proc names it among a process's open files."""
+        """Name the child's stdin as /proc does among a process's open files."""
         assert self._process.stdin
         return f"pipe:[{os.fstat(self._process.stdin.fileno()).st_ino}]"
 
@@ -202,7 +204,7 @@ class Child:
         self._process.stdin.close()
 
     def read_line(self, until: Callable[[], bool] | None = None) -> bytes | None:
-        """The next line of stdout; None once the child has ended, or `until()` is true."""
+        """Read a line of stdout. Give None once the child has ended, or `until()` is true."""
         searched = 0
         while (end := self._stdout.find(b"\n", searched)) < 0:
             searched = len(self._stdout)
@@ -216,7 +218,7 @@ class Child:
         return line or None
 
     def wait(self, until: Callable[[], bool] | None = None) -> Finished | None:
-        """Run to the end; None if `until()` became true while the child was still running."""
+        """Run to the end. Give None if `until()` became true while the child was running."""
         while self._pump():
             if until and until():
                 return None
@@ -259,7 +261,7 @@ class Child:
         if not chunk:
             self._selector.unregister(key.fileobj)
         key.data.extend(chunk)
-        del self._stderr[:-_CHUNK_BYTES]
+        del self._stderr[:-_CHUNK_BYTES]  # only its end is ever quoted
         self._received += len(chunk)
         if self._received > limits.CHILD_OUTPUT_BYTES:
             megabytes = limits.CHILD_OUTPUT_BYTES // limits.MEGABYTE

@@ -19,8 +19,17 @@ def kill_group(group: int) -> None:
 
 
 def family(tag: str) -> set[int]:
-    """The processes that carry the tag, and their descendants. Empty where there is no /proc."""
-    return _with_descendants(_tagged(tag))
+    """List the processes that carry the tag, and their descendants. That takes /proc."""
+    pids = {pid for pid, environment in _each_process("environ") if tag.encode() in environment}
+    if not pids:
+        return pids
+    # MCP clients start servers in a session of their own and with a bare environment, so those
+    # are known only by their parents. A stat line reads "PID (NAME) STATE PARENT ...".
+    stats = _each_process("stat")
+    parents = {pid: int(stat.rpartition(b")")[2].split()[1]) for pid, stat in stats if stat}
+    while children := {pid for pid, parent in parents.items() if parent in pids} - pids:
+        pids |= children
+    return pids
 
 
 def kill_tagged(tag: str) -> None:
@@ -44,23 +53,13 @@ def _each_process(name: str) -> Iterator[tuple[int, bytes]]:
                 yield int(pid), file.read()
 
 
-def _tagged(tag: str) -> set[int]:
-    return {pid for pid, environment in _each_process("environ") if tag.encode() in environment}
-
-
-def _with_descendants(pids: set[int]) -> set[int]:
-    """MCP clients start servers in a session of their own and with a bare environment."""
-    stats = _each_process("stat") if pids else ()
-    parents = {pid: int(stat.rpartition(b")")[2].split()[1]) for pid, stat in stats if stat}
-    while children := {pid for pid, parent in parents.items() if parent in pids} - pids:
-        pids |= children
-    return pids
-
-
 def _watch(tag: str) -> None:
     groups: set[int] = set()
     for line in sys.stdin:
-        (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
+        if line.startswith("+"):
+            groups.add(int(line[1:]))
+        else:
+            groups.discard(int(line[1:]))
     kill_tagged(tag)
     for group in groups:
         kill_group(group)

@@ -25,6 +25,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def remove_abandoned() -> None:
+    """Remove each folder whose lock is free. The kernel frees it however its run ended."""
     for owner in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_OWNER}"):
         with contextlib.suppress(OSError), owner.open() as claim:
             fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)

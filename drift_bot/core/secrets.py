@@ -58,7 +58,7 @@ def is_secrets_file(path: str) -> bool:
 
 
 def holds_private_key(start_of_file: bytes) -> bool:
-    """As a key file or a cloud's service account does, under any name."""
+    """Whether it holds one, as a key file or a cloud's service account does under any name."""
     return bool(_PRIVATE_KEY.search(start_of_file))
 
 
@@ -83,7 +83,7 @@ def remember_credentials(settings: Mapping[str, str]) -> None:
 
 
 def _is_hard_to_guess(value: str) -> bool:
-    """Not so for MAX_TOKENS=100000 or PASSWORD=postgres, which prompts hold by chance."""
+    """Rule out values such as MAX_TOKENS=100000 or PASSWORD=postgres, which prompts hold too."""
     is_plain = value.isdecimal() or (value.isalpha() and value.islower())
     return len(value) >= (12 if is_plain else SHORTEST_SECRET + 2)
 
@@ -94,12 +94,12 @@ def _passwords_in(value: str) -> set[str]:
 
 
 def without_project_secrets(text: str) -> str:
-    """`text` may be JSON."""
+    """Hide the credentials that `remember_credentials` has seen. `text` may be JSON."""
     return _without(text, set(_from_projects))
 
 
 def redact(text: str) -> str:
-    """For a program's output, which may also echo a credential from our own environment."""
+    """Hide credentials in a program's output, which may also echo our own environment."""
     secrets = set(_from_projects)
     for name, value in os.environ.items():
         if SECRET_NAME.search(name):
@@ -118,7 +118,7 @@ def _without(text: str, secrets: set[str]) -> str:
 
 
 def without_credential_fields(value: Any, name: str = "") -> Any:
-    """A request or a tool list without such fields' values as a hosted tool's `authorization`."""
+    """Hide the values of fields such as a hosted tool's `authorization` in a request."""
     is_arguments = name == "input" and isinstance(value, dict)
     if name in _SCHEMAS_AND_ARGUMENTS or is_arguments:
         return value

@@ -43,7 +43,7 @@ class Command(NamedTuple):
 
 
 def commands(line: str) -> list[Command]:
-    """Those of a line or a script, with any inside `sh -c`. Empty if a quote is left open."""
+    """List a script's commands, with any inside `sh -c`. An open quote gives none at all."""
     found: list[Command] = []
     folders = ["."]  # one for each open subshell
     for words, operator in _split(line):
@@ -65,7 +65,7 @@ def commands(line: str) -> list[Command]:
 
 
 def mentioned(texts: Iterable[str]) -> list[str]:
-    """Whatever could be a name or a path in these texts, such as `a.ini` in `--config=a.ini`.
+    """List whatever could be a name or a path, such as `a.ini` in `--config=a.ini`.
 
     It errs towards more, and takes any text. A quoted string also counts whole, since a path may
     have a space in it.
@@ -78,7 +78,7 @@ def mentioned(texts: Iterable[str]) -> list[str]:
 
 
 def _split(line: str) -> list[tuple[list[str], str]]:
-    """Each simple command's words, without its redirections, and the operator that ends it."""
+    """Give each simple command's words, without redirections, and the operator that ends it."""
     bare = _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", line).replace("\\\n", " ")
     lexer = shlex.shlex(bare + "\n", posix=True, punctuation_chars=_PUNCTUATION)
     lexer.whitespace = " \t\r"
@@ -95,7 +95,7 @@ def _split(line: str) -> list[tuple[list[str], str]]:
             words.append(token)
         elif token[0] in "<>" or token.startswith("&>"):
             next(tokens, None)  # the file
-            if words[-1:] == ["2"]:
+            if words[-1:] == ["2"]:  # the lexer splits `2>` in two
                 words.pop()
         else:
             found.append((words, token))
@@ -104,7 +104,7 @@ def _split(line: str) -> list[tuple[list[str], str]]:
 
 
 def _script_of_shell(words: list[str]) -> str | None:
-    """The text after `-c`, as in `bash -e -c TEXT`."""
+    """Give the text after `-c`, as in `bash -e -c TEXT`."""
     if words and _SHELL.fullmatch(words[0]):
         for option, text in itertools.pairwise(words):
             if _RUNS_ITS_ARGUMENT.fullmatch(option):
@@ -113,6 +113,7 @@ def _script_of_shell(words: list[str]) -> str | None:
 
 
 def _without_prefix(words: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Take `NAME=value` and wrappers such as `timeout 5` off the front of a command."""
     env = {}
     for index, word in enumerate(words):
         if assignment := _ASSIGNMENT.fullmatch(word):

@@ -14,5 +14,5 @@ def printable(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """Text that is safe to write to a terminal or an Actions log."""
+    """Make text safe to write to a terminal or an Actions log."""
     return _LEADING_COMMAND.sub(r"\1: ", printable(text)).replace("##[", "## [")

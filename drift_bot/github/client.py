@@ -121,15 +121,19 @@ class Client:
             return ACTIONS_BOT
 
     def git_credentials(self) -> dict[str, str]:
-        """Variables that sign one git command in to this server, and leave nothing on disk."""
+        """Give variables that sign one git command in, and leave nothing on disk."""
         if not self.token:
             return {}
         secret = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
         header = f"http.{self.url}/.extraheader"
-        keys = {"GIT_CONFIG_KEY_0": header, "GIT_CONFIG_KEY_1": header}
-        # The empty value drops a header that a checkout left behind: GitHub refuses two.
-        values = {"GIT_CONFIG_VALUE_0": "", "GIT_CONFIG_VALUE_1": f"Authorization: Basic {secret}"}
-        return {"GIT_CONFIG_COUNT": "2", **keys, **values}
+        return {
+            "GIT_CONFIG_COUNT": "2",
+            # The empty value drops a header that a checkout left behind: GitHub refuses two.
+            "GIT_CONFIG_KEY_0": header,
+            "GIT_CONFIG_VALUE_0": "",
+            "GIT_CONFIG_KEY_1": header,
+            "GIT_CONFIG_VALUE_1": f"Authorization: Basic {secret}",
+        }
 
     @cached_property
     def _requester(self) -> Any:
@@ -167,6 +171,7 @@ class Client:
 
 
 def _retry(attempt: Callable[[], T], find: Callable[[], T | None] = lambda: None) -> T:
+    """Try up to four times. If `find` shows that a failed attempt did arrive, give what it made."""
     count = 0
     while True:
         try:
@@ -186,6 +191,7 @@ def _retry(attempt: Callable[[], T], find: Callable[[], T | None] = lambda: None
 def _failure(
     method: str, path: str, status: int, headers: Mapping[str, str], said: str
 ) -> Exception:
+    """Choose the error for a reply's status. `said` is GitHub's own message."""
     detail = f": {said.rstrip('.')}" if said else ""
     answer = f"GitHub answered {method} {path} with {status}{detail}."
     # GitHub also answers 403 for a rate limit, which only the headers or the message tell apart.

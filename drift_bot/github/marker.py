@@ -49,7 +49,7 @@ def line(marker: Marker, purpose: Purpose = "check") -> str:
 
 
 def parse(body: str | None, purpose: Purpose = "check") -> Marker | None:
-    """None if the comment is not ours. A damaged or newer marker is ours, and holds nothing."""
+    """Read a comment's marker, if it has one. A damaged or newer one counts as empty."""
     # Only at the very start: other workflows post as the same bot, and may quote strangers.
     found = re.match(rf"<!-- drift-bot:{purpose} (.*?) -->\r?(?:\n|\Z)", body or "")
     if not found:
@@ -61,7 +61,7 @@ def parse(body: str | None, purpose: Purpose = "check") -> Marker | None:
 
 
 def fold(digests: Collection[str]) -> tuple[str, ...]:
-    """Digests to store. Too many for a comment become one, which stands for exactly that set."""
+    """Make digests fit a comment. Too many become one, which stands for exactly that set."""
     ordered = tuple(sorted(digests))
     if len(ordered) > MOST_DIGESTS:
         return (sha256(compact(list(ordered))),)
@@ -69,14 +69,14 @@ def fold(digests: Collection[str]) -> tuple[str, ...]:
 
 
 def unfold(stored: Collection[str], current: frozenset[str]) -> frozenset[str]:
-    """Which of the current digests the stored ones cover."""
+    """Give those of the current digests that the stored ones cover."""
     if set(fold(current)) <= set(stored):
         return current
     return current.intersection(stored)
 
 
 def step(target: TargetReport) -> str | None:
-    """Digests of all that the target sends, as BEFORE:AFTER. None where they are the same."""
+    """Sum up all that a target sends as two digests, BEFORE:AFTER, unless they are the same."""
     if not (target.base and target.head):
         return None
     wholes = [side.digest or side.fingerprint for side in (target.base, target.head)]
@@ -88,7 +88,8 @@ def is_sum_of(whole: str, steps: Sequence[str]) -> bool:
     """Whether some of `steps`, taken in order, lead from `whole`'s start to its end."""
     start, _, end = whole.partition(":")
     reached = {start}
-    for before, _, after in (each.partition(":") for each in steps):
+    for each in steps:
+        before, _, after = each.partition(":")
         if before in reached:
             reached.add(after)
     return end in reached

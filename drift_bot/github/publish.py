@@ -5,7 +5,7 @@ of its pull requests. Nothing that the change itself holds can loosen the gate.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -91,6 +91,7 @@ class Publication:
     def _decide(
         self, same_repository: bool, security: bool = False, cleared: Collection[str] = ()
     ) -> None:
+        """Judge the measurement afresh. `cleared` are the digests that GitHub shows accepted."""
         accepted = marker.unfold(cleared, self._digests)
         circumstances = policy.Circumstances(security, same_repository, accepted)
         self.report = policy.decide(self._measured, self.config, circumstances)
@@ -103,7 +104,7 @@ class Publication:
 
     @contextmanager
     def attempt(self, action: str) -> Iterator[None]:
-        """A write that fails leaves the gate as it is."""
+        """Turn a write that fails into a warning, so that the gate stays as it is."""
         try:
             yield
         except GitHubError as error:
@@ -124,7 +125,7 @@ class Publication:
         return marker.line(remembered, purpose) + text
 
     def on_pull(self, measured: Pull) -> None:
-        """`measured` is the pull request as it was when the run started."""
+        """Judge, comment and label. `measured` is the pull request as the run first saw it."""
         try:
             thread = Thread(self.repository, self.repository.pull(measured.number), self.config)
             pull = latest = thread.pull
@@ -220,16 +221,22 @@ class Publication:
         )
 
     def on_merge_group(self, group: MergeGroup, branch: str) -> None:
-        self._decide_for_several(lambda: _queued_pulls(self.repository, group, branch))
+        """Let a finding pass if it passed in one of the group's pull requests. Write nothing."""
+        if self.exit_code:  # finding them takes requests
+            self._decide_for_several(_queued_pulls(self.repository, group, branch))
         if self.exit_code == 1:
             self._preface = _IN_QUEUE
 
     def on_push(self, push: Push) -> None:
-        moved = push.ref.removeprefix("refs/heads/"), push.previous, push.head_sha
-        pulls = self._decide_for_several(lambda: self.repository.merged_pulls(*moved))
+        """Comment on the last merged pull request if the push brought drift nobody accepted."""
         if push.previous and self.report.commits.base != push.previous:
             partial = "so it may not cover the whole push."
             self.warnings.append(f"This was not compared with the branch's old tip, {partial}")
+        if self.exit_code == 0:
+            return
+        branch = push.ref.removeprefix("refs/heads/")
+        pulls = self.repository.merged_pulls(branch, push.previous, push.head_sha)
+        self._decide_for_several(pulls)
         if self.exit_code == 1:
             self._preface = _MERGED
         if self.exit_code == 1 and pulls:
@@ -239,11 +246,7 @@ class Publication:
             with self.attempt("write the comment"):
                 self.comment_url = thread.write(body)
 
-    def _decide_for_several(self, find_pulls: Callable[[], list[Pull]]) -> list[Pull]:
-        """A finding passes if it passed in any one of the pull requests."""
-        if self.exit_code == 0:  # finding them takes requests
-            return []
-        pulls = find_pulls()
+    def _decide_for_several(self, pulls: list[Pull]) -> None:
         threads = [Thread(self.repository, pull, self.config) for pull in pulls]
         self._decide(
             same_repository=all(pull.same_repository for pull in pulls),
@@ -252,7 +255,6 @@ class Publication:
         )
         if numbers := ", ".join(str(pull.number) for pull in pulls):
             self.notices.append(f"Pull requests in this change: {numbers}.")
-        return pulls
 
 
 def publish(
@@ -284,6 +286,7 @@ def publish(
 
 
 def _measurement(file: Path, event: Event) -> Report:
+    """Read the report, and refuse one that is about other commits than this run is."""
     if not file.exists():
         raise InputError(
             f"{file}: there is no measurement. The job that measures failed, was cancelled or "
@@ -333,7 +336,7 @@ def _publish(run: CurrentRun, report: Report, config_file: str | None) -> Public
 
 
 def _pull_of_run(repository: RepositoryClient, run: WorkflowRun) -> Pull | None:
-    """The run's own list of pull requests is empty for a fork, so look by branch."""
+    """Find a run's pull request by its branch, since a fork's run lists none."""
     if run.event != "pull_request" or run.head_repository is None:
         return None
     owner = run.head_repository.full_name.partition("/")[0]

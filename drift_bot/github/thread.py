@@ -105,7 +105,7 @@ class Thread:
         return self.marker.passes and self.marker.head == self.pull.head_sha and not is_withdrawn
 
     def cleared(self) -> set[str]:
-        """The digests that this pull request may bring into a merge queue or a branch."""
+        """Give the digests that this pull request may bring into a merge queue or a branch."""
         digests = set(self.acceptance.digests)
         if self.has_passed:
             digests.update(self.marker.published)

@@ -69,7 +69,9 @@ def update_bot(pull: Pull, security: Security) -> UpdateBot | None:
     login = pull.user.login.casefold() if pull.user else ""
     if login in map(str.casefold, security.dependabot):
         return "dependabot"
-    return "renovate" if login in map(str.casefold, security.renovate) else None
+    if login in map(str.casefold, security.renovate):
+        return "renovate"
+    return None
 
 
 def is_marked_as_security(pull: Pull, security: Security) -> bool:
@@ -96,7 +98,7 @@ def is_marked_as_security(pull: Pull, security: Security) -> bool:
 
 
 def waiting_since(pull: Pull, closed: Sequence[Pull]) -> datetime | None:
-    """When it was opened, or else the first of the `closed` ones that it has replaced in turn.
+    """Say when it was opened, or else the first of the `closed` ones that it replaced in turn.
 
     Dependabot replaces a pull request at each release, so its own age may never reach a week.
     """
@@ -114,7 +116,7 @@ def waiting_since(pull: Pull, closed: Sequence[Pull]) -> datetime | None:
 def full_limits(
     repository: RepositoryClient, branch: str, pulls: Sequence[Pull], config: Config
 ) -> list[FullLimit]:
-    """`pulls` are all the open ones. Both bots keep security updates outside their limit."""
+    """Find the limits that the open `pulls` fill. Neither bot counts its security updates."""
 
     def settings_in(files: Sequence[str]) -> bytes:
         with suppress(InputError):
@@ -148,7 +150,7 @@ def _is_held(pull: Pull, config: Config) -> bool:
 
 
 def _dependabot_limits(settings: bytes) -> list[tuple[str, int]]:
-    """What each entry puts in its branches' names, and its limit. The most specific come first."""
+    """Give each entry's part of a branch name, and its limit. The most specific come first."""
     try:
         updates = msgspec.convert(parse.yaml(settings), _DependabotConfig, strict=False).updates
     except (msgspec.ValidationError, ValueError):  # Dependabot reports that itself

@@ -11,9 +11,12 @@ from drift_bot.report.phrases import Text, clipped, fill, if_any, joined, names,
 from drift_bot.report.policy import judged, may_batch
 
 _PASTE_CHARS = 1000
+# By waiver, or for a fix by its kind.
 _WHY_IT_PASSES = {
     "source": fill("The check passes: your own edits fail it only under `fail-on-source`."),
     "security": fill("Merge it on its own: cache cost never holds back a security fix."),
+    "cures-instability": fill("Merge it on its own: it fixes an instability."),
+    "mends-rule": fill("Merge it on its own: it mends a provider rule."),
     "pinned": fill("The check passes: `drift-bot.lock` records the change."),
     "accepted": fill("The check passes for as long as no new finding appears."),
 }
@@ -57,10 +60,8 @@ def _safe_ranges(group: Group) -> list[Step]:
 def _why_it_passes(group: Group, config: Config) -> Text:
     effect = judged(group.lead)
     match group.lead.waiver:
-        case "fix" if effect.fix == "cures-instability":
-            return "Merge it on its own: it fixes an instability."
         case "fix":
-            return "Merge it on its own: it mends a provider rule."
+            return _WHY_IT_PASSES[str(effect.fix)]
         case "fail-on":
             passes = fill("The check passes: `{}` is not in `fail-on`.", effect.verdict)
             if group.lead.audience == "published":
@@ -88,7 +89,7 @@ def _remedy(group: Group) -> Text:
 def _choice(group: Group) -> str:
     """Say how to merge. The result is a pattern, to fill with the label that accepts a change."""
     accept = "add the label `{}`"
-    if group.own_edit or group.lead.unwatched:
+    if group.own_edit or group.lead.unwatched:  # for these, "run it again" would be wrong
         return f"To merge anyway, {accept}."
     if group.verdict == "error" and group.was_already_broken and group.lead.head:
         return f"If this change is the repair, {accept}."
@@ -124,8 +125,8 @@ def _hold(group: Group) -> list[Step]:
 def _free_updates(group: Group) -> int:
     """Count the updates that are left once the culprits are held back."""
     held = {*group.lead.culprits, *group.blame.held}
-    free = [package for package in group.lead.packages if package.name not in held]
-    return sum(bool(package.base and package.head) for package in free)
+    updated = [package.name for package in group.lead.packages if package.base and package.head]
+    return sum(name not in held for name in updated)
 
 
 def _bot_rule(group: Group, update_bot: UpdateBot | None) -> list[Step]:

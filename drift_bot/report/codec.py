@@ -9,10 +9,9 @@ import msgspec
 
 from drift_bot.core import files, limits
 from drift_bot.core.errors import InputError
+from drift_bot.core.files import FORMAT
 from drift_bot.report.model import Report
 from drift_bot.report.phrases import clipped, place
-
-FORMAT = 1
 
 T = TypeVar("T")
 
@@ -45,13 +44,7 @@ def _parse(data: bytes, origin: str, kind: type[T], command: str) -> T:
     remedy = f"It must be the output of `drift-bot {command}`."
     if not data.strip():
         raise InputError(f"{origin}: is empty. {remedy}")
-    document = files.parse_json(data, origin)
-    version = document.get("format") if isinstance(document, dict) else None
-    if type(version) is int and version > FORMAT:
-        raise InputError(
-            f"{origin}: has format {clipped(str(version), 20)}, and this drift-bot reads format "
-            f"{FORMAT}. Use the same release of drift-bot to write it and to read it."
-        )
+    document = files.parse_stored(data, origin)
     try:
         _migrate(document)
         return msgspec.convert(document, kind)

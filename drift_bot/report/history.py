@@ -13,9 +13,8 @@ from drift_bot.history.survey import survey
 from drift_bot.history.traffic import measure_traffic
 from drift_bot.impact.rules import choose_model, rules_for
 from drift_bot.report.codec import dump_report
-from drift_bot.report.templating import render_template
+from drift_bot.report.templating import render_template, render_view
 
-_TEMPLATES = {"text": "history.txt.j2", "markdown": "history.md.j2"}
 _ROWS = 10
 _USUAL_LIFETIME_SECONDS = 300
 
@@ -23,6 +22,7 @@ _USUAL_LIFETIME_SECONDS = 300
 def history(
     paths: Sequence[Path], new: Path, old: Path | None, config: Config, progress: Progress
 ) -> Survey:
+    """Check the calls in these logs against the tool list in `new`."""
     tools = read_block(new)
     if not tools.tools:
         raise InputError(f"{new}: lists no tools. Give the output of `drift-bot render --raw`.")
@@ -33,16 +33,13 @@ def history(
 def view(found: Survey, output_format: str) -> str:
     if output_format == "json":
         return dump_report(found)
-    return render_template(
-        _TEMPLATES[output_format],
-        survey=found,
-        by_day=chart.by_day(found.days) if found.retirement else [],
-        by_age=chart.by_age(found.ages) if found.retirement else [],
-        rows=_ROWS,
-    )
+    days = chart.by_day(found.days) if found.retirement else []
+    ages = chart.by_age(found.ages) if found.retirement else []
+    return render_view("history", output_format, survey=found, by_day=days, by_age=ages, rows=_ROWS)
 
 
 def traffic(paths: Sequence[Path], config: Config, progress: Progress) -> MeasuredTraffic:
+    """Work out the config's `[traffic]` table from logs, by the configured model's cache rules."""
     rules = rules_for(choose_model(None, None, config.model), config.cache_rules)
     return measure_traffic(
         paths,

@@ -53,6 +53,7 @@ def decide(report: Report, config: Config, circumstances: Circumstances = _ORDIN
             waiver = "accepted"
             passes = True
         label = _label(target, waiver, config)
+        # A `dependency_effect` counts only where both source and dependencies changed.
         was_told_apart = target.cause == "both" and target.dependency_effect
         effect = judged(target) if was_told_apart else None
         decided = replace(target, verdict=_verdict(target), dependency_effect=effect)
@@ -63,7 +64,7 @@ def decide(report: Report, config: Config, circumstances: Circumstances = _ORDIN
 
 
 def exit_code(report: Report) -> int:
-    """For a report that `decide` has been through: 0 passes, 1 fails, 3 could not tell."""
+    """Give 0 if a decided report passes, 1 if it fails, and 3 if it could not tell."""
     failed = set()
     for target in report.targets:
         if not target.passes:
@@ -124,7 +125,7 @@ def is_batchable(report: Report, config: Config) -> bool:
 
 
 def acceptance_digests(report: Report, config: Config) -> frozenset[str]:
-    """What accepting this report accepts. They are stored in comments, so they never change."""
+    """Identify all that accepting this report accepts. Comments store these, so they are frozen."""
     each = [target_digests(target, report.commits, config) for target in report.targets]
     return frozenset().union(*each)
 

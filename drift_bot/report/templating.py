@@ -54,6 +54,12 @@ def render_template(name: str, /, **context: Any) -> str:
     return inert(load_template(name).render(context))
 
 
+def render_view(name: str, output_format: str, /, **context: Any) -> str:
+    """Render NAME.md.j2 or NAME.txt.j2, whichever `--format` asks for."""
+    kind = "md" if output_format == "markdown" else "txt"
+    return render_template(f"{name}.{kind}.j2", **context)
+
+
 def render_override(source: str, /, **context: Any) -> str:
     """Render a user's Markdown template, which may extend ours."""
     return inert(_sandbox("md").from_string(source).render(context))
@@ -102,7 +108,7 @@ def _entity(character: str) -> str:
 
 
 def _code(value: object) -> Markup:
-    """A Markdown code span that copies out exactly."""
+    """Make a Markdown code span whose text can be copied out exactly."""
     text = printable(str(value)).replace("\n", "\\n").replace("\t", "\\t")
     if _SAFE_IN_BACKTICKS.fullmatch(text):
         return Markup(f"`{text}`")
@@ -111,7 +117,7 @@ def _code(value: object) -> Markup:
 
 
 def _fence(value: object, language: str = "") -> Markup:
-    """A fenced block. It must start a line, outside any list or quotation."""
+    """Make a fenced block. It must start a line, outside any list or quotation."""
     # No quoted text may look like the hidden marker of one of our comments.
     text = inert(str(value).replace("\r\n", "\n")).replace("<!--", "<\u200b!--")
     longest = max(map(len, re.findall("`+", text)), default=0)

@@ -11,7 +11,8 @@ import msgspec
 
 from drift_bot.block.model import Block
 from drift_bot.core.config.model import Config
-from drift_bot.report.codec import FORMAT, dump_report
+from drift_bot.core.files import FORMAT
+from drift_bot.report.codec import dump_report
 from drift_bot.report.model import Report, Side
 
 
@@ -27,13 +28,11 @@ def show(report: Report, output_format: str, *, config: Config, colour: bool) ->
 
 def show_blocks(blocks: Mapping[str, Block], sides: Mapping[str, Side], output_format: str) -> str:
     if output_format == "json":
-        targets = [
-            {"name": name, **msgspec.to_builtins(sides[name]), "block": block.items}
-            for name, block in blocks.items()
-        ]
+        targets = []
+        for name, block in blocks.items():
+            targets.append({"name": name, **msgspec.to_builtins(sides[name]), "block": block.items})
         return dump_report({"format": FORMAT, "targets": targets})
-    from drift_bot.report.templating import render_template
+    from drift_bot.report.templating import render_view
 
     texts = {name: json.dumps(b.items, indent=2, ensure_ascii=False) for name, b in blocks.items()}
-    template = "blocks.md.j2" if output_format == "markdown" else "blocks.txt.j2"
-    return render_template(template, sides=sides, texts=texts)
+    return render_view("blocks", output_format, sides=sides, texts=texts)

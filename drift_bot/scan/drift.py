@@ -88,19 +88,12 @@ def _compare(
         base, head = stored.get(id(found.base_rendering)), stored.get(id(found.head_rendering))
         is_remote = bool(head and head.remote)
         packages = () if is_remote else updates
-        # With no commit in between, whatever changed came from outside the repository.
-        cause: Cause = "dependencies"
-        if packages and edited:
-            cause = "both"
-        # No commit changes a remote server.
-        elif not (packages or (base and is_remote)) and (edited or (head and _is_dated(head.side))):
-            cause = "source"
         entry = target_report(
             entry_name(name, label),
             target,
             config,
             found,
-            cause=cause,
+            cause=_cause(base, head, bool(packages), edited),
             sides=(base.side if base else None, head.side if head else None),
             packages=packages,
             agents=len(today),
@@ -110,6 +103,18 @@ def _compare(
         if is_remote:
             entry = msgspec.structs.replace(entry, notes=(_REMOTE,))
         yield msgspec.structs.replace(entry, parent=name if label else None)
+
+
+def _cause(base: SeenTarget | None, head: SeenTarget | None, updated: bool, edited: bool) -> Cause:
+    """Tell the cause from whether packages were `updated`, and whether the branch was `edited`."""
+    if base and head and head.remote:  # no commit changes a remote server
+        return "dependencies"
+    if updated:
+        return "both" if edited else "dependencies"
+    if edited or (head and _is_dated(head.side)):
+        return "source"
+    # With no commit in between, whatever changed came from outside the repository.
+    return "dependencies"
 
 
 def _renderings(entries: _Entries, tools_only: bool) -> Renderings:

@@ -66,7 +66,7 @@ def exit_code(fleet: FleetReport) -> int:
 
 
 def digest(rows: Iterable[RepositoryReport]) -> str | None:
-    """A digest of the problems, which tracking issues store. None when there are none.
+    """Make a digest of the problems, if there are any, for a tracking issue to store.
 
     It leaves out what changes while the problems stay the same: commits, error output, prices, and
     the versions of the newest releases.

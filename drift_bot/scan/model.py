@@ -10,13 +10,12 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 
 from drift_bot.block import Verdict, compact, sha256
-from drift_bot.core import files
+from drift_bot.core import files, limits
 from drift_bot.core.config.model import Config
 from drift_bot.report import codec
 from drift_bot.report.model import Failure, Report, Side
 
 MOST_SHARDS = 256  # GitHub's limit on the jobs of one matrix
-REPOSITORY_SECONDS = 1800
 
 T = TypeVar("T")
 FleetVerdict = Literal[Verdict, "missing"]
@@ -158,12 +157,12 @@ class Snapshot(msgspec.Struct, kw_only=True):
     found: FoundSetUp | None = None
 
     def by_label(self, target: str) -> dict[str, SeenTarget]:
-        """A configured target's entries. Its own has the label ""."""
-        return {
-            name.removeprefix(target).removeprefix("/"): seen
-            for name, seen in self.targets.items()
-            if (seen.parent or name) == target
-        }
+        """Give a configured target's entries. Its first agent has the label ""."""
+        entries = {}
+        for name, seen in self.targets.items():
+            if (seen.parent or name) == target:
+                entries[name.removeprefix(target).removeprefix("/")] = seen
+        return entries
 
 
 class ScanResult(msgspec.Struct, kw_only=True):
@@ -194,7 +193,7 @@ class RepositoryAddress(msgspec.Struct, frozen=True):
 class ScanSettings(msgspec.Struct, frozen=True, kw_only=True):
     """How every repository is measured."""
 
-    time_limit: float = REPOSITORY_SECONDS
+    time_limit: float = limits.SCAN_SECONDS
     latest: bool = False
     blame: bool = True
     cache: bool = True

@@ -167,7 +167,8 @@ class Tracker:
             issue, _ = self._find(path, scope, "open")
             if issue:
                 closed = {"state": "closed", "state_reason": "completed"}
-                self._edit(path, issue, closed | self._next_body(scope, "clean", about))
+                closed |= self._next_body(scope, "clean", about)
+                self._client.send("PATCH", f"{path}/{issue.number}", closed)
             return None
         issue, stored = self._find(path, scope, "all")
         if issue is None:
@@ -180,11 +181,9 @@ class Tracker:
         any_passes = any(row.passes for row in about.repositories)
         is_outage = fleet.exit_code(about) == 3 and not any_passes
         if stored != digest and not (is_outage and issue.state == "open"):
-            self._edit(path, issue, {"state": "open"} | self._next_body(scope, digest, about))
+            opened = {"state": "open"} | self._next_body(scope, digest, about)
+            self._client.send("PATCH", f"{path}/{issue.number}", opened)
         return issue.html_url
-
-    def _edit(self, path: str, issue: Issue, fields: dict[str, str]) -> None:
-        self._client.send("PATCH", f"{path}/{issue.number}", fields)
 
     def _next_body(self, scope: str, digest: str, about: FleetReport) -> dict[str, str]:
         """Wait for this scan's next turn to write, and give the issue's text."""

@@ -99,7 +99,7 @@ class Scan(msgspec.Struct, frozen=True):
         # Clones pass between jobs as archives, since artifacts lose empty folders.
         packed = job_file.with_suffix(".tar")
         job = model.read(job_file, ScanJob) if stage == "measure" else self._fetch(entry, clone)
-        if stage == "measure" and not job.fetch_error:
+        if stage == "measure" and not job.fetch_error:  # another job fetched it
             with tarfile.open(packed) as archive:
                 archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from 3.11.4
                 archive.extractall(clone)
@@ -175,7 +175,7 @@ def _measure(job: ScanJob, clone: Path, scratch: Path) -> ScanResult:
     child = (sys.executable, "-P", "-m", "drift_bot.scan.child", job_file, clone, result_file)
     timeout = job.settings.time_limit + _GRACE_SECONDS
     try:
-        done = process.run(list(map(str, child)), cwd=Path.cwd(), env=env, timeout=timeout)
+        done = process.run(child, cwd=Path.cwd(), env=env, timeout=timeout)
         if done.code:
             return failed(f"The measuring process ended with code {done.code}.", done.output)
         return model.read(result_file, ScanResult)
@@ -184,7 +184,7 @@ def _measure(job: ScanJob, clone: Path, scratch: Path) -> ScanResult:
 
 
 def without_credentials(env: Mapping[str, str]) -> dict[str, str]:
-    """Package-index settings stay, for the installers. GitHub's token goes, under any name."""
+    """Drop GitHub's token, under any name. Package-index settings stay, for the installers."""
     # A very short value is no token, and would match harmless variables.
     tokens = [token for name in _TOKENS if len(token := env.get(name, "").strip()) >= 8]
     kept = {name: value for name, value in env.items() if not re.fullmatch(_WITHHELD, name)}

@@ -150,7 +150,7 @@ def _cost(cost: ForecastCost) -> str:
 
 
 def _segments(side: Side, base: Side | None) -> list[tuple[Span, bool]]:
-    """The tools to draw, each with whether it changed. Those that did are the last to be cut."""
+    """List the tools to draw, with whether each changed. Those that did are cut last."""
     known = {span.sha256 for span in (base or side).offset_map}
     segments = [(span, span.sha256 not in known) for span in side.offset_map]
     return sorted(segments, key=lambda segment: not segment[1])[:500]

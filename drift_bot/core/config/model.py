@@ -10,22 +10,9 @@ import msgspec
 from drift_bot.block import Verdict
 from drift_bot.core import limits
 from drift_bot.core.addresses import LOOPBACK, allowed_addresses
+from drift_bot.core.config import tables
 from drift_bot.core.config.keys import SOURCES, field_name
-from drift_bot.core.config.tables import (
-    Amount,
-    Batch,
-    CacheRules,
-    Comment,
-    History,
-    Labels,
-    Positive,
-    Prices,
-    Retention,
-    Security,
-    Table,
-    Text,
-    Traffic,
-)
+from drift_bot.core.config.tables import Amount, Positive, Table, Text, Traffic
 
 Capability = Literal["roots", "sampling", "elicitation"]
 
@@ -91,7 +78,7 @@ class Target(_SourceFields, frozen=True):
             raise ValueError("mcp-config must be a file inside the repository, relative to path")
         if not all(re.fullmatch(r"[A-Za-z0-9_-]+", name) for name in self.headers):
             raise ValueError('headers must look like { Authorization = "Bearer $TOKEN" }')
-        allowed_addresses(self.network)
+        allowed_addresses(self.network)  # raises for a bad entry
         if self.url:
             self._check_url(self.url)
 
@@ -157,18 +144,20 @@ class Config(Table, frozen=True):
     """Target keys. Loading has already put them into each of `targets`."""
     targets: dict[str, Target] = {}
     traffic: Traffic = Traffic()
-    retention: Retention = Retention()
-    prices: dict[str, Prices] = {}
-    cache_rules: dict[str, CacheRules] = {}
-    history: History = History()
-    labels: Labels = Labels()
-    security: Security = Security()
-    comment: Comment = Comment()
-    batch: Batch = Batch()
+    retention: tables.Retention = tables.Retention()
+    prices: dict[str, tables.Prices] = {}
+    cache_rules: dict[str, tables.CacheRules] = {}
+    history: tables.History = tables.History()
+    labels: tables.Labels = tables.Labels()
+    security: tables.Security = tables.Security()
+    comment: tables.Comment = tables.Comment()
+    batch: tables.Batch = tables.Batch()
 
     def fail_on_for(self, name: str) -> tuple[Verdict, ...]:
-        """The gate of a target, or of one of its `TARGET/LABEL` entries."""
+        """Give the verdicts that fail a target, or one of its `TARGET/LABEL` entries."""
         while name and name not in self.targets:
             name = name.rpartition("/")[0]
-        own = self.targets[name].fail_on if name in self.targets else None
-        return self.fail_on if own is None else own
+        target = self.targets.get(name)
+        if target and target.fail_on is not None:
+            return target.fail_on
+        return self.fail_on

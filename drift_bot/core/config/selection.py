@@ -28,9 +28,10 @@ class Selection:
         return read_config(self.config_file) if self.config_file else self.config
 
     def resolve(self, read: Callable[[str], bytes | None]) -> Config | None:
-        """The config in force for a side whose root files `read` gives."""
+        """Give the config in force for one side. `read` gives a file at that side's root."""
         config = self._given or find_config(read)
         if self.keys.keys() & SOURCES:
+            # A source flag defines the one target. It keeps the other keys of its namesake.
             config = config or Config()
             name = self.names[0] if self.names else "default"
             known = config.targets.get(name) if self.names else None
@@ -39,11 +40,10 @@ class Selection:
             return msgspec.structs.replace(config, targets={name: self._amended(keys)})
         if config is None:
             return None
-        targets = {
-            name: self._amended(msgspec.to_builtins(target))
-            for name, target in config.targets.items()
-            if name in self.names or not self.names
-        }
+        targets = {}
+        for name, target in config.targets.items():
+            if name in self.names or not self.names:
+                targets[name] = self._amended(msgspec.to_builtins(target))
         return msgspec.structs.replace(config, targets=targets)
 
     def _amended(self, keys: Mapping[str, Any]) -> Target:
