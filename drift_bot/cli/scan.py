@@ -128,4 +128,5 @@ def _run(scan: "Scan", stage: str | None, given: dict[str, Any]) -> tuple[str, i
     report, failures = publish(scan, given["html"], given["issues"], given["issue_in"])
     for failure in failures:
         click.echo(runner.annotation(scan.env, "error", failure), err=True)
-    return views.show(report, given["output_format"]), 3 if failures else fleet.exit_code(report)
+    code = 3 if failures else fleet.exit_code(report)
+    return views.show(report, given["output_format"]), code

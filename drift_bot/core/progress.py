@@ -1,12 +1,10 @@
 """How the layers say what they are doing, without knowing who listens."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
 
-
-class Advance(Protocol):
-    def __call__(self, amount: int = 1, /) -> None: ...
+# Call it with the amount of work that has just been done, or with nothing for one part.
+Advance = Callable[..., None]
 
 
 class Progress:

@@ -68,7 +68,7 @@ class Pull(msgspec.Struct, frozen=True):
         return any(label.name.casefold() == name.casefold() for label in self.labels)
 
 
-class Comment(msgspec.Struct, frozen=True):
+class IssueComment(msgspec.Struct, frozen=True):
     id: int
     html_url: str
     updated_at: datetime

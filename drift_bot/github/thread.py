@@ -10,7 +10,7 @@ from drift_bot.core.config.model import Config
 from drift_bot.github import marker
 from drift_bot.github.client import ACTIONS_BOT, Forbidden, GitHubError, NotFound
 from drift_bot.github.marker import Marker, Purpose
-from drift_bot.github.model import Comment, IssueEvent, Pull
+from drift_bot.github.model import IssueComment, IssueEvent, Pull
 from drift_bot.github.repository import RepositoryClient
 from drift_bot.github.update_bots import is_marked_as_security
 
@@ -45,7 +45,7 @@ class Thread:
         self._path = f"/issues/{pull.number}"
 
     @cached_property
-    def comment(self) -> Comment | None:
+    def comment(self) -> IssueComment | None:
         return self._find_comment()
 
     @cached_property
@@ -116,7 +116,7 @@ class Thread:
         comment = self.comment
         if comment is None:
             path = f"{self._path}/comments"
-            added = self.repository.create(path, {"body": body}, Comment, find=self._find_comment)
+            added = self.repository.create(path, {"body": body}, IssueComment, self._find_comment)
             # Two runs can both find no comment and both add one. The first stays.
             comment = self._find_comment() or added
             if comment.id != added.id:
@@ -169,9 +169,9 @@ class Thread:
         with suppress(NotFound):  # it is gone already
             self.repository.send("DELETE", path)
 
-    def _find_comment(self) -> Comment | None:
+    def _find_comment(self) -> IssueComment | None:
         known = [login.casefold() for login in (ACTIONS_BOT, *self._config.comment.authors)]
-        for comment in self.repository.pages(f"{self._path}/comments", Comment):
+        for comment in self.repository.pages(f"{self._path}/comments", IssueComment):
             if comment.user and marker.parse(comment.body, self._purpose):
                 # Asking who we are takes a request, so that comes last.
                 author = comment.user.login.casefold()

@@ -85,13 +85,10 @@ class Scan(msgspec.Struct, frozen=True):
 
         doing = {"fetch": "Fetching", "measure": "Measuring", None: "Scanning"}[stage]
         description = f"{doing} {counted(len(entries), 'repository', 'repositories')}"
-        with self.progress.step(description, len(entries)) as advance:
-            pool = ThreadPoolExecutor(jobs)
-            try:
-                list(pool.map(run_one, entries))
-            finally:
-                # After Ctrl-C, the repositories that have not started never do.
-                pool.shutdown(cancel_futures=True)
+        step = self.progress.step(description, len(entries))
+        with step as advance, ThreadPoolExecutor(jobs) as pool:
+            # After Ctrl-C, `map` cancels the repositories that have not started.
+            list(pool.map(run_one, entries))
 
     def _run_one(self, stage: str | None, entry: PlannedRepository, scratch: Path) -> None:
         clone = scratch / "clone"

@@ -1,5 +1,7 @@
 """Pull requests that the gate must let through, or must not, measured for real."""
 
+from tests.report.page import Page
+from tests.support.github_project import chat_project
 from tests.support.github_reports import Publisher
 
 
@@ -33,6 +35,16 @@ def test_a_change_to_source_alone_is_reported_and_passes(project, repository, tm
     published = Publisher(repository, tmp_path).measured(pull)
     assert (published.code, published.outputs["verdict"]) == (0, "breaking")
     assert (len(pull.comments), pull.labels) == (1, [])
+
+
+def test_an_update_that_rewrites_a_second_agents_system_prompt_is_held(hub, tmp_path):
+    repository = hub.add_repository("acme/chat", chat_project(tmp_path / "wheels", "chat==1"))
+    pull = repository.open_pull(chat_project(tmp_path / "wheels", "chat==3"))
+    published = Publisher(repository, tmp_path).measured(pull)
+    assert (published.code, published.outputs["verdict"]) == (1, "unstable")
+    [comment] = pull.comments
+    assert "chat 1 → 3" in Page(comment["body"]).text and "system[1]" in comment["body"]
+    assert pull.labels == ["prefix:hold"]
 
 
 def test_an_acceptance_survives_a_rebase_onto_another_update(project, repository, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.github.client import Client, Forbidden, GitHubError, NotFound
-from drift_bot.github.model import Comment
+from drift_bot.github.model import IssueComment
 from drift_bot.github.repository import RepositoryClient
 from tests.support.repos import Repo
 
@@ -29,7 +29,7 @@ def api(hub, pull, waits):
 def test_lists_are_read_to_their_last_page(api, pull):
     for number in range(205):
         pull.comment(str(number), "someone")
-    assert [comment.body for comment in api.pages(COMMENTS, Comment)] == [
+    assert [comment.body for comment in api.pages(COMMENTS, IssueComment)] == [
         str(n) for n in range(205)
     ]
 
@@ -91,7 +91,10 @@ def test_a_distant_reset_is_not_waited_for(hub, api, waits):
 def test_a_lost_reply_never_duplicates(hub, api, pull, status, arrived):
     hub.fail("POST", "comments", status, after_effect=arrived)
     made = api.create(
-        COMMENTS, {"body": "hello"}, Comment, lambda: next(api.pages(COMMENTS, Comment), None)
+        COMMENTS,
+        {"body": "hello"},
+        IssueComment,
+        lambda: next(api.pages(COMMENTS, IssueComment), None),
     )
     assert [comment["id"] for comment in pull.comments] == [made.id]
 
