@@ -38,9 +38,6 @@ _CONVERSES = re.compile(r"(?i)chat|ask|message|mention|agent|query|run|invoke|re
 _FIRST_AGENT = re.compile(r"(?i)root|triage|supervis|orchestr|coordinat|router|main")
 _WEB_APPS = ("FastAPI", "Starlette", "Flask", "Mastra")
 _CHAT_CLIENTS = ("discord.js", "@slack/bolt", "node-telegram-bot-api")
-_SPEAKS = re.compile(
-    r"(?i)\.(a?run|exec|process|handle|generate|analy|chat|respond|act|ask|invoke)"
-)
 _NEEDED_BY_AGENTS = re.compile(
     r"node:.*|zod|ai|openai|langchain|@(ai-sdk|openai|anthropic-ai|google)/.*|@mastra/core"
     r"|@langchain/(core|langgraph|openai|anthropic|google.*)"
@@ -129,7 +126,8 @@ class AgentGuesses:
                 call = Call((module.file,), imports=self._imports(module))
                 name = posixpath.basename(module.file).removesuffix(".py")
                 guess = Guess("agent", {}, frozenset(), name, is_program=True).making(call)
-                yield _Entry(guess, _all_of(module))
+                variables = [one for one in module.symbols.values() if one.kind == "variable"]
+                yield _Entry(guess, [module.script, *variables])
 
     def _run(self, program: programs.EntryPoint) -> _Entry:
         entry = program.entry
@@ -178,22 +176,18 @@ class AgentGuesses:
             owner = agent.owner
             if not owner or self._is_risky(owner.file):
                 continue
-            class_name, is_method, _ = owner.name.partition(".")
             names = []
             if agent.method and owner.kind in ("class", "variable"):
-                methods = [
-                    one for one in owner.module.symbols.values() if self._is_agents_own(one, owner)
-                ]
-                names = [*(one.name for one in methods), f"{owner.name}.{agent.method}"]
-            elif agent.is_object and (is_method or owner.kind == "class"):
-                names = [class_name]
-            for steps, name in enumerate(reversed(names)):
+                # A subclass's own methods give the inherited one its prompt.
+                for method in self.code.uses(owner):
+                    if method.name.startswith(f"{owner.name}.") and agent.method in method.text:
+                        names.append(method.name)
+                names.append(f"{owner.name}.{agent.method}")
+            elif agent.is_object and ("." in owner.name or owner.kind == "class"):
+                names.append(owner.name.partition(".")[0])
+            for name in names:
                 symbol = Symbol(owner.module, name, "function", Node("other"))
-                yield _Entry(self._call(symbol), [], distances={agent: min(steps, 1) - 1})
-
-    def _is_agents_own(self, method: Symbol, own_class: Symbol) -> bool:
-        is_public = re.fullmatch(rf"{own_class.name}\.(?!constructor)[a-z]\w*", method.name)
-        return bool(is_public) and bool(_SPEAKS.search(method.name))
+                yield _Entry(self._call(symbol), [], distances={agent: -1})
 
     def _is_risky(self, name: str) -> bool:
         """Maintenance is run only in the sandbox, and only for an agent of its own."""
@@ -204,9 +198,8 @@ class AgentGuesses:
         """It may be an agent, a graph, a crew or a registry of them. A preview will tell."""
         node = symbol.node
         package = self.code.package_of(symbol.module, node.value)
-        if symbol.kind != "variable" or node.last_name in _WEB_APPS or _is_result(symbol):
-            return False
-        if any(app.name == node.value for app in self._apps):
+        is_web_app = any(app is symbol or app.name == node.value for app in self._apps)
+        if symbol.kind != "variable" or is_web_app or _is_result(symbol):
             return False
         is_builder = "StateGraph" in node.value and f"{symbol.name}.compile(" in symbol.module.text
         return not is_builder and (not package or bool(MODEL_SDK.fullmatch(package)))
@@ -226,20 +219,15 @@ class AgentGuesses:
     def _running(self) -> set[Symbol]:
         """The functions that do more with an agent than to look it up, and their callers."""
         senders = [agent.owner for agent in self.agents if not agent.is_object]
+        functions = [symbol for symbol in self._leading if symbol.kind == "function"]
         found = []
-        for symbol in self._leading:
-            calls = symbol.node.find("call") if symbol.kind == "function" else []
-            # In Strands, the agent itself is called.
-            if symbol in senders or any(
-                runs_something(one) or one.value.endswith("agent") for one in calls
-            ):
-                found.append(symbol)
-        for symbol in found:
-            found += [
-                one
-                for one in self.code.users[symbol]
-                if one.kind == "function" and one not in found
-            ]
+        for function in functions:
+            calls = function.node.find("call")
+            calls_agent = any(call.value.endswith("agent") for call in calls)  # as in Strands
+            if function in senders or calls_agent or any(map(runs_something, calls)):
+                found.append(function)
+        for function in found:
+            found += set(self.code.users[function]).intersection(functions).difference(found)
         return set(found)
 
     def _call(self, symbol: Symbol, values: dict[str, Any] | None = None) -> Guess:
@@ -249,28 +237,26 @@ class AgentGuesses:
             name = posixpath.basename(place)
         app = self._application_of(symbol)
         values = values or self._values_for(symbol)
-        call = Call(
-            names=(self._reference(symbol), *([json.dumps(values)] if values else [])),
-            program=self._caller(symbol),
-            app=self._reference(app) if app else "",
-            is_python=self.code.is_python,
-            imports=self._imports((app or symbol).module),
-        )
-        keys = {"env": self._env((app or symbol).module)}
-        return Guess("agent", keys, frozenset(), name, is_object=symbol.kind == "variable").making(
-            call
-        )
+        names = [self._reference(symbol)]
+        if values:
+            names.append(json.dumps(values))
+        start, code = (app or symbol).module, self.code
+        app_name = self._reference(app) if app else ""
+        call = Call(tuple(names), self._caller(symbol), app_name, (), self._imports(start))
+        keys = {"env": import_name(code, start)[1] if code.is_python else {}}
+        guess = Guess("agent", keys, frozenset(), name, is_object=symbol.kind == "variable")
+        return guess.making(call)
 
     def _find_imports(self, start: SourceFile) -> tuple[str, ...]:
+        """See `Call.imports`."""
         code = self.code
         modules = code.loaded_by(start)
-        packages, own_names = [], {""}
-        for module in modules if code.is_python else ():
-            own_names.add(import_name(code, module)[0].partition(".")[0])
+        own = [import_name(code, module)[0] for module in modules if code.is_python]
+        own = [name.partition(".")[0] for name in own]
+        packages = []
         for module in modules:
             for name in module.loads:
-                is_own = code.module_at(module, name) or name.partition(".")[0] in own_names
-                if name and not is_own:
+                if not code.module_at(module, name) and name.partition(".")[0] not in {"", *own}:
                     packages.append(name)
         if code.is_python:
             return tuple(dict.fromkeys(packages))
@@ -282,9 +268,7 @@ class AgentGuesses:
     def _application_of(self, symbol: Symbol) -> Symbol | None:
         """The web application whose start-up a handler relies on, or the Mastra of an agent."""
         for app in self._apps if _is_handler(symbol) or not self.code.is_python else ():
-            can_be_had = app.kind == "variable" or (
-                app.kind == "function" and not app.node.parameters
-            )
+            can_be_had = app.kind in ("variable", "function") and not app.node.parameters
             if can_be_had and symbol.module in self.code.loaded_by(app.module):
                 return app
         return None
@@ -298,30 +282,21 @@ class AgentGuesses:
         values = {}
         for name, kind in symbol.node.parameters.items():
             is_plain = re.fullmatch(r"""string|number|boolean|["'].*|.*\[\]""", kind)
-            if is_plain or (
-                not kind and re.search(rf"(prompt|content|input): {name}\b(?!\??\.)", symbol.text)
-            ):
+            is_sent = re.search(rf"(prompt|content|input): {name}\b(?!\??\.)", symbol.text)
+            if is_plain or (is_sent and not kind):
                 values[name] = routes.value_for(self.code, name, kind)
         return values
 
     def _caller(self, symbol: Symbol) -> str:
-        code = self.code
-        has_compiler = {"tsx", "typescript", "bun-types", "@types/bun"} & {
-            *dependencies(code.manifest)
-        }
-        needs_compiler = symbol.file.endswith(("ts", "tsx")) and not has_compiler
-        return (
-            f"npx -y -p {programs.TSX} {CALL}"
-            if needs_compiler and not code.project.has("bun.lock")
-            else CALL
-        )
+        compilers = {"tsx", "typescript", "bun-types", "@types/bun"}
+        has_compiler = compilers.intersection(dependencies(self.code.manifest))
+        if symbol.file.endswith(("ts", "tsx")) and not has_compiler:
+            return CALL if self.code.project.has("bun.lock") else f"npx -y -p {programs.TSX} {CALL}"
+        return CALL
 
     def _reference(self, symbol: Symbol) -> str:
         place = import_name(self.code, symbol.module)[0] if self.code.is_python else symbol.file
         return f"{place}:{symbol.name}"
-
-    def _env(self, module: SourceFile) -> dict[str, str]:
-        return import_name(self.code, module)[1] if self.code.is_python else {}
 
 
 def _is_handler(function: Symbol) -> bool:
@@ -333,10 +308,6 @@ def _is_result(symbol: Symbol) -> bool:
     called = symbol.module.symbols.get(symbol.node.value)
     is_run = runs_something(symbol.node) or (called and called.kind == "variable")
     return symbol.kind == "variable" and symbol.node.kind == "call" and bool(is_run)
-
-
-def _all_of(module: SourceFile) -> list[Symbol]:
-    return [symbol for symbol in module.symbols.values() if symbol.kind in ("script", "variable")]
 
 
 def _rank(entry: _Entry) -> tuple[object, ...]:

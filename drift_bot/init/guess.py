@@ -29,9 +29,12 @@ class Call:
     program: str = CALL
     app: str = ""
     stubs: tuple[str, ...] = ()
-    is_python: bool = True
     imports: tuple[str, ...] = ()
     """In Python, the libraries that it will load. In Node, the packages and files to suspect."""
+
+    @property
+    def is_python(self) -> bool:
+        return not re.search(r"\.[cm]?[jt]sx?:", self.names[0])
 
     @property
     def words(self) -> list[str]:

@@ -179,10 +179,8 @@ class Runner:
         first = best = self._with_what_it_asks_for(guess, self._dummies)
         for dummies in documented:
             # No setting cures a time-out, and each try would take as long.
-            may_improve = best.has_crashed or (
-                best.blocks and len(best.tool_names) < expected_tools
-            )
-            if not may_improve or first.problem in self._incurable or "is neither" in first.problem:
+            lacks_tools = best.blocks and len(best.tool_names) < expected_tools
+            if not (best.has_crashed or lacks_tools) or first.problem in self._incurable:
                 break
             if dummies.keys() - best.dummies.keys() - self._refused:
                 trial = self._with_what_it_asks_for(guess, {**dummies, **self._dummies})
@@ -244,11 +242,13 @@ class Runner:
             return replace(trial, error=error)
         if isinstance(result, Renderings):
             return replace(trial, rendered=result)
-        how = "failed" if result.failed else "waited" if result.was_stopped else "ended"
-        when = "after its first request" if evidence.requests else "before it sent a model request"
-        problem = Broken(f"it {how} {when}", result.output)
-        is_fine = evidence.requests and not result.failed
-        return replace(trial, preview=result, error=None if is_fine else problem)
+        failure = None
+        if not evidence.requests:
+            how = "waited" if result.was_stopped else "ended"
+            failure = Broken(f"it {how} before it sent a model request", result.output)
+        elif result.failed:
+            failure = Broken("it failed after its first request", result.output)
+        return replace(trial, preview=result, error=failure)
 
     def _settle_python(self, keys: dict[str, Any]) -> None:
         """Install and build, and settle which Python the config records."""
@@ -290,7 +290,7 @@ class Runner:
             self._previewer.close()
             # A compiler would refuse the marks.
             sources = {mark.module.file: mark.module.text.encode() for mark in self._marks}
-            if any(folder == build[0] for folder, _ in self._builds.keys() - {build}):
+            if target.build and len(self._builds) > 1:
                 marks.write_files(installed.tree, sources)
             try:
                 with self._progress.step(f"Getting {target.folder} ready to run"):

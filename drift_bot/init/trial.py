@@ -26,6 +26,8 @@ _HTTP_STATUS = re.compile(r"curl: \(22\).*")
 # Pydantic names the field on the lines after its error.
 _INVALID_FIELD = re.compile(r"validation errors? for .*\n(.+)\n +([^[\n]+)")
 _NOISE = re.compile(r"(?i)warn|deprecat|^\s*$|^\s+at |^Node\.js v|^npm (error|notice)")
+# What `drift-bot-call` says of a variable that only looked as if it held an agent.
+_NO_AGENT = "is neither an agent nor a function"
 _LONGEST_CAUSE = 300
 _LONGEST_COMMAND = 100
 
@@ -87,14 +89,15 @@ class Trial:
     @property
     def has_crashed(self) -> bool:
         """After a refusal a crash is not laid at the project's door, but it is still a crash."""
+        if _NO_AGENT in self.output:
+            return False
         is_own_fault = isinstance(self.error, Broken) or bool(self.rendered.failures)
         return is_own_fault or bool(self.error and _ERROR_LINE.search(self.output))
 
     @property
     def has_raised(self) -> bool:
         """It failed for a cause that can be named, and did not merely send nothing."""
-        is_no_agent = "is neither an agent" in self.output
-        return bool(self.error and _ERROR_LINE.search(self.output)) and not is_no_agent
+        return self.has_crashed and bool(_ERROR_LINE.search(self.output))
 
     @property
     def failed_to_load(self) -> str:
