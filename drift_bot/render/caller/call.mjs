@@ -150,11 +150,19 @@ function argumentsFor(callable) {
     if (/^[\w$:\s]+=/.test(parameter)) return undefined; // it has a default
     if (/^_?req(uest)?$/.test(name)) return request();
     if (name === "config") return anything({ ...GRAPH_CONFIG, store: undefined });
+    if (/^(params|options|opts|args|props)$/.test(name)) return anything(optionalFields(name, source));
     // A chat platform's message is an object, where most other functions take its text.
     const fields = new RegExp(`\\b${name}\\??\\.(content|text|author|channel|chat)\\b|\\}\\s*=\\s*${name}\\b`);
-    return fields.test(source) && /message|msg/i.test(name) ? anything() : valueFor(name);
+    return fields.test(source) && /message|msg/i.test(name) ? anything() : (valueFor(name) ?? anything());
   };
   return parameters.map(argument);
+}
+
+// The fields that a function tests for, as in `if (options.resume)`, are best left out.
+function optionalFields(name, source) {
+  const tested = new RegExp(`(?<=(?:if\\s*\\(|\\.\\.\\.))${name}\\??\\.(\\w+)|\\b${name}\\??\\.(\\w+)\\s*(?:\\?|&&|\\|\\|)`, "g");
+  const names = [...source.matchAll(tested)].map((match) => match[1] ?? match[2]);
+  return Object.fromEntries(names.filter((field) => valueFor(field) !== "hi").map((field) => [field, given[field]]));
 }
 
 // It serves a handler in the web's style, as Next.js has, and one in Express's.
@@ -227,9 +235,8 @@ async function finish(result) {
   if (start) result = await start(result);
   else for (const agent of new Set(agentsIn(result, REGISTRY_DEPTH))) await finish(agent);
   if (result instanceof Response) {
-    const text = await result.text();
-    if (!result.ok) throw new Error(`HTTP status ${result.status} ${text}`);
-    return;
+    if (!result.ok) throw new Error(`HTTP status ${result.status} ${await result.text()}`);
+    result = result.body; // Next.js lets a body hold strings, which `text()` would refuse
   }
   const stream = result?.fullStream ?? result;
   if (typeof stream !== "object" || !stream?.[Symbol.asyncIterator]) return;
