@@ -30,9 +30,9 @@ def build_command(project: SourceProject, manager: str, *, own: bool) -> tuple[s
     """The builds of the workspace packages that it needs, then its `own`; and what is skipped."""
     workspace = {}
     for root in ancestors(project.folder):
-        for folder in members(project.revision, root):
+        for folder in sorted(set(members(project.revision, root)) - {project.folder}):
             workspace[str(_manifest(project, folder).get("name"))] = folder
-    folders = list(_build_order(project, project.folder, workspace, set()))
+    folders = list(_build_order(project, project.folder, workspace))
     commands, skipped = [], []
     for folder in folders if own else folders[:-1]:
         steps = list(_steps(project, folder, "build"))
@@ -81,11 +81,9 @@ def _manifest(project: SourceProject, folder: str) -> dict[str, Any]:
     return document(project.revision, join(folder, "package.json"))
 
 
-def _build_order(
-    project: SourceProject, folder: str, workspace: dict[str, str], seen: set[str]
-) -> Iterator[str]:
-    seen.add(folder)
+def _build_order(project: SourceProject, folder: str, unvisited: dict[str, str]) -> Iterator[str]:
+    """The folders of the workspace packages that this one needs, each after its own needs."""
     for name in dependencies(_manifest(project, folder)):
-        if name in workspace and workspace[name] not in seen:
-            yield from _build_order(project, workspace[name], workspace, seen)
+        if name in unvisited:
+            yield from _build_order(project, unvisited.pop(name), unvisited)
     yield folder

@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from drift_bot.ecosystems.documents import strings, table
@@ -56,11 +56,8 @@ def likely_programs(code: Codebase, wanted: list[Component]) -> list[EntryPoint]
     by_entry: dict[Symbol, EntryPoint] = {}
     for program in _python_programs(code) if code.is_python else _node_programs(code):
         file = program.entry.file
-        is_named = (
-            is_main(posixpath.basename(file))
-            and not is_maintenance(file)
-            and "scripts/" not in file
-        )
+        is_aside = is_maintenance(file) or "scripts/" in file
+        is_named = is_main(posixpath.basename(file)) and not is_aside
         if program.is_declared or is_named or any(one.file == file for one in wanted):
             by_entry.setdefault(program.entry, program)
     return list(by_entry.values())
@@ -135,9 +132,7 @@ def _by_subcommand(code: Codebase, program: EntryPoint) -> Iterator[EntryPoint]:
     for name, symbol in commands.items():
         if not is_maintenance(name):
             command = f"{program.command} {shlex.quote(name)}"
-            yield EntryPoint(
-                command, symbol, code.reach([symbol]), program.is_declared, program.env
-            )
+            yield replace(program, command=command, entry=symbol, reached=code.reach([symbol]))
 
 
 def import_name(code: Codebase, module: SourceFile) -> tuple[str, dict[str, str]]:

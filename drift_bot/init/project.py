@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from drift_bot.git.revision import Revision, ancestors, is_within, join, parent
+from drift_bot.git.revision import Revision, ancestors, join, parent
 
 Language = Literal["python", "node", "go", "rust", "none"]
 
@@ -63,7 +63,11 @@ def find_projects(revision: Revision, within: str = ".") -> list[SourceProject]:
 
     A file that lists MCP servers is a project of its own, since it needs no source beside it.
     """
-    paths = [path for path in revision.below(within) if not _is_aside(path, within)]
+    # Tests and examples define tools too. The folder that the user named is taken as it is.
+    paths = []
+    for path in revision.below(within):
+        if not _NOT_THE_PRODUCT.search(path.removeprefix(f"{within}/")):
+            paths.append(path)
     projects = []
     for language, source in _SOURCES.items():
         folders = _project_folders(revision, _MANIFESTS[language])
@@ -77,9 +81,8 @@ def find_projects(revision: Revision, within: str = ".") -> list[SourceProject]:
     for path in paths:
         if _lists_servers(revision, path):
             folder = enclosing_project(revision, parent(path))
-            projects.append(
-                SourceProject(revision, folder, "none", (path.removeprefix(f"{folder}/"),))
-            )
+            file = path.removeprefix(f"{folder}/")
+            projects.append(SourceProject(revision, folder, "none", (file,)))
     return sorted(projects, key=lambda project: project.folder)
 
 
@@ -100,10 +103,3 @@ def _lists_servers(revision: Revision, path: str) -> bool:
     may_list = re.fullmatch(r"(?i).*(mcp|server|config).*\.json", name)
     is_sample = re.search(r"(?i)example|sample|desktop|template", name)
     return bool(may_list) and not is_sample and '"mcpServers"' in revision.text(path)
-
-
-def _is_aside(path: str, within: str) -> bool:
-    """Tests and examples define tools too. A folder that the user named is never aside."""
-    return is_within(path, within) and bool(
-        _NOT_THE_PRODUCT.search(path.removeprefix(f"{within}/"))
-    )

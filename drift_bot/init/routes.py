@@ -34,9 +34,8 @@ def post_routes(code: Codebase, symbols: list[Symbol]) -> Iterator[Route]:
                 path = code.constant(symbol, node.arguments[0])
                 if path.startswith("/"):
                     full = _prefix(code, symbol.module, node.value.partition(".")[0]) + path
-                    yield Route(
-                        full.rstrip("/") or "/", symbol, Node("list", children=node.arguments[1:])
-                    )
+                    handlers = Node("list", children=node.arguments[1:])
+                    yield Route(full.rstrip("/") or "/", symbol, handlers)
 
 
 def _prefix(code: Codebase, module: SourceFile, router: str, depth: int = 0) -> str:

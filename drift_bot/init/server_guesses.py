@@ -104,14 +104,9 @@ def _imports_of(code: Codebase, server: Symbol) -> Iterator[dict[str, Any]]:
     symbols = [one for one in [*symbols, server] if one.kind == "variable" or _can_be_called(one)]
     for symbol in symbols:
         for module in code.modules.values() if code.is_python else ():
-            is_importer = (
-                module is not symbol.module and code.resolve(module, symbol.name) is symbol
-            )
-            if (
-                is_importer
-                and is_main(posixpath.basename(module.file))
-                and _can_be_imported(code, module, symbol)
-            ):
+            imports_it = module is not symbol.module and code.resolve(module, symbol.name) is symbol
+            is_main_file = is_main(posixpath.basename(module.file))
+            if imports_it and is_main_file and _can_be_imported(code, module, symbol):
                 yield _import_keys(code, module, symbol.name)
         if _can_be_imported(code, symbol.module, symbol):
             yield _import_keys(code, symbol.module, symbol.name)

@@ -5,17 +5,16 @@ import importlib.metadata
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from drift_bot.core import process
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems.locks import choose
-from drift_bot.ecosystems.node.runtime import node_version
+from drift_bot.ecosystems.node import runtime
 from drift_bot.ecosystems.protocol import Recipe
 from drift_bot.ecosystems.registry import ECOSYSTEMS
 from drift_bot.git.repository import Repository, try_git
@@ -28,7 +27,6 @@ ACTION = re.compile(r"[\w.-]+/[\w.-]+@[\w./-]+")
 CHECK_WORKFLOW = ".github/workflows/drift-bot.yml"
 BATCH_WORKFLOW = ".github/workflows/drift-bot-batch.yml"
 SCAN_WORKFLOW = ".github/workflows/drift-bot-scan.yml"
-DEPENDABOT_CONFIG = DEPENDABOT_FILES[0]
 
 # A template holds its Node set-up as commented lines.
 _NODE_LINE = r"(?m)^( *)# (?=.*(setup-node|node-version))"
@@ -64,16 +62,12 @@ def write_workflows(
 ) -> WrittenWorkflows:
     action = choices.action or _own_action() or PLACEHOLDER
     outcome = WrittenWorkflows(_node_to_set_up(revision, targets), action)
-    templates = {CHECK_WORKFLOW: "check.yml" if choices.full else "check-short.yml"}
+    workflow = partial(_workflow_text, action, _default_branch(repository), outcome.node)
+    texts = {CHECK_WORKFLOW: workflow("check.yml" if choices.full else "check-short.yml")}
     if batch:
-        templates[BATCH_WORKFLOW] = "batch.yml"
+        texts[BATCH_WORKFLOW] = workflow("batch.yml")
     if choices.scan:
-        templates[SCAN_WORKFLOW] = "scan.yml"
-    branch = _default_branch(repository)
-    texts = {
-        name: _workflow_text(template, action, branch, outcome.node)
-        for name, template in templates.items()
-    }
+        texts[SCAN_WORKFLOW] = workflow("scan.yml")
     # An update bot's config is the user's own, so not even `force` replaces it.
     if not _has_update_bot(revision):
         projects = set()
@@ -83,9 +77,8 @@ def write_workflows(
             elif recipe.has_lock and recipe.lock and recipe.lock not in outcome.beyond_dependabot:
                 outcome.beyond_dependabot.append(recipe.lock)
         if projects:
-            texts[DEPENDABOT_CONFIG] = render_template(
-                "dependabot.yml.j2", projects=sorted(projects)
-            )
+            settings = render_template("dependabot.yml.j2", projects=sorted(projects))
+            texts[DEPENDABOT_FILES[0]] = settings
 
     for name, text in texts.items():
         path = repository.root / name
@@ -115,7 +108,7 @@ def _own_action() -> str | None:
     return f"{hosted[1]}@v1" if hosted else None
 
 
-def _workflow_text(template: str, action: str, branch: str, node: str | None) -> str:
+def _workflow_text(action: str, branch: str, node: str | None, template: str) -> str:
     repository, _, ref = action.partition("@")
     text = (TEMPLATES / "workflows" / template).read_text(encoding="utf-8")
     text = re.sub(r"OWNER/drift-bot((?:/[\w.-]+)*)@v1", rf"{repository}\1@{ref}", text)
@@ -149,13 +142,11 @@ def _node_to_set_up(revision: Revision, targets: Iterable[Target]) -> str | None
     """What the first Node project asks for; or else this machine's, so that CI renders alike."""
     folders = [target.folder for target in targets if _uses_node(revision, target)]
     for folder in folders:
-        if asked := node_version(revision, folder):
+        if asked := runtime.node_version(revision, folder):
             return asked
-    program = shutil.which("node")
-    if not (folders and program):
-        return None
-    version = process.run([program, "--version"], cwd=Path.cwd(), env=os.environ, timeout=60)
-    return version.text.removeprefix("v").partition(".")[0] or None
+    if folders and runtime.is_installed():
+        return runtime.find(revision, folders[0]).version.partition(".")[0]
+    return None
 
 
 def _uses_node(revision: Revision, target: Target) -> bool:

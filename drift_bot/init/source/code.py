@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from typing import Any
 
+from drift_bot.blame.inventory import reachable_from
 from drift_bot.core import parse
 from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.git.revision import ancestors, join, parent
@@ -29,9 +30,16 @@ class Codebase:
         self.modules = {file: self._parse(file) for file in project.files}
         self.symbols: list[Symbol] = []
         self._by_stem: dict[str, SourceFile] = {}
+        self.imported_names: set[str] = set()
+        """The first step of every import in the project."""
+        self._packages: set[str] = set()
         for file, module in self.modules.items():
             self.symbols += module.symbols.values()
             self._by_stem.setdefault(EXTENSION.sub("", file), module)
+            self.imported_names.update(name.partition(".")[0] for name in module.loads)
+            # A module that imports from its package shows a package, even with no __init__.py.
+            if file.endswith("__init__.py") or any(name[0] == "." for name in module.loads):
+                self._packages.add(parent(file))
         self.calls: list[tuple[Symbol, Node]] = []
         self._methods = defaultdict(list)
         for symbol in self.symbols:
@@ -86,23 +94,6 @@ class Codebase:
         return folder != "." and folder in self._packages
 
     @cached_property
-    def imported_names(self) -> set[str]:
-        """The first step of every import in the project."""
-        names: set[str] = set()
-        for module in self.modules.values():
-            names.update(name.partition(".")[0] for name in module.loads)
-        return names
-
-    @cached_property
-    def _packages(self) -> set[str]:
-        """The folders with an `__init__.py`, or with a module that imports from its package."""
-        packages = set()
-        for file, module in self.modules.items():
-            if file.endswith("__init__.py") or any(name[0] == "." for name in module.loads):
-                packages.add(parent(file))
-        return packages
-
-    @cached_property
     def _aliases(self) -> list[tuple[str, str]]:
         """Each prefix of an import, and the folder that it stands for."""
         options = self.compiler_options(".")
@@ -121,13 +112,12 @@ class Codebase:
         return table(config, "compilerOptions")
 
     def loaded_by(self, start: SourceFile) -> list[SourceFile]:
-        loaded = [start]
-        for module in loaded:
-            for specifier in module.loads:
-                other = self.module_at(module, specifier)
-                if other and other not in loaded:
-                    loaded.append(other)
-        return loaded
+        """This module, and all of the project's own that it imports, however indirectly."""
+
+        def imported(module: SourceFile) -> Iterator[SourceFile]:
+            return filter(None, (self.module_at(module, name) for name in module.loads))
+
+        return reachable_from([start], imported)
 
     def package_of(self, module: SourceFile, name: str) -> str:
         """The outside module from which a name comes. "" for one of the project's own."""
@@ -174,10 +164,8 @@ class Codebase:
             own_class, is_method, _ = owner.name.partition(".")
             if first in ("self", "this", "cls") and is_method:
                 found += self._members(owner.module, own_class, rest.partition(".")[0])
-            elif first not in owner.node.parameters and (
-                symbol := self.resolve(owner.module, name)
-            ):
-                found.append(symbol)
+            elif first not in owner.node.parameters:
+                found += filter(None, [self.resolve(owner.module, name)])
             method = name.rpartition(".")[2]
             if rest and method not in _COMMON_METHODS and not self.package_of(owner.module, name):
                 # An object's own method is known. An inherited one is found by its name.
@@ -207,9 +195,8 @@ class Codebase:
                 # A function that fills in a variable of its module, as at start-up.
                 names = {node.variable for node in symbol.node.find("call")} - {""}
                 for name in sorted(names):
-                    if re.search(
-                        rf"\b(global|let) [\w, ]*\b{re.escape(name)}\b", symbol.module.text
-                    ):
+                    declaration = rf"\b(global|let) [\w, ]*\b{re.escape(name)}\b"
+                    if re.search(declaration, symbol.module.text):
                         parts.append((name, Node("name", symbol.name)))
             for name, part in parts:
                 variable = self.resolve(symbol.module, name)
@@ -229,23 +216,14 @@ class Codebase:
 
     def reach(self, starts: Iterable[Symbol]) -> list[Symbol]:
         """These, and all that they may use."""
-        found = list(starts)
-        known = set(found)
-        for symbol in found:
-            new = [used for used in self.uses(symbol) if used not in known]
-            known.update(new)
-            found += new
-        return found
+        return reachable_from(starts, self.uses)
 
     def distances_to(self, goal: Symbol) -> dict[Symbol, int]:
         """For each symbol that leads to `goal`, the fewest steps that it takes."""
         distances = {goal: 0}
-        queue = [goal]
-        for symbol in queue:
+        for symbol in reachable_from([goal], self.users.__getitem__):
             for user in self.users[symbol]:
-                if user not in distances:
-                    distances[user] = distances[symbol] + 1
-                    queue.append(user)
+                distances.setdefault(user, distances[symbol] + 1)
         return distances
 
     @cached_property

@@ -87,10 +87,8 @@ def _read_names(module: SourceFile, clause: _Syntax, origin: str) -> None:
             elif alias:
                 module.define(alias, Node("name", name), "")
         elif part.type == "identifier":
-            module.imports[_text(part)] = (
-                origin,
-                "default" if clause.type == "import_clause" else "",
-            )
+            name = "default" if clause.type == "import_clause" else ""
+            module.imports[_text(part)] = (origin, name)
         else:
             _read_names(module, part, origin)
 
@@ -115,15 +113,13 @@ def _define_class(module: SourceFile, definition: _Syntax) -> None:
     name, methods, body = _field(definition, "name") or "default", [], Node("other")
     for part in definition.named_children:
         if part.type == "class_heritage":
-            body.children += [
-                Node("name", one.value, key="base") for one in _convert(part).find("name")
-            ]
+            for base in _convert(part).find("name"):
+                body.children.append(Node("name", base.value, key="base"))
         for member in part.named_children if part.type == "class_body" else ():
             node = _convert(member.child_by_field_name("value") or member)
             if node.kind == "function":
-                methods.append(
-                    module.define(f"{name}.{_field(member, 'name')}", node, _text(member))
-                )
+                method = f"{name}.{_field(member, 'name')}"
+                methods.append(module.define(method, node, _text(member)))
             else:
                 body.children.append(node)
     module.define_class(name, body, methods, _text(definition))
@@ -153,11 +149,8 @@ def _convert(node: _Syntax) -> Node:
         return inner[0]
     if kind in ("variable_declarator", "assignment_expression", "pair") and value:
         return _assignment(node, _convert(value))
-    if (
-        kind in ("string", "template_string")
-        and len(node.named_children) <= 1
-        and "${" not in _text(node)
-    ):
+    is_string = kind in ("string", "template_string") and len(node.named_children) <= 1
+    if is_string and "${" not in _text(node):
         found = Node("text", _text(node)[1:-1])
     elif kind == "string_fragment":
         found = Node("text", _text(node))
@@ -179,10 +172,8 @@ def _convert(node: _Syntax) -> Node:
     else:
         found = Node("list" if kind == "array" else "other", children=_children(node))
     found.line = node.start_point.row + 1
-    found.span = (
-        (found.line - 1, node.start_point.column),
-        (node.end_point.row, node.end_point.column),
-    )
+    start, end = node.start_point, node.end_point
+    found.span = (start.row, start.column), (end.row, end.column)
     return found
 
 
@@ -216,6 +207,5 @@ def _unpacked(pattern: _Syntax, annotation: _Syntax | None) -> dict[str, str]:
     types = {_field(member, "name"): _field(member, "type").lstrip(": ") for member in members}
     optional = [_field(member, "name") for member in members if "?:" in _text(member).split()[0]]
     names = [_field(part, "key") or _text(part) for part in pattern.named_children]
-    return {
-        name: types.get(name, "") for name in names if name.isidentifier() and name not in optional
-    }
+    required = [name for name in names if name.isidentifier() and name not in optional]
+    return {name: types.get(name, "") for name in required}

@@ -6,6 +6,7 @@ import warnings
 from drift_bot.init.source.syntax import Node, SourceFile, Symbol
 
 _MOST_BAD_LINES = 20
+_Assignment = ast.Assign | ast.AnnAssign
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -54,13 +55,10 @@ def _read_statements(module: SourceFile, body: list[ast.stmt], lines: list[str])
     for statement in body:
         text = _source(statement, lines)
         if isinstance(statement, _Function):
-            _define_function(module, statement.name, statement, lines)
+            _define_function(module, statement.name, statement, text)
         elif isinstance(statement, ast.ClassDef):
             _define_class(module, statement, lines)
-        elif (
-            isinstance(statement, ast.Assign | ast.AnnAssign)
-            and _assigned(statement).isidentifier()
-        ):
+        elif isinstance(statement, _Assignment) and _assigned(statement).isidentifier():
             module.define(_assigned(statement), _convert(statement), text)
         elif isinstance(statement, ast.Try):
             handled = [handler.body for handler in statement.handlers]
@@ -73,14 +71,12 @@ def _read_statements(module: SourceFile, body: list[ast.stmt], lines: list[str])
             module.add_statement(_convert(statement), text)
 
 
-def _define_function(
-    module: SourceFile, name: str, function: _Function, lines: list[str]
-) -> Symbol:
+def _define_function(module: SourceFile, name: str, function: _Function, text: str) -> Symbol:
     """Its decorators are kept apart: a route does not use the application that it is added to."""
     node = _convert(function)
     count = len(function.decorator_list)
     decorators, node.children = node.children[:count], node.children[count:]
-    symbol = module.define(name, node, _source(function, lines))
+    symbol = module.define(name, node, text)
     symbol.decorators = decorators
     return symbol
 
@@ -92,7 +88,7 @@ def _define_class(module: SourceFile, definition: ast.ClassDef, lines: list[str]
     for statement in definition.body:
         if isinstance(statement, _Function):
             name = f"{definition.name}.{statement.name}"
-            methods.append(_define_function(module, name, statement, lines))
+            methods.append(_define_function(module, name, statement, _source(statement, lines)))
         else:
             body.children.append(_convert(statement))
     module.define_class(definition.name, body, methods, _source(definition, lines))
@@ -103,7 +99,7 @@ def _source(statement: ast.stmt, lines: list[str]) -> str:
     return "\n".join(lines[first - 1 : statement.end_lineno])
 
 
-def _assigned(statement: ast.Assign | ast.AnnAssign) -> str:
+def _assigned(statement: _Assignment) -> str:
     return _dotted(statement.targets[0] if isinstance(statement, ast.Assign) else statement.target)
 
 
@@ -144,9 +140,8 @@ def _convert(node: ast.AST, key: str = "") -> Node:
             found = Node("list", children=list(map(_convert, node.elts)))
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             decorators = [_convert(one, "decorator") for one in node.decorator_list]
-            found = Node(
-                "function", node.name, [*decorators, *map(_convert, (node.args, *node.body))]
-            )
+            parts = map(_convert, (node.args, *node.body))
+            found = Node("function", node.name, [*decorators, *parts])
             if ast.get_docstring(node):
                 found.children[len(decorators) + 1].key = "docstring"
             required = node.args.args[: len(node.args.args) - len(node.args.defaults)]

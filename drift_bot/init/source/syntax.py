@@ -9,6 +9,7 @@ SCRIPT = "__main__"
 Place = tuple[int, int]
 """A row and a column in bytes, both counted from 0."""
 Span = tuple[Place, Place]
+SymbolKind = Literal["function", "class", "variable", "script"]
 
 
 @dataclass(eq=False, slots=True)
@@ -57,18 +58,14 @@ class Node:
 
     def text_of(self, *keys: str) -> str:
         """The first of these options that is a plain string."""
-        options = self.options()
-        return next((options[key].value for key in keys if _is_text(options.get(key))), "")
+        given = filter(None, map(self.options().get, keys))
+        return next((option.value for option in given if option.kind == "text"), "")
 
     @property
     def first_text(self) -> str:
         """A call's first argument, if that is a plain string."""
         first = next(iter(self.arguments), None)
-        return first.value if first and _is_text(first) and not first.key else ""
-
-
-def _is_text(node: Node | None) -> bool:
-    return node is not None and node.kind == "text"
+        return first.value if first and first.kind == "text" and not first.key else ""
 
 
 @dataclass(eq=False)
@@ -77,7 +74,7 @@ class Symbol:
 
     module: "SourceFile" = field(repr=False)
     name: str
-    kind: Literal["function", "class", "variable", "script"]
+    kind: SymbolKind
     node: Node
     text: str = ""
     decorators: list[Node] = field(default_factory=list)
@@ -109,16 +106,13 @@ class SourceFile:
             symbol.node = Node("other", children=[symbol.node, node])
             symbol.text += f"\n{text}"
             return symbol
-        kind: Literal["function", "variable"] = "variable"
-        if node.kind == "function":
-            kind = "function"
+        kind: SymbolKind = "function" if node.kind == "function" else "variable"
         self.symbols[name] = Symbol(self, name, kind, node, text)
         return self.symbols[name]
 
-    def define_class(self, name: str, body: Node, methods: list[Symbol], text: str) -> Symbol:
+    def define_class(self, name: str, body: Node, methods: list[Symbol], text: str) -> None:
         body.children += [Node("name", method.name) for method in methods]
         self.symbols[name] = Symbol(self, name, "class", body, text)
-        return self.symbols[name]
 
     def add_statement(self, node: Node, text: str) -> None:
         self.script.node.children.append(node)
