@@ -18,7 +18,7 @@ from drift_bot.core.pins import PIN_FILE, pin_accepts, read_pins
 from drift_bot.core.progress import Progress
 from drift_bot.git.revision import Revision
 from drift_bot.measure import unmeasured
-from drift_bot.measure.plans import Pair, Plans, without_remote_servers
+from drift_bot.measure.plans import PlannedSides, Plans, without_remote_servers
 from drift_bot.measure.workbench import Workbench, workbench
 from drift_bot.report.model import Commits, Report, TargetReport
 from drift_bot.report.policy import build_report
@@ -76,32 +76,32 @@ def check_revisions(
 
     # Each target gets its entries, in the config's order. The first is the target's own.
     by_target: dict[str, list[TargetReport]] = {}
-    pending: dict[str, Pair] = {}
-    for name, plan in plans.head.items():
-        remote, pair = without_remote_servers(plans.to_observe(name))
-        by_target[name] = [unmeasured.remote_report(name, plan.target, label) for label in remote]
-        if pair and name in plans.base and plans.changes[name].is_empty:
-            by_target[name].insert(0, unmeasured.skipped_report(name, plan.target))
-        elif pair:
-            pending[name] = pair
+    pending: dict[str, PlannedSides] = {}
+    for name, change in plans.changes.items():
+        if name not in plans.head:
+            by_target[name] = [unmeasured.removed_report(name, plans)]
+            continue
+        target = plans.head[name].target
+        remote, planned = without_remote_servers(plans.to_observe(name))
+        by_target[name] = [unmeasured.remote_report(name, target, label) for label in remote]
+        if planned and name in plans.base and change.is_empty:
+            by_target[name].insert(0, unmeasured.skipped_report(name, target))
+        elif planned:
+            pending[name] = planned
     if pending:
         for name, measured in _measure(bench, plans, pending, options, progress).items():
             by_target[name] = measured + by_target[name]
-    for name in plans.base:
-        if name not in plans.head:
-            by_target[name] = [unmeasured.removed_report(name, plans)]
 
     entries = []
     for name, (first, *others) in by_target.items():
         notes = (*plans.notes.get(name, ()), *first.notes)
-        unread = unmeasured.uninstalled_files(name, plans)
-        entries += [replace(first, not_measured=unread, notes=notes), *others]
+        uninstalled = unmeasured.uninstalled_files(name, plans)
+        entries += [replace(first, not_measured=uninstalled, notes=notes), *others]
     # Whoever updates the pin file in the same change has seen and accepted what it pins.
-    pin_file = new.read(PIN_FILE) if PIN_FILE in plans.changed else None
-    if pin_file:
+    if PIN_FILE in plans.changed and (pin_file := new.read(PIN_FILE)):
         entries = [replace(entry, pinned=_is_pinned(entry, pin_file)) for entry in entries]
     if not selection.names:
-        entries += unmeasured.unwatched_projects(plans, bench.opened_by_commands)
+        entries += unmeasured.unwatched_projects(plans)
 
     # GitHub tests a merge commit, whose second parent is the pull request's own head.
     parents = repository.parents(head)
@@ -112,7 +112,7 @@ def check_revisions(
 def _measure(
     bench: Workbench,
     plans: Plans,
-    pairs: dict[str, Pair],
+    pending: dict[str, PlannedSides],
     options: CheckOptions,
     progress: Progress,
 ) -> dict[str, list[TargetReport]]:
@@ -120,31 +120,31 @@ def _measure(
     # Imported here, so that a check with nothing to measure ends at once.
     from drift_bot import sandbox
 
-    bench.background.submit(sandbox.obstacle)  # its trial overlaps the imports below
+    bench.background.submit(sandbox.obstacle)  # tries the sandbox while the imports load
 
     from drift_bot.measure.install import sharing_key
     from drift_bot.measure.observation import Observation, Observer
     from drift_bot.measure.target import TargetChecker
     from drift_bot.render.sampling import warm_up
 
-    if any(pair.head.target.sees_requests for pair in pairs.values()):
-        bench.background.submit(warm_up)  # and this overlaps the installs
+    if any(planned.head.target.sees_requests for planned in pending.values()):
+        bench.background.submit(warm_up)  # loads the model's stand-in while the installs run
     measured: dict[str, list[TargetReport]] = {}
 
     def measure_group(names: list[str]) -> None:
-        section = bench.section()
-        shared: dict[Hashable, Observation] | None = {} if len(names) > 1 else None
+        own_bench = bench.with_own_trees()
+        shared_trees: dict[Hashable, Observation] | None = {} if len(names) > 1 else None
         for name in names:
-            observer = Observer(section, progress, name, shared)
+            observer = Observer(own_bench, progress, name, shared_trees)
             checker = TargetChecker(
                 observer, plans.policy, options.blame, options.transcripts, plans.pricing
             )
-            measured[name] = checker.check(pairs[name], plans)
-        section.clear_trees()
+            measured[name] = checker.check(pending[name], plans)
+        own_bench.clear_trees()
 
     groups: dict[Hashable, list[str]] = {}
-    for name, pair in pairs.items():
-        groups.setdefault(sharing_key(pair.head), []).append(name)
+    for name, planned in pending.items():
+        groups.setdefault(sharing_key(planned.head), []).append(name)
     with ThreadPoolExecutor(_PROJECTS_AT_ONCE) as pool:
         list(pool.map(measure_group, groups.values()))
     return measured

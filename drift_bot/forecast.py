@@ -25,6 +25,7 @@ from drift_bot.core.progress import Progress
 from drift_bot.core.secrets import redact
 from drift_bot.editors.edit import Edit, Others
 from drift_bot.editors.relock import ecosystem_name, has_dependencies, releases, relocked
+from drift_bot.measure import stored
 from drift_bot.measure.change import UPGRADE
 from drift_bot.measure.difference import differences
 from drift_bot.measure.observation import Observation, Observer
@@ -79,9 +80,9 @@ def _base(observer: Observer, plan: Plan, *, dated: bool) -> Observation:
         # What is not locked is already the newest today. It was last known to work back then.
         seconds = observer.bench.repository.committed_at(plan.revision.commit)
         plan = replace(plan, as_of=datetime.fromtimestamp(seconds, UTC))
-    base = observer.recall(plan)
+    base = stored.recall(observer.bench, plan)
     if base is None or base.outdated or base.ran_once:
-        base = observer.observe_base(plan)
+        base = stored.observe_base(observer, plan)
     observer.bench.clear_trees()
     return base
 
@@ -102,7 +103,7 @@ def _entries(
         head = _upgraded(observer, plan, _installed(upgrades, base.inventory), others)
         # Before any drift is reported, base is measured again, and not taken from the cache.
         if base.cached and head.installed and not base.agrees_with(head):
-            base = observer.observe_base(plan)
+            base = stored.observe_base(observer, plan)
     else:
         head = base
         notes = ["It has no dependency file, so nothing was upgraded."]

@@ -84,6 +84,7 @@ def _under_pinned_names(rendered: Rendered, pins: dict[str, Pin]) -> dict[str, S
             continue
         seen = [name for name in sides if name.startswith(f"{target}/")]
         pinned = [name for name in pins if name.startswith(f"{target}/")]
+        # The agent that was first when the pins were written, and the pin of today's first.
         was_first = [name for name in seen if not pin_changes(pins[target], sides[name])]
         is_first = [name for name in pinned if not pin_changes(pins[name], sides[target])]
         if was_first and is_first and is_first[0] not in sides.keys() - {was_first[0]}:
@@ -109,7 +110,7 @@ def _statuses(rendered: Rendered, pins: dict[str, Pin], every_target: bool) -> l
             changes = ("not pinned before",)
         stable, first_only = side.stable is not False, depth != side.depth
         statuses.append(PinStatus(name, side.fingerprint, changes, stable, tools_only, first_only))
-    for name in (name for name in pins if name not in sides):
+    for name in [name for name in pins if name not in sides]:
         owner = _owner(name, rendered)
         # A shallower script than the pin's may not lead to this agent.
         if owner and not (owner in sides and sides[owner].depth < pins[name].depth):

@@ -75,8 +75,8 @@ class Inventory(msgspec.Struct, frozen=True):
     def versions(self, name: str) -> tuple[str, ...]:
         return self.packages[name].versions if name in self.packages else ()
 
-    def can_swap(self, name: str) -> bool:
-        return name not in self.packages or self.packages[name].swappable
+    def can_swap(self, names: Iterable[str]) -> bool:
+        return all(self.packages[name].swappable for name in self.packages.keys() & names)
 
     def needed_by(self, name: str) -> set[str]:
         return {need.name for need in self.needs(name)}
@@ -85,12 +85,8 @@ class Inventory(msgspec.Struct, frozen=True):
         """List the direct dependencies that lead to `name`. There are none if it is one itself."""
         if name in self.direct:
             return ()
-        return tuple(one for one in sorted(self.direct) if name in reachable(one, self.needed_by))
-
-
-def reachable(start: str, step: Callable[[str], Iterable[str]]) -> set[str]:
-    """Return `start`, and all that any number of steps lead to."""
-    return set(reachable_from([start], step))
+        direct = sorted(self.direct)
+        return tuple(one for one in direct if name in reachable_from([one], self.needed_by))
 
 
 def reachable_from(starts: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> list[Node]:

@@ -1,10 +1,10 @@
 """Finding the units behind a drift, by trying mixes. Only measurements convict or clear."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 Mix = frozenset[str]
 """The units that are at head. All others are at base."""
-Trial = Callable[[Mix], Hashable | None]
+Trial = Callable[[Mix], object]
 """What a mix sends, or None where that is no evidence."""
 
 # How many other cuts to try where the middle one is no evidence.
@@ -26,7 +26,7 @@ class Search:
         self.confirmed = False
         """With `held` at base and the rest at head, the outcome is base's."""
         self._forces, self._trial = forces, trial
-        self._seen: dict[Mix, Hashable | None] = {}
+        self._seen: dict[Mix, object] = {}
         # Each unit comes after those that it forces, so that every prefix is a consistent mix.
         ordered: list[str] = []
         for unit in units:
@@ -58,7 +58,7 @@ class Search:
                 break
         return self
 
-    def _explain(self, candidates: list[str], wanted: Hashable) -> bool:
+    def _explain(self, candidates: list[str], wanted: object) -> bool:
         """Convict, last first, the units without which `candidates` do not give `wanted`."""
         needed: list[str] = []
         while self._try(needed) != wanted:
@@ -70,7 +70,7 @@ class Search:
             self.culprits.append(culprit)
         return True
 
-    def _shortest_prefix(self, candidates: list[str], kept: list[str], wanted: Hashable) -> int:
+    def _shortest_prefix(self, candidates: list[str], kept: list[str], wanted: object) -> int:
         """Bisect for how many of `candidates` it takes, beside `kept`, to give `wanted`.
 
         The answer is 0 if the mixes that would show it do not run.
@@ -94,7 +94,7 @@ class Search:
     def _mix_of(self, units: Sequence[str]) -> Mix:
         return frozenset(units).union(*(self._forces[unit] for unit in units))
 
-    def _try(self, units: Sequence[str]) -> Hashable | None:
+    def _try(self, units: Sequence[str]) -> object:
         mix = self._mix_of(units)
         if mix not in self._seen:
             self._seen[mix] = self._trial(mix)

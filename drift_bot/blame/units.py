@@ -1,16 +1,18 @@
 """Which changed packages can move on their own, and which of them to try first.
 
 A unit is a set of packages that can only move together, such as pydantic and pydantic-core. It is
-known by the name of its first lead.
+known by the name of its first lead, which is a member that no other member pins.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import chain, product
 
 from msgspec import Struct
 
-from drift_bot.blame.inventory import INTERPRETER, WITHIN, Inventory, Need, changed_names, reachable
+from drift_bot.blame import inventory
+from drift_bot.blame.inventory import INTERPRETER, WITHIN, Inventory, Need, reachable_from
 
 Accepts = Callable[[str, str], bool]
 """Whether a specifier accepts a version."""
@@ -70,7 +72,7 @@ class Update(Struct, frozen=True):
             needs = (*self.base.needs(name), *self.head.needs(name))
             return self.units[unit].members & {need.name for need in needs if need.exact}
 
-        return frozenset(reachable(lead, pins))
+        return frozenset(reachable_from([lead], pins))
 
     def replaced_version(self, package: str) -> str:
         """Return base's version of a package. Of several, take the newest that head dropped."""
@@ -78,8 +80,8 @@ class Update(Struct, frozen=True):
         given_up = [version for version in old if version not in self.head.versions(package)]
         return (given_up or old)[-1]
 
-    def can_swap(self, packages: Iterable[str]) -> bool:
-        return all(self.base.can_swap(name) and self.head.can_swap(name) for name in packages)
+    def can_swap(self, packages: Collection[str]) -> bool:
+        return self.base.can_swap(packages) and self.head.can_swap(packages)
 
     def unmixable(self) -> frozenset[str]:
         """Return the units that no mix can hold back, and those that they force."""
@@ -106,13 +108,17 @@ class Update(Struct, frozen=True):
         ranked = self.likeliest_first(loaded or units)
         return tuple(chain.from_iterable(self.units[unit].leads for unit in ranked))
 
-    def _rank(self, package: str) -> tuple[int, bool]:
-        """Sort known schema makers first, and then what the project itself asks for."""
+    def _rank(self, package: str) -> tuple[object, ...]:
+        """Sort known schema makers first, then what the project asks for, then larger steps."""
+        old = inventory.numbers(self.base.label(package) or "")
+        new = inventory.numbers(self.head.label(package) or "")
+        # A new major version differs in its first number, and so sorts before a new minor one.
+        otherwise = package not in self.head.direct, list(map(operator.eq, old, new))
         name = package.rpartition(WITHIN)[2]
         for place, family in enumerate(_SCHEMA_MAKERS):
             if name == family or name.startswith((f"{family}-", f"{family}/")):
-                return place, name != family
-        return len(_SCHEMA_MAKERS), package not in self.head.direct
+                return place, name != family, otherwise
+        return len(_SCHEMA_MAKERS), True, otherwise
 
 
 def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) -> Update:
@@ -120,9 +126,10 @@ def group(base: Inventory, head: Inventory, accepts: Accepts, *, nests: bool) ->
 
     With `nests`, every package can have a private copy of what it needs, as in Node.
     """
-    changed = set(changed_names(base, head))
+    changed = set(inventory.changed_names(base, head))
     followers = _followers(base, head, changed, nests)
     movers = changed - followers
+    # For each mover: those that must be at head whenever it is, and its own followers.
     forces: dict[str, set[str]] = defaultdict(set)
     trailing: dict[str, set[str]] = defaultdict(set)
     pinned = set()
@@ -150,7 +157,7 @@ def _units(
     movers: set[str], forces: dict[str, set[str]], trailing: dict[str, set[str]], pinned: set[str]
 ) -> dict[str, Unit]:
     """Join the packages that force each other, since they can only move together."""
-    forced = {name: reachable(name, forces.__getitem__) for name in movers}
+    forced = {name: frozenset(reachable_from([name], forces.__getitem__)) for name in movers}
     members, leads = {}, {}
     for name in movers:
         members[name] = frozenset(other for other in forced[name] if name in forced[other])
@@ -181,5 +188,5 @@ def _followers(base: Inventory, head: Inventory, changed: set[str], nests: bool)
 
 def _needs_through(side: Inventory, name: str, followers: set[str]) -> list[Need]:
     """List what a package needs, together with what its followers need."""
-    reached = reachable(name, lambda package: followers & side.needed_by(package))
+    reached = reachable_from([name], lambda package: followers & side.needed_by(package))
     return list(chain.from_iterable(map(side.needs, reached)))

@@ -31,13 +31,6 @@ class Rates(NamedTuple):
         return f"a million tokens, from {self.origin}: {write} to write - {read} to read = {gap}"
 
 
-def preload() -> None:
-    """Load the price list, which takes a second, so that it can overlap other work."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    get_snapshot()
-
-
 def rates_for(
     model: Model | None, rules: Rules, own: Mapping[str, Prices], tokens: int, ttl: int | None
 ) -> Rates | None:

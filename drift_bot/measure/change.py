@@ -41,7 +41,7 @@ _PACKAGED = (
 class Change(Struct, frozen=True):
     """The changed files and settings of one target, sorted into dependencies and source."""
 
-    listings: Set[str] = frozenset()
+    package_lists: Set[str] = frozenset()
     """Locks, manifests and installers' settings, changed where it can bear on versions."""
     vendored: Set[str] = frozenset()
     """Other people's code in the repository: submodules, archives, patches and copies."""
@@ -59,7 +59,7 @@ class Change(Struct, frozen=True):
 
     @property
     def dependency_files(self) -> set[str]:
-        return {*self.listings, *self.vendored, *self.with_versions}
+        return {*self.package_lists, *self.vendored, *self.with_versions}
 
     @property
     def touches_dependencies(self) -> bool:
@@ -81,11 +81,11 @@ def change_between(
     files = inputs | elsewhere
     files -= _moved_with_the_target(base, head, files)
     vendored = _vendored_files(base, head, files)
-    listings = {path for path in files - vendored if _is_listing(path, base, head)}
+    package_lists = {path for path in files - vendored if _is_package_list(path, base, head)}
     # A script's header and a setup.py list dependencies in the midst of the project's own code.
-    source = set(filter(versions.is_code, listings))
+    source = set(filter(versions.is_code, package_lists))
     with_versions = set()
-    for path in files - vendored - listings:
+    for path in files - vendored - package_lists:
         old, new = (versions.searchable(side.revision, path) for side in (base, head))
         if old and new and versions.moves(path, old, new):
             with_versions.add(path)
@@ -96,10 +96,10 @@ def change_between(
         elif versions.changes_number(path, old, new):
             source.add(path)  # a script may take that number for a version
     fields = _changed_fields(base, head)
-    return Change(listings, vendored, with_versions, frozenset(source), *fields, by_update_bot)
+    return Change(package_lists, vendored, with_versions, frozenset(source), *fields, by_update_bot)
 
 
-def _is_listing(path: str, base: Plan, head: Plan) -> bool:
+def _is_package_list(path: str, base: Plan, head: Plan) -> bool:
     """Whether a file lists dependencies, and changed where that can bear on versions."""
     if names_dependencies(path) or versions.is_code(path):
         # Of these, the ecosystems can tell which parts matter.

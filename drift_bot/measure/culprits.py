@@ -1,8 +1,12 @@
-"""Which packages did it: the search in `blame/`, run on real mixes and worded for the report."""
+"""Which packages did it: the search in `blame/`, run on real mixes and worded for the report.
+
+To hold a package back is to run head with base's version of it. `blame/units.py` says what units
+and their leads are.
+"""
 
 import shlex
 import time
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -11,7 +15,7 @@ from msgspec.structs import replace
 from drift_bot.blame.inventory import WITHIN
 from drift_bot.blame.search import Search
 from drift_bot.blame.units import Update
-from drift_bot.measure.cause import Attribution, kind_of_crash
+from drift_bot.measure.cause import Attribution
 from drift_bot.measure.mixes import Mixer
 from drift_bot.measure.observation import Observation
 from drift_bot.render.sampling import needs_samples, sample_fully, sample_once
@@ -26,9 +30,9 @@ _NOT_SWAPPABLE = "These packages cannot be swapped one by one, so they were not 
 class Outcome(Struct, frozen=True):
     """How a tree differs from base. Base's own is empty."""
 
-    drift: frozenset[tuple[str, Hashable]] = frozenset()
+    drift: dict[str, object] = {}
     """For each label whose block differs, what tells that difference from any other."""
-    fields: frozenset[Hashable] = frozenset()
+    fields: set[object] = set()
     """Changes to MCP fields, which no model is sent."""
 
 
@@ -38,7 +42,8 @@ Trial = Callable[[frozenset[str]], Outcome | None]
 
 def find_culprits(mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Blame]:
     """Name the packages behind each difference that the dependencies may have caused."""
-    base, head = mixer.base, mixer.head
+    sides = mixer.sides
+    base, head = sides.base, sides.head
     labels = [label for label in causes if causes[label].cause in ("dependencies", "both")]
     if not (labels and mixer.can_mix and base.renderings and (head.renderings or head.crashed)):
         return {}
@@ -54,11 +59,11 @@ def find_culprits(mixer: Mixer, causes: dict[str, Attribution]) -> dict[str, Bla
 
     # No mix holds back a submodule, a patch, a setting or an update bot's edit to the source.
     old, new = base.plan.target, head.plan.target
-    is_edited = mixer.change.only_updates and mixer.change.source
-    is_unlisted = mixer.unlisted.dependency_files or mixer.unlisted.dependency_fields
-    differs_otherwise = is_edited or is_unlisted or (old.env, old.build) != (new.env, new.build)
+    is_edited = sides.change.only_updates and sides.change.source
+    others = sides.other_dependencies.dependency_files or sides.other_dependencies.dependency_fields
+    differs_otherwise = is_edited or others or (old.env, old.build) != (new.env, new.build)
     trials = _Trials(mixer, before, update)
-    seconds = mixer.config.blame_seconds
+    seconds = sides.config.blame_seconds
     investigation = Investigation(update, trials.outcome(head), trials.holding, seconds)
     blames = investigation.blames(labels, check_first=bool(differs_otherwise))
     for label, blame in blames.items():
@@ -76,7 +81,7 @@ class _Trials:
 
     def holding(self, held: frozenset[str]) -> Outcome | None:
         """Run head with the `held` packages as base has them."""
-        head, units = self._mixer.head, self._update.units.values()
+        head, units = self._mixer.sides.head, self._update.units.values()
         old, new = self._before.renderings, head.renderings
         assert old
         moved = sum(not unit.members <= held for unit in units)
@@ -96,18 +101,17 @@ class _Trials:
 
     def outcome(self, side: Observation) -> Outcome:
         """Say how a side or a mix differs from `before`."""
-        drift: dict[str, Hashable] = {}
-        fields = set()
-        for label, difference in self._mixer.differences(self._before, side).items():
+        outcome = Outcome()
+        for label, difference in self._mixer.sides.differences(self._before, side).items():
             for finding in difference.findings:
                 if finding.rule == "mcp-field":
-                    fields.add((label, finding.digest))
+                    outcome.fields.add((label, finding.digest))
             if difference.verdict == "clean" or self._before.error_in(label):
                 continue
-            changes = frozenset(finding.digest for finding in difference.changes)
+            changes = {finding.digest for finding in difference.changes}
             fingerprint = difference.head and difference.head.fingerprint
-            drift[label] = kind_of_crash(side, label) or (fingerprint, changes)
-        return Outcome(frozenset(drift.items()), frozenset(fields))
+            outcome.drift[label] = side.crash_in(label) or (fingerprint, changes)
+        return outcome
 
 
 class Investigation:
@@ -115,7 +119,8 @@ class Investigation:
 
     def __init__(self, update: Update, head: Outcome, trial: Trial, seconds: float) -> None:
         self._update, self._head, self._trial = update, head, trial
-        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self._deadline = time.monotonic() + seconds
+        self._out_of_time = f"The search ran out of its {seconds:g} s (`blame-seconds`)."
         self._everything = update.held_packages(frozenset())
         self._seen: dict[frozenset[str], Outcome | None] = {frozenset(): head}
         self._seen[self._everything] = Outcome()
@@ -131,8 +136,10 @@ class Investigation:
         """
         update = self._update
         units = update.likeliest_first(update.units)
-        stuck = update.unmixable()
+        stuck = update.unmixable()  # these stay at head in every mix
         if check_first and not stuck:
+            if time.monotonic() > self._deadline:
+                return dict.fromkeys(labels, self._blame(units, self._out_of_time))
             all_held = self._trial(self._everything)
             if all_held and all_held.drift:
                 # If that changes nothing at all, every package is innocent.
@@ -153,7 +160,7 @@ class Investigation:
         search = self._search(units, harmless, lambda outcome: outcome.drift)
         note = ""
         if not search.confirmed and time.monotonic() > self._deadline:
-            note = f"The search ran out of its {self._seconds:g} s (`blame-seconds`)."
+            note = self._out_of_time
         elif not search.confirmed:
             note = "Some mixes could not be installed or run."
         by_label = self._culprits_by_label(search)
@@ -194,11 +201,11 @@ class Investigation:
         return self._seen.get(packages)
 
     def _search(
-        self, units: Sequence[str], at_head: frozenset[str], aspect: Callable[[Outcome], Hashable]
+        self, units: Sequence[str], at_head: frozenset[str], aspect: Callable[[Outcome], object]
     ) -> Search:
         """Search `units` for one `aspect` of the outcome. The units `at_head` stay there."""
 
-        def trial(moved: frozenset[str]) -> Hashable | None:
+        def trial(moved: frozenset[str]) -> object:
             outcome = self._holding(self._update.held_packages(moved | at_head))
             return None if outcome is None else aspect(outcome)
 
@@ -207,7 +214,7 @@ class Investigation:
 
     def _culprits_by_label(self, search: Search) -> dict[str, list[str]]:
         """Find the units behind each label's drift. A label is left out if they are not known."""
-        labels = sorted(label for label, _ in self._head.drift)
+        labels = sorted(self._head.drift)
         if len(labels) == 1 or (search.confirmed and len(search.culprits) == 1):
             return dict.fromkeys(labels, search.culprits)
         if not search.confirmed:
@@ -233,10 +240,9 @@ class Investigation:
             return
         added = update.units[unit].followers - update.base.packages.keys()
         has_a_part: dict[str, bool] = {}
-        for lead in leads[:_MOST_LEADS_TRIED]:
+        swappable = [lead for lead in leads if update.can_swap(update.pinned_by(lead, unit))]
+        for lead in swappable[:_MOST_LEADS_TRIED]:
             packages = update.pinned_by(lead, unit)
-            if not update.can_swap(packages):
-                continue
             # Hold it back alone. If that does not run, update it alone.
             if held := self._holding(packages):
                 has_a_part[lead] = held.drift != self._head.drift
@@ -285,5 +291,5 @@ class Investigation:
                 )
 
 
-def _drift_in(label: str, outcome: Outcome) -> Hashable:
-    return frozenset(item for item in outcome.drift if item[0] == label)
+def _drift_in(label: str, outcome: Outcome) -> object:
+    return outcome.drift.get(label, ())

@@ -1,12 +1,21 @@
-"""The verdict on each block of two measured sides, counting failures and instability too."""
+"""How two observed sides differ: in their packages and files, and in what they sent.
+
+The verdict on what they sent counts failures and instability too.
+"""
+
+from functools import cached_property
 
 from msgspec.structs import replace
 
+from drift_bot.blame.inventory import Inventory, changed_names, told_apart
 from drift_bot.block import Block, Finding, display_json, worst, worst_first
 from drift_bot.conversation import Comparison, compare_blocks
+from drift_bot.core.config.keys import INSTALL_FIELDS
 from drift_bot.core.config.model import Config
 from drift_bot.core.errors import Broken
 from drift_bot.core.secrets import redact
+from drift_bot.measure import versions
+from drift_bot.measure.change import Change
 from drift_bot.measure.entries import Difference
 from drift_bot.measure.observation import Observation
 from drift_bot.render import pairing, sampling, stability
@@ -19,6 +28,89 @@ _WITHIN_ONE_SIDE = {"prefix-broken", "prefix-not-shared"}
 _NEW = Finding(
     rule="target-new", verdict="new", message="base has no such target, so nothing was compared"
 )
+
+
+class ObservedSides:
+    """Both sides of one target. `change` is what the files suggested, and this is what was seen."""
+
+    def __init__(
+        self, base: Observation, head: Observation, change: Change, config: Config
+    ) -> None:
+        self.changed_packages: frozenset[str] = frozenset()
+        if base.inventory and head.inventory:
+            old, new = base.inventory, head.inventory
+            if change.touches_dependencies:
+                old, new = told_apart(old, new)
+            base, head = replace(base, inventory=old), replace(head, inventory=new)
+            self.changed_packages = frozenset(changed_names(old, new))
+        self.base, self.head = base, head
+        self.change, self.config = change, config
+        self.base_inventory = base.inventory or Inventory({})
+        self.head_inventory = head.inventory or Inventory({})
+
+    def differences(self, old: Observation, new: Observation) -> dict[str, Difference]:
+        """Compare two sides or mixes by base's settings. The result is by label."""
+        return differences(old, new, self.config, self.base.plan.target.model)
+
+    @cached_property
+    def edited_files(self) -> tuple[str, ...]:
+        """The changed source files that could have had an effect."""
+        if self.change.only_updates or self.base.lacks_program:
+            return ()
+        on_both_sides = self.base.plan.revision.files.keys() & self.head.plan.revision.files.keys()
+        # A file that comes or goes can matter without being opened.
+        unread = {path for path in self.change.source & on_both_sides if not self._was_read(path)}
+        return tuple(sorted(self.change.source - unread))
+
+    @property
+    def dependencies_differ(self) -> bool:
+        if self.changed_packages or self.other_dependencies.touches_dependencies:
+            return True
+        return self.base_inventory.not_fetched != self.head_inventory.not_fetched
+
+    @cached_property
+    def other_dependencies(self) -> Change:
+        """The changed dependencies that `changed_packages` does not show, such as a submodule."""
+        change, base, head = self.change, self.base.plan, self.head.plan
+        old, new = self.base_inventory, self.head_inventory
+        if not (old.complete and new.complete):
+            return change
+        # A runtime counts as a package only where the project names its version.
+        runtime = (new.runtime or "").partition(" ")[0]
+        if old.runtime != new.runtime and runtime not in self.changed_packages:
+            return change
+
+        files = set()
+        for path in change.with_versions:
+            # Code gets a package only by fetching it, which a run cannot do without a network.
+            can_fetch = base.target.network or head.target.network or not versions.is_code(path)
+            moves = versions.moves(path, base.revision.text(path), head.revision.text(path))
+            if can_fetch and not all(map(self._is_move_of_a_package, moves)):
+                files.add(path)
+        fields = []
+        for field in change.dependency_fields:
+            moves = versions.moves_in_field(base.target, head.target, field)
+            if field not in INSTALL_FIELDS and not all(map(self._is_move_of_a_package, moves)):
+                fields.append(field)
+        # Another tool may have read a list, as Cargo does when a Python build compiles Rust.
+        lists = {path for path in change.package_lists if self._was_read(path)}
+        lists = {path for path in lists if not versions.is_code(path)}
+        if not head.target.install:
+            lists -= base.inputs.dependency_files | head.inputs.dependency_files
+        return Change(lists, change.vendored, files, dependency_fields=tuple(fields))
+
+    def _is_move_of_a_package(self, move: versions.Move) -> bool:
+        """Whether an installed package went from that very version to that very version."""
+        old, new = self.base_inventory, self.head_inventory
+        step = move.old[0].version, move.new[0].version
+        return any((old.label(name), new.label(name)) == step for name in self.changed_packages)
+
+    def _was_read(self, path: str) -> bool:
+        """Whether either side opened a file. Where that is not known, it may have."""
+        return any(side.read is None or path in side.read for side in (self.base, self.head))
+
+
+# What they sent
 
 
 def differences(
@@ -34,6 +126,7 @@ def differences(
             why = _head_fails("start") if failed.broken else None
             by_label[label] = _unpaired(None, None, why)
         return by_label
+    # A side failed as a whole, so the target has one entry.
     before = old.blocks.get("") if old else None
     after = new.blocks.get("") if new else None
     if isinstance(head.error, Broken) and not base.error:
@@ -67,6 +160,7 @@ def between(
 ) -> Difference:
     """Compare an agent or a server that both sides have."""
     first, second = base.samples[0], head.samples[0]
+    # Where the two conversations went differently, this is how many requests they share.
     common = pairing.requests_in_common(first, second)
     same_depth = first.course.depth == second.course.depth
 
@@ -163,6 +257,6 @@ def _unpaired(base: Rendering | None, head: Rendering | None, why: Finding | Non
     old = stability.masked(base) if base else None
     new = stability.masked(head) if head else None
     gaps = tuple(map(redact, head.gaps)) if head else ()
-    if why:
-        return Difference(why.verdict, (why,), old, new, base, head, gaps)
-    return Difference("error", (), old, new, base, head, gaps)
+    if why is None:
+        return Difference("error", (), old, new, base, head, gaps)
+    return Difference(why.verdict, (why,), old, new, base, head, gaps)

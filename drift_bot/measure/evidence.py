@@ -5,12 +5,13 @@ then they say nothing of what comes after.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from drift_bot.blame.inventory import reachable
+from drift_bot.blame.inventory import reachable_from
 from drift_bot.block import worst
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.secrets import redact
@@ -23,7 +24,7 @@ from drift_bot.ecosystems.registry import names_dependencies
 from drift_bot.git.revision import ancestors, is_within, join, parent
 from drift_bot.measure import versions
 from drift_bot.measure.change import Change
-from drift_bot.measure.mixes import Mixer
+from drift_bot.measure.difference import ObservedSides
 from drift_bot.measure.observation import Observation
 from drift_bot.render.pairing import unfinished
 from drift_bot.render.rendering import network_advice
@@ -31,6 +32,8 @@ from drift_bot.report.model import Failure, TargetReport
 from drift_bot.report.policy import judged
 
 _Pins = dict[str, versions.AskedVersion]
+# The files that have extras or groups.
+_MANIFESTS = ("pyproject.toml", "setup.cfg", "Pipfile")
 # Packages whose name gives no hint of their module's.
 _MODULES = {"pillow": "pil", "beautifulsoup4": "bs4", "scikit-learn": "sklearn", "pymupdf": "fitz"}
 
@@ -46,24 +49,24 @@ def missed_update(base: Observation, head: Observation, change: Change) -> Undet
         return Undetermined(new.runtime_gap)
 
     # The changed files that a deploy may install from, besides those that our install reads.
-    further = []
-    for path in {*change.listings, *change.with_versions}:
+    unread = []
+    for path in {*change.package_lists, *change.with_versions}:
         # An image's file is read for its runtime alone.
         is_unread = path in change.uninstalled or runtimes.is_container_file(path)
         if is_unread and not versions.is_code(path) and _is_deployed_with(path, head):
-            further.append(path)
+            unread.append(path)
     # A submodule's lock is for its own tests, unless the target has none or starts in there.
     target, locks = head.plan.target, new.submodule_locks
     commands = f"{target.source[1]} {target.serve} {target.env}"
     starts_inside = any(parent(lock).rpartition("/")[2] in commands for lock in locks)
     if starts_inside or not (head.plan.recipe.lock and new.locked):
-        further += [path for path in locks if old.submodule_locks.get(path) != locks[path]]
+        unread += [path for path in locks if old.submodule_locks.get(path) != locks[path]]
 
     problems = (
         *_runtime_not_used(base, head, new.runtime or ""),
         *_lock_not_used(base, head, change),
-        *_pin_not_used(base, head, sorted(further)),
-        *_import_not_found(base, head, change, further),
+        *_pin_not_used(base, head, sorted(unread)),
+        *_import_not_found(base, head, change, unread),
     )
     return Undetermined(problems[0]) if problems else None
 
@@ -79,9 +82,9 @@ def newly_unmet(base: Observation, head: Observation) -> list[str]:
 def never_installed(base: Observation, head: Observation, change: Change) -> set[str]:
     """Find the packages that the target's own dependency files move, and that it does not have."""
     names: set[str] = set()
-    for path in change.listings & head.plan.inputs.dependency_files:
+    for path in change.package_lists & head.plan.inputs.dependency_files:
         names |= _moved(_pins(path, base), _pins(path, head))
-    return names - _installed(base).keys() - _installed(head).keys()
+    return names - base.versions.keys() - head.versions.keys()
 
 
 def _runtime_not_used(base: Observation, head: Observation, runtime: str) -> Iterator[str]:
@@ -128,14 +131,14 @@ def _lock_not_used(base: Observation, head: Observation, change: Change) -> Iter
 
 
 def _has_all_pins(path: str, side: Observation) -> bool:
-    installed = _installed(side)
+    installed = side.versions
     return all(pin.accepts(installed.get(name, ())) for name, pin in _pins(path, side).items())
 
 
-def _pin_not_used(base: Observation, head: Observation, further: list[str]) -> Iterator[str]:
+def _pin_not_used(base: Observation, head: Observation, unread: list[str]) -> Iterator[str]:
     """Report a package that moves in a file such as a Dockerfile, but not in our install."""
-    target, before, installed = head.plan.target, _installed(base), _installed(head)
-    for path in further:
+    target, before, installed = head.plan.target, base.versions, head.versions
+    for path in unread:
         # With `install` or `lock`, the user has said what the deploy installs.
         is_other_lock = names_dependencies(path) and not runtimes.is_container_file(path)
         if target.install or (target.lock and is_other_lock):
@@ -154,14 +157,18 @@ def _pin_not_used(base: Observation, head: Observation, further: list[str]) -> I
 
 
 def _import_not_found(
-    base: Observation, head: Observation, change: Change, further: list[str]
+    base: Observation, head: Observation, change: Change, unread: list[str]
 ) -> Iterator[str]:
     """Report an updated package that the program tried to import, and went on without."""
     if not (head.renderings and head.renderings.missing):
         return
-    installed = _installed(head).keys()
-    for path in sorted({*further, *(change.listings & head.plan.inputs.dependency_files)}):
+    installed = head.versions.keys()
+    for path in sorted({*unread, *(change.package_lists & head.plan.inputs.dependency_files)}):
         old, new = _pins(path, base), _pins(path, head)
+        if path.endswith(_MANIFESTS) and not head.plan.recipe.has_lock:
+            # With no lock to show it, a new range or a name with no version is the update.
+            old |= _declared(path, base)
+            new |= _declared(path, head)
         updated = _moved(old, new)
         # A first lock adds nothing: it writes down what the project had.
         if path in base.plan.revision.files or runtimes.is_container_file(path):
@@ -170,10 +177,10 @@ def _import_not_found(
         needs = {name: new.keys() & pin.needs for name, pin in new.items()}
         for name in sorted(new.keys() - installed):
             modules = [module for module in head.renderings.missing if _provides(name, module)]
-            if not modules or updated.isdisjoint(reachable(name, needs.__getitem__)):
+            if not modules or updated.isdisjoint(reachable_from([name], needs.__getitem__)):
                 continue
             remedy = _setting_for(name, modules[0], head)
-            if not remedy and path in further:
+            if not remedy and path in unread:
                 remedy = "`install` to the command that you deploy with"
             if remedy:
                 yield (
@@ -188,7 +195,7 @@ def _setting_for(package: str, module: str, head: Observation) -> str | None:
     statement = re.compile(rf"\b(import|from) {re.escape(module)}\b")
     own_code = [path for path in head.read or () if path.endswith(".py")]
     is_own_import = any(statement.search(revision.text(path)) for path in own_code)
-    for name in ("pyproject.toml", "setup.cfg", "Pipfile"):
+    for name in _MANIFESTS:
         manifest = join(head.plan.recipe.project, name)
         for kind, section, requirement in declared_in(revision, manifest):
             brings_it = kind != "main" and requirement.name == package
@@ -225,33 +232,33 @@ def _pins(path: str, side: Observation) -> _Pins:
     return versions.pins(path, in_submodule or side.plan.revision.text(path))
 
 
+def _declared(manifest: str, side: Observation) -> _Pins:
+    """Read every requirement in a manifest. All that it says of a package stands for a version."""
+    said: dict[str, str] = defaultdict(str)
+    for _, _, requirement in declared_in(side.plan.revision, manifest):
+        said[requirement.name] += str(requirement.url or requirement.specifier)
+    return {name: versions.AskedVersion(text, "") for name, text in said.items()}
+
+
 def _moved(old: _Pins, new: _Pins) -> set[str]:
     return {name for name in old.keys() & new.keys() if old[name].version != new[name].version}
-
-
-def _installed(side: Observation) -> dict[str, tuple[str, ...]]:
-    packages = side.inventory.packages if side.inventory else {}
-    return {canonicalize_name(name): package.versions for name, package in packages.items()}
 
 
 # Runs that ended early
 
 
-def unless_cut_short(entries: Sequence[TargetReport], mixer: Mixer) -> TargetReport:
+def unless_cut_short(entries: Sequence[TargetReport], sides: ObservedSides) -> TargetReport:
     """Return a target's first entry, as an `error` if the runs did not get far enough to pass."""
-    first, base, head = entries[0], mixer.base, mixer.head
+    first, base, head = entries[0], sides.base, sides.head
     if not (base.renderings and head.renderings):
         return first
-    own_ending = None if base.renderings.ending else head.renderings.ending
+    own_ending = None if base.renderings.ending else head.renderings.ending  # head's alone
     is_newly_refused = own_ending and set(head.refused) - set(base.refused)
     if own_ending and is_newly_refused:
         message, output = f"{own_ending.message}.", own_ending.output
-    elif mixer.new.not_fetched:
-        output = ""
-        message = (
-            f"the program runs `{mixer.new.not_fetched[0]}`, which failed, since a run cannot "
-            "download. Fetch that in the target's `build`."
-        )
+    elif commands := sides.head_inventory.not_fetched:
+        problem = f"the program runs `{commands[0]}`, which failed, since a run cannot download"
+        message, output = f"{problem}. Fetch that in the target's `build`.", ""
     # Like the gate's other settings, `partial` is base's.
     elif ending := unfinished(base.renderings, head.renderings, base.plan.target.partial):
         message, output = f"{ending.message}. {ending.remedy}".strip(), ending.output
@@ -263,12 +270,12 @@ def unless_cut_short(entries: Sequence[TargetReport], mixer: Mixer) -> TargetRep
     verdict = worst([first.verdict, "error"])
     failed = replace(first, verdict=verdict, failures=(*first.failures, failure))
 
-    if not mixer.dependencies_differ:
+    if not sides.dependencies_differ:
         # If an edit is what cuts the run short, its author must hear, and not the next update.
-        is_edit = own_ending and not head.plan.target.partial and not mixer.change.only_updates
+        is_edit = own_ending and not head.plan.target.partial and not sides.change.only_updates
         return replace(failed, cause="source") if is_edit else first
     # A finding that was seen says more, provided that it holds the update back.
-    failing = mixer.config.fail_on_for(first.name)
+    failing = sides.config.fail_on_for(first.name)
     if any(judged(entry).verdict in failing for entry in entries) and not is_newly_refused:
         return first
     if first.cause in ("source", "both"):

@@ -1,5 +1,6 @@
 """Installing and running one side of a target, and what is seen on the way."""
 
+import re
 from collections.abc import Callable, Hashable
 from functools import partial
 from posixpath import basename
@@ -7,16 +8,16 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.core.secrets import redact
 from drift_bot.git.revision import join
-from drift_bot.measure import stored
 from drift_bot.measure.install import Installed, install, sharing_key
 from drift_bot.measure.workbench import Plan, Workbench
-from drift_bot.render.rendering import Failed, RenderError, Renderings
+from drift_bot.render.rendering import RenderError, Renderings
 from drift_bot.render.sampling import agree, sample_fully
 
 Sampler = Callable[..., Renderings]
@@ -43,6 +44,8 @@ class Observation(Struct, frozen=True):
     cached: bool = False
     outdated: bool = False
     """It is cached, and something outside the tree, such as the date, may have changed since."""
+    lacks_program: bool = False
+    """It is a base whose source has no such program, and so has neither an error nor a result."""
 
     @property
     def crashed(self) -> bool:
@@ -50,9 +53,10 @@ class Observation(Struct, frozen=True):
         return isinstance(self.error, Broken) and self.stage != "install"
 
     @property
-    def lacks_program(self) -> bool:
-        """Whether it only stands in for a base whose source has no such program."""
-        return not (self.error or self.inventory)
+    def versions(self) -> dict[str, tuple[str, ...]]:
+        """The installed versions of each package, by its normalised name."""
+        packages = self.inventory.packages if self.inventory else {}
+        return {canonicalize_name(name): package.versions for name, package in packages.items()}
 
     @property
     def ran_once(self) -> bool:
@@ -71,50 +75,59 @@ class Observation(Struct, frozen=True):
     def error_in(self, label: str) -> DriftBotError | None:
         """Return the whole side's error, or else that of one server among several."""
         if self.renderings and (failed := self.renderings.failures.get(label)):
-            return (Broken if failed.broken else Undetermined)(failed.message, failed.output)
+            kind = Broken if failed.broken else Undetermined
+            return kind(redact(failed.message), redact(failed.output))
         return self.error
+
+    def crash_in(self, label: str) -> Hashable:
+        """Tell one crash from another by its stage and its last exception. None for no crash.
+
+        The wording is left out, since an innocent package may change it.
+        """
+        if error := self.error_in(label):
+            return self.stage, *re.findall(r"\b\w*(?:Error|Exception)\b", error.output)[-1:]
+        return None
 
     def agrees_with(self, head: "Observation") -> bool:
         return bool(self.renderings and head.renderings and agree(self.renderings, head.renderings))
 
 
 class Observer(Struct, frozen=True):
-    """Makes the observations of one target."""
+    """Installs and runs the sides of the target `name`, and shows each step as progress."""
 
     bench: Workbench
     progress: Progress
     name: str
-    shared: dict[Hashable, Observation] | None = None
-    """Where targets on one lock find each other's trees."""
+    shared_trees: dict[Hashable, Observation] | None = None
+    """Where several targets can use one install: the sides that are installed and built."""
 
-    def observe(self, plan: Plan, description: str) -> Observation:
-        """Install, build and run a side. A failure is part of the observation."""
-        return self.run(self.set_up(plan, description), description)
+    def observe(
+        self, plan: Plan, description: str, sample: Sampler | None = None, *, reviewed: bool = False
+    ) -> Observation:
+        """Install, build and run a side. A failure is part of the observation.
 
-    def observe_base(self, plan: Plan) -> Observation:
-        """Observe a side that has been merged, and keep it in the cache."""
-        base = self.run(self.set_up(plan, "base", reviewed=True), "base")
-        self.remember(base)
-        return base
+        Only a `reviewed` side, all of which has been merged, may leave files for later checks.
+        """
+        if self.shared_trees is None:
+            return self.run(self._install(plan, description, reviewed), description, sample)
+        key = reviewed, sharing_key(plan)
+        if key not in self.shared_trees:
+            self.shared_trees[key] = self._install(plan, description, reviewed)
+        side = replace(self.shared_trees[key], plan=plan)
+        if side.installed:
+            side = replace(side, installed=side.installed.for_target(plan.target))
+        return self.run(side, description, sample)
 
-    def set_up(self, plan: Plan, description: str, *, reviewed: bool = False) -> Observation:
-        """Install and build a side. Only a `reviewed` one may leave files for later checks."""
-        key = None if self.shared is None else (reviewed, sharing_key(plan))
-        if self.shared and (first := self.shared.get(key)):
-            installed = first.installed.for_target(plan.target) if first.installed else None
-            return replace(first, plan=plan, installed=installed)
+    def _install(self, plan: Plan, description: str, reviewed: bool) -> Observation:
         with self.progress.step(f"{self.name}: install {description}"):
             try:
                 installed = install(self.bench, plan, reviewed=reviewed, only_runs=True)
             except (DriftBotError, OSError) as error:
-                side = _failed(Observation(plan), error)
-            else:
-                side = self.build(plan, installed)
-        if self.shared is not None:
-            self.shared[key] = side
-        return side
+                return _failed(Observation(plan), error)
+            return self.build(plan, installed)
 
     def build(self, plan: Plan, installed: Installed) -> Observation:
+        """Build an installed side, and list its packages even if the build fails."""
         side = Observation(plan, "build", installed=installed)
         if installed.bytecode and self.bench.cache:
             self.bench.trees[installed.context.folder] = installed.bytecode.catch_up
@@ -131,7 +144,7 @@ class Observer(Struct, frozen=True):
     def run(
         self, side: Observation, description: str, sample: Sampler | None = None
     ) -> Observation:
-        """Run a side that is set up. By default, do so until its stability can be judged."""
+        """Run a side that is built. By default, do so until its stability can be judged."""
         if side.error or not side.installed:
             return side
         installed, launched = side.installed, side.installed.launchers.launches
@@ -155,42 +168,18 @@ class Observer(Struct, frozen=True):
             if side.plan.target.source[0] == "mcp-config":
                 read |= {join(side.plan.target.folder, side.plan.target.source[1])}
         side = replace(side, contained=outcome.contained, refused=outcome.refused, read=read)
+        # The program may have asked npx or uvx for more packages.
         if installed.launchers.launches != launched or installed.launchers.not_fetched:
             plan = replace(side.plan, launches=installed.launchers.launches)
             side = replace(side, plan=plan, inventory=installed.inventory())
         if isinstance(outcome, RenderError):
             return _failed(side, outcome)
-        failures = {
-            label: Failed(redact(failed.message), redact(failed.output), failed.broken)
-            for label, failed in outcome.failures.items()
-        }
-        return replace(side, renderings=replace(outcome, failures=failures))
+        return replace(side, renderings=outcome)
 
     def discard(self, side: Observation) -> None:
         """Delete its tree while the check goes on, unless other targets may need it."""
-        if side.installed and self.shared is None:
+        if side.installed and self.shared_trees is None:
             self.bench.discard(side.installed.context.folder)
-
-    def remember(self, side: Observation) -> None:
-        if side.renderings and side.inventory and not side.cached:
-            stored.save(self.bench, side.plan, side.renderings, side.inventory, side.read)
-
-    def recall(self, plan: Plan) -> Observation | None:
-        """Look up what an earlier check saw of the same files."""
-        entry = stored.load(self.bench, plan)
-        if entry is None:
-            return None
-        return Observation(
-            replace(plan, launches=entry.launches),
-            "render",
-            inventory=entry.inventory,
-            renderings=entry.renderings,
-            read=entry.read,
-            contained=entry.renderings.contained,
-            refused=entry.renderings.refused,
-            cached=True,
-            outdated=entry.is_outdated(self.bench),
-        )
 
 
 def _failed(side: Observation, error: DriftBotError | OSError) -> Observation:

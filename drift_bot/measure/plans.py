@@ -28,18 +28,20 @@ from drift_bot.measure.workbench import Plan
 _UPDATE_BOT = re.compile(rf"(?i)dependabot|renovate|pyup|depfu|snyk-bot|^{OWN_AUTHOR} ")
 
 
-class Pair(Struct, frozen=True):
-    """Both sides of one target."""
+class PlannedSides(Struct, frozen=True):
+    """Both sides of one target, before either is installed."""
 
-    base: Plan | None
-    """None where base's source plainly lacks the program."""
+    base: Plan
     head: Plan
-    is_new: bool = False
+    change: Change
+    is_new: bool
     """Base's config lacks the target."""
-    is_reviewed: bool = False
-    """Base runs under its own config, and not under head's."""
-    unplanned: str | None = None
-    """Why base cannot be installed at all. `base` then only stands in for it."""
+    reviewed: bool
+    """Base runs under its own config, so all of it has been merged, and it may fill the caches."""
+    lacks_program: bool = False
+    """Base's source plainly has no such program, so base is not run."""
+    error: Undetermined | None = None
+    """Why base cannot even be installed, though it may have the program."""
 
 
 class Plans:
@@ -58,8 +60,7 @@ class Plans:
         """By target. A mistake that only base has is a note, so that a change can correct it."""
 
         file = _committed_config(repository, selection)
-        old = None
-        new = _config_of(head, selection, file)
+        old, new = None, _config_of(head, selection, file)
         try:
             old = _config_of(base, selection, file)
         except InputError as error:
@@ -90,11 +91,13 @@ class Plans:
                     self.every_plan.append(Plan.of(head, whole.targets[name]))
 
         self.changed = head.changed_from(base)
-        self._own_files = {CONFIG_FILE, PIN_FILE}
+        self._own_files = {CONFIG_FILE, PIN_FILE}  # drift-bot's, which no program reads
         if file and not file.endswith("pyproject.toml"):
             self._own_files.add(file)
         self._by_update_bot = bool(authors) and all(map(_UPDATE_BOT.search, authors))
         self.changes = {name: self.change(name) for name in self.head | self.base}
+        self.read_by_commands: set[str] = set()
+        """Filled in as targets are measured: what those with an `install` or a `build` opened."""
 
     def pair(self, name: str) -> tuple[Plan, Plan]:
         """Return base and head. Where one side lacks the target, the other's settings stand in."""
@@ -134,29 +137,28 @@ class Plans:
         # Only GitHub reads these, and update bots change them every week.
         return is_within(path, ".github/workflows")
 
-    def to_observe(self, name: str) -> Pair:
+    def to_observe(self, name: str) -> PlannedSides:
         """Choose the base to compare head with. One without the target borrows head's config."""
-        stand_in, head = self.pair(name)
-        if name in self.base:
-            return Pair(self.base[name], head, is_reviewed=True)
-        target = head.target
-        own = self.policy.targets.get(name)
+        base, head = self.pair(name)
+        target, own = head.target, self.policy.targets.get(name)
+        planned = PlannedSides(base, head, self.changes[name], own is None, name in self.base)
+        if planned.reviewed:
+            return planned
         if target.remote_url or (target.source[0] != "mcp-config" and runs_fetched_program(target)):
-            return Pair(None, head, is_new=True)
-        if paths.exists(self.base_revision, target.folder):
+            return structs.replace(planned, lacks_program=True)  # the config alone brings it
+        if paths.exists(base.revision, target.folder):
             try:
-                base = under_heads_config(self.base_revision, own, target)
+                return structs.replace(planned, base=under_heads_config(base.revision, own, target))
             except InputError as error:
-                return Pair(stand_in, head, is_new=own is None, unplanned=error.message)
-            return Pair(base, head, is_new=own is None)
+                return structs.replace(planned, error=Undetermined(error.message))
         # The folder is new, but the program in it may only have moved there.
         if moved := self._moved_into(target.folder):
             why = (
                 f"{moved} moves to {target.folder}, so base cannot be run under this config. "
                 "Merge the config and the move apart, or accept this change."
             )
-            return Pair(stand_in, head, is_new=True, unplanned=why)
-        return Pair(None, head, is_new=True)
+            return structs.replace(planned, error=Undetermined(why))
+        return structs.replace(planned, lacks_program=True)
 
     def _moved_into(self, folder: str) -> str | None:
         """Find a file of code in `folder` that base has elsewhere, where no target watches it."""
@@ -178,6 +180,7 @@ def entry_name(target: str, label: str) -> str:
 
 
 def require_targets(selection: Selection, *configs: Config | None) -> None:
+    """Raise an error if the configs have no target, or lack one that the command line names."""
     known = set[str]().union(*(config.targets for config in configs if config))
     if missing := [name for name in selection.names if name not in known]:
         hint = f" {suggest(missing[0], known)}" if known else ""
@@ -276,29 +279,29 @@ def under_heads_config(base: Revision, own: Target | None, head: Target) -> Plan
 # Remote servers
 
 
-def without_remote_servers(pair: Pair) -> tuple[list[str], Pair | None]:
-    """Return the labels of the remote servers, and the pair for the other servers, if any.
+def without_remote_servers(planned: PlannedSides) -> tuple[list[str], PlannedSides | None]:
+    """Return the labels of the remote servers, and the plans for the other servers, if any.
 
     Both sides would ask the same remote server, so `check` does not ask at all.
     """
-    base, head = pair.base, pair.head
+    base, head = planned.base, planned.head
     settings = operator.attrgetter(*RENDER_FIELDS)
-    if base is None or settings(base.target) != settings(head.target):
-        return [], pair
+    if planned.lacks_program or settings(base.target) != settings(head.target):
+        return [], planned
     if head.target.remote_url:
         return [""], None
     old, new = _servers(base), _servers(head)
     alike = [name for name in new if old.get(name) == new[name]]
     remote = [name for name in alike if new[name].url and not new[name].command]
-    old_rest = tuple(name for name in old if name not in remote)
-    new_rest = tuple(name for name in new if name not in remote)
-    # One side alone cannot be left without servers, since an empty `servers` means all of them.
-    if not remote or bool(old_rest) != bool(new_rest):
-        return [], pair
-    if not new_rest:
+    old_local = tuple(name for name in old if name not in remote)
+    new_local = tuple(name for name in new if name not in remote)
+    if remote and not (old_local or new_local):
         return remote, None
-    base, head = base.with_settings(servers=old_rest), head.with_settings(servers=new_rest)
-    return remote, structs.replace(pair, base=base, head=head)
+    # One side alone cannot be left without servers, since an empty `servers` means all of them.
+    if not (remote and old_local and new_local):
+        return [], planned
+    base, head = base.with_settings(servers=old_local), head.with_settings(servers=new_local)
+    return remote, structs.replace(planned, base=base, head=head)
 
 
 def _servers(plan: Plan) -> dict[str, ServerEntry]:

@@ -9,6 +9,7 @@ from drift_bot.block import Block, compact
 from drift_bot.block.canonical import canonicalise
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
+from drift_bot.measure import stored
 from drift_bot.measure.entries import side_of
 from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.plans import config_at, entry_name, plan_all
@@ -42,12 +43,11 @@ def render_targets(
         revision, config = config_at(bench.repository, ref, selection)
         rendered = Rendered(bench.repository.root, tuple(config.targets), {}, {})
         for name, plan in plan_all(revision, config).items():
-            observer = Observer(bench, progress, name)
-            found = observer.observe(plan, ref or "the working tree")
-            label = next(iter(found.renderings.failures), "") if found.renderings else ""
-            if error := found.error_in(label):
-                raise type(error)(f"{entry_name(name, label)}: {error.message}", error.output)
-            observer.remember(found)
+            found = Observer(bench, progress, name).observe(plan, ref or "the working tree")
+            for label in found.renderings.failures if found.renderings else [""]:
+                if error := found.error_in(label):
+                    raise type(error)(f"{entry_name(name, label)}: {error.message}", error.output)
+            stored.remember(bench, found)
             rendered.observations.append(found)
             if canonical and found.renderings:
                 blocks = {label: _canonical(one) for label, one in found.renderings.blocks.items()}

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 import drift_bot
 from drift_bot import sandbox
@@ -15,6 +16,7 @@ from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems import environment
 from drift_bot.ecosystems.launchers.commands import Launch
 from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, TreeEntry
+from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.versions import is_code
 from drift_bot.measure.workbench import Plan, Workbench
 from drift_bot.render.rendering import Renderings
@@ -34,39 +36,49 @@ class StoredSide(msgspec.Struct, frozen=True, kw_only=True):
     """Here and not in the entry's name, so that a miss starts no interpreter."""
     day_and_tags: str
 
-    def is_outdated(self, bench: Workbench) -> bool:
-        """Whether the same files might give something else now."""
-        renderings = self.renderings
-        if self.day_and_tags != _day_and_tags(bench) or renderings.reached_outside:
-            return True
-        if renderings.ending and renderings.ending.kind in ("stuck", "busy"):
-            return True  # how far it got was up to the clock
-        return any(one.shows_date or not one.stable for one in renderings.blocks.values())
 
-
-def load(bench: Workbench, plan: Plan) -> StoredSide | None:
+def recall(bench: Workbench, plan: Plan) -> Observation | None:
+    """Look up what an earlier check saw of the same files. A damaged entry counts as none."""
     if not (bench.cache and plan.recipe.has_lock):
         return None
     try:
         entry = msgspec.json.decode(bench.cache.read(name_of(plan)) or b"", type=StoredSide)
         is_same = entry.contents == _contents(plan.revision, entry.read)
-        return entry if is_same and entry.machine == _machine(plan) else None
+        if not is_same or entry.machine != _machine(plan):
+            return None
     except (msgspec.DecodeError, Undetermined):  # with no interpreter, measuring will say so
         return None
+    renderings = entry.renderings
+    return Observation(
+        replace(plan, launches=entry.launches),
+        "render",
+        inventory=entry.inventory,
+        renderings=renderings,
+        read=entry.read,
+        contained=renderings.contained,
+        refused=renderings.refused,
+        cached=True,
+        outdated=entry.day_and_tags != _day_and_tags(bench) or _may_vary(renderings),
+    )
 
 
-def save(
-    bench: Workbench,
-    plan: Plan,
-    renderings: Renderings,
-    inventory: Inventory,
-    read: frozenset[str] | None,
-) -> None:
-    repeatable = plan.recipe.has_lock and inventory.locked and not renderings.failures
-    if not (bench.cache and repeatable) or plan.target.remote_url:
+def _may_vary(renderings: Renderings) -> bool:
+    """Whether the same files might give something else, even on the same day."""
+    if renderings.reached_outside:
+        return True
+    if renderings.ending and renderings.ending.kind in ("stuck", "busy"):
+        return True  # how far it got was up to the clock
+    return any(block.shows_date or not block.stable for block in renderings.blocks.values())
+
+
+def remember(bench: Workbench, side: Observation) -> None:
+    """Keep a side for later checks, if installing and running it again would give the same."""
+    plan, renderings, inventory = side.plan, side.renderings, side.inventory
+    if not (bench.cache and renderings and inventory) or side.cached or renderings.failures:
         return
-    if read is not None:
-        read = read.intersection(plan.revision.files)
+    if plan.target.remote_url or not (plan.recipe.has_lock and inventory.locked):
+        return
+    read = side.read and side.read.intersection(plan.revision.files)
     entry = StoredSide(
         renderings=renderings,
         inventory=inventory,
@@ -79,8 +91,15 @@ def save(
     bench.cache.write(name_of(plan), msgspec.json.encode(entry))
 
 
+def observe_base(observer: Observer, plan: Plan) -> Observation:
+    """Observe a side that has been merged, and keep it."""
+    base = observer.observe(plan, "base", reviewed=True)
+    remember(observer.bench, base)
+    return base
+
+
 def name_of(plan: Plan) -> str:
-    """The name of a side's entry in the cache.
+    """Name a side's entry in the cache.
 
     Commits that differ only in prose or data share a name, and `contents` tells them apart.
     Every file's name counts, since nobody sees a program list a folder.
@@ -92,7 +111,7 @@ def name_of(plan: Plan) -> str:
             files.append((path, entry.oid))
         else:
             files.append((path, outline(entry)))
-    target = msgspec.structs.replace(plan.target, model=None, traffic=None, fail_on=None)
+    target = replace(plan.target, model=None, traffic=None, fail_on=None)
     return RENDER_PREFIX + key(files, target, environment.settings(), _own_code())
 
 
@@ -112,6 +131,7 @@ def _day_and_tags(bench: Workbench) -> str:
 
 
 def _machine(plan: Plan) -> str:
+    """Digest what a run depends on outside its tree: the sandbox and the runtime."""
     is_contained = sandbox.obstacle() is None
     program = plan.runtime()
     if program is None:

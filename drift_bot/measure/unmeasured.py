@@ -6,7 +6,7 @@ that talks to a model but has no target.
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from msgspec import structs
 
@@ -83,15 +83,12 @@ def uninstalled_files(name: str, plans: Plans) -> tuple[str, ...]:
 # Projects that no target watches
 
 
-def unwatched_projects(plans: Plans, read: Collection[str]) -> Iterator[TargetReport]:
-    """Make an `error` entry for each updated project that talks to a model, and has no target.
-
-    `read` are the files that targets' own `install` or `build` commands were seen to open.
-    """
+def unwatched_projects(plans: Plans) -> Iterator[TargetReport]:
+    """Make an `error` entry for each updated project that talks to a model, and has no target."""
     base, head = plans.base_revision, plans.head_revision
     reported = set()
-    for path in sorted(plans.changed & head.files.keys()):
-        if path in read or is_for_development(posixpath.basename(path)) or plans.is_unwatched(path):
+    for path in sorted((plans.changed & head.files.keys()) - plans.read_by_commands):
+        if is_for_development(posixpath.basename(path)) or plans.is_unwatched(path):
             continue
         ecosystem = registry.ecosystem_installed_from(path)
         if not ecosystem:
@@ -153,15 +150,14 @@ def _is_watched(plans: Plans, path: str, folder: str, ecosystem: Ecosystem) -> b
 def _what_talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem) -> str | None:
     """Begin a sentence that says which of a project's own files does. None if none does."""
     below = revision.below(folder)
-    others = {
-        parent(path) for path in below if registry.ecosystem_installed_from(path) is ecosystem
-    }
-    others -= {folder, *ecosystem.project(revision, folder).members}
+    manifests = [path for path in below if registry.ecosystem_installed_from(path) is ecosystem]
+    own = {folder, *ecosystem.project(revision, folder).members}
+    nested_projects = set(map(parent, manifests)) - own
     files = []
     for path in sorted(below, key=lambda path: path.count("/")):
         is_source = path.endswith(ecosystem.source_suffixes)
         is_test = re.search(_TEST_FILE, path.removeprefix(folder))
-        if is_source and not is_test and others.isdisjoint(ancestors(path)):
+        if is_source and not is_test and nested_projects.isdisjoint(ancestors(path)):
             files.append(path)
     for path in files[:_MOST_FILES]:
         if _uses_a_model(revision.text(path)):
@@ -170,6 +166,7 @@ def _what_talks_to_a_model(revision: Revision, folder: str, ecosystem: Ecosystem
 
 
 def _uses_a_model(source: str) -> bool:
+    """Whether a file imports an SDK for a model or for MCP, or calls such an API by hand."""
     # `import os, openai` becomes two statements.
     source = re.sub(_SEVERAL_IMPORTS, lambda line: re.sub(", *", "\nimport ", line[0]), source)
     for pattern in _IMPORTS:

@@ -42,7 +42,7 @@ class Plan(InstallPlan, frozen=True, dict=True):
         return InputWalk(self)
 
     def resolved_at(self, now: datetime) -> str:
-        """The moment whose releases an unlocked project gets.
+        """Return the time as of which packages are resolved, where no lock names their versions.
 
         The target's `as-of` holds only for the manifest that it names. An edited one is resolved
         anew, as a deploy would resolve it, or an update could never show any drift.
@@ -62,7 +62,10 @@ class Plan(InstallPlan, frozen=True, dict=True):
 
 
 class Workbench:
-    """What all the installs of one command share: the repository, scratch space and the caches."""
+    """What all the installs of one command share: the repository, scratch space and the caches.
+
+    A tree is a folder in the scratch space that holds one checkout and its packages.
+    """
 
     def __init__(self, start: Path, scratch: Path, *, cache: bool) -> None:
         self.repository = Repository(start, scratch)
@@ -70,8 +73,6 @@ class Workbench:
         self.cache = Cache(default_folder()) if cache else None
         self.run_cache = Cache(scratch / "cache")
         """For files that unreviewed code could have changed. It ends with the run."""
-        self.opened_by_commands: set[str] = set()
-        """The files that targets with an `install` or a `build` of their own were seen to read."""
         self.tools = scratch / "tools"
         self.tools.mkdir(parents=True)
         self.background = ThreadPoolExecutor(2)
@@ -82,11 +83,11 @@ class Workbench:
         # Names of one length, so that a path cut short by a program is cut alike on each side.
         self._scratch, self._serial = scratch, itertools.count(1000)
 
-    def section(self) -> "Workbench":
-        """Make a workbench for work that runs beside other work. It shares all but its trees."""
-        section = copy.copy(self)
-        section.trees, section._removals = {}, []
-        return section
+    def with_own_trees(self) -> "Workbench":
+        """Make a copy for another thread, which can then clear its trees and leave the others."""
+        other = copy.copy(self)
+        other.trees, other._removals = {}, []
+        return other
 
     def amended(self, plan: Plan, files: Mapping[str, TreeEntry | None]) -> Plan:
         """Move a plan to a scratch commit, in which these files are set, or removed if None."""

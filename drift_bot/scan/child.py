@@ -25,6 +25,7 @@ from drift_bot.git.revision import Revision
 from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.plans import entry_name, require_targets
 from drift_bot.measure.rendered import Rendered, entries_of
+from drift_bot.measure.stored import observe_base
 from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.pin import check_pins
 from drift_bot.report.model import Failure
@@ -140,7 +141,7 @@ def _measure_today(
         failure = Failure(side="base", stage="install", message=error.message)
         return [CurrentTarget(name, failure=failure)]
     # Never from the cache, which cannot know that a remote server has changed.
-    observed = Observer(bench, Progress(), name).observe_base(plan)
+    observed = observe_base(Observer(bench, Progress(), name), plan)
     bench.clear_trees()
     if not (observed.renderings and observed.inventory):
         return [_failed_row(name, "", observed, observed.error)]

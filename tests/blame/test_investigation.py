@@ -21,7 +21,7 @@ def run(changed, drift, loaded=(), fields=lambda new: ()):
         found = drift(new)
         if found is None:
             return None
-        return Outcome(frozenset(item for item in found.items() if item[1]), frozenset(fields(new)))
+        return Outcome({label: found[label] for label in found if found[label]}, set(fields(new)))
 
     def trial(held):
         assert held not in tried
@@ -136,3 +136,30 @@ def test_one_that_cannot_be_swapped_does_not_stop_the_search_of_the_others():
     assert culprits(run(with_fixed("a"), caused_by("c"))[0]) == ["c"]
     stuck = run(with_fixed("a"), caused_by("a"))[0][""]
     assert (stuck.culprits, "a" in stuck.suspects, stuck.held) == ((), True, ())
+
+
+def tied_to_app(names, **versions):
+    """Each goes from 1.0 to 1.1, or to its version, and none can move without `app`."""
+    old, new = (" ".join(f"{name}:{bound}" for name in names) for bound in ("<1.1", ">=1.1"))
+    base = side(app=f"1.0 {old}", **dict.fromkeys(names, "1.0"))
+    return update(base, side(app=f"1.1 {new}", **dict.fromkeys(names, "1.1") | versions))
+
+
+def test_of_many_tied_packages_the_largest_step_is_tried_first():
+    result, renders = run(tied_to_app("bcdefghz", z="2.0"), caused_by("z"))
+    assert (culprits(result), result[""].note, renders) == (["z"], None, 5)
+
+
+def test_tied_packages_that_cannot_be_swapped_use_up_no_tries():
+    changed = tied_to_app("bcdefghz")
+    for name in "bcdefg":
+        changed.head.packages[name] = replace(changed.head.packages[name], swappable=False)
+    assert culprits(run(changed, caused_by("z"))[0]) == ["z"]
+
+
+def test_the_trial_that_holds_everything_back_keeps_to_the_time_limit():
+    tried = []
+    investigation = Investigation(plain("a"), Outcome({"": "drift"}), tried.append, -1)
+    blame = investigation.blames([""], check_first=True)[""]
+    assert (tried, blame.culprits, blame.suspects, blame.hold) == ([], (), ("a",), None)
+    assert "blame-seconds" in blame.note

@@ -10,8 +10,7 @@ import pytest
 
 from drift_bot.core.cache import Cache
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.progress import Progress
-from drift_bot.measure.observation import Observer
+from drift_bot.measure import stored
 from drift_bot.measure.plans import config_at, plan_all
 from drift_bot.measure.workbench import workbench
 from tests.support.kit import (
@@ -56,7 +55,7 @@ def answer(target):
 def is_cached(repo, ref, keys=None, cache=True):
     with workbench(repo.path, cache=cache) as bench:
         [plan] = plan_all(*config_at(bench.repository, ref, Selection(keys=keys or {}))).values()
-        return Observer(bench, Progress(), "agent").recall(plan) is not None
+        return stored.recall(bench, plan) is not None
 
 
 def test_a_base_is_reused_only_under_the_same_conditions(repo):

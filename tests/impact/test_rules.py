@@ -3,7 +3,7 @@ import pytest
 from drift_bot.block import Request
 from drift_bot.dialects import parse_block, read
 from drift_bot.impact.layout import lay_out
-from drift_bot.impact.prices import preload, rates_for
+from drift_bot.impact.prices import rates_for
 from drift_bot.impact.rules import Model, choose_model, rules_for
 
 
@@ -28,7 +28,6 @@ from drift_bot.impact.rules import Model, choose_model, rules_for
     ],
 )
 def test_each_spelling_finds_its_rules_and_a_price(name, minimum, bytes_per_token, thinking):
-    preload()
     model = Model.parse(name)
     rules = rules_for(model, {})
     assert (rules.minimum_tokens, rules.bytes_per_token) == (minimum, bytes_per_token)

@@ -63,7 +63,7 @@ def report_on(old, new, authors=()):
     head = new.observed(plans.head["a"], new.packages)
 
     def mix(mixer, source, swapped, *_, **__):
-        own, other = (old, new) if source is mixer.base else (new, old)
+        own, other = (old, new) if source is mixer.sides.base else (new, old)
         packages = {name: text for name, text in own.packages.items() if name not in swapped}
         packages |= {name: text for name, text in other.packages.items() if name in swapped}
         return own.observed(source.plan, packages)

@@ -120,3 +120,18 @@ def test_a_package_that_is_newly_added_to_an_extra_or_a_group(added, says):
 
 def test_a_first_lock_adds_no_package():
     assert not missed({"pyproject.toml": PROJECT}, {"uv.lock": LOCK}, ["google.genai"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_missed"),
+    [
+        ('"other"', '"other", "google-genai"', True),
+        ('"google-genai>=1.0,<2"', '"google-genai>=1.0,<3"', True),
+        ('"google-genai"', '"google-genai", "other"', False),
+        ('"google-genai>=1,<2"', '"Google_GenAI <2, >=1"', False),
+    ],
+)
+def test_with_no_lock_the_manifest_shows_what_an_extra_gains(old, new, is_missed):
+    before, after = (PROJECT.replace('"google-genai"', listed) for listed in (old, new))
+    message = missed({"pyproject.toml": before}, {"pyproject.toml": after}, ["google.genai"])
+    assert '`extras = ["ai"]`' in message if is_missed else message is None

@@ -4,8 +4,8 @@ import pytest
 
 from drift_bot.core.config.model import Target
 from drift_bot.core.config.selection import Selection
-from drift_bot.measure.failed_base import lacks_program
 from drift_bot.measure.plans import Plans, under_heads_config
+from drift_bot.measure.runs import lacks_program
 from drift_bot.measure.unmeasured import removed_report, unwatched_projects
 from drift_bot.measure.workbench import Plan
 from tests.support.revisions import revision
@@ -18,7 +18,8 @@ def unwatched(files, lock, head=None, read=()):
     old = SERVER | files | {lock: "kit==1"}
     new = old | {lock: "kit==2"} | (head or {})
     plans = Plans(None, revision(old), revision(new), Selection())
-    return [entry.name for entry in unwatched_projects(plans, read)]
+    plans.read_by_commands.update(read)
+    return [entry.name for entry in unwatched_projects(plans)]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,7 @@ SCRIPT = '# /// script\n# dependencies = ["openai=={}.0.0"]\n# ///\nimport opena
 def test_an_unwatched_update_outside_an_existing_lock(file, old, new):
     files = SERVER | {"bot/run.py": "import os, openai"} | ({file: old} if old else {})
     plans = Plans(None, revision(files), revision(files | {file: new}), Selection())
-    assert [(one.name, one.verdict) for one in unwatched_projects(plans, ())] == [(file, "error")]
+    assert [(one.name, one.verdict) for one in unwatched_projects(plans)] == [(file, "error")]
 
 
 @pytest.mark.parametrize(("version", "cause"), [(1, "source"), (2, "both")])

@@ -9,9 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from genai_prices.data_snapshot import get_snapshot
+
 import drift_bot
 from drift_bot.cli.main import main
-from drift_bot.impact import prices
 from drift_bot.report import templating
 
 # The rest are scripts, or run inside a project.
@@ -22,7 +23,7 @@ def _warm_up():
     for module in pkgutil.walk_packages(drift_bot.__path__, "drift_bot."):
         if not any(part in module.name for part in _NOT_LIBRARIES):
             importlib.import_module(module.name)
-    prices.preload()
+    get_snapshot()
     for path in templating.TEMPLATES.glob("*.j2"):
         templating.load_template(path.name)
     gc.freeze()
