@@ -15,12 +15,12 @@ from drift_bot.git.revision import SUBMODULE
 
 _LFS_POINTER = b"version https://git-lfs"
 
+Needed = Callable[[str], bool]
+"""Says whether a render may need the submodule or the Git LFS file at this path."""
+
 
 def check_out(
-    repository: Repository,
-    commit: str,
-    folder: Path,
-    needed: Callable[[str], bool] | None = None,
+    repository: Repository, commit: str, folder: Path, needed: Needed | None = None
 ) -> None:
     """Writes a commit's files to `folder`.
 
@@ -71,7 +71,7 @@ def _set_head(repository: Repository, commit: str, git_folder: Path) -> None:
 
 
 def _fill_lfs_files(
-    repository: Repository, folder: Path, needed: Callable[[str], bool], places: dict[str, str]
+    repository: Repository, folder: Path, needed: Needed, places: dict[str, str]
 ) -> None:
     """Downloads Git LFS files. One that cannot be had stays a pointer, since few are ever read."""
     listed = repository.git("ls-files", "-z", "--", ":(attr:filter=lfs)", env=places)
@@ -89,7 +89,7 @@ def _fill_lfs_files(
                 repository.missing_lfs_files.add(path)
 
 
-def _check_out_submodules(folder: Path, original: Path, needed: Callable[[str], bool]) -> None:
+def _check_out_submodules(folder: Path, original: Path, needed: Needed) -> None:
     """Fill `folder`'s submodules from the user's copies; fetch one only if it is `needed`."""
     if not (folder / ".gitmodules").is_file():
         return

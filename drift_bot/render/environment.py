@@ -35,7 +35,7 @@ _KEY_PREFIX = r"xox[a-z]-|xapp-|[sprk]k[-_](?:test_|live_)?|gh[a-z]_|glpat-|ntn_
 
 
 def variables(tree: Tree, target: Target, seeds: Seeds, scratch: Path) -> dict[str, str]:
-    """`scratch` is a folder that the run can read and write. It must hold certificates.pem."""
+    """Gives a run's environment. `scratch` is its folder, and must hold certificates.pem."""
     env = {**tree.env, **_TABLES["keys"], **_TABLES["quiet"]}
     env |= {name: tree.env.get(name, value) for name, value in target.env.items()}
     if target.sees_requests:
@@ -69,7 +69,7 @@ def variables(tree: Tree, target: Target, seeds: Seeds, scratch: Path) -> dict[s
 
 
 def usual_base_urls(checkout: Path, target: Target) -> dict[str, str]:
-    """Each provider's real address, in those variables that the project reads or gives a dummy.
+    """Puts each provider's real address in the variables that the project reads or fakes.
 
     The rest stay unset, since some libraries build another request when one is set at all.
     """
@@ -110,7 +110,7 @@ def _base_urls_in_source(checkout: Path) -> frozenset[str]:
 
 
 def dummy_value(name: str, example: str = "") -> str:
-    """A made-up value of the kind that a setting's name, and any documented example, suggest."""
+    """Makes up a value of the kind that a setting's name, and any documented example, suggest."""
     name = name.upper()
     scheme, is_address, _ = example.partition("://")
     if is_address or re.fullmatch(_NAMES_AN_ADDRESS, name):

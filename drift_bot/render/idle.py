@@ -62,7 +62,7 @@ class ProcessThread(NamedTuple):
     switches: int
 
     def waits_in(self) -> tuple[str | None, list[int]]:
-        """The kind of system call that it is in, and the arguments."""
+        """Gives the kind of system call that it is in, and the arguments."""
         with contextlib.suppress(OSError, ValueError):
             number, *arguments = (self.folder / "syscall").read_text().split()
             for kind, (numbers, _) in _WAITS.items():
@@ -71,7 +71,7 @@ class ProcessThread(NamedTuple):
         return None, []
 
     def sleep_left(self) -> float:
-        """The least time before its wait runs out. It is infinite if the thread has no timer."""
+        """Gives the least time before its wait runs out: infinity if it has no timer."""
         kind, arguments = self.waits_in()
         if kind is None or kind == "sleep":
             return 0
@@ -127,18 +127,20 @@ class IdleTimer:
         return self.cpu_seconds > _MOST_CPU_SECONDS
 
     def is_over(self) -> bool:
-        """Call this often, and read the program's output between calls."""
+        """Whether to stop waiting. Call this often, and read the program's output between."""
         return self.has_run_out() or self.gave_up
 
     def has_run_out(self) -> bool:
         """As `is_over`, however long the program works."""
-        step = time.monotonic() - self._looked_at
-        is_due = step >= min(_LONGEST_STEP, self._looked_at - self._began)
-        if is_due and self.idle_seconds < self._seconds:
-            self._look(step)
+        self.look()
         return self.idle_seconds >= self._seconds
 
-    def _look(self, step: float) -> None:
+    def look(self) -> None:
+        """Brings the attributes up to date. The looks are frequent at first, and then fewer."""
+        step = time.monotonic() - self._looked_at
+        is_due = step >= min(_LONGEST_STEP, self._looked_at - self._began)
+        if not is_due or self.idle_seconds >= self._seconds:
+            return
         earlier = self.threads
         self.threads = self._read_threads()
         self._looked_at = time.monotonic()
@@ -154,11 +156,10 @@ class IdleTimer:
         self.idle_seconds += min(step, 2 * _LONGEST_STEP)
         # Threads are read one by one. Equal readings before and after show that none ran meanwhile.
         if earlier and earlier == self.threads:
-            has_timers = any(thread.sleep_left() < math.inf for thread in earlier)
-            is_asleep = _stay_asleep(earlier, self._seconds - self.idle_seconds, self._programs[0])
-            if (is_asleep or not has_timers) and earlier == self._read_threads():
-                self.has_timers = has_timers
-                if is_asleep:
+            sleep_left = min(thread.sleep_left() for thread in earlier)
+            if sleep_left > self._seconds - self.idle_seconds and earlier == self._read_threads():
+                self.has_timers = sleep_left < math.inf
+                if _only_client_can_wake(earlier, self._programs[0]):
                     self.idle_seconds = self._seconds
 
     def _read_threads(self) -> list[ProcessThread]:
@@ -174,6 +175,7 @@ class IdleTimer:
         return True
 
     def is_reading(self, pipe: str) -> bool:
+        """Whether a thread is blocked in reading this pipe."""
         for thread in self.threads:
             kind, arguments = thread.waits_in()
             if kind == "read":
@@ -188,6 +190,7 @@ class IdleTimer:
         return any(thread.waits_in()[0] == "sleep" for thread in self.threads)
 
     def is_listening(self) -> bool:
+        """Whether a process has a TCP port open for clients."""
         for process in _processes(self.threads):
             with contextlib.suppress(OSError):
                 tables = "".join(table.read_text() for table in (process / "net").glob("tcp*"))
@@ -198,10 +201,8 @@ class IdleTimer:
         return False
 
 
-def _stay_asleep(threads: list[ProcessThread], seconds: float, program: Child) -> bool:
-    """Whether, for so long, only their client can wake them: no timer, and no other program."""
-    if any(thread.sleep_left() <= seconds for thread in threads):
-        return False
+def _only_client_can_wake(threads: list[ProcessThread], program: Child) -> bool:
+    """Whether they wait for no alarm, and have nothing open on which another program could act."""
     sockets = set()
     try:
         for process in _processes(threads):
@@ -226,7 +227,7 @@ def _processes(threads: list[ProcessThread]) -> set[Path]:
 
 
 def _peer_of(inode: int, program: Child) -> int | None:
-    """The other end of a connected Unix socket on the program's network."""
+    """Asks the kernel for the other end of a connected Unix socket on the program's network."""
     header = _PEER_REQUEST.size, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST
     question = socket.AF_UNIX, _ALL_BITS, inode, _UDIAG_SHOW_PEER, _ALL_BITS, _ALL_BITS
     with program.new_socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:

@@ -38,7 +38,10 @@ class Unfinished(RenderError, Undetermined):
 
 
 def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
-    """Raises Crashed or Unfinished, or InputError for a source that cannot be read this way."""
+    """Renders a target once, or again where the first try shows that the program needs more.
+
+    Raises Crashed or Unfinished, or InputError for a source that cannot be read this way.
+    """
     uses_tls = target.sees_requests or bool(target.network)
     while True:
         started = time.time()
@@ -73,10 +76,11 @@ def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
 
 
 def _read(program: Program) -> Results:
+    """Runs the target's source. A failure of the whole source is given under the label ""."""
     key, source = program.target.source
-    found: Results
+    module = import_module(f"drift_bot.render.sources.{SOURCES[key].module}")
     try:
-        found = import_module(f"drift_bot.render.sources.{SOURCES[key].module}").read(program)
+        found: Results = module.read(program)
     except DriftBotError as error:
         found = {"": error}
     except OSError as error:
@@ -87,6 +91,7 @@ def _read(program: Program) -> Results:
 
 
 def _checked(result: Result, target: Target, label: str) -> Result | DriftBotError:
+    """Gives the result if it is a tool list or a request, and otherwise the error to report."""
     what = f"`{target.source[1]}`"
     if label:
         what = f"`{label}` in {what}"
@@ -128,19 +133,19 @@ def _sample(result: Result, program: Program, label: str, started: float, end: f
 
 
 def _explained(error: DriftBotError, program: Program) -> DriftBotError:
-    """A failure after a refusal may be our doing, so the tree is not blamed for it."""
+    """Makes a source's error fit for a report: with what the runs met, and with no secrets."""
     message = secrets.without_project_secrets(error.message)
     output = secrets.without_project_secrets(_without_paths(error.output, program.tree))
     if not isinstance(error, Broken | Undetermined):
         return type(error)(message, output)
     kind = Crashed if isinstance(error, Broken) else Unfinished
-    if program.refused:
-        advice = rendering.network_advice(program.refused, program.target)
+    # After a refusal the failure may be our doing, so the tree is not blamed for it.
+    if program.refused or program.unserved:
+        advice = " ".join(program.gaps())
+        if program.refused:
+            advice = rendering.network_advice(program.refused, program.target)
         kind = Unfinished
         message = f"{message.rstrip('.')}. {advice}"
-    elif program.unserved:
-        kind = Unfinished
-        message = f"{message.rstrip('.')}. {' '.join(program.gaps())}"
     explained = kind(message, output)
     explained.contained = program.contained
     explained.refused = program.refused
@@ -174,6 +179,7 @@ def _without_commit(text: str, commit: str) -> str:
 
 
 def _without_paths(text: str, tree: Tree) -> str:
+    """Puts a token in place of the tree's folders, also as JSON and URLs spell them."""
     tokens = (tree.checkout, rendering.CHECKOUT_TOKEN), (tree.root, rendering.TREE_TOKEN)
     for folder, token in tokens:
         inside_sandbox = Path(TREE, folder.relative_to(tree.root))

@@ -14,11 +14,9 @@ from drift_bot.block import (
     SYSTEM_ROLES,
     Block,
     Finding,
-    Json,
     Request,
     ScriptedCall,
     compact,
-    display_json,
     map_strings,
     strings,
     value_at,
@@ -33,7 +31,7 @@ _LEAST_LIKENESS = 0.5
 
 
 def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) -> dict[str, str]:
-    """A new label for each of `other`'s: that of the same agent in `reference`, if it has one.
+    """Maps each label of `other` to that of the same agent in `reference`, or to a free one.
 
     A label from a prompt's first words changes with them, and agents that run at once can swap.
     """
@@ -42,16 +40,15 @@ def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) ->
     old = {label: Identity.of(block) for label, block in reference.items()}
     new = {label: Identity.of(block) for label, block in other.items()}
     swapped = "" in old and "" in new and new[""] in old.values() and old[""] in new.values()
-    candidates = []
+    ranks = {}
     for theirs, ours in product(new, old):
         is_main = theirs == ours == "" and not swapped
         is_equal = new[theirs] == old[ours]
         likeness = new[theirs].likeness(old[ours])
         if is_equal or theirs == ours or likeness >= _LEAST_LIKENESS:
-            # The pairs that rank highest are made first.
-            candidates.append(((is_main, is_equal, theirs == ours, likeness), theirs, ours))
+            ranks[theirs, ours] = is_main, is_equal, theirs == ours, likeness
     pairs: dict[str, str] = {}
-    for _, theirs, ours in sorted(candidates, key=lambda entry: entry[0], reverse=True):
+    for theirs, ours in sorted(ranks, key=ranks.__getitem__, reverse=True):
         if theirs not in pairs and ours not in pairs.values():
             pairs[theirs] = ours
     for label in new:
@@ -61,7 +58,7 @@ def paired_labels(reference: Mapping[str, Block], other: Mapping[str, Block]) ->
 
 
 def unfinished(base: Renderings, head: Renderings, partial: bool) -> Ending | None:
-    """Why finding no difference between two sides is no evidence that there is none."""
+    """Gives the ending, if any, after which it proves nothing that two sides look alike."""
     if partial and base.ending and head.ending and base.ending.kind == head.ending.kind:
         return None
     if head.ending and head.ending.kind != "own-limit":
@@ -73,7 +70,7 @@ def unfinished(base: Renderings, head: Renderings, partial: bool) -> Ending | No
 
 
 def on_the_same_day(sample: Sample, reference: Sample) -> Sample:
-    """`sample` with the dates that `reference` has, if they differ because a midnight passed."""
+    """Gives `sample` the dates of `reference`, if they differ because a midnight passed."""
     if sample.document == reference.document or not sample.when.may_span_midnight(reference.when):
         return sample
     ours, theirs = _dates(sample), _dates(reference)
@@ -91,9 +88,10 @@ def _dates(sample: Sample) -> list[str]:
 
 
 def requests_in_common(first: Sample, second: Sample) -> int | None:
-    """How many requests can be compared, or None if all of both can.
+    """Says how many requests can be compared, or gives None if all of both can.
 
-    A request cannot be if our earlier replies to it were of another kind than to its counterpart.
+    The count stops where the script gave the two sides replies of different kinds, since what
+    follows differs by our doing.
     """
     ours, theirs = first.block().requests, second.block().requests
     if ours and theirs and first.course.depth != second.course.depth:
@@ -115,7 +113,7 @@ def requests_in_common(first: Sample, second: Sample) -> int | None:
 
 
 def _passed_on(request: Request) -> list[ScriptedCall]:
-    """Our calls to other agents that a request repeats. Some clients drop or replace ids."""
+    """Gives our calls to other agents that a request repeats. Some clients replace the ids."""
     turns = compact(read(request).turns).decode()
     if re.search(f"call_{ID_PATTERN}", turns):
         return [call for call in request.earlier_calls if str(call.id) in turns]
@@ -123,7 +121,7 @@ def _passed_on(request: Request) -> list[ScriptedCall]:
 
 
 def _are_alike_replies(ours: Sequence[ScriptedCall], theirs: Sequence[ScriptedCall]) -> bool:
-    """They are as many turns, and each turn has a call in common with its counterpart."""
+    """Whether they are as many turns, and each shares a call with its counterpart."""
     first, second = _tools_by_turn(ours), _tools_by_turn(theirs)
     return len(first) == len(second) and all(map(set.intersection, first, second))
 
@@ -136,19 +134,20 @@ def _tools_by_turn(calls: Sequence[ScriptedCall]) -> list[set[str]]:
 
 
 def _turn_of(call: ScriptedCall) -> str:
-    """The calls of one turn have this part of their ids in common."""
+    """Gives the part of a call's id that it shares with the other calls of its turn."""
     return "".join(re.findall(ID_PATTERN, call.id or ""))
 
 
 def lined_up(base: Block, head: Block, common: int | None, *, same_depth: bool) -> list[Block]:
-    """Both blocks as far as they can be compared, with the calls that differed marked as such."""
+    """Cuts both blocks to what can be compared, and marks the calls that only one was given."""
     old, new = first_requests(base, common), first_requests(head, common)
-    if not (base.request and head.request):
+    if not (base.request and head.request):  # a tool list holds no calls
         return [old, new]
     return [_marked_against(old, new, same_depth), _marked_against(new, old, same_depth)]
 
 
 def _marked_against(block: Block, other: Block, same_depth: bool) -> Block:
+    """Marks each call that `other` was not given alike, so that its result is no drift."""
     from drift_bot.render.script.record import without_attachments  # only `capture` needs these
 
     counterparts: set[tuple[str, int, bytes]] = set()
@@ -178,7 +177,7 @@ def _marked_against(block: Block, other: Block, same_depth: bool) -> Block:
 
 
 def _keys(calls: Sequence[ScriptedCall]) -> Iterator[tuple[str, int, bytes]]:
-    """For each call: its tool, how many equal calls come before it in its turn, and its arguments.
+    """Gives each call's tool, how many equal calls come before it in its turn, and its arguments.
 
     All invalid calls count as equal.
     """
@@ -190,34 +189,26 @@ def _keys(calls: Sequence[ScriptedCall]) -> Iterator[tuple[str, int, bytes]]:
 
 
 def new_failures(base: Sample, head: Sample) -> Iterator[Finding]:
-    """Failing on our script is not `broken`, but head must get as far as base did."""
+    """Finds where head does not get as far through the script as base did."""
     old, new = base.course, head.course
     if old.depth != new.depth:
         return
     had, has = len(base.block().requests), len(head.block().requests)
     base_got_through = not (old.ending or old.crashed or old.cut_short)
+    failure = functools.partial(Finding.of, "conversation-fails")
     if new.crashed and (base_got_through or has < had):
-        yield _failure("no longer gets as far through its conversation", had, has)
+        yield failure("the program no longer gets as far through its conversation", had, has)
     called: set[str] = set()
     for request in base.block().requests:
         called.update(call.name for call in request.calls)
     for what in sorted(set(new.fails_on) - set(old.fails_on)):
         if what in called:
-            yield _failure(f"no longer gets past a call to {what}", None, what)
+            yield failure(f"the program no longer gets past a call to {what}", new=what)
         elif what in (rendering.UNKNOWN_CALL, rendering.SEVERAL_CALLS, SECOND_RUN) and called:
-            yield _failure(f"no longer gets past {what}", None, what)
+            yield failure(f"the program no longer gets past {what}", new=what)
     if old.resumes and not (new.resumes or new.cut_short or SECOND_RUN in new.fails_on):
-        yield _failure("no longer sends the earlier turns of a saved session", "resumed", "new")
-
-
-def _failure(what: str, old: Json, new: Json) -> Finding:
-    return Finding(
-        rule="conversation-fails",
-        verdict="interface",
-        message=f"the program {what}",
-        old=None if old is None else display_json(old),
-        new=display_json(new),
-    )
+        message = "the program no longer sends the earlier turns of a saved session"
+        yield failure(message, "resumed", "new")
 
 
 def first_requests(block: Block, count: int | None) -> Block:

@@ -45,7 +45,10 @@ class Program:
     def __init__(
         self, tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS, *, uses_tls: bool = True
     ) -> None:
-        """Without `uses_tls`, it may not be told to trust the stand-in. See `needs_another_try`."""
+        """Without `uses_tls`, the program trusts the stand-in only if that costs nothing.
+
+        Should it then start TLS after all, `needs_another_try` says so.
+        """
         self.tree, self.target, self.seeds = tree, target, seeds
         self.contained = not sandbox.obstacle()
         self.port = serve.port_for(target, contained=self.contained) if target.serve else None
@@ -72,7 +75,7 @@ class Program:
 
     @contextlib.contextmanager
     def open_run(self) -> Iterator[Run]:
-        """Each run starts on files that nothing has written to."""
+        """Makes a sandbox and a stand-in. Each run starts on files that nothing has written to."""
         tree, target = self.tree, self.target
         stand_in = StandIn()
         trusted = tls.trusted_certificates(ours=self._trusts_us, the_machines=bool(target.network))
@@ -125,6 +128,7 @@ class Program:
         )
 
     def _take_notes(self, run: Run) -> None:
+        """Adds what a run has met to what the earlier ones did."""
         box = run.sandbox
         stand_in = run.stand_in
         self.loaded.update(run.notes(notes.LOADED))
@@ -151,6 +155,7 @@ class Program:
         return tuple(sorted({str(address) for address in self._refused - {NOWHERE}}))
 
     def gaps(self) -> list[str]:
+        """Says what the stand-in could not show of this program, in plain sentences."""
         gaps = []
         if self.unserved:
             gaps.append(f"The stand-in does not serve {', '.join(sorted(self.unserved))}.")
@@ -184,7 +189,10 @@ class Program:
         return True
 
     def _may_need_base_urls(self, outcome: object) -> bool:
-        """It may distrust our certificate, ignore the proxy, or take a base URL for plain HTTP."""
+        """Whether it failed without reaching the stand-in, and base URLs might lead it there.
+
+        It may distrust our certificate, ignore the proxy, or take a base URL for plain HTTP.
+        """
         if self._answered or not isinstance(outcome, DriftBotError):
             return False
         own_server = rf"https?://{LOOPBACK}(?!:{NOWHERE.port}\b)"

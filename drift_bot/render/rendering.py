@@ -51,11 +51,11 @@ class Course(msgspec.Struct, frozen=True, kw_only=True):
     crashed: bool = False
     """The program failed or got stuck after this agent's last request."""
     fails_on: tuple[str, ...] = ()
-    """What the program did not get past, and was then spared: a tool, or one of three phrases."""
+    """What the program did not get past: tools' names, or the three phrases above."""
     resumes: bool = False
     """Run again on what it had left, the agent picked that up."""
     speaks_first: bool = False
-    """Nothing of the script's can be in its first request."""
+    """Its first request came before the script had said anything."""
     unreached: tuple[str, ...] = ()
     """On the target's own block: the agents that the program built and that sent no request."""
 
@@ -84,7 +84,9 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     finished: float = 0
     """Unix times, by which a timestamp in the document is known for the current time."""
     gaps: tuple[str, ...] = ()
+    """What is known to be out of sight, in plain sentences."""
     remote: str | None = None
+    """The URL of the server that listed the tools, if it is not part of the tree."""
     course: Course = Course()
 
     def block(self) -> Block:
@@ -106,7 +108,7 @@ class Failed(msgspec.Struct, frozen=True):
     message: str
     output: str
     broken: bool
-    """By the tree's own fault. Otherwise nothing could be learnt."""
+    """It failed by the tree's own fault. Otherwise nothing could be learnt."""
 
 
 class _Circumstances(msgspec.Struct, frozen=True, kw_only=True):
@@ -158,8 +160,12 @@ class Rendering(msgspec.Struct, frozen=True, kw_only=True):
     """Today's date, in some time zone, is in it. Another day's render would differ."""
 
     @property
+    def first(self) -> Sample:
+        return self.samples[0]
+
+    @property
     def block(self) -> Block:
-        return self.samples[0].block()
+        return self.first.block()
 
     @property
     def gaps(self) -> tuple[str, ...]:
@@ -168,11 +174,11 @@ class Rendering(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def remote(self) -> str | None:
-        return self.samples[0].remote
+        return self.first.remote
 
     @property
     def sampled_once(self) -> bool:
-        """Then `stable` says only that the block shows no time of day."""
+        """With one sample, `stable` says only that the block shows no time of day."""
         return len(self.samples) == 1
 
 
@@ -195,9 +201,9 @@ class Renderings(_Circumstances, frozen=True, kw_only=True):
 
     @property
     def missing(self) -> tuple[str, ...]:
-        return self.blocks[""].samples[0].missing if "" in self.blocks else ()
+        return self.blocks[""].first.missing if "" in self.blocks else ()
 
     @property
     def ending(self) -> Ending | None:
-        """Of the first render, which is the one that is compared."""
-        return self.blocks[""].samples[0].course.ending if "" in self.blocks else None
+        """How the first render, which is the one that is compared, was cut short."""
+        return self.blocks[""].first.course.ending if "" in self.blocks else None

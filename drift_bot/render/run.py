@@ -1,6 +1,5 @@
 """One run of a program in its sandbox, and the ways of failing that all sources share."""
 
-import re
 import signal
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,13 +14,13 @@ from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Child, Command, Finished
 from drift_bot.core.tree import Tree
 from drift_bot.render.rendering import Course
+from drift_bot.render.stack_traces import ending_in_its_cause
 from drift_bot.render.stand_in import StandIn
 from drift_bot.sandbox import Sandbox
 
 _ADVICE = "If it prints anything else, have it write the tools to the file $DRIFT_BOT_OUT"
 _DISK_FULL = ("No space left on device", "ENOSPC", "Disk quota exceeded")
-_ERROR = re.compile(r"^[ |]*([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
-# What Node, pydantic, `json` and Python's exception groups print after the error itself.
+
 _TRAILER = r"Node\.js v[\d.]+|\s+(at|For further information) .*|when serializing .*|}|[\s+-]+"
 
 
@@ -74,12 +73,12 @@ class Run(msgspec.Struct, frozen=True):
         return self.sandbox.start(command or self.source, cwd, self.env, **options)
 
     def notes(self, name: str) -> list[str]:
-        """The whole lines so far in one of the files that `probe/notes.py` describes."""
+        """Gives the whole lines so far in one of the files that `probe/notes.py` describes."""
         path = self.sandbox.scratch / name
         return _read(path).decode(errors="replace").split("\n")[:-1] if path.exists() else []
 
     def written_json(self, output: str, stdout: bytes = b"") -> Result:
-        """What the program has put in the file $DRIFT_BOT_OUT. Without that file, `stdout`."""
+        """Reads the file $DRIFT_BOT_OUT, or else `stdout`. An error quotes `output`."""
         has_file = self.out_file.is_file()
         data = _read(self.out_file) if has_file else stdout
         if len(data) > limits.JSON_FILE_BYTES:
@@ -97,25 +96,15 @@ class Run(msgspec.Struct, frozen=True):
         return Undetermined(f"`{self.source}` gave more than the limit of {megabytes} MB of JSON")
 
     def ended(self, finished: Finished, when: str = "") -> DriftBotError:
-        """The error for a program that ended before it gave a result."""
+        """Gives the error for a program that ended before it gave a result."""
         code, output = finished.code, finished.output
         if code and any(sign in output for sign in _DISK_FULL):
             return Undetermined(f"the disk filled up while `{self.source}` ran", output)
         # A shell reports its child's signal as 128 + n.
         if code in (-signal.SIGKILL, 128 + signal.SIGKILL):
             return Undetermined(f"`{self.source}` was killed, perhaps for lack of memory", output)
-        # Reports quote the last line, so the error is repeated there if other lines bury it.
-        errors = _ERROR.findall(output)
-        if errors and re.fullmatch(_TRAILER, output.rpartition("\n")[2]):
-            output += f"\n{errors[-1]}"
         how = f"died of signal {-code}" if code < 0 else f"exited with code {code}"
-        return Broken(f"`{self.source}` {how} {when}".rstrip(), output)
-
-
-def last_error(output: str) -> str:
-    """The end of a program's output, from the last error that it names. All of it, if none."""
-    starts = [found.start() for found in _ERROR.finditer(output)]
-    return output[max(starts, default=0) :]
+        return Broken(f"`{self.source}` {how} {when}".rstrip(), ending_in_its_cause(output))
 
 
 def _read(path: Path) -> bytes:

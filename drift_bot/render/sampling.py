@@ -44,7 +44,10 @@ def sample_once(tree: Tree, target: Target) -> Renderings:
 def sample_fully(
     tree: Tree, target: Target, *, parallel: bool, begun: Renderings | None = None
 ) -> Renderings:
-    """Two renders if they agree, and otherwise as few more as show why they do not."""
+    """Renders a side twice, and if the two differ, as few more times as show why.
+
+    `begun` has the renders that were made already. With `parallel`, some may run at once.
+    """
     side = begun or _NOTHING_YET
     if side.renders > 1:
         return side
@@ -54,8 +57,7 @@ def sample_fully(
     for rendering in side.blocks.values():
         if not are_anagrams([sample.document for sample in rendering.samples]):
             # It may be a clock. Unless the next second has begun, the hash seed would be blamed.
-            next_second = rendering.samples[0].finished + 1
-            time.sleep(max(0, next_second - time.time()))
+            time.sleep(max(0, rendering.first.finished + 1 - time.time()))
     side = _with_more(side, tree, target, [_THIRD_SEEDS])
     if not all(map(_is_understood, side.blocks.values())):
         side = _with_more(side, tree, target, [FIRST_SEEDS] * 2, parallel)
@@ -68,7 +70,7 @@ def sample_fully(
 
 
 def _is_understood(rendering: Rendering) -> bool:
-    """All that varies among three renders follows a seed, or is a time or an id."""
+    """Whether all that varies among three renders follows a seed, or is a time or an id."""
     if len(rendering.samples) < 3:
         return True  # an agent that only some random choices lead to
     first, second, third = rendering.samples[:3]
@@ -82,17 +84,17 @@ def sample_more_seeds(tree: Tree, target: Target, begun: Renderings) -> Renderin
 
 
 def sample_again(tree: Tree, target: Target, begun: Renderings) -> Renderings:
-    """More renders under the first seeds, to learn what varies that no seed decides."""
+    """Adds renders under the first seeds, to learn what varies that no seed decides."""
     return _with_more(begun, tree, target, [FIRST_SEEDS] * 3)
 
 
 def may_be_chance(base: Renderings, head: Renderings) -> bool:
-    """The sides differ, and more renders of base may show that it differs so from itself."""
+    """Whether the sides differ in a way in which base, rendered again, may differ from itself."""
     for old, new in _pairs(base, head):
-        if masks_fit(old, new.samples[:1]):
+        if masks_fit(old, [new.first]):
             continue
         # A shuffled order can explain a difference in order, and no other.
-        ignore_order = not masks_fit(old, new.samples[:1], any_order=True)
+        ignore_order = not masks_fit(old, [new.first], any_order=True)
         if not all(masks_fit(side, side.samples, any_order=ignore_order) for side in (old, new)):
             return True
         # A tool that says heads or tails can say the same a few times running.
@@ -104,7 +106,7 @@ def may_be_chance(base: Renderings, head: Renderings) -> bool:
 
 
 def _parts(block: Block, *, results: bool) -> list[object]:
-    """The tools' results in each request, or all else that its prompt holds."""
+    """Gives the tools' results in each request, or else all the rest of its prompt."""
     found: list[object] = [block.data]
     for request in (block, *block.later):
         found += [part.content for part in request.prompt if (part.kind == "result") == results]
@@ -112,17 +114,18 @@ def _parts(block: Block, *, results: bool) -> list[object]:
 
 
 def agree(base: Renderings, head: Renderings) -> bool:
-    """Head is stable and equals base, so rendering base again cannot change the verdict."""
+    """Whether head is stable and equals base, so that no further render can change the verdict."""
     if base.failures or head.failures or base.blocks.keys() != head.blocks.keys():
         return False
     for label, new in head.blocks.items():
-        samples = new.samples[:1] if new.stable else new.samples
-        if not are_alike([base.blocks[label].samples[0], *samples]):
+        samples = [new.first] if new.stable else new.samples
+        if not are_alike([base.blocks[label].first, *samples]):
             return False
     return True
 
 
 def seems_cured(base: Renderings, head: Renderings) -> bool:
+    """Whether a block that is unstable on base is stable on head, as far as it was sampled."""
     return any(new.stable and not old.stable for old, new in _pairs(base, head))
 
 
@@ -138,7 +141,7 @@ def needs_samples(base: Renderings, head: Renderings) -> bool:
 
 
 def relabelled(side: Renderings, reference: Renderings) -> Renderings:
-    """`side` with each agent under the label that it has in `reference`."""
+    """Gives `side` with each agent under the label that it has in `reference`."""
     labels = paired_labels(
         {label: rendering.block for label, rendering in reference.blocks.items()},
         {label: rendering.block for label, rendering in side.blocks.items()},

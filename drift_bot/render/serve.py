@@ -8,13 +8,14 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
 from drift_bot.core.addresses import LOOPBACK
 from drift_bot.core.config.model import PORT_VARIABLE, Target
 from drift_bot.core.errors import DriftBotError, Undetermined
-from drift_bot.core.process import Child, Interrupted, raise_if_interrupted
+from drift_bot.core.process import Child, raise_if_interrupted
 from drift_bot.render.idle import IdleTimer
 from drift_bot.render.run import Run
 
@@ -36,33 +37,36 @@ _LOGGING_SECONDS = 0.2
 
 
 def fixed_port(target: Target) -> int | None:
-    """The port that the target's own text names, if it does not leave the choice to us."""
+    """Gives the port that the target's own text names, if it does not leave the choice to us."""
     source, command = target.source[1], target.serve or ""
-    written = [target.env.get("PORT", "")]
+    written = []
     if not PORT_VARIABLE.search(source):
-        written[:0] = re.findall(_PORT_IN_ADDRESS, source)
+        written += re.findall(_PORT_IN_ADDRESS, source)
+    written.append(target.env.get("PORT", ""))
     if not PORT_VARIABLE.search(f"{source} {command}"):
         written += re.findall(_PORT_IN_FLAG, command) + re.findall(_PORT_IN_ADDRESS, command)
     return next((int(port) for port in written if port.isdecimal() and int(port) < 2**16), None)
 
 
 def port_for(target: Target, *, contained: bool) -> int:
-    """The value of PORT for one render."""
-    if contained or fixed_port(target):
-        return fixed_port(target) or _FREE_PORTS[0]
+    """Chooses the value of PORT for one render."""
+    if port := fixed_port(target):
+        return port
+    if contained:
+        return _FREE_PORTS[0]  # each sandbox has a network of its own
     shuffled = random.SystemRandom().sample(_FREE_PORTS, len(_FREE_PORTS))
     return next(filter(_is_free, shuffled))
 
 
 def announced_port(output: str) -> int | None:
-    """The port on which a server's output says that it listens."""
+    """Finds the port on which a server's output says that it listens."""
     ports = re.findall(_ANNOUNCEMENT, output)
     return int(ports[-1]) if ports else None
 
 
 @contextlib.contextmanager
 def serving(run: Run) -> Iterator[Child | None]:
-    """The target's server, once it listens. None for a target that has no `serve`."""
+    """Starts the target's server, and gives it once it listens. With no `serve`, gives None."""
     if not run.target.serve:
         yield None
         return
@@ -118,24 +122,18 @@ def _wait_until_listening(run: Run, server: Child, port: int) -> None:
 def _drained(server: Child) -> Iterator[None]:
     """Keep reading what the server prints, since a full pipe would stop it."""
     done = threading.Event()
-
-    def drain() -> None:
-        # Whoever talks to the server meets the same time-out or interruption, and reports it.
-        with contextlib.suppress(Undetermined, Interrupted):
-            server.wait(until=done.is_set)
-
-    thread = threading.Thread(target=drain)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    with ThreadPoolExecutor() as pool:
+        # Its error is dropped: whoever talks to the server meets the same time-out or interruption.
+        pool.submit(server.wait, until=done.is_set)
+        try:
+            yield
+        finally:
+            done.set()
 
 
 @contextlib.contextmanager
 def _port_lock(port: int, command: str) -> Iterator[None]:
-    """Runs that are not contained share the machine's ports, even with another drift-bot's.
+    """Waits for a port. Runs that are not contained share ports, even with other drift-bots.
 
     The lock is the UDP port of the same number, which the system frees however we end.
     """
@@ -170,6 +168,7 @@ def _is_free(port: int) -> bool:
 
 
 def _bind(endpoint: socket.socket, host: str, port: int) -> bool:
+    """Gives False if the port is in use."""
     try:
         endpoint.bind((host, port))
     except OSError as error:

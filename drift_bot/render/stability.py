@@ -28,11 +28,7 @@ from drift_bot.render.rendering import CHECKOUT_TOKEN, COMMIT_TOKEN, TREE_TOKEN,
 
 _MOST_REPORTED = 100
 _EXAMPLE_CHARS = 120
-_TOKEN_CAUSES: dict[str, InstabilityCause] = {
-    CHECKOUT_TOKEN: "working-folder",
-    TREE_TOKEN: "working-folder",
-    COMMIT_TOKEN: "commit-id",
-}
+_ANY_TOKEN = re.compile(f"{CHECKOUT_TOKEN}|{TREE_TOKEN}|{COMMIT_TOKEN}")
 _PARTS: dict[str, VaryingPart] = {"system": "system", "instructions": "instructions"}
 _RULES = {"tools": "tool-order", "system": "system-prompt", "instructions": "mcp-instructions"}
 _PLACEHOLDER = r"<(?:timestamp|id|varies)>"
@@ -55,18 +51,19 @@ def assess(samples: Sequence[Sample]) -> Rendering:
 
 
 def masked(rendering: Rendering, sample: Sample | None = None) -> Block:
-    """Its block, or another sample's, without the values that differ between its own runs."""
-    sample = sample or rendering.samples[0]
+    """Gives its block, or another sample's, without what differs between its own runs."""
+    sample = sample or rendering.first
     return _mask(rendering.samples)(sample.block(), sample.when)
 
 
 def masked_pair(base: Rendering, head: Rendering) -> tuple[Block, Block]:
-    """Both blocks under base's masks. Head's own could hide what the update changed."""
-    sample = head.samples[0]
-    if head.stable and not are_alike([sample, base.samples[0]]) and not are_alike(head.samples):
+    """Gives both blocks under base's masks. Head's own could hide what the update changed."""
+    sample = head.first
+    if head.stable and not are_alike([sample, base.first]) and not are_alike(head.samples):
         # What varies among head's own turns is no drift, such as a tool's rare slow answer.
         sample = next((other for other in head.samples if masks_fit(base, [other])), sample)
-    sample = on_the_same_day(sample, base.samples[0])
+    sample = on_the_same_day(sample, base.first)
+    # If head shows no clock of its own, a time in it is fixed text, and must stay in sight.
     shows_clock = any(item.cause == "timestamp" for item in head.instabilities)
     shows_clock |= any(isinstance(place, int) for place in _mask(head.samples).places)
     when = sample.when._replace(shows_clock=shows_clock)
@@ -78,30 +75,31 @@ def masked_again(block: Block, head: Rendering) -> Block:
 
     Otherwise its findings would differ on every run, and no acceptance could ever hold.
     """
-    return _mask(head.samples)(block, head.samples[0].when, dates=False)
+    return _mask(head.samples)(block, head.first.when, dates=False)
 
 
 def masks_fit(rendering: Rendering, samples: Iterable[Sample], any_order: bool = False) -> bool:
     """Whether its masks leave no difference between its own block and these."""
-    texts = [_sent(masked(rendering, sample)) for sample in (rendering.samples[0], *samples)]
+    texts = [_sent(masked(rendering, sample)) for sample in (rendering.first, *samples)]
     return are_anagrams(texts) if any_order else len(set(texts)) == 1
 
 
 def are_alike(samples: Iterable[Sample]) -> bool:
+    """Whether the program sent the same in all of these samples."""
     different = {sample.document: sample for sample in samples}.values()
     return len(different) == 1 or len({_sent(sample.block()) for sample in different}) == 1
 
 
 def _sent(block: Block) -> bytes:
-    """What the program sent. Our calls to other agents, which a block also holds, may race."""
+    """Gives what the program sent. A block also holds our calls to other agents, which may race."""
     requests = [[sent.body, sent.headers, sent.host, sent.path] for sent in block.requests]
     return compact([block.items, block.instructions, requests])
 
 
 def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
-    """Where head differs from itself between processes, and base did not."""
+    """Finds where head differs from itself between processes, and base did not."""
     # A fixed text can pass for the current time. It is fixed if it was there at base's time too.
-    if head.stable or are_alike([*head.samples, base.samples[0]]):
+    if head.stable or are_alike([*head.samples, base.first]):
         return ()
 
     def where(item: Instability) -> tuple[object, ...]:
@@ -114,8 +112,10 @@ def worse_than(head: Rendering, base: Rendering) -> tuple[Instability, ...]:
     head_tools = set[str]()
     for block in (head.block, *head.block.later):
         head_tools.update(tool.name for tool in block.tools)
-    had, has = _instabilities(base.samples), _instabilities(head.samples)
-    known, remaining = set(map(where, had)), set(map(where, has))
+    had = _instabilities(base.samples)
+    has = _instabilities(head.samples)
+    known = set(map(where, had))
+    remaining = set(map(where, has))
     # Where a tool or a parameter was renamed, base's instability is head's under another name.
     moved = Counter(kind(item, head_tools) for item in had if where(item) not in remaining)
     new = []
@@ -133,7 +133,7 @@ def _cause(instability: Instability) -> InstabilityCause:
 
 
 def _by_hash_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], RenderTime]]:
-    """Each seed's blocks, as far as they were given the same calls as the first sample."""
+    """Groups the blocks by hash seed, each cut to where it had the first sample's calls."""
     groups: dict[int, tuple[list[Block], RenderTime]] = {}
     for sample in samples[:1] if are_alike(samples) else samples:
         block = first_requests(sample.block(), requests_in_common(samples[0], sample))
@@ -143,6 +143,7 @@ def _by_hash_seed(samples: Sequence[Sample]) -> list[tuple[list[Block], RenderTi
 
 @functools.lru_cache(maxsize=32)
 def _mask(samples: tuple[Sample, ...]) -> Mask:
+    """Learns what varies under one hash seed. What follows that seed stays in sight."""
     mask = Mask()
     (blocks, when), *other_seeds = _by_hash_seed(samples)
     if len(blocks) > 1:
@@ -158,7 +159,7 @@ def _mask(samples: tuple[Sample, ...]) -> Mask:
 
 @functools.lru_cache(maxsize=32)
 def _instabilities(samples: tuple[Sample, ...]) -> tuple[Instability, ...]:
-    """What varies in the prefix that processes would share. A conversation's turns are its own."""
+    """Finds what varies in the prefix that processes would share. The turns are not in it."""
     groups = _by_hash_seed(samples)
     found: list[Instability] = []
     for blocks, when in groups:
@@ -180,9 +181,10 @@ def _instabilities(samples: tuple[Sample, ...]) -> tuple[Instability, ...]:
 
 
 def _prefix(block: Block) -> Json:
-    """A header's items are sorted, since their order means nothing to a provider."""
+    """Gives all but the tools that processes would share in a provider's cache."""
     if not block.request:
         return shared_prefix(block)
+    # The order of a header's items means nothing to a provider.
     sent = block.request.headers.items()
     headers = {name: ",".join(sorted(map(str.strip, value.split(",")))) for name, value in sent}
     return shared_prefix(block) | {"headers": headers}
@@ -192,8 +194,6 @@ def _instability(place: Place, variation: Variation, *, every_run: bool = False)
     texts = list(dict.fromkeys(map(_as_text, variation.values)))
     # The examples show the text around the first difference.
     start = max(0, common_prefix_length(*texts) - _EXAMPLE_CHARS // 2) if len(texts) > 1 else 0
-    lead = "…" if start else ""
-    examples = [lead + _clipped(text[start:]) for text in texts[:2]]
     top_key = variation.pointer[1:].partition("/")[0]
     return Instability(
         cause=variation.cause,
@@ -201,7 +201,7 @@ def _instability(place: Place, variation: Variation, *, every_run: bool = False)
         tool=place[0] if isinstance(place, tuple) else None,
         pointer=variation.pointer or None,
         every_run=every_run,
-        examples=tuple(examples),
+        examples=tuple(_excerpt(text, start) for text in texts[:2]),
     )
 
 
@@ -209,23 +209,26 @@ def _as_text(value: Json) -> str:
     return value if isinstance(value, str) else compact(value).decode()
 
 
-def _clipped(text: str) -> str:
-    return text[:_EXAMPLE_CHARS] + "…" if len(text) > _EXAMPLE_CHARS else text
+def _excerpt(text: str, start: int) -> str:
+    end = start + _EXAMPLE_CHARS
+    return ("…" if start else "") + text[start:end] + ("…" if text[end:] else "")
 
 
 def _remarks(sample: Sample) -> Iterator[Instability]:
-    """What one sample shows will differ on another day, machine or commit."""
+    """Finds what one sample shows will differ on another day, machine or commit."""
     block = sample.block()
     values: list[tuple[Place, Json]] = [((tool.name, 0), tool.value) for tool in block.tools]
     for place, value in [*values, (0, shared_prefix(block))]:
         whole = compact(value).decode()
-        if not (MAY_HOLD_TIME.search(whole) or any(token in whole for token in _TOKEN_CAUSES)):
+        if not (MAY_HOLD_TIME.search(whole) or _ANY_TOKEN.search(whole)):
             continue
         for at, text in strings(value):
             if today := next(sample.when.todays_dates(text), None):
                 yield _instability(place, Variation(at, "date", [today]))
-            for cause in dict.fromkeys(c for token, c in _TOKEN_CAUSES.items() if token in text):
-                yield _instability(place, Variation(at, cause, [text]))
+            if CHECKOUT_TOKEN in text or TREE_TOKEN in text:
+                yield _instability(place, Variation(at, "working-folder", [text]))
+            if COMMIT_TOKEN in text:
+                yield _instability(place, Variation(at, "commit-id", [text]))
 
 
 def is_only_the_cure(
@@ -236,14 +239,16 @@ def is_only_the_cure(
     Both blocks are under base's masks.
     """
     places = [item for item in cured if not item.is_remark]
-    for change in (finding for finding in findings if finding.verdict != "clean"):
-        is_at_a_place = any(_is_at(change, place) for place in places)
-        if change.verdict not in ("cosmetic", "interface") or not is_at_a_place:
+    for finding in findings:
+        is_mild = finding.verdict in ("cosmetic", "interface")
+        is_explained = is_mild and any(_is_at(finding, place) for place in places)
+        if finding.verdict != "clean" and not is_explained:
             return False
     return all(_kept_the_rest(place, base, head) for place in places)
 
 
 def _is_at(finding: Finding, place: Instability) -> bool:
+    """Whether a finding is about the place of an instability, or a value around or in it."""
     if place.tool is None and place.part in _RULES:
         return finding.rule == _RULES[place.part]
     here, there = f"{finding.pointer or ''}/", f"{place.pointer or ''}/"
@@ -252,6 +257,7 @@ def _is_at(finding: Finding, place: Instability) -> bool:
 
 
 def _kept_the_rest(place: Instability, base: Block, head: Block) -> bool:
+    """Whether head has all that base had at this place, but for the value that varied."""
     if place.part == "tools" and place.tool is None:
         return True  # their order
     old, new = _value_at(place, base), _value_at(place, head)

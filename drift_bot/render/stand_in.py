@@ -30,11 +30,12 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 # Some programs are never idle, and some are woken by a timer more often than we look.
 _MOST_CPU_SECONDS = 5
 _MOST_IDLE_LOOKS = 12
+# For so many answers, the program's processes are looked up each time. Later it is once a second.
 _ALWAYS_SEARCHED = 30
 
 
 class StandIn:
-    """A sandbox hands it the connections of one run. Each gets a thread."""
+    """Answers the connections of one run, which its sandbox hands over. Each gets a thread."""
 
     def __init__(self) -> None:
         self.mark = os.urandom(12).hex()
@@ -50,7 +51,7 @@ class StandIn:
         self.answered: set[Address] = set()
         """Where it was asked as a model."""
         self.refused: dict[Address, str] = {}
-        """With the first path that was asked for there."""
+        """Where it was asked for something else, with the first path that was asked for there."""
         self.unheard: set[Address] = set()
         """Where a client connected and sent no request: it spoke no HTTP, or did not trust us."""
         self._script: Script | None = None
@@ -69,7 +70,7 @@ class StandIn:
         self._pids_found_at = 0.0
 
     def play(self, script: Script | None) -> None:
-        """Without a script, every model request gets "ok". The last script hears nothing more."""
+        """Has this script answer from now on. Without one, every model request gets "ok"."""
         with self._script_lock:
             self._script = script
 
@@ -109,12 +110,11 @@ class StandIn:
 
         # A client that is killed in the middle of a request is routine here.
         with connection, contextlib.suppress(OSError, ValueError):
-            try:
-                wire.serve(connection, address, partial(self._respond, connection))
-            finally:
-                self._give_up_on(connection)
+            wire.serve(connection, address, partial(self._respond, connection))
+        self._give_up_on(connection)
 
     def _give_up_on(self, connection: socket.socket) -> None:
+        """Notes that a connection has ended, if no request was read from it."""
         address = self._unread.get(connection)
         if address and address.port != self.own_port:
             self.unheard.add(address)
@@ -122,6 +122,7 @@ class StandIn:
 
     @contextlib.contextmanager
     def _respond(self, connection: socket.socket, received: "Received") -> Iterator[Reply]:
+        """Gives the reply to a request, once it is that reply's turn to be sent."""
         request = self._request_in(received)
         headers = dict(received.headers)
         purpose = dialects.purpose_of(request)
@@ -193,6 +194,7 @@ class StandIn:
                 return
 
     def _wait_until_idle(self) -> None:
+        """Waits until no thread of the program runs, and all that it has sent has been read."""
         # Finding processes takes longer than a request does, so a long conversation does it less.
         if len(self.sent) < _ALWAYS_SEARCHED or time.monotonic() > self._pids_found_at + 1:
             self._pids = reaper.family(self.mark)

@@ -30,7 +30,11 @@ def authority() -> "trustme.CA":
 
 
 def trusted_certificates(*, ours: bool, the_machines: bool) -> bytes:
-    """What a run trusts. One that may reach real hosts needs the usual authorities too."""
+    """Gives what a run trusts. One that may reach real hosts needs the usual authorities too.
+
+    Without `ours`, it gets a certificate whose key nobody has, since some clients fail on an empty
+    file.
+    """
     if not ours:
         return Path(__file__).with_name("placeholder.crt").read_bytes()
     bundle = [authority().cert_pem.bytes()]

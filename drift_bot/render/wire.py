@@ -26,6 +26,8 @@ Headers = list[tuple[str, str]]
 
 
 class Received(NamedTuple):
+    """One HTTP request, in whichever version it came."""
+
     address: Address
     """The host that the client named, on the port that it connected to."""
     path: str
@@ -40,7 +42,7 @@ Respond = Callable[[Received], contextlib.AbstractContextManager[Reply]]
 
 
 def serve(connection: socket.socket, address: Address, respond: Respond) -> None:
-    """Raises OSError or ValueError for a client that hangs up, or speaks something else."""
+    """Answers a client. Raises OSError or ValueError if it hangs up, or speaks no HTTP."""
     # Without this, the end of one reply could reach the program after the next reply.
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     start = connection.recv(len(_HTTP2_PREFACE), socket.MSG_PEEK)
@@ -59,7 +61,7 @@ def serve(connection: socket.socket, address: Address, respond: Respond) -> None
 
 @lru_cache(maxsize=256)
 def _server_context(host: str) -> ssl.SSLContext:
-    """For a client that asked for `host`, or that names another host in its handshake."""
+    """Makes a certificate for `host`. The client may name another in its handshake."""
 
     def switch_host(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:
         connection.context = _server_context((name or host).lower())
@@ -92,7 +94,7 @@ def _serve_http1(connection: socket.socket, address: Address, respond: Respond) 
             body += event.data
         headers = [(name.decode(), value.decode("latin-1")) for name, value in request.headers]
         received = _received(address, request.target.decode(), headers, body)
-    except (h11.RemoteProtocolError, ValueError):
+    except (h11.RemoteProtocolError, ValueError, zlib.error):
         connection.sendall(b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
         return
 
@@ -133,7 +135,7 @@ def _serve_http2(connection: socket.socket, address: Address, respond: Respond) 
             elif isinstance(event, events.StreamEnded):
                 complete.append(event.stream_id)
 
-    with contextlib.suppress(exceptions.H2Error):
+    with contextlib.suppress(exceptions.H2Error, zlib.error):
         link.initiate_connection()
         while True:
             while not complete:
@@ -159,11 +161,8 @@ def _received(address: Address, target: str, headers: Headers, body: bytearray) 
     if named.hostname and named.hostname != "::1":
         address = Address.of(named.hostname, named.port or address.port)
     if len(data) <= limit and by_name.get("content-encoding", "").lower() in ("gzip", "deflate"):
-        try:
-            # Adding 32 makes zlib take either format: https://docs.python.org/3/library/zlib.html
-            data = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(data, limit + 1)
-        except zlib.error as error:
-            raise ValueError(error) from error
+        # Adding 32 makes zlib take either format: https://docs.python.org/3/library/zlib.html
+        data = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(data, limit + 1)
     # A client that takes us for its proxy sends the whole URL.
     path = urlsplit(target).path if target.startswith("http") else target.partition("?")[0]
     return Received(address, unquote(path), headers, data if len(data) <= limit else None)

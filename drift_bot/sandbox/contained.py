@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -70,12 +70,8 @@ def open_sandbox(options: SandboxOptions) -> Iterator["Contained"]:
     # A file of ours takes the place of the machine's.
     plan["bound"] = [path for path in plan["bound"] if path not in plan["files"]]
     plan["links"] = {link: to for link, to in plan["links"].items() if link not in plan["files"]}
-    with _started_keeper(plan) as keeper:
-        far_side = network.Network(options, keeper.new_socket)
-        checkout = _moved(str(options.tree.checkout), options.tree.root)
-        seen_from_here = Path(f"/proc/{keeper.pid}/root{checkout}")
-        with handling(far_side.handlers), watch_reads(seen_from_here, with_git=True) as reads:
-            yield Contained(options, keeper, far_side, reads)
+    with _started_keeper(plan) as keeper, ExitStack() as stack:
+        yield Contained(options, keeper, stack)
 
 
 class Contained:
@@ -84,20 +80,17 @@ class Contained:
     contained = True
     own_address = f"http://127.0.0.1:{network.ANSWERER_PORT}"
 
-    def __init__(
-        self,
-        options: SandboxOptions,
-        keeper: "_Keeper",
-        far_side: network.Network,
-        reads: Callable[[], frozenset[str] | None],
-    ) -> None:
+    def __init__(self, options: SandboxOptions, keeper: "_Keeper", stack: ExitStack) -> None:
+        """`stack` takes what is to be closed with the sandbox."""
         self.scratch = Path(f"{keeper.writes}{_SCRATCH}")
         self.new_socket: Callable[..., socket.socket] = keeper.new_socket
-        self._reads = reads
         self._options = options
         self._keeper = keeper
-        self._far_side = far_side
         self._files_at_first = file_stamps(keeper.writes)
+        self._network = network.Network(options, keeper.new_socket)
+        stack.enter_context(handling(self._network.handlers))
+        checkout = f"/proc/{keeper.pid}/root{self._as_seen_inside(str(options.tree.checkout))}"
+        self._reads = stack.enter_context(watch_reads(Path(checkout), with_git=True))
 
     def start(self, command: Command, cwd: Path, env: Mapping[str, str], **options: Any) -> Child:
         program, *arguments = arguments_of(command)
@@ -126,11 +119,11 @@ class Contained:
         return None if opened is None or ".git/config" in opened else opened
 
     def refused(self) -> set[Address]:
-        return self._far_side.refused()
+        return self._network.refused()
 
     def reached_outside(self) -> bool:
         has_socket = any(entry.startswith("/") for entry in self._options.network)
-        return self._far_side.was_left or has_socket or bool(self._options.named_paths)
+        return self._network.was_left or has_socket or bool(self._options.named_paths)
 
     def exceeded_cap(self) -> str | None:
         note = Path(f"{self._keeper.writes}{_CAP_FILE}")

@@ -43,7 +43,10 @@ class SandboxOptions(msgspec.Struct, frozen=True):
 
 
 class Sandbox(Protocol):
-    """Paths are given as they are outside. Commands see what earlier commands here wrote."""
+    """A place to run commands. Each sees what the earlier ones there wrote.
+
+    Paths are given as they are outside. The defaults are for a sandbox that cannot tell.
+    """
 
     contained: bool
     scratch: Path
@@ -61,12 +64,15 @@ class Sandbox(Protocol):
 
     def read(self) -> frozenset[str] | None:
         """Gives the checkout's files that the commands opened, or None if that is not known."""
+        return None
 
     def refused(self) -> set[Address]:
         """Gives the addresses to which the commands tried to connect, and nobody answered."""
 
     def reached_outside(self) -> bool:
         """Whether the commands may have read something that is no part of the tree."""
+        return True
 
     def exceeded_cap(self) -> str | None:
         """Gives the limit for which the commands were stopped, such as "4 GB of memory"."""
+        return None

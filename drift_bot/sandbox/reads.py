@@ -37,9 +37,10 @@ def watch_reads(
     if with_git and (folder / ".git").is_dir():
         watched.append(f"{folder}/.git")
     try:
-        for path in watched if is_complete else ():
+        while is_complete and watched:
+            path = watched.pop()
             prefixes[watcher.add_watch(path, flags.OPEN)] = f"{path}/".removeprefix(f"{folder}/")
-    except OSError:
+    except OSError:  # the user's watches have run out
         is_complete = False
 
     def opened_so_far() -> frozenset[str] | None:

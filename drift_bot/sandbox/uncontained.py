@@ -9,7 +9,7 @@ import os
 import re
 import socket
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from typing import Any
 from drift_bot.core.addresses import Address, allowed_addresses
 from drift_bot.core.folders import file_stamps
 from drift_bot.core.process import Child, Command
-from drift_bot.sandbox.interface import SandboxOptions
+from drift_bot.sandbox.interface import Sandbox, SandboxOptions
 from drift_bot.sandbox.sockets import handling
 
 _GUARD = Path(__file__).parent / "guard"
@@ -45,15 +45,13 @@ def _address_of(connection: socket.socket) -> Address:
     return Address.of(*connection.getsockname())
 
 
-class Uncontained:
-    """See `interface.Sandbox` for what each member means."""
-
+class Uncontained(Sandbox):
     contained = False
 
     def __init__(self, options: SandboxOptions, scratch: Path, port: int) -> None:
         self.scratch = scratch
         self.own_address = f"http://127.0.0.1:{port}"
-        self.new_socket: Callable[..., socket.socket] = socket.socket
+        self.new_socket = socket.socket
         self._options = options
         self._port = port
         self._files_at_first = self._files()
@@ -88,16 +86,7 @@ class Uncontained:
     def _files(self) -> dict[str, tuple[int, int]]:
         return file_stamps(self._options.tree.root, skip=_NOT_SEARCHED)
 
-    def read(self) -> None:
-        return None
-
     def refused(self) -> set[Address]:
         log = self.scratch / "refused"
         text = log.read_text(errors="replace") if log.exists() else ""
         return {Address.of(host, int(port)) for host, port in re.findall(r"(?m)^(.*):(\d+)$", text)}
-
-    def reached_outside(self) -> bool:
-        return True
-
-    def exceeded_cap(self) -> None:
-        return None

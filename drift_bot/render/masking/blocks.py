@@ -22,7 +22,10 @@ Filter = Callable[[Variation], object]
 def block_variations(
     blocks: Sequence[Block], when: RenderTime, beside_tools: Callable[[Block], Json]
 ) -> Iterator[tuple[Place, Variation]]:
-    """Where some samples of a block differ, or show the time. `when` is that of the first."""
+    """Finds where samples of a block differ, or show the time. `when` is that of the first.
+
+    `beside_tools` picks what to look at in each request, apart from its tools.
+    """
     sequences = [(block, *block.later) for block in blocks]
     seen = set()
     for index in range(len(sequences[0])):
@@ -33,7 +36,7 @@ def block_variations(
         if (listed := tuple(block.data for block in requests)) not in seen:
             seen.add(listed)
             tables = [_tools_by_key(block) for block in requests]
-            names = [_tool_names(block) for block in requests]
+            names = list(map(_names_in, tables))
             if len(set(names)) > 1:
                 is_shuffled = len(set(map(frozenset, tables))) == 1
                 yield None, Variation("", "set-order" if is_shuffled else "unknown", names)
@@ -56,7 +59,7 @@ class Mask:
         """Today's, as they are written beside the tools."""
 
     def learn(self, blocks: list[Block], when: RenderTime, skip: Filter) -> None:
-        """Add what differs among `blocks`. A pointer that is known already keeps its rewrites."""
+        """Adds what differs among `blocks`. A pointer that is known already keeps its rewrites."""
         found: defaultdict[tuple[Place, str], dict[str, Variation]] = defaultdict(dict)
         for place, variation in block_variations(blocks, when, _beside_tools):
             if place is None and variation.cause == "set-order":
@@ -71,7 +74,7 @@ class Mask:
             self.dates.update(when.todays_dates(compact(_beside_tools(block)).decode()))
 
     def __call__(self, block: Block, when: RenderTime, *, dates: bool = True) -> Block:
-        """`when` is when `block` was rendered."""
+        """Masks a block that was rendered at `when`. With `dates`, it hides today's too."""
         if not (self.places or (dates and self.dates)):
             return block
         written = "|".join(map(re.escape, sorted(self.dates, key=len, reverse=True)))
@@ -90,6 +93,7 @@ class Mask:
         return replace(parse_requests(requests), unmasked=block.unmasked or block)
 
     def _items(self, block: Block, when: RenderTime) -> list[Json]:
+        """Gives the block's list of tools, masked."""
         items = copy.deepcopy(block.items)
         for key, tool in _tools_by_key(block).items():
             # A namespace's or a Gemini group's own fields are not a whole item.
@@ -109,12 +113,12 @@ def _tools_by_key(block: Block) -> dict[ToolKey, Tool]:
     return found
 
 
-def _tool_names(block: Block) -> tuple[str, ...]:
-    return tuple(tool.name for tool in block.tools)
+def _names_in(tools: dict[ToolKey, Tool]) -> tuple[str, ...]:
+    return tuple(name for name, _ in tools)
 
 
 def _beside_tools(block: Block) -> Json:
-    """All else that one request, or one server's listing, holds."""
+    """Gives all else that one request, or one server's listing, holds."""
     if not (request := block.request):
         return {"instructions": block.instructions}
     # Sorted, since the order of a request's own keys reaches no model.
@@ -123,18 +127,18 @@ def _beside_tools(block: Block) -> Json:
 
 
 def _with_listing(block: Block, items: list[Json], instructions: str | None) -> Block:
-    """An MCP tool keeps the fields that its server listed, which are not among the items."""
+    """Rebuilds a tool list. An MCP tool keeps its server's fields, which the items lack."""
     listed = {tool.name: tool for tool in block.tools if tool.dialect == "mcp"}
     tools = list(parse_block(items).tools)
     for index, tool in enumerate(tools):
         if tool.name in listed:
             tools[index] = replace(tool, dialect="mcp", mcp_fields=listed[tool.name].mcp_fields)
-    changed = replace(block, items=items, tools=tuple(tools), instructions=instructions)
-    return replace(changed, unmasked=block.unmasked or block)
+    raw = block.unmasked or block
+    return replace(block, items=items, tools=tuple(tools), instructions=instructions, unmasked=raw)
 
 
 def _sort_tools(items: list[Json], block: Block) -> None:
-    """By name, in each array that holds tools. A group of tools goes by its first name."""
+    """Sorts each array that holds tools by name. A group of tools goes by its first name."""
     names: defaultdict[tuple[str | int, ...], dict[int, str]] = defaultdict(dict)
     for tool in sorted(block.tools, key=lambda tool: tool.name):
         for depth, step in enumerate(tool.path):

@@ -53,7 +53,7 @@ Distance = tuple[float, float]
 
 
 def timestamps(text: str, pattern: str = TIMESTAMP) -> Iterator[re.Match[str]]:
-    """The pattern is slow, so it is tried only near the digits that every timestamp has."""
+    """Finds each timestamp. The pattern is slow, so it is tried only near likely digits."""
     position = 0
     while digits := MAY_HOLD_TIME.search(text, position):
         start = max(position, digits.start() - _LONGEST_TIMESTAMP // 2)
@@ -73,7 +73,7 @@ def replace_timestamps(text: str, change: Callable[[str], str]) -> str:
 
 
 def shape(timestamp: str) -> str:
-    """A pattern for the same format at any other moment. Another format does not match it."""
+    """Makes a pattern for the same format at any other moment. Another format does not match."""
     pattern = ""
     for part in re.finditer(_SHAPE_PARTS, timestamp):
         if part["fraction"]:
@@ -89,7 +89,7 @@ def shape(timestamp: str) -> str:
 
 
 def moments(stamp: str) -> list[int]:
-    """Each reading of a timestamp as Unix time, whatever its zone. A bare time is on day one."""
+    """Gives each reading of a timestamp as Unix time, as if in UTC. A bare time is on day one."""
     if re.fullmatch(_EPOCH, stamp):
         return [int(stamp[:10])]
     seconds, _ = _time_of_day(stamp)
@@ -99,7 +99,7 @@ def moments(stamp: str) -> list[int]:
 
 
 def dates_in(text: str) -> list[str]:
-    """The dates that have no time of day, or only their midnight."""
+    """Finds the dates that have no time of day, or only their midnight."""
     stamps = (found[0] for found in timestamps(text))
     return [stamp for stamp in stamps if re.match(_DATES, stamp) and not _time_of_day(stamp)[0]]
 
@@ -111,7 +111,7 @@ def are_a_day_apart(first: str, second: str) -> bool:
 
 
 def shift_text(seconds: int) -> str:
-    """Such as "-364d"."""
+    """Writes a number of seconds in the largest unit that fits, such as "-364d"."""
     unit = next(unit for unit in _UNITS if seconds % unit == 0)
     return f"{seconds // unit:+}{_UNITS[unit]}"
 
@@ -125,7 +125,7 @@ class RenderTime(NamedTuple):
     """False for a block whose times are known to be fixed text."""
 
     def current_times(self, text: str) -> Iterator[re.Match[str]]:
-        """The timestamps that tell the time of the render, however coarsely."""
+        """Finds the timestamps that tell the time of the render, however coarsely."""
         for found in timestamps(text):
             seconds, step = _time_of_day(found[0])
             if self._is_current(found[0]):
@@ -137,7 +137,7 @@ class RenderTime(NamedTuple):
                     yield found
 
     def coarse_readings(self, text: str) -> Iterator[str]:
-        """The timestamps that may have been read just now from a clock no finer than seconds."""
+        """Finds the timestamps that a clock no finer than seconds may have given just now."""
         for stamp in (found[0] for found in timestamps(text)):
             if re.search(r"[.,]\d{3}|(?<!\d)(\d{3})+\d{10}(?!\d)", re.sub(_DATES, "", stamp)):
                 continue
@@ -149,11 +149,12 @@ class RenderTime(NamedTuple):
                 yield stamp
 
     def shows_seconds(self, text: str) -> bool:
+        """Whether the text tells the current time in whole seconds."""
         has_seconds = r"\d:\d\d:\d\d|^\d{10}$|^\d{8}[T_-]?\d{6}$"
         return any(re.search(has_seconds, stamp) for stamp in self.coarse_readings(text))
 
     def todays_dates(self, text: str) -> Iterator[str]:
-        """The dates that are today's in some time zone."""
+        """Finds the dates that are today's in some time zone."""
         first, last = self.started - _ZONES_BEHIND - _DAY, self.finished + _ZONES_AHEAD
         for written in timestamps(text, _DATES):
             if any(first < midnight <= last for midnight in _midnights(written[0])):
@@ -165,7 +166,7 @@ class RenderTime(NamedTuple):
         return start // _ZONE_STEP != end // _ZONE_STEP
 
     def distances(self, stamp: str) -> list[Distance]:
-        """How far ahead of this render a timestamp lies: one range for each way of reading it."""
+        """Says how far ahead of this render a timestamp lies, for each way of reading it."""
         found = []
         for moment in moments(stamp):
             rounding = next(unit for unit in _ROUNDINGS if moment % unit == 0)
@@ -176,9 +177,10 @@ class RenderTime(NamedTuple):
         return found
 
     def shift(self, stamp: str, usual: Sequence[Distance], *, ticks: bool) -> int:
-        """The roundest number of seconds by which a timestamp lies further ahead than is usual.
+        """Gives the roundest number of seconds by which a timestamp lies beyond the usual.
 
-        Unless it `ticks`, it may be the time of a build, and then any recent time is as usual.
+        If base says "expires in 7 days" and head "in 1 day", that is minus 6 days. Unless the time
+        `ticks`, it may be that of a build, and then any recent time is as usual.
         """
         shifts = []
         for (old_least, old_most), (new_least, new_most) in product(usual, self.distances(stamp)):
@@ -192,6 +194,7 @@ class RenderTime(NamedTuple):
         return min(shifts, key=abs, default=0)
 
     def _is_current(self, stamp: str) -> bool:
+        """Whether a full timestamp is that of the render, in any zone or whole days away."""
         seconds, step = _time_of_day(stamp)
         if re.fullmatch(_EPOCH, stamp):
             step = 1
@@ -241,6 +244,7 @@ class SteadyClock:
         return replace_timestamps(text, lambda stamp: self._written.get(stamp, stamp))
 
     def _may_become(self, stamp: str, earlier: str) -> bool:
+        """Whether both are readings of one clock, with no forced tick between them."""
         now, then = moments(stamp)[0], moments(earlier)[0]
         in_minutes = now % 60 == then % 60 == 0
         longest = self._when.finished - self._when.started + (60 if in_minutes else 1)
@@ -249,7 +253,7 @@ class SteadyClock:
 
 
 def _time_of_day(stamp: str) -> tuple[int | None, int]:
-    """Seconds since midnight, and how far behind the clock that may be."""
+    """Gives the seconds since midnight, if the stamp has a time, and its precision in seconds."""
     second = half = None
     if packed := re.fullmatch(_DIGITS_ONLY, stamp):
         hour, minute, second = packed.groups()[3:]
@@ -265,7 +269,7 @@ def _time_of_day(stamp: str) -> tuple[int | None, int]:
 
 
 def _midnights(stamp: str) -> list[int]:
-    """The start of each reading of the date, as Unix time: 01/02/2026 has two."""
+    """Gives the start of each reading of the date, as Unix time. 01/02/2026 has two."""
     numbers = re.findall(r"\d+", re.sub(_TIME + _ZONE, "", stamp))
     if packed := re.fullmatch(_DIGITS_ONLY, stamp):
         numbers = list(packed.groups()[:3])

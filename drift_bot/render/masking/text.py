@@ -4,7 +4,7 @@ import difflib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from typing import NamedTuple
 
@@ -37,6 +37,8 @@ _ListKey = tuple[tuple[str, ...], int]
 
 
 class VaryingSpan(NamedTuple):
+    """A stretch of a string that differs between runs, and the pattern that its values fit."""
+
     pattern: str
     cause: InstabilityCause
     distances: Sequence[clock.Distance] = ()
@@ -51,11 +53,13 @@ class VaryingSpan(NamedTuple):
         return when.shift(value, self.distances, ticks=self.ticks) if self.distances else 0
 
     def placeholder(self, value: str, when: RenderTime) -> str:
+        """Gives what stands for a value. A time that has moved says by how much."""
         if shift := self.shift(value, when):
             return f"<timestamp {clock.shift_text(shift)}>" if when.shows_clock else value
         return {"timestamp": "<timestamp>", "random-id": "<id>"}.get(self.cause, "<varies>")
 
     def find(self, text: str, start: int, when: RenderTime, *, last: bool) -> re.Match[str] | None:
+        """Finds the span's value in a text, from `start`. `last` says that no span follows."""
         after = re.escape(self.after) + (r"\Z" if last else "")
         in_place = re.compile(f"(?:{self.pattern})(?={after})")
         found = in_place.match(text, start + len(self.before))
@@ -87,7 +91,7 @@ def blank(spans: Sequence[VaryingSpan], text: str, when: RenderTime) -> str:
 
 
 def varying_spans(texts: Sequence[str], when: RenderTime) -> list[VaryingSpan]:
-    """What varies among `texts`, and what in the first of them tells the time of its render."""
+    """Finds what varies among `texts`, and what in the first tells the time of its render."""
     found: dict[tuple[int, int], VaryingSpan] = {}
     for start, values in _differences(texts):
         found[start, start + len(values[0])] = _span_for(values, when)
@@ -106,7 +110,7 @@ def varying_spans(texts: Sequence[str], when: RenderTime) -> list[VaryingSpan]:
 
 
 def _differences(texts: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    """Each span's offset in the first text, and its value in every text."""
+    """Gives each differing span's offset in the first text, and its value in every text."""
     if len(set(texts)) == 1:
         return
     # Only the lines in which they differ are cut into tokens, since that is slow.
@@ -115,9 +119,9 @@ def _differences(texts: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     tail = len(texts[0][len(texts[0]) - shared_end :].partition("\n")[2])
     texts = [text[offset : len(text) - tail] for text in texts]
     rows = [re.findall(_SMALL_TOKENS, text) for text in texts]
-    if len(set(map(len, rows))) > 1 or not all(map(_are_one_token, zip(*rows, strict=True))):
+    if not (have_one_length(rows) and all(map(_are_one_token, zip(*rows, strict=True)))):
         rows = [re.findall(_LARGE_TOKENS, text) for text in texts]
-    for column in zip(*rows, strict=True) if len(set(map(len, rows))) == 1 else _aligned(rows):
+    for column in _aligned(rows):
         if len(set(column)) > 1:
             # A prefix such as "req_" stays in sight.
             lead = re.match(r"(?:[A-Za-z]+[-_=/]+|/)*", column[0][: common_prefix_length(*column)])
@@ -127,7 +131,11 @@ def _differences(texts: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
 
 
 def _are_one_token(column: Sequence[str]) -> bool:
-    return len(set(map(len, column))) == 1 or _all_match(f"{_TIME_OR_UUID}|{_NUMBER}", column)
+    return have_one_length(column) or _all_match(f"{_TIME_OR_UUID}|{_NUMBER}", column)
+
+
+def have_one_length(values: Iterable[Sized]) -> bool:
+    return len(set(map(len, values))) == 1
 
 
 def _all_match(pattern: str, values: Sequence[str]) -> bool:
@@ -135,7 +143,10 @@ def _all_match(pattern: str, values: Sequence[str]) -> bool:
 
 
 def _aligned(rows: list[list[str]]) -> Iterator[Sequence[str]]:
-    """Texts with different numbers of tokens, cut at the tokens that all of them share."""
+    """Gives columns of tokens. Rows of different lengths are cut at the tokens that all share."""
+    if have_one_length(rows):
+        yield from zip(*rows, strict=True)
+        return
     places = [_matching_tokens(rows[0], row) for row in rows]
     starts = [0] * len(rows)
     for anchor in sorted(set(places[0]).intersection(*places)):
@@ -147,7 +158,7 @@ def _aligned(rows: list[list[str]]) -> Iterator[Sequence[str]]:
 
 
 def _matching_tokens(first: list[str], other: list[str]) -> dict[int, int]:
-    """From the index of a token in `first` to that of its counterpart in `other`."""
+    """Maps the index of a token in `first` to that of its counterpart in `other`."""
     lead = common_prefix_length(first, other)
     tail = common_prefix_length(first[lead:][::-1], other[lead:][::-1])
     places = {index: index for index in range(lead)}
@@ -160,7 +171,7 @@ def _matching_tokens(first: list[str], other: list[str]) -> dict[int, int]:
 
 
 def _span_for(values: list[str], when: RenderTime) -> VaryingSpan:
-    """With the narrowest pattern that will also fit the values of other runs."""
+    """Describes these values with the narrowest pattern that will also fit those of other runs."""
     # Random numbers can have as many digits as a Unix time, but they do not all begin alike.
     are_random = all(map(str.isdigit, values)) and len({value[:4] for value in values}) > 1
     if _all_match(clock.TIMESTAMP, values) and not are_random:
@@ -194,14 +205,17 @@ def _span_for(values: list[str], when: RenderTime) -> VaryingSpan:
 
 
 def are_anagrams(texts: Sequence[str] | Sequence[bytes]) -> bool:
-    """A quick way to rule out that texts differ only in the order of their parts."""
-    if len(set(map(len, texts))) > 1:
+    """Whether texts have the same characters, as they do if only their order differs."""
+    if not have_one_length(texts):
         return False
     return all(text == texts[0] or Counter(text) == Counter(texts[0]) for text in texts)
 
 
 def list_sorter(texts: Sequence[str]) -> Callable[[str], str] | None:
-    """Sorts the lists whose order differs among `texts`, if nothing else does. Others stay."""
+    """Gives a function that sorts the lists whose order differs among `texts`, and no others.
+
+    Gives None if anything else differs too.
+    """
     if not are_anagrams(texts):
         return None
     for form in _LIST_FORMS:
@@ -217,6 +231,7 @@ def list_sorter(texts: Sequence[str]) -> Callable[[str], str] | None:
 
 
 def _lists(form: tuple[str, str], text: str) -> dict[_ListKey, list[re.Match[str]]]:
+    """Finds the lists that are written in one of `_LIST_FORMS`, each with its members."""
     lists: list[list[re.Match[str]]] = []
     for member in re.finditer(form[0], text):
         last = lists[-1][-1] if lists else None
@@ -234,7 +249,7 @@ def _lists(form: tuple[str, str], text: str) -> dict[_ListKey, list[re.Match[str
 
 
 def _have_one_bullet(line: str, following: str) -> bool:
-    """A line that ends in a colon is a list's heading."""
+    """Whether two lines are items of one list. One that ends in a colon is a heading."""
     bullets = {re.split(r"\w", text, maxsplit=1)[0] for text in (line, following)}
     return len(bullets) == 1 and not line.endswith(":")
 
@@ -242,7 +257,8 @@ def _have_one_bullet(line: str, following: str) -> bool:
 def _with_sorted_lists(form: tuple[str, str], varied: set[_ListKey], text: str) -> str:
     pieces, position = [], 0
     for key, members in _lists(form, text).items():
-        for member, replacement in zip(members, key[0], strict=True) if key in varied else ():
-            pieces += [text[position : member.start()], replacement]
-            position = member.end()
+        if key in varied:
+            for member, replacement in zip(members, key[0], strict=True):
+                pieces += [text[position : member.start()], replacement]
+                position = member.end()
     return "".join(pieces) + text[position:]

@@ -17,6 +17,8 @@ _EARLIEST_UNIX_TIME = 1_400_000_000
 
 
 class Variation(NamedTuple):
+    """One place that differs between samples, with the value that each sample has there."""
+
     pointer: str
     """Into the value as the rewrites of the enclosing values leave it."""
     cause: InstabilityCause
@@ -31,7 +33,7 @@ ByPointer = dict[str, list[Variation]]
 
 
 def variations(values: Sequence[Json], when: RenderTime, at: str = "") -> Iterator[Variation]:
-    """`when` is when the first of `values` was rendered."""
+    """Finds where samples of a value differ. `when` is when the first of them was rendered."""
     kinds = {type(value) for value in values}
     if kinds == {dict}:
         yield from _in_objects(values, when, at)
@@ -66,7 +68,7 @@ def masked(found: ByPointer, value: Json, when: RenderTime, at: str = "") -> Jso
 
 
 def orderless(value: Json) -> bytes:
-    """Equal for values that differ only in the order of their keys and items."""
+    """Gives bytes that are equal for values that differ only in the order of keys and items."""
     if isinstance(value, dict):
         return b"{%s}" % b",".join(sorted(compact(k) + orderless(v) for k, v in value.items()))
     if isinstance(value, list):
@@ -107,7 +109,7 @@ def _in_objects(objects: Sequence[Json], when: RenderTime, at: str) -> Iterator[
 
 
 def _key_renamer(keys: list[list[str]], when: RenderTime) -> Rewrite | None:
-    """For keys that hold an id, as the names of generated `$defs` may."""
+    """Gives a rewrite for keys that hold an id, as the names of generated `$defs` may."""
     if len(set(map(len, keys))) > 1:
         return None
     columns = list(zip(*keys, strict=True))
@@ -130,7 +132,7 @@ def _key_renamer(keys: list[list[str]], when: RenderTime) -> Rewrite | None:
 
 
 def _blank_number(span: VaryingSpan, value: float, when: RenderTime) -> float:
-    """A schema needs a number there. A time keeps its unit and its distance from now."""
+    """Masks a number with a number, which a schema needs. A time keeps its unit and distance."""
     if span.cause != "timestamp":
         return 0
     text = str(value)

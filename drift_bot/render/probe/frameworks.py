@@ -27,7 +27,7 @@ _noted: dict[str, str] = {}
 
 
 class _Call(NamedTuple):
-    """Of one of a framework's functions, which has just returned."""
+    """A call to one of a framework's functions, which has just returned."""
 
     result: Any
     """For `__init__`, the new object."""
@@ -135,6 +135,7 @@ _WATCHED: dict[str, dict[str, Callable[[_Call], None]]] = {
 
 
 def _watch(module: Any, path: str, look: Callable[[_Call], None]) -> None:
+    """Wraps the module's function at `path`, so that `look` sees each call once it has returned."""
     import inspect  # slow to import, but every one of these frameworks has loaded it
 
     class_name, _, name = path.rpartition(".")

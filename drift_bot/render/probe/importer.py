@@ -71,6 +71,7 @@ def main(preloaded: set[str]) -> None:
 
 
 def _load(module: str, attributes: str) -> Any:
+    """Imports the object. A function is called for it, and a coroutine awaited."""
     value = functools.reduce(getattr, attributes.split("."), importlib.import_module(module))
     if callable(value) and not (_sdk_of(value) or _is_server(value)):
         try:
@@ -104,6 +105,7 @@ def _event_loop() -> Any:
 
 
 def _is(kind: type, package: str, *endings: str) -> bool:
+    """Whether a class descends from one of the package's whose name has one of these endings."""
     bases = [base for base in kind.__mro__ if str(base.__module__).partition(".")[0] == package]
     return any(base.__name__.endswith(endings) for base in bases)
 
@@ -122,7 +124,7 @@ async def _serve(server: Any) -> None:
 
 
 def _sdk_of(value: object) -> str | None:
-    """The package that this is a tool of."""
+    """Gives the package that this is a tool of, if it is one."""
     if isinstance(value, type):
         return "pydantic" if _is(value, "pydantic", "BaseModel") else None
     classes = {"anthropic": "FunctionTool", "langchain_core": "BaseTool", "agents": "Tool"}
@@ -130,7 +132,7 @@ def _sdk_of(value: object) -> str | None:
 
 
 def _document(value: Any) -> Any:
-    """A tool list or request body in plain data. What is plain already is judged by the parent."""
+    """Turns an object into a tool list or a request body. The parent judges plain data."""
     if _sdk_of(value):
         return _tools([value])
     if isinstance(value, Mapping):
@@ -154,6 +156,7 @@ def _may_be_tool(value: object) -> bool:
 
 
 def _tools(tools: list[Any]) -> Any:
+    """Converts tools as their own SDK would for a request."""
     sdks = set(map(_sdk_of, tools))
     if sdks == {"agents"}:
         # An agent leaves out what is disabled, and a callable decides that anew for each run.

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 from collections import Counter
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -14,11 +15,12 @@ from drift_bot.core.process import Child
 from drift_bot.dialects import Answer, purpose_of
 from drift_bot.render.probe import notes
 from drift_bot.render.rendering import Ending
-from drift_bot.render.run import Run, last_error
+from drift_bot.render.run import Run
 from drift_bot.render.script.plan import CallOutcome
 from drift_bot.render.script.play import DEFAULT_REQUESTS, Play
 from drift_bot.render.script.watch import Keyboard, Stop, Watch
 from drift_bot.render.serve import serving
+from drift_bot.render.stack_traces import last_error, own_frames
 
 OR_PARTIAL = "If what came before is all that matters, set `partial = true`."
 _GIVE_ANSWERS = 'If it cannot go on with "ok" for an answer, give it what it needs in `answers`.'
@@ -32,24 +34,11 @@ _END_OF_INPUT = (
     r"|ERR_USE_AFTER_CLOSE|ExitPromptError|unsettled top-level await"
 )
 _NODE_NEVER_SETTLED = 13  # its exit code when it runs out of input in a top-level await
-# A line of a stack trace that is in the program's own code, from Python and from Node.
-_OWN_FRAME = (
-    r'File "(?![^"]*(?:-packages|/lib/python))[^"<]*", line \d+'
-    r"|(?m:^ +at (?!.*(?:node:|node_modules)).*:\d+:\d+)"
-)
-# Stacks that have skipped none of the program's work. From Python, they are those of a finaliser,
-# an exit handler and logging's `stack_info`. From Node, they are those of `console.trace` and of a
-# warning, unless it tells of an error, as after `main().catch(console.trace)`.
-_HARMLESS_STACK = (
-    r"(?m)^(Exception ignored (?!in thread).*\nTraceback.*|Stack \(most recent call last\):)"
-    r"(\n  File .*|\n    .*)+"
-    r"|^(?!.*(Error|Exception|Rejection))(Trace(:.*)?|\(node:\d+\) .*Warning: .*)(\n +at .*)+"
-)
 _SEARCHED_BYTES = 4_000_000
 
 
 class Attempt:
-    """Call `make` to run the program. The attributes then say how that went."""
+    """One run of the program. Call `make`, and the attributes then say how it went."""
 
     def __init__(self, run: Run, play: Play, *, gives_input: bool) -> None:
         self.run, self.play = run, play
@@ -77,6 +66,7 @@ class Attempt:
 
     @property
     def has_ended_well(self) -> bool:
+        """Whether the program spoke, sent every result that it owed, and was not cut short."""
         is_owed = any(turn.is_open and not turn.followers for turn in self.play.turns.values())
         return bool(self.play.heard) and not (self.was_cut_short or is_owed)
 
@@ -135,11 +125,11 @@ class Attempt:
                 message = f"{after}, the program was still repeating itself, and was stopped."
             remedy = "Set `requests` to as many as it sends, or as many as you want compared."
             return Ending("own-limit" if run.target.requests else "limit", message, remedy)
-        state = "at work" if self.stop == "busy" else "asleep"
+        kind: Literal["busy", "stuck"] = "busy" if self.stop == "busy" else "stuck"
+        state = "at work" if kind == "busy" else "asleep"
         message = f"{after}, the program was {state}, and would not end within {run.timeout:g} s."
         remedy = f"Raise `timeout`, or set `requests` to stop it sooner. {OR_PARTIAL}"
-        output = self.output[-2000:]
-        return Ending("busy" if self.stop == "busy" else "stuck", message, remedy, output)
+        return Ending(kind, message, remedy, self.output[-2000:])
 
     def _answer(self, request: Request, client: str) -> Answer | None:
         if purpose_of(request) == "model":
@@ -147,11 +137,10 @@ class Attempt:
         return self.play.answer(request, client)
 
     def _own_frames(self) -> Counter[str]:
-        printed = "\n".join(child.long_output for child in self._children)
-        return Counter(re.findall(_OWN_FRAME, re.sub(_HARMLESS_STACK, "", printed)))
+        return own_frames("\n".join(child.long_output for child in self._children))
 
     def _run_command(self, server: Child | None) -> None:
-        """Raises the error of a command that fails."""
+        """Runs the `capture` command to its end. Raises the error of one that fails."""
         run, play = self.run, self.play
         gives_input = self._gives_input and not server
         command, keyboard = _with_keyboard(run.source) if gives_input else (run.source, Keyboard())
@@ -188,7 +177,7 @@ class Attempt:
 
 
 def _with_keyboard(command: str) -> tuple[str, Keyboard]:
-    """We take the place of an `echo` that feeds the program, so that a second line can follow."""
+    """Takes the place of an `echo` that feeds the program, so that a second line can follow."""
     if echo := re.fullmatch(_ECHO, command):
         with contextlib.suppress(ValueError):  # the bar is inside quotes
             return echo[2], Keyboard(" ".join(shlex.split(echo[1])), _USER_TURNS[1], is_echo=True)

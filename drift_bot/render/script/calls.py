@@ -72,6 +72,7 @@ class FrameworkNotes:
         return [note for note in self._notes if note.kind in kinds]
 
     def about(self, tool: Tool, kind: str) -> Note | None:
+        """Gives the note of this kind on a tool, if there is one."""
         for note in self.of_kind(kind):
             # Another agent may have a tool of the user's under the same name.
             fits = note.description is None or note.description.strip() == _description(tool)
@@ -80,6 +81,7 @@ class FrameworkNotes:
         return None
 
     def agent_with(self, system_prompt: str) -> str | None:
+        """Gives the name of the agent that last used this system prompt."""
         return {note.description: note.agent for note in self.of_kind("prompt")}.get(system_prompt)
 
 
@@ -101,7 +103,7 @@ class Step:
 
 
 class PossibleCalls(msgspec.Struct):
-    """For one request."""
+    """Works out the calls with which one request may be answered."""
 
     block: Block
     client: str
@@ -112,7 +114,7 @@ class PossibleCalls(msgspec.Struct):
 
     @property
     def tools(self) -> list[Tool]:
-        """Those that can be called, sorted so that the script does not depend on their order."""
+        """The tools that can be called, sorted so that their order changes nothing."""
         listed = (*self.block.loaded_tools, *self.block.tools)
         by_name = {tool.name: tool for tool in listed if not tool.builtin}
         counts = Counter(tool.name for tool in self.block.tools)
@@ -126,7 +128,7 @@ class PossibleCalls(msgspec.Struct):
         return is_claude_code and not tool.name.startswith(_CALLED_IN_CLAUDE_CODE)
 
     def valid(self, tool: Tool, *, must_call: bool) -> list[Step]:
-        """`must_call` says that the request does not let the model answer in words."""
+        """Gives a tool's valid calls. `must_call` says that the model may not answer in words."""
         arguments = valid_arguments(tool)
         if arguments is None:
             return []
@@ -151,7 +153,7 @@ class PossibleCalls(msgspec.Struct):
         return [Step(name, "plain", None, call), *variants]
 
     def invalid(self) -> Call | None:
-        """A call that makes a framework report an error to the model, and run nothing."""
+        """Gives a call that makes a framework report an error to the model, and run nothing."""
         if not self.client.startswith("Agents/"):
             registered = {note.name for note in self.notes.of_kind("registered", "output")}
             looks_tools_up = (
@@ -175,7 +177,7 @@ class PossibleCalls(msgspec.Struct):
         return None
 
     def _known_handoffs(self, tool: Tool, call: Call) -> list[tuple[str | None, Call]]:
-        """Each agent that a framework made the tool lead to, with the call that does so."""
+        """Gives each agent that a framework made the tool lead to, with the call that does so."""
         if note := self.notes.about(tool, "handoff"):
             return [(note.agent, call)]
         is_node_adk = tool.name == "transfer_to_agent" and "@google/adk" in self.notes.loaded
@@ -194,7 +196,7 @@ class PossibleCalls(msgspec.Struct):
         return []
 
     def _branches(self, tool: Tool, call: Call, kind: Kind) -> Iterator[Step]:
-        """A call for each agent that the tool may lead to, where an argument chooses among them."""
+        """Gives a call for each agent that the tool may lead to, where an argument chooses it."""
         for name, value in call.arguments.items():
             schema = value_at(tool.schema, "properties", name)
             if reference := value_at(schema, "$ref"):
@@ -214,7 +216,7 @@ class PossibleCalls(msgspec.Struct):
                 yield Step(tool.name, branch_kind, choice, chosen)
 
     def _agents_named(self, described: str) -> list[str]:
-        """A wrong guess costs only a call that fails."""
+        """Guesses the agents' names from a description. A wrong guess costs only a call."""
         names = [note.name for note in self.notes.of_kind("made") if note.name]
         prompt = "\n".join(str(part.content.get("text", "")) for part in self.block.prompt)
         names += re.findall(r"Agent name: ([\w-]+)", prompt)
@@ -225,7 +227,7 @@ class PossibleCalls(msgspec.Struct):
         return names or re.findall(r"[\"'`]([\w-]+)[\"'`]", described)
 
     def _searches(self, call: Call) -> Iterator[Step]:
-        """For a tool search that the program runs: a query for each tool that it holds back."""
+        """Gives calls to the program's own tool search: one for each tool that it holds back."""
         registered = {note.name for note in self.notes.of_kind("registered")}
         shown = {tool.name for tool in self.block.tools if not tool.deferred}
         held_back = registered.union(tool.name for tool in self.block.tools) - shown

@@ -12,7 +12,7 @@ _LISTED_NAMES = 8
 
 
 def failed_calls(agent: Agent) -> set[str]:
-    """What the program did not get past. To give up on an unknown tool, and say so, is fair."""
+    """Gives what the program did not get past. It is no failure to refuse an unknown tool."""
     names = set()
     for step, outcome in agent.outcomes.items():
         if outcome.is_failure and outcome is not CallOutcome.REFUSED:
@@ -23,6 +23,7 @@ def failed_calls(agent: Agent) -> set[str]:
 
 
 def of_calls_made(agent: Agent, plan: ScriptPlan) -> Iterator[str]:
+    """Names the calls whose results never came, and the handoffs that led nowhere."""
     if agent.ignores_calls:
         yield "The program sends no tool's result back to this agent, so none was compared."
         return
@@ -43,6 +44,7 @@ def of_calls_made(agent: Agent, plan: ScriptPlan) -> Iterator[str]:
 def of_calls_not_made(
     agent: Agent, plan: ScriptPlan, run: Run, end: Ending | None
 ) -> Iterator[str]:
+    """Names the tools that were never called, and says why."""
     untried = {step.tool for step in plan.untried(agent) if step.kind != "invalid"}
     if untried and not (end and end.kind == "own-limit"):
         yield f"No call was made to {_listed(untried)}, since the conversation ended first."
@@ -63,6 +65,7 @@ def of_calls_not_made(
 
 
 def of_run_tools(plan: ScriptPlan, run: Run) -> list[str]:
+    """Names the entries of `run-tools` that fit no tool, which are likely to be typos."""
     offered: set[str] = set()
     for agent in plan.agents:
         offered.update(*(identity.tools for identity in agent.identities))
@@ -72,7 +75,7 @@ def of_run_tools(plan: ScriptPlan, run: Run) -> list[str]:
 
 
 def silent_agents(plan: ScriptPlan, notes: FrameworkNotes) -> tuple[str, ...]:
-    """The labels of the agents that the probe saw being made, and that we never heard."""
+    """Gives the labels of the agents that the probe saw being made, and that sent nothing."""
     named: set[str | None] = set()
     heard: list[str] = []
     for agent in plan.agents:

@@ -74,7 +74,7 @@ class Identity(NamedTuple):
         return bool(self.tools and shorter) and all(word in remaining for word in shorter)
 
     def likeness(self, other: "Identity") -> float:
-        """From 0 to 1, for pairing the agents of two versions of a program."""
+        """Gives a number from 0 to 1, for pairing the agents of two versions of a program."""
         in_words = _overlap(words_in(self.prompt), words_in(other.prompt))
         return max(in_words, _overlap(self.tools, other.tools))
 
@@ -83,7 +83,7 @@ class Identity(NamedTuple):
 
 
 def label_for(name: str | None, prompt: str) -> str:
-    """It never depends on the agent's tools, so it survives any change to them."""
+    """Names an agent. The label never depends on its tools, so it survives any change to them."""
     opening = " ".join(words_in(prompt)[:20])
     opening = re.sub(r"(?i)^(you are |you re |you )?(an? |the )?", "", opening)
     return slug(name or " ".join(opening.split()[:_LABEL_WORDS]))
@@ -94,6 +94,7 @@ def slug(name: str) -> str:
 
 
 def unique(label: str, taken: Collection[str]) -> str:
+    """Gives the label, or else the first of label-2, label-3 and so on that is not taken."""
     numbered = (f"{label}-{number}" for number in itertools.count(2))
     return next(name for name in itertools.chain([label], numbered) if name not in taken)
 

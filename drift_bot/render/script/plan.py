@@ -14,9 +14,9 @@ import msgspec
 
 from drift_bot.block import Block, Form
 from drift_bot.block.scripted import UNKNOWN_TOOL
-from drift_bot.render.run import last_error
 from drift_bot.render.script.calls import Step
 from drift_bot.render.script.identity import Identity
+from drift_bot.render.stack_traces import last_error, own_functions
 
 # What a program says when it gives up on our invalid call.
 _REFUSAL = (
@@ -24,9 +24,6 @@ _REFUSAL = (
     r"|(unknown|invalid|unrecogni[sz]ed|unsupported|unavailable|no such)[ _-]?(tool|function)"
     r"|(tool|function)\b.{0,60}\bnot (found|exist|available|registered)"
 )
-# A function of the program's own, in a stack trace from Python and in one from Node.
-_PYTHON_FRAME = r'File "(?![^"]*(?:-packages|/lib/python))[^"]*", line \d+, in (\w+)'
-_NODE_FRAME = r"at (?:async )?(?:\w+\.)?(\w+) \((?!node:|[^)]*node_modules)"
 # Functions with these names are as likely to be the loop that calls the tools as to be a tool.
 _LOOP_NAMES = {"main", "run", "execute", "call", "chat", "ask"}
 
@@ -48,6 +45,8 @@ class CallOutcome(Enum):
 
 
 class Agent(msgspec.Struct, eq=False):
+    """What the runs so far have shown of one agent."""
+
     identities: list[Identity]
     name: str | None
     """From its framework, or from the handoff that led to it."""
@@ -70,7 +69,8 @@ class Agent(msgspec.Struct, eq=False):
     crash: str | None = None
     """The last error with which the program ended on its calls, perhaps by chance."""
     is_spared: bool | None = None
-    """True while it is to get no calls, to see if the program then crashes too. False after."""
+    """True for one run in which it gets no calls, to see if the program crashes without them too.
+    It is None before that run, and False after it."""
     forbidden: set[str] = set()
     """Its tools that may not be called in this kind of run."""
     without_arguments: set[str] = set()
@@ -85,7 +85,7 @@ class Agent(msgspec.Struct, eq=False):
 
     @property
     def ignores_calls(self) -> bool:
-        """Nothing has come back, and the program went on alike whichever tool was called."""
+        """Whether no result has come back, and the program went on alike after any call."""
         if self.steps_that(CallOutcome.RETURNED) or len(set(self.followers.values())) != 1:
             return False
         plain = sum(step.kind == "plain" for step in self.offered)
@@ -141,6 +141,8 @@ class Turn(msgspec.Struct, eq=False):
 
 
 class ScriptPlan:
+    """Chooses the calls of each run, from what came of the calls in the runs before it."""
+
     def __init__(self) -> None:
         self.agents: list[Agent] = []
         self._met_before: set[Agent] = set()
@@ -149,10 +151,11 @@ class ScriptPlan:
         """With these the program has crashed while it owed us nothing."""
 
     def has_more(self) -> bool:
+        """Whether another run has something to try."""
         return any(self._needs_run(agent) for agent in self.agents if agent.reached_by is None)
 
     def knowledge(self) -> list[object]:
-        """A run that leaves this as it was would only be repeated by the next."""
+        """Sums up what is known. A run that leaves this as it was would only be repeated."""
         known: list[object] = []
         for agent in self.agents:
             known += [dict(agent.outcomes), dict(agent.groups)]
@@ -160,6 +163,7 @@ class ScriptPlan:
         return known
 
     def untried(self, agent: Agent) -> list[Step]:
+        """Gives the agent's steps that are still worth a call."""
         # Which agents come later in this run is a race, if conversations go on at once.
         earlier = self._met_before.union(self.agents[: self.agents.index(agent)])
         met = {known.name for known in earlier}
@@ -177,7 +181,7 @@ class ScriptPlan:
         return steps
 
     def next_steps(self, turn: Turn, offered: Sequence[Step], *, several: bool) -> list[Step]:
-        """The calls for a turn. `several` says that its request allows more than one."""
+        """Chooses the calls for a turn. `several` says that its request allows more than one."""
         agent = turn.agent
         if agent.is_spared or agent.crash in self._own_errors:
             return []
@@ -259,7 +263,7 @@ class ScriptPlan:
         return bool(not agent.is_finished or self.untried(agent) or self._leading_to_more(agent))
 
     def _leading_to_more(self, agent: Agent) -> set[Step]:
-        """The steps that lead from this agent to one that needs another run."""
+        """Gives the steps that lead from this agent to one that needs another run."""
         steps: set[Step] = set()
         for other in self._met_before:
             if other.reached_by and other.reached_by.agent is agent and self._needs_run(other):
@@ -268,12 +272,12 @@ class ScriptPlan:
 
 
 def _distinct(turns: Sequence[Turn]) -> list[Turn]:
-    """One of each, where several conversations of an agent have had the same calls."""
+    """Keeps one turn of each, where several conversations of an agent have had the same calls."""
     return list({(turn.agent, frozenset(turn.steps)): turn for turn in turns}.values())
 
 
 def _learn_from_open(turn: Turn, failure: CallOutcome | None, output: str, is_news: bool) -> bool:
-    """For calls whose results never came. Gives whether they disrupted the run.
+    """Blames or splits up calls whose results never came. Gives whether they disrupted the run.
 
     `is_news` says that the run has brought some result that was not known before.
     """
@@ -284,7 +288,7 @@ def _learn_from_open(turn: Turn, failure: CallOutcome | None, output: str, is_ne
         agent.outcomes[invalid] = CallOutcome.REFUSED
         return True
     # A stack trace that names one of the tools saves the runs that would find it.
-    in_trace = {*re.findall(_PYTHON_FRAME, output), *re.findall(_NODE_FRAME, output)} - _LOOP_NAMES
+    in_trace = own_functions(output) - _LOOP_NAMES
     named = [step for step in steps if step.tool in in_trace and step.kind != "invalid"]
     if len(named) == 1 and (failure or not turn.followers):
         agent.outcomes[named[0]] = failure or CallOutcome.CRASHED

@@ -56,21 +56,24 @@ class Play:
         self._has_sent_tools = False
         self._conversations: Counter[Agent] = Counter()
         self._questions: set[tuple[Agent | Turn, str]] = set()
+        """Each request's place in its conversation, with a digest of what the user had asked."""
         self._picked_up: dict[Agent, bool] = {}
         """While resuming: whether each agent has picked up what was left."""
 
     @property
     def awaits_results(self) -> bool:
-        """The program has calls to answer, and has said nothing since it got them."""
+        """Whether the program has calls to answer, and has said nothing since it got them."""
         turn = self._last_open()
         return turn is not None and not turn.followers
 
     def resume(self) -> None:
+        """Prepares for the program to run again, on what its first run has left."""
         self.is_resuming = True
         self._picked_up = {}
         self._answers = list(self._run.target.answers)
 
     def answer(self, request: Request, client: str) -> Answer | None:
+        """Records a request, and gives the model's reply. None means that the run is to stop."""
         if self.is_full:
             return None
         if dialects.purpose_of(request) == "embeddings":
@@ -116,7 +119,7 @@ class Play:
     # Whose request it is.
 
     def _replies_in(self, form: Form) -> list[Turn]:
-        """The replies of ours that a request repeats or refers to, oldest first."""
+        """Finds the replies of ours that a request repeats or refers to, oldest first."""
         text = compact(form.body).decode()
         serials = set(re.findall(dialects.ID_PATTERN, text))
         quoted = set()
@@ -131,7 +134,7 @@ class Play:
         return held
 
     def _last_open(self) -> Turn | None:
-        """An answer that is still held back cannot be why another agent speaks."""
+        """Gives the last turn whose results are owed, among those that have been sent."""
         sent = map(self.turns.get, self._run.stand_in.sent[::-1])
         return next((turn for turn in sent if turn and turn.is_open), None)
 
@@ -145,11 +148,9 @@ class Play:
             if identity.name not in (None, expected):
                 leading, expected = None, None
         agents = self._plan.agents
-        agent: Agent | None
+        agent = self._known_agent(identity, held, handed_off=bool(expected))
         if held and form.has_stored_history and not (identity.tools or form.system):
             agent = held[-1].agent  # the provider holds the rest, so nothing need be repeated
-        else:
-            agent = self._known_agent(identity, held, handed_off=bool(expected))
         if agent is None:
             agent = Agent([identity], identity.name or expected)
             agents.append(agent)
@@ -168,6 +169,11 @@ class Play:
         return agent
 
     def _known_agent(self, identity: Identity, held: list[Turn], handed_off: bool) -> Agent | None:
+        """Finds the agent that sent a request, among those that have spoken before.
+
+        `held` has the replies of ours that the request repeats. `handed_off` says that our last
+        call should have led to another agent.
+        """
         # A block takes its tools from its first request, so they cannot come later.
         agents = [old for old in self._plan.agents[::-1] if old.has_tools or not identity.tools]
         for agent in agents:
@@ -190,7 +196,7 @@ class Play:
         return None
 
     def _new_turn(self, agent: Agent, block: Block, held: list[Turn]) -> tuple[Turn, bool]:
-        """The turn, in its conversation and with no reply yet; and whether it was asked before."""
+        """Places a request in its conversation. Also gives whether the same was asked before."""
         form = block.form
         assert form
         questions = [part for part in form.parts if part.role == "user" and part.kind == "text"]
@@ -219,7 +225,7 @@ class Play:
         return turn, is_repeat
 
     def _record(self, turn: Turn, held: list[Turn], is_repeat: bool) -> float:
-        """A request that shows only what we did is left out. Gives what `Recording.add` does."""
+        """Records a request, unless it shows only what we did. Gives what `Recording.add` does."""
         agent = turn.agent
         recording = self.recordings[agent]
         if self.is_resuming:
@@ -246,7 +252,7 @@ class Play:
     # What to say.
 
     def _offered(self, turn: Turn, possible: PossibleCalls) -> list[Step]:
-        """The steps that the request allows. The agent notes which tools have none, and why."""
+        """Gives the steps that the request allows, and notes which tools have none, and why."""
         agent = turn.agent
         choice = turn.form.tool_choice
         if choice == "none" or not possible.tools:
@@ -272,6 +278,7 @@ class Play:
         return steps
 
     def _calls(self, turn: Turn, offered: list[Step]) -> list[Step]:
+        """Chooses the calls with which to answer. With none, the conversation gets its end."""
         agent = turn.agent
         previous = turn.previous
         several = turn.form.parallel_calls
@@ -291,9 +298,10 @@ class Play:
         for step, outcome in agent.outcomes.items():
             if step.kind == "again" and outcome is not CallOutcome.RETURNED:
                 return []
-        worked = [step for step in previous.returned or () if step not in previous.failed]
-        plain = [step for step in worked if step.kind == "plain"]
-        return [replace(step, kind="again") for step in plain[:1] if step in offered]
+        for step in previous.returned or ():
+            if step.kind == "plain" and step not in previous.failed:
+                return [replace(step, kind="again")] if step in offered else []
+        return []
 
     def _finish(self, turn: Turn, offered: list[Step], possible: PossibleCalls) -> str:
         """Gives the final answer's text. Where a call is to hold the answer, the turn gets that."""
@@ -319,7 +327,7 @@ class Play:
         return Answer().text
 
     def _next_answer(self, agent: Agent, made_up: str, *, only_json: bool) -> str:
-        """The next of the user's `answers`, if it can stand here."""
+        """Gives the next of the user's `answers` if it can stand here, and else `made_up`."""
         if self._answers and (not only_json or self._answers[0].lstrip().startswith(("{", "["))):
             return self._answers.pop(0)
         if re.search(r":(true|false)\b", made_up):
@@ -328,6 +336,7 @@ class Play:
 
 
 def _note_results(turn: Turn, later: Form) -> None:
+    """Notes which of a turn's calls have a result in a later request, and which failed."""
     results = [part for part in later.parts if part.kind == "result"]
     by_id = {part.call_id: part for part in results}
     by_name = {part.content.get("name"): part for part in results}

@@ -41,9 +41,10 @@ class Recording(msgspec.Struct, eq=False):
         return set().union(*(turn.previous.returned or () for turn in self.turns if turn.previous))
 
     def add(self, turn: Turn, to_others: list[Turn], started: float) -> float:
-        """Gives the time until which to hold the answer back, on the monotonic clock.
+        """Records a request. Gives the time until which to hold its answer back, or else 0.
 
-        Whether a clock in whole seconds ticks between two requests must not be left to chance.
+        The first answer waits for a second if the request shows a clock in whole seconds. Whether
+        that ticks before the next request must not be left to chance.
         """
         opening = without_times_and_ids(turn.opening)
         if turn.previous:
@@ -63,6 +64,7 @@ class Recording(msgspec.Struct, eq=False):
         return 0
 
     def requests(self, when: RenderTime) -> list[Request]:
+        """Gives the requests with our calls attached, in an order that no race decides."""
         clock = SteadyClock(when)
         requests = {}
         for index, (turn, to_others) in enumerate(self.turns.items()):
@@ -105,7 +107,7 @@ def without_attachments(request: Request) -> Request:
 
 
 def document_of(recordings: Sequence[Recording], when: RenderTime) -> Json:
-    """What `parse_block` takes.
+    """Joins an agent's recordings into what `parse_block` takes.
 
     Our ids, and the random ones that a framework gave to calls, are numbered as they first appear.
     """

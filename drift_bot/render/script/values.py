@@ -7,7 +7,7 @@ import functools
 import json
 import re
 
-from drift_bot.block import Form, Json, Tool, compact, value_at
+from drift_bot.block import Form, Json, Tool, compact, map_leaves, value_at
 from drift_bot.dialects import answer_schema
 
 _SEARCHED_CHARS = 4000
@@ -16,7 +16,7 @@ _NAMED_KEYS = r"""(?i)\b(?:keys?|fields?|propert(?:y|ies))\b:? ((["'`]?\w+["'`]?
 
 
 def valid_arguments(tool: Tool, booleans: bool = True) -> dict[str, Json] | None:
-    """None if none were found."""
+    """Makes up arguments that fit the tool's schema. Gives None if it finds none."""
     if not value_at(tool.schema, "properties") and not value_at(tool.schema, "$ref"):
         return {}
     value = _valid_value(compact(tool.schema), tool.has_typed_schema, booleans)
@@ -24,7 +24,7 @@ def valid_arguments(tool: Tool, booleans: bool = True) -> dict[str, Json] | None
 
 
 def json_answer(form: Form, booleans: bool) -> str | None:
-    """None unless the request asks for JSON, by a setting or in its prompt."""
+    """Makes up an answer for a request that asks for JSON, by a setting or in its prompt."""
     if tool := answer_schema(form):
         value = _valid_value(compact(tool.schema), tool.has_typed_schema, booleans)
         return compact(value or {}).decode()
@@ -37,7 +37,7 @@ def json_answer(form: Form, booleans: bool) -> str | None:
 
 
 def first_json_in(text: str) -> Json:
-    """The first object or array. None if there is none, or it does not parse."""
+    """Gives the first object or array, or None if there is none or it does not parse."""
     start = re.search(r'\{\s*"|\[\s*[{"]', text)
     try:
         return start and json.JSONDecoder().raw_decode(text, start.start())[0]
@@ -46,7 +46,7 @@ def first_json_in(text: str) -> Json:
 
 
 def _as_described(text: str, booleans: bool) -> Json:
-    """The value that a prompt shows or describes, after it has first mentioned JSON."""
+    """Makes the value that a prompt shows or describes, after it has first mentioned JSON."""
     shown = first_json_in(text)
     if isinstance(value_at(shown, "properties"), dict):
         return _valid_value(compact(shown), False, booleans) or {}
@@ -75,11 +75,8 @@ def _valid_value(schema: bytes, is_typed: bool, booleans: bool) -> Json:
 
     def preferred(value: Json) -> Json:
         # Keys are sorted, so that the order of a schema's properties does not show in the value.
-        if isinstance(value, dict):
-            return {key: preferred(value[key]) for key in sorted(value)}
-        if isinstance(value, list):
-            return [preferred(item) for item in value]
-        return booleans if isinstance(value, bool) else value
+        value = json.loads(compact(value, sort_keys=True))
+        return map_leaves(value, lambda leaf, _: booleans if isinstance(leaf, bool) else leaf)
 
     holder = {"parameters": json.loads(schema, object_hook=sort_enum)}
     tool = Tool("", "anthropic", (), holder, holder, ("parameters",), has_typed_schema=is_typed)

@@ -49,7 +49,7 @@ class Keyboard:
         self._heard = self._agents = self._prompts = self._approvals = 0
 
     def type_next(self, child: Child, play: Play) -> None:
-        """A line is typed again until it leads to a request."""
+        """Types the current line, or the next one if the last has led to a request."""
         if play.heard > self._heard:
             # While each line leads to another agent, it is a pipeline that asks before each step.
             if len(self._lines) == 1 and len(play.recordings) > self._agents:
@@ -63,7 +63,7 @@ class Keyboard:
         self._type(child, self._lines[0] if may_type else None)
 
     def approve(self, child: Child) -> None:
-        """For a tool that asks before it acts."""
+        """Says yes to a tool that asks before it acts."""
         self._approvals += 1
         self._type(child, "yes" if self._approvals <= _MOST_APPROVALS else None)
 
@@ -121,7 +121,7 @@ class Watch:
         return None
 
     def until_server_is_done(self) -> Stop | None:
-        """Call this when its client has ended. None if it has finished what it was asked for."""
+        """Waits for the server, after its client has ended. Gives None if it finishes."""
         play = self._play
         deadline = time.monotonic() + self._run.timeout
         self._idle = None
@@ -164,11 +164,11 @@ class Watch:
             self._answered_at = time.monotonic()
         if time.monotonic() < self._answered_at + _UNWATCHED_SECONDS:
             return None
-        self._idle.has_run_out()
+        self._idle.look()
         return self._idle
 
     def _types(self, child: Child, keyboard: Keyboard, idle: IdleTimer) -> bool:
-        """Type, if the program waits for that."""
+        """Types a line if the program waits for one, and gives whether it did."""
         if keyboard.is_closed or not idle.idle_seconds or child.has_unread_input():
             return False
         keyboard.was_read = True
@@ -183,6 +183,7 @@ class Watch:
         return True
 
     def _reason_to_stop(self, idle: IdleTimer) -> Stop | None:
+        """Says why an idle program is to be stopped, or gives None to wait longer."""
         timeout = self._run.timeout
         seconds = idle.idle_seconds
         # With a network, a thread that has set no timer may still be about to hear from a server.

@@ -60,9 +60,11 @@ class _Capture:
         self._undisrupted: list[Attempt] = []
         """Those that no call of ours kept from going on."""
         self._program, self._gives_input = program, gives_input
+        self._notes: dict[Attempt, FrameworkNotes] = {}
         self._started = time.time()
 
     def run_once(self) -> Attempt:
+        """Runs the program, twice if a guardrail may have stopped it, and tells the plan."""
         booleans = self.attempts[-1].play.booleans if self.attempts else True
         attempt = self._attempt(booleans)
         # A guardrail asks for a boolean, and one of the two values ends the program.
@@ -92,7 +94,7 @@ class _Capture:
                 raise run.too_large()
             if play.unreadable:
                 raise unreadable(f"`{run.source}`", play.unreadable)
-            self._notes = FrameworkNotes(run.notes)
+            self._notes[attempt] = FrameworkNotes(run.notes)
             play.recordings = {agent: kept for agent, kept in play.recordings.items() if kept.turns}
             for recording in play.recordings.values():
                 recording.offline = bool(run.stand_in.refused or run.sandbox.refused())
@@ -117,7 +119,7 @@ class _Capture:
         second_runs = filter(None, [attempt.second_run for attempt in attempts])
         fails_on = {SECOND_RUN for second_run in second_runs if second_run.failure}
 
-        unreached = gaps.silent_agents(plan, self._notes)
+        unreached = gaps.silent_agents(plan, self._notes[attempts[-1]])
         overall = [ending.message] if ending else []
         overall += gaps.of_run_tools(plan, run)
         overall += [f"The agent `{label}` sent no request in this target." for label in unreached]
@@ -158,7 +160,7 @@ class _Capture:
         return results
 
     def _most_telling(self, agent: Agent, settled: list[Attempt]) -> list[Recording]:
-        """The agent's first whole conversation, and other runs' if they hold further results."""
+        """Chooses the agent's first whole conversation, and others that hold more results."""
         heard = [attempt for attempt in self.attempts if agent in attempt.play.recordings]
         whole = [attempt.play.recordings[agent] for attempt in heard if attempt in settled]
         others = [attempt.play.recordings[agent] for attempt in heard if attempt not in settled]
@@ -184,7 +186,7 @@ def _how_far(attempt: Attempt) -> tuple[int, ...]:
 
 
 def _claim_to_be_main(document: Json) -> int:
-    """The target's own name goes to the first agent with the lowest, as pin files have it."""
+    """Ranks an agent. The first with the lowest gets the target's name, as pin files have it."""
     body = document["requests"][0]["body"]
     if body.get("tools") or body.get("toolConfig"):
         return 0

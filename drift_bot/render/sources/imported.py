@@ -36,6 +36,7 @@ def read(program: Program) -> Results:
 
 
 def _probe(run: Run) -> list[str | Path]:
+    """Gives the command that runs the importer for the source's language."""
     module, _, name = run.source.rpartition(":")
     if SCRIPT_FILE.fullmatch(module):
         if (run.tree.project / module).is_file():
@@ -50,7 +51,7 @@ def _probe(run: Run) -> list[str | Path]:
 
 
 def _script_runner(run: Run, file: str) -> str:
-    """Bun and tsx count only where the tree brought them, so that every machine chooses alike."""
+    """Picks Bun or tsx only where the tree brought it, so that every machine picks alike."""
     for runner in ("tsx", "bun") if file.endswith(("ts", "tsx")) else ("bun",):
         found = shutil.which(runner, path=run.env["PATH"])
         if found and Path(found).is_relative_to(run.tree.root):

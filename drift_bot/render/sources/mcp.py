@@ -65,7 +65,7 @@ def read_url(run: Run, url: str, headers: Mapping[str, str], server: Child | Non
 
     with contextlib.closing(Http(run, url, headers)) as transport:
         if transport.is_remote:
-            return _Session(run, transport, None).list_tools()._replace(remote=url)
+            return _Session(run, transport, server=None).list_tools()._replace(remote=url)
         return _Session(run, transport, server).list_tools()
 
 
@@ -91,7 +91,7 @@ class _Stdio:
         self._child.send(compact(message) + b"\n")
 
     def receive(self, request: Message, until: Until = None) -> Message | None:
-        """The next message, or None once `until()` is true. Errors name our last `request`."""
+        """Gives the next message, or None once `until()` is true. Errors name `request`."""
         printed = b""
         while not self._unread:
             try:
@@ -109,7 +109,7 @@ class _Stdio:
         return self._unread.pop(0)
 
     def _take_messages(self, line: str, awaited: int) -> None:
-        """A line may begin or end with something that the server printed."""
+        """Finds the messages in a line, which may also hold something that the server printed."""
         decode_from = partial(json.JSONDecoder().raw_decode, line)
         position = 0
         for _ in range(_STARTS_TRIED):
@@ -138,6 +138,8 @@ class _Refusal(Exception):
 
 
 class _Session:
+    """One conversation with a server, over either transport."""
+
     def __init__(self, run: Run, transport: "_Stdio | Http", server: Child | None) -> None:
         """`server` is the server's process, unless it is remote."""
         self._run, self._transport, self._server = run, transport, server
@@ -146,8 +148,8 @@ class _Session:
         self._last_request: Message = {}
         self._envelope: Message = {}
         """What each request carries under the stateless revision, which has no handshake."""
-        self._announced = False
-        """The server has said that its tools have changed."""
+        self._announcements = 0
+        """How often the server has said that its tools have changed."""
 
     def list_tools(self) -> Result:
         try:
@@ -155,7 +157,7 @@ class _Session:
             tools = self._all_pages()
             is_final = True
             may_change = value_at(greeting, "capabilities", "tools", "listChanged") is True
-            if self._announced or (may_change and self._transport.can_announce):
+            if self._announcements or (may_change and self._transport.can_announce):
                 tools, is_final = self._after_changes(tools)
         except _Refusal as refusal:
             raise self._broken(f"answered {refusal}") from refusal
@@ -194,27 +196,26 @@ class _Session:
         return greeting
 
     def _after_changes(self, tools: list[Json]) -> tuple[list[Json], bool]:
-        """The list once it has stopped changing, and whether it did stop."""
+        """Gives the list once it has stopped changing, and whether it did stop."""
         give_up = time.monotonic() + _MOST_SECONDS_OF_CHANGES
         changes = 0
+        followed = 0  # the announcements that came before the last listing began
         while changes < _MOST_CHANGES or time.monotonic() < give_up:
             idle = IdleTimer(_QUIET_SECONDS if tools else _QUIET_SECONDS_IF_EMPTY, self._server)
-            announced = False
+            listen = partial(self._transport.receive, self._last_request, idle.is_over)
+            known, count = followed, len(tools)
             try:
-                listen = partial(self._transport.receive, self._last_request, idle.is_over)
-                while not self._announced and (message := listen()) is not None:
+                while self._announcements == known and (message := listen()) is not None:
                     self._handle(message)
                     idle.threads = []
-                announced = self._announced
-                self._announced = False
+                followed = self._announcements
                 # It is asked again even after silence: the announcement may still be on its way.
-                earlier = tools
                 tools = self._all_pages()
             except (Broken, _Refusal):
-                if announced or self._announced:
+                # Unless it has announced a change, the one list that it gave still stands.
+                if self._announcements > known:
                     raise
-                earlier = tools  # it answers only once, and the list that it gave still stands
-            if not (announced or self._announced) and len(tools) == len(earlier):
+            if self._announcements == known and len(tools) == count:
                 return tools, not idle.gave_up
             changes += 1
         return tools, False
@@ -250,6 +251,7 @@ class _Session:
         return page
 
     def _ask(self, method: str, params: Message) -> Message:
+        """Sends a request, and gives its result. Raises _Refusal for an error."""
         request = {"id": next(self._ids), "method": method, "params": self._envelope | params}
         self._last_request = request
         self._send(**request)
@@ -267,7 +269,7 @@ class _Session:
             return
         method = str(message["method"])
         if "id" not in message:
-            self._announced |= method == "notifications/tools/list_changed"
+            self._announcements += method == "notifications/tools/list_changed"
         elif method in _ANSWERS:
             self._send(id=message["id"], result=_ANSWERS[method])
         else:

@@ -37,7 +37,7 @@ def read(program: Program) -> Results:
 
 
 def _chosen_servers(run: Run) -> dict[str, ServerEntry]:
-    """A file that the change has spoilt or deleted is that side's own fault."""
+    """Reads the file. One that the change has spoilt or deleted is that side's own fault."""
     path = run.tree.project / run.source
     if not path.is_file():
         raise Broken(f"{run.source} does not exist")
@@ -81,7 +81,10 @@ def _read_server(run: Run, server: ServerEntry, served: Child | None) -> Result:
 
 
 def _variables(run: Run, server: ServerEntry) -> dict[str, str]:
-    """The program's own, and a dummy for each other one that the entry names. Never the job's."""
+    """Gives the run's variables, and a dummy for each other one that the entry names.
+
+    The job's own variables are never among them.
+    """
     texts = [server.command or "", server.cwd or "", *server.args, *server.env.values()]
     dummies = {}
     for text in texts:

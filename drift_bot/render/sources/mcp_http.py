@@ -41,7 +41,7 @@ _ADVICE = {
 
 
 class Http:
-    """Each exchange has a thread, since a server may ask us something before it answers."""
+    """Speaks to one server. Each exchange has a thread, as a server may ask before it answers."""
 
     def __init__(self, run: Run, url: str, headers: Mapping[str, str]) -> None:
         self.is_remote = not (run.target.serve and re.match(rf"\w+://{LOOPBACK}(:|/|$)", url))
@@ -97,6 +97,7 @@ class Http:
             raise Undetermined(f"{problem}, with no answer to {request['method']}")
 
     def _post(self, message: Message) -> None:
+        """Sends a message, and puts all that comes of it in the inbox, even an error."""
         try:
             with self._open("POST", message, self._run.timeout) as response:
                 if "id" in message and "method" in message:
@@ -116,6 +117,7 @@ class Http:
                 self._inbox.put(message)
 
     def _open(self, method: str, message: Message | None, timeout: float) -> HTTPResponse:
+        """Makes one HTTP request, and follows redirects on the same server."""
         headers = dict(self._headers)
         body = None
         if message:
@@ -154,6 +156,7 @@ class Http:
         raise self._failure(f"answered {request['method']} with {kind} that holds no reply")
 
     def _refusal(self, response: HTTPResponse, request: Message) -> Message | DriftBotError:
+        """Turns an HTTP error into the JSON-RPC error that it holds, or else into ours."""
         body = response.read(limits.CONFIG_BYTES)
         errors = [message["error"] for message in self._parse(body) if "error" in message]
         if response.status == 400 and errors:  # that is how a server asks for another revision
@@ -172,7 +175,10 @@ class Http:
         return kind(f"`{self._run.source}` {self._without_secrets(problem)}")
 
     def _messages(self, response: HTTPResponse) -> Iterator[Message]:
-        """In JSON, or in events: https://html.spec.whatwg.org/multipage/server-sent-events.html"""
+        """Reads a response as JSON, or as a stream of events.
+
+        See https://html.spec.whatwg.org/multipage/server-sent-events.html.
+        """
         is_stream = response.headers.get_content_type() == "text/event-stream"
         room = limits.JSON_FILE_BYTES
         data = bytearray()
@@ -214,7 +220,7 @@ class Http:
 
 
 def _opener(run: Run, url: str, is_remote: bool) -> urllib.request.OpenerDirector:
-    """It has no handler for errors or redirects: urllib's own would send the headers anywhere."""
+    """Makes a client that leaves errors and redirects to us: urllib would send headers anywhere."""
 
     class SandboxConnection(HTTPConnection):
         def connect(self) -> None:
@@ -236,7 +242,7 @@ def _opener(run: Run, url: str, is_remote: bool) -> urllib.request.OpenerDirecto
 
 
 def _variables(run: Run, text: str, is_remote: bool) -> Mapping[str, str]:
-    """Those that may fill `text`. A server that `serve` started gets none of the job's."""
+    """Gives the variables that may fill `text`. A `serve` server gets none of the job's."""
     variables = run.env
     if is_remote:
         never_sent = filter(_NEVER_SENT.fullmatch, os.environ)
@@ -251,7 +257,7 @@ def _variables(run: Run, text: str, is_remote: bool) -> Mapping[str, str]:
 
 
 def _secrets(url: str, headers: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
-    """From each value that must not be shown to what is shown instead, the longest first."""
+    """Maps each value that must not be shown to what is shown instead, the longest first."""
     named = set(re.findall(r"\$\{?(?:env:)?(\w+)", " ".join((url, *headers.values()))))
     values = {variables[name].strip(): f"${name}" for name in sorted(named & variables.keys())}
     for name, text in headers.items():

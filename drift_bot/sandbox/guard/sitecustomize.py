@@ -42,7 +42,7 @@ def _refuse_other_hosts(event: str, arguments: tuple[object, ...]) -> None:
         raise ConnectionRefusedError(f"drift-bot refused a connection to {name}")
 
 
-def _start() -> None:
+if __name__ == "sitecustomize":
     sys.addaudithook(_refuse_other_hosts)
     here = os.path.dirname(__file__)  # noqa: PTH120
     sys.path[:] = [folder for folder in sys.path if folder != here]
@@ -54,7 +54,3 @@ def _start() -> None:
             raise
     finally:
         sys.modules.setdefault("sitecustomize", this)
-
-
-if __name__ == "sitecustomize":
-    _start()
