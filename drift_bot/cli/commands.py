@@ -293,16 +293,14 @@ def _vendored_language(path: Path) -> "SourceForm":
 @click.option(
     "--old", metavar="OLD", type=options.FILE, help="The old one, to find removed fields."
 )
-@click.option(
-    "--traffic", "wants_traffic", is_flag=True, help="Instead, print the config's [traffic] table."
-)
+@click.option("--traffic", is_flag=True, help="Instead, print the config's [traffic] table.")
 @options.config_file
 @options.output_format
 def history(
     files: tuple[Path, ...],
     new: Path | None,
     old: Path | None,
-    wants_traffic: bool,
+    traffic: bool,
     config_file: Path | None,
     output_format: str,
 ) -> None:
@@ -314,9 +312,9 @@ def history(
     from drift_bot.core.config.load import local_config
     from drift_bot.report import history as logs
 
-    if wants_traffic and (new or old):
+    if traffic and (new or old):
         raise click.UsageError("--traffic takes no --tools or --old. Run the two separately.")
-    if not wants_traffic and not new:
+    if not traffic and not new:
         raise click.UsageError("Missing option '--tools' (or '--traffic').")
     config = local_config(config_file)
     with output.progress() as progress:

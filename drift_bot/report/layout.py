@@ -36,7 +36,7 @@ class Detail(NamedTuple):
 
 
 _ON_A_TERMINAL = Detail(sections=1000, changes=100, rows=1000, output=3000)
-_FULLEST_FIRST = (
+FULLEST_FIRST = (
     Detail(sections=10, changes=30, rows=40, output=3000),
     Detail(sections=4, changes=20, rows=30, output=1000),
     Detail(sections=2, changes=10, rows=20, output=500),
@@ -69,7 +69,7 @@ def markdown(
 
     def fullest(render: Callable[..., str]) -> str | None:
         # Escaping makes the size hard to predict, so each level of detail is simply tried.
-        for detail in _FULLEST_FIRST:
+        for detail in FULLEST_FIRST:
             # docs/report.md promises these names to a user's template.
             story = ReportView(report, config, detail, update_bot=update_bot)
             shown = [clipped(notice, 500) for notice in notices[: detail.changes * 4]]

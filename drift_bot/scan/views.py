@@ -9,7 +9,7 @@ from drift_bot.impact.model import about_usd
 from drift_bot.report.codec import dump_report
 from drift_bot.report.coverage import containment
 from drift_bot.report.facts import monthly
-from drift_bot.report.layout import COMMENT_BYTES, Detail, ReportView, Section, tidy
+from drift_bot.report.layout import COMMENT_BYTES, FULLEST_FIRST, Detail, ReportView, Section, tidy
 from drift_bot.report.model import Report, Side
 from drift_bot.report.phrases import counted
 from drift_bot.report.templating import render_template
@@ -33,14 +33,8 @@ class _Extent(NamedTuple):
 
 
 _EVERYTHING = _Extent(10_000, 10_000, Detail(sections=60, changes=50, rows=100, output=3000))
-_FULLEST_FIRST = (
-    _Extent(1000, 100, Detail(sections=10, changes=30, rows=60, output=1500)),
-    _Extent(500, 20, Detail(sections=4, changes=10, rows=20, output=500)),
-    _Extent(150, 5, Detail(sections=2, changes=5, rows=10, output=200)),
-    _Extent(100, 1, Detail(sections=1, changes=3, rows=0, output=0)),
-    _Extent(25, 0, Detail(sections=0, changes=0, rows=0, output=0)),
-    _Extent(0, 0, Detail(sections=0, changes=0, rows=0, output=0)),
-)
+# The rows, and the repositories in full, that go with each of a comment's levels of detail.
+_AT_EACH_LEVEL = ((1000, 100), (500, 20), (150, 5), (100, 1), (25, 0), (0, 0))
 
 
 def show(fleet: FleetReport, output_format: str) -> str:
@@ -53,8 +47,8 @@ def show(fleet: FleetReport, output_format: str) -> str:
 
 def markdown(fleet: FleetReport, limit: int = COMMENT_BYTES) -> str:
     """Give the fullest report that fits in `limit` bytes."""
-    for extent in _FULLEST_FIRST:
-        text = tidy(_render("fleet.md.j2", fleet, extent))
+    for (rows, detailed), detail in zip(_AT_EACH_LEVEL, FULLEST_FIRST, strict=True):
+        text = tidy(_render("fleet.md.j2", fleet, _Extent(rows, detailed, detail)))
         if len(text.encode()) <= limit:
             break
     return text
