@@ -84,6 +84,16 @@ def test_catastrophic_patterns(small_bounds, pattern):
         assert compared(*([tool(obj(x=each))] for each in pair)).verdict != "cosmetic"
 
 
+@pytest.mark.parametrize(
+    ("pattern", "same"),
+    [("^(a?){100}b$", "^a{0,100}b$"), ("^(a|(?=b)){300}b$", "^a{0,300}b$"), ("^(){9000}a", "^a")],
+)
+def test_many_rounds_that_may_read_nothing_are_still_decided(pattern, same):
+    old, new = ({"type": "string", "pattern": each} for each in (pattern, same))
+    assert compared_parameters(old, new).verdict == "cosmetic"
+    assert compared_parameters(old, new | {"pattern": "^a{0,99}b$"}).verdict == "breaking"
+
+
 def test_a_runaway_match_is_not_a_rejection(small_bounds):
     assert accepts(parsed(tool(obj(x={"pattern": RUNAWAY}))), {"x": "a" * 200 + "!"}) is None
 

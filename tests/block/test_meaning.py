@@ -172,6 +172,24 @@ def test_changes_that_reject_no_known_call(old, new, rule):
     assert (comparison.verdict, rules(comparison)) == ("interface", [rule])
 
 
+@pytest.mark.parametrize("others", [[], [NULL], [closed(DOG)]], ids=["alone", "nullable", "branch"])
+@pytest.mark.parametrize(
+    ("changed", "rule"),
+    [
+        (obj("a", a=INTEGER | {"title": "A"}), "title"),
+        (obj("a", a=INTEGER | {"default": 1}), "default-changed"),
+        (obj("a", a=NUMBER), "widened"),
+        (obj("a", a=INTEGER | {"maximum": 1}), "undecided"),
+        (obj(a=INTEGER), "undecided"),
+    ],
+)
+def test_closed_objects_that_are_intersected_still_have_parameters(others, changed, rule):
+    def union(second):
+        return {"anyOf": [{"allOf": [closed(CAT), closed(second)]}, *others]}
+
+    assert rules(compared_parameters(union(obj("a", a=INTEGER)), union(changed))) == [rule]
+
+
 def test_a_dash_after_a_set_makes_no_range():
     sides = ([tool(obj(x=matching(pattern)))] for pattern in (r"^[\w-~]$", r"^[\w_-~]$"))
     assert compared(*sides).findings[0].witness == {"x": "-"}

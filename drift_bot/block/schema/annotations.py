@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import zip_longest
 
-from drift_bot.block import Finding, Json, Wording, change_verb, compact, display_json, pointer
+from drift_bot.block import ABSENT, Finding, Json, Wording, as_object, change_verb, compact, pointer
 from drift_bot.block.schema import keywords
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.keywords import COMBINATORS
-from drift_bot.block.schema.place import Place, Sides
-from drift_bot.block.schema.shape import Case, Term
+from drift_bot.block.schema.place import Place
+from drift_bot.block.schema.shape import Case, Shape, Term
 from drift_bot.block.schema.values import identity
 
 _FLAGS = ("deprecated", "readOnly", "writeOnly")
@@ -27,41 +27,38 @@ _NESTING = keywords.SUBSCHEMA_KEYWORDS | keywords.DEFINITIONS | {"additionalItem
 _NAMED_KEYWORDS = 4
 
 
-def in_place(term: Term) -> Sequence[Schema]:
-    """The schemas, with the branches of their unions: all that speak of the same value."""
-    return term if all(map(COMBINATORS.isdisjoint, term)) else reachable(term, COMBINATORS)
+def in_place(term: Term) -> list[Schema]:
+    """List the schemas with the branches of their unions, which all speak of the same value."""
+    return reachable(term, COMBINATORS)
 
 
 def annotation_changes(place: Place, wording: Wording) -> Iterator[Finding]:
     """Report each annotation at one place whose values differ between the sides."""
-    is_optional = [False, False]
-    if place.parent_cases:
-        is_optional = [place.key not in case.required for case in place.parent_cases]
-    old, new = map(_notes, (place.old, place.new), is_optional)
+    old, new = map(_notes, (place.old, place.new), place.is_optional)
     for keyword in new | old:
         had, has = old.get(keyword, {}), new.get(keyword, {})
         if had.keys() == has.keys() or keyword in _LAYOUT:
             continue
-        removed = [holder.notes[keyword] for key, holder in had.items() if key not in has]
-        added = [holder.notes[keyword] for key, holder in has.items() if key not in had]
+        removed = [schema.notes[keyword] for key, schema in had.items() if key not in has]
+        added = [schema.notes[keyword] for key, schema in has.items() if key not in had]
         changed = had.keys() ^ has.keys()
         holder = next(schema for key, schema in (has | had).items() if key in changed)
         where = holder.pointer + pointer(keyword)
         verb = change_verb(bool(removed), bool(added))
-        sides = _displayed(removed), _displayed(added)
+        sides = _shown(removed), _shown(added)
         if keyword == "description":
             yield wording.change("\n".join(map(str, removed)), "\n".join(map(str, added)), where)
         elif keyword == "title":
-            yield _cosmetic("title", f"titles {verb}", sides, where)
+            yield Finding.of("title", f"titles {verb}", *sides, pointer=where)
         elif keyword in _EXAMPLES:
-            yield _cosmetic("examples", f"{keyword} {verb}", sides, where)
-        else:
+            yield Finding.of("examples", f"{keyword} {verb}", *sides, pointer=where)
+        else:  # Nobody knows what an unknown keyword does, so a change in one is undecided.
             rule = BEHAVIOUR.get(keyword, "undecided")
             yield place.finding(rule, f"{keyword} {verb}", sides, where)
 
 
 def _notes(term: Term, is_optional: bool) -> dict[str, dict[Hashable, Schema]]:
-    """For each annotation, the first schema that has each of its values."""
+    """Find the distinct values of each annotation, and the first schema that has each."""
     notes: dict[str, dict[Hashable, Schema]] = {}
     for schema in in_place(term):
         for keyword, value in schema.notes.items():
@@ -76,92 +73,93 @@ def _notes(term: Term, is_optional: bool) -> dict[str, dict[Hashable, Schema]]:
     return notes
 
 
-def _displayed(values: list[Json]) -> str | None:
+def _shown(values: list[Json]) -> Json:
     if len(values) > 1:
-        return display_json(sorted(values, key=compact))
-    return display_json(values[0]) if values else None
+        return sorted(values, key=compact)
+    return values[0] if values else ABSENT
 
 
-def _cosmetic(rule: str, message: str, sides: Sides, where: str) -> Finding:
-    old, new = sides
-    return Finding(rule=rule, verdict="cosmetic", message=message, pointer=where, old=old, new=new)
-
-
-def moved_between(pairs: Sequence[tuple[Case, Case]]) -> list[str]:
-    """The defaults and flags that one branch lost and another gained."""
+def moved_between(pairs: Sequence[tuple[Case, Case]], old: Shape, new: Shape) -> list[str]:
+    """Name the annotations that went from one branch to another, so the place still has them."""
     lost, gained = set(), set()
-    for old, new in pairs:
-        had, has = _defaults_and_flags(old), _defaults_and_flags(new)
+    for before, after in pairs:
+        had, has = _defaults_and_flags(before), _defaults_and_flags(after)
         lost |= had - has
         gained |= has - had
-    return sorted({keyword for keyword, _ in lost & gained})
+    moved = sorted({keyword for keyword, _ in lost & gained})
+    # A format means nothing on a branch that is no string, so it is judged by strings alone.
+    formats_differ = any(a.kind == "string" and a.formats != b.formats for a, b in pairs)
+    if formats_differ and _formats(old) == _formats(new):
+        moved.append("format")
+    return moved
+
+
+def _formats(shape: Shape) -> set[str]:
+    return set().union(*(case.formats for case in shape.cases))
 
 
 def _defaults_and_flags(case: Case) -> set[tuple[str, Hashable]]:
     notes = set()
     for part in case.parts:
-        # The walk checks a format itself, since it means nothing on a branch that is no string.
-        for keyword in part.notes.keys() & BEHAVIOUR.keys() - {"format"}:
-            if part.notes[keyword] is not (False if keyword in _FLAGS else None):
-                notes.add((keyword, identity(part.notes[keyword])))
+        for keyword, value in part.notes.items():
+            unset = False if keyword in _FLAGS else None
+            if keyword in BEHAVIOUR and keyword != "format" and value is not unset:
+                notes.add((keyword, identity(value)))
     return notes
 
 
-def behaviour_below(term: Term) -> set[Hashable]:
-    """Every default, format and flag at any depth, for where members cannot be lined up."""
+def behaviour_differs(place: Place) -> bool:
+    """Compare every default, format and flag at any depth, where members cannot be lined up."""
+    return _behaviour_below(place.old) != _behaviour_below(place.new)
+
+
+def _behaviour_below(term: Term) -> set[Hashable]:
     behaviour: set[Hashable] = set()
     for schema in reachable(term):
-        for keyword, name, child in [("", None, schema), *schema.children()]:
-            for branch in in_place((child,)):
-                owner = name if keyword == "properties" else None
-                for note, value in branch.notes.items():
-                    if note not in _PRESENTATION and (note, value) != ("default", None):
-                        behaviour.add((owner, note, identity(value)))
+        # A property's name is kept too, so that a default which moves to another one shows.
+        for name, member in [(None, schema), *schema.get("properties", {}).items()]:
+            for branch in in_place((member,)):
+                for keyword, value in branch.notes.items():
+                    if keyword not in _PRESENTATION and (keyword, value) != ("default", None):
+                        behaviour.add((name, keyword, identity(value)))
     return behaviour
 
 
 def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
-    """The outermost difference at a place whose own limits are the same on both sides."""
+    """Report the outermost difference at a place whose own limits are the same on both sides."""
     for old, new in zip_longest(in_place(place.old), in_place(place.new), fillvalue=Schema()):
-        had, has = _spelling(old), _spelling(new)
-        if repr(had) == repr(has):  # `==` would hold 1 equal to 1.0 and to true.
+        had, has = _spelling(old, same_members), _spelling(new, same_members)
+        if compact(had, sort_keys=True) == compact(has, sort_keys=True):
             continue
-        differing = []
-        for keyword in sorted(had | has):
-            is_same = repr(had.get(keyword, ...)) == repr(has.get(keyword, ...))
-            if not is_same and (same_members or keyword not in _NESTING):
-                differing.append(keyword)
-        before = {keyword: had[keyword] for keyword in differing if keyword in had}
-        after = {keyword: has[keyword] for keyword in differing if keyword in has}
-        if differing and compact(before, sort_keys=True) != compact(after, sort_keys=True):
-            message = f"same meaning, other spelling ({', '.join(differing[:_NAMED_KEYWORDS])})"
-            sides = display_json(before), display_json(after)
-            yield _cosmetic("respelled", message, sides, new.pointer or place.pointer)
-            return
+        for keyword in had.keys() & has.keys():
+            if repr(had[keyword]) == repr(has[keyword]):  # `==` would hold 1 equal to true.
+                del had[keyword], has[keyword]
+        named = ", ".join(sorted(had | has)[:_NAMED_KEYWORDS])
+        message = f"same meaning, other spelling ({named})"
+        yield Finding.of("respelled", message, had, has, pointer=new.pointer or place.pointer)
+        return
 
 
-def _spelling(schema: Schema) -> dict[str, Json]:
-    """A schema as written, less its subschemas and annotations, which get their own findings."""
-    if not isinstance(schema.raw, dict):
-        return {}
-    spelling: dict[str, Json] = {}
-    for keyword, value in schema.raw.items():
-        if keyword in schema.notes and keyword not in _LAYOUT:
-            if keyword == "default" and value is None:
-                spelling[keyword] = value
-        elif keyword in _MAPS and isinstance(value, dict):
-            spelling[keyword] = dict.fromkeys(sorted(value), "…")
+def _spelling(schema: Schema, with_members: bool) -> dict[str, Json]:
+    """Outline a schema as written. Its subschemas and annotations get their own findings."""
+    spelling = {}
+    for keyword, value in sorted(as_object(schema.raw).items()):
+        is_annotation = keyword in schema.notes and keyword not in _LAYOUT
+        if is_annotation and (keyword, value) != ("default", None):
+            continue
+        if keyword in _MAPS and isinstance(value, dict):
+            value = dict.fromkeys(sorted(value), "…")
         elif keyword in keywords.SCHEMA_LIST and isinstance(value, list):
-            spelling[keyword] = ["…"] * len(value)
+            value = ["…"] * len(value)
         elif keyword in keywords.ONE_SCHEMA and value and value is not True:
-            spelling[keyword] = "…"
-        else:
+            value = "…"
+        if with_members or keyword not in _NESTING:
             spelling[keyword] = value
     return spelling
 
 
 def key_order(old: Json, new: Json, where: str = "") -> Iterator[tuple[str, list[str], list[str]]]:
-    """Each object whose surviving keys stand in another order, with both orders."""
+    """Find each object whose surviving keys stand in another order, with both orders."""
     if isinstance(old, dict) and isinstance(new, dict):
         had = [key for key in old if key in new]
         has = [key for key in new if key in old]

@@ -5,14 +5,14 @@ a difference that the walk cannot locate is still reported, as undecided.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drift_bot.block import Finding, Json, Wording, pointer
+from drift_bot.block import ABSENT, Finding, Json, Wording, pointer
 from drift_bot.block.schema import annotations, inclusion
-from drift_bot.block.schema.document import UNRESOLVED, Document, reachable
+from drift_bot.block.schema.document import UNRESOLVED, Document
 from drift_bot.block.schema.examples import Witnesses
 from drift_bot.block.schema.inclusion import OtherKeys, Prover
 from drift_bot.block.schema.keywords import COMBINATORS, SUBSCHEMA_KEYWORDS
@@ -25,7 +25,6 @@ _STEPS_PER_SCHEMA = 100
 _TYPICAL_VALUES = 16
 _UNWALKED = {*inclusion.UNMODELLED, "propertyNames"} - {"oneOf"}
 _MEMBER_KEYWORDS = (SUBSCHEMA_KEYWORDS | {UNRESOLVED}) - COMBINATORS
-_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "allOf"}
 # A decimal is "a number or a string", and these are strings that its parser takes.
 _NUMERIC_TEXTS = ("1e3", "1.5", "-1", "1.23456789", "123456789012")
 
@@ -35,6 +34,9 @@ class _Proved(NamedTuple):
 
     loses_nothing: bool = False
     gains_nothing: bool = False
+
+
+_Members = Iterator[tuple[Place, _Proved]]
 
 
 def schema_changes(old: Document, new: Document, wording: Wording) -> list[Finding]:
@@ -68,14 +70,13 @@ class _Walk:
         is_untouched = inclusion.Alike(self._shapes.budget, as_written=True)
         queue, visited = [(root, _Proved())], set()
         for place, proved in queue:
-            required = tuple(place.key in case.required for case in place.parent_cases)
-            key = place.old, place.new, proved, required
+            key = place.old, place.new, place.is_optional, proved
             if key in visited:
                 continue
             visited.add(key)
             self._shapes.budget.spend()
             # The same text can mean something else in another draft, or once it is required.
-            same_setting = self._one_draft and len(set(required)) == 1
+            same_setting = self._one_draft and len(set(place.is_optional)) == 1
             if not (same_setting and is_untouched(place.old, place.new)):
                 queue += self._visit(place, proved)
 
@@ -85,10 +86,10 @@ class _Walk:
             return
         prover = self._prover
         is_cosmetic = _all_cosmetic(self.findings)
-        if prover.keeps(root.old, root.new) and is_cosmetic:
-            prover.keeps(root.new, root.old)
-            if prover.met_new_parameter:  # None was added, so one branch stood in for another.
-                prover = Prover(self._shapes, allow_new_parameters=False)
+        # A proof may have taken a key for a new parameter, although the walk found none. Then one
+        # branch of a union stood in for another, and the proof has to do without that allowance.
+        if is_cosmetic and prover.met_new_parameter:
+            prover = Prover(self._shapes, allow_new_parameters=False)
         if not prover.keeps(root.old, root.new):
             calls = chain(*map(self._witnesses.of_case, self._shapes.of(root.old).cases))
             self._try(root, calls, root.finding("undecided", "the accepted calls changed"))
@@ -105,28 +106,16 @@ class _Walk:
         self.findings += annotations.annotation_changes(place, self._wording)
         members = []
         try:
-            if (plain := self._plain_members(place)) is not None:
-                members = [(member, proved) for member in plain]
-            elif not all(proved) or _has_members(place):
+            if not all(proved) or _has_members(place):
                 members = list(self._compare(place, proved))
         except CannotTell as reason:
-            if not all(proved) or _behaviour_differs(place):
+            if not all(proved) or annotations.behaviour_differs(place):
                 self._report(place.finding("undecided", str(reason)))
         if _all_cosmetic(self.findings[before:]):
             self.findings += annotations.respelling(place, same_members=all(proved))
         return members
 
-    def _plain_members(self, place: Place) -> list[Place] | None:
-        """A short cut for the commonest change: annotations alone, in an object with no unions."""
-        if not self._prover.alike(place.old, place.new):
-            return None
-        sides = [tuple(annotations.in_place(term)) for term in (place.old, place.new)]
-        if not {"properties"} <= set().union(*sides[0]) <= _PLAIN_OBJECT:
-            return None
-        old, new = (Case("object", parts, self._shapes) for parts in sides)
-        return [place.member(old, new, *member) for member in inclusion.member_pairs(old, new)]
-
-    def _compare(self, place: Place, proved: _Proved) -> Iterator[tuple[Place, _Proved]]:
+    def _compare(self, place: Place, proved: _Proved) -> _Members:
         """Line up the cases of both sides, report how they differ, and give their members."""
         old, new = self._shapes.of(place.old), self._shapes.of(place.new)
         pairs = _pair_cases(old, new, self._prover)
@@ -135,19 +124,14 @@ class _Walk:
             self._report_lost(place, paired)
         if not proved.gains_nothing:
             self._report_gained(place, paired)
-        # Closed objects that a generator intersects accept nothing, yet models fill them in.
-        if old.is_empty and new.is_empty and _declared(place.old) != _declared(place.new):
-            self._report(place.finding("undecided", "accepts no value, and its parameters changed"))
+        if all(proved):
+            yield from self._compare_impossible(place, old.impossible, new.impossible)
         # The walk does not enter a case that has no partner, nor keywords such as `not` and `if`.
         enters_all = all(case in paired and _can_enter(case) for case in old.cases + new.cases)
-        if all(proved) and not enters_all and _behaviour_differs(place):
+        if all(proved) and not enters_all and annotations.behaviour_differs(place):
             text = "a default, format or flag changed in a branch"
             self._report(place.finding("undecided", text))
-        moved = annotations.moved_between(pairs)
-        formats_differ = any(a.kind == "string" and a.formats != b.formats for a, b in pairs)
-        if formats_differ and _formats(old) == _formats(new):
-            moved.append("format")
-        for keyword in moved:
+        for keyword in annotations.moved_between(pairs, old, new):
             rule = annotations.BEHAVIOUR[keyword]
             self._report(place.finding(rule, f"{keyword} moved to another branch"))
         for a, b in pairs:
@@ -161,13 +145,27 @@ class _Walk:
                 if not isinstance(key, str) or self._report_parameter(place, member, of_cases):
                     yield member, of_cases
 
+    def _compare_impossible(self, place: Place, old: list[Case], new: list[Case]) -> _Members:
+        """Line up the parameters of objects that no value fits, as they are written.
+
+        Closed objects that a generator intersects accept nothing, yet models fill them in.
+        """
+        for a, b in zip_longest(old, new):
+            if not a or not b or (a.declared, a.required) != (b.declared, b.required):
+                text = "accepts no value, and its parameters changed"
+                self._report(place.finding("undecided", text))
+                return
+            for name in b.declared:
+                yield place.member(a, b, name, _declared(name, a), _declared(name, b)), _Proved()
+
     def _missing(self, old: Term, new: Term, paired: set[Case]) -> tuple[list[Json], list[Case]]:
-        """The listed values and the cases of `old` that have no counterpart in `new`."""
+        """Give the listed values and the cases of `old` that have no counterpart in `new`."""
         unpaired = [case for case in self._shapes.of(old).cases if case not in paired]
         cases = [case for case in unpaired if not self._prover.keeps_case(case, new)]
         return self._prover.lost_values(old, new), cases
 
     def _report_lost(self, place: Place, paired: set[Case]) -> None:
+        """Report the values and whole cases that head no longer accepts."""
         values, cases = self._missing(place.old, place.new, paired)
         if not values and not cases:
             return
@@ -180,11 +178,13 @@ class _Walk:
             # The undeclared keys of a map, such as a `dict` field, are its data.
             has_fields = place.parent.parent is None or bool(place.parent_cases[0].parameters)
             extra_keys_only = has_fields and not any(place.old)
+        # A typical value of each case makes the most convincing witness, so those come first.
         typical = (islice(self._witnesses.of_case(case), _TYPICAL_VALUES) for case in cases)
         candidates = chain(*typical, values, *map(self._witnesses.of_case, cases))
         self._try(place, candidates, finding, extra_keys_only)
 
     def _report_gained(self, place: Place, paired: set[Case]) -> None:
+        """Report the values and whole cases that only head accepts."""
         values, cases = self._missing(place.new, place.old, paired)
         if not values and not cases:
             return
@@ -218,7 +218,7 @@ class _Walk:
 
     def _report_required(self, place: Place, old: Case, new: Case, proved: _Proved) -> None:
         """Report each parameter that only one side requires."""
-        sides = '"optional"', '"required"'
+        sides = "optional", "required"
         for name in new.required | old.required:
             member = place.member(old, new, name, old.member(name), new.member(name))
             where = member.pointer if name in new.named else place.pointer + pointer(name)
@@ -236,12 +236,12 @@ class _Walk:
         if name in old.named and name not in new.parameters:
             others = self._shapes.of(parent.new).overlapping(old)
             if not proved.loses_nothing and not any(name in case.parameters for case in others):
-                sides = written(place.old), None
+                sides = written(place.old), ABSENT
                 self._report(place.finding("parameter-removed", "parameter removed", sides))
             return False
         if name in new.named and name not in old.parameters:
             if not proved.gains_nothing:
-                added = None, written(place.new)
+                added = ABSENT, written(place.new)
                 self._report(place.finding("parameter-added", "parameter added", added))
             return not inclusion.is_newly_declared(name, old, new) and not refuses_all(place.old)
         return True
@@ -261,7 +261,7 @@ def _all_cosmetic(findings: list[Finding]) -> bool:
 
 
 def _has_members(place: Place) -> bool:
-    """Whether it has members to line up, or branches with a default, format or flag."""
+    """Say whether it has members to line up, or branches with a default, format or flag."""
     whole = place.old + place.new
     for each in annotations.in_place(whole):
         is_marked_branch = each not in whole and each.notes.keys() & annotations.BEHAVIOUR
@@ -270,24 +270,17 @@ def _has_members(place: Place) -> bool:
     return False
 
 
-def _behaviour_differs(place: Place) -> bool:
-    return annotations.behaviour_below(place.old) != annotations.behaviour_below(place.new)
-
-
 def _can_enter(case: Case) -> bool:
     return all(map(_UNWALKED.isdisjoint, case.parts))
 
 
-def _declared(term: Term) -> set[str]:
-    return set().union(*(schema.get("properties", ()) for schema in reachable(term)))
-
-
-def _formats(shape: Shape) -> set[str]:
-    return set().union(*(case.formats for case in shape.cases))
+def _declared(name: str, case: Case) -> Term:
+    """Give a parameter's own schemas, without the parts of the case that refuse it."""
+    return tuple(each[name] for each in case.all("properties") if name in each)
 
 
 def _pair_cases(old: Shape, new: Shape, prover: Prover) -> list[tuple[Case, Case]]:
-    """Each old case with the one that it most likely became, and with any split off from it."""
+    """Pair each old case with the one that it most likely became, and with any split off it."""
     pairs = []
     for a in old.cases:
         partner = _partner(a, new, prover)
@@ -303,10 +296,10 @@ def _pair_cases(old: Shape, new: Shape, prover: Prover) -> list[tuple[Case, Case
 
 
 def _partner(case: Case, others: Shape, prover: Prover) -> Case | None:
-    """The case on the other side that is most like this one, if any may share a value."""
+    """Find the case on the other side that is most like this one, if any may share a value."""
     overlapping = others.overlapping(case)
     if len(overlapping) < 2:
-        return overlapping[0] if overlapping else None
+        return next(iter(overlapping), None)
     if twins := [each for each in overlapping if prover.alike(case.parts, each.parts)]:
         return max(twins, key=lambda twin: _likeness(case, twin))
     covers = prover.covers

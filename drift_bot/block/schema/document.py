@@ -4,8 +4,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator
 from functools import cached_property
 from urllib.parse import unquote, urljoin
 
-from drift_bot.block.encoding import Json, pointer
-from drift_bot.block.model import Tool
+from drift_bot.block import Json, Tool, pointer, value_at
 from drift_bot.block.schema import keywords
 from drift_bot.block.schema.keywords import ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, WELL_FORMED
 from drift_bot.block.schema.values import identity
@@ -33,30 +32,32 @@ class Schema(dict[str, Json]):
         """Where it was written, from the root of the input schema."""
         self.notes: dict[str, Json] = {}
         """The keywords that reject nothing: annotations, and unknown or malformed ones."""
-        self.refers = False
-        """It holds a `$ref`, at some depth."""
 
     @property
     def is_false(self) -> bool:
+        """Whether it plainly accepts nothing, as the schema `false` does."""
         return self.get("type") == []
 
     @cached_property
     def choices(self) -> frozenset[Hashable]:
+        """The identities of the values in its `enum`."""
         return frozenset(map(identity, self["enum"]))
 
     def children(self) -> Iterator[tuple[str, str | None, "Schema"]]:
-        """Each subschema, after its keyword and, in a map, its name."""
+        """Give each subschema, after its keyword and, in a map, its name."""
         for keyword, value in self.items():
             if keyword in ONE_SCHEMA:
                 yield keyword, None, value
             elif keyword in SCHEMA_LIST:
-                yield from ((keyword, None, child) for child in value)
+                for child in value:
+                    yield keyword, None, child
             elif keyword in SCHEMA_MAP:
-                yield from ((keyword, name, child) for name, child in value.items())
+                for name, child in value.items():
+                    yield keyword, name, child
 
 
 def reachable(starts: Iterable[Schema], through: Container[str] | None = None) -> list[Schema]:
-    """The schemas and those below them, outermost first; only `through` some keywords, if given."""
+    """List the schemas and all below them, outermost first. `through` limits the keywords."""
     schemas = list(dict.fromkeys(starts))
     seen = set(schemas)
     for schema in schemas:
@@ -73,7 +74,7 @@ class Document:
     def __init__(self, tool: Tool) -> None:
         self.tool = tool
         raw = True if tool.schema is None else tool.schema
-        stated = raw.get("$schema") if isinstance(raw, dict) else None
+        stated = value_at(raw, "$schema")
         self.draft = "2020-12"
         if tool.has_typed_schema:
             self.draft = "gemini"
@@ -92,6 +93,7 @@ class Document:
             self._link(schema, reference, base)
 
     def _load(self, raw: Json, where: str, base: str) -> Schema:
+        """Load the schema at a pointer, once. Its references are relative to the address `base`."""
         if where in self.schemas:
             return self.schemas[where]
         schema = self.schemas[where] = Schema(raw, where)
@@ -105,9 +107,7 @@ class Document:
             base = name.partition("#")[0]
         for keyword in raw.keys() & {"$anchor", "$dynamicAnchor"}:
             self._named[f"{base}#{raw[keyword]}"] = schema
-        references = len(self._references)
         self._fill(schema, base)
-        schema.refers = len(self._references) > references
         _simplify(schema)
         if self.draft == "gemini" and schema.notes.pop("nullable", None) is True:
             branches = [Schema(True, where, **schema), Schema(True, where, type=["null"])]
@@ -116,14 +116,16 @@ class Document:
         return schema
 
     def _fill(self, schema: Schema, base: str) -> None:
+        """Sort each written keyword into the schema's assertions or its notes."""
         modern, renamed = keywords.modernise(schema.raw, self.draft == "gemini")
         for keyword, value in modern.items():
             written = renamed.get(keyword, keyword)
+            where = f"{schema.pointer}/{written}"
             # Draft-07 ignores the later drafts' keywords, and whatever stands beside a `$ref`.
             is_beside_ref = "$ref" in modern and keyword != "$ref"
             is_ignored = self.draft == "draft-07" and (is_beside_ref or written in keywords.NEWER)
             if keyword in keywords.DEFINITIONS and isinstance(value, dict):
-                self._subschemas("properties", value, f"{schema.pointer}/{written}", base)
+                self._subschemas("properties", value, where, base)
             elif keyword not in WELL_FORMED or is_ignored:
                 schema.notes[keyword] = value
             elif not WELL_FORMED[keyword](value):
@@ -133,9 +135,8 @@ class Document:
                 schema[UNRESOLVED] = value  # until `_link` finds its target
                 self._references.append((schema, value, base))
             elif keyword in ("$dynamicRef", "$recursiveRef"):
-                schema[UNRESOLVED] = None
+                schema[UNRESOLVED] = None  # Its target depends on how the schema was reached.
             elif keyword in keywords.SUBSCHEMA_KEYWORDS:
-                where = f"{schema.pointer}/{written}"
                 schema[keyword] = self._subschemas(keyword, value, where, base)
             else:
                 schema[keyword] = value
@@ -148,6 +149,7 @@ class Document:
         return {key: self._load(item, where + pointer(key), base) for key, item in value.items()}
 
     def _link(self, schema: Schema, reference: str, base: str) -> None:
+        """Turn a `$ref` into an `allOf` of its target, if it has one in this document."""
         address, _, fragment = _joined(base, reference).partition("#")
         target = self._find(address, unquote(fragment))
         # Gemini's `nullable` has moved the schema's keywords into its first branch.
@@ -160,6 +162,7 @@ class Document:
             self.dangling.append((schema, reference))
 
     def _find(self, address: str, fragment: str) -> Schema | None:
+        """Find a reference's target by its anchor or pointer. It may be under any keyword."""
         if fragment and not fragment.startswith("/"):
             return self._named.get(f"{address}#{fragment}")
         if (start := self._named.get(address)) is None:
@@ -168,8 +171,7 @@ class Document:
         for step in fragment.split("/")[1:]:
             if isinstance(raw, list):
                 raw = {str(index): item for index, item in enumerate(raw)}
-            name = step.replace("~1", "/").replace("~0", "~")
-            raw = raw.get(name) if isinstance(raw, dict) else None
+            raw = value_at(raw, step.replace("~1", "/").replace("~0", "~"))
         if not isinstance(raw, dict | bool):
             return None
         return self._load(raw, start.pointer + fragment, address)
@@ -183,6 +185,7 @@ def _joined(base: str, reference: str) -> str:
 
 
 def _simplify(schema: Schema) -> None:
+    """Rewrite a few spellings as the ones that the rest of this package expects."""
     if isinstance(schema.get("type"), str):
         schema["type"] = [schema["type"]]
     if "not" in schema and not schema["not"]:  # `{"not": {}}` accepts nothing.

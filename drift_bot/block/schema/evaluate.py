@@ -8,7 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 
-from drift_bot.block.encoding import Json
+from drift_bot.block import Json
 from drift_bot.block.schema.document import LOGIC, UNRESOLVED, Schema
 from drift_bot.block.schema.patterns import Matcher
 from drift_bot.block.schema.values import Budget, CannotTell, exact, identity
@@ -56,7 +56,7 @@ _TESTS: dict[str, tuple[str, Callable[[Json, Json], bool]]] = {
 
 
 def member_schemas(schema: Schema, key: str | int, matcher: Matcher) -> list[tuple[str, Schema]]:
-    """The subschemas, with their keywords, that apply to one property or item."""
+    """List the subschemas, with their keywords, that apply to one property or item."""
     if isinstance(key, int):
         if key < len(schema.get("prefixItems", ())):
             return [("prefixItems", schema["prefixItems"][key])]
@@ -73,10 +73,10 @@ def member_schemas(schema: Schema, key: str | int, matcher: Matcher) -> list[tup
 
 
 class Evaluator:
-    """Works offline and in bounded time. `format` rejects nothing, as in JSON Schema itself."""
+    """Judges values offline and in bounded time. As in JSON Schema, `format` rejects nothing."""
 
-    def __init__(self, budget: Budget | None = None) -> None:
-        self._budget = budget
+    def __init__(self, steps: float = math.inf) -> None:
+        self.budget = Budget(steps)
         self.matcher = Matcher()
 
     def first_failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
@@ -92,8 +92,7 @@ class Evaluator:
             raise CannotTell("references go round in a circle, or too deep") from error
 
     def _failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
-        if self._budget:
-            self._budget.spend()
+        self.budget.spend()
         kind = KINDS[type(value)]
         for keyword, limit in schema.items():
             if keyword == "type":
@@ -123,6 +122,7 @@ class Evaluator:
         return self._failure(schema, value) is None
 
     def _members_failure(self, schema: Schema, value: Json, kind: str) -> FailedKeyword | None:
+        """Judge the properties of an object, or the items of an array."""
         keys = value if kind == "object" else range(len(value))
         for key in keys:
             for keyword, subschema in member_schemas(schema, key, self.matcher):
@@ -142,6 +142,7 @@ class Evaluator:
         return None
 
     def _logic_failure(self, schema: Schema, value: Json) -> FailedKeyword | None:
+        """Judge the value by the subschemas that apply to it as a whole."""
         for subschema in self._demanded(schema, value):
             if failure := self._failure(subschema, value):
                 return failure
@@ -156,25 +157,29 @@ class Evaluator:
         return None
 
     def _demanded(self, schema: Schema, value: Json) -> Iterator[Schema]:
-        """The subschemas that the value itself must fit."""
+        """Give the subschemas that the value itself must fit."""
         yield from schema.get("allOf", ())
         if "if" in schema:
             branch = "then" if self._passes(schema["if"], value) else "else"
             if branch in schema:
                 yield schema[branch]
         if "dependentSchemas" in schema and type(value) is dict:
-            yield from (sub for key, sub in schema["dependentSchemas"].items() if key in value)
+            for key, subschema in schema["dependentSchemas"].items():
+                if key in value:
+                    yield subschema
 
     def _keys_left(self, start: Schema, value: Json, keys: list[Json], keyword: str) -> list[Json]:
-        """The keys or indices that no subschema has judged, which are left to `keyword`."""
+        """List the keys or indices that no subschema has judged, which are left to `keyword`."""
         applied = [start]
         for schema in applied:
-            if schema is not start and keyword in schema:
+            if schema is not start and keyword in schema:  # It has judged all that were left.
                 return []
             keys = [key for key in keys if not member_schemas(schema, key, self.matcher)]
             if "contains" in schema and type(value) is list:
                 keys = [key for key in keys if not self._passes(schema["contains"], value[key])]
-            optional = [sub for by, _, sub in schema.children() if by in ("anyOf", "oneOf", "if")]
-            passing = [each for each in optional if self._passes(each, value)]
-            applied += [s for s in (*self._demanded(schema, value), *passing) if s not in applied]
+            further = list(self._demanded(schema, value))
+            for name, _, child in schema.children():
+                if name in ("anyOf", "oneOf", "if") and self._passes(child, value):
+                    further.append(child)
+            applied += [each for each in further if each not in applied]
         return keys

@@ -6,15 +6,14 @@ jsonschema, which had no part in finding it, must agree.
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import cache, cached_property, partial
 from itertools import chain, islice, product
 from typing import Any
 
-from drift_bot.block.encoding import Json
-from drift_bot.block.model import Tool
+from drift_bot.block import Json, Tool, as_object
 from drift_bot.block.schema.document import Document, Schema, reachable
 from drift_bot.block.schema.evaluate import member_schemas
 from drift_bot.block.schema.inclusion import UNMODELLED, OtherKeys, string_outside, unmet_by_strings
@@ -54,7 +53,7 @@ _TEXTS = ("example", "Two words", "a", "A", "1", "a-1", "a_b", "a.b", "a/b", "é
 
 
 def example_of(tool: Tool, prefer: Callable[[Json], Json] = lambda value: value) -> Json:
-    """A value that the tool's schema accepts, or None if none is found.
+    """Make up a value that the tool's schema accepts. Gives None if none is found.
 
     `prefer` may rewrite the value. Its result is used if the schema accepts that too.
     """
@@ -74,7 +73,7 @@ class Examples:
         self._building: list[Case] = []
 
     def of(self, term: Term, count: int) -> list[Json]:
-        """Up to `count` different values that the term accepts."""
+        """Make up to `count` different values that the term accepts."""
         shape = self.shapes.of(term)
         # A case that is already being built would lead a recursive schema round for ever.
         cases = [case for case in shape.cases if case not in self._building]
@@ -83,24 +82,24 @@ class Examples:
         for case in cases:
             if len(examples) >= count:
                 break
-            self._building.append(case)
-            try:
-                share = math.ceil(count / len(cases))
-                valid = self._valid(term, self.of_case(case))
-                examples.update((identity(value), value) for value in islice(valid, share))
-            finally:
-                self._building.pop()
-        if None in shape.values:  # last, since null makes a poor example
+            examples |= self._fitting(term, case, math.ceil(count / len(cases)))
+        if None in shape.values:  # Null comes last, since it makes a poor example.
             examples[None] = None
         return list(examples.values())[:count]
 
-    def _valid(self, term: Term, values: Iterable[Json]) -> Iterator[Json]:
-        seen = set()
-        for value in islice(values, _TRIES):
-            key = identity(value)
-            if key not in seen and self.shapes.accepts(term, value):
-                seen.add(key)
-                yield value
+    def _fitting(self, term: Term, case: Case, count: int) -> dict[Hashable, Json]:
+        """Take the first `count` suggestions for a case that the term accepts, by identity."""
+        fitting: dict[Hashable, Json] = {}
+        self._building.append(case)
+        try:
+            for value in islice(self.of_case(case), _TRIES):
+                if identity(value) not in fitting and self.shapes.accepts(term, value):
+                    fitting[identity(value)] = value
+                if len(fitting) == count:
+                    break
+        finally:
+            self._building.pop()
+        return fitting
 
     def of_case(self, case: Case) -> Iterator[Json]:
         """Suggest values for a case, the plausible ones first. Not all of them fit it."""
@@ -120,7 +119,7 @@ class Examples:
                     yield from self._object(case, {name: member}, ())
 
     def probes(self, old: Case, new: Case, keyword: str) -> Iterator[Json]:
-        """Values of `old` that may fail one keyword of `new`."""
+        """Suggest values of `old` that may fail one keyword of `new`."""
         if keyword.startswith("dependent"):
             yield from self._with_each(old, chain(*new.all(keyword)))
         elif keyword in UNMODELLED:
@@ -144,13 +143,13 @@ class Examples:
                     yield text
 
     def holding(self, case: Case, key: str | int, member: Json) -> Iterator[Json]:
-        """Objects or arrays of a case that have this member."""
+        """Suggest objects or arrays of a case that have this member."""
         if isinstance(key, str):
             return self._objects(case, {key: member})
         return self._array(case, max(case.min_size, key + 1), {key: member})
 
     def keys(self, old: Case, new: Case, pattern: str | None = None) -> Iterator[str]:
-        """Keys that neither case declares, first those that match the pattern."""
+        """Suggest keys that neither case declares, first those that match the pattern."""
         taken = old.declared | new.declared
         matching = () if pattern is None else samples(pattern)
         yield from (key for key in (*matching, *_KEYS) if key not in taken)
@@ -159,13 +158,13 @@ class Examples:
         yield from (key for key in (*allowed, "k" * 256) if key not in taken)
 
     def _with_each(self, case: Case, keys: Iterable[str]) -> Iterator[Json]:
-        """For each key in turn, objects of the case that have it."""
+        """For each key in turn, suggest objects of the case that have it."""
         for key in keys:
             for member in self.of(case.member(key), 1):
                 yield from self.holding(case, key, member)
 
     def _in_branches(self, case: Case, subschemas: list[Json]) -> Iterator[Json]:
-        """Values of the case that also fit the subschemas of a keyword, one or two at a time."""
+        """Suggest values of the case that also fit one or two of a keyword's subschemas."""
         for each in subschemas:
             branches = each if isinstance(each, list) else [each]
             for index, branch in enumerate(branches):
@@ -174,7 +173,7 @@ class Examples:
                     yield from self.of((*case.parts, branch, other), 4 * _VARIATIONS)
 
     def _sized(self, case: Case, size: int) -> Iterator[Json]:
-        """Values with this length, or this many members."""
+        """Suggest values with this length, or this many members."""
         if case.kind == "array":
             yield from self._array(case, size, {})
         elif case.kind == "string":
@@ -184,30 +183,30 @@ class Examples:
             yield from self._object(case, {}, list(dict.fromkeys(names))[:size])
 
     def _objects(self, case: Case, given: dict[str, Json]) -> Iterator[Json]:
-        """The smallest object with the given members first, and the fullest last."""
+        """Suggest objects with the given members, the smallest first and the fullest last."""
         yield from self._object(case, given, ())
         if case.min_size > len(case.required):
             yield from (value | given for value in self._sized(case, case.min_size))
         yield from self._object(case, given, case.parameters)
 
     def _object(self, case: Case, given: dict[str, Json], wanted: Iterable[str]) -> Iterator[Json]:
-        """At most one object: the given members, those that they need, and the wanted ones."""
+        """Build at most one object, of the given members, those needed and those wanted."""
         needs: list[str] = []
         for dependents, key in product(case.all("dependentRequired"), given):
             needs += dependents.get(key, ())
         value = {}
-        for name in (*case.required, *needs, *wanted):
+        for name in dict.fromkeys([*case.required, *needs, *wanted]):
             self.shapes.budget.spend()
             if name in given:
                 value[name] = given[name]
-            elif name not in value and (examples := self.of(case.member(name), 1)):
+            elif examples := self.of(case.member(name), 1):
                 value[name] = examples[0]
-            elif name not in value and name in case.required:
+            elif name in case.required:
                 return
         yield value | given
 
     def _array(self, case: Case, size: int, given: dict[int, Json]) -> Iterator[Json]:
-        """At most one array of that size, with the given items."""
+        """Build at most one array of that size, with the given items."""
         if size > _MOST_MEMBERS:
             return
         unique = any(case.all("uniqueItems"))
@@ -232,7 +231,7 @@ class Examples:
 
 
 def _numbers(case: Case) -> Iterator[float]:
-    """One step, then the numbers around each bound, then fractions if the case has any."""
+    """Suggest one step, then the numbers around each bound, then fractions if the case has any."""
     step = case.step or 1
     edges = []
     if case.low:
@@ -256,7 +255,7 @@ def _numbers(case: Case) -> Iterator[float]:
 
 
 def _near_bounds(old: Case, new: Case, keyword: str) -> Iterator[float]:
-    """Numbers that just miss the new case's minimum, maximum or step."""
+    """Suggest numbers that just miss the new case's minimum, maximum or step."""
     sign, had, has = 1, old.low, new.low
     if keyword != "minimum":
         sign, had, has = -1, old.high, new.high
@@ -278,6 +277,7 @@ def _finite(numbers: Iterable[Exact]) -> Iterator[float]:
 
 
 def _strings(case: Case) -> Iterator[str]:
+    """Suggest what the format, the default and the patterns call for, then any strings."""
     for name in case.formats:
         yield from _FORMATTED.get(name, ())
     for part in case.parts:
@@ -295,7 +295,7 @@ def _strings(case: Case) -> Iterator[str]:
 
 
 def _stretched(case: Case, size: int) -> Iterator[str]:
-    """Strings of one length, made from typical ones by cutting, or by repeating one character."""
+    """Make strings of one length from typical ones, by cutting or by repeating one character."""
     if size > _LONGEST_STRING:
         return
     typical: list[str] = []
@@ -316,7 +316,7 @@ class Witnesses(Examples):
         self._old, self._new = old, new
 
     def find(self, place: Place, values: Iterable[Json]) -> Json:
-        """A confirmed call that holds, at `place`, one of the values that only base accepts."""
+        """Find a confirmed call that holds, at `place`, a value that only base accepts there."""
         with suppress(CannotTell):
             tried = islice(values, _CANDIDATES)
             lost = (value for value in tried if self._separates(place.old, place.new, value))
@@ -334,7 +334,7 @@ class Witnesses(Examples):
         return self.shapes.accepts(old, value) and not self.shapes.accepts(new, value)
 
     def _calls(self, place: Place, value: Json) -> Iterator[Json]:
-        """Arguments that hold the value at that place, built from the inside out."""
+        """Build arguments that hold the value at that place, from the inside out."""
         if place.parent is None:
             yield value
             return
@@ -384,9 +384,7 @@ class _Jsonschema(threading.local):
             yield from validator.descend(value, self._matcher.search(pattern, value))
 
     def _members(self, wanted: str, validator: Any, _: Any, value: Json, schema: Schema) -> Any:
-        if not isinstance(value, dict):
-            return
-        for key in value:
+        for key in as_object(value):
             for keyword, subschema in member_schemas(schema, key, self._matcher):
                 if keyword == wanted:
                     yield from validator.descend(value[key], subschema)

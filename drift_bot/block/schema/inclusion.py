@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import combinations, starmap
 from typing import NamedTuple
 
-from drift_bot.block.encoding import Json
+from drift_bot.block import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.keywords import ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, SUBSCHEMA_KEYWORDS
 from drift_bot.block.schema.shape import SIZE_NOUNS, Case, Shapes, Term
@@ -38,7 +38,7 @@ Key = str | int | OtherKeys
 
 
 def member_pairs(old: Case, new: Case) -> Iterator[tuple[Key, Term, Term]]:
-    """Each property or item of two cases of one kind, with what each side asks of it."""
+    """Give each property or item of two cases of one kind, with what each side asks of it."""
     if old.kind == "array":
         # The first item past the tuples stands for all the rest.
         count = min(max(old.tuple_length, new.tuple_length) + 1, old.max_size, new.max_size)
@@ -52,7 +52,7 @@ def member_pairs(old: Case, new: Case) -> Iterator[tuple[Key, Term, Term]]:
 
 
 def is_newly_declared(key: Key, old: Case, new: Case) -> bool:
-    """Nobody sends a key that an open object never mentioned, so declaring it narrows nothing."""
+    """Say whether only `new` mentions the key. Nobody sent it, so declaring it narrows nothing."""
     if not isinstance(key, str) or key in old.declared or key in old.required:
         return False
     return key in new.parameters and not any(old.member(key))
@@ -68,6 +68,7 @@ class Prover:
         """Some proof may rest on `is_newly_declared`, and so not hold for every value."""
         self.alike = Alike(shapes.budget)
         self._held: dict[tuple[Term, Term], None] = {}
+        """The claims that are proved or being proved, the oldest first."""
         self._failed: set[tuple[Term, Term]] = set()
         self._exclusive: dict[Schema, bool] = {}
 
@@ -92,7 +93,7 @@ class Prover:
         return False
 
     def lost_values(self, old: Term, new: Term) -> list[Json]:
-        """The values that `old` lists and `new` rejects."""
+        """List the values that `old` lists and `new` rejects."""
         still_listed = self._shapes.of(new).values
         lost = []
         for key, value in self._shapes.of(old).values.items():
@@ -114,7 +115,7 @@ class Prover:
         return bool(listed) and string_outside(old, f"^(?:{'|'.join(listed)})$") is False
 
     def covers(self, old: Case, new: Case) -> bool:
-        """Whether one case, by itself, keeps another."""
+        """Try to prove that one case, by itself, keeps another."""
         self._shapes.budget.spend()
         if any(self.unmet_keywords(old, new)):
             return False
@@ -128,7 +129,7 @@ class Prover:
         return True
 
     def unmet_keywords(self, old: Case, new: Case) -> Iterator[str]:
-        """The keywords of `new`, its members' aside, that `old` is not shown to satisfy."""
+        """Name the keywords of `new` that `old` may fail. Its members are not looked at."""
         if old.kind == "number":
             yield from _unmet_by_numbers(old, new)
         elif old.kind == "string":
@@ -155,12 +156,13 @@ class Prover:
             return
         if not new.required.keys() <= old.required.keys():
             yield "required"
-        limits_keys = len(new.key_term) > 1 and new.only_keys is None
+        # Keys that are limited to a list count as declared, and are compared as members.
+        limits_keys = new.limits_keys and new.only_keys is None
         if limits_keys and not old.is_closed and not self.keeps(old.key_term, new.key_term):
             yield "propertyNames"
 
     def _satisfies(self, case: Case, keyword: str, holder: Schema) -> bool:
-        """Whether every value of a case surely fits one of the UNMODELLED keywords of `holder`."""
+        """Try to prove that every value of a case fits an UNMODELLED keyword of `holder`."""
         if keyword == "oneOf" and self._fits_only_one(case, holder):
             return True
         if keyword == "dependentRequired":
@@ -174,7 +176,7 @@ class Prover:
         return keyword == "not" and self._excludes(case, holder["not"])
 
     def _fits_only_one(self, case: Case, holder: Schema) -> bool:
-        """Whether no value of the case fits two branches, which makes a `oneOf` an `anyOf`."""
+        """Try to prove that no value of the case fits two branches. Then `oneOf` is `anyOf`."""
         branches = holder["oneOf"]
         if holder not in self._exclusive:
             self._exclusive[holder] = all(starmap(self._are_disjoint, combinations(branches, 2)))
@@ -183,13 +185,14 @@ class Prover:
         return sum(not self._excludes(case, branch) for branch in branches) <= 1
 
     def _excludes(self, case: Case, schema: Schema) -> bool:
-        """Whether no value of the case fits the schema."""
+        """Try to prove that no value of the case fits the schema."""
         shape = self._shapes.of((schema,))
         self._shapes.budget.spend(len(shape.cases))
         listed = any(self._shapes.accepts(case.parts, value) for value in shape.values.values())
         return not listed and all(map(case.is_disjoint, shape.cases))
 
     def _are_disjoint(self, one: Schema, other: Schema) -> bool:
+        """Try to prove that no value fits both schemas."""
         shape = self._shapes.of((one,))
         self._shapes.budget.spend()
         listed = any(self._shapes.accepts((other,), value) for value in shape.values.values())
@@ -200,7 +203,7 @@ class Prover:
         return self.keeps(a, b) and self.keeps(b, a)
 
     def _same(self, keyword: str, one: Schema, other: Schema) -> bool:
-        """Whether two schemas mean the same by one of the UNMODELLED keywords."""
+        """Try to prove that two schemas mean the same by one of the UNMODELLED keywords."""
         a, b = one[keyword], other[keyword]
         if keyword == "oneOf":
             left = list(b)
@@ -217,6 +220,7 @@ class Prover:
         if keyword.startswith("unevaluated"):
             # A type evaluates no member, and the case has its own, so the types may differ.
             return self.alike([Schema(**one | {"type": []})], [Schema(**other | {"type": []})])
+        # What is left is `not`, `contains` and `contentSchema`, which each hold one schema.
         counts = [(s.get("minContains", 1), s.get("maxContains")) for s in (one, other)]
         return (keyword == "not" or counts[0] == counts[1]) and self._equal(a, b)
 
@@ -230,7 +234,7 @@ def _unmet_by_numbers(old: Case, new: Case) -> Iterator[str]:
 
 
 def _few_numbers(case: Case) -> Iterable[float] | None:
-    """All the numbers of a case, if they are few enough to try one by one."""
+    """Give all the numbers of a case, if they are few enough to try one by one."""
     if case.low is None or case.high is None:
         return None
     low = case.low.value
@@ -244,7 +248,7 @@ def _few_numbers(case: Case) -> Iterable[float] | None:
 
 
 def unmet_by_strings(old: Case, new: Case) -> Iterator[tuple[str, str | bool]]:
-    """Each keyword of `new` that a string of `old` may fail, with such a string or else True."""
+    """Name each keyword of `new` that a string of `old` may fail, with such a string or True."""
     patterns = old.all("pattern")
     demands: list[tuple[str, str | None]] = []
     # The old patterns may imply a limit on length, which shows once it is a pattern too.
@@ -262,7 +266,7 @@ def unmet_by_strings(old: Case, new: Case) -> Iterator[tuple[str, str | bool]]:
 
 
 def string_outside(case: Case, pattern: str | None) -> str | bool:
-    """A string of the case that fails `pattern`. Else, as `distinguish`, whether one may exist."""
+    """Find a string of the case that fails `pattern`. Failing that, say whether one may exist."""
     patterns = tuple(case.all("pattern"))
     text = case.shapes.distinguish(patterns, pattern)
     if isinstance(text, str) and not case.min_size <= len(text) <= case.max_size:
@@ -271,7 +275,7 @@ def string_outside(case: Case, pattern: str | None) -> str | bool:
 
 
 def _sized(least: int, most: float) -> str:
-    """The pattern for any string of such a length. Limits past _COUNTED_LENGTH are loosened."""
+    """Write limits on length as a pattern. Those past _COUNTED_LENGTH are loosened."""
     upper = most if most <= _COUNTED_LENGTH else ""
     return f"^[^]{{{min(least, _COUNTED_LENGTH)},{upper}}}$"
 
@@ -293,32 +297,28 @@ class Alike:
     def _compare(self, old: Schema, new: Schema) -> bool:
         if (old, new) in self._known:
             return self._known[old, new]
-        pairs = [(old, new)]
-        parents: dict[_Pair, _Pair | None] = {(old, new): None}
+        # It goes breadth first and not by recursion, since references may form a long chain.
+        pairs, seen = [(old, new)], {(old, new)}
         for pair in pairs:
             self._budget.spend()
-            children = None if self._known.get(pair) is False else self._children(*pair)
-            if children is None:  # They differ, and so do all the pairs that led here.
-                failed: _Pair | None = pair
-                while failed:
-                    self._known[failed] = False
-                    failed = parents[failed]
+            if self._known.get(pair) is False or (children := self._children(*pair)) is None:
+                self._known[pair] = self._known[old, new] = False
                 return False
             for child in children:
-                if child not in parents and not self._known.get(child):
-                    parents[child] = pair
+                if child not in seen and not self._known.get(child):
+                    seen.add(child)
                     pairs.append(child)
         self._known.update(dict.fromkeys(pairs, True))
         return True
 
     def _children(self, old: Schema, new: Schema) -> list[_Pair] | None:
-        """Their subschemas side by side, or None if they differ in themselves."""
+        """Pair up their subschemas. Gives None if they differ in themselves."""
         if self._as_written:
             if old.raw != new.raw or repr(old.raw) != repr(new.raw):  # `==` holds 1 equal to true.
                 return None
-            if not old.refers and old.raw is not True:
-                return []
-        if old.keys() != new.keys() or old.get(UNRESOLVED, "") is None:
+        elif old.get(UNRESOLVED, "") is None:  # A dynamic reference may lead anywhere.
+            return None
+        if old.keys() != new.keys():
             return None
         pairs: list[_Pair] = []
         for keyword, had in old.items():

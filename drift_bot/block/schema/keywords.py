@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
-from drift_bot.block.encoding import Json, camel_case
+from drift_bot.block import Json, camel_case
 
 TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 ONE_SCHEMA = {"items", "contains", "unevaluatedItems", "not", "if", "then", "else"}
@@ -53,7 +53,7 @@ WELL_FORMED: dict[str, Callable[[Json], bool]] = {
 
 
 def modernise(raw: dict[str, Json], is_gemini: bool) -> tuple[dict[str, Json], dict[str, str]]:
-    """The keywords as 2020-12 has them, and the name that each renamed one was written under."""
+    """Give the keywords as 2020-12 has them, and the written name of each that was renamed."""
     modern, written = _from_gemini(raw) if is_gemini else (dict(raw), {})
 
     def rename(old: str, new: str) -> None:
@@ -68,13 +68,12 @@ def modernise(raw: dict[str, Json], is_gemini: bool) -> tuple[dict[str, Json], d
     modern.pop("additionalItems", None)
 
     # 2019-09 split `dependencies` in two: lists of names, and schemas.
-    if isinstance(needs := modern.get("dependencies"), dict):
-        del modern["dependencies"]
-        for keyword, is_list in (("dependentRequired", True), ("dependentSchemas", False)):
-            if share := {k: v for k, v in needs.items() if isinstance(v, list) == is_list}:
-                name = "dependencies" if keyword in modern else keyword
-                modern[name] = share
-                written[name] = "dependencies"
+    is_split = "dependentRequired" in modern or "dependentSchemas" in modern
+    if isinstance(modern.get("dependencies"), dict) and not is_split:
+        for key, need in modern.pop("dependencies").items():
+            keyword = "dependentRequired" if isinstance(need, list) else "dependentSchemas"
+            modern.setdefault(keyword, {})[key] = need
+            written[keyword] = "dependencies"
 
     # In draft-04, `exclusiveMinimum` was a flag on `minimum`.
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
@@ -84,7 +83,7 @@ def modernise(raw: dict[str, Json], is_gemini: bool) -> tuple[dict[str, Json], d
 
 
 def _from_gemini(raw: dict[str, Json]) -> tuple[dict[str, Json], dict[str, str]]:
-    """Gemini's older dialect: https://ai.google.dev/api/caching#Schema"""
+    """Translate Gemini's older dialect: https://ai.google.dev/api/caching#Schema"""
     modern, written = {}, {}
     for name, value in raw.items():
         keyword = "$ref" if name == "ref" else camel_case(name)

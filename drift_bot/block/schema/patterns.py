@@ -6,6 +6,7 @@ that compare patterns lack a bound on work or full look-ahead, which zod and pyd
 """
 
 import importlib
+import math
 import re
 import string
 import sys
@@ -13,7 +14,7 @@ import warnings
 from array import array
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache, partial
-from itertools import chain
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 from drift_bot.block.schema.values import GAVE_UP, Budget, CannotTell
@@ -37,7 +38,7 @@ _TOKEN = re.compile(
 )
 """An escape, a character class, the opening of a special group, a count, or one character."""
 _CLASS_TOKEN = re.compile(rf"(?s){_ESCAPE}|.")
-_SET = re.compile(r"\\[dwspDWSP]")
+_SET = re.compile(r"\\(?:[dwsDWS]|[pP]\{)")
 # Each starts with an escape, which cannot run into one before it: `[\0\d]` is not `[\00-9]`.
 _SETS = {
     r"\d": r"\x30-9",
@@ -61,7 +62,6 @@ _OUTSIDE_CLASSES = {
 _READABLE = f"{string.ascii_lowercase}1234567890{string.ascii_uppercase}-_.{string.punctuation}"
 """The characters to prefer in an example, best first."""
 _CHARACTER_OPERATORS = ("LITERAL", "NOT_LITERAL", "IN")
-_REPEAT_OPERATORS = ("MAX_REPEAT", "MIN_REPEAT")
 _END = ""
 """What the search reads after a string's last character."""
 
@@ -88,7 +88,7 @@ _Position = tuple[_Group, ...]
 
 
 class Matcher:
-    """Remembers the patterns that ran out of time, so that each costs its limit only once."""
+    """Matches patterns, and does not try one again once it has run out of time."""
 
     def __init__(self, *, as_python: bool = False) -> None:
         self._as_python = as_python
@@ -96,9 +96,10 @@ class Matcher:
         self._timed_out: set[str] = set()
 
     def search(self, pattern: str, text: str) -> bool:
-        compiled = _compiled(pattern, as_ecma=not self._as_python)
-        if compiled is None:
-            compiled = _compiled(pattern, as_ecma=True)
+        """Say whether the pattern matches anywhere in the text, or raise CannotTell."""
+        compiled = _compiled(pattern, as_ecma=not self._as_python) or _compiled(
+            pattern, as_ecma=True
+        )
         if compiled is None or pattern in self._timed_out:
             raise CannotTell("a pattern cannot be evaluated")
         try:
@@ -120,14 +121,14 @@ def _compiled(pattern: str, as_ecma: bool) -> Any:
     import regex  # It is slow to load, and most comparisons match nothing.
 
     try:
-        translated = _to_python(pattern)
+        translated = _to_python(pattern)  # Either way, this refuses one that is too large.
         return regex.compile(translated if as_ecma else pattern)
     except (regex.error, OverflowError, ValueError, KeyError, *GAVE_UP):
         return None
 
 
 def _to_python(pattern: str) -> str:
-    """The same language in the syntax of `re`: an ASCII `\\d`, a `$` only at the end, and so on."""
+    """Rewrite a pattern so that `re` reads it as ECMA-262 does, with an ASCII `\\d` and so on."""
     tokens = _TOKEN.findall(pattern)
     # Compiling writes counted repeats out, so nested counts would exhaust memory.
     lengths = [0]  # so far, of each group that is open
@@ -151,7 +152,7 @@ def _translated(token: str) -> str:
         return _OUTSIDE_CLASSES[token]
     if token.startswith(r"\k<"):
         return f"(?P={token[3:-1]})"
-    if token.startswith((r"\p{", r"\P{")):
+    if _SET.match(token):
         return f"[{_spelled_out(token)}]"
     if token.startswith("[") and token != "[":
         return f"[{''.join(_class_members(_CLASS_TOKEN.findall(token[1:-1])))}]"
@@ -164,22 +165,25 @@ def _translated(token: str) -> str:
 
 
 def _class_members(tokens: list[str]) -> Iterator[str]:
+    """Translate what stands between the brackets of a character class."""
     for index, token in enumerate(tokens):
         # A set cannot end a range, so the dash in `[\w-.]` is a dash.
         beside_set = any(map(_SET.match, tokens[max(0, index - 1) : index + 2]))
         if token in "[&|~" or (token == "-" and beside_set):
             yield "\\" + token
-        elif token.lower() in _SETS:
-            yield _SETS.get(token) or _spelled_out(_OUTSIDE_CLASSES[token])
-        elif token.startswith((r"\p{", r"\P{")):
-            yield _spelled_out(token)
+        elif token in _SETS:
+            yield _SETS[token]
+        elif _SET.match(token):  # `re` cannot nest a class, so `\W` or `\p{L}` becomes ranges.
+            yield _spelled_out(_OUTSIDE_CLASSES.get(token, token))
+        elif token.startswith((r"\u", r"\c")):
+            yield _translated(token)
         else:
-            yield _translated(token) if token.startswith((r"\u", r"\c")) else token
+            yield token
 
 
 @cache
 def _spelled_out(character_class: str) -> str:
-    """The members of a class such as `\\p{L}`, as ranges that `re` can read."""
+    """Write the members of a class such as `\\p{L}` as ranges that `re` can read."""
     import regex
 
     try:
@@ -208,7 +212,7 @@ def _parse(pattern: str) -> _Tree:
 
 
 def _ranges_of(operator: str, argument: Any) -> list[tuple[int, int]]:
-    """The code points that one of _CHARACTER_OPERATORS matches, with both ends included."""
+    """List the code points that one of _CHARACTER_OPERATORS matches, with both ends included."""
     members = argument if operator == "IN" else [("LITERAL", argument)]
     ranges = []
     for kind, member in members:
@@ -218,6 +222,7 @@ def _ranges_of(operator: str, argument: Any) -> list[tuple[int, int]]:
             raise CannotTell("a pattern has an unknown class")
     if operator != "NOT_LITERAL" and str(members[0][0]) != "NEGATE":
         return ranges
+    # A negated class matches the gaps between its ranges.
     outside, start = [], 0
     for low, high in [*sorted(ranges), (sys.maxunicode + 1, 0)]:
         if start < low:
@@ -232,7 +237,7 @@ def _holds(ranges: Iterable[tuple[int, int]], character: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def samples(pattern: str) -> tuple[str, ...]:
-    """A typical match, then others that each make one other choice. Look-arounds are ignored."""
+    """Give a typical match, then others that each make one other choice. Look-arounds may fail."""
     try:
         return tuple(_samples_of(_parse(pattern)))
     except GAVE_UP:
@@ -246,42 +251,46 @@ def _samples_of(tree: _Tree) -> list[str]:
     typical = [each[0] for each in choices]
     texts = {"".join(typical): None}
     for index, each in enumerate(choices):
-        for other in each[1 : max(0, _SAMPLES - len(texts))]:
-            texts["".join([*typical[:index], other, *typical[index + 1 :]])] = None
+        room = max(0, _SAMPLES - len(texts))
+        for other in each[1:room]:
+            varied = typical.copy()
+            varied[index] = other
+            texts["".join(varied)] = None
     return [text for text in texts if len(text) <= _SAMPLE_LENGTH]
 
 
 def _choices(operator: str, argument: Any) -> list[str]:
-    """Strings that one item of a tree matches, a typical one first."""
-    if operator in _CHARACTER_OPERATORS:
-        ranges = _ranges_of(operator, argument)
-        typical = [each for each in _READABLE if _holds(ranges, each)][:1]
-        ends = [chr(end) for end in chain(*ranges[:16])]
-        return list(dict.fromkeys([*typical, *filter(str.isprintable, ends)])) or ends
-    if operator == "BRANCH":
-        branches = list(filter(None, map(_samples_of, argument[1])))
-        choices = [texts[0] for texts in branches]
-        for texts in branches:
-            choices += texts[1:]
-        return choices
-    if operator == "SUBPATTERN":
-        return _samples_of(argument[3])
-    if operator in _REPEAT_OPERATORS:
-        least, most, body = argument
-        first, *others = _samples_of(body) or [""]
-        usual = min(max(least, 1), most)
-        counts = [usual, least, min(most, least + 2), min(most, least + 300)]
-        fitting = [count for count in counts if count * len(first) <= _SAMPLE_LENGTH]
-        varied = [text * usual for text in others if usual * len(text) <= _SAMPLE_LENGTH]
-        return list(dict.fromkeys([first * count for count in fitting] + varied))
-    return [""]
+    """List strings that one item of a tree matches, a typical one first."""
+    choices: list[str] = []
+    match operator, argument:
+        case _ if operator in _CHARACTER_OPERATORS:
+            ranges = _ranges_of(operator, argument)
+            typical = [each for each in _READABLE if _holds(ranges, each)]
+            ends = list(map(chr, chain(*ranges[:16])))
+            choices = [*typical[:1], *filter(str.isprintable, ends)] or ends
+        case "BRANCH", (_, branches):
+            sampled = list(filter(None, map(_samples_of, branches)))
+            # One sample of every branch comes before the second sample of any.
+            choices = [texts[0] for texts in sampled] + list(chain(*sampled))
+        case "SUBPATTERN", (*_, body):
+            choices = _samples_of(body)
+        case "MAX_REPEAT" | "MIN_REPEAT", (least, most, body):
+            first, *others = _samples_of(body) or [""]
+            usual = min(max(least, 1), most)
+            counts = usual, least, min(most, least + 2), min(most, least + 300)
+            for text, count in chain(product([first], counts), product(others, [usual])):
+                if count * len(text) <= _SAMPLE_LENGTH:
+                    choices.append(text * count)
+        case _:  # An anchor or a look-around reads nothing.
+            choices = [""]
+    return list(dict.fromkeys(choices))
 
 
 @lru_cache(maxsize=1024)
 def distinguish(matching: tuple[str, ...], failing: str | None) -> str | bool:
-    """A shortest string that matches all the first patterns and fails the other.
+    """Find a shortest string that matches all the first patterns and fails the other.
 
-    False if there is none, and True if the search gave up, so that there may be one.
+    Gives False if there is none, and True if the search gave up, so that there may be one.
     """
     try:
         return _Search().run(matching, failing)
@@ -290,7 +299,7 @@ def distinguish(matching: tuple[str, ...], failing: str | None) -> str | bool:
 
 
 def _join(operator: str, formulas: Iterable[_Formula]) -> _Formula:
-    """Their "and" or their "or", flattened so that equal states compare equal."""
+    """Join formulas with "and" or "or". The result is flat, so that equal states compare equal."""
     decisive = operator == "or"  # True settles an "or", and False an "and".
     members: set[_Formula] = set()
     for formula in formulas:
@@ -316,7 +325,7 @@ class _Search:
 
     def __init__(self) -> None:
         self._budget = Budget(_STEPS)
-        self._steps: dict[tuple[_Formula, str], _Formula] = {}
+        self._step = cache(self._work_out_step)
 
     def run(self, matching: tuple[str, ...], failing: str | None) -> str | bool:
         conditions = [self._start(pattern) for pattern in matching]
@@ -326,6 +335,7 @@ class _Search:
         alphabet = self._alphabet([*matching, failing or ""])
         queue, seen = [(start, "")], {start, False}
         for state, text in queue:
+            self._budget.spend(len(alphabet))
             if self._step(state, _END):
                 return text
             for character in alphabet:
@@ -339,61 +349,65 @@ class _Search:
         return self._enter((_Group(_parse(pattern)), _Group(_parse("[^]*"))), at_start=True)
 
     def _enter(self, here: _Position, at_start: bool, path: tuple[_Position, ...] = ()) -> _Formula:
-        """What the rest of the string must satisfy on reaching a position."""
+        """Work out what the rest of the string must satisfy on reaching a position.
+
+        `path` holds the positions that were passed since the last character was read.
+        """
         self._budget.spend()
-        if not here or here in path:  # It has matched, or it loops without reading.
-            return not here
-        enter = partial(self._enter, at_start=at_start, path=(*path, here))
+        if not here:  # Every group is closed, so the pattern has matched.
+            return True
+        path += (here,)
+        enter = partial(self._enter, at_start=at_start, path=path)
         outer = here[:-1]
         tree, item, least, most = here[-1]
-        if item == len(tree):  # The group has ended, so it goes round again or is left.
+        if item == len(tree):  # A round has ended, so the group goes round again or is left.
+            # A round that read nothing can be repeated to meet any least count, and is of no other
+            # use. Following such rounds one by one would not end for `(a?)*`.
+            if (*outer, _Group(tree, 0, least, most)) in path:
+                most = most if least else 0
+                least = 0
             next_round = _Group(tree, 0, max(least - 1, 0), most - 1)
             again = most > 0 and enter((*outer, next_round))
             return _join("or", [again, least == 0 and enter(outer)])
-        code, argument = tree[item]
-        operator = str(code)
+        operator, argument = tree[item]
         then = (*outer, _Group(tree, item + 1, least, most))
-        if operator in _CHARACTER_OPERATORS:
-            return "read", frozenset(_ranges_of(operator, argument)), then
-        if operator == "BRANCH":
-            return _join("or", [enter((*then, _Group(branch))) for branch in argument[1]])
-        if operator == "SUBPATTERN" and not argument[1] and not argument[2]:
-            return enter((*then, _Group(argument[3])))
-        if operator in _REPEAT_OPERATORS:
-            least, most, body = argument
-            most = float("inf") if str(most) == "MAXREPEAT" else most
-            return enter((*then, _Group(body, len(body), least, most)))
-        if operator in ("ASSERT", "ASSERT_NOT") and argument[0] == 1:
-            ahead = enter((_Group(argument[1]),))
-            return _join("and", [ahead if operator == "ASSERT" else _negate(ahead), enter(then)])
-        if operator == "AT" and str(argument) in ("AT_BEGINNING", "AT_BEGINNING_STRING"):
-            return at_start and enter(then)
-        if operator == "AT" and str(argument) == "AT_END_STRING":
-            return _join("and", [("end",), enter(then)])
+        match str(operator), argument:
+            case name, _ if name in _CHARACTER_OPERATORS:
+                return "read", frozenset(_ranges_of(name, argument)), then
+            case "BRANCH", (_, branches):
+                return _join("or", [enter((*then, _Group(branch))) for branch in branches])
+            case "SUBPATTERN", (_, 0, 0, body):  # The zeros say that it changes no flags.
+                return enter((*then, _Group(body)))
+            case "MAX_REPEAT" | "MIN_REPEAT", (least, most, body):
+                most = math.inf if str(most) == "MAXREPEAT" else most
+                return enter((*then, _Group(body, len(body), least, most)))
+            case "ASSERT" | "ASSERT_NOT" as name, (1, body):  # With -1, it looks behind.
+                ahead = enter((_Group(body),))
+                return _join("and", [ahead if name == "ASSERT" else _negate(ahead), enter(then)])
+            case "AT", anchor if str(anchor).startswith("AT_BEGINNING"):
+                return at_start and enter(then)
+            case "AT", anchor if str(anchor) == "AT_END_STRING":
+                return _join("and", [("end",), enter(then)])
         raise CannotTell("a pattern looks behind, refers back or sets flags")
 
-    def _step(self, formula: _Formula, character: str) -> _Formula:
-        """What is left to satisfy after reading one character. After _END, True or False."""
-        self._budget.spend()
-        if isinstance(formula, bool):
-            return formula
-        if (formula, character) not in self._steps:
-            match formula:
-                case "read", ranges, then:
-                    fits = character != _END and _holds(ranges, character)
-                    left = fits and self._enter(then, at_start=False)
-                case "not", inner:
-                    left = _negate(self._step(inner, character))
-                case operator, members:
-                    # Stopping early would make the count of steps follow the set's order.
-                    left = _join(operator, [self._step(each, character) for each in members])
-                case _:
-                    left = character == _END
-            self._steps[formula, character] = left
-        return self._steps[formula, character]
+    def _work_out_step(self, formula: _Formula, character: str) -> _Formula:
+        """Work out what is left to satisfy after a character. After _END, that is True or False."""
+        match formula:
+            case "read", ranges, then:
+                fits = character != _END and _holds(ranges, character)
+                return fits and self._enter(then, at_start=False)
+            case "not", inner:
+                return _negate(self._step(inner, character))
+            case operator, members:
+                self._budget.spend(len(members))
+                # Stopping early would make the count of steps follow the set's order.
+                return _join(operator, [self._step(each, character) for each in members])
+            case ("end",):
+                return character == _END
+        return formula
 
     def _alphabet(self, patterns: list[str]) -> list[str]:
-        """One character, the most readable, of each group that the patterns cannot tell apart."""
+        """Pick the most readable character of each group that the patterns cannot tell apart."""
         classes = set(_classes_in([_parse(pattern) for pattern in patterns]))
         edges = {0}
         for low, high in chain(*classes):
@@ -407,7 +421,7 @@ class _Search:
 
 
 def _classes_in(part: Any) -> Iterator[frozenset[tuple[int, int]]]:
-    """The ranges of each character and class, anywhere in a tree or in a part of one."""
+    """Find the ranges of each character and class, anywhere in a tree or in a part of one."""
     if not part or isinstance(part, int):
         return
     if isinstance(part, tuple) and str(part[0]) in _CHARACTER_OPERATORS:

@@ -1,17 +1,16 @@
 """A place in a tool's arguments, and the words and values for a finding about it."""
 
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
-from drift_bot.block.encoding import Json, compact, pointer
-from drift_bot.block.finding import Finding, display_json
+from drift_bot.block import ABSENT, Finding, Json, change_verb, compact, pointer
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.evaluate import KINDS
 from drift_bot.block.schema.inclusion import Key
 from drift_bot.block.schema.shape import OBJECTS, Case, Shape, Term
 
-Sides = tuple[str | None, str | None]
-"""A finding's old and new values."""
+Sides = tuple[Json, Json]
+"""A finding's old and new values. Either may be ABSENT."""
 
 _NAMED_VALUES = 4
 _VALUE_CHARS = 40
@@ -37,9 +36,11 @@ class Place(NamedTuple):
     parent_cases: tuple[Case, ...] = ()
     """The old and the new case that it is a member of."""
     key: Key = ""
+    is_optional: tuple[bool, bool] = (False, False)
+    """Whether a call may leave it out, in base and in head."""
 
     def member(self, old: Case, new: Case, key: Key, had: Term, has: Term) -> "Place":
-        """The place of a property or item of two of its cases."""
+        """Go down to a property or item of an old and a new case of this place."""
         step, unwritten = ".*", "/additionalProperties"
         if isinstance(key, str):
             step, unwritten = f".{key}", pointer("properties", key)
@@ -51,27 +52,22 @@ class Place(NamedTuple):
         schemas = had if is_removed else has + had
         where = next((each.pointer for each in schemas if each.pointer), self.pointer + unwritten)
         label = self.label + step if self.label else step.removeprefix(".")
-        return Place(had, has, where, label, self, (old, new), key)
+        is_optional = key not in old.required, key not in new.required
+        return Place(had, has, where, label, self, (old, new), key, is_optional)
 
     def finding(
         self, rule: str, text: str, sides: Sides | None = None, where: str | None = None
     ) -> Finding:
-        """Unless told otherwise, it points at this place and shows both of its schemas."""
+        """Make a finding. Unless told otherwise, it points here and shows both schemas."""
         old, new = sides or (written(self.old), written(self.new))
-        return Finding(
-            rule=rule,
-            verdict="breaking" if rule == "parameter-removed" else "interface",
-            message=f"{self.label}: {text}" if self.label else text,
-            parameter=self.label or None,
-            pointer=self.pointer if where is None else where,
-            old=old,
-            new=new,
-            undecided=rule == "undecided",
-        )
+        if self.label:
+            text = f"{self.label}: {text}"
+        about = {"pointer": where or self.pointer, "parameter": self.label or None}
+        return Finding.of(rule, text, old, new, undecided=rule == "undecided", **about)
 
 
 def loss_text(values: list[Json], cases: list[Case], left: Shape) -> str:
-    """Words for values and cases that are gone, given the shape that is left."""
+    """Say which values and cases are gone. `left` is the shape that remains."""
     if left.is_empty:
         return "accepts no value"
     listed_kinds = {KINDS[type(value)] for value in left.values.values()}
@@ -81,6 +77,7 @@ def loss_text(values: list[Json], cases: list[Case], left: Shape) -> str:
 
 
 def listing(values: list[Json], cases: list[Case]) -> str:
+    """Name the first few cases and values, as in `strings, 1, null`."""
     names = list(dict.fromkeys(map(_case_name, cases)))
     names += [_cut(compact(value).decode()) for value in values]
     text = ", ".join(names[:_NAMED_VALUES])
@@ -101,55 +98,51 @@ def _case_name(case: Case) -> str:
 
 
 def limit_change(keyword: str, old: Case, new: Case, is_tighter: bool) -> tuple[str, Sides]:
-    """Words and values for a change in a keyword such as `maxLength`."""
-    had, has = sides = _limit(old, keyword), _limit(new, keyword)
-    if keyword == "multipleOf" and (new if is_tighter else old).step == 1:
-        return "no longer accepts fractions" if is_tighter else "now accepts fractions", sides
-    if had is None:
-        verb = "added"
-    elif has is None:
-        verb = "removed"
-    elif keyword == "pattern":
-        verb = "changed"
+    """Put a change in a keyword such as `maxLength` into words, and give its values."""
+    had, has = _limits(old, keyword), _limits(new, keyword)
+    sides = had or ABSENT, has or ABSENT
+    if is_tighter:
+        stricter, verb, fractions = new, "tightened", "no longer accepts fractions"
     else:
-        verb = "tightened" if is_tighter else "loosened"
-    return f"{keyword} {verb}", sides
+        stricter, verb, fractions = old, "loosened", "now accepts fractions"
+    if keyword == "multipleOf" and stricter.step == 1:
+        return fractions, sides
+    if keyword == "pattern":  # A pattern can be tighter and looser at once.
+        verb = "changed"
+    return f"{keyword} {change_verb(bool(had), bool(has), verb)}", sides
 
 
-def _limit(case: Case, keyword: str) -> str | None:
-    """What a case says on one subject, as JSON text."""
+def _limits(case: Case, keyword: str) -> Json:
+    """Collect what a case says by one keyword and by those that bear on it."""
     limits: dict[str, list[Json]] = {}
     for name in _FAMILIES.get(keyword, (keyword,)):
         if values := case.all(name):
             limits[name] = list(map(_lone if name == "type" else _as_json, values))
-    if keyword == "maxItems" and case.max_size < min(limits.get(keyword, [float("inf")])):
+    if keyword == "maxItems" and case.max_size < min(limits.get(keyword, [math.inf])):
         limits[keyword] = [case.max_size]  # A closed tuple has a limit that it does not state.
-    if not limits:
-        return None
-    return display_json({name: _lone(values) for name, values in limits.items()})
+    return {name: _lone(values) for name, values in limits.items()}
 
 
-def _lone(values: Sequence[Json]) -> Json:
-    return values[0] if len(values) == 1 else list(values)
+def _lone(values: list[Json]) -> Json:
+    return values[0] if len(values) == 1 else values
 
 
-def written(term: Term) -> str | None:
-    """The schemas as JSON text, with what they refer to, so that any change in them shows."""
+def written(term: Term) -> Json:
+    """Give the schemas as written, with what they refer to, so that any change in them shows."""
     schemas = [schema for schema in term if schema is not OBJECTS]  # We add that to each root.
-    return display_json(_as_json(_lone(schemas))) if schemas else None
+    return _as_json(_lone(schemas)) if schemas else ABSENT
 
 
 def _as_json(value: Json) -> Json:
+    """Turn each Schema in a value back into plain JSON."""
     if isinstance(value, list):
-        return [_as_json(item) for item in value]
+        return list(map(_as_json, value))
     if type(value) is dict:
         return {key: _as_json(item) for key, item in value.items()}
     if not isinstance(value, Schema):
         return value
     if value.raw is True and value:  # We built it, so it has no written form.
         return not value.is_false and _as_json(dict(value))
-    if not value.refers:
-        return value.raw
     targets = {}  # by name, the schemas that it refers to and that are written elsewhere
     for each in reachable([value]):
         for _, _, child in each.children():

@@ -12,12 +12,12 @@ from functools import cached_property
 from itertools import chain, product
 from typing import NamedTuple
 
-from drift_bot.block.encoding import Json
+from drift_bot.block import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.evaluate import Evaluator, member_schemas
 from drift_bot.block.schema.keywords import COMBINATORS
 from drift_bot.block.schema.patterns import distinguish
-from drift_bot.block.schema.values import Budget, CannotTell, Exact, exact, identity
+from drift_bot.block.schema.values import CannotTell, Exact, exact, identity
 
 Term = tuple[Schema, ...]
 """Schemas that all apply to one value. The empty term accepts everything."""
@@ -57,12 +57,17 @@ class Case:
         self.parts = parts
         self.shapes = shapes
         self._members: dict[str | int, Term] = {}
-        self.required = dict.fromkeys(chain(*self.all("required"))) if kind == "object" else {}
+        self.required = self._names("required") if kind == "object" else {}
         self.key_term: Term = (*self.all("propertyNames"), STRINGS)
+        """What each key must fit."""
+        self.limits_keys = len(self.key_term) > 1
 
     def all(self, keyword: str) -> list[Json]:
-        """The keyword's value in each part that has it."""
+        """List the keyword's value in each part that has it."""
         return [part[keyword] for part in self.parts if keyword in part]
+
+    def _names(self, keyword: str) -> dict[str, None]:
+        return dict.fromkeys(chain(*self.all(keyword)))
 
     @cached_property
     def step(self) -> Exact | None:
@@ -70,8 +75,8 @@ class Case:
         steps = [exact(step) for step in self.all("multipleOf")]
         if any("number" not in names for names in self.all("type")):  # integers only
             steps.append(1)
-        if len(steps) < 2:
-            return steps[0] if steps else None
+        if not steps:
+            return None
         numerator = math.lcm(*(step.numerator for step in steps))
         return Fraction(numerator, math.gcd(*(step.denominator for step in steps)))
 
@@ -81,6 +86,7 @@ class Case:
 
     @cached_property
     def high(self) -> Bound | None:
+        """Negated, so that on both ends the greater Bound is the tighter one."""
         return self._bound(-1, "maximum", "exclusiveMaximum")
 
     def _bound(self, sign: int, closed_keyword: str, open_keyword: str) -> Bound | None:
@@ -102,6 +108,7 @@ class Case:
 
     @cached_property
     def max_size(self) -> float:
+        """The greatest length, or number of members. Closed tuples and objects have one too."""
         sizes: list[float] = [math.inf, *map(int, self.all(f"max{SIZE_NOUNS[self.kind]}"))]
         if self.kind == "array":
             sizes += [i for i in range(self.tuple_length + 1) if refuses_all(self.member(i))]
@@ -120,7 +127,7 @@ class Case:
     @cached_property
     def declared(self) -> dict[str, None]:
         """The keys under `properties`, and those that `propertyNames` lists."""
-        return dict.fromkeys(chain(*self.all("properties"), self.only_keys or ()))
+        return self._names("properties") | dict.fromkeys(self.only_keys or ())
 
     @cached_property
     def parameters(self) -> dict[str, None]:
@@ -130,37 +137,38 @@ class Case:
     @cached_property
     def named(self) -> set[str]:
         """The parameters under `properties`, as against the keys that a map is limited to."""
-        return self.parameters.keys() & chain(*self.all("properties"))
+        return self.parameters.keys() & self._names("properties")
 
     @property
     def key_patterns(self) -> dict[str, None]:
-        return dict.fromkeys(chain(*self.all("patternProperties")))
+        return self._names("patternProperties")
 
     @property
     def only_keys(self) -> list[str] | None:
         """The keys that it can have, if `propertyNames` limits them to a list."""
-        if len(self.key_term) == 1 or self.shapes.of(self.key_term).cases:
+        if not self.limits_keys or self.shapes.of(self.key_term).cases:
             return None
         return list(self.shapes.of(self.key_term).values.values())
 
     @property
     def is_closed(self) -> bool:
+        """Whether it refuses every key that it does not declare."""
         return all(refuses_all(self.others(pattern)) for pattern in (None, *self.key_patterns))
 
     def member(self, key: str | int) -> Term:
-        """What applies to one property or item."""
+        """Give what applies to one property or item."""
         if key not in self._members:
             term: list[Schema] = []
             for part in self.parts:
                 term += [schema for _, schema in member_schemas(part, key, self.shapes.matcher)]
-            limits_keys = isinstance(key, str) and len(self.key_term) > 1
-            if limits_keys and not self.shapes.accepts(self.key_term, key):
+            is_limited = self.limits_keys and isinstance(key, str)
+            if is_limited and not self.shapes.accepts(self.key_term, key):
                 term = [NOTHING]
             self._members[key] = tuple(term)
         return self._members[key]
 
     def others(self, pattern: str | None, *, at_worst: bool = False) -> Term:
-        """What surely applies to an undeclared key that matches `pattern`, or that matches none.
+        """Give what surely applies to an undeclared key that matches `pattern`, or matches none.
 
         Such a key may match other patterns too; `at_worst` adds what then applies.
         """
@@ -175,13 +183,13 @@ class Case:
             elif pattern in by_pattern:
                 term.append(by_pattern[pattern])
             elif wider := [s for key, s in by_pattern.items() if self._no_key((pattern,), key)]:
-                term += wider
+                term += wider  # These patterns take in every key that matches ours.
             elif at_worst or all(self._no_key((pattern, key), None) for key in by_pattern):
                 term += fallback
         return tuple(term)
 
     def _no_key(self, matching: tuple[str, ...], failing: str | None) -> bool:
-        """Whether surely no key matches the first patterns and fails the other."""
+        """Try to prove that no key matches the first patterns and fails the other."""
         self.shapes.budget.spend(_PATTERN_STEPS)
         return self.shapes.distinguish(matching, failing) is False
 
@@ -193,6 +201,7 @@ class Case:
 
     @property
     def is_empty(self) -> bool:
+        """Whether its limits plainly contradict each other."""
         if self.kind != "number":
             no_size_fits = self.min_size > 0 and self.min_size > self.max_size
             return no_size_fits or any(refuses_all(self.member(name)) for name in self.required)
@@ -202,7 +211,7 @@ class Case:
         return overlap < 0 or (overlap == 0 and (self.low.exclusive or self.high.exclusive))
 
     def is_disjoint(self, other: "Case") -> bool:
-        """Whether two cases surely share no value."""
+        """Try to prove that two cases share no value."""
         if self.kind != other.kind:
             return True
         for name, values in self.tags.items():
@@ -213,18 +222,22 @@ class Case:
 
 
 class Shape:
+    """All the values that a term accepts: those that it lists, and those of its cases."""
+
     def __init__(self) -> None:
         self.values: dict[Hashable, Json] = {}
         """By identity. They come from `enum`, `const`, and the types boolean and null."""
         self.cases: list[Case] = []
         self.by_kind: dict[str, list[Case]] = defaultdict(list)
+        self.impossible: list[Case] = []
+        """The objects that declare parameters, but that no value fits."""
 
     @property
     def is_empty(self) -> bool:
         return not self.values and not self.cases
 
     def overlapping(self, case: Case) -> list[Case]:
-        """Its cases that may share a value with another, or its only one of that kind."""
+        """List its cases that may share a value with another, or its only one of that kind."""
         alike = self.by_kind[case.kind]
         if len(alike) < 2:
             return alike
@@ -252,8 +265,7 @@ class Shapes(Evaluator):
     """Works out the shapes of one comparison, each once, within its budget."""
 
     def __init__(self, steps: int) -> None:
-        self.budget = Budget(steps)
-        super().__init__(self.budget)
+        super().__init__(steps)
         self._shapes: dict[Term, Shape] = {}
         self._alternatives: dict[Schema, list[Term] | None] = {}
 
@@ -261,7 +273,7 @@ class Shapes(Evaluator):
         return not any(self.first_failure(each, value) for each in term)
 
     def distinguish(self, matching: tuple[str, ...], failing: str | None) -> str | bool:
-        """As `patterns.distinguish`, but a search that gives up is charged to the budget."""
+        """Call `patterns.distinguish`, and charge the budget if that search gives up."""
         text = distinguish(matching, failing)
         if text is True:
             self.budget.spend(_HARD_PATTERN_STEPS)
@@ -278,11 +290,13 @@ class Shapes(Evaluator):
                     if not case.is_empty:
                         shape.cases.append(case)
                         shape.by_kind[kind].append(case)
+                    elif kind == "object" and case.declared:
+                        shape.impossible.append(case)
             self._shapes[term] = shape
         return self._shapes[term]
 
     def _choose(self, schema: Schema) -> list[Term]:
-        """Each way to take one branch of every union that applies in place."""
+        """List each way to take one branch of every union that applies in place."""
         if UNRESOLVED in schema:
             raise CannotTell("a reference cannot be followed")
         if COMBINATORS.isdisjoint(schema):
@@ -299,7 +313,7 @@ class Shapes(Evaluator):
         return terms
 
     def _product(self, factors: list[list[Term]]) -> list[Term]:
-        """Each way to take one term of every factor, joined, without repeats."""
+        """Join one term of every factor, in each way that can be done, without repeats."""
         terms: list[Term] = [()]
         for factor in factors:
             self.budget.spend(len(terms) * (len(factor) + sum(map(len, factor))))
@@ -309,7 +323,7 @@ class Shapes(Evaluator):
 
 
 def _split(parts: Term) -> tuple[list[Json], list[str]]:
-    """The values that `parts` may list, and the kinds that it leaves open."""
+    """Give the values that `parts` may list, and the kinds that it leaves open."""
     kinds = [*_OPEN_KINDS, *_FIXED_VALUES]
     for part in parts:
         if "const" in part:

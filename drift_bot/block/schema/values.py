@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from fractions import Fraction
 from typing import cast
 
-from drift_bot.block.encoding import Json
+from drift_bot.block import Json
 
 Exact = Fraction | int
 
@@ -21,7 +21,7 @@ GAVE_UP = (CannotTell, RecursionError)
 class Budget:
     """Work is bounded in steps, not seconds, so that every machine gives the same verdict."""
 
-    def __init__(self, steps: int) -> None:
+    def __init__(self, steps: float) -> None:
         self._left = steps
 
     def spend(self, steps: int = 1) -> None:
@@ -31,7 +31,7 @@ class Budget:
 
 
 def identity(value: Json) -> Hashable:
-    """Equal for values that JSON holds equal: `1` is `1.0` but not `true`; key order is nothing."""
+    """Make a key that is equal for equal JSON values: `1` is `1.0` but not `true`."""
     if isinstance(value, str):
         return value
     if isinstance(value, dict):
@@ -44,9 +44,10 @@ def identity(value: Json) -> Hashable:
 
 
 def exact(number: float) -> Exact:
-    """The decimal that was written, not its nearest binary fraction."""
+    """Give the decimal that was written, and not its nearest binary fraction."""
     return Fraction(repr(number)) if isinstance(number, float) else number
 
 
 def plain(number: Exact) -> float:
+    """Turn an exact number back into one that JSON can hold."""
     return int(number) if number.denominator == 1 else float(number)
