@@ -15,7 +15,7 @@ _BAR = 30
 
 
 def by_day(rows: Sequence[Day]) -> list[str]:
-    """A character a day for the last ten weeks, and a row a source, each on its own scale."""
+    """Draw the last ten weeks, a character a day. Each source has its own row and scale."""
     if not rows:
         return []
     last = rows[-1].date
@@ -30,11 +30,9 @@ def by_day(rows: Sequence[Day]) -> list[str]:
             marks = "".join(_mark(count, peak) for count in shown)
             lines.append(f"{source:<7}|{marks}| peak {peak:,}")
     mondays = "".join(_WEEK[date.weekday()] for date in dates)
-    return [
-        *lines,
-        f"{'':8}{mondays}".rstrip(),
-        f"{'':8}{dates[0]} to {last}; M Monday, {_ZERO} zero, blank no data",
-    ]
+    lines.append(f"{'':8}{mondays}".rstrip())
+    lines.append(f"{'':8}{dates[0]} to {last}; M Monday, {_ZERO} zero, blank no data")
+    return lines
 
 
 def _mark(count: int | None, peak: int) -> str:
@@ -46,7 +44,7 @@ def _mark(count: int | None, peak: int) -> str:
 
 
 def by_age(ages: Sequence[Age]) -> list[str]:
-    """The share of calls that are legacy."""
+    """Draw the share of calls that are legacy, with a bar for each age of conversation."""
     lines = []
     for age in ages:
         bar = "█" * math.ceil(_BAR * age.legacy / age.calls)

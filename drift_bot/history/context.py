@@ -52,6 +52,8 @@ Paths = list[list[str]]
 
 
 class Context(msgspec.Struct, frozen=True, gc=False):
+    """What is known of an object from itself and from those around it."""
+
     time: float | None = None
     """In seconds since 1970."""
     day: int | None = None
@@ -65,14 +67,10 @@ class Context(msgspec.Struct, frozen=True, gc=False):
     is_span: bool = False
     """The object that gave this context has a start time and a key for a trace."""
 
-    @property
-    def conversation_key(self) -> int | None:
-        """A trace stands for its conversation, which another of its spans may name."""
-        name = self.conversation or self.trace
-        return hash(name) if name else None
-
 
 class ContextReader:
+    """Looks where the config says, or else under the usual keys."""
+
     def __init__(self, settings: History) -> None:
         self._settings = settings
         self._paths = [
@@ -86,7 +84,7 @@ class ContextReader:
             self._sources |= {name.lower(): source for name in getattr(settings.sources, source)}
 
     def read(self, node: Node, paths: list[Paths], outer: Context, is_listed: bool) -> Context:
-        """An object's own context. `paths` is what `paths_in` gives for its keys."""
+        """Read an object's own context. `paths` is what `paths_in` gives for its keys."""
         times, conversations, starts, sources, traces = paths
         time, started, source = outer.time, outer.started, outer.source
         # A replayed turn keeps the time at which it was first sent; the replay's time is wanted.
@@ -99,13 +97,11 @@ class ContextReader:
         if source is None and (name := _first(node, sources)):
             source = self._sources.get(name.strip().lower(), "other")
         conversation = outer.conversation or _first(node, conversations)
-        trace = outer.trace
-        if traces:
-            trace = _first(node, traces) or trace
+        trace = _first(node, traces) or outer.trace
         return Context(time, _to_day(time), conversation, started, source, trace, bool(traces))
 
     def paths_in(self, keys: Collection[str]) -> list[Paths]:
-        """For each part of a context, its paths that start with one of the keys. Empty if none."""
+        """List the paths that start with one of the keys, for each part of a context, or []."""
         trace_paths = [] if set(keys).isdisjoint(SPAN_STARTS) else _TRACE_PATHS
         present = []
         for paths in (*self._paths, trace_paths):
@@ -125,6 +121,7 @@ def _paths(configured: str | None, usual: list[str]) -> Paths:
 
 
 def _first(node: Node, paths: Paths, wrappers: tuple[str, ...] = ()) -> str | None:
+    """Give the first string or number at any of the paths, as text."""
     for path in paths:
         value = node[path[0]] if len(path) == 1 else value_at(node, *path)
         while type(value) is dict:

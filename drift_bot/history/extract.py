@@ -4,15 +4,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import msgspec
 
-from drift_bot.block import SYSTEM_KEYS, Json
+from drift_bot.block import SYSTEM_KEYS, Json, first
 from drift_bot.core.config.tables import History
 from drift_bot.history import formats
 from drift_bot.history.classify import Classifier
-from drift_bot.history.context import LABEL_KEYS, METADATA_KEYS, Context, ContextReader, Paths
+from drift_bot.history.context import LABEL_KEYS, METADATA_KEYS, Context, ContextReader
 from drift_bot.history.formats import Node, StoredCall
 from drift_bot.history.hidden_calls import HiddenCall, HiddenCalls, trace_key
 from drift_bot.history.reader import Unreadable
@@ -64,6 +64,8 @@ class Sending(msgspec.Struct, gc=False):
 
 
 class Extracted(msgspec.Struct, gc=False):
+    """All that one record holds."""
+
     sendings: list[Sending] = []
     contexts: list[Context] = []
     """Those in which a call would have shown, since a day with no calls is data too."""
@@ -72,17 +74,24 @@ class Extracted(msgspec.Struct, gc=False):
     hidden: list[HiddenCall] = []
 
 
-class _Plan(msgspec.Struct):
+class _Plan:
     """What follows from an object's keys alone. A log repeats a few sets of keys."""
 
-    is_flattened: bool
-    is_notable: bool
-    speaker_key: str | None
-    """The key that says who wrote it, if it is a message."""
-    context_paths: list[Paths]
-    tools_as_keys: tuple[str, ...]
-    members: list[tuple[str, int, bool]]
-    """Each key to go into, what it tells of its place, and whether it may list the tools."""
+    def __init__(self, contexts: ContextReader, tools: Classifier, keys: tuple[str, ...]) -> None:
+        self.is_flattened = formats.is_flattened(keys)
+        self.is_notable = not formats.NOTABLE_KEYS.isdisjoint(keys)
+        self.context_paths = contexts.paths_in(keys)
+        self.tools_as_keys = tuple(key for key in keys if key in tools)
+        self.speaker_key = None
+        """The key that says who wrote it, if it is a message."""
+        if "role" in keys or "content" in keys:  # Pydantic AI has `part_kind`, LangChain `type`.
+            self.speaker_key = first(key for key in ("role", "part_kind", "type") if key in keys)
+        self.members: list[tuple[str, int, bool]] = []
+        """Each key to go into, what it tells of its place, and whether it may list the tools."""
+        for key in keys:
+            if key not in LABEL_KEYS:
+                may_list_tools = bool(_TOOL_LIST.fullmatch(key))
+                self.members.append((key, _PLACES_BY_KEY.get(key, 0), may_list_tools))
 
 
 class Extractor:
@@ -93,26 +102,7 @@ class Extractor:
         self._tools = classifier
         self._keys = _CallKeys()
         self._hidden = HiddenCalls(classifier)
-        self._plan_for = lru_cache(maxsize=1024)(self._work_out_plan)
-
-    def _work_out_plan(self, keys: tuple[str, ...]) -> _Plan:
-        speaker_key = None
-        if "role" in keys:
-            speaker_key = "role"
-        elif "content" in keys:  # Pydantic AI has `part_kind`, and LangChain `type`.
-            speaker_key = next((key for key in ("part_kind", "type") if key in keys), None)
-        members = []
-        for key in keys:
-            if key not in LABEL_KEYS:
-                members.append((key, _PLACES_BY_KEY.get(key, 0), bool(_TOOL_LIST.fullmatch(key))))
-        return _Plan(
-            is_flattened=formats.is_flattened(keys),
-            is_notable=not formats.NOTABLE_KEYS.isdisjoint(keys),
-            speaker_key=speaker_key,
-            context_paths=self._contexts.paths_in(keys),
-            tools_as_keys=tuple(key for key in keys if key in self._tools),
-            members=members,
-        )
+        self._plan_for = lru_cache(maxsize=1024)(partial(_Plan, self._contexts, classifier))
 
     def extract(self, record: Json | Unreadable) -> Extracted:
         if isinstance(record, Unreadable):
@@ -131,6 +121,7 @@ class Extractor:
         return found
 
     def _calls(self, start: int) -> list[StoredCall]:
+        """List the record's calls so far, from an index on."""
         return [sending.call for sending in self._found.sendings[start:]]
 
     def _check_texts(self, first_call: int, trace: str | None, has_calls: bool) -> None:
@@ -143,25 +134,24 @@ class Extractor:
                     self._hidden.check_text(text, self._calls(first_call), trace)
 
     def _add_text(self, text: str, place: int) -> None:
+        """Keep a text for `_check_texts`, unless it may name a tool freely."""
         if not place & _NOT_THE_MODELS:
             self._texts[place & _PROSE].append(text)
 
-    def _visit(self, value: Json, context: Context, place: int) -> None:
+    def _visit(self, value: Json, context: Context, place: int, is_listed: bool = False) -> None:
         if type(value) is dict:
-            self._visit_object(value, context, place, False)
+            self._visit_object(value, context, place, is_listed)
         elif type(value) is list and value:
             is_turn = type(value[0]) is dict and ("role" in value[0] or "parts" in value[0])
             if is_turn and not place & _QUOTED:
                 self._keys.start_turns(value)
             for item in value:
-                if type(item) is dict:
-                    self._visit_object(item, context, place, True)
-                else:
-                    self._visit(item, context, place)
+                self._visit(item, context, place, is_listed=True)
         elif type(value) is str:
             self._visit_string(value, context, place)
 
     def _visit_string(self, text: str, context: Context, place: int) -> None:
+        """Go into the JSON or the event stream that a string holds, or else keep it as text."""
         if _STARTS_LIKE_JSON.match(text):
             if (value := formats.decoded(text)) is not text:
                 self._visit(value, context, place)
@@ -175,6 +165,7 @@ class Extractor:
         self._add_text(text, place)
 
     def _visit_object(self, node: Node, outer: Context, place: int, is_listed: bool) -> None:
+        """Note when the object was sent and who wrote it, and then look for calls in it."""
         context = outer
         plan = self._plan_for(tuple(node))
         if plan.is_flattened:
@@ -236,7 +227,8 @@ class Extractor:
             self._visit_members(node, plan, context, place)
 
     def _visit_members(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
-        named = plan.tools_as_keys
+        """Go into the members of an object that is no call itself."""
+        named = plan.tools_as_keys  # the tools that it names, in its keys or its values
         for key, own_place, may_list_tools in plan.members:
             member = node[key]
             kind = type(member)
@@ -245,8 +237,7 @@ class Extractor:
             elif kind is str and not member.startswith(_MAY_HOLD_JSON):
                 if member in self._tools:
                     named += (member,)
-                if not (place | own_place) & _NOT_THE_MODELS:
-                    self._texts[place & _PROSE].append(member)
+                self._add_text(member, place | own_place)
             elif kind is dict and key == "delta":
                 self._add_fragment(member, context)
             elif not (may_list_tools and kind is list and formats.are_tools(member)):
@@ -268,6 +259,7 @@ class Extractor:
             self._visit(value, context, _RESULT)
 
     def _visit_tool_span(self, node: Node, plan: _Plan, context: Context, place: int) -> None:
+        """Count the call that a tool's own span ran, if its arguments are recognisable."""
         call = formats.tool_run(node)
         tool = self._tools.resolve(call.name) if call else None
         # Some tracers record a wrapper in place of the arguments: {"args": [], "kwargs": {}}.
@@ -288,6 +280,7 @@ class Extractor:
             noted.append(context)
 
     def _add_fragment(self, node: Node, context: Context) -> None:
+        """Note the calls that begin in a piece of a stream. Some record must hold them whole."""
         calls = list(formats.calls_begun(node))
         for call in calls:
             self._hidden.check_fragment(call, context.trace)
@@ -295,6 +288,7 @@ class Extractor:
             self._add_text(str(node), _PROSE)
 
     def _add_call(self, call: StoredCall, context: Context, place: int) -> None:
+        """Count a call, or else check that it is harmless not to."""
         tool = self._tools.resolve(call.name)
         is_counted = not place & _QUOTED or (tool and call.has_unique_id)
         if tool is None or not is_counted:
@@ -324,12 +318,13 @@ class _CallKeys:
         self.start_turns(None)
 
     def start_turns(self, turns: list[Json] | None) -> None:
-        """The calls that follow are in this list of turns, or in none."""
+        """Note that the calls which follow are in this list of turns, or in none."""
         self.turns = turns
         self._opening: int | None = None
         self._seen_in_turns: dict[int, int] = {}
 
     def sending(self, call: StoredCall, arguments: str, context: Context) -> Sending:
+        """Key a call by its id if it has one, and else by its order among calls like it."""
         conversation = context.conversation
         content = call.name, arguments, call.ran
         if call.has_unique_id:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
-from drift_bot.block import Json, value_at
+from drift_bot.block import Json, children, first, value_at
 
 Node = dict[str, Json]
 """One JSON object in a record."""
@@ -68,7 +68,7 @@ class StoredCall(msgspec.Struct, gc=False):
 
 
 def decoded(value: Json) -> Json:
-    """What a string holds as JSON, or else the value itself."""
+    """Decode a string that holds JSON. Any other value is given back as it is."""
     if type(value) is not str:
         return value
     try:
@@ -79,8 +79,8 @@ def decoded(value: Json) -> Json:
         return value
 
 
-def first_at(node: Node, *dotted_paths: str) -> Json:
-    """The value at the first of the paths that has one, or None."""
+def first_at(node: Json, *dotted_paths: str) -> Json:
+    """Give the value at the first of the paths that has one, or None."""
     for path in dotted_paths:
         if value := value_at(node, *path.split(".")):
             return value
@@ -88,14 +88,13 @@ def first_at(node: Node, *dotted_paths: str) -> Json:
 
 
 def are_tools(items: list[Json]) -> bool:
-    """Whether a list offers tools, by definition or by name, and is not the calls that ran."""
-    if not items:
-        return False
-    first = value_at(items[0], "function") or items[0]
-    return is_definition(first) if type(first) is dict else type(first) is str
+    """Say whether a list offers tools, by definition or by name, and is not the calls that ran."""
+    tool = value_at(first(items), "function") or first(items)
+    return type(tool) is str or (type(tool) is dict and is_definition(tool))
 
 
 def is_definition(node: Node) -> bool:
+    """Say whether it defines a tool."""
     if "description" not in node and _SCHEMA_KEYS.isdisjoint(node):
         return False
     for schema in map(decoded, map(node.get, _SCHEMA_KEYS)):
@@ -107,7 +106,7 @@ def is_definition(node: Node) -> bool:
 
 
 def is_result(node: Node) -> bool:
-    """Whether it is a tool's result, or something else that names a tool and is no call."""
+    """Say whether it is a tool's result, or something else that names a tool and is no call."""
     if "type" in node and node["type"] in _RESULT_TYPES:
         return True
     if "tool_call_id" in node and "content" in node:
@@ -116,7 +115,7 @@ def is_result(node: Node) -> bool:
 
 
 def is_fragment(node: Node) -> bool:
-    """Whether it is a piece of a stream, whose arguments are not all there."""
+    """Say whether it is a piece of a stream, whose arguments are not all there."""
     if node.get("type") in _FRAGMENT_TYPES or node.get("state") == "input-streaming":
         return True
     # LangChain gives each piece `tool_calls` too, with whatever arguments have arrived.
@@ -128,18 +127,17 @@ def is_fragment(node: Node) -> bool:
 
 
 def calls_begun(piece: Json) -> Iterator[StoredCall]:
-    """The id and name of each call that starts in a piece of a stream."""
-    if isinstance(piece, dict) and "item_id" not in piece:  # That goes on with an earlier item.
-        name = first_at(piece, "name", "toolName", "function.name")
-        if name is None and piece.get("state") == "input-streaming":
-            name = piece.get("type")
-        if isinstance(name, str) and "tool_call_chunks" not in piece:
-            yield StoredCall(first_at(piece, *_ID_KEYS), name, None)
-        else:
-            yield from calls_begun(list(piece.values()))
-    elif isinstance(piece, list):
-        for each in piece:
-            yield from calls_begun(each)
+    """Give the id and name of each call that starts in a piece of a stream."""
+    if isinstance(piece, dict) and "item_id" in piece:  # It goes on with an earlier item.
+        return
+    name = first_at(piece, "name", "toolName", "function.name")
+    if name is None and value_at(piece, "state") == "input-streaming":
+        name = piece.get("type")
+    if isinstance(name, str) and "tool_call_chunks" not in piece:
+        yield StoredCall(first_at(piece, *_ID_KEYS), name, None)
+    else:
+        for _, member in children(piece):
+            yield from calls_begun(member)
 
 
 def lists_its_calls(node: Node) -> bool:
@@ -151,6 +149,7 @@ def lists_its_calls(node: Node) -> bool:
 
 
 def call_in(node: Node) -> StoredCall | None:
+    """Read the object as a call, in any of the known forms."""
     # A request's own `function_call` is a choice of tool.
     if "messages" in node or _CALL_KEYS.isdisjoint(node):
         return None
@@ -179,7 +178,7 @@ def call_in(node: Node) -> StoredCall | None:
 def _framework_call(node: Node) -> StoredCall | None:
     """Read a call from the AI SDK's model and UI messages, or from Pydantic AI's."""
     kind = str(node.get("part_kind") or node.get("type"))
-    key = next((key for key in ("input", "args", "rawInput") if node.get(key) is not None), None)
+    key = first(key for key in ("input", "args", "rawInput") if node.get(key) is not None)
     if kind != "tool-call" and not (key and "toolCallId" in node):
         return None
     name = first_at(node, "toolName", "tool_name")
@@ -200,7 +199,7 @@ def _bare_call(node: Node) -> StoredCall | None:
 
 
 def _call(id_: Json, holder: Node, key: str | None, guessed: bool = False) -> StoredCall:
-    """`holder` has the name, and the arguments under `key`. With no key, the input is free text."""
+    """Read the name from `holder`, and the arguments from its `key`. No key means free text."""
     if not isinstance(name := holder.get("name"), str):
         name = ""
     if isinstance(namespace := holder.get("namespace"), str):
@@ -226,7 +225,7 @@ def is_tool_span(node: Node) -> bool:
 
 
 def tool_run(node: Node) -> StoredCall | None:
-    """The call that a tool's own span ran, if it recorded the arguments."""
+    """Read the call that a tool's own span ran, if it recorded the arguments."""
     for paths in _TOOL_RUN_PATHS:
         name, arguments = (value_at(node, *path.split(".")) for path in paths)
         if isinstance(name, str) and isinstance(arguments := decoded(arguments), dict):
@@ -237,14 +236,14 @@ def tool_run(node: Node) -> StoredCall | None:
 
 
 def is_flattened(keys: Collection[str]) -> bool:
-    """Whether they are the keys of a span or of its attributes, which `unflattened` reads."""
+    """Say whether they are the keys of a span or of its attributes, which `unflattened` reads."""
     prefixes = {key.partition(".")[0] for key in keys if "." in key}
     is_otlp = "startTimeUnixNano" in keys or "timeUnixNano" in keys
     return is_otlp or not prefixes.isdisjoint(_ATTRIBUTE_PREFIXES + _PHOENIX_PREFIXES)
 
 
 def unflattened(span: Node) -> Node:
-    """Attributes such as "llm.output_messages.0.message.role" as nested objects and arrays."""
+    """Turn attributes such as "llm.output_messages.0.message.role" into objects and arrays."""
     typed = span.keys() & {"attributes", "body"}
     span = _nested(span | {key: _from_otlp(span[key]) for key in typed})
     if value_at(span, "llm", "output_messages"):
@@ -255,23 +254,26 @@ def unflattened(span: Node) -> Node:
 
 
 def _nested(node: Node) -> Node:
+    """Turn dotted keys into objects, and those of these whose keys are all numbers into lists."""
     nested = {}
     dotted: dict[str, Node] = {}
     for key, value in node.items():
-        first, dot, rest = key.partition(".")
-        nested[first] = node.get(first, {})
+        start, dot, rest = key.partition(".")
+        nested[start] = node.get(start, {})
         if dot:
-            dotted.setdefault(first, {})[rest] = value
-    for first, members in dotted.items():
-        beside = nested[first]  # "gen_ai.prompt" may stand beside "gen_ai.prompt.0.role".
-        inner = _nested((beside if type(beside) is dict else {"": beside}) | members)
-        in_order = [inner[key] for key in sorted(inner, key=lambda key: (len(key), key))]
-        nested[first] = in_order if all(map(str.isdecimal, inner)) else inner
+            dotted.setdefault(start, {})[rest] = value
+    for start, members in dotted.items():
+        beside = nested[start]  # "gen_ai.prompt" may stand beside "gen_ai.prompt.0.role".
+        if type(beside) is not dict:
+            beside = {"": beside}
+        inner = nested[start] = _nested(beside | members)
+        if all(map(str.isdecimal, inner)):
+            nested[start] = [inner[key] for key in sorted(inner, key=lambda key: (len(key), key))]
     return nested
 
 
 def _from_otlp(value: Json) -> Json:
-    """Unwraps each typed value: https://opentelemetry.io/docs/specs/otlp/#json-protobuf-encoding"""
+    """Unwrap each typed value: https://opentelemetry.io/docs/specs/otlp/#json-protobuf-encoding"""
     if isinstance(value, list):
         if value and all(isinstance(each, dict) and "key" in each for each in value):
             return {str(each["key"]): _from_otlp(each.get("value")) for each in value}

@@ -8,7 +8,7 @@ import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from drift_bot.block.encoding import Json
+from drift_bot.block import Json
 from drift_bot.block.schema.values import identity
 from drift_bot.history.classify import WHOLE_TOOL, Classifier
 from drift_bot.history.formats import StoredCall
@@ -24,6 +24,8 @@ _UNLIKE_A_WORD = re.compile(r"[_.\d-]|[a-z][A-Z]")
 
 
 class HiddenCall(NamedTuple):
+    """One such sign, and what would explain it away."""
+
     problem: str
     unless: int | None = None
     """It is harmless if any record has a call with this `trace_key`, or an id with this hash."""
@@ -32,7 +34,7 @@ class HiddenCall(NamedTuple):
 
 
 def trace_key(trace: str | None, tool: str | None = None, is_old: bool = False) -> int | None:
-    """Stands for any call in a trace, for a call to one tool, or for an old call to it."""
+    """Make a key for any call in a trace, for a call to one tool, or for an old call to it."""
     return hash((trace, tool, is_old)) if trace else None
 
 
@@ -99,6 +101,7 @@ class HiddenCalls(list[HiddenCall]):
 
 
 def _spells(text: str, tool: str, field: str) -> re.Match[str] | None:
+    """Search a text for a legacy field or tool, written as in a call."""
     name = re.escape(field.rpartition(".")[2] or tool)
     if field == WHOLE_TOOL:  # `search(`, `"search",`, `"search">` or ReAct's `Action: search`
         return re.search(rf"""\b{name}(\(|\\*["']\s*[,>])|Action: {name}\b""", text)

@@ -86,7 +86,9 @@ class Rebound(msgspec.Struct, frozen=True, kw_only=True):
     period_days: int | None
 
 
-class Outlook(msgspec.Struct, frozen=True, kw_only=True):
+class SourceStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """Whether a source has stopped sending legacy calls."""
+
     source: Origin
     state: Literal["quiet", "waiting", "sending", "no-data", "absent"]
     last_legacy: datetime.date | None = None
@@ -126,7 +128,7 @@ class Survey(msgspec.Struct, frozen=True, kw_only=True):
     ages: tuple[Age, ...]
     rebounds: tuple[Rebound, ...]
     quiet_days: int
-    sources: tuple[Outlook, ...]
+    sources: tuple[SourceStatus, ...]
     retirement: Retirement | None
     """None when no field, tool or call is of the old shape."""
     bad_records: int

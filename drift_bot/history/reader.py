@@ -8,7 +8,7 @@ import re
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import islice, product
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -21,9 +21,7 @@ from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Advance, Progress
 
 RECORD_CHARS = limits.JSON_FILE_BYTES
-_CHUNK_CHARS = 1 << 15
-_LINE_CHARS = 1 << 18
-"""A chunk is made up to a whole line, if that takes no more than this."""
+_CHUNK_CHARS = 1 << 20
 _INDENT_CHARS = 256
 _BAD_RECORDS_TRIED = 1000
 
@@ -65,8 +63,8 @@ class Unreadable(NamedTuple):
 
 
 def all_records(paths: Sequence[Path], progress: Progress) -> Iterator[tuple[int, int, Json]]:
-    """Each record or `Unreadable`, after its file's index and its line. No file is read twice."""
-    distinct = {path.absolute(): index for index, path in enumerate(paths)}
+    """Give each record or `Unreadable`, after its file's index and its line."""
+    distinct = {path.absolute(): index for index, path in enumerate(paths)}  # Each is read once.
     # A pattern such as `chats.db*` also matches the files that SQLite reads along with a store.
     for path, suffix in product(list(distinct), ("-wal", "-shm", "-journal")):
         distinct.pop(Path(f"{path}{suffix}"), None)
@@ -78,7 +76,7 @@ def all_records(paths: Sequence[Path], progress: Progress) -> Iterator[tuple[int
 
 
 def _file_records(path: Path, advance: Advance) -> Iterator[tuple[int, Json | Unreadable]]:
-    """Each record after its line number. `advance` hears of the file's bytes as they are read."""
+    """Give each record after its line number, and tell `advance` of the bytes that were read."""
     try:
         with path.open("rb") as raw:
             if raw.peek().startswith(_SQLITE_HEADER):
@@ -128,15 +126,22 @@ class _Scanner:
         self._at = self._line = 1
 
     def records(self) -> Iterator[tuple[int, Json | Unreadable]]:
-        in_array = self._skip_to(_NOT_A_GAP) and self._opens_array()
+        """Give each value after its line number. If the file is one array, give its items."""
+        # JSON Lines is read in half the time, for as long as each line holds just one object.
+        while (text := self._file.readline(_CHUNK_CHARS)).endswith("\n"):
+            try:
+                yield self._line, _decode_line(text)
+            except (ValueError, RecursionError):
+                break
+            self._line += 1
+        self._text += text
+        in_array = self._line == 1 and self._skip_to(_NOT_A_GAP) and self._opens_array()
         if in_array:
             self._move(self._at + 1)
         while self._skip_to(_NOT_A_GAP):
             if in_array and self._text[self._at] == "]":
                 in_array = False
                 self._move(self._at + 1)
-            elif not in_array and (lines := self._plain_lines()):
-                yield from lines
             else:
                 line, record = self._line, self._record()
                 if isinstance(record, Unreadable):
@@ -145,21 +150,8 @@ class _Scanner:
         if in_array:
             yield self._line, Unreadable("ends before the array does")
 
-    def _plain_lines(self) -> list[tuple[int, Json]]:
-        """The quick way through lines that each hold one object. Anything else ends it."""
-        if not self._text.startswith('\n{"', self._at - 1):
-            return []
-        *lines, _ = self._text[self._at : self._at + _CHUNK_CHARS + _LINE_CHARS].split("\n")
-        records: list[Json] = []
-        with suppress(ValueError, RecursionError):  # `_record` will say what is wrong
-            records += map(_decode_line, lines)
-        first = self._line
-        self._at += sum(map(len, lines[: len(records)])) + len(records)
-        self._line += len(records)
-        return list(enumerate(records, first))
-
     def _opens_array(self) -> bool:
-        """The file is one array of records, and not lines that each hold an array."""
+        """Say whether the file is one array of records, and not lines that each hold an array."""
         if self._text[self._at] != "[":
             return False
         while len(self._text) < limits.MEGABYTE and self._read():
@@ -169,6 +161,7 @@ class _Scanner:
         return bool(_ARRAY.match(self._text, self._at)) and not is_a_line
 
     def _record(self) -> Json | Unreadable:
+        """Parse the value that starts here, reading on until it is whole. Move only if it is."""
         if self._text[self._at] not in "{[":
             return Unreadable("is not a JSON object")
         while True:
@@ -231,7 +224,6 @@ class _Scanner:
         """Double what is held, so that a long record is parsed only a few times over."""
         held = len(self._text) - self._at
         more = self._file.read(max(_CHUNK_CHARS, min(held, RECORD_CHARS + 1 - held)))
-        more += self._file.readline(_LINE_CHARS)
         dropped = max(0, self._at - _INDENT_CHARS)
         self._text = self._text[dropped:] + more
         self._at -= dropped
@@ -239,7 +231,7 @@ class _Scanner:
 
 
 def _database_records(path: Path) -> Iterator[tuple[int, Json | Unreadable]]:
-    """Each record of LangGraph's or openai-agents' store, after its rowid. It is only read."""
+    """Give each record of LangGraph's or openai-agents' store, after its rowid."""
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
             columns = database.execute(_COLUMNS).fetchall()
@@ -267,13 +259,12 @@ def _session_items(database: sqlite3.Connection, table: str) -> Iterator[tuple[i
     for row, session, created, data in database.execute(query):
         try:
             item = _load("json", data)
+            if value_at(item, "__enc__"):
+                yield row, Unreadable("is a row that an EncryptedSession wrote")
+            else:
+                yield row, {"session_id": session, "time": created, "item": item}
         except (ValueError, TypeError):
             yield row, Unreadable("is a row that is not JSON")
-            continue
-        if value_at(item, "__enc__"):
-            yield row, Unreadable("is a row that an EncryptedSession wrote")
-        else:
-            yield row, {"session_id": session, "time": created, "item": item}
 
 
 def _checkpoints(database: sqlite3.Connection) -> Iterator[tuple[int, Json]]:
@@ -307,7 +298,7 @@ def _from_msgpack(data: bytes) -> Json:
 
 
 def _unpacked(code: int, data: memoryview) -> Json:
-    """The object's plain value. Nothing is imported or built, as LangGraph itself would."""
+    """Give a packed object's plain value. Unlike LangGraph, this imports and builds nothing."""
     if code > _LAST_KNOWN_CODE:
         raise ValueError("its value is kept elsewhere")
     parts = msgspec.msgpack.decode(data, ext_hook=_unpacked)

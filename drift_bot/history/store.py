@@ -57,7 +57,7 @@ _FIRST_BAD = "SELECT file, line, problem, min(rowid) FROM hidden GROUP BY record
 
 @contextmanager
 def temporary_database(schema: str) -> Iterator[sqlite3.Connection]:
-    """Beside the given tables it has `traces`, for the conversation that each trace is part of."""
+    """Open a database with the given tables and `traces`, which has each trace's conversation."""
     try:
         # The empty name gives a private file that is deleted even if we are killed.
         with closing(sqlite3.connect("")) as database:
@@ -110,8 +110,8 @@ class CallCounts:
             self.bad.append(BadRecord(file=str(paths[file]), line=line, problem=text.decode()))
 
     def _add_record(self, where: tuple[int, int, int], found: Extracted) -> None:
-        """`where` is the record's number among all, its file's index and its line."""
-        rerun = None
+        """Queue a record's rows. `where` is its number among all, its file's index and its line."""
+        rerun = None  # the nearest context further in or on that is a retry or a replay
         for context in reversed(found.contexts):
             if context.source in _RERUNS:
                 rerun = context
@@ -133,6 +133,7 @@ class CallCounts:
             self._waiting[_ADD_HIDDEN][*where, encoded, unless] = None
 
     def _add_call(self, sending: Sending) -> None:
+        """Judge a call, and queue its row of `uses` and its rows of `traced`."""
         if sending.key not in self._recent:
             outcome = self._classifier.outcome(sending.call)
             outcome_id = self._outcome_ids.setdefault(outcome, len(self._outcome_ids))
@@ -156,7 +157,8 @@ class CallCounts:
             else:
                 traced[trace_key(trace, outcome.tool),] = traced[same_call,] = None
         repeat = day if day and source in _RERUNS else 0
-        when = sending.key, source, repeat, day, context.conversation_key
+        # A trace stands for its conversation, which another of its spans may name.
+        when = sending.key, source, repeat, day, hash(context.conversation or context.trace)
         what = outcome_id, int(outcome.is_old), hash(str(sending.call.id)), unless
         self._waiting[_ADD_USE][when + what] = None
 

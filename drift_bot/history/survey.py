@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
-from drift_bot.block.model import Block
+from drift_bot.block import Block
 from drift_bot.core.config.tables import History, Retention
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
@@ -28,7 +28,7 @@ def survey(
     retention: Retention,
     progress: Progress,
 ) -> model.Survey:
-    """The calls by kind and by day, and when the old shape can be retired."""
+    """Count the calls by kind and by day, and say when the old shape can be retired."""
     classifier = Classifier(old, new, settings)
     classifier.check_config(has_old=old is not None)
     counts = CallCounts(paths, classifier, settings, progress)
@@ -43,10 +43,10 @@ def survey(
         )
     fields = _legacy_fields(classifier, outcomes)
     has_old_shape = bool(fields) or any(outcome.is_old for outcome in outcomes)
-    sources: tuple[model.Outlook, ...] = ()
+    sources: tuple[model.SourceStatus, ...] = ()
     verdict = None
     if has_old_shape:
-        sources = timeline.outlooks(settings.sources, retention)
+        sources = tuple(timeline.statuses(settings.sources, retention))
         verdict = timeline.retirement(sources)
     if verdict and not any(outcome.tool in classifier for outcome in outcomes):
         verdict = Retirement(safe=False, blockers=("no stored call is to any of these tools",))
@@ -93,7 +93,7 @@ def survey(
 def replay(
     paths: Sequence[Path], base: Block, head: Block, settings: History, progress: Progress
 ) -> model.Replay:
-    """How many real calls head would reject."""
+    """Count the real calls that head would reject."""
     classifier = Classifier(base, head, settings)
     counts = CallCounts(paths, classifier, settings, progress)
     outcomes = counts.outcomes
@@ -116,7 +116,7 @@ def replay(
 
 
 def _totals(outcomes: Counter[Outcome]) -> Counter[str]:
-    """The calls of each kind, and those that each side refuses."""
+    """Count the calls of each kind, and those that each side refuses."""
     totals: Counter[str] = Counter()
     for outcome, calls in outcomes.items():
         totals[outcome.kind] += calls
@@ -130,7 +130,7 @@ def _totals(outcomes: Counter[Outcome]) -> Counter[str]:
 
 
 def _tallies(outcomes: dict[Outcome, int]) -> tuple[Tally, ...]:
-    """The reasons for rejection, the commonest first."""
+    """List the reasons for rejection, the commonest first."""
     counts: Counter[tuple[str, str]] = Counter()
     for outcome, calls in outcomes.items():
         if outcome.rejection:
@@ -140,7 +140,7 @@ def _tallies(outcomes: dict[Outcome, int]) -> tuple[Tally, ...]:
 
 
 def _legacy_fields(classifier: Classifier, outcomes: Counter[Outcome]) -> tuple[LegacyField, ...]:
-    """Each legacy field, the most used first. One that no call uses is listed too."""
+    """List each legacy field, the most used first. One that no call uses is listed too."""
     counts: Counter[tuple[str, str, model.LegacyReason]] = Counter()
     for name, each in classifier.items():
         counts.update({(name, *field): 0 for field in each.legacy.items()})
@@ -154,7 +154,7 @@ def _legacy_fields(classifier: Classifier, outcomes: Counter[Outcome]) -> tuple[
 
 
 def _gaps(fields: tuple[LegacyField, ...], timeline: Timeline, *, has_old: bool) -> Iterator[str]:
-    """What the input leaves unknown."""
+    """Say what the input leaves unknown."""
     if not has_old:
         yield "Without --old, a removed field is legacy only if [history.replacements] names it."
     is_used = any(field.field and field.calls for field in fields)
@@ -167,7 +167,7 @@ def _gaps(fields: tuple[LegacyField, ...], timeline: Timeline, *, has_old: bool)
 
 
 def _cautions(timeline: Timeline, retention: Retention) -> Iterator[str]:
-    """What a reader of "safe to retire" should still know."""
+    """Say what a reader of "safe to retire" should still know."""
     end = timeline.days[-1]
     if timeline.last_sent > end - timeline.quiet_days:
         yield (

@@ -8,14 +8,14 @@ import math
 import statistics
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import NamedTuple, get_args
 
 from drift_bot.core.config.tables import Retention, Sources
-from drift_bot.history.model import SOURCES, Origin, Outlook, Rebound, Retirement
+from drift_bot.history.model import Origin, Rebound, Retirement, SourceStatus
 
 to_date = datetime.date.fromordinal
 
@@ -63,13 +63,13 @@ class Timeline:
     def add(self, source: Origin, day: int | None, age: int | None, share: Share) -> None:
         """Count the calls that a source made on one day, in conversations of one age."""
         if day is None:
-            self.undated = _pooled([self.undated, share])
+            self.undated = _pooled(self.undated, share)
             return
-        self.series[source][day] = _pooled([self.series[source].get(day, NO_CALLS), share])
+        self.series[source][day] = _pooled(self.series[source].get(day, NO_CALLS), share)
         self.calls[day] += share.calls
         if source == "live" and age is not None:
             band = max(band for band in _AGE_BANDS if band[0] <= age)
-            self.by_age[band] = _pooled([self.by_age[band], share])
+            self.by_age[band] = _pooled(self.by_age[band], share)
             if share.legacy:
                 self._newest_legacy_conversation = max(self._newest_legacy_conversation, day - age)
 
@@ -79,10 +79,11 @@ class Timeline:
         return sorted(set().union(*self.series.values()))
 
     def _last_legacy(self, *sources: Origin) -> int | None:
-        """The last day on which any of the sources sent a legacy call."""
+        """Find the last day on which any of the sources sent a legacy call."""
         return max(chain(*(_legacy_days(self.series[each]) for each in sources)), default=None)
 
     def rebound(self, source: Origin) -> Rebound | None:
+        """Find the days on which a source's legacy rate went back up."""
         series = self.series[source]
         if source != "live":
             # A job that replays only old calls has a flat rate of its own; its share moves.
@@ -94,22 +95,24 @@ class Timeline:
         return Rebound(source=source, dates=tuple(map(to_date, days)), period_days=period(days))
 
     def _usual_gap(self, source: Origin, until: int) -> int:
-        """How many days apart a source's records can be with none missing: 7 for a weekly job."""
+        """Say how far apart a source's records can be with none missing: 7 for a weekly job."""
         if source == "live":
             return 1
-        # It is counted in days with data, so that a hole in the whole log does not stretch it.
-        places = [(day, bisect_right(self.days, day)) for day in sorted(self.series[source])]
-        gaps = {day: place - before for (_, before), (day, place) in pairwise(places)}
-        earlier = [gap for day, gap in gaps.items() if day <= until]
-        return max(earlier) if earlier else statistics.median_low(gaps.values() or [1])
+        # Gaps are counted in days with data, so that a hole in the whole log stretches none.
+        gaps = {}
+        for previous, day in pairwise(sorted(self.series[source])):
+            gaps[day] = bisect_right(self.days, day) - bisect_right(self.days, previous)
+        if earlier := [gap for day, gap in gaps.items() if day <= until]:
+            return max(earlier)
+        return statistics.median_low(gaps.values() or [1])
 
     def _cycle(self, source: Origin, until: int) -> int:
-        """How long a source can read zero while it is still sending."""
+        """Say how many days a source can read zero while it is still sending."""
         rebound = self.rebound(source)
         return max(self._usual_gap(source, until), (rebound and rebound.period_days) or 1)
 
     def _quiet_run(self, source: Origin, after: int) -> tuple[int | None, int]:
-        """The day on which a source completed a quiet period, or else how many days it lacks."""
+        """Find the day on which a source completed a quiet period, or else the days it lacks."""
         usual_gap = self._usual_gap(source, after)
         needed = max(self.quiet_days, self._cycle(source, after))
         run, previous, last_record = 0, after, 0
@@ -129,31 +132,29 @@ class Timeline:
             previous = day
         return None, needed - run
 
-    def outlooks(self, named: Sources, retention: Retention) -> tuple[Outlook, ...]:
-        """For each source, whether it is quiet and when it will be."""
-        outlooks = []
+    def statuses(self, named: Sources, retention: Retention) -> Iterator[SourceStatus]:
+        """Say for each source whether it is quiet, and when it will be."""
         for source, series in self.series.items():
-            if series and (source in SOURCES or _legacy_days(series)):
-                outlooks.append(self._outlook(source, retention))
-            elif source in SOURCES and getattr(named, source):
+            if source == "other" and not _legacy_days(series):
+                continue
+            if series:
+                yield self._status(source, retention)
+            elif getattr(named, source):
                 remedy = f"set {source} = [] in [history.sources]"
                 detail = f"no dated records. If there is no such source, {remedy}"
-                outlooks.append(Outlook(source=source, state="no-data", detail=detail))
-            elif source in SOURCES:
-                outlooks.append(
-                    Outlook(source=source, state="absent", detail="none, by the config")
-                )
-        return tuple(outlooks)
+                yield SourceStatus(source=source, state="no-data", detail=detail)
+            else:
+                yield SourceStatus(source=source, state="absent", detail="none, by the config")
 
-    def _outlook(self, source: Origin, retention: Retention) -> Outlook:
+    def _status(self, source: Origin, retention: Retention) -> SourceStatus:
         last = self._last_legacy(source)
         end = self.days[-1]
         after = last or self.days[0] - 1
-        outlook = partial(Outlook, source=source, last_legacy=to_date(last) if last else None)
+        status = partial(SourceStatus, source=source, last_legacy=to_date(last) if last else None)
         done, lacking = self._quiet_run(source, after)
         if done:
             detail = f"last legacy call on {to_date(last)}" if last else "no legacy call"
-            return outlook(state="quiet", quiet_on=to_date(done), detail=detail)
+            return status(state="quiet", quiet_on=to_date(done), detail=detail)
         cycle = self._cycle(source, after)
         if last is None or end - last >= cycle:
             last_record = max(self.series[source])
@@ -164,16 +165,16 @@ class Timeline:
             # With no record since its last legacy call, it may be a job that has yet to run again.
             if last_record == last and (expires := self.expiry(source, retention)[1]):
                 quiet_on = max(quiet_on, expires + self.quiet_days)
-            return outlook(state="waiting", quiet_on=to_date(quiet_on), detail=detail)
+            return status(state="waiting", quiet_on=to_date(quiet_on), detail=detail)
         stops, basis = self._stops(source, retention)
         if not stops:
-            return outlook(state="sending", detail=basis)
+            return status(state="sending", detail=basis)
         quiet_on = stops + max(self.quiet_days, cycle)
         detail = f"still sending; should stop by {to_date(stops)}, {basis}"
-        return outlook(state="sending", quiet_on=to_date(quiet_on), detail=detail)
+        return status(state="sending", quiet_on=to_date(quiet_on), detail=detail)
 
     def _stops(self, source: Origin, retention: Retention) -> tuple[int | None, str]:
-        """The last day on which a source should send a legacy call, and the ground for that."""
+        """Estimate the last day on which a source will send a legacy call, and say why."""
         fades = fades_on(self.series[source])
         key, expires = self.expiry(source, retention)
         if expires and expires < (self._last_legacy(source) or 0):
@@ -186,20 +187,22 @@ class Timeline:
         return None, "still sending, with no decay or [retention] to tell when it will stop"
 
     def expiry(self, source: Origin, retention: Retention) -> tuple[str, int | None]:
-        """The key of `[retention]` that bounds a source, and the day on which it runs out."""
+        """Give the key of `[retention]` that bounds a source, and the day on which it runs out."""
         key, days = {
             "live": ("session-days", retention.session_days),
             "retry": ("retry-days", retention.retry_days),
             "replay": ("transcript-days", retention.transcript_days),
         }.get(source, ("", None))
         # What is stored was live first, so its window starts when live use ends.
-        start = self._newest_legacy_conversation if source == "live" else self._last_legacy("live")
-        if source != "live" and start == self.days[-1]:
+        start = self._last_legacy("live")
+        if source == "live":
+            start = self._newest_legacy_conversation
+        elif start == self.days[-1]:
             start = self._stops("live", retention)[0]
         return key, start + days if start and days is not None else None
 
-    def retirement(self, sources: tuple[Outlook, ...]) -> Retirement:
-        """Safe once every source has read zero for a quiet period after the last legacy call."""
+    def retirement(self, sources: tuple[SourceStatus, ...]) -> Retirement:
+        """It is safe once each source has read zero for a quiet period since any legacy call."""
         if not self.days:
             return Retirement(safe=False, blockers=("no record has a time; set time in [history]",))
         after = self._last_legacy(*self.series) or self.days[0] - 1
@@ -213,17 +216,17 @@ class Timeline:
             sent = f"an old call with no id of its own was sent on {to_date(self.last_unsure)}"
             blockers.append(f"{sent}, and may be new and not re-sent")
             dates.append(self.last_unsure + self.quiet_days)
-        present = [outlook for outlook in sources if outlook.state != "absent"]
-        for outlook in present:
-            done, lacking = self._quiet_run(outlook.source, after)
-            if outlook.state == "quiet" and done:
+        present = [status for status in sources if status.state != "absent"]
+        for status in present:
+            done, lacking = self._quiet_run(status.source, after)
+            if status.state == "quiet" and done:
                 dates.append(done)
                 continue
-            dates += [end + lacking, outlook.quiet_on.toordinal() if outlook.quiet_on else math.inf]
-            if outlook.state != "quiet":
-                blockers.append(f"{outlook.source}: {outlook.detail}")
+            dates += [end + lacking, status.quiet_on.toordinal() if status.quiet_on else math.inf]
+            if status.state != "quiet":
+                blockers.append(f"{status.source}: {status.detail}")
             elif all(other.state == "quiet" for other in present):
-                blockers.append(f"{outlook.source}: no full period of data after {to_date(after)}")
+                blockers.append(f"{status.source}: no full period of data after {to_date(after)}")
         latest = max(dates, default=math.inf)
         date = to_date(int(latest)) if latest < math.inf else None
         return Retirement(safe=not blockers, date=date, blockers=tuple(blockers))
@@ -233,12 +236,12 @@ def _legacy_days(series: Series) -> list[int]:
     return sorted(day for day, share in series.items() if share.legacy)
 
 
-def _pooled(shares: Collection[Share]) -> Share:
+def _pooled(*shares: Share) -> Share:
     return Share(sum(each.legacy for each in shares), sum(each.calls for each in shares))
 
 
 def rises(series: Series, quiet_days: int) -> list[int]:
-    """The days on which the rate jumps well above its lowest point so far, or ends a silence."""
+    """Find the days on which the rate jumps well above its lowest so far, or ends a silence."""
     days: list[int] = []
     recent: deque[Share] = deque(maxlen=_TROUGH_DAYS)
     trough: Share | None = None
@@ -251,17 +254,17 @@ def rises(series: Series, quiet_days: int) -> list[int]:
         if share.legacy:
             last_legacy = index
         recent.append(share)
-        pooled = _pooled(recent)
+        pooled = _pooled(*recent)
         if pooled.calls and (trough is None or pooled.rate <= trough.rate):
             trough = pooled
     return days
 
 
 def _is_above(day: Share, trough: Share | None) -> bool:
-    """Whether the rate is clearly higher, beyond chance: https://en.wikipedia.org/wiki/G-test"""
+    """Say whether the rate is clearly higher, beyond chance: https://en.wikipedia.org/wiki/G-test"""
     if trough is None or day.rate <= _RISE * trough.rate:
         return False
-    gain = _log_likelihood(day) + _log_likelihood(trough) - _log_likelihood(_pooled([day, trough]))
+    gain = _log_likelihood(day) + _log_likelihood(trough) - _log_likelihood(_pooled(day, trough))
     return 2 * gain >= _SIGNIFICANT
 
 
@@ -271,7 +274,7 @@ def _log_likelihood(share: Share) -> float:
 
 
 def period(days: list[int]) -> int | None:
-    """The gap that recurs between the days, allowing for some that are missing or out of step."""
+    """Find the gap that recurs between the days. Some may be missing or out of step."""
     gaps = [later - earlier for earlier, later in pairwise(days)]
     usual = min(statistics.multimode(gaps), default=1)
     in_step = max(Counter(day % usual for day in days).values())
@@ -279,7 +282,7 @@ def period(days: list[int]) -> int | None:
 
 
 def fades_on(series: Series) -> int | None:
-    """When recent legacy use falls under one call, if it goes on decaying; None if it is not."""
+    """Estimate when legacy use falls under one call a day. Gives None if it is not decaying."""
     days = _legacy_days(series)[-_FITTED_DAYS:]
     if len(days) < 3:
         return None

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import get_args
 
-from drift_bot.block import SYSTEM_ROLES, Json, Request, compact, value_at
+from drift_bot.block import SYSTEM_ROLES, Json, Request, children, compact, value_at
 from drift_bot.core.config.tables import History
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
@@ -96,6 +96,7 @@ def measure_traffic(
     lifetime_seconds: int,
     bytes_per_token: float,
 ) -> MeasuredTraffic:
+    """Measure the live requests in the logs. `lifetime_seconds` is that of the cache."""
     with temporary_database(_SCHEMA) as database:
         finder = _RequestFinder(settings, database)
         unread = sum(not finder.read(record) for _, _, record in all_records(paths, progress))
@@ -241,6 +242,7 @@ class _RequestFinder:
             self._database.execute(_ADD_EVENT, (key, evidence, *ids, context.time, size, *extras))
 
     def _key(self, node: Node, context: Context, index: int, kind: object) -> int:
+        """Make a key that is the same each time that the log repeats this event."""
         if isinstance(id_ := node.get("id") or node.get("call_id"), str) and id_:
             return hash((context.conversation, id_, kind))
         if index < 0:  # Only the turns of a list are ever sent again.
@@ -272,18 +274,18 @@ def _input_tokens(node: Node) -> int:
 
 
 def _tokens_within(reply: Json) -> int:
-    """The first usage at any depth of a span's reply. All else in it repeats the span."""
+    """Find the first usage at any depth of a span's reply. All else in it repeats the span."""
     reply = _unwrapped(reply)
-    if type(reply) is dict:
-        members = [member for name, member in reply.items() if name not in _SKIPPED]
-        return _input_tokens(reply) or _tokens_within(members)
-    if type(reply) is list:
-        return next(filter(None, map(_tokens_within, reply)), 0)
+    if type(reply) is dict and (tokens := _input_tokens(reply)):
+        return tokens
+    for name, member in children(reply):
+        if name not in _SKIPPED and (tokens := _tokens_within(member)):
+            return tokens
     return 0
 
 
 def _is_from_model(node: Json) -> bool | None:
-    """Whether a message is the model's. None for what is not a message."""
+    """Say whether a message is the model's. Gives None for what is not a message."""
     role, kind = value_at(node, "role"), value_at(node, "type")
     if isinstance(role, str):
         return role in _MODEL_SPEAKERS

@@ -6,6 +6,7 @@ from drift_bot.block.schema import patterns
 from drift_bot.core.config.tables import History
 from drift_bot.core.errors import InputError
 from drift_bot.dialects import parse_block
+from drift_bot.history import classify
 from drift_bot.history.classify import Classifier
 from drift_bot.history.formats import StoredCall
 from drift_bot.report.history import view
@@ -103,6 +104,19 @@ def test_the_free_text_of_a_custom_tool_is_valid(run):
 def test_what_cannot_be_judged_is_not_called_valid(monkeypatch, schema):
     monkeypatch.setattr(patterns, "_MATCH_SECONDS", 0.02)
     assert outcome({"query": "a" * 90 + "!"}, new=tools(query=schema)).kind == "unchecked"
+
+
+def test_a_rejected_call_that_the_old_tools_may_have_accepted_is_old():
+    old = tools(filter={"$ref": "other.json"}, size={"maximum": 100})
+    new = tools(filter={}, size={"maximum": 50})
+    found = outcome({"query": "q", "size": 80, "filter": 1}, old, new, History())
+    assert (found.kind, found.undecided, found.is_old) == ("rejected", True, True)
+
+
+def test_a_tool_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(classify, "_MOST_LEVELS", 2)
+    with pytest.raises(InputError, match="search_logs has more than the limit of 2 subschemas"):
+        classifier(OLD, NEW)
 
 
 @pytest.mark.parametrize("output_format", ["text", "markdown", "json"])

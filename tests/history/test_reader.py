@@ -33,7 +33,6 @@ SAVED = {
 @pytest.fixture(params=[5, 1 << 15], ids=["tiny chunks", "usual chunks"])
 def chunked(request, monkeypatch):
     monkeypatch.setattr(reader, "_CHUNK_CHARS", request.param)
-    monkeypatch.setattr(reader, "_LINE_CHARS", request.param)
 
 
 @pytest.mark.parametrize("form", SAVED)
